@@ -1,0 +1,191 @@
+"""The Python API. Each method documents itself and hands on.
+
+Imports are inside the methods, so that `import etdb` is instant and a load needs no pandas.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from etdb.results import DelegationInfo, LoadResult
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import pandas as pd
+    from numpy.typing import NDArray
+
+
+def connect(path: str | os.PathLike[str]) -> Database:
+    """Open the database at `path`. The file is created by the first load, and not before."""
+    return Database(path)
+
+
+class Database:
+    """An etdb database. Get one from `etdb.connect`.
+
+    Wherever a method takes a `name`, that is `MODEL` or `MODEL@RUN`, and may be left out if the
+    database holds one model.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        from etdb.store import Store
+
+        self._store = Store(path)
+
+    def close(self) -> None:
+        """Release the database. No lock is held between calls, so this is optional."""
+        self._store.close()
+
+    def __enter__(self) -> Database:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<etdb.Database {self._store.name}>"
+
+    def load(
+        self,
+        *inputs: object,
+        model: str | None = None,
+        run: str | None = None,
+        method: str | Sequence[str] | None = None,
+        tags: Mapping[str, object] | None = None,
+        time_unit: str | None = None,
+        clock_hz: float | None = None,
+        replace: bool = False,
+        progress: Callable[[str], None] | None = None,
+    ) -> LoadResult:
+        """Store files, folders or bytes, recognised by content, in one transaction.
+
+        Args:
+            inputs: ETRecords, programs, bundled programs and ETDumps, in any order.
+            model: The model that they belong to. By default it is named after the folder or the
+                first file, and a dump alone joins the one model that it fits.
+            run: A name for the run; by default, that of its file.
+            method: The method that ran, where the files cannot tell; or several.
+            tags: Labels for the runs in this load or, if there is none, for the model.
+            time_unit: The unit of a dump's ticks: ns (assumed), us, ms, s or cycles.
+            clock_hz: The rate at which cycles are counted.
+            replace: Drop content that conflicts with these inputs, and what depended on it.
+            progress: Called with a few words as each step begins.
+        """
+        from etdb.ingest.load import load
+        from etdb.ingest.request import Request
+
+        request = Request(
+            model=model,
+            run=run,
+            methods=(method,) if isinstance(method, str) else tuple(method or ()),
+            tags={str(name): str(value) for name, value in (tags or {}).items()},
+            time_unit=time_unit,
+            clock_hz=clock_hz,
+            replace=replace,
+        )
+        return load(self._store, inputs, request, progress or (lambda step: None))
+
+    def models(self) -> pd.DataFrame:
+        """What is stored: a row for each run, and for each model that has none."""
+        from etdb.queries.models import models
+
+        with self._store.reading() as connection:
+            return models(connection)
+
+    def remove(self, name: str) -> None:
+        """Delete a whole model, or with `MODEL@RUN` one run."""
+        from etdb.ingest.remove import remove
+
+        remove(self._store, name)
+
+    def delegation(
+        self, name: str | None = None, *, by: str = "op_type", method: str | None = None
+    ) -> pd.DataFrame:
+        """Count the nodes inside and outside delegates.
+
+        Args:
+            by: op_type, method, backend, delegate, module or operator.
+            method: Count only this method; by default, all.
+        """
+        from etdb.queries.delegation import delegation
+
+        with self._store.reading() as connection:
+            return delegation(connection, name, by, method)
+
+    def delegation_info(
+        self, name: str | None = None, *, method: str | None = None
+    ) -> DelegationInfo:
+        """The same counts in the shape that ExecuTorch's `get_delegation_info` returns."""
+        from etdb.queries.delegation import delegation_info
+
+        with self._store.reading() as connection:
+            return delegation_info(connection, name, method)
+
+    def latency(
+        self,
+        name: str | None = None,
+        *,
+        by: str = "op_type",
+        method: str | None = None,
+        warmup: int = 0,
+        depth: int | None = None,
+    ) -> pd.DataFrame:
+        """Say where the time goes, slowest median first.
+
+        Args:
+            by: op_type, instruction, operator, module, source, backend or method, whose `mean_ms`
+                adds up to the method's; or iteration or event, which list what was recorded.
+            method: Show only this method; by default, all.
+            warmup: Leave out this many of each method's first iterations.
+            depth: By module, roll paths up to this many parts.
+        """
+        from etdb.queries.latency import latency
+
+        with self._store.reading() as connection:
+            return latency(connection, name, by, method, warmup, depth)
+
+    def tests(
+        self, name: str | None = None, *, by: str = "value", method: str | None = None
+    ) -> pd.DataFrame:
+        """List a bundle's test inputs and expected outputs, or `by="attachment"` its metadata."""
+        from etdb.queries.bundled import tests
+
+        with self._store.reading() as connection:
+            return tests(connection, name, by, method)
+
+    def tensor(self, tensor: int | str, name: str | None = None) -> NDArray[Any]:
+        """Return a stored tensor. Types that numpy lacks, such as bfloat16, come as float32.
+
+        Args:
+            tensor: The `tensor_id` that `tests` and the `tensor` table give; or the tensor's name
+                there, such as `forward/0/input/0` or `stem.conv.weight`.
+            name: The model in which to look for that name.
+        """
+        from etdb.queries.contents import tensor as read
+
+        with self._store.reading() as connection:
+            return read(connection, tensor, name)
+
+    def program(self, name: str | None = None) -> bytes:
+        """Return the model's .pte, byte for byte, whether it came alone or inside a bundle."""
+        from etdb.queries.contents import program
+
+        with self._store.reading() as connection:
+            return program(connection, name)
+
+    def sql(
+        self, query: str, params: Mapping[str, Any] | Sequence[Any] | None = None
+    ) -> pd.DataFrame:
+        """Run one read-only statement. `params` fills `:name` or `?` placeholders."""
+        from etdb.queries.sql import sql
+
+        return sql(self._store, query, params)
+
+    def export(self, out: str | os.PathLike[str], *, to: str = "csv") -> list[Path]:
+        """Write every table and view into the folder `out`, a CSV file each, and list the files."""
+        from etdb.present.export import export
+
+        return export(self._store, out, to)

@@ -1,0 +1,33 @@
+"""The errors that etdb raises on purpose. The command line turns each into exit status 2."""
+
+
+class EtdbError(Exception):
+    """The base of etdb's own errors. Its message is written for the user."""
+
+
+class InputError(EtdbError):
+    """An input cannot be loaded: it is missing, empty, cut short, damaged or of no known kind."""
+
+    def __init__(self, file: str, cause: str) -> None:
+        super().__init__(file, cause)
+        self.file = file
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}"
+
+
+class MismatchError(InputError):
+    """An input is sound, but belongs to another model."""
+
+
+class ConflictError(InputError):
+    """An input is sound, but the model already holds different content in its place."""
+
+
+class DatabaseError(EtdbError):
+    """The database is missing, locked, damaged, too new, or not an etdb database."""
+
+
+class UsageError(EtdbError):
+    """A request cannot be answered as asked: an unknown name, a bad option, or faulty SQL."""

@@ -1,0 +1,79 @@
+"""What `Database` methods return, where that is not a DataFrame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class LoadedFile:
+    """One input of a load."""
+
+    name: str
+    kind: str
+    #: What it held, in words, such as "2 methods, 41 instructions".
+    contents: str
+    #: False if the model already held it.
+    is_new: bool
+
+
+@dataclass(frozen=True)
+class LoadResult:
+    """What one call of `Database.load` stored."""
+
+    model: str
+    files: tuple[LoadedFile, ...]
+    #: The runs that the files hold, whether new or not.
+    runs: tuple[str, ...]
+    #: The commands that the model can now answer, such as "delegation" and "latency".
+    answers: tuple[str, ...]
+
+
+@dataclass
+class DelegationBreakdown:
+    """How many nodes of one type are inside and outside delegates; None if the files do not say."""
+
+    op_type: str = ""
+    delegated: int | None = 0
+    non_delegated: int | None = 0
+
+
+@dataclass
+class DelegationInfo:
+    """A stand-in for the result of ExecuTorch's `get_delegation_info`."""
+
+    num_delegated_subgraphs: int | None
+    num_delegated_nodes: int | None
+    num_non_delegated_nodes: int | None
+    delegation_by_operator: dict[str, DelegationBreakdown]
+
+    def get_summary(self) -> str:
+        """The three totals, a line each."""
+        totals = {
+            "Total delegated subgraphs": self.num_delegated_subgraphs,
+            "Number of delegated nodes": self.num_delegated_nodes,
+            "Number of non-delegated nodes": self.num_non_delegated_nodes,
+        }
+        return "".join(
+            f"{label}: {'unknown' if total is None else total}\n" for label, total in totals.items()
+        )
+
+    def get_operator_delegation_dataframe(self) -> pd.DataFrame:
+        """A row for each operator type, sorted, and a last row `Total`."""
+        from etdb.queries.frames import frame
+
+        rows = [
+            (op_type, counts.delegated, counts.non_delegated)
+            for op_type, counts in sorted(self.delegation_by_operator.items())
+        ]
+        rows.append(("Total", self.num_delegated_nodes, self.num_non_delegated_nodes))
+        columns = {
+            "op_type": str,
+            "occurrences_in_delegated_graphs": int,
+            "occurrences_in_non_delegated_graphs": int,
+        }
+        return frame(rows, columns)

@@ -1,0 +1,1 @@
+"""Bytes in, typed records out: one module a format. Nothing here knows the database."""

@@ -1,0 +1,101 @@
+"""An exported graph, whichever file or object it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from etdb.ingest.formats.records.values import Tensor
+
+
+class Module(NamedTuple):
+    path: str  # Such as "blocks.0.conv"; empty for the model itself.
+    class_name: str  # Qualified, as recorded.
+
+
+@dataclass
+class Value:
+    """Something that flows along edges. Its name is unique within its `Graph`."""
+
+    name: str
+    kind: str  # input, parameter, buffer, constant or result
+    dtype: str | None = None  # As "float32"; for a scalar "int", "float", "bool" or "str".
+    shape: tuple[int | str, ...] | None = None  # None for a scalar. A str is symbolic: "2*s27".
+    qualified_name: str | None = None  # Of a parameter, buffer or constant: "stem.conv.weight".
+    literal: str | None = None  # A constant scalar, or a symbolic one's expression, as text.
+
+
+@dataclass
+class Output:
+    """One thing that a graph returns: a value, or else a literal."""
+
+    value: str | None
+    literal: str | None = None
+    role: str = "user_output"  # The signature's word: buffer_mutation, loss_output, ...
+    target: str | None = None  # The buffer or parameter that the role concerns.
+
+
+@dataclass
+class Node:
+    """One operator. As in the saved graphs, `getitem` is not a node."""
+
+    name: str
+    op: str  # Without the dialect's prefix: "aten.add.Tensor", "higher_order.cond", "operator.mul".
+    #: By name, or by position as text where there is none. Each is plain JSON: a literal, a list,
+    #: or a one-key object: value, graph, dtype, device, layout, memory_format, float (for "inf",
+    #: "-inf" and "nan"), or text (for a kind of argument that etdb does not know).
+    arguments: dict[str, Any] = field(default_factory=dict)
+    inputs: list[tuple[str, str]] = field(default_factory=list)  # (argument, value), in order.
+    #: A value for each result, in order. An unread one is named "<node>_unused_<position>".
+    results: list[str] = field(default_factory=list)
+    getitem_count: int = 0  # The `getitem` nodes that the live graph has for its results.
+    modules: tuple[Module, ...] = ()  # Outermost first.
+    stack_trace: str | None = None
+    debug_handle: int | None = None
+    torch_fn: str | None = None
+    #: (name, op) of the nodes that it was made from, nearest first and without repeats.
+    ancestors: tuple[tuple[str, str], ...] = ()
+    subgraphs: list[Graph] = field(default_factory=list)  # Branches and bodies, in argument order.
+
+
+@dataclass
+class Graph:
+    """A method's graph, a control-flow branch, or the body of a delegate."""
+
+    name: str = ""
+    nodes: list[Node] = field(default_factory=list)
+    values: dict[str, Value] = field(default_factory=dict)  # Inputs first, in order; then results.
+    outputs: list[Output] = field(default_factory=list)
+    backend: str | None = None  # Set for the body of a delegate.
+
+
+@dataclass
+class Export:
+    """One method at one stage."""
+
+    graph: Graph
+    stage: str  # aten, quantized, edge, lowered, final, or an extra graph's own name.
+    method: str | None = None  # None where the file does not say.
+    weights: dict[str, Tensor] = field(default_factory=dict)  # By qualified name.
+    ranges: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)  # By symbol.
+
+
+@dataclass
+class MappedInstruction:
+    """What an ETRecord's maps say about one instruction."""
+
+    position: int
+    handles: list[int]  # One for a kernel. For a delegate call one a node, repeats and all.
+    backend: str | None = None  # Set for a delegate call.
+    output_count: int | None = None
+    #: The backend's own event identifiers, as text, each with the handles that it covers.
+    event_handles: dict[str, list[int]] = field(default_factory=dict)
+
+
+@dataclass
+class Record:
+    """The graphs of an ETRecord, a .pt2 or a live object."""
+
+    exports: list[Export]
+    #: By method, in order of position. Empty if the record was saved before `to_executorch()`.
+    maps: dict[str, list[MappedInstruction]] = field(default_factory=dict)

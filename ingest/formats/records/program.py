@@ -1,0 +1,82 @@
+"""An ExecuTorch program, and the test sets that a bundle adds to one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from etdb.ingest.formats.records.values import Scalar, Tensor
+from etdb.ingest.formats.span import Span
+
+
+@dataclass
+class Instruction:
+    kind: str  # kernel, delegate, move, jump or free
+    chain: int = 0
+    kernel: str | None = None  # "aten::add.out"; without the dot if there is no overload.
+    delegate: int | None = None  # An index into `Method.delegates`.
+    jump_target: int | None = None
+    #: Indices of the tensors that it reads and writes, in argument order, with lists flattened.
+    reads: tuple[int, ...] = ()
+    writes: tuple[int, ...] = ()
+
+
+@dataclass
+class ProgramTensor:
+    """A tensor in a method's table of values."""
+
+    dtype: str
+    shape: tuple[int, ...]  # The upper bound, if it is dynamic.
+    is_dynamic: bool = False
+    qualified_name: str | None = None
+    arena: int | None = None  # With `arena_offset`, set if the memory plan places it.
+    arena_offset: int | None = None
+    data: Span | None = None  # A constant's bytes, or a mutable tensor's initial ones.
+    is_external: bool = False  # Its bytes are in a .ptd, under `qualified_name`.
+
+
+@dataclass
+class Delegate:
+    backend: str
+    blob: Span
+    compile_specs: list[tuple[str, bytes]] = field(default_factory=list)
+
+
+@dataclass
+class Method:
+    name: str
+    instructions: list[Instruction]  # A position in this list is the runtime's instruction id.
+    tensors: dict[int, ProgramTensor]  # By index in the table of values.
+    delegates: list[Delegate]
+    inputs: list[int]  # Indices of values; those that are not tensors are in `scalar_types`.
+    outputs: list[int]
+    scalar_types: dict[int, str]  # "int", "float", "bool", "str", "none" or "list".
+    arena_sizes: list[int]  # By memory id. Entry 0 is reserved.
+
+
+@dataclass
+class Program:
+    methods: list[Method]
+    data: Span  # The whole .pte.
+    named_data: dict[str, Span] = field(default_factory=dict)
+
+
+@dataclass
+class TestCase:
+    method: str
+    position: int
+    inputs: list[Tensor | Scalar]
+    expected_outputs: list[Tensor | Scalar]
+
+
+@dataclass
+class Attachment:
+    method: str | None  # None for the program's own.
+    key: str
+    value: Scalar | bytes
+
+
+@dataclass
+class Bundle:
+    program: Program
+    cases: list[TestCase]
+    attachments: list[Attachment] = field(default_factory=list)

@@ -1,0 +1,78 @@
+"""A range of bytes, in a mapped file or in memory, that can be read without holding all of it."""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+CHUNK_BYTES = 8 << 20
+
+
+class FormatError(Exception):
+    """Bytes do not hold what their format promises. The caller adds the file's name."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Span:
+    """`size` bytes at `offset` of `buffer`. With a `path`, the buffer is that whole file."""
+
+    buffer: bytes | mmap.mmap
+    offset: int
+    size: int
+    path: Path | None = None
+
+    @classmethod
+    def of_bytes(cls, data: bytes) -> Span:
+        return cls(data, 0, len(data))
+
+    @classmethod
+    def of_file(cls, path: Path) -> Span:
+        with path.open("rb") as file:
+            try:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            except (ValueError, OSError):  # Empty files and pipes cannot be mapped.
+                return cls.of_bytes(file.read())
+        return cls(mapped, 0, len(mapped), path.resolve())
+
+    @property
+    def view(self) -> memoryview:
+        return memoryview(self.buffer)[self.offset : self.offset + self.size]
+
+    def part(self, offset: int, size: int, what: str = "data") -> Span:
+        """The span of `size` bytes at `offset` of this one; `what` names it in the error."""
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise FormatError(
+                f"cut short or damaged: {what} ends at byte {offset + size:,} of {self.size:,}"
+            )
+        return Span(self.buffer, self.offset + offset, size, self.path)
+
+    def read(self, start: int = 0, size: int | None = None) -> bytes:
+        """A copy of up to `size` bytes from `start`; by default, of all."""
+        start = min(start, self.size)
+        end = self.size if size is None else min(start + size, self.size)
+        data = self.buffer[self.offset + start : self.offset + end]
+        self.release(start, end)
+        return data
+
+    def chunks(self) -> Iterator[bytes]:
+        for start in range(0, self.size, CHUNK_BYTES):
+            yield self.read(start, CHUNK_BYTES)
+
+    def release(self, start: int, end: int) -> None:
+        """Hand mapped pages back, so that a pass over a huge file does not stay resident."""
+        can_release = isinstance(self.buffer, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED")
+        if can_release and end - start >= mmap.PAGESIZE:
+            first = (self.offset + start) // mmap.PAGESIZE * mmap.PAGESIZE
+            assert isinstance(self.buffer, mmap.mmap)
+            self.buffer.madvise(mmap.MADV_DONTNEED, first, self.offset + end - first)
+
+    @cached_property
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return digest.hexdigest()

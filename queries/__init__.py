@@ -1,0 +1,1 @@
+"""Rows in, DataFrames out: one module a question. Nothing here writes."""

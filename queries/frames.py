@@ -1,0 +1,34 @@
+"""DataFrames whose columns have the same types whatever rows they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+Columns = Mapping[str, type]
+
+
+def frame(rows: Iterable[Sequence[Any]], columns: Columns) -> pd.DataFrame:
+    """Build a frame from tuples. A column's type is str, int, float, bool or object."""
+    cells = list(zip(*rows, strict=True)) or [()] * len(columns)
+    return pd.DataFrame(
+        {
+            name: _column(list(values), kind)
+            for (name, kind), values in zip(columns.items(), cells, strict=True)
+        }
+    )
+
+
+def _column(values: list[Any], kind: type) -> pd.Series[Any]:
+    has_gaps = any(value is None for value in values)
+    if kind is int:
+        return pd.Series(values, dtype="Int64" if has_gaps else "int64")
+    if kind is bool:
+        return pd.Series(values, dtype="boolean" if has_gaps else "bool")
+    if kind is float:
+        return pd.Series(values, dtype="float64")
+    if kind is str and values:
+        return pd.Series(values)  # pandas 2 and 3 each have their own type for text.
+    return pd.Series(values, dtype=object)
