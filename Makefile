@@ -1,0 +1,28 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+# The demo has its own environment, so that it never waits for torch.
+demo: .venv-demo/.installed
+	.venv-demo/bin/etdb demo
+
+# ExecuTorch looks for flatc and vela on PATH.
+test: .venv/.installed
+	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/.installed
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy -p etdb
+
+.venv-demo/.installed: pyproject.toml
+	test -x .venv-demo/bin/pip || $(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+# torch goes in first and alone, or pip may fetch a newer one for ExecuTorch's dependencies.
+.venv/.installed: pyproject.toml
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --disable-pip-version-check torch==2.13.0
+	.venv/bin/python -m pip install --disable-pip-version-check --editable ".[test,lint]"
+	touch $@
