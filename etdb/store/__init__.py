@@ -1,0 +1,5 @@
+"""The ground floor: tables, connections and bulk writing."""
+
+from etdb.store.connection import Store
+
+__all__ = ["Store"]

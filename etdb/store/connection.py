@@ -1,0 +1,76 @@
+"""The way into a database: every transaction starts here, on the current format."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.errors import DatabaseError
+from etdb.notes import note
+from etdb.store import sqlite, version
+from etdb.store.writer import Writer
+
+
+class Store:
+    """A database, which need not exist yet. No lock is held between transactions."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(path)
+        self._backend = sqlite.SqliteFile(Path(self.name).expanduser().absolute(), self.name)
+        if self._backend.path.is_file() and self._backend.path.stat().st_size:
+            with self.reading():  # Refuse a foreign file, or upgrade an old one, right away.
+                pass
+
+    def close(self) -> None:
+        self._backend.engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A consistent, read-only view. An older file is upgraded first."""
+        with self._backend.reading() as connection:
+            if self._format_of(connection) == version.CURRENT:
+                yield connection
+                return
+        before, after = self.upgrade()
+        note(f"{self.name}: upgraded from format {before} to {after}")
+        with self._backend.reading() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self, create: bool = False) -> Iterator[Writer]:
+        """One transaction: all of it is stored, or none."""
+        with self._backend.writing(create) as connection:
+            if create and version.read(connection, self.name) is None:
+                version.create(connection)
+            elif self._format_of(connection) != version.CURRENT:
+                version.migrate(connection)
+            writer = Writer(connection)
+            yield writer
+            writer.flush()
+
+    def upgrade(self) -> tuple[str, str]:
+        """Bring the file to the current format, and return its format before and after."""
+        with self._backend.reading() as connection:
+            before = self._format_of(connection)
+        if before != version.CURRENT:
+            with self.writing():
+                pass
+        return before, version.CURRENT
+
+    def run_query(
+        self, query: str, params: Mapping[str, Any] | Sequence[Any] | None
+    ) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The column names and rows of a user's read-only statement."""
+        with self.reading() as connection:
+            return sqlite.run_query(connection, query, params or ())
+
+    def _format_of(self, connection: sa.Connection) -> str:
+        found = version.read(connection, self.name)
+        if found is None:
+            raise DatabaseError(f"{self.name}: the database is empty; `etdb load` fills it")
+        return found

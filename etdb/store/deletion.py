@@ -1,0 +1,41 @@
+"""Deleting rows together with what they own.
+
+The foreign keys declare these cascades too, but the database would follow them a row at a time,
+and `sample` has no index by iteration: it would be scanned once for each iteration deleted.
+"""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+
+
+def delete(connection: sa.Connection, table: sa.Table, condition: sa.ColumnElement[bool]) -> None:
+    if connection.scalar(sa.select(1).select_from(table).where(condition).limit(1)) is None:
+        return
+    for column, rule in _references_to(table):
+        refers = column.in_(sa.select(table.c.id).where(condition))
+        if rule == "SET NULL":
+            connection.execute(column.table.update().where(refers).values({column.name: None}))
+        elif not column.info.get("sibling"):
+            delete(connection, column.table, refers)
+    connection.execute(table.delete().where(condition))
+
+
+def _references_to(table: sa.Table) -> list[tuple[sa.Column[int], str | None]]:
+    """Dependants come before what they depend on."""
+    return [
+        (column, key.ondelete)
+        for other in reversed(s.metadata.sorted_tables)
+        for column in other.columns
+        for key in column.foreign_keys
+        if key.column.table is table
+    ]
+
+
+def delete_unused_shared_rows(connection: sa.Connection) -> None:
+    """Blobs and source lines belong to no one model, and go when their last user does."""
+    for table in (s.blob, s.source):
+        unused = [~sa.exists().where(column == table.c.id) for column, _ in _references_to(table)]
+        connection.execute(table.delete().where(*unused))

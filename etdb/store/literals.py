@@ -1,0 +1,29 @@
+"""How shapes and scalars are spelt in text columns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+Scalar = bool | int | float | str
+
+
+def shape_text(shape: Sequence[int | str] | None) -> str | None:
+    return None if shape is None else json.dumps(list(shape))
+
+
+def parse_shape(text: str | None) -> tuple[int | str, ...] | None:
+    return None if text is None else tuple(json.loads(text))
+
+
+def scalar_text(scalar: Scalar) -> str:
+    return str(scalar).lower() if isinstance(scalar, bool) else str(scalar)
+
+
+def parse_scalar(kind: str, text: str) -> Scalar:
+    """The inverse of `scalar_text`, given the scalar's type."""
+    if kind == "bool":
+        return text == "true"
+    if kind == "int":
+        return int(text)
+    return float(text) if kind in ("float", "double") else text

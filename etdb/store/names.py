@@ -1,0 +1,75 @@
+"""Finding the model, run and method that a user's words name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.store import schema as s
+
+Row = sa.Row[Any]
+MAX_CHOICES = 20
+
+
+def find(connection: sa.Connection, name: str | None) -> tuple[Row, Row | None]:
+    """The model that `MODEL` or `MODEL@RUN` names, and the run if it names one."""
+    model_name, has_run, run_name = (name or "").partition("@")
+    model = _find_model(connection, model_name)
+    if not has_run:
+        return model, None
+    run = connection.execute(
+        sa.select(s.run).where(s.run.c.model_id == model.id, s.run.c.name == run_name)
+    ).first()
+    if run is None:
+        choices = [f"{model.name}@{run.name}" for run in runs_of(connection, model.id)]
+        raise unknown("run", f"{model.name}@{run_name}", choices)
+    return model, run
+
+
+def _find_model(connection: sa.Connection, name: str) -> Row:
+    models = connection.execute(sa.select(s.model).order_by(s.model.c.name)).all()
+    names = [model.name for model in models]
+    if name in names:
+        return models[names.index(name)]
+    if name:
+        raise unknown("model", name, names)
+    if not models:
+        raise UsageError("the database holds no model; `etdb load` adds one")
+    if len(models) > 1:
+        raise UsageError(f"the database holds several models; name one of: {listed(names)}")
+    return models[0]
+
+
+def runs_of(connection: sa.Connection, model_id: int) -> Sequence[Row]:
+    """Oldest first."""
+    query = sa.select(s.run).where(s.run.c.model_id == model_id).order_by(s.run.c.id)
+    return connection.execute(query).all()
+
+
+def methods_of(connection: sa.Connection, model_id: int, only: str | None = None) -> list[Row]:
+    """A model's methods by name; with `only`, that one."""
+    rows = connection.execute(sa.select(s.method).where(s.method.c.model_id == model_id))
+    methods = sorted(rows, key=lambda method: method.name)
+    chosen = [method for method in methods if only in (None, method.name)]
+    if only is not None and not chosen:
+        raise unknown("method", only, [method.name for method in methods])
+    return chosen
+
+
+def unknown(what: str, name: str, choices: Sequence[str]) -> UsageError:
+    """The error for a name that is not among `choices`."""
+    if not choices:
+        return UsageError(f"no {what} is called {name!r}: there is none")
+    if len(choices) > MAX_CHOICES:
+        nearest = get_close_matches(name, choices, MAX_CHOICES, cutoff=0)
+        return UsageError(f"no {what} is called {name!r}; the nearest are: {listed(nearest)}")
+    return UsageError(f"no {what} is called {name!r}; the choices are: {listed(choices)}")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - MAX_CHOICES
+    return ", ".join(names[:MAX_CHOICES]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,84 @@
+"""The vocabulary in which the tables are written. Every table and column takes a comment."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.schema import SchemaItem
+
+# Named constraints are what lets a later migration alter them on SQLite.
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+Column = sa.Column[Any]
+
+
+def table(name: str, comment: str, *items: SchemaItem) -> sa.Table:
+    """A table with an `id`. Ids are handed out by the writer, so that rows can go in by bulk."""
+    key = sa.Column("id", sa.Integer, primary_key=True, autoincrement=False, comment="The key.")
+    return sa.Table(name, metadata, key, *items, comment=comment)
+
+
+def keyed_table(name: str, comment: str, key: tuple[str, ...], *items: SchemaItem) -> sa.Table:
+    """A table that is keyed, and kept in order, by some of its own columns."""
+    return sa.Table(
+        name,
+        metadata,
+        *items,
+        sa.PrimaryKeyConstraint(*key),
+        comment=comment,
+        sqlite_with_rowid=False,
+    )
+
+
+def owner(name: str, target: str, comment: str, null: bool = False, index: bool = True) -> Column:
+    """A reference to a row whose deletion takes this one along.
+
+    Leave out the index only if the column leads the table's key or a unique constraint.
+    """
+    key = sa.ForeignKey(f"{target}.id", ondelete="CASCADE")
+    return sa.Column(name, sa.Integer, key, nullable=null, index=index, comment=comment)
+
+
+def sibling(name: str, target: str, comment: str, null: bool = False, index: bool = True) -> Column:
+    """A reference to a row that is only ever deleted together with this one."""
+    column = owner(name, target, comment, null, index)
+    column.info["sibling"] = True
+    return column
+
+
+def link(name: str, target: str, comment: str) -> Column:
+    """A reference that becomes null when its target is deleted."""
+    key = sa.ForeignKey(f"{target}.id", ondelete="SET NULL")
+    return sa.Column(name, sa.Integer, key, index=True, comment=comment)
+
+
+def text(name: str, comment: str, null: bool = False) -> Column:
+    return sa.Column(name, sa.Text, nullable=null, comment=comment)
+
+
+def integer(name: str, comment: str, null: bool = False) -> Column:
+    return sa.Column(name, sa.BigInteger, nullable=null, autoincrement=False, comment=comment)
+
+
+def real(name: str, comment: str) -> Column:
+    return sa.Column(name, sa.Double, comment=comment)
+
+
+def flag(name: str, comment: str, null: bool = False) -> Column:
+    return sa.Column(name, sa.Boolean, nullable=null, comment=comment)
+
+
+def binary(name: str, comment: str) -> Column:
+    return sa.Column(name, sa.LargeBinary, comment=comment)
+
+
+def unique(*names: str) -> sa.UniqueConstraint:
+    return sa.UniqueConstraint(*names)

@@ -1,0 +1,62 @@
+"""Numbers: test sets, weights, and the bytes behind them."""
+
+from etdb.store.schema.columns import (
+    binary,
+    integer,
+    link,
+    owner,
+    real,
+    table,
+    text,
+    unique,
+)
+
+blob = table(
+    "blob",
+    "Bytes, stored once however many models hold them. Large ones stay in their file.",
+    text("sha256", "Their hash."),
+    integer("size_bytes", "Their size."),
+    text("path", "The file that holds them, if they are too large to store.", null=True),
+    integer("offset_bytes", "Where they begin in that file.", null=True),
+    binary("content", "The bytes; null if they are too large to store."),
+    unique("sha256"),
+)
+
+test_case = table(
+    "test_case",
+    "One set of inputs and expected outputs from a bundled program.",
+    owner("artifact_id", "artifact", "The bundle."),
+    owner("method_id", "method", "The method that it tests."),
+    integer("position", "Its place in the method's suite."),
+)
+
+tensor = table(
+    "tensor",
+    "A tensor or scalar whose numbers are known: a test value or a weight.",
+    owner("artifact_id", "artifact", "The file that it was read from."),
+    owner("test_case_id", "test_case", "The test case, for a test value.", null=True),
+    owner("value_id", "value", "The graph's value, for a weight.", null=True),
+    text("name", "A weight's qualified name, or method/case/role/position."),
+    text("kind", "input, expected_output or weight."),
+    integer("position", "Its place among the inputs or the outputs.", null=True),
+    text("dtype", "Such as float32; for a scalar int, float, bool or str."),
+    text("shape", "Its sizes as a JSON list; null for a scalar.", null=True),
+    text("literal", "A scalar, as text.", null=True),
+    real("min_value", "Its least finite element."),
+    real("max_value", "Its greatest finite element."),
+    real("mean_value", "The mean of its finite elements."),
+    real("l2_norm", "The Euclidean norm of its finite elements."),
+    integer("nan_count", "How many elements are NaN.", null=True),
+    integer("infinity_count", "How many elements are infinite.", null=True),
+    link("blob_id", "blob", "Its elements, little-endian and in row-major order."),
+)
+
+attachment = table(
+    "attachment",
+    "A note that a bundled program carries, for itself or for one method.",
+    owner("artifact_id", "artifact", "The bundle."),
+    owner("method_id", "method", "The method; null for the program's own.", null=True),
+    text("name", "Its key."),
+    text("kind", "bytes, int, double, bool or string."),
+    text("literal", "Its value as text; bytes as hex."),
+)

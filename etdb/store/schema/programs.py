@@ -1,0 +1,79 @@
+"""Program: what the runtime executes."""
+
+from etdb.store.schema.columns import (
+    flag,
+    integer,
+    keyed_table,
+    link,
+    owner,
+    sibling,
+    table,
+    text,
+    unique,
+)
+
+program = table(
+    "program",
+    "A model's .pte, loaded alone or inside a bundle.",
+    owner("model_id", "model", "The model.", index=False),
+    owner("artifact_id", "artifact", "The file that it was read from."),
+    link("blob_id", "blob", "Its bytes."),
+    unique("model_id"),
+)
+
+delegate = table(
+    "delegate",
+    "One partition that was handed to a backend.",
+    owner("method_id", "method", "The method."),
+    owner("program_id", "program", "The program; null if only a graph shows it.", null=True),
+    integer("position", "Its place among the method's delegate calls."),
+    text("backend", "Such as XnnpackBackend."),
+    integer("size_bytes", "The size of its compiled blob.", null=True),
+    integer("node_count", "The nodes that it took, getitem nodes included.", null=True),
+    integer("output_count", "The values that it returns.", null=True),
+)
+
+instruction = table(
+    "instruction",
+    "One step of a method. Without a program, only the steps that the ETRecord maps are here.",
+    owner("method_id", "method", "The method.", index=False),
+    owner("program_id", "program", "The program; null if only the record shows it.", null=True),
+    integer("position", "The instruction id that events carry."),
+    text("kind", "kernel, delegate, move, jump or free."),
+    text("kernel", "The kernel that it calls, such as aten::add.out.", null=True),
+    link("delegate_id", "delegate", "The delegate that it calls."),
+    integer("jump_target", "Where a jump goes if its condition is false.", null=True),
+    unique("method_id", "position"),
+)
+
+instruction_operator = keyed_table(
+    "instruction_operator",
+    "An instruction computing an operator of the linked stage.",
+    ("instruction_id", "operator_id"),
+    owner("instruction_id", "instruction", "The instruction.", index=False),
+    owner("operator_id", "operator", "The operator."),
+    flag("is_certain", "False if the files would also allow another node of the same handle."),
+)
+
+program_tensor = table(
+    "program_tensor",
+    "A tensor in a method's table of values.",
+    owner("program_id", "program", "The program."),
+    sibling("method_id", "method", "The method."),
+    integer("position", "Its index in that table."),
+    text("dtype", "Such as float32."),
+    text("shape", "Its sizes as a JSON list; their upper bounds if it is dynamic."),
+    flag("is_dynamic", "True if its sizes can change between calls."),
+    integer("input_position", "Its place among the method's inputs, if it is one.", null=True),
+    integer("output_position", "Its place among the method's outputs, if it is one.", null=True),
+)
+
+instruction_tensor = keyed_table(
+    "instruction_tensor",
+    "An instruction reading or writing a tensor.",
+    ("instruction_id", "position"),
+    owner("instruction_id", "instruction", "The instruction.", index=False),
+    integer("position", "Its place among the instruction's tensors, reads first."),
+    sibling("program_tensor_id", "program_tensor", "The tensor."),
+    flag("is_written", "True if the instruction writes it."),
+)

@@ -1,0 +1,118 @@
+"""Time: recordings, and the statistics that are derived from them."""
+
+from sqlalchemy import Index
+
+from etdb.store.schema.columns import (
+    Column,
+    flag,
+    integer,
+    keyed_table,
+    link,
+    owner,
+    real,
+    sibling,
+    table,
+    text,
+    unique,
+)
+
+STATISTICS = {
+    "coldstart": "The first",
+    "mean": "The mean",
+    "min": "The least",
+    "p10": "The 10th percentile",
+    "p50": "The median",
+    "p90": "The 90th percentile",
+    "max": "The greatest",
+}
+
+
+def _statistics(unit: str, wording: str) -> list[Column]:
+    return [real(f"{name}_{unit}", f"{what}, {wording}.") for name, what in STATISTICS.items()]
+
+
+run = table(
+    "run",
+    "One recording of a model.",
+    owner("model_id", "model", "The model.", index=False),
+    text("name", "The name that commands take after the @."),
+    text("sha256", "The hash of the recording, which identifies the run within its model."),
+    text("time_unit", "The unit of its ticks: ns, us, ms, s or cycles."),
+    flag("time_unit_is_assumed", "True unless the user gave the unit; no dump records it."),
+    real("clock_hz", "The rate at which its cycles were counted, if the user gave it."),
+    unique("model_id", "name"),
+)
+
+pattern = table(
+    "pattern",
+    "The iterations of a run that executed the same code. A dump never names their method.",
+    owner("run_id", "run", "The run."),
+    integer("position", "Its place in the run, by first appearance."),
+    text("kind", "execute, or load for the loading of a method."),
+    text("stated_method", "The method that the user said it was.", null=True),
+    link("method_id", "method", "The method that it matches, if exactly one does."),
+    text("method_name", "That method's name, or else a description in parentheses."),
+    text("note", "Why it has no method.", null=True),
+)
+
+iteration = table(
+    "iteration",
+    "One execution of a method, or one load of a method, within a run.",
+    owner("run_id", "run", "The run."),
+    sibling("pattern_id", "pattern", "Its pattern, which tells its kind and method."),
+    integer("position", "Its place in the run."),
+    integer("start_ticks", "When its first event began, on the device's clock."),
+    integer("bundled_input", "The test case that it ran, if the dump says.", null=True),
+)
+
+event = table(
+    "event",
+    "A thing that is timed. Events nest, so the sum of all of them means nothing.",
+    owner("run_id", "run", "The run."),
+    sibling("pattern_id", "pattern", "The iterations in which it occurs."),
+    sibling("parent_id", "event", "The event whose time contains its own.", null=True),
+    text("name", "Its name, or the backend's identifier for it, as recorded."),
+    text("kind", "method, instruction, kernel, backend, load or other."),
+    integer("instruction_position", "The id of the instruction that it occurred in.", null=True),
+    link("instruction_id", "instruction", "That instruction."),
+    text("kernel", "The kernel that ran, as far as the files say.", null=True),
+    text("backend", "The backend that ran it, or CPU.", null=True),
+    flag("is_part", "True if its time, less that of its parts, is one part of the method's."),
+    text("part_name", "What that part is called if it belongs to no operator.", null=True),
+)
+
+event_operator = keyed_table(
+    "event_operator",
+    "An event timing an operator of the linked stage.",
+    ("event_id", "operator_id"),
+    owner("event_id", "event", "The event.", index=False),
+    owner("operator_id", "operator", "The operator."),
+)
+
+# A second index would make loading many times slower, so iteration_id has none.
+sample = keyed_table(
+    "sample",
+    "One timing of an event.",
+    ("event_id", "iteration_id", "pass_number"),
+    owner("event_id", "event", "The event.", index=False),
+    sibling("iteration_id", "iteration", "The iteration.", index=False),
+    integer("pass_number", "0 for its first time in the iteration; a loop makes more."),
+    integer("offset_ticks", "When it began, after the iteration's start_ticks."),
+    integer("duration_ticks", "How long it took."),
+)
+
+summary = table(
+    "summary",
+    "The statistics of one row of `etdb latency`, over all iterations.",
+    owner("run_id", "run", "The run.", index=False),
+    text("grouped_by", "op_type, instruction, operator, module, source, backend, method or event."),
+    text("method_name", "The method, as its patterns name it."),
+    text("name", "The row's name within that grouping."),
+    integer("instruction_position", "The instruction, by instruction and by event.", null=True),
+    link("operator_id", "operator", "The operator, by operator, if the row is exactly one."),
+    integer("sample_count", "The iterations behind the statistics; by event, the samples."),
+    *_statistics("ms", "in milliseconds"),
+    *_statistics("cycles", "in cycles, where their rate is not known"),
+    real("share_pct", "Its part of the method's time."),
+    Index(None, "run_id", "grouped_by"),
+)

@@ -1,0 +1,61 @@
+"""The format of a database: recognising it, creating the current one, and migrating to it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from etdb.errors import DatabaseError
+from etdb.store import views
+from etdb.store.schema import metadata
+
+#: The newest migration. Spelt out here because importing Alembic would double a load's time.
+CURRENT = "0001"
+MIGRATIONS = Path(__file__).parents[1] / "migrations"
+
+# Alembic's own table, under a name that no other application's file has.
+version_table = sa.Table(
+    "etdb_version",
+    sa.MetaData(),
+    sa.Column("version_num", sa.String(32), nullable=False),
+    sa.PrimaryKeyConstraint("version_num", name="etdb_version_pkc"),
+)
+
+
+def read(connection: sa.Connection, name: str) -> str | None:
+    """The database's format; None if it is empty. A foreign or newer one is refused."""
+    inspector = sa.inspect(connection)
+    tables = inspector.get_table_names()
+    if not tables and not inspector.get_view_names():
+        return None
+    found = connection.scalar(sa.select(version_table)) if version_table.name in tables else None
+    if not isinstance(found, str) or not found.isdigit():
+        raise DatabaseError(f"{name}: not an etdb database; it was left untouched")
+    if int(found) > int(CURRENT):
+        raise DatabaseError(
+            f"{name}: written by a newer etdb (format {found}; this one reads up to {CURRENT}). "
+            "Upgrade etdb to open it"
+        )
+    return found
+
+
+def create(connection: sa.Connection) -> None:
+    """Make the current format directly. A test proves it equal to what the migrations make."""
+    metadata.create_all(connection, checkfirst=False)
+    version_table.create(connection)
+    connection.execute(version_table.insert().values(version_num=CURRENT))
+    views.create_views(connection)
+
+
+def migrate(connection: sa.Connection) -> None:
+    """Run the outstanding migrations inside the caller's transaction."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    # A table that a view uses cannot be rebuilt, and views hold no data.
+    views.drop_views(connection)
+    command.upgrade(config, CURRENT)
+    views.create_views(connection)

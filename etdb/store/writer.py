@@ -1,0 +1,77 @@
+"""Writing rows in bulk, inside a transaction that holds the write lock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from etdb.store import deletion, sqlite
+from etdb.store.schema import metadata
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Row = dict[str, Any]
+
+
+class Writer:
+    """Queues new rows and sends them a table at a time, before anything else is executed."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._last_ids: dict[sa.Table, int] = {}
+        self._queued: dict[sa.Table, list[Row]] = {}
+
+    @property
+    def connection(self) -> sa.Connection:
+        """The connection, with every queued row written."""
+        self.flush()
+        return self._connection
+
+    def add(self, table: sa.Table, /, **row: Any) -> int:
+        """Queue a row of a table that has an `id`, and return that id. Omitted columns are null."""
+        if table not in self._last_ids:
+            self._last_ids[table] = self._connection.scalar(sa.select(sa.func.max(table.c.id))) or 0
+        self._last_ids[table] = row["id"] = self._last_ids[table] + 1
+        self._queued.setdefault(table, []).append(row)
+        return self._last_ids[table]
+
+    def add_keyed(self, table: sa.Table, /, **row: Any) -> None:
+        """Queue a row of a table that is keyed by its own columns."""
+        self._queued.setdefault(table, []).append(row)
+
+    def add_integers(self, table: sa.Table, rows: NDArray[np.int64]) -> None:
+        """Write a matrix that has the table's columns, sorted by the table's key."""
+        sqlite.insert_integers(self.connection, table, rows)
+
+    def flush(self) -> None:
+        if not self._queued:
+            return
+        for table in metadata.sorted_tables:
+            if rows := self._queued.pop(table, None):
+                blank = dict.fromkeys(table.c.keys())
+                for batch in batches(rows, 10_000):
+                    self._connection.execute(table.insert(), [blank | row for row in batch])
+
+    def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
+        self.update_many(table, [{"id": row_id, **values}])
+
+    def update_many(self, table: sa.Table, rows: Iterable[Row]) -> None:
+        """Set columns of rows by their `id`. All must name the same columns."""
+        changes = [{"row_id" if key == "id" else key: row[key] for key in row} for row in rows]
+        if changes:
+            statement = table.update().where(table.c.id == sa.bindparam("row_id"))
+            self.connection.execute(statement, changes)
+
+    def delete(self, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> None:
+        """Delete rows, and all that they own."""
+        deletion.delete(self.connection, table, sa.and_(*conditions))
+
+
+def batches(items: Sequence[Any], size: int = 500) -> Iterator[Sequence[Any]]:
+    """Slices that are short enough for an IN list."""
+    for start in range(0, len(items), size):
+        yield items[start : start + size]

@@ -1,0 +1,1 @@
+"""Alembic migrations: one for each released format of the database."""
