@@ -1,0 +1,194 @@
+"""ETDumps: the events that the ExecuTorch runtime records."""
+
+from __future__ import annotations
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from etdb.ingest.formats.flatbuffer import I32, U64
+from etdb.ingest.formats.flatbuffer_columns import Buffer, Numbering, Tables, Texts, Vectors
+from etdb.ingest.formats.records.dump import Block, Dump, EventKey
+from etdb.ingest.formats.span import FormatError, Span
+
+_IDENTIFIER = b"ED00"
+_UNSET = -1
+_BATCH_BLOCKS = 512  # Each block lies on pages of its own, which stay mapped until its batch ends.
+_RAW_KEY = struct.Struct("=5i")  # Chain, instruction, name, delegate id, delegate id as text.
+
+
+class _Layout(NamedTuple):
+    """The slots of a block's fields."""
+
+    bundled_input: int | None
+    allocators: int
+    events: int
+
+
+_CURRENT = _Layout(bundled_input=1, allocators=2, events=3)
+_RELEASE_0_1 = _Layout(bundled_input=None, allocators=1, events=2)
+
+
+def read_dump(span: Span) -> Dump:
+    buffer = Buffer(_without_prefix(span))
+    runs = buffer.root().table_vectors(1)
+    if not runs.counts.any():
+        raise FormatError(
+            "it holds no events, which happens when the runtime was built without the event "
+            "tracer (EXECUTORCH_ENABLE_EVENT_TRACER) or the method was loaded without one"
+        )
+    layout = _layout_of(runs)
+    names, bundled_inputs, events = _read_blocks(runs, layout)
+
+    samples = _Samples(int(events.counts.sum()))
+    sample_counts = np.zeros(len(names), np.int64)
+    for owners, batch in events.batches():
+        samples.add(batch.tables(0))
+        counts = np.bincount(owners[batch.has(0)] - owners[0])
+        sample_counts[owners[0] : owners[0] + len(counts)] += counts
+        _check_allocations(batch.tables(1))
+        _check_debug_events(batch.tables(2), layout)
+        span.release(0, span.size)
+
+    ends = np.cumsum(sample_counts).tolist()
+    return samples.dump(list(map(Block, names, bundled_inputs, [0, *ends], ends)))
+
+
+def _without_prefix(span: Span) -> Span:
+    head = span.read(0, 12)
+    if head[8:] == _IDENTIFIER:
+        return span.part(4, int.from_bytes(head[:4], "little"), "the dump")
+    if head[4:8] == _IDENTIFIER:
+        return span
+    raise FormatError("cut short or not an ETDump: it lacks the identifier ED00")
+
+
+def _layout_of(runs: Vectors) -> _Layout:
+    """Release 0.1 has the same identifier and version, but keeps events where allocators now are."""
+    for _, blocks in runs.batches(_BATCH_BLOCKS):
+        if blocks.has(_CURRENT.events).any():
+            return _CURRENT
+        for _, items in blocks.table_vectors(_RELEASE_0_1.events).batches(1):
+            return _CURRENT if _is_allocator(items) else _RELEASE_0_1
+    return _CURRENT
+
+
+def _is_allocator(item: Tables) -> bool:
+    """Whether one table holds only a name. An event's first field leads to a table instead."""
+    if item.has(1).any() or item.has(2).any():
+        return False
+    try:
+        name = item.strings(0)
+    except FormatError:
+        return False
+    start, length = int(name.starts[0]), int(name.counts[0])
+    return not length or item.buffer.span.read(start, length + 1).find(b"\0") == length
+
+
+def _read_blocks(runs: Vectors, layout: _Layout) -> tuple[list[str], list[int | None], Vectors]:
+    """Each block's name, bundled input and vector of events."""
+    span = runs.buffer.span
+    texts = Texts()
+    names: list[int] = []
+    inputs: list[int] = []
+    events = []
+    for _, blocks in runs.batches(_BATCH_BLOCKS):
+        names += texts.numbers(blocks.strings(0)).tolist()
+        if layout.bundled_input is None:
+            inputs += [_UNSET] * len(blocks)
+        else:
+            inputs += blocks.scalars(layout.bundled_input, I32, _UNSET).tolist()
+        for _, allocators in blocks.table_vectors(layout.allocators).batches():
+            allocators.strings(0)
+        events.append(blocks.table_vectors(layout.events))
+        span.release(0, span.size)
+    decoded = texts.decoded()
+    return (
+        [decoded[name] for name in names],
+        [None if index < 0 else index for index in inputs],
+        Vectors.joined(runs.buffer, events),
+    )
+
+
+class _Samples:
+    """Gathers batches of profile events into the columns of a `Dump`."""
+
+    def __init__(self, capacity: int) -> None:
+        self._count = 0
+        self._texts = Texts()
+        self._raw_keys: Numbering[bytes] = Numbering()
+        self._key_index: NDArray[np.int32] = np.empty(capacity, np.int32)
+        self._start: NDArray[np.uint64] = np.empty(capacity, np.uint64)
+        self._end: NDArray[np.uint64] = np.empty(capacity, np.uint64)
+
+    def add(self, events: Tables) -> None:
+        key_columns = [
+            events.scalars(1, I32),
+            events.scalars(2, I32, _UNSET),
+            self._texts.numbers(events.strings(0)),
+            events.scalars(3, I32, _UNSET),
+            self._texts.numbers(events.strings(4)),
+        ]
+        raw_keys = np.column_stack(key_columns).ravel().view(f"V{_RAW_KEY.size}")
+        events.vectors(5, 1)  # The backend's metadata, which is only checked.
+        rows = slice(self._count, self._count + len(events))
+        self._key_index[rows] = self._raw_keys.numbers(raw_keys.tolist())
+        self._start[rows] = events.scalars(6, U64)
+        self._end[rows] = events.scalars(7, U64)
+        self._count = rows.stop
+
+    def dump(self, blocks: list[Block]) -> Dump:
+        texts = self._texts.decoded()
+        keys: Numbering[EventKey] = Numbering()
+        renumbered = keys.numbers([_event_key(raw, texts) for raw in self._raw_keys])
+        key_index = self._key_index[: self._count]
+        if len(keys) < len(renumbered):  # Different bytes can mean the same key.
+            key_index = renumbered[key_index]
+        return Dump(
+            blocks, list(keys), key_index, self._start[: self._count], self._end[: self._count]
+        )
+
+
+def _event_key(raw: bytes, texts: list[str]) -> EventKey:
+    chain, instruction, name, id_number, id_text = _RAW_KEY.unpack(raw)
+    delegate_id = texts[id_text] or (None if id_number == _UNSET else id_number)
+    return EventKey(chain, instruction, texts[name] or None, delegate_id)
+
+
+def _check_allocations(events: Tables) -> None:
+    if len(events):
+        events.scalars(0, I32)
+        events.scalars(1, U64)
+
+
+def _check_debug_events(events: Tables, layout: _Layout) -> None:
+    if not len(events):
+        return
+    if layout is _RELEASE_0_1:  # Its values are structs, which lead nowhere else.
+        events.vectors(2, 1)
+        return
+    events.strings(4)
+    events.strings(5)
+    try:
+        _check_values(events.tables(2))
+    except FormatError as error:
+        raise FormatError(
+            "cut short or damaged: a logged value cannot be read. ExecuTorch 1.5.1's runtime "
+            "writes such a dump when it logs float16 or bfloat16 tensors; if this model has "
+            "them, record it again without logging outputs"
+        ) from error
+
+
+def _check_values(values: Tables) -> None:
+    _check_tensors(values.tables(1))
+    for _, tensors in values.tables(2).table_vectors(0).batches():
+        _check_tensors(tensors)
+    for slot in range(3, 8):  # The scalars and the output flag, each in a table of its own.
+        values.tables(slot)
+
+
+def _check_tensors(tensors: Tables) -> None:
+    tensors.vectors(1, 8)  # Sizes.
+    tensors.vectors(2, 8)  # Strides.

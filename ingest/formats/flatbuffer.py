@@ -1,0 +1,177 @@
+"""Flatbuffer tables, read one at a time, with every access checked.
+
+A *slot* is a field's zero-based position in its table. A union takes two: its tag, then its value.
+A *kind* is one of the codes below, which `struct` and numpy both understand.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from etdb.ingest.formats.span import FormatError, Span
+
+I8, U8, I16, U16, I32, U32, I64, U64, F32, F64 = "bBhHiIqQfd"
+_PACKERS = {kind: struct.Struct("<" + kind) for kind in "bBhHiIqQfd"}
+
+#: How many times over a buffer's bytes may be decoded. Honest files share only a few strings.
+MAX_REREADS = 16
+_SPARE_BYTES = 1 << 16
+_TABLE_BYTES = 32  # What a table is charged, as it costs far more to decode than its own bytes.
+
+T = TypeVar("T")
+
+
+class Budget:
+    """Caps the work on a buffer, so that shared offsets cannot make a small file decode huge."""
+
+    def __init__(self, size: int) -> None:
+        self._left = MAX_REREADS * size + _SPARE_BYTES
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise FormatError("damaged: it refers to far more data than it holds")
+
+
+def outside() -> FormatError:
+    return FormatError("cut short or damaged: it refers to bytes that it does not hold")
+
+
+def bad_table() -> FormatError:
+    return FormatError("cut short or damaged: a table has no valid list of fields")
+
+
+def decode_text(data: bytes) -> str:
+    """Text that is safe to store: valid Unicode, and without NUL."""
+    return data.decode("utf-8", "replace").replace("\0", "")
+
+
+def pick(items: Sequence[T], index: int, what: str) -> T:
+    """`items[index]`, for an index that came from a file; `what` names an item in the error."""
+    if not 0 <= index < len(items):
+        raise FormatError(f"damaged: it refers to {what} {index:,}, but has {len(items):,}")
+    return items[index]
+
+
+def root_table(span: Span) -> Table:
+    """The root of the flatbuffer that fills `span`. The caller checks the identifier."""
+    buffer = _Buffer(span)
+    return Table(buffer, buffer.number(U32, 0))
+
+
+class _Buffer:
+    """What the tables of one flatbuffer share."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.view = span.view
+        self.budget = Budget(span.size)
+        self._vtables: dict[int, tuple[int, tuple[int, ...]]] = {}
+
+    def check(self, position: int, size: int) -> None:
+        if position < 0 or position + size > self.span.size:
+            raise outside()
+
+    def number(self, kind: str, position: int) -> Any:
+        try:
+            return _PACKERS[kind].unpack_from(self.view, position)[0]
+        except struct.error:
+            raise outside() from None
+
+    def numbers(self, kind: str, position: int, count: int) -> tuple[Any, ...]:
+        return struct.unpack_from(f"<{count}{kind}", self.view, position)
+
+    def vtable(self, position: int) -> tuple[int, tuple[int, ...]]:
+        """The size of the tables that use this vtable, and the offset of each slot."""
+        if position not in self._vtables:
+            self.check(position, 4)
+            length, table_size = self.numbers(U16, position, 2)
+            if length < 4 or length % 2:
+                raise bad_table()
+            self.check(position, length)
+            self.budget.spend(length)
+            self._vtables[position] = table_size, self.numbers(U16, position + 4, length // 2 - 2)
+        return self._vtables[position]
+
+
+class Table:
+    """One table. An absent field reads as its default, as empty, or as None."""
+
+    __slots__ = ("_buffer", "_offsets", "_position")
+
+    def __init__(self, buffer: _Buffer, position: int) -> None:
+        buffer.budget.spend(_TABLE_BYTES)
+        size, self._offsets = buffer.vtable(position - buffer.number(I32, position))
+        buffer.check(position, size)
+        self._buffer = buffer
+        self._position = position
+
+    @property
+    def budget(self) -> Budget:
+        """The whole buffer's budget, for a reader that multiplies what it has decoded."""
+        return self._buffer.budget
+
+    def has(self, slot: int) -> bool:
+        return self._field(slot) != 0
+
+    def integer(self, slot: int, kind: str, default: int = 0) -> int:
+        field = self._field(slot)
+        return int(self._buffer.number(kind, field)) if field else default
+
+    def real(self, slot: int, kind: str) -> float:
+        field = self._field(slot)
+        return float(self._buffer.number(kind, field)) if field else 0.0
+
+    def integers(self, slot: int, kind: str) -> tuple[int, ...]:
+        return self._buffer.numbers(kind, *self._vector(slot, _PACKERS[kind].size))
+
+    def blob(self, slot: int) -> Span:
+        """A vector of bytes, which are not touched."""
+        return self._buffer.span.part(*self._vector(slot, 1))
+
+    def string(self, slot: int) -> str:
+        start, length = self._vector(slot, 1)
+        if start:
+            self._buffer.check(start, length // 4 * 4 + 4)  # With its terminator and padding.
+        return decode_text(bytes(self._buffer.view[start : start + length]))
+
+    def table(self, slot: int) -> Table | None:
+        target = self._target(slot)
+        return Table(self._buffer, target) if target else None
+
+    def required(self, slot: int, what: str) -> Table:
+        """A table that must be present; `what` names it in the error."""
+        table = self.table(slot)
+        if table is None:
+            raise FormatError(f"damaged: {what} is missing")
+        return table
+
+    def union(self, slot: int, what: str) -> tuple[int, Table]:
+        """The tag at `slot` and the table after it, which must be present."""
+        return self.integer(slot, U8), self.required(slot + 1, what)
+
+    def tables(self, slot: int) -> list[Table]:
+        start, count = self._vector(slot, 4)
+        offsets = self._buffer.numbers(U32, start, count)
+        return [Table(self._buffer, start + 4 * i + offset) for i, offset in enumerate(offsets)]
+
+    def _field(self, slot: int) -> int:
+        """Where a field is, or 0 if it is absent."""
+        offset = self._offsets[slot] if slot < len(self._offsets) else 0
+        return offset and self._position + offset
+
+    def _target(self, slot: int) -> int:
+        field = self._field(slot)
+        return field and field + int(self._buffer.number(U32, field))
+
+    def _vector(self, slot: int, width: int) -> tuple[int, int]:
+        """Where a vector's items start, and their number; zeros if it is absent."""
+        target = self._target(slot)
+        if not target:
+            return 0, 0
+        count = self._buffer.number(U32, target)
+        self._buffer.check(target + 4, count * width)
+        self._buffer.budget.spend(count * width)
+        return target + 4, count

@@ -1,0 +1,184 @@
+"""Many flatbuffer tables of one type, read a field at a time with numpy, every access checked.
+
+Slots and kinds are as in `flatbuffer`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from etdb.ingest.formats.flatbuffer import I32, U16, U32, Budget, bad_table, decode_text, outside
+from etdb.ingest.formats.span import Span
+
+Integers = NDArray[np.int64]
+K = TypeVar("K", bound=Hashable)
+
+BATCH_TABLES = 1 << 14  # Few enough that a batch's temporaries stay in the processor's cache.
+_BATCH_TEXT_BYTES = 4 << 20
+_TABLE_BYTES = 128  # Charged for each table in a vector, which takes at least 8 bytes of the file.
+
+
+class Numbering(dict[K, int]):
+    """Numbers its keys from 0, in the order in which they are first looked up."""
+
+    def __missing__(self, key: K) -> int:
+        self[key] = number = len(self)
+        return number
+
+    def numbers(self, keys: Sequence[K]) -> NDArray[np.int32]:
+        return np.fromiter(map(self.__getitem__, keys), np.int32, len(keys))
+
+
+class Texts:
+    """Numbers the distinct strings of a buffer. 0 is the empty string."""
+
+    def __init__(self) -> None:
+        self._raw: Numbering[bytes] = Numbering({b"": 0})
+
+    def numbers(self, strings: Vectors) -> NDArray[np.int32]:
+        numbers = np.zeros(len(strings.counts), np.int32)
+        for rows, length in _rows_by_length(strings.counts):
+            raw = strings.buffer.everywhere(f"V{length}")[strings.starts[rows]]
+            numbers[rows] = self._raw.numbers(raw.tolist())
+        return numbers
+
+    def decoded(self) -> list[str]:
+        """The strings by number. Two that were not valid text may come out the same."""
+        return [decode_text(raw) for raw in self._raw]
+
+
+def _rows_by_length(lengths: Integers) -> Iterator[tuple[NDArray[np.intp], int]]:
+    """Batches of rows whose strings are equally long, and so can be copied as one array."""
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        rows = np.flatnonzero(lengths == length)
+        step = max(1, _BATCH_TEXT_BYTES // length)
+        for first in range(0, len(rows), step):
+            yield rows[first : first + step], length
+
+
+class Buffer:
+    """The flatbuffer that fills `span`."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.budget = Budget(span.size)
+
+    def root(self) -> Tables:
+        return Tables(self, self.follow(np.zeros(1, np.int64)))
+
+    def everywhere(self, kind: str) -> NDArray[Any]:
+        """A view whose item `n` is the value that starts at byte `n`, aligned or not."""
+        dtype = np.dtype("<" + kind)
+        count = max(0, self.span.size - dtype.itemsize + 1)
+        return np.ndarray((count,), dtype, self.span.view, strides=(1,))
+
+    def gather(self, kind: str, positions: Integers) -> NDArray[Any]:
+        """The values at `positions`, none of which is negative."""
+        try:
+            return self.everywhere(kind)[positions]
+        except IndexError:
+            raise outside() from None
+
+    def follow(self, positions: Integers) -> Integers:
+        """Where the offsets at `positions` lead."""
+        targets: Integers = positions + self.gather(U32, positions)
+        return targets
+
+    def check_ends(self, ends: Integers) -> None:
+        if ends.max(initial=0) > self.span.size:
+            raise outside()
+
+
+class Tables:
+    """The tables at `positions`. Each field comes as an array with a row for each table."""
+
+    def __init__(self, buffer: Buffer, positions: Integers) -> None:
+        self.buffer = buffer
+        self._positions = positions
+        self._vtables = positions - buffer.gather(I32, positions)
+        if self._vtables.min(initial=0) < 0:
+            raise outside()
+        self._lengths = buffer.gather(U16, self._vtables)
+        if self._lengths.min(initial=4) < 4 or (self._lengths & 1).any():
+            raise bad_table()
+        buffer.check_ends(self._vtables + self._lengths)
+        buffer.check_ends(positions + buffer.gather(U16, self._vtables + 2))
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def has(self, slot: int) -> NDArray[np.bool_]:
+        return self._offsets(slot).astype(np.bool_)
+
+    def scalars(self, slot: int, kind: str, default: int = 0) -> NDArray[Any]:
+        rows, fields = self._fields(slot)
+        values = np.full(len(self), default, kind)
+        values[rows] = self.buffer.gather(kind, fields)
+        return values
+
+    def tables(self, slot: int) -> Tables:
+        """The tables in a field, with a row only for those present: see `has`."""
+        return Tables(self.buffer, self.buffer.follow(self._fields(slot)[1]))
+
+    def vectors(self, slot: int, width: int) -> Vectors:
+        """The vectors of `width`-byte items in a field. An absent one is empty."""
+        rows, fields = self._fields(slot)
+        targets = self.buffer.follow(fields)
+        starts, counts = np.zeros((2, len(self)), np.int64)
+        starts[rows] = targets + 4
+        counts[rows] = self.buffer.gather(U32, targets)
+        self.buffer.check_ends(starts + counts * width)
+        self.buffer.budget.spend(int(counts.sum()) * width)
+        return Vectors(self.buffer, starts, counts)
+
+    def table_vectors(self, slot: int) -> Vectors:
+        """The vectors of tables in a field, paid for before anything is allocated for them."""
+        vectors = self.vectors(slot, 4)
+        self.buffer.budget.spend(int(vectors.counts.sum()) * _TABLE_BYTES)
+        return vectors
+
+    def strings(self, slot: int) -> Vectors:
+        strings = self.vectors(slot, 1)
+        self.buffer.check_ends(strings.starts + (strings.counts | 3) + 1)  # Terminator and padding.
+        return strings
+
+    def _offsets(self, slot: int) -> NDArray[np.uint16]:
+        entry = 4 + 2 * slot
+        listed = self._lengths > entry
+        offsets: NDArray[np.uint16] = self.buffer.gather(U16, (self._vtables + entry) * listed)
+        return offsets * listed
+
+    def _fields(self, slot: int) -> tuple[NDArray[np.intp] | slice, Integers]:
+        """The rows that have a field, and where it is in each."""
+        offsets = self._offsets(slot)
+        rows = slice(None) if offsets.all() else np.flatnonzero(offsets)
+        return rows, self._positions[rows] + offsets[rows]
+
+
+@dataclass
+class Vectors:
+    """Where each vector's items start, and how many there are."""
+
+    buffer: Buffer
+    starts: Integers
+    counts: Integers
+
+    @classmethod
+    def joined(cls, buffer: Buffer, parts: Sequence[Vectors]) -> Vectors:
+        starts = np.concatenate([part.starts for part in parts])
+        return cls(buffer, starts, np.concatenate([part.counts for part in parts]))
+
+    def batches(self, size: int = BATCH_TABLES) -> Iterator[tuple[NDArray[np.intp], Tables]]:
+        """The tables in all the vectors, in order, each with the row of the vector that has it."""
+        ends = np.cumsum(self.counts)
+        origins = self.starts - 4 * (ends - self.counts)
+        total = int(self.counts.sum())
+        for first in range(0, total, size):
+            items = np.arange(first, min(first + size, total), dtype=np.int64)
+            owners = np.searchsorted(ends, items, side="right")
+            yield owners, Tables(self.buffer, self.buffer.follow(origins[owners] + 4 * items))
