@@ -1,0 +1,153 @@
+"""The members of a zip, as spans. A stored member is not copied: it can hold gigabytes."""
+
+from __future__ import annotations
+
+import io
+import struct
+import zipfile
+import zlib
+
+from etdb.ingest.formats.json_text import text
+from etdb.ingest.formats.span import FormatError, Span
+
+# What is inflated is held in memory. One archive may inflate to INFLATE_RATIO times its own
+# size, or to INFLATE_ALWAYS if that is more, and never beyond INFLATE_AT_MOST.
+INFLATE_RATIO = 200
+INFLATE_ALWAYS = 256 << 20
+INFLATE_AT_MOST = 4 << 30
+
+_LOCAL_SIGNATURE = b"PK\x03\x04"
+_LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature, length of the name, length of the extras.
+_ENCRYPTED = 0x1
+
+
+def first_member_name(span: Span) -> str | None:
+    """The name in a zip's first header, which outlives a cut. None if it is not a zip."""
+    header = span.read(0, _LOCAL_HEADER.size)
+    if len(header) < _LOCAL_HEADER.size or not header.startswith(_LOCAL_SIGNATURE):
+        return None
+    _, name_length, _ = _LOCAL_HEADER.unpack(header)
+    return span.read(_LOCAL_HEADER.size, name_length).decode(errors="replace")
+
+
+class Archive:
+    """A zip's files, without folders and the litter that macOS adds.
+
+    A nested archive is a member of another. The outer checksum has covered it (and torch can be
+    told to write none), and it may not multiply the outer one's inflation.
+    """
+
+    def __init__(self, span: Span, is_nested: bool = False) -> None:
+        self._span = span
+        self._is_nested = is_nested
+        allowed = min(max(INFLATE_ALWAYS, INFLATE_RATIO * span.size), INFLATE_AT_MOST)
+        self._inflate_limit = 0 if is_nested else allowed
+        self._inflated = 0
+        try:
+            with zipfile.ZipFile(_SpanFile(span)) as listing:
+                entries = listing.infolist()
+        except (
+            zipfile.BadZipFile,
+            NotImplementedError,
+            ValueError,
+            OSError,
+            struct.error,
+        ) as error:
+            raise FormatError("a zip archive that is cut short or damaged") from error
+        if sum(entry.compress_size for entry in entries) > span.size:
+            raise FormatError("a damaged zip archive: its members are larger than the whole")
+        named = ((text(entry.filename).replace("\\", "/"), entry) for entry in entries)
+        self._entries = {name: entry for name, entry in named if not _is_litter(name)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def folder_of(self, file_name: str) -> str | None:
+        """The one folder that holds a file of this name, as "" or "folder/"; otherwise None."""
+        found = [name for name in self._entries if name.rpartition("/")[2] == file_name]
+        return found[0].removesuffix(file_name) if len(found) == 1 else None
+
+    def enter(self, folder: str) -> None:
+        """From now on see only what is under `folder`, by names relative to it."""
+        self._entries = {
+            name.removeprefix(folder): entry
+            for name, entry in self._entries.items()
+            if name.startswith(folder)
+        }
+
+    def member(self, name: str) -> Span:
+        entry = self._entries.get(name)
+        if entry is None:
+            raise FormatError(f"the archive has no member {name!r}")
+        if entry.flag_bits & _ENCRYPTED:
+            raise FormatError("the archive is encrypted; unpack it and zip it without a password")
+        content = self._stored_bytes(name, entry)
+        if entry.compress_type != zipfile.ZIP_STORED:
+            content = self._inflate(name, entry, content)
+        if content.size != entry.file_size or not (self._is_nested or _crc(content) == entry.CRC):
+            raise FormatError(f"damaged: member {name!r} does not match its checksum")
+        return content
+
+    def _stored_bytes(self, name: str, entry: zipfile.ZipInfo) -> Span:
+        what = f"member {name!r}"
+        header = self._span.part(entry.header_offset, _LOCAL_HEADER.size, what)
+        signature, name_length, extras_length = _LOCAL_HEADER.unpack(header.read())
+        if signature != _LOCAL_SIGNATURE:
+            raise FormatError(f"damaged: {what} is not where the archive lists it")
+        start = entry.header_offset + header.size + name_length + extras_length
+        return self._span.part(start, entry.compress_size, what)
+
+    def _inflate(self, name: str, entry: zipfile.ZipInfo, packed: Span) -> Span:
+        if entry.compress_type != zipfile.ZIP_DEFLATED:
+            raise FormatError(
+                f"member {name!r} is compressed by a method other than deflate; "
+                "unpack the archive and zip it again with `zip -0`"
+            )
+        self._inflated += entry.file_size
+        if self._inflated > self._inflate_limit:
+            raise FormatError(
+                f"member {name!r} inflates the archive beyond the limit of "
+                f"{self._inflate_limit:,} bytes; if it is sound, zip it again with `zip -0`"
+            )
+        try:
+            inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+            # One byte more than promised shows up a false size without inflating the rest.
+            return Span.of_bytes(inflater.decompress(packed.view, entry.file_size + 1))
+        except zlib.error as error:
+            raise FormatError(f"damaged: member {name!r} cannot be inflated") from error
+
+
+def _is_litter(name: str) -> bool:
+    file_name = name.rpartition("/")[2]
+    return file_name in ("", ".DS_Store") or file_name.startswith("._") or "__MACOSX/" in name
+
+
+def _crc(span: Span) -> int:
+    crc = 0
+    for chunk in span.chunks():
+        crc = zlib.crc32(chunk, crc)
+    return crc
+
+
+class _SpanFile(io.RawIOBase):
+    """As much of a file as `zipfile` needs to list an archive."""
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+        self._position = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._span.size)[whence]
+        if position < 0:
+            raise OSError("seek before the start")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._span.read(self._position, None if size < 0 else size)
+        self._position += len(data)
+        return data

@@ -1,0 +1,93 @@
+"""Tell a file's kind from its content, and hand it to the reader of that kind."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from etdb.ingest.formats.archive import Archive, first_member_name
+from etdb.ingest.formats.span import FormatError, Span
+
+if TYPE_CHECKING:
+    from etdb.ingest.formats.records.dump import Dump
+    from etdb.ingest.formats.records.graph import Record
+    from etdb.ingest.formats.records.program import Bundle, Program
+
+RECORD_MARKER = "ETRECORD_V0"
+
+_HEAD_BYTES = 64
+_LFS_POINTER = b"version https://git-lfs"
+_COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"BZh": "bzip2", b"(\xb5/\xfd": "zstd"}
+_FAMILIES = {b"ET": "a program", b"BP": "a bundled program", b"ED": "an ETDump"}
+
+
+class _Format(NamedTuple):
+    description: str
+    matches: Callable[[Span], bool]
+    module: str  # Imported on first use, so that a load pays only for the formats it meets.
+    reader: str
+
+
+def _starts(pattern: bytes) -> Callable[[Span], bool]:
+    return lambda span: re.match(pattern, span.read(0, _HEAD_BYTES), re.DOTALL) is not None
+
+
+def _is_record(span: Span) -> bool:
+    first = first_member_name(span)
+    if first is None:
+        return False
+    try:
+        if Archive(span).folder_of(RECORD_MARKER) is not None:
+            return True
+    except FormatError:
+        pass
+    if first.rpartition("/")[2] == RECORD_MARKER:
+        raise FormatError("an ETRecord that is cut short or damaged: its list of members is lost")
+    return False
+
+
+_FORMATS = {
+    "etrecord": _Format("ETRecords", _is_record, "etrecord", "read_record"),
+    "pte": _Format("programs (.pte)", _starts(rb".{4}ET12"), "program", "read_program"),
+    "bundle": _Format("bundled programs", _starts(rb".{4}BP0[4-8]"), "bundle", "read_bundle"),
+    "etdump": _Format("ETDumps", _starts(rb"(.{4}|.{8})ED00"), "etdump", "read_dump"),
+}
+
+
+def identify(span: Span) -> str | None:
+    """The kind of file, or None. Raises for what is evidently meant as input but cannot be read."""
+    if _LFS_POINTER in span.read(0, _HEAD_BYTES):
+        raise FormatError("a Git LFS pointer, not the file itself; fetch it with `git lfs pull`")
+    return next((kind for kind, entry in _FORMATS.items() if entry.matches(span)), None)
+
+
+def why_unknown(span: Span) -> str:
+    """The cause to give for a file that `identify` does not know."""
+    head = span.read(0, _HEAD_BYTES)
+    if not head:
+        return "the file is empty"
+    for magic, compressor in _COMPRESSORS.items():
+        if head.startswith(magic):
+            return f"compressed with {compressor}; unpack it first"
+    if found := re.match(rb"(?:.{4}|.{8})((ET|BP|ED)\d\d)", head, re.DOTALL):
+        return (
+            f"{_FAMILIES[found[2]]} with the identifier {found[1].decode()}, which this release "
+            "of etdb does not read; a newer one may"
+        )
+    if first_member_name(span) is not None:
+        try:
+            Archive(span)
+        except FormatError as error:
+            return str(error)
+    *others, last = (entry.description for entry in _FORMATS.values())
+    return f"not a kind of file that etdb reads: {', '.join(others)} and {last}"
+
+
+def read(kind: str, span: Span) -> Record | Program | Bundle | Dump:
+    """Read a file of the kind that `identify` gave."""
+    entry = _FORMATS[kind]
+    reader: Callable[[Span], Record | Program | Bundle | Dump]
+    reader = getattr(import_module(f"{__package__}.{entry.module}"), entry.reader)
+    return reader(span)

@@ -1,0 +1,112 @@
+"""An ETRecord: a zip of exported graphs, their weights, and maps from instructions to nodes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from etdb import notes
+from etdb.ingest.formats.archive import Archive
+from etdb.ingest.formats.detect import RECORD_MARKER
+from etdb.ingest.formats.graph_json import DELEGATE_CALL, read_export
+from etdb.ingest.formats.layout import record_dtype
+from etdb.ingest.formats.record_maps import read_maps
+from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction, Record
+from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.torch_pickle import read_weights
+
+_ATEN = "exported_program"
+_EDGE = "edge_dialect_exported_program"
+_STANDARD_STAGES = ("aten", "quantized", "edge", "lowered", "final")
+_WEIGHTS = ("_state_dict", "_constants")
+_COMPANIONS = (*_WEIGHTS, "_example_inputs")
+_QUANTIZING = re.compile(r"\.(de)?quantize(_|\.|$)")
+
+
+def read_record(span: Span) -> Record:
+    archive = Archive(span)
+    folder = archive.folder_of(RECORD_MARKER)
+    if folder is None:
+        raise FormatError(f"not an ETRecord, or one that is cut short: it has no {RECORD_MARKER}")
+    archive.enter(folder)
+    record = Record([], read_maps(archive))
+    left_out: dict[str, str] = {}
+    for module, members in _graph_members(archive).items():
+        for method, member in members.items():
+            export = _read_graph(archive, member, module)
+            # A lone graph is filed under "forward" or under nothing, whatever its method is.
+            is_named = method not in ("", "forward") or len(members) > 1
+            export.method = method if method and is_named else _main_method(record.maps)
+            left_out |= _add_weights(export, archive, member)
+            record.exports.append(export)
+    if left_out:
+        name, cause = next(iter(left_out.items()))
+        more = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
+        notes.warn(
+            f"Left out weights of the ETRecord that are not plain tensors: {name!r} ({cause})"
+            f"{more}. Its graphs are complete."
+        )
+    return record
+
+
+def _graph_members(archive: Archive) -> dict[str, dict[str, str]]:
+    """Names of members by module and method, in an order that zipping again does not change."""
+    modules: dict[str, dict[str, str]] = {_ATEN: {}, _EDGE: {}}
+    for name in sorted(archive.names):
+        # A method may itself be called `get_constants`; then it has companions of its own.
+        if name.endswith(_COMPANIONS) and name + _WEIGHTS[0] not in archive:
+            continue
+        if name in (_ATEN, _EDGE):
+            modules[name][""] = name
+        elif "/" in name:
+            module, _, method = name.rpartition("/")
+            modules.setdefault(module, {})[method] = name
+    return modules
+
+
+def _main_method(maps: dict[str, list[MappedInstruction]]) -> str | None:
+    methods = [name for name, instructions in maps.items() if instructions] or list(maps)
+    if "forward" in maps:
+        return "forward"
+    return methods[0] if len(methods) == 1 else None
+
+
+def _read_graph(archive: Archive, member: str, module: str) -> Export:
+    document = archive.member(member)
+    try:
+        export = read_export(document, module, record_dtype)
+    except FormatError as error:
+        raise FormatError(f"damaged graph {member!r}: {error}") from error
+    export.stage = _stage(module, export.graph)
+    return export
+
+
+def _stage(module: str, graph: Graph) -> str:
+    if module == _ATEN:
+        return "quantized" if any(map(_QUANTIZING.search, set(_ops(graph)))) else "aten"
+    if module == _EDGE:
+        return "lowered" if DELEGATE_CALL in _ops(graph) else "edge"
+    return f"extra_{module}" if module in _STANDARD_STAGES or not module else module
+
+
+def _ops(graph: Graph) -> Iterator[str]:
+    for node in graph.nodes:
+        yield node.op
+        for subgraph in node.subgraphs:
+            yield from _ops(subgraph)
+
+
+def _add_weights(export: Export, archive: Archive, member: str) -> dict[str, str]:
+    """Returns what had to be left out, with the cause."""
+    left_out = {}
+    for name in (member + suffix for suffix in _WEIGHTS):
+        # Damage shows here, in the checksum, and refuses the record.
+        if name not in archive or not (saved := archive.member(name)).size:
+            continue
+        try:
+            tensors, others = read_weights(saved)
+        except FormatError as error:
+            tensors, others = {}, {name: str(error)}
+        export.weights |= tensors
+        left_out |= others
+    return left_out

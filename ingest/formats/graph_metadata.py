@@ -1,0 +1,119 @@
+"""The strings that describe a saved node: its operator, its modules and its ancestors."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from etdb.ingest.formats.json_text import parse, text
+from etdb.ingest.formats.records.graph import Module
+
+_DIALECT = re.compile(r"executorch\.exir\.dialects\.(?:edge|backend)\._?ops\.|torch\._?ops\.")
+_PRINTED_OP = re.compile(r"<(?:Edge|Backend)OpOverload: ([^>]+)>")
+_PRINTED_BUILTIN = re.compile(r"<built-in function (\w+)>")
+_MATH_FUNCTIONS = {"ceil", "floor", "trunc", "sqrt"}
+# While it lowers, ExecuTorch hides the ATen operators that a backend wants whole under this name.
+_KEPT_WHOLE = "EDGE_DO_NOT_DECOMP."
+_HIGHER_ORDER = {
+    "associative_scan",
+    "auto_functionalized",
+    "auto_functionalized_v2",
+    "cond",
+    "executorch_call_delegate",
+    "invoke_subgraph",
+    "map_impl",
+    "scan",
+    "while_loop",
+    "with_effects",
+    "wrap_with_autocast",
+    "wrap_with_set_grad_enabled",
+}
+
+_NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
+_CALL_SUFFIX = re.compile(r"@\d+(?=\.|$)")
+_PUNCTUATION = re.compile(r"[,()\[\]]")
+
+_STRING = r'"([^"\\]*(?:\\.[^"\\]*)*)"'
+_ANCESTOR = re.compile(rf'"name": ?{_STRING}, ?"target": ?{_STRING}')
+_SIBLINGS = re.compile(r"\}, ?\{")
+
+
+@lru_cache(maxsize=4096)
+def operator_name(target: str) -> str:
+    """A node's target, without the prefix of its dialect."""
+    if dialect := _DIALECT.match(target):
+        target = target[dialect.end() :]
+    if target.startswith(_KEPT_WHOLE):
+        return "aten." + target.removeprefix(_KEPT_WHOLE)
+    return target[1:] if target.startswith("_operator.") else target
+
+
+def node_name_for(target: str) -> str:
+    """The name, less any number, that torch gives to a node with this target."""
+    op = operator_name(target)
+    if target.startswith("executorch."):
+        return op.lower().replace(".", "_")
+    parts = op.split(".")
+    return parts[1] if len(parts) > 1 else op
+
+
+@lru_cache(maxsize=4096)
+def module_stack(recorded: str) -> tuple[Module, ...]:
+    """The modules in an `nn_module_stack`, outermost first."""
+    entries = (_module(entry) for entry in recorded.split(";"))
+    return tuple(module for module in entries if module and module.path != _NO_MODULE)
+
+
+@lru_cache(maxsize=4096)
+def _module(entry: str) -> Module | None:
+    """Split `key,path,class`. Each may hold commas in brackets, as `slice(None, 2, None)` does."""
+    commas = []
+    depth = 0
+    for mark in _PUNCTUATION.finditer(entry):
+        if mark[0] != ",":
+            depth += 1 if mark[0] in "([" else -1
+        elif depth == 0:
+            commas.append(mark.start())
+    if len(commas) >= 2:
+        fields = [entry[commas[0] + 1 : commas[1]], entry[commas[1] + 1 :]]
+    else:  # A key of a ModuleDict may leave a bracket open.
+        fields = entry.split(",", 2)[1:]
+    return Module(_CALL_SUFFIX.sub("", fields[0]), fields[1]) if len(fields) == 2 else None
+
+
+def ancestors(from_node: str) -> tuple[tuple[str, str], ...]:
+    """(name, op) of each node in a `from_node` tree, nearest first.
+
+    The tree gains a level with every pass, and makes up most of a saved graph. It is scanned
+    rather than parsed, which is quicker and has no limit on depth.
+    """
+    found = _by_depth(from_node) if _SIBLINGS.search(from_node) else _ANCESTOR.findall(from_node)
+    spelt = ((_unescape(name), _printed_op(target)) for name, target in dict.fromkeys(found))
+    return tuple(dict.fromkeys(spelt))
+
+
+def _by_depth(from_node: str) -> list[tuple[str, str]]:
+    found = []
+    depth = end = 0
+    for match in _ANCESTOR.finditer(from_node):
+        between = from_node[end : match.start()]
+        depth += between.count("[") - between.count("]")
+        end = match.end()
+        found.append((depth, match[1], match[2]))
+    return [(name, target) for _, name, target in sorted(found, key=lambda item: item[0])]
+
+
+def _unescape(content: str) -> str:
+    return text(parse(f'"{content}"')) if "\\" in content else content
+
+
+@lru_cache(maxsize=4096)
+def _printed_op(target: str) -> str:
+    """An ancestor's target is the `str()` of the operator, not its saved name."""
+    target = _unescape(target)
+    if builtin := _PRINTED_BUILTIN.match(target):
+        return f"{'math' if builtin[1] in _MATH_FUNCTIONS else 'operator'}.{builtin[1]}"
+    if target in _HIGHER_ORDER:
+        return f"higher_order.{target}"
+    printed = _PRINTED_OP.match(target)
+    return operator_name(printed[1] if printed else target)

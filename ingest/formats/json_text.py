@@ -1,0 +1,93 @@
+"""Parse JSON, and take values from it only as the types that they should have."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from etdb.ingest.formats.span import FormatError
+
+INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+
+Object = dict[str, Any]
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_DECIMAL = re.compile(r"-?[0-9]{1,19}")
+_KINDS = {
+    dict: "an object",
+    list: "a list",
+    str: "text",
+    bool: "a boolean",
+    int: "an integer",
+    float: "a fraction",
+    type(None): "nothing",
+}
+
+
+def parse(document: bytes | str) -> object:
+    """The standard parser, because graphs hold bare `Infinity` and `NaN`."""
+    try:
+        return json.loads(document)
+    except RecursionError as error:
+        raise FormatError("its JSON is nested too deeply") from error
+    except ValueError as error:
+        raise FormatError(f"not valid JSON: {error}") from error
+
+
+def unexpected(value: object, wanted: str) -> FormatError:
+    return FormatError(f"found {_KINDS.get(type(value), 'something else')} in place of {wanted}")
+
+
+def mapping(value: object, what: str) -> Object:
+    if not isinstance(value, dict):
+        raise unexpected(value, what)
+    return value
+
+
+def optional_mapping(value: object, what: str) -> Object:
+    return {} if value is None else mapping(value, what)
+
+
+def sequence(value: object, what: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise unexpected(value, what)
+    return value
+
+
+def text(value: object, what: str = "text") -> str:
+    """A string that a database can hold: NUL and lone surrogates become U+FFFD."""
+    if not isinstance(value, str):
+        raise unexpected(value, what)
+    if value.isascii() and "\0" not in value:
+        return value
+    return _UNSTORABLE.sub("\ufffd", value)
+
+
+def optional_text(value: object, what: str) -> str | None:
+    return None if value is None else text(value, what)
+
+
+def integer(value: object, what: str) -> int:
+    if type(value) is not int:
+        raise unexpected(value, what)
+    if not INT64_MIN <= value <= INT64_MAX:
+        raise FormatError(f"{what} does not fit in 64 bits")
+    return value
+
+
+def decimal(value: object, what: str) -> int:
+    """An integer that may be written as text, as the keys of objects must be."""
+    is_digits = isinstance(value, str) and _DECIMAL.fullmatch(value)
+    return integer(int(str(value)) if is_digits else value, what)
+
+
+def union(value: object, what: str) -> tuple[str, Any]:
+    """The alternative that is set, and its content. Old releases write the others too, as null."""
+    alternatives = mapping(value, what)
+    if len(alternatives) == 1:
+        return next(iter(alternatives.items()))
+    chosen = [item for item in alternatives.items() if item[1] is not None]
+    if len(chosen) != 1:
+        raise FormatError(f"{what} is of {len(chosen)} kinds at once")
+    return chosen[0]

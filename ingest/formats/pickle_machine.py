@@ -1,0 +1,142 @@
+"""Read a pickle without running it.
+
+Only containers and scalars are built. A name in the pickle is never imported: it stays a `Name`,
+and what a call of it gives is for the caller to decide.
+"""
+
+from __future__ import annotations
+
+import io
+import pickletools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from etdb.ingest.formats import json_text as js
+from etdb.ingest.formats.span import FormatError
+
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
+_NUMBERS = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"}
+_BYTES = {"BINBYTES", "SHORT_BINBYTES", "BINBYTES8"}
+_STRINGS = {"UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8"}
+_TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+
+
+@dataclass(frozen=True)
+class Name:
+    """A class or function that the pickle names, such as `collections.OrderedDict`."""
+
+    qualified: str
+
+
+@dataclass(frozen=True)
+class Refused:
+    """Stands for an object that only running `name` could have made."""
+
+    name: str
+
+
+def unpickle(
+    stream: io.BytesIO,
+    call: Callable[[str, tuple[Any, ...]], object],
+    load_persistent: Callable[[Any], object],
+) -> Any:
+    """The next pickle in `stream`. It may be cyclic, deep, or share its parts many times over."""
+    machine = _Machine(call, load_persistent)
+    try:
+        for opcode, argument, _ in pickletools.genops(stream):
+            machine.step(opcode.name, argument)
+        return machine.stack.pop()
+    except (ValueError, LookupError, OverflowError) as error:
+        raise FormatError("a pickle that is cut short or damaged") from error
+
+
+class _Machine:
+    def __init__(
+        self,
+        call: Callable[[str, tuple[Any, ...]], object],
+        load_persistent: Callable[[Any], object],
+    ) -> None:
+        self.stack: list[Any] = []
+        self._below_marks: list[list[Any]] = []
+        self._memo: dict[int, Any] = {}
+        self._call = call
+        self._load_persistent = load_persistent
+
+    def step(self, opcode: str, argument: Any) -> None:
+        if opcode in ("BINPUT", "LONG_BINPUT", "MEMOIZE"):
+            self._memo[len(self._memo) if argument is None else argument] = self.stack[-1]
+        elif opcode == "MARK":
+            self._below_marks.append(self.stack)
+            self.stack = []
+        elif opcode in ("APPEND", "APPENDS"):
+            self._append(self._pop(1) if opcode == "APPEND" else self._pop_to_mark())
+        elif opcode in ("SETITEM", "SETITEMS"):
+            self._set_items(self._pop(2) if opcode == "SETITEM" else self._pop_to_mark())
+        elif opcode in ("BUILD", "POP"):  # Attributes, such as a state dict's, are of no use here.
+            self.stack.pop()
+        elif opcode in ("POP_MARK", "ADDITEMS"):
+            self._pop_to_mark()
+        elif opcode not in ("PROTO", "FRAME", "STOP"):
+            made = self._make(opcode, argument)  # This may replace `self.stack`.
+            self.stack.append(made)
+
+    def _make(self, opcode: str, argument: Any) -> object:
+        if opcode in _NUMBERS or opcode in _BYTES:
+            return argument
+        if opcode in _STRINGS:
+            return js.text(argument)
+        if opcode in _CONSTANTS:
+            return _CONSTANTS[opcode]
+        if opcode in ("BINGET", "LONG_BINGET"):
+            return self._memo[argument]
+        if opcode in _TUPLE_SIZES:
+            return tuple(self._pop(_TUPLE_SIZES[opcode]))
+        if opcode == "TUPLE":
+            return tuple(self._pop_to_mark())
+        if opcode in ("EMPTY_LIST", "EMPTY_DICT"):
+            return [] if opcode == "EMPTY_LIST" else {}
+        if opcode == "EMPTY_SET":
+            return Refused("builtins.set")
+        if opcode == "GLOBAL":
+            return Name(js.text(argument).replace(" ", "."))
+        if opcode == "STACK_GLOBAL":
+            return Name(".".join(js.text(part, "a name")[:200] for part in self._pop(2)))
+        if opcode in ("REDUCE", "NEWOBJ"):
+            return self._reduce(*self._pop(2))
+        if opcode == "BINPERSID":
+            return self._load_persistent(self.stack.pop())
+        raise FormatError(f"a pickle with the instruction {opcode}, which tensors do not need")
+
+    def _reduce(self, function: object, arguments: object) -> object:
+        if isinstance(function, Refused):
+            return function
+        if not isinstance(function, Name) or not isinstance(arguments, tuple):
+            raise ValueError("not a call")
+        return self._call(function.qualified, arguments)
+
+    def _pop(self, count: int) -> list[Any]:
+        return [self.stack.pop() for _ in range(count)][::-1]
+
+    def _pop_to_mark(self) -> list[Any]:
+        items, self.stack = self.stack, self._below_marks.pop()
+        return items
+
+    def _append(self, items: list[Any]) -> None:
+        target = self.stack[-1]
+        if isinstance(target, list):
+            target.extend(items)
+        elif not isinstance(target, Refused):
+            raise ValueError("not a list")
+
+    def _set_items(self, items: list[Any]) -> None:
+        target = self.stack[-1]
+        if isinstance(target, dict):
+            target.update(zip(map(_key, items[::2]), items[1::2], strict=True))
+        elif not isinstance(target, Refused):
+            raise ValueError("not a dictionary")
+
+
+def _key(key: object) -> str | int:
+    """Hashing a nested tuple could overflow the stack, or take for ever."""
+    return key if isinstance(key, str) else js.integer(key, "a dictionary's key")

@@ -1,0 +1,198 @@
+"""Tensors in containers, as `torch.save` or `pickle` wrote them, read without torch.
+
+Nothing that a file names is imported or run. The few functions that rebuild tensors have
+stand-ins here, and every other name is refused.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from etdb.dtypes import item_size
+from etdb.ingest.formats import json_text as js
+from etdb.ingest.formats.archive import Archive, first_member_name
+from etdb.ingest.formats.layout import strided_tensor
+from etdb.ingest.formats.pickle_machine import Name, Refused, unpickle
+from etdb.ingest.formats.records.values import Tensor
+from etdb.ingest.formats.span import FormatError, Span
+
+MAX_DEPTH = 64
+MAX_RANK = 64
+MAX_ITEMS = 1_000_000  # Counting a shared container each time that it appears.
+# Views can repeat a storage's elements without end. Together they may come to this many times
+# the size of the file, or to EXPANSION_ALWAYS bytes if that is more.
+EXPANSION_RATIO = 64
+EXPANSION_ALWAYS = 256 << 20
+
+_STORAGE_DTYPES = {
+    "torch.BoolStorage": "bool",
+    "torch.ByteStorage": "uint8",
+    "torch.CharStorage": "int8",
+    "torch.ShortStorage": "int16",
+    "torch.IntStorage": "int32",
+    "torch.LongStorage": "int64",
+    "torch.HalfStorage": "float16",
+    "torch.BFloat16Storage": "bfloat16",
+    "torch.FloatStorage": "float32",
+    "torch.DoubleStorage": "float64",
+    "torch.ComplexFloatStorage": "complex64",
+    "torch.ComplexDoubleStorage": "complex128",
+    "torch.storage.UntypedStorage": "uint8",
+}
+_PARAMETERS = ("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state")
+_TENSOR, _TENSOR_WITH_DTYPE = "torch._utils._rebuild_tensor_v2", "torch._utils._rebuild_tensor_v3"
+_WITH_ATTRIBUTES = "torch._tensor._rebuild_from_type_v2"
+_ELEMENT_COUNT_BYTES = 8
+
+
+@dataclass(frozen=True)
+class _Storage:
+    dtype: str
+    data: Span
+
+
+def read_saved(span: Span) -> object:
+    """Dicts, lists, tuples, scalars and `Tensor`s. Anything else in the file is an error."""
+    reader = _Reader(span)
+    saved = reader.read()
+    if reader.first_refused:
+        raise _refusal(reader.first_refused)
+    return _Copier().copy(saved)
+
+
+def read_weights(span: Span) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """The tensors of a saved dict by name, and for each other entry what it is instead."""
+    tensors, others = {}, {}
+    for key, item in js.mapping(_Reader(span).read(), "a dictionary of weights").items():
+        if isinstance(item, Tensor):
+            tensors[str(key)] = item
+        else:
+            others[str(key)] = item.name if isinstance(item, Refused) else type(item).__name__
+    return tensors, others
+
+
+def _refusal(name: str) -> FormatError:
+    return FormatError(f"a pickle that names {name!r}; only tensors and plain containers are read")
+
+
+class _Reader:
+    def __init__(self, span: Span) -> None:
+        self.first_refused: str | None = None
+        self._span = span
+        self._archive: Archive | None = None
+        self._inline_storages: dict[bytes, _Storage | Refused] = {}
+        self._bytes_left = max(EXPANSION_ALWAYS, EXPANSION_RATIO * span.size)
+
+    def read(self) -> object:
+        pickled = self._span
+        if first_member_name(self._span) is not None:
+            archive = self._archive = Archive(self._span, is_nested=True)
+            archive.enter(archive.folder_of("data.pkl") or "")
+            if "byteorder" in archive and archive.member("byteorder").read(0, 8) != b"little":
+                raise FormatError("tensors saved on a big-endian machine")
+            pickled = archive.member("data.pkl")
+        return unpickle(io.BytesIO(pickled.read()), self._call, self._archived_storage)
+
+    def _refuse(self, name: str) -> Refused:
+        self.first_refused = self.first_refused or name
+        return Refused(name)
+
+    def _call(self, name: str, arguments: tuple[Any, ...]) -> object:
+        match arguments:
+            case () if name == "collections.OrderedDict":
+                return {}
+            case (tuple() as sizes,) if name == "torch.Size":
+                return sizes
+            case (Tensor() | Refused() as tensor, *_) if name in _PARAMETERS:
+                return tensor
+            case (bytes() as content,) if name == "torch.storage._load_from_bytes":
+                if content not in self._inline_storages:
+                    self._inline_storages[content] = self._inline_storage(content)
+                return self._inline_storages[content]
+            case (Name(rebuild), Name(kind), tuple() as inner, _) if name == _WITH_ATTRIBUTES:
+                is_plain = kind == "torch.Tensor" and rebuild in (_TENSOR, _TENSOR_WITH_DTYPE)
+                return self._tensor(rebuild, inner) if is_plain else self._refuse(kind)
+            case _ if name in (_TENSOR, _TENSOR_WITH_DTYPE):
+                return self._tensor(name, arguments)
+        return self._refuse(name)
+
+    def _storage(self, kind: str, data: Span) -> _Storage | Refused:
+        dtype = _STORAGE_DTYPES.get(kind)
+        return _Storage(dtype, data) if dtype else self._refuse(kind)
+
+    def _archived_storage(self, identifier: object) -> _Storage | Refused:
+        match identifier:
+            case ("storage", Name(kind), str(key), *_) if self._archive:
+                return self._storage(kind, self._archive.member(f"data/{key}"))
+        raise FormatError("a pickle that refers to a storage which is not there")
+
+    def _inline_storage(self, content: bytes) -> _Storage | Refused:
+        """Five pickles (magic, protocol, system, storage, keys), a count, and the elements."""
+        stream = io.BytesIO(content)
+        parts = [
+            unpickle(stream, lambda name, _: self._refuse(name), lambda identifier: identifier)
+            for _ in range(5)
+        ]
+        start = stream.tell() + _ELEMENT_COUNT_BYTES
+        match parts:
+            case [_, _, {"little_endian": True}, ("storage", Name(kind), *_), _]:
+                if start <= len(content):
+                    return self._storage(kind, Span(content, start, len(content) - start))
+        raise FormatError("a pickled storage that is damaged or big-endian")
+
+    def _tensor(self, rebuild: str, arguments: tuple[Any, ...]) -> Tensor | Refused:
+        match arguments[:8]:
+            case (Refused() as storage, *_):
+                return storage
+            case (_Storage(dtype, data), offset, tuple() as shape, tuple() as strides, _, _, *rest):
+                if rebuild == _TENSOR_WITH_DTYPE:
+                    if not rest or not isinstance(rest[0], Name):
+                        raise FormatError("a pickled tensor without its dtype")
+                    dtype = rest.pop(0).qualified.removeprefix("torch.")
+                if any(rest):  # Flags that say to conjugate or negate the stored elements.
+                    return self._refuse("a lazily conjugated or negated tensor")
+                return self._view(data, dtype, _sizes(shape), _sizes(strides), *_sizes((offset,)))
+        raise FormatError("a pickled tensor that is damaged")
+
+    def _view(
+        self, data: Span, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...], offset: int
+    ) -> Tensor | Refused:
+        try:
+            self._bytes_left -= math.prod(shape) * item_size(dtype)
+        except (KeyError, ValueError):
+            return self._refuse(f"torch.{dtype}")
+        if self._bytes_left < 0:
+            raise FormatError("pickled tensors that are far larger than the file that holds them")
+        return strided_tensor(data, dtype, shape, strides, offset)
+
+
+def _sizes(saved: tuple[Any, ...]) -> tuple[int, ...]:
+    if len(saved) > MAX_RANK or any(js.integer(size, "a tensor's size") < 0 for size in saved):
+        raise FormatError("a pickled tensor with an impossible shape")
+    return saved
+
+
+class _Copier:
+    """Makes a tree of bounded size from what may be cyclic or share its parts."""
+
+    def __init__(self) -> None:
+        self._items = 0
+
+    def copy(self, item: object, depth: int = 0) -> object:
+        self._items += 1
+        if depth > MAX_DEPTH or self._items > MAX_ITEMS:
+            raise FormatError(
+                f"a pickle nested more than {MAX_DEPTH} deep, or of more than {MAX_ITEMS:,} items"
+            )
+        if isinstance(item, dict):
+            return {key: self.copy(value, depth + 1) for key, value in item.items()}
+        if isinstance(item, list | tuple):
+            return type(item)(self.copy(value, depth + 1) for value in item)
+        if item is None or isinstance(item, Tensor | bool | float | str | bytes):
+            return item
+        if isinstance(item, Name | Refused):
+            raise _refusal(item.qualified if isinstance(item, Name) else item.name)
+        return js.integer(item, "a tensor or a number")
