@@ -1,0 +1,42 @@
+"""The command line. A command only parses and prints; `Database` does the work.
+
+To add one, write it with the decorators of `shared` and list it here. Keep heavy imports inside
+functions: every command module is imported on every start.
+"""
+
+import click
+
+from etdb import __version__
+from etdb.cli import demo, loading, questions, tables
+from etdb.cli.program import Program
+
+
+@click.group(
+    "etdb",
+    cls=Program,
+    commands=[
+        demo.demo,
+        loading.load,
+        loading.list_models,
+        loading.remove,
+        questions.delegation,
+        questions.latency,
+        questions.tests,
+        tables.sql,
+        tables.export,
+        loading.upgrade,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, message="etdb %(version)s")
+def main() -> None:
+    """Put ExecuTorch's debug files into one SQLite file, and ask it questions.
+
+    \b
+    Start with `etdb demo`, or with your own files:
+      etdb load models.etdb model.etrecord model.pte run.etdp
+      etdb delegation models.etdb
+      etdb latency models.etdb --by module
+
+    Data goes to stdout and notes to stderr. Bad input exits with status 2.
+    """

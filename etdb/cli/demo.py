@@ -1,0 +1,69 @@
+"""A tour of etdb on the sample that ships with it."""
+
+from pathlib import Path
+
+import click
+
+from etdb import UsageError, connect
+from etdb.cli import loading, questions
+from etdb.cli.shared import command, command_line
+from etdb.present.files import make_folder, replacing
+from etdb.present.terminal import say
+
+_SAMPLE = ("model.etrecord", "model.pte", "run.etdp")
+_MODEL = "demo"
+_TOUR: tuple[tuple[str, click.Command, list[str]], ...] = (
+    ("How much was delegated?", questions.delegation, ["--by", "method"]),
+    ("Which operators stayed on the CPU?", questions.delegation, []),
+    ("Which operators take the time?", questions.latency, []),
+    ("Which layers?", questions.latency, ["--by", "module"]),
+    ("Which lines of source?", questions.latency, ["--by", "source"]),
+)
+
+
+@command("etdb demo", "etdb demo scratch/tour")
+@click.argument("folder", metavar="[DIR]", default="etdb-demo", type=click.Path(path_type=Path))
+@click.pass_context
+def demo(ctx: click.Context, folder: Path) -> None:
+    """Load a sample model and show the main answers.
+
+    The sample and its database, demo.etdb, are left in DIR (by default etdb-demo) for you to
+    explore.
+    """
+    files = _copy_sample(folder)
+    db = str(folder / "demo.etdb")
+    say("$ " + command_line("load", [db, *files], ["--model", _MODEL]))
+    with connect(db) as database:
+        loading.say_what_was_stored(db, database.load(*files, model=_MODEL))
+    for question, answer, options in _TOUR:
+        name = str(answer.name)
+        say()
+        say(f"# {question}")
+        say("$ " + command_line(name, [db, _MODEL], options))
+        # The very words that are shown are what is run.
+        with answer.make_context(name, [*options, "--", db, _MODEL], parent=ctx) as context:
+            answer.invoke(context)
+
+
+def _copy_sample(folder: Path) -> list[str]:
+    from importlib.resources import files
+
+    sample = {folder / name: (files("etdb") / "sample" / name).read_bytes() for name in _SAMPLE}
+    missing = [path for path, content in sample.items() if not _is_there(path, content)]
+    make_folder(folder)
+    for path in missing:
+        with replacing(path) as draft:
+            draft.write_bytes(sample[path])
+    return [str(path) for path in sample]
+
+
+def _is_there(path: Path, content: bytes) -> bool:
+    """Whether the sample's file is in place. Anything else in that place is the user's."""
+    try:
+        if path.read_bytes() == content:
+            return True
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}") from error
+    raise UsageError(f"{path}: exists and is not the sample's; give the demo another folder")

@@ -1,0 +1,123 @@
+"""The commands that look after what a database holds."""
+
+from contextlib import closing
+from typing import Any
+
+import click
+
+from etdb import LoadResult, connect
+from etdb.cli.progress import progress_line
+from etdb.cli.shared import command, command_line, db_argument, output_options, pairs_option
+from etdb.options import TIME_UNITS
+from etdb.present.output import Output
+from etdb.present.terminal import say
+
+
+@command(
+    "etdb load models.etdb model.etrecord model.pte run.etdp --model mv2",
+    "etdb load models.etdb pixel.etdp --model mv2 --tag commit=1a2b3c",
+    "etdb load models.etdb exports/llama/",
+)
+@db_argument
+@click.argument(
+    "inputs", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@click.option(
+    "--model",
+    metavar="MODEL",
+    help="The model that the files belong to. By default it is named after the folder or the "
+    "first file, and a dump alone joins the one model that it fits.",
+)
+@click.option("--run", metavar="RUN", help="A name for the run; by default, that of its file.")
+@click.option(
+    "--method",
+    metavar="METHOD",
+    multiple=True,
+    help="The method that ran, where the files cannot tell. Repeatable.",
+)
+@pairs_option("--tag", "tags", "Label the runs loaded or, if there is none, the model. Repeatable.")
+@click.option(
+    "--time-unit",
+    type=click.Choice(TIME_UNITS),
+    metavar="UNIT",
+    help=f"The unit of a dump's ticks: {', '.join(TIME_UNITS)}. By default, ns is assumed.",
+)
+@click.option("--clock-hz", type=float, metavar="HZ", help="The rate at which cycles are counted.")
+@click.option(
+    "--replace",
+    is_flag=True,
+    help="Drop content that conflicts with these files, and what depended on it.",
+)
+def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
+    """Store files or folders in a database, creating it if need be.
+
+    ETRecords, programs (.pte), bundled programs and ETDumps are recognised by content, and may
+    come in any order, in one load or several. A load that fails stores nothing.
+    """
+    with connect(db) as database, progress_line() as progress:
+        result = database.load(*inputs, progress=progress, **options)
+    say_what_was_stored(db, result)
+    _suggest_questions(db, result)
+
+
+def say_what_was_stored(db: str, result: LoadResult) -> None:
+    if any(file.is_new for file in result.files):
+        say(f"Stored in {db} as model {result.model}:")
+    else:
+        say(f"Already in {db} as model {result.model}:")
+    for file in result.files:
+        say(f"  {file.name}")
+        say(f"    {file.kind}{'' if file.is_new else ', already stored'}: {file.contents}")
+    if result.runs:
+        names = ", ".join(f"{result.model}@{run}" for run in result.runs)
+        say(f"{'Run' if len(result.runs) == 1 else 'Runs'}: {names}")
+
+
+def _suggest_questions(db: str, result: LoadResult) -> None:
+    say()
+    say("Try next:")
+    for answer in result.answers:
+        # The model's name alone would mean its latest run, which need not be this one.
+        about_run = answer == "latency" and len(result.runs) == 1
+        name = f"{result.model}@{result.runs[0]}" if about_run else result.model
+        say(f"  {command_line(answer, [db, name])}")
+    say(f"  {command_line('list', [db])}")
+
+
+@command("etdb list models.etdb", name="list")
+@db_argument
+@output_options
+def list_models(db: str, output: Output) -> None:
+    """List the models and runs that are stored."""
+    with connect(db) as database:
+        output.show(database.models())
+
+
+@command("etdb remove models.etdb mv2@pixel", "etdb remove models.etdb mv2")
+@db_argument
+@click.argument("name")
+def remove(db: str, name: str) -> None:
+    """Delete a model or one of its runs.
+
+    NAME is MODEL, for the model with all its runs, or MODEL@RUN.
+    """
+    with connect(db) as database:
+        database.remove(name)
+    say(f"Removed {name} from {db}.")
+
+
+@command("etdb upgrade models.etdb")
+@db_argument
+def upgrade(db: str) -> None:
+    """Bring an older database up to this release's format.
+
+    Any other command does so too, on opening it.
+    """
+    from etdb.store import Store
+
+    with closing(Store(db)) as store:
+        before, after = store.upgrade()
+    if before == after:
+        say(f"{db} is up to date, at format {after}.")
+    else:
+        say(f"Upgraded {db} from format {before} to {after}.")

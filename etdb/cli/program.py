@@ -1,0 +1,55 @@
+"""What surrounds every command: notes, errors and exit statuses."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from etdb.errors import EtdbError
+from etdb.notes import logger
+from etdb.present.terminal import remark
+
+BAD_INPUT = 2
+# As a shell reports SIGINT and SIGPIPE. Click would give 1, which is kept for a failed gate.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which they are met, not the alphabet's."""
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with _notes_on_stderr():
+                return super().invoke(ctx)
+        except EtdbError as error:
+            remark("error", str(error))
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            click.echo("\ninterrupted", err=True)
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:
+            ctx.exit(PIPE_CLOSED)
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        remark("warning" if record.levelno >= logging.WARNING else "note", record.getMessage())
+
+
+@contextmanager
+def _notes_on_stderr() -> Iterator[None]:
+    handler, level, propagate = _NoteHandler(), logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False  # Or a library that sets up logging would print each note again.
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate

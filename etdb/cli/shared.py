@@ -1,0 +1,94 @@
+"""The decorators from which commands are put together."""
+
+import functools
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from etdb.present.output import FORMATS, Output
+
+Callback = Callable[..., None]
+Decorator = Callable[[Callback], Callback]
+
+_ABOUT_NAME = "NAME is MODEL or MODEL@RUN. It may be left out if DB holds one model."
+
+
+def command(*examples: str, name: str | None = None) -> Callable[[Callback], click.Command]:
+    """Make a command whose help is the function's docstring, and ends with these examples."""
+
+    def decorate(callback: Callback) -> click.Command:
+        made = click.command(name)(callback)
+        # Click does not re-wrap a paragraph that begins with \b.
+        made.epilog = "\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
+        if any(param.name == "name" and not param.required for param in made.params):
+            made.epilog = f"{_ABOUT_NAME}\n\n{made.epilog}"
+        return made
+
+    return decorate
+
+
+db_argument = click.argument("db", type=click.Path(readable=False))
+name_argument = click.argument("name", required=False)
+method_option = click.option("--method", metavar="METHOD", help="Only this method, not all.")
+
+
+def by_option(choices: Sequence[str]) -> Decorator:
+    """`--by`, whose default is the first choice."""
+    return click.option(
+        "--by",
+        type=click.Choice(choices),
+        default=choices[0],
+        metavar="WHAT",
+        help=f"What a row is: {choices[0]} (the default), {', '.join(choices[1:])}.",
+    )
+
+
+def pairs_option(flag: str, name: str, help: str) -> Decorator:
+    """A repeatable `K=V` option, which reaches the command as a dict."""
+    return click.option(flag, name, metavar="K=V", multiple=True, callback=_pairs, help=help)
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not key or not equals:
+            raise click.BadParameter(f"{text!r} is not of the form K=V")
+        if pairs.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given two values")
+    return pairs
+
+
+def output_options(callback: Callback) -> Callback:
+    """`--format` and `-o`, which reach the command as one `output: Output`."""
+
+    @click.option(
+        "--format",
+        type=click.Choice(list(FORMATS)),
+        metavar="FORMAT",
+        help="table (the default), csv, json or markdown.",
+    )
+    @click.option(
+        "-o",
+        "--output",
+        type=click.Path(readable=False, allow_dash=True),
+        metavar="FILE",
+        help="Write to FILE, whose extension picks the format.",
+    )
+    @functools.wraps(callback)
+    def with_output(format: str | None, output: str | None, **others: Any) -> None:
+        callback(output=Output.choose(format, output), **others)
+
+    return with_output
+
+
+def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = ()) -> str:
+    """An etdb command, quoted so that it can be pasted into a shell."""
+    words = ["etdb", name, *arguments, *options]
+    if any(argument.startswith("-") for argument in arguments):
+        words = ["etdb", name, *options, "--", *arguments]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

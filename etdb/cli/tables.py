@@ -1,0 +1,95 @@
+"""The commands that go straight to the tables."""
+
+import math
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from etdb import InputError, UsageError, connect
+from etdb.cli.shared import command, db_argument, output_options, pairs_option
+from etdb.notes import counted, note
+from etdb.options import EXPORT_TO
+from etdb.present.output import Output
+from etdb.present.terminal import say
+from etdb.text import decode_text
+
+_SQL_INTEGERS = range(-(2**63), 2**63)
+
+
+@command(
+    'etdb sql models.etdb "select * from operator_latency" -o latency.csv',
+    'etdb sql models.etdb "select * from run where name = :r" --param r=pixel',
+    "etdb sql models.etdb --file slowest.sql",
+)
+@db_argument
+@click.argument("query", required=False)
+@click.option(
+    "--file", type=click.Path(readable=False), metavar="FILE", help="Read the query from FILE."
+)
+@pairs_option(
+    "--param",
+    "params",
+    "Fill the placeholder :K. V is a number if it reads back the same, as 7 and 0.5 do and 007 "
+    "does not. Repeatable.",
+)
+@pairs_option("--text-param", "text_params", "The same, but V is always text.")
+@output_options
+def sql(
+    db: str,
+    query: str | None,
+    file: str | None,
+    params: dict[str, str],
+    text_params: dict[str, str],
+    output: Output,
+) -> None:
+    """Run one read-only SQL statement.
+
+    With no QUERY, or with -, it is read from stdin.
+    """
+    if twice := sorted(params.keys() & text_params.keys()):
+        raise UsageError(f"{twice[0]} is given by both --param and --text-param")
+    values = {key: _number_or_text(text) for key, text in params.items()} | text_params
+    with connect(db) as database:
+        output.show(database.sql(_read_query(query, file), values))
+
+
+def _read_query(query: str | None, file: str | None) -> str:
+    if query is not None and file is not None:
+        raise UsageError("give either a query or --file, not both")
+    if file is not None and file != "-":
+        try:
+            return decode_text(Path(file).read_bytes())
+        except OSError as error:
+            raise InputError(file, f"cannot be read: {error.strerror}") from error
+    if query is not None and query != "-":
+        return query
+    if sys.stdin.isatty():
+        note("type the query, then Ctrl-D on a line of its own")
+    return decode_text(sys.stdin.buffer.read())
+
+
+def _number_or_text(text: str) -> int | float | str:
+    """A number only if nothing is lost by it: a commit such as 0123456 or 12e4567 stays text."""
+    with suppress(ValueError):
+        if str(int(text)) == text and int(text) in _SQL_INTEGERS:
+            return int(text)
+    with suppress(ValueError):
+        if repr(float(text)) == text and math.isfinite(float(text)):
+            return float(text)
+    return text
+
+
+@command("etdb export models.etdb tables/")
+@db_argument
+@click.argument("out", type=click.Path(readable=False))
+@click.option("--to", type=click.Choice(EXPORT_TO), default="csv", help="The files' format.")
+def export(db: str, out: str, to: str) -> None:
+    """Write every table and view into a folder, a CSV file each.
+
+    The bytes of stored programs and tensors are left out.
+    """
+    with connect(db) as database:
+        paths = database.export(out, to=to)
+    say(f"Wrote {counted(len(paths), 'file')} to {out}")

@@ -1,0 +1,1 @@
+"""Answers as text and files. What the command line imports at start-up needs no pandas."""

@@ -1,0 +1,124 @@
+"""A plain-text table that fits a given width.
+
+What does not fit gives way in this order: headers wrap, expendable columns are left out, text
+wraps, and the table continues in further blocks of columns. Numbers are never broken.
+
+It is laid out here because rich's tables cut cells and take seconds for thousands of rows.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from etdb.present.readable import NO_ROWS, Column, readable_columns
+from etdb.present.wrapping import text_width, widest_piece, wrap
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_GAP = "  "
+#: Text of up to this width is worth an expendable column, or a further block, to keep whole.
+_ROOMY_TEXT = 44
+#: Text is squeezed to no less than this to keep a table in one block.
+_TIGHT_TEXT = 20
+
+
+def as_table(frame: pd.DataFrame, width: int = sys.maxsize) -> str:
+    if frame.empty:
+        return NO_ROWS
+    columns = [_Sized(column) for column in readable_columns(frame)]
+    blocks = [columns] if _fits(columns, width, _TIGHT_TEXT) else _blocks(columns, width)
+    return "\n".join("".join(_lines(block, width)) for block in blocks)
+
+
+def columns_to_leave_out(frame: pd.DataFrame, width: int, expendable: Sequence[str]) -> list[str]:
+    """As many of `expendable`, from the first, as must go for the rest to fit."""
+    if frame.empty or not expendable:
+        return []
+    columns = [_Sized(column) for column in readable_columns(frame)]
+    for count in range(len(expendable)):
+        kept = [column for column in columns if column.name not in expendable[:count]]
+        if _fits(kept, width, _ROOMY_TEXT):
+            return list(expendable[:count])
+    return list(expendable)
+
+
+class _Sized:
+    """A column, measured."""
+
+    def __init__(self, column: Column) -> None:
+        self.name = column.name
+        self.cells = column.cells
+        self.is_numeric = column.is_numeric
+        self._cell_width = max(map(text_width, column.cells))
+        self._header_width = max(widest_piece(column.name), 1)
+
+    def needs(self, text_limit: int) -> int:
+        """The width that it takes with its header wrapped, and its text wrapped at the limit."""
+        cells = self._cell_width if self.is_numeric else min(self._cell_width, text_limit)
+        return max(cells, min(self._header_width, text_limit))
+
+    def pad(self, text: str, width: int) -> str:
+        padding = " " * (width - text_width(text))
+        return padding + text if self.is_numeric else text + padding
+
+
+def _span(widths: Sequence[int]) -> int:
+    return sum(widths) + len(_GAP) * (len(widths) - 1)
+
+
+def _fits(columns: Sequence[_Sized], width: int, text_limit: int) -> bool:
+    return _span([column.needs(text_limit) for column in columns]) <= width
+
+
+def _blocks(columns: list[_Sized], width: int) -> list[list[_Sized]]:
+    """Share the columns among blocks, with row numbers by which to follow a row through them."""
+    numbers = [str(number) for number, _ in enumerate(columns[0].cells, 1)]
+    row_numbers = _Sized(Column("#", numbers, is_numeric=True))
+    blocks = [[row_numbers, columns[0]]]
+    for column in columns[1:]:
+        if not _fits([*blocks[-1], column], width, _ROOMY_TEXT):
+            blocks.append([row_numbers])
+        blocks[-1].append(column)
+    return blocks
+
+
+def _widths(columns: list[_Sized], width: int) -> list[int]:
+    """Give the room to the cells first, and what is left to the headers."""
+    text_limit = min(width, max(column.needs(width) for column in columns))
+    while text_limit > 2 and not _fits(columns, width, text_limit):
+        text_limit -= 1
+    widths = [column.needs(text_limit) for column in columns]
+    # The header with the most lines is the first to be widened, by enough to save one.
+    while True:
+        heights = [len(wrap(c.name, w)) for c, w in zip(columns, widths, strict=True)]
+        tallest = heights.index(max(heights))
+        if heights[tallest] == 1:
+            return widths
+        wider = widths[tallest]
+        while len(wrap(columns[tallest].name, wider)) == heights[tallest]:
+            wider += 1
+        if _span(widths) + wider - widths[tallest] > width:
+            return widths
+        widths[tallest] = wider
+
+
+def _lines(columns: list[_Sized], width: int) -> Iterator[str]:
+    widths = _widths(columns, width)
+
+    def wrapped(cells: Sequence[str]) -> list[list[str]]:
+        return [wrap(cell, room) for cell, room in zip(cells, widths, strict=True)]
+
+    def joined(cells: list[list[str]]) -> Iterator[str]:
+        for parts in zip_longest(*cells, fillvalue=""):
+            yield _GAP.join(map(_Sized.pad, columns, parts, widths)).rstrip() + "\n"
+
+    headers = wrapped([column.name for column in columns])
+    height = max(map(len, headers))
+    yield from joined([[""] * (height - len(header)) + header for header in headers])
+    yield from joined([["-" * room] for room in widths])
+    for row in zip(*(column.cells for column in columns), strict=True):
+        yield from joined(wrapped(row))

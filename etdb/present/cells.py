@@ -1,0 +1,27 @@
+"""A DataFrame's cells as plain Python values, which is all that the formats need of pandas."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def column_names(frame: pd.DataFrame) -> list[str]:
+    return [str(name) for name in frame.columns]
+
+
+def column_values(frame: pd.DataFrame) -> list[list[Any]]:
+    """A list for each column, with None for what is missing. Each cell keeps its own type."""
+    return [_values(column) for _, column in frame.items()]
+
+
+def _values(column: pd.Series[Any]) -> list[Any]:
+    values, gaps = column.tolist(), column.isna().tolist()
+    return [None if gap else _plain(value) for value, gap in zip(values, gaps, strict=True)]
+
+
+def _plain(value: Any) -> Any:
+    # An object column can hold numpy's scalars and arrays.
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,65 @@
+"""Writing a file so that it is either whole or as it was."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from etdb.errors import UsageError
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+
+
+def write_text(path: Path, pieces: Iterable[str]) -> None:
+    """Write UTF-8, with line ends as they are given."""
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        file.writelines(pieces)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a path to write to, which takes the place of `path` once the block has succeeded."""
+    with _explained(path):
+        if path.exists() and not path.is_file():
+            yield path  # A pipe or a device is written to, and a folder fails to open.
+            return
+        _refuse_database(path)
+        target = Path(os.path.realpath(path))  # A link stays a link.
+        draft = target.with_name(f".etdb-{os.urandom(8).hex()}.tmp")
+        try:
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def make_folder(path: Path) -> None:
+    with _explained(path):
+        if path.exists() and not path.is_dir():
+            raise UsageError(f"{path}: is a file, and a folder is needed")
+        path.mkdir(parents=True, exist_ok=True)
+
+
+def _refuse_database(path: Path) -> None:
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
+                raise UsageError(f"{path}: is a database, and will not be overwritten")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # The reader has had enough, which is not the user's mistake.
+    except FileNotFoundError as error:
+        raise UsageError(f"{path}: cannot be written: its folder does not exist") from error
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be written: {error.strerror}") from error

@@ -1,0 +1,94 @@
+"""Where an answer goes, and in which format."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from etdb.errors import UsageError
+from etdb.notes import counted, note
+from etdb.present.as_csv import BOM, as_csv
+from etdb.present.as_json import as_json
+from etdb.present.as_markdown import as_markdown
+from etdb.present.as_table import as_table, columns_to_leave_out
+from etdb.present.files import write_text
+from etdb.present.terminal import terminal_width, visible, write_out
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMATS: dict[str, Callable[[pd.DataFrame], str]] = {
+    "table": as_table,
+    "csv": as_csv,
+    "json": as_json,
+    "markdown": as_markdown,
+}
+_EXTENSIONS = {
+    "": "table",
+    ".txt": "table",
+    ".csv": "csv",
+    ".json": "json",
+    ".md": "markdown",
+    ".markdown": "markdown",
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str
+    #: None for stdout.
+    path: Path | None
+
+    @classmethod
+    def choose(cls, format: str | None, file: str | None) -> Output:
+        """Settle the format: as asked, or else by the file's extension, or else a table."""
+        if file is None or file == "-":
+            return cls(format or "table", None)
+        path = Path(file)
+        format = format or _EXTENSIONS.get(path.suffix.lower())
+        if format is None:
+            raise UsageError(
+                f"{file}: {path.suffix} names no format; "
+                "use .csv, .json, .md or .txt, or give --format"
+            )
+        return cls(format, path)
+
+    def show(self, frame: pd.DataFrame, expendable: Sequence[str] = ()) -> None:
+        """Write the frame. To fit, a printed table omits `expendable` columns, in order."""
+        if self.path is not None:
+            mark = BOM if self.format == "csv" else ""
+            write_text(self.path, [mark, FORMATS[self.format](frame)])
+            note(f"wrote {counted(len(frame), 'row')} to {self.path}")
+        elif self.format == "table":
+            _print_table(frame, expendable)
+        else:
+            self._print_data(FORMATS[self.format](frame))
+            if frame.empty and self.format != "markdown":
+                note("no rows")
+
+    def _print_data(self, text: str) -> None:
+        if sys.stdout.isatty():
+            write_out("\n".join(map(visible, text.split("\n"))))
+        else:
+            # A mark trips up scripts, so a pipe gets one only where a spreadsheet would need it.
+            mark = BOM if self.format == "csv" and not text.isascii() else ""
+            write_out(mark + text, "utf-8")
+
+
+def _print_table(frame: pd.DataFrame, expendable: Sequence[str]) -> None:
+    width = terminal_width()
+    left_out = columns_to_leave_out(frame, width, expendable)
+    write_out(as_table(frame.drop(columns=left_out), width))
+    if left_out:
+        names = ", ".join(_described(frame, name) for name in frame if name in left_out)
+        note(f"left out to fit: {names}; --format csv has all")
+
+
+def _described(frame: pd.DataFrame, name: object) -> str:
+    """A column's name and, if all rows have the same label or count in it, that too."""
+    values = frame[str(name)]
+    is_constant = values.nunique(dropna=False) == 1 and values.notna().all()
+    return f"{name} ({values.iloc[0]})" if is_constant and values.dtype.kind != "f" else str(name)

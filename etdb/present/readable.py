@@ -1,0 +1,115 @@
+"""Cells as a person wants to read them: rounded, shortened and safe to print."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from etdb.present.cells import column_names, column_values
+from etdb.present.terminal import visible
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MISSING = "-"
+NO_ROWS = "No rows.\n"
+
+_MOST_DECIMALS = 6  # A nanosecond, in milliseconds.
+_MOST_BYTES = 32
+_HUGE = 1e15
+_SOURCE_LINE = re.compile(r".*[/\\].*:\d+")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: list[str]
+    is_numeric: bool
+
+
+def readable_columns(frame: pd.DataFrame) -> list[Column]:
+    columns = list(zip(column_names(frame), column_values(frame), strict=True))
+    # Times are compared across columns, so they share one precision.
+    times = (value for name, values in columns if name.endswith("_ms") for value in values)
+    time_decimals = _decimals(times, digits=4)
+    return [_column(name, values, time_decimals) for name, values in columns]
+
+
+def _column(name: str, values: list[Any], time_decimals: int) -> Column:
+    if name == "source":
+        values = _short_sources(values)
+    kinds = {type(value) for value in values if value is not None}
+    is_numeric = bool(kinds) and kinds <= {int, float}
+    if not is_numeric:
+        cells = [_text(value) for value in values]
+    elif name.endswith("_pct"):
+        cells = [_percentage(value) for value in values]
+    else:
+        decimals = time_decimals if name.endswith("_ms") else _decimals(values, digits=6)
+        cells = [_number(value, decimals) for value in values]
+    return Column(visible(name), cells, is_numeric)
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return MISSING
+    if isinstance(value, bytes):
+        rest = f"... ({len(value):,} bytes)" if len(value) > _MOST_BYTES else ""
+        return value[:_MOST_BYTES].hex() + rest
+    return visible(str(value))
+
+
+def _decimals(values: Iterable[object], digits: int) -> int:
+    """Enough places for `digits` digits of the largest value, and two of the smallest."""
+    sizes = [abs(value) for value in values if isinstance(value, float) and 0 < abs(value) < _HUGE]
+    if not sizes:
+        return 1
+    for_largest = digits - 1 - math.floor(math.log10(max(sizes)))
+    for_smallest = 1 - math.floor(math.log10(min(sizes)))
+    enough = min(max(for_largest, for_smallest, 1), _MOST_DECIMALS)
+    for decimals in range(1, enough):
+        if all(round(size, decimals) == size for size in sizes):
+            return decimals
+    return enough
+
+
+def _number(value: object, decimals: int) -> str:
+    if not isinstance(value, float):
+        return _text(value)
+    if 0 < abs(value) < 10**-decimals or abs(value) >= _HUGE:
+        return f"{value:.2e}"
+    return f"{value:.{decimals}f}"
+
+
+def _percentage(value: object) -> str:
+    """One decimal place, but never rounded to nothing or to everything."""
+    if isinstance(value, float) and 0 < value < 0.1:
+        return "<0.1"
+    if isinstance(value, float) and 99.95 <= value < 100 and not math.isclose(value, 100):
+        return ">99.9"
+    return _number(value, 1)
+
+
+def _short_sources(values: list[Any]) -> list[Any]:
+    """Turn `/long/path/file.py:18` into `file.py:18`, keeping the folders that tell files apart."""
+    lines = {
+        value: value.rpartition(":")
+        for value in values
+        if isinstance(value, str) and _SOURCE_LINE.fullmatch(value)
+    }
+    endings = {path: _endings(path) for path, _, _ in lines.values()}
+    uses = Counter(ending for choices in endings.values() for ending in choices)
+    short = {
+        value: next((end for end in endings[path] if uses[end] == 1), path) + colon + line
+        for value, (path, colon, line) in lines.items()
+    }
+    return [short.get(value, value) if isinstance(value, str) else value for value in values]
+
+
+def _endings(path: str) -> list[str]:
+    """`a/b/c.py` gives `c.py` and `b/c.py`."""
+    return [path[slash.end() :] for slash in re.finditer(r"[/\\]", path)][::-1]

@@ -1,0 +1,26 @@
+"""The user's own SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from etdb.queries.frames import frame
+
+if TYPE_CHECKING:
+    from etdb.store import Store
+
+
+def sql(store: Store, query: str, params: Mapping[str, Any] | Sequence[Any] | None) -> pd.DataFrame:
+    """Run one read-only statement. No value changes its type on the way into the frame."""
+    names, rows = store.run_query(query, params)
+    # Keyed by position, since a join can give two columns the same name.
+    kinds = {str(index): _kind(row[index] for row in rows) for index in range(len(names))}
+    return frame(rows, kinds).set_axis(names, axis="columns")
+
+
+def _kind(values: Iterable[object]) -> type:
+    kinds = {type(value) for value in values if value is not None}
+    return kinds.pop() if len(kinds) == 1 else object

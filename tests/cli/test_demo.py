@@ -1,0 +1,25 @@
+import shlex
+from pathlib import Path
+
+
+def test_each_answer_stands_under_the_command_that_gives_it(run):
+    _, *sections = run("demo", "my tour").stdout.split("\n\n# ")
+    assert len(sections) >= 3
+    for section in sections:
+        _, command, answer = section.split("\n", 2)
+        words = shlex.split(command.removeprefix("$ etdb "))
+        assert run(*words).stdout.rstrip() == answer.rstrip()
+
+
+def test_it_can_be_run_twice(run):
+    first, second = (run("demo").stdout for _ in range(2))
+    assert first.partition("# ")[2] == second.partition("# ")[2] != ""
+    assert Path("etdb-demo/demo.etdb").exists()
+
+
+def test_it_leaves_a_users_file_alone(run, tmp_path):
+    mine = tmp_path / "model.pte"
+    mine.write_text("mine")
+    assert "model.pte" in run("demo", ".", status=2).stderr
+    assert mine.read_text() == "mine"
+    assert list(tmp_path.iterdir()) == [mine]

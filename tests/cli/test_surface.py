@@ -1,0 +1,47 @@
+"""What must hold for every command, including those yet to be added."""
+
+import inspect
+import shlex
+
+import click
+import pytest
+
+from etdb import Database
+from etdb.cli import main
+
+WITHOUT_METHOD = {"demo", "upgrade"}
+METHOD_NAMES = {"list": "models"}
+ONLY_ON_THE_COMMAND_LINE = {"db", "format", "output", "file", "text_params"}
+ONLY_IN_PYTHON = {"self", "progress"}
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_describes_every_option_and_fits(run, name):
+    command = main.commands[name]
+    assert command.help
+    assert all(param.help for param in command.params if isinstance(param, click.Option))
+    assert max(map(len, run(name, "--help").stdout.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_has_examples_that_parse(run, name):
+    examples = run(name, "--help").stdout.partition("Examples:\n")[2].splitlines()
+    assert examples
+    for example in examples:
+        program, command, *words = shlex.split(example)
+        assert (program, command) == ("etdb", name)
+        main.commands[name].make_context(name, words)
+
+
+def test_the_list_of_commands_cuts_no_summary_short(run):
+    assert "..." not in run("--help").stdout.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize("name", sorted(main.commands.keys() - WITHOUT_METHOD))
+def test_a_command_mirrors_its_method(name):
+    method = inspect.signature(getattr(Database, METHOD_NAMES.get(name, name))).parameters
+    command = {param.name: param for param in main.commands[name].params}
+    assert command.keys() - ONLY_ON_THE_COMMAND_LINE == method.keys() - ONLY_IN_PYTHON
+    for option, parameter in method.items():
+        if parameter.default not in (None, False, inspect.Parameter.empty):
+            assert command[option].default == parameter.default

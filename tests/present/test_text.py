@@ -1,0 +1,35 @@
+import codecs
+
+import pytest
+
+from etdb.text import decode_text
+
+TEXT = "select 'café'\nfrom model\n"
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [
+        (b"", "utf-8"),
+        (b"", "cp1252"),
+        (b"", "utf-16-le"),
+        (b"", "utf-16-be"),
+        (codecs.BOM_UTF8, "utf-8"),
+        (codecs.BOM_UTF8 * 2, "utf-8"),
+        (codecs.BOM_UTF16_LE, "utf-16-le"),
+        (codecs.BOM_UTF16_BE, "utf-16-be"),
+        (codecs.BOM_UTF32_LE, "utf-32-le"),
+        (codecs.BOM_UTF32_BE, "utf-32-be"),
+    ],
+)
+def test_text_reads_the_same_however_it_was_saved(mark, encoding, line_end):
+    assert decode_text(mark + TEXT.replace("\n", line_end).encode(encoding)) == TEXT
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [(b"", ""), (b"a\x81", "a\ufffd"), (b"a\r\n\x1a", "a\n"), (b"\xff\xfea\0b", "a\ufffd")],
+)
+def test_odd_bytes_do_not_fail(data, text):
+    assert decode_text(data) == text
