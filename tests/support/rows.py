@@ -1,0 +1,75 @@
+"""A database's contents, in forms that can be compared."""
+
+import hashlib
+import sqlite3
+from contextlib import closing
+from functools import cache
+
+from etdb.store.schema import metadata
+
+#: Columns that tell how a load went, not what was loaded.
+INCIDENTAL = {("artifact", "loaded_at"), ("artifact", "path")}
+
+
+def snapshot(path):
+    """Everything in the database, ids and all, as SQL statements."""
+    with closing(sqlite3.connect(path)) as connection:
+        return list(connection.iterdump())
+
+
+def canonical_rows(path):
+    """Each table's rows, sorted, without ids, load times or file paths.
+
+    A foreign key is replaced by a hash of the canonical row that it refers to.
+    """
+    stored = _read_tables(path)
+
+    @cache
+    def by_id(name):
+        return {row["id"]: row for row in stored[name]}
+
+    @cache
+    def identity(name, row_id):
+        row = canonical(name, by_id(name)[row_id])
+        return f"{name}:{hashlib.sha256(repr(row).encode()).hexdigest()[:12]}"
+
+    def cell(column, value):
+        targets = [key.column.table.name for key in column.foreign_keys]
+        return identity(targets[0], value) if targets and value is not None else value
+
+    def canonical(name, row):
+        return {
+            column.name: cell(column, row[column.name])
+            for column in metadata.tables[name].columns
+            if column.name != "id" and (name, column.name) not in INCIDENTAL
+        }
+
+    return {
+        name: sorted((canonical(name, row) for row in rows), key=repr)
+        for name, rows in stored.items()
+    }
+
+
+def assert_same_rows(actual, wanted):
+    """Compare two results of `canonical_rows`, and show only the first rows that differ."""
+    differences = {
+        name: (_first_missing(actual[name], rows), _first_missing(rows, actual[name]))
+        for name, rows in wanted.items()
+        if actual[name] != rows
+    }
+    assert not differences, "\n".join(
+        f"{name}:\n  actual {got}\n  wanted {want}" for name, (got, want) in differences.items()
+    )
+
+
+def _first_missing(rows, others):
+    return next((row for row in rows if row not in others), f"{len(rows)} rows")
+
+
+def _read_tables(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.row_factory = sqlite3.Row
+        return {
+            name: connection.execute(f'select * from "{name}"').fetchall()
+            for name in metadata.tables
+        }
