@@ -32,13 +32,35 @@ _RELEASE_0_1 = _Layout(bundled_input=None, allocators=1, events=2)
 
 
 def read_dump(span: Span) -> Dump:
-    buffer = Buffer(_without_prefix(span))
-    runs = buffer.root().table_vectors(1)
-    if not runs.counts.any():
+    head = span.read(0, 12)
+    if head[8:] == _IDENTIFIER:
+        dump = _read_from_runtime(span.part(4, int.from_bytes(head[:4], "little"), "the dump"))
+    elif head[4:8] == _IDENTIFIER:
+        dump = _read_flatbuffer(span)
+    else:
+        raise FormatError("cut short or not an ETDump: it lacks the identifier ED00")
+    if not dump.blocks:
         raise FormatError(
             "it holds no events, which happens when the runtime was built without the event "
             "tracer (EXECUTORCH_ENABLE_EVENT_TRACER) or the method was loaded without one"
         )
+    return dump
+
+
+def _read_from_runtime(span: Span) -> Dump:
+    """Reads a dump that is as long as its size prefix says, so that any fault is not a cut."""
+    try:
+        return _read_flatbuffer(span)
+    except FormatError as error:
+        raise FormatError(
+            "damaged: it has its full length, but its events cannot be read. ExecuTorch 1.5.1's "
+            "runtime writes such a dump when it logs float16 or bfloat16 values; if the model "
+            "has those, record it again without logging values"
+        ) from error
+
+
+def _read_flatbuffer(span: Span) -> Dump:
+    runs = Buffer(span).root().table_vectors(1)
     layout = _layout_of(runs)
     names, bundled_inputs, events = _read_blocks(runs, layout)
 
@@ -56,17 +78,8 @@ def read_dump(span: Span) -> Dump:
     return samples.dump(list(map(Block, names, bundled_inputs, [0, *ends], ends)))
 
 
-def _without_prefix(span: Span) -> Span:
-    head = span.read(0, 12)
-    if head[8:] == _IDENTIFIER:
-        return span.part(4, int.from_bytes(head[:4], "little"), "the dump")
-    if head[4:8] == _IDENTIFIER:
-        return span
-    raise FormatError("cut short or not an ETDump: it lacks the identifier ED00")
-
-
 def _layout_of(runs: Vectors) -> _Layout:
-    """Release 0.1 has the same identifier and version, but keeps events where allocators now are."""
+    """Release 0.1 has the same identifier, but keeps its events where allocators now are."""
     for _, blocks in runs.batches(_BATCH_BLOCKS):
         if blocks.has(_CURRENT.events).any():
             return _CURRENT
@@ -171,14 +184,7 @@ def _check_debug_events(events: Tables, layout: _Layout) -> None:
         return
     events.strings(4)
     events.strings(5)
-    try:
-        _check_values(events.tables(2))
-    except FormatError as error:
-        raise FormatError(
-            "cut short or damaged: a logged value cannot be read. ExecuTorch 1.5.1's runtime "
-            "writes such a dump when it logs float16 or bfloat16 tensors; if this model has "
-            "them, record it again without logging outputs"
-        ) from error
+    _check_values(events.tables(2))
 
 
 def _check_values(values: Tables) -> None:

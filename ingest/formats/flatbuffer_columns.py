@@ -18,7 +18,7 @@ from etdb.ingest.formats.span import Span
 Integers = NDArray[np.int64]
 K = TypeVar("K", bound=Hashable)
 
-BATCH_TABLES = 1 << 14  # Few enough that a batch's temporaries stay in the processor's cache.
+_BATCH_TABLES = 1 << 14  # Few enough that a batch's temporaries stay in the processor's cache.
 _BATCH_TEXT_BYTES = 4 << 20
 _TABLE_BYTES = 128  # Charged for each table in a vector, which takes at least 8 bytes of the file.
 
@@ -170,10 +170,11 @@ class Vectors:
 
     @classmethod
     def joined(cls, buffer: Buffer, parts: Sequence[Vectors]) -> Vectors:
-        starts = np.concatenate([part.starts for part in parts])
-        return cls(buffer, starts, np.concatenate([part.counts for part in parts]))
+        none = np.zeros(0, np.int64)
+        starts = np.concatenate([none, *(part.starts for part in parts)])
+        return cls(buffer, starts, np.concatenate([none, *(part.counts for part in parts)]))
 
-    def batches(self, size: int = BATCH_TABLES) -> Iterator[tuple[NDArray[np.intp], Tables]]:
+    def batches(self, size: int = _BATCH_TABLES) -> Iterator[tuple[NDArray[np.intp], Tables]]:
         """The tables in all the vectors, in order, each with the row of the vector that has it."""
         ends = np.cumsum(self.counts)
         origins = self.starts - 4 * (ends - self.counts)
