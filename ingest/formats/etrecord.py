@@ -43,8 +43,8 @@ def read_record(span: Span) -> Record:
         name, cause = next(iter(left_out.items()))
         more = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
         notes.warn(
-            f"Left out weights of the ETRecord that are not plain tensors: {name!r} ({cause})"
-            f"{more}. Its graphs are complete."
+            f"The ETRecord's graphs are complete, but these weights were left out: {name!r} "
+            f"({cause}){more}."
         )
     return record
 
@@ -98,7 +98,7 @@ def _ops(graph: Graph) -> Iterator[str]:
 
 def _add_weights(export: Export, archive: Archive, member: str) -> dict[str, str]:
     """Returns what had to be left out, with the cause."""
-    left_out = {}
+    left_out: dict[str, str] = {}
     for name in (member + suffix for suffix in _WEIGHTS):
         # Damage shows here, in the checksum, and refuses the record.
         if name not in archive or not (saved := archive.member(name)).size:

@@ -62,18 +62,8 @@ def plain_argument(kind: str, content: object, dtype_names: DtypeNames) -> Any:
         items = js.sequence(content, "a list of arguments")
         return [plain_argument(item_kind, item, dtype_names) for item in items]
     if kind == "as_scalar_type":
-        dtype = dtype_name(content, dtype_names)
-        return {"dtype": dtype} if dtype else _as_text(kind, content)
+        return {"dtype": dtype_names(js.integer(content, "a dtype"))}
     return _literal(kind, content)
-
-
-def dtype_name(number: object, dtype_names: DtypeNames) -> str | None:
-    """None for a type that is newer than etdb, which is no reason to refuse a graph."""
-    known_number = js.integer(number, "a dtype")
-    try:
-        return dtype_names(known_number)
-    except FormatError:
-        return None
 
 
 def values_in(argument: Any) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from etdb.ingest.formats import json_text as js
-from etdb.ingest.formats.graph_arguments import DtypeNames, dtype_name
+from etdb.ingest.formats.graph_arguments import DtypeNames
 from etdb.ingest.formats.records.graph import Value
 from etdb.ingest.formats.symbols import readable
 
@@ -35,7 +35,8 @@ class ValueTypes:
             tensor = js.mapping(self._tensors[name], "a tensor's description")
             tensor = js.mapping(tensor.get("meta", tensor), "a tensor's description")  # Before 0.4.
             shape = tuple(map(_size, js.sequence(tensor.get("sizes"), "a tensor's sizes")))
-            return Value(name, kind, dtype_name(tensor.get("dtype"), self._dtype_names), shape)
+            dtype = self._dtype_names(js.integer(tensor.get("dtype"), "a dtype"))
+            return Value(name, kind, dtype, shape)
         if name in self._scalars:
             dtype, entry = self._scalars[name]
             form, content = js.union(entry, "a scalar")

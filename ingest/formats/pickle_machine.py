@@ -31,9 +31,9 @@ class Name:
 
 @dataclass(frozen=True)
 class Refused:
-    """Stands for an object that only running `name` could have made."""
+    """Stands for an object that was not built, so that the rest can still be read."""
 
-    name: str
+    cause: str
 
 
 def unpickle(
@@ -73,7 +73,7 @@ class _Machine:
             self._append(self._pop(1) if opcode == "APPEND" else self._pop_to_mark())
         elif opcode in ("SETITEM", "SETITEMS"):
             self._set_items(self._pop(2) if opcode == "SETITEM" else self._pop_to_mark())
-        elif opcode in ("BUILD", "POP"):  # Attributes, such as a state dict's, are of no use here.
+        elif opcode in ("BUILD", "POP"):  # Attributes, such as a state dict's, are dropped.
             self.stack.pop()
         elif opcode in ("POP_MARK", "ADDITEMS"):
             self._pop_to_mark()
@@ -97,7 +97,7 @@ class _Machine:
         if opcode in ("EMPTY_LIST", "EMPTY_DICT"):
             return [] if opcode == "EMPTY_LIST" else {}
         if opcode == "EMPTY_SET":
-            return Refused("builtins.set")
+            return self._call("builtins.set", ())
         if opcode == "GLOBAL":
             return Name(js.text(argument).replace(" ", "."))
         if opcode == "STACK_GLOBAL":

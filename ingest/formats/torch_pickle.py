@@ -7,24 +7,21 @@ stand-ins here, and every other name is refused.
 from __future__ import annotations
 
 import io
-import math
 from dataclasses import dataclass
 from typing import Any
 
-from etdb.dtypes import item_size
 from etdb.ingest.formats import json_text as js
 from etdb.ingest.formats.archive import Archive, first_member_name
-from etdb.ingest.formats.layout import strided_tensor
+from etdb.ingest.formats.layout import MAX_RANK, strided_tensor
 from etdb.ingest.formats.pickle_machine import Name, Refused, unpickle
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import FormatError, Span
 
 MAX_DEPTH = 64
-MAX_RANK = 64
 MAX_ITEMS = 1_000_000  # Counting a shared container each time that it appears.
-# Views can repeat a storage's elements without end. Together they may come to this many times
+# Strided views are copied, and many can share a storage. The copies may come to this many times
 # the size of the file, or to EXPANSION_ALWAYS bytes if that is more.
-EXPANSION_RATIO = 64
+EXPANSION_RATIO = 4
 EXPANSION_ALWAYS = 256 << 20
 
 _STORAGE_DTYPES = {
@@ -59,28 +56,28 @@ def read_saved(span: Span) -> object:
     reader = _Reader(span)
     saved = reader.read()
     if reader.first_refused:
-        raise _refusal(reader.first_refused)
+        raise FormatError(reader.first_refused.cause)
     return _Copier().copy(saved)
 
 
 def read_weights(span: Span) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """The tensors of a saved dict by name, and for each other entry what it is instead."""
+    """The tensors of a saved dict by name, and for each other entry why it was not read."""
     tensors, others = {}, {}
     for key, item in js.mapping(_Reader(span).read(), "a dictionary of weights").items():
         if isinstance(item, Tensor):
             tensors[str(key)] = item
         else:
-            others[str(key)] = item.name if isinstance(item, Refused) else type(item).__name__
+            others[str(key)] = item.cause if isinstance(item, Refused) else "not a tensor"
     return tensors, others
 
 
-def _refusal(name: str) -> FormatError:
-    return FormatError(f"a pickle that names {name!r}; only tensors and plain containers are read")
+def _not_allowed(name: str) -> str:
+    return f"the pickle names {name[:200]!r}, and only tensors and plain containers are read"
 
 
 class _Reader:
     def __init__(self, span: Span) -> None:
-        self.first_refused: str | None = None
+        self.first_refused: Refused | None = None
         self._span = span
         self._archive: Archive | None = None
         self._inline_storages: dict[bytes, _Storage | Refused] = {}
@@ -97,8 +94,12 @@ class _Reader:
         return unpickle(io.BytesIO(pickled.read()), self._call, self._archived_storage)
 
     def _refuse(self, name: str) -> Refused:
-        self.first_refused = self.first_refused or name
-        return Refused(name)
+        return self._leave_out(_not_allowed(name))
+
+    def _leave_out(self, cause: str) -> Refused:
+        refused = Refused(cause)
+        self.first_refused = self.first_refused or refused
+        return refused
 
     def _call(self, name: str, arguments: tuple[Any, ...]) -> object:
         match arguments:
@@ -153,7 +154,9 @@ class _Reader:
                         raise FormatError("a pickled tensor without its dtype")
                     dtype = rest.pop(0).qualified.removeprefix("torch.")
                 if any(rest):  # Flags that say to conjugate or negate the stored elements.
-                    return self._refuse("a lazily conjugated or negated tensor")
+                    return self._leave_out(
+                        "a tensor is saved with a pending conjugation or negation"
+                    )
                 return self._view(data, dtype, _sizes(shape), _sizes(strides), *_sizes((offset,)))
         raise FormatError("a pickled tensor that is damaged")
 
@@ -161,12 +164,14 @@ class _Reader:
         self, data: Span, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...], offset: int
     ) -> Tensor | Refused:
         try:
-            self._bytes_left -= math.prod(shape) * item_size(dtype)
-        except (KeyError, ValueError):
-            return self._refuse(f"torch.{dtype}")
+            tensor = strided_tensor(data, dtype, shape, strides, offset)
+        except FormatError as error:
+            return self._leave_out(str(error))
+        if tensor.data.buffer is not data.buffer:
+            self._bytes_left -= tensor.data.size
         if self._bytes_left < 0:
             raise FormatError("pickled tensors that are far larger than the file that holds them")
-        return strided_tensor(data, dtype, shape, strides, offset)
+        return tensor
 
 
 def _sizes(saved: tuple[Any, ...]) -> tuple[int, ...]:
@@ -193,6 +198,6 @@ class _Copier:
             return type(item)(self.copy(value, depth + 1) for value in item)
         if item is None or isinstance(item, Tensor | bool | float | str | bytes):
             return item
-        if isinstance(item, Name | Refused):
-            raise _refusal(item.qualified if isinstance(item, Name) else item.name)
+        if isinstance(item, Name):
+            raise FormatError(_not_allowed(item.qualified))
         return js.integer(item, "a tensor or a number")
