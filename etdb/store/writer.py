@@ -70,6 +70,9 @@ class Writer:
         """Delete rows, and all that they own."""
         deletion.delete(self.connection, table, sa.and_(*conditions))
 
+    def delete_unused_shared_rows(self) -> None:
+        deletion.delete_unused_shared_rows(self.connection)
+
 
 def batches(items: Sequence[Any], size: int = 500) -> Iterator[Sequence[Any]]:
     """Slices that are short enough for an IN list."""

@@ -48,7 +48,7 @@ graph = table(
     owner("stage_id", "stage", "The stage."),
     sibling("parent_id", "graph", "The graph around it; null for the root.", null=True),
     text("kind", "root, module, branch (of control flow) or delegate (in a lowered stage)."),
-    text("name", "A module's path, or the name of the method, branch or delegate."),
+    text("name", "The path of a module, or the name of a branch or delegate; empty for the root."),
     text("module", "The path of the module that it is, or is in; empty for the model itself."),
     text("class_name", "The class of the module or model, such as Conv2d.", null=True),
     text("backend", "The backend of a delegate.", null=True),

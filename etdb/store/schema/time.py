@@ -61,7 +61,7 @@ iteration = table(
     owner("run_id", "run", "The run."),
     sibling("pattern_id", "pattern", "Its pattern, which tells its kind and method."),
     integer("position", "Its place in the run."),
-    integer("start_ticks", "When its first event began, on the device's clock."),
+    integer("start_ticks", "When it began, on the device's clock."),
     integer("bundled_input", "The test case that it ran, if the dump says.", null=True),
 )
 

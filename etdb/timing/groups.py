@@ -1,0 +1,104 @@
+"""Which events make up each row of a grouping, and what that row is called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from etdb.timing.recording import Event, Recording
+
+TOP_LEVEL = "(top level)"
+RUNTIME = "(runtime overhead)"
+
+
+@dataclass
+class Group:
+    method: str
+    name: str
+    instruction: int | None
+    events: list[Event] = field(default_factory=list)
+    operator_id: int | None = None
+
+
+def module_label(path: str, depth: int | None = None) -> str:
+    return ".".join(path.split(".")[:depth]) or TOP_LEVEL
+
+
+def common_module(paths: Iterable[str]) -> str:
+    """The innermost module that holds all of `paths`."""
+    shared = []
+    for parts in zip(*(path.split(".") for path in paths), strict=False):
+        if len(set(parts)) > 1:
+            break
+        shared.append(parts[0])
+    return ".".join(shared)
+
+
+def _joined(event: Event, names: Iterable[str]) -> str:
+    """A backend's event covers all of its operators. An instruction ran one of its own."""
+    return (" + " if event.kind == "backend" else " | ").join(dict.fromkeys(names))
+
+
+def op_type_of(event: Event) -> str:
+    if event.operators:
+        return _joined(event, (operator.op_type for operator in event.operators))
+    return event.part_name or event.kernel or "(unnamed kernel)"
+
+
+def operator_of(event: Event) -> str:
+    if event.operators:
+        return _joined(event, (operator.name for operator in event.operators))
+    return event.part_name or f"({event.kernel or 'kernel'} at {event.instruction})"
+
+
+def module_of(event: Event, depth: int | None = None) -> str:
+    if event.operators:
+        return module_label(common_module(operator.module for operator in event.operators), depth)
+    return event.part_name or "(unknown module)"
+
+
+def source_of(event: Event) -> str:
+    places = {operator.source for operator in event.operators}
+    if len(places) > 1:
+        return "(several lines)"
+    return (places.pop() if places else event.part_name) or "(unknown source)"
+
+
+def instruction_of(event: Event) -> str:
+    if event.instruction is None:
+        return RUNTIME
+    if event.backend != "CPU":
+        return str(event.backend)
+    return event.kernel or op_type_of(event)
+
+
+_NAMERS: dict[str, Callable[[Event], str]] = {
+    "op_type": op_type_of,
+    "instruction": instruction_of,
+    "operator": operator_of,
+    "module": module_of,
+    "source": source_of,
+    "backend": lambda event: event.backend or RUNTIME,
+    "method": lambda event: event.method,
+    "event": lambda event: event.name,
+}
+GROUPINGS = tuple(_NAMERS)
+
+
+def groups_of(recording: Recording, by: str, depth: int | None = None) -> list[Group]:
+    """By event, every event; otherwise the parts, each of which is in exactly one group."""
+    groups: dict[tuple[str, str, int | None], Group] = {}
+    for event in recording.events:
+        if event.is_part or by == "event":
+            name = module_of(event, depth) if by == "module" else _NAMERS[by](event)
+            key = (
+                event.method,
+                name,
+                event.instruction if by in ("instruction", "event") else None,
+            )
+            if key not in groups:
+                groups[key] = Group(*key)
+                if by == "operator" and len(event.operators) == 1:
+                    groups[key].operator_id = event.operators[0].id
+            groups[key].events.append(event)
+    return list(groups.values())

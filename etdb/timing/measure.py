@@ -1,0 +1,129 @@
+"""A run's samples, and the statistics of groups of its events."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from etdb.store.samples import Samples, read_samples
+from etdb.timing.groups import Group
+from etdb.timing.recording import Event, Recording
+
+Series = NDArray[np.float64]
+Figures = dict[str, float | int | None]
+
+STATISTICS = ("coldstart", "mean", "min", "p10", "p50", "p90", "max")
+CHUNK_NUMBERS = 1_000_000
+_NO_SAMPLES = Samples(np.zeros(0, np.int32), np.zeros(0, np.int64))
+
+
+class Measurements:
+    """All series are in the recording's ticks, and leave out each method's `warmup` iterations."""
+
+    def __init__(self, recording: Recording, warmup: int = 0) -> None:
+        self.recording = recording
+        self.warmup = warmup
+        self._samples = read_samples(recording.connection, recording.run.id)
+        self.iteration_ids: dict[str, list[int]] = defaultdict(list)
+        iterations = recording.iterations()
+        self._first_id = iterations[0].id if iterations else 0
+        # For each iteration, its number within its method; -1 for a method load.
+        self._numbers = np.full(iterations[-1].id + 1 - self._first_id if iterations else 0, -1)
+        for iteration in iterations:
+            if iteration.kind == "execute":
+                ids = self.iteration_ids[iteration.method_name]
+                self._numbers[iteration.id - self._first_id] = len(ids)
+                ids.append(iteration.id)
+        self._inner: dict[int | None, list[Event]] = defaultdict(list)
+        self._parts: dict[str, list[Event]] = defaultdict(list)
+        for event in recording.events:
+            if event.is_part:
+                self._inner[event.parent_id].append(event)
+                self._parts[event.method].append(event)
+        self._method_times: dict[str, Series] = {}
+
+    def time_of(self, method: str, parts: Sequence[Event]) -> Series:
+        """For each iteration, the parts' own time: theirs, less that of the parts within them."""
+        signs: dict[Event, int] = defaultdict(int)
+        for part in parts:
+            signs[part] += 1
+            for inner in self._inner[part.id]:
+                signs[inner] -= 1
+        count = len(self.iteration_ids[method])
+        total = np.zeros(count)
+        for event, sign in signs.items():
+            if sign:
+                samples = self._samples.get(event.id, _NO_SAMPLES)
+                numbers = self._numbers[samples.iteration_ids - self._first_id]
+                total += sign * np.bincount(numbers, samples.ticks, count)
+        return total[self.warmup :]
+
+    def method_time(self, method: str) -> Series:
+        if method not in self._method_times:
+            self._method_times[method] = self.time_of(method, self._parts[method])
+        return self._method_times[method]
+
+    def samples_of(self, events: Sequence[Event]) -> Series:
+        """Every single timing of the events, by iteration."""
+        found = [self._samples.get(event.id, _NO_SAMPLES) for event in events]
+        ids, ticks = (np.concatenate(column) for column in zip(*found, strict=True))
+        if len(found) > 1:
+            order = np.argsort(ids, kind="stable")
+            ids, ticks = ids[order], ticks[order]
+        if self.warmup:
+            numbers = self._numbers[ids - self._first_id]
+            ticks = ticks[(numbers >= self.warmup) | (numbers < 0)]
+        return np.asarray(ticks, np.float64)
+
+    def figures(self, groups: Sequence[Group], by: str) -> list[Figures]:
+        """For each group, the `summary` table's columns from sample_count on."""
+        figures: list[Figures] = []
+        pending: list[Series] = []
+        size = 0
+        for number, group in enumerate(groups, 1):
+            if by == "event":
+                series = self.samples_of(group.events)
+            else:
+                series = self.time_of(group.method, group.events)
+            figures.append({"sample_count": series.size, "share_pct": self._share(group, series)})
+            pending.append(series)
+            size += series.size
+            if size > CHUNK_NUMBERS or number == len(groups):
+                for row, found in zip(figures[-len(pending) :], statistics(pending), strict=True):
+                    row.update(self._in_unit(found))
+                pending, size = [], 0
+        return figures
+
+    def _share(self, group: Group, series: Series) -> float | None:
+        if group.events[0].kind in ("load", "other"):
+            return None
+        whole = self.method_time(group.method).sum()
+        return float(100 * series.sum() / whole) if whole > 0 else None
+
+    def _in_unit(self, found: list[float] | None) -> Figures:
+        unit = self.recording.unit
+        if found is None:
+            return {}
+        return {
+            f"{name}_{unit.name}": value * unit.per_tick
+            for name, value in zip(STATISTICS, found, strict=True)
+        }
+
+
+def statistics(all_series: Sequence[Series]) -> list[list[float] | None]:
+    """The `STATISTICS` of each series; None for an empty one. Those of one length go together."""
+    by_length: dict[int, list[int]] = defaultdict(list)
+    for index, series in enumerate(all_series):
+        if series.size:
+            by_length[series.size].append(index)
+    found: list[list[float] | None] = [None] * len(all_series)
+    for indices in by_length.values():
+        matrix = np.stack([all_series[index] for index in indices])
+        ranks = np.percentile(matrix, [0, 10, 50, 90, 100], axis=1)
+        table = np.vstack([matrix[:, 0], matrix.mean(axis=1), ranks]).T
+        for index, row in zip(indices, table.tolist(), strict=True):
+            found[index] = row
+    return found

@@ -1,0 +1,113 @@
+"""A linked run as objects: everything about it but its samples."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+
+MS_PER_TICK = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
+
+
+class Operator(NamedTuple):
+    id: int
+    name: str  # With its branch, which makes it unique in its method.
+    op_type: str
+    module: str
+    source: str | None
+    code: str | None
+
+
+@dataclass(eq=False)
+class Event:
+    """A row of `event`, with its method's name and its operators."""
+
+    id: int
+    parent_id: int | None
+    method: str
+    name: str
+    kind: str
+    instruction: int | None
+    kernel: str | None
+    backend: str | None
+    is_part: bool
+    part_name: str | None
+    operators: list[Operator] = field(default_factory=list)
+
+
+class Unit(NamedTuple):
+    name: str  # "ms", or "cycles" where their rate is not known.
+    per_tick: float
+
+
+def unit_of(time_unit: str, clock_hz: float | None) -> Unit:
+    if time_unit != "cycles":
+        return Unit("ms", MS_PER_TICK[time_unit])
+    return Unit("ms", 1e3 / clock_hz) if clock_hz else Unit("cycles", 1.0)
+
+
+class Recording:
+    def __init__(self, connection: sa.Connection, run: sa.Row[Any]) -> None:
+        self.connection = connection
+        self.run = run
+        self.unit = unit_of(run.time_unit, run.clock_hz)
+        self.patterns = connection.execute(
+            sa.select(s.pattern).where(s.pattern.c.run_id == run.id).order_by(s.pattern.c.id)
+        ).all()
+
+    @cached_property
+    def events(self) -> list[Event]:
+        e = s.event.c
+        query = (
+            sa.select(e.id, e.parent_id, s.pattern.c.method_name, e.name, e.kind)
+            .add_columns(e.instruction_position, e.kernel, e.backend, e.is_part, e.part_name)
+            .join(s.pattern, s.pattern.c.id == e.pattern_id)
+            .where(e.run_id == self.run.id)
+            .order_by(e.id)
+        )
+        events = {row.id: Event(*row) for row in self.connection.execute(query)}
+        for event_id, operator in self._operators():
+            events[event_id].operators.append(operator)
+        return list(events.values())
+
+    def _operators(self) -> list[tuple[int, Operator]]:
+        o, link = s.operator.c, s.event_operator.c
+        query = (
+            sa.select(link.event_id, o.id, o.branch, o.name, o.op_type, o.module)
+            .add_columns(s.source.c.file, s.source.c.line, s.source.c.code)
+            .select_from(s.event.join(s.event_operator))
+            .join(s.operator, o.id == link.operator_id)
+            .outerjoin(s.source)
+            .where(s.event.c.run_id == self.run.id)
+            .order_by(link.event_id, o.id)
+        )
+        return [
+            (
+                event,
+                Operator(id_, full_name(branch, name), op_type, module, place(file, line), code),
+            )
+            for event, id_, branch, name, op_type, module, file, line, code in self.connection.execute(
+                query
+            )
+        ]
+
+    def iterations(self) -> list[sa.Row[Any]]:
+        """Executions and loads in order, each with its pattern's kind and method_name."""
+        query = (
+            sa.select(s.iteration, s.pattern.c.kind, s.pattern.c.method_name)
+            .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)
+            .where(s.iteration.c.run_id == self.run.id)
+        )
+        return list(self.connection.execute(query.order_by(s.iteration.c.id)))
+
+
+def full_name(branch: str, name: str) -> str:
+    return f"{branch}/{name}" if branch else name
+
+
+def place(file: str | None, line: int | None) -> str | None:
+    return None if file is None else f"{file}:{line}"

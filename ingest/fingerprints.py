@@ -1,0 +1,74 @@
+"""Hashes that tell whether two files hold the same thing, though their bytes differ."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple
+
+from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction
+from etdb.ingest.formats.records.program import Bundle, Program
+from etdb.ingest.formats.records.values import Scalar, Tensor
+
+
+def _digest(items: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for item in items:
+        digest.update(ascii(item).encode())
+    return digest.hexdigest()
+
+
+def _numbers(value: Tensor | Scalar) -> object:
+    return (value.dtype, value.shape, value.data.sha256) if isinstance(value, Tensor) else value
+
+
+def program_outline(program: Program) -> str:
+    return _digest(
+        (
+            method.name,
+            [(step.kind, step.kernel, step.jump_target) for step in method.instructions],
+            [delegate.backend for delegate in method.delegates],
+            [(tensor.dtype, tensor.shape) for tensor in method.tensors.values()],
+        )
+        for method in program.methods
+    )
+
+
+def tests_content(bundle: Bundle) -> str:
+    cases = (
+        (case.method, [*map(_numbers, case.inputs)], [*map(_numbers, case.expected_outputs)])
+        for case in bundle.cases
+    )
+    return _digest([*cases, *map(astuple, bundle.attachments)])
+
+
+def maps_content(maps: dict[str, list[MappedInstruction]]) -> str:
+    return _digest(
+        (method, step.position, step.handles, step.backend, step.event_handles)
+        for method in sorted(maps)
+        for step in maps[method]
+    )
+
+
+def graph_outline(graph: Graph) -> str:
+    """The operators and their fixed sizes. Symbols are named afresh by every export."""
+
+    def describe(graph: Graph) -> Iterator[object]:
+        for node in graph.nodes:
+            shape = graph.values[node.results[0]].shape if node.results else None
+            yield node.op, [size if isinstance(size, int) else None for size in shape or ()]
+            for subgraph in node.subgraphs:
+                yield list(describe(subgraph))
+
+    return _digest(describe(graph))
+
+
+def export_content(export: Export) -> str:
+    def describe(graph: Graph) -> Iterator[object]:
+        for node in graph.nodes:
+            yield node.name, node.arguments, node.debug_handle
+            for subgraph in node.subgraphs:
+                yield list(describe(subgraph))
+
+    weights = [(name, _numbers(export.weights[name])) for name in sorted(export.weights)]
+    return _digest([graph_outline(export.graph), *describe(export.graph), *weights])

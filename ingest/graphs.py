@@ -1,0 +1,233 @@
+"""Rows for an exported graph: its module tree, operators, values and edges; and a record's maps."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+import sqlalchemy as sa
+
+from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction, Module, Node, Value
+from etdb.ingest.methods import Methods
+from etdb.ingest.sources import source_ids
+from etdb.ingest.tensors import write_tensor
+from etdb.store import schema as s
+from etdb.store.literals import shape_text
+from etdb.store.writer import Writer
+
+_NUMERIC_SUFFIX = re.compile(r"_\d+$")
+_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+
+
+def write_export(writer: Writer, method_id: int, export: Export, artifact_id: int) -> None:
+    _StageWriter(writer, method_id, export, artifact_id).write()
+
+
+def write_maps(
+    writer: Writer, methods: Methods, maps: dict[str, list[MappedInstruction]], artifact_id: int
+) -> None:
+    for method, steps in maps.items():
+        for step in steps:
+            step_id = writer.add(
+                s.mapped_instruction,
+                artifact_id=artifact_id,
+                method_id=methods.id_of(method),
+                position=step.position,
+                backend=step.backend,
+                output_count=step.output_count,
+            )
+            lists = [(None, step.handles), *step.event_handles.items()]
+            pairs = ((event, handle) for event, handles in lists for handle in handles)
+            for position, (event, handle) in enumerate(pairs):
+                writer.add_keyed(
+                    s.mapped_handle,
+                    mapped_instruction_id=step_id,
+                    position=position,
+                    backend_event=event,
+                    debug_handle=handle,
+                )
+
+
+def _all_nodes(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        yield node
+        for subgraph in node.subgraphs:
+            yield from _all_nodes(subgraph)
+
+
+@dataclass
+class _Scope:
+    """The root, a branch or a delegate's body, while its rows are being written."""
+
+    id: int
+    graph: Graph
+    branch: str = ""
+    modules: tuple[Module, ...] = ()  # Those around it.
+    value_ids: dict[str, int] = field(default_factory=dict)
+    module_ids: dict[tuple[int, str], int] = field(default_factory=dict)  # By parent and path.
+
+
+class _StageWriter:
+    def __init__(self, writer: Writer, method_id: int, export: Export, artifact_id: int) -> None:
+        self.writer = writer
+        self.export = export
+        self.artifact_id = artifact_id
+        self.sources = source_ids(writer, (node.stack_trace for node in _all_nodes(export.graph)))
+        self.positions = count()
+        self.stage_id = writer.add(
+            s.stage,
+            artifact_id=artifact_id,
+            method_id=method_id,
+            name=export.stage,
+            is_linked=False,
+        )
+
+    def add(self, table: sa.Table, /, **row: object) -> int:
+        return self.writer.add(table, stage_id=self.stage_id, **row)
+
+    def write(self) -> None:
+        graph = self.export.graph
+        roots = (m for node in _all_nodes(graph) for m in node.modules if not m.path)
+        class_name = _short_class(next(roots, None))
+        root_id = self.add(s.graph, kind="root", name="", module="", class_name=class_name)
+        self.write_scope(_Scope(root_id, graph))
+        for name, (lower, upper) in self.export.ranges.items():
+            self.writer.add_keyed(
+                s.symbol, stage_id=self.stage_id, name=name, lower_bound=lower, upper_bound=upper
+            )
+
+    def write_scope(self, scope: _Scope) -> None:
+        homes = [self.home_of(scope, node) for node in scope.graph.nodes]
+        by_path = {path: graph_id for (_, path), graph_id in reversed(scope.module_ids.items())}
+        inputs = [value for value in scope.graph.values.values() if value.kind != "result"]
+        for position, value in enumerate(inputs):
+            owner = (value.qualified_name or "").rpartition(".")[0]
+            value_id = self.write_value(scope, by_path.get(owner, scope.id), value, position)
+            self.write_weight(value, value_id)
+        for node, (graph_id, modules) in zip(scope.graph.nodes, homes, strict=True):
+            self.write_node(scope, node, graph_id, modules)
+        self.write_outputs(scope)
+
+    def home_of(self, scope: _Scope, node: Node) -> tuple[int, tuple[Module, ...]]:
+        """The graph that holds a node directly, and all the modules around the node."""
+        around = {module.path for module in scope.modules} | {""}
+        inner = tuple(module for module in node.modules if module.path not in around)
+        graph_id = scope.id
+        for module in inner:
+            key = (graph_id, module.path)
+            if key not in scope.module_ids:
+                scope.module_ids[key] = self.add(
+                    s.graph,
+                    parent_id=graph_id,
+                    kind="module",
+                    name=module.path,
+                    module=module.path,
+                    class_name=_short_class(module),
+                )
+            graph_id = scope.module_ids[key]
+        return graph_id, scope.modules + inner
+
+    def write_node(
+        self, scope: _Scope, node: Node, graph_id: int, modules: tuple[Module, ...]
+    ) -> None:
+        operator_id = self.add(
+            s.operator,
+            graph_id=graph_id,
+            scope_id=scope.id,
+            position=next(self.positions),
+            name=node.name,
+            branch=scope.branch,
+            op=node.op,
+            op_type=_NUMERIC_SUFFIX.sub("", node.name),
+            module=modules[-1].path if modules else "",
+            source_id=self.sources.get(node.stack_trace),
+            arguments=_to_json(node.arguments),
+            debug_handle=node.debug_handle,
+            getitem_count=node.getitem_count,
+        )
+        for position, (argument, name) in enumerate(node.inputs):
+            if name in scope.value_ids:
+                self.writer.add_keyed(
+                    s.edge,
+                    operator_id=operator_id,
+                    position=position,
+                    argument=argument,
+                    value_id=scope.value_ids[name],
+                )
+        for position, name in enumerate(node.results):
+            self.write_value(scope, graph_id, scope.graph.values[name], position, operator_id)
+        for position, subgraph in enumerate(node.subgraphs):
+            inner = self.open_scope(scope, subgraph, graph_id, modules)
+            self.writer.add_keyed(
+                s.subgraph, operator_id=operator_id, position=position, graph_id=inner.id
+            )
+            self.write_scope(inner)
+
+    def open_scope(
+        self, outer: _Scope, graph: Graph, parent_id: int, modules: tuple[Module, ...]
+    ) -> _Scope:
+        is_branch = graph.backend is None
+        graph_id = self.add(
+            s.graph,
+            parent_id=parent_id,
+            kind="branch" if is_branch else "delegate",
+            name=graph.name,
+            module=modules[-1].path if modules else "",
+            backend=graph.backend,
+        )
+        branch = f"{outer.branch}/{graph.name}".lstrip("/") if is_branch else outer.branch
+        return _Scope(graph_id, graph, branch, modules)
+
+    def write_value(
+        self, scope: _Scope, graph_id: int, value: Value, position: int, by: int | None = None
+    ) -> int:
+        scope.value_ids[value.name] = self.add(
+            s.value,
+            graph_id=graph_id,
+            scope_id=scope.id,
+            name=value.name,
+            kind=value.kind,
+            position=position,
+            operator_id=by,
+            qualified_name=value.qualified_name,
+            dtype=value.dtype,
+            shape=shape_text(value.shape),
+            literal=value.literal,
+        )
+        return scope.value_ids[value.name]
+
+    def write_weight(self, value: Value, value_id: int) -> None:
+        if weight := self.export.weights.get(value.qualified_name or ""):
+            write_tensor(
+                self.writer,
+                weight,
+                artifact_id=self.artifact_id,
+                value_id=value_id,
+                name=value.qualified_name,
+                kind="weight",
+            )
+
+    def write_outputs(self, scope: _Scope) -> None:
+        for position, output in enumerate(scope.graph.outputs):
+            value = scope.graph.values.get(output.value or "")
+            self.add(
+                s.value,
+                graph_id=scope.id,
+                scope_id=scope.id,
+                name=f"output_{position}",
+                kind="output",
+                position=position,
+                returned_id=scope.value_ids.get(output.value or ""),
+                output_role=output.role,
+                qualified_name=output.target,
+                dtype=value.dtype if value else None,
+                shape=shape_text(value.shape) if value else None,
+                literal=value.literal if value else output.literal,
+            )
+
+
+def _short_class(module: Module | None) -> str | None:
+    return (module.class_name.rpartition(".")[2] or None) if module else None

@@ -1,0 +1,116 @@
+"""Finding the first instruction at which two descriptions of a method differ.
+
+No ExecuTorch file holds another's hash, so this is the only way to tell that they belong together.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from etdb.ingest.link import kernels
+from etdb.ingest.link.facts import Method, Step
+
+
+class Difference(NamedTuple):
+    position: int
+    found: str  # In the file that is being checked.
+    expected: str
+
+    def told(self, found_in: str, expected_in: str) -> str:
+        return (
+            f"instruction {self.position} is {self.found} in {found_in}, "
+            f"but {self.expected} in {expected_in}"
+        )
+
+
+def describe(step: Step | None) -> str:
+    if step is None:
+        return "absent"
+    if step.kind == "delegate":
+        return f"a call of {step.backend or 'a delegate'}"
+    return step.kernel or {"kernel": "an operator"}.get(step.kind, f"a {step.kind}")
+
+
+def against_program(seen: Mapping[int, Step], program: list[Step]) -> Difference | None:
+    """Compare a recording's instructions with a program's."""
+    skippable = _skippable(program)
+    for position in sorted(seen.keys() | range(len(program))):
+        found = seen.get(position)
+        expected = program[position] if position < len(program) else None
+        if found is None and position in skippable:
+            continue
+        if found is None or expected is None or not _alike(found, expected):
+            return Difference(position, describe(found), describe(expected))
+    return None
+
+
+def _skippable(program: list[Step]) -> set[int]:
+    return {
+        position
+        for step in program
+        if step.jump_target is not None
+        for position in range(step.position + 1, min(step.jump_target, len(program)))
+    }
+
+
+def _alike(found: Step, expected: Step) -> bool:
+    if found.kernel and expected.kernel and not kernels.same_kernel(found.kernel, expected.kernel):
+        return False
+    if found.backend and expected.backend and found.backend != expected.backend:
+        return False
+    return found.kind == expected.kind
+
+
+def against_record(seen: Mapping[int, Step], method: Method) -> Difference | None:
+    """Compare a program's or a recording's instructions with a record's maps and graph."""
+    mapped = {step.position: step for step in method.mapped}
+    for position in sorted(seen.keys() | mapped.keys()):
+        found, expected = seen.get(position), mapped.get(position)
+        if expected is None:
+            assert found is not None
+            if not _may_be_unmapped(found, method):
+                return Difference(position, describe(found), "absent")
+        elif difference := _differs_from_mapped(found, expected, method):
+            return difference
+    return None
+
+
+def _may_be_unmapped(step: Step, method: Method) -> bool:
+    """The maps leave out branches, and the kernels of nodes that were given no handle."""
+    if method.has_branches or (method.stage is None and step.kind != "delegate"):
+        return True
+    if step.kind != "kernel":
+        return step.kind in ("move", "free")
+    if step.kernel is None or kernels.is_bookkeeping(step.kernel):
+        return True
+    return kernels.can_implement(step.kernel, [op.op for op in method.ops_by_handle.get(None, [])])
+
+
+def _differs_from_mapped(found: Step | None, expected: Step, method: Method) -> Difference | None:
+    ops = []
+    if expected.kind == "kernel":
+        ops = [op for handle in expected.handles for op in method.ops_by_handle.get(handle, [])]
+    wording = " or ".join(sorted({op.op for op in ops})[:3]) or describe(expected)
+    if found is None or not _alike(found, expected):
+        return Difference(expected.position, describe(found), wording)
+    if not ops or found.kernel is None:
+        return None
+    if not kernels.can_implement(found.kernel, [op.op for op in ops]):
+        return Difference(expected.position, found.kernel, wording)
+    family = kernels.kernel_family(found.kernel)
+    shapes = [op.shape for op in ops if kernels.op_family(op.op) == family]
+    if found.shape is not None and shapes and None not in shapes:
+        # By element count, as a late pass may change the order of the dimensions.
+        if _elements(found.shape) not in [_elements(shape or ()) for shape in shapes]:
+            return Difference(
+                expected.position,
+                f"{found.kernel} of shape {list(found.shape)}",
+                f"of shape {list(shapes[0] or ())}",
+            )
+    return None
+
+
+def _elements(shape: tuple[int | str, ...]) -> int:
+    return math.prod(map(int, shape))

@@ -1,0 +1,212 @@
+"""What the stored rows say about each method, in the shape that linking works on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.literals import parse_shape
+
+Shape = tuple[int | str, ...]
+
+
+@dataclass(eq=False)
+class Step:
+    """An instruction, as the program or the record's maps describe it."""
+
+    position: int
+    kind: str
+    kernel: str | None = None
+    backend: str | None = None
+    jump_target: int | None = None
+    handles: list[int] = field(default_factory=list)
+    output_count: int | None = None
+    reads: list[int] = field(default_factory=list)
+    writes: list[int] = field(default_factory=list)
+    shape: Shape | None = None  # Of the first tensor that it writes, if that is fixed.
+
+
+@dataclass(eq=False)
+class Op:
+    """An operator of the linked stage."""
+
+    id: int
+    name: str
+    op: str
+    handle: int | None
+    getitem_count: int
+    arguments: str
+    shape: Shape | None = None  # Of its first result, if that is fixed.
+    inputs: list[tuple[Op, int]] = field(default_factory=list)  # Producers, and the values read.
+    scopes: list[Scope] = field(default_factory=list)
+
+    @property
+    def body(self) -> Scope | None:
+        """What it hands to a backend, if it is a delegate call."""
+        return self.scopes[0] if self.scopes and self.scopes[0].backend else None
+
+
+@dataclass(eq=False)
+class Scope:
+    """The root, a branch or a delegate's body."""
+
+    backend: str | None
+    ops: list[Op] = field(default_factory=list)
+    returned: list[tuple[Op, int]] = field(default_factory=list)
+
+    def all_ops(self) -> list[Op]:
+        """In order, each followed by those of its own scopes."""
+        return [
+            found
+            for op in self.ops
+            for found in (op, *(inner for scope in op.scopes for inner in scope.all_ops()))
+        ]
+
+
+@dataclass
+class Method:
+    id: int
+    name: str
+    program: list[Step] | None  # None if no stored program holds it.
+    mapped: list[Step]
+    stage: sa.Row[Any] | None  # The stage to link.
+    root: Scope
+
+    @cached_property
+    def steps(self) -> dict[int, Step]:
+        """By position: the program's steps with the record's handles, or whichever there is."""
+        if self.program is None:
+            return {step.position: step for step in self.mapped}
+        steps = {step.position: step for step in self.program}
+        for mapped in self.mapped:
+            if step := steps.get(mapped.position):
+                step.handles, step.output_count = mapped.handles, mapped.output_count
+        return steps
+
+    @cached_property
+    def ops_by_handle(self) -> dict[int | None, list[Op]]:
+        found = defaultdict(list)
+        for op in self.root.all_ops():
+            found[op.handle].append(op)
+        return dict(found)
+
+    @cached_property
+    def has_branches(self) -> bool:
+        return any(op.scopes and not op.body for op in self.root.ops)
+
+
+def read_facts(connection: sa.Connection, model_id: int) -> list[Method]:
+    return [_read_method(connection, row) for row in names.methods_of(connection, model_id)]
+
+
+def _read_method(connection: sa.Connection, method: sa.Row[Any]) -> Method:
+    mapped = _read_maps(connection, method.id)
+    program = None if method.program_id is None else _read_program(connection, method.id)
+    stage = _stage_to_link(connection, method.id, bool(mapped))
+    root = Scope(None) if stage is None else _read_graph(connection, stage.id)
+    return Method(method.id, method.name, program, mapped, stage, root)
+
+
+def _stage_to_link(connection: sa.Connection, method_id: int, has_maps: bool) -> sa.Row[Any] | None:
+    """The stage that says most about what was delegated. The maps speak of the last edge graph."""
+    edge = ["edge_after_transform", "edge"]
+    preference = ["lowered", *edge, "final"] if has_maps else ["lowered", "final", *edge]
+    query = (
+        sa.select(s.stage, s.artifact.c.kind.label("file_kind"))
+        .join(s.artifact)
+        .where(s.stage.c.method_id == method_id)
+    )
+    stages = {row.name: row for row in connection.execute(query)}
+    return next((stages[name] for name in preference if name in stages), None)
+
+
+def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
+    mine = s.mapped_instruction.c.method_id == method_id
+    steps = {
+        row.id: Step(
+            row.position,
+            "kernel" if row.backend is None else "delegate",
+            backend=row.backend,
+            output_count=row.output_count,
+        )
+        for row in connection.execute(sa.select(s.mapped_instruction).where(mine))
+    }
+    handles = (
+        sa.select(s.mapped_handle.c.mapped_instruction_id, s.mapped_handle.c.debug_handle)
+        .join(s.mapped_instruction)
+        .where(mine, s.mapped_handle.c.backend_event.is_(None))
+    )
+    for step_id, handle in connection.execute(handles):
+        steps[step_id].handles.append(handle)
+    return sorted(steps.values(), key=lambda step: step.position)
+
+
+def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
+    mine = s.instruction.c.method_id == method_id
+    query = sa.select(s.instruction, s.delegate.c.backend).outerjoin(s.delegate).where(mine)
+    steps = {
+        row.id: Step(row.position, row.kind, row.kernel, row.backend, row.jump_target)
+        for row in connection.execute(query.order_by(s.instruction.c.position))
+    }
+    use, tensor = s.instruction_tensor.c, s.program_tensor.c
+    uses = (
+        sa.select(use.instruction_id, use.is_written, tensor.id, tensor.shape, tensor.is_dynamic)
+        .select_from(s.instruction.join(s.instruction_tensor))
+        .join(s.program_tensor, tensor.id == use.program_tensor_id)
+        .where(mine)
+        .order_by(use.instruction_id, use.position)
+    )
+    for step_id, is_written, tensor_id, shape, is_dynamic in connection.execute(uses):
+        step = steps[step_id]
+        if is_written and not step.writes and not is_dynamic:
+            step.shape = parse_shape(shape)
+        (step.writes if is_written else step.reads).append(tensor_id)
+    return list(steps.values())
+
+
+def _read_graph(connection: sa.Connection, stage_id: int) -> Scope:
+    graphs = sa.select(s.graph).where(s.graph.c.stage_id == stage_id, s.graph.c.kind != "module")
+    scopes = {row.id: Scope(row.backend) for row in connection.execute(graphs.order_by("id"))}
+    o = s.operator.c
+    mine = o.stage_id == stage_id
+    columns = (o.scope_id, o.id, o.name, o.op, o.debug_handle, o.getitem_count, o.arguments)
+    ops = {}
+    for scope_id, *fields in connection.execute(sa.select(*columns).where(mine).order_by(o.id)):
+        ops[fields[0]] = op = Op(*fields)
+        scopes[scope_id].ops.append(op)
+    calls = sa.select(s.subgraph).join(s.operator, o.id == s.subgraph.c.operator_id).where(mine)
+    for call in connection.execute(calls.order_by(s.subgraph.c.graph_id)):
+        ops[call.operator_id].scopes.append(scopes[call.graph_id])
+    _connect(connection, stage_id, scopes, ops)
+    return next(iter(scopes.values()))
+
+
+def _connect(
+    connection: sa.Connection, stage_id: int, scopes: dict[int, Scope], ops: dict[int, Op]
+) -> None:
+    v = s.value.c
+    values = sa.select(v.id, v.scope_id, v.operator_id, v.returned_id, v.position, v.shape)
+    producers = {}
+    for value_id, scope_id, operator_id, returned_id, position, shape in connection.execute(
+        values.where(v.stage_id == stage_id).order_by(v.id)
+    ):
+        if operator_id is not None:
+            producers[value_id] = ops[operator_id]
+            if position == 0 and shape is not None and '"' not in shape:
+                ops[operator_id].shape = parse_shape(shape)
+        elif returned_id in producers:
+            scopes[scope_id].returned.append((producers[returned_id], returned_id))
+    edges = (
+        sa.select(s.edge.c.operator_id, s.edge.c.value_id)
+        .join(s.operator, s.operator.c.id == s.edge.c.operator_id)
+        .where(s.operator.c.stage_id == stage_id)
+    )
+    for operator_id, value_id in connection.execute(edges):
+        if value_id in producers:
+            ops[operator_id].inputs.append((producers[value_id], value_id))

@@ -1,0 +1,161 @@
+"""The rows that tie a method's operators to its instructions and delegates."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from etdb.ingest.link.facts import Method, Op, Step
+from etdb.ingest.link.placement import Place, Placer
+from etdb.store import schema as s
+from etdb.store.writer import Writer
+
+_UNPLACED = dict.fromkeys(
+    ("is_delegated", "backend", "delegate_id", "tie_group", "tie_delegated_count")
+)
+
+
+@dataclass(eq=False)
+class _Delegate:
+    backend: str
+    step: Step | None
+    call: Op | None = None
+    id: int = 0
+
+
+def link_instructions(writer: Writer, method: Method) -> None:
+    _reset(writer, method)
+    places = Placer(method).places
+    delegates = _delegates_of(method, places)
+    instruction_ids = _identify(writer, method, delegates)
+    by_step = {delegate.step.position: delegate for delegate in delegates if delegate.step}
+    by_call = {delegate.call: delegate for delegate in delegates if delegate.call}
+    holders: dict[Op, list[_Delegate]] = {}
+    for op, place in places.items():
+        candidates = [by_step[position] for position in place.steps if position in by_step]
+        holders[op] = [by_call[place.call]] if place.call else candidates
+        for position in place.steps:
+            writer.add_keyed(
+                s.instruction_operator,
+                instruction_id=instruction_ids[position],
+                operator_id=op.id,
+                is_certain=place.is_certain,
+            )
+    writer.update_many(s.operator, (_columns(op, places[op], holders[op]) for op in places))
+    writer.update_many(s.delegate, _sizes(method, delegates, places, holders))
+
+
+def _reset(writer: Writer, method: Method) -> None:
+    execute = writer.connection.execute
+    stages = s.stage.c.method_id == method.id
+    linked = sa.select(s.stage.c.id).where(stages, s.stage.c.is_linked)
+    execute(s.operator.update().where(s.operator.c.stage_id.in_(linked)).values(_UNPLACED))
+    stage_id = method.stage.id if method.stage else 0
+    execute(s.stage.update().where(stages).values(is_linked=s.stage.c.id == stage_id))
+    instructions = sa.select(s.instruction.c.id).where(s.instruction.c.method_id == method.id)
+    writer.delete(s.instruction_operator, s.instruction_operator.c.instruction_id.in_(instructions))
+    for table in (s.instruction, s.delegate):
+        writer.delete(table, table.c.method_id == method.id, table.c.program_id.is_(None))
+
+
+def _delegates_of(method: Method, places: dict[Op, Place]) -> list[_Delegate]:
+    """In order of execution: the instructions' delegates, joined by those of a lowered graph."""
+    found = {
+        step.position: _Delegate(step.backend or "", step)
+        for step in method.steps.values()
+        if step.kind == "delegate"
+    }
+    calls = {place.call: place.steps for place in places.values() if place.call}
+    delegates = []
+    for call in (op for op in method.root.all_ops() if op in calls):
+        backend = call.scopes[0].backend or ""
+        delegates.append(found.pop(calls[call][0]) if calls[call] else _Delegate(backend, None))
+        delegates[-1].call = call
+    return delegates + list(found.values())
+
+
+def _identify(writer: Writer, method: Method, delegates: list[_Delegate]) -> dict[int, int]:
+    """Give the delegates their ids, and return the instructions'. Make the rows if no program did."""
+    query = sa.select(s.instruction).where(s.instruction.c.method_id == method.id)
+    stored = {row.position: row for row in writer.connection.execute(query)}
+    for position, delegate in enumerate(delegates):
+        if delegate.step and stored:
+            delegate.id = stored[delegate.step.position].delegate_id
+        else:
+            delegate.id = writer.add(
+                s.delegate, method_id=method.id, position=position, backend=delegate.backend
+            )
+    if stored:
+        return {position: row.id for position, row in stored.items()}
+    called = {delegate.step: delegate.id for delegate in delegates}
+    return {
+        position: writer.add(
+            s.instruction,
+            method_id=method.id,
+            position=position,
+            kind=step.kind,
+            delegate_id=called.get(step),
+        )
+        for position, step in method.steps.items()
+    }
+
+
+def _columns(op: Op, place: Place, holders: list[_Delegate]) -> dict[str, object]:
+    backends = {delegate.backend for delegate in holders}
+    tie_group, tie_delegated_count = place.tie or (None, None)
+    return {
+        "id": op.id,
+        "is_delegated": place.is_delegated,
+        "backend": backends.pop() if place.is_delegated and len(backends) == 1 else None,
+        "delegate_id": holders[0].id if place.is_delegated and len(holders) == 1 else None,
+        "tie_group": tie_group,
+        "tie_delegated_count": tie_delegated_count,
+    }
+
+
+def _sizes(
+    method: Method,
+    delegates: list[_Delegate],
+    places: dict[Op, Place],
+    holders: dict[Op, list[_Delegate]],
+) -> list[dict[str, object]]:
+    """Each delegate's node and output counts, from the best source that there is."""
+    members: dict[_Delegate, list[Op]] = defaultdict(list)
+    unsure: set[_Delegate] = set()
+    for op, candidates in holders.items():
+        if places[op].is_delegated and len(candidates) == 1:
+            members[candidates[0]].append(op)
+        else:
+            unsure.update(candidates)
+    outputs = _values_leaving(method, {op: d for d, ops in members.items() for op in ops})
+    rows = []
+    for delegate in delegates:
+        step, ops = delegate.step, members[delegate]
+        is_known = bool(ops) and delegate not in unsure
+        node_count = sum(1 + op.getitem_count for op in ops) if is_known else None
+        output_count = len(outputs[delegate]) if is_known else None
+        if delegate.call:
+            output_count = delegate.call.getitem_count
+        elif step and step.output_count is not None:
+            output_count = step.output_count
+        elif step and step.writes and output_count is None:
+            output_count = len(step.writes)
+        if step and step.handles and not delegate.call and not any(op.scopes for op in ops):
+            node_count = len(step.handles)
+        rows.append({"id": delegate.id, "node_count": node_count, "output_count": output_count})
+    return rows
+
+
+def _values_leaving(method: Method, home: dict[Op, _Delegate]) -> dict[_Delegate, set[int]]:
+    ops = method.root.all_ops()
+    reads = [(home.get(op), *read) for op in ops for read in op.inputs]
+    reads += [(None, *read) for read in method.root.returned]
+    for op in ops:
+        reads += [(home.get(op), *read) for scope in op.scopes for read in scope.returned]
+    leaving = defaultdict(set)
+    for reader, producer, value_id in reads:
+        if producer in home and home[producer] is not reader:
+            leaving[home[producer]].add(value_id)
+    return leaving

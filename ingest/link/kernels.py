@@ -1,0 +1,86 @@
+"""Telling whether a kernel and a graph's operator are the same thing under two spellings."""
+
+from __future__ import annotations
+
+from functools import cache
+
+#: Namespaces of arithmetic on sizes, whose `add` is not the `add` of tensors.
+_SCALAR_NAMESPACES = {"executorch_prim", "operator", "math", "builtins", "torch"}
+#: Namespaces whose kernels come straight from a node. Others may be made by a late pass.
+_PLAIN_NAMESPACES = {"aten", "dim_order_ops", "executorch_prim", ""}
+_SYNONYMS = {
+    "_to_dim_order_copy": "_to",
+    "_clone_dim_order": "clone",
+    "_empty_dim_order": "empty",
+    "et_view": "view",
+    "item": "_local_scalar_dense",
+}
+#: `to_executorch()` can drop these nodes, so that they are neither a kernel nor delegated.
+_VANISHING = {
+    "view",
+    "_to",
+    "clone",
+    "alias",
+    "detach",
+    "slice",
+    "dropout",
+    "lift_fresh",
+    "_assert_scalar",
+    "_assert_tensor_metadata",
+    "_assert_async",
+    "sym_constrain_range",
+    "sym_constrain_range_for_size",
+    "sym_size",
+}
+
+
+def _split(name: str) -> tuple[str, str]:
+    """The namespace and base name of "aten::add.out", "add.out" or "aten.add.Tensor"."""
+    namespace, _, rest = name.rpartition("::")
+    return namespace, rest.partition(".")[0]
+
+
+def _family(namespace: str, base: str) -> str:
+    if base in _SYNONYMS:
+        return _SYNONYMS[base]
+    if not base.endswith("__"):
+        base = base.removesuffix("_")  # In place.
+    base = base.removesuffix("_copy")
+    return f"scalar {base}" if namespace in _SCALAR_NAMESPACES else base
+
+
+@cache
+def kernel_family(kernel: str) -> str:
+    """What a kernel has in common with the operators that it can implement."""
+    return _family(*_split(kernel))
+
+
+@cache
+def op_family(op: str) -> str:
+    namespace, _, rest = op.partition(".")
+    return _family(namespace, rest.partition(".")[0] or namespace)
+
+
+def can_vanish(family: str) -> bool:
+    return family in _VANISHING or family.startswith("scalar ")
+
+
+def is_bookkeeping(kernel: str) -> bool:
+    """True for kernels that are added with no node behind them: write-backs and loop counters."""
+    return kernel_family(kernel) in ("copy", "sym_size") or _split(kernel)[0] == "executorch_prim"
+
+
+def can_implement(kernel: str, ops: list[str]) -> bool:
+    """Whether lowering could have made `kernel` from the operators that share one handle."""
+    if kernel_family(kernel) in map(op_family, ops) or kernel_family(kernel) == "copy":
+        return True
+    # Passes that run after the record is taken fuse quantized patterns into kernels of their own.
+    namespace, base = _split(kernel)
+    is_quantized = "quantize" in base or any("quantize" in op for op in ops)
+    return namespace not in _PLAIN_NAMESPACES or (not namespace and is_quantized)
+
+
+def same_kernel(one: str, other: str) -> bool:
+    """Events spell a kernel without its namespace, and the default overload as nothing."""
+    spellings = {k.rpartition("::")[2].removesuffix(".default") for k in (one, other)}
+    return len(spellings) == 1

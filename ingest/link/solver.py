@@ -1,0 +1,226 @@
+"""Working out which instruction computed each node of one scope.
+
+A debug handle is not enough: the nodes of one decomposed operator share it, and may be spread over
+the CPU and several delegates. The maps give how many each instruction took; kernel names, shapes
+and the flow of data give which.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from etdb.ingest.link import kernels, matching
+from etdb.ingest.link.dataflow import Flow, Node, breadth
+from etdb.ingest.link.facts import Op, Step
+
+NO_STEP = -1
+MAX_ROUNDS = 12
+MAX_SWAPPED_PLACES = 600  # Beyond this, ruling out places one by one is too slow.
+
+
+@dataclass
+class Group:
+    """Nodes that compete for the same instructions."""
+
+    nodes: list[Node]
+    capacity: dict[int, int]
+    #: Whether the nodes' `chosen` is a complete arrangement, which makes its counts true.
+    is_arranged: bool = False
+
+
+def by_handle(
+    ops: Sequence[Op], steps: Sequence[Step], all_handles: set[int | None]
+) -> list[Group]:
+    """For the instructions that a record's maps cover."""
+    capacities: dict[int | None, Counter[int]] = defaultdict(Counter)
+    for step in steps:
+        for handle in step.handles:
+            capacities[handle][step.position] += 1
+    # Early releases give each getitem a handle of its own, which no saved node has.
+    getitems_share = all(
+        handle in all_handles
+        for step in steps
+        if step.kind == "delegate"
+        for handle in step.handles
+    )
+    nodes = _nodes_of(ops, getitems_share)
+    members: dict[int | None, list[Node]] = defaultdict(list)
+    for node in nodes:
+        members[node.op.handle].append(node)
+    by_position = {step.position: step for step in steps}
+    delegates = [step.position for step in steps if step.kind == "delegate"]
+    groups = []
+    for handle, sharing in members.items():
+        groups.append(Group(sharing, dict(capacities[handle])))
+        _open_options(groups[-1], by_position)
+        for node in sharing if handle is None else ():
+            node.steps, node.may_have_none = delegates, True  # No list would mention it.
+    _settle(Flow(nodes, steps), [group for group in groups if group.capacity])
+    _adopt_unmapped(nodes, [step for step in steps if step.kernel and not step.handles])
+    return groups
+
+
+def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[Group]:
+    """For instructions that no map covers: what has no kernel of its name was delegated."""
+    nodes = _nodes_of(ops, with_getitems=False)
+    delegates = [step.position for step in steps if step.kind == "delegate"]
+    members: dict[str, list[Node]] = defaultdict(list)
+    for node in nodes:
+        members[node.family].append(node)
+    own: dict[str, list[Step]] = defaultdict(list)
+    for step in steps:
+        if step.kernel:
+            own[kernels.kernel_family(step.kernel)].append(step)
+    # A kernel that no node accounts for was made by a pass, from nodes that we cannot name.
+    has_strays = any(
+        len(found) > len(members.get(family, ()))
+        and not kernels.is_bookkeeping(found[0].kernel or "")
+        for family, found in own.items()
+    )
+    groups = []
+    for family, sharing in members.items():
+        found = own[family]
+        all_on_cpu = len(found) >= len(sharing)
+        may_have_none = not all_on_cpu and (
+            has_strays or kernels.can_vanish(family) or not delegates
+        )
+        for node in sharing:
+            fitting = [step for step in found if step.shape == node.op.shape or step.shape is None]
+            positions = [step.position for step in fitting or (found if all_on_cpu else ())]
+            node.steps = sorted(positions + ([] if all_on_cpu else delegates))
+            node.may_have_none = may_have_none
+        groups.append(Group(sharing, {step.position: 1 for step in found}))
+    _settle(Flow(nodes, steps), [])
+    for group in groups:
+        _arrange_by_name(group, set(delegates))
+    return groups
+
+
+def _nodes_of(ops: Sequence[Op], with_getitems: bool) -> list[Node]:
+    nodes = []
+    by_op: dict[Op, Node] = {}
+    for op in ops:
+        producers = [by_op[producer] for producer, _ in op.inputs if producer in by_op]
+        by_op[op] = node = Node(op, kernels.op_family(op.op), producers=producers)
+        nodes.append(node)
+        for _ in range(op.getitem_count if with_getitems else 0):
+            nodes.append(Node(op, "getitem", getitem_of=node))
+    return nodes
+
+
+def _open_options(group: Group, steps: dict[int, Step]) -> None:
+    """Give each node the instructions of its handle that its type and shape allow."""
+    kinds = {(node.family, node.op.shape) for node in group.nodes if node.getitem_of is None}
+    delegates = sorted(
+        position for position in group.capacity if steps[position].kind == "delegate"
+    )
+    options = {kind: list(delegates) for kind in kinds}
+    for position in group.capacity.keys() - delegates:
+        step = steps[position]
+        family = step.kernel and kernels.kernel_family(step.kernel)
+        named = [kind for kind in kinds if kind[0] == family]
+        shaped = [kind for kind in named if step.shape is not None and kind[1] == step.shape]
+        for kind in shaped or named or kinds:
+            options[kind].append(position)
+    for positions in options.values():
+        positions.sort()
+    spare = len(group.nodes) - sum(group.capacity.values())
+    for node in group.nodes:
+        node.steps = delegates if node.getitem_of else options[node.family, node.op.shape]
+        node.may_have_none = spare > 0 and (
+            node.getitem_of is not None or kernels.can_vanish(node.family) or not node.steps
+        )
+    if group.capacity and spare > 0 and _arrangement(group) is None:
+        for node in group.nodes:  # A pass fused or dropped some, and we cannot say which.
+            node.may_have_none = True
+
+
+def _options_of(node: Node) -> Sequence[int]:
+    return [*node.steps, NO_STEP] if node.may_have_none else node.steps
+
+
+def _arrangement(group: Group) -> list[int] | None:
+    spare = len(group.nodes) - sum(group.capacity.values())
+    if spare < 0:
+        return None
+    options = [_options_of(node) for node in group.nodes]
+    return matching.assign(options, group.capacity | {NO_STEP: spare})
+
+
+def _settle(flow: Flow, groups: list[Group]) -> None:
+    """Apply each kind of reasoning in turn until none of them narrows anything further."""
+    for _ in range(MAX_ROUNDS):
+        before = breadth(flow.nodes)
+        for group in groups:
+            _apply_counts(group)
+        if breadth(flow.nodes) <= len(flow.nodes) and all(map(_is_settled, flow.nodes)):
+            return
+        flow.narrow()
+        if breadth(flow.nodes) == before:
+            return
+    for group in groups:
+        _apply_counts(group)
+
+
+def _is_settled(node: Node) -> bool:
+    return len(node.steps) + node.may_have_none <= 1
+
+
+def _apply_counts(group: Group) -> None:
+    """Each instruction takes exactly as many of a handle's nodes as the maps say."""
+    if group.is_arranged and all(_is_settled(n) and n.chosen in n.steps for n in group.nodes):
+        return
+    chosen = _arrangement(group)
+    group.is_arranged = chosen is not None
+    if chosen is None:
+        return
+    for node, step in zip(group.nodes, chosen, strict=True):
+        node.chosen = None if step == NO_STEP else step
+    if len(group.nodes) > 1 and len(group.capacity) <= MAX_SWAPPED_PLACES:
+        feasible = matching.feasible([_options_of(node) for node in group.nodes], chosen)
+        for node, options in zip(group.nodes, feasible, strict=True):
+            node.may_have_none = NO_STEP in options
+            node.steps = [step for step in options if step != NO_STEP]
+
+
+def _arrange_by_name(group: Group, delegates: set[int]) -> None:
+    spare = max(len(group.nodes) - len(group.capacity), 0)
+    options = [
+        [step for step in node.steps if step not in delegates] + [NO_STEP] * bool(spare)
+        for node in group.nodes
+    ]
+    chosen = matching.assign(options, group.capacity | {NO_STEP: spare})
+    if chosen is None:
+        return
+    is_complete = len(group.capacity) <= min(len(group.nodes), MAX_SWAPPED_PLACES)
+    feasible = matching.feasible(options, chosen) if is_complete else options
+    for node, step, allowed in zip(group.nodes, chosen, feasible, strict=True):
+        inside = [position for position in node.steps if position in delegates]
+        node.chosen = next(iter(inside), None) if step == NO_STEP else step
+        node.steps = sorted({*allowed, *(inside if NO_STEP in allowed else ())} - {NO_STEP})
+        node.may_have_none &= NO_STEP in allowed
+    group.is_arranged = not any(node.may_have_none for node in group.nodes)
+
+
+def _adopt_unmapped(nodes: list[Node], steps: list[Step]) -> None:
+    """A dynamic view loses its handle on the way to its kernel. Pair those up by name and order."""
+    orphans = [node for node in nodes if not node.steps and node.getitem_of is None]
+    if not steps or not orphans:
+        return
+    for group in _by_family(orphans, steps):
+        for node, position in zip(group.nodes, group.capacity, strict=True):
+            node.steps, node.chosen = list(group.capacity), position
+            node.may_have_none = False
+
+
+def _by_family(nodes: list[Node], steps: list[Step]) -> list[Group]:
+    groups: dict[str, Group] = defaultdict(lambda: Group([], {}))
+    for step in steps:
+        groups[kernels.kernel_family(step.kernel or "")].capacity[step.position] = 1
+    for node in nodes:
+        # A view of fixed shape needs no instruction at all.
+        if node.family != "view" or node.op.shape is None:
+            groups[node.family].nodes.append(node)
+    return [group for group in groups.values() if len(group.nodes) == len(group.capacity)]

@@ -1,0 +1,32 @@
+"""The `summary` rows: every grouping of a run's time, worked out once so that reading is quick."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.store.writer import Writer
+from etdb.timing.groups import GROUPINGS, groups_of
+from etdb.timing.measure import Measurements
+from etdb.timing.recording import Recording
+
+
+def write_summary(writer: Writer, run: sa.Row[Any]) -> None:
+    writer.delete(s.summary, s.summary.c.run_id == run.id)
+    recording = Recording(writer.connection, run)
+    measurements = Measurements(recording)
+    for by in GROUPINGS:
+        groups = groups_of(recording, by)
+        for group, figures in zip(groups, measurements.figures(groups, by), strict=True):
+            writer.add(
+                s.summary,
+                run_id=run.id,
+                grouped_by=by,
+                method_name=group.method,
+                name=group.name,
+                instruction_position=group.instruction,
+                operator_id=group.operator_id,
+                **figures,
+            )

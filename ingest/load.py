@@ -1,0 +1,59 @@
+"""One load: decode the inputs, write each one's own rows, check that they agree, and link them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.ingest import identity, report, structure, tags
+from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.inputs import Progress, read_inputs
+from etdb.ingest.link.model import link
+from etdb.ingest.request import Request
+from etdb.ingest.runs import store_run
+from etdb.notes import warn
+from etdb.results import LoadResult
+from etdb.store import Store
+from etdb.store import schema as s
+
+
+def load(store: Store, given: Sequence[object], request: Request, progress: Progress) -> LoadResult:
+    inputs = read_inputs(given, progress)
+    dumps = [item for item in inputs if isinstance(item.content, Dump)]
+    others = [item for item in inputs if item not in dumps]
+    _check_options(request, len(dumps))
+
+    with store.writing(create=True) as writer:
+        model = identity.model_for(writer, inputs, request)
+        known = set(
+            writer.connection.scalars(
+                sa.select(s.artifact.c.sha256).where(s.artifact.c.model_id == model.id)
+            )
+        )
+        progress("Storing the model")
+        reshaped = structure.store_structure(writer, model, others, request)
+        runs = []
+        for item in dumps:
+            progress(f"Storing {item.name}")
+            runs.append(store_run(writer, model, item, request))
+        progress("Linking")
+        link(writer, model, inputs, reshaped, runs, request.replace)
+        tags.set_tags(writer, model.id, [run.id for run in runs], request.tags)
+        if request.replace:
+            writer.delete_unused_shared_rows()
+        return report.describe(writer.connection, model, inputs, known, runs)
+
+
+def _check_options(request: Request, dump_count: int) -> None:
+    if request.run is not None and dump_count > 1:
+        raise UsageError(f"--run names one run, but this load holds {dump_count}")
+    for_runs = {
+        "--run": request.run,
+        "--time-unit": request.time_unit,
+        "--clock-hz": request.clock_hz,
+    }
+    for option, value in for_runs.items():
+        if value is not None and not dump_count:
+            warn(f"{option} has no effect: this load holds no run")

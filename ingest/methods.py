@@ -1,0 +1,72 @@
+"""A model's methods, which every kind of file refers to and none owns."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.store.writer import Writer
+
+ASSUMED_NAME = "forward"
+
+
+class Methods:
+    """Hands out a method's id by its name, so that the order of the files does not matter."""
+
+    def __init__(self, writer: Writer, model_id: int) -> None:
+        self._writer = writer
+        self._model_id = model_id
+        rows = writer.connection.execute(sa.select(s.method).where(s.method.c.model_id == model_id))
+        self._ids: dict[str, int] = {}
+        self._has_assumed = False
+        for row in rows:
+            self._ids[row.name] = row.id
+            self._has_assumed |= row.name_is_assumed
+
+    def id_of(self, name: str, assumed: bool = False) -> int:
+        if name not in self._ids:
+            self._ids[name] = self._writer.add(
+                s.method, model_id=self._model_id, name=name, name_is_assumed=assumed
+            )
+            self._has_assumed |= assumed
+        return self._ids[name]
+
+    def learn(self, names: Collection[str]) -> None:
+        """Take note of the methods that compute, which may show what an unnamed graph is."""
+        if not self._has_assumed or (ASSUMED_NAME not in names and len(names) != 1):
+            return
+        name = ASSUMED_NAME if ASSUMED_NAME in names else next(iter(names))
+        if name == ASSUMED_NAME or name not in self._ids:
+            self._ids[name] = self._ids.pop(ASSUMED_NAME)
+            self._writer.update(s.method, self._ids[name], name=name, name_is_assumed=False)
+            self._has_assumed = False
+
+    def id_of_unnamed(self) -> int:
+        """The method of a graph whose file names none: the only one that computes, or forward."""
+        computes = sa.or_(
+            *(
+                sa.exists().where(table.c.method_id == s.method.c.id)
+                for table in (s.instruction, s.mapped_instruction, s.stage)
+            )
+        )
+        query = sa.select(s.method.c.id).where(s.method.c.model_id == self._model_id, computes)
+        ids = self._writer.connection.scalars(query).all()
+        return int(ids[0]) if len(ids) == 1 else self.id_of(ASSUMED_NAME, assumed=True)
+
+
+def drop_unused_methods(writer: Writer, model_id: int) -> None:
+    users = (s.artifact_part, s.mapped_instruction, s.test_case, s.attachment)
+    writer.delete(
+        s.method,
+        s.method.c.id.in_(
+            writer.connection.scalars(
+                sa.select(s.method.c.id).where(
+                    s.method.c.model_id == model_id,
+                    s.method.c.program_id.is_(None),
+                    *(~sa.exists().where(table.c.method_id == s.method.c.id) for table in users),
+                )
+            ).all()
+        ),
+    )

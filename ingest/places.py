@@ -1,0 +1,124 @@
+"""A model has one program, one set of tests and of maps, and one graph a method and stage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.errors import ConflictError
+from etdb.ingest.identity import Model, artifact_for, describe_artifact
+from etdb.ingest.inputs import Input
+from etdb.ingest.remove import drop_artifact
+from etdb.store import schema as s
+from etdb.store.writer import Writer
+
+#: Where files of two kinds fill one place, the rows come from the kind that is listed first.
+PREFERENCE = ("pte", "bundle", "etrecord")
+
+
+@dataclass(frozen=True)
+class Part:
+    """What an input has to offer for one place."""
+
+    kind: str
+    outline: str
+    content: str
+    write: Callable[[int], None]  # Takes the artifact's id.
+    method_id: int | None = None
+    stage: str | None = None
+
+
+class Places:
+    """Fills a model's places, and settles what happens when one is filled already."""
+
+    def __init__(self, writer: Writer, model: Model, inputs: Sequence[Input], replace: bool):
+        self._writer = writer
+        self._model = model
+        self._loading = {item.span.sha256 for item in inputs}
+        self._replace = replace
+        self.changed = False
+
+    def fill(self, item: Input, parts: Sequence[Part]) -> None:
+        for part in parts:
+            self._clear_conflicts(item, part)
+        artifact_id = artifact_for(self._writer, self._model, item)
+        for part in parts:
+            self._fill(item, artifact_id, part)
+
+    def _holders(self, part: Part) -> Sequence[sa.Row[Any]]:
+        held = s.artifact_part.c
+        query = (
+            sa.select(s.artifact_part, s.artifact.c.kind.label("file_kind"), s.artifact.c.sha256)
+            .join(s.artifact)
+            .where(s.artifact.c.model_id == self._model.id, held.kind == part.kind)
+            .where(held.method_id == part.method_id, held.stage == part.stage)
+        )
+        return self._writer.connection.execute(query).all()
+
+    def _clear_conflicts(self, item: Input, part: Part) -> None:
+        while rival := next((h for h in self._holders(part) if _differs(h, item, part)), None):
+            if not self._replace or rival.sha256 in self._loading:
+                raise ConflictError(item.name, self._explain(part, rival))
+            drop_artifact(self._writer, rival.artifact_id, f"{item.name} takes its place")
+            self.changed = True
+
+    def _explain(self, part: Part, rival: sa.Row[Any]) -> str:
+        what = {"tests": "set of tests", "maps": "lowering", "graph": f"{part.stage} graph"}
+        remedy = "Load it under another name with --model"
+        if rival.sha256 not in self._loading:
+            remedy += ", or pass --replace"
+        return (
+            f"model {self._model.name!r} already has a different {what.get(part.kind, part.kind)}, "
+            f"from {describe_artifact(self._writer.connection, rival.artifact_id)}. {remedy}"
+        )
+
+    def _fill(self, item: Input, artifact_id: int, part: Part) -> None:
+        holders = self._holders(part)
+        if any(holder.artifact_id == artifact_id for holder in holders):
+            return
+        stored = next((holder for holder in holders if holder.is_stored), None)
+        takes_over = stored is None or _rank(item.kind) < _rank(stored.file_kind)
+        if takes_over:
+            if stored is not None:
+                self._vacate(stored)
+            part.write(artifact_id)
+            self.changed = True
+        self._writer.add(
+            s.artifact_part,
+            artifact_id=artifact_id,
+            kind=part.kind,
+            method_id=part.method_id,
+            stage=part.stage,
+            outline_sha256=part.outline,
+            content_sha256=part.content,
+            is_stored=takes_over,
+        )
+
+    def _vacate(self, holder: sa.Row[Any]) -> None:
+        """Delete the rows of a file whose place a preferred kind of file takes over."""
+        table = {
+            "program": s.program,
+            "tests": s.test_case,
+            "maps": s.mapped_instruction,
+            "graph": s.stage,
+        }[holder.kind]
+        conditions = [table.c.artifact_id == holder.artifact_id]
+        if table is s.stage:
+            conditions += [table.c.method_id == holder.method_id, table.c.name == holder.stage]
+        self._writer.delete(table, *conditions)
+        self._writer.update(s.artifact_part, holder.id, is_stored=False)
+        self._writer.delete_unused_shared_rows()
+
+
+def _rank(kind: str) -> int:
+    return PREFERENCE.index(kind)
+
+
+def _differs(holder: sa.Row[Any], item: Input, part: Part) -> bool:
+    """Files of one kind must hold the same; of two kinds, the same instructions or operators."""
+    if holder.file_kind == item.kind:
+        return bool(holder.content_sha256 != part.content)
+    return bool(holder.outline_sha256 != part.outline)

@@ -1,0 +1,65 @@
+"""Telling the user what a load stored."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.formats.records.program import Bundle, Program
+from etdb.ingest.identity import Model
+from etdb.ingest.inputs import Content, Input
+from etdb.ingest.patterns import find_patterns
+from etdb.ingest.runs import StoredRun
+from etdb.notes import counted
+from etdb.results import LoadedFile, LoadResult
+from etdb.store import schema as s
+
+
+def describe(
+    connection: sa.Connection,
+    model: Model,
+    inputs: Sequence[Input],
+    known: Collection[str],
+    runs: Sequence[StoredRun],
+) -> LoadResult:
+    """`known` has the hashes of the files that the model held before."""
+    files = tuple(
+        LoadedFile(item.name, item.kind, _contents(item.content), item.span.sha256 not in known)
+        for item in inputs
+    )
+    names = tuple(run.name for run in runs)
+    return LoadResult(model.name, files, names, _answers(connection, model.id))
+
+
+def _contents(content: Content) -> str:
+    if isinstance(content, Dump):
+        executions = sum(len(p.blocks) for p in find_patterns(content) if p.kind == "execute")
+        return f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}"
+    if isinstance(content, Bundle):
+        return f"{counted(len(content.cases), 'test case')}, {_contents(content.program)}"
+    if isinstance(content, Program):
+        steps = [step for method in content.methods for step in method.instructions]
+        counts = {
+            "method": len(content.methods),
+            "instruction": len(steps),
+            "delegate": sum(step.kind == "delegate" for step in steps),
+        }
+        return ", ".join(counted(number, noun) for noun, number in counts.items())
+    sizes: dict[str, int] = {}
+    for export in content.exports:
+        sizes[export.stage] = sizes.get(export.stage, 0) + len(export.graph.nodes)
+    stages = [f"{counted(size, 'operator')} at {stage}" for stage, size in sizes.items()]
+    return ", ".join(stages) or "no graph"
+
+
+def _answers(connection: sa.Connection, model_id: int) -> tuple[str, ...]:
+    methods = sa.select(s.method.c.id).where(s.method.c.model_id == model_id)
+    needs = {
+        "delegation": sa.exists().where(s.instruction.c.method_id.in_(methods))
+        | sa.exists().where(s.delegate.c.method_id.in_(methods)),
+        "latency": sa.exists().where(s.run.c.model_id == model_id),
+        "tests": sa.exists().where(s.test_case.c.method_id.in_(methods)),
+    }
+    return tuple(name for name, need in needs.items() if connection.scalar(sa.select(need)))

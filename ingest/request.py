@@ -1,0 +1,41 @@
+"""The options of one load."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from etdb.errors import UsageError
+from etdb.options import TIME_UNITS, require_choice
+
+
+@dataclass(frozen=True)
+class Request:
+    """See `Database.load`. Options that cannot be right are refused before a file is read."""
+
+    model: str | None = None
+    run: str | None = None
+    methods: tuple[str, ...] = ()
+    tags: dict[str, str] = field(default_factory=dict)
+    time_unit: str | None = None
+    clock_hz: float | None = None
+    replace: bool = False
+
+    def __post_init__(self) -> None:
+        for what, name in (("model", self.model), ("run", self.run)):
+            if name is not None and (not name or "@" in name):
+                raise UsageError(f"a {what}'s name cannot be empty or hold '@': {name!r}")
+        if "" in self.tags:
+            raise UsageError("a tag needs a name")
+        for text in (self.model, self.run, *self.methods, *self.tags, *self.tags.values()):
+            if text is not None and storable(text) != text:
+                raise UsageError(f"{text!r} is not valid text")
+        if self.time_unit is not None:
+            require_choice("the time unit", self.time_unit, TIME_UNITS)
+        if self.clock_hz is not None and not 0 < self.clock_hz < math.inf:
+            raise UsageError(f"the clock rate must be a positive number, not {self.clock_hz}")
+
+
+def storable(text: str) -> str:
+    """Text that a database takes. A file's name need not be valid Unicode."""
+    return text.encode("utf-8", "replace").decode("utf-8").replace("\0", "?")

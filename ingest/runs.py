@@ -1,0 +1,139 @@
+"""Rows for a dump: the run, its patterns, iterations and events."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from etdb.errors import ConflictError, InputError
+from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.identity import Model, artifact_for, as_name, free_name
+from etdb.ingest.inputs import Input
+from etdb.ingest.patterns import Pattern, find_patterns
+from etdb.ingest.remove import drop_run
+from etdb.ingest.request import Request
+from etdb.ingest.samples import Clock, write_samples
+from etdb.notes import counted, warn
+from etdb.store import schema as s
+from etdb.store.writer import Writer
+
+#: The kind of event that each kind lies within, in the same instruction if it has one.
+_PARENT_KINDS = {"instruction": "method", "kernel": "instruction", "backend": "instruction"}
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    id: int
+    name: str
+    file: str
+    needs_linking: bool
+    stated_methods: tuple[str, ...]
+
+
+def store_run(writer: Writer, model: Model, item: Input, request: Request) -> StoredRun:
+    """Write a dump's rows. If the model holds it already, change only what the options say."""
+    runs = writer.connection.execute(sa.select(s.run).where(s.run.c.model_id == model.id)).all()
+    known = next((run for run in runs if run.sha256 == item.span.sha256), None)
+    others = {run.name: run.id for run in runs if run is not known}
+    if request.run in others:
+        if not request.replace:
+            raise ConflictError(
+                item.name,
+                f"model {model.name!r} already has a different run called {request.run!r}. "
+                "Choose another name with --run, or pass --replace",
+            )
+        drop_run(writer, others[request.run], f"{item.name} takes its name")
+    units = _units(request)
+    if known is not None:
+        name = request.run or known.name
+        writer.update(s.run, known.id, name=name, **units)
+        changed = any(getattr(known, column) != value for column, value in units.items())
+        return StoredRun(
+            known.id, name, item.name, changed or bool(request.methods), request.methods
+        )
+
+    name = request.run or free_name(as_name(item.stem or "run"), others, item)
+    columns = {"time_unit": "ns", "time_unit_is_assumed": True} | units
+    run_id = writer.add(s.run, model_id=model.id, name=name, sha256=item.span.sha256, **columns)
+    artifact_for(writer, model, item, run_id)
+    assert isinstance(item.content, Dump)
+    _write_timings(writer, run_id, item.content, item.name)
+    return StoredRun(run_id, name, item.name, True, request.methods)
+
+
+def _units(request: Request) -> dict[str, Any]:
+    """The columns that the options set. A clock rate alone says that the ticks are cycles."""
+    units: dict[str, Any] = {}
+    if request.clock_hz is not None:
+        units = {"time_unit": "cycles", "time_unit_is_assumed": False, "clock_hz": request.clock_hz}
+    if request.time_unit is not None:
+        units |= {"time_unit": request.time_unit, "time_unit_is_assumed": False}
+    return units
+
+
+def _write_timings(writer: Writer, run_id: int, dump: Dump, file: str) -> None:
+    clock = Clock(dump)
+    patterns = _without(find_patterns(dump), clock.broken_blocks, file)
+    pattern_ids = {}
+    event_ids = np.zeros(len(dump.key_index), np.int32)
+    for position, pattern in enumerate(patterns):
+        pattern_id = writer.add(
+            s.pattern, run_id=run_id, position=position, kind=pattern.kind, method_name=""
+        )
+        ids_by_key = np.zeros(len(dump.keys), np.int32)
+        for index, event_id in _write_events(writer, run_id, pattern_id, pattern).items():
+            ids_by_key[index] = event_id
+        for number in pattern.blocks:
+            pattern_ids[number] = pattern_id
+            own = slice(dump.blocks[number].first, dump.blocks[number].end)
+            event_ids[own] = ids_by_key[dump.key_index[own]]
+    iteration_ids = np.zeros(len(dump.blocks), np.int64)
+    for position, number in enumerate(sorted(pattern_ids)):
+        iteration_ids[number] = writer.add(
+            s.iteration,
+            run_id=run_id,
+            pattern_id=pattern_ids[number],
+            position=position,
+            start_ticks=int(clock.block_starts[number]),
+            bundled_input=dump.blocks[number].bundled_input,
+        )
+    write_samples(writer, clock, event_ids, iteration_ids)
+
+
+def _without(patterns: list[Pattern], broken: set[int], file: str) -> list[Pattern]:
+    for pattern in patterns:
+        pattern.blocks = [number for number in pattern.blocks if number not in broken]
+    kept = [pattern for pattern in patterns if pattern.blocks]
+    if not kept:
+        cause = "its events end before they start" if broken else "it holds no timed event"
+        raise InputError(file, f"there is nothing to store: {cause}")
+    if broken:
+        warn(
+            f"{file}: left out {counted(len(broken), 'iteration')} in which an event ends before "
+            "it starts. The device's clock may have been set back"
+        )
+    return kept
+
+
+def _write_events(writer: Writer, run_id: int, pattern_id: int, pattern: Pattern) -> dict[int, int]:
+    """Each event's id by its key. Parents are written before what they contain."""
+    depth = {"method": 0, "instruction": 1}
+    parents: dict[tuple[str | None, int | None], int] = {}
+    ids = {}
+    for index, event in sorted(pattern.events.items(), key=lambda e: depth.get(e[1].kind, 2)):
+        within = None if event.kind == "instruction" else event.instruction_position
+        ids[index] = writer.add(
+            s.event,
+            run_id=run_id,
+            pattern_id=pattern_id,
+            parent_id=parents.get((_PARENT_KINDS.get(event.kind), within)),
+            name=event.name,
+            kind=event.kind,
+            instruction_position=event.instruction_position,
+            is_part=False,
+        )
+        parents[event.kind, event.instruction_position] = ids[index]
+    return ids

@@ -1,0 +1,104 @@
+"""Rows for tensors and scalars, and for the bytes behind them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from etdb import dtypes
+from etdb.ingest.formats.records.values import Scalar, Tensor
+from etdb.ingest.formats.span import Span
+from etdb.ingest.request import storable
+from etdb.store import schema as s
+from etdb.store.literals import scalar_text, shape_text
+from etdb.store.writer import Writer
+
+#: A file up to this size is stored whole. Of a larger one, only small pieces are.
+STORED_FILE_BYTES = 64 << 20
+STORED_PIECE_BYTES = 16 << 10
+#: Bytes from memory have no file to go back to, and are stored up to what SQLite takes.
+STORED_MEMORY_BYTES = 900 << 20
+
+
+def write_blob(writer: Writer, span: Span) -> int:
+    query = sa.select(s.blob.c.id, s.blob.c.content.is_(None).label("is_outside"))
+    known = writer.connection.execute(query.where(s.blob.c.sha256 == span.sha256)).first()
+    if known is None:
+        return writer.add(s.blob, sha256=span.sha256, size_bytes=span.size, **_whereabouts(span))
+    if known.is_outside:
+        writer.update(s.blob, known.id, **_whereabouts(span))
+    return int(known.id)
+
+
+def _whereabouts(span: Span) -> dict[str, Any]:
+    if span.path is None:
+        content = span.read() if span.size <= STORED_MEMORY_BYTES else None
+        return {"content": content, "path": None, "offset_bytes": None}
+    if len(span.buffer) <= STORED_FILE_BYTES or span.size <= STORED_PIECE_BYTES:
+        return {"content": span.read(), "path": None, "offset_bytes": None}
+    return {"content": None, "path": storable(str(span.path)), "offset_bytes": span.offset}
+
+
+def follow_moved_file(writer: Writer, model_id: int, span: Span) -> None:
+    """When a large file is loaded again from a new place, point at that place from now on."""
+    if span.path is None or span.size <= STORED_FILE_BYTES:
+        return
+    this_file = (s.artifact.c.model_id == model_id, s.artifact.c.sha256 == span.sha256)
+    old = writer.connection.scalar(sa.select(s.artifact.c.path).where(*this_file))
+    new = storable(str(span.path))
+    if old is None or old == new:
+        return
+    artifact = sa.select(s.artifact.c.id).where(*this_file)
+    blobs = sa.union(
+        *(
+            sa.select(t.c.blob_id).where(t.c.artifact_id.in_(artifact))
+            for t in (s.tensor, s.program)
+        )
+    )
+    writer.connection.execute(
+        s.blob.update().where(s.blob.c.path == old, s.blob.c.id.in_(blobs)).values(path=new)
+    )
+    writer.connection.execute(s.artifact.update().where(*this_file).values(path=new))
+
+
+def write_tensor(writer: Writer, value: Tensor | Scalar, **columns: Any) -> int:
+    """`columns` say what it is and whose."""
+    if isinstance(value, Tensor):
+        columns |= {"dtype": value.dtype, "shape": shape_text(value.shape)}
+        columns |= statistics(value) | {"blob_id": write_blob(writer, value.data)}
+    else:
+        columns |= {"dtype": type(value).__name__, "literal": scalar_text(value)}
+    return writer.add(s.tensor, **columns)
+
+
+def statistics(tensor: Tensor) -> dict[str, float | int | None]:
+    """Taken a chunk at a time, in float64. There are none for complex or unknown types."""
+    if dtypes.item_size(tensor.dtype) is None or tensor.dtype.startswith("complex"):
+        return {}
+    count = nans = infinities = 0
+    total = squares = 0.0
+    least, most = math.inf, -math.inf
+    for chunk in tensor.data.chunks():
+        with np.errstate(all="ignore"):
+            numbers = dtypes.to_array(chunk, tensor.dtype).astype(np.float64)
+            is_finite = np.isfinite(numbers)
+            if not is_finite.all():
+                nans += int(np.isnan(numbers).sum())
+                infinities += int(np.isinf(numbers).sum())
+                numbers = numbers[is_finite]
+            if numbers.size:
+                count += numbers.size
+                total += float(numbers.sum())
+                squares += float(np.square(numbers).sum())
+                least, most = min(least, float(numbers.min())), max(most, float(numbers.max()))
+    return {
+        "min_value": least if count else None,
+        "max_value": most if count else None,
+        "mean_value": total / count if count else None,
+        "l2_norm": math.sqrt(squares) if count else None,
+        "nan_count": nans,
+        "infinity_count": infinities,
+    }

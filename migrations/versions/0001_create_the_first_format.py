@@ -1,0 +1,1483 @@
+"""Create the first format"""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "blob",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("sha256", sa.Text(), nullable=False, comment="Their hash."),
+        sa.Column(
+            "size_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Their size.",
+        ),
+        sa.Column(
+            "path",
+            sa.Text(),
+            nullable=True,
+            comment="The file that holds them, if they are too large to store.",
+        ),
+        sa.Column(
+            "offset_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Where they begin in that file.",
+        ),
+        sa.Column(
+            "content",
+            sa.LargeBinary(),
+            nullable=True,
+            comment="The bytes; null if they are too large to store.",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_blob")),
+        sa.UniqueConstraint("sha256", name=op.f("uq_blob_sha256")),
+        comment="Bytes, stored once however many models hold them. Large ones stay in their file.",
+    )
+    op.create_table(
+        "model",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("name", sa.Text(), nullable=False, comment="The name that commands take."),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_model")),
+        sa.UniqueConstraint("name", name=op.f("uq_model_name")),
+        comment="One exported build. Its record, program, bundle and runs all attach to it.",
+    )
+    op.create_table(
+        "source",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("sha256", sa.Text(), nullable=False, comment="The hash of the stack trace."),
+        sa.Column(
+            "file",
+            sa.Text(),
+            nullable=True,
+            comment="The innermost file that is the model's own, not torch's.",
+        ),
+        sa.Column(
+            "line",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The line in that file.",
+        ),
+        sa.Column(
+            "function_name", sa.Text(), nullable=True, comment="The function around that line."
+        ),
+        sa.Column("code", sa.Text(), nullable=True, comment="The text of that line."),
+        sa.Column(
+            "stack_trace",
+            sa.Text(),
+            nullable=False,
+            comment="The whole trace, outermost call first.",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_source")),
+        sa.UniqueConstraint("sha256", name=op.f("uq_source_sha256")),
+        comment="A place in the model's Python source. Models share these rows.",
+    )
+    op.create_table(
+        "run",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("model_id", sa.Integer(), nullable=False, comment="The model."),
+        sa.Column(
+            "name", sa.Text(), nullable=False, comment="The name that commands take after the @."
+        ),
+        sa.Column(
+            "sha256",
+            sa.Text(),
+            nullable=False,
+            comment="The hash of the recording, which identifies the run within its model.",
+        ),
+        sa.Column(
+            "time_unit",
+            sa.Text(),
+            nullable=False,
+            comment="The unit of its ticks: ns, us, ms, s or cycles.",
+        ),
+        sa.Column(
+            "time_unit_is_assumed",
+            sa.Boolean(),
+            nullable=False,
+            comment="True unless the user gave the unit; no dump records it.",
+        ),
+        sa.Column(
+            "clock_hz",
+            sa.Double(),
+            nullable=True,
+            comment="The rate at which its cycles were counted, if the user gave it.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["model.id"], name=op.f("fk_run_model_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_run")),
+        sa.UniqueConstraint("model_id", "name", name=op.f("uq_run_model_id_name")),
+        comment="One recording of a model.",
+    )
+    op.create_table(
+        "artifact",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column(
+            "model_id", sa.Integer(), nullable=False, comment="The model that it was loaded into."
+        ),
+        sa.Column(
+            "run_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The run that it holds, if it is a recording.",
+        ),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="What it is, such as etrecord, pte, bundle or etdump.",
+        ),
+        sa.Column(
+            "path", sa.Text(), nullable=True, comment="Where it was; null if it came from memory."
+        ),
+        sa.Column("sha256", sa.Text(), nullable=False, comment="The hash of its bytes."),
+        sa.Column(
+            "size_bytes", sa.BigInteger(), autoincrement=False, nullable=False, comment="Its size."
+        ),
+        sa.Column(
+            "loaded_at",
+            sa.Text(),
+            nullable=False,
+            comment="When it was first loaded, in UTC, as ISO 8601.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["model.id"], name=op.f("fk_artifact_model_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_artifact_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_artifact")),
+        sa.UniqueConstraint("model_id", "sha256", name=op.f("uq_artifact_model_id_sha256")),
+        comment="A file, or bytes, that was loaded.",
+    )
+    with op.batch_alter_table("artifact", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_artifact_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
+        "tag",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("model_id", sa.Integer(), nullable=False, comment="The model."),
+        sa.Column(
+            "run_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The run; null if the label is the model's.",
+        ),
+        sa.Column("name", sa.Text(), nullable=False, comment="Such as commit or device."),
+        sa.Column("tag_value", sa.Text(), nullable=False, comment="What it is set to."),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["model.id"], name=op.f("fk_tag_model_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_tag_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tag")),
+        comment="A label of a model or of one of its runs.",
+    )
+    with op.batch_alter_table("tag", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_tag_model_id"), ["model_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_tag_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
+        "program",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("model_id", sa.Integer(), nullable=False, comment="The model."),
+        sa.Column(
+            "artifact_id", sa.Integer(), nullable=False, comment="The file that it was read from."
+        ),
+        sa.Column("blob_id", sa.Integer(), nullable=True, comment="Its bytes."),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"],
+            ["artifact.id"],
+            name=op.f("fk_program_artifact_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["blob_id"], ["blob.id"], name=op.f("fk_program_blob_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["model.id"], name=op.f("fk_program_model_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_program")),
+        sa.UniqueConstraint("model_id", name=op.f("uq_program_model_id")),
+        comment="A model's .pte, loaded alone or inside a bundle.",
+    )
+    with op.batch_alter_table("program", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_program_artifact_id"), ["artifact_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_program_blob_id"), ["blob_id"], unique=False)
+
+    op.create_table(
+        "method",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("model_id", sa.Integer(), nullable=False, comment="The model."),
+        sa.Column("name", sa.Text(), nullable=False, comment="Its name."),
+        sa.Column(
+            "name_is_assumed",
+            sa.Boolean(),
+            nullable=False,
+            comment="True while no file names it, and it is only taken to be forward.",
+        ),
+        sa.Column(
+            "program_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The stored program, if that holds this method.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["model.id"], name=op.f("fk_method_model_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"], ["program.id"], name=op.f("fk_method_program_id"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_method")),
+        sa.UniqueConstraint("model_id", "name", name=op.f("uq_method_model_id_name")),
+        comment="An entry point of a model, such as forward or decode.",
+    )
+    with op.batch_alter_table("method", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_method_program_id"), ["program_id"], unique=False)
+
+    op.create_table(
+        "artifact_part",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The file."),
+        sa.Column("kind", sa.Text(), nullable=False, comment="program, tests, maps or graph."),
+        sa.Column("method_id", sa.Integer(), nullable=True, comment="The method, for a graph."),
+        sa.Column("stage", sa.Text(), nullable=True, comment="The stage, for a graph."),
+        sa.Column(
+            "outline_sha256",
+            sa.Text(),
+            nullable=False,
+            comment="A hash of the instructions or operators alone.",
+        ),
+        sa.Column(
+            "content_sha256",
+            sa.Text(),
+            nullable=False,
+            comment="A hash that takes in the weights too.",
+        ),
+        sa.Column(
+            "is_stored",
+            sa.Boolean(),
+            nullable=False,
+            comment="True for the one file whose rows fill the place.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"],
+            ["artifact.id"],
+            name=op.f("fk_artifact_part_artifact_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"],
+            ["method.id"],
+            name=op.f("fk_artifact_part_method_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_artifact_part")),
+        comment="A place in its model that a file fills. Files that fill the same place must agree.",
+    )
+    with op.batch_alter_table("artifact_part", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_artifact_part_artifact_id"), ["artifact_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_artifact_part_method_id"), ["method_id"], unique=False)
+
+    op.create_table(
+        "attachment",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The bundle."),
+        sa.Column(
+            "method_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The method; null for the program's own.",
+        ),
+        sa.Column("name", sa.Text(), nullable=False, comment="Its key."),
+        sa.Column("kind", sa.Text(), nullable=False, comment="bytes, int, double, bool or string."),
+        sa.Column("literal", sa.Text(), nullable=False, comment="Its value as text; bytes as hex."),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"],
+            ["artifact.id"],
+            name=op.f("fk_attachment_artifact_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_attachment_method_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_attachment")),
+        comment="A note that a bundled program carries, for itself or for one method.",
+    )
+    with op.batch_alter_table("attachment", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_attachment_artifact_id"), ["artifact_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_attachment_method_id"), ["method_id"], unique=False)
+
+    op.create_table(
+        "delegate",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column(
+            "program_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The program; null if only a graph shows it.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the method's delegate calls.",
+        ),
+        sa.Column("backend", sa.Text(), nullable=False, comment="Such as XnnpackBackend."),
+        sa.Column(
+            "size_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The size of its compiled blob.",
+        ),
+        sa.Column(
+            "node_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The nodes that it took, getitem nodes included.",
+        ),
+        sa.Column(
+            "output_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The values that it returns.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_delegate_method_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"], ["program.id"], name=op.f("fk_delegate_program_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_delegate")),
+        comment="One partition that was handed to a backend.",
+    )
+    with op.batch_alter_table("delegate", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_delegate_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_delegate_program_id"), ["program_id"], unique=False)
+
+    op.create_table(
+        "mapped_instruction",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The record."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The instruction's id.",
+        ),
+        sa.Column("backend", sa.Text(), nullable=True, comment="The backend, for a delegate call."),
+        sa.Column(
+            "output_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="A delegate call's outputs, from ExecuTorch 1.0 on.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"],
+            ["artifact.id"],
+            name=op.f("fk_mapped_instruction_artifact_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"],
+            ["method.id"],
+            name=op.f("fk_mapped_instruction_method_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_mapped_instruction")),
+        comment="An instruction as an ETRecord's maps describe it. Prefer instruction, which uses all files.",
+    )
+    with op.batch_alter_table("mapped_instruction", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_mapped_instruction_artifact_id"), ["artifact_id"], unique=False
+        )
+        batch_op.create_index(
+            batch_op.f("ix_mapped_instruction_method_id"), ["method_id"], unique=False
+        )
+
+    op.create_table(
+        "pattern",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the run, by first appearance.",
+        ),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="execute, or load for the loading of a method.",
+        ),
+        sa.Column(
+            "stated_method",
+            sa.Text(),
+            nullable=True,
+            comment="The method that the user said it was.",
+        ),
+        sa.Column(
+            "method_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The method that it matches, if exactly one does.",
+        ),
+        sa.Column(
+            "method_name",
+            sa.Text(),
+            nullable=False,
+            comment="That method's name, or else a description in parentheses.",
+        ),
+        sa.Column("note", sa.Text(), nullable=True, comment="Why it has no method."),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_pattern_method_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_pattern_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pattern")),
+        comment="The iterations of a run that executed the same code. A dump never names their method.",
+    )
+    with op.batch_alter_table("pattern", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_pattern_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_pattern_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
+        "program_tensor",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("program_id", sa.Integer(), nullable=False, comment="The program."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its index in that table.",
+        ),
+        sa.Column("dtype", sa.Text(), nullable=False, comment="Such as float32."),
+        sa.Column(
+            "shape",
+            sa.Text(),
+            nullable=False,
+            comment="Its sizes as a JSON list; their upper bounds if it is dynamic.",
+        ),
+        sa.Column(
+            "is_dynamic",
+            sa.Boolean(),
+            nullable=False,
+            comment="True if its sizes can change between calls.",
+        ),
+        sa.Column(
+            "input_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its place among the method's inputs, if it is one.",
+        ),
+        sa.Column(
+            "output_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its place among the method's outputs, if it is one.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"],
+            ["method.id"],
+            name=op.f("fk_program_tensor_method_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"],
+            ["program.id"],
+            name=op.f("fk_program_tensor_program_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_program_tensor")),
+        comment="A tensor in a method's table of values.",
+    )
+    with op.batch_alter_table("program_tensor", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_program_tensor_method_id"), ["method_id"], unique=False
+        )
+        batch_op.create_index(
+            batch_op.f("ix_program_tensor_program_id"), ["program_id"], unique=False
+        )
+
+    op.create_table(
+        "stage",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column(
+            "artifact_id", sa.Integer(), nullable=False, comment="The file that it was read from."
+        ),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="aten, quantized, edge, lowered, final, or a name that the user gave.",
+        ),
+        sa.Column(
+            "is_linked",
+            sa.Boolean(),
+            nullable=False,
+            comment="True for the one stage of a method that delegation and timings refer to.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"], ["artifact.id"], name=op.f("fk_stage_artifact_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_stage_method_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_stage")),
+        sa.UniqueConstraint("method_id", "name", name=op.f("uq_stage_method_id_name")),
+        comment="A method's graph at one point of the export.",
+    )
+    with op.batch_alter_table("stage", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_stage_artifact_id"), ["artifact_id"], unique=False)
+
+    op.create_table(
+        "test_case",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The bundle."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method that it tests."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the method's suite.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"],
+            ["artifact.id"],
+            name=op.f("fk_test_case_artifact_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_test_case_method_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_test_case")),
+        comment="One set of inputs and expected outputs from a bundled program.",
+    )
+    with op.batch_alter_table("test_case", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_test_case_artifact_id"), ["artifact_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_test_case_method_id"), ["method_id"], unique=False)
+
+    op.create_table(
+        "graph",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
+        sa.Column(
+            "parent_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The graph around it; null for the root.",
+        ),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="root, module, branch (of control flow) or delegate (in a lowered stage).",
+        ),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="The path of a module, or the name of a branch or delegate; empty for the root.",
+        ),
+        sa.Column(
+            "module",
+            sa.Text(),
+            nullable=False,
+            comment="The path of the module that it is, or is in; empty for the model itself.",
+        ),
+        sa.Column(
+            "class_name",
+            sa.Text(),
+            nullable=True,
+            comment="The class of the module or model, such as Conv2d.",
+        ),
+        sa.Column("backend", sa.Text(), nullable=True, comment="The backend of a delegate."),
+        sa.ForeignKeyConstraint(
+            ["parent_id"], ["graph.id"], name=op.f("fk_graph_parent_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["stage_id"], ["stage.id"], name=op.f("fk_graph_stage_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_graph")),
+        comment="A group of nodes. Graphs nest.",
+    )
+    with op.batch_alter_table("graph", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_graph_parent_id"), ["parent_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_graph_stage_id"), ["stage_id"], unique=False)
+
+    op.create_table(
+        "instruction",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column(
+            "program_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The program; null if only the record shows it.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The instruction id that events carry.",
+        ),
+        sa.Column(
+            "kind", sa.Text(), nullable=False, comment="kernel, delegate, move, jump or free."
+        ),
+        sa.Column(
+            "kernel",
+            sa.Text(),
+            nullable=True,
+            comment="The kernel that it calls, such as aten::add.out.",
+        ),
+        sa.Column(
+            "delegate_id", sa.Integer(), nullable=True, comment="The delegate that it calls."
+        ),
+        sa.Column(
+            "jump_target",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Where a jump goes if its condition is false.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["delegate_id"],
+            ["delegate.id"],
+            name=op.f("fk_instruction_delegate_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_instruction_method_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"],
+            ["program.id"],
+            name=op.f("fk_instruction_program_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_instruction")),
+        sa.UniqueConstraint(
+            "method_id", "position", name=op.f("uq_instruction_method_id_position")
+        ),
+        comment="One step of a method. Without a program, only the steps that the ETRecord maps are here.",
+    )
+    with op.batch_alter_table("instruction", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_instruction_delegate_id"), ["delegate_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_instruction_program_id"), ["program_id"], unique=False)
+
+    op.create_table(
+        "iteration",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
+        sa.Column(
+            "pattern_id",
+            sa.Integer(),
+            nullable=False,
+            comment="Its pattern, which tells its kind and method.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the run.",
+        ),
+        sa.Column(
+            "start_ticks",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="When it began, on the device's clock.",
+        ),
+        sa.Column(
+            "bundled_input",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The test case that it ran, if the dump says.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["pattern_id"], ["pattern.id"], name=op.f("fk_iteration_pattern_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_iteration_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_iteration")),
+        comment="One execution of a method, or one load of a method, within a run.",
+    )
+    with op.batch_alter_table("iteration", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_iteration_pattern_id"), ["pattern_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_iteration_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
+        "mapped_handle",
+        sa.Column(
+            "mapped_instruction_id", sa.Integer(), nullable=False, comment="The instruction."
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the instruction's lists.",
+        ),
+        sa.Column(
+            "backend_event",
+            sa.Text(),
+            nullable=True,
+            comment="The backend's event; null in the list of all its nodes.",
+        ),
+        sa.Column(
+            "debug_handle",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The handle.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["mapped_instruction_id"],
+            ["mapped_instruction.id"],
+            name=op.f("fk_mapped_handle_mapped_instruction_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("mapped_instruction_id", "position", name=op.f("pk_mapped_handle")),
+        comment="A debug handle that an ETRecord lists for an instruction, or for one of a backend's events.",
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "symbol",
+        sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
+        sa.Column("name", sa.Text(), nullable=False, comment="Such as s27."),
+        sa.Column(
+            "lower_bound",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its least value; null if there is no bound.",
+        ),
+        sa.Column(
+            "upper_bound",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its greatest value; null if there is no bound.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["stage_id"], ["stage.id"], name=op.f("fk_symbol_stage_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("stage_id", "name", name=op.f("pk_symbol")),
+        comment="A size that is not fixed, as it appears in symbolic shapes.",
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "event",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
+        sa.Column(
+            "pattern_id", sa.Integer(), nullable=False, comment="The iterations in which it occurs."
+        ),
+        sa.Column(
+            "parent_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The event whose time contains its own.",
+        ),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="Its name, or the backend's identifier for it, as recorded.",
+        ),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="method, instruction, kernel, backend, load or other.",
+        ),
+        sa.Column(
+            "instruction_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The id of the instruction that it occurred in.",
+        ),
+        sa.Column("instruction_id", sa.Integer(), nullable=True, comment="That instruction."),
+        sa.Column(
+            "kernel",
+            sa.Text(),
+            nullable=True,
+            comment="The kernel that ran, as far as the files say.",
+        ),
+        sa.Column("backend", sa.Text(), nullable=True, comment="The backend that ran it, or CPU."),
+        sa.Column(
+            "is_part",
+            sa.Boolean(),
+            nullable=False,
+            comment="True if its time, less that of its parts, is one part of the method's.",
+        ),
+        sa.Column(
+            "part_name",
+            sa.Text(),
+            nullable=True,
+            comment="What that part is called if it belongs to no operator.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["instruction_id"],
+            ["instruction.id"],
+            name=op.f("fk_event_instruction_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
+            ["parent_id"], ["event.id"], name=op.f("fk_event_parent_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["pattern_id"], ["pattern.id"], name=op.f("fk_event_pattern_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_event_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_event")),
+        comment="A thing that is timed. Events nest, so the sum of all of them means nothing.",
+    )
+    with op.batch_alter_table("event", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_event_instruction_id"), ["instruction_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_event_parent_id"), ["parent_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_event_pattern_id"), ["pattern_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_event_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
+        "instruction_tensor",
+        sa.Column("instruction_id", sa.Integer(), nullable=False, comment="The instruction."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the instruction's tensors, reads first.",
+        ),
+        sa.Column("program_tensor_id", sa.Integer(), nullable=False, comment="The tensor."),
+        sa.Column(
+            "is_written", sa.Boolean(), nullable=False, comment="True if the instruction writes it."
+        ),
+        sa.ForeignKeyConstraint(
+            ["instruction_id"],
+            ["instruction.id"],
+            name=op.f("fk_instruction_tensor_instruction_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_tensor_id"],
+            ["program_tensor.id"],
+            name=op.f("fk_instruction_tensor_program_tensor_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("instruction_id", "position", name=op.f("pk_instruction_tensor")),
+        comment="An instruction reading or writing a tensor.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("instruction_tensor", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_instruction_tensor_program_tensor_id"),
+            ["program_tensor_id"],
+            unique=False,
+        )
+
+    op.create_table(
+        "operator",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
+        sa.Column(
+            "graph_id", sa.Integer(), nullable=False, comment="The graph that holds it directly."
+        ),
+        sa.Column(
+            "scope_id",
+            sa.Integer(),
+            nullable=False,
+            comment="The nearest graph around it that is not a module.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the stage. A branch's nodes follow the node that calls it.",
+        ),
+        sa.Column(
+            "name", sa.Text(), nullable=False, comment="The node's name, such as aten_add_tensor_1."
+        ),
+        sa.Column(
+            "branch",
+            sa.Text(),
+            nullable=False,
+            comment="The control-flow branches around it, joined by a slash; or empty.",
+        ),
+        sa.Column(
+            "op", sa.Text(), nullable=False, comment="What it calls, such as aten.add.Tensor."
+        ),
+        sa.Column(
+            "op_type",
+            sa.Text(),
+            nullable=False,
+            comment="Its name less the numeric suffix, by which ExecuTorch counts delegation.",
+        ),
+        sa.Column(
+            "module",
+            sa.Text(),
+            nullable=False,
+            comment="The path of its innermost module; empty for the model itself.",
+        ),
+        sa.Column("source_id", sa.Integer(), nullable=True, comment="Where it was called."),
+        sa.Column(
+            "arguments", sa.Text(), nullable=False, comment="All its arguments, as a JSON object."
+        ),
+        sa.Column(
+            "debug_handle",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="ExecuTorch's handle. Decomposed operators share one.",
+        ),
+        sa.Column(
+            "getitem_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The getitem nodes that read its results.",
+        ),
+        sa.Column(
+            "is_delegated",
+            sa.Boolean(),
+            nullable=True,
+            comment="Null if the files do not say, or the stage is not linked.",
+        ),
+        sa.Column(
+            "backend", sa.Text(), nullable=True, comment="The backend that took it, if one did."
+        ),
+        sa.Column(
+            "delegate_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The delegate that took it, if the files say which.",
+        ),
+        sa.Column(
+            "tie_group",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Shared by nodes of which the files say how many are delegated, but not which.",
+        ),
+        sa.Column(
+            "tie_delegated_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="That number, getitem nodes included.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["delegate_id"],
+            ["delegate.id"],
+            name=op.f("fk_operator_delegate_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
+            ["graph_id"], ["graph.id"], name=op.f("fk_operator_graph_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["scope_id"], ["graph.id"], name=op.f("fk_operator_scope_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["source_id"], ["source.id"], name=op.f("fk_operator_source_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["stage_id"], ["stage.id"], name=op.f("fk_operator_stage_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_operator")),
+        comment="A node that computes. A getitem is not a row, but is counted on the node that it reads.",
+    )
+    with op.batch_alter_table("operator", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_operator_delegate_id"), ["delegate_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_operator_graph_id"), ["graph_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_operator_scope_id"), ["scope_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_operator_source_id"), ["source_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_operator_stage_id"), ["stage_id"], unique=False)
+
+    op.create_table(
+        "event_operator",
+        sa.Column("event_id", sa.Integer(), nullable=False, comment="The event."),
+        sa.Column("operator_id", sa.Integer(), nullable=False, comment="The operator."),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_event_operator_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"],
+            ["operator.id"],
+            name=op.f("fk_event_operator_operator_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("event_id", "operator_id", name=op.f("pk_event_operator")),
+        comment="An event timing an operator of the linked stage.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("event_operator", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_event_operator_operator_id"), ["operator_id"], unique=False
+        )
+
+    op.create_table(
+        "instruction_operator",
+        sa.Column("instruction_id", sa.Integer(), nullable=False, comment="The instruction."),
+        sa.Column("operator_id", sa.Integer(), nullable=False, comment="The operator."),
+        sa.Column(
+            "is_certain",
+            sa.Boolean(),
+            nullable=False,
+            comment="False if the files would also allow another node of the same handle.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["instruction_id"],
+            ["instruction.id"],
+            name=op.f("fk_instruction_operator_instruction_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"],
+            ["operator.id"],
+            name=op.f("fk_instruction_operator_operator_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint(
+            "instruction_id", "operator_id", name=op.f("pk_instruction_operator")
+        ),
+        comment="An instruction computing an operator of the linked stage.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("instruction_operator", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_instruction_operator_operator_id"), ["operator_id"], unique=False
+        )
+
+    op.create_table(
+        "sample",
+        sa.Column("event_id", sa.Integer(), nullable=False, comment="The event."),
+        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The iteration."),
+        sa.Column(
+            "pass_number",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="0 for its first time in the iteration; a loop makes more.",
+        ),
+        sa.Column(
+            "offset_ticks",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="When it began, after the iteration's start_ticks.",
+        ),
+        sa.Column(
+            "duration_ticks",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="How long it took.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_sample_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_sample_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("event_id", "iteration_id", "pass_number", name=op.f("pk_sample")),
+        comment="One timing of an event.",
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "subgraph",
+        sa.Column("operator_id", sa.Integer(), nullable=False, comment="The caller."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="0 for its first graph, such as the true branch.",
+        ),
+        sa.Column("graph_id", sa.Integer(), nullable=False, comment="The graph that is called."),
+        sa.ForeignKeyConstraint(
+            ["graph_id"], ["graph.id"], name=op.f("fk_subgraph_graph_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"],
+            ["operator.id"],
+            name=op.f("fk_subgraph_operator_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("operator_id", "position", name=op.f("pk_subgraph")),
+        comment="Joins a branch, or a delegate's body, to the operator that calls it.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("subgraph", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_subgraph_graph_id"), ["graph_id"], unique=False)
+
+    op.create_table(
+        "summary",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
+        sa.Column(
+            "grouped_by",
+            sa.Text(),
+            nullable=False,
+            comment="op_type, instruction, operator, module, source, backend, method or event.",
+        ),
+        sa.Column(
+            "method_name", sa.Text(), nullable=False, comment="The method, as its patterns name it."
+        ),
+        sa.Column(
+            "name", sa.Text(), nullable=False, comment="The row's name within that grouping."
+        ),
+        sa.Column(
+            "instruction_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The instruction, by instruction and by event.",
+        ),
+        sa.Column(
+            "operator_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The operator, by operator, if the row is exactly one.",
+        ),
+        sa.Column(
+            "sample_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The iterations behind the statistics; by event, the samples.",
+        ),
+        sa.Column(
+            "coldstart_ms", sa.Double(), nullable=True, comment="The first, in milliseconds."
+        ),
+        sa.Column("mean_ms", sa.Double(), nullable=True, comment="The mean, in milliseconds."),
+        sa.Column("min_ms", sa.Double(), nullable=True, comment="The least, in milliseconds."),
+        sa.Column(
+            "p10_ms", sa.Double(), nullable=True, comment="The 10th percentile, in milliseconds."
+        ),
+        sa.Column("p50_ms", sa.Double(), nullable=True, comment="The median, in milliseconds."),
+        sa.Column(
+            "p90_ms", sa.Double(), nullable=True, comment="The 90th percentile, in milliseconds."
+        ),
+        sa.Column("max_ms", sa.Double(), nullable=True, comment="The greatest, in milliseconds."),
+        sa.Column(
+            "coldstart_cycles",
+            sa.Double(),
+            nullable=True,
+            comment="The first, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "mean_cycles",
+            sa.Double(),
+            nullable=True,
+            comment="The mean, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "min_cycles",
+            sa.Double(),
+            nullable=True,
+            comment="The least, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "p10_cycles",
+            sa.Double(),
+            nullable=True,
+            comment="The 10th percentile, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "p50_cycles",
+            sa.Double(),
+            nullable=True,
+            comment="The median, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "p90_cycles",
+            sa.Double(),
+            nullable=True,
+            comment="The 90th percentile, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "max_cycles",
+            sa.Double(),
+            nullable=True,
+            comment="The greatest, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "share_pct", sa.Double(), nullable=True, comment="Its part of the method's time."
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"],
+            ["operator.id"],
+            name=op.f("fk_summary_operator_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_summary_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_summary")),
+        comment="The statistics of one row of `etdb latency`, over all iterations.",
+    )
+    with op.batch_alter_table("summary", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_summary_operator_id"), ["operator_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_summary_run_id_grouped_by"), ["run_id", "grouped_by"], unique=False
+        )
+
+    op.create_table(
+        "value",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
+        sa.Column(
+            "graph_id", sa.Integer(), nullable=False, comment="The graph that holds it directly."
+        ),
+        sa.Column(
+            "scope_id",
+            sa.Integer(),
+            nullable=False,
+            comment="The nearest graph around it that is not a module.",
+        ),
+        sa.Column("name", sa.Text(), nullable=False, comment="Its name in the graph."),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="input, parameter, buffer, constant, output or result.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the scope's inputs or outputs, or its operator's results.",
+        ),
+        sa.Column(
+            "operator_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The operator that computes a result.",
+        ),
+        sa.Column(
+            "returned_id", sa.Integer(), nullable=True, comment="The value that an output returns."
+        ),
+        sa.Column(
+            "output_role",
+            sa.Text(),
+            nullable=True,
+            comment="What an output is for, such as user_output or buffer_mutation.",
+        ),
+        sa.Column(
+            "qualified_name",
+            sa.Text(),
+            nullable=True,
+            comment="The weight that it is or updates, as in the state dict.",
+        ),
+        sa.Column(
+            "dtype",
+            sa.Text(),
+            nullable=True,
+            comment="Such as float32; for a scalar int, float, bool or str.",
+        ),
+        sa.Column(
+            "shape",
+            sa.Text(),
+            nullable=True,
+            comment='A tensor\'s sizes as a JSON list, such as [1, "s27", 16].',
+        ),
+        sa.Column(
+            "literal",
+            sa.Text(),
+            nullable=True,
+            comment="A constant scalar, or the expression of a symbolic one.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["graph_id"], ["graph.id"], name=op.f("fk_value_graph_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"], ["operator.id"], name=op.f("fk_value_operator_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["returned_id"], ["value.id"], name=op.f("fk_value_returned_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["scope_id"], ["graph.id"], name=op.f("fk_value_scope_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["stage_id"], ["stage.id"], name=op.f("fk_value_stage_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_value")),
+        comment="What flows along edges: a graph's inputs, weights and outputs, and each operator's results.",
+    )
+    with op.batch_alter_table("value", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_value_graph_id"), ["graph_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_value_operator_id"), ["operator_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_value_returned_id"), ["returned_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_value_scope_id"), ["scope_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_value_stage_id"), ["stage_id"], unique=False)
+
+    op.create_table(
+        "edge",
+        sa.Column("operator_id", sa.Integer(), nullable=False, comment="The reader."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the values that the operator reads.",
+        ),
+        sa.Column(
+            "argument", sa.Text(), nullable=False, comment="The argument that it is passed as."
+        ),
+        sa.Column("value_id", sa.Integer(), nullable=False, comment="What is read."),
+        sa.ForeignKeyConstraint(
+            ["operator_id"], ["operator.id"], name=op.f("fk_edge_operator_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["value_id"], ["value.id"], name=op.f("fk_edge_value_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("operator_id", "position", name=op.f("pk_edge")),
+        comment="An operator reading a value.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("edge", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_edge_value_id"), ["value_id"], unique=False)
+
+    op.create_table(
+        "tensor",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column(
+            "artifact_id", sa.Integer(), nullable=False, comment="The file that it was read from."
+        ),
+        sa.Column(
+            "test_case_id", sa.Integer(), nullable=True, comment="The test case, for a test value."
+        ),
+        sa.Column(
+            "value_id", sa.Integer(), nullable=True, comment="The graph's value, for a weight."
+        ),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="A weight's qualified name, or method/case/role/position.",
+        ),
+        sa.Column("kind", sa.Text(), nullable=False, comment="input, expected_output or weight."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its place among the inputs or the outputs.",
+        ),
+        sa.Column(
+            "dtype",
+            sa.Text(),
+            nullable=False,
+            comment="Such as float32; for a scalar int, float, bool or str.",
+        ),
+        sa.Column(
+            "shape",
+            sa.Text(),
+            nullable=True,
+            comment="Its sizes as a JSON list; null for a scalar.",
+        ),
+        sa.Column("literal", sa.Text(), nullable=True, comment="A scalar, as text."),
+        sa.Column("min_value", sa.Double(), nullable=True, comment="Its least finite element."),
+        sa.Column("max_value", sa.Double(), nullable=True, comment="Its greatest finite element."),
+        sa.Column(
+            "mean_value", sa.Double(), nullable=True, comment="The mean of its finite elements."
+        ),
+        sa.Column(
+            "l2_norm",
+            sa.Double(),
+            nullable=True,
+            comment="The Euclidean norm of its finite elements.",
+        ),
+        sa.Column(
+            "nan_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="How many elements are NaN.",
+        ),
+        sa.Column(
+            "infinity_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="How many elements are infinite.",
+        ),
+        sa.Column(
+            "blob_id",
+            sa.Integer(),
+            nullable=True,
+            comment="Its elements, little-endian and in row-major order.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"], ["artifact.id"], name=op.f("fk_tensor_artifact_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["blob_id"], ["blob.id"], name=op.f("fk_tensor_blob_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["test_case_id"],
+            ["test_case.id"],
+            name=op.f("fk_tensor_test_case_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["value_id"], ["value.id"], name=op.f("fk_tensor_value_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tensor")),
+        comment="A tensor or scalar whose numbers are known: a test value or a weight.",
+    )
+    with op.batch_alter_table("tensor", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_tensor_artifact_id"), ["artifact_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_tensor_blob_id"), ["blob_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_tensor_test_case_id"), ["test_case_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_tensor_value_id"), ["value_id"], unique=False)

@@ -1,0 +1,58 @@
+"""Stored bytes, handed back: a program, or a tensor's numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from etdb import dtypes
+from etdb.errors import UsageError
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.blobs import read_blob
+from etdb.store.literals import parse_scalar, parse_shape
+
+
+def program(connection: sa.Connection, name: str | None) -> bytes:
+    model, _ = names.find(connection, name)
+    blob_id = connection.scalar(
+        sa.select(s.program.c.blob_id).where(s.program.c.model_id == model.id)
+    )
+    if blob_id is None:
+        raise UsageError(f"model {model.name!r} has no program; load its .pte or its bundle")
+    return read_blob(connection, blob_id)
+
+
+def tensor(connection: sa.Connection, which: int | str, name: str | None) -> NDArray[Any]:
+    if isinstance(which, str):
+        return array_of(connection, _named(connection, which, name))
+    row = connection.execute(sa.select(s.tensor).where(s.tensor.c.id == int(which))).first()
+    if row is None:
+        raise UsageError(f"no tensor has the id {which}")
+    return array_of(connection, row)
+
+
+def _named(connection: sa.Connection, tensor_name: str, name: str | None) -> sa.Row[Any]:
+    model, _ = names.find(connection, name)
+    own = sa.select(s.tensor).join(s.artifact).where(s.artifact.c.model_id == model.id)
+    rows = connection.execute(own.where(s.tensor.c.name == tensor_name)).all()
+    if not rows:
+        choices = connection.scalars(own.with_only_columns(s.tensor.c.name).distinct()).all()
+        raise names.unknown("tensor", tensor_name, sorted(choices))
+    if len({(row.blob_id, row.literal) for row in rows}) > 1:
+        ids = names.listed([str(row.id) for row in rows])
+        raise UsageError(f"different tensors are called {tensor_name!r}; give one's id: {ids}")
+    return rows[0]
+
+
+def array_of(connection: sa.Connection, row: sa.Row[Any]) -> NDArray[Any]:
+    """The numbers of a row of `tensor`. A scalar comes as an array of no dimensions."""
+    if row.literal is not None:
+        return np.array(parse_scalar(row.dtype, row.literal))
+    if row.blob_id is None or dtypes.item_size(row.dtype) is None:
+        raise UsageError(f"the numbers of {row.name} ({row.dtype}) cannot be read")
+    shape = [int(size) for size in parse_shape(row.shape) or ()]
+    return dtypes.to_array(read_blob(connection, row.blob_id), row.dtype).reshape(shape).copy()

@@ -1,0 +1,160 @@
+"""What did the backends take, and what stayed on the CPU?"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.notes import warn
+from etdb.options import DELEGATION_BY, require_choice
+from etdb.queries.frames import frame
+from etdb.queries.placement import Counts, Placement, read_placements, total
+from etdb.results import DelegationBreakdown, DelegationInfo
+from etdb.timing.groups import common_module, module_label
+from etdb.timing.recording import full_name, place
+
+_COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": float}
+
+
+def delegation(
+    connection: sa.Connection, name: str | None, by: str, method: str | None
+) -> pd.DataFrame:
+    require_choice("by", by, DELEGATION_BY)
+    methods = read_placements(connection, name, method)
+    table = _TABLES[by](methods)
+    counts = table.select_dtypes(include=["Int64", "boolean"]).filter(regex="nodes|delegated")
+    if counts.isna().to_numpy().any():
+        _explain_unknowns(methods)
+    return table
+
+
+def delegation_info(
+    connection: sa.Connection, name: str | None, method: str | None
+) -> DelegationInfo:
+    methods = read_placements(connection, name, method)
+    info = _info(methods)
+    if any(
+        None in (row.delegated, row.non_delegated) for row in info.delegation_by_operator.values()
+    ):
+        _explain_unknowns(methods)
+    return info
+
+
+def _explain_unknowns(methods: Sequence[Placement]) -> None:
+    for method in methods:
+        if not method.has_graph:
+            why = "without the edge graph its nodes cannot be counted; load the ETRecord"
+        elif method.subgraphs is None and not (method.delegates or method.kernels):
+            why = "its graph was saved before lowering; load the .pte"
+        elif any(op.is_delegated is None for op in method.operators):
+            why = "the files do not say for every node whether it was delegated"
+            why += "" if method.has_program else "; the .pte would tell more"
+        elif None in method.counts():
+            why = "its graph was changed between being recorded and being lowered"
+        else:
+            continue
+        warn(f"some counts of {method.name} are unknown: {why}")
+
+
+def _info(methods: Sequence[Placement]) -> DelegationInfo:
+    by_type: dict[str, Counts] = defaultdict(Counts)
+    totals = Counts()
+    for method in methods:
+        own = _by_op_type(method)
+        for op_type, counts in own.items():
+            by_type[op_type] = by_type[op_type].plus(counts)
+        totals = totals.plus(method.counts())
+    return DelegationInfo(
+        total(method.subgraphs for method in methods),
+        *totals,
+        {name: DelegationBreakdown(name, *counts) for name, counts in by_type.items()},
+    )
+
+
+def _by_op_type(method: Placement) -> dict[str, Counts]:
+    if not method.has_graph:
+        inside = None if method.delegates else 0
+        return {kernel: Counts(inside, n) for kernel, n in method.kernels.items() if kernel}
+    counts = method.counts_by(lambda op, is_getitem: "getitem" if is_getitem else op.op_type)
+    if method.delegate_outputs != 0:
+        counts["getitem"] = counts["getitem"].plus(Counts(0, method.delegate_outputs))
+    return counts
+
+
+def _by_method(methods: Sequence[Placement]) -> pd.DataFrame:
+    rows = []
+    for method in methods:
+        counts = method.counts()
+        kernels = method.kernels.total() if method.has_program else None
+        rows.append((method.name, method.subgraphs, *counts, counts.delegated_pct, kernels))
+    return frame(rows, {"method": str, "delegated_subgraphs": int, **_COUNTS, "cpu_kernels": int})
+
+
+def _by_backend(methods: Sequence[Placement]) -> pd.DataFrame:
+    rows = []
+    for method in methods:
+        counts = method.counts()
+        own = []
+        for backend in sorted({delegate.backend for delegate in method.delegates}):
+            sizes = [d.node_count for d in method.delegates if d.backend == backend]
+            is_whole = method.subgraphs is not None
+            own.append((backend, len(sizes), total(sizes)) if is_whole else (backend, None, None))
+        whole = total(counts)
+        for backend, calls, nodes in [*own, ("CPU", 0, counts.non_delegated)]:
+            share = 100 * nodes / whole if nodes is not None and whole else None
+            rows.append((backend, method.name, calls, nodes, share))
+    columns = {"backend": str, "method": str, "delegated_subgraphs": int, "nodes": int}
+    return frame(rows, columns | {"nodes_pct": float})
+
+
+def _by_delegate(methods: Sequence[Placement]) -> pd.DataFrame:
+    rows = []
+    for method in methods:
+        modules = defaultdict(list)
+        for op in method.operators:
+            modules[op.delegate_id].append(op.module)
+        for d in method.delegates:
+            module = module_label(common_module(modules[d.id])) if modules[d.id] else None
+            sizes = (d.node_count, d.output_count, d.size_bytes)
+            rows.append((d.position, method.name, d.backend, d.instruction, *sizes, module))
+    columns = {"delegate": int, "method": str, "backend": str, "instruction": int}
+    return frame(rows, columns | {"nodes": int, "outputs": int, "bytes": int, "module": str})
+
+
+def _by_module(methods: Sequence[Placement]) -> pd.DataFrame:
+    rows = []
+    for method in methods:
+        modules = method.counts_by(lambda op, is_getitem: module_label(op.module))
+        if not method.has_graph:
+            modules["(unknown module)"] = method.counts()
+        elif method.delegate_outputs != 0:
+            modules["(delegate outputs)"] = Counts(0, method.delegate_outputs)
+        rows += [(name, method.name, *c, c.delegated_pct) for name, c in modules.items()]
+    return frame(rows, {"module": str, "method": str, **_COUNTS})
+
+
+def _by_operator(methods: Sequence[Placement]) -> pd.DataFrame:
+    _explain_unknowns([method for method in methods if not method.has_graph])
+    rows = []
+    for method in methods:
+        numbers = {delegate.id: delegate.position for delegate in method.delegates}
+        for op in method.operators:
+            backend = "CPU" if op.is_delegated is False else op.backend
+            where = (op.is_delegated, backend, numbers.get(op.delegate_id))
+            origin = (module_label(op.module), place(op.file, op.line))
+            rows.append((full_name(op.branch, op.name), method.name, op.op_type, *where, *origin))
+    columns = {"operator": str, "method": str, "op_type": str, "delegated": bool}
+    return frame(rows, columns | {"backend": str, "delegate": int, "module": str, "source": str})
+
+
+_TABLES: dict[str, Callable[[Sequence[Placement]], pd.DataFrame]] = {
+    "op_type": lambda methods: _info(methods).get_operator_delegation_dataframe(),
+    "method": _by_method,
+    "backend": _by_backend,
+    "delegate": _by_delegate,
+    "module": _by_module,
+    "operator": _by_operator,
+}

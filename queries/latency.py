@@ -1,0 +1,175 @@
+"""Where does the time go?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.notes import note, warn
+from etdb.options import LATENCY_BY, require_choice
+from etdb.queries.choice import timed_run
+from etdb.queries.frames import frame
+from etdb.store import schema as s
+from etdb.timing import groups as g
+from etdb.timing.measure import STATISTICS, Figures, Measurements
+from etdb.timing.recording import Recording
+
+Describer = tuple[type, Callable[[g.Group], Any]]
+
+
+def _shared(values: Iterable[Any]) -> Any:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def _of_operators(label: Callable[[Any], str]) -> Describer:
+    return str, lambda group: _shared(label(e) if e.operators else None for e in group.events)
+
+
+_NAME: Describer = (str, lambda group: group.name)
+_INSTRUCTION: Describer = (int, lambda group: group.instruction)
+_BACKEND: Describer = (str, lambda group: _shared(event.backend for event in group.events))
+_CODE: Describer = (
+    str,
+    lambda group: _shared(op.code for event in group.events for op in event.operators),
+)
+_MODULE, _SOURCE = _of_operators(g.module_of), _of_operators(g.source_of)
+
+#: The columns before `method` and those after the statistics, for each grouping.
+_COLUMNS: dict[str, tuple[dict[str, Describer], dict[str, Describer]]] = {
+    "op_type": ({"op_type": _NAME}, {}),
+    "instruction": ({"instruction": _INSTRUCTION, "name": _NAME}, {"module": _MODULE}),
+    "operator": ({"operator": _NAME}, {"module": _MODULE, "source": _SOURCE, "backend": _BACKEND}),
+    "module": ({"module": _NAME}, {}),
+    "source": ({"source": _NAME}, {"code": _CODE}),
+    "backend": ({"backend": _NAME}, {}),
+    "method": ({}, {}),
+    "event": ({"name": _NAME, "instruction": _INSTRUCTION}, {}),
+}
+
+
+def latency(
+    connection: sa.Connection,
+    name: str | None,
+    by: str,
+    method: str | None,
+    warmup: int,
+    depth: int | None,
+) -> pd.DataFrame:
+    _check_options(by, warmup, depth)
+    _, run = timed_run(connection, name, method)
+    recording = Recording(connection, run)
+    _explain(recording, by, method)
+    if by == "iteration":
+        return _by_iteration(Measurements(recording, warmup), method)
+    groups = [
+        group for group in g.groups_of(recording, by, depth) if method in (None, group.method)
+    ]
+    if warmup or depth is not None:
+        measurements = Measurements(recording, warmup)
+        _check_warmup(measurements, method)
+        figures = measurements.figures(groups, by)
+    else:
+        figures = _summarised(recording, groups, by)
+    return _table(
+        recording,
+        by,
+        [pair for pair in zip(groups, figures, strict=True) if pair[1]["sample_count"]],
+    )
+
+
+def _check_options(by: str, warmup: int, depth: int | None) -> None:
+    require_choice("by", by, LATENCY_BY)
+    if warmup < 0:
+        raise UsageError(f"warmup cannot be negative, and is {warmup}")
+    if depth is not None and (by != "module" or depth < 1):
+        raise UsageError("depth rolls up modules: it needs --by module, and must be 1 or more")
+
+
+def _check_warmup(measurements: Measurements, method: str | None) -> None:
+    counts = {
+        name: len(ids) for name, ids in measurements.iteration_ids.items() if method in (None, name)
+    }
+    emptied = [name for name, count in counts.items() if count <= measurements.warmup]
+    if len(emptied) == len(counts):
+        most = max(counts.values())
+        raise UsageError(f"a warmup of {measurements.warmup} leaves none of {most} iterations")
+    if emptied:
+        warn(f"the warmup leaves no iteration of {', '.join(emptied)}")
+
+
+def _explain(recording: Recording, by: str, method: str | None) -> None:
+    run = recording.run
+    if run.time_unit_is_assumed:
+        unit = "nanoseconds" if run.time_unit == "ns" else run.time_unit
+        note(f"ticks are assumed to be {unit}; `etdb load --time-unit` sets the unit")
+    for pattern in recording.patterns:
+        if pattern.note and method in (None, pattern.method_name):
+            warn(f"{pattern.method_name}: {pattern.note}")
+    needs_graph = by in ("operator", "module", "source")
+    if (
+        needs_graph
+        and any(
+            event.is_part and not event.operators and not event.part_name
+            for event in recording.events
+        )
+        and not any(event.operators for event in recording.events)
+    ):
+        warn("operators, modules and source lines are unknown; load the model's ETRecord")
+
+
+def _summarised(recording: Recording, groups: list[g.Group], by: str) -> list[Figures]:
+    query = sa.select(s.summary).where(
+        s.summary.c.run_id == recording.run.id, s.summary.c.grouped_by == by
+    )
+    stored = {
+        (row.method_name, row.name, row.instruction_position): row._asdict()
+        for row in recording.connection.execute(query)
+    }
+    return [stored[group.method, group.name, group.instruction] for group in groups]
+
+
+def _table(recording: Recording, by: str, rows: list[tuple[g.Group, Figures]]) -> pd.DataFrame:
+    before, after = _COLUMNS[by]
+    numbers = [f"{name}_{recording.unit.name}" for name in STATISTICS]
+    median, mean = (f"{name}_{recording.unit.name}" for name in ("p50", "mean"))
+    if any((figures.get(f"min_{recording.unit.name}") or 0) < 0 for _, figures in rows):
+        warn("some events outlast the event that contains them, so some times are negative")
+    rows.sort(key=lambda row: (-(row[1].get(median) or 0), -(row[1].get(mean) or 0), row[0].name))
+    columns: dict[str, type] = {name: kind for name, (kind, _) in before.items()}
+    columns |= {"method": str, "count": int} | dict.fromkeys([*numbers, "share_pct"], float)
+    columns |= {name: kind for name, (kind, _) in after.items()}
+    cells = [
+        (
+            *(describe(group) for _, describe in before.values()),
+            group.method,
+            figures["sample_count"],
+            *(figures.get(name) for name in (*numbers, "share_pct")),
+            *(describe(group) for _, describe in after.values()),
+        )
+        for group, figures in rows
+    ]
+    return frame(cells, columns)
+
+
+def _by_iteration(measurements: Measurements, method: str | None) -> pd.DataFrame:
+    """A row for each execution. It has one timing, so all its statistics are that one."""
+    _check_warmup(measurements, method)
+    unit = measurements.recording.unit
+    rows = []
+    for name in measurements.iteration_ids:
+        if method in (None, name):
+            times = measurements.method_time(name) * unit.per_tick
+            whole = float(times.sum())
+            for number, time in enumerate(times.tolist(), measurements.warmup):
+                share = 100 * time / whole if whole else None
+                rows.append((number, name, 1, *[time] * len(STATISTICS), share))
+    rows.sort(key=lambda row: -row[3])
+    numbers = dict.fromkeys((f"{name}_{unit.name}" for name in STATISTICS), float)
+    return frame(
+        rows, {"iteration": int, "method": str, "count": int, **numbers, "share_pct": float}
+    )

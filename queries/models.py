@@ -1,0 +1,55 @@
+"""What does the database hold?"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.queries.frames import frame
+from etdb.store import schema as s
+
+_COLUMNS = {
+    "model": str,
+    "run": str,
+    "iterations": int,
+    "files": str,
+    "tags": str,
+    "loaded_at": str,
+}
+
+
+def models(connection: sa.Connection) -> pd.DataFrame:
+    artifacts, tags = defaultdict(list), defaultdict(list)
+    for row in connection.execute(sa.select(s.artifact)):
+        artifacts[row.model_id, row.run_id].append(row)
+    for row in connection.execute(sa.select(s.tag).order_by(s.tag.c.name)):
+        tags[row.model_id, row.run_id].append(row)
+    iterations = (
+        sa.select(sa.func.count())
+        .select_from(s.iteration.join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id))
+        .where(s.iteration.c.run_id == s.run.c.id, s.pattern.c.kind == "execute")
+        .scalar_subquery()
+    )
+    query = (
+        sa.select(s.model.c.id, s.model.c.name, s.run.c.id, s.run.c.name, iterations)
+        .outerjoin(s.run)
+        .order_by(s.model.c.name, s.run.c.id)
+    )
+    rows = []
+    for model_id, model, run_id, run, count in connection.execute(query):
+        owners = dict.fromkeys([(model_id, None), (model_id, run_id)])
+        kinds = sorted({artifact.kind for owner in owners for artifact in artifacts[owner]})
+        labels = {tag.name: tag.tag_value for owner in owners for tag in tags[owner]}
+        rows.append(
+            (
+                model,
+                run,
+                None if run is None else count,
+                ", ".join(kinds),
+                ", ".join(f"{name}={value}" for name, value in labels.items()) or None,
+                max((a.loaded_at for a in artifacts[model_id, run_id]), default=None),
+            )
+        )
+    return frame(rows, _COLUMNS)

@@ -1,0 +1,22 @@
+-- Every single timing, as recorded. Events nest: filter by kind before you add them up.
+SELECT
+    model.name AS model,                       -- The model.
+    run.name AS run,                           -- The run.
+    pattern.method_name AS method,             -- The method.
+    iteration.position AS iteration,           -- The iteration's place in the run, loads included.
+    event.name AS event,                       -- The event's name.
+    event.kind,                                -- method, instruction, kernel, backend, load or other.
+    event.instruction_position AS instruction, -- The instruction that it occurred in.
+    sample.pass_number,                        -- 0 for its first time in the iteration.
+    sample.duration_ticks,                     -- How long it took, in the run's unit.
+    sample.duration_ticks * CASE run.time_unit
+        WHEN 'ns' THEN 1e-6 WHEN 'us' THEN 1e-3 WHEN 'ms' THEN 1.0 WHEN 's' THEN 1e3
+        ELSE 1e3 / run.clock_hz
+    END AS duration_ms,                        -- The same; null for cycles of no known rate.
+    event.id AS event_id                       -- The event's row.
+FROM sample
+JOIN event ON event.id = sample.event_id
+JOIN iteration ON iteration.id = sample.iteration_id
+JOIN pattern ON pattern.id = event.pattern_id
+JOIN run ON run.id = event.run_id
+JOIN model ON model.id = run.model_id
