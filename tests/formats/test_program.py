@@ -4,6 +4,7 @@ import zipfile
 
 import pytest
 import torch
+from executorch.backends.xnnpack.partition.config import AddConfig, MulConfig
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import ExecutorchBackendConfig, schema, to_edge, to_edge_transform_and_lower
 from executorch.exir._serialize._program import deserialize_pte_binary
@@ -130,11 +131,11 @@ class Tangle(torch.nn.Module):
         return values[-4:]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 6])  # These put views just before outputs.
 def test_views_are_not_taken_for_delegate_outputs(seed):
     exported = torch.export.export(Tangle(seed), (torch.ones(2, 6), torch.ones(3, 4)))
-    manager = to_edge_transform_and_lower(exported, partitioner=[XnnpackPartitioner()])
-    manager = manager.to_executorch()
+    partitioner = XnnpackPartitioner(configs=[AddConfig, MulConfig])  # Leaves the views outside.
+    manager = to_edge_transform_and_lower(exported, partitioner=[partitioner]).to_executorch()
     assert manager.instruction_id_to_num_outs_map["forward"]
     program = read_program(Span.of_bytes(bytes(manager.buffer)))
     assert_output_counts(program, manager.instruction_id_to_num_outs_map)
