@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from etdb.errors import UsageError
 from etdb.queries.frames import frame
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 def sql(store: Store, query: str, params: Mapping[str, Any] | Sequence[Any] | None) -> pd.DataFrame:
     """Run one read-only statement. No value changes its type on the way into the frame."""
     names, rows = store.run_query(query, params)
+    if not names:
+        raise UsageError("the query is empty")
     # Keyed by position, since a join can give two columns the same name.
     kinds = {str(index): _kind(row[index] for row in rows) for index in range(len(names))}
     return frame(rows, kinds).set_axis(names, axis="columns")

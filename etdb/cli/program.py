@@ -37,8 +37,17 @@ class Program(click.Group):
 
 
 class _NoteHandler(logging.Handler):
+    """Prints each note once, however many of a command's queries make it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        remark("warning" if record.levelno >= logging.WARNING else "note", record.getMessage())
+        message = record.getMessage()
+        if message not in self._said:
+            self._said.add(message)
+            remark("warning" if record.levelno >= logging.WARNING else "note", message)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,8 +22,13 @@ from etdb.present.output import Output
 if TYPE_CHECKING:
     import pandas as pd
 
-#: The least missed comes first. The mean, the median and the share always stay.
-_LESSER_STATISTICS = ("min_", "p10_", "max_", "coldstart_", "p90_")
+# What a narrow terminal can do without, the least missed first. `min_` stands for `min_ms` and
+# `min_cycles`. The mean, the median and the share always stay.
+_DELEGATION_EXTRAS = {
+    "delegate": ("outputs", "bytes", "instruction"),
+    "operator": ("op_type", "delegated", "delegate", "source", "module"),
+}
+_LATENCY_EXTRAS = ("min_", "p10_", "max_", "coldstart_", "p90_", "backend", "source", "module")
 
 
 @command("etdb delegation models.etdb", "etdb delegation models.etdb mv2 --by module -o nodes.csv")
@@ -34,7 +40,8 @@ _LESSER_STATISTICS = ("min_", "p10_", "max_", "coldstart_", "p90_")
 def delegation(db: str, output: Output, **options: Any) -> None:
     """Count the nodes inside and outside delegates."""
     with connect(db) as database:
-        output.show(database.delegation(**options))
+        frame = database.delegation(**options)
+    output.show(frame, _expendable(frame, options["by"], _DELEGATION_EXTRAS.get(options["by"], ())))
 
 
 @command(
@@ -63,20 +70,19 @@ def latency(db: str, output: Output, **options: Any) -> None:
     """
     with connect(db) as database:
         frame = database.latency(**options)
-    output.show(frame, _expendable(frame, options["by"]))
+    output.show(frame, _expendable(frame, options["by"], _LATENCY_EXTRAS))
 
 
-def _expendable(frame: pd.DataFrame, by: str) -> list[str]:
-    """The columns that a narrow terminal can best do without, in that order."""
-    constant = [
+def _expendable(frame: pd.DataFrame, by: str, extras: Sequence[str]) -> list[str]:
+    """The columns that say the same in every row, and then the extras; never the grouping's."""
+    names = [
         name
         for name in ("method", "count")
-        if name != by and name in frame and frame[name].nunique(dropna=False) == 1
+        if name in frame and frame[name].nunique(dropna=False) == 1
     ]
-    statistics = [
-        name for prefix in _LESSER_STATISTICS for name in frame.columns if name.startswith(prefix)
-    ]
-    return constant + statistics
+    for extra in extras:
+        names += [name for name in frame.columns if extra in (name, name.rpartition("_")[0] + "_")]
+    return [name for name in names if name != by]
 
 
 @command("etdb tests models.etdb mv2", "etdb tests models.etdb mv2 --by attachment")
@@ -88,4 +94,6 @@ def _expendable(frame: pd.DataFrame, by: str) -> list[str]:
 def tests(db: str, output: Output, **options: Any) -> None:
     """List a bundled program's test inputs and expected outputs."""
     with connect(db) as database:
-        output.show(database.tests(**options))
+        frame = database.tests(**options)
+    zeros = [name for name in frame.columns if name.endswith("_count") and not frame[name].any()]
+    output.show(frame, _expendable(frame, options["by"], [*zeros, "tensor_id"]))

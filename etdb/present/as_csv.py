@@ -29,7 +29,8 @@ def csv_lines(names: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterato
     """The header and then each row, one at a time."""
     writer = csv.writer(_Line())
     for row in chain([names], rows):
-        yield writer.writerow(map(_cell, row))
+        # Most cells of an export are integers, which are spared the call.
+        yield writer.writerow([value if type(value) is int else _cell(value) for value in row])
 
 
 class _Line:

@@ -35,15 +35,18 @@ def as_table(frame: pd.DataFrame, width: int = sys.maxsize) -> str:
 
 
 def columns_to_leave_out(frame: pd.DataFrame, width: int, expendable: Sequence[str]) -> list[str]:
-    """As many of `expendable`, from the first, as must go for the rest to fit."""
+    """Which of `expendable` there is no room for. The later in it, the better a column's claim."""
     if frame.empty or not expendable:
         return []
-    columns = [_Sized(column) for column in readable_columns(frame)]
-    for count in range(len(expendable)):
-        kept = [column for column in columns if column.name not in expendable[:count]]
-        if _fits(kept, width, _ROOMY_TEXT):
-            return list(expendable[:count])
-    return list(expendable)
+    columns = {column.name: _Sized(column) for column in readable_columns(frame)}
+    kept = [column for name, column in columns.items() if name not in expendable]
+    left_out = []
+    for name in reversed(expendable):
+        if _fits([*kept, columns[name]], width, _ROOMY_TEXT):
+            kept.append(columns[name])
+        else:
+            left_out.append(name)
+    return left_out[::-1]
 
 
 class _Sized:
@@ -87,23 +90,23 @@ def _blocks(columns: list[_Sized], width: int) -> list[list[_Sized]]:
 
 
 def _widths(columns: list[_Sized], width: int) -> list[int]:
-    """Give the room to the cells first, and what is left to the headers."""
+    """Give the room to the cells first, and what is left to make the headers fewer lines."""
     text_limit = min(width, max(column.needs(width) for column in columns))
     while text_limit > 2 and not _fits(columns, width, text_limit):
         text_limit -= 1
-    widths = [column.needs(text_limit) for column in columns]
-    # The header with the most lines is the first to be widened, by enough to save one.
-    while True:
-        heights = [len(wrap(c.name, w)) for c, w in zip(columns, widths, strict=True)]
-        tallest = heights.index(max(heights))
-        if heights[tallest] == 1:
+    least = [column.needs(text_limit) for column in columns]
+    tallest = max(len(wrap(c.name, room)) for c, room in zip(columns, least, strict=True))
+    for height in range(1, tallest):
+        widths = [_widened(c.name, room, height) for c, room in zip(columns, least, strict=True)]
+        if _span(widths) <= width:
             return widths
-        wider = widths[tallest]
-        while len(wrap(columns[tallest].name, wider)) == heights[tallest]:
-            wider += 1
-        if _span(widths) + wider - widths[tallest] > width:
-            return widths
-        widths[tallest] = wider
+    return least
+
+
+def _widened(header: str, width: int, height: int) -> int:
+    while len(wrap(header, width)) > height:
+        width += 1
+    return width
 
 
 def _lines(columns: list[_Sized], width: int) -> Iterator[str]:

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -37,11 +36,11 @@ def export(store: Store, out: str | os.PathLike[str], to: str) -> list[Path]:
     return paths
 
 
-def _queries() -> Iterator[tuple[str, sa.Select[Any]]]:
+def _queries() -> Iterator[tuple[str, sa.Executable]]:
     for table in metadata.sorted_tables:
         names = [column.name for column in table.c if (table.name, column.name) not in _LEFT_OUT]
         # Untyped columns give the values as stored, which is how `etdb sql` shows them.
-        query: sa.Select[Any] = sa.select(*map(sa.column, names)).select_from(table)
-        yield table.name, query.order_by(*table.primary_key)
+        columns: list[sa.ColumnClause[object]] = [sa.column(name) for name in names]
+        yield table.name, sa.select(*columns).select_from(table).order_by(*table.primary_key)
     for view in view_names():
         yield view, sa.select(sa.text("*")).select_from(sa.table(view))

@@ -22,6 +22,7 @@ _MOST_DECIMALS = 6  # A nanosecond, in milliseconds.
 _MOST_BYTES = 32
 _HUGE = 1e15
 _SOURCE_LINE = re.compile(r".*[/\\].*:\d+")
+_UTC_TIME = re.compile(r"^([\d-]{10})T(\d\d:\d\d):[\d.]+\+00:00$")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def readable_columns(frame: pd.DataFrame) -> list[Column]:
 def _column(name: str, values: list[Any], time_decimals: int) -> Column:
     if name == "source":
         values = _short_sources(values)
+    elif name.endswith("_at"):
+        values = [_UTC_TIME.sub(r"\1 \2 UTC", v) if isinstance(v, str) else v for v in values]
     kinds = {type(value) for value in values if value is not None}
     is_numeric = bool(kinds) and kinds <= {int, float}
     if not is_numeric:

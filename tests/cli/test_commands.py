@@ -79,7 +79,9 @@ def test_a_missing_database_is_named_and_not_created(run, tmp_path, words):
     [("delegation", by) for by in DELEGATION_BY] + [("latency", by) for by in LATENCY_BY],
 )
 def test_every_grouping_fits_80_columns_and_matches_python(run, cnn, command, by):
-    assert max(map(len, run(command, cnn, "--by", by).stdout.splitlines())) <= 80
+    lines = run(command, cnn, "--by", by).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert "" not in lines  # One block of columns.
     frame = getattr(etdb.connect(cnn), command)(by=by)
     expected = frame.astype(object).where(frame.notna(), None).to_dict("records")
     assert rows(run, command, cnn, "--by", by) == expected

@@ -11,6 +11,10 @@ def test_each_answer_stands_under_the_command_that_gives_it(run):
         assert run(*words).stdout.rstrip() == answer.rstrip()
 
 
+def test_a_note_is_not_repeated(run):
+    assert run("demo").stderr.count("nanoseconds") == 1
+
+
 def test_it_can_be_run_twice(run):
     first, second = (run("demo").stdout for _ in range(2))
     assert first.partition("# ")[2] == second.partition("# ")[2] != ""

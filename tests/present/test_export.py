@@ -16,7 +16,7 @@ def test_every_table_and_view_is_written_whole(db, tmp_path):
     paths = db.export(tmp_path / "new" / "tables")
 
     stored = db.sql("select name from sqlite_master where type in ('table', 'view')")["name"]
-    names = {name for name in stored if not name.startswith(("sqlite_", "alembic_"))}
+    names = {name for name in stored if not name.startswith("sqlite_")} - {"etdb_version"}
     assert {path.stem for path in paths} == names
     for path in paths:
         assert len(read(path)) == db.sql(f"select count(*) from {path.stem}").iloc[0, 0]

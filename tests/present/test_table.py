@@ -58,6 +58,10 @@ def test_a_source_keeps_only_the_folders_that_tell_files_apart():
     assert shown("source", sources, str) == cells
 
 
+def test_a_time_is_shown_to_the_minute():
+    assert shown("loaded_at", ["2025-01-02T03:04:05+00:00"], str) == ["2025-01-02 03:04 UTC"]
+
+
 def test_control_characters_are_spelled_out():
     assert shown("name", ["\x1b[2Ja\nb\x9b\u202eé"], str) == [r"\x1b[2Ja\nb\x9b\u202eé"]
 

@@ -34,7 +34,7 @@ def test_no_rows_still_has_columns(db):
     assert (list(result.columns), len(result)) == (["name"], 0)
 
 
-@pytest.mark.parametrize("query", ["delete from model", "select * from nowhere", "selec 1"])
+@pytest.mark.parametrize("query", ["delete from model", "select * from nowhere", "-- empty"])
 def test_writes_and_faulty_queries_are_refused(db, query):
     with pytest.raises(UsageError):
         db.sql(query)
