@@ -34,6 +34,7 @@ class Database:
         from etdb.store import Store
 
         self._store = Store(path)
+        self._store.open()
 
     def close(self) -> None:
         """Release the database. No lock is held between calls, so this is optional."""

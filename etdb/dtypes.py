@@ -94,4 +94,4 @@ def _float8_values(dtype: str) -> NDArray[np.float32]:
     values = np.concatenate([magnitudes, -magnitudes])
     values[list(kind.nans)] = np.nan
     values[list(kind.infinities)] *= np.inf
-    return values.astype(np.float32)
+    return np.asarray(values, np.float32)

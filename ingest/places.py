@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,6 +12,7 @@ from etdb.ingest.identity import Model, artifact_for, describe_artifact
 from etdb.ingest.inputs import Input
 from etdb.ingest.remove import drop_artifact
 from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.store.writer import Writer
 
 #: Where files of two kinds fill one place, the rows come from the kind that is listed first.
@@ -48,7 +48,7 @@ class Places:
         for part in parts:
             self._fill(item, artifact_id, part)
 
-    def _holders(self, part: Part) -> Sequence[sa.Row[Any]]:
+    def _holders(self, part: Part) -> Sequence[Row]:
         held = s.artifact_part.c
         query = (
             sa.select(s.artifact_part, s.artifact.c.kind.label("file_kind"), s.artifact.c.sha256)
@@ -65,7 +65,7 @@ class Places:
             drop_artifact(self._writer, rival.artifact_id, f"{item.name} takes its place")
             self.changed = True
 
-    def _explain(self, part: Part, rival: sa.Row[Any]) -> str:
+    def _explain(self, part: Part, rival: Row) -> str:
         what = {"tests": "set of tests", "maps": "lowering", "graph": f"{part.stage} graph"}
         remedy = "Load it under another name with --model"
         if rival.sha256 not in self._loading:
@@ -97,7 +97,7 @@ class Places:
             is_stored=takes_over,
         )
 
-    def _vacate(self, holder: sa.Row[Any]) -> None:
+    def _vacate(self, holder: Row) -> None:
         """Delete the rows of a file whose place a preferred kind of file takes over."""
         table = {
             "program": s.program,
@@ -117,7 +117,7 @@ def _rank(kind: str) -> int:
     return PREFERENCE.index(kind)
 
 
-def _differs(holder: sa.Row[Any], item: Input, part: Part) -> bool:
+def _differs(holder: Row, item: Input, part: Part) -> bool:
     """Files of one kind must hold the same; of two kinds, the same instructions or operators."""
     if holder.file_kind == item.kind:
         return bool(holder.content_sha256 != part.content)

@@ -78,4 +78,5 @@ def _pass_numbers(events: NDArray[np.int32], blocks: NDArray[np.intp]) -> Intege
     is_first = np.ones(len(events), bool)
     is_first[1:] = (events[1:] != events[:-1]) | (blocks[1:] != blocks[:-1])
     indices = np.arange(len(events), dtype=np.int64)
-    return indices - np.maximum.accumulate(np.where(is_first, indices, 0))
+    firsts: Integers = np.maximum.accumulate(np.where(is_first, indices, 0))
+    return indices - firsts

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
@@ -14,6 +13,7 @@ from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.literals import parse_scalar
+from etdb.store.rows import Row
 
 _VALUE_COLUMNS = {
     "method": str,
@@ -69,7 +69,7 @@ def _values(connection: sa.Connection, bundle_id: int, methods: dict[int, str]) 
     return frame(rows, _VALUE_COLUMNS)
 
 
-def _mean(tensor: sa.Row[Any]) -> float | None:
+def _mean(tensor: Row) -> float | None:
     """The stored mean is that of the finite elements, which is not the tensor's."""
     return math.nan if tensor.nan_count or tensor.infinity_count else tensor.mean_value
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note
 from etdb.store import names
 from etdb.store import schema as s
-
-Row = sa.Row[Any]
+from etdb.store.rows import Row
 
 
 def timed_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:

@@ -14,6 +14,7 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.literals import parse_scalar, parse_shape
+from etdb.store.rows import Row
 
 
 def program(connection: sa.Connection, name: str | None) -> bytes:
@@ -35,7 +36,7 @@ def tensor(connection: sa.Connection, which: int | str, name: str | None) -> NDA
     return array_of(connection, row)
 
 
-def _named(connection: sa.Connection, tensor_name: str, name: str | None) -> sa.Row[Any]:
+def _named(connection: sa.Connection, tensor_name: str, name: str | None) -> Row:
     model, _ = names.find(connection, name)
     own = sa.select(s.tensor).join(s.artifact).where(s.artifact.c.model_id == model.id)
     rows = connection.execute(own.where(s.tensor.c.name == tensor_name)).all()
@@ -48,7 +49,7 @@ def _named(connection: sa.Connection, tensor_name: str, name: str | None) -> sa.
     return rows[0]
 
 
-def array_of(connection: sa.Connection, row: sa.Row[Any]) -> NDArray[Any]:
+def array_of(connection: sa.Connection, row: Row) -> NDArray[Any]:
     """The numbers of a row of `tensor`. A scalar comes as an array of no dimensions."""
     if row.literal is not None:
         return np.array(parse_scalar(row.dtype, row.literal))

@@ -160,15 +160,15 @@ def _by_iteration(measurements: Measurements, method: str | None) -> pd.DataFram
     """A row for each execution. It has one timing, so all its statistics are that one."""
     _check_warmup(measurements, method)
     unit = measurements.recording.unit
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for name in measurements.iteration_ids:
         if method in (None, name):
-            times = measurements.method_time(name) * unit.per_tick
+            times = measurements.method_time(name) / unit.ticks
             whole = float(times.sum())
             for number, time in enumerate(times.tolist(), measurements.warmup):
-                share = 100 * time / whole if whole else None
-                rows.append((number, name, 1, *[time] * len(STATISTICS), share))
-    rows.sort(key=lambda row: -row[3])
+                figures = [time if number == 0 else None, *[time] * (len(STATISTICS) - 1)]
+                rows.append((number, name, 1, *figures, 100 * time / whole if whole else None))
+    rows.sort(key=lambda row: -row[4])
     numbers = dict.fromkeys((f"{name}_{unit.name}" for name in STATISTICS), float)
     return frame(
         rows, {"iteration": int, "method": str, "count": int, **numbers, "share_pct": float}

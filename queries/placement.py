@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.rows import Row
 
-Row = sa.Row[Any]
 DELEGATE_CALL = "higher_order.executorch_call_delegate"
 #: In the final stage, these only set memory aside.
 NOT_OPERATORS = (DELEGATE_CALL, "memory.alloc", "memory.free")

@@ -7,6 +7,7 @@ Read the draft, then set `CURRENT` in etdb/store/version.py to its number.
 
 import subprocess
 import sys
+from pathlib import Path
 
 import sqlalchemy as sa
 from alembic import command
@@ -25,11 +26,9 @@ def main(message: str) -> None:
         number = f"{int(newest or 0) + 1:04}"
         script = command.revision(config, message, autogenerate=True, rev_id=number)
     assert script is not None and not isinstance(script, list)
-    with open(script.path, "r+", encoding="utf-8") as file:
-        lines = [line for line in file if "# ###" not in line]
-        file.seek(0)
-        file.truncate()
-        file.writelines(lines)
+    draft = Path(script.path)
+    lines = draft.read_text(encoding="utf-8").splitlines(keepends=True)
+    draft.write_text("".join(line for line in lines if "# ###" not in line), encoding="utf-8")
     subprocess.run([sys.executable, "-m", "ruff", "format", script.path], check=True)
 
 

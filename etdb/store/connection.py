@@ -22,8 +22,11 @@ class Store:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fspath(path)
         self._backend = sqlite.SqliteFile(Path(self.name).expanduser().absolute(), self.name)
+
+    def open(self) -> None:
+        """Refuse a foreign file, or upgrade an old one, now rather than at its first use."""
         if self._backend.path.is_file() and self._backend.path.stat().st_size:
-            with self.reading():  # Refuse a foreign file, or upgrade an old one, right away.
+            with self.reading():
                 pass
 
     def close(self) -> None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.store import schema as s
+from etdb.store.rows import Row
 
-Row = sa.Row[Any]
 MAX_CHOICES = 20
 
 

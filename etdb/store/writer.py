@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-Row = dict[str, Any]
+Columns = dict[str, Any]
 
 
 class Writer:
@@ -23,7 +23,7 @@ class Writer:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         self._last_ids: dict[sa.Table, int] = {}
-        self._queued: dict[sa.Table, list[Row]] = {}
+        self._queued: dict[sa.Table, list[Columns]] = {}
 
     @property
     def connection(self) -> sa.Connection:
@@ -59,7 +59,7 @@ class Writer:
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
         self.update_many(table, [{"id": row_id, **values}])
 
-    def update_many(self, table: sa.Table, rows: Iterable[Row]) -> None:
+    def update_many(self, table: sa.Table, rows: Iterable[Columns]) -> None:
         """Set columns of rows by their `id`. All must name the same columns."""
         changes = [{"row_id" if key == "id" else key: row[key] for key in row} for row in rows]
         if changes:

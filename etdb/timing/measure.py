@@ -108,7 +108,7 @@ class Measurements:
         if found is None:
             return {}
         return {
-            f"{name}_{unit.name}": value * unit.per_tick
+            f"{name}_{unit.name}": value / unit.ticks
             for name, value in zip(STATISTICS, found, strict=True)
         }
 

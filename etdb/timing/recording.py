@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from etdb.store import schema as s
+from etdb.store.rows import Row
 
-MS_PER_TICK = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
+TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
 
 
 class Operator(NamedTuple):
@@ -41,17 +42,17 @@ class Event:
 
 class Unit(NamedTuple):
     name: str  # "ms", or "cycles" where their rate is not known.
-    per_tick: float
+    ticks: float  # How many ticks make one.
 
 
 def unit_of(time_unit: str, clock_hz: float | None) -> Unit:
     if time_unit != "cycles":
-        return Unit("ms", MS_PER_TICK[time_unit])
-    return Unit("ms", 1e3 / clock_hz) if clock_hz else Unit("cycles", 1.0)
+        return Unit("ms", TICKS_PER_MS[time_unit])
+    return Unit("ms", clock_hz / 1e3) if clock_hz else Unit("cycles", 1.0)
 
 
 class Recording:
-    def __init__(self, connection: sa.Connection, run: sa.Row[Any]) -> None:
+    def __init__(self, connection: sa.Connection, run: Row) -> None:
         self.connection = connection
         self.run = run
         self.unit = unit_of(run.time_unit, run.clock_hz)
@@ -85,17 +86,13 @@ class Recording:
             .where(s.event.c.run_id == self.run.id)
             .order_by(link.event_id, o.id)
         )
+        rows = self.connection.execute(query)
         return [
-            (
-                event,
-                Operator(id_, full_name(branch, name), op_type, module, place(file, line), code),
-            )
-            for event, id_, branch, name, op_type, module, file, line, code in self.connection.execute(
-                query
-            )
+            (event, Operator(id_, full_name(branch, name), kind, module, place(file, line), code))
+            for event, id_, branch, name, kind, module, file, line, code in rows
         ]
 
-    def iterations(self) -> list[sa.Row[Any]]:
+    def iterations(self) -> list[Row]:
         """Executions and loads in order, each with its pattern's kind and method_name."""
         query = (
             sa.select(s.iteration, s.pattern.c.kind, s.pattern.c.method_name)

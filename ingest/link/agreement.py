@@ -101,15 +101,13 @@ def _differs_from_mapped(found: Step | None, expected: Step, method: Method) -> 
         return Difference(expected.position, found.kernel, wording)
     family = kernels.kernel_family(found.kernel)
     shapes = [op.shape for op in ops if kernels.op_family(op.op) == family]
-    if found.shape is not None and shapes and None not in shapes:
-        # By element count, as a late pass may change the order of the dimensions.
-        if _elements(found.shape) not in [_elements(shape or ()) for shape in shapes]:
-            return Difference(
-                expected.position,
-                f"{found.kernel} of shape {list(found.shape)}",
-                f"of shape {list(shapes[0] or ())}",
-            )
-    return None
+    if found.shape is None or not shapes or None in shapes:
+        return None
+    # By element count, as a late pass may change the order of the dimensions.
+    if _elements(found.shape) in [_elements(shape or ()) for shape in shapes]:
+        return None
+    found_as = f"{found.kernel} of shape {list(found.shape)}"
+    return Difference(expected.position, found_as, f"of shape {list(shapes[0] or ())}")
 
 
 def _elements(shape: tuple[int | str, ...]) -> int:

@@ -14,9 +14,8 @@ from etdb.ingest.link.method_names import name_patterns
 from etdb.ingest.link.recognition import Observed, recognise
 from etdb.notes import warn
 from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.store.writer import Writer
-
-Row = sa.Row[Any]
 
 
 def link_run(

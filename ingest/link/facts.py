@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.literals import parse_shape
+from etdb.store.rows import Row
 
 Shape = tuple[int | str, ...]
 
@@ -75,7 +75,7 @@ class Method:
     name: str
     program: list[Step] | None  # None if no stored program holds it.
     mapped: list[Step]
-    stage: sa.Row[Any] | None  # The stage to link.
+    stage: Row | None  # The stage to link.
     root: Scope
 
     @cached_property
@@ -105,7 +105,7 @@ def read_facts(connection: sa.Connection, model_id: int) -> list[Method]:
     return [_read_method(connection, row) for row in names.methods_of(connection, model_id)]
 
 
-def _read_method(connection: sa.Connection, method: sa.Row[Any]) -> Method:
+def _read_method(connection: sa.Connection, method: Row) -> Method:
     mapped = _read_maps(connection, method.id)
     program = None if method.program_id is None else _read_program(connection, method.id)
     stage = _stage_to_link(connection, method.id, bool(mapped))
@@ -113,7 +113,7 @@ def _read_method(connection: sa.Connection, method: sa.Row[Any]) -> Method:
     return Method(method.id, method.name, program, mapped, stage, root)
 
 
-def _stage_to_link(connection: sa.Connection, method_id: int, has_maps: bool) -> sa.Row[Any] | None:
+def _stage_to_link(connection: sa.Connection, method_id: int, has_maps: bool) -> Row | None:
     """The stage that says most about what was delegated. The maps speak of the last edge graph."""
     edge = ["edge_after_transform", "edge"]
     preference = ["lowered", *edge, "final"] if has_maps else ["lowered", "final", *edge]

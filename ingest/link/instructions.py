@@ -77,7 +77,7 @@ def _delegates_of(method: Method, places: dict[Op, Place]) -> list[_Delegate]:
 
 
 def _identify(writer: Writer, method: Method, delegates: list[_Delegate]) -> dict[int, int]:
-    """Give the delegates their ids, and return the instructions'. Make the rows if no program did."""
+    """Set the delegates' ids and return the instructions', making the rows if no program did."""
     query = sa.select(s.instruction).where(s.instruction.c.method_id == method.id)
     stored = {row.position: row for row in writer.connection.execute(query)}
     for position, delegate in enumerate(delegates):
@@ -130,7 +130,7 @@ def _sizes(
         else:
             unsure.update(candidates)
     outputs = _values_leaving(method, {op: d for d, ops in members.items() for op in ops})
-    rows = []
+    rows: list[dict[str, object]] = []
     for delegate in delegates:
         step, ops = delegate.step, members[delegate]
         is_known = bool(ops) and delegate not in unsure

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
-
-import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.recognition import Verdict
 from etdb.store.names import listed
-
-Row = dict[str, Any]
+from etdb.store.rows import Row
+from etdb.store.writer import Columns
 
 _WHY = {
     "unknown method": "a dump does not name its methods; load the .pte, or name it with --method",
@@ -23,18 +20,18 @@ _WHY = {
 
 
 def name_patterns(
-    patterns: Sequence[sa.Row[Any]],
+    patterns: Sequence[Row],
     verdicts: dict[int, Verdict],
     methods: Sequence[Method],
     stated: Sequence[str],
-) -> list[Row]:
+) -> list[Columns]:
     """The derived columns of each pattern. `verdicts` has those of executions, by id."""
     executions = [pattern for pattern in patterns if pattern.id in verdicts]
     statements = _statements(executions, verdicts, stated)
     rows = [_execution(p.id, verdicts[p.id], statements.get(p.id)) for p in executions]
     _number_stand_ins(rows)
     # A load does not name its method either, and the next iteration need not be of that method.
-    named = {"method_id": None, "method_name": "(method load)"}
+    named: Columns = {"method_id": None, "method_name": "(method load)"}
     if len(methods) == 1 and rows and rows[0]["method_id"] == methods[0].id:
         named = {"method_id": methods[0].id, "method_name": methods[0].name}
     loads = [pattern for pattern in patterns if pattern.id not in verdicts]
@@ -42,7 +39,7 @@ def name_patterns(
 
 
 def _statements(
-    patterns: Sequence[sa.Row[Any]], verdicts: dict[int, Verdict], stated: Sequence[str]
+    patterns: Sequence[Row], verdicts: dict[int, Verdict], stated: Sequence[str]
 ) -> dict[int, str | None]:
     """Hand the names that the user gave to the patterns that need one, in order."""
     statements = {pattern.id: pattern.stated_method for pattern in patterns}
@@ -65,8 +62,8 @@ def _statements(
     return statements
 
 
-def _execution(pattern_id: int, verdict: Verdict, stated: str | None) -> Row:
-    row: Row = {"id": pattern_id, "stated_method": stated, "method_id": None, "note": None}
+def _execution(pattern_id: int, verdict: Verdict, stated: str | None) -> Columns:
+    row: Columns = {"id": pattern_id, "stated_method": stated, "method_id": None, "note": None}
     candidates = [m for m in verdict.candidates if m.name == stated] or verdict.candidates
     if len(candidates) == 1:
         return row | {"method_id": candidates[0].id, "method_name": candidates[0].name}
@@ -82,7 +79,7 @@ def _execution(pattern_id: int, verdict: Verdict, stated: str | None) -> Row:
     return row | {"method_name": f"({verdict.stand_in})", "note": _WHY[verdict.stand_in]}
 
 
-def _number_stand_ins(rows: list[Row]) -> None:
+def _number_stand_ins(rows: list[Columns]) -> None:
     """Patterns that are not known to be one method must not be averaged together."""
     totals = Counter(row["method_name"] for row in rows if row["note"])
     seen: Counter[str] = Counter()

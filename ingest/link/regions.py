@@ -26,7 +26,8 @@ def split(steps: Sequence[Step]) -> tuple[list[Step], list[Construct]]:
         for index, step in enumerate(steps)
         if step.jump_target is not None and step.jump_target <= step.position
     }
-    own, constructs = [], []
+    own: list[Step] = []
+    constructs = []
     index = 0
     while index < len(steps):
         step = steps[index]
@@ -34,6 +35,12 @@ def split(steps: Sequence[Step]) -> tuple[list[Step], list[Construct]]:
             end = loop_ends[step.position]
             constructs.append(Construct([list(steps[index:end])], [steps[end]]))
             index = end + 1
+            # A loop first takes its length, and at last sets its counter back.
+            if own and own[-1].kernel == "aten::sym_size.int" and not own[-1].handles:
+                constructs[-1].control.append(own.pop())
+            if index < len(steps) and steps[index].kernel == "executorch_prim::sub.Scalar":
+                constructs[-1].control.append(steps[index])
+                index += 1
         elif (middle := _end_of_true_branch(steps, index, index_of)) is not None:
             end = index_of.get(steps[middle].jump_target or 0, len(steps))
             bodies = [list(steps[index + 1 : middle]), list(steps[middle + 1 : end])]

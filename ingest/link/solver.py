@@ -52,11 +52,11 @@ def by_handle(
     by_position = {step.position: step for step in steps}
     delegates = [step.position for step in steps if step.kind == "delegate"]
     groups = []
-    for handle, sharing in members.items():
-        groups.append(Group(sharing, dict(capacities[handle])))
+    for shared, sharing in members.items():
+        groups.append(Group(sharing, dict(capacities[shared])))
         _open_options(groups[-1], by_position)
-        for node in sharing if handle is None else ():
-            node.steps, node.may_have_none = delegates, True  # No list would mention it.
+    for node in members.get(None, []):
+        node.steps, node.may_have_none = delegates, True  # No list would mention it.
     _settle(Flow(nodes, steps), [group for group in groups if group.capacity])
     _adopt_unmapped(nodes, [step for step in steps if step.kernel and not step.handles])
     return groups
@@ -155,7 +155,7 @@ def _settle(flow: Flow, groups: list[Group]) -> None:
         before = breadth(flow.nodes)
         for group in groups:
             _apply_counts(group)
-        if breadth(flow.nodes) <= len(flow.nodes) and all(map(_is_settled, flow.nodes)):
+        if all(map(_is_settled, flow.nodes)):
             return
         flow.narrow()
         if breadth(flow.nodes) == before:

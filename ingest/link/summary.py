@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import sqlalchemy as sa
-
 from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.store.writer import Writer
 from etdb.timing.groups import GROUPINGS, groups_of
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Recording
 
 
-def write_summary(writer: Writer, run: sa.Row[Any]) -> None:
+def write_summary(writer: Writer, run: Row) -> None:
     writer.delete(s.summary, s.summary.c.run_id == run.id)
     recording = Recording(writer.connection, run)
     measurements = Measurements(recording)
