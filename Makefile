@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test lint schema-doc
 
 # The demo has its own environment, so that it never waits for torch.
 demo: .venv-demo/.installed
@@ -14,6 +14,9 @@ lint: .venv/.installed
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy -p etdb
+
+schema-doc: .venv-demo/.installed
+	.venv-demo/bin/python scripts/schema_doc.py
 
 .venv-demo/.installed: pyproject.toml
 	test -x .venv-demo/bin/pip || $(PYTHON) -m venv .venv-demo

@@ -1,0 +1,51 @@
+"""The README's examples, run as they are written."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from etdb.cli import main
+from tests.docs.pages import README, SAMPLE, code_blocks, sections
+
+FIRST_SCREEN = sections(README)[""]
+
+
+@pytest.fixture
+def beside_the_sample(tmp_path, monkeypatch):
+    shutil.copytree(SAMPLE, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+
+
+def test_the_commands_print_what_is_shown(beside_the_sample):
+    lines = "".join(code_blocks(FIRST_SCREEN, "sh")).splitlines()
+    commands = [shlex.split(line)[1:] for line in lines if line.startswith("etdb ")]
+    results = {words[0]: CliRunner().invoke(main, words) for words in commands}
+    assert {result.exit_code for result in results.values()} == {0}
+    (shown,) = code_blocks(FIRST_SCREEN, "text")
+    assert shown in results["latency"].output
+
+
+def test_the_python_example_prints_three_answers(beside_the_sample):
+    (example,) = code_blocks(FIRST_SCREEN, "python")
+    printed = []
+    exec(example, {"print": printed.append})
+    delegation, latency, convolutions = printed
+    assert "Total" in set(delegation.op_type)
+    assert "backbone.refine.norm" in set(latency.module)
+    assert "stem.conv" in set(convolutions.module)
+
+
+def test_the_export_script_writes_files_that_load(db, tmp_path):
+    (script,) = code_blocks(sections(README)["Produce the files"], "python")
+    (tmp_path / "export.py").write_text(script, encoding="utf-8")
+    subprocess.run([sys.executable, "export.py"], cwd=tmp_path, check=True)
+    db.load([tmp_path / name for name in ("model.etrecord", "model.pte", "run.etdp")])
+    assert list(db.delegation(by="operator").backend) == ["XnnpackBackend", "CPU"]
+    latency = db.latency()
+    assert "aten_native_group_norm_default" in set(latency.op_type)
+    assert set(latency["count"]) == {20}
