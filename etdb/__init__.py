@@ -2,18 +2,21 @@
 
 from etdb.database import Database, connect
 from etdb.errors import (
+    CheckError,
     ConflictError,
     DatabaseError,
     EtdbError,
     InputError,
     MismatchError,
+    MissingExtraError,
     UsageError,
 )
-from etdb.results import DelegationBreakdown, DelegationInfo, LoadedFile, LoadResult
+from etdb.results import DelegationBreakdown, DelegationInfo, LoadedFile, LoadResult, Node
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CheckError",
     "ConflictError",
     "Database",
     "DatabaseError",
@@ -24,6 +27,8 @@ __all__ = [
     "LoadResult",
     "LoadedFile",
     "MismatchError",
+    "MissingExtraError",
+    "Node",
     "UsageError",
     "connect",
 ]

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from etdb.results import DelegationInfo, LoadResult
+from etdb.results import DelegationInfo, LoadResult, Node
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -54,6 +54,7 @@ class Database:
         *inputs: object,
         model: str | None = None,
         run: str | None = None,
+        stage: str | None = None,
         method: str | Sequence[str] | None = None,
         tags: Mapping[str, object] | None = None,
         time_unit: str | None = None,
@@ -61,14 +62,18 @@ class Database:
         replace: bool = False,
         progress: Callable[[str], None] | None = None,
     ) -> LoadResult:
-        """Store files, folders or bytes, recognised by content, in one transaction.
+        """Store files, folders, bytes or live objects in one transaction.
 
         Args:
-            inputs: ETRecords, programs, bundled programs and ETDumps, in any order.
+            inputs: In any order: ETRecords, .pt2, .pte and .ptd files, bundled programs and
+                ETDumps, recognised by content; an `ExportedProgram` or `fx.GraphModule`; an
+                `EdgeProgramManager`, `ExecutorchProgramManager`, `ETRecord` or `BundledProgram`.
             model: The model that they belong to. By default it is named after the folder or the
                 first file, and a dump alone joins the one model that it fits.
             run: A name for the run; by default, that of its file.
-            method: The method that ran, where the files cannot tell; or several.
+            stage: The stage under which to keep a .pt2 or a live graph. By default it is aten,
+                quantized, edge, lowered or final, by what the graph holds.
+            method: The method that ran, or that a graph is, where the files cannot tell.
             tags: Labels for the runs in this load or, if there is none, for the model.
             time_unit: The unit of a dump's ticks: ns (assumed), us, ms, s or cycles.
             clock_hz: The rate at which cycles are counted.
@@ -81,6 +86,7 @@ class Database:
         request = Request(
             model=model,
             run=run,
+            stage=stage,
             methods=(method,) if isinstance(method, str) else tuple(method or ()),
             tags={str(name): str(value) for name, value in (tags or {}).items()},
             time_unit=time_unit,
@@ -147,6 +153,79 @@ class Database:
 
         with self._store.reading() as connection:
             return latency(connection, name, by, method, warmup, depth)
+
+    def graph(
+        self,
+        name: str | None = None,
+        *,
+        table: str = "operators",
+        stage: str | None = None,
+        method: str | None = None,
+        verbose: bool = False,
+    ) -> pd.DataFrame:
+        """Show a graph as a table, with timings where there is a run.
+
+        Args:
+            table: operators, values, graphs or summary; or stages, which counts each type of
+                operator at every stage.
+            stage: By default, the one that delegation and timings refer to, or else the latest.
+            method: Show only this method; by default, all.
+            verbose: Add the parent, counts, shapes and timings.
+        """
+        from etdb.queries.graph import graph
+
+        with self._store.reading() as connection:
+            return graph(connection, name, table, stage, method, verbose)
+
+    def node(
+        self,
+        node: str,
+        name: str | None = None,
+        *,
+        stage: str | None = None,
+        method: str | None = None,
+    ) -> Node:
+        """Describe one operator, value or module of the model `name`, with its neighbours."""
+        from etdb.queries.node import node as describe
+
+        with self._store.reading() as connection:
+            return describe(connection, node, name, stage, method)
+
+    def check(
+        self,
+        name: str | None = None,
+        *,
+        stage: str | None = None,
+        method: str | None = None,
+        has: str | Sequence[str] = (),
+        has_not: str | Sequence[str] = (),
+        count: Mapping[str, int] | None = None,
+        min_delegated: float | None = None,
+        max_delegates: int | None = None,
+    ) -> pd.DataFrame:
+        """Assert facts about a graph, and return what was found for each.
+
+        An operator may be spelt `torch.ops.aten.select.int`, `aten.select.int` or
+        `aten_select_int`, and without its overload. `executorch_call_delegate` counts the delegate
+        calls. At the stages lowered and final, what is inside a delegate is no longer there.
+
+        Args:
+            stage: By default, the one that delegation and timings refer to, or else the latest.
+            method: Check only this method; by default, all of them together.
+            has: Operators that must occur.
+            has_not: Prefixes with which no operator may begin.
+            count: How often operators must occur.
+            min_delegated: The least percentage of nodes that must be delegated.
+            max_delegates: The most delegate calls that there may be.
+
+        Raises:
+            CheckError: An `AssertionError`, if one does not hold or the files cannot tell.
+        """
+        from etdb.queries.check import Assertions, check
+
+        wanted = Assertions(has, has_not, count or {}, min_delegated, max_delegates)
+        with self._store.reading() as connection:
+            return check(connection, name, stage, method, wanted)
 
     def tests(
         self, name: str | None = None, *, by: str = "value", method: str | None = None

@@ -1,5 +1,12 @@
 """The errors that etdb raises on purpose. The command line turns each into exit status 2."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class EtdbError(Exception):
     """The base of etdb's own errors. Its message is written for the user."""
@@ -27,6 +34,19 @@ class ConflictError(InputError):
 
 class DatabaseError(EtdbError):
     """The database is missing, locked, damaged, too new, or not an etdb database."""
+
+
+class MissingExtraError(EtdbError, ImportError):
+    """What was asked for needs a package that is not installed. The message has the install line."""
+
+
+class CheckError(AssertionError):
+    """An assertion of `Database.check` does not hold. On the command line this is exit status 1."""
+
+    def __init__(self, message: str, results: pd.DataFrame | None = None) -> None:
+        super().__init__(message)
+        #: Every assertion, with what was found.
+        self.results = results
 
 
 class UsageError(EtdbError):

@@ -16,11 +16,20 @@ LATENCY_BY = (
     "iteration",
     "event",
 )
+GRAPH_TABLES = ("operators", "values", "graphs", "summary", "stages")
 TESTS_BY = ("value", "attachment")
 TIME_UNITS = ("ns", "us", "ms", "s", "cycles")
 EXPORT_TO = ("csv",)
+
+#: The steps of an export, in order. ExecuTorch records edge_after_transform if passes were given.
+STAGES = ("aten", "quantized", "edge", "edge_after_transform", "lowered", "final")
 
 
 def require_choice(option: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise UsageError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def stage_order(name: str) -> tuple[int, str]:
+    """A sort key: the steps of an export, and then the user's own stages by name."""
+    return STAGES.index(name) if name in STAGES else len(STAGES), name

@@ -77,3 +77,11 @@ class DelegationInfo:
             "occurrences_in_non_delegated_graphs": int,
         }
         return frame(rows, columns)
+
+
+@dataclass(frozen=True)
+class Node:
+    """One node of a graph. Each name in it can be passed to `Database.node` in turn."""
+
+    name: str
+    kind: str

@@ -146,6 +146,8 @@ class _StageWriter:
             source_id=self.sources.get(node.stack_trace),
             arguments=_to_json(node.arguments),
             debug_handle=node.debug_handle,
+            torch_fn=node.torch_fn,
+            ancestors=" ".join(f"{name}:{op}" for name, op in node.ancestors) or None,
             getitem_count=node.getitem_count,
         )
         for position, (argument, name) in enumerate(node.inputs):

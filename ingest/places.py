@@ -28,7 +28,7 @@ class Part:
     content: str
     write: Callable[[int], None]  # Takes the artifact's id.
     method_id: int | None = None
-    stage: str | None = None
+    name: str | None = None
 
 
 class Places:
@@ -54,7 +54,7 @@ class Places:
             sa.select(s.artifact_part, s.artifact.c.kind.label("file_kind"), s.artifact.c.sha256)
             .join(s.artifact)
             .where(s.artifact.c.model_id == self._model.id, held.kind == part.kind)
-            .where(held.method_id == part.method_id, held.stage == part.stage)
+            .where(held.method_id == part.method_id, held.name == part.name)
         )
         return self._writer.connection.execute(query).all()
 
@@ -66,7 +66,7 @@ class Places:
             self.changed = True
 
     def _explain(self, part: Part, rival: Row) -> str:
-        what = {"tests": "set of tests", "maps": "lowering", "graph": f"{part.stage} graph"}
+        what = {"tests": "set of tests", "maps": "lowering", "graph": f"{part.name} graph"}
         remedy = "Load it under another name with --model"
         if rival.sha256 not in self._loading:
             remedy += ", or pass --replace"
@@ -91,7 +91,7 @@ class Places:
             artifact_id=artifact_id,
             kind=part.kind,
             method_id=part.method_id,
-            stage=part.stage,
+            name=part.name,
             outline_sha256=part.outline,
             content_sha256=part.content,
             is_stored=takes_over,
@@ -107,7 +107,7 @@ class Places:
         }[holder.kind]
         conditions = [table.c.artifact_id == holder.artifact_id]
         if table is s.stage:
-            conditions += [table.c.method_id == holder.method_id, table.c.name == holder.stage]
+            conditions += [table.c.method_id == holder.method_id, table.c.name == holder.name]
         self._writer.delete(table, *conditions)
         self._writer.update(s.artifact_part, holder.id, is_stored=False)
         self._writer.delete_unused_shared_rows()

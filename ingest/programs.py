@@ -36,6 +36,8 @@ def _write_tensors(writer: Writer, owners: dict[str, int], method: Method) -> di
             dtype=tensor.dtype,
             shape=shape_text(tensor.shape),
             is_dynamic=tensor.is_dynamic,
+            qualified_name=tensor.qualified_name,
+            is_external=tensor.is_external,
             input_position=inputs.get(index),
             output_position=outputs.get(index),
         )

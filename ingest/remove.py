@@ -52,7 +52,7 @@ def _agreeing_with(artifact_id: int, model_id: int) -> sa.Select[int]:
     """The files that only vouched for a place which this one's rows filled."""
     own, other = s.artifact_part.alias(), s.artifact_part.alias()
     same_place = [
-        own.c[key].is_not_distinct_from(other.c[key]) for key in ("kind", "method_id", "stage")
+        own.c[key].is_not_distinct_from(other.c[key]) for key in ("kind", "method_id", "name")
     ]
     return (
         sa.select(other.c.artifact_id)

@@ -15,6 +15,7 @@ class Request:
 
     model: str | None = None
     run: str | None = None
+    stage: str | None = None
     methods: tuple[str, ...] = ()
     tags: dict[str, str] = field(default_factory=dict)
     time_unit: str | None = None
@@ -25,9 +26,16 @@ class Request:
         for what, name in (("model", self.model), ("run", self.run)):
             if name is not None and (not name or "@" in name):
                 raise UsageError(f"a {what}'s name cannot be empty or hold '@': {name!r}")
-        if "" in self.tags:
-            raise UsageError("a tag needs a name")
-        for text in (self.model, self.run, *self.methods, *self.tags, *self.tags.values()):
+        if "" in self.tags or self.stage == "":
+            raise UsageError("a tag or a stage needs a name")
+        for text in (
+            self.model,
+            self.run,
+            self.stage,
+            *self.methods,
+            *self.tags,
+            *self.tags.values(),
+        ):
             if text is not None and storable(text) != text:
                 raise UsageError(f"{text!r} is not valid text")
         if self.time_unit is not None:

@@ -1,4 +1,4 @@
-"""Choosing the run that a question is about."""
+"""Choosing the run and the stage that a question is about."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note
+from etdb.options import STAGES, stage_order
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -31,3 +32,29 @@ def timed_run(connection: sa.Connection, name: str | None, method: str | None) -
     if len(fitting) > 1:
         note(f"using {model.name}@{chosen.name}, the latest of {len(fitting):,} runs")
     return model, chosen
+
+
+def stages_of(connection: sa.Connection, model: Row, method: str | None) -> list[Row]:
+    """The stages of a model or of one method, each with its `method_name`, in export order."""
+    methods = [row.id for row in names.methods_of(connection, model.id, method)]
+    query = sa.select(s.stage, s.method.c.name.label("method_name")).join(s.method)
+    stages = connection.execute(query.where(s.stage.c.method_id.in_(methods))).all()
+    return sorted(stages, key=lambda stage: (stage.method_name, stage_order(stage.name)))
+
+
+def chosen_stages(
+    connection: sa.Connection, model: Row, method: str | None, stage: str | None
+) -> list[Row]:
+    """For each method, the stage that is named; by default its linked one, or else its latest."""
+    stages = stages_of(connection, model, method)
+    if not stages:
+        whose = f"model {model.name!r}" if method is None else f"method {method!r}"
+        raise UsageError(f"{whose} has no graph; load its ETRecord or its .pt2")
+    if stage is None:
+        ranked = sorted(stages, key=lambda row: (row.is_linked, row.name in STAGES))
+        latest = {row.method_name: row for row in ranked}
+        return [latest[name] for name in sorted(latest)]
+    named = [row for row in stages if row.name == stage]
+    if not named:
+        raise names.unknown("stage", stage, sorted({row.name for row in stages}, key=stage_order))
+    return named

@@ -88,6 +88,6 @@ def why_unknown(span: Span) -> str:
 def read(kind: str, span: Span) -> Record | Program | Bundle | Dump:
     """Read a file of the kind that `identify` gave."""
     entry = _FORMATS[kind]
-    reader: Callable[[Span], Record | Program | Bundle | Dump]
     reader = getattr(import_module(f"{__package__}.{entry.module}"), entry.reader)
-    return reader(span)
+    content: Record | Program | Bundle | Dump = reader(span)
+    return content

@@ -21,6 +21,24 @@ program = table(
     unique("model_id"),
 )
 
+data_file = table(
+    "data_file",
+    "A .ptd, which holds weights outside the program.",
+    owner("artifact_id", "artifact", "The file."),
+    link("blob_id", "blob", "Its bytes."),
+)
+
+named_data = table(
+    "named_data",
+    "An entry of a .ptd. Several may share their bytes.",
+    owner("data_file_id", "data_file", "The .ptd."),
+    text("name", "A weight's qualified name, or a backend's key."),
+    integer("offset_bytes", "Where it begins in the file."),
+    integer("size_bytes", "Its size."),
+    text("dtype", "Its type, if the file says that it is a tensor.", null=True),
+    text("shape", "Its sizes as a JSON list, likewise.", null=True),
+)
+
 delegate = table(
     "delegate",
     "One partition that was handed to a backend.",
@@ -64,6 +82,8 @@ program_tensor = table(
     text("dtype", "Such as float32."),
     text("shape", "Its sizes as a JSON list; their upper bounds if it is dynamic."),
     flag("is_dynamic", "True if its sizes can change between calls."),
+    text("qualified_name", "Its name in the state dict, if the program keeps it.", null=True),
+    flag("is_external", "True if its bytes are in a .ptd, under that name."),
     integer("input_position", "Its place among the method's inputs, if it is one.", null=True),
     integer("output_position", "Its place among the method's outputs, if it is one.", null=True),
 )

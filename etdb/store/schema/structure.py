@@ -81,6 +81,14 @@ operator = table(
     link("source_id", "source", "Where it was called."),
     text("arguments", "All its arguments, as a JSON object."),
     integer("debug_handle", "ExecuTorch's handle. Decomposed operators share one.", null=True),
+    text(
+        "torch_fn",
+        "The call in the source that it was made from, as torch numbers them.",
+        null=True,
+    ),
+    text(
+        "ancestors", "The nodes that it was made from, nearest first: name:op, spaced.", null=True
+    ),
     integer("getitem_count", "The getitem nodes that read its results."),
     flag("is_delegated", "Null if the files do not say, or the stage is not linked.", null=True),
     text("backend", "The backend that took it, if one did.", null=True),
@@ -91,6 +99,14 @@ operator = table(
         null=True,
     ),
     integer("tie_delegated_count", "That number, getitem nodes included.", null=True),
+)
+
+operator_origin = keyed_table(
+    "operator_origin",
+    "An operator, and one that it came from in the nearest earlier stage that shows any.",
+    ("operator_id", "origin_id"),
+    owner("operator_id", "operator", "The later operator.", index=False),
+    owner("origin_id", "operator", "The earlier one."),
 )
 
 subgraph = keyed_table(
