@@ -189,6 +189,27 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_tag_run_id"), ["run_id"], unique=False)
 
     op.create_table(
+        "data_file",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The file."),
+        sa.Column("blob_id", sa.Integer(), nullable=True, comment="Its bytes."),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"],
+            ["artifact.id"],
+            name=op.f("fk_data_file_artifact_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["blob_id"], ["blob.id"], name=op.f("fk_data_file_blob_id"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_data_file")),
+        comment="A .ptd, which holds weights outside the program.",
+    )
+    with op.batch_alter_table("data_file", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_data_file_artifact_id"), ["artifact_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_data_file_blob_id"), ["blob_id"], unique=False)
+
+    op.create_table(
         "program",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("model_id", sa.Integer(), nullable=False, comment="The model."),
@@ -247,12 +268,60 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_method_program_id"), ["program_id"], unique=False)
 
     op.create_table(
+        "named_data",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("data_file_id", sa.Integer(), nullable=False, comment="The .ptd."),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="A weight's qualified name, or a backend's key.",
+        ),
+        sa.Column(
+            "offset_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Where it begins in the file.",
+        ),
+        sa.Column(
+            "size_bytes", sa.BigInteger(), autoincrement=False, nullable=False, comment="Its size."
+        ),
+        sa.Column(
+            "dtype",
+            sa.Text(),
+            nullable=True,
+            comment="Its type, if the file says that it is a tensor.",
+        ),
+        sa.Column("shape", sa.Text(), nullable=True, comment="Its sizes as a JSON list, likewise."),
+        sa.ForeignKeyConstraint(
+            ["data_file_id"],
+            ["data_file.id"],
+            name=op.f("fk_named_data_data_file_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_named_data")),
+        comment="An entry of a .ptd. Several may share their bytes.",
+    )
+    with op.batch_alter_table("named_data", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_named_data_data_file_id"), ["data_file_id"], unique=False
+        )
+
+    op.create_table(
         "artifact_part",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The file."),
-        sa.Column("kind", sa.Text(), nullable=False, comment="program, tests, maps or graph."),
+        sa.Column(
+            "kind", sa.Text(), nullable=False, comment="program, tests, maps, graph or data."
+        ),
         sa.Column("method_id", sa.Integer(), nullable=True, comment="The method, for a graph."),
-        sa.Column("stage", sa.Text(), nullable=True, comment="The stage, for a graph."),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=True,
+            comment="The stage of a graph; the first name in a file of data.",
+        ),
         sa.Column(
             "outline_sha256",
             sa.Text(),
@@ -491,6 +560,18 @@ def upgrade() -> None:
             sa.Boolean(),
             nullable=False,
             comment="True if its sizes can change between calls.",
+        ),
+        sa.Column(
+            "qualified_name",
+            sa.Text(),
+            nullable=True,
+            comment="Its name in the state dict, if the program keeps it.",
+        ),
+        sa.Column(
+            "is_external",
+            sa.Boolean(),
+            nullable=False,
+            comment="True if its bytes are in a .ptd, under that name.",
         ),
         sa.Column(
             "input_position",
@@ -975,6 +1056,18 @@ def upgrade() -> None:
             comment="ExecuTorch's handle. Decomposed operators share one.",
         ),
         sa.Column(
+            "torch_fn",
+            sa.Text(),
+            nullable=True,
+            comment="The call in the source that it was made from, as torch numbers them.",
+        ),
+        sa.Column(
+            "ancestors",
+            sa.Text(),
+            nullable=True,
+            comment="The nodes that it was made from, nearest first: name:op, spaced.",
+        ),
+        sa.Column(
             "getitem_count",
             sa.BigInteger(),
             autoincrement=False,
@@ -1091,6 +1184,31 @@ def upgrade() -> None:
     with op.batch_alter_table("instruction_operator", schema=None) as batch_op:
         batch_op.create_index(
             batch_op.f("ix_instruction_operator_operator_id"), ["operator_id"], unique=False
+        )
+
+    op.create_table(
+        "operator_origin",
+        sa.Column("operator_id", sa.Integer(), nullable=False, comment="The later operator."),
+        sa.Column("origin_id", sa.Integer(), nullable=False, comment="The earlier one."),
+        sa.ForeignKeyConstraint(
+            ["operator_id"],
+            ["operator.id"],
+            name=op.f("fk_operator_origin_operator_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["origin_id"],
+            ["operator.id"],
+            name=op.f("fk_operator_origin_origin_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("operator_id", "origin_id", name=op.f("pk_operator_origin")),
+        comment="An operator, and one that it came from in the nearest earlier stage that shows any.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("operator_origin", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_operator_origin_origin_id"), ["origin_id"], unique=False
         )
 
     op.create_table(

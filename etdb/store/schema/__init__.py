@@ -3,10 +3,12 @@
 from etdb.store.schema.columns import metadata
 from etdb.store.schema.numbers import attachment, blob, tensor, test_case
 from etdb.store.schema.programs import (
+    data_file,
     delegate,
     instruction,
     instruction_operator,
     instruction_tensor,
+    named_data,
     program,
     program_tensor,
 )
@@ -18,6 +20,7 @@ from etdb.store.schema.structure import (
     mapped_instruction,
     method,
     operator,
+    operator_origin,
     source,
     stage,
     subgraph,
@@ -31,6 +34,7 @@ __all__ = [
     "artifact_part",
     "attachment",
     "blob",
+    "data_file",
     "delegate",
     "edge",
     "event",
@@ -45,7 +49,9 @@ __all__ = [
     "metadata",
     "method",
     "model",
+    "named_data",
     "operator",
+    "operator_origin",
     "pattern",
     "program",
     "program_tensor",
