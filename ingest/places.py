@@ -16,7 +16,7 @@ from etdb.store.rows import Row
 from etdb.store.writer import Writer
 
 #: Where files of two kinds fill one place, the rows come from the kind that is listed first.
-PREFERENCE = ("pte", "bundle", "etrecord")
+PREFERENCE = ("pte", "bundle", "ptd", "live_etrecord", "etrecord", "live", "pt2")
 
 
 @dataclass(frozen=True)

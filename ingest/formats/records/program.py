@@ -80,3 +80,18 @@ class Bundle:
     program: Program
     cases: list[TestCase]
     attachments: list[Attachment] = field(default_factory=list)
+
+
+@dataclass
+class DataEntry:
+    name: str  # A weight's qualified name, or a backend's key.
+    span: Span  # Its bytes as the file has them.
+    tensor: Tensor | None = None  # Set if the file says that it is one.
+
+
+@dataclass
+class DataFile:
+    """A .ptd, which holds weights outside the program."""
+
+    entries: list[DataEntry]
+    data: Span  # The whole file.

@@ -1,0 +1,9 @@
+"""Everything that a file can turn out to hold."""
+
+from __future__ import annotations
+
+from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.formats.records.graph import Record
+from etdb.ingest.formats.records.program import Bundle, DataFile, Program
+
+Content = Record | Program | Bundle | Dump | DataFile
