@@ -80,7 +80,7 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input]:
     return inputs
 
 
-_OWN_SUFFIXES = {".etrecord", ".pte", ".bpte", ".etdp"}
+_OWN_SUFFIXES = {".etrecord", ".pt2", ".ptd", ".pte", ".bpte", ".etdp"}
 
 
 def _decode(
