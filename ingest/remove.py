@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from etdb.ingest.identity import describe_artifact
-from etdb.notes import note, warn
+from etdb.notes import warn
 from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -20,7 +20,6 @@ def remove(store: Store, name: str) -> None:
         else:
             writer.delete(s.run, s.run.c.id == run.id)
         writer.delete_unused_shared_rows()
-    note(f"removed {model.name}" + ("" if run is None else f"@{run.name}"))
 
 
 def drop_run(writer: Writer, run_id: int, why: str) -> None:

@@ -99,7 +99,7 @@ def read_placements(
 ) -> list[Placement]:
     """The methods that compute, or the one that is asked for."""
     model, _ = names.find(connection, name)
-    found = [_read(connection, row) for row in names.methods_of(connection, model.id, method)]
+    found = [read_placement(connection, row) for row in names.methods_of(connection, model.id, method)]
     computing = [one for one in found if one.has_graph or one.delegates or one.kernels]
     if not computing and not any(one.has_program for one in found):
         raise UsageError(
@@ -108,7 +108,7 @@ def read_placements(
     return computing or found
 
 
-def _read(connection: sa.Connection, method: Row) -> Placement:
+def read_placement(connection: sa.Connection, method: Row) -> Placement:
     o = s.operator.c
     stage_id = connection.scalar(
         sa.select(s.stage.c.id).where(s.stage.c.method_id == method.id, s.stage.c.is_linked)

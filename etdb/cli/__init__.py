@@ -7,7 +7,7 @@ functions: every command module is imported on every start.
 import click
 
 from etdb import __version__
-from etdb.cli import demo, loading, questions, tables
+from etdb.cli import check, demo, loading, questions, tables
 from etdb.cli.program import Program
 
 
@@ -22,6 +22,7 @@ from etdb.cli.program import Program
         questions.delegation,
         questions.latency,
         questions.tests,
+        check.check,
         tables.sql,
         tables.export,
         loading.upgrade,

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -11,6 +11,7 @@ from etdb.errors import EtdbError
 from etdb.notes import logger
 from etdb.present.terminal import remark
 
+GATE_FAILED = 1
 BAD_INPUT = 2
 # As a shell reports SIGINT and SIGPIPE. Click would give 1, which is kept for a failed gate.
 INTERRUPTED = 130
@@ -34,6 +35,12 @@ class Program(click.Group):
             ctx.exit(INTERRUPTED)
         except BrokenPipeError:
             ctx.exit(PIPE_CLOSED)
+
+
+def fail_gate(message: str) -> NoReturn:
+    """End a command that ran as it should, and found what it was asked to guard against."""
+    remark("failed", message)
+    click.get_current_context().exit(GATE_FAILED)
 
 
 class _NoteHandler(logging.Handler):

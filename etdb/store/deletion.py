@@ -6,9 +6,12 @@ and `sample` has no index by iteration: it would be scanned once for each iterat
 
 from __future__ import annotations
 
+from functools import cache
+
 import sqlalchemy as sa
 
 from etdb.store import schema as s
+from etdb.store.schema.columns import ordered_tables
 
 
 def delete(connection: sa.Connection, table: sa.Table, condition: sa.ColumnElement[bool]) -> None:
@@ -23,11 +26,12 @@ def delete(connection: sa.Connection, table: sa.Table, condition: sa.ColumnEleme
     connection.execute(table.delete().where(condition))
 
 
+@cache
 def _references_to(table: sa.Table) -> list[tuple[sa.Column[int], str | None]]:
     """Dependants come before what they depend on."""
     return [
         (column, key.ondelete)
-        for other in reversed(s.metadata.sorted_tables)
+        for other in reversed(ordered_tables())
         for column in other.columns
         for key in column.foreign_keys
         if key.column.table is table

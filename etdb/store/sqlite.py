@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -113,6 +113,8 @@ class SqliteFile:
             raise DatabaseError(f"{self.name}: this is a folder, not a database")
         if not self.path.exists():
             raise DatabaseError(f"{self.name}: no such database; `etdb load` creates one")
+        if self.path.stat().st_size == 1:  # SQLite would take it for an empty file.
+            raise DatabaseError(f"{self.name}: {_CAUSES['not a database']}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -168,6 +170,20 @@ def _allow_reading(action: int, subject: str | None, *_: object) -> int:
     # query_only alone would still let ATTACH and VACUUM INTO create other files.
     is_lookup = action == sqlite3.SQLITE_PRAGMA and str(subject).lower() in _READING_PRAGMAS
     return sqlite3.SQLITE_OK if action in _READING_ACTIONS or is_lookup else sqlite3.SQLITE_DENY
+
+
+def insert(connection: sa.Connection, table: sa.Table, rows: Iterable[tuple[Any, ...]]) -> None:
+    """Insert tuples of all the table's columns, without SQLAlchemy's work on each parameter."""
+    names, marks = ", ".join(table.c.keys()), ", ".join("?" * len(table.c))
+    statement = f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
+    connection.connection.cursor().executemany(statement, rows)  # type: ignore[arg-type]
+
+
+def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Set the columns that the rows name, finding each by its `id`."""
+    changes = ", ".join(f"{table.c[name].name} = :{name}" for name in rows[0] if name != "id")
+    statement = f"UPDATE {table.name} SET {changes} WHERE id = :id"
+    connection.connection.cursor().executemany(statement, rows)
 
 
 def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:

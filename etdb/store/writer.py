@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from etdb.store import deletion, sqlite
-from etdb.store.schema import metadata
+from etdb.store.schema.columns import ordered_tables
 
 if TYPE_CHECKING:
     import numpy as np
@@ -50,21 +50,22 @@ class Writer:
     def flush(self) -> None:
         if not self._queued:
             return
-        for table in metadata.sorted_tables:
+        for table in ordered_tables():
             if rows := self._queued.pop(table, None):
-                blank = dict.fromkeys(table.c.keys())
-                for batch in batches(rows, 10_000):
-                    self._connection.execute(table.insert(), [blank | row for row in batch])
+                columns = table.c.keys()
+                assert rows[0].keys() <= set(columns), f"{table.name} lacks one of {list(rows[0])}"
+                sqlite.insert(
+                    self._connection, table, (tuple(map(row.get, columns)) for row in rows)
+                )
 
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
         self.update_many(table, [{"id": row_id, **values}])
 
     def update_many(self, table: sa.Table, rows: Iterable[Columns]) -> None:
         """Set columns of rows by their `id`. All must name the same columns."""
-        changes = [{"row_id" if key == "id" else key: row[key] for key in row} for row in rows]
+        changes = list(rows)
         if changes:
-            statement = table.update().where(table.c.id == sa.bindparam("row_id"))
-            self.connection.execute(statement, changes)
+            sqlite.update(self.connection, table, changes)
 
     def delete(self, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> None:
         """Delete rows, and all that they own."""

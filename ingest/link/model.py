@@ -12,6 +12,7 @@ from etdb.ingest.inputs import Input
 from etdb.ingest.link.events import link_run
 from etdb.ingest.link.facts import Method, read_facts
 from etdb.ingest.link.instructions import link_instructions
+from etdb.ingest.link.origins import link_origins
 from etdb.ingest.link.pairing import find_disagreement
 from etdb.ingest.link.summary import write_summary
 from etdb.ingest.methods import drop_unused_methods
@@ -43,6 +44,7 @@ def link(
         methods = _reconciled(writer, model, files, replace)
         for method in methods:
             link_instructions(writer, method)
+            link_origins(writer, method.id)
     else:
         methods = read_facts(writer.connection, model.id)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,6 +19,12 @@ metadata = sa.MetaData(
 )
 
 Column = sa.Column[Any]
+
+
+@cache
+def ordered_tables() -> list[sa.Table]:
+    """Each after those that it refers to. SQLAlchemy would sort them anew on every call."""
+    return metadata.sorted_tables
 
 
 def table(name: str, comment: str, *items: SchemaItem) -> sa.Table:

@@ -1,0 +1,52 @@
+"""The command that asserts facts about a graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from etdb import CheckError, connect
+from etdb.cli.program import fail_gate
+from etdb.cli.shared import (
+    command,
+    db_argument,
+    method_option,
+    name_argument,
+    output_options,
+    pairs_option,
+)
+from etdb.present.output import Output
+
+
+@command(
+    "etdb check models.etdb mv2 --min-delegated 90 --max-delegates 1",
+    "etdb check models.etdb --stage lowered --has-not aten.convolution",
+    "etdb check models.etdb --count executorch_call_delegate=1",
+)
+@db_argument
+@name_argument
+@click.option("--stage", metavar="STAGE", help="The graph to check; by default, the linked one.")
+@method_option
+@click.option("--has", metavar="OP", multiple=True, help="This operator must occur.")
+@click.option("--has-not", metavar="PREFIX", multiple=True, help="No operator may begin so.")
+@pairs_option("--count", "count", "OP=N: this operator must occur exactly N times.")
+@click.option(
+    "--min-delegated", type=float, metavar="PCT", help="At least this share must be delegated."
+)
+@click.option("--max-delegates", type=int, metavar="N", help="At most this many delegate calls.")
+@output_options
+def check(db: str, output: Output, count: dict[str, str], **options: Any) -> None:
+    """Assert facts about a graph; exit with status 1 if one does not hold.
+
+    An operator may be spelt torch.ops.aten.select.int, aten.select.int or aten_select_int, and
+    without its overload.
+    """
+    counts = {op: click.IntRange(0)(number, None, None) for op, number in count.items()}
+    with connect(db) as database:
+        try:
+            output.show(database.check(count=counts, **options))
+        except CheckError as error:
+            if error.results is not None:
+                output.show(error.results)
+            fail_gate(str(error).partition("\n")[0])

@@ -1,0 +1,85 @@
+"""Linking each operator back to those that it came from at an earlier stage."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from etdb.ingest.link.kernels import op_family
+from etdb.options import STAGES, stage_order
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.store.writer import Writer
+
+#: From here on, nodes keep their names and handles.
+_EDGE_STAGES = STAGES[STAGES.index("edge") :]
+
+
+def link_origins(writer: Writer, method_id: int) -> None:
+    query = sa.select(s.stage).where(s.stage.c.method_id == method_id)
+    stages = sorted(writer.connection.execute(query), key=lambda stage: stage_order(stage.name))
+    own = sa.select(s.operator.c.id).where(s.operator.c.stage_id.in_([row.id for row in stages]))
+    writer.delete(s.operator_origin, s.operator_origin.c.operator_id.in_(own))
+    earlier: list[_Stage] = []
+    for stage in stages if len(stages) > 1 else ():
+        operators = _read_operators(writer.connection, stage.id)
+        for op in operators if earlier else ():
+            found = (origins for old in reversed(earlier) if (origins := old.origins(op, stage)))
+            for origin in next(found, ()):
+                writer.add_keyed(s.operator_origin, operator_id=op.id, origin_id=origin.id)
+        if stage.name in STAGES and stage is not stages[-1]:
+            earlier.append(_Stage(stage.name, operators))
+
+
+def _read_operators(connection: sa.Connection, stage_id: int) -> Sequence[Row]:
+    o = s.operator.c
+    query = (
+        sa.select(o.id, o.name, o.branch, o.op, o.module, o.debug_handle, o.torch_fn, o.ancestors)
+        .add_columns(s.source.c.file, s.source.c.line)
+        .outerjoin(s.source)
+    )
+    return connection.execute(query.where(o.stage_id == stage_id).order_by(o.id)).all()
+
+
+def _site(op: Row) -> tuple[str, str | None, int | None]:
+    return op.module, op.file, op.line
+
+
+class _Stage:
+    """An earlier stage's operators, indexed by each clue that a later one may carry."""
+
+    def __init__(self, name: str, operators: Sequence[Row]) -> None:
+        self.is_edge = name in _EDGE_STAGES
+        self.by_name: dict[str, list[Row]] = defaultdict(list)
+        self.by_call: dict[tuple[object, ...], list[Row]] = defaultdict(list)
+        for op in operators:
+            self.by_name[op.name].append(op)
+            self.by_call[(op.torch_fn, *_site(op))].append(op)
+
+    def origins(self, op: Row, stage: Row) -> list[Row]:
+        if self.is_edge and stage.name in _EDGE_STAGES and (same := self._same_node(op)):
+            return same
+        # Names are handed out afresh by every pass, so an ancestor must also be from this place.
+        named = [
+            old
+            for ancestor in (op.ancestors or "").split()
+            for old in self.by_name.get(ancestor.partition(":")[0], ())
+            if op_family(old.op) == op_family(ancestor.partition(":")[2])
+            and (old.file is None or op.file is None or _site(old) == _site(op))
+        ]
+        if named:
+            return [next((old for old in named if old.torch_fn == op.torch_fn), named[0])]
+        # Before 1.0 there are no ancestors, but torch numbers the calls in the source.
+        same_call = self.by_call.get((op.torch_fn, *_site(op)), []) if op.torch_fn else []
+        return same_call if len(same_call) == 1 and stage.name in STAGES else []
+
+    def _same_node(self, op: Row) -> list[Row]:
+        alike = [
+            old
+            for old in self.by_name.get(op.name, ())
+            if op.debug_handle is None or old.debug_handle in (None, op.debug_handle)
+        ]
+        alike = [old for old in alike if old.branch == op.branch] or alike
+        return alike if len(alike) == 1 else []

@@ -1,0 +1,142 @@
+"""Is the graph as it should be? Assertions for CI."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import NamedTuple
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.errors import CheckError, UsageError
+from etdb.queries import spelling
+from etdb.queries.census import CALL, census, lowered_census
+from etdb.queries.choice import chosen_stages, stages_of
+from etdb.queries.frames import frame
+from etdb.queries.placement import Counts, Placement, read_placements, total
+from etdb.store import names
+
+Census = dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class Assertions:
+    """See `Database.check`."""
+
+    has: str | Sequence[str]
+    has_not: str | Sequence[str]
+    count: Mapping[str, int]
+    min_delegated: float | None
+    max_delegates: int | None
+
+
+class Result(NamedTuple):
+    check: str
+    passed: bool
+    found: str
+
+
+def check(
+    connection: sa.Connection,
+    name: str | None,
+    stage: str | None,
+    method: str | None,
+    wanted: Assertions,
+) -> pd.DataFrame:
+    results = list(_Checker(connection, name, stage, method).results(wanted))
+    if not results:
+        raise UsageError("there is nothing to check: give at least one assertion, such as --has")
+    table = frame(results, {"check": str, "passed": bool, "found": str})
+    failed = [f"{result.check}: found {result.found}" for result in results if not result.passed]
+    if failed:
+        heading = f"{len(failed)} of {len(results)} checks failed"
+        raise CheckError("\n  ".join([heading, *failed]), table)
+    return table
+
+
+def _each(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
+@dataclass
+class _Checker:
+    connection: sa.Connection
+    name: str | None
+    stage: str | None
+    method: str | None
+
+    def results(self, wanted: Assertions) -> Iterator[Result]:
+        if self.stage is not None:
+            _ = self.operators  # An unknown stage is an error, whatever is asserted.
+        for op in _each(wanted.has):
+            yield self.counted(f"has {op}", op, spelling.matches, lambda count: count > 0)
+        for prefix in _each(wanted.has_not):
+            yield self.counted(f"has not {prefix}", prefix, spelling.begins_with, (0).__eq__)
+        for op, number in wanted.count.items():
+            yield self.counted(f"{number} of {op}", op, spelling.matches, int(number).__eq__)
+        if wanted.min_delegated is not None:
+            yield self.delegated(wanted.min_delegated)
+        if (most := wanted.max_delegates) is not None:
+            yield self.judged(f"at most {most} delegates", self.calls, lambda count: count <= most)
+
+    @cached_property
+    def operators(self) -> Census:
+        model, _ = names.find(self.connection, self.name)
+        stages = stages_of(self.connection, model, self.method)
+        counts: list[Mapping[str, int | None]] = []
+        if self.stage == "lowered" and not any(row.name == "lowered" for row in stages):
+            derived = [lowered_census(self.connection, row) for row in stages if row.is_linked]
+            counts = [found for found in derived if found is not None]
+        if not counts:
+            chosen = chosen_stages(self.connection, model, self.method, self.stage)
+            counts = [census(self.connection, row) for row in chosen]
+        ops = sorted({op for found in counts for op in found})
+        return {op: total(found.get(op, 0) for found in counts) for op in ops}
+
+    @cached_property
+    def placements(self) -> list[Placement]:
+        return read_placements(self.connection, self.name, self.method)
+
+    @cached_property
+    def calls(self) -> Census:
+        return {CALL: total(method.subgraphs for method in self.placements)}
+
+    def counted(
+        self, label: str, op: str, fits: Callable[[str, str], bool], holds: Callable[[int], bool]
+    ) -> Result:
+        # The edge graph is from before lowering, so unless a stage is named the program counts.
+        if self.stage is None and spelling.matches(CALL, op):
+            return self.judged(label, self.calls, holds)
+        found = {name: count for name, count in self.operators.items() if fits(name, op)}
+        result = self.judged(label, found, holds)
+        if found or result.passed:
+            return result
+        return result._replace(found=result.found + self.instead_of(op))
+
+    @staticmethod
+    def judged(label: str, found: Census, holds: Callable[[int], bool]) -> Result:
+        count = total(found.values())
+        if count is None:
+            return Result(label, False, "an unknown number; `etdb delegation` says why")
+        words = names.listed([f"{number} of {name}" for name, number in found.items()])
+        return Result(label, holds(count), words or "none")
+
+    def instead_of(self, op: str) -> str:
+        by_spelling = {spelling.normal(name): name for name in self.operators}
+        nearest = get_close_matches(spelling.normal(op), by_spelling, n=5, cutoff=0)
+        return f"; the nearest are {', '.join(by_spelling[n] for n in nearest)}" if nearest else ""
+
+    def delegated(self, least: float) -> Result:
+        if not 0 <= least <= 100:
+            raise UsageError(f"min_delegated is a percentage from 0 to 100, not {least}")
+        counts = Counts()
+        for method in self.placements:
+            counts = counts.plus(method.counts())
+        label, share = f"at least {least:g}% delegated", counts.delegated_pct
+        if share is None:
+            return Result(label, False, "an unknown share; `etdb delegation` says why")
+        found = f"{share:.2f}% ({counts.delegated} of {total(counts)} nodes)"
+        return Result(label, share >= least, found)

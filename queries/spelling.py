@@ -1,0 +1,52 @@
+"""Matching an operator in any of the spellings that people use for it."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from etdb.errors import UsageError
+
+_DIALECTS = re.compile(
+    r"^(torch_ops|executorch_exir_dialects_(edge|backend)_+ops|exir_ops_(edge|backend))(_|$)"
+)
+_SEPARATORS = re.compile(r"::|\.")
+_UNSPOKEN_NAMESPACES = ("aten", "higher_order", "operator")
+
+
+def normal(spelling: str) -> str:
+    """`torch.ops.aten.select.int`, `aten::select.int` and `aten_select_int` all give the last."""
+    name = _DIALECTS.sub("", _SEPARATORS.sub("_", spelling.strip().lower()))
+    if not name:
+        raise UsageError(f"{spelling!r} names no operator")
+    return name
+
+
+@cache
+def _spellings(op: str) -> frozenset[str]:
+    """With and without the overload, and with and without the namespace."""
+    parts = op.lower().split(".")
+    names = {"_".join(parts), "_".join(parts[:2])}
+    if len(parts) > 1:
+        names |= {"_".join(parts[1:]), parts[1]}
+    else:
+        names.add(f"higher_order_{op}")
+    return frozenset(names)
+
+
+def matches(op: str, spelling: str) -> bool:
+    return normal(spelling) in _spellings(op)
+
+
+def begins_with(op: str, prefix: str) -> bool:
+    """`aten.add` begins `aten.addmm.default` too; with its final dot, `aten.add.` does not."""
+    if prefix.endswith(".") and matches(op, prefix[:-1]):
+        return True
+    wanted = normal(prefix)
+    if prefix.endswith((".", "::")):
+        return wanted == f"{op.partition('.')[0].lower()}_"
+    namespace, _, rest = op.partition(".")
+    names = [op, rest] if namespace in _UNSPOKEN_NAMESPACES else [op]
+    return matches(op, prefix) or any(
+        name.lower().replace(".", "_").startswith(wanted) for name in names
+    )
