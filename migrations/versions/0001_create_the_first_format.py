@@ -1284,7 +1284,7 @@ def upgrade() -> None:
             "grouped_by",
             sa.Text(),
             nullable=False,
-            comment="op_type, instruction, operator, module, source, backend, method or event.",
+            comment="op_type, instruction, operator, module, source, backend, method or event; module_total for a module with all that it calls, by path; op_call and module_call for one call of an op or of a module class.",
         ),
         sa.Column(
             "method_name", sa.Text(), nullable=False, comment="The method, as its patterns name it."
@@ -1306,11 +1306,18 @@ def upgrade() -> None:
             comment="The operator, by operator, if the row is exactly one.",
         ),
         sa.Column(
+            "instance_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The instances pooled, by op_call and module_call.",
+        ),
+        sa.Column(
             "sample_count",
             sa.BigInteger(),
             autoincrement=False,
             nullable=False,
-            comment="The iterations behind the statistics; by event, the samples.",
+            comment="The iterations behind the statistics; or else the samples or calls.",
         ),
         sa.Column(
             "coldstart_ms", sa.Double(), nullable=True, comment="The first, in milliseconds."
@@ -1380,7 +1387,7 @@ def upgrade() -> None:
             ["run_id"], ["run.id"], name=op.f("fk_summary_run_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_summary")),
-        comment="The statistics of one row of `etdb latency`, over all iterations.",
+        comment="The statistics of one row of `etdb latency` or `etdb graph`, over all iterations.",
     )
     with op.batch_alter_table("summary", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_summary_operator_id"), ["operator_id"], unique=False)
