@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import astuple
 
 from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction
-from etdb.ingest.formats.records.program import Bundle, Program
+from etdb.ingest.formats.records.program import Bundle, DataFile, Program
 from etdb.ingest.formats.records.values import Scalar, Tensor
 
 
@@ -32,6 +32,10 @@ def program_outline(program: Program) -> str:
         )
         for method in program.methods
     )
+
+
+def data_outline(file: DataFile) -> str:
+    return _digest(sorted((entry.name, entry.span.size) for entry in file.entries))
 
 
 def tests_content(bundle: Bundle) -> str:

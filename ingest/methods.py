@@ -6,7 +6,9 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from etdb.notes import note
 from etdb.store import schema as s
+from etdb.store.names import listed
 from etdb.store.writer import Writer
 
 ASSUMED_NAME = "forward"
@@ -38,6 +40,8 @@ class Methods:
         if not self._has_assumed or (ASSUMED_NAME not in names and len(names) != 1):
             return
         name = ASSUMED_NAME if ASSUMED_NAME in names else next(iter(names))
+        if len(names) > 1:
+            _note_choice(names)
         if name == ASSUMED_NAME or name not in self._ids:
             self._ids[name] = self._ids.pop(ASSUMED_NAME)
             self._writer.update(s.method, self._ids[name], name=name, name_is_assumed=False)
@@ -45,15 +49,39 @@ class Methods:
 
     def id_of_unnamed(self) -> int:
         """The method of a graph whose file names none: the only one that computes, or forward."""
+        names = self.computing()
+        if len(names) == 1:
+            return self._ids[names[0]]
+        if ASSUMED_NAME in names and not self._has_assumed:
+            _note_choice(names)
+        return self.id_of(ASSUMED_NAME, assumed=True)
+
+    def computing(self) -> list[str]:
+        """The names of the methods that do more than return a constant."""
         computes = sa.or_(
             *(
                 sa.exists().where(table.c.method_id == s.method.c.id)
                 for table in (s.instruction, s.mapped_instruction, s.stage)
             )
         )
-        query = sa.select(s.method.c.id).where(s.method.c.model_id == self._model_id, computes)
-        ids = self._writer.connection.scalars(query).all()
-        return int(ids[0]) if len(ids) == 1 else self.id_of(ASSUMED_NAME, assumed=True)
+        query = sa.select(s.method.c.name).where(s.method.c.model_id == self._model_id, computes)
+        return sorted(self._writer.connection.scalars(query))
+
+    def homeless_artifact(self) -> int | None:
+        """A file whose graph was taken to be forward, in a model whose methods are all others."""
+        if not self._has_assumed or len(self.computing()) < 3:
+            return None
+        stages = sa.select(s.stage.c.artifact_id).join(s.method)
+        return self._writer.connection.scalar(
+            stages.where(s.method.c.model_id == self._model_id, s.method.c.name_is_assumed)
+        )
+
+
+def _note_choice(names: Collection[str]) -> None:
+    note(
+        f"a graph that names no method is taken to be {ASSUMED_NAME}, of {listed(sorted(names))}; "
+        "--method names another"
+    )
 
 
 def drop_unused_methods(writer: Writer, model_id: int) -> None:

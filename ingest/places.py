@@ -1,4 +1,7 @@
-"""A model has one program, one set of tests and of maps, and one graph a method and stage."""
+"""A model has one program, one set of tests and of maps, and one graph a method and stage.
+
+It may have several files of data, so long as no two define the same name.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +32,7 @@ class Part:
     write: Callable[[int], None]  # Takes the artifact's id.
     method_id: int | None = None
     name: str | None = None
+    defines: frozenset[str] = frozenset()  # The names in a file of data.
 
 
 class Places:
@@ -58,8 +62,20 @@ class Places:
         )
         return self._writer.connection.execute(query).all()
 
+    def _rival(self, item: Input, part: Part) -> Row | None:
+        if part.kind != "data":
+            return next((h for h in self._holders(part) if _differs(h, item, part)), None)
+        others = (
+            sa.select(s.named_data.c.name, s.data_file.c.artifact_id, s.artifact.c.sha256)
+            .select_from(s.named_data.join(s.data_file).join(s.artifact))
+            .where(s.artifact.c.model_id == self._model.id, s.artifact.c.sha256 != item.span.sha256)
+            .order_by(s.named_data.c.name)
+        )
+        rows = self._writer.connection.execute(others).all()
+        return next((row for row in rows if row.name in part.defines), None)
+
     def _clear_conflicts(self, item: Input, part: Part) -> None:
-        while rival := next((h for h in self._holders(part) if _differs(h, item, part)), None):
+        while rival := self._rival(item, part):
             if not self._replace or rival.sha256 in self._loading:
                 raise ConflictError(item.name, self._explain(part, rival))
             drop_artifact(self._writer, rival.artifact_id, f"{item.name} takes its place")
@@ -67,11 +83,14 @@ class Places:
 
     def _explain(self, part: Part, rival: Row) -> str:
         what = {"tests": "set of tests", "maps": "lowering", "graph": f"{part.name} graph"}
+        held = f"a different {what.get(part.kind, part.kind)}"
+        if part.kind == "data":
+            held = f"data named {rival.name!r}"
         remedy = "Load it under another name with --model"
         if rival.sha256 not in self._loading:
             remedy += ", or pass --replace"
         return (
-            f"model {self._model.name!r} already has a different {what.get(part.kind, part.kind)}, "
+            f"model {self._model.name!r} already has {held}, "
             f"from {describe_artifact(self._writer.connection, rival.artifact_id)}. {remedy}"
         )
 

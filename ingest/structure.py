@@ -5,19 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
 from etdb.ingest import fingerprints
 from etdb.ingest.bundles import write_tests
+from etdb.ingest.data_files import write_data_file
 from etdb.ingest.formats.records.graph import Record
-from etdb.ingest.formats.records.program import Bundle, Program
+from etdb.ingest.formats.records.program import Bundle, DataFile, Program
 from etdb.ingest.graphs import write_export, write_maps
-from etdb.ingest.identity import Model
+from etdb.ingest.identity import Model, describe_artifact
 from etdb.ingest.inputs import Input
-from etdb.ingest.methods import Methods, drop_unused_methods
+from etdb.ingest.methods import ASSUMED_NAME, Methods, drop_unused_methods
 from etdb.ingest.places import PREFERENCE, Part, Places
 from etdb.ingest.programs import write_program
+from etdb.ingest.remove import drop_artifact
 from etdb.ingest.request import Request
 from etdb.ingest.tensors import follow_moved_file
-from etdb.notes import warn
+from etdb.notes import counted, warn
+from etdb.store import schema as s
+from etdb.store.names import listed
 from etdb.store.writer import Writer
 
 
@@ -31,26 +38,73 @@ def store_structure(
         places.fill(item, _parts_of(item, writer, model, methods, request))
         follow_moved_file(writer, model.id, item.span)
     if places.changed:
+        _refuse_homeless_graphs(writer, model, methods, inputs, request.replace)
         drop_unused_methods(writer, model.id)
     return places.changed
+
+
+def _refuse_homeless_graphs(
+    writer: Writer, model: Model, methods: Methods, inputs: Sequence[Input], replace: bool
+) -> None:
+    """Done once all is stored, so that it comes out the same in any order of files."""
+    loading = {item.span.sha256 for item in inputs}
+    while (artifact_id := methods.homeless_artifact()) is not None:
+        names = listed([name for name in methods.computing() if name != ASSUMED_NAME])
+        cause = f"does not name its method, and model {model.name!r} has several: {names}"
+        query = sa.select(s.artifact.c.sha256).where(s.artifact.c.id == artifact_id)
+        if not replace or writer.connection.scalar(query) in loading:
+            file = describe_artifact(writer.connection, artifact_id)
+            raise UsageError(f"{file} {cause}. Load it by itself with --method")
+        drop_artifact(writer, artifact_id, f"it {cause}")
 
 
 def _parts_of(
     item: Input, writer: Writer, model: Model, methods: Methods, request: Request
 ) -> list[Part]:
     content = item.content
+    if isinstance(content, DataFile):
+        return [_data_part(content, writer)]
     if isinstance(content, Program):
+        _warn_of_unknown_kinds(item, content)
         return [_program_part(content, writer, model, methods)]
     if isinstance(content, Bundle):
+        _warn_of_unknown_kinds(item, content.program)
         tests = fingerprints.tests_content(content)
         return [
             _program_part(content.program, writer, model, methods),
             Part("tests", tests, tests, partial(write_tests, writer, methods, content)),
         ]
     assert isinstance(content, Record)
-    if not content.exports:
+    if not content.exports and item.kind == "pt2":
+        warn(f"{item.name}: this package holds no graph; AOTInductor saves only compiled code")
+    elif not content.exports:
         warn(f"{item.name}: this record holds no graph")
     return _record_parts(content, writer, methods, request)
+
+
+def _data_part(file: DataFile, writer: Writer) -> Part:
+    names = frozenset(entry.name for entry in file.entries)
+    return Part(
+        "data",
+        fingerprints.data_outline(file),
+        file.data.sha256,
+        partial(write_data_file, writer, file),
+        name=min(names, default=None),
+        defines=names,
+    )
+
+
+def _warn_of_unknown_kinds(item: Input, program: Program) -> None:
+    for method in program.methods:
+        counts = {
+            "instruction": sum(step.kind == "unknown" for step in method.instructions),
+            "value": sum(kind == "unknown" for kind in method.scalar_types.values()),
+        }
+        if found := " and ".join(counted(n, noun) for noun, n in counts.items() if n):
+            warn(
+                f"{item.name}: {method.name} has {found} of unknown kind, which no count of "
+                "kernels or tensors includes; the file is damaged, or newer than etdb"
+            )
 
 
 def _program_part(program: Program, writer: Writer, model: Model, methods: Methods) -> Part:
@@ -70,6 +124,13 @@ def _record_parts(record: Record, writer: Writer, methods: Methods, request: Req
     methods.learn({*mapped, *filter(None, names)})
     parts = []
     for export, name in zip(record.exports, names, strict=True):
+        if name is None and len(mapped) > 1:
+            # The rest of the record is worth having without it.
+            warn(
+                f"left out the {export.stage} graph, which does not say which of "
+                f"{listed(sorted(mapped))} it is; load the record again with --method"
+            )
+            continue
         method_id = methods.id_of(name) if name else methods.id_of_unnamed()
         parts.append(
             Part(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,16 +12,20 @@ from etdb.ingest.formats.archive import Archive, first_member_name
 from etdb.ingest.formats.span import FormatError, Span
 
 if TYPE_CHECKING:
-    from etdb.ingest.formats.records.dump import Dump
-    from etdb.ingest.formats.records.graph import Record
-    from etdb.ingest.formats.records.program import Bundle, Program
+    from etdb.ingest.formats.records.content import Content
 
 RECORD_MARKER = "ETRECORD_V0"
+PT2_FLAT_GRAPH = "serialized_exported_program.json"
 
 _HEAD_BYTES = 64
 _LFS_POINTER = b"version https://git-lfs"
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"BZh": "bzip2", b"(\xb5/\xfd": "zstd"}
-_FAMILIES = {b"ET": "a program", b"BP": "a bundled program", b"ED": "an ETDump"}
+_FAMILIES = {b"ET": "a program", b"BP": "a bundled program", b"ED": "an ETDump", b"FT": "a .ptd"}
+#: What torch writes first, which is all that is left to know a cut .pt2 by.
+_PT2_FIRST_MEMBER = re.compile(
+    r"(^|/)(serialized_exported_program\.json|archive_format|data/aotinductor/.+"
+    r"|data/(weights|constants)/(weight_\d+|tensor_\d+|\w+\.pt|\w+_config\.json))$"
+)
 
 
 class _Format(NamedTuple):
@@ -38,18 +43,38 @@ def _is_record(span: Span) -> bool:
     first = first_member_name(span)
     if first is None:
         return False
-    try:
+    with suppress(FormatError):
         if Archive(span).folder_of(RECORD_MARKER) is not None:
             return True
-    except FormatError:
-        pass
     if first.rpartition("/")[2] == RECORD_MARKER:
         raise FormatError("an ETRecord that is cut short or damaged: its list of members is lost")
     return False
 
 
+def pt2_folder(archive: Archive) -> str | None:
+    """The folder that is the root of a .pt2, or None if the archive is not one."""
+    folder = archive.folder_of("archive_format")
+    if folder is not None and archive.member(f"{folder}archive_format").read(0, 4) == b"pt2":
+        return folder
+    return archive.folder_of(PT2_FLAT_GRAPH)
+
+
+def _is_pt2(span: Span) -> bool:
+    first = first_member_name(span)
+    if first is None:
+        return False
+    with suppress(FormatError):
+        if pt2_folder(Archive(span)) is not None:
+            return True
+    if _PT2_FIRST_MEMBER.search(first):
+        raise FormatError("a .pt2 that is cut short or damaged: its list of members is lost")
+    return False
+
+
 _FORMATS = {
     "etrecord": _Format("ETRecords", _is_record, "etrecord", "read_record"),
+    "pt2": _Format("exported programs (.pt2)", _is_pt2, "pt2", "read_pt2"),
+    "ptd": _Format("weights (.ptd)", _starts(rb".{4}FT01"), "data_file", "read_data_file"),
     "pte": _Format("programs (.pte)", _starts(rb".{4}ET12"), "program", "read_program"),
     "bundle": _Format("bundled programs", _starts(rb".{4}BP0[4-8]"), "bundle", "read_bundle"),
     "etdump": _Format("ETDumps", _starts(rb"(.{4}|.{8})ED00"), "etdump", "read_dump"),
@@ -71,7 +96,7 @@ def why_unknown(span: Span) -> str:
     for magic, compressor in _COMPRESSORS.items():
         if head.startswith(magic):
             return f"compressed with {compressor}; unpack it first"
-    if found := re.match(rb"(?:.{4}|.{8})((ET|BP|ED)\d\d)", head, re.DOTALL):
+    if found := re.match(rb"(?:.{4}|.{8})((ET|BP|ED|FT)\d\d)", head, re.DOTALL):
         return (
             f"{_FAMILIES[found[2]]} with the identifier {found[1].decode()}, which this release "
             "of etdb does not read; a newer one may"
@@ -85,9 +110,9 @@ def why_unknown(span: Span) -> str:
     return f"not a kind of file that etdb reads: {', '.join(others)} and {last}"
 
 
-def read(kind: str, span: Span) -> Record | Program | Bundle | Dump:
+def read(kind: str, span: Span) -> Content:
     """Read a file of the kind that `identify` gave."""
     entry = _FORMATS[kind]
     reader = getattr(import_module(f"{__package__}.{entry.module}"), entry.reader)
-    content: Record | Program | Bundle | Dump = reader(span)
+    content: Content = reader(span)
     return content

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-
-from etdb import notes
 from etdb.ingest.formats.archive import Archive
 from etdb.ingest.formats.detect import RECORD_MARKER
-from etdb.ingest.formats.graph_json import DELEGATE_CALL, read_export
+from etdb.ingest.formats.graph_json import read_export
 from etdb.ingest.formats.layout import record_dtype
 from etdb.ingest.formats.record_maps import read_maps
 from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction, Record
 from etdb.ingest.formats.span import FormatError, Span
-from etdb.ingest.formats.torch_pickle import read_weights
+from etdb.ingest.formats.stages import stage_of
+from etdb.ingest.formats.weights import add_saved_weights, warn_of_left_out
 
 _ATEN = "exported_program"
 _EDGE = "edge_dialect_exported_program"
 _STANDARD_STAGES = ("aten", "quantized", "edge", "lowered", "final")
 _WEIGHTS = ("_state_dict", "_constants")
 _COMPANIONS = (*_WEIGHTS, "_example_inputs")
-_QUANTIZING = re.compile(r"\.(de)?quantize(_|\.|$)")
 
 
 def read_record(span: Span) -> Record:
@@ -37,15 +33,9 @@ def read_record(span: Span) -> Record:
             # A lone graph is filed under "forward" or under nothing, whatever its method is.
             is_named = method not in ("", "forward") or len(members) > 1
             export.method = method if method and is_named else _main_method(record.maps)
-            left_out |= _add_weights(export, archive, member)
+            left_out |= add_saved_weights(export, archive, [member + end for end in _WEIGHTS])
             record.exports.append(export)
-    if left_out:
-        name, cause = next(iter(left_out.items()))
-        more = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
-        notes.warn(
-            f"The ETRecord's graphs are complete, but these weights were left out: {name!r} "
-            f"({cause}){more}."
-        )
+    warn_of_left_out("The ETRecord", left_out)
     return record
 
 
@@ -82,31 +72,6 @@ def _read_graph(archive: Archive, member: str, module: str) -> Export:
 
 
 def _stage(module: str, graph: Graph) -> str:
-    if module == _ATEN:
-        return "quantized" if any(map(_QUANTIZING.search, set(_ops(graph)))) else "aten"
-    if module == _EDGE:
-        return "lowered" if DELEGATE_CALL in _ops(graph) else "edge"
+    if module in (_ATEN, _EDGE):
+        return stage_of(graph, is_edge=module == _EDGE)
     return f"extra_{module}" if module in _STANDARD_STAGES or not module else module
-
-
-def _ops(graph: Graph) -> Iterator[str]:
-    for node in graph.nodes:
-        yield node.op
-        for subgraph in node.subgraphs:
-            yield from _ops(subgraph)
-
-
-def _add_weights(export: Export, archive: Archive, member: str) -> dict[str, str]:
-    """Returns what had to be left out, with the cause."""
-    left_out: dict[str, str] = {}
-    for name in (member + suffix for suffix in _WEIGHTS):
-        # Damage shows here, in the checksum, and refuses the record.
-        if name not in archive or not (saved := archive.member(name)).size:
-            continue
-        try:
-            tensors, others = read_weights(saved)
-        except FormatError as error:
-            tensors, others = {}, {name: str(error)}
-        export.weights |= tensors
-        left_out |= others
-    return left_out

@@ -69,7 +69,7 @@ class _Storage:
     def __init__(self, root: Table, segment_data: Span) -> None:
         self._inline_constants = [buffer.blob(0) for buffer in root.tables(2)]
         self._inline_blobs = [buffer.blob(0) for buffer in root.tables(3)]
-        self._segments = [_read_segment(table, segment_data) for table in root.tables(4)]
+        self._segments = [read_segment(table, segment_data) for table in root.tables(4)]
         constants = root.table(5)
         self._constants = _read_offsets(constants) if constants else (0, ())
         self._mutable = [_read_offsets(table) for table in root.tables(6)]
@@ -93,7 +93,7 @@ class _Storage:
         return self.segment(segment).part(offset, size, "an initial value")
 
 
-def _read_segment(table: Table, segment_data: Span) -> Span:
+def read_segment(table: Table, segment_data: Span) -> Span:
     size = table.integer(1, U64)
     return segment_data.part(table.integer(0, U64) if size else 0, size, "a segment")
 
@@ -131,8 +131,10 @@ class _Values:
             body.integers(0, _PLAIN_LISTS[tag])
         elif tag == _STRING:
             body.string(0)
+        elif not tag:
+            raise FormatError("damaged: a value is of no kind")
         elif tag not in _SCALAR_TYPES:
-            raise FormatError(f"damaged, or newer than etdb: a value is of unknown kind {tag}")
+            self.scalar_types[index] = "unknown"
 
     def checked(self, indices: tuple[int, ...]) -> tuple[int, ...]:
         for index in indices:
@@ -248,8 +250,10 @@ def _read_kernel_call(call: Table, kernels: list[str], values: _Values) -> Instr
 
 
 def _read_control(tag: int, call: Table, targets: range, values: _Values) -> Instruction:
+    if not tag:
+        raise FormatError("damaged: an instruction is of no kind")
     if tag not in (_MOVE, _JUMP, _FREE):
-        raise FormatError(f"damaged, or newer than etdb: an instruction is of unknown kind {tag}")
+        return Instruction("unknown")
     subject = values.tensors_in(call.integer(0, I32))
     if tag == _MOVE:
         return Instruction("move", reads=subject, writes=values.tensors_in(call.integer(1, I32)))

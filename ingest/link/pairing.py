@@ -1,16 +1,22 @@
-"""Whether a model's graphs and its program come from one build."""
+"""Whether a model's graphs, program and weights come from one build."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from etdb.ingest.formats.stages import is_quantized
 from etdb.ingest.link import agreement
 from etdb.ingest.link.facts import Method
 from etdb.store import schema as s
 from etdb.store.literals import parse_shape
+from etdb.store.rows import Row
+
+#: Later passes may rename and reshape what a graph takes, and a user's own stage can be anything.
+_EARLY_STAGES = ("aten", "quantized", "edge")
 
 
 class Disagreement(NamedTuple):
@@ -21,11 +27,29 @@ class Disagreement(NamedTuple):
 def find_disagreement(
     connection: sa.Connection, model_id: int, methods: Sequence[Method]
 ) -> Disagreement | None:
+    return next(_disagreements(connection, model_id, methods), None)
+
+
+def _disagreements(
+    connection: sa.Connection, model_id: int, methods: Sequence[Method]
+) -> Iterator[Disagreement]:
     program = connection.scalar(
         sa.select(s.program.c.artifact_id).where(s.program.c.model_id == model_id)
     )
-    if program is None:
-        return None
+    if program is not None:
+        yield from _against_program(connection, model_id, methods, program)
+        for file in connection.execute(
+            sa.select(s.data_file).join(s.artifact).where(s.artifact.c.model_id == model_id)
+        ).all():
+            if cause := _data_differs(connection, model_id, file.id):
+                yield Disagreement((program, file.artifact_id), cause)
+    for method in methods:
+        yield from _against_pt2(connection, method, program)
+
+
+def _against_program(
+    connection: sa.Connection, model_id: int, methods: Sequence[Method], program: int
+) -> Iterator[Disagreement]:
     record = connection.scalar(
         sa.select(s.mapped_instruction.c.artifact_id)
         .join(s.method)
@@ -34,10 +58,97 @@ def find_disagreement(
     )
     for method in methods if record is not None else ():
         if cause := _maps_differ(method):
-            return Disagreement((program, record), cause)
+            yield Disagreement((program, record), cause)
     for method in methods:
         if method.stage and (cause := _inputs_differ(connection, method, method.stage.id)):
-            return Disagreement((program, method.stage.artifact_id), cause)
+            yield Disagreement((program, method.stage.artifact_id), cause)
+
+
+def _against_pt2(
+    connection: sa.Connection, method: Method, program: int | None
+) -> Iterator[Disagreement]:
+    """A .pt2 may be the only file with its stage, and then nothing else has vouched for it."""
+    stages = connection.execute(
+        sa.select(s.stage, s.artifact.c.kind.label("file_kind"))
+        .join(s.artifact)
+        .where(s.stage.c.method_id == method.id, s.stage.c.name.in_(_EARLY_STAGES))
+    ).all()
+    for own in (stage for stage in stages if stage.file_kind == "pt2"):
+        if program is not None and (cause := _inputs_differ(connection, method, own.id)):
+            yield Disagreement((program, own.artifact_id), cause)
+        for other in (stage for stage in stages if stage.artifact_id != own.artifact_id):
+            if cause := _graphs_differ(connection, own, other):
+                where = f"in the {own.name} graph, but {cause[1]} in the {other.name} graph"
+                files = (own.artifact_id, other.artifact_id)
+                yield Disagreement(files, f"in {method.name}, {cause[0]} {where}")
+
+
+def _graphs_differ(connection: sa.Connection, one: Row, other: Row) -> tuple[str, str] | None:
+    """What each of two stages has, where no step of an export could explain the difference."""
+    ours, theirs = (_root_values(connection, stage.id, "input") for stage in (one, other))
+    if len(ours) != len(theirs):
+        return f"the tensor inputs number {len(ours)}", str(len(theirs))
+    for number, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+        if _sizes_differ(a.shape, b.shape):
+            return f"input {number} has the shape {a.shape}", b.shape
+    mine, yours = (
+        {row.qualified_name: row for row in _root_values(connection, stage.id, "parameter")}
+        for stage in (one, other)
+    )
+    for name in sorted(mine.keys() & yours.keys()):
+        a, b = mine[name], yours[name]
+        if a.dtype == b.dtype and _elements(a.shape) != _elements(b.shape):
+            return f"{name} has the shape {a.shape}", b.shape
+    if not mine or not yours or mine.keys() & yours.keys():
+        return None
+    # A wrapper renames every parameter, and so can quantization, which also folds them.
+    shapes = [sorted(row.shape for row in rows.values()) for rows in (mine, yours)]
+    ops = sa.select(s.operator.c.op).distinct().where(s.operator.c.stage_id.in_([one.id, other.id]))
+    if shapes[0] == shapes[1] or is_quantized(connection.scalars(ops).all()):
+        return None
+    return f"the parameters are {min(mine)} and the like", f"others, such as {min(yours)},"
+
+
+def _root_values(connection: sa.Connection, stage_id: int, kind: str) -> Sequence[Row]:
+    """The tensors of one kind that a stage takes, in order."""
+    value = s.value.c
+    return connection.execute(
+        sa.select(value.qualified_name, value.dtype, value.shape)
+        .join(s.graph, s.graph.c.id == value.scope_id)
+        .where(value.stage_id == stage_id, s.graph.c.kind == "root")
+        .where(value.kind == kind, value.shape.is_not(None))
+        .order_by(value.position)
+    ).all()
+
+
+def _sizes_differ(one: str, other: str) -> bool:
+    """In any order, as a pass may move the channels. Symbolic sizes prove nothing."""
+    a, b = parse_shape(one) or (), parse_shape(other) or ()
+    return all(isinstance(size, int) for size in (*a, *b)) and sorted(a) != sorted(b)
+
+
+def _elements(shape: str) -> int:
+    return math.prod(size for size in parse_shape(shape) or () if isinstance(size, int))
+
+
+def _data_differs(connection: sa.Connection, model_id: int, file_id: int) -> str | None:
+    query = sa.select(s.named_data).where(s.named_data.c.data_file_id == file_id)
+    entries = {row.name: row for row in connection.execute(query)}
+    mine = s.program.c.model_id == model_id
+    external = sa.select(s.program_tensor).join(s.program).where(mine)
+    tensors = connection.execute(external.where(s.program_tensor.c.is_external)).all()
+    wanted = [tensor for tensor in tensors if tensor.qualified_name in entries]
+    for tensor in wanted:
+        entry = entries[tensor.qualified_name]
+        if entry.shape is not None and (entry.dtype, entry.shape) != (tensor.dtype, tensor.shape):
+            return (
+                f"{entry.name} is {tensor.dtype} {tensor.shape} in the program, "
+                f"but {entry.dtype} {entry.shape} in the .ptd"
+            )
+    # A backend keeps the keys that it asks for inside its own blob.
+    has_delegate = connection.scalar(sa.select(s.delegate.c.id).join(s.program).where(mine))
+    if entries and not wanted and has_delegate is None:
+        return f"the program uses none of the .ptd's entries, such as {min(entries)}"
     return None
 
 
@@ -48,32 +159,27 @@ def _maps_differ(method: Method) -> str | None:
         return (
             f"the program's method {method.name} is not in the record" if method.program else None
         )
-    steps = {step.position: step for step in method.program}
+    steps = {step.position: step for step in method.program if step.kind != "unknown"}
+    # Of an instruction that etdb cannot read, the record's word is taken.
+    unknown = {step.position for step in method.program} - steps.keys()
+    steps |= {step.position: step for step in method.mapped if step.position in unknown}
     difference = agreement.against_record(steps, method)
     return difference and f"in {method.name}, {difference.told('the program', 'the record')}"
 
 
 def _inputs_differ(connection: sa.Connection, method: Method, stage_id: int) -> str | None:
     """Builds for two sizes of input can have the very same instructions."""
-    tensor, value = s.program_tensor.c, s.value.c
+    tensor = s.program_tensor.c
     taken = connection.execute(
         sa.select(tensor.shape, tensor.is_dynamic)
         .where(tensor.method_id == method.id, tensor.input_position.is_not(None))
         .order_by(tensor.input_position)
     ).all()
-    shapes = connection.scalars(
-        sa.select(value.shape)
-        .join(s.graph, s.graph.c.id == value.scope_id)
-        .where(value.stage_id == stage_id, s.graph.c.kind == "root")
-        .where(value.kind == "input", value.shape.is_not(None))
-        .order_by(value.position)
-    ).all()
+    shapes = [row.shape for row in _root_values(connection, stage_id, "input")]
     if len(shapes) != len(taken):
         return None  # Lowering can turn weights into inputs.
     for number, (shape, given) in enumerate(zip(shapes, taken, strict=True)):
-        sizes = parse_shape(shape) or ()
-        is_fixed = not given.is_dynamic and all(isinstance(size, int) for size in sizes)
-        if is_fixed and sorted(sizes) != sorted(parse_shape(given.shape) or ()):
+        if not given.is_dynamic and _sizes_differ(shape, given.shape):
             return (
                 f"input {number} of {method.name} has the shape {given.shape} in the program, "
                 f"but {shape} in the graph"

@@ -10,7 +10,7 @@ from etdb.ingest.formats.span import Span
 
 @dataclass
 class Instruction:
-    kind: str  # kernel, delegate, move, jump or free
+    kind: str  # kernel, delegate, move, jump, free or unknown
     chain: int = 0
     kernel: str | None = None  # "aten::add.out"; without the dot if there is no overload.
     delegate: int | None = None  # An index into `Method.delegates`.
@@ -49,7 +49,7 @@ class Method:
     delegates: list[Delegate]
     inputs: list[int]  # Indices of values; those that are not tensors are in `scalar_types`.
     outputs: list[int]
-    scalar_types: dict[int, str]  # "int", "float", "bool", "str", "none" or "list".
+    scalar_types: dict[int, str]  # "int", "float", "bool", "str", "none", "list" or "unknown".
     arena_sizes: list[int]  # By memory id. Entry 0 is reserved.
 
 

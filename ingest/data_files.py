@@ -1,0 +1,27 @@
+"""Rows for a .ptd: its entries, and as weights those that are tensors."""
+
+from __future__ import annotations
+
+from etdb.ingest.formats.records.program import DataFile
+from etdb.ingest.tensors import write_blob, write_tensor
+from etdb.store import schema as s
+from etdb.store.literals import shape_text
+from etdb.store.writer import Writer
+
+
+def write_data_file(writer: Writer, file: DataFile, artifact_id: int) -> None:
+    blob_id = write_blob(writer, file.data)
+    file_id = writer.add(s.data_file, artifact_id=artifact_id, blob_id=blob_id)
+    for entry in file.entries:
+        tensor = entry.tensor
+        writer.add(
+            s.named_data,
+            data_file_id=file_id,
+            name=entry.name,
+            offset_bytes=entry.span.offset - file.data.offset,
+            size_bytes=entry.span.size,
+            dtype=tensor.dtype if tensor else None,
+            shape=shape_text(tensor.shape) if tensor else None,
+        )
+        if tensor:
+            write_tensor(writer, tensor, artifact_id=artifact_id, name=entry.name, kind="weight")

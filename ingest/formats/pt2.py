@@ -1,0 +1,125 @@
+"""A .pt2: the zip that `torch.export.save` writes, flat or as an archive of named programs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cache, partial
+
+from etdb.ingest.formats import json_text as js
+from etdb.ingest.formats.archive import Archive
+from etdb.ingest.formats.detect import PT2_FLAT_GRAPH, pt2_folder
+from etdb.ingest.formats.flatbuffer import Budget
+from etdb.ingest.formats.graph_json import read_export
+from etdb.ingest.formats.layout import pt2_dtype, record_dtype, strided_tensor
+from etdb.ingest.formats.records.graph import Export, Record
+from etdb.ingest.formats.records.values import Tensor
+from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.stages import stage_of
+from etdb.ingest.formats.torch_pickle import read_saved
+from etdb.ingest.formats.weights import add_saved_weights, warn_of_left_out
+
+_GRAPH = re.compile(r"models/(.+)\.json")
+_FLAT_WEIGHTS = ("serialized_state_dict.pt", "serialized_constants.pt")
+_EDGE_TARGET = re.compile(
+    rb'"target": ?"(executorch\.exir\.dialects\.|torch\.ops\.higher_order\.executorch_call_)'
+)
+
+
+def read_pt2(span: Span) -> Record:
+    """A package that holds only compiled code gives a record without graphs."""
+    archive = Archive(span)
+    folder = pt2_folder(archive)
+    if folder is None:
+        raise FormatError("not a .pt2, or one that is cut short")
+    archive.enter(folder)
+    left_out: dict[str, str] = {}
+    if PT2_FLAT_GRAPH in archive:
+        exports = [_read_graph(archive, PT2_FLAT_GRAPH)]
+        left_out = add_saved_weights(exports[0], archive, _FLAT_WEIGHTS)
+    else:
+        names = sorted(found[1] for found in map(_GRAPH.fullmatch, archive.names) if found)
+        exports = [_read_graph(archive, f"models/{name}.json") for name in names]
+        payloads = _Payloads(archive, Budget(span.size))
+        for name, export in zip(names, exports, strict=True):
+            export.method = name if len(names) > 1 else None  # A lone one is called "model".
+            for kind in ("weights", "constants"):
+                left_out |= add_saved_weights(export, archive, [f"data/{kind}/{name}.pt"])
+                left_out |= payloads.add_to(export, f"data/{kind}/", f"{name}_{kind}_config.json")
+    warn_of_left_out("The .pt2", left_out)
+    return Record(exports)
+
+
+def _read_graph(archive: Archive, member: str) -> Export:
+    document = archive.member(member)
+    try:
+        export = read_export(document, "", _dtype)
+    except FormatError as error:
+        raise FormatError(f"damaged graph {member!r}: {error}") from error
+    export.stage = stage_of(export.graph, is_edge=bool(_EDGE_TARGET.search(document.view)))
+    return export
+
+
+def _dtype(number: int) -> str:
+    """ExecuTorch's own `save` numbers types as its records do. The two numberings never clash."""
+    name = pt2_dtype(number)
+    return record_dtype(number) if name.startswith("unknown") else name
+
+
+class _Payloads:
+    """Weights as torch 2.9 and later save them: a file for each storage, and a table of views."""
+
+    def __init__(self, archive: Archive, copies: Budget) -> None:
+        self._archive = archive
+        self._member = cache(archive.member)  # Tied weights share a storage.
+        self._copies = copies
+
+    def add_to(self, export: Export, folder: str, table: str) -> dict[str, str]:
+        """Returns what had to be left out, with the cause."""
+        if folder + table not in self._archive:
+            return {}
+        document = self._member(folder + table).read()
+        try:
+            entries = js.mapping(js.mapping(js.parse(document), "a table").get("config"), "a table")
+        except FormatError as error:
+            raise FormatError(f"damaged {table}: {error}") from error
+        left_out = {}
+        for name, entry in entries.items():
+            read = self._reader(folder, js.mapping(entry, "a weight's description"))
+            try:
+                export.weights[js.text(name)] = read()
+            except FormatError as error:
+                left_out[name] = str(error)
+        return left_out
+
+    def _reader(self, folder: str, entry: js.Object) -> Callable[[], Tensor]:
+        """Damage shows here, in the checksum, and refuses the file."""
+        data = self._member(folder + js.text(entry.get("path_name"), "a weight's file"))
+        if entry.get("use_pickle"):
+            return partial(_pickled, data)
+        return partial(self._raw, data, entry.get("tensor_meta"))
+
+    def _raw(self, storage: Span, saved: object) -> Tensor:
+        meta = js.mapping(saved, "a tensor's description")
+        shape, strides = (
+            [_number(size) for size in js.sequence(meta.get(key), f"a tensor's {key}")]
+            for key in ("sizes", "strides")
+        )
+        if not storage.size and 0 not in shape:
+            raise FormatError("it was saved without its numbers")
+        dtype = pt2_dtype(js.integer(meta.get("dtype"), "a dtype"))
+        tensor = strided_tensor(storage, dtype, shape, strides, _number(meta.get("storage_offset")))
+        if tensor.data.buffer is not storage.buffer:
+            self._copies.spend(tensor.data.size)
+        return tensor
+
+
+def _number(saved: object) -> int:
+    return js.integer(js.union(saved, "a size")[1], "a size")
+
+
+def _pickled(data: Span) -> Tensor:
+    tensor = read_saved(data)
+    if not isinstance(tensor, Tensor):
+        raise FormatError("not a tensor")
+    return tensor

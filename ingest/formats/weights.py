@@ -1,0 +1,37 @@
+"""The pickled weights that stand beside a graph in an ETRecord or a .pt2."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from etdb import notes
+from etdb.ingest.formats.archive import Archive
+from etdb.ingest.formats.records.graph import Export
+from etdb.ingest.formats.span import FormatError
+from etdb.ingest.formats.torch_pickle import read_weights
+
+
+def add_saved_weights(export: Export, archive: Archive, members: Iterable[str]) -> dict[str, str]:
+    """Returns what had to be left out, with the cause."""
+    left_out: dict[str, str] = {}
+    for name in members:
+        # Damage shows here, in the checksum, and refuses the file.
+        if name not in archive or not (saved := archive.member(name)).size:
+            continue
+        try:
+            tensors, others = read_weights(saved)
+        except FormatError as error:
+            tensors, others = {}, {name: str(error)}
+        export.weights |= tensors
+        left_out |= others
+    return left_out
+
+
+def warn_of_left_out(file: str, left_out: dict[str, str]) -> None:
+    if left_out:
+        name, cause = next(iter(left_out.items()))
+        more = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
+        notes.warn(
+            f"{file}'s graphs are complete, but these weights were left out: {name!r} "
+            f"({cause}){more}."
+        )
