@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,4 +84,26 @@ class Node:
     """One node of a graph. Each name in it can be passed to `Database.node` in turn."""
 
     name: str
+    #: operator; input, parameter, buffer, constant or output; root, module, branch or delegate.
     kind: str
+    #: What an operator calls, or a module's class.
+    op: str | None
+    method: str
+    stage: str
+    #: The innermost module around it; None at the top level.
+    module: str | None
+    #: As `file:line`.
+    source: str | None
+    code: str | None
+    #: Of a value, or of an operator that has one result.
+    dtype: str | None
+    shape: tuple[int | str, ...] | None
+    #: The backend that took an operator, or whose delegate this is.
+    backend: str | None
+    inputs: tuple[str, ...]
+    consumers: tuple[str, ...]
+    #: A graph's direct children, or the graphs that an operator calls.
+    elements: tuple[str, ...]
+    #: The operators of an earlier stage that it came from, each as (stage, name).
+    origins: tuple[tuple[str, str], ...]
+    arguments: dict[str, Any]

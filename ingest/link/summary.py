@@ -6,6 +6,7 @@ from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
 from etdb.timing.groups import GROUPINGS, groups_of
+from etdb.timing.instances import Instances
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Recording
 
@@ -27,3 +28,7 @@ def write_summary(writer: Writer, run: Row) -> None:
                 operator_id=group.operator_id,
                 **figures,
             )
+    for by, method, name, figures in Instances(measurements).rows():
+        writer.add(
+            s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **figures
+        )

@@ -103,14 +103,20 @@ sample = keyed_table(
 
 summary = table(
     "summary",
-    "The statistics of one row of `etdb latency`, over all iterations.",
+    "The statistics of one row of `etdb latency` or `etdb graph`, over all iterations.",
     owner("run_id", "run", "The run.", index=False),
-    text("grouped_by", "op_type, instruction, operator, module, source, backend, method or event."),
+    text(
+        "grouped_by",
+        "op_type, instruction, operator, module, source, backend, method or event; "
+        "module_total for a module with all that it calls, by path; "
+        "op_call and module_call for one call of an op or of a module class.",
+    ),
     text("method_name", "The method, as its patterns name it."),
     text("name", "The row's name within that grouping."),
     integer("instruction_position", "The instruction, by instruction and by event.", null=True),
     link("operator_id", "operator", "The operator, by operator, if the row is exactly one."),
-    integer("sample_count", "The iterations behind the statistics; by event, the samples."),
+    integer("instance_count", "The instances pooled, by op_call and module_call.", null=True),
+    integer("sample_count", "The iterations behind the statistics; or else the samples or calls."),
     *_statistics("ms", "in milliseconds"),
     *_statistics("cycles", "in cycles, where their rate is not known"),
     real("share_pct", "Its part of the method's time."),

@@ -1,0 +1,174 @@
+"""A graph as tables, under the headings of ExecuTorch's earlier debugger."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.notes import note
+from etdb.options import GRAPH_TABLES, require_choice
+from etdb.queries.choice import chosen_stages
+from etdb.queries.frames import frame
+from etdb.queries.graph_stages import stage_counts
+from etdb.queries.graph_timings import Timings
+from etdb.queries.stage_index import Element, StageIndex, keys
+from etdb.store import names
+from etdb.store.rows import Row
+from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
+
+Rows = Iterator[tuple[Any, ...]]
+
+_OP = "Op (Module if annotated)"
+_OF_A_CALL = ("mean", "min", "p10", "p90", "max")
+_OF_AN_ITERATION = ("coldstart", *_OF_A_CALL)
+_COUNTS = {"Input Count": int, "Output Count": int}
+_NODES = {"Input Nodes": object, "Output Nodes": object}
+_COLUMNS: dict[str, dict[str, type]] = {
+    "operators": {"Parent Group": str, _OP: str, "Name": str, **_COUNTS, "Output Shapes": object}
+    | _NODES,
+    "values": {"Parent Graph": str, "Dtype": str, "Name": str, "Value (Shape if Tensor)": object}
+    | _COUNTS
+    | _NODES,
+    "graphs": {"Parent Graph": str, "Name": str}
+    | dict.fromkeys(("Element Count", "Graph Count", "Operator Count", "Constant Count"), int),
+    "summary": {_OP: str, "Instance Count": int},
+}
+_VERBOSE_ONLY = (
+    "Parent Group",
+    "Parent Graph",
+    *_COUNTS,
+    "Output Shapes",
+    "Element Count",
+    "Constant Count",
+)
+
+
+def graph(
+    connection: sa.Connection,
+    name: str | None,
+    table: str,
+    stage: str | None,
+    method: str | None,
+    verbose: bool,
+) -> pd.DataFrame:
+    require_choice("table", table, GRAPH_TABLES)
+    if table == "stages" and stage is not None:
+        raise UsageError("the stages table shows every stage, so it takes no --stage")
+    model, _ = names.find(connection, name)
+    stages = chosen_stages(connection, model, method, stage)
+    if table == "stages":
+        found = stage_counts(connection, model, method)
+    else:
+        is_timed = table == "summary" or (table == "operators" and verbose)
+        timings = Timings(connection, name, method, stages) if is_timed else None
+        found = _table(connection, table, stages, timings)
+        if not verbose:
+            found = found.drop(columns=[column for column in _VERBOSE_ONLY if column in found])
+    return found if len(stages) > 1 else found.drop(columns="Method")
+
+
+def _table(
+    connection: sa.Connection, table: str, stages: list[Row], timings: Timings | None
+) -> pd.DataFrame:
+    columns: dict[str, type] = {"Method": str, **_COLUMNS[table]}
+    if timings:
+        columns |= timings.columns(_OF_A_CALL if table == "summary" else _OF_AN_ITERATION)
+    cells: list[tuple[Any, ...]] = []
+    for stage in stages:
+        index = StageIndex(connection, stage)
+        if table == "operators":
+            rows = _operators(index, timings)
+        elif timings:
+            rows = _summary(index, timings)
+        else:
+            rows = _values(index) if table == "values" else _graphs(index)
+        cells += ((stage.method_name, *row) for row in rows)
+    return frame(cells, columns)
+
+
+def _label(element: Element) -> str:
+    return f"[Sub Module] {element.op}".rstrip() if element.kind == "module" else element.op
+
+
+def _parent(element: Element) -> str | None:
+    return element.parent.name if element.parent else None
+
+
+def _in_order(index: StageIndex) -> Iterator[Element]:
+    """The operators, with each module just before its first."""
+    seen: set[Element | None] = set()
+    for operator in index.operators.values():
+        if operator.parent not in seen:
+            opened = [graph for graph in operator.ancestors() if graph not in seen]
+            seen.update(opened)
+            yield from (graph for graph in reversed(opened) if graph.kind == "module")
+        yield operator
+
+
+def _operators(index: StageIndex, timings: Timings | None) -> Rows:
+    places = Counter(module.path for module in index.graphs.values() if module.kind == "module")
+    for element in _in_order(index):
+        shapes = [None if held.shape is None else list(held.shape) for held in element.contents]
+        times: list[float | None] = []
+        if timings:
+            if element.kind == "operator":
+                row = timings.of_operator(element.id)
+            elif places[element.path] == 1:
+                row = timings.named(MODULE_TOTAL, index.stage.method_name, element.path)
+            else:  # Its total is that of all the places in which it is called.
+                row = None
+            times = timings.cells(row, _OF_AN_ITERATION)
+        yield (
+            _parent(element),
+            _label(element),
+            element.name if element.kind == "module" else element.key,
+            len(element.inputs),
+            len(element.consumers),
+            shapes if element.kind == "operator" else None,
+            keys(element.inputs),
+            keys(element.consumers),
+            *times,
+        )
+
+
+def _values(index: StageIndex) -> Rows:
+    for value in index.values.values():
+        dtype, shape, literal = value.contents[0]
+        yield (
+            _parent(value),
+            dtype,
+            value.key,
+            literal if shape is None else list(shape),
+            len(value.inputs),
+            len(value.consumers),
+            keys(value.inputs),
+            keys(value.consumers),
+        )
+
+
+def _graphs(index: StageIndex) -> Rows:
+    for group in index.graphs.values():
+        size = len(group.elements)
+        graphs = sum(index.graphs.get(element.id) is element for element in group.elements)
+        operators = sum(element.kind == "operator" for element in group.elements)
+        yield _parent(group), group.name, size, graphs, operators, size - graphs - operators
+
+
+def _summary(index: StageIndex, timings: Timings) -> Rows:
+    modules = {graph.path: graph for graph in index.graphs.values() if graph.kind == "module"}
+    instances = [*index.operators.values(), *modules.values()]
+    counts = Counter((_label(element), element.kind, element.op) for element in instances)
+    partly_timed = []
+    for (label, kind, op), count in sorted(counts.items(), key=lambda item: item[0][0]):
+        grouped_by = MODULE_CALL if kind == "module" else OP_CALL
+        row = timings.named(grouped_by, index.stage.method_name, op)
+        if row is not None and row.instance_count < count:
+            partly_timed.append(f"{label} ({row.instance_count:,} of {count:,})")
+        yield label, count, *timings.cells(row, _OF_A_CALL)
+    if partly_timed:
+        note(f"only some instances are timed, and pooled, of {names.listed(partly_timed)}")

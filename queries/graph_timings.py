@@ -1,0 +1,74 @@
+"""The timings that the graph tables show, read from a run's `summary` rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.notes import note
+from etdb.queries.choice import timed_run
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
+from etdb.timing.recording import unit_of
+
+
+class Timings:
+    """Those of the run that `name` gives, or of the latest. With no run, there are none."""
+
+    def __init__(
+        self, connection: sa.Connection, name: str | None, method: str | None, stages: Sequence[Row]
+    ) -> None:
+        self.unit = "ms"
+        self._operators: dict[int, Row] = {}
+        self._named: dict[tuple[str, str, str], Row] = {}
+        run = None
+        with suppress(UsageError):
+            _, run = timed_run(connection, name, method)
+        if run is None:
+            return
+        self.unit = unit_of(run.time_unit, run.clock_hz).name
+        linked = {stage.method_name for stage in stages if stage.is_linked}
+        if not linked:
+            note("timings belong to the stage that is shown by default, not to this one")
+        query = sa.select(s.summary).where(
+            s.summary.c.run_id == run.id,
+            s.summary.c.method_name.in_(linked),
+            s.summary.c.grouped_by.in_(("operator", MODULE_TOTAL, OP_CALL, MODULE_CALL)),
+        )
+        shared = set(connection.scalars(_sharing_an_event(run)))
+        for row in connection.execute(query):
+            if row.grouped_by != "operator":
+                self._named[row.grouped_by, row.method_name, row.name] = row
+            elif row.operator_id is not None and row.operator_id not in shared:
+                self._operators[row.operator_id] = row
+
+    def of_operator(self, operator_id: int) -> Row | None:
+        return self._operators.get(operator_id)
+
+    def named(self, grouped_by: str, method: str, name: str) -> Row | None:
+        return self._named.get((grouped_by, method, name))
+
+    def columns(self, statistics: Sequence[str]) -> dict[str, type]:
+        return {f"{name.capitalize()} ({self.unit})": float for name in statistics}
+
+    def cells(self, row: Row | None, statistics: Sequence[str]) -> list[float | None]:
+        if row is None:
+            return [None] * len(statistics)
+        return [getattr(row, f"{name}_{self.unit}") for name in statistics]
+
+
+def _sharing_an_event(run: Row) -> sa.Executable:
+    """The operators whose own rows, if they have any, hold only some of their time."""
+    link = s.event_operator.c
+    events = (
+        sa.select(link.event_id)
+        .join(s.event, s.event.c.id == link.event_id)
+        .where(s.event.c.run_id == run.id, s.event.c.is_part)
+        .group_by(link.event_id)
+        .having(sa.func.count() > 1)
+    )
+    return sa.select(link.operator_id).where(link.event_id.in_(events))

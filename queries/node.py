@@ -1,0 +1,82 @@
+"""One operator, value or graph, with its neighbours."""
+
+from __future__ import annotations
+
+import json
+
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.queries.choice import chosen_stages
+from etdb.queries.stage_index import Content, Element, StageIndex, keys
+from etdb.results import Node
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.timing.recording import full_name, place
+
+
+def node(
+    connection: sa.Connection, wanted: str, name: str | None, stage: str | None, method: str | None
+) -> Node:
+    model, _ = names.find(connection, name)
+    stages = chosen_stages(connection, model, method, stage)
+    indexes = [StageIndex(connection, row) for row in stages]
+    found = [(index.stage, element) for index in indexes for element in index.matches(wanted)]
+    if not found:
+        choices = dict.fromkeys(choice for index in indexes for choice in index.names())
+        raise names.unknown("node", wanted, list(choices))
+    methods = sorted({row.method_name for row, _ in found})
+    if len(methods) > 1:
+        listed = names.listed(methods)
+        raise UsageError(f"several methods have a node {wanted!r}; pass method= one of: {listed}")
+    if len(found) > 1:
+        listed = names.listed([element.key for _, element in found])
+        raise UsageError(f"several nodes are called {wanted!r}; name one of: {listed}")
+    return describe(connection, *found[0])
+
+
+def describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
+    """An element of the stage's index, with the details that the index leaves in the database."""
+    row = _details(connection, element.id) if element.kind == "operator" else None
+    content = element.contents[0] if len(element.contents) == 1 else Content(None, None, None)
+    return Node(
+        name=element.key,
+        kind=element.kind,
+        op=element.op or None,
+        method=stage.method_name,
+        stage=stage.name,
+        module=next((graph.key for graph in element.ancestors() if graph.kind == "module"), None),
+        source=place(row.file, row.line) if row else None,
+        code=row.code if row else None,
+        dtype=content.dtype,
+        shape=content.shape,
+        backend=element.backend,
+        inputs=tuple(keys(element.inputs)),
+        consumers=tuple(keys(element.consumers)),
+        elements=tuple(keys(element.elements)),
+        origins=_origins(connection, element.id) if row else (),
+        arguments=json.loads(row.arguments) if row else {},
+    )
+
+
+def _details(connection: sa.Connection, operator_id: int) -> Row:
+    query = (
+        sa.select(s.operator.c.arguments, s.source.c.file, s.source.c.line, s.source.c.code)
+        .select_from(s.operator.outerjoin(s.source))
+        .where(s.operator.c.id == operator_id)
+    )
+    return connection.execute(query).one()
+
+
+def _origins(connection: sa.Connection, operator_id: int) -> tuple[tuple[str, str], ...]:
+    o, link = s.operator.c, s.operator_origin.c
+    query = (
+        sa.select(s.stage.c.name, o.branch, o.name)
+        .select_from(s.operator_origin.join(s.operator, o.id == link.origin_id))
+        .join(s.stage, s.stage.c.id == o.stage_id)
+        .where(link.operator_id == operator_id)
+        .order_by(o.id)
+    )
+    rows = connection.execute(query)
+    return tuple((stage, full_name(branch, name)) for stage, branch, name in rows)

@@ -1,0 +1,197 @@
+"""One stage in memory: its graphs, operators and values, each with its neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain, count
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.store.literals import parse_shape
+from etdb.store.rows import Row
+from etdb.timing.recording import full_name
+
+
+class Content(NamedTuple):
+    """What a value, or one result of an operator, holds."""
+
+    dtype: str | None
+    shape: tuple[int | str, ...] | None
+    literal: str | None
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Element:
+    """A graph, an operator or a value. An operator stands for its results."""
+
+    id: int  # In its own table.
+    kind: str  # "operator", or the kind of a graph or a value.
+    name: str
+    parent: Element | None
+    op: str = ""  # For a graph, its class.
+    backend: str | None = None
+    path: str = ""  # A module's, without the branch that its name may begin with.
+    key: str = ""  # Unique in the stage. It is the name, unless that is taken.
+    contents: list[Content] = field(default_factory=list)
+    #: A graph's direct children, or the graphs that an operator calls.
+    elements: list[Element] = field(default_factory=list)
+    # These two are ordered sets. Those of a module lie outside it.
+    inputs: dict[Element, None] = field(default_factory=dict)
+    consumers: dict[Element, None] = field(default_factory=dict)
+
+    def ancestors(self) -> Iterator[Element]:
+        """The graphs around it, innermost first."""
+        graph = self.parent
+        while graph is not None:
+            yield graph
+            graph = graph.parent
+
+
+class StageIndex:
+    """Built from a row of `choice.stages_of`, in time proportional to the stage's size."""
+
+    def __init__(self, connection: sa.Connection, stage: Row) -> None:
+        self.stage = stage
+        # Each by its id, and in the order of the graph.
+        self.graphs: dict[int, Element] = {}
+        self.operators: dict[int, Element] = {}
+        self.values: dict[int, Element] = {}
+        self.by_key: dict[str, Element] = {}
+        self._aliases: list[tuple[str, Element]] = []
+        self._prefixes: dict[int | None, str] = {None: ""}  # The branches and delegates around.
+        self._read_graphs(connection)
+        self._read_operators(connection)
+        self._read_edges(connection, self._read_values(connection))
+        self._assign_keys()
+        self._fill_graphs()
+        self._connect_modules()
+
+    def matches(self, name: str) -> list[Element]:
+        """What has this key; or else what has it as a shorter name, a result or a weight."""
+        if name in self.by_key:
+            return [self.by_key[name]]
+        found = [element for alias, element in self._aliases if alias == name]
+        found += [e for key, e in self.by_key.items() if key.endswith(f"/{name}")]
+        return list(dict.fromkeys(found))
+
+    def names(self) -> list[str]:
+        return [*self.by_key, *(alias for alias, _ in self._aliases)]
+
+    def _read_graphs(self, connection: sa.Connection) -> None:
+        g = s.graph.c
+        query = sa.select(g.id, g.parent_id, g.kind, g.name, g.class_name, g.backend)
+        rows = connection.execute(query.where(g.stage_id == self.stage.id).order_by(g.id))
+        for id_, parent_id, kind, own_name, class_name, backend in rows:
+            prefix = self._prefixes[parent_id]
+            name = self.stage.method_name if kind == "root" else full_name(prefix, own_name)
+            self._prefixes[id_] = name if kind in ("branch", "delegate") else prefix
+            parent = self.graphs.get(parent_id)
+            self.graphs[id_] = Element(id_, kind, name, parent, class_name or "", backend, own_name)
+
+    def _read_operators(self, connection: sa.Connection) -> None:
+        o = s.operator.c
+        mine = o.stage_id == self.stage.id
+        query = sa.select(o.id, o.graph_id, o.branch, o.name, o.op, o.backend).where(mine)
+        for id_, graph_id, branch, name, op, backend in connection.execute(
+            query.order_by(o.position)
+        ).all():
+            parent = self.graphs[graph_id]
+            self.operators[id_] = Element(
+                id_, "operator", full_name(branch, name), parent, op, backend
+            )
+        calls = sa.select(s.subgraph).join(s.operator).where(mine).order_by(s.subgraph.c.position)
+        for call in connection.execute(calls):
+            self.operators[call.operator_id].elements.append(self.graphs[call.graph_id])
+
+    def _read_values(self, connection: sa.Connection) -> dict[int, Element]:
+        """Returns the element that stands for each value."""
+        v = s.value.c
+        query = (
+            sa.select(v.id, v.graph_id, v.name, v.kind, v.operator_id, v.returned_id)
+            .add_columns(v.qualified_name, v.dtype, v.shape, v.literal)
+            .where(v.stage_id == self.stage.id)
+            .order_by(v.id)
+        )
+        shape_of = cache(parse_shape)
+        holders: dict[int, Element] = {}
+        for row in connection.execute(query).all():
+            id_, graph_id, name, kind, operator_id, returned_id, weight, dtype, shape, literal = row
+            name = full_name(self._prefixes[graph_id], name)
+            if kind == "result":
+                holder = self.operators[operator_id]
+                if name != holder.name:
+                    self._aliases.append((name, holder))
+            else:
+                holder = self.values[id_] = Element(id_, kind, name, self.graphs[graph_id])
+                if weight and kind != "output":
+                    self._aliases.append((weight, holder))
+            holder.contents.append(Content(dtype, shape_of(shape), literal))
+            holders[id_] = holder
+            if returned_id is not None:
+                holder.inputs[holders[returned_id]] = None
+        return holders
+
+    def _read_edges(self, connection: sa.Connection, holders: dict[int, Element]) -> None:
+        e = s.edge.c
+        query = (
+            sa.select(e.operator_id, e.value_id)
+            .join(s.operator, s.operator.c.id == e.operator_id)
+            .where(s.operator.c.stage_id == self.stage.id)
+            .order_by(e.operator_id, e.position)
+        )
+        for operator_id, value_id in connection.execute(query).all():
+            self.operators[operator_id].inputs[holders[value_id]] = None
+        for reader in self._nodes():
+            for source in reader.inputs:
+                source.consumers[reader] = None
+
+    def _nodes(self) -> Iterable[Element]:
+        return chain(self.operators.values(), self.values.values())
+
+    def _assign_keys(self) -> None:
+        for element in chain(self._nodes(), self.graphs.values()):
+            element.key = element.name
+            if element.key in self.by_key:
+                element.key = next(k for k in _other_keys(element) if k not in self.by_key)
+            self.by_key[element.key] = element
+
+    def _fill_graphs(self) -> None:
+        """List each graph's inputs and weights, then what runs in it in order, then its outputs."""
+        outputs = [value for value in self.values.values() if value.kind == "output"]
+        for value in self.values.values():
+            if value.parent and value.kind != "output":
+                value.parent.elements.append(value)
+        listed: set[Element] = set()
+        called = [graph for operator in self.operators.values() for graph in operator.elements]
+        for element in chain(self.operators.values(), called, outputs):
+            while element.parent and element not in listed:
+                listed.add(element)
+                element.parent.elements.append(element)
+                element = element.parent
+
+    def _connect_modules(self) -> None:
+        around: dict[Element | None, set[Element]] = {
+            graph: {g for g in (graph, *graph.ancestors()) if g.kind == "module"}
+            for graph in self.graphs.values()
+        }
+        for reader in self._nodes():
+            for source in reader.inputs:
+                if source.parent is not reader.parent:
+                    for module in around[reader.parent] - around[source.parent]:
+                        module.inputs[source] = None
+                    for module in around[source.parent] - around[reader.parent]:
+                        module.consumers[reader] = None
+
+
+def _other_keys(element: Element) -> Iterator[str]:
+    if element.kind == "module":  # In the aten stage, a module `linear` holds an operator `linear`.
+        yield f"self.{element.name}"
+    yield from (f"{element.name}#{number}" for number in count(2))
+
+
+def keys(elements: Iterable[Element]) -> list[str]:
+    return [element.key for element in elements]
