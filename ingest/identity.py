@@ -109,4 +109,6 @@ def artifact_for(writer: Writer, model: Model, item: Input, run_id: int | None =
 
 def describe_artifact(connection: sa.Connection, artifact_id: int) -> str:
     row = connection.execute(sa.select(s.artifact).where(s.artifact.c.id == artifact_id)).one()
+    if row.kind.startswith("live"):
+        return "a live ETRecord" if row.kind == "live_etrecord" else "a live object"
     return f"the {row.kind} {Path(row.path).name if row.path else 'from memory'}"

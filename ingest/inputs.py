@@ -5,26 +5,27 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from etdb.errors import InputError, UsageError
 from etdb.ingest.formats import detect
-from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.graph import Record
-from etdb.ingest.formats.records.program import Bundle, Program
 from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.live import kinds
+from etdb.ingest.live.digest import span_for
 from etdb.notes import counted, note
 from etdb.store.names import listed
 
 Progress = Callable[[str], None]
-Content = Record | Program | Bundle | Dump
+_LIVE = ("live", "live_etrecord")
 
 
 @dataclass(frozen=True, eq=False)
 class Input:
     name: str  # As the user wrote it, for messages.
-    stem: str | None  # What a run is named after; None for bytes.
+    stem: str | None  # What a model or run is named after; None for bytes.
     folder: str | None  # The name of the folder, if the user named that and not the file.
     kind: str
     span: Span
@@ -34,12 +35,35 @@ class Input:
 def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
     """In the order given. A file that occurs twice is read once."""
     inputs: dict[str, Input] = {}
-    for item in _flattened(given):
-        for found in _read(item, progress):
+    items = list(_flattened(given))
+    for item in items:
+        is_live = kinds.kind_of(item) is not None
+        for found in _read_live(item, items, progress) if is_live else _read(item, progress):
             inputs.setdefault(found.span.sha256, found)
     if not inputs:
-        raise UsageError("there is nothing to load: give files, folders or bytes")
+        raise UsageError("there is nothing to load: give files, folders, bytes or objects")
     return list(inputs.values())
+
+
+def at_stage(inputs: Sequence[Input], stage: str) -> list[Input]:
+    """The inputs, with the one whose stage the user may choose put at `stage`."""
+    records = {
+        item: item.content
+        for item in inputs
+        if isinstance(item.content, Record) and item.kind in ("pt2", *_LIVE)
+    }
+    stages = {export.stage for record in records.values() for export in record.exports}
+    if len(records) != 1 or len(stages) != 1:
+        found = listed(list(dict.fromkeys(item.name for item in records))) if records else "none"
+        found += f", at {listed(sorted(stages))}" if len(stages) > 1 else ""
+        raise UsageError(
+            "--stage applies to one .pt2 or live object that holds one stage, "
+            f"but this load holds {found}"
+        )
+    [(chosen, record)] = records.items()
+    record = replace(record, exports=[replace(export, stage=stage) for export in record.exports])
+    span = span_for(chosen.kind, record) if chosen.kind in _LIVE else chosen.span
+    return [replace(item, span=span, content=record) if item is chosen else item for item in inputs]
 
 
 def _flattened(given: Sequence[object]) -> Iterator[object]:
@@ -52,13 +76,26 @@ def _read(item: object, progress: Progress) -> list[Input]:
         span = Span.of_bytes(bytes(item))
         return [_decode(f"<{span.size:,} bytes>", None, None, span, progress)]
     if not isinstance(item, str | os.PathLike):
-        raise UsageError(f"cannot load an object of type {type(item).__name__}")
+        raise kinds.refusal(item)
     name = os.fsdecode(item)
     path = Path(name).expanduser()
     with _named(name):
         if path.is_dir():
             return _read_folder(name, path, progress)
         return [_decode(name, path.stem, None, Span.of_file(path), progress)]
+
+
+def _read_live(item: object, beside: Sequence[object], progress: Progress) -> list[Input]:
+    from etdb.ingest.live.objects import read_object  # This imports torch.
+
+    name = f"<{kinds.kind_of(item)}>"
+    progress(f"Reading {name}")
+    with _named(name):
+        held = read_object(item, beside)
+    return [_decode(name, held.class_name, None, span, progress) for span in held.files] + [
+        Input(name, held.class_name, None, kind, span_for(kind, record), record)
+        for kind, record in held.records.items()
+    ]
 
 
 def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input]:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.ingest import identity, report, structure, tags
 from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.inputs import Progress, read_inputs
+from etdb.ingest.inputs import Progress, at_stage, read_inputs
 from etdb.ingest.link.model import link
 from etdb.ingest.request import Request
 from etdb.ingest.runs import store_run
@@ -21,17 +21,15 @@ from etdb.store import schema as s
 
 def load(store: Store, given: Sequence[object], request: Request, progress: Progress) -> LoadResult:
     inputs = read_inputs(given, progress)
+    if request.stage is not None:
+        inputs = at_stage(inputs, request.stage)
     dumps = [item for item in inputs if isinstance(item.content, Dump)]
     others = [item for item in inputs if item not in dumps]
     _check_options(request, len(dumps))
 
     with store.writing(create=True) as writer:
         model = identity.model_for(writer, inputs, request)
-        known = set(
-            writer.connection.scalars(
-                sa.select(s.artifact.c.sha256).where(s.artifact.c.model_id == model.id)
-            )
-        )
+        before = _holdings(writer.connection, model.id)
         progress("Storing the model")
         reshaped = structure.store_structure(writer, model, others, request)
         runs = []
@@ -43,7 +41,19 @@ def load(store: Store, given: Sequence[object], request: Request, progress: Prog
         tags.set_tags(writer, model.id, [run.id for run in runs], request.tags)
         if request.replace:
             writer.delete_unused_shared_rows()
+        known = {sha256 for sha256, _ in before & _holdings(writer.connection, model.id)}
         return report.describe(writer.connection, model, inputs, known, runs)
+
+
+def _holdings(connection: sa.Connection, model_id: int) -> set[tuple[str, int]]:
+    """Each file's hash and how many places it fills: a known .pt2 is new at another stage."""
+    query = (
+        sa.select(s.artifact.c.sha256, sa.func.count(s.artifact_part.c.id))
+        .outerjoin(s.artifact_part)
+        .where(s.artifact.c.model_id == model_id)
+        .group_by(s.artifact.c.sha256)
+    )
+    return {(sha256, places) for sha256, places in connection.execute(query)}
 
 
 def _check_options(request: Request, dump_count: int) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
+from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.records.program import Bundle, Program
+from etdb.ingest.formats.records.program import Bundle, DataFile, Program
 from etdb.ingest.identity import Model
-from etdb.ingest.inputs import Content, Input
+from etdb.ingest.inputs import Input
 from etdb.ingest.patterns import find_patterns
 from etdb.ingest.runs import StoredRun
 from etdb.notes import counted
@@ -39,6 +40,9 @@ def _contents(content: Content) -> str:
         return f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}"
     if isinstance(content, Bundle):
         return f"{counted(len(content.cases), 'test case')}, {_contents(content.program)}"
+    if isinstance(content, DataFile):
+        size = sum(entry.span.size for entry in content.entries)
+        return f"{counted(len(content.entries), 'item')} of data, {counted(size, 'byte')}"
     if isinstance(content, Program):
         steps = [step for method in content.methods for step in method.instructions]
         counts = {

@@ -23,19 +23,28 @@ STORED_PIECE_BYTES = 16 << 10
 STORED_MEMORY_BYTES = 900 << 20
 
 
+class UnstoredSpan(Span):
+    """Bytes in memory of which only the hash and statistics are kept. Read them by `chunks`."""
+
+
 def write_blob(writer: Writer, span: Span) -> int:
     query = sa.select(s.blob.c.id, s.blob.c.content.is_(None).label("is_outside"))
     known = writer.connection.execute(query.where(s.blob.c.sha256 == span.sha256)).first()
     if known is None:
         return writer.add(s.blob, sha256=span.sha256, size_bytes=span.size, **_whereabouts(span))
-    if known.is_outside:
+    # Bytes that cannot be kept must not erase the path of a file that has them.
+    if known.is_outside and not _is_lost(span):
         writer.update(s.blob, known.id, **_whereabouts(span))
     return int(known.id)
 
 
+def _is_lost(span: Span) -> bool:
+    return isinstance(span, UnstoredSpan) or (span.path is None and span.size > STORED_MEMORY_BYTES)
+
+
 def _whereabouts(span: Span) -> dict[str, Any]:
     if span.path is None:
-        content = span.read() if span.size <= STORED_MEMORY_BYTES else None
+        content = None if _is_lost(span) else span.read()
         return {"content": content, "path": None, "offset_bytes": None}
     if len(span.buffer) <= STORED_FILE_BYTES or span.size <= STORED_PIECE_BYTES:
         return {"content": span.read(), "path": None, "offset_bytes": None}

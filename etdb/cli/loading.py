@@ -30,6 +30,11 @@ from etdb.present.terminal import say
 )
 @click.option("--run", metavar="RUN", help="A name for the run; by default, that of its file.")
 @click.option(
+    "--stage",
+    metavar="STAGE",
+    help="The stage under which to keep a .pt2. By default it is told from what the graph holds.",
+)
+@click.option(
     "--method",
     metavar="METHOD",
     multiple=True,

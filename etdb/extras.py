@@ -1,0 +1,17 @@
+"""Importing the packages that only some features need."""
+
+from importlib import import_module
+from types import ModuleType
+
+from etdb.errors import MissingExtraError
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import `module`, or say how to install the extra that brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"this needs {module.partition('.')[0]}, which cannot be imported ({error}). "
+            f'In your clone of etdb, run: pip install ".[{extra}]"'
+        ) from error

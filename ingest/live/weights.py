@@ -1,0 +1,64 @@
+"""A live object's weights as `Tensor` records, whose bytes are copied only while they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+from etdb.ingest import tensors
+from etdb.ingest.formats.records.graph import Export
+from etdb.ingest.formats.records.values import Tensor
+from etdb.ingest.formats.span import CHUNK_BYTES, Span
+from etdb.ingest.live.metadata import dtype_name
+from etdb.notes import counted, note
+
+
+def attach_weights(found: Sequence[tuple[Export, dict[str, torch.Tensor]]]) -> None:
+    """Give each export its weights. They are judged by their total, as a file's would be."""
+    readable = {_identity(t): t for _, named in found for t in named.values() if _has_bytes(t)}
+    is_small = sum(weight.nbytes for weight in readable.values()) <= tensors.STORED_FILE_BYTES
+    records = {key: _record(weight, is_small) for key, weight in readable.items()}
+    left_out = set()
+    for export, named in found:
+        export.weights = {name: records[_identity(t)] for name, t in named.items() if _has_bytes(t)}
+        left_out |= named.keys() - export.weights.keys()
+    if left_out:
+        note(
+            f"kept only the type and shape of {counted(len(left_out), 'weight')}, such as "
+            f"{min(left_out)!r}: fake, meta, sparse, quantized and subclassed tensors have no "
+            "plain bytes"
+        )
+
+
+def _has_bytes(weight: torch.Tensor) -> bool:
+    is_plain = type(weight) in (torch.Tensor, torch.nn.Parameter) and weight.layout == torch.strided
+    return is_plain and not (weight.is_meta or weight.is_quantized)
+
+
+def _identity(weight: torch.Tensor) -> tuple[object, ...]:
+    """Stages and methods share their weights' memory, which is counted and hashed once."""
+    view = (weight.dtype, weight.shape, weight.stride(), weight.is_conj(), weight.is_neg())
+    return (weight.device, weight.data_ptr(), *view)
+
+
+def _record(weight: torch.Tensor, is_stored: bool) -> Tensor:
+    data: Span = _WeightSpan(b"", 0, weight.nbytes, weight=weight.detach())
+    if is_stored:
+        data = Span.of_bytes(b"".join(data.chunks()))
+    return Tensor(dtype_name(weight.dtype), tuple(weight.shape), data)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _WeightSpan(tensors.UnstoredSpan):
+    weight: torch.Tensor = field(kw_only=True)
+
+    def chunks(self) -> Iterator[bytes]:
+        flat = self.weight.reshape(-1)  # A copy, of this weight alone, if it is not contiguous.
+        step = CHUNK_BYTES // flat.element_size()
+        for start in range(0, flat.numel(), step):
+            part = flat[start : start + step]
+            # Through a copy, because numpy() leaves a tensor's storage unable to be resized.
+            copy = torch.empty(part.shape, dtype=part.dtype, device="cpu").copy_(part)
+            yield copy.view(torch.uint8).numpy().tobytes()
