@@ -125,8 +125,8 @@ def test_several_programs_are_methods(db):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_an_unnamed_graph_among_several_methods_needs_its_name(db, order):
-    with etdb.connect(":memory:") as other:
+def test_an_unnamed_graph_among_several_methods_needs_its_name(db, tmp_path, order):
+    with etdb.connect(tmp_path / "other.etdb") as other:
         other.load(DATA / "multi_method/model.pte")
         query = (
             "select shape from program_tensor t join method m on m.id = t.method_id "
