@@ -72,9 +72,10 @@ class Methods:
         if not self._has_assumed or len(self.computing()) < 3:
             return None
         stages = sa.select(s.stage.c.artifact_id).join(s.method)
-        return self._writer.connection.scalar(
+        artifact_id: int | None = self._writer.connection.scalar(
             stages.where(s.method.c.model_id == self._model_id, s.method.c.name_is_assumed)
         )
+        return artifact_id
 
 
 def _note_choice(names: Collection[str]) -> None:

@@ -41,7 +41,8 @@ def read_data_file(span: Span) -> DataFile:
 def _named(table: Table, segments: list[Span], copies: Budget) -> DataEntry:
     segment = pick(segments, table.integer(1, U32), "segment")
     layout = table.table(2)
-    return DataEntry(table.string(0), segment, layout and _tensor(layout, 0, segment, copies))
+    tensor = _tensor(layout, 0, segment, copies) if layout else None
+    return DataEntry(table.string(0), segment, tensor)
 
 
 def _old_tensor(table: Table, segments: list[Span], copies: Budget) -> DataEntry:

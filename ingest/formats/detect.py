@@ -73,10 +73,10 @@ def _is_pt2(span: Span) -> bool:
 
 _FORMATS = {
     "etrecord": _Format("ETRecords", _is_record, "etrecord", "read_record"),
-    "pt2": _Format("exported programs (.pt2)", _is_pt2, "pt2", "read_pt2"),
-    "ptd": _Format("weights (.ptd)", _starts(rb".{4}FT01"), "data_file", "read_data_file"),
     "pte": _Format("programs (.pte)", _starts(rb".{4}ET12"), "program", "read_program"),
     "bundle": _Format("bundled programs", _starts(rb".{4}BP0[4-8]"), "bundle", "read_bundle"),
+    "pt2": _Format("exported programs (.pt2)", _is_pt2, "pt2", "read_pt2"),
+    "ptd": _Format("weights (.ptd)", _starts(rb".{4}FT01"), "data_file", "read_data_file"),
     "etdump": _Format("ETDumps", _starts(rb"(.{4}|.{8})ED00"), "etdump", "read_dump"),
 }
 

@@ -77,10 +77,10 @@ def _against_pt2(
         if program is not None and (cause := _inputs_differ(connection, method, own.id)):
             yield Disagreement((program, own.artifact_id), cause)
         for other in (stage for stage in stages if stage.artifact_id != own.artifact_id):
-            if cause := _graphs_differ(connection, own, other):
-                where = f"in the {own.name} graph, but {cause[1]} in the {other.name} graph"
+            if sides := _graphs_differ(connection, own, other):
+                where = f"in the {own.name} graph, but {sides[1]} in the {other.name} graph"
                 files = (own.artifact_id, other.artifact_id)
-                yield Disagreement(files, f"in {method.name}, {cause[0]} {where}")
+                yield Disagreement(files, f"in {method.name}, {sides[0]} {where}")
 
 
 def _graphs_differ(connection: sa.Connection, one: Row, other: Row) -> tuple[str, str] | None:
