@@ -61,9 +61,9 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def value_of(name: str, kind: str, example: object) -> Value:
-    if isinstance(example, torch.Tensor | TensorMetadata) and not torch.nn.parameter.is_lazy(
-        example
-    ):
+    if isinstance(example, torch.Tensor) and torch.nn.parameter.is_lazy(example):  # No shape yet.
+        return Value(name, kind)
+    if isinstance(example, torch.Tensor | TensorMetadata):
         # Printed, because int() of a symbolic size would fix it in the user's program.
         sizes = map(str, example.shape)
         shape = tuple(int(size) if size.isdigit() else size for size in sizes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from torch import fx
 
@@ -16,6 +17,7 @@ _WRAPPERS = ("GraphModule", "GraphModuleImpl", "<lambda>")
 
 def _graph_modules(root: fx.GraphModule) -> Iterator[fx.GraphModule]:
     """The root, its branches, and the bodies of its delegates."""
+    module: Any
     for module in root.modules():
         if isinstance(module, fx.GraphModule):
             yield module

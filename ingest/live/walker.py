@@ -47,7 +47,8 @@ def walk(source: Any, handles: Mapping[int, int]) -> tuple[Export, dict[str, tor
     """
     context = _Context(handles if is_emitted(module_of(source)) else None)
     export = Export(_Walker(source, context).read(), stage="")
-    for symbol, limits in getattr(source, "range_constraints", {}).items():
+    # A module that came from `ExportedProgram.module()` has these too, or an empty list.
+    for symbol, limits in dict(getattr(source, "range_constraints", {})).items():
         export.ranges[str(symbol)] = (_bound(limits.lower), _bound(limits.upper))
     return export, context.weights
 

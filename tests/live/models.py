@@ -5,6 +5,8 @@ from torch import nn
 
 
 class Branching(nn.Module):
+    """The scalar in its branch becomes an attribute, which ExecuTorch cannot serialize."""
+
     def __init__(self):
         super().__init__()
         self.linear = nn.Linear(4, 4)
@@ -15,6 +17,12 @@ class Branching(nn.Module):
 
     def example_inputs(self):
         return (torch.randn(2, 4),)
+
+
+class PlainBranching(Branching):
+    def forward(self, x):
+        y = self.linear(x)
+        return torch.cond(y.sum() > 0, lambda y: y.sin() + y, lambda y: y.cos(), (y,)).tanh()
 
 
 class Stateful(nn.Module):

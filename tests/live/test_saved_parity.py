@@ -11,7 +11,7 @@ from executorch.devtools.etrecord import ETRecord, parse_etrecord
 from executorch.exir import to_edge_transform_and_lower
 
 import etdb
-from tests.live.models import Branching, Stateful
+from tests.live.models import PlainBranching, Stateful
 from tests.support.exports import PARTITIONERS, build
 from tests.support.models import AddMul, Attention, Cnn, Dynamic, Mlp, MultiOutput
 from tests.support.rows import assert_same_rows, canonical_rows
@@ -56,7 +56,7 @@ def lowered(model, lowering):
     return to_edge_transform_and_lower(program, partitioner=[p() for p in PARTITIONERS[lowering]])
 
 
-@pytest.mark.parametrize(("model", "lowering"), [*STRAIGHT, (Branching, "portable")])
+@pytest.mark.parametrize(("model", "lowering"), [*STRAIGHT, (PlainBranching, "portable")])
 def test_a_record_gives_the_rows_of_its_file(model, lowering, tmp_path):
     built = build(model, lowering)
     live = rows_of(built.manager.get_etrecord(), tmp_path / "live")
