@@ -70,7 +70,8 @@ def graph_outline(graph: Graph) -> str:
 def export_content(export: Export) -> str:
     def describe(graph: Graph) -> Iterator[object]:
         for node in graph.nodes:
-            yield node.name, node.arguments, node.debug_handle
+            # Emitting overwrites the final graph's handles, which not every object can undo.
+            yield node.name, node.arguments, export.stage == "final" or node.debug_handle
             for subgraph in node.subgraphs:
                 yield list(describe(subgraph))
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest import identity, report, structure, tags
+from etdb.ingest.collector import collector_paused
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.inputs import Progress, at_stage, read_inputs
 from etdb.ingest.link.model import link
@@ -19,6 +20,7 @@ from etdb.store import Store
 from etdb.store import schema as s
 
 
+@collector_paused()
 def load(store: Store, given: Sequence[object], request: Request, progress: Progress) -> LoadResult:
     inputs = read_inputs(given, progress)
     if request.stage is not None:

@@ -54,6 +54,15 @@ def find_patterns(dump: Dump) -> list[Pattern]:
     return patterns
 
 
+def amounts(dump: Dump) -> set[int]:
+    """The keys of backend events that always start at 0, and so give an amount and not a span."""
+    at_zero = np.bincount(dump.key_index[dump.start == 0], minlength=len(dump.keys))
+    if not at_zero.any():
+        return set()
+    always = np.flatnonzero(at_zero == np.bincount(dump.key_index)).tolist()
+    return {index for index in always if dump.keys[index].delegate_id is not None}
+
+
 def _pattern_for(events: dict[int, Event], patterns: list[Pattern]) -> Pattern:
     """Iterations that differ only in the branches that they took share a pattern."""
     if _branches(events.values()):

@@ -12,7 +12,7 @@ from etdb.errors import ConflictError, InputError
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.inputs import Input
-from etdb.ingest.patterns import Pattern, find_patterns
+from etdb.ingest.patterns import Pattern, amounts, find_patterns
 from etdb.ingest.remove import drop_run
 from etdb.ingest.request import Request
 from etdb.ingest.samples import Clock, write_samples
@@ -46,7 +46,8 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
                 "Choose another name with --run, or pass --replace",
             )
         drop_run(writer, others[request.run], f"{item.name} takes its name")
-    units = _units(request)
+    assert isinstance(item.content, Dump)
+    units = _units(request, has_amounts=bool(amounts(item.content)))
     if known is not None:
         name = request.run or known.name
         writer.update(s.run, known.id, name=name, **units)
@@ -59,16 +60,18 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
     columns = {"time_unit": "ns", "time_unit_is_assumed": True} | units
     run_id = writer.add(s.run, model_id=model.id, name=name, sha256=item.span.sha256, **columns)
     artifact_for(writer, model, item, run_id)
-    assert isinstance(item.content, Dump)
     _write_timings(writer, run_id, item.content, item.name)
     return StoredRun(run_id, name, item.name, True, request.methods)
 
 
-def _units(request: Request) -> dict[str, Any]:
-    """The columns that the options set. A clock rate alone says that the ticks are cycles."""
+def _units(request: Request, has_amounts: bool) -> dict[str, Any]:
+    """The columns that the options set."""
     units: dict[str, Any] = {}
     if request.clock_hz is not None:
-        units = {"time_unit": "cycles", "time_unit_is_assumed": False, "clock_hz": request.clock_hz}
+        units["clock_hz"] = request.clock_hz
+        # A rate says that there are cycles: the backend's if it reports amounts, or else the ticks.
+        if not has_amounts:
+            units |= {"time_unit": "cycles", "time_unit_is_assumed": False}
     if request.time_unit is not None:
         units |= {"time_unit": request.time_unit, "time_unit_is_assumed": False}
     return units
@@ -77,14 +80,16 @@ def _units(request: Request) -> dict[str, Any]:
 def _write_timings(writer: Writer, run_id: int, dump: Dump, file: str) -> None:
     clock = Clock(dump)
     patterns = _without(find_patterns(dump), clock.broken_blocks, file)
+    not_spans = amounts(dump)
     pattern_ids = {}
     event_ids = np.zeros(len(dump.key_index), np.int32)
     for position, pattern in enumerate(patterns):
         pattern_id = writer.add(
             s.pattern, run_id=run_id, position=position, kind=pattern.kind, method_name=""
         )
+        owners = {"run_id": run_id, "pattern_id": pattern_id}
         ids_by_key = np.zeros(len(dump.keys), np.int32)
-        for index, event_id in _write_events(writer, run_id, pattern_id, pattern).items():
+        for index, event_id in _write_events(writer, owners, pattern, not_spans).items():
             ids_by_key[index] = event_id
         for number in pattern.blocks:
             pattern_ids[number] = pattern_id
@@ -118,7 +123,9 @@ def _without(patterns: list[Pattern], broken: set[int], file: str) -> list[Patte
     return kept
 
 
-def _write_events(writer: Writer, run_id: int, pattern_id: int, pattern: Pattern) -> dict[int, int]:
+def _write_events(
+    writer: Writer, owners: dict[str, int], pattern: Pattern, not_spans: set[int]
+) -> dict[int, int]:
     """Each event's id by its key. Parents are written before what they contain."""
     depth = {"method": 0, "instruction": 1}
     parents: dict[tuple[str | None, int | None], int] = {}
@@ -127,12 +134,12 @@ def _write_events(writer: Writer, run_id: int, pattern_id: int, pattern: Pattern
         within = None if event.kind == "instruction" else event.instruction_position
         ids[index] = writer.add(
             s.event,
-            run_id=run_id,
-            pattern_id=pattern_id,
+            **owners,
             parent_id=parents.get((_PARENT_KINDS.get(event.kind), within)),
             name=event.name,
             kind=event.kind,
             instruction_position=event.instruction_position,
+            is_span=index not in not_spans,
             is_part=False,
         )
         parents[event.kind, event.instruction_position] = ids[index]

@@ -64,7 +64,7 @@ def follow_moved_file(writer: Writer, model_id: int, span: Span) -> None:
     blobs = sa.union(
         *(
             sa.select(t.c.blob_id).where(t.c.artifact_id.in_(artifact))
-            for t in (s.tensor, s.program)
+            for t in (s.tensor, s.program, s.data_file)
         )
     )
     writer.connection.execute(

@@ -10,13 +10,14 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
+from etdb.notes import warn
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
 DELEGATE_CALL = "higher_order.executorch_call_delegate"
-#: In the final stage, these only set memory aside.
-NOT_OPERATORS = (DELEGATE_CALL, "memory.alloc", "memory.free")
+#: `to_executorch()` adds a copy for each buffer that is written back. No earlier graph has one.
+_ADDED_AT_LAST = (DELEGATE_CALL, "aten.copy_.default")
 
 
 class Counts(NamedTuple):
@@ -99,7 +100,9 @@ def read_placements(
 ) -> list[Placement]:
     """The methods that compute, or the one that is asked for."""
     model, _ = names.find(connection, name)
-    found = [read_placement(connection, row) for row in names.methods_of(connection, model.id, method)]
+    found = [
+        read_placement(connection, row) for row in names.methods_of(connection, model.id, method)
+    ]
     computing = [one for one in found if one.has_graph or one.delegates or one.kernels]
     if not computing and not any(one.has_program for one in found):
         raise UsageError(
@@ -110,13 +113,19 @@ def read_placements(
 
 def read_placement(connection: sa.Connection, method: Row) -> Placement:
     o = s.operator.c
-    stage_id = connection.scalar(
-        sa.select(s.stage.c.id).where(s.stage.c.method_id == method.id, s.stage.c.is_linked)
-    )
+    stages = sa.select(s.stage).where(s.stage.c.method_id == method.id, s.stage.c.is_linked)
+    stage = connection.execute(stages).first()
+    stage_id = stage and stage.id
+    is_final = stage is not None and stage.name == "final"
+    if is_final:
+        warn(
+            f"{method.name} is counted at the final stage, where redundant nodes are gone; "
+            "load the lowered graph or the ETRecord to count those too"
+        )
     operators = (
         sa.select(*(c for c in o if c is not o.arguments), s.source.c.file, s.source.c.line)
         .outerjoin(s.source)
-        .where(o.stage_id == stage_id, o.op.not_in(NOT_OPERATORS))
+        .where(o.stage_id == stage_id, o.op.not_in(_ADDED_AT_LAST if is_final else [DELEGATE_CALL]))
         .order_by(o.position)
     )
     delegates = (

@@ -37,9 +37,9 @@ from etdb.present.output import Output
 @click.option("--max-delegates", type=int, metavar="N", help="At most this many delegate calls.")
 @output_options
 def check(db: str, output: Output, count: dict[str, str], **options: Any) -> None:
-    """Assert facts about a graph; exit with status 1 if one does not hold.
+    """Assert facts about a graph, for CI.
 
-    An operator may be spelt torch.ops.aten.select.int, aten.select.int or aten_select_int, and
+    Exits with status 1 if one does not hold. An operator may be spelt torch.ops.aten.select.int, aten.select.int or aten_select_int, and
     without its overload.
     """
     counts = {op: click.IntRange(0)(number, None, None) for op, number in count.items()}

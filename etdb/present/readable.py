@@ -35,7 +35,9 @@ class Column:
 def readable_columns(frame: pd.DataFrame) -> list[Column]:
     columns = list(zip(column_names(frame), column_values(frame), strict=True))
     # Times are compared across columns, so they share one precision.
-    times = (value for name, values in columns if name.endswith("_ms") for value in values)
+    times = (
+        value for name, values in columns if name.endswith(("_ms", "(ms)")) for value in values
+    )
     time_decimals = _decimals(times, digits=4)
     return [_column(name, values, time_decimals) for name, values in columns]
 
@@ -52,7 +54,7 @@ def _column(name: str, values: list[Any], time_decimals: int) -> Column:
     elif name.endswith("_pct"):
         cells = [_percentage(value) for value in values]
     else:
-        decimals = time_decimals if name.endswith("_ms") else _decimals(values, digits=6)
+        decimals = time_decimals if name.endswith(("_ms", "(ms)")) else _decimals(values, digits=6)
         cells = [_number(value, decimals) for value in values]
     return Column(visible(name), cells, is_numeric)
 

@@ -21,6 +21,8 @@ class Store:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fspath(path)
+        if self.name in ("", ":memory:"):
+            raise DatabaseError(f"{self.name!r}: a database is a file; give its path")
         self._backend = sqlite.SqliteFile(Path(self.name).expanduser().absolute(), self.name)
 
     def open(self) -> None:

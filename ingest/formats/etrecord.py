@@ -12,8 +12,8 @@ from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.formats.stages import stage_of
 from etdb.ingest.formats.weights import add_saved_weights, warn_of_left_out
 
-_ATEN = "exported_program"
-_EDGE = "edge_dialect_exported_program"
+ATEN_MEMBER = "exported_program"
+EDGE_MEMBER = "edge_dialect_exported_program"
 _STANDARD_STAGES = ("aten", "quantized", "edge", "lowered", "final")
 _WEIGHTS = ("_state_dict", "_constants")
 _COMPANIONS = (*_WEIGHTS, "_example_inputs")
@@ -32,7 +32,7 @@ def read_record(span: Span) -> Record:
             export = _read_graph(archive, member, module)
             # A lone graph is filed under "forward" or under nothing, whatever its method is.
             is_named = method not in ("", "forward") or len(members) > 1
-            export.method = method if method and is_named else _main_method(record.maps)
+            export.method = method if method and is_named else main_method(record.maps)
             left_out |= add_saved_weights(export, archive, [member + end for end in _WEIGHTS])
             record.exports.append(export)
     warn_of_left_out("The ETRecord", left_out)
@@ -41,12 +41,12 @@ def read_record(span: Span) -> Record:
 
 def _graph_members(archive: Archive) -> dict[str, dict[str, str]]:
     """Names of members by module and method, in an order that zipping again does not change."""
-    modules: dict[str, dict[str, str]] = {_ATEN: {}, _EDGE: {}}
+    modules: dict[str, dict[str, str]] = {ATEN_MEMBER: {}, EDGE_MEMBER: {}}
     for name in sorted(archive.names):
         # A method may itself be called `get_constants`; then it has companions of its own.
         if name.endswith(_COMPANIONS) and name + _WEIGHTS[0] not in archive:
             continue
-        if name in (_ATEN, _EDGE):
+        if name in (ATEN_MEMBER, EDGE_MEMBER):
             modules[name][""] = name
         elif "/" in name:
             module, _, method = name.rpartition("/")
@@ -54,7 +54,7 @@ def _graph_members(archive: Archive) -> dict[str, dict[str, str]]:
     return modules
 
 
-def _main_method(maps: dict[str, list[MappedInstruction]]) -> str | None:
+def main_method(maps: dict[str, list[MappedInstruction]]) -> str | None:
     methods = [name for name, instructions in maps.items() if instructions] or list(maps)
     if "forward" in maps:
         return "forward"
@@ -67,11 +67,11 @@ def _read_graph(archive: Archive, member: str, module: str) -> Export:
         export = read_export(document, module, record_dtype)
     except FormatError as error:
         raise FormatError(f"damaged graph {member!r}: {error}") from error
-    export.stage = _stage(module, export.graph)
+    export.stage = stage_of_member(module, export.graph)
     return export
 
 
-def _stage(module: str, graph: Graph) -> str:
-    if module in (_ATEN, _EDGE):
-        return stage_of(graph, is_edge=module == _EDGE)
+def stage_of_member(module: str, graph: Graph) -> str:
+    if module in (ATEN_MEMBER, EDGE_MEMBER):
+        return stage_of(graph, is_edge=module == EDGE_MEMBER)
     return f"extra_{module}" if module in _STANDARD_STAGES or not module else module

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from etdb.ingest.formats import graph_metadata
@@ -32,19 +29,6 @@ _UNUSED = re.compile(r"(.+)_unused_\d+")
 _UNBOUNDED = js.INT64_MAX - 1  # How releases without an integer infinity write one.
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A large graph is millions of objects with no cycle, which the collector scans in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
 def read_export(span: Span, stage: str, dtype_names: DtypeNames) -> Export:
     """The graph and its symbols' ranges. Its method and weights are recorded elsewhere."""
     program = js.mapping(js.parse(span.read()), "an exported program")

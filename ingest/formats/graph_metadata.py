@@ -88,7 +88,7 @@ def ancestors(from_node: str) -> tuple[tuple[str, str], ...]:
     rather than parsed, which is quicker and has no limit on depth.
     """
     found = _by_depth(from_node) if _SIBLINGS.search(from_node) else _ANCESTOR.findall(from_node)
-    spelt = ((_unescape(name), _printed_op(target)) for name, target in dict.fromkeys(found))
+    spelt = ((_unescape(name), printed_op(target)) for name, target in dict.fromkeys(found))
     return tuple(dict.fromkeys(spelt))
 
 
@@ -108,7 +108,7 @@ def _unescape(content: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _printed_op(target: str) -> str:
+def printed_op(target: str) -> str:
     """An ancestor's target is the `str()` of the operator, not its saved name."""
     target = _unescape(target)
     if builtin := _PRINTED_BUILTIN.match(target):

@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch.fx.passes.shape_prop import TensorMetadata
 
-from etdb.ingest.formats.graph_metadata import _printed_op, module_stack, operator_name
+from etdb.ingest.formats.graph_metadata import module_stack, operator_name, printed_op
 from etdb.ingest.formats.records.graph import Module, Value
 
 #: Stands for the value of a node that was neither exported nor shape-propagated.
@@ -86,7 +86,7 @@ def modules_of(node: fx.Node, owner: fx.GraphModule) -> tuple[Module, ...]:
 
 def ancestors_of(node: fx.Node) -> tuple[tuple[str, str], ...]:
     found = dict.fromkeys(_sources(node.meta.get("from_node") or []))
-    return tuple(dict.fromkeys((name, _printed_op(target)) for name, target in found))
+    return tuple(dict.fromkeys((name, printed_op(target)) for name, target in found))
 
 
 def _sources(level: list[Any]) -> Iterator[tuple[str, str]]:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from etdb.extras import require
-from etdb.ingest.formats.etrecord import _ATEN, _EDGE, _main_method, _stage
+from etdb.ingest.formats.etrecord import ATEN_MEMBER, EDGE_MEMBER, main_method, stage_of_member
 from etdb.ingest.formats.records.graph import Export, Record
 from etdb.ingest.formats.span import Span
 from etdb.ingest.live import survey
@@ -99,8 +99,8 @@ class _Reader:
         record = Record([], maps_of(source, prefix="_"))
         edge = source.edge_dialect_program
         groups: dict[str, dict[str, Any]] = {
-            _ATEN: {"forward": getattr(source, "exported_program", None)},
-            _EDGE: edge if isinstance(edge, dict) else {"forward": edge},
+            ATEN_MEMBER: {"forward": getattr(source, "exported_program", None)},
+            EDGE_MEMBER: edge if isinstance(edge, dict) else {"forward": edge},
         }
         for name, program in sorted((source.graph_map or {}).items()):
             group, _, method = (name if "/" in name else f"{name}/forward").rpartition("/")
@@ -109,9 +109,9 @@ class _Reader:
             for method, program in sorted(programs.items()):
                 if program is not None:
                     is_named = method != "forward" or len(programs) > 1
-                    named = method if is_named else _main_method(record.maps)
+                    named = method if is_named else main_method(record.maps)
                     export = self._export(program, named, record.maps)
-                    export.stage = _stage(group, export.graph)
+                    export.stage = stage_of_member(group, export.graph)
                     record.exports.append(export)
         return record
 

@@ -43,5 +43,5 @@ def test_a_command_mirrors_its_method(name):
     command = {param.name: param for param in main.commands[name].params}
     assert command.keys() - ONLY_ON_THE_COMMAND_LINE == method.keys() - ONLY_IN_PYTHON
     for option, parameter in method.items():
-        if parameter.default not in (None, False, inspect.Parameter.empty):
+        if parameter.default not in (None, False, (), inspect.Parameter.empty):
             assert command[option].default == parameter.default

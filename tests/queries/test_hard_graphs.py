@@ -23,8 +23,9 @@ def by_op(info):
 def upstream_with_branches(graph_module):
     """Upstream's counts of the top graph and of every branch, added up."""
     inside, outside, subgraphs = Counter(), Counter(), 0
-    for module in graph_module.modules():
-        if isinstance(module, torch.fx.GraphModule):
+    for name, module in graph_module.named_modules():
+        # Partitioning leaves a copy of each partition behind, which nothing calls.
+        if isinstance(module, torch.fx.GraphModule) and "fused" not in name:
             info = get_delegation_info(module)
             subgraphs += info.num_delegated_subgraphs
             for op, (delegated, non_delegated) in by_op(info).items():

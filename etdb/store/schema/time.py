@@ -74,11 +74,14 @@ event = table(
     text("name", "Its name, or the backend's identifier for it, as recorded."),
     text("kind", "method, instruction, kernel, backend, load or other."),
     integer("instruction_position", "The id of the instruction that it occurred in.", null=True),
+    flag("is_span", "False if it always starts at 0: a backend reporting an amount, not a time."),
+    text("time_unit", "The unit of its ticks, where that is not the run's.", null=True),
     link("instruction_id", "instruction", "That instruction."),
     text("kernel", "The kernel that ran, as far as the files say.", null=True),
     text("backend", "The backend that ran it, or CPU.", null=True),
     flag("is_part", "True if its time, less that of its parts, is one part of the method's."),
     text("part_name", "What that part is called if it belongs to no operator.", null=True),
+    text("note", "Why a delegate call's time is not attributed to operators.", null=True),
 )
 
 event_operator = keyed_table(
