@@ -417,6 +417,7 @@ def upgrade() -> None:
             nullable=True,
             comment="The size of its compiled blob.",
         ),
+        sa.Column("note", sa.Text(), nullable=True, comment="Why its blob could not be read."),
         sa.Column(
             "node_count",
             sa.BigInteger(),
@@ -671,6 +672,53 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_test_case_method_id"), ["method_id"], unique=False)
 
     op.create_table(
+        "backend_op",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("delegate_id", sa.Integer(), nullable=False, comment="The delegate."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the blob.",
+        ),
+        sa.Column(
+            "op", sa.Text(), nullable=False, comment="The backend's name for it, such as Conv2d."
+        ),
+        sa.Column(
+            "debug_handle",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its operator's handle; null if the backend added it.",
+        ),
+        sa.Column(
+            "dtype",
+            sa.Text(),
+            nullable=True,
+            comment="The type of its first result, in the backend's words.",
+        ),
+        sa.Column(
+            "shape",
+            sa.Text(),
+            nullable=True,
+            comment="That result's sizes as a JSON list, in the backend's layout.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["delegate_id"],
+            ["delegate.id"],
+            name=op.f("fk_backend_op_delegate_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_backend_op")),
+        comment="An operation in a delegate's compiled blob, for the backends whose blobs etdb reads.",
+    )
+    with op.batch_alter_table("backend_op", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_backend_op_delegate_id"), ["delegate_id"], unique=False
+        )
+
+    op.create_table(
         "graph",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
@@ -736,7 +784,10 @@ def upgrade() -> None:
             comment="The instruction id that events carry.",
         ),
         sa.Column(
-            "kind", sa.Text(), nullable=False, comment="kernel, delegate, move, jump or free."
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="kernel, delegate, move, jump, free or unknown.",
         ),
         sa.Column(
             "kernel",
@@ -917,6 +968,18 @@ def upgrade() -> None:
             nullable=True,
             comment="The id of the instruction that it occurred in.",
         ),
+        sa.Column(
+            "is_span",
+            sa.Boolean(),
+            nullable=False,
+            comment="False if it always starts at 0: a backend reporting an amount, not a time.",
+        ),
+        sa.Column(
+            "time_unit",
+            sa.Text(),
+            nullable=True,
+            comment="The unit of its ticks, where that is not the run's.",
+        ),
         sa.Column("instruction_id", sa.Integer(), nullable=True, comment="That instruction."),
         sa.Column(
             "kernel",
@@ -936,6 +999,12 @@ def upgrade() -> None:
             sa.Text(),
             nullable=True,
             comment="What that part is called if it belongs to no operator.",
+        ),
+        sa.Column(
+            "note",
+            sa.Text(),
+            nullable=True,
+            comment="Why a delegate call's time is not attributed to operators.",
         ),
         sa.ForeignKeyConstraint(
             ["instruction_id"],

@@ -3,6 +3,7 @@
 from etdb.store.schema.columns import metadata
 from etdb.store.schema.numbers import attachment, blob, tensor, test_case
 from etdb.store.schema.programs import (
+    backend_op,
     data_file,
     delegate,
     instruction,
@@ -33,6 +34,7 @@ __all__ = [
     "artifact",
     "artifact_part",
     "attachment",
+    "backend_op",
     "blob",
     "data_file",
     "delegate",
