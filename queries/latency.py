@@ -9,10 +9,13 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import note, warn
+from etdb.notes import warn
 from etdb.options import LATENCY_BY, require_choice
+from etdb.queries.caveats import explain
 from etdb.queries.choice import timed_run
 from etdb.queries.frames import frame
+from etdb.queries.iterations import by_iteration
+from etdb.queries.load_times import load_times
 from etdb.store import schema as s
 from etdb.timing import groups as g
 from etdb.timing.measure import STATISTICS, Figures, Measurements
@@ -33,6 +36,7 @@ def _of_operators(label: Callable[[Any], str]) -> Describer:
 _NAME: Describer = (str, lambda group: group.name)
 _INSTRUCTION: Describer = (int, lambda group: group.instruction)
 _BACKEND: Describer = (str, lambda group: _shared(event.backend for event in group.events))
+_KERNEL: Describer = (str, lambda group: _shared(event.kernel for event in group.events))
 _CODE: Describer = (
     str,
     lambda group: _shared(op.code for event in group.events for op in event.operators),
@@ -48,7 +52,7 @@ _COLUMNS: dict[str, tuple[dict[str, Describer], dict[str, Describer]]] = {
     "source": ({"source": _NAME}, {"code": _CODE}),
     "backend": ({"backend": _NAME}, {}),
     "method": ({}, {}),
-    "event": ({"name": _NAME, "instruction": _INSTRUCTION}, {}),
+    "event": ({"name": _NAME, "instruction": _INSTRUCTION}, {"kernel": _KERNEL}),
 }
 
 
@@ -63,9 +67,11 @@ def latency(
     _check_options(by, warmup, depth)
     _, run = timed_run(connection, name, method)
     recording = Recording(connection, run)
-    _explain(recording, by, method)
+    explain(recording, by, method)
     if by == "iteration":
-        return _by_iteration(Measurements(recording, warmup), method)
+        measurements = Measurements(recording, warmup)
+        _check_warmup(measurements, method)
+        return by_iteration(measurements, method)
     groups = [
         group for group in g.groups_of(recording, by, depth) if method in (None, group.method)
     ]
@@ -102,26 +108,6 @@ def _check_warmup(measurements: Measurements, method: str | None) -> None:
         warn(f"the warmup leaves no iteration of {', '.join(emptied)}")
 
 
-def _explain(recording: Recording, by: str, method: str | None) -> None:
-    run = recording.run
-    if run.time_unit_is_assumed:
-        unit = "nanoseconds" if run.time_unit == "ns" else run.time_unit
-        note(f"ticks are assumed to be {unit}; `etdb load --time-unit` sets the unit")
-    for pattern in recording.patterns:
-        if pattern.note and method in (None, pattern.method_name):
-            warn(f"{pattern.method_name}: {pattern.note}")
-    needs_graph = by in ("operator", "module", "source")
-    if (
-        needs_graph
-        and any(
-            event.is_part and not event.operators and not event.part_name
-            for event in recording.events
-        )
-        and not any(event.operators for event in recording.events)
-    ):
-        warn("operators, modules and source lines are unknown; load the model's ETRecord")
-
-
 def _summarised(recording: Recording, groups: list[g.Group], by: str) -> list[Figures]:
     query = sa.select(s.summary).where(
         s.summary.c.run_id == recording.run.id, s.summary.c.grouped_by == by
@@ -135,20 +121,25 @@ def _summarised(recording: Recording, groups: list[g.Group], by: str) -> list[Fi
 
 def _table(recording: Recording, by: str, rows: list[tuple[g.Group, Figures]]) -> pd.DataFrame:
     before, after = _COLUMNS[by]
-    numbers = [f"{name}_{recording.unit.name}" for name in STATISTICS]
-    median, mean = (f"{name}_{recording.unit.name}" for name in ("p50", "mean"))
-    if any((figures.get(f"min_{recording.unit.name}") or 0) < 0 for _, figures in rows):
+    unit = recording.unit.name
+    if by == "method":
+        loads = load_times(recording)
+        after = {f"load_{unit}": (float, lambda group: loads.get(group.method))}
+    if any((figures.get(f"min_{unit}") or 0) < -1e-6 for _, figures in rows):
         warn("some events outlast the event that contains them, so some times are negative")
-    rows.sort(key=lambda row: (-(row[1].get(median) or 0), -(row[1].get(mean) or 0), row[0].name))
+    rows.sort(key=lambda row: (*_slowness(row[1]), row[0].name))
+    has_cycles = any(figures.get("mean_cycles") is not None for _, figures in rows)
+    units = ("ms", "cycles") if has_cycles else ("ms",)
+    numbers = [*(f"{name}_{unit}" for unit in units for name in STATISTICS), "share_pct"]
     columns: dict[str, type] = {name: kind for name, (kind, _) in before.items()}
-    columns |= {"method": str, "count": int} | dict.fromkeys([*numbers, "share_pct"], float)
+    columns |= {"method": str, "count": int} | dict.fromkeys(numbers, float)
     columns |= {name: kind for name, (kind, _) in after.items()}
     cells = [
         (
             *(describe(group) for _, describe in before.values()),
             group.method,
             figures["sample_count"],
-            *(figures.get(name) for name in (*numbers, "share_pct")),
+            *(figures.get(name) for name in numbers),
             *(describe(group) for _, describe in after.values()),
         )
         for group, figures in rows
@@ -156,20 +147,6 @@ def _table(recording: Recording, by: str, rows: list[tuple[g.Group, Figures]]) -
     return frame(cells, columns)
 
 
-def _by_iteration(measurements: Measurements, method: str | None) -> pd.DataFrame:
-    """A row for each execution. It has one timing, so all its statistics are that one."""
-    _check_warmup(measurements, method)
-    unit = measurements.recording.unit
-    rows: list[tuple[Any, ...]] = []
-    for name in measurements.iteration_ids:
-        if method in (None, name):
-            times = measurements.method_time(name) / unit.ticks
-            whole = float(times.sum())
-            for number, time in enumerate(times.tolist(), measurements.warmup):
-                figures = [time if number == 0 else None, *[time] * (len(STATISTICS) - 1)]
-                rows.append((number, name, 1, *figures, 100 * time / whole if whole else None))
-    rows.sort(key=lambda row: -row[4])
-    numbers = dict.fromkeys((f"{name}_{unit.name}" for name in STATISTICS), float)
-    return frame(
-        rows, {"iteration": int, "method": str, "count": int, **numbers, "share_pct": float}
-    )
+def _slowness(figures: Figures) -> list[float]:
+    names = ("p50_ms", "mean_ms", "p50_cycles", "mean_cycles")
+    return [-(figures.get(name) or 0) for name in names]

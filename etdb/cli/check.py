@@ -39,8 +39,8 @@ from etdb.present.output import Output
 def check(db: str, output: Output, count: dict[str, str], **options: Any) -> None:
     """Assert facts about a graph, for CI.
 
-    Exits with status 1 if one does not hold. An operator may be spelt torch.ops.aten.select.int, aten.select.int or aten_select_int, and
-    without its overload.
+    Exits with status 1 if one does not hold. An operator may be spelt torch.ops.aten.select.int,
+    aten.select.int or aten_select_int, and without its overload.
     """
     counts = {op: click.IntRange(0)(number, None, None) for op, number in count.items()}
     with connect(db) as database:

@@ -70,7 +70,23 @@ def latency(db: str, output: Output, **options: Any) -> None:
     """
     with connect(db) as database:
         frame = database.latency(**options)
+    if output.format == "table":
+        frame = _for_reading(frame, options["by"])
     output.show(frame, _expendable(frame, options["by"], _LATENCY_EXTRAS))
+
+
+def _for_reading(frame: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Leave out what only programs need: empty columns, repeats, and names that are JSON."""
+    frame = frame.dropna(axis="columns", how="all") if len(frame) else frame
+    if by == "iteration":
+        frame = frame.filter(regex="^(iteration|method|p50_.*|outlier)$")
+        return frame.rename(columns=lambda name: name.replace("p50_", "time_"))
+    if by == "event" and "kernel" in frame:
+        is_json = frame["name"].str.startswith("{") & frame["kernel"].notna()
+        return frame.assign(name=frame["name"].mask(is_json, frame["kernel"])).drop(
+            columns="kernel"
+        )
+    return frame
 
 
 def _expendable(frame: pd.DataFrame, by: str, extras: Sequence[str]) -> list[str]:

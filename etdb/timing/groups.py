@@ -9,6 +9,7 @@ from etdb.timing.recording import Event, Recording
 
 TOP_LEVEL = "(top level)"
 RUNTIME = "(runtime overhead)"
+UNATTRIBUTED = "unattributed)"  # How the name of a delegate's remaining time ends.
 
 
 @dataclass
@@ -39,16 +40,23 @@ def _joined(event: Event, names: Iterable[str]) -> str:
     return (" + " if event.kind == "backend" else " | ").join(dict.fromkeys(names))
 
 
+def _by_kernel(event: Event) -> str | None:
+    """A backend's kernel says what kind of work it was, even if not whose."""
+    if event.kind == "backend" and event.part_name and event.part_name.endswith(UNATTRIBUTED):
+        return f"{event.part_name.removesuffix(UNATTRIBUTED)}{event.kernel})"
+    return event.part_name
+
+
 def op_type_of(event: Event) -> str:
     if event.operators:
         return _joined(event, (operator.op_type for operator in event.operators))
-    return event.part_name or event.kernel or "(unnamed kernel)"
+    return _by_kernel(event) or event.kernel or "(unnamed kernel)"
 
 
 def operator_of(event: Event) -> str:
     if event.operators:
         return _joined(event, (operator.name for operator in event.operators))
-    return event.part_name or f"({event.kernel or 'kernel'} at {event.instruction})"
+    return _by_kernel(event) or f"({event.kernel or 'kernel'} at {event.instruction})"
 
 
 def module_of(event: Event, depth: int | None = None) -> str:

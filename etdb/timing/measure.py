@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from etdb.store.samples import Samples, read_samples
 from etdb.timing.groups import Group
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Event, Recording, Unit
 
 Series = NDArray[np.float64]
 Figures = dict[str, float | int | None]
@@ -58,7 +58,7 @@ class Measurements:
             if sign:
                 samples = self._samples.get(event.id, _NO_SAMPLES)
                 numbers = self._numbers[samples.iteration_ids - self._first_id]
-                total += sign * np.bincount(numbers, samples.ticks, count)
+                total += sign * self._scale(event) * np.bincount(numbers, samples.ticks, count)
         return total[self.warmup :]
 
     def method_time(self, method: str) -> Series:
@@ -76,7 +76,17 @@ class Measurements:
         if self.warmup:
             numbers = self._numbers[ids - self._first_id]
             ticks = ticks[(numbers >= self.warmup) | (numbers < 0)]
-        return np.asarray(ticks, np.float64)
+        return np.asarray(ticks * self._scale(events[0]), np.float64)
+
+    def count_of(self, event: Event) -> int:
+        return self._samples.get(event.id, _NO_SAMPLES).ticks.size
+
+    def _unit_for(self, event: Event) -> Unit:
+        """The run's unit, unless the event is in cycles that cannot be converted to it."""
+        return self.recording.unit if event.unit.name == self.recording.unit.name else event.unit
+
+    def _scale(self, event: Event) -> float:
+        return self._unit_for(event).ticks / event.unit.ticks
 
     def figures(self, groups: Sequence[Group], by: str) -> list[Figures]:
         """For each group, the `summary` table's columns from sample_count on."""
@@ -92,25 +102,23 @@ class Measurements:
             pending.append(series)
             size += series.size
             if size > CHUNK_NUMBERS or number == len(groups):
-                for row, found in zip(figures[-len(pending) :], statistics(pending), strict=True):
-                    row.update(self._in_unit(found))
+                for index, found in enumerate(statistics(pending), number - len(pending)):
+                    figures[index].update(in_unit(found, self._unit_for(groups[index].events[0])))
                 pending, size = [], 0
         return figures
 
     def _share(self, group: Group, series: Series) -> float | None:
-        if group.events[0].kind in ("load", "other"):
+        event = group.events[0]
+        if event.kind in ("load", "other") or self._unit_for(event) != self.recording.unit:
             return None
         whole = self.method_time(group.method).sum()
         return float(100 * series.sum() / whole) if whole > 0 else None
 
-    def _in_unit(self, found: list[float] | None) -> Figures:
-        unit = self.recording.unit
-        if found is None:
-            return {}
-        return {
-            f"{name}_{unit.name}": value / unit.ticks
-            for name, value in zip(STATISTICS, found, strict=True)
-        }
+
+def in_unit(found: list[float] | None, unit: Unit) -> Figures:
+    """Statistics in ticks, as columns such as `mean_ms`."""
+    pairs = zip(STATISTICS, found or (), strict=False)
+    return {f"{name}_{unit.name}": value / unit.ticks for name, value in pairs}
 
 
 def statistics(all_series: Sequence[Series]) -> list[list[float] | None]:

@@ -37,6 +37,8 @@ class Event:
     backend: str | None
     is_part: bool
     part_name: str | None
+    note: str | None
+    unit: Unit
     operators: list[Operator] = field(default_factory=list)
 
 
@@ -66,11 +68,15 @@ class Recording:
         query = (
             sa.select(e.id, e.parent_id, s.pattern.c.method_name, e.name, e.kind)
             .add_columns(e.instruction_position, e.kernel, e.backend, e.is_part, e.part_name)
+            .add_columns(e.note, e.time_unit)
             .join(s.pattern, s.pattern.c.id == e.pattern_id)
             .where(e.run_id == self.run.id)
             .order_by(e.id)
         )
-        events = {row.id: Event(*row) for row in self.connection.execute(query)}
+        events = {}
+        for *columns, time_unit in self.connection.execute(query):
+            columns.append(unit_of(time_unit, self.run.clock_hz) if time_unit else self.unit)
+            events[columns[0]] = Event(*columns)
         for event_id, operator in self._operators():
             events[event_id].operators.append(operator)
         return list(events.values())
@@ -93,9 +99,9 @@ class Recording:
         ]
 
     def iterations(self) -> list[Row]:
-        """Executions and loads in order, each with its pattern's kind and method_name."""
+        """Executions and loads in order, each with its pattern's kind and method."""
         query = (
-            sa.select(s.iteration, s.pattern.c.kind, s.pattern.c.method_name)
+            sa.select(s.iteration, s.pattern.c.kind, s.pattern.c.method_id, s.pattern.c.method_name)
             .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)
             .where(s.iteration.c.run_id == self.run.id)
         )

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
 from etdb.ingest.link import kernels
-from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.delegates import split_call
+from etdb.ingest.link.facts import Method, Op, Step
 from etdb.ingest.link.method_names import name_patterns
 from etdb.ingest.link.recognition import Observed, recognise
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.store.writer import Writer
+from etdb.store.writer import Columns, Writer
+from etdb.timing.groups import RUNTIME, UNATTRIBUTED
+
+#: An event's derived columns, and its operators.
+Linked = tuple[Row, Columns, Sequence[Op]]
+
+_UNLINKED: Columns = {"is_part": False} | dict.fromkeys(
+    ("instruction_id", "kernel", "backend", "part_name", "time_unit", "note")
+)
 
 
 def link_run(
@@ -39,69 +47,95 @@ def link_run(
     writer.update_many(s.pattern, rows)
     own_events = sa.select(s.event.c.id).where(s.event.c.run_id == run.id)
     writer.delete(s.event_operator, s.event_operator.c.event_id.in_(own_events))
+    by_id = {method.id: method for method in methods}
     for row in rows:
         if row["id"] in observed:
-            _link_events(writer, events[row["id"]], observed[row["id"]], row["method_id"])
+            linker = _Linker(writer, run, by_id.get(row["method_id"]))
+            linker.write(events[row["id"]], observed[row["id"]])
             if row["note"] and verdicts[row["id"]].candidates and observed[row["id"]].steps:
                 warn(f"in the run {run.name}, {row['note']}")
     return None
 
 
-def _link_events(
-    writer: Writer, events: list[Row], observed: Observed, method_id: int | None
-) -> None:
-    instructions, operators = _read_instructions(writer.connection, method_id)
-    updates = []
-    for event in events:
-        step = observed.steps.get(event.instruction_position)
-        instruction = instructions.get(event.instruction_position)
-        updates.append({"id": event.id} | _columns(event, step, instruction))
-        if step and step.kind != "delegate" and event.kind in ("instruction", "kernel"):
-            for operator in _fitting(operators[step.position], step.kernel):
-                writer.add_keyed(s.event_operator, event_id=event.id, operator_id=operator.id)
-    writer.update_many(s.event, updates)
+class _Linker:
+    """Links the events of one pattern, whose method may not be known."""
+
+    def __init__(self, writer: Writer, run: Row, method: Method | None) -> None:
+        self.writer = writer
+        self.run = run
+        self.steps = method.steps if method else {}
+        self.instruction_ids: dict[int | None, int] = {}
+        self.operators: dict[int, list[Op]] = defaultdict(list)  # By instruction.
+        if method is not None:
+            self._read_links(method)
+
+    def _read_links(self, method: Method) -> None:
+        ops = {op.id: op for op in method.root.all_ops()}
+        i, link = s.instruction.c, s.instruction_operator.c
+        query = sa.select(i.position, i.id, link.operator_id).outerjoin(s.instruction_operator)
+        rows = self.writer.connection.execute(query.where(i.method_id == method.id))
+        for position, instruction_id, operator_id in sorted(rows, key=lambda row: row[2] or 0):
+            self.instruction_ids[position] = instruction_id
+            if operator_id is not None:
+                self.operators[position].append(ops[operator_id])
+
+    def write(self, events: Sequence[Row], observed: Observed) -> None:
+        by_instruction: dict[int | None, list[Row]] = defaultdict(list)
+        for event in events:
+            by_instruction[event.instruction_position].append(event)
+        linked: list[Linked] = []
+        for position, own in by_instruction.items():
+            seen = None if position is None else observed.steps.get(position)
+            if seen is None:
+                linked += [(e, _part(RUNTIME) if e.kind == "method" else {}, ()) for e in own]
+            else:
+                linked += (
+                    self.delegate(own, seen) if seen.kind == "delegate" else self.cpu(own, seen)
+                )
+        updates = []
+        for event, columns, operators in linked:
+            instruction_id = self.instruction_ids.get(event.instruction_position)
+            updates.append(_UNLINKED | columns | {"id": event.id, "instruction_id": instruction_id})
+            for operator in operators:
+                self.writer.add_keyed(s.event_operator, event_id=event.id, operator_id=operator.id)
+        self.writer.update_many(s.event, updates)
+
+    def cpu(self, events: Sequence[Row], seen: Step) -> Iterator[Linked]:
+        kernel = self.steps.get(seen.position, seen).kernel or seen.kernel
+        # Without a program, the kernel's name in the dump is what narrows a shared handle down.
+        candidates = self.operators[seen.position]
+        family = seen.kernel and kernels.kernel_family(seen.kernel)
+        operators = [op for op in candidates if kernels.op_family(op.op) == family] or candidates
+        part_name = {"kernel": None, "free": RUNTIME}.get(seen.kind, "(control flow)")
+        for event in events:
+            columns = _part(part_name) if event.kind == "instruction" else {}
+            is_own = event.kind in ("instruction", "kernel")
+            yield event, columns | {"kernel": kernel, "backend": "CPU"}, operators if is_own else ()
+
+    def delegate(self, events: Sequence[Row], seen: Step) -> Iterator[Linked]:
+        step = self.steps.get(seen.position)
+        inner = [event for event in events if event.kind == "backend"]
+        split = split_call(
+            self.writer.connection, self.run, inner, step, self.operators[seen.position]
+        )
+        name = step.backend if step else None
+        shared: Columns = {"backend": name or "(unknown backend)"}
+        unattributed = _part(f"({name or 'delegate'} {UNATTRIBUTED}")
+        conversions = _part(f"({name or 'delegate'} conversions)")
+        for event in events:
+            link = split.links.get(event.id)
+            columns = dict(shared)
+            if event.kind == "instruction":
+                columns |= unattributed | {"note": split.note}
+            elif event.kind == "backend":
+                columns["kernel"] = split.backend.kernel(event.name)
+                columns["time_unit"] = split.backend.time_unit(event)
+            if link is not None and link.operators:
+                columns |= _part(None)
+            elif link is not None:
+                columns |= conversions if link.is_conversion else unattributed
+            yield event, columns, link.operators if link else ()
 
 
-def _read_instructions(
-    connection: sa.Connection, method_id: int | None
-) -> tuple[dict[int, Row], dict[int, list[Row]]]:
-    """A method's instructions, and the operators of each, by position."""
-    mine = s.instruction.c.method_id == method_id
-    query = sa.select(s.instruction, s.delegate.c.backend).outerjoin(s.delegate).where(mine)
-    instructions = {row.position: row for row in connection.execute(query)}
-    operators = defaultdict(list)
-    for row in connection.execute(
-        sa.select(s.instruction.c.position, s.operator.c.id, s.operator.c.op)
-        .select_from(s.instruction.join(s.instruction_operator))
-        .join(s.operator, s.operator.c.id == s.instruction_operator.c.operator_id)
-        .where(mine)
-    ):
-        operators[row.position].append(row)
-    return instructions, operators
-
-
-def _fitting(candidates: list[Row], kernel: str | None) -> list[Row]:
-    """Without a program, the kernel's name in the dump is what narrows a shared handle down."""
-    family = kernel and kernels.kernel_family(kernel)
-    return [row for row in candidates if kernels.op_family(row.op) == family] or candidates
-
-
-def _columns(event: Row, step: Step | None, instruction: Row | None) -> dict[str, Any]:
-    kernel = backend = part_name = None
-    if event.kind == "method":
-        part_name = "(runtime overhead)"
-    elif step is not None and step.kind == "delegate":
-        backend = (instruction and instruction.backend) or "(unknown backend)"
-        part_name = f"({(instruction and instruction.backend) or 'delegate'} unattributed)"
-    elif step is not None:
-        backend = "CPU"
-        kernel = (instruction and instruction.kernel) or step.kernel
-        part_name = {"kernel": None, "free": "(runtime overhead)"}.get(step.kind, "(control flow)")
-    is_part = event.kind in ("method", "instruction")
-    return {
-        "instruction_id": instruction and instruction.id,
-        "kernel": kernel,
-        "backend": backend,
-        "is_part": is_part,
-        "part_name": part_name if is_part else None,
-    }
+def _part(name: str | None) -> Columns:
+    return {"is_part": True, "part_name": name}

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
+from etdb.ingest.formats.records.program import BackendOp
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.literals import parse_shape
@@ -30,6 +31,9 @@ class Step:
     reads: list[int] = field(default_factory=list)
     writes: list[int] = field(default_factory=list)
     shape: Shape | None = None  # Of the first tensor that it writes, if that is fixed.
+    event_handles: dict[str, set[int]] = field(default_factory=dict)
+    backend_ops: list[BackendOp] = field(default_factory=list)
+    blob_note: str | None = None  # Why its delegate's blob could not be read.
 
 
 @dataclass(eq=False)
@@ -87,6 +91,7 @@ class Method:
         for mapped in self.mapped:
             if step := steps.get(mapped.position):
                 step.handles, step.output_count = mapped.handles, mapped.output_count
+                step.event_handles = mapped.event_handles
         return steps
 
     @cached_property
@@ -137,23 +142,30 @@ def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
         )
         for row in connection.execute(sa.select(s.mapped_instruction).where(mine))
     }
-    handles = (
-        sa.select(s.mapped_handle.c.mapped_instruction_id, s.mapped_handle.c.debug_handle)
-        .join(s.mapped_instruction)
-        .where(mine, s.mapped_handle.c.backend_event.is_(None))
-    )
-    for step_id, handle in connection.execute(handles):
-        steps[step_id].handles.append(handle)
+    handles = sa.select(s.mapped_handle).join(s.mapped_instruction).where(mine)
+    for step_id, _, event, handle in connection.execute(handles):
+        if event is None:
+            steps[step_id].handles.append(handle)
+        else:
+            steps[step_id].event_handles.setdefault(event, set()).add(handle)
     return sorted(steps.values(), key=lambda step: step.position)
 
 
 def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
     mine = s.instruction.c.method_id == method_id
-    query = sa.select(s.instruction, s.delegate.c.backend).outerjoin(s.delegate).where(mine)
+    query = sa.select(s.instruction, s.delegate.c.backend, s.delegate.c.note).outerjoin(s.delegate)
     steps = {
-        row.id: Step(row.position, row.kind, row.kernel, row.backend, row.jump_target)
-        for row in connection.execute(query.order_by(s.instruction.c.position))
+        row.id: Step(
+            row.position, row.kind, row.kernel, row.backend, row.jump_target, blob_note=row.note
+        )
+        for row in connection.execute(query.where(mine).order_by(s.instruction.c.position))
     }
+    b = s.backend_op.c
+    compiled = sa.select(s.instruction.c.id, b.op, b.debug_handle, b.dtype).join(
+        s.backend_op, b.delegate_id == s.instruction.c.delegate_id
+    )
+    for step_id, *fields in connection.execute(compiled.where(mine).order_by(b.id)):
+        steps[step_id].backend_ops.append(BackendOp(*fields))
     use, tensor = s.instruction_tensor.c, s.program_tensor.c
     uses = (
         sa.select(use.instruction_id, use.is_written, tensor.id, tensor.shape, tensor.is_dynamic)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from etdb.ingest.backends import backend_named
+from etdb.ingest.backends.base import Disagreement
 from etdb.ingest.link import agreement
 from etdb.ingest.link.facts import Method, Step
 from etdb.ingest.vocabulary import INSTRUCTION_KINDS, KERNEL_PREFIX
@@ -16,20 +18,25 @@ class Observed:
     """The instructions that a pattern's events show."""
 
     steps: dict[int, Step]
+    #: The names of each delegate call's own events, in order.
+    inner: dict[int, list[str]]
 
     @classmethod
     def of(cls, events: Iterable[Any]) -> Observed:
         """From anything with the `event` table's name, kind and instruction_position."""
         steps: dict[int, Step] = {}
+        inner: dict[int, list[str]] = {}
         for event in events:
-            if event.kind in ("instruction", "kernel"):
+            if event.kind == "backend":
+                inner.setdefault(event.instruction_position, []).append(event.name)
+            elif event.kind in ("instruction", "kernel"):
                 position = event.instruction_position
                 step = steps.setdefault(position, Step(position, "kernel"))
                 if event.kind == "instruction":
                     step.kind = INSTRUCTION_KINDS[event.name]
                 else:
                     step.kernel = event.name.removeprefix(KERNEL_PREFIX)
-        return cls(steps)
+        return cls(steps, inner)
 
 
 @dataclass
@@ -72,10 +79,39 @@ def _verdict(
     if not pattern.steps:
         return Verdict(fitting, stand_in="constant method")
     if fitting:
-        return Verdict(fitting)
+        return _by_backend_events(pattern, fitting)
     if any(index in ran and miss.position > max(pattern.steps) for index, miss in misses.items()):
         return Verdict(stand_in="unfinished")  # The start of a method that other iterations ran.
     nearest = max(misses, key=lambda index: (bool(methods[index].steps), misses[index].position))
     method = methods[nearest]
     where = "the record" if method.program is None else "the program"
     return Verdict(misfit=misses[nearest].told("the dump", f"{where}'s {method.name}"))
+
+
+def _by_backend_events(pattern: Observed, methods: list[Method]) -> Verdict:
+    """Delegate calls all look alike from outside, but their own events may tell them apart."""
+    objections = [next(_contradictions(pattern, method), None) for method in methods]
+    possible = [method for method, found in zip(methods, objections, strict=True) if not found]
+    if not possible:
+        return Verdict(misfit=objections[0])
+    exact = [method for method in possible if len(possible) > 1 and _lines_up(pattern, method)]
+    return Verdict(exact or possible)
+
+
+def _calls(pattern: Observed, method: Method) -> list[tuple[Step, list[str]]]:
+    return [(method.steps[at], names) for at, names in pattern.inner.items() if at in method.steps]
+
+
+def _contradictions(pattern: Observed, method: Method) -> Iterator[str]:
+    for step, names in _calls(pattern, method):
+        if why := backend_named(step.backend).contradiction(names, step.backend_ops):
+            yield f"instruction {step.position} of {method.name}, a call of {step.backend}, {why}"
+
+
+def _lines_up(pattern: Observed, method: Method) -> bool:
+    try:
+        for step, names in _calls(pattern, method):
+            backend_named(step.backend).link(names, step.backend_ops, ())
+    except Disagreement:
+        return False
+    return True

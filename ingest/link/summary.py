@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from etdb.ingest.link.verification import undo_false_splits
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
@@ -13,8 +14,10 @@ from etdb.timing.recording import Recording
 
 def write_summary(writer: Writer, run: Row) -> None:
     writer.delete(s.summary, s.summary.c.run_id == run.id)
-    recording = Recording(writer.connection, run)
-    measurements = Measurements(recording)
+    measurements = Measurements(Recording(writer.connection, run))
+    if undo_false_splits(writer, measurements):
+        measurements = Measurements(Recording(writer.connection, run))
+    recording = measurements.recording
     for by in GROUPINGS:
         groups = groups_of(recording, by)
         for group, figures in zip(groups, measurements.figures(groups, by), strict=True):

@@ -8,8 +8,8 @@ SELECT
     event.kind,                                -- method, instruction, kernel, backend, load or other.
     event.instruction_position AS instruction, -- The instruction that it occurred in.
     sample.pass_number,                        -- 0 for its first time in the iteration.
-    sample.duration_ticks,                     -- How long it took, in the run's unit.
-    sample.duration_ticks / CASE run.time_unit
+    sample.duration_ticks,                     -- How long it took, in its own unit.
+    sample.duration_ticks / CASE coalesce(event.time_unit, run.time_unit)
         WHEN 'ns' THEN 1e6 WHEN 'us' THEN 1e3 WHEN 'ms' THEN 1.0 WHEN 's' THEN 1e-3
         ELSE run.clock_hz / 1e3
     END AS duration_ms,                        -- The same; null for cycles of no known rate.

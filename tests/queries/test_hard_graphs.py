@@ -95,8 +95,8 @@ def test_nested_branches_and_loops(db, tmp_path):
     info = db.delegation_info()
     assert subgraphs == 4
     assert (info.num_delegated_subgraphs, by_op(info)) == (subgraphs, counts)
-    unlinked = "select * from instruction where id not in (select instruction_id from instruction_operator)"
-    assert db.sql(unlinked).empty
+    linked = "select instruction_id from instruction_operator"
+    assert db.sql(f"select * from instruction where id not in ({linked})").empty
 
 
 def test_every_pass_of_a_nested_loop_lands_on_its_operator(db):

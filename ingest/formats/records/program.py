@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from etdb.ingest.formats.records.values import Scalar, Tensor
 from etdb.ingest.formats.span import Span
@@ -32,6 +33,15 @@ class ProgramTensor:
     arena_offset: int | None = None
     data: Span | None = None  # A constant's bytes, or a mutable tensor's initial ones.
     is_external: bool = False  # Its bytes are in a .ptd, under `qualified_name`.
+
+
+class BackendOp(NamedTuple):
+    """An operation in a delegate's blob, in the backend's own words."""
+
+    op: str
+    debug_handle: int | None = None
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
 
 
 @dataclass

@@ -1,0 +1,61 @@
+"""What a backend's module can say. The defaults suit a backend of which nothing is known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from etdb.ingest.formats.records.program import BackendOp
+from etdb.ingest.formats.span import Span
+from etdb.ingest.link.facts import Op
+from etdb.store.rows import Row
+
+
+class Link(NamedTuple):
+    """What one of a backend's events timed. With neither, that is not known."""
+
+    operators: Sequence[Op] = ()
+    is_conversion: bool = False  # Of a type or a layout, and added by the backend.
+
+
+class Disagreement(Exception):
+    """A delegate's events are not what its blob or its map says that they should be."""
+
+
+class Backend:
+    """Events are rows of `event`. Operators are those of one delegate, in graph order."""
+
+    #: False if its events are known never to lie within one another, totals aside.
+    may_nest = True
+    #: True if it writes each event exactly once in each call.
+    writes_each_once = False
+
+    def read_ops(self, blob: Span) -> list[BackendOp]:
+        """The operations in a compiled blob. May raise `FormatError`."""
+        return []
+
+    def wrote(self, events: Sequence[Row]) -> bool:
+        """Whether a delegate call's events follow this backend's conventions."""
+        return False
+
+    def kernel(self, name: str) -> str:
+        """What to show an event as."""
+        return name
+
+    def time_unit(self, event: Row) -> str | None:
+        """The unit of an event's ticks, if that is not the run's."""
+        return None
+
+    def is_total(self, name: str) -> bool:
+        """Whether an event covers others, so that counting it would count their time twice."""
+        return False
+
+    def link(
+        self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
+    ) -> list[Link]:
+        """A link for each event, where the record maps none. May raise `Disagreement`."""
+        return [Link() for _ in names]
+
+    def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
+        """Why the events are plainly those of another blob, if they are."""
+        return None

@@ -1,0 +1,38 @@
+"""Qualcomm's QNN: events start at 0 and end at an amount, of cycles unless the name says."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from etdb.ingest.backends.base import Backend, Link
+from etdb.ingest.formats.records.program import BackendOp
+from etdb.ingest.link.facts import Op
+from etdb.store.rows import Row
+
+_UNIT = re.compile(r"\((us|cycles)\)$")
+_NODE_SUFFIX = ":OpId_"
+
+
+class Qnn(Backend):
+    may_nest = False
+
+    def wrote(self, events: Sequence[Row]) -> bool:
+        return any(not event.is_span for event in events)
+
+    def time_unit(self, event: Row) -> str | None:
+        if event.is_span:
+            return None
+        stated = _UNIT.search(event.name)
+        return stated[1] if stated else "cycles"
+
+    def is_total(self, name: str) -> bool:
+        """Summaries of the whole graph carry their unit in their name."""
+        return _NODE_SUFFIX not in name and bool(_UNIT.search(name))
+
+    def link(
+        self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
+    ) -> list[Link]:
+        """An event that bears the very name of one of the delegate's nodes is that node's."""
+        by_name = {operator.name: [operator] for operator in operators}
+        return [Link(by_name.get(name.partition(_NODE_SUFFIX)[0], ())) for name in names]

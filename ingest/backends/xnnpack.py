@@ -1,0 +1,155 @@
+"""XNNPACK: its events come in the order of its blob's nodes, and each node has a debug handle.
+
+The runtime fuses some nodes away, so events and nodes are aligned by kind, not paired by position.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from etdb.ingest.backends import xnnpack_kinds as k
+from etdb.ingest.backends.alignment import align
+from etdb.ingest.backends.base import Backend, Disagreement, Link
+from etdb.ingest.formats.records.program import BackendOp
+from etdb.ingest.formats.span import Span
+from etdb.ingest.formats.xnnpack import read_xnnpack
+from etdb.ingest.link.facts import Op
+from etdb.ingest.link.kernels import op_family
+from etdb.notes import counted
+from etdb.store.rows import Row
+
+_NUMBER = re.compile(r" #\d+$")  # It restarts in each delegate.
+_QUANTIZED_EVENT = re.compile(r"\bQ(S8|U8|C8|D8|DU8|P8)\b")
+
+
+class Xnnpack(Backend):
+    may_nest = False
+    writes_each_once = True
+
+    def read_ops(self, blob: Span) -> list[BackendOp]:
+        return read_xnnpack(blob)
+
+    def wrote(self, events: Sequence[Row]) -> bool:
+        return all(event.is_span and _NUMBER.search(event.name) for event in events)
+
+    def kernel(self, name: str) -> str:
+        return _NUMBER.sub("", name)
+
+    def link(
+        self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
+    ) -> list[Link]:
+        if not ops:
+            return super().link(names, ops, operators)
+        sources = _sources(ops, operators)
+        links = []
+        for nodes in _aligned(names, ops):
+            found = {operator.id: operator for node in nodes for operator in sources[node]}
+            # If an event may be either, it is only known to be a conversion.
+            is_added = any(_is_added_conversion(ops[node]) for node in nodes) or not nodes
+            if is_added and all(ops[node].op in k.CONVERTING for node in nodes):
+                links.append(Link(is_conversion=True))
+            else:
+                links.append(Link(list(found.values()) if all(sources[n] for n in nodes) else ()))
+        return links
+
+    def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
+        if not ops or not all(_NUMBER.search(name) for name in names):
+            return None
+        ran = [name for name in names if k.event_kind(name) in k.WEIGHTED_EVENTS]
+        held = [op for op in ops if op.op in k.WEIGHTED]
+        # One event more or less may be a flaw of the recording; that is left unattributed.
+        if abs(len(ran) - len(held)) > 1:
+            return f"ran {len(ran)} convolutions and matrix products, but holds {len(held)}"
+        ran_quantized = any(_QUANTIZED_EVENT.search(name) for name in ran)
+        if ran_quantized and not any(_is_quantized(op) for op in ops):
+            return "ran quantized kernels, but holds none"
+        if ran and not ran_quantized and held and all(map(_is_quantized, held)):
+            return "ran floating-point kernels, but holds quantized ones"
+        return None
+
+
+def _is_quantized(op: BackendOp) -> bool:
+    return (op.dtype or "").startswith("q")
+
+
+def _is_added_conversion(op: BackendOp) -> bool:
+    return op.debug_handle is None and op.op in k.CONVERTING
+
+
+def _aligned(names: Sequence[str], ops: Sequence[BackendOp]) -> list[list[int]]:
+    """For each event the nodes that it may be; none for the packing that the runtime adds."""
+    own = [index for index, name in enumerate(names) if not k.event_kind(name).startswith("pack")]
+    kinds = [k.event_kind(names[index]) for index in own]
+    tabled = _between_conversions(ops) if k.TABLE_EVENTS & set(kinds) else set()
+
+    def fits(event: int, node: int) -> bool:
+        kind = k.KINDS.get(ops[node].op)
+        if kind is None:  # Newer than etdb: it can be any event that no known node writes.
+            return not any(kinds[event] in known.events for known in k.KINDS.values())
+        return kinds[event] in kind.events or (kinds[event] in k.TABLE_EVENTS and node in tabled)
+
+    def is_optional(node: int) -> bool:
+        return ops[node].op in k.FUSIBLE or node in tabled
+
+    found = align(len(own), len(ops), fits, is_optional)
+    if found == len(own):
+        raise Disagreement(
+            f"it wrote {counted(len(own), 'event')}, too few for its {len(ops)} nodes"
+        )
+    if isinstance(found, int):
+        raise Disagreement(
+            f"its event {names[own[found]]!r} matches no node at that place in its blob"
+        )
+    nodes = dict(zip(own, found, strict=True))
+    return [nodes.get(index, []) for index in range(len(names))]
+
+
+def _between_conversions(ops: Sequence[BackendOp]) -> set[int]:
+    """The elementwise nodes that compute in floats between one quantized value and the next."""
+    found: set[int] = set()
+    chain: list[int] | None = None
+    for index, op in enumerate(ops):
+        if op.op == "Convert":
+            found.update(chain if chain and _is_quantized(op) else ())
+            chain = None if _is_quantized(op) else (chain or [])
+        elif chain is not None and op.op in k.KINDS and k.KINDS[op.op].is_elementwise:
+            chain.append(index)
+    return found
+
+
+def _sources(ops: Sequence[BackendOp], operators: Sequence[Op]) -> list[Sequence[Op]]:
+    """For each node, the operator that it was made from, or those that it may have been."""
+    by_handle: dict[int | None, list[Op]] = defaultdict(list)
+    for operator in operators:
+        by_handle[operator.handle].append(operator)
+    handles = {op.debug_handle for op in ops if op.debug_handle is not None}
+    if operators and (foreign := handles - by_handle.keys()):
+        raise Disagreement(f"its blob has the debug handle {min(foreign)}, which is not its own")
+    # A node that a pass rewrote loses its handle, and so leaves an operator unaccounted for.
+    by_handle[None] = [op for op in operators if op.handle not in handles and not _is_folded(op)]
+    alike: dict[tuple[int | None, tuple[str, ...]], list[int]] = defaultdict(list)
+    for index, op in enumerate(ops):
+        if not _is_added_conversion(op):
+            alike[op.debug_handle, _families(op)].append(index)
+    sources: list[Sequence[Op]] = [() for _ in ops]
+    for (handle, families), nodes in alike.items():
+        sharing = by_handle[handle]
+        fitting = [operator for operator in sharing if op_family(operator.op) in families]
+        for number, node in enumerate(nodes):
+            in_order = [fitting[number]] if len(fitting) == len(nodes) else fitting
+            sources[node] = in_order or (() if handle is None else sharing)
+    return sources
+
+
+def _is_folded(operator: Op) -> bool:
+    """A batch norm that follows a layer with weights is folded into those."""
+    producers = {op_family(producer.op) for producer, _ in operator.inputs}
+    return "batch_norm" in operator.op and bool(producers & {"convolution", "linear", "addmm"})
+
+
+def _families(op: BackendOp) -> tuple[str, ...]:
+    if op.op == "Convert" and op.dtype:
+        return ("quantize_per_tensor" if _is_quantized(op) else "dequantize_per_tensor", "_to")
+    return k.KINDS[op.op].families if op.op in k.KINDS else ()

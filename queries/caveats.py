@@ -1,0 +1,45 @@
+"""What a reader of a run's timings should know about them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from etdb.notes import note, warn
+from etdb.store.names import listed
+from etdb.timing.recording import Recording
+
+_NEED_OPERATORS = ("operator", "module", "source")
+MAX_REASONS = 5
+
+
+def explain(recording: Recording, by: str, method: str | None) -> None:
+    run = recording.run
+    if run.time_unit_is_assumed:
+        unit = "nanoseconds" if run.time_unit == "ns" else run.time_unit
+        note(f"ticks are assumed to be {unit}; `etdb load --time-unit` sets the unit")
+    if recording.unit.name == "cycles":
+        note("times are in cycles; `etdb load --clock-hz` turns them into milliseconds")
+    for pattern in recording.patterns:
+        if pattern.note and method in (None, pattern.method_name):
+            warn(f"{pattern.method_name}: {pattern.note}")
+    if by in _NEED_OPERATORS and _lacks_graph(recording):
+        warn("operators, modules and source lines are unknown; load the model's ETRecord")
+    elif by in (*_NEED_OPERATORS, "op_type"):
+        _explain_delegates(recording, method)
+
+
+def _lacks_graph(recording: Recording) -> bool:
+    parts = [event for event in recording.events if event.is_part]
+    return not any(part.operators for part in parts) and not all(part.part_name for part in parts)
+
+
+def _explain_delegates(recording: Recording, method: str | None) -> None:
+    calls: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for event in recording.events:
+        if event.note and method in (None, event.method):
+            calls[event.method, event.note][str(event.instruction)] = None
+    for (name, why), positions in list(calls.items())[:MAX_REASONS]:
+        where = f"instruction {listed(list(positions))} of {name}"
+        warn(f"time in the delegate at {where} is unattributed: {why}")
+    if len(calls) > MAX_REASONS:
+        warn("more delegates have unattributed time; the column event.note gives each reason")

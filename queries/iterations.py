@@ -1,0 +1,50 @@
+"""Which iterations were slow?"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from etdb.queries.frames import frame
+from etdb.timing.measure import STATISTICS, Measurements, Series
+
+MIN_ITERATIONS = 5
+OUTLIER_DEVIATIONS = 3.5
+OUTLIER_FRACTION = 0.1  # So that a very steady run does not have outliers a hair off its median.
+_SIGMA_PER_MAD = 1.4826
+
+
+def by_iteration(measurements: Measurements, method: str | None) -> pd.DataFrame:
+    """A row for each execution. It has one timing, so all its statistics are that one."""
+    unit = measurements.recording.unit
+    rows: list[tuple[Any, ...]] = []
+    for name in measurements.iteration_ids:
+        if method in (None, name):
+            times = measurements.method_time(name) / unit.ticks
+            whole = float(times.sum())
+            pairs = zip(times.tolist(), outliers(times), strict=True)
+            for number, (time, is_outlier) in enumerate(pairs, measurements.warmup):
+                figures = [time if number == 0 else None, *[time] * (len(STATISTICS) - 1)]
+                share = 100 * time / whole if whole else None
+                rows.append((number, name, 1, *figures, share, is_outlier))
+    rows.sort(key=lambda row: -row[4])
+    numbers = dict.fromkeys((f"{name}_{unit.name}" for name in STATISTICS), float)
+    columns = {"iteration": int, "method": str, "count": int, **numbers}
+    table = frame(rows, columns | {"share_pct": float, "outlier": bool})
+    for place, name in enumerate(STATISTICS if unit.name != "ms" else (), 3):
+        table.insert(place, f"{name}_ms", np.nan)
+    return table
+
+
+def outliers(times: Series) -> list[bool | None]:
+    """Judged by the median and its absolute deviation, which the outliers cannot move."""
+    if times.size < MIN_ITERATIONS:
+        return [None] * times.size
+    median = np.median(times)
+    distance = np.abs(times - median)
+    limit = max(
+        OUTLIER_DEVIATIONS * _SIGMA_PER_MAD * np.median(distance), OUTLIER_FRACTION * median
+    )
+    return [bool(is_far) for is_far in distance > limit]
