@@ -154,6 +154,39 @@ class Database:
         with self._store.reading() as connection:
             return latency(connection, name, by, method, warmup, depth)
 
+    def diff(
+        self,
+        base: str,
+        new: str,
+        *,
+        by: str = "module",
+        method: str | None = None,
+        warmup: int = 1,
+        depth: int | None = None,
+        fail_above: float | None = None,
+    ) -> pd.DataFrame:
+        """Compare the median times of two runs or builds, largest slowdown first.
+
+        The frame's `attrs` hold a `headline`, `warnings`, and the `changes` in each method's whole
+        time, delegates and fallbacks as (what, base, new), which `lines` gives as text.
+
+        Args:
+            by: module, op_type, backend or method.
+            method: Compare only this method; by default, all.
+            warmup: Leave out this many of each method's first iterations.
+            depth: By module, roll paths up to this many parts.
+            fail_above: The percentage by which a method's whole time may rise.
+
+        Raises:
+            CheckError: If a method is slower by more than `fail_above`, and beyond the noise. The
+                frame is in its `results`.
+        """
+        from etdb.queries.diff import Question, diff
+
+        question = Question(by, method, warmup, depth, fail_above)
+        with self._store.reading() as connection:
+            return diff(connection, base, new, question)
+
     def graph(
         self,
         name: str | None = None,

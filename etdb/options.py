@@ -16,6 +16,7 @@ LATENCY_BY = (
     "iteration",
     "event",
 )
+DIFF_BY = ("module", "op_type", "backend", "method")
 GRAPH_TABLES = ("operators", "values", "graphs", "summary", "stages")
 TESTS_BY = ("value", "attachment")
 TIME_UNITS = ("ns", "us", "ms", "s", "cycles")

@@ -1,0 +1,53 @@
+"""The command that compares two runs or two builds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from etdb import CheckError, connect
+from etdb.cli.program import fail_gate
+from etdb.cli.shared import by_option, command, db_argument, method_option, output_options
+from etdb.options import DIFF_BY
+from etdb.present.diff import show_diff
+from etdb.present.output import Output
+
+
+@command(
+    "etdb diff models.etdb float int8 --depth 2",
+    "etdb diff models.etdb mv2@main mv2@branch --fail-above 10 -o comment.md",
+)
+@db_argument
+@click.argument("base")
+@click.argument("new")
+@by_option(DIFF_BY)
+@method_option
+@click.option(
+    "--warmup",
+    type=int,
+    default=1,
+    metavar="N",
+    help="Leave out each method's first N iterations; 1 by default.",
+)
+@click.option("--depth", type=int, metavar="N", help="By module, roll paths up to N parts.")
+@click.option(
+    "--fail-above",
+    type=float,
+    metavar="PCT",
+    help="Exit with status 1 if a method is slower by more than this, and beyond the noise.",
+)
+@output_options
+def diff(db: str, output: Output, **options: Any) -> None:
+    """Say what got slower between two runs or builds.
+
+    BASE and NEW are each MODEL or MODEL@RUN. Medians are compared, largest slowdown first. Each
+    method's whole time follows, with the change in delegates and fallbacks.
+    """
+    with connect(db) as database:
+        try:
+            show_diff(output, database.diff(**options))
+        except CheckError as error:
+            if error.results is not None:
+                show_diff(output, error.results)
+            fail_gate(str(error))

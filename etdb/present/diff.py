@@ -1,0 +1,80 @@
+"""A comparison as a report: its verdict, its changes and its table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from etdb.notes import counted, note
+from etdb.present.as_markdown import _escape, as_markdown
+from etdb.present.as_table import as_table
+from etdb.present.files import write_text
+from etdb.present.output import Output
+from etdb.present.terminal import remark, visible, write_out
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_UNFOLDED_LINES = 12
+_BOUNDS = ("change_low_", "change_high_")
+
+
+def show_diff(output: Output, frame: pd.DataFrame) -> None:
+    """Data formats hold only the table, so the rest of their report goes to stderr."""
+    lines = [frame.attrs["headline"], *frame.attrs["lines"]]
+    if output.format in ("csv", "json"):
+        output.show(frame)
+        for line in lines:
+            remark("note", visible(line))
+        return
+    table = _for_reading(frame)
+    summary = "\n  ".join(map(visible, lines)) + "\n"
+    if output.path is not None:
+        plain = [summary] if table.empty else [as_table(table), "\n", summary]
+        write_text(output.path, [_as_comment(table)] if output.format == "markdown" else plain)
+        note(f"wrote {counted(len(frame), 'row')} to {output.path}")
+    elif output.format == "markdown":
+        write_out(_as_comment(table), "utf-8")
+    else:
+        # The summary comes last, where a long table cannot scroll it away.
+        if not table.empty:
+            output.show(table, [name for name in table.columns if name.startswith(_BOUNDS)])
+            write_out("\n")
+        write_out(summary)
+
+
+def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without the columns that say nothing: a lone method, and milliseconds beside cycles."""
+    idle = [name for name in frame.columns if name.endswith("_ms") and "base_cycles" in frame]
+    if frame.columns[0] != "method" and len(set(frame["method"])) == 1:
+        idle.append("method")
+    return frame.drop(columns=idle)
+
+
+def _as_comment(table: pd.DataFrame) -> str:
+    """Markdown for a pull request."""
+    lines = table.attrs["lines"]
+    blocks = [f"### {_text(table.attrs['headline'])}\n"]
+    blocks += [f"> **Warning:** {_text(warning)}\n" for warning in table.attrs["warnings"]]
+    blocks.append(_bullets(lines[:_UNFOLDED_LINES]))
+    if rest := lines[_UNFOLDED_LINES:]:
+        blocks.append(_folded(counted(len(rest), "more change"), _bullets(rest)))
+    is_quiet = table["verdict"] == "within noise"
+    if not is_quiet.all():
+        blocks.append(as_markdown(table[~is_quiet]))
+    if is_quiet.any():
+        quiet = table[is_quiet]
+        blocks.append(_folded(f"{counted(len(quiet), 'row')} within noise", as_markdown(quiet)))
+    return "\n".join(block for block in blocks if block)
+
+
+def _text(text: str) -> str:
+    return _escape(visible(text))
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "".join(f"- {_text(line.replace(' -> ', ' → '))}\n" for line in lines)
+
+
+def _folded(summary: str, body: str) -> str:
+    return f"<details>\n<summary>{summary}</summary>\n\n{body}\n</details>\n"

@@ -1,0 +1,201 @@
+"""What got slower?"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.errors import CheckError, UsageError
+from etdb.notes import note, warn
+from etdb.options import DIFF_BY, require_choice
+from etdb.queries import diff_runs as runs
+from etdb.queries.diff_builds import Change, Pair, build_changes, pair_methods, placements_of
+from etdb.queries.frames import frame
+from etdb.queries.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
+from etdb.store import names
+from etdb.store.rows import Row
+
+
+@dataclass(frozen=True)
+class Question:
+    by: str
+    method: str | None
+    warmup: int
+    depth: int | None
+    fail_above: float | None
+
+    def __post_init__(self) -> None:
+        require_choice("by", self.by, DIFF_BY)
+        if self.warmup < 0:
+            raise UsageError(f"warmup cannot be negative, and is {self.warmup}")
+        if self.depth is not None and (self.by != "module" or self.depth < 1):
+            raise UsageError("depth rolls up modules: it needs --by module, and must be 1 or more")
+        if self.fail_above is not None and not 0 <= self.fail_above < math.inf:
+            raise UsageError(f"fail_above is a percentage of 0 or more, not {self.fail_above}")
+
+
+@dataclass
+class _Report:
+    """What goes with the table, as its `attrs`."""
+
+    headline: str = ""
+    changes: list[Change] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)  # One for each change.
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, change: Change, remark: str = "") -> None:
+        self.changes.append(change)
+        self.lines.append(f"{change.what}: {_number(change.base)} -> {_number(change.new)}{remark}")
+
+
+def diff(connection: sa.Connection, base: str, new: str, question: Question) -> pd.DataFrame:
+    found = {name: names.find(connection, name) for name in (base, new)}
+    untimed = [name for name in found if not runs.timed_methods(connection, *found[name])]
+    report = _Report()
+    timed: dict[Pair, Shift] = {}
+    if untimed and question.fail_above is None:
+        note(f"times are not compared: there is no timed run of {' or '.join(untimed)}")
+        report.headline = f"From {base} to {new}: not timed"
+        table = _table({}, question.by, "ms")
+    else:
+        sides = (runs.Side(connection, n, question.method, question.warmup) for n in (base, new))
+        table, timed = _compare_runs(next(sides), next(sides), question, report)
+    _compare_builds(connection, found[base][0], found[new][0], question.method, timed, report)
+    failures = _judge(timed, question.fail_above, report)
+    for warning in report.warnings:
+        warn(warning)
+    table.attrs = asdict(report)
+    if failures:
+        raise CheckError(failures, table)
+    return table
+
+
+def _compare_runs(
+    base: runs.Side, new: runs.Side, question: Question, report: _Report
+) -> tuple[pd.DataFrame, dict[Pair, Shift]]:
+    """The table, and the change in each method's whole time."""
+    unit = base.recording.unit.name
+    if unit != new.recording.unit.name:
+        raise UsageError(
+            f"{base.name} is in {base.unit} and {new.name} in {new.unit}, which cannot be "
+            "compared; `etdb load --clock-hz` turns cycles into time"
+        )
+    pairs = pair_methods(base.methods, new.methods)
+    chosen = _chosen(pairs, question.method)
+    if not chosen:
+        choices = sorted({*base.methods, *new.methods})
+        raise names.unknown("timed method", str(question.method), choices)
+    if question.fail_above is not None and all(None in pair for pair in chosen):
+        raise UsageError(f"there is nothing to judge: no method of {base.name} is in {new.name}")
+    wholes = {pair: shift(base.whole(pair.base), new.whole(pair.new)) for pair in chosen}
+    if question.by == "method":
+        rows = {pair: {pair.name: whole} for pair, whole in wholes.items()}
+    else:
+        rows = runs.compare_rows(base, new, chosen, question.by, question.depth)
+    report.headline = f"From {base.name} to {new.name}: {_verdicts(wholes)}"
+    report.warnings += runs.run_warnings(base, new, wholes)
+    report.warnings += runs.attribution_warnings(base, new, rows, question.by)
+    for pair, whole in wholes.items():
+        medians = (None if math.isnan(median) else median for median in (whole.base, whole.new))
+        percent = "" if math.isnan(whole.change_pct) else f"{whole.change_pct:+.1f}%, "
+        change = Change(f"median time of {pair.name} in {unit}", *medians)
+        report.add(change, f" ({percent}{whole.verdict})")
+    return _table(rows, question.by, unit), wholes
+
+
+def _compare_builds(
+    connection: sa.Connection,
+    base: Row,
+    new: Row,
+    method: str | None,
+    timed: Mapping[Pair, Shift],
+    report: _Report,
+) -> None:
+    before = placements_of(connection, base)
+    after = before if new.id == base.id else placements_of(connection, new)
+    if not before or not after:
+        lacking = new if before else base
+        note(f"delegates and fallbacks are not compared: {lacking.name} has no ETRecord or .pte")
+        return
+    pairs = _chosen(pair_methods(before, after), method, already=timed)
+    if not pairs and not timed:
+        raise names.unknown("method", str(method), sorted({*before, *after}))
+    for change in build_changes(before, after, pairs):
+        report.add(change)
+
+
+def _chosen(
+    pairs: Sequence[Pair], method: str | None, already: Mapping[Pair, Shift] | None = None
+) -> list[Pair]:
+    """The pairs that were asked for. A renaming is noted unless it is among those `already`."""
+    chosen = [pair for pair in pairs if method is None or method in pair]
+    for pair in chosen:
+        if None not in pair and pair.base != pair.new and pair not in (already or {}):
+            note(f"comparing {pair.base} with {pair.new}, as each side has only that method")
+    return chosen
+
+
+def _judge(wholes: Mapping[Pair, Shift], limit: float | None, report: _Report) -> str:
+    """Put the gate's outcome in the headline, and say what fails it, if anything."""
+    if limit is None:
+        return ""
+    failures = [
+        f"{pair.name} is {_slowdown(whole)} slower, above the limit of {limit:g}%"
+        for pair, whole in wholes.items()
+        if whole.fails(limit)
+    ]
+    if failures:
+        report.headline += f"; fails the {limit:g}% gate"
+    elif any(whole.verdict in (SLOWER, FASTER, WITHIN_NOISE) for whole in wholes.values()):
+        report.headline += f"; passes the {limit:g}% gate"
+    if unjudged := [pair.name for pair, whole in wholes.items() if whole.verdict == CANNOT_TELL]:
+        report.warnings.append(f"the gate did not judge {names.listed(unjudged)}")
+    return "; ".join(failures)
+
+
+def _slowdown(whole: Shift) -> str:
+    return "infinitely" if math.isnan(whole.change_pct) else f"{whole.change_pct:.1f}%"
+
+
+def _verdicts(wholes: Mapping[Pair, Shift]) -> str:
+    """One verdict if the methods agree, or else each with its methods, the worst first."""
+    methods: dict[str, list[str]] = {}
+    for pair, whole in sorted(wholes.items(), key=lambda item: item[1].verdict != SLOWER):
+        methods.setdefault(whole.verdict, []).append(pair.name)
+    if len(methods) == 1:
+        return next(iter(methods))
+    return ", ".join(f"{verdict} ({names.listed(own)})" for verdict, own in methods.items())
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    if isinstance(value, int) or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, precision=4, fractional=False, trim="-")
+
+
+def _table(shifts: Mapping[Pair, Mapping[str, Shift]], by: str, unit: str) -> pd.DataFrame:
+    rows = [(name, pair.name, row) for pair, own in shifts.items() for name, row in own.items()]
+    rows.sort(key=lambda r: (math.inf if math.isnan(r[2].change) else -r[2].change, r[:2]))
+    columns: dict[str, type] = {by: str, "method": str}
+    for suffix in dict.fromkeys(["ms", unit]):
+        columns |= {f"{name}_{suffix}": float for name in ("base", "new", "change")}
+    columns |= {"change_pct": float, "verdict": str}
+    for suffix in dict.fromkeys(["ms", unit]):
+        columns |= {f"change_{name}_{suffix}": float for name in ("low", "high")}
+    records = ({by: name, "method": method, **_cells(row, unit)} for name, method, row in rows)
+    return frame(([record.get(name) for name in columns] for record in records), columns)
+
+
+def _cells(row: Shift, unit: str) -> dict[str, Any]:
+    times = {"base": row.base, "new": row.new, "change": row.change}
+    times |= {"change_low": row.low, "change_high": row.high}
+    cells = {f"{name}_{unit}": time for name, time in times.items()}
+    return {**cells, "change_pct": row.change_pct, "verdict": row.verdict}

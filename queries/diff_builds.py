@@ -1,0 +1,104 @@
+"""What differs between two builds, whether or not they were run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.queries.placement import Counts, Placement, read_placement
+from etdb.store import names
+from etdb.store.rows import Row
+from etdb.timing.groups import module_label
+
+
+class Change(NamedTuple):
+    """One figure on both sides. None is unknown."""
+
+    what: str
+    base: float | None
+    new: float | None
+
+
+class Pair(NamedTuple):
+    """A method's name on each side; None where that side lacks it."""
+
+    base: str | None
+    new: str | None
+
+    @property
+    def name(self) -> str:
+        return self.new or self.base or ""
+
+
+def pair_methods(base: Collection[str], new: Collection[str]) -> list[Pair]:
+    """By name; but two lone methods pair whatever they are called."""
+    if len(base) == len(new) == 1:
+        return [Pair(*base, *new)]
+    return [
+        Pair(name if name in base else None, name if name in new else None)
+        for name in sorted({*base, *new})
+    ]
+
+
+def placements_of(connection: sa.Connection, model: Row) -> dict[str, Placement]:
+    """The methods that are known to compute, by name."""
+    found = (read_placement(connection, row) for row in names.methods_of(connection, model.id))
+    return {one.name: one for one in found if one.has_graph or one.delegates or one.kernels}
+
+
+def build_changes(
+    base: Mapping[str, Placement], new: Mapping[str, Placement], pairs: Sequence[Pair]
+) -> list[Change]:
+    """Each method's counts, changed or not, and then the fallbacks that came or went."""
+    totals: list[Change] = []
+    details: list[Change] = []
+    for pair in pairs:
+        if pair.base is None or pair.new is None:
+            what = f"methods called {pair.name}"
+            totals.append(Change(what, int(pair.new is None), int(pair.base is None)))
+            continue
+        before, after = base[pair.base], new[pair.new]
+        totals.append(Change(f"delegates in {pair.name}", before.subgraphs, after.subgraphs))
+        totals.append(Change(f"fallbacks in {pair.name}", _total(before), _total(after)))
+        if before.has_graph and after.has_graph:
+            changes = _differing("fallback", _fallbacks(before), _fallbacks(after))
+        elif before.has_program and after.has_program:
+            counts = before.kernels.total(), after.kernels.total()
+            totals.append(Change(f"CPU kernels in {pair.name}", *counts))
+            changes = _differing("CPU kernel", _kernels(before), _kernels(after))
+        else:
+            continue
+        suffix = f" of {pair.name}" if len(pairs) > 1 else ""
+        details += [change._replace(what=change.what + suffix) for change in changes]
+    # A new fallback is the likeliest cause of a slowdown.
+    return totals + sorted(details, key=lambda change: (change.base or 0) >= (change.new or 0))
+
+
+def _total(method: Placement) -> int | None:
+    if not method.has_graph:
+        return None
+    counts = method.counts_by(lambda op, is_getitem: "" if is_getitem else "operators")
+    return counts.get("operators", Counts()).non_delegated
+
+
+def _fallbacks(method: Placement) -> dict[str, int | None]:
+    counts = method.counts_by(
+        lambda op, is_getitem: "" if is_getitem else f"{op.op_type} in {module_label(op.module)}"
+    )
+    return {name: count.non_delegated for name, count in counts.items() if name}
+
+
+def _kernels(method: Placement) -> dict[str, int | None]:
+    return {name: count for name, count in method.kernels.items() if name}
+
+
+def _differing(
+    noun: str, base: Mapping[str, int | None], new: Mapping[str, int | None]
+) -> Iterator[Change]:
+    """A count that is unknown on either side is not known to differ."""
+    for name in sorted({*base, *new}):
+        before, after = base.get(name, 0), new.get(name, 0)
+        if before != after and None not in (before, after):
+            yield Change(f"{noun} {name}", before, after)

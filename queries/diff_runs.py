@@ -1,0 +1,133 @@
+"""The two runs of a comparison, and what could make comparing them mislead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from etdb.notes import counted
+from etdb.queries.choice import timed_run
+from etdb.queries.diff_builds import Pair
+from etdb.queries.medians import ADDED, CANNOT_TELL, MIN_ITERATIONS, REMOVED, Shift, shift
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.timing.groups import TOP_LEVEL, groups_of
+from etdb.timing.measure import Measurements, Series
+from etdb.timing.recording import Event, Recording
+
+_MOST_NAMED = 3
+
+
+def timed_methods(connection: sa.Connection, model: Row, run: Row | None) -> set[str]:
+    """The methods that the run timed, or any run of the model."""
+    query = sa.select(s.pattern.c.method_name).join(s.run).where(s.pattern.c.kind == "execute")
+    whose = s.run.c.id == run.id if run else s.run.c.model_id == model.id
+    return set(connection.scalars(query.where(whose)))
+
+
+class Side:
+    """One run."""
+
+    def __init__(
+        self, connection: sa.Connection, name: str, method: str | None, warmup: int
+    ) -> None:
+        # The method may go by its other side's name.
+        has_method = method in timed_methods(connection, *names.find(connection, name))
+        model, self.run = timed_run(connection, name, method if has_method else None)
+        self.name = f"{model.name}@{self.run.name}"
+        self.recording = Recording(connection, self.run)
+        self.measurements = Measurements(self.recording, warmup)
+        self.methods = list(self.measurements.iteration_ids)
+        tags = sa.select(s.tag.c.run_id, s.tag.c.tag_value).where(
+            s.tag.c.model_id == model.id, s.tag.c.name == "device"
+        )
+        devices = {row.run_id: row.tag_value for row in connection.execute(tags)}
+        self.device: str | None = devices.get(self.run.id, devices.get(None))
+
+    @property
+    def unit(self) -> str:
+        clock_hz = self.run.clock_hz if self.run.time_unit == "cycles" else None
+        return f"cycles at {clock_hz:,.0f} Hz" if clock_hz else str(self.run.time_unit)
+
+    def whole(self, method: str | None) -> Series | None:
+        if method is None:
+            return None
+        return self.measurements.method_time(method) / self.recording.unit.ticks
+
+    def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, list[Event]]]:
+        """The parts of each row, by method and name."""
+        rows: dict[str | None, dict[str, list[Event]]] = {}
+        for group in groups_of(self.recording, by, depth):
+            rows.setdefault(group.method, {})[group.name] = group.events
+        return rows
+
+    def time_of(self, parts: Sequence[Event] | None) -> Series | None:
+        if parts is None:
+            return None
+        return self.measurements.time_of(parts[0].method, parts) / self.recording.unit.ticks
+
+    def has_unattributed_delegate(self, method: str) -> bool:
+        """Whether some delegate call has none of its time on an operator."""
+        parts = [e for e in self.recording.events if e.is_part and e.method == method]
+        calls = {part.instruction for part in parts if part.backend not in (None, "CPU")}
+        return bool(calls - {part.instruction for part in parts if part.operators})
+
+
+def compare_rows(
+    base: Side, new: Side, pairs: Sequence[Pair], by: str, depth: int | None
+) -> dict[Pair, dict[str, Shift]]:
+    base_rows, new_rows = base.rows(by, depth), new.rows(by, depth)
+    shifts = {}
+    for pair in pairs:
+        before, after = base_rows.get(pair.base, {}), new_rows.get(pair.new, {})
+        shifts[pair] = {
+            name: shift(base.time_of(before.get(name)), new.time_of(after.get(name)))
+            for name in before | after
+        }
+    return shifts
+
+
+def run_warnings(base: Side, new: Side, wholes: Mapping[Pair, Shift]) -> Iterator[str]:
+    if base.run.id == new.run.id:
+        yield f"both sides are {base.name}; name each run as MODEL@RUN"
+    if base.unit != new.unit:
+        yield f"the runs differ in unit: {base.name} is in {base.unit}, {new.name} in {new.unit}"
+    if base.device != new.device:
+        tags = (f"{side.name} has {side.device or 'none'}" for side in (base, new))
+        yield f"the runs differ in device tag: {', '.join(tags)}"
+    for pair, whole in wholes.items():
+        if pair.base is None or pair.new is None:
+            yield f"only {(base if pair.base else new).name} timed {pair.name}, so it is not judged"
+        elif whole.verdict == CANNOT_TELL:
+            before = base.measurements.method_time(pair.base).size
+            after = new.measurements.method_time(pair.new).size
+            yield (
+                f"cannot tell whether {pair.name} changed: the warmup leaves {before:,} and "
+                f"{counted(after, 'iteration')}, and each side needs {MIN_ITERATIONS}"
+            )
+
+
+def attribution_warnings(
+    base: Side, new: Side, shifts: Mapping[Pair, Mapping[str, Shift]], by: str
+) -> Iterator[str]:
+    """A row may be missing from one side only because that side's time is not broken down."""
+    if by not in ("module", "op_type"):
+        return
+    for side in (base, new):
+        if by == "module" and not any(event.operators for event in side.recording.events):
+            yield f"no time of {side.name} is tied to a module; that takes its ETRecord and .pte"
+    for pair, rows in shifts.items():
+        if pair.base is None or pair.new is None:
+            continue
+        named = {name: row for name, row in rows.items() if name == TOP_LEVEL or name[:1] != "("}
+        for side, method, verdict in ((base, pair.base, ADDED), (new, pair.new, REMOVED)):
+            lacking = [name for name, row in named.items() if row.verdict == verdict]
+            if lacking and side.has_unattributed_delegate(method):
+                lacking.sort(key=lambda name: -abs(rows[name].change))
+                some = ", ".join(lacking[:_MOST_NAMED]) + (", ..." * (len(lacking) > _MOST_NAMED))
+                yield (
+                    f"what looks {verdict} in {pair.name} ({some}) may be within the "
+                    f"unattributed delegate time of {side.name}"
+                )
