@@ -238,6 +238,40 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_program_blob_id"), ["blob_id"], unique=False)
 
     op.create_table(
+        "rejection",
+        sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The log."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the log, less repeats.",
+        ),
+        sa.Column(
+            "table_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The log's table that lists it; null for a lone line.",
+        ),
+        sa.Column(
+            "node_name",
+            sa.Text(),
+            nullable=False,
+            comment="The node's name, such as aten_add_tensor_1.",
+        ),
+        sa.Column("reason", sa.Text(), nullable=False, comment="The partitioner's words."),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"],
+            ["artifact.id"],
+            name=op.f("fk_rejection_artifact_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("artifact_id", "position", name=op.f("pk_rejection")),
+        comment="A partitioner turning a node down. Its log names no method, and the node may be taken later.",
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "method",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("model_id", sa.Integer(), nullable=False, comment="The model."),
@@ -937,6 +971,71 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "allocation",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
+        sa.Column(
+            "iteration_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The iteration; null if its block has none.",
+        ),
+        sa.Column(
+            "block_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its block's place in the dump, counting those with no timings.",
+        ),
+        sa.Column(
+            "block_name", sa.Text(), nullable=False, comment="That block's name, as recorded."
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the allocations of its block.",
+        ),
+        sa.Column(
+            "allocator_number",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The allocator's id, as recorded. The runtime counts from 1.",
+        ),
+        sa.Column(
+            "allocator",
+            sa.Text(),
+            nullable=True,
+            comment="The allocator's name, if the block lists it.",
+        ),
+        sa.Column(
+            "size_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="How much was taken.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_allocation_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_allocation_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_allocation")),
+        comment="Memory that the runtime took from an allocator.",
+    )
+    with op.batch_alter_table("allocation", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_allocation_iteration_id"), ["iteration_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_allocation_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
         "event",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
@@ -1318,6 +1417,43 @@ def upgrade() -> None:
         comment="One timing of an event.",
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "sample_metadata",
+        sa.Column("event_id", sa.Integer(), nullable=False, comment="The sample's event."),
+        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The sample's iteration."),
+        sa.Column(
+            "pass_number",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The sample's pass.",
+        ),
+        sa.Column(
+            "content",
+            sa.LargeBinary(),
+            nullable=True,
+            comment="The bytes, whose meaning is the backend's own.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_sample_metadata_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_sample_metadata_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint(
+            "event_id", "iteration_id", "pass_number", name=op.f("pk_sample_metadata")
+        ),
+        comment="The bytes that a backend attached to one sample. A sample without any has no row.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("sample_metadata", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_sample_metadata_iteration_id"), ["iteration_id"], unique=False
+        )
+
     op.create_table(
         "subgraph",
         sa.Column("operator_id", sa.Integer(), nullable=False, comment="The caller."),

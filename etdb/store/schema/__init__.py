@@ -14,6 +14,7 @@ from etdb.store.schema.programs import (
     program_tensor,
 )
 from etdb.store.schema.provenance import artifact, artifact_part, model, tag
+from etdb.store.schema.reasons import rejection
 from etdb.store.schema.structure import (
     edge,
     graph,
@@ -29,8 +30,10 @@ from etdb.store.schema.structure import (
     value,
 )
 from etdb.store.schema.time import event, event_operator, iteration, pattern, run, sample, summary
+from etdb.store.schema.traces import allocation, sample_metadata
 
 __all__ = [
+    "allocation",
     "artifact",
     "artifact_part",
     "attachment",
@@ -57,8 +60,10 @@ __all__ = [
     "pattern",
     "program",
     "program_tensor",
+    "rejection",
     "run",
     "sample",
+    "sample_metadata",
     "source",
     "stage",
     "subgraph",
