@@ -1,5 +1,6 @@
 """An embedded SQLite debug database for ExecuTorch. Start with `connect`."""
 
+from etdb.collecting import collect_reasons
 from etdb.database import Database, connect
 from etdb.errors import (
     CheckError,
@@ -30,5 +31,6 @@ __all__ = [
     "MissingExtraError",
     "Node",
     "UsageError",
+    "collect_reasons",
     "connect",
 ]

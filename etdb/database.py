@@ -187,6 +187,22 @@ class Database:
         with self._store.reading() as connection:
             return diff(connection, base, new, question)
 
+    def fallbacks(
+        self, name: str | None = None, *, method: str | None = None, warmup: int = 0
+    ) -> pd.DataFrame:
+        """List the operators left on the CPU, costliest median first; with no run, in graph order.
+
+        The `reason` comes from a partitioner's log that was loaded: see `etdb.collect_reasons`.
+
+        Args:
+            method: Show only this method; by default, all.
+            warmup: Leave out this many of each method's first iterations.
+        """
+        from etdb.queries.fallbacks import fallbacks
+
+        with self._store.reading() as connection:
+            return fallbacks(connection, name, method, warmup)
+
     def graph(
         self,
         name: str | None = None,

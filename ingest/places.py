@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from etdb.errors import ConflictError
 from etdb.ingest.identity import Model, artifact_for, describe_artifact
 from etdb.ingest.inputs import Input
+from etdb.ingest.reasons import drop_old_logs
 from etdb.ingest.remove import drop_artifact
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -79,6 +80,8 @@ class Places:
             if not self._replace or rival.sha256 in self._loading:
                 raise ConflictError(item.name, self._explain(part, rival))
             drop_artifact(self._writer, rival.artifact_id, f"{item.name} takes its place")
+            if part.kind in ("program", "graph", "maps"):
+                drop_old_logs(self._writer, self._model, self._loading)
             self.changed = True
 
     def _explain(self, part: Part, rival: Row) -> str:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program
 from etdb.ingest.identity import Model
 from etdb.ingest.inputs import Input
@@ -38,6 +39,9 @@ def _contents(content: Content) -> str:
     if isinstance(content, Dump):
         executions = sum(len(p.blocks) for p in find_patterns(content) if p.kind == "execute")
         return f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}"
+    if isinstance(content, PartitionLog):
+        nodes = {rejection.node for rejection in content.rejections}
+        return f"reasons for {counted(len(nodes), 'node')}" if nodes else "no node rejected"
     if isinstance(content, Bundle):
         return f"{counted(len(content.cases), 'test case')}, {_contents(content.program)}"
     if isinstance(content, DataFile):

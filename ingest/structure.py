@@ -12,6 +12,7 @@ from etdb.ingest import fingerprints
 from etdb.ingest.bundles import write_tests
 from etdb.ingest.data_files import write_data_file
 from etdb.ingest.formats.records.graph import Record
+from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program
 from etdb.ingest.graphs import write_export, write_maps
 from etdb.ingest.identity import Model, describe_artifact
@@ -19,6 +20,7 @@ from etdb.ingest.inputs import Input
 from etdb.ingest.methods import ASSUMED_NAME, Methods, drop_unused_methods
 from etdb.ingest.places import PREFERENCE, Part, Places
 from etdb.ingest.programs import write_program
+from etdb.ingest.reasons import store_log, warn_of_stray_logs
 from etdb.ingest.remove import drop_artifact
 from etdb.ingest.request import Request
 from etdb.ingest.tensors import follow_moved_file
@@ -34,12 +36,18 @@ def store_structure(
     """Write the rows of each input, and say whether the model changed."""
     places = Places(writer, model, inputs, request.replace)
     methods = Methods(writer, model.id)
-    for item in sorted(inputs, key=lambda item: PREFERENCE.index(item.kind)):
+    logs = {item: item.content for item in inputs if isinstance(item.content, PartitionLog)}
+    others = [item for item in inputs if item not in logs]
+    for item in sorted(others, key=lambda item: PREFERENCE.index(item.kind)):
         places.fill(item, _parts_of(item, writer, model, methods, request))
         follow_moved_file(writer, model.id, item.span)
     if places.changed:
         _refuse_homeless_graphs(writer, model, methods, inputs, request.replace)
         drop_unused_methods(writer, model.id)
+    for item, log in logs.items():
+        store_log(writer, model, item, log)
+    if logs or places.changed:
+        warn_of_stray_logs(writer, model)
     return places.changed
 
 

@@ -7,7 +7,7 @@ functions: every command module is imported on every start.
 import click
 
 from etdb import __version__
-from etdb.cli import check, demo, diff, graph, loading, questions, tables
+from etdb.cli import check, demo, diff, fallbacks, graph, loading, questions, tables
 from etdb.cli.program import Program
 
 
@@ -21,6 +21,7 @@ from etdb.cli.program import Program
         loading.remove,
         questions.delegation,
         questions.latency,
+        fallbacks.fallbacks,
         diff.diff,
         graph.graph,
         questions.tests,

@@ -9,6 +9,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from etdb.ingest.formats.archive import Archive, first_member_name
+from etdb.ingest.formats.console_text import holds_dump
+from etdb.ingest.formats.partition_log import is_partition_log
 from etdb.ingest.formats.span import FormatError, Span
 
 if TYPE_CHECKING:
@@ -78,6 +80,10 @@ _FORMATS = {
     "pt2": _Format("exported programs (.pt2)", _is_pt2, "pt2", "read_pt2"),
     "ptd": _Format("weights (.ptd)", _starts(rb".{4}FT01"), "data_file", "read_data_file"),
     "etdump": _Format("ETDumps", _starts(rb"(.{4}|.{8})ED00"), "etdump", "read_dump"),
+    "console_log": _Format("console logs with a dump", holds_dump, "console_log", "read_log"),
+    "partition_log": _Format(
+        "partitioners' logs", is_partition_log, "partition_log", "read_partition_log"
+    ),
 }
 
 

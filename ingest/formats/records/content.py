@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.graph import Record
+from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program
 
-Content = Record | Program | Bundle | Dump | DataFile
+Content = Record | Program | Bundle | Dump | DataFile | PartitionLog

@@ -1,0 +1,106 @@
+"""What a method's fallbacks read and write, and which delegates they keep apart."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from etdb.queries.placement import DELEGATE_CALL, Placement
+from etdb.store import schema as s
+from etdb.store.rows import Row
+
+
+@dataclass
+class Flow:
+    """A method's dataflow. Nodes are operators' ids or, with no graph, instructions' positions."""
+
+    on_cpu: list[int] = field(default_factory=list)  # Each after those that it reads.
+    delegates: dict[int, Row] = field(default_factory=dict)
+    producers: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    #: Rows that have a shape and a dtype.
+    inputs: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    outputs: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
+
+    def splits(self) -> dict[int, str]:
+        """For each fallback, the delegates of one backend that it links by way of the CPU alone."""
+        readers = defaultdict(list)
+        for node, producers in self.producers.items():
+            for producer in producers:
+                readers[producer].append(node)
+        before = self._nearest_delegates(self.on_cpu, self.producers)
+        after = self._nearest_delegates(self.on_cpu[::-1], readers)
+        return {
+            node: ", ".join(
+                f"{first}->{second}"
+                for first, backend in sorted(before[node])
+                for second, other in sorted(after[node])
+                if backend == other and first < second
+            )
+            for node in self.on_cpu
+        }
+
+    def _nearest_delegates(
+        self, order: list[int], neighbours: dict[int, list[int]]
+    ) -> dict[int, set[tuple[int, str]]]:
+        found = {node: {(d.position, d.backend)} for node, d in self.delegates.items()}
+        for node in order:
+            found[node] = {d for other in neighbours.get(node, ()) for d in found.get(other, ())}
+        return found
+
+
+def graph_flow(connection: sa.Connection, method: Placement) -> Flow:
+    flow = Flow([op.id for op in method.operators if op.is_delegated is False])
+    if not flow.on_cpu:
+        return flow
+    stage_id = method.operators[0].stage_id
+    delegates = {delegate.id: delegate for delegate in method.delegates}
+    inside = [op for op in method.operators if op.delegate_id is not None]
+    flow.delegates = {op.id: delegates[op.delegate_id] for op in inside}
+    # In a lowered graph, what fallbacks read and feed is the call around those operators.
+    bodies = {op.scope_id: delegates[op.delegate_id] for op in inside}
+    calls = (
+        sa.select(s.subgraph.c.operator_id, s.subgraph.c.graph_id)
+        .join(s.operator)
+        .where(s.operator.c.stage_id == stage_id, s.operator.c.op == DELEGATE_CALL)
+    )
+    for call, body in connection.execute(calls):
+        if body in bodies:
+            flow.delegates[call] = bodies[body]
+
+    v = s.value.c
+    values = sa.select(v.operator_id, v.shape, v.dtype).where(v.stage_id == stage_id)
+    reads = values.add_columns(s.edge.c.operator_id.label("reader")).join(s.edge)
+    for read in connection.execute(reads.order_by(s.edge.c.operator_id, s.edge.c.position)):
+        flow.inputs[read.reader].append(read)
+        if read.operator_id is not None:
+            flow.producers[read.reader].append(read.operator_id)
+    for result in connection.execute(values.where(v.kind == "result").order_by(v.position)):
+        flow.outputs[result.operator_id].append(result)
+    return flow
+
+
+def program_flow(connection: sa.Connection, method: Placement, method_id: int) -> Flow:
+    i, use, tensor = s.instruction.c, s.instruction_tensor.c, s.program_tensor.c
+    kernels = sa.select(i.position).where(i.method_id == method_id, i.kind == "kernel")
+    flow = Flow(
+        list(connection.scalars(kernels.order_by(i.position))),
+        {delegate.instruction: delegate for delegate in method.delegates},
+    )
+    uses = (
+        sa.select(i.position, use.is_written, tensor.id, tensor.shape, tensor.dtype)
+        .select_from(s.instruction.join(s.instruction_tensor).join(s.program_tensor))
+        .where(i.method_id == method_id)
+        .order_by(i.position, use.position)
+    )
+    writers: dict[int, int] = {}
+    for row in connection.execute(uses):
+        if row.is_written:
+            flow.outputs[row.position].append(row)
+            writers[row.id] = row.position
+        else:
+            flow.inputs[row.position].append(row)
+            if row.id in writers:
+                flow.producers[row.position].append(writers[row.id])
+    return flow
