@@ -87,7 +87,8 @@ def free_name(name: str, taken: Collection[str], item: Input) -> str:
 
 def artifact_for(writer: Writer, model: Model, item: Input, run_id: int | None = None) -> int:
     """The input's row, which is created if it is new."""
-    path = None if item.span.path is None else storable(str(item.span.path))
+    file = item.log_path or item.span.path
+    path = None if file is None else storable(str(file))
     known = writer.connection.execute(
         sa.select(s.artifact).where(
             s.artifact.c.model_id == model.id, s.artifact.c.sha256 == item.span.sha256

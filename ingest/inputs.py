@@ -6,10 +6,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from etdb.errors import InputError, UsageError
 from etdb.ingest.formats import detect
+from etdb.ingest.formats.console_log import read_log
 from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.graph import Record
 from etdb.ingest.formats.span import FormatError, Span
@@ -30,6 +32,7 @@ class Input:
     kind: str
     span: Span
     content: Content
+    log_path: Path | None = None  # The console log that `span` was decoded from.
 
 
 def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
@@ -39,7 +42,9 @@ def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
     for item in items:
         is_live = kinds.kind_of(item) is not None
         for found in _read_live(item, items, progress) if is_live else _read(item, progress):
-            inputs.setdefault(found.span.sha256, found)
+            first = inputs.setdefault(found.span.sha256, found)
+            if (first.kind, found.kind) == ("etdump", "console_log"):  # Only a log hints at a unit.
+                inputs[found.span.sha256] = found
     if not inputs:
         raise UsageError("there is nothing to load: give files, folders, bytes or objects")
     return list(inputs.values())
@@ -74,7 +79,7 @@ def _flattened(given: Sequence[object]) -> Iterator[object]:
 def _read(item: object, progress: Progress) -> list[Input]:
     if isinstance(item, bytes | bytearray | memoryview):
         span = Span.of_bytes(bytes(item))
-        return [_decode(f"<{span.size:,} bytes>", None, None, span, progress)]
+        return _decode(f"<{span.size:,} bytes>", None, None, span, progress)
     if not isinstance(item, str | os.PathLike):
         raise kinds.refusal(item)
     name = os.fsdecode(item)
@@ -82,7 +87,7 @@ def _read(item: object, progress: Progress) -> list[Input]:
     with _named(name):
         if path.is_dir():
             return _read_folder(name, path, progress)
-        return [_decode(name, path.stem, None, Span.of_file(path), progress)]
+        return _decode(name, path.stem, None, Span.of_file(path), progress)
 
 
 def _read_live(item: object, beside: Sequence[object], progress: Progress) -> list[Input]:
@@ -92,7 +97,8 @@ def _read_live(item: object, beside: Sequence[object], progress: Progress) -> li
     progress(f"Reading {name}")
     with _named(name):
         held = read_object(item, beside)
-    return [_decode(name, held.class_name, None, span, progress) for span in held.files] + [
+    files = [_decode(name, held.class_name, None, span, progress) for span in held.files]
+    return list(chain.from_iterable(files)) + [
         Input(name, held.class_name, None, kind, span_for(kind, record), record)
         for kind, record in held.records.items()
     ]
@@ -107,7 +113,7 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input]:
             span = Span.of_file(path)
             # An empty or mangled model.pte is bad input, where an empty notes.txt is just not ours.
             if detect.identify(span) or path.suffix in _OWN_SUFFIXES:
-                inputs.append(_decode(str(path), path.stem, folder.resolve().name, span, progress))
+                inputs += _decode(str(path), path.stem, folder.resolve().name, span, progress)
             else:
                 skipped.append(path.name)
     if not inputs:
@@ -122,13 +128,32 @@ _OWN_SUFFIXES = {".etrecord", ".pt2", ".ptd", ".pte", ".bpte", ".etdp"}
 
 def _decode(
     name: str, stem: str | None, folder: str | None, span: Span, progress: Progress
-) -> Input:
+) -> list[Input]:
     progress(f"Reading {Path(name).name}")
     with _named(name):
         kind = detect.identify(span)
         if kind is None:
             raise FormatError(detect.why_unknown(span))
-        return Input(name, stem, folder, kind, span, detect.read(kind, span))
+        if kind == "console_log":
+            return _dumps_in_log(name, stem, folder, span)
+        return [Input(name, stem, folder, kind, span, detect.read(kind, span))]
+
+
+def _dumps_in_log(name: str, stem: str | None, folder: str | None, log: Span) -> list[Input]:
+    """Each is identified by its decoded bytes, so that it matters not how the log was saved."""
+    dumps = read_log(log)
+    return [
+        Input(
+            name if len(dumps) == 1 else f"{name}:{line}",
+            stem if number == 1 else f"{stem or 'run'}-{number}",
+            folder,
+            "console_log",
+            span,
+            dump,
+            log.path,
+        )
+        for number, (line, span, dump) in enumerate(dumps, 1)
+    ]
 
 
 @contextmanager

@@ -1,21 +1,23 @@
-"""Rows for a dump: the run, its patterns, iterations and events."""
+"""Rows for a dump: the run, its patterns, iterations, events and allocations."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from etdb.errors import ConflictError, InputError
+from etdb.ingest.clock import Clock, Integers
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.inputs import Input
 from etdb.ingest.patterns import Pattern, amounts, find_patterns
 from etdb.ingest.remove import drop_run
 from etdb.ingest.request import Request
-from etdb.ingest.samples import Clock, write_samples
+from etdb.ingest.samples import write_samples
 from etdb.notes import counted, warn
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -48,6 +50,9 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
         drop_run(writer, others[request.run], f"{item.name} takes its name")
     assert isinstance(item.content, Dump)
     units = _units(request, has_amounts=bool(amounts(item.content)))
+    if item.kind == "console_log" and (known is None or known.time_unit_is_assumed):
+        # The runner that prints its dump counts cycles.
+        units = {"time_unit": "cycles", "time_unit_is_assumed": True} | units
     if known is not None:
         name = request.run or known.name
         writer.update(s.run, known.id, name=name, **units)
@@ -60,7 +65,8 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
     columns = {"time_unit": "ns", "time_unit_is_assumed": True} | units
     run_id = writer.add(s.run, model_id=model.id, name=name, sha256=item.span.sha256, **columns)
     artifact_for(writer, model, item, run_id)
-    _write_timings(writer, run_id, item.content, item.name)
+    iteration_ids = _write_timings(writer, run_id, item.content, item.name)
+    _write_allocations(writer, run_id, item.content, iteration_ids)
     return StoredRun(run_id, name, item.name, True, request.methods)
 
 
@@ -77,9 +83,14 @@ def _units(request: Request, has_amounts: bool) -> dict[str, Any]:
     return units
 
 
-def _write_timings(writer: Writer, run_id: int, dump: Dump, file: str) -> None:
+def _write_timings(writer: Writer, run_id: int, dump: Dump, file: str) -> Integers:
+    """Each block's iteration, or 0 if it has none."""
+    iteration_ids = np.zeros(len(dump.blocks), np.int64)
+    if dump.allocations and not dump.keys:
+        return iteration_ids
     clock = Clock(dump)
     patterns = _without(find_patterns(dump), clock.broken_blocks, file)
+    _warn_of_long_iterations(clock, file)
     not_spans = amounts(dump)
     pattern_ids = {}
     event_ids = np.zeros(len(dump.key_index), np.int32)
@@ -95,7 +106,6 @@ def _write_timings(writer: Writer, run_id: int, dump: Dump, file: str) -> None:
             pattern_ids[number] = pattern_id
             own = slice(dump.blocks[number].first, dump.blocks[number].end)
             event_ids[own] = ids_by_key[dump.key_index[own]]
-    iteration_ids = np.zeros(len(dump.blocks), np.int64)
     for position, number in enumerate(sorted(pattern_ids)):
         iteration_ids[number] = writer.add(
             s.iteration,
@@ -105,7 +115,39 @@ def _write_timings(writer: Writer, run_id: int, dump: Dump, file: str) -> None:
             start_ticks=int(clock.block_starts[number]),
             bundled_input=dump.blocks[number].bundled_input,
         )
-    write_samples(writer, clock, event_ids, iteration_ids)
+    write_samples(writer, clock, event_ids, iteration_ids, dump.metadata)
+    return iteration_ids
+
+
+def _write_allocations(writer: Writer, run_id: int, dump: Dump, iteration_ids: Integers) -> None:
+    for block, allocations in groupby(dump.allocations, lambda allocation: allocation.block):
+        for position, allocation in enumerate(allocations):
+            writer.add(
+                s.allocation,
+                run_id=run_id,
+                iteration_id=int(iteration_ids[block]) or None,
+                block_position=block,
+                block_name=dump.blocks[block].name,
+                position=position,
+                allocator_number=allocation.allocator_number,
+                allocator=allocation.allocator,
+                size_bytes=allocation.size,
+            )
+
+
+def _warn_of_long_iterations(clock: Clock, file: str) -> None:
+    if clock.lengthened_blocks:
+        warn(
+            f"{file}: {counted(len(clock.lengthened_blocks), 'iteration')} outlasted the 32-bit "
+            "counter. The time is corrected from the instructions, and is still too short if a "
+            "single instruction took 2^32 ticks or more"
+        )
+    if clock.doubtful_blocks:
+        warn(
+            f"{file}: in {counted(len(clock.doubtful_blocks), 'iteration')} the instructions add "
+            "up to more than the method. A 32-bit counter may have wrapped unseen, which would "
+            "make the method's time too short"
+        )
 
 
 def _without(patterns: list[Pattern], broken: set[int], file: str) -> list[Pattern]:

@@ -7,46 +7,23 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.clock import Clock, Integers
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 
-WRAP = 1 << 32
 CHUNK_SAMPLES = 50_000
-
-Integers = NDArray[np.int64]
-
-
-class Clock:
-    """A dump's ticks, with the wrapping of a 32-bit counter undone."""
-
-    def __init__(self, dump: Dump) -> None:
-        # A difference is right even where the reading as signed numbers is not.
-        self.start = dump.start.view(np.int64)
-        self.end = dump.end.view(np.int64)
-        self.block_ends = np.array([block.end for block in dump.blocks], np.int64)
-        backwards = np.flatnonzero(dump.end < dump.start)
-        did_wrap = dump.start[backwards] < WRAP
-        self.wraps = bool(did_wrap.any())
-        self.broken_blocks = set(self.block_of(backwards[~did_wrap]).tolist())
-        # A block's outermost event is written last. The earliest may be on a backend's clock.
-        self.block_starts = np.array(
-            [self.start[block.end - 1] if block.end else 0 for block in dump.blocks], np.int64
-        )
-
-    def block_of(self, indices: NDArray[np.intp]) -> NDArray[np.intp]:
-        return np.searchsorted(self.block_ends, indices, side="right")
-
-    def unwrapped(self, differences: Integers) -> Integers:
-        if self.wraps:
-            differences[(differences < 0) & (differences > -WRAP)] += WRAP
-        return differences
 
 
 def write_samples(
-    writer: Writer, clock: Clock, event_ids: NDArray[np.int32], iteration_ids: Integers
+    writer: Writer,
+    clock: Clock,
+    event_ids: NDArray[np.int32],
+    iteration_ids: Integers,
+    metadata: dict[int, bytes],
 ) -> None:
     """`event_ids` has an entry a sample, 0 to leave it out; `iteration_ids` has one a block."""
+    has_metadata = np.zeros(len(event_ids), np.bool_)
+    has_metadata[list(metadata)] = True
     for chosen in _in_key_order(event_ids):
         blocks = clock.block_of(chosen)
         events, starts = event_ids[chosen], clock.start[chosen]
@@ -54,10 +31,15 @@ def write_samples(
             events,
             iteration_ids[blocks],
             _pass_numbers(events, blocks),
-            clock.unwrapped(starts - clock.block_starts[blocks]),
-            clock.unwrapped(clock.end[chosen] - starts),
+            starts - clock.block_starts[blocks],
+            clock.end[chosen] - starts,
         )
-        writer.add_integers(s.sample, np.column_stack(columns))
+        rows = np.column_stack(columns)
+        writer.add_integers(s.sample, rows)
+        marked = np.flatnonzero(has_metadata[chosen])
+        for index, key in zip(chosen[marked].tolist(), rows[marked, :3].tolist(), strict=True):
+            sample = dict(zip(("event_id", "iteration_id", "pass_number"), key, strict=True))
+            writer.add_keyed(s.sample_metadata, **sample, content=metadata[index])
 
 
 def _in_key_order(event_ids: NDArray[np.int32]) -> Iterator[NDArray[np.intp]]:

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from etdb.ingest.formats.flatbuffer import I32, U64
 from etdb.ingest.formats.flatbuffer_columns import Buffer, Numbering, Tables, Texts, Vectors
-from etdb.ingest.formats.records.dump import Block, Dump, EventKey
+from etdb.ingest.formats.records.dump import Allocation, Block, Dump, EventKey
 from etdb.ingest.formats.span import FormatError, Span
 
 _IDENTIFIER = b"ED00"
 _UNSET = -1
+_LARGEST_SIZE = 2**63 - 1
 _BATCH_BLOCKS = 512  # Each block lies on pages of its own, which stay mapped until its batch ends.
 _RAW_KEY = struct.Struct("=5i")  # Chain, instruction, name, delegate id, delegate id as text.
 
@@ -62,20 +63,22 @@ def _read_from_runtime(span: Span) -> Dump:
 def _read_flatbuffer(span: Span) -> Dump:
     runs = Buffer(span).root().table_vectors(1)
     layout = _layout_of(runs)
-    names, bundled_inputs, events = _read_blocks(runs, layout)
+    names, bundled_inputs, allocators, events = _read_blocks(runs, layout)
 
     samples = _Samples(int(events.counts.sum()))
     sample_counts = np.zeros(len(names), np.int64)
+    allocator_names = _read_allocators(allocators)
+    allocations: list[Allocation] = []
     for owners, batch in events.batches():
         samples.add(batch.tables(0))
         counts = np.bincount(owners[batch.has(0)] - owners[0])
         sample_counts[owners[0] : owners[0] + len(counts)] += counts
-        _check_allocations(batch.tables(1))
+        allocations += _read_allocations(batch, owners, allocator_names)
         _check_debug_events(batch.tables(2), layout)
         span.release(0, span.size)
 
     ends = np.cumsum(sample_counts).tolist()
-    return samples.dump(list(map(Block, names, bundled_inputs, [0, *ends], ends)))
+    return samples.dump(list(map(Block, names, bundled_inputs, [0, *ends], ends)), allocations)
 
 
 def _layout_of(runs: Vectors) -> _Layout:
@@ -100,27 +103,29 @@ def _is_allocator(item: Tables) -> bool:
     return not length or item.buffer.span.read(start, length + 1).find(b"\0") == length
 
 
-def _read_blocks(runs: Vectors, layout: _Layout) -> tuple[list[str], list[int | None], Vectors]:
-    """Each block's name, bundled input and vector of events."""
+def _read_blocks(
+    runs: Vectors, layout: _Layout
+) -> tuple[list[str], list[int | None], Vectors, Vectors]:
+    """Each block's name, bundled input, and vectors of allocators and of events."""
     span = runs.buffer.span
     texts = Texts()
     names: list[int] = []
     inputs: list[int] = []
-    events = []
+    allocators, events = [], []
     for _, blocks in runs.batches(_BATCH_BLOCKS):
         names += texts.numbers(blocks.strings(0)).tolist()
         if layout.bundled_input is None:
             inputs += [_UNSET] * len(blocks)
         else:
             inputs += blocks.scalars(layout.bundled_input, I32, _UNSET).tolist()
-        for _, allocators in blocks.table_vectors(layout.allocators).batches():
-            allocators.strings(0)
+        allocators.append(blocks.table_vectors(layout.allocators))
         events.append(blocks.table_vectors(layout.events))
         span.release(0, span.size)
     decoded = texts.decoded()
     return (
         [decoded[name] for name in names],
         [None if index < 0 else index for index in inputs],
+        Vectors.joined(runs.buffer, allocators),
         Vectors.joined(runs.buffer, events),
     )
 
@@ -131,6 +136,7 @@ class _Samples:
     def __init__(self, capacity: int) -> None:
         self._count = 0
         self._texts = Texts()
+        self._metadata: dict[int, bytes] = {}
         self._raw_keys: Numbering[bytes] = Numbering()
         self._key_index: NDArray[np.int32] = np.empty(capacity, np.int32)
         self._start: NDArray[np.uint64] = np.empty(capacity, np.uint64)
@@ -145,23 +151,23 @@ class _Samples:
             self._texts.numbers(events.strings(4)),
         ]
         raw_keys = np.column_stack(key_columns).ravel().view(f"V{_RAW_KEY.size}")
-        events.vectors(5, 1)  # The backend's metadata, which is only checked.
+        for row, content in events.vectors(5, 1).filled():
+            self._metadata[self._count + row] = content
         rows = slice(self._count, self._count + len(events))
         self._key_index[rows] = self._raw_keys.numbers(raw_keys.tolist())
         self._start[rows] = events.scalars(6, U64)
         self._end[rows] = events.scalars(7, U64)
         self._count = rows.stop
 
-    def dump(self, blocks: list[Block]) -> Dump:
+    def dump(self, blocks: list[Block], allocations: list[Allocation]) -> Dump:
         texts = self._texts.decoded()
         keys: Numbering[EventKey] = Numbering()
         renumbered = keys.numbers([_event_key(raw, texts) for raw in self._raw_keys])
         key_index = self._key_index[: self._count]
         if len(keys) < len(renumbered):  # Different bytes can mean the same key.
             key_index = renumbered[key_index]
-        return Dump(
-            blocks, list(keys), key_index, self._start[: self._count], self._end[: self._count]
-        )
+        start, end = self._start[: self._count], self._end[: self._count]
+        return Dump(blocks, list(keys), key_index, start, end, self._metadata, allocations)
 
 
 def _event_key(raw: bytes, texts: list[str]) -> EventKey:
@@ -170,10 +176,32 @@ def _event_key(raw: bytes, texts: list[str]) -> EventKey:
     return EventKey(chain, instruction, texts[name] or None, delegate_id)
 
 
-def _check_allocations(events: Tables) -> None:
-    if len(events):
-        events.scalars(0, I32)
-        events.scalars(1, U64)
+def _read_allocators(allocators: Vectors) -> dict[tuple[int, int], str]:
+    """Names by block and number. The runtime numbers a block's allocators from 1."""
+    texts = Texts()
+    numbers: list[int] = []
+    for _, batch in allocators.batches():
+        numbers += texts.numbers(batch.strings(0)).tolist()
+    decoded = texts.decoded()
+    counts = enumerate(allocators.counts.tolist())
+    places = [(block, index + 1) for block, count in counts for index in range(count)]
+    return {place: decoded[number] for place, number in zip(places, numbers, strict=True)}
+
+
+def _read_allocations(
+    events: Tables, blocks: NDArray[np.intp], names: dict[tuple[int, int], str]
+) -> list[Allocation]:
+    allocations = events.tables(1)
+    if not len(allocations):
+        return []
+    sizes = allocations.scalars(1, U64).tolist()
+    if max(sizes) > _LARGEST_SIZE:
+        raise FormatError(f"damaged: it records an allocation of {max(sizes):,} bytes")
+    places = zip(blocks[events.has(1)].tolist(), allocations.scalars(0, I32).tolist(), strict=True)
+    return [
+        Allocation(*place, names.get(place), size)
+        for place, size in zip(places, sizes, strict=True)
+    ]
 
 
 def _check_debug_events(events: Tables, layout: _Layout) -> None:

@@ -174,6 +174,12 @@ class Vectors:
         starts = np.concatenate([none, *(part.starts for part in parts)])
         return cls(buffer, starts, np.concatenate([none, *(part.counts for part in parts)]))
 
+    def filled(self) -> Iterator[tuple[int, bytes]]:
+        """The row and the content of each vector of bytes that is not empty."""
+        rows = np.flatnonzero(self.counts)
+        places = zip(self.starts[rows].tolist(), self.counts[rows].tolist(), strict=True)
+        return zip(rows.tolist(), (self.buffer.span.read(*place) for place in places), strict=True)
+
     def batches(self, size: int = _BATCH_TABLES) -> Iterator[tuple[NDArray[np.intp], Tables]]:
         """The tables in all the vectors, in order, each with the row of the vector that has it."""
         ends = np.cumsum(self.counts)

@@ -12,6 +12,7 @@ from sqlalchemy.dialects.postgresql.base import RESERVED_WORDS as POSTGRESQL_WOR
 from etdb.store import views
 from etdb.store.schema import metadata
 from tests.support.cases import DATA
+from tests.support.dumps import traced_dump
 from tests.support.rows import assert_same_rows, canonical_rows
 
 COLUMNS = [column for table in metadata.tables.values() for column in table.columns]
@@ -23,6 +24,7 @@ CASES = ("cnn_xnnpack", "control_flow", "dynamic_shapes", "legacy_bundle_BP04")
 def full(db):
     for case in CASES:
         db.load(DATA / case, tags={"case": case})
+    db.load(traced_dump(), model="traced")
     return db
 
 
@@ -68,7 +70,7 @@ def test_the_views_work_in_bare_sqlite(full, db_path):
 
 def test_removing_every_model_leaves_every_table_empty(full, db_path):
     assert filled_tables(db_path) == set(metadata.tables), "add a case that fills the others"
-    for case in CASES:
+    for case in (*CASES, "traced"):
         full.remove(case)
     assert filled_tables(db_path) == set()
 

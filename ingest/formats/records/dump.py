@@ -1,12 +1,14 @@
-"""An ETDump's timings, as columns."""
+"""An ETDump's timings, as columns, and what it records beside them."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from etdb.ingest.formats.span import Span
 
 
 class EventKey(NamedTuple):
@@ -28,6 +30,13 @@ class Block:
     end: int
 
 
+class Allocation(NamedTuple):
+    block: int  # An index in `Dump.blocks`.
+    allocator_number: int
+    allocator: str | None  # None if the block lists no allocator of that number.
+    size: int
+
+
 @dataclass
 class Dump:
     """The arrays have an entry for each profile event, in the order of the file."""
@@ -37,3 +46,6 @@ class Dump:
     key_index: NDArray[np.int32]
     start: NDArray[np.uint64]
     end: NDArray[np.uint64]
+    metadata: dict[int, bytes] = field(default_factory=dict)  # By sample, for those that have any.
+    allocations: list[Allocation] = field(default_factory=list)  # In the order of the file.
+    debug_buffer: Span | None = None  # The bytes of the logged values, if they came with the dump.

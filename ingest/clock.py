@@ -1,0 +1,116 @@
+"""A dump's ticks on one line of time, although a 32-bit counter wraps."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.vocabulary import INSTRUCTION_KINDS, METHOD_EVENT
+
+WRAP = 1 << 32
+
+Integers = NDArray[np.int64]
+Indices = NDArray[np.intp]
+
+
+class Clock:
+    """`start` and `end` have an entry a sample, and do not wrap within a block."""
+
+    def __init__(self, dump: Dump) -> None:
+        # A difference is right even where the reading as signed numbers is not.
+        self.start = dump.start.view(np.int64)
+        self.end = dump.end.view(np.int64)
+        self.broken_blocks: set[int] = set()  # An event ends before it starts, and not by a wrap.
+        self.lengthened_blocks: set[int] = set()  # Whole turns of the counter were added.
+        self.doubtful_blocks: set[int] = set()  # Turns may be missing, but cannot be counted.
+        self._dump = dump
+        self._block_ends = np.array([block.end for block in dump.blocks], np.int64)
+        self._is_runtime = self._samples_of([key.delegate_id is None for key in dump.keys])
+        self._is_method = self._samples_of([key.name == METHOD_EVENT for key in dump.keys])
+        self._is_step = self._samples_of([key.name in INSTRUCTION_KINDS for key in dump.keys])
+
+        # A block's outermost event is written last. The earliest may be on a backend's clock.
+        self._anchors = self._block_ends - 1
+        methods = np.flatnonzero(self._is_method)
+        self._anchors[self.block_of(methods)] = methods
+        self.block_starts = np.zeros(len(dump.blocks), np.int64)
+        is_timed = self._anchors >= 0
+        self.block_starts[is_timed] = self.start[self._anchors[is_timed]]
+        self._unwrap()
+
+    def block_of(self, indices: Indices) -> Indices:
+        return np.searchsorted(self._block_ends, indices, side="right")
+
+    def _samples_of(self, by_key: list[bool]) -> NDArray[np.bool_]:
+        return np.array(by_key, np.bool_)[self._dump.key_index]
+
+    def _unwrap(self) -> None:
+        dump = self._dump
+        is_narrow = all(
+            ticks.max(where=self._is_runtime, initial=0) < WRAP for ticks in (dump.start, dump.end)
+        )
+        backwards = np.flatnonzero(dump.end < dump.start)
+        # A backend may have a narrow counter of its own beside the runtime's wide one.
+        did_wrap = (dump.start[backwards] < WRAP) & (is_narrow | ~self._is_runtime[backwards])
+        self.broken_blocks = set(self.block_of(backwards[~did_wrap]).tolist())
+        blocks = self._blocks_that_wrap(backwards) - self.broken_blocks if is_narrow else set()
+        if blocks or did_wrap.any():
+            self.start, self.end = self.start.copy(), self.end.copy()
+            self.end[backwards[did_wrap]] += WRAP
+        for number in blocks:
+            self._unwrap_block(number)
+
+    def _blocks_that_wrap(self, backwards: Indices) -> set[int]:
+        # The runtime writes each event as it ends, so its ends go down only by a wrap.
+        own = np.flatnonzero(self._is_runtime)
+        drops = np.flatnonzero(np.diff(self.end[own]) < 0)
+        before, after = self.block_of(own[drops]), self.block_of(own[drops + 1])
+        steps = np.flatnonzero(self._is_step)
+        blocks = self.block_of(steps)
+        is_early = self._is_method[self._anchors[blocks]]
+        is_early &= self.start[steps] < self.block_starts[blocks]
+        found = (self.block_of(backwards), after[before == after], blocks[is_early])
+        return set(np.concatenate(found).tolist())
+
+    def _unwrap_block(self, number: int) -> None:
+        block = self._dump.blocks[number]
+        own = slice(block.first, block.end)
+        start, end = self.start[own], self.end[own]  # Views, which are changed in place.
+        anchor = int(self._anchors[number]) - block.first
+        durations = end - start
+        placed = _nearest(start, start[anchor] + durations[anchor] // 2)
+
+        steps = np.flatnonzero(self._is_step[own][:anchor])
+        if len(steps) and self._is_method[own].sum() == 1:
+            marks = _marks(start[anchor], start[steps], end[steps], end[anchor])
+            if marks is None and durations[steps].sum() > durations[anchor]:
+                self.doubtful_blocks.add(number)
+            elif marks is not None and marks[-1] - marks[0] >= WRAP:
+                self.lengthened_blocks.add(number)
+                # What an instruction contains is written just before it.
+                middles = np.append((marks[1:-1:2] + marks[2::2]) // 2, marks[-1])
+                placed = _nearest(start, middles[np.searchsorted(steps, np.arange(len(start)))])
+                placed[anchor], durations[anchor] = marks[0], marks[-1] - marks[0]
+
+        is_amount = (start == 0) & ~self._is_runtime[own]
+        start[:] = np.where(is_amount, 0, placed)
+        end[:] = start + durations
+
+
+def _nearest(ticks: Integers, around: Integers | np.int64) -> Integers:
+    """Each reading, moved by whole turns to within half a turn of `around`."""
+    return (ticks - around + WRAP // 2) % WRAP + around - WRAP // 2
+
+
+def _marks(first: np.int64, starts: Integers, ends: Integers, last: np.int64) -> Integers | None:
+    """A method's start, each instruction's start and end, and the method's end, unwrapped.
+
+    None unless the instructions follow one another: an overlap looks like a gap of nearly a turn.
+    """
+    readings = np.concatenate([[first], np.column_stack([starts, ends]).ravel(), [last]])
+    lengths = np.diff(readings) % WRAP
+    if (lengths[::2] >= WRAP // 2).any():
+        return None
+    marks: Integers = first + np.append(0, np.cumsum(lengths))
+    return marks

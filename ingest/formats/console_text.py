@@ -1,0 +1,71 @@
+"""The text of a serial console's log, and whether it holds a dump. Needs no numpy."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from etdb.ingest.formats.span import CHUNK_BYTES, Span
+from etdb.text import decode_text
+
+DIGIT = "[A-Za-z0-9+/=]"
+#: A size and an offset, and then the identifier ED00, in base64.
+DUMP_HEAD = re.compile(rf"{DIGIT}{{11}}FRDAw")
+
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B]|[78=>])")
+_SEPARATOR = re.compile("[\u2190-\u25ff]")  # Arrows and bars, with which a prefix may end.
+_UNPRINTABLE = re.compile(r"[^\t\n -~]+")
+_NOT_TEXT = bytes(set(range(256)) - set(b"\t\r\n\x1b") - set(range(0x20, 0x7F)))
+
+#: Each needs some base64, so that a script or a manual that quotes the runner is not a log.
+_SIGNS = [
+    re.compile(rf'echo *"{DUMP_HEAD.pattern}'),
+    re.compile(rf'"(?<={DIGIT}{{8}}") \| base64 -d >etdump\.bin'),
+    re.compile(rf'#\[RUN THIS\].{{0,400}}?echo *"{DIGIT}{{16}}', re.DOTALL),
+]
+_SIGN_BYTES = 4096  # More than any sign takes, in any encoding.
+_SEARCHED_WHOLE_BYTES = 1 << 20
+_PROBES, _PROBE_BYTES = 16, 1024
+
+
+def holds_dump(span: Span) -> bool:
+    """Whether this is a log with a dump in it, or what is left of one."""
+    if span.size > _SEARCHED_WHOLE_BYTES and not any(map(_is_text, _probes(span))):
+        return False
+    return any(
+        _has_sign(span.read(start, CHUNK_BYTES + _SIGN_BYTES))
+        for start in range(0, span.size, CHUNK_BYTES)
+    )
+
+
+def log_lines(span: Span) -> list[str]:
+    """The lines, without the terminal's codes and without anything that is not ASCII."""
+    # A device that sends CRLF through a driver that adds its own CR still means one line.
+    data = span.read().replace(b"\r\r\n", b"\n")
+    readings = [decode_text(data)]
+    if b"\0" in data or not data[:1].isascii():
+        # Noise can pass for a byte order mark, and `>>` can append one encoding to another.
+        readings.append(decode_text(data.replace(b"\0", b"").lstrip(b"\xfe\xff")))
+    texts = [_plain(text) for text in readings]
+    return max(texts, key=lambda text: text.count("echo") + text.count("base64")).split("\n")
+
+
+def _plain(text: str) -> str:
+    return _UNPRINTABLE.sub("", _SEPARATOR.sub("|", _ESCAPE.sub("", text)))
+
+
+def _probes(span: Span) -> Iterator[bytes]:
+    """From end to end, since a log may begin with any amount of noise."""
+    for number in range(_PROBES + 1):
+        yield span.read((span.size - _PROBE_BYTES) * number // _PROBES, _PROBE_BYTES)
+
+
+def _is_text(probe: bytes) -> bool:
+    printable = len(probe.translate(None, _NOT_TEXT))
+    return printable >= max(len(probe) / 5, 0.8 * (len(probe) - probe.count(0)))
+
+
+def _has_sign(data: bytes) -> bool:
+    # Without its zero bytes, ASCII is the same in every encoding.
+    text = _ESCAPE.sub("", data.translate(None, _NOT_TEXT).decode("ascii"))
+    return any(sign.search(text) for sign in _SIGNS)
