@@ -70,7 +70,7 @@ def diff(connection: sa.Connection, base: str, new: str, question: Question) -> 
     failures = _judge(timed, question.fail_above, report)
     for warning in report.warnings:
         warn(warning)
-    table.attrs = asdict(report)
+    table.attrs.update(asdict(report).items())
     if failures:
         raise CheckError(failures, table)
     return table

@@ -10,13 +10,13 @@ from etdb.present.as_markdown import _escape, as_markdown
 from etdb.present.as_table import as_table
 from etdb.present.files import write_text
 from etdb.present.output import Output
+from etdb.present.readable import MISSING, readable_columns
 from etdb.present.terminal import remark, visible, write_out
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _UNFOLDED_LINES = 12
-_BOUNDS = ("change_low_", "change_high_")
 
 
 def show_diff(output: Output, frame: pd.DataFrame) -> None:
@@ -38,17 +38,24 @@ def show_diff(output: Output, frame: pd.DataFrame) -> None:
     else:
         # The summary comes last, where a long table cannot scroll it away.
         if not table.empty:
-            output.show(table, [name for name in table.columns if name.startswith(_BOUNDS)])
+            output.show(table, [table.columns[-1]])
             write_out("\n")
         write_out(summary)
 
 
 def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
-    """Without the columns that say nothing: a lone method, and milliseconds beside cycles."""
-    idle = [name for name in frame.columns if name.endswith("_ms") and "base_cycles" in frame]
+    """With the bounds as one last column; without a lone method, or milliseconds beside cycles."""
+    unit = "cycles" if "base_cycles" in frame else "ms"
+    bounds = [f"change_low_{unit}", f"change_high_{unit}"]
+    lows, highs = (column.cells for column in readable_columns(frame) if column.name in bounds)
+    intervals = [
+        MISSING if low == MISSING else f"{low} to {high}"
+        for low, high in zip(lows, highs, strict=True)
+    ]
+    idle = bounds + [name for name in frame.columns if name.endswith("_ms") and unit != "ms"]
     if frame.columns[0] != "method" and len(set(frame["method"])) == 1:
         idle.append("method")
-    return frame.drop(columns=idle)
+    return frame.drop(columns=idle).assign(**{f"interval_{unit}": intervals})
 
 
 def _as_comment(table: pd.DataFrame) -> str:
