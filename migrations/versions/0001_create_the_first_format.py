@@ -664,6 +664,12 @@ def upgrade() -> None:
             nullable=False,
             comment="True for the one stage of a method that delegation and timings refer to.",
         ),
+        sa.Column(
+            "note",
+            sa.Text(),
+            nullable=True,
+            comment="How the linked stage differs from what was lowered, if it does.",
+        ),
         sa.ForeignKeyConstraint(
             ["artifact_id"], ["artifact.id"], name=op.f("fk_stage_artifact_id"), ondelete="CASCADE"
         ),
@@ -785,6 +791,13 @@ def upgrade() -> None:
             sa.Text(),
             nullable=True,
             comment="The class of the module or model, such as Conv2d.",
+        ),
+        sa.Column(
+            "call_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="How many places in the graph call the module.",
         ),
         sa.Column("backend", sa.Text(), nullable=True, comment="The backend of a delegate."),
         sa.ForeignKeyConstraint(
