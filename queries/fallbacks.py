@@ -21,7 +21,7 @@ from etdb.store.rows import Row
 from etdb.timing.groups import module_label
 from etdb.timing.recording import full_name, place
 
-Cells = dict[str, Any]
+Cells = dict[Any, Any]
 
 _COLUMNS: dict[str, type] = {
     "op": str,
@@ -141,11 +141,10 @@ def _with_instructions(method: Placement) -> sa.Select[int]:
 def _warn_of_unplaced(method: Placement) -> None:
     unplaced = [full_name(op.branch, op.name) for op in method.operators if op.is_delegated is None]
     if unplaced:
-        missing = "its ETRecord" if method.has_program else "its .pte"
+        remedy = "" if method.has_program else "; load its .pte"
         warn(
             f"{method.name} may have more fallbacks: the files do not place "
-            f"{counted(len(unplaced), 'operator')} ({names.listed(unplaced)}); "
-            f"{missing} or its lowered graph may"
+            f"{counted(len(unplaced), 'operator')} ({names.listed(unplaced)}){remedy}"
         )
 
 

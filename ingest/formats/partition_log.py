@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 from etdb.collecting import HEADING
 from etdb.ingest.formats.records.partition_log import PartitionLog, Rejection
@@ -22,11 +23,12 @@ _ESCAPED_LINE = re.compile(r"\\u(25[0-7][0-9a-f])")
 _BAR, _ROW_END, _TABLE_END = "│", "├─", "╘═"
 _CELL_WIDTH = 35
 _HEAD_BYTES = 512
+_STRAY_NULS = 4  # With more in its head, a file is taken to be binary and is not searched.
 _OVERLAP_BYTES = 4096
 
 
 def is_partition_log(span: Span) -> bool:
-    if "\0" in decode_text(span.read(0, _HEAD_BYTES)):
+    if decode_text(span.read(0, _HEAD_BYTES)).count("\0") > _STRAY_NULS:
         return False
     for start in range(0, span.size, CHUNK_BYTES):
         text = _plain_text(span.read(start, CHUNK_BYTES + _OVERLAP_BYTES))
@@ -47,7 +49,7 @@ def read_partition_log(span: Span) -> PartitionLog:
 
 
 def _plain_text(data: bytes) -> str:
-    text = _COLOUR.sub("", decode_text(data))
+    text = _COLOUR.sub("", decode_text(data)).replace("\0", "").replace("\N{NO-BREAK SPACE}", " ")
     return _ESCAPED_LINE.sub(lambda found: chr(int(found[1], 16)), text)
 
 
@@ -87,7 +89,7 @@ def _unwrapped(cell: Sequence[str]) -> str:
     if all(cell_len(line) <= _CELL_WIDTH for line in lines):
         width = cell_len
     text = "".join(lines[:1])
-    for above, line in zip(lines, lines[1:], strict=False):
+    for above, line in pairwise(lines):
         # A word is cut only if no line could hold it, and then it fills the line that it is on.
         is_full = width(above + line[0]) > _CELL_WIDTH
         is_long = width(text.split()[-1] + line.split()[0]) > _CELL_WIDTH

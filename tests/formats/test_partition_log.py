@@ -1,0 +1,73 @@
+import pytest
+from tabulate import tabulate
+
+from etdb.ingest.formats import detect
+from etdb.ingest.formats.span import FormatError, Span
+
+WHY = "WhyNoPartition: Node aten_mean_dim was not partitioned because mean.dim needs 4D. Got 3."
+ROWS = [
+    ("aten_max_pool2d_with_indices_default", "Maxpool2d needs stride <= 3, got [4, 4]"),
+    ("aten_sort", "Not included in BaseTOSASupportList or a registered tosa_support_check"),
+    ("aten_add", "Input quantized_decomposed_dequantize_per_tensor_default_12 is not constant"),
+    ("aten_mul", "This operator takes no floating-point input"),
+    ("q" * 80, "需要 整数 " + "入" * 50 + " end"),
+    ("aten_tan", "short"),
+]
+
+
+def table(rows=ROWS):
+    """As ExecuTorch has tabulate draw it."""
+    cells = [(name, "aten.op.default", "-", reason) for name, reason in rows]
+    headers = ["Node name", "Target", "Torch func", "Reason"]
+    return tabulate(cells, headers, tablefmt="fancy_grid", maxcolwidths=35) + "\n"
+
+
+def read(text, encoding="utf-8", errors="strict"):
+    span = Span.of_bytes(text.encode(encoding, errors))
+    assert detect.identify(span) == "partition_log"
+    return detect.read("partition_log", span).rejections
+
+
+@pytest.mark.parametrize(
+    "line", ["{}", "DEBUG:executorch.x:{}", "[12:00 a.py:3] {} (a.py:3)", '{{"msg": "{}"}}']
+)
+def test_a_reason_is_found_in_any_logging_format_and_kept_once(line):
+    text = f"other output\n{line.format(WHY)}\n" * 2
+    assert read(text) == [("aten_mean_dim", "mean.dim needs 4D. Got 3", None)]
+
+
+def test_pasted_spaces_and_a_stray_nul_change_nothing():
+    assert read("\0" + WHY.replace(" ", "\N{NO-BREAK SPACE}")) == read(WHY)
+
+
+def test_wrapped_cells_are_put_together_again():
+    assert read(table()) == [(*row, 0) for row in ROWS]
+
+
+def test_wide_characters_that_were_counted_as_two():
+    text = table([("a", "X")]).replace("│ X", f"│ {'入' * 17} │\n│ │ │ │ {'入' * 3} end")
+    assert read(text) == [("a", "入" * 20 + " end", 0)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+def test_several_tables_as_a_terminal_saves_them(encoding):
+    text = f"{table(ROWS[:2])}No nodes rejected.\n{WHY}\n{table(ROWS[2:])}"
+    saved = "".join(f"12:00:01 | \x1b[32m{line}\x1b[0m\r\nnoise\r\n" for line in text.splitlines())
+    assert read(saved, encoding) == read(text)
+    assert [found.table for found in read(text)] == [None, 0, 0, 1, 1, 1, 1]
+
+
+def test_a_table_that_stderr_escaped():
+    assert read(table(ROWS[:4]), "cp1252", "backslashreplace") == read(table(ROWS[:4]))
+
+
+def test_a_damaged_table_is_refused():
+    with pytest.raises(FormatError, match="line 2 is cut short"):
+        read(table().rpartition("╘")[0] + table())
+    with pytest.raises(FormatError, match="lost its rules"):
+        read(table(), "ascii", "replace")
+
+
+def test_text_about_logs_is_not_a_log():
+    source = b'f"WhyNoPartition: Node {node} was not partitioned because {reason}."'
+    assert detect.identify(Span.of_bytes(source)) is None

@@ -1,0 +1,85 @@
+import logging
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from executorch.backends.xnnpack.partition import xnnpack_partitioner
+
+import etdb
+from etdb.collecting import LOGGERS
+from tests.support.rejected import Aside, Scaled, Sorted, lower, lowered, tosa, xnnpack
+
+ARM = logging.getLogger("executorch.backends.arm.tosa.partitioner")
+
+
+def reasons_in(db):
+    return db.fallbacks().set_index("operator").reason.dropna().to_dict()
+
+
+def state():
+    loggers = map(logging.getLogger, LOGGERS)
+    return [(one.level, one.disabled, one.filters[:], one.handlers[:]) for one in loggers]
+
+
+def test_xnnpack_is_heard_and_nothing_reaches_the_handlers(db, caplog):
+    edge, reasons = lower(xnnpack, record=False, forward=Scaled)
+    assert "WhyNoPartition" not in caplog.text
+    db.load(edge, reasons)
+    assert reasons_in(db) == {
+        "aten_add_tensor_1": "Add node doesn't support alpha != 1",
+        "aten_pow_tensor_scalar": "only support power == 2, got 3",
+    }
+
+
+def test_arm_is_heard_and_the_log_can_be_saved(db, tmp_path):
+    made = lowered(tosa, forward=Sorted)
+    made.reasons.save(tmp_path / "why.log")
+    db.load(made.files, tmp_path / "why.log")
+    assert reasons_in(db) == {
+        "aten_sort_default": (
+            "Not included in BaseTOSASupportList or a registered tosa_support_check"
+        )
+    }
+
+
+def test_a_lowering_that_gave_no_reason_still_loads(db):
+    made = lowered(xnnpack, forward=Aside)
+    db.load(made.files, made.reasons)
+    assert reasons_in(db) == {}
+
+
+def test_renamed_nodes_get_no_reasons(db, caplog):
+    edge, reasons = lower(xnnpack, record=False, forward=Scaled)
+    db.load(edge.to_executorch(), reasons)
+    assert reasons_in(db) == {}
+    assert "renames nodes" in caplog.text
+
+
+def test_every_xnnpack_module_that_gives_reasons_is_listened_to():
+    sources = Path(xnnpack_partitioner.__file__).parent.rglob("*.py")
+    giving = {path.stem for path in sources if "WhyNoPartition(" in path.read_text()}
+    assert giving == {name.rpartition(".")[2] for name in LOGGERS if "xnnpack" in name}
+
+
+def test_loggers_are_restored_after_an_error():
+    before = state()
+    with pytest.raises(ZeroDivisionError), etdb.collect_reasons():
+        ARM.addHandler(logging.NullHandler())
+        raise ZeroDivisionError
+    assert state() == before
+
+
+def test_collectors_nest_and_let_through_what_was_shown_before(caplog):
+    with etdb.collect_reasons() as outer, etdb.collect_reasons() as inner:
+        ARM.info("quiet")
+        ARM.warning("loud")
+    assert caplog.messages == ["loud"]
+    assert str(outer).splitlines()[1:] == str(inner).splitlines()[1:] == ["quiet", "loud"]
+
+
+def test_collecting_imports_neither_torch_nor_executorch():
+    code = "import etdb, sys\nwith etdb.collect_reasons(): print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "etdb" in modules
+    assert not {"torch", "executorch"} & set(modules)
