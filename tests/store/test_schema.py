@@ -69,6 +69,7 @@ def test_the_views_work_in_bare_sqlite(full, db_path):
 
 
 def test_removing_every_model_leaves_every_table_empty(full, db_path):
+    full.load(DATA / "multi_method" / "extra" / "xnnpack_partitioner.log", model=CASES[0])
     assert filled_tables(db_path) == set(metadata.tables), "add a case that fills the others"
     for case in (*CASES, "traced"):
         full.remove(case)
