@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -77,6 +78,8 @@ class _StageWriter:
         self.artifact_id = artifact_id
         self.sources = source_ids(writer, (node.stack_trace for node in _all_nodes(export.graph)))
         self.positions = count()
+        calls = {(m.path, m.call) for node in _all_nodes(export.graph) for m in node.modules}
+        self.call_counts = Counter(path for path, _ in calls)
         self.stage_id = writer.add(
             s.stage,
             artifact_id=artifact_id,
@@ -126,6 +129,7 @@ class _StageWriter:
                     name=module.path,
                     module=module.path,
                     class_name=_short_class(module),
+                    call_count=self.call_counts[module.path],
                 )
             graph_id = scope.module_ids[key]
         return graph_id, scope.modules + inner

@@ -48,6 +48,9 @@ def _home_of_dumps(
     )
     holding = set(connection.scalars(holders))
     homes = [name for name in ids if ids[name] in holding] or _fitted(connection, dumps, ids)
+    if len(homes) == 1 and ids[homes[0]] in holding and not read_facts(connection, ids[homes[0]]):
+        for name in _fitted(connection, dumps, ids):
+            note(f"{dumps[0].name} also fits model {name!r}; --model adds it there")
     if len(homes) > 1:
         raise UsageError(
             f"{dumps[0].name} fits several models: {listed(sorted(homes))}. Name one with --model"

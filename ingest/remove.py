@@ -37,11 +37,13 @@ def drop_artifact(writer: Writer, artifact_id: int, why: str) -> None:
     if model_id is None:
         return
     warn(f"dropped {describe_artifact(connection, artifact_id)}: {why}")
+    dependants = list(connection.scalars(_agreeing_with(artifact_id, model_id)))
     if connection.scalar(sa.select(s.program.c.id).where(s.program.c.artifact_id == artifact_id)):
+        weights = sa.select(s.artifact.c.id).join(s.data_file)
+        dependants += connection.scalars(weights.where(s.artifact.c.model_id == model_id))
         runs = sa.select(s.run.c.id).where(s.run.c.model_id == model_id)
         for run_id in connection.scalars(runs).all():
             drop_run(writer, run_id, "it was recorded with the old program")
-    dependants = connection.scalars(_agreeing_with(artifact_id, model_id)).all()
     writer.delete(s.artifact, s.artifact.c.id == artifact_id)
     for dependant in dependants:
         drop_artifact(writer, dependant, "it belongs to the old build")

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+import sqlalchemy as sa
+
 from etdb.notes import note, warn
+from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.timing.recording import Recording
 
@@ -23,14 +26,15 @@ def explain(recording: Recording, by: str, method: str | None) -> None:
         if pattern.note and method in (None, pattern.method_name):
             warn(f"{pattern.method_name}: {pattern.note}")
     if by in _NEED_OPERATORS and _lacks_graph(recording):
-        warn("operators, modules and source lines are unknown; load the model's ETRecord")
+        warn("operators, modules and source lines need a known method and its ETRecord")
     elif by in (*_NEED_OPERATORS, "op_type"):
         _explain_delegates(recording, method)
 
 
 def _lacks_graph(recording: Recording) -> bool:
-    parts = [event for event in recording.events if event.is_part]
-    return not any(part.operators for part in parts) and not all(part.part_name for part in parts)
+    methods = [pattern.method_id for pattern in recording.patterns if pattern.method_id]
+    linked = sa.exists().where(s.stage.c.method_id.in_(methods), s.stage.c.is_linked)
+    return not recording.connection.scalar(sa.select(linked))
 
 
 def _explain_delegates(recording: Recording, method: str | None) -> None:

@@ -117,6 +117,8 @@ def read_placement(connection: sa.Connection, method: Row) -> Placement:
     stage = connection.execute(stages).first()
     stage_id = stage and stage.id
     is_final = stage is not None and stage.name == "final"
+    if stage is not None and stage.note:
+        warn(f"in {method.name}, {stage.note}; these are the counts of the graph as recorded")
     if is_final:
         warn(
             f"{method.name} is counted at the final stage, where redundant nodes are gone; "

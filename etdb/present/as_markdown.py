@@ -19,12 +19,12 @@ def as_markdown(frame: pd.DataFrame) -> str:
         return NO_ROWS
     columns = readable_columns(frame)
     rows = [
-        [_escape(column.name) for column in columns],
+        [escape(column.name) for column in columns],
         ["---:" if column.is_numeric else "---" for column in columns],
-        *zip(*(map(_escape, column.cells) for column in columns), strict=True),
+        *zip(*(map(escape, column.cells) for column in columns), strict=True),
     ]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", text)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from etdb.notes import counted, note
-from etdb.present.as_markdown import _escape, as_markdown
+from etdb.present.as_markdown import escape, as_markdown
 from etdb.present.as_table import as_table
 from etdb.present.files import write_text
 from etdb.present.output import Output
@@ -76,7 +76,7 @@ def _as_comment(table: pd.DataFrame) -> str:
 
 
 def _text(text: str) -> str:
-    return _escape(visible(text))
+    return escape(visible(text))
 
 
 def _bullets(lines: Iterable[str]) -> str:

@@ -41,7 +41,9 @@ class _Layout:
             around[graph.id] = around[graph.parent_id]
             if graph.kind == "module":
                 around[graph.id] |= {graph.name}
-                self.classes[graph.name] = graph.class_name or ""
+                # The time of a module that is called from several places is not that of one call.
+                if graph.call_count == 1:
+                    self.classes[graph.name] = graph.class_name or ""
         self.modules = {id_: around[row.graph_id] for id_, row in self.operators.items()}
         self.computed: dict[int | None, list[int]] = defaultdict(list)  # By instruction.
         links = (
@@ -123,8 +125,9 @@ class Instances:
     def _module_pools(self, layout: _Layout, modules: dict[str, list[Event]]) -> dict[str, _Pool]:
         pools: dict[str, _Pool] = defaultdict(_Pool)
         for path, parts in modules.items():
-            pools[layout.classes[path]].instances.add(path)
-            pools[layout.classes[path]].calls.extend(self._calls(parts))
+            if path in layout.classes:
+                pools[layout.classes[path]].instances.add(path)
+                pools[layout.classes[path]].calls.extend(self._calls(parts))
         return pools
 
     def _operator_pools(self, layout: _Layout, parts: Sequence[Event]) -> dict[str, _Pool]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from etdb.ingest.formats.records.program import BackendOp
@@ -34,6 +34,14 @@ class Backend:
         """The operations in a compiled blob. May raise `FormatError`."""
         return []
 
+    def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
+        """The hardware or specification that the blob was compiled for."""
+        return None
+
+    def sections(self, blob: Span) -> list[tuple[str, Span]]:
+        """Named parts of a blob that do not overlap, such as "weights". May raise `FormatError`."""
+        return []
+
     def wrote(self, events: Sequence[Row]) -> bool:
         """Whether a delegate call's events follow this backend's conventions."""
         return False
@@ -58,4 +66,8 @@ class Backend:
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
         """Why the events are plainly those of another blob, if they are."""
+        return None
+
+    def foreign_op(self, ops: Sequence[BackendOp], operators: Sequence[Op]) -> BackendOp | None:
+        """An operation of the blob that cannot have been made from the graph's operators."""
         return None

@@ -69,6 +69,15 @@ class Xnnpack(Backend):
             return "ran floating-point kernels, but holds quantized ones"
         return None
 
+    def foreign_op(self, ops: Sequence[BackendOp], operators: Sequence[Op]) -> BackendOp | None:
+        present = {(operator.handle, op_family(operator.op)) for operator in operators}
+        for op in ops:
+            if op.op in k.WEIGHTED and op.debug_handle is not None:
+                families = [family for kind in k.WEIGHTED for family in k.KINDS[kind].families]
+                if not any((op.debug_handle, family) in present for family in families):
+                    return op
+        return None
+
 
 def _is_quantized(op: BackendOp) -> bool:
     return (op.dtype or "").startswith("q")
@@ -90,7 +99,11 @@ def _aligned(names: Sequence[str], ops: Sequence[BackendOp]) -> list[list[int]]:
             return not any(kinds[event] in known.events for known in k.KINDS.values())
         return kinds[event] in kind.events or (kinds[event] in k.TABLE_EVENTS and node in tabled)
 
+    last_product = max((i for i, op in enumerate(ops) if op.op == "BatchMatrixMultiply"), default=0)
+
     def is_optional(node: int) -> bool:
+        if ops[node].op == "StaticTranspose":  # A product can read its operand transposed.
+            return node < last_product
         return ops[node].op in k.FUSIBLE or node in tabled
 
     found = align(len(own), len(ops), fits, is_optional)

@@ -78,7 +78,10 @@ def _module(entry: str) -> Module | None:
         fields = [entry[commas[0] + 1 : commas[1]], entry[commas[1] + 1 :]]
     else:  # A key of a ModuleDict may leave a bracket open.
         fields = entry.split(",", 2)[1:]
-    return Module(_CALL_SUFFIX.sub("", fields[0]), fields[1]) if len(fields) == 2 else None
+    if len(fields) != 2:
+        return None
+    call = re.search(r"@(\d{1,9}),", entry)
+    return Module(_CALL_SUFFIX.sub("", fields[0]), fields[1], int(call[1]) if call else 0)
 
 
 def ancestors(from_node: str) -> tuple[tuple[str, str], ...]:

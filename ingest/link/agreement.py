@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from etdb.ingest.backends import backend_named
 from etdb.ingest.link import kernels
 from etdb.ingest.link.facts import Method, Step
 
@@ -78,14 +79,14 @@ def against_record(seen: Mapping[int, Step], method: Method) -> Difference | Non
 
 
 def _may_be_unmapped(step: Step, method: Method) -> bool:
-    """The maps leave out branches, and the kernels of nodes that were given no handle."""
+    """The maps leave out branches, and the kernels of nodes that lost their handle."""
     if method.has_branches or (method.stage is None and step.kind != "delegate"):
         return True
     if step.kind != "kernel":
         return step.kind in ("move", "free")
     if step.kernel is None or kernels.is_bookkeeping(step.kernel):
         return True
-    return kernels.can_implement(step.kernel, [op.op for op in method.ops_by_handle.get(None, [])])
+    return kernels.can_implement(step.kernel, [op.op for op in method.unlisted_ops])
 
 
 def _differs_from_mapped(found: Step | None, expected: Step, method: Method) -> Difference | None:
@@ -95,7 +96,9 @@ def _differs_from_mapped(found: Step | None, expected: Step, method: Method) -> 
     wording = " or ".join(sorted({op.op for op in ops})[:3]) or describe(expected)
     if found is None or not _alike(found, expected):
         return Difference(expected.position, describe(found), wording)
-    if not ops or found.kernel is None:
+    if found.backend_ops:
+        return _blob_differs(found, expected, method)
+    if not ops or found.kernel is None or method.rewritten_handles.intersection(expected.handles):
         return None
     if not kernels.can_implement(found.kernel, [op.op for op in ops]):
         return Difference(expected.position, found.kernel, wording)
@@ -108,6 +111,19 @@ def _differs_from_mapped(found: Step | None, expected: Step, method: Method) -> 
         return None
     found_as = f"{found.kernel} of shape {list(found.shape)}"
     return Difference(expected.position, found_as, f"of shape {list(shapes[0] or ())}")
+
+
+def _blob_differs(found: Step, expected: Step, method: Method) -> Difference | None:
+    """A float build and a quantized one can have the same instructions, but not the same blobs."""
+    handles = {None, *expected.handles}
+    foreign = next((op for op in found.backend_ops if op.debug_handle not in handles), None)
+    operators = [op for handle in handles for op in method.ops_by_handle.get(handle, [])]
+    if foreign is None and operators and not handles & method.rewritten_handles:
+        foreign = backend_named(found.backend).foreign_op(found.backend_ops, operators)
+    if foreign is None:
+        return None
+    held = f"a delegate that holds a {foreign.op} with the debug handle {foreign.debug_handle}"
+    return Difference(expected.position, held, "one that does not")
 
 
 def _elements(shape: tuple[int | str, ...]) -> int:

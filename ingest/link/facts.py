@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import sqlalchemy as sa
 
 from etdb.ingest.formats.records.program import BackendOp
+from etdb.ingest.link.kernels import can_vanish, op_family
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.literals import parse_shape
@@ -100,6 +101,32 @@ class Method:
         for op in self.root.all_ops():
             found[op.handle].append(op)
         return dict(found)
+
+    @cached_property
+    def unlisted_ops(self) -> list[Op]:
+        """The top graph's operators whose handle no instruction has."""
+        listed = {handle for step in self.mapped for handle in step.handles}
+        return [op for op in self.root.ops if op.handle not in listed and not op.scopes]
+
+    @cached_property
+    def rewritten_handles(self) -> set[int | None]:
+        """Where the record's own maps show that a pass changed the graph after it was recorded.
+
+        A pass that splits a node leaves its handle on several instructions. One that fuses two
+        leaves one of them unlisted.
+        """
+        uses = Counter(handle for step in self.mapped for handle in step.handles)
+        found: set[int | None] = {
+            handle
+            for handle, ops in self.ops_by_handle.items()
+            if handle is not None and uses[handle] > sum(1 + op.getitem_count for op in ops)
+        }
+        lost = {op for op in self.unlisted_ops if not can_vanish(op_family(op.op))}
+        for op in self.root.ops if self.mapped and lost else ():
+            for producer, _ in op.inputs:
+                if (op in lost) != (producer in lost):
+                    found |= {op.handle, producer.handle}
+        return found
 
     @cached_property
     def has_branches(self) -> bool:

@@ -53,7 +53,9 @@ def _reset(writer: Writer, method: Method) -> None:
     linked = sa.select(s.stage.c.id).where(stages, s.stage.c.is_linked)
     execute(s.operator.update().where(s.operator.c.stage_id.in_(linked)).values(_UNPLACED))
     stage_id = method.stage.id if method.stage else 0
-    execute(s.stage.update().where(stages).values(is_linked=s.stage.c.id == stage_id))
+    execute(s.stage.update().where(stages).values(is_linked=s.stage.c.id == stage_id, note=None))
+    if any(handle in method.rewritten_handles for step in method.mapped for handle in step.handles):
+        writer.update(s.stage, stage_id, note="a pass changed the graph after it was recorded")
     instructions = sa.select(s.instruction.c.id).where(s.instruction.c.method_id == method.id)
     writer.delete(s.instruction_operator, s.instruction_operator.c.instruction_id.in_(instructions))
     for table in (s.instruction, s.delegate):

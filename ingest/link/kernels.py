@@ -17,7 +17,6 @@ _SYNONYMS = {
 }
 #: `to_executorch()` can drop these nodes, so that they are neither a kernel nor delegated.
 _VANISHING = {
-    "view",
     "_to",
     "clone",
     "alias",
@@ -61,8 +60,13 @@ def op_family(op: str) -> str:
     return _family(namespace, rest.partition(".")[0] or namespace)
 
 
+def is_free(family: str) -> bool:
+    """True for the nodes that as a rule need no instruction with a handle."""
+    return family in ("getitem", "view")
+
+
 def can_vanish(family: str) -> bool:
-    return family in _VANISHING or family.startswith("scalar ")
+    return is_free(family) or family in _VANISHING or family.startswith("scalar ")
 
 
 def is_bookkeeping(kernel: str) -> bool:

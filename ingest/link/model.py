@@ -18,6 +18,7 @@ from etdb.ingest.link.summary import write_summary
 from etdb.ingest.methods import drop_unused_methods
 from etdb.ingest.remove import drop_artifact, drop_run
 from etdb.ingest.runs import StoredRun
+from etdb.notes import note
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -42,6 +43,8 @@ def link(
     files = {ids[item.span.sha256]: item.name for item in inputs if item.span.sha256 in ids}
     if reshaped:
         methods = _reconciled(writer, model, files, replace)
+        if replace:
+            _mention_kept(writer, model, files)
         for method in methods:
             link_instructions(writer, method)
             link_origins(writer, method.id)
@@ -65,6 +68,17 @@ def link(
 
 
 _REMEDY = "Load it under another name with --model, or pass --replace"
+
+
+def _mention_kept(writer: Writer, model: Model, files: dict[int, str]) -> None:
+    """Agreeing in instructions is all that can be checked, and the user may know better."""
+    query = sa.select(s.artifact.c.id).where(
+        s.artifact.c.model_id == model.id, s.artifact.c.run_id.is_(None)
+    )
+    for artifact_id in writer.connection.scalars(query).all():
+        if artifact_id not in files:
+            kept = describe_artifact(writer.connection, artifact_id)
+            note(f"kept {kept}: it agrees with the new files, though weights are not compared")
 
 
 def _reconciled(writer: Writer, model: Model, files: dict[int, str], replace: bool) -> list[Method]:

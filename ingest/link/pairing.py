@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import sqlalchemy as sa
 from etdb.ingest.formats.stages import is_quantized
 from etdb.ingest.link import agreement
 from etdb.ingest.link.facts import Method
+from etdb.ingest.link.kernels import is_bookkeeping, kernel_family, op_family
 from etdb.store import schema as s
 from etdb.store.literals import parse_shape
 from etdb.store.rows import Row
@@ -44,7 +46,7 @@ def _disagreements(
             if cause := _data_differs(connection, model_id, file.id):
                 yield Disagreement((program, file.artifact_id), cause)
     for method in methods:
-        yield from _against_pt2(connection, method, program)
+        yield from _between_stages(connection, method, program)
 
 
 def _against_program(
@@ -57,23 +59,41 @@ def _against_program(
         .limit(1)
     )
     for method in methods if record is not None else ():
-        if cause := _maps_differ(method):
+        if (cause := _maps_differ(method)) and not _has_own_final_graph(connection, method):
             yield Disagreement((program, record), cause)
     for method in methods:
         if method.stage and (cause := _inputs_differ(connection, method, method.stage.id)):
             yield Disagreement((program, method.stage.artifact_id), cause)
 
 
-def _against_pt2(
+def _has_own_final_graph(connection: sa.Connection, method: Method) -> bool:
+    """A program manager brings the graph that was emitted, which outranks its older record."""
+    query = (
+        sa.select(s.operator.c.op)
+        .select_from(s.operator.join(s.stage))
+        .join(s.graph, s.graph.c.id == s.operator.c.scope_id)
+        .where(s.stage.c.method_id == method.id, s.stage.c.name == "final")
+        .where(s.graph.c.kind != "delegate")
+    )
+    emitted = Counter(map(op_family, connection.scalars(query)))
+    called = Counter(
+        "executorch_call_delegate" if step.kernel is None else kernel_family(step.kernel)
+        for step in method.program or ()
+        if step.kind == "delegate" or (step.kernel and not is_bookkeeping(step.kernel))
+    )
+    return bool(called) and called <= emitted
+
+
+def _between_stages(
     connection: sa.Connection, method: Method, program: int | None
 ) -> Iterator[Disagreement]:
-    """A .pt2 may be the only file with its stage, and then nothing else has vouched for it."""
+    """A .pt2 or live graph may be alone at its stage, and then nothing else has vouched for it."""
     stages = connection.execute(
         sa.select(s.stage, s.artifact.c.kind.label("file_kind"))
         .join(s.artifact)
         .where(s.stage.c.method_id == method.id, s.stage.c.name.in_(_EARLY_STAGES))
     ).all()
-    for own in (stage for stage in stages if stage.file_kind == "pt2"):
+    for own in (stage for stage in stages if stage.file_kind in ("pt2", "live")):
         if program is not None and (cause := _inputs_differ(connection, method, own.id)):
             yield Disagreement((program, own.artifact_id), cause)
         for other in (stage for stage in stages if stage.artifact_id != own.artifact_id):
@@ -171,17 +191,20 @@ def _inputs_differ(connection: sa.Connection, method: Method, stage_id: int) -> 
     """Builds for two sizes of input can have the very same instructions."""
     tensor = s.program_tensor.c
     taken = connection.execute(
-        sa.select(tensor.shape, tensor.is_dynamic)
+        sa.select(tensor.dtype, tensor.shape, tensor.is_dynamic)
         .where(tensor.method_id == method.id, tensor.input_position.is_not(None))
         .order_by(tensor.input_position)
     ).all()
-    shapes = [row.shape for row in _root_values(connection, stage_id, "input")]
-    if len(shapes) != len(taken):
+    declared = _root_values(connection, stage_id, "input")
+    if len(declared) != len(taken):
         return None  # Lowering can turn weights into inputs.
-    for number, (shape, given) in enumerate(zip(shapes, taken, strict=True)):
-        if not given.is_dynamic and _sizes_differ(shape, given.shape):
-            return (
-                f"input {number} of {method.name} has the shape {given.shape} in the program, "
-                f"but {shape} in the graph"
-            )
+    for number, (value, given) in enumerate(zip(declared, taken, strict=True)):
+        # A pass can quantize an input, but none turns one float type into another.
+        if value.dtype != given.dtype and "float" in (value.dtype or "") and "float" in given.dtype:
+            ours, theirs = f"is {given.dtype}", value.dtype
+        elif not given.is_dynamic and _sizes_differ(value.shape, given.shape):
+            ours, theirs = f"has the shape {given.shape}", value.shape
+        else:
+            continue
+        return f"input {number} of {method.name} {ours} in the program, but {theirs} in the graph"
     return None

@@ -126,7 +126,7 @@ class Placer:
 
     def _is_own_kernel(self, node: Node, position: int) -> bool:
         kernel = self.method.steps[position].kernel
-        return kernel is not None and kernels.kernel_family(kernel) == node.family
+        return kernel is not None and kernels.kernel_family(kernel).startswith(node.family)
 
     def _tied(self, torn: list[Node]) -> list[list[Node]]:
         """The smallest sets of torn nodes of which it is known how many were delegated."""

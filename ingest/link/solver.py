@@ -59,6 +59,7 @@ def by_handle(
         node.steps, node.may_have_none = delegates, True  # No list would mention it.
     _settle(Flow(nodes, steps), [group for group in groups if group.capacity])
     _adopt_unmapped(nodes, [step for step in steps if step.kernel and not step.handles])
+    _doubt_the_lost(nodes, set(delegates))
     return groups
 
 
@@ -129,12 +130,12 @@ def _open_options(group: Group, steps: dict[int, Step]) -> None:
     spare = len(group.nodes) - sum(group.capacity.values())
     for node in group.nodes:
         node.steps = delegates if node.getitem_of else options[node.family, node.op.shape]
-        node.may_have_none = spare > 0 and (
-            node.getitem_of is not None or kernels.can_vanish(node.family) or not node.steps
-        )
-    if group.capacity and spare > 0 and _arrangement(group) is None:
-        for node in group.nodes:  # A pass fused or dropped some, and we cannot say which.
-            node.may_have_none = True
+    # Nodes that are left over ran nowhere: views as a rule, or else whatever a pass took away.
+    for may_be_spare in (kernels.is_free, kernels.can_vanish, lambda family: True):
+        for node in group.nodes if spare > 0 else ():
+            node.may_have_none = not node.steps or may_be_spare(node.family)
+        if spare <= 0 or not group.capacity or _arrangement(group) is not None:
+            return
 
 
 def _options_of(node: Node) -> Sequence[int]:
@@ -205,22 +206,28 @@ def _arrange_by_name(group: Group, delegates: set[int]) -> None:
 
 
 def _adopt_unmapped(nodes: list[Node], steps: list[Step]) -> None:
-    """A dynamic view loses its handle on the way to its kernel. Pair those up by name and order."""
-    orphans = [node for node in nodes if not node.steps and node.getitem_of is None]
-    if not steps or not orphans:
-        return
-    for group in _by_family(orphans, steps):
-        for node, position in zip(group.nodes, group.capacity, strict=True):
-            node.steps, node.chosen = list(group.capacity), position
-            node.may_have_none = False
-
-
-def _by_family(nodes: list[Node], steps: list[Step]) -> list[Group]:
-    groups: dict[str, Group] = defaultdict(lambda: Group([], {}))
-    for step in steps:
-        groups[kernels.kernel_family(step.kernel or "")].capacity[step.position] = 1
+    """A node that a late pass rewrites loses its handle. Pair those up by name and order."""
+    orphans: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         # A view of fixed shape needs no instruction at all.
-        if node.family != "view" or node.op.shape is None:
-            groups[node.family].nodes.append(node)
-    return [group for group in groups.values() if len(group.nodes) == len(group.capacity)]
+        is_elided = node.family == "view" and node.op.shape is not None
+        if not node.steps and node.getitem_of is None and not is_elided:
+            orphans[node.family].append(node)
+    unclaimed: dict[str, list[int]] = defaultdict(list)
+    for step in steps:
+        family = kernels.kernel_family(step.kernel or "")
+        # A quantized kernel adds to its operator's name, as in embedding_byte.
+        unclaimed[family if family in orphans else family.rpartition("_")[0]].append(step.position)
+    for family, positions in unclaimed.items():
+        if len(orphans[family]) == len(positions):
+            for node, position in zip(orphans[family], positions, strict=True):
+                node.steps, node.chosen, node.may_have_none = positions, position, False
+
+
+def _doubt_the_lost(nodes: list[Node], delegates: set[int]) -> None:
+    """A node that a pass fused into its reader went wherever that reader went."""
+    for reader in nodes:
+        inside = [step for step in reader.steps if step in delegates] if reader.producers else []
+        for node in reader.producers if inside else ():
+            if not node.steps and not kernels.can_vanish(node.family):
+                node.steps, node.may_have_none = inside, True

@@ -4,16 +4,29 @@ from collections import Counter
 
 import pytest
 import torch
+from executorch.backends.transforms.addmm_mm_to_linear import AddmmToLinearTransform
+from executorch.backends.transforms.mean_to_sum_div import MeanToSumDiv
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.devtools.backend_debug import get_delegation_info
-from executorch.exir import to_edge, to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge, to_edge_transform_and_lower
 from executorch.exir.backend.test.op_partitioner_demo import AddMulPartitionerDemo
+from executorch.exir.dialects._ops import ops
+from executorch.exir.pass_base import ExportPass
 from torch.export.experimental import _export_forward_backward
 
+import etdb
 from tests.support.cases import DATA, expected
 from tests.support.exports import build
-from tests.support.hard_models import Custom, KvCache, NestedBranches, Trained, While
-from tests.support.models import Mlp
+from tests.support.hard_models import (
+    CalledTwice,
+    Custom,
+    DynamicEncoder,
+    KvCache,
+    NestedBranches,
+    Trained,
+    While,
+)
+from tests.support.models import Cnn, Mlp
 
 
 def by_op(info):
@@ -32,6 +45,11 @@ def upstream_with_branches(graph_module):
                 inside[op] += delegated
                 outside[op] += non_delegated
     return subgraphs, {op: (inside[op], outside[op]) for op in inside}
+
+
+def unchecked_edge(exported):
+    config = EdgeCompileConfig(_check_ir_validity=False)
+    return to_edge(exported, compile_config=config, generate_etrecord=True)
 
 
 def save(manager, tmp_path):
@@ -138,15 +156,13 @@ def test_a_training_graph(db, tmp_path):
     assert set(gradients.qualified_name) == {"linear.weight", "linear.bias"}
 
 
+class ReluToTan(ExportPass):
+    def call_operator(self, op, *others):
+        swapped = ops.edge.aten.tan.default if op == ops.edge.aten.relu.default else op
+        return super().call_operator(swapped, *others)
+
+
 def test_transform_passes_are_taken_into_account(db, tmp_path):
-    from executorch.exir.dialects._ops import ops
-    from executorch.exir.pass_base import ExportPass
-
-    class ReluToTan(ExportPass):
-        def call_operator(self, op, *others):
-            swapped = ops.edge.aten.tan.default if op == ops.edge.aten.relu.default else op
-            return super().call_operator(swapped, *others)
-
     exported = torch.export.export(Mlp(), Mlp().example_inputs())
     edge = to_edge_transform_and_lower(
         exported, [ReluToTan()], [XnnpackPartitioner()], generate_etrecord=True
@@ -165,3 +181,64 @@ def test_a_program_alone_shows_calls_and_kernels_and_no_more(db, caplog):
     assert by_op(db.delegation_info()) == {"aten::native_group_norm.out": (None, 1)}
     assert db.delegation(by="delegate").backend.tolist() == ["XnnpackBackend"] * 2
     assert "load the ETRecord" in caplog.text
+
+
+def test_a_record_from_before_a_splitting_pass_still_belongs(db, tmp_path, caplog):
+    exported = torch.export.export(Cnn().eval(), Cnn().example_inputs())
+    manager = unchecked_edge(exported).transform([MeanToSumDiv()]).to_executorch()
+    db.load(*save(manager, tmp_path))
+    db.delegation()
+    assert "changed the graph after it was recorded" in caplog.text
+    kernels = db.sql(
+        "select kernel from instruction as i join instruction_operator on instruction_id = i.id "
+        "join operator on operator.id = operator_id where op = 'aten.mean.dim'"
+    )
+    assert {"aten::sum.IntList_out", "aten::div.out"} <= set(kernels.kernel)
+
+
+def test_a_record_from_before_a_fusing_pass_still_belongs(db, tmp_path):
+    exported = torch.export.export(Mlp(), Mlp().example_inputs())
+    edge = unchecked_edge(exported).transform([AddmmToLinearTransform()])
+    db.load(*save(edge.to_backend(XnnpackPartitioner()).to_executorch(), tmp_path))
+    info = db.delegation_info()
+    assert info.num_delegated_subgraphs == 1
+    assert by_op(info)["aten_permute_copy_default"] == (None, None)
+
+
+def test_a_manager_is_never_refused_against_itself(db):
+    exported = torch.export.export(Mlp(), Mlp().example_inputs())
+    db.load(to_edge(exported, generate_etrecord=True).transform([ReluToTan()]).to_executorch())
+    db.check(stage="final", has="tan", has_not="relu")
+
+
+def test_an_operator_that_was_put_in_place_keeps_its_kernel(db, tmp_path):
+    exported = torch.export.export(KvCache(), KvCache().example_inputs())
+    config = ExecutorchBackendConfig(run_reinplace_pass=True)
+    db.load(*save(to_edge(exported, generate_etrecord=True).to_executorch(config), tmp_path))
+    kernels = db.sql(
+        "select kernel from instruction as i join instruction_operator on instruction_id = i.id "
+        "join operator on operator.id = operator_id where op = 'aten.index_put.default'"
+    )
+    assert kernels.kernel.tolist() == ["aten::index_put_"]
+
+
+def test_a_dynamic_transformer_is_counted_in_full(db):
+    built = build(DynamicEncoder)
+    db.load(built.record, built.program)
+    assert by_op(db.delegation_info()) == by_op(built.delegation["forward"])
+
+
+def test_a_module_that_is_called_twice_is_not_timed_as_one_call(db):
+    built = build(CalledTwice, "portable")
+    db.load(built.record, built.program, built.dump)
+    summary = db.graph(table="summary").set_index("Op (Module if annotated)")["Mean (ms)"]
+    assert summary.isna()["[Sub Module] Linear"]
+    assert summary["[Sub Module] Tanh"] > 0
+
+
+def test_builds_that_differ_in_type_are_told_apart(db):
+    with pytest.raises(etdb.MismatchError, match=r"float16 in the program, but float64"):
+        db.load(DATA / "multi_output" / "model.etrecord", DATA / "multi_output_half" / "model.pte")
+    for record, program in (("xnnpack", "int8"), ("int8", "xnnpack")):
+        with pytest.raises(etdb.MismatchError, match="instruction"):
+            db.load(build(Cnn, record).record, build(Cnn, program).program)

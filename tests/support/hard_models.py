@@ -80,3 +80,29 @@ class Trained(nn.Module):
 
     def example_inputs(self):
         return torch.randn(3, 4), torch.tensor([0, 1, 0])
+
+
+class DynamicEncoder(nn.Module):
+    dynamic_shapes = ({1: torch.export.Dim("tokens", min=2, max=32)},)
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+
+    def forward(self, x):
+        return self.layer(x)
+
+    def example_inputs(self):
+        return (torch.randn(1, 5, 8),)
+
+
+class CalledTwice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.shared, self.once = nn.Linear(4, 4), nn.Tanh()
+
+    def forward(self, x):
+        return self.shared(self.once(self.shared(x)))
+
+    def example_inputs(self):
+        return (torch.randn(2, 4),)

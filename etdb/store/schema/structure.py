@@ -29,6 +29,7 @@ stage = table(
     owner("method_id", "method", "The method.", index=False),
     text("name", "aten, quantized, edge, lowered, final, or a name that the user gave."),
     flag("is_linked", "True for the one stage of a method that delegation and timings refer to."),
+    text("note", "How the linked stage differs from what was lowered, if it does.", null=True),
     unique("method_id", "name"),
 )
 
@@ -51,6 +52,7 @@ graph = table(
     text("name", "The path of a module, or the name of a branch or delegate; empty for the root."),
     text("module", "The path of the module that it is, or is in; empty for the model itself."),
     text("class_name", "The class of the module or model, such as Conv2d.", null=True),
+    integer("call_count", "How many places in the graph call the module.", null=True),
     text("backend", "The backend of a delegate.", null=True),
 )
 

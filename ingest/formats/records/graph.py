@@ -11,6 +11,7 @@ from etdb.ingest.formats.records.values import Tensor
 class Module(NamedTuple):
     path: str  # Such as "blocks.0.conv"; empty for the model itself.
     class_name: str  # Qualified, as recorded.
+    call: int = 0  # 1 for the second place that calls it, and so on.
 
 
 @dataclass
