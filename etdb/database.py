@@ -95,12 +95,16 @@ class Database:
         )
         return load(self._store, inputs, request, progress or (lambda step: None))
 
-    def models(self) -> pd.DataFrame:
-        """What is stored: a row for each run, and for each model that has none."""
+    def models(self, name: str | None = None) -> pd.DataFrame:
+        """What is stored: a row for each run, and for each model that has none.
+
+        With a `name`, that model's methods, inputs, outputs, backends, runs and files.
+        """
+        from etdb.queries.inventory import inventory
         from etdb.queries.models import models
 
         with self._store.reading() as connection:
-            return models(connection)
+            return models(connection) if name is None else inventory(connection, name)
 
     def remove(self, name: str) -> None:
         """Delete a whole model, or with `MODEL@RUN` one run."""
@@ -240,6 +244,20 @@ class Database:
         with self._store.reading() as connection:
             return describe(connection, node, name, stage, method)
 
+    def memory(
+        self, name: str | None = None, *, by: str = "arena", method: str | None = None
+    ) -> pd.DataFrame:
+        """Show the program's plan for its working memory.
+
+        Args:
+            by: arena, tensor or instruction; or module, for what each holds at the peak.
+            method: Show only this method; by default, all.
+        """
+        from etdb.queries.memory import memory
+
+        with self._store.reading() as connection:
+            return memory(connection, name, by, method)
+
     def check(
         self,
         name: str | None = None,
@@ -251,6 +269,8 @@ class Database:
         count: Mapping[str, int] | None = None,
         min_delegated: float | None = None,
         max_delegates: int | None = None,
+        max_size: int | str | None = None,
+        max_memory: int | str | None = None,
     ) -> pd.DataFrame:
         """Assert facts about a graph, and return what was found for each.
 
@@ -266,13 +286,17 @@ class Database:
             count: How often operators must occur.
             min_delegated: The least percentage of nodes that must be delegated.
             max_delegates: The most delegate calls that there may be.
+            max_size: The most bytes that the .pte and .ptd may have, such as 2**19 or "2MB".
+            max_memory: The most bytes that any one method's arenas may have.
 
         Raises:
             CheckError: An `AssertionError`, if one does not hold or the files cannot tell.
         """
         from etdb.queries.check import Assertions, check
 
-        wanted = Assertions(has, has_not, count or {}, min_delegated, max_delegates)
+        wanted = Assertions(
+            has, has_not, count or {}, min_delegated, max_delegates, max_size, max_memory
+        )
         with self._store.reading() as connection:
             return check(connection, name, stage, method, wanted)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from etdb.ingest.backends import backend_named
 from etdb.ingest.formats.records.program import Delegate, Method, Program
 from etdb.ingest.formats.span import FormatError
+from etdb.ingest.memory_plans import write_plan, write_signature
 from etdb.ingest.methods import Methods
 from etdb.ingest.tensors import write_blob
 from etdb.store import schema as s
@@ -24,7 +25,10 @@ def write_program(
         for table in (s.instruction, s.delegate):
             writer.delete(table, table.c.method_id == method_id)
         owners = {"program_id": program_id, "method_id": method_id}
-        _write_instructions(writer, owners, method, _write_tensors(writer, owners, method))
+        tensor_ids = _write_tensors(writer, owners, method)
+        _write_instructions(writer, owners, method, tensor_ids)
+        write_signature(writer, owners, method)
+        write_plan(writer, owners, method, tensor_ids)
 
 
 def _write_tensors(writer: Writer, owners: dict[str, int], method: Method) -> dict[int, int]:

@@ -68,6 +68,9 @@ def _answers(connection: sa.Connection, model_id: int) -> tuple[str, ...]:
         "delegation": sa.exists().where(s.instruction.c.method_id.in_(methods))
         | sa.exists().where(s.delegate.c.method_id.in_(methods)),
         "latency": sa.exists().where(s.run.c.model_id == model_id),
+        "fallbacks": sa.exists().where(s.instruction.c.method_id.in_(methods)),
+        "size": sa.exists().where(s.program.c.model_id == model_id),
+        "memory": sa.exists().where(s.arena.c.method_id.in_(methods)),
         "tests": sa.exists().where(s.test_case.c.method_id.in_(methods)),
     }
     return tuple(name for name, need in needs.items() if connection.scalar(sa.select(need)))

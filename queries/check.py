@@ -12,12 +12,16 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import CheckError, UsageError
+from etdb.quantities import parse_bytes
 from etdb.queries import spelling
 from etdb.queries.census import CALL, census, lowered_census
 from etdb.queries.choice import chosen_stages, stages_of
 from etdb.queries.frames import frame
+from etdb.queries.memory_plan import planned_bytes
 from etdb.queries.placement import Counts, Placement, read_placements, total
+from etdb.queries.size import total_bytes
 from etdb.store import names
+from etdb.store.rows import Row
 
 Census = dict[str, int | None]
 
@@ -31,6 +35,8 @@ class Assertions:
     count: Mapping[str, int]
     min_delegated: float | None
     max_delegates: int | None
+    max_size: int | str | None
+    max_memory: int | str | None
 
 
 class Result(NamedTuple):
@@ -57,6 +63,14 @@ def check(
     return table
 
 
+def _within(what: str, size: int | None, limit: int | str) -> Result:
+    most = parse_bytes(limit)
+    label = f"{what} at most {most:,} bytes"
+    if size is None:
+        return Result(label, False, "an unknown number of bytes; load the .pte")
+    return Result(label, size <= most, f"{size:,} bytes")
+
+
 def _each(given: str | Sequence[str]) -> Sequence[str]:
     return [given] if isinstance(given, str) else given
 
@@ -81,17 +95,29 @@ class _Checker:
             yield self.delegated(wanted.min_delegated)
         if (most := wanted.max_delegates) is not None:
             yield self.judged(f"at most {most} delegates", self.calls, lambda count: count <= most)
+        if wanted.max_size is not None:
+            yield _within("size", total_bytes(self.connection, self.model.id), wanted.max_size)
+        if wanted.max_memory is not None:
+            yield _within("memory", self.most_memory(), wanted.max_memory)
+
+    @cached_property
+    def model(self) -> Row:
+        return names.find(self.connection, self.name)[0]
+
+    def most_memory(self) -> int | None:
+        planned = planned_bytes(self.connection, self.model.id)
+        methods = names.methods_of(self.connection, self.model.id, self.method)
+        return max((planned[row.name] for row in methods if row.name in planned), default=None)
 
     @cached_property
     def operators(self) -> Census:
-        model, _ = names.find(self.connection, self.name)
-        stages = stages_of(self.connection, model, self.method)
+        stages = stages_of(self.connection, self.model, self.method)
         counts: list[Mapping[str, int | None]] = []
         if self.stage == "lowered" and not any(row.name == "lowered" for row in stages):
             derived = [lowered_census(self.connection, row) for row in stages if row.is_linked]
             counts = [found for found in derived if found is not None]
         if not counts:
-            chosen = chosen_stages(self.connection, model, self.method, self.stage)
+            chosen = chosen_stages(self.connection, self.model, self.method, self.stage)
             counts = [census(self.connection, row) for row in chosen]
         ops = sorted({op for found in counts for op in found})
         return {op: total(found.get(op, 0) for found in counts) for op in ops}

@@ -16,6 +16,7 @@ from etdb.notes import note, warn
 from etdb.options import DIFF_BY, require_choice
 from etdb.queries import diff_runs as runs
 from etdb.queries.diff_builds import Change, Pair, build_changes, pair_methods, placements_of
+from etdb.queries.diff_footprint import footprint_changes
 from etdb.queries.frames import frame
 from etdb.queries.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
 from etdb.store import names
@@ -67,6 +68,8 @@ def diff(connection: sa.Connection, base: str, new: str, question: Question) -> 
         sides = (runs.Side(connection, n, question.method, question.warmup) for n in (base, new))
         table, timed = _compare_runs(next(sides), next(sides), question, report)
     _compare_builds(connection, found[base][0], found[new][0], question.method, timed, report)
+    for change in footprint_changes(connection, found[base][0], found[new][0], question.method):
+        report.add(change)
     failures = _judge(timed, question.fail_above, report)
     for warning in report.warnings:
         warn(warning)

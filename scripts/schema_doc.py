@@ -14,7 +14,7 @@ from etdb.store import schema, version, views
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "schema.md"
 #: The modules of `etdb.store.schema`, in reading order.
-GROUPS = ("provenance", "structure", "programs", "reasons", "time", "traces", "numbers")
+GROUPS = ("provenance", "structure", "programs", "memory", "reasons", "time", "traces", "numbers")
 
 INTRODUCTION = f"""\
 # Schema

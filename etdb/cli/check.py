@@ -35,6 +35,8 @@ from etdb.present.output import Output
     "--min-delegated", type=float, metavar="PCT", help="At least this share must be delegated."
 )
 @click.option("--max-delegates", type=int, metavar="N", help="At most this many delegate calls.")
+@click.option("--max-size", metavar="BYTES", help="A limit on the .pte and .ptd, such as 2MB.")
+@click.option("--max-memory", metavar="BYTES", help="A limit on each method's planned arenas.")
 @output_options
 def check(db: str, output: Output, count: dict[str, str], **options: Any) -> None:
     """Assert facts about a graph, for CI.

@@ -89,13 +89,20 @@ def _suggest_questions(db: str, result: LoadResult) -> None:
     say(f"  {command_line('list', [db])}")
 
 
-@command("etdb list models.etdb", name="list")
+@command("etdb list models.etdb", "etdb list models.etdb mv2", name="list")
 @db_argument
+@click.argument("name", required=False)
 @output_options
-def list_models(db: str, output: Output) -> None:
-    """List the models and runs that are stored."""
+def list_models(db: str, name: str | None, output: Output) -> None:
+    """List the models and runs that are stored.
+
+    With a NAME, list that model's methods, inputs, outputs, backends, runs and files.
+    """
     with connect(db) as database:
-        output.show(database.models())
+        frame = database.models(name)
+    if name is not None and output.format == "table":
+        frame = frame.drop(columns=["model", "run"]).fillna("")
+    output.show(frame, ["loaded_at", "files"] if name is None else [])
 
 
 @command("etdb remove models.etdb mv2@pixel", "etdb remove models.etdb mv2")

@@ -57,7 +57,12 @@ def by_handle(
         _open_options(groups[-1], by_position)
     for node in members.get(None, []):
         node.steps, node.may_have_none = delegates, True  # No list would mention it.
+    # A node that a pass split up is all the instructions of its handle, not one of them.
+    split = [group for group in groups if sum(group.capacity.values()) > len(group.nodes)]
+    pieces = {node: node.steps for group in split for node in group.nodes}
     _settle(Flow(nodes, steps), [group for group in groups if group.capacity])
+    for node, positions in pieces.items():
+        node.steps = positions
     _adopt_unmapped(nodes, [step for step in steps if step.kernel and not step.handles])
     _doubt_the_lost(nodes, set(delegates))
     return groups

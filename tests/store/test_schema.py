@@ -17,7 +17,7 @@ from tests.support.rows import assert_same_rows, canonical_rows
 
 COLUMNS = [column for table in metadata.tables.values() for column in table.columns]
 #: Between them, these fill every table.
-CASES = ("cnn_xnnpack", "control_flow", "dynamic_shapes", "legacy_bundle_BP04")
+CASES = ("cnn_xnnpack", "control_flow", "dynamic_shapes", "external_weights", "legacy_bundle_BP04")
 
 
 @pytest.fixture

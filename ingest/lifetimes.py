@@ -1,0 +1,87 @@
+"""When each planned tensor of a method is live. A program stores places, but no lifetimes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from etdb import dtypes
+from etdb.ingest.formats.records.program import Method, ProgramTensor
+
+_DYNAMIC_VIEW = "executorch_prim::et_view"
+
+
+@dataclass
+class Life:
+    kind: str  # As in the `planned_tensor` table.
+    first: int
+    last: int
+
+
+def size_of(tensor: ProgramTensor) -> int | None:
+    width = dtypes.item_size(tensor.dtype)
+    return None if width is None else width * math.prod(tensor.shape)
+
+
+def lifetimes(method: Method) -> dict[int, Life]:
+    """By index, for each tensor that has memory of its own in an arena."""
+    end = max(len(method.instructions) - 1, 0)
+    lives = {index: Life("input", 0, 0) for index in method.inputs if index in method.tensors}
+    last_use: dict[int, int] = {}
+    shown: dict[int, list[int]] = {}  # For each view, the tensors that it may show.
+    for position, step in enumerate(method.instructions):
+        for index in step.writes:
+            if index not in last_use and index not in step.reads:
+                lives.setdefault(index, Life("intermediate", position, position))
+        last_use.update(dict.fromkeys((*step.reads, *step.writes), position))
+        if step.kind == "move" or (step.kernel or "").startswith(_DYNAMIC_VIEW):
+            for index in step.writes:
+                shown.setdefault(index, []).extend(step.reads[:1])
+    _find_unwritten(method, lives, shown, end)
+    for index, position in last_use.items():
+        for life in _behind(index, shown, lives):
+            life.last = max(life.last, position)
+    for index in method.outputs:
+        for life in _behind(index, shown, lives):
+            life.last = end
+            life.kind = "output" if life.kind == "intermediate" else life.kind
+    _span_loops(method, lives)
+    return {i: life for i, life in sorted(lives.items()) if method.tensors[i].arena is not None}
+
+
+def _find_unwritten(
+    method: Method, lives: dict[int, Life], shown: dict[int, list[int]], end: int
+) -> None:
+    """A planned tensor that is never produced is a view of fixed shape, or else the model's state.
+
+    Such a view is emitted after the tensor that it shows, with that tensor's place.
+    """
+    occupant: dict[tuple[int | None, ...], int] = {}
+    for index, tensor in sorted(method.tensors.items()):
+        if tensor.arena is None:
+            continue
+        place = (tensor.arena, tensor.arena_offset, size_of(tensor))
+        if index not in lives and place in occupant:
+            shown[index] = [occupant[place]]
+        else:
+            lives.setdefault(index, Life("state", 0, end))
+            occupant[place] = index
+
+
+def _behind(index: int, shown: dict[int, list[int]], lives: dict[int, Life]) -> list[Life]:
+    """The lives of a tensor and of all that it is a view of."""
+    found, pending = {index}, [index]
+    while pending:
+        fresh = set(shown.get(pending.pop(), ())) - found
+        found |= fresh
+        pending += fresh
+    return [lives[own] for own in found if own in lives]
+
+
+def _span_loops(method: Method, lives: dict[int, Life]) -> None:
+    """What a loop reads from outside is needed again by its next pass."""
+    for end, step in enumerate(method.instructions):
+        if step.jump_target is not None and step.jump_target <= end:
+            for life in lives.values():
+                if life.first < step.jump_target <= life.last < end:
+                    life.last = end

@@ -1,0 +1,142 @@
+"""The memory plan, against what ExecuTorch's planner left on the live program."""
+
+import pytest
+from executorch.exir import memory as planner_ops
+from executorch.exir.memory_planning import get_node_tensor_specs
+
+import etdb
+from etdb.quantities import parse_bytes
+from tests.support.cases import DATA, cases_with, expected
+from tests.support.exports import build
+from tests.support.hard_models import KvCache, NestedBranches
+from tests.support.models import Attention, Cnn, Dynamic, Lstm, MultiOutput
+
+
+def planner_live_bytes(manager):
+    """At each node that is an instruction, the bytes that the planner's lifetimes keep."""
+    nodes = list(manager.exported_program().graph.nodes)
+    specs = {
+        id(spec): spec
+        for node in nodes
+        if node.target is not planner_ops.view
+        for spec in get_node_tensor_specs(node)
+        if spec.mem_id is not None and type(spec).__name__ == "TensorSpec"
+    }.values()
+    is_call = [
+        node.op == "call_function"
+        and node.target not in (planner_ops.alloc, planner_ops.view)
+        and "getitem" not in node.name
+        for node in nodes
+    ]
+    live = [
+        sum(spec.nbytes() for spec in specs if spec.lifetime[0] <= index <= spec.lifetime[1])
+        for index in range(len(nodes))
+        if is_call[index]
+    ]
+    return live, sorted((spec.mem_id, spec.mem_offset, spec.nbytes()) for spec in specs)
+
+
+@pytest.mark.parametrize("lowering", ["portable", "xnnpack"])
+@pytest.mark.parametrize("model", [Cnn, Attention, Lstm, Dynamic, MultiOutput, KvCache])
+def test_places_and_live_bytes_equal_the_planner_s(db, model, lowering):
+    built = build(model, lowering)
+    db.load(built.program)
+    live, places = planner_live_bytes(built.manager)
+    tensors = db.memory(by="tensor")
+    assert sorted(zip(tensors.arena, tensors.offset, tensors.bytes, strict=True)) == places
+    steps = db.memory(by="instruction")
+    assert steps[~steps.name.str.contains("et_view")].bytes.tolist() == live
+    [arena] = db.memory().to_dict("records")
+    assert arena["peak_bytes"] == max(live) == arena["bytes"] - arena["gap_bytes"]
+    assert db.memory(by="module").bytes.sum() == tensors[tensors.at_peak].bytes.sum() == max(live)
+
+
+@pytest.mark.parametrize("case", cases_with("planned_memory_bytes"))
+def test_arenas_are_as_recorded_and_hold_their_peak(db, case):
+    db.load(DATA / case / "model.pte")
+    arenas = db.memory()
+    for method, sizes in expected(case)["planned_memory_bytes"].items():
+        assert arenas[arenas.method == method].bytes.sum() == sum(sizes)
+    assert (arenas.gap_bytes >= 0).all()
+    assert (arenas.peak_bytes > 0).all()
+
+
+def test_the_peak_is_named_by_module(db, caplog):
+    caplog.set_level("INFO", "etdb")
+    built = build(Cnn)
+    db.load(built.record, built.program)
+    tensors = db.memory(by="tensor").set_index("name")
+    assert tensors.module["x"] == "(inputs)"
+    assert tensors.module["aten_relu_default"] == "stem.act"
+    assert tensors.module["aten_linear_default"] == "head"
+    assert set(db.memory(by="module").module) == {"stem.act", "body.0"}
+    assert "XnnpackBackend use inside a delegate" in caplog.text
+
+
+def test_a_cache_is_state_and_has_its_name(db):
+    built = build(KvCache)
+    db.load(built.record, built.program)
+    [cache] = db.memory(by="tensor").query("kind == 'state'").to_dict("records")
+    assert (cache["name"], cache["bytes"], cache["first_instruction"]) == ("cache", 128, 0)
+
+
+def test_what_a_loop_reads_lives_to_its_end(db):
+    built = build(NestedBranches, "portable")
+    db.load(built.record, built.program)
+    loop_end = db.sql("select position from instruction where jump_target < position").position[0]
+    tensors = db.memory(by="tensor").set_index("name")
+    assert tensors.last_instruction.filter(like="aten_tan").tolist() == [loop_end]
+    assert db.memory().gap_bytes[0] >= 0
+
+
+def test_a_record_alone_has_no_plan(db):
+    db.load(DATA / "cnn_xnnpack" / "model.etrecord")
+    with pytest.raises(etdb.UsageError, match=r"load its \.pte"):
+        db.memory()
+    with pytest.raises(etdb.CheckError, match="unknown"):
+        db.check(max_memory="1GB")
+
+
+def test_limits_on_size_and_memory(db):
+    db.load(DATA / "cnn_xnnpack")
+    size = (DATA / "cnn_xnnpack" / "model.pte").stat().st_size
+    db.check(max_size=size, max_memory=3904)
+    for limit in ({"max_size": size - 1}, {"max_memory": "3.9kB"}):
+        with pytest.raises(etdb.CheckError, match="bytes"):
+            db.check(**limit)
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("12", 12), ("2MB", 2 * 10**6), ("512K", 2**19), ("1.5 MiB", 3 * 2**19)]
+)
+def test_sizes_as_people_write_them(text, size):
+    assert parse_bytes(text) == size
+
+
+@pytest.mark.parametrize("text", ["", "-1", "1,000", "big", "1TB"])
+def test_what_is_not_a_size(text):
+    with pytest.raises(etdb.UsageError):
+        parse_bytes(text)
+
+
+def test_diff_reports_size_and_memory(db):
+    builds = {"base": build(Cnn, "portable"), "new": build(Cnn)}
+    for name, built in builds.items():
+        db.load(built.program, model=name)
+    changes = {what: rest for what, *rest in db.diff("base", "new").attrs["changes"]}
+    assert changes["size in bytes"] == [len(built.program) for built in builds.values()]
+    planned = [db.memory(name).bytes.sum() for name in builds]
+    assert changes["planned memory of forward in bytes"] == planned
+
+
+def test_a_model_lists_its_signature_backends_runs_and_files(db):
+    db.load(DATA / "dynamic_shapes", tags={"device": "host"})
+    db.load(DATA / "multi_method" / "model.pte", model="bare")
+    items = db.models("dynamic_shapes").set_index(["kind", "name"])
+    assert items["shape"]["input", "x"] == '[1, "s27", 16]'
+    assert items.detail["input", "x"] == "at most [1, 64, 16]"
+    assert items.detail["backend", "XnnpackBackend"] == "2 delegates"
+    assert items.detail["run", "run"] == "6 iterations, device=host"
+    assert str(DATA / "dynamic_shapes" / "model.pte") in items.loc["file"].index
+    inputs = db.models("bare").query("method == 'decode' and kind == 'input'")
+    assert inputs.dtype.tolist() == ["float32", "int", "bool", "float"]
