@@ -343,6 +343,34 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "arena",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("program_id", sa.Integer(), nullable=False, comment="The program."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its memory id, from 1.",
+        ),
+        sa.Column(
+            "size_bytes", sa.BigInteger(), autoincrement=False, nullable=False, comment="Its size."
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_arena_method_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"], ["program.id"], name=op.f("fk_arena_program_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_arena")),
+        comment="A block of memory that the application gives a method, and in which the plan places tensors.",
+    )
+    with op.batch_alter_table("arena", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_arena_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_arena_program_id"), ["program_id"], unique=False)
+
+    op.create_table(
         "artifact_part",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The file."),
@@ -644,6 +672,50 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_program_tensor_program_id"), ["program_id"], unique=False
         )
+
+    op.create_table(
+        "signature",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("program_id", sa.Integer(), nullable=False, comment="The program."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column("kind", sa.Text(), nullable=False, comment="input or output."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the inputs or the outputs.",
+        ),
+        sa.Column(
+            "dtype",
+            sa.Text(),
+            nullable=False,
+            comment="Such as float32; for what is not a tensor int, float, bool, str, none or list.",
+        ),
+        sa.Column(
+            "shape",
+            sa.Text(),
+            nullable=True,
+            comment="A tensor's sizes as a JSON list; their upper bounds if dynamic.",
+        ),
+        sa.Column(
+            "is_dynamic",
+            sa.Boolean(),
+            nullable=False,
+            comment="True if its sizes can change between calls.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_signature_method_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"], ["program.id"], name=op.f("fk_signature_program_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_signature")),
+        comment="An input or output of one of a program's methods.",
+    )
+    with op.batch_alter_table("signature", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_signature_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_signature_program_id"), ["program_id"], unique=False)
 
     op.create_table(
         "stage",
@@ -958,6 +1030,62 @@ def upgrade() -> None:
         comment="A debug handle that an ETRecord lists for an instruction, or for one of a backend's events.",
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "planned_tensor",
+        sa.Column("arena_id", sa.Integer(), nullable=False, comment="The arena."),
+        sa.Column("program_tensor_id", sa.Integer(), nullable=False, comment="The tensor."),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="input, output, state (kept between calls) or intermediate.",
+        ),
+        sa.Column(
+            "offset_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Where it begins in the arena.",
+        ),
+        sa.Column(
+            "size_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its size, at the upper bound of its shape; null if unknown.",
+        ),
+        sa.Column(
+            "first_instruction",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The first instruction during which it is live.",
+        ),
+        sa.Column(
+            "last_instruction",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The last.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["arena_id"], ["arena.id"], name=op.f("fk_planned_tensor_arena_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_tensor_id"],
+            ["program_tensor.id"],
+            name=op.f("fk_planned_tensor_program_tensor_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("arena_id", "program_tensor_id", name=op.f("pk_planned_tensor")),
+        comment="A tensor's place in an arena. A view has no row: it prolongs the life of what it shows.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("planned_tensor", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_planned_tensor_program_tensor_id"), ["program_tensor_id"], unique=False
+        )
+
     op.create_table(
         "symbol",
         sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),

@@ -1,6 +1,7 @@
 """The tables. A change here needs a migration, and `make schema-doc`."""
 
 from etdb.store.schema.columns import metadata
+from etdb.store.schema.memory import arena, planned_tensor, signature
 from etdb.store.schema.numbers import attachment, blob, tensor, test_case
 from etdb.store.schema.programs import (
     backend_op,
@@ -34,6 +35,7 @@ from etdb.store.schema.traces import allocation, sample_metadata
 
 __all__ = [
     "allocation",
+    "arena",
     "artifact",
     "artifact_part",
     "attachment",
@@ -58,12 +60,14 @@ __all__ = [
     "operator",
     "operator_origin",
     "pattern",
+    "planned_tensor",
     "program",
     "program_tensor",
     "rejection",
     "run",
     "sample",
     "sample_metadata",
+    "signature",
     "source",
     "stage",
     "subgraph",
