@@ -28,11 +28,14 @@ _SEARCHED_WHOLE_BYTES = 1 << 20
 _PROBES, _PROBE_BYTES = 16, 1024
 
 
+def may_be_text(span: Span) -> bool:
+    """False for a large file that is binary wherever it is sampled, and so not worth searching."""
+    return span.size <= _SEARCHED_WHOLE_BYTES or any(map(_is_text, _probes(span)))
+
+
 def holds_dump(span: Span) -> bool:
     """Whether this is a log with a dump in it, or what is left of one."""
-    if span.size > _SEARCHED_WHOLE_BYTES and not any(map(_is_text, _probes(span))):
-        return False
-    return any(
+    return may_be_text(span) and any(
         _has_sign(span.read(start, CHUNK_BYTES + _SIGN_BYTES))
         for start in range(0, span.size, CHUNK_BYTES)
     )

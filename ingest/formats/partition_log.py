@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from etdb.collecting import HEADING
+from etdb.ingest.formats.console_text import may_be_text
 from etdb.ingest.formats.records.partition_log import PartitionLog, Rejection
 from etdb.ingest.formats.span import CHUNK_BYTES, FormatError, Span
 from etdb.text import decode_text
@@ -28,7 +29,7 @@ _OVERLAP_BYTES = 4096
 
 
 def is_partition_log(span: Span) -> bool:
-    if decode_text(span.read(0, _HEAD_BYTES)).count("\0") > _STRAY_NULS:
+    if decode_text(span.read(0, _HEAD_BYTES)).count("\0") > _STRAY_NULS or not may_be_text(span):
         return False
     for start in range(0, span.size, CHUNK_BYTES):
         text = _plain_text(span.read(start, CHUNK_BYTES + _OVERLAP_BYTES))
