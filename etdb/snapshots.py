@@ -1,0 +1,67 @@
+"""The numbers that one iteration recorded, whatever recorded them.
+
+Ingest, the store and the comparator all speak in these terms, so one comparator serves msprobe
+dumps, eager captures, device runs and replayed graphs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Statistics(NamedTuple):
+    """Over all elements, so each may be NaN or infinite. None if it was not recorded."""
+
+    max: float | None = None
+    min: float | None = None
+    mean: float | None = None
+    norm: float | None = None
+
+
+@dataclass(eq=False)
+class Value:
+    name: str  # In full, such as "Functional.linear.0.forward.input.1".
+    role: str  # input, parameter, output or gradient
+    dtype: str  # As "float32"; for a scalar "int", "float", "bool", "str" and so on.
+    shape: tuple[int, ...] | None = None  # None for a scalar.
+    literal: str | None = None  # A scalar, as text.
+    statistics: Statistics = Statistics()
+    requires_grad: bool | None = None
+    checksum: str | None = None
+    content_hash: str | None = None  # Of the elements, where they are known.
+    #: Gives the elements, if they were recorded. Raises `EtdbError` if they have gone since.
+    read: Callable[[], NDArray[Any]] | None = None
+    missing: str | None = None  # Why there are no elements, although there should be.
+    is_unread: bool = False  # An output that nothing reads, and so is not compared.
+    tensor_id: int | None = None
+
+
+@dataclass(eq=False)
+class Node:
+    name: str  # Unique in its snapshot.
+    kind: str  # root, module, gradients, collection or operator
+    parent: Node | None = None
+    children: list[Node] = field(default_factory=list)
+    module: str = ""  # The path of the module that it is, or is in.
+    op: str | None = None  # A module's class, or an operator such as "Functional.linear".
+    is_backward: bool = False
+    values: list[Value] = field(default_factory=list)  # In order within each role.
+    source: str | None = None  # "file:line"
+    code: str | None = None
+    graph_id: int | None = None
+    operator_id: int | None = None
+
+
+@dataclass(eq=False)
+class Snapshot:
+    iteration: int  # msprobe's step.
+    rank: int | None
+    root: Node
+    #: All but the root, in order of completion: a module or collection follows its children.
+    nodes: list[Node]
+    iteration_id: int | None = None
