@@ -1,12 +1,11 @@
 """The tables. A change here needs a migration, and `make schema-doc`."""
 
 from etdb.store.schema.columns import metadata
+from etdb.store.schema.delegates import backend_op, delegate
 from etdb.store.schema.memory import arena, planned_tensor, signature
 from etdb.store.schema.numbers import attachment, blob, tensor, test_case
 from etdb.store.schema.programs import (
-    backend_op,
     data_file,
-    delegate,
     instruction,
     instruction_operator,
     instruction_tensor,
