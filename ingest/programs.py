@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from etdb.ingest.backends import backend_named
-from etdb.ingest.formats.records.program import Delegate, Method, Program
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.delegates import write_delegate
+from etdb.ingest.formats.records.program import Method, Program
 from etdb.ingest.memory_plans import write_plan, write_signature
 from etdb.ingest.methods import Methods
 from etdb.ingest.tensors import write_blob
@@ -59,7 +58,7 @@ def _write_instructions(
         delegate_id = None
         if step.delegate is not None:
             # A row for each call: the file keeps one entry for partitions that compile alike.
-            delegate_id = _write_delegate(writer, owners, calls, method.delegates[step.delegate])
+            delegate_id = write_delegate(writer, owners, calls, method.delegates[step.delegate])
             calls += 1
         instruction_id = writer.add(
             s.instruction,
@@ -78,25 +77,3 @@ def _write_instructions(
                 program_tensor_id=tensor_ids[index],
                 is_written=place >= len(step.reads),
             )
-
-
-def _write_delegate(
-    writer: Writer, owners: dict[str, int], position: int, delegate: Delegate
-) -> int:
-    # A blob is the backend's business: one that etdb cannot read does not stop the load.
-    try:
-        ops, note = backend_named(delegate.backend).read_ops(delegate.blob), None
-    except FormatError as error:
-        ops, note = [], f"its blob cannot be read: {error}"
-    delegate_id = writer.add(
-        s.delegate,
-        **owners,
-        position=position,
-        backend=delegate.backend,
-        size_bytes=delegate.blob.size,
-        note=note,
-    )
-    for number, op in enumerate(ops):
-        columns = op._asdict() | {"shape": shape_text(op.shape)}
-        writer.add(s.backend_op, delegate_id=delegate_id, position=number, **columns)
-    return delegate_id

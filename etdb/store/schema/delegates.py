@@ -1,0 +1,27 @@
+"""Delegates: what the backends compiled."""
+
+from etdb.store.schema.columns import integer, owner, table, text
+
+delegate = table(
+    "delegate",
+    "One partition that was handed to a backend.",
+    owner("method_id", "method", "The method."),
+    owner("program_id", "program", "The program; null if only a graph shows it.", null=True),
+    integer("position", "Its place among the method's delegate calls."),
+    text("backend", "Such as XnnpackBackend."),
+    integer("size_bytes", "The size of its compiled blob.", null=True),
+    text("note", "Why its blob could not be read.", null=True),
+    integer("node_count", "The nodes that it took, getitem nodes included.", null=True),
+    integer("output_count", "The values that it returns.", null=True),
+)
+
+backend_op = table(
+    "backend_op",
+    "An operation in a delegate's compiled blob, for the backends whose blobs etdb reads.",
+    owner("delegate_id", "delegate", "The delegate."),
+    integer("position", "Its place in the blob."),
+    text("op", "The backend's name for it, such as Conv2d."),
+    integer("debug_handle", "Its operator's handle; null if the backend added it.", null=True),
+    text("dtype", "The type of its first result, in the backend's words.", null=True),
+    text("shape", "That result's sizes as a JSON list, in the backend's layout.", null=True),
+)
