@@ -148,6 +148,12 @@ class Table:
             self._buffer.check(start, length // 4 * 4 + 4)  # With its terminator and padding.
         return decode_text(bytes(self._buffer.view[start : start + length]))
 
+    def strings(self, slot: int) -> list[str]:
+        start, count = self._vector(slot, 4)
+        offsets = self._buffer.numbers(U32, start, count)
+        vectors = (self._vector_at(start + 4 * i + offset, 1) for i, offset in enumerate(offsets))
+        return [decode_text(bytes(self._buffer.view[at : at + length])) for at, length in vectors]
+
     def table(self, slot: int) -> Table | None:
         target = self._target(slot)
         return Table(self._buffer, target) if target else None
@@ -180,8 +186,9 @@ class Table:
     def _vector(self, slot: int, width: int) -> tuple[int, int]:
         """Where a vector's items start, and their number; zeros if it is absent."""
         target = self._target(slot)
-        if not target:
-            return 0, 0
+        return self._vector_at(target, width) if target else (0, 0)
+
+    def _vector_at(self, target: int, width: int) -> tuple[int, int]:
         count = self._buffer.number(U32, target)
         self._buffer.check(target + 4, count * width)
         self._buffer.budget.spend(count * width)
