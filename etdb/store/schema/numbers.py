@@ -2,6 +2,7 @@
 
 from etdb.store.schema.columns import (
     binary,
+    flag,
     integer,
     link,
     owner,
@@ -32,12 +33,14 @@ test_case = table(
 
 tensor = table(
     "tensor",
-    "A tensor or scalar whose numbers are known: a test value or a weight.",
+    "A tensor or scalar whose numbers are known: a test value, a weight or a recorded value.",
     owner("artifact_id", "artifact", "The file that it was read from."),
     owner("test_case_id", "test_case", "The test case, for a test value.", null=True),
     owner("value_id", "value", "The graph's value, for a weight.", null=True),
-    text("name", "A weight's qualified name, or method/case/role/position."),
-    text("kind", "input, expected_output or weight."),
+    owner("graph_id", "graph", "The module's call that it was recorded at.", null=True),
+    owner("operator_id", "operator", "The operator that it was recorded at.", null=True),
+    text("name", "A weight's qualified name, method/case/role/position, or msprobe's name."),
+    text("kind", "input, expected_output or weight; if recorded input, parameter, output, gradient."),
     integer("position", "Its place among the inputs or the outputs.", null=True),
     text("dtype", "Such as float32; for a scalar int, float, bool or str."),
     text("shape", "Its sizes as a JSON list; null for a scalar.", null=True),
@@ -48,6 +51,14 @@ tensor = table(
     real("l2_norm", "The Euclidean norm of its finite elements."),
     integer("nan_count", "How many elements are NaN.", null=True),
     integer("infinity_count", "How many elements are infinite.", null=True),
+    real("recorded_max", "The greatest of all its elements, as recorded. It may be infinite."),
+    real("recorded_min", "The least of all its elements, likewise."),
+    real("recorded_mean", "The mean of all its elements, likewise."),
+    real("recorded_norm", "The Euclidean norm of all its elements, likewise."),
+    text("recorded_nans", "Which of max, min, mean and norm are null for being NaN.", null=True),
+    flag("requires_grad", "Whether autograd tracked it, if that was recorded.", null=True),
+    text("checksum", "The checksum of its bytes that msprobe recorded.", null=True),
+    text("missing_reason", "Why it has no elements, although they were recorded.", null=True),
     link("blob_id", "blob", "Its elements, little-endian and in row-major order."),
 )
 

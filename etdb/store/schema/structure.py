@@ -24,10 +24,15 @@ method = table(
 
 stage = table(
     "stage",
-    "A method's graph at one point of the export.",
+    "A method's graph at one point of the export; or the calls that one iteration recorded.",
     owner("artifact_id", "artifact", "The file that it was read from."),
-    owner("method_id", "method", "The method.", index=False),
-    text("name", "aten, quantized, edge, lowered, final, or a name that the user gave."),
+    owner("method_id", "method", "The method; null for recorded calls.", null=True, index=False),
+    owner("iteration_id", "iteration", "The iteration, for recorded calls.", null=True),
+    text(
+        "name",
+        "aten, quantized, edge, lowered, final, or a name that the user gave; "
+        "for recorded calls, such as step0/rank0.",
+    ),
     flag("is_linked", "True for the one stage of a method that delegation and timings refer to."),
     text("note", "How the linked stage differs from what was lowered, if it does.", null=True),
     unique("method_id", "name"),
@@ -48,12 +53,23 @@ graph = table(
     "A group of nodes. Graphs nest.",
     owner("stage_id", "stage", "The stage."),
     sibling("parent_id", "graph", "The graph around it; null for the root.", null=True),
-    text("kind", "root, module, branch (of control flow) or delegate (in a lowered stage)."),
-    text("name", "The path of a module, or the name of a branch or delegate; empty for the root."),
+    text(
+        "kind",
+        "root, module, branch (of control flow) or delegate (in a lowered stage); among recorded "
+        "calls also gradients (of a module's parameters) or collection (of operators).",
+    ),
+    text(
+        "name",
+        "The path of a module, or the name of a branch or delegate; empty for the root. "
+        "Among recorded calls, msprobe's name for it.",
+    ),
     text("module", "The path of the module that it is, or is in; empty for the model itself."),
     text("class_name", "The class of the module or model, such as Conv2d.", null=True),
     integer("call_count", "How many places in the graph call the module.", null=True),
     text("backend", "The backend of a delegate.", null=True),
+    integer("position", "When a recorded call ended, counted with the operators.", null=True),
+    flag("is_backward", "Whether a recorded call is of the backward pass.", null=True),
+    link("source_id", "source", "Where a recorded call was made."),
 )
 
 source = table(
@@ -81,7 +97,8 @@ operator = table(
     text("op_type", "Its name less the numeric suffix, by which ExecuTorch counts delegation."),
     text("module", "The path of its innermost module; empty for the model itself."),
     link("source_id", "source", "Where it was called."),
-    text("arguments", "All its arguments, as a JSON object."),
+    text("arguments", "All its arguments, as a JSON object; null for a recorded call.", null=True),
+    flag("is_backward", "Whether a recorded call is of the backward pass.", null=True),
     integer("debug_handle", "ExecuTorch's handle. Decomposed operators share one.", null=True),
     text(
         "torch_fn",

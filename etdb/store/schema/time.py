@@ -57,11 +57,13 @@ pattern = table(
 
 iteration = table(
     "iteration",
-    "One execution of a method, or one load of a method, within a run.",
+    "One execution or one load of a method within a run; or one step of one rank.",
     owner("run_id", "run", "The run."),
-    sibling("pattern_id", "pattern", "Its pattern, which tells its kind and method."),
+    sibling("pattern_id", "pattern", "Its kind and method; null if it is not timed.", null=True),
     integer("position", "Its place in the run."),
-    integer("start_ticks", "When it began, on the device's clock."),
+    integer("start_ticks", "When it began, on the device's clock.", null=True),
+    integer("step", "The step, in an msprobe dump or a capture.", null=True),
+    integer("rank", "The process's rank, if an msprobe dump gives one.", null=True),
     integer("bundled_input", "The test case that it ran, if the dump says.", null=True),
 )
 

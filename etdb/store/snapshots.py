@@ -1,0 +1,123 @@
+"""Reading an msprobe dump or a capture back, as the snapshots that were stored."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from etdb import dtypes
+from etdb.snapshots import Node, Snapshot, Statistics, Value
+from etdb.store import schema as s
+from etdb.store.blobs import read_blob
+from etdb.store.rows import Row
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def has_snapshots(connection: sa.Connection, run: Row) -> bool:
+    """Whether this row of `run` is an msprobe dump or a capture."""
+    return connection.execute(recorded_stages(run.id).limit(1)).first() is not None
+
+
+def recorded_stages(run_id: int) -> sa.Select[Any]:
+    """A run's rows of `stage`, with their `step` and `rank`, in that order."""
+    i = s.iteration.c
+    query = sa.select(s.stage, i.step, i.rank).join(s.iteration, i.id == s.stage.c.iteration_id)
+    return query.where(i.run_id == run_id).order_by(i.position)
+
+
+def read_snapshots(connection: sa.Connection, run: Row) -> Iterator[Snapshot]:
+    """One for each step and rank. `Value.read` works while the connection is open."""
+    for stage in connection.execute(recorded_stages(run.id)).all():
+        root, nodes = _read_nodes(connection, stage.id)
+        graphs = {node.graph_id: node for node in (root, *nodes)}
+        operators = {node.operator_id: node for node in nodes}
+        _read_values(connection, stage.id, s.tensor.c.graph_id, s.graph, graphs)
+        _read_values(connection, stage.id, s.tensor.c.operator_id, s.operator, operators)
+        yield Snapshot(stage.step, stage.rank, root, nodes, stage.iteration_id)
+
+
+def _read_nodes(connection: sa.Connection, stage_id: int) -> tuple[Node, list[Node]]:
+    g, o = s.graph.c, s.operator.c
+    particular = {
+        s.graph: (g.parent_id, g.kind, g.class_name),
+        s.operator: (o.graph_id, sa.literal("operator"), o.op),
+    }
+    found: dict[int, tuple[Node, int]] = {}  # By position, each with its parent's id.
+    for table, columns in particular.items():
+        t = table.c
+        query = (
+            sa.select(t.id, t.position, t.name, t.module, t.is_backward, *columns)
+            .add_columns(s.source.c.file, s.source.c.line, s.source.c.code)
+            .select_from(table.outerjoin(s.source))
+            .where(t.stage_id == stage_id)
+        )
+        for row in connection.execute(query).all():
+            id_, position, name, module, is_backward, parent_id, kind, op, file, line, code = row
+            node = Node(name, kind, None, [], module, op, is_backward)
+            node.source, node.code = file and f"{file}:{line}", code or None
+            node.graph_id, node.operator_id = (id_, None) if table is s.graph else (None, id_)
+            found[position] = node, parent_id
+    *ordered, (root, _) = (found[position] for position in sorted(found))
+    graphs = {node.graph_id: node for node, _ in found.values()}
+    for node, parent_id in ordered:
+        node.parent = graphs[parent_id]
+        node.parent.children.append(node)
+    return root, [node for node, _ in ordered]
+
+
+def _read_values(
+    connection: sa.Connection,
+    stage_id: int,
+    owner_id: sa.ColumnElement[int],
+    owners: sa.Table,
+    nodes: dict[int | None, Node],
+) -> None:
+    t = s.tensor.c
+    query = (
+        sa.select(owner_id, t.id, t.name, t.kind, t.dtype, t.shape, t.literal, t.requires_grad)
+        .add_columns(t.checksum, t.missing_reason, t.blob_id, s.blob.c.sha256, t.recorded_nans)
+        .add_columns(t.recorded_max, t.recorded_min, t.recorded_mean, t.recorded_norm)
+        .select_from(s.tensor.join(owners, owners.c.id == owner_id).outerjoin(s.blob))
+        .where(owners.c.stage_id == stage_id)
+        .order_by(t.id)
+    )
+    for row in connection.execute(query).all():
+        owner, id_, name, role, dtype, shape_text, literal, requires_grad = row[:8]
+        checksum, missing, blob_id, content_hash, nans = row[8:13]
+        shape = _shape(shape_text)
+        numbers = Statistics(*row[13:]) if literal is None else _of_scalar(dtype, literal)
+        if nans:
+            numbers = numbers._replace(**dict.fromkeys(nans.split(), math.nan))
+        value = Value(name, role, dtype, shape, literal, numbers, requires_grad, checksum)
+        value.content_hash, value.missing, value.tensor_id = content_hash, missing, id_
+        if blob_id is not None:
+            value.read = partial(_elements, connection, blob_id, dtype, shape or ())
+        nodes[owner].values.append(value)
+
+
+@lru_cache(maxsize=1024)
+def _shape(text: str | None) -> tuple[int, ...] | None:
+    return None if text is None else tuple(json.loads(text))
+
+
+def _of_scalar(dtype: str, literal: str) -> Statistics:
+    """A number serves as all four of its statistics."""
+    if not dtype.startswith(("int", "uint", "float")):
+        return Statistics()
+    try:
+        return Statistics(*[float(literal)] * 4)
+    except ValueError:
+        return Statistics()
+
+
+def _elements(
+    connection: sa.Connection, blob_id: int, dtype: str, shape: tuple[int, ...]
+) -> NDArray[Any]:
+    return dtypes.to_array(read_blob(connection, blob_id), dtype).reshape(shape)

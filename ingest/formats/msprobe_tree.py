@@ -1,0 +1,113 @@
+"""What msprobe's names mean, and the hierarchy that it builds from construct.json."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, groupby
+
+from etdb.ingest.formats.records.recording import ROOT_NAME, RecordedNode
+from etdb.ingest.formats.span import FormatError
+from etdb.snapshots import Node
+
+_MODULE = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.(forward|backward)\.\d{1,18}")
+_GRADIENTS = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.parameters_grad(?:\.\d+)?")
+_API = re.compile(r"(.+)\.\d+\.(forward|backward)")
+_DIRECTION = re.compile(r"\.(forward|backward|parameters_grad)(\.\d+)?$")
+
+
+def node_named(name: str) -> RecordedNode:
+    if found := _MODULE.fullmatch(name):
+        is_backward = found[3] == "backward"
+        return RecordedNode(
+            name, "module", module=found[1] or "", op=found[2], is_backward=is_backward
+        )
+    if found := _GRADIENTS.fullmatch(name):
+        return RecordedNode(name, "gradients", module=found[1] or "", op=found[2], is_backward=True)
+    if found := _API.fullmatch(name):
+        return RecordedNode(name, "operator", op=found[1], is_backward=found[2] == "backward")
+    return RecordedNode(name, "operator", op=name)
+
+
+def twin(name: str, direction: str) -> str:
+    """The name of the same call in the forward or backward pass."""
+    return _DIRECTION.sub(rf".{direction}\2", name)
+
+
+def build_tree(
+    nodes: Mapping[str, Node], parents: Mapping[str, str | None], completed: Sequence[str]
+) -> tuple[Node, list[Node]]:
+    """Nest `nodes`, which come in the order of siblings. Gives the root, and the rest in order."""
+    root = RecordedNode(ROOT_NAME, "root")
+    last_backward = _last_backward_calls(nodes.values())
+    for node in nodes.values():
+        if node.kind == "gradients":
+            parent = last_backward.get((node.module, node.op))
+        else:
+            parent = _parent_of(node, nodes, parents)
+        if parent is not None and parent.kind != "module":
+            raise FormatError(f"the parent of {node.name} is {parent.name}, which is no module")
+        _adopt(parent or root, node)
+    _collect_operators(root)
+    ordered = _in_order_of_completion(root, completed)
+    if lost := nodes.keys() - {node.name for node in ordered}:
+        raise FormatError(f"the parents of {min(lost)} go round in a circle")
+    return root, ordered
+
+
+def _adopt(parent: Node, child: Node) -> None:
+    child.parent = parent
+    parent.children.append(child)
+    if child.kind == "operator":
+        child.module = parent.module
+
+
+def _last_backward_calls(nodes: Iterable[Node]) -> dict[tuple[str, str | None], Node]:
+    calls = [node for node in nodes if node.kind == "module" and node.is_backward]
+    calls.sort(key=lambda node: int(node.name.rpartition(".")[2]))
+    return {(node.module, node.op): node for node in calls}
+
+
+def _parent_of(
+    node: Node, nodes: Mapping[str, Node], parents: Mapping[str, str | None]
+) -> Node | None:
+    """Backward hooks do not nest as calls do, so the forward pass corrects what they say."""
+    stated = nodes.get(parents.get(node.name) or "")
+    if not node.is_backward:
+        return stated
+    if stated and (node.kind != "module" or stated.module == node.module.rpartition(".")[0]):
+        return stated
+    forward_parent = parents.get(twin(node.name, "forward"))
+    return nodes.get(twin(forward_parent or "", "backward"), stated)
+
+
+def _collect_operators(root: Node) -> None:
+    children, root.children = root.children, []
+    numbers = count()
+    for is_operator, group in groupby(children, lambda node: node.kind == "operator"):
+        members = list(group)
+        home = root
+        if is_operator and len(members) > 1:
+            home = RecordedNode(f"Apis_Between_Modules.{next(numbers)}", "collection")
+            home.is_backward = all(member.is_backward for member in members)
+            _adopt(root, home)
+        for member in members:
+            _adopt(home, member)
+
+
+def _in_order_of_completion(root: Node, completed: Sequence[str]) -> list[Node]:
+    """As recorded, but that a node waits for its children. One with no entry follows them too."""
+    walk, pending = [], list(root.children)
+    while pending:
+        walk.append(pending.pop())
+        pending += walk[-1].children
+    walk.reverse()  # Children now come before their parent, and the sort is stable.
+    recorded = {name: position for position, name in enumerate(completed)}
+    ends: dict[Node, int] = {}
+    end = -1
+    for node in walk:
+        known = [ends[child] for child in node.children]
+        if node.name in recorded:
+            known.append(recorded[node.name])
+        end = ends[node] = max(known, default=end)
+    return sorted(walk, key=ends.__getitem__)

@@ -1,0 +1,130 @@
+"""The values of one node in msprobe's dump.json, and the files that hold their elements."""
+
+from __future__ import annotations
+
+import json
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from etdb.errors import InputError
+from etdb.ingest.formats import json_text as js
+from etdb.ingest.formats.records.recording import MissingElementsError, RecordedValue
+from etdb.ingest.formats.records.values import Tensor
+from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.torch_pickle import read_saved
+from etdb.snapshots import Statistics, Value
+
+TENSOR_FOLDER = "dump_tensor_data"
+MAX_DEPTH = 64
+
+#: An entry's key, the role of what it holds, and the word for that in a value's name.
+_SECTIONS = (
+    ("input_args", "input", "input"),
+    ("input_kwargs", "input", "input"),
+    ("input", "input", "input"),
+    ("parameters", "parameter", "parameters"),
+    ("output", "output", "output"),
+)
+_NOT_SAVED = (None, "-1")
+_NON_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
+
+
+class ValueReader:
+    """Reads the entries of the dump.json in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        # The dump's own `dump_data_dir` is stale once the folder has been copied.
+        self._tensor_folder = folder.resolve() / TENSOR_FOLDER
+
+    def of_call(self, node: str, entry: js.Object) -> list[Value]:
+        values: list[Value] = []
+        for key, role, word in _SECTIONS:
+            self._collect(values, f"{node}.{word}", role, entry.get(key))
+        return values
+
+    def of_gradients(self, node: str, entry: js.Object) -> list[Value]:
+        values: list[Value] = []
+        for parameter, held in entry.items():
+            if isinstance(held, list | dict):
+                only = held[0] if isinstance(held, list) and len(held) == 1 else held
+                self._collect(values, f"{node}.{js.text(parameter)}", "gradient", only)
+        return values
+
+    def _collect(
+        self, values: list[Value], name: str, role: str, item: object, depth: int = 0
+    ) -> None:
+        if depth > MAX_DEPTH:
+            raise FormatError(f"values are nested more than {MAX_DEPTH} deep")
+        if isinstance(item, list):
+            for position, inner in enumerate(item):
+                self._collect(values, f"{name}.{position}", role, inner, depth + 1)
+        elif not isinstance(item, dict):
+            if item is not None:
+                values.append(_scalar(name, role, type(item).__name__, item))
+        elif not isinstance(item.get("type"), str):
+            for key, inner in item.items():
+                self._collect(values, f"{name}.{js.text(key)}", role, inner, depth + 1)
+        elif "shape" in item:
+            values.append(self._tensor(name, role, item))
+        else:
+            held = item.get("value", item.get("group_ranks"))
+            values.append(_scalar(name, role, js.text(item["type"]), held))
+
+    def _tensor(self, name: str, role: str, item: js.Object) -> Value:
+        get = item.get
+        shape = tuple(js.sequence(item["shape"], "a shape"))
+        for size in shape:
+            js.integer(size, "a size")
+        dtype = js.text(get("dtype"), "a dtype").removeprefix("torch.")
+        statistics = Statistics(
+            _number(get("Max")), _number(get("Min")), _number(get("Mean")), _number(get("Norm"))
+        )
+        value = RecordedValue(name, role, dtype, shape, None, statistics)
+        if isinstance(get("requires_grad"), bool):
+            value.requires_grad = item["requires_grad"]
+        value.checksum = js.optional_text(get("md5"), "a checksum") or None
+        if get("data_name") not in _NOT_SAVED:
+            path = self._path_of(js.text(item["data_name"], "a file's name"))
+            value.elements = partial(_read_elements, path, dtype, shape)
+        return value
+
+    def _path_of(self, data_name: str) -> Path:
+        path = Path(os.path.realpath(self._tensor_folder / data_name))
+        if path.parent != self._tensor_folder:
+            raise FormatError(f"the data_name {data_name!r} leads outside {TENSOR_FOLDER}")
+        return path
+
+
+def _scalar(name: str, role: str, kind: str, held: object) -> Value:
+    literal = js.text(held) if isinstance(held, str) else json.dumps(held)
+    if isinstance(held, float):
+        literal = str(held)  # Not JSON's spelling of NaN and infinity.
+    return Value(name, role, kind, literal=literal)
+
+
+def _number(held: Any) -> float | None:
+    if held is None or type(held) is float:
+        return held
+    if isinstance(held, str) and held.lower() in _NON_FINITE:
+        return float(held)
+    return float(held if isinstance(held, bool) else js.integer(held, "a statistic"))
+
+
+def _read_elements(path: Path, dtype: str, shape: tuple[int, ...]) -> Tensor:
+    if not os.path.isfile(path):
+        raise MissingElementsError(f"{path.name} is not in {TENSOR_FOLDER}")
+    try:
+        saved = read_saved(Span.of_file(path))
+    except FormatError as error:
+        raise InputError(str(path), str(error)) from error
+    except OSError as error:
+        raise InputError(str(path), (error.strerror or str(error)).lower()) from error
+    if not isinstance(saved, Tensor):
+        raise InputError(str(path), "it holds something other than one tensor")
+    if (saved.dtype, saved.shape) != (dtype, shape):
+        raise MissingElementsError(
+            f"{path.name} holds {saved.dtype} {list(saved.shape)}, not {dtype} {list(shape)}"
+        )
+    return saved

@@ -1,0 +1,32 @@
+"""An msprobe dump or an eager capture: snapshots, with what only the writer of rows needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from etdb.ingest.formats.records.values import Tensor
+from etdb.snapshots import Node, Snapshot, Value
+
+ROOT_NAME = "DefaultModel"
+
+
+class MissingElementsError(Exception):
+    """A value's elements were recorded, but are not to be had. The message says why."""
+
+
+@dataclass(eq=False)
+class RecordedValue(Value):
+    #: Gives the elements in their own type, or raises `MissingElementsError`.
+    elements: Callable[[], Tensor] | None = None
+
+
+@dataclass(eq=False)
+class RecordedNode(Node):
+    stack_trace: str | None = None  # As Python prints it.
+
+
+@dataclass(frozen=True)
+class Recording:
+    #: Each is read when its turn comes, as a long training run would not fit in memory.
+    snapshots: Sequence[Callable[[], Snapshot]]
