@@ -718,44 +718,6 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_signature_program_id"), ["program_id"], unique=False)
 
     op.create_table(
-        "stage",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
-        sa.Column(
-            "artifact_id", sa.Integer(), nullable=False, comment="The file that it was read from."
-        ),
-        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
-        sa.Column(
-            "name",
-            sa.Text(),
-            nullable=False,
-            comment="aten, quantized, edge, lowered, final, or a name that the user gave.",
-        ),
-        sa.Column(
-            "is_linked",
-            sa.Boolean(),
-            nullable=False,
-            comment="True for the one stage of a method that delegation and timings refer to.",
-        ),
-        sa.Column(
-            "note",
-            sa.Text(),
-            nullable=True,
-            comment="How the linked stage differs from what was lowered, if it does.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["artifact_id"], ["artifact.id"], name=op.f("fk_stage_artifact_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["method_id"], ["method.id"], name=op.f("fk_stage_method_id"), ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_stage")),
-        sa.UniqueConstraint("method_id", "name", name=op.f("uq_stage_method_id_name")),
-        comment="A method's graph at one point of the export.",
-    )
-    with op.batch_alter_table("stage", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_stage_artifact_id"), ["artifact_id"], unique=False)
-
-    op.create_table(
         "test_case",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The bundle."),
@@ -831,61 +793,6 @@ def upgrade() -> None:
         )
 
     op.create_table(
-        "graph",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
-        sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
-        sa.Column(
-            "parent_id",
-            sa.Integer(),
-            nullable=True,
-            comment="The graph around it; null for the root.",
-        ),
-        sa.Column(
-            "kind",
-            sa.Text(),
-            nullable=False,
-            comment="root, module, branch (of control flow) or delegate (in a lowered stage).",
-        ),
-        sa.Column(
-            "name",
-            sa.Text(),
-            nullable=False,
-            comment="The path of a module, or the name of a branch or delegate; empty for the root.",
-        ),
-        sa.Column(
-            "module",
-            sa.Text(),
-            nullable=False,
-            comment="The path of the module that it is, or is in; empty for the model itself.",
-        ),
-        sa.Column(
-            "class_name",
-            sa.Text(),
-            nullable=True,
-            comment="The class of the module or model, such as Conv2d.",
-        ),
-        sa.Column(
-            "call_count",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="How many places in the graph call the module.",
-        ),
-        sa.Column("backend", sa.Text(), nullable=True, comment="The backend of a delegate."),
-        sa.ForeignKeyConstraint(
-            ["parent_id"], ["graph.id"], name=op.f("fk_graph_parent_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["stage_id"], ["stage.id"], name=op.f("fk_graph_stage_id"), ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_graph")),
-        comment="A group of nodes. Graphs nest.",
-    )
-    with op.batch_alter_table("graph", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_graph_parent_id"), ["parent_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_graph_stage_id"), ["stage_id"], unique=False)
-
-    op.create_table(
         "instruction",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
@@ -958,8 +865,8 @@ def upgrade() -> None:
         sa.Column(
             "pattern_id",
             sa.Integer(),
-            nullable=False,
-            comment="Its pattern, which tells its kind and method.",
+            nullable=True,
+            comment="Its kind and method; null if it is not timed.",
         ),
         sa.Column(
             "position",
@@ -972,8 +879,22 @@ def upgrade() -> None:
             "start_ticks",
             sa.BigInteger(),
             autoincrement=False,
-            nullable=False,
+            nullable=True,
             comment="When it began, on the device's clock.",
+        ),
+        sa.Column(
+            "step",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The step, in an msprobe dump or a capture.",
+        ),
+        sa.Column(
+            "rank",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The process's rank, if an msprobe dump gives one.",
         ),
         sa.Column(
             "bundled_input",
@@ -989,7 +910,7 @@ def upgrade() -> None:
             ["run_id"], ["run.id"], name=op.f("fk_iteration_run_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_iteration")),
-        comment="One execution of a method, or one load of a method, within a run.",
+        comment="One execution or one load of a method within a run; or one step of one rank.",
     )
     with op.batch_alter_table("iteration", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_iteration_pattern_id"), ["pattern_id"], unique=False)
@@ -1086,31 +1007,6 @@ def upgrade() -> None:
             batch_op.f("ix_planned_tensor_program_tensor_id"), ["program_tensor_id"], unique=False
         )
 
-    op.create_table(
-        "symbol",
-        sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
-        sa.Column("name", sa.Text(), nullable=False, comment="Such as s27."),
-        sa.Column(
-            "lower_bound",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="Its least value; null if there is no bound.",
-        ),
-        sa.Column(
-            "upper_bound",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="Its greatest value; null if there is no bound.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["stage_id"], ["stage.id"], name=op.f("fk_symbol_stage_id"), ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("stage_id", "name", name=op.f("pk_symbol")),
-        comment="A size that is not fixed, as it appears in symbolic shapes.",
-        sqlite_with_rowid=False,
-    )
     op.create_table(
         "allocation",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
@@ -1310,6 +1206,234 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "stage",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column(
+            "artifact_id", sa.Integer(), nullable=False, comment="The file that it was read from."
+        ),
+        sa.Column(
+            "method_id", sa.Integer(), nullable=True, comment="The method; null for recorded calls."
+        ),
+        sa.Column(
+            "iteration_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The iteration, for recorded calls.",
+        ),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="aten, quantized, edge, lowered, final, or a name that the user gave; for recorded calls, such as step0/rank0.",
+        ),
+        sa.Column(
+            "is_linked",
+            sa.Boolean(),
+            nullable=False,
+            comment="True for the one stage of a method that delegation and timings refer to.",
+        ),
+        sa.Column(
+            "note",
+            sa.Text(),
+            nullable=True,
+            comment="How the linked stage differs from what was lowered, if it does.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["artifact_id"], ["artifact.id"], name=op.f("fk_stage_artifact_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_stage_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_stage_method_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_stage")),
+        sa.UniqueConstraint("method_id", "name", name=op.f("uq_stage_method_id_name")),
+        comment="A method's graph at one point of the export; or the calls that one iteration recorded.",
+    )
+    with op.batch_alter_table("stage", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_stage_artifact_id"), ["artifact_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_stage_iteration_id"), ["iteration_id"], unique=False)
+
+    op.create_table(
+        "graph",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
+        sa.Column(
+            "parent_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The graph around it; null for the root.",
+        ),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="root, module, branch (of control flow) or delegate (in a lowered stage); among recorded calls also gradients (of a module's parameters) or collection (of operators).",
+        ),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="The path of a module, or the name of a branch or delegate; empty for the root. Among recorded calls, msprobe's name for it.",
+        ),
+        sa.Column(
+            "module",
+            sa.Text(),
+            nullable=False,
+            comment="The path of the module that it is, or is in; empty for the model itself.",
+        ),
+        sa.Column(
+            "class_name",
+            sa.Text(),
+            nullable=True,
+            comment="The class of the module or model, such as Conv2d.",
+        ),
+        sa.Column(
+            "call_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="How many places in the graph call the module.",
+        ),
+        sa.Column("backend", sa.Text(), nullable=True, comment="The backend of a delegate."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="When a recorded call ended, counted with the operators.",
+        ),
+        sa.Column(
+            "is_backward",
+            sa.Boolean(),
+            nullable=True,
+            comment="Whether a recorded call is of the backward pass.",
+        ),
+        sa.Column(
+            "source_id", sa.Integer(), nullable=True, comment="Where a recorded call was made."
+        ),
+        sa.ForeignKeyConstraint(
+            ["parent_id"], ["graph.id"], name=op.f("fk_graph_parent_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["source_id"], ["source.id"], name=op.f("fk_graph_source_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["stage_id"], ["stage.id"], name=op.f("fk_graph_stage_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_graph")),
+        comment="A group of nodes. Graphs nest.",
+    )
+    with op.batch_alter_table("graph", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_graph_parent_id"), ["parent_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_graph_source_id"), ["source_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_graph_stage_id"), ["stage_id"], unique=False)
+
+    op.create_table(
+        "sample",
+        sa.Column("event_id", sa.Integer(), nullable=False, comment="The event."),
+        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The iteration."),
+        sa.Column(
+            "pass_number",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="0 for its first time in the iteration; a loop makes more.",
+        ),
+        sa.Column(
+            "offset_ticks",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="When it began, after the iteration's start_ticks.",
+        ),
+        sa.Column(
+            "duration_ticks",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="How long it took.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_sample_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_sample_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("event_id", "iteration_id", "pass_number", name=op.f("pk_sample")),
+        comment="One timing of an event.",
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "sample_metadata",
+        sa.Column("event_id", sa.Integer(), nullable=False, comment="The sample's event."),
+        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The sample's iteration."),
+        sa.Column(
+            "pass_number",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The sample's pass.",
+        ),
+        sa.Column(
+            "content",
+            sa.LargeBinary(),
+            nullable=True,
+            comment="The bytes, whose meaning is the backend's own.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_sample_metadata_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_sample_metadata_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint(
+            "event_id", "iteration_id", "pass_number", name=op.f("pk_sample_metadata")
+        ),
+        comment="The bytes that a backend attached to one sample. A sample without any has no row.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("sample_metadata", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_sample_metadata_iteration_id"), ["iteration_id"], unique=False
+        )
+
+    op.create_table(
+        "symbol",
+        sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
+        sa.Column("name", sa.Text(), nullable=False, comment="Such as s27."),
+        sa.Column(
+            "lower_bound",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its least value; null if there is no bound.",
+        ),
+        sa.Column(
+            "upper_bound",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its greatest value; null if there is no bound.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["stage_id"], ["stage.id"], name=op.f("fk_symbol_stage_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("stage_id", "name", name=op.f("pk_symbol")),
+        comment="A size that is not fixed, as it appears in symbolic shapes.",
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "operator",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
@@ -1355,7 +1479,16 @@ def upgrade() -> None:
         ),
         sa.Column("source_id", sa.Integer(), nullable=True, comment="Where it was called."),
         sa.Column(
-            "arguments", sa.Text(), nullable=False, comment="All its arguments, as a JSON object."
+            "arguments",
+            sa.Text(),
+            nullable=True,
+            comment="All its arguments, as a JSON object; null for a recorded call.",
+        ),
+        sa.Column(
+            "is_backward",
+            sa.Boolean(),
+            nullable=True,
+            comment="Whether a recorded call is of the backward pass.",
         ),
         sa.Column(
             "debug_handle",
@@ -1518,81 +1651,6 @@ def upgrade() -> None:
     with op.batch_alter_table("operator_origin", schema=None) as batch_op:
         batch_op.create_index(
             batch_op.f("ix_operator_origin_origin_id"), ["origin_id"], unique=False
-        )
-
-    op.create_table(
-        "sample",
-        sa.Column("event_id", sa.Integer(), nullable=False, comment="The event."),
-        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The iteration."),
-        sa.Column(
-            "pass_number",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="0 for its first time in the iteration; a loop makes more.",
-        ),
-        sa.Column(
-            "offset_ticks",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="When it began, after the iteration's start_ticks.",
-        ),
-        sa.Column(
-            "duration_ticks",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="How long it took.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["event_id"], ["event.id"], name=op.f("fk_sample_event_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["iteration_id"],
-            ["iteration.id"],
-            name=op.f("fk_sample_iteration_id"),
-            ondelete="CASCADE",
-        ),
-        sa.PrimaryKeyConstraint("event_id", "iteration_id", "pass_number", name=op.f("pk_sample")),
-        comment="One timing of an event.",
-        sqlite_with_rowid=False,
-    )
-    op.create_table(
-        "sample_metadata",
-        sa.Column("event_id", sa.Integer(), nullable=False, comment="The sample's event."),
-        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The sample's iteration."),
-        sa.Column(
-            "pass_number",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="The sample's pass.",
-        ),
-        sa.Column(
-            "content",
-            sa.LargeBinary(),
-            nullable=True,
-            comment="The bytes, whose meaning is the backend's own.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["event_id"], ["event.id"], name=op.f("fk_sample_metadata_event_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["iteration_id"],
-            ["iteration.id"],
-            name=op.f("fk_sample_metadata_iteration_id"),
-            ondelete="CASCADE",
-        ),
-        sa.PrimaryKeyConstraint(
-            "event_id", "iteration_id", "pass_number", name=op.f("pk_sample_metadata")
-        ),
-        comment="The bytes that a backend attached to one sample. A sample without any has no row.",
-        sqlite_with_rowid=False,
-    )
-    with op.batch_alter_table("sample_metadata", schema=None) as batch_op:
-        batch_op.create_index(
-            batch_op.f("ix_sample_metadata_iteration_id"), ["iteration_id"], unique=False
         )
 
     op.create_table(
@@ -1872,12 +1930,29 @@ def upgrade() -> None:
             "value_id", sa.Integer(), nullable=True, comment="The graph's value, for a weight."
         ),
         sa.Column(
+            "graph_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The module's call that it was recorded at.",
+        ),
+        sa.Column(
+            "operator_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The operator that it was recorded at.",
+        ),
+        sa.Column(
             "name",
             sa.Text(),
             nullable=False,
-            comment="A weight's qualified name, or method/case/role/position.",
+            comment="A weight's qualified name, method/case/role/position, or msprobe's name.",
         ),
-        sa.Column("kind", sa.Text(), nullable=False, comment="input, expected_output or weight."),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="input, expected_output or weight; if recorded input, parameter, output, gradient.",
+        ),
         sa.Column(
             "position",
             sa.BigInteger(),
@@ -1924,6 +1999,54 @@ def upgrade() -> None:
             comment="How many elements are infinite.",
         ),
         sa.Column(
+            "recorded_max",
+            sa.Double(),
+            nullable=True,
+            comment="The greatest of all its elements, as recorded. It may be infinite.",
+        ),
+        sa.Column(
+            "recorded_min",
+            sa.Double(),
+            nullable=True,
+            comment="The least of all its elements, likewise.",
+        ),
+        sa.Column(
+            "recorded_mean",
+            sa.Double(),
+            nullable=True,
+            comment="The mean of all its elements, likewise.",
+        ),
+        sa.Column(
+            "recorded_norm",
+            sa.Double(),
+            nullable=True,
+            comment="The Euclidean norm of all its elements, likewise.",
+        ),
+        sa.Column(
+            "recorded_nans",
+            sa.Text(),
+            nullable=True,
+            comment="Which of max, min, mean and norm are null for being NaN.",
+        ),
+        sa.Column(
+            "requires_grad",
+            sa.Boolean(),
+            nullable=True,
+            comment="Whether autograd tracked it, if that was recorded.",
+        ),
+        sa.Column(
+            "checksum",
+            sa.Text(),
+            nullable=True,
+            comment="The checksum of its bytes that msprobe recorded.",
+        ),
+        sa.Column(
+            "missing_reason",
+            sa.Text(),
+            nullable=True,
+            comment="Why it has no elements, although they were recorded.",
+        ),
+        sa.Column(
             "blob_id",
             sa.Integer(),
             nullable=True,
@@ -1936,6 +2059,12 @@ def upgrade() -> None:
             ["blob_id"], ["blob.id"], name=op.f("fk_tensor_blob_id"), ondelete="SET NULL"
         ),
         sa.ForeignKeyConstraint(
+            ["graph_id"], ["graph.id"], name=op.f("fk_tensor_graph_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"], ["operator.id"], name=op.f("fk_tensor_operator_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
             ["test_case_id"],
             ["test_case.id"],
             name=op.f("fk_tensor_test_case_id"),
@@ -1945,10 +2074,12 @@ def upgrade() -> None:
             ["value_id"], ["value.id"], name=op.f("fk_tensor_value_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tensor")),
-        comment="A tensor or scalar whose numbers are known: a test value or a weight.",
+        comment="A tensor or scalar whose numbers are known: a test value, a weight or a recorded value.",
     )
     with op.batch_alter_table("tensor", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_tensor_artifact_id"), ["artifact_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_blob_id"), ["blob_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_tensor_graph_id"), ["graph_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_tensor_operator_id"), ["operator_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_test_case_id"), ["test_case_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_value_id"), ["value_id"], unique=False)
