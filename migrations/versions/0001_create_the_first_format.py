@@ -455,59 +455,6 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_attachment_method_id"), ["method_id"], unique=False)
 
     op.create_table(
-        "delegate",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
-        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
-        sa.Column(
-            "program_id",
-            sa.Integer(),
-            nullable=True,
-            comment="The program; null if only a graph shows it.",
-        ),
-        sa.Column(
-            "position",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="Its place among the method's delegate calls.",
-        ),
-        sa.Column("backend", sa.Text(), nullable=False, comment="Such as XnnpackBackend."),
-        sa.Column(
-            "size_bytes",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="The size of its compiled blob.",
-        ),
-        sa.Column("note", sa.Text(), nullable=True, comment="Why its blob could not be read."),
-        sa.Column(
-            "node_count",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="The nodes that it took, getitem nodes included.",
-        ),
-        sa.Column(
-            "output_count",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="The values that it returns.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["method_id"], ["method.id"], name=op.f("fk_delegate_method_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["program_id"], ["program.id"], name=op.f("fk_delegate_program_id"), ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_delegate")),
-        comment="One partition that was handed to a backend.",
-    )
-    with op.batch_alter_table("delegate", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_delegate_method_id"), ["method_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_delegate_program_id"), ["program_id"], unique=False)
-
-    op.create_table(
         "mapped_instruction",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The record."),
@@ -746,119 +693,6 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_test_case_method_id"), ["method_id"], unique=False)
 
     op.create_table(
-        "backend_op",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
-        sa.Column("delegate_id", sa.Integer(), nullable=False, comment="The delegate."),
-        sa.Column(
-            "position",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="Its place in the blob.",
-        ),
-        sa.Column(
-            "op", sa.Text(), nullable=False, comment="The backend's name for it, such as Conv2d."
-        ),
-        sa.Column(
-            "debug_handle",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="Its operator's handle; null if the backend added it.",
-        ),
-        sa.Column(
-            "dtype",
-            sa.Text(),
-            nullable=True,
-            comment="The type of its first result, in the backend's words.",
-        ),
-        sa.Column(
-            "shape",
-            sa.Text(),
-            nullable=True,
-            comment="That result's sizes as a JSON list, in the backend's layout.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["delegate_id"],
-            ["delegate.id"],
-            name=op.f("fk_backend_op_delegate_id"),
-            ondelete="CASCADE",
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_backend_op")),
-        comment="An operation in a delegate's compiled blob, for the backends whose blobs etdb reads.",
-    )
-    with op.batch_alter_table("backend_op", schema=None) as batch_op:
-        batch_op.create_index(
-            batch_op.f("ix_backend_op_delegate_id"), ["delegate_id"], unique=False
-        )
-
-    op.create_table(
-        "instruction",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
-        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
-        sa.Column(
-            "program_id",
-            sa.Integer(),
-            nullable=True,
-            comment="The program; null if only the record shows it.",
-        ),
-        sa.Column(
-            "position",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="The instruction id that events carry.",
-        ),
-        sa.Column(
-            "kind",
-            sa.Text(),
-            nullable=False,
-            comment="kernel, delegate, move, jump, free or unknown.",
-        ),
-        sa.Column(
-            "kernel",
-            sa.Text(),
-            nullable=True,
-            comment="The kernel that it calls, such as aten::add.out.",
-        ),
-        sa.Column(
-            "delegate_id", sa.Integer(), nullable=True, comment="The delegate that it calls."
-        ),
-        sa.Column(
-            "jump_target",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="Where a jump goes if its condition is false.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["delegate_id"],
-            ["delegate.id"],
-            name=op.f("fk_instruction_delegate_id"),
-            ondelete="SET NULL",
-        ),
-        sa.ForeignKeyConstraint(
-            ["method_id"], ["method.id"], name=op.f("fk_instruction_method_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["program_id"],
-            ["program.id"],
-            name=op.f("fk_instruction_program_id"),
-            ondelete="CASCADE",
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_instruction")),
-        sa.UniqueConstraint(
-            "method_id", "position", name=op.f("uq_instruction_method_id_position")
-        ),
-        comment="One step of a method. Without a program, only the steps that the ETRecord maps are here.",
-    )
-    with op.batch_alter_table("instruction", schema=None) as batch_op:
-        batch_op.create_index(
-            batch_op.f("ix_instruction_delegate_id"), ["delegate_id"], unique=False
-        )
-        batch_op.create_index(batch_op.f("ix_instruction_program_id"), ["program_id"], unique=False)
-
-    op.create_table(
         "iteration",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
@@ -1073,139 +907,6 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_allocation_run_id"), ["run_id"], unique=False)
 
     op.create_table(
-        "event",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
-        sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
-        sa.Column(
-            "pattern_id", sa.Integer(), nullable=False, comment="The iterations in which it occurs."
-        ),
-        sa.Column(
-            "parent_id",
-            sa.Integer(),
-            nullable=True,
-            comment="The event whose time contains its own.",
-        ),
-        sa.Column(
-            "name",
-            sa.Text(),
-            nullable=False,
-            comment="Its name, or the backend's identifier for it, as recorded.",
-        ),
-        sa.Column(
-            "kind",
-            sa.Text(),
-            nullable=False,
-            comment="method, instruction, kernel, backend, load or other.",
-        ),
-        sa.Column(
-            "instruction_position",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=True,
-            comment="The id of the instruction that it occurred in.",
-        ),
-        sa.Column(
-            "is_span",
-            sa.Boolean(),
-            nullable=False,
-            comment="False if it always starts at 0: a backend reporting an amount, not a time.",
-        ),
-        sa.Column(
-            "time_unit",
-            sa.Text(),
-            nullable=True,
-            comment="The unit of its ticks, where that is not the run's.",
-        ),
-        sa.Column("instruction_id", sa.Integer(), nullable=True, comment="That instruction."),
-        sa.Column(
-            "kernel",
-            sa.Text(),
-            nullable=True,
-            comment="The kernel that ran, as far as the files say.",
-        ),
-        sa.Column("backend", sa.Text(), nullable=True, comment="The backend that ran it, or CPU."),
-        sa.Column(
-            "is_part",
-            sa.Boolean(),
-            nullable=False,
-            comment="True if its time, less that of its parts, is one part of the method's.",
-        ),
-        sa.Column(
-            "part_name",
-            sa.Text(),
-            nullable=True,
-            comment="What that part is called if it belongs to no operator.",
-        ),
-        sa.Column(
-            "note",
-            sa.Text(),
-            nullable=True,
-            comment="Why a delegate call's time is not attributed to operators.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["instruction_id"],
-            ["instruction.id"],
-            name=op.f("fk_event_instruction_id"),
-            ondelete="SET NULL",
-        ),
-        sa.ForeignKeyConstraint(
-            ["parent_id"], ["event.id"], name=op.f("fk_event_parent_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["pattern_id"], ["pattern.id"], name=op.f("fk_event_pattern_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["run_id"], ["run.id"], name=op.f("fk_event_run_id"), ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_event")),
-        comment="A thing that is timed. Events nest, so the sum of all of them means nothing.",
-    )
-    with op.batch_alter_table("event", schema=None) as batch_op:
-        batch_op.create_index(
-            batch_op.f("ix_event_instruction_id"), ["instruction_id"], unique=False
-        )
-        batch_op.create_index(batch_op.f("ix_event_parent_id"), ["parent_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_event_pattern_id"), ["pattern_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_event_run_id"), ["run_id"], unique=False)
-
-    op.create_table(
-        "instruction_tensor",
-        sa.Column("instruction_id", sa.Integer(), nullable=False, comment="The instruction."),
-        sa.Column(
-            "position",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="Its place among the instruction's tensors, reads first.",
-        ),
-        sa.Column("program_tensor_id", sa.Integer(), nullable=False, comment="The tensor."),
-        sa.Column(
-            "is_written", sa.Boolean(), nullable=False, comment="True if the instruction writes it."
-        ),
-        sa.ForeignKeyConstraint(
-            ["instruction_id"],
-            ["instruction.id"],
-            name=op.f("fk_instruction_tensor_instruction_id"),
-            ondelete="CASCADE",
-        ),
-        sa.ForeignKeyConstraint(
-            ["program_tensor_id"],
-            ["program_tensor.id"],
-            name=op.f("fk_instruction_tensor_program_tensor_id"),
-            ondelete="CASCADE",
-        ),
-        sa.PrimaryKeyConstraint("instruction_id", "position", name=op.f("pk_instruction_tensor")),
-        comment="An instruction reading or writing a tensor.",
-        sqlite_with_rowid=False,
-    )
-    with op.batch_alter_table("instruction_tensor", schema=None) as batch_op:
-        batch_op.create_index(
-            batch_op.f("ix_instruction_tensor_program_tensor_id"),
-            ["program_tensor_id"],
-            unique=False,
-        )
-
-    op.create_table(
         "stage",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column(
@@ -1257,6 +958,87 @@ def upgrade() -> None:
     with op.batch_alter_table("stage", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_stage_artifact_id"), ["artifact_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_stage_iteration_id"), ["iteration_id"], unique=False)
+
+    op.create_table(
+        "delegate",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column(
+            "program_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The program; null if only a graph shows it.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the method's delegate calls.",
+        ),
+        sa.Column("backend", sa.Text(), nullable=False, comment="Such as XnnpackBackend."),
+        sa.Column(
+            "target",
+            sa.Text(),
+            nullable=True,
+            comment="What it was compiled for, such as ethos-u55-128.",
+        ),
+        sa.Column(
+            "size_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The size of its compiled blob.",
+        ),
+        sa.Column(
+            "scratch_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The working memory that its blob asks for.",
+        ),
+        sa.Column(
+            "tosa_stage_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The TOSA graph that it holds, or was compiled from.",
+        ),
+        sa.Column("note", sa.Text(), nullable=True, comment="Why its blob could not be read."),
+        sa.Column(
+            "node_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The nodes that it took, getitem nodes included.",
+        ),
+        sa.Column(
+            "output_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The values that it returns.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_delegate_method_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"], ["program.id"], name=op.f("fk_delegate_program_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["tosa_stage_id"],
+            ["stage.id"],
+            name=op.f("fk_delegate_tosa_stage_id"),
+            ondelete="SET NULL",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_delegate")),
+        comment="One partition that was handed to a backend.",
+    )
+    with op.batch_alter_table("delegate", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_delegate_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_delegate_program_id"), ["program_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_delegate_tosa_stage_id"), ["tosa_stage_id"], unique=False
+        )
 
     op.create_table(
         "graph",
@@ -1334,81 +1116,6 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_graph_stage_id"), ["stage_id"], unique=False)
 
     op.create_table(
-        "sample",
-        sa.Column("event_id", sa.Integer(), nullable=False, comment="The event."),
-        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The iteration."),
-        sa.Column(
-            "pass_number",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="0 for its first time in the iteration; a loop makes more.",
-        ),
-        sa.Column(
-            "offset_ticks",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="When it began, after the iteration's start_ticks.",
-        ),
-        sa.Column(
-            "duration_ticks",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="How long it took.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["event_id"], ["event.id"], name=op.f("fk_sample_event_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["iteration_id"],
-            ["iteration.id"],
-            name=op.f("fk_sample_iteration_id"),
-            ondelete="CASCADE",
-        ),
-        sa.PrimaryKeyConstraint("event_id", "iteration_id", "pass_number", name=op.f("pk_sample")),
-        comment="One timing of an event.",
-        sqlite_with_rowid=False,
-    )
-    op.create_table(
-        "sample_metadata",
-        sa.Column("event_id", sa.Integer(), nullable=False, comment="The sample's event."),
-        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The sample's iteration."),
-        sa.Column(
-            "pass_number",
-            sa.BigInteger(),
-            autoincrement=False,
-            nullable=False,
-            comment="The sample's pass.",
-        ),
-        sa.Column(
-            "content",
-            sa.LargeBinary(),
-            nullable=True,
-            comment="The bytes, whose meaning is the backend's own.",
-        ),
-        sa.ForeignKeyConstraint(
-            ["event_id"], ["event.id"], name=op.f("fk_sample_metadata_event_id"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["iteration_id"],
-            ["iteration.id"],
-            name=op.f("fk_sample_metadata_iteration_id"),
-            ondelete="CASCADE",
-        ),
-        sa.PrimaryKeyConstraint(
-            "event_id", "iteration_id", "pass_number", name=op.f("pk_sample_metadata")
-        ),
-        comment="The bytes that a backend attached to one sample. A sample without any has no row.",
-        sqlite_with_rowid=False,
-    )
-    with op.batch_alter_table("sample_metadata", schema=None) as batch_op:
-        batch_op.create_index(
-            batch_op.f("ix_sample_metadata_iteration_id"), ["iteration_id"], unique=False
-        )
-
-    op.create_table(
         "symbol",
         sa.Column("stage_id", sa.Integer(), nullable=False, comment="The stage."),
         sa.Column("name", sa.Text(), nullable=False, comment="Such as s27."),
@@ -1433,6 +1140,147 @@ def upgrade() -> None:
         comment="A size that is not fixed, as it appears in symbolic shapes.",
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "backend_op",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("delegate_id", sa.Integer(), nullable=False, comment="The delegate."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the blob.",
+        ),
+        sa.Column(
+            "op", sa.Text(), nullable=False, comment="The backend's name for it, such as Conv2d."
+        ),
+        sa.Column(
+            "debug_handle",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its operator's handle; null if the backend added it.",
+        ),
+        sa.Column(
+            "dtype",
+            sa.Text(),
+            nullable=True,
+            comment="The type of its first result, in the backend's words.",
+        ),
+        sa.Column(
+            "shape",
+            sa.Text(),
+            nullable=True,
+            comment="That result's sizes as a JSON list, in the backend's layout.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["delegate_id"],
+            ["delegate.id"],
+            name=op.f("fk_backend_op_delegate_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_backend_op")),
+        comment="An operation in a delegate's compiled blob, for the backends whose blobs etdb reads.",
+    )
+    with op.batch_alter_table("backend_op", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_backend_op_delegate_id"), ["delegate_id"], unique=False
+        )
+
+    op.create_table(
+        "compile_spec",
+        sa.Column("delegate_id", sa.Integer(), nullable=False, comment="The delegate."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the delegate's options.",
+        ),
+        sa.Column("name", sa.Text(), nullable=False, comment="Its key, such as tosa_spec."),
+        sa.Column(
+            "content",
+            sa.Text(),
+            nullable=False,
+            comment="Its value: as text if it is text, and otherwise in hex.",
+        ),
+        sa.Column("is_hex", sa.Boolean(), nullable=False, comment="True if the content is in hex."),
+        sa.ForeignKeyConstraint(
+            ["delegate_id"],
+            ["delegate.id"],
+            name=op.f("fk_compile_spec_delegate_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("delegate_id", "position", name=op.f("pk_compile_spec")),
+        comment="An option with which a delegate was compiled.",
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "instruction",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("method_id", sa.Integer(), nullable=False, comment="The method."),
+        sa.Column(
+            "program_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The program; null if only the record shows it.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The instruction id that events carry.",
+        ),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="kernel, delegate, move, jump, free or unknown.",
+        ),
+        sa.Column(
+            "kernel",
+            sa.Text(),
+            nullable=True,
+            comment="The kernel that it calls, such as aten::add.out.",
+        ),
+        sa.Column(
+            "delegate_id", sa.Integer(), nullable=True, comment="The delegate that it calls."
+        ),
+        sa.Column(
+            "jump_target",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Where a jump goes if its condition is false.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["delegate_id"],
+            ["delegate.id"],
+            name=op.f("fk_instruction_delegate_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_instruction_method_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"],
+            ["program.id"],
+            name=op.f("fk_instruction_program_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_instruction")),
+        sa.UniqueConstraint(
+            "method_id", "position", name=op.f("uq_instruction_method_id_position")
+        ),
+        comment="One step of a method. Without a program, only the steps that the ETRecord maps are here.",
+    )
+    with op.batch_alter_table("instruction", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_instruction_delegate_id"), ["delegate_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_instruction_program_id"), ["program_id"], unique=False)
+
     op.create_table(
         "operator",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
@@ -1574,26 +1422,100 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_operator_stage_id"), ["stage_id"], unique=False)
 
     op.create_table(
-        "event_operator",
-        sa.Column("event_id", sa.Integer(), nullable=False, comment="The event."),
-        sa.Column("operator_id", sa.Integer(), nullable=False, comment="The operator."),
-        sa.ForeignKeyConstraint(
-            ["event_id"], ["event.id"], name=op.f("fk_event_operator_event_id"), ondelete="CASCADE"
+        "event",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
+        sa.Column(
+            "pattern_id", sa.Integer(), nullable=False, comment="The iterations in which it occurs."
+        ),
+        sa.Column(
+            "parent_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The event whose time contains its own.",
+        ),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="Its name, or the backend's identifier for it, as recorded.",
+        ),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="method, instruction, kernel, backend, load or other.",
+        ),
+        sa.Column(
+            "instruction_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The id of the instruction that it occurred in.",
+        ),
+        sa.Column(
+            "is_span",
+            sa.Boolean(),
+            nullable=False,
+            comment="False if it always starts at 0: a backend reporting an amount, not a time.",
+        ),
+        sa.Column(
+            "time_unit",
+            sa.Text(),
+            nullable=True,
+            comment="The unit of its ticks, where that is not the run's.",
+        ),
+        sa.Column("instruction_id", sa.Integer(), nullable=True, comment="That instruction."),
+        sa.Column(
+            "kernel",
+            sa.Text(),
+            nullable=True,
+            comment="The kernel that ran, as far as the files say.",
+        ),
+        sa.Column("backend", sa.Text(), nullable=True, comment="The backend that ran it, or CPU."),
+        sa.Column(
+            "is_part",
+            sa.Boolean(),
+            nullable=False,
+            comment="True if its time, less that of its parts, is one part of the method's.",
+        ),
+        sa.Column(
+            "part_name",
+            sa.Text(),
+            nullable=True,
+            comment="What that part is called if it belongs to no operator.",
+        ),
+        sa.Column(
+            "note",
+            sa.Text(),
+            nullable=True,
+            comment="Why a delegate call's time is not attributed to operators.",
         ),
         sa.ForeignKeyConstraint(
-            ["operator_id"],
-            ["operator.id"],
-            name=op.f("fk_event_operator_operator_id"),
-            ondelete="CASCADE",
+            ["instruction_id"],
+            ["instruction.id"],
+            name=op.f("fk_event_instruction_id"),
+            ondelete="SET NULL",
         ),
-        sa.PrimaryKeyConstraint("event_id", "operator_id", name=op.f("pk_event_operator")),
-        comment="An event timing an operator of the linked stage.",
-        sqlite_with_rowid=False,
+        sa.ForeignKeyConstraint(
+            ["parent_id"], ["event.id"], name=op.f("fk_event_parent_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["pattern_id"], ["pattern.id"], name=op.f("fk_event_pattern_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_event_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_event")),
+        comment="A thing that is timed. Events nest, so the sum of all of them means nothing.",
     )
-    with op.batch_alter_table("event_operator", schema=None) as batch_op:
+    with op.batch_alter_table("event", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_event_operator_operator_id"), ["operator_id"], unique=False
+            batch_op.f("ix_event_instruction_id"), ["instruction_id"], unique=False
         )
+        batch_op.create_index(batch_op.f("ix_event_parent_id"), ["parent_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_event_pattern_id"), ["pattern_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_event_run_id"), ["run_id"], unique=False)
 
     op.create_table(
         "instruction_operator",
@@ -1626,6 +1548,43 @@ def upgrade() -> None:
     with op.batch_alter_table("instruction_operator", schema=None) as batch_op:
         batch_op.create_index(
             batch_op.f("ix_instruction_operator_operator_id"), ["operator_id"], unique=False
+        )
+
+    op.create_table(
+        "instruction_tensor",
+        sa.Column("instruction_id", sa.Integer(), nullable=False, comment="The instruction."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among the instruction's tensors, reads first.",
+        ),
+        sa.Column("program_tensor_id", sa.Integer(), nullable=False, comment="The tensor."),
+        sa.Column(
+            "is_written", sa.Boolean(), nullable=False, comment="True if the instruction writes it."
+        ),
+        sa.ForeignKeyConstraint(
+            ["instruction_id"],
+            ["instruction.id"],
+            name=op.f("fk_instruction_tensor_instruction_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_tensor_id"],
+            ["program_tensor.id"],
+            name=op.f("fk_instruction_tensor_program_tensor_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("instruction_id", "position", name=op.f("pk_instruction_tensor")),
+        comment="An instruction reading or writing a tensor.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("instruction_tensor", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_instruction_tensor_program_tensor_id"),
+            ["program_tensor_id"],
+            unique=False,
         )
 
     op.create_table(
@@ -1916,6 +1875,103 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("edge", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_edge_value_id"), ["value_id"], unique=False)
+
+    op.create_table(
+        "event_operator",
+        sa.Column("event_id", sa.Integer(), nullable=False, comment="The event."),
+        sa.Column("operator_id", sa.Integer(), nullable=False, comment="The operator."),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_event_operator_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"],
+            ["operator.id"],
+            name=op.f("fk_event_operator_operator_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("event_id", "operator_id", name=op.f("pk_event_operator")),
+        comment="An event timing an operator of the linked stage.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("event_operator", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_event_operator_operator_id"), ["operator_id"], unique=False
+        )
+
+    op.create_table(
+        "sample",
+        sa.Column("event_id", sa.Integer(), nullable=False, comment="The event."),
+        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The iteration."),
+        sa.Column(
+            "pass_number",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="0 for its first time in the iteration; a loop makes more.",
+        ),
+        sa.Column(
+            "offset_ticks",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="When it began, after the iteration's start_ticks.",
+        ),
+        sa.Column(
+            "duration_ticks",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="How long it took.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_sample_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_sample_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("event_id", "iteration_id", "pass_number", name=op.f("pk_sample")),
+        comment="One timing of an event.",
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "sample_metadata",
+        sa.Column("event_id", sa.Integer(), nullable=False, comment="The sample's event."),
+        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The sample's iteration."),
+        sa.Column(
+            "pass_number",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The sample's pass.",
+        ),
+        sa.Column(
+            "content",
+            sa.LargeBinary(),
+            nullable=True,
+            comment="The bytes, whose meaning is the backend's own.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_sample_metadata_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_sample_metadata_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint(
+            "event_id", "iteration_id", "pass_number", name=op.f("pk_sample_metadata")
+        ),
+        comment="The bytes that a backend attached to one sample. A sample without any has no row.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("sample_metadata", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_sample_metadata_iteration_id"), ["iteration_id"], unique=False
+        )
 
     op.create_table(
         "tensor",

@@ -1,7 +1,7 @@
 """The tables. A change here needs a migration, and `make schema-doc`."""
 
 from etdb.store.schema.columns import metadata
-from etdb.store.schema.delegates import backend_op, delegate
+from etdb.store.schema.delegates import backend_op, compile_spec, delegate
 from etdb.store.schema.memory import arena, planned_tensor, signature
 from etdb.store.schema.numbers import attachment, blob, tensor, test_case
 from etdb.store.schema.programs import (
@@ -40,6 +40,7 @@ __all__ = [
     "attachment",
     "backend_op",
     "blob",
+    "compile_spec",
     "data_file",
     "delegate",
     "edge",
