@@ -118,7 +118,8 @@ class Database:
         """Count the nodes inside and outside delegates.
 
         Args:
-            by: op_type, method, backend, delegate, module or operator.
+            by: op_type, method, backend, delegate, module or operator; or backend_op, for the
+                operations in the delegates' compiled blobs.
             method: Count only this method; by default, all.
         """
         from etdb.queries.delegation import delegation

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from etdb.errors import UsageError
 
-DELEGATION_BY = ("op_type", "method", "backend", "delegate", "module", "operator")
+DELEGATION_BY = ("op_type", "method", "backend", "delegate", "module", "operator", "backend_op")
 LATENCY_BY = (
     "op_type",
     "instruction",
@@ -25,6 +25,8 @@ EXPORT_TO = ("csv",)
 
 #: The steps of an export, in order. ExecuTorch records edge_after_transform if passes were given.
 STAGES = ("aten", "quantized", "edge", "edge_after_transform", "lowered", "final")
+#: What the name of a stage begins with if it is one partition's TOSA graph.
+TOSA_STAGE = "tosa:"
 
 
 def require_choice(option: str, value: str, choices: Collection[str]) -> None:

@@ -1,10 +1,15 @@
-"""Rows for a delegate."""
+"""Rows for a delegate: its compile specs, and what etdb can read of its blob."""
 
 from __future__ import annotations
 
+import sqlalchemy as sa
+
 from etdb.ingest.backends import backend_named
+from etdb.ingest.formats.records.graph import Export
 from etdb.ingest.formats.records.program import Delegate
 from etdb.ingest.formats.span import FormatError
+from etdb.ingest.graphs import write_export
+from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
@@ -13,20 +18,52 @@ from etdb.store.writer import Writer
 def write_delegate(
     writer: Writer, owners: dict[str, int], position: int, delegate: Delegate
 ) -> int:
+    backend, blob = backend_named(delegate.backend), delegate.blob
     # A blob is the backend's business: one that etdb cannot read does not stop the load.
     try:
-        ops, note = backend_named(delegate.backend).read_ops(delegate.blob), None
+        ops, graph = backend.read_ops(blob), backend.read_graph(blob)
+        scratch_bytes, note = backend.scratch_bytes(blob), None
     except FormatError as error:
-        ops, note = [], f"its blob cannot be read: {error}"
+        ops, graph, scratch_bytes, note = [], None, None, f"its blob cannot be read: {error}"
+    export = graph and Export(graph, f"{TOSA_STAGE}{position}")
     delegate_id = writer.add(
         s.delegate,
         **owners,
         position=position,
         backend=delegate.backend,
-        size_bytes=delegate.blob.size,
+        target=backend.target(dict(delegate.compile_specs), blob),
+        size_bytes=blob.size,
+        scratch_bytes=scratch_bytes,
+        tosa_stage_id=export and _write_stage(writer, owners, export),
         note=note,
     )
+    for number, (name, data) in enumerate(delegate.compile_specs):
+        text = _as_text(data)
+        writer.add_keyed(
+            s.compile_spec,
+            delegate_id=delegate_id,
+            position=number,
+            name=name,
+            content=data.hex() if text is None else text,
+            is_hex=text is None,
+        )
     for number, op in enumerate(ops):
         columns = op._asdict() | {"shape": shape_text(op.shape)}
         writer.add(s.backend_op, delegate_id=delegate_id, position=number, **columns)
     return delegate_id
+
+
+def _write_stage(writer: Writer, owners: dict[str, int], export: Export) -> int:
+    file = sa.select(s.program.c.artifact_id).where(s.program.c.id == owners["program_id"])
+    artifact_id = writer.connection.execute(file).scalar_one()
+    return write_export(writer, owners["method_id"], export, artifact_id)
+
+
+def _as_text(data: bytes) -> str | None:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return None
+    if text.isspace():  # Far more likely a small number.
+        return None
+    return text if all(char.isprintable() or char in "\t\r\n" for char in text) else None

@@ -15,6 +15,7 @@ from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction, 
 from etdb.ingest.methods import Methods
 from etdb.ingest.sources import source_ids
 from etdb.ingest.tensors import write_tensor
+from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
@@ -23,8 +24,11 @@ _NUMERIC_SUFFIX = re.compile(r"_\d+$")
 _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
-def write_export(writer: Writer, method_id: int, export: Export, artifact_id: int) -> None:
-    _StageWriter(writer, method_id, export, artifact_id).write()
+def write_export(writer: Writer, method_id: int, export: Export, artifact_id: int) -> int:
+    """Returns the new stage's id."""
+    stage = _StageWriter(writer, method_id, export, artifact_id)
+    stage.write()
+    return stage.stage_id
 
 
 def write_maps(
@@ -78,6 +82,7 @@ class _StageWriter:
         self.artifact_id = artifact_id
         self.sources = source_ids(writer, (node.stack_trace for node in _all_nodes(export.graph)))
         self.positions = count()
+        self.is_tosa = export.stage.startswith(TOSA_STAGE)  # Its names do not tell the type.
         calls = {(m.path, m.call) for node in _all_nodes(export.graph) for m in node.modules}
         self.call_counts = Counter(path for path, _ in calls)
         self.stage_id = writer.add(
@@ -145,7 +150,7 @@ class _StageWriter:
             name=node.name,
             branch=scope.branch,
             op=node.op,
-            op_type=_NUMERIC_SUFFIX.sub("", node.name),
+            op_type=node.op if self.is_tosa else _NUMERIC_SUFFIX.sub("", node.name),
             module=modules[-1].path if modules else "",
             source_id=self.sources.get(node.stack_trace),
             arguments=_to_json(node.arguments),

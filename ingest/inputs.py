@@ -123,7 +123,7 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input]:
     return inputs
 
 
-_OWN_SUFFIXES = {".etrecord", ".pt2", ".ptd", ".pte", ".bpte", ".etdp"}
+_OWN_SUFFIXES = {".etrecord", ".pt2", ".ptd", ".pte", ".bpte", ".etdp", ".tosa"}
 
 
 def _decode(

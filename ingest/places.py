@@ -15,12 +15,13 @@ from etdb.ingest.identity import Model, artifact_for, describe_artifact
 from etdb.ingest.inputs import Input
 from etdb.ingest.reasons import drop_old_logs
 from etdb.ingest.remove import drop_artifact
+from etdb.ingest.tosa_files import drop_old_tosa_files
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
 
 #: Where files of two kinds fill one place, the rows come from the kind that is listed first.
-PREFERENCE = ("pte", "bundle", "ptd", "live_etrecord", "etrecord", "live", "pt2")
+PREFERENCE = ("pte", "bundle", "ptd", "live_etrecord", "etrecord", "live", "pt2", "tosa")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Part:
     kind: str
     outline: str
     content: str
-    write: Callable[[int], None]  # Takes the artifact's id.
+    write: Callable[[int], object]  # Takes the artifact's id.
     method_id: int | None = None
     name: str | None = None
     defines: frozenset[str] = frozenset()  # The names in a file of data.
@@ -82,6 +83,8 @@ class Places:
             drop_artifact(self._writer, rival.artifact_id, f"{item.name} takes its place")
             if part.kind in ("program", "graph", "maps"):
                 drop_old_logs(self._writer, self._model, self._loading)
+            if part.kind == "program":
+                drop_old_tosa_files(self._writer, self._model.id, self._loading)
             self.changed = True
 
     def _explain(self, part: Part, rival: Row) -> str:
@@ -131,6 +134,8 @@ class Places:
         if table is s.stage:
             conditions += [table.c.method_id == holder.method_id, table.c.name == holder.name]
         self._writer.delete(table, *conditions)
+        if table is s.program:  # With the graphs in its delegates.
+            self._writer.delete(s.stage, s.stage.c.artifact_id == holder.artifact_id)
         self._writer.update(s.artifact_part, holder.id, is_stored=False)
         self._writer.delete_unused_shared_rows()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import sqlalchemy as sa
@@ -24,7 +25,9 @@ from etdb.ingest.reasons import store_log, warn_of_stray_logs
 from etdb.ingest.remove import drop_artifact
 from etdb.ingest.request import Request
 from etdb.ingest.tensors import follow_moved_file
+from etdb.ingest.tosa_files import stored_tosa_files, tie_tosa_files
 from etdb.notes import counted, warn
+from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
@@ -44,6 +47,7 @@ def store_structure(
     if places.changed:
         _refuse_homeless_graphs(writer, model, methods, inputs, request.replace)
         drop_unused_methods(writer, model.id)
+        tie_tosa_files(writer, model.id)
     for item, log in logs.items():
         store_log(writer, model, item, log)
     if logs or places.changed:
@@ -83,6 +87,13 @@ def _parts_of(
             Part("tests", tests, tests, partial(write_tests, writer, methods, content)),
         ]
     assert isinstance(content, Record)
+    if item.kind == "tosa":
+        if item.span.sha256 in stored_tosa_files(writer.connection, model.id):
+            return []  # Under another name, it would otherwise become a second stage.
+        [part] = _record_parts(content, writer, methods, request)
+        return [replace(part, content=item.span.sha256)]
+    if any(export.stage.startswith(TOSA_STAGE) for export in content.exports):
+        raise UsageError(f"{item.name}: only a TOSA graph's stage may begin with {TOSA_STAGE!r}")
     if not content.exports and item.kind == "pt2":
         warn(f"{item.name}: this package holds no graph; AOTInductor saves only compiled code")
     elif not content.exports:

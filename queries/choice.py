@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note
-from etdb.options import STAGES, stage_order
+from etdb.options import STAGES, TOSA_STAGE, stage_order
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -42,6 +42,17 @@ def stages_of(connection: sa.Connection, model: Row, method: str | None) -> list
     return sorted(stages, key=lambda stage: (stage.method_name, stage_order(stage.name)))
 
 
+def _sole(partitions: list[Row]) -> list[Row]:
+    """A TOSA graph is only part of its method, so one of several cannot stand for it."""
+    found = sorted({row.name for row in partitions})
+    if len(found) > 1:
+        raise UsageError(
+            f"there are only TOSA graphs; name one with --stage: {names.listed(found)}"
+        )
+    note(f"using the stage {found[0]}, as there is no other")
+    return partitions
+
+
 def chosen_stages(
     connection: sa.Connection, model: Row, method: str | None, stage: str | None
 ) -> list[Row]:
@@ -51,6 +62,7 @@ def chosen_stages(
         whose = f"model {model.name!r}" if method is None else f"method {method!r}"
         raise UsageError(f"{whose} has no graph; load its ETRecord or its .pt2")
     if stage is None:
+        stages = [row for row in stages if not row.name.startswith(TOSA_STAGE)] or _sole(stages)
         ranked = sorted(stages, key=lambda row: (row.is_linked, row.name in STAGES))
         latest = {row.method_name: row for row in ranked}
         return [latest[name] for name in sorted(latest)]

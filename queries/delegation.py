@@ -10,9 +10,12 @@ import sqlalchemy as sa
 
 from etdb.notes import warn
 from etdb.options import DELEGATION_BY, require_choice
+from etdb.queries.backend_ops import backend_ops
 from etdb.queries.frames import frame
 from etdb.queries.placement import Counts, Placement, read_placements, total
 from etdb.results import DelegationBreakdown, DelegationInfo
+from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.timing.groups import common_module, module_label
 from etdb.timing.recording import full_name, place
 
@@ -23,8 +26,10 @@ def delegation(
     connection: sa.Connection, name: str | None, by: str, method: str | None
 ) -> pd.DataFrame:
     require_choice("by", by, DELEGATION_BY)
+    if by == "backend_op":
+        return backend_ops(connection, name, method)
     methods = read_placements(connection, name, method)
-    table = _TABLES[by](methods)
+    table = _by_delegate(connection, methods) if by == "delegate" else _TABLES[by](methods)
     counts = table.select_dtypes(include=["Int64", "boolean"]).filter(regex="nodes|delegated")
     if counts.isna().to_numpy().any():
         _explain_unknowns(methods)
@@ -110,7 +115,7 @@ def _by_backend(methods: Sequence[Placement]) -> pd.DataFrame:
     return frame(rows, columns | {"nodes_pct": float})
 
 
-def _by_delegate(methods: Sequence[Placement]) -> pd.DataFrame:
+def _by_delegate(connection: sa.Connection, methods: Sequence[Placement]) -> pd.DataFrame:
     rows = []
     for method in methods:
         modules = defaultdict(list)
@@ -119,9 +124,22 @@ def _by_delegate(methods: Sequence[Placement]) -> pd.DataFrame:
         for d in method.delegates:
             module = module_label(common_module(modules[d.id])) if modules[d.id] else None
             sizes = (d.node_count, d.output_count, d.size_bytes)
-            rows.append((d.position, method.name, d.backend, d.instruction, *sizes, module))
+            where = (d.position, method.name, d.backend, d.instruction)
+            rows.append((*where, *sizes, module, *_compilation(connection, d)))
     columns = {"delegate": int, "method": str, "backend": str, "instruction": int}
-    return frame(rows, columns | {"nodes": int, "outputs": int, "bytes": int, "module": str})
+    columns |= {"nodes": int, "outputs": int, "bytes": int, "module": str}
+    return frame(rows, columns | {"target": str, "tosa_stage": str, "compile_specs": str})
+
+
+def _compilation(connection: sa.Connection, delegate: Row) -> tuple[str | None, ...]:
+    """Its target, the stage that holds its TOSA graph, and its compile specs."""
+    stage = sa.select(s.stage.c.name).where(s.stage.c.id == delegate.tosa_stage_id)
+    query = sa.select(s.compile_spec).where(s.compile_spec.c.delegate_id == delegate.id)
+    specs = [
+        f"{spec.name}={'0x' if spec.is_hex else ''}{spec.content}"
+        for spec in connection.execute(query.order_by(s.compile_spec.c.position))
+    ]
+    return delegate.target, connection.scalar(stage), "; ".join(specs) or None
 
 
 def _by_module(methods: Sequence[Placement]) -> pd.DataFrame:
@@ -154,7 +172,6 @@ _TABLES: dict[str, Callable[[Sequence[Placement]], pd.DataFrame]] = {
     "op_type": lambda methods: _info(methods).get_operator_delegation_dataframe(),
     "method": _by_method,
     "backend": _by_backend,
-    "delegate": _by_delegate,
     "module": _by_module,
     "operator": _by_operator,
 }

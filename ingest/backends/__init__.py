@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from etdb.ingest.backends.base import Backend
+from etdb.ingest.backends.early_arm import EarlyArm
+from etdb.ingest.backends.ethos_u import EthosU
 from etdb.ingest.backends.qnn import Qnn
+from etdb.ingest.backends.tosa import Tosa
 from etdb.ingest.backends.vulkan import Vulkan
 from etdb.ingest.backends.xnnpack import Xnnpack
 from etdb.store.rows import Row
@@ -14,6 +17,9 @@ BACKENDS: dict[str, Backend] = {
     "XnnpackBackend": Xnnpack(),
     "QnnBackend": Qnn(),
     "VulkanBackend": Vulkan(),
+    "TOSABackend": Tosa(),
+    "EthosUBackend": EthosU(),
+    "ArmBackend": EarlyArm(),
 }
 
 

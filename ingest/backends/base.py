@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from etdb.ingest.formats.records.graph import Graph
 from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.formats.span import Span
 from etdb.ingest.link.facts import Op
@@ -33,6 +34,14 @@ class Backend:
     def read_ops(self, blob: Span) -> list[BackendOp]:
         """The operations in a compiled blob. May raise `FormatError`."""
         return []
+
+    def read_graph(self, blob: Span) -> Graph | None:
+        """The TOSA graph in a compiled blob. May raise `FormatError`."""
+        return None
+
+    def scratch_bytes(self, blob: Span) -> int | None:
+        """The working memory that a blob asks for. May raise `FormatError`."""
+        return None
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         """The hardware or specification that the blob was compiled for."""

@@ -80,6 +80,7 @@ _FORMATS = {
     "pt2": _Format("exported programs (.pt2)", _is_pt2, "pt2", "read_pt2"),
     "ptd": _Format("weights (.ptd)", _starts(rb".{4}FT01"), "data_file", "read_data_file"),
     "etdump": _Format("ETDumps", _starts(rb"(.{4}|.{8})ED00"), "etdump", "read_dump"),
+    "tosa": _Format("TOSA graphs (.tosa)", _starts(rb".{4}TOSA"), "tosa_graph", "read_tosa_file"),
     "console_log": _Format("console logs with a dump", holds_dump, "console_log", "read_log"),
     "partition_log": _Format(
         "partitioners' logs", is_partition_log, "partition_log", "read_partition_log"

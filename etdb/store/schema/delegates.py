@@ -1,6 +1,6 @@
 """Delegates: what the backends compiled."""
 
-from etdb.store.schema.columns import integer, owner, table, text
+from etdb.store.schema.columns import flag, integer, keyed_table, link, owner, table, text
 
 delegate = table(
     "delegate",
@@ -9,10 +9,24 @@ delegate = table(
     owner("program_id", "program", "The program; null if only a graph shows it.", null=True),
     integer("position", "Its place among the method's delegate calls."),
     text("backend", "Such as XnnpackBackend."),
+    text("target", "What it was compiled for, such as ethos-u55-128.", null=True),
     integer("size_bytes", "The size of its compiled blob.", null=True),
+    integer("scratch_bytes", "The working memory that its blob asks for.", null=True),
+    link("tosa_stage_id", "stage", "The TOSA graph that it holds, or was compiled from."),
     text("note", "Why its blob could not be read.", null=True),
     integer("node_count", "The nodes that it took, getitem nodes included.", null=True),
     integer("output_count", "The values that it returns.", null=True),
+)
+
+compile_spec = keyed_table(
+    "compile_spec",
+    "An option with which a delegate was compiled.",
+    ("delegate_id", "position"),
+    owner("delegate_id", "delegate", "The delegate.", index=False),
+    integer("position", "Its place among the delegate's options."),
+    text("name", "Its key, such as tosa_spec."),
+    text("content", "Its value: as text if it is text, and otherwise in hex."),
+    flag("is_hex", "True if the content is in hex."),
 )
 
 backend_op = table(

@@ -1,0 +1,29 @@
+"""Arm's TOSA backend, whose blob is a whole graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from etdb.ingest.backends.base import Backend
+from etdb.ingest.formats.flatbuffer import decode_text
+from etdb.ingest.formats.records.graph import Graph
+from etdb.ingest.formats.records.program import BackendOp
+from etdb.ingest.formats.span import Span
+from etdb.ingest.formats.tosa import read_tosa
+from etdb.ingest.formats.tosa_graph import as_graph
+
+
+class Tosa(Backend):
+    def read_ops(self, blob: Span) -> list[BackendOp]:
+        return [
+            BackendOp(op.op, dtype=op.outputs[0].dtype, shape=op.outputs[0].shape)
+            if op.outputs
+            else BackendOp(op.op)
+            for op in read_tosa(blob).operators
+        ]
+
+    def read_graph(self, blob: Span) -> Graph | None:
+        return as_graph(read_tosa(blob))
+
+    def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
+        return decode_text(compile_specs.get("tosa_spec", b"")) or None

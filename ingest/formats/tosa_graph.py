@@ -1,0 +1,95 @@
+"""A TOSA graph in the form of an exported one, so that it fills the same tables."""
+
+from __future__ import annotations
+
+import heapq
+import json
+import re
+from graphlib import CycleError, TopologicalSorter
+
+from etdb.ingest.formats.flatbuffer import decode_text
+from etdb.ingest.formats.records.graph import Export, Graph, Module, Node, Output, Record, Value
+from etdb.ingest.formats.records.tosa import Tosa, TosaBlock, TosaOperator, TosaTensor
+from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.tosa import read_tosa
+from etdb.options import TOSA_STAGE
+
+_MAX_DEPTH = 64
+
+
+def read_tosa_file(span: Span) -> Record:
+    """Its stage is named after the partition's tag, if the file's name has it, else its hash."""
+    tag = re.search(r"(?<![a-z])tag\d+", span.path.name if span.path else "")
+    stage = TOSA_STAGE + (tag[0] if tag else span.sha256[:8])
+    return Record([Export(as_graph(read_tosa(span)), stage)])
+
+
+def as_graph(tosa: Tosa) -> Graph:
+    main, *others = tosa.blocks
+    return _graph(main, {block.name: block for block in others}, depth=0)
+
+
+def _graph(block: TosaBlock, uncalled: dict[str, TosaBlock], depth: int) -> Graph:
+    """A block goes under the first operator that calls it, so that it is counted once."""
+    if depth > _MAX_DEPTH:
+        raise FormatError(f"damaged: its blocks nest more than {_MAX_DEPTH} deep")
+    graph = Graph(block.name, outputs=[Output(tensor.name) for tensor in block.outputs])
+    graph.values = {tensor.name: _value(tensor, "input") for tensor in block.inputs}
+    for operator in _producers_first(block.operators):
+        for tensor in operator.inputs:  # One that nothing produces is a variable.
+            graph.values.setdefault(tensor.name, _value(tensor, "buffer"))
+        graph.values |= {tensor.name: _value(tensor, "result") for tensor in operator.outputs}
+        node = _node(operator, len(graph.nodes))
+        for name in operator.calls:
+            if name in uncalled:
+                node.subgraphs.append(_graph(uncalled.pop(name), uncalled, depth + 1))
+        graph.nodes.append(node)
+    return graph
+
+
+def _producers_first(operators: list[TosaOperator]) -> list[TosaOperator]:
+    """The file's order, except where it lists an operator before one that it reads from."""
+    producers = {tensor.name: i for i, op in enumerate(operators) for tensor in op.outputs}
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    for index, op in enumerate(operators):
+        sorter.add(index, *(producers[t.name] for t in op.inputs if t.name in producers))
+    try:
+        sorter.prepare()
+    except CycleError:
+        raise FormatError("damaged: an operator depends on its own result") from None
+    ready: list[int] = []
+    ordered = []
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        ordered.append(heapq.heappop(ready))
+        sorter.done(ordered[-1])
+    return [operators[index] for index in ordered]
+
+
+def _value(tensor: TosaTensor, kind: str) -> Value:
+    return Value(tensor.name, kind, tensor.dtype, tensor.shape)
+
+
+def _node(operator: TosaOperator, position: int) -> Node:
+    """TOSA names only tensors, so an operator goes by its first result."""
+    results = [tensor.name for tensor in operator.outputs]
+    inputs = [(str(place), tensor.name) for place, tensor in enumerate(operator.inputs)]
+    return Node(
+        results[0] if results else f"{operator.op.lower()}_{position}",
+        f"tosa.{operator.op}",
+        arguments={place: {"value": name} for place, name in inputs},
+        inputs=inputs,
+        results=results,
+        modules=_modules(operator.location),
+    )
+
+
+def _modules(location: str | None) -> tuple[Module, ...]:
+    """From ExecuTorch's debug information. Other tools write other things here."""
+    try:
+        stack = json.loads(location or "")["torch_info"]["nn_module_stack"]
+        texts = [[decode_text(text.encode()) for text in entry] for entry in stack.values()]
+        return tuple(Module(path, class_name) for path, class_name in texts)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return ()
