@@ -37,7 +37,7 @@ class DatabaseError(EtdbError):
 
 
 class MissingExtraError(EtdbError, ImportError):
-    """What was asked for needs a package that is not installed. The message has the install line."""
+    """A package that is needed is not installed. The message has the install line."""
 
 
 class CheckError(AssertionError):

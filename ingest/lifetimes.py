@@ -30,13 +30,13 @@ def lifetimes(method: Method) -> dict[int, Life]:
     last_use: dict[int, int] = {}
     shown: dict[int, list[int]] = {}  # For each view, the tensors that it may show.
     for position, step in enumerate(method.instructions):
+        is_view = (step.kernel or "").startswith(_DYNAMIC_VIEW)
         for index in step.writes:
-            if index not in last_use and index not in step.reads:
+            if index not in last_use and index not in step.reads and not is_view:
                 lives.setdefault(index, Life("intermediate", position, position))
-        last_use.update(dict.fromkeys((*step.reads, *step.writes), position))
-        if step.kind == "move" or (step.kernel or "").startswith(_DYNAMIC_VIEW):
-            for index in step.writes:
+            if is_view or step.kind == "move":
                 shown.setdefault(index, []).extend(step.reads[:1])
+        last_use.update(dict.fromkeys((*step.reads, *step.writes), position))
     _find_unwritten(method, lives, shown, end)
     for index, position in last_use.items():
         for life in _behind(index, shown, lives):
@@ -58,7 +58,7 @@ def _find_unwritten(
     """
     occupant: dict[tuple[int | None, ...], int] = {}
     for index, tensor in sorted(method.tensors.items()):
-        if tensor.arena is None:
+        if tensor.arena is None or (index in shown and index not in lives):
             continue
         place = (tensor.arena, tensor.arena_offset, size_of(tensor))
         if index not in lives and place in occupant:

@@ -80,7 +80,7 @@ def live_bytes(tensors: Sequence[Row], length: int) -> Bytes:
         flips = users[own] == (0 if change > 0 else 1)
         changes[instruction] += change * widths[own][flips].sum()
         users[own] += change
-    return np.cumsum(changes[:-1]).astype(np.int64)
+    return np.asarray(np.cumsum(changes[:-1]), np.int64)
 
 
 def planned_bytes(connection: sa.Connection, model_id: int) -> dict[str, int]:

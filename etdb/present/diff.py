@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from etdb.notes import counted, note
-from etdb.present.as_markdown import escape, as_markdown
+from etdb.present.as_markdown import as_markdown, escape
 from etdb.present.as_table import as_table
 from etdb.present.files import write_text
 from etdb.present.output import Output
