@@ -272,6 +272,58 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "byte_range",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column(
+            "program_id", sa.Integer(), nullable=True, comment="The program; null in a .ptd."
+        ),
+        sa.Column(
+            "data_file_id", sa.Integer(), nullable=True, comment="The .ptd; null in a program."
+        ),
+        sa.Column(
+            "offset_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Where it begins in the program or the .ptd.",
+        ),
+        sa.Column(
+            "size_bytes", sa.BigInteger(), autoincrement=False, nullable=False, comment="Its size."
+        ),
+        sa.Column(
+            "kind",
+            sa.Text(),
+            nullable=False,
+            comment="header, tables, constants, initial values, delegate, named data, padding or unreferenced.",
+        ),
+        sa.Column(
+            "part",
+            sa.Text(),
+            nullable=True,
+            comment="Which part of a delegate's blob it is, such as graph or weights.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["data_file_id"],
+            ["data_file.id"],
+            name=op.f("fk_byte_range_data_file_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_id"],
+            ["program.id"],
+            name=op.f("fk_byte_range_program_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_byte_range")),
+        comment="A stretch of a .pte or .ptd. A file's ranges cover it exactly, and do not overlap.",
+    )
+    with op.batch_alter_table("byte_range", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_byte_range_data_file_id"), ["data_file_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_byte_range_program_id"), ["program_id"], unique=False)
+
+    op.create_table(
         "method",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("model_id", sa.Integer(), nullable=False, comment="The model."),
@@ -1188,6 +1240,107 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "byte_use",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column(
+            "byte_range_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The range; null if it is found by key.",
+        ),
+        sa.Column(
+            "data_key",
+            sa.Text(),
+            nullable=True,
+            comment="The key that the range has or, without one, that is looked up.",
+        ),
+        sa.Column(
+            "method_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The method of the tensor or delegate.",
+        ),
+        sa.Column(
+            "program_tensor_id", sa.Integer(), nullable=True, comment="The tensor, if it is one."
+        ),
+        sa.Column(
+            "delegate_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The delegate, for its blob or its constant.",
+        ),
+        sa.Column(
+            "backend_op_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The operation of the blob that reads it.",
+        ),
+        sa.Column(
+            "role",
+            sa.Text(),
+            nullable=False,
+            comment="tensor, blob or key; in a blob filter, bias, operand or scales.",
+        ),
+        sa.Column(
+            "shape",
+            sa.Text(),
+            nullable=True,
+            comment="The sizes of the tensor that it is or scales, as a JSON list.",
+        ),
+        sa.Column(
+            "sha256",
+            sa.Text(),
+            nullable=True,
+            comment="The hash of a weight's bytes, as computed or as its key states.",
+        ),
+        sa.Column(
+            "weight_name",
+            sa.Text(),
+            nullable=True,
+            comment="The weight's name in the state dict, if that is known.",
+        ),
+        sa.Column(
+            "module",
+            sa.Text(),
+            nullable=True,
+            comment="The path of its module, if known; empty for the model itself.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["byte_range_id"],
+            ["byte_range.id"],
+            name=op.f("fk_byte_use_byte_range_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["delegate_id"],
+            ["delegate.id"],
+            name=op.f("fk_byte_use_delegate_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["method_id"], ["method.id"], name=op.f("fk_byte_use_method_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["program_tensor_id"],
+            ["program_tensor.id"],
+            name=op.f("fk_byte_use_program_tensor_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_byte_use")),
+        comment="Something that refers to a range: a tensor, a delegate, a constant in its blob, or a key.",
+    )
+    with op.batch_alter_table("byte_use", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_byte_use_byte_range_id"), ["byte_range_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_byte_use_delegate_id"), ["delegate_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_byte_use_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_byte_use_program_tensor_id"), ["program_tensor_id"], unique=False
+        )
+
+    op.create_table(
         "compile_spec",
         sa.Column("delegate_id", sa.Integer(), nullable=False, comment="The delegate."),
         sa.Column(
@@ -1420,6 +1573,197 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_operator_scope_id"), ["scope_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_operator_source_id"), ["source_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_operator_stage_id"), ["stage_id"], unique=False)
+
+    op.create_table(
+        "vela_partition",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The estimated run."),
+        sa.Column(
+            "name",
+            sa.Text(),
+            nullable=False,
+            comment="The name of the .tosa file that Vela compiled.",
+        ),
+        sa.Column(
+            "delegate_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The delegate that it became, if the files say which.",
+        ),
+        sa.Column("accelerator", sa.Text(), nullable=True, comment="Such as Ethos_U55_128."),
+        sa.Column(
+            "system_config",
+            sa.Text(),
+            nullable=True,
+            comment="Such as Ethos_U55_High_End_Embedded.",
+        ),
+        sa.Column("memory_mode", sa.Text(), nullable=True, comment="Such as Shared_Sram."),
+        sa.Column(
+            "weights_area", sa.Text(), nullable=True, comment="The memory that holds the weights."
+        ),
+        sa.Column(
+            "feature_map_area",
+            sa.Text(),
+            nullable=True,
+            comment="The memory that holds the activations.",
+        ),
+        sa.Column(
+            "clock_hz", sa.Double(), nullable=True, comment="The clock rate that Vela assumed."
+        ),
+        sa.Column(
+            "cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of one inference.",
+        ),
+        sa.Column(
+            "npu_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of computing, which overlap memory access.",
+        ),
+        sa.Column(
+            "mac_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Its multiply-accumulate operations.",
+        ),
+        sa.Column(
+            "original_weights_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The size of its weights.",
+        ),
+        sa.Column(
+            "encoded_weights_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="Their size once encoded for the NPU.",
+        ),
+        sa.Column(
+            "sram_used_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The SRAM that it occupies.",
+        ),
+        sa.Column(
+            "dram_used_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The DRAM that it occupies.",
+        ),
+        sa.Column(
+            "on_chip_flash_used_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The on-chip flash that it occupies.",
+        ),
+        sa.Column(
+            "off_chip_flash_used_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The off-chip flash that it occupies.",
+        ),
+        sa.Column(
+            "sram_traffic_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="What one inference reads and writes in SRAM.",
+        ),
+        sa.Column(
+            "dram_traffic_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="What one inference reads and writes in DRAM.",
+        ),
+        sa.Column(
+            "on_chip_flash_traffic_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="What one inference reads and writes in on-chip flash.",
+        ),
+        sa.Column(
+            "off_chip_flash_traffic_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="What one inference reads and writes in off-chip flash.",
+        ),
+        sa.Column(
+            "sram_access_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of access to SRAM.",
+        ),
+        sa.Column(
+            "dram_access_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of access to DRAM.",
+        ),
+        sa.Column(
+            "on_chip_flash_access_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of access to on-chip flash.",
+        ),
+        sa.Column(
+            "off_chip_flash_access_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of access to off-chip flash.",
+        ),
+        sa.Column(
+            "sram_gib_per_s", sa.Double(), nullable=True, comment="The assumed bandwidth of SRAM."
+        ),
+        sa.Column(
+            "dram_gib_per_s", sa.Double(), nullable=True, comment="The assumed bandwidth of DRAM."
+        ),
+        sa.Column(
+            "on_chip_flash_gib_per_s",
+            sa.Double(),
+            nullable=True,
+            comment="The assumed bandwidth of on-chip flash.",
+        ),
+        sa.Column(
+            "off_chip_flash_gib_per_s",
+            sa.Double(),
+            nullable=True,
+            comment="The assumed bandwidth of off-chip flash.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["delegate_id"],
+            ["delegate.id"],
+            name=op.f("fk_vela_partition_delegate_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_vela_partition_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_vela_partition")),
+        comment="Vela's summary of one partition. Its figures are null if only the layers were loaded.",
+    )
+    with op.batch_alter_table("vela_partition", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_vela_partition_delegate_id"), ["delegate_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_vela_partition_run_id"), ["run_id"], unique=False)
 
     op.create_table(
         "event",
@@ -2139,3 +2483,120 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_tensor_operator_id"), ["operator_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_test_case_id"), ["test_case_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_value_id"), ["value_id"], unique=False)
+
+    op.create_table(
+        "vela_layer",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("partition_id", sa.Integer(), nullable=False, comment="The partition."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the schedule.",
+        ),
+        sa.Column("name", sa.Text(), nullable=False, comment="The tensor that it writes."),
+        sa.Column(
+            "source_op",
+            sa.Text(),
+            nullable=False,
+            comment="The TOSA operator that it was made from, in Vela's spelling.",
+        ),
+        sa.Column("op", sa.Text(), nullable=False, comment="What Vela made of that."),
+        sa.Column(
+            "event_id",
+            sa.Integer(),
+            nullable=True,
+            comment="Its event, which event_operator ties to operators.",
+        ),
+        sa.Column(
+            "cycles", sa.BigInteger(), autoincrement=False, nullable=False, comment="Its cycles."
+        ),
+        sa.Column(
+            "npu_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The cycles of computing, which overlap memory access.",
+        ),
+        sa.Column(
+            "sram_access_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of access to SRAM.",
+        ),
+        sa.Column(
+            "dram_access_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of access to DRAM.",
+        ),
+        sa.Column(
+            "on_chip_flash_access_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of access to on-chip flash.",
+        ),
+        sa.Column(
+            "off_chip_flash_access_cycles",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The cycles of access to off-chip flash.",
+        ),
+        sa.Column(
+            "mac_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its multiply-accumulate operations.",
+        ),
+        sa.Column(
+            "staging_bytes",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The fast memory that is in use while it runs.",
+        ),
+        sa.Column(
+            "torch_fn",
+            sa.Text(),
+            nullable=True,
+            comment="The call that it came from, as in operator.torch_fn.",
+        ),
+        sa.Column("module", sa.Text(), nullable=True, comment="The module of that call."),
+        sa.Column(
+            "ancestor", sa.Text(), nullable=True, comment="The nearest node that it was made from."
+        ),
+        sa.Column(
+            "weights",
+            sa.Text(),
+            nullable=True,
+            comment="The constants that its TOSA operator reads, spaced.",
+        ),
+        sa.Column(
+            "note",
+            sa.Text(),
+            nullable=True,
+            comment="Which file would say more of where it came from.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["event.id"], name=op.f("fk_vela_layer_event_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["partition_id"],
+            ["vela_partition.id"],
+            name=op.f("fk_vela_layer_partition_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_vela_layer")),
+        comment="One operation that Vela scheduled on the NPU.",
+    )
+    with op.batch_alter_table("vela_layer", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_vela_layer_event_id"), ["event_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_vela_layer_partition_id"), ["partition_id"], unique=False
+        )

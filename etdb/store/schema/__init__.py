@@ -2,6 +2,7 @@
 
 from etdb.store.schema.columns import metadata
 from etdb.store.schema.delegates import backend_op, compile_spec, delegate
+from etdb.store.schema.estimates import vela_layer, vela_partition
 from etdb.store.schema.memory import arena, planned_tensor, signature
 from etdb.store.schema.numbers import attachment, blob, tensor, test_case
 from etdb.store.schema.programs import (
@@ -15,6 +16,7 @@ from etdb.store.schema.programs import (
 )
 from etdb.store.schema.provenance import artifact, artifact_part, model, tag
 from etdb.store.schema.reasons import rejection
+from etdb.store.schema.sizes import byte_range, byte_use
 from etdb.store.schema.structure import (
     edge,
     graph,
@@ -40,6 +42,8 @@ __all__ = [
     "attachment",
     "backend_op",
     "blob",
+    "byte_range",
+    "byte_use",
     "compile_spec",
     "data_file",
     "delegate",
@@ -77,4 +81,6 @@ __all__ = [
     "tensor",
     "test_case",
     "value",
+    "vela_layer",
+    "vela_partition",
 ]
