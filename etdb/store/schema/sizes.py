@@ -1,0 +1,33 @@
+"""Sizes: what each byte of a .pte or .ptd is, and whose."""
+
+from etdb.store.schema.columns import integer, owner, table, text
+
+byte_range = table(
+    "byte_range",
+    "A stretch of a .pte or .ptd. A file's ranges cover it exactly, and do not overlap.",
+    owner("program_id", "program", "The program; null in a .ptd.", null=True),
+    owner("data_file_id", "data_file", "The .ptd; null in a program.", null=True),
+    integer("offset_bytes", "Where it begins in the program or the .ptd."),
+    integer("size_bytes", "Its size."),
+    text(
+        "kind",
+        "header, tables, constants, initial values, delegate, named data, padding or unreferenced.",
+    ),
+    text("part", "Which part of a delegate's blob it is, such as graph or weights.", null=True),
+)
+
+byte_use = table(
+    "byte_use",
+    "Something that refers to a range: a tensor, a delegate, a constant in its blob, or a key.",
+    owner("byte_range_id", "byte_range", "The range; null if it is found by key.", null=True),
+    text("data_key", "The key that the range has or, without one, that is looked up.", null=True),
+    owner("method_id", "method", "The method of the tensor or delegate.", null=True),
+    owner("program_tensor_id", "program_tensor", "The tensor, if it is one.", null=True),
+    owner("delegate_id", "delegate", "The delegate, for its blob or its constant.", null=True),
+    integer("backend_op_position", "The operation of the blob that reads it.", null=True),
+    text("role", "tensor, blob or key; in a blob filter, bias, operand or scales."),
+    text("shape", "The sizes of the tensor that it is or scales, as a JSON list.", null=True),
+    text("sha256", "The hash of a weight's bytes, as computed or as its key states.", null=True),
+    text("weight_name", "The weight's name in the state dict, if that is known.", null=True),
+    text("module", "The path of its module, if known; empty for the model itself.", null=True),
+)
