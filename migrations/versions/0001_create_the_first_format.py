@@ -95,6 +95,12 @@ def upgrade() -> None:
             comment="The hash of the recording, which identifies the run within its model.",
         ),
         sa.Column(
+            "is_estimated",
+            sa.Boolean(),
+            nullable=True,
+            comment="True if its times are a compiler's estimate, not measured.",
+        ),
+        sa.Column(
             "time_unit",
             sa.Text(),
             nullable=False,
