@@ -37,8 +37,10 @@ def tensor(connection: sa.Connection, which: int | str, name: str | None) -> NDA
 
 
 def _named(connection: sa.Connection, tensor_name: str, name: str | None) -> Row:
-    model, _ = names.find(connection, name)
+    model, run = names.find(connection, name)
     own = sa.select(s.tensor).join(s.artifact).where(s.artifact.c.model_id == model.id)
+    if run is not None:
+        own = own.where(sa.func.coalesce(s.artifact.c.run_id, run.id) == run.id)
     rows = connection.execute(own.where(s.tensor.c.name == tensor_name)).all()
     if not rows:
         choices = connection.scalars(own.with_only_columns(s.tensor.c.name).distinct()).all()
@@ -53,6 +55,9 @@ def array_of(connection: sa.Connection, row: Row) -> NDArray[Any]:
     """The numbers of a row of `tensor`. A scalar comes as an array of no dimensions."""
     if row.literal is not None:
         return np.array(parse_scalar(row.dtype, row.literal))
+    if row.blob_id is None and (row.graph_id or row.operator_id):
+        cause = row.missing_reason or "only its statistics were recorded"
+        raise UsageError(f"the numbers of {row.name} cannot be read: {cause}")
     if row.blob_id is None or dtypes.item_size(row.dtype) is None:
         raise UsageError(f"the numbers of {row.name} ({row.dtype}) cannot be read")
     shape = [int(size) for size in parse_shape(row.shape) or ()]

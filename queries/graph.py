@@ -12,10 +12,10 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.notes import note
 from etdb.options import GRAPH_TABLES, require_choice
-from etdb.queries.choice import chosen_stages
 from etdb.queries.frames import frame
 from etdb.queries.graph_stages import stage_counts
 from etdb.queries.graph_timings import Timings
+from etdb.queries.recorded_stages import shown_stages
 from etdb.queries.stage_index import Element, StageIndex, keys
 from etdb.store import names
 from etdb.store.rows import Row
@@ -60,8 +60,10 @@ def graph(
     if table == "stages" and stage is not None:
         raise UsageError("the stages table shows every stage, so it takes no --stage")
     model, _ = names.find(connection, name)
-    stages = chosen_stages(connection, model, method, stage)
+    stages = shown_stages(connection, name, method, stage)
     if table == "stages":
+        if stages[0].iteration_id is not None:
+            raise UsageError("the stages table is of an export, and this run holds recorded calls")
         found = stage_counts(connection, model, method)
     else:
         is_timed = table == "summary" or (table == "operators" and verbose)
@@ -101,6 +103,14 @@ def _parent(element: Element) -> str | None:
 
 def _in_order(index: StageIndex) -> Iterator[Element]:
     """The operators, with each module just before its first."""
+    if index.stage.iteration_id is not None:  # A recorded module need hold no operator.
+        pending = [next(iter(index.graphs.values()))]
+        while pending:
+            element = pending.pop()
+            pending += reversed(element.elements)
+            if element.kind in ("module", "operator"):
+                yield element
+        return
     seen: set[Element | None] = set()
     for operator in index.operators.values():
         if operator.parent not in seen:
@@ -129,7 +139,7 @@ def _operators(index: StageIndex, timings: Timings | None) -> Rows:
             element.name if element.kind == "module" else element.key,
             len(element.inputs),
             len(element.consumers),
-            shapes if element.kind == "operator" else None,
+            shapes if element.kind == "operator" or shapes else None,
             keys(element.inputs),
             keys(element.consumers),
             *times,

@@ -28,8 +28,8 @@ def models(connection: sa.Connection) -> pd.DataFrame:
         tags[row.model_id, row.run_id].append(row)
     iterations = (
         sa.select(sa.func.count())
-        .select_from(s.iteration.join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id))
-        .where(s.iteration.c.run_id == s.run.c.id, s.pattern.c.kind == "execute")
+        .select_from(s.iteration.outerjoin(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id))
+        .where(s.iteration.c.run_id == s.run.c.id, s.pattern.c.kind.is_distinct_from("load"))
         .scalar_subquery()
     )
     query = (

@@ -7,7 +7,7 @@ import json
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.queries.choice import chosen_stages
+from etdb.queries.recorded_stages import shown_stages
 from etdb.queries.stage_index import Content, Element, StageIndex, keys
 from etdb.results import Node
 from etdb.store import names
@@ -19,8 +19,7 @@ from etdb.timing.recording import full_name, place
 def node(
     connection: sa.Connection, wanted: str, name: str | None, stage: str | None, method: str | None
 ) -> Node:
-    model, _ = names.find(connection, name)
-    stages = chosen_stages(connection, model, method, stage)
+    stages = shown_stages(connection, name, method, stage)
     indexes = [StageIndex(connection, row) for row in stages]
     found = [(index.stage, element) for index in indexes for element in index.matches(wanted)]
     if not found:
@@ -39,6 +38,7 @@ def node(
 def describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
     """An element of the stage's index, with the details that the index leaves in the database."""
     row = _details(connection, element.id) if element.kind == "operator" else None
+    called_at = _call_site(connection, element.id) if element.kind == "module" else row
     content = element.contents[0] if len(element.contents) == 1 else Content(None, None, None)
     return Node(
         name=element.key,
@@ -47,8 +47,8 @@ def describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
         method=stage.method_name,
         stage=stage.name,
         module=next((graph.key for graph in element.ancestors() if graph.kind == "module"), None),
-        source=place(row.file, row.line) if row else None,
-        code=row.code if row else None,
+        source=place(called_at.file, called_at.line) if called_at else None,
+        code=called_at.code if called_at else None,
         dtype=content.dtype,
         shape=content.shape,
         backend=element.backend,
@@ -56,7 +56,7 @@ def describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
         consumers=tuple(keys(element.consumers)),
         elements=tuple(keys(element.elements)),
         origins=_origins(connection, element.id) if row else (),
-        arguments=json.loads(row.arguments) if row else {},
+        arguments=json.loads(row.arguments) if row and row.arguments else {},
     )
 
 
@@ -67,6 +67,12 @@ def _details(connection: sa.Connection, operator_id: int) -> Row:
         .where(s.operator.c.id == operator_id)
     )
     return connection.execute(query).one()
+
+
+def _call_site(connection: sa.Connection, graph_id: int) -> Row | None:
+    """Only a recorded module has one."""
+    query = sa.select(s.source).join(s.graph).where(s.graph.c.id == graph_id)
+    return connection.execute(query).first()
 
 
 def _origins(connection: sa.Connection, operator_id: int) -> tuple[tuple[str, str], ...]:

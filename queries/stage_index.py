@@ -65,10 +65,13 @@ class StageIndex:
         self._prefixes: dict[int | None, str] = {None: ""}  # The branches and delegates around.
         self._read_graphs(connection)
         self._read_operators(connection)
-        self._read_edges(connection, self._read_values(connection))
+        if stage.iteration_id is None:
+            self._read_edges(connection, self._read_values(connection))
+            self._fill_graphs()
+            self._connect_modules()
+        else:
+            self._read_recorded(connection)
         self._assign_keys()
-        self._fill_graphs()
-        self._connect_modules()
 
     def matches(self, name: str) -> list[Element]:
         """What has this key; or else what has it as a shorter name, a result or a weight."""
@@ -83,14 +86,15 @@ class StageIndex:
 
     def _read_graphs(self, connection: sa.Connection) -> None:
         g = s.graph.c
-        query = sa.select(g.id, g.parent_id, g.kind, g.name, g.class_name, g.backend)
+        query = sa.select(g.id, g.parent_id, g.kind, g.name, g.class_name, g.backend, g.module)
         rows = connection.execute(query.where(g.stage_id == self.stage.id).order_by(g.id))
-        for id_, parent_id, kind, own_name, class_name, backend in rows:
+        for id_, parent_id, kind, own_name, class_name, backend, path in rows:
             prefix = self._prefixes[parent_id]
-            name = self.stage.method_name if kind == "root" else full_name(prefix, own_name)
+            is_method = kind == "root" and not own_name
+            name = self.stage.method_name if is_method else full_name(prefix, own_name)
             self._prefixes[id_] = name if kind in ("branch", "delegate") else prefix
             parent = self.graphs.get(parent_id)
-            self.graphs[id_] = Element(id_, kind, name, parent, class_name or "", backend, own_name)
+            self.graphs[id_] = Element(id_, kind, name, parent, class_name or "", backend, path)
 
     def _read_operators(self, connection: sa.Connection) -> None:
         o = s.operator.c
@@ -148,6 +152,35 @@ class StageIndex:
         for reader in self._nodes():
             for source in reader.inputs:
                 source.consumers[reader] = None
+
+    def _read_recorded(self, connection: sa.Connection) -> None:
+        """Recorded calls have no edges: the neighbours of each are its own values."""
+        calls: dict[int, Element] = {}
+        for table, elements, owner_id in (
+            (s.graph, self.graphs, s.tensor.c.graph_id),
+            (s.operator, self.operators, s.tensor.c.operator_id),
+        ):
+            mine = table.c.stage_id == self.stage.id
+            places = connection.execute(sa.select(table.c.position, table.c.id).where(mine))
+            calls |= {position: elements[id_] for position, id_ in places}
+            t = s.tensor.c
+            query = sa.select(owner_id.label("owner"), t.id, t.kind, t.name, t.dtype, t.shape)
+            query = query.add_columns(t.literal).join(table, table.c.id == owner_id).where(mine)
+            for row in connection.execute(query.order_by(t.id)):
+                self._add_recorded_value(elements[row.owner], row)
+        for _, call in sorted(calls.items()):
+            if call.parent:
+                call.parent.elements.append(call)
+
+    def _add_recorded_value(self, call: Element, row: Row) -> None:
+        home = call.parent if call.kind == "operator" else call
+        value = self.values[row.id] = Element(row.id, row.kind, row.name, home)
+        value.contents.append(Content(row.dtype, parse_shape(row.shape), row.literal))
+        is_result = row.kind in ("output", "gradient")
+        source, reader = (call, value) if is_result else (value, call)
+        reader.inputs[source] = source.consumers[reader] = None
+        if is_result:
+            call.contents += value.contents
 
     def _nodes(self) -> Iterable[Element]:
         return chain(self.operators.values(), self.values.values())

@@ -19,7 +19,7 @@ from etdb.ingest.formats import json_text as js
 from etdb.ingest.formats.msprobe_stacks import read_stacks
 from etdb.ingest.formats.msprobe_tree import build_tree, node_named, twin
 from etdb.ingest.formats.msprobe_values import TENSOR_FOLDER, ValueReader
-from etdb.ingest.formats.records.recording import Recording
+from etdb.ingest.formats.records.recording import Fingerprint, Recording
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.notes import warn
 from etdb.snapshots import Snapshot
@@ -62,7 +62,7 @@ def find_parts(path: Path) -> list[Part]:
 
 def dump_name(path: Path) -> str:
     """The name of the folder that holds the steps, whichever part of it `path` is."""
-    folder = Path(os.path.abspath(path if path.is_dir() else path.parent))
+    folder = (path if path.is_dir() else path.parent).resolve()
     for level in (_PROCESS, _STEP):
         if level.fullmatch(folder.name):
             folder = folder.parent
@@ -74,8 +74,9 @@ def _subfolders(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
 
 
 def _part(folder: Path) -> Part:
-    whole = Path(os.path.abspath(folder))
-    step, process = _STEP.fullmatch(whole.parent.name), _PROCESS.fullmatch(whole.name)
+    whole = folder if _PROCESS.fullmatch(folder.name) else folder.resolve()
+    step = _STEP.fullmatch(whole.parent.name) or _STEP.fullmatch(whole.parent.resolve().name)
+    process = _PROCESS.fullmatch(whole.name)
     rank = int(process[1]) if process and process[1] else None
     return Part(int(step[1]) if step else 0, rank, folder)
 
@@ -84,23 +85,23 @@ def read_recording(parts: list[Part]) -> Recording:
     return Recording([partial(_read_snapshot, part) for part in parts])
 
 
-def fingerprint(parts: list[Part]) -> tuple[str, int]:
-    """A hash that is the same wherever the dump lies and however its JSON is saved; its size."""
+def fingerprint(path: Path, parts: list[Part]) -> Fingerprint:
+    """Its hash is the same wherever the dump lies, and however its JSON was saved."""
     digest, size = hashlib.sha256(), 0
     for part in parts:
         digest.update(f"\0{part.step} {part.rank}".encode())
-        for path in (part.folder / name for name in (DUMP, CONSTRUCT, STACK)):
-            if path.is_file():
-                with _named(path):
-                    content = path.read_bytes()
+        for file in (part.folder / name for name in (DUMP, CONSTRUCT, STACK)):
+            if file.is_file():
+                with _named(file):
+                    content = file.read_bytes()
                     digest.update(b"\0" + _as_utf8(content).translate(None, b" \t\r\n"))
                 size += len(content)
-        for path in _tensor_files(part.folder / TENSOR_FOLDER):
-            with _named(path):
-                span = Span.of_file(path)
-            digest.update(b"\0" + os.fsencode(path.name) + span.sha256.encode())
+        for file in _tensor_files(part.folder / TENSOR_FOLDER):
+            with _named(file):
+                span = Span.of_file(file)
+            digest.update(b"\0" + os.fsencode(file.name) + span.sha256.encode())
             size += span.size
-    return digest.hexdigest(), size
+    return Fingerprint(b"", 0, size, path.resolve(), digest=digest.hexdigest())
 
 
 def _tensor_files(folder: Path) -> list[Path]:

@@ -113,9 +113,9 @@ def _number(held: Any) -> float | None:
 
 
 def _read_elements(path: Path, dtype: str, shape: tuple[int, ...]) -> Tensor:
-    if not os.path.isfile(path):
-        raise MissingElementsError(f"{path.name} is not in {TENSOR_FOLDER}")
     try:
+        if not path.is_file():
+            raise MissingElementsError(f"{path.name} is not in {TENSOR_FOLDER}")
         saved = read_saved(Span.of_file(path))
     except FormatError as error:
         raise InputError(str(path), str(error)) from error

@@ -17,12 +17,12 @@ from etdb.notes import counted, note
 
 def attach_weights(found: Sequence[tuple[Export, dict[str, torch.Tensor]]]) -> None:
     """Give each export its weights. They are judged by their total, as a file's would be."""
-    readable = {_identity(t): t for _, named in found for t in named.values() if _has_bytes(t)}
+    readable = {_identity(t): t for _, named in found for t in named.values() if has_bytes(t)}
     is_small = sum(weight.nbytes for weight in readable.values()) <= tensors.STORED_FILE_BYTES
     records = {key: _record(weight, is_small) for key, weight in readable.items()}
     left_out = set()
     for export, named in found:
-        export.weights = {name: records[_identity(t)] for name, t in named.items() if _has_bytes(t)}
+        export.weights = {name: records[_identity(t)] for name, t in named.items() if has_bytes(t)}
         left_out |= named.keys() - export.weights.keys()
     if left_out:
         note(
@@ -32,7 +32,7 @@ def attach_weights(found: Sequence[tuple[Export, dict[str, torch.Tensor]]]) -> N
         )
 
 
-def _has_bytes(weight: torch.Tensor) -> bool:
+def has_bytes(weight: torch.Tensor) -> bool:
     is_plain = type(weight) in (torch.Tensor, torch.nn.Parameter) and weight.layout == torch.strided
     return is_plain and not (weight.is_meta or weight.is_quantized)
 

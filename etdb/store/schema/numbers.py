@@ -40,7 +40,9 @@ tensor = table(
     owner("graph_id", "graph", "The module's call that it was recorded at.", null=True),
     owner("operator_id", "operator", "The operator that it was recorded at.", null=True),
     text("name", "A weight's qualified name, method/case/role/position, or msprobe's name."),
-    text("kind", "input, expected_output or weight; if recorded input, parameter, output, gradient."),
+    text(
+        "kind", "input, expected_output or weight; if recorded input, parameter, output, gradient."
+    ),
     integer("position", "Its place among the inputs or the outputs.", null=True),
     text("dtype", "Such as float32; for a scalar int, float, bool or str."),
     text("shape", "Its sizes as a JSON list; null for a scalar.", null=True),

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from etdb.ingest.formats.records.values import Tensor
+from etdb.ingest.formats.span import Span
 from etdb.snapshots import Node, Snapshot, Value
 
 ROOT_NAME = "DefaultModel"
@@ -30,3 +32,14 @@ class RecordedNode(Node):
 class Recording:
     #: Each is read when its turn comes, as a long training run would not fit in memory.
     snapshots: Sequence[Callable[[], Snapshot]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fingerprint(Span):
+    """Stands for a recording, which is no one file: it has a hash, size and path, but no bytes."""
+
+    digest: str = field(kw_only=True)
+
+    @cached_property
+    def sha256(self) -> str:
+        return self.digest
