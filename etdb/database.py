@@ -245,6 +245,17 @@ class Database:
         with self._store.reading() as connection:
             return describe(connection, node, name, stage, method)
 
+    def size(self, name: str | None = None, *, by: str = "section") -> pd.DataFrame:
+        """Account for every byte of the model's .pte and .ptd files, largest first.
+
+        Args:
+            by: section, tensor, module or delegate; or kernel, for those that the program calls.
+        """
+        from etdb.queries.size import size
+
+        with self._store.reading() as connection:
+            return size(connection, name, by)
+
     def memory(
         self, name: str | None = None, *, by: str = "arena", method: str | None = None
     ) -> pd.DataFrame:

@@ -18,6 +18,7 @@ LATENCY_BY = (
 )
 DIFF_BY = ("module", "op_type", "backend", "method")
 GRAPH_TABLES = ("operators", "values", "graphs", "summary", "stages")
+SIZE_BY = ("section", "tensor", "module", "delegate", "kernel")
 MEMORY_BY = ("arena", "tensor", "instruction", "module")
 TESTS_BY = ("value", "attachment")
 TIME_UNITS = ("ns", "us", "ms", "s", "cycles")

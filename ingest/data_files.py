@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from etdb.ingest.byte_ranges import write_data_ranges
 from etdb.ingest.formats.records.program import DataFile
 from etdb.ingest.tensors import write_blob, write_tensor
 from etdb.store import schema as s
@@ -12,6 +13,7 @@ from etdb.store.writer import Writer
 def write_data_file(writer: Writer, file: DataFile, artifact_id: int) -> None:
     blob_id = write_blob(writer, file.data)
     file_id = writer.add(s.data_file, artifact_id=artifact_id, blob_id=blob_id)
+    write_data_ranges(writer, file_id, file)
     for entry in file.entries:
         tensor = entry.tensor
         writer.add(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from etdb.ingest.byte_ranges import write_program_ranges
 from etdb.ingest.delegates import write_delegate
 from etdb.ingest.formats.records.program import Method, Program
 from etdb.ingest.memory_plans import write_plan, write_signature
@@ -28,6 +29,7 @@ def write_program(
         _write_instructions(writer, owners, method, tensor_ids)
         write_signature(writer, owners, method)
         write_plan(writer, owners, method, tensor_ids)
+    write_program_ranges(writer, program_id, program)
 
 
 def _write_tensors(writer: Writer, owners: dict[str, int], method: Method) -> dict[int, int]:

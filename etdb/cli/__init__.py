@@ -7,7 +7,7 @@ functions: every command module is imported on every start.
 import click
 
 from etdb import __version__
-from etdb.cli import check, demo, diff, fallbacks, graph, loading, memory, questions, tables
+from etdb.cli import check, demo, diff, fallbacks, graph, loading, memory, questions, size, tables
 from etdb.cli.program import Program
 
 
@@ -25,6 +25,7 @@ from etdb.cli.program import Program
         diff.diff,
         graph.graph,
         questions.tests,
+        size.size,
         memory.memory,
         check.check,
         tables.sql,

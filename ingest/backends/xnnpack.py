@@ -14,7 +14,7 @@ from etdb.ingest.backends.alignment import align
 from etdb.ingest.backends.base import Backend, Disagreement, Link
 from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.formats.span import Span
-from etdb.ingest.formats.xnnpack import read_xnnpack
+from etdb.ingest.formats.xnnpack import read_sections, read_xnnpack
 from etdb.ingest.link.facts import Op
 from etdb.ingest.link.kernels import op_family
 from etdb.notes import counted
@@ -30,6 +30,9 @@ class Xnnpack(Backend):
 
     def read_ops(self, blob: Span) -> list[BackendOp]:
         return read_xnnpack(blob)
+
+    def sections(self, blob: Span) -> list[tuple[str, Span]]:
+        return read_sections(blob)
 
     def wrote(self, events: Sequence[Row]) -> bool:
         return all(event.is_span and _NUMBER.search(event.name) for event in events)

@@ -9,7 +9,7 @@ from collections import Counter
 from etdb.dtypes import item_size
 from etdb.ingest.formats.flatbuffer import I8, I32, U8, U32, U64, Budget, Table, pick, root_table
 from etdb.ingest.formats.layout import checked_shape, flatbuffer_dtype, strided_tensor, strides_of
-from etdb.ingest.formats.program import read_segment
+from etdb.ingest.formats.program import read_header, read_segment
 from etdb.ingest.formats.records.program import DataEntry, DataFile
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import FormatError, Span
@@ -22,7 +22,8 @@ def read_data_file(span: Span) -> DataFile:
     if span.read(4, 8) != b"FT01FH01":
         raise FormatError("cut short or not a .ptd: it lacks the identifiers FT01 and FH01")
     offset, size, base, total = _HEADER.unpack(span.part(0, _HEADER.size, "the header").read())
-    root = root_table(span.part(0, offset + size, "the table of contents"))
+    tables = span.part(0, offset + size, "the table of contents")
+    root = root_table(tables)
     span.part(base if total else 0, total, "the data")
     base = min(base, span.size)  # If every segment is empty, nothing pads the file up to them.
     data = span.part(base, span.size - base)
@@ -35,7 +36,7 @@ def read_data_file(span: Span) -> DataFile:
     for name, count in Counter(entry.name for entry in entries).items():
         if count > 1:
             raise FormatError(f"damaged: two entries are named {name!r}")
-    return DataFile(entries, span)
+    return DataFile(entries, span, read_header(tables, b"FH01"), tables)
 
 
 def _named(table: Table, segments: list[Span], copies: Budget) -> DataEntry:

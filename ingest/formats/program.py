@@ -44,7 +44,14 @@ def read_program(span: Span) -> Program:
     named_data = {
         entry.string(0): storage.segment(entry.integer(1, U32)) for entry in root.tables(7)
     }
-    return Program(methods, span, named_data)
+    header = read_header(tables, b"eh00")
+    return Program(methods, span, header, tables, storage.inline_data, named_data)
+
+
+def read_header(tables: Span, magic: bytes) -> Span:
+    """The root's offset, the identifier and, if `magic` follows them, the extended header."""
+    length = int.from_bytes(tables.read(12, 4), "little") if tables.read(8, 4) == magic else 0
+    return tables.part(0, min(8 + length, tables.size))
 
 
 def _split(span: Span) -> tuple[Span, Span]:
@@ -69,6 +76,7 @@ class _Storage:
     def __init__(self, root: Table, segment_data: Span) -> None:
         self._inline_constants = [buffer.blob(0) for buffer in root.tables(2)]
         self._inline_blobs = [buffer.blob(0) for buffer in root.tables(3)]
+        self.inline_data = self._inline_constants + self._inline_blobs
         self._segments = [read_segment(table, segment_data) for table in root.tables(4)]
         constants = root.table(5)
         self._constants = _read_offsets(constants) if constants else (0, ())

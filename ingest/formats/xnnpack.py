@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator
 
-from etdb.ingest.formats.flatbuffer import U8, U16, U32, Table, root_table
-from etdb.ingest.formats.records.program import BackendOp
+from etdb.ingest.formats.flatbuffer import U8, U16, U32, U64, Table, pick, root_table
+from etdb.ingest.formats.records.program import BackendOp, BlobConstant
 from etdb.ingest.formats.span import FormatError, Span
 
 INSERTED = 65535  # The debug handle of a node that the backend's own passes made.
@@ -29,6 +30,24 @@ _DTYPES = (
     *("qdint8", "qbint4", "qpint8", "int32", "pfp32", "bf16"),
 )
 _QUANTIZED_VALUE = 2
+#: For each kind of quantization that can keep its scales among the constants, their index's slot.
+_SCALE_SLOTS = {1: 2, 4: 4}
+_BINARY = (
+    *("Add", "Subtract", "Multiply", "Div"),
+    *("Minimum", "Maximum", "PReLU", "BatchMatrixMultiply"),
+)
+#: The slots of a node's inputs, and their roles. Other nodes have one, just before their result.
+_INPUTS = {
+    "FullyConnected": {0: "operand", 1: "filter", 2: "bias"},
+    **{
+        op: {15: "operand", 16: "filter", 17: "bias"}
+        for op in ("Conv2d", "DepthwiseConv2d", "ConvTranspose2d")
+    },
+    **{op: dict.fromkeys((0, 1), "operand") for op in _BINARY},
+    **{f"Concatenate{n}": dict.fromkeys((1, 2, 3, 4, 7)[:n], "operand") for n in range(2, 6)},
+    "ScaledDotProductAttention": dict.fromkeys(range(5), "operand"),
+}
+_HEADER = struct.Struct("<4x4s2xIIIQ")  # Magic; the graph's offset and size; the constants'.
 
 Result = tuple[str | None, tuple[int, ...] | None]
 
@@ -38,6 +57,71 @@ def read_xnnpack(blob: Span) -> list[BackendOp]:
     graph = root_table(_flatbuffer(blob))
     values = dict(map(_read_value, graph.tables(2)))
     return [_read_node(node, values) for node in graph.tables(1)]
+
+
+def read_sections(blob: Span) -> list[tuple[str, Span]]:
+    """The graph, with the header before it, and the weights that follow it."""
+    graph, weights = _flatbuffer(blob), _weights(blob)
+    end = weights.offset if weights.size else blob.offset + blob.size
+    if end < graph.offset + graph.size:
+        raise FormatError("damaged: its weights overlap its graph")
+    return [("graph", blob.part(0, end - blob.offset)), ("weights", weights)]
+
+
+def read_constants(blob: Span) -> list[BlobConstant]:
+    """Each constant, once for each node that reads it."""
+    graph = root_table(_flatbuffer(blob))
+    places = _constant_places(graph, _weights(blob))
+    readers: dict[int, list[tuple[str, int | None]]] = {}
+    for position, node in enumerate(graph.tables(1)):
+        for value_id, role in _inputs(node):
+            readers.setdefault(value_id, []).append((role, position))
+    constants = []
+    for value in graph.tables(2):
+        value_id, (_, shape) = _read_value(value)
+        data, scales = _constant_indices(value)
+        for role, reader in readers.get(value_id, [("operand", None)]):
+            constants += [
+                BlobConstant(pick(places, index, "constant"), what, reader, shape or ())
+                for index, what in ((data, role), (scales, "scales"))
+                if index
+            ]
+    return constants
+
+
+def _weights(blob: Span) -> Span:
+    head = blob.read(0, _HEADER.size)
+    if head[4:8] != b"XH00" or len(head) < _HEADER.size:
+        return blob.part(0, 0)
+    offset, size = _HEADER.unpack(head)[3:]
+    return blob.part(offset if size else 0, size, "its weights")
+
+
+def _constant_places(graph: Table, weights: Span) -> list[Span | str]:
+    """Constants were first kept in the graph, then after it, and now as named data."""
+    located = [
+        entry.string(2) or weights.part(entry.integer(0, U64), entry.integer(1, U64), "a constant")
+        for entry in graph.tables(8)
+    ]
+    return located or [buffer.blob(0) for buffer in graph.tables(6)]
+
+
+def _constant_indices(value: Table) -> tuple[int, int]:
+    """Those of a value's data and of its scales; 0 for none."""
+    tag, body = value.union(0, "a value")
+    if tag != _QUANTIZED_VALUE:
+        return body.integer(3, U32), 0
+    slot, parameters = _SCALE_SLOTS.get(body.integer(1, U8)), body.table(2)
+    scales = parameters.integer(slot, U32) if slot and parameters else 0
+    return body.required(0, "a quantized value's tensor").integer(3, U32), scales
+
+
+def _inputs(node: Table) -> Iterator[tuple[int, str]]:
+    tag = node.integer(0, U8)
+    if 0 < tag <= len(_NODES):
+        op, result = _NODES[tag - 1]
+        for slot, role in _INPUTS.get(op, {result - 1: "operand"}).items():
+            yield node.required(1, "a node").integer(slot, U32), role
 
 
 def _flatbuffer(blob: Span) -> Span:

@@ -9,12 +9,14 @@ import sqlalchemy as sa
 from etdb.errors import MismatchError
 from etdb.ingest.identity import Model, describe_artifact
 from etdb.ingest.inputs import Input
+from etdb.ingest.link.estimates import link_estimate
 from etdb.ingest.link.events import link_run
 from etdb.ingest.link.facts import Method, read_facts
 from etdb.ingest.link.instructions import link_instructions
 from etdb.ingest.link.origins import link_origins
 from etdb.ingest.link.pairing import find_disagreement
 from etdb.ingest.link.summary import write_summary
+from etdb.ingest.link.weights import link_weights
 from etdb.ingest.methods import drop_unused_methods
 from etdb.ingest.remove import drop_artifact, drop_run
 from etdb.ingest.runs import StoredRun
@@ -48,6 +50,7 @@ def link(
         for method in methods:
             link_instructions(writer, method)
             link_origins(writer, method.id)
+        link_weights(writer, model.id, methods)
     else:
         methods = read_facts(writer.connection, model.id)
 
@@ -55,11 +58,15 @@ def link(
         given = loaded.get(run.id)
         if not reshaped and not (given and given.needs_linking):
             continue
-        misfit = link_run(writer, run, methods, given.stated_methods if given else ())
+        if run.is_estimated:
+            misfit = link_estimate(writer, run, methods)
+        else:
+            misfit = link_run(writer, run, methods, given.stated_methods if given else ())
         if misfit is None:
             write_summary(writer, run)
         elif given is not None:
-            raise MismatchError(given.file, f"not a recording of model {model.name!r}: {misfit}")
+            what = "an estimate" if run.is_estimated else "a recording"
+            raise MismatchError(given.file, f"not {what} of model {model.name!r}: {misfit}")
         elif replace:
             drop_run(writer, run.id, "it does not fit the new build")
         else:

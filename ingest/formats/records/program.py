@@ -44,6 +44,15 @@ class BackendOp(NamedTuple):
     shape: tuple[int, ...] | None = None
 
 
+class BlobConstant(NamedTuple):
+    """A constant that an operation in a delegate's blob reads."""
+
+    data: Span | str  # Its bytes in the blob, or the key of named data.
+    role: str  # filter, bias, operand, or the scales of one of those.
+    op_position: int | None  # None if no operation that etdb knows reads it.
+    shape: tuple[int, ...]  # Of the tensor that it is or scales, in the backend's layout.
+
+
 @dataclass
 class Delegate:
     backend: str
@@ -67,7 +76,10 @@ class Method:
 class Program:
     methods: list[Method]
     data: Span  # The whole .pte.
-    named_data: dict[str, Span] = field(default_factory=dict)
+    header: Span
+    tables: Span  # The flatbuffer, which takes in the header and the inline data.
+    inline_data: list[Span]  # The constants and blobs that are not in segments.
+    named_data: dict[str, Span]
 
 
 @dataclass
@@ -105,3 +117,5 @@ class DataFile:
 
     entries: list[DataEntry]
     data: Span  # The whole file.
+    header: Span
+    tables: Span  # The flatbuffer, which takes in the header.

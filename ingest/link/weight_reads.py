@@ -1,0 +1,86 @@
+"""The weights that each operator of a stage reads, directly or after a change of type or layout."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.ingest.link.kernels import op_family
+from etdb.store import schema as s
+from etdb.store.literals import parse_shape
+from etdb.store.rows import Row
+
+_REARRANGING = {
+    "permute",
+    "t",
+    "transpose",
+    "view",
+    "unsqueeze",
+    "squeeze",
+    "expand",
+    "clone",
+    "_to",
+}
+#: How the names start that export and quantization make up. They do not tell the module.
+_GENERATED = ("_", "lifted_tensor")
+
+
+class Read(NamedTuple):
+    operator_id: int
+    argument: str
+    name: str
+    module: str
+    shape: tuple[int, ...]
+
+
+class WeightReads:
+    def __init__(self, connection: sa.Connection, stage_id: int) -> None:
+        o, v, e = s.operator.c, s.value.c, s.edge.c
+        operators = sa.select(o.id, o.op, o.module, o.debug_handle, o.delegate_id)
+        self._operators = {
+            row.id: row for row in connection.execute(operators.where(o.stage_id == stage_id))
+        }
+        self._by_delegate: dict[int, list[Row]] = defaultdict(list)
+        for operator in self._operators.values():
+            self._by_delegate[operator.delegate_id].append(operator)
+        edges = (
+            sa.select(e.operator_id, e.argument, v.qualified_name, v.shape)
+            .add_columns(v.operator_id.label("producer_id"))
+            .join(s.value, v.id == e.value_id)
+            .where(v.stage_id == stage_id)
+            .order_by(e.operator_id, e.position)
+        )
+        self._inputs: dict[int, list[Row]] = defaultdict(list)
+        for edge in connection.execute(edges):
+            self._inputs[edge.operator_id].append(edge)
+
+    def inside(self, delegate_id: int) -> list[Row]:
+        return self._by_delegate[delegate_id]
+
+    def module(self, operator_id: int) -> str:
+        return str(self._operators[operator_id].module)
+
+    def of(self, operator_id: int) -> list[Read]:
+        """In the order of the operator's arguments."""
+        reads = []
+        for edge in self._inputs[operator_id]:
+            source = self._source(edge)
+            name, shape = source.qualified_name, parse_shape(source.shape)
+            if name and shape is not None and all(isinstance(size, int) for size in shape):
+                module = name.rpartition(".")[0]
+                if not module and name.startswith(_GENERATED):
+                    module = self.module(operator_id)
+                reads.append(Read(operator_id, edge.argument, name, module, tuple(map(int, shape))))
+        return reads
+
+    def _source(self, edge: Row) -> Row:
+        # Producers come first in a sound graph, and insisting on it rules out a cycle.
+        while edge.producer_id and edge.producer_id < edge.operator_id:
+            family = op_family(self._operators[edge.producer_id].op)
+            inputs = self._inputs[edge.producer_id]
+            if not inputs or not (family in _REARRANGING or "quantize" in family):
+                break
+            edge = inputs[0]
+        return edge

@@ -1,0 +1,187 @@
+"""Naming the weights that a program holds, which has no names for most of them.
+
+A weight is found through the operator that reads it, and failing that by its content.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.ingest.link.facts import Method
+from etdb.ingest.link.weight_reads import Read, WeightReads
+from etdb.store import schema as s
+from etdb.store.literals import parse_shape
+from etdb.store.rows import Row
+from etdb.store.writer import Writer
+from etdb.timing.groups import common_module
+
+#: The arguments of convolutions, matrix products and batch norms that each role is made from.
+_ARGUMENTS = {"filter": ("weight", "mat2"), "bias": ("bias", "self", "input")}
+
+
+class Name(NamedTuple):
+    weight_name: str | None = None
+    module: str | None = None
+
+
+Named = Iterator[tuple[int, Name]]  # By the id of a use.
+
+
+def link_weights(writer: Writer, model_id: int, methods: Sequence[Method]) -> None:
+    connection, u = writer.connection, s.byte_use.c
+    by_hash = _names_by_hash(connection, model_id)
+    query = (
+        sa.select(s.byte_use)
+        .outerjoin(s.program_tensor, s.program_tensor.c.id == u.program_tensor_id)
+        .where(u.role != "blob", s.program_tensor.c.qualified_name.is_(None))
+        .order_by(u.id)
+    )
+    for method in methods:
+        uses = connection.execute(query.where(u.method_id == method.id)).all()
+        found: dict[int, Name] = {}
+        if uses and method.stage:
+            namer = _Namer(connection, method, WeightReads(connection, method.stage.id), by_hash)
+            found = dict((*namer.of_tensors(uses), *namer.of_blobs(uses)))
+        _store(writer, uses, found, by_hash)
+    keys = (
+        sa.select(s.byte_use)
+        .select_from(s.byte_use.join(s.byte_range))
+        .outerjoin(s.program, s.program.c.id == s.byte_range.c.program_id)
+        .outerjoin(s.data_file, s.data_file.c.id == s.byte_range.c.data_file_id)
+        .where(u.role == "key", u.sha256.is_not(None))
+    )
+    files = sa.select(s.artifact.c.id).where(s.artifact.c.model_id == model_id)
+    file = sa.func.coalesce(s.program.c.artifact_id, s.data_file.c.artifact_id)
+    _store(writer, connection.execute(keys.where(file.in_(files))).all(), {}, by_hash)
+
+
+def _names_by_hash(connection: sa.Connection, model_id: int) -> dict[str, set[str]]:
+    query = (
+        sa.select(s.blob.c.sha256, s.tensor.c.name)
+        .select_from(
+            s.tensor.join(s.blob).join(s.artifact, s.artifact.c.id == s.tensor.c.artifact_id)
+        )
+        .where(s.artifact.c.model_id == model_id, s.tensor.c.value_id.is_not(None))
+    )
+    found = defaultdict(set)
+    for sha256, name in connection.execute(query):
+        found[sha256].add(name)
+    return dict(found)
+
+
+def _store(
+    writer: Writer, uses: Sequence[Row], found: dict[int, Name], by_hash: dict[str, set[str]]
+) -> None:
+    rows = []
+    for use in uses:
+        name = found.get(use.id, Name())
+        if name.weight_name is None and (equal := sorted(by_hash.get(use.sha256, ()))):
+            module = common_module(weight.rpartition(".")[0] for weight in equal)
+            name = Name(_any_of(equal), module or name.module or "")
+        rows.append({"id": use.id, **name._asdict()})
+    writer.update_many(s.byte_use, rows)
+
+
+def _any_of(names: Sequence[str]) -> str:
+    """Content cannot tell equal weights apart."""
+    return " | ".join(names if len(names) <= 2 else [names[0], f"{len(names) - 1} equal ones"])
+
+
+class _Namer:
+    def __init__(
+        self,
+        connection: sa.Connection,
+        method: Method,
+        graph: WeightReads,
+        by_hash: dict[str, set[str]],
+    ) -> None:
+        self._connection = connection
+        self._method = method
+        self._graph = graph
+        self._by_hash = by_hash
+
+    def of_tensors(self, uses: Sequence[Row]) -> Named:
+        """A kernel takes its operator's arguments in order, so like constants pair up in order."""
+        by_tensor = {use.program_tensor_id: use for use in uses}
+        operators = defaultdict(list)
+        i, link = s.instruction.c, s.instruction_operator
+        query = sa.select(i.position, link.c.operator_id).select_from(s.instruction.join(link))
+        for row in self._connection.execute(query.where(i.method_id == self._method.id)):
+            operators[row.position].append(row.operator_id)
+        named: set[int] = set()
+        for step in self._method.program or ():
+            constants = [by_tensor[t] for t in dict.fromkeys(step.reads) if t in by_tensor]
+            ids = operators[step.position]
+            reads = [read for op in ids if constants for read in self._graph.of(op)]
+            for use in (use for use in constants if ids and use.id not in named):
+                alike = _distinct([r for r in reads if r.shape == parse_shape(use.shape)])
+                peers = [other for other in constants if other.shape == use.shape]
+                fitting = self._with_content(use, alike) or alike
+                if len(fitting) > 1 and len(ids) == 1 and len(alike) == len(peers):
+                    fitting = [alike[peers.index(use)]]
+                if len(fitting) == 1 and len(peers) <= len(alike):
+                    named.add(use.id)
+                    yield use.id, Name(fitting[0].name, fitting[0].module)
+                else:
+                    yield use.id, Name(None, common_module(map(self._graph.module, ids)))
+
+    def of_blobs(self, uses: Sequence[Row]) -> Named:
+        nodes: dict[int, dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        for use in uses:
+            if use.backend_op_position is not None:
+                nodes[use.delegate_id][use.backend_op_position].append(use)
+        for delegate_id, constants in nodes.items():
+            b = s.backend_op.c
+            query = sa.select(b.position, b.debug_handle).where(b.delegate_id == delegate_id)
+            handles = {row.position: row.debug_handle for row in self._connection.execute(query)}
+            # A node that a pass rewrote has lost its handle, and its operator has no other node.
+            present = set(handles.values())
+            sources = defaultdict(list)
+            for op in self._graph.inside(delegate_id):
+                sources[op.debug_handle if op.debug_handle in present else None].append(op.id)
+            for position, own in constants.items():
+                yield from self._of_node(own, sources[handles.get(position)])
+
+    def _of_node(self, uses: Sequence[Row], operators: Sequence[int]) -> Named:
+        """The filter tells which operator a node is; its bias and scales then follow."""
+        lead: Read | None = None
+        names: dict[str, Name] = {}
+        for use in sorted(uses, key=lambda use: (use.role == "scales", use.role != "filter")):
+            reads = self._fitting(use, [lead.operator_id] if lead else operators)
+            if use.role == "scales":
+                whose = names.get(use.shape, Name())
+                name = Name(whose.weight_name and f"{whose.weight_name} (scales)", whose.module)
+            elif len(reads) == 1:
+                lead = reads[0] if use.role == "filter" else lead
+                name = Name(reads[0].name, reads[0].module)
+            elif lead and not reads and use.role == "bias":
+                name = Name(f"{lead.name} (folded bias)", lead.module)
+            else:
+                name = Name(None, common_module(read.module for read in reads) if reads else None)
+            names.setdefault(use.shape, name)
+            yield use.id, name
+
+    def _fitting(self, use: Row, operators: Sequence[int]) -> list[Read]:
+        """A backend reorders a weight's dimensions, and may regroup them."""
+        shape = parse_shape(use.shape) or ()
+        reads = [
+            read
+            for operator_id in operators
+            for read in self._graph.of(operator_id)
+            if read.argument in _ARGUMENTS.get(use.role, (read.argument,))
+            and math.prod(read.shape) == math.prod(map(int, shape))
+        ]
+        reads = [read for read in reads if sorted(read.shape) == sorted(shape)] or reads
+        return _distinct(self._with_content(use, reads) or reads)
+
+    def _with_content(self, use: Row, reads: Sequence[Read]) -> list[Read]:
+        return [read for read in reads if read.name in self._by_hash.get(use.sha256, ())]
+
+
+def _distinct(reads: Sequence[Read]) -> list[Read]:
+    return list({read.name: read for read in reads}.values())

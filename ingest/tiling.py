@@ -1,0 +1,82 @@
+"""Cutting a file into ranges that cover it exactly, from claims that nest, repeat or overlap."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import pairwise
+
+from etdb.ingest.formats.span import Span
+from etdb.store.writer import Columns
+
+_LARGEST_ALIGNMENT = 2 << 20
+
+
+class Depth(IntEnum):
+    """Where claims overlap, the deepest has the bytes."""
+
+    TABLES = 0
+    INLINE = 1  # In the flatbuffer, but not one of its tables.
+    DATA = 2
+    SECTION = 3  # Of a blob.
+    WEIGHT = 4  # In a section.
+
+
+@dataclass(eq=False)
+class Claim:
+    kind: str
+    part: str | None = None
+    uses: list[Columns] = field(default_factory=list)
+
+
+class Tiling:
+    def __init__(self, file: Span) -> None:
+        self._file = file
+        self._claims: dict[tuple[int, int, Depth], Claim] = {}  # By start, end and depth.
+        self._hashes: dict[tuple[int, int], str] = {}
+
+    def claim(
+        self,
+        span: Span,
+        depth: Depth,
+        kind: str,
+        part: str | None = None,
+        use: Columns | None = None,
+    ) -> None:
+        """Claims on the same bytes become one, with the uses of all."""
+        start = span.offset - self._file.offset
+        claim = self._claims.setdefault((start, start + span.size, depth), Claim(kind, part))
+        if use:
+            claim.uses.append(use)
+
+    def sha256(self, span: Span) -> str:
+        """Bytes that many tensors share are read once."""
+        place = span.offset, span.size
+        if place not in self._hashes:
+            self._hashes[place] = span.sha256
+        return self._hashes[place]
+
+    def tiles(self) -> Iterator[tuple[int, int, Claim]]:
+        """Each range's offset, size and claim, in order."""
+        waiting = sorted(self._claims, reverse=True)
+        bounds = {0, self._file.size, *(bound for key in waiting for bound in key[:2])}
+        active: list[tuple[int, int, int]] = []  # A heap, with the deepest and first on top.
+        for start, end in pairwise(sorted(bounds)):
+            while waiting and waiting[-1][0] <= start:
+                first, last, depth = waiting.pop()
+                heapq.heappush(active, (-depth, first, last))
+            while active and active[0][2] <= start:
+                heapq.heappop(active)
+            if active:
+                rank, first, last = active[0]
+                yield start, end - start, self._claims[first, last, Depth(-rank)]
+            else:
+                yield start, end - start, Claim(self._kind_of_gap(start, end))
+
+    def _kind_of_gap(self, start: int, end: int) -> str:
+        """Padding is zeros, and no more of them than it takes to align what follows."""
+        alignment = min(end & -end, _LARGEST_ALIGNMENT)
+        is_padding = end - start < alignment and not any(self._file.read(start, end - start))
+        return "padding" if is_padding else "unreferenced"
