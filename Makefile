@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint schema-doc
+.PHONY: demo test test-all lint schema-doc
 
 # The demo has its own environment, so that it never waits for torch.
 demo: .venv-demo/.installed
@@ -9,6 +9,10 @@ demo: .venv-demo/.installed
 # ExecuTorch looks for flatc and vela on PATH.
 test: .venv/.installed
 	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pytest $(PYTEST_ARGS)
+
+# With the tests that are marked exhaustive.
+test-all:
+	$(MAKE) test PYTEST_ARGS="-m '' $(PYTEST_ARGS)"
 
 lint: .venv/.installed
 	.venv/bin/ruff check

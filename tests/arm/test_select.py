@@ -1,0 +1,54 @@
+"""torch.select and torch.select_copy, from export to program, on each of Arm's targets."""
+
+from itertools import product
+
+import pytest
+import torch
+
+from tests.support.arm import TARGETS, Select, lower
+
+#: Shape, dim and index: for each rank one case that counts forwards and one backwards.
+CASES = [
+    ((10,), 0, 3),
+    ((10,), -1, -2),
+    ((5, 20), 1, 4),
+    ((5, 20), -2, -1),
+    ((5, 3, 20), 0, 2),
+    ((5, 3, 20), -1, -7),
+    ((2, 5, 3, 20), 2, 1),
+    ((2, 5, 3, 20), -3, -5),
+]
+
+
+def matrix():
+    """By default each case runs once, and each target meets both functions and both signs."""
+    pairs = list(product(TARGETS, ["select", "select_copy"]))
+    for (row, pair), (column, (shape, dim, index)) in product(enumerate(pairs), enumerate(CASES)):
+        is_covering = column == (0, 7, 3, 4, 6, 1, 5, 2)[row]
+        marks = () if is_covering else pytest.mark.exhaustive
+        name = f"{'-'.join(pair)}-rank{len(shape)}[{dim},{index}]"
+        yield pytest.param(*pair, shape, dim, index, marks=marks, id=name)
+
+
+@pytest.mark.parametrize(("target", "function", "shape", "dim", "index"), list(matrix()))
+def test_select_becomes_one_delegate(db, target, function, shape, dim, index):
+    torch.manual_seed(0)
+    model = Select(getattr(torch, function), dim, index)
+    made = lower(model, (torch.randn(shape),), TARGETS[target])
+    for stage in ("aten", "quantized", "lowered", "final"):
+        if (live := getattr(made, stage)) is not None:
+            db.load(live, model="m", stage=stage)
+
+    db.check(stage="aten", count={f"torch.ops.aten.{function}.int": 1})
+    db.check(stage="aten", has_not="torch.ops.quantized_decomposed")
+    if target == "tosa_fp":
+        db.check(stage="lowered", has_not="torch.ops.quantized_decomposed")
+    else:
+        both = [f"quantized_decomposed.{op}_per_tensor" for op in ("quantize", "dequantize")]
+        db.check(stage="quantized", has=both)
+        db.check(stage="lowered", has=both)
+    for stage in ("lowered", "final"):
+        db.check(stage=stage, count={"executorch_call_delegate": 1}, has_not="aten.select")
+    assert list(db.delegation(by="delegate").target) == [TARGETS[target]]
+    if target.startswith("tosa"):
+        db.check(stage="tosa:0", count={"tosa.SLICE": 1})
