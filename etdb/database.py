@@ -192,6 +192,45 @@ class Database:
         with self._store.reading() as connection:
             return diff(connection, base, new, question)
 
+    def accuracy(
+        self,
+        name: str | None = None,
+        reference: str | None = None,
+        *,
+        by: str = "node",
+        match: str = "auto",
+        mapping: str | os.PathLike[str] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        fail: bool = False,
+        save: bool = False,
+    ) -> pd.DataFrame:
+        """Compare two runs' numbers, in order of completion, and mark the `cause`.
+
+        That is, in each iteration, the first node whose output differs beyond the tolerance. The
+        frame's `attrs` describe it in a `headline` and further `lines`.
+
+        Args:
+            by: node, tensor or unmatched.
+            match: How nodes are paired: auto, which follows renamed layers, exact or fuzzy.
+            mapping: A YAML file that says what the target's layers are called in the reference.
+            rtol: The error allowed, relative to the size of a tensor; by default, by dtype.
+            atol: The error allowed on top of that; by default, by dtype.
+            fail: Raise if there is a cause, or outputs could not be compared.
+            save: Keep the results in the tables comparison, node_result and tensor_result.
+
+        Raises:
+            CheckError: As `fail` says. The frame is in its `results`.
+        """
+        from etdb.actions.accuracy import accuracy
+        from etdb.compare.mapping import read_mapping
+        from etdb.compare.tolerance import Tolerance
+        from etdb.queries.accuracy import Question
+
+        layers = None if mapping is None else read_mapping(mapping)
+        question = Question(by, match, layers, Tolerance(rtol, atol), fail)
+        return accuracy(self._store, name, reference, question, save)
+
     def fallbacks(
         self, name: str | None = None, *, method: str | None = None, warmup: int = 0
     ) -> pd.DataFrame:

@@ -16,6 +16,8 @@ LATENCY_BY = (
     "iteration",
     "event",
 )
+ACCURACY_BY = ("node", "tensor", "unmatched")
+MATCH_RULES = ("auto", "exact", "fuzzy")
 DIFF_BY = ("module", "op_type", "backend", "method")
 GRAPH_TABLES = ("operators", "values", "graphs", "summary", "stages")
 SIZE_BY = ("section", "tensor", "module", "delegate", "kernel")

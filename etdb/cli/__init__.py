@@ -7,7 +7,19 @@ functions: every command module is imported on every start.
 import click
 
 from etdb import __version__
-from etdb.cli import check, demo, diff, fallbacks, graph, loading, memory, questions, size, tables
+from etdb.cli import (
+    accuracy,
+    check,
+    demo,
+    diff,
+    fallbacks,
+    graph,
+    loading,
+    memory,
+    questions,
+    size,
+    tables,
+)
 from etdb.cli.program import Program
 
 
@@ -23,6 +35,7 @@ from etdb.cli.program import Program
         questions.latency,
         fallbacks.fallbacks,
         diff.diff,
+        accuracy.accuracy,
         graph.graph,
         questions.tests,
         size.size,

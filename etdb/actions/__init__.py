@@ -1,0 +1,1 @@
+"""What both reads the database and writes to it."""

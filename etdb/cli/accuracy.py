@@ -1,0 +1,60 @@
+"""The command that compares two runs' numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from etdb import CheckError, connect
+from etdb.cli.program import fail_gate
+from etdb.cli.shared import by_option, command, db_argument, name_argument, output_options
+from etdb.options import ACCURACY_BY, MATCH_RULES
+from etdb.present.accuracy import show_accuracy
+from etdb.present.output import Output
+
+
+@command(
+    "etdb accuracy models.etdb ported original --fail",
+    "etdb accuracy models.etdb net@new net@old --by tensor -o tensors.csv",
+)
+@db_argument
+@name_argument
+@click.argument("reference", required=False)
+@by_option(ACCURACY_BY)
+@click.option(
+    "--match",
+    type=click.Choice(MATCH_RULES),
+    default=MATCH_RULES[0],
+    metavar="RULE",
+    help="How nodes are paired: auto (the default), exact or fuzzy.",
+)
+@click.option(
+    "--mapping",
+    type=click.Path(readable=False),
+    metavar="YAML",
+    help="What the target's layers are called in the reference.",
+)
+@click.option("--rtol", type=float, metavar="X", help="Relative tolerance; by default, by dtype.")
+@click.option("--atol", type=float, metavar="X", help="Absolute tolerance; by default, by dtype.")
+@click.option(
+    "--fail",
+    is_flag=True,
+    help="Exit with status 1 if there is a cause, or outputs could not be compared.",
+)
+@click.option("--save", is_flag=True, help="Keep the results in DB, for SQL.")
+@output_options
+def accuracy(db: str, output: Output, **options: Any) -> None:
+    """Name the layer where two runs' numbers first part.
+
+    NAME is compared with REFERENCE, node by node. The cause is the first node to complete whose
+    output differs beyond the tolerance. A terminal shows it and the first rows that do not pass;
+    a file or any other format has every row.
+    """
+    with connect(db) as database:
+        try:
+            show_accuracy(output, database.accuracy(**options), options["by"])
+        except CheckError as error:
+            if error.results is not None:
+                show_accuracy(output, error.results, options["by"])
+            fail_gate(str(error))

@@ -1,0 +1,156 @@
+"""A layer mapping: for each class, what its children are called in the reference."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from etdb.errors import InputError
+from etdb.snapshots import Snapshot
+from etdb.text import decode_text
+
+MODEL = "TopLayer"
+_FORMER_MODEL = "Cell"
+_MAX_BYTES = 1 << 20
+_FORM = "a mapping is `Class:`, and indented under it `target_child: reference_child`"
+
+
+class Entry(NamedTuple):
+    name: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Mapping:
+    file: str
+    text: str
+    #: The line of each class.
+    owners: dict[str, int]
+    #: By class and then by the target's name.
+    children: dict[str, dict[str, Entry]]
+
+    def translate(self, target: Snapshot) -> dict[str, str]:
+        """The reference's path for each of the target's."""
+        classes = _classes([target])
+        paths = {node.module for node in target.nodes}
+        return {path: self._translated(path, classes) for path in paths}
+
+    def _translated(self, path: str, classes: dict[str, str]) -> str:
+        parts, result = path.split("."), []
+        start = 0
+        while start < len(parts):
+            entries = self.children.get(classes.get(".".join(parts[:start]), ""), {})
+            names = (".".join(parts[start:end]) for end in range(len(parts), start, -1))
+            name = next((name for name in names if name in entries), parts[start])
+            result.append(entries[name].name if name in entries else name)
+            start += name.count(".") + 1
+        return ".".join(result)
+
+    def check(self, targets: Iterable[Snapshot], references: Iterable[Snapshot]) -> None:
+        """Refuse a name that no step or rank has."""
+        ours, theirs = _classes(targets), _classes(references)
+        our_names, their_names = _names_beneath(ours), _names_beneath(theirs)
+        # A class's children can only be looked up once its own path is known to be right.
+        for owner in sorted(self.children, key=lambda name: _depth(name, ours)):
+            self._require(owner, self.owners[owner], set(ours.values()), "the target has no class")
+            paths = [path for path in ours if ours[path] == owner]
+            homes = {self._translated(path, ours) for path in paths} & their_names.keys()
+            homes = homes or {path for path in theirs if theirs[path] == owner}
+            known = {name for path in paths for name in our_names.get(path, ())}
+            offered = {name for path in homes for name in their_names.get(path, ())}
+            for name, entry in self.children[owner].items():
+                self._require(name, entry.line, known, f"the target's {owner} has no layer")
+                self._require(
+                    entry.name, entry.line, offered, f"the reference's {owner} has no layer"
+                )
+
+    def _require(self, name: str, line: int, names: Collection[str], complaint: str) -> None:
+        if name not in names:
+            nearest = get_close_matches(name, sorted(names), 1, cutoff=0)
+            hint = f"the nearest is {nearest[0]!r}" if nearest else "none is recorded"
+            raise InputError(self.file, f"line {line}: {complaint} {name!r}; {hint}")
+
+
+def _classes(snapshots: Iterable[Snapshot]) -> dict[str, str]:
+    """By path. A container that is never called, such as a ModuleList, is not among them."""
+    nodes = (node for snapshot in snapshots for node in snapshot.nodes)
+    return {node.module: node.op or "" for node in nodes if node.kind == "module"} | {"": MODEL}
+
+
+def _depth(owner: str, classes: dict[str, str]) -> int:
+    depths = (path.count(".") + bool(path) for path in classes if classes[path] == owner)
+    return min(depths, default=0)
+
+
+def _names_beneath(paths: Iterable[str]) -> dict[str, set[str]]:
+    """For each path, the names, dotted or not, that lead on from it."""
+    names: dict[str, set[str]] = {}
+    for path in filter(None, paths):
+        parts = path.split(".")
+        for start in range(len(parts)):
+            onward = (".".join(parts[start:end]) for end in range(start + 1, len(parts) + 1))
+            names.setdefault(".".join(parts[:start]), set()).update(onward)
+    return names
+
+
+def read_mapping(path: str | os.PathLike[str]) -> Mapping:
+    file = os.fspath(path)
+    try:
+        with Path(file).expanduser().open("rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(file, f"cannot be read: {error.strerror}") from error
+    if len(data) > _MAX_BYTES:
+        raise InputError(file, "is over 1 MiB, which is too large for a layer mapping")
+    mapping = Mapping(file, decode_text(data), {}, {})
+    tables: dict[yaml.Node, dict[str, Entry]] = {}  # An alias shares its table, and costs nothing.
+    for owner, line, table in _items(file, _compose(file, mapping.text)):
+        owner = MODEL if owner == _FORMER_MODEL else owner
+        if table not in tables:
+            tables[table] = {
+                name: Entry(_name(file, value), at) for name, at, value in _items(file, table)
+            }
+        mapping.owners[owner], mapping.children[owner] = line, tables[table]
+    return mapping
+
+
+def _compose(file: str, text: str) -> yaml.Node:
+    """The document's syntax: no object is built, and `0` or `on` stays a name."""
+    # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
+    text = text.replace("\xa0", " ").expandtabs(4)
+    try:
+        document: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(file, f"line {line}: not YAML: {error.problem}") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(file, f"is not a layer mapping; {_FORM}") from error
+    if document is None:
+        raise InputError(file, f"is empty; {_FORM}")
+    return document
+
+
+def _items(file: str, node: yaml.Node) -> Iterator[tuple[str, int, yaml.Node]]:
+    if isinstance(node, yaml.ScalarNode) and not node.value:
+        return
+    if not isinstance(node, yaml.MappingNode):
+        raise InputError(file, f"line {node.start_mark.line + 1}: {_FORM}")
+    lines: dict[str, int] = {}
+    for key, value in node.value:
+        name, line = _name(file, key), key.start_mark.line + 1
+        if name in lines:
+            raise InputError(file, f"line {line}: {name!r} is already on line {lines[name]}")
+        lines[name] = line
+        yield name, line, value
+
+
+def _name(file: str, node: yaml.Node) -> str:
+    if not isinstance(node, yaml.ScalarNode) or not node.value:
+        raise InputError(file, f"line {node.start_mark.line + 1}: a name is missing; {_FORM}")
+    return str(node.value)

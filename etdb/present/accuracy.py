@@ -1,0 +1,79 @@
+"""A comparison of numbers for a reader: the cause first, and then the rows that need a look."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from etdb.notes import note
+from etdb.present.output import Output
+from etdb.present.terminal import remark, say, visible
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_ROWS = 20
+#: The columns that a terminal gets, under headings that leave room for the names.
+_HEADINGS = {
+    "node": {
+        "node": "node",
+        "verdict": "verdict",
+        "output_error": "error",
+        "precision_index": "index",
+        "overflow": "overflow",
+        "own_error": "own",
+    },
+    "tensor": {
+        "name": "name",
+        "verdict": "verdict",
+        "relative_l2_err": "error",
+        "cosine": "cosine",
+        "max_abs_err": "max_abs_err",
+        "snr_db": "snr_db",
+    },
+    "unmatched": {"side": "side", "node": "node", "source": "source"},
+}
+_EXPENDABLE = ("snr_db", "max_abs_err", "own", "source")
+
+
+def show_accuracy(output: Output, frame: pd.DataFrame, by: str) -> None:
+    """Files and data formats hold every row and column, and the rest goes to stderr."""
+    headline, lines = frame.attrs["headline"], frame.attrs["lines"]
+    if output.format != "table" or output.path is not None:
+        output.show(frame)
+        remark("note", "\n".join(map(visible, [headline, *lines])))
+        return
+    say(headline)
+    for line in lines:
+        say(f"  {line}")
+    rows = frame if by == "unmatched" else _noteworthy(frame)
+    if not rows.empty:
+        say()
+        table = _for_reading(rows, frame, by)
+        output.show(table, [name for name in _EXPENDABLE if name in table])
+    if len(rows) < len(frame):
+        note(f"showing {len(rows):,} of {len(frame):,} rows; --format csv or -o FILE has all")
+
+
+def _noteworthy(frame: pd.DataFrame) -> pd.DataFrame:
+    """The causes, and the first of the other rows that do not pass."""
+    if "precision_index" in frame:
+        has_passed = frame["verdict"].eq("agrees") | frame["precision_index"].notna()
+        is_flagged = frame["verdict"].eq("differs") | frame["precision_index"].gt(0)
+        is_flagged |= frame["overflow"].notna()
+    else:
+        has_passed, is_flagged = frame["verdict"].eq("agrees"), frame["verdict"].eq("differs")
+    ranks = (frame["cause"], is_flagged, ~has_passed)
+    chosen = dict.fromkeys(row for rank in ranks for row in frame.index[rank][:_MOST_ROWS])
+    return frame.loc[sorted(list(chosen)[:_MOST_ROWS])]
+
+
+def _for_reading(rows: pd.DataFrame, frame: pd.DataFrame, by: str) -> pd.DataFrame:
+    if "cause" in rows:
+        rows = rows.assign(verdict=rows["verdict"].mask(rows["cause"], "CAUSE"))
+    places = {"iteration": "step", "rank": "rank"}
+    headings = {name: places[name] for name in places if frame[name].nunique() > 1} | _HEADINGS[by]
+    table = rows[list(headings)].rename(columns=headings).dropna(axis="columns", how="all")
+    # Errors span many powers of ten, so each gets its own few digits.
+    for name in {"error", "own", "max_abs_err", "snr_db"} & set(table.columns):
+        table[name] = table[name].map("{:.3g}".format, na_action="ignore")
+    return table

@@ -1,0 +1,124 @@
+"""Where two runs' numbers first part."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.compare.comparison import best_mode, compare
+from etdb.compare.mapping import Mapping
+from etdb.compare.matching import match
+from etdb.compare.results import Result
+from etdb.compare.tolerance import Tolerance
+from etdb.errors import CheckError, UsageError
+from etdb.notes import note, warn
+from etdb.options import ACCURACY_BY, MATCH_RULES, require_choice
+from etdb.queries import accuracy_words as words
+from etdb.queries.accuracy_rows import results_frame
+from etdb.snapshots import Snapshot
+from etdb.store import names
+from etdb.store.snapshots import has_snapshots, read_snapshots
+
+
+@dataclass(frozen=True)
+class Question:
+    by: str
+    match: str
+    mapping: Mapping | None
+    tolerance: Tolerance
+    fail: bool
+
+    def __post_init__(self) -> None:
+        require_choice("by", self.by, ACCURACY_BY)
+        require_choice("match", self.match, MATCH_RULES)
+
+
+class Side(NamedTuple):
+    name: str
+    run_id: int
+    snapshots: list[Snapshot]
+
+
+class Comparison(NamedTuple):
+    target: Side
+    reference: Side
+    results: list[Result]
+
+
+def compare_runs(
+    connection: sa.Connection, name: str | None, reference_name: str | None, question: Question
+) -> Comparison:
+    target = _side(connection, name)
+    if reference_name is None:
+        raise UsageError(f"name a REFERENCE, the run to compare {target.name} with")
+    reference = _side(connection, reference_name)
+    if target.run_id == reference.run_id:
+        raise UsageError(f"both sides are {target.name}; name two runs, as MODEL@RUN")
+    mapping = question.mapping
+    if mapping and question.match == "fuzzy":
+        warn(f"{mapping.file} is not used: fuzzy matching takes no mapping")
+    elif mapping:
+        mapping.check(target.snapshots, reference.snapshots)
+    results = [
+        compare(ours, theirs, match(ours, theirs, question.match, mapping), question.tolerance)
+        for ours, theirs in _shared_iterations(target, reference)
+    ]
+    ours, theirs = best_mode(results[0].target), best_mode(results[0].reference)
+    if ours != theirs:
+        warn(
+            f"{target.name} holds {words.HELD[ours]} and {reference.name} {words.HELD[theirs]}, "
+            "so only their statistics are compared"
+        )
+    return Comparison(target, reference, results)
+
+
+def answer(comparison: Comparison, question: Question) -> pd.DataFrame:
+    results = comparison.results
+    frame = results_frame(results, question.by)
+    frame.attrs["headline"], frame.attrs["lines"] = words.headline(results), words.lines(results)
+    words.remark_on_gaps(results)
+    if question.fail and not words.is_pass(results):
+        raise CheckError(frame.attrs["headline"], frame)
+    return frame
+
+
+def _side(connection: sa.Connection, name: str | None) -> Side:
+    """The run that is named, or else the model's latest that recorded values."""
+    model, named = names.find(connection, name)
+    runs = [named] if named else names.runs_of(connection, model.id)
+    fitting = [run for run in runs if has_snapshots(connection, run)]
+    if not fitting:
+        whose = f"{model.name}@{named.name}" if named else f"model {model.name!r}"
+        raise UsageError(f"{whose} has no recorded values; load an msprobe dump, or capture it")
+    run = fitting[-1]
+    if len(fitting) > 1:
+        note(f"using {model.name}@{run.name}, the latest of {len(fitting):,} runs")
+    return Side(f"{model.name}@{run.name}", run.id, list(read_snapshots(connection, run)))
+
+
+def _shared_iterations(target: Side, reference: Side) -> list[tuple[Snapshot, Snapshot]]:
+    our_ranks, their_ranks = (
+        {each.rank for each in side.snapshots} for side in (target, reference)
+    )
+    # A lone process is the same one, whether or not it was given a rank.
+    is_lone = len(our_ranks) == len(their_ranks) == 1 and None in our_ranks | their_ranks
+    ours, theirs = (
+        {(each.iteration, None if is_lone else each.rank): each for each in side.snapshots}
+        for side in (target, reference)
+    )
+    if not ours.keys() & theirs.keys():
+        raise UsageError(
+            f"no step and rank is in both: {target.name} has {_places(target.snapshots)}, "
+            f"and {reference.name} has {_places(reference.snapshots)}"
+        )
+    for side, own, other in ((target, ours, theirs), (reference, theirs, ours)):
+        if alone := [snapshot for place, snapshot in own.items() if place not in other]:
+            warn(f"not compared, as only {side.name} has it: {_places(alone)}")
+    return [(snapshot, theirs[place]) for place, snapshot in ours.items() if place in theirs]
+
+
+def _places(snapshots: list[Snapshot]) -> str:
+    return names.listed([words.place(snapshot) for snapshot in snapshots])
