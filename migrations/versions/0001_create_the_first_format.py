@@ -170,6 +170,51 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_artifact_run_id"), ["run_id"], unique=False)
 
     op.create_table(
+        "comparison",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The target."),
+        sa.Column("reference_run_id", sa.Integer(), nullable=False, comment="The reference."),
+        sa.Column("match_rule", sa.Text(), nullable=False, comment="auto, exact or fuzzy."),
+        sa.Column(
+            "mapping_yaml",
+            sa.Text(),
+            nullable=True,
+            comment="The text of the layer mapping, if there was one.",
+        ),
+        sa.Column(
+            "rtol",
+            sa.Double(),
+            nullable=True,
+            comment="The relative tolerance; null if it went by dtype.",
+        ),
+        sa.Column(
+            "atol",
+            sa.Double(),
+            nullable=True,
+            comment="The absolute tolerance; null if it went by dtype.",
+        ),
+        sa.Column(
+            "saved_at", sa.Text(), nullable=False, comment="When it was saved, in UTC, as ISO 8601."
+        ),
+        sa.ForeignKeyConstraint(
+            ["reference_run_id"],
+            ["run.id"],
+            name=op.f("fk_comparison_reference_run_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_comparison_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_comparison")),
+        comment="One run's numbers compared with another's. It is removed with either.",
+    )
+    with op.batch_alter_table("comparison", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_comparison_reference_run_id"), ["reference_run_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_comparison_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
         "tag",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("model_id", sa.Integer(), nullable=False, comment="The model."),
@@ -1938,6 +1983,136 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "node_result",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("comparison_id", sa.Integer(), nullable=False, comment="The comparison."),
+        sa.Column(
+            "step",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The step, or iteration.",
+        ),
+        sa.Column(
+            "rank",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The rank, if the target has one.",
+        ),
+        sa.Column("mode", sa.Text(), nullable=False, comment="real_data, checksum or summary."),
+        sa.Column(
+            "node",
+            sa.Text(),
+            nullable=True,
+            comment="The target's node; null if only the reference has it.",
+        ),
+        sa.Column(
+            "reference_node",
+            sa.Text(),
+            nullable=True,
+            comment="Its partner; null if only the target has it.",
+        ),
+        sa.Column(
+            "graph_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The target's node, if it is not an operator.",
+        ),
+        sa.Column(
+            "operator_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The target's node, if it is an operator.",
+        ),
+        sa.Column(
+            "module",
+            sa.Text(),
+            nullable=False,
+            comment="The path of the module that it is, or is in.",
+        ),
+        sa.Column(
+            "verdict",
+            sa.Text(),
+            nullable=False,
+            comment="Of its outputs: agrees, differs, not compared or unmatched.",
+        ),
+        sa.Column(
+            "is_cause",
+            sa.Boolean(),
+            nullable=False,
+            comment="True for the first node whose output differs.",
+        ),
+        sa.Column(
+            "origin",
+            sa.Text(),
+            nullable=True,
+            comment="For the cause: parameters, model inputs, inputs, neither or unknown.",
+        ),
+        sa.Column(
+            "precision_index",
+            sa.Double(),
+            nullable=True,
+            comment="0 for a pass, 0.5 for a warning, 1 for an error.",
+        ),
+        sa.Column(
+            "worst_index_beneath",
+            sa.Double(),
+            nullable=True,
+            comment="The worst index among its descendants.",
+        ),
+        sa.Column(
+            "overflow", sa.Text(), nullable=True, comment="critical, high or medium, in the target."
+        ),
+        sa.Column(
+            "reference_overflow", sa.Text(), nullable=True, comment="The same in the reference."
+        ),
+        sa.Column(
+            "input_error",
+            sa.Double(),
+            nullable=True,
+            comment="The largest relative_l2_err of its inputs, apart from parameters.",
+        ),
+        sa.Column(
+            "output_error",
+            sa.Double(),
+            nullable=True,
+            comment="The largest relative_l2_err of its outputs.",
+        ),
+        sa.Column(
+            "own_error",
+            sa.Double(),
+            nullable=True,
+            comment="By how much output_error exceeds input_error, in real_data mode.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["comparison_id"],
+            ["comparison.id"],
+            name=op.f("fk_node_result_comparison_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["graph_id"], ["graph.id"], name=op.f("fk_node_result_graph_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"],
+            ["operator.id"],
+            name=op.f("fk_node_result_operator_id"),
+            ondelete="SET NULL",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_node_result")),
+        comment="How one node compared, in one step on one rank. The target's ids are in order of completion.",
+    )
+    with op.batch_alter_table("node_result", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_node_result_comparison_id"), ["comparison_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_node_result_graph_id"), ["graph_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_node_result_operator_id"), ["operator_id"], unique=False
+        )
+
+    op.create_table(
         "operator_origin",
         sa.Column("operator_id", sa.Integer(), nullable=False, comment="The later operator."),
         sa.Column("origin_id", sa.Integer(), nullable=False, comment="The earlier one."),
@@ -2606,3 +2781,108 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_vela_layer_partition_id"), ["partition_id"], unique=False
         )
+
+    op.create_table(
+        "tensor_result",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("node_result_id", sa.Integer(), nullable=False, comment="Its node."),
+        sa.Column("name", sa.Text(), nullable=False, comment="Its name in the target."),
+        sa.Column("reference_name", sa.Text(), nullable=True, comment="Its partner's name."),
+        sa.Column("tensor_id", sa.Integer(), nullable=True, comment="The target's tensor."),
+        sa.Column(
+            "kind", sa.Text(), nullable=False, comment="input, parameter, output or gradient."
+        ),
+        sa.Column(
+            "verdict",
+            sa.Text(),
+            nullable=False,
+            comment="agrees, differs, not compared or unmatched.",
+        ),
+        sa.Column(
+            "relative_l2_err",
+            sa.Double(),
+            nullable=True,
+            comment="The norm of t - r over that of r; from statistics, a lower bound.",
+        ),
+        sa.Column(
+            "cosine", sa.Double(), nullable=True, comment="The cosine of the angle between them."
+        ),
+        sa.Column("max_abs_err", sa.Double(), nullable=True, comment="The largest size of t - r."),
+        sa.Column(
+            "max_relative_err",
+            sa.Double(),
+            nullable=True,
+            comment="The largest size of (t - r) / r.",
+        ),
+        sa.Column(
+            "one_thousandth_ratio",
+            sa.Double(),
+            nullable=True,
+            comment="The fraction of elements with a relative error below 0.001.",
+        ),
+        sa.Column(
+            "five_thousandths_ratio",
+            sa.Double(),
+            nullable=True,
+            comment="The fraction of elements with a relative error below 0.005.",
+        ),
+        sa.Column("euclidean_distance", sa.Double(), nullable=True, comment="The norm of t - r."),
+        sa.Column("mse", sa.Double(), nullable=True, comment="The mean square of t - r."),
+        sa.Column(
+            "l1_distance", sa.Double(), nullable=True, comment="The sum of the sizes of t - r."
+        ),
+        sa.Column(
+            "snr_db",
+            sa.Double(),
+            nullable=True,
+            comment="The power of r over that of t - r, in decibels; infinite if they are equal.",
+        ),
+        sa.Column("max_diff", sa.Double(), nullable=True, comment="t - r of their max."),
+        sa.Column(
+            "max_diff_relative",
+            sa.Double(),
+            nullable=True,
+            comment="The size of that, over r's; null if r is 0.",
+        ),
+        sa.Column("min_diff", sa.Double(), nullable=True, comment="t - r of their min."),
+        sa.Column(
+            "min_diff_relative",
+            sa.Double(),
+            nullable=True,
+            comment="The size of that, over r's; null if r is 0.",
+        ),
+        sa.Column("mean_diff", sa.Double(), nullable=True, comment="t - r of their mean."),
+        sa.Column(
+            "mean_diff_relative",
+            sa.Double(),
+            nullable=True,
+            comment="The size of that, over r's; null if r is 0.",
+        ),
+        sa.Column("norm_diff", sa.Double(), nullable=True, comment="t - r of their norm."),
+        sa.Column(
+            "norm_diff_relative",
+            sa.Double(),
+            nullable=True,
+            comment="The size of that, over r's; null if r is 0.",
+        ),
+        sa.Column("note", sa.Text(), nullable=True, comment="Why metrics are lacking."),
+        sa.ForeignKeyConstraint(
+            ["node_result_id"],
+            ["node_result.id"],
+            name=op.f("fk_tensor_result_node_result_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["tensor_id"],
+            ["tensor.id"],
+            name=op.f("fk_tensor_result_tensor_id"),
+            ondelete="SET NULL",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tensor_result")),
+        comment="How one value of the target, t, compared with the reference's, r. NaN is stored as null.",
+    )
+    with op.batch_alter_table("tensor_result", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_tensor_result_node_result_id"), ["node_result_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_tensor_result_tensor_id"), ["tensor_id"], unique=False)

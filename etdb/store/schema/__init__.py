@@ -1,6 +1,7 @@
 """The tables. A change here needs a migration, and `make schema-doc`."""
 
 from etdb.store.schema.columns import metadata
+from etdb.store.schema.comparisons import comparison, node_result, tensor_result
 from etdb.store.schema.delegates import backend_op, compile_spec, delegate
 from etdb.store.schema.estimates import vela_layer, vela_partition
 from etdb.store.schema.memory import arena, planned_tensor, signature
@@ -44,6 +45,7 @@ __all__ = [
     "blob",
     "byte_range",
     "byte_use",
+    "comparison",
     "compile_spec",
     "data_file",
     "delegate",
@@ -61,6 +63,7 @@ __all__ = [
     "method",
     "model",
     "named_data",
+    "node_result",
     "operator",
     "operator_origin",
     "pattern",
@@ -79,6 +82,7 @@ __all__ = [
     "symbol",
     "tag",
     "tensor",
+    "tensor_result",
     "test_case",
     "value",
     "vela_layer",
