@@ -1331,7 +1331,7 @@ def upgrade() -> None:
             "role",
             sa.Text(),
             nullable=False,
-            comment="tensor, blob or key; in a blob filter, bias, operand or scales.",
+            comment="tensor, blob, key, alias (of a tied weight), filter, bias, operand or scales.",
         ),
         sa.Column(
             "shape",
