@@ -11,9 +11,11 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.inputs import Input
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.recognition import recognise
+from etdb.ingest.link.vela_matching import could_be_of
 from etdb.ingest.patterns import find_patterns
 from etdb.ingest.request import Request, storable
 from etdb.notes import note
@@ -34,8 +36,11 @@ def model_for(writer: Writer, inputs: Sequence[Input], request: Request) -> Mode
     if name is None:
         folder = next((item.folder for item in inputs if item.folder), None)
         name = as_name(folder or inputs[0].stem or "model")
-        if all(isinstance(item.content, Dump) for item in inputs):
-            name = _home_of_dumps(writer.connection, inputs, ids) or free_name(name, ids, inputs[0])
+        runs = [item for item in inputs if item.is_run]
+        # These lie among Vela's files, and do not make a model of their own.
+        beside = ("partition_log", "tosa") if any(run.kind == "vela" for run in runs) else ()
+        if all(item.is_run or item.kind in beside for item in inputs):
+            name = _home_of_dumps(writer.connection, runs, ids) or free_name(name, ids, runs[0])
     return Model(ids.get(name) or writer.add(s.model, name=name), name)
 
 
@@ -67,7 +72,11 @@ def _fitted(connection: sa.Connection, dumps: Sequence[Input], ids: dict[str, in
         if isinstance(item.content, Dump)
     ]
 
+    estimates = [item.content for item in dumps if isinstance(item.content, Estimate)]
+
     def fits(model_id: int) -> bool:
+        if not all(could_be_of(connection, estimate, model_id) for estimate in estimates):
+            return False
         methods = read_facts(connection, model_id)
         verdicts = [recognise(recording, methods) for recording in recordings]
         return all(

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 from etdb.errors import InputError, UsageError
+from etdb.ingest import vela_files
 from etdb.ingest.formats import detect
 from etdb.ingest.formats.console_log import read_log
 from etdb.ingest.formats.records.content import Content
+from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.graph import Record
+from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.live import kinds
 from etdb.ingest.live.digest import span_for
+from etdb.ingest.vela_files import Piece
 from etdb.notes import counted, note
 from etdb.store.names import listed
 
@@ -34,20 +38,45 @@ class Input:
     content: Content
     log_path: Path | None = None  # The console log that `span` was decoded from.
 
+    @property
+    def is_run(self) -> bool:
+        return isinstance(self.content, Dump | Estimate)
+
 
 def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
     """In the order given. A file that occurs twice is read once."""
     inputs: dict[str, Input] = {}
+    pieces: list[Piece] = []
     items = list(_flattened(given))
     for item in items:
         is_live = kinds.kind_of(item) is not None
         for found in _read_live(item, items, progress) if is_live else _read(item, progress):
+            if isinstance(found, Piece):
+                pieces.append(found)
+                continue
             first = inputs.setdefault(found.span.sha256, found)
             if (first.kind, found.kind) == ("etdump", "console_log"):  # Only a log hints at a unit.
                 inputs[found.span.sha256] = found
+    inputs |= {item.span.sha256: item for item in _estimate(pieces, is_alone=not inputs)}
     if not inputs:
         raise UsageError("there is nothing to load: give files, folders, bytes or objects")
     return list(inputs.values())
+
+
+def _estimate(pieces: Sequence[Piece], is_alone: bool) -> list[Input]:
+    """All of Vela's files in one load make one run."""
+    tables = [piece for piece in pieces if piece.kind in vela_files.CSV_KINDS]
+    if not tables:
+        for piece in (piece for piece in pieces if piece.kind != vela_files.TOSA):
+            cause = f"a {piece.kind} is read only together with Vela's CSV files"
+            if is_alone:
+                raise InputError(piece.name, cause)
+            note(f"skipped {piece.name}: {cause}")
+        return []
+    estimate = vela_files.gather(pieces)
+    first = tables[0]
+    name = first.name + (f" and {len(tables) - 1} more" if len(tables) > 1 else "")
+    return [Input(name, "vela", first.folder, "vela", vela_files.span_of(estimate), estimate)]
 
 
 def at_stage(inputs: Sequence[Input], stage: str) -> list[Input]:
@@ -76,7 +105,7 @@ def _flattened(given: Sequence[object]) -> Iterator[object]:
         yield from item if isinstance(item, list | tuple) else [item]
 
 
-def _read(item: object, progress: Progress) -> list[Input]:
+def _read(item: object, progress: Progress) -> Sequence[Input | Piece]:
     if isinstance(item, bytes | bytearray | memoryview):
         span = Span.of_bytes(bytes(item))
         return _decode(f"<{span.size:,} bytes>", None, None, span, progress)
@@ -90,7 +119,7 @@ def _read(item: object, progress: Progress) -> list[Input]:
         return _decode(name, path.stem, None, Span.of_file(path), progress)
 
 
-def _read_live(item: object, beside: Sequence[object], progress: Progress) -> list[Input]:
+def _read_live(item: object, beside: Sequence[object], progress: Progress) -> list[Input | Piece]:
     from etdb.ingest.live.objects import read_object  # This imports torch.
 
     name = f"<{kinds.kind_of(item)}>"
@@ -104,18 +133,20 @@ def _read_live(item: object, beside: Sequence[object], progress: Progress) -> li
     ]
 
 
-def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input]:
-    inputs, skipped = [], []
+def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input | Piece]:
+    inputs: list[Input | Piece] = []
+    skipped = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or not path.is_file():
             continue
         with _named(str(path)):
             span = Span.of_file(path)
             # An empty or mangled model.pte is bad input, where an empty notes.txt is just not ours.
-            if detect.identify(span) or path.suffix in _OWN_SUFFIXES:
+            if detect.identify(span) or vela_files.kind_of(span) or path.suffix in _OWN_SUFFIXES:
                 inputs += _decode(str(path), path.stem, folder.resolve().name, span, progress)
             else:
                 skipped.append(path.name)
+    inputs += _vela_subfolders(folder)
     if not inputs:
         raise InputError(name, "this folder holds no file of a kind that etdb reads")
     if skipped:
@@ -123,20 +154,41 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input]:
     return inputs
 
 
+def _vela_subfolders(folder: Path) -> list[Piece]:
+    """Vela writes into a subfolder. Nothing there is read unless one holds its CSV files."""
+    found = []
+    for path in sorted(folder.glob("[!.]*/[!.]*")):
+        if path.suffix.lower() in vela_files.SUFFIXES and path.is_file():
+            with suppress(OSError):  # The user did not name it, and it may be anybody's.
+                span = Span.of_file(path)
+                if kind := vela_files.kind_of(span):
+                    found.append((str(path), kind, span))
+    pieces = []
+    if any(kind in vela_files.CSV_KINDS for _, kind, _ in found):
+        for name, kind, span in found:
+            with _named(name):
+                pieces.append(vela_files.read_piece(name, folder.resolve().name, kind, span))
+    return pieces
+
+
 _OWN_SUFFIXES = {".etrecord", ".pt2", ".ptd", ".pte", ".bpte", ".etdp", ".tosa"}
 
 
 def _decode(
     name: str, stem: str | None, folder: str | None, span: Span, progress: Progress
-) -> list[Input]:
+) -> Sequence[Input | Piece]:
     progress(f"Reading {Path(name).name}")
     with _named(name):
         kind = detect.identify(span)
+        role = vela_files.kind_of(span) if kind in (None, "tosa") else None
+        pieces = [vela_files.read_piece(name, folder, role, span)] if role else []
+        if kind is None and pieces:
+            return pieces
         if kind is None:
             raise FormatError(detect.why_unknown(span))
         if kind == "console_log":
             return _dumps_in_log(name, stem, folder, span)
-        return [Input(name, stem, folder, kind, span, detect.read(kind, span))]
+        return [Input(name, stem, folder, kind, span, detect.read(kind, span)), *pieces]
 
 
 def _dumps_in_log(name: str, stem: str | None, folder: str | None, log: Span) -> list[Input]:

@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.ingest import identity, report, structure, tags
 from etdb.ingest.collector import collector_paused
-from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.inputs import Progress, at_stage, read_inputs
 from etdb.ingest.link.model import link
 from etdb.ingest.request import Request
@@ -25,7 +24,7 @@ def load(store: Store, given: Sequence[object], request: Request, progress: Prog
     inputs = read_inputs(given, progress)
     if request.stage is not None:
         inputs = at_stage(inputs, request.stage)
-    dumps = [item for item in inputs if isinstance(item.content, Dump)]
+    dumps = [item for item in inputs if item.is_run]
     others = [item for item in inputs if item not in dumps]
     _check_options(request, len(dumps))
 

@@ -10,6 +10,7 @@ from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program
+from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model
 from etdb.ingest.inputs import Input
 from etdb.ingest.patterns import find_patterns
@@ -39,6 +40,9 @@ def _contents(content: Content) -> str:
     if isinstance(content, Dump):
         executions = sum(len(p.blocks) for p in find_patterns(content) if p.kind == "execute")
         return f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}"
+    if isinstance(content, Estimate):
+        layers = counted(sum(len(partition.layers) for partition in content.partitions), "layer")
+        return f"an estimate of {counted(len(content.partitions), 'partition')}, {layers}"
     if isinstance(content, PartitionLog):
         nodes = {rejection.node for rejection in content.rejections}
         return f"reasons for {counted(len(nodes), 'node')}" if nodes else "no node rejected"

@@ -11,7 +11,9 @@ import sqlalchemy as sa
 
 from etdb.errors import ConflictError, InputError
 from etdb.ingest.clock import Clock, Integers
+from etdb.ingest.estimates import add_origins, write_estimate
 from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.inputs import Input
 from etdb.ingest.patterns import Pattern, amounts, find_patterns
@@ -48,8 +50,12 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
                 "Choose another name with --run, or pass --replace",
             )
         drop_run(writer, others[request.run], f"{item.name} takes its name")
-    assert isinstance(item.content, Dump)
-    units = _units(request, has_amounts=bool(amounts(item.content)))
+    content = item.content
+    assert isinstance(content, Dump | Estimate)
+    if isinstance(content, Estimate):
+        units = _units_of_estimate(request)
+    else:
+        units = _units(request, has_amounts=bool(amounts(content)))
     if item.kind == "console_log" and (known is None or known.time_unit_is_assumed):
         # The runner that prints its dump counts cycles.
         units = {"time_unit": "cycles", "time_unit_is_assumed": True} | units
@@ -57,17 +63,30 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
         name = request.run or known.name
         writer.update(s.run, known.id, name=name, **units)
         changed = any(getattr(known, column) != value for column, value in units.items())
+        if isinstance(content, Estimate):
+            changed |= add_origins(writer, known.id, content)
         return StoredRun(
             known.id, name, item.name, changed or bool(request.methods), request.methods
         )
 
     name = request.run or free_name(as_name(item.stem or "run"), others, item)
     columns = {"time_unit": "ns", "time_unit_is_assumed": True} | units
+    columns["is_estimated"] = isinstance(content, Estimate)
     run_id = writer.add(s.run, model_id=model.id, name=name, sha256=item.span.sha256, **columns)
     artifact_for(writer, model, item, run_id)
-    iteration_ids = _write_timings(writer, run_id, item.content, item.name)
-    _write_allocations(writer, run_id, item.content, iteration_ids)
+    if isinstance(content, Estimate):
+        write_estimate(writer, run_id, content)
+    else:
+        iteration_ids = _write_timings(writer, run_id, content, item.name)
+        _write_allocations(writer, run_id, content, iteration_ids)
     return StoredRun(run_id, name, item.name, True, request.methods)
+
+
+def _units_of_estimate(request: Request) -> dict[str, Any]:
+    if request.time_unit not in (None, "cycles"):
+        warn("--time-unit has no effect on Vela's estimate, which is in cycles")
+    rate = {} if request.clock_hz is None else {"clock_hz": request.clock_hz}
+    return {"time_unit": "cycles", "time_unit_is_assumed": False} | rate
 
 
 def _units(request: Request, has_amounts: bool) -> dict[str, Any]:

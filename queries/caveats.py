@@ -20,15 +20,28 @@ def explain(recording: Recording, by: str, method: str | None) -> None:
     if run.time_unit_is_assumed:
         unit = "nanoseconds" if run.time_unit == "ns" else run.time_unit
         note(f"ticks are assumed to be {unit}; `etdb load --time-unit` sets the unit")
-    if recording.unit.name == "cycles":
+    if run.is_estimated:
+        _explain_clock(recording)
+    elif recording.unit.name == "cycles":
         note("times are in cycles; `etdb load --clock-hz` turns them into milliseconds")
     for pattern in recording.patterns:
         if pattern.note and method in (None, pattern.method_name):
             warn(f"{pattern.method_name}: {pattern.note}")
     if by in _NEED_OPERATORS and _lacks_graph(recording):
         warn("operators, modules and source lines need a known method and its ETRecord")
-    elif by in (*_NEED_OPERATORS, "op_type"):
+    elif by in (*_NEED_OPERATORS, "op_type") or (run.is_estimated and by == "instruction"):
         _explain_delegates(recording, method)
+
+
+def _explain_clock(recording: Recording) -> None:
+    partition = s.vela_partition.c
+    query = sa.select(sa.func.max(partition.clock_hz)).where(partition.run_id == recording.run.id)
+    assumed = recording.connection.scalar(query)
+    vela = f"; Vela assumed {assumed:.0f} Hz" if assumed else ""
+    if rate := recording.run.clock_hz:
+        note(f"cycles are turned into milliseconds at {rate:.0f} Hz{vela}")
+    else:
+        note(f"times are in cycles; `etdb load --clock-hz` turns them into milliseconds{vela}")
 
 
 def _lacks_graph(recording: Recording) -> bool:
@@ -43,7 +56,8 @@ def _explain_delegates(recording: Recording, method: str | None) -> None:
         if event.note and method in (None, event.method):
             calls[event.method, event.note][str(event.instruction)] = None
     for (name, why), positions in list(calls.items())[:MAX_REASONS]:
-        where = f"instruction {listed(list(positions))} of {name}"
-        warn(f"time in the delegate at {where} is unattributed: {why}")
+        where = f"the delegate at instruction {listed(list(positions))} of {name}"
+        where = name if "None" in positions else where  # An estimate may lack its instruction.
+        warn(f"time in {where} is unattributed: {why}")
     if len(calls) > MAX_REASONS:
         warn("more delegates have unattributed time; the column event.note gives each reason")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import note
+from etdb.notes import note, warn
 from etdb.options import STAGES, TOSA_STAGE, stage_order
 from etdb.store import names
 from etdb.store import schema as s
@@ -13,10 +13,25 @@ from etdb.store.rows import Row
 
 
 def timed_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
-    """The model, and the run that is named or else its latest that timed `method`."""
+    """`choose_run`, with the warning that goes with showing an estimate."""
+    model, run = choose_run(connection, name, method)
+    if run.is_estimated:
+        warn(estimate_warning(f"{model.name}@{run.name}"))
+    return model, run
+
+
+def estimate_warning(name: str) -> str:
+    return (
+        f"{name} is Vela's estimate, not a measurement. It covers the NPU alone: CPU fallbacks "
+        "and the runtime's own time are not in it"
+    )
+
+
+def choose_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
+    """The model, and the run that is named; or its latest that timed `method`, measured first."""
     model, run = names.find(connection, name)
     query = (
-        sa.select(s.pattern.c.run_id, s.pattern.c.method_name)
+        sa.select(s.pattern.c.run_id, s.pattern.c.method_name, s.run.c.is_estimated)
         .join(s.run)
         .where(s.run.c.model_id == model.id, s.pattern.c.kind == "execute")
     )
@@ -28,8 +43,12 @@ def timed_run(connection: sa.Connection, name: str | None, method: str | None) -
     fitting = {row.run_id for row in timed if method in (None, row.method_name)}
     if not fitting:
         raise names.unknown("timed method", str(method), sorted({row.method_name for row in timed}))
-    chosen = connection.execute(sa.select(s.run).where(s.run.c.id == max(fitting))).one()
-    if len(fitting) > 1:
+    measured = fitting - {row.run_id for row in timed if row.is_estimated}
+    latest = max(measured or fitting)
+    chosen = connection.execute(sa.select(s.run).where(s.run.c.id == latest)).one()
+    if measured and measured != fitting:
+        note(f"using {model.name}@{chosen.name}, the latest measured run, rather than an estimate")
+    elif len(fitting) > 1:
         note(f"using {model.name}@{chosen.name}, the latest of {len(fitting):,} runs")
     return model, chosen
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import sqlalchemy as sa
 
 from etdb.notes import counted
-from etdb.queries.choice import timed_run
+from etdb.queries.choice import choose_run, estimate_warning
 from etdb.queries.diff_builds import Pair
 from etdb.queries.medians import ADDED, CANNOT_TELL, MIN_ITERATIONS, REMOVED, Shift, shift
 from etdb.store import names
@@ -35,10 +36,10 @@ class Side:
     ) -> None:
         # The method may go by its other side's name.
         has_method = method in timed_methods(connection, *names.find(connection, name))
-        model, self.run = timed_run(connection, name, method if has_method else None)
+        model, self.run = choose_run(connection, name, method if has_method else None)
         self.name = f"{model.name}@{self.run.name}"
         self.recording = Recording(connection, self.run)
-        self.measurements = Measurements(self.recording, warmup)
+        self.measurements = Measurements(self.recording, 0 if self.run.is_estimated else warmup)
         self.methods = list(self.measurements.iteration_ids)
         tags = sa.select(s.tag.c.run_id, s.tag.c.tag_value).where(
             s.tag.c.model_id == model.id, s.tag.c.name == "device"
@@ -54,7 +55,7 @@ class Side:
     def whole(self, method: str | None) -> Series | None:
         if method is None:
             return None
-        return self.measurements.method_time(method) / self.recording.unit.ticks
+        return self._series(self.measurements.method_time(method))
 
     def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, list[Event]]]:
         """The parts of each row, by method and name."""
@@ -66,12 +67,19 @@ class Side:
     def time_of(self, parts: Sequence[Event] | None) -> Series | None:
         if parts is None:
             return None
-        return self.measurements.time_of(parts[0].method, parts) / self.recording.unit.ticks
+        return self._series(self.measurements.time_of(parts[0].method, parts))
+
+    def _series(self, ticks: Series) -> Series:
+        """An estimate is the same every time, so its median has an interval of no width."""
+        repeats = MIN_ITERATIONS if self.run.is_estimated else 1
+        return np.repeat(ticks, repeats) / self.recording.unit.ticks
 
     def has_unattributed_delegate(self, method: str) -> bool:
         """Whether some delegate call has none of its time on an operator."""
         parts = [e for e in self.recording.events if e.is_part and e.method == method]
         calls = {part.instruction for part in parts if part.backend not in (None, "CPU")}
+        if self.run.is_estimated and any(event.note for event in self.recording.events):
+            return True  # Its layers are tied to operators one by one, as far as the files allow.
         return bool(calls - {part.instruction for part in parts if part.operators})
 
 
@@ -92,6 +100,12 @@ def compare_rows(
 def run_warnings(base: Side, new: Side, wholes: Mapping[Pair, Shift]) -> Iterator[str]:
     if base.run.id == new.run.id:
         yield f"both sides are {base.name}; name each run as MODEL@RUN"
+    for side in {base.name: base, new.name: new}.values():
+        if side.run.is_estimated:
+            yield estimate_warning(side.name)
+            yield from (f"in {side.name}, {p.note}" for p in side.recording.patterns if p.note)
+    if bool(base.run.is_estimated) != bool(new.run.is_estimated):
+        yield "an estimate is being compared with a measurement, so a difference may be no change"
     if base.unit != new.unit:
         yield f"the runs differ in unit: {base.name} is in {base.unit}, {new.name} in {new.unit}"
     if base.device != new.device:

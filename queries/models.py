@@ -14,6 +14,7 @@ _COLUMNS = {
     "model": str,
     "run": str,
     "iterations": int,
+    "estimated": bool,
     "files": str,
     "tags": str,
     "loaded_at": str,
@@ -34,11 +35,12 @@ def models(connection: sa.Connection) -> pd.DataFrame:
     )
     query = (
         sa.select(s.model.c.id, s.model.c.name, s.run.c.id, s.run.c.name, iterations)
+        .add_columns(s.run.c.is_estimated)
         .outerjoin(s.run)
         .order_by(s.model.c.name, s.run.c.id)
     )
     rows = []
-    for model_id, model, run_id, run, count in connection.execute(query):
+    for model_id, model, run_id, run, count, is_estimated in connection.execute(query):
         owners = dict.fromkeys([(model_id, None), (model_id, run_id)])
         kinds = sorted({artifact.kind for owner in owners for artifact in artifacts[owner]})
         labels = {tag.name: tag.tag_value for owner in owners for tag in tags[owner]}
@@ -47,6 +49,7 @@ def models(connection: sa.Connection) -> pd.DataFrame:
                 model,
                 run,
                 None if run is None else count,
+                None if run is None else bool(is_estimated),
                 ", ".join(kinds),
                 ", ".join(f"{name}={value}" for name, value in labels.items()) or None,
                 max((a.loaded_at for a in artifacts[model_id, run_id]), default=None),

@@ -37,6 +37,7 @@ run = table(
     owner("model_id", "model", "The model.", index=False),
     text("name", "The name that commands take after the @."),
     text("sha256", "The hash of the recording, which identifies the run within its model."),
+    flag("is_estimated", "True if its times are a compiler's estimate, not measured.", null=True),
     text("time_unit", "The unit of its ticks: ns, us, ms, s or cycles."),
     flag("time_unit_is_assumed", "True unless the user gave the unit; no dump records it."),
     real("clock_hz", "The rate at which its cycles were counted, if the user gave it."),

@@ -6,5 +6,6 @@ from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.graph import Record
 from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program
+from etdb.ingest.formats.records.vela import Estimate
 
-Content = Record | Program | Bundle | Dump | DataFile | PartitionLog
+Content = Estimate | Record | Program | Bundle | Dump | DataFile | PartitionLog

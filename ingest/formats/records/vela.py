@@ -1,0 +1,40 @@
+"""What Arm's Vela compiler expects a model's Ethos-U partitions to cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+#: By the names of the columns that store them.
+Figures = dict[str, int | float | str]
+
+
+class Origin(NamedTuple):
+    """What the files say of the operator that a layer was compiled from."""
+
+    torch_fn: str | None = None
+    module: str | None = None
+    ancestor: str | None = None
+    weights: str | None = None  # The names of the constants that it reads, spaced.
+
+
+@dataclass
+class Layer:
+    name: str  # Of the tensor that it writes.
+    source_op: str  # As "Conv2D".
+    op: str  # What Vela made of that.
+    figures: Figures
+    origin: Origin = field(default_factory=Origin)
+    note: str | None = None  # Which file would say more of its origin.
+
+
+@dataclass
+class Partition:
+    name: str
+    figures: Figures  # Empty without a summary.
+    layers: list[Layer]
+
+
+@dataclass
+class Estimate:
+    partitions: list[Partition]

@@ -1,0 +1,150 @@
+"""Following a layer of Vela's back to the TOSA operator, and the torch call, that it came from."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+from xml.parsers import expat
+
+from etdb.ingest.formats import json_text
+from etdb.ingest.formats.records.tosa import Tosa, TosaOperator
+from etdb.ingest.formats.records.vela import Layer, Origin
+from etdb.ingest.formats.span import FormatError
+from etdb.text import decode_text
+
+_NO_TOSA = "load the .tosa file that dump_intermediate_artifacts_to() keeps with Vela's files"
+_NO_XML = "pass --enable-debug-db to Vela, and load its _debug.xml with the CSV files"
+_NO_ORIGIN = (
+    "export with dump_debug_info(DebugMode.TOSA); debug.json describes only the last partition"
+)
+#: What Vela folds into the operator before it, whose layer then writes this one's tensor.
+_FOLDED = ("RESCALE", "RESHAPE", "CLAMP")
+
+
+class Scheduled(NamedTuple):
+    """A layer in the debug XML."""
+
+    name: str
+    tosa_position: int | None
+
+
+class Described(NamedTuple):
+    """A TOSA operator in debug.json."""
+
+    output: str
+    origin: Origin
+
+
+def read_debug_xml(data: bytes) -> list[Scheduled]:
+    tables = _xml_tables(decode_text(data))
+    try:
+        sources = {row["id"]: row["ext_key"] for row in tables.get("source", [])}
+        keys = [(row["name"], sources.get(row["source_id"])) for row in tables.get("perf", [])]
+    except KeyError as error:
+        raise FormatError(f"a table of this debug XML lacks the column {error}") from error
+    return [Scheduled(name, int(key) if key and key.isdecimal() else None) for name, key in keys]
+
+
+def _xml_tables(text: str) -> dict[str, list[dict[str, str]]]:
+    """Each <table> holds CSV text."""
+    tables: list[tuple[str, list[str]]] = []
+
+    def refuse_doctype(*_: object) -> None:
+        raise FormatError("it declares a document type, which Vela's debug XML never does")
+
+    parser = expat.ParserCreate()
+    parser.StartDoctypeDeclHandler = refuse_doctype  # No entity can be defined without one.
+    parser.StartElementHandler = lambda _, given: tables.append((given.get("name", ""), []))
+    parser.CharacterDataHandler = lambda piece: tables[-1][1].append(piece)
+    try:
+        parser.Parse(text, True)
+        return {
+            name: list(csv.DictReader(io.StringIO("".join(pieces).strip())))
+            for name, pieces in tables
+            if name in ("source", "perf")
+        }
+    except (expat.ExpatError, csv.Error) as error:
+        raise FormatError(f"a debug XML that is cut short or damaged: {error}") from error
+
+
+def read_debug_json(data: bytes) -> list[Described]:
+    events = json_text.sequence(json_text.parse(decode_text(data)), "a list of operators")
+    return [_described(event) for event in events]
+
+
+def _described(value: object) -> Described:
+    event = json_text.mapping(value, "an operator")
+    output = json_text.text(json_text.mapping(event.get("tosa_info"), "tosa_info").get("node_name"))
+    # Where the exporter knows nothing, it writes a sentence in place of the list or object.
+    info = json_text.mapping(event.get("torch_info"), "torch_info")
+    call, stack, trace = (info.get(key) for key in ("torch_fn", "nn_module_stack", "node_trace"))
+    if not isinstance(call, list):
+        return Described(output, Origin())
+    module, ancestor = "", None
+    if isinstance(stack, dict) and stack:
+        innermost = json_text.sequence([*stack.values()][-1], "a module's path and class")
+        module = json_text.text(next(iter(innermost), None))
+    if isinstance(trace, list) and trace:
+        ancestor = json_text.text(json_text.mapping(trace[0], "a node").get("name"))
+    return Described(output, Origin(";".join(map(json_text.text, call)), module, ancestor))
+
+
+def describes(described: Sequence[Described], tosa: Tosa) -> bool:
+    """Tensor names restart in each partition, so only the whole list tells which is meant."""
+    computed = [op for op in tosa.operators if op.outputs and not op.op.startswith("CONST")]
+    own = {op.outputs[0].name for op in computed}
+    constants = {tensor.name for op in tosa.operators for tensor in op.outputs} - own
+    return {entry.output for entry in described} - constants == own
+
+
+def trace_layers(
+    layers: Sequence[Layer],
+    tosa: Tosa | None,
+    scheduled: Sequence[Scheduled],
+    described: Sequence[Described],
+) -> None:
+    """Set each layer's origin, and a note where more could be known."""
+    operators = tosa.operators if tosa else []
+    writers = {tensor.name: op for op in operators for tensor in op.outputs}
+    origins = dict(described)
+    # The XML counts operators within their block, and does not say which block.
+    has_xml = [entry.name for entry in scheduled] == [layer.name for layer in layers]
+    has_positions = has_xml and tosa is not None and len(tosa.blocks) == 1
+    for index, layer in enumerate(layers):
+        position = scheduled[index].tosa_position if has_positions else None
+        operator = operators[position] if position in range(len(operators)) else None  # type: ignore[index]
+        if operator is None or not _is_source(operator, layer):
+            operator = _by_tensor(layer, writers)
+        if operator is None:
+            layer.note = _NO_TOSA if tosa is None else None if has_xml else _NO_XML
+            continue
+        origin = _located(operator) or origins.get(operator.outputs[0].name)
+        layer.note = None if origin else _NO_ORIGIN
+        read = [tensor.name for tensor in operator.inputs]
+        weights = [name for name in read if name in writers and writers[name].op == "CONST"]
+        layer.origin = (origin or Origin())._replace(weights=" ".join(weights) or None)
+
+
+def _is_source(operator: TosaOperator, layer: Layer) -> bool:
+    """Vela's AvgPool is TOSA's AVG_POOL2D, and so on."""
+    spelling = operator.op.replace("_", "").removesuffix("2D")
+    return bool(operator.outputs) and spelling == layer.source_op.upper().removesuffix("2D")
+
+
+def _by_tensor(layer: Layer, writers: dict[str, TosaOperator]) -> TosaOperator | None:
+    operator = writers.get(layer.name)
+    for _ in writers:  # Bounded, in case a damaged graph has a cycle.
+        if operator is None or _is_source(operator, layer):
+            return operator
+        is_folded = operator.op in _FOLDED and operator.inputs
+        operator = writers.get(operator.inputs[0].name) if is_folded else None
+    return None
+
+
+def _located(operator: TosaOperator) -> Origin | None:
+    with suppress(FormatError):  # A location is free text.
+        return _described(json_text.parse(operator.location or "")).origin
+    return None

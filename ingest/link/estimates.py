@@ -1,0 +1,170 @@
+"""Laying an estimate out as a run: one iteration of each method, with an event for each layer."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.ingest.link.facts import Method
+from etdb.ingest.link.vela_matching import BACKEND, Target, match, targets_of
+from etdb.notes import counted, warn
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.store.writer import Writer
+from etdb.timing.groups import UNATTRIBUTED
+
+_UNATTRIBUTED = f"({BACKEND} {UNATTRIBUTED}"
+_DIFFERENCE = "(Vela's total less its layers)"
+
+
+def link_estimate(writer: Writer, run: Row, methods: Sequence[Method]) -> str | None:
+    """Derive the run's events; or, if it cannot be this model's, change nothing and say why."""
+    connection = writer.connection
+    query = sa.select(s.vela_partition).where(s.vela_partition.c.run_id == run.id)
+    partitions = connection.execute(query.order_by(s.vela_partition.c.id)).all()
+    targets = targets_of(connection, run.model_id)
+    is_whole = any(method.program is not None for method in methods)
+    if is_whole and len(partitions) > len(targets):
+        sets, delegates = counted(len(partitions), "partition"), len(targets)
+        return f"it has {sets}, and the program has {counted(delegates, 'Ethos-U delegate')}"
+    layers = {p.id: _layers_of(connection, p) for p in partitions}
+    found = match(partitions, layers, targets)
+
+    for table in (s.event, s.iteration, s.pattern):
+        writer.delete(table, table.c.run_id == run.id)
+    expected = Counter((target.row.method_id, target.row.method_name) for target in targets)
+    fallback = next(iter(expected)) if len(expected) == 1 else (None, "(unknown method)")
+    by_method: dict[tuple[int | None, str], list[Row]] = defaultdict(list)
+    for partition in sorted(partitions, key=lambda p: _order(found[p.id], targets)):
+        target = found[partition.id]
+        key = (
+            fallback if isinstance(target, str) else (target.row.method_id, target.row.method_name)
+        )
+        by_method[key].append(partition)
+    for position, (key, own) in enumerate(by_method.items()):
+        if note := _incompleteness(len(own), expected[key]):
+            warn(f"in the run {run.name}, {note}")
+        iteration = _Iteration(writer, run, position, *key, note)
+        for partition in own:
+            iteration.add_partition(partition, layers[partition.id], found[partition.id])
+    for _, name in sorted(expected.keys() - by_method.keys()):
+        warn(f"the run {run.name} has no estimate that is known to be of the method {name}")
+    return None
+
+
+def _layers_of(connection: sa.Connection, partition: Row) -> Sequence[Row]:
+    query = sa.select(s.vela_layer).where(s.vela_layer.c.partition_id == partition.id)
+    return connection.execute(query.order_by(s.vela_layer.c.position)).all()
+
+
+def _order(target: Target | str, targets: Sequence[Target]) -> int:
+    return len(targets) if isinstance(target, str) else targets.index(target)
+
+
+def _incompleteness(sets: int, delegates: int) -> str | None:
+    if sets >= delegates:
+        return None
+    return (
+        f"the estimate covers only {sets} of {delegates} Ethos-U delegates. Vela overwrites its "
+        "CSV files unless each partition has its own folder"
+    )
+
+
+class _Iteration:
+    """Writes one method's events, each with its one sample, end to end."""
+
+    def __init__(
+        self,
+        writer: Writer,
+        run: Row,
+        position: int,
+        method_id: int | None,
+        method_name: str,
+        note: str | None,
+    ) -> None:
+        self._writer = writer
+        shared = {"run_id": run.id, "position": position}
+        pattern_id = writer.add(
+            s.pattern,
+            **shared,
+            kind="execute",
+            method_id=method_id,
+            method_name=method_name,
+            note=note,
+        )
+        self._id = writer.add(s.iteration, **shared, pattern_id=pattern_id, start_ticks=0)
+        self._shared = {"run_id": run.id, "pattern_id": pattern_id, "backend": BACKEND}
+        self._now = 0
+
+    def add_partition(self, partition: Row, layers: Sequence[Row], match: Target | str) -> None:
+        target = None if isinstance(match, str) else match
+        delegate_id = target.row.id if target else None
+        self._writer.update(s.vela_partition, partition.id, delegate_id=delegate_id)
+        ties = [target.operators_of(layer) if target else [] for layer in layers]
+        in_layers = sum(layer.cycles for layer in layers)
+        total = in_layers if partition.cycles is None else partition.cycles
+        place = {
+            "instruction_id": target.row.instruction_id if target else None,
+            "instruction_position": target.row.instruction_position if target else None,
+        }
+        # With layers, the call is no part itself: they and the difference make up all of it.
+        call = self._event(
+            total,
+            **place,
+            name=partition.name,
+            kind="instruction",
+            is_part=not layers,
+            part_name=None if layers else _UNATTRIBUTED,
+            note=_why_unattributed(partition, layers, ties, match),
+        )
+        end = self._now + total
+        inner = {**place, "parent_id": call, "kind": "backend", "is_part": True}
+        events = []
+        for layer, operators in zip(layers, ties, strict=True):
+            event_id = self._event(
+                layer.cycles,
+                **inner,
+                name=f"{layer.op} {layer.name}",
+                kernel=layer.op,
+                part_name=None if operators else _UNATTRIBUTED,
+            )
+            self._now += layer.cycles
+            events.append({"id": layer.id, "event_id": event_id})
+            for operator in operators:
+                self._writer.add_keyed(s.event_operator, event_id=event_id, operator_id=operator.id)
+        self._writer.update_many(s.vela_layer, events)
+        if layers and total != in_layers:
+            self._event(total - in_layers, **inner, name=_DIFFERENCE, part_name=_DIFFERENCE)
+        self._now = end
+
+    def _event(self, cycles: int, **columns: Any) -> int:
+        event_id = self._writer.add(s.event, **self._shared, **columns, is_span=True)
+        self._writer.add_keyed(
+            s.sample,
+            event_id=event_id,
+            iteration_id=self._id,
+            pass_number=0,
+            offset_ticks=self._now,
+            duration_ticks=cycles,
+        )
+        return event_id
+
+
+def _why_unattributed(
+    partition: Row, layers: Sequence[Row], ties: Sequence[Sequence[Row]], match: Target | str
+) -> str | None:
+    if isinstance(match, str):
+        return f"{partition.name} is tied to no delegate: {match}"
+    if not layers:
+        return "only its summary was loaded; Vela's --verbose-performance writes the per-layer CSV"
+    if not match.operators:
+        return "its operators are not known; load the ETRecord"
+    loose = [layer for layer, operators in zip(layers, ties, strict=True) if not operators]
+    if not loose:
+        return None
+    remedies = "; ".join(dict.fromkeys(layer.note for layer in loose if layer.note))
+    why = f"the files tie {len(loose)} of its {counted(len(layers), 'layer')} to no operator"
+    return f"{why}: {remedies}" if remedies else why

@@ -1,0 +1,140 @@
+"""Which delegate each of Vela's partitions became, and which operators its layers compute."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.ingest.formats.records.vela import Estimate
+from etdb.store import schema as s
+from etdb.store.rows import Row
+
+BACKEND = "EthosUBackend"
+_BACKEND_NAMES = (BACKEND, "ArmBackend")  # Before ExecuTorch 0.6 it went by the second.
+_ALIGNMENT = 16
+
+
+@dataclass
+class Target:
+    """An Ethos-U delegate."""
+
+    row: Row
+    operators: list[Row] = field(default_factory=list)
+    readers: dict[str, list[Row]] = field(default_factory=dict)  # Of each weight, by its name.
+
+    def operators_of(self, layer: Row) -> list[Row]:
+        if layer.torch_fn is None:
+            names = (layer.weights or "").split()
+            found = {op.id: op for name in names for op in self.readers.get(name, ())}
+            return list(found.values()) if len(found) == 1 else []
+        call = (layer.torch_fn, layer.module)
+        called = [op for op in self.operators if (op.torch_fn, op.module) == call]
+        # One call may have been decomposed into several operators.
+        own = [op for op in called if (op.ancestors or "").startswith(f"{layer.ancestor}:")]
+        return own or called
+
+
+def targets_of(connection: sa.Connection, model_id: int) -> list[Target]:
+    """In the order of their calls."""
+    i = s.instruction.c
+    weights = (
+        sa.select(sa.func.sum(s.byte_range.c.size_bytes))
+        .select_from(s.byte_range.join(s.byte_use))
+        .where(s.byte_use.c.delegate_id == s.delegate.c.id, s.byte_range.c.part == "weights")
+        .scalar_subquery()
+    )
+    query = (
+        sa.select(s.delegate, s.method.c.name.label("method_name"), weights.label("weights_bytes"))
+        .add_columns(i.id.label("instruction_id"), i.position.label("instruction_position"))
+        .select_from(s.delegate)
+        .join(s.method, s.method.c.id == s.delegate.c.method_id)
+        .outerjoin(s.instruction, i.delegate_id == s.delegate.c.id)
+        .where(s.method.c.model_id == model_id, s.delegate.c.backend.in_(_BACKEND_NAMES))
+        .order_by(s.method.c.name, s.delegate.c.position)
+    )
+    rows = {row.id: row for row in connection.execute(query)}
+    return [_target(connection, row) for row in rows.values()]
+
+
+def _target(connection: sa.Connection, delegate: Row) -> Target:
+    is_own = s.operator.c.delegate_id == delegate.id
+    query = sa.select(s.operator).where(is_own).order_by(s.operator.c.id)
+    operators = {row.id: row for row in connection.execute(query)}
+    reads = (
+        sa.select(s.edge.c.operator_id, s.value.c.name, s.value.c.operator_id)
+        .select_from(s.edge.join(s.value, s.value.c.id == s.edge.c.value_id))
+        .where(s.edge.c.operator_id.in_(sa.select(s.operator.c.id).where(is_own)))
+    )
+    users: dict[str | int, list[int]] = defaultdict(list)  # By weight, or by producer.
+    for reader, name, producer in connection.execute(reads):
+        users[producer or name].append(reader)
+
+    def computing(source: str | int) -> list[Row]:
+        """A quantized weight reaches its operator through a dequantize."""
+        return [
+            found
+            for id_ in users.get(source, ())
+            for found in (computing(id_) if "quantize" in operators[id_].op else [operators[id_]])
+        ]
+
+    readers = {name: computing(name) for name in users if isinstance(name, str)}
+    return Target(delegate, list(operators.values()), readers)
+
+
+def match(
+    partitions: Sequence[Row], layers: Mapping[int, Sequence[Row]], targets: Sequence[Target]
+) -> dict[int, Target | str]:
+    """For each partition its delegate, or why that is not known. A tag's number does not tell."""
+    if not targets:
+        return dict.fromkeys((p.id for p in partitions), "load the model's .pte and ETRecord")
+    options = {p.id: _candidates(p, layers[p.id], targets) for p in partitions}
+    found: dict[int, Target | str] = {}
+    for id_, own in options.items():
+        if not own:
+            found[id_] = (
+                "its memory use or its layers fit none of the Ethos-U delegates, so it is from "
+                "another build or from other options of Vela's"
+            )
+        elif len(own) > 1:
+            found[id_] = "it fits several delegates; export with dump_debug_info(DebugMode.TOSA)"
+        elif list(options.values()).count(own) > 1:
+            found[id_] = "another of the loaded sets fits the same delegate"
+        else:
+            found[id_] = own[0]
+    return found
+
+
+def _candidates(partition: Row, layers: Sequence[Row], targets: Sequence[Target]) -> list[Target]:
+    sized = [target for target in targets if _sizes_agree(partition._asdict(), target.row)]
+    tied = [target for target in sized if any(map(target.operators_of, layers))]
+    if tied or not any(layer.torch_fn for layer in layers):
+        return tied or sized
+    return [target for target in sized if not target.operators]
+
+
+def could_be_of(connection: sa.Connection, estimate: Estimate, model_id: int) -> bool:
+    delegates = [target.row for target in targets_of(connection, model_id)]
+    return len(estimate.partitions) <= len(delegates) and all(
+        any(_sizes_agree(partition.figures, delegate) for delegate in delegates)
+        for partition in estimate.partitions
+    )
+
+
+def _sizes_agree(summary: Mapping[str, Any], delegate: Row) -> bool:
+    """Whether the memory that Vela reports is what the delegate's stream holds and asks for."""
+    weights, scratch = (_used(summary, key) for key in ("weights_area", "feature_map_area"))
+    if weights is None or scratch is None or delegate.scratch_bytes is None:
+        return True
+    if summary["weights_area"] == summary["feature_map_area"]:
+        weights, scratch = scratch - delegate.scratch_bytes, min(scratch, delegate.scratch_bytes)
+    sizes = ((scratch, delegate.scratch_bytes), (weights, delegate.weights_bytes))
+    return all(held is None or abs(reported - held) < _ALIGNMENT for reported, held in sizes)
+
+
+def _used(summary: Mapping[str, Any], key: str) -> int | None:
+    area = (summary.get(key) or "").lower().replace("-", "_").replace(" ", "_")
+    return summary.get(f"{area}_used_bytes")

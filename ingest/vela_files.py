@@ -1,0 +1,148 @@
+"""Recognising Vela's files, and gathering those of one load into an estimate."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from etdb.errors import InputError
+from etdb.ingest.formats import vela_origins as origins
+from etdb.ingest.formats.records.vela import Estimate, Partition
+from etdb.ingest.formats.span import Span
+from etdb.ingest.formats.tosa import read_tosa
+from etdb.ingest.formats.vela_csv import LAYERS, SUMMARY, csv_kind, read_layers, read_summary
+from etdb.notes import note
+from etdb.text import decode_text
+
+XML, JSON, TOSA = "debug XML", "debug.json", "tosa"
+CSV_KINDS = (LAYERS, SUMMARY)
+SUFFIXES = (".csv", ".tsv", ".txt", ".xml", ".json", ".tosa")
+
+_HEAD_BYTES = 16384
+_ROLE = re.compile(r"(_per-layer.*|_summary_.*|_debug)$")
+_READERS = {
+    LAYERS: read_layers,
+    SUMMARY: read_summary,
+    XML: origins.read_debug_xml,
+    JSON: origins.read_debug_json,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One file, which means little without the others."""
+
+    name: str  # As the user wrote it.
+    folder: str | None  # The name of the folder, if the user named that and not the file.
+    kind: str
+    span: Span
+    content: Any
+
+    @property
+    def path(self) -> Path:
+        return self.span.path or Path(self.name)
+
+    @property
+    def network(self) -> str:
+        """Vela names its files after the .tosa file that it compiled."""
+        return _ROLE.sub("", self.path.stem)
+
+
+def kind_of(span: Span) -> str | None:
+    if span.read(4, 4) == b"TOSA":
+        return TOSA
+    head = decode_text(span.read(0, _HEAD_BYTES))
+    if re.match(r'\s*\[\s*\{.*"(aten|tosa)_info"', head, re.DOTALL):
+        return JSON
+    if head.lstrip().startswith("<") and re.search(r"<debug\s+source=", head):
+        return XML
+    return csv_kind(head)
+
+
+def read_piece(name: str, folder: str | None, kind: str, span: Span) -> Piece:
+    content = read_tosa(span) if kind == TOSA else _READERS[kind](span.read())
+    return Piece(name, folder, kind, span, content)
+
+
+def gather(pieces: Sequence[Piece]) -> Estimate:
+    unique = {piece.span.path or piece.span.sha256: piece for piece in pieces}.values()
+    graphs = [piece for piece in unique if piece.kind == TOSA]
+    descriptions = [piece for piece in unique if piece.kind == JSON]
+    partitions = []
+    for files in _sets([piece for piece in unique if piece.kind not in (TOSA, JSON)]):
+        first = files.get(SUMMARY) or files[LAYERS]
+        partition = first.content if SUMMARY in files else Partition(first.network, {}, [])
+        partition.layers = files[LAYERS].content if LAYERS in files else []
+        if SUMMARY not in files and not partition.layers:
+            raise InputError(first.name, "it lists no layer")
+        graph = _nearest(first, [g for g in graphs if g.path.stem == partition.name])
+        if graph is not None and not _holds(graph, partition):
+            note(f"{graph.name} is not the graph that {first.name} was compiled from")
+            graph = None
+        origins.trace_layers(
+            partition.layers,
+            graph.content if graph else None,
+            files[XML].content if XML in files else (),
+            _description(graph, graphs, descriptions) if graph else (),
+        )
+        partitions.append(partition)
+    return Estimate(sorted(partitions, key=lambda p: (p.name, _identity(p))))
+
+
+def span_of(estimate: Estimate) -> Span:
+    """Bytes that stand for the estimate, however its files were saved and whatever went along."""
+    return Span.of_bytes("\n".join(map(_identity, estimate.partitions)).encode())
+
+
+def _identity(partition: Partition) -> str:
+    # A spreadsheet rounds fractions.
+    exact = {key: value for key, value in partition.figures.items() if not isinstance(value, float)}
+    layers = [(layer.name, layer.source_op, layer.op, layer.figures) for layer in partition.layers]
+    return json.dumps([exact, layers], sort_keys=True)
+
+
+def _sets(pieces: Sequence[Piece]) -> list[dict[str, Piece]]:
+    """Each partition's files by kind. They share a folder, and a name if it holds several sets."""
+    folders: dict[Path, list[Piece]] = defaultdict(list)
+    for piece in pieces:
+        folders[piece.path.parent].append(piece)
+    sets: dict[tuple[Path, str], dict[str, Piece]] = defaultdict(dict)
+    for folder, own in folders.items():
+        is_one_set = len({piece.kind for piece in own}) == len(own)
+        is_one_set &= len({p.network for p in own if _ROLE.search(p.path.stem)}) < 2
+        for piece in own:
+            files = sets[folder, "" if is_one_set else piece.network]
+            if (rival := files.setdefault(piece.kind, piece)) is not piece:
+                cause = f"{rival.name} is that partition's {piece.kind} file too; name only one"
+                raise InputError(piece.name, cause)
+    return [files for files in sets.values() if files.keys() & CSV_KINDS]
+
+
+def _nearest(piece: Piece, others: Sequence[Piece]) -> Piece | None:
+    """The one that shares most folders with `piece`, if one does."""
+    shared = [len({*piece.path.parents} & {*other.path.parents}) for other in others]
+    nearest = [other for other, count in zip(others, shared, strict=True) if count == max(shared)]
+    return nearest[0] if len({other.span.sha256 for other in nearest}) == 1 else None
+
+
+def _holds(graph: Piece, partition: Partition) -> bool:
+    """Vela names most layers after the graph's tensors, and the rest in ways of its own."""
+    tensors = {tensor.name for op in graph.content.operators for tensor in op.outputs}
+    return not partition.layers or any(layer.name in tensors for layer in partition.layers)
+
+
+def _description(
+    graph: Piece, graphs: Sequence[Piece], descriptions: Sequence[Piece]
+) -> Sequence[origins.Described]:
+    """The debug.json beside the graph, unless it could as well be another partition's."""
+    for description in descriptions:
+        beside = [other for other in graphs if other.path.parent == description.path.parent]
+        fitting = [g for g in beside if origins.describes(description.content, g.content)]
+        if {other.span.sha256 for other in fitting} == {graph.span.sha256}:
+            return list(description.content)
+    return ()
