@@ -66,7 +66,8 @@ class Database:
 
         Args:
             inputs: In any order: ETRecords, .pt2, .pte and .ptd files, bundled programs and
-                ETDumps, recognised by content; an `ExportedProgram` or `fx.GraphModule`; an
+                ETDumps, recognised by content; msprobe's dump folders;
+                an `ExportedProgram` or `fx.GraphModule`; an
                 `EdgeProgramManager`, `ExecutorchProgramManager`, `ETRecord` or `BundledProgram`.
             model: The model that they belong to. By default it is named after the folder or the
                 first file, and a dump alone joins the one model that it fits.
@@ -94,6 +95,38 @@ class Database:
             replace=replace,
         )
         return load(self._store, inputs, request, progress or (lambda step: None))
+
+    def capture(
+        self,
+        module: object,
+        inputs: object,
+        *,
+        model: str | None = None,
+        run: str | None = None,
+        tensors: bool = False,
+        kwargs: Mapping[str, Any] | None = None,
+        tags: Mapping[str, object] | None = None,
+        replace: bool = False,
+    ) -> LoadResult:
+        """Call an eager model once, and store each submodule's inputs, parameters and outputs.
+
+        Args:
+            module: A `torch.nn.Module`. It runs in the mode that it is in, and is left as it was.
+            inputs: A tuple or list of its positional arguments, or the only one.
+            model: The model that the run belongs to; by default, the module's class.
+            run: A name for the run; by default, capture.
+            tensors: Keep the elements, and not only their statistics.
+            kwargs: The module's keyword arguments.
+            tags: Labels for the run.
+            replace: Drop a different run that has this name.
+        """
+        from etdb.extras import require
+
+        require("torch", "torch")
+        from etdb.ingest.live.capture import capture
+
+        recording = capture(module, inputs, kwargs or {}, tensors, run)
+        return self.load(recording, model=model, run=run, tags=tags, replace=replace)
 
     def models(self, name: str | None = None) -> pd.DataFrame:
         """What is stored: a row for each run, and for each model that has none.

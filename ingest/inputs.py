@@ -11,11 +11,12 @@ from pathlib import Path
 
 from etdb.errors import InputError, UsageError
 from etdb.ingest import vela_files
-from etdb.ingest.formats import detect
+from etdb.ingest.formats import detect, msprobe
 from etdb.ingest.formats.console_log import read_log
 from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.graph import Record
+from etdb.ingest.formats.records.recording import Recording
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.live import kinds
@@ -40,7 +41,7 @@ class Input:
 
     @property
     def is_run(self) -> bool:
-        return isinstance(self.content, Dump | Estimate)
+        return isinstance(self.content, Dump | Estimate | Recording)
 
 
 def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
@@ -106,6 +107,8 @@ def _flattened(given: Sequence[object]) -> Iterator[object]:
 
 
 def _read(item: object, progress: Progress) -> Sequence[Input | Piece]:
+    if isinstance(item, Input):  # A capture.
+        return [item]
     if isinstance(item, bytes | bytearray | memoryview):
         span = Span.of_bytes(bytes(item))
         return _decode(f"<{span.size:,} bytes>", None, None, span, progress)
@@ -116,7 +119,17 @@ def _read(item: object, progress: Progress) -> Sequence[Input | Piece]:
     with _named(name):
         if path.is_dir():
             return _read_folder(name, path, progress)
-        return _decode(name, path.stem, None, Span.of_file(path), progress)
+        dump = _read_msprobe(name, path, progress)
+        return dump or _decode(name, path.stem, None, Span.of_file(path), progress)
+
+
+def _read_msprobe(name: str, path: Path, progress: Progress) -> list[Input]:
+    parts = msprobe.find_parts(path)
+    if not parts:
+        return []
+    progress(f"Reading {path.name}")
+    stem, span = msprobe.dump_name(path), msprobe.fingerprint(path, parts)
+    return [Input(name, stem, stem, "msprobe", span, msprobe.read_recording(parts))]
 
 
 def _read_live(item: object, beside: Sequence[object], progress: Progress) -> list[Input | Piece]:
@@ -134,10 +147,11 @@ def _read_live(item: object, beside: Sequence[object], progress: Progress) -> li
 
 
 def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input | Piece]:
-    inputs: list[Input | Piece] = []
+    inputs: list[Input | Piece] = [*_read_msprobe(name, folder, progress)]
+    taken = (msprobe.DUMP, msprobe.CONSTRUCT, msprobe.STACK) if inputs else ()
     skipped = []
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or not path.is_file():
+        if path.name.startswith(".") or path.name in taken or not path.is_file():
             continue
         with _named(str(path)):
             span = Span.of_file(path)

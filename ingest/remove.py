@@ -8,6 +8,7 @@ from etdb.ingest.identity import describe_artifact
 from etdb.notes import warn
 from etdb.store import Store, names
 from etdb.store import schema as s
+from etdb.store.snapshots import has_snapshots
 from etdb.store.writer import Writer
 
 
@@ -41,9 +42,9 @@ def drop_artifact(writer: Writer, artifact_id: int, why: str) -> None:
     if connection.scalar(sa.select(s.program.c.id).where(s.program.c.artifact_id == artifact_id)):
         weights = sa.select(s.artifact.c.id).join(s.data_file)
         dependants += connection.scalars(weights.where(s.artifact.c.model_id == model_id))
-        runs = sa.select(s.run.c.id).where(s.run.c.model_id == model_id)
-        for run_id in connection.scalars(runs).all():
-            drop_run(writer, run_id, "it was recorded with the old program")
+        for run in names.runs_of(connection, model_id):
+            if not has_snapshots(connection, run):
+                drop_run(writer, run.id, "it was recorded with the old program")
     writer.delete(s.artifact, s.artifact.c.id == artifact_id)
     for dependant in dependants:
         drop_artifact(writer, dependant, "it belongs to the old build")

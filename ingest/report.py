@@ -10,6 +10,7 @@ from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program
+from etdb.ingest.formats.records.recording import Recording
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model
 from etdb.ingest.inputs import Input
@@ -40,6 +41,8 @@ def _contents(content: Content) -> str:
     if isinstance(content, Dump):
         executions = sum(len(p.blocks) for p in find_patterns(content) if p.kind == "execute")
         return f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}"
+    if isinstance(content, Recording):
+        return f"the values of {counted(len(content.snapshots), 'iteration')}"
     if isinstance(content, Estimate):
         layers = counted(sum(len(partition.layers) for partition in content.partitions), "layer")
         return f"an estimate of {counted(len(content.partitions), 'partition')}, {layers}"
@@ -71,7 +74,9 @@ def _answers(connection: sa.Connection, model_id: int) -> tuple[str, ...]:
     needs = {
         "delegation": sa.exists().where(s.instruction.c.method_id.in_(methods))
         | sa.exists().where(s.delegate.c.method_id.in_(methods)),
-        "latency": sa.exists().where(s.run.c.model_id == model_id),
+        "latency": sa.exists().where(
+            s.run.c.model_id == model_id, s.pattern.c.run_id == s.run.c.id
+        ),
         "fallbacks": sa.exists().where(s.instruction.c.method_id.in_(methods)),
         "size": sa.exists().where(s.program.c.model_id == model_id),
         "memory": sa.exists().where(s.arena.c.method_id.in_(methods)),

@@ -13,6 +13,7 @@ from etdb.errors import ConflictError, InputError
 from etdb.ingest.clock import Clock, Integers
 from etdb.ingest.estimates import add_origins, write_estimate
 from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.formats.records.recording import Recording
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.inputs import Input
@@ -20,6 +21,7 @@ from etdb.ingest.patterns import Pattern, amounts, find_patterns
 from etdb.ingest.remove import drop_run
 from etdb.ingest.request import Request
 from etdb.ingest.samples import write_samples
+from etdb.ingest.snapshots import follow_moved_recording, write_recording
 from etdb.notes import counted, warn
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -51,9 +53,13 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
             )
         drop_run(writer, others[request.run], f"{item.name} takes its name")
     content = item.content
-    assert isinstance(content, Dump | Estimate)
+    assert isinstance(content, Dump | Estimate | Recording)
     if isinstance(content, Estimate):
         units = _units_of_estimate(request)
+    elif isinstance(content, Recording):
+        units = {}
+        if request.time_unit or request.clock_hz:
+            warn(f"{item.name} has no timings, so a unit or a clock rate has no effect on it")
     else:
         units = _units(request, has_amounts=bool(amounts(content)))
     if item.kind == "console_log" and (known is None or known.time_unit_is_assumed):
@@ -65,6 +71,8 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
         changed = any(getattr(known, column) != value for column, value in units.items())
         if isinstance(content, Estimate):
             changed |= add_origins(writer, known.id, content)
+        elif isinstance(content, Recording):
+            follow_moved_recording(writer, known.id, content, item.span)
         return StoredRun(
             known.id, name, item.name, changed or bool(request.methods), request.methods
         )
@@ -73,9 +81,11 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
     columns = {"time_unit": "ns", "time_unit_is_assumed": True} | units
     columns["is_estimated"] = isinstance(content, Estimate)
     run_id = writer.add(s.run, model_id=model.id, name=name, sha256=item.span.sha256, **columns)
-    artifact_for(writer, model, item, run_id)
+    artifact_id = artifact_for(writer, model, item, run_id)
     if isinstance(content, Estimate):
         write_estimate(writer, run_id, content)
+    elif isinstance(content, Recording):
+        write_recording(writer, run_id, artifact_id, content, item.name)
     else:
         iteration_ids = _write_timings(writer, run_id, content, item.name)
         _write_allocations(writer, run_id, content, iteration_ids)

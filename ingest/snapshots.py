@@ -6,12 +6,15 @@ import math
 from functools import lru_cache
 from typing import Any
 
+import sqlalchemy as sa
+
 from etdb.ingest.formats.records.recording import (
     MissingElementsError,
     RecordedNode,
     RecordedValue,
     Recording,
 )
+from etdb.ingest.formats.span import Span
 from etdb.ingest.request import storable
 from etdb.ingest.sources import source_ids
 from etdb.ingest.tensors import statistics, write_blob
@@ -51,6 +54,22 @@ def write_recording(
             f"{file}: the elements of {counted(len(missing), 'tensor')} are missing, and will not "
             f"be compared. The first: {missing[0]}"
         )
+
+
+def follow_moved_recording(writer: Writer, run_id: int, recording: Recording, span: Span) -> None:
+    """When a dump is loaded again from a new place, point its large tensors at that place."""
+    of_run = s.artifact.c.run_id == run_id
+    outside = sa.select(s.tensor.c.name).join(s.artifact).join(s.blob)
+    names = set(writer.connection.scalars(outside.where(of_run, s.blob.c.path.is_not(None))))
+    if not names or span.path is None:
+        return
+    for read in recording.snapshots:
+        for node in read().nodes:
+            for value in node.values:
+                if value.name in names:
+                    _elements(writer, value)
+    path = storable(str(span.path))
+    writer.connection.execute(s.artifact.update().where(of_run).values(path=path))
 
 
 def _write_nodes(writer: Writer, stage_id: int, snapshot: Snapshot) -> None:

@@ -10,6 +10,7 @@ from etdb.options import STAGES, TOSA_STAGE, stage_order
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.snapshots import has_snapshots
 
 
 def timed_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
@@ -36,6 +37,12 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
         .where(s.run.c.model_id == model.id, s.pattern.c.kind == "execute")
     )
     timed = connection.execute(query.where(s.run.c.id == run.id) if run else query).all()
+    runs = [] if timed else [run] if run else names.runs_of(connection, model.id)
+    if runs and all(has_snapshots(connection, each) for each in runs):
+        raise UsageError(
+            f"{model.name}@{runs[-1].name} has no timings: an msprobe dump or a capture records "
+            "only values. For timings, load an ETDump"
+        )
     if not timed and run is not None:
         raise UsageError(f"{model.name}@{run.name} timed no execution of a method")
     if not timed:

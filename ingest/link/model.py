@@ -23,6 +23,7 @@ from etdb.ingest.runs import StoredRun
 from etdb.notes import note
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.snapshots import has_snapshots
 from etdb.store.writer import Writer
 
 
@@ -57,6 +58,8 @@ def link(
     for run in names.runs_of(writer.connection, model.id):
         given = loaded.get(run.id)
         if not reshaped and not (given and given.needs_linking):
+            continue
+        if has_snapshots(writer.connection, run):
             continue
         if run.is_estimated:
             misfit = link_estimate(writer, run, methods)
