@@ -74,7 +74,9 @@ def follow_moved_recording(writer: Writer, run_id: int, recording: Recording, sp
 
 def _write_nodes(writer: Writer, stage_id: int, snapshot: Snapshot) -> None:
     root = snapshot.root
-    traces = {n: n.stack_trace for n in snapshot.nodes if isinstance(n, RecordedNode)}
+    traces: dict[Node, str | None] = {
+        n: n.stack_trace for n in snapshot.nodes if isinstance(n, RecordedNode)
+    }
     sources = source_ids(writer, traces.values())
     positions = {node: position for position, node in enumerate((*snapshot.nodes, root))}
     pending = [root]

@@ -78,7 +78,7 @@ def _statistics(flat: torch.Tensor) -> Statistics:
     if not flat.numel():
         return Statistics()
     rows = []
-    for chunk in flat.split(CHUNK_BYTES // 8):
+    for chunk in torch.split(flat, CHUNK_BYTES // 8):
         numbers = (chunk.abs() if chunk.is_complex() else chunk).double()
         rows.append(torch.stack([numbers.max(), numbers.min(), numbers.sum(), numbers.norm()]))
     most, least, total, norms = torch.stack(rows).unbind(1)

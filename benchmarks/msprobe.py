@@ -1,0 +1,83 @@
+"""Time loading and comparing two dumps of 10,000 nodes, against `msprobe graph_visualize`.
+
+Install torch and mindstudio-probe in an environment of their own, which also records the dumps.
+From the top of the checkout: python -m benchmarks.msprobe THAT_ENVIRONMENT/bin/msprobe
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+BLOCKS = 500
+FAULT = f"{BLOCKS // 2}.fc2"
+TARGET_RATIO = 5
+
+
+def timed(*command: object) -> float:
+    start = time.perf_counter()
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return time.perf_counter() - start
+
+
+def record(msprobe: Path, folder: Path) -> int:
+    """Write the two dumps, and count the nodes of one."""
+    script = Path(__file__).with_name("msprobe_model.py")
+    for side, factor in (("target", 3), ("reference", 1)):
+        # Isolated, or this file would be imported in place of msprobe.
+        timed(msprobe.with_name("python"), "-I", script, folder / side, BLOCKS, factor)
+    [dump] = folder.glob("target/*/*/dump.json")
+    return len(json.loads(dump.read_bytes())["data"])
+
+
+def time_etdb(folder: Path, out: Path) -> list[float]:
+    etdb, db, answer = (sys.executable, "-m", "etdb"), out / "dumps.etdb", out / "accuracy.json"
+    seconds = [timed(*etdb, "load", db, folder / side) for side in ("target", "reference")]
+    options = ("--format", "json", "-o", answer)
+    seconds.append(timed(*etdb, "accuracy", db, "target", "reference", *options))
+    causes = [row["module"] for row in json.loads(answer.read_bytes()) if row["cause"]]
+    if causes != [FAULT]:
+        sys.exit(f"etdb names {causes} as the cause, not {FAULT}")
+    return seconds
+
+
+def time_msprobe(msprobe: Path, folder: Path, out: Path) -> float:
+    target, reference = (next(folder.glob(f"{side}/*/*")) for side in ("target", "reference"))
+    seconds = timed(msprobe, "graph_visualize", "-tp", target, "-gp", reference, "-o", out, "-oc")
+    if not list(out.glob("*.vis*")):
+        sys.exit("msprobe wrote no result")
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("msprobe", type=Path, help="the path of msprobe's executable")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        print(f"{record(options.msprobe, folder):,} nodes in each dump")
+        for _ in range(options.repeats):
+            out = Path(tempfile.mkdtemp(dir=folder))
+            steps = time_etdb(folder, out)
+            ours.append(sum(steps))
+            theirs.append(time_msprobe(options.msprobe, folder, out))
+            print(
+                f"etdb {' + '.join(f'{step:.2f}' for step in steps)} s, "
+                f"msprobe {theirs[-1]:.2f} s, load average {os.getloadavg()[0]:.1f}"
+            )
+    ratio = statistics.median(theirs) / statistics.median(ours)
+    print(f"etdb is {ratio:.1f} times as fast; the target is {TARGET_RATIO}")
+    sys.exit(ratio < TARGET_RATIO)
+
+
+if __name__ == "__main__":
+    main()
