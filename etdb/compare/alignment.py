@@ -109,7 +109,7 @@ class _Aligner:
 
 
 def _by_steady_name(ours: list[Node], theirs: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """Pair by name, unless a numbered series such as `blocks.N` or `fcN` gained or lost a member."""
+    """Pair by name, unless a series such as `blocks.N` or `fcN` gained or lost a member."""
     names = {node: likeness.name_and_type(node) for node in ours + theirs}
     if [names[node] for node in ours] == [names[node] for node in theirs]:
         yield from zip(ours, theirs, strict=True)

@@ -71,9 +71,7 @@ def _origin(
     if _differing(_model_inputs(root, results, arguments)):
         findings.append(("model inputs", "the model's inputs already differ"))
     elif changed := [_short_name(node, value.target) for value in _differing(inputs)]:
-        words = (
-            f"its inputs differ ({', '.join(changed)}), though no output compared before it does"
-        )
+        words = f"its inputs differ ({', '.join(changed)}), unlike any output compared before"
         findings.append(("inputs", words))
     if findings:
         return findings[0][0], ", and ".join(words for _, words in findings)

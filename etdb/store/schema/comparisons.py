@@ -4,7 +4,6 @@ from etdb.store.schema.columns import Column, flag, integer, link, owner, real, 
 
 
 def _statistics() -> list[Column]:
-    """t is the target's and r the reference's, as in every comment below."""
     return [
         column
         for name in ("max", "min", "mean", "norm")
