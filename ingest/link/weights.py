@@ -42,11 +42,13 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[Method]) -> No
         .order_by(u.id)
     )
     for method in methods:
+        writer.delete(s.byte_use, u.method_id == method.id, u.role == "alias")
         uses = connection.execute(query.where(u.method_id == method.id)).all()
         found: dict[int, Name] = {}
         if uses and method.stage:
             namer = _Namer(connection, method, WeightReads(connection, method.stage.id), by_hash)
             found = dict((*namer.of_tensors(uses), *namer.of_blobs(uses)))
+            _add_aliases(writer, method.stage.id, uses, found, by_hash)
         _store(writer, uses, found, by_hash)
     keys = (
         sa.select(s.byte_use)
@@ -72,6 +74,25 @@ def _names_by_hash(connection: sa.Connection, model_id: int) -> dict[str, set[st
     for sha256, name in connection.execute(query):
         found[sha256].add(name)
     return dict(found)
+
+
+def _add_aliases(
+    writer: Writer,
+    stage_id: int,
+    uses: Sequence[Row],
+    found: dict[int, Name],
+    by_hash: dict[str, set[str]],
+) -> None:
+    """Export reads tied weights under one of their names, and leaves the others unread."""
+    v = s.value.c
+    is_read = sa.exists().where(s.edge.c.value_id == v.id)
+    query = sa.select(v.qualified_name).where(v.stage_id == stage_id, ~is_read)
+    unread = set(writer.connection.scalars(query))
+    for use in uses:
+        own, equal = found.get(use.id, Name()).weight_name, by_hash.get(use.sha256, set())
+        for alias in sorted(equal & unread - {own}) if own in equal else ():
+            name = Name(alias, alias.rpartition(".")[0])
+            writer.add(s.byte_use, **{**use._asdict(), **name._asdict(), "role": "alias"})
 
 
 def _store(
