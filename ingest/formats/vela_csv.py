@@ -74,7 +74,7 @@ def csv_kind(head: str) -> str | None:
 
 def read_layers(data: bytes) -> list[Layer]:
     return [
-        Layer(**texts, figures=figures)  # type: ignore[arg-type]
+        Layer(texts["name"], texts["source_op"], texts["op"], figures)
         for texts, figures in _read(data, _LAYER_TEXTS, _LAYER_NUMBERS)
     ]
 
@@ -85,6 +85,11 @@ def read_summary(data: bytes) -> Partition:
         raise FormatError(f"a summary of Vela's has one row of figures, and this has {len(rows)}")
     [(texts, figures)] = rows
     return Partition(texts.pop("name"), {**texts, **figures}, [])
+
+
+def _spaced(cell: str) -> str:
+    """Spreadsheets put in no-break and thin spaces."""
+    return " ".join(cell.split())
 
 
 def _key(heading: str) -> str:
@@ -103,7 +108,7 @@ def _find_header(lines: Sequence[str]) -> tuple[str, int, str] | None:
 
 
 def _rows(data: bytes, needed: Sequence[str]) -> list[_Row]:
-    lines = decode_text(data).replace("\0", "\ufffd").split("\n")
+    lines = decode_text(data).replace("\0", "").split("\n")
     found = _find_header(lines)
     if found is None:
         raise FormatError("it lacks the headings of Vela's CSV files")
@@ -111,7 +116,7 @@ def _rows(data: bytes, needed: Sequence[str]) -> list[_Row]:
     text = io.StringIO("\n".join(lines[start:]))
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     try:
-        table = [(start + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        table = [(start + reader.line_num, [*map(_spaced, row)]) for row in reader]
     except csv.Error as error:
         raise FormatError(f"line {start + reader.line_num}: {error}") from error
     headings = [_key(cell) for cell in table[0][1]]
@@ -149,7 +154,7 @@ def _read(
 
 
 def _number(cell: str, mark: str) -> Decimal | None:
-    found = _NUMBERS[mark].fullmatch(re.sub(r"\s", " ", cell).removeprefix("'"))
+    found = _NUMBERS[mark].fullmatch(cell.removeprefix("'"))
     if found is None:
         return None
     return Decimal(f"{re.sub('[^0-9]', '', found[1])}.{found[2] or 0}{found[3] or ''}")

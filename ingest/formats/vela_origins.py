@@ -78,18 +78,22 @@ def read_debug_json(data: bytes) -> list[Described]:
 def _described(value: object) -> Described:
     event = json_text.mapping(value, "an operator")
     output = json_text.text(json_text.mapping(event.get("tosa_info"), "tosa_info").get("node_name"))
+    return Described(output, _origin(event))
+
+
+def _origin(event: json_text.Object) -> Origin:
     # Where the exporter knows nothing, it writes a sentence in place of the list or object.
     info = json_text.mapping(event.get("torch_info"), "torch_info")
     call, stack, trace = (info.get(key) for key in ("torch_fn", "nn_module_stack", "node_trace"))
     if not isinstance(call, list):
-        return Described(output, Origin())
+        return Origin()
     module, ancestor = "", None
     if isinstance(stack, dict) and stack:
         innermost = json_text.sequence([*stack.values()][-1], "a module's path and class")
         module = json_text.text(next(iter(innermost), None))
     if isinstance(trace, list) and trace:
         ancestor = json_text.text(json_text.mapping(trace[0], "a node").get("name"))
-    return Described(output, Origin(";".join(map(json_text.text, call)), module, ancestor))
+    return Origin(";".join(map(json_text.text, call)), module, ancestor)
 
 
 def describes(described: Sequence[Described], tosa: Tosa) -> bool:
@@ -115,7 +119,7 @@ def trace_layers(
     has_positions = has_xml and tosa is not None and len(tosa.blocks) == 1
     for index, layer in enumerate(layers):
         position = scheduled[index].tosa_position if has_positions else None
-        operator = operators[position] if position in range(len(operators)) else None  # type: ignore[index]
+        operator = None if position is None or position >= len(operators) else operators[position]
         if operator is None or not _is_source(operator, layer):
             operator = _by_tensor(layer, writers)
         if operator is None:
@@ -146,5 +150,5 @@ def _by_tensor(layer: Layer, writers: dict[str, TosaOperator]) -> TosaOperator |
 
 def _located(operator: TosaOperator) -> Origin | None:
     with suppress(FormatError):  # A location is free text.
-        return _described(json_text.parse(operator.location or "")).origin
+        return _origin(json_text.mapping(json_text.parse(operator.location or ""), "a location"))
     return None
