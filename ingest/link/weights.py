@@ -48,7 +48,7 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[Method]) -> No
         if uses and method.stage:
             namer = _Namer(connection, method, WeightReads(connection, method.stage.id), by_hash)
             found = dict((*namer.of_tensors(uses), *namer.of_blobs(uses)))
-            _add_aliases(writer, method.stage.id, uses, found, by_hash)
+            _add_aliases(writer, method.id, uses, found, by_hash)
         _store(writer, uses, found, by_hash)
     keys = (
         sa.select(s.byte_use)
@@ -78,16 +78,17 @@ def _names_by_hash(connection: sa.Connection, model_id: int) -> dict[str, set[st
 
 def _add_aliases(
     writer: Writer,
-    stage_id: int,
+    method_id: int,
     uses: Sequence[Row],
     found: dict[int, Name],
     by_hash: dict[str, set[str]],
 ) -> None:
-    """Export reads tied weights under one of their names, and leaves the others unread."""
+    """Export reads tied weights under one of their names, and later stages drop the others."""
     v = s.value.c
     is_read = sa.exists().where(s.edge.c.value_id == v.id)
-    query = sa.select(v.qualified_name).where(v.stage_id == stage_id, ~is_read)
-    unread = set(writer.connection.scalars(query))
+    stages = sa.select(s.stage.c.id).where(s.stage.c.method_id == method_id)
+    names = sa.select(v.qualified_name).where(v.stage_id.in_(stages), v.qualified_name.is_not(None))
+    unread = set(writer.connection.scalars(names.except_(names.where(is_read))))
     for use in uses:
         own, equal = found.get(use.id, Name()).weight_name, by_hash.get(use.sha256, set())
         for alias in sorted(equal & unread - {own}) if own in equal else ():
