@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -72,9 +73,14 @@ class Mapping:
 
     def _require(self, name: str, line: int, names: Collection[str], complaint: str) -> None:
         if name not in names:
-            nearest = get_close_matches(name, sorted(names), 1, cutoff=0)
-            hint = f"the nearest is {nearest[0]!r}" if nearest else "none is recorded"
+            folded = {_folded(each): each for each in sorted(names)}
+            nearest = get_close_matches(_folded(name), folded, 1, cutoff=0)
+            hint = f"the nearest is {folded[nearest[0]]!r}" if nearest else "none is recorded"
             raise InputError(self.file, f"line {line}: {complaint} {name!r}; {hint}")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _classes(snapshots: Iterable[Snapshot]) -> dict[str, str]:

@@ -95,7 +95,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
     ("text", "message"),
     [
         ("TopLayer:\n  stak: blocks\n", "line 2: the target's .* 'stak'; the nearest is 'stack'"),
-        ("TopLayer:\n\n  stack: block\n", "line 3: the reference's .* the nearest is 'blocks'"),
+        ("TopLayer:\n\n  stack: BLOCK\n", "line 3: the reference's .* the nearest is 'blocks'"),
         ("Blok:\n  up: fc1\n", "line 1: .* no class 'Blok'; the nearest is 'Block'"),
         ("Block:\n  up: fc2\n", "line 2: .* the nearest is 'fc1'"),
         ("Block:\n  up: fc1\n  up: fc2\n", "line 3: 'up' is already on line 2"),
