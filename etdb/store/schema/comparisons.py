@@ -1,4 +1,4 @@
-"""Comparisons of two runs' numbers, as `etdb accuracy --save` keeps them."""
+"""Comparisons: how two runs differ in their numbers, as `etdb accuracy --save` keeps it."""
 
 from etdb.store.schema.columns import Column, flag, integer, link, owner, real, table, text
 
