@@ -173,7 +173,12 @@ def upgrade() -> None:
         "comparison",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("run_id", sa.Integer(), nullable=False, comment="The target."),
-        sa.Column("reference_run_id", sa.Integer(), nullable=False, comment="The reference."),
+        sa.Column(
+            "reference_run_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The reference; null for the exported graph.",
+        ),
         sa.Column("match_rule", sa.Text(), nullable=False, comment="auto, exact or fuzzy."),
         sa.Column(
             "mapping_yaml",
@@ -478,7 +483,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The file."),
         sa.Column(
-            "kind", sa.Text(), nullable=False, comment="program, tests, maps, graph or data."
+            "kind", sa.Text(), nullable=False, comment="program, tests, cases, maps, graph or data."
         ),
         sa.Column("method_id", sa.Integer(), nullable=True, comment="The method, for a graph."),
         sa.Column(
@@ -770,7 +775,18 @@ def upgrade() -> None:
     op.create_table(
         "test_case",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
-        sa.Column("artifact_id", sa.Integer(), nullable=False, comment="The bundle."),
+        sa.Column(
+            "artifact_id",
+            sa.Integer(),
+            nullable=False,
+            comment="The bundle, the record, or the profile of `etdb run`.",
+        ),
+        sa.Column(
+            "origin",
+            sa.Text(),
+            nullable=False,
+            comment="bundle; from a record, record or example; from `etdb run`, given or seeded.",
+        ),
         sa.Column("method_id", sa.Integer(), nullable=False, comment="The method that it tests."),
         sa.Column(
             "position",
@@ -789,7 +805,7 @@ def upgrade() -> None:
             ["method_id"], ["method.id"], name=op.f("fk_test_case_method_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_test_case")),
-        comment="One set of inputs and expected outputs from a bundled program.",
+        comment="One set of a method's inputs, of its expected outputs, or of both.",
     )
     with op.batch_alter_table("test_case", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_test_case_artifact_id"), ["artifact_id"], unique=False)
@@ -945,6 +961,59 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "test_result",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
+        sa.Column("test_case_id", sa.Integer(), nullable=False, comment="The test case."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="The output's place among the method's.",
+        ),
+        sa.Column("verdict", sa.Text(), nullable=False, comment="passed, failed or not checked."),
+        sa.Column(
+            "mismatch_count",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The elements that are beyond the tolerance.",
+        ),
+        sa.Column(
+            "max_abs_err",
+            sa.Double(),
+            nullable=True,
+            comment="The largest difference from the expected element.",
+        ),
+        sa.Column(
+            "max_relative_err",
+            sa.Double(),
+            nullable=True,
+            comment="The largest such difference, relative to that element.",
+        ),
+        sa.Column("rtol", sa.Double(), nullable=True, comment="The relative tolerance."),
+        sa.Column("atol", sa.Double(), nullable=True, comment="The absolute tolerance."),
+        sa.Column("note", sa.Text(), nullable=True, comment="Why the elements were not compared."),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["run.id"], name=op.f("fk_test_result_run_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["test_case_id"],
+            ["test_case.id"],
+            name=op.f("fk_test_result_test_case_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_test_result")),
+        comment="The verdict of `etdb run` on one output of one test case.",
+    )
+    with op.batch_alter_table("test_result", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_test_result_run_id"), ["run_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_test_result_test_case_id"), ["test_case_id"], unique=False
+        )
+
+    op.create_table(
         "allocation",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("run_id", sa.Integer(), nullable=False, comment="The run."),
@@ -1008,6 +1077,37 @@ def upgrade() -> None:
             batch_op.f("ix_allocation_iteration_id"), ["iteration_id"], unique=False
         )
         batch_op.create_index(batch_op.f("ix_allocation_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
+        "iteration_case",
+        sa.Column("iteration_id", sa.Integer(), nullable=False, comment="The iteration."),
+        sa.Column("test_case_id", sa.Integer(), nullable=False, comment="The test case."),
+        sa.Column(
+            "basis",
+            sa.Text(),
+            nullable=False,
+            comment="How that is known: bundled index, logged inputs, or etdb run.",
+        ),
+        sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_iteration_case_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["test_case_id"],
+            ["test_case.id"],
+            name=op.f("fk_iteration_case_test_case_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("iteration_id", name=op.f("pk_iteration_case")),
+        comment="The test case that an iteration ran.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("iteration_case", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_iteration_case_test_case_id"), ["test_case_id"], unique=False
+        )
 
     op.create_table(
         "stage",
@@ -2511,6 +2611,12 @@ def upgrade() -> None:
             "value_id", sa.Integer(), nullable=True, comment="The graph's value, for a weight."
         ),
         sa.Column(
+            "iteration_id",
+            sa.Integer(),
+            nullable=True,
+            comment="The iteration, for a value that a device logged.",
+        ),
+        sa.Column(
             "graph_id",
             sa.Integer(),
             nullable=True,
@@ -2532,7 +2638,7 @@ def upgrade() -> None:
             "kind",
             sa.Text(),
             nullable=False,
-            comment="input, expected_output or weight; if recorded input, parameter, output, gradient.",
+            comment="input, expected_output, weight or logged; if recorded also parameter, output, gradient.",
         ),
         sa.Column(
             "position",
@@ -2643,6 +2749,12 @@ def upgrade() -> None:
             ["graph_id"], ["graph.id"], name=op.f("fk_tensor_graph_id"), ondelete="CASCADE"
         ),
         sa.ForeignKeyConstraint(
+            ["iteration_id"],
+            ["iteration.id"],
+            name=op.f("fk_tensor_iteration_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
             ["operator_id"], ["operator.id"], name=op.f("fk_tensor_operator_id"), ondelete="CASCADE"
         ),
         sa.ForeignKeyConstraint(
@@ -2661,6 +2773,7 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_tensor_artifact_id"), ["artifact_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_blob_id"), ["blob_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_graph_id"), ["graph_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_tensor_iteration_id"), ["iteration_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_operator_id"), ["operator_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_test_case_id"), ["test_case_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_tensor_value_id"), ["value_id"], unique=False)
@@ -2781,6 +2894,70 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_vela_layer_partition_id"), ["partition_id"], unique=False
         )
+
+    op.create_table(
+        "logged_value",
+        sa.Column(
+            "tensor_id", sa.Integer(), nullable=False, comment="Its type, shape and statistics."
+        ),
+        sa.Column(
+            "instruction_position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=True,
+            comment="The instruction; null for an output of the method.",
+        ),
+        sa.Column(
+            "pass_number",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="0 for the instruction's first time in the iteration.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place among what that call logged, with lists flattened.",
+        ),
+        sa.Column(
+            "backend_event",
+            sa.Text(),
+            nullable=True,
+            comment="The backend's identifier, if the backend logged it.",
+        ),
+        sa.Column(
+            "role",
+            sa.Text(),
+            nullable=True,
+            comment="input (of a delegate) or output; null if the files do not say.",
+        ),
+        sa.Column("value_id", sa.Integer(), nullable=True, comment="The graph's value that it is."),
+        sa.Column(
+            "operator_id", sa.Integer(), nullable=True, comment="The operator that computed it."
+        ),
+        sa.ForeignKeyConstraint(
+            ["operator_id"],
+            ["operator.id"],
+            name=op.f("fk_logged_value_operator_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
+            ["tensor_id"], ["tensor.id"], name=op.f("fk_logged_value_tensor_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["value_id"], ["value.id"], name=op.f("fk_logged_value_value_id"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("tensor_id", name=op.f("pk_logged_value")),
+        comment="Where in a run a tensor or scalar was logged, and what it is in the linked stage.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("logged_value", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_logged_value_operator_id"), ["operator_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_logged_value_value_id"), ["value_id"], unique=False)
 
     op.create_table(
         "tensor_result",

@@ -4,6 +4,7 @@ from etdb.store.schema.columns import metadata
 from etdb.store.schema.comparisons import comparison, node_result, tensor_result
 from etdb.store.schema.delegates import backend_op, compile_spec, delegate
 from etdb.store.schema.estimates import vela_layer, vela_partition
+from etdb.store.schema.logged import iteration_case, logged_value, test_result
 from etdb.store.schema.memory import arena, planned_tensor, signature
 from etdb.store.schema.numbers import attachment, blob, tensor, test_case
 from etdb.store.schema.programs import (
@@ -57,6 +58,8 @@ __all__ = [
     "instruction_operator",
     "instruction_tensor",
     "iteration",
+    "iteration_case",
+    "logged_value",
     "mapped_handle",
     "mapped_instruction",
     "metadata",
@@ -84,6 +87,7 @@ __all__ = [
     "tensor",
     "tensor_result",
     "test_case",
+    "test_result",
     "value",
     "vela_layer",
     "vela_partition",
