@@ -10,6 +10,7 @@ from etdb.errors import (
     InputError,
     MismatchError,
     MissingExtraError,
+    RunError,
     UsageError,
 )
 from etdb.results import DelegationBreakdown, DelegationInfo, LoadedFile, LoadResult, Node
@@ -30,6 +31,7 @@ __all__ = [
     "MismatchError",
     "MissingExtraError",
     "Node",
+    "RunError",
     "UsageError",
     "collect_reasons",
     "connect",

@@ -57,6 +57,7 @@ class Database:
         stage: str | None = None,
         method: str | Sequence[str] | None = None,
         tags: Mapping[str, object] | None = None,
+        debug_buffer: str | os.PathLike[str] | bytes | None = None,
         time_unit: str | None = None,
         clock_hz: float | None = None,
         replace: bool = False,
@@ -76,6 +77,7 @@ class Database:
                 quantized, edge, lowered or final, by what the graph holds.
             method: The method that ran, or that a graph is, where the files cannot tell.
             tags: Labels for the runs in this load or, if there is none, for the model.
+            debug_buffer: The values that the dump logs; by default `X.debug.bin` beside `X.etdp`.
             time_unit: The unit of a dump's ticks: ns (assumed), us, ms, s or cycles.
             clock_hz: The rate at which cycles are counted.
             replace: Drop content that conflicts with these inputs, and what depended on it.
@@ -90,6 +92,7 @@ class Database:
             stage=stage,
             methods=(method,) if isinstance(method, str) else tuple(method or ()),
             tags={str(name): str(value) for name, value in (tags or {}).items()},
+            debug_buffer=debug_buffer,
             time_unit=time_unit,
             clock_hz=clock_hz,
             replace=replace,
@@ -225,6 +228,50 @@ class Database:
         with self._store.reading() as connection:
             return diff(connection, base, new, question)
 
+    def run(
+        self,
+        name: str | None = None,
+        *,
+        method: str | None = None,
+        inputs: Sequence[Any] = (),
+        iterations: int | None = None,
+        intermediates: bool = False,
+        rtol: float | None = None,
+        atol: float | None = None,
+        seed: int = 0,
+        timeout: float = 600.0,
+        run: str | None = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> pd.DataFrame:
+        """Run the stored program on this machine, store the profile, and judge each output.
+
+        Args:
+            method: Run only this method; by default, all that compute.
+            inputs: An array, tensor or .npy file for each input. By default the bundled test
+                cases are run or, if there is none, values drawn from `seed`.
+            iterations: How often each method runs, going through its cases in turn and through
+                all at least once. By default 10, or with `intermediates` once for each case.
+            intermediates: Log what every kernel and delegate returns, for `accuracy`.
+            rtol: With `atol`, how far each element may be from the expected one, as in
+                `numpy.allclose`; by default, by dtype.
+            timeout: The time limit, in seconds.
+            run: A name for the new run.
+            tags: Labels for it, beside its host and versions.
+
+        Raises:
+            CheckError: If a case fails. The run is stored, and the frame is in `results`.
+            RunError: If the program cannot run here. Nothing is stored.
+        """
+        from etdb.actions.run import Order
+        from etdb.actions.run import run as execute
+        from etdb.compare.tolerance import Tolerance
+
+        given = inputs if isinstance(inputs, list | tuple) else [inputs]
+        labels = {str(key): str(value) for key, value in (tags or {}).items()}
+        bounds = Tolerance(rtol, atol)
+        order = Order(method, given, iterations, intermediates, bounds, seed, timeout, run, labels)
+        return execute(self._store, name, order)
+
     def accuracy(
         self,
         name: str | None = None,
@@ -238,10 +285,11 @@ class Database:
         fail: bool = False,
         save: bool = False,
     ) -> pd.DataFrame:
-        """Compare two runs' numbers, in order of completion, and mark the `cause`.
+        """Compare a run's numbers with a reference's, in order of completion; mark the `cause`.
 
-        That is, in each iteration, the first node whose output differs beyond the tolerance. The
-        frame's `attrs` describe it in a `headline` and further `lines`.
+        With no `reference`, a device's run is compared with its exported graph. The cause is, in
+        each iteration, the first node whose output differs beyond the tolerance. The frame's
+        `attrs` describe it in a `headline` and further `lines`.
 
         Args:
             by: node, tensor or unmatched.

@@ -49,5 +49,9 @@ class CheckError(AssertionError):
         self.results = results
 
 
+class RunError(EtdbError):
+    """A program cannot be run here: the runtime lacks something, fails or takes too long."""
+
+
 class UsageError(EtdbError):
     """A request cannot be answered as asked: an unknown name, a bad option, or faulty SQL."""

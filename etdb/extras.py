@@ -11,7 +11,11 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f"this needs {module.partition('.')[0]}, which cannot be imported ({error}). "
-            f'In your clone of etdb, run: pip install ".[{extra}]"'
-        ) from error
+        raise missing(module, extra, str(error)) from error
+
+
+def missing(module: str, extra: str, why: str = "it is not installed") -> MissingExtraError:
+    return MissingExtraError(
+        f"this needs {module.partition('.')[0]}, which cannot be imported ({why}). "
+        f'In your clone of etdb, run: pip install ".[{extra}]"'
+    )

@@ -23,6 +23,9 @@ class Statistics(NamedTuple):
     norm: float | None = None
 
 
+NOT_RECORDED = Statistics()
+
+
 @dataclass(eq=False)
 class Value:
     name: str  # In full, such as "Functional.linear.0.forward.input.1".
@@ -30,7 +33,7 @@ class Value:
     dtype: str  # As "float32"; for a scalar "int", "float", "bool", "str" and so on.
     shape: tuple[int, ...] | None = None  # None for a scalar.
     literal: str | None = None  # A scalar, as text.
-    statistics: Statistics = Statistics()
+    statistics: Statistics = NOT_RECORDED
     requires_grad: bool | None = None
     checksum: str | None = None
     content_hash: str | None = None  # Of the elements, where they are known.
@@ -65,3 +68,4 @@ class Snapshot:
     #: All but the root, in order of completion: a module or collection follows its children.
     nodes: list[Node]
     iteration_id: int | None = None
+    method: str | None = None  # On a device.

@@ -1,8 +1,8 @@
-"""Rows for a bundled program's test sets and attachments."""
+"""Rows for test cases, and for a bundled program's attachments."""
 
 from __future__ import annotations
 
-from etdb.ingest.formats.records.program import Bundle
+from etdb.ingest.formats.records.program import Bundle, TestCase
 from etdb.ingest.methods import Methods
 from etdb.ingest.tensors import write_tensor
 from etdb.store import schema as s
@@ -14,23 +14,7 @@ _ATTACHMENT_KINDS = {bytes: "bytes", int: "int", float: "double", bool: "bool", 
 
 def write_tests(writer: Writer, methods: Methods, bundle: Bundle, artifact_id: int) -> None:
     for case in bundle.cases:
-        case_id = writer.add(
-            s.test_case,
-            artifact_id=artifact_id,
-            method_id=methods.id_of(case.method),
-            position=case.position,
-        )
-        for kind, values in (("input", case.inputs), ("expected_output", case.expected_outputs)):
-            for position, value in enumerate(values):
-                write_tensor(
-                    writer,
-                    value,
-                    artifact_id=artifact_id,
-                    test_case_id=case_id,
-                    name=f"{case.method}/{case.position}/{kind}/{position}",
-                    kind=kind,
-                    position=position,
-                )
+        write_case(writer, artifact_id, methods.id_of(case.method), "bundle", case)
     for attachment in bundle.attachments:
         content = attachment.value
         writer.add(
@@ -41,3 +25,34 @@ def write_tests(writer: Writer, methods: Methods, bundle: Bundle, artifact_id: i
             kind=_ATTACHMENT_KINDS[type(content)],
             literal=content.hex() if isinstance(content, bytes) else scalar_text(content),
         )
+
+
+def write_record_cases(
+    writer: Writer, methods: Methods, cases: dict[str, list[TestCase]], artifact_id: int
+) -> None:
+    for origin, own in cases.items():
+        for case in own:
+            write_case(writer, artifact_id, methods.id_of(case.method), origin, case)
+
+
+def write_case(
+    writer: Writer, artifact_id: int, method_id: int, origin: str, case: TestCase
+) -> int:
+    owners = {"artifact_id": artifact_id}
+    case_id = writer.add(
+        s.test_case, **owners, method_id=method_id, origin=origin, position=case.position
+    )
+    prefix = f"{case.method}/{'' if origin == 'bundle' else origin}{case.position}"
+    for kind, values in (("input", case.inputs), ("expected_output", case.expected_outputs)):
+        for position, value in enumerate(values):
+            name = f"{prefix}/{kind}/{position}"
+            write_tensor(
+                writer,
+                value,
+                **owners,
+                test_case_id=case_id,
+                name=name,
+                kind=kind,
+                position=position,
+            )
+    return case_id

@@ -21,6 +21,7 @@ from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.live import kinds
 from etdb.ingest.live.digest import span_for
+from etdb.ingest.logged import is_buffer
 from etdb.ingest.vela_files import Piece
 from etdb.notes import counted, note
 from etdb.store.names import listed
@@ -116,9 +117,11 @@ def _read(item: object, progress: Progress) -> Sequence[Input | Piece]:
         raise kinds.refusal(item)
     name = os.fsdecode(item)
     path = Path(name).expanduser()
-    with _named(name):
+    with named(name):
         if path.is_dir():
             return _read_folder(name, path, progress)
+        if is_buffer(path):
+            return []
         dump = _read_msprobe(name, path, progress)
         return dump or _decode(name, path.stem, None, Span.of_file(path), progress)
 
@@ -137,7 +140,7 @@ def _read_live(item: object, beside: Sequence[object], progress: Progress) -> li
 
     name = f"<{kinds.kind_of(item)}>"
     progress(f"Reading {name}")
-    with _named(name):
+    with named(name):
         held = read_object(item, beside)
     files = [_decode(name, held.class_name, None, span, progress) for span in held.files]
     return list(chain.from_iterable(files)) + [
@@ -151,9 +154,9 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input | Pi
     taken = (msprobe.DUMP, msprobe.CONSTRUCT, msprobe.STACK) if inputs else ()
     skipped = []
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name in taken or not path.is_file():
+        if path.name.startswith(".") or path.name in taken or not path.is_file() or is_buffer(path):
             continue
-        with _named(str(path)):
+        with named(str(path)):
             span = Span.of_file(path)
             # An empty or mangled model.pte is bad input, where an empty notes.txt is just not ours.
             if detect.identify(span) or vela_files.kind_of(span) or path.suffix in _OWN_SUFFIXES:
@@ -180,7 +183,7 @@ def _vela_subfolders(folder: Path) -> list[Piece]:
     pieces = []
     if any(kind in vela_files.CSV_KINDS for _, kind, _ in found):
         for name, kind, span in found:
-            with _named(name):
+            with named(name):
                 pieces.append(vela_files.read_piece(name, folder.resolve().name, kind, span))
     return pieces
 
@@ -192,7 +195,7 @@ def _decode(
     name: str, stem: str | None, folder: str | None, span: Span, progress: Progress
 ) -> Sequence[Input | Piece]:
     progress(f"Reading {Path(name).name}")
-    with _named(name):
+    with named(name):
         kind = detect.identify(span)
         role = vela_files.kind_of(span) if kind in (None, "tosa") else None
         pieces = [vela_files.read_piece(name, folder, role, span)] if role else []
@@ -223,7 +226,7 @@ def _dumps_in_log(name: str, stem: str | None, folder: str | None, log: Span) ->
 
 
 @contextmanager
-def _named(name: str) -> Iterator[None]:
+def named(name: str) -> Iterator[None]:
     try:
         yield
     except FormatError as error:

@@ -127,6 +127,7 @@ class Places:
         table = {
             "program": s.program,
             "tests": s.test_case,
+            "cases": s.test_case,
             "maps": s.mapped_instruction,
             "graph": s.stage,
         }[holder.kind]

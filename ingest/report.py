@@ -40,7 +40,10 @@ def describe(
 def _contents(content: Content) -> str:
     if isinstance(content, Dump):
         executions = sum(len(p.blocks) for p in find_patterns(content) if p.kind == "execute")
-        return f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}"
+        logged = f", {counted(len(content.logged), 'logged value')}" if content.logged else ""
+        return (
+            f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}{logged}"
+        )
     if isinstance(content, Recording):
         return f"the values of {counted(len(content.snapshots), 'iteration')}"
     if isinstance(content, Estimate):
@@ -80,6 +83,8 @@ def _answers(connection: sa.Connection, model_id: int) -> tuple[str, ...]:
         "fallbacks": sa.exists().where(s.instruction.c.method_id.in_(methods)),
         "size": sa.exists().where(s.program.c.model_id == model_id),
         "memory": sa.exists().where(s.arena.c.method_id.in_(methods)),
-        "tests": sa.exists().where(s.test_case.c.method_id.in_(methods)),
+        "tests": sa.exists().where(
+            s.test_case.c.method_id.in_(methods), s.test_case.c.origin == "bundle"
+        ),
     }
     return tuple(name for name, need in needs.items() if connection.scalar(sa.select(need)))

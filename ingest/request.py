@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass, field
 
 from etdb.errors import UsageError
@@ -18,6 +19,7 @@ class Request:
     stage: str | None = None
     methods: tuple[str, ...] = ()
     tags: dict[str, str] = field(default_factory=dict)
+    debug_buffer: str | os.PathLike[str] | bytes | None = None
     time_unit: str | None = None
     clock_hz: float | None = None
     replace: bool = False

@@ -17,6 +17,7 @@ from etdb.ingest.formats.records.recording import Recording
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.inputs import Input
+from etdb.ingest.logged import has_logged, write_logged
 from etdb.ingest.patterns import Pattern, amounts, find_patterns
 from etdb.ingest.remove import drop_run
 from etdb.ingest.request import Request
@@ -73,6 +74,8 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
             changed |= add_origins(writer, known.id, content)
         elif isinstance(content, Recording):
             follow_moved_recording(writer, known.id, content, item.span)
+        else:
+            changed |= _add_logged(writer, known.id, artifact_for(writer, model, item), content)
         return StoredRun(
             known.id, name, item.name, changed or bool(request.methods), request.methods
         )
@@ -89,7 +92,22 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
     else:
         iteration_ids = _write_timings(writer, run_id, content, item.name)
         _write_allocations(writer, run_id, content, iteration_ids)
+        _add_logged(writer, run_id, artifact_id, content)
     return StoredRun(run_id, name, item.name, True, request.methods)
+
+
+def _add_logged(writer: Writer, run_id: int, artifact_id: int, dump: Dump) -> bool:
+    """Store the dump's values unless the run has them, and say whether that was done."""
+    if not dump.logged or has_logged(writer.connection, artifact_id):
+        return False
+    timed = {number for pattern in find_patterns(dump) for number in pattern.blocks}
+    blocks = sorted(timed - Clock(dump).broken_blocks) if timed else []
+    query = sa.select(s.iteration.c.id, s.iteration.c.position).where(
+        s.iteration.c.run_id == run_id
+    )
+    iterations = writer.connection.execute(query.order_by(s.iteration.c.position)).tuples()
+    write_logged(writer, artifact_id, dump.logged, dict(zip(blocks, iterations, strict=True)))
+    return True
 
 
 def _units_of_estimate(request: Request) -> dict[str, Any]:

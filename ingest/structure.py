@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest import fingerprints
-from etdb.ingest.bundles import write_tests
+from etdb.ingest.bundles import write_record_cases, write_tests
 from etdb.ingest.data_files import write_data_file
 from etdb.ingest.formats.records.graph import Record
 from etdb.ingest.formats.records.partition_log import PartitionLog
@@ -163,5 +163,10 @@ def _record_parts(record: Record, writer: Writer, methods: Methods, request: Req
         )
     if mapped:
         maps = fingerprints.maps_content(record.maps)
+        if any(record.cases.values()):
+            # Examples are no part of a build, so two records never conflict over them.
+            parts.append(
+                Part("cases", "", "", partial(write_record_cases, writer, methods, record.cases))
+            )
         parts.append(Part("maps", maps, maps, partial(write_maps, writer, methods, record.maps)))
     return parts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,9 +19,16 @@ from etdb.notes import note, warn
 from etdb.options import ACCURACY_BY, MATCH_RULES, require_choice
 from etdb.queries import accuracy_words as words
 from etdb.queries.accuracy_rows import results_frame
+from etdb.queries.logged import has_logged_values
 from etdb.snapshots import Snapshot
 from etdb.store import names
+from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, read_snapshots
+
+_WAYS_TO_RECORD = (
+    "use `etdb run --intermediates`, load a dump with its debug buffer, load an msprobe dump, "
+    "or capture it"
+)
 
 
 @dataclass(frozen=True)
@@ -38,30 +46,29 @@ class Question:
 
 class Side(NamedTuple):
     name: str
-    run_id: int
-    snapshots: list[Snapshot]
+    run: Row
+    snapshots: Sequence[Snapshot] = ()
 
 
 class Comparison(NamedTuple):
     target: Side
-    reference: Side
+    reference: Side | None  # None for the exported graph.
     results: list[Result]
 
 
 def compare_runs(
-    connection: sa.Connection, name: str | None, reference_name: str | None, question: Question
+    connection: sa.Connection, target: Side, reference: Side, question: Question
 ) -> Comparison:
-    target = _side(connection, name)
-    if reference_name is None:
-        raise UsageError(f"name a REFERENCE, the run to compare {target.name} with")
-    reference = _side(connection, reference_name)
-    if target.run_id == reference.run_id:
-        raise UsageError(f"both sides are {target.name}; name two runs, as MODEL@RUN")
+    """Compare two msprobe dumps or captures."""
+    target, reference = (
+        side._replace(snapshots=list(read_snapshots(connection, side.run)))
+        for side in (target, reference)
+    )
     mapping = question.mapping
     if mapping and question.match == "fuzzy":
         warn(f"{mapping.file} is not used: fuzzy matching takes no mapping")
     elif mapping:
-        mapping.check(target.snapshots, reference.snapshots)
+        mapping.check(list(target.snapshots), list(reference.snapshots))
     results = [
         compare(ours, theirs, match(ours, theirs, question.match, mapping), question.tolerance)
         for ours, theirs in _shared_iterations(target, reference)
@@ -85,18 +92,20 @@ def answer(comparison: Comparison, question: Question) -> pd.DataFrame:
     return frame
 
 
-def _side(connection: sa.Connection, name: str | None) -> Side:
+def find_side(connection: sa.Connection, name: str | None) -> Side:
     """The run that is named, or else the model's latest that recorded values."""
     model, named = names.find(connection, name)
     runs = [named] if named else names.runs_of(connection, model.id)
-    fitting = [run for run in runs if has_snapshots(connection, run)]
+    fitting = [
+        run for run in runs if has_snapshots(connection, run) or has_logged_values(connection, run)
+    ]
     if not fitting:
         whose = f"{model.name}@{named.name}" if named else f"model {model.name!r}"
-        raise UsageError(f"{whose} has no recorded values; load an msprobe dump, or capture it")
+        raise UsageError(f"{whose} has no recorded values; {_WAYS_TO_RECORD}")
     run = fitting[-1]
     if len(fitting) > 1:
         note(f"using {model.name}@{run.name}, the latest of {len(fitting):,} runs")
-    return Side(f"{model.name}@{run.name}", run.id, list(read_snapshots(connection, run)))
+    return Side(f"{model.name}@{run.name}", run)
 
 
 def _shared_iterations(target: Side, reference: Side) -> list[tuple[Snapshot, Snapshot]]:
@@ -120,5 +129,5 @@ def _shared_iterations(target: Side, reference: Side) -> list[tuple[Snapshot, Sn
     return [(snapshot, theirs[place]) for place, snapshot in ours.items() if place in theirs]
 
 
-def _places(snapshots: list[Snapshot]) -> str:
+def _places(snapshots: Sequence[Snapshot]) -> str:
     return names.listed([words.place(snapshot) for snapshot in snapshots])

@@ -26,6 +26,8 @@ _MOST_OTHER_CAUSES = 5
 
 def place(snapshot: Snapshot) -> str:
     rank = "" if snapshot.rank is None else f" rank {snapshot.rank}"
+    if snapshot.method is not None:
+        return f"iteration {snapshot.iteration} of {snapshot.method}"
     return f"step {snapshot.iteration}{rank}"
 
 
@@ -80,6 +82,8 @@ def _how_far(output: ValueResult, mode: str) -> str:
 
 def _doubt(results: Sequence[Result]) -> str | None:
     """Why the lack of a cause proves nothing, if it does not."""
+    if not results:
+        return "Nothing could be compared"
     for result in results:
         if not any(node.verdict in (AGREES, DIFFERS) for node in result.nodes):
             where = f" in {place(result.target)}" if len(results) > 1 else ""

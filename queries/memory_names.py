@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from etdb.queries.memory_plan import Plan
 from etdb.store import schema as s
-from etdb.store.literals import parse_shape
+from etdb.store.literals import fits_shape
 from etdb.store.rows import Row
 from etdb.timing.groups import common_module, module_label
 from etdb.timing.recording import full_name
@@ -104,13 +104,5 @@ def _module_of(operators: Sequence[Row]) -> str:
 
 
 def _alike(tensor: Row, values: Sequence[Row]) -> list[Row]:
-    """Those of the tensor's type and shape. A symbolic size stands for any."""
-    shape = parse_shape(tensor.shape) or ()
-
-    def fits(value: Row) -> bool:
-        sizes = parse_shape(value.shape)
-        if sizes is None or len(sizes) != len(shape) or value.dtype != tensor.dtype:
-            return False
-        return all(isinstance(a, str) or a == b for a, b in zip(sizes, shape, strict=True))
-
-    return [value for value in values if fits(value)]
+    """Those of the tensor's type and shape."""
+    return [v for v in values if v.dtype == tensor.dtype and fits_shape(tensor.shape, v.shape)]

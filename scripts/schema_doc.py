@@ -14,7 +14,10 @@ from etdb.store import schema, version, views
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "schema.md"
 #: The modules of `etdb.store.schema`, in reading order.
-GROUPS = ("provenance", "structure", "programs", "memory", "reasons", "time", "traces", "numbers")
+GROUPS = (
+    *("provenance", "structure", "programs", "delegates", "sizes", "memory", "reasons"),
+    *("time", "traces", "estimates", "numbers", "logged", "comparisons"),
+)
 
 INTRODUCTION = f"""\
 # Schema

@@ -6,10 +6,15 @@ import math
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
+import sqlalchemy as sa
+
+from etdb.actions.device.results import against_a_run, against_the_graph
 from etdb.compare.results import Result
-from etdb.notes import note
-from etdb.queries.accuracy import Comparison, Question, answer, compare_runs
+from etdb.errors import UsageError
+from etdb.notes import note, warn
+from etdb.queries.accuracy import Comparison, Question, answer, compare_runs, find_side
 from etdb.queries.accuracy_rows import NODE_SCORES, VALUE_SCORES, node_scores, value_scores
+from etdb.queries.logged import has_logged_values
 from etdb.store import Store
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -23,21 +28,42 @@ def accuracy(
 ) -> pd.DataFrame:
     if save:
         with store.writing() as writer:
-            comparison = compare_runs(writer.connection, name, reference, question)
+            comparison = _compare(writer.connection, name, reference, question)
             comparison_id = _save(writer, comparison, question)
         note(f"saved as comparison {comparison_id}; see node_result and tensor_result")
     else:
         with store.reading() as connection:
-            comparison = compare_runs(connection, name, reference, question)
+            comparison = _compare(connection, name, reference, question)
     # A failed gate is raised only now, so that it does not undo the saving.
     return answer(comparison, question)
+
+
+def _compare(
+    connection: sa.Connection, name: str | None, reference_name: str | None, question: Question
+) -> Comparison:
+    target = find_side(connection, name)
+    reference = None if reference_name is None else find_side(connection, reference_name)
+    on_device = [has_logged_values(connection, side.run) for side in (target, reference) if side]
+    if reference is None and not any(on_device):
+        raise UsageError(f"name a REFERENCE, the run to compare {target.name} with")
+    if reference and target.run.id == reference.run.id:
+        raise UsageError(f"both sides are {target.name}; name two runs, as MODEL@RUN")
+    if reference and not any(on_device):
+        return compare_runs(connection, target, reference, question)
+    if question.mapping or question.match != "auto":
+        warn("--match and --mapping have no effect: a device's values pair by operator or module")
+    if reference is None:
+        results = against_the_graph(connection, target.run, question.tolerance)
+    else:
+        results = against_a_run(connection, target.run, reference.run, question.tolerance)
+    return Comparison(target, reference, list(results))
 
 
 def _save(writer: Writer, comparison: Comparison, question: Question) -> int:
     """It takes the place of the same comparison, if that was saved before."""
     identity = {
-        "run_id": comparison.target.run_id,
-        "reference_run_id": comparison.reference.run_id,
+        "run_id": comparison.target.run.id,
+        "reference_run_id": comparison.reference and comparison.reference.run.id,
         "match_rule": question.match,
         "mapping_yaml": question.mapping and question.mapping.text,
         "rtol": question.tolerance.rtol,

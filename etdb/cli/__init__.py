@@ -17,6 +17,7 @@ from etdb.cli import (
     loading,
     memory,
     questions,
+    run,
     size,
     tables,
 )
@@ -40,6 +41,7 @@ from etdb.cli.program import Program
         questions.tests,
         size.size,
         memory.memory,
+        run.run,
         check.check,
         tables.sql,
         tables.export,

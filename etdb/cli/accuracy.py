@@ -15,6 +15,7 @@ from etdb.present.output import Output
 
 
 @command(
+    "etdb accuracy models.etdb mv2@pixel",
     "etdb accuracy models.etdb ported original --fail",
     "etdb accuracy models.etdb net@new net@old --by tensor -o tensors.csv",
 )
@@ -47,9 +48,10 @@ from etdb.present.output import Output
 def accuracy(db: str, output: Output, **options: Any) -> None:
     """Name the layer where two runs' numbers first part.
 
-    NAME is compared with REFERENCE, node by node. The cause is the first node to complete whose
-    output differs beyond the tolerance. A terminal shows it and the first rows that do not pass;
-    a file or any other format has every row.
+    NAME is compared with REFERENCE, node by node; a device's run needs none, and is then compared
+    with its exported graph. The cause is the first node to complete whose output differs beyond
+    the tolerance. A terminal shows it and the first rows that do not pass; a file
+    or any other format has every row.
     """
     with connect(db) as database:
         try:

@@ -42,6 +42,12 @@ from etdb.present.terminal import say
 )
 @pairs_option("--tag", "tags", "Label the runs loaded or, if there is none, the model. Repeatable.")
 @click.option(
+    "--debug-buffer",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="The values that the dump logs. By default, X.debug.bin beside X.etdp.",
+)
+@click.option(
     "--time-unit",
     type=click.Choice(TIME_UNITS),
     metavar="UNIT",

@@ -27,3 +27,11 @@ def parse_scalar(kind: str, text: str) -> Scalar:
     if kind == "int":
         return int(text)
     return float(text) if kind in ("float", "double") else text
+
+
+def fits_shape(shape: str | None, declared: str | None) -> bool:
+    """Whether an actual shape is a graph's, in which a symbolic size stands for any."""
+    sizes, wanted = parse_shape(shape), parse_shape(declared)
+    if sizes is None or wanted is None or len(sizes) != len(wanted):
+        return False
+    return all(isinstance(b, str) or a == b for a, b in zip(sizes, wanted, strict=True))

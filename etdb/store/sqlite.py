@@ -180,9 +180,10 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Iterable[tuple[Any,
 
 
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Set the columns that the rows name, finding each by its `id`."""
-    changes = ", ".join(f"{table.c[name].name} = :{name}" for name in rows[0] if name != "id")
-    statement = f"UPDATE {table.name} SET {changes} WHERE id = :id"
+    """Set the columns that the rows name, finding each by its key."""
+    [key] = table.primary_key.columns.keys()
+    changes = ", ".join(f"{table.c[name].name} = :{name}" for name in rows[0] if name != key)
+    statement = f"UPDATE {table.name} SET {changes} WHERE {key} = :{key}"
     connection.connection.cursor().executemany(statement, rows)
 
 

@@ -62,7 +62,7 @@ class Writer:
         self.update_many(table, [{"id": row_id, **values}])
 
     def update_many(self, table: sa.Table, rows: Iterable[Columns]) -> None:
-        """Set columns of rows by their `id`. All must name the same columns."""
+        """Set columns of rows by their key. All must name the same columns."""
         changes = list(rows)
         if changes:
             sqlite.update(self.connection, table, changes)

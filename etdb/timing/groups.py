@@ -74,7 +74,7 @@ def source_of(event: Event) -> str:
 
 def instruction_of(event: Event) -> str:
     if event.instruction is None:
-        return RUNTIME
+        return event.backend or RUNTIME
     if event.backend != "CPU":
         return str(event.backend)
     return event.kernel or op_type_of(event)

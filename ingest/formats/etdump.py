@@ -69,16 +69,20 @@ def _read_flatbuffer(span: Span) -> Dump:
     sample_counts = np.zeros(len(names), np.int64)
     allocator_names = _read_allocators(allocators)
     allocations: list[Allocation] = []
+    logs_values = False
     for owners, batch in events.batches():
         samples.add(batch.tables(0))
         counts = np.bincount(owners[batch.has(0)] - owners[0])
         sample_counts[owners[0] : owners[0] + len(counts)] += counts
         allocations += _read_allocations(batch, owners, allocator_names)
         _check_debug_events(batch.tables(2), layout)
+        logs_values |= layout is _CURRENT and bool(batch.has(2).any())
         span.release(0, span.size)
 
     ends = np.cumsum(sample_counts).tolist()
-    return samples.dump(list(map(Block, names, bundled_inputs, [0, *ends], ends)), allocations)
+    dump = samples.dump(list(map(Block, names, bundled_inputs, [0, *ends], ends)), allocations)
+    dump.flatbuffer = span if logs_values else None
+    return dump
 
 
 def _layout_of(runs: Vectors) -> _Layout:

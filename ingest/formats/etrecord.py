@@ -6,6 +6,7 @@ from etdb.ingest.formats.archive import Archive
 from etdb.ingest.formats.detect import RECORD_MARKER
 from etdb.ingest.formats.graph_json import read_export
 from etdb.ingest.formats.layout import record_dtype
+from etdb.ingest.formats.record_cases import read_cases
 from etdb.ingest.formats.record_maps import read_maps
 from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction, Record
 from etdb.ingest.formats.span import FormatError, Span
@@ -27,6 +28,7 @@ def read_record(span: Span) -> Record:
     archive.enter(folder)
     record = Record([], read_maps(archive))
     left_out: dict[str, str] = {}
+    examples: dict[str, str] = {}
     for module, members in _graph_members(archive).items():
         for method, member in members.items():
             export = _read_graph(archive, member, module)
@@ -35,6 +37,13 @@ def read_record(span: Span) -> Record:
             export.method = method if method and is_named else main_method(record.maps)
             left_out |= add_saved_weights(export, archive, [member + end for end in _WEIGHTS])
             record.exports.append(export)
+            if module == EDGE_MEMBER and export.method:
+                examples[export.method] = f"{member}_example_inputs"
+    record.cases = read_cases(
+        lambda name: archive.member(name) if name in archive else None,
+        main_method(record.maps),
+        examples,
+    )
     warn_of_left_out("The ETRecord", left_out)
     return record
 

@@ -14,7 +14,7 @@ from flatbuffers import packer
 
 from etdb.ingest.formats.span import FormatError, Span
 
-I8, U8, U16, I32, U32, I64, U64, F64 = "b", "B", "H", "i", "I", "q", "Q", "d"
+I8, U8, U16, I32, U32, I64, U64, F32, F64 = "b", "B", "H", "i", "I", "q", "Q", "f", "d"
 _PACKERS: dict[str, struct.Struct] = {
     I8: packer.int8,
     U8: packer.uint8,
@@ -23,6 +23,7 @@ _PACKERS: dict[str, struct.Struct] = {
     U32: packer.uint32,
     I64: packer.int64,
     U64: packer.uint64,
+    F32: packer.float32,
     F64: packer.float64,
 }
 

@@ -6,7 +6,7 @@ import math
 import struct
 
 from etdb.dtypes import item_size
-from etdb.ingest.formats.flatbuffer import I8, I32, I64, U32, U64, Table, pick, root_table
+from etdb.ingest.formats.flatbuffer import F64, I8, I32, I64, U8, U32, U64, Table, pick, root_table
 from etdb.ingest.formats.layout import checked_shape, flatbuffer_dtype
 from etdb.ingest.formats.program_dataflow import kernel_dataflow, settle_delegate_calls
 from etdb.ingest.formats.records.program import (
@@ -16,6 +16,7 @@ from etdb.ingest.formats.records.program import (
     Program,
     ProgramTensor,
 )
+from etdb.ingest.formats.records.values import Scalar
 from etdb.ingest.formats.span import FormatError, Span
 
 _HEADER = struct.Struct("<8x4sIQQ")  # Magic, length, flatbuffer size, segment base.
@@ -117,6 +118,7 @@ class _Values:
     def __init__(self, plan: Table, storage: _Storage) -> None:
         self.tensors: dict[int, ProgramTensor] = {}
         self.scalar_types: dict[int, str] = {}
+        self.scalars: dict[int, Scalar] = {}
         self._budget = plan.budget
         self._lists: dict[int, tuple[int, ...]] = {}
         values = plan.tables(2)
@@ -138,7 +140,13 @@ class _Values:
         elif tag in _PLAIN_LISTS:
             body.integers(0, _PLAIN_LISTS[tag])
         elif tag == _STRING:
-            body.string(0)
+            self.scalars[index] = body.string(0)
+        elif tag == _INT:
+            self.scalars[index] = body.integer(0, I64)
+        elif tag == _BOOL:
+            self.scalars[index] = bool(body.integer(0, U8))
+        elif tag == _DOUBLE:
+            self.scalars[index] = body.real(0, F64)
         elif not tag:
             raise FormatError("damaged: a value is of no kind")
         elif tag not in _SCALAR_TYPES:
@@ -164,8 +172,8 @@ class _Values:
 def _read_tensor(table: Table, storage: _Storage) -> ProgramTensor:
     dtype = flatbuffer_dtype(table.integer(0, I8))
     shape = checked_shape(table.integers(2, I32))
-    table.blob(3)  # The dim order, which is only checked.
     tensor = ProgramTensor(dtype, shape, is_dynamic=table.integer(8, I8) != 0)
+    tensor.dim_order = table.integers(3, U8)
     if allocation := table.table(6):
         tensor.arena = allocation.integer(0, U32)
         tensor.arena_offset = allocation.integer(1, U32) | allocation.integer(2, U32) << 32
@@ -196,6 +204,7 @@ def _read_method(plan: Table, storage: _Storage) -> Method:
         outputs=list(values.checked(plan.integers(4, I32))),
         scalar_types=values.scalar_types,
         arena_sizes=list(plan.integers(8, I64)),
+        scalars=values.scalars,
     )
     _check_arenas(method)
     if containers := plan.table(1):  # Unused, but a cut file may lack nothing else.

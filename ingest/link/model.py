@@ -13,11 +13,13 @@ from etdb.ingest.link.estimates import link_estimate
 from etdb.ingest.link.events import link_run
 from etdb.ingest.link.facts import Method, read_facts
 from etdb.ingest.link.instructions import link_instructions
+from etdb.ingest.link.logged import link_logged
 from etdb.ingest.link.origins import link_origins
 from etdb.ingest.link.pairing import find_disagreement
 from etdb.ingest.link.summary import write_summary
 from etdb.ingest.link.weights import link_weights
 from etdb.ingest.methods import drop_unused_methods
+from etdb.ingest.reasons import drop_old_logs
 from etdb.ingest.remove import drop_artifact, drop_run
 from etdb.ingest.runs import StoredRun
 from etdb.notes import note
@@ -45,7 +47,7 @@ def link(
     ids = {row.sha256: row.id for row in writer.connection.execute(query)}
     files = {ids[item.span.sha256]: item.name for item in inputs if item.span.sha256 in ids}
     if reshaped:
-        methods = _reconciled(writer, model, files, replace)
+        methods = _reconciled(writer, model, files, {item.span.sha256 for item in inputs}, replace)
         if replace:
             _mention_kept(writer, model, files)
         for method in methods:
@@ -61,12 +63,16 @@ def link(
             continue
         if has_snapshots(writer.connection, run):
             continue
+        if not writer.connection.scalar(sa.select(sa.exists().where(s.event.c.run_id == run.id))):
+            link_logged(writer, run, methods)  # Only its outputs were recorded.
+            continue
         if run.is_estimated:
             misfit = link_estimate(writer, run, methods)
         else:
             misfit = link_run(writer, run, methods, given.stated_methods if given else ())
         if misfit is None:
             write_summary(writer, run)
+            link_logged(writer, run, methods)
         elif given is not None:
             what = "an estimate" if run.is_estimated else "a recording"
             raise MismatchError(given.file, f"not {what} of model {model.name!r}: {misfit}")
@@ -91,7 +97,9 @@ def _mention_kept(writer: Writer, model: Model, files: dict[int, str]) -> None:
             note(f"kept {kept}: it agrees with the new files, though weights are not compared")
 
 
-def _reconciled(writer: Writer, model: Model, files: dict[int, str], replace: bool) -> list[Method]:
+def _reconciled(
+    writer: Writer, model: Model, files: dict[int, str], loading: set[str], replace: bool
+) -> list[Method]:
     """The model's facts, once its graphs and its program agree. `files` are those being loaded."""
     while True:
         methods = read_facts(writer.connection, model.id)
@@ -104,4 +112,5 @@ def _reconciled(writer: Writer, model: Model, files: dict[int, str], replace: bo
             cause = f"not the same build as {other}: {found.cause}"
             raise MismatchError(files[new], cause if old in files else f"{cause}. {_REMEDY}")
         drop_artifact(writer, old, f"it is not the same build as {files[new]}")
+        drop_old_logs(writer, model, loading)
         drop_unused_methods(writer, model.id)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import io
 import mmap
 import tempfile
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ import torch
 
 from etdb.extras import require
 from etdb.ingest.formats.etrecord import ATEN_MEMBER, EDGE_MEMBER, main_method, stage_of_member
+from etdb.ingest.formats.record_cases import read_cases
 from etdb.ingest.formats.records.graph import Export, Record
 from etdb.ingest.formats.span import Span
 from etdb.ingest.live import survey
@@ -98,6 +100,7 @@ class _Reader:
         """Methods and stages are named as they are when the record is saved and then read."""
         record = Record([], maps_of(source, prefix="_"))
         edge = source.edge_dialect_program
+        held: dict[str, Any] = {}
         groups: dict[str, dict[str, Any]] = {
             ATEN_MEMBER: {"forward": getattr(source, "exported_program", None)},
             EDGE_MEMBER: edge if isinstance(edge, dict) else {"forward": edge},
@@ -113,7 +116,26 @@ class _Reader:
                     export = self._export(program, named, record.maps)
                     export.stage = stage_of_member(group, export.graph)
                     record.exports.append(export)
+                    if group == EDGE_MEMBER and named:
+                        held[named] = getattr(program, "example_inputs", None)
+        examples = {method: f"{method}_example_inputs" for method in held}
+        held = {examples[method]: inputs for method, inputs in held.items()}
+        for name in ("reference_outputs", "representative_inputs"):
+            held[name] = getattr(source, f"_{name}", None)
+        record.cases = read_cases(
+            lambda name: _saved(held[name]), main_method(record.maps), examples
+        )
         return record
+
+
+def _saved(values: Any) -> Span | None:
+    """As the record would hold them, so that the same reader takes them."""
+    buffer = io.BytesIO()
+    try:
+        torch.save(values, buffer)
+    except Exception:  # Fake tensors have no bytes, and examples are not worth refusing a load for.
+        return None
+    return Span.of_bytes(buffer.getvalue())
 
 
 def _written(write: Callable[[Any], None]) -> Span:

@@ -18,7 +18,7 @@ comparison = table(
     "comparison",
     "One run's numbers compared with another's. It is removed with either.",
     owner("run_id", "run", "The target."),
-    owner("reference_run_id", "run", "The reference."),
+    owner("reference_run_id", "run", "The reference; null for the exported graph.", null=True),
     text("match_rule", "auto, exact or fuzzy."),
     text("mapping_yaml", "The text of the layer mapping, if there was one.", null=True),
     real("rtol", "The relative tolerance; null if it went by dtype."),

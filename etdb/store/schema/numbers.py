@@ -25,8 +25,9 @@ blob = table(
 
 test_case = table(
     "test_case",
-    "One set of inputs and expected outputs from a bundled program.",
-    owner("artifact_id", "artifact", "The bundle."),
+    "One set of a method's inputs, of its expected outputs, or of both.",
+    owner("artifact_id", "artifact", "The bundle, the record, or the profile of `etdb run`."),
+    text("origin", "bundle; from a record, record or example; from `etdb run`, given or seeded."),
     owner("method_id", "method", "The method that it tests."),
     integer("position", "Its place in the method's suite."),
 )
@@ -37,11 +38,15 @@ tensor = table(
     owner("artifact_id", "artifact", "The file that it was read from."),
     owner("test_case_id", "test_case", "The test case, for a test value.", null=True),
     owner("value_id", "value", "The graph's value, for a weight.", null=True),
+    owner(
+        "iteration_id", "iteration", "The iteration, for a value that a device logged.", null=True
+    ),
     owner("graph_id", "graph", "The module's call that it was recorded at.", null=True),
     owner("operator_id", "operator", "The operator that it was recorded at.", null=True),
     text("name", "A weight's qualified name, method/case/role/position, or msprobe's name."),
     text(
-        "kind", "input, expected_output or weight; if recorded input, parameter, output, gradient."
+        "kind",
+        "input, expected_output, weight or logged; if recorded also parameter, output, gradient.",
     ),
     integer("position", "Its place among the inputs or the outputs.", null=True),
     text("dtype", "Such as float32; for a scalar int, float, bool or str."),

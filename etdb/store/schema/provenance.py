@@ -26,7 +26,7 @@ artifact_part = table(
     "artifact_part",
     "A place in its model that a file fills. Files that fill the same place must agree.",
     owner("artifact_id", "artifact", "The file."),
-    text("kind", "program, tests, maps, graph or data."),
+    text("kind", "program, tests, cases, maps, graph or data."),
     owner("method_id", "method", "The method, for a graph.", null=True),
     text("name", "The stage of a graph; the first name in a file of data.", null=True),
     text("outline_sha256", "A hash of the instructions or operators alone."),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from etdb.ingest.formats.records.values import Scalar, Tensor
 from etdb.ingest.formats.span import Span
 
 
@@ -37,6 +38,15 @@ class Allocation(NamedTuple):
     size: int
 
 
+class Logged(NamedTuple):
+    block: int
+    instruction: int | None  # None for an output of the method.
+    pass_number: int  # How often the instruction has logged before in this block.
+    position: int  # Among what that call logged, with lists flattened.
+    backend_event: str | None  # Set if the backend logged it, from inside its delegate.
+    value: Tensor | Scalar
+
+
 @dataclass
 class Dump:
     """The arrays have an entry for each profile event, in the order of the file."""
@@ -49,3 +59,5 @@ class Dump:
     metadata: dict[int, bytes] = field(default_factory=dict)  # By sample, for those that have any.
     allocations: list[Allocation] = field(default_factory=list)  # In the order of the file.
     debug_buffer: Span | None = None  # The bytes of the logged values, if they came with the dump.
+    flatbuffer: Span | None = None  # Set if it logs values, which are read once they have a buffer.
+    logged: list[Logged] = field(default_factory=list)

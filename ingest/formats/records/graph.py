@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from etdb.ingest.formats.records.program import TestCase
 from etdb.ingest.formats.records.values import Tensor
 
 
@@ -100,3 +101,4 @@ class Record:
     exports: list[Export]
     #: By method, in order of position. Empty if the record was saved before `to_executorch()`.
     maps: dict[str, list[MappedInstruction]] = field(default_factory=dict)
+    cases: dict[str, list[TestCase]] = field(default_factory=dict)  # By origin.

@@ -28,6 +28,7 @@ class ProgramTensor:
     dtype: str
     shape: tuple[int, ...]  # The upper bound, if it is dynamic.
     is_dynamic: bool = False
+    dim_order: tuple[int, ...] = ()
     qualified_name: str | None = None
     arena: int | None = None  # With `arena_offset`, set if the memory plan places it.
     arena_offset: int | None = None
@@ -70,6 +71,7 @@ class Method:
     outputs: list[int]
     scalar_types: dict[int, str]  # "int", "float", "bool", "str", "none", "list" or "unknown".
     arena_sizes: list[int]  # By memory id. Entry 0 is reserved.
+    scalars: dict[int, Scalar] = field(default_factory=dict)  # The values of those that have one.
 
 
 @dataclass

@@ -1,0 +1,133 @@
+"""The inputs that a method is run on: given by the user, bundled, or made up from a seed."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from etdb.errors import InputError, UsageError
+from etdb.ingest.formats.records.program import Method, ProgramTensor
+from etdb.ingest.formats.records.values import Scalar, Tensor
+from etdb.ingest.formats.span import Span
+from etdb.notes import counted, note
+from etdb.store import schema as s
+from etdb.store.blobs import read_blob
+from etdb.store.literals import parse_scalar, parse_shape
+from etdb.store.rows import Row
+
+
+@dataclass
+class Case:
+    method: str
+    origin: str  # As in the `test_case` table.
+    position: int
+    inputs: list[Tensor | Scalar | None]
+    expected: list[Tensor | Scalar] = field(default_factory=list)
+    id: int | None = None  # If it is stored already.
+
+
+def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
+    own = (s.test_case.c.method_id == method.id, s.test_case.c.origin == "bundle")
+    cases = {
+        row.id: Case(method.name, row.origin, row.position, [], id=row.id)
+        for row in connection.execute(sa.select(s.test_case).where(*own).order_by("position"))
+    }
+    query = sa.select(s.tensor).join(s.test_case).where(*own).order_by(s.tensor.c.id)
+    for row in connection.execute(query).all():
+        case, value = cases[row.test_case_id], _stored(connection, row)
+        case.inputs.append(value) if row.kind == "input" else case.expected.append(value)
+    return list(cases.values())
+
+
+def _stored(connection: sa.Connection, row: Row) -> Tensor | Scalar:
+    if row.literal is not None:
+        return parse_scalar(row.dtype, row.literal)
+    shape = tuple(map(int, parse_shape(row.shape) or ()))
+    return Tensor(row.dtype, shape, Span.of_bytes(read_blob(connection, row.blob_id)))
+
+
+def seeded_case(method: Method, seed: int) -> Case:
+    """Integers are 0 or 1, since they are often indices. Scalars keep their exported values."""
+    random = np.random.default_rng(seed)
+
+    def draw(tensor: ProgramTensor) -> NDArray[Any]:
+        is_float = "float" in tensor.dtype
+        return (
+            random.standard_normal(tensor.shape)
+            if is_float
+            else random.integers(2, size=tensor.shape)
+        )
+
+    note(f"{method.name} has no bundled cases, so it runs on values from the seed {seed}")
+    arrays = [draw(method.tensors[slot]) for slot in method.inputs if slot in method.tensors]
+    return Case(method.name, "seeded", 0, _conformed(method, arrays))
+
+
+def given_case(method: Method, given: Sequence[Any]) -> Case:
+    """Scalars may be left out, and then keep their exported values."""
+    values = [value for item in given for value in _loaded(item)]
+    tensors = sum(slot in method.tensors for slot in method.inputs)
+    if len(values) not in (tensors, len(method.inputs)):
+        raise UsageError(f"{method.name} takes {counted(tensors, 'tensor')}, not {len(values)}")
+    return Case(method.name, "given", 0, _conformed(method, values))
+
+
+def _loaded(item: Any) -> list[Any]:
+    if not isinstance(item, str | os.PathLike):
+        is_torch = hasattr(item, "detach")
+        return [
+            (item.detach().float() if "bfloat" in str(item.dtype) else item.detach()).numpy()
+            if is_torch
+            else item
+        ]
+    try:
+        loaded = np.load(item, allow_pickle=False)
+        return [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
+    except OSError as error:
+        raise InputError(os.fspath(item), error.strerror or "cannot be read") from error
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(os.fspath(item), "not a .npy or .npz file of plain numbers") from error
+
+
+def _conformed(method: Method, values: Sequence[Any]) -> list[Tensor | Scalar | None]:
+    has_scalars = len(values) == len(method.inputs)
+    pending = iter(values)
+    inputs: list[Tensor | Scalar | None] = []
+    for position, slot in enumerate(method.inputs):
+        if slot in method.tensors:
+            what = f"input {position} of {method.name}"
+            inputs.append(_as_tensor(np.asarray(next(pending)), method.tensors[slot], what))
+        else:
+            inputs.append(
+                np.asarray(next(pending)).item() if has_scalars else method.scalars.get(slot)
+            )
+    return inputs
+
+
+def _as_tensor(array: NDArray[Any], wanted: ProgramTensor, what: str) -> Tensor:
+    sizes = zip(array.shape, wanted.shape, strict=False)
+    fits = all(a <= b if wanted.is_dynamic else a == b for a, b in sizes)
+    if array.ndim != len(wanted.shape) or not fits:
+        bound = "at most " * wanted.is_dynamic
+        raise UsageError(f"{what} must be {bound}{list(wanted.shape)}, not {list(array.shape)}")
+    try:
+        converted = array.astype(
+            "float32" if wanted.dtype == "bfloat16" else wanted.dtype, order="C"
+        )
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"{what} must be {wanted.dtype}, which cannot be made from {array.dtype}"
+        ) from error
+    if "float" not in wanted.dtype and not np.array_equal(converted, array):
+        raise UsageError(f"{what} must be {wanted.dtype}, which cannot hold the values given")
+    if wanted.dtype == "bfloat16":  # The upper half of a float32, rounded to the nearest even.
+        bits = converted.view(np.uint32)
+        converted = ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16)
+    return Tensor(wanted.dtype, array.shape, Span.of_bytes(converted.tobytes()))

@@ -1,0 +1,86 @@
+"""A stored stage, read back as the record that it was written from."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from etdb.ingest.formats.records.graph import Graph, Node, Output, Value
+from etdb.store import schema as s
+from etdb.store.rows import Row
+
+
+@dataclass
+class StoredGraph:
+    """Values are named by their ids, which are unique across branches where names are not."""
+
+    graph: Graph
+    values: dict[int, Row]
+    operators: dict[int, Row]  # With their source's file, line and code.
+    reads: dict[int, list[int]] = field(default_factory=dict)  # By operator, the values' ids.
+
+    def of_the_root(self, *kinds: str) -> list[Row]:
+        root = min(value.scope_id for value in self.values.values())
+        return [v for v in self.values.values() if v.scope_id == root and v.kind in kinds]
+
+    def is_unread(self, value_id: int) -> bool:
+        return value_id not in self._read
+
+    def __post_init__(self) -> None:
+        self._read = {id_ for ids in self.reads.values() for id_ in ids}
+        self._read |= {value.returned_id for value in self.values.values()}
+
+
+def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
+    scopes = sa.select(s.graph).where(s.graph.c.stage_id == stage_id, s.graph.c.kind != "module")
+    graphs = {
+        row.id: Graph(row.name, backend=row.backend)
+        for row in connection.execute(scopes.order_by(s.graph.c.id))
+    }
+    o = s.operator.c
+    query = sa.select(s.operator, *s.source.c["file", "line", "code"]).outerjoin(s.source)
+    operators = {
+        r.id: r for r in connection.execute(query.where(o.stage_id == stage_id).order_by(o.id))
+    }
+    own = sa.select(s.value).where(s.value.c.stage_id == stage_id).order_by(s.value.c.id)
+    values = {row.id: row for row in connection.execute(own)}
+    ids = {(row.scope_id, row.name): row.id for row in values.values() if row.kind != "output"}
+
+    nodes: dict[int, Node] = {}
+    reads: dict[int, list[int]] = {}
+    for row in operators.values():
+        nodes[row.id] = node = Node(str(row.id), row.op)
+        node.arguments = _renamed(json.loads(row.arguments), row.scope_id, ids, node)
+        reads[row.id] = [int(name) for _, name in node.inputs if name.isdigit()]
+        graphs[row.scope_id].nodes.append(node)
+    for row in values.values():
+        graph = graphs[row.scope_id]
+        if row.kind == "output":
+            graph.outputs.append(Output(str(row.returned_id), row.literal))
+        elif row.operator_id is not None:
+            nodes[row.operator_id].results.append(str(row.id))
+        else:
+            graph.values[str(row.id)] = Value(str(row.id), row.kind)
+    calls = sa.select(s.subgraph).join(s.operator, o.id == s.subgraph.c.operator_id)
+    for call in connection.execute(calls.where(o.stage_id == stage_id).order_by("graph_id")):
+        nodes[call.operator_id].subgraphs.append(graphs[call.graph_id])
+    return StoredGraph(next(iter(graphs.values())), values, operators, reads)
+
+
+def _renamed(
+    arguments: dict[str, object], scope: int, ids: dict[tuple[int, str], int], node: Node
+) -> dict[str, object]:
+    """The arguments, referring to values by id. What they read is added to the node's inputs."""
+
+    def rename(argument: str, plain: object) -> object:
+        if isinstance(plain, list):
+            return [rename(argument, item) for item in plain]
+        if isinstance(plain, dict) and "value" in plain:
+            name = str(ids.get((scope, plain["value"]), plain["value"]))
+            node.inputs.append((argument, name))
+            return {"value": name}
+        return plain
+
+    return {argument: rename(argument, plain) for argument, plain in arguments.items()}

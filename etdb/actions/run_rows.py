@@ -1,0 +1,147 @@
+"""Rows for what `etdb run` did: the profile, each iteration's inputs, the outputs and verdicts."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from etdb.actions.cases import Case
+from etdb.actions.verdicts import Verdict
+from etdb.errors import RunError
+from etdb.ingest.bundles import write_case
+from etdb.ingest.formats.etdump import read_dump
+from etdb.ingest.formats.records.dump import Logged
+from etdb.ingest.formats.records.program import TestCase
+from etdb.ingest.formats.records.values import Scalar, Tensor
+from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.identity import Model, artifact_for, free_name
+from etdb.ingest.inputs import Input
+from etdb.ingest.link.facts import read_facts
+from etdb.ingest.link.logged import STATED, link_logged
+from etdb.ingest.link.model import link
+from etdb.ingest.logged import has_logged, with_buffer, write_logged
+from etdb.ingest.request import Request
+from etdb.ingest.runs import store_run
+from etdb.ingest.tags import set_tags
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.writer import Writer
+
+_NAME = "host"
+
+
+@dataclass(frozen=True)
+class Execution:
+    program_sha256: str
+    cases: Sequence[Case]
+    calls: Sequence[int]  # Indices into `cases`.
+    outputs: Sequence[Sequence[Tensor | Scalar | None]]  # Of each case's first call.
+    verdicts: Sequence[Sequence[Verdict]]
+    dump: bytes  # Empty if it did not run on the runtime.
+    buffer: bytes
+
+
+def store_execution(writer: Writer, model: Model, execution: Execution, request: Request) -> str:
+    """Return the run's name."""
+    stored = sa.select(s.blob.c.sha256).join(s.program).where(s.program.c.model_id == model.id)
+    if writer.connection.scalar(stored) != execution.program_sha256:
+        raise RunError(f"model {model.name!r} was replaced while it ran; nothing was stored")
+    method_ids = {row.name: row.id for row in names.methods_of(writer.connection, model.id)}
+    if execution.dump:
+        run_id, artifact_id = _store_profile(writer, model, execution, request)
+    else:
+        run_id, artifact_id = _store_untimed(writer, model, execution, request, method_ids)
+    executions = sa.select(s.iteration).join(s.pattern).where(s.pattern.c.kind == "execute")
+    iterations = writer.connection.execute(
+        executions.where(s.iteration.c.run_id == run_id).order_by(s.iteration.c.id)
+    ).all()
+    own = s.iteration_case.c.iteration_id.in_(
+        sa.select(s.iteration.c.id).where(s.iteration.c.run_id == run_id)
+    )
+    writer.delete(s.iteration_case, own)
+    case_ids = [
+        case.id or _store_case(writer, artifact_id, method_ids, case) for case in execution.cases
+    ]
+    for iteration, index in zip(iterations, execution.calls, strict=True):
+        writer.add_keyed(
+            s.iteration_case, iteration_id=iteration.id, test_case_id=case_ids[index], basis=STATED
+        )
+    if not has_logged(writer.connection, artifact_id):
+        places = {number: (row.id, row.position) for number, row in enumerate(iterations)}
+        write_logged(writer, artifact_id, _logged_outputs(execution), places)
+    for case_id, verdicts in zip(case_ids, execution.verdicts, strict=True):
+        for verdict in verdicts:
+            writer.add(s.test_result, run_id=run_id, test_case_id=case_id, **verdict._asdict())
+    run = writer.connection.execute(sa.select(s.run).where(s.run.c.id == run_id)).one()
+    link_logged(writer, run, read_facts(writer.connection, model.id))
+    set_tags(writer, model.id, [run_id], request.tags)
+    return str(run.name)
+
+
+def _store_profile(
+    writer: Writer, model: Model, execution: Execution, request: Request
+) -> tuple[int, int]:
+    span = Span.of_bytes(execution.dump)
+    try:
+        dump = with_buffer(read_dump(span), Span.of_bytes(execution.buffer))
+    except FormatError as error:
+        raise RunError(
+            f"the runtime's profile of model {model.name!r} cannot be read: {error}"
+        ) from error
+    item = Input("the runtime's profile", _NAME, None, "etdump", span, dump)
+    methods = tuple({case.method for case in execution.cases})
+    # Two methods with the same instructions share a pattern, which one name would mislabel.
+    run = store_run(
+        writer, model, item, replace(request, methods=methods if len(methods) == 1 else ())
+    )
+    link(writer, model, [item], reshaped=False, runs=[run], replace=False)
+    return run.id, artifact_for(writer, model, item, run.id)
+
+
+def _store_untimed(
+    writer: Writer, model: Model, execution: Execution, request: Request, method_ids: dict[str, int]
+) -> tuple[int, int]:
+    item = Input("", _NAME, None, "outputs", Span.of_bytes(uuid.uuid4().bytes), None)  # type: ignore[arg-type]
+    taken = [row.name for row in names.runs_of(writer.connection, model.id)]
+    run_id = writer.add(
+        s.run,
+        model_id=model.id,
+        name=request.run or free_name(_NAME, taken, item),
+        sha256=item.span.sha256,
+        is_estimated=False,
+        time_unit="ns",
+        time_unit_is_assumed=False,
+    )
+    pattern_ids = {
+        name: writer.add(
+            s.pattern,
+            run_id=run_id,
+            position=position,
+            kind="execute",
+            method_id=method_ids[name],
+            method_name=name,
+        )
+        for position, name in enumerate(dict.fromkeys(case.method for case in execution.cases))
+    }
+    for position, index in enumerate(execution.calls):
+        pattern_id = pattern_ids[execution.cases[index].method]
+        writer.add(s.iteration, run_id=run_id, pattern_id=pattern_id, position=position)
+    return run_id, artifact_for(writer, model, item, run_id)
+
+
+def _store_case(writer: Writer, artifact_id: int, method_ids: dict[str, int], case: Case) -> int:
+    inputs = [value for value in case.inputs if value is not None]
+    record = TestCase(case.method, case.position, inputs, [])
+    return write_case(writer, artifact_id, method_ids[case.method], case.origin, record)
+
+
+def _logged_outputs(execution: Execution) -> list[Logged]:
+    return [
+        Logged(execution.calls.index(index), None, 0, position, None, value)
+        for index, outputs in enumerate(execution.outputs)
+        for position, value in enumerate(outputs)
+        if value is not None
+    ]

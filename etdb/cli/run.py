@@ -1,0 +1,59 @@
+"""The command that runs a stored program."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from etdb import CheckError, connect
+from etdb.cli.program import fail_gate
+from etdb.cli.shared import command, db_argument, method_option, output_options, pairs_option
+from etdb.present.output import Output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@command(
+    "etdb run models.etdb mv2 --iterations 30",
+    "etdb run models.etdb mv2 --input image.npy --intermediates",
+)
+@db_argument
+@click.argument("name", required=False)
+@method_option
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="FILE",
+    help="A .npy file for each input, in order, or one .npz file.",
+)
+@click.option("--iterations", type=int, metavar="N", help="How often to run each method.")
+@click.option("--intermediates", is_flag=True, help="Log every operator's outputs, for `accuracy`.")
+@click.option("--rtol", type=float, metavar="X", help="Relative tolerance; by default, by dtype.")
+@click.option("--atol", type=float, metavar="X", help="Absolute tolerance; by default, by dtype.")
+@click.option("--seed", type=int, default=0, metavar="N", help="For inputs that are made up.")
+@click.option("--timeout", type=float, default=600.0, metavar="SECONDS", help="The time limit.")
+@click.option("--run", metavar="RUN", help="A name for the new run.")
+@pairs_option("--tag", "tags", "A label for the run, beside its host and versions.")
+@output_options
+def run(db: str, output: Output, **options: Any) -> None:
+    """Run the program here, check its outputs, and store the profile.
+
+    The inputs are those given, or else the bundled test cases, or else seeded values. Exits with
+    status 1 if a case fails. This needs ExecuTorch.
+    """
+    with connect(db) as database:
+        try:
+            _show(output, database.run(**options))
+        except CheckError as error:
+            if error.results is not None:
+                _show(output, error.results)
+            fail_gate(str(error))
+
+
+def _show(output: Output, frame: pd.DataFrame) -> None:
+    if output.format == "table":
+        frame = frame.drop(columns="run").dropna(axis="columns", how="all")
+    output.show(frame, ["rtol", "atol", "inputs", "max_relative_err"])

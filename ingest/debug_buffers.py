@@ -1,0 +1,48 @@
+"""Joining each dump with its debug buffer: the one given, logged with it, or beside it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from etdb.errors import UsageError
+from etdb.ingest.formats.records.dump import Dump
+from etdb.ingest.formats.span import Span
+from etdb.ingest.inputs import Input, named
+from etdb.ingest.logged import buffer_beside, with_buffer
+from etdb.notes import note, warn
+
+Given = str | os.PathLike[str] | bytes | None
+
+
+def with_buffers(inputs: Sequence[Input], given: Given) -> list[Input]:
+    dumps = sum(isinstance(item.content, Dump) for item in inputs)
+    if given is not None and dumps != 1:
+        raise UsageError(f"--debug-buffer goes with one dump, but this load holds {dumps}")
+    return [_joined(i, i.content, given) if isinstance(i.content, Dump) else i for i in inputs]
+
+
+def _joined(item: Input, dump: Dump, given: Given) -> Input:
+    if dump.flatbuffer is None:
+        if given is not None:
+            warn(f"--debug-buffer has no effect: {item.name} logs no values")
+        return item
+    if given is None and dump.debug_buffer is None:
+        given = buffer_beside(Path(item.name).expanduser()) if item.span.path else None
+        if given is None:
+            note(f"{item.name} logs values; to store them, load it with --debug-buffer")
+            return item
+    is_file = isinstance(given, str | os.PathLike)
+    name = os.fsdecode(given) if given and is_file else f"the debug buffer of {item.name}"
+    with named(name):
+        if isinstance(given, str | os.PathLike):
+            buffer = Span.of_file(Path(given).expanduser())
+        else:
+            buffer = (
+                dump.debug_buffer
+                if given is None and dump.debug_buffer
+                else Span.of_bytes(bytes(given or b""))
+            )
+        return replace(item, content=with_buffer(dump, buffer))

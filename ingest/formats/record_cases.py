@@ -1,0 +1,58 @@
+"""The inputs and outputs that an ETRecord carries beside its graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from etdb.ingest.formats.records.program import TestCase
+from etdb.ingest.formats.records.values import Scalar, Tensor
+from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.torch_pickle import read_saved
+from etdb.notes import warn
+
+#: Gives what `torch.save` wrote under a name, if there is any.
+Saved = Callable[[str], Span | None]
+
+
+def read_cases(
+    saved: Saved, main: str | None, examples: dict[str, str]
+) -> dict[str, list[TestCase]]:
+    """By origin. `examples` names each method's example inputs; `main` is the unnamed method."""
+    references = _read(saved, "reference_outputs")
+    outputs = references if isinstance(references, dict) else {}
+    recorded = [
+        TestCase(main if method == "forward" and main else method, position, [], _leaves(values))
+        for method, cases in outputs.items()
+        if isinstance(method, str) and isinstance(cases, list | tuple)
+        for position, values in enumerate(cases)
+    ]
+    if main and (inputs := _leaves(_read(saved, "representative_inputs"))):
+        first = next((case for case in recorded if case.method == main), None)
+        if first is None:
+            recorded.append(TestCase(main, 0, inputs, []))
+        else:
+            first.inputs = inputs
+    traced = [
+        TestCase(method, 0, _leaves(_read(saved, name)), []) for method, name in examples.items()
+    ]
+    return {"record": recorded, "example": [case for case in traced if case.inputs]}
+
+
+def _read(saved: Saved, name: str) -> object:
+    span = saved(name)
+    try:
+        return read_saved(span) if span is not None and span.size else None
+    except FormatError as error:
+        warn(f"The ETRecord's {name} were left out: {error}")
+        return None
+
+
+def _leaves(saved: object) -> list[Tensor | Scalar]:
+    def walk(item: object) -> Iterator[Tensor | Scalar]:
+        if isinstance(item, dict | list | tuple):
+            for inner in item.values() if isinstance(item, dict) else item:
+                yield from walk(inner)
+        elif isinstance(item, Tensor | bool | int | float | str):
+            yield item
+
+    return list(walk(saved))

@@ -1,0 +1,88 @@
+"""The graph's values that each instruction reads and writes, in the order in which it logs them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.ingest.link.facts import Method, Step
+from etdb.store import schema as s
+from etdb.store.rows import Row
+
+_WEIGHTS = ("parameter", "buffer", "constant")
+
+
+class Boundary(NamedTuple):
+    inputs: list[Row]  # Rows of `value`.
+    outputs: list[Row]
+
+
+class Boundaries:
+    def __init__(self, connection: sa.Connection, method: Method) -> None:
+        stage_id = method.stage.id if method.stage else None
+        query = sa.select(s.value).where(s.value.c.stage_id == stage_id).order_by(s.value.c.id)
+        self._values = {row.id: row for row in connection.execute(query)}
+        self._results: dict[int, list[Row]] = defaultdict(list)
+        self._readers: dict[int, set[int | None]] = defaultdict(set)
+        for value in self._values.values():
+            self._results[value.operator_id].append(value)
+            self._readers[value.returned_id].add(None)
+        self._reads: dict[int, list[Row]] = defaultdict(list)
+        o = s.operator.c
+        edges = sa.select(s.edge).join(s.operator, o.id == s.edge.c.operator_id)
+        for edge in connection.execute(
+            edges.where(o.stage_id == stage_id).order_by(*s.edge.primary_key)
+        ):
+            self._reads[edge.operator_id].append(self._values[edge.value_id])
+            self._readers[edge.value_id].add(edge.operator_id)
+        self._operators: dict[int, list[Row]] = defaultdict(list)
+        links = (
+            sa.select(s.instruction.c.position, o.id, o.debug_handle, o.scope_id, o.op)
+            .select_from(s.instruction.join(s.instruction_operator))
+            .join(s.operator, o.id == s.instruction_operator.c.operator_id)
+        )
+        for row in connection.execute(links.where(o.stage_id == stage_id).order_by(o.id)):
+            self._operators[row.position].append(row)
+        self._root = min((value.scope_id for value in self._values.values()), default=None)
+        self._bodies = {
+            row.graph_id: row.operator_id
+            for row in connection.execute(
+                sa.select(s.subgraph)
+                .join(s.graph, s.graph.c.id == s.subgraph.c.graph_id)
+                .where(s.graph.c.stage_id == stage_id, s.graph.c.kind == "delegate")
+            )
+        }
+
+    def of_the_method(self) -> Boundary:
+        """Its inputs, and the values that it returns; a literal output stands for itself."""
+        own = [value for value in self._values.values() if value.scope_id == self._root]
+        outputs = [self._values.get(v.returned_id, v) for v in own if v.kind == "output"]
+        return Boundary([value for value in own if value.kind == "input"], outputs)
+
+    def of_kernel(self, step: Step) -> list[Row]:
+        """The results of each operator that the kernel may be."""
+        operators = [op for op in self._operators[step.position] if "higher_order" not in op.op]
+        return [value for operator in operators for value in self._results[operator.id]]
+
+    def of_delegate(self, step: Step) -> Boundary:
+        """A partition takes and returns values in the order of its nodes' handles."""
+        operators = self._operators[step.position]
+        if operators and (call := self._bodies.get(operators[0].scope_id)):
+            return Boundary(self._reads[call], self._results[call])
+        rank = {handle: index for index, handle in reversed(list(enumerate(step.handles)))}
+        operators = sorted(operators, key=lambda operator: rank.get(operator.debug_handle, 0))
+        inside = {operator.id for operator in operators}
+        read = {v.id: v for operator in operators for v in self._reads[operator.id]}
+        written = [value for operator in operators for value in self._results[operator.id]]
+        return Boundary(
+            [v for v in read.values() if v.operator_id not in inside and v.kind not in _WEIGHTS],
+            [value for value in written if self._readers[value.id] - inside],
+        )
+
+    def of_backend_event(self, step: Step, event: str) -> list[Row]:
+        """The results of the last operator that the delegate map gives the event."""
+        handles = step.event_handles.get(event, set())
+        own = [op for op in self._operators[step.position] if op.debug_handle in handles]
+        return self._results[own[-1].id] if own else []

@@ -1,0 +1,180 @@
+"""Tying a run's logged values to the graph's, and its iterations to test cases."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+
+from etdb.ingest.link.boundaries import Boundaries
+from etdb.ingest.link.facts import Method, Step
+from etdb.store import schema as s
+from etdb.store.literals import fits_shape
+from etdb.store.rows import Row
+from etdb.store.writer import Writer
+
+#: A logged value, its role, and the graph's value that it is.
+Tie = tuple[Row, str | None, Row | None]
+STATED = "etdb run"
+
+
+def link_logged(writer: Writer, run: Row, methods: Sequence[Method]) -> None:
+    connection = writer.connection
+    iterations = connection.execute(
+        sa.select(s.iteration, s.pattern.c.method_id)
+        .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)
+        .where(s.iteration.c.run_id == run.id, s.pattern.c.kind == "execute")
+    ).all()
+    calls = _read_calls(connection, run)
+    if not calls and all(iteration.bundled_input is None for iteration in iterations):
+        return
+    own = sa.select(s.iteration.c.id).where(s.iteration.c.run_id == run.id)
+    tied = s.iteration_case.c
+    writer.delete(s.iteration_case, tied.iteration_id.in_(own), tied.basis != STATED)
+    stated = set(connection.scalars(sa.select(tied.iteration_id).where(tied.iteration_id.in_(own))))
+    by_id = {method.id: method for method in methods}
+    tiers = {id_: _Tier(connection, by_id.get(id_)) for id_ in {i.method_id for i in iterations}}
+    rows = []
+    for iteration in iterations:
+        tier = tiers[iteration.method_id]
+        ties = [tie for call in calls[iteration.id].values() for tie in tier.ties(call)]
+        rows += [
+            {"tensor_id": logged.tensor_id, "role": role}
+            | {"value_id": value and value.id, "operator_id": value and value.operator_id}
+            for logged, role, value in ties
+        ]
+        if iteration.id not in stated and (found := tier.case_of(iteration, ties)):
+            writer.add_keyed(s.iteration_case, iteration_id=iteration.id, **found)
+    writer.update_many(s.logged_value, rows)
+
+
+def _read_calls(connection: sa.Connection, run: Row) -> dict[int, dict[object, list[Row]]]:
+    """For each iteration, what each call logged."""
+    t = s.tensor.c
+    query = (
+        sa.select(s.logged_value, t.iteration_id, t.dtype, t.shape, t.blob_id, t.literal)
+        .select_from(s.logged_value.join(s.tensor).join(s.iteration))
+        .where(s.iteration.c.run_id == run.id)
+        .order_by(t.id)
+    )
+    calls: dict[int, dict[object, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in connection.execute(query):
+        call = (row.instruction_position, row.pass_number, row.backend_event)
+        calls[row.iteration_id][call].append(row)
+    return calls
+
+
+class _Tier:
+    """Ties the values of one method, which may not be known."""
+
+    def __init__(self, connection: sa.Connection, method: Method | None) -> None:
+        self.steps = method.steps if method else {}
+        self.boundaries = Boundaries(connection, method) if method else None
+        self.cases = _read_cases(connection, method.id) if method else []
+        self.program_inputs = _program_inputs(connection, method.id) if method else {}
+
+    def ties(self, call: list[Row]) -> Iterator[Tie]:
+        position, event = call[0].instruction_position, call[0].backend_event
+        step = self.steps.get(position)
+        if self.boundaries is None or (step is None and position is not None):
+            role = "output" if position is None or event else None
+            yield from ((logged, role, None) for logged in call)
+        elif step is None:
+            yield from _paired(call, "output", self.boundaries.of_the_method().outputs)
+        elif event is not None:
+            yield from _paired(call, "output", self.boundaries.of_backend_event(step, event))
+        elif step.kind == "delegate":
+            yield from self._of_delegate(call, step, self.boundaries)
+        else:
+            yield from _paired(call, "output", self.boundaries.of_kernel(step))
+
+    @staticmethod
+    def _of_delegate(call: list[Row], step: Step, boundaries: Boundaries) -> Iterator[Tie]:
+        """A delegate logs its inputs and then its outputs; before 1.0, only its outputs."""
+        inputs, outputs = boundaries.of_delegate(step)
+        count = step.output_count or len(outputs) or len(step.writes)
+        if not count:
+            yield from ((logged, None, None) for logged in call)
+            return
+        yield from _paired(call[:-count], "input", inputs)
+        yield from _paired(call[-count:], "output", outputs)
+
+    def case_of(self, iteration: Row, ties: list[Tie]) -> dict[str, object] | None:
+        bundled = [case for case, _ in self.cases if case.origin == "bundle"]
+        for case in bundled if iteration.bundled_input is not None else ():
+            if case.position == iteration.bundled_input:
+                return {"test_case_id": case.id, "basis": "bundled index"}
+        seen = self._logged_inputs(ties)
+        fitting = [
+            (case, inputs)
+            for case, inputs in self.cases
+            if seen and all(inputs.get(position) == seen[position] for position in seen)
+        ]
+        # Every input must have been seen, or two cases that share one could be mistaken.
+        for case, inputs in fitting:
+            if all(position in seen or held[1] is None for position, held in inputs.items()):
+                rivals = [other for _, other in fitting if other != inputs]
+                return None if rivals else {"test_case_id": case.id, "basis": "logged inputs"}
+        return None
+
+    def _logged_inputs(self, ties: list[Tie]) -> dict[int, tuple[object, ...]]:
+        """By position, the method's inputs that a delegate took as they were."""
+        declared = self.boundaries.of_the_method().inputs if self.boundaries else []
+        positions = {value.id: position for position, value in enumerate(declared)}
+        seen = {}
+        for logged, role, value in ties:
+            position = self.program_inputs.get((logged.instruction_position, logged.position))
+            position = positions.get(value.id) if value else position
+            if role == "input" and position is not None:
+                seen[position] = _content(logged)
+        return seen
+
+
+def _content(tensor: Row) -> tuple[object, ...]:
+    return tensor.dtype, tensor.shape, tensor.blob_id, tensor.literal
+
+
+def _paired(call: list[Row], role: str, values: list[Row]) -> Iterator[Tie]:
+    """In order if types and shapes bear that out; otherwise only where they leave one choice."""
+
+    def fits(logged: Row, value: Row) -> bool:
+        is_scalar = logged.shape is None and value.shape is None
+        return is_scalar or (logged.dtype == value.dtype and fits_shape(logged.shape, value.shape))
+
+    if len(call) == len(values) and all(map(fits, call, values)):
+        yield from ((logged, role, value) for logged, value in zip(call, values, strict=True))
+        return
+    for logged in call:
+        options = [value for value in values if fits(logged, value)]
+        is_sure = len(options) == 1 and sum(fits(other, options[0]) for other in call) == 1
+        yield logged, role, options[0] if is_sure else None
+
+
+def _read_cases(
+    connection: sa.Connection, method_id: int
+) -> list[tuple[Row, dict[int, tuple[object, ...]]]]:
+    """The method's cases with their inputs by position, the bundle's first."""
+    own = (
+        s.test_case.c.method_id == method_id,
+        s.test_case.c.origin.in_(("bundle", "record", "example")),
+    )
+    inputs: dict[int, dict[int, tuple[object, ...]]] = defaultdict(dict)
+    tensors = sa.select(s.tensor).join(s.test_case).where(*own, s.tensor.c.kind == "input")
+    for tensor in connection.execute(tensors):
+        inputs[tensor.test_case_id][tensor.position] = _content(tensor)
+    cases = connection.execute(sa.select(s.test_case).where(*own)).all()
+    ranked = sorted(cases, key=lambda c: (c.origin != "bundle", c.origin != "record", c.position))
+    return [(case, inputs[case.id]) for case in ranked]
+
+
+def _program_inputs(connection: sa.Connection, method_id: int) -> dict[tuple[int, int], int]:
+    """For an instruction's position and an argument's, the input of the method that it is."""
+    use, tensor = s.instruction_tensor.c, s.program_tensor.c
+    query = (
+        sa.select(s.instruction.c.position, use.position, tensor.input_position)
+        .select_from(s.instruction.join(s.instruction_tensor))
+        .join(s.program_tensor, tensor.id == use.program_tensor_id)
+        .where(s.instruction.c.method_id == method_id, tensor.input_position.is_not(None))
+    )
+    return {(step, place): position for step, place, position in connection.execute(query)}

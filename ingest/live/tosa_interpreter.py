@@ -1,0 +1,94 @@
+"""Executing a program whose delegates are TOSA, for which the runtime has no backend.
+
+The delegates run on the TOSA reference model, and the kernels between them in PyTorch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from etdb.ingest.formats.layout import flatbuffer_dtype, strides_of
+from etdb.ingest.formats.span import Span
+from etdb.ingest.formats.tosa import read_tosa
+from etdb.ingest.live.evaluate import look_up
+
+
+def interpreter(data: bytes, method: str) -> Callable[[Sequence[Any]], list[Any]]:
+    from executorch.exir._serialize._program import deserialize_pte_binary
+
+    program = deserialize_pte_binary(data).program
+    plan = next(plan for plan in program.execution_plan if plan.name == method)
+    # Real arenas, so that a view shows what was written to its base.
+    arenas = [torch.zeros(size, dtype=torch.uint8) for size in plan.non_const_buffer_sizes]
+    values = [_value(entry.val, program, arenas) for entry in plan.values]
+
+    def argument(index: int) -> Any:
+        entry = plan.values[index].val
+        if type(entry).__name__ in ("IntList", "TensorList", "OptionalTensorList"):
+            return [None if item < 0 else values[item] for item in entry.items]
+        return values[index]
+
+    def execute(inputs: Sequence[Any]) -> list[Any]:
+        for index, given in zip(plan.inputs, inputs, strict=True):
+            if isinstance(given, torch.Tensor):
+                values[index].copy_(given)
+        for step in (entry.instr_args for entry in plan.chains[0].instructions):
+            if type(step).__name__ == "KernelCall":
+                _call_kernel(plan.operators[step.op_index], [argument(i) for i in step.args])
+            elif type(step).__name__ == "DelegateCall":
+                blob = program.backend_delegate_data[
+                    plan.delegates[step.delegate_index].processed.index
+                ]
+                _call_delegate(bytes(blob.data), [values[index] for index in step.args])
+            else:
+                raise NotImplementedError("control flow around TOSA delegates is not supported")
+        return [argument(index) for index in plan.outputs]
+
+    return execute
+
+
+def _value(entry: Any, program: Any, arenas: list[torch.Tensor]) -> Any:
+    kind = type(entry).__name__
+    if kind != "Tensor":
+        names = ("int_val", "bool_val", "double_val", "string_val", "items")
+        found = next((getattr(entry, name) for name in names if hasattr(entry, name)), None)
+        return float(found or 0) if kind == "Double" else found
+    if entry.shape_dynamism:
+        raise NotImplementedError("dynamic shapes around TOSA delegates are not supported")
+    dtype = getattr(torch, flatbuffer_dtype(int(entry.scalar_type)))
+    tensor = torch.zeros(entry.sizes, dtype=dtype)
+    if entry.allocation_info is not None:
+        place = entry.allocation_info
+        memory = arenas[place.memory_id][place.memory_offset :]
+    elif entry.data_buffer_idx and tensor.numel():
+        storage = bytearray(program.constant_buffer[entry.data_buffer_idx].storage)
+        memory = torch.frombuffer(storage, dtype=torch.uint8)
+    elif entry.extra_tensor_info is not None and entry.extra_tensor_info.location:
+        raise NotImplementedError("weights in a .ptd around TOSA delegates are not supported")
+    else:
+        return tensor
+    strides = strides_of(tuple(entry.sizes), tuple(entry.dim_order))
+    return memory[: tensor.nbytes].view(dtype).as_strided(entry.sizes, strides)
+
+
+def _call_kernel(operator: Any, arguments: list[Any]) -> None:
+    function = look_up(*operator.name.split("::"), operator.overload or "default")
+    names = [argument.name for argument in function._schema.arguments]
+    function(**dict(zip(names, arguments, strict=False)))  # The last is the result once more.
+
+
+def _call_delegate(graph: bytes, tensors: list[torch.Tensor]) -> None:
+    """The graph takes and gives each tensor in the order in which it lies in memory."""
+    import tosa_reference_model as reference
+
+    count = len(read_tosa(Span.of_bytes(graph)).blocks[0].inputs)
+    laid_out = [tensor.permute(tensor.dim_order()) for tensor in tensors]
+    inputs = [tensor.contiguous().numpy() for tensor in laid_out[:count]]
+    outputs, status = reference.run(graph, inputs, initialize_variable_tensor_from_numpy=True)
+    if status != reference.GraphStatus.TOSA_VALID:
+        raise RuntimeError(f"the TOSA reference model gave {status}")
+    for target, output in zip(laid_out[count:], outputs, strict=True):
+        target.copy_(torch.from_numpy(output).reshape(target.shape))

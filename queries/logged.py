@@ -1,0 +1,99 @@
+"""What a device logged, iteration by iteration and call by call."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.store.rows import Row
+
+#: A graph's value, and which pass of a loop computed it.
+Key = tuple[int, int]
+
+
+@dataclass
+class Call:
+    """Rows of `tensor`, each with the columns of its `logged_value`."""
+
+    instruction: int | None  # None for the method's outputs.
+    pass_number: int
+    backend_event: str | None
+    inputs: list[Row] = field(default_factory=list)
+    outputs: list[Row] = field(default_factory=list)
+
+
+@dataclass
+class LoggedIteration:
+    id: int
+    number: int  # Within its method.
+    method_id: int | None
+    method: str
+    test_case_id: int | None
+    calls: list[Call]
+
+    def outputs_by_key(self) -> dict[Key, Row]:
+        """Everything that the device is known to have computed."""
+        found: dict[Key, Row] = {}
+        for call in self.calls:
+            for row in call.outputs:
+                if row.graph_value_id is not None:
+                    found.setdefault((row.graph_value_id, call.pass_number), row)
+        return found
+
+
+def has_logged_values(connection: sa.Connection, run: Row) -> bool:
+    logged = s.logged_value.join(s.tensor).join(s.iteration)
+    query = sa.select(1).select_from(logged).where(s.iteration.c.run_id == run.id).limit(1)
+    return connection.scalar(query) is not None
+
+
+def logged_iterations(connection: sa.Connection, run: Row) -> Iterator[LoggedIteration]:
+    query = (
+        sa.select(s.iteration.c.id, s.pattern.c.method_id, s.pattern.c.method_name)
+        .add_columns(s.iteration_case.c.test_case_id)
+        .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)
+        .outerjoin(s.iteration_case, s.iteration_case.c.iteration_id == s.iteration.c.id)
+        .where(s.iteration.c.run_id == run.id, s.pattern.c.kind == "execute")
+        .order_by(s.iteration.c.id)
+    )
+    seen: Counter[str] = Counter()
+    for id_, method_id, method, case_id in connection.execute(query).all():
+        yield LoggedIteration(
+            id_, seen[method], method_id, method, case_id, _calls(connection, id_)
+        )
+        seen[method] += 1
+
+
+def _calls(connection: sa.Connection, iteration_id: int) -> list[Call]:
+    logged = s.logged_value.c
+    query = (
+        sa.select(s.tensor, s.blob.c.sha256, logged.role, logged.value_id.label("graph_value_id"))
+        .add_columns(logged.instruction_position, logged.pass_number, logged.backend_event)
+        .select_from(s.tensor.join(s.logged_value).outerjoin(s.blob))
+        .where(s.tensor.c.iteration_id == iteration_id)
+        .order_by(s.tensor.c.id)
+    )
+    calls: dict[tuple[int | None, int, str | None], Call] = {}
+    for row in connection.execute(query):
+        key = (row.instruction_position, row.pass_number, row.backend_event)
+        call = calls.setdefault(key, Call(*key))
+        (call.inputs if row.role == "input" else call.outputs).append(row)
+    return list(calls.values())
+
+
+def read_cases(connection: sa.Connection, method_id: int | None) -> dict[int, dict[str, list[Row]]]:
+    """By test case and kind, rows of `tensor` in order. The bundle's cases come first."""
+    query = (
+        sa.select(s.tensor, s.blob.c.sha256)
+        .select_from(s.tensor.join(s.test_case).outerjoin(s.blob))
+        .where(s.test_case.c.method_id == method_id)
+        .order_by(s.test_case.c.origin != "bundle", s.tensor.c.id)
+    )
+    cases: dict[int, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in connection.execute(query):
+        cases[row.test_case_id][row.kind].append(row)
+    return dict(cases)
