@@ -42,7 +42,10 @@ def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
     query = sa.select(s.tensor).join(s.test_case).where(*own).order_by(s.tensor.c.id)
     for row in connection.execute(query).all():
         case, value = cases[row.test_case_id], _stored(connection, row)
-        case.inputs.append(value) if row.kind == "input" else case.expected.append(value)
+        if row.kind == "input":
+            case.inputs.append(value)
+        else:
+            case.expected.append(value)
     return list(cases.values())
 
 

@@ -113,7 +113,7 @@ def _attempt(folder: Path, order: dict[str, Any], timeout: float) -> Outcome:
 
 
 def _ending(status: int) -> str:
-    if status < 0 and -status in iter(signal.Signals):
+    if status < 0 and -status in list(signal.Signals):
         return f"aborted ({signal.Signals(-status).name})"
     return f"ended with status {status}"
 

@@ -68,8 +68,9 @@ def _compare(
         is_close = is_same | ((errors <= atol + rtol * size) & (bool(atol) or bool(rtol)))
         relative = np.where(is_same, 0, errors / size)
     mismatches = int(is_close.size - np.count_nonzero(is_close))
-    largest = (float(each.max(initial=0)) for each in (errors, relative))
-    return Verdict(position, FAILED if mismatches else PASSED, mismatches, *largest, rtol, atol)  # type: ignore[arg-type]
+    verdict = FAILED if mismatches else PASSED
+    largest, largest_relative = float(errors.max(initial=0)), float(relative.max(initial=0))
+    return Verdict(position, verdict, mismatches, largest, largest_relative, rtol, atol)
 
 
 def _numbers(value: Tensor | Scalar) -> tuple[NDArray[Any], str]:

@@ -56,4 +56,5 @@ def run(db: str, output: Output, **options: Any) -> None:
 def _show(output: Output, frame: pd.DataFrame) -> None:
     if output.format == "table":
         frame = frame.drop(columns="run").dropna(axis="columns", how="all")
-    output.show(frame, ["rtol", "atol", "inputs", "max_relative_err"])
+    expendable = ("rtol", "atol", "inputs", "max_relative_err")
+    output.show(frame, [column for column in expendable if column in frame])

@@ -75,7 +75,8 @@ def _value(entry: Any, program: Any, arenas: list[torch.Tensor]) -> Any:
 
 
 def _call_kernel(operator: Any, arguments: list[Any]) -> None:
-    function = look_up(*operator.name.split("::"), operator.overload or "default")
+    namespace, _, name = operator.name.partition("::")
+    function = look_up(namespace, name, operator.overload or "default")
     names = [argument.name for argument in function._schema.arguments]
     function(**dict(zip(names, arguments, strict=False)))  # The last is the result once more.
 

@@ -4,8 +4,10 @@ from itertools import product
 
 import pytest
 import torch
+from numpy.testing import assert_allclose
 
 from tests.support.arm import TARGETS, Select, lower
+from tests.support.rows import returned
 
 #: Shape, dim and index: for each rank one case that counts forwards and one backwards.
 CASES = [
@@ -52,3 +54,13 @@ def test_select_becomes_one_delegate(db, target, function, shape, dim, index):
     assert list(db.delegation(by="delegate").target) == [TARGETS[target]]
     if target.startswith("tosa"):
         db.check(stage="tosa:0", count={"tosa.SLICE": 1})
+        assert_runs_as_eager(db, made, is_quantized=target == "tosa_int")
+
+
+def assert_runs_as_eager(db, made, is_quantized):
+    [x] = made.inputs
+    db.run(inputs=[x], iterations=1)
+    [output] = returned(db)
+    # Quantizing rounds to the nearest of 256 steps, which span the input and zero.
+    step = float(x.max().clamp(min=0) - x.min().clamp(max=0)) / 255 if is_quantized else 0
+    assert_allclose(output, made.module(x).numpy(), rtol=0, atol=step, strict=True)

@@ -69,9 +69,13 @@ def test_the_views_work_in_bare_sqlite(full, db_path):
 
 
 def test_removing_every_model_leaves_every_table_empty(full, db_path):
+    arm = DATA / "arm_cnn_u55"
+    full.load(arm, arm / "extra" / "vela_tag0", arm / "extra" / "vela_tag1")
+    full.accuracy(CASES[0], save=True)
+    full.run(CASES[0], iterations=1)
     full.load(DATA / "multi_method" / "extra" / "xnnpack_partitioner.log", model=CASES[0])
     assert filled_tables(db_path) == set(metadata.tables), "add a case that fills the others"
-    for case in (*CASES, "traced"):
+    for case in (*CASES, "traced", arm.name):
         full.remove(case)
     assert filled_tables(db_path) == set()
 

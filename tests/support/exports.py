@@ -53,14 +53,21 @@ class Build:
 
     def profile(self, order):
         """Run the methods named in `order` on the real runtime, and return the ETDump."""
-        program = Runtime.get().load_program(self.program, enable_etdump=True)
-        methods = {name: program.load_method(name) for name in dict.fromkeys(order)}
-        for name in order:
-            methods[name].execute(self.inputs[name])
+        return self._execute([(name, self.inputs[name]) for name in order])[0]
+
+    def logged(self, cases):
+        """Run `forward` on each tuple of inputs, and return the ETDump and its debug buffer."""
+        return self._execute([("forward", inputs) for inputs in cases], debug_buffer_size=1 << 20)
+
+    def _execute(self, calls, **options):
+        program = Runtime.get().load_program(self.program, enable_etdump=True, **options)
+        methods = {name: program.load_method(name) for name in dict(calls)}
+        for name, inputs in calls:
+            methods[name].execute(inputs)
         with tempfile.TemporaryDirectory() as folder:
-            dump = Path(folder, "run.etdp")
-            program.write_etdump_result_to_file(str(dump), str(Path(folder, "debug.bin")))
-            return dump.read_bytes()
+            dump, buffer = Path(folder, "run.etdp"), Path(folder, "debug.bin")
+            program.write_etdump_result_to_file(str(dump), str(buffer))
+            return dump.read_bytes(), buffer.read_bytes() if options else None
 
     def bundle(self, cases):
         """Bundle the program with `cases`: for each method, a list of input tuples.

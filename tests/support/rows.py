@@ -73,3 +73,9 @@ def _read_tables(path):
             name: connection.execute(f'select * from "{name}"').fetchall()
             for name in metadata.tables
         }
+
+
+def returned(db):
+    """What the methods returned in every run, as arrays."""
+    ids = db.sql("select tensor_id from logged_value where instruction_position is null order by 1")
+    return [db.tensor(int(id_)) for id_ in ids.tensor_id]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ import numpy as np
 from etdb.actions.device import values
 from etdb.actions.device.method import DeviceMethod
 from etdb.actions.device.stored_graph import StoredGraph
+from etdb.compare.comparison import compare
 from etdb.compare.pairs import Pairs
+from etdb.compare.results import Result
+from etdb.compare.tolerance import Tolerance
 from etdb.queries.contents import array_of
 from etdb.queries.logged import Key, LoggedIteration
 from etdb.snapshots import Node, Snapshot
+from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.groups import module_label
 from etdb.timing.recording import place
@@ -61,7 +66,20 @@ def of_capture(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, root=root, nodes=list(root.children))
 
 
-def pair_modules(target: Snapshot, reference: Snapshot) -> Pairs:
+def compare_modules(target: Snapshot, reference: Snapshot, tolerance: Tolerance) -> Result:
+    """A cause also names the modules just before it that could not be seen."""
+    modules = list(target.nodes)
+    result = compare(target, reference, _pair(target, reference), tolerance)
+    if cause := result.cause:
+        seen = {each.target for each in result.nodes if each.reference}
+        before = reversed(modules[: modules.index(cause.node.target)])
+        if hidden := [node.name for node in takewhile(lambda node: node not in seen, before)]:
+            words = f"it, or a module before it that was not compared: {listed(hidden[::-1])}"
+            result.cause = replace(cause, origin="unknown", explanation=words)
+    return result
+
+
+def _pair(target: Snapshot, reference: Snapshot) -> Pairs:
     """By path, where both have outputs of the same shapes. Nodes without values are dropped."""
     folded = _folded(target, reference) | _folded(reference, target)
     theirs = {node.module: node for node in reference.nodes}

@@ -139,7 +139,7 @@ class DeviceMethod:
                 full_name(operators[0].branch, operators[0].name), operators[0].op, operators
             )
         else:
-            site = Site(f"instruction {call.instruction}", step and step.kernel, operators)
+            site = Site(f"instruction {call.instruction}", step.kernel if step else None, operators)
         site.name += f" {call.backend_event}" if call.backend_event else ""
         site.name += f" (pass {call.pass_number})" if call.pass_number else ""
         site.slots = [Slot("input", n, row, key) for n, (row, key) in enumerate(inputs)]

@@ -13,7 +13,6 @@ from etdb.actions.device import by_module, values
 from etdb.actions.device.against_graph import AgainstGraph, against_outputs, paired
 from etdb.actions.device.evidence import shows_same_inputs
 from etdb.actions.device.method import DeviceMethod
-from etdb.compare.comparison import compare
 from etdb.compare.results import AGREES, Result
 from etdb.compare.tolerance import Tolerance
 from etdb.errors import UsageError
@@ -162,7 +161,6 @@ def _compared(
                 or shows_same_inputs(ours.method.graph, sites, result)
             )
             return result if is_sure else None
-    target, other = ours.modules(), theirs.modules()
-    result = compare(target, other, by_module.pair_modules(target, other), bounds)
+    result = by_module.compare_modules(ours.modules(), theirs.modules(), bounds)
     first = next((node for node in result.nodes if node.reference), None)
     return result if has_same_inputs or (first and first.verdict == AGREES) else None

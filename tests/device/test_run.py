@@ -1,0 +1,119 @@
+"""`etdb run`, on the real runtime. Each run starts a process that imports torch."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+
+import etdb
+from etdb.cli import main
+from tests.device.models import Lookup, Mapped
+from tests.support.cases import DATA, files
+from tests.support.exports import build
+from tests.support.models import Mlp, MultiOutput
+from tests.support.rows import returned
+
+
+def run_command(*words):
+    return CliRunner().invoke(main, ["run", *map(str, words)])
+
+
+def test_a_bundle_alone_gives_verdicts_and_a_profile(db):
+    made = build(MultiOutput)
+    db.load(made.bundle({"forward": [(torch.randn(3, 6),) for _ in range(2)]}), model="m")
+    verdicts = db.run(iterations=5, tags={"board": "desk"})
+    assert list(zip(verdicts.test_case, verdicts.output, verdicts.verdict, strict=True)) == [
+        (case, output, "passed") for case in range(2) for output in range(3)
+    ]
+    assert len(db.sql("select * from test_result")) == 6
+    assert len(db.sql("select * from iteration_case")) == 5
+    assert not db.latency().empty
+    tags = dict(db.sql("select name, tag_value from tag").values)
+    assert (tags["board"], tags["torch"]) == ("desk", torch.__version__)
+    assert {"host", "executorch"} < tags.keys()
+
+
+def test_a_failed_case_exits_1_and_is_stored(db, db_path):
+    made, other = build(Mlp), build(Mlp, seed=1)
+    wrong = replace(other, modules=made.modules)
+    db.load(wrong.bundle({"forward": [made.inputs["forward"]]}), model="m")
+    result = run_command(db_path)
+    assert result.exit_code == 1
+    assert "1 of 1 test case failed" in result.output
+    [stored] = db.sql("select * from test_result").itertuples()
+    ours, theirs = (each.modules["forward"](*made.inputs["forward"]) for each in (made, other))
+    assert stored.verdict == "failed"
+    assert stored.max_abs_err == pytest.approx((ours - theirs).abs().max().item(), rel=1e-4)
+    assert list(db.run(atol=stored.max_abs_err * 1.01).verdict) == ["passed"]
+
+
+def test_a_given_file_is_the_input(db, db_path, tmp_path):
+    made = build(Mlp)
+    db.load(made.program, model="m")
+    x = torch.randn(2, 4)
+    np.save(tmp_path / "x.npy", x.double().numpy())
+    result = run_command(db_path, "--input", tmp_path / "x.npy")
+    assert result.exit_code == 0
+    assert "not checked" in result.output
+    np.testing.assert_allclose(returned(db)[0], made.modules["forward"](x).detach(), atol=1e-5)
+
+
+def test_weights_in_a_data_file_are_needed_and_used(db):
+    db.load(*files("external_weights", "model.pte"), model="m")
+    with pytest.raises(etdb.UsageError, match=r"weights in a \.ptd"):
+        db.run()
+    db.load(*(DATA / "external_weights").glob("*.ptd"), model="m")
+    assert set(db.run().inputs) == {"seeded"}
+
+
+def test_the_debug_buffer_grows_for_a_loop(db):
+    made = build(Mapped, "portable")
+    db.load(made.program, made.record, model="m")
+    db.run(intermediates=True)
+    rows = db.accuracy()
+    assert rows.node.str.contains("sin").sum() == 12
+    assert set(rows.verdict) == {"agrees"}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [
+        ([np.zeros(2), np.zeros(2)], "takes 1 tensor, not 2"),
+        ([np.zeros(3)], r"must be \[2\], not \[3\]"),
+        ([np.array([0.5, 1])], "cannot hold the values"),
+        ([__file__], "not a .npy or .npz file"),
+    ],
+)
+def test_inputs_that_do_not_fit_are_refused(db, inputs, words):
+    db.load(build(Lookup, "portable").program, model="m")
+    with pytest.raises(etdb.EtdbError, match=words):
+        db.run(inputs=inputs)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "words"),
+    [
+        (lambda: build(Lookup, "portable").program, {"inputs": [[0, 99]]}, "the runtime"),
+        (lambda: build(Mlp).program, {"timeout": 0.01}, "did not finish within 0.01 s"),
+        (lambda: DATA / "arm_cnn_u55/model.pte", {}, "needs the backend EthosUBackend"),
+        (lambda: DATA / "multi_output_half/model.pte", {"intermediates": True}, "float16"),
+    ],
+    ids=["bad index", "time limit", "backend", "half"],
+)
+def test_what_cannot_run_leaves_the_database_untouched(db, db_path, source, options, words):
+    db.load(source(), model="m")
+    before = db_path.read_bytes()
+    with pytest.raises(etdb.RunError, match=words):
+        db.run(**options)
+    assert db_path.read_bytes() == before
+
+
+def test_an_abort_is_reported(db, db_path, monkeypatch, tmp_path):
+    db.load(build(Mlp).program, model="m")
+    (tmp_path / "sitecustomize.py").write_text("import os; os.abort()")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(etdb.RunError, match=r"aborted \(SIGABRT\)"):
+        db.run()
+    assert db.sql("select * from run").empty
