@@ -39,10 +39,8 @@ def _joined(item: Input, dump: Dump, given: Given) -> Input:
     with named(name):
         if isinstance(given, str | os.PathLike):
             buffer = Span.of_file(Path(given).expanduser())
+        elif given is None and dump.debug_buffer:
+            buffer = dump.debug_buffer
         else:
-            buffer = (
-                dump.debug_buffer
-                if given is None and dump.debug_buffer
-                else Span.of_bytes(bytes(given or b""))
-            )
+            buffer = Span.of_bytes(bytes(given or b""))
         return replace(item, content=with_buffer(dump, buffer))

@@ -1,9 +1,15 @@
 """Loading what a run logged, with the Inspector as the oracle."""
 
+from base64 import b64encode
+
 import numpy as np
 import pytest
 import torch
 from executorch.devtools import Inspector, parse_etrecord
+from executorch.devtools.etdump.serialize import (
+    deserialize_from_etdump_flatcc,
+    serialize_to_etdump_flatcc,
+)
 
 import etdb
 from tests.device.models import DamagedCnn, Root
@@ -13,6 +19,13 @@ from tests.support.models import Cnn
 
 THREE_CASES = ("extra/three_cases.etdp", "extra/three_cases.debug.bin")
 LOGGED = "select * from tensor t join logged_value l on l.tensor_id = t.id order by t.id"
+
+
+def ties(db):
+    return db.sql(
+        "select c.position, l.basis from iteration_case l "
+        "join test_case c on c.id = l.test_case_id order by l.iteration_id"
+    ).values.tolist()
 
 
 def test_tensors_equal_the_inspectors(db):
@@ -72,11 +85,7 @@ def test_a_delegates_inputs_are_apart_from_its_outputs(db):
     db.load(*files("cnn_xnnpack", "model.bpte", *THREE_CASES), model="m")
     first = db.sql(LOGGED).iloc[0]
     assert first.role == "input"
-    ties = db.sql(
-        "select c.position, l.basis from iteration_case l "
-        "join test_case c on c.id = l.test_case_id order by l.iteration_id"
-    )
-    assert ties.values.tolist() == [[case, "logged inputs"] for case in range(3)]
+    assert ties(db) == [[case, "logged inputs"] for case in range(3)]
 
 
 def test_a_short_buffer_is_refused(db, tmp_path):
@@ -85,3 +94,41 @@ def test_a_short_buffer_is_refused(db, tmp_path):
     short.write_bytes(buffer.read_bytes()[:2000])
     with pytest.raises(etdb.InputError, match=r"short\.bin.*short"):
         db.load(dump, debug_buffer=short, model="m")
+
+
+def test_the_bundled_index_ties_an_iteration_to_its_case(db):
+    [dump] = files("cnn_xnnpack", "run.etdp")
+    parsed = deserialize_from_etdump_flatcc(dump.read_bytes())
+    executions = [block for block in parsed.run_data if block.name == "Execute"]
+    for block in executions:
+        block.bundled_input_index = 2
+    db.load(*files("cnn_xnnpack", "model.bpte"), serialize_to_etdump_flatcc(parsed), model="m")
+    assert ties(db) == [[2, "bundled index"]] * len(executions)
+
+
+def test_a_console_log_brings_its_buffer(db):
+    dump, buffer = files("cnn_xnnpack", *THREE_CASES)
+    log = "".join(
+        f'echo "{b64encode(path.read_bytes()).decode()}" | base64 -d >{name}\r\n'
+        for path, name in ((buffer, "debug_buffer.bin"), (dump, "etdump.bin"))
+    )
+    db.load(*files("cnn_xnnpack", "model.bpte"), log.encode(), model="m")
+    assert ties(db) == [[case, "logged inputs"] for case in range(3)]
+
+
+def test_a_records_representative_inputs_and_reference_outputs_are_a_case(db, tmp_path):
+    made, path = build(Root, "portable"), tmp_path / "m.etrecord"
+    path.write_bytes(made.record)
+    record = parse_etrecord(str(path))
+    record.update_representative_inputs([torch.tensor([3.0, 8, 15, 0])])
+    record.update_reference_outputs({"forward": [[torch.tensor([4.0, 6, 8, 2])]]})
+    record.save(str(path))
+    db.load(path, model="m")
+    rows = db.sql(
+        "select t.id, kind from tensor t join test_case c on c.id = test_case_id "
+        "where origin = 'record'"
+    )
+    assert {row.kind: db.tensor(row.id).tolist() for row in rows.itertuples()} == {
+        "input": [3, 8, 15, 0],
+        "expected_output": [4, 6, 8, 2],
+    }

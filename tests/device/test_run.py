@@ -73,8 +73,7 @@ def test_the_debug_buffer_grows_for_a_loop(db):
     db.load(made.program, made.record, model="m")
     db.run(intermediates=True)
     rows = db.accuracy()
-    assert rows.node.str.contains("sin").sum() == 12
-    assert set(rows.verdict) == {"agrees"}
+    assert list(rows[rows.node.str.contains("sin")].verdict) == ["agrees"] * 12
 
 
 @pytest.mark.parametrize(

@@ -174,7 +174,7 @@ def test_a_record_gives_modules_shapes_edges_and_source_lines(db):
         """select op, class_name, dtype, shape, code, node.backend from node
            join graph on graph.id = node.graph_id
            join value on value.operator_id = node.id
-           join source on source.id = source_id
+           join source on source.id = node.source_id
            where node.module = 'body.1.conv' and debug_handle is not null""",
     ) == [
         [
