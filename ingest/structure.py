@@ -163,7 +163,7 @@ def _record_parts(record: Record, writer: Writer, methods: Methods, request: Req
         )
     if mapped:
         maps = fingerprints.maps_content(record.maps)
-        if any(record.cases.values()):
+        if record.cases:
             # Examples are no part of a build, so two records never conflict over them.
             parts.append(
                 Part("cases", "", "", partial(write_record_cases, writer, methods, record.cases))

@@ -35,7 +35,8 @@ def read_cases(
     traced = [
         TestCase(method, 0, _leaves(_read(saved, name)), []) for method, name in examples.items()
     ]
-    return {"record": recorded, "example": [case for case in traced if case.inputs]}
+    by_origin = {"record": recorded, "example": [case for case in traced if case.inputs]}
+    return {origin: cases for origin, cases in by_origin.items() if cases}
 
 
 def _read(saved: Saved, name: str) -> object:

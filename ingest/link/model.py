@@ -63,7 +63,8 @@ def link(
             continue
         if has_snapshots(writer.connection, run):
             continue
-        if not writer.connection.scalar(sa.select(sa.exists().where(s.event.c.run_id == run.id))):
+        has_events = sa.select(sa.exists().where(s.event.c.run_id == run.id))
+        if not run.is_estimated and not writer.connection.scalar(has_events):
             link_logged(writer, run, methods)  # Only its outputs were recorded.
             continue
         if run.is_estimated:

@@ -52,6 +52,8 @@ def _on_runtime(folder: Path, order: dict[str, Any]) -> list[list[Any]]:
         )
     except TypeError as error:
         raise Refusal(job.NO_TRACER) from error
+    except RuntimeError as error:
+        raise Refusal(f"the runtime refuses it; another release may not ({error})") from error
     outputs = _execute(folder, order, lambda name: program.load_method(name).execute)
     program.write_etdump_result_to_file(str(folder / job.DUMP), str(folder / job.BUFFER))
     return outputs

@@ -142,6 +142,9 @@ def test_zipping_again_changes_nothing():
     records = record_of("cnn_xnnpack"), read_record(zipped(contents, zipfile.ZIP_DEFLATED))
     for export in (export for record in records for export in record.exports):
         export.weights = {name: tensor.data.read() for name, tensor in export.weights.items()}
+    for case in (case for record in records for cases in record.cases.values() for case in cases):
+        case.inputs = [tensor.data.read() for tensor in case.inputs]
+        case.expected_outputs = [tensor.data.read() for tensor in case.expected_outputs]
     assert records[0] == records[1]
 
 

@@ -161,9 +161,9 @@ def test_arguments(saved, plain):
 
 def test_module_stacks():
     assert module_stack("L,,a.Net;k@1,b.0@1,a.Pair[int, str];s(0, 2),c.slice(0, 2).1,a.B") == (
-        ("", "a.Net"),
-        ("b.0", "a.Pair[int, str]"),
-        ("c.slice(0, 2).1", "a.B"),
+        ("", "a.Net", 0),
+        ("b.0", "a.Pair[int, str]", 1),
+        ("c.slice(0, 2).1", "a.B", 0),
     )
     assert module_stack(",".join(["_empty_nn_module_stack_from_metadata_hook"] * 3)) == ()
 

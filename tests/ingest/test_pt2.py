@@ -55,7 +55,7 @@ def test_weights_are_those_of_the_module(db, layout):
 def test_each_release_has_the_weights_of_its_record(db, case):
     query = (
         "select distinct t.name, t.blob_id from tensor t join artifact a on a.id = t.artifact_id "
-        "where a.kind = :kind order by 1"
+        "where a.kind = :kind and t.kind = 'weight' order by 1"
     )
     for file in files(case, "model.pt2", "model.etrecord"):
         db.load(file, model=file.suffix)

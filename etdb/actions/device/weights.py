@@ -33,6 +33,8 @@ def explain(method: DeviceMethod, sites: Sequence[Site], result: Result) -> Resu
         return result
     site = sites[result.nodes.index(cause.node)]
     differing = dict(_Weights(method, method.graph).differing(site.operators))
+    if cause.origin == "neither" and _has_unlogged_inputs(method.graph, site):
+        cause = replace(cause, origin="unknown", explanation="not all of its inputs were logged")
     words = [] if differing else [cause.explanation]
     if site.is_delegate:
         modules = list(dict.fromkeys(module_label(op.module) for op in site.operators))
@@ -47,6 +49,15 @@ def explain(method: DeviceMethod, sites: Sequence[Site], result: Result) -> Resu
     origin = "parameters" if differing else cause.origin
     result.cause = replace(cause, origin=origin, explanation="; ".join(words))
     return result
+
+
+def _has_unlogged_inputs(graph: StoredGraph, site: Site) -> bool:
+    """A nested graph's inputs, and what it returns, are handed over without being logged."""
+    if site.is_delegate:
+        return False
+    known = {slot.key[0] for slot in site.slots if slot.key}
+    known |= {v.id for v in graph.of_the_root("input", "parameter", "buffer", "constant")}
+    return any(id_ not in known for op in site.operators for id_ in graph.reads[op.id])
 
 
 class _Weights:
