@@ -60,6 +60,8 @@ def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
             if (first.kind, found.kind) == ("etdump", "console_log"):  # Only a log hints at a unit.
                 inputs[found.span.sha256] = found
     inputs |= {item.span.sha256: item for item in _estimate(pieces, is_alone=not inputs)}
+    if not inputs and items:
+        raise UsageError("a debug buffer holds only bytes; load its dump, which describes them")
     if not inputs:
         raise UsageError("there is nothing to load: give files, folders, bytes or objects")
     return list(inputs.values())

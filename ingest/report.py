@@ -81,6 +81,11 @@ def _answers(connection: sa.Connection, model_id: int) -> tuple[str, ...]:
             s.run.c.model_id == model_id, s.pattern.c.run_id == s.run.c.id
         ),
         "fallbacks": sa.exists().where(s.instruction.c.method_id.in_(methods)),
+        "accuracy": sa.exists().where(
+            s.artifact.c.model_id == model_id,
+            s.tensor.c.artifact_id == s.artifact.c.id,
+            s.tensor.c.kind == "logged",
+        ),
         "size": sa.exists().where(s.program.c.model_id == model_id),
         "memory": sa.exists().where(s.arena.c.method_id.in_(methods)),
         "tests": sa.exists().where(

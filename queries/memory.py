@@ -44,7 +44,7 @@ def _say_what_is_left_out(connection: sa.Connection, plans: Sequence[Plan]) -> N
         {step.backend for plan in plans for step in plan.instructions if step.backend}
     )
     missing = "weights, the runtime's own structures, kernels' temporary memory"
-    missing += f", and all that {' and '.join(backends)} use inside a delegate" if backends else ""
+    missing += f", and the memory inside {' and '.join(backends)} delegates" if backends else ""
     note(f"the plan leaves out {missing}")
     for plan in plans:
         own = s.delegate.c.method_id == plan.method.id

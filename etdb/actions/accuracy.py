@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from etdb.actions.device.results import against_a_run, against_the_graph
+from etdb.actions.device.against_run import against_a_run
+from etdb.actions.device.results import against_the_graph
 from etdb.compare.results import Result
 from etdb.errors import UsageError
 from etdb.notes import note, warn

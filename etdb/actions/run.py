@@ -67,6 +67,8 @@ class Order:
 
 
 def run(store: Store, name: str | None, order: Order) -> pd.DataFrame:
+    if find_spec("executorch") is None:
+        raise missing("executorch", "executorch")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with store.reading() as connection:
@@ -78,7 +80,7 @@ def run(store: Store, name: str | None, order: Order) -> pd.DataFrame:
             ]
         by_name = {row.name: method for row, method in methods.items()}
         calls = _calls(cases, order)
-        _require_packages(by_name)
+        _require_tosa_tools(by_name)
         try:
             outcome = child.execute(
                 folder, by_name, cases, calls, order.intermediates, order.timeout
@@ -174,9 +176,7 @@ def _calls(cases: Sequence[Case], order: Order) -> list[int]:
     return calls
 
 
-def _require_packages(methods: Mapping[str, Method]) -> None:
-    if find_spec("executorch") is None:
-        raise missing("executorch", "executorch")
+def _require_tosa_tools(methods: Mapping[str, Method]) -> None:
     backends = {delegate.backend for method in methods.values() for delegate in method.delegates}
     if job.TOSA in backends and find_spec("tosa_reference_model") is None:
         raise missing("tosa_reference_model", "tosa")

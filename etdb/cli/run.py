@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 @pairs_option("--tag", "tags", "A label for the run, beside its host and versions.")
 @output_options
 def run(db: str, output: Output, **options: Any) -> None:
-    """Run the program here, check its outputs, and store the profile.
+    """Run the program here, check its outputs, and profile it.
 
     The inputs are those given, or else the bundled test cases, or else seeded values. Exits with
     status 1 if a case fails. This needs ExecuTorch.

@@ -135,3 +135,11 @@ def test_without_torch_each_case_meets_its_own_outputs(db, no_torch):
     db.load(*files("cnn_xnnpack", "model.bpte", "extra/three_cases.etdp"), model="m")
     rows = db.accuracy()
     assert list(rows[rows.node == "(outputs)"].verdict) == ["agrees"] * 3
+
+
+def test_without_torch_a_nan_that_was_expected_is_no_cause(db, no_torch):
+    db.load(*files("multi_output", "model.bpte", *LOGGED), model="m")
+    rows = db.accuracy().set_index("node")
+    assert not rows.cause.any()
+    assert rows.verdict["(outputs)"] == "agrees"
+    assert rows.overflow["aten_log_default"] == "critical"

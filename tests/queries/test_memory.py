@@ -76,7 +76,7 @@ def test_the_peak_is_named_by_module(db, caplog):
     assert tensors.module["aten_relu_default"] == "stem.act"
     assert tensors.module["aten_linear_default"] == "head"
     assert set(db.memory(by="module").module) == {"stem.act", "body.0"}
-    assert "XnnpackBackend use inside a delegate" in caplog.text
+    assert "the memory inside XnnpackBackend delegates" in caplog.text
 
 
 def test_a_cache_is_state_and_has_its_name(db):

@@ -1,9 +1,10 @@
-"""Comparing a run with its exported graph, or failing that with its bundled outputs."""
+"""Comparing one iteration with the exported graph, or with the expected outputs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ from etdb.actions.device.weights import explain
 from etdb.compare.comparison import compare
 from etdb.compare.metrics import measure
 from etdb.compare.pairs import Pairs
-from etdb.compare.results import AGREES, Cause, Result
+from etdb.compare.results import AGREES, Cause, NodeResult, Result, ValueResult
 from etdb.compare.summaries import ratio
 from etdb.compare.tolerance import Tolerance
 from etdb.notes import note, warn
@@ -107,8 +108,27 @@ def against_outputs(
     method: DeviceMethod, iteration: LoggedIteration, tolerance: Tolerance
 ) -> Result:
     """All that can be done without evaluating the graph: check the outputs, and look for NaN."""
+    check = partial(_check_outputs, method, iteration, tolerance)
+    if iteration.test_case_id in method.cases:
+        result = check(method.cases[iteration.test_case_id].get("expected_output", []))
+    else:
+        # Agreeing with a case shows that it was run. Differing from all of them shows nothing.
+        tried = (check(case.get("expected_output", [])) for case in method.cases.values())
+        result = next(filter(_is_as_expected, tried), None) or check([])
+    _find_first_nan(result)
+    # The other operators had nothing to be compared with, and would bury the rows that matter.
+    result.nodes = [node for node in result.nodes if node.reference or _unfinite(node)]
+    return result
+
+
+def _is_as_expected(result: Result) -> bool:
+    return any(node.verdict == AGREES for node in result.nodes)
+
+
+def _check_outputs(
+    method: DeviceMethod, iteration: LoggedIteration, tolerance: Tolerance, expected: Sequence[Row]
+) -> Result:
     sites = method.sites(iteration, with_all_outputs=True)
-    expected = method.cases.get(iteration.test_case_id or 0, {}).get("expected_output", [])
     # A method returns the buffers that it updated first, if at all; a test case lists none.
     final = sites[-1].outputs if sites and sites[-1].name == OUTPUTS else []
     wanted = dict(
@@ -120,17 +140,24 @@ def against_outputs(
         return row and values.stored(method.connection, row)
 
     reference = method.snapshot(iteration, sites, maker_of)
-    result = paired(method.as_logged(iteration, sites), reference, tolerance)
+    return paired(method.as_logged(iteration, sites), reference, tolerance)
+
+
+def _unfinite(node: NodeResult) -> list[ValueResult]:
+    read = [value for value in node.outputs if not value.target.is_unread]
+    return [value for value in read if not np.isfinite(_figures(value)).all()]
+
+
+def _figures(value: ValueResult) -> list[float]:
+    return [figure for figure in value.target.statistics if figure is not None]
+
+
+def _find_first_nan(result: Result) -> None:
     for node in result.nodes:
-        for value in node.outputs:
-            figures = [n for n in value.target.statistics if n is not None]
-            if value.target.is_unread or np.isfinite(figures).all():
-                continue
-            if expected and result.nodes[-1].verdict == AGREES:
+        for value in _unfinite(node):
+            if _is_as_expected(result):
                 note(f"{node.target.name} gives NaN or infinity, but the outputs are as expected")
-            elif np.isnan(figures).any():
+                return
+            if np.isnan(_figures(value)).any():  # An infinity is often a mask, and no fault.
                 result.cause = Cause(node, value, "unknown", "it is the first to give NaN")
-            else:
-                continue  # An infinity is often a mask, and no fault.
-            return result
-    return result
+                return

@@ -1,0 +1,127 @@
+"""Comparing a device's run with another run, of a device or of an eager model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.actions.device import by_module, values
+from etdb.actions.device.against_graph import paired
+from etdb.actions.device.bounds import bounds_for
+from etdb.actions.device.evidence import shows_same_inputs
+from etdb.actions.device.method import DeviceMethod, Site, Slot
+from etdb.compare.results import AGREES, Result
+from etdb.compare.tolerance import Tolerance
+from etdb.errors import UsageError
+from etdb.notes import warn
+from etdb.queries.logged import LoggedIteration, has_logged_values, logged_iterations
+from etdb.snapshots import Snapshot
+from etdb.store.names import listed
+from etdb.store.rows import Row
+from etdb.store.snapshots import read_snapshots
+
+
+class _Side(NamedTuple):
+    """One iteration of a device run, or one snapshot of an eager one."""
+
+    inputs: tuple[object, ...] | None
+    method: DeviceMethod | None = None
+    iteration: LoggedIteration | None = None
+    snapshot: Snapshot | None = None
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.method is not None and self.method.is_quantized
+
+    def sites(self) -> list[Site]:
+        assert self.method and self.iteration
+        return self.method.sites(self.iteration)
+
+    def modules(self) -> Snapshot:
+        if self.snapshot is not None:
+            return by_module.of_capture(self.snapshot)
+        assert self.method and self.iteration
+        if self.method.graph is None:
+            raise UsageError("two builds are compared by module, which takes each one's ETRecord")
+        return by_module.of_device(self.method, self.iteration)
+
+
+def _sides(connection: sa.Connection, run: Row) -> Iterator[_Side]:
+    if not has_logged_values(connection, run):
+        for snapshot in read_snapshots(connection, run):
+            node = next(
+                (n for n in (snapshot.root, *snapshot.root.children) if n.values), snapshot.root
+            )
+            tensors = [v for v in node.values if v.role == "input" and v.shape is not None]
+            yield _Side(tuple(map(values.signature, tensors)) or None, snapshot=snapshot)
+        return
+    method_of = cache(partial(DeviceMethod, connection))
+    for iteration in (each for each in logged_iterations(connection, run) if each.calls):
+        method = method_of(iteration.method_id)
+        rows = [row for row in method.known_inputs(iteration) or () if row.shape is not None]
+        inputs = tuple(
+            values.signature(values.stored(connection, row)("", "input")) for row in rows
+        )
+        yield _Side(inputs or None, method, iteration)
+
+
+def against_a_run(
+    connection: sa.Connection, run: Row, reference: Row, tolerance: Tolerance
+) -> Iterator[Result]:
+    """Iterations are paired by their inputs: in order, where several had the same."""
+    theirs = list(_sides(connection, reference))
+    alone = []
+    for number, ours in enumerate(_sides(connection, run)):
+        nearest = sorted(enumerate(theirs), key=lambda pair: abs(pair[0] - number))
+        same = [side for _, side in nearest if ours.inputs and side.inputs == ours.inputs]
+        open_ = [side for _, side in nearest if None in (side.inputs, ours.inputs)]
+        tried = (_compared(ours, side, tolerance, bool(same)) for side in same[:1] or open_)
+        if (result := next(filter(None, tried), None)) is None:
+            alone.append(str(ours.iteration.number if ours.iteration else number))
+        else:
+            yield result
+    if alone:
+        why = "the reference has none that is known to have had its inputs"
+        warn(f"iteration {listed(alone)} is not compared: {why}")
+
+
+def _compared(
+    ours: _Side, theirs: _Side, tolerance: Tolerance, has_same_inputs: bool
+) -> Result | None:
+    """None unless the inputs are known to be the same, or the comparison shows that they were."""
+    bounds = bounds_for(tolerance, ours.is_quantized, theirs.is_quantized)
+    if ours.method and _is_same_code(ours, theirs):
+        sites, result = _by_operator(ours, theirs, bounds)
+        is_shown = not result.cause or shows_same_inputs(ours.method.graph, sites, result)
+    else:
+        result = by_module.compare_modules(ours.modules(), theirs.modules(), bounds)
+        first = next((node for node in result.nodes if node.reference), None)
+        is_shown = first is not None and first.verdict == AGREES
+    return result if has_same_inputs or is_shown else None
+
+
+def _is_same_code(ours: _Side, theirs: _Side) -> bool:
+    if not (ours.method and theirs.method) or ours.is_quantized != theirs.is_quantized:
+        return False
+    calls = [[(site.name, site.op) for site in side.sites()] for side in (ours, theirs)]
+    return ours.method.id == theirs.method.id or calls[0] == calls[1]
+
+
+def _by_operator(ours: _Side, theirs: _Side, bounds: Tolerance) -> tuple[list[Site], Result]:
+    method, sites = ours.method, ours.sites()
+    assert method and ours.iteration and theirs.iteration
+    rows = {
+        (site.name, slot.role, slot.position): slot.row
+        for site in theirs.sites()
+        for slot in site.slots
+    }
+
+    def maker_of(site: Site, slot: Slot) -> values.Maker | None:
+        row = rows.get((site.name, slot.role, slot.position))
+        return None if row is None else values.stored(method.connection, row)
+
+    reference = method.snapshot(theirs.iteration, sites, maker_of)
+    return sites, paired(method.as_logged(ours.iteration, sites), reference, bounds)
