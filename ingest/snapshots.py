@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -44,11 +45,11 @@ def write_recording(
             is_linked=False,
         )
         _write_nodes(writer, stage_id, snapshot)
-        for node in (*snapshot.nodes, snapshot.root):
-            _write_values(writer, artifact_id, node)
-            missing += (value.missing for value in node.values if value.missing)
+        nodes = [*snapshot.nodes, snapshot.root]
+        _write_values(writer, artifact_id, nodes)
+        missing += [value.missing for node in nodes for value in node.values if value.missing]
+        for node in nodes:
             node.parent = None  # Frees the tree now: the cycle collector is paused in a load.
-        writer.flush()
     if missing:
         warn(
             f"{file}: the elements of {counted(len(missing), 'tensor')} are missing, and will not "
@@ -79,62 +80,98 @@ def _write_nodes(writer: Writer, stage_id: int, snapshot: Snapshot) -> None:
     }
     sources = source_ids(writer, traces.values())
     positions = {node: position for position, node in enumerate((*snapshot.nodes, root))}
+    graphs, operators = _identified(writer, root)
+
+    def shared(nodes: list[Node]) -> dict[str, list[Any]]:
+        return {
+            "stage_id": [stage_id] * len(nodes),
+            "name": [node.name for node in nodes],
+            "module": [node.module for node in nodes],
+            "position": [positions[node] for node in nodes],
+            "is_backward": [int(node.is_backward) for node in nodes],
+            "source_id": [sources.get(traces.get(node)) for node in nodes],
+        }
+
+    writer.add_columns(
+        s.graph,
+        id=[node.graph_id for node in graphs],
+        parent_id=[node.parent and node.parent.graph_id for node in graphs],
+        kind=[node.kind for node in graphs],
+        class_name=[node.op for node in graphs],
+        **shared(graphs),
+    )
+    ops = [node.op for node in operators]
+    writer.add_columns(
+        s.operator,
+        id=[node.operator_id for node in operators],
+        graph_id=[node.parent and node.parent.graph_id for node in operators],
+        scope_id=[root.graph_id] * len(operators),
+        op=ops,
+        op_type=ops,
+        branch=[""] * len(operators),
+        getitem_count=[0] * len(operators),
+        **shared(operators),
+    )
+
+
+def _identified(writer: Writer, root: Node) -> tuple[list[Node], list[Node]]:
+    """Give each node its id, parents first. Returns the graphs and the operators."""
+    graphs: list[Node] = []
+    operators: list[Node] = []
     pending = [root]
     while pending:
         node = pending.pop()
         pending += reversed(node.children)
-        parent_id = node.parent.graph_id if node.parent else None
-        row = {
-            "stage_id": stage_id,
-            "name": node.name,
-            "module": node.module,
-            "position": positions[node],
-            "is_backward": node.is_backward,
-            "source_id": sources.get(traces.get(node)),
-        }
-        if node.kind == "operator":
-            row |= {"op": node.op, "op_type": node.op, "branch": "", "getitem_count": 0}
-            node.operator_id = writer.add(
-                s.operator, graph_id=parent_id, scope_id=root.graph_id, **row
-            )
-        else:
-            node.graph_id = writer.add(
-                s.graph, parent_id=parent_id, kind=node.kind, class_name=node.op, **row
-            )
+        (operators if node.kind == "operator" else graphs).append(node)
+    for node, row_id in zip(graphs, writer.new_ids(s.graph, len(graphs)), strict=True):
+        node.graph_id = row_id
+    for node, row_id in zip(operators, writer.new_ids(s.operator, len(operators)), strict=True):
+        node.operator_id = row_id
+    return graphs, operators
 
 
-def _write_values(writer: Writer, artifact_id: int, node: Node) -> None:
-    positions: dict[str, int] = {}
-    for value in node.values:
-        positions[value.role] = positions.get(value.role, -1) + 1
-        recorded = value.statistics
-        numbers = _elements(writer, value) or _finite_statistics(value)
-        writer.add(
-            s.tensor,
-            artifact_id=artifact_id,
-            graph_id=node.graph_id,
-            operator_id=node.operator_id,
-            name=value.name,
-            kind=value.role,
-            position=positions[value.role],
-            dtype=value.dtype,
-            shape=_shape_text(value.shape),
-            literal=value.literal,
-            recorded_max=recorded.max,
-            recorded_min=recorded.min,
-            recorded_mean=recorded.mean,
-            recorded_norm=recorded.norm,
-            recorded_nans=_nans(recorded),
-            requires_grad=value.requires_grad,
-            checksum=value.checksum,
-            missing_reason=value.missing,
-            **numbers,
-        )
+def _write_values(writer: Writer, artifact_id: int, nodes: list[Node]) -> None:
+    values = [value for node in nodes for value in node.values]
+    owners = [node for node in nodes for _ in node.values]
+    numbers = [_elements(writer, value) or _finite_statistics(value) for value in values]
+    recorded = [value.statistics for value in values]
+    writer.add_columns(
+        s.tensor,
+        id=writer.new_ids(s.tensor, len(values)),
+        artifact_id=[artifact_id] * len(values),
+        graph_id=[node.graph_id for node in owners],
+        operator_id=[node.operator_id for node in owners],
+        name=[value.name for value in values],
+        kind=[value.role for value in values],
+        position=list(_positions_in_role(nodes)),
+        dtype=[value.dtype for value in values],
+        shape=[_shape_text(value.shape) for value in values],
+        literal=[value.literal for value in values],
+        recorded_max=[each.max for each in recorded],
+        recorded_min=[each.min for each in recorded],
+        recorded_mean=[each.mean for each in recorded],
+        recorded_norm=[each.norm for each in recorded],
+        recorded_nans=[_nans(each) for each in recorded],
+        requires_grad=[value.requires_grad for value in values],
+        checksum=[value.checksum for value in values],
+        missing_reason=[value.missing for value in values],
+        **{name: [each.get(name) for each in numbers] for name in set().union(*numbers)},
+    )
+
+
+def _positions_in_role(nodes: list[Node]) -> Iterator[int]:
+    for node in nodes:
+        last: dict[str, int] = {}
+        for value in node.values:
+            position = last[value.role] = last.get(value.role, -1) + 1
+            yield position
 
 
 def _nans(recorded: Statistics) -> str | None:
-    names = [name for name, x in zip(recorded._fields, recorded, strict=True) if x != x]
-    return " ".join(names) or None
+    most, least, mean, norm = recorded
+    if most == most and least == least and mean == mean and norm == norm:
+        return None
+    return " ".join(name for name, x in zip(recorded._fields, recorded, strict=True) if x != x)
 
 
 def _elements(writer: Writer, value: Value) -> dict[str, Any]:

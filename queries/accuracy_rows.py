@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import pandas as pd
@@ -34,8 +35,7 @@ VALUE_SCORES: dict[str, type] = dict.fromkeys(
 )
 
 
-def node_scores(node: NodeResult) -> Cells:
-    return tuple(getattr(node, name) for name in NODE_SCORES)
+node_scores: Callable[[NodeResult], Cells] = attrgetter(*NODE_SCORES)
 
 
 def value_scores(value: ValueResult) -> Cells:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from etdb.actions.device.results import against_a_run, against_the_graph
 from etdb.compare.results import Result
 from etdb.errors import UsageError
+from etdb.ingest.collector import collector_paused
 from etdb.notes import note, warn
 from etdb.queries.accuracy import Comparison, Question, answer, compare_runs, find_side
 from etdb.queries.accuracy_rows import NODE_SCORES, VALUE_SCORES, node_scores, value_scores
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@collector_paused()
 def accuracy(
     store: Store, name: str | None, reference: str | None, question: Question, save: bool
 ) -> pd.DataFrame:

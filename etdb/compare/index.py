@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 from etdb.compare.results import CHECKSUM, REAL_DATA, ValueResult
 from etdb.compare.summaries import is_non_finite, relative_error
@@ -21,7 +22,12 @@ def roll_up(indices: Iterable[float | None]) -> float:
 
 def bare_op(node: Node) -> str:
     """`linear` for the operator Functional.linear; empty for any other kind of node."""
-    return (node.op or "").split(".")[:2][-1] if node.kind == "operator" else ""
+    return _bare(node.op or "") if node.kind == "operator" else ""
+
+
+@lru_cache(maxsize=1024)
+def _bare(op: str) -> str:
+    return op.split(".")[:2][-1]
 
 
 def is_uninitialised(node: Node) -> bool:
@@ -56,11 +62,16 @@ def _is_plainly_wrong(value: ValueResult) -> bool:
     ours, theirs = value.target, value.reference
     if theirs is None:
         return False
+    left, right = ours.statistics, theirs.statistics
     return (
-        (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape)
-        or {ours.requires_grad, theirs.requires_grad} == {True, False}
-        or (ours.role != "output" and ours.literal != theirs.literal)
-        or (is_non_finite(*ours.statistics[:2]) and not is_non_finite(*theirs.statistics[:2]))
+        ours.dtype != theirs.dtype
+        or ours.shape != theirs.shape
+        or (
+            ours.requires_grad != theirs.requires_grad
+            and None not in (ours.requires_grad, theirs.requires_grad)
+        )
+        or (ours.literal != theirs.literal and ours.role != "output")
+        or (is_non_finite(left.max, left.min) and not is_non_finite(right.max, right.min))
     )
 
 
@@ -72,12 +83,13 @@ def _by_norms(inputs: list[ValueResult], outputs: list[ValueResult]) -> float:
 
 
 def _worst_norm(values: list[ValueResult]) -> float:
-    errors = (
-        relative_error(value.target.statistics.norm, value.reference.statistics.norm)
-        for value in values
-        if value.reference
-    )
-    return max(filter(None, errors), default=0.0)
+    worst = 0.0
+    for value in values:
+        if value.reference:
+            error = relative_error(value.target.statistics.norm, value.reference.statistics.norm)
+            if error and error > worst:
+                worst = error
+    return worst
 
 
 def _by_elements(inputs: list[ValueResult], outputs: list[ValueResult]) -> float:

@@ -29,20 +29,26 @@ def overflow_level(node: Node) -> str | None:
     """critical, high, medium or None."""
     if is_uninitialised(node):
         return None
-    tensors = [value for value in node.values if value.shape is not None and not value.is_unread]
-    inputs = [value for value in tensors if value.role == "input"]
-    outputs = [value for value in tensors if value.role == "output"]
-    has_bad_input = any(_is_bad(value) and not _is_overwritten(node, value) for value in inputs)
-    if any(map(_is_bad, outputs)):
+    has_bad_input = has_bad_output = False
+    before = after = None  # The largest norms that went in and came out.
+    for value in node.values:
+        if value.shape is None or value.is_unread:
+            continue
+        most, least, mean, norm = value.statistics
+        if value.role == "input":
+            if is_non_finite(most, least, mean) and not _is_overwritten(node, value):
+                has_bad_input = True
+            if before is None or (norm or 0.0) > before:
+                before = norm or 0.0
+        elif value.role == "output":
+            has_bad_output = has_bad_output or is_non_finite(most, least, mean)
+            if after is None or (norm or 0.0) > after:
+                after = norm or 0.0
+    if has_bad_output:
         return "high" if has_bad_input else "critical"
     if has_bad_input:
         return "medium"
-    before, after = _largest_norm(inputs), _largest_norm(outputs)
-    return "high" if after > _GROWTH * (before or 1) else None
-
-
-def _is_bad(value: Value) -> bool:
-    return is_non_finite(*value.statistics[:3])
+    return "high" if (after or 0.0) > _GROWTH * (before or 1) else None
 
 
 def _is_overwritten(node: Node, value: Value) -> bool:
@@ -50,7 +56,3 @@ def _is_overwritten(node: Node, value: Value) -> bool:
     receives = op in _RECEIVERS and (node.op or "").startswith("Distributed.")
     is_first = f"{value.name}.".startswith(f"{node.name}.input.0.")
     return is_first and (receives or op == "masked_fill_")
-
-
-def _largest_norm(values: list[Value]) -> float:
-    return max((value.statistics.norm or 0.0 for value in values), default=0.0)

@@ -7,6 +7,8 @@ import math
 from etdb.compare.tolerance import Bounds
 from etdb.snapshots import Statistics
 
+Gaps = list[float]
+
 
 def difference(ours: float | None, theirs: float | None) -> float | None:
     return None if ours is None or theirs is None else ours - theirs
@@ -20,7 +22,7 @@ def relative_error(ours: float | None, theirs: float | None) -> float | None:
 
 
 def is_non_finite(*numbers: float | None) -> bool:
-    return any(number is not None and not math.isfinite(number) for number in numbers)
+    return not all(map(math.isfinite, filter(None, numbers)))
 
 
 def extremes_disagree(ours: Statistics, theirs: Statistics) -> bool:
@@ -28,26 +30,31 @@ def extremes_disagree(ours: Statistics, theirs: Statistics) -> bool:
 
     The mean and the norm cannot tell: they overflow even where every element is finite.
     """
-    return any(
+    return is_non_finite(ours.max, ours.min, theirs.max, theirs.min) and any(
         None not in pair and is_non_finite(*pair) and str(pair[0]) != str(pair[1])
         for pair in ((ours.max, theirs.max), (ours.min, theirs.min))
     )
 
 
-def are_apart(ours: Statistics, theirs: Statistics, count: int, bounds: Bounds) -> bool:
+def gaps(ours: Statistics, theirs: Statistics) -> Gaps:
+    """How far apart each statistic is; 0 where one is unknown or not finite."""
+    return list(map(_gap, ours, theirs))
+
+
+def are_apart(apart: Gaps, theirs: Statistics, count: int, bounds: Bounds) -> bool:
     """Each is judged against the size of the elements, since a mean may be all but zero."""
-    top, bottom, mean, norm = map(_gap, ours, theirs)
+    top, bottom, mean, norm = apart
     peak = max(_size(theirs.max), _size(theirs.min))
     rms = _size(theirs.norm) / math.sqrt(count) or peak
     in_bulk = max(mean, norm / math.sqrt(count))
     return max(top, bottom) > bounds.allowed(peak) or in_bulk > bounds.allowed(rms)
 
 
-def least_error(ours: Statistics, theirs: Statistics, count: int) -> float | None:
+def least_error(apart: Gaps, theirs: Statistics, count: int) -> float | None:
     """The least relative L2 error with which the statistics could be this far apart."""
-    if theirs.norm is None or is_non_finite(theirs.norm):
+    if theirs.norm is None or not math.isfinite(theirs.norm):
         return None
-    top, bottom, mean, norm = map(_gap, ours, theirs)
+    top, bottom, mean, norm = apart
     return ratio(max(top, bottom, mean * math.sqrt(count), norm), theirs.norm)
 
 
@@ -56,7 +63,7 @@ def ratio(error: float, size: float) -> float:
 
 
 def _gap(ours: float | None, theirs: float | None) -> float:
-    return _size(difference(ours, theirs))
+    return 0.0 if ours is None or theirs is None else _size(ours - theirs)
 
 
 def _size(number: float | None) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cache, lru_cache, partial
 
 from etdb.compare import summaries
 from etdb.compare.metrics import Distance, measure
@@ -29,8 +30,11 @@ def value_pairs(target: Node, reference: Node) -> Iterator[tuple[Value, Value | 
     named = {value.name.removeprefix(reference.name): value for value in reference.values}
     names = [value.name.removeprefix(target.name) for value in target.values]
     if len(names) == len(reference.values) == len(named) and named.keys() == set(names):
-        yield from zip(target.values, map(named.get, names), strict=True)
-        return
+        return zip(target.values, map(named.get, names), strict=True)
+    return _by_position(target, reference)
+
+
+def _by_position(target: Node, reference: Node) -> Iterator[tuple[Value, Value | None]]:
     waiting: dict[str, list[Value]] = {}
     for value in reversed(reference.values):
         waiting.setdefault(value.role, []).append(value)
@@ -44,6 +48,7 @@ class Judge:
     def __init__(self, mode: str, tolerance: Tolerance) -> None:
         self._mode = mode
         self._tolerance = tolerance
+        self._bounds = cache(partial(_bounds, tolerance))
         # A float32 result cannot be closer than the float16 one that it was computed from.
         self._coarsest = EXACT
         # One node's output is the next one's input, and its module's output too.
@@ -61,12 +66,10 @@ class Judge:
             return ValueResult(ours, theirs, NOT_COMPARED, note=why, is_missing=True)
         if ours.shape is not None and 0 in ours.shape:
             return ValueResult(ours, theirs, AGREES, note="it is empty")
-        own = max(default_bounds(ours.dtype), default_bounds(theirs.dtype))
-        inherits = own != EXACT and ours.role != "parameter"
-        bounds = self._tolerance.over(max(own, self._coarsest) if inherits else own)
+        own, bounds = self._bounds(ours.dtype, theirs.dtype, ours.role, self._coarsest)
         result = self._judge(ours, theirs, bounds)
-        if result.error:
-            self._coarsest = max(self._coarsest, own)
+        if result.error and own > self._coarsest:
+            self._coarsest = own
         return result
 
     def _judge(self, ours: Value, theirs: Value, bounds: Bounds) -> ValueResult:
@@ -108,6 +111,15 @@ class Judge:
         return self._distances[key]
 
 
+def _bounds(
+    tolerance: Tolerance, our_dtype: str, their_dtype: str, role: str, coarsest: Bounds
+) -> tuple[Bounds, Bounds]:
+    """Those of the dtypes alone, and those that apply."""
+    own = max(default_bounds(our_dtype), default_bounds(their_dtype))
+    inherits = own != EXACT and role != "parameter"
+    return own, tolerance.over(max(own, coarsest) if inherits else own)
+
+
 def _measure(ours: Value, theirs: Value) -> Distance | None:
     assert ours.read and theirs.read and ours.shape is not None
     return measure(ours.read().reshape(ours.shape), theirs.read().reshape(ours.shape))
@@ -127,11 +139,19 @@ def _by_statistics(ours: Value, theirs: Value, bounds: Bounds) -> ValueResult:
         return ValueResult(ours, theirs, NOT_COMPARED, note="it has no statistics")
     if left == right:
         return ValueResult(ours, theirs, AGREES, 0.0)
-    if summaries.extremes_disagree(left, right):
-        return ValueResult(ours, theirs, DIFFERS, note=_NON_FINITE)
-    count = math.prod(ours.shape or ())
-    verdict = DIFFERS if summaries.are_apart(left, right, count, bounds) else AGREES
-    return ValueResult(ours, theirs, verdict, summaries.least_error(left, right, count))
+    return ValueResult(ours, theirs, *_weigh(left, right, ours.shape, bounds))
+
+
+@lru_cache(maxsize=256)  # A tensor is seen again as its module's output and the next input.
+def _weigh(
+    ours: Statistics, theirs: Statistics, shape: tuple[int, ...] | None, bounds: Bounds
+) -> tuple[str, float | None, None, str | None]:
+    """The verdict, error, metrics and note for statistics that are not equal."""
+    if summaries.extremes_disagree(ours, theirs):
+        return DIFFERS, None, None, _NON_FINITE
+    count, gaps = math.prod(shape or ()), summaries.gaps(ours, theirs)
+    verdict = DIFFERS if summaries.are_apart(gaps, theirs, count, bounds) else AGREES
+    return verdict, summaries.least_error(gaps, theirs, count), None, None
 
 
 def _shape(value: Value) -> str:

@@ -88,11 +88,14 @@ def _read_values(
         .where(owners.c.stage_id == stage_id)
         .order_by(t.id)
     )
-    for row in connection.execute(query).all():
-        owner, id_, name, role, dtype, shape_text, literal, requires_grad = row[:8]
-        checksum, missing, blob_id, content_hash, nans = row[8:13]
+    for (
+        owner, id_, name, role, dtype, shape_text, literal, requires_grad,
+        checksum, missing, blob_id, content_hash, nans, most, least, mean, norm,
+    ) in connection.execute(query).all():  # fmt: skip
         shape = _shape(shape_text)
-        numbers = Statistics(*row[13:]) if literal is None else _of_scalar(dtype, literal)
+        numbers = (
+            Statistics(most, least, mean, norm) if literal is None else _of_scalar(dtype, literal)
+        )
         if nans:
             numbers = numbers._replace(**dict.fromkeys(nans.split(), math.nan))
         value = Value(name, role, dtype, shape, literal, numbers, requires_grad, checksum)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -172,10 +172,17 @@ def _allow_reading(action: int, subject: str | None, *_: object) -> int:
     return sqlite3.SQLITE_OK if action in _READING_ACTIONS or is_lookup else sqlite3.SQLITE_DENY
 
 
-def insert(connection: sa.Connection, table: sa.Table, rows: Iterable[tuple[Any, ...]]) -> None:
-    """Insert tuples of all the table's columns, without SQLAlchemy's work on each parameter."""
-    names, marks = ", ".join(table.c.keys()), ", ".join("?" * len(table.c))
+def insert(
+    connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
+) -> None:
+    """Insert columns of equal length, without SQLAlchemy's work on each parameter."""
+    # The driver looks for an adapter for each None, which makes it the slowest value to bind.
+    filled = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
+    if not filled:
+        return
+    names, marks = ", ".join(table.c[name].name for name in filled), ", ".join("?" * len(filled))
     statement = f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
+    rows = zip(*filled.values(), strict=True)
     connection.connection.cursor().executemany(statement, rows)  # type: ignore[arg-type]
 
 

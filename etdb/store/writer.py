@@ -33,11 +33,21 @@ class Writer:
 
     def add(self, table: sa.Table, /, **row: Any) -> int:
         """Queue a row of a table that has an `id`, and return that id. Omitted columns are null."""
-        if table not in self._last_ids:
-            self._last_ids[table] = self._connection.scalar(sa.select(sa.func.max(table.c.id))) or 0
-        self._last_ids[table] = row["id"] = self._last_ids[table] + 1
+        row_id = row["id"] = self.new_ids(table, 1).start
         self._queued.setdefault(table, []).append(row)
-        return self._last_ids[table]
+        return row_id
+
+    def new_ids(self, table: sa.Table, count: int) -> range:
+        """Set ids aside, for `add_columns`."""
+        last = self._last_ids.get(table)
+        if last is None:
+            last = self._connection.scalar(sa.select(sa.func.max(table.c.id))) or 0
+        self._last_ids[table] = last + count
+        return range(last + 1, last + 1 + count)
+
+    def add_columns(self, table: sa.Table, /, **columns: Sequence[Any]) -> None:
+        """Write many rows, given by column. Omitted columns are null."""
+        sqlite.insert(self.connection, table, columns)
 
     def add_keyed(self, table: sa.Table, /, **row: Any) -> None:
         """Queue a row of a table that is keyed by its own columns."""
@@ -52,11 +62,9 @@ class Writer:
             return
         for table in ordered_tables():
             if rows := self._queued.pop(table, None):
-                columns = table.c.keys()
-                assert rows[0].keys() <= set(columns), f"{table.name} lacks one of {list(rows[0])}"
-                sqlite.insert(
-                    self._connection, table, (tuple(map(row.get, columns)) for row in rows)
-                )
+                names = set().union(*rows)
+                columns = {name: [row.get(name) for row in rows] for name in names}
+                sqlite.insert(self._connection, table, columns)
 
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
         self.update_many(table, [{"id": row_id, **values}])

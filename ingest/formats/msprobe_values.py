@@ -41,7 +41,8 @@ class ValueReader:
     def of_call(self, node: str, entry: js.Object) -> list[Value]:
         values: list[Value] = []
         for key, role, word in _SECTIONS:
-            self._collect(values, f"{node}.{word}", role, entry.get(key))
+            if key in entry:
+                self._collect(values, f"{node}.{word}", role, entry[key])
         return values
 
     def of_gradients(self, node: str, entry: js.Object) -> list[Value]:
@@ -78,13 +79,11 @@ class ValueReader:
         for size in shape:
             js.integer(size, "a size")
         dtype = js.text(get("dtype"), "a dtype").removeprefix("torch.")
-        statistics = Statistics(
-            _number(get("Max")), _number(get("Min")), _number(get("Mean")), _number(get("Norm"))
-        )
-        value = RecordedValue(name, role, dtype, shape, None, statistics)
-        if isinstance(get("requires_grad"), bool):
-            value.requires_grad = item["requires_grad"]
-        value.checksum = js.optional_text(get("md5"), "a checksum") or None
+        value = RecordedValue(name, role, dtype, shape, None, _statistics(item))
+        if isinstance(requires_grad := get("requires_grad"), bool):
+            value.requires_grad = requires_grad
+        if "md5" in item:
+            value.checksum = js.optional_text(item["md5"], "a checksum") or None
         if get("data_name") not in _NOT_SAVED:
             path = self._path_of(js.text(item["data_name"], "a file's name"))
             value.elements = partial(_read_elements, path, dtype, shape)
@@ -102,6 +101,17 @@ def _scalar(name: str, role: str, kind: str, held: object) -> Value:
     if isinstance(held, float):
         literal = str(held)  # Not JSON's spelling of NaN and infinity.
     return Value(name, role, kind, literal=literal)
+
+
+def _statistics(item: js.Object) -> Statistics:
+    numbers = most, least, mean, norm = (
+        item.get("Max"),
+        item.get("Min"),
+        item.get("Mean"),
+        item.get("Norm"),
+    )
+    are_plain = type(most) is type(least) is type(mean) is type(norm) is float
+    return Statistics._make(numbers if are_plain else map(_number, numbers))
 
 
 def _number(held: Any) -> float | None:
