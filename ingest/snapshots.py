@@ -26,6 +26,19 @@ from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
 
 _shape_text = lru_cache(maxsize=1024)(shape_text)
+#: The driver binds an integer much faster than a boolean.
+_FLAGS = {None: None, False: 0, True: 1}
+#: The columns of `tensor` that follow from a value's elements, or else from its statistics.
+_NUMBERS = (
+    "max_value",
+    "min_value",
+    "mean_value",
+    "l2_norm",
+    "nan_count",
+    "infinity_count",
+    "blob_id",
+)
+_UNKNOWN = (None,) * len(_NUMBERS)
 
 
 def write_recording(
@@ -88,7 +101,7 @@ def _write_nodes(writer: Writer, stage_id: int, snapshot: Snapshot) -> None:
             "name": [node.name for node in nodes],
             "module": [node.module for node in nodes],
             "position": [positions[node] for node in nodes],
-            "is_backward": [int(node.is_backward) for node in nodes],
+            "is_backward": [_FLAGS[node.is_backward] for node in nodes],
             "source_id": [sources.get(traces.get(node)) for node in nodes],
         }
 
@@ -133,8 +146,11 @@ def _identified(writer: Writer, root: Node) -> tuple[list[Node], list[Node]]:
 def _write_values(writer: Writer, artifact_id: int, nodes: list[Node]) -> None:
     values = [value for node in nodes for value in node.values]
     owners = [node for node in nodes for _ in node.values]
+    if not values:
+        return
     numbers = [_elements(writer, value) or _finite_statistics(value) for value in values]
     recorded = [value.statistics for value in values]
+    most, least, mean, norm = zip(*recorded, strict=True)
     writer.add_columns(
         s.tensor,
         id=writer.new_ids(s.tensor, len(values)),
@@ -147,15 +163,15 @@ def _write_values(writer: Writer, artifact_id: int, nodes: list[Node]) -> None:
         dtype=[value.dtype for value in values],
         shape=[_shape_text(value.shape) for value in values],
         literal=[value.literal for value in values],
-        recorded_max=[each.max for each in recorded],
-        recorded_min=[each.min for each in recorded],
-        recorded_mean=[each.mean for each in recorded],
-        recorded_norm=[each.norm for each in recorded],
+        recorded_max=most,
+        recorded_min=least,
+        recorded_mean=mean,
+        recorded_norm=norm,
         recorded_nans=[_nans(each) for each in recorded],
-        requires_grad=[value.requires_grad for value in values],
+        requires_grad=[_FLAGS[value.requires_grad] for value in values],
         checksum=[value.checksum for value in values],
         missing_reason=[value.missing for value in values],
-        **{name: [each.get(name) for each in numbers] for name in set().union(*numbers)},
+        **dict(zip(_NUMBERS, zip(*numbers, strict=True), strict=True)),
     )
 
 
@@ -174,30 +190,24 @@ def _nans(recorded: Statistics) -> str | None:
     return " ".join(name for name, x in zip(recorded._fields, recorded, strict=True) if x != x)
 
 
-def _elements(writer: Writer, value: Value) -> dict[str, Any]:
-    """Store them, one tensor at a time, and give the columns that follow from them."""
+def _elements(writer: Writer, value: Value) -> tuple[Any, ...] | None:
+    """Store them, one tensor at a time, and give the `_NUMBERS` that follow from them."""
     if not isinstance(value, RecordedValue) or value.elements is None:
-        return {}
+        return None
     try:
         tensor = value.elements()
     except MissingElementsError as error:
         value.missing = storable(str(error))
-        return {}
-    return {"blob_id": write_blob(writer, tensor.data), **statistics(tensor)}
+        return None
+    columns = {"blob_id": write_blob(writer, tensor.data), **statistics(tensor)}
+    return tuple(map(columns.get, _NUMBERS))
 
 
-def _finite_statistics(value: Value) -> dict[str, Any]:
+def _finite_statistics(value: Value) -> tuple[Any, ...]:
     """Statistics of all the elements are those of the finite ones only if all four are finite."""
     most, least, mean, norm = value.statistics
     if most is None or least is None or mean is None or norm is None:
-        return {}
+        return _UNKNOWN
     if not math.isfinite(most + least + mean + norm) or value.dtype.startswith("complex"):
-        return {}
-    return {
-        "max_value": most,
-        "min_value": least,
-        "mean_value": mean,
-        "l2_norm": norm,
-        "nan_count": 0,
-        "infinity_count": 0,
-    }
+        return _UNKNOWN
+    return most, least, mean, norm, 0, 0, None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -58,9 +58,9 @@ def _read_nodes(connection: sa.Connection, stage_id: int) -> tuple[Node, list[No
             .select_from(table.outerjoin(s.source))
             .where(t.stage_id == stage_id)
         )
-        for row in connection.execute(query).all():
+        for row in _plain_rows(connection, query):
             id_, position, name, module, is_backward, parent_id, kind, op, file, line, code = row
-            node = Node(name, kind, None, [], module, op, is_backward)
+            node = Node(name, kind, None, [], module, op, bool(is_backward))
             node.source, node.code = file and f"{file}:{line}", code or None
             node.graph_id, node.operator_id = (id_, None) if table is s.graph else (None, id_)
             found[position] = node, parent_id
@@ -86,23 +86,31 @@ def _read_values(
         .add_columns(t.recorded_max, t.recorded_min, t.recorded_mean, t.recorded_norm)
         .select_from(s.tensor.join(owners, owners.c.id == owner_id).outerjoin(s.blob))
         .where(owners.c.stage_id == stage_id)
-        .order_by(t.id)
+        .order_by(owners.c.id, t.id)  # As the indexes have them, so nothing is sorted.
     )
     for (
         owner, id_, name, role, dtype, shape_text, literal, requires_grad,
         checksum, missing, blob_id, content_hash, nans, most, least, mean, norm,
-    ) in connection.execute(query).all():  # fmt: skip
+    ) in _plain_rows(connection, query):  # fmt: skip
         shape = _shape(shape_text)
         numbers = (
             Statistics(most, least, mean, norm) if literal is None else _of_scalar(dtype, literal)
         )
         if nans:
             numbers = numbers._replace(**dict.fromkeys(nans.split(), math.nan))
-        value = Value(name, role, dtype, shape, literal, numbers, requires_grad, checksum)
-        value.content_hash, value.missing, value.tensor_id = content_hash, missing, id_
+        value = Value(name, role, dtype, shape, literal, numbers, None, checksum, content_hash)
+        value.missing, value.tensor_id = missing, id_
+        if requires_grad is not None:
+            value.requires_grad = bool(requires_grad)
         if blob_id is not None:
             value.read = partial(_elements, connection, blob_id, dtype, shape or ())
         nodes[owner].values.append(value)
+
+
+def _plain_rows(connection: sa.Connection, query: sa.Select[Any]) -> Sequence[Any]:
+    """The driver's own tuples, which cost much less than SQLAlchemy's rows. A flag is 0 or 1."""
+    with connection.execute(query) as result:
+        return result.cursor.fetchall()
 
 
 @lru_cache(maxsize=1024)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -180,10 +181,15 @@ def insert(
     filled = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
     if not filled:
         return
-    names, marks = ", ".join(table.c[name].name for name in filled), ", ".join("?" * len(filled))
-    statement = f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
+    width = len(filled)
+    names, marks = ", ".join(table.c[name].name for name in filled), f"({','.join('?' * width)})"
+    # Many rows a statement is fastest. OR FAIL spares SQLite a journal with which to undo each
+    # statement: an error undoes the whole transaction anyway.
+    head = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES "
     rows = zip(*filled.values(), strict=True)
-    connection.connection.cursor().executemany(statement, rows)  # type: ignore[arg-type]
+    cursor = connection.connection.cursor()
+    while cells := list(chain.from_iterable(islice(rows, MAX_PARAMETERS // width))):
+        cursor.execute(head + ",".join([marks] * (len(cells) // width)), cells)
 
 
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
