@@ -26,7 +26,7 @@ class Statistics(NamedTuple):
 NOT_RECORDED = Statistics()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Value:
     name: str  # In full, such as "Functional.linear.0.forward.input.1".
     role: str  # input, parameter, output or gradient
@@ -44,7 +44,7 @@ class Value:
     tensor_id: int | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     name: str  # Unique in its snapshot.
     kind: str  # root, module, gradients, collection or operator

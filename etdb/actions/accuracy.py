@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from etdb.actions.device.results import against_a_run, against_the_graph
 from etdb.compare.results import Result
 from etdb.errors import UsageError
 from etdb.ingest.collector import collector_paused
@@ -52,6 +51,8 @@ def _compare(
         raise UsageError(f"both sides are {target.name}; name two runs, as MODEL@RUN")
     if reference and not any(on_device):
         return compare_runs(connection, target, reference, question)
+    from etdb.actions.device.results import against_a_run, against_the_graph
+
     if question.mapping or question.match != "auto":
         warn("--match and --mapping have no effect: a device's values pair by operator or module")
     if reference is None:

@@ -34,8 +34,9 @@ def compare(target: Snapshot, reference: Snapshot, pairs: Pairs, tolerance: Tole
     for node in [*target.nodes, target.root] if target.root.values else target.nodes:
         result = results[node] = NodeResult(node, pairs.reference_of(node))
         result.overflow = overflow_level(node)
-        children = [results[child] for child in node.children]
-        result.worst_index_beneath = _worst_index(children)
+        children = list(map(results.__getitem__, node.children))
+        if children:
+            result.worst_index_beneath = _worst_index(children)
         if result.reference is None:
             result.values = [judge(value, None) for value in node.values]
         elif node.kind == "collection":
@@ -51,14 +52,17 @@ def compare(target: Snapshot, reference: Snapshot, pairs: Pairs, tolerance: Tole
 
 def best_mode(snapshot: Snapshot) -> str:
     """The finest mode in which it could be compared."""
-    values = [value for node in (snapshot.root, *snapshot.nodes) for value in node.values]
-    if any(value.read for value in values):
-        return REAL_DATA
-    if any(value.checksum for value in values):
-        return CHECKSUM
-    measured = [value for value in values if value.shape and value.statistics.max is not None]
+    mode, has_lost, has_kept = SUMMARY, False, False
+    for node in (snapshot.root, *snapshot.nodes):
+        for value in node.values:
+            if value.read:
+                return REAL_DATA
+            if value.checksum:
+                mode = CHECKSUM
+            if not has_kept and value.shape and value.statistics.max is not None:
+                has_lost, has_kept = bool(value.missing), not value.missing
     # A tensor dump that has lost all of its files must not pass on its statistics.
-    return REAL_DATA if measured and all(value.missing for value in measured) else SUMMARY
+    return REAL_DATA if mode == SUMMARY and has_lost else mode
 
 
 def _score(result: NodeResult, mode: str, arguments: Arguments) -> None:
@@ -99,7 +103,7 @@ def _largest_error(values: list[ValueResult]) -> float | None:
             errors.append(value.error)
         elif value.is_missing or (value.verdict == DIFFERS and value.target.shape is not None):
             return None
-    return max(errors, default=None)
+    return max(errors) if errors else None
 
 
 def _worst_index(children: list[NodeResult]) -> float | None:
@@ -109,4 +113,4 @@ def _worst_index(children: list[NodeResult]) -> float | None:
         for index in (child.precision_index, child.worst_index_beneath)
         if index is not None
     ]
-    return max(indices, default=None)
+    return max(indices) if indices else None

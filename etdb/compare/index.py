@@ -32,7 +32,7 @@ def _bare(op: str) -> str:
 
 def is_uninitialised(node: Node) -> bool:
     """Whether its output is whatever happened to be in memory."""
-    return bare_op(node).startswith(("empty", "new_empty"))
+    return node.kind == "operator" and bare_op(node).startswith(("empty", "new_empty"))
 
 
 def precision_index(node: Node, values: list[ValueResult], mode: str) -> float | None:
@@ -41,13 +41,18 @@ def precision_index(node: Node, values: list[ValueResult], mode: str) -> float |
         return PASS
     if mode == CHECKSUM:
         return roll_up(map(_by_checksum, values))
-    values = [value for value in values if not value.target.is_unread]
-    if any(map(_is_plainly_wrong, values)):
-        return ERROR
-    if any(value.is_missing for value in values):
+    inputs: list[ValueResult] = []
+    outputs: list[ValueResult] = []
+    has_missing = False
+    for value in values:
+        if value.target.is_unread:
+            continue
+        if _is_plainly_wrong(value):
+            return ERROR
+        has_missing |= value.is_missing
+        (outputs if value.target.role == "output" else inputs).append(value)
+    if has_missing:
         return None
-    inputs = [value for value in values if value.target.role != "output"]
-    outputs = [value for value in values if value.target.role == "output"]
     return _by_elements(inputs, outputs) if mode == REAL_DATA else _by_norms(inputs, outputs)
 
 

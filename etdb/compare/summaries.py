@@ -22,7 +22,10 @@ def relative_error(ours: float | None, theirs: float | None) -> float | None:
 
 
 def is_non_finite(*numbers: float | None) -> bool:
-    return not all(map(math.isfinite, filter(None, numbers)))
+    for number in numbers:  # noqa: SIM110 - called for every value, and `any` takes thrice as long
+        if number is not None and not math.isfinite(number):
+            return True
+    return False
 
 
 def extremes_disagree(ours: Statistics, theirs: Statistics) -> bool:

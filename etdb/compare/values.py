@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
+from operator import attrgetter
 
 from etdb.compare import summaries
 from etdb.compare.metrics import Distance, measure
@@ -23,10 +24,13 @@ from etdb.snapshots import Node, Statistics, Value
 
 _NON_FINITE = "their infinities or NaNs differ"
 _UNRECORDED = Statistics()
+_NAME_AND_ROLE = attrgetter("name", "role")
 
 
 def value_pairs(target: Node, reference: Node) -> Iterator[tuple[Value, Value | None]]:
     """By position within each role; by name if only the order differs, as that of gradients may."""
+    if list(map(_NAME_AND_ROLE, target.values)) == list(map(_NAME_AND_ROLE, reference.values)):
+        return zip(target.values, reference.values, strict=True)
     named = {value.name.removeprefix(reference.name): value for value in reference.values}
     names = [value.name.removeprefix(target.name) for value in target.values]
     if len(names) == len(reference.values) == len(named) and named.keys() == set(names):

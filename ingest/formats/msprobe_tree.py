@@ -18,20 +18,19 @@ _DIRECTION = re.compile(r"\.(forward|backward|parameters_grad)(\.\d+)?$")
 
 def node_named(name: str) -> RecordedNode:
     if found := _MODULE.fullmatch(name):
-        is_backward = found[3] == "backward"
-        return RecordedNode(
-            name, "module", module=found[1] or "", op=found[2], is_backward=is_backward
-        )
-    if found := _GRADIENTS.fullmatch(name):
-        return RecordedNode(name, "gradients", module=found[1] or "", op=found[2], is_backward=True)
-    if found := _API.fullmatch(name):
-        return RecordedNode(name, "operator", op=found[1], is_backward=found[2] == "backward")
-    return RecordedNode(name, "operator", op=name)
+        kind, (module, op, direction) = "module", found.groups("")
+    elif found := _GRADIENTS.fullmatch(name):
+        kind, (module, op), direction = "gradients", found.groups(""), "backward"
+    else:
+        found = _API.fullmatch(name)
+        kind, module, (op, direction) = "operator", "", found.groups() if found else (name, "")
+    return RecordedNode(name, kind, None, [], module, op, direction == "backward")
 
 
 def twin(name: str, direction: str) -> str:
     """The name of the same call in the forward or backward pass."""
-    return _DIRECTION.sub(rf".{direction}\2", name)
+    found = _DIRECTION.search(name)
+    return f"{name[: found.start(1)]}{direction}{name[found.end(1) :]}" if found else name
 
 
 def build_tree(
@@ -106,8 +105,9 @@ def _in_order_of_completion(root: Node, completed: Sequence[str]) -> list[Node]:
     ends: dict[Node, int] = {}
     end = -1
     for node in walk:
-        known = [ends[child] for child in node.children]
-        if node.name in recorded:
-            known.append(recorded[node.name])
-        end = ends[node] = max(known, default=end)
+        if node.children:
+            end = max(recorded.get(node.name, -1), *map(ends.__getitem__, node.children))
+        else:
+            end = recorded.get(node.name, end)
+        ends[node] = end
     return sorted(walk, key=ends.__getitem__)

@@ -74,17 +74,16 @@ class ValueReader:
             values.append(_scalar(name, role, js.text(item["type"]), held))
 
     def _tensor(self, name: str, role: str, item: js.Object) -> Value:
-        get = item.get
         shape = tuple(js.sequence(item["shape"], "a shape"))
         for size in shape:
             js.integer(size, "a size")
-        dtype = js.text(get("dtype"), "a dtype").removeprefix("torch.")
+        dtype = js.text(item.get("dtype"), "a dtype").removeprefix("torch.")
         value = RecordedValue(name, role, dtype, shape, None, _statistics(item))
-        if isinstance(requires_grad := get("requires_grad"), bool):
+        if isinstance(requires_grad := item.get("requires_grad"), bool):
             value.requires_grad = requires_grad
         if "md5" in item:
             value.checksum = js.optional_text(item["md5"], "a checksum") or None
-        if get("data_name") not in _NOT_SAVED:
+        if item.get("data_name") not in _NOT_SAVED:
             path = self._path_of(js.text(item["data_name"], "a file's name"))
             value.elements = partial(_read_elements, path, dtype, shape)
         return value

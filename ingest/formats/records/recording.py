@@ -17,13 +17,13 @@ class MissingElementsError(Exception):
     """A value's elements were recorded, but are not to be had. The message says why."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class RecordedValue(Value):
     #: Gives the elements in their own type, or raises `MissingElementsError`.
     elements: Callable[[], Tensor] | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class RecordedNode(Node):
     stack_trace: str | None = None  # As Python prints it.
 
