@@ -36,7 +36,11 @@ def accuracy(
         with store.reading() as connection:
             comparison = _compare(connection, name, reference, question)
     # A failed gate is raised only now, so that it does not undo the saving.
-    return answer(comparison, question)
+    frame = answer(comparison, question)
+    for result in comparison.results:
+        for node in (*result.target.nodes, *result.reference.nodes):
+            node.parent = None  # Frees the trees now, before the cycle collector has to scan them.
+    return frame
 
 
 def _compare(
