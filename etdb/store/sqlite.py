@@ -5,7 +5,6 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -178,7 +177,7 @@ def insert(
 ) -> None:
     """Insert columns of equal length, without SQLAlchemy's work on each parameter."""
     # The driver looks for an adapter for each None, which makes it the slowest value to bind.
-    filled = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
+    filled = {name: cells for name, cells in columns.items() if not _is_all_null(cells)}
     if not filled:
         return
     width = len(filled)
@@ -186,10 +185,17 @@ def insert(
     # Many rows a statement is fastest. OR FAIL spares SQLite a journal with which to undo each
     # statement: an error undoes the whole transaction anyway.
     head = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES "
-    rows = zip(*filled.values(), strict=True)
-    cursor = connection.connection.cursor()
-    while cells := list(chain.from_iterable(islice(rows, MAX_PARAMETERS // width))):
+    flat: list[Any] = [None] * sum(map(len, filled.values()))
+    for place, column in enumerate(filled.values()):
+        flat[place::width] = column
+    cursor, batch = connection.connection.cursor(), MAX_PARAMETERS // width * width
+    for start in range(0, len(flat), batch):
+        cells = flat[start : start + batch]
         cursor.execute(head + ",".join([marks] * (len(cells) // width)), cells)
+
+
+def _is_all_null(cells: Sequence[Any]) -> bool:
+    return not cells or (cells[0] is None and cells.count(None) == len(cells))
 
 
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
