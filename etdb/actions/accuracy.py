@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from etdb.actions.device.against_run import against_a_run
-from etdb.actions.device.results import against_the_graph
 from etdb.compare.results import Result
 from etdb.errors import UsageError
+from etdb.ingest.collector import collector_paused
 from etdb.notes import note, warn
 from etdb.queries.accuracy import Comparison, Question, answer, compare_runs, find_side
 from etdb.queries.accuracy_rows import NODE_SCORES, VALUE_SCORES, node_scores, value_scores
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@collector_paused()
 def accuracy(
     store: Store, name: str | None, reference: str | None, question: Question, save: bool
 ) -> pd.DataFrame:
@@ -36,7 +36,11 @@ def accuracy(
         with store.reading() as connection:
             comparison = _compare(connection, name, reference, question)
     # A failed gate is raised only now, so that it does not undo the saving.
-    return answer(comparison, question)
+    frame = answer(comparison, question)
+    for result in comparison.results:
+        for node in (*result.target.nodes, *result.reference.nodes):
+            node.parent = None  # Frees the trees now, before the cycle collector has to scan them.
+    return frame
 
 
 def _compare(
@@ -51,6 +55,9 @@ def _compare(
         raise UsageError(f"both sides are {target.name}; name two runs, as MODEL@RUN")
     if reference and not any(on_device):
         return compare_runs(connection, target, reference, question)
+    from etdb.actions.device.against_run import against_a_run
+    from etdb.actions.device.results import against_the_graph
+
     if question.mapping or question.match != "auto":
         warn("--match and --mapping have no effect: a device's values pair by operator or module")
     if reference is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -172,11 +172,30 @@ def _allow_reading(action: int, subject: str | None, *_: object) -> int:
     return sqlite3.SQLITE_OK if action in _READING_ACTIONS or is_lookup else sqlite3.SQLITE_DENY
 
 
-def insert(connection: sa.Connection, table: sa.Table, rows: Iterable[tuple[Any, ...]]) -> None:
-    """Insert tuples of all the table's columns, without SQLAlchemy's work on each parameter."""
-    names, marks = ", ".join(table.c.keys()), ", ".join("?" * len(table.c))
-    statement = f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
-    connection.connection.cursor().executemany(statement, rows)  # type: ignore[arg-type]
+def insert(
+    connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
+) -> None:
+    """Insert columns of equal length, without SQLAlchemy's work on each parameter."""
+    # The driver looks for an adapter for each None, which makes it the slowest value to bind.
+    filled = {name: cells for name, cells in columns.items() if not _is_all_null(cells)}
+    if not filled:
+        return
+    width = len(filled)
+    names, marks = ", ".join(table.c[name].name for name in filled), f"({','.join('?' * width)})"
+    # Many rows a statement is fastest. OR FAIL spares SQLite a journal with which to undo each
+    # statement: an error undoes the whole transaction anyway.
+    head = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES "
+    flat: list[Any] = [None] * sum(map(len, filled.values()))
+    for place, column in enumerate(filled.values()):
+        flat[place::width] = column
+    cursor, batch = connection.connection.cursor(), MAX_PARAMETERS // width * width
+    for start in range(0, len(flat), batch):
+        cells = flat[start : start + batch]
+        cursor.execute(head + ",".join([marks] * (len(cells) // width)), cells)
+
+
+def _is_all_null(cells: Sequence[Any]) -> bool:
+    return not cells or (cells[0] is None and cells.count(None) == len(cells))
 
 
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
