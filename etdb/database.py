@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from etdb.collector import collector_paused
 from etdb.results import DelegationInfo, LoadResult, Node
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Database:
     database holds one model.
     """
 
+    @collector_paused()
     def __init__(self, path: str | os.PathLike[str]) -> None:
         from etdb.store import Store
 
@@ -49,6 +51,7 @@ class Database:
     def __repr__(self) -> str:
         return f"<etdb.Database {self._store.name}>"
 
+    @collector_paused()
     def load(
         self,
         *inputs: object,
@@ -272,6 +275,7 @@ class Database:
         order = Order(method, given, iterations, intermediates, bounds, seed, timeout, run, labels)
         return execute(self._store, name, order)
 
+    @collector_paused()
     def accuracy(
         self,
         name: str | None = None,

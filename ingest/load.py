@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest import identity, report, structure, tags
-from etdb.ingest.collector import collector_paused
 from etdb.ingest.debug_buffers import with_buffers
 from etdb.ingest.inputs import Progress, at_stage, read_inputs
 from etdb.ingest.link.model import link
@@ -20,7 +19,6 @@ from etdb.store import Store
 from etdb.store import schema as s
 
 
-@collector_paused()
 def load(store: Store, given: Sequence[object], request: Request, progress: Progress) -> LoadResult:
     inputs = with_buffers(read_inputs(given, progress), request.debug_buffer)
     if request.stage is not None:

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from etdb.compare.results import Result
 from etdb.errors import UsageError
-from etdb.ingest.collector import collector_paused
 from etdb.notes import note, warn
 from etdb.queries.accuracy import Comparison, Question, answer, compare_runs, find_side
 from etdb.queries.accuracy_rows import NODE_SCORES, VALUE_SCORES, node_scores, value_scores
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@collector_paused()
 def accuracy(
     store: Store, name: str | None, reference: str | None, question: Question, save: bool
 ) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """What surrounds every command: notes, errors and exit statuses."""
 
+import atexit
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +24,11 @@ class Program(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         """In the order in which they are met, not the alphabet's."""
         return list(self.commands)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        # At exit Python scans every object of pandas and SQLAlchemy for cycles, to no purpose.
+        atexit.register(gc.freeze)
+        return super().__call__(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

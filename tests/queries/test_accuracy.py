@@ -146,7 +146,7 @@ def test_requests_that_cannot_be_answered(db, tmp_path):
     copy = copy_of_target("summary_mode", tmp_path)
     (copy / "step0").rename(copy / "step7")
     load(db, "summary_mode", copy)
-    db.load(DATA / "cnn_xnnpack" / "run.etdp", model="timed")
+    db.load(DATA / "control_flow" / "run.etdp", model="timed")
     for names, message in (
         (["target", "reference"], "no step and rank is in both"),
         (["target", "target"], "both sides"),

@@ -30,7 +30,16 @@ def ordered_tables() -> list[sa.Table]:
 def table(name: str, comment: str, *items: SchemaItem) -> sa.Table:
     """A table with an `id`. Ids are handed out by the writer, so that rows can go in by bulk."""
     key = sa.Column("id", sa.Integer, primary_key=True, autoincrement=False, comment="The key.")
-    return sa.Table(name, metadata, key, *items, comment=comment)
+    return _without_nulls_in_indexes(sa.Table(name, metadata, key, *items, comment=comment))
+
+
+def _without_nulls_in_indexes(made: sa.Table) -> sa.Table:
+    """Most optional references are null, and indexing those would only slow a load."""
+    for index in made.indexes:
+        [column, *others] = index.columns
+        if column.nullable and not others:
+            index.dialect_options["sqlite"]["where"] = sa.text(f"{column.name} IS NOT NULL")
+    return made
 
 
 def keyed_table(name: str, comment: str, key: tuple[str, ...], *items: SchemaItem) -> sa.Table:

@@ -1,4 +1,4 @@
-"""Keeping Python's cycle collector out of a load's way."""
+"""Keeping Python's cycle collector out of the way of imports, loads and comparisons."""
 
 from __future__ import annotations
 
