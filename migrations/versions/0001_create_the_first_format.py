@@ -167,7 +167,12 @@ def upgrade() -> None:
         comment="A file, or bytes, that was loaded.",
     )
     with op.batch_alter_table("artifact", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_artifact_run_id"), ["run_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_artifact_run_id"),
+            ["run_id"],
+            unique=False,
+            sqlite_where=sa.text("run_id IS NOT NULL"),
+        )
 
     op.create_table(
         "comparison",
@@ -215,7 +220,10 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("comparison", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_comparison_reference_run_id"), ["reference_run_id"], unique=False
+            batch_op.f("ix_comparison_reference_run_id"),
+            ["reference_run_id"],
+            unique=False,
+            sqlite_where=sa.text("reference_run_id IS NOT NULL"),
         )
         batch_op.create_index(batch_op.f("ix_comparison_run_id"), ["run_id"], unique=False)
 
@@ -242,7 +250,12 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("tag", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_tag_model_id"), ["model_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_tag_run_id"), ["run_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_tag_run_id"),
+            ["run_id"],
+            unique=False,
+            sqlite_where=sa.text("run_id IS NOT NULL"),
+        )
 
     op.create_table(
         "data_file",
@@ -263,7 +276,12 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("data_file", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_data_file_artifact_id"), ["artifact_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_data_file_blob_id"), ["blob_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_data_file_blob_id"),
+            ["blob_id"],
+            unique=False,
+            sqlite_where=sa.text("blob_id IS NOT NULL"),
+        )
 
     op.create_table(
         "program",
@@ -291,7 +309,12 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("program", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_program_artifact_id"), ["artifact_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_program_blob_id"), ["blob_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_program_blob_id"),
+            ["blob_id"],
+            unique=False,
+            sqlite_where=sa.text("blob_id IS NOT NULL"),
+        )
 
     op.create_table(
         "rejection",
@@ -375,9 +398,17 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("byte_range", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_byte_range_data_file_id"), ["data_file_id"], unique=False
+            batch_op.f("ix_byte_range_data_file_id"),
+            ["data_file_id"],
+            unique=False,
+            sqlite_where=sa.text("data_file_id IS NOT NULL"),
         )
-        batch_op.create_index(batch_op.f("ix_byte_range_program_id"), ["program_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_byte_range_program_id"),
+            ["program_id"],
+            unique=False,
+            sqlite_where=sa.text("program_id IS NOT NULL"),
+        )
 
     op.create_table(
         "method",
@@ -407,7 +438,12 @@ def upgrade() -> None:
         comment="An entry point of a model, such as forward or decode.",
     )
     with op.batch_alter_table("method", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_method_program_id"), ["program_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_method_program_id"),
+            ["program_id"],
+            unique=False,
+            sqlite_where=sa.text("program_id IS NOT NULL"),
+        )
 
     op.create_table(
         "named_data",
@@ -529,7 +565,12 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_artifact_part_artifact_id"), ["artifact_id"], unique=False
         )
-        batch_op.create_index(batch_op.f("ix_artifact_part_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_artifact_part_method_id"),
+            ["method_id"],
+            unique=False,
+            sqlite_where=sa.text("method_id IS NOT NULL"),
+        )
 
     op.create_table(
         "attachment",
@@ -560,7 +601,12 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_attachment_artifact_id"), ["artifact_id"], unique=False
         )
-        batch_op.create_index(batch_op.f("ix_attachment_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_attachment_method_id"),
+            ["method_id"],
+            unique=False,
+            sqlite_where=sa.text("method_id IS NOT NULL"),
+        )
 
     op.create_table(
         "mapped_instruction",
@@ -651,7 +697,12 @@ def upgrade() -> None:
         comment="The iterations of a run that executed the same code. A dump never names their method.",
     )
     with op.batch_alter_table("pattern", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_pattern_method_id"), ["method_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_pattern_method_id"),
+            ["method_id"],
+            unique=False,
+            sqlite_where=sa.text("method_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_pattern_run_id"), ["run_id"], unique=False)
 
     op.create_table(
@@ -866,7 +917,12 @@ def upgrade() -> None:
         comment="One execution or one load of a method within a run; or one step of one rank.",
     )
     with op.batch_alter_table("iteration", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_iteration_pattern_id"), ["pattern_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_iteration_pattern_id"),
+            ["pattern_id"],
+            unique=False,
+            sqlite_where=sa.text("pattern_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_iteration_run_id"), ["run_id"], unique=False)
 
     op.create_table(
@@ -1074,7 +1130,10 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("allocation", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_allocation_iteration_id"), ["iteration_id"], unique=False
+            batch_op.f("ix_allocation_iteration_id"),
+            ["iteration_id"],
+            unique=False,
+            sqlite_where=sa.text("iteration_id IS NOT NULL"),
         )
         batch_op.create_index(batch_op.f("ix_allocation_run_id"), ["run_id"], unique=False)
 
@@ -1160,7 +1219,12 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("stage", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_stage_artifact_id"), ["artifact_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_stage_iteration_id"), ["iteration_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_stage_iteration_id"),
+            ["iteration_id"],
+            unique=False,
+            sqlite_where=sa.text("iteration_id IS NOT NULL"),
+        )
 
     op.create_table(
         "delegate",
@@ -1238,9 +1302,17 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("delegate", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_delegate_method_id"), ["method_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_delegate_program_id"), ["program_id"], unique=False)
         batch_op.create_index(
-            batch_op.f("ix_delegate_tosa_stage_id"), ["tosa_stage_id"], unique=False
+            batch_op.f("ix_delegate_program_id"),
+            ["program_id"],
+            unique=False,
+            sqlite_where=sa.text("program_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_delegate_tosa_stage_id"),
+            ["tosa_stage_id"],
+            unique=False,
+            sqlite_where=sa.text("tosa_stage_id IS NOT NULL"),
         )
 
     op.create_table(
@@ -1314,8 +1386,18 @@ def upgrade() -> None:
         comment="A group of nodes. Graphs nest.",
     )
     with op.batch_alter_table("graph", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_graph_parent_id"), ["parent_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_graph_source_id"), ["source_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_graph_parent_id"),
+            ["parent_id"],
+            unique=False,
+            sqlite_where=sa.text("parent_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_graph_source_id"),
+            ["source_id"],
+            unique=False,
+            sqlite_where=sa.text("source_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_graph_stage_id"), ["stage_id"], unique=False)
 
     op.create_table(
@@ -1483,12 +1565,28 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("byte_use", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_byte_use_byte_range_id"), ["byte_range_id"], unique=False
+            batch_op.f("ix_byte_use_byte_range_id"),
+            ["byte_range_id"],
+            unique=False,
+            sqlite_where=sa.text("byte_range_id IS NOT NULL"),
         )
-        batch_op.create_index(batch_op.f("ix_byte_use_delegate_id"), ["delegate_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_byte_use_method_id"), ["method_id"], unique=False)
         batch_op.create_index(
-            batch_op.f("ix_byte_use_program_tensor_id"), ["program_tensor_id"], unique=False
+            batch_op.f("ix_byte_use_delegate_id"),
+            ["delegate_id"],
+            unique=False,
+            sqlite_where=sa.text("delegate_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_byte_use_method_id"),
+            ["method_id"],
+            unique=False,
+            sqlite_where=sa.text("method_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_byte_use_program_tensor_id"),
+            ["program_tensor_id"],
+            unique=False,
+            sqlite_where=sa.text("program_tensor_id IS NOT NULL"),
         )
 
     op.create_table(
@@ -1581,9 +1679,17 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("instruction", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_instruction_delegate_id"), ["delegate_id"], unique=False
+            batch_op.f("ix_instruction_delegate_id"),
+            ["delegate_id"],
+            unique=False,
+            sqlite_where=sa.text("delegate_id IS NOT NULL"),
         )
-        batch_op.create_index(batch_op.f("ix_instruction_program_id"), ["program_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_instruction_program_id"),
+            ["program_id"],
+            unique=False,
+            sqlite_where=sa.text("program_id IS NOT NULL"),
+        )
 
     op.create_table(
         "operator",
@@ -1719,10 +1825,20 @@ def upgrade() -> None:
         comment="A node that computes. A getitem is not a row, but is counted on the node that it reads.",
     )
     with op.batch_alter_table("operator", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_operator_delegate_id"), ["delegate_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_operator_delegate_id"),
+            ["delegate_id"],
+            unique=False,
+            sqlite_where=sa.text("delegate_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_operator_graph_id"), ["graph_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_operator_scope_id"), ["scope_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_operator_source_id"), ["source_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_operator_source_id"),
+            ["source_id"],
+            unique=False,
+            sqlite_where=sa.text("source_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_operator_stage_id"), ["stage_id"], unique=False)
 
     op.create_table(
@@ -1912,7 +2028,10 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("vela_partition", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_vela_partition_delegate_id"), ["delegate_id"], unique=False
+            batch_op.f("ix_vela_partition_delegate_id"),
+            ["delegate_id"],
+            unique=False,
+            sqlite_where=sa.text("delegate_id IS NOT NULL"),
         )
         batch_op.create_index(batch_op.f("ix_vela_partition_run_id"), ["run_id"], unique=False)
 
@@ -2006,9 +2125,17 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("event", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_event_instruction_id"), ["instruction_id"], unique=False
+            batch_op.f("ix_event_instruction_id"),
+            ["instruction_id"],
+            unique=False,
+            sqlite_where=sa.text("instruction_id IS NOT NULL"),
         )
-        batch_op.create_index(batch_op.f("ix_event_parent_id"), ["parent_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_event_parent_id"),
+            ["parent_id"],
+            unique=False,
+            sqlite_where=sa.text("parent_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_event_pattern_id"), ["pattern_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_event_run_id"), ["run_id"], unique=False)
 
@@ -2207,9 +2334,17 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_node_result_comparison_id"), ["comparison_id"], unique=False
         )
-        batch_op.create_index(batch_op.f("ix_node_result_graph_id"), ["graph_id"], unique=False)
         batch_op.create_index(
-            batch_op.f("ix_node_result_operator_id"), ["operator_id"], unique=False
+            batch_op.f("ix_node_result_graph_id"),
+            ["graph_id"],
+            unique=False,
+            sqlite_where=sa.text("graph_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_node_result_operator_id"),
+            ["operator_id"],
+            unique=False,
+            sqlite_where=sa.text("operator_id IS NOT NULL"),
         )
 
     op.create_table(
@@ -2378,7 +2513,12 @@ def upgrade() -> None:
         comment="The statistics of one row of `etdb latency` or `etdb graph`, over all iterations.",
     )
     with op.batch_alter_table("summary", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_summary_operator_id"), ["operator_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_summary_operator_id"),
+            ["operator_id"],
+            unique=False,
+            sqlite_where=sa.text("operator_id IS NOT NULL"),
+        )
         batch_op.create_index(
             batch_op.f("ix_summary_run_id_grouped_by"), ["run_id", "grouped_by"], unique=False
         )
@@ -2469,8 +2609,18 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("value", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_value_graph_id"), ["graph_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_value_operator_id"), ["operator_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_value_returned_id"), ["returned_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_value_operator_id"),
+            ["operator_id"],
+            unique=False,
+            sqlite_where=sa.text("operator_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_value_returned_id"),
+            ["returned_id"],
+            unique=False,
+            sqlite_where=sa.text("returned_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_value_scope_id"), ["scope_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_value_stage_id"), ["stage_id"], unique=False)
 
@@ -2771,12 +2921,42 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("tensor", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_tensor_artifact_id"), ["artifact_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_tensor_blob_id"), ["blob_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_tensor_graph_id"), ["graph_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_tensor_iteration_id"), ["iteration_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_tensor_operator_id"), ["operator_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_tensor_test_case_id"), ["test_case_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_tensor_value_id"), ["value_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_tensor_blob_id"),
+            ["blob_id"],
+            unique=False,
+            sqlite_where=sa.text("blob_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_tensor_graph_id"),
+            ["graph_id"],
+            unique=False,
+            sqlite_where=sa.text("graph_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_tensor_iteration_id"),
+            ["iteration_id"],
+            unique=False,
+            sqlite_where=sa.text("iteration_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_tensor_operator_id"),
+            ["operator_id"],
+            unique=False,
+            sqlite_where=sa.text("operator_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_tensor_test_case_id"),
+            ["test_case_id"],
+            unique=False,
+            sqlite_where=sa.text("test_case_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_tensor_value_id"),
+            ["value_id"],
+            unique=False,
+            sqlite_where=sa.text("value_id IS NOT NULL"),
+        )
 
     op.create_table(
         "vela_layer",
@@ -2890,7 +3070,12 @@ def upgrade() -> None:
         comment="One operation that Vela scheduled on the NPU.",
     )
     with op.batch_alter_table("vela_layer", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_vela_layer_event_id"), ["event_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_vela_layer_event_id"),
+            ["event_id"],
+            unique=False,
+            sqlite_where=sa.text("event_id IS NOT NULL"),
+        )
         batch_op.create_index(
             batch_op.f("ix_vela_layer_partition_id"), ["partition_id"], unique=False
         )
@@ -3062,4 +3247,9 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_tensor_result_node_result_id"), ["node_result_id"], unique=False
         )
-        batch_op.create_index(batch_op.f("ix_tensor_result_tensor_id"), ["tensor_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_tensor_result_tensor_id"),
+            ["tensor_id"],
+            unique=False,
+            sqlite_where=sa.text("tensor_id IS NOT NULL"),
+        )
