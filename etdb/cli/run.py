@@ -56,5 +56,8 @@ def run(db: str, output: Output, **options: Any) -> None:
 def _show(output: Output, frame: pd.DataFrame) -> None:
     if output.format == "table":
         frame = frame.drop(columns="run").dropna(axis="columns", how="all")
+        # Errors span many powers of ten, so each gets its own few digits.
+        for name in {"max_abs_err", "max_relative_err", "rtol", "atol"} & set(frame.columns):
+            frame[name] = frame[name].map("{:.3g}".format, na_action="ignore")
     expendable = ("rtol", "atol", "inputs", "max_relative_err")
     output.show(frame, [column for column in expendable if column in frame])
