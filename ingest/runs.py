@@ -105,7 +105,7 @@ def _add_logged(writer: Writer, run_id: int, artifact_id: int, dump: Dump) -> bo
     query = sa.select(s.iteration.c.id, s.iteration.c.position).where(
         s.iteration.c.run_id == run_id
     )
-    iterations = writer.connection.execute(query.order_by(s.iteration.c.position)).tuples()
+    iterations = writer.connection.execute(query.order_by(s.iteration.c.position))
     write_logged(writer, artifact_id, dump.logged, dict(zip(blocks, iterations, strict=True)))
     return True
 

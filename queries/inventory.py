@@ -55,7 +55,7 @@ def _method(connection: sa.Connection, model: Row, method: Row) -> Iterator[Item
         .where(s.delegate.c.method_id == method.id)
         .group_by(s.delegate.c.backend)
     )
-    for backend, count in sorted(connection.execute(calls).tuples()):
+    for backend, count in sorted(connection.execute(calls)):
         yield Item("backend", backend, method.name, detail=counted(count, "delegate"))
 
 
