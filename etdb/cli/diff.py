@@ -8,7 +8,15 @@ import click
 
 from etdb import CheckError, connect
 from etdb.cli.program import fail_gate
-from etdb.cli.shared import by_option, command, db_argument, method_option, output_options
+from etdb.cli.shared import (
+    by_option,
+    command,
+    db_argument,
+    depth_option,
+    method_option,
+    output_options,
+    warmup_option,
+)
 from etdb.options import DIFF_BY
 from etdb.present.diff import show_diff
 from etdb.present.output import Output
@@ -23,14 +31,8 @@ from etdb.present.output import Output
 @click.argument("new")
 @by_option(DIFF_BY)
 @method_option
-@click.option(
-    "--warmup",
-    type=int,
-    default=1,
-    metavar="N",
-    help="Leave out each method's first N iterations; 1 by default.",
-)
-@click.option("--depth", type=int, metavar="N", help="By module, roll paths up to N parts.")
+@warmup_option(default=1)
+@depth_option
 @click.option(
     "--fail-above",
     type=float,

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from etdb import connect
-from etdb.cli.shared import command, db_argument, method_option, name_argument, output_options
+from etdb.cli.shared import (
+    command,
+    db_argument,
+    method_option,
+    name_argument,
+    output_options,
+    warmup_option,
+)
 from etdb.present.output import Output
 
 if TYPE_CHECKING:
@@ -30,13 +35,7 @@ _EXTRAS = (
 @db_argument
 @name_argument
 @method_option
-@click.option(
-    "--warmup",
-    type=int,
-    default=0,
-    metavar="N",
-    help="Leave out each method's first N iterations.",
-)
+@warmup_option(default=0)
 @output_options
 def fallbacks(db: str, output: Output, **options: Any) -> None:
     """Rank what stayed on the CPU by cost, and say why it did.

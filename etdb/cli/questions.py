@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from etdb import connect
 from etdb.cli.shared import (
     by_option,
     command,
     db_argument,
+    depth_option,
     method_option,
     name_argument,
     output_options,
+    warmup_option,
 )
 from etdb.options import DELEGATION_BY, LATENCY_BY, TESTS_BY
 from etdb.present.output import Output
@@ -52,14 +52,8 @@ def delegation(db: str, output: Output, **options: Any) -> None:
 @name_argument
 @by_option(LATENCY_BY)
 @method_option
-@click.option(
-    "--warmup",
-    type=int,
-    default=0,
-    metavar="N",
-    help="Leave out each method's first N iterations.",
-)
-@click.option("--depth", type=int, metavar="N", help="By module, roll paths up to N parts.")
+@warmup_option(default=0)
+@depth_option
 @output_options
 def latency(db: str, output: Output, **options: Any) -> None:
     """Say where the time goes, slowest median first.

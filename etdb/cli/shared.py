@@ -34,6 +34,15 @@ def command(*examples: str, name: str | None = None) -> Callable[[Callback], cli
 db_argument = click.argument("db", type=click.Path(readable=False))
 name_argument = click.argument("name", required=False)
 method_option = click.option("--method", metavar="METHOD", help="Only this method, not all.")
+depth_option = click.option(
+    "--depth", type=int, metavar="N", help="By module, roll paths up to N parts."
+)
+
+
+def warmup_option(default: int) -> Decorator:
+    ending = f"; {default} by default." if default else "."
+    words = f"Leave out each method's first N iterations{ending}"
+    return click.option("--warmup", type=int, default=default, metavar="N", help=words)
 
 
 def by_option(choices: Sequence[str]) -> Decorator:
