@@ -19,7 +19,7 @@ from etdb.ingest.formats.span import Span
 from etdb.notes import counted, note
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
-from etdb.store.literals import parse_scalar, parse_shape
+from etdb.store.literals import parse_scalar, parse_sizes
 from etdb.store.rows import Row
 
 
@@ -52,7 +52,7 @@ def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
 def _stored(connection: sa.Connection, row: Row) -> Tensor | Scalar:
     if row.literal is not None:
         return parse_scalar(row.dtype, row.literal)
-    shape = tuple(map(int, parse_shape(row.shape) or ()))
+    shape = parse_sizes(row.shape) or ()
     return Tensor(row.dtype, shape, Span.of_bytes(read_blob(connection, row.blob_id)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 
 Scalar = bool | int | float | str
 
@@ -14,6 +15,13 @@ def shape_text(shape: Sequence[int | str] | None) -> str | None:
 
 def parse_shape(text: str | None) -> tuple[int | str, ...] | None:
     return None if text is None else tuple(json.loads(text))
+
+
+@lru_cache(maxsize=1024)  # A run has many tensors and few shapes.
+def parse_sizes(text: str | None) -> tuple[int, ...] | None:
+    """The shape of a stored tensor, which is never symbolic."""
+    shape = parse_shape(text)
+    return None if shape is None else tuple(map(int, shape))
 
 
 def scalar_text(scalar: Scalar) -> str:

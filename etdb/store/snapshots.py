@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -14,6 +13,7 @@ from etdb import dtypes
 from etdb.snapshots import Node, Snapshot, Statistics, Value
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
+from etdb.store.literals import parse_sizes
 from etdb.store.rows import Row
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _read_values(
         owner, id_, name, role, dtype, shape_text, literal, requires_grad,
         checksum, missing, blob_id, content_hash, nans, most, least, mean, norm,
     ) in _plain_rows(connection, query):  # fmt: skip
-        shape = _shape(shape_text)
+        shape = parse_sizes(shape_text)
         numbers = (
             Statistics(most, least, mean, norm) if literal is None else _of_scalar(dtype, literal)
         )
@@ -111,11 +111,6 @@ def _plain_rows(connection: sa.Connection, query: sa.Select[Any]) -> Sequence[An
     """The driver's own tuples, which cost much less than SQLAlchemy's rows. A flag is 0 or 1."""
     with connection.execute(query) as result:
         return result.cursor.fetchall()
-
-
-@lru_cache(maxsize=1024)
-def _shape(text: str | None) -> tuple[int, ...] | None:
-    return None if text is None else tuple(json.loads(text))
 
 
 def _of_scalar(dtype: str, literal: str) -> Statistics:

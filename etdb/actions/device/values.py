@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from etdb.queries.contents import array_of
 from etdb.snapshots import Statistics, Value
-from etdb.store.literals import parse_shape, scalar_text
+from etdb.store.literals import parse_sizes, scalar_text
 from etdb.store.rows import Row
 
 #: Makes a value, given its name and its role.
@@ -29,7 +29,7 @@ def stored(connection: sa.Connection, row: Row) -> Maker:
     return partial(
         _tensor,
         dtype=row.dtype,
-        shape=tuple(map(int, parse_shape(row.shape) or ())),
+        shape=parse_sizes(row.shape) or (),
         statistics=_statistics(read()) if row.nan_count or row.infinity_count else finite,
         content_hash=row.sha256,
         read=read,
