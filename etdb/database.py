@@ -308,11 +308,14 @@ class Database:
             CheckError: As `fail` says. The frame is in its `results`.
         """
         from etdb.actions.accuracy import accuracy
-        from etdb.compare.mapping import read_mapping
         from etdb.compare.tolerance import Tolerance
         from etdb.queries.accuracy import Question
 
-        layers = None if mapping is None else read_mapping(mapping)
+        layers = None
+        if mapping is not None:
+            from etdb.compare.mapping_file import read_mapping
+
+            layers = read_mapping(mapping)
         question = Question(by, match, layers, Tolerance(rtol, atol), fail)
         return accuracy(self._store, name, reference, question, save)
 

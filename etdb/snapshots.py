@@ -6,8 +6,9 @@ dumps, eager captures, device runs and replayed graphs.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ class Statistics(NamedTuple):
 
 
 NOT_RECORDED = Statistics()
+#: From a tuple of four. It is called for every tensor, and takes a third of the class's own time.
+as_statistics: Callable[[Iterable[float | None]], Statistics] = partial(tuple.__new__, Statistics)
 
 
 @dataclass(eq=False, slots=True)

@@ -22,11 +22,10 @@ def frame(rows: Iterable[Sequence[Any]], columns: Columns) -> pd.DataFrame:
 
 
 def _column(values: list[Any], kind: type) -> pd.Series[Any]:
-    has_gaps = any(value is None for value in values)
     if kind is int:
-        return pd.Series(values, dtype="Int64" if has_gaps else "int64")
+        return pd.Series(values, dtype="Int64" if None in values else "int64")
     if kind is bool:
-        return pd.Series(values, dtype="boolean" if has_gaps else "bool")
+        return pd.Series(values, dtype="boolean" if None in values else "bool")
     if kind is float:
         return pd.Series(values, dtype="float64")
     if kind is str and values:

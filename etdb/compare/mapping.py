@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from pathlib import Path
 from typing import NamedTuple
-
-import yaml
 
 from etdb.errors import InputError
 from etdb.snapshots import Snapshot
-from etdb.text import decode_text
 
 MODEL = "TopLayer"
-_FORMER_MODEL = "Cell"
-_MAX_BYTES = 1 << 20
-_FORM = "a mapping is `Class:`, and indented under it `target_child: reference_child`"
 
 
 class Entry(NamedTuple):
@@ -103,60 +95,3 @@ def _names_beneath(paths: Iterable[str]) -> dict[str, set[str]]:
             onward = (".".join(parts[start:end]) for end in range(start + 1, len(parts) + 1))
             names.setdefault(".".join(parts[:start]), set()).update(onward)
     return names
-
-
-def read_mapping(path: str | os.PathLike[str]) -> Mapping:
-    file = os.fspath(path)
-    try:
-        with Path(file).expanduser().open("rb") as stream:
-            data = stream.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(file, f"cannot be read: {error.strerror}") from error
-    if len(data) > _MAX_BYTES:
-        raise InputError(file, "is over 1 MiB, which is too large for a layer mapping")
-    mapping = Mapping(file, decode_text(data), {}, {})
-    tables: dict[yaml.Node, dict[str, Entry]] = {}  # An alias shares its table, and costs nothing.
-    for owner, line, table in _items(file, _compose(file, mapping.text)):
-        owner = MODEL if owner == _FORMER_MODEL else owner
-        if table not in tables:
-            tables[table] = {
-                name: Entry(_name(file, value), at) for name, at, value in _items(file, table)
-            }
-        mapping.owners[owner], mapping.children[owner] = line, tables[table]
-    return mapping
-
-
-def _compose(file: str, text: str) -> yaml.Node:
-    """The document's syntax: no object is built, and `0` or `on` stays a name."""
-    # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
-    text = text.replace("\xa0", " ").expandtabs(4)
-    try:
-        document: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(file, f"line {line}: not YAML: {error.problem}") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(file, f"is not a layer mapping; {_FORM}") from error
-    if document is None:
-        raise InputError(file, f"is empty; {_FORM}")
-    return document
-
-
-def _items(file: str, node: yaml.Node) -> Iterator[tuple[str, int, yaml.Node]]:
-    if isinstance(node, yaml.ScalarNode) and not node.value:
-        return
-    if not isinstance(node, yaml.MappingNode):
-        raise InputError(file, f"line {node.start_mark.line + 1}: {_FORM}")
-    lines: dict[str, int] = {}
-    for key, value in node.value:
-        name, line = _name(file, key), key.start_mark.line + 1
-        if name in lines:
-            raise InputError(file, f"line {line}: {name!r} is already on line {lines[name]}")
-        lines[name] = line
-        yield name, line, value
-
-
-def _name(file: str, node: yaml.Node) -> str:
-    if not isinstance(node, yaml.ScalarNode) or not node.value:
-        raise InputError(file, f"line {node.start_mark.line + 1}: a name is missing; {_FORM}")
-    return str(node.value)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from etdb import dtypes
-from etdb.snapshots import Node, Snapshot, Statistics, Value
+from etdb.snapshots import Node, Snapshot, Statistics, Value, as_statistics
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.literals import parse_sizes
@@ -93,9 +93,10 @@ def _read_values(
         checksum, missing, blob_id, content_hash, nans, most, least, mean, norm,
     ) in _plain_rows(connection, query):  # fmt: skip
         shape = parse_sizes(shape_text)
-        numbers = (
-            Statistics(most, least, mean, norm) if literal is None else _of_scalar(dtype, literal)
-        )
+        if literal is None:
+            numbers = as_statistics((most, least, mean, norm))
+        else:
+            numbers = _of_scalar(dtype, literal)
         if nans:
             numbers = numbers._replace(**dict.fromkeys(nans.split(), math.nan))
         value = Value(name, role, dtype, shape, literal, numbers, None, checksum, content_hash)

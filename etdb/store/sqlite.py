@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -176,26 +177,40 @@ def insert(
     connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
 ) -> None:
     """Insert columns of equal length, without SQLAlchemy's work on each parameter."""
-    # The driver looks for an adapter for each None, which makes it the slowest value to bind.
-    filled = {name: cells for name, cells in columns.items() if not _is_all_null(cells)}
+    filled = {name: cells for name, cells in columns.items() if not _is_constant(cells, None)}
     if not filled:
         return
-    width = len(filled)
-    names, marks = ", ".join(table.c[name].name for name in filled), f"({','.join('?' * width)})"
+    # Binding is most of the work, so an integer that every row has goes into the statement.
+    marks = {
+        name: str(cells[0]) if _is_one_integer(cells) else "?" for name, cells in filled.items()
+    }
+    bound = [_without_none(table.c[name], filled[name]) for name in filled if marks[name] == "?"]
+    row = ",".join(marks.values())
     # Many rows a statement is fastest. OR FAIL spares SQLite a journal with which to undo each
     # statement: an error undoes the whole transaction anyway.
+    names = ", ".join(table.c[name].name for name in filled)
     head = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES "
-    flat: list[Any] = [None] * sum(map(len, filled.values()))
-    for place, column in enumerate(filled.values()):
+    count, width = len(next(iter(filled.values()))), len(bound)
+    flat: list[Any] = [None] * (count * width)
+    for place, column in enumerate(bound):
         flat[place::width] = column
-    cursor, batch = connection.connection.cursor(), MAX_PARAMETERS // width * width
-    for start in range(0, len(flat), batch):
-        cells = flat[start : start + batch]
-        cursor.execute(head + ",".join([marks] * (len(cells) // width)), cells)
+    cursor, batch = connection.connection.cursor(), MAX_PARAMETERS // len(filled)
+    for start in range(0, count, batch):
+        rows = ",".join([f"({row})"] * min(batch, count - start))
+        cursor.execute(head + rows, flat[start * width : (start + batch) * width])
 
 
-def _is_all_null(cells: Sequence[Any]) -> bool:
-    return not cells or (cells[0] is None and cells.count(None) == len(cells))
+def _is_constant(cells: Sequence[Any], value: object) -> bool:
+    return not cells or (cells[0] is value is cells[-1] and cells.count(value) == len(cells))
+
+
+def _is_one_integer(cells: Sequence[Any]) -> bool:
+    return type(cells[0]) is int and _is_constant(cells, cells[0])
+
+
+def _without_none(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any]:
+    """SQLite stores NaN as null, and the driver binds it far faster than it does None."""
+    return [math.nan if cell is None else cell for cell in cells] if column.nullable else cells
 
 
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
+
+import msgspec.json
 
 from etdb.ingest.formats.span import FormatError
 
@@ -26,7 +29,9 @@ _KINDS = {
 
 
 def parse(document: bytes | str) -> object:
-    """The standard parser, because graphs hold bare `Infinity` and `NaN`."""
+    """msgspec is faster, but only the standard parser takes `Infinity`, `NaN`, BOMs and UTF-16."""
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(document)
     try:
         return json.loads(document)
     except RecursionError as error:

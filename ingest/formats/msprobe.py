@@ -138,7 +138,9 @@ def _read_snapshot(part: Part) -> Snapshot:
     with _named(stack):
         traces = read_stacks(_document(stack)) if stack.exists() else {}
     for name, node in nodes.items():
-        node.stack_trace = traces.get(name) or traces.get(twin(name, "forward"))
+        node.stack_trace = traces.get(name)
+        if node.is_backward and not node.stack_trace:
+            node.stack_trace = traces.get(twin(name, "forward"))
     reader = ValueReader(part.folder)
     for name, entry in entries.items():
         read = reader.of_gradients if nodes[name].kind == "gradients" else reader.of_call

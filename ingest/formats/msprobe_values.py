@@ -14,7 +14,7 @@ from etdb.ingest.formats.records.recording import MissingElementsError, Recorded
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.formats.torch_pickle import read_saved
-from etdb.snapshots import Statistics, Value
+from etdb.snapshots import Statistics, Value, as_statistics
 
 TENSOR_FOLDER = "dump_tensor_data"
 MAX_DEPTH = 64
@@ -37,6 +37,7 @@ class ValueReader:
     def __init__(self, folder: Path) -> None:
         # The dump's own `dump_data_dir` is stale once the folder has been copied.
         self._tensor_folder = folder.resolve() / TENSOR_FOLDER
+        self._types: dict[tuple[Any, ...], tuple[str, tuple[int, ...]]] = {}
 
     def of_call(self, node: str, entry: js.Object) -> list[Value]:
         values: list[Value] = []
@@ -74,10 +75,7 @@ class ValueReader:
             values.append(_scalar(name, role, js.text(item["type"]), held))
 
     def _tensor(self, name: str, role: str, item: js.Object) -> Value:
-        shape = tuple(js.sequence(item["shape"], "a shape"))
-        for size in shape:
-            js.integer(size, "a size")
-        dtype = js.text(item.get("dtype"), "a dtype").removeprefix("torch.")
+        dtype, shape = self._type_of(item)
         value = RecordedValue(name, role, dtype, shape, None, _statistics(item))
         if isinstance(requires_grad := item.get("requires_grad"), bool):
             value.requires_grad = requires_grad
@@ -87,6 +85,16 @@ class ValueReader:
             path = self._path_of(js.text(item["data_name"], "a file's name"))
             value.elements = partial(_read_elements, path, dtype, shape)
         return value
+
+    def _type_of(self, item: js.Object) -> tuple[str, tuple[int, ...]]:
+        """A dump has many tensors and few types, so each type is checked once."""
+        key = item.get("dtype"), *js.sequence(item["shape"], "a shape")
+        try:
+            return self._types[key]
+        except (KeyError, TypeError):
+            dtype = js.text(key[0], "a dtype").removeprefix("torch.")
+            shape = tuple(js.integer(size, "a size") for size in key[1:])
+            return self._types.setdefault(key, (dtype, shape))
 
     def _path_of(self, data_name: str) -> Path:
         path = Path(os.path.realpath(self._tensor_folder / data_name))
@@ -110,7 +118,7 @@ def _statistics(item: js.Object) -> Statistics:
         item.get("Norm"),
     )
     are_plain = type(most) is type(least) is type(mean) is type(norm) is float
-    return Statistics._make(numbers if are_plain else map(_number, numbers))
+    return as_statistics(numbers if are_plain else map(_number, numbers))
 
 
 def _number(held: Any) -> float | None:

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from etdb.compare.mapping import read_mapping
+from etdb.compare.mapping_file import read_mapping
 from etdb.compare.matching import match
 from etdb.errors import InputError
 from tests.compare.build import layer, snapshot
