@@ -198,6 +198,17 @@ class Database:
         with self._store.reading() as connection:
             return latency(connection, name, by, method, warmup, depth)
 
+    def findings(self, name: str | None = None, *, baseline: str | None = None) -> pd.DataFrame:
+        """Say in a few sentences what matters most, each with its number and source line.
+
+        Args:
+            baseline: A run or model to compare times and numbers with.
+        """
+        from etdb.actions.findings import findings_with_notes
+
+        with self._store.reading() as connection:
+            return findings_with_notes(connection, name, baseline)
+
     def diff(
         self,
         base: str,

@@ -5,18 +5,42 @@ warnings reach stderr unless logging is configured otherwise, and plain notes st
 """
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 logger = logging.getLogger("etdb")
+
+_held: ContextVar[dict[str, int] | None] = ContextVar("held", default=None)
 
 
 def note(message: str) -> None:
     """Say something that helps to read the answer."""
-    logger.info("%s", message)
+    tell(logging.INFO, message)
 
 
 def warn(message: str) -> None:
     """Say something without which the answer could mislead."""
-    logger.warning("%s", message)
+    tell(logging.WARNING, message)
+
+
+def tell(level: int, message: str) -> None:
+    held = _held.get()
+    if held is None:
+        logger.log(level, "%s", message)
+    else:
+        held[message] = level
+
+
+@contextmanager
+def held_back() -> Iterator[dict[str, int]]:
+    """Gather this thread's remarks, each with its level, to be shown beside their answer."""
+    held: dict[str, int] = {}
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 def counted(number: int, noun: str) -> str:

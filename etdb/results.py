@@ -33,6 +33,16 @@ class LoadResult:
     answers: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Answer:
+    """A query's result for a page or a workbook, which shows a failure and does not stop at it."""
+
+    frame: pd.DataFrame | None
+    #: Why there is no frame, and which file would give one.
+    missing: str | None = None
+    notes: tuple[str, ...] = ()
+
+
 @dataclass
 class DelegationBreakdown:
     """How many nodes of one type are inside and outside delegates; None if the files do not say."""

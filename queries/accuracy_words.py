@@ -71,10 +71,10 @@ def _described(cause: Cause, mode: str) -> list[str]:
     if partner and partner.name != node.name:
         said.append(f"reference: {partner.name}")
     output = cause.output.target.name.removeprefix(f"{node.name}.")
-    return [*said, f"{output}: {_how_far(cause.output, mode)}", f"why: {cause.explanation}"]
+    return [*said, f"{output}: {how_far(cause.output, mode)}", f"why: {cause.explanation}"]
 
 
-def _how_far(output: ValueResult, mode: str) -> str:
+def how_far(output: ValueResult, mode: str) -> str:
     if output.note or output.error is None:
         return output.note or "it differs"
     return f"relative L2 error {'' if mode == REAL_DATA else 'at least '}{output.error:.3g}"

@@ -27,12 +27,12 @@ def accuracy(
 ) -> pd.DataFrame:
     if save:
         with store.writing() as writer:
-            comparison = _compare(writer.connection, name, reference, question)
+            comparison = compare(writer.connection, name, reference, question)
             comparison_id = _save(writer, comparison, question)
         note(f"saved as comparison {comparison_id}; see node_result and tensor_result")
     else:
         with store.reading() as connection:
-            comparison = _compare(connection, name, reference, question)
+            comparison = compare(connection, name, reference, question)
     # A failed gate is raised only now, so that it does not undo the saving.
     frame = answer(comparison, question)
     for result in comparison.results:
@@ -41,7 +41,7 @@ def accuracy(
     return frame
 
 
-def _compare(
+def compare(
     connection: sa.Connection, name: str | None, reference_name: str | None, question: Question
 ) -> Comparison:
     target = find_side(connection, name)

@@ -26,7 +26,11 @@ def read_mapping(path: str | os.PathLike[str]) -> Mapping:
         raise InputError(file, f"cannot be read: {error.strerror}") from error
     if len(data) > _MAX_BYTES:
         raise InputError(file, "is over 1 MiB, which is too large for a layer mapping")
-    mapping = Mapping(file, decode_text(data), {}, {})
+    return parse_mapping(file, decode_text(data))
+
+
+def parse_mapping(file: str, text: str) -> Mapping:
+    mapping = Mapping(file, text, {}, {})
     tables: dict[yaml.Node, dict[str, Entry]] = {}  # An alias shares its table, and costs nothing.
     for owner, line, table in _items(file, _compose(file, mapping.text)):
         owner = MODEL if owner == _FORMER_MODEL else owner

@@ -1,0 +1,57 @@
+"""What matters most about a model, in a few sentences.
+
+A rule picks a row out of an answer and words it; it measures nothing itself. To add one, write a
+function that takes the overview and yields findings, and list it here.
+"""
+
+from __future__ import annotations
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.actions.findings import changes, footprint, placement, time
+from etdb.actions.findings.finding import Finding, with_source
+from etdb.actions.overview import Overview
+from etdb.notes import note
+from etdb.queries.frames import frame
+
+#: The most important first.
+_RULES = (
+    changes.mismatch,
+    changes.whole_time,
+    changes.slowest_change,
+    time.slowest_layers,
+    time.unattributed_time,
+    placement.costliest_fallback,
+    placement.fragmentation,
+    time.cold_start,
+    footprint.memory_peak,
+    footprint.largest_module,
+)
+_COLUMNS = {name: float if name == "amount" else str for name in Finding._fields}
+
+
+def findings(overview: Overview) -> pd.DataFrame:
+    found = (with_source(overview, finding) for rule in _RULES for finding in rule(overview))
+    return frame(found, _COLUMNS)
+
+
+def findings_with_notes(
+    connection: sa.Connection, name: str | None, baseline: str | None
+) -> pd.DataFrame:
+    """With what a report would say beside its charts: what was assumed, and what is lacking."""
+    overview = Overview(connection, name, baseline)
+    found = findings(overview)
+    timing = overview.latency("module")
+    for message in timing.notes:
+        note(message)
+    if timing.missing:
+        note(timing.missing)
+    if baseline is not None:
+        change = overview.diff("module")
+        for message in [change.missing] if change.missing else change.notes:
+            if message not in timing.notes:
+                note(message)
+    for message in overview.accuracy().notes:
+        note(message)
+    return found

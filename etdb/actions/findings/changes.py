@@ -1,0 +1,94 @@
+"""Findings about how numbers and times differ from a reference's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from etdb.actions.findings.finding import (
+    Finding,
+    details,
+    is_layer,
+    layer,
+    quantity,
+    rows_of,
+    unit_of,
+)
+from etdb.actions.findings.time import slowest_line
+from etdb.actions.overview import Overview
+from etdb.queries.accuracy_words import how_far
+from etdb.queries.medians import FASTER, SLOWER, WITHIN_NOISE
+
+_MOST_METHODS = 3
+_WORDS = {SLOWER: "slower than", FASTER: "faster than", WITHIN_NOISE: "within noise of its time"}
+
+
+def mismatch(overview: Overview) -> Iterator[Finding]:
+    frame = overview.accuracy().frame
+    if frame is None:
+        return
+    _, *named = overview.compared
+    reference = named[0] if named else "the exported graph"
+    more, cause = details("accuracy", *overview.compared), overview.cause
+    if cause is None:
+        yield Finding(
+            "accuracy", f"Against {reference}: {_lower(frame.attrs['headline'])}.", details=more
+        )
+        return
+    node = cause.node.target
+    place = f" in {node.module}" if node.module and node.module not in node.name else ""
+    distance = how_far(cause.output, frame["mode"][frame["cause"]].iloc[0])
+    yield Finding(
+        "mismatch",
+        f"The numbers first part from {reference} at {node.name}{place}: {distance}; "
+        f"{cause.explanation}.",
+        module=node.module or None,
+        source=node.source,
+        code=node.code,
+        amount=cause.output.error,
+        unit=None if cause.output.error is None else "relative L2 error",
+        details=more,
+    )
+
+
+def whole_time(overview: Overview) -> Iterator[Finding]:
+    """Those that changed come first."""
+    judged = [row for row in rows_of(overview.diff("method")) if row["verdict"] in _WORDS]
+    judged.sort(key=lambda row: list(_WORDS).index(row["verdict"]))
+    for row in judged[:_MOST_METHODS]:
+        unit = unit_of(row, "change")
+        before, after = (quantity(row[f"{side}_{unit}"], unit) for side in ("base", "new"))
+        change = "" if row["change_pct"] is None else f" ({row['change_pct']:+.1f}%)"
+        yield Finding(
+            "time_change",
+            f"{row['method']} is {_WORDS[row['verdict']]} in {overview.baseline}: "
+            f"from {before} to {after}{change}.",
+            row["method"],
+            amount=row[f"change_{unit}"],
+            unit=unit,
+            details=details("diff", str(overview.baseline), overview.name, "--by", "method"),
+        )
+
+
+def slowest_change(overview: Overview) -> Iterator[Finding]:
+    """The layer that lost the most time, in a method that is slower as a whole."""
+    slower = {row["method"] for row in rows_of(overview.diff("method")) if row["verdict"] == SLOWER}
+    for row in rows_of(overview.diff("module")):
+        unit = unit_of(row, "change")
+        change, module = row.get(f"change_{unit}") or 0, row["module"]
+        is_real = change > 0 and row["verdict"] != WITHIN_NOISE
+        if row["method"] in slower and is_real and is_layer(module):
+            yield Finding(
+                "slowdown",
+                f"The layer that slowed the most is {layer(module)}, by {quantity(change, unit)}.",
+                row["method"],
+                module,
+                slowest_line(overview, row["method"], module),
+                amount=change,
+                unit=unit,
+                details=details("diff", str(overview.baseline), overview.name),
+            )
+            return
+
+
+def _lower(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]

@@ -1,0 +1,85 @@
+"""Findings about what was left outside the delegates."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from etdb.actions.findings.finding import (
+    Cells,
+    Finding,
+    details,
+    layer,
+    percent,
+    quantity,
+    rows_of,
+    unit_of,
+)
+from etdb.actions.overview import Overview
+from etdb.notes import counted
+from etdb.timing.groups import TOP_LEVEL
+
+
+def costliest_fallback(overview: Overview) -> Iterator[Finding]:
+    rows = rows_of(overview.fallbacks())
+    if not rows:
+        return
+    delegates = {row["delegated_subgraphs"] for row in rows_of(overview.delegation("method"))}
+    if delegates == {0}:
+        yield Finding(
+            "nothing_delegated",
+            f"Nothing is delegated: the CPU runs {counted(len(rows), 'operator')}.",
+            amount=len(rows),
+            unit="operators",
+            details=details("fallbacks", overview.name),
+        )
+        return
+    unit = unit_of(rows[0], "p50")
+    amount = rows[0].get(f"p50_{unit}")
+    if amount is None:
+        row, amount, unit = _of_commonest_op(rows), len(rows), "operators"
+        words = f"The CPU is left with {counted(len(rows), 'operator')}, such as {_described(row)}."
+    else:
+        row = rows[0]
+        share = "" if row["share_pct"] is None else f", {percent(row['share_pct'])} of the time"
+        subject = (
+            "The only fallback" if len(rows) == 1 else f"The costliest of {len(rows):,} fallbacks"
+        )
+        words = f"{subject} is {_described(row)}: {quantity(amount, unit)}{share}."
+    if row["reason"]:
+        words += f" The partitioner's reason: {row['reason'].rstrip('.')}."
+    where = row["method"], row["module"], row["source"]
+    more = details("fallbacks", overview.name)
+    yield Finding("fallback", words, *where, amount=amount, unit=unit, details=more)
+
+
+def fragmentation(overview: Overview) -> Iterator[Finding]:
+    """For the method in which the most fallbacks lie between two delegates of one backend."""
+    splitters = [row for row in rows_of(overview.fallbacks()) if row["splits"]]
+    for method, count in Counter(row["method"] for row in splitters).most_common(1):
+        row = _of_commonest_op([row for row in splitters if row["method"] == method])
+        [whole] = [r for r in rows_of(overview.delegation("method")) if r["method"] == method]
+        cause = _described(row)
+        if count > 1:
+            cause = f"{counted(count, 'fallback')} between them, such as {cause}"
+        yield Finding(
+            "fragmentation",
+            f"Delegation of {method} is split into {whole['delegated_subgraphs']:,} delegates "
+            f"by {cause}.",
+            method,
+            row["module"],
+            row["source"],
+            amount=whole["delegated_subgraphs"],
+            unit="delegates",
+            details=details("delegation", overview.model, "--by", "delegate"),
+        )
+
+
+def _of_commonest_op(rows: list[Cells]) -> Cells:
+    [(op, _)] = Counter(row["op"] for row in rows).most_common(1)
+    return next(row for row in rows if row["op"] == op)
+
+
+def _described(row: Cells) -> str:
+    is_nested = row["module"] not in (None, TOP_LEVEL)
+    return f"{row['op']} in {layer(row['module'])}" if is_nested else str(row["op"])
