@@ -1,0 +1,150 @@
+"""What ran when, within one iteration?"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.notes import counted, note
+from etdb.queries.caveats import explain
+from etdb.queries.choice import timed_run
+from etdb.queries.frames import frame
+from etdb.store import schema as s
+from etdb.timing import groups as g
+from etdb.timing.recording import Event, Recording
+from etdb.timing.slices import Slice, Slicer, walk
+
+
+class Label(NamedTuple):
+    name: str
+    module: str | None
+    source: str | None
+
+
+def timeline(
+    connection: sa.Connection,
+    name: str | None,
+    method: str | None = None,
+    iteration: int | None = None,
+) -> pd.DataFrame:
+    """A row for each sample of one iteration of each method; by default, its most typical.
+
+    A sample whose start is not known has none, and follows the others in what holds it.
+    """
+    _, run = timed_run(connection, name, method)
+    recording = Recording(connection, run)
+    explain(recording, "operator", method)
+    slicer, labels = Slicer(recording), labels_of(recording)
+    own = recording.unit.name
+    units = [own, *sorted({event.unit.name for event in recording.events} - {own})]
+    rows = []
+    for method_name, number, id_ in _chosen(recording, method, iteration):
+        for piece, depth in _in_start_order(slicer.read(id_, id_).get(id_, [])):
+            event, label = piece.event, labels[piece.event]
+            start = None if piece.start is None else piece.start / recording.unit.ticks
+            lengths = [
+                piece.ticks / event.unit.ticks if event.unit.name == u else None for u in units
+            ]
+            what = (method_name, number, label.name, event.kind, depth)
+            where = (event.backend, label.module, label.source, event.instruction)
+            rows.append((*what, start, *lengths, start is not None, *where))
+    columns: dict[str, Any] = {"method": str, "iteration": int, "name": str, "kind": str}
+    columns |= {"depth": int, f"start_{own}": float} | {f"duration_{u}": float for u in units}
+    columns |= {"is_placed": bool, "backend": str, "module": str, "source": str, "instruction": int}
+    table = frame(rows, columns)
+    if unplaced := int((~table.is_placed).sum()):
+        note(f"for {counted(unplaced, 'event')} the files give a length but no usable start")
+    return table
+
+
+def labels_of(recording: Recording) -> dict[Event, Label]:
+    """What each event is called on a timeline, and where it comes from."""
+    delegates = _modules_of_delegates(recording)
+    labels = {}
+    for event in recording.events:
+        module = g.module_of(event) if event.operators else delegates.get(event.id)
+        has_source = any(operator.source for operator in event.operators)
+        labels[event] = Label(_name_of(event), module, g.source_of(event) if has_source else None)
+    return labels
+
+
+def _name_of(event: Event) -> str:
+    if event.kind == "method":
+        return event.method
+    if event.kind == "kernel":
+        return event.kernel or event.name
+    if event.operators:
+        return g.op_type_of(event)
+    if event.kind == "instruction":
+        return (event.kernel if event.backend == "CPU" else event.backend) or event.name
+    return event.name
+
+
+def _modules_of_delegates(recording: Recording) -> dict[int, str]:
+    """By the event of a delegate's call, the innermost module that holds all its operators."""
+    e, link = s.event.c, s.instruction_operator.c
+    query = (
+        sa.select(e.id, s.operator.c.module)
+        .join(s.instruction_operator, link.instruction_id == e.instruction_id)
+        .join(s.operator, s.operator.c.id == link.operator_id)
+        .where(e.run_id == recording.run.id, e.kind == "instruction", e.backend != "CPU")
+    )
+    paths = defaultdict(list)
+    for event_id, module in recording.connection.execute(query.distinct()):
+        paths[event_id].append(module)
+    return {id_: g.module_label(g.common_module(own)) for id_, own in paths.items()}
+
+
+def _in_start_order(roots: Sequence[Slice]) -> list[tuple[Slice, int]]:
+    has_method = any(root.event.kind == "method" for root in roots)
+    keyed = []
+    latest = None
+    for piece, depth in walk(roots, 0 if has_method else 1):
+        latest = latest if piece.start is None else piece.start
+        keyed.append((latest or 0, piece, depth))
+    return [(piece, depth) for _, piece, depth in sorted(keyed, key=lambda entry: entry[0])]
+
+
+def _chosen(
+    recording: Recording, method: str | None, wanted: int | None
+) -> Iterator[tuple[str, int, int]]:
+    """Each method's name, and the number and the id of its iteration."""
+    ids: dict[str, list[int]] = defaultdict(list)
+    for row in recording.iterations():
+        if row.kind == "execute" and method in (None, row.method_name):
+            ids[row.method_name].append(row.id)
+    if wanted is not None:
+        most = max(map(len, ids.values()))
+        if not 0 <= wanted < most:
+            raise UsageError(f"there is no iteration {wanted}: they go from 0 to {most - 1:,}")
+        yield from ((name, wanted, own[wanted]) for name, own in ids.items() if wanted < len(own))
+        return
+    ticks = _ticks_by_iteration(recording)
+    for name, own in ids.items():
+        times = [ticks.get(id_, 0) for id_ in own]
+        middle = median(times)
+        # Of two that are as near, the later is less likely to be warming up.
+        number = -min((abs(time - middle), -number) for number, time in enumerate(times))[1]
+        yield name, number, own[number]
+
+
+def _ticks_by_iteration(recording: Recording) -> dict[int, int]:
+    """Only the outermost parts are read, which is usually one event a method."""
+    e, parent = s.event.c, s.event.alias()
+    outermost = sa.select(e.id).where(
+        e.run_id == recording.run.id,
+        e.is_part,
+        ~sa.exists().where(parent.c.id == e.parent_id, parent.c.is_part),
+    )
+    query = (
+        sa.select(s.sample.c.iteration_id, sa.func.sum(s.sample.c.duration_ticks))
+        .where(s.sample.c.event_id.in_(outermost))
+        .group_by(s.sample.c.iteration_id)
+    )
+    return {id_: int(ticks) for id_, ticks in recording.connection.execute(query)}
