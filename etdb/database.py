@@ -51,6 +51,11 @@ class Database:
     def __repr__(self) -> str:
         return f"<etdb.Database {self._store.name}>"
 
+    def _repr_html_(self) -> str:
+        from etdb.present.notebook import as_html
+
+        return as_html(self._store.name, self.models)
+
     @collector_paused()
     def load(
         self,
@@ -487,8 +492,17 @@ class Database:
 
         return sql(self._store, query, params)
 
-    def export(self, out: str | os.PathLike[str], *, to: str = "csv") -> list[Path]:
-        """Write every table and view into the folder `out`, a CSV file each, and list the files."""
-        from etdb.present.export import export
+    def export(
+        self, out: str | os.PathLike[str], name: str | None = None, *, to: str | None = None
+    ) -> list[Path]:
+        """Write files for other programs, and list them.
 
-        return export(self._store, out, to)
+        Args:
+            out: The file to write; for csv, the folder.
+            name: Narrows a workbook or a trace to one model or run; by default, every model.
+            to: csv for a file a table, xlsx for a workbook of summaries, or perfetto for a trace.
+                By default the extension of `out` picks it, or else it is csv.
+        """
+        from etdb.actions.exports import export
+
+        return export(self._store, out, to, name)

@@ -24,7 +24,12 @@ SIZE_BY = ("section", "tensor", "module", "delegate", "kernel")
 MEMORY_BY = ("arena", "tensor", "instruction", "module")
 TESTS_BY = ("value", "attachment")
 TIME_UNITS = ("ns", "us", "ms", "s", "cycles")
-EXPORT_TO = ("csv",)
+#: Each format is a module of etdb.actions.exports, and is picked by these extensions.
+EXPORT_TO = {
+    "csv": (),
+    "xlsx": (".xlsx",),
+    "perfetto": (".json", ".pftrace", ".perfetto-trace"),
+}
 
 #: The steps of an export, in order. ExecuTorch records edge_after_transform if passes were given.
 STAGES = ("aten", "quantized", "edge", "edge_after_transform", "lowered", "final")

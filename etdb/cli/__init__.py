@@ -9,9 +9,11 @@ import click
 from etdb import __version__
 from etdb.cli import (
     accuracy,
+    browse,
     check,
     demo,
     diff,
+    export,
     fallbacks,
     findings,
     graph,
@@ -40,13 +42,14 @@ from etdb.cli.program import Program
         diff.diff,
         accuracy.accuracy,
         graph.graph,
+        browse.browse,
         questions.tests,
         size.size,
         memory.memory,
         run.run,
         check.check,
         tables.sql,
-        tables.export,
+        export.export,
         loading.upgrade,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -58,8 +61,12 @@ def main() -> None:
     \b
     Start with `etdb demo`, or with your own files:
       etdb load models.etdb model.etrecord model.pte run.etdp
-      etdb delegation models.etdb
+      etdb findings models.etdb
       etdb latency models.etdb --by module
+
+    \b
+    For completion in bash (or with zsh_source, in zsh):
+      eval "$(_ETDB_COMPLETE=bash_source etdb)"
 
     Data goes to stdout and notes to stderr. Bad input exits with status 2.
     """

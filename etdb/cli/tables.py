@@ -9,10 +9,8 @@ import click
 
 from etdb import InputError, UsageError, connect
 from etdb.cli.shared import command, db_argument, output_options, pairs_option
-from etdb.notes import counted, note
-from etdb.options import EXPORT_TO
+from etdb.notes import note
 from etdb.present.output import Output
-from etdb.present.terminal import say
 from etdb.text import decode_text
 
 _SQL_INTEGERS = range(-(2**63), 2**63)
@@ -79,17 +77,3 @@ def _number_or_text(text: str) -> int | float | str:
         if repr(float(text)) == text and math.isfinite(float(text)):
             return float(text)
     return text
-
-
-@command("etdb export models.etdb tables/")
-@db_argument
-@click.argument("out", type=click.Path(readable=False))
-@click.option("--to", type=click.Choice(EXPORT_TO), default="csv", help="The files' format.")
-def export(db: str, out: str, to: str) -> None:
-    """Write every table and view into a folder, a CSV file each.
-
-    The bytes of stored programs and tensors are left out.
-    """
-    with connect(db) as database:
-        paths = database.export(out, to=to)
-    say(f"Wrote {counted(len(paths), 'file')} to {out}")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.timing.recording import Event, Recording
 
 #: Of two slices that coincide, the one that comes first here holds the other.
@@ -33,7 +34,8 @@ class Slicer:
         self._recording = recording
         self._events = {event.id: event for event in recording.events}
         e = s.event.c
-        own = sa.select(e.id, e.pattern_id, e.is_span).where(e.run_id == recording.run.id)
+        self._own_events = sa.select(e.id).where(e.run_id == recording.run.id)
+        own = self._own_events.add_columns(e.pattern_id, e.is_span)
         rows = recording.connection.execute(own.order_by(e.id)).all()
         # An estimate's layers are stored end to end, but the compiler gave only their cycles.
         self._amounts = {row.id for row in rows if recording.run.is_estimated or not row.is_span}
@@ -47,14 +49,29 @@ class Slicer:
             is_loose = event.kind == "other" and event.instruction is not None
             self._parents[event.id] = instructions.get(place) if is_loose else event.parent_id
 
+    def batches(self, samples: int) -> Iterator[list[Row]]:
+        """The run's iterations in order, in lists that hold about this many samples."""
+        c = s.sample.c
+        query = sa.select(c.iteration_id, sa.func.count()).where(c.event_id.in_(self._own_events))
+        rows = self._recording.connection.execute(query.group_by(c.iteration_id))
+        counts = {row[0]: row[1] for row in rows}
+        batch, size = [], 0
+        for iteration in self._recording.iterations():
+            batch.append(iteration)
+            size += counts.get(iteration.id, 0)
+            if size >= samples:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
     def read(self, first_id: int, last_id: int) -> dict[int, list[Slice]]:
         """The outermost slices of each iteration in this range of ids, in order."""
         c = s.sample.c
-        events = sa.select(s.event.c.id).where(s.event.c.run_id == self._recording.run.id)
         # Naming the events lets the table's key find the iterations.
         query = (
             sa.select(c.iteration_id, c.event_id, c.offset_ticks, c.duration_ticks)
-            .where(c.event_id.in_(events), c.iteration_id.between(first_id, last_id))
+            .where(c.event_id.in_(self._own_events), c.iteration_id.between(first_id, last_id))
             .order_by(c.event_id, c.iteration_id, c.pass_number)
         )
         found: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))

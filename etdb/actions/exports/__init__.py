@@ -1,0 +1,38 @@
+"""Exports. Each key of `EXPORT_TO` is a module here, with `export(connection, out, name)`."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.options import EXPORT_TO, require_choice
+from etdb.store import Store, names
+from etdb.store import schema as s
+
+
+def export(
+    store: Store, out: str | os.PathLike[str], to: str | None, name: str | None
+) -> list[Path]:
+    """Write the files, all from one state of the database, and list them."""
+    if not os.fspath(out):
+        raise UsageError("the path to export to is empty")
+    path = Path(out)
+    if to is None:
+        to = next((key for key, own in EXPORT_TO.items() if path.suffix.lower() in own), "csv")
+    require_choice("to", to, EXPORT_TO)
+    module = import_module(f"{__name__}.{to}")
+    with store.reading() as connection:
+        paths: list[Path] = module.export(connection, path, name)
+    return paths
+
+
+def names_in(connection: sa.Connection, name: str | None) -> list[str]:
+    """`name`, once it is known to exist; or without one, every model's."""
+    every = list(connection.scalars(sa.select(s.model.c.name).order_by(s.model.c.name)))
+    if name or not every:
+        names.find(connection, name)
+    return [name] if name else every

@@ -1,0 +1,72 @@
+"""A trace of every timed run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from etdb.actions.exports import names_in
+from etdb.errors import UsageError
+from etdb.notes import held_back, note, tell, warn
+from etdb.present.exports.trace import RunTrace, Trace
+from etdb.present.files import replacing
+from etdb.queries.caveats import explain
+from etdb.queries.choice import choose_run, estimate_warning
+from etdb.queries.memory import memory
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.timing.recording import Recording
+
+
+def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]:
+    runs = _timed_runs(connection, name)
+    with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        trace = Trace(file)
+        for model, run in runs:
+            title = f"{model.name}@{run.name}"
+            with held_back() as notes:
+                recording = Recording(connection, run)
+                if run.is_estimated:
+                    warn(estimate_warning(title))
+                explain(recording, "operator", None)
+                part = RunTrace(trace, title, recording, _live_bytes(connection, model, run))
+                part.write()
+            part.annotate(list(notes))
+            for message, level in notes.items():
+                tell(level, f"{title}: {message}" if len(runs) > 1 else message)
+        trace.end()
+    return [out]
+
+
+def _timed_runs(connection: sa.Connection, name: str | None) -> list[tuple[Row, Row]]:
+    chosen = names_in(connection, name)
+    with_events = sa.select(s.run.c.id).where(sa.exists().where(s.event.c.run_id == s.run.c.id))
+    timed = set(connection.scalars(with_events))
+    runs = []
+    for each in chosen:
+        model, named = names.find(connection, each)
+        own = [named] if named else names.runs_of(connection, model.id)
+        runs += [(model, run) for run in own if run.id in timed]
+    if not runs:
+        if len(chosen) == 1:
+            choose_run(connection, chosen[0], None)  # Its error is the more precise.
+        raise UsageError("no model has a timed run to trace; load an ETDump")
+    return runs
+
+
+def _live_bytes(
+    connection: sa.Connection, model: Row, run: Row
+) -> dict[tuple[str, int | None], int]:
+    """The planned bytes in use, by method and instruction."""
+    if run.is_estimated:
+        note("there is no memory counter: an estimate does not say when instructions run")
+        return {}
+    try:
+        table = memory(connection, model.name, "instruction", None)
+    except UsageError as error:
+        note(f"there is no memory counter: {error}")
+        return {}
+    places = zip(table["method"], table["instruction"].tolist(), strict=True)
+    return dict(zip(places, table["bytes"].tolist(), strict=True))

@@ -1,0 +1,45 @@
+"""The command that writes files for other programs."""
+
+from pathlib import Path
+
+import click
+
+from etdb import connect
+from etdb.cli.shared import command, db_argument
+from etdb.notes import counted
+from etdb.options import EXPORT_TO
+from etdb.present.terminal import say
+
+
+@command(
+    "etdb export models.etdb tables/",
+    "etdb export models.etdb summary.xlsx",
+    "etdb export models.etdb trace.json mobilenet@pixel",
+)
+@db_argument
+@click.argument("out", type=click.Path(readable=False))
+@click.argument("name", required=False)
+@click.option(
+    "--to",
+    type=click.Choice(list(EXPORT_TO)),
+    metavar="FORMAT",
+    help=f"One of {', '.join(EXPORT_TO)}. By default OUT's extension picks it, or else it is csv.",
+)
+def export(db: str, out: str, name: str | None, to: str | None) -> None:
+    """Write CSV files, a workbook or a Perfetto trace.
+
+    \b
+    csv       A folder, with a file for each table and view.
+    xlsx      A workbook, with a sheet for each summary.
+    perfetto  A .json trace of the timed runs, for ui.perfetto.dev.
+
+    NAME, which is MODEL or MODEL@RUN, narrows a workbook or a trace. Without it, every model is
+    exported.
+    """
+    with connect(db) as database:
+        paths = database.export(out, name, to=to)
+    is_one_file = paths == [Path(out)]
+    say(f"Wrote {out}" if is_one_file else f"Wrote {counted(len(paths), 'file')} to {out}")
+
+
+export.epilog = (export.epilog or "").partition("\n\n")[2]  # NAME may always be left out here.

@@ -1,0 +1,1 @@
+"""The files that `etdb export` writes, for other programs to open."""

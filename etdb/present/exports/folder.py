@@ -1,0 +1,67 @@
+"""Writing several files so that either all are new or all are as they were."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from etdb.present.files import make_folder, replacing
+
+
+@contextmanager
+def replacing_in(folder: Path) -> Iterator[Callable[[str], Path]]:
+    """Give a function from a file's name to its draft. None takes effect until the block ends."""
+    # The drafts go into place as `drafts` closes, and `undoing` sees whether all of them did.
+    with ExitStack() as undoing, ExitStack() as drafts:
+        undoing.enter_context(_made(folder))
+
+        def draft_of(name: str) -> Path:
+            path = folder / name
+            draft = drafts.enter_context(replacing(path))
+            if draft != path:
+                undoing.enter_context(_restored_on_failure(Path(os.path.realpath(path))))
+            return draft
+
+        yield draft_of
+
+
+@contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    new = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    try:
+        make_folder(folder)
+        yield
+    except BaseException:
+        for path in new:
+            with suppress(OSError):
+                path.rmdir()
+        raise
+
+
+@contextmanager
+def _restored_on_failure(target: Path) -> Iterator[None]:
+    """A rename can fail after others succeeded, as when a spreadsheet holds one file open."""
+    kept = target.with_name(f".etdb-{os.urandom(8).hex()}.old")
+    existed = target.exists()
+    try:
+        if existed:
+            _link_or_copy(target, kept)
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):  # What cannot be replaced now was not replaced before.
+                kept.replace(target) if existed else target.unlink()
+            raise
+    finally:
+        with suppress(OSError):
+            kept.unlink()
+
+
+def _link_or_copy(source: Path, copy: Path) -> None:
+    try:
+        os.link(source, copy)
+    except OSError:
+        shutil.copy2(source, copy)

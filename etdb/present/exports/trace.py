@@ -1,0 +1,263 @@
+"""Runs as a trace in the JSON Trace Event Format, which Perfetto opens."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import IO, Any
+
+from etdb.notes import counted, note, warn
+from etdb.queries.timeline import labels_of
+from etdb.store.rows import Row
+from etdb.timing.groups import operator_of
+from etdb.timing.recording import Event, Recording, Unit
+from etdb.timing.slices import Slice, Slicer, walk
+
+SAMPLES_AT_A_TIME = 50_000
+
+RECORDED = "Recorded"
+OVERLAPPING = "Overlapping"
+UNPLACED = "Lengths only, laid end to end"
+UNDRAWN = "Amounts that cannot be drawn to scale"
+_TRACKS = (RECORDED, OVERLAPPING, UNPLACED, UNDRAWN)
+_REMARKS = {
+    OVERLAPPING: "overlapping others without nesting",
+    UNPLACED: "with a length but no usable start",
+    UNDRAWN: "negative, or in a unit that cannot be converted",
+}
+
+_LANES_IN_TRACK = 1_000_000  # Sets the tracks' sort indices apart.
+
+
+class Trace:
+    """Writes events as they come. A run is a process, and each of its tracks a thread."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+        self._separator = ""
+        self._last_id = 0
+        file.write('{"displayTimeUnit":"ns","traceEvents":[\n')
+
+    def new_id(self) -> int:
+        self._last_id += 1
+        return self._last_id
+
+    def add(self, fields: str) -> None:
+        self._file.write(f"{self._separator}{{{fields}}}")
+        self._separator = ",\n"
+
+    def describe(self, what: str, pid: int, tid: int, **arguments: object) -> None:
+        self.add(_fields(ph="M", name=what, pid=pid, tid=tid, args=arguments))
+
+    def end(self) -> None:
+        self._file.write("\n]}\n")
+
+
+class RunTrace:
+    """One run's slices. All times here are whole nanoseconds since its first event."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        name: str,
+        recording: Recording,
+        live_bytes: Mapping[tuple[str, int | None], int],
+    ) -> None:
+        self._trace = trace
+        self._recording = recording
+        self._live_bytes = live_bytes
+        self._pid = trace.new_id()
+        trace.describe("process_name", self._pid, 0, name=_title(name, recording))
+        self._labels = labels_of(recording)
+        self._heads = {event: self._head(event) for event in recording.events}
+        self._scales = {e.unit: _nanoseconds_per_tick(e.unit) for e in recording.events}
+        self._scale = _nanoseconds_per_tick(recording.unit)
+        #: By track, each lane's thread and the time from which it is free.
+        self._lanes: dict[str, list[list[int]]] = defaultdict(list)
+        self._counts: Counter[str] = Counter()
+        self._origin = 0  # The current iteration's start, in the run's ticks.
+        self._level: int | None = None  # The memory counter's last value.
+
+    def write(self) -> None:
+        numbers: Counter[tuple[str, str]] = Counter()
+        shift = end = None
+        moved = 0
+        for iteration, roots in self._iterations():
+            extra: dict[str, Any] = {"method": iteration.method_name or None}
+            key = (iteration.kind, iteration.method_name)
+            extra["iteration" if iteration.kind == "execute" else "load"] = numbers[key]
+            numbers[key] += 1
+            first, last, earliest = _extent(roots)
+            if shift is None:
+                shift = -(iteration.start_ticks + earliest)
+            if end is not None and iteration.start_ticks + shift + first < end:
+                shift = end - iteration.start_ticks - first
+                extra["gap_before"] = "unknown"
+                moved += not self._recording.run.is_estimated
+            # Perfetto drops what comes before 0.
+            self._origin = max(iteration.start_ticks + shift, -earliest)
+            end = self._origin + last
+            self._level = None
+            extra = {name: value for name, value in extra.items() if value is not None}
+            self._write(roots, None, self._time(first), self._time(last), extra)
+            if self._level:
+                self._count(self._time(last), 0)
+        self._explain(moved)
+
+    def annotate(self, notes: Sequence[str]) -> None:
+        """Keep the remarks in the trace, for whoever is sent it."""
+        if notes:
+            tid = self._thread("Notes", -1)
+            arguments = {f"note {number}": text for number, text in enumerate(notes, 1)}
+            place = {"pid": self._pid, "tid": tid, "ts": 0}
+            self._trace.add(_fields(ph="i", name="Notes", cat="note", **place, args=arguments))
+
+    def _iterations(self) -> Iterator[tuple[Row, list[Slice]]]:
+        slicer = Slicer(self._recording)
+        for batch in slicer.batches(SAMPLES_AT_A_TIME):
+            found = slicer.read(batch[0].id, batch[-1].id)
+            yield from ((row, found.pop(row.id)) for row in batch if row.id in found)
+
+    def _write(
+        self,
+        slices: Sequence[Slice],
+        holder: tuple[str, int] | None,
+        low: int,
+        high: int,
+        extra: Mapping[str, Any],
+    ) -> None:
+        """Write siblings, whose parent is from `low` to `high` on `holder`, a track and thread."""
+        free = low
+        cursors = {True: low, False: low}  # A backend's totals do not follow its parts.
+        for piece in slices:
+            event = piece.event
+            if piece.start is not None:
+                track = RECORDED
+                start, end = self._time(piece.start), self._time(piece.start + piece.ticks)
+            elif piece.ticks < 0 or event.unit.name != self._recording.unit.name:
+                track, start, end = UNDRAWN, low, low
+            else:
+                row = holder is None or event.is_part
+                track, start = UNPLACED, cursors[row]
+                end = cursors[row] = start + _scaled(piece.ticks, self._scales[event.unit])
+            is_alike = holder is not None and (holder[0] == UNPLACED) == (track == UNPLACED)
+            if holder and is_alike and track != UNDRAWN and free <= start and end <= high:
+                place, free = holder, end
+            else:
+                if track == RECORDED and (holder or not self._is_free(RECORDED, start)):
+                    track = OVERLAPPING
+                place = (track, self._lane(track, start, end))
+            self._counts[place[0]] += 1
+            self._slice(piece, place, start, end, extra)
+            if piece.children:
+                self._write(piece.children, place, start, end, {})
+
+    def _slice(
+        self, piece: Slice, place: tuple[str, int], start: int, end: int, extra: Mapping[str, Any]
+    ) -> None:
+        event = piece.event
+        head, arguments = self._heads[event]
+        if piece.start is None or event.unit.name != "ms":
+            extra = {**extra, f"duration_{event.unit.name}": piece.ticks / event.unit.ticks}
+        if piece.start is None:
+            extra = {**extra, "start": "not recorded"}
+        more = f",{_fields(**extra)}" if extra else ""
+        times = f'"ts":{_microseconds(start)},"dur":{_microseconds(end - start)}'
+        self._trace.add(f'{head},"tid":{place[1]},{times},"args":{{{arguments}{more}}}')
+        if event.kind == "instruction" and piece.start is not None:
+            live = self._live_bytes.get((event.method, event.instruction))
+            if live is not None and live != self._level:
+                self._count(start, live)
+
+    def _head(self, event: Event) -> tuple[str, str]:
+        """The JSON that all of an event's slices share: their fields, and their arguments."""
+        label = self._labels[event]
+        arguments = {
+            "event": event.name,
+            "instruction": event.instruction,
+            "backend": event.backend,
+            "operator": operator_of(event) if event.operators else None,
+            "module": label.module,
+            "source": label.source,
+        }
+        known = {name: value for name, value in arguments.items() if value is not None}
+        return _fields(ph="X", name=label.name, cat=event.kind, pid=self._pid), _fields(**known)
+
+    def _count(self, time: int, live: int) -> None:
+        self._level = live
+        self._trace.add(
+            f'"ph":"C","name":"Planned live","pid":{self._pid},'
+            f'"ts":{_microseconds(time)},"args":{{"bytes":{live}}}'
+        )
+
+    def _time(self, ticks: int) -> int:
+        return _scaled(self._origin + ticks, self._scale)
+
+    def _is_free(self, track: str, start: int) -> bool:
+        return all(free <= start for _, free in self._lanes[track])
+
+    def _lane(self, track: str, start: int, end: int) -> int:
+        """The thread of the track's first lane that is free from `start`."""
+        lanes = self._lanes[track]
+        lane = next((lane for lane in lanes if lane[1] <= start), None)
+        if lane is None:
+            name = f"{track} ({len(lanes) + 1})" if lanes else track
+            lane = [self._thread(name, _TRACKS.index(track) * _LANES_IN_TRACK + len(lanes)), end]
+            lanes.append(lane)
+        lane[1] = end
+        return lane[0]
+
+    def _thread(self, name: str, order: int) -> int:
+        tid = self._trace.new_id()
+        self._trace.describe("thread_name", self._pid, tid, name=name)
+        self._trace.describe("thread_sort_index", self._pid, tid, sort_index=order)
+        return tid
+
+    def _explain(self, moved: int) -> None:
+        if self._recording.unit.name == "cycles":
+            warn("with no clock rate, a nanosecond in the trace stands for a cycle")
+        if moved:
+            warn(
+                f"the clock went back before {counted(moved, 'iteration')}, as when a counter "
+                "wraps or is reset; each is drawn straight after the one before"
+            )
+        for track, what in _REMARKS.items():
+            if self._counts[track]:
+                note(f"the track {track!r} has {counted(self._counts[track], 'event')}: {what}")
+
+
+def _extent(roots: Sequence[Slice]) -> tuple[int, int, int]:
+    """In ticks, where the runtime's events in an iteration begin and end, and the earliest of all."""
+    starts = [piece.start for piece, _ in walk(roots) if piece.start is not None]
+    spans = [
+        (root.start, root.start + root.ticks)
+        for root in roots
+        if root.start is not None and root.event.kind != "other"
+    ] or [(0, 0 if starts else sum(max(root.ticks, 0) for root in roots))]
+    return min(start for start, _ in spans), max(end for _, end in spans), min(starts, default=0)
+
+
+def _title(name: str, recording: Recording) -> str:
+    remarks = ["an estimate"] if recording.run.is_estimated else []
+    if recording.unit.name == "cycles":
+        remarks.append("1 ns stands for 1 cycle")
+    return f"{name} ({'; '.join(remarks)})" if remarks else name
+
+
+def _nanoseconds_per_tick(unit: Unit) -> tuple[int, int]:
+    per_unit = 1 if unit.name == "cycles" else 10**6
+    return (per_unit / Fraction(str(unit.ticks))).as_integer_ratio()
+
+
+def _scaled(ticks: int, scale: tuple[int, int]) -> int:
+    return (2 * ticks * scale[0] + scale[1]) // (2 * scale[1])
+
+
+def _microseconds(nanoseconds: int) -> str:
+    return f"{nanoseconds // 1000}.{nanoseconds % 1000:03}"
+
+
+def _fields(**values: object) -> str:
+    return json.dumps(values, separators=(",", ":"))[1:-1]

@@ -1,0 +1,172 @@
+"""Tables as an Excel workbook, in which numbers are numbers and text is only ever text."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from tempfile import TemporaryDirectory
+from typing import IO, Any, NamedTuple
+
+from etdb.extras import require
+from etdb.notes import counted, warn
+from etdb.present.cells import column_names, column_values
+from etdb.present.terminal import visible
+from etdb.results import Answer
+
+xlsxwriter = require("xlsxwriter", "xlsx")
+
+MAX_ROWS = 1_048_576
+MAX_CHARACTERS = 32_767  # Counted in UTF-16.
+MAX_INTEGER = 10**15 - 1  # Excel keeps 15 digits.
+
+_UNWRITABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_CUT = " [cut]"
+_ROWS_MEASURED = 1000
+_WIDEST = 60
+_PROSE = {"finding": 90, "note": 120}  # Columns of sentences, which wrap at these widths.
+_NUMBER_FORMATS = {"_ms": "#,##0.000000", "_pct": "0.0", "_cycles": "#,##0", "bytes": "#,##0"}
+
+Table = dict[str, list[Any]]
+
+
+class Subject(NamedTuple):
+    model: str
+    run: str | None  # The run that its times are from.
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One question, and each model's answer."""
+
+    title: str
+    answers: dict[Subject, Answer]
+
+
+def write_workbook(file: IO[bytes], sheets: Sequence[Sheet]) -> None:
+    with TemporaryDirectory() as scratch:
+        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+        try:
+            with xlsxwriter.Workbook(file, options) as book:
+                _Writer(book).write(sheets)
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # The OSError, which says why.
+
+
+class _Writer:
+    def __init__(self, book: Any) -> None:
+        self._book = book
+        self._header = book.add_format({"bold": True, "bg_color": "#E8ECF1", "bottom": 1})
+        self._prose = book.add_format({"text_wrap": True, "valign": "top"})
+        self._numbers = {
+            ending: book.add_format({"num_format": code})
+            for ending, code in _NUMBER_FORMATS.items()
+        }
+        self._notes: list[tuple[str, str | None, str]] = []
+
+    def write(self, sheets: Sequence[Sheet]) -> None:
+        first = self._book.add_worksheet("Contents")
+        contents = []
+        for sheet in sheets:
+            for subject, answer in sheet.answers.items():
+                rows = None if answer.frame is None else len(answer.frame)
+                contents.append((sheet.title, *subject, rows, answer.missing))
+                self._notes += [(sheet.title, subject.model, note) for note in answer.notes]
+            if table := _stacked(sheet):
+                notes_before = len(self._notes)
+                self._fill(self._book.add_worksheet(sheet.title), table)
+                contents += [(sheet.title, *[None] * 3, n) for *_, n in self._notes[notes_before:]]
+        self._fill(first, _table(("sheet", "model", "run", "rows", "note"), contents))
+        notes = _table(("sheet", "model", "note"), self._notes)
+        self._fill(self._book.add_worksheet("Notes"), notes)
+
+    def _fill(self, page: Any, table: Table) -> None:
+        count = len(next(iter(table.values())))
+        shown = count if count < MAX_ROWS else MAX_ROWS - 2  # The last row then says so.
+        styles = [self._style(name) for name in table]
+        for column, (name, values) in enumerate(table.items()):
+            page.set_column(column, column, _width(name, values))
+            page.write_string(0, column, name, self._header)
+        page.freeze_panes(1, 0)
+        page.autofilter(0, 0, shown, len(table) - 1)
+        cut = 0
+        for row, values_ in enumerate(islice(zip(*table.values(), strict=True), shown), 1):
+            for column, value in enumerate(values_):
+                if value is not None:
+                    cut += _write_cell(page, row, column, value, styles[column])
+        if cut:
+            self._warn(page, f"text is cut to a cell's limit in {counted(cut, 'cell')}")
+        if shown < count:
+            words = f"only the first {shown:,} of {count:,} rows fit in a sheet"
+            page.write_string(shown + 1, 0, words, self._header)
+            self._warn(page, words)
+
+    def _warn(self, page: Any, words: str) -> None:
+        self._notes.append((page.name, None, words))
+        warn(f"in the sheet {page.name!r}, {words}; the command's `-o FILE.csv` has no such limit")
+
+    def _style(self, name: str) -> Any:
+        return self._prose if name in _PROSE else self._numbers.get(_ending(name))
+
+
+def _stacked(sheet: Sheet) -> Table:
+    """The models' rows in one table, which has every column that any of them has."""
+    table: Table = {}
+    for subject, answer in sheet.answers.items():
+        if answer.frame is not None:
+            before, count = len(table.get("model", ())), len(answer.frame)
+            own = {"model": [subject.model] * count}
+            own |= zip(column_names(answer.frame), column_values(answer.frame), strict=True)
+            for name in table | own:
+                table.setdefault(name, [None] * before).extend(own.get(name, [None] * count))
+    return table
+
+
+def _table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table:
+    return {name: [row[index] for row in rows] for index, name in enumerate(names)}
+
+
+def _ending(name: str) -> str:
+    return next((ending for ending in _NUMBER_FORMATS if name.endswith(ending)), "")
+
+
+def _width(name: str, values: Sequence[Any]) -> int:
+    numbers = (v for v in values if isinstance(v, int | float) and math.isfinite(v))
+    largest = max(map(abs, numbers), default=None)  # Too narrow a column shows it as ###.
+    lengths = [len(value) for value in values[:_ROWS_MEASURED] if isinstance(value, str)]
+    if largest is not None:
+        lengths.append(len(f"{-largest:,.6f}" if float in map(type, values) else f"{-largest:,}"))
+    widest = min(max(lengths, default=0), _PROSE.get(name, _WIDEST))
+    return max(widest + 2, len(name) + 4)  # The filter's button covers the end of the header.
+
+
+def _write_cell(page: Any, row: int, column: int, value: Any, style: Any) -> bool:
+    """Write by type, never by what a text looks like; and tell whether it had to be cut."""
+    if isinstance(value, bool):
+        page.write_boolean(row, column, value)
+        return False
+    if abs(value) <= MAX_INTEGER if isinstance(value, int) else _is_finite(value):
+        page.write_number(row, column, value, style)
+        return False
+    whole = value.hex() if isinstance(value, bytes) else str(value)
+    whole = _UNWRITABLE.sub(lambda match: visible(match[0]), whole)
+    text = _fitted(whole)
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter would take this for its own markup, and write it unescaped.
+        page.write_rich_string(row, column, text[0], text[1], text[2:])
+    else:
+        page.write_string(row, column, text, style)
+    return text != whole
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, float) and math.isfinite(value)
+
+
+def _fitted(text: str) -> str:
+    data = text.encode("utf-16-le")
+    if len(data) <= 2 * MAX_CHARACTERS:
+        return text
+    return data[: 2 * (MAX_CHARACTERS - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
