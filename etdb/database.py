@@ -492,6 +492,23 @@ class Database:
 
         return sql(self._store, query, params)
 
+    def report(
+        self,
+        name: str | None = None,
+        *,
+        baseline: str | None = None,
+        output: str | os.PathLike[str] = "report.html",
+    ) -> Path:
+        """Write the findings, charts and tables as one HTML file that works offline.
+
+        Args:
+            baseline: A run or a model with which to compare times and numbers.
+            output: The file to write, whose path is returned.
+        """
+        from etdb.actions.report import report
+
+        return report(self._store, name, baseline, output)
+
     def export(
         self, out: str | os.PathLike[str], name: str | None = None, *, to: str | None = None
     ) -> list[Path]:

@@ -9,7 +9,7 @@ import pytest
 from etdb import Database
 from etdb.cli import main
 
-WITHOUT_METHOD = {"demo", "upgrade"}
+WITHOUT_METHOD = {"browse", "demo", "upgrade"}
 METHOD_NAMES = {"list": "models"}
 ONLY_ON_THE_COMMAND_LINE = {"db", "format", "output", "file", "text_params"}
 ONLY_IN_PYTHON = {"self", "progress"}
@@ -41,7 +41,8 @@ def test_the_list_of_commands_cuts_no_summary_short(run):
 def test_a_command_mirrors_its_method(name):
     method = inspect.signature(getattr(Database, METHOD_NAMES.get(name, name))).parameters
     command = {param.name: param for param in main.commands[name].params}
-    assert command.keys() - ONLY_ON_THE_COMMAND_LINE == method.keys() - ONLY_IN_PYTHON
+    extras = ONLY_ON_THE_COMMAND_LINE - method.keys()
+    assert command.keys() - extras == method.keys() - ONLY_IN_PYTHON
     for option, parameter in method.items():
         if parameter.default not in (None, False, (), inspect.Parameter.empty):
             assert command[option].default == parameter.default

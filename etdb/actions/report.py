@@ -1,0 +1,61 @@
+"""Gathering one model's answers into a report."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from etdb.actions.findings import findings
+from etdb.actions.overview import Overview
+from etdb.notes import held_back
+from etdb.present.files import write_text
+from etdb.present.report.colours import Palette
+from etdb.present.report.page import page
+from etdb.present.report.parts import Section
+from etdb.present.report.sections.accuracy import accuracy
+from etdb.present.report.sections.change import change
+from etdb.present.report.sections.delegation import delegation, fallbacks
+from etdb.present.report.sections.findings import first_things
+from etdb.present.report.sections.footprint import memory, size
+from etdb.present.report.sections.time import spread, time_by_module
+from etdb.present.report.sections.timeline import timeline
+from etdb.queries.timeline import timeline as timeline_query
+from etdb.results import Answer
+from etdb.store import Store
+
+
+def report(
+    store: Store, name: str | None, baseline: str | None, output: str | os.PathLike[str]
+) -> Path:
+    with store.reading() as connection:
+        overview = Overview(connection, name, baseline)
+        sections = _sections(overview)
+    path = Path(output)
+    write_text(path, page(overview.name, overview.baseline, sections))
+    return path
+
+
+def _sections(overview: Overview) -> list[Section]:
+    """In the order of the page. Each grouping that is asked for becomes a table."""
+    palette = Palette()
+    with held_back() as notes:
+        found = findings(overview)
+    times = _by(overview.latency, "module", "operator", "op_type", "source", "backend", "method")
+    nodes = _by(overview.delegation, "method", "backend", "delegate", "op_type", "module")
+    return [
+        first_things(found, notes),
+        time_by_module(times, palette),
+        timeline(overview.ask(timeline_query, overview.name), palette),
+        spread(overview.latency("iteration"), times["method"]),
+        delegation(nodes, palette),
+        fallbacks(overview.fallbacks(), palette),
+        memory(_by(overview.memory, "arena", "module", "tensor", "instruction")),
+        size(_by(overview.size, "section", "module", "tensor", "delegate", "kernel")),
+        accuracy(overview.accuracy()),
+        change(_by(overview.diff, "module", "op_type", "backend")),
+    ]
+
+
+def _by(ask: Callable[[str], Answer], *groupings: str) -> dict[str, Answer]:
+    return {by: ask(by) for by in groupings}

@@ -1,0 +1,145 @@
+"""The pieces of Plotly figures, as plain dicts that plotly.js 2.27 and later can draw."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from etdb.present.cells import column_names, column_values
+from etdb.present.readable import MISSING, readable_columns
+from etdb.present.report.colours import INK
+from etdb.present.terminal import visible
+
+Row = dict[str, Any]
+Trace = dict[str, Any]
+
+#: A figure with more points than this is slow to draw, and no easier to read.
+MOST_POINTS = 3000
+MOST_BARS = 20
+
+_LONGEST_LABEL = 34
+_LONGEST_HOVER = 90
+# Plotly reads tags, entities, %{templates} and $formulas$ in any text.
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
+
+
+def text(name: object, longest: int = _LONGEST_HOVER) -> str:
+    """A name as Plotly must be given it. A long one keeps its end, which says the most."""
+    shown = visible(str(name))
+    if len(shown) > longest:
+        shown = "…" + shown[1 - longest :]
+    return shown.translate(_ENTITIES)
+
+
+def rows_of(frame: pd.DataFrame) -> list[Row]:
+    """Plain values, with None for what is missing."""
+    names = column_names(frame)
+    return [dict(zip(names, row, strict=True)) for row in zip(*column_values(frame), strict=True)]
+
+
+def time_unit(frame: pd.DataFrame, figure: str) -> str:
+    """Milliseconds, unless the column `figure` is known only in cycles."""
+    in_ms = frame.get(f"{figure}_ms")
+    has_ms = in_ms is not None and in_ms.notna().any()
+    return "cycles" if f"{figure}_cycles" in frame and not has_ms else "ms"
+
+
+def amount(value: float, unit: str) -> str:
+    return f"{value:.4g} ms" if unit == "ms" and abs(value) < 1000 else f"{value:,.0f} {unit}"
+
+
+def hover(title: object, lines: Iterable[str]) -> str:
+    return "<br>".join([f"<b>{text(title)}</b>", *map(text, lines)])
+
+
+def details(frame: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:
+    """For each row, those of the columns `names` that it has, as the tables show them."""
+    columns = readable_columns(frame[[name for name in names if name in frame]])
+    return [
+        [f"{each.name}: {each.cells[row]}" for each in columns if each.cells[row] != MISSING]
+        for row in range(len(frame))
+    ]
+
+
+def hovers(frame: pd.DataFrame, title: str, names: Sequence[str]) -> Trace:
+    """The part of a trace that says what each row is. It uses no template, so names stay text."""
+    texts = list(map(hover, frame[title], details(frame, names)))
+    return {"hovertext": texts, "hoverinfo": "text"}
+
+
+def values(frame: pd.DataFrame, name: str) -> list[Any]:
+    return column_values(frame[[name]])[0]
+
+
+def axis(title: str | None = None, **others: Any) -> dict[str, Any]:
+    plain = {"automargin": True, "gridcolor": "#eceff2", "zerolinecolor": "#b9c0c8"}
+    titled = {"title": {"text": text(title), "standoff": 8}} if title else {}
+    return plain | {"exponentformat": "none", "separatethousands": True} | titled | others
+
+
+def counting_axis(title: str, last: int, **others: Any) -> dict[str, Any]:
+    """An axis of whole numbers, which Plotly would halve if they are few."""
+    return axis(title, zeroline=False, showgrid=False, dtick=1 if last < 12 else None, **others)
+
+
+def layout(height: int, **others: Any) -> dict[str, Any]:
+    return {
+        "height": height,
+        "margin": {"l": 8, "r": 12, "t": 26, "b": 8},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+        "hoverlabel": {"align": "left", "bgcolor": "white", "font": {"color": INK}},
+        "hovermode": "closest",
+        "showlegend": False,
+        **others,
+    }
+
+
+def level(first: float, last: float, height: float) -> Trace:
+    """A dotted line to read the other traces against."""
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": [first, last],
+        "y": [height, height],
+        "line": {"color": INK, "width": 1, "dash": "dot"},
+        "hoverinfo": "skip",
+    }
+
+
+def bars(lengths: Sequence[float | None], colour: str | Sequence[str], **others: Any) -> Trace:
+    """Horizontal bars, placed by number so that equal or numeric names do not merge or move."""
+    trace = {"type": "bar", "orientation": "h", "x": lengths, "y": list(range(len(lengths)))}
+    return trace | {"marker": {"color": colour}} | others
+
+
+def bar_layout(labels: Sequence[object], title: str, **others: Any) -> dict[str, Any]:
+    names = axis(
+        tickvals=list(range(len(labels))),
+        ticktext=[text(label, _LONGEST_LABEL) for label in labels],
+        range=[len(labels) - 0.5, -0.5],
+        ticklen=6,
+        ticks="outside",
+        tickcolor="white",
+        showgrid=False,
+        zeroline=False,
+        fixedrange=True,
+    )
+    lengths = axis(title, fixedrange=True)
+    margin = {"l": 8, "r": 12, "t": 4, "b": 8}
+    return layout(56 + 22 * len(labels), xaxis=lengths, yaxis=names, margin=margin, **others)
+
+
+def thinned(frame: pd.DataFrame, weights: pd.Series[Any]) -> pd.DataFrame:
+    """At most `MOST_POINTS` rows, in order: the weightiest of each stretch of neighbours."""
+    if len(frame) <= MOST_POINTS:
+        return frame
+    ranked = weights.reset_index(drop=True).astype(float).fillna(float("-inf"))
+    stretches = ranked.index * MOST_POINTS // len(frame)
+    return frame.iloc[ranked.groupby(stretches).idxmax().tolist()]
+
+
+def left_out(shown: int, total: int, which: str) -> list[str]:
+    """The remark that a figure needs if it does not draw everything."""
+    return [f"Showing {shown:,} of {total:,} {which}."] if shown < total else []

@@ -1,0 +1,162 @@
+"""Amounts that add up, drawn as the tree of modules that they belong to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from etdb.present.report import charts
+from etdb.present.report.colours import SEVERAL
+from etdb.present.report.parts import Figure
+from etdb.timing.groups import TOP_LEVEL
+
+_MOST_LEVELS = 7
+_LEVEL_HEIGHT = 44
+#: In a tree too large to draw whole, siblings with less of the total than this are merged.
+_LEAST_SHARE = 0.002
+
+
+@dataclass(frozen=True)
+class Leaf:
+    module: str | None
+    name: str
+    amount: float
+    #: What decides its colour, such as its backend.
+    kind: str
+    details: Sequence[str]
+
+
+@dataclass
+class _Box:
+    label: str
+    title: str
+    amounts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    details: Sequence[str] = ()
+    modules: dict[str, _Box] = field(default_factory=dict)
+    leaves: list[_Box] = field(default_factory=list)
+
+    @property
+    def total(self) -> float:
+        return sum(self.amounts.values())
+
+    @property
+    def kind(self) -> str:
+        return next(iter(self.amounts)) if len(self.amounts) == 1 else SEVERAL
+
+
+def icicle(
+    name: str, leaves: Sequence[Leaf], unit: str, colour: Callable[[str], str]
+) -> Figure | None:
+    """A box takes the colour of its leaves' kind only if they all have the same one."""
+    drawn = [leaf for leaf in leaves if leaf.amount > 0]
+    if not drawn:
+        return None
+    root = _tree(name, drawn)
+    is_large = len(drawn) > charts.MOST_POINTS
+    boxes = _flattened(root, root.total * _LEAST_SHARE if is_large else 0)
+    levels = min(max(depth for _, _, depth in boxes) + 1, _MOST_LEVELS)
+    remarks = []
+    if is_large:
+        remarks.append(
+            f"Parts under {_LEAST_SHARE:.1%} of the whole are merged with their siblings."
+        )
+    if negative := sum(leaf.amount < 0 for leaf in leaves):
+        remarks.append(f"Parts with a negative amount cannot be drawn: {negative:,} left out.")
+    return Figure(
+        [_trace(boxes, unit, colour) | {"maxdepth": levels}],
+        charts.layout(
+            _LEVEL_HEIGHT * levels + 30,
+            margin={"l": 0, "r": 0, "t": 26, "b": 0},
+            uniformtext={"minsize": 11, "mode": "hide"},
+        ),
+        {kind: colour(kind) for kind in sorted({box.kind for box, _, _ in boxes})},
+        remarks,
+    )
+
+
+def _tree(name: str, leaves: Sequence[Leaf]) -> _Box:
+    root = _Box(name, name)
+    for leaf in leaves:
+        path, box = _path(leaf.module), root
+        root.amounts[leaf.kind] += leaf.amount
+        for depth, part in enumerate(path, 1):
+            if part not in box.modules:
+                box.modules[part] = _Box(part, ".".join(path[:depth]))
+            box = box.modules[part]
+            box.amounts[leaf.kind] += leaf.amount
+        label = leaf.name.removeprefix(f"{leaf.module}.")
+        box.leaves.append(_Box(label, leaf.name, {leaf.kind: leaf.amount}, leaf.details))
+    return root
+
+
+def _path(module: str | None) -> list[str]:
+    if module is None or module == TOP_LEVEL:
+        return []
+    is_one_path = not module.startswith("(") and " + " not in module and " | " not in module
+    return module.split(".") if is_one_path else [module]
+
+
+def _flattened(root: _Box, least: float) -> list[tuple[_Box, int | None, int]]:
+    """Each box with its parent's place in this sequence, and its depth."""
+    queue: list[tuple[_Box, int | None, int]] = [(root, None, 0)]
+    for place, (box, _, depth) in enumerate(queue):
+        queue += [(child, place, depth + 1) for child in _children(box, least)]
+    return queue
+
+
+def _children(box: _Box, least: float) -> list[_Box]:
+    # A module that only wraps another needs no row.
+    children = [*map(_unwrapped, box.modules.values()), *box.leaves]
+    small = [child for child in children if child.total < least]
+    if not small:
+        return children
+    label = f"({len(small):,} smaller)"
+    rest = _Box(label, label)
+    for child in small:
+        for kind, amount in child.amounts.items():
+            rest.amounts[kind] += amount
+    return [*(child for child in children if child.total >= least), rest]
+
+
+def _unwrapped(box: _Box) -> _Box:
+    while len(box.modules) == 1 and not box.leaves:
+        (inner,) = box.modules.values()
+        label = f"{box.label}.{inner.label}"
+        box = _Box(label, inner.title, inner.amounts, (), inner.modules, inner.leaves)
+    return box
+
+
+def _trace(
+    boxes: Sequence[tuple[_Box, int | None, int]], unit: str, colour: Callable[[str], str]
+) -> dict[str, Any]:
+    whole = boxes[0][0].total
+    parents = {parent for _, parent, _ in boxes}
+    return {
+        "type": "icicle",
+        "ids": [f"box{place}" for place in range(len(boxes))],
+        "parents": ["" if parent is None else f"box{parent}" for _, parent, _ in boxes],
+        "labels": [charts.text(box.label) for box, _, _ in boxes],
+        # Plotly adds the leaves up itself. Given totals, it draws nothing if one rounds too low.
+        "values": [0 if place in parents else box.total for place, (box, _, _) in enumerate(boxes)],
+        "branchvalues": "remainder",
+        "text": [charts.amount(box.total, unit) for box, _, _ in boxes],
+        "textinfo": "label+text",
+        "textposition": "middle center",
+        "hovertext": [_hover(box, whole, unit) for box, _, _ in boxes],
+        "hoverinfo": "text",
+        "marker": {
+            "colors": [colour(box.kind) for box, _, _ in boxes],
+            "line": {"color": "white", "width": 1},
+        },
+        "leaf": {"opacity": 1},
+        "tiling": {"orientation": "v"},
+    }
+
+
+def _hover(box: _Box, whole: float, unit: str) -> str:
+    lines = [f"{charts.amount(box.total, unit)}, {box.total / whole:.1%} of the whole"]
+    if len(box.amounts) > 1:
+        lines += [f"{kind}: {charts.amount(part, unit)}" for kind, part in box.amounts.items()]
+    return charts.hover(box.title, [*lines, *box.details])

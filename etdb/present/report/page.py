@@ -1,0 +1,142 @@
+"""Sections as HTML. Text is escaped here; figures and tables travel as JSON for the scripts."""
+
+from __future__ import annotations
+
+import html
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from etdb import __version__
+from etdb.present.cells import column_values
+from etdb.present.readable import readable_columns
+from etdb.present.report import assets
+from etdb.present.report.parts import Chart, Finding, Section, Table, Verdict
+from etdb.present.terminal import visible
+
+MOST_ROWS = 5000
+_UNFOLDED_LINES = 8
+
+
+def page(name: str, baseline: str | None, sections: Sequence[Section]) -> Iterator[str]:
+    """The whole file, in pieces."""
+    scripts = assets.scripts()
+    against = f" <span>against {_text(baseline)}</span>" if baseline else ""
+    yield (
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{assets.policy(scripts)}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{_text(name)}: etdb report</title>\n<style>\n{assets.style()}</style>\n"
+        f"</head>\n<body>\n<header><h1>{_text(name)}{against}</h1>"
+        f"<p>Report by etdb {__version__}</p></header>\n"
+        f"<nav>{''.join(map(_link, sections))}</nav>\n<main>\n"
+        '<noscript><p class="missing">The charts and tables need JavaScript.</p></noscript>\n'
+    )
+    yield from map(_section, sections)
+    yield "</main>\n"
+    yield from (f"<script>{script}</script>\n" for script in scripts)
+    yield "</body>\n</html>\n"
+
+
+def _text(text: str) -> str:
+    return html.escape(visible(text))
+
+
+def _prose(text: str) -> str:
+    """A note or an error, which may have several lines."""
+    text = " ".join(map(_text, text.split("\n")))
+    return text if text.endswith(".") else f"{text}."
+
+
+def _anchor(section: Section) -> str:
+    return re.sub(r"\W+", "-", section.title.lower())
+
+
+def _link(section: Section) -> str:
+    state = ' class="empty"' if section.missing else ""
+    return f'<a href="#{_anchor(section)}"{state}>{_text(section.title)}</a>'
+
+
+def _section(section: Section) -> str:
+    parts = [f"<h2>{_text(section.title)}</h2>"]
+    if section.missing:
+        parts.append(f'<p class="missing">{_prose(section.missing)}</p>')
+    elif section.guide:
+        parts.append(f'<p class="guide">{_text(section.guide)}</p>')
+    tables = [block for block in section.blocks if isinstance(block, Table)]
+    parts += [_block(block) for block in section.blocks if not isinstance(block, Table)]
+    if section.notes:
+        notes = "".join(f"<li>{_prose(note)}</li>" for note in section.notes)
+        parts.append(f'<ul class="notes">{notes}</ul>')
+    if tables:
+        parts.append(_holder("tables", [_table(table) for table in tables]))
+    return f'<section id="{_anchor(section)}">\n' + "\n".join(parts) + "\n</section>\n"
+
+
+def _block(block: Chart | Finding | Verdict) -> str:
+    if isinstance(block, Finding):
+        return _finding(block)
+    if isinstance(block, Verdict):
+        return _verdict(block)
+    views = [
+        {
+            "name": visible(name),
+            "data": figure.data,
+            "layout": figure.layout,
+            "legend": [[visible(label), colour] for label, colour in figure.legend.items()],
+            "remarks": figure.remarks,
+        }
+        for name, figure in block.views.items()
+    ]
+    return _holder("chart", {"choice": block.choice, "views": views})
+
+
+def _finding(finding: Finding) -> str:
+    parts = [f"<p>{_text(finding.sentence)}</p>"]
+    if finding.source:
+        parts.append(f'<span class="source">{_text(finding.source)}</span>')
+    if finding.code:
+        parts.append(f"<code>{_text(finding.code)}</code>")
+    return f'<div class="finding">{" ".join(parts)}</div>'
+
+
+def _verdict(verdict: Verdict) -> str:
+    items = [f"<li>{_text(line)}</li>" for line in verdict.lines]
+    body = f"<ul>{''.join(items[:_UNFOLDED_LINES])}</ul>"
+    if rest := items[_UNFOLDED_LINES:]:
+        body += f"<details><summary>{len(rest):,} more</summary><ul>{''.join(rest)}</ul></details>"
+    return f'<div class="verdict"><p>{_text(verdict.headline)}</p>{body}</div>'
+
+
+def _table(table: Table) -> dict[str, Any]:
+    frame = table.frame.dropna(axis="columns", how="all").head(MOST_ROWS)
+    columns = [
+        {
+            "name": column.name,
+            "cells": [None if v is None else c for v, c in zip(values, column.cells, strict=True)],
+            "numbers": list(map(_sortable, values)) if column.is_numeric else None,
+        }
+        for column, values in zip(readable_columns(frame), column_values(frame), strict=True)
+    ]
+    remark = ""
+    if len(frame) < len(table.frame):
+        remark = (
+            f"This file holds the first {len(frame):,} of {len(table.frame):,} rows; "
+            f"etdb {table.command} gives all."
+        )
+    return {"title": visible(table.title), "columns": columns, "remark": remark}
+
+
+def _sortable(number: float | None) -> float | None:
+    """JSON has no infinity."""
+    return None if number is None else max(-sys.float_info.max, min(number, sys.float_info.max))
+
+
+def _holder(kind: str, content: object) -> str:
+    """An element that the scripts fill from the JSON inside it."""
+    data = json.dumps(content, allow_nan=False, separators=(",", ":"))
+    # Without `<`, nothing in a script element can end it or begin a comment.
+    data = data.replace("<", "\\u003c")
+    return f'<div class="{kind}"><script type="application/json">{data}</script></div>'

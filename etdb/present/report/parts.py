@@ -1,0 +1,107 @@
+"""What a report is made of. Every string here is plain text, except inside a figure's dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from etdb.results import Answer
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Plotly's `data` and `layout`. Names in them must have been through `charts.text`."""
+
+    data: list[dict[str, Any]]
+    layout: dict[str, Any]
+    #: The colour of each label.
+    legend: Mapping[str, str] = field(default_factory=dict)
+    #: What a reader must know about this figure, such as what it leaves out.
+    remarks: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Figures of which the reader sees one at a time, such as one for each method."""
+
+    views: Mapping[str, Figure]
+    #: What the reader chooses between.
+    choice: str = "Method"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    frame: pd.DataFrame
+    #: The etdb command that gives every row.
+    command: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    sentence: str
+    module: str | None
+    source: str | None
+    code: str | None
+    command: str | None
+
+
+Block = Chart | Table | Verdict | Finding
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    #: How to read it.
+    guide: str
+    blocks: Sequence[Block] = ()
+    notes: Sequence[str] = ()
+    #: Why it has no blocks, and which file would give it some.
+    missing: str | None = None
+
+
+def section(
+    title: str,
+    guide: str,
+    answer: Answer,
+    blocks: Callable[[pd.DataFrame], Iterable[Block]],
+    *,
+    also: Iterable[Answer] = (),
+    if_empty: str = "There is nothing to show.",
+) -> Section:
+    """A section on `answer`, with its notes and those of the answers that it `also` shows."""
+    if answer.frame is None:
+        return Section(title, guide, missing=answer.missing)
+    notes = dict.fromkeys(note for each in (answer, *also) for note in each.notes)
+    shown = [block for block in blocks(answer.frame) if _has_content(block)]
+    return Section(title, guide, shown, list(notes), None if shown else if_empty)
+
+
+def tables(command: str, answers: Mapping[str, Answer]) -> list[Table]:
+    """A table for each answer that there is, by the `--by` that gives it."""
+    return [
+        Table(f"By {by.replace('op_type', 'operator type')}", a.frame, f"{command} --by {by}")
+        for by, a in answers.items()
+        if a.frame is not None
+    ]
+
+
+def by_method(frame: pd.DataFrame, draw: Callable[[pd.DataFrame], Figure | None]) -> Chart:
+    """A figure of each method's rows, for the methods that have something to draw."""
+    figures = {str(method): draw(rows) for method, rows in frame.groupby("method", sort=True)}
+    return Chart({method: figure for method, figure in figures.items() if figure})
+
+
+def _has_content(block: Block) -> bool:
+    if isinstance(block, Chart):
+        return bool(block.views)
+    return not (isinstance(block, Table) and block.frame.empty)

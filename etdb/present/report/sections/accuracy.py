@@ -1,0 +1,128 @@
+"""Where the numbers part from the reference's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from etdb.present.readable import readable_columns
+from etdb.present.report import charts
+from etdb.present.report.colours import BLUE, GREY, INK, ORANGE, RED
+from etdb.present.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
+from etdb.results import Answer
+
+_MOST_VIEWS = 12
+#: Each has a shape as well as a colour. The last is drawn on top.
+_MARKS = {
+    "not compared": {"color": GREY, "symbol": "x-thin-open", "size": 7},
+    "agrees": {"color": BLUE, "symbol": "circle", "size": 7},
+    "differs": {"color": ORANGE, "symbol": "square", "size": 7},
+    "cause": {"color": RED, "symbol": "star", "size": 17, "line": {"color": INK, "width": 1}},
+}
+_FIRST_COLUMNS = ("node", "verdict", "cause", "output_error", "own_error", "module", "source")
+
+
+def accuracy(answer: Answer) -> Section:
+    guide = (
+        "The relative error of each node's output, in order of completion. The cause is the first "
+        "node that differs beyond the tolerance."
+    )
+    return section("Accuracy", guide, answer, _blocks, if_empty="Nothing could be compared.")
+
+
+def _blocks(frame: pd.DataFrame) -> Iterator[Block]:
+    if "headline" in frame.attrs:
+        yield Verdict(frame.attrs["headline"], _with_short_sources(frame))
+    yield _chart(frame)
+    first = [name for name in _FIRST_COLUMNS if name in frame]
+    yield Table("By node", frame[[*first, *frame.columns.drop(first)]], "accuracy")
+
+
+def _with_short_sources(frame: pd.DataFrame) -> list[str]:
+    (short,) = readable_columns(frame[["source"]])
+    pairs = zip(frame["source"], short.cells, strict=True)
+    shorter = {f"source: {source}": f"source: {cell}" for source, cell in pairs}
+    return [shorter.get(line, line) for line in frame.attrs.get("lines", ())]
+
+
+def _chart(frame: pd.DataFrame) -> Chart:
+    """A figure for each iteration and rank, those with a cause first."""
+    places = [name for name in ("method", "iteration", "rank") if name in frame]
+    groups = [rows for _, rows in frame.groupby(places, dropna=False, sort=False)]
+    groups.sort(key=lambda rows: not rows["cause"].any())
+    shown = groups[:_MOST_VIEWS]
+    remarks = charts.left_out(len(shown), len(groups), "iterations, those with a cause first")
+    return Chart({_place(rows, places): _errors(rows, remarks) for rows in shown}, "Show")
+
+
+def _place(rows: pd.DataFrame, places: Sequence[str]) -> str:
+    (first,) = charts.rows_of(rows.head(1))
+    return ", ".join(f"{name} {first[name]}" for name in places if first[name] is not None)
+
+
+def _errors(rows: pd.DataFrame, remarks: Sequence[str]) -> Figure:
+    rows = rows.assign(position=range(len(rows)), cause=rows["cause"].fillna(False).astype(bool))
+    errors = rows["output_error"].astype(float).clip(upper=1e300)
+    shown = charts.thinned(rows, errors.mask(rows["cause"], math.inf))
+    heights, scale = _scale(charts.values(shown, "output_error"))
+    marks = shown["verdict"].where(shown["verdict"].isin(list(_MARKS)), "not compared")
+    shown = shown.assign(height=heights, mark=marks.mask(shown["cause"], "cause"))
+    present = {mark: shown[shown["mark"] == mark] for mark in _MARKS if mark in set(shown["mark"])}
+    return Figure(
+        [_points(group, mark) for mark, group in present.items()],
+        charts.layout(
+            320,
+            xaxis=charts.counting_axis("node", len(rows)),
+            yaxis=charts.axis("relative L2 error", zeroline=False, **scale),
+            annotations=[_arrow(row, len(rows)) for row in charts.rows_of(shown[shown["cause"]])],
+        ),
+        {mark: str(_MARKS[mark]["color"]) for mark in present},
+        [*remarks, *charts.left_out(len(shown), len(rows), "nodes: the worst of each stretch")],
+    )
+
+
+def _scale(errors: Sequence[float | None]) -> tuple[list[float], dict[str, Any]]:
+    """Heights on a log scale that also has a row each for zero, infinity and no figure."""
+    logs = [math.log10(error) for error in errors if error and math.isfinite(error)]
+    low, high = (math.floor(min(logs)), math.ceil(max(logs))) if logs else (0, -1)
+    step = max(1, math.ceil((high - low) / 6))
+    ticks = {power: f"1e{power}" if power else "1" for power in range(low, high + step, step)}
+    top = max(ticks, default=high)
+    extras = {
+        0: (low - step, "0"),
+        None: (low - 2 * step, "no figure"),
+        math.inf: (top + step, "∞"),
+    }
+    ticks |= {extras[error][0]: extras[error][1] for error in errors if error in extras}
+    heights = [extras[e][0] if e is None or e in extras else math.log10(e) for e in errors]
+    span = [min(ticks) - step / 2, max(ticks) + step]
+    return heights, {"tickvals": list(ticks), "ticktext": list(ticks.values()), "range": span}
+
+
+def _points(rows: pd.DataFrame, mark: str) -> charts.Trace:
+    facts = ["verdict", "output_error", "own_error", "overflow", "module", "source"]
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": charts.values(rows, "position"),
+        "y": charts.values(rows, "height"),
+        "marker": _MARKS[mark],
+        **charts.hovers(rows, "node", facts),
+    }
+
+
+def _arrow(cause: charts.Row, count: int) -> dict[str, Any]:
+    return {
+        "x": cause["position"],
+        "y": cause["height"],
+        "text": "cause: " + charts.text(cause["node"], 40),
+        "xanchor": "left" if cause["position"] < count / 2 else "right",
+        "ax": 0,
+        "ay": -30,
+        "standoff": 9,
+        "arrowwidth": 1,
+        "bgcolor": "white",
+    }

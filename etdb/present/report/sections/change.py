@@ -1,0 +1,60 @@
+"""What changed from the baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from etdb.present.report import charts
+from etdb.present.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
+from etdb.present.report.parts import Block, Figure, Section, Verdict, by_method, section, tables
+from etdb.results import Answer
+
+_COLOURS = {"slower": RED, "added": PURPLE, "faster": BLUE, "removed": SKY}
+
+
+def change(answers: Mapping[str, Answer]) -> Section:
+    """`answers` holds the comparison by module, and any others to list."""
+
+    def blocks(frame: pd.DataFrame) -> Iterator[Block]:
+        lines = [line.replace(" -> ", " → ") for line in frame.attrs["lines"]]
+        yield Verdict(frame.attrs["headline"], lines)
+        yield by_method(frame, _largest)
+        yield from tables("diff", answers)
+
+    guide = "The change in each module's median time. A whisker is its 95% confidence interval."
+    return section("Change from the baseline", guide, answers["module"], blocks)
+
+
+def _largest(rows: pd.DataFrame) -> Figure | None:
+    unit = charts.time_unit(rows, "change")
+    column = f"change_{unit}"
+    sizes = rows[column].dropna().abs()
+    shown = rows.loc[sizes.nlargest(charts.MOST_BARS).index].sort_values(column, ascending=False)
+    if shown.empty:
+        return None
+    whiskers = shown.assign(
+        above=shown[f"change_high_{unit}"] - shown[column],
+        below=shown[column] - shown[f"change_low_{unit}"],
+    )
+    colours = {verdict: _COLOURS.get(verdict, GREY) for verdict in shown["verdict"]}
+    facts = ["verdict", f"base_{unit}", f"new_{unit}", column, "change_pct"]
+    trace = charts.bars(
+        charts.values(shown, column),
+        [colours[verdict] for verdict in shown["verdict"]],
+        error_x={
+            "array": charts.values(whiskers, "above"),
+            "arrayminus": charts.values(whiskers, "below"),
+            "color": INK,
+            "thickness": 1,
+            "width": 3,
+        },
+        **charts.hovers(shown, "module", facts),
+    )
+    return Figure(
+        [trace],
+        charts.bar_layout(shown["module"].tolist(), f"change in median {unit}"),
+        colours,
+        charts.left_out(len(shown), len(rows), "modules: those that changed most"),
+    )

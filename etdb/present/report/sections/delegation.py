@@ -1,0 +1,96 @@
+"""What the backends took, and what stayed on the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from etdb.present.report import charts
+from etdb.present.report.colours import INK, Palette
+from etdb.present.report.parts import (
+    Block,
+    Chart,
+    Figure,
+    Section,
+    Table,
+    by_method,
+    section,
+    tables,
+)
+from etdb.results import Answer
+
+_INSIDE, _OUTSIDE = "occurrences_in_delegated_graphs", "occurrences_in_non_delegated_graphs"
+
+
+def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
+    """`answers` holds those by method, backend and op_type, and any others to list."""
+
+    def blocks(_: pd.DataFrame) -> Iterator[Block]:
+        types, backends = answers["op_type"].frame, answers["backend"].frame
+        if types is not None and backends is not None:
+            takers = sorted(set(backends["backend"].dropna()) - {"CPU"})
+            if figure := _types(types, takers, palette):
+                yield Chart({"all methods": figure})
+        yield from tables("delegation", answers)
+
+    guide = (
+        "The graph's nodes inside and outside delegates, in all methods. Each output of a delegate "
+        "is read by a getitem node outside it, which costs no kernel."
+    )
+    return section("Delegation", guide, answers["method"], blocks, also=answers.values())
+
+
+def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure | None:
+    types = frame.iloc[:-1]  # The last row is the total.
+    known = types.dropna(subset=[_INSIDE, _OUTSIDE])
+    known = known.rename(columns={_INSIDE: "delegated", _OUTSIDE: "not delegated"})
+    if known.empty:
+        return None
+    totals = known["delegated"] + known["not delegated"]
+    shown = known.loc[totals.sort_values(ascending=False, kind="stable").index[: charts.MOST_BARS]]
+    hovers = charts.hovers(shown, "op_type", ["delegated", "not delegated"])
+    taker = " or ".join(backends)
+    inside = palette(taker) if len(backends) == 1 else INK
+    traces = [
+        charts.bars(charts.values(shown, "delegated"), inside, **hovers),
+        charts.bars(charts.values(shown, "not delegated"), palette("CPU"), **hovers),
+    ]
+    layout = charts.bar_layout(shown["op_type"].tolist(), "nodes", barmode="stack")
+    if totals.max() < 8:
+        layout["xaxis"]["dtick"] = 1
+    return Figure(
+        traces,
+        layout,
+        ({taker: inside} if backends else {}) | {"CPU": palette("CPU")},
+        charts.left_out(len(shown), len(types), "types: the commonest whose counts are known"),
+    )
+
+
+def fallbacks(answer: Answer, palette: Palette) -> Section:
+    def blocks(frame: pd.DataFrame) -> Iterator[Block]:
+        yield by_method(frame, lambda rows: _costliest(rows, palette("CPU")))
+        yield Table("Fallbacks", frame, "fallbacks")
+
+    return section(
+        "Fallbacks",
+        "The operators that no delegate took. With an ETDump, the costliest come first.",
+        answer,
+        blocks,
+        if_empty="No operator is known to be left on the CPU.",
+    )
+
+
+def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
+    unit = charts.time_unit(rows, "p50")
+    shown = rows.dropna(subset=[f"p50_{unit}"]).head(charts.MOST_BARS)
+    if shown.empty:
+        return None
+    facts = [f"p50_{unit}", "operator", "module", "source", "input_shapes", "reason", "splits"]
+    hovers = charts.hovers(shown, "op", facts)
+    names = [row["operator"] or row["op"] for row in charts.rows_of(shown)]
+    return Figure(
+        [charts.bars(charts.values(shown, f"p50_{unit}"), colour, **hovers)],
+        charts.bar_layout(names, f"median {unit}"),
+        remarks=charts.left_out(len(shown), len(rows), "fallbacks: the costliest that were timed"),
+    )

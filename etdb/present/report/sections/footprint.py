@@ -1,0 +1,100 @@
+"""The program's working memory, and its size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from etdb.present.report import charts
+from etdb.present.report.colours import GREEN, GREY, INK, PALE, RED, SEVERAL, SKY
+from etdb.present.report.icicle import Leaf, icicle
+from etdb.present.report.parts import Block, Chart, Figure, Section, by_method, section, tables
+from etdb.results import Answer
+
+_WEIGHTS, _OTHER = "weights that etdb can tell apart", "everything else"
+
+
+def memory(answers: Mapping[str, Answer]) -> Section:
+    """`answers` holds those by instruction and by arena, and any others to list."""
+
+    def blocks(frame: pd.DataFrame) -> Iterator[Block]:
+        yield by_method(frame, lambda rows: _live_bytes(rows, answers["arena"].frame))
+        yield from tables("memory", answers)
+
+    return section(
+        "Memory",
+        "The bytes of planned tensors that are live during each instruction.",
+        answers["instruction"],
+        blocks,
+        also=answers.values(),
+        if_empty="The program plans no memory.",
+    )
+
+
+def _live_bytes(rows: pd.DataFrame, arenas: pd.DataFrame | None) -> Figure:
+    shown = charts.thinned(rows, rows["bytes"])
+    steps = charts.values(shown, "instruction")
+    facts = ["instruction", "module", "bytes"]
+    peak = shown[shown["at_peak"].astype(bool)].head(1)
+    live = {
+        "type": "scatter",
+        "mode": "lines",
+        "x": steps,
+        "y": charts.values(shown, "bytes"),
+        "line": {"shape": "hvh", "color": GREEN, "width": 1.5},
+        "fill": "tozeroy",
+        "fillcolor": f"{GREEN}33",
+        **charts.hovers(shown, "name", facts),
+    }
+    mark = {
+        "type": "scatter",
+        "mode": "markers",
+        "x": charts.values(peak, "instruction"),
+        "y": charts.values(peak, "bytes"),
+        "marker": {"color": RED, "size": 11, "symbol": "diamond"},
+        **charts.hovers(peak, "name", facts),
+    }
+    traces = [live, mark]
+    legend = {"live": GREEN, f"peak, {charts.amount(rows['bytes'].max(), 'bytes')}": RED}
+    if arenas is not None:
+        planned = int(arenas.loc[arenas["method"] == rows["method"].iloc[0], "bytes"].sum())
+        traces.append(charts.level(steps[0] - 0.5, steps[-1] + 0.5, planned))
+        legend[f"arenas, {charts.amount(planned, 'bytes')}"] = INK
+    return Figure(
+        traces,
+        charts.layout(
+            280,
+            xaxis=charts.counting_axis("instruction", steps[-1]),
+            yaxis=charts.axis("bytes", rangemode="tozero"),
+        ),
+        legend,
+        charts.left_out(len(shown), len(rows), "instructions: the fullest of each stretch"),
+    )
+
+
+def size(answers: Mapping[str, Answer]) -> Section:
+    """`answers` holds the one by tensor, and any others to list."""
+
+    def blocks(frame: pd.DataFrame) -> Iterator[Block]:
+        colours = {_WEIGHTS: SKY, _OTHER: GREY, SEVERAL: PALE}
+        if figure := icicle("all files", _leaves(frame), "bytes", colours.__getitem__):
+            yield Chart({"all files": replace(figure, legend={_WEIGHTS: SKY, _OTHER: GREY})})
+        yield from tables("size", answers)
+
+    guide = "Every byte of the program's files, with each weight under the module that owns it."
+    return section("Size", guide, answers["tensor"], blocks, also=answers.values())
+
+
+def _leaves(frame: pd.DataFrame) -> list[Leaf]:
+    details = charts.details(frame, ["shape", "shared_by"])
+    return [
+        Leaf(row["module"], row["tensor"], row["bytes"], _kind(row), lines)
+        for row, lines in zip(charts.rows_of(frame), details, strict=True)
+    ]
+
+
+def _kind(row: charts.Row) -> str:
+    is_weight = row["module"] or row["shape"] or not row["tensor"].startswith("(")
+    return _WEIGHTS if is_weight else _OTHER

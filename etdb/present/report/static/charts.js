@@ -1,0 +1,44 @@
+"use strict";
+
+// The buttons are listed, because Plotly's own set has some that lead to its online service.
+function plotOptions(layout) {
+  const canZoom = Boolean(layout.xaxis) && !layout.xaxis.fixedrange;
+  return {
+    responsive: true,
+    displaylogo: false,
+    displayModeBar: canZoom ? "hover" : false,
+    modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]],
+    showTips: false,
+  };
+}
+
+function legendEntry([label, colour]) {
+  const swatch = element("i");
+  swatch.style.background = colour;
+  return element("span", {}, swatch, label);
+}
+
+fillEach("chart", (holder, { choice, views }) => {
+  const legend = element("div", { className: "legend" });
+  const plot = element("div", { className: "plot" });
+  const remarks = element("div", { className: "remarks" });
+
+  function show(view) {
+    legend.replaceChildren(...view.legend.map(legendEntry));
+    remarks.replaceChildren(...view.remarks.map((remark) => element("p", {}, remark)));
+    plot.style.height = `${view.layout.height}px`;
+    // Plotly writes into what it is given, and ignores the window's width if it has a height.
+    const { data, layout } = structuredClone(view);
+    delete layout.height;
+    Plotly.newPlot(plot, data, layout, plotOptions(layout));
+  }
+
+  if (views.length > 1) {
+    const options = views.map((view) => element("option", {}, view.name));
+    const select = element("select", {}, ...options);
+    select.onchange = () => show(views[select.selectedIndex]);
+    holder.append(element("label", {}, `${choice} `, select));
+  }
+  holder.append(legend, plot, remarks);
+  show(views[0]);
+});
