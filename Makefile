@@ -5,14 +5,15 @@ PYTHON ?= python3
 # The demo has its own environment, so that it never waits for torch.
 demo: .venv-demo/.installed
 	.venv-demo/bin/etdb demo
+	@echo "To have the etdb command in this shell: . .venv-demo/bin/activate"
 
 # ExecuTorch looks for flatc and vela on PATH.
 test: .venv/.installed
 	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pytest $(PYTEST_ARGS)
 
-# With the tests that are marked exhaustive.
+# With the tests that are marked exhaustive, and leaving none out for want of a program.
 test-all:
-	$(MAKE) test PYTEST_ARGS="-m '' $(PYTEST_ARGS)"
+	$(MAKE) test PYTEST_ARGS="-m '' --need-programs $(PYTEST_ARGS)"
 
 lint: .venv/.installed
 	.venv/bin/ruff check
@@ -24,7 +25,7 @@ schema-doc: .venv-demo/.installed
 
 .venv-demo/.installed: pyproject.toml
 	test -x .venv-demo/bin/pip || $(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/python -m pip install --quiet --disable-pip-version-check --editable .
+	.venv-demo/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[browse]"
 	touch $@
 
 # torch goes in first and alone, or pip may fetch a newer one for ExecuTorch's dependencies.

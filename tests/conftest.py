@@ -8,6 +8,8 @@ import pytest
 
 import etdb
 
+pytest_plugins = ["tests.support.programs"]
+
 # ExecuTorch looks for flatc on PATH, which lacks it if the environment was not activated.
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 

@@ -15,7 +15,8 @@ from etdb.compare.results import Cause
 from etdb.compare.tolerance import Tolerance
 from etdb.errors import DatabaseError, EtdbError, UsageError
 from etdb.notes import held_back, note
-from etdb.queries import accuracy, diff
+from etdb.queries import diff
+from etdb.queries.accuracy import Question, Side, answer, find_side
 from etdb.queries.choice import choose_run
 from etdb.queries.delegation import delegation
 from etdb.queries.fallbacks import fallbacks
@@ -91,8 +92,8 @@ class Overview:
         return self.ask(self._accuracy)
 
     def _accuracy(self, connection: sa.Connection) -> pd.DataFrame:
-        target = accuracy.find_side(connection, self._as_given)
-        question = accuracy.Question("node", "auto", None, Tolerance(None, None), False)
+        target = find_side(connection, self._as_given)
+        question = Question("node", "auto", None, Tolerance(None, None), False)
         reference = self._baseline_with_values
         if reference is None or reference == target.name:
             reference, question = self._as_saved(target) or (None, question)
@@ -104,15 +105,15 @@ class Overview:
         comparison = compare(connection, target.name, reference, question)
         self.compared = (target.name,) if reference is None else (target.name, reference)
         self.cause = next((each.cause for each in comparison.results if each.cause), None)
-        return accuracy.answer(comparison, question)
+        return answer(comparison, question)
 
     @cached_property
     def _baseline_with_values(self) -> str | None:
         with suppress(UsageError):
-            return self.baseline and accuracy.find_side(self.connection, self.baseline).name
+            return self.baseline and find_side(self.connection, self.baseline).name
         return None
 
-    def _as_saved(self, target: accuracy.Side) -> tuple[str | None, accuracy.Question] | None:
+    def _as_saved(self, target: Side) -> tuple[str | None, Question] | None:
         """The reference and the options of the run's latest saved comparison."""
         c = s.comparison.c
         saved = self.connection.execute(
@@ -127,5 +128,5 @@ class Overview:
         note(f"with the reference and the options of the saved comparison {saved.id}")
         mapping = saved.mapping_yaml and parse_mapping("the saved mapping", saved.mapping_yaml)
         tolerance = Tolerance(saved.rtol, saved.atol)
-        question = accuracy.Question("node", saved.match_rule, mapping or None, tolerance, False)
+        question = Question("node", saved.match_rule, mapping or None, tolerance, False)
         return saved.run and f"{saved.model}@{saved.run}", question

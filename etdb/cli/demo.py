@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from etdb import UsageError, connect
-from etdb.cli import loading, questions
+from etdb.cli import findings, loading, questions
 from etdb.cli.shared import command, command_line
 from etdb.present.files import make_folder, replacing
-from etdb.present.terminal import say
+from etdb.present.terminal import remark, say
 
 _SAMPLE = ("model.etrecord", "model.pte", "run.etdp")
 _MODEL = "demo"
@@ -18,6 +18,7 @@ _TOUR: tuple[tuple[str, click.Command, list[str]], ...] = (
     ("Which operators take the time?", questions.latency, []),
     ("Which layers?", questions.latency, ["--by", "module"]),
     ("Which lines of source?", questions.latency, ["--by", "source"]),
+    ("What matters most?", findings.findings, []),
 )
 
 
@@ -43,6 +44,11 @@ def demo(ctx: click.Context, folder: Path) -> None:
         # The very words that are shown are what is run.
         with answer.make_context(name, [*options, "--", db, _MODEL], parent=ctx) as context:
             answer.invoke(context)
+    browse = command_line("browse", [db, _MODEL])
+    report = command_line("report", [db, _MODEL], ["-o", str(folder / "report.html")])
+    remark(
+        "next", f"walk the layers in this terminal, or chart them in a page:\n{browse}\n{report}"
+    )
 
 
 def _copy_sample(folder: Path) -> list[str]:

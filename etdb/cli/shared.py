@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from etdb.cli.completion import add_completion
 from etdb.present.output import FORMATS, Output
 
 Callback = Callable[..., None]
@@ -26,6 +27,7 @@ def command(*examples: str, name: str | None = None) -> Callable[[Callback], cli
         made.epilog = "\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
         if any(param.name == "name" and not param.required for param in made.params):
             made.epilog = f"{_ABOUT_NAME}\n\n{made.epilog}"
+        add_completion(made)
         return made
 
     return decorate

@@ -35,12 +35,14 @@ class Store:
         self._backend.engine.dispose()
 
     @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        """A consistent, read-only view. An older file is upgraded first."""
+    def reading(self, upgrade: bool = True) -> Iterator[sa.Connection]:
+        """A consistent, read-only view. An older file is upgraded first, or else refused."""
         with self._backend.reading() as connection:
             if self._format_of(connection) == version.CURRENT:
                 yield connection
                 return
+        if not upgrade:
+            raise DatabaseError(f"{self.name}: it has an older format; run `etdb upgrade`")
         before, after = self.upgrade()
         note(f"{self.name}: upgraded from format {before} to {after}")
         with self._backend.reading() as connection:

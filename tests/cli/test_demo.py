@@ -1,5 +1,8 @@
+import re
 import shlex
 from pathlib import Path
+
+from tests.docs.pages import ROOT, read
 
 
 def test_each_answer_stands_under_the_command_that_gives_it(run):
@@ -9,6 +12,18 @@ def test_each_answer_stands_under_the_command_that_gives_it(run):
         _, command, answer = section.split("\n", 2)
         words = shlex.split(command.removeprefix("$ etdb "))
         assert run(*words).stdout.rstrip() == answer.rstrip()
+
+
+def test_it_ends_with_the_slowest_layers_source_line_and_the_next_commands(run):
+    result = run("demo")
+    first_finding = result.stdout.rpartition("\n\n# ")[2].partition("\n\n")[0]
+    assert "slowest layer of forward is backbone.context.conv" in first_finding
+    number, code = re.search(r"scripts/make_sample.py:(\d+)  (.*)", first_finding).groups()
+    assert read(ROOT / "scripts/make_sample.py").splitlines()[int(number) - 1].strip() == code
+    *_, browse, report = result.stderr.splitlines()
+    assert browse.split() == ["etdb", "browse", "etdb-demo/demo.etdb", "demo"]
+    run(*shlex.split(report)[1:])
+    assert Path("etdb-demo/report.html").exists()
 
 
 def test_a_note_is_not_repeated(run):

@@ -21,7 +21,6 @@ _RULES = (
     changes.whole_time,
     changes.slowest_change,
     time.slowest_layers,
-    time.unattributed_time,
     placement.costliest_fallback,
     placement.fragmentation,
     time.cold_start,
@@ -52,6 +51,7 @@ def findings_with_notes(
         for message in [change.missing] if change.missing else change.notes:
             if message not in timing.notes:
                 note(message)
-    for message in overview.accuracy().notes:
+    accuracy = overview.accuracy()
+    for message in [accuracy.missing] if accuracy.missing and found.empty else accuracy.notes:
         note(message)
     return found

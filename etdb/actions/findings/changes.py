@@ -30,9 +30,9 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
     reference = named[0] if named else "the exported graph"
     more, cause = details("accuracy", *overview.compared), overview.cause
     if cause is None:
-        yield Finding(
-            "accuracy", f"Against {reference}: {_lower(frame.attrs['headline'])}.", details=more
-        )
+        verdict = frame.attrs["headline"].removeprefix("No cause: ")
+        words = f"Against {reference}, {verdict[0].lower()}{verdict[1:]}."
+        yield Finding("accuracy", words, details=more)
         return
     node = cause.node.target
     place = f" in {node.module}" if node.module and node.module not in node.name else ""
@@ -88,7 +88,3 @@ def slowest_change(overview: Overview) -> Iterator[Finding]:
                 details=details("diff", str(overview.baseline), overview.name),
             )
             return
-
-
-def _lower(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]

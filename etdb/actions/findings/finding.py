@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from etdb.queries.source_lines import source_lines
 from etdb.results import Answer
 from etdb.timing.groups import TOP_LEVEL
 
-Cells = dict[Hashable, Any]
+Cells = dict[Any, Any]
 
 
 class Finding(NamedTuple):
@@ -31,9 +30,12 @@ class Finding(NamedTuple):
 
 def rows_of(answer: Answer) -> list[Cells]:
     """With None for what is missing."""
-    if answer.frame is None:
+    frame = answer.frame
+    if frame is None:
         return []
-    return answer.frame.astype(object).where(answer.frame.notna(), None).to_dict("records")
+    cells = frame.to_numpy(object, copy=True)
+    cells[frame.isna().to_numpy(bool)] = None
+    return [dict(zip(frame, row, strict=True)) for row in cells]
 
 
 def details(*words: str) -> str:
@@ -46,7 +48,9 @@ def is_layer(module: str | None) -> bool:
 
 
 def layer(module: str) -> str:
-    return "the code outside any submodule" if module == TOP_LEVEL else module
+    if module == TOP_LEVEL:
+        return "the code outside any submodule"
+    return f"module {module}" if module[:1].isdigit() else module
 
 
 def unit_of(row: Cells, figure: str) -> str:

@@ -10,11 +10,9 @@ from etdb.actions.findings.finding import (
     Finding,
     details,
     layer,
-    percent,
-    quantity,
     rows_of,
-    unit_of,
 )
+from etdb.actions.findings.time import median_of, time_of
 from etdb.actions.overview import Overview
 from etdb.notes import counted
 from etdb.timing.groups import TOP_LEVEL
@@ -34,23 +32,18 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
             details=details("fallbacks", overview.name),
         )
         return
-    unit = unit_of(rows[0], "p50")
-    amount = rows[0].get(f"p50_{unit}")
-    if amount is None:
-        row, amount, unit = _of_commonest_op(rows), len(rows), "operators"
-        words = f"The CPU is left with {counted(len(rows), 'operator')}, such as {_described(row)}."
+    row, figure = rows[0], median_of(rows[0])
+    if figure["amount"] is None:
+        row, figure = _of_commonest_op(rows), {"amount": len(rows), "unit": "operators"}
+        subject, time = f"The commonest of {len(rows):,} fallbacks", ""
     else:
-        row = rows[0]
-        share = "" if row["share_pct"] is None else f", {percent(row['share_pct'])} of the time"
-        subject = (
-            "The only fallback" if len(rows) == 1 else f"The costliest of {len(rows):,} fallbacks"
-        )
-        words = f"{subject} is {_described(row)}: {quantity(amount, unit)}{share}."
+        subject, time = f"The costliest of {len(rows):,} fallbacks", f": {time_of(overview, row)}"
+    words = f"{subject if len(rows) > 1 else 'The only fallback'} is {_described(row)}{time}."
     if row["reason"]:
         words += f" The partitioner's reason: {row['reason'].rstrip('.')}."
     where = row["method"], row["module"], row["source"]
     more = details("fallbacks", overview.name)
-    yield Finding("fallback", words, *where, amount=amount, unit=unit, details=more)
+    yield Finding("fallback", words, *where, **figure, details=more)
 
 
 def fragmentation(overview: Overview) -> Iterator[Finding]:

@@ -1,4 +1,7 @@
-"""Findings about where the time goes."""
+"""Findings about where the time goes.
+
+They compare medians. A share of the mean would be that of the cold start, where that is long.
+"""
 
 from __future__ import annotations
 
@@ -10,70 +13,66 @@ from etdb.actions.findings.finding import (
     details,
     is_layer,
     layer,
-    percent,
     quantity,
     rows_of,
     unit_of,
 )
 from etdb.actions.overview import Overview
-from etdb.timing.groups import UNATTRIBUTED
+from etdb.timing.groups import RUNTIME, TOP_LEVEL, UNATTRIBUTED
 
 _MOST_METHODS = 3
-#: The share of a method's time above which the slowest layer may be hidden in it.
-_UNATTRIBUTED_PCT = 20
 #: How many times the median a first iteration must take to be worth a word.
 _COLD_RATIO = 2
 
 
 def slowest_layers(overview: Overview) -> Iterator[Finding]:
-    """For each of the slowest methods; or, where no time is on a module, its slowest part."""
+    """For each of the slowest methods, with the time in which a slower layer could be hidden."""
     for whole in rows_of(overview.latency("method"))[:_MOST_METHODS]:
-        method = whole["method"]
-        layers = [row for row in _rows(overview, "module", method) if is_layer(row["module"])]
-        if layers:
-            module, row, by = layers[0]["module"], layers[0], "module"
-            subject = f"slowest layer of {method} is {layer(module)}"
-        else:
-            module, row, by = None, _rows(overview, "op_type", method)[0], "op_type"
-            subject = f"slowest part of {method} is {row['op_type']}"
-        unit = unit_of(row, "p50")
-        median = row[f"p50_{unit}"]
-        share = "" if row["share_pct"] is None else f", {percent(row['share_pct'])} of the time"
-        yield Finding(
-            "slowest_layer",
-            f"The {subject}: {_estimated(overview)}{quantity(median, unit)}{share}.",
-            method,
-            module,
-            module and slowest_line(overview, method, module),
-            amount=median,
-            unit=unit,
-            details=details("latency", overview.name, "--by", by),
-        )
+        rows = _rows(overview, "module", whole["method"])
+        slowest = next((row for row in rows if is_layer(row["module"])), None)
+        if slowest is None:
+            yield from _slowest_operation(overview, whole["method"])
+            continue
+        slower = rows[: rows.index(slowest)]
+        hidden = next((row for row in slower if row["module"].endswith(UNATTRIBUTED)), None)
+        yield _slowest_layer(overview, slowest, is_certain=hidden is None)
+        if hidden:
+            yield _unattributed(overview, hidden)
 
 
-def slowest_line(overview: Overview, method: str, module: str) -> str | None:
-    """That of the module's slowest operator."""
-    operators = (row for row in _rows(overview, "operator", method) if row["module"] == module)
-    source = next(operators, {}).get("source")
-    return None if source is None or source.startswith("(") else str(source)
+def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
+    method, module = row["method"], row["module"]
+    subject = f"The slowest {'part' if module == TOP_LEVEL else 'layer'} of {method}"
+    subject += "" if is_certain else " that can be named"
+    return Finding(
+        "slowest_layer",
+        f"{subject} is {layer(module)}: {time_of(overview, row)}.",
+        method,
+        module,
+        slowest_line(overview, method, module),
+        **median_of(row),
+        details=details("latency", overview.name, "--by", "module"),
+    )
 
 
-def unattributed_time(overview: Overview) -> Iterator[Finding]:
-    methods = {row["method"] for row in rows_of(overview.latency("method"))[:_MOST_METHODS]}
-    for row in rows_of(overview.latency("module")):
-        share = row["share_pct"] or 0
-        is_large = share > _UNATTRIBUTED_PCT and row["method"] in methods
-        if is_large and row["module"].endswith(UNATTRIBUTED):
-            backend = row["module"].removesuffix(UNATTRIBUTED).strip("( ")
-            yield Finding(
-                "unattributed_time",
-                f"{percent(share)} of the time of {row['method']} is spent in {backend}, "
-                "and the files do not say on which layers.",
-                row["method"],
-                amount=share,
-                unit="%",
-                details=details("latency", overview.name, "--by", "instruction"),
-            )
+def _slowest_operation(overview: Overview, method: str) -> Iterator[Finding]:
+    """Where no time is on a module. A method that only returns a constant is passed over."""
+    for row in [row for row in _rows(overview, "op_type", method) if row["op_type"] != RUNTIME][:1]:
+        words = f"The slowest part of {method} is {row['op_type']}: {time_of(overview, row)}."
+        more = details("latency", overview.name)
+        yield Finding("slowest_part", words, method, **median_of(row), details=more)
+
+
+def _unattributed(overview: Overview, row: Cells) -> Finding:
+    backend = row["module"].removesuffix(UNATTRIBUTED).strip("( ")
+    return Finding(
+        "unattributed_time",
+        f"More of {row['method']} is spent in {backend}, on layers that the files do not name: "
+        f"{time_of(overview, row)}.",
+        row["method"],
+        **median_of(row),
+        details=details("latency", overview.name, "--by", "instruction"),
+    )
 
 
 def cold_start(overview: Overview) -> Iterator[Finding]:
@@ -84,8 +83,8 @@ def cold_start(overview: Overview) -> Iterator[Finding]:
         if median and first >= _COLD_RATIO * median:
             yield Finding(
                 "cold_start",
-                f"The first iteration of {row['method']} takes {quantity(first, unit)}, "
-                f"{first / median:.1f} times the median. Means and shares include it.",
+                f"The first iteration of {row['method']} takes {quantity(first, unit)}, against a "
+                f"median of {quantity(median, unit)}. Means and shares include it.",
                 row["method"],
                 amount=first,
                 unit=unit,
@@ -93,9 +92,24 @@ def cold_start(overview: Overview) -> Iterator[Finding]:
             )
 
 
+def slowest_line(overview: Overview, method: str, module: str) -> str | None:
+    """That of the module's slowest operator."""
+    operators = (row for row in _rows(overview, "operator", method) if row["module"] == module)
+    source = next(operators, {}).get("source")
+    return None if source is None or source.startswith("(") else str(source)
+
+
+def median_of(row: Cells) -> Cells:
+    unit = unit_of(row, "p50")
+    return {"amount": row.get(f"p50_{unit}"), "unit": unit}
+
+
+def time_of(overview: Overview, row: Cells) -> str:
+    """The row's median beside its method's."""
+    [whole] = _rows(overview, "method", row["method"])
+    ours, total = (quantity(**median_of(each)) for each in (row, whole))
+    return f"{'an estimated' if overview.is_estimated else 'a median of'} {ours}, out of {total}"
+
+
 def _rows(overview: Overview, by: str, method: str) -> list[Cells]:
     return [row for row in rows_of(overview.latency(by)) if row["method"] == method]
-
-
-def _estimated(overview: Overview) -> str:
-    return "an estimated " if overview.is_estimated else ""

@@ -1,0 +1,134 @@
+import json
+import shlex
+
+import pytest
+from click.testing import CliRunner
+
+import etdb
+from etdb.cli import main
+from tests.docs.pages import SAMPLE
+from tests.support.cases import DATA
+
+
+def by_kind(frame):
+    return {row.kind: row for row in frame.iloc[::-1].itertuples()}
+
+
+@pytest.fixture
+def demo(db):
+    db.load(SAMPLE, model="demo")
+    return db
+
+
+def load_pair(db, case):
+    for side in ("reference", "target"):
+        db.load(DATA / "msprobe" / case / side, model=side)
+
+
+def test_each_number_is_the_one_that_its_query_gives(demo):
+    found = by_kind(demo.findings())
+    assert list(found)[::-1] == [
+        "slowest_layer",
+        "fallback",
+        "fragmentation",
+        "memory_peak",
+        "size",
+    ]
+    layer = demo.latency(by="module").iloc[0]
+    assert (found["slowest_layer"].module, found["slowest_layer"].amount) == (
+        layer.module,
+        layer.p50_ms,
+    )
+    assert found["slowest_layer"].source == demo.latency(by="operator").source[0]
+    assert found["slowest_layer"].code == "x = self.conv(x)"
+    assert found["fallback"].amount == demo.fallbacks().p50_ms[0]
+    assert found["fragmentation"].amount == demo.delegation(by="method").delegated_subgraphs[0]
+    assert found["memory_peak"].amount == demo.memory().peak_bytes[0]
+    assert found["size"].amount == (SAMPLE / "model.pte").stat().st_size
+    assert f"{found['size'].amount:,.0f} bytes" in found["size"].finding
+
+
+@pytest.mark.parametrize("model", ["plain", "with space", "-dash"])
+def test_every_command_for_more_can_be_run(db, db_path, model):
+    db.load(SAMPLE, model=model)
+    printed = CliRunner().invoke(main, ["findings", str(db_path), f"--baseline={model}"]).stdout
+    commands = [
+        line.partition("more: etdb ")[2] for line in printed.splitlines() if "more:" in line
+    ]
+    assert len(commands) == 6
+    for command in commands:
+        assert CliRunner().invoke(main, shlex.split(command)).exit_code == 0, command
+
+
+def test_time_hidden_in_a_delegate_qualifies_the_slowest_layer(db):
+    db.load(DATA / "renamed_method")
+    found = by_kind(db.findings())
+    assert "that can be named" in found["slowest_layer"].finding
+    assert found["unattributed_time"].amount > found["slowest_layer"].amount
+    assert found["cold_start"].amount == db.latency(by="method").coldstart_ms[0]
+
+
+def test_a_method_that_computes_nothing_gets_no_finding(db):
+    db.load(DATA / "multi_method")
+    assert set(db.findings().method.dropna()) == {"encode", "decode"}
+
+
+def test_with_no_run_fallbacks_are_counted_and_the_lack_is_noted(db, caplog):
+    db.load(DATA / "arm_cnn_u55")
+    with caplog.at_level("INFO", "etdb"):
+        fallback = by_kind(db.findings())["fallback"]
+    assert (fallback.amount, fallback.unit) == (len(db.fallbacks()), "operators")
+    assert "load an ETDump" in caplog.text
+
+
+def test_cycles_are_not_called_milliseconds(db):
+    db.load(DATA / "console_log")
+    found = by_kind(db.findings())
+    assert found["slowest_layer"].unit == "cycles"
+    assert found["nothing_delegated"].amount == 5
+    assert not any(" ms" in row.finding for row in found.values())
+
+
+def test_a_dump_alone_names_its_slowest_part(db):
+    db.load(SAMPLE / "run.etdp")
+    [row] = db.findings().itertuples()
+    assert (row.kind, row.amount) == ("slowest_part", db.latency().p50_ms[0])
+
+
+def test_a_slowdown_comes_first_with_its_layer(db):
+    db.load(SAMPLE, model="before")
+    db.load(SAMPLE, model="after", time_unit="us")
+    change, slowdown, *_ = db.findings("after", baseline="before").itertuples()
+    assert "forward is slower than in before" in change.finding
+    assert change.amount == db.diff("before", "after", by="method").change_ms[0]
+    assert (slowdown.module, slowdown.code) == ("backbone.context.conv", "x = self.conv(x)")
+    found = by_kind(db.findings("before", baseline="after"))
+    assert "faster" in found["time_change"].finding
+    assert "slowdown" not in found
+
+
+def test_the_cause_of_a_mismatch_is_accuracys(db):
+    load_pair(db, "tensor_mode")
+    [row] = db.findings("target", baseline="reference").itertuples()
+    [cause] = db.accuracy("target", "reference").query("cause").itertuples()
+    assert (row.kind, row.module, row.source) == ("mismatch", cause.module, cause.source)
+    assert row.amount == cause.output_error
+
+
+def test_a_saved_comparison_gives_its_reference_and_tolerance(db):
+    load_pair(db, "tensor_mode")
+    assert db.findings("target").empty
+    db.accuracy("target", "reference", save=True)
+    assert list(db.findings("target").kind) == ["mismatch"]
+    db.accuracy("target", "reference", rtol=100, save=True)
+    assert list(db.findings("target").kind) == ["accuracy"]
+
+
+def test_an_unknown_baseline_is_refused(demo):
+    with pytest.raises(etdb.UsageError, match="no model is called 'nope'"):
+        demo.findings(baseline="nope")
+
+
+def test_as_data_it_has_the_same_sentences(demo, db_path):
+    printed = CliRunner().invoke(main, ["findings", str(db_path), "--format", "json"]).stdout
+    assert [row["finding"] for row in json.loads(printed)] == list(demo.findings().finding)
