@@ -61,7 +61,7 @@ class StageIndex:
         self.operators: dict[int, Element] = {}
         self.values: dict[int, Element] = {}
         self.by_key: dict[str, Element] = {}
-        self._aliases: list[tuple[str, Element]] = []
+        self.aliases: list[tuple[str, Element]] = []  # The names of results and weights.
         self._prefixes: dict[int | None, str] = {None: ""}  # The branches and delegates around.
         self._read_graphs(connection)
         self._read_operators(connection)
@@ -77,12 +77,12 @@ class StageIndex:
         """What has this key; or else what has it as a shorter name, a result or a weight."""
         if name in self.by_key:
             return [self.by_key[name]]
-        found = [element for alias, element in self._aliases if alias == name]
+        found = [element for alias, element in self.aliases if alias == name]
         found += [e for key, e in self.by_key.items() if key.endswith(f"/{name}")]
         return list(dict.fromkeys(found))
 
     def names(self) -> list[str]:
-        return [*self.by_key, *(alias for alias, _ in self._aliases)]
+        return [*self.by_key, *(alias for alias, _ in self.aliases)]
 
     def _read_graphs(self, connection: sa.Connection) -> None:
         g = s.graph.c
@@ -128,11 +128,11 @@ class StageIndex:
             if kind == "result":
                 holder = self.operators[operator_id]
                 if name != holder.name:
-                    self._aliases.append((name, holder))
+                    self.aliases.append((name, holder))
             else:
                 holder = self.values[id_] = Element(id_, kind, name, self.graphs[graph_id])
                 if weight and kind != "output":
-                    self._aliases.append((weight, holder))
+                    self.aliases.append((weight, holder))
             holder.contents.append(Content(dtype, shape_of(shape), literal))
             holders[id_] = holder
             if returned_id is not None:

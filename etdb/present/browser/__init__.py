@@ -1,0 +1,1 @@
+"""`etdb browse`: the terminal browser. Only this package imports Textual."""

@@ -1,0 +1,49 @@
+"""The application, and how it starts."""
+
+from __future__ import annotations
+
+import sys
+from typing import ClassVar
+
+from textual.app import App
+from textual.binding import Binding, BindingType
+
+from etdb.errors import UsageError
+from etdb.notes import held_back
+from etdb.present.browser.screen import BrowserScreen
+from etdb.present.browser.sql_pane import SqlPane
+from etdb.queries.viewpoint import Viewpoint, locate
+from etdb.store import Store
+
+
+class Browser(App[None]):
+    TITLE = "etdb browse"
+    CSS_PATH = "browser.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+q,ctrl+c", "quit", show=False, priority=True)
+    ]
+
+    def __init__(self, store: Store, wanted: Viewpoint) -> None:
+        super().__init__()
+        self._store, self._wanted = store, wanted
+
+    def get_default_screen(self) -> BrowserScreen:
+        return BrowserScreen(self._store, self._wanted)
+
+    def on_mount(self) -> None:
+        self.install_screen(SqlPane(self._store), "sql")
+
+
+def browse(store: Store, wanted: Viewpoint) -> int:
+    """Returns the exit status. A bad name is refused before the screen is taken over."""
+    store.open()
+    with held_back(), store.reading() as connection:
+        locate(connection, wanted)
+    if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
+        raise UsageError(
+            "browse needs a terminal; in a pipe or a script, use `etdb graph` or `etdb latency`"
+        )
+    app = Browser(store, wanted)
+    app.run()
+    return app.return_code or 0

@@ -1,0 +1,199 @@
+"""What is said about one element, section by section."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.text import Text
+
+from etdb.notes import counted
+from etdb.present.browser.history import Visit
+from etdb.present.browser.rows import CODE, DIM, WARNING, amount, contents, plain, share_of
+from etdb.queries.outline import CPU, NO_GRAPH, Outline, Source
+from etdb.queries.stage_index import Element
+from etdb.store.rows import Row
+
+_MOST_SOURCES, _MOST_LAYERS = 3, 10
+_MOST_CHARACTERS = 400  # A call may take thousands of arguments.
+_LONG_PATH = re.compile(r"^.+(?=([/\\][^/\\]+){3}$)")  # All but its last three parts.
+_STATISTICS = ("mean", "min", "p10", "p90", "max", "coldstart")
+
+
+class Link(NamedTuple):
+    text: Text
+    target: Element | Visit
+
+
+class Timed(NamedTuple):
+    """A row of the run's statistics, other than an element's whole time."""
+
+    row: Row
+    target: Element | None = None
+
+
+#: Text is wrapped. Each of the others takes one line, and may be followed.
+Entry = Text | Element | Link | Timed
+
+
+class Section(NamedTuple):
+    title: str
+    entries: Sequence[Entry]
+    remark: str = ""
+
+
+def sections(outline: Outline, element: Element) -> list[Section]:
+    """The elements come last, as there may be tens of thousands."""
+    times = outline.times
+    is_type = (element.kind, element.key) in outline.types
+    is_root = element is outline.root
+    type_ = outline.type_of(element)
+    layers = [Timed(row, layer) for layer, row in times.own.items()] if is_root else []
+    is_own = element.kind == "operator" or element in outline.sources or not outline.sources
+    whose = "" if is_own else "of its operators" + (", slowest first" if times.whole else "")
+    found = [
+        Section("", list(_facts(outline, element))),
+        Section("Source", [] if is_type else list(_sources(outline, element)), whose),
+        Section("Time", list(_calls(outline, element) if is_type else _time(outline, element))),
+        Section("Slowest layers", layers[:_MOST_LAYERS], "by their own time"),
+        Section("Outside any operator", [Timed(row) for row in times.unowned] if is_root else []),
+        Section("Parent", [element.parent] if element.parent else []),
+        _counted("Inputs", list(element.inputs)),
+        _counted("Outputs", list(element.consumers)),
+        Section("Type", [type_, *_calls(outline, type_)] if type_ else []),
+        Section("Arguments", list(_arguments(outline, element))),
+        Section("Made from", list(_origins(outline, element))),
+        _counted(
+            "Elements", times.slowest_first(element.elements) if is_type else element.elements
+        ),
+    ]
+    return [section for section in found if section.entries]
+
+
+def _counted(title: str, elements: Sequence[Element]) -> Section:
+    return Section(title, elements, f"{len(elements):,}")
+
+
+def _fact(name: str, value: str) -> Text:
+    return plain(f"{name} ", DIM) + plain(value)
+
+
+def _facts(outline: Outline, element: Element) -> Iterator[Text]:
+    what = element.op or contents(element)
+    title = plain(element.key or element.kind, "bold") + plain(f"  {element.kind} {what}", DIM)
+    if element is outline.slowest:
+        has_modules = any(inner.kind == "module" for inner in element.elements)
+        what = "layer" if element.kind == "module" else element.kind
+        title += plain(f"  slowest {what}{' by its own time' * has_modules}", WARNING)
+    yield title
+    facts = []
+    if element.op and element.contents:
+        facts.append(_fact("gives", contents(element)[:_MOST_CHARACTERS]))
+    backends = outline.backends_of(element)
+    if any(backends):
+        shares = (f"{name or 'unknown'} ({counted(n, 'operator')})" for name, n in backends.items())
+        facts.append(_fact("on", element.backend or ", ".join(shares)))
+    if aliases := outline.aliases.get(element):
+        facts.append(_fact("also called", ", ".join(aliases)[:_MOST_CHARACTERS]))
+    if facts:
+        yield Text("  ").join(facts)
+
+
+def _sources(outline: Outline, element: Element) -> Iterator[Entry]:
+    if outline.viewpoint.stage is None:
+        yield plain(NO_GRAPH, WARNING)
+        return
+    if element in outline.sources:
+        yield from _source(outline.sources[element], None)
+        return
+    # An export records no line for a module, so those of its operators stand for it.
+    operators = outline.times.slowest_first(outline.operators_in(element))
+    if element is outline.slowest:  # It is so by its own operators, not by its modules'.
+        operators = [operator for operator in operators if operator.parent is element] or operators
+    lines: dict[Source, Element] = {}
+    for operator in operators:
+        if operator in outline.sources:
+            lines.setdefault(outline.sources[operator], operator)
+    for source, operator in list(lines.items())[:_MOST_SOURCES]:
+        yield from _source(source, operator)
+    if len(lines) > _MOST_SOURCES:
+        yield plain(f"and {counted(len(lines) - _MOST_SOURCES, 'more line')}", DIM)
+    if operators and not lines:
+        yield plain("the files record no source line for it", DIM)
+
+
+def _source(source: Source, operator: Element | None) -> Iterator[Entry]:
+    """The whole path is given at the operator. Elsewhere a long one would crowd the pane."""
+    if operator is None:
+        yield plain(source.place)
+    else:
+        yield Link(plain(_LONG_PATH.sub("…", source.place)), operator)
+    if source.code:
+        yield plain(source.code, CODE)
+
+
+def _time(outline: Outline, element: Element) -> Iterator[Entry]:
+    times = outline.times
+    if row := times.whole.get(element):
+        yield from _figures(outline, row, "iteration")
+    elif element in times.shared:
+        others = "all the places that call it" if element.kind == "module" else "other operators"
+        yield plain(f"it is timed only together with {others}:", DIM)
+        yield from map(Timed, times.shared[element])
+    elif outline.backends_of(element) or element is outline.root:
+        yield plain(times.missing or _why_untimed(element), DIM)
+    own = times.own.get(element)
+    if own and (row is None or own.share_pct != row.share_pct):
+        yield _fact("its own, without the modules in it:", _median(outline, own))
+
+
+def _why_untimed(element: Element) -> str:
+    if element.kind == "operator" and element.backend not in (None, CPU):
+        return "its delegate does not time it apart: it may be fused, or in the unattributed time"
+    if element.kind == "operator":
+        return "no event of this run is known to time it"
+    if element.kind == "module":
+        return "unknown: some of its operators are untimed, or timed along with others outside it"
+    return f"a {element.kind} has no total; see its elements"
+
+
+def _calls(outline: Outline, type_: Element) -> Iterator[Entry]:
+    row = outline.times.call.get(type_)
+    if row is None:
+        yield plain("no call of this type is timed on its own", DIM)
+        return
+    yield from _figures(outline, row, "call")
+    # A module that several branches call is one instance.
+    instances = len({e.path if e.kind == "module" else e for e in type_.elements})
+    if row.instance_count < instances:
+        yield plain(f"only {row.instance_count:,} of {instances:,} instances are timed", WARNING)
+
+
+def _median(outline: Outline, row: Row) -> str:
+    unit = outline.times.unit
+    share = "" if row.share_pct is None else f", {share_of(row)}% of the method's mean"
+    return f"{amount(outline.times.median(row), unit)} {unit}{share}"
+
+
+def _figures(outline: Outline, row: Row, of_one: str) -> Iterator[Text]:
+    unit = outline.times.unit
+    over = f"  median of {counted(row.sample_count, of_one)}"
+    yield plain(_median(outline, row), "bold") + plain(over, DIM)
+    values = {name: getattr(row, f"{name}_{unit}") for name in _STATISTICS}
+    known = [_fact(name, amount(v, unit)) for name, v in values.items() if v is not None]
+    yield Text("  ").join(known[:3])
+    yield Text("  ").join(known[3:])
+
+
+def _arguments(outline: Outline, element: Element) -> Iterator[Text]:
+    for name, value in json.loads(outline.arguments.get(element) or "{}").items():
+        text = json.dumps(value, ensure_ascii=False)
+        yield _fact(name, text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…")
+
+
+def _origins(outline: Outline, element: Element) -> Iterator[Link]:
+    for stage, name in outline.origins.get(element, ()):
+        visit = Visit(outline.viewpoint._replace(stage=stage), ("operator", name))
+        yield Link(plain(name) + plain(f"  at the stage {stage}", DIM), visit)

@@ -1,0 +1,48 @@
+"""Reading an outline off the screen's thread, along with the notes that its queries make."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from etdb.collector import collector_paused
+from etdb.notes import held_back
+from etdb.present.browser.search import Catalogue
+from etdb.queries.outline import Outline
+from etdb.queries.viewpoint import Viewpoint
+from etdb.store import Store
+
+#: Each message, with its level of logging.
+Notes = dict[str, int]
+
+
+@dataclass(frozen=True)
+class Reading:
+    outline: Outline
+    catalogue: Catalogue
+    notes: Notes
+
+
+async def read(store: Store, wanted: Viewpoint) -> Reading:
+    result: Future[Reading] = Future()
+
+    def work() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(_read(store, wanted))
+            except Exception as error:
+                result.set_exception(error)
+
+    # Python waits for a pool's threads as it exits, and this one may be waiting for a lock.
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(result)
+
+
+@collector_paused()
+def _read(store: Store, wanted: Viewpoint) -> Reading:
+    with held_back() as notes, store.reading() as connection:
+        outline = Outline(connection, wanted)
+    warnings_first = dict(sorted(notes.items(), key=lambda item: -item[1]))
+    return Reading(outline, Catalogue(outline), warnings_first)

@@ -1,0 +1,132 @@
+"""One element as one line: its name, time, share and backend.
+
+All of a model's text reaches the screen through `plain`, so none of it is markup or an escape.
+"""
+
+from __future__ import annotations
+
+import math
+
+from rich.text import Text
+
+from etdb.notes import counted
+from etdb.present.readable import MISSING, _percentage
+from etdb.present.terminal import visible
+from etdb.queries.outline import CPU, Outline
+from etdb.queries.stage_index import Element
+from etdb.store.rows import Row
+
+DIM, HEADING, CODE, WARNING, ERROR = "#8b949e", "bold #79c0ff", "#e3b341", "#ffa657", "#ff7b72"
+_DELEGATED, _BAR = "#7ee787", "#d2a8ff"
+_TIME_WIDTH, _SHARE_WIDTH, _BAR_WIDTH, _BACKEND_WIDTH = 10, 7, 6, 12
+_ROOM_FOR_BACKEND, _ROOM_FOR_BAR = 62, 72
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text.assemble((visible(text), style))
+
+
+def amount(value: float | None, unit: str) -> str:
+    """Whole cycles; or milliseconds to four places, with two digits even of the smallest."""
+    if value is None:
+        return MISSING
+    if unit == "cycles":
+        return f"{value:,.0f}"
+    places = min(6, 1 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:.{1 if value >= 1e4 else max(4, places)}f}"
+
+
+def share_of(row: Row | None) -> str:
+    return "" if row is None or row.share_pct is None else _percentage(row.share_pct)
+
+
+def contents(element: Element) -> str:
+    """Such as `float32[1, 8]`, for each result."""
+    return ", ".join(
+        (dtype or "")
+        + ("" if shape is None else f"[{', '.join(map(str, shape))}]")
+        + ("" if literal is None else f" = {literal}")
+        for dtype, shape, literal in element.contents
+    )
+
+
+def label(element: Element, name: str | None = None) -> Text:
+    """The name, followed by what it is."""
+    if element.kind == "operator":
+        what, style = contents(element), ""
+    elif element.parent is None and element.kind != "root":
+        what, style = f"{element.kind}, {counted(len(element.elements), 'instance')}", "italic"
+    elif element.elements or element.kind == "module":
+        what, style = element.op or element.kind, "bold"
+    else:
+        what, style = f"{element.kind} {contents(element)}", ""
+    return plain(name or element.key or element.kind, style) + plain(f"  {what}", DIM)
+
+
+def element_line(outline: Outline, element: Element, name: Text, width: int) -> Text:
+    times = outline.times
+    row = times.whole.get(element)
+    if row is None and not outline.backends_of(element):
+        return name
+    time = plain("shared", DIM) if element in times.shared else plain(MISSING, DIM)
+    if element.parent is None and row is None:  # A type's time is that of a call, not of a run.
+        time = Text()
+    return timed_line(outline, name, row, width, time, _backends(outline, element))
+
+
+def timed_line(
+    outline: Outline,
+    name: Text,
+    row: Row | None,
+    width: int,
+    instead: Text | None = None,
+    backend: Text | None = None,
+) -> Text:
+    times = outline.times
+    time = plain(amount(times.median(row), times.unit)) if row else instead or Text()
+    cells = [time, plain(share_of(row)), _bar(row.share_pct or 0) if row else Text()]
+    return _columns(outline, name, cells, backend or Text(), width)
+
+
+def heading_line(outline: Outline, name: str, width: int) -> Text:
+    cells = [plain(f"p50 {outline.times.unit}"), plain("mean %"), Text()]
+    line = _columns(outline, plain(name), cells, plain("backend"), width)
+    line.stylize(DIM)
+    return line
+
+
+def _columns(outline: Outline, name: Text, cells: list[Text], backend: Text, width: int) -> Text:
+    """Columns that the stage cannot fill, or the screen cannot hold, are left out."""
+    time, share, bar = cells
+    right = Text()
+    if outline.times.whole:
+        time.pad_left(max(1, _TIME_WIDTH + 1 - time.cell_len))
+        share.pad_left(_SHARE_WIDTH - share.cell_len)
+        right += time + share
+        if width >= _ROOM_FOR_BAR:
+            right += Text(" ") + fitted(bar, _BAR_WIDTH)
+    if width >= _ROOM_FOR_BACKEND and any(outline.backends_of(outline.root)):
+        right += Text(" ") + fitted(backend, _BACKEND_WIDTH)
+    return fitted(name, max(1, width - right.cell_len)) + right
+
+
+def fitted(text: Text, width: int) -> Text:
+    text = text.copy()
+    text.truncate(width, overflow="ellipsis", pad=True)
+    return text
+
+
+def _bar(share: float) -> Text:
+    whole, eighths = divmod(round(min(max(share, 0), 100) / 100 * _BAR_WIDTH * 8), 8)
+    return plain("█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip(), _BAR)
+
+
+def _backends(outline: Outline, element: Element) -> Text:
+    found = sorted(outline.backends_of(element), key=lambda name: (name is None, name == CPU, name))
+    return Text("+").join(_backend(name) for name in found)
+
+
+def _backend(name: str | None) -> Text:
+    if name is None:
+        return plain("?", DIM)
+    return plain(name.removesuffix("Backend"), WARNING if name == CPU else _DELEGATED)

@@ -1,0 +1,200 @@
+"""The browser's screen, which joins the tree, the details and the history."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container, Vertical
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from etdb.errors import EtdbError
+from etdb.present.browser.bars import note_texts, notes_line, viewpoint_line
+from etdb.present.browser.details import Details
+from etdb.present.browser.dialogs import Chooser, Sheet
+from etdb.present.browser.history import History, Visit
+from etdb.present.browser.keys import KEYS, key_sheet
+from etdb.present.browser.reading import Reading, read
+from etdb.present.browser.rows import ERROR, WARNING, element_line, heading_line, label, plain
+from etdb.present.browser.tree import ModuleTree
+from etdb.queries.stage_index import Element
+from etdb.queries.viewpoint import Viewpoint
+from etdb.store import Store
+
+_SIDE_BY_SIDE = 120  # From this width on.
+_WITHOUT_READING = ("keys", "reload", "sql")
+
+
+class BrowserScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [*KEYS]
+
+    reading: Reading
+    selected: Element
+
+    def __init__(self, store: Store, wanted: Viewpoint) -> None:
+        super().__init__()
+        self._store, self._wanted = store, wanted
+        self._history = History()
+        self._has_read = False
+        self.modules, self.details = ModuleTree(), Details()
+        self._top, self._headings = Static(id="top"), Static(id="headings")
+        self._status = Static(id="status")
+
+    def compose(self) -> ComposeResult:
+        yield self._top
+        with Container(id="panes"):
+            yield Vertical(self._headings, self.modules, id="modules")
+            yield self.details
+        yield self._status
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self._read(Visit(self._wanted), 0)
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.width >= _SIDE_BY_SIDE, "wide")
+        self.call_after_refresh(self._draw_bars)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._has_read or action in _WITHOUT_READING
+
+    def go(self, target: Element | Visit, step: int = 0) -> None:
+        """Show it. A step moves through the history; without one, the history grows."""
+        self.workers.cancel_node(self)
+        visit = self._visit(target) if isinstance(target, Element) else target
+        if visit.viewpoint == self.reading.outline.viewpoint:
+            self._arrive(visit, step)
+        else:
+            self._read(visit, step)
+
+    def _visit(self, element: Element) -> Visit:
+        return Visit(self.reading.outline.viewpoint, (element.kind, element.key))
+
+    @work(exclusive=True)
+    async def _read(self, visit: Visit, step: int) -> None:
+        self._say(f"Reading {visit.viewpoint.name or self._store.name}…", WARNING)
+        try:
+            self.reading = await read(self._store, visit.viewpoint)
+        except EtdbError as error:
+            self._say(f"error: {error}", ERROR)
+            if step:  # Or a model that has been removed would bar the way.
+                self._history.move(step)
+            return
+        is_first, self._has_read = not self._has_read, True
+        self.modules.plant(self.reading.outline)
+        self._arrive(visit, step)
+        self._draw_bars()
+        self.refresh_bindings()
+        if is_first and not visit.viewpoint.name and len(self.reading.outline.choices["model"]) > 1:
+            self.action_pick("model")
+
+    def _arrive(self, visit: Visit, step: int) -> None:
+        outline = self.reading.outline
+        named = outline.elements.get(visit.element) if visit.element else None
+        self._select(named or outline.slowest or outline.root)
+        self.modules.reveal(self.selected)
+        if step:
+            self._history.move(step)
+        else:
+            self._history.add(self._visit(self.selected))
+
+    def _select(self, element: Element) -> None:
+        self.selected = element
+        self.details.describe(self.reading.outline, element)
+        self._status.update(notes_line(self.reading.notes))
+
+    def _say(self, message: str, style: str = WARNING) -> None:
+        self._status.update(plain(message, style))
+
+    def _draw_bars(self) -> None:
+        if self._has_read:
+            outline = self.reading.outline
+            self._top.update(viewpoint_line(outline.viewpoint, self.size.width - 2))
+            is_sorted = self.modules.is_by_time and outline.times.whole
+            order = "slowest first" if is_sorted else "in the graph's order"
+            self._headings.update(heading_line(outline, order, self.modules.line_width))
+
+    def on_module_tree_walked(self, event: ModuleTree.Walked) -> None:
+        # While a key is held down, only the place that the cursor has reached is worth showing.
+        if event.element is self.modules.items[self.modules.cursor]:
+            self._select(event.element)
+            self._history.add(self._visit(event.element), is_walk=True)
+
+    def on_details_followed(self, event: Details.Followed) -> None:
+        self.go(event.target)
+
+    def action_follow(self, title: str) -> None:
+        if not self.details.follow_section(title):
+            self._say(f"{self.selected.key} has no {title.lower()}")
+
+    def action_travel(self, step: int) -> None:
+        if visit := self._history.peek(step):
+            self.go(visit, step)
+        else:
+            self._say("the history ends here")
+
+    def action_slowest(self) -> None:
+        outline = self.reading.outline
+        if outline.slowest:
+            self.go(outline.slowest)
+        else:
+            self._say(outline.times.missing or "no time is attributed to any layer")
+
+    def action_sort(self) -> None:
+        self.modules.toggle_order()
+        self._draw_bars()
+
+    def action_reload(self) -> None:
+        self._read(self._visit(self.selected) if self._has_read else Visit(self._wanted), 0)
+
+    def action_search(self) -> None:
+        reading = self.reading
+        elements = reading.catalogue.elements
+
+        def draw(at: int, width: int) -> Text:
+            return element_line(reading.outline, elements[at], label(elements[at]), width)
+
+        def found(at: int | None) -> None:
+            if at is not None:
+                self.go(Visit(reading.outline.viewpoint, (elements[at].kind, elements[at].key)))
+
+        self.app.push_screen(Chooser("Search", reading.catalogue.texts, draw), found)
+
+    def action_pick(self, field: str) -> None:
+        outline, here = self.reading.outline, self._visit(self.selected)
+        choices = outline.choices[field]
+        if not choices:
+            self._say(f"there is no {field} to pick here")
+            return
+
+        def picked(at: int | None) -> None:
+            if at is not None:
+                viewpoint = outline.viewpoint.choosing(field, choices[at])
+                self.go(Visit(viewpoint, here.element if field in ("run", "stage") else None))
+
+        texts = [choice.casefold() for choice in choices]
+        current = choices.index(getattr(outline.viewpoint, field) or choices[0])
+        chooser = Chooser(f"Pick a {field}", texts, lambda at, _: plain(choices[at]), current)
+        self.app.push_screen(chooser, picked)
+
+    def action_notes(self) -> None:
+        notes = note_texts(self.reading.notes) or [Text("There are none.")]
+        self.app.push_screen(Sheet("Notes", Text("\n\n").join(notes)))
+
+    def action_keys(self) -> None:
+        self.app.push_screen(Sheet("Keys", key_sheet()))
+
+    def action_sql(self) -> None:
+        self.app.push_screen("sql", self._look_up)
+
+    def _look_up(self, name: str | None) -> None:
+        if name is not None and self._has_read:
+            elements = self.reading.outline.elements.values()
+            if element := next((e for e in elements if e.key == name), None):
+                self.go(element)
+            else:
+                self._say(f"nothing in this stage is called {name!r}")

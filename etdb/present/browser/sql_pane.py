@@ -1,0 +1,86 @@
+"""The SQL pane."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widgets import DataTable, Footer, Static, TextArea
+
+from etdb.errors import EtdbError
+from etdb.notes import counted
+from etdb.present.browser.rows import DIM, ERROR, WARNING, plain
+from etdb.present.browser.sql_process import MOST_ROWS, Answer, SqlProcess
+from etdb.store import Store
+
+_EXAMPLE = "select operator, p50_ms, share_pct, source from operator_latency order by p50_ms desc"
+
+
+class SqlPane(ModalScreen[str]):
+    """Keeps its query and rows while closed. Choosing a cell closes it, and gives that text."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "enter", "Run, or look up a cell", priority=True),
+        Binding("ctrl+j", "new_line", "New line"),
+        Binding("tab", "app.focus_next", "Rows"),
+        Binding("escape", "leave", "Stop or close", priority=True),
+    ]
+
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self._process = SqlProcess(store)
+        self._editor = TextArea(_EXAMPLE)
+        self._status = Static(plain("Queries only: nothing here can change the database.", DIM))
+        self._table: DataTable[Text] = DataTable(zebra_stripes=True)
+
+    def compose(self) -> ComposeResult:
+        self._editor.border_title = "SQL"
+        yield from (self._editor, self._status, self._table, Footer())
+
+    def on_mount(self) -> None:
+        self._editor.select_all()
+
+    async def on_unmount(self) -> None:
+        await self._process.stop()
+
+    def action_enter(self) -> None:
+        if self._editor.has_focus:
+            self._ask(self._editor.text)
+        elif self._table.row_count:
+            self.dismiss(self._table.get_cell_at(self._table.cursor_coordinate).plain)
+
+    def action_new_line(self) -> None:
+        self._editor.insert("\n")
+
+    def action_leave(self) -> None:
+        if self.workers.cancel_group(self, "default"):
+            self._status.update(plain("Stopped.", WARNING))
+        else:
+            self.dismiss()
+
+    @work(exclusive=True)
+    async def _ask(self, query: str) -> None:
+        self._table.clear(columns=True)
+        self._status.update(plain("Running… esc stops it.", WARNING))
+        try:
+            self._show(await self._process.ask(query))
+        except EtdbError as error:
+            self._status.update(plain(f"error: {error}", ERROR))
+
+    def _show(self, answer: Answer) -> None:
+        cells = []
+        for column in answer.columns:
+            self._table.add_column(Text(column.name))
+            cells.append(
+                [Text(c, justify="right" if column.is_numeric else "left") for c in column.cells]
+            )
+        self._table.add_rows(zip(*cells, strict=True))
+        if answer.is_capped:
+            capped = f"Only the first {MOST_ROWS} rows are shown; `etdb sql` gives them all."
+            self._status.update(plain(capped, WARNING))
+        else:
+            self._status.update(plain(counted(self._table.row_count, "row"), DIM))

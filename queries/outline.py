@@ -1,0 +1,144 @@
+"""All that the browser shows of one stage, read in one transaction.
+
+Nothing is read later, so a load that changes the database meanwhile cannot mix two models.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.notes import warn
+from etdb.queries.outline_times import MODULE_CLASS, OPERATOR_TYPE, OutlineTimes
+from etdb.queries.stage_index import Element, StageIndex
+from etdb.queries.viewpoint import Viewpoint, locate
+from etdb.store import schema as s
+from etdb.timing.recording import full_name, place
+
+CPU = "CPU"
+NO_GRAPH = "there is no graph, and so no module or source line; load the model's ETRecord"
+_TYPE_KINDS = {"operator": OPERATOR_TYPE, "module": MODULE_CLASS}
+
+
+class Source(NamedTuple):
+    place: str
+    code: str | None
+
+
+class Outline:
+    """A type is an element too, outside the tree. Its elements are its instances."""
+
+    def __init__(self, connection: sa.Connection, wanted: Viewpoint) -> None:
+        located = locate(connection, wanted)
+        self.viewpoint, self.choices = located.viewpoint, located.choices
+        self.sources: dict[Element, Source] = {}
+        self.arguments: dict[Element, str | None] = {}  # As JSON.
+        #: The operators of an earlier stage that each came from, as (stage, name).
+        self.origins: dict[Element, list[tuple[str, str]]] = {}
+        #: How many of the operators in an element each backend has; None where that is unknown.
+        self.backends: dict[Element, Counter[str | None]] = defaultdict(Counter)
+        self.aliases: dict[Element, list[str]] = {}
+        self.types: dict[tuple[str, str], Element] = {}
+        index = StageIndex(connection, located.stage) if located.stage else None
+        if index:
+            self.root = next(iter(index.graphs.values()))
+            self._read_operators(connection, index)
+            self._read_call_sites(connection, index)
+            self._read_origins(connection, index)
+            self._group(index)
+        else:
+            name = self.viewpoint.method or self.viewpoint.name
+            self.root = Element(0, "root", name, None, key=name)
+            warn(NO_GRAPH)
+        self.times = OutlineTimes()
+        self.times.read(connection, self.viewpoint, self.root, index, self.types.values())
+        nodes = (
+            chain(index.graphs.values(), index.operators.values(), index.values.values())
+            if index
+            else (self.root, *self.root.elements)
+        )
+        #: By kind and key.
+        self.elements = self.types | {(node.kind, node.key): node for node in nodes}
+
+    def type_of(self, element: Element) -> Element | None:
+        return self.types.get((_TYPE_KINDS.get(element.kind, ""), element.op))
+
+    @cached_property
+    def slowest(self) -> Element | None:
+        """The module with the most time of its own; at the top level, the slowest operator."""
+        layer = next(iter(self.times.own), self.root)
+        if layer is not self.root:
+            return layer
+        timed = [e for e in layer.elements if e.kind != "module" and e in self.times.whole]
+        return next(iter(self.times.slowest_first(timed)), None)
+
+    def operators_in(self, graph: Element) -> Iterator[Element]:
+        pending = [graph]
+        while pending:
+            element = pending.pop()
+            if element.kind == "operator":
+                yield element
+            else:
+                pending += reversed(element.elements)
+
+    def _read_operators(self, connection: sa.Connection, index: StageIndex) -> None:
+        o, source = s.operator.c, s.source.c
+        query = (
+            sa.select(o.id, o.arguments, o.is_delegated, source.file, source.line, source.code)
+            .select_from(s.operator.outerjoin(s.source))
+            .where(o.stage_id == index.stage.id)
+            .order_by(o.position)
+        )
+        for id_, arguments, is_delegated, file, line, code in connection.execute(query).all():
+            operator = index.operators[id_]
+            self.arguments[operator] = arguments
+            if where := place(file, line):
+                self.sources[operator] = Source(where, code)
+            if is_delegated is False:
+                operator.backend = CPU
+            for graph in operator.ancestors():
+                self.backends[graph][operator.backend] += 1
+
+    def _read_call_sites(self, connection: sa.Connection, index: StageIndex) -> None:
+        """Only a recorded module has one."""
+        query = sa.select(s.graph.c.id, s.source.c.file, s.source.c.line, s.source.c.code)
+        query = query.join(s.source).where(s.graph.c.stage_id == index.stage.id)
+        for id_, file, line, code in connection.execute(query):
+            if where := place(file, line):
+                self.sources[index.graphs[id_]] = Source(where, code)
+
+    def _read_origins(self, connection: sa.Connection, index: StageIndex) -> None:
+        o, link = s.operator.c, s.operator_origin.c
+        later = s.operator.alias()
+        query = (
+            sa.select(link.operator_id, s.stage.c.name, o.branch, o.name)
+            .select_from(s.operator_origin.join(s.operator, o.id == link.origin_id))
+            .join(s.stage, s.stage.c.id == o.stage_id)
+            .join(later, later.c.id == link.operator_id)
+            .where(later.c.stage_id == index.stage.id)
+            .order_by(o.id)
+        )
+        for id_, stage, branch, name in connection.execute(query).all():
+            origin = stage, full_name(branch, name)
+            self.origins.setdefault(index.operators[id_], []).append(origin)
+
+    def _group(self, index: StageIndex) -> None:
+        for alias, element in index.aliases:
+            self.aliases.setdefault(element, []).append(alias)
+        for element in chain(index.operators.values(), index.graphs.values()):
+            if element.kind in _TYPE_KINDS and element.op:
+                key = _TYPE_KINDS[element.kind], element.op
+                if key not in self.types:
+                    self.types[key] = Element(0, *key, None, key=element.op)
+                self.types[key].elements.append(element)
+                self.backends[self.types[key]].update(self.backends_of(element))
+
+    def backends_of(self, element: Element) -> dict[str | None, int]:
+        if element.kind == "operator":
+            return {element.backend: 1}
+        return self.backends.get(element) or {}

@@ -1,0 +1,142 @@
+"""A run's stored statistics for one method, set against the elements that they describe."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.notes import note
+from etdb.queries.caveats import explain
+from etdb.queries.choice import timed_run
+from etdb.queries.graph_timings import Timings
+from etdb.queries.stage_index import Element, StageIndex
+from etdb.queries.viewpoint import Viewpoint
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.timing.groups import TOP_LEVEL, groups_of
+from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
+from etdb.timing.recording import Recording
+
+OPERATOR_TYPE, MODULE_CLASS = "operator type", "module class"
+
+
+class OutlineTimes:
+    """Every figure is a row of `summary`, as `etdb latency` or `etdb graph` shows it."""
+
+    def __init__(self) -> None:
+        self.unit = "ms"
+        #: Why nothing below the method has a time, if nothing has.
+        self.missing: str | None = None
+        #: The whole time of an element in one iteration.
+        self.whole: dict[Element, Row] = {}
+        #: Rows that hold an element's time along with that of others.
+        self.shared: dict[Element, list[Row]] = {}
+        #: One call of a type, pooled over its instances.
+        self.call: dict[Element, Row] = {}
+        #: A module's time less that of the modules in it, slowest first.
+        self.own: dict[Element, Row] = {}
+        #: The parts of the method that are no operator's, slowest first.
+        self.unowned: list[Row] = []
+
+    def median(self, row: Row | None) -> float | None:
+        return None if row is None else getattr(row, f"p50_{self.unit}")
+
+    def slowest_first(self, elements: Iterable[Element]) -> list[Element]:
+        """What has no time comes last, in its own order."""
+        return sorted(elements, key=lambda element: self._rank(self.whole.get(element)))
+
+    def _rank(self, row: Row | None) -> tuple[bool, float, float]:
+        median = self.median(row)
+        if median is None:
+            return True, 0, 0
+        return False, -median, -getattr(row, f"mean_{self.unit}")
+
+    def read(
+        self,
+        connection: sa.Connection,
+        at: Viewpoint,
+        root: Element,
+        index: StageIndex | None,
+        types: Iterable[Element],
+    ) -> None:
+        """With no graph, the instructions that were timed become the elements of `root`."""
+        try:
+            _, run = timed_run(connection, at.name, at.method)
+        except UsageError as error:
+            self.missing = str(error)
+            if at.run and at.method:
+                self.missing = f"{at.name} did not time {at.method}; load an ETDump that does"
+            note(self.missing)
+            return
+        recording = Recording(connection, run)
+        self.unit = recording.unit.name
+        explain(recording, "module" if index else "instruction", at.method)
+        rows = self._rows(connection, run, at)
+        self.whole.update((root, row) for row in rows["method"])
+        if index is None:
+            self._list_instructions(root, rows["instruction"])
+        elif index.stage.is_linked:
+            timings = Timings(connection, at.name, at.method, [index.stage])
+            self._read_operators(index, timings, recording, rows["operator"])
+            self._read_modules(root, index, timings, rows["module"])
+            for type_ in types:
+                by = OP_CALL if type_.kind == OPERATOR_TYPE else MODULE_CALL
+                if row := timings.named(by, index.stage.method_name, type_.name):
+                    self.call[type_] = row
+        else:
+            self.missing = "timings belong to the stage that the program was lowered from"
+            note(f"{self.missing}, not to {at.stage}")
+
+    def _rows(self, connection: sa.Connection, run: Row, at: Viewpoint) -> dict[str, list[Row]]:
+        c = s.summary.c
+        wanted = ("method", "module", "operator") if at.stage else ("method", "instruction")
+        query = sa.select(s.summary).where(
+            c.run_id == run.id, c.method_name == at.method, c.grouped_by.in_(wanted)
+        )
+        rows = defaultdict(list)
+        for row in sorted(connection.execute(query.order_by(c.name)), key=self._rank):
+            if row.sample_count:
+                rows[row.grouped_by].append(row)
+        return rows
+
+    def _list_instructions(self, root: Element, rows: list[Row]) -> None:
+        for row in sorted(rows, key=lambda row: row.instruction_position or 0):
+            position = row.instruction_position
+            name = row.name if position is None else f"{position} {row.name}"
+            instruction = Element(row.id, "instruction", name, root, key=name)
+            root.elements.append(instruction)
+            self.whole[instruction] = row
+
+    def _read_operators(
+        self, index: StageIndex, timings: Timings, recording: Recording, rows: list[Row]
+    ) -> None:
+        members = {
+            group.name: dict.fromkeys(op.id for event in group.events for op in event.operators)
+            for group in groups_of(recording, "operator")
+            if group.method == index.stage.method_name
+        }
+        for row in rows:
+            if not members[row.name]:
+                self.unowned.append(row)
+            for id_ in members[row.name]:
+                if timings.of_operator(id_) is None:
+                    self.shared.setdefault(index.operators[id_], []).append(row)
+                else:
+                    self.whole[index.operators[id_]] = row
+
+    def _read_modules(
+        self, root: Element, index: StageIndex, timings: Timings, rows: list[Row]
+    ) -> None:
+        modules = [graph for graph in index.graphs.values() if graph.kind == "module"]
+        places = Counter(module.path for module in modules)
+        for module in modules:
+            total = timings.named(MODULE_TOTAL, index.stage.method_name, module.path)
+            if total and places[module.path] == 1:
+                self.whole[module] = total
+            elif total:  # It is that of all the branches in which the module is called.
+                self.shared[module] = [total]
+        by_path = {TOP_LEVEL: root} | {module.path: module for module in reversed(modules)}
+        self.own = {by_path[row.name]: row for row in rows if row.name in by_path}
