@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from etdb.urls import shown
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -21,7 +23,7 @@ class InputError(EtdbError):
         self.cause = cause
 
     def __str__(self) -> str:
-        return f"{self.file}: {self.cause}"
+        return f"{shown(self.file)}: {self.cause}"  # A server's URL can be mistaken for a file.
 
 
 class MismatchError(InputError):

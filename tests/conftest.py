@@ -8,24 +8,43 @@ import pytest
 
 import etdb
 
-pytest_plugins = ["tests.support.programs"]
+pytest_plugins = ["tests.support.programs", "tests.support.server"]
 
 # ExecuTorch looks for flatc on PATH, which lacks it if the environment was not activated.
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 
-@pytest.fixture
-def db_path(tmp_path):
-    """Where the `db` fixture keeps its file."""
-    return tmp_path / "test.etdb"
+#: Tests in these folders that use a database run on both engines, always or in `make test-all`.
+ALWAYS_ON_BOTH = ("queries", "farm")
+ON_BOTH_ENGINES = (*ALWAYS_ON_BOTH, "ingest", "present", "docs", "arm", "device")
+
+
+def pytest_generate_tests(metafunc):
+    folder = metafunc.definition.path.parent.name
+    if "engine" not in metafunc.fixturenames or folder not in ON_BOTH_ENGINES:
+        return
+    if not metafunc.definition.get_closest_marker("sqlite_only"):
+        marks = [pytest.mark.postgresql] + [pytest.mark.exhaustive] * (folder not in ALWAYS_ON_BOTH)
+        metafunc.parametrize("engine", ["sqlite", pytest.param("postgresql", marks=marks)])
 
 
 @pytest.fixture
-def db(db_path):
+def engine():
+    return "sqlite"
+
+
+@pytest.fixture
+def db_path(engine, tmp_path, request):
+    """Where the `db` fixture is: a path, or a URL."""
+    return tmp_path / "test.etdb" if engine == "sqlite" else request.getfixturevalue("server_url")
+
+
+@pytest.fixture
+def db(engine, db_path):
     """An empty database, which must still be sound when the test ends."""
     with etdb.connect(db_path) as database:
         yield database
-    if db_path.exists():
+    if engine == "sqlite" and db_path.exists():
         with closing(sqlite3.connect(db_path)) as connection:
             assert connection.execute("pragma foreign_key_check").fetchall() == []
             assert connection.execute("pragma integrity_check").fetchall() == [("ok",)]

@@ -12,6 +12,7 @@ import click
 from etdb.errors import EtdbError
 from etdb.notes import logger
 from etdb.present.terminal import remark
+from etdb.urls import without_passwords
 
 GATE_FAILED = 1
 BAD_INPUT = 2
@@ -37,6 +38,9 @@ class Program(click.Group):
         except EtdbError as error:
             remark("error", str(error))
             ctx.exit(BAD_INPUT)
+        except click.ClickException as error:
+            error.message = without_passwords(error.message)
+            raise
         except KeyboardInterrupt:
             click.echo("\ninterrupted", err=True)
             ctx.exit(INTERRUPTED)

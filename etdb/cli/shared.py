@@ -11,6 +11,7 @@ import click
 
 from etdb.cli.completion import add_completion
 from etdb.present.output import FORMATS, Output
+from etdb.urls import shown
 
 Callback = Callable[..., None]
 Decorator = Callable[[Callback], Callback]
@@ -99,6 +100,7 @@ def output_options(callback: Callback) -> Callback:
 
 def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = ()) -> str:
     """An etdb command, quoted so that it can be pasted into a shell."""
+    arguments = list(map(shown, arguments))
     words = ["etdb", name, *arguments, *options]
     if any(argument.startswith("-") for argument in arguments):
         words = ["etdb", name, *options, "--", *arguments]

@@ -5,6 +5,7 @@ import shutil
 import sys
 
 from etdb.errors import UsageError
+from etdb.urls import without_passwords
 
 
 def visible(text: str) -> str:
@@ -33,11 +34,11 @@ def write_out(text: str, encoding: str | None = None) -> None:
 
 def say(line: str = "") -> None:
     """Print one line on stdout."""
-    write_out(visible(line) + "\n")
+    write_out(visible(without_passwords(line)) + "\n")
 
 
 def remark(label: str, message: str) -> None:
     """Print a message on stderr. It is not wrapped, so that its paths can be copied or searched."""
-    lines = map(visible, message.split("\n"))
+    lines = map(visible, without_passwords(message).split("\n"))
     sys.stderr.write(f"{label}: " + "\n  ".join(lines) + "\n")
     sys.stderr.flush()

@@ -5,31 +5,34 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.errors import DatabaseError
-from etdb.notes import note
-from etdb.store import sqlite, version
+from etdb.notes import note, warn
+from etdb.store import dialects, version
 from etdb.store.writer import Writer
+from etdb.urls import shown
 
 
 class Store:
     """A database, which need not exist yet. No lock is held between transactions."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.name = os.fspath(path)
-        if self.name in ("", ":memory:"):
-            raise DatabaseError(f"{self.name!r}: a database is a file; give its path")
-        self._backend = sqlite.SqliteFile(Path(self.name).expanduser().absolute(), self.name)
+        location = os.fsdecode(path)
+        #: For messages: it holds no password.
+        self.name = shown(location)
+        self._backend = dialects.backend_at(location)
 
     def open(self) -> None:
-        """Refuse a foreign file, or upgrade an old one, now rather than at its first use."""
-        if self._backend.path.is_file() and self._backend.path.stat().st_size:
-            with self.reading():
-                pass
+        """Refuse a foreign database, or upgrade an old one, now rather than at its first use."""
+        if not self._backend.exists():
+            return
+        with self._backend.reading() as connection:
+            found = version.read(connection, self.name)
+        if found not in (None, version.CURRENT):
+            self._upgrade_and_say()
 
     def close(self) -> None:
         self._backend.engine.dispose()
@@ -43,8 +46,7 @@ class Store:
                 return
         if not upgrade:
             raise DatabaseError(f"{self.name}: it has an older format; run `etdb upgrade`")
-        before, after = self.upgrade()
-        note(f"{self.name}: upgraded from format {before} to {after}")
+        self._upgrade_and_say()
         with self._backend.reading() as connection:
             yield connection
 
@@ -69,12 +71,23 @@ class Store:
                 pass
         return before, version.CURRENT
 
+    def _upgrade_and_say(self) -> None:
+        before, after = self.upgrade()
+        note(f"{self.name}: upgraded from format {before} to {after}")
+
+    def reclaim_space(self) -> None:
+        """Give back the space of deleted rows. They stay deleted even if this fails."""
+        try:
+            self._backend.reclaim_space()
+        except DatabaseError as error:
+            warn(f"the rows are gone, but their space is kept for later loads. {error}")
+
     def run_query(
         self, query: str, params: Mapping[str, Any] | Sequence[Any] | None
     ) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The column names and rows of a user's read-only statement."""
         with self.reading() as connection:
-            return sqlite.run_query(connection, query, params or ())
+            return dialects.run_query(connection, query, params or ())
 
     def _format_of(self, connection: sa.Connection) -> str:
         found = version.read(connection, self.name)

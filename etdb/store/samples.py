@@ -8,6 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from etdb.store import dialects
 from etdb.store import schema as s
 
 
@@ -20,12 +21,13 @@ class Samples(NamedTuple):
 
 def read_samples(connection: sa.Connection, run_id: int) -> dict[int, Samples]:
     """By event. A row for each event, with its numbers as text, is far faster than a row each."""
+    joined = dialects.bulk(connection).joined
     events = sa.select(s.event.c.id).where(s.event.c.run_id == run_id)
     query = (
         sa.select(
             s.sample.c.event_id,
-            sa.func.group_concat(s.sample.c.iteration_id),
-            sa.func.group_concat(s.sample.c.duration_ticks),
+            joined(s.sample.c.iteration_id),
+            joined(s.sample.c.duration_ticks),
         )
         .where(s.sample.c.event_id.in_(events))
         .group_by(s.sample.c.event_id)

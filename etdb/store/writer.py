@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from etdb.store import deletion, sqlite
+from etdb.store import deletion, dialects
 from etdb.store.schema.columns import ordered_tables
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class Writer:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
+        self._bulk = dialects.bulk(connection)
         self._last_ids: dict[sa.Table, int] = {}
         self._queued: dict[sa.Table, list[Columns]] = {}
 
@@ -47,7 +48,7 @@ class Writer:
 
     def add_columns(self, table: sa.Table, /, **columns: Sequence[Any]) -> None:
         """Write many rows, given by column. Omitted columns are null."""
-        sqlite.insert(self.connection, table, columns)
+        self._bulk.insert(self.connection, table, columns)
 
     def add_keyed(self, table: sa.Table, /, **row: Any) -> None:
         """Queue a row of a table that is keyed by its own columns."""
@@ -55,7 +56,7 @@ class Writer:
 
     def add_integers(self, table: sa.Table, rows: NDArray[np.int64]) -> None:
         """Write a matrix that has the table's columns, sorted by the table's key."""
-        sqlite.insert_integers(self.connection, table, rows)
+        self._bulk.insert_integers(self.connection, table, rows)
 
     def flush(self) -> None:
         if not self._queued:
@@ -64,7 +65,7 @@ class Writer:
             if rows := self._queued.pop(table, None):
                 names = set().union(*rows)
                 columns = {name: [row.get(name) for row in rows] for name in names}
-                sqlite.insert(self._connection, table, columns)
+                self._bulk.insert(self._connection, table, columns)
 
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
         self.update_many(table, [{"id": row_id, **values}])
@@ -73,7 +74,7 @@ class Writer:
         """Set columns of rows by their key. All must name the same columns."""
         changes = list(rows)
         if changes:
-            sqlite.update(self.connection, table, changes)
+            self._bulk.update(self.connection, table, changes)
 
     def delete(self, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> None:
         """Delete rows, and all that they own."""

@@ -183,6 +183,7 @@ def test_removing_an_unknown_name_removes_nothing(db, name):
 
 
 @pytest.mark.parametrize("query", ["models", "delegation", "latency", "tests", "program"])
+@pytest.mark.sqlite_only
 def test_a_query_creates_no_file(db, db_path, query):
     with pytest.raises(etdb.DatabaseError, match=db_path.name):
         getattr(db, query)()

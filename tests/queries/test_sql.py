@@ -18,6 +18,7 @@ def test_integers_beside_nulls_stay_exact(db):
 
 
 @pytest.mark.parametrize("values", [[1, 0.5], [1, "1", b"1", None], [b"\0", b""]])
+@pytest.mark.sqlite_only
 def test_mixed_columns_stay_as_they_are(db, values):
     query = " union all ".join(["select ? as x"] * len(values))
     assert repr(db.sql(query, values)["x"].tolist()) == repr(values)

@@ -11,8 +11,9 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
-from etdb.store import Store, sqlite, version, views
+from etdb.store import Store, version, views
 from etdb.store.schema import metadata
+from etdb.store.sqlite.file import SqliteFile
 from tests.support.cases import files
 from tests.support.rows import assert_same_rows, canonical_rows
 
@@ -87,7 +88,7 @@ def test_a_new_database_equals_a_migrated_one(tmp_path):
     new, migrated = tmp_path / "new.etdb", tmp_path / "migrated.etdb"
     with Store(new).writing(create=True):
         pass
-    with sqlite.SqliteFile(migrated, migrated.name).writing(create=True) as connection:
+    with SqliteFile(migrated, migrated.name).writing(create=True) as connection:
         version.migrate(connection)
 
     made = definitions(new)

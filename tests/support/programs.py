@@ -1,6 +1,7 @@
 """Leaving out, in one line, the tests that need a program which pip cannot install."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,8 +13,15 @@ def chromium():
     return next(filter(None, map(shutil.which, names)), None)
 
 
+def postgresql():
+    """The folder of the server's programs, which Debian keeps off PATH."""
+    debians = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    found = debians[-1] if debians else shutil.which("initdb")
+    return found and Path(found).resolve().parent
+
+
 #: By marker, which is also the name of Debian's package.
-PROGRAMS = {"chromium": chromium}
+PROGRAMS = {"chromium": chromium, "postgresql": postgresql}
 
 
 def pytest_addoption(parser):

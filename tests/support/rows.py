@@ -1,10 +1,9 @@
 """A database's contents, in forms that can be compared."""
 
 import hashlib
-import sqlite3
-from contextlib import closing
 from functools import cache
 
+from etdb.store import Store
 from etdb.store.schema import metadata
 
 #: Columns that tell how a load went, not what was loaded.
@@ -12,9 +11,8 @@ INCIDENTAL = {("artifact", "loaded_at"), ("artifact", "path")}
 
 
 def snapshot(path):
-    """Everything in the database, ids and all, as SQL statements."""
-    with closing(sqlite3.connect(path)) as connection:
-        return list(connection.iterdump())
+    """Everything in the database, ids and all."""
+    return _read_tables(path)
 
 
 def canonical_rows(path):
@@ -67,11 +65,10 @@ def _first_missing(rows, others):
 
 
 def _read_tables(path):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.row_factory = sqlite3.Row
+    with Store(path).reading() as connection:
         return {
-            name: connection.execute(f'select * from "{name}"').fetchall()
-            for name in metadata.tables
+            name: connection.execute(table.select().order_by(*table.primary_key)).mappings().all()
+            for name, table in metadata.tables.items()
         }
 
 

@@ -1,0 +1,57 @@
+"""Choosing between the two engines. Each has a package with modules of the same names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+
+from etdb import extras, urls
+from etdb.errors import DatabaseError
+from etdb.store.sqlite.file import SqliteFile
+
+_POSTGRESQL = ("postgresql://", "postgres://", "postgresql+psycopg://")
+_FORMS = "a database is a file's path, or postgresql://USER@HOST/NAME"
+
+
+class Backend(Protocol):
+    """Where a database is."""
+
+    engine: sa.Engine
+
+    def exists(self) -> bool: ...
+    def reading(self) -> AbstractContextManager[sa.Connection]: ...
+    def writing(self, create: bool) -> AbstractContextManager[sa.Connection]: ...
+    def reclaim_space(self) -> None: ...
+
+
+def backend_at(location: str) -> Backend:
+    name = urls.shown(location)
+    if location.lower().startswith(_POSTGRESQL):
+        extras.require("psycopg", "postgres")
+        from etdb.store.postgresql.server import Server
+
+        return Server(location, name)
+    if urls.is_keyword_list(location):
+        raise DatabaseError(f"{_FORMS}, and not a list of keywords")
+    if urls.is_url(location) or location in ("", ":memory:"):
+        raise DatabaseError(f"{name!r}: {_FORMS}")
+    return SqliteFile(Path(location).expanduser().absolute(), name)
+
+
+def bulk(connection: sa.Connection) -> ModuleType:
+    """The module with `insert`, `insert_integers`, `update` and `joined`."""
+    return import_module(f"etdb.store.{connection.dialect.name}.bulk")
+
+
+def run_query(
+    connection: sa.Connection, query: str, params: Mapping[str, Any] | Sequence[Any]
+) -> tuple[list[str], list[tuple[Any, ...]]]:
+    module = import_module(f"etdb.store.{connection.dialect.name}.user_query")
+    names, rows = module.run_query(connection, query, params)
+    return names, rows

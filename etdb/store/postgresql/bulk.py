@@ -1,0 +1,69 @@
+"""Many rows at once, on PostgreSQL."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+from sqlalchemy.dialects.postgresql import aggregate_order_by
+
+#: What begins and ends COPY's binary form: a signature, no flags and no extension; and no fields.
+_BINARY_HEADER, _BINARY_TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+
+
+def insert(
+    connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
+) -> None:
+    """Copy columns of equal length in."""
+    if not any(map(len, columns.values())):
+        return
+    names = ", ".join(table.c[name].name for name in columns)
+    cells = [_without_nan(table.c[name], column) for name, column in columns.items()]
+    cursor: Any = connection.connection.cursor()
+    with cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+        for row in zip(*cells, strict=True):
+            copy.write_row(row)
+
+
+def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Set the columns that the rows name, finding each by its key."""
+    [key] = table.primary_key.columns.keys()
+    names = [name for name in rows[0] if name != key]
+    cells = [_without_nan(table.c[name], [row[name] for row in rows]) for name in names]
+    changes = ", ".join(f"{table.c[name].name} = %s" for name in names)
+    connection.connection.cursor().executemany(
+        f"UPDATE {table.name} SET {changes} WHERE {key} = %s",
+        list(zip(*cells, (row[key] for row in rows), strict=True)),
+    )
+
+
+def _without_nan(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any]:
+    """SQLite stores NaN as null, and both engines must give the same answers."""
+    if isinstance(column.type, sa.Double):
+        return [None if cell != cell else cell for cell in cells]
+    return cells
+
+
+def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:
+    """Copy in a matrix that has the table's columns. numpy lays out the binary form."""
+    sizes = {c.name: 8 if isinstance(c.type, sa.BigInteger) else 4 for c in table.columns}
+    layout = [("field count", ">i2")]
+    for name, size in sizes.items():
+        layout += [(f"{name} size", ">i4"), (name, f">i{size}")]
+    tuples = np.empty(len(rows), layout)
+    tuples["field count"] = len(sizes)
+    for place, (name, size) in enumerate(sizes.items()):
+        tuples[f"{name} size"], tuples[name] = size, rows[:, place]
+    cursor: Any = connection.connection.cursor()
+    with cursor.copy(f"COPY {table.name} ({', '.join(sizes)}) FROM STDIN (FORMAT binary)") as copy:
+        for piece in (_BINARY_HEADER, tuples.tobytes(), _BINARY_TRAILER):
+            copy.write(piece)
+
+
+def joined(column: sa.Column[Any]) -> sa.ColumnElement[str]:
+    """A group's integers in the order of their table's key, with commas between."""
+    in_order = aggregate_order_by(sa.literal_column("','"), *column.table.primary_key)
+    return sa.func.string_agg(sa.cast(column, sa.Text), in_order)

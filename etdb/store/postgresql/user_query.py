@@ -1,0 +1,71 @@
+"""Running a user's statement on PostgreSQL, such that it can only read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.store.postgresql.server import is_circumstance
+
+#: A placeholder is in the last two groups. The rest is what a colon or a ? may stand in as itself.
+_TOKENS = re.compile(
+    r"""(?P<comment>--[^\n]*|/\*.*?\*/)|\b[eE]'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*"|::"""
+    r"|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)|:(?P<name>[^\W\d]\w*)|(?P<mark>\?)",
+    re.DOTALL,
+)
+_QUERY = re.compile(r"[\s(]*(?:select|with|values|table)\b", re.IGNORECASE)
+_READ_ONLY = "sql is read-only: it runs queries, and changes nothing"
+
+
+def run_query(
+    connection: sa.Connection, query: str, params: Mapping[str, Any] | Sequence[Any]
+) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """The transaction is read-only, and a cursor can only be declared for a single query."""
+    statement, values = _numbered(query, params)
+    if not statement.strip("; \t\r\n"):
+        return [], []
+    if not _QUERY.match(statement):
+        raise UsageError(_READ_ONLY)
+    driver = connection.connection.driver_connection
+    assert driver is not None
+    try:
+        with psycopg.RawServerCursor(driver, "query") as cursor:
+            cursor.execute(statement.encode(), values)
+            names = [column.name for column in cursor.description or ()]
+            return names, [tuple(map(_as_sqlite, row)) for row in cursor.fetchall()]
+    except (psycopg.Error, ValueError) as error:
+        state = getattr(error, "sqlstate", None)
+        if state == "25006" or "data-modifying" in str(error) or "INTO is not" in str(error):
+            raise UsageError(_READ_ONLY) from None
+        if is_circumstance(error):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise UsageError(f"the query failed: {cause}") from None
+
+
+def _numbered(query: str, params: Mapping[str, Any] | Sequence[Any]) -> tuple[str, list[Any]]:
+    """Turn `:name` or `?` into PostgreSQL's `$1`, so that one query serves both engines."""
+    values: list[Any] = []
+
+    def replace(token: re.Match[str]) -> str:
+        if token["comment"]:
+            return " "
+        if isinstance(params, Mapping) and token["name"] in params:
+            values.append(params[token["name"]])
+        elif not isinstance(params, Mapping) and token["mark"] and len(values) < len(params):
+            values.append(params[len(values)])
+        else:
+            return token[0]
+        return f"${len(values)}"
+
+    return _TOKENS.sub(replace, query), values
+
+
+def _as_sqlite(value: Any) -> Any:
+    """A flag is 0 or 1 on both engines."""
+    return int(value) if isinstance(value, bool) else value

@@ -1,0 +1,80 @@
+"""Many rows at once, on SQLite."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+MAX_PARAMETERS = 999  # The limit of SQLite before 3.32.
+
+
+def insert(
+    connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
+) -> None:
+    """Insert columns of equal length, without SQLAlchemy's work on each parameter."""
+    filled = {name: cells for name, cells in columns.items() if not _is_constant(cells, None)}
+    if not filled:
+        return
+    # Binding is most of the work, so an integer that every row has goes into the statement.
+    marks = {
+        name: str(cells[0]) if _is_one_integer(cells) else "?" for name, cells in filled.items()
+    }
+    bound = [_without_none(table.c[name], filled[name]) for name in filled if marks[name] == "?"]
+    row = ",".join(marks.values())
+    # Many rows a statement is fastest. OR FAIL spares SQLite a journal with which to undo each
+    # statement: an error undoes the whole transaction anyway.
+    names = ", ".join(table.c[name].name for name in filled)
+    head = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES "
+    count, width = len(next(iter(filled.values()))), len(bound)
+    flat: list[Any] = [None] * (count * width)
+    for place, column in enumerate(bound):
+        flat[place::width] = column
+    cursor, batch = connection.connection.cursor(), MAX_PARAMETERS // len(filled)
+    for start in range(0, count, batch):
+        rows = ",".join([f"({row})"] * min(batch, count - start))
+        cursor.execute(head + rows, flat[start * width : (start + batch) * width])
+
+
+def _is_constant(cells: Sequence[Any], value: object) -> bool:
+    return not cells or (cells[0] is value is cells[-1] and cells.count(value) == len(cells))
+
+
+def _is_one_integer(cells: Sequence[Any]) -> bool:
+    return type(cells[0]) is int and _is_constant(cells, cells[0])
+
+
+def _without_none(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any]:
+    """SQLite stores NaN as null, and the driver binds it far faster than it does None."""
+    return [math.nan if cell is None else cell for cell in cells] if column.nullable else cells
+
+
+def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Set the columns that the rows name, finding each by its key."""
+    [key] = table.primary_key.columns.keys()
+    changes = ", ".join(f"{table.c[name].name} = :{name}" for name in rows[0] if name != key)
+    statement = f"UPDATE {table.name} SET {changes} WHERE {key} = :{key}"
+    connection.connection.cursor().executemany(statement, rows)
+
+
+def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:
+    """Insert a matrix that has the table's columns. Many rows a statement is fastest."""
+    width = rows.shape[1]
+    batch = MAX_PARAMETERS // width
+    whole = len(rows) // batch * batch
+    marks = f"({','.join('?' * width)})"
+    cursor = connection.connection.cursor()
+    for part, size in ((rows[:whole], batch), (rows[whole:], 1)):
+        statement = f"INSERT INTO {table.name} VALUES {','.join([marks] * size)}"
+        cursor.executemany(statement, part.reshape(-1, size * width).tolist())
+
+
+def joined(column: sa.Column[Any]) -> sa.ColumnElement[str]:
+    """A group's integers, with commas between. A table without rowid yields them in key order."""
+    return sa.func.group_concat(column)

@@ -1,0 +1,35 @@
+"""Telling a server's URL from a path, and showing one without its password."""
+
+import re
+
+_SCHEME = r"[A-Za-z][\w+.-]+://"
+#: Up to the last @, since a password is often pasted without percent-encoding.
+_AFTER_USER = re.compile(rf"(?s)^({_SCHEME}[^:/]*):.*@")
+_AS_PARAMETER = re.compile(r"(?i)(?<=[?&])(?:ssl)?password=[^&]*&?")
+_URL_IN_TEXT = re.compile(rf"\b{_SCHEME}\S*[^\s)'\":,.]")
+_KEYWORD_LIST = re.compile(r"(?s)(?=\w+=\S*\s+\w+=)(?:.*\s)?(?:host|dbname|password)=")
+
+
+def is_url(name: str) -> bool:
+    return re.match(_SCHEME, name) is not None
+
+
+def is_keyword_list(name: str) -> bool:
+    """PostgreSQL's other way to name a server: `host=farm dbname=etdb`."""
+    return _KEYWORD_LIST.match(name) is not None
+
+
+def shown(name: str) -> str:
+    """A path as it is; a URL less its password, so that it still works with PGPASSWORD."""
+    if not is_url(name):
+        return name
+    before, mark, parameters = name.partition("?")
+    if "@" not in before and not re.match(rf"{_SCHEME}[^:/]*(:\d+)?(/|$)", before):
+        before, mark, parameters = name, "", ""  # The ? is a part of the password.
+    name = _AFTER_USER.sub(r"\1@", before + _AS_PARAMETER.sub("", mark + parameters))
+    return name.rstrip("?&")
+
+
+def without_passwords(text: str) -> str:
+    """For messages that quote what the user typed, wherever it was typed."""
+    return _URL_IN_TEXT.sub(lambda found: shown(found[0]), text) if "://" in text else text
