@@ -8,7 +8,6 @@ from pathlib import Path
 
 from etdb.actions.findings import findings
 from etdb.actions.overview import Overview
-from etdb.notes import held_back
 from etdb.present.files import write_text
 from etdb.present.report.colours import Palette
 from etdb.present.report.page import page
@@ -39,12 +38,10 @@ def report(
 def _sections(overview: Overview) -> list[Section]:
     """In the order of the page. Each grouping that is asked for becomes a table."""
     palette = Palette()
-    with held_back() as notes:
-        found = findings(overview)
     times = _by(overview.latency, "module", "operator", "op_type", "source", "backend", "method")
     nodes = _by(overview.delegation, "method", "backend", "delegate", "op_type", "module")
     return [
-        first_things(found, notes),
+        first_things(findings(overview), times["method"].notes),
         time_by_module(times, palette),
         timeline(overview.ask(timeline_query, overview.name), palette),
         spread(overview.latency("iteration"), times["method"]),

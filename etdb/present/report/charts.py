@@ -19,6 +19,8 @@ Trace = dict[str, Any]
 MOST_POINTS = 3000
 MOST_BARS = 20
 
+#: Plotly drops a hover label that is taller than its figure.
+_LEAST_HEIGHT = 170
 _LONGEST_LABEL = 34
 _LONGEST_HOVER = 90
 # Plotly reads tags, entities, %{templates} and $formulas$ in any text.
@@ -86,7 +88,7 @@ def counting_axis(title: str, last: int, **others: Any) -> dict[str, Any]:
 
 def layout(height: int, **others: Any) -> dict[str, Any]:
     return {
-        "height": height,
+        "height": max(height, _LEAST_HEIGHT),
         "margin": {"l": 8, "r": 12, "t": 26, "b": 8},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "hoverlabel": {"align": "left", "bgcolor": "white", "font": {"color": INK}},
@@ -128,7 +130,9 @@ def bar_layout(labels: Sequence[object], title: str, **others: Any) -> dict[str,
     )
     lengths = axis(title, fixedrange=True)
     margin = {"l": 8, "r": 12, "t": 4, "b": 8}
-    return layout(56 + 22 * len(labels), xaxis=lengths, yaxis=names, margin=margin, **others)
+    gap = max(0.2, 1 - len(labels) / 4)  # A lone bar would fill the whole height.
+    height = 56 + 22 * len(labels)
+    return layout(height, xaxis=lengths, yaxis=names, margin=margin, bargap=gap, **others)
 
 
 def thinned(frame: pd.DataFrame, weights: pd.Series[Any]) -> pd.DataFrame:

@@ -4,17 +4,21 @@ from itertools import cycle
 
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 SKY, RED, YELLOW = "#56b4e9", "#d55e00", "#f0e442"
-GREY, PALE, INK = "#8b929a", "#dfe3e8", "#1c2530"
+GREY, INK = "#8b929a", "#1c2530"
 
-#: What stands in for a backend where there is not exactly one.
-SEVERAL, NO_BACKEND = "several backends", "runtime or unknown"
+NO_BACKEND = "runtime or unknown"
+
+
+def pale(colour: str) -> str:
+    """Mixed with twice as much white."""
+    return "#" + bytes((level + 2 * 255) // 3 for level in bytes.fromhex(colour[1:])).hex()
 
 
 class Palette:
     """Gives each backend one colour for a whole report."""
 
     def __init__(self) -> None:
-        self._given = {"CPU": ORANGE, "XnnpackBackend": BLUE, SEVERAL: PALE, NO_BACKEND: GREY}
+        self._given = {"CPU": ORANGE, "XnnpackBackend": BLUE, NO_BACKEND: GREY}
         self._spare = cycle((GREEN, PURPLE, SKY, YELLOW, RED))
 
     def __call__(self, backend: str) -> str:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from etdb.present.report import charts
-from etdb.present.report.colours import SEVERAL
+from etdb.present.report.colours import pale
 from etdb.present.report.parts import Figure
 from etdb.timing.groups import TOP_LEVEL
 
-_MOST_LEVELS = 7
-_LEVEL_HEIGHT = 44
+_MOST_LEVELS = 8
+_LEVEL_HEIGHT = 42
 #: In a tree too large to draw whole, siblings with less of the total than this are merged.
 _LEAST_SHARE = 0.002
+#: About how many letters fit across the chart on a laptop.
+_LETTERS_ACROSS = 140
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,18 @@ class _Box:
     def total(self) -> float:
         return sum(self.amounts.values())
 
-    @property
-    def kind(self) -> str:
-        return next(iter(self.amounts)) if len(self.amounts) == 1 else SEVERAL
+    def key(self, colour: Callable[[str], str]) -> tuple[str, str]:
+        """Its entry in the legend: a label and a colour."""
+        kind = max(self.amounts, key=self.amounts.__getitem__)
+        if len(self.amounts) == 1:
+            return kind, colour(kind)
+        return f"mixed, led by {kind}", pale(colour(kind))
 
 
 def icicle(
     name: str, leaves: Sequence[Leaf], unit: str, colour: Callable[[str], str]
 ) -> Figure | None:
-    """A box takes the colour of its leaves' kind only if they all have the same one."""
+    """A box takes the full colour of a kind only if all its leaves are of that kind."""
     drawn = [leaf for leaf in leaves if leaf.amount > 0]
     if not drawn:
         return None
@@ -57,6 +63,7 @@ def icicle(
     is_large = len(drawn) > charts.MOST_POINTS
     boxes = _flattened(root, root.total * _LEAST_SHARE if is_large else 0)
     levels = min(max(depth for _, _, depth in boxes) + 1, _MOST_LEVELS)
+    keys = {box.key(colour) for box, _, _ in boxes}
     remarks = []
     if is_large:
         remarks.append(
@@ -71,7 +78,7 @@ def icicle(
             margin={"l": 0, "r": 0, "t": 26, "b": 0},
             uniformtext={"minsize": 11, "mode": "hide"},
         ),
-        {kind: colour(kind) for kind in sorted({box.kind for box, _, _ in boxes})},
+        dict(sorted(keys, key=lambda key: (key[0].startswith("mixed"), key))),
         remarks,
     )
 
@@ -83,12 +90,17 @@ def _tree(name: str, leaves: Sequence[Leaf]) -> _Box:
         root.amounts[leaf.kind] += leaf.amount
         for depth, part in enumerate(path, 1):
             if part not in box.modules:
-                box.modules[part] = _Box(part, ".".join(path[:depth]))
+                box.modules[part] = _Box(_label(path[:depth]), ".".join(path[:depth]))
             box = box.modules[part]
             box.amounts[leaf.kind] += leaf.amount
         label = leaf.name.removeprefix(f"{leaf.module}.")
         box.leaves.append(_Box(label, leaf.name, {leaf.kind: leaf.amount}, leaf.details))
     return root
+
+
+def _label(path: Sequence[str]) -> str:
+    """A bare index says little, so it keeps its container's name."""
+    return ".".join(path[-2:]) if path[-1].isdigit() else path[-1]
 
 
 def _path(module: str | None) -> list[str]:
@@ -123,7 +135,7 @@ def _children(box: _Box, least: float) -> list[_Box]:
 def _unwrapped(box: _Box) -> _Box:
     while len(box.modules) == 1 and not box.leaves:
         (inner,) = box.modules.values()
-        label = f"{box.label}.{inner.label}"
+        label = box.label + inner.title.removeprefix(box.title)
         box = _Box(label, inner.title, inner.amounts, (), inner.modules, inner.leaves)
     return box
 
@@ -141,18 +153,29 @@ def _trace(
         # Plotly adds the leaves up itself. Given totals, it draws nothing if one rounds too low.
         "values": [0 if place in parents else box.total for place, (box, _, _) in enumerate(boxes)],
         "branchvalues": "remainder",
-        "text": [charts.amount(box.total, unit) for box, _, _ in boxes],
-        "textinfo": "label+text",
+        "text": [_caption(box, whole, unit) for box, _, _ in boxes],
+        "textinfo": "text",
         "textposition": "middle center",
         "hovertext": [_hover(box, whole, unit) for box, _, _ in boxes],
         "hoverinfo": "text",
         "marker": {
-            "colors": [colour(box.kind) for box, _, _ in boxes],
+            "colors": [box.key(colour)[1] for box, _, _ in boxes],
             "line": {"color": "white", "width": 1},
         },
         "leaf": {"opacity": 1},
         "tiling": {"orientation": "v"},
     }
+
+
+def _caption(box: _Box, whole: float, unit: str) -> str:
+    """Plotly hides a caption that does not fit, so a narrow box gives both lines to its name."""
+    lines = [box.label, charts.amount(box.total, unit)]
+    room = _LETTERS_ACROSS * box.total / whole
+    if max(map(len, lines)) > room:
+        breaks = [found.end() for found in re.finditer(r"[_. ](?=.)", box.label)]
+        cut = min(breaks, key=lambda at: abs(2 * at - len(box.label)), default=0)
+        lines = [box.label[:cut], box.label[cut:]] if cut and len(box.label) > room else lines[:1]
+    return "<br>".join(map(charts.text, lines))
 
 
 def _hover(box: _Box, whole: float, unit: str) -> str:

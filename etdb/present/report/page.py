@@ -21,8 +21,9 @@ _UNFOLDED_LINES = 8
 
 
 def page(name: str, baseline: str | None, sections: Sequence[Section]) -> Iterator[str]:
-    """The whole file, in pieces."""
+    """The whole file, in pieces. Sections that have no data come last."""
     scripts = assets.scripts()
+    sections = sorted(sections, key=lambda section: section.missing is not None)
     against = f" <span>against {_text(baseline)}</span>" if baseline else ""
     yield (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
@@ -47,6 +48,7 @@ def _text(text: str) -> str:
 def _prose(text: str) -> str:
     """A note or an error, which may have several lines."""
     text = " ".join(map(_text, text.split("\n")))
+    text = re.sub(r"`(etdb [^`]*)`", r"<code>\1</code>", text)
     return text if text.endswith(".") else f"{text}."
 
 
@@ -71,7 +73,7 @@ def _section(section: Section) -> str:
         notes = "".join(f"<li>{_prose(note)}</li>" for note in section.notes)
         parts.append(f'<ul class="notes">{notes}</ul>')
     if tables:
-        parts.append(_holder("tables", [_table(table) for table in tables]))
+        parts.append(_holder("tables", [_table(table, section) for table in tables]))
     return f'<section id="{_anchor(section)}">\n' + "\n".join(parts) + "\n</section>\n"
 
 
@@ -110,7 +112,7 @@ def _verdict(verdict: Verdict) -> str:
     return f'<div class="verdict"><p>{_text(verdict.headline)}</p>{body}</div>'
 
 
-def _table(table: Table) -> dict[str, Any]:
+def _table(table: Table, section: Section) -> dict[str, Any]:
     frame = table.frame.dropna(axis="columns", how="all").head(MOST_ROWS)
     columns = [
         {
@@ -120,13 +122,13 @@ def _table(table: Table) -> dict[str, Any]:
         }
         for column, values in zip(readable_columns(frame), column_values(frame), strict=True)
     ]
-    remark = ""
+    notes = [visible(note) for note in table.notes if note not in section.notes]
     if len(frame) < len(table.frame):
-        remark = (
-            f"This file holds the first {len(frame):,} of {len(table.frame):,} rows; "
-            f"etdb {table.command} gives all."
+        notes.append(
+            f"this file holds the first {len(frame):,} of {len(table.frame):,} rows; "
+            f"etdb {table.command} gives all"
         )
-    return {"title": visible(table.title), "columns": columns, "remark": remark}
+    return {"title": visible(table.title), "columns": columns, "notes": notes}
 
 
 def _sortable(number: float | None) -> float | None:

@@ -38,6 +38,7 @@ class Table:
     frame: pd.DataFrame
     #: The etdb command that gives every row.
     command: str
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,8 @@ class Verdict:
 @dataclass(frozen=True)
 class Finding:
     sentence: str
-    module: str | None
     source: str | None
     code: str | None
-    command: str | None
 
 
 Block = Chart | Table | Verdict | Finding
@@ -75,21 +74,21 @@ def section(
     answer: Answer,
     blocks: Callable[[pd.DataFrame], Iterable[Block]],
     *,
-    also: Iterable[Answer] = (),
     if_empty: str = "There is nothing to show.",
 ) -> Section:
-    """A section on `answer`, with its notes and those of the answers that it `also` shows."""
+    """A section on `answer`, with its notes; or with the reason why there is no answer."""
     if answer.frame is None:
         return Section(title, guide, missing=answer.missing)
-    notes = dict.fromkeys(note for each in (answer, *also) for note in each.notes)
     shown = [block for block in blocks(answer.frame) if _has_content(block)]
-    return Section(title, guide, shown, list(notes), None if shown else if_empty)
+    return Section(title, guide, shown, answer.notes, None if shown else if_empty)
 
 
 def tables(command: str, answers: Mapping[str, Answer]) -> list[Table]:
     """A table for each answer that there is, by the `--by` that gives it."""
     return [
-        Table(f"By {by.replace('op_type', 'operator type')}", a.frame, f"{command} --by {by}")
+        Table(
+            f"By {by.replace('op_type', 'operator type')}", a.frame, f"{command} --by {by}", a.notes
+        )
         for by, a in answers.items()
         if a.frame is not None
     ]

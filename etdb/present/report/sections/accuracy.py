@@ -15,6 +15,7 @@ from etdb.present.report.parts import Block, Chart, Figure, Section, Table, Verd
 from etdb.results import Answer
 
 _MOST_VIEWS = 12
+_PLACES = ["iteration", "rank"]
 #: Each has a shape as well as a colour. The last is drawn on top.
 _MARKS = {
     "not compared": {"color": GREY, "symbol": "x-thin-open", "size": 7},
@@ -22,7 +23,7 @@ _MARKS = {
     "differs": {"color": ORANGE, "symbol": "square", "size": 7},
     "cause": {"color": RED, "symbol": "star", "size": 17, "line": {"color": INK, "width": 1}},
 }
-_FIRST_COLUMNS = ("node", "verdict", "cause", "output_error", "own_error", "module", "source")
+_FIRST_COLUMNS = ("node", "verdict", "output_error", "own_error", "module", "source")
 
 
 def accuracy(answer: Answer) -> Section:
@@ -34,49 +35,53 @@ def accuracy(answer: Answer) -> Section:
 
 
 def _blocks(frame: pd.DataFrame) -> Iterator[Block]:
-    if "headline" in frame.attrs:
-        yield Verdict(frame.attrs["headline"], _with_short_sources(frame))
+    yield Verdict(frame.attrs["headline"], _with_short_sources(frame))
     yield _chart(frame)
-    first = [name for name in _FIRST_COLUMNS if name in frame]
-    yield Table("By node", frame[[*first, *frame.columns.drop(first)]], "accuracy")
+    table = frame[[*_FIRST_COLUMNS, *frame.columns.drop([*_FIRST_COLUMNS, "cause"])]]
+    verdicts = frame["verdict"].mask(frame["cause"], "cause")
+    yield Table("By node", table.assign(verdict=verdicts), "accuracy")
 
 
 def _with_short_sources(frame: pd.DataFrame) -> list[str]:
     (short,) = readable_columns(frame[["source"]])
     pairs = zip(frame["source"], short.cells, strict=True)
     shorter = {f"source: {source}": f"source: {cell}" for source, cell in pairs}
-    return [shorter.get(line, line) for line in frame.attrs.get("lines", ())]
+    return [shorter.get(line, line) for line in frame.attrs["lines"]]
 
 
 def _chart(frame: pd.DataFrame) -> Chart:
     """A figure for each iteration and rank, those with a cause first."""
-    places = [name for name in ("method", "iteration", "rank") if name in frame]
-    groups = [rows for _, rows in frame.groupby(places, dropna=False, sort=False)]
+    groups = [rows for _, rows in frame.groupby(_PLACES, dropna=False, sort=False)]
     groups.sort(key=lambda rows: not rows["cause"].any())
     shown = groups[:_MOST_VIEWS]
     remarks = charts.left_out(len(shown), len(groups), "iterations, those with a cause first")
-    return Chart({_place(rows, places): _errors(rows, remarks) for rows in shown}, "Show")
+    return Chart({_place(rows): _errors(rows, remarks) for rows in shown}, "Show")
 
 
-def _place(rows: pd.DataFrame, places: Sequence[str]) -> str:
+def _place(rows: pd.DataFrame) -> str:
     (first,) = charts.rows_of(rows.head(1))
-    return ", ".join(f"{name} {first[name]}" for name in places if first[name] is not None)
+    return ", ".join(f"{name} {first[name]}" for name in _PLACES if first[name] is not None)
 
 
 def _errors(rows: pd.DataFrame, remarks: Sequence[str]) -> Figure:
-    rows = rows.assign(position=range(len(rows)), cause=rows["cause"].fillna(False).astype(bool))
+    rows = rows.assign(position=range(len(rows)))
     errors = rows["output_error"].astype(float).clip(upper=1e300)
     shown = charts.thinned(rows, errors.mask(rows["cause"], math.inf))
     heights, scale = _scale(charts.values(shown, "output_error"))
     marks = shown["verdict"].where(shown["verdict"].isin(list(_MARKS)), "not compared")
     shown = shown.assign(height=heights, mark=marks.mask(shown["cause"], "cause"))
     present = {mark: shown[shown["mark"] == mark] for mark in _MARKS if mark in set(shown["mark"])}
+    is_exact = rows["mode"].eq("real_data").all()
     return Figure(
         [_points(group, mark) for mark, group in present.items()],
         charts.layout(
             320,
             xaxis=charts.counting_axis("node", len(rows)),
-            yaxis=charts.axis("relative L2 error", zeroline=False, **scale),
+            yaxis=charts.axis(
+                "relative L2 error" if is_exact else "least relative L2 error",
+                zeroline=False,
+                **scale,
+            ),
             annotations=[_arrow(row, len(rows)) for row in charts.rows_of(shown[shown["cause"]])],
         ),
         {mark: str(_MARKS[mark]["color"]) for mark in present},

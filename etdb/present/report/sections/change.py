@@ -19,6 +19,8 @@ def change(answers: Mapping[str, Answer]) -> Section:
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         lines = [line.replace(" -> ", " → ") for line in frame.attrs["lines"]]
+        if frame.empty:
+            lines.append("To compare times, load an ETDump of each.")
         yield Verdict(frame.attrs["headline"], lines)
         yield by_method(frame, _largest)
         yield from tables("diff", answers)

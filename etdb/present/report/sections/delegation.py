@@ -38,7 +38,7 @@ def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
         "The graph's nodes inside and outside delegates, in all methods. Each output of a delegate "
         "is read by a getitem node outside it, which costs no kernel."
     )
-    return section("Delegation", guide, answers["method"], blocks, also=answers.values())
+    return section("Delegation", guide, answers["method"], blocks)
 
 
 def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure | None:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import pandas as pd
 
 from etdb.present.report import charts
-from etdb.present.report.colours import GREEN, GREY, INK, PALE, RED, SEVERAL, SKY
+from etdb.present.report.colours import GREEN, GREY, INK, RED, SKY
 from etdb.present.report.icicle import Leaf, icicle
 from etdb.present.report.parts import Block, Chart, Figure, Section, by_method, section, tables
 from etdb.results import Answer
 
-_WEIGHTS, _OTHER = "weights that etdb can tell apart", "everything else"
+_WEIGHTS, _OTHER = "weights", "other content"
 
 
 def memory(answers: Mapping[str, Answer]) -> Section:
@@ -28,7 +27,6 @@ def memory(answers: Mapping[str, Answer]) -> Section:
         "The bytes of planned tensors that are live during each instruction.",
         answers["instruction"],
         blocks,
-        also=answers.values(),
         if_empty="The program plans no memory.",
     )
 
@@ -78,13 +76,13 @@ def size(answers: Mapping[str, Answer]) -> Section:
     """`answers` holds the one by tensor, and any others to list."""
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
-        colours = {_WEIGHTS: SKY, _OTHER: GREY, SEVERAL: PALE}
+        colours = {_WEIGHTS: SKY, _OTHER: GREY}
         if figure := icicle("all files", _leaves(frame), "bytes", colours.__getitem__):
-            yield Chart({"all files": replace(figure, legend={_WEIGHTS: SKY, _OTHER: GREY})})
+            yield Chart({"all files": figure})
         yield from tables("size", answers)
 
     guide = "Every byte of the program's files, with each weight under the module that owns it."
-    return section("Size", guide, answers["tensor"], blocks, also=answers.values())
+    return section("Size", guide, answers["tensor"], blocks)
 
 
 def _leaves(frame: pd.DataFrame) -> list[Leaf]:

@@ -37,7 +37,7 @@ def time_by_module(latency: Mapping[str, Answer], palette: Palette) -> Section:
         "Width is mean time per iteration, from the method down to its operators. Click a box to "
         "zoom in, and the bar above to zoom out."
     )
-    return section("Time by module", guide, latency["operator"], blocks, also=latency.values())
+    return section("Time by module", guide, latency["operator"], blocks)
 
 
 def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:

@@ -21,7 +21,7 @@ function tableRow(columns, row) {
 }
 
 // A table that sorts and pages. Returns its element, and a function that filters it.
-function makeTable({ columns, remark }) {
+function makeTable({ columns, notes }) {
   const order = columns[0].cells.map((_, row) => row);
   const texts = order.map((row) => columns.map((c) => c.cells[row] ?? "").join("\n").toLowerCase());
   let words = [];
@@ -64,8 +64,9 @@ function makeTable({ columns, remark }) {
   }
 
   const table = element("table", {}, element("thead", {}, element("tr", {}, ...headers)), body);
-  const pager = element("div", { className: "pager" }, count, back, next, remark);
-  const view = element("div", {}, element("div", { className: "scroll" }, table), pager);
+  const pager = element("div", { className: "pager" }, count, back, next);
+  const list = element("ul", { className: "notes" }, ...notes.map((n) => element("li", {}, n)));
+  const view = element("div", {}, element("div", { className: "scroll" }, table), pager, list);
   return { view, filter };
 }
 

@@ -1,0 +1,98 @@
+"""Answers that are too large, or too odd, to draw as they are."""
+
+import math
+
+import pandas as pd
+import pytest
+
+from etdb.present.report import charts
+from etdb.present.report.colours import Palette
+from etdb.present.report.icicle import Leaf, icicle
+from etdb.present.report.page import MOST_ROWS, page
+from etdb.present.report.parts import Section, Table
+from etdb.present.report.sections.accuracy import accuracy
+from etdb.present.report.sections.footprint import memory
+from etdb.present.report.sections.timeline import timeline
+from etdb.results import Answer
+from tests.report.viewer import tables
+
+MANY = 3 * charts.MOST_POINTS + 1
+
+
+def figure_of(section):
+    (chart,) = (block for block in section.blocks if hasattr(block, "views"))
+    (figure,) = chart.views.values()
+    return figure
+
+
+def test_a_large_icicle_merges_small_parts_and_keeps_the_total():
+    leaves = [Leaf(f"layers.{i // 3}", f"op{i}", 1, "CPU", ()) for i in range(MANY)]
+    figure = icicle("forward", [*leaves, Leaf("head", "big", 500, "NPU", ())], "ms", Palette())
+    (trace,) = figure.data
+    assert len(trace["ids"]) < charts.MOST_POINTS
+    assert sum(trace["values"]) == MANY + 500
+    assert "big" in trace["labels"]
+    assert "merged" in figure.remarks[0]
+
+
+def test_a_negative_time_is_left_out_and_mentioned():
+    leaves = [Leaf("a", "op", 2, "CPU", ()), Leaf(None, "(overhead)", -1, "CPU", ())]
+    figure = icicle("forward", leaves, "ms", Palette())
+    assert sum(figure.data[0]["values"]) == 2
+    assert "negative" in figure.remarks[0]
+
+
+def test_thinning_keeps_the_peak():
+    steps = pd.DataFrame({"instruction": range(MANY), "bytes": 8, "at_peak": False})
+    steps.loc[4321, ["bytes", "at_peak"]] = 999, True
+    answer = Answer(steps.assign(method="forward", name="add"), None)
+    figure = figure_of(memory({"instruction": answer, "arena": Answer(None, "none")}))
+    live, peak = figure.data
+    assert (len(live["x"]), max(live["y"]), peak["x"]) == (charts.MOST_POINTS, 999, [4321])
+    assert f"of {MANY:,} instructions" in figure.remarks[0]
+
+
+def errors(stored, values, cause):
+    nodes = stored.accuracy("two_steps_target", "two_steps_reference")
+    nodes = nodes.iloc[[0] * len(values)].reset_index(drop=True)
+    nodes = nodes.assign(output_error=values, cause=nodes.index == cause)
+    return figure_of(accuracy(Answer(nodes, None)))
+
+
+def test_thinning_keeps_a_cause_among_larger_errors(stored):
+    figure = errors(stored, [1e-3 if i == 4321 else 1.0 for i in range(MANY)], cause=4321)
+    assert figure.data[-1]["x"] == [4321]
+    assert sum(len(trace["x"]) for trace in figure.data) == charts.MOST_POINTS
+
+
+def test_errors_with_no_logarithm_get_rows_of_their_own(stored):
+    figure = errors(stored, [0.0, None, math.inf, 0.01], cause=None)
+    scale = figure.layout["yaxis"]
+    labels = dict(zip(scale["tickvals"], scale["ticktext"], strict=True))
+    assert [labels[height] for height in figure.data[0]["y"]] == ["0", "no figure", "∞", "1e-2"]
+
+
+def events(depths, starts, lengths):
+    frame = pd.DataFrame({"depth": depths, "start_ms": starts, "duration_ms": lengths})
+    frame = frame.assign(is_placed=frame.start_ms.notna(), backend="CPU", name="op")
+    return figure_of(timeline(Answer(frame.assign(method="m", iteration=0), None), Palette()))
+
+
+def test_events_with_no_start_queue_up_in_what_holds_them():
+    figure = events([0, 1, 2, 2, 1, 2], [0, 1, None, None, 5, None], [9, 3, 1, 2, 4, 2])
+    assert figure.data[0]["base"] == [0, 1, 1, 2, 5, 5]
+    assert "no known start" in figure.remarks[0]
+
+
+def test_a_long_timeline_keeps_its_longest_events():
+    figure = events(1, range(MANY), range(MANY))
+    assert min(figure.data[0]["x"]) == MANY - charts.MOST_POINTS
+    assert f"of {MANY:,} events" in figure.remarks[0]
+
+
+@pytest.mark.parametrize("count", [MOST_ROWS, MOST_ROWS + 1])
+def test_a_table_says_if_it_is_cut_short(count):
+    table = Table("Rows", pd.DataFrame({"error": [math.inf] * count}), "accuracy")
+    shown = tables("".join(page("model", None, [Section("Title", "", [table])])))["Rows"]
+    assert shown["columns"][0]["cells"] == ["inf"] * MOST_ROWS
+    assert bool(shown["notes"]) == (count > MOST_ROWS)
