@@ -28,7 +28,7 @@ TIME_UNITS = ("ns", "us", "ms", "s", "cycles")
 EXPORT_TO = {
     "csv": (),
     "xlsx": (".xlsx",),
-    "perfetto": (".json", ".pftrace", ".perfetto-trace"),
+    "perfetto": (".pftrace", ".perfetto-trace", ".json"),
 }
 
 #: The steps of an export, in order. ExecuTorch records edge_after_transform if passes were given.

@@ -14,7 +14,7 @@ from etdb.present.terminal import say
 @command(
     "etdb export models.etdb tables/",
     "etdb export models.etdb summary.xlsx",
-    "etdb export models.etdb trace.json mobilenet@pixel",
+    "etdb export models.etdb trace.pftrace mobilenet@pixel",
 )
 @db_argument
 @click.argument("out", type=click.Path(readable=False))
@@ -31,7 +31,7 @@ def export(db: str, out: str, name: str | None, to: str | None) -> None:
     \b
     csv       A folder, with a file for each table and view.
     xlsx      A workbook, with a sheet for each summary.
-    perfetto  A .json trace of the timed runs, for ui.perfetto.dev.
+    perfetto  A trace of the timed runs, for ui.perfetto.dev; JSON if .json.
 
     NAME, which is MODEL or MODEL@RUN, narrows a workbook or a trace. Without it, every model is
     exported.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -9,7 +10,8 @@ import sqlalchemy as sa
 from etdb.actions.exports import names_in
 from etdb.errors import UsageError
 from etdb.notes import held_back, note, tell, warn
-from etdb.present.exports.trace import RunTrace, Trace
+from etdb.present.exports.trace import RunTrace
+from etdb.present.exports.trace_files import JsonTrace, NativeTrace
 from etdb.present.files import replacing
 from etdb.queries.caveats import explain
 from etdb.queries.choice import choose_run, estimate_warning
@@ -22,8 +24,9 @@ from etdb.timing.recording import Recording
 
 def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]:
     runs = _timed_runs(connection, name)
-    with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        trace = Trace(file)
+    said: dict[tuple[int, str], list[str]] = defaultdict(list)
+    with replacing(out) as draft, draft.open("wb") as file:
+        trace = JsonTrace(file) if out.suffix.lower() == ".json" else NativeTrace(file)
         for model, run in runs:
             title = f"{model.name}@{run.name}"
             with held_back() as notes:
@@ -35,8 +38,11 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
                 part.write()
             part.annotate(list(notes))
             for message, level in notes.items():
-                tell(level, f"{title}: {message}" if len(runs) > 1 else message)
-        trace.end()
+                said[level, message].append(title)
+        trace.finish()
+    for (level, message), titles in said.items():
+        is_clear = len(titles) == len(runs) or message.startswith(titles[0])
+        tell(level, message if is_clear else f"{names.listed(titles)}: {message}")
     return [out]
 
 

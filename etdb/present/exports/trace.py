@@ -1,15 +1,14 @@
-"""Runs as a trace in the JSON Trace Event Format, which Perfetto opens."""
+"""A run as tracks of nested slices."""
 
 from __future__ import annotations
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import IO, Any
 
 from etdb.notes import counted, note, warn
-from etdb.queries.timeline import labels_of
+from etdb.present.exports.trace_files import Arguments, TraceFile
+from etdb.queries.timeline import Label, labels_of
 from etdb.store.rows import Row
 from etdb.timing.groups import operator_of
 from etdb.timing.recording import Event, Recording, Unit
@@ -31,36 +30,12 @@ _REMARKS = {
 _LANES_IN_TRACK = 1_000_000  # Sets the tracks' sort indices apart.
 
 
-class Trace:
-    """Writes events as they come. A run is a process, and each of its tracks a thread."""
-
-    def __init__(self, file: IO[str]) -> None:
-        self._file = file
-        self._separator = ""
-        self._last_id = 0
-        file.write('{"displayTimeUnit":"ns","traceEvents":[\n')
-
-    def new_id(self) -> int:
-        self._last_id += 1
-        return self._last_id
-
-    def add(self, fields: str) -> None:
-        self._file.write(f"{self._separator}{{{fields}}}")
-        self._separator = ",\n"
-
-    def describe(self, what: str, pid: int, tid: int, **arguments: object) -> None:
-        self.add(_fields(ph="M", name=what, pid=pid, tid=tid, args=arguments))
-
-    def end(self) -> None:
-        self._file.write("\n]}\n")
-
-
 class RunTrace:
     """One run's slices. All times here are whole nanoseconds since its first event."""
 
     def __init__(
         self,
-        trace: Trace,
+        trace: TraceFile,
         name: str,
         recording: Recording,
         live_bytes: Mapping[tuple[str, int | None], int],
@@ -68,13 +43,14 @@ class RunTrace:
         self._trace = trace
         self._recording = recording
         self._live_bytes = live_bytes
-        self._pid = trace.new_id()
-        trace.describe("process_name", self._pid, 0, name=_title(name, recording))
-        self._labels = labels_of(recording)
-        self._heads = {event: self._head(event) for event in recording.events}
+        trace.group(_title(name, recording))
+        self._labels = {
+            event: trace.label(label.name, event.kind, _arguments(event, label))
+            for event, label in labels_of(recording).items()
+        }
         self._scales = {e.unit: _nanoseconds_per_tick(e.unit) for e in recording.events}
         self._scale = _nanoseconds_per_tick(recording.unit)
-        #: By track, each lane's thread and the time from which it is free.
+        #: By track, each lane's id and the time from which it is free.
         self._lanes: dict[str, list[list[int]]] = defaultdict(list)
         self._counts: Counter[str] = Counter()
         self._origin = 0  # The current iteration's start, in the run's ticks.
@@ -85,9 +61,11 @@ class RunTrace:
         shift = end = None
         moved = 0
         for iteration, roots in self._iterations():
-            extra: dict[str, Any] = {"method": iteration.method_name or None}
             key = (iteration.kind, iteration.method_name)
-            extra["iteration" if iteration.kind == "execute" else "load"] = numbers[key]
+            extra: dict[str, str | int] = {
+                "iteration" if iteration.kind == "execute" else "load": numbers[key]
+            }
+            extra["method"] = iteration.method_name
             numbers[key] += 1
             first, last, earliest = _extent(roots)
             if shift is None:
@@ -100,7 +78,6 @@ class RunTrace:
             self._origin = max(iteration.start_ticks + shift, -earliest)
             end = self._origin + last
             self._level = None
-            extra = {name: value for name, value in extra.items() if value is not None}
             self._write(roots, None, self._time(first), self._time(last), extra)
             if self._level:
                 self._count(self._time(last), 0)
@@ -109,10 +86,10 @@ class RunTrace:
     def annotate(self, notes: Sequence[str]) -> None:
         """Keep the remarks in the trace, for whoever is sent it."""
         if notes:
-            tid = self._thread("Notes", -1)
+            track = self._trace.track("Notes", -1)
             arguments = {f"note {number}": text for number, text in enumerate(notes, 1)}
-            place = {"pid": self._pid, "tid": tid, "ts": 0}
-            self._trace.add(_fields(ph="i", name="Notes", cat="note", **place, args=arguments))
+            self._trace.begin(track, self._trace.label("Notes", "note", arguments), 0, 0, {})
+            self._trace.end(track, 0)
 
     def _iterations(self) -> Iterator[tuple[Row, list[Slice]]]:
         slicer = Slicer(self._recording)
@@ -126,9 +103,9 @@ class RunTrace:
         holder: tuple[str, int] | None,
         low: int,
         high: int,
-        extra: Mapping[str, Any],
+        extra: Arguments,
     ) -> None:
-        """Write siblings, whose parent is from `low` to `high` on `holder`, a track and thread."""
+        """Write siblings, whose parent spans `low` to `high` on `holder`, a track and its lane."""
         free = low
         cursors = {True: low, False: low}  # A backend's totals do not follow its parts.
         for piece in slices:
@@ -150,47 +127,26 @@ class RunTrace:
                     track = OVERLAPPING
                 place = (track, self._lane(track, start, end))
             self._counts[place[0]] += 1
-            self._slice(piece, place, start, end, extra)
+            self._begin(piece, place[1], start, end, extra)
             if piece.children:
                 self._write(piece.children, place, start, end, {})
+            self._trace.end(place[1], end)
 
-    def _slice(
-        self, piece: Slice, place: tuple[str, int], start: int, end: int, extra: Mapping[str, Any]
-    ) -> None:
+    def _begin(self, piece: Slice, lane: int, start: int, end: int, extra: Arguments) -> None:
         event = piece.event
-        head, arguments = self._heads[event]
         if piece.start is None or event.unit.name != "ms":
             extra = {**extra, f"duration_{event.unit.name}": piece.ticks / event.unit.ticks}
         if piece.start is None:
             extra = {**extra, "start": "not recorded"}
-        more = f",{_fields(**extra)}" if extra else ""
-        times = f'"ts":{_microseconds(start)},"dur":{_microseconds(end - start)}'
-        self._trace.add(f'{head},"tid":{place[1]},{times},"args":{{{arguments}{more}}}')
+        self._trace.begin(lane, self._labels[event], start, end, extra)
         if event.kind == "instruction" and piece.start is not None:
             live = self._live_bytes.get((event.method, event.instruction))
             if live is not None and live != self._level:
                 self._count(start, live)
 
-    def _head(self, event: Event) -> tuple[str, str]:
-        """The JSON that all of an event's slices share: their fields, and their arguments."""
-        label = self._labels[event]
-        arguments = {
-            "event": event.name,
-            "instruction": event.instruction,
-            "backend": event.backend,
-            "operator": operator_of(event) if event.operators else None,
-            "module": label.module,
-            "source": label.source,
-        }
-        known = {name: value for name, value in arguments.items() if value is not None}
-        return _fields(ph="X", name=label.name, cat=event.kind, pid=self._pid), _fields(**known)
-
     def _count(self, time: int, live: int) -> None:
         self._level = live
-        self._trace.add(
-            f'"ph":"C","name":"Planned live","pid":{self._pid},'
-            f'"ts":{_microseconds(time)},"args":{{"bytes":{live}}}'
-        )
+        self._trace.live_bytes(time, live)
 
     def _time(self, ticks: int) -> int:
         return _scaled(self._origin + ticks, self._scale)
@@ -199,21 +155,16 @@ class RunTrace:
         return all(free <= start for _, free in self._lanes[track])
 
     def _lane(self, track: str, start: int, end: int) -> int:
-        """The thread of the track's first lane that is free from `start`."""
+        """The id of the track's first lane that is free from `start`."""
         lanes = self._lanes[track]
         lane = next((lane for lane in lanes if lane[1] <= start), None)
         if lane is None:
             name = f"{track} ({len(lanes) + 1})" if lanes else track
-            lane = [self._thread(name, _TRACKS.index(track) * _LANES_IN_TRACK + len(lanes)), end]
+            order = (_TRACKS.index(track) + 1) * _LANES_IN_TRACK + len(lanes)
+            lane = [self._trace.track(name, order), end]
             lanes.append(lane)
         lane[1] = end
         return lane[0]
-
-    def _thread(self, name: str, order: int) -> int:
-        tid = self._trace.new_id()
-        self._trace.describe("thread_name", self._pid, tid, name=name)
-        self._trace.describe("thread_sort_index", self._pid, tid, sort_index=order)
-        return tid
 
     def _explain(self, moved: int) -> None:
         if self._recording.unit.name == "cycles":
@@ -229,7 +180,7 @@ class RunTrace:
 
 
 def _extent(roots: Sequence[Slice]) -> tuple[int, int, int]:
-    """In ticks, where the runtime's events in an iteration begin and end, and the earliest of all."""
+    """In ticks, where the runtime's own events begin and end, and where the first of all begins."""
     starts = [piece.start for piece, _ in walk(roots) if piece.start is not None]
     spans = [
         (root.start, root.start + root.ticks)
@@ -255,9 +206,13 @@ def _scaled(ticks: int, scale: tuple[int, int]) -> int:
     return (2 * ticks * scale[0] + scale[1]) // (2 * scale[1])
 
 
-def _microseconds(nanoseconds: int) -> str:
-    return f"{nanoseconds // 1000}.{nanoseconds % 1000:03}"
-
-
-def _fields(**values: object) -> str:
-    return json.dumps(values, separators=(",", ":"))[1:-1]
+def _arguments(event: Event, label: Label) -> Arguments:
+    arguments: dict[str, str | int | None] = {
+        "event": event.name,
+        "instruction": event.instruction,
+        "backend": event.backend,
+        "operator": operator_of(event) if event.operators else None,
+        "module": label.module,
+        "source": label.source,
+    }
+    return {name: value for name, value in arguments.items() if value is not None}

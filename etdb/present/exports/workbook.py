@@ -16,8 +16,6 @@ from etdb.present.cells import column_names, column_values
 from etdb.present.terminal import visible
 from etdb.results import Answer
 
-xlsxwriter = require("xlsxwriter", "xlsx")
-
 MAX_ROWS = 1_048_576
 MAX_CHARACTERS = 32_767  # Counted in UTF-16.
 MAX_INTEGER = 10**15 - 1  # Excel keeps 15 digits.
@@ -46,6 +44,7 @@ class Sheet:
 
 
 def write_workbook(file: IO[bytes], sheets: Sequence[Sheet]) -> None:
+    xlsxwriter = require("xlsxwriter", "xlsx")
     with TemporaryDirectory() as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         try:
@@ -68,7 +67,7 @@ class _Writer:
 
     def write(self, sheets: Sequence[Sheet]) -> None:
         first = self._book.add_worksheet("Contents")
-        contents = []
+        contents: list[Sequence[Any]] = []
         for sheet in sheets:
             for subject, answer in sheet.answers.items():
                 rows = None if answer.frame is None else len(answer.frame)
