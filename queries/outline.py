@@ -21,7 +21,7 @@ from etdb.store import schema as s
 from etdb.timing.recording import full_name, place
 
 CPU = "CPU"
-NO_GRAPH = "there is no graph, and so no module or source line; load the model's ETRecord"
+NO_GRAPH = "no graph is stored, so no module or source line is known; load an ETRecord with it"
 _TYPE_KINDS = {"operator": OPERATOR_TYPE, "module": MODULE_CLASS}
 
 

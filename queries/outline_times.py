@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 import sqlalchemy as sa
 
@@ -41,14 +42,21 @@ class OutlineTimes:
         #: The parts of the method that are no operator's, slowest first.
         self.unowned: list[Row] = []
 
-    def median(self, row: Row | None) -> float | None:
-        return None if row is None else getattr(row, f"p50_{self.unit}")
+    def median(self, row: Row) -> float | None:
+        median: float | None = getattr(row, f"p50_{self.unit}")
+        return median
 
     def slowest_first(self, elements: Iterable[Element]) -> list[Element]:
         """What has no time comes last, in its own order."""
-        return sorted(elements, key=lambda element: self._rank(self.whole.get(element)))
+        places, last = self._places, len(self.whole)
+        return sorted(elements, key=lambda element: places.get(element, last))
 
-    def _rank(self, row: Row | None) -> tuple[bool, float, float]:
+    @cached_property
+    def _places(self) -> dict[Element, int]:
+        ranked = sorted(self.whole, key=lambda element: self._rank(self.whole[element]))
+        return {element: place for place, element in enumerate(ranked)}
+
+    def _rank(self, row: Row) -> tuple[bool, float, float]:
         median = self.median(row)
         if median is None:
             return True, 0, 0
@@ -106,7 +114,8 @@ class OutlineTimes:
         for row in sorted(rows, key=lambda row: row.instruction_position or 0):
             position = row.instruction_position
             name = row.name if position is None else f"{position} {row.name}"
-            instruction = Element(row.id, "instruction", name, root, key=name)
+            kind = "part" if position is None else "instruction"
+            instruction = Element(row.id, kind, name, root, key=name)
             root.elements.append(instruction)
             self.whole[instruction] = row
 

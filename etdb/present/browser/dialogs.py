@@ -51,10 +51,11 @@ class Chooser(ModalScreen[int]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title = self._title
-            yield Input(placeholder="Type to narrow the list")
+            yield Input(placeholder="Type to narrow the list", select_on_focus=False)
             yield self._matches
 
     def on_mount(self) -> None:
+        self.set_focus(self.query_one(Input))
         self._narrow("", self._current)
 
     def on_input_changed(self, event: Input.Changed) -> None:

@@ -12,19 +12,23 @@ from etdb.present.browser.rows import HEADING
 PICKERS = {"model": "m", "run": "r", "method": "f", "stage": "g"}
 _SECTIONS = {"Inputs": "i", "Outputs": "o", "Parent": "p", "Elements": "e", "Type": "t"}
 
+# With priority, a key opens its dialog before the next key is read, so no typing is lost.
 KEYS = [
-    Binding("slash", "search", "Search"),
+    Binding("slash", "search", "Search", priority=True),
     Binding("w", "slowest", "Slowest"),
     Binding("s", "sort", "Sort"),
     Binding("b,backspace,alt+left", "travel(-1)", "Back"),
     Binding("B,alt+right", "travel(1)", show=False),
     Binding("tab", "app.focus_next", "Pane"),
-    Binding("colon", "sql", "SQL"),
+    Binding("colon", "sql", "SQL", priority=True),
     Binding("question_mark", "keys", "Keys"),
     Binding("q", "app.quit", "Quit"),
     Binding("n", "notes", show=False),
     Binding("R", "reload", show=False),
-    *(Binding(key, f"pick('{field}')", show=False) for field, key in PICKERS.items()),
+    *(
+        Binding(key, f"pick('{field}')", show=False, priority=True)
+        for field, key in PICKERS.items()
+    ),
     *(Binding(key, f"follow('{title}')", show=False) for title, key in _SECTIONS.items()),
 ]
 

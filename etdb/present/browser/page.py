@@ -19,7 +19,6 @@ from etdb.store.rows import Row
 _MOST_SOURCES, _MOST_LAYERS = 3, 10
 _MOST_CHARACTERS = 400  # A call may take thousands of arguments.
 _LONG_PATH = re.compile(r"^.+(?=([/\\][^/\\]+){3}$)")  # All but its last three parts.
-_STATISTICS = ("mean", "min", "p10", "p90", "max", "coldstart")
 
 
 class Link(NamedTuple):
@@ -85,7 +84,7 @@ def _facts(outline: Outline, element: Element) -> Iterator[Text]:
     title = plain(element.key or element.kind, "bold") + plain(f"  {element.kind} {what}", DIM)
     if element is outline.slowest:
         has_modules = any(inner.kind == "module" for inner in element.elements)
-        what = "layer" if element.kind == "module" else element.kind
+        what = "layer" if element.kind == "module" else "at the top level"
         title += plain(f"  slowest {what}{' by its own time' * has_modules}", WARNING)
     yield title
     facts = []
@@ -162,7 +161,7 @@ def _why_untimed(element: Element) -> str:
 def _calls(outline: Outline, type_: Element) -> Iterator[Entry]:
     row = outline.times.call.get(type_)
     if row is None:
-        yield plain("no call of this type is timed on its own", DIM)
+        yield plain(outline.times.missing or "no call of this type is timed on its own", DIM)
         return
     yield from _figures(outline, row, "call")
     # A module that several branches call is one instance.
@@ -172,19 +171,21 @@ def _calls(outline: Outline, type_: Element) -> Iterator[Entry]:
 
 
 def _median(outline: Outline, row: Row) -> str:
-    unit = outline.times.unit
-    share = "" if row.share_pct is None else f", {share_of(row)}% of the method's mean"
-    return f"{amount(outline.times.median(row), unit)} {unit}{share}"
+    return f"{amount(outline.times.median(row), outline.times.unit)} {outline.times.unit}"
 
 
 def _figures(outline: Outline, row: Row, of_one: str) -> Iterator[Text]:
     unit = outline.times.unit
+
+    def facts(*names: str) -> list[Text]:
+        values = {name: getattr(row, f"{name}_{unit}") for name in names}
+        return [_fact(name, amount(v, unit)) for name, v in values.items() if v is not None]
+
     over = f"  median of {counted(row.sample_count, of_one)}"
     yield plain(_median(outline, row), "bold") + plain(over, DIM)
-    values = {name: getattr(row, f"{name}_{unit}") for name in _STATISTICS}
-    known = [_fact(name, amount(v, unit)) for name, v in values.items() if v is not None]
-    yield Text("  ").join(known[:3])
-    yield Text("  ").join(known[3:])
+    share = [plain(f"{share_of(row)}% of the method")] if share_of(row) else []
+    yield Text("  ").join([*facts("mean"), *share, *facts("coldstart")])
+    yield Text("  ").join(facts("min", "p10", "p90", "max"))
 
 
 def _arguments(outline: Outline, element: Element) -> Iterator[Text]:

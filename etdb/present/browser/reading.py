@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import threading
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from etdb.store import Store
 
 #: Each message, with its level of logging.
 Notes = dict[str, int]
+
+_LARGE = 10_000
 
 
 @dataclass(frozen=True)
@@ -45,4 +48,7 @@ def _read(store: Store, wanted: Viewpoint) -> Reading:
     with held_back() as notes, store.reading() as connection:
         outline = Outline(connection, wanted)
     warnings_first = dict(sorted(notes.items(), key=lambda item: -item[1]))
-    return Reading(outline, Catalogue(outline), warnings_first)
+    reading = Reading(outline, Catalogue(outline), warnings_first)
+    if len(outline.elements) > _LARGE:
+        gc.collect()  # Or the collector's first passes over it would each stall a key.
+    return reading

@@ -123,7 +123,11 @@ def _bar(share: float) -> Text:
 
 def _backends(outline: Outline, element: Element) -> Text:
     found = sorted(outline.backends_of(element), key=lambda name: (name is None, name == CPU, name))
-    return Text("+").join(_backend(name) for name in found)
+    *first, last = [_backend(name) for name in found] or [Text()]
+    for name in first:  # A long name must not hide that something stayed on the CPU.
+        room = (_BACKEND_WIDTH - last.cell_len) // len(first) - 1
+        name.truncate(max(2, room), overflow="ellipsis")
+    return Text("+").join([*first, last])
 
 
 def _backend(name: str | None) -> Text:

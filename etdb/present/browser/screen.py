@@ -20,6 +20,7 @@ from etdb.present.browser.history import History, Visit
 from etdb.present.browser.keys import KEYS, key_sheet
 from etdb.present.browser.reading import Reading, read
 from etdb.present.browser.rows import ERROR, WARNING, element_line, heading_line, label, plain
+from etdb.present.browser.search import searchable
 from etdb.present.browser.tree import ModuleTree
 from etdb.queries.stage_index import Element
 from etdb.queries.viewpoint import Viewpoint
@@ -40,6 +41,7 @@ class BrowserScreen(Screen[None]):
         self._store, self._wanted = store, wanted
         self._history = History()
         self._has_read = False
+        self._failed: Visit | None = None
         self.modules, self.details = ModuleTree(), Details()
         self._top, self._headings = Static(id="top"), Static(id="headings")
         self._status = Static(id="status")
@@ -81,16 +83,18 @@ class BrowserScreen(Screen[None]):
             self.reading = await read(self._store, visit.viewpoint)
         except EtdbError as error:
             self._say(f"error: {error}", ERROR)
+            self._failed = visit
             if step:  # Or a model that has been removed would bar the way.
                 self._history.move(step)
             return
         is_first, self._has_read = not self._has_read, True
+        self._failed = None
         self.modules.plant(self.reading.outline)
         self._arrive(visit, step)
         self._draw_bars()
         self.refresh_bindings()
         if is_first and not visit.viewpoint.name and len(self.reading.outline.choices["model"]) > 1:
-            self.action_pick("model")
+            await self.action_pick("model")
 
     def _arrive(self, visit: Visit, step: int) -> None:
         outline = self.reading.outline
@@ -149,9 +153,11 @@ class BrowserScreen(Screen[None]):
         self._draw_bars()
 
     def action_reload(self) -> None:
-        self._read(self._visit(self.selected) if self._has_read else Visit(self._wanted), 0)
+        here = self._visit(self.selected) if self._has_read else Visit(self._wanted)
+        # If what is shown is no longer stored, a second try starts afresh.
+        self._read(Visit(Viewpoint()) if here == self._failed else here, 0)
 
-    def action_search(self) -> None:
+    async def action_search(self) -> None:
         reading = self.reading
         elements = reading.catalogue.elements
 
@@ -162,9 +168,9 @@ class BrowserScreen(Screen[None]):
             if at is not None:
                 self.go(Visit(reading.outline.viewpoint, (elements[at].kind, elements[at].key)))
 
-        self.app.push_screen(Chooser("Search", reading.catalogue.texts, draw), found)
+        await self.app.push_screen(Chooser("Search", reading.catalogue.texts, draw), found)
 
-    def action_pick(self, field: str) -> None:
+    async def action_pick(self, field: str) -> None:
         outline, here = self.reading.outline, self._visit(self.selected)
         choices = outline.choices[field]
         if not choices:
@@ -176,10 +182,10 @@ class BrowserScreen(Screen[None]):
                 viewpoint = outline.viewpoint.choosing(field, choices[at])
                 self.go(Visit(viewpoint, here.element if field in ("run", "stage") else None))
 
-        texts = [choice.casefold() for choice in choices]
+        texts = [searchable(choice) for choice in choices]
         current = choices.index(getattr(outline.viewpoint, field) or choices[0])
         chooser = Chooser(f"Pick a {field}", texts, lambda at, _: plain(choices[at]), current)
-        self.app.push_screen(chooser, picked)
+        await self.app.push_screen(chooser, picked)
 
     def action_notes(self) -> None:
         notes = note_texts(self.reading.notes) or [Text("There are none.")]
@@ -188,8 +194,8 @@ class BrowserScreen(Screen[None]):
     def action_keys(self) -> None:
         self.app.push_screen(Sheet("Keys", key_sheet()))
 
-    def action_sql(self) -> None:
-        self.app.push_screen("sql", self._look_up)
+    async def action_sql(self) -> None:
+        await self.app.push_screen("sql", self._look_up)
 
     def _look_up(self, name: str | None) -> None:
         if name is not None and self._has_read:

@@ -8,21 +8,24 @@ from etdb.queries.outline import Outline
 from etdb.queries.stage_index import Element
 
 
-def matching(texts: Sequence[str], query: str) -> list[int]:
-    """Where the texts are that hold every word. They are in lower case, and begin with a name.
+def searchable(name: str, *others: str) -> str:
+    """A line for the name as it is, and then one in lower case for it and for each other word."""
+    return "\n".join((name, *(word.casefold() for word in (name, *others))))
 
-    The name itself comes first, then names that hold the query, then the rest.
-    """
-    query = query.casefold().strip()
+
+def matching(texts: Sequence[str], query: str) -> list[int]:
+    """Where the `searchable` texts are that hold every word, those with the closest name first."""
+    query = query.strip()
+    folded = query.casefold()
     found = list(range(len(texts)))
     if not query:
         return found
-    for word in query.split():
+    for word in folded.split():
         found = [at for at in found if word in texts[at]]
 
     def rank(at: int) -> int:
-        name = texts[at].partition("\n")[0]
-        return 0 if name == query else 1 if query in name else 2
+        name, lower = texts[at].split("\n", 2)[:2]
+        return 0 if name == query else 1 if lower == folded else 2 if folded in lower else 3
 
     return sorted(found, key=rank)
 
@@ -36,6 +39,4 @@ class Catalogue:
             *outline.types.values(),
             *outline.times.slowest_first(nodes),
         ]
-        self.texts = [
-            "\n".join((e.key, e.op, *outline.aliases.get(e, ()))).casefold() for e in self.elements
-        ]
+        self.texts = [searchable(e.key, e.op, *outline.aliases.get(e, ())) for e in self.elements]

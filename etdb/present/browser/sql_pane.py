@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from rich.text import Text
-from textual import work
+from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
@@ -20,21 +20,38 @@ from etdb.store import Store
 _EXAMPLE = "select operator, p50_ms, share_pct, source from operator_latency order by p50_ms desc"
 
 
+class QueryEditor(TextArea):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "screen.ask", "Run"),
+        Binding("ctrl+j", "new_line", "New line"),
+    ]
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key == "enter":  # Left to its binding, which runs after what was typed before.
+            event.prevent_default()
+        elif event.key == "ctrl+j":  # Its binding would run after what is typed next.
+            event.stop()
+            self.action_new_line()
+
+    def action_new_line(self) -> None:
+        self.insert("\n")
+
+
 class SqlPane(ModalScreen[str]):
     """Keeps its query and rows while closed. Choosing a cell closes it, and gives that text."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "enter", "Run, or look up a cell", priority=True),
-        Binding("ctrl+j", "new_line", "New line"),
-        Binding("tab", "app.focus_next", "Rows"),
+        Binding("tab", "app.focus_next", "Query or rows"),
         Binding("escape", "leave", "Stop or close", priority=True),
     ]
 
     def __init__(self, store: Store) -> None:
         super().__init__()
         self._process = SqlProcess(store)
-        self._editor = TextArea(_EXAMPLE)
-        self._status = Static(plain("Queries only: nothing here can change the database.", DIM))
+        self._editor = QueryEditor(_EXAMPLE)
+        self._status = Static(
+            plain("It only reads. In the rows, enter goes to the node that a cell names.", DIM)
+        )
         self._table: DataTable[Text] = DataTable(zebra_stripes=True)
 
     def compose(self) -> ComposeResult:
@@ -42,19 +59,17 @@ class SqlPane(ModalScreen[str]):
         yield from (self._editor, self._status, self._table, Footer())
 
     def on_mount(self) -> None:
+        self.set_focus(self._editor)
         self._editor.select_all()
 
     async def on_unmount(self) -> None:
         await self._process.stop()
 
-    def action_enter(self) -> None:
-        if self._editor.has_focus:
-            self._ask(self._editor.text)
-        elif self._table.row_count:
-            self.dismiss(self._table.get_cell_at(self._table.cursor_coordinate).plain)
+    def action_ask(self) -> None:
+        self._ask(self._editor.text)
 
-    def action_new_line(self) -> None:
-        self._editor.insert("\n")
+    def on_data_table_cell_selected(self, event: DataTable.CellSelected) -> None:
+        self.dismiss(str(event.value))
 
     def action_leave(self) -> None:
         if self.workers.cancel_group(self, "default"):
