@@ -6,6 +6,7 @@ import json
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import count
 from typing import IO
 
@@ -118,6 +119,7 @@ class NativeTrace(TraceFile):
         self._group = self._counter = 0
         self._sequence = _number(_SEQUENCE, 1)
         self._continuing = self._sequence + _number(_FLAGS, _NEEDS_STATE)
+        self._ending = _number(_TYPE, _END)
         self._packet(self._sequence + _number(_FLAGS, _CLEARS_STATE))
 
     def group(self, name: str) -> None:
@@ -135,7 +137,7 @@ class NativeTrace(TraceFile):
         self._event(track, start, label + self._annotations(more) if more else label)
 
     def end(self, track: int, time: int) -> None:
-        self._event(track, time, _number(_TYPE, _END))
+        self._event(track, time, self._ending)
 
     def live_bytes(self, time: int, level: int) -> None:
         if not self._counter:
@@ -172,11 +174,16 @@ class NativeTrace(TraceFile):
         return uuid
 
     def _event(self, track: int, time: int, fields: bytes) -> None:
-        event = _nested(_EVENT, fields + _number(_TRACK, track))
-        self._packet(self._continuing + _number(_TIMESTAMP, time) + event)
+        self._packet(self._continuing + _up_to_time(track, fields) + _varint(time))
 
     def _packet(self, fields: bytes) -> None:
         self._file.write(_nested(_PACKET, fields))
+
+
+@lru_cache(maxsize=2**16)
+def _up_to_time(track: int, fields: bytes) -> bytes:
+    """An event and the tag of its timestamp, which are the same in every iteration."""
+    return _nested(_EVENT, fields + _number(_TRACK, track)) + _varint(_TIMESTAMP << 3)
 
 
 _SHORT_VARINTS = [bytes([value]) for value in range(0x80)]

@@ -24,7 +24,9 @@ _UNWRITABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _CUT = " [cut]"
 _ROWS_MEASURED = 1000
 _WIDEST = 60
-_PROSE = {"finding": 90, "note": 120}  # Columns of sentences, which wrap at these widths.
+_WIDER = {"finding": 100, "note": 120, "source": 120}  # A source's end is what matters.
+_PROSE = ("finding", "note")  # Columns of sentences, which wrap.
+_LINE_HEIGHT, _TALLEST_ROW = 15, 409
 _NUMBER_FORMATS = {"_ms": "#,##0.000000", "_pct": "0.0", "_cycles": "#,##0", "bytes": "#,##0"}
 
 Table = dict[str, list[Any]]
@@ -57,8 +59,10 @@ def write_workbook(file: IO[bytes], sheets: Sequence[Sheet]) -> None:
 class _Writer:
     def __init__(self, book: Any) -> None:
         self._book = book
-        self._header = book.add_format({"bold": True, "bg_color": "#E8ECF1", "bottom": 1})
-        self._prose = book.add_format({"text_wrap": True, "valign": "top"})
+        header = {"bold": True, "bg_color": "#E8ECF1", "bottom": 1}
+        self._header = book.add_format(header)
+        self._number_header = book.add_format(header | {"align": "right", "indent": 2})
+        self._prose = book.add_format({"text_wrap": True})
         self._numbers = {
             ending: book.add_format({"num_format": code})
             for ending, code in _NUMBER_FORMATS.items()
@@ -87,12 +91,15 @@ class _Writer:
         styles = [self._style(name) for name in table]
         for column, (name, values) in enumerate(table.items()):
             page.set_column(column, column, _width(name, values))
-            page.write_string(0, column, name, self._header)
+            is_numeric = type(next((v for v in values if v is not None), None)) in (int, float)
+            page.write_string(0, column, name, self._number_header if is_numeric else self._header)
         page.freeze_panes(1, 0)
         page.autofilter(0, 0, shown, len(table) - 1)
         cut = 0
-        for row, values_ in enumerate(islice(zip(*table.values(), strict=True), shown), 1):
-            for column, value in enumerate(values_):
+        for row, cells in enumerate(islice(zip(*table.values(), strict=True), shown), 1):
+            if (lines := _lines(table, row - 1)) > 1:
+                page.set_row(row, min(lines * _LINE_HEIGHT, _TALLEST_ROW))
+            for column, value in enumerate(cells):
                 if value is not None:
                     cut += _write_cell(page, row, column, value, styles[column])
         if cut:
@@ -137,8 +144,14 @@ def _width(name: str, values: Sequence[Any]) -> int:
     lengths = [len(value) for value in values[:_ROWS_MEASURED] if isinstance(value, str)]
     if largest is not None:
         lengths.append(len(f"{-largest:,.6f}" if float in map(type, values) else f"{-largest:,}"))
-    widest = min(max(lengths, default=0), _PROSE.get(name, _WIDEST))
-    return max(widest + 2, len(name) + 4)  # The filter's button covers the end of the header.
+    widest = min(max(lengths, default=0), _WIDER.get(name, _WIDEST))
+    return max(widest + 2, len(name) + 5)  # The filter's button covers the end of the header.
+
+
+def _lines(table: Table, index: int) -> int:
+    """How many lines a row's sentences wrap to, since not every viewer fits its height to them."""
+    texts = ((table[name][index] or "", _WIDER[name]) for name in _PROSE if name in table)
+    return max((math.ceil(len(text) / width) for text, width in texts), default=1)
 
 
 def _write_cell(page: Any, row: int, column: int, value: Any, style: Any) -> bool:
