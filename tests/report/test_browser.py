@@ -36,7 +36,7 @@ def shapes_in(figure):
     [
         ("cnn", "old", 8),
         ("cycles", None, 7),
-        ("device", None, 8),
+        ("device", None, 7),
         ("vela", None, 5),
         ("overflow_target", "overflow_reference", 1),
     ],
@@ -50,6 +50,7 @@ def test_every_chart_is_drawn_whole(report, view, name, baseline, charts):
         if (found := figures(section))
     }
     assert len(first) == charts
+    assert ("accuracy" in first) == (name in ("device", "overflow_target"))
     for anchor, figure in first.items():
         assert viewer.count(f"#{anchor} .plot :is({SHAPES})") == shapes_in(figure) > 0, anchor
     assert viewer.count("a:not([href^='#'])") == 0

@@ -99,6 +99,8 @@ def test_the_change_is_that_of_diff(report, stored):
     drawn = dict(zip(figure["layout"]["yaxis"]["ticktext"], figure["data"][0]["x"], strict=True))
     assert drawn.items() <= dict(zip(changes.module, changes.change_ms, strict=True)).items()
     assert max(map(abs, drawn.values())) == changes.change_ms.abs().max()
+    bounds = changes.set_index("module").loc[next(iter(drawn))]
+    assert figure["data"][1]["x"][:2] == [bounds.change_low_ms, bounds.change_high_ms]
     assert changes.attrs["headline"] in words(section)
 
 
@@ -150,7 +152,8 @@ def test_a_tables_own_note_goes_with_it(report):
 
 
 @pytest.mark.parametrize(
-    ("name", "baseline"), [("cnn", "old"), ("two_steps_target", "two_steps_reference")]
+    ("name", "baseline"),
+    [("cnn", "old"), ("vela", None), ("two_steps_target", "two_steps_reference")],
 )
 def test_it_tells_nobody_where_files_are(stored, tmp_path, name, baseline):
     text = stored.report(name, baseline=baseline, output=tmp_path / "r.html").read_text("utf-8")

@@ -14,6 +14,11 @@ def pale(colour: str) -> str:
     return "#" + bytes((level + 2 * 255) // 3 for level in bytes.fromhex(colour[1:])).hex()
 
 
+def ink_on(colour: str) -> str:
+    """The colour of text that can be read on this one."""
+    return "white" if colour in (BLUE, GREEN, RED) else INK
+
+
 class Palette:
     """Gives each backend one colour for a whole report."""
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from etdb.present.report import charts
-from etdb.present.report.colours import pale
+from etdb.present.report.colours import ink_on, pale
 from etdb.present.report.parts import Figure
 from etdb.timing.groups import TOP_LEVEL
 
@@ -144,6 +144,7 @@ def _trace(
     boxes: Sequence[tuple[_Box, int | None, int]], unit: str, colour: Callable[[str], str]
 ) -> dict[str, Any]:
     whole = boxes[0][0].total
+    colours = [box.key(colour)[1] for box, _, _ in boxes]
     parents = {parent for _, parent, _ in boxes}
     return {
         "type": "icicle",
@@ -155,11 +156,12 @@ def _trace(
         "branchvalues": "remainder",
         "text": [_caption(box, whole, unit) for box, _, _ in boxes],
         "textinfo": "text",
+        "textfont": {"color": list(map(ink_on, colours))},
         "textposition": "middle center",
         "hovertext": [_hover(box, whole, unit) for box, _, _ in boxes],
         "hoverinfo": "text",
         "marker": {
-            "colors": [box.key(colour)[1] for box, _, _ in boxes],
+            "colors": colours,
             "line": {"color": "white", "width": 1},
         },
         "leaf": {"opacity": 1},

@@ -36,27 +36,29 @@ def _largest(rows: pd.DataFrame) -> Figure | None:
     shown = rows.loc[sizes.nlargest(charts.MOST_BARS).index].sort_values(column, ascending=False)
     if shown.empty:
         return None
-    whiskers = shown.assign(
-        above=shown[f"change_high_{unit}"] - shown[column],
-        below=shown[column] - shown[f"change_low_{unit}"],
-    )
     colours = {verdict: _COLOURS.get(verdict, GREY) for verdict in shown["verdict"]}
     facts = ["verdict", f"base_{unit}", f"new_{unit}", column, "change_pct"]
     trace = charts.bars(
         charts.values(shown, column),
         [colours[verdict] for verdict in shown["verdict"]],
-        error_x={
-            "array": charts.values(whiskers, "above"),
-            "arrayminus": charts.values(whiskers, "below"),
-            "color": INK,
-            "thickness": 1,
-            "width": 3,
-        },
         **charts.hovers(shown, "module", facts),
     )
     return Figure(
-        [trace],
+        [trace, _whiskers(shown, unit)],
         charts.bar_layout(shown["module"].tolist(), f"change in median {unit}"),
         colours,
         charts.left_out(len(shown), len(rows), "modules: those that changed most"),
     )
+
+
+def _whiskers(rows: pd.DataFrame, unit: str) -> charts.Trace:
+    """Plotly's own error bars would draw an unknown interval as one of no width."""
+    bounds = (charts.values(rows, f"change_{end}_{unit}") for end in ("low", "high"))
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": [x for low, high in zip(*bounds, strict=True) for x in (low, high, None)],
+        "y": [y for place in range(len(rows)) for y in (place, place, None)],
+        "line": {"color": INK, "width": 1.5},
+        "hoverinfo": "skip",
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import pandas as pd
 
@@ -32,7 +33,9 @@ def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
             takers = sorted(set(backends["backend"].dropna()) - {"CPU"})
             if figure := _types(types, takers, palette):
                 yield Chart({"all methods": figure})
-        yield from tables("delegation", answers)
+        for table in tables("delegation", answers):
+            # Compile specs can name folders, which are not for whoever gets the report.
+            yield replace(table, frame=table.frame.drop(columns="compile_specs", errors="ignore"))
 
     guide = (
         "The graph's nodes inside and outside delegates, in all methods. Each output of a delegate "

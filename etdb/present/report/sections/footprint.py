@@ -12,7 +12,7 @@ from etdb.present.report.icicle import Leaf, icicle
 from etdb.present.report.parts import Block, Chart, Figure, Section, by_method, section, tables
 from etdb.results import Answer
 
-_WEIGHTS, _OTHER = "weights", "other content"
+_WEIGHTS, _OTHER = "named weights", "other content"
 
 
 def memory(answers: Mapping[str, Answer]) -> Section:
@@ -94,5 +94,4 @@ def _leaves(frame: pd.DataFrame) -> list[Leaf]:
 
 
 def _kind(row: charts.Row) -> str:
-    is_weight = row["module"] or row["shape"] or not row["tensor"].startswith("(")
-    return _WEIGHTS if is_weight else _OTHER
+    return _OTHER if row["tensor"].startswith("(") else _WEIGHTS

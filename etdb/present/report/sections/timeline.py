@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from etdb.present.report import charts
-from etdb.present.report.colours import NO_BACKEND, Palette
+from etdb.present.report.colours import NO_BACKEND, Palette, ink_on, pale
 from etdb.present.report.parts import Block, Figure, Section, Table, by_method, section
 from etdb.results import Answer
 
@@ -34,41 +34,51 @@ def _slices(rows: pd.DataFrame, palette: Palette) -> Figure | None:
     drawable = rows.dropna(subset=[length])
     if drawable.empty:
         return None
-    drawable = drawable.assign(left=_lefts(drawable, unit))
-    shown = drawable.loc[drawable[length].nlargest(charts.MOST_POINTS).index].sort_index()
-    is_placed = charts.values(shown, "is_placed")
-    keys = [(depth, not ok) for depth, ok in zip(shown["depth"], is_placed, strict=True)]
-    lanes = sorted(set(keys))
-    backends = [backend or NO_BACKEND for backend in charts.values(shown, "backend")]
-    labelled = set(shown[length].nlargest(_MOST_LABELS).index)
-    facts = [length, f"start_{unit}", "backend", "module", "source", "instruction"]
-    trace = charts.bars(
-        charts.values(shown, length),
-        list(map(palette, backends)),
-        y=[lanes.index(key) for key in keys],
-        base=charts.values(shown, "left"),
-        width=0.92,
-        text=[charts.text(name) if i in labelled else "" for i, name in shown["name"].items()],
-        textposition="inside",
-        insidetextanchor="middle",
-        textangle=0,
-        **charts.hovers(shown, "name", facts),
+    drawable = drawable.assign(
+        left=_lefts(drawable, unit), backend=drawable["backend"].fillna(NO_BACKEND)
     )
-    trace["marker"]["line"] = {"color": "white", "width": 0.5 if len(shown) < 500 else 0}
+    shown = drawable.loc[drawable[length].nlargest(charts.MOST_POINTS).index].sort_index()
+    lanes = shown.groupby(["depth", ~shown["is_placed"].astype(bool)]).ngroup()
     remarks = charts.left_out(len(shown), len(drawable), "events: the longest")
-    if not all(is_placed):
-        trace["marker"]["opacity"] = [1 if ok else 0.55 for ok in is_placed]
+    if not shown["is_placed"].all():
         remarks.append("Pale events have a length but no known start, and are laid end to end.")
     if others := len(rows) - len(drawable):
         remarks.append(f"Events that were timed in another unit are only in the table: {others:,}.")
+    count = lanes.nunique()
     layout = charts.layout(
-        _LANE_HEIGHT * len(lanes) + 76,
+        _LANE_HEIGHT * count + 76,
         barmode="overlay",
         uniformtext={"minsize": 11, "mode": "hide"},
         xaxis=charts.axis(f"{unit} into iteration {rows['iteration'].iloc[0]}"),
-        yaxis={"visible": False, "fixedrange": True, "range": [len(lanes) - 0.5, -0.5]},
+        yaxis={"visible": False, "fixedrange": True, "range": [count - 0.5, -0.5]},
     )
-    return Figure([trace], layout, {name: palette(name) for name in sorted(set(backends))}, remarks)
+    legend = {backend: palette(backend) for backend in sorted(set(shown["backend"]))}
+    return Figure([_bars(shown, unit, palette) | {"y": lanes.tolist()}], layout, legend, remarks)
+
+
+def _bars(rows: pd.DataFrame, unit: str, palette: Palette) -> charts.Trace:
+    lengths = rows[f"duration_{unit}"]
+    colours = [
+        palette(backend) if is_placed else pale(palette(backend))
+        for backend, is_placed in zip(rows["backend"], rows["is_placed"], strict=True)
+    ]
+    # An outline would swallow a thin bar.
+    outlines = [0.5 if is_wide else 0 for is_wide in lengths > lengths.max() / 200]
+    labelled = set(lengths.nlargest(_MOST_LABELS).index)
+    facts = [f"duration_{unit}", f"start_{unit}", "backend", "module", "source", "instruction"]
+    return charts.bars(
+        lengths.tolist(),
+        colours,
+        base=rows["left"].tolist(),
+        width=0.92,
+        marker={"color": colours, "line": {"color": "white", "width": outlines}},
+        text=[charts.text(name) if row in labelled else "" for row, name in rows["name"].items()],
+        textfont={"color": list(map(ink_on, colours))},
+        textposition="inside",
+        insidetextanchor="middle",
+        textangle=0,
+        **charts.hovers(rows, "name", facts),
+    )
 
 
 def _lefts(rows: pd.DataFrame, unit: str) -> list[float]:
