@@ -78,7 +78,7 @@ def missing_keys(connection: sa.Connection, model_id: int) -> list[str]:
         s.named_data.join(s.data_file).join(s.artifact)
     )
     listed = entries.where(s.artifact.c.model_id == model_id)
-    return list(connection.scalars(sa.except_(wanted, held, listed)))
+    return sorted(connection.scalars(sa.except_(wanted, held, listed)))
 
 
 def _ranges_of(model_id: int) -> sa.Select[Any]:

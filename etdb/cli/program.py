@@ -38,9 +38,11 @@ class Program(click.Group):
         except EtdbError as error:
             remark("error", str(error))
             ctx.exit(BAD_INPUT)
-        except click.ClickException as error:
-            error.message = without_passwords(error.message)
-            raise
+        except click.UsageError as error:
+            message = error.format_message()
+            if without_passwords(message) == message:
+                raise
+            raise click.UsageError(without_passwords(message), error.ctx) from None
         except KeyboardInterrupt:
             click.echo("\ninterrupted", err=True)
             ctx.exit(INTERRUPTED)

@@ -33,7 +33,7 @@ class _Layout:
         operators = sa.select(o.id, o.op, o.graph_id, o.branch, o.is_delegated).where(
             o.stage_id.in_(stage), o.op != _DELEGATE_CALL
         )
-        self.operators = {row.id: row for row in connection.execute(operators)}
+        self.operators = {row.id: row for row in connection.execute(operators.order_by(o.id))}
         self.classes: dict[str, str] = {}  # By path.
         around: dict[int | None, frozenset[str]] = {None: frozenset()}
         graphs = sa.select(s.graph).where(s.graph.c.stage_id.in_(stage)).order_by(s.graph.c.id)
@@ -50,6 +50,7 @@ class _Layout:
             sa.select(s.instruction.c.position, s.instruction_operator.c.operator_id)
             .select_from(s.instruction.join(s.instruction_operator))
             .where(s.instruction.c.method_id == method_id)
+            .order_by(s.instruction.c.position, s.instruction_operator.c.operator_id)
         )
         for position, operator_id in connection.execute(links):
             if operator_id in self.operators:

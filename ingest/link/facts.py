@@ -170,7 +170,9 @@ def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
         for row in connection.execute(sa.select(s.mapped_instruction).where(mine))
     }
     handles = sa.select(s.mapped_handle).join(s.mapped_instruction).where(mine)
-    for step_id, _, event, handle in connection.execute(handles):
+    for step_id, _, event, handle in connection.execute(
+        handles.order_by(*s.mapped_handle.primary_key)
+    ):
         if event is None:
             steps[step_id].handles.append(handle)
         else:
@@ -245,6 +247,7 @@ def _connect(
         sa.select(s.edge.c.operator_id, s.edge.c.value_id)
         .join(s.operator, s.operator.c.id == s.edge.c.operator_id)
         .where(s.operator.c.stage_id == stage_id)
+        .order_by(s.operator.c.id, s.edge.c.position)
     )
     for operator_id, value_id in connection.execute(edges):
         if value_id in producers:

@@ -25,6 +25,7 @@ def link_logged(writer: Writer, run: Row, methods: Sequence[Method]) -> None:
         sa.select(s.iteration, s.pattern.c.method_id)
         .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)
         .where(s.iteration.c.run_id == run.id, s.pattern.c.kind == "execute")
+        .order_by(s.iteration.c.id)
     ).all()
     calls = _read_calls(connection, run)
     if not calls and all(iteration.bundled_input is None for iteration in iterations):
@@ -163,7 +164,7 @@ def _read_cases(
     tensors = sa.select(s.tensor).join(s.test_case).where(*own, s.tensor.c.kind == "input")
     for tensor in connection.execute(tensors):
         inputs[tensor.test_case_id][tensor.position] = _content(tensor)
-    cases = connection.execute(sa.select(s.test_case).where(*own)).all()
+    cases = connection.execute(sa.select(s.test_case).where(*own).order_by(s.test_case.c.id)).all()
     ranked = sorted(cases, key=lambda c: (c.origin != "bundle", c.origin != "record", c.position))
     return [(case, inputs[case.id]) for case in ranked]
 

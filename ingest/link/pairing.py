@@ -92,6 +92,7 @@ def _between_stages(
         sa.select(s.stage, s.artifact.c.kind.label("file_kind"))
         .join(s.artifact)
         .where(s.stage.c.method_id == method.id, s.stage.c.name.in_(_EARLY_STAGES))
+        .order_by(s.stage.c.name)
     ).all()
     for own in (stage for stage in stages if stage.file_kind in ("pt2", "live")):
         if program is not None and (cause := _inputs_differ(connection, method, own.id)):
@@ -155,7 +156,9 @@ def _data_differs(connection: sa.Connection, model_id: int, file_id: int) -> str
     query = sa.select(s.named_data).where(s.named_data.c.data_file_id == file_id)
     entries = {row.name: row for row in connection.execute(query)}
     mine = s.program.c.model_id == model_id
-    external = sa.select(s.program_tensor).join(s.program).where(mine)
+    external = (
+        sa.select(s.program_tensor).join(s.program).where(mine).order_by(s.program_tensor.c.id)
+    )
     tensors = connection.execute(external.where(s.program_tensor.c.is_external)).all()
     wanted = [tensor for tensor in tensors if tensor.qualified_name in entries]
     for tensor in wanted:

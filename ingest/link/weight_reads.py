@@ -38,7 +38,7 @@ class Read(NamedTuple):
 class WeightReads:
     def __init__(self, connection: sa.Connection, stage_id: int) -> None:
         o, v, e = s.operator.c, s.value.c, s.edge.c
-        operators = sa.select(o.id, o.op, o.module, o.debug_handle, o.delegate_id)
+        operators = sa.select(o.id, o.op, o.module, o.debug_handle, o.delegate_id).order_by(o.id)
         self._operators = {
             row.id: row for row in connection.execute(operators.where(o.stage_id == stage_id))
         }

@@ -133,6 +133,7 @@ class _Namer:
         operators = defaultdict(list)
         i, link = s.instruction.c, s.instruction_operator
         query = sa.select(i.position, link.c.operator_id).select_from(s.instruction.join(link))
+        query = query.order_by(i.position, link.c.operator_id)
         for row in self._connection.execute(query.where(i.method_id == self._method.id)):
             operators[row.position].append(row.operator_id)
         named: set[int] = set()

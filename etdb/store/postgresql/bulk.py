@@ -65,5 +65,5 @@ def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np
 
 def joined(column: sa.Column[Any]) -> sa.ColumnElement[str]:
     """A group's integers in the order of their table's key, with commas between."""
-    in_order = aggregate_order_by(sa.literal_column("','"), *column.table.primary_key)
+    in_order: Any = aggregate_order_by(sa.literal_column("','"), *column.table.primary_key)
     return sa.func.string_agg(sa.cast(column, sa.Text), in_order)

@@ -38,7 +38,7 @@ class _Compiler(PGDDLCompiler):
         """Each sample would be checked by a trigger, and each deleted iteration cost a scan."""
         if constraint.table.name == sample.name:
             return None
-        return super().visit_foreign_key_constraint(constraint, **options)
+        return super().visit_foreign_key_constraint(constraint, **options)  # type: ignore[no-untyped-call]
 
 
 class _NumberLoader(Loader):
@@ -105,7 +105,7 @@ class Server:
         try:
             yield
         except (sa.exc.DBAPIError, psycopg.Error) as error:
-            original = getattr(error, "orig", error)
+            original: Any = getattr(error, "orig", error)
             if not is_circumstance(original):
                 raise
             # Not chained: a traceback that shows its frames' variables would show the password.
