@@ -36,7 +36,13 @@ def upgrade() -> None:
             "content",
             sa.LargeBinary(),
             nullable=True,
-            comment="The bytes; null if they are too large to store.",
+            comment="The bytes; null if they are in pieces, or too large to store.",
+        ),
+        sa.Column(
+            "is_in_pieces",
+            sa.Boolean(),
+            nullable=False,
+            comment="True if blob_piece lists them, as it does for a .pte or .ptd.",
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_blob")),
         sa.UniqueConstraint("sha256", name=op.f("uq_blob_sha256")),
@@ -49,6 +55,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_model")),
         sa.UniqueConstraint("name", name=op.f("uq_model_name")),
         comment="One exported build. Its record, program, bundle and runs all attach to it.",
+    )
+    op.create_table(
+        "piece",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("sha256", sa.Text(), nullable=False, comment="The hash of its bytes."),
+        sa.Column("content", sa.LargeBinary(), nullable=True, comment="The bytes."),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_piece")),
+        sa.UniqueConstraint("sha256", name=op.f("uq_piece_sha256")),
+        comment="A stretch of a .pte or .ptd, stored once however many builds hold it.",
     )
     op.create_table(
         "source",
@@ -81,6 +96,30 @@ def upgrade() -> None:
         sa.UniqueConstraint("sha256", name=op.f("uq_source_sha256")),
         comment="A place in the model's Python source. Models share these rows.",
     )
+    op.create_table(
+        "blob_piece",
+        sa.Column("blob_id", sa.Integer(), nullable=False, comment="The blob."),
+        sa.Column(
+            "position",
+            sa.BigInteger(),
+            autoincrement=False,
+            nullable=False,
+            comment="Its place in the blob.",
+        ),
+        sa.Column("piece_id", sa.Integer(), nullable=False, comment="The piece."),
+        sa.ForeignKeyConstraint(
+            ["blob_id"], ["blob.id"], name=op.f("fk_blob_piece_blob_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["piece_id"], ["piece.id"], name=op.f("fk_blob_piece_piece_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("blob_id", "position", name=op.f("pk_blob_piece")),
+        comment="A piece of a blob.",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("blob_piece", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_blob_piece_piece_id"), ["piece_id"], unique=False)
+
     op.create_table(
         "run",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),

@@ -6,7 +6,7 @@ from etdb.store.schema.delegates import backend_op, compile_spec, delegate
 from etdb.store.schema.estimates import vela_layer, vela_partition
 from etdb.store.schema.logged import iteration_case, logged_value, test_result
 from etdb.store.schema.memory import arena, planned_tensor, signature
-from etdb.store.schema.numbers import attachment, blob, tensor, test_case
+from etdb.store.schema.numbers import attachment, blob, blob_piece, piece, tensor, test_case
 from etdb.store.schema.programs import (
     data_file,
     instruction,
@@ -44,6 +44,7 @@ __all__ = [
     "attachment",
     "backend_op",
     "blob",
+    "blob_piece",
     "byte_range",
     "byte_use",
     "comparison",
@@ -70,6 +71,7 @@ __all__ = [
     "operator",
     "operator_origin",
     "pattern",
+    "piece",
     "planned_tensor",
     "program",
     "program_tensor",
