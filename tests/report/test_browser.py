@@ -53,7 +53,7 @@ def test_every_chart_is_drawn_whole(report, view, name, baseline, charts):
     assert ("accuracy" in first) == (name in ("device", "overflow_target"))
     for anchor, figure in first.items():
         assert viewer.count(f"#{anchor} .plot :is({SHAPES})") == shapes_in(figure) > 0, anchor
-    assert viewer.count("a:not([href^='#'])") == 0
+    assert viewer.count("a:not([href^='#'], .modebar-btn)") == 0
     buttons = viewer.page.locator(".modebar-btn").evaluate_all(
         "all => all.map(b => b.dataset.title)"
     )
@@ -149,7 +149,7 @@ def test_names_stay_text(db, db_path, tmp_path, view, name):
     assert f"module: {shown}" in viewer.hover("#fallbacks .point")
     ticks = viewer.texts("#change-from-the-baseline .ytick")
     assert any(tick.endswith(shown[-30:]) for tick in ticks)
-    assert viewer.count("main :is(img, a, b)") == 0
+    assert viewer.count("main :is(img, a, b):not(.modebar-btn)") == 0
 
 
 def test_a_causes_name_stays_text(db, db_path, tmp_path, view):

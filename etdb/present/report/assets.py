@@ -24,10 +24,10 @@ def policy(allowed: Iterable[str]) -> str:
     """A Content-Security-Policy under which only these scripts run, and nothing is fetched."""
     digests = (base64.b64encode(hashlib.sha256(script.encode()).digest()) for script in allowed)
     hashes = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
-    # Plotly styles its elements inline.
+    # Plotly styles its elements inline, and older versions decode a tiny image that they carry.
     return (
         f"default-src 'none'; script-src {hashes}; style-src 'unsafe-inline'; "
-        "base-uri 'none'; form-action 'none'"
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )
 
 
