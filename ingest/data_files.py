@@ -11,7 +11,7 @@ from etdb.store.writer import Writer
 
 
 def write_data_file(writer: Writer, file: DataFile, artifact_id: int) -> None:
-    blob_id = write_blob(writer, file.data)
+    blob_id = write_blob(writer, file.data, in_pieces=True)
     file_id = writer.add(s.data_file, artifact_id=artifact_id, blob_id=blob_id)
     write_data_ranges(writer, file_id, file)
     for entry in file.entries:

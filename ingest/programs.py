@@ -16,7 +16,7 @@ from etdb.store.writer import Writer
 def write_program(
     writer: Writer, model_id: int, methods: Methods, program: Program, artifact_id: int
 ) -> None:
-    blob_id = write_blob(writer, program.data)
+    blob_id = write_blob(writer, program.data, in_pieces=True)
     program_id = writer.add(s.program, model_id=model_id, artifact_id=artifact_id, blob_id=blob_id)
     for method in program.methods:
         method_id = methods.id_of(method.name)

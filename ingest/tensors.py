@@ -11,12 +11,13 @@ import sqlalchemy as sa
 from etdb import dtypes
 from etdb.ingest.formats.records.values import Scalar, Tensor
 from etdb.ingest.formats.span import Span
+from etdb.ingest.pieces import write_pieces
 from etdb.ingest.request import storable
 from etdb.store import schema as s
 from etdb.store.literals import scalar_text, shape_text
 from etdb.store.writer import Writer
 
-#: A file up to this size is stored whole. Of a larger one, only small pieces are.
+#: A file up to this size is stored whole. Of a larger one, only small tensors are.
 STORED_FILE_BYTES = 64 << 20
 STORED_PIECE_BYTES = 16 << 10
 #: Bytes from memory have no file to go back to, and are stored up to what SQLite takes.
@@ -27,28 +28,35 @@ class UnstoredSpan(Span):
     """Bytes in memory of which only the hash and statistics are kept. Read them by `chunks`."""
 
 
-def write_blob(writer: Writer, span: Span) -> int:
-    query = sa.select(s.blob.c.id, s.blob.c.content.is_(None).label("is_outside"))
-    known = writer.connection.execute(query.where(s.blob.c.sha256 == span.sha256)).first()
-    if known is None:
-        return writer.add(s.blob, sha256=span.sha256, size_bytes=span.size, **_whereabouts(span))
+def write_blob(writer: Writer, span: Span, in_pieces: bool = False) -> int:
+    is_outside = (s.blob.c.content.is_(None) & ~s.blob.c.is_in_pieces).label("is_outside")
+    query = sa.select(s.blob.c.id, is_outside).where(s.blob.c.sha256 == span.sha256)
+    known = writer.connection.execute(query).first()
     # Bytes that cannot be kept must not erase the path of a file that has them.
-    if known.is_outside and not _is_lost(span):
-        writer.update(s.blob, known.id, **_whereabouts(span))
-    return int(known.id)
+    if known is not None and (not known.is_outside or _is_lost(span)):
+        return int(known.id)
+    columns = _whereabouts(span, in_pieces)
+    if known is None:
+        blob_id = writer.add(s.blob, sha256=span.sha256, size_bytes=span.size, **columns)
+    else:
+        blob_id = known.id
+        writer.update(s.blob, blob_id, **columns)
+    if columns["is_in_pieces"]:
+        write_pieces(writer, blob_id, span)
+    return blob_id
 
 
 def _is_lost(span: Span) -> bool:
     return isinstance(span, UnstoredSpan) or (span.path is None and span.size > STORED_MEMORY_BYTES)
 
 
-def _whereabouts(span: Span) -> dict[str, Any]:
-    if span.path is None:
-        content = None if _is_lost(span) else span.read()
-        return {"content": content, "path": None, "offset_bytes": None}
-    if len(span.buffer) <= STORED_FILE_BYTES or span.size <= STORED_PIECE_BYTES:
-        return {"content": span.read(), "path": None, "offset_bytes": None}
-    return {"content": None, "path": storable(str(span.path)), "offset_bytes": span.offset}
+def _whereabouts(span: Span, in_pieces: bool) -> dict[str, Any]:
+    nowhere = {"content": None, "path": None, "offset_bytes": None, "is_in_pieces": False}
+    if _is_lost(span):
+        return nowhere
+    if span.path and len(span.buffer) > STORED_FILE_BYTES and span.size > STORED_PIECE_BYTES:
+        return nowhere | {"path": storable(str(span.path)), "offset_bytes": span.offset}
+    return nowhere | ({"is_in_pieces": True} if in_pieces else {"content": span.read()})
 
 
 def follow_moved_file(writer: Writer, model_id: int, span: Span) -> None:

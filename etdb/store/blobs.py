@@ -15,6 +15,10 @@ def read_blob(connection: sa.Connection, blob_id: int) -> bytes:
     blob = connection.execute(sa.select(s.blob).where(s.blob.c.id == blob_id)).one()
     if blob.content is not None:
         return bytes(blob.content)
+    if blob.is_in_pieces:
+        part = s.blob_piece.c
+        pieces = sa.select(s.piece.c.content).join(s.blob_piece).where(part.blob_id == blob_id)
+        return b"".join(connection.scalars(pieces.order_by(part.position)))
     if blob.path is None:
         raise UsageError("these bytes were too large to store; load them from a file instead")
     remedy = "Its content is too large to store, so load it again from where it is now"

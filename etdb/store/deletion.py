@@ -13,6 +13,8 @@ import sqlalchemy as sa
 from etdb.store import schema as s
 from etdb.store.schema.columns import ordered_tables
 
+_LIST_OF_PIECES = s.blob_piece.c.blob_id
+
 
 def delete(connection: sa.Connection, table: sa.Table, condition: sa.ColumnElement[bool]) -> None:
     if connection.scalar(sa.select(1).select_from(table).where(condition).limit(1)) is None:
@@ -39,7 +41,11 @@ def _references_to(table: sa.Table) -> list[tuple[sa.Column[int], str | None]]:
 
 
 def delete_unused_shared_rows(connection: sa.Connection) -> None:
-    """Blobs and source lines belong to no one model, and go when their last user does."""
-    for table in (s.blob, s.source):
-        unused = [~sa.exists().where(column == table.c.id) for column, _ in _references_to(table)]
-        connection.execute(table.delete().where(*unused))
+    """Blobs, their pieces and source lines belong to no one model, and go with their last user."""
+    for table in (s.blob, s.piece, s.source):
+        users = [column for column, _ in _references_to(table) if column is not _LIST_OF_PIECES]
+        unused = sa.and_(*(~sa.exists().where(column == table.c.id) for column in users))
+        if table is s.blob:
+            gone = _LIST_OF_PIECES.in_(sa.select(table.c.id).where(unused))
+            connection.execute(s.blob_piece.delete().where(gone))
+        connection.execute(table.delete().where(unused))

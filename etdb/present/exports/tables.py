@@ -13,7 +13,7 @@ from etdb.store.schema import metadata
 from etdb.store.views import view_names
 
 #: Whole programs and weights, which no spreadsheet cell could hold.
-_LEFT_OUT = {("blob", "content")}
+_LEFT_OUT = {("blob", "content"), ("piece", "content")}
 _ROWS_AT_A_TIME = 10_000
 
 

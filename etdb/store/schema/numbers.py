@@ -4,6 +4,7 @@ from etdb.store.schema.columns import (
     binary,
     flag,
     integer,
+    keyed_table,
     link,
     owner,
     real,
@@ -19,8 +20,26 @@ blob = table(
     integer("size_bytes", "Their size."),
     text("path", "The file that holds them, if they are too large to store.", null=True),
     integer("offset_bytes", "Where they begin in that file.", null=True),
-    binary("content", "The bytes; null if they are too large to store."),
+    binary("content", "The bytes; null if they are in pieces, or too large to store."),
+    flag("is_in_pieces", "True if blob_piece lists them, as it does for a .pte or .ptd."),
     unique("sha256"),
+)
+
+piece = table(
+    "piece",
+    "A stretch of a .pte or .ptd, stored once however many builds hold it.",
+    text("sha256", "The hash of its bytes."),
+    binary("content", "The bytes."),
+    unique("sha256"),
+)
+
+blob_piece = keyed_table(
+    "blob_piece",
+    "A piece of a blob.",
+    ("blob_id", "position"),
+    owner("blob_id", "blob", "The blob.", index=False),
+    integer("position", "Its place in the blob."),
+    owner("piece_id", "piece", "The piece."),
 )
 
 test_case = table(

@@ -1,0 +1,63 @@
+"""Storing a program in pieces, so that builds share the weights that did not change.
+
+The content itself decides where the cuts fall, so they are found again after an insertion has
+moved everything behind it. That needs no knowledge of any backend's blobs.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+import sqlalchemy as sa
+
+from etdb.ingest.formats.span import CHUNK_BYTES, Span
+from etdb.store import schema as s
+from etdb.store.writer import Writer, batches
+
+LEAST_BYTES, MOST_BYTES = 4 << 10, 256 << 10
+#: Flatbuffers and segments are aligned to this at least, so data only ever moves by whole words.
+_WORD = np.dtype("<u4")
+#: A cut goes before a word whose hash is below the bound: on average, every 32 KiB.
+_MULTIPLIER, _ADDEND, _BOUND = np.uint32(0x9E3779B1), np.uint32(0x7F4A7C15), 1 << 19
+
+
+def write_pieces(writer: Writer, blob_id: int, span: Span) -> None:
+    position = 0
+    for batch in batches(list(_ranges(span)), 200):
+        contents = [span.read(start, end - start) for start, end in batch]
+        for piece_id in _piece_ids(writer, contents):
+            writer.add_keyed(s.blob_piece, blob_id=blob_id, position=position, piece_id=piece_id)
+            position += 1
+
+
+def _piece_ids(writer: Writer, contents: list[bytes]) -> list[int]:
+    """Those that are new are stored."""
+    hashes = [hashlib.sha256(content).hexdigest() for content in contents]
+    query = sa.select(s.piece.c.sha256, s.piece.c.id).where(s.piece.c.sha256.in_(hashes))
+    ids = {row.sha256: row.id for row in writer.connection.execute(query)}
+    for sha256, content in zip(hashes, contents, strict=True):
+        if sha256 not in ids:
+            ids[sha256] = writer.add(s.piece, sha256=sha256, content=content)
+    return [ids[sha256] for sha256 in hashes]
+
+
+def _ranges(span: Span) -> Iterator[tuple[int, int]]:
+    start = 0
+    for cut in (*_marks(span), span.size):
+        while cut - start > MOST_BYTES:
+            yield start, start + MOST_BYTES
+            start += MOST_BYTES
+        if cut - start >= LEAST_BYTES or start < cut == span.size:
+            yield start, cut
+            start = cut
+
+
+def _marks(span: Span) -> Iterator[int]:
+    for offset in range(0, span.size, CHUNK_BYTES):
+        chunk = span.read(offset, CHUNK_BYTES)
+        words = np.frombuffer(chunk, _WORD, len(chunk) // _WORD.itemsize)
+        places = np.flatnonzero(words * _MULTIPLIER + _ADDEND < _BOUND) * _WORD.itemsize
+        # Of marks that crowd together, as in a run of one value, only the first can be used.
+        yield from (places[np.diff(places, prepend=-LEAST_BYTES) >= LEAST_BYTES] + offset).tolist()
