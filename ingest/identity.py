@@ -118,7 +118,7 @@ def artifact_for(writer: Writer, model: Model, item: Input, run_id: int | None =
         path=path,
         sha256=item.span.sha256,
         size_bytes=item.span.size,
-        loaded_at=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        loaded_at=datetime.now(timezone.utc).isoformat(timespec="microseconds"),
     )
 
 

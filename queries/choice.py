@@ -36,6 +36,7 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
         .join(s.run)
         .where(s.run.c.model_id == model.id, s.pattern.c.kind == "execute")
         .where(sa.exists().where(s.event.c.pattern_id == s.pattern.c.id))
+        .order_by(names.run_loaded_at(), s.run.c.id)
     )
     timed = connection.execute(query.where(s.run.c.id == run.id) if run else query).all()
     runs = [] if timed else [run] if run else names.runs_of(connection, model.id)
@@ -52,7 +53,7 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
     if not fitting:
         raise names.unknown("timed method", str(method), sorted({row.method_name for row in timed}))
     measured = fitting - {row.run_id for row in timed if row.is_estimated}
-    latest = max(measured or fitting)
+    latest = next(row.run_id for row in reversed(timed) if row.run_id in (measured or fitting))
     chosen = connection.execute(sa.select(s.run).where(s.run.c.id == latest)).one()
     if measured and measured != fitting:
         note(f"using {model.name}@{chosen.name}, the latest measured run, rather than an estimate")

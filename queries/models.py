@@ -8,6 +8,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.queries.frames import frame
+from etdb.store import names
 from etdb.store import schema as s
 
 _COLUMNS = {
@@ -37,13 +38,14 @@ def models(connection: sa.Connection) -> pd.DataFrame:
         sa.select(s.model.c.id, s.model.c.name, s.run.c.id, s.run.c.name, iterations)
         .add_columns(s.run.c.is_estimated)
         .outerjoin(s.run)
-        .order_by(s.model.c.name, s.run.c.id)
+        .order_by(s.model.c.name, names.run_loaded_at(), s.run.c.id)
     )
     rows = []
     for model_id, model, run_id, run, count, is_estimated in connection.execute(query):
         owners = dict.fromkeys([(model_id, None), (model_id, run_id)])
         kinds = sorted({artifact.kind for owner in owners for artifact in artifacts[owner]})
         labels = {tag.name: tag.tag_value for owner in owners for tag in tags[owner]}
+        times = [artifact.loaded_at for artifact in artifacts[model_id, run_id]]
         rows.append(
             (
                 model,
@@ -52,7 +54,8 @@ def models(connection: sa.Connection) -> pd.DataFrame:
                 None if run is None else bool(is_estimated),
                 ", ".join(kinds),
                 ", ".join(f"{name}={value}" for name, value in labels.items()) or None,
-                max((a.loaded_at for a in artifacts[model_id, run_id]), default=None),
+                # A run has the time that orders it; a build, that of its latest file.
+                (min if run else max)(times, default=None),
             )
         )
     return frame(rows, _COLUMNS)

@@ -48,8 +48,18 @@ def _find_model(connection: sa.Connection, name: str) -> Row:
 
 def runs_of(connection: sa.Connection, model_id: int) -> Sequence[Row]:
     """Oldest first."""
-    query = sa.select(s.run).where(s.run.c.model_id == model_id).order_by(s.run.c.id)
-    return connection.execute(query).all()
+    query = sa.select(s.run).where(s.run.c.model_id == model_id)
+    return connection.execute(query.order_by(run_loaded_at(), s.run.c.id)).all()
+
+
+def run_loaded_at() -> sa.Label[str]:
+    """When the query's run was first loaded. Runs are ordered by this, and only then by id.
+
+    Ids alone would not do, as merged runs get new ones but keep their load times.
+    """
+    files = s.artifact.alias()
+    first = sa.select(sa.func.min(files.c.loaded_at)).where(files.c.run_id == s.run.c.id)
+    return first.correlate(s.run).scalar_subquery().label("loaded_at")
 
 
 def methods_of(connection: sa.Connection, model_id: int, only: str | None = None) -> list[Row]:
