@@ -13,6 +13,7 @@ from etdb.collector import collector_paused
 from etdb.results import DelegationInfo, LoadResult, Node
 
 if TYPE_CHECKING:
+    from datetime import datetime, timedelta
     from pathlib import Path
 
     import pandas as pd
@@ -20,8 +21,16 @@ if TYPE_CHECKING:
 
 
 def connect(path: str | os.PathLike[str]) -> Database:
-    """Open the database at `path`. The file is created by the first load, and not before."""
+    """Open the file at `path`, or a `postgresql://` URL. The first load creates the database."""
     return Database(path)
+
+
+def _as_text(tags: Mapping[str, object] | None) -> dict[str, str]:
+    return {str(name): str(value) for name, value in (tags or {}).items()}
+
+
+def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
 
 
 class Database:
@@ -98,8 +107,8 @@ class Database:
             model=model,
             run=run,
             stage=stage,
-            methods=(method,) if isinstance(method, str) else tuple(method or ()),
-            tags={str(name): str(value) for name, value in (tags or {}).items()},
+            methods=_as_tuple(method),
+            tags=_as_text(tags),
             debug_buffer=debug_buffer,
             time_unit=time_unit,
             clock_hz=clock_hz,
@@ -150,11 +159,40 @@ class Database:
         with self._store.reading() as connection:
             return models(connection) if name is None else inventory(connection, name)
 
-    def remove(self, name: str) -> None:
-        """Delete a whole model, or with `MODEL@RUN` one run."""
-        from etdb.ingest.remove import remove
+    def tag(
+        self,
+        name: str,
+        tags: Mapping[str, object] | None = None,
+        *,
+        remove: str | Sequence[str] = (),
+    ) -> pd.DataFrame:
+        """Set and remove tags of a model, or with `MODEL@RUN` of one run, and list those it has."""
+        from etdb.actions.tag import tag
 
-        remove(self._store, name)
+        return tag(self._store, name, _as_text(tags), _as_tuple(remove))
+
+    def remove(
+        self,
+        name: str | None = None,
+        *,
+        where: Mapping[str, object] | None = None,
+        older_than: str | timedelta | datetime | None = None,
+        dry_run: bool = False,
+    ) -> pd.DataFrame:
+        """Delete a whole model, one run, or all that fits; give the space back, and list what went.
+
+        Args:
+            name: With `where` or `older_than` it may hold * and ?, or be left out. A model then
+                goes only if it fits too, and has no run left.
+            where: Tags that must all be there.
+            older_than: An age such as "30d", or a moment such as "2026-01-31", taken as UTC.
+            dry_run: Remove nothing.
+        """
+        from etdb.actions.remove import Selection, remove
+        from etdb.quantities import parse_moment
+
+        before = None if older_than is None else parse_moment(older_than)
+        return remove(self._store, Selection(name, _as_text(where), before), dry_run)
 
     def delegation(
         self, name: str | None = None, *, by: str = "op_type", method: str | None = None
@@ -247,6 +285,32 @@ class Database:
         with self._store.reading() as connection:
             return diff(connection, base, new, question)
 
+    def history(
+        self,
+        models: str | None = None,
+        *,
+        where: Mapping[str, object] | None = None,
+        by: str | None = None,
+        module: str | None = None,
+        method: str | None = None,
+    ) -> pd.DataFrame:
+        """List latency, delegation, size and memory in the order of loading; mark each `change`.
+
+        The frame's `attrs` hold a `headline`, and `lines` on the changes in latency.
+
+        Args:
+            models: A case-sensitive glob, such as `mv2-*`; by default, all.
+            where: The tags that a run, or its model, must have.
+            by: A tag, such as device, each of whose values makes a series of its own.
+            module: Give the time of this module, with all that it calls, not the method's.
+            method: Show only this method; by default, all.
+        """
+        from etdb.queries.history import Question, history
+
+        tags = [(str(name), str(value)) for name, value in (where or {}).items()]
+        with self._store.reading() as connection:
+            return history(connection, Question(models, tags, by, module, method))
+
     def run(
         self,
         name: str | None = None,
@@ -286,7 +350,7 @@ class Database:
         from etdb.compare.tolerance import Tolerance
 
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
-        labels = {str(key): str(value) for key, value in (tags or {}).items()}
+        labels = _as_text(tags)
         bounds = Tolerance(rtol, atol)
         order = Order(method, given, iterations, intermediates, bounds, seed, timeout, run, labels)
         return execute(self._store, name, order)
@@ -515,10 +579,10 @@ class Database:
         """Write files for other programs, and list them.
 
         Args:
-            out: The file to write; for csv, the folder.
-            name: Narrows a workbook or a trace to one model or run; by default, every model.
-            to: csv for a file a table, xlsx for a workbook of summaries, or perfetto for a trace.
-                By default the extension of `out` picks it, or else it is csv.
+            out: The file to write; for csv and parquet, the folder.
+            name: Narrows all but csv to one model or run; by default, every model.
+            to: csv for a file a table, xlsx for a workbook of summaries, perfetto for a trace, or
+                parquet for a data set. By default the extension of `out` picks it, or else csv.
         """
         from etdb.actions.exports import export
 

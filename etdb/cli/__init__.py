@@ -17,6 +17,7 @@ from etdb.cli import (
     fallbacks,
     findings,
     graph,
+    history,
     loading,
     memory,
     questions,
@@ -24,6 +25,7 @@ from etdb.cli import (
     run,
     size,
     tables,
+    upkeep,
 )
 from etdb.cli.program import Program
 
@@ -35,12 +37,14 @@ from etdb.cli.program import Program
         demo.demo,
         loading.load,
         loading.list_models,
-        loading.remove,
+        upkeep.tag,
+        upkeep.remove,
         findings.findings,
         questions.delegation,
         questions.latency,
         fallbacks.fallbacks,
         diff.diff,
+        history.history,
         accuracy.accuracy,
         graph.graph,
         browse.browse,
@@ -52,7 +56,7 @@ from etdb.cli.program import Program
         check.check,
         tables.sql,
         export.export,
-        loading.upgrade,
+        upkeep.upgrade,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

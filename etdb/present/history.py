@@ -1,0 +1,78 @@
+"""A history for a terminal: the rows that matter, and then what changed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from etdb.notes import note
+from etdb.present.output import Output
+from etdb.present.terminal import visible, write_out
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_ROWS = 40
+_LATEST = 5
+#: The first to give way comes first.
+_EXPENDABLE = [
+    *("count", "p10_cycles", "p90_cycles", "p10_ms", "p90_ms", "delegates", "memory_bytes"),
+    *("tags", "size_bytes", "delegated_pct", "loaded_at"),
+]
+
+
+def show_history(output: Output, frame: pd.DataFrame) -> None:
+    """Only a printed table is abridged. With the other forms, the summary goes to stderr."""
+    lines = [frame.attrs["headline"], *frame.attrs["lines"]]
+    if output.format != "table" or output.path is not None:
+        output.show(frame)
+        for line in lines:
+            note(line)
+        return
+    rows = _abridged(frame.reset_index(drop=True))
+    table = _for_reading(rows)
+    if len(rows) < len(frame):
+        table.insert(0, "row", rows.index + 1)
+    # A run's name can stand for its row, and a method that all rows share says little.
+    shared = ("method", "model") if "run" in table else ("method",)
+    constant = [name for name in shared if table[name].nunique() <= 1]
+    output.show(table, [name for name in (*constant, *_EXPENDABLE) if name in table])
+    if len(rows) < len(frame):
+        note(
+            f"showing {len(rows):,} of {len(frame):,} rows, at the changes and the ends; "
+            "--format csv has all"
+        )
+    # The summary comes last, where a long table cannot scroll it away.
+    write_out("\n" + "\n  ".join(map(visible, lines)) + "\n")
+
+
+def _abridged(frame: pd.DataFrame) -> pd.DataFrame:
+    """Every change in latency; and as there is room, the ends and the builds' latest changes."""
+    if len(frame) <= MOST_ROWS:
+        return frame
+    keys = [name for name in ("series", "method") if name in frame]
+    series = frame.groupby(keys, dropna=False)
+    is_step = frame["change_pct"].notna() | frame["unconfirmed_pct"].notna()
+    is_before_step = series[["change_pct", "unconfirmed_pct"]].shift(-1).notna().any(axis=1)
+    from_end = series.cumcount(ascending=False)
+    kept = set(frame.index[is_step])
+    latest_first = frame["loaded_at"].sort_values(ascending=False).index
+    claims = (from_end == 0, is_before_step, series.cumcount() == 0, frame["change"].notna())
+    for claim in (*claims, from_end < _LATEST):
+        wanted = [row for row in latest_first[claim[latest_first]] if row not in kept]
+        kept.update(wanted[: max(MOST_ROWS - len(kept), 0)])
+    return frame.loc[sorted(kept)]
+
+
+def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
+    """With the changes only in words, and without the columns that say nothing."""
+    words = []
+    for change, pct in zip(
+        rows["change"].fillna(""), rows["unconfirmed_pct"].fillna(0), strict=True
+    ):
+        words.append(", ".join(filter(None, [pct and f"latency {pct:+.1f}%?", change])))
+    table = rows.loc[:, :"memory_bytes"]
+    idle = [name for name in table if table[name].isna().all() and name != "method"]
+    if not table["estimated"].any():
+        idle.append("estimated")
+    table = table.drop(columns=idle)
+    return table.assign(change=words) if any(words) else table

@@ -1,0 +1,166 @@
+"""How did latency, delegation, size and memory change across builds and runs?
+
+Times come from `summary`, so no sample is read, and the number of queries is fixed.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.notes import counted, note, warn
+from etdb.queries.change_points import LASTING
+from etdb.queries.frames import frame
+from etdb.queries.history_changes import Change, changes_in
+from etdb.queries.history_points import (
+    TIMES,
+    Point,
+    matching_models,
+    read_points,
+    tag_values,
+    tagged,
+    warn_of_unknown_times,
+)
+from etdb.store.names import listed
+
+#: The tags that say where a run was timed.
+_PLACES = ("device", "host")
+
+_COLUMNS: dict[str, type] = {
+    **dict.fromkeys(["series", "model", "run", "method", "loaded_at", "tags"], str),
+    "estimated": bool,
+    "count": int,
+    **dict.fromkeys(TIMES, float),
+    "delegated_pct": float,
+    **dict.fromkeys(["delegates", "size_bytes", "memory_bytes"], int),
+    "change": str,
+    **dict.fromkeys(["change_pct", "unconfirmed_pct", "delegated_change_pct"], float),
+    **dict.fromkeys(["delegates_change", "size_change_bytes", "memory_change_bytes"], int),
+}
+
+#: The points of each value of the tag, and each method.
+_Series = Mapping[tuple[str | None, str | None], Sequence[Point]]
+
+
+class Question(NamedTuple):
+    glob: str | None
+    where: Sequence[tuple[str, str]]
+    by: str | None
+    module: str | None
+    method: str | None
+
+
+def history(connection: sa.Connection, question: Question) -> pd.DataFrame:
+    models = matching_models(connection, ["*" if question.glob is None else question.glob])
+    points = read_points(connection, models, question.method, question.module)
+    points = tagged(points, question.where)
+    if question.module is not None:
+        warn_of_unknown_times(points, question.module)
+    return _answer(points, question.by)
+
+
+def history_by_device(connection: sa.Connection, globs: Sequence[str]) -> pd.DataFrame:
+    """The history of the models that any glob matches, by `device` if there is such a tag."""
+    points = read_points(connection, matching_models(connection, globs), None, None)
+    return _answer(points, "device" if any("device" in p.tags for p in points) else None)
+
+
+def _answer(points: Sequence[Point], by: str | None) -> pd.DataFrame:
+    def value(point: Point) -> str | None:
+        return None if by is None else point.tags.get(by)
+
+    if by is not None:
+        tag_values(points, by)
+        points = sorted(points, key=lambda point: (value(point) is None, value(point)))
+    series = defaultdict(list)
+    for point in points:
+        series[value(point), point.method].append(point)
+    _explain(points, series, by)
+    changes = defaultdict(list)  # By the identity of their point.
+    for own in series.values():
+        for change in changes_in(own):
+            changes[id(change.point)].append(change)
+
+    has_cycles = any("p50_cycles" in point.times for point in points)
+    columns = {
+        name: kind
+        for name, kind in _COLUMNS.items()
+        if (has_cycles or not name.endswith("_cycles")) and (by is not None or name != "series")
+    }
+    rows = (_row(point, value(point), changes[id(point)]) for point in points)
+    table = frame(([row.get(name) for name in columns] for row in rows), columns)
+    in_order = [change for point in points for change in changes[id(point)]]
+    several_methods = len({point.method for point in points}) > 1
+    table.attrs["headline"] = _headline(points, series, in_order)
+    table.attrs["lines"] = [_line(c, by, several_methods) for c in in_order if c.line]
+    return table
+
+
+def _row(point: Point, series: str | None, changes: Sequence[Change]) -> dict[str, Any]:
+    return {
+        **vars(point),
+        **point.times,
+        **point.plan._asdict(),
+        **{change.column: change.amount for change in changes},
+        "series": series,
+        "loaded_at": point.loaded_at or None,
+        "tags": ", ".join(f"{name}={value}" for name, value in sorted(point.tags.items())) or None,
+        "size_bytes": point.build.size_bytes,
+        "change": ", ".join(change.brief for change in changes if change.brief) or None,
+    }
+
+
+def _headline(points: Sequence[Point], series: _Series, changes: Sequence[Change]) -> str:
+    runs = counted(len({point.name for point in points if point.run is not None}), "run")
+    builds = counted(len({point.model for point in points}), "build")
+    longest = max(sum(bool(point.times) for point in own) for own in series.values())
+    if lasting := sum(change.column == "change_pct" for change in changes):
+        verdict = f"{counted(lasting, 'lasting change')} in latency"
+    elif longest < 2 * LASTING:
+        verdict = f"a series needs {2 * LASTING} timed runs to show a lasting change in latency"
+    else:
+        verdict = "no lasting change in latency"
+    if changed := {change.point.model for change in changes if change.line is None}:
+        verdict += f"; size, memory or delegation changed in {counted(len(changed), 'build')}"
+    return f"{runs} of {builds}: {verdict}"
+
+
+def _line(change: Change, by: str | None, with_method: bool) -> str:
+    point = change.point
+    where = [str(point.method)] if with_method else []
+    where += [f"{by}={point.tags[by]}"] if by is not None and by in point.tags else []
+    place = f" ({', '.join(where)})" if where else ""
+    return f"{point.name}{place}: {change.line}"
+
+
+def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
+    _warn_of_mixed_places(series)
+    if by is not None and (untagged := {p.name for p in points if by not in p.tags}):
+        note(f"what has no tag {by} makes a series of its own: {listed(sorted(untagged))}")
+    if any(point.estimated for point in points):
+        note("estimates cover the NPU alone, and are compared only with one another")
+    if len({unit for point in points for unit in point.times if unit.startswith("p50")}) > 1:
+        warn("cycles are compared only with cycles; `etdb load --clock-hz` converts them")
+    if lacking := {point.model for point in points if point.build.lacks_weights}:
+        warn(
+            f"the size of {listed(sorted(lacking))} leaves out weights in a .ptd that is not "
+            "loaded, and so is not compared"
+        )
+    if len({p.plan.is_final for p in points if p.plan.delegated_pct is not None}) > 1:
+        warn("some builds are counted at the final stage, and are compared only with one another")
+
+
+def _warn_of_mixed_places(series: _Series) -> None:
+    for tag in _PLACES:
+        for own in series.values():
+            values = {p.tags[tag] for p in own if tag in p.tags and p.times and not p.estimated}
+            if len(values) > 1:
+                warn(
+                    f"one series mixes the {tag}s {listed(sorted(values))}; "
+                    f"use --by {tag} or --where {tag}=..."
+                )
+                return

@@ -1,0 +1,100 @@
+"""Where a history changed: noisy times by their steps, and all else exactly."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from etdb.queries.change_points import Step, find_steps
+from etdb.queries.history_points import Point
+
+
+class Change(NamedTuple):
+    #: The first point that has the new figure.
+    point: Point
+    #: The column that gives its amount.
+    column: str
+    amount: float
+    #: A few words for the point's row; None if it may not last.
+    brief: str | None
+    #: A longer account, for a change in time.
+    line: str | None = None
+
+
+class _Figure(NamedTuple):
+    """A figure that is fixed for a build."""
+
+    column: str
+    wording: str
+    read: Callable[[Point], float | None]
+
+
+def _whole_size(point: Point) -> int | None:
+    return None if point.build.lacks_weights else point.build.size_bytes
+
+
+def _delegated(is_final: bool) -> _Figure:
+    """Percentages are compared only if they count the same kind of graph."""
+    return _Figure(
+        "delegated_change_pct",
+        "delegated {before:.4g}% to {after:.4g}%",
+        lambda point: point.plan.delegated_pct if point.plan.is_final == is_final else None,
+    )
+
+
+_FIGURES = (
+    _delegated(is_final=False),
+    _delegated(is_final=True),
+    _Figure("delegates_change", "delegates {before} to {after}", lambda p: p.plan.delegates),
+    _Figure("size_change_bytes", "size {amount:+,} B", _whole_size),
+    _Figure("memory_change_bytes", "memory {amount:+,} B", lambda p: p.plan.memory_bytes),
+)
+
+
+def changes_in(points: Sequence[Point]) -> Iterator[Change]:
+    """The changes along one method's points in one series."""
+    yield from _time_changes(points)
+    # Timing an old build again is no change, so only the first point of each counts.
+    builds: dict[str, Point] = {}
+    for point in points:
+        builds.setdefault(point.model, point)
+    for figure in _FIGURES:
+        known = [(p, value) for p in builds.values() if (value := figure.read(p)) is not None]
+        for (_, before), (point, after) in pairwise(known):
+            if amount := after - before:
+                brief = figure.wording.format(before=before, after=after, amount=amount)
+                yield Change(point, figure.column, amount, brief)
+
+
+def _time_changes(points: Sequence[Point]) -> Iterator[Change]:
+    comparable: dict[tuple[bool | None, str], list[Point]] = defaultdict(list)
+    for point in points:
+        for unit in ("ms", "cycles"):
+            # A time of zero was below the clock's resolution, and has no ratio to any other.
+            if point.times.get(f"p50_{unit}", 0) > 0:
+                comparable[point.estimated, unit].append(point)
+    for (is_estimated, unit), own in comparable.items():
+        medians = [point.times[f"p50_{unit}"] for point in own]
+        what = "estimate" if is_estimated else "latency"
+        for step in _exact_steps(medians) if is_estimated else find_steps(medians):
+            brief = f"{what} {step.pct:+.{1 if abs(step.pct) >= 1 else 3}f}%"
+            line = f"{brief}, from {_amount(step.before)} to {_amount(step.after)} {unit}"
+            if step.is_lasting:
+                yield Change(own[step.start], "change_pct", step.pct, brief, line)
+            else:
+                yield Change(
+                    own[step.start], "unconfirmed_pct", step.pct, None, f"{line}, unconfirmed"
+                )
+
+
+def _exact_steps(times: Sequence[float]) -> list[Step]:
+    """An estimate has no noise."""
+    steps = (Step(index, *pair) for index, pair in enumerate(pairwise(times), 1))
+    return [step for step in steps if not math.isclose(step.before, step.after)]
+
+
+def _amount(time: float) -> str:
+    return f"{time:.4g}" if time < 1000 else f"{time:,.0f}"

@@ -1,0 +1,189 @@
+"""The points of a history: each timed method of each run, and each build that has no such run."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.notes import counted, warn
+from etdb.queries.history_builds import Build, Method, among, read_builds
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.timing.instances import MODULE_TOTAL
+from etdb.urls import shown
+
+TIMES = [f"{figure}_{unit}" for unit in ("ms", "cycles") for figure in ("p10", "p50", "p90")]
+
+
+@dataclass
+class Point:
+    model: str
+    build: Build
+    method: str | None
+    loaded_at: str
+    tags: Mapping[str, str]
+    run: str | None = None
+    run_id: int = 0
+    estimated: bool | None = None
+    count: int | None = None
+    #: Those of `TIMES` that are known.
+    times: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.model if self.run is None else f"{self.model}@{self.run}"
+
+    @property
+    def plan(self) -> Method:
+        return self.build.methods.get(self.method or "", Method())
+
+
+def matching_models(connection: sa.Connection, globs: Sequence[str]) -> dict[int, str]:
+    """The names of the models that any glob matches, by id. A whole name matches only itself."""
+    rows = connection.execute(sa.select(s.model).order_by(s.model.c.name))
+    ids = {row.name: row.id for row in rows}
+    if not ids:
+        raise UsageError("the database holds no model; `etdb load` adds one")
+    matched: dict[int, str] = {}
+    for glob in globs:
+        found = [glob] if glob in ids else [name for name in ids if fnmatchcase(name, glob)]
+        if not found:
+            raise UsageError(
+                f"no model matches {shown(glob)!r}; the models are: {names.listed(list(ids))}"
+            )
+        matched |= {ids[name]: name for name in found}
+    return matched
+
+
+def read_points(
+    connection: sa.Connection, models: Mapping[int, str], method: str | None, module: str | None
+) -> list[Point]:
+    """In the order of loading."""
+    builds, tags = read_builds(connection, models), _tags(connection, models)
+    runs = _summaries(connection, models, "method")
+    if method is not None:
+        known = {name for build in builds.values() for name in build.methods}
+        known |= {row.method_name for row in runs}
+        if method not in known:
+            raise names.unknown("method", method, sorted(known))
+        runs = [row for row in runs if row.method_name == method]
+    timings = runs if module is None else _module_summaries(connection, models, module)
+    times = {(row.run_id, row.method_name): _times(row) for row in timings}
+    points = [
+        Point(
+            models[row.model_id],
+            builds[row.model_id],
+            row.method_name,
+            row.loaded_at or "",
+            tags[row.model_id, None] | tags[row.model_id, row.run_id],
+            row.run,
+            row.run_id,
+            bool(row.is_estimated),
+            row.sample_count,
+            times.get((row.run_id, row.method_name), {}),
+        )
+        for row in runs
+    ]
+    untimed = models.keys() - {row.model_id for row in runs}
+    for id_, loaded_at in _first_loads(connection, untimed):
+        for name in list(builds[id_].methods) or [None]:
+            if method in (None, name):
+                points.append(Point(models[id_], builds[id_], name, loaded_at, tags[id_, None]))
+    return sorted(points, key=lambda p: (p.loaded_at, p.run_id, p.model, p.method or ""))
+
+
+def _summaries(
+    connection: sa.Connection, model_ids: Collection[int], grouped_by: str, name: str | None = None
+) -> Sequence[Row]:
+    c = s.summary.c
+    query = (
+        sa.select(s.run.c.model_id, s.run.c.name.label("run"), s.run.c.is_estimated)
+        .add_columns(names.run_loaded_at(), c.run_id, c.method_name, c.sample_count)
+        .add_columns(*(c[column] for column in TIMES))
+        .select_from(s.run.join(s.summary))
+        .where(among(s.run.c.model_id, model_ids), c.grouped_by == grouped_by, c.sample_count > 0)
+    )
+    return connection.execute(query if name is None else query.where(c.name == name)).all()
+
+
+def _times(row: Row) -> dict[str, float]:
+    return {column: time for column in TIMES if (time := getattr(row, column)) is not None}
+
+
+def _module_summaries(
+    connection: sa.Connection, model_ids: Collection[int], module: str
+) -> Sequence[Row]:
+    rows = _summaries(connection, model_ids, MODULE_TOTAL, module)
+    if not rows:
+        query = (
+            sa.select(s.graph.c.name)
+            .select_from(s.graph.join(s.stage).join(s.method))
+            .where(among(s.method.c.model_id, model_ids))
+            .where(s.stage.c.is_linked, s.graph.c.kind == "module")
+        )
+        paths = sorted(connection.scalars(query.distinct()))
+        if not paths:
+            raise UsageError("these models have no known module; that takes their ETRecords")
+        if module not in paths:
+            raise names.unknown("module", module, paths)
+    return rows
+
+
+def _tags(
+    connection: sa.Connection, model_ids: Collection[int]
+) -> dict[tuple[int, int | None], dict[str, str]]:
+    tags: dict[tuple[int, int | None], dict[str, str]] = defaultdict(dict)
+    for row in connection.execute(sa.select(s.tag).where(among(s.tag.c.model_id, model_ids))):
+        tags[row.model_id, row.run_id][row.name] = row.tag_value
+    return tags
+
+
+def _first_loads(
+    connection: sa.Connection, model_ids: Collection[int]
+) -> Iterator[tuple[int, str]]:
+    first = sa.func.min(s.artifact.c.loaded_at)
+    query = sa.select(s.model.c.id, first).outerjoin(s.artifact).group_by(s.model.c.id)
+    for id_, loaded_at in connection.execute(query.where(among(s.model.c.id, model_ids))):
+        yield id_, loaded_at or ""
+
+
+def tagged(points: list[Point], where: Sequence[tuple[str, str]]) -> list[Point]:
+    """The points that have all of these tags."""
+    for name, value in where:
+        values = tag_values(points, name)
+        if value not in values:
+            raise UsageError(f"nothing is tagged {name}={value}; {name} is: {names.listed(values)}")
+    kept = [point for point in points if all(point.tags.get(k) == v for k, v in where)]
+    if not kept:
+        wanted = " and ".join(f"{name}={value}" for name, value in where)
+        found = {
+            " ".join(f"{name}={point.tags[name]}" for name, _ in where if name in point.tags)
+            for point in points
+        }
+        raise UsageError(
+            f"nothing is tagged both {wanted}; there are: {names.listed(sorted(found - {''}))}"
+        )
+    return kept
+
+
+def tag_values(points: Sequence[Point], name: str) -> list[str]:
+    """The values of a tag, which some point must have."""
+    values = sorted({point.tags[name] for point in points if name in point.tags})
+    if not values:
+        raise names.unknown("tag", name, sorted({tag for point in points for tag in point.tags}))
+    return values
+
+
+def warn_of_unknown_times(points: Sequence[Point], module: str) -> None:
+    runs = {point.name for point in points if point.run is not None}
+    if untimed := runs - {point.name for point in points if point.times}:
+        warn(
+            f"{module} has no time in {len(untimed):,} of {counted(len(runs), 'run')}: the build "
+            "lacks it or its ETRecord, or some of its time is unattributed or shared with others"
+        )
