@@ -29,6 +29,7 @@ EXPORT_TO = {
     "csv": (),
     "xlsx": (".xlsx",),
     "perfetto": (".pftrace", ".perfetto-trace", ".json"),
+    "parquet": (".parquet",),
 }
 
 #: The steps of an export, in order. ExecuTorch records edge_after_transform if passes were given.

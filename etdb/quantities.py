@@ -1,10 +1,13 @@
-"""Reading a number of bytes as people write it."""
+"""Reading sizes and ages as people write them."""
 
 import re
+from datetime import datetime, timedelta, timezone
 
 from etdb.errors import UsageError
 
 _BYTES = re.compile(r"(\d[\d_]*(?:\.\d+)?) ?(?:([kmg])(ib|b)?|b)?", re.IGNORECASE)
+_AGE = re.compile(r"(\d+(?:\.\d+)?) ?(h|d|w|hours?|days?|weeks?)", re.IGNORECASE)
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 
 
 def parse_bytes(size: int | str) -> int:
@@ -16,3 +19,21 @@ def parse_bytes(size: int | str) -> int:
     base = 1000 if suffix.lower() == "b" else 1024
     power = " kmg".index(prefix.lower() or " ")
     return int(float(number.replace("_", "")) * base**power)
+
+
+def parse_moment(when: str | timedelta | datetime) -> datetime:
+    """That long ago, or at that time. A time with no zone is in UTC, as load times are."""
+    try:
+        if isinstance(when, str) and (age := _AGE.fullmatch(when.strip())):
+            when = timedelta(hours=float(age[1]) * _HOURS[age[2][0].lower()])
+        if isinstance(when, timedelta):
+            if when < timedelta():
+                raise ValueError
+            return datetime.now(timezone.utc) - when
+        if isinstance(when, str):
+            when = datetime.fromisoformat(when.strip().replace("Z", "+00:00"))
+        return when.replace(tzinfo=when.tzinfo or timezone.utc).astimezone(timezone.utc)
+    except (ValueError, OverflowError, AttributeError):
+        raise UsageError(
+            f"{when!r} is not an age or a date; write it as 12h, 30d, 8w or 2026-01-31"
+        ) from None

@@ -1,4 +1,4 @@
-"""Taking things out again: a model, a run, or a file that is being replaced."""
+"""Taking out a run or a file that is being replaced."""
 
 from __future__ import annotations
 
@@ -6,21 +6,10 @@ import sqlalchemy as sa
 
 from etdb.ingest.identity import describe_artifact
 from etdb.notes import warn
-from etdb.store import Store, names
+from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.snapshots import has_snapshots
 from etdb.store.writer import Writer
-
-
-def remove(store: Store, name: str) -> None:
-    with store.writing() as writer:
-        # An empty name would mean "the only model", which is too easily typed by accident.
-        model, run = names.find(writer.connection, name or " ")
-        if run is None:
-            writer.delete(s.model, s.model.c.id == model.id)
-        else:
-            writer.delete(s.run, s.run.c.id == run.id)
-        writer.delete_unused_shared_rows()
 
 
 def drop_run(writer: Writer, run_id: int, why: str) -> None:

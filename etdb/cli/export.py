@@ -15,6 +15,8 @@ from etdb.present.terminal import say
     "etdb export models.etdb tables/",
     "etdb export models.etdb summary.xlsx",
     "etdb export models.etdb trace.pftrace mobilenet@pixel",
+    "etdb export models.etdb /mnt/farm/ --to parquet",
+    about_name=False,
 )
 @db_argument
 @click.argument("out", type=click.Path(readable=False))
@@ -26,20 +28,18 @@ from etdb.present.terminal import say
     help=f"One of {', '.join(EXPORT_TO)}. By default OUT's extension picks it, or else it is csv.",
 )
 def export(db: str, out: str, name: str | None, to: str | None) -> None:
-    """Write CSV files, a workbook or a Perfetto trace.
+    """Write CSV files, a workbook, a Perfetto trace or Parquet.
 
     \b
     csv       A folder, with a file for each table and view.
     xlsx      A workbook, with a sheet for each summary.
     perfetto  A trace of the timed runs, for ui.perfetto.dev; JSON if .json.
+    parquet   A partitioned data set, to which many machines can add.
 
-    NAME, which is MODEL or MODEL@RUN, narrows a workbook or a trace. Without it, every model is
+    NAME, which is MODEL or MODEL@RUN, narrows all but csv. Without it, every model is
     exported.
     """
     with connect(db) as database:
         paths = database.export(out, name, to=to)
     is_one_file = paths == [Path(out)]
     say(f"Wrote {out}" if is_one_file else f"Wrote {counted(len(paths), 'file')} to {out}")
-
-
-export.epilog = (export.epilog or "").partition("\n\n")[2]  # NAME may always be left out here.

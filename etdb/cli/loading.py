@@ -1,6 +1,5 @@
-"""The commands that look after what a database holds."""
+"""The commands that fill a database, and list what it holds."""
 
-from contextlib import closing
 from typing import Any
 
 import click
@@ -11,6 +10,7 @@ from etdb.cli.shared import command, command_line, db_argument, output_options, 
 from etdb.options import TIME_UNITS
 from etdb.present.output import Output
 from etdb.present.terminal import say
+from etdb.urls import shown
 
 
 @command(
@@ -73,9 +73,9 @@ def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
 
 def say_what_was_stored(db: str, result: LoadResult) -> None:
     if any(file.is_new for file in result.files):
-        say(f"Stored in {db} as model {result.model}:")
+        say(f"Stored in {shown(db)} as model {result.model}:")
     else:
-        say(f"Already in {db} as model {result.model}:")
+        say(f"Already in {shown(db)} as model {result.model}:")
     for file in result.files:
         say(f"  {file.name}")
         say(f"    {file.kind}{'' if file.is_new else ', already stored'}: {file.contents}")
@@ -109,33 +109,3 @@ def list_models(db: str, name: str | None, output: Output) -> None:
     if name is not None and output.format == "table":
         frame = frame.drop(columns=["model", "run"]).fillna("")
     output.show(frame, ["loaded_at", "files"] if name is None else [])
-
-
-@command("etdb remove models.etdb mv2@pixel", "etdb remove models.etdb mv2")
-@db_argument
-@click.argument("name")
-def remove(db: str, name: str) -> None:
-    """Delete a model or one of its runs.
-
-    NAME is MODEL, for the model with all its runs, or MODEL@RUN.
-    """
-    with connect(db) as database:
-        database.remove(name)
-    say(f"Removed {name} from {db}.")
-
-
-@command("etdb upgrade models.etdb")
-@db_argument
-def upgrade(db: str) -> None:
-    """Bring an older database up to this release's format.
-
-    Any other command does so too, on opening it.
-    """
-    from etdb.store import Store
-
-    with closing(Store(db)) as store:
-        before, after = store.upgrade()
-    if before == after:
-        say(f"{db} is up to date, at format {after}.")
-    else:
-        say(f"Upgraded {db} from format {before} to {after}.")

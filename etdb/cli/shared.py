@@ -19,14 +19,16 @@ Decorator = Callable[[Callback], Callback]
 _ABOUT_NAME = "NAME is MODEL or MODEL@RUN. It may be left out if DB holds one model."
 
 
-def command(*examples: str, name: str | None = None) -> Callable[[Callback], click.Command]:
+def command(
+    *examples: str, name: str | None = None, about_name: bool = True
+) -> Callable[[Callback], click.Command]:
     """Make a command whose help is the function's docstring, and ends with these examples."""
 
     def decorate(callback: Callback) -> click.Command:
         made = click.command(name)(callback)
         # Click does not re-wrap a paragraph that begins with \b.
         made.epilog = "\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
-        if any(param.name == "name" and not param.required for param in made.params):
+        if about_name and any(p.name == "name" and not p.required for p in made.params):
             made.epilog = f"{_ABOUT_NAME}\n\n{made.epilog}"
         add_completion(made)
         return made
@@ -61,18 +63,18 @@ def by_option(choices: Sequence[str]) -> Decorator:
 
 def pairs_option(flag: str, name: str, help: str) -> Decorator:
     """A repeatable `K=V` option, which reaches the command as a dict."""
-    return click.option(flag, name, metavar="K=V", multiple=True, callback=_pairs, help=help)
+    return click.option(flag, name, metavar="K=V", multiple=True, callback=pairs, help=help)
 
 
-def _pairs(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
+def pairs(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
     for text in texts:
         key, equals, value = text.partition("=")
         if not key or not equals:
             raise click.BadParameter(f"{text!r} is not of the form K=V")
-        if pairs.setdefault(key, value) != value:
+        if found.setdefault(key, value) != value:
             raise click.BadParameter(f"{key!r} is given two values")
-    return pairs
+    return found
 
 
 def output_options(callback: Callback) -> Callback:

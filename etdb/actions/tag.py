@@ -1,0 +1,50 @@
+"""Changing the tags of a model or a run after it was loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.errors import UsageError
+from etdb.ingest.request import Request
+from etdb.ingest.tags import set_tags
+from etdb.queries.frames import frame
+from etdb.store import Store, names
+from etdb.store import schema as s
+from etdb.store.tags import Tags
+
+
+def tag(store: Store, name: str, tags: Mapping[str, str], remove: Sequence[str]) -> pd.DataFrame:
+    if not tags and not remove:
+        with store.reading() as connection:
+            return _listed(connection, name)
+    Request(tags=dict(tags))  # Refuses what a load would.
+    if both := sorted(tags.keys() & set(remove)):
+        raise UsageError(f"the tag {both[0]!r} cannot be both set and removed")
+    with store.writing() as writer:
+        model, run = names.find(writer.connection, name)
+        run_id = run and run.id
+        stored = Tags(writer.connection)
+        for key in remove:
+            if key in stored.own(model.id, run_id):
+                continue
+            if key in stored.of(model.id, run_id):
+                raise UsageError(f"the tag {key!r} is the model's; remove it from {model.name}")
+            raise names.unknown(f"tag of {name}", key, list(stored.own(model.id, run_id)))
+        t = s.tag.c
+        writer.delete(s.tag, t.model_id == model.id, t.run_id == run_id, t.name.in_(remove))
+        set_tags(writer, model.id, [run.id] if run else [], tags)
+        return _listed(writer.connection, name)
+
+
+def _listed(connection: sa.Connection, name: str) -> pd.DataFrame:
+    model, run = names.find(connection, name)
+    tags = Tags(connection)
+    of_run = tags.own(model.id, run.id) if run else {}
+    rows = (
+        (key, value, "run" if key in of_run else "model")
+        for key, value in sorted(tags.of(model.id, run and run.id).items())
+    )
+    return frame(rows, {"tag": str, "value": str, "belongs_to": str})

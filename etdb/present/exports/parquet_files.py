@@ -1,0 +1,46 @@
+"""Writing batches of rows as one typed Parquet file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from etdb.extras import require
+from etdb.present.files import make_folder, replacing
+
+pa = require("pyarrow", "parquet")
+pq = require("pyarrow.parquet", "parquet")
+
+_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    datetime: pa.timestamp("us", "UTC"),
+    dict: pa.map_(pa.string(), pa.string()),
+}
+_ROWS_IN_A_GROUP = 200_000
+
+
+def write_parquet(
+    path: Path, columns: Mapping[str, type], batches: Iterable[Sequence[Sequence[Any]]]
+) -> None:
+    """No more than a row group is held. The draft's name begins with a dot, which readers skip."""
+    schema = pa.schema((name, _TYPES[kind]) for name, kind in columns.items())
+    make_folder(path.parent)
+    with (
+        replacing(path) as draft,
+        draft.open("wb") as file,
+        pq.ParquetWriter(file, schema, compression="zstd") as writer,
+    ):
+        group: list[Any] = []
+        for rows in filter(None, batches):
+            cells = zip(zip(*rows, strict=True), schema.types, strict=True)
+            group.append(pa.record_batch([pa.array(c, kind) for c, kind in cells], schema=schema))
+            if sum(map(len, group)) >= _ROWS_IN_A_GROUP:
+                writer.write_table(pa.Table.from_batches(group))
+                group = []
+        if group:
+            writer.write_table(pa.Table.from_batches(group))

@@ -1,0 +1,162 @@
+"""Runs and builds as self-contained tables, keyed by content and not by one database's ids."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.timing import groups
+from etdb.timing.recording import TICKS_PER_MS, Event, Recording
+
+_ROWS_AT_A_TIME = 20_000
+
+
+class Table(NamedTuple):
+    name: str
+    #: Each is str, int, float, bool, datetime, or dict for text by text.
+    columns: Mapping[str, type]
+    batches: Iterable[Sequence[Sequence[Any]]]
+
+
+def run_key(model: Row, run: Row) -> str:
+    """What identifies a run in any database."""
+    return _key("r", model.name, run.sha256)
+
+
+def build_key(connection: sa.Connection, model: Row) -> str:
+    """By the model's name and its program or, lacking that, its graphs."""
+    part = s.artifact_part.c
+    stored = sa.select(part.kind, part.content_sha256).join(s.artifact).where(part.is_stored)
+    parts = connection.execute(stored.where(s.artifact.c.model_id == model.id)).all()
+    programs, graphs = ([h for kind, h in parts if kind == of] for of in ("program", "graph"))
+    return _key("b", model.name, *sorted(programs or graphs))
+
+
+def _key(letter: str, *words: str) -> str:
+    """The letter keeps readers from taking it for a number."""
+    return letter + hashlib.sha256("\0".join(words).encode()).hexdigest()[:24]
+
+
+def tables_of_build(connection: sa.Connection, model: Row, tags: dict[str, str]) -> Iterator[Table]:
+    o, source = s.operator.c, s.source.c
+    operators = (
+        sa.select(
+            s.method.c.name.label("method"), s.stage.c.name.label("stage"), s.stage.c.is_linked
+        )
+        .add_columns(o.position, o.name.label("operator"), o.branch, o.op, o.op_type, o.module)
+        .add_columns(source.file, source.line, source.code, o.is_delegated, o.backend)
+        .select_from(s.operator.join(s.stage).join(s.method).outerjoin(s.source))
+        .where(s.method.c.model_id == model.id)
+    )
+    yield _selected(connection, "operator", operators.order_by(o.id))
+    yield Table("build", {"model": str, "tags": dict}, [[(model.name, tags)]])
+
+
+def tables_of_run(
+    connection: sa.Connection, model: Row, run: Row, build: str, tags: dict[str, str]
+) -> Iterator[Table]:
+    """The run's own row comes last, so that a reader who finds it finds the rest."""
+    events = Recording(connection, run).events
+    first_event = events[0].id if events else 0
+    yield _events(events, first_event)
+    yield _selected(connection, "iteration", _iterations(run))
+    yield _selected(connection, "sample", _samples(run, first_event))
+    summaries = sa.select(*_without_ids(s.summary)).where(s.summary.c.run_id == run.id)
+    yield _selected(connection, "summary", summaries.order_by(s.summary.c.id))
+    yield _selected(connection, "tensor", _tensors(run))
+    loads = sa.select(sa.func.min(s.artifact.c.loaded_at)).where(s.artifact.c.run_id == run.id)
+    loaded_at = connection.scalar(loads)
+    cells = {
+        "build_key": (str, build),
+        "model": (str, model.name),
+        "run": (str, run.name),
+        "tags": (dict, tags),
+        "loaded_at": (datetime, loaded_at and datetime.fromisoformat(loaded_at)),
+        **{c.name: (c.type.python_type, getattr(run, c.name)) for c in _without_ids(s.run)[1:]},
+    }
+    kinds, row = zip(*cells.values(), strict=True)
+    yield Table("run", dict(zip(cells, kinds, strict=True)), [[row]])
+
+
+def _selected(connection: sa.Connection, name: str, query: sa.Select[Any]) -> Table:
+    def batches() -> Iterator[Sequence[Row]]:
+        with connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
+            yield from rows.partitions()
+
+    columns = {str(c.name): c.type.python_type for c in query.selected_columns}
+    return Table(name, columns, batches())
+
+
+def _without_ids(table: sa.Table) -> list[sa.Column[Any]]:
+    return [column for column in table.c if not column.primary_key and not column.foreign_keys]
+
+
+def _events(events: list[Event], first: int) -> Table:
+    """Each part has the labels by which `latency` groups it."""
+    labels = {
+        "op_type": groups.op_type_of,
+        "operator": groups.operator_of,
+        "module": groups.module_of,
+        "source": groups.source_of,
+    }
+    columns: dict[str, type] = {"event": int, "parent": int, "method": str, "name": str}
+    columns |= {"kind": str, "instruction": int, "kernel": str, "backend": str, "is_part": bool}
+    rows = [
+        (
+            *(e.id - first, e.parent_id and e.parent_id - first, e.method, e.name, e.kind),
+            *(e.instruction, e.kernel, e.backend, e.is_part),
+            *(label(e) if e.is_part else None for label in labels.values()),
+        )
+        for e in events
+    ]
+    return Table("event", columns | dict.fromkeys(labels, str), [rows])
+
+
+def _iterations(run: Row) -> sa.Select[Any]:
+    i, p = s.iteration.c, s.pattern.c
+    return (
+        sa.select(i.position.label("iteration"), p.kind, p.method_name.label("method"))
+        .add_columns(i.start_ticks, i.step, i.rank)
+        .select_from(s.iteration.outerjoin(s.pattern, p.id == i.pattern_id))
+        .where(i.run_id == run.id)
+        .order_by(i.position)
+    )
+
+
+def _samples(run: Row, first_event: int) -> sa.Select[Any]:
+    c, e = s.sample.c, s.event.c
+    unit = sa.func.coalesce(e.time_unit, run.time_unit)
+    ticks_per_ms = sa.case(TICKS_PER_MS, value=unit, else_=run.clock_hz and run.clock_hz / 1e3)
+    duration_ms = sa.cast(c.duration_ticks, sa.Double).op("/", return_type=sa.Double)(ticks_per_ms)
+    return (
+        sa.select((e.id - first_event).label("event"), s.iteration.c.position.label("iteration"))
+        .add_columns(c.pass_number, c.offset_ticks, c.duration_ticks)
+        .add_columns(duration_ms.label("duration_ms"))
+        .select_from(s.event.join(s.sample).join(s.iteration, s.iteration.c.id == c.iteration_id))
+        .where(e.run_id == run.id)
+    )
+
+
+def _tensors(run: Row) -> sa.Select[Any]:
+    """The statistics of the values that a run logged or recorded."""
+    t, o, g, i = s.tensor.c, s.operator.c, s.graph.c, s.iteration.c
+    source = (
+        s.tensor.join(s.artifact, s.artifact.c.id == t.artifact_id)
+        .outerjoin(s.operator, o.id == t.operator_id)
+        .outerjoin(s.graph, g.id == t.graph_id)
+        .outerjoin(s.stage, s.stage.c.id == sa.func.coalesce(o.stage_id, g.stage_id))
+        .outerjoin(s.iteration, i.id == sa.func.coalesce(t.iteration_id, s.stage.c.iteration_id))
+    )
+    return (
+        sa.select(i.position.label("iteration"), sa.func.coalesce(o.name, g.name).label("node"))
+        .add_columns(sa.func.coalesce(o.module, g.module).label("module"), *_without_ids(s.tensor))
+        .select_from(source)
+        .where(s.artifact.c.run_id == run.id)
+        .order_by(t.id)
+    )
