@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 .PHONY: demo test test-all lint schema-doc
 
@@ -9,7 +10,7 @@ demo: .venv-demo/.installed
 
 # ExecuTorch looks for flatc and vela on PATH.
 test: .venv/.installed
-	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pytest $(PYTEST_ARGS)
+	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pytest $(PARALLEL) $(PYTEST_ARGS)
 
 # With the tests that are marked exhaustive, and leaving none out for want of a program.
 test-all:

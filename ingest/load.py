@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.ingest import identity, report, structure, tags
 from etdb.ingest.debug_buffers import with_buffers
-from etdb.ingest.inputs import Progress, at_stage, read_inputs
+from etdb.ingest.inputs import Input, Progress, at_stage, read_inputs
 from etdb.ingest.link.model import link
 from etdb.ingest.request import Request
 from etdb.ingest.runs import store_run
@@ -29,7 +29,7 @@ def load(store: Store, given: Sequence[object], request: Request, progress: Prog
 
     with store.writing(create=True) as writer:
         model = identity.model_for(writer, inputs, request)
-        before = _holdings(writer.connection, model.id)
+        before = _holdings(writer.connection, model.id, inputs)
         progress("Storing the model")
         reshaped = structure.store_structure(writer, model, others, request)
         runs = []
@@ -41,16 +41,19 @@ def load(store: Store, given: Sequence[object], request: Request, progress: Prog
         tags.set_tags(writer, model.id, [run.id for run in runs], request.tags)
         if request.replace:
             writer.delete_unused_shared_rows()
-        known = {sha256 for sha256, _ in before & _holdings(writer.connection, model.id)}
+        known = {sha256 for sha256, _ in before & _holdings(writer.connection, model.id, inputs)}
         return report.describe(writer.connection, model, inputs, known, runs)
 
 
-def _holdings(connection: sa.Connection, model_id: int) -> set[tuple[str, int]]:
+def _holdings(
+    connection: sa.Connection, model_id: int, inputs: Sequence[Input]
+) -> set[tuple[str, int]]:
     """Each file's hash and how many places it fills: a known .pt2 is new at another stage."""
     query = (
         sa.select(s.artifact.c.sha256, sa.func.count(s.artifact_part.c.id))
         .outerjoin(s.artifact_part)
         .where(s.artifact.c.model_id == model_id)
+        .where(s.artifact.c.sha256.in_([item.span.sha256 for item in inputs]))
         .group_by(s.artifact.c.sha256)
     )
     return {(sha256, places) for sha256, places in connection.execute(query)}

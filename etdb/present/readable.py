@@ -52,7 +52,7 @@ def _column(name: str, values: list[Any], time_decimals: int) -> Column:
     if not is_numeric:
         cells = [_text(value) for value in values]
     elif name.endswith("_pct"):
-        cells = [_percentage(value) for value in values]
+        cells = [percentage(value) for value in values]
     else:
         decimals = time_decimals if name.endswith(("_ms", "(ms)")) else _decimals(values, digits=6)
         cells = [_number(value, decimals) for value in values]
@@ -90,7 +90,7 @@ def _number(value: object, decimals: int) -> str:
     return f"{value:.{decimals}f}"
 
 
-def _percentage(value: object) -> str:
+def percentage(value: object) -> str:
     """One decimal place, but never rounded to nothing or to everything."""
     if isinstance(value, float) and 0 < value < 0.1:
         return "<0.1"

@@ -20,10 +20,10 @@ class Store:
     """A database, which need not exist yet. No lock is held between transactions."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        location = os.fsdecode(path)
+        self.location = os.fsdecode(path)
         #: For messages: it holds no password.
-        self.name = shown(location)
-        self._backend = dialects.backend_at(location)
+        self.name = shown(self.location)
+        self._backend = dialects.backend_at(self.location)
 
     def open(self) -> None:
         """Refuse a foreign database, or upgrade an old one, now rather than at its first use."""

@@ -46,9 +46,13 @@ def _find_model(connection: sa.Connection, name: str) -> Row:
     return models[0]
 
 
-def runs_of(connection: sa.Connection, model_id: int) -> Sequence[Row]:
-    """Oldest first."""
+def runs_of(
+    connection: sa.Connection, model_id: int, only: Sequence[int] | None = None
+) -> Sequence[Row]:
+    """Oldest first; with `only`, those of these ids."""
     query = sa.select(s.run).where(s.run.c.model_id == model_id)
+    if only is not None:
+        query = query.where(s.run.c.id.in_(only))
     return connection.execute(query.order_by(run_loaded_at(), s.run.c.id)).all()
 
 

@@ -57,10 +57,9 @@ def link(
     else:
         methods = read_facts(writer.connection, model.id)
 
-    for run in names.runs_of(writer.connection, model.id):
+    only = None if reshaped else [run.id for run in runs if run.needs_linking]
+    for run in names.runs_of(writer.connection, model.id, only):
         given = loaded.get(run.id)
-        if not reshaped and not (given and given.needs_linking):
-            continue
         if has_snapshots(writer.connection, run):
             continue
         has_events = sa.select(sa.exists().where(s.event.c.run_id == run.id))

@@ -4,10 +4,13 @@ from contextlib import closing
 
 import pytest
 
+import etdb
 from etdb import UsageError
 from etdb.present.browser.sql_process import MOST_ROWS, SqlProcess
 from etdb.store import Store
 from tests.browser.driving import browsing, in_loop
+from tests.docs.pages import SAMPLE
+from tests.support.server import PASSWORD
 
 NUMBERS = "with recursive n(i) as (select 1 union all select i + 1 from n) "
 ENDLESS = NUMBERS + "select count(*) from model, n"
@@ -75,3 +78,15 @@ async def test_the_cap_changes_no_answer(demo):
                 await process.ask(query)
     finally:
         await process.stop()
+
+
+@pytest.mark.postgresql
+@in_loop
+async def test_it_works_on_a_server_without_showing_the_password(server_url):
+    etdb.connect(server_url).load(SAMPLE, model="demo")
+    async with browsing(server_url) as user:
+        assert "backbone.context.conv" in user.screen
+        await user.press("colon")
+        await user.ask("select upper(name) from model")
+        assert "DEMO" in user.screen
+        assert PASSWORD not in user.screen

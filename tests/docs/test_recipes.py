@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import pandas as pd
 import pytest
 
 import etdb
@@ -28,6 +29,14 @@ def path(tmp_path_factory):
         db.load(SAMPLE, model="demo", tags={"commit": "1a2b3c"})
         db.load(files("cnn_xnnpack"), model="other")
     return path
+
+
+@pytest.mark.postgresql
+def test_every_recipe_gives_the_same_on_a_server(path, server_url):
+    there, here = etdb.connect(server_url), etdb.connect(path)
+    there.merge(path)
+    for query in RECIPES.values():
+        pd.testing.assert_frame_equal(there.sql(query), here.sql(query))
 
 
 @pytest.mark.parametrize("title", sorted(RECIPES))

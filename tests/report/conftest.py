@@ -1,13 +1,11 @@
-import shutil
-
 import pytest
 from playwright.sync_api import sync_playwright
 
 import etdb
 from tests.report.viewer import Viewer, without_values
+from tests.support import programs
 from tests.support.cases import DATA, files
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -20,11 +18,8 @@ QUIET = [
 # Not for the whole session: Playwright keeps an event loop running, which other tests would meet.
 @pytest.fixture(scope="package")
 def chromium():
-    path = next(filter(None, map(shutil.which, BROWSERS)), None)
-    if path is None:
-        pytest.fail("no chromium on PATH; install it, as with `apt-get install chromium`", False)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=programs.chromium(), args=QUIET)
         yield browser
         browser.close()
 

@@ -10,7 +10,7 @@ import math
 from rich.text import Text
 
 from etdb.notes import counted
-from etdb.present.readable import MISSING, _percentage
+from etdb.present.readable import MISSING, percentage
 from etdb.present.terminal import visible
 from etdb.queries.outline import CPU, Outline
 from etdb.queries.stage_index import Element
@@ -37,7 +37,7 @@ def amount(value: float | None, unit: str) -> str:
 
 
 def share_of(row: Row | None) -> str:
-    return "" if row is None or row.share_pct is None else _percentage(row.share_pct)
+    return "" if row is None or row.share_pct is None else percentage(row.share_pct)
 
 
 def contents(element: Element) -> str:

@@ -24,7 +24,7 @@ MOST_ROWS = 500
 _MOST_CHARACTERS = 120  # Of one cell.
 _ENDING = re.compile(r";(\s|;|--.*(?!.))*$")  # A last semicolon, and any comments after it.
 # The child must import what its parent does, and nothing from the current folder.
-_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
+_START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Answer:
 
 class SqlProcess:
     def __init__(self, store: Store) -> None:
-        self._name = store.name
+        self._location = store.location
         self._child: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
 
@@ -56,8 +56,10 @@ class SqlProcess:
 
     async def _exchange(self, request: bytes) -> bytes:
         pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+        if self._child is None:  # A URL may hold a password, and anyone can read a command line.
+            request = json.dumps(self._location).encode() + b"\n" + request
         self._child = child = self._child or await asyncio.create_subprocess_exec(
-            *(sys.executable, "-c", _START, self._name, *sys.path),
+            *(sys.executable, "-c", _START, *sys.path),
             stdin=pipe,
             stdout=pipe,
             stderr=nowhere,
@@ -74,9 +76,9 @@ class SqlProcess:
             await child.communicate()
 
 
-def serve(name: str) -> None:
+def serve() -> None:
     """The child. It ends with its input, so it does not outlive even a browser that is killed."""
-    store = Store(name)
+    store = Store(json.loads(sys.stdin.readline()))
     queries: SimpleQueue[str] = SimpleQueue()
 
     def listen() -> None:

@@ -19,6 +19,11 @@ _TOKENS = re.compile(
     re.DOTALL,
 )
 _QUERY = re.compile(r"[\s(]*(?:select|with|values|table)\b", re.IGNORECASE)
+#: Or the server would go on with an endless query after Ctrl-C. It can tell on Linux, from 14 on.
+_STOP_WITH_CLIENT = (
+    "SELECT set_config(name, '1000', true) FROM pg_settings "
+    "WHERE name = 'client_connection_check_interval' AND version() LIKE '%linux%'"
+)
 _READ_ONLY = "sql is read-only: it runs queries, and changes nothing"
 
 
@@ -33,6 +38,7 @@ def run_query(
         raise UsageError(_READ_ONLY)
     driver = connection.connection.driver_connection
     assert driver is not None
+    connection.execute(sa.text(_STOP_WITH_CLIENT))
     try:
         with psycopg.RawServerCursor(driver, "query") as cursor:
             cursor.execute(statement.encode(), values)
