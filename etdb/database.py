@@ -194,6 +194,26 @@ class Database:
         before = None if older_than is None else parse_moment(older_than)
         return remove(self._store, Selection(name, _as_text(where), before), dry_run)
 
+    def merge(
+        self,
+        *others: str | os.PathLike[str],
+        rename: Mapping[str, str] | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> pd.DataFrame:
+        """Add what other databases hold, in one transaction. They are only read.
+
+        The result has a row for each of their models, files, runs and saved comparisons, whose
+        `outcome` is added, updated or already there.
+
+        Args:
+            others: Paths or postgresql:// URLs.
+            rename: New names for their models. A key is `OLD`, or `OLD@OTHER` for one database's.
+            progress: Called with a few words as each step begins.
+        """
+        from etdb.actions.merge import merge
+
+        return merge(self._store, others, rename or {}, progress or (lambda step: None))
+
     def delegation(
         self, name: str | None = None, *, by: str = "op_type", method: str | None = None
     ) -> pd.DataFrame:

@@ -94,8 +94,12 @@ def as_name(text: str) -> str:
 
 
 def free_name(name: str, taken: Collection[str], item: Input) -> str:
-    """`name`, with as much of the input's hash as it takes to be new."""
-    options = [name, *(f"{name}-{item.span.sha256[:length]}" for length in range(6, 65))]
+    return name_with_hash(name, taken, item.span.sha256)
+
+
+def name_with_hash(name: str, taken: Collection[str], sha256: str) -> str:
+    """`name`, with as much of the hash as it takes to be new."""
+    options = [name, *(f"{name}-{sha256[:length]}" for length in range(6, 65))]
     return next(option for option in options if option not in taken)
 
 

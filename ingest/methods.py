@@ -57,15 +57,7 @@ class Methods:
         return self.id_of(ASSUMED_NAME, assumed=True)
 
     def computing(self) -> list[str]:
-        """The names of the methods that do more than return a constant."""
-        computes = sa.or_(
-            *(
-                sa.exists().where(table.c.method_id == s.method.c.id)
-                for table in (s.instruction, s.mapped_instruction, s.stage)
-            )
-        )
-        query = sa.select(s.method.c.name).where(s.method.c.model_id == self._model_id, computes)
-        return sorted(self._writer.connection.scalars(query))
+        return computing_methods(self._writer.connection, self._model_id)
 
     def homeless_artifact(self) -> int | None:
         """A file whose graph was taken to be forward, in a model whose methods are all others."""
@@ -76,6 +68,18 @@ class Methods:
             stages.where(s.method.c.model_id == self._model_id, s.method.c.name_is_assumed)
         )
         return artifact_id
+
+
+def computing_methods(connection: sa.Connection, model_id: int) -> list[str]:
+    """The names of the methods that do more than return a constant."""
+    computes = sa.or_(
+        *(
+            sa.exists().where(table.c.method_id == s.method.c.id)
+            for table in (s.instruction, s.mapped_instruction, s.stage)
+        )
+    )
+    query = sa.select(s.method.c.name).where(s.method.c.model_id == model_id, computes)
+    return sorted(connection.scalars(query))
 
 
 def _note_choice(names: Collection[str]) -> None:

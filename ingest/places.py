@@ -23,6 +23,16 @@ from etdb.store.writer import Writer
 #: Where files of two kinds fill one place, the rows come from the kind that is listed first.
 PREFERENCE = ("pte", "bundle", "ptd", "live_etrecord", "etrecord", "live", "pt2", "tosa")
 
+#: For each kind of place, the tables whose rows fill it, together with all that those own.
+PLACE_TABLES = {
+    "program": (s.program, s.stage),  # With the graphs in its delegates.
+    "tests": (s.test_case, s.attachment),
+    "cases": (s.test_case,),
+    "maps": (s.mapped_instruction,),
+    "graph": (s.stage,),
+    "data": (s.data_file, s.tensor),
+}
+
 
 @dataclass(frozen=True)
 class Part:
@@ -52,7 +62,7 @@ class Places:
             self._clear_conflicts(item, part)
         artifact_id = artifact_for(self._writer, self._model, item)
         for part in parts:
-            self._fill(item, artifact_id, part)
+            self.offer(item.kind, artifact_id, part)
 
     def _holders(self, part: Part) -> Sequence[Row]:
         held = s.artifact_part.c
@@ -64,20 +74,21 @@ class Places:
         )
         return self._writer.connection.execute(query).all()
 
-    def _rival(self, item: Input, part: Part) -> Row | None:
+    def rival(self, file_kind: str, sha256: str, part: Part) -> Row | None:
+        """What is stored that contradicts this part of a file."""
         if part.kind != "data":
-            return next((h for h in self._holders(part) if _differs(h, item, part)), None)
+            return next((h for h in self._holders(part) if _differs(h, file_kind, part)), None)
         others = (
             sa.select(s.named_data.c.name, s.data_file.c.artifact_id, s.artifact.c.sha256)
             .select_from(s.named_data.join(s.data_file).join(s.artifact))
-            .where(s.artifact.c.model_id == self._model.id, s.artifact.c.sha256 != item.span.sha256)
+            .where(s.artifact.c.model_id == self._model.id, s.artifact.c.sha256 != sha256)
             .order_by(s.named_data.c.name)
         )
         rows = self._writer.connection.execute(others).all()
         return next((row for row in rows if row.name in part.defines), None)
 
     def _clear_conflicts(self, item: Input, part: Part) -> None:
-        while rival := self._rival(item, part):
+        while rival := self.rival(item.kind, item.span.sha256, part):
             if not self._replace or rival.sha256 in self._loading:
                 raise ConflictError(item.name, self._explain(part, rival))
             drop_artifact(self._writer, rival.artifact_id, f"{item.name} takes its place")
@@ -88,24 +99,26 @@ class Places:
             self.changed = True
 
     def _explain(self, part: Part, rival: Row) -> str:
+        remedy = "Load it under another name with --model"
+        if rival.sha256 not in self._loading:
+            remedy += ", or pass --replace"
+        return f"model {self._model.name!r} already has {self.describe(part, rival)}. {remedy}"
+
+    def describe(self, part: Part, rival: Row) -> str:
+        """What the model holds instead of the part."""
         what = {"tests": "set of tests", "maps": "lowering", "graph": f"{part.name} graph"}
         held = f"a different {what.get(part.kind, part.kind)}"
         if part.kind == "data":
             held = f"data named {rival.name!r}"
-        remedy = "Load it under another name with --model"
-        if rival.sha256 not in self._loading:
-            remedy += ", or pass --replace"
-        return (
-            f"model {self._model.name!r} already has {held}, "
-            f"from {describe_artifact(self._writer.connection, rival.artifact_id)}. {remedy}"
-        )
+        return f"{held}, from {describe_artifact(self._writer.connection, rival.artifact_id)}"
 
-    def _fill(self, item: Input, artifact_id: int, part: Part) -> None:
+    def offer(self, file_kind: str, artifact_id: int, part: Part) -> None:
+        """Write a part that has no rival, unless as good a kind of file fills its place."""
         holders = self._holders(part)
         if any(holder.artifact_id == artifact_id for holder in holders):
             return
         stored = next((holder for holder in holders if holder.is_stored), None)
-        takes_over = stored is None or _rank(item.kind) < _rank(stored.file_kind)
+        takes_over = stored is None or _rank(file_kind) < _rank(stored.file_kind)
         if takes_over:
             if stored is not None:
                 self._vacate(stored)
@@ -124,29 +137,26 @@ class Places:
 
     def _vacate(self, holder: Row) -> None:
         """Delete the rows of a file whose place a preferred kind of file takes over."""
-        table = {
-            "program": s.program,
-            "tests": s.test_case,
-            "cases": s.test_case,
-            "maps": s.mapped_instruction,
-            "graph": s.stage,
-        }[holder.kind]
-        conditions = [table.c.artifact_id == holder.artifact_id]
-        if table is s.stage:
-            conditions += [table.c.method_id == holder.method_id, table.c.name == holder.name]
-        self._writer.delete(table, *conditions)
-        if table is s.program:  # With the graphs in its delegates.
-            self._writer.delete(s.stage, s.stage.c.artifact_id == holder.artifact_id)
+        for table, condition in rows_in_place(holder).items():
+            self._writer.delete(table, condition)
         self._writer.update(s.artifact_part, holder.id, is_stored=False)
         self._writer.delete_unused_shared_rows()
+
+
+def rows_in_place(holder: Row) -> dict[sa.Table, sa.ColumnElement[bool]]:
+    """The rows with which a row of `artifact_part` fills its place."""
+    rows = {table: table.c.artifact_id == holder.artifact_id for table in PLACE_TABLES[holder.kind]}
+    if holder.kind == "graph":
+        rows[s.stage] &= (s.stage.c.method_id == holder.method_id) & (s.stage.c.name == holder.name)
+    return rows
 
 
 def _rank(kind: str) -> int:
     return PREFERENCE.index(kind)
 
 
-def _differs(holder: Row, item: Input, part: Part) -> bool:
+def _differs(holder: Row, file_kind: str, part: Part) -> bool:
     """Files of one kind must hold the same; of two kinds, the same instructions or operators."""
-    if holder.file_kind == item.kind:
+    if holder.file_kind == file_kind:
         return bool(holder.content_sha256 != part.content)
     return bool(holder.outline_sha256 != part.outline)

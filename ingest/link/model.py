@@ -25,6 +25,7 @@ from etdb.ingest.runs import StoredRun
 from etdb.notes import note
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots
 from etdb.store.writer import Writer
 
@@ -50,37 +51,52 @@ def link(
         methods = _reconciled(writer, model, files, {item.span.sha256 for item in inputs}, replace)
         if replace:
             _mention_kept(writer, model, files)
-        for method in methods:
-            link_instructions(writer, method)
-            link_origins(writer, method.id)
-        link_weights(writer, model.id, methods)
+        link_structure(writer, model.id, methods)
     else:
         methods = read_facts(writer.connection, model.id)
 
     only = None if reshaped else [run.id for run in runs if run.needs_linking]
     for run in names.runs_of(writer.connection, model.id, only):
         given = loaded.get(run.id)
-        if has_snapshots(writer.connection, run):
-            continue
-        has_events = sa.select(sa.exists().where(s.event.c.run_id == run.id))
-        if not run.is_estimated and not writer.connection.scalar(has_events):
-            link_logged(writer, run, methods)  # Only its outputs were recorded.
-            continue
-        if run.is_estimated:
-            misfit = link_estimate(writer, run, methods)
-        else:
-            misfit = link_run(writer, run, methods, given.stated_methods if given else ())
+        misfit = link_any_run(writer, run, methods, given.stated_methods if given else ())
         if misfit is None:
-            write_summary(writer, run)
-            link_logged(writer, run, methods)
-        elif given is not None:
+            continue
+        if given is not None:
             what = "an estimate" if run.is_estimated else "a recording"
             raise MismatchError(given.file, f"not {what} of model {model.name!r}: {misfit}")
-        elif replace:
+        if replace:
             drop_run(writer, run.id, "it does not fit the new build")
         else:
             cause = f"it does not fit the run {model.name}@{run.name}: {misfit}. {_REMEDY}"
             raise MismatchError(next(iter(files.values())), cause)
+
+
+def link_structure(writer: Writer, model_id: int, methods: Sequence[Method]) -> None:
+    """Tie a model's graphs, program and weights together. They must agree."""
+    for method in methods:
+        link_instructions(writer, method)
+        link_origins(writer, method.id)
+    link_weights(writer, model_id, methods)
+
+
+def link_any_run(
+    writer: Writer, run: Row, methods: Sequence[Method], stated: Sequence[str] = ()
+) -> str | None:
+    """Derive a run's links and summary; or, if it cannot be this model's, say why."""
+    if has_snapshots(writer.connection, run):
+        return None
+    has_events = sa.select(sa.exists().where(s.event.c.run_id == run.id))
+    if not run.is_estimated and not writer.connection.scalar(has_events):
+        link_logged(writer, run, methods)  # Only its outputs were recorded.
+        return None
+    if run.is_estimated:
+        misfit = link_estimate(writer, run, methods)
+    else:
+        misfit = link_run(writer, run, methods, stated)
+    if misfit is None:
+        write_summary(writer, run)
+        link_logged(writer, run, methods)
+    return misfit
 
 
 _REMEDY = "Load it under another name with --model, or pass --replace"

@@ -1,0 +1,173 @@
+"""Merging the files that describe a model. They fill its places as they would in a load."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import chain
+from pathlib import PureWindowsPath
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.actions.merge.copying import Copy
+from etdb.actions.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
+from etdb.actions.merge.references import Selection, owned_by
+from etdb.actions.merge.sides import Ids, Sides
+from etdb.ingest.identity import describe_artifact
+from etdb.ingest.link.facts import read_facts
+from etdb.ingest.link.model import link_any_run, link_structure
+from etdb.ingest.link.pairing import find_disagreement
+from etdb.ingest.methods import ASSUMED_NAME, Methods, computing_methods, drop_unused_methods
+from etdb.ingest.places import PLACE_TABLES, Part, Places, rows_in_place
+from etdb.ingest.reasons import warn_of_stray_logs
+from etdb.ingest.tosa_files import tie_tosa_files
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.rows import Row
+
+#: The tables that are merged by rules. Whatever else a model or a file owns comes when it is new.
+_BY_RULE = {s.artifact, s.artifact_part, s.method, s.run, s.tag, *chain(*PLACE_TABLES.values())}
+
+
+def merge_structure(sides: Sides) -> list[Outcome]:
+    writer, model = sides.writer, sides.ours
+    before = stored_parts(writer.connection, model.id)
+    methods = Methods(writer, model.id)
+    _merge_methods(sides, methods)
+    outcomes = _Files(sides).merge()
+    if (homeless := methods.homeless_artifact()) is not None:
+        choices = names.listed([name for name in methods.computing() if name != ASSUMED_NAME])
+        file = describe_artifact(writer.connection, homeless)
+        raise ClashError(f"{file} does not name its method, and there are several: {choices}")
+    if stored_parts(writer.connection, model.id) != before:
+        _link(sides)
+    drop_unused_methods(writer, model.id)
+    if not sides.is_new and any(each.outcome != THERE for each in outcomes):
+        warn_of_stray_logs(writer, model)
+    return outcomes
+
+
+def stored_parts(connection: sa.Connection, model_id: int) -> set[tuple[Any, ...]]:
+    """Which file fills each place. All of a model's links follow from this."""
+    part = s.artifact_part.c
+    query = (
+        sa.select(part.kind, s.method.c.name, part.name, s.artifact.c.sha256)
+        .select_from(s.artifact_part.join(s.artifact))
+        .outerjoin(s.method, s.method.c.id == part.method_id)
+        .where(s.artifact.c.model_id == model_id, part.is_stored)
+    )
+    return set(map(tuple, connection.execute(query)))
+
+
+def _merge_methods(sides: Sides, methods: Methods) -> None:
+    theirs = sides.their_rows(s.method.c.model_id, sides.theirs.id)
+    assumed = {row.name for row in theirs if row.name_is_assumed}
+    named = set(computing_methods(sides.source, sides.theirs.id)) - assumed
+    methods.learn(named)
+    for row in theirs:
+        if row.name_is_assumed and not named:
+            sides.method_ids[row.id] = methods.id_of_unnamed()
+        else:
+            sides.method_ids[row.id] = methods.id_of(row.name, row.name_is_assumed)
+
+
+class _Files:
+    def __init__(self, sides: Sides) -> None:
+        self._sides = sides
+        self._places = Places(sides.writer, sides.ours, inputs=(), replace=False)
+        self._ids: Ids = sides.ids() | {s.artifact: {}}
+        self._outcomes: dict[int, str] = {}
+
+    def merge(self) -> list[Outcome]:
+        sides = self._sides
+        files = {row.id: row for row in _files_of(sides.source, sides.theirs.id)}
+        ours = {row.sha256: row.id for row in _files_of(sides.writer.connection, sides.ours.id)}
+        parts: list[Row] = []
+        for file in files.values():
+            self._outcomes[file.id] = THERE if file.sha256 in ours else ADDED
+            self._ids[s.artifact][file.id] = ours.get(file.sha256) or self._add(file)
+            # Under another name, a known TOSA file would become a second stage.
+            if file.kind != "tosa" or file.sha256 not in ours:
+                parts += sides.their_rows(s.artifact_part.c.artifact_id, file.id)
+        # A part that only vouches for its place has no rows to give, so it must find it filled.
+        for part in sorted(parts, key=lambda part: not part.is_stored):
+            self._offer(files[part.artifact_id], part)
+        for file in files.values():
+            if file.sha256 not in ours:
+                self._copy(owned_by(s.artifact, file.id, but=_BY_RULE))
+        if sides.is_new:
+            self._copy(owned_by(s.model, sides.theirs.id, but=_BY_RULE))
+        return [
+            Outcome(sides.ours.name, "file", _name_of(file), self._outcomes[file.id])
+            for file in files.values()
+        ]
+
+    def _add(self, file: Row) -> int:
+        columns = file._asdict() | {"model_id": self._sides.ours.id}
+        return self._sides.writer.add(s.artifact, **columns)
+
+    def _offer(self, file: Row, held: Row) -> None:
+        defined = sa.select(s.named_data.c.name).join(s.data_file)
+        defined = defined.where(s.data_file.c.artifact_id == file.id)
+        part = Part(
+            held.kind,
+            held.outline_sha256,
+            held.content_sha256,
+            partial(self._fill, held),
+            self._sides.method_ids.get(held.method_id),
+            held.name,
+            frozenset(self._sides.source.scalars(defined)),
+        )
+        if rival := self._places.rival(file.kind, file.sha256, part):
+            raise ClashError(f"that one has {self._places.describe(part, rival)}")
+        self._places.offer(file.kind, self._ids[s.artifact][file.id], part)
+
+    def _fill(self, held: Row, artifact_id: int) -> None:
+        if self._outcomes[held.artifact_id] == THERE:
+            self._outcomes[held.artifact_id] = UPDATED
+        if held.kind == "program":
+            self._fill_program(held)
+        else:
+            self._copy(rows_in_place(held))
+
+    def _fill_program(self, held: Row) -> None:
+        sides = self._sides
+        [program] = sides.their_rows(s.program.c.artifact_id, held.artifact_id)
+        theirs = sides.their_rows(s.method.c.program_id, program.id)
+        ours = [sides.method_ids[method.id] for method in theirs]
+        for table in (s.instruction, s.delegate):  # These stood in for the program.
+            sides.writer.delete(table, table.c.method_id.in_(ours))
+        program_id = self._copy(rows_in_place(held)).new_id(s.program, program.id)
+        sides.writer.update_many(s.method, ({"id": id_, "program_id": program_id} for id_ in ours))
+
+    def _copy(self, roots: Selection) -> Copy:
+        """What ties one place to another is left out, and derived once all are filled."""
+        sides = self._sides
+        copy = Copy(sides.source, sides.writer, lambda t, id_: self._ids.get(t, {}).get(id_))
+        copy.take(roots)
+        return copy
+
+
+def _files_of(connection: sa.Connection, model_id: int) -> list[Row]:
+    a = s.artifact.c
+    query = sa.select(s.artifact).where(a.model_id == model_id, a.run_id.is_(None))
+    return list(connection.execute(query.order_by(a.id)))
+
+
+def _name_of(file: Row) -> str:
+    """The path may be from any system, and Windows takes either kind of slash."""
+    return PureWindowsPath(file.path).name if file.path else f"({file.kind})"
+
+
+def _link(sides: Sides) -> None:
+    writer, model = sides.writer, sides.ours
+    drop_unused_methods(writer, model.id)
+    tie_tosa_files(writer, model.id)
+    methods = read_facts(writer.connection, model.id)
+    if found := find_disagreement(writer.connection, model.id, methods):
+        one, other = (describe_artifact(writer.connection, id_) for id_ in found.artifact_ids)
+        raise ClashError(f"{one} is not the same build as {other}: {found.cause}")
+    link_structure(writer, model.id, methods)
+    for run in names.runs_of(writer.connection, model.id):
+        if misfit := link_any_run(writer, run, methods):
+            raise ClashError(f"it does not fit that one's run {run.name}: {misfit}")

@@ -1,0 +1,72 @@
+"""The command that combines databases."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from etdb import connect
+from etdb.cli.progress import progress_line
+from etdb.cli.shared import command, db_argument
+from etdb.notes import counted
+from etdb.present.terminal import say
+from etdb.urls import shown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _renames(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    """Split at the last =, as OLD may end in a URL."""
+    pairs: dict[str, str] = {}
+    for text in texts:
+        old, _, new = text.rpartition("=")
+        if not old or not new:
+            raise click.BadParameter("it takes the form OLD=NEW, or OLD@OTHER=NEW")
+        if pairs.setdefault(old, new) != new:
+            raise click.BadParameter(f"{old.partition('@')[0]!r} is given two new names")
+    return pairs
+
+
+@command(
+    "etdb merge all.etdb pixel.etdb galaxy.etdb",
+    "etdb merge postgresql://ci@farm/etdb pixel.etdb --rename mv2=mv2-int8",
+    "etdb merge all.etdb a.etdb b.etdb --rename mv2@b.etdb=mv2-b",
+)
+@db_argument
+@click.argument(
+    "others", metavar="OTHER...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@click.option(
+    "--rename",
+    metavar="OLD=NEW",
+    multiple=True,
+    callback=_renames,
+    help="Merge the model OLD under the name NEW. OLD@OTHER means that of one OTHER alone. "
+    "Repeatable.",
+)
+def merge(db: str, others: tuple[str, ...], rename: dict[str, str]) -> None:
+    """Add what other databases hold to DB, creating it if need be.
+
+    Each is a file or a postgresql:// URL. Models of one name become one, with the files and runs
+    of both. A merge that fails stores nothing, and no OTHER is ever changed.
+    """
+    with connect(db) as database, progress_line() as progress:
+        outcomes = database.merge(*others, rename=rename, progress=progress)
+    is_changed = (outcomes.outcome != "already there").any()
+    say(f"Merged into {shown(db)}:" if is_changed else f"Nothing new for {shown(db)}:")
+    for source in dict.fromkeys(map(shown, others)):
+        say(f"  {source}: {_summary(outcomes[outcomes.source == source]) or 'it holds no model'}")
+
+
+def _summary(outcomes: pd.DataFrame) -> str:
+    """`1 run added; 1 model, 2 files already there`."""
+    clauses = []
+    for outcome in ("added", "updated", "already there"):
+        counts = Counter(outcomes.kind[outcomes.outcome == outcome])
+        if counts:
+            clauses.append(f"{', '.join(counted(n, kind) for kind, n in counts.items())} {outcome}")
+    return "; ".join(clauses)
