@@ -1,7 +1,6 @@
 """What surrounds every command: notes, errors and exit statuses."""
 
-import atexit
-import gc
+import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +8,10 @@ from typing import Any, NoReturn
 
 import click
 
+from etdb.cli.process import was_interrupted, whole_process
 from etdb.errors import EtdbError
 from etdb.notes import logger
-from etdb.present.terminal import remark
-from etdb.urls import without_passwords
+from etdb.present.terminal import drop_stdout, remark, safe_lines, write_err
 
 GATE_FAILED = 1
 BAD_INPUT = 2
@@ -27,27 +26,50 @@ class Program(click.Group):
         return list(self.commands)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        # At exit Python scans every object of pandas and SQLAlchemy for cycles, to no purpose.
-        atexit.register(gc.freeze)
-        return super().__call__(*arguments, **options)
+        with whole_process():
+            return super().__call__(*arguments, **options)
+
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        with _ending_plainly():
+            return super().make_context(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            with _notes_on_stderr():
-                return super().invoke(ctx)
-        except EtdbError as error:
-            remark("error", str(error))
-            ctx.exit(BAD_INPUT)
-        except click.UsageError as error:
-            message = error.format_message()
-            if without_passwords(message) == message:
-                raise
-            raise click.UsageError(without_passwords(message), error.ctx) from None
-        except KeyboardInterrupt:
-            click.echo("\ninterrupted", err=True)
-            ctx.exit(INTERRUPTED)
-        except BrokenPipeError:
-            ctx.exit(PIPE_CLOSED)
+        with _ending_plainly(), _notes_on_stderr():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _ending_plainly() -> Iterator[None]:
+    """Turn all that is not a bug into a message and an exit status."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        status = _explain(error)
+        if status is None:
+            raise
+        raise click.exceptions.Exit(status) from None
+
+
+def _explain(error: BaseException) -> int | None:
+    if isinstance(error, KeyboardInterrupt) or was_interrupted():
+        write_err("\ninterrupted\n")
+        return INTERRUPTED
+    if isinstance(error, EtdbError):
+        remark("error", str(error))
+        return BAD_INPUT
+    if isinstance(error, click.ClickException):
+        text = io.StringIO()  # Click quotes what was typed, with its passwords and escapes.
+        error.show(text)
+        write_err("\n".join(safe_lines(text.getvalue())))
+        return error.exit_code
+    if isinstance(error, OSError):  # Such as a temporary folder that is full, or help's stdout.
+        drop_stdout()
+        if isinstance(error, BrokenPipeError):
+            return PIPE_CLOSED
+        place = f"{error.filename}: " if error.filename else ""
+        remark("error", f"{place}{error.strerror or error}")
+        return BAD_INPUT
+    return None
 
 
 def fail_gate(message: str) -> NoReturn:

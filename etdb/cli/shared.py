@@ -4,6 +4,7 @@ import functools
 import os
 import shlex
 import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -106,4 +107,14 @@ def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = (
     words = ["etdb", name, *arguments, *options]
     if any(argument.startswith("-") for argument in arguments):
         words = ["etdb", name, *options, "--", *arguments]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return subprocess.list2cmdline(words) if os.name == "nt" else " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """What a terminal cannot show is spelt as bytes, which bash and zsh read back from $'...'."""
+    code = sys.stdout.encoding
+    if word.isprintable() and word.encode(code, "replace").decode(code) == word:
+        return shlex.quote(word)
+    plain = set(range(0x20, 0x7F)) - set(b"'\\!")
+    spelt = (chr(byte) if byte in plain else f"\\x{byte:02x}" for byte in word.encode("utf-8", "surrogateescape"))
+    return f"$'{''.join(spelt)}'"

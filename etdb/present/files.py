@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from etdb.errors import UsageError
+from etdb.present.terminal import visible_lines
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -17,7 +18,7 @@ def write_text(path: Path, pieces: Iterable[str]) -> None:
         replacing(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        file.writelines(pieces)
+        file.writelines(map(visible_lines, pieces) if file.isatty() else pieces)
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.exists() and not path.is_file():
             yield path  # A pipe or a device is written to, and a folder fails to open.
             return
-        _refuse_database(path)
+        _refuse_to_overwrite(path)
         target = Path(os.path.realpath(path))  # A link stays a link.
         draft = target.with_name(f".etdb-{os.urandom(8).hex()}.tmp")
         try:
@@ -46,8 +47,10 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
 
 
-def _refuse_database(path: Path) -> None:
+def _refuse_to_overwrite(path: Path) -> None:
     if path.exists():
+        if not os.access(path, os.W_OK):  # A rename would not ask.
+            raise UsageError(f"{path}: cannot be written: it is read-only")
         with path.open("rb") as file:
             if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
                 raise UsageError(f"{path}: is a database, and will not be overwritten")

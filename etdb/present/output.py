@@ -15,7 +15,7 @@ from etdb.present.as_json import as_json
 from etdb.present.as_markdown import as_markdown
 from etdb.present.as_table import as_table, columns_to_leave_out
 from etdb.present.files import write_text
-from etdb.present.terminal import terminal_width, visible, write_out
+from etdb.present.terminal import terminal_width, visible_lines, write_out
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +71,7 @@ class Output:
 
     def _print_data(self, text: str) -> None:
         if sys.stdout.isatty():
-            write_out("\n".join(map(visible, text.split("\n"))))
+            write_out(visible_lines(text))
         else:
             # A mark trips up scripts, so a pipe gets one only where a spreadsheet would need it.
             mark = BOM if self.format == "csv" and not text.isascii() else ""

@@ -16,6 +16,7 @@ from sqlalchemy.dialects.postgresql.base import PGDDLCompiler
 
 from etdb.errors import DatabaseError
 from etdb.store.schema import metadata, sample
+from etdb.store.waiting import waiting_for
 
 CONNECT_WAIT_SECONDS = 10
 LOCK_WAIT_SECONDS = 600
@@ -79,7 +80,8 @@ class Server:
         """Hold the lock from the start, so that ids and checks cannot go stale."""
         with self._transaction("READ COMMITTED") as connection:
             lock = "SELECT pg_advisory_xact_lock(hashtext('etdb'), hashtext(current_schema()))"
-            connection.exec_driver_sql(lock)
+            with waiting_for(self.name):
+                connection.exec_driver_sql(lock)
             yield connection
             connection.commit()
 

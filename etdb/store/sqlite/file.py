@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,8 +13,11 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite.base import SQLiteDDLCompiler
 
 from etdb.errors import DatabaseError
+from etdb.store.waiting import waiting_for
 
 LOCK_WAIT_SECONDS = 600.0
+#: SQLite's own wait for a lock is deaf to Ctrl-C, so it gets only this long at a time.
+_TURN_SECONDS = 0.2
 
 _CAUSES = {
     "not a database": "not an etdb database: it is not an SQLite file",
@@ -44,21 +48,38 @@ class SqliteFile:
         self.engine.dialect.ddl_compiler = _CommentingCompiler
 
     def exists(self) -> bool:
-        return self.path.is_file() and self.path.stat().st_size > 0
+        with self._explained():
+            return self.path.is_file() and self.path.stat().st_size > 0
 
     def _open(self) -> sqlite3.Connection:
         # Never mode=ro: only a writable connection can roll back what a killed load left behind.
         # Foreign keys stay unenforced; `deletion` says why.
         uri = f"{self.path.as_uri()}?mode=rw"
-        return sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
+        driver = sqlite3.connect(uri, uri=True, timeout=_TURN_SECONDS, isolation_level=None)
+        # Python handles Ctrl-C only when it gets to run.
+        driver.set_progress_handler(lambda: 0, 100_000)
+        return driver
+
+    def _in_turn(self, connection: sa.Connection, statement: str) -> None:
+        """Run a statement that takes a lock, waiting for other processes to let go of theirs."""
+        if _attempt(connection, statement):
+            return
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        with waiting_for(self.name):
+            while not _attempt(connection, statement):
+                if time.monotonic() > deadline:
+                    raise DatabaseError(f"{self.name}: {_CAUSES['locked']}")
+                time.sleep(0.01)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        self._require_file()
-        with self._explained(), self.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA query_only = ON")
-            connection.exec_driver_sql("BEGIN")
-            yield connection
+        with self._explained():
+            self._require_file()
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA query_only = ON")
+                connection.exec_driver_sql("BEGIN")
+                self._in_turn(connection, "PRAGMA schema_version")  # The first read takes the lock.
+                yield connection
 
     @contextmanager
     def writing(self, create: bool) -> Iterator[sa.Connection]:
@@ -67,8 +88,10 @@ class SqliteFile:
             is_new = create and not self.path.exists()
             try:
                 with self._locked(create) as connection:
+                    # While a reader holds on, pages stay in memory rather than each wait for it.
+                    connection.exec_driver_sql("PRAGMA busy_timeout = 0")
                     yield connection
-                    connection.commit()
+                    self._in_turn(connection, "COMMIT")
             except BaseException:
                 if is_new:
                     self._discard_if_empty()
@@ -86,7 +109,7 @@ class SqliteFile:
             with ExitStack() as stack:
                 try:
                     connection = stack.enter_context(self.engine.connect())
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    self._in_turn(connection, "BEGIN IMMEDIATE")
                 except sa.exc.DBAPIError:
                     if identity and identity == self._identity():
                         raise
@@ -103,9 +126,11 @@ class SqliteFile:
 
     def reclaim_space(self) -> None:
         """Rewrite the file without its free pages. This too is all or nothing."""
-        with self._explained(), self.engine.connect() as connection:
-            if connection.exec_driver_sql("PRAGMA freelist_count").scalar():
-                connection.exec_driver_sql("VACUUM")
+        with self.reading() as connection:
+            free_pages = connection.exec_driver_sql("PRAGMA freelist_count").scalar()
+        if free_pages:
+            with self._explained(), self.engine.connect() as connection:
+                self._in_turn(connection, "VACUUM")
 
     def _discard_if_empty(self) -> None:
         with suppress(OSError, sa.exc.DBAPIError, DatabaseError), self._locked(create=False):
@@ -117,7 +142,8 @@ class SqliteFile:
             raise DatabaseError(f"{self.name}: this is a folder, not a database")
         if not self.path.exists():
             raise DatabaseError(f"{self.name}: no such database; `etdb load` creates one")
-        if self.path.stat().st_size == 1:  # SQLite would take it for an empty file.
+        # SQLite would take a device, or a single byte, for an empty file.
+        if not self.path.is_file() or self.path.stat().st_size == 1:
             raise DatabaseError(f"{self.name}: {_CAUSES['not a database']}")
 
     @contextmanager
@@ -126,7 +152,10 @@ class SqliteFile:
         try:
             yield
         except (sa.exc.DBAPIError, sqlite3.Error) as error:
-            cause = cause_of(getattr(error, "orig", error))
+            original = getattr(error, "orig", error)
+            if str(original) == "interrupted":
+                raise KeyboardInterrupt from None
+            cause = cause_of(original)
             if cause is None:
                 raise
             raise DatabaseError(f"{self.name}: {cause}") from error
@@ -134,6 +163,17 @@ class SqliteFile:
             if error.filename is None or Path(error.filename) != self.path:
                 raise
             raise DatabaseError(f"{self.name}: cannot be opened: {error.strerror}") from error
+
+
+def _attempt(connection: sa.Connection, statement: str) -> bool:
+    """False if a lock stood in the way, which leaves the transaction as it was."""
+    try:
+        connection.exec_driver_sql(statement).close()
+    except sa.exc.OperationalError as error:
+        if "database is locked" not in str(error.orig):
+            raise
+        return False
+    return True
 
 
 def cause_of(error: BaseException) -> str | None:

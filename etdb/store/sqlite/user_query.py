@@ -38,8 +38,6 @@ def run_query(
         with suppress(sqlite3.OperationalError):
             driver.execute(f"SELECT 1 FROM {function}").fetchall()
     driver.set_authorizer(_allow_reading)
-    # Python handles Ctrl-C only when it gets to run.
-    driver.set_progress_handler(lambda: 0, 100_000)
     try:
         cursor = driver.execute(query, params)
         return [column[0] for column in cursor.description or ()], cursor.fetchall()
