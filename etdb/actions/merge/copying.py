@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress
@@ -48,7 +47,6 @@ class Copy:
         self._writer = writer
         self._lookup = lookup
         self._blocks: dict[sa.Table, _Block] = {}
-        self.left_out: Counter[sa.Table] = Counter()
 
     def take(self, roots: Selection, but: Collection[sa.Table] = ()) -> None:
         """Copy the `roots`, and what they own in all tables `but` some. Call it once."""
@@ -106,7 +104,6 @@ class Copy:
         if block := self._blocks.get(table):
             block.left_out.update(compress(columns["id"], (not kept for kept in is_kept)))
             columns["id"] = [block.get(old_id) for old_id in columns["id"]]
-        self.left_out[table] += is_kept.count(False)
         kept = {name: list(compress(cells, is_kept)) for name, cells in columns.items()}
         self._writer.add_columns(table, **kept)
 
@@ -119,7 +116,6 @@ class Copy:
             ids = self._new_ids(target, old.tolist())
             matrix[:, place] = np.array([ids[i] or 0 for i in old.tolist()], np.int64)[places]
             matrix = matrix[matrix[:, place] != 0]
-        self.left_out[table] += len(rows) - len(matrix)
         self._writer.add_integers(table, matrix)
 
     def _new_ids(self, table: sa.Table, old_ids: Sequence[int]) -> dict[int, int | None]:

@@ -9,7 +9,6 @@ import sqlalchemy as sa
 
 from etdb.actions.merge.references import owners, targets
 from etdb.actions.merge.sides import Ids
-from etdb.store import schema as s
 from etdb.store.schema.columns import Column
 from etdb.store.writer import Writer
 
@@ -35,12 +34,7 @@ class Counterparts:
         found = self._found.setdefault(table, {})
         if their_id not in found:
             found |= self._pair_with_its_peers(table, their_id)
-        our_id = found.setdefault(their_id, None)
-        if table is s.test_case and our_id is not None:
-            # Two records of one build may bring different examples.
-            is_same = _values(self._source, their_id) == _values(self._writer.connection, our_id)
-            return our_id if is_same else None
-        return our_id
+        return found.setdefault(their_id, None)
 
     def _pair_with_its_peers(self, table: sa.Table, their_id: int) -> dict[int, int | None]:
         # The method comes first, as the same graph or test may have come from another file.
@@ -69,10 +63,3 @@ def _by_label(connection: sa.Connection, owner: Column, owner_id: int) -> dict[A
         seen[label] += 1
         ids[label, seen[label]] = row.id
     return ids
-
-
-def _values(connection: sa.Connection, case_id: int) -> list[Any]:
-    t = s.tensor.c
-    query = sa.select(t.kind, t.position, t.dtype, t.shape, t.literal, s.blob.c.sha256)
-    query = query.outerjoin(s.blob).where(t.test_case_id == case_id)
-    return list(connection.execute(query.order_by(t.kind, t.position)))

@@ -15,7 +15,7 @@ from etdb.actions.merge.tags import merge_tags
 from etdb.ingest.identity import name_with_hash
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
-from etdb.notes import note, warn
+from etdb.notes import note
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -52,8 +52,8 @@ def merge_runs(sides: Sides) -> list[Outcome]:
 
 def _add_run(sides: Sides, theirs: Row, taken: set[str], in_structure: Lookup) -> Row:
     name = name_with_hash(theirs.name, taken, theirs.sha256)
-    said = f"{sides.source_name}: {sides.theirs.name}@{theirs.name}"
     if name != theirs.name:
+        said = f"{sides.source_name}: {sides.theirs.name}@{theirs.name}"
         note(f"{said} is stored as {sides.ours.name}@{name}, as its name was taken")
     run_id = sides.writer.add(s.run, **theirs._asdict() | {"model_id": sides.ours.id, "name": name})
     copy = Copy(
@@ -63,10 +63,5 @@ def _add_run(sides: Sides, theirs: Row, taken: set[str], in_structure: Lookup) -
     )
     # A comparison waits until both of its runs are there.
     copy.take(owned_by(s.run, theirs.id, but=()), but=[s.comparison])
-    if copy.left_out[s.iteration_case] or copy.left_out[s.test_result]:
-        warn(
-            f"{said} is merged without its test cases and their results, as the model keeps "
-            "the examples of another ETRecord"
-        )
     [run] = sides.our_rows(s.run.c.id, run_id)
     return run
