@@ -6,9 +6,9 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from etdb.notes import warn
+from etdb.urls import expanded
 
 #: The loggers that give reasons, each with the level at which it does.
 LOGGERS = {
@@ -27,7 +27,7 @@ class Reasons(bytearray):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it to a file that `etdb load` reads."""
-        Path(path).expanduser().write_bytes(self)
+        expanded(path).write_bytes(self)
 
     def __str__(self) -> str:
         return self.decode()

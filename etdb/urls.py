@@ -1,6 +1,8 @@
 """Telling a server's URL from a path, and showing one without its password."""
 
+import os
 import re
+from pathlib import Path
 
 _SCHEME = r"[A-Za-z][\w+.-]+://"
 #: Up to the last @, since a password is often pasted without percent-encoding.
@@ -8,6 +10,11 @@ _AFTER_USER = re.compile(rf"(?s)^({_SCHEME}[^:/]*):.*@")
 _AS_PARAMETER = re.compile(r"(?i)(?<=[?&])(?:ssl)?password=[^&]*&?")
 _URL_IN_TEXT = re.compile(rf"\b{_SCHEME}\S*[^\s)'\":,.]")
 _KEYWORD_LIST = re.compile(r"(?s)(?=\w+=\S*\s+\w+=)(?:.*\s)?(?:host|dbname|password)=")
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would fail on a file called `~old.pte`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def is_url(name: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from etdb.errors import UsageError
 from etdb.ingest.formats.records.dump import Dump
@@ -13,6 +12,7 @@ from etdb.ingest.formats.span import Span
 from etdb.ingest.inputs import Input, named
 from etdb.ingest.logged import buffer_beside, with_buffer
 from etdb.notes import note, warn
+from etdb.urls import expanded
 
 Given = str | os.PathLike[str] | bytes | None
 
@@ -30,7 +30,7 @@ def _joined(item: Input, dump: Dump, given: Given) -> Input:
             warn(f"--debug-buffer has no effect: {item.name} logs no values")
         return item
     if given is None and dump.debug_buffer is None:
-        given = buffer_beside(Path(item.name).expanduser()) if item.span.path else None
+        given = buffer_beside(expanded(item.name)) if item.span.path else None
         if given is None:
             note(f"{item.name} logs values; to store them, load it with --debug-buffer")
             return item
@@ -38,7 +38,7 @@ def _joined(item: Input, dump: Dump, given: Given) -> Input:
     name = os.fsdecode(given) if given and is_file else f"the debug buffer of {item.name}"
     with named(name):
         if isinstance(given, str | os.PathLike):
-            buffer = Span.of_file(Path(given).expanduser())
+            buffer = Span.of_file(expanded(given))
         elif given is None and dump.debug_buffer:
             buffer = dump.debug_buffer
         else:

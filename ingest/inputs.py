@@ -23,8 +23,9 @@ from etdb.ingest.live import kinds
 from etdb.ingest.live.digest import span_for
 from etdb.ingest.logged import is_buffer
 from etdb.ingest.vela_files import Piece
-from etdb.notes import counted, note
+from etdb.notes import counted, note, warn
 from etdb.store.names import listed
+from etdb.urls import expanded
 
 Progress = Callable[[str], None]
 _LIVE = ("live", "live_etrecord")
@@ -118,7 +119,7 @@ def _read(item: object, progress: Progress) -> Sequence[Input | Piece]:
     if not isinstance(item, str | os.PathLike):
         raise kinds.refusal(item)
     name = os.fsdecode(item)
-    path = Path(name).expanduser()
+    path = expanded(name)
     with named(name):
         if path.is_dir():
             return _read_folder(name, path, progress)
@@ -175,15 +176,19 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input | Pi
 
 def _vela_subfolders(folder: Path) -> list[Piece]:
     """Vela writes into a subfolder. Nothing there is read unless one holds its CSV files."""
-    found = []
+    found, unread = [], []
     for path in sorted(folder.glob("[!.]*/[!.]*")):
         if path.suffix.lower() in vela_files.SUFFIXES and path.is_file():
             with suppress(OSError):  # The user did not name it, and it may be anybody's.
                 span = Span.of_file(path)
                 if kind := vela_files.kind_of(span):
                     found.append((str(path), kind, span))
+                elif vela_files.is_named_like_one(path):
+                    unread.append(path)
     pieces = []
     if any(kind in vela_files.CSV_KINDS for _, kind, _ in found):
+        for path in unread:
+            warn(f"skipped {path}: it is named like a file of Vela's, but is empty or damaged")
         for name, kind, span in found:
             with named(name):
                 pieces.append(vela_files.read_piece(name, folder.resolve().name, kind, span))

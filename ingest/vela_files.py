@@ -64,6 +64,10 @@ def kind_of(span: Span) -> str | None:
     return csv_kind(head)
 
 
+def is_named_like_one(path: Path) -> bool:
+    return path.name == JSON or (path.suffix in (".csv", ".xml") and bool(_ROLE.search(path.stem)))
+
+
 def read_piece(name: str, folder: str | None, kind: str, span: Span) -> Piece:
     content = read_tosa(span) if kind == TOSA else _READERS[kind](span.read())
     return Piece(name, folder, kind, span, content)

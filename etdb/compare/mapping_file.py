@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import yaml
 
 from etdb.compare.mapping import MODEL, Entry, Mapping
 from etdb.errors import InputError
 from etdb.text import decode_text
+from etdb.urls import expanded
 
 _FORMER_MODEL = "Cell"
 _MAX_BYTES = 1 << 20
@@ -20,7 +20,7 @@ _FORM = "a mapping is `Class:`, and indented under it `target_child: reference_c
 def read_mapping(path: str | os.PathLike[str]) -> Mapping:
     file = os.fspath(path)
     try:
-        with Path(file).expanduser().open("rb") as stream:
+        with expanded(file).open("rb") as stream:
             data = stream.read(_MAX_BYTES + 1)
     except OSError as error:
         raise InputError(file, f"cannot be read: {error.strerror}") from error
@@ -45,13 +45,15 @@ def parse_mapping(file: str, text: str) -> Mapping:
 def _compose(file: str, text: str) -> yaml.Node:
     """The document's syntax: no object is built, and `0` or `on` stays a name."""
     # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
-    text = text.replace("\xa0", " ").expandtabs(4)
+    spaced = text.replace("\xa0", " ").expandtabs(4)
     try:
-        document: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+        document: yaml.Node | None = yaml.compose(spaced, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(file, f"line {line}: not YAML: {error.problem}") from error
-    except (yaml.YAMLError, RecursionError) as error:
+        hint = "; it has tabs, so try spaces alone" if "\t" in text else ""
+        raise InputError(file, f"line {line}: not YAML: {error.problem}{hint}") from error
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        # The last two come of an escape that names no character.
         raise InputError(file, f"is not a layer mapping; {_FORM}") from error
     if document is None:
         raise InputError(file, f"is empty; {_FORM}")

@@ -80,7 +80,8 @@ class Store:
         try:
             self._backend.reclaim_space()
         except DatabaseError as error:
-            warn(f"the rows are gone, but their space is kept for later loads. {error}")
+            cause = str(error).removesuffix("; nothing was changed")
+            warn(f"the rows are gone, but their space is kept for later loads. {cause}")
 
     def run_query(
         self, query: str, params: Mapping[str, Any] | Sequence[Any] | None

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -41,7 +40,7 @@ def backend_at(location: str) -> Backend:
         raise DatabaseError(f"{_FORMS}, and not a list of keywords")
     if urls.is_url(location) or location in ("", ":memory:"):
         raise DatabaseError(f"{name!r}: {_FORMS}")
-    return SqliteFile(Path(location).expanduser().absolute(), name)
+    return SqliteFile(urls.expanded(location).absolute(), name)
 
 
 def bulk(connection: sa.Connection) -> ModuleType:

@@ -128,6 +128,12 @@ def _read_snapshot(part: Part) -> Snapshot:
         if not isinstance(document.get("data"), dict):
             raise FormatError("not a dump of msprobe's: it has no `data`")
         entries = {js.text(name): entry for name, entry in document["data"].items()}
+        # msprobe begins with `task`, so a tool such as `jq -S` has been at this file.
+        if [key for key in document if key in ("task", "data")] == ["data", "task"]:
+            warn(
+                f"{dump} was saved again with its keys in another order. Their order is the order "
+                "of the calls, so `accuracy` may name the wrong cause; load the original"
+            )
     with _named(construct):
         parents = _parents(_document(construct)) if construct.exists() else {}
         if not parents and entries and document.get("level") in ("L0", "mix"):

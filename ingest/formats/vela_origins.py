@@ -89,8 +89,11 @@ def _origin(event: json_text.Object) -> Origin:
         return Origin()
     module, ancestor = "", None
     if isinstance(stack, dict) and stack:
-        innermost = json_text.sequence([*stack.values()][-1], "a module's path and class")
-        module = json_text.text(next(iter(innermost), None))
+        entries = [json_text.sequence(each, "a module's path and class") for each in stack.values()]
+        *outer, module = [json_text.text(next(iter(entry), None)) for entry in entries]
+        # The innermost comes last, unless a tool has put the keys in another order.
+        inside = [path for path in outer if not module or path.startswith(f"{module}.")]
+        module = max([module, *inside], key=len)
     if isinstance(trace, list) and trace:
         ancestor = json_text.text(json_text.mapping(trace[0], "a node").get("name"))
     return Origin(";".join(map(json_text.text, call)), module, ancestor)

@@ -26,7 +26,7 @@ _CAUSES = {
     "readonly": "the database or its folder is read-only",
     "is full": "the disk is full; nothing was changed",
     "unable to open": "cannot be opened: check its folder and its permissions",
-    "disk I/O": "the disk could not be read or written; nothing was changed",
+    "disk I/O": "the disk could not be read or written, and may be full; nothing was changed",
 }
 
 
@@ -93,6 +93,7 @@ class SqliteFile:
                     yield connection
                     self._in_turn(connection, "COMMIT")
             except BaseException:
+                self._finish_rollback()
                 if is_new:
                     self._discard_if_empty()
                 raise
@@ -131,6 +132,11 @@ class SqliteFile:
         if free_pages:
             with self._explained(), self.engine.connect() as connection:
                 self._in_turn(connection, "VACUUM")
+
+    def _finish_rollback(self) -> None:
+        """SQLite can leave this to the next reader, and a full disk full until then."""
+        with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
+            _attempt(connection, "PRAGMA schema_version")
 
     def _discard_if_empty(self) -> None:
         with suppress(OSError, sa.exc.DBAPIError, DatabaseError), self._locked(create=False):
