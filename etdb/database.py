@@ -581,17 +581,19 @@ class Database:
         name: str | None = None,
         *,
         baseline: str | None = None,
+        history: str | None = None,
         output: str | os.PathLike[str] = "report.html",
     ) -> Path:
         """Write the findings, charts and tables as one HTML file that works offline.
 
         Args:
             baseline: A run or a model with which to compare times and numbers.
+            history: A glob of the builds to chart, beside this one and the baseline.
             output: The file to write, whose path is returned.
         """
         from etdb.actions.report import report
 
-        return report(self._store, name, baseline, output)
+        return report(self._store, name, baseline, history, output)
 
     def export(
         self, out: str | os.PathLike[str], name: str | None = None, *, to: str | None = None

@@ -115,7 +115,11 @@ def _strength(before: Series, after: Series, price: float) -> float:
         np.clip(side, np.median(side) - reach, np.median(side) + reach) for side in (before, after)
     )
     freedom = old.size + new.size - 2
-    variance = max((old.var() * old.size + new.var() * new.size) / freedom, _LEAST_NOISE**2)
+    residuals = np.concatenate([old - old.mean(), new - new.mean()])
+    variance = max(residuals @ residuals / freedom, _LEAST_NOISE**2)
+    # A device that warms and cools makes neighbours alike, so that their mean is less sure.
+    likeness = max(residuals[1:] @ residuals[:-1] / (variance * freedom), 0)
+    variance *= min((1 + likeness) / (1 - likeness), old.size, new.size)
     t = abs(new.mean() - old.mean()) / math.sqrt(variance * (1 / old.size + 1 / new.size))
     # Few points say little about their noise. This is the t that is about as rare as z² = price.
     return float(t / math.sqrt(freedom * math.expm1(price / (freedom + 1))))

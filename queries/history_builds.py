@@ -19,13 +19,15 @@ class Method(NamedTuple):
     memory_bytes: int | None = None
     #: The final stage has lost redundant nodes, so its percentage is not that of other stages.
     is_final: bool = False
+    #: False for a method that only returns a constant.
+    computes: bool = False
 
 
 class Build(NamedTuple):
     size_bytes: int | None
     #: True if the size leaves out a .ptd that was not loaded.
     lacks_weights: bool
-    #: Those that compute, by name.
+    #: By name.
     methods: dict[str, Method]
 
 
@@ -115,10 +117,15 @@ def _methods(connection: sa.Connection, model_ids: Collection[int]) -> dict[int,
         tally = _Tally(
             row.name, has_program, has_graph, operators[row.id], delegates[row.id], kernels
         )
-        if has_graph or tally.delegates or kernels:
+        computes = has_graph or bool(tally.delegates or kernels)
+        if computes or has_program:
             memory = int(row.memory or 0) if has_program else None
             methods[row.model_id][row.name] = Method(
-                tally.counts().delegated_pct, tally.subgraphs, memory, row.stage == "final"
+                tally.counts().delegated_pct,
+                tally.subgraphs,
+                memory,
+                row.stage == "final",
+                computes,
             )
     return methods
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -15,6 +14,7 @@ from etdb.queries.history_builds import Build, Method, among, read_builds
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.tags import Tags
 from etdb.timing.instances import MODULE_TOTAL
 from etdb.urls import shown
 
@@ -65,7 +65,7 @@ def read_points(
     connection: sa.Connection, models: Mapping[int, str], method: str | None, module: str | None
 ) -> list[Point]:
     """In the order of loading."""
-    builds, tags = read_builds(connection, models), _tags(connection, models)
+    builds, tags = read_builds(connection, models), Tags(connection)
     runs = _summaries(connection, models, "method")
     if method is not None:
         known = {name for build in builds.values() for name in build.methods}
@@ -81,7 +81,7 @@ def read_points(
             builds[row.model_id],
             row.method_name,
             row.loaded_at or "",
-            tags[row.model_id, None] | tags[row.model_id, row.run_id],
+            tags.of(row.model_id, row.run_id),
             row.run,
             row.run_id,
             bool(row.is_estimated),
@@ -92,9 +92,11 @@ def read_points(
     ]
     untimed = models.keys() - {row.model_id for row in runs}
     for id_, loaded_at in _first_loads(connection, untimed):
-        for name in list(builds[id_].methods) or [None]:
+        methods = builds[id_].methods
+        listed = [name for name in methods if methods[name].computes or name == method]
+        for name in listed or [None]:
             if method in (None, name):
-                points.append(Point(models[id_], builds[id_], name, loaded_at, tags[id_, None]))
+                points.append(Point(models[id_], builds[id_], name, loaded_at, tags.of(id_, None)))
     return sorted(points, key=lambda p: (p.loaded_at, p.run_id, p.model, p.method or ""))
 
 
@@ -133,15 +135,6 @@ def _module_summaries(
         if module not in paths:
             raise names.unknown("module", module, paths)
     return rows
-
-
-def _tags(
-    connection: sa.Connection, model_ids: Collection[int]
-) -> dict[tuple[int, int | None], dict[str, str]]:
-    tags: dict[tuple[int, int | None], dict[str, str]] = defaultdict(dict)
-    for row in connection.execute(sa.select(s.tag).where(among(s.tag.c.model_id, model_ids))):
-        tags[row.model_id, row.run_id][row.name] = row.tag_value
-    return tags
 
 
 def _first_loads(

@@ -17,19 +17,26 @@ from etdb.present.report.sections.change import change
 from etdb.present.report.sections.delegation import delegation, fallbacks
 from etdb.present.report.sections.findings import first_things
 from etdb.present.report.sections.footprint import memory, size
+from etdb.present.report.sections.history import history
 from etdb.present.report.sections.time import spread, time_by_module
 from etdb.present.report.sections.timeline import timeline
+from etdb.queries.history import history_by_device
+from etdb.queries.history_points import matching_models
 from etdb.queries.timeline import timeline as timeline_query
 from etdb.results import Answer
-from etdb.store import Store
+from etdb.store import Store, names
 
 
 def report(
-    store: Store, name: str | None, baseline: str | None, output: str | os.PathLike[str]
+    store: Store,
+    name: str | None,
+    baseline: str | None,
+    builds: str | None,
+    output: str | os.PathLike[str],
 ) -> Path:
     with store.reading() as connection:
         overview = Overview(connection, name, baseline)
-        sections = _sections(overview)
+        sections = [*_sections(overview), _history(overview, builds)]
     path = Path(output)
     write_text(path, page(overview.name, overview.baseline, sections))
     return path
@@ -52,6 +59,16 @@ def _sections(overview: Overview) -> list[Section]:
         accuracy(overview.accuracy()),
         change(_by(overview.diff, "module", "op_type", "backend")),
     ]
+
+
+def _history(overview: Overview, builds: str | None) -> Section:
+    """Of the model, its baseline's model, and those that the glob `builds` matches."""
+    globs = [overview.model]
+    if overview.baseline is not None:
+        globs.append(names.find(overview.connection, overview.baseline)[0].name)
+    if builds is not None:
+        globs += matching_models(overview.connection, [builds]).values()
+    return history(overview.ask(history_by_device, tuple(globs)), overview.name)
 
 
 def _by(ask: Callable[[str], Answer], *groupings: str) -> dict[str, Answer]:

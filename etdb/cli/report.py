@@ -13,6 +13,7 @@ from etdb.present.terminal import say
 @db_argument
 @name_argument
 @click.option("--baseline", metavar="NAME", help="A run or a model to compare with.")
+@click.option("--history", metavar="MODEL-GLOB", help="Chart these builds' history too.")
 @click.option(
     "-o",
     "--output",
@@ -21,11 +22,13 @@ from etdb.present.terminal import say
     metavar="FILE",
     help="Write to FILE; by default, report.html.",
 )
-def report(db: str, name: str | None, baseline: str | None, output: str) -> None:
+def report(
+    db: str, name: str | None, baseline: str | None, history: str | None, output: str
+) -> None:
     """Write the findings, charts and tables as one HTML file.
 
     The file works offline, and can be sent to a colleague or kept as a CI artifact.
     """
     with connect(db) as database:
-        path = database.report(name, baseline=baseline, output=output)
+        path = database.report(name, baseline=baseline, history=history, output=output)
     say(f"Wrote {path}")

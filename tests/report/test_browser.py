@@ -34,7 +34,7 @@ def shapes_in(figure):
 @pytest.mark.parametrize(
     ("name", "baseline", "charts"),
     [
-        ("cnn", "old", 8),
+        ("cnn", "old", 9),
         ("cycles", None, 7),
         ("device", None, 7),
         ("vela", None, 5),

@@ -1,0 +1,151 @@
+"""How latency moved across runs and builds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from etdb.present.report import charts
+from etdb.present.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
+from etdb.present.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
+from etdb.results import Answer
+
+_RUN, _STEP, _RECENT, _BUILD = "run", "lasting change", "unconfirmed change", "build changed"
+#: The colour and the shape of each kind of point.
+_MARKS = {
+    _RUN: (BLUE, "circle"),
+    _STEP: (RED, "diamond"),
+    _RECENT: (ORANGE, "diamond-open"),
+    _BUILD: (GREEN, "square"),
+}
+_MOST_TICKS = 8
+
+
+def history(answer: Answer, own_run: str) -> Section:
+    def blocks(frame: pd.DataFrame) -> Iterator[Block]:
+        chart = Chart(dict(_views(frame, own_run)), "Series")
+        if chart.views or frame["change"].notna().any():
+            yield Verdict(frame.attrs["headline"], frame.attrs["lines"])
+            yield chart
+            yield Table("Changes", frame[frame["change"].notna()], "history")
+            yield Table("Latest first", frame.sort_values("loaded_at", ascending=False), "history")
+
+    return section(
+        "History",
+        "The median time of each run, in the order of loading, and its 10th to 90th percentile.",
+        answer,
+        blocks,
+        if_empty="No series has two runs; load more, or name further builds with --history.",
+    )
+
+
+def _views(frame: pd.DataFrame, own_run: str) -> list[tuple[str, Figure]]:
+    """A figure for each set of comparable times; first those that hold the report's run."""
+    frame = frame.assign(name=frame["model"] + "@" + frame["run"].fillna("").astype(str))
+    keys = [name for name in ("series", "method", "estimated") if name in frame]
+    views = []
+    for unit in ("ms", "cycles") if "p50_cycles" in frame else ("ms",):
+        for _, rows in frame.dropna(subset=f"p50_{unit}").groupby(keys, dropna=False):
+            if len(rows) > 1:
+                is_own = own_run in set(rows["name"])
+                views.append((is_own, _title(rows, unit), _figure(rows, unit, own_run)))
+    return [(title, figure) for _, title, figure in sorted(views, key=lambda view: not view[0])]
+
+
+def _title(rows: pd.DataFrame, unit: str) -> str:
+    [first] = charts.rows_of(rows.head(1))
+    device = first.get("series")
+    title = first["method"] if device is None else f"{first['method']} on {device}"
+    return f"{title}{', estimated' * first['estimated']}{', in cycles' * (unit == 'cycles')}"
+
+
+def _kind(row: charts.Row) -> str:
+    if row["change_pct"] is not None:
+        return _STEP
+    if row["unconfirmed_pct"] is not None:
+        return _RECENT
+    return _RUN if row["change"] is None else _BUILD
+
+
+def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
+    median = f"p50_{unit}"
+    rows = rows.assign(place=range(1, len(rows) + 1))
+    is_marked = rows[["change_pct", "unconfirmed_pct"]].notna().any(axis=1)
+    weights = rows[median].mask(is_marked | (rows["name"] == own_run), float("inf"))
+    shown = charts.thinned(rows, weights)
+    kinds = [_kind(row) for row in charts.rows_of(shown)]
+    size = 8 if len(shown) < 200 else 4
+    facts = [median, "change", "unconfirmed_pct", "loaded_at", "tags"]
+    points = {
+        "type": "scatter",
+        "mode": "markers",
+        "x": charts.values(shown, "place"),
+        "y": charts.values(shown, median),
+        "marker": {
+            "color": [_MARKS[kind][0] for kind in kinds],
+            "symbol": [_MARKS[kind][1] for kind in kinds],
+            "size": [12 if kind in (_STEP, _RECENT) else size for kind in kinds],
+            "opacity": 1,
+            "line": {"width": [2 * (kind == _RECENT) for kind in kinds]},
+        },
+        **charts.hovers(shown, "name", facts),
+    }
+    legend = {kind: colour for kind, (colour, _) in _MARKS.items() if kind in kinds}
+    traces = [_band(shown, unit), points]
+    if not (own := rows[rows["name"] == own_run]).empty:
+        traces.append(_ring(own, median))
+        legend["this report's run, ringed"] = INK
+    return Figure(
+        traces,
+        _layout(rows, unit),
+        legend,
+        charts.left_out(len(shown), len(rows), "runs: the changes and the slowest of each stretch"),
+    )
+
+
+def _band(rows: pd.DataFrame, unit: str) -> charts.Trace:
+    places = charts.values(rows, "place")
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": places + places[::-1],
+        "y": charts.values(rows, f"p10_{unit}") + charts.values(rows, f"p90_{unit}")[::-1],
+        "fill": "toself",
+        "fillcolor": pale(pale(BLUE)),
+        "line": {"width": 0},
+        "hoverinfo": "skip",
+    }
+
+
+def _ring(row: pd.DataFrame, median: str) -> charts.Trace:
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": charts.values(row, "place"),
+        "y": charts.values(row, median),
+        "marker": {"color": INK, "symbol": "circle-open", "size": 20, "line": {"width": 2}},
+        "hoverinfo": "skip",
+    }
+
+
+def _layout(rows: pd.DataFrame, unit: str) -> dict[str, Any]:
+    ticks = rows.iloc[:: -(-len(rows) // _MOST_TICKS)]
+    labels = ticks["run" if rows["model"].nunique() == 1 else "name"]
+    runs = charts.axis(
+        tickvals=charts.values(ticks, "place"),
+        ticktext=[charts.text(label, 20) for label in labels],
+        showgrid=False,
+        zeroline=False,
+    )
+    # The axis follows the medians: a cold start in a run's p90 would flatten every step.
+    low, high = (float(end) for end in rows[f"p50_{unit}"].agg(["min", "max"]))
+    margin = max(high - low, high / 5) / 5
+    heights = charts.axis(unit, range=[max(low - margin, 0), high + margin])
+    steps = [
+        {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
+        | {"line": {"color": RED, "width": 1, "dash": "dot"}}
+        for x in (rows["place"][rows["change_pct"].notna()] - 0.5).tolist()
+    ]
+    return charts.layout(280, xaxis=runs, yaxis=heights, shapes=steps)

@@ -1,0 +1,135 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+from click.testing import CliRunner
+
+from etdb import UsageError
+from etdb.cli import main
+from etdb.present import history as shown
+from tests.support.cases import files
+from tests.support.retimed import retimed
+
+CNN = "cnn_xnnpack"
+BUILD = files(CNN, "model.etrecord", "model.pte")
+
+
+def load_runs(db, factors, model="m", prefix="r", **options):
+    for number, factor in enumerate(factors):
+        dump = retimed(CNN, (factor * (1 + number / 1000),))
+        db.load(dump, model=model, run=f"{prefix}{number}", **options)
+
+
+def marked(history, column="change"):
+    return history.dropna(subset=column)
+
+
+@pytest.mark.parametrize("case", [CNN, "multi_method", "control_flow", "external_weights"])
+def test_the_figures_are_those_of_the_other_commands(db, case):
+    db.load(*files(case), model="m")
+    history = db.history().set_index("method").sort_index()
+    times = db.latency(by="method").set_index("method").sort_index()
+    columns = ["count", "p10_ms", "p50_ms", "p90_ms"]
+    assert history[columns].equals(times[columns])
+    for method, row in history.iterrows():
+        counts = db.delegation(by="method", method=method).iloc[0]
+        assert row.delegated_pct == pytest.approx(counts.delegated_pct, nan_ok=True)
+        assert row.delegates == counts.delegated_subgraphs
+        assert row.memory_bytes == db.memory(method=method).bytes.sum()
+        assert row.size_bytes == db.size().bytes.sum()
+
+
+def test_a_step_is_marked_in_its_own_series_without_reading_samples(db, caplog):
+    db.load(*BUILD, model="m", tags={"device": "a", "team": "x"})
+    load_runs(db, [1, 1, 1, 1, 5, 1, 1, 2, 2, 2, 2])
+    load_runs(db, [3, 3, 3, 3, 9], prefix="b", tags={"device": "b"})
+    statements = []
+    record = lambda connection, cursor, statement, *_: statements.append(statement)  # noqa: E731
+    sa.event.listen(sa.Engine, "before_cursor_execute", record)
+    try:
+        history = db.history(by="device")
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", record)
+    assert any("summary" in statement for statement in statements)
+    assert not any(re.search(r"\bsample\b", statement) for statement in statements)
+    assert len(statements) < len(history)
+    [step] = marked(history).itertuples()
+    assert (step.series, step.run, step.tags) == ("a", "r7", "device=a, team=x")
+    assert step.change_pct == pytest.approx(100, abs=2)
+    assert list(marked(history, "unconfirmed_pct").run) == ["b4"]
+    assert len(db.history(where={"device": "b", "team": "x"})) == 5
+    assert "mixes" not in caplog.text
+    db.history()
+    assert "mixes the devices a, b" in caplog.text
+
+
+def test_builds_are_compared_exactly_and_an_old_one_timed_again_is_no_change(db):
+    db.load(*files(CNN), model="v1")
+    db.load(*BUILD, model="v2")
+    db.load(*files("control_flow"), model="v3")
+    load_runs(db, [2], model="v1")
+    history = db.history("v[123]")
+    assert list(history.model) == ["v1", "v2", "v3", "v1"]
+    assert list(history.run.isna()) == [False, True, False, False]
+    assert list(marked(history).model) == ["v3"]
+    old, new = history.iloc[1], history.iloc[2]
+    assert new.size_change_bytes == new.size_bytes - old.size_bytes != 0
+    assert new.memory_change_bytes == new.memory_bytes - old.memory_bytes != 0
+    assert new.delegated_change_pct == new.delegated_pct - old.delegated_pct != 0
+
+
+def test_a_size_that_lacks_its_weights_is_not_compared(db, caplog):
+    db.load(*BUILD, model="whole")
+    db.load(*files("external_weights", "model.pte"), model="part")
+    assert db.history().size_change_bytes.isna().all()
+    assert "the size of part leaves out" in caplog.text
+
+
+def test_cycles_and_estimates_stay_out_of_measured_milliseconds(db):
+    load_runs(db, [1] * 4, model="a")
+    load_runs(db, [9] * 4, model="b", time_unit="cycles")
+    history = db.history()
+    assert list(history.p50_ms.isna()) == list(history.p50_cycles.notna()) == [0] * 4 + [1] * 4
+    assert marked(history).empty
+    db.load(*files("arm_cnn_u55", "model.etrecord", "model.pte", "extra"), model="vela")
+    assert db.history("vela").estimated.all()
+
+
+def test_a_module_has_its_whole_time_or_none(db):
+    db.load(*files(CNN), model="cnn")
+    db.load(*files("control_flow"), model="other")
+    history = db.history(module="blocks")
+    whole = db.latency("cnn", by="module", depth=1).set_index("module").p50_ms["blocks"]
+    assert history.p50_ms[0] == pytest.approx(whole)
+    assert pd.isna(history.p50_ms[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"models": "M*"}, "no model matches 'M\\*'; the models are: m"),
+        ({"where": {"device": "z"}}, "device is: a, b"),
+        ({"where": {"device": "a", "os": "x"}}, "there are: device=a, device=b os=x"),
+        ({"by": "devise"}, "the choices are: device, os"),
+        ({"module": "stm"}, "the nearest are: stem"),
+        ({"method": "decode"}, "the choices are: forward"),
+    ],
+)
+def test_what_matches_nothing_lists_what_exists(db, options, message):
+    db.load(*files(CNN), model="m", tags={"device": "a"})
+    load_runs(db, [1], tags={"device": "b", "os": "x"})
+    with pytest.raises(UsageError, match=message):
+        db.history(**options)
+
+
+def test_a_long_table_keeps_its_changes_and_data_keeps_every_row(db, db_path, monkeypatch):
+    monkeypatch.setattr(shown, "MOST_ROWS", 4)
+    load_runs(db, [1] * 5 + [2] * 5)
+    table = CliRunner().invoke(main, ["history", str(db_path)], catch_exceptions=False)
+    assert re.findall(r" (r\d) ", table.stdout) == ["r0", "r4", "r5", "r9"]
+    assert "m@r5: latency +101" in table.stdout
+    assert "showing 4 of 10 rows" in table.stderr
+    data = CliRunner().invoke(main, ["history", str(db_path), "--format", "json"])
+    assert len(json.loads(data.stdout)) == 10
