@@ -25,6 +25,7 @@ from etdb.ingest.samples import write_samples
 from etdb.ingest.snapshots import follow_moved_recording, write_recording
 from etdb.notes import counted, warn
 from etdb.store import schema as s
+from etdb.store.samples import Samples
 from etdb.store.writer import Writer
 
 #: The kind of event that each kind lies within, in the same instruction if it has one.
@@ -38,6 +39,7 @@ class StoredRun:
     file: str
     needs_linking: bool
     stated_methods: tuple[str, ...]
+    samples: dict[int, Samples] | None = None  # If they were written just now.
 
 
 def store_run(writer: Writer, model: Model, item: Input, request: Request) -> StoredRun:
@@ -85,15 +87,16 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
     columns["is_estimated"] = isinstance(content, Estimate)
     run_id = writer.add(s.run, model_id=model.id, name=name, sha256=item.span.sha256, **columns)
     artifact_id = artifact_for(writer, model, item, run_id)
+    samples = None
     if isinstance(content, Estimate):
         write_estimate(writer, run_id, content)
     elif isinstance(content, Recording):
         write_recording(writer, run_id, artifact_id, content, item.name)
     else:
-        iteration_ids = _write_timings(writer, run_id, content, item.name)
+        iteration_ids, samples = _write_timings(writer, run_id, content, item.name)
         _write_allocations(writer, run_id, content, iteration_ids)
         _add_logged(writer, run_id, artifact_id, content)
-    return StoredRun(run_id, name, item.name, True, request.methods)
+    return StoredRun(run_id, name, item.name, True, request.methods, samples)
 
 
 def _add_logged(writer: Writer, run_id: int, artifact_id: int, dump: Dump) -> bool:
@@ -130,11 +133,13 @@ def _units(request: Request, has_amounts: bool) -> dict[str, Any]:
     return units
 
 
-def _write_timings(writer: Writer, run_id: int, dump: Dump, file: str) -> Integers:
-    """Each block's iteration, or 0 if it has none."""
+def _write_timings(
+    writer: Writer, run_id: int, dump: Dump, file: str
+) -> tuple[Integers, dict[int, Samples]]:
+    """Each block's iteration, or 0 if it has none; and each event's samples."""
     iteration_ids = np.zeros(len(dump.blocks), np.int64)
     if dump.allocations and not dump.keys:
-        return iteration_ids
+        return iteration_ids, {}
     clock = Clock(dump)
     patterns = _without(find_patterns(dump), clock.broken_blocks, file)
     _warn_of_long_iterations(clock, file)
@@ -162,8 +167,7 @@ def _write_timings(writer: Writer, run_id: int, dump: Dump, file: str) -> Intege
             start_ticks=int(clock.block_starts[number]),
             bundled_input=dump.blocks[number].bundled_input,
         )
-    write_samples(writer, clock, event_ids, iteration_ids, dump.metadata)
-    return iteration_ids
+    return iteration_ids, write_samples(writer, clock, event_ids, iteration_ids, dump.metadata)
 
 
 def _write_allocations(writer: Writer, run_id: int, dump: Dump, iteration_ids: Integers) -> None:

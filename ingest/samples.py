@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from etdb.ingest.clock import Clock, Integers
 from etdb.store import schema as s
+from etdb.store.samples import Samples
 from etdb.store.writer import Writer
 
 CHUNK_SAMPLES = 50_000
@@ -20,8 +22,12 @@ def write_samples(
     event_ids: NDArray[np.int32],
     iteration_ids: Integers,
     metadata: dict[int, bytes],
-) -> None:
-    """`event_ids` has an entry a sample, 0 to leave it out; `iteration_ids` has one a block."""
+) -> dict[int, Samples]:
+    """`event_ids` has an entry a sample, 0 to leave it out; `iteration_ids` has one a block.
+
+    Returns what `read_samples` would now, which spares the link step from reading it back.
+    """
+    written: dict[int, Samples] = {}
     has_metadata = np.zeros(len(event_ids), np.bool_)
     has_metadata[list(metadata)] = True
     for chosen in _in_key_order(event_ids):
@@ -34,12 +40,24 @@ def write_samples(
             starts - clock.block_starts[blocks],
             clock.end[chosen] - starts,
         )
-        rows = np.column_stack(columns)
+        rows = np.stack(columns).T
         writer.add_integers(s.sample, rows)
+        written |= _by_event(events, columns[1].astype(np.int32), columns[-1])
         marked = np.flatnonzero(has_metadata[chosen])
         for index, key in zip(chosen[marked].tolist(), rows[marked, :3].tolist(), strict=True):
             sample = dict(zip(("event_id", "iteration_id", "pass_number"), key, strict=True))
             writer.add_keyed(s.sample_metadata, **sample, content=metadata[index])
+    return written
+
+
+def _by_event(
+    events: NDArray[np.int32], iteration_ids: NDArray[np.int32], ticks: Integers
+) -> dict[int, Samples]:
+    bounds = [0, *(np.flatnonzero(np.diff(events)) + 1).tolist(), len(events)]
+    return {
+        int(events[first]): Samples(iteration_ids[first:end], ticks[first:end])
+        for first, end in pairwise(bounds)
+    }
 
 
 def _in_key_order(event_ids: NDArray[np.int32]) -> Iterator[NDArray[np.intp]]:

@@ -23,15 +23,20 @@ STORED_PIECE_BYTES = 16 << 10
 #: Bytes from memory have no file to go back to, and are stored up to what SQLite takes.
 STORED_MEMORY_BYTES = 900 << 20
 
+_QUEUED_BLOBS = 1000
+_FIND_BLOB = sa.select(
+    s.blob.c.id, (s.blob.c.content.is_(None) & ~s.blob.c.is_in_pieces).label("is_outside")
+).where(s.blob.c.sha256 == sa.bindparam("sha256"))
+
 
 class UnstoredSpan(Span):
     """Bytes in memory of which only the hash and statistics are kept. Read them by `chunks`."""
 
 
 def write_blob(writer: Writer, span: Span, in_pieces: bool = False) -> int:
-    is_outside = (s.blob.c.content.is_(None) & ~s.blob.c.is_in_pieces).label("is_outside")
-    query = sa.select(s.blob.c.id, is_outside).where(s.blob.c.sha256 == span.sha256)
-    known = writer.connection.execute(query).first()
+    if span.sha256 in writer.queued_blobs:
+        return writer.queued_blobs[span.sha256]
+    known = writer.peek(_FIND_BLOB, sha256=span.sha256)
     # Bytes that cannot be kept must not erase the path of a file that has them.
     if known is not None and (not known.is_outside or _is_lost(span)):
         return int(known.id)
@@ -43,6 +48,11 @@ def write_blob(writer: Writer, span: Span, in_pieces: bool = False) -> int:
         writer.update(s.blob, blob_id, **columns)
     if columns["is_in_pieces"]:
         write_pieces(writer, blob_id, span)
+    # A model's many small tensors go in together. Large ones must not pile up in memory.
+    if known is None and columns["content"] is not None and span.size <= STORED_PIECE_BYTES:
+        writer.queued_blobs[span.sha256] = blob_id
+    if span.sha256 not in writer.queued_blobs or len(writer.queued_blobs) >= _QUEUED_BLOBS:
+        writer.flush()
     return blob_id
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from etdb.store import deletion, dialects
+from etdb.store.rows import Row
 from etdb.store.schema.columns import ordered_tables
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ class Writer:
         self._bulk = dialects.bulk(connection)
         self._last_ids: dict[sa.Table, int] = {}
         self._queued: dict[sa.Table, list[Columns]] = {}
+        #: Ids by hash, for the rows of `blob` that `peek` cannot see.
+        self.queued_blobs: dict[str, int] = {}
 
     @property
     def connection(self) -> sa.Connection:
@@ -58,13 +62,18 @@ class Writer:
         """Write a matrix that has the table's columns, sorted by the table's key."""
         self._bulk.insert_integers(self.connection, table, rows)
 
+    def peek(self, query: sa.Executable, **parameters: Any) -> Row | None:
+        """The first row of a query that need not see queued rows, and so does not send them."""
+        return self._connection.execute(query, parameters).first()
+
     def flush(self) -> None:
         if not self._queued:
             return
+        self.queued_blobs.clear()
         for table in ordered_tables():
             if rows := self._queued.pop(table, None):
                 names = set().union(*rows)
-                columns = {name: [row.get(name) for row in rows] for name in names}
+                columns = {name: list(map(dict.get, rows, repeat(name))) for name in names}
                 self._bulk.insert(self._connection, table, columns)
 
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,7 @@ Series = NDArray[np.float64]
 Figures = dict[str, float | int | None]
 
 STATISTICS = ("coldstart", "mean", "min", "p10", "p50", "p90", "max")
+_QUANTILES = np.array([0, 0.1, 0.5, 0.9, 1])
 CHUNK_NUMBERS = 1_000_000
 _NO_SAMPLES = Samples(np.zeros(0, np.int32), np.zeros(0, np.int64))
 
@@ -23,10 +26,12 @@ _NO_SAMPLES = Samples(np.zeros(0, np.int32), np.zeros(0, np.int64))
 class Measurements:
     """All series are in the recording's ticks, and leave out each method's `warmup` iterations."""
 
-    def __init__(self, recording: Recording, warmup: int = 0) -> None:
+    def __init__(
+        self, recording: Recording, warmup: int = 0, samples: dict[int, Samples] | None = None
+    ) -> None:
         self.recording = recording
         self.warmup = warmup
-        self._samples = read_samples(recording.connection, recording.run.id)
+        self._samples = samples or read_samples(recording.connection, recording.run.id)
         self.iteration_ids: dict[str, list[int]] = defaultdict(list)
         iterations = recording.iterations()
         self._first_id = iterations[0].id if iterations else 0
@@ -43,7 +48,18 @@ class Measurements:
             if event.is_part:
                 self._inner[event.parent_id].append(event)
                 self._parts[event.method].append(event)
+        # Most events occur once in every iteration, so their samples need no adding up.
+        every = {
+            name: np.array(ids, np.int32).tobytes() for name, ids in self.iteration_ids.items()
+        }
+        self._regular = {
+            event.id
+            for event in recording.events
+            if self._samples.get(event.id, _NO_SAMPLES).iteration_ids.tobytes()
+            == every.get(event.method)
+        }
         self._method_times: dict[str, Series] = {}
+        self._method_totals: dict[str, float] = {}
 
     def time_of(self, method: str, parts: Sequence[Event]) -> Series:
         """For each iteration, the parts' own time: theirs, less that of the parts within them."""
@@ -52,14 +68,19 @@ class Measurements:
             signs[part] += 1
             for inner in self._inner[part.id]:
                 signs[inner] -= 1
-        count = len(self.iteration_ids[method])
-        total = np.zeros(count)
+        total = np.zeros(len(self.iteration_ids[method]))
         for event, sign in signs.items():
-            if sign:
-                samples = self._samples.get(event.id, _NO_SAMPLES)
-                numbers = self._numbers[samples.iteration_ids - self._first_id]
-                total += sign * self._scale(event) * np.bincount(numbers, samples.ticks, count)
+            if factor := sign * self._scale(event):
+                ticks = self._ticks_by_iteration(event)
+                total += ticks if factor == 1 else factor * ticks
         return total[self.warmup :]
+
+    def _ticks_by_iteration(self, event: Event) -> NDArray[Any]:
+        samples = self._samples.get(event.id, _NO_SAMPLES)
+        if event.id in self._regular:
+            return samples.ticks
+        numbers = self._numbers[samples.iteration_ids - self._first_id]
+        return np.bincount(numbers, samples.ticks, len(self.iteration_ids[event.method]))
 
     def method_time(self, method: str) -> Series:
         if method not in self._method_times:
@@ -69,8 +90,9 @@ class Measurements:
     def samples_of(self, events: Sequence[Event]) -> Series:
         """Every single timing of the events, by iteration."""
         found = [self._samples.get(event.id, _NO_SAMPLES) for event in events]
-        ids, ticks = (np.concatenate(column) for column in zip(*found, strict=True))
+        ids, ticks = found[0]
         if len(found) > 1:
+            ids, ticks = (np.concatenate(column) for column in zip(*found, strict=True))
             order = np.argsort(ids, kind="stable")
             ids, ticks = ids[order], ticks[order]
         if self.warmup:
@@ -86,6 +108,8 @@ class Measurements:
         return self.recording.unit if event.unit.name == self.recording.unit.name else event.unit
 
     def _scale(self, event: Event) -> float:
+        if event.unit is self.recording.unit:
+            return 1.0
         return self._unit_for(event).ticks / event.unit.ticks
 
     def figures(self, groups: Sequence[Group], by: str) -> list[Figures]:
@@ -111,14 +135,21 @@ class Measurements:
         event = group.events[0]
         if event.kind in ("load", "other") or self._unit_for(event) != self.recording.unit:
             return None
-        whole = self.method_time(group.method).sum()
-        return float(100 * series.sum() / whole) if whole > 0 else None
+        if group.method not in self._method_totals:
+            self._method_totals[group.method] = float(self.method_time(group.method).sum())
+        whole = self._method_totals[group.method]
+        return 100 * float(series.sum()) / whole if whole > 0 else None
 
 
 def in_unit(found: list[float] | None, unit: Unit) -> Figures:
     """Statistics in ticks, as columns such as `mean_ms`."""
-    pairs = zip(STATISTICS, found or (), strict=False)
-    return {f"{name}_{unit.name}": value / unit.ticks for name, value in pairs}
+    pairs = zip(_columns_in(unit.name), found or (), strict=False)
+    return {column: value / unit.ticks for column, value in pairs}
+
+
+@cache
+def _columns_in(unit: str) -> list[str]:
+    return [f"{name}_{unit}" for name in STATISTICS]
 
 
 def statistics(all_series: Sequence[Series]) -> list[list[float] | None]:
@@ -130,8 +161,16 @@ def statistics(all_series: Sequence[Series]) -> list[list[float] | None]:
     found: list[list[float] | None] = [None] * len(all_series)
     for indices in by_length.values():
         matrix = np.stack([all_series[index] for index in indices])
-        ranks = np.percentile(matrix, [0, 10, 50, 90, 100], axis=1)
-        table = np.vstack([matrix[:, 0], matrix.mean(axis=1), ranks]).T
+        table = np.column_stack([matrix[:, 0], matrix.mean(axis=1), _percentiles(matrix)])
         for index, row in zip(indices, table.tolist(), strict=True):
             found[index] = row
+    return found
+
+
+def _percentiles(matrix: Series) -> Series:
+    """Each row's, interpolated as by `np.percentile`, which is several times slower."""
+    ordered = np.sort(matrix, axis=1)
+    places = (matrix.shape[1] - 1) * _QUANTILES
+    below, above = (ordered[:, rounded(places).astype(int)] for rounded in (np.floor, np.ceil))
+    found: Series = below + (above - below) * (places % 1)
     return found

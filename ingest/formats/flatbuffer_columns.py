@@ -54,7 +54,7 @@ class Texts:
 
 def _rows_by_length(lengths: Integers) -> Iterator[tuple[NDArray[np.intp], int]]:
     """Batches of rows whose strings are equally long, and so can be copied as one array."""
-    for length in np.unique(lengths[lengths > 0]).tolist():
+    for length in filter(None, _distinct(lengths)[0].tolist()):
         rows = np.flatnonzero(lengths == length)
         step = max(1, _BATCH_TEXT_BYTES // length)
         for first in range(0, len(rows), step):
@@ -94,26 +94,38 @@ class Buffer:
             raise outside()
 
 
+def _distinct(values: Integers) -> tuple[Integers, NDArray[np.intp]]:
+    """`np.unique` with its inverse, but without a sort where the values lie close together."""
+    least = values.min(initial=np.iinfo(np.int64).max)
+    if not len(values) or values.max() - least > len(values):
+        return np.unique(values, return_inverse=True)
+    above = values - least
+    is_present = np.bincount(above) > 0
+    return np.flatnonzero(is_present) + least, (np.cumsum(is_present) - 1).take(above)
+
+
 class Tables:
     """The tables at `positions`. Each field comes as an array with a row for each table."""
 
     def __init__(self, buffer: Buffer, positions: Integers) -> None:
         self.buffer = buffer
         self._positions = positions
-        self._vtables = positions - buffer.gather(I32, positions)
-        if self._vtables.min(initial=0) < 0:
+        vtables = positions - buffer.gather(I32, positions)
+        if vtables.min(initial=0) < 0:
             raise outside()
+        # Tables share a handful of vtables, each of which is checked and read once.
+        self._vtables, self._which = _distinct(vtables)
         self._lengths = buffer.gather(U16, self._vtables)
         if self._lengths.min(initial=4) < 4 or (self._lengths & 1).any():
             raise bad_table()
         buffer.check_ends(self._vtables + self._lengths)
-        buffer.check_ends(positions + buffer.gather(U16, self._vtables + 2))
+        buffer.check_ends(positions + buffer.gather(U16, self._vtables + 2).take(self._which))
 
     def __len__(self) -> int:
         return len(self._positions)
 
     def has(self, slot: int) -> NDArray[np.bool_]:
-        return self._offsets(slot).astype(np.bool_)
+        return self._offsets(slot).astype(np.bool_).take(self._which)
 
     def scalars(self, slot: int, kind: str, default: int = 0) -> NDArray[Any]:
         rows, fields = self._fields(slot)
@@ -148,6 +160,7 @@ class Tables:
         return strings
 
     def _offsets(self, slot: int) -> NDArray[np.uint16]:
+        """For each vtable; 0 where the field is absent."""
         entry = 4 + 2 * slot
         listed = self._lengths > entry
         offsets: NDArray[np.uint16] = self.buffer.gather(U16, (self._vtables + entry) * listed)
@@ -155,8 +168,11 @@ class Tables:
 
     def _fields(self, slot: int) -> tuple[NDArray[np.intp] | slice, Integers]:
         """The rows that have a field, and where it is in each."""
-        offsets = self._offsets(slot)
-        rows = slice(None) if offsets.all() else np.flatnonzero(offsets)
+        by_vtable = self._offsets(slot)
+        if not by_vtable.any():
+            return slice(0), self._positions[:0]
+        offsets = by_vtable.take(self._which)
+        rows = slice(None) if by_vtable.all() else np.flatnonzero(offsets)
         return rows, self._positions[rows] + offsets[rows]
 
 

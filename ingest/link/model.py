@@ -58,7 +58,7 @@ def link(
     only = None if reshaped else [run.id for run in runs if run.needs_linking]
     for run in names.runs_of(writer.connection, model.id, only):
         given = loaded.get(run.id)
-        misfit = link_any_run(writer, run, methods, given.stated_methods if given else ())
+        misfit = link_any_run(writer, run, methods, given)
         if misfit is None:
             continue
         if given is not None:
@@ -80,7 +80,7 @@ def link_structure(writer: Writer, model_id: int, methods: Sequence[Method]) -> 
 
 
 def link_any_run(
-    writer: Writer, run: Row, methods: Sequence[Method], stated: Sequence[str] = ()
+    writer: Writer, run: Row, methods: Sequence[Method], given: StoredRun | None = None
 ) -> str | None:
     """Derive a run's links and summary; or, if it cannot be this model's, say why."""
     if has_snapshots(writer.connection, run):
@@ -92,9 +92,9 @@ def link_any_run(
     if run.is_estimated:
         misfit = link_estimate(writer, run, methods)
     else:
-        misfit = link_run(writer, run, methods, stated)
+        misfit = link_run(writer, run, methods, given.stated_methods if given else ())
     if misfit is None:
-        write_summary(writer, run)
+        write_summary(writer, run, given.samples if given else None)
         link_logged(writer, run, methods)
     return misfit
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from etdb.ingest.link.verification import undo_false_splits
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.samples import Samples
 from etdb.store.writer import Writer
 from etdb.timing.groups import GROUPINGS, groups_of
 from etdb.timing.instances import Instances
@@ -12,11 +13,11 @@ from etdb.timing.measure import Measurements
 from etdb.timing.recording import Recording
 
 
-def write_summary(writer: Writer, run: Row) -> None:
+def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None = None) -> None:
     writer.delete(s.summary, s.summary.c.run_id == run.id)
-    measurements = Measurements(Recording(writer.connection, run))
+    measurements = Measurements(Recording(writer.connection, run), samples=samples)
     if undo_false_splits(writer, measurements):
-        measurements = Measurements(Recording(writer.connection, run))
+        measurements = Measurements(Recording(writer.connection, run), samples=samples)
     recording = measurements.recording
     for by in GROUPINGS:
         groups = groups_of(recording, by)

@@ -158,10 +158,13 @@ class _Namer:
         for use in uses:
             if use.backend_op_position is not None:
                 nodes[use.delegate_id][use.backend_op_position].append(use)
+        b = s.backend_op.c
+        query = sa.select(b.delegate_id, b.position, b.debug_handle).join(s.delegate)
+        compiled: dict[int, dict[int, int | None]] = defaultdict(dict)
+        for row in self._connection.execute(query.where(s.delegate.c.method_id == self._method.id)):
+            compiled[row.delegate_id][row.position] = row.debug_handle
         for delegate_id, constants in nodes.items():
-            b = s.backend_op.c
-            query = sa.select(b.position, b.debug_handle).where(b.delegate_id == delegate_id)
-            handles = {row.position: row.debug_handle for row in self._connection.execute(query)}
+            handles = compiled[delegate_id]
             # A node that a pass rewrote has lost its handle, and its operator has no other node.
             present = set(handles.values())
             sources = defaultdict(list)

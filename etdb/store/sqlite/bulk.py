@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MAX_PARAMETERS = 999  # The limit of SQLite before 3.32.
+_WORD_BITS = 62
 
 
 def insert(
@@ -65,14 +66,44 @@ def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[st
 
 def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:
     """Insert a matrix that has the table's columns. Many rows a statement is fastest."""
-    width = rows.shape[1]
+    if not len(rows):
+        return
+    words, fields = _packed(rows)
+    width = words.shape[1]
     batch = MAX_PARAMETERS // width
     whole = len(rows) // batch * batch
-    marks = f"({','.join('?' * width)})"
+    head = f"INSERT OR FAIL INTO {table.name} SELECT {', '.join(fields)} FROM (VALUES "
     cursor = connection.connection.cursor()
-    for part, size in ((rows[:whole], batch), (rows[whole:], 1)):
-        statement = f"INSERT INTO {table.name} VALUES {','.join([marks] * size)}"
-        cursor.executemany(statement, part.reshape(-1, size * width).tolist())
+    for part, size in ((words[:whole], batch), (words[whole:], len(rows) - whole)):
+        if len(part):
+            values = ",".join([f"({','.join('?' * width)})"] * size)
+            cursor.executemany(f"{head}{values})", part.reshape(-1, size * width).tolist())
+
+
+def _packed(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
+    """Each row in as few integers as its ranges allow, and the SQL that takes each column out.
+
+    Python takes longer to bind a number than SQLite does to shift one.
+    """
+    import numpy as np
+
+    words: list[NDArray[np.int64]] = []
+    fields, used = [], _WORD_BITS + 1
+    for column in rows.T:
+        least = int(column.min())
+        bits = (int(column.max()) - least).bit_length()
+        if bits > _WORD_BITS:
+            words.append(column)
+            fields.append(f"column{len(words)}")
+            used = _WORD_BITS + 1
+            continue
+        if used + bits > _WORD_BITS:
+            words.append(np.zeros(len(rows), np.int64))
+            used = 0
+        words[-1] |= (column - least) << used
+        fields.append(f"(column{len(words)} >> {used} & {2**bits - 1}) + {least}")
+        used += bits
+    return np.column_stack(words), fields
 
 
 def joined(column: sa.Column[Any]) -> sa.ColumnElement[str]:
