@@ -22,7 +22,7 @@ LASTING = 3
 #: A smaller step is not worth a mark, however quiet the series.
 LEAST_STEP = math.log(1.01)
 
-#: A step costs as much as this many outliers. So two points never earn a step, and four never
+#: A step costs as much as this many outliers. So two points do not earn a step, and four do not
 #: earn the two steps that lead away from a level and back.
 _OUTLIERS_A_STEP = 2.2
 #: Without a floor, a series that repeats one value would have no scale.

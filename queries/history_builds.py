@@ -130,7 +130,7 @@ def _methods(connection: sa.Connection, model_ids: Collection[int]) -> dict[int,
     return methods
 
 
-def _alike_operators() -> sa.Select[Any]:
+def _alike_operators() -> sa.Select[Any, Any, Any, Any, Any, int]:
     """For each group of the linked stages' operators, one with the others as its getitems."""
     o = s.operator.c
     alike = (s.stage.c.method_id, o.is_delegated, o.tie_group, o.tie_delegated_count)
@@ -144,7 +144,7 @@ def _alike_operators() -> sa.Select[Any]:
     )
 
 
-def _by_method(connection: sa.Connection, query: sa.Select[Any]) -> dict[int, list[Row]]:
+def _by_method(connection: sa.Connection, query: sa.Executable) -> dict[int, list[Row]]:
     rows = defaultdict(list)
     for row in connection.execute(query):
         rows[row.method_id].append(row)

@@ -93,7 +93,7 @@ def read_points(
     untimed = models.keys() - {row.model_id for row in runs}
     for id_, loaded_at in _first_loads(connection, untimed):
         methods = builds[id_].methods
-        listed = [name for name in methods if methods[name].computes or name == method]
+        listed: list[str | None] = [n for n in methods if methods[n].computes or n == method]
         for name in listed or [None]:
             if method in (None, name):
                 points.append(Point(models[id_], builds[id_], name, loaded_at, tags.of(id_, None)))

@@ -21,6 +21,7 @@ _MARKS = {
     _BUILD: (GREEN, "square"),
 }
 _MOST_TICKS = 8
+_ABOUT_A_CHANGE = ["series", "model", "run", "method", "change", "loaded_at", "tags"]
 
 
 def history(answer: Answer, own_run: str) -> Section:
@@ -29,7 +30,8 @@ def history(answer: Answer, own_run: str) -> Section:
         if chart.views or frame["change"].notna().any():
             yield Verdict(frame.attrs["headline"], frame.attrs["lines"])
             yield chart
-            yield Table("Changes", frame[frame["change"].notna()], "history")
+            changes = frame.dropna(subset="change").filter(_ABOUT_A_CHANGE)
+            yield Table("Changes", changes, "history")
             yield Table("Latest first", frame.sort_values("loaded_at", ascending=False), "history")
 
     return section(
