@@ -8,7 +8,7 @@ import pytest
 
 import etdb
 
-pytest_plugins = ["tests.support.programs", "tests.support.server"]
+pytest_plugins = ["tests.support.next_format", "tests.support.programs", "tests.support.server"]
 
 # ExecuTorch looks for flatc on PATH, which lacks it if the environment was not activated.
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -1,7 +1,6 @@
 """The migrations, and upgrading a file to a next format that these tests make up."""
 
 import re
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -15,22 +14,8 @@ from etdb.store import Store, version, views
 from etdb.store.schema import metadata
 from etdb.store.sqlite.file import SqliteFile
 from tests.support.cases import files
+from tests.support.next_format import MIGRATION, NEXT, OLD
 from tests.support.rows import assert_same_rows, canonical_rows
-
-OLD = version.CURRENT
-NEXT = f"{int(OLD) + 1:04}"
-# Views read `model` and other tables refer to it, which makes it the hardest to rebuild.
-MIGRATION = f"""
-import sqlalchemy as sa
-from alembic import op
-
-revision = "{NEXT}"
-down_revision = "{OLD}"
-
-def upgrade():
-    with op.batch_alter_table("model", recreate="always") as batch:
-        batch.add_column(sa.Column("added", sa.Text))
-"""
 
 
 def query(path, statement, *params):
@@ -56,19 +41,6 @@ def format_of(path):
 def old_file(db, db_path):
     db.load(files("cnn_xnnpack"), model="cnn")
     return db_path
-
-
-@pytest.fixture
-def release(tmp_path, monkeypatch):
-    """Turn etdb into a later release, which has one more migration."""
-
-    def install(migration):
-        folder = shutil.copytree(version.MIGRATIONS, tmp_path / "migrations")
-        (folder / "versions" / f"{NEXT}_next.py").write_text(migration)
-        monkeypatch.setattr(version, "MIGRATIONS", folder)
-        monkeypatch.setattr(version, "CURRENT", NEXT)
-
-    return install
 
 
 def by_opening(path):
