@@ -15,9 +15,8 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from graph_size import BLOCK, DELEGATED, write_record
-
 import etdb
+from benchmarks.graph_size import BLOCK, DELEGATED, write_record
 from etdb.present.browser.app import Browser
 from etdb.queries.viewpoint import Viewpoint
 from etdb.store import Store

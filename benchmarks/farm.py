@@ -7,7 +7,6 @@ Times are of calls inside one process: a command's start-up would hide any growt
 import argparse
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 import etdb
+from benchmarks.measuring import measure
 
 MOST_GROWTH = 1.5
 REPEATS = 15
@@ -27,9 +27,8 @@ class Farm:
     """Loads one real profile again and again, each time as another run."""
 
     def __init__(self, folder: Path, events: int, layers: int) -> None:
-        script = Path(__file__).with_name("workload.py")
-        command = [sys.executable, script, folder, f"--events={events}", f"--layers={layers}"]
-        subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
+        options = (f"--events={events}", f"--layers={layers}")
+        measure(sys.executable, "-m", "benchmarks.workload", folder, *options)
         self._build = [folder / "model.etrecord", folder / "model.pte"]
         self._dump = (folder / "run.etdp").read_bytes()
 
@@ -105,7 +104,7 @@ def meets_targets(db: etdb.Database, farm: Farm, folder: Path, runs: int) -> boo
         growth("the tenth load and the last", loads),
         growth("latency alone and in all", latencies),
     ]
-    is_read = reads_samples(db.history)
+    is_read = reads_samples(partial(db.history, by="device"))
     print(f"history reads {'the' if is_read else 'no'} samples")
     assert reads_samples(partial(db.latency, "net@run0", warmup=1)), "the check cannot see any"
     return max(ratios) <= MOST_GROWTH and not is_read

@@ -5,13 +5,11 @@ environment that `make test` creates.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from load import BIN, measure
+from benchmarks.measuring import BIN, measure
 
 LIMIT_MIB = 300
 LAYERS = 128
@@ -87,15 +85,14 @@ def main() -> None:
     parser.add_argument("--bytes", type=int, default=2 << 30, help="the size of the weights")
     parser.add_argument("--write-to", type=Path, metavar="DIR", help="only make the programs")
     args = parser.parse_args()
-    os.environ["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])  # For flatc.
     if args.write_to:
         generate(args.write_to, args.bytes)
         return
     peaks = []
     with tempfile.TemporaryDirectory() as scratch:
         # In another process, because a child's peak memory starts from its parent's.
-        command = [sys.executable, __file__, f"--bytes={args.bytes}", f"--write-to={scratch}"]
-        subprocess.run(command, check=True)
+        options = (f"--bytes={args.bytes}", f"--write-to={scratch}")
+        measure(sys.executable, "-m", "benchmarks.large_program", *options)
         for layout in LAYOUTS:
             program, database = Path(scratch, f"{layout}.pte"), Path(scratch, f"{layout}.etdb")
             cost = measure(BIN / "etdb", "load", database, program)

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from load import BIN, measure, report
+from benchmarks.measuring import BIN, measure, typical
 
 
 def compare(record: Path, program: Path, dump: Path, folder: Path, repeats: int) -> None:
@@ -22,7 +22,7 @@ def compare(record: Path, program: Path, dump: Path, folder: Path, repeats: int)
             if start:
                 shutil.copy(folder / start, target)
             costs.append(measure(BIN / "etdb", "merge", target, folder / other))
-        report(label, costs)
+        print(f"{label}: {typical(costs)}")
 
 
 def main() -> None:

@@ -8,17 +8,14 @@ From the top of the checkout: python -m benchmarks.msprobe THAT_ENVIRONMENT/bin/
 """
 
 import argparse
-import compileall
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import etdb
+from benchmarks.measuring import compile_etdb, measure
 
 BLOCKS = 500
 FAULT = f"{BLOCKS // 2}.fc2"
@@ -39,11 +36,7 @@ if causes != [fault]:
 
 
 def timed(*command: object) -> float:
-    start = time.perf_counter()
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return time.perf_counter() - start
+    return measure(*command).seconds
 
 
 def record(msprobe: Path, folder: Path) -> int:
@@ -54,13 +47,6 @@ def record(msprobe: Path, folder: Path) -> int:
         timed(msprobe.with_name("python"), "-I", script, folder / side, BLOCKS, factor)
     [dump] = folder.glob("target/*/*/dump.json")
     return len(json.loads(dump.read_bytes())["data"])
-
-
-def compile_etdb() -> None:
-    """Give a checkout the bytecode that pip gives an installed package, and so gave msprobe."""
-    package = Path(etdb.__file__).parent
-    for folder in (package, package / "ingest", package / "queries"):  # Links are not followed.
-        compileall.compile_dir(folder, quiet=1)
 
 
 def time_one_process(folder: Path, out: Path) -> float:
