@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.queries.placement import _ADDED_AT_LAST, DELEGATE_CALL, Counts, Placement, total
+from etdb.queries.placement import ADDED_AT_LAST, DELEGATE_CALL, Counts, Placement, total
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
@@ -139,7 +139,7 @@ def _alike_operators() -> sa.Select[Any, Any, Any, Any, Any, int]:
         sa.select(*alike, sa.func.max(o.branch).label("branch"), others.label("getitem_count"))
         .select_from(s.operator.join(s.stage).join(s.method))
         .where(s.stage.c.is_linked, o.op != DELEGATE_CALL)
-        .where(sa.or_(s.stage.c.name != "final", o.op.not_in(_ADDED_AT_LAST)))
+        .where(sa.or_(s.stage.c.name != "final", o.op.not_in(ADDED_AT_LAST)))
         .group_by(*alike)
     )
 

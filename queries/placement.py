@@ -17,7 +17,7 @@ from etdb.store.rows import Row
 
 DELEGATE_CALL = "higher_order.executorch_call_delegate"
 #: `to_executorch()` adds a copy for each buffer that is written back. No earlier graph has one.
-_ADDED_AT_LAST = (DELEGATE_CALL, "aten.copy_.default")
+ADDED_AT_LAST = (DELEGATE_CALL, "aten.copy_.default")
 
 
 class Counts(NamedTuple):
@@ -127,7 +127,7 @@ def read_placement(connection: sa.Connection, method: Row) -> Placement:
     operators = (
         sa.select(*(c for c in o if c is not o.arguments), s.source.c.file, s.source.c.line)
         .outerjoin(s.source)
-        .where(o.stage_id == stage_id, o.op.not_in(_ADDED_AT_LAST if is_final else [DELEGATE_CALL]))
+        .where(o.stage_id == stage_id, o.op.not_in(ADDED_AT_LAST if is_final else [DELEGATE_CALL]))
         .order_by(o.position)
     )
     delegates = (
