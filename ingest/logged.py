@@ -21,9 +21,10 @@ _RUNNER_NAMES = {"etdump.bin": "debug_buffer.bin"}
 
 
 def buffer_beside(dump: Path) -> Path | None:
-    """`X.debug.bin` goes with `X.etdp`."""
+    """`X.debug.bin` goes with `X.etdp`, unless it is a link out of the folder: nobody named it."""
     path = dump.with_name(_RUNNER_NAMES.get(dump.name, dump.stem + BUFFER_SUFFIX))
-    return path if path.is_file() else None
+    folders = (dump.parent.resolve(), dump.resolve().parent)
+    return path if path.is_file() and path.resolve().parent in folders else None
 
 
 def has_logged(connection: sa.Connection, artifact_id: int) -> bool:

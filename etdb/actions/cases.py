@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from etdb.errors import InputError, UsageError
+from etdb.errors import UsageError
+from etdb.ingest.formats.arrays import read_arrays
 from etdb.ingest.formats.records.program import Method, ProgramTensor
 from etdb.ingest.formats.records.values import Scalar, Tensor
 from etdb.ingest.formats.span import Span
+from etdb.ingest.inputs import named
 from etdb.notes import counted, note
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
@@ -90,13 +92,8 @@ def _loaded(item: Any) -> list[Any]:
             if is_torch
             else item
         ]
-    try:
-        loaded = np.load(item, allow_pickle=False)
-        return [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
-    except OSError as error:
-        raise InputError(os.fspath(item), error.strerror or "cannot be read") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(os.fspath(item), "not a .npy or .npz file of plain numbers") from error
+    with named(os.fspath(item)):
+        return read_arrays(Span.of_file(Path(item)))
 
 
 def _conformed(method: Method, values: Sequence[Any]) -> list[Tensor | Scalar | None]:

@@ -14,7 +14,17 @@ from etdb.urls import expanded
 
 _FORMER_MODEL = "Cell"
 _MAX_BYTES = 1 << 20
+_MAX_DEPTH = 16
 _FORM = "a mapping is `Class:`, and indented under it `target_child: reference_child`"
+
+
+class _ShallowLoader(yaml.SafeLoader):
+    """PyYAML's work on each token grows with the depth, and it builds by recursion."""
+
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level + len(self.indents) > _MAX_DEPTH:
+            raise yaml.YAMLError("nested too deeply")
+        super().fetch_more_tokens()  # type: ignore[no-untyped-call]
 
 
 def read_mapping(path: str | os.PathLike[str]) -> Mapping:
@@ -47,12 +57,12 @@ def _compose(file: str, text: str) -> yaml.Node:
     # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
     spaced = text.replace("\xa0", " ").expandtabs(4)
     try:
-        document: yaml.Node | None = yaml.compose(spaced, yaml.SafeLoader)
+        document: yaml.Node | None = yaml.compose(spaced, _ShallowLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "; it has tabs, so try spaces alone" if "\t" in text else ""
         raise InputError(file, f"line {line}: not YAML: {error.problem}{hint}") from error
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         # The last two come of an escape that names no character.
         raise InputError(file, f"is not a layer mapping; {_FORM}") from error
     if document is None:

@@ -15,6 +15,9 @@ from etdb.ingest.formats.span import FormatError, Span
 INFLATE_RATIO = 200
 INFLATE_ALWAYS = 256 << 20
 INFLATE_AT_MOST = 4 << 30
+#: JSON takes up to 25 times its size once parsed, so a member that holds it is held to the ratio
+#: by itself, unless it is no larger than this. Real graphs deflate by about 30 times.
+DOCUMENT_ALWAYS = 8 << 20
 
 _LOCAL_SIGNATURE = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature, length of the name, length of the extras.
@@ -66,6 +69,12 @@ class Archive:
     def names(self) -> list[str]:
         return list(self._entries)
 
+    @property
+    def unpacked_size(self) -> int:
+        """What the members claim to hold, as far as they would be allowed to."""
+        claimed = sum(entry.file_size for entry in self._entries.values())
+        return min(claimed, self._span.size + self._inflate_limit)
+
     def folder_of(self, file_name: str) -> str | None:
         """The one folder that holds a file of this name, as "" or "folder/"; otherwise None."""
         found = [name for name in self._entries if name.rpartition("/")[2] == file_name]
@@ -91,6 +100,16 @@ class Archive:
         if content.size != entry.file_size or not (self._is_nested or _crc(content) == entry.CRC):
             raise FormatError(f"damaged: member {name!r} does not match its checksum")
         return content
+
+    def document(self, name: str) -> Span:
+        """A member that is to be parsed as JSON."""
+        entry = self._entries.get(name)
+        if entry and entry.file_size > max(DOCUMENT_ALWAYS, INFLATE_RATIO * entry.compress_size):
+            raise FormatError(
+                f"member {name!r} inflates beyond the limit of {INFLATE_RATIO} times its size; "
+                "if it is sound, zip the archive again with `zip -0`"
+            )
+        return self.member(name)
 
     def _stored_bytes(self, name: str, entry: zipfile.ZipInfo) -> Span:
         what = f"member {name!r}"

@@ -12,6 +12,7 @@ import base64
 import re
 import string
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from etdb.ingest.formats.console_text import DIGIT, DUMP_HEAD, log_lines
@@ -131,6 +132,7 @@ def _is_like(text: str, prefix: str) -> bool:
     return _shape(prefix).startswith(_shape(text))
 
 
+@lru_cache(maxsize=8)  # One long prefix may be compared with very many lines.
 def _shape(prefix: str) -> str:
     """What stays the same from line to line: not its numbers and words, nor their padding."""
     return re.sub(r"\w+", "0", "".join(prefix.split()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.archive import Archive
 from etdb.ingest.formats.detect import RECORD_MARKER
 from etdb.ingest.formats.graph_json import read_export
@@ -27,6 +28,7 @@ def read_record(span: Span) -> Record:
         raise FormatError(f"not an ETRecord, or one that is cut short: it has no {RECORD_MARKER}")
     archive.enter(folder)
     record = Record([], read_maps(archive))
+    allowance = Allowance(archive.unpacked_size)
     left_out: dict[str, str] = {}
     examples: dict[str, str] = {}
     for module, members in _graph_members(archive).items():
@@ -35,7 +37,8 @@ def read_record(span: Span) -> Record:
             # A lone graph is filed under "forward" or under nothing, whatever its method is.
             is_named = method not in ("", "forward") or len(members) > 1
             export.method = method if method and is_named else main_method(record.maps)
-            left_out |= add_saved_weights(export, archive, [member + end for end in _WEIGHTS])
+            weights = [member + end for end in _WEIGHTS]
+            left_out |= add_saved_weights(export, archive, weights, allowance)
             record.exports.append(export)
             if module == EDGE_MEMBER and export.method:
                 examples[export.method] = f"{member}_example_inputs"
@@ -43,6 +46,7 @@ def read_record(span: Span) -> Record:
         lambda name: archive.member(name) if name in archive else None,
         main_method(record.maps),
         examples,
+        allowance,
     )
     warn_of_left_out("The ETRecord", left_out)
     return record
@@ -71,7 +75,7 @@ def main_method(maps: dict[str, list[MappedInstruction]]) -> str | None:
 
 
 def _read_graph(archive: Archive, member: str, module: str) -> Export:
-    document = archive.member(member)
+    document = archive.document(member)
     try:
         export = read_export(document, module, record_dtype)
     except FormatError as error:

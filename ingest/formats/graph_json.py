@@ -15,6 +15,7 @@ from etdb.ingest.formats.graph_arguments import (
     scalar_type,
     values_in,
 )
+from etdb.ingest.formats.graph_metadata import MAX_MODULE_DEPTH
 from etdb.ingest.formats.graph_values import Signature, ValueTypes
 from etdb.ingest.formats.records.graph import Export, Graph, Node, Output, Value
 from etdb.ingest.formats.span import FormatError, Span
@@ -33,11 +34,23 @@ def read_export(span: Span, stage: str, dtype_names: DtypeNames) -> Export:
     """The graph and its symbols' ranges. Its method and weights are recorded elsewhere."""
     program = js.mapping(js.parse(span.read()), "an exported program")
     ranges = js.optional_mapping(program.get("range_constraints"), "the ranges of symbols")
+    graph = _program_graph(program, dtype_names, depth=0)
+    check_nesting(graph)
     return Export(
-        _program_graph(program, dtype_names, depth=0),
+        graph,
         stage,
         ranges={readable(js.text(symbol)): _range(limits) for symbol, limits in ranges.items()},
     )
+
+
+def check_nesting(graph: Graph, around: frozenset[str] = frozenset()) -> None:
+    """The modules of a nested graph count together with those around it."""
+    for node in graph.nodes:
+        if node.subgraphs or (around and len(around) + len(node.modules) > MAX_MODULE_DEPTH):
+            paths = around | {module.path for module in node.modules}
+            graph_metadata.check_module_depth(len(paths))
+            for subgraph in node.subgraphs:
+                check_nesting(subgraph, paths)
 
 
 def _range(saved: object) -> tuple[int | None, int | None]:

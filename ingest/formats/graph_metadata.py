@@ -7,6 +7,10 @@ from functools import lru_cache
 
 from etdb.ingest.formats.json_text import parse, text
 from etdb.ingest.formats.records.graph import Module
+from etdb.ingest.formats.span import FormatError
+
+#: Of modules within modules, and of the parts of a path. Queries walk both by recursion.
+MAX_MODULE_DEPTH = 100
 
 _DIALECT = re.compile(r"executorch\.exir\.dialects\.(?:edge|backend)\._?ops\.|torch\._?ops\.")
 _PRINTED_OP = re.compile(r"<(?:Edge|Backend)OpOverload: ([^>]+)>")
@@ -61,7 +65,20 @@ def node_name_for(target: str) -> str:
 def module_stack(recorded: str) -> tuple[Module, ...]:
     """The modules in an `nn_module_stack`, outermost first."""
     entries = (_module(entry) for entry in recorded.split(";"))
-    return tuple(module for module in entries if module and module.path != _NO_MODULE)
+    modules = tuple(module for module in entries if module and module.path != _NO_MODULE)
+    check_module_depth(len(modules))
+    return modules
+
+
+def check_module_depth(depth: int) -> None:
+    if depth > MAX_MODULE_DEPTH:
+        raise FormatError(f"modules are nested more than {MAX_MODULE_DEPTH} deep")
+
+
+def module_path(path: str) -> str:
+    """`path`, if it is not too deep."""
+    check_module_depth(path.count(".") + 1)
+    return path
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +98,8 @@ def _module(entry: str) -> Module | None:
     if len(fields) != 2:
         return None
     call = re.search(r"@(\d{1,9}),", entry)
-    return Module(_CALL_SUFFIX.sub("", fields[0]), fields[1], int(call[1]) if call else 0)
+    path = module_path(_CALL_SUFFIX.sub("", fields[0]))
+    return Module(path, fields[1], int(call[1]) if call else 0)
 
 
 def ancestors(from_node: str) -> tuple[tuple[str, str], ...]:

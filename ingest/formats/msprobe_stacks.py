@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from etdb.ingest.formats import json_text as js
 
-_FRAME = re.compile(r"File (.*), line (\d+), in (.*?),\s*(?:\n(.*))?", re.DOTALL)
+_FRAME = re.compile(r"File (.*), line (\d+), in (.*)")
 _MSPROBE_ITSELF = re.compile(r"-packages[/\\]msprobe[/\\]")
 
 
@@ -29,9 +29,10 @@ def read_stacks(document: js.Object) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def _frame(text: str) -> str:
-    found = _FRAME.fullmatch(text)
+    place, _, code = text.partition("\n")
+    place, code = place.rstrip(), code.strip()
+    found = _FRAME.fullmatch(place[:-1]) if place.endswith(",") else None
     if found is None or _MSPROBE_ITSELF.search(found[1]):
         return ""
     header = f'  File "{found[1]}", line {found[2]}, in {found[3]}\n'
-    code = (found[4] or "").strip()
     return f"{header}    {code}\n" if code else header

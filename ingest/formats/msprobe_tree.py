@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, groupby
 
+from etdb.ingest.formats.graph_metadata import check_module_depth, module_path
 from etdb.ingest.formats.records.recording import ROOT_NAME, RecordedNode
 from etdb.ingest.formats.span import FormatError
 from etdb.snapshots import Node
@@ -24,7 +25,7 @@ def node_named(name: str) -> RecordedNode:
     else:
         found = _API.fullmatch(name)
         kind, module, (op, direction) = "operator", "", found.groups() if found else (name, "")
-    return RecordedNode(name, kind, None, [], module, op, direction == "backward")
+    return RecordedNode(name, kind, None, [], module_path(module), op, direction == "backward")
 
 
 def twin(name: str, direction: str) -> str:
@@ -47,11 +48,18 @@ def build_tree(
         if parent is not None and parent.kind != "module":
             raise FormatError(f"the parent of {node.name} is {parent.name}, which is no module")
         _adopt(parent or root, node)
+    _check_depth(root)
     _collect_operators(root)
     ordered = _in_order_of_completion(root, completed)
     if lost := nodes.keys() - {node.name for node in ordered}:
         raise FormatError(f"the parents of {min(lost)} go round in a circle")
     return root, ordered
+
+
+def _check_depth(root: Node) -> None:
+    level, depth = [root], 0
+    while level := [child for node in level for child in node.children if child.kind == "module"]:
+        check_module_depth(depth := depth + 1)
 
 
 def _adopt(parent: Node, child: Node) -> None:

@@ -104,7 +104,10 @@ class ValueReader:
 
 
 def _scalar(name: str, role: str, kind: str, held: object) -> Value:
-    literal = js.text(held) if isinstance(held, str) else json.dumps(held)
+    try:
+        literal = js.text(held) if isinstance(held, str) else json.dumps(held)
+    except RecursionError as error:
+        raise FormatError("a value is nested too deeply") from error
     if isinstance(held, float):
         literal = str(held)  # Not JSON's spelling of NaN and infinity.
     return Value(name, role, kind, literal=literal)

@@ -89,11 +89,14 @@ def _unwrapped(cell: Sequence[str]) -> str:
     width: Callable[[str], int] = len
     if all(cell_len(line) <= _CELL_WIDTH for line in lines):
         width = cell_len
-    text = "".join(lines[:1])
+    pieces = lines[:1]
+    word = ""  # The last one so far, or as much of it as tells that it is long.
     for above, line in pairwise(lines):
         # A word is cut only if no line could hold it, and then it fills the line that it is on.
         is_full = width(above + line[0]) > _CELL_WIDTH
-        is_long = width(text.split()[-1] + line.split()[0]) > _CELL_WIDTH
+        *earlier, last = pieces[-1].split()
+        word = last if earlier or pieces[-1][0] == " " else word[-_CELL_WIDTH * 2 :] + last
+        is_long = width(word + line.split()[0]) > _CELL_WIDTH
         at_hyphen = re.search(r"[^\W\d]-$", above) and line[0].isalpha()
-        text += line if (is_full and is_long) or at_hyphen else f" {line}"
-    return text
+        pieces.append(line if (is_full and is_long) or at_hyphen else f" {line}")
+    return "".join(pieces)

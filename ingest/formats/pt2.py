@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from etdb.ingest.formats import json_text as js
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.archive import Archive
 from etdb.ingest.formats.detect import PT2_FLAT_GRAPH, pt2_folder
-from etdb.ingest.formats.flatbuffer import Budget
 from etdb.ingest.formats.graph_json import read_export
 from etdb.ingest.formats.layout import pt2_dtype, record_dtype, strided_tensor
 from etdb.ingest.formats.records.graph import Export, Record
@@ -33,25 +33,28 @@ def read_pt2(span: Span) -> Record:
     if folder is None:
         raise FormatError("not a .pt2, or one that is cut short")
     archive.enter(folder)
+    allowance = Allowance(archive.unpacked_size)
     left_out: dict[str, str] = {}
     if PT2_FLAT_GRAPH in archive:
         exports = [_read_graph(archive, PT2_FLAT_GRAPH)]
-        left_out = add_saved_weights(exports[0], archive, _FLAT_WEIGHTS)
+        left_out = add_saved_weights(exports[0], archive, _FLAT_WEIGHTS, allowance)
     else:
         names = sorted(found[1] for found in map(_GRAPH.fullmatch, archive.names) if found)
         exports = [_read_graph(archive, f"models/{name}.json") for name in names]
-        payloads = _Payloads(archive, Budget(span.size))
+        payloads = _Payloads(archive, allowance)
         for name, export in zip(names, exports, strict=True):
             export.method = name if len(names) > 1 else None  # A lone one is called "model".
             for kind in ("weights", "constants"):
-                left_out |= add_saved_weights(export, archive, [f"data/{kind}/{name}.pt"])
+                left_out |= add_saved_weights(
+                    export, archive, [f"data/{kind}/{name}.pt"], allowance
+                )
                 left_out |= payloads.add_to(export, f"data/{kind}/", f"{name}_{kind}_config.json")
     warn_of_left_out("The .pt2", left_out)
     return Record(exports)
 
 
 def _read_graph(archive: Archive, member: str) -> Export:
-    document = archive.member(member)
+    document = archive.document(member)
     try:
         export = read_export(document, "", _dtype)
     except FormatError as error:
@@ -69,16 +72,17 @@ def _dtype(number: int) -> str:
 class _Payloads:
     """Weights as torch 2.9 and later save them: a file for each storage, and a table of views."""
 
-    def __init__(self, archive: Archive, copies: Budget) -> None:
+    def __init__(self, archive: Archive, allowance: Allowance) -> None:
         self._archive = archive
         self._member = cache(archive.member)  # Tied weights share a storage.
-        self._copies = copies
+        self._pickled = cache(partial(_pickled, allowance))
+        self._allowance = allowance
 
     def add_to(self, export: Export, folder: str, table: str) -> dict[str, str]:
         """Returns what had to be left out, with the cause."""
         if folder + table not in self._archive:
             return {}
-        document = self._member(folder + table).read()
+        document = self._archive.document(folder + table).read()
         try:
             entries = js.mapping(js.mapping(js.parse(document), "a table").get("config"), "a table")
         except FormatError as error:
@@ -87,7 +91,7 @@ class _Payloads:
         for name, entry in entries.items():
             read = self._reader(folder, js.mapping(entry, "a weight's description"))
             try:
-                export.weights[js.text(name)] = read()
+                export.weights[js.text(name)] = self._allowance.name(read())
             except FormatError as error:
                 left_out[name] = str(error)
         return left_out
@@ -96,7 +100,7 @@ class _Payloads:
         """Damage shows here, in the checksum, and refuses the file."""
         data = self._member(folder + js.text(entry.get("path_name"), "a weight's file"))
         if entry.get("use_pickle"):
-            return partial(_pickled, data)
+            return partial(self._pickled, data)
         return partial(self._raw, data, entry.get("tensor_meta"))
 
     def _raw(self, storage: Span, saved: object) -> Tensor:
@@ -110,7 +114,7 @@ class _Payloads:
         dtype = pt2_dtype(js.integer(meta.get("dtype"), "a dtype"))
         tensor = strided_tensor(storage, dtype, shape, strides, _number(meta.get("storage_offset")))
         if tensor.data.buffer is not storage.buffer:
-            self._copies.spend(tensor.data.size)
+            self._allowance.copy(tensor)
         return tensor
 
 
@@ -118,8 +122,8 @@ def _number(saved: object) -> int:
     return js.integer(js.union(saved, "a size")[1], "a size")
 
 
-def _pickled(data: Span) -> Tensor:
-    tensor = read_saved(data)
+def _pickled(allowance: Allowance, data: Span) -> Tensor:
+    tensor = read_saved(data, allowance)
     if not isinstance(tensor, Tensor):
         raise FormatError("not a tensor")
     return tensor

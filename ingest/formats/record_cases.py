@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.records.program import TestCase
 from etdb.ingest.formats.records.values import Scalar, Tensor
 from etdb.ingest.formats.span import FormatError, Span
@@ -15,10 +17,11 @@ Saved = Callable[[str], Span | None]
 
 
 def read_cases(
-    saved: Saved, main: str | None, examples: dict[str, str]
+    saved: Saved, main: str | None, examples: dict[str, str], allowance: Allowance | None = None
 ) -> dict[str, list[TestCase]]:
     """By origin. `examples` names each method's example inputs; `main` is the unnamed method."""
-    references = _read(saved, "reference_outputs")
+    read = partial(_read, saved, allowance)
+    references = read("reference_outputs")
     outputs = references if isinstance(references, dict) else {}
     recorded = [
         TestCase(main if method == "forward" and main else method, position, [], _leaves(values))
@@ -26,23 +29,21 @@ def read_cases(
         if isinstance(method, str) and isinstance(cases, list | tuple)
         for position, values in enumerate(cases)
     ]
-    if main and (inputs := _leaves(_read(saved, "representative_inputs"))):
+    if main and (inputs := _leaves(read("representative_inputs"))):
         first = next((case for case in recorded if case.method == main), None)
         if first is None:
             recorded.append(TestCase(main, 0, inputs, []))
         else:
             first.inputs = inputs
-    traced = [
-        TestCase(method, 0, _leaves(_read(saved, name)), []) for method, name in examples.items()
-    ]
+    traced = [TestCase(method, 0, _leaves(read(name)), []) for method, name in examples.items()]
     by_origin = {"record": recorded, "example": [case for case in traced if case.inputs]}
     return {origin: cases for origin, cases in by_origin.items() if cases}
 
 
-def _read(saved: Saved, name: str) -> object:
+def _read(saved: Saved, allowance: Allowance | None, name: str) -> object:
     span = saved(name)
     try:
-        return read_saved(span) if span is not None and span.size else None
+        return read_saved(span, allowance) if span is not None and span.size else None
     except FormatError as error:
         warn(f"The ETRecord's {name} were left out: {error}")
         return None

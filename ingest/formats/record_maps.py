@@ -18,7 +18,7 @@ def read_maps(archive: Archive) -> dict[str, list[MappedInstruction]]:
     methods: _Methods = {}
     for name, add in _MAPS.items():
         if name in archive:
-            document = archive.member(name).read()
+            document = archive.document(name).read()
             try:
                 _read_map(js.parse(document), add, methods)
             except FormatError as error:

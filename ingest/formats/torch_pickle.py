@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from etdb.ingest.formats import json_text as js
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.archive import Archive, first_member_name
 from etdb.ingest.formats.layout import MAX_RANK, strided_tensor
 from etdb.ingest.formats.pickle_machine import Name, Refused, unpickle
@@ -19,10 +20,6 @@ from etdb.ingest.formats.span import FormatError, Span
 
 MAX_DEPTH = 64
 MAX_ITEMS = 1_000_000  # Counting a shared container each time that it appears.
-# Strided views are copied, and many can share a storage. The copies may come to this many times
-# the size of the file, or to EXPANSION_ALWAYS bytes if that is more.
-EXPANSION_RATIO = 4
-EXPANSION_ALWAYS = 256 << 20
 
 _STORAGE_DTYPES = {
     "torch.BoolStorage": "bool",
@@ -43,6 +40,7 @@ _PARAMETERS = ("torch._utils._rebuild_parameter", "torch._utils._rebuild_paramet
 _TENSOR, _TENSOR_WITH_DTYPE = "torch._utils._rebuild_tensor_v2", "torch._utils._rebuild_tensor_v3"
 _WITH_ATTRIBUTES = "torch._tensor._rebuild_from_type_v2"
 _ELEMENT_COUNT_BYTES = 8
+_BYTES_AN_ITEM = 64
 
 
 @dataclass(frozen=True)
@@ -51,21 +49,26 @@ class _Storage:
     data: Span
 
 
-def read_saved(span: Span) -> object:
-    """Dicts, lists, tuples, scalars and `Tensor`s. Anything else in the file is an error."""
-    reader = _Reader(span)
+def read_saved(span: Span, allowance: Allowance | None = None) -> object:
+    """Dicts, lists, tuples, scalars and `Tensor`s. Anything else in the file is an error.
+
+    The pickles in one archive share an `allowance`.
+    """
+    allowance = allowance or Allowance(span.size)
+    reader = _Reader(span, allowance)
     saved = reader.read()
     if reader.first_refused:
         raise FormatError(reader.first_refused.cause)
-    return _Copier().copy(saved)
+    return _Copier(allowance).copy(saved)
 
 
-def read_weights(span: Span) -> tuple[dict[str, Tensor], dict[str, str]]:
+def read_weights(span: Span, allowance: Allowance) -> tuple[dict[str, Tensor], dict[str, str]]:
     """The tensors of a saved dict by name, and for each other entry why it was not read."""
     tensors, others = {}, {}
-    for key, item in js.mapping(_Reader(span).read(), "a dictionary of weights").items():
+    saved = _Reader(span, allowance).read()
+    for key, item in js.mapping(saved, "a dictionary of weights").items():
         if isinstance(item, Tensor):
-            tensors[str(key)] = item
+            tensors[str(key)] = allowance.name(item)
         else:
             others[str(key)] = item.cause if isinstance(item, Refused) else "not a tensor"
     return tensors, others
@@ -76,12 +79,12 @@ def _not_allowed(name: str) -> str:
 
 
 class _Reader:
-    def __init__(self, span: Span) -> None:
+    def __init__(self, span: Span, allowance: Allowance) -> None:
         self.first_refused: Refused | None = None
         self._span = span
         self._archive: Archive | None = None
         self._inline_storages: dict[bytes, _Storage | Refused] = {}
-        self._bytes_left = max(EXPANSION_ALWAYS, EXPANSION_RATIO * span.size)
+        self._allowance = allowance
 
     def read(self) -> object:
         pickled = self._span
@@ -168,9 +171,7 @@ class _Reader:
         except FormatError as error:
             return self._leave_out(str(error))
         if tensor.data.buffer is not data.buffer:
-            self._bytes_left -= tensor.data.size
-        if self._bytes_left < 0:
-            raise FormatError("pickled tensors that are far larger than the file that holds them")
+            self._allowance.copy(tensor)
         return tensor
 
 
@@ -183,7 +184,8 @@ def _sizes(saved: tuple[Any, ...]) -> tuple[int, ...]:
 class _Copier:
     """Makes a tree of bounded size from what may be cyclic or share its parts."""
 
-    def __init__(self) -> None:
+    def __init__(self, allowance: Allowance) -> None:
+        self._allowance = allowance
         self._items = 0
 
     def copy(self, item: object, depth: int = 0) -> object:
@@ -196,7 +198,11 @@ class _Copier:
             return {key: self.copy(value, depth + 1) for key, value in item.items()}
         if isinstance(item, list | tuple):
             return type(item)(self.copy(value, depth + 1) for value in item)
-        if item is None or isinstance(item, Tensor | bool | float | str | bytes):
+        if isinstance(item, Tensor):
+            return self._allowance.name(item)
+        if isinstance(item, str | bytes):  # A long one that is used many times is stored each time.
+            self._items += len(item) // _BYTES_AN_ITEM
+        if item is None or isinstance(item, bool | float | str | bytes):
             return item
         if isinstance(item, Name):
             raise FormatError(_not_allowed(item.qualified))

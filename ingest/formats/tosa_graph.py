@@ -8,6 +8,8 @@ import re
 from graphlib import CycleError, TopologicalSorter
 
 from etdb.ingest.formats.flatbuffer import decode_text
+from etdb.ingest.formats.graph_json import check_nesting
+from etdb.ingest.formats.graph_metadata import check_module_depth, module_path
 from etdb.ingest.formats.records.graph import Export, Graph, Module, Node, Output, Record, Value
 from etdb.ingest.formats.records.tosa import Tosa, TosaBlock, TosaOperator, TosaTensor
 from etdb.ingest.formats.span import FormatError, Span
@@ -26,7 +28,9 @@ def read_tosa_file(span: Span) -> Record:
 
 def as_graph(tosa: Tosa) -> Graph:
     main, *others = tosa.blocks
-    return _graph(main, {block.name: block for block in others}, depth=0)
+    graph = _graph(main, {block.name: block for block in others}, depth=0)
+    check_nesting(graph)
+    return graph
 
 
 def _graph(block: TosaBlock, uncalled: dict[str, TosaBlock], depth: int) -> Graph:
@@ -90,6 +94,7 @@ def _modules(location: str | None) -> tuple[Module, ...]:
     try:
         stack = json.loads(location or "")["torch_info"]["nn_module_stack"]
         texts = [[decode_text(text.encode()) for text in entry] for entry in stack.values()]
-        return tuple(Module(path, class_name) for path, class_name in texts)
+        check_module_depth(len(texts))
+        return tuple(Module(module_path(path), class_name) for path, class_name in texts)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return ()

@@ -45,7 +45,11 @@ def read_debug_xml(data: bytes) -> list[Scheduled]:
         keys = [(row["name"], sources.get(row["source_id"])) for row in tables.get("perf", [])]
     except KeyError as error:
         raise FormatError(f"a table of this debug XML lacks the column {error}") from error
-    return [Scheduled(name, int(key) if key and key.isdecimal() else None) for name, key in keys]
+    return [Scheduled(name, _position(key or "")) for name, key in keys]
+
+
+def _position(key: str) -> int | None:
+    return int(key) if key.isdecimal() and len(key) < 19 else None
 
 
 def _xml_tables(text: str) -> dict[str, list[dict[str, str]]]:

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from etdb import notes
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.archive import Archive
 from etdb.ingest.formats.records.graph import Export
 from etdb.ingest.formats.span import FormatError
 from etdb.ingest.formats.torch_pickle import read_weights
 
 
-def add_saved_weights(export: Export, archive: Archive, members: Iterable[str]) -> dict[str, str]:
+def add_saved_weights(
+    export: Export, archive: Archive, members: Iterable[str], allowance: Allowance
+) -> dict[str, str]:
     """Returns what had to be left out, with the cause."""
     left_out: dict[str, str] = {}
     for name in members:
@@ -19,7 +22,7 @@ def add_saved_weights(export: Export, archive: Archive, members: Iterable[str]) 
         if name not in archive or not (saved := archive.member(name)).size:
             continue
         try:
-            tensors, others = read_weights(saved)
+            tensors, others = read_weights(saved, allowance)
         except FormatError as error:
             tensors, others = {}, {name: str(error)}
         export.weights |= tensors

@@ -5,6 +5,7 @@ from collections import OrderedDict
 import pytest
 import torch
 
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.formats.torch_pickle import read_saved, read_weights
 from tests.formats.record_files import saved
@@ -67,7 +68,7 @@ def test_other_names_are_refused_and_not_run(write, tmp_path):
     span = write({"odd": Touches(tmp_path / "ran"), "plain": GRID})
     with pytest.raises(FormatError, match=r"names '_?io\.open'"):
         read_saved(span)
-    tensors, others = read_weights(span)
+    tensors, others = read_weights(span, Allowance(span.size))
     assert (list(tensors), list(others)) == (["plain"], ["odd"])
     assert not (tmp_path / "ran").exists()
 
