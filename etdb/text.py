@@ -23,6 +23,11 @@ def decode_text(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def spelt(path: str) -> str:
+    """A path as valid text, with any bytes that are not UTF-8 spelt out."""
+    return path.encode("utf-8", "backslashreplace").decode("utf-8")
+
+
 def _decode(data: bytes) -> str:
     if encoding := _evident_encoding(data):
         return data.decode(encoding, "replace")

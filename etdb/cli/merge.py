@@ -13,6 +13,7 @@ from etdb.cli.progress import progress_line
 from etdb.cli.shared import command, db_argument
 from etdb.notes import counted
 from etdb.present.terminal import say
+from etdb.text import spelt
 from etdb.urls import shown
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def merge(db: str, others: tuple[str, ...], rename: dict[str, str]) -> None:
         outcomes = database.merge(*others, rename=rename, progress=progress)
     is_changed = (outcomes.outcome != "already there").any()
     say(f"Merged into {shown(db)}:" if is_changed else f"Nothing new for {shown(db)}:")
-    for source in dict.fromkeys(map(shown, others)):
+    for source in dict.fromkeys(spelt(shown(other)) for other in others):
         say(f"  {source}: {_summary(outcomes[outcomes.source == source]) or 'it holds no model'}")
 
 

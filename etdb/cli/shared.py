@@ -116,5 +116,8 @@ def _quoted(word: str) -> str:
     if word.isprintable() and word.encode(code, "replace").decode(code) == word:
         return shlex.quote(word)
     plain = set(range(0x20, 0x7F)) - set(b"'\\!")
-    spelt = (chr(byte) if byte in plain else f"\\x{byte:02x}" for byte in word.encode("utf-8", "surrogateescape"))
+    spelt = (
+        chr(byte) if byte in plain else f"\\x{byte:02x}"
+        for byte in word.encode("utf-8", "surrogateescape")
+    )
     return f"$'{''.join(spelt)}'"

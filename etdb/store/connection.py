@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.errors import DatabaseError
+from etdb.errors import DatabaseError, UsageError
 from etdb.notes import note, warn
 from etdb.store import dialects, version
 from etdb.store.writer import Writer
@@ -40,20 +40,20 @@ class Store:
     @contextmanager
     def reading(self, upgrade: bool = True) -> Iterator[sa.Connection]:
         """A consistent, read-only view. An older file is upgraded first, or else refused."""
-        with self._backend.reading() as connection:
+        with _valid_text(), self._backend.reading() as connection:
             if self._format_of(connection) == version.CURRENT:
                 yield connection
                 return
         if not upgrade:
             raise DatabaseError(f"{self.name}: it has an older format; run `etdb upgrade`")
         self._upgrade_and_say()
-        with self._backend.reading() as connection:
+        with _valid_text(), self._backend.reading() as connection:
             yield connection
 
     @contextmanager
     def writing(self, create: bool = False) -> Iterator[Writer]:
         """One transaction: all of it is stored, or none."""
-        with self._backend.writing(create) as connection:
+        with _valid_text(), self._backend.writing(create) as connection:
             if create and version.read(connection, self.name) is None:
                 version.create(connection)
             elif self._format_of(connection) != version.CURRENT:
@@ -95,3 +95,12 @@ class Store:
         if found is None:
             raise DatabaseError(f"{self.name}: the database is empty; `etdb load` fills it")
         return found
+
+
+@contextmanager
+def _valid_text() -> Iterator[None]:
+    """A command line can hold bytes that are not text, which no driver will look up or store."""
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{error.object!r:.200} is not valid text") from error

@@ -30,6 +30,7 @@ from etdb.store import Store
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
+from etdb.text import spelt
 
 _COLUMNS = dict.fromkeys(("source", *Outcome._fields), str)
 
@@ -50,7 +51,7 @@ def merge(
             rows = []
             for other in others:
                 progress(f"Merging {other.name}")
-                rows += [(other.name, *outcome) for outcome in merger.take(other)]
+                rows += [(spelt(other.name), *outcome) for outcome in merger.take(other)]
     return frame(rows, _COLUMNS)
 
 

@@ -1,0 +1,48 @@
+"""A way to call every command, so that a command that is added later is tried too."""
+
+import click
+
+from etdb.cli import main
+from tests.support.cases import DATA
+
+PROGRAM = DATA / "counter_wrap" / "model.pte"
+TWIN = "twin"
+
+#: `browse` needs a terminal and `run` the runtime, so both stop at the database or the name.
+SLOW = ("browse", "run")
+WITH_DATABASE = [name for name, command in main.commands.items() if command.params[0].name == "db"]
+#: What a command needs besides its database and its arguments.
+_NEEDED = {"check": ["--max-delegates", "99"], "remove": ["--dry-run"]}
+
+
+def words_for(command, db, options=(), **values):
+    """`values` fills arguments and options by their names in the code, where a command has them."""
+    arguments, options = [db], [*_NEEDED.get(command, ()), *options]
+    for parameter in main.commands[command].params[1:]:
+        if (value := values.get(parameter.name)) is None:
+            continue
+        if isinstance(parameter, click.Argument):
+            arguments.append(value)
+        else:
+            options += [parameter.opts[-1], value]
+    return list(map(str, [command, *options, "--", *arguments]))
+
+
+def ordinary(command, db, model, folder, options=(), /, **values):
+    """Words that work, if `db` has this model and its twin, with runs that logged their values."""
+    usual = dict.fromkeys(("name", "base"), model) | dict.fromkeys(("new", "reference"), TWIN)
+    usual |= {"name": None} if command == "export" else {}
+    usual |= {"query": "select * from model", "others": db, "out": folder / "out"}
+    usual |= {"inputs": PROGRAM} if command == "load" else {}
+    usual |= {"output": folder / "report.html"} if command == "report" else {}
+    return words_for(command, db, options, **usual | values)
+
+
+def choices_of(command):
+    """Each value of each option that has a fixed set of them, one at a time."""
+    return [
+        [parameter.opts[-1], choice]
+        for parameter in main.commands[command].params
+        if isinstance(parameter.type, click.Choice) and command != "load"
+        for choice in parameter.type.choices
+    ]
