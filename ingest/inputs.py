@@ -1,4 +1,7 @@
-"""Turning what the user handed over into decoded inputs, before the database is touched."""
+"""Turning what the user handed over into decoded inputs, before the database is touched.
+
+A reader is imported when it is needed, as imports are much of a short load's time.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,7 @@ from pathlib import Path
 
 from etdb.errors import InputError, UsageError
 from etdb.ingest import vela_files
-from etdb.ingest.formats import detect, msprobe
-from etdb.ingest.formats.console_log import read_log
+from etdb.ingest.formats import detect, msprobe_folders
 from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.graph import Record
@@ -130,11 +132,13 @@ def _read(item: object, progress: Progress) -> Sequence[Input | Piece]:
 
 
 def _read_msprobe(name: str, path: Path, progress: Progress) -> list[Input]:
-    parts = msprobe.find_parts(path)
+    parts = msprobe_folders.find_parts(path)
     if not parts:
         return []
+    from etdb.ingest.formats import msprobe
+
     progress(f"Reading {path.name}")
-    stem, span = msprobe.dump_name(path), msprobe.fingerprint(path, parts)
+    stem, span = msprobe_folders.dump_name(path), msprobe.fingerprint(path, parts)
     return [Input(name, stem, stem, "msprobe", span, msprobe.read_recording(parts))]
 
 
@@ -154,7 +158,9 @@ def _read_live(item: object, beside: Sequence[object], progress: Progress) -> li
 
 def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input | Piece]:
     inputs: list[Input | Piece] = [*_read_msprobe(name, folder, progress)]
-    taken = (msprobe.DUMP, msprobe.CONSTRUCT, msprobe.STACK) if inputs else ()
+    taken = (
+        (msprobe_folders.DUMP, msprobe_folders.CONSTRUCT, msprobe_folders.STACK) if inputs else ()
+    )
     skipped = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name in taken or not path.is_file() or is_buffer(path):
@@ -217,6 +223,8 @@ def _decode(
 
 def _dumps_in_log(name: str, stem: str | None, folder: str | None, log: Span) -> list[Input]:
     """Each is identified by its decoded bytes, so that it matters not how the log was saved."""
+    from etdb.ingest.formats.console_log import read_log
+
     dumps = read_log(log)
     return [
         Input(

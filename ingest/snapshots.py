@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,7 +24,6 @@ from etdb.store import schema as s
 from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
 
-_shape_text = lru_cache(maxsize=1024)(shape_text)
 #: The driver binds an integer much faster than a boolean.
 _FLAGS = {None: None, False: 0, True: 1}
 #: The columns of `tensor` that follow from a value's elements, or else from its statistics.
@@ -161,7 +159,7 @@ def _write_values(writer: Writer, artifact_id: int, nodes: list[Node]) -> None:
         kind=[value.role for value in values],
         position=list(_positions_in_role(nodes)),
         dtype=[value.dtype for value in values],
-        shape=[_shape_text(value.shape) for value in values],
+        shape=[shape_text(value.shape) for value in values],
         literal=[value.literal for value in values],
         recorded_max=most,
         recorded_min=least,

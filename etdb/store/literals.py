@@ -10,14 +10,20 @@ Scalar = bool | int | float | str
 
 
 def shape_text(shape: Sequence[int | str] | None) -> str | None:
-    return None if shape is None else json.dumps(list(shape))
+    return None if shape is None else _as_json(*shape)
 
 
+@lru_cache(maxsize=1024)  # A model has many tensors and few shapes.
+def _as_json(*sizes: int | str) -> str:
+    return json.dumps(sizes)
+
+
+@lru_cache(maxsize=1024)
 def parse_shape(text: str | None) -> tuple[int | str, ...] | None:
     return None if text is None else tuple(json.loads(text))
 
 
-@lru_cache(maxsize=1024)  # A run has many tensors and few shapes.
+@lru_cache(maxsize=1024)
 def parse_sizes(text: str | None) -> tuple[int, ...] | None:
     """The shape of a stored tensor, which is never symbolic."""
     shape = parse_shape(text)

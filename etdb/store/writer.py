@@ -38,17 +38,20 @@ class Writer:
 
     def add(self, table: sa.Table, /, **row: Any) -> int:
         """Queue a row of a table that has an `id`, and return that id. Omitted columns are null."""
-        row_id = row["id"] = self.new_ids(table, 1).start
+        row_id = row["id"] = self._last_ids[table] = self._last_id(table) + 1
         self._queued.setdefault(table, []).append(row)
         return row_id
 
     def new_ids(self, table: sa.Table, count: int) -> range:
         """Set ids aside, for `add_columns`."""
-        last = self._last_ids.get(table)
-        if last is None:
-            last = self._connection.scalar(sa.select(sa.func.max(table.c.id))) or 0
+        last = self._last_id(table)
         self._last_ids[table] = last + count
         return range(last + 1, last + 1 + count)
+
+    def _last_id(self, table: sa.Table) -> int:
+        if table in self._last_ids:
+            return self._last_ids[table]
+        return self._connection.exec_driver_sql(f"SELECT max(id) FROM {table.name}").scalar() or 0
 
     def add_columns(self, table: sa.Table, /, **columns: Sequence[Any]) -> None:
         """Write many rows, given by column. Omitted columns are null."""
