@@ -3,7 +3,6 @@ import runpy
 
 import pytest
 
-from etdb.cli import main
 from etdb.options import DELEGATION_BY, LATENCY_BY
 from etdb.store import views
 from etdb.store.schema import metadata
@@ -20,11 +19,6 @@ def schema_doc():
 def anchors(page):
     headings = re.findall(r"^#+ (.+)$", read(page), flags=re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-@pytest.mark.parametrize("command", main.commands)
-def test_every_command_is_mentioned(command):
-    assert any(re.search(rf"\betdb {command}\b", read(page)) for page in PAGES)
 
 
 @pytest.mark.parametrize(

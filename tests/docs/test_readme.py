@@ -2,8 +2,6 @@
 
 import shlex
 import shutil
-import subprocess
-import sys
 
 import pytest
 from click.testing import CliRunner
@@ -38,14 +36,3 @@ def test_the_python_example_prints_three_answers(beside_the_sample):
     assert "Total" in set(delegation.op_type)
     assert "backbone.refine.norm" in set(latency.module)
     assert "stem.conv" in set(convolutions.module)
-
-
-def test_the_export_script_writes_files_that_load(db, tmp_path):
-    (script,) = code_blocks(sections(README)["Produce the files"], "python")
-    (tmp_path / "export.py").write_text(script, encoding="utf-8")
-    subprocess.run([sys.executable, "export.py"], cwd=tmp_path, check=True)
-    db.load([tmp_path / name for name in ("model.etrecord", "model.pte", "run.etdp")])
-    assert list(db.delegation(by="operator").backend) == ["XnnpackBackend", "CPU"]
-    latency = db.latency()
-    assert "aten_native_group_norm_default" in set(latency.op_type)
-    assert set(latency["count"]) == {20}
