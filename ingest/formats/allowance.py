@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from etdb.ingest.formats.records.values import Tensor
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.formats.span import FormatError, Span
 
 # Each limit is so many times the size of the file, or so many bytes if that is more.
 COPIED_RATIO, COPIED_ALWAYS = 4, 256 << 20  # Strided views are copied, which costs memory.
@@ -20,11 +20,15 @@ class Allowance:
         _require(self._copied)
 
     def name(self, tensor: Tensor) -> Tensor:
-        self._named -= tensor.data.size
-        _require(self._named)
+        self.use(tensor.data)
         return tensor
+
+    def use(self, data: Span) -> Span:
+        self._named -= data.size
+        _require(self._named)
+        return data
 
 
 def _require(bytes_left: int) -> None:
     if bytes_left < 0:
-        raise FormatError("tensors that are far larger than the file that holds them")
+        raise FormatError("it names far more tensor data than it holds")

@@ -15,6 +15,7 @@ DUMP_HEAD = re.compile(rf"{DIGIT}{{11}}FRDAw")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B]|[78=>])")
 _SEPARATOR = re.compile("[\u2190-\u25ff]")  # Arrows and bars, with which a prefix may end.
 _UNPRINTABLE = re.compile(r"[^\t\n -~]+")
+_TABLE_RULE = re.compile(rb"\xe2[\x94\x95][\x80-\xbf]")  # In UTF-8. They can be most of a log.
 _NOT_TEXT = bytes(set(range(256)) - set(b"\t\r\n\x1b") - set(range(0x20, 0x7F)))
 
 #: Each needs some base64, so that a script or a manual that quotes the runner is not a log.
@@ -64,6 +65,7 @@ def _probes(span: Span) -> Iterator[bytes]:
 
 
 def _is_text(probe: bytes) -> bool:
+    probe = _TABLE_RULE.sub(b"-", probe)
     printable = len(probe.translate(None, _NOT_TEXT))
     return printable >= max(len(probe) / 5, 0.8 * (len(probe) - probe.count(0)))
 

@@ -7,7 +7,8 @@ import struct
 from collections import Counter
 
 from etdb.dtypes import item_size
-from etdb.ingest.formats.flatbuffer import I8, I32, U8, U32, U64, Budget, Table, pick, root_table
+from etdb.ingest.formats.allowance import Allowance
+from etdb.ingest.formats.flatbuffer import I8, I32, U8, U32, U64, Table, pick, root_table
 from etdb.ingest.formats.layout import checked_shape, flatbuffer_dtype, strided_tensor, strides_of
 from etdb.ingest.formats.program import read_header, read_segment
 from etdb.ingest.formats.records.program import DataEntry, DataFile
@@ -30,34 +31,36 @@ def read_data_file(span: Span) -> DataFile:
     # The root's fields moved after 0.6, under the same identifier.
     is_old = root.has(3) or root.has(4)
     segments = [read_segment(table, data) for table in root.tables(3 if is_old else 1)]
-    copies = Budget(span.size)
-    entries = [_old_tensor(table, segments, copies) for table in root.tables(2)] if is_old else []
-    entries += [_named(table, segments, copies) for table in root.tables(4 if is_old else 2)]
+    allowance = Allowance(span.size)
+    entries = (
+        [_old_tensor(table, segments, allowance) for table in root.tables(2)] if is_old else []
+    )
+    entries += [_named(table, segments, allowance) for table in root.tables(4 if is_old else 2)]
     for name, count in Counter(entry.name for entry in entries).items():
         if count > 1:
             raise FormatError(f"damaged: two entries are named {name!r}")
     return DataFile(entries, span, read_header(tables, b"FH01"), tables)
 
 
-def _named(table: Table, segments: list[Span], copies: Budget) -> DataEntry:
+def _named(table: Table, segments: list[Span], allowance: Allowance) -> DataEntry:
     segment = pick(segments, table.integer(1, U32), "segment")
     layout = table.table(2)
-    tensor = _tensor(layout, 0, segment, copies) if layout else None
-    return DataEntry(table.string(0), segment, tensor)
+    tensor = _tensor(layout, 0, segment, allowance) if layout else None
+    return DataEntry(table.string(0), allowance.use(segment), tensor)
 
 
-def _old_tensor(table: Table, segments: list[Span], copies: Budget) -> DataEntry:
+def _old_tensor(table: Table, segments: list[Span], allowance: Allowance) -> DataEntry:
     """Tensors share a segment, so only its shape says where one ends."""
     segment = pick(segments, table.integer(4, U32), "segment")
     offset = table.integer(5, U64)
     rest = segment.part(offset, max(segment.size - offset, 0), "a tensor")
-    tensor = _tensor(table, 1, rest, copies)
+    tensor = _tensor(table, 1, rest, allowance)
     if tensor is None:
         raise FormatError("damaged: a tensor has an element type that its release did not have")
-    return DataEntry(table.string(0), rest.part(0, tensor.data.size), tensor)
+    return DataEntry(table.string(0), allowance.use(rest.part(0, tensor.data.size)), tensor)
 
 
-def _tensor(table: Table, slot: int, storage: Span, copies: Budget) -> Tensor | None:
+def _tensor(table: Table, slot: int, storage: Span, allowance: Allowance) -> Tensor | None:
     """From the dtype, sizes and dim order that start at `slot`. None if the dtype is unknown."""
     dtype = flatbuffer_dtype(table.integer(slot, I8))
     shape = checked_shape(table.integers(slot + 1, I32))
@@ -67,5 +70,5 @@ def _tensor(table: Table, slot: int, storage: Span, copies: Budget) -> Tensor | 
     storage = storage.part(0, math.prod(shape) * width, "a tensor")
     tensor = strided_tensor(storage, dtype, shape, strides_of(shape, table.integers(slot + 2, U8)))
     if tensor.data.buffer is not storage.buffer:
-        copies.spend(tensor.data.size)
+        allowance.copy(tensor)
     return tensor

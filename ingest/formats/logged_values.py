@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.flatbuffer import F32, F64, I8, I32, I64, U8, U64, Table, root_table
 from etdb.ingest.formats.layout import checked_shape, flatbuffer_dtype, strided_tensor
 from etdb.ingest.formats.records.dump import Logged
@@ -16,14 +17,15 @@ _INT, _BOOL, _FLOAT, _DOUBLE, _TENSOR, _LIST = range(1, 7)
 
 def read_logged(flatbuffer: Span, buffer: Span) -> list[Logged]:
     """`flatbuffer` is the dump without its size prefix."""
+    allowance = Allowance(flatbuffer.size + buffer.size)
     return [
         logged
         for number, block in enumerate(root_table(flatbuffer).tables(1))
-        for logged in _read_block(number, block, buffer)
+        for logged in _read_block(number, block, buffer, allowance)
     ]
 
 
-def _read_block(number: int, block: Table, buffer: Span) -> Iterator[Logged]:
+def _read_block(number: int, block: Table, buffer: Span, allowance: Allowance) -> Iterator[Logged]:
     passes: dict[int | None, int] = {}
     positions: dict[str | None, int] = {}
     current: int | None = -1
@@ -43,7 +45,7 @@ def _read_block(number: int, block: Table, buffer: Span) -> Iterator[Logged]:
             current, positions = instruction, {}
             passes[instruction] = passes.get(instruction, -1) + 1
         source = _backend_event(debug)
-        for value in _values(entry, buffer):
+        for value in _values(entry, buffer, allowance):
             positions[source] = position = positions.get(source, -1) + 1
             if value is not None:
                 yield Logged(number, instruction, passes[instruction], position, source, value)
@@ -59,13 +61,14 @@ def _backend_event(debug: Table) -> str | None:
     return debug.string(4) or (None if number == -1 else str(number))
 
 
-def _values(entry: Table, buffer: Span) -> list[Tensor | Scalar | None]:
+def _values(entry: Table, buffer: Span, allowance: Allowance) -> list[Tensor | Scalar | None]:
     """None holds the place of a value that has no numbers."""
     kind = entry.integer(0, I8)
     if kind == _TENSOR:
-        return [_tensor(entry.required(1, "a logged tensor"), buffer)]
+        return [_tensor(entry.required(1, "a logged tensor"), buffer, allowance)]
     if kind == _LIST:
-        return [_tensor(item, buffer) for item in entry.required(2, "a logged list").tables(0)]
+        items = entry.required(2, "a logged list").tables(0)
+        return [_tensor(item, buffer, allowance) for item in items]
     if kind == _INT:
         return [entry.required(3, "a logged integer").integer(0, I64)]
     if kind == _FLOAT:
@@ -77,7 +80,7 @@ def _values(entry: Table, buffer: Span) -> list[Tensor | Scalar | None]:
     return [None]
 
 
-def _tensor(tensor: Table, buffer: Span) -> Tensor | None:
+def _tensor(tensor: Table, buffer: Span, allowance: Allowance) -> Tensor | None:
     dtype = flatbuffer_dtype(tensor.integer(0, I8))
     shape = checked_shape(tensor.integers(1, I64))
     offset = tensor.integer(3, I64)
@@ -87,9 +90,12 @@ def _tensor(tensor: Table, buffer: Span) -> Tensor | None:
         return None
     try:
         storage = buffer.part(offset, max(buffer.size - offset, 0))
-        return strided_tensor(storage, dtype, shape, tensor.integers(2, I64) or None)
+        found = strided_tensor(storage, dtype, shape, tensor.integers(2, I64) or None)
     except FormatError as error:
         raise FormatError(
             f"too short for its dump, or not its own: it has {buffer.size:,} bytes, and the dump "
             f"logs a {dtype} tensor of shape {list(shape)} at byte {offset:,}"
         ) from error
+    if found.data.buffer is not buffer.buffer:
+        allowance.copy(found)
+    return allowance.name(found)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Iterable
 
 from etdb.dtypes import item_size
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.flatbuffer import F64, I8, I32, I64, U8, U32, U64, Table, pick, root_table
 from etdb.ingest.formats.layout import checked_shape, flatbuffer_dtype
 from etdb.ingest.formats.program_dataflow import kernel_dataflow, settle_delegate_calls
@@ -45,8 +47,16 @@ def read_program(span: Span) -> Program:
     named_data = {
         entry.string(0): storage.segment(entry.integer(1, U32)) for entry in root.tables(7)
     }
+    _check_sharing(methods, named_data.values(), Allowance(span.size))
     header = read_header(tables, b"eh00")
     return Program(methods, span, header, tables, storage.inline_data, named_data)
+
+
+def _check_sharing(methods: list[Method], named: Iterable[Span], allowance: Allowance) -> None:
+    constants = (t.data for method in methods for t in method.tensors.values() if t.data)
+    blobs = (delegate.blob for method in methods for delegate in method.delegates)
+    for data in (*named, *constants, *blobs):
+        allowance.use(data)
 
 
 def read_header(tables: Span, magic: bytes) -> Span:

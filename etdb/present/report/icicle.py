@@ -14,6 +14,7 @@ from etdb.present.report.parts import Figure
 from etdb.timing.groups import TOP_LEVEL
 
 _MOST_LEVELS = 8
+_MOST_PARTS = 100  # Of a path. A weight's name may have any number.
 _LEVEL_HEIGHT = 42
 #: In a tree too large to draw whole, siblings with less of the total than this are merged.
 _LEAST_SHARE = 0.002
@@ -107,7 +108,7 @@ def _path(module: str | None) -> list[str]:
     if module is None or module == TOP_LEVEL:
         return []
     is_one_path = not module.startswith("(") and " + " not in module and " | " not in module
-    return module.split(".") if is_one_path else [module]
+    return module.split(".", _MOST_PARTS) if is_one_path else [module]
 
 
 def _flattened(root: _Box, least: float) -> list[tuple[_Box, int | None, int]]:
