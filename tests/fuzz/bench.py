@@ -1,0 +1,38 @@
+"""The one database of a process's cases. Opening another would compile every statement anew."""
+
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import etdb
+from etdb.store import Store
+
+
+class Bench:
+    def __init__(self):
+        self._path = Path(tempfile.mkdtemp()) / "fuzz.etdb"
+        with Store(self._path).writing(create=True):
+            self.db = etdb.connect(self._path)
+        self._saved = {(): self._path.read_bytes()}
+
+    def start_with(self, files, **options):
+        """Leave nothing in the database but these sound files."""
+        key = tuple(files)
+        self._path.write_bytes(self._saved.get(key, self._saved[()]))
+        if key not in self._saved:
+            self.db.load(*files, model="m", **options)
+            self._saved[key] = self._path.read_bytes()
+
+    def load(self, files, **options):
+        """Whether they loaded. If they were refused, the database must be as it was."""
+        before = self._path.read_bytes()
+        try:
+            self.db.load(*files, model="m", **options)
+        except etdb.EtdbError as error:
+            assert not isinstance(error, etdb.DatabaseError), f"the database was blamed: {error}"
+            assert self._path.read_bytes() == before, "a refused load changed the database"
+            return False
+        with closing(sqlite3.connect(self._path)) as connection:
+            assert connection.execute("pragma foreign_key_check").fetchall() == []
+        return True

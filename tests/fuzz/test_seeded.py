@@ -1,0 +1,40 @@
+"""A short pass of the fuzzer. `make fuzz` runs a long one."""
+
+import pytest
+
+from etdb.ingest import vela_files
+from etdb.ingest.formats import detect
+from tests.fuzz import capped
+from tests.fuzz.capped import Finding, Worker
+from tests.fuzz.targets import TARGETS
+from tests.fuzz.trial import LOADED, run_case, warm_up
+
+
+@pytest.fixture(scope="module")
+def fuzzer():
+    with Worker(warm_up) as worker:
+        yield worker
+
+
+def test_every_kind_of_file_has_a_target():
+    kinds = {target.kind for target in TARGETS.values()}
+    assert {*detect._FORMATS, *vela_files._READERS} <= kinds
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_mutated_file_loads_or_is_refused(fuzzer, tmp_path, name):
+    outcome, _ = fuzzer.call(run_case, name, None, tmp_path / "sound")
+    assert outcome == LOADED, "if the sound file is refused, its mutants show nothing"
+    for seed in range(2):
+        fuzzer.call(run_case, name, seed, tmp_path / str(seed))
+
+
+def test_the_worker_reports_an_exception_and_a_breach_of_each_cap():
+    with Worker(cpu_seconds=0.2) as worker:
+        with pytest.raises(Finding, match="ValueError"):
+            worker.call(int, "x")
+        with pytest.raises(Finding, match="s of CPU"):
+            worker.call(sum, range(10**12))
+        with pytest.raises(Finding, match="MemoryError"):
+            worker.call(bytearray, capped.MEMORY_BYTES)
+        assert worker.call(int, "1") == 1

@@ -1,0 +1,176 @@
+"""One case: mutate a file, load it into a real database, and ask questions of what loaded."""
+
+import random
+import shutil
+import warnings
+import zlib
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from zipfile import BadZipFile
+
+import etdb
+from etdb import options
+from etdb.actions.cases import given_case
+from etdb.ingest.formats.program import read_program
+from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.torch_pickle import read_saved
+from etdb.ingest.inputs import read_inputs
+from etdb.notes import held_back
+from tests.fuzz.bench import Bench
+from tests.fuzz.targets import SAMPLE, SEEDS, TARGETS
+from tests.support.cases import DATA
+
+LOADED, REFUSED = "loaded", "refused"
+
+QUESTIONS = [
+    *(("delegation", {"by": by}) for by in options.DELEGATION_BY),
+    *(("latency", {"by": by}) for by in options.LATENCY_BY),
+    *(("graph", {"table": table, "verbose": True}) for table in options.GRAPH_TABLES),
+    *(("size", {"by": by}) for by in options.SIZE_BY),
+    *(("memory", {"by": by}) for by in options.MEMORY_BY),
+    *(("tests", {"by": by}) for by in options.TESTS_BY),
+    *((name, {}) for name in ("fallbacks", "history", "delegation_info", "models")),
+    ("models", {"name": "m"}),
+    ("check", {"min_delegated": 50, "max_size": 1, "max_memory": 1}),
+]
+_QUESTIONS_A_CASE = 3
+_MUTANTS_A_CASE, _BYTES_A_CASE = 40, 600_000
+#: What a mutator raises for a file that earlier mutations have left it unable to take apart.
+_MUTATOR_LOST = (ValueError, IndexError, RuntimeError, EOFError, BadZipFile, zlib.error)
+_SIBLINGS = ("model.etrecord", "model.pte", "model.ptd", "run.etdp")
+
+
+def warm_up():
+    """Import what `findings` replays graphs with, so that no case is charged for it."""
+    import_module("etdb.ingest.live.evaluate")
+    bench()
+
+
+bench = cache(Bench)
+
+
+def run_case(target, seed, folder):
+    """LOADED or REFUSED, and the number of mutants read. Anything that it raises is a finding.
+
+    The files are left in `folder`. With the seed None, they stay sound.
+    """
+    chance = random.Random(f"{target} {seed}")
+    original = chance.choice(TARGETS[target].files)
+    home = _home_of(original)
+    copy = shutil.copytree(home, folder / "case", ignore=shutil.ignore_patterns("reference"))
+    file = copy / (original.name if original.parent == SEEDS else original.relative_to(home))
+    file.write_bytes(original.read_bytes())
+    with held_back(), warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)  # An overflow would give a wrong number.
+        mutants = 0 if seed is None else _mutate(chance, TARGETS[target], file)
+        loaded = _use(chance, TARGETS[target].kind, home, copy, file)
+    return LOADED if loaded else REFUSED, mutants
+
+
+def _use(chance, kind, home, copy, file):
+    if kind == "array":
+        with suppress(etdb.InputError, etdb.UsageError):
+            give_as_input(file)
+            return True
+        return False
+    if kind in ("msprobe", "mapping"):
+        loaded = _compare_dumps(chance, home, copy, file if kind == "mapping" else None)
+    else:
+        loaded = _load_with_siblings(chance, home, file)
+    if loaded:
+        _ask(bench().db, chance, copy.parent)
+    return loaded
+
+
+def _mutate(chance, target, file):
+    """Reading is far cheaper than loading, so most cases pile up mutations that can be read."""
+    data = file.read_bytes()
+    if target.kind in ("array", "mapping") or chance.random() < 0.25:
+        file.write_bytes(target.mutate(chance, data))
+        return 1
+    mutants, spent, kept = 0, 0, chance.choice([0.1, 0.3, 1])
+    while spent < _BYTES_A_CASE:
+        spent += max(len(data), _BYTES_A_CASE // _MUTANTS_A_CASE)
+        try:
+            mutant = target.mutate(chance, data)
+        except _MUTATOR_LOST:
+            continue
+        file.write_bytes(mutant)
+        mutants += 1
+        data = mutant if _is_read(target, file) and chance.random() < kept else data
+    file.write_bytes(data)
+    return mutants
+
+
+def _is_read(target, file):
+    try:
+        if target.kind == "msprobe" and file.suffix == ".json":
+            read_inputs([file.parent], str)[0].content.snapshots[0]()
+        elif target.kind == "msprobe":
+            read_saved(Span.of_file(file))
+        else:
+            read_inputs(_with_companions(file), str)
+    except (etdb.InputError, FormatError):
+        return False
+    return True
+
+
+def _with_companions(file):
+    """The files without which it means nothing."""
+    if file.parent.parent.name == "extra":  # Vela's.
+        return [path for path in sorted(file.parents[1].glob("*/*")) if path.suffix != ".npz"]
+    return [file.with_name("run.etdp") if file.name == "run.debug.bin" else file]
+
+
+def _home_of(original):
+    """The folder of the files that belong with it."""
+    if original.parent == SEEDS:
+        return DATA / ("arm_cnn_u55" if original.suffix == ".txt" else "external_weights")
+    if original.parent == SAMPLE:
+        return SAMPLE
+    parts = original.relative_to(DATA).parts
+    return DATA.joinpath(*parts[: 2 if parts[0] == "msprobe" else 1])
+
+
+def give_as_input(file):
+    """As far as `run` goes before it starts the runtime."""
+    given_case(read_program(Span.of_file(DATA / "external_weights/model.pte")).methods[0], [file])
+
+
+def _compare_dumps(chance, home, copy, mapping):
+    bench().start_with([home / "reference"], run="reference")
+    if not bench().load([copy / "target"], run="target"):
+        return False
+    runs = ["m@target", "m@reference"][:: 1 if mapping else chance.choice([1, -1])]
+    by, match = chance.choice(options.ACCURACY_BY), chance.choice(options.MATCH_RULES)
+    try:
+        bench().db.accuracy(*runs, by=by, match=match, mapping=mapping, save=chance.random() < 0.5)
+    except (etdb.UsageError, etdb.InputError):
+        return False
+    return True
+
+
+def _load_with_siblings(chance, home, file):
+    """Alone, or with its sound siblings: in one load, after them or before them."""
+    own = _with_companions(file)
+    replaced = "model.pte" if file.suffix == ".bpte" else own[0].name
+    siblings = [home / name for name in _SIBLINGS if name != replaced and (home / name).exists()]
+    order = chance.choice(["alone", "together", "after", "after", "before"])
+    bench().start_with(siblings if order == "after" else [])
+    loaded = bench().load(own + siblings if order == "together" else own)
+    if loaded and siblings and order == "before":
+        bench().load(siblings)
+    return loaded
+
+
+def _ask(db, chance, folder):
+    asked = chance.sample(QUESTIONS, _QUESTIONS_A_CASE)
+    # With logged values, findings and reports replay the graph, which takes ten times as long.
+    if db.sql("select 1 from logged_value limit 1").empty or chance.random() < 0.15:
+        asked += [("findings", {})]
+        asked += [("report", {"output": folder / "report.html"})] * (chance.random() < 0.05)
+    asked += [("export", {"out": folder / "trace.pftrace"})] * (chance.random() < 0.1)
+    for name, arguments in asked:
+        with suppress(etdb.UsageError, etdb.InputError, etdb.CheckError):
+            getattr(db, name)(**arguments)
