@@ -6,7 +6,7 @@ import etdb
 from etdb import options
 from etdb.notes import held_back
 
-_QUESTIONS = (
+QUESTIONS = (
     ("delegation", "by", options.DELEGATION_BY),
     ("latency", "by", options.LATENCY_BY),
     ("latency", "warmup", [1]),
@@ -34,7 +34,7 @@ def answers(db, name):
         f"{method} {option}={choice}": answer(
             partial(getattr(db, method), name, **{option: choice})
         )
-        for method, option, choices in _QUESTIONS
+        for method, option, choices in QUESTIONS
         for choice in choices
     }
 
