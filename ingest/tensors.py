@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from etdb import dtypes
 from etdb.ingest.formats.records.values import Scalar, Tensor
@@ -24,6 +26,7 @@ STORED_PIECE_BYTES = 16 << 10
 STORED_MEMORY_BYTES = 900 << 20
 
 _QUEUED_BLOBS = 1000
+_SLICE = 1 << 15
 _FIND_BLOB = sa.select(
     s.blob.c.id, (s.blob.c.content.is_(None) & ~s.blob.c.is_in_pieces).label("is_outside")
 ).where(s.blob.c.sha256 == sa.bindparam("sha256"))
@@ -108,17 +111,17 @@ def statistics(tensor: Tensor) -> dict[str, float | int | None]:
     count = nans = infinities = 0
     total = squares = 0.0
     least, most = math.inf, -math.inf
-    for chunk in tensor.data.chunks():
-        with np.errstate(all="ignore"):
-            numbers = dtypes.to_array(chunk, tensor.dtype).astype(np.float64)
-            is_finite = np.isfinite(numbers)
-            if not is_finite.all():
+    with np.errstate(all="ignore"):
+        for numbers in _in_float64(tensor):
+            # A sum is finite only if every term is, which spares most tensors a pass.
+            if not math.isfinite(subtotal := float(numbers.sum())):
                 nans += int(np.isnan(numbers).sum())
                 infinities += int(np.isinf(numbers).sum())
-                numbers = numbers[is_finite]
+                numbers = numbers[np.isfinite(numbers)]
+                subtotal = float(numbers.sum())
             if numbers.size:
                 count += numbers.size
-                total += float(numbers.sum())
+                total += subtotal
                 squares += float(np.square(numbers).sum())
                 least, most = min(least, float(numbers.min())), max(most, float(numbers.max()))
     return {
@@ -129,3 +132,11 @@ def statistics(tensor: Tensor) -> dict[str, float | int | None]:
         "nan_count": nans,
         "infinity_count": infinities,
     }
+
+
+def _in_float64(tensor: Tensor) -> Iterator[NDArray[np.float64]]:
+    """In slices that stay in the processor's cache."""
+    for chunk in tensor.data.chunks():
+        numbers = dtypes.to_array(chunk, tensor.dtype)
+        for start in range(0, numbers.size, _SLICE):
+            yield numbers[start : start + _SLICE].astype(np.float64)
