@@ -37,7 +37,8 @@ def whole_process() -> Iterator[None]:
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Only Python's own exit is left.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)  # The work is done by then.
 
 
 def _replace_closed_streams() -> None:
