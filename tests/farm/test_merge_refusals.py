@@ -14,8 +14,8 @@ from etdb.store import Store, version
 from etdb.store.writer import Writer
 from etdb.urls import shown
 from tests.farm.test_merge import DUMP, PTE, RECORD, SECOND_DUMP, load, machines
-from tests.store.test_migrations import MIGRATION, release  # noqa: F401
 from tests.support.cases import DATA, files
+from tests.support.next_format import MIGRATION
 from tests.support.rows import assert_same_rows, canonical_rows, snapshot
 from tests.support.server import PASSWORD
 
@@ -139,7 +139,7 @@ def test_a_full_disk_is_not_blamed_on_the_other(tmp_path, monkeypatch):
         etdb.connect(tmp_path / "all.etdb").merge(other)
 
 
-def test_an_older_file_is_merged_and_left_as_it_was(tmp_path, release):  # noqa: F811
+def test_an_older_file_is_merged_and_left_as_it_was(tmp_path, release):
     ours, theirs = machines(tmp_path, [load(RECORD), load(PTE, DUMP)])
     untouched = theirs.read_bytes()
     release(MIGRATION)
