@@ -31,14 +31,8 @@ def estimate_warning(name: str) -> str:
 def choose_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
     """The model, and the run that is named; or its latest that timed `method`, measured first."""
     model, run = names.find(connection, name)
-    query = (
-        sa.select(s.pattern.c.run_id, s.pattern.c.method_name, s.run.c.is_estimated)
-        .join(s.run)
-        .where(s.run.c.model_id == model.id, s.pattern.c.kind == "execute")
-        .where(sa.exists().where(s.event.c.pattern_id == s.pattern.c.id))
-        .order_by(names.run_loaded_at(), s.run.c.id)
-    )
-    timed = connection.execute(query.where(s.run.c.id == run.id) if run else query).all()
+    query = _timed(model, run).order_by(names.run_loaded_at(), s.run.c.id)
+    timed = connection.execute(query).all()
     runs = [] if timed else [run] if run else names.runs_of(connection, model.id)
     if runs and all(has_snapshots(connection, each) for each in runs):
         raise UsageError(
@@ -60,6 +54,29 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
     elif len(fitting) > 1:
         note(f"using {model.name}@{chosen.name}, the latest of {len(fitting):,} runs")
     return model, chosen
+
+
+def timed_methods(connection: sa.Connection, model: Row, run: Row | None) -> set[str]:
+    """The methods that the run timed, or any run of the model."""
+    return {row.method_name for row in connection.execute(_timed(model, run))}
+
+
+def _timed(model: Row, run: Row | None) -> sa.Select[int, str, bool]:
+    """A run on TOSA's reference model has executions, but no events to time them."""
+    return (
+        sa.select(s.pattern.c.run_id, s.pattern.c.method_name, s.run.c.is_estimated)
+        .join(s.run)
+        .where(s.run.c.id == run.id if run else s.run.c.model_id == model.id)
+        .where(s.pattern.c.kind == "execute")
+        .where(sa.exists().where(s.event.c.pattern_id == s.pattern.c.id))
+    )
+
+
+def check_warmup_and_depth(warmup: int, depth: int | None = None, by: str = "module") -> None:
+    if warmup < 0:
+        raise UsageError(f"warmup cannot be negative, and is {warmup}")
+    if depth is not None and (by != "module" or depth < 1):
+        raise UsageError("depth rolls up modules: it needs --by module, and must be 1 or more")
 
 
 def stages_of(connection: sa.Connection, model: Row, method: str | None) -> list[Row]:

@@ -15,6 +15,7 @@ from etdb.errors import CheckError, UsageError
 from etdb.notes import note, warn
 from etdb.options import DIFF_BY, require_choice
 from etdb.queries import diff_runs as runs
+from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.diff_builds import Change, Pair, build_changes, pair_methods, placements_of
 from etdb.queries.diff_footprint import footprint_changes
 from etdb.queries.frames import frame
@@ -33,10 +34,7 @@ class Question:
 
     def __post_init__(self) -> None:
         require_choice("by", self.by, DIFF_BY)
-        if self.warmup < 0:
-            raise UsageError(f"warmup cannot be negative, and is {self.warmup}")
-        if self.depth is not None and (self.by != "module" or self.depth < 1):
-            raise UsageError("depth rolls up modules: it needs --by module, and must be 1 or more")
+        check_warmup_and_depth(self.warmup, self.depth, self.by)
         if self.fail_above is not None and not 0 <= self.fail_above < math.inf:
             raise UsageError(f"fail_above is a percentage of 0 or more, not {self.fail_above}")
 
@@ -57,7 +55,7 @@ class _Report:
 
 def diff(connection: sa.Connection, base: str, new: str, question: Question) -> pd.DataFrame:
     found = {name: names.find(connection, name) for name in (base, new)}
-    untimed = [name for name in found if not runs.timed_methods(connection, *found[name])]
+    untimed = [name for name in found if not timed_methods(connection, *found[name])]
     report = _Report()
     timed: dict[Pair, Shift] = {}
     if untimed and question.fail_above is None:

@@ -8,24 +8,16 @@ import numpy as np
 import sqlalchemy as sa
 
 from etdb.notes import counted
-from etdb.queries.choice import choose_run, estimate_warning
+from etdb.queries.choice import choose_run, estimate_warning, timed_methods
 from etdb.queries.diff_builds import Pair
 from etdb.queries.medians import ADDED, CANNOT_TELL, MIN_ITERATIONS, REMOVED, Shift, shift
 from etdb.store import names
-from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.tags import Tags
 from etdb.timing.groups import TOP_LEVEL, groups_of
 from etdb.timing.measure import Measurements, Series
 from etdb.timing.recording import Event, Recording
 
 _MOST_NAMED = 3
-
-
-def timed_methods(connection: sa.Connection, model: Row, run: Row | None) -> set[str]:
-    """The methods that the run timed, or any run of the model."""
-    query = sa.select(s.pattern.c.method_name).join(s.run).where(s.pattern.c.kind == "execute")
-    whose = s.run.c.id == run.id if run else s.run.c.model_id == model.id
-    return set(connection.scalars(query.where(whose)))
 
 
 class Side:
@@ -41,11 +33,7 @@ class Side:
         self.recording = Recording(connection, self.run)
         self.measurements = Measurements(self.recording, 0 if self.run.is_estimated else warmup)
         self.methods = list(self.measurements.iteration_ids)
-        tags = sa.select(s.tag.c.run_id, s.tag.c.tag_value).where(
-            s.tag.c.model_id == model.id, s.tag.c.name == "device"
-        )
-        devices = {row.run_id: row.tag_value for row in connection.execute(tags)}
-        self.device: str | None = devices.get(self.run.id, devices.get(None))
+        self.device = Tags(connection).of(model.id, self.run.id).get("device")
 
     @property
     def unit(self) -> str:

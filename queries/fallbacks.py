@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
 from etdb.notes import counted, note, warn
+from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.fallback_flow import Flow, graph_flow, program_flow
 from etdb.queries.fallback_reasons import reasons_of
 from etdb.queries.frames import frame
@@ -47,12 +47,12 @@ _NO_EVENT = "not timed in this run"
 def fallbacks(
     connection: sa.Connection, name: str | None, method: str | None, warmup: int
 ) -> pd.DataFrame:
-    if warmup < 0:
-        raise UsageError(f"warmup cannot be negative, and is {warmup}")
+    check_warmup_and_depth(warmup)
     model, run = names.find(connection, name)
     method_ids = {row.name: row.id for row in names.methods_of(connection, model.id, method)}
     placements = read_placements(connection, name, method)
-    is_timed = run is not None or _has_timed_run(connection, model.id, method)
+    timed = timed_methods(connection, model, None)
+    is_timed = run is not None or any(method in (None, each) for each in timed)
     if not is_timed:
         note("no run timed these, so they are in graph order; load an ETDump to rank them")
     timings = {
@@ -76,15 +76,6 @@ def fallbacks(
     rows.sort(key=lambda row: (median not in row, -row.get(median, 0)))
     columns = {key: kind for key, kind in _COLUMNS.items() if in_cycles or key != "p50_cycles"}
     return frame(([row.get(key) for key in columns] for row in rows), columns)
-
-
-def _has_timed_run(connection: sa.Connection, model_id: int, method: str | None) -> bool:
-    query = (
-        sa.select(s.pattern.c.method_name)
-        .join(s.run)
-        .where(s.run.c.model_id == model_id, s.pattern.c.kind == "execute")
-    )
-    return any(method in (None, timed) for timed in connection.scalars(query))
 
 
 def _grouping(method: Placement) -> str:

@@ -12,7 +12,7 @@ from etdb.errors import UsageError
 from etdb.notes import warn
 from etdb.options import LATENCY_BY, require_choice
 from etdb.queries.caveats import explain
-from etdb.queries.choice import timed_run
+from etdb.queries.choice import check_warmup_and_depth, timed_run
 from etdb.queries.frames import frame
 from etdb.queries.iterations import by_iteration
 from etdb.queries.load_times import load_times
@@ -64,20 +64,21 @@ def latency(
     warmup: int,
     depth: int | None,
 ) -> pd.DataFrame:
-    _check_options(by, warmup, depth)
+    require_choice("by", by, LATENCY_BY)
+    check_warmup_and_depth(warmup, depth, by)
     _, run = timed_run(connection, name, method)
     recording = Recording(connection, run)
     explain(recording, by, method)
     if by == "iteration":
         measurements = Measurements(recording, warmup)
-        _check_warmup(measurements, method)
+        _require_iterations(measurements, method)
         return by_iteration(measurements, method)
     groups = [
         group for group in g.groups_of(recording, by, depth) if method in (None, group.method)
     ]
     if warmup or depth is not None:
         measurements = Measurements(recording, warmup)
-        _check_warmup(measurements, method)
+        _require_iterations(measurements, method)
         figures = measurements.figures(groups, by)
     else:
         figures = _summarised(recording, groups, by)
@@ -88,15 +89,7 @@ def latency(
     )
 
 
-def _check_options(by: str, warmup: int, depth: int | None) -> None:
-    require_choice("by", by, LATENCY_BY)
-    if warmup < 0:
-        raise UsageError(f"warmup cannot be negative, and is {warmup}")
-    if depth is not None and (by != "module" or depth < 1):
-        raise UsageError("depth rolls up modules: it needs --by module, and must be 1 or more")
-
-
-def _check_warmup(measurements: Measurements, method: str | None) -> None:
+def _require_iterations(measurements: Measurements, method: str | None) -> None:
     counts = {
         name: len(ids) for name, ids in measurements.iteration_ids.items() if method in (None, name)
     }

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.tags import Tags
 
 _COLUMNS = {
     "model": str,
@@ -23,11 +24,9 @@ _COLUMNS = {
 
 
 def models(connection: sa.Connection) -> pd.DataFrame:
-    artifacts, tags = defaultdict(list), defaultdict(list)
+    artifacts, tags = defaultdict(list), Tags(connection)
     for row in connection.execute(sa.select(s.artifact)):
         artifacts[row.model_id, row.run_id].append(row)
-    for row in connection.execute(sa.select(s.tag).order_by(s.tag.c.name)):
-        tags[row.model_id, row.run_id].append(row)
     iterations = (
         sa.select(sa.func.count())
         .select_from(s.iteration.outerjoin(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id))
@@ -44,7 +43,7 @@ def models(connection: sa.Connection) -> pd.DataFrame:
     for model_id, model, run_id, run, count, is_estimated in connection.execute(query):
         owners = dict.fromkeys([(model_id, None), (model_id, run_id)])
         kinds = sorted({artifact.kind for owner in owners for artifact in artifacts[owner]})
-        labels = {tag.name: tag.tag_value for owner in owners for tag in tags[owner]}
+        labels = tags.of(model_id, run_id)
         times = [artifact.loaded_at for artifact in artifacts[model_id, run_id]]
         rows.append(
             (

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.options import TOSA_STAGE
-from etdb.queries.choice import choose_run, chosen_stages, stages_of
+from etdb.queries.choice import choose_run, chosen_stages, stages_of, timed_methods
 from etdb.queries.recorded_stages import shown_stages
 from etdb.store import names
 from etdb.store import schema as s
@@ -88,9 +88,7 @@ def _default_run(connection: sa.Connection, model: Row, method: str | None) -> R
 
 def _methods(connection: sa.Connection, model: Row, run: Row | None) -> list[str]:
     """Those with the most to show come first. A run may have timed some that no file names."""
-    p = s.pattern.c
-    query = sa.select(p.method_name).where(p.run_id == (run and run.id), p.kind == "execute")
-    timed = set(connection.scalars(query))
+    timed = timed_methods(connection, model, run) if run else set()
     drawn = {row.method_name for row in stages_of(connection, model, None)}
     known = {row.name for row in names.methods_of(connection, model.id)}
     return sorted(timed | known, key=lambda m: (m not in drawn, m not in timed, m != "forward", m))

@@ -7,6 +7,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from tests.support.arm import TARGETS, Select, lower
+from tests.support.cases import DATA
 from tests.support.rows import returned
 
 #: Shape, dim and index: for each rank one case that counts forwards and one backwards.
@@ -64,3 +65,11 @@ def assert_runs_as_eager(db, made, is_quantized):
     # Quantizing rounds to the nearest of 256 steps, which span the input and zero.
     step = float(x.max().clamp(min=0) - x.min().clamp(max=0)) / 255 if is_quantized else 0
     assert_allclose(output, made.module(x).numpy(), rtol=0, atol=step, strict=True)
+
+
+def test_a_run_without_timings_leaves_the_other_answers_as_they_were(db):
+    db.load(DATA / "arm_select_tosa_int", model="m")
+    fallbacks = db.fallbacks()
+    db.run(iterations=1)
+    assert db.fallbacks().equals(fallbacks)
+    assert db.diff("m", "m").attrs["headline"].endswith("not timed")
