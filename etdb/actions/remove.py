@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -106,13 +106,21 @@ def _everything(connection: sa.Connection) -> list[_Held]:
 def _named(every: list[_Held], pattern: str | None) -> list[_Held]:
     if pattern is None:
         return every
-    model, _, run = pattern.partition("@")
+    model, has_run, run = pattern.partition("@")
     models = sorted({held.model for held in every})
-    fitting = {model} & set(models) or {name for name in models if fnmatchcase(name, model)}
+    fitting = _matching(models, model)
     if not fitting:
         raise names.unknown("model", model, models)
     of_models = [held for held in every if held.model in fitting]
-    return [h for h in of_models if h.run and fnmatchcase(h.run, run)] if run else of_models
+    if not has_run:
+        return of_models
+    runs = _matching({held.run for held in of_models if held.run}, run)
+    return [held for held in of_models if held.run in runs]
+
+
+def _matching(choices: Collection[str], glob: str) -> set[str]:
+    """A whole name matches only itself, even if it holds a character such as `[`."""
+    return {glob} if glob in choices else {name for name in choices if fnmatchcase(name, glob)}
 
 
 def _is_old(held: _Held, selection: Selection) -> bool:

@@ -68,6 +68,14 @@ def test_pruning_takes_what_a_dry_run_lists(farm, db_path, options, left):
     assert held(farm) == left
 
 
+def test_pruning_by_a_runs_name_takes_no_other(db):
+    for length, run in enumerate(("r[1]", "r1"), 1):
+        db.load(dump(length), model="m", run=run)
+    assert db.remove("m@", older_than="0d").empty
+    db.remove("m@r[1]", older_than="0d")
+    assert held(db) == ["m@r1"]
+
+
 @pytest.mark.parametrize(
     "words", [[], [""], ["net-*"], ["nope", "--older-than", "1d"], ["--older-than", "30"]]
 )
