@@ -4,10 +4,12 @@ import os
 import re
 from pathlib import Path
 
-_SCHEME = r"[A-Za-z][\w+.-]+://"
+#: `Path` turns two slashes into one.
+_SCHEME = r"(?:[A-Za-z][\w+.-]+://|postgres[\w+]*:/)"
 #: Up to the last @, since a password is often pasted without percent-encoding.
 _AFTER_USER = re.compile(rf"(?s)^({_SCHEME}[^:/]*):.*@")
-_AS_PARAMETER = re.compile(r"(?i)(?<=[?&])(?:ssl)?password=[^&]*&?")
+#: Up to the next parameter, since a raw & may be a part of it.
+_AS_PARAMETER = re.compile(r"(?is)(?<=[?&])(?:ssl)?password=.*?(?:&(?=[a-z_]+=)|$)")
 _URL_IN_TEXT = re.compile(rf"\b{_SCHEME}\S*[^\s)'\":,.]")
 _KEYWORD_LIST = re.compile(r"(?s)(?=\w+=\S*\s+\w+=)(?:.*\s)?(?:host|dbname|password)=")
 
@@ -39,4 +41,4 @@ def shown(name: str) -> str:
 
 def without_passwords(text: str) -> str:
     """For messages that quote what the user typed, wherever it was typed."""
-    return _URL_IN_TEXT.sub(lambda found: shown(found[0]), text) if "://" in text else text
+    return _URL_IN_TEXT.sub(lambda found: shown(found[0]), text) if ":/" in text else text

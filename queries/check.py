@@ -12,6 +12,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import CheckError, UsageError
+from etdb.notes import counted
 from etdb.quantities import parse_bytes
 from etdb.queries import spelling
 from etdb.queries.census import CALL, census, lowered_census
@@ -94,7 +95,9 @@ class _Checker:
         if wanted.min_delegated is not None:
             yield self.delegated(wanted.min_delegated)
         if (most := wanted.max_delegates) is not None:
-            yield self.judged(f"at most {most} delegates", self.calls, lambda count: count <= most)
+            yield self.judged(
+                f"at most {counted(most, 'delegate')}", self.calls, lambda count: count <= most
+            )
         if wanted.max_size is not None:
             yield _within("size", total_bytes(self.connection, self.model.id), wanted.max_size)
         if wanted.max_memory is not None:

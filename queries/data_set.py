@@ -29,13 +29,13 @@ def run_key(model: Row, run: Row) -> str:
     return _key("r", model.name, run.sha256)
 
 
-def build_key(connection: sa.Connection, model: Row) -> str:
-    """By the model's name and its program or, lacking that, its graphs."""
+def build_key(connection: sa.Connection, model: Row) -> str | None:
+    """By the model's name and its program or, lacking that, its graphs. None if it has neither."""
     part = s.artifact_part.c
     stored = sa.select(part.kind, part.content_sha256).join(s.artifact).where(part.is_stored)
     parts = connection.execute(stored.where(s.artifact.c.model_id == model.id)).all()
     programs, graphs = ([h for kind, h in parts if kind == of] for of in ("program", "graph"))
-    return _key("b", model.name, *sorted(programs or graphs))
+    return _key("b", model.name, *sorted(programs or graphs)) if programs or graphs else None
 
 
 def _key(letter: str, *words: str) -> str:
@@ -59,7 +59,7 @@ def tables_of_build(connection: sa.Connection, model: Row, tags: dict[str, str])
 
 
 def tables_of_run(
-    connection: sa.Connection, model: Row, run: Row, build: str, tags: dict[str, str]
+    connection: sa.Connection, model: Row, run: Row, build: str | None, tags: dict[str, str]
 ) -> Iterator[Table]:
     """The run's own row comes last, so that a reader who finds it finds the rest."""
     events = Recording(connection, run).events

@@ -12,7 +12,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import counted, note
+from etdb.notes import counted, note, warn
 from etdb.queries.frames import frame
 from etdb.store import Store, names
 from etdb.store import schema as s
@@ -75,6 +75,9 @@ def _choose(connection: sa.Connection, selection: Selection) -> list[_Held]:
         model, run = names.find(connection, selection.name)
         return [h for h in every if h.model_id == model.id and (not run or h.run_id == run.id)]
     tags = Tags(connection)
+    for key in selection.where:
+        if not any(key in tags.own(held.model_id, held.run_id) for held in every):
+            warn(f"nothing has the tag {key!r}")
     matching = {
         held
         for held in _named(every, selection.name)
@@ -109,8 +112,10 @@ def _named(every: list[_Held], pattern: str | None) -> list[_Held]:
     model, has_run, run = pattern.partition("@")
     models = sorted({held.model for held in every})
     fitting = _matching(models, model)
-    if not fitting:
+    if not fitting and not set(model) & set("*?"):
         raise names.unknown("model", model, models)
+    if not fitting:  # A job that prunes must not fail once all is gone.
+        note(f"no model matches {model!r}")
     of_models = [held for held in every if held.model in fitting]
     if not has_run:
         return of_models

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from etdb.actions.findings import findings
 from etdb.actions.overview import Overview
-from etdb.present.files import write_text
+from etdb.present.files import output_path, write_text
 from etdb.present.report.colours import Palette
 from etdb.present.report.page import page
 from etdb.present.report.parts import Section
@@ -34,10 +34,10 @@ def report(
     builds: str | None,
     output: str | os.PathLike[str],
 ) -> Path:
+    path = output_path(output)
     with store.reading() as connection:
         overview = Overview(connection, name, baseline)
         sections = [*_sections(overview), _history(overview, builds)]
-    path = Path(output)
     write_text(path, page(overview.name, overview.baseline, sections))
     return path
 

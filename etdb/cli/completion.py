@@ -15,6 +15,7 @@ from etdb.notes import held_back
 #: What each parameter names. Click itself completes commands, options, choices and paths.
 _KINDS = dict.fromkeys(("name", "base", "new", "reference", "baseline"), "name") | {
     "model": "model",
+    "models": "model",
     "method": "method",
     "stage": "stage",
 }

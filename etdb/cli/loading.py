@@ -62,8 +62,9 @@ from etdb.urls import shown
 def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
     """Store files or folders in a database, creating it if need be.
 
-    ETRecords, programs (.pte), bundled programs and ETDumps are recognised by content, and may
-    come in any order, in one load or several. A load that fails stores nothing.
+    ETRecords, .pte, .ptd, .pt2 and .tosa files, bundled programs, ETDumps, console and partitioner
+    logs, Vela's reports and msprobe's folders are recognised by content. They may come in any
+    order, in one load or several. A load that fails stores nothing.
     """
     with connect(db) as database, progress_line() as progress:
         result = database.load(*inputs, progress=progress, **options)

@@ -8,8 +8,17 @@ from pathlib import Path
 
 from etdb.errors import UsageError
 from etdb.present.terminal import visible_lines
+from etdb.urls import is_url, shown
 
 _SQLITE_HEADER = b"SQLite format 3\0"
+
+
+def output_path(name: str | os.PathLike[str]) -> Path:
+    if is_url(os.fspath(name)):
+        raise UsageError(
+            f"{shown(os.fspath(name))}: output goes to a file; `etdb merge` sends data to a server"
+        )
+    return Path(name)
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:

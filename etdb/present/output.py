@@ -14,7 +14,7 @@ from etdb.present.as_csv import BOM, as_csv
 from etdb.present.as_json import as_json
 from etdb.present.as_markdown import as_markdown
 from etdb.present.as_table import as_table, columns_to_leave_out
-from etdb.present.files import write_text
+from etdb.present.files import output_path, write_text
 from etdb.present.terminal import terminal_width, visible_lines, write_out
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Output:
         """Settle the format: as asked, or else by the file's extension, or else a table."""
         if file is None or file == "-":
             return cls(format or "table", None)
-        path = Path(file)
+        path = output_path(file)
         format = format or _EXTENSIONS.get(path.suffix.lower())
         if format is None:
             raise UsageError(

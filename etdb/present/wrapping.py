@@ -3,7 +3,7 @@
 import re
 
 # Names have few spaces, so a line may also end after the punctuation between their parts.
-_PIECES = re.compile(r".+?(?:[ _/,]+|\.(?!\d)|$)")
+_PIECES = re.compile(r".+?(?:[ _/]+|[.,](?!\d) *|$)")
 
 
 def text_width(text: str) -> int:

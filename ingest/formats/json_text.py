@@ -30,7 +30,7 @@ _KINDS = {
 
 def parse(document: bytes | str) -> object:
     """msgspec is faster, but only the standard parser takes `Infinity`, `NaN`, BOMs and UTF-16."""
-    with suppress(ValueError, RecursionError):
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
         return msgspec.json.decode(document)
     try:
         return json.loads(document)

@@ -112,3 +112,12 @@ def test_a_name_narrows_it(db, out):
     db.load(SAMPLE, model="b")
     db.export(out, "b@run", to="parquet")
     assert list(ask("from run").model) == ["b"]
+
+
+def test_a_machine_without_the_record_erases_no_operator(db, out, tmp_path):
+    db.load(SAMPLE, model="m")
+    db.export(out, to="parquet")
+    device = etdb.connect(tmp_path / "device.etdb")
+    device.load(SAMPLE / "model.pte", model="m")
+    device.export(out, to="parquet")
+    assert len(ask("from operator")) == len(db.sql("select id from operator")) > 0

@@ -134,6 +134,9 @@ def test_placeholders_are_those_of_sqlite(demo):
         "?",
         1.5,
     ]
+    assert len(demo.sql("select 1 from model where name = :a or :a is null", {"a": "demo"})) == 1
+    with pytest.raises(etdb.UsageError, match="2 values"):
+        demo.sql("select ?", [1, 2])
     assert demo.sql("select sum(size_bytes) as n from arena").n.dtype == "int64"
 
 
@@ -144,6 +147,10 @@ def commands(url, folder):
     yield "report", url, "-o", folder / "report.html"
     for out in ("tables", "book.xlsx", "trace.json"):
         yield "export", url, folder / out
+    yield "export", url, url
+    yield "report", url, "-o", url
+    yield "list", url, "-o", url
+    yield "list", url.replace("//", "/")
     yield "sql", url, "select nonsense"
     yield "latency", url, url
     yield "size", url, "demo", url
@@ -182,6 +189,7 @@ def test_python_does_not_show_it_either(server_url, caplog):
         ("postgresql://etdb:tip?top@/postgres?host={folder}", "percent-encode"),
         ("postgresql://etdb:tip%top@/postgres?host={folder}", "percent-encode"),
         ("postgresql:///postgres?host={folder}&password=tip@top", "percent-encode"),
+        ("postgresql:///postgres?host={folder}&password=tip&top", "percent-encode"),
         ("mysql://etdb:tip top@/postgres", "a database is a file's path, or postgresql://"),
         ("host={folder} password=tip-top", "not a list of keywords"),
     ],

@@ -138,3 +138,20 @@ def test_a_faulty_change_of_tags_changes_none(farm, db_path, words, cause):
     before = snapshot(db_path)
     assert cause in command("tag", db_path, "net-1@old", *words, status=2).stderr
     assert snapshot(db_path) == before
+
+
+@pytest.mark.parametrize("words", [["gone-*", "--older-than=1d"], ["--where=devise=a"]])
+def test_pruning_that_can_match_nothing_says_so_and_succeeds(farm, db_path, words):
+    result = command("remove", db_path, *words)
+    assert "no model matches" in result.stderr or "nothing has the tag" in result.stderr
+    assert len(held(farm)) == 4
+
+
+def test_a_merged_run_keeps_the_device_that_its_model_gave_it(db, tmp_path):
+    other = etdb.connect(tmp_path / "other.etdb")
+    for number, (side, device) in enumerate([(db, "pixel"), (other, "galaxy")], 1):
+        side.load(dump(number), model="net", run=device)
+        side.tag("net", {"device": device})
+    db.merge(tmp_path / "other.etdb")
+    assert list(db.history(where={"device": "galaxy"}).run) == ["galaxy"]
+    assert set(db.merge(tmp_path / "other.etdb").outcome) == {"already there"}

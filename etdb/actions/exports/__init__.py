@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.options import EXPORT_TO, require_choice
+from etdb.present.files import output_path
 from etdb.store import Store, names
 from etdb.store import schema as s
 
@@ -20,7 +21,7 @@ def export(
     """Write the files, all from one state of the database, and list them."""
     if not os.fspath(out):
         raise UsageError("the path to export to is empty")
-    path = Path(out)
+    path = output_path(out)
     if to is None:
         to = next((key for key, own in EXPORT_TO.items() if path.suffix.lower() in own), "csv")
     require_choice("to", to, EXPORT_TO)

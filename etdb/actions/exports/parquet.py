@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -22,8 +23,9 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
     for each in chosen:
         model, named_run = names.find(connection, each)
         build = data_set.build_key(connection, model)
-        tables = data_set.tables_of_build(connection, model, tags.of(model.id, None))
-        paths += _write(out, f"build_key={build}", tables)
+        if build is not None:
+            tables = data_set.tables_of_build(connection, model, tags.of(model.id, None))
+            paths += _write(out, f"build_key={build}", tables)
         for run in [named_run] if named_run else names.runs_of(connection, model.id):
             tables = data_set.tables_of_run(
                 connection, model, run, build, tags.of(model.id, run.id)
@@ -36,5 +38,9 @@ def _write(out: Path, partition: str, tables: Iterable[data_set.Table]) -> list[
     paths = []
     for table in tables:
         paths.append(out / table.name / partition / "data.parquet")
-        write_parquet(paths[-1], table.columns, table.batches)
+        batches = filter(None, table.batches)
+        first = next(batches, None)
+        # A machine that lacks the ETRecord must not erase the operators of one that has it.
+        if first or not paths[-1].exists():
+            write_parquet(paths[-1], table.columns, chain([first or ()], batches))
     return paths

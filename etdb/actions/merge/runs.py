@@ -11,7 +11,7 @@ from etdb.actions.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outco
 from etdb.actions.merge.references import owned_by
 from etdb.actions.merge.sides import Sides
 from etdb.actions.merge.structure import stored_parts
-from etdb.actions.merge.tags import merge_tags
+from etdb.actions.merge.tags import keep_inherited_tags, merge_tags
 from etdb.ingest.identity import name_with_hash
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
@@ -40,6 +40,7 @@ def merge_runs(sides: Sides) -> list[Outcome]:
             outcome = UPDATED if needs_linking or is_tagged else THERE
         else:
             run = _add_run(sides, theirs, taken, in_structure)
+            keep_inherited_tags(sides, run.id)
             taken.add(run.name)
             needs_linking, outcome = not is_alike, ADDED
         if needs_linking:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from etdb.actions.merge.sides import Sides
 from etdb.ingest.tags import set_tags
-from etdb.notes import warn
+from etdb.notes import note, warn
 from etdb.store import schema as s
 
 
@@ -18,8 +18,20 @@ def merge_tags(sides: Sides, their_run: int | None, our_run: int | None, whose: 
         if ours.get(name, value) != value:
             warn(f"{whose} keeps the tag {name}={ours[name]}; in {sides.source_name} it is {value}")
     new = {name: value for name, value in theirs.items() if name not in ours}
+    if new and our_run is None and not sides.is_new:
+        gained = ", ".join(f"{name}={value}" for name, value in new.items())
+        note(f"{whose}, and so each of its runs, gains {gained} from {sides.source_name}")
     set_tags(sides.writer, sides.ours.id, [] if our_run is None else [our_run], new)
     return bool(new)
+
+
+def keep_inherited_tags(sides: Sides, our_run: int) -> None:
+    """Where the two models' tags differ, a new run keeps what it had, as tags of its own."""
+    connection = sides.writer.connection
+    ours, own = (_tags(connection, sides.ours.id, run_id) for run_id in (None, our_run))
+    theirs = _tags(sides.source, sides.theirs.id, None)
+    kept = {k: value for k, value in theirs.items() if k not in own and ours.get(k, value) != value}
+    set_tags(sides.writer, sides.ours.id, [our_run], kept)
 
 
 def _tags(connection: sa.Connection, model_id: int, run_id: int | None) -> dict[str, str]:

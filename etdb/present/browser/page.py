@@ -145,7 +145,9 @@ def _time(outline: Outline, element: Element) -> Iterator[Entry]:
         yield plain(times.missing or _why_untimed(element), DIM)
     own = times.own.get(element)
     if own and (row is None or own.share_pct != row.share_pct):
-        yield _fact("its own, without the modules in it:", _median(outline, own))
+        has_modules = any(child.kind == "module" for child in element.elements)
+        what = "without the modules in it" if has_modules else "less its delegate's other time"
+        yield _fact(f"its own, {what}:", _median(outline, own))
 
 
 def _why_untimed(element: Element) -> str:

@@ -24,7 +24,7 @@ LOCK_WAIT_SECONDS = 600
 #: Classes of SQLSTATE that are no bug of etdb's: the connection, rights, limits, text that the
 #: server cannot hold, a read-only replica, a missing schema, a lock, a shutdown or damage.
 _CIRCUMSTANCES = ("08", "22021", "22P05", "25006", "28", "3D", "3F", "40", "42501", "5", "XX")
-_ENCODE = "percent-encode any @, /, ?, % or space in its user name, password and parameters"
+_ENCODE = "percent-encode any @, /, ?, &, % or space in its user name, password and parameters"
 
 
 class _Compiler(PGDDLCompiler):

@@ -35,7 +35,7 @@ def run_query(
     if not statement.strip("; \t\r\n"):
         return [], []
     if not _QUERY.match(statement):
-        raise UsageError(_READ_ONLY)
+        raise UsageError(f"{_READ_ONLY}. On a server, begin with SELECT, WITH, VALUES or TABLE")
     driver = connection.connection.driver_connection
     assert driver is not None
     connection.execute(sa.text(_STOP_WITH_CLIENT))
@@ -56,20 +56,21 @@ def run_query(
 
 def _numbered(query: str, params: Mapping[str, Any] | Sequence[Any]) -> tuple[str, list[Any]]:
     """Turn `:name` or `?` into PostgreSQL's `$1`, so that one query serves both engines."""
-    values: list[Any] = []
+    numbers: dict[Any, int] = {}  # By name, or by place.
 
     def replace(token: re.Match[str]) -> str:
         if token["comment"]:
             return " "
         if isinstance(params, Mapping) and token["name"] in params:
-            values.append(params[token["name"]])
-        elif not isinstance(params, Mapping) and token["mark"] and len(values) < len(params):
-            values.append(params[len(values)])
-        else:
-            return token[0]
-        return f"${len(values)}"
+            return f"${numbers.setdefault(token['name'], len(numbers) + 1)}"
+        if not isinstance(params, Mapping) and token["mark"] and len(numbers) < len(params):
+            return f"${numbers.setdefault(len(numbers), len(numbers) + 1)}"
+        return token[0]
 
-    return _TOKENS.sub(replace, query), values
+    statement = _TOKENS.sub(replace, query)
+    if not isinstance(params, Mapping) and len(numbers) < len(params):
+        raise UsageError(f"the query has {len(numbers)} of ?, but {len(params)} values were given")
+    return statement, [params[key] for key in numbers]
 
 
 def _as_sqlite(value: Any) -> Any:
