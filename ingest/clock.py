@@ -54,6 +54,9 @@ class Clock:
         # A backend may have a narrow counter of its own beside the runtime's wide one.
         did_wrap = (dump.start[backwards] < WRAP) & (is_narrow | ~self._is_runtime[backwards])
         self.broken_blocks = set(self.block_of(backwards[~did_wrap]).tolist())
+        if not is_narrow:  # A length of 2**63 or more would be stored as a negative one.
+            endless = np.flatnonzero((self.end - self.start < 0) & self._is_runtime)
+            self.broken_blocks.update(self.block_of(endless).tolist())
         blocks = self._blocks_that_wrap(backwards) - self.broken_blocks if is_narrow else set()
         if blocks or did_wrap.any():
             self.start, self.end = self.start.copy(), self.end.copy()

@@ -24,7 +24,7 @@ class _ShallowLoader(yaml.SafeLoader):
     def fetch_more_tokens(self) -> None:
         if self.flow_level + len(self.indents) > _MAX_DEPTH:
             raise yaml.YAMLError("nested too deeply")
-        super().fetch_more_tokens()  # type: ignore[no-untyped-call]
+        super().fetch_more_tokens()
 
 
 def read_mapping(path: str | os.PathLike[str]) -> Mapping:

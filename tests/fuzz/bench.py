@@ -26,13 +26,20 @@ class Bench:
 
     def load(self, files, **options):
         """Whether they loaded. If they were refused, the database must be as it was."""
-        before = self._path.read_bytes()
+        before = self._rows()
         try:
             self.db.load(*files, model="m", **options)
         except etdb.EtdbError as error:
             assert not isinstance(error, etdb.DatabaseError), f"the database was blamed: {error}"
-            assert self._path.read_bytes() == before, "a refused load changed the database"
+            assert self._rows() == before, "a refused load changed the database"
             return False
         with closing(sqlite3.connect(self._path)) as connection:
             assert connection.execute("pragma foreign_key_check").fetchall() == []
         return True
+
+    def _rows(self):
+        """Not the file's bytes, since a rollback does not restore free pages."""
+        with closing(sqlite3.connect(self._path)) as connection:
+            tables = connection.execute("select name from sqlite_master where type = 'table'")
+            names = [name for (name,) in tables]
+            return [connection.execute(f'select * from "{name}"').fetchall() for name in names]

@@ -12,6 +12,7 @@ from etdb.ingest.formats import detect
 from etdb.ingest.formats.arrays import read_arrays
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.formats.vela_origins import read_debug_xml
+from tests.formats.damage import Writer
 from tests.fuzz import bad_files as bad
 from tests.fuzz.targets import SEEDS
 
@@ -67,3 +68,16 @@ def test_a_key_of_very_many_digits_in_velas_xml():
 def test_a_log_of_over_a_mebibyte_that_is_mostly_the_rules_of_tables():
     log = (SEEDS / "partition_report.txt").read_bytes() * 1000
     assert detect.identify(Span.of_bytes(log)) == "partition_log"
+
+
+def test_an_event_whose_length_overflows_is_not_stored_as_negative(db, tmp_path):
+    out = Writer()
+
+    def block(end):
+        timed = {0: out.CreateString("Method::execute"), 6: ("Uint64", 10), 7: ("Uint64", end)}
+        events = out.offsets([out.table({0: out.table(timed)})])
+        return out.table({0: out.CreateString("Execute"), 3: events})
+
+    db.load(out.span({1: out.offsets([block(20), block(2**64 - 2**33)])}, b"ED00").read())
+    assert db.sql("select duration_ticks from sample").duration_ticks.tolist() == [10]
+    db.export(tmp_path / "run.pftrace")
