@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -20,6 +19,7 @@ from etdb.queries.diff_builds import Change, Pair, build_changes, pair_methods, 
 from etdb.queries.diff_footprint import footprint_changes
 from etdb.queries.frames import frame
 from etdb.queries.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
+from etdb.queries.wording import number
 from etdb.store import names
 from etdb.store.rows import Row
 
@@ -175,11 +175,7 @@ def _verdicts(wholes: Mapping[Pair, Shift]) -> str:
 
 
 def _number(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    if isinstance(value, int) or abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return np.format_float_positional(value, precision=4, fractional=False, trim="-")
+    return "unknown" if value is None else number(value)
 
 
 def _table(shifts: Mapping[Pair, Mapping[str, Shift]], by: str, unit: str) -> pd.DataFrame:

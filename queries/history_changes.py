@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from etdb.queries.change_points import Step, find_steps
 from etdb.queries.history_points import Point
+from etdb.queries.wording import number
 
 
 class Change(NamedTuple):
@@ -81,7 +82,7 @@ def _time_changes(points: Sequence[Point]) -> Iterator[Change]:
         what = "estimate" if is_estimated else "latency"
         for step in _exact_steps(medians) if is_estimated else find_steps(medians):
             brief = f"{what} {step.pct:+.{1 if abs(step.pct) >= 1 else 3}f}%"
-            line = f"{brief}, from {_amount(step.before)} to {_amount(step.after)} {unit}"
+            line = f"{brief}, from {number(step.before)} to {number(step.after)} {unit}"
             if step.is_lasting:
                 yield Change(own[step.start], "change_pct", step.pct, brief, line)
             else:
@@ -94,7 +95,3 @@ def _exact_steps(times: Sequence[float]) -> list[Step]:
     """An estimate has no noise."""
     steps = (Step(index, *pair) for index, pair in enumerate(pairwise(times), 1))
     return [step for step in steps if not math.isclose(step.before, step.after)]
-
-
-def _amount(time: float) -> str:
-    return f"{time:.4g}" if time < 1000 else f"{time:,.0f}"

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
+
+#: One row, by the names of its columns.
+Cells = dict[str, Any]
 
 
 def column_names(frame: pd.DataFrame) -> list[str]:
@@ -15,6 +19,16 @@ def column_names(frame: pd.DataFrame) -> list[str]:
 def column_values(frame: pd.DataFrame) -> list[list[Any]]:
     """A list for each column, with None for what is missing. Each cell keeps its own type."""
     return [_values(column) for _, column in frame.items()]
+
+
+def rows_of(frame: pd.DataFrame) -> list[Cells]:
+    names = column_names(frame)
+    return [dict(zip(names, row, strict=True)) for row in zip(*column_values(frame), strict=True)]
+
+
+def time_unit(columns: Container[Any], figure: str) -> str:
+    """That of a frame or a row. It has the figure in cycles only if their rate is not known."""
+    return "cycles" if f"{figure}_cycles" in columns else "ms"
 
 
 def _values(column: pd.Series[Any]) -> list[Any]:

@@ -4,17 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.actions.findings.finding import (
-    Finding,
-    details,
-    is_layer,
-    layer,
-    quantity,
-    rows_of,
-    unit_of,
-)
+from etdb.actions.findings.finding import Finding, details, is_layer, layer, quantity, rows_in
 from etdb.actions.findings.time import slowest_line
 from etdb.actions.overview import Overview
+from etdb.present.cells import time_unit
 from etdb.queries.accuracy_words import how_far
 from etdb.queries.medians import FASTER, SLOWER, WITHIN_NOISE
 
@@ -52,10 +45,10 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
 
 def whole_time(overview: Overview) -> Iterator[Finding]:
     """Those that changed come first."""
-    judged = [row for row in rows_of(overview.diff("method")) if row["verdict"] in _WORDS]
+    judged = [row for row in rows_in(overview.diff("method")) if row["verdict"] in _WORDS]
     judged.sort(key=lambda row: list(_WORDS).index(row["verdict"]))
     for row in judged[:_MOST_METHODS]:
-        unit = unit_of(row, "change")
+        unit = time_unit(row, "change")
         before, after = (quantity(row[f"{side}_{unit}"], unit) for side in ("base", "new"))
         change = "" if row["change_pct"] is None else f" ({row['change_pct']:+.1f}%)"
         yield Finding(
@@ -71,9 +64,9 @@ def whole_time(overview: Overview) -> Iterator[Finding]:
 
 def slowest_change(overview: Overview) -> Iterator[Finding]:
     """The layer that lost the most time, in a method that is slower as a whole."""
-    slower = {row["method"] for row in rows_of(overview.diff("method")) if row["verdict"] == SLOWER}
-    for row in rows_of(overview.diff("module")):
-        unit = unit_of(row, "change")
+    slower = {row["method"] for row in rows_in(overview.diff("method")) if row["verdict"] == SLOWER}
+    for row in rows_in(overview.diff("module")):
+        unit = time_unit(row, "change")
         change, module = row.get(f"change_{unit}") or 0, row["module"]
         is_real = change > 0 and row["verdict"] != WITHIN_NOISE
         if row["method"] in slower and is_real and is_layer(module):

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from etdb.actions.overview import Overview
+from etdb.present.cells import Cells, rows_of
 from etdb.queries.source_lines import source_lines
+from etdb.queries.wording import number
 from etdb.results import Answer
 from etdb.timing.groups import TOP_LEVEL
-
-Cells = dict[Any, Any]
 
 
 class Finding(NamedTuple):
@@ -28,14 +26,8 @@ class Finding(NamedTuple):
     details: str | None = None
 
 
-def rows_of(answer: Answer) -> list[Cells]:
-    """With None for what is missing."""
-    frame = answer.frame
-    if frame is None:
-        return []
-    cells = frame.to_numpy(object, copy=True)
-    cells[frame.isna().to_numpy(bool)] = None
-    return [dict(zip(frame, row, strict=True)) for row in cells]
+def rows_in(answer: Answer) -> list[Cells]:
+    return [] if answer.frame is None else rows_of(answer.frame)
 
 
 def details(*words: str) -> str:
@@ -53,14 +45,8 @@ def layer(module: str) -> str:
     return f"module {module}" if module[:1].isdigit() else module
 
 
-def unit_of(row: Cells, figure: str) -> str:
-    return "ms" if row.get(f"{figure}_ms") is not None else "cycles"
-
-
 def quantity(amount: float, unit: str) -> str:
-    if abs(amount) >= 1000:
-        return f"{amount:,.0f} {unit}"
-    return f"{np.format_float_positional(amount, 3, fractional=False, trim='-')} {unit}"
+    return f"{number(amount, digits=3)} {unit}"
 
 
 def percent(share: float) -> str:
@@ -72,7 +58,7 @@ def with_source(overview: Overview, finding: Finding) -> Finding:
     if finding.code is not None or (finding.source is None and finding.module is None):
         return finding
     key = "module" if finding.source is None else "source"
-    lines = rows_of(overview.ask(source_lines, overview.model))
+    lines = rows_in(overview.ask(source_lines, overview.model))
     found = {(row["source"], row["code"]) for row in lines if row[key] == getattr(finding, key)}
     if len(found) != 1:
         return finding

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.actions.findings.finding import Finding, details, is_layer, layer, percent, rows_of
+from etdb.actions.findings.finding import Finding, details, is_layer, layer, percent, rows_in
 from etdb.actions.overview import Overview
 
 
 def memory_peak(overview: Overview) -> Iterator[Finding]:
     """The module that holds the most at any method's peak."""
-    rows = [row for row in rows_of(overview.memory("module")) if row["bytes"]]
+    rows = [row for row in rows_in(overview.memory("module")) if row["bytes"]]
     if not rows:
         return
     row = max(rows, key=lambda row: row["bytes"])
@@ -29,7 +29,7 @@ def memory_peak(overview: Overview) -> Iterator[Finding]:
 
 
 def largest_module(overview: Overview) -> Iterator[Finding]:
-    rows = rows_of(overview.size("module"))
+    rows = rows_in(overview.size("module"))
     if not rows:
         return
     total, row = sum(row["bytes"] for row in rows), rows[0]

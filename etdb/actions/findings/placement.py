@@ -5,24 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from etdb.actions.findings.finding import (
-    Cells,
-    Finding,
-    details,
-    layer,
-    rows_of,
-)
+from etdb.actions.findings.finding import Finding, details, layer, rows_in
 from etdb.actions.findings.time import median_of, time_of
 from etdb.actions.overview import Overview
 from etdb.notes import counted
+from etdb.present.cells import Cells
 from etdb.timing.groups import TOP_LEVEL
 
 
 def costliest_fallback(overview: Overview) -> Iterator[Finding]:
-    rows = rows_of(overview.fallbacks())
+    rows = rows_in(overview.fallbacks())
     if not rows:
         return
-    delegates = {row["delegated_subgraphs"] for row in rows_of(overview.delegation("method"))}
+    delegates = {row["delegated_subgraphs"] for row in rows_in(overview.delegation("method"))}
     if delegates == {0}:
         yield Finding(
             "nothing_delegated",
@@ -48,10 +43,10 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
 
 def fragmentation(overview: Overview) -> Iterator[Finding]:
     """For the method in which the most fallbacks lie between two delegates of one backend."""
-    splitters = [row for row in rows_of(overview.fallbacks()) if row["splits"]]
+    splitters = [row for row in rows_in(overview.fallbacks()) if row["splits"]]
     for method, count in Counter(row["method"] for row in splitters).most_common(1):
         row = _of_commonest_op([row for row in splitters if row["method"] == method])
-        [whole] = [r for r in rows_of(overview.delegation("method")) if r["method"] == method]
+        [whole] = [r for r in rows_in(overview.delegation("method")) if r["method"] == method]
         cause = _described(row)
         if count > 1:
             cause = f"{counted(count, 'fallback')} between them, such as {cause}"

@@ -7,17 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.actions.findings.finding import (
-    Cells,
-    Finding,
-    details,
-    is_layer,
-    layer,
-    quantity,
-    rows_of,
-    unit_of,
-)
+from etdb.actions.findings.finding import Finding, details, is_layer, layer, quantity, rows_in
 from etdb.actions.overview import Overview
+from etdb.present.cells import Cells, time_unit
 from etdb.timing.groups import RUNTIME, TOP_LEVEL, UNATTRIBUTED
 
 _MOST_METHODS = 3
@@ -27,7 +19,7 @@ _COLD_RATIO = 2
 
 def slowest_layers(overview: Overview) -> Iterator[Finding]:
     """For each of the slowest methods, with the time in which a slower layer could be hidden."""
-    for whole in rows_of(overview.latency("method"))[:_MOST_METHODS]:
+    for whole in rows_in(overview.latency("method"))[:_MOST_METHODS]:
         rows = _rows(overview, "module", whole["method"])
         slowest = next((row for row in rows if is_layer(row["module"])), None)
         if slowest is None:
@@ -77,8 +69,8 @@ def _unattributed(overview: Overview, row: Cells) -> Finding:
 
 def cold_start(overview: Overview) -> Iterator[Finding]:
     """For the slowest method only."""
-    for row in rows_of(overview.latency("method"))[:1]:
-        unit = unit_of(row, "p50")
+    for row in rows_in(overview.latency("method"))[:1]:
+        unit = time_unit(row, "p50")
         first, median = row[f"coldstart_{unit}"], row[f"p50_{unit}"]
         if median and first >= _COLD_RATIO * median:
             yield Finding(
@@ -100,7 +92,7 @@ def slowest_line(overview: Overview, method: str, module: str) -> str | None:
 
 
 def median_of(row: Cells) -> Cells:
-    unit = unit_of(row, "p50")
+    unit = time_unit(row, "p50")
     return {"amount": row.get(f"p50_{unit}"), "unit": unit}
 
 
@@ -112,4 +104,4 @@ def time_of(overview: Overview, row: Cells) -> str:
 
 
 def _rows(overview: Overview, by: str, method: str) -> list[Cells]:
-    return [row for row in rows_of(overview.latency(by)) if row["method"] == method]
+    return [row for row in rows_in(overview.latency(by)) if row["method"] == method]

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from etdb.present.cells import column_names, column_values
+from etdb.present.cells import column_values
 from etdb.present.readable import MISSING, readable_columns
 from etdb.present.report.colours import INK
 from etdb.present.terminal import visible
+from etdb.queries.wording import number
 
-Row = dict[str, Any]
 Trace = dict[str, Any]
 
 #: A figure with more points than this is slow to draw, and no easier to read.
@@ -35,21 +35,8 @@ def text(name: object, longest: int = _LONGEST_HOVER) -> str:
     return shown.translate(_ENTITIES)
 
 
-def rows_of(frame: pd.DataFrame) -> list[Row]:
-    """Plain values, with None for what is missing."""
-    names = column_names(frame)
-    return [dict(zip(names, row, strict=True)) for row in zip(*column_values(frame), strict=True)]
-
-
-def time_unit(frame: pd.DataFrame, figure: str) -> str:
-    """Milliseconds, unless the column `figure` is known only in cycles."""
-    in_ms = frame.get(f"{figure}_ms")
-    has_ms = in_ms is not None and in_ms.notna().any()
-    return "cycles" if f"{figure}_cycles" in frame and not has_ms else "ms"
-
-
 def amount(value: float, unit: str) -> str:
-    return f"{value:.4g} ms" if unit == "ms" and abs(value) < 1000 else f"{value:,.0f} {unit}"
+    return f"{number(value if unit == 'ms' else round(value))} {unit}"
 
 
 def hover(title: object, lines: Iterable[str]) -> str:

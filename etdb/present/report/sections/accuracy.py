@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from etdb.present.cells import Cells, rows_of
 from etdb.present.readable import readable_columns
 from etdb.present.report import charts
 from etdb.present.report.colours import BLUE, GREY, INK, ORANGE, RED
@@ -59,7 +60,7 @@ def _chart(frame: pd.DataFrame) -> Chart:
 
 
 def _place(rows: pd.DataFrame) -> str:
-    (first,) = charts.rows_of(rows.head(1))
+    (first,) = rows_of(rows.head(1))
     return ", ".join(f"{name} {first[name]}" for name in _PLACES if first[name] is not None)
 
 
@@ -82,7 +83,7 @@ def _errors(rows: pd.DataFrame, remarks: Sequence[str]) -> Figure:
                 zeroline=False,
                 **scale,
             ),
-            annotations=[_arrow(row, len(rows)) for row in charts.rows_of(shown[shown["cause"]])],
+            annotations=[_arrow(row, len(rows)) for row in rows_of(shown[shown["cause"]])],
         ),
         {mark: str(_MARKS[mark]["color"]) for mark in present},
         [*remarks, *charts.left_out(len(shown), len(rows), "nodes: the worst of each stretch")],
@@ -119,7 +120,7 @@ def _points(rows: pd.DataFrame, mark: str) -> charts.Trace:
     }
 
 
-def _arrow(cause: charts.Row, count: int) -> dict[str, Any]:
+def _arrow(cause: Cells, count: int) -> dict[str, Any]:
     return {
         "x": cause["position"],
         "y": cause["height"],

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from etdb.present.cells import time_unit
 from etdb.present.report import charts
 from etdb.present.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
 from etdb.present.report.parts import Block, Figure, Section, Verdict, by_method, section, tables
@@ -30,7 +31,7 @@ def change(answers: Mapping[str, Answer]) -> Section:
 
 
 def _largest(rows: pd.DataFrame) -> Figure | None:
-    unit = charts.time_unit(rows, "change")
+    unit = time_unit(rows, "change")
     column = f"change_{unit}"
     sizes = rows[column].dropna().abs()
     shown = rows.loc[sizes.nlargest(charts.MOST_BARS).index].sort_values(column, ascending=False)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from etdb.present.cells import rows_of, time_unit
 from etdb.present.report import charts
 from etdb.present.report.colours import INK, Palette
 from etdb.present.report.parts import (
@@ -85,13 +86,13 @@ def fallbacks(answer: Answer, palette: Palette) -> Section:
 
 
 def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
-    unit = charts.time_unit(rows, "p50")
+    unit = time_unit(rows, "p50")
     shown = rows.dropna(subset=[f"p50_{unit}"]).head(charts.MOST_BARS)
     if shown.empty:
         return None
     facts = [f"p50_{unit}", "operator", "module", "source", "input_shapes", "reason", "splits"]
     hovers = charts.hovers(shown, "op", facts)
-    names = [row["operator"] or row["op"] for row in charts.rows_of(shown)]
+    names = [row["operator"] or row["op"] for row in rows_of(shown)]
     return Figure(
         [charts.bars(charts.values(shown, f"p50_{unit}"), colour, **hovers)],
         charts.bar_layout(names, f"median {unit}"),

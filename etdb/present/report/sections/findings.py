@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from etdb.present.cells import rows_of
 from etdb.present.readable import readable_columns
-from etdb.present.report.charts import rows_of
 from etdb.present.report.parts import Finding, Section
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from etdb.present.cells import Cells, rows_of
 from etdb.present.report import charts
 from etdb.present.report.colours import GREEN, GREY, INK, RED, SKY
 from etdb.present.report.icicle import Leaf, icicle
@@ -89,9 +90,9 @@ def _leaves(frame: pd.DataFrame) -> list[Leaf]:
     details = charts.details(frame, ["shape", "shared_by"])
     return [
         Leaf(row["module"], row["tensor"], row["bytes"], _kind(row), lines)
-        for row, lines in zip(charts.rows_of(frame), details, strict=True)
+        for row, lines in zip(rows_of(frame), details, strict=True)
     ]
 
 
-def _kind(row: charts.Row) -> str:
+def _kind(row: Cells) -> str:
     return _OTHER if row["tensor"].startswith("(") else _WEIGHTS

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from etdb.present.cells import Cells, rows_of
 from etdb.present.report import charts
 from etdb.present.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
 from etdb.present.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
@@ -57,13 +58,13 @@ def _views(frame: pd.DataFrame, own_run: str) -> list[tuple[str, Figure]]:
 
 
 def _title(rows: pd.DataFrame, unit: str) -> str:
-    [first] = charts.rows_of(rows.head(1))
+    [first] = rows_of(rows.head(1))
     device = first.get("series")
     title = first["method"] if device is None else f"{first['method']} on {device}"
     return f"{title}{', estimated' * first['estimated']}{', in cycles' * (unit == 'cycles')}"
 
 
-def _kind(row: charts.Row) -> str:
+def _kind(row: Cells) -> str:
     if row["change_pct"] is not None:
         return _STEP
     if row["unconfirmed_pct"] is not None:
@@ -77,7 +78,7 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
     is_marked = rows[["change_pct", "unconfirmed_pct"]].notna().any(axis=1)
     weights = rows[median].mask(is_marked | (rows["name"] == own_run), float("inf"))
     shown = charts.thinned(rows, weights)
-    kinds = [_kind(row) for row in charts.rows_of(shown)]
+    kinds = [_kind(row) for row in rows_of(shown)]
     size = 8 if len(shown) < 200 else 4
     facts = [median, "change", "unconfirmed_pct", "loaded_at", "tags"]
     points = {

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from etdb.present.cells import Cells, rows_of, time_unit
 from etdb.present.report import charts
 from etdb.present.report.colours import BLUE, INK, NO_BACKEND, RED, Palette
 from etdb.present.report.icicle import Leaf, icicle
@@ -24,7 +25,7 @@ def time_by_module(latency: Mapping[str, Answer], palette: Palette) -> Section:
     """`latency` holds the answers by operator and by method, and any others to list."""
 
     def draw(rows: pd.DataFrame) -> Figure | None:
-        method, unit = rows["method"].iloc[0], charts.time_unit(rows, "mean")
+        method, unit = rows["method"].iloc[0], time_unit(rows, "mean")
         figure = icicle(method, _leaves(rows, unit), unit, palette)
         skew = _skew(_whole(latency["method"], method), unit)
         return figure and replace(figure, remarks=[*skew, *figure.remarks])
@@ -50,16 +51,16 @@ def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:
             row["backend"] or NO_BACKEND,
             lines,
         )
-        for row, lines in zip(charts.rows_of(rows), details, strict=True)
+        for row, lines in zip(rows_of(rows), details, strict=True)
     ]
 
 
-def _whole(methods: Answer, method: str) -> charts.Row:
-    rows = [] if methods.frame is None else charts.rows_of(methods.frame)
+def _whole(methods: Answer, method: str) -> Cells:
+    rows = [] if methods.frame is None else rows_of(methods.frame)
     return next((row for row in rows if row["method"] == method), {})
 
 
-def _skew(whole: charts.Row, unit: str) -> list[str]:
+def _skew(whole: Cells, unit: str) -> list[str]:
     mean, median = whole.get(f"mean_{unit}"), whole.get(f"p50_{unit}")
     if not mean or not median or mean < _SKEWED * median:
         return []
@@ -77,7 +78,7 @@ def spread(iterations: Answer, methods: Answer) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         chart = by_method(frame, draw)
         if chart.views:
-            unit = charts.time_unit(frame, "p50")
+            unit = time_unit(frame, "p50")
             # An iteration has one time, which all of its statistics repeat.
             brief = frame[["iteration", "method", f"p50_{unit}", "outlier"]]
             brief = brief.rename(columns={f"p50_{unit}": f"time_{unit}"})
@@ -93,8 +94,8 @@ def spread(iterations: Answer, methods: Answer) -> Section:
     )
 
 
-def _spread(rows: pd.DataFrame, whole: charts.Row) -> Figure:
-    unit = charts.time_unit(rows, "p50")
+def _spread(rows: pd.DataFrame, whole: Cells) -> Figure:
+    unit = time_unit(rows, "p50")
     rows = rows.sort_values("iteration")
     shown = charts.thinned(rows, rows[f"p50_{unit}"])
     numbers, times = charts.values(shown, "iteration"), charts.values(shown, f"p50_{unit}")

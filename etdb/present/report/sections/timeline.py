@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from etdb.present.cells import rows_of, time_unit
 from etdb.present.report import charts
 from etdb.present.report.colours import NO_BACKEND, Palette, ink_on, pale
 from etdb.present.report.parts import Block, Figure, Section, Table, by_method, section
@@ -29,7 +30,7 @@ def timeline(answer: Answer, palette: Palette) -> Section:
 
 
 def _slices(rows: pd.DataFrame, palette: Palette) -> Figure | None:
-    unit = "ms" if "start_ms" in rows else "cycles"
+    unit = time_unit(rows, "start")
     length = f"duration_{unit}"
     drawable = rows.dropna(subset=[length])
     if drawable.empty:
@@ -85,7 +86,7 @@ def _lefts(rows: pd.DataFrame, unit: str) -> list[float]:
     """Where each bar begins. Those with no start queue up from the start of what holds them."""
     lefts = []
     free: dict[int, float] = {}
-    for row in charts.rows_of(rows):
+    for row in rows_of(rows):
         depth, left = row["depth"], row[f"start_{unit}"]
         if left is None:
             left = free.get(depth, 0.0)
