@@ -10,10 +10,8 @@ from itertools import pairwise
 import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.backends.xnnpack import Xnnpack
 from etdb.ingest.formats.records.program import DataFile, Delegate, Method, Program
 from etdb.ingest.formats.span import FormatError, Span
-from etdb.ingest.formats.xnnpack import read_constants
 from etdb.ingest.tiling import Depth, Tiling
 from etdb.store import schema as s
 from etdb.store.literals import shape_text
@@ -116,10 +114,9 @@ def _sections(delegate: Delegate) -> list[tuple[str, Span]]:
 
 
 def _constants(delegate: Delegate) -> Iterator[tuple[Span | str, Columns]]:
-    if isinstance(backend_named(delegate.backend), Xnnpack):
-        with suppress(FormatError):  # A blob that cannot be read is counted whole.
-            for data, role, node, shape in read_constants(delegate.blob):
-                yield data, {"role": role, "backend_op_position": node, "shape": shape_text(shape)}
+    with suppress(FormatError):  # A blob that cannot be read is counted whole.
+        for data, role, node, shape in backend_named(delegate.backend).constants(delegate.blob):
+            yield data, {"role": role, "backend_op_position": node, "shape": shape_text(shape)}
 
 
 def _write(writer: Writer, tiling: Tiling, **file: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from etdb.ingest.formats.records.graph import Graph
-from etdb.ingest.formats.records.program import BackendOp
+from etdb.ingest.formats.records.program import BackendOp, BlobConstant
 from etdb.ingest.formats.span import Span
 from etdb.ingest.link.facts import Op
 from etdb.store.rows import Row
@@ -49,6 +49,10 @@ class Backend:
 
     def sections(self, blob: Span) -> list[tuple[str, Span]]:
         """Named parts of a blob that do not overlap, such as "weights". May raise `FormatError`."""
+        return []
+
+    def constants(self, blob: Span) -> list[BlobConstant]:
+        """The constants that a blob's operations read. May raise `FormatError`."""
         return []
 
     def wrote(self, events: Sequence[Row]) -> bool:

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from etdb.ingest.backends import xnnpack_kinds as k
 from etdb.ingest.backends.alignment import align
 from etdb.ingest.backends.base import Backend, Disagreement, Link
-from etdb.ingest.formats.records.program import BackendOp
+from etdb.ingest.formats.records.program import BackendOp, BlobConstant
 from etdb.ingest.formats.span import Span
-from etdb.ingest.formats.xnnpack import read_sections, read_xnnpack
+from etdb.ingest.formats.xnnpack import read_constants, read_sections, read_xnnpack
 from etdb.ingest.link.facts import Op
 from etdb.ingest.link.kernels import op_family
 from etdb.notes import counted
@@ -33,6 +33,9 @@ class Xnnpack(Backend):
 
     def sections(self, blob: Span) -> list[tuple[str, Span]]:
         return read_sections(blob)
+
+    def constants(self, blob: Span) -> list[BlobConstant]:
+        return read_constants(blob)
 
     def wrote(self, events: Sequence[Row]) -> bool:
         return all(event.is_span and _NUMBER.search(event.name) for event in events)
