@@ -9,10 +9,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.actions.device import by_module, values
-from etdb.actions.device.against_graph import paired
 from etdb.actions.device.bounds import bounds_for
 from etdb.actions.device.evidence import shows_same_inputs
 from etdb.actions.device.method import DeviceMethod, Site, Slot
+from etdb.actions.device.pairing import paired
 from etdb.compare.results import AGREES, Result
 from etdb.compare.tolerance import Tolerance
 from etdb.errors import UsageError

@@ -8,7 +8,8 @@ from importlib.util import find_spec
 
 import sqlalchemy as sa
 
-from etdb.actions.device.against_graph import AgainstGraph, against_outputs
+from etdb.actions.device.against_graph import AgainstGraph
+from etdb.actions.device.against_outputs import against_outputs
 from etdb.actions.device.bounds import bounds_for
 from etdb.actions.device.method import DeviceMethod
 from etdb.compare.results import Result

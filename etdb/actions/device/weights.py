@@ -22,6 +22,7 @@ from etdb.store.blobs import read_blob
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.groups import common_module, module_label
+from etdb.timing.recording import place
 
 _CARRIERS = ("permute", "view", "dequantize", "_to_", "clone", "expand", "squeeze")
 
@@ -44,7 +45,7 @@ def explain(method: DeviceMethod, sites: Sequence[Site], result: Result) -> Resu
         cause.node.target.module = common_module(op.module for op in differing.values())
     if len({op.source_id for op in differing.values()}) == 1:
         first = next(iter(differing.values()))
-        cause.node.target.source = first.file and f"{first.file}:{first.line}"
+        cause.node.target.source = place(first.file, first.line)
         cause.node.target.code = first.code
     origin = "parameters" if differing else cause.origin
     result.cause = replace(cause, origin=origin, explanation="; ".join(words))
