@@ -45,7 +45,7 @@ def pair_methods(base: Collection[str], new: Collection[str]) -> list[Pair]:
 def placements_of(connection: sa.Connection, model: Row) -> dict[str, Placement]:
     """The methods that are known to compute, by name."""
     found = (read_placement(connection, row) for row in names.methods_of(connection, model.id))
-    return {one.name: one for one in found if one.has_graph or one.delegates or one.kernels}
+    return {one.name: one for one in found if one.computes}
 
 
 def build_changes(

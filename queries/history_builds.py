@@ -117,15 +117,14 @@ def _methods(connection: sa.Connection, model_ids: Collection[int]) -> dict[int,
         tally = _Tally(
             row.name, has_program, has_graph, operators[row.id], delegates[row.id], kernels
         )
-        computes = has_graph or bool(tally.delegates or kernels)
-        if computes or has_program:
+        if tally.computes or has_program:
             memory = int(row.memory or 0) if has_program else None
             methods[row.model_id][row.name] = Method(
                 tally.counts().delegated_pct,
                 tally.subgraphs,
                 memory,
                 row.stage == "final",
-                computes,
+                tally.computes,
             )
     return methods
 

@@ -32,14 +32,15 @@ def node(
     if len(found) > 1:
         listed = names.listed([element.key for _, element in found])
         raise UsageError(f"several nodes are called {wanted!r}; name one of: {listed}")
-    return describe(connection, *found[0])
+    return _describe(connection, *found[0])
 
 
-def describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
+def _describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
     """An element of the stage's index, with the details that the index leaves in the database."""
     row = _details(connection, element.id) if element.kind == "operator" else None
     called_at = _call_site(connection, element.id) if element.kind == "module" else row
     content = element.contents[0] if len(element.contents) == 1 else Content(None, None, None)
+    origins = read_origins(connection, stage.id, element.id) if row else {}
     return Node(
         name=element.key,
         kind=element.kind,
@@ -55,7 +56,7 @@ def describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
         inputs=tuple(keys(element.inputs)),
         consumers=tuple(keys(element.consumers)),
         elements=tuple(keys(element.elements)),
-        origins=_origins(connection, element.id) if row else (),
+        origins=tuple(origins.get(element.id, ())),
         arguments=json.loads(row.arguments) if row and row.arguments else {},
     )
 
@@ -75,14 +76,21 @@ def _call_site(connection: sa.Connection, graph_id: int) -> Row | None:
     return connection.execute(query).first()
 
 
-def _origins(connection: sa.Connection, operator_id: int) -> tuple[tuple[str, str], ...]:
+def read_origins(
+    connection: sa.Connection, stage_id: int, operator_id: int | None = None
+) -> dict[int, list[tuple[str, str]]]:
+    """For a stage's operators, or for one, those that each came from, as (stage, name)."""
     o, link = s.operator.c, s.operator_origin.c
+    later = s.operator.alias()
     query = (
-        sa.select(s.stage.c.name, o.branch, o.name)
+        sa.select(link.operator_id, s.stage.c.name, o.branch, o.name)
         .select_from(s.operator_origin.join(s.operator, o.id == link.origin_id))
         .join(s.stage, s.stage.c.id == o.stage_id)
-        .where(link.operator_id == operator_id)
+        .join(later, later.c.id == link.operator_id)
+        .where(later.c.stage_id == stage_id if operator_id is None else later.c.id == operator_id)
         .order_by(o.id)
     )
-    rows = connection.execute(query)
-    return tuple((stage, full_name(branch, name)) for stage, branch, name in rows)
+    origins: dict[int, list[tuple[str, str]]] = {}
+    for id_, stage, branch, name in connection.execute(query).all():
+        origins.setdefault(id_, []).append((stage, full_name(branch, name)))
+    return origins

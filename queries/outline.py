@@ -14,11 +14,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.notes import warn
+from etdb.queries.node import read_origins
 from etdb.queries.outline_times import MODULE_CLASS, OPERATOR_TYPE, OutlineTimes
 from etdb.queries.stage_index import Element, StageIndex
 from etdb.queries.viewpoint import Viewpoint, locate
 from etdb.store import schema as s
-from etdb.timing.recording import full_name, place
+from etdb.timing.recording import place
 
 CPU = "CPU"
 NO_GRAPH = "no graph is stored, so no module or source line is known; load an ETRecord with it"
@@ -49,7 +50,8 @@ class Outline:
             self.root = next(iter(index.graphs.values()))
             self._read_operators(connection, index)
             self._read_call_sites(connection, index)
-            self._read_origins(connection, index)
+            origins = read_origins(connection, index.stage.id)
+            self.origins = {index.operators[id_]: own for id_, own in origins.items()}
             self._group(index)
         else:
             name = self.viewpoint.method or self.viewpoint.name
@@ -111,21 +113,6 @@ class Outline:
         for id_, file, line, code in connection.execute(query):
             if where := place(file, line):
                 self.sources[index.graphs[id_]] = Source(where, code)
-
-    def _read_origins(self, connection: sa.Connection, index: StageIndex) -> None:
-        o, link = s.operator.c, s.operator_origin.c
-        later = s.operator.alias()
-        query = (
-            sa.select(link.operator_id, s.stage.c.name, o.branch, o.name)
-            .select_from(s.operator_origin.join(s.operator, o.id == link.origin_id))
-            .join(s.stage, s.stage.c.id == o.stage_id)
-            .join(later, later.c.id == link.operator_id)
-            .where(later.c.stage_id == index.stage.id)
-            .order_by(o.id)
-        )
-        for id_, stage, branch, name in connection.execute(query).all():
-            origin = stage, full_name(branch, name)
-            self.origins.setdefault(index.operators[id_], []).append(origin)
 
     def _group(self, index: StageIndex) -> None:
         for alias, element in index.aliases:

@@ -53,6 +53,11 @@ class Placement:
     kernels: Counter[str | None]  # Its CPU instructions, by kernel.
 
     @property
+    def computes(self) -> bool:
+        """False for a method that only returns a constant, or of which nothing is known."""
+        return self.has_graph or bool(self.delegates or self.kernels)
+
+    @property
     def subgraphs(self) -> int | None:
         """The maps do not list the delegates in branches, nor does a record that has no maps."""
         is_complete = self.has_program or not any(
@@ -103,7 +108,7 @@ def read_placements(
     found = [
         read_placement(connection, row) for row in names.methods_of(connection, model.id, method)
     ]
-    computing = [one for one in found if one.has_graph or one.delegates or one.kernels]
+    computing = [one for one in found if one.computes]
     if not computing and not any(one.has_program for one in found):
         raise UsageError(
             f"nothing says how model {model.name!r} was lowered; load its ETRecord or its .pte"

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
 from etdb.notes import counted, note
 from etdb.queries.caveats import explain
 from etdb.queries.choice import timed_run
@@ -27,24 +26,19 @@ class Label(NamedTuple):
     source: str | None
 
 
-def timeline(
-    connection: sa.Connection,
-    name: str | None,
-    method: str | None = None,
-    iteration: int | None = None,
-) -> pd.DataFrame:
-    """A row for each sample of one iteration of each method; by default, its most typical.
+def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
+    """A row for each sample of each method's most typical iteration.
 
     A sample whose start is not known has none, and follows the others in what holds it.
     """
-    _, run = timed_run(connection, name, method)
+    _, run = timed_run(connection, name, None)
     recording = Recording(connection, run)
-    explain(recording, "operator", method)
+    explain(recording, "operator", None)
     slicer, labels = Slicer(recording), labels_of(recording)
     own = recording.unit.name
     units = [own, *sorted({event.unit.name for event in recording.events} - {own})]
     rows = []
-    for method_name, number, id_ in _chosen(recording, method, iteration):
+    for method_name, number, id_ in _typical(recording):
         for piece, depth in _in_start_order(slicer.read(id_, id_).get(id_, [])):
             event, label = piece.event, labels[piece.event]
             start = None if piece.start is None else piece.start / recording.unit.ticks
@@ -111,20 +105,12 @@ def _in_start_order(roots: Sequence[Slice]) -> list[tuple[Slice, int]]:
     return [(piece, depth) for _, piece, depth in sorted(keyed, key=lambda entry: entry[0])]
 
 
-def _chosen(
-    recording: Recording, method: str | None, wanted: int | None
-) -> Iterator[tuple[str, int, int]]:
-    """Each method's name, and the number and the id of its iteration."""
+def _typical(recording: Recording) -> Iterator[tuple[str, int, int]]:
+    """Each method's name, and the number and the id of its iteration nearest the median."""
     ids: dict[str, list[int]] = defaultdict(list)
     for row in recording.iterations():
-        if row.kind == "execute" and method in (None, row.method_name):
+        if row.kind == "execute":
             ids[row.method_name].append(row.id)
-    if wanted is not None:
-        most = max(map(len, ids.values()))
-        if not 0 <= wanted < most:
-            raise UsageError(f"there is no iteration {wanted}: they go from 0 to {most - 1:,}")
-        yield from ((name, wanted, own[wanted]) for name, own in ids.items() if wanted < len(own))
-        return
     ticks = _ticks_by_iteration(recording)
     for name, own in ids.items():
         times = [ticks.get(id_, 0) for id_ in own]

@@ -1,1 +1,1 @@
-"""What both reads the database and writes to it."""
+"""What needs several layers, such as running, merging and reporting."""

@@ -11,29 +11,26 @@ Key = Callable[[Node], Hashable | None]
 
 
 class Pairs:
-    """One-to-one links, which can be followed from either side. Iterates (target, reference)."""
+    """One-to-one links. Iterates (target, reference)."""
 
     def __init__(self, pairs: Iterable[tuple[Node, Node]] = ()) -> None:
         self._references: dict[Node, Node] = {}
-        self._targets: dict[Node, Node] = {}
+        self._taken: set[Node] = set()
         self.update(pairs)
 
     def update(self, pairs: Iterable[tuple[Node, Node]]) -> None:
         """Add links. A node that has a partner keeps it."""
         for target, reference in pairs:
-            if target not in self._references and reference not in self._targets:
+            if target not in self._references and reference not in self._taken:
                 self._references[target] = reference
-                self._targets[reference] = target
+                self._taken.add(reference)
 
     def reference_of(self, target: Node) -> Node | None:
         return self._references.get(target)
 
-    def target_of(self, reference: Node) -> Node | None:
-        return self._targets.get(reference)
-
     def unmatched(self, nodes: Iterable[Node]) -> list[Node]:
         """Those without a partner, of either side."""
-        return [node for node in nodes if not (node in self._references or node in self._targets)]
+        return [node for node in nodes if not (node in self._references or node in self._taken)]
 
     def __iter__(self) -> Iterator[tuple[Node, Node]]:
         return iter(self._references.items())

@@ -26,7 +26,7 @@ def chain(prefix, layers):
 def partners(ours, theirs, rule="auto", mapping=None):
     target, reference = snapshot(*ours), snapshot(*theirs)
     pairs = match(target, reference, rule, mapping)
-    assert all(pairs.target_of(right) is left for left, right in pairs)
+    assert len({right for _, right in pairs}) == len(list(pairs))
     return {left.module: right.module for left, right in pairs if left.module}
 
 

@@ -9,22 +9,18 @@ from tests.support.dumps import dump_of, in_backend
 from tests.support.timelines import amounts_dump, execution, untidy_dump
 
 
-def timeline_of(db, **options):
+def timeline_of(db):
     with db._store.reading() as connection:
-        return timeline(connection, None, **options)
+        return timeline(connection, None)
 
 
-def test_the_default_iteration_is_nearest_the_median(db):
+def test_the_iteration_is_nearest_the_median(db):
     lengths = [900, 100, 310, 300, 500]
     db.load(dump_of(*(execution([], 1000 * n, t) for n, t in enumerate(lengths, 1))), model="m")
     rows = timeline_of(db)
     assert rows.iteration.tolist() == [2, 2]
     assert rows.start_ms.tolist() == [0, 10e-6]
     assert rows.duration_ms.tolist() == [310e-6, 290e-6]
-    assert timeline_of(db, iteration=0).duration_ms[0] == 900e-6
-    for number in (-1, 5):
-        with pytest.raises(UsageError, match="from 0 to 4"):
-            timeline_of(db, iteration=number)
 
 
 @pytest.mark.parametrize("case", ["cnn_xnnpack", "control_flow", "multi_method", "counter_wrap"])
