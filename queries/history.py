@@ -16,6 +16,7 @@ from etdb.notes import counted, note, warn
 from etdb.queries.change_points import LASTING
 from etdb.queries.frames import frame
 from etdb.queries.history_changes import Change, changes_in
+from etdb.queries.history_networks import warn_of_other_networks
 from etdb.queries.history_points import (
     TIMES,
     Point,
@@ -60,16 +61,17 @@ def history(connection: sa.Connection, question: Question) -> pd.DataFrame:
     points = tagged(points, question.where)
     if question.module is not None:
         warn_of_unknown_times(points, question.module)
-    return _answer(points, question.by)
+    return _answer(connection, points, question.by)
 
 
 def history_by_device(connection: sa.Connection, globs: Sequence[str]) -> pd.DataFrame:
     """The history of the models that any glob matches, by `device` if there is such a tag."""
     points = read_points(connection, matching_models(connection, globs), None, None)
-    return _answer(points, "device" if any("device" in p.tags for p in points) else None)
+    by = "device" if any("device" in point.tags for point in points) else None
+    return _answer(connection, points, by)
 
 
-def _answer(points: Sequence[Point], by: str | None) -> pd.DataFrame:
+def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) -> pd.DataFrame:
     def value(point: Point) -> str | None:
         return None if by is None else point.tags.get(by)
 
@@ -79,6 +81,7 @@ def _answer(points: Sequence[Point], by: str | None) -> pd.DataFrame:
     series = defaultdict(list)
     for point in points:
         series[value(point), point.method].append(point)
+    warn_of_other_networks(connection, series.values())
     _explain(points, series, by)
     changes = defaultdict(list)  # By the identity of their point.
     for own in series.values():

@@ -23,6 +23,7 @@ TIMES = [f"{figure}_{unit}" for unit in ("ms", "cycles") for figure in ("p10", "
 
 @dataclass
 class Point:
+    model_id: int
     model: str
     build: Build
     method: str | None
@@ -77,6 +78,7 @@ def read_points(
     times = {(row.run_id, row.method_name): _times(row) for row in timings}
     points = [
         Point(
+            row.model_id,
             models[row.model_id],
             builds[row.model_id],
             row.method_name,
@@ -96,7 +98,8 @@ def read_points(
         listed: list[str | None] = [n for n in methods if methods[n].computes or n == method]
         for name in listed or [None]:
             if method in (None, name):
-                points.append(Point(models[id_], builds[id_], name, loaded_at, tags.of(id_, None)))
+                labels = tags.of(id_, None)
+                points.append(Point(id_, models[id_], builds[id_], name, loaded_at, labels))
     return sorted(points, key=lambda p: (p.loaded_at, p.run_id, p.model, p.method or ""))
 
 

@@ -80,6 +80,23 @@ def test_builds_are_compared_exactly_and_an_old_one_timed_again_is_no_change(db)
     assert new.delegated_change_pct == new.delegated_pct - old.delegated_pct != 0
 
 
+@pytest.mark.parametrize(
+    ("cases", "file", "is_unlike"),
+    [
+        ([CNN, "et1.0.1_cnn"], "model.etrecord", True),
+        (["et0.4.0_cnn", "et1.6.0_cnn"], "model.etrecord", False),
+        (["external_weights", "multi_output"], "model.pte", True),
+        (["et0.4.0_cnn", "et1.6.0_cnn"], "model.pte", False),
+        ([CNN, "multi_output"], "model.pte", False),  # On other backends, kernels show nothing.
+    ],
+)
+def test_a_series_of_different_networks_gets_a_warning(db, caplog, cases, file, is_unlike):
+    for model, case in zip("ab", cases, strict=True):
+        db.load(*files(case, file), model=model)
+    db.history()
+    assert ("may mean nothing: a and b." in caplog.text) == is_unlike
+
+
 def test_a_size_that_lacks_its_weights_is_not_compared(db, caplog):
     db.load(*BUILD, model="whole")
     db.load(*files("external_weights", "model.pte"), model="part")
