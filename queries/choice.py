@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from typing import Any
+
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
@@ -115,3 +118,8 @@ def chosen_stages(
     if not named:
         raise names.unknown("stage", stage, sorted({row.name for row in stages}, key=stage_order))
     return named
+
+
+def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnElement[bool]:
+    """`column IN ids`, written out, as there may be more ids than a statement has parameters."""
+    return column.in_(sa.bindparam(None, list(ids), sa.Integer, literal_execute=True))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from etdb.queries.choice import among
 from etdb.queries.placement import ADDED_AT_LAST, DELEGATE_CALL, Counts, Placement, total
+from etdb.queries.size_totals import file_bytes, missing_weights
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
@@ -31,55 +33,10 @@ class Build(NamedTuple):
     methods: dict[str, Method]
 
 
-def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnElement[bool]:
-    """`column IN ids`, written out, as there may be more ids than a statement has parameters."""
-    return column.in_(sa.bindparam(None, list(ids), sa.Integer, literal_execute=True))
-
-
 def read_builds(connection: sa.Connection, model_ids: Collection[int]) -> dict[int, Build]:
-    programs, data = (_file_sizes(connection, t, model_ids) for t in (s.program, s.data_file))
-    lacking = _lacking_weights(connection, model_ids)
+    sizes, lacking = file_bytes(connection, model_ids), missing_weights(connection, model_ids)
     methods = _methods(connection, model_ids)
-    return {
-        id_: Build(total([programs.get(id_), data.get(id_, 0)]), id_ in lacking, methods[id_])
-        for id_ in model_ids
-    }
-
-
-def _file_sizes(
-    connection: sa.Connection, files: sa.Table, model_ids: Collection[int]
-) -> dict[int, int]:
-    model_id = s.artifact.c.model_id
-    query = (
-        sa.select(model_id, sa.func.sum(s.blob.c.size_bytes))
-        .select_from(files.join(s.blob).join(s.artifact, s.artifact.c.id == files.c.artifact_id))
-        .where(among(model_id, model_ids))
-        .group_by(model_id)
-    )
-    return {id_: int(size) for id_, size in connection.execute(query)}
-
-
-def _lacking_weights(connection: sa.Connection, model_ids: Collection[int]) -> set[int]:
-    """The models that look up a key which neither their program nor a loaded .ptd holds."""
-    u = s.byte_use.c
-    wanted = (
-        sa.select(s.method.c.model_id, u.data_key)
-        .select_from(s.byte_use.join(s.method))
-        .where(among(s.method.c.model_id, model_ids))
-        .where(u.byte_range_id.is_(None), u.data_key.is_not(None))
-    )
-    in_program = (
-        sa.select(s.program.c.model_id, u.data_key)
-        .select_from(s.byte_use.join(s.byte_range).join(s.program))
-        .where(among(s.program.c.model_id, model_ids), u.data_key.is_not(None))
-    )
-    in_data = (
-        sa.select(s.artifact.c.model_id, s.named_data.c.name)
-        .select_from(s.named_data.join(s.data_file).join(s.artifact))
-        .where(among(s.artifact.c.model_id, model_ids))
-    )
-    missing = sa.except_(wanted, in_program, in_data).subquery()
-    return set(connection.scalars(sa.select(missing.c.model_id).distinct()))
+    return {id_: Build(sizes.get(id_), id_ in lacking, methods[id_]) for id_ in model_ids}
 
 
 class _Tally(Placement):

@@ -9,7 +9,7 @@ from itertools import pairwise
 import sqlalchemy as sa
 
 from etdb.notes import warn
-from etdb.queries.history_builds import among
+from etdb.queries.choice import among
 from etdb.queries.history_points import Point
 from etdb.store import schema as s
 from etdb.store.names import listed

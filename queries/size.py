@@ -13,7 +13,8 @@ from etdb.errors import UsageError
 from etdb.notes import counted, note, warn
 from etdb.options import SIZE_BY, require_choice
 from etdb.queries.frames import frame
-from etdb.queries.size_ranges import Range, missing_keys, read_ranges
+from etdb.queries.size_ranges import Range, read_ranges
+from etdb.queries.size_totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.timing.groups import module_label
@@ -48,23 +49,13 @@ def size(connection: sa.Connection, name: str | None, by: str) -> pd.DataFrame:
 
 def total_bytes(connection: sa.Connection, model_id: int) -> int | None:
     """The size of the program and of its .ptd files. None if the model has no program."""
-    program, data = (
-        connection.scalar(
-            sa.select(sa.func.sum(s.blob.c.size_bytes))
-            .select_from(
-                table.join(s.blob).join(s.artifact, s.artifact.c.id == table.c.artifact_id)
-            )
-            .where(s.artifact.c.model_id == model_id)
-        )
-        for table in (s.program, s.data_file)
-    )
-    if missing := missing_keys(connection, model_id):
+    if missing := missing_weights(connection, [model_id])[model_id]:
         model = connection.scalar(sa.select(s.model.c.name).where(s.model.c.id == model_id))
         warn(
-            f"the size of {model!r} leaves out {counted(len(missing), 'weight')} "
+            f"the size of {model!r} leaves out {counted(missing, 'weight')} "
             "that its program reads from a .ptd; load that file"
         )
-    return None if program is None else int(program + (data or 0))
+    return file_bytes(connection, [model_id]).get(model_id)
 
 
 def _kernels(connection: sa.Connection, model_id: int, model: str) -> pd.DataFrame:

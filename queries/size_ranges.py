@@ -65,22 +65,6 @@ def read_ranges(connection: sa.Connection, model_id: int) -> list[Range]:
     return list(ranges.values())
 
 
-def missing_keys(connection: sa.Connection, model_id: int) -> list[str]:
-    """What the program looks up, and no loaded file holds."""
-    u = s.byte_use.c
-    keys = sa.select(u.data_key).where(u.data_key.is_not(None))
-    wanted = keys.select_from(s.byte_use.join(s.method)).where(
-        u.byte_range_id.is_(None), s.method.c.model_id == model_id
-    )
-    held = keys.where(u.byte_range_id.in_(_range_ids(model_id)))
-    # An empty tensor has an entry, but no range.
-    entries = sa.select(s.named_data.c.name).select_from(
-        s.named_data.join(s.data_file).join(s.artifact)
-    )
-    listed = entries.where(s.artifact.c.model_id == model_id)
-    return sorted(connection.scalars(sa.except_(wanted, held, listed)))
-
-
 def _ranges_of(model_id: int) -> sa.Select[Any]:
     r, a = s.byte_range.c, s.artifact.c
     file_id = sa.func.coalesce(s.program.c.artifact_id, s.data_file.c.artifact_id)
