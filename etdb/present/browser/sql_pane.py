@@ -14,7 +14,7 @@ from textual.widgets import DataTable, Footer, Static, TextArea
 from etdb.errors import EtdbError
 from etdb.notes import counted
 from etdb.present.browser.rows import DIM, ERROR, WARNING, plain
-from etdb.present.browser.sql_process import MOST_ROWS, Answer, SqlProcess
+from etdb.present.browser.sql_process import MOST_ROWS, Reply, SqlProcess
 from etdb.store import Store
 
 _EXAMPLE = "select operator, p50_ms, share_pct, source from operator_latency order by p50_ms desc"
@@ -86,15 +86,15 @@ class SqlPane(ModalScreen[str]):
         except EtdbError as error:
             self._status.update(plain(f"error: {error}", ERROR))
 
-    def _show(self, answer: Answer) -> None:
+    def _show(self, reply: Reply) -> None:
         cells = []
-        for column in answer.columns:
+        for column in reply.columns:
             self._table.add_column(Text(column.name))
             cells.append(
                 [Text(c, justify="right" if column.is_numeric else "left") for c in column.cells]
             )
         self._table.add_rows(zip(*cells, strict=True))
-        if answer.is_capped:
+        if reply.is_capped:
             capped = f"Only the first {MOST_ROWS} rows are shown; `etdb sql` gives them all."
             self._status.update(plain(capped, WARNING))
         else:

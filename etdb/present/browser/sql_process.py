@@ -28,7 +28,7 @@ _START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.ser
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
     columns: list[Column]
     is_capped: bool
 
@@ -39,7 +39,7 @@ class SqlProcess:
         self._child: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
 
-    async def ask(self, query: str) -> Answer:
+    async def ask(self, query: str) -> Reply:
         """Cancelling this ends the query. The next one starts another process."""
         async with self._turn:
             try:
@@ -52,7 +52,7 @@ class SqlProcess:
                 raise
         if "error" in reply:
             raise UsageError(reply["error"])
-        return Answer([Column(*column) for column in reply["columns"]], reply["is_capped"])
+        return Reply([Column(*column) for column in reply["columns"]], reply["is_capped"])
 
     async def _exchange(self, request: bytes) -> bytes:
         pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
