@@ -1,7 +1,8 @@
 PYTHON ?= python3
 PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=loadfile
+MINUTES ?= 30
 
-.PHONY: demo test test-all lint schema-doc
+.PHONY: bench demo test test-all fuzz lint schema-doc
 
 # The demo has its own environment, so that it never waits for torch.
 demo: .venv-demo/.installed
@@ -15,6 +16,14 @@ test: .venv/.installed
 # With the tests that are marked exhaustive, and leaving none out for want of a program.
 test-all:
 	$(MAKE) test PYTEST_ARGS="-m '' --need-programs $(PYTEST_ARGS)"
+
+# Failing inputs are kept in build/fuzz, each with the command that repeats it.
+fuzz: .venv/.installed
+	.venv/bin/python -m tests.fuzz --minutes $(MINUTES) $(FUZZ_ARGS)
+
+# Against ExecuTorch's Inspector. It keeps about 5 GB of files in .bench, and needs 16 GB of memory.
+bench: .venv/.installed
+	.venv/bin/python -m benchmarks.inspector .bench $(BENCH_ARGS)
 
 lint: .venv/.installed
 	.venv/bin/ruff check
