@@ -327,7 +327,7 @@ class Database:
         """
         from etdb.queries.history import Question, history
 
-        tags = [(str(name), str(value)) for name, value in (where or {}).items()]
+        tags = list(_as_text(where).items())
         with self._store.reading() as connection:
             return history(connection, Question(models, tags, by, module, method))
 

@@ -1,4 +1,4 @@
-"""The errors that etdb raises on purpose. The command line turns each into exit status 2."""
+"""The errors that etdb raises on purpose. The command line turns an `EtdbError` into status 2."""
 
 from __future__ import annotations
 
@@ -43,11 +43,11 @@ class MissingExtraError(EtdbError, ImportError):
 
 
 class CheckError(AssertionError):
-    """An assertion of `Database.check` does not hold. On the command line this is exit status 1."""
+    """A gate of `check`, `diff`, `accuracy` or `run` failed: exit status 1 of the command."""
 
     def __init__(self, message: str, results: pd.DataFrame | None = None) -> None:
         super().__init__(message)
-        #: Every assertion, with what was found.
+        #: The answer that the method would have returned.
         self.results = results
 
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from etdb.errors import UsageError
 from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.span import Span
-from etdb.ingest.inputs import Input, named
+from etdb.ingest.formats.span import Span, named
+from etdb.ingest.inputs import Input
 from etdb.ingest.logged import buffer_beside, with_buffer
 from etdb.notes import note, warn
 from etdb.urls import expanded

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -20,7 +20,7 @@ from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.graph import Record
 from etdb.ingest.formats.records.recording import Recording
 from etdb.ingest.formats.records.vela import Estimate
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.span import FormatError, Span, named
 from etdb.ingest.live import kinds
 from etdb.ingest.live.digest import span_for
 from etdb.ingest.logged import is_buffer
@@ -238,13 +238,3 @@ def _dumps_in_log(name: str, stem: str | None, folder: str | None, log: Span) ->
         )
         for number, (line, span, dump) in enumerate(dumps, 1)
     ]
-
-
-@contextmanager
-def named(name: str) -> Iterator[None]:
-    try:
-        yield
-    except FormatError as error:
-        raise InputError(name, str(error)) from error
-    except OSError as error:
-        raise InputError(name, (error.strerror or str(error)).lower()) from error

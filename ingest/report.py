@@ -77,9 +77,7 @@ def _answers(connection: sa.Connection, model_id: int) -> tuple[str, ...]:
     needs = {
         "delegation": sa.exists().where(s.instruction.c.method_id.in_(methods))
         | sa.exists().where(s.delegate.c.method_id.in_(methods)),
-        "latency": sa.exists().where(
-            s.run.c.model_id == model_id, s.pattern.c.run_id == s.run.c.id
-        ),
+        "latency": sa.exists().where(s.run.c.model_id == model_id, s.event.c.run_id == s.run.c.id),
         "fallbacks": sa.exists().where(s.instruction.c.method_id.in_(methods)),
         "accuracy": sa.exists().where(
             s.artifact.c.model_id == model_id,

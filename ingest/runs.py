@@ -1,16 +1,14 @@
-"""Rows for a dump: the run, its patterns, iterations, events and allocations."""
+"""The row of a run of any kind: its identity, its name and its units."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 
-from etdb.errors import ConflictError, InputError
-from etdb.ingest.clock import Clock, Integers
+from etdb.errors import ConflictError
+from etdb.ingest.clock import Clock
 from etdb.ingest.estimates import add_origins, write_estimate
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.recording import Recording
@@ -18,18 +16,15 @@ from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.inputs import Input
 from etdb.ingest.logged import has_logged, write_logged
-from etdb.ingest.patterns import Pattern, amounts, find_patterns
+from etdb.ingest.patterns import amounts, find_patterns
 from etdb.ingest.remove import drop_run
 from etdb.ingest.request import Request
-from etdb.ingest.samples import write_samples
 from etdb.ingest.snapshots import follow_moved_recording, write_recording
-from etdb.notes import counted, warn
+from etdb.ingest.timings import write_allocations, write_timings
+from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer
-
-#: The kind of event that each kind lies within, in the same instruction if it has one.
-_PARENT_KINDS = {"instruction": "method", "kernel": "instruction", "backend": "instruction"}
 
 
 @dataclass(frozen=True)
@@ -93,8 +88,8 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
     elif isinstance(content, Recording):
         write_recording(writer, run_id, artifact_id, content, item.name)
     else:
-        iteration_ids, samples = _write_timings(writer, run_id, content, item.name)
-        _write_allocations(writer, run_id, content, iteration_ids)
+        iteration_ids, samples = write_timings(writer, run_id, content, item.name)
+        write_allocations(writer, run_id, content, iteration_ids)
         _add_logged(writer, run_id, artifact_id, content)
     return StoredRun(run_id, name, item.name, True, request.methods, samples)
 
@@ -131,109 +126,3 @@ def _units(request: Request, has_amounts: bool) -> dict[str, Any]:
     if request.time_unit is not None:
         units |= {"time_unit": request.time_unit, "time_unit_is_assumed": False}
     return units
-
-
-def _write_timings(
-    writer: Writer, run_id: int, dump: Dump, file: str
-) -> tuple[Integers, dict[int, Samples]]:
-    """Each block's iteration, or 0 if it has none; and each event's samples."""
-    iteration_ids = np.zeros(len(dump.blocks), np.int64)
-    if dump.allocations and not dump.keys:
-        return iteration_ids, {}
-    clock = Clock(dump)
-    patterns = _without(find_patterns(dump), clock.broken_blocks, file)
-    _warn_of_long_iterations(clock, file)
-    not_spans = amounts(dump)
-    pattern_ids = {}
-    event_ids = np.zeros(len(dump.key_index), np.int32)
-    for position, pattern in enumerate(patterns):
-        pattern_id = writer.add(
-            s.pattern, run_id=run_id, position=position, kind=pattern.kind, method_name=""
-        )
-        owners = {"run_id": run_id, "pattern_id": pattern_id}
-        ids_by_key = np.zeros(len(dump.keys), np.int32)
-        for index, event_id in _write_events(writer, owners, pattern, not_spans).items():
-            ids_by_key[index] = event_id
-        for number in pattern.blocks:
-            pattern_ids[number] = pattern_id
-            own = slice(dump.blocks[number].first, dump.blocks[number].end)
-            event_ids[own] = ids_by_key[dump.key_index[own]]
-    for position, number in enumerate(sorted(pattern_ids)):
-        iteration_ids[number] = writer.add(
-            s.iteration,
-            run_id=run_id,
-            pattern_id=pattern_ids[number],
-            position=position,
-            start_ticks=int(clock.block_starts[number]),
-            bundled_input=dump.blocks[number].bundled_input,
-        )
-    return iteration_ids, write_samples(writer, clock, event_ids, iteration_ids, dump.metadata)
-
-
-def _write_allocations(writer: Writer, run_id: int, dump: Dump, iteration_ids: Integers) -> None:
-    for block, allocations in groupby(dump.allocations, lambda allocation: allocation.block):
-        for position, allocation in enumerate(allocations):
-            writer.add(
-                s.allocation,
-                run_id=run_id,
-                iteration_id=int(iteration_ids[block]) or None,
-                block_position=block,
-                block_name=dump.blocks[block].name,
-                position=position,
-                allocator_number=allocation.allocator_number,
-                allocator=allocation.allocator,
-                size_bytes=allocation.size,
-            )
-
-
-def _warn_of_long_iterations(clock: Clock, file: str) -> None:
-    if clock.lengthened_blocks:
-        warn(
-            f"{file}: {counted(len(clock.lengthened_blocks), 'iteration')} outlasted the 32-bit "
-            "counter. The time is corrected from the instructions, and is still too short if a "
-            "single instruction took 2^32 ticks or more"
-        )
-    if clock.doubtful_blocks:
-        warn(
-            f"{file}: in {counted(len(clock.doubtful_blocks), 'iteration')} the instructions add "
-            "up to more than the method. A 32-bit counter may have wrapped unseen, which would "
-            "make the method's time too short"
-        )
-
-
-def _without(patterns: list[Pattern], broken: set[int], file: str) -> list[Pattern]:
-    for pattern in patterns:
-        pattern.blocks = [number for number in pattern.blocks if number not in broken]
-    kept = [pattern for pattern in patterns if pattern.blocks]
-    if not kept:
-        cause = "its events end before they start" if broken else "it holds no timed event"
-        raise InputError(file, f"there is nothing to store: {cause}")
-    if broken:
-        warn(
-            f"{file}: left out {counted(len(broken), 'iteration')} in which an event ends before "
-            "it starts. The device's clock may have been set back"
-        )
-    return kept
-
-
-def _write_events(
-    writer: Writer, owners: dict[str, int], pattern: Pattern, not_spans: set[int]
-) -> dict[int, int]:
-    """Each event's id by its key. Parents are written before what they contain."""
-    depth = {"method": 0, "instruction": 1}
-    parents: dict[tuple[str | None, int | None], int] = {}
-    ids = {}
-    for index, event in sorted(pattern.events.items(), key=lambda e: depth.get(e[1].kind, 2)):
-        within = None if event.kind == "instruction" else event.instruction_position
-        ids[index] = writer.add(
-            s.event,
-            **owners,
-            parent_id=parents.get((_PARENT_KINDS.get(event.kind), within)),
-            name=event.name,
-            kind=event.kind,
-            instruction_position=event.instruction_position,
-            is_span=index not in not_spans,
-            is_part=False,
-        )
-        parents[event.kind, event.instruction_position] = ids[index]
-    return ids

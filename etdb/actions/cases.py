@@ -16,8 +16,7 @@ from etdb.errors import UsageError
 from etdb.ingest.formats.arrays import read_arrays
 from etdb.ingest.formats.records.program import Method, ProgramTensor
 from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import Span
-from etdb.ingest.inputs import named
+from etdb.ingest.formats.span import Span, named
 from etdb.notes import counted, note
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from etdb import CheckError, connect
-from etdb.cli.program import fail_gate
-from etdb.cli.shared import by_option, command, db_argument, name_argument, output_options
+from etdb import connect
+from etdb.cli.program import show_gated
+from etdb.cli.shared import (
+    atol_option,
+    by_option,
+    command,
+    db_argument,
+    name_argument,
+    output_options,
+    rtol_option,
+)
 from etdb.options import ACCURACY_BY, MATCH_RULES
 from etdb.present.accuracy import show_accuracy
 from etdb.present.output import Output
@@ -36,8 +45,8 @@ from etdb.present.output import Output
     metavar="YAML",
     help="What the target's layers are called in the reference.",
 )
-@click.option("--rtol", type=float, metavar="X", help="Relative tolerance; by default, by dtype.")
-@click.option("--atol", type=float, metavar="X", help="Absolute tolerance; by default, by dtype.")
+@rtol_option
+@atol_option
 @click.option(
     "--fail",
     is_flag=True,
@@ -50,13 +59,10 @@ def accuracy(db: str, output: Output, **options: Any) -> None:
 
     NAME is compared with REFERENCE, node by node; a device's run needs none, and is then compared
     with its exported graph. The cause is the first node to complete whose output differs beyond
-    the tolerance. A terminal shows it and the first rows that do not pass; a file
-    or any other format has every row.
+    the tolerance. A terminal shows it and the first rows that do not pass; a file or any other
+    format has every row.
     """
     with connect(db) as database:
-        try:
-            show_accuracy(output, database.accuracy(**options), options["by"])
-        except CheckError as error:
-            if error.results is not None:
-                show_accuracy(output, error.results, options["by"])
-            fail_gate(str(error))
+        show_gated(
+            lambda: database.accuracy(**options), partial(show_accuracy, output, by=options["by"])
+        )

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from etdb import CheckError, connect
-from etdb.cli.program import fail_gate
+from etdb import connect
+from etdb.cli.program import show_gated
 from etdb.cli.shared import (
     command,
     db_argument,
@@ -46,9 +46,4 @@ def check(db: str, output: Output, count: dict[str, str], **options: Any) -> Non
     """
     counts = {op: click.IntRange(0)(number, None, None) for op, number in count.items()}
     with connect(db) as database:
-        try:
-            output.show(database.check(count=counts, **options))
-        except CheckError as error:
-            if error.results is not None:
-                output.show(error.results)
-            fail_gate(str(error).partition("\n")[0])
+        show_gated(lambda: database.check(count=counts, **options), output.show)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from etdb import CheckError, connect
-from etdb.cli.program import fail_gate
+from etdb import connect
+from etdb.cli.program import show_gated
 from etdb.cli.shared import (
     by_option,
     command,
@@ -47,9 +48,4 @@ def diff(db: str, output: Output, **options: Any) -> None:
     method's whole time follows, with the change in delegates and fallbacks.
     """
     with connect(db) as database:
-        try:
-            show_diff(output, database.diff(**options))
-        except CheckError as error:
-            if error.results is not None:
-                show_diff(output, error.results)
-            fail_gate(str(error))
+        show_gated(lambda: database.diff(**options), partial(show_diff, output))

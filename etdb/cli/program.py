@@ -2,16 +2,19 @@
 
 import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from etdb.cli.process import was_interrupted, whole_process
-from etdb.errors import EtdbError
+from etdb.errors import CheckError, EtdbError
 from etdb.notes import logger
 from etdb.present.terminal import drop_stdout, remark, safe_lines, write_err
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 GATE_FAILED = 1
 BAD_INPUT = 2
@@ -72,10 +75,15 @@ def _explain(error: BaseException) -> int | None:
     return None
 
 
-def fail_gate(message: str) -> NoReturn:
-    """End a command that ran as it should, and found what it was asked to guard against."""
-    remark("failed", message)
-    click.get_current_context().exit(GATE_FAILED)
+def show_gated(ask: Callable[[], "pd.DataFrame"], show: Callable[["pd.DataFrame"], None]) -> None:
+    """Show an answer even if it fails its gate, which then ends the command."""
+    try:
+        show(ask())
+    except CheckError as error:
+        if error.results is not None:
+            show(error.results)
+        remark("failed", str(error).partition("\n")[0])
+        click.get_current_context().exit(GATE_FAILED)
 
 
 class _NoteHandler(logging.Handler):

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from etdb import CheckError, connect
-from etdb.cli.program import fail_gate
-from etdb.cli.shared import command, db_argument, method_option, output_options, pairs_option
+from etdb import connect
+from etdb.cli.program import show_gated
+from etdb.cli.shared import (
+    atol_option,
+    command,
+    db_argument,
+    method_option,
+    output_options,
+    pairs_option,
+    rtol_option,
+)
 from etdb.present.output import Output
 
 if TYPE_CHECKING:
@@ -31,8 +40,8 @@ if TYPE_CHECKING:
 )
 @click.option("--iterations", type=int, metavar="N", help="How often to run each method.")
 @click.option("--intermediates", is_flag=True, help="Log every operator's outputs, for `accuracy`.")
-@click.option("--rtol", type=float, metavar="X", help="Relative tolerance; by default, by dtype.")
-@click.option("--atol", type=float, metavar="X", help="Absolute tolerance; by default, by dtype.")
+@rtol_option
+@atol_option
 @click.option("--seed", type=int, default=0, metavar="N", help="For inputs that are made up.")
 @click.option("--timeout", type=float, default=600.0, metavar="SECONDS", help="The time limit.")
 @click.option("--run", metavar="RUN", help="A name for the new run.")
@@ -45,12 +54,7 @@ def run(db: str, output: Output, **options: Any) -> None:
     status 1 if a case fails. This needs ExecuTorch.
     """
     with connect(db) as database:
-        try:
-            _show(output, database.run(**options))
-        except CheckError as error:
-            if error.results is not None:
-                _show(output, error.results)
-            fail_gate(str(error))
+        show_gated(lambda: database.run(**options), partial(_show, output))
 
 
 def _show(output: Output, frame: pd.DataFrame) -> None:

@@ -40,6 +40,12 @@ def command(
 db_argument = click.argument("db", type=click.Path(readable=False))
 name_argument = click.argument("name", required=False)
 method_option = click.option("--method", metavar="METHOD", help="Only this method, not all.")
+rtol_option = click.option(
+    "--rtol", type=float, metavar="X", help="Relative tolerance; by default, by dtype."
+)
+atol_option = click.option(
+    "--atol", type=float, metavar="X", help="Absolute tolerance; by default, by dtype."
+)
 depth_option = click.option(
     "--depth", type=int, metavar="N", help="By module, roll paths up to N parts."
 )

@@ -18,8 +18,8 @@ _POSTGRESQL = ("postgresql://", "postgres://", "postgresql+psycopg://")
 _FORMS = "a database is a file's path, or postgresql://USER@HOST/NAME"
 
 
-class Backend(Protocol):
-    """Where a database is."""
+class Location(Protocol):
+    """Where a database is: a file, or a server."""
 
     engine: sa.Engine
 
@@ -29,7 +29,7 @@ class Backend(Protocol):
     def reclaim_space(self) -> None: ...
 
 
-def backend_at(location: str) -> Backend:
+def backend_at(location: str) -> Location:
     name = urls.shown(location)
     if location.lower().startswith(_POSTGRESQL):
         extras.require("psycopg", "postgres")

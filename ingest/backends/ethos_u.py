@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from etdb.ingest.backends.base import Backend
-from etdb.ingest.formats.flatbuffer import decode_text
+from etdb.ingest.formats.flatbuffer import decode_string
 from etdb.ingest.formats.span import Span
 from etdb.ingest.formats.vela_stream import read_vela_stream
 
@@ -19,7 +19,7 @@ class EthosU(Backend):
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         flags = compile_specs.get("compile_flags", b"")
         flag = re.search(rb"--accelerator-config[= ](\S+)", flags)
-        return decode_text(compile_specs.get("target") or (flag[1] if flag else b"")) or None
+        return decode_string(compile_specs.get("target") or (flag[1] if flag else b"")) or None
 
     def sections(self, blob: Span) -> list[tuple[str, Span]]:
         """They cover the whole blob."""

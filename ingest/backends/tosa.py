@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from etdb.ingest.backends.base import Backend
-from etdb.ingest.formats.flatbuffer import decode_text
+from etdb.ingest.formats.flatbuffer import decode_string
 from etdb.ingest.formats.records.graph import Graph
 from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.formats.span import Span
@@ -26,4 +26,4 @@ class Tosa(Backend):
         return as_graph(read_tosa(blob))
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
-        return decode_text(compile_specs.get("tosa_spec", b"")) or None
+        return decode_string(compile_specs.get("tosa_spec", b"")) or None

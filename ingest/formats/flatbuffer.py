@@ -55,7 +55,7 @@ def bad_table() -> FormatError:
     return FormatError("cut short or damaged: a table has no valid list of fields")
 
 
-def decode_text(data: bytes) -> str:
+def decode_string(data: bytes) -> str:
     """Text that is safe to store: valid Unicode, and without NUL."""
     return data.decode("utf-8", "replace").replace("\0", "")
 
@@ -147,13 +147,13 @@ class Table:
         start, length = self._vector(slot, 1)
         if start:
             self._buffer.check(start, length // 4 * 4 + 4)  # With its terminator and padding.
-        return decode_text(bytes(self._buffer.view[start : start + length]))
+        return decode_string(bytes(self._buffer.view[start : start + length]))
 
     def strings(self, slot: int) -> list[str]:
         start, count = self._vector(slot, 4)
         offsets = self._buffer.numbers(U32, start, count)
         vectors = (self._vector_at(start + 4 * i + offset, 1) for i, offset in enumerate(offsets))
-        return [decode_text(bytes(self._buffer.view[at : at + length])) for at, length in vectors]
+        return [decode_string(bytes(self._buffer.view[at : at + length])) for at, length in vectors]
 
     def table(self, slot: int) -> Table | None:
         target = self._target(slot)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.formats.flatbuffer import I32, U16, U32, Budget, bad_table, decode_text, outside
+from etdb.ingest.formats.flatbuffer import I32, U16, U32, Budget, bad_table, decode_string, outside
 from etdb.ingest.formats.span import Span
 
 Integers = NDArray[np.int64]
@@ -49,7 +49,7 @@ class Texts:
 
     def decoded(self) -> list[str]:
         """The strings by number. Two that were not valid text may come out the same."""
-        return [decode_text(raw) for raw in self._raw]
+        return [decode_string(raw) for raw in self._raw]
 
 
 def _rows_by_length(lengths: Integers) -> Iterator[tuple[NDArray[np.intp], int]]:

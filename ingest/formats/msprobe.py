@@ -6,8 +6,6 @@ import codecs
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +16,7 @@ from etdb.ingest.formats.msprobe_stacks import read_stacks
 from etdb.ingest.formats.msprobe_tree import build_tree, node_named, twin
 from etdb.ingest.formats.msprobe_values import TENSOR_FOLDER, ValueReader
 from etdb.ingest.formats.records.recording import Fingerprint, Recording
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.span import FormatError, Span, named
 from etdb.notes import warn
 from etdb.snapshots import Snapshot
 
@@ -34,12 +32,12 @@ def fingerprint(path: Path, parts: list[Part]) -> Fingerprint:
         digest.update(f"\0{part.step} {part.rank}".encode())
         for file in (part.folder / name for name in (DUMP, CONSTRUCT, STACK)):
             if file.is_file():
-                with _named(file):
+                with named(file):
                     content = file.read_bytes()
                     digest.update(b"\0" + _as_utf8(content).translate(None, b" \t\r\n"))
                 size += len(content)
         for file in _tensor_files(part.folder / TENSOR_FOLDER):
-            with _named(file):
+            with named(file):
                 span = Span.of_file(file)
             digest.update(b"\0" + os.fsencode(file.name) + span.sha256.encode())
             size += span.size
@@ -65,7 +63,7 @@ def _as_utf8(content: bytes) -> bytes:
 
 def _read_snapshot(part: Part) -> Snapshot:
     dump, construct, stack = (part.folder / name for name in (DUMP, CONSTRUCT, STACK))
-    with _named(dump):
+    with named(dump):
         document = _document(dump)
         if not isinstance(document.get("data"), dict):
             raise FormatError("not a dump of msprobe's: it has no `data`")
@@ -76,14 +74,14 @@ def _read_snapshot(part: Part) -> Snapshot:
                 f"{dump} was saved again with its keys in another order. Their order is the order "
                 "of the calls, so `accuracy` may name the wrong cause; load the original"
             )
-    with _named(construct):
+    with named(construct):
         parents = _parents(_document(construct)) if construct.exists() else {}
         if not parents and entries and document.get("level") in ("L0", "mix"):
             warn(f"{construct} is missing or empty, so the modules are not nested")
         names = dict.fromkeys([*parents, *filter(None, parents.values()), *entries])
         nodes = {name: node_named(name) for name in names}
         root, ordered = build_tree(nodes, parents, list(entries))
-    with _named(stack):
+    with named(stack):
         traces = read_stacks(_document(stack)) if stack.exists() else {}
     for name, node in nodes.items():
         node.stack_trace = traces.get(name)
@@ -115,13 +113,3 @@ def _parents(document: js.Object) -> dict[str, str | None]:
         for name, parent in document.items()
         if not isinstance(parent, int)
     }
-
-
-@contextmanager
-def _named(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FormatError as error:
-        raise InputError(str(path), str(error)) from error
-    except OSError as error:
-        raise InputError(str(path), (error.strerror or str(error)).lower()) from error

@@ -12,7 +12,7 @@ from etdb.errors import InputError
 from etdb.ingest.formats import json_text as js
 from etdb.ingest.formats.records.recording import MissingElementsError, RecordedValue
 from etdb.ingest.formats.records.values import Tensor
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.formats.span import FormatError, Span, named
 from etdb.ingest.formats.torch_pickle import read_saved
 from etdb.snapshots import Statistics, Value, as_statistics
 
@@ -133,14 +133,10 @@ def _number(held: Any) -> float | None:
 
 
 def _read_elements(path: Path, dtype: str, shape: tuple[int, ...]) -> Tensor:
-    try:
+    with named(path):
         if not path.is_file():
             raise MissingElementsError(f"{path.name} is not in {TENSOR_FOLDER}")
         saved = read_saved(Span.of_file(path))
-    except FormatError as error:
-        raise InputError(str(path), str(error)) from error
-    except OSError as error:
-        raise InputError(str(path), (error.strerror or str(error)).lower()) from error
     if not isinstance(saved, Tensor):
         raise InputError(str(path), "it holds something other than one tensor")
     if (saved.dtype, saved.shape) != (dtype, shape):

@@ -5,15 +5,29 @@ from __future__ import annotations
 import hashlib
 import mmap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from etdb.errors import InputError
 
 CHUNK_BYTES = 8 << 20
 
 
 class FormatError(Exception):
     """Bytes do not hold what their format promises. The caller adds the file's name."""
+
+
+@contextmanager
+def named(file: object) -> Iterator[None]:
+    """Turn what goes wrong in reading a file into an error that names it."""
+    try:
+        yield
+    except FormatError as error:
+        raise InputError(str(file), str(error)) from error
+    except OSError as error:
+        raise InputError(str(file), (error.strerror or str(error)).lower()) from error
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,7 +7,7 @@ import json
 import re
 from graphlib import CycleError, TopologicalSorter
 
-from etdb.ingest.formats.flatbuffer import decode_text
+from etdb.ingest.formats.flatbuffer import decode_string
 from etdb.ingest.formats.graph_json import check_nesting
 from etdb.ingest.formats.graph_metadata import check_module_depth, module_path
 from etdb.ingest.formats.records.graph import Export, Graph, Module, Node, Output, Record, Value
@@ -93,7 +93,7 @@ def _modules(location: str | None) -> tuple[Module, ...]:
     """From ExecuTorch's debug information. Other tools write other things here."""
     try:
         stack = json.loads(location or "")["torch_info"]["nn_module_stack"]
-        texts = [[decode_text(text.encode()) for text in entry] for entry in stack.values()]
+        texts = [[decode_string(text.encode()) for text in entry] for entry in stack.values()]
         check_module_depth(len(texts))
         return tuple(Module(module_path(path), class_name) for path, class_name in texts)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

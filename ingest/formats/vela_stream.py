@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from etdb.ingest.formats.flatbuffer import decode_text
+from etdb.ingest.formats.flatbuffer import decode_string
 from etdb.ingest.formats.span import FormatError, Span
 
 _HEADER = struct.Struct("<16sI?11x")
@@ -26,7 +26,7 @@ def read_vela_stream(span: Span) -> dict[str, Block]:
     while "vela_end_stream" not in blocks:
         header = span.part(offset, _HEADER.size, "a block's header").read()
         padded_name, size, is_external = _HEADER.unpack(header)
-        name = decode_text(padded_name)
+        name = decode_string(padded_name)
         if name in blocks:
             raise FormatError(f"damaged: it has two blocks named {name!r}")
         offset += _HEADER.size

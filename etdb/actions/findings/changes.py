@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from etdb.actions.findings.finding import Finding, details, is_layer, layer, quantity, rows_in
 from etdb.actions.findings.time import slowest_line
 from etdb.actions.overview import Overview
+from etdb.compare.results import AGREES
 from etdb.present.cells import time_unit
 from etdb.queries.accuracy_words import how_far
 from etdb.queries.medians import FASTER, SLOWER, WITHIN_NOISE
@@ -24,8 +25,9 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
     more, cause = details("accuracy", *overview.compared), overview.cause
     if cause is None:
         verdict = frame.attrs["headline"].removeprefix("No cause: ")
-        words = f"Against {reference}, {verdict[0].lower()}{verdict[1:]}."
-        yield Finding("accuracy", words, details=more)
+        if frame["verdict"].eq(AGREES).any():  # Otherwise a note says why nothing was compared.
+            words = f"Against {reference}, {verdict[0].lower()}{verdict[1:]}."
+            yield Finding("accuracy", words, details=more)
         return
     node = cause.node.target
     place = f" in {node.module}" if node.module and node.module not in node.name else ""
@@ -54,7 +56,7 @@ def whole_time(overview: Overview) -> Iterator[Finding]:
         yield Finding(
             "time_change",
             f"{row['method']} is {_WORDS[row['verdict']]} in {overview.baseline}: "
-            f"from {before} to {after}{change}.",
+            f"from {before} to {after}{change}, leaving out the first iteration.",
             row["method"],
             amount=row[f"change_{unit}"],
             unit=unit,
