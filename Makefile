@@ -2,7 +2,7 @@ PYTHON ?= python3
 PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=loadfile
 MINUTES ?= 30
 
-.PHONY: bench demo test test-all fuzz lint schema-doc
+.PHONY: bench demo test test-all fuzz lint schema
 
 # The demo has its own environment, so that it never waits for torch.
 demo: .venv-demo/.installed
@@ -30,7 +30,8 @@ lint: .venv/.installed
 	.venv/bin/ruff format --check
 	.venv/bin/mypy -p etdb
 
-schema-doc: .venv-demo/.installed
+schema: .venv-demo/.installed
+	.venv-demo/bin/python scripts/schema_script.py
 	.venv-demo/bin/python scripts/schema_doc.py
 
 .venv-demo/.installed: pyproject.toml

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from threading import Thread
 
 from etdb.errors import InputError, UsageError
 from etdb.ingest import vela_files
@@ -218,7 +219,11 @@ def _decode(
             raise FormatError(detect.why_unknown(span))
         if kind == "console_log":
             return _dumps_in_log(name, stem, folder, span)
-        return [Input(name, stem, folder, kind, span, detect.read(kind, span)), *pieces]
+        hashing = Thread(target=lambda: span.sha256, daemon=True)  # It can use another core.
+        hashing.start()
+        content = detect.read(kind, span)
+        hashing.join()
+        return [Input(name, stem, folder, kind, span, content), *pieces]
 
 
 def _dumps_in_log(name: str, stem: str | None, folder: str | None, log: Span) -> list[Input]:

@@ -1,5 +1,6 @@
 """The commands that fill a database, and list what it holds."""
 
+import os
 from typing import Any
 
 import click
@@ -66,6 +67,8 @@ def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
     logs, Vela's reports and msprobe's folders are recognised by content. They may come in any
     order, in one load or several. A load that fails stores nothing.
     """
+    # A load multiplies no matrices, and numpy would start a thread for each core on import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with connect(db) as database, progress_line() as progress:
         result = database.load(*inputs, progress=progress, **options)
     say_what_was_stored(db, result)
@@ -88,9 +91,9 @@ def say_what_was_stored(db: str, result: LoadResult) -> None:
 def _suggest_questions(db: str, result: LoadResult) -> None:
     say()
     say("Try next:")
-    for answer in result.answers:
+    for answer in ("findings", *result.answers) if result.answers else ():
         # The model's name alone would mean its latest run, which need not be this one.
-        about_run = answer == "latency" and len(result.runs) == 1
+        about_run = answer in ("findings", "latency") and len(result.runs) == 1
         name = f"{result.model}@{result.runs[0]}" if about_run else result.model
         say(f"  {command_line(answer, [db, name])}")
     say(f"  {command_line('list', [db])}")

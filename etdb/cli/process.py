@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-_OBJECTS_BETWEEN_SCANS = 500_000
+_OBJECTS_BETWEEN_SCANS = 2_000_000
 _ctrl_c = threading.Event()
 
 
@@ -23,9 +23,7 @@ def was_interrupted() -> bool:
 
 @contextmanager
 def whole_process() -> Iterator[None]:
-    # At exit Python scans every object of pandas and SQLAlchemy for cycles, to no purpose.
-    atexit.register(gc.freeze)
-    # Nor is there garbage among the objects that imports make, so let it look far less often.
+    # There is no garbage among the objects that imports make, so look for it far less often.
     gc.set_threshold(_OBJECTS_BETWEEN_SCANS)
     _replace_closed_streams()
     # A job in the background is meant to stay deaf.

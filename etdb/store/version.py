@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from etdb.errors import DatabaseError
 from etdb.store import views
 from etdb.store.schema import metadata
+from etdb.store.sqlite.tables import create_tables
 
 #: The newest migration. Spelt out here because importing Alembic would double a load's time.
 CURRENT = "0001"
@@ -42,7 +43,10 @@ def read(connection: sa.Connection, name: str) -> str | None:
 
 def create(connection: sa.Connection) -> None:
     """Make the current format directly. A test proves it equal to what the migrations make."""
-    metadata.create_all(connection, checkfirst=False)
+    if connection.dialect.name == "sqlite":
+        create_tables(connection)
+    else:
+        metadata.create_all(connection, checkfirst=False)
     version_table.create(connection)
     connection.execute(version_table.insert().values(version_num=CURRENT))
     views.create_views(connection)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from etdb.ingest.formats.flatbuffer import I32, U64
-from etdb.ingest.formats.flatbuffer_columns import Buffer, Numbering, Tables, Texts, Vectors
+from etdb.ingest.formats.flatbuffer_columns import Buffer, Tables, Texts, Vectors
+from etdb.ingest.formats.numbering import Numbering, number_items
 from etdb.ingest.formats.records.dump import Allocation, Block, Dump, EventKey
 from etdb.ingest.formats.span import FormatError, Span
 
@@ -158,7 +159,7 @@ class _Samples:
         for row, content in events.vectors(5, 1).filled():
             self._metadata[self._count + row] = content
         rows = slice(self._count, self._count + len(events))
-        self._key_index[rows] = self._raw_keys.numbers(raw_keys.tolist())
+        self._key_index[rows] = number_items(self._raw_keys, raw_keys)
         self._start[rows] = events.scalars(6, U64)
         self._end[rows] = events.scalars(7, U64)
         self._count = rows.stop

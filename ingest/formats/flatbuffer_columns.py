@@ -5,33 +5,22 @@ Slots and kinds are as in `flatbuffer`.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from etdb.ingest.formats.flatbuffer import I32, U16, U32, Budget, bad_table, decode_string, outside
+from etdb.ingest.formats.numbering import Numbering, number_items
 from etdb.ingest.formats.span import Span
 
 Integers = NDArray[np.int64]
-K = TypeVar("K", bound=Hashable)
 
 _BATCH_TABLES = 1 << 14  # Few enough that a batch's temporaries stay in the processor's cache.
 _BATCH_TEXT_BYTES = 4 << 20
 _TABLE_BYTES = 128  # Charged for each table in a vector, which takes at least 8 bytes of the file.
-
-
-class Numbering(dict[K, int]):
-    """Numbers its keys from 0, in the order in which they are first looked up."""
-
-    def __missing__(self, key: K) -> int:
-        self[key] = number = len(self)
-        return number
-
-    def numbers(self, keys: Sequence[K]) -> NDArray[np.int32]:
-        return np.fromiter(map(self.__getitem__, keys), np.int32, len(keys))
 
 
 class Texts:
@@ -44,7 +33,7 @@ class Texts:
         numbers = np.zeros(len(strings.counts), np.int32)
         for rows, length in _rows_by_length(strings.counts):
             raw = strings.buffer.everywhere(f"V{length}")[strings.starts[rows]]
-            numbers[rows] = self._raw.numbers(raw.tolist())
+            numbers[rows] = number_items(self._raw, raw)
         return numbers
 
     def decoded(self) -> list[str]:

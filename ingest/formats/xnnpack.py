@@ -78,8 +78,10 @@ def read_constants(blob: Span) -> list[BlobConstant]:
             readers.setdefault(value_id, []).append((role, position))
     constants = []
     for value in graph.tables(2):
-        value_id, (_, shape) = _read_value(value)
         data, scales = _constant_indices(value)
+        if not data and not scales:
+            continue
+        value_id, (_, shape) = _read_value(value)
         for role, reader in readers.get(value_id, [("operand", None)]):
             constants += [
                 BlobConstant(pick(places, index, "constant"), what, reader, shape or ())

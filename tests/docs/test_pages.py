@@ -42,7 +42,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_schema_page_is_current(schema_doc):
-    assert read(schema_doc["PAGE"]) == schema_doc["page"](), "run `make schema-doc`"
+    assert read(schema_doc["PAGE"]) == schema_doc["page"](), "run `make schema`"
 
 
 def test_the_schema_page_has_every_table_and_view_once(schema_doc):

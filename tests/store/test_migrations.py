@@ -27,7 +27,7 @@ def definitions(path):
     """The lines that define each table, index and view. Constraints come in no fixed order."""
     found = {}
     for name, sql in query(path, "select name, sql from sqlite_master where sql not null"):
-        lines = [re.sub(r",?\s*$", "", line).strip() for line in sql.splitlines()]
+        lines = [re.sub(r",?\s*$", "", line).strip() for line in sql.strip().splitlines()]
         constraints = sorted(line for line in lines if line.startswith("CONSTRAINT"))
         found[name] = [line for line in lines if line not in constraints] + constraints
     return found

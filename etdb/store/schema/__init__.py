@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration, and `make schema-doc`."""
+"""The tables. A change here needs a migration, and `make schema`."""
 
 from etdb.store.schema.columns import metadata
 from etdb.store.schema.comparisons import comparison, node_result, tensor_result

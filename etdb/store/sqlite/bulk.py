@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 MAX_PARAMETERS = 999  # The limit of SQLite before 3.32.
 _WORD_BITS = 62
+#: More rows a statement would take longer to compile than they save.
+_BATCH_ROWS = 16
 
 
 def insert(
@@ -37,10 +39,14 @@ def insert(
     flat: list[Any] = [None] * (count * width)
     for place, column in enumerate(bound):
         flat[place::width] = column
-    cursor, batch = connection.connection.cursor(), MAX_PARAMETERS // len(filled)
-    for start in range(0, count, batch):
-        rows = ",".join([f"({row})"] * min(batch, count - start))
-        cursor.execute(head + rows, flat[start * width : (start + batch) * width])
+    batch = min(_BATCH_ROWS, MAX_PARAMETERS // len(filled))
+    cursor, done = connection.connection.cursor(), 0
+    for size in (batch, 1):
+        starts = range(done, count - size + 1, size)
+        if starts:
+            parameters = (flat[start * width : (start + size) * width] for start in starts)
+            cursor.executemany(head + ",".join([f"({row})"] * size), parameters)
+            done += len(starts) * size
 
 
 def _is_constant(cells: Sequence[Any], value: object) -> bool:
@@ -59,9 +65,11 @@ def _without_none(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any]
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Set the columns that the rows name, finding each by its key."""
     [key] = table.primary_key.columns.keys()
-    changes = ", ".join(f"{table.c[name].name} = :{name}" for name in rows[0] if name != key)
-    statement = f"UPDATE {table.name} SET {changes} WHERE {key} = :{key}"
-    connection.connection.cursor().executemany(statement, rows)
+    names = [name for name in rows[0] if name != key]
+    cells = [_without_none(table.c[name], [row[name] for row in rows]) for name in (*names, key)]
+    changes = ", ".join(f"{table.c[name].name} = ?" for name in names)
+    statement = f"UPDATE {table.name} SET {changes} WHERE {key} = ?"
+    connection.connection.cursor().executemany(statement, zip(*cells, strict=True))
 
 
 def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:
@@ -70,7 +78,7 @@ def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np
         return
     words, fields = _packed(rows)
     width = words.shape[1]
-    batch = MAX_PARAMETERS // width
+    batch = min(10 * _BATCH_ROWS, MAX_PARAMETERS // width)
     whole = len(rows) // batch * batch
     head = f"INSERT OR FAIL INTO {table.name} SELECT {', '.join(fields)} FROM (VALUES "
     cursor = connection.connection.cursor()

@@ -7,12 +7,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.sqlite.base import SQLiteDDLCompiler
 
 from etdb.errors import DatabaseError
+from etdb.store.sqlite.tables import CommentingCompiler
 from etdb.store.waiting import waiting_for
 
 LOCK_WAIT_SECONDS = 600.0
@@ -30,14 +29,6 @@ _CAUSES = {
 }
 
 
-class _CommentingCompiler(SQLiteDDLCompiler):
-    """SQLite has no column comments, but keeps a table's text, which `.schema` shows."""
-
-    def get_column_specification(self, column: sa.Column[Any], **options: Any) -> str:
-        text: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
-        return f"{text} /* {column.comment} */" if column.comment else text
-
-
 class SqliteFile:
     """Transactions on one file. The rollback journal keeps it a single file at rest."""
 
@@ -45,7 +36,7 @@ class SqliteFile:
         self.path = path
         self.name = name
         self.engine = sa.create_engine("sqlite://", creator=self._open, poolclass=sa.NullPool)
-        self.engine.dialect.ddl_compiler = _CommentingCompiler
+        self.engine.dialect.ddl_compiler = CommentingCompiler
 
     def exists(self) -> bool:
         with self._explained():

@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+
+from etdb.ingest.formats import numbering
+from etdb.ingest.formats.numbering import Numbering, number_items
+
+
+@pytest.mark.parametrize("size", [3, 8, 13, 20, 64, 70])
+@pytest.mark.parametrize("slot_bits", [2, 16], ids=["colliding", "roomy"])
+def test_items_get_the_numbers_that_a_dict_gives(monkeypatch, size, slot_bits):
+    monkeypatch.setattr(numbering, "_SLOT_BITS", slot_bits)
+    random = np.random.default_rng(size)
+    kinds = (random.random((200, size)) < 0.05).astype(np.uint8)  # Many differ in one byte.
+    items = kinds[random.integers(0, len(kinds), 3000)].ravel().view(f"V{size}")
+    assert list(number_items(Numbering(), items)) == list(Numbering().numbers(items.tolist()))
