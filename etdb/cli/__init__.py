@@ -1,65 +1,47 @@
 """The command line. A command only parses and prints; `Database` does the work.
 
 To add one, write it with the decorators of `shared` and list it here. Keep heavy imports inside
-functions: every command module is imported on every start.
+functions: `etdb --help` imports every command module.
 """
 
 import click
 
 from etdb import __version__
-from etdb.cli import (
-    accuracy,
-    browse,
-    check,
-    demo,
-    diff,
-    export,
-    fallbacks,
-    findings,
-    graph,
-    history,
-    loading,
-    memory,
-    merge,
-    questions,
-    report,
-    run,
-    size,
-    tables,
-    upkeep,
-)
-from etdb.cli.program import Program
+from etdb.cli.program import Commands, Program
+
+#: In the order in which help lists them, each with its module and function.
+_COMMANDS = {
+    "demo": "demo.demo",
+    "load": "loading.load",
+    "list": "loading.list_models",
+    "tag": "upkeep.tag",
+    "remove": "upkeep.remove",
+    "findings": "findings.findings",
+    "delegation": "questions.delegation",
+    "latency": "questions.latency",
+    "fallbacks": "fallbacks.fallbacks",
+    "diff": "diff.diff",
+    "history": "history.history",
+    "accuracy": "accuracy.accuracy",
+    "graph": "graph.graph",
+    "browse": "browse.browse",
+    "report": "report.report",
+    "tests": "questions.tests",
+    "size": "size.size",
+    "memory": "memory.memory",
+    "run": "run.run",
+    "check": "check.check",
+    "sql": "tables.sql",
+    "export": "export.export",
+    "merge": "merge.merge",
+    "upgrade": "upkeep.upgrade",
+}
 
 
 @click.group(
     "etdb",
     cls=Program,
-    commands=[
-        demo.demo,
-        loading.load,
-        loading.list_models,
-        upkeep.tag,
-        upkeep.remove,
-        findings.findings,
-        questions.delegation,
-        questions.latency,
-        fallbacks.fallbacks,
-        diff.diff,
-        history.history,
-        accuracy.accuracy,
-        graph.graph,
-        browse.browse,
-        report.report,
-        questions.tests,
-        size.size,
-        memory.memory,
-        run.run,
-        check.check,
-        tables.sql,
-        export.export,
-        merge.merge,
-        upkeep.upgrade,
-    ],
+    commands=Commands(_COMMANDS),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="etdb %(version)s")

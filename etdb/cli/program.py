@@ -2,8 +2,10 @@
 
 import io
 import logging
+from collections import UserDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,6 +23,14 @@ BAD_INPUT = 2
 # As a shell reports SIGINT and SIGPIPE. Click would give 1, which is kept for a failed gate.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+
+
+class Commands(UserDict[str, Any]):
+    """Imports a command when it is asked for, so that none pays for the others."""
+
+    def __getitem__(self, name: str) -> Any:
+        module, _, function = self.data[name].partition(".")
+        return getattr(import_module(f"{__package__}.{module}"), function)
 
 
 class Program(click.Group):

@@ -73,10 +73,6 @@ class Instances:
         patterns = sa.select(s.event.c.id, s.event.c.pattern_id)
         rows = recording.connection.execute(patterns.where(s.event.c.run_id == recording.run.id))
         self._pattern_of = {row.id: row.pattern_id for row in rows}
-        self._inner: dict[int | None, list[Event]] = defaultdict(list)
-        for event in recording.events:
-            if event.is_part:
-                self._inner[event.parent_id].append(event)
         # For each pattern, which of its method's iterations are its own.
         self._numbers: dict[int, list[int]] = defaultdict(list)
         seen: Counter[str] = Counter()
@@ -160,11 +156,10 @@ class Instances:
         for part in parts:
             by_pattern[self._pattern_of[part.id]].append(part)
         for pattern, events in by_pattern.items():
-            signs = Counter(events)
-            signs.subtract(inner for event in events for inner in self._inner[event.id])
+            signs = self._measurements.signs_of(events)
             terms = [sign * self._measurements.samples_of([e]) for e, sign in signs.items() if sign]
             if len({term.size for term in terms}) == 1:
-                yield np.sum(terms, axis=0)
+                yield sum(terms[1:], terms[0])
             else:  # It holds a loop, whose passes are all one call.
                 yield self._measurements.time_of(events[0].method, events)[self._numbers[pattern]]
 

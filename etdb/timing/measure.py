@@ -61,15 +61,19 @@ class Measurements:
         self._method_times: dict[str, Series] = {}
         self._method_totals: dict[str, float] = {}
 
-    def time_of(self, method: str, parts: Sequence[Event]) -> Series:
-        """For each iteration, the parts' own time: theirs, less that of the parts within them."""
+    def signs_of(self, parts: Sequence[Event]) -> dict[Event, int]:
+        """How often each event counts in the parts' own time: theirs, less that of those within."""
         signs: dict[Event, int] = defaultdict(int)
         for part in parts:
             signs[part] += 1
             for inner in self._inner[part.id]:
                 signs[inner] -= 1
+        return signs
+
+    def time_of(self, method: str, parts: Sequence[Event]) -> Series:
+        """The parts' own time in each iteration."""
         total = np.zeros(len(self.iteration_ids[method]))
-        for event, sign in signs.items():
+        for event, sign in self.signs_of(parts).items():
             if factor := sign * self._scale(event):
                 ticks = self._ticks_by_iteration(event)
                 total += ticks if factor == 1 else factor * ticks

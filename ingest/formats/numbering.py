@@ -31,7 +31,9 @@ def number_items(numbering: Numbering[bytes], items: NDArray[np.void]) -> NDArra
     if not 8 <= size <= _LONGEST_HASHED or len(items) < _LEAST_HASHED:
         return numbering.numbers(items.tolist())
     offsets = (*range(0, size - 8, 8), size - 8)
-    words = [np.ndarray(len(items), "<u8", items.data, at, (size,)).copy() for at in offsets]
+    words: list[NDArray[np.uint64]] = [
+        np.ndarray(len(items), "<u8", items.data, at, (size,)).copy() for at in offsets
+    ]
     hashes = np.zeros(len(items), np.uint64)
     for word in words:
         hashes = (hashes ^ word) * _HASH_MULTIPLIER
@@ -44,4 +46,4 @@ def number_items(numbering: Numbering[bytes], items: NDArray[np.void]) -> NDArra
     firsts = np.flatnonzero(twins == rows)
     numbers = np.empty(len(items), np.int32)
     numbers[firsts] = numbering.numbers(items[firsts].tolist())
-    return numbers[twins]
+    return numbers.take(twins)

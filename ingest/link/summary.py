@@ -21,17 +21,18 @@ def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None =
     recording = measurements.recording
     for by in GROUPINGS:
         groups = groups_of(recording, by)
-        for group, figures in zip(groups, measurements.figures(groups, by), strict=True):
-            writer.add(
-                s.summary,
-                run_id=run.id,
-                grouped_by=by,
-                method_name=group.method,
-                name=group.name,
-                instruction_position=group.instruction,
-                operator_id=group.operator_id,
-                **figures,
-            )
+        figures = measurements.figures(groups, by)
+        writer.add_columns(
+            s.summary,
+            id=writer.new_ids(s.summary, len(groups)),
+            run_id=[run.id] * len(groups),
+            grouped_by=[by] * len(groups),
+            method_name=[group.method for group in groups],
+            name=[group.name for group in groups],
+            instruction_position=[group.instruction for group in groups],
+            operator_id=[group.operator_id for group in groups],
+            **{name: [row.get(name) for row in figures] for name in set().union(*figures)},
+        )
     for by, method, name, figures in Instances(measurements).rows():
         writer.add(
             s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **figures

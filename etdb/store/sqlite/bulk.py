@@ -44,7 +44,7 @@ def insert(
     for size in (batch, 1):
         starts = range(done, count - size + 1, size)
         if starts:
-            parameters = (flat[start * width : (start + size) * width] for start in starts)
+            parameters = [flat[start * width : (start + size) * width] for start in starts]
             cursor.executemany(head + ",".join([f"({row})"] * size), parameters)
             done += len(starts) * size
 
@@ -69,7 +69,7 @@ def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[st
     cells = [_without_none(table.c[name], [row[name] for row in rows]) for name in (*names, key)]
     changes = ", ".join(f"{table.c[name].name} = ?" for name in names)
     statement = f"UPDATE {table.name} SET {changes} WHERE {key} = ?"
-    connection.connection.cursor().executemany(statement, zip(*cells, strict=True))
+    connection.connection.cursor().executemany(statement, list(zip(*cells, strict=True)))
 
 
 def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:
