@@ -56,7 +56,9 @@ def test_help_behaves_like_any_output(words):
 
 
 @pytest.mark.parametrize(
-    "spoil", [partial(break_pipe, 2), partial(fill, 2), partial(close, "stderr")], ids=repr
+    "spoil",
+    [partial(break_pipe, 2), partial(fill, 2), partial(close, "stderr")],
+    ids=["broken", "full", "closed"],
 )
 def test_losing_stderr_changes_neither_the_work_nor_the_status(path, spoil):
     # A note on the file that is skipped comes before anything is stored.
