@@ -65,11 +65,13 @@ def _in_key_order(event_ids: NDArray[np.int32]) -> Iterator[NDArray[np.intp]]:
     lowest = int(event_ids.min(where=event_ids > 0, initial=event_ids.max()))
     local = np.maximum(event_ids - (lowest - 1), 0)
     local = local.astype(np.min_scalar_type(local.max()))  # numpy radix-sorts small types.
-    order = np.argsort(local, kind="stable")
     first, *ends = np.cumsum(np.bincount(local)).tolist()
+    # It is held while every sample is written, so it takes no more room than it must.
+    order = np.argsort(local, kind="stable").astype(np.min_scalar_type(len(local)))
+    del local
     for end in ends:
         if end - first >= CHUNK_SAMPLES or end == len(order) > first:
-            yield order[first:end]
+            yield order[first:end].astype(np.intp)
             first = end
 
 

@@ -33,7 +33,7 @@ def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None =
             operator_id=[group.operator_id for group in groups],
             **{name: [row.get(name) for row in figures] for name in set().union(*figures)},
         )
-    for by, method, name, figures in Instances(measurements).rows():
+    for by, method, name, row in Instances(measurements).rows():
         writer.add(
-            s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **figures
+            s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **row
         )

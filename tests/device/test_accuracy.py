@@ -109,7 +109,7 @@ def test_each_iteration_is_compared_on_its_own_inputs(db):
 def test_iterations_may_differ_in_shape(db):
     db.load(*files("dynamic_shapes", *LOGGED), model="m")
     assert set(db.accuracy().verdict) == {"agrees"}
-    assert len(db.sql("select distinct shape from tensor where iteration_id not null")) > 3
+    assert len(db.sql("select distinct shape from tensor where iteration_id is not null")) > 3
 
 
 def test_unknown_inputs_are_not_compared(db, caplog):

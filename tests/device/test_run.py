@@ -13,7 +13,7 @@ from tests.device.models import Lookup, Mapped
 from tests.support.cases import DATA, files
 from tests.support.exports import build
 from tests.support.models import Mlp, MultiOutput
-from tests.support.rows import returned
+from tests.support.rows import returned, snapshot
 
 
 def run_command(*words):
@@ -103,10 +103,10 @@ def test_inputs_that_do_not_fit_are_refused(db, inputs, words):
 )
 def test_what_cannot_run_leaves_the_database_untouched(db, db_path, source, options, words):
     db.load(source(), model="m")
-    before = db_path.read_bytes()
+    before = snapshot(db_path)
     with pytest.raises(etdb.RunError, match=words):
         db.run(**options)
-    assert db_path.read_bytes() == before
+    assert snapshot(db_path) == before
 
 
 def test_an_abort_is_reported(db, db_path, monkeypatch, tmp_path):

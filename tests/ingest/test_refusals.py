@@ -140,6 +140,7 @@ def test_an_interrupted_load_stores_nothing(cnn, refused):
     [[b""], [DATA / "multi_output" / "model.pte", DATA / "cnn_xnnpack" / "run.etdp"]],
     ids=["unreadable", "mismatched"],
 )
+@pytest.mark.sqlite_only
 def test_a_refused_first_load_creates_no_file(db, db_path, inputs):
     with pytest.raises(etdb.InputError):
         db.load(*inputs)

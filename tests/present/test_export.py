@@ -4,9 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 from etdb import DatabaseError, UsageError
 from etdb.present.exports import tables
+from etdb.store import Store
 from tests.support.cases import DATA
 
 
@@ -15,12 +17,13 @@ def read(path):
         return list(csv.DictReader(file))
 
 
-def test_every_table_and_view_is_written_whole(db, tmp_path):
+def test_every_table_and_view_is_written_whole(db, db_path, tmp_path):
     db.load(DATA / "cnn_xnnpack", model="=café")
     paths = db.export(tmp_path / "new" / "tables")
 
-    stored = db.sql("select name from sqlite_master where type in ('table', 'view')")["name"]
-    names = {name for name in stored if not name.startswith("sqlite_")} - {"etdb_version"}
+    with Store(db_path).reading() as connection:
+        stored = sa.inspect(connection)
+        names = {*stored.get_table_names(), *stored.get_view_names()} - {"etdb_version"}
     assert {path.stem for path in paths} == names
     for path in paths:
         assert len(read(path)) == db.sql(f"select count(*) from {path.stem}").iloc[0, 0]
@@ -35,6 +38,7 @@ def test_without_a_database_nothing_is_created(db, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.sqlite_only
 def test_bad_requests_are_refused(db, db_path, tmp_path):
     db.load(DATA / "cnn_xnnpack" / "model.pte")
     with pytest.raises(UsageError, match="a folder is needed"):
@@ -65,6 +69,7 @@ def test_the_extension_picks_the_format_unless_it_is_given(db, tmp_path, out, to
 
 
 @pytest.mark.parametrize("to", ["xlsx", "perfetto"])
+@pytest.mark.sqlite_only
 def test_one_file_is_whole_or_as_it_was(db, db_path, tmp_path, monkeypatch, to):
     db.load(DATA / "cnn_xnnpack")
     (tmp_path / "old").write_text("old")
@@ -105,6 +110,7 @@ def test_a_folder_is_replaced_whole_and_other_files_stay(db, stale):
     assert len(read(stale / "model.csv")) == 2
 
 
+@pytest.mark.sqlite_only
 def test_a_database_among_the_targets_leaves_the_folder_alone(db, db_path, stale):
     shutil.copy(db_path, stale / "sample.csv")
     before = contents(stale)

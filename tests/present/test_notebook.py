@@ -1,5 +1,7 @@
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.support.cases import DATA
 
 
@@ -16,6 +18,7 @@ def test_it_shows_the_models_and_runs_as_text(db):
     assert "k=</td>" in cells
 
 
+@pytest.mark.sqlite_only
 def test_before_the_first_load_it_says_so_and_creates_nothing(db, db_path):
     assert "`etdb load` creates one" in shown(db).find("p").text
     assert not db_path.exists()

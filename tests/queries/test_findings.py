@@ -8,6 +8,7 @@ import etdb
 from etdb.cli import main
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
+from tests.support.server import PASSWORD
 
 
 def by_kind(frame):
@@ -49,7 +50,8 @@ def test_each_number_is_the_one_that_its_query_gives(demo):
 
 
 @pytest.mark.parametrize("model", ["plain", "with space", "-dash"])
-def test_every_command_for_more_can_be_run(db, db_path, model):
+def test_every_command_for_more_can_be_run(db, db_path, model, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)  # A suggested command leaves it out.
     db.load(SAMPLE, model=model)
     printed = CliRunner().invoke(main, ["findings", str(db_path), f"--baseline={model}"]).stdout
     commands = [
