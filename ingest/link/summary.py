@@ -34,6 +34,4 @@ def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None =
             **{name: [row.get(name) for row in figures] for name in set().union(*figures)},
         )
     for by, method, name, row in Instances(measurements).rows():
-        writer.add(
-            s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **row
-        )
+        writer.add(s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **row)
