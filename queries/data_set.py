@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from etdb.store import schema as s
+from etdb.store.names import run_loaded_at
 from etdb.store.rows import Row
 from etdb.timing import groups
 from etdb.timing.recording import TICKS_PER_MS, Event, Recording
@@ -70,8 +71,7 @@ def tables_of_run(
     summaries = sa.select(*_without_ids(s.summary)).where(s.summary.c.run_id == run.id)
     yield _selected(connection, "summary", summaries.order_by(s.summary.c.id))
     yield _selected(connection, "tensor", _tensors(run))
-    loads = sa.select(sa.func.min(s.artifact.c.loaded_at)).where(s.artifact.c.run_id == run.id)
-    loaded_at = connection.scalar(loads)
+    loaded_at = connection.scalar(sa.select(run_loaded_at()).where(s.run.c.id == run.id))
     cells = {
         "build_key": (str, build),
         "model": (str, model.name),

@@ -16,7 +16,7 @@ from etdb.queries.placement import Counts, Placement, read_placements, total
 from etdb.results import DelegationBreakdown, DelegationInfo
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.timing.groups import common_module, module_label
+from etdb.timing.groups import UNKNOWN_MODULE, common_module, module_label
 from etdb.timing.recording import full_name, place
 
 _COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": float}
@@ -147,7 +147,7 @@ def _by_module(methods: Sequence[Placement]) -> pd.DataFrame:
     for method in methods:
         modules = method.counts_by(lambda op, is_getitem: module_label(op.module))
         if not method.has_graph:
-            modules["(unknown module)"] = method.counts()
+            modules[UNKNOWN_MODULE] = method.counts()
         elif method.delegate_outputs != 0:
             modules["(delegate outputs)"] = Counts(0, method.delegate_outputs)
         rows += [(name, method.name, *c, c.delegated_pct) for name, c in modules.items()]

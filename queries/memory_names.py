@@ -12,10 +12,8 @@ from etdb.queries.memory_plan import Plan
 from etdb.store import schema as s
 from etdb.store.literals import fits_shape
 from etdb.store.rows import Row
-from etdb.timing.groups import common_module, module_label
+from etdb.timing.groups import UNKNOWN_MODULE, common_module, module_label
 from etdb.timing.recording import full_name
-
-UNKNOWN_MODULE = "(unknown module)"
 
 
 class Owner(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cached_property
 
 import pandas as pd
 import sqlalchemy as sa
@@ -94,7 +93,7 @@ class Overview:
     def _accuracy(self, connection: sa.Connection) -> pd.DataFrame:
         target = find_side(connection, self._as_given)
         question = Question("node", "auto", None, Tolerance(None, None), False)
-        reference = self._baseline_with_values
+        reference = self._baseline_with_values()
         if reference is None or reference == target.name:
             reference, question = self._as_saved(target) or (None, question)
         if reference is None and not has_logged_values(connection, target.run):
@@ -107,7 +106,6 @@ class Overview:
         self.cause = next((each.cause for each in comparison.results if each.cause), None)
         return answer(comparison, question)
 
-    @cached_property
     def _baseline_with_values(self) -> str | None:
         with suppress(UsageError):
             return self.baseline and find_side(self.connection, self.baseline).name

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from etdb.timing.recording import Event, Recording
 
 TOP_LEVEL = "(top level)"
+UNKNOWN_MODULE = "(unknown module)"
 RUNTIME = "(runtime overhead)"
 UNATTRIBUTED = "unattributed)"  # How the name of a delegate's remaining time ends.
 
@@ -62,7 +63,7 @@ def operator_of(event: Event) -> str:
 def module_of(event: Event, depth: int | None = None) -> str:
     if event.operators:
         return module_label(common_module(operator.module for operator in event.operators), depth)
-    return event.part_name or "(unknown module)"
+    return event.part_name or UNKNOWN_MODULE
 
 
 def source_of(event: Event) -> str:
