@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction, Module, Node, Value
 from etdb.ingest.methods import Methods
-from etdb.ingest.sources import source_ids
+from etdb.ingest.shared_text import source_ids, text_ids
 from etdb.ingest.tensors import write_tensor
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
@@ -21,7 +20,6 @@ from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
 
 _NUMERIC_SUFFIX = re.compile(r"_\d+$")
-_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 def write_export(writer: Writer, method_id: int, export: Export, artifact_id: int) -> int:
@@ -80,10 +78,12 @@ class _StageWriter:
         self.writer = writer
         self.export = export
         self.artifact_id = artifact_id
-        self.sources = source_ids(writer, (node.stack_trace for node in _all_nodes(export.graph)))
+        nodes = list(_all_nodes(export.graph))
+        self.sources = source_ids(writer, (node.stack_trace for node in nodes))
+        self.text_ids = text_ids(writer, nodes)  # By position.
         self.positions = count()
         self.is_tosa = export.stage.startswith(TOSA_STAGE)  # Its names do not tell the type.
-        calls = {(m.path, m.call) for node in _all_nodes(export.graph) for m in node.modules}
+        calls = {(m.path, m.call) for node in nodes for m in node.modules}
         self.call_counts = Counter(path for path, _ in calls)
         self.stage_id = writer.add(
             s.stage,
@@ -142,21 +142,20 @@ class _StageWriter:
     def write_node(
         self, scope: _Scope, node: Node, graph_id: int, modules: tuple[Module, ...]
     ) -> None:
+        place = next(self.positions)
         operator_id = self.add(
             s.operator,
             graph_id=graph_id,
             scope_id=scope.id,
-            position=next(self.positions),
+            position=place,
             name=node.name,
             branch=scope.branch,
             op=node.op,
             op_type=node.op if self.is_tosa else _NUMERIC_SUFFIX.sub("", node.name),
             module=modules[-1].path if modules else "",
             source_id=self.sources.get(node.stack_trace),
-            arguments=_to_json(node.arguments),
+            text_id=self.text_ids[place],
             debug_handle=node.debug_handle,
-            torch_fn=node.torch_fn,
-            ancestors=" ".join(f"{name}:{op}" for name, op in node.ancestors) or None,
             getitem_count=node.getitem_count,
         )
         for position, (argument, name) in enumerate(node.inputs):

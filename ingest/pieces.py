@@ -10,7 +10,6 @@ import hashlib
 from collections.abc import Iterator
 
 import numpy as np
-import sqlalchemy as sa
 
 from etdb.ingest.formats.span import CHUNK_BYTES, Span
 from etdb.store import schema as s
@@ -35,8 +34,7 @@ def write_pieces(writer: Writer, blob_id: int, span: Span) -> None:
 def _piece_ids(writer: Writer, contents: list[bytes]) -> list[int]:
     """Those that are new are stored."""
     hashes = [hashlib.sha256(content).hexdigest() for content in contents]
-    query = sa.select(s.piece.c.sha256, s.piece.c.id).where(s.piece.c.sha256.in_(hashes))
-    ids = {row.sha256: row.id for row in writer.connection.execute(query)}
+    ids = writer.ids_by_hash(s.piece, hashes)
     for sha256, content in zip(hashes, contents, strict=True):
         if sha256 not in ids:
             ids[sha256] = writer.add(s.piece, sha256=sha256, content=content)

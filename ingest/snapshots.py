@@ -16,7 +16,7 @@ from etdb.ingest.formats.records.recording import (
 )
 from etdb.ingest.formats.span import Span
 from etdb.ingest.request import storable
-from etdb.ingest.sources import source_ids
+from etdb.ingest.shared_text import source_ids
 from etdb.ingest.tensors import statistics, write_blob
 from etdb.notes import counted, warn
 from etdb.snapshots import Node, Snapshot, Statistics, Value

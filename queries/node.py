@@ -63,8 +63,8 @@ def _describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
 
 def _details(connection: sa.Connection, operator_id: int) -> Row:
     query = (
-        sa.select(s.operator.c.arguments, s.source.c.file, s.source.c.line, s.source.c.code)
-        .select_from(s.operator.outerjoin(s.source))
+        sa.select(s.operator_text.c.arguments, *s.source.c["file", "line", "code"])
+        .select_from(s.operator.outerjoin(s.operator_text).outerjoin(s.source))
         .where(s.operator.c.id == operator_id)
     )
     return connection.execute(query).one()

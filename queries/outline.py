@@ -89,10 +89,10 @@ class Outline:
                 pending += reversed(element.elements)
 
     def _read_operators(self, connection: sa.Connection, index: StageIndex) -> None:
-        o, source = s.operator.c, s.source.c
+        o, where_called = s.operator.c, s.source.c["file", "line", "code"]
         query = (
-            sa.select(o.id, o.arguments, o.is_delegated, source.file, source.line, source.code)
-            .select_from(s.operator.outerjoin(s.source))
+            sa.select(o.id, s.operator_text.c.arguments, o.is_delegated, *where_called)
+            .select_from(s.operator.outerjoin(s.operator_text).outerjoin(s.source))
             .where(o.stage_id == index.stage.id)
             .order_by(o.position)
         )

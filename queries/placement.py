@@ -130,7 +130,7 @@ def read_placement(connection: sa.Connection, method: Row) -> Placement:
             "load the lowered graph or the ETRecord to count those too"
         )
     operators = (
-        sa.select(*(c for c in o if c is not o.arguments), s.source.c.file, s.source.c.line)
+        sa.select(s.operator, s.source.c.file, s.source.c.line)
         .outerjoin(s.source)
         .where(o.stage_id == stage_id, o.op.not_in(ADDED_AT_LAST if is_final else [DELEGATE_CALL]))
         .order_by(o.position)

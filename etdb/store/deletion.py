@@ -41,8 +41,8 @@ def _references_to(table: sa.Table) -> list[tuple[sa.Column[int], str | None]]:
 
 
 def delete_unused_shared_rows(connection: sa.Connection) -> None:
-    """Blobs, their pieces and source lines belong to no one model, and go with their last user."""
-    for table in (s.blob, s.piece, s.source):
+    """These belong to no one model, and go with their last user."""
+    for table in (s.blob, s.piece, s.source, s.operator_text):
         users = [column for column, _ in _references_to(table) if column is not _LIST_OF_PIECES]
         unused = sa.and_(*(~sa.exists().where(column == table.c.id) for column in users))
         if table is s.blob:

@@ -65,6 +65,14 @@ class Writer:
         """Write a matrix that has the table's columns, sorted by the table's key."""
         self._bulk.insert_integers(self.connection, table, rows)
 
+    def ids_by_hash(self, table: sa.Table, hashes: Sequence[str]) -> dict[str, int]:
+        """The ids of those rows of a shared table that are stored already."""
+        known: dict[str, int] = {}
+        for batch in batches(hashes) if self._last_id(table) else ():
+            query = sa.select(table.c.sha256, table.c.id).where(table.c.sha256.in_(batch))
+            known.update((sha256, id_) for sha256, id_ in self.connection.execute(query))
+        return known
+
     def peek(self, query: sa.Executable, **parameters: Any) -> Row | None:
         """The first row of a query that need not see queued rows, and so does not send them."""
         return self._connection.execute(query, parameters).first()

@@ -46,7 +46,7 @@ class Op:
     op: str
     handle: int | None
     getitem_count: int
-    arguments: str
+    arguments: str = "{}"  # Read only if it calls a graph.
     shape: Shape | None = None  # Of its first result, if that is fixed.
     inputs: list[tuple[Op, int]] = field(default_factory=list)  # Producers, and the values read.
     scopes: list[Scope] = field(default_factory=list)
@@ -216,13 +216,18 @@ def _read_graph(connection: sa.Connection, stage_id: int) -> Scope:
     scopes = {row.id: Scope(row.backend) for row in connection.execute(graphs.order_by("id"))}
     o = s.operator.c
     mine = o.stage_id == stage_id
-    columns = (o.scope_id, o.id, o.name, o.op, o.debug_handle, o.getitem_count, o.arguments)
+    columns = (o.scope_id, o.id, o.name, o.op, o.debug_handle, o.getitem_count)
     ops = {}
     for scope_id, *fields in connection.execute(sa.select(*columns).where(mine).order_by(o.id)):
         ops[fields[0]] = op = Op(*fields)
         scopes[scope_id].ops.append(op)
-    calls = sa.select(s.subgraph).join(s.operator, o.id == s.subgraph.c.operator_id).where(mine)
+    calls = (
+        sa.select(s.subgraph, s.operator_text.c.arguments)
+        .select_from(s.operator.join(s.subgraph).join(s.operator_text))
+        .where(mine)
+    )
     for call in connection.execute(calls.order_by(s.subgraph.c.graph_id)):
+        ops[call.operator_id].arguments = call.arguments
         ops[call.operator_id].scopes.append(scopes[call.graph_id])
     _connect(connection, stage_id, scopes, ops)
     return next(iter(scopes.values()))

@@ -36,9 +36,9 @@ def link_origins(writer: Writer, method_id: int) -> None:
 def _read_operators(connection: sa.Connection, stage_id: int) -> Sequence[Row]:
     o = s.operator.c
     query = (
-        sa.select(o.id, o.name, o.branch, o.op, o.module, o.debug_handle, o.torch_fn, o.ancestors)
-        .add_columns(s.source.c.file, s.source.c.line)
-        .outerjoin(s.source)
+        sa.select(o.id, o.name, o.branch, o.op, o.module, o.debug_handle)
+        .add_columns(*s.operator_text.c["torch_fn", "ancestors"], *s.source.c["file", "line"])
+        .select_from(s.operator.join(s.operator_text).outerjoin(s.source))
     )
     return connection.execute(query.where(o.stage_id == stage_id).order_by(o.id)).all()
 

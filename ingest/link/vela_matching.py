@@ -62,8 +62,9 @@ def targets_of(connection: sa.Connection, model_id: int) -> list[Target]:
 
 def _target(connection: sa.Connection, delegate: Row) -> Target:
     is_own = s.operator.c.delegate_id == delegate.id
-    query = sa.select(s.operator).where(is_own).order_by(s.operator.c.id)
-    operators = {row.id: row for row in connection.execute(query)}
+    query = sa.select(s.operator, *s.operator_text.c["torch_fn", "ancestors"]).join(s.operator_text)
+    found = connection.execute(query.where(is_own).order_by(s.operator.c.id))
+    operators = {row.id: row for row in found}
     reads = (
         sa.select(s.edge.c.operator_id, s.value.c.name, s.value.c.operator_id)
         .select_from(s.edge.join(s.value, s.value.c.id == s.edge.c.value_id))

@@ -57,6 +57,29 @@ def upgrade() -> None:
         comment="One exported build. Its record, program, bundle and runs all attach to it.",
     )
     op.create_table(
+        "operator_text",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
+        sa.Column("sha256", sa.Text(), nullable=False, comment="The hash of the other columns."),
+        sa.Column(
+            "arguments", sa.Text(), nullable=False, comment="All its arguments, as a JSON object."
+        ),
+        sa.Column(
+            "torch_fn",
+            sa.Text(),
+            nullable=True,
+            comment="The call in the source that it was made from, as torch numbers them.",
+        ),
+        sa.Column(
+            "ancestors",
+            sa.Text(),
+            nullable=True,
+            comment="The nodes that it was made from, nearest first: name:op, spaced.",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_operator_text")),
+        sa.UniqueConstraint("sha256", name=op.f("uq_operator_text_sha256")),
+        comment="What is long about an exported operator. Stages and models share these rows.",
+    )
+    op.create_table(
         "piece",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("sha256", sa.Text(), nullable=False, comment="The hash of its bytes."),
@@ -1776,10 +1799,10 @@ def upgrade() -> None:
         ),
         sa.Column("source_id", sa.Integer(), nullable=True, comment="Where it was called."),
         sa.Column(
-            "arguments",
-            sa.Text(),
+            "text_id",
+            sa.Integer(),
             nullable=True,
-            comment="All its arguments, as a JSON object; null for a recorded call.",
+            comment="Its arguments and ancestry; null for a recorded call.",
         ),
         sa.Column(
             "is_backward",
@@ -1793,18 +1816,6 @@ def upgrade() -> None:
             autoincrement=False,
             nullable=True,
             comment="ExecuTorch's handle. Decomposed operators share one.",
-        ),
-        sa.Column(
-            "torch_fn",
-            sa.Text(),
-            nullable=True,
-            comment="The call in the source that it was made from, as torch numbers them.",
-        ),
-        sa.Column(
-            "ancestors",
-            sa.Text(),
-            nullable=True,
-            comment="The nodes that it was made from, nearest first: name:op, spaced.",
         ),
         sa.Column(
             "getitem_count",
@@ -1860,6 +1871,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(
             ["stage_id"], ["stage.id"], name=op.f("fk_operator_stage_id"), ondelete="CASCADE"
         ),
+        sa.ForeignKeyConstraint(
+            ["text_id"], ["operator_text.id"], name=op.f("fk_operator_text_id"), ondelete="SET NULL"
+        ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_operator")),
         comment="A node that computes. A getitem is not a row, but is counted on the node that it reads.",
     )
@@ -1879,6 +1893,12 @@ def upgrade() -> None:
             sqlite_where=sa.text("source_id IS NOT NULL"),
         )
         batch_op.create_index(batch_op.f("ix_operator_stage_id"), ["stage_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_operator_text_id"),
+            ["text_id"],
+            unique=False,
+            sqlite_where=sa.text("text_id IS NOT NULL"),
+        )
 
     op.create_table(
         "vela_partition",
@@ -3078,7 +3098,7 @@ def upgrade() -> None:
             "torch_fn",
             sa.Text(),
             nullable=True,
-            comment="The call that it came from, as in operator.torch_fn.",
+            comment="The call that it came from, as in operator_text.torch_fn.",
         ),
         sa.Column("module", sa.Text(), nullable=True, comment="The module of that call."),
         sa.Column(

@@ -12,6 +12,7 @@ SELECT
     graph.class_name AS module_class,          -- That module's class.
     source.file || ':' || source.line AS source,  -- Where it was called.
     source.code,                               -- The text of that line.
+    operator_text.arguments,                   -- All its arguments, as a JSON object.
     result.dtype,                              -- The type of its first result.
     result.shape,                              -- The shape of its first result.
     operator.is_delegated,                     -- Null if the files do not say.
@@ -23,6 +24,7 @@ JOIN stage ON stage.id = operator.stage_id
 JOIN method ON method.id = stage.method_id
 JOIN model ON model.id = method.model_id
 JOIN graph ON graph.id = operator.graph_id
+LEFT JOIN operator_text ON operator_text.id = operator.text_id
 LEFT JOIN source ON source.id = operator.source_id
 LEFT JOIN value AS result ON result.operator_id = operator.id AND result.position = 0
 LEFT JOIN delegate ON delegate.id = operator.delegate_id

@@ -1,5 +1,7 @@
 """Builds share what did not change."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +15,8 @@ from tests.docs.pages import SAMPLE
 STORED = """
 select (select coalesce(sum(length(content)), 0) from piece)
      + (select coalesce(sum(length(content)), 0) from blob) as bytes,
-       (select count(*) from source) as traces
+       (select count(*) from source) as traces,
+       (select count(*) from operator_text) as texts
 """
 
 
@@ -44,12 +47,26 @@ def test_a_changed_build_stores_little_more_than_its_change(db, builds):
     assert db.sql(STORED).bytes[0] <= len(builds[1])
 
 
-def test_an_equal_build_adds_no_bytes_and_no_stack_trace(db):
+def test_an_equal_build_adds_no_bytes_and_no_long_text(db):
     db.load(SAMPLE, model="old")
     before = db.sql(STORED)
     db.load(SAMPLE, model="new")
-    assert before.traces[0] > 0
+    assert before.traces[0] > 0 and before.texts[0] > 0
     assert db.sql(STORED).equals(before)
+
+
+def test_a_changed_graph_adds_the_text_of_what_changed_and_takes_it_along(db):
+    def exported(slope):
+        layers = torch.nn.Linear(4, 4), torch.nn.LeakyReLU(slope), torch.nn.Linear(4, 4)
+        return torch.export.export(torch.nn.Sequential(*layers), (torch.ones(1, 4),))
+
+    db.load(exported(0.25), model="old")
+    db.load(exported(0.5), model="new")
+    assert db.sql(STORED).texts[0] == 4
+    db.remove("old")
+    assert db.sql(STORED).texts[0] == 3
+    kept = db.sql("select arguments from operator_detail order by position").arguments
+    assert [json.loads(each).get("negative_slope") for each in kept] == [None, 0.5, None]
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

@@ -42,6 +42,7 @@ def stages(db):
 
 def operators(db, stage, columns):
     query = f"select {columns} from operator o join stage s on s.id = o.stage_id"
+    query += " join operator_text t on t.id = o.text_id"
     return rows(db, f"{query} where s.name = '{stage}' order by o.position")
 
 
@@ -113,7 +114,7 @@ def test_a_traced_module(has_shapes, db):
     if has_shapes:
         ShapeProp(traced).propagate(torch.randn(2, 4))
     assert db.load(traced).model == "Traced"
-    found = operators(db, "aten", "o.op, o.module, o.arguments")
+    found = operators(db, "aten", "o.op, o.module, t.arguments")
     ops = ["module.Linear", "method.relu", "operator.add", "operator.getitem", "torch.max"]
     assert [op for op, _, _ in found] == ops + ([] if has_shapes else ["operator.getitem"])
     assert found[0][1] == "linear"
@@ -140,7 +141,7 @@ def test_a_final_graph_has_its_own_handles_and_edges(model, db):
     columns = f"o.name, o.getitem_count, {reads} reads, o.branch, o.debug_handle"
     wanted = [(*row[:-1], None if row[3] else row[-1]) for row in operators(db, "edge", columns)]
     assert operators(db, "final", columns) == wanted
-    assert "alloc" not in str(operators(db, "final", "o.op, o.arguments"))
+    assert "alloc" not in str(operators(db, "final", "o.op, t.arguments"))
     assert any(op.endswith(".out") for (op,) in operators(db, "final", "o.op"))
 
 

@@ -18,7 +18,7 @@ class StoredGraph:
 
     graph: Graph
     values: dict[int, Row]
-    operators: dict[int, Row]  # With their source's file, line and code.
+    operators: dict[int, Row]  # With their arguments, and their source's file, line and code.
     reads: dict[int, list[int]] = field(default_factory=dict)  # By operator, the values' ids.
 
     def of_the_root(self, *kinds: str) -> list[Row]:
@@ -40,7 +40,8 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
         for row in connection.execute(scopes.order_by(s.graph.c.id))
     }
     o = s.operator.c
-    query = sa.select(s.operator, *s.source.c["file", "line", "code"]).outerjoin(s.source)
+    query = sa.select(s.operator, s.operator_text.c.arguments, *s.source.c["file", "line", "code"])
+    query = query.select_from(s.operator.join(s.operator_text).outerjoin(s.source))
     operators = {
         r.id: r for r in connection.execute(query.where(o.stage_id == stage_id).order_by(o.id))
     }

@@ -1,4 +1,4 @@
-"""Rows that belong to no model and are known by their hash: blobs, pieces and source lines."""
+"""Rows that belong to no model and are known by their hash, such as blobs and source lines."""
 
 from __future__ import annotations
 
@@ -28,9 +28,7 @@ def shared_ids(
     for batch in batches(old_ids):
         query = sa.select(table.c.id, table.c.sha256, size).where(table.c.id.in_(batch))
         theirs = source.execute(query.order_by(table.c.id)).all()
-        known = sa.select(table.c.sha256, table.c.id)
-        known = known.where(table.c.sha256.in_([row.sha256 for row in theirs]))
-        ours = {row.sha256: row.id for row in writer.connection.execute(known)}
+        ours = writer.ids_by_hash(table, [row.sha256 for row in theirs])
         for group in _small_groups([row for row in theirs if row.sha256 not in ours]):
             ours |= _copy(source, writer, table, group)
         ids |= {row.id: ours[row.sha256] for row in theirs}

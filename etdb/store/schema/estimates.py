@@ -54,7 +54,7 @@ vela_layer = table(
     *_for_each_area("access_cycles", "The cycles of access to {}."),
     integer("mac_count", "Its multiply-accumulate operations."),
     integer("staging_bytes", "The fast memory that is in use while it runs."),
-    text("torch_fn", "The call that it came from, as in operator.torch_fn.", null=True),
+    text("torch_fn", "The call that it came from, as in operator_text.torch_fn.", null=True),
     text("module", "The module of that call.", null=True),
     text("ancestor", "The nearest node that it was made from.", null=True),
     text("weights", "The constants that its TOSA operator reads, spaced.", null=True),

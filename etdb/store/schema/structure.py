@@ -84,6 +84,22 @@ source = table(
     unique("sha256"),
 )
 
+operator_text = table(
+    "operator_text",
+    "What is long about an exported operator. Stages and models share these rows.",
+    text("sha256", "The hash of the other columns."),
+    text("arguments", "All its arguments, as a JSON object."),
+    text(
+        "torch_fn",
+        "The call in the source that it was made from, as torch numbers them.",
+        null=True,
+    ),
+    text(
+        "ancestors", "The nodes that it was made from, nearest first: name:op, spaced.", null=True
+    ),
+    unique("sha256"),
+)
+
 operator = table(
     "operator",
     "A node that computes. A getitem is not a row, but is counted on the node that it reads.",
@@ -97,17 +113,9 @@ operator = table(
     text("op_type", "Its name less the numeric suffix, by which ExecuTorch counts delegation."),
     text("module", "The path of its innermost module; empty for the model itself."),
     link("source_id", "source", "Where it was called."),
-    text("arguments", "All its arguments, as a JSON object; null for a recorded call.", null=True),
+    link("text_id", "operator_text", "Its arguments and ancestry; null for a recorded call."),
     flag("is_backward", "Whether a recorded call is of the backward pass.", null=True),
     integer("debug_handle", "ExecuTorch's handle. Decomposed operators share one.", null=True),
-    text(
-        "torch_fn",
-        "The call in the source that it was made from, as torch numbers them.",
-        null=True,
-    ),
-    text(
-        "ancestors", "The nodes that it was made from, nearest first: name:op, spaced.", null=True
-    ),
     integer("getitem_count", "The getitem nodes that read its results."),
     flag("is_delegated", "Null if the files do not say, or the stage is not linked.", null=True),
     text("backend", "The backend that took it, if one did.", null=True),

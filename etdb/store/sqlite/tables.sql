@@ -16,6 +16,15 @@ CREATE TABLE model (
 	CONSTRAINT pk_model PRIMARY KEY (id),
 	CONSTRAINT uq_model_name UNIQUE (name)
 );
+CREATE TABLE operator_text (
+	id INTEGER NOT NULL /* The key. */,
+	sha256 TEXT NOT NULL /* The hash of the other columns. */,
+	arguments TEXT NOT NULL /* All its arguments, as a JSON object. */,
+	torch_fn TEXT /* The call in the source that it was made from, as torch numbers them. */,
+	ancestors TEXT /* The nodes that it was made from, nearest first: name:op, spaced. */,
+	CONSTRAINT pk_operator_text PRIMARY KEY (id),
+	CONSTRAINT uq_operator_text_sha256 UNIQUE (sha256)
+);
 CREATE TABLE piece (
 	id INTEGER NOT NULL /* The key. */,
 	sha256 TEXT NOT NULL /* The hash of its bytes. */,
@@ -506,11 +515,9 @@ CREATE TABLE operator (
 	op_type TEXT NOT NULL /* Its name less the numeric suffix, by which ExecuTorch counts delegation. */,
 	module TEXT NOT NULL /* The path of its innermost module; empty for the model itself. */,
 	source_id INTEGER /* Where it was called. */,
-	arguments TEXT /* All its arguments, as a JSON object; null for a recorded call. */,
+	text_id INTEGER /* Its arguments and ancestry; null for a recorded call. */,
 	is_backward BOOLEAN /* Whether a recorded call is of the backward pass. */,
 	debug_handle BIGINT /* ExecuTorch's handle. Decomposed operators share one. */,
-	torch_fn TEXT /* The call in the source that it was made from, as torch numbers them. */,
-	ancestors TEXT /* The nodes that it was made from, nearest first: name:op, spaced. */,
 	getitem_count BIGINT NOT NULL /* The getitem nodes that read its results. */,
 	is_delegated BOOLEAN /* Null if the files do not say, or the stage is not linked. */,
 	backend TEXT /* The backend that took it, if one did. */,
@@ -522,6 +529,7 @@ CREATE TABLE operator (
 	CONSTRAINT fk_operator_graph_id FOREIGN KEY(graph_id) REFERENCES graph (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_scope_id FOREIGN KEY(scope_id) REFERENCES graph (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_source_id FOREIGN KEY(source_id) REFERENCES source (id) ON DELETE SET NULL,
+	CONSTRAINT fk_operator_text_id FOREIGN KEY(text_id) REFERENCES operator_text (id) ON DELETE SET NULL,
 	CONSTRAINT fk_operator_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL
 );
 CREATE INDEX ix_operator_delegate_id ON operator (delegate_id) WHERE delegate_id IS NOT NULL;
@@ -529,6 +537,7 @@ CREATE INDEX ix_operator_graph_id ON operator (graph_id);
 CREATE INDEX ix_operator_scope_id ON operator (scope_id);
 CREATE INDEX ix_operator_source_id ON operator (source_id) WHERE source_id IS NOT NULL;
 CREATE INDEX ix_operator_stage_id ON operator (stage_id);
+CREATE INDEX ix_operator_text_id ON operator (text_id) WHERE text_id IS NOT NULL;
 CREATE TABLE vela_partition (
 	id INTEGER NOT NULL /* The key. */,
 	run_id INTEGER NOT NULL /* The estimated run. */,
@@ -823,7 +832,7 @@ CREATE TABLE vela_layer (
 	off_chip_flash_access_cycles BIGINT /* The cycles of access to off-chip flash. */,
 	mac_count BIGINT NOT NULL /* Its multiply-accumulate operations. */,
 	staging_bytes BIGINT NOT NULL /* The fast memory that is in use while it runs. */,
-	torch_fn TEXT /* The call that it came from, as in operator.torch_fn. */,
+	torch_fn TEXT /* The call that it came from, as in operator_text.torch_fn. */,
 	module TEXT /* The module of that call. */,
 	ancestor TEXT /* The nearest node that it was made from. */,
 	weights TEXT /* The constants that its TOSA operator reads, spaced. */,
