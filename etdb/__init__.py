@@ -1,19 +1,36 @@
 """An embedded SQLite debug database for ExecuTorch. Start with `connect`."""
 
-from etdb.collecting import collect_reasons
-from etdb.database import Database, connect
-from etdb.errors import (
-    CheckError,
-    ConflictError,
-    DatabaseError,
-    EtdbError,
-    InputError,
-    MismatchError,
-    MissingExtraError,
-    RunError,
-    UsageError,
-)
-from etdb.results import DelegationBreakdown, DelegationInfo, LoadedFile, LoadResult, Node
+# Nothing is imported until it is used: this file runs before the command can handle Ctrl-C.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from etdb.collecting import collect_reasons
+    from etdb.database import Database, connect
+    from etdb.errors import (
+        CheckError,
+        ConflictError,
+        DatabaseError,
+        EtdbError,
+        InputError,
+        MismatchError,
+        MissingExtraError,
+        RunError,
+        UsageError,
+    )
+    from etdb.results import DelegationBreakdown, DelegationInfo, LoadedFile, LoadResult, Node
+else:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        for module in ("errors", "results", "database", "collecting") if name in __all__ else ():
+            if found := getattr(import_module(f"etdb.{module}"), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'etdb' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__} - {"TYPE_CHECKING"})
+
 
 __version__ = "0.1.0"
 

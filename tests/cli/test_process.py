@@ -85,3 +85,14 @@ def test_an_ascii_locale_loses_no_text(cnn, format, shown):
         check=True,
     )
     assert shown in done.stdout
+
+
+def test_the_package_lists_its_names_before_it_imports_them():
+    code = (
+        "import sys, etdb\n"
+        "assert not [name for name in sys.modules if name.startswith('etdb.')]\n"
+        "assert [name for name in dir(etdb) if name[0] != '_'] == sorted(etdb.__all__)\n"
+        "assert not hasattr(etdb, 'Answer')\n"
+        "from etdb import *"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

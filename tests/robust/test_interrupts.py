@@ -79,7 +79,14 @@ def assert_interrupted(process):
 
 @pytest.mark.parametrize(
     ("module", "manner"),
-    [("click", "plainly"), ("sqlalchemy", "as another error"), ("sqlalchemy", "in a finalizer")],
+    [
+        ("etdb.errors", "plainly"),
+        ("etdb.database", "plainly"),
+        ("click", "as another error"),
+        ("click", "in a finalizer"),
+        ("sqlalchemy", "as another error"),
+        ("sqlalchemy", "in a finalizer"),
+    ],
 )
 def test_ctrl_c_during_imports(filled, module, manner):
     words = [sys.executable, "-c", INTERRUPTING_START, module, manner, "list", filled]
