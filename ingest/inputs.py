@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from threading import Thread
+from typing import TYPE_CHECKING
 
 from etdb.errors import InputError, UsageError
-from etdb.ingest import vela_files
 from etdb.ingest.formats import detect, msprobe_folders
 from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
@@ -25,10 +24,12 @@ from etdb.ingest.formats.span import FormatError, Span, named
 from etdb.ingest.live import kinds
 from etdb.ingest.live.digest import span_for
 from etdb.ingest.logged import is_buffer
-from etdb.ingest.vela_files import Piece
-from etdb.notes import counted, note, warn
+from etdb.notes import counted, note
 from etdb.store.names import listed
 from etdb.urls import expanded
+
+if TYPE_CHECKING:
+    from etdb.ingest.vela_files import Piece
 
 Progress = Callable[[str], None]
 _LIVE = ("live", "live_etrecord")
@@ -57,13 +58,14 @@ def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
     for item in items:
         is_live = kinds.kind_of(item) is not None
         for found in _read_live(item, items, progress) if is_live else _read(item, progress):
-            if isinstance(found, Piece):
+            if not isinstance(found, Input):
                 pieces.append(found)
                 continue
             first = inputs.setdefault(found.span.sha256, found)
             if (first.kind, found.kind) == ("etdump", "console_log"):  # Only a log hints at a unit.
                 inputs[found.span.sha256] = found
-    inputs |= {item.span.sha256: item for item in _estimate(pieces, is_alone=not inputs)}
+    if pieces:
+        inputs |= {item.span.sha256: item for item in _estimate(pieces, is_alone=not inputs)}
     if not inputs and items:
         raise UsageError("a debug buffer holds only bytes; load its dump, which describes them")
     if not inputs:
@@ -73,6 +75,8 @@ def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
 
 def _estimate(pieces: Sequence[Piece], is_alone: bool) -> list[Input]:
     """All of Vela's files in one load make one run."""
+    from etdb.ingest import vela_files
+
     tables = [piece for piece in pieces if piece.kind in vela_files.CSV_KINDS]
     if not tables:
         for piece in (piece for piece in pieces if piece.kind != vela_files.TOSA):
@@ -158,51 +162,18 @@ def _read_live(item: object, beside: Sequence[object], progress: Progress) -> li
 
 
 def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input | Piece]:
+    from etdb.ingest import folders
+
     inputs: list[Input | Piece] = [*_read_msprobe(name, folder, progress)]
-    taken = (
-        (msprobe_folders.DUMP, msprobe_folders.CONSTRUCT, msprobe_folders.STACK) if inputs else ()
-    )
-    skipped = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name in taken or not path.is_file() or is_buffer(path):
-            continue
-        with named(str(path)):
-            span = Span.of_file(path)
-            # An empty or mangled model.pte is bad input, where an empty notes.txt is just not ours.
-            if detect.identify(span) or vela_files.kind_of(span) or path.suffix in _OWN_SUFFIXES:
-                inputs += _decode(str(path), path.stem, folder.resolve().name, span, progress)
-            else:
-                skipped.append(path.name)
-    inputs += _vela_subfolders(folder)
+    files, skipped = folders.top_files(folder, is_msprobe=bool(inputs))
+    for path, span in files:
+        inputs += _decode(str(path), path.stem, folder.resolve().name, span, progress)
+    inputs += folders.vela_subfolders(folder)
     if not inputs:
         raise InputError(name, "this folder holds no file of a kind that etdb reads")
     if skipped:
         note(f"skipped {counted(len(skipped), 'file')} of no known kind: {listed(skipped)}")
     return inputs
-
-
-def _vela_subfolders(folder: Path) -> list[Piece]:
-    """Vela writes into a subfolder. Nothing there is read unless one holds its CSV files."""
-    found, unread = [], []
-    for path in sorted(folder.glob("[!.]*/[!.]*")):
-        if path.suffix.lower() in vela_files.SUFFIXES and path.is_file():
-            with suppress(OSError):  # The user did not name it, and it may be anybody's.
-                span = Span.of_file(path)
-                if kind := vela_files.kind_of(span):
-                    found.append((str(path), kind, span))
-                elif vela_files.is_named_like_one(path):
-                    unread.append(path)
-    pieces = []
-    if any(kind in vela_files.CSV_KINDS for _, kind, _ in found):
-        for path in unread:
-            warn(f"skipped {path}: it is named like a file of Vela's, but is empty or damaged")
-        for name, kind, span in found:
-            with named(name):
-                pieces.append(vela_files.read_piece(name, folder.resolve().name, kind, span))
-    return pieces
-
-
-_OWN_SUFFIXES = {".etrecord", ".pt2", ".ptd", ".pte", ".bpte", ".etdp", ".tosa"}
 
 
 def _decode(
@@ -211,8 +182,7 @@ def _decode(
     progress(f"Reading {Path(name).name}")
     with named(name):
         kind = detect.identify(span)
-        role = vela_files.kind_of(span) if kind in (None, "tosa") else None
-        pieces = [vela_files.read_piece(name, folder, role, span)] if role else []
+        pieces = _as_piece(name, folder, span) if kind in (None, "tosa") else []
         if kind is None and pieces:
             return pieces
         if kind is None:
@@ -224,6 +194,13 @@ def _decode(
         content = detect.read(kind, span)
         hashing.join()
         return [Input(name, stem, folder, kind, span, content), *pieces]
+
+
+def _as_piece(name: str, folder: str | None, span: Span) -> list[Piece]:
+    from etdb.ingest import vela_files
+
+    role = vela_files.kind_of(span)
+    return [vela_files.read_piece(name, folder, role, span)] if role else []
 
 
 def _dumps_in_log(name: str, stem: str | None, folder: str | None, log: Span) -> list[Input]:

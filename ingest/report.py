@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import compress
 
 import sqlalchemy as sa
 
@@ -90,4 +91,4 @@ def _answers(connection: sa.Connection, model_id: int) -> tuple[str, ...]:
             s.test_case.c.method_id.in_(methods), s.test_case.c.origin == "bundle"
         ),
     }
-    return tuple(name for name, need in needs.items() if connection.scalar(sa.select(need)))
+    return tuple(compress(needs, connection.execute(sa.select(*needs.values())).one()))

@@ -13,6 +13,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from etdb.store import schema as s
+from etdb.store.rows import quick_rows
 from etdb.timing.groups import Group
 from etdb.timing.measure import STATISTICS, Figures, Measurements, Series, statistics
 from etdb.timing.recording import Event
@@ -33,11 +34,11 @@ class _Layout:
         operators = sa.select(o.id, o.op, o.graph_id, o.branch, o.is_delegated).where(
             o.stage_id.in_(stage), o.op != _DELEGATE_CALL
         )
-        self.operators = {row.id: row for row in connection.execute(operators.order_by(o.id))}
+        self.operators = {row.id: row for row in quick_rows(connection, operators.order_by(o.id))}
         self.classes: dict[str, str] = {}  # By path.
         around: dict[int | None, frozenset[str]] = {None: frozenset()}
         graphs = sa.select(s.graph).where(s.graph.c.stage_id.in_(stage)).order_by(s.graph.c.id)
-        for graph in connection.execute(graphs):
+        for graph in quick_rows(connection, graphs):
             around[graph.id] = around[graph.parent_id]
             if graph.kind == "module":
                 around[graph.id] |= {graph.name}
@@ -72,7 +73,7 @@ class Instances:
         self._recording = recording = measurements.recording
         patterns = sa.select(s.event.c.id, s.event.c.pattern_id)
         rows = recording.connection.execute(patterns.where(s.event.c.run_id == recording.run.id))
-        self._pattern_of = {row.id: row.pattern_id for row in rows}
+        self._pattern_of = {id_: pattern for id_, pattern in rows}
         # For each pattern, which of its method's iterations are its own.
         self._numbers: dict[int, list[int]] = defaultdict(list)
         seen: Counter[str] = Counter()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
 
 TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
 
@@ -105,7 +105,7 @@ class Recording:
             .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)
             .where(s.iteration.c.run_id == self.run.id)
         )
-        return list(self.connection.execute(query.order_by(s.iteration.c.id)))
+        return quick_rows(self.connection, query.order_by(s.iteration.c.id))
 
 
 def full_name(branch: str, name: str) -> str:

@@ -14,7 +14,7 @@ from etdb.ingest.link.method_names import name_patterns
 from etdb.ingest.link.recognition import Observed, recognise
 from etdb.notes import warn
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Columns, Writer
 from etdb.timing.groups import RUNTIME, UNATTRIBUTED
 
@@ -36,7 +36,7 @@ def link_run(
     ).all()
     events: dict[int, list[Row]] = defaultdict(list)
     query = sa.select(s.event).where(s.event.c.run_id == run.id)
-    for event in connection.execute(query.order_by(s.event.c.id)):
+    for event in quick_rows(connection, query.order_by(s.event.c.id)):
         events[event.pattern_id].append(event)
     observed = {p.id: Observed.of(events[p.id]) for p in patterns if p.kind == "execute"}
     verdicts = dict(zip(observed, recognise(list(observed.values()), methods), strict=True))

@@ -13,7 +13,7 @@ from etdb.ingest.link.kernels import can_vanish, op_family
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.literals import parse_shape
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
 
 Shape = tuple[int | str, ...]
 
@@ -167,7 +167,7 @@ def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
             backend=row.backend,
             output_count=row.output_count,
         )
-        for row in connection.execute(sa.select(s.mapped_instruction).where(mine))
+        for row in quick_rows(connection, sa.select(s.mapped_instruction).where(mine))
     }
     handles = sa.select(s.mapped_handle).join(s.mapped_instruction).where(mine)
     for step_id, _, event, handle in connection.execute(
@@ -187,7 +187,7 @@ def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
         row.id: Step(
             row.position, row.kind, row.kernel, row.backend, row.jump_target, blob_note=row.note
         )
-        for row in connection.execute(query.where(mine).order_by(s.instruction.c.position))
+        for row in quick_rows(connection, query.where(mine).order_by(s.instruction.c.position))
     }
     b = s.backend_op.c
     compiled = sa.select(s.instruction.c.id, b.op, b.debug_handle, b.dtype).join(

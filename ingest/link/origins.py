@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from etdb.ingest.link.kernels import op_family
 from etdb.options import STAGES, stage_order
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Writer
 
 #: From here on, nodes keep their names and handles.
@@ -19,7 +19,7 @@ _EDGE_STAGES = STAGES[STAGES.index("edge") :]
 
 def link_origins(writer: Writer, method_id: int) -> None:
     query = sa.select(s.stage).where(s.stage.c.method_id == method_id)
-    stages = sorted(writer.connection.execute(query), key=lambda stage: stage_order(stage.name))
+    stages = sorted(quick_rows(writer.connection, query), key=lambda stage: stage_order(stage.name))
     own = sa.select(s.operator.c.id).where(s.operator.c.stage_id.in_([row.id for row in stages]))
     writer.delete(s.operator_origin, s.operator_origin.c.operator_id.in_(own))
     earlier: list[_Stage] = []
@@ -40,7 +40,7 @@ def _read_operators(connection: sa.Connection, stage_id: int) -> Sequence[Row]:
         .add_columns(*s.operator_text.c["torch_fn", "ancestors"], *s.source.c["file", "line"])
         .select_from(s.operator.join(s.operator_text).outerjoin(s.source))
     )
-    return connection.execute(query.where(o.stage_id == stage_id).order_by(o.id)).all()
+    return quick_rows(connection, query.where(o.stage_id == stage_id).order_by(o.id))
 
 
 def _site(op: Row) -> tuple[str, str | None, int | None]:

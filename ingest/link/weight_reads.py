@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from etdb.ingest.link.kernels import op_family
 from etdb.store import schema as s
 from etdb.store.literals import parse_shape
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
 
 _REARRANGING = {
     "permute",
@@ -40,7 +40,7 @@ class WeightReads:
         o, v, e = s.operator.c, s.value.c, s.edge.c
         operators = sa.select(o.id, o.op, o.module, o.debug_handle, o.delegate_id).order_by(o.id)
         self._operators = {
-            row.id: row for row in connection.execute(operators.where(o.stage_id == stage_id))
+            row.id: row for row in quick_rows(connection, operators.where(o.stage_id == stage_id))
         }
         self._by_delegate: dict[int, list[Row]] = defaultdict(list)
         for operator in self._operators.values():
@@ -53,7 +53,7 @@ class WeightReads:
             .order_by(e.operator_id, e.position)
         )
         self._inputs: dict[int, list[Row]] = defaultdict(list)
-        for edge in connection.execute(edges):
+        for edge in quick_rows(connection, edges):
             self._inputs[edge.operator_id].append(edge)
 
     def inside(self, delegate_id: int) -> list[Row]:

@@ -16,7 +16,7 @@ from etdb.ingest.link.facts import Method
 from etdb.ingest.link.weight_reads import Read, WeightReads
 from etdb.store import schema as s
 from etdb.store.literals import parse_shape
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Writer
 from etdb.timing.groups import common_module
 
@@ -43,7 +43,7 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[Method]) -> No
     )
     for method in methods:
         writer.delete(s.byte_use, u.method_id == method.id, u.role == "alias")
-        uses = connection.execute(query.where(u.method_id == method.id)).all()
+        uses = quick_rows(connection, query.where(u.method_id == method.id))
         found: dict[int, Name] = {}
         if uses and method.stage:
             namer = _Namer(connection, method, WeightReads(connection, method.stage.id), by_hash)
@@ -134,8 +134,8 @@ class _Namer:
         i, link = s.instruction.c, s.instruction_operator
         query = sa.select(i.position, link.c.operator_id).select_from(s.instruction.join(link))
         query = query.order_by(i.position, link.c.operator_id)
-        for row in self._connection.execute(query.where(i.method_id == self._method.id)):
-            operators[row.position].append(row.operator_id)
+        for position, op in self._connection.execute(query.where(i.method_id == self._method.id)):
+            operators[position].append(op)
         named: set[int] = set()
         for step in self._method.program or ():
             constants = [by_tensor[t] for t in dict.fromkeys(step.reads) if t in by_tensor]
@@ -161,8 +161,9 @@ class _Namer:
         b = s.backend_op.c
         query = sa.select(b.delegate_id, b.position, b.debug_handle).join(s.delegate)
         compiled: dict[int, dict[int, int | None]] = defaultdict(dict)
-        for row in self._connection.execute(query.where(s.delegate.c.method_id == self._method.id)):
-            compiled[row.delegate_id][row.position] = row.debug_handle
+        query = query.where(s.delegate.c.method_id == self._method.id)
+        for delegate_id, position, handle in self._connection.execute(query):
+            compiled[delegate_id][position] = handle
         for delegate_id, constants in nodes.items():
             handles = compiled[delegate_id]
             # A node that a pass rewrote has lost its handle, and its operator has no other node.

@@ -35,7 +35,9 @@ class SqliteFile:
     def __init__(self, path: Path, name: str) -> None:
         self.path = path
         self.name = name
-        self.engine = sa.create_engine("sqlite://", creator=self._open, poolclass=sa.NullPool)
+        self.engine = sa.create_engine(
+            "sqlite://", creator=self._open, poolclass=sa.NullPool, enable_from_linting=False
+        )
         self.engine.dialect.ddl_compiler = CommentingCompiler
 
     def exists(self) -> bool:
