@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from etdb.notes import counted, note
@@ -16,19 +16,21 @@ from etdb.present.terminal import remark, visible, write_out
 if TYPE_CHECKING:
     import pandas as pd
 
-_UNFOLDED_LINES = 12
+#: A large model has hundreds of changes that begin so, each about one operator type in one module.
+_DETAILS = ("fallback ", "CPU kernel ")
+_MOST_DETAILS = 10
 
 
 def show_diff(output: Output, frame: pd.DataFrame) -> None:
     """Data formats hold only the table, so the rest of their report goes to stderr."""
-    lines = [frame.attrs["headline"], *frame.attrs["lines"]]
     if output.format in ("csv", "json"):
         output.show(frame)
-        for line in lines:
+        for line in (frame.attrs["headline"], *_brief(frame)):
             remark("note", visible(line))
         return
     table = _for_reading(frame)
-    summary = "\n  ".join(map(visible, lines)) + "\n"
+    lines = _brief(frame) if output.path is None else frame.attrs["lines"]
+    summary = "\n  ".join(map(visible, [frame.attrs["headline"], *lines])) + "\n"
     if output.path is not None:
         plain = [summary] if table.empty else [as_table(table), "\n", summary]
         write_text(output.path, [_as_comment(table)] if output.format == "markdown" else plain)
@@ -41,6 +43,21 @@ def show_diff(output: Output, frame: pd.DataFrame) -> None:
             output.show(table, [table.columns[-1]])
             write_out("\n")
         write_out(summary)
+
+
+def _brief(frame: pd.DataFrame) -> list[str]:
+    lines, rest = _main_and_rest(frame.attrs["lines"])
+    if rest:
+        lines.append(f"and {counted(len(rest), 'more change')}; --format markdown has all")
+    return lines
+
+
+def _main_and_rest(lines: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Every total and the first few details; and the other details."""
+    details = [line for line in lines if line.startswith(_DETAILS)]
+    rest = details[_MOST_DETAILS:]
+    left_out = set(rest)
+    return [line for line in lines if line not in left_out], rest
 
 
 def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
@@ -60,11 +77,11 @@ def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _as_comment(table: pd.DataFrame) -> str:
     """Markdown for a pull request."""
-    lines = table.attrs["lines"]
+    lines, rest = _main_and_rest(table.attrs["lines"])
     blocks = [f"### {_text(table.attrs['headline'])}\n"]
     blocks += [f"> **Warning:** {_text(warning)}\n" for warning in table.attrs["warnings"]]
-    blocks.append(_bullets(lines[:_UNFOLDED_LINES]))
-    if rest := lines[_UNFOLDED_LINES:]:
+    blocks.append(_bullets(lines))
+    if rest:
         blocks.append(_folded(counted(len(rest), "more change"), _bullets(rest)))
     is_quiet = table["verdict"] == "within noise"
     if not is_quiet.all():

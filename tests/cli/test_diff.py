@@ -65,3 +65,25 @@ def test_builds_without_runs_give_the_changes_alone(run, db, db_path, format):
     assert "fallbacks in forward: " in result.stdout
     assert "No rows" not in result.stdout
     assert "times are not compared" in result.stderr
+
+
+@pytest.mark.parametrize("kinds", [("model.etrecord", "model.pte"), ("model.pte",)])
+def test_many_changed_fallbacks_do_not_bury_the_totals(run, db, db_path, kinds, monkeypatch):
+    monkeypatch.setattr("etdb.present.diff._MOST_DETAILS", 1)
+    builds = ("cnn_xnnpack", "control_flow")
+    for case in builds:
+        db.load(*files(case, *kinds), model=case)
+    lines = db.diff(*builds).attrs["lines"]
+    printed = run("diff", db_path, *builds).stdout
+    rest = [line for line in lines if line not in printed]
+    assert len(rest) > 1
+    assert all(line.startswith(("fallback ", "CPU kernel ")) for line in rest)
+    assert printed.count("  fallback ") + printed.count("  CPU kernel ") == 1
+    more = f"and {len(rest)} more changes; --format markdown has all\n"
+    assert printed.endswith(more)
+    assert run("diff", db_path, *builds, "--format", "csv").stderr.endswith(more)
+    shown, _, folded = run("diff", db_path, *builds, "--format", "markdown").stdout.partition("<de")
+    assert "size in bytes" in shown
+    assert folded.count("\n- ") == len(rest)
+    run("diff", db_path, *builds, "-o", "all.txt")
+    assert all(line in Path("all.txt").read_text(encoding="utf-8") for line in lines)
