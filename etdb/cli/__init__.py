@@ -31,7 +31,7 @@ _COMMANDS = {
     "memory": "memory.memory",
     "run": "run.run",
     "check": "check.check",
-    "sql": "tables.sql",
+    "sql": "sql.sql",
     "export": "export.export",
     "merge": "merge.merge",
     "upgrade": "upkeep.upgrade",

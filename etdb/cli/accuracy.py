@@ -43,7 +43,7 @@ from etdb.present.output import Output
     "--mapping",
     type=click.Path(readable=False),
     metavar="YAML",
-    help="What the target's layers are called in the reference.",
+    help="What the layers of NAME are called in REFERENCE.",
 )
 @rtol_option
 @atol_option

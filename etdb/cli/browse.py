@@ -2,7 +2,7 @@
 
 import click
 
-from etdb.cli.shared import command, db_argument, name_argument
+from etdb.cli.shared import command, db_argument, name_argument, stage_option
 from etdb.extras import require
 
 
@@ -10,9 +10,9 @@ from etdb.extras import require
 @db_argument
 @name_argument
 @click.option("--method", metavar="METHOD", help="Start at this method.")
-@click.option("--stage", metavar="STAGE", help="By default, the stage that timings refer to.")
+@stage_option
 def browse(db: str, name: str | None, method: str | None, stage: str | None) -> None:
-    """Walk a model's modules, times and source lines in the terminal.
+    """Walk a model's layers, times and source in the terminal.
 
     It opens at the slowest layer. Press ? for the keys, and q to quit. If DB holds several
     models and you name none, it asks which.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import click
 
-from etdb import connect
+from etdb import UsageError, connect
 from etdb.cli.program import show_gated
 from etdb.cli.shared import (
     command,
@@ -15,6 +16,7 @@ from etdb.cli.shared import (
     name_argument,
     output_options,
     pairs_option,
+    stage_option,
 )
 from etdb.present.output import Output
 
@@ -26,11 +28,13 @@ from etdb.present.output import Output
 )
 @db_argument
 @name_argument
-@click.option("--stage", metavar="STAGE", help="The graph to check; by default, the linked one.")
+@stage_option
 @method_option
-@click.option("--has", metavar="OP", multiple=True, help="This operator must occur.")
-@click.option("--has-not", metavar="PREFIX", multiple=True, help="No operator may begin so.")
-@pairs_option("--count", "count", "OP=N: this operator must occur exactly N times.")
+@click.option("--has", metavar="OP", multiple=True, help="This operator must occur. Repeatable.")
+@click.option(
+    "--has-not", metavar="PREFIX", multiple=True, help="No operator may begin so. Repeatable."
+)
+@pairs_option("--count", "count", "OP must occur exactly N times. Repeatable.", metavar="OP=N")
 @click.option(
     "--min-delegated", type=float, metavar="PCT", help="At least this share must be delegated."
 )
@@ -44,6 +48,13 @@ def check(db: str, output: Output, count: dict[str, str], **options: Any) -> Non
     Exits with status 1 if one does not hold. An operator may be spelt torch.ops.aten.select.int,
     aten.select.int or aten_select_int, and without its overload.
     """
-    counts = {op: click.IntRange(0)(number, None, None) for op, number in count.items()}
+    counts = {op: _how_often(op, number) for op, number in count.items()}
     with connect(db) as database:
         show_gated(lambda: database.check(count=counts, **options), output.show)
+
+
+def _how_often(op: str, number: str) -> int:
+    with suppress(ValueError):
+        if int(number) >= 0:
+            return int(number)
+    raise UsageError(f"--count {op}={number}: N must be a whole number, 0 or more")

@@ -28,8 +28,7 @@ _TOUR: tuple[tuple[str, click.Command, list[str]], ...] = (
 def demo(ctx: click.Context, folder: Path) -> None:
     """Load a sample model and show the main answers.
 
-    The sample and its database, demo.etdb, are left in DIR (by default etdb-demo) for you to
-    explore.
+    DIR, by default etdb-demo, keeps the sample and its database, demo.etdb, for you to explore.
     """
     files = _copy_sample(folder)
     db = str(folder / "demo.etdb")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from etdb import connect
-from etdb.cli.shared import command, db_argument
+from etdb.cli.shared import command, db_argument, name_argument, not_stdout
 from etdb.notes import counted
 from etdb.options import EXPORT_TO
 from etdb.present.terminal import say
@@ -14,13 +14,13 @@ from etdb.present.terminal import say
 @command(
     "etdb export models.etdb tables/",
     "etdb export models.etdb summary.xlsx",
-    "etdb export models.etdb trace.pftrace mobilenet@pixel",
+    "etdb export models.etdb trace.pftrace mv2@pixel",
     "etdb export models.etdb /mnt/farm/ --to parquet",
     about_name=False,
 )
 @db_argument
-@click.argument("out", type=click.Path(readable=False))
-@click.argument("name", required=False)
+@click.argument("out", type=click.Path(readable=False), callback=not_stdout)
+@name_argument
 @click.option(
     "--to",
     type=click.Choice(list(EXPORT_TO)),

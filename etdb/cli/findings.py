@@ -6,10 +6,15 @@ import shlex
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from etdb import connect
-from etdb.cli.shared import command, command_line, db_argument, name_argument, output_options
+from etdb.cli.shared import (
+    baseline_option,
+    command,
+    command_line,
+    db_argument,
+    name_argument,
+    output_options,
+)
 from etdb.present.output import Output
 from etdb.present.terminal import say, terminal_width, visible
 
@@ -20,7 +25,7 @@ if TYPE_CHECKING:
 @command("etdb findings models.etdb", "etdb findings models.etdb mv2@new --baseline mv2@old")
 @db_argument
 @name_argument
-@click.option("--baseline", metavar="NAME", help="Compare times and numbers with this run.")
+@baseline_option
 @output_options
 def findings(db: str, output: Output, **options: Any) -> None:
     """Say what matters most, with numbers and source lines."""
@@ -47,6 +52,7 @@ def _say_as_list(frame: pd.DataFrame, db: str) -> None:
         if row["source"]:
             say(f"{indent}{row['source']}  {row['code']}".rstrip())
         name, *words = shlex.split(row["details"])
+        # A finding's command has one option at most: --by, at its end.
         first_option = len(words) - 2 if "--by" in words[-2:-1] else len(words)
         more = command_line(name, [db, *words[:first_option]], words[first_option:])
         say(f"{indent}more: {more}")

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from etdb import connect
-from etdb.cli.shared import command, db_argument, method_option, name_argument, output_options
+from etdb.cli.shared import (
+    command,
+    db_argument,
+    method_option,
+    name_argument,
+    output_options,
+    stage_option,
+)
 from etdb.options import GRAPH_TABLES
 from etdb.present.output import Output
 
@@ -31,7 +38,7 @@ _LISTS = ("Input Nodes", "Output Nodes", "Output Shapes")
     metavar="TABLE",
     help=f"{GRAPH_TABLES[0]} (the default), {', '.join(GRAPH_TABLES[1:])}.",
 )
-@click.option("--stage", metavar="STAGE", help="By default, the stage that timings refer to.")
+@stage_option
 @method_option
 @click.option("--verbose", is_flag=True, help="Add the parent, counts, shapes and timings.")
 @output_options

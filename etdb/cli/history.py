@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from etdb import connect
-from etdb.cli.shared import command, db_argument, method_option, output_options, pairs_option
+from etdb.cli.shared import command, db_argument, method_option, output_options, where_option
 from etdb.present.history import show_history
 from etdb.present.output import Output
 
@@ -16,7 +16,7 @@ from etdb.present.output import Output
 )
 @db_argument
 @click.argument("models", metavar="[MODEL-GLOB]", required=False)
-@pairs_option("--where", "where", "Only what has this tag. Repeat it to ask for several.")
+@where_option
 @click.option("--by", metavar="TAG", help="Make a series for each value of this tag.")
 @click.option("--module", metavar="PATH", help="Time this module, with all that it calls.")
 @method_option

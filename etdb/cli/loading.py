@@ -7,7 +7,14 @@ import click
 
 from etdb import LoadResult, connect
 from etdb.cli.progress import progress_line
-from etdb.cli.shared import command, command_line, db_argument, output_options, pairs_option
+from etdb.cli.shared import (
+    command,
+    command_line,
+    db_argument,
+    name_argument,
+    output_options,
+    pairs_option,
+)
 from etdb.options import TIME_UNITS
 from etdb.present.output import Output
 from etdb.present.terminal import say
@@ -39,7 +46,7 @@ from etdb.urls import shown
     "--method",
     metavar="METHOD",
     multiple=True,
-    help="The method that ran, where the files cannot tell. Repeatable.",
+    help="The method that ran, or that a graph is, where the files cannot tell. Repeatable.",
 )
 @pairs_option("--tag", "tags", "Label the runs loaded or, if there is none, the model. Repeatable.")
 @click.option(
@@ -52,7 +59,8 @@ from etdb.urls import shown
     "--time-unit",
     type=click.Choice(TIME_UNITS),
     metavar="UNIT",
-    help=f"The unit of a dump's ticks: {', '.join(TIME_UNITS)}. By default, ns is assumed.",
+    help=f"The unit of a dump's ticks: {', '.join(TIME_UNITS)}. By default ns is assumed, or "
+    "cycles in a console log.",
 )
 @click.option("--clock-hz", type=float, metavar="HZ", help="The rate at which cycles are counted.")
 @click.option(
@@ -99,14 +107,15 @@ def _suggest_questions(db: str, result: LoadResult) -> None:
     say(f"  {command_line('list', [db])}")
 
 
-@command("etdb list models.etdb", "etdb list models.etdb mv2", name="list")
+@command("etdb list models.etdb", "etdb list models.etdb mv2", name="list", about_name=False)
 @db_argument
-@click.argument("name", required=False)
+@name_argument
 @output_options
 def list_models(db: str, name: str | None, output: Output) -> None:
     """List the models and runs that are stored.
 
-    With a NAME, list that model's methods, inputs, outputs, backends, runs and files.
+    With a NAME, which is MODEL or MODEL@RUN, list that model's methods, inputs, outputs, backends,
+    runs and files.
     """
     with connect(db) as database:
         frame = database.models(name)

@@ -3,7 +3,7 @@
 import click
 
 from etdb import connect
-from etdb.cli.shared import command, db_argument, name_argument
+from etdb.cli.shared import baseline_option, command, db_argument, name_argument, not_stdout
 from etdb.present.terminal import say
 
 
@@ -12,13 +12,14 @@ from etdb.present.terminal import say
 )
 @db_argument
 @name_argument
-@click.option("--baseline", metavar="NAME", help="A run or a model to compare with.")
+@baseline_option
 @click.option("--history", metavar="MODEL-GLOB", help="Chart these builds' history too.")
 @click.option(
     "-o",
     "--output",
     type=click.Path(readable=False),
     default="report.html",
+    callback=not_stdout,
     metavar="FILE",
     help="Write to FILE; by default, report.html.",
 )

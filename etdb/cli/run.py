@@ -14,6 +14,7 @@ from etdb.cli.shared import (
     command,
     db_argument,
     method_option,
+    name_argument,
     output_options,
     pairs_option,
     rtol_option,
@@ -29,23 +30,40 @@ if TYPE_CHECKING:
     "etdb run models.etdb mv2 --input image.npy --intermediates",
 )
 @db_argument
-@click.argument("name", required=False)
+@name_argument
 @method_option
 @click.option(
     "--input",
     "inputs",
     multiple=True,
     metavar="FILE",
-    help="A .npy file for each input, in order, or one .npz file.",
+    help="A .npy file for each input, in order, or one .npz file. Repeatable.",
 )
-@click.option("--iterations", type=int, metavar="N", help="How often to run each method.")
-@click.option("--intermediates", is_flag=True, help="Log every operator's outputs, for `accuracy`.")
+@click.option(
+    "--iterations",
+    type=int,
+    metavar="N",
+    help="How often to run each method; by default 10, or with --intermediates once for each case.",
+)
+@click.option(
+    "--intermediates",
+    is_flag=True,
+    help="Log what every kernel and delegate returns, for `accuracy`.",
+)
 @rtol_option
 @atol_option
-@click.option("--seed", type=int, default=0, metavar="N", help="For inputs that are made up.")
-@click.option("--timeout", type=float, default=600.0, metavar="SECONDS", help="The time limit.")
-@click.option("--run", metavar="RUN", help="A name for the new run.")
-@pairs_option("--tag", "tags", "A label for the run, beside its host and versions.")
+@click.option(
+    "--seed", type=int, default=0, metavar="N", help="For inputs that are made up; 0 by default."
+)
+@click.option(
+    "--timeout",
+    type=float,
+    default=600.0,
+    metavar="SECONDS",
+    help="The time limit; 600 by default.",
+)
+@click.option("--run", metavar="RUN", help="A name for the new run; by default, host.")
+@pairs_option("--tag", "tags", "Label the run, beside its host and versions. Repeatable.")
 @output_options
 def run(db: str, output: Output, **options: Any) -> None:
     """Run the program here, check its outputs, and profile it.

@@ -1,4 +1,4 @@
-"""The decorators from which commands are put together."""
+"""The decorators from which commands are put together, and the quoting of suggested ones."""
 
 import functools
 import os
@@ -40,6 +40,14 @@ def command(
 db_argument = click.argument("db", type=click.Path(readable=False))
 name_argument = click.argument("name", required=False)
 method_option = click.option("--method", metavar="METHOD", help="Only this method, not all.")
+stage_option = click.option(
+    "--stage",
+    metavar="STAGE",
+    help="Which graph; by default, the one that delegation and timings refer to.",
+)
+baseline_option = click.option(
+    "--baseline", metavar="NAME", help="A run or a model to compare times and numbers with."
+)
 rtol_option = click.option(
     "--rtol", type=float, metavar="X", help="Relative tolerance; by default, by dtype."
 )
@@ -68,20 +76,33 @@ def by_option(choices: Sequence[str]) -> Decorator:
     )
 
 
-def pairs_option(flag: str, name: str, help: str) -> Decorator:
+def pairs_option(flag: str, name: str, help: str, metavar: str = "K=V") -> Decorator:
     """A repeatable `K=V` option, which reaches the command as a dict."""
-    return click.option(flag, name, metavar="K=V", multiple=True, callback=pairs, help=help)
+    return click.option(flag, name, metavar=metavar, multiple=True, callback=pairs, help=help)
 
 
 def pairs(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
     found: dict[str, str] = {}
+    form = param.metavar if isinstance(param, click.Option) else "K=V"
     for text in texts:
         key, equals, value = text.partition("=")
         if not key or not equals:
-            raise click.BadParameter(f"{text!r} is not of the form K=V")
+            raise click.BadParameter(f"{text!r} is not of the form {form}")
         if found.setdefault(key, value) != value:
             raise click.BadParameter(f"{key!r} is given two values")
     return found
+
+
+where_option = pairs_option(
+    "--where", "where", "Only what has this tag. Repeatable: all must hold."
+)
+
+
+def not_stdout(ctx: click.Context, param: click.Parameter, path: str) -> str:
+    """For what is only ever written to disk. To the commands that print tables, `-` is stdout."""
+    if path == "-":
+        raise click.BadParameter("this cannot go to stdout; give a path")
+    return path
 
 
 def output_options(callback: Callback) -> Callback:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from etdb import connect
-from etdb.cli.shared import command, db_argument, output_options, pairs, pairs_option
+from etdb.cli.shared import command, db_argument, name_argument, output_options, pairs, where_option
 from etdb.notes import counted, note
 from etdb.present.output import Output
 from etdb.present.terminal import say
@@ -38,8 +38,8 @@ def tag(db: str, output: Output, **options: Any) -> None:
     about_name=False,
 )
 @db_argument
-@click.argument("name", required=False)
-@pairs_option("--where", "where", "Only what has this tag. Repeatable: all must hold.")
+@name_argument
+@where_option
 @click.option(
     "--older-than",
     metavar="AGE",

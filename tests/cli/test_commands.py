@@ -161,3 +161,11 @@ def test_a_parameter_can_be_kept_as_text(run, cnn):
 )
 def test_sql_explains_a_bad_request(run, cnn, words, cause):
     assert cause in run("sql", cnn, *words, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("count", "said"),
+    [("add", "of the form OP=N"), ("add=x", "--count add=x: N must"), ("add=-1", "0 or more")],
+)
+def test_a_bad_count_is_named(run, cnn, count, said):
+    assert said in run("check", cnn, "--count", count, status=2).stderr

@@ -33,8 +33,16 @@ def test_help_has_examples_that_parse(run, name):
         main.commands[name].make_context(name, words)
 
 
-def test_the_list_of_commands_cuts_no_summary_short(run):
-    assert "..." not in run("--help").stdout.partition("Commands:")[2]
+def test_the_list_of_commands_cuts_no_summary_short():
+    context = click.Context(main, terminal_width=78)  # What click uses of 80 columns.
+    assert "..." not in main.get_help(context).partition("Commands:")[2]
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_says_which_options_can_be_repeated(name):
+    for param in main.commands[name].params:
+        if isinstance(param, click.Option):
+            assert ("Repeatable" in param.help) == param.multiple, param.name
 
 
 @pytest.mark.parametrize("name", sorted(main.commands.keys() - WITHOUT_METHOD))

@@ -1,4 +1,4 @@
-"""The commands that go straight to the tables."""
+"""The command that runs the user's own SQL."""
 
 import math
 import sys
@@ -32,7 +32,7 @@ _SQL_INTEGERS = range(-(2**63), 2**63)
     "Fill the placeholder :K. V is a number if it reads back the same, as 7 and 0.5 do and 007 "
     "does not. Repeatable.",
 )
-@pairs_option("--text-param", "text_params", "The same, but V is always text.")
+@pairs_option("--text-param", "text_params", "The same, but V is always text. Repeatable.")
 @output_options
 def sql(
     db: str,
