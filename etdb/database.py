@@ -9,11 +9,11 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from etdb.collector import collector_paused
+from etdb.gc_pause import collector_paused
 from etdb.results import DelegationInfo, LoadResult, Node
 
 if TYPE_CHECKING:
-    from datetime import datetime, timedelta
+    from datetime import date, timedelta
     from pathlib import Path
 
     import pandas as pd
@@ -33,11 +33,22 @@ def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
+def _without_numpy(params: Any) -> Any:
+    """SQLite would bind an id taken from a DataFrame as a blob, which silently matches no row."""
+    import numpy as np
+
+    if isinstance(params, Mapping):
+        return {name: _without_numpy(value) for name, value in params.items()}
+    if isinstance(params, list | tuple):
+        return [_without_numpy(value) for value in params]
+    return params.tolist() if isinstance(params, np.generic | np.ndarray) else params
+
+
 class Database:
     """An etdb database. Get one from `etdb.connect`.
 
-    Wherever a method takes a `name`, that is `MODEL` or `MODEL@RUN`, and may be left out if the
-    database holds one model.
+    Wherever a method takes a `name`, that is `MODEL` or `MODEL@RUN`. In a question about one model,
+    it may be left out if the database holds no other.
     """
 
     @collector_paused()
@@ -83,9 +94,9 @@ class Database:
         """Store files, folders, bytes or live objects in one transaction.
 
         Args:
-            inputs: In any order: ETRecords, .pt2, .pte and .ptd files, bundled programs and
-                ETDumps, recognised by content; msprobe's dump folders;
-                an `ExportedProgram` or `fx.GraphModule`; an
+            inputs: In any order: ETRecords, .pte, .ptd, .pt2 and .tosa files, bundled programs,
+                ETDumps, console and partitioner logs, Vela's reports and msprobe's folders,
+                recognised by content; an `ExportedProgram`, `fx.GraphModule`,
                 `EdgeProgramManager`, `ExecutorchProgramManager`, `ETRecord` or `BundledProgram`.
             model: The model that they belong to. By default it is named after the folder or the
                 first file, and a dump alone joins the one model that it fits.
@@ -95,7 +106,8 @@ class Database:
             method: The method that ran, or that a graph is, where the files cannot tell.
             tags: Labels for the runs in this load or, if there is none, for the model.
             debug_buffer: The values that the dump logs; by default `X.debug.bin` beside `X.etdp`.
-            time_unit: The unit of a dump's ticks: ns (assumed), us, ms, s or cycles.
+            time_unit: The unit of a dump's ticks: ns, us, ms, s or cycles. By default ns is
+                assumed, or cycles in a console log.
             clock_hz: The rate at which cycles are counted.
             replace: Drop content that conflicts with these inputs, and what depended on it.
             progress: Called with a few words as each step begins.
@@ -176,7 +188,7 @@ class Database:
         name: str | None = None,
         *,
         where: Mapping[str, object] | None = None,
-        older_than: str | timedelta | datetime | None = None,
+        older_than: str | timedelta | date | None = None,
         dry_run: bool = False,
     ) -> pd.DataFrame:
         """Delete a whole model, one run, or all that fits; give the space back, and list what went.
@@ -350,15 +362,15 @@ class Database:
 
         Args:
             method: Run only this method; by default, all that compute.
-            inputs: An array, tensor or .npy file for each input. By default the bundled test
-                cases are run or, if there is none, values drawn from `seed`.
+            inputs: An array, tensor or .npy file for each input, or one .npz file. By default the
+                bundled test cases are run or, if there is none, values drawn from `seed`.
             iterations: How often each method runs, going through its cases in turn and through
                 all at least once. By default 10, or with `intermediates` once for each case.
             intermediates: Log what every kernel and delegate returns, for `accuracy`.
             rtol: With `atol`, how far each element may be from the expected one, as in
                 `numpy.allclose`; by default, by dtype.
             timeout: The time limit, in seconds.
-            run: A name for the new run.
+            run: A name for the new run; by default, host.
             tags: Labels for it, beside its host and versions.
 
         Raises:
@@ -574,7 +586,7 @@ class Database:
         """Run one read-only statement. `params` fills `:name` or `?` placeholders."""
         from etdb.queries.sql import sql
 
-        return sql(self._store, query, params)
+        return sql(self._store, query, _without_numpy(params))
 
     def report(
         self,

@@ -56,4 +56,4 @@ class RunError(EtdbError):
 
 
 class UsageError(EtdbError):
-    """A request cannot be answered as asked: an unknown name, a bad option, or faulty SQL."""
+    """A name, an option or a query is wrong, or the stored files cannot answer."""

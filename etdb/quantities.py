@@ -1,11 +1,12 @@
 """Reading sizes and ages as people write them."""
 
 import re
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 
 from etdb.errors import UsageError
 
-_BYTES = re.compile(r"(\d[\d_]*(?:\.\d+)?) ?(?:([kmg])(ib|b)?|b)?", re.IGNORECASE)
+_BYTES = re.compile(r"(\d[\d_]{0,24}(?:\.\d+)?) ?(?:([kmg])(ib|b)?|b)?", re.IGNORECASE)
 _AGE = re.compile(r"(\d+(?:\.\d+)?) ?(h|d|w|hours?|days?|weeks?)", re.IGNORECASE)
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 
@@ -18,10 +19,11 @@ def parse_bytes(size: int | str) -> int:
     number, prefix, suffix = found.groups(default="")
     base = 1000 if suffix.lower() == "b" else 1024
     power = " kmg".index(prefix.lower() or " ")
-    return int(float(number.replace("_", "")) * base**power)
+    # In floats, 4.1MB would come to 4,099,999.
+    return int(Decimal(number.replace("_", "")) * base**power)
 
 
-def parse_moment(when: str | timedelta | datetime) -> datetime:
+def parse_moment(when: str | timedelta | date) -> datetime:
     """That long ago, or at that time. A time with no zone is in UTC, as load times are."""
     try:
         if isinstance(when, str) and (age := _AGE.fullmatch(when.strip())):
@@ -30,8 +32,9 @@ def parse_moment(when: str | timedelta | datetime) -> datetime:
             if when < timedelta():
                 raise ValueError
             return datetime.now(timezone.utc) - when
-        if isinstance(when, str):
-            when = datetime.fromisoformat(when.strip().replace("Z", "+00:00"))
+        if not isinstance(when, datetime):
+            text = when.isoformat() if isinstance(when, date) else when.strip()
+            when = datetime.fromisoformat(text.replace("Z", "+00:00"))
         return when.replace(tzinfo=when.tzinfo or timezone.utc).astimezone(timezone.utc)
     except (ValueError, OverflowError, AttributeError):
         raise UsageError(

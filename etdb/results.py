@@ -1,4 +1,4 @@
-"""What `Database` methods return, where that is not a DataFrame."""
+"""Results that are not DataFrames. All but `Answer` are public."""
 
 from __future__ import annotations
 

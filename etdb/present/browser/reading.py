@@ -8,7 +8,7 @@ import threading
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from etdb.collector import collector_paused
+from etdb.gc_pause import collector_paused
 from etdb.notes import held_back
 from etdb.present.browser.search import Catalogue
 from etdb.queries.outline import Outline
