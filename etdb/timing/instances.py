@@ -72,8 +72,8 @@ class Instances:
         self._measurements = measurements
         self._recording = recording = measurements.recording
         patterns = sa.select(s.event.c.id, s.event.c.pattern_id)
-        rows = recording.connection.execute(patterns.where(s.event.c.run_id == recording.run.id))
-        self._pattern_of = {id_: pattern for id_, pattern in rows}
+        patterns = patterns.where(s.event.c.run_id == recording.run.id)
+        self._pattern_of = dict(quick_rows(recording.connection, patterns))
         # For each pattern, which of its method's iterations are its own.
         self._numbers: dict[int, list[int]] = defaultdict(list)
         seen: Counter[str] = Counter()
