@@ -47,6 +47,12 @@ _SUMMARY_NUMBERS = {
     **{f"{area}_traffic_bytes": f"{area}_total_bytes" for area in _AREAS},
     **{f"{area}_gib_per_s": f"{area}_bandwidth" for area in _AREAS},
 }
+#: Vela's older, Python compiler heads two columns otherwise.
+_RENAMED = {
+    "tfliteoperator": "originaloperator",
+    "tosaoperator": "originaloperator",
+    "sramusage": "stagingusage",
+}
 _SIGNATURES = {
     LAYERS: {"nngoperator", "opcycles"},
     SUMMARY: {"acceleratorconfiguration", "systemconfig"},
@@ -93,7 +99,8 @@ def _spaced(cell: str) -> str:
 
 
 def _key(heading: str) -> str:
-    return re.sub(r"[^a-z0-9%]", "", heading.lower())
+    key = re.sub(r"[^a-z0-9%]", "", heading.lower())
+    return _RENAMED.get(key, key)
 
 
 def _find_header(lines: Sequence[str]) -> tuple[str, int, str] | None:

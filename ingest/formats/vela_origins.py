@@ -141,8 +141,10 @@ def trace_layers(
 
 def _is_source(operator: TosaOperator, layer: Layer) -> bool:
     """Vela's AvgPool is TOSA's AVG_POOL2D, and so on."""
-    spelling = operator.op.replace("_", "").removesuffix("2D")
-    return bool(operator.outputs) and spelling == layer.source_op.upper().removesuffix("2D")
+    ours, theirs = (
+        op.upper().replace("_", "").removesuffix("2D") for op in (operator.op, layer.source_op)
+    )
+    return bool(operator.outputs) and ours == theirs
 
 
 def _by_tensor(layer: Layer, writers: dict[str, TosaOperator]) -> TosaOperator | None:
