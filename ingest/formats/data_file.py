@@ -69,6 +69,4 @@ def _tensor(table: Table, slot: int, storage: Span, allowance: Allowance) -> Ten
         return None
     storage = storage.part(0, math.prod(shape) * width, "a tensor")
     tensor = strided_tensor(storage, dtype, shape, strides_of(shape, table.integers(slot + 2, U8)))
-    if tensor.data.buffer is not storage.buffer:
-        allowance.copy(tensor)
-    return tensor
+    return allowance.view(tensor, storage)

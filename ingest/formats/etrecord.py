@@ -28,7 +28,7 @@ def read_record(span: Span) -> Record:
         raise FormatError(f"not an ETRecord, or one that is cut short: it has no {RECORD_MARKER}")
     archive.enter(folder)
     record = Record([], read_maps(archive))
-    allowance = Allowance(archive.unpacked_size)
+    allowance = Allowance(archive.unpacked_size, span.size)
     left_out: dict[str, str] = {}
     examples: dict[str, str] = {}
     for module, members in _graph_members(archive).items():

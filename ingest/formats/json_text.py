@@ -13,6 +13,8 @@ from etdb.ingest.formats.span import FormatError
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
+#: Of a name that is repeated for each of its many values, or in their names.
+MAX_NAME = 1000
 Object = dict[str, Any]
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -71,6 +73,12 @@ def text(value: object, what: str = "text") -> str:
 
 def optional_text(value: object, what: str) -> str | None:
     return None if value is None else text(value, what)
+
+
+def short_name(name: str) -> str:
+    if len(name) > MAX_NAME:
+        raise FormatError(f"the name {name[:40]!r}... is longer than {MAX_NAME:,} characters")
+    return name
 
 
 def integer(value: object, what: str) -> int:

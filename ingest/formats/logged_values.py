@@ -96,6 +96,4 @@ def _tensor(tensor: Table, buffer: Span, allowance: Allowance) -> Tensor | None:
             f"too short for its dump, or not its own: it has {buffer.size:,} bytes, and the dump "
             f"logs a {dtype} tensor of shape {list(shape)} at byte {offset:,}"
         ) from error
-    if found.data.buffer is not buffer.buffer:
-        allowance.copy(found)
-    return allowance.name(found)
+    return allowance.name(allowance.view(found, buffer))

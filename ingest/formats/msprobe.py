@@ -79,7 +79,7 @@ def _read_snapshot(part: Part) -> Snapshot:
         if not parents and entries and document.get("level") in ("L0", "mix"):
             warn(f"{construct} is missing or empty, so the modules are not nested")
         names = dict.fromkeys([*parents, *filter(None, parents.values()), *entries])
-        nodes = {name: node_named(name) for name in names}
+        nodes = {name: node_named(js.short_name(name)) for name in names}
         root, ordered = build_tree(nodes, parents, list(entries))
     with named(stack):
         traces = read_stacks(_document(stack)) if stack.exists() else {}

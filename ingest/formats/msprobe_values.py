@@ -59,6 +59,7 @@ class ValueReader:
     ) -> None:
         if depth > MAX_DEPTH:
             raise FormatError(f"values are nested more than {MAX_DEPTH} deep")
+        js.short_name(name)
         if isinstance(item, list):
             for position, inner in enumerate(item):
                 self._collect(values, f"{name}.{position}", role, inner, depth + 1)

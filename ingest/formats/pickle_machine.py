@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from etdb.ingest.formats import json_text as js
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.span import FormatError
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
@@ -40,11 +41,13 @@ def unpickle(
     stream: io.BytesIO,
     call: Callable[[str, tuple[Any, ...]], object],
     load_persistent: Callable[[Any], object],
+    allowance: Allowance,
 ) -> Any:
     """The next pickle in `stream`. It may be cyclic, deep, or share its parts many times over."""
     machine = _Machine(call, load_persistent)
     try:
         for opcode, argument, _ in pickletools.genops(stream):
+            allowance.step()
             machine.step(opcode.name, argument)
         return machine.stack.pop()
     except (ValueError, LookupError, OverflowError) as error:

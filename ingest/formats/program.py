@@ -54,9 +54,12 @@ def read_program(span: Span) -> Program:
 
 def _check_sharing(methods: list[Method], named: Iterable[Span], allowance: Allowance) -> None:
     constants = (t.data for method in methods for t in method.tensors.values() if t.data)
-    blobs = (delegate.blob for method in methods for delegate in method.delegates)
-    for data in (*named, *constants, *blobs):
+    for data in (*named, *constants):
         allowance.use(data)
+    for method in methods:  # A blob is read again for each call of it.
+        for instruction in method.instructions:
+            if instruction.delegate is not None:
+                allowance.use(method.delegates[instruction.delegate].blob)
 
 
 def read_header(tables: Span, magic: bytes) -> Span:
@@ -243,8 +246,8 @@ def _read_delegate(table: Table, storage: _Storage) -> Delegate:
 def _read_chains(plan: Table, method: Method, values: _Values) -> None:
     kernels = [_kernel_name(operator) for operator in plan.tables(6)]
     delegate_arguments = {}
-    for chain, table in enumerate(plan.tables(5)):
-        steps = table.tables(2)
+    for chain in plan.tables(5):
+        steps = chain.tables(2)
         first = len(method.instructions)
         targets = range(first, first + len(steps) + 1)  # A jump may go to the chain's end.
         for position, step in enumerate(steps, first):
@@ -258,7 +261,6 @@ def _read_chains(plan: Table, method: Method, values: _Values) -> None:
                 instruction = Instruction("delegate", delegate=delegate, reads=reads)
             else:
                 instruction = _read_control(tag, call, targets, values)
-            instruction.chain = chain
             method.instructions.append(instruction)
     settle_delegate_calls(method, delegate_arguments)
 

@@ -33,7 +33,7 @@ def read_pt2(span: Span) -> Record:
     if folder is None:
         raise FormatError("not a .pt2, or one that is cut short")
     archive.enter(folder)
-    allowance = Allowance(archive.unpacked_size)
+    allowance = Allowance(archive.unpacked_size, span.size)
     left_out: dict[str, str] = {}
     if PT2_FLAT_GRAPH in archive:
         exports = [_read_graph(archive, PT2_FLAT_GRAPH)]
@@ -113,9 +113,7 @@ class _Payloads:
             raise FormatError("it was saved without its numbers")
         dtype = pt2_dtype(js.integer(meta.get("dtype"), "a dtype"))
         tensor = strided_tensor(storage, dtype, shape, strides, _number(meta.get("storage_offset")))
-        if tensor.data.buffer is not storage.buffer:
-            self._allowance.copy(tensor)
-        return tensor
+        return self._allowance.view(tensor, storage)
 
 
 def _number(saved: object) -> int:

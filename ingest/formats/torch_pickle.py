@@ -94,7 +94,8 @@ class _Reader:
             if "byteorder" in archive and archive.member("byteorder").read(0, 8) != b"little":
                 raise FormatError("tensors saved on a big-endian machine")
             pickled = archive.member("data.pkl")
-        return unpickle(io.BytesIO(pickled.read()), self._call, self._archived_storage)
+        stream = io.BytesIO(pickled.read())
+        return unpickle(stream, self._call, self._archived_storage, self._allowance)
 
     def _refuse(self, name: str) -> Refused:
         return self._leave_out(_not_allowed(name))
@@ -137,7 +138,7 @@ class _Reader:
         """Five pickles (magic, protocol, system, storage, keys), a count, and the elements."""
         stream = io.BytesIO(content)
         parts = [
-            unpickle(stream, lambda name, _: self._refuse(name), lambda identifier: identifier)
+            unpickle(stream, lambda name, _: self._refuse(name), lambda key: key, self._allowance)
             for _ in range(5)
         ]
         start = stream.tell() + _ELEMENT_COUNT_BYTES
@@ -170,9 +171,7 @@ class _Reader:
             tensor = strided_tensor(data, dtype, shape, strides, offset)
         except FormatError as error:
             return self._leave_out(str(error))
-        if tensor.data.buffer is not data.buffer:
-            self._allowance.copy(tensor)
-        return tensor
+        return self._allowance.view(tensor, data)
 
 
 def _sizes(saved: tuple[Any, ...]) -> tuple[int, ...]:

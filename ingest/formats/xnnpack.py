@@ -30,6 +30,7 @@ _DTYPES = (
     *("qdint8", "qbint4", "qpint8", "int32", "pfp32", "bf16"),
 )
 _QUANTIZED_VALUE = 2
+_USE_BYTES = 32  # What each use of a constant is charged, as values may repeat an id.
 #: For each kind of quantization that can keep its scales among the constants, their index's slot.
 _SCALE_SLOTS = {1: 2, 4: 4}
 _BINARY = (
@@ -47,7 +48,7 @@ _INPUTS = {
     **{f"Concatenate{n}": dict.fromkeys((1, 2, 3, 4, 7)[:n], "operand") for n in range(2, 6)},
     "ScaledDotProductAttention": dict.fromkeys(range(5), "operand"),
 }
-_HEADER = struct.Struct("<4x4s2xIIIQ")  # Magic; the graph's offset and size; the constants'.
+_HEADER = struct.Struct("<10xIIIQ")  # The offset and size of the graph, and of the weights.
 
 Result = tuple[str | None, tuple[int, ...] | None]
 
@@ -83,6 +84,7 @@ def read_constants(blob: Span) -> list[BlobConstant]:
             continue
         value_id, (_, shape) = _read_value(value)
         for role, reader in readers.get(value_id, [("operand", None)]):
+            graph.budget.spend(_USE_BYTES)
             constants += [
                 BlobConstant(pick(places, index, "constant"), what, reader, shape or ())
                 for index, what in ((data, role), (scales, "scales"))
@@ -91,11 +93,15 @@ def read_constants(blob: Span) -> list[BlobConstant]:
     return constants
 
 
+def _header(blob: Span) -> tuple[int, ...]:
+    """Without one, as in early releases, the blob is all graph."""
+    if blob.read(4, 4) != b"XH00":
+        return 0, blob.size, 0, 0
+    return _HEADER.unpack(blob.part(0, _HEADER.size, "its header").read())
+
+
 def _weights(blob: Span) -> Span:
-    head = blob.read(0, _HEADER.size)
-    if head[4:8] != b"XH00" or len(head) < _HEADER.size:
-        return blob.part(0, 0)
-    offset, size = _HEADER.unpack(head)[3:]
+    _, _, offset, size = _header(blob)
     return blob.part(offset if size else 0, size, "its weights")
 
 
@@ -127,13 +133,11 @@ def _inputs(node: Table) -> Iterator[tuple[int, str]]:
 
 
 def _flatbuffer(blob: Span) -> Span:
-    head = blob.read(0, 18)
-    if head[4:8] == b"XH00" and len(head) == 18:
-        offset, size = struct.unpack_from("<II", head, 10)
-        blob = blob.part(offset, size, "its graph")
-    if blob.read(4, 4) not in (b"XN00", b"XN01"):
+    offset, size, _, _ = _header(blob)
+    graph = blob.part(offset, size, "its graph")
+    if graph.read(4, 4) not in (b"XN00", b"XN01"):
         raise FormatError("it is not an XNNPACK graph of a version that etdb reads")
-    return blob
+    return graph
 
 
 def _read_value(value: Table) -> tuple[int, Result]:

@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from etdb.ingest.formats.records.graph import Graph, Node
+from etdb.ingest.live.metadata import dtype_name
 
 #: Is given each node's results, and returns those to go on with.
 Observer = Callable[[Node, list[Any]], list[Any]]
@@ -62,7 +63,7 @@ def to_torch(array: NDArray[Any], dtype: str) -> torch.Tensor:
 
 
 def to_numpy(tensor: torch.Tensor) -> tuple[NDArray[Any], str]:
-    dtype = str(tensor.dtype).removeprefix("torch.")
+    dtype = dtype_name(tensor.dtype)
     is_foreign = dtype == "bfloat16" or dtype.startswith("float8")
     return (tensor.float() if is_foreign else tensor).contiguous().numpy(), dtype
 

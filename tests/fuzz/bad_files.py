@@ -7,6 +7,7 @@ import struct
 import zipfile
 import zlib
 
+from tests.formats.damage import Writer
 from tests.fuzz.mutators import zipped
 from tests.support.cases import DATA
 
@@ -94,6 +95,17 @@ def with_header(tables, magic, data_size):
     root = struct.pack("<I", int.from_bytes(tables[:4], "little") + 40)
     header = struct.pack("<4sI4Q", magic, 40, *fields)
     return root + tables[4:8] + header + tables[8:] + bytes(data_size)
+
+
+def delegating(blob, calls=1):
+    """A program that does nothing but call one XNNPACK delegate."""
+    out = Writer()
+    blobs = out.offsets([out.table({0: out.CreateByteVector(blob)})])
+    delegates = out.offsets([out.table({0: out.CreateString("XnnpackBackend"), 1: out.table({})})])
+    call = out.table({0: ("Uint8", 2), 1: out.table({})})
+    chains = out.offsets([out.table({2: out.offsets([call] * calls)})])
+    plan = out.table({0: out.CreateString("forward"), 5: chains, 7: delegates})
+    return out.span({1: out.offsets([plan]), 3: blobs}, b"ET12").read()
 
 
 def _pushed(value):

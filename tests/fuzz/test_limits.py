@@ -282,3 +282,27 @@ def _with_metadata(key, text):
     return bad.edge_graph(
         lambda module: module["graph"]["nodes"][0]["metadata"].update({key: text})
     )
+
+
+def test_a_pickle_that_inflates_to_very_many_instructions(load):
+    lists = b"\x80\2" + b"]" * (60 << 20) + b"."
+    assert_left_out(load(bad.record({WEIGHTS: lists}, zipfile.ZIP_DEFLATED)), "pickles inflate")
+
+
+def test_a_long_name_in_an_msprobe_dump(load):
+    entry = {"input_kwargs": {"k" * 300_000: [0] * 50_000}}
+    assert_refused(load(bad.msprobe_dump({"Torch.add.0.forward": entry})), "longer than")
+
+
+def test_one_blob_that_is_called_very_many_times(load):
+    assert_refused(load(bad.delegating(bytes(1 << 20), calls=5000)), "far more tensor data")
+
+
+def test_a_blob_whose_constants_all_have_one_id(load):
+    out = Writer()
+    node = out.table({0: ("Uint8", 1), 1: out.table({})})
+    value = out.table({0: ("Uint8", 1), 1: out.table({3: ("Uint32", 1)})})
+    fields = {1: out.offsets([node] * 4000), 2: out.offsets([value] * 4000)}
+    fields[8] = out.offsets([out.table({2: out.CreateString("key")})] * 2)
+    fields[0] = out.CreateString(" " * 60_000)  # So that its tables alone are within the limit.
+    assert load(bad.delegating(out.span(fields, b"XN01").read())).startswith("read:")

@@ -12,7 +12,6 @@ from etdb.ingest.formats.span import Span
 @dataclass
 class Instruction:
     kind: str  # kernel, delegate, move, jump, free or unknown
-    chain: int = 0
     kernel: str | None = None  # "aten::add.out"; without the dot if there is no overload.
     delegate: int | None = None  # An index into `Method.delegates`.
     jump_target: int | None = None
