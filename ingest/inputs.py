@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from threading import Thread
 from typing import TYPE_CHECKING
 
 from etdb.errors import InputError, UsageError
@@ -189,10 +188,8 @@ def _decode(
             raise FormatError(detect.why_unknown(span))
         if kind == "console_log":
             return _dumps_in_log(name, stem, folder, span)
-        hashing = Thread(target=lambda: span.sha256, daemon=True)  # It can use another core.
-        hashing.start()
-        content = detect.read(kind, span)
-        hashing.join()
+        with span.hashed_meanwhile():
+            content = detect.read(kind, span)
         return [Input(name, stem, folder, kind, span, content), *pieces]
 
 

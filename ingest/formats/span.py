@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
+from threading import Event, Thread
 
 from etdb.errors import InputError
 
@@ -86,7 +88,33 @@ class Span:
 
     @cached_property
     def sha256(self) -> str:
-        digest = hashlib.sha256()
-        for chunk in self.chunks():
-            digest.update(chunk)
-        return digest.hexdigest()
+        return _sha256_of(self.chunks())
+
+    @contextmanager
+    def hashed_meanwhile(self) -> Iterator[None]:
+        """Work out `sha256` on another core, which stops reading before the block is left.
+
+        A refused file may be written anew at once, and to read past its new end kills the process.
+        """
+        is_over = Event()
+
+        def work() -> None:
+            digest = _sha256_of(takewhile(lambda _: not is_over.is_set(), self.chunks()))
+            if not is_over.is_set():
+                vars(self)["sha256"] = digest
+
+        thread = Thread(target=work, daemon=True)
+        thread.start()
+        try:
+            yield
+            thread.join()
+        finally:
+            is_over.set()
+            thread.join()
+
+
+def _sha256_of(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import threading
 
 import numpy as np
 import pytest
@@ -81,3 +82,15 @@ def test_an_event_whose_length_overflows_is_not_stored_as_negative(db, tmp_path)
     db.load(out.span({1: out.offsets([block(20), block(2**64 - 2**33)])}, b"ED00").read())
     assert db.sql("select duration_ticks from sample").duration_ticks.tolist() == [10]
     db.export(tmp_path / "run.pftrace")
+
+
+def test_nothing_goes_on_reading_a_file_that_was_refused(db, tmp_path):
+    """Were it now written anew, reading the old mapping would end in a bus error."""
+    file = tmp_path / "model.pte"
+    with file.open("wb") as sparse:
+        sparse.write(b"\xff\xff\xff\xffET12")
+        sparse.truncate(1 << 30)
+    before = set(threading.enumerate())
+    with pytest.raises(etdb.InputError):
+        db.load(file)
+    assert set(threading.enumerate()) <= before
