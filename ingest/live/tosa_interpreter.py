@@ -19,11 +19,12 @@ from etdb.ingest.live.evaluate import look_up
 def interpreter(data: bytes, method: str) -> Callable[[Sequence[Any]], list[Any]]:
     from executorch.exir._serialize._program import deserialize_pte_binary
 
-    program = deserialize_pte_binary(data).program
+    file = deserialize_pte_binary(data)
+    program = file.program
     plan = next(plan for plan in program.execution_plan if plan.name == method)
     # Real arenas, so that a view shows what was written to its base.
     arenas = [torch.zeros(size, dtype=torch.uint8) for size in plan.non_const_buffer_sizes]
-    values = [_value(entry.val, program, arenas) for entry in plan.values]
+    values = [_value(entry.val, file, arenas) for entry in plan.values]
 
     def argument(index: int) -> Any:
         entry = plan.values[index].val
@@ -50,7 +51,7 @@ def interpreter(data: bytes, method: str) -> Callable[[Sequence[Any]], list[Any]
     return execute
 
 
-def _value(entry: Any, program: Any, arenas: list[torch.Tensor]) -> Any:
+def _value(entry: Any, file: Any, arenas: list[torch.Tensor]) -> Any:
     kind = type(entry).__name__
     if kind != "Tensor":
         names = ("int_val", "bool_val", "double_val", "string_val", "items")
@@ -63,15 +64,20 @@ def _value(entry: Any, program: Any, arenas: list[torch.Tensor]) -> Any:
     if entry.allocation_info is not None:
         place = entry.allocation_info
         memory = arenas[place.memory_id][place.memory_offset :]
+        if entry.data_buffer_idx and tensor.numel():  # A buffer with an initial value.
+            memory[: tensor.nbytes] = _stored(file.mutable_data, entry)[: tensor.nbytes]
     elif entry.data_buffer_idx and tensor.numel():
-        storage = bytearray(program.constant_buffer[entry.data_buffer_idx].storage)
-        memory = torch.frombuffer(storage, dtype=torch.uint8)
+        memory = _stored(file.program.constant_buffer, entry)
     elif entry.extra_tensor_info is not None and entry.extra_tensor_info.location:
         raise NotImplementedError("weights in a .ptd around TOSA delegates are not supported")
     else:
         return tensor
     strides = strides_of(tuple(entry.sizes), tuple(entry.dim_order))
     return memory[: tensor.nbytes].view(dtype).as_strided(entry.sizes, strides)
+
+
+def _stored(buffers: Sequence[Any], tensor: Any) -> torch.Tensor:
+    return torch.frombuffer(bytearray(buffers[tensor.data_buffer_idx].storage), dtype=torch.uint8)
 
 
 def _call_kernel(operator: Any, arguments: list[Any]) -> None:
