@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.records.recording import Recording
+from etdb.ingest.formats.records.recording import Snapshots
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.inputs import Input
 from etdb.ingest.link.facts import read_facts
@@ -38,7 +38,7 @@ def model_for(writer: Writer, inputs: Sequence[Input], request: Request) -> Mode
         folder = next((item.folder for item in inputs if item.folder), None)
         name = as_name(folder or inputs[0].stem or "model")
         # Nothing in an msprobe dump or a capture tells which build it is of.
-        runs = [item for item in inputs if item.is_run and not isinstance(item.content, Recording)]
+        runs = [item for item in inputs if item.is_run and not isinstance(item.content, Snapshots)]
         # These lie among Vela's files, and do not make a model of their own.
         beside = ("partition_log", "tosa") if any(run.kind == "vela" for run in runs) else ()
         if all(item in runs or item.kind in beside for item in inputs):

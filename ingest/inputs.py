@@ -17,7 +17,7 @@ from etdb.ingest.formats import detect, msprobe_folders
 from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.graph import Record
-from etdb.ingest.formats.records.recording import Recording
+from etdb.ingest.formats.records.recording import Snapshots
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.formats.span import FormatError, Span, named
 from etdb.ingest.live import kinds
@@ -46,7 +46,7 @@ class Input:
 
     @property
     def is_run(self) -> bool:
-        return isinstance(self.content, Dump | Estimate | Recording)
+        return isinstance(self.content, Dump | Estimate | Snapshots)
 
 
 def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:

@@ -11,7 +11,7 @@ from etdb.ingest.formats.records.content import Content
 from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program
-from etdb.ingest.formats.records.recording import Recording
+from etdb.ingest.formats.records.recording import Snapshots
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model
 from etdb.ingest.inputs import Input
@@ -45,7 +45,7 @@ def _contents(content: Content) -> str:
         return (
             f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}{logged}"
         )
-    if isinstance(content, Recording):
+    if isinstance(content, Snapshots):
         return f"the values of {counted(len(content.snapshots), 'iteration')}"
     if isinstance(content, Estimate):
         layers = counted(sum(len(partition.layers) for partition in content.partitions), "layer")

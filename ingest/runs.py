@@ -11,7 +11,7 @@ from etdb.errors import ConflictError
 from etdb.ingest.clock import Clock
 from etdb.ingest.estimates import add_origins, write_estimate
 from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.records.recording import Recording
+from etdb.ingest.formats.records.recording import Snapshots
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.inputs import Input
@@ -51,10 +51,10 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
             )
         drop_run(writer, others[request.run], f"{item.name} takes its name")
     content = item.content
-    assert isinstance(content, Dump | Estimate | Recording)
+    assert isinstance(content, Dump | Estimate | Snapshots)
     if isinstance(content, Estimate):
         units = _units_of_estimate(request)
-    elif isinstance(content, Recording):
+    elif isinstance(content, Snapshots):
         units = {}
         if request.time_unit or request.clock_hz:
             warn(f"{item.name} has no timings, so a unit or a clock rate has no effect on it")
@@ -69,7 +69,7 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
         changed = any(getattr(known, column) != value for column, value in units.items())
         if isinstance(content, Estimate):
             changed |= add_origins(writer, known.id, content)
-        elif isinstance(content, Recording):
+        elif isinstance(content, Snapshots):
             follow_moved_recording(writer, known.id, content, item.span)
         else:
             changed |= _add_logged(writer, known.id, artifact_for(writer, model, item), content)
@@ -85,7 +85,7 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
     samples = None
     if isinstance(content, Estimate):
         write_estimate(writer, run_id, content)
-    elif isinstance(content, Recording):
+    elif isinstance(content, Snapshots):
         write_recording(writer, run_id, artifact_id, content, item.name)
     else:
         iteration_ids, samples = write_timings(writer, run_id, content, item.name)

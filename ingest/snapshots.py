@@ -12,7 +12,7 @@ from etdb.ingest.formats.records.recording import (
     MissingElementsError,
     RecordedNode,
     RecordedValue,
-    Recording,
+    Snapshots,
 )
 from etdb.ingest.formats.span import Span
 from etdb.ingest.request import storable
@@ -40,7 +40,7 @@ _UNKNOWN = (None,) * len(_NUMBERS)
 
 
 def write_recording(
-    writer: Writer, run_id: int, artifact_id: int, recording: Recording, file: str
+    writer: Writer, run_id: int, artifact_id: int, recording: Snapshots, file: str
 ) -> None:
     missing: list[str] = []
     for position, read in enumerate(recording.snapshots):
@@ -68,7 +68,7 @@ def write_recording(
         )
 
 
-def follow_moved_recording(writer: Writer, run_id: int, recording: Recording, span: Span) -> None:
+def follow_moved_recording(writer: Writer, run_id: int, recording: Snapshots, span: Span) -> None:
     """When a dump is loaded again from a new place, point its large tensors at that place."""
     of_run = s.artifact.c.run_id == run_id
     outside = sa.select(s.tensor.c.name).join(s.artifact).join(s.blob)

@@ -15,14 +15,14 @@ from etdb.ingest.formats.msprobe_folders import CONSTRUCT, DUMP, STACK, Part
 from etdb.ingest.formats.msprobe_stacks import read_stacks
 from etdb.ingest.formats.msprobe_tree import build_tree, node_named, twin
 from etdb.ingest.formats.msprobe_values import TENSOR_FOLDER, ValueReader
-from etdb.ingest.formats.records.recording import Fingerprint, Recording
+from etdb.ingest.formats.records.recording import Fingerprint, Snapshots
 from etdb.ingest.formats.span import FormatError, Span, named
 from etdb.notes import warn
 from etdb.snapshots import Snapshot
 
 
-def read_recording(parts: list[Part]) -> Recording:
-    return Recording([partial(_read_snapshot, part) for part in parts])
+def read_recording(parts: list[Part]) -> Snapshots:
+    return Snapshots([partial(_read_snapshot, part) for part in parts])
 
 
 def fingerprint(path: Path, parts: list[Part]) -> Fingerprint:

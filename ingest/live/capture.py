@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from etdb.errors import UsageError
-from etdb.ingest.formats.records.recording import ROOT_NAME, Fingerprint, RecordedNode, Recording
+from etdb.ingest.formats.records.recording import ROOT_NAME, Fingerprint, RecordedNode, Snapshots
 from etdb.ingest.inputs import Input
 from etdb.ingest.live.capture_values import ValueRecorder
 from etdb.ingest.request import storable
@@ -33,7 +33,7 @@ def capture(
     args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     snapshot = _Recorder(module, tensors).run(args, dict(kwargs))
     class_name = type(module).__name__
-    recording = Recording([lambda: snapshot])
+    recording = Snapshots([lambda: snapshot])
     span = Fingerprint(b"", 0, 0, digest=_digest(snapshot, run))
     return Input(f"<{class_name}>", "capture", class_name, "capture", span, recording)
 

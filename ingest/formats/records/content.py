@@ -6,7 +6,7 @@ from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.formats.records.graph import Record
 from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program
-from etdb.ingest.formats.records.recording import Recording
+from etdb.ingest.formats.records.recording import Snapshots
 from etdb.ingest.formats.records.vela import Estimate
 
-Content = Estimate | Recording | Record | Program | Bundle | Dump | DataFile | PartitionLog
+Content = Estimate | Snapshots | Record | Program | Bundle | Dump | DataFile | PartitionLog

@@ -29,7 +29,7 @@ class RecordedNode(Node):
 
 
 @dataclass(frozen=True)
-class Recording:
+class Snapshots:
     #: Each is read when its turn comes, as a long training run would not fit in memory.
     snapshots: Sequence[Callable[[], Snapshot]]
 
