@@ -11,6 +11,7 @@ from etdb.ingest.formats.span import Span, named
 from etdb.ingest.logged import is_buffer
 from etdb.ingest.vela_files import Piece
 from etdb.notes import warn
+from etdb.store.names import listed
 
 #: An empty or mangled model.pte is bad input, where an empty notes.txt is just not ours.
 _OWN_SUFFIXES = {".etrecord", ".pt2", ".ptd", ".pte", ".bpte", ".etdp", ".tosa"}
@@ -31,6 +32,12 @@ def top_files(folder: Path, is_msprobe: bool) -> tuple[list[tuple[Path, Span]], 
             else:
                 skipped.append(path.name)
     return files, skipped
+
+
+def why_empty(folder: Path) -> str:
+    cause = "this folder holds no file of a kind that etdb reads"
+    inner = sorted(path.name for path in folder.glob("[!.]*") if path.is_dir())
+    return f"{cause}; its subfolders are read only if named: {listed(inner)}" if inner else cause
 
 
 def vela_subfolders(folder: Path) -> list[Piece]:

@@ -169,7 +169,7 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input | Pi
         inputs += _decode(str(path), path.stem, folder.resolve().name, span, progress)
     inputs += folders.vela_subfolders(folder)
     if not inputs:
-        raise InputError(name, "this folder holds no file of a kind that etdb reads")
+        raise InputError(name, folders.why_empty(folder))
     if skipped:
         note(f"skipped {counted(len(skipped), 'file')} of no known kind: {listed(skipped)}")
     return inputs

@@ -77,6 +77,10 @@ def test_a_folder_with_nothing_to_load(cnn, refused, tmp_path):
     with refused(etdb.InputError, "bare"):
         cnn.load(tmp_path / "bare")
 
+    shutil.copytree(DATA / "renamed_method", tmp_path / "bare" / "build")
+    with refused(etdb.InputError, "subfolders are read only if named: build"):
+        cnn.load(tmp_path / "bare")
+
 
 @pytest.mark.parametrize("inputs", [(), (42,)])
 def test_no_file_at_all(cnn, refused, inputs):
