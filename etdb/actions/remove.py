@@ -18,6 +18,7 @@ from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.tags import Tags
 from etdb.store.writer import batches
+from etdb.urls import shown
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Selection:
         # An empty name would mean "the only model", which is too easily typed by accident.
         if self.name == "" or not (self.name or self.is_pruning):
             raise UsageError("say what to remove: a NAME, --where or --older-than")
+        if self.name and shown(self.name) != self.name:
+            raise UsageError(f"{shown(self.name)} is a database, where a model's name should be")
 
     @property
     def is_pruning(self) -> bool:
@@ -70,14 +73,25 @@ def _delete(store: Store, selection: Selection) -> list[_Held]:
 
 def _choose(connection: sa.Connection, selection: Selection) -> list[_Held]:
     """Each model that goes follows its runs."""
-    every = _everything(connection)
-    if not selection.is_pruning:
+    if selection.is_pruning:
+        return _fitting(_held(connection), Tags(connection), selection)
+    try:
         model, run = names.find(connection, selection.name)
-        return [h for h in every if h.model_id == model.id and (not run or h.run_id == run.id)]
-    tags = Tags(connection)
-    for key in selection.where:
-        if not any(key in tags.own(held.model_id, held.run_id) for held in every):
+    except UsageError as error:
+        if _is_glob(selection.name or ""):
+            hint = "A pattern needs --where or --older-than; --older-than 0d fits everything"
+            raise UsageError(f"{error}. {hint}") from None
+        raise
+    return [h for h in _held(connection, model.id) if not run or h.run_id == run.id]
+
+
+def _fitting(every: list[_Held], tags: Tags, selection: Selection) -> list[_Held]:
+    for key, value in selection.where.items():
+        owned = (tags.own(held.model_id, held.run_id) for held in every)
+        if not (values := sorted({own[key] for own in owned if key in own})):
             warn(f"nothing has the tag {key!r}")
+        elif value not in values:
+            note(f"nothing is tagged {key}={value}; {key} is: {names.listed(values)}")
     matching = {
         held
         for held in _named(every, selection.name)
@@ -88,22 +102,22 @@ def _choose(connection: sa.Connection, selection: Selection) -> list[_Held]:
     staying = {h.model for h in chosen if h.model_id not in in_use}
     if staying := staying - {held.model for held in chosen if not held.run_id}:
         note(
-            f"{counted(len(staying), 'model')} with no run left will stay, as the tags or the age "
-            f"fit only the runs: {names.listed(sorted(staying))}"
+            f"{counted(len(staying), 'model')} with no run left will stay, as only the runs "
+            f"fit: {names.listed(sorted(staying))}"
         )
     return chosen
 
 
-def _everything(connection: sa.Connection) -> list[_Held]:
-    a = s.artifact.c
-    loads = sa.select(a.model_id, a.run_id, sa.func.max(a.loaded_at)).group_by(a.model_id, a.run_id)
-    times = {(model_id, run_id): time for model_id, run_id, time in connection.execute(loads)}
-    held = []
-    for model in connection.execute(sa.select(s.model).order_by(s.model.c.name)).all():
-        runs = [(run.id, run.name) for run in names.runs_of(connection, model.id)]
-        for run_id, run in [*runs, (None, None)]:
-            held.append(_Held(model.id, run_id, model.name, run, times.get((model.id, run_id))))
-    return held
+def _held(connection: sa.Connection, only: int | None = None) -> list[_Held]:
+    """Of every model, or `only` of that with this id. A model is as old as its newest file."""
+    a, m, r = s.artifact.c, s.model.c, s.run.c
+    chosen = sa.true() if only is None else m.id == only
+    runs = sa.select(m.id, r.id, m.name, r.name, names.run_loaded_at()).join_from(s.model, s.run)
+    newest = sa.select(sa.func.max(a.loaded_at)).where(a.model_id == m.id, a.run_id.is_(None))
+    models = sa.select(m.id, sa.null(), m.name, sa.null(), newest.scalar_subquery())
+    queries = (runs.order_by(names.run_loaded_at(), r.id), models)
+    held = [_Held(*row) for query in queries for row in connection.execute(query.where(chosen))]
+    return sorted(held, key=lambda each: each.model)
 
 
 def _named(every: list[_Held], pattern: str | None) -> list[_Held]:
@@ -112,7 +126,7 @@ def _named(every: list[_Held], pattern: str | None) -> list[_Held]:
     model, has_run, run = pattern.partition("@")
     models = sorted({held.model for held in every})
     fitting = _matching(models, model)
-    if not fitting and not set(model) & set("*?"):
+    if not fitting and not _is_glob(model):
         raise names.unknown("model", model, models)
     if not fitting:  # A job that prunes must not fail once all is gone.
         note(f"no model matches {model!r}")
@@ -120,7 +134,13 @@ def _named(every: list[_Held], pattern: str | None) -> list[_Held]:
     if not has_run:
         return of_models
     runs = _matching({held.run for held in of_models if held.run}, run)
+    if fitting and not runs:
+        note(f"no run matches {pattern!r}")
     return [held for held in of_models if held.run in runs]
+
+
+def _is_glob(name: str) -> bool:
+    return bool(set(name) & set("*?"))
 
 
 def _matching(choices: Collection[str], glob: str) -> set[str]:

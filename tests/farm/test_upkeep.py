@@ -140,10 +140,17 @@ def test_a_faulty_change_of_tags_changes_none(farm, db_path, words, cause):
     assert snapshot(db_path) == before
 
 
-@pytest.mark.parametrize("words", [["gone-*", "--older-than=1d"], ["--where=devise=a"]])
-def test_pruning_that_can_match_nothing_says_so_and_succeeds(farm, db_path, words):
-    result = command("remove", db_path, *words)
-    assert "no model matches" in result.stderr or "nothing has the tag" in result.stderr
+@pytest.mark.parametrize(
+    ("words", "remark"),
+    [
+        (["gone-*", "--older-than=1d"], "no model matches 'gone-*'"),
+        (["net-*@odl", "--older-than=1d"], "no run matches 'net-*@odl'"),
+        (["--where=devise=a"], "nothing has the tag 'devise'"),
+        (["--where=device=A"], "nothing is tagged device=A; device is: a, b"),
+    ],
+)
+def test_pruning_that_can_match_nothing_says_so_and_succeeds(farm, db_path, words, remark):
+    assert remark in command("remove", db_path, *words).stderr
     assert len(held(farm)) == 4
 
 
@@ -155,3 +162,17 @@ def test_a_merged_run_keeps_the_device_that_its_model_gave_it(db, tmp_path):
     db.merge(tmp_path / "other.etdb")
     assert list(db.history(where={"device": "galaxy"}).run) == ["galaxy"]
     assert set(db.merge(tmp_path / "other.etdb").outcome) == {"already there"}
+
+
+def test_a_name_takes_its_own_runs_and_a_pattern_alone_is_explained(farm):
+    listed = farm.remove("net-2", dry_run=True).fillna({"run": ""})
+    assert list(listed.model + "@" + listed.run) == ["net-2@old", "net-2@new", "net-2@"]
+    with pytest.raises(etdb.UsageError, match="A pattern needs --where or --older-than"):
+        farm.remove("net-*")
+
+
+def test_a_url_in_place_of_the_name_keeps_its_password(farm, db_path):
+    url = "postgresql://ci:s3cret@/etdb"
+    result = command("remove", db_path, url, "--older-than=1d", status=2)
+    assert "postgresql://ci@/etdb is a database" in result.stderr
+    assert "s3cret" not in result.output
