@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from etdb.actions.merge.comparisons import merge_comparisons
 from etdb.actions.merge.others import Other, opened
 from etdb.actions.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
+from etdb.actions.merge.remarks import Remarks
 from etdb.actions.merge.renaming import Renaming
 from etdb.actions.merge.runs import merge_runs
 from etdb.actions.merge.shared import fill_in_blobs
@@ -24,7 +25,7 @@ from etdb.actions.merge.structure import merge_structure
 from etdb.actions.merge.tags import merge_tags
 from etdb.errors import ConflictError, UsageError
 from etdb.ingest.identity import Model
-from etdb.notes import counted, note
+from etdb.notes import counted
 from etdb.queries.frames import frame
 from etdb.store import Store
 from etdb.store import schema as s
@@ -52,6 +53,7 @@ def merge(
             for other in others:
                 progress(f"Merging {other.name}")
                 rows += [(spelt(other.name), *outcome) for outcome in merger.take(other)]
+    merger.remarks.tell()
     return frame(rows, _COLUMNS)
 
 
@@ -60,6 +62,7 @@ class _Merger:
         self._writer = writer
         self._name = name
         self._renaming = renaming
+        self.remarks = Remarks()
         self._ids = {row.name: row.id for row in writer.connection.execute(sa.select(s.model))}
         #: For each model, the databases that have made it what it is.
         self._origins = {model: [name] for model in self._ids}
@@ -69,15 +72,17 @@ class _Merger:
         merged: list[Sides] = []
         with other.reading() as source:
             if count := fill_in_blobs(source, self._writer):
-                note(f"{other.name} supplied {counted(count, 'blob')} that had not been stored")
+                said = f"{other.name} supplied {counted(count, 'blob')} that had not been stored"
+                self.remarks.add("databases supplied blobs", said)
             for row in source.execute(sa.select(s.model).order_by(s.model.c.id)).all():
                 name = self._renaming.new_name(other, row.name)
                 is_new = name not in self._ids
                 if is_new:
                     self._ids[name] = self._writer.add(s.model, name=name)
                 theirs, ours = Model(row.id, row.name), Model(self._ids[name], name)
-                merged.append(Sides(source, other.name, theirs, self._writer, ours, is_new))
-                outcomes += self._take_model(merged[-1])
+                sides = Sides(source, other.name, theirs, self._writer, ours, is_new, self.remarks)
+                merged.append(sides)
+                outcomes += self._take_model(sides)
             return outcomes + merge_comparisons(merged)
 
     def _take_model(self, sides: Sides) -> list[Outcome]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import sqlalchemy as sa
 
 from etdb.actions.merge.copying import Copy
 from etdb.actions.merge.counterparts import Counterparts
 from etdb.actions.merge.sides import Sides
-from etdb.ingest.formats.records.vela import Origin
+from etdb.ingest.estimates import add_origins
+from etdb.ingest.formats.records.vela import Estimate, Layer, Origin, Partition
 from etdb.ingest.logged import has_logged
 from etdb.notes import warn
 from etdb.store import schema as s
@@ -82,19 +81,13 @@ def _take_layer_origins(sides: Sides, theirs: Row, ours: Row) -> bool:
     """Vela's debug files say where an estimate's layers came from."""
     if not ours.is_estimated:
         return False
-    pairs = zip(_layers(sides.source, theirs), _layers(sides.writer.connection, ours), strict=True)
-    better = [
-        their._asdict() | {"id": our.id} for their, our in pairs if _known(their) > _known(our)
-    ]
-    sides.writer.update_many(s.vela_layer, better)
-    return bool(better)
+    query = sa.select(s.vela_layer).join(s.vela_partition)
+    query = query.where(s.vela_partition.c.run_id == theirs.id).order_by(s.vela_layer.c.id)
+    layers = [_as_layer(row) for row in sides.source.execute(query)]
+    return add_origins(sides.writer, ours.id, Estimate([Partition("", {}, layers)]))
 
 
-def _layers(connection: sa.Connection, run: Row) -> Sequence[Row]:
-    c = s.vela_layer.c
-    query = sa.select(c.id, c.note, *(c[name] for name in Origin._fields)).join(s.vela_partition)
-    return connection.execute(query.where(s.vela_partition.c.run_id == run.id).order_by(c.id)).all()
-
-
-def _known(layer: Row) -> int:
-    return sum(getattr(layer, name) is not None for name in Origin._fields)
+def _as_layer(row: Row) -> Layer:
+    """Without its figures, which both sides have."""
+    origin = Origin(*(getattr(row, name) for name in Origin._fields))
+    return Layer(row.name, row.source_op, row.op, {}, origin, row.note)

@@ -11,11 +11,10 @@ from etdb.actions.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outco
 from etdb.actions.merge.references import owned_by
 from etdb.actions.merge.sides import Sides
 from etdb.actions.merge.structure import stored_parts
-from etdb.actions.merge.tags import keep_inherited_tags, merge_tags
+from etdb.actions.merge.tags import merge_tags, settle_inherited_tags
 from etdb.ingest.identity import name_with_hash
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
-from etdb.notes import note
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -40,7 +39,7 @@ def merge_runs(sides: Sides) -> list[Outcome]:
             outcome = UPDATED if needs_linking or is_tagged else THERE
         else:
             run = _add_run(sides, theirs, taken, in_structure)
-            keep_inherited_tags(sides, run.id)
+            settle_inherited_tags(sides, run)
             taken.add(run.name)
             needs_linking, outcome = not is_alike, ADDED
         if needs_linking:
@@ -55,7 +54,8 @@ def _add_run(sides: Sides, theirs: Row, taken: set[str], in_structure: Lookup) -
     name = name_with_hash(theirs.name, taken, theirs.sha256)
     if name != theirs.name:
         said = f"{sides.source_name}: {sides.theirs.name}@{theirs.name}"
-        note(f"{said} is stored as {sides.ours.name}@{name}, as its name was taken")
+        said += f" is stored as {sides.ours.name}@{name}, as its name was taken"
+        sides.remarks.add("runs were renamed, which `etdb list` shows", said)
     run_id = sides.writer.add(s.run, **theirs._asdict() | {"model_id": sides.ours.id, "name": name})
     copy = Copy(
         sides.source,

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from etdb.actions.merge.remarks import Remarks
 from etdb.ingest.identity import Model
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -27,6 +28,7 @@ class Sides:
     writer: Writer
     ours: Model
     is_new: bool
+    remarks: Remarks
     method_ids: dict[int, int] = field(default_factory=dict)
 
     def ids(self) -> Ids:

@@ -6,8 +6,9 @@ import sqlalchemy as sa
 
 from etdb.actions.merge.sides import Sides
 from etdb.ingest.tags import set_tags
-from etdb.notes import note, warn
+from etdb.notes import warn
 from etdb.store import schema as s
+from etdb.store.rows import Row
 
 
 def merge_tags(sides: Sides, their_run: int | None, our_run: int | None, whose: str) -> bool:
@@ -19,19 +20,26 @@ def merge_tags(sides: Sides, their_run: int | None, our_run: int | None, whose: 
             warn(f"{whose} keeps the tag {name}={ours[name]}; in {sides.source_name} it is {value}")
     new = {name: value for name, value in theirs.items() if name not in ours}
     if new and our_run is None and not sides.is_new:
-        gained = ", ".join(f"{name}={value}" for name, value in new.items())
-        note(f"{whose}, and so each of its runs, gains {gained} from {sides.source_name}")
+        said = f"{whose}, and so each of its runs, gains {_spelt(new)} from {sides.source_name}"
+        sides.remarks.add("models gained tags", said)
     set_tags(sides.writer, sides.ours.id, [] if our_run is None else [our_run], new)
     return bool(new)
 
 
-def keep_inherited_tags(sides: Sides, our_run: int) -> None:
+def settle_inherited_tags(sides: Sides, run: Row) -> None:
     """Where the two models' tags differ, a new run keeps what it had, as tags of its own."""
     connection = sides.writer.connection
-    ours, own = (_tags(connection, sides.ours.id, run_id) for run_id in (None, our_run))
+    ours, own = (_tags(connection, sides.ours.id, run_id) for run_id in (None, run.id))
     theirs = _tags(sides.source, sides.theirs.id, None)
     kept = {k: value for k, value in theirs.items() if k not in own and ours.get(k, value) != value}
-    set_tags(sides.writer, sides.ours.id, [our_run], kept)
+    set_tags(sides.writer, sides.ours.id, [run.id], kept)
+    if gained := {k: value for k, value in ours.items() if k not in own and k not in theirs}:
+        whose = f"{sides.ours.name}@{run.name} of {sides.source_name}"
+        sides.remarks.add("runs gained tags", f"{whose} gains {_spelt(gained)} from its model")
+
+
+def _spelt(tags: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in tags.items())
 
 
 def _tags(connection: sa.Connection, model_id: int, run_id: int | None) -> dict[str, str]:
