@@ -32,11 +32,26 @@ def run_key(model: Row, run: Row) -> str:
 
 def build_key(connection: sa.Connection, model: Row) -> str | None:
     """By the model's name and its program or, lacking that, its graphs. None if it has neither."""
-    part = s.artifact_part.c
-    stored = sa.select(part.kind, part.content_sha256).join(s.artifact).where(part.is_stored)
-    parts = connection.execute(stored.where(s.artifact.c.model_id == model.id)).all()
+    parts = _parts(connection, model)
     programs, graphs = ([h for kind, h in parts if kind == of] for of in ("program", "graph"))
     return _key("b", model.name, *sorted(programs or graphs)) if programs or graphs else None
+
+
+def known_of_build(connection: sa.Connection, model: Row) -> set[str]:
+    """What one database may have of a build, and another lack."""
+    return {kind for kind, _ in _parts(connection, model)} & {"program", "graph"}
+
+
+def known_of_run(run: Row) -> set[str]:
+    """Likewise of a run, besides its build."""
+    facts = {"clock rate": run.clock_hz is not None, "time unit": not run.time_unit_is_assumed}
+    return {name for name, is_known in facts.items() if is_known}
+
+
+def _parts(connection: sa.Connection, model: Row) -> Sequence[Row]:
+    part = s.artifact_part.c
+    stored = sa.select(part.kind, part.content_sha256).join(s.artifact).where(part.is_stored)
+    return connection.execute(stored.where(s.artifact.c.model_id == model.id)).all()
 
 
 def _key(letter: str, *words: str) -> str:
@@ -148,6 +163,7 @@ def _tensors(run: Row) -> sa.Select[Any]:
     t, o, g, i = s.tensor.c, s.operator.c, s.graph.c, s.iteration.c
     source = (
         s.tensor.join(s.artifact, s.artifact.c.id == t.artifact_id)
+        .outerjoin(s.logged_value)
         .outerjoin(s.operator, o.id == t.operator_id)
         .outerjoin(s.graph, g.id == t.graph_id)
         .outerjoin(s.stage, s.stage.c.id == sa.func.coalesce(o.stage_id, g.stage_id))
@@ -155,7 +171,9 @@ def _tensors(run: Row) -> sa.Select[Any]:
     )
     return (
         sa.select(i.position.label("iteration"), sa.func.coalesce(o.name, g.name).label("node"))
-        .add_columns(sa.func.coalesce(o.module, g.module).label("module"), *_without_ids(s.tensor))
+        .add_columns(sa.func.coalesce(o.module, g.module).label("module"))
+        .add_columns(s.logged_value.c.instruction_position.label("instruction"))
+        .add_columns(*_without_ids(s.tensor))
         .select_from(source)
         .where(s.artifact.c.run_id == run.id)
         .order_by(t.id)

@@ -85,7 +85,7 @@ def test_every_kind_of_run_has_the_same_types_and_the_documented_columns(db, out
     paths = db.export(out, to="parquet")
     assert sorted(paths) == sorted(out.rglob("*.parquet"))
     for table in out.iterdir():
-        [schema] = {pq.read_schema(path) for path in table.glob("*/*")}
+        [schema] = {pq.read_schema(path).remove_metadata() for path in table.glob("*/*")}
         [row] = [line for line in PAGE.splitlines() if line.startswith(f"| `{table.name}`")]
         assert set(row.split("|")[4].split("`")[1::2]) <= set(schema.names)
     runs = ask("from run order by model")
@@ -121,3 +121,40 @@ def test_a_machine_without_the_record_erases_no_operator(db, out, tmp_path):
     device.load(SAMPLE / "model.pte", model="m")
     device.export(out, to="parquet")
     assert len(ask("from operator")) == len(db.sql("select id from operator")) > 0
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "lacking"),
+    [
+        (["run.etdp"], {"clock_hz": 1e6}, "graph and program"),
+        (["run.etdp", "model.pte"], {"clock_hz": 1e6}, "graph"),
+        (["run.etdp", "model.pte", "model.etrecord"], {}, "clock rate"),
+    ],
+)
+def test_a_run_is_replaced_only_by_one_that_knows_as_much(db, out, caplog, files, options, lacking):
+    device = etdb.connect(out.parent / "device.etdb")
+    device.load(*(SAMPLE / name for name in files), model="m", time_unit="cycles", **options)
+    device.export(out, to="parquet")
+    db.load(SAMPLE, model="m", time_unit="cycles", clock_hz=1e6, tags={"device": "pixel"})
+    paths = db.export(out, to="parquet")
+    assert list(ask(DOCUMENTED).device) == ["pixel"]
+    before = {path: path.read_bytes() for path in paths if "run_key" in path.parent.name}
+    assert not before.keys() & set(device.export(out, to="parquet"))
+    assert before == {path: path.read_bytes() for path in before}
+    assert f"m@run (with its {lacking})" in caplog.text
+
+
+def test_a_damaged_file_is_replaced(db, out):
+    db.load(SAMPLE, model="m")
+    for path in db.export(out, to="parquet"):
+        path.write_bytes(b"PAR1")
+    db.export(out, to="parquet")
+    assert list(ask("from run").model) == ["m"]
+
+
+def test_a_logged_value_has_its_instruction(db, out):
+    db.load(DATA / "cnn_xnnpack")
+    db.export(out, to="parquet")
+    ours = db.sql("select instruction_position as i from logged_value order by tensor_id").i
+    theirs = ask("select instruction from tensor").instruction
+    assert list(theirs.dropna()) == list(ours.dropna()) != []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -22,13 +22,18 @@ _TYPES = {
     dict: pa.map_(pa.string(), pa.string()),
 }
 _ROWS_IN_A_GROUP = 200_000
+_KNOWN = b"etdb.known"
 
 
 def write_parquet(
-    path: Path, columns: Mapping[str, type], batches: Iterable[Sequence[Sequence[Any]]]
+    path: Path,
+    columns: Mapping[str, type],
+    batches: Iterable[Sequence[Sequence[Any]]],
+    known: Collection[str],
 ) -> None:
     """No more than a row group is held. The draft's name begins with a dot, which readers skip."""
     schema = pa.schema((name, _TYPES[kind]) for name, kind in columns.items())
+    schema = schema.with_metadata({_KNOWN: ",".join(sorted(known))})
     make_folder(path.parent)
     with (
         replacing(path) as draft,
@@ -44,3 +49,13 @@ def write_parquet(
                 group = []
         if group:
             writer.write_table(pa.Table.from_batches(group))
+
+
+def known_in(path: Path) -> set[str] | None:
+    """What a file's writer knew; None if the file is missing or damaged."""
+    try:
+        with path.open("rb") as file:
+            metadata = pq.read_schema(file).metadata or {}
+    except (OSError, pa.ArrowException):
+        return None
+    return set(metadata.get(_KNOWN, b"").decode().split(",")) - {""}
