@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from etdb.notes import counted, note, warn
 from etdb.queries.change_points import LASTING
 from etdb.queries.frames import frame
-from etdb.queries.history_changes import Change, changes_in
+from etdb.queries.history_changes import Change, changes_in, comparable_times
 from etdb.queries.history_networks import warn_of_other_networks
 from etdb.queries.history_points import (
     TIMES,
@@ -120,7 +120,8 @@ def _row(point: Point, series: str | None, changes: Sequence[Change]) -> dict[st
 def _headline(points: Sequence[Point], series: _Series, changes: Sequence[Change]) -> str:
     runs = counted(len({point.name for point in points if point.run is not None}), "run")
     builds = counted(len({point.model for point in points}), "build")
-    longest = max(sum(bool(point.times) for point in own) for own in series.values())
+    alike = (each for own in series.values() for each in comparable_times(own).values())
+    longest = max(map(len, alike), default=0)
     if lasting := sum(change.column == "change_pct" for change in changes):
         verdict = f"{counted(lasting, 'lasting change')} in latency"
     elif longest < 2 * LASTING:

@@ -70,14 +70,19 @@ def changes_in(points: Sequence[Point]) -> Iterator[Change]:
                 yield Change(point, figure.column, amount, brief)
 
 
-def _time_changes(points: Sequence[Point]) -> Iterator[Change]:
+def comparable_times(points: Sequence[Point]) -> dict[tuple[bool | None, str], list[Point]]:
+    """The timed points, by whether they are estimates and by their unit."""
     comparable: dict[tuple[bool | None, str], list[Point]] = defaultdict(list)
     for point in points:
         for unit in ("ms", "cycles"):
             # A time of zero was below the clock's resolution, and has no ratio to any other.
             if point.times.get(f"p50_{unit}", 0) > 0:
                 comparable[point.estimated, unit].append(point)
-    for (is_estimated, unit), own in comparable.items():
+    return comparable
+
+
+def _time_changes(points: Sequence[Point]) -> Iterator[Change]:
+    for (is_estimated, unit), own in comparable_times(points).items():
         medians = [point.times[f"p50_{unit}"] for point in own]
         what = "estimate" if is_estimated else "latency"
         for step in _exact_steps(medians) if is_estimated else find_steps(medians):

@@ -12,7 +12,8 @@ from etdb.notes import warn
 from etdb.queries.choice import among
 from etdb.queries.history_points import Point
 from etdb.store import schema as s
-from etdb.store.names import listed
+
+_MOST_PAIRS = 3
 
 #: A model's id, and the name of one of its methods.
 _Key = tuple[int, str | None]
@@ -27,11 +28,12 @@ def warn_of_other_networks(connection: sa.Connection, series: Iterable[Sequence[
     if not neighbours:
         return
     networks = _Networks(connection, {point.model_id for pair in neighbours for point in pair})
-    unlike = [f"{a.model} and {b.model}" for a, b in neighbours if networks.differ(a, b)]
-    if unlike:
+    pairs = (f"{a.model} and {b.model}" for a, b in neighbours if networks.differ(a, b))
+    if unlike := list(dict.fromkeys(pairs)):
+        some = f"of {len(unlike):,} such pairs, " if len(unlike) > _MOST_PAIRS else ""
         warn(
             "one series mixes models that share few modules or kernels, so a change between them "
-            f"may mean nothing: {listed(list(dict.fromkeys(unlike)))}. "
+            f"may mean nothing: {some}{'; '.join(unlike[:_MOST_PAIRS])}. "
             "Name one network's builds with a glob"
         )
 

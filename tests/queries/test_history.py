@@ -97,6 +97,13 @@ def test_a_series_of_different_networks_gets_a_warning(db, caplog, cases, file, 
     assert ("may mean nothing: a and b." in caplog.text) == is_unlike
 
 
+def test_the_warning_names_only_the_first_pairs(db, caplog):
+    for model, case in zip("abcde", ["external_weights", "multi_output"] * 3, strict=False):
+        db.load(*files(case, "model.pte"), model=model)
+    db.history()
+    assert "of 4 such pairs, a and b; b and c; c and d. " in caplog.text
+
+
 def test_a_size_that_lacks_its_weights_is_not_compared(db, caplog):
     db.load(*BUILD, model="whole")
     db.load(*files("external_weights", "model.pte"), model="part")
@@ -110,6 +117,7 @@ def test_cycles_and_estimates_stay_out_of_measured_milliseconds(db):
     history = db.history()
     assert list(history.p50_ms.isna()) == list(history.p50_cycles.notna()) == [0] * 4 + [1] * 4
     assert marked(history).empty
+    assert "a series needs 6 timed runs" in history.attrs["headline"]
     db.load(*files("arm_cnn_u55", "model.etrecord", "model.pte", "extra"), model="vela")
     assert db.history("vela").estimated.all()
 
