@@ -94,6 +94,19 @@ def test_a_lost_connection_leaves_no_half_load(demo, server, server_url, monkeyp
     assert demo.load(DATA / "multi_method").runs == ("run",)
 
 
+def test_a_connection_lost_within_a_copy_prints_nothing_more(
+    demo, server, server_url, monkeypatch, capsys
+):
+    monkeypatch.setattr(logging.root, "handlers", [])  # As in a program that sets up no logging.
+    with pytest.raises(etdb.DatabaseError, match="lost"), Store(server_url).writing() as writer:
+        process = writer.connection.scalar(sa.select(sa.func.pg_backend_pid()))
+        with writer.connection.connection.cursor().copy("COPY sample FROM STDIN") as copy:
+            server.execute(f"select pg_terminate_backend({process}, 5000)")
+            for _ in range(100):
+                copy.write(bytes(1 << 20))
+    assert capsys.readouterr().err == ""
+
+
 def test_a_reader_neither_waits_for_a_load_nor_sees_it(demo, monkeypatch):
     seen, real = [], load.link
 

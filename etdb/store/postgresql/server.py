@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -25,6 +26,9 @@ LOCK_WAIT_SECONDS = 600
 #: server cannot hold, a read-only replica, a missing schema, a lock, a shutdown or damage.
 _CIRCUMSTANCES = ("08", "22021", "22P05", "25006", "28", "3D", "3F", "40", "42501", "5", "XX")
 _ENCODE = "percent-encode any @, /, ?, &, % or space in its user name, password and parameters"
+
+# psycopg logs a lost connection besides raising it, and without a handler Python would print that.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 
 class _Compiler(PGDDLCompiler):
