@@ -20,7 +20,7 @@ from etdb.queries.choice import chosen_stages, stages_of
 from etdb.queries.frames import frame
 from etdb.queries.memory_plan import planned_bytes
 from etdb.queries.placement import Counts, Placement, read_placements, total
-from etdb.queries.size import total_bytes
+from etdb.queries.size_totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store.rows import Row
 
@@ -99,13 +99,20 @@ class _Checker:
                 f"at most {counted(most, 'delegate')}", self.calls, lambda count: count <= most
             )
         if wanted.max_size is not None:
-            yield _within("size", total_bytes(self.connection, self.model.id), wanted.max_size)
+            yield self.sized(wanted.max_size)
         if wanted.max_memory is not None:
             yield _within("memory", self.most_memory(), wanted.max_memory)
 
     @cached_property
     def model(self) -> Row:
         return names.find(self.connection, self.name)[0]
+
+    def sized(self, limit: int | str) -> Result:
+        ids = [self.model.id]
+        result = _within("size", file_bytes(self.connection, ids).get(self.model.id), limit)
+        if missing_weights(self.connection, ids):
+            return Result(result.check, False, f"{result.found}, and a .ptd that is not loaded")
+        return result
 
     def most_memory(self) -> int | None:
         planned = planned_bytes(self.connection, self.model.id)

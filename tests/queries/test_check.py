@@ -118,3 +118,11 @@ def test_exit_status(cnn, db_path, count, status):
     assert done.exit_code == status
     if status != 2:
         assert json.loads(done.stdout)[0]["found"] == "10 of aten.convolution.default"
+
+
+def test_a_size_that_lacks_its_weights_does_not_pass(db):
+    db.load(DATA / "external_weights" / "model.pte", model="m")
+    with pytest.raises(etdb.CheckError, match=r"\.ptd that is not loaded"):
+        db.check(max_size="1MB")
+    db.load(DATA / "external_weights" / "model.ptd", model="m")
+    assert db.check(max_size="1MB").passed.all()
