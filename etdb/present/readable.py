@@ -94,6 +94,8 @@ def percentage(value: object) -> str:
     """One decimal place, but never rounded to nothing or to everything."""
     if isinstance(value, float) and 0 < value < 0.1:
         return "<0.1"
+    if isinstance(value, float) and -0.1 < value < 0:
+        return ">-0.1"
     if isinstance(value, float) and 99.95 <= value < 100 and not math.isclose(value, 100):
         return ">99.9"
     return _number(value, 1)
