@@ -100,14 +100,21 @@ def _conformed(method: Method, values: Sequence[Any]) -> list[Tensor | Scalar | 
     pending = iter(values)
     inputs: list[Tensor | Scalar | None] = []
     for position, slot in enumerate(method.inputs):
+        what = f"input {position} of {method.name}"
         if slot in method.tensors:
-            what = f"input {position} of {method.name}"
             inputs.append(_as_tensor(np.asarray(next(pending)), method.tensors[slot], what))
+        elif has_scalars:
+            inputs.append(_as_scalar(np.asarray(next(pending)), what))
         else:
-            inputs.append(
-                np.asarray(next(pending)).item() if has_scalars else method.scalars.get(slot)
-            )
+            inputs.append(method.scalars.get(slot))
     return inputs
+
+
+def _as_scalar(array: NDArray[Any], what: str) -> Scalar:
+    if array.size != 1:
+        raise UsageError(f"{what} must be a scalar, not {list(array.shape)}")
+    scalar: Scalar = array.item()
+    return scalar
 
 
 def _as_tensor(array: NDArray[Any], wanted: ProgramTensor, what: str) -> Tensor:

@@ -70,6 +70,8 @@ class Result:
     nodes: list[NodeResult]
     unmatched_references: list[Node]
     cause: Cause | None
+    #: The reference is a test case's expected outputs, as no graph could be evaluated.
+    is_against_expected: bool = False
 
     def cause_at(self, node: NodeResult) -> Cause | None:
         return self.cause if self.cause and self.cause.node is node else None

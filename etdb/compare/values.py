@@ -20,10 +20,9 @@ from etdb.compare.results import (
 )
 from etdb.compare.tolerance import EXACT, Bounds, Tolerance, default_bounds
 from etdb.errors import EtdbError
-from etdb.snapshots import Node, Statistics, Value
+from etdb.snapshots import NOT_RECORDED, Node, Statistics, Value
 
 _NON_FINITE = "their infinities or NaNs differ"
-_UNRECORDED = Statistics()
 _NAME_AND_ROLE = attrgetter("name", "role")
 
 
@@ -66,7 +65,7 @@ class Judge:
         if ours.shape != theirs.shape:
             note = f"the shapes differ: {_shape(ours)} and {_shape(theirs)}"
             return ValueResult(ours, theirs, DIFFERS, note=note)
-        if (why := ours.missing or theirs.missing) and ours.statistics == _UNRECORDED:
+        if (why := ours.missing or theirs.missing) and ours.statistics == NOT_RECORDED:
             return ValueResult(ours, theirs, NOT_COMPARED, note=why, is_missing=True)
         if ours.shape is not None and 0 in ours.shape:
             return ValueResult(ours, theirs, AGREES, note="it is empty")
@@ -139,7 +138,7 @@ def _by_literal(ours: Value, theirs: Value, bounds: Bounds) -> ValueResult:
 
 def _by_statistics(ours: Value, theirs: Value, bounds: Bounds) -> ValueResult:
     left, right = ours.statistics, theirs.statistics
-    if _UNRECORDED in (left, right):
+    if NOT_RECORDED in (left, right):
         return ValueResult(ours, theirs, NOT_COMPARED, note="it has no statistics")
     if left == right:
         return ValueResult(ours, theirs, AGREES, 0.0)

@@ -56,3 +56,50 @@ class Mapped(nn.Module):
 
     def example_inputs(self):
         return (torch.randn(12, 64),)
+
+
+class Sine(nn.Module):
+    def forward(self, x):
+        return x.sin()
+
+    def example_inputs(self):
+        return (torch.tensor([1.0, 2, 3, 4]),)
+
+
+class Cosine(Sine):
+    def forward(self, x):
+        return x.cos()
+
+
+class RunningSum(Sine):
+    """Each iteration's output depends on all those before it."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, x):
+        return self.total.add_(x.sin()) * 2
+
+
+class Scaled(nn.Module):
+    def forward(self, x, factor):
+        return x * factor
+
+    def example_inputs(self):
+        return (torch.ones(4), 3)
+
+
+class SplitThenBranched(nn.Module):
+    """A fallback parts two delegates, and its branches hold more."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x):
+        x = self.second(self.first(x).cumsum(1))
+        return torch.cond(x.sum() > 0, lambda y: (y * y).cumsum(0), lambda y: y.cumsum(1), (x,))
+
+    def example_inputs(self):
+        return (torch.randn(2, 4),)

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
-from tests.device.models import Lookup, Mapped
+from tests.device.models import Lookup, Mapped, Scaled
 from tests.support.cases import DATA, files
 from tests.support.exports import build
 from tests.support.models import Mlp, MultiOutput
@@ -116,3 +116,9 @@ def test_an_abort_is_reported(db, db_path, monkeypatch, tmp_path):
     with pytest.raises(etdb.RunError, match=r"aborted \(SIGABRT\)"):
         db.run()
     assert db.sql("select * from run").empty
+
+
+def test_a_tensor_given_for_a_scalar_is_refused(db):
+    db.load(build(Scaled, "portable").program, model="m")
+    with pytest.raises(etdb.UsageError, match="input 1 of forward must be a scalar"):
+        db.run(inputs=[np.ones(4), np.ones(4)])

@@ -15,6 +15,7 @@ from etdb.compare.metrics import measure
 from etdb.compare.results import Result
 from etdb.compare.summaries import ratio
 from etdb.compare.tolerance import Tolerance
+from etdb.extras import require
 from etdb.notes import warn
 from etdb.queries.logged import LoggedIteration
 from etdb.snapshots import Value
@@ -28,7 +29,8 @@ class AgainstGraph:
     """Takes one method's iterations in order, since one may leave state for the next."""
 
     def __init__(self, method: DeviceMethod, tolerance: Tolerance) -> None:
-        from etdb.actions.device.replay import Replayer  # This imports torch.
+        require("torch", "torch")
+        from etdb.actions.device.replay import Replayer
 
         assert method.graph is not None and method.stage_id is not None
         self._method = method

@@ -28,6 +28,7 @@ def against_outputs(
         # Agreeing with a case shows that it was run. Differing from all of them shows nothing.
         tried = (check(case.get("expected_output", [])) for case in method.cases.values())
         result = next(filter(_is_as_expected, tried), None) or check([])
+    result.is_against_expected = True
     _find_first_nan(result)
     # The other operators had nothing to be compared with, and would bury the rows that matter.
     result.nodes = [node for node in result.nodes if node.reference or _unfinite(node)]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from etdb.compare.tolerance import Tolerance
 from etdb.errors import UsageError
 from etdb.notes import warn
 from etdb.queries.logged import LoggedIteration, has_logged_values, logged_iterations
-from etdb.snapshots import Snapshot
+from etdb.snapshots import Snapshot, Value
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.store.snapshots import read_snapshots
@@ -27,7 +28,7 @@ from etdb.store.snapshots import read_snapshots
 class _Side(NamedTuple):
     """One iteration of a device run, or one snapshot of an eager one."""
 
-    inputs: tuple[object, ...] | None
+    inputs: Sequence[Value]  # Its tensors; empty if they are not known.
     method: DeviceMethod | None = None
     iteration: LoggedIteration | None = None
     snapshot: Snapshot | None = None
@@ -35,6 +36,15 @@ class _Side(NamedTuple):
     @property
     def is_quantized(self) -> bool:
         return self.method is not None and self.method.is_quantized
+
+    @property
+    def method_name(self) -> str | None:
+        return self.iteration.method if self.iteration and self.iteration.method_id else None
+
+    def has_inputs_of(self, other: _Side) -> bool:
+        return 0 < len(self.inputs) == len(other.inputs) and all(
+            map(values.are_alike, self.inputs, other.inputs)
+        )
 
     def sites(self) -> list[Site]:
         assert self.method and self.iteration
@@ -56,36 +66,46 @@ def _sides(connection: sa.Connection, run: Row) -> Iterator[_Side]:
                 (n for n in (snapshot.root, *snapshot.root.children) if n.values), snapshot.root
             )
             tensors = [v for v in node.values if v.role == "input" and v.shape is not None]
-            yield _Side(tuple(map(values.signature, tensors)) or None, snapshot=snapshot)
+            yield _Side(tensors, snapshot=snapshot)
         return
     method_of = cache(partial(DeviceMethod, connection))
     for iteration in (each for each in logged_iterations(connection, run) if each.calls):
         method = method_of(iteration.method_id)
         rows = [row for row in method.known_inputs(iteration) or () if row.shape is not None]
-        inputs = tuple(
-            values.signature(values.stored(connection, row)("", "input")) for row in rows
-        )
-        yield _Side(inputs or None, method, iteration)
+        inputs = [values.stored(connection, row)("", "input") for row in rows]
+        yield _Side(inputs, method, iteration)
 
 
 def against_a_run(
     connection: sa.Connection, run: Row, reference: Row, tolerance: Tolerance
 ) -> Iterator[Result]:
-    """Iterations are paired by their inputs: in order, where several had the same."""
-    theirs = list(_sides(connection, reference))
-    alone = []
-    for number, ours in enumerate(_sides(connection, run)):
-        nearest = sorted(enumerate(theirs), key=lambda pair: abs(pair[0] - number))
-        same = [side for _, side in nearest if ours.inputs and side.inputs == ours.inputs]
-        open_ = [side for _, side in nearest if None in (side.inputs, ours.inputs)]
-        tried = (_compared(ours, side, tolerance, bool(same)) for side in same[:1] or open_)
-        if (result := next(filter(None, tried), None)) is None:
-            alone.append(str(ours.iteration.number if ours.iteration else number))
-        else:
+    """Iterations of one method are paired by their inputs: in order, where several had the same."""
+    targets, references = (list(_sides(connection, each)) for each in (run, reference))
+    # Two lone methods pair whatever they are called.
+    is_lone = all(len({side.method_name for side in own}) == 1 for own in (targets, references))
+    seen: Counter[str | None] = Counter()
+    alone = defaultdict(list)
+    for ours in targets:
+        name, number = ours.method_name, seen[ours.method_name]
+        seen[name] += 1
+        fitting = [s for s in references if is_lone or not name or s.method_name in (name, None)]
+        nearest = [s for _, s in sorted(enumerate(fitting), key=lambda pair: abs(pair[0] - number))]
+        if result := _against_nearest(ours, nearest, tolerance):
             yield result
-    if alone:
+        else:
+            alone[name].append(str(ours.iteration.number if ours.iteration else number))
+    for name, numbers in alone.items():
+        which = listed(numbers) + (f" of {name}" if name else "")
         why = "the reference has none that is known to have had its inputs"
-        warn(f"iteration {listed(alone)} is not compared: {why}")
+        warn(f"iteration {which} is not compared: {why}")
+
+
+def _against_nearest(ours: _Side, nearest: Sequence[_Side], tolerance: Tolerance) -> Result | None:
+    if same := next(filter(ours.has_inputs_of, nearest), None):
+        return _compared(ours, same, tolerance, has_same_inputs=True)
+    possible = (side for side in nearest if not (side.inputs and ours.inputs))
+    tried = (_compared(ours, side, tolerance, has_same_inputs=False) for side in possible)
+    return next(filter(None, tried), None)
 
 
 def _compared(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, partial
 from importlib.util import find_spec
 
@@ -24,35 +25,42 @@ def against_the_graph(
     connection: sa.Connection, run: Row, tolerance: Tolerance
 ) -> Iterator[Result]:
     method_of = cache(partial(DeviceMethod, connection))
-    has_torch = find_spec("torch") is not None
     comparer = cache(
         lambda m: AgainstGraph(m, bounds_for(tolerance, m.is_quantized, m.is_quantized))
     )
-    unknown = []
+    obstacle_of = cache(_obstacle)
+    uncompared: dict[tuple[str, str], list[str]] = defaultdict(list)
     for iteration in (each for each in logged_iterations(connection, run) if each.calls):
         method = method_of(iteration.method_id)
-        result = comparer(method).result(iteration) if has_torch and method.graph else None
+        obstacle = obstacle_of(method)
+        result = None if obstacle else comparer(method).result(iteration)
         if result is None:
-            if not has_torch or not method.graph:
-                lack = "the model's ETRecord" if has_torch else 'torch (pip install ".[torch]")'
-                note(f"without {lack}, only the outputs are checked, and NaN is looked for")
             bounds = bounds_for(tolerance, method.is_quantized, False)
             result = against_outputs(method, iteration, bounds)
             if not any(node.reference for node in result.nodes):
-                unknown.append(iteration)
+                why = _why_uncompared(method, iteration, obstacle)
+                uncompared[iteration.method, why].append(str(iteration.number))
         yield result
-    _warn_of_unknown_inputs(unknown, has_torch)
+    for (name, why), numbers in uncompared.items():
+        warn(f"iteration {listed(numbers)} of {name} is not compared: {why}")
 
 
-def _warn_of_unknown_inputs(iterations: Sequence[LoggedIteration], was_replayed: bool) -> None:
-    for method in dict.fromkeys(iteration.method for iteration in iterations):
-        numbers = listed([str(each.number) for each in iterations if each.method == method])
-        why = "its inputs are not known"
-        why += (
-            ", or its very first operator is wrong"
-            if was_replayed
-            else ", or no outputs are expected of them"
-        )
-        warn(
-            f"iteration {numbers} of {method} is not compared: {why}. `etdb run` records its inputs"
-        )
+def _obstacle(method: DeviceMethod) -> str | None:
+    """What is lacking to evaluate the method's graph, if anything. It is noted too."""
+    lacks = [] if method.graph else ["the model's ETRecord"]
+    if find_spec("torch") is None:
+        lacks.append('torch (pip install ".[torch]")')
+    if not lacks:
+        return None
+    obstacle = " and ".join(lacks)
+    note(f"without {obstacle}, only the outputs are checked, and NaN is looked for")
+    return obstacle
+
+
+def _why_uncompared(method: DeviceMethod, iteration: LoggedIteration, obstacle: str | None) -> str:
+    if obstacle is None:
+        why = "its inputs are not known, or its very first operator is wrong"
+        return f"{why}. `etdb run` records its inputs"
+    if method.known_inputs(iteration):
+        return f"no outputs are expected of its inputs, and evaluating the graph takes {obstacle}"
+    return "its inputs are not known, and its outputs are not those of any bundled case"

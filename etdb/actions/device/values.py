@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from etdb.errors import EtdbError
 from etdb.queries.contents import array_of
 from etdb.snapshots import Statistics, Value
 from etdb.store.literals import parse_sizes, scalar_text
@@ -18,6 +20,8 @@ from etdb.store.rows import Row
 
 #: Makes a value, given its name and its role.
 Maker = Callable[[str, str], Value]
+
+_NORM_RTOL = 1e-3  # A capture sums in the tensor's own precision.
 
 
 def stored(connection: sa.Connection, row: Row) -> Maker:
@@ -55,6 +59,7 @@ def _tensor(name: str, role: str, **fields: Any) -> Value:
 
 
 def _statistics(array: NDArray[Any]) -> Statistics:
+    """Over all elements, where the stored figures are over the finite ones."""
     if not array.size or array.dtype.kind == "c":
         return Statistics()
     with np.errstate(all="ignore"):
@@ -63,7 +68,22 @@ def _statistics(array: NDArray[Any]) -> Statistics:
         return Statistics(float(numbers.max()), float(numbers.min()), float(numbers.mean()), norm)
 
 
-def signature(value: Value) -> tuple[object, ...]:
-    """Enough to tell whether two recordings had the same input, even from statistics alone."""
-    extremes = (None if n is None else f"{n:.5g}" for n in value.statistics[:2])
-    return value.shape, value.literal, *extremes
+def are_alike(ours: Value, theirs: Value) -> bool:
+    """Whether two recordings had the same input, by its elements or else by its statistics.
+
+    The extremes alone do not tell: most images have the same.
+    """
+    if ours.shape != theirs.shape or _extremes(ours) != _extremes(theirs):
+        return False
+    norms = [value.statistics.norm or math.nan for value in (ours, theirs)]
+    if all(map(math.isfinite, norms)) and not math.isclose(*norms, rel_tol=_NORM_RTOL):
+        return False
+    if ours.read and theirs.read:
+        with suppress(EtdbError):  # Their file has moved.
+            left, right = ours.read().ravel(), theirs.read().ravel()
+            return bool(np.allclose(left, right, rtol=1e-6, atol=0, equal_nan=True))
+    return True
+
+
+def _extremes(value: Value) -> list[str | None]:
+    return [None if number is None else f"{number:.5g}" for number in value.statistics[:2]]
