@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 
 import pandas as pd
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from etdb.actions.accuracy import compare
 from etdb.compare.mapping_file import parse_mapping
-from etdb.compare.results import Cause
+from etdb.compare.results import Cause, Result
 from etdb.compare.tolerance import Tolerance
 from etdb.errors import DatabaseError, EtdbError, UsageError
 from etdb.notes import held_back, note
@@ -40,6 +40,7 @@ class Overview:
         if baseline is not None:
             names.find(connection, baseline)
         self.model: str = model.name
+        self.model_id: int = model.id
         # The latest run with timings need not be the latest with values.
         self._as_given = model.name if run is None else f"{model.name}@{run.name}"
         self.name: str = self._as_given
@@ -47,8 +48,10 @@ class Overview:
         with suppress(UsageError):
             _, timed = choose_run(connection, name, None)
             self.name, self.is_estimated = f"{model.name}@{timed.name}", bool(timed.is_estimated)
-        #: What the accuracy answer compares, as `etdb accuracy` takes them; and what it found.
+        #: What the accuracy answer compares, as `etdb accuracy` takes them; empty if nothing.
         self.compared: tuple[str, ...] = ()
+        #: Its reference in words, and what it found.
+        self.reference = ""
         self.cause: Cause | None = None
         self._answers: dict[Hashable, Answer] = {}
 
@@ -101,9 +104,11 @@ class Overview:
                 f"{target.name} has no reference; load another dump or capture, "
                 "and name it with --baseline"
             )
-        comparison = compare(connection, target.name, reference, question)
         self.compared = (target.name,) if reference is None else (target.name, reference)
-        self.cause = next((each.cause for each in comparison.results if each.cause), None)
+        comparison = compare(connection, target.name, reference, question)
+        deciding = [each for each in comparison.results if each.cause][:1] or comparison.results
+        self.reference = reference or _implied_reference(deciding)
+        self.cause = deciding[0].cause if deciding else None
         return answer(comparison, question)
 
     def _baseline_with_values(self) -> str | None:
@@ -128,3 +133,12 @@ class Overview:
         tolerance = Tolerance(saved.rtol, saved.atol)
         question = Question("node", saved.match_rule, mapping or None, tolerance, False)
         return saved.run and f"{saved.model}@{saved.run}", question
+
+
+def _implied_reference(results: Sequence[Result]) -> str:
+    used = {
+        "the expected outputs" if result.is_against_expected else "the exported graph"
+        for result in results
+        if any(node.reference for node in result.nodes)
+    }
+    return " and ".join(sorted(used))

@@ -1,11 +1,14 @@
 """Tracing a run's wrong output to its layer."""
 
+import sys
+
 import pytest
 import torch
 from click.testing import CliRunner
 
+import etdb
 from etdb.cli import main
-from tests.device.models import ChannelsLast, DamagedCnn, Root
+from tests.device.models import ChannelsLast, Cosine, DamagedCnn, Root, RunningSum, Sine
 from tests.support.cases import files
 from tests.support.exports import build
 from tests.support.models import Cnn, Mlp, MultiOutput
@@ -109,6 +112,7 @@ def test_each_iteration_is_compared_on_its_own_inputs(db):
 def test_iterations_may_differ_in_shape(db):
     db.load(*files("dynamic_shapes", *LOGGED), model="m")
     assert set(db.accuracy().verdict) == {"agrees"}
+    assert db.findings().finding[0].startswith("Against the exported graph,")
     assert len(db.sql("select distinct shape from tensor where iteration_id is not null")) > 3
 
 
@@ -120,6 +124,57 @@ def test_unknown_inputs_are_not_compared(db, caplog):
     assert not {"agrees", "differs"} & set(rows.verdict)
 
 
+def test_state_is_carried_from_one_iteration_to_the_next(db):
+    made = build(RunningSum, "portable")
+    db.load(made.program, made.record, model="m")
+    db.run(iterations=3, intermediates=True)
+    rows = db.accuracy()
+    assert not rows.cause.any()
+    assert list(rows[rows.node == "aten_mul_tensor"].verdict) == ["agrees"] * 3
+
+
+def test_inputs_with_the_same_statistics_are_not_the_same_inputs(db, caplog):
+    made = build(Sine, "portable")
+    [x] = made.inputs["forward"]
+    db.load(made.program, made.record, model="device")
+    db.run(inputs=x, intermediates=True)
+    for name, given in (("same", x), ("flipped", x.flip(0))):
+        db.capture(made.modules["forward"], (given,), model=name, tensors=True)
+    db.capture(made.modules["forward"], (torch.tensor([1.0, 1, 1, 4]),), model="statistics")
+    assert set(db.accuracy("device", "same").verdict) == {"agrees"}
+    for name in ("flipped", "statistics"):
+        assert db.accuracy("device", name).empty
+    assert "iteration 0 of forward is not compared" in caplog.text
+
+
+def test_methods_that_had_the_same_inputs_are_not_compared_with_each_other(db, caplog):
+    made = build(sine=Sine, cosine=Cosine, lowering="portable")
+    db.load(made.program, made.record, model="m")
+    db.run(intermediates=True, run="both")
+    db.run(intermediates=True, run="one", method="sine")
+    for sides in (("m@one", "m@both"), ("m@both", "m@one")):
+        rows = db.accuracy(*sides)
+        assert list(zip(rows.node, rows.verdict, strict=True)) == [("aten_sin_default", "agrees")]
+    assert "iteration 0 of cosine is not compared" in caplog.text
+
+
+def test_known_inputs_with_no_record_are_not_called_unknown(db, caplog):
+    db.load(build(Sine, "portable").program, model="m")
+    db.run(intermediates=True)
+    assert db.accuracy().empty
+    assert "evaluating the graph takes the model's ETRecord" in caplog.text
+
+
+def test_a_torch_that_cannot_be_imported_spoils_only_the_comparison(db, monkeypatch, caplog):
+    db.load(*files("cnn_xnnpack", *LOGGED), model="m")
+    monkeypatch.setattr("etdb.actions.device.results.find_spec", lambda _: "found")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(etdb.EtdbError, match="needs torch"):
+        db.accuracy()
+    assert "slowest_layer" in set(db.findings().kind)
+    assert "the recorded values are not compared: this needs torch" in caplog.text
+
+
 @pytest.fixture
 def no_torch(monkeypatch):
     monkeypatch.setattr("etdb.actions.device.results.find_spec", lambda _: None)
@@ -129,12 +184,14 @@ def test_without_torch_the_first_nan_is_found(db, no_torch):
     load_logged(db, build(Root, "portable"), [(torch.tensor([0.0, -5, 1, 2]),)], model="m")
     rows = db.accuracy()
     assert list(rows[rows.cause].node) == ["aten_sqrt_default"]
+    assert db.findings().finding[0] == "The first NaN comes from aten_sqrt_default."
 
 
 def test_without_torch_each_case_meets_its_own_outputs(db, no_torch):
     db.load(*files("cnn_xnnpack", "model.bpte", "extra/three_cases.etdp"), model="m")
     rows = db.accuracy()
     assert list(rows[rows.node == "(outputs)"].verdict) == ["agrees"] * 3
+    assert db.findings().finding[0].startswith("Against the expected outputs,")
 
 
 def test_without_torch_a_nan_that_was_expected_is_no_cause(db, no_torch):

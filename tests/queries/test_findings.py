@@ -6,8 +6,10 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
+from tests.device.models import SplitThenBranched
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
+from tests.support.exports import build
 from tests.support.server import PASSWORD
 
 
@@ -134,3 +136,23 @@ def test_an_unknown_baseline_is_refused(demo):
 def test_as_data_it_has_the_same_sentences(demo, db_path):
     printed = CliRunner().invoke(main, ["findings", str(db_path), "--format", "json"]).stdout
     assert [row["finding"] for row in json.loads(printed)] == list(demo.findings().finding)
+
+
+def test_tensors_that_share_bytes_count_once_in_the_peak(db):
+    db.load(DATA / "control_flow")
+    peak = db.memory().peak_bytes[0]
+    assert db.memory(by="module").bytes.sum() > peak
+    found = by_kind(db.findings())["memory_peak"]
+    assert found.amount == peak
+    assert "%" not in found.finding
+
+
+@pytest.mark.parametrize(("file", "words"), [("pte", "without its .ptd"), ("ptd", "its program")])
+def test_a_size_says_which_file_it_lacks(db, file, words):
+    db.load(DATA / "external_weights" / f"model.{file}")
+    assert words in by_kind(db.findings())["size"].finding
+
+
+def test_delegates_that_a_record_cannot_count_are_several(db):
+    db.load(build(SplitThenBranched).record, model="m")
+    assert "split into several delegates" in by_kind(db.findings())["fragmentation"].finding

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from etdb.actions.findings import changes, footprint, placement, time
 from etdb.actions.findings.finding import Finding, with_source
 from etdb.actions.overview import Overview
-from etdb.notes import note
+from etdb.notes import note, warn
 from etdb.queries.frames import frame
 
 #: The most important first.
@@ -52,6 +52,11 @@ def findings_with_notes(
             if message not in timing.notes:
                 note(message)
     accuracy = overview.accuracy()
-    for message in [accuracy.missing] if accuracy.missing and found.empty else accuracy.notes:
-        note(message)
+    if accuracy.missing and overview.compared:
+        warn(f"the recorded values are not compared: {accuracy.missing}")
+    elif accuracy.missing and found.empty:
+        note(accuracy.missing)
+    else:
+        for message in accuracy.notes:
+            note(message)
     return found

@@ -20,22 +20,24 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
     frame = overview.accuracy().frame
     if frame is None:
         return
-    _, *named = overview.compared
-    reference = named[0] if named else "the exported graph"
     more, cause = details("accuracy", *overview.compared), overview.cause
     if cause is None:
         verdict = frame.attrs["headline"].removeprefix("No cause: ")
         if frame["verdict"].eq(AGREES).any():  # Otherwise a note says why nothing was compared.
-            words = f"Against {reference}, {verdict[0].lower()}{verdict[1:]}."
+            words = f"Against {overview.reference}, {verdict[0].lower()}{verdict[1:]}."
             yield Finding("accuracy", words, details=more)
         return
     node = cause.node.target
     place = f" in {node.module}" if node.module and node.module not in node.name else ""
-    distance = how_far(cause.output, frame["mode"][frame["cause"]].iloc[0])
+    if cause.node.reference is None:
+        words = f"The first NaN comes from {node.name}{place}."
+    else:
+        distance = how_far(cause.output, frame["mode"][frame["cause"]].iloc[0])
+        words = f"The numbers first part from {overview.reference} at {node.name}{place}: "
+        words += f"{distance}; {cause.explanation}."
     yield Finding(
         "mismatch",
-        f"The numbers first part from {reference} at {node.name}{place}: {distance}; "
-        f"{cause.explanation}.",
+        words,
         module=node.module or None,
         source=node.source,
         code=node.code,

@@ -6,21 +6,27 @@ from collections.abc import Iterator
 
 from etdb.actions.findings.finding import Finding, details, is_layer, layer, percent, rows_in
 from etdb.actions.overview import Overview
+from etdb.present.cells import rows_of
+from etdb.queries.size_totals import file_bytes, missing_weights
 
 
 def memory_peak(overview: Overview) -> Iterator[Finding]:
-    """The module that holds the most at any method's peak."""
-    rows = [row for row in rows_in(overview.memory("module")) if row["bytes"]]
-    if not rows:
+    """The highest of any method, with the module that holds the most of it."""
+    steps = overview.memory("instruction").frame
+    if steps is None or not steps["bytes"].any():
         return
-    row = max(rows, key=lambda row: row["bytes"])
-    peak = sum(each["bytes"] for each in rows if each["method"] == row["method"])
-    module = row["module"] if is_layer(row["module"]) else None
-    holder = f", of which {layer(module)} holds {percent(row['share_pct'])}" if module else ""
+    [top] = rows_of(steps.nlargest(1, "bytes"))
+    method, peak = top["method"], top["bytes"]
+    rows = [row for row in rows_in(overview.memory("module")) if row["method"] == method]
+    module = rows[0]["module"] if is_layer(rows[0]["module"]) else None
+    # Where tensors share bytes, the modules' add up to more than the peak, and are no shares of it.
+    is_share = sum(row["bytes"] for row in rows) == peak
+    amount = percent(rows[0]["share_pct"]) if is_share else "the most"
+    holder = f", of which {layer(module)} holds {amount}" if module else ""
     yield Finding(
         "memory_peak",
-        f"The planned memory of {row['method']} peaks at {peak:,} bytes{holder}.",
-        row["method"],
+        f"The planned memory of {method} peaks at {peak:,} bytes{holder}.",
+        method,
         module,
         amount=peak,
         unit="bytes",
@@ -41,9 +47,16 @@ def largest_module(overview: Overview) -> Iterator[Finding]:
     )
     yield Finding(
         "size",
-        f"The program takes {total:,} bytes{holder}.",
+        f"{_what_is_counted(overview)} takes {total:,} bytes{holder}.",
         module=module,
         amount=total,
         unit="bytes",
         details=details("size", overview.model, "--by", "module" if module else "section"),
     )
+
+
+def _what_is_counted(overview: Overview) -> str:
+    connection, ids = overview.connection, [overview.model_id]
+    if not file_bytes(connection, ids):
+        return "The .ptd, without its program,"
+    return "The program, without its .ptd," if missing_weights(connection, ids) else "The program"

@@ -47,17 +47,18 @@ def fragmentation(overview: Overview) -> Iterator[Finding]:
     for method, count in Counter(row["method"] for row in splitters).most_common(1):
         row = _of_commonest_op([row for row in splitters if row["method"] == method])
         [whole] = [r for r in rows_in(overview.delegation("method")) if r["method"] == method]
+        delegates = whole["delegated_subgraphs"]  # A record lists none that are in branches.
+        parts = "several" if delegates is None else f"{delegates:,}"
         cause = _described(row)
         if count > 1:
             cause = f"{counted(count, 'fallback')} between them, such as {cause}"
         yield Finding(
             "fragmentation",
-            f"Delegation of {method} is split into {whole['delegated_subgraphs']:,} delegates "
-            f"by {cause}.",
+            f"Delegation of {method} is split into {parts} delegates by {cause}.",
             method,
             row["module"],
             row["source"],
-            amount=whole["delegated_subgraphs"],
+            amount=delegates,
             unit="delegates",
             details=details("delegation", overview.model, "--by", "delegate"),
         )
