@@ -8,8 +8,10 @@ from pathlib import Path
 _SCHEME = r"(?:[A-Za-z][\w+.-]+://|postgres[\w+]*:/)"
 #: Up to the last @, since a password is often pasted without percent-encoding.
 _AFTER_USER = re.compile(rf"(?s)^({_SCHEME}[^:/]*):.*@")
+#: The driver decodes a parameter's name too.
+_SSL, _PASSWORD = ("".join(f"(?:{c}|%{ord(c):x})" for c in word) for word in ("ssl", "password"))
 #: Up to the next parameter, since a raw & may be a part of it.
-_AS_PARAMETER = re.compile(r"(?is)(?<=[?&])(?:ssl)?password=.*?(?:&(?=[a-z_]+=)|$)")
+_AS_PARAMETER = re.compile(rf"(?is)(?<=[?&])(?:{_SSL})?{_PASSWORD}=.*?(?:&(?=[a-z_]+=)|$)")
 _URL_IN_TEXT = re.compile(rf"\b{_SCHEME}\S*[^\s)'\":,.]")
 _KEYWORD_LIST = re.compile(r"(?s)(?=\w+=\S*\s+\w+=)(?:.*\s)?(?:host|dbname|password)=")
 

@@ -196,6 +196,7 @@ def test_python_does_not_show_it_either(server_url, caplog):
     [
         ("postgresql://etdb:tip-top@/postgres?host={folder}", "authentication failed"),
         ("postgres:///postgres?user=etdb&password=tip-top&host={folder}", "authentication failed"),
+        ("postgres:///postgres?user=etdb&pass%77ord=tip-top&host={folder}", "authentication"),
         ("postgresql://etdb:tip-top@/postgres?host={folder}/nowhere", "No such file"),
         ("postgresql://etdb:tip@top@/postgres?host={folder}", "percent-encode"),
         ("postgresql://etdb:tip/top@/postgres?host={folder}", "percent-encode"),
