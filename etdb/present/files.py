@@ -1,7 +1,9 @@
 """Writing a file so that it is either whole or as it was."""
 
+import errno
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +21,17 @@ def output_path(name: str | os.PathLike[str]) -> Path:
             f"{shown(os.fspath(name))}: output goes to a file; `etdb merge` sends data to a server"
         )
     return Path(name)
+
+
+def require_writable(path: Path) -> None:
+    """Refuse before the work what `replacing` would refuse after it, as far as that can be told."""
+    with _explained(path):
+        if path.is_dir():
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if path.is_file() or not path.exists():
+            _refuse_to_overwrite(path)
+            with tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent):
+                pass
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:

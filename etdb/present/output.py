@@ -14,7 +14,7 @@ from etdb.present.as_csv import BOM, as_csv
 from etdb.present.as_json import as_json
 from etdb.present.as_markdown import as_markdown
 from etdb.present.as_table import as_table, columns_to_leave_out
-from etdb.present.files import output_path, write_text
+from etdb.present.files import output_path, require_writable, write_text
 from etdb.present.terminal import terminal_width, visible_lines, write_out
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ class Output:
                 f"{file}: {path.suffix} names no format; "
                 "use .csv, .json, .md or .txt, or give --format"
             )
+        require_writable(path)
         return cls(format, path)
 
     def show(self, frame: pd.DataFrame, expendable: Sequence[str] = ()) -> None:

@@ -176,3 +176,11 @@ def test_a_url_in_place_of_the_name_keeps_its_password(farm, db_path):
     result = command("remove", db_path, url, "--older-than=1d", status=2)
     assert "postgresql://ci@/etdb is a database" in result.stderr
     assert "s3cret" not in result.output
+
+
+@pytest.mark.parametrize("out", ["absent/gone.csv", "."])
+def test_nothing_is_removed_if_the_list_of_it_cannot_be_written(db, db_path, tmp_path, out):
+    db.load(DATA / "cnn_xnnpack", model="net")
+    result = CliRunner().invoke(main, ["remove", str(db_path), "net", "-o", str(tmp_path / out)])
+    assert (result.exit_code, list(set(db.models().model))) == (2, ["net"])
+    assert "cannot be written" in result.stderr
