@@ -37,6 +37,7 @@ def lifetimes(method: Method) -> dict[int, Life]:
             if is_view or step.kind == "move":
                 shown.setdefault(index, []).extend(step.reads[:1])
         last_use.update(dict.fromkeys((*step.reads, *step.writes), position))
+    lives = _loop_results(method) | lives
     _find_unwritten(method, lives, shown, end)
     for index, position in last_use.items():
         for life in _behind(index, shown, lives):
@@ -47,6 +48,21 @@ def lifetimes(method: Method) -> dict[int, Life]:
             life.kind = "output" if life.kind == "intermediate" else life.kind
     _span_loops(method, lives)
     return {i: life for i, life in sorted(lives.items()) if method.tensors[i].arena is not None}
+
+
+def _loop_results(method: Method) -> dict[int, Life]:
+    """A loop fills its results in place, over all its passes. It cannot change any state."""
+    first_write: dict[int, int] = {}
+    found: dict[int, Life] = {}
+    for end, step in enumerate(method.instructions):
+        for index in step.writes:
+            first_write.setdefault(index, end)
+        if step.jump_target is not None and step.jump_target <= end:
+            for inner in method.instructions[step.jump_target : end]:
+                for index in set(inner.writes) & set(inner.reads):
+                    first = min(first_write[index], step.jump_target)
+                    found.setdefault(index, Life("intermediate", first, end))
+    return found
 
 
 def _find_unwritten(

@@ -35,9 +35,9 @@ def split(steps: Sequence[Step]) -> tuple[list[Step], list[Construct]]:
             end = loop_ends[step.position]
             constructs.append(Construct([list(steps[index:end])], [steps[end]]))
             index = end + 1
-            # A loop first takes its length, and at last sets its counter back.
-            if own and own[-1].kernel == "aten::sym_size.int" and not own[-1].handles:
+            for _ in range(_preamble_length(own)):
                 constructs[-1].control.append(own.pop())
+            # At last a loop sets its counter back.
             if index < len(steps) and steps[index].kernel == "executorch_prim::sub.Scalar":
                 constructs[-1].control.append(steps[index])
                 index += 1
@@ -50,6 +50,14 @@ def split(steps: Sequence[Step]) -> tuple[list[Step], list[Construct]]:
             own.append(step)
             index += 1
     return own, constructs
+
+
+def _preamble_length(before: Sequence[Step]) -> int:
+    """A loop first takes its length. A scan then copies each value that it carries."""
+    for count, step in enumerate(reversed(before), 1):
+        if step.handles or step.kernel != "aten::copy_":
+            return count if step.kernel == "aten::sym_size.int" and not step.handles else 0
+    return 0
 
 
 def _end_of_true_branch(steps: Sequence[Step], index: int, index_of: dict[int, int]) -> int | None:

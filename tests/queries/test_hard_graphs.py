@@ -28,6 +28,7 @@ from tests.support.hard_models import (
     DynamicEncoder,
     KvCache,
     NestedBranches,
+    Scan,
     Trained,
     While,
 )
@@ -247,3 +248,15 @@ def test_builds_that_differ_in_type_are_told_apart(db):
     for record, program in (("xnnpack", "int8"), ("int8", "xnnpack")):
         with pytest.raises(etdb.MismatchError, match="instruction"):
             db.load(build(Cnn, record).record, build(Cnn, program).program)
+
+
+def test_every_instruction_of_a_scan_has_an_operator(db):
+    built = build(Scan, "portable")
+    db.load(built.record, built.program)
+    linked = db.sql(
+        "select kernel, name from instruction "
+        "left join instruction_operator on instruction_id = instruction.id "
+        "left join operator on operator.id = operator_id"
+    )
+    assert linked.name.notna().all()
+    assert set(linked[linked.kernel.isin(["aten::sym_size.int", "aten::copy_"])].name) == {"scan"}

@@ -10,7 +10,7 @@ import etdb
 from etdb.quantities import parse_bytes
 from tests.support.cases import DATA, cases_with, expected
 from tests.support.exports import build
-from tests.support.hard_models import KvCache, NestedBranches
+from tests.support.hard_models import KvCache, NestedBranches, Scan
 from tests.support.models import Attention, Cnn, Dynamic, Lstm, MultiOutput
 
 
@@ -92,6 +92,21 @@ def test_what_a_loop_reads_lives_to_its_end(db):
     loop_end = db.sql("select position from instruction where jump_target < position").position[0]
     tensors = db.memory(by="tensor").set_index("name")
     assert tensors.last_instruction.filter(like="aten_tan").tolist() == [loop_end]
+    assert db.memory().gap_bytes[0] >= 0
+
+
+@pytest.mark.parametrize(("model", "loop"), [(NestedBranches, "map_impl"), (Scan, "scan")])
+def test_what_a_loop_fills_is_its_result_and_not_state(db, model, loop):
+    built = build(model, "portable")
+    db.load(built.record, built.program)
+    [(start, end)] = db.sql(
+        "select jump_target, position from instruction where jump_target < position"
+    ).to_numpy()
+    tensors = db.memory(by="tensor")
+    assert "state" not in set(tensors.kind)
+    own = tensors[tensors.name.str.endswith(loop, na=False) & (tensors.last_instruction >= end)]
+    assert len(own) == (2 if model is Scan else 1)
+    assert own.first_instruction.between(1, start).all()
     assert db.memory().gap_bytes[0] >= 0
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 from torch._higher_order_ops.map import map as map_rows
+from torch._higher_order_ops.scan import scan
 from torch._higher_order_ops.while_loop import while_loop
 
 
@@ -59,6 +60,19 @@ class NestedBranches(nn.Module):
 
     def example_inputs(self):
         return torch.tensor([[1.0, 2.0], [-1.0, -2.0], [3.0, 1.0]]), torch.ones(2)
+
+
+class Scan(nn.Module):
+    def forward(self, rows):
+        def step(total, row):
+            total = total + row.sin()
+            return total, total.cos()
+
+        total, each = scan(step, rows[0].tanh(), rows)
+        return total.exp(), each
+
+    def example_inputs(self):
+        return (torch.randn(3, 4),)
 
 
 class While(nn.Module):
