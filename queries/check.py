@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from numbers import Integral
 from typing import NamedTuple
 
 import pandas as pd
@@ -38,6 +39,11 @@ class Assertions:
     max_delegates: int | None
     max_size: int | str | None
     max_memory: int | str | None
+
+    def __post_init__(self) -> None:
+        for op, number in self.count.items():
+            if not isinstance(number, Integral) or number < 0:
+                raise UsageError(f"the count of {op} must be a whole number, not {number!r}")
 
 
 class Result(NamedTuple):

@@ -126,3 +126,10 @@ def test_a_size_that_lacks_its_weights_does_not_pass(db):
         db.check(max_size="1MB")
     db.load(DATA / "external_weights" / "model.ptd", model="m")
     assert db.check(max_size="1MB").passed.all()
+
+
+@pytest.mark.parametrize("number", [-1, 1.5, "2"])
+def test_an_impossible_count_is_bad_input_and_no_failed_gate(db, number):
+    db.load(DATA / "cnn_xnnpack")
+    with pytest.raises(etdb.UsageError, match="whole number"):
+        db.check(count={"add": number})
