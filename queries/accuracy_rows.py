@@ -97,8 +97,8 @@ _TABLES = {
 def results_frame(results: Iterable[Result], by: str) -> pd.DataFrame:
     rows_of, columns = _TABLES[by]
     rows = (
-        (result.target.iteration, result.target.rank, *cells)
+        (result.target.iteration, result.target.rank, *cells, result.target.method)
         for result in results
         for cells in rows_of(result)
     )
-    return frame(rows, {"iteration": int, "rank": int, **columns})
+    return frame(rows, {"iteration": int, "rank": int, **columns, "method": str})

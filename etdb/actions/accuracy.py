@@ -87,6 +87,7 @@ def _save(writer: Writer, comparison: Comparison, question: Question) -> int:
 def _save_result(writer: Writer, comparison_id: int, result: Result) -> None:
     place = {
         "comparison_id": comparison_id,
+        "method_name": result.target.method,
         "step": result.target.iteration,
         "rank": result.target.rank,
         "mode": result.mode,

@@ -70,7 +70,7 @@ def _noteworthy(frame: pd.DataFrame) -> pd.DataFrame:
 def _for_reading(rows: pd.DataFrame, frame: pd.DataFrame, by: str) -> pd.DataFrame:
     if "cause" in rows:
         rows = rows.assign(verdict=rows["verdict"].mask(rows["cause"], "CAUSE"))
-    places = {"iteration": "step", "rank": "rank"}
+    places = {"method": "method", "iteration": "step", "rank": "rank"}
     headings = {name: places[name] for name in places if frame[name].nunique() > 1} | _HEADINGS[by]
     table = rows[list(headings)].rename(columns=headings).dropna(axis="columns", how="all")
     # Errors span many powers of ten, so each gets its own few digits.

@@ -2273,6 +2273,12 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False, comment="The key."),
         sa.Column("comparison_id", sa.Integer(), nullable=False, comment="The comparison."),
         sa.Column(
+            "method_name",
+            sa.Text(),
+            nullable=True,
+            comment="The method, if the target ran on a device.",
+        ),
+        sa.Column(
             "step",
             sa.BigInteger(),
             autoincrement=False,

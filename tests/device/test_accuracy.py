@@ -158,6 +158,17 @@ def test_methods_that_had_the_same_inputs_are_not_compared_with_each_other(db, c
     assert "iteration 0 of cosine is not compared" in caplog.text
 
 
+def test_rows_say_which_method_they_are_of(db, tmp_path):
+    made = build(sine=Sine, cosine=Cosine, lowering="portable")
+    db.load(made.program, made.record, model="m")
+    db.run(intermediates=True)
+    wanted = {"sine": "aten_sin_default", "cosine": "aten_cos_default"}
+    assert dict(db.accuracy(save=True)[["method", "node"]].to_numpy()) == wanted
+    assert dict(db.sql("select method_name, node from node_result").to_numpy()) == wanted
+    db.report(output=tmp_path / "report.html")
+    assert "method cosine, iteration 0" in (tmp_path / "report.html").read_text()
+
+
 def test_known_inputs_with_no_record_are_not_called_unknown(db, caplog):
     db.load(build(Sine, "portable").program, model="m")
     db.run(intermediates=True)

@@ -42,7 +42,8 @@ def against_the_graph(
                 uncompared[iteration.method, why].append(str(iteration.number))
         yield result
     for (name, why), numbers in uncompared.items():
-        warn(f"iteration {listed(numbers)} of {name} is not compared: {why}")
+        noun, verb = ("iteration", "is") if len(numbers) == 1 else ("iterations", "are")
+        warn(f"{noun} {listed(numbers)} of {name} {verb} not compared: {why}")
 
 
 def _obstacle(method: DeviceMethod) -> str | None:

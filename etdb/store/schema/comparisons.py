@@ -30,6 +30,7 @@ node_result = table(
     "node_result",
     "How one node compared, in one step on one rank. The target's ids are in order of completion.",
     owner("comparison_id", "comparison", "The comparison."),
+    text("method_name", "The method, if the target ran on a device.", null=True),
     integer("step", "The step, or iteration."),
     integer("rank", "The rank, if the target has one.", null=True),
     text("mode", "real_data, checksum or summary."),

@@ -626,6 +626,7 @@ CREATE INDEX ix_instruction_tensor_program_tensor_id ON instruction_tensor (prog
 CREATE TABLE node_result (
 	id INTEGER NOT NULL /* The key. */,
 	comparison_id INTEGER NOT NULL /* The comparison. */,
+	method_name TEXT /* The method, if the target ran on a device. */,
 	step BIGINT NOT NULL /* The step, or iteration. */,
 	rank BIGINT /* The rank, if the target has one. */,
 	mode TEXT NOT NULL /* real_data, checksum or summary. */,

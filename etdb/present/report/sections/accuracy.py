@@ -16,7 +16,7 @@ from etdb.present.report.parts import Block, Chart, Figure, Section, Table, Verd
 from etdb.results import Answer
 
 _MOST_VIEWS = 12
-_PLACES = ["iteration", "rank"]
+_PLACES = ["method", "iteration", "rank"]
 #: Each has a shape as well as a colour. The last is drawn on top.
 _MARKS = {
     "not compared": {"color": GREY, "symbol": "x-thin-open", "size": 7},
@@ -51,7 +51,7 @@ def _with_short_sources(frame: pd.DataFrame) -> list[str]:
 
 
 def _chart(frame: pd.DataFrame) -> Chart:
-    """A figure for each iteration and rank, those with a cause first."""
+    """A figure for each method, iteration and rank, those with a cause first."""
     groups = [rows for _, rows in frame.groupby(_PLACES, dropna=False, sort=False)]
     groups.sort(key=lambda rows: not rows["cause"].any())
     shown = groups[:_MOST_VIEWS]
