@@ -1,4 +1,4 @@
-"""Arm's TOSA backend, whose blob is a whole graph."""
+"""Arm's TOSA backend, whose blob is a whole graph. Other loads need not import its reader."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from etdb.ingest.formats.flatbuffer import decode_string
 from etdb.ingest.formats.records.graph import Graph
 from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.formats.span import Span
-from etdb.ingest.formats.tosa import read_tosa
-from etdb.ingest.formats.tosa_graph import as_graph
 
 
 class Tosa(Backend):
     def read_ops(self, blob: Span) -> list[BackendOp]:
+        from etdb.ingest.formats.tosa import read_tosa
+
         return [
             BackendOp(op.op, dtype=op.outputs[0].dtype, shape=op.outputs[0].shape)
             if op.outputs
@@ -23,6 +23,9 @@ class Tosa(Backend):
         ]
 
     def read_graph(self, blob: Span) -> Graph | None:
+        from etdb.ingest.formats.tosa import read_tosa
+        from etdb.ingest.formats.tosa_graph import as_graph
+
         return as_graph(read_tosa(blob))
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
