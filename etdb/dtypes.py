@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+#: A value that is no tensor.
+Scalar = bool | int | float | str
+
 #: How numpy reads one element's bytes. For a type that numpy lacks, this gives its bits.
 _STORED_AS = {
     "bool": "u1",

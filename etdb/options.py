@@ -36,6 +36,8 @@ EXPORT_TO = {
 STAGES = ("aten", "quantized", "edge", "edge_after_transform", "lowered", "final")
 #: What the name of a stage begins with if it is one partition's TOSA graph.
 TOSA_STAGE = "tosa:"
+#: The operator that stands for a delegate from the stage `lowered` on.
+DELEGATE_CALL = "higher_order.executorch_call_delegate"
 
 
 def require_choice(option: str, value: str, choices: Collection[str]) -> None:

@@ -6,7 +6,8 @@ from collections import Counter
 
 import sqlalchemy as sa
 
-from etdb.queries.placement import DELEGATE_CALL, read_placement
+from etdb.options import DELEGATE_CALL
+from etdb.queries.placement import read_placement
 from etdb.store import schema as s
 from etdb.store.rows import Row
 

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import warn
+from etdb.options import DELEGATE_CALL
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
-DELEGATE_CALL = "higher_order.executorch_call_delegate"
 #: `to_executorch()` adds a copy for each buffer that is written back. No earlier graph has one.
 ADDED_AT_LAST = (DELEGATE_CALL, "aten.copy_.default")
 

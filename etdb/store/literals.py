@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-Scalar = bool | int | float | str
+if TYPE_CHECKING:
+    from etdb.dtypes import Scalar
 
 
 def shape_text(shape: Sequence[int | str] | None) -> str | None:

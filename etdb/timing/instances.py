@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import sqlalchemy as sa
 
+from etdb.options import DELEGATE_CALL
 from etdb.store import schema as s
 from etdb.store.rows import quick_rows
 from etdb.timing.groups import Group
@@ -21,7 +22,6 @@ from etdb.timing.recording import Event
 #: The values of `summary.grouped_by` that come from here.
 MODULE_TOTAL, OP_CALL, MODULE_CALL = "module_total", "op_call", "module_call"
 
-_DELEGATE_CALL = "higher_order.executorch_call_delegate"
 _VIEWS = ("aten.view_copy.default", "aten.view.default", "memory.view")
 
 
@@ -32,7 +32,7 @@ class _Layout:
         stage = sa.select(s.stage.c.id).where(s.stage.c.method_id == method_id, s.stage.c.is_linked)
         o = s.operator.c
         operators = sa.select(o.id, o.op, o.graph_id, o.branch, o.is_delegated).where(
-            o.stage_id.in_(stage), o.op != _DELEGATE_CALL
+            o.stage_id.in_(stage), o.op != DELEGATE_CALL
         )
         self.operators = {row.id: row for row in quick_rows(connection, operators.order_by(o.id))}
         self.classes: dict[str, str] = {}  # By path.

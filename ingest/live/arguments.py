@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import fx
 
-from etdb.ingest.formats.graph_json import DELEGATE_CALL
 from etdb.ingest.formats.graph_metadata import operator_name
 from etdb.ingest.formats.json_text import INT64_MAX, INT64_MIN
 from etdb.ingest.live.metadata import dtype_name, qualified, schema_of
+from etdb.options import DELEGATE_CALL
 
 _BY_POSITION = ("higher_order.", "executorch.exir.memory.", "method.", "module.")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from etdb.dtypes import Scalar as Scalar
 from etdb.ingest.formats.span import Span
 
 
@@ -14,6 +15,3 @@ class Tensor:
     dtype: str
     shape: tuple[int, ...]
     data: Span
-
-
-Scalar = bool | int | float | str
