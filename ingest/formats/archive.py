@@ -7,6 +7,7 @@ import struct
 import zipfile
 import zlib
 
+from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.json_text import text
 from etdb.ingest.formats.span import FormatError, Span
 
@@ -16,12 +17,13 @@ INFLATE_RATIO = 200
 INFLATE_ALWAYS = 256 << 20
 INFLATE_AT_MOST = 4 << 30
 #: JSON takes up to 25 times its size once parsed, so a member that holds it is held to the ratio
-#: by itself, unless it is no larger than this. Real graphs deflate by about 30 times.
+#: by itself. Those that exceed it may come to this together. Real graphs deflate by about 30 times.
 DOCUMENT_ALWAYS = 8 << 20
 
 _LOCAL_SIGNATURE = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature, length of the name, length of the extras.
 _ENCRYPTED = 0x1
+_BYTES_A_STEP = 8  # Listing this much takes as long as an instruction of a pickle.
 
 
 def first_member_name(span: Span) -> str | None:
@@ -37,17 +39,19 @@ class Archive:
     """A zip's files, without folders and the litter that macOS adds.
 
     A nested archive is a member of another. The outer checksum has covered it (and torch can be
-    told to write none), and it may not multiply the outer one's inflation.
+    told to write none), and it may not multiply the outer one's inflation. Its list of members is
+    charged to the allowance of the `outer` file.
     """
 
-    def __init__(self, span: Span, is_nested: bool = False) -> None:
+    def __init__(self, span: Span, outer: Allowance | None = None) -> None:
         self._span = span
-        self._is_nested = is_nested
+        self._is_nested = outer is not None
         allowed = min(max(INFLATE_ALWAYS, INFLATE_RATIO * span.size), INFLATE_AT_MOST)
-        self._inflate_limit = 0 if is_nested else allowed
+        self._inflate_limit = 0 if self._is_nested else allowed
         self._inflated = 0
+        self._beyond_ratio = 0  # Bytes of JSON.
         try:
-            with zipfile.ZipFile(_SpanFile(span)) as listing:
+            with zipfile.ZipFile(_SpanFile(span, outer)) as listing:
                 entries = listing.infolist()
         except (
             zipfile.BadZipFile,
@@ -104,7 +108,9 @@ class Archive:
     def document(self, name: str) -> Span:
         """A member that is to be parsed as JSON."""
         entry = self._entries.get(name)
-        if entry and entry.file_size > max(DOCUMENT_ALWAYS, INFLATE_RATIO * entry.compress_size):
+        if entry and entry.file_size > INFLATE_RATIO * entry.compress_size:
+            self._beyond_ratio += entry.file_size
+        if self._beyond_ratio > DOCUMENT_ALWAYS:
             raise FormatError(
                 f"member {name!r} inflates beyond the limit of {INFLATE_RATIO} times its size; "
                 "if it is sound, zip the archive again with `zip -0`"
@@ -155,8 +161,9 @@ def _crc(span: Span) -> int:
 class _SpanFile(io.RawIOBase):
     """As much of a file as `zipfile` needs to list an archive."""
 
-    def __init__(self, span: Span) -> None:
+    def __init__(self, span: Span, allowance: Allowance | None) -> None:
         self._span = span
+        self._allowance = allowance
         self._position = 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
@@ -169,4 +176,6 @@ class _SpanFile(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         data = self._span.read(self._position, None if size < 0 else size)
         self._position += len(data)
+        if self._allowance:
+            self._allowance.step(len(data) // _BYTES_A_STEP)
         return data

@@ -20,9 +20,9 @@ from etdb.ingest.formats.graph_values import Signature, ValueTypes
 from etdb.ingest.formats.records.graph import Export, Graph, Node, Output, Value
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.formats.symbols import readable
+from etdb.options import DELEGATE_CALL
 
 MAX_DEPTH = 32  # Of graphs within graphs.
-DELEGATE_CALL = "higher_order.executorch_call_delegate"
 
 _ALLOCATION = "memory.alloc"  # Memory planning adds these in place. They are not operators.
 _GETITEM = re.compile(r"getitem(_\d+)?")
@@ -151,7 +151,7 @@ class _GraphReader:
             subgraph = self._delegate_body(name, content)
         else:
             argument = node.arguments[name] = plain_argument(kind, content, self._dtype_names)
-            node.inputs += [(name, value) for value in values_in(argument)]
+            node.inputs += [(js.short_name(name), value) for value in values_in(argument)]
             return
         node.subgraphs.append(subgraph)
         node.arguments[name] = {"graph": subgraph.name}
@@ -176,7 +176,7 @@ class _GraphReader:
             names = values_in(result)
             if not names and result != []:
                 # An absent result keeps its place, so that positions stay the operator's own.
-                owner = node.name or f"node_{len(self._graph.nodes)}"
+                owner = js.short_name(node.name) or f"node_{len(self._graph.nodes)}"
                 names = [f"{owner}_unused_{len(node.results)}"]
             for name in names:
                 self._add_value(self._types.value(name, "result"))

@@ -89,7 +89,7 @@ class _Reader:
     def read(self) -> object:
         pickled = self._span
         if first_member_name(self._span) is not None:
-            archive = self._archive = Archive(self._span, is_nested=True)
+            archive = self._archive = Archive(self._span, outer=self._allowance)
             archive.enter(archive.folder_of("data.pkl") or "")
             if "byteorder" in archive and archive.member("byteorder").read(0, 8) != b"little":
                 raise FormatError("tensors saved on a big-endian machine")

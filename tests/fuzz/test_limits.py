@@ -306,3 +306,34 @@ def test_a_blob_whose_constants_all_have_one_id(load):
     fields[8] = out.offsets([out.table({2: out.CreateString("key")})] * 2)
     fields[0] = out.CreateString(" " * 60_000)  # So that its tables alone are within the limit.
     assert load(bad.delegating(out.span(fields, b"XN01").read())).startswith("read:")
+
+
+def test_a_zip_in_a_zip_that_inflates_to_a_very_long_list(load):
+    one = zipped({"a": b""})
+    start, end = one.index(b"PK\1\2"), one.index(b"PK\5\6")
+    listing = one[start:end] * 1_000_000
+    inner = one[:start] + listing + one[end : end + 12] + struct.pack("<I", len(listing))
+    record = bad.record({WEIGHTS: inner + one[end + 16 :]}, zipfile.ZIP_DEFLATED)
+    assert_left_out(load(record), "pickles inflate")
+
+
+def test_many_graphs_that_each_inflate_almost_to_the_limit(load):
+    padded = RECORD[EDGE] + b" " * (7 << 20)
+    graphs = {f"extra{number}/forward": padded for number in range(3)}
+    assert_refused(load(bad.record(graphs, zipfile.ZIP_DEFLATED)), "200 times its size")
+
+
+def _long_node(node):
+    node["name"] = "n" * 300_000
+    node["outputs"] += [{"as_none": True}] * 20_000
+
+
+def _long_argument(node):
+    argument = node["inputs"][0]
+    argument.update(name="n" * 300_000, arg={"as_tensors": [argument["arg"]["as_tensor"]] * 20_000})
+
+
+@pytest.mark.parametrize("change", [_long_node, _long_argument])
+def test_a_long_name_that_a_graph_repeats(load, change):
+    record = bad.edge_graph(lambda module: change(module["graph"]["nodes"][0]))
+    assert_refused(load(record), "longer than")
