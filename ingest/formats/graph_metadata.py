@@ -92,7 +92,9 @@ def _module(entry: str) -> Module | None:
         elif depth == 0:
             commas.append(mark.start())
     if len(commas) >= 2:
-        fields = [entry[commas[0] + 1 : commas[1]], entry[commas[1] + 1 :]]
+        # A ModuleDict's key may have commas of its own. The stack's key repeats all or none.
+        start = commas[0 if len(commas) % 2 else len(commas) // 2 - 1]
+        fields = [entry[start + 1 : commas[-1]], entry[commas[-1] + 1 :]]
     else:  # A key of a ModuleDict may leave a bracket open.
         fields = entry.split(",", 2)[1:]
     if len(fields) != 2:

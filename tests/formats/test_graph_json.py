@@ -159,6 +159,11 @@ def test_arguments(saved, plain):
     assert all(name in graph.values for _, name in graph.nodes[0].inputs)
 
 
+@pytest.mark.parametrize("key", ["L__self__cells.0,1", "L__self___cells_0_1"])
+def test_a_module_whose_name_has_a_comma(key):
+    assert module_stack(f"{key},cells.0,1,a.Cell") == (("cells.0,1", "a.Cell", 0),)
+
+
 def test_module_stacks():
     assert module_stack("L,,a.Net;k@1,b.0@1,a.Pair[int, str];s(0, 2),c.slice(0, 2).1,a.B") == (
         ("", "a.Net", 0),
