@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from etdb.errors import UsageError
 from etdb.ingest.formats.records.dump import Dump

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple
+
+from msgspec.structs import astuple
 
 from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction
 from etdb.ingest.formats.records.program import Bundle, DataFile, Program

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import count
 
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction, Module, Node, Value
 from etdb.ingest.methods import Methods
@@ -61,8 +61,7 @@ def _all_nodes(graph: Graph) -> Iterator[Node]:
             yield from _all_nodes(subgraph)
 
 
-@dataclass
-class _Scope:
+class _Scope(Struct):
     """The root, a branch or a delegate's body, while its rows are being written."""
 
     id: int

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from etdb.errors import InputError, UsageError
 from etdb.ingest.formats import detect, msprobe_folders
@@ -34,8 +36,7 @@ Progress = Callable[[str], None]
 _LIVE = ("live", "live_etrecord")
 
 
-@dataclass(frozen=True, eq=False)
-class Input:
+class Input(Struct, frozen=True, eq=False):
     name: str  # As the user wrote it, for messages.
     stem: str | None  # What a model or run is named after; None for bytes.
     folder: str | None  # The name of the folder, if the user named that and not the file.

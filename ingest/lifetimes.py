@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from etdb import dtypes
 from etdb.ingest.formats.records.program import Method, ProgramTensor
@@ -11,8 +12,7 @@ from etdb.ingest.formats.records.program import Method, ProgramTensor
 _DYNAMIC_VIEW = "executorch_prim::et_view"
 
 
-@dataclass
-class Life:
+class Life(Struct):
     kind: str  # As in the `planned_tensor` table.
     first: int
     last: int

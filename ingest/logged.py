@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from etdb.ingest.formats.logged_values import read_logged
 from etdb.ingest.formats.records.dump import Dump, Logged

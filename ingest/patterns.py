@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from etdb.ingest.formats.records.dump import Dump, EventKey
 from etdb.ingest.link.recognition import Observed
 from etdb.ingest.vocabulary import INSTRUCTION_KINDS, KERNEL_PREFIX, LOAD_EVENTS, METHOD_EVENT
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Struct, frozen=True):
     name: str
     kind: str  # As in the `event` table.
     instruction_position: int | None
 
 
-@dataclass
-class Pattern:
+class Pattern(Struct):
     events: dict[int, Event]  # By index in `Dump.keys`, in order of first appearance.
     blocks: list[int]
 

@@ -6,9 +6,9 @@ It may have several files of data, so long as no two define the same name.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from etdb.errors import ConflictError
 from etdb.ingest.identity import Model, artifact_for, describe_artifact
@@ -34,8 +34,7 @@ PLACE_TABLES = {
 }
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """What an input has to offer for one place."""
 
     kind: str

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from etdb.errors import UsageError
 from etdb.options import TIME_UNITS, require_choice
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     """See `Database.load`. Options that cannot be right are refused before a file is read."""
 
     model: str | None = None

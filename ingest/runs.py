@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from etdb.errors import ConflictError
 from etdb.ingest.clock import Clock
@@ -27,8 +27,7 @@ from etdb.store.samples import Samples
 from etdb.store.writer import Writer
 
 
-@dataclass(frozen=True)
-class StoredRun:
+class StoredRun(Struct, frozen=True):
     id: int
     name: str
     file: str

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from etdb.errors import UsageError
 from etdb.ingest import fingerprints

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import pairwise
+
+from msgspec import Struct, field
 
 from etdb.ingest.formats.span import Span
 from etdb.store.writer import Columns
@@ -24,8 +25,7 @@ class Depth(IntEnum):
     WEIGHT = 4  # In a section.
 
 
-@dataclass(eq=False)
-class Claim:
+class Claim(Struct, eq=False):
     kind: str
     part: str | None = None
     uses: list[Columns] = field(default_factory=list)

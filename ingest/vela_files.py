@@ -6,9 +6,10 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from etdb.errors import InputError
 from etdb.ingest.formats import vela_origins as origins
@@ -33,8 +34,7 @@ _READERS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Piece:
+class Piece(Struct, frozen=True, eq=False):
     """One file, which means little without the others."""
 
     name: str  # As the user wrote it.

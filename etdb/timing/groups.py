@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from etdb.timing.recording import Event, Recording
 
@@ -13,8 +14,7 @@ RUNTIME = "(runtime overhead)"
 UNATTRIBUTED = "unattributed)"  # How the name of a delegate's remaining time ends.
 
 
-@dataclass
-class Group:
+class Group(Struct):
     method: str
     name: str
     instruction: int | None

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.options import DELEGATE_CALL
 from etdb.store import schema as s
@@ -61,8 +61,7 @@ class _Layout:
         return [operator.id for operator in part.operators if operator.id in self.operators]
 
 
-@dataclass
-class _Pool:
+class _Pool(Struct):
     instances: set[int | str] = field(default_factory=set)
     calls: list[Series] = field(default_factory=list)
 

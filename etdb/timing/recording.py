@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows
@@ -23,8 +23,7 @@ class Operator(NamedTuple):
     code: str | None
 
 
-@dataclass(eq=False)
-class Event:
+class Event(Struct, eq=False):
     """A row of `event`, with its method's name and its operators."""
 
     id: int

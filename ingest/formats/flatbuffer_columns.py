@@ -6,10 +6,10 @@ Slots and kinds are as in `flatbuffer`.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from etdb.ingest.formats.flatbuffer import I32, U16, U32, Budget, bad_table, decode_string, outside
@@ -165,8 +165,7 @@ class Tables:
         return rows, self._positions[rows] + offsets[rows]
 
 
-@dataclass
-class Vectors:
+class Vectors(Struct):
     """Where each vector's items start, and how many there are."""
 
     buffer: Buffer

@@ -9,8 +9,9 @@ from __future__ import annotations
 import io
 import pickletools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from etdb.ingest.formats import json_text as js
 from etdb.ingest.formats.allowance import Allowance
@@ -23,15 +24,13 @@ _STRINGS = {"UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8"}
 _TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
 
-@dataclass(frozen=True)
-class Name:
+class Name(Struct, frozen=True):
     """A class or function that the pickle names, such as `collections.OrderedDict`."""
 
     qualified: str
 
 
-@dataclass(frozen=True)
-class Refused:
+class Refused(Struct, frozen=True):
     """Stands for an object that was not built, so that the rest can still be read."""
 
     cause: str

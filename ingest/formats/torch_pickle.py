@@ -7,8 +7,9 @@ stand-ins here, and every other name is refused.
 from __future__ import annotations
 
 import io
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from etdb.ingest.formats import json_text as js
 from etdb.ingest.formats.allowance import Allowance
@@ -43,8 +44,7 @@ _ELEMENT_COUNT_BYTES = 8
 _BYTES_AN_ITEM = 64
 
 
-@dataclass(frozen=True)
-class _Storage:
+class _Storage(Struct, frozen=True):
     dtype: str
     data: Span
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from etdb.ingest.link.facts import Op, Step
 
@@ -12,8 +13,7 @@ from etdb.ingest.link.facts import Op, Step
 MAX_TRACED_STEPS = 32
 
 
-@dataclass(eq=False)
-class Node:
+class Node(Struct, eq=False):
     """An operator, or a getitem of one, and the instructions that may have computed it."""
 
     op: Op

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_of
 from etdb.ingest.backends.base import Backend, Disagreement, Link
@@ -15,8 +15,7 @@ from etdb.store.rows import Row
 from etdb.timing.recording import unit_of
 
 
-@dataclass
-class Split:
+class Split(Struct):
     backend: Backend
     #: By event, for those whose time is a part of the call's.
     links: dict[int, Link] = field(default_factory=dict)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.link.kernels import can_vanish, op_family
@@ -18,8 +18,7 @@ from etdb.store.rows import Row, quick_rows
 Shape = tuple[int | str, ...]
 
 
-@dataclass(eq=False)
-class Step:
+class Step(Struct, eq=False):
     """An instruction, as the program or the record's maps describe it."""
 
     position: int
@@ -37,8 +36,7 @@ class Step:
     blob_note: str | None = None  # Why its delegate's blob could not be read.
 
 
-@dataclass(eq=False)
-class Op:
+class Op(Struct, eq=False):
     """An operator of the linked stage."""
 
     id: int
@@ -57,8 +55,7 @@ class Op:
         return self.scopes[0] if self.scopes and self.scopes[0].backend else None
 
 
-@dataclass(eq=False)
-class Scope:
+class Scope(Struct, eq=False):
     """The root, a branch or a delegate's body."""
 
     backend: str | None
@@ -74,8 +71,7 @@ class Scope:
         ]
 
 
-@dataclass
-class Method:
+class Method(Struct, dict=True):
     id: int
     name: str
     program: list[Step] | None  # None if no stored program holds it.

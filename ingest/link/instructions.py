@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from etdb.ingest.link.facts import Method, Op, Step
 from etdb.ingest.link.placement import Place, Placer
@@ -17,8 +17,7 @@ _UNPLACED = dict.fromkeys(
 )
 
 
-@dataclass(eq=False)
-class _Delegate:
+class _Delegate(Struct, eq=False):
     backend: str
     step: Step | None
     call: Op | None = None

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from etdb.ingest.link import kernels, regions, solver
 from etdb.ingest.link.dataflow import Node
 from etdb.ingest.link.facts import Method, Op, Scope, Step
 
 
-@dataclass
-class Place:
+class Place(Struct):
     is_delegated: bool | None = None
     steps: Sequence[int] = ()  # Its instructions or, unless it is certain, those that may be.
     is_certain: bool = True
@@ -20,16 +20,13 @@ class Place:
     tie: tuple[int, int] | None = None  # The operator table's tie_group and tie_delegated_count.
 
 
-@dataclass
 class Placer:
     """`places` gets an entry for each operator that the files say anything about."""
 
-    method: Method
-    places: dict[Op, Place] = field(default_factory=dict)
-    ties: int = 0
-
-    def __post_init__(self) -> None:
-        method = self.method
+    def __init__(self, method: Method) -> None:
+        self.method = method
+        self.places: dict[Op, Place] = {}
+        self.ties = 0
         self.delegates = {p for p, step in method.steps.items() if step.kind == "delegate"}
         self.shows_delegates = method.stage is not None and (
             any(op.body for op in method.root.all_ops())

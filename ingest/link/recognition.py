@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_named
 from etdb.ingest.backends.base import Disagreement
@@ -13,8 +14,7 @@ from etdb.ingest.link.facts import Method, Step
 from etdb.ingest.vocabulary import INSTRUCTION_KINDS, KERNEL_PREFIX
 
 
-@dataclass
-class Observed:
+class Observed(Struct):
     """The instructions that a pattern's events show."""
 
     steps: dict[int, Step]
@@ -39,8 +39,7 @@ class Observed:
         return cls(steps, inner)
 
 
-@dataclass
-class Verdict:
+class Verdict(Struct):
     candidates: list[Method] = field(default_factory=list)
     misfit: str | None = None  # Why the iterations cannot be this model's.
     stand_in: str = "unknown method"  # What to call them unless there is exactly one candidate.

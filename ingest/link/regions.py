@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from etdb.ingest.link import kernels
 from etdb.ingest.link.facts import Op, Step
 
 
-@dataclass
-class Construct:
+class Construct(Struct):
     """A `cond`, or a loop."""
 
     bodies: list[list[Step]]  # The true and the false branch; or the loop's body.

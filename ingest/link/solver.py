@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from etdb.ingest.link import kernels, matching
 from etdb.ingest.link.dataflow import Flow, Node, breadth
@@ -20,8 +21,7 @@ MAX_ROUNDS = 12
 MAX_SWAPPED_PLACES = 600  # Beyond this, ruling out places one by one is too slow.
 
 
-@dataclass
-class Group:
+class Group(Struct):
     """Nodes that compete for the same instructions."""
 
     nodes: list[Node]

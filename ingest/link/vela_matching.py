@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.ingest.formats.records.vela import Estimate
 from etdb.store import schema as s
@@ -18,8 +18,7 @@ _BACKEND_NAMES = (BACKEND, "ArmBackend")  # Before ExecuTorch 0.6 it went by the
 _ALIGNMENT = 16
 
 
-@dataclass
-class Target:
+class Target(Struct):
     """An Ethos-U delegate."""
 
     row: Row

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 import torch
+from msgspec import Struct, field
+from msgspec.structs import replace
 from torch import fx
 from torch.export import ExportedProgram
 
@@ -57,8 +58,7 @@ def _bound(limit: Any) -> int | None:
     return int(limit) if limit.is_Integer and abs(int(limit)) < INT64_MAX - 1 else None
 
 
-@dataclass(frozen=True)
-class _Context:
+class _Context(Struct, frozen=True):
     handles: Mapping[int, int] | None  # None if the nodes still have their own.
     prefix: str = ""  # The path of a branch, whose attributes may be named as the root's are.
     weights: dict[str, torch.Tensor] = field(default_factory=dict)

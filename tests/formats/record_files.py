@@ -1,6 +1,5 @@
 """Take ETRecords apart and put them together again, and check what is read from them."""
 
-import dataclasses
 import io
 import json
 import types
@@ -9,6 +8,7 @@ import zipfile
 from functools import cache
 
 import torch
+from msgspec import Struct
 
 from etdb.ingest.formats.etrecord import read_record
 from etdb.ingest.formats.span import Span
@@ -68,6 +68,6 @@ def holds(value, declared):
         return -(2**63) <= value < 2**63
     if declared is str:
         return "\0" not in value and value.encode(errors="replace").decode() == value
-    if declared is not Span and (dataclasses.is_dataclass(value) or isinstance(value, tuple)):
+    if isinstance(value, Struct | tuple):
         return all(holds(getattr(value, name), hint) for name, hint in _hints(declared).items())
     return True

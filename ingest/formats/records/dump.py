@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from etdb.ingest.formats.records.values import Scalar, Tensor
@@ -21,8 +21,7 @@ class EventKey(NamedTuple):
     delegate_id: int | str | None
 
 
-@dataclass
-class Block:
+class Block(Struct):
     """One method load or one execution. It owns the samples from `first` up to `end`."""
 
     name: str
@@ -47,8 +46,7 @@ class Logged(NamedTuple):
     value: Tensor | Scalar
 
 
-@dataclass
-class Dump:
+class Dump(Struct):
     """The arrays have an entry for each profile event, in the order of the file."""
 
     blocks: list[Block]

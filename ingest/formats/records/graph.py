@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from etdb.ingest.formats.records.program import TestCase
 from etdb.ingest.formats.records.values import Tensor
@@ -15,8 +16,7 @@ class Module(NamedTuple):
     call: int = 0  # 1 for the second place that calls it, and so on.
 
 
-@dataclass
-class Value:
+class Value(Struct):
     """Something that flows along edges. Its name is unique within its `Graph`."""
 
     name: str
@@ -27,8 +27,7 @@ class Value:
     literal: str | None = None  # A constant scalar, or a symbolic one's expression, as text.
 
 
-@dataclass
-class Output:
+class Output(Struct):
     """One thing that a graph returns: a value, or else a literal."""
 
     value: str | None
@@ -37,8 +36,7 @@ class Output:
     target: str | None = None  # The buffer or parameter that the role concerns.
 
 
-@dataclass
-class Node:
+class Node(Struct):
     """One operator. As in the saved graphs, `getitem` is not a node."""
 
     name: str
@@ -60,8 +58,7 @@ class Node:
     subgraphs: list[Graph] = field(default_factory=list)  # Branches and bodies, in argument order.
 
 
-@dataclass
-class Graph:
+class Graph(Struct):
     """A method's graph, a control-flow branch, or the body of a delegate."""
 
     name: str = ""
@@ -71,8 +68,7 @@ class Graph:
     backend: str | None = None  # Set for the body of a delegate.
 
 
-@dataclass
-class Export:
+class Export(Struct):
     """One method at one stage."""
 
     graph: Graph
@@ -82,8 +78,7 @@ class Export:
     ranges: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)  # By symbol.
 
 
-@dataclass
-class MappedInstruction:
+class MappedInstruction(Struct):
     """What an ETRecord's maps say about one instruction."""
 
     position: int
@@ -94,8 +89,7 @@ class MappedInstruction:
     event_handles: dict[str, list[int]] = field(default_factory=dict)
 
 
-@dataclass
-class Record:
+class Record(Struct):
     """The graphs of an ETRecord, a .pt2 or a live object."""
 
     exports: list[Export]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class Rejection(NamedTuple):
@@ -12,6 +13,5 @@ class Rejection(NamedTuple):
     table: int | None = None  # The log's table that lists it. One table is about one method.
 
 
-@dataclass(frozen=True)
-class PartitionLog:
+class PartitionLog(Struct, frozen=True):
     rejections: list[Rejection]

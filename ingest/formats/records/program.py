@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from etdb.ingest.formats.records.values import Scalar, Tensor
 from etdb.ingest.formats.span import Span
 
 
-@dataclass
-class Instruction:
+class Instruction(Struct):
     kind: str  # kernel, delegate, move, jump, free or unknown
     kernel: str | None = None  # "aten::add.out"; without the dot if there is no overload.
     delegate: int | None = None  # An index into `Method.delegates`.
@@ -20,8 +20,7 @@ class Instruction:
     writes: tuple[int, ...] = ()
 
 
-@dataclass
-class ProgramTensor:
+class ProgramTensor(Struct):
     """A tensor in a method's table of values."""
 
     dtype: str
@@ -53,15 +52,13 @@ class BlobConstant(NamedTuple):
     shape: tuple[int, ...]  # Of the tensor that it is or scales, in the backend's layout.
 
 
-@dataclass
-class Delegate:
+class Delegate(Struct):
     backend: str
     blob: Span
     compile_specs: list[tuple[str, bytes]] = field(default_factory=list)
 
 
-@dataclass
-class Method:
+class Method(Struct):
     name: str
     instructions: list[Instruction]  # A position in this list is the runtime's instruction id.
     tensors: dict[int, ProgramTensor]  # By index in the table of values.
@@ -73,8 +70,7 @@ class Method:
     scalars: dict[int, Scalar] = field(default_factory=dict)  # The values of those that have one.
 
 
-@dataclass
-class Program:
+class Program(Struct):
     methods: list[Method]
     data: Span  # The whole .pte.
     header: Span
@@ -83,37 +79,32 @@ class Program:
     named_data: dict[str, Span]
 
 
-@dataclass
-class TestCase:
+class TestCase(Struct):
     method: str
     position: int
     inputs: list[Tensor | Scalar]
     expected_outputs: list[Tensor | Scalar]
 
 
-@dataclass
-class Attachment:
+class Attachment(Struct):
     method: str | None  # None for the program's own.
     key: str
     value: Scalar | bytes
 
 
-@dataclass
-class Bundle:
+class Bundle(Struct):
     program: Program
     cases: list[TestCase]
     attachments: list[Attachment] = field(default_factory=list)
 
 
-@dataclass
-class DataEntry:
+class DataEntry(Struct):
     name: str  # A weight's qualified name, or a backend's key.
     span: Span  # Its bytes as the file has them.
     tensor: Tensor | None = None  # Set if the file says that it is one.
 
 
-@dataclass
-class DataFile:
+class DataFile(Struct):
     """A .ptd, which holds weights outside the program."""
 
     entries: list[DataEntry]

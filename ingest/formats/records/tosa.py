@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class TosaTensor(NamedTuple):
@@ -20,16 +21,14 @@ class TosaOperator(NamedTuple):
     calls: tuple[str, ...] = ()  # The blocks that a COND_IF or a WHILE_LOOP runs.
 
 
-@dataclass
-class TosaBlock:
+class TosaBlock(Struct):
     name: str
     operators: list[TosaOperator]
     inputs: tuple[TosaTensor, ...]
     outputs: tuple[TosaTensor, ...]
 
 
-@dataclass
-class Tosa:
+class Tosa(Struct):
     version: str  # As "1.0".
     blocks: list[TosaBlock]  # The main one first.
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from etdb.dtypes import Scalar as Scalar
 from etdb.ingest.formats.span import Span
 
 
-@dataclass(frozen=True)
-class Tensor:
+class Tensor(Struct, frozen=True):
     """A tensor whose `data` holds exactly its elements, little-endian and in row-major order."""
 
     dtype: str

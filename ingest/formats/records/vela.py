@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 #: By the names of the columns that store them.
 Figures = dict[str, int | float | str]
@@ -18,8 +19,7 @@ class Origin(NamedTuple):
     weights: str | None = None  # The names of the constants that it reads, spaced.
 
 
-@dataclass
-class Layer:
+class Layer(Struct):
     name: str  # Of the tensor that it writes.
     source_op: str  # As "Conv2D".
     op: str  # What Vela made of that.
@@ -28,13 +28,11 @@ class Layer:
     note: str | None = None  # Which file would say more of its origin.
 
 
-@dataclass
-class Partition:
+class Partition(Struct):
     name: str
     figures: Figures  # Empty without a summary.
     layers: list[Layer]
 
 
-@dataclass
-class Estimate:
+class Estimate(Struct):
     partitions: list[Partition]
