@@ -17,6 +17,7 @@ LATENCY_BY = (
     "event",
 )
 ACCURACY_BY = ("node", "tensor", "unmatched")
+OUTPUT_FORMATS = ("table", "csv", "json", "markdown")
 MATCH_RULES = ("auto", "exact", "fuzzy")
 DIFF_BY = ("module", "op_type", "backend", "method")
 GRAPH_TABLES = ("operators", "values", "graphs", "summary", "stages")

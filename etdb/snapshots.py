@@ -7,9 +7,10 @@ dumps, eager captures, device runs and replayed graphs.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct, field
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,8 +30,7 @@ NOT_RECORDED = Statistics()
 as_statistics: Callable[[Iterable[float | None]], Statistics] = partial(tuple.__new__, Statistics)
 
 
-@dataclass(eq=False, slots=True)
-class Value:
+class Value(Struct, eq=False):
     name: str  # In full, such as "Functional.linear.0.forward.input.1".
     role: str  # input, parameter, output or gradient
     dtype: str  # As "float32"; for a scalar "int", "float", "bool", "str" and so on.
@@ -47,8 +47,7 @@ class Value:
     tensor_id: int | None = None
 
 
-@dataclass(eq=False, slots=True)
-class Node:
+class Node(Struct, eq=False):
     name: str  # Unique in its snapshot.
     kind: str  # root, module, gradients, collection or operator
     parent: Node | None = None
@@ -63,8 +62,7 @@ class Node:
     operator_id: int | None = None
 
 
-@dataclass(eq=False)
-class Snapshot:
+class Snapshot(Struct, eq=False):
     iteration: int  # msprobe's step.
     rank: int | None
     root: Node

@@ -1,7 +1,9 @@
 """The commands that fill a database, and list what it holds."""
 
+from __future__ import annotations
+
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,9 +18,11 @@ from etdb.cli.shared import (
     pairs_option,
 )
 from etdb.options import TIME_UNITS
-from etdb.present.output import Output
 from etdb.present.terminal import say
 from etdb.urls import shown
+
+if TYPE_CHECKING:
+    from etdb.present.output import Output
 
 
 @command(

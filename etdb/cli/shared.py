@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from etdb.cli.completion import add_completion
-from etdb.present.output import FORMATS, Output
+from etdb.options import OUTPUT_FORMATS
 from etdb.urls import shown
 
 Callback = Callable[..., None]
@@ -110,7 +110,7 @@ def output_options(callback: Callback) -> Callback:
 
     @click.option(
         "--format",
-        type=click.Choice(list(FORMATS)),
+        type=click.Choice(OUTPUT_FORMATS),
         metavar="FORMAT",
         help="table (the default), csv, json or markdown.",
     )
@@ -123,6 +123,8 @@ def output_options(callback: Callback) -> Callback:
     )
     @functools.wraps(callback)
     def with_output(format: str | None, output: str | None, **others: Any) -> None:
+        from etdb.present.output import Output
+
         callback(output=Output.choose(format, output), **others)
 
     return with_output

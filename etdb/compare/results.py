@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from etdb.compare.metrics import Metrics
 from etdb.snapshots import Node, Snapshot, Value
@@ -13,8 +13,7 @@ REAL_DATA, CHECKSUM, SUMMARY = "real_data", "checksum", "summary"
 AGREES, DIFFERS, NOT_COMPARED, UNMATCHED = "agrees", "differs", "not compared", "unmatched"
 
 
-@dataclass(eq=False, slots=True)
-class ValueResult:
+class ValueResult(Struct, eq=False):
     target: Value
     reference: Value | None
     verdict: str
@@ -27,8 +26,7 @@ class ValueResult:
     is_missing: bool = False
 
 
-@dataclass(eq=False, slots=True)
-class NodeResult:
+class NodeResult(Struct, eq=False):
     target: Node
     reference: Node | None
     #: Of its outputs; of its children, for a collection.
@@ -47,8 +45,7 @@ class NodeResult:
         return [value for value in self.values if value.target.role in ("output", "gradient")]
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     """The first node whose output differs, and what already differed when it ran."""
 
     node: NodeResult
@@ -59,8 +56,7 @@ class Cause:
     explanation: str
 
 
-@dataclass(eq=False)
-class Result:
+class Result(Struct, eq=False):
     """One iteration on one rank."""
 
     target: Snapshot

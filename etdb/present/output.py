@@ -20,7 +20,7 @@ from etdb.present.terminal import terminal_width, visible_lines, write_out
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMATS: dict[str, Callable[[pd.DataFrame], str]] = {
+_WRITERS: dict[str, Callable[[pd.DataFrame], str]] = {
     "table": as_table,
     "csv": as_csv,
     "json": as_json,
@@ -61,12 +61,12 @@ class Output:
         """Write the frame. To fit, a printed table omits `expendable` columns, in order."""
         if self.path is not None:
             mark = BOM if self.format == "csv" else ""
-            write_text(self.path, [mark, FORMATS[self.format](frame)])
+            write_text(self.path, [mark, _WRITERS[self.format](frame)])
             note(f"wrote {counted(len(frame), 'row')} to {self.path}")
         elif self.format == "table":
             _print_table(frame, expendable)
         else:
-            self._print_data(FORMATS[self.format](frame))
+            self._print_data(_WRITERS[self.format](frame))
             if frame.empty and self.format != "markdown":
                 note("no rows")
 

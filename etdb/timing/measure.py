@@ -74,9 +74,13 @@ class Measurements:
         """The parts' own time in each iteration."""
         total = np.zeros(len(self.iteration_ids[method]))
         for event, sign in self.signs_of(parts).items():
-            if factor := sign * self._scale(event):
-                ticks = self._ticks_by_iteration(event)
-                total += ticks if factor == 1 else factor * ticks
+            factor = sign and sign * self._scale(event)
+            if factor == 1:
+                total += self._ticks_by_iteration(event)
+            elif factor == -1:
+                total -= self._ticks_by_iteration(event)
+            elif factor:
+                total += factor * self._ticks_by_iteration(event)
         return total[self.warmup :]
 
     def _ticks_by_iteration(self, event: Event) -> NDArray[Any]:

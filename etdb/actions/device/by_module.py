@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from etdb.actions.device import values
 from etdb.actions.device.method import DeviceMethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from etdb.compare.comparison import compare
 from etdb.compare.pairs import Pairs

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from etdb import dtypes

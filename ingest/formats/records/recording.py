@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct
+
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import Span
 from etdb.snapshots import Node, Snapshot, Value
@@ -17,19 +19,16 @@ class MissingElementsError(Exception):
     """A value's elements were recorded, but are not to be had. The message says why."""
 
 
-@dataclass(eq=False, slots=True)
 class RecordedValue(Value):
     #: Gives the elements in their own type, or raises `MissingElementsError`.
     elements: Callable[[], Tensor] | None = None
 
 
-@dataclass(eq=False, slots=True)
 class RecordedNode(Node):
     stack_trace: str | None = None  # As Python prints it.
 
 
-@dataclass(frozen=True)
-class Snapshots:
+class Snapshots(Struct, frozen=True):
     #: Each is read when its turn comes, as a long training run would not fit in memory.
     snapshots: Sequence[Callable[[], Snapshot]]
 
