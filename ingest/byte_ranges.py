@@ -20,8 +20,10 @@ from etdb.store.writer import Columns, Writer
 _HASH_IN_KEY = re.compile(r"[0-9a-f]{64}$")  # Backends key their weights by content.
 
 
-def write_program_ranges(writer: Writer, program_id: int, program: Program) -> None:
-    """Call it once the program's tensors and delegates are written."""
+def write_program_ranges(
+    writer: Writer, program_id: int, program: Program, unread: set[str]
+) -> None:
+    """Call it once its tensors and delegates are written. `unread` backends' blobs stay whole."""
     tiling = _with_tables(program)
     for span in program.inline_data:
         tiling.claim(span, Depth.INLINE, "unreferenced")
@@ -31,7 +33,7 @@ def write_program_ranges(writer: Writer, program_id: int, program: Program) -> N
     method_ids = {row.name: row.id for row in writer.connection.execute(query)}
     for method in program.methods:
         _claim_tensors(writer, tiling, method_ids[method.name], method)
-        _claim_delegates(writer, tiling, method_ids[method.name], method)
+        _claim_delegates(writer, tiling, method_ids[method.name], method, unread)
     _write(writer, tiling, program_id=program_id)
 
 
@@ -82,7 +84,9 @@ def _claim_tensors(writer: Writer, tiling: Tiling, method_id: int, method: Metho
             tiling.claim(tensor.data, Depth.DATA, kind, use=use)
 
 
-def _claim_delegates(writer: Writer, tiling: Tiling, method_id: int, method: Method) -> None:
+def _claim_delegates(
+    writer: Writer, tiling: Tiling, method_id: int, method: Method, unread: set[str]
+) -> None:
     ids = _ids_by_position(writer, s.delegate, method_id)
     calls = [step.delegate for step in method.instructions if step.delegate is not None]
     for position, index in enumerate(calls):
@@ -90,6 +94,8 @@ def _claim_delegates(writer: Writer, tiling: Tiling, method_id: int, method: Met
         user = {"method_id": method_id, "delegate_id": ids[position]}
         whole = user | {"role": "blob"}
         tiling.claim(delegate.blob, Depth.DATA, "delegate", use=whole)
+        if delegate.backend in unread:
+            continue
         for part, span in _sections(delegate):
             tiling.claim(span, Depth.SECTION, "delegate", part, whole)
         for data, use in _constants(delegate):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
 from etdb.ingest.formats.records.graph import Export
-from etdb.ingest.formats.records.program import Delegate
+from etdb.ingest.formats.records.program import Delegate, Program
 from etdb.ingest.formats.span import FormatError
 from etdb.ingest.graphs import write_export
 from etdb.options import TOSA_STAGE
@@ -14,15 +16,34 @@ from etdb.store import schema as s
 from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
 
+#: A blob is decoded for each call of it, up to so many times the program's size, or so many bytes.
+DECODED_RATIO, DECODED_ALWAYS = 16, 4 << 20
+_OVERUSED = "its blob is not read: the program calls its backend's blobs too often for its size"
+
+
+def overused_backends(program: Program) -> set[str]:
+    """Those whose blobs would decode to far more than the program holds."""
+    totals: Counter[str] = Counter()
+    for method in program.methods:
+        for index, calls in Counter(step.delegate for step in method.instructions).items():
+            if index is not None:
+                name, blob = method.delegates[index].backend, method.delegates[index].blob
+                try:
+                    totals[name] += calls * backend_named(name).decoded_bytes(blob)
+                except FormatError:
+                    totals[name] += calls * blob.size
+    limit = max(DECODED_ALWAYS, DECODED_RATIO * program.data.size)
+    return {name for name, total in totals.items() if total > limit}
+
 
 def write_delegate(
-    writer: Writer, owners: dict[str, int], position: int, delegate: Delegate
+    writer: Writer, owners: dict[str, int], position: int, delegate: Delegate, is_read: bool
 ) -> int:
-    backend, blob = backend_named(delegate.backend), delegate.blob
+    backend, blob = backend_named(delegate.backend if is_read else None), delegate.blob
     # A blob is the backend's business: one that etdb cannot read does not stop the load.
     try:
         ops, graph = backend.read_ops(blob), backend.read_graph(blob)
-        scratch_bytes, note = backend.scratch_bytes(blob), None
+        scratch_bytes, note = backend.scratch_bytes(blob), None if is_read else _OVERUSED
     except FormatError as error:
         ops, graph, scratch_bytes, note = [], None, None, f"its blob cannot be read: {error}"
     export = graph and Export(graph, f"{TOSA_STAGE}{position}")

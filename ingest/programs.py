@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from etdb.ingest.byte_ranges import write_program_ranges
-from etdb.ingest.delegates import write_delegate
+from etdb.ingest.delegates import overused_backends, write_delegate
 from etdb.ingest.formats.records.program import Method, Program
 from etdb.ingest.memory_plans import write_plan, write_signature
 from etdb.ingest.methods import Methods
@@ -18,6 +18,7 @@ def write_program(
 ) -> None:
     blob_id = write_blob(writer, program.data, in_pieces=True)
     program_id = writer.add(s.program, model_id=model_id, artifact_id=artifact_id, blob_id=blob_id)
+    unread = overused_backends(program)
     for method in program.methods:
         method_id = methods.id_of(method.name)
         writer.update(s.method, method_id, program_id=program_id)
@@ -26,10 +27,10 @@ def write_program(
             writer.delete(table, table.c.method_id == method_id)
         owners = {"program_id": program_id, "method_id": method_id}
         tensor_ids = _write_tensors(writer, owners, method)
-        _write_instructions(writer, owners, method, tensor_ids)
+        _write_instructions(writer, owners, method, tensor_ids, unread)
         write_signature(writer, owners, method)
         write_plan(writer, owners, method, tensor_ids)
-    write_program_ranges(writer, program_id, program)
+    write_program_ranges(writer, program_id, program, unread)
 
 
 def _write_tensors(writer: Writer, owners: dict[str, int], method: Method) -> dict[int, int]:
@@ -53,14 +54,21 @@ def _write_tensors(writer: Writer, owners: dict[str, int], method: Method) -> di
 
 
 def _write_instructions(
-    writer: Writer, owners: dict[str, int], method: Method, tensor_ids: dict[int, int]
+    writer: Writer,
+    owners: dict[str, int],
+    method: Method,
+    tensor_ids: dict[int, int],
+    unread: set[str],
 ) -> None:
     calls = 0
     for position, step in enumerate(method.instructions):
         delegate_id = None
         if step.delegate is not None:
             # A row for each call: the file keeps one entry for partitions that compile alike.
-            delegate_id = write_delegate(writer, owners, calls, method.delegates[step.delegate])
+            called = method.delegates[step.delegate]
+            delegate_id = write_delegate(
+                writer, owners, calls, called, called.backend not in unread
+            )
             calls += 1
         instruction_id = writer.add(
             s.instruction,

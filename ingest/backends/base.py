@@ -31,6 +31,10 @@ class Backend:
     #: True if it writes each event exactly once in each call.
     writes_each_once = False
 
+    def decoded_bytes(self, blob: Span) -> int:
+        """How much of a blob the methods below may have to go through. May raise `FormatError`."""
+        return 0
+
     def read_ops(self, blob: Span) -> list[BackendOp]:
         """The operations in a compiled blob. May raise `FormatError`."""
         return []

@@ -13,6 +13,9 @@ from etdb.ingest.formats.span import Span
 
 
 class EarlyArm(Backend):
+    def decoded_bytes(self, blob: Span) -> int:
+        return blob.size
+
     def read_ops(self, blob: Span) -> list[BackendOp]:
         return _successor(blob).read_ops(blob)
 

@@ -16,6 +16,9 @@ _REST = "headers"  # With the descriptions of inputs and outputs, and the paddin
 
 
 class EthosU(Backend):
+    def decoded_bytes(self, blob: Span) -> int:
+        return blob.size
+
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         flags = compile_specs.get("compile_flags", b"")
         flag = re.search(rb"--accelerator-config[= ](\S+)", flags)

@@ -12,6 +12,9 @@ from etdb.ingest.formats.span import Span
 
 
 class Tosa(Backend):
+    def decoded_bytes(self, blob: Span) -> int:
+        return blob.size
+
     def read_ops(self, blob: Span) -> list[BackendOp]:
         from etdb.ingest.formats.tosa import read_tosa
 

@@ -28,6 +28,9 @@ class Xnnpack(Backend):
     may_nest = False
     writes_each_once = True
 
+    def decoded_bytes(self, blob: Span) -> int:
+        return dict(read_sections(blob))["graph"].size
+
     def read_ops(self, blob: Span) -> list[BackendOp]:
         return read_xnnpack(blob)
 

@@ -8,7 +8,19 @@ from collections.abc import Iterable
 
 from etdb.dtypes import item_size
 from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.flatbuffer import F64, I8, I32, I64, U8, U32, U64, Table, pick, root_table
+from etdb.ingest.formats.flatbuffer import (
+    F64,
+    I8,
+    I32,
+    I64,
+    U8,
+    U32,
+    U64,
+    Budget,
+    Table,
+    pick,
+    root_table,
+)
 from etdb.ingest.formats.layout import checked_shape, flatbuffer_dtype
 from etdb.ingest.formats.program_dataflow import kernel_dataflow, settle_delegate_calls
 from etdb.ingest.formats.records.program import (
@@ -21,6 +33,8 @@ from etdb.ingest.formats.records.program import (
 from etdb.ingest.formats.records.values import Scalar
 from etdb.ingest.formats.span import FormatError, Span
 
+#: What a compile spec is charged beside its text, and what is allowed for in a small program.
+_SPEC_BYTES, _SPARE_SPEC_BYTES = 64, 1 << 20
 _HEADER = struct.Struct("<8x4sIQQ")  # Magic, length, flatbuffer size, segment base.
 _HEADER_LENGTH_WITH_TOTAL = 32
 
@@ -47,19 +61,23 @@ def read_program(span: Span) -> Program:
     named_data = {
         entry.string(0): storage.segment(entry.integer(1, U32)) for entry in root.tables(7)
     }
-    _check_sharing(methods, named_data.values(), Allowance(span.size))
+    _check_sharing(methods, named_data.values(), span.size)
     header = read_header(tables, b"eh00")
     return Program(methods, span, header, tables, storage.inline_data, named_data)
 
 
-def _check_sharing(methods: list[Method], named: Iterable[Span], allowance: Allowance) -> None:
+def _check_sharing(methods: list[Method], named: Iterable[Span], size: int) -> None:
+    allowance = Allowance(size)
     constants = (t.data for method in methods for t in method.tensors.values() if t.data)
     for data in (*named, *constants):
         allowance.use(data)
-    for method in methods:  # A blob is read again for each call of it.
+    specs = Budget(size + _SPARE_SPEC_BYTES)
+    for method in methods:  # A blob and its specs are read again for each call of it.
         for instruction in method.instructions:
             if instruction.delegate is not None:
-                allowance.use(method.delegates[instruction.delegate].blob)
+                called = method.delegates[instruction.delegate]
+                allowance.use(called.blob)
+                specs.spend(sum(_SPEC_BYTES + len(k) + len(v) for k, v in called.compile_specs))
 
 
 def read_header(tables: Span, magic: bytes) -> Span:

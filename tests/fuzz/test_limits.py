@@ -298,6 +298,20 @@ def test_one_blob_that_is_called_very_many_times(load):
     assert_refused(load(bad.delegating(bytes(1 << 20), calls=5000)), "far more tensor data")
 
 
+def test_a_long_compile_spec_that_is_called_very_many_times(load):
+    assert load(bad.delegating(b"", calls=3, spec=bytes(90_000))).startswith("read:")
+    assert_refused(load(bad.delegating(b"", calls=3000, spec=bytes(90_000))), "far more data")
+
+
+@pytest.mark.parametrize(("calls", "ops"), [(3, 9000), (3000, 0)])
+def test_a_blob_of_many_nodes_is_not_decoded_very_many_times(db, calls, ops):
+    out = Writer()
+    nodes = [out.table({0: ("Uint8", 1), 1: out.table({})}) for _ in range(3000)]
+    db.load(bad.delegating(out.span({1: out.offsets(nodes)}, b"XN01").read(), calls))
+    assert len(db.sql("select 1 from backend_op")) == ops
+    assert len(db.sql("select 1 from delegate where note like '%not read%'")) == (not ops) * calls
+
+
 def test_a_blob_whose_constants_all_have_one_id(load):
     out = Writer()
     node = out.table({0: ("Uint8", 1), 1: out.table({})})
