@@ -13,7 +13,7 @@ from etdb.store import schema as s
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer
 
-CHUNK_SAMPLES = 50_000
+CHUNK_SAMPLES = 25_000
 
 
 def write_samples(

@@ -78,6 +78,12 @@ class Span:
         for start in range(0, self.size, CHUNK_BYTES):
             yield self.read(start, CHUNK_BYTES)
 
+    def _views(self) -> Iterator[memoryview]:
+        """As `chunks`, but not copied, so each is of use only until the next is asked for."""
+        for start in range(0, self.size, CHUNK_BYTES):
+            yield self.view[start : start + CHUNK_BYTES]
+            self.release(start, min(start + CHUNK_BYTES, self.size))
+
     def release(self, start: int, end: int) -> None:
         """Hand mapped pages back, so that a pass over a huge file does not stay resident."""
         can_release = isinstance(self.buffer, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED")
@@ -99,7 +105,7 @@ class Span:
         is_over = Event()
 
         def work() -> None:
-            digest = _sha256_of(takewhile(lambda _: not is_over.is_set(), self.chunks()))
+            digest = _sha256_of(takewhile(lambda _: not is_over.is_set(), self._views()))
             if not is_over.is_set():
                 vars(self)["sha256"] = digest
 
@@ -113,7 +119,7 @@ class Span:
             thread.join()
 
 
-def _sha256_of(chunks: Iterable[bytes]) -> str:
+def _sha256_of(chunks: Iterable[bytes | memoryview]) -> str:
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk)
