@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from etdb.ingest.formats.records.vela import Estimate, Layer, Origin
@@ -27,11 +29,10 @@ def write_estimate(writer: Writer, run_id: int, estimate: Estimate) -> None:
             )
 
 
-def add_origins(writer: Writer, run_id: int, estimate: Estimate) -> bool:
+def add_origins(writer: Writer, run_id: int, layers: Sequence[Layer]) -> bool:
     """Keep what more debug files say of a stored estimate, and tell whether there was any."""
     query = sa.select(s.vela_layer).join(s.vela_partition)
     query = query.where(s.vela_partition.c.run_id == run_id).order_by(s.vela_layer.c.id)
-    layers = [layer for partition in estimate.partitions for layer in partition.layers]
     better = [
         {"id": row.id, **_origin(layer)}
         for row, layer in zip(writer.connection.execute(query).all(), layers, strict=True)

@@ -67,7 +67,8 @@ def store_run(writer: Writer, model: Model, item: Input, request: Request) -> St
         writer.update(s.run, known.id, name=name, **units)
         changed = any(getattr(known, column) != value for column, value in units.items())
         if isinstance(content, Estimate):
-            changed |= add_origins(writer, known.id, content)
+            layers = [layer for partition in content.partitions for layer in partition.layers]
+            changed |= add_origins(writer, known.id, layers)
         elif isinstance(content, Snapshots):
             follow_moved_recording(writer, known.id, content, item.span)
         else:

@@ -97,7 +97,8 @@ def against_a_run(
     for name, numbers in alone.items():
         which = listed(numbers) + (f" of {name}" if name else "")
         why = "the reference has none that is known to have had its inputs"
-        warn(f"iteration {which} is not compared: {why}")
+        noun, verb = ("iteration", "is") if len(numbers) == 1 else ("iterations", "are")
+        warn(f"{noun} {which} {verb} not compared: {why}")
 
 
 def _against_nearest(ours: _Side, nearest: Sequence[_Side], tolerance: Tolerance) -> Result | None:

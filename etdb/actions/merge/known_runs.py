@@ -8,7 +8,7 @@ from etdb.actions.merge.copying import Copy
 from etdb.actions.merge.counterparts import Counterparts
 from etdb.actions.merge.sides import Sides
 from etdb.ingest.estimates import add_origins
-from etdb.ingest.formats.records.vela import Estimate, Layer, Origin, Partition
+from etdb.ingest.formats.records.vela import Layer, Origin
 from etdb.ingest.logged import has_logged
 from etdb.notes import warn
 from etdb.store import schema as s
@@ -84,7 +84,7 @@ def _take_layer_origins(sides: Sides, theirs: Row, ours: Row) -> bool:
     query = sa.select(s.vela_layer).join(s.vela_partition)
     query = query.where(s.vela_partition.c.run_id == theirs.id).order_by(s.vela_layer.c.id)
     layers = [_as_layer(row) for row in sides.source.execute(query)]
-    return add_origins(sides.writer, ours.id, Estimate([Partition("", {}, layers)]))
+    return add_origins(sides.writer, ours.id, layers)
 
 
 def _as_layer(row: Row) -> Layer:
