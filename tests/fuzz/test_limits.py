@@ -262,7 +262,6 @@ _LOG = (DATA / "console_log/console.log").read_text(errors="replace")
     [
         lambda: bad.msprobe_dump({}, stack={"0": ["File x" + ", line 1, in f" * DEEP]}),
         lambda: bad.msprobe_dump({}, stack={"0": ["File x, line 1, in f" + ", " * DEEP + "x"]}),
-        lambda: bad.msprobe_dump({"a" + ".1" * DEEP: {}, "Module." + "a" * DEEP: {}}),
         lambda: _HEADER + "│ a │ b │ c │ a cell that goes on and on, and on │\n" * 50_000 + "╘═",
         lambda: "WhyNoPartition: Node a was not partitioned because " + ".a" * DEEP,
         lambda: "No nodes rejected.\n" + "\x1b[0" * DEEP + "Node name " * DEEP,
@@ -276,6 +275,11 @@ _LOG = (DATA / "console_log/console.log").read_text(errors="replace")
 def test_a_long_line_or_cell_is_read_in_linear_time(load, make):
     """A quadratic pass over any of these would run into the cap."""
     assert load(make()).startswith("read:")
+
+
+@pytest.mark.parametrize("name", ["a" + ".1" * DEEP, "Module." + "a" * DEEP], ids=["dots", "one"])
+def test_a_very_long_name_of_a_call_is_refused_in_linear_time(load, name):
+    assert_refused(load(bad.msprobe_dump({name: {}})), "longer than 1,000 characters")
 
 
 def _with_metadata(key, text):

@@ -92,7 +92,8 @@ def test_an_unknown_kind_of_argument_is_kept_as_text(db):
     node = graph["graph_module"]["graph"]["nodes"][0]
     node["inputs"].append({"name": "novel", "arg": {"as_quaternion": [1, 2]}})
     db.load(record("addmul_demo", **{EDGE: graph}), DATA / "addmul_demo/model.pte")
-    (arguments,) = db.sql("select arguments from operator where arguments like '%novel%'").values[0]
+    query = "select arguments from operator_detail where arguments like '%novel%'"
+    [arguments] = db.sql(query).arguments
     assert json.loads(arguments)["novel"] == {"text": '{"as_quaternion": [1, 2]}'}
 
 
