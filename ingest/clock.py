@@ -54,15 +54,19 @@ class Clock:
         # A backend may have a narrow counter of its own beside the runtime's wide one.
         did_wrap = (dump.start[backwards] < WRAP) & (is_narrow | ~self._is_runtime[backwards])
         self.broken_blocks = set(self.block_of(backwards[~did_wrap]).tolist())
-        if not is_narrow:  # A length of 2**63 or more would be stored as a negative one.
-            endless = np.flatnonzero((self.end - self.start < 0) & self._is_runtime)
-            self.broken_blocks.update(self.block_of(endless).tolist())
+        self.broken_blocks.update(self.block_of(self._endless()).tolist())
         blocks = self._blocks_that_wrap(backwards) - self.broken_blocks if is_narrow else set()
         if blocks or did_wrap.any():
             self.start, self.end = self.start.copy(), self.end.copy()
             self.end[backwards[did_wrap]] += WRAP
         for number in blocks:
             self._unwrap_block(number)
+
+    def _endless(self) -> Indices:
+        """Spans of 2**63 ticks or more, which would be stored as negative. An amount may be."""
+        late = np.flatnonzero(self.end < 0)
+        is_span = self._is_runtime[late] | (self.start[late] != 0)
+        return late[is_span & (self.end[late] - self.start[late] < 0)]
 
     def _blocks_that_wrap(self, backwards: Indices) -> set[int]:
         # The runtime writes each event as it ends, so its ends go down only by a wrap.

@@ -76,7 +76,7 @@ class Slicer:
         )
         found: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
         for iteration_id, event_id, offset, ticks in self._recording.connection.execute(query):
-            start = None if event_id in self._amounts else offset
+            start = None if event_id in self._amounts or ticks < 0 else offset
             found[iteration_id][event_id].append(Slice(self._events[event_id], start, ticks))
         return {iteration_id: self._tree(passes) for iteration_id, passes in found.items()}
 

@@ -16,6 +16,7 @@ from etdb.ingest.formats.vela_origins import read_debug_xml
 from tests.formats.damage import Writer
 from tests.fuzz import bad_files as bad
 from tests.fuzz.targets import SEEDS
+from tests.support.dumps import block, dump_of, in_backend, timed
 
 HEADER = "{{'descr': {}, 'fortran_order': False, 'shape': {}}}"
 
@@ -81,6 +82,17 @@ def test_an_event_whose_length_overflows_is_not_stored_as_negative(db, tmp_path)
 
     db.load(out.span({1: out.offsets([block(20), block(2**64 - 2**33)])}, b"ED00").read())
     assert db.sql("select duration_ticks from sample").duration_ticks.tolist() == [10]
+    db.export(tmp_path / "run.pftrace")
+
+
+@pytest.mark.parametrize(("start", "iterations"), [(120, 1), (0, 2)])
+def test_a_backend_s_event_whose_length_overflows(db, tmp_path, start, iterations):
+    def call(start, end):
+        around = [timed("DELEGATE_CALL", 110, 190, 0), timed("Method::execute", 100, 200)]
+        return block([in_backend("work", start, end), *around])
+
+    db.load(dump_of(call(120, 130), call(start, 2**64 - 2**33)))
+    assert len(db.sql("select 1 from iteration")) == iterations
     db.export(tmp_path / "run.pftrace")
 
 
