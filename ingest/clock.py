@@ -66,7 +66,8 @@ class Clock:
         """Spans of 2**63 ticks or more, which would be stored as negative. An amount may be."""
         late = np.flatnonzero(self.end < 0)
         is_span = self._is_runtime[late] | (self.start[late] != 0)
-        return late[is_span & (self.end[late] - self.start[late] < 0)]
+        found: Indices = late[is_span & (self.end[late] - self.start[late] < 0)]
+        return found
 
     def _blocks_that_wrap(self, backwards: Indices) -> set[int]:
         # The runtime writes each event as it ends, so its ends go down only by a wrap.
