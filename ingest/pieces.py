@@ -26,19 +26,10 @@ def write_pieces(writer: Writer, blob_id: int, span: Span) -> None:
     position = 0
     for batch in batches(list(_ranges(span)), 200):
         contents = [span.read(start, end - start) for start, end in batch]
-        for piece_id in _piece_ids(writer, contents):
+        rows = [{"sha256": hashlib.sha256(data).hexdigest(), "content": data} for data in contents]
+        for piece_id in writer.share(s.piece, rows):
             writer.add_keyed(s.blob_piece, blob_id=blob_id, position=position, piece_id=piece_id)
             position += 1
-
-
-def _piece_ids(writer: Writer, contents: list[bytes]) -> list[int]:
-    """Those that are new are stored."""
-    hashes = [hashlib.sha256(content).hexdigest() for content in contents]
-    ids = writer.ids_by_hash(s.piece, hashes)
-    for sha256, content in zip(hashes, contents, strict=True):
-        if sha256 not in ids:
-            ids[sha256] = writer.add(s.piece, sha256=sha256, content=content)
-    return [ids[sha256] for sha256 in hashes]
 
 
 def _ranges(span: Span) -> Iterator[tuple[int, int]]:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from etdb.ingest.formats.records.graph import Node
 from etdb.ingest.formats.stack_trace import user_frame
 from etdb.store import schema as s
-from etdb.store.writer import Writer
+from etdb.store.writer import Columns, Writer
 
 _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
@@ -40,15 +39,10 @@ def _write_source(writer: Writer, trace: str, sha256: str) -> int:
 
 def text_ids(writer: Writer, nodes: Sequence[Node]) -> list[int]:
     """Each node's row of `operator_text`. Those that are new are stored."""
-    rows = [_text_of(node) for node in nodes]
-    ids = writer.ids_by_hash(s.operator_text, [row["sha256"] for row in rows])
-    for row in rows:
-        if row["sha256"] not in ids:
-            ids[row["sha256"]] = writer.add(s.operator_text, **row)
-    return [ids[row["sha256"]] for row in rows]
+    return writer.share(s.operator_text, [_text_of(node) for node in nodes])
 
 
-def _text_of(node: Node) -> dict[str, Any]:
+def _text_of(node: Node) -> Columns:
     arguments = _to_json(node.arguments)
     ancestors = " ".join(f"{name}:{op}" for name, op in node.ancestors)
     torch_fn = node.torch_fn or ""

@@ -73,6 +73,14 @@ class Writer:
             known.update((sha256, id_) for sha256, id_ in self.connection.execute(query))
         return known
 
+    def share(self, table: sa.Table, rows: Sequence[Columns]) -> list[int]:
+        """Each row's id in a shared table. Those whose `sha256` is new are queued."""
+        ids = self.ids_by_hash(table, [row["sha256"] for row in rows])
+        for row in rows:
+            if row["sha256"] not in ids:
+                ids[row["sha256"]] = self.add(table, **row)
+        return [ids[row["sha256"]] for row in rows]
+
     def peek(self, query: sa.Executable, **parameters: Any) -> Row | None:
         """The first row of a query that need not see queued rows, and so does not send them."""
         return self._connection.execute(query, parameters).first()
