@@ -27,17 +27,20 @@ def lifetimes(method: Method) -> dict[int, Life]:
     """By index, for each tensor that has memory of its own in an arena."""
     end = max(len(method.instructions) - 1, 0)
     lives = {index: Life("input", 0, 0) for index in method.inputs if index in method.tensors}
+    first_write: dict[int, int] = {}
     last_use: dict[int, int] = {}
     shown: dict[int, list[int]] = {}  # For each view, the tensors that it may show.
     for position, step in enumerate(method.instructions):
         is_view = (step.kernel or "").startswith(_DYNAMIC_VIEW)
         for index in step.writes:
+            first_write.setdefault(index, position)
             if index not in last_use and index not in step.reads and not is_view:
                 lives.setdefault(index, Life("intermediate", position, position))
             if is_view or step.kind == "move":
                 shown.setdefault(index, []).extend(step.reads[:1])
         last_use.update(dict.fromkeys((*step.reads, *step.writes), position))
-    lives = _loop_results(method) | lives
+    loops = _loops(method)
+    lives = _loop_results(method, loops, first_write) | lives
     _find_unwritten(method, lives, shown, end)
     for index, position in last_use.items():
         for life in _behind(index, shown, lives):
@@ -46,22 +49,25 @@ def lifetimes(method: Method) -> dict[int, Life]:
         for life in _behind(index, shown, lives):
             life.last = end
             life.kind = "output" if life.kind == "intermediate" else life.kind
-    _span_loops(method, lives)
+    _span_loops(loops, lives)
     return {i: life for i, life in sorted(lives.items()) if method.tensors[i].arena is not None}
 
 
-def _loop_results(method: Method) -> dict[int, Life]:
+def _loops(method: Method) -> list[tuple[int, int]]:
+    """Each loop's first instruction, and the jump back to it."""
+    jumps = ((step.jump_target, end) for end, step in enumerate(method.instructions))
+    return [(start, end) for start, end in jumps if start is not None and start <= end]
+
+
+def _loop_results(
+    method: Method, loops: list[tuple[int, int]], first_write: dict[int, int]
+) -> dict[int, Life]:
     """A loop fills its results in place, over all its passes. It cannot change any state."""
-    first_write: dict[int, int] = {}
     found: dict[int, Life] = {}
-    for end, step in enumerate(method.instructions):
-        for index in step.writes:
-            first_write.setdefault(index, end)
-        if step.jump_target is not None and step.jump_target <= end:
-            for inner in method.instructions[step.jump_target : end]:
-                for index in set(inner.writes) & set(inner.reads):
-                    first = min(first_write[index], step.jump_target)
-                    found.setdefault(index, Life("intermediate", first, end))
+    for start, end in loops:
+        for step in method.instructions[start:end]:
+            for index in set(step.writes) & set(step.reads):
+                found.setdefault(index, Life("intermediate", min(first_write[index], start), end))
     return found
 
 
@@ -94,10 +100,9 @@ def _behind(index: int, shown: dict[int, list[int]], lives: dict[int, Life]) -> 
     return [lives[own] for own in found if own in lives]
 
 
-def _span_loops(method: Method, lives: dict[int, Life]) -> None:
+def _span_loops(loops: list[tuple[int, int]], lives: dict[int, Life]) -> None:
     """What a loop reads from outside is needed again by its next pass."""
-    for end, step in enumerate(method.instructions):
-        if step.jump_target is not None and step.jump_target <= end:
-            for life in lives.values():
-                if life.first < step.jump_target <= life.last < end:
-                    life.last = end
+    for start, end in loops:
+        for life in lives.values():
+            if life.first < start <= life.last < end:
+                life.last = end
