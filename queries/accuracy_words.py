@@ -105,5 +105,11 @@ def remark_on_gaps(results: Sequence[Result]) -> None:
         warn(f"{counted(len(missing), 'tensor')} not compared; the first: {missing[0].note}")
 
 
+def warn_of_uncompared(iterations: Sequence[str], method: str | None, why: str) -> None:
+    noun, verb = ("iteration", "is") if len(iterations) == 1 else ("iterations", "are")
+    whose = f" of {method}" if method else ""
+    warn(f"{noun} {listed(iterations)}{whose} {verb} not compared: {why}")
+
+
 def _nodes(results: Sequence[Result]) -> list[NodeResult]:
     return [node for result in results for node in result.nodes]

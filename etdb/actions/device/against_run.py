@@ -17,10 +17,9 @@ from etdb.actions.device.pairing import paired
 from etdb.compare.results import AGREES, Result
 from etdb.compare.tolerance import Tolerance
 from etdb.errors import UsageError
-from etdb.notes import warn
+from etdb.queries.accuracy_words import warn_of_uncompared
 from etdb.queries.logged import LoggedIteration, has_logged_values, logged_iterations
 from etdb.snapshots import Snapshot, Value
-from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.store.snapshots import read_snapshots
 
@@ -95,10 +94,8 @@ def against_a_run(
         else:
             alone[name].append(str(ours.iteration.number if ours.iteration else number))
     for name, numbers in alone.items():
-        which = listed(numbers) + (f" of {name}" if name else "")
         why = "the reference has none that is known to have had its inputs"
-        noun, verb = ("iteration", "is") if len(numbers) == 1 else ("iterations", "are")
-        warn(f"{noun} {which} {verb} not compared: {why}")
+        warn_of_uncompared(numbers, name, why)
 
 
 def _against_nearest(ours: _Side, nearest: Sequence[_Side], tolerance: Tolerance) -> Result | None:

@@ -15,9 +15,9 @@ from etdb.actions.device.bounds import bounds_for
 from etdb.actions.device.method import DeviceMethod
 from etdb.compare.results import Result
 from etdb.compare.tolerance import Tolerance
-from etdb.notes import note, warn
+from etdb.notes import note
+from etdb.queries.accuracy_words import warn_of_uncompared
 from etdb.queries.logged import LoggedIteration, logged_iterations
-from etdb.store.names import listed
 from etdb.store.rows import Row
 
 
@@ -42,8 +42,7 @@ def against_the_graph(
                 uncompared[iteration.method, why].append(str(iteration.number))
         yield result
     for (name, why), numbers in uncompared.items():
-        noun, verb = ("iteration", "is") if len(numbers) == 1 else ("iterations", "are")
-        warn(f"{noun} {listed(numbers)} of {name} {verb} not compared: {why}")
+        warn_of_uncompared(numbers, name, why)
 
 
 def _obstacle(method: DeviceMethod) -> str | None:
