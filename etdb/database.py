@@ -33,17 +33,6 @@ def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
-def _without_numpy(params: Any) -> Any:
-    """SQLite would bind an id taken from a DataFrame as a blob, which silently matches no row."""
-    import numpy as np
-
-    if isinstance(params, Mapping):
-        return {name: _without_numpy(value) for name, value in params.items()}
-    if isinstance(params, list | tuple):
-        return [_without_numpy(value) for value in params]
-    return params.tolist() if isinstance(params, np.generic | np.ndarray) else params
-
-
 class Database:
     """An etdb database. Get one from `etdb.connect`.
 
@@ -586,7 +575,7 @@ class Database:
         """Run one read-only statement. `params` fills `:name` or `?` placeholders."""
         from etdb.queries.sql import sql
 
-        return sql(self._store, query, _without_numpy(params))
+        return sql(self._store, query, params)
 
     def report(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from etdb.errors import UsageError
@@ -16,12 +17,21 @@ if TYPE_CHECKING:
 
 def sql(store: Store, query: str, params: Mapping[str, Any] | Sequence[Any] | None) -> pd.DataFrame:
     """Run one read-only statement. No value changes its type on the way into the frame."""
-    names, rows = store.run_query(query, params)
+    names, rows = store.run_query(query, _without_numpy(params))
     if not names:
         raise UsageError("the query is empty")
     # Keyed by position, since a join can give two columns the same name.
     kinds = {str(index): _kind(row[index] for row in rows) for index in range(len(names))}
     return frame(rows, kinds).set_axis(names, axis="columns")
+
+
+def _without_numpy(params: Any) -> Any:
+    """SQLite would bind an id taken from a DataFrame as a blob, which silently matches no row."""
+    if isinstance(params, Mapping):
+        return {name: _without_numpy(value) for name, value in params.items()}
+    if isinstance(params, list | tuple):
+        return [_without_numpy(value) for value in params]
+    return params.tolist() if isinstance(params, np.generic | np.ndarray) else params
 
 
 def _kind(values: Iterable[object]) -> type:
