@@ -11,6 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from etdb.errors import DatabaseError
+from etdb.store.sqlite import empty_file
 from etdb.store.sqlite.tables import CommentingCompiler
 from etdb.store.waiting import waiting_for
 
@@ -41,8 +42,9 @@ class SqliteFile:
         self.engine.dialect.ddl_compiler = CommentingCompiler
 
     def exists(self) -> bool:
-        with self._explained():
+        with self._explained(), suppress(FileNotFoundError):  # A first load may just have failed.
             return self.path.is_file() and self.path.stat().st_size > 0
+        return False
 
     def _open(self) -> sqlite3.Connection:
         # Never mode=ro: only a writable connection can roll back what a killed load left behind.
@@ -66,13 +68,10 @@ class SqliteFile:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        with self._explained():
-            self._require_file()
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA query_only = ON")
-                connection.exec_driver_sql("BEGIN")
-                self._in_turn(connection, "PRAGMA schema_version")  # The first read takes the lock.
-                yield connection
+        # The first read takes the lock.
+        opening = ["PRAGMA query_only = ON", "BEGIN", "PRAGMA schema_version"]
+        with self._explained(), self._locked(opening) as connection:
+            yield connection
 
     @contextmanager
     def writing(self, create: bool) -> Iterator[sa.Connection]:
@@ -80,7 +79,7 @@ class SqliteFile:
         with self._explained():
             is_new = create and not self.path.exists()
             try:
-                with self._locked(create) as connection:
+                with self._locked(["BEGIN IMMEDIATE"], create) as connection:
                     # While a reader holds on, pages stay in memory rather than each wait for it.
                     connection.exec_driver_sql("PRAGMA busy_timeout = 0")
                     yield connection
@@ -88,35 +87,25 @@ class SqliteFile:
             except BaseException:
                 self._finish_rollback()
                 if is_new:
-                    self._discard_if_empty()
+                    empty_file.discard(self.path)
                 raise
 
     @contextmanager
-    def _locked(self, create: bool) -> Iterator[sa.Connection]:
-        while True:
+    def _locked(self, opening: list[str], create: bool = False) -> Iterator[sa.Connection]:
+        """A connection that has run the statements which take its lock."""
+        with ExitStack() as keeping:
+            keeping.enter_context(empty_file.kept(self.path))
             if create and not self.path.exists():
                 self.path.touch()
-            if not create or self.path.exists():
-                self._require_file()
-            # At any moment, a first load that failed may take its file away again.
-            identity = self._identity()
-            with ExitStack() as stack:
-                try:
-                    connection = stack.enter_context(self.engine.connect())
-                    self._in_turn(connection, "BEGIN IMMEDIATE")
-                except sa.exc.DBAPIError:
-                    if identity and identity == self._identity():
-                        raise
-                    continue
-                if identity and identity == self._identity():
-                    yield connection
-                    return
-
-    def _identity(self) -> int | None:
-        try:
-            return self.path.stat().st_ino or 1  # Some file systems have no such numbers.
-        except FileNotFoundError:
-            return None
+            self._require_file()
+            with self.engine.connect() as connection:
+                for statement in opening:
+                    self._in_turn(connection, statement)
+                # Under a lock, any bytes are committed ones, so this file will never be empty.
+                # Let go, or no other empty file in its folder could be discarded meanwhile.
+                if self.path.stat().st_size > 0:
+                    keeping.close()
+                yield connection
 
     def reclaim_space(self) -> None:
         """Rewrite the file without its free pages. This too is all or nothing."""
@@ -128,13 +117,12 @@ class SqliteFile:
 
     def _finish_rollback(self) -> None:
         """SQLite can leave this to the next reader, and a full disk full until then."""
-        with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
+        with (
+            suppress(sa.exc.DBAPIError),
+            empty_file.kept(self.path),
+            self.engine.connect() as connection,
+        ):
             _attempt(connection, "PRAGMA schema_version")
-
-    def _discard_if_empty(self) -> None:
-        with suppress(OSError, sa.exc.DBAPIError, DatabaseError), self._locked(create=False):
-            if self.path.stat().st_size == 0:
-                self.path.unlink()
 
     def _require_file(self) -> None:
         if self.path.is_dir():
