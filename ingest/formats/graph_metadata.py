@@ -15,6 +15,8 @@ MAX_MODULE_DEPTH = 100
 _DIALECT = re.compile(r"executorch\.exir\.dialects\.(?:edge|backend)\._?ops\.|torch\._?ops\.")
 _PRINTED_OP = re.compile(r"<(?:Edge|Backend)OpOverload: ([^>]+)>")
 _PRINTED_BUILTIN = re.compile(r"<built-in function (\w+)>")
+# `key,path,class;`. A ModuleDict's key may put a semicolon into the first two.
+_STACK_ENTRY = re.compile(r"([^,]*,?[^,]*,?[^;]*);?")
 _MATH_FUNCTIONS = {"ceil", "floor", "trunc", "sqrt"}
 # While it lowers, ExecuTorch hides the ATen operators that a backend wants whole under this name.
 _KEPT_WHOLE = "EDGE_DO_NOT_DECOMP."
@@ -64,7 +66,7 @@ def node_name_for(target: str) -> str:
 @lru_cache(maxsize=4096)
 def module_stack(recorded: str) -> tuple[Module, ...]:
     """The modules in an `nn_module_stack`, outermost first."""
-    entries = (_module(entry) for entry in recorded.split(";"))
+    entries = (_module(entry) for entry in _STACK_ENTRY.findall(recorded))
     modules = tuple(module for module in entries if module and module.path != _NO_MODULE)
     check_module_depth(len(modules))
     return modules

@@ -164,6 +164,15 @@ def test_a_module_whose_name_has_a_comma(key):
     assert module_stack(f"{key},cells.0,1,a.Cell") == (("cells.0,1", "a.Cell", 0),)
 
 
+@pytest.mark.parametrize("key", ["L__self__heads.a;b", "140247660730256"])
+def test_a_module_whose_name_has_a_semicolon(key):
+    assert module_stack(f"L,,a.Net;{key},heads.a;b,a.Head;{key}.0,heads.a;b.0,a.Cell") == (
+        ("", "a.Net", 0),
+        ("heads.a;b", "a.Head", 0),
+        ("heads.a;b.0", "a.Cell", 0),
+    )
+
+
 def test_module_stacks():
     assert module_stack("L,,a.Net;k@1,b.0@1,a.Pair[int, str];s(0, 2),c.slice(0, 2).1,a.B") == (
         ("", "a.Net", 0),
