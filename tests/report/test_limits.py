@@ -11,7 +11,7 @@ from etdb.present.report.icicle import Leaf, icicle
 from etdb.present.report.page import MOST_ROWS, page
 from etdb.present.report.parts import Section, Table
 from etdb.present.report.sections.accuracy import accuracy
-from etdb.present.report.sections.footprint import memory
+from etdb.present.report.sections.footprint import memory, size
 from etdb.present.report.sections.timeline import timeline
 from etdb.results import Answer
 from tests.report.viewer import tables
@@ -42,34 +42,61 @@ def test_a_negative_time_is_left_out_and_mentioned():
     assert "negative" in figure.remarks[0]
 
 
-def test_thinning_keeps_the_peak():
+def long_plan():
     steps = pd.DataFrame({"instruction": range(MANY), "bytes": 8, "at_peak": False})
     steps.loc[4321, ["bytes", "at_peak"]] = 999, True
     answer = Answer(steps.assign(method="forward", name="add"), None)
-    figure = figure_of(memory({"instruction": answer, "arena": Answer(None, "none")}))
+    return memory({"instruction": answer, "arena": Answer(None, "none")})
+
+
+def test_thinning_keeps_the_peak():
+    figure = figure_of(long_plan())
     live, peak = figure.data
     assert (len(live["x"]), max(live["y"]), peak["x"]) == (charts.MOST_POINTS, 999, [4321])
     assert f"of {MANY:,} instructions" in figure.remarks[0]
 
 
-def errors(stored, values, cause):
+def compared(stored, values, cause):
     nodes = stored.accuracy("two_steps_target", "two_steps_reference")
     nodes = nodes.iloc[[0] * len(values)].reset_index(drop=True)
     nodes = nodes.assign(output_error=values, cause=nodes.index == cause)
-    return figure_of(accuracy(Answer(nodes, None)))
+    return accuracy(Answer(nodes, None))
 
 
 def test_thinning_keeps_a_cause_among_larger_errors(stored):
-    figure = errors(stored, [1e-3 if i == 4321 else 1.0 for i in range(MANY)], cause=4321)
+    values = [1e-3 if i == 4321 else 1.0 for i in range(MANY)]
+    figure = figure_of(compared(stored, values, cause=4321))
     assert figure.data[-1]["x"] == [4321]
     assert sum(len(trace["x"]) for trace in figure.data) == charts.MOST_POINTS
 
 
 def test_errors_with_no_logarithm_get_rows_of_their_own(stored):
-    figure = errors(stored, [0.0, None, math.inf, 0.01], cause=None)
+    figure = figure_of(compared(stored, [0.0, None, math.inf, 0.01], cause=None))
     scale = figure.layout["yaxis"]
     labels = dict(zip(scale["tickvals"], scale["ticktext"], strict=True))
     assert [labels[height] for height in figure.data[0]["y"]] == ["0", "no figure", "∞", "1e-2"]
+
+
+def test_a_browser_draws_what_was_cut_down_and_says_so(stored, view, tmp_path):
+    weights = [(f"layers.{i // 3}", f"w{i}", 4) for i in range(MANY)] + [("head", "big", 9000)]
+    frame = pd.DataFrame(weights, columns=["module", "tensor", "bytes"])
+    sections = [
+        long_plan(),
+        size({"tensor": Answer(frame, None)}),
+        compared(stored, [(i + 1) / MANY for i in range(MANY)], cause=4321),
+    ]
+    path = tmp_path / "report.html"
+    path.write_text("".join(page("model", None, sections)), encoding="utf-8")
+    viewer = view(path)
+    for name, shape, remark in [
+        ("memory", ".js-line", f"of {MANY:,} instructions"),
+        ("size", ".slice", "merged"),
+        ("accuracy", ".point", f"of {MANY:,}"),
+    ]:
+        viewer.page.locator(f"#{name}").scroll_into_view_if_needed()
+        viewer.page.locator(f"#{name} {shape}").first.wait_for(state="attached")
+        assert viewer.count(f"#{name} {shape}") <= charts.MOST_POINTS
+        assert remark in viewer.page.locator(f"#{name}").inner_text()
 
 
 def events(depths, starts, lengths):
