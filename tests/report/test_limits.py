@@ -91,7 +91,7 @@ def test_a_browser_draws_what_was_cut_down_and_says_so(stored, view, tmp_path):
     for name, shape, remark in [
         ("memory", ".js-line", f"of {MANY:,} instructions"),
         ("size", ".slice", "merged"),
-        ("accuracy", ".point", f"of {MANY:,}"),
+        ("accuracy", ".point", f"of {MANY:,} nodes"),
     ]:
         viewer.page.locator(f"#{name}").scroll_into_view_if_needed()
         viewer.page.locator(f"#{name} {shape}").first.wait_for(state="attached")
