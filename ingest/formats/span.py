@@ -94,7 +94,7 @@ class Span:
 
     @cached_property
     def sha256(self) -> str:
-        return _sha256_of(self._views())
+        return _sha256_of(self.chunks())  # Not `_views`: a subclass may have no buffer.
 
     @contextmanager
     def hashed_meanwhile(self) -> Iterator[None]:
@@ -119,7 +119,7 @@ class Span:
             thread.join()
 
 
-def _sha256_of(chunks: Iterable[memoryview]) -> str:
+def _sha256_of(chunks: Iterable[bytes | memoryview]) -> str:
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk)
