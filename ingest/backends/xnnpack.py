@@ -51,7 +51,7 @@ class Xnnpack(Backend):
     ) -> list[Link]:
         if not ops:
             return super().link(names, ops, operators)
-        sources = _sources(ops, operators)
+        ops, sources = _with_clamps(ops, _sources(ops, operators), operators)
         links = []
         for nodes in _aligned(names, ops):
             found = {operator.id: operator for node in nodes for operator in sources[node]}
@@ -100,7 +100,7 @@ def _aligned(names: Sequence[str], ops: Sequence[BackendOp]) -> list[list[int]]:
     """For each event the nodes that it may be; none for the packing that the runtime adds."""
     own = [index for index, name in enumerate(names) if not k.event_kind(name).startswith("pack")]
     kinds = [k.event_kind(names[index]) for index in own]
-    tabled = _between_conversions(ops) if k.TABLE_EVENTS & set(kinds) else set()
+    tabled = _fit_for_a_table(ops) if k.TABLE_EVENTS & set(kinds) else set()
 
     def fits(event: int, node: int) -> bool:
         kind = k.KINDS.get(ops[node].op)
@@ -128,16 +128,19 @@ def _aligned(names: Sequence[str], ops: Sequence[BackendOp]) -> list[list[int]]:
     return [nodes.get(index, []) for index in range(len(names))]
 
 
-def _between_conversions(ops: Sequence[BackendOp]) -> set[int]:
-    """The elementwise nodes that compute in floats between one quantized value and the next."""
+def _fit_for_a_table(ops: Sequence[BackendOp]) -> set[int]:
+    """The elementwise nodes that are quantized, or in floats between two quantized values."""
     found: set[int] = set()
     chain: list[int] | None = None
     for index, op in enumerate(ops):
         if op.op == "Convert":
             found.update(chain if chain and _is_quantized(op) else ())
             chain = None if _is_quantized(op) else (chain or [])
-        elif chain is not None and op.op in k.KINDS and k.KINDS[op.op].is_elementwise:
-            chain.append(index)
+        elif op.op in k.KINDS and k.KINDS[op.op].is_elementwise:
+            if _is_quantized(op):
+                found.add(index)
+            elif chain is not None:
+                chain.append(index)
     return found
 
 
@@ -163,6 +166,29 @@ def _sources(ops: Sequence[BackendOp], operators: Sequence[Op]) -> list[Sequence
             in_order = [fitting[number]] if len(fitting) == len(nodes) else fitting
             sources[node] = in_order or (() if handle is None else sharing)
     return sources
+
+
+def _with_clamps(
+    ops: Sequence[BackendOp], sources: Sequence[Sequence[Op]], operators: Sequence[Op]
+) -> tuple[list[BackendOp], list[Sequence[Op]]]:
+    """The nodes and their sources, with a clamp after each sum or product that has bounds.
+
+    Exporting fuses an activation into such a node, and the runtime splits it off again.
+    """
+    activations: dict[int, list[Op]] = defaultdict(list)
+    for operator in operators:
+        if op_family(operator.op) in k.KINDS["Clamp"].families:
+            for producer, _ in operator.inputs:
+                activations[producer.id].append(operator)
+    all_ops: list[BackendOp] = []
+    all_sources: list[Sequence[Op]] = []
+    for op, own in zip(ops, sources, strict=True):
+        all_ops.append(op)
+        all_sources.append(own)
+        if op.is_bounded and op.op in k.CLAMPED_APART:
+            all_ops.append(op._replace(op="Clamp"))
+            all_sources.append([found for source in own for found in activations[source.id]] or own)
+    return all_ops, all_sources
 
 
 def _is_folded(operator: Op) -> bool:

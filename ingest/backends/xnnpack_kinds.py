@@ -71,6 +71,8 @@ KINDS = {
 
 #: Nodes that the runtime may fold into a neighbour, so that they have no event.
 FUSIBLE = {"Clamp", "Convert", "StaticReshape", "Copy", "StaticConstantPad"}
+#: Nodes whose kernels take no bounds, so that the runtime may apply those in an event of their own.
+CLAMPED_APART = {"Add", "Subtract", "Multiply", "Div"}
 #: Nodes that only change a type or a layout.
 CONVERTING = {"Convert", "StaticTranspose", "StaticReshape", "Copy"}
 #: Nodes that multiply by a matrix. Each has exactly one event.
@@ -78,7 +80,7 @@ WEIGHTED = {
     op for op, kind in KINDS.items() if {"fullyconnected", "deconvolution"} & {*kind.events}
 }
 WEIGHTED_EVENTS = {event for op in WEIGHTED for event in KINDS[op].events}
-#: The events of a lookup table, which replaces a chain from dequantizing to quantizing.
+#: The events of a lookup table, which replaces a chain from one quantized value to another.
 TABLE_EVENTS = {"invalidunaryop", "unaryelementwise", "lut"}
 
 

@@ -157,4 +157,5 @@ def _read_node(node: Table, values: dict[int, Result]) -> BackendOp:
         return BackendOp(f"unknown({tag})", known_handle)
     op, slot = _NODES[tag - 1]
     result = node.required(1, "a node").integer(slot, U32)
-    return BackendOp(op, known_handle, *values.get(result, (None, None)))
+    dtype, shape = values.get(result, (None, None))
+    return BackendOp(op, known_handle, dtype, shape, is_bounded=node.table(3) is not None)

@@ -186,11 +186,11 @@ def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
         for row in quick_rows(connection, query.where(mine).order_by(s.instruction.c.position))
     }
     b = s.backend_op.c
-    compiled = sa.select(s.instruction.c.id, b.op, b.debug_handle, b.dtype).join(
+    compiled = sa.select(s.instruction.c.id, b.op, b.debug_handle, b.dtype, b.is_bounded).join(
         s.backend_op, b.delegate_id == s.instruction.c.delegate_id
     )
-    for step_id, *fields in connection.execute(compiled.where(mine).order_by(b.id)):
-        steps[step_id].backend_ops.append(BackendOp(*fields))
+    for step_id, *fields, is_bounded in connection.execute(compiled.where(mine).order_by(b.id)):
+        steps[step_id].backend_ops.append(BackendOp(*fields)._replace(is_bounded=is_bounded))
     use, tensor = s.instruction_tensor.c, s.program_tensor.c
     uses = (
         sa.select(use.instruction_id, use.is_written, tensor.id, tensor.shape, tensor.is_dynamic)

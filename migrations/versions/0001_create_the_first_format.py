@@ -1520,6 +1520,12 @@ def upgrade() -> None:
             nullable=True,
             comment="That result's sizes as a JSON list, in the backend's layout.",
         ),
+        sa.Column(
+            "is_bounded",
+            sa.Boolean(),
+            nullable=False,
+            comment="True if the blob gives bounds for its result, as for a fused activation.",
+        ),
         sa.ForeignKeyConstraint(
             ["delegate_id"],
             ["delegate.id"],

@@ -15,7 +15,15 @@ import etdb
 from tests.support.cases import DATA
 from tests.support.exports import build
 from tests.support.models import Cnn, ConvBlock, Mlp, SigmoidMlp
-from tests.support.networks import LAYERS, MobileNet, Transformer, Zoo, with_slow_layer
+from tests.support.networks import (
+    LAYERS,
+    MobileNet,
+    ResNet,
+    SwishNet,
+    Transformer,
+    Zoo,
+    with_slow_layer,
+)
 from tests.support.recordings import edited, inner, one_call, relabelled
 
 UNATTRIBUTED = "(XnnpackBackend unattributed)"
@@ -65,6 +73,29 @@ def test_each_convolution_gets_its_own_event_in_order(db, lowering):
     assert convolutions.module.tolist() == layers
     is_depthwise = convolutions.kernel.str.contains("DWConv")
     assert is_depthwise.tolist() == ["depthwise" in name for name in layers]
+
+
+@pytest.mark.parametrize("lowering", ["xnnpack", "int8"])
+def test_an_activation_that_the_runtime_splits_from_a_sum_gets_its_event(db, lowering):
+    load(db, ResNet, lowering)
+    links = db.sql(LINKS)
+    assert links[links.kernel.str.match("Add|Clamp")][["op", "module"]].to_numpy().tolist() == [
+        ["aten.add.Tensor", "blocks.0"],
+        ["aten.relu.default", "blocks.0.act"],
+        ["aten.add.Tensor", "blocks.1"],
+        ["aten.relu.default", "blocks.1.act"],
+    ]
+
+
+def test_a_lookup_table_is_linked_to_all_that_it_replaces(db):
+    load(db, SwishNet, "int8")
+    links = db.sql(LINKS)
+    tables = links[links.kernel == "Invalid Unary Op"]
+    assert sorted(zip(tables.module, tables.op, strict=True)) == [
+        (module, op)
+        for module in ("layers.1", "layers.3")
+        for op in ("aten.mul.Tensor", "aten.sigmoid.default")
+    ]
 
 
 def test_a_node_without_a_handle_is_found_by_elimination(db):

@@ -42,6 +42,52 @@ class MobileNet(nn.Module):
         return (torch.randn(1, 3, 224, 224),)
 
 
+class Residual(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.body = conv_bn(width, width, 3, act=None)
+        self.act = nn.ReLU()
+
+    def forward(self, x):
+        return self.act(x + self.body(x))
+
+
+class ResNet(nn.Module):
+    """Activations that follow a sum, which the export fuses and the runtime may split off."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = conv_bn(3, 16, 3)
+        self.blocks = nn.Sequential(Residual(16), Residual(16))
+        self.head = nn.Conv2d(16, 4, 1)
+
+    def forward(self, x):
+        return self.head(self.blocks(self.stem(x)))
+
+    def example_inputs(self):
+        return (torch.randn(1, 3, 32, 32),)
+
+
+class Swish(nn.Module):
+    def forward(self, x):
+        return x * x.sigmoid()
+
+
+class SwishNet(nn.Module):
+    """In int8, the runtime replaces each activation, its product too, with one lookup table."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, 8, 3), Swish(), nn.Conv2d(8, 8, 3), Swish())
+        self.head = nn.Conv2d(8, 4, 1)
+
+    def forward(self, x):
+        return self.head(self.layers(x))
+
+    def example_inputs(self):
+        return (torch.randn(1, 3, 32, 32),)
+
+
 class DecoderBlock(nn.Module):
     def __init__(self, width, heads):
         super().__init__()

@@ -38,4 +38,5 @@ backend_op = table(
     integer("debug_handle", "Its operator's handle; null if the backend added it.", null=True),
     text("dtype", "The type of its first result, in the backend's words.", null=True),
     text("shape", "That result's sizes as a JSON list, in the backend's layout.", null=True),
+    flag("is_bounded", "True if the blob gives bounds for its result, as for a fused activation."),
 )

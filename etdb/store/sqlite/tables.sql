@@ -449,6 +449,7 @@ CREATE TABLE backend_op (
 	debug_handle BIGINT /* Its operator's handle; null if the backend added it. */,
 	dtype TEXT /* The type of its first result, in the backend's words. */,
 	shape TEXT /* That result's sizes as a JSON list, in the backend's layout. */,
+	is_bounded BOOLEAN NOT NULL /* True if the blob gives bounds for its result, as for a fused activation. */,
 	CONSTRAINT pk_backend_op PRIMARY KEY (id),
 	CONSTRAINT fk_backend_op_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE CASCADE
 );

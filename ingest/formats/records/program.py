@@ -41,6 +41,7 @@ class BackendOp(NamedTuple):
     debug_handle: int | None = None
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
+    is_bounded: bool = False
 
 
 class BlobConstant(NamedTuple):
