@@ -8,23 +8,29 @@ import pytest
 
 import etdb
 
-pytest_plugins = ["tests.support.next_format", "tests.support.programs", "tests.support.server"]
+pytest_plugins = [
+    "tests.support.command_line",
+    "tests.support.next_format",
+    "tests.support.programs",
+    "tests.support.server",
+]
 
 # ExecuTorch looks for flatc on PATH, which lacks it if the environment was not activated.
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 
 #: Tests in these folders that use a database run on both engines, always or in `make test-all`.
-ALWAYS_ON_BOTH = ("queries", "farm")
-ON_BOTH_ENGINES = (*ALWAYS_ON_BOTH, "ingest", "present", "docs", "arm", "device")
+ALWAYS_ON_BOTH = ("queries", "findings", "merge", "upkeep", "store/engines")
+ON_BOTH_ENGINES = (*ALWAYS_ON_BOTH, "ingest", "output", "export", "docs", "accuracy", "runner")
 
 
 def pytest_generate_tests(metafunc):
-    folder = metafunc.definition.path.parent.name
-    if "engine" not in metafunc.fixturenames or folder not in ON_BOTH_ENGINES:
+    folder = metafunc.definition.path.parent.relative_to(Path(__file__).parent).as_posix()
+    if "engine" not in metafunc.fixturenames or not folder.startswith(ON_BOTH_ENGINES):
         return
     if not metafunc.definition.get_closest_marker("sqlite_only"):
-        marks = [pytest.mark.postgresql] + [pytest.mark.exhaustive] * (folder not in ALWAYS_ON_BOTH)
+        marks = [pytest.mark.postgresql]
+        marks += [] if folder.startswith(ALWAYS_ON_BOTH) else [pytest.mark.exhaustive]
         metafunc.parametrize("engine", ["sqlite", pytest.param("postgresql", marks=marks)])
 
 

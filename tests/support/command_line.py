@@ -1,3 +1,5 @@
+"""Fixtures for testing commands."""
+
 import pytest
 from click.testing import CliRunner
 
