@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from etdb.notes import warn
-from etdb.urls import expanded
+from etdb.text.paths import expanded
 
 #: The loggers that give reasons, each with the level at which it does.
 LOGGERS = {

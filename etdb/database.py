@@ -190,7 +190,7 @@ class Database:
             dry_run: Remove nothing.
         """
         from etdb.actions.remove import Selection, remove
-        from etdb.quantities import parse_moment
+        from etdb.text.quantities import parse_moment
 
         before = None if older_than is None else parse_moment(older_than)
         return remove(self._store, Selection(name, _as_text(where), before), dry_run)

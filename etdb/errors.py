@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ from etdb.ingest.formats.records.program import Bundle, TestCase
 from etdb.ingest.methods import Methods
 from etdb.ingest.tensors import write_tensor
 from etdb.store import schema as s
-from etdb.store.literals import scalar_text
 from etdb.store.writer import Writer
+from etdb.values.literals import scalar_text
 
 _ATTACHMENT_KINDS = {bytes: "bytes", int: "int", float: "double", bool: "bool", str: "string"}
 

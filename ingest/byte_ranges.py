@@ -14,8 +14,8 @@ from etdb.ingest.formats.records.program import DataFile, Delegate, Method, Prog
 from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.tiling import Depth, Tiling
 from etdb.store import schema as s
-from etdb.store.literals import shape_text
 from etdb.store.writer import Columns, Writer
+from etdb.values.literals import shape_text
 
 _HASH_IN_KEY = re.compile(r"[0-9a-f]{64}$")  # Backends key their weights by content.
 

@@ -6,8 +6,8 @@ from etdb.ingest.byte_ranges import write_data_ranges
 from etdb.ingest.formats.records.program import DataFile
 from etdb.ingest.tensors import write_blob, write_tensor
 from etdb.store import schema as s
-from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
+from etdb.values.literals import shape_text
 
 
 def write_data_file(writer: Writer, file: DataFile, artifact_id: int) -> None:

@@ -13,7 +13,7 @@ from etdb.ingest.formats.span import Span, named
 from etdb.ingest.inputs import Input
 from etdb.ingest.logged import buffer_beside, with_buffer
 from etdb.notes import note, warn
-from etdb.urls import expanded
+from etdb.text.paths import expanded
 
 Given = str | os.PathLike[str] | bytes | None
 

@@ -13,8 +13,8 @@ from etdb.ingest.formats.span import FormatError
 from etdb.ingest.graphs import write_export
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
-from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
+from etdb.values.literals import shape_text
 
 #: A blob is decoded for each call of it, up to so many times the program's size, or so many bytes.
 DECODED_RATIO, DECODED_ALWAYS = 16, 4 << 20

@@ -16,8 +16,8 @@ from etdb.ingest.shared_text import source_ids, text_ids
 from etdb.ingest.tensors import write_tensor
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
-from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
+from etdb.values.literals import shape_text
 
 _NUMERIC_SUFFIX = re.compile(r"_\d+$")
 

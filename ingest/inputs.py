@@ -27,7 +27,7 @@ from etdb.ingest.live.digest import span_for
 from etdb.ingest.logged import is_buffer
 from etdb.notes import counted, note
 from etdb.store.names import listed
-from etdb.urls import expanded
+from etdb.text.paths import expanded
 
 if TYPE_CHECKING:
     from etdb.ingest.vela_files import Piece

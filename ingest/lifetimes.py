@@ -6,8 +6,8 @@ import math
 
 from msgspec import Struct
 
-from etdb import dtypes
 from etdb.ingest.formats.records.program import Method, ProgramTensor
+from etdb.values import dtypes
 
 _DYNAMIC_VIEW = "executorch_prim::et_view"
 

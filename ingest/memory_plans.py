@@ -5,8 +5,8 @@ from __future__ import annotations
 from etdb.ingest.formats.records.program import Method
 from etdb.ingest.lifetimes import lifetimes, size_of
 from etdb.store import schema as s
-from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
+from etdb.values.literals import shape_text
 
 
 def write_signature(writer: Writer, owners: dict[str, int], method: Method) -> None:

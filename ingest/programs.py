@@ -9,8 +9,8 @@ from etdb.ingest.memory_plans import write_plan, write_signature
 from etdb.ingest.methods import Methods
 from etdb.ingest.tensors import write_blob
 from etdb.store import schema as s
-from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
+from etdb.values.literals import shape_text
 
 
 def write_program(

@@ -19,10 +19,10 @@ from etdb.ingest.request import storable
 from etdb.ingest.shared_text import source_ids
 from etdb.ingest.tensors import statistics, write_blob
 from etdb.notes import counted, warn
-from etdb.snapshots import Node, Snapshot, Statistics, Value
 from etdb.store import schema as s
-from etdb.store.literals import shape_text
 from etdb.store.writer import Writer
+from etdb.values.literals import shape_text
+from etdb.values.snapshots import Node, Snapshot, Statistics, Value
 
 #: The driver binds an integer much faster than a boolean.
 _FLAGS = {None: None, False: 0, True: 1}

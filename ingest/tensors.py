@@ -10,14 +10,14 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from etdb import dtypes
 from etdb.ingest.formats.records.values import Scalar, Tensor
 from etdb.ingest.formats.span import Span
 from etdb.ingest.pieces import write_pieces
 from etdb.ingest.request import storable
 from etdb.store import schema as s
-from etdb.store.literals import scalar_text, shape_text
 from etdb.store.writer import Writer
+from etdb.values import dtypes
+from etdb.values.literals import scalar_text, shape_text
 
 #: A file up to this size is stored whole. Of a larger one, only small tensors are.
 STORED_FILE_BYTES = 64 << 20

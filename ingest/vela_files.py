@@ -18,7 +18,7 @@ from etdb.ingest.formats.span import Span
 from etdb.ingest.formats.tosa import read_tosa
 from etdb.ingest.formats.vela_csv import LAYERS, SUMMARY, csv_kind, read_layers, read_summary
 from etdb.notes import note
-from etdb.text import decode_text
+from etdb.text.decoding import decode_text
 
 XML, JSON, TOSA = "debug XML", "debug.json", "tosa"
 CSV_KINDS = (LAYERS, SUMMARY)

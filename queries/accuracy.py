@@ -20,10 +20,10 @@ from etdb.options import ACCURACY_BY, MATCH_RULES, require_choice
 from etdb.queries import accuracy_words as words
 from etdb.queries.accuracy_rows import results_frame
 from etdb.queries.logged import has_logged_values
-from etdb.snapshots import Snapshot
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, read_snapshots
+from etdb.values.snapshots import Snapshot
 
 _WAYS_TO_RECORD = (
     "use `etdb run --intermediates`, load a dump with its debug buffer, load an msprobe dump, "

@@ -12,7 +12,7 @@ from etdb.compare.metrics import Metrics
 from etdb.compare.results import NodeResult, Result, ValueResult
 from etdb.compare.summaries import difference, relative_error
 from etdb.queries.frames import frame
-from etdb.snapshots import Statistics
+from etdb.values.snapshots import Statistics
 
 Cells = tuple[Any, ...]
 

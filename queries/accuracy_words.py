@@ -17,8 +17,8 @@ from etdb.compare.results import (
     ValueResult,
 )
 from etdb.notes import counted, warn
-from etdb.snapshots import Snapshot
 from etdb.store.names import listed
+from etdb.values.snapshots import Snapshot
 
 HELD = {REAL_DATA: "whole tensors", CHECKSUM: "checksums", SUMMARY: "statistics"}
 _MOST_OTHER_CAUSES = 5

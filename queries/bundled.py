@@ -12,8 +12,8 @@ from etdb.options import TESTS_BY, require_choice
 from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.literals import parse_scalar
 from etdb.store.rows import Row
+from etdb.values.literals import parse_scalar
 
 _VALUE_COLUMNS = {
     "method": str,

@@ -14,7 +14,6 @@ import sqlalchemy as sa
 
 from etdb.errors import CheckError, UsageError
 from etdb.notes import counted
-from etdb.quantities import parse_bytes
 from etdb.queries import spelling
 from etdb.queries.census import CALL, census, lowered_census
 from etdb.queries.choice import chosen_stages, stages_of
@@ -24,6 +23,7 @@ from etdb.queries.placement import Counts, Placement, read_placements, total
 from etdb.queries.size_totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store.rows import Row
+from etdb.text.quantities import parse_bytes
 
 Census = dict[str, int | None]
 

@@ -8,13 +8,13 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from etdb import dtypes
 from etdb.errors import UsageError
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
-from etdb.store.literals import parse_scalar, parse_shape
 from etdb.store.rows import Row
+from etdb.values import dtypes
+from etdb.values.literals import parse_scalar, parse_shape
 
 
 def program(connection: sa.Connection, name: str | None) -> bytes:

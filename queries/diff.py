@@ -19,9 +19,9 @@ from etdb.queries.diff_builds import Change, Pair, build_changes, pair_methods, 
 from etdb.queries.diff_footprint import footprint_changes
 from etdb.queries.frames import frame
 from etdb.queries.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
-from etdb.queries.wording import number
 from etdb.store import names
 from etdb.store.rows import Row
+from etdb.text.numbers import number
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from etdb.queries.change_points import Step, find_steps
 from etdb.queries.history_points import Point
-from etdb.queries.wording import number
+from etdb.text.numbers import number
 
 
 class Change(NamedTuple):

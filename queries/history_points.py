@@ -16,8 +16,8 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.tags import Tags
+from etdb.text.paths import shown
 from etdb.timing.instances import MODULE_TOTAL
-from etdb.urls import shown
 
 TIMES = [f"{figure}_{unit}" for unit in ("ms", "cycles") for figure in ("p10", "p50", "p90")]
 

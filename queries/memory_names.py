@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from etdb.queries.memory_plan import Plan
 from etdb.store import schema as s
-from etdb.store.literals import fits_shape
 from etdb.store.rows import Row
 from etdb.timing.groups import UNKNOWN_MODULE, common_module, module_label
 from etdb.timing.recording import full_name
+from etdb.values.literals import fits_shape
 
 
 class Owner(NamedTuple):

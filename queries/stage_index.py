@@ -11,9 +11,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.store import schema as s
-from etdb.store.literals import parse_shape
 from etdb.store.rows import Row
 from etdb.timing.recording import full_name
+from etdb.values.literals import parse_shape
 
 
 class Content(NamedTuple):

@@ -20,8 +20,8 @@ from etdb.ingest.formats.span import Span, named
 from etdb.notes import counted, note
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
-from etdb.store.literals import parse_scalar, parse_sizes
 from etdb.store.rows import Row
+from etdb.values.literals import parse_scalar, parse_sizes
 
 
 @dataclass

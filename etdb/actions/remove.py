@@ -18,7 +18,7 @@ from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.tags import Tags
 from etdb.store.writer import batches
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 
 @dataclass(frozen=True)

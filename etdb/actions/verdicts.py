@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb import dtypes
 from etdb.actions.cases import Case
 from etdb.ingest.formats.records.values import Scalar, Tensor
+from etdb.values import dtypes
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
 

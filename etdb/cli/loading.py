@@ -19,7 +19,7 @@ from etdb.cli.shared import (
 )
 from etdb.options import TIME_UNITS
 from etdb.present.terminal import say
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 if TYPE_CHECKING:
     from etdb.present.output import Output

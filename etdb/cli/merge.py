@@ -13,8 +13,8 @@ from etdb.cli.progress import progress_line
 from etdb.cli.shared import command, db_argument
 from etdb.notes import counted
 from etdb.present.terminal import say
-from etdb.text import spelt
-from etdb.urls import shown
+from etdb.text.decoding import spelt
+from etdb.text.paths import shown
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,7 +12,7 @@ import click
 
 from etdb.cli.completion import add_completion
 from etdb.options import OUTPUT_FORMATS
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 Callback = Callable[..., None]
 Decorator = Callable[[Callback], Callback]

@@ -11,7 +11,7 @@ from etdb import InputError, UsageError, connect
 from etdb.cli.shared import command, db_argument, output_options, pairs_option
 from etdb.notes import note
 from etdb.present.output import Output
-from etdb.text import decode_text
+from etdb.text.decoding import decode_text
 
 _SQL_INTEGERS = range(-(2**63), 2**63)
 

@@ -10,7 +10,7 @@ from etdb.cli.shared import command, db_argument, name_argument, output_options,
 from etdb.notes import counted, note
 from etdb.present.output import Output
 from etdb.present.terminal import say
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 
 @command(

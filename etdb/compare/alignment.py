@@ -15,7 +15,7 @@ from collections.abc import Hashable, Iterator
 from etdb.compare import likeness
 from etdb.compare.likeness import Likeness
 from etdb.compare.pairs import Key, Pairs, by_occurrence, forward_twins, shared_groups
-from etdb.snapshots import Node, Snapshot
+from etdb.values.snapshots import Node, Snapshot
 
 Gap = tuple[list[Node], list[Node]]
 

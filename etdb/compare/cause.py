@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from etdb.compare.results import DIFFERS, NOT_COMPARED, Cause, NodeResult, ValueResult
-from etdb.snapshots import Node, Value
+from etdb.values.snapshots import Node, Value
 
 
 class Arguments:

@@ -22,7 +22,7 @@ from etdb.compare.results import (
 )
 from etdb.compare.tolerance import Tolerance
 from etdb.compare.values import Judge, value_pairs
-from etdb.snapshots import Node, Snapshot
+from etdb.values.snapshots import Node, Snapshot
 
 
 def compare(target: Snapshot, reference: Snapshot, pairs: Pairs, tolerance: Tolerance) -> Result:

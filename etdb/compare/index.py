@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from etdb.compare.results import CHECKSUM, REAL_DATA, ValueResult
 from etdb.compare.summaries import is_non_finite, relative_error
-from etdb.snapshots import Node
+from etdb.values.snapshots import Node
 
 PASS, WARNING, ERROR = 0.0, 0.5, 1.0
 

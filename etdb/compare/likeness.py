@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-from etdb.snapshots import Node, Snapshot, Value
+from etdb.values.snapshots import Node, Snapshot, Value
 
 
 class Likeness:

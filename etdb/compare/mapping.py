@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from etdb.errors import InputError
-from etdb.snapshots import Snapshot
+from etdb.values.snapshots import Snapshot
 
 MODEL = "TopLayer"
 

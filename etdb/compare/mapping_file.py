@@ -9,8 +9,8 @@ import yaml
 
 from etdb.compare.mapping import MODEL, Entry, Mapping
 from etdb.errors import InputError
-from etdb.text import decode_text
-from etdb.urls import expanded
+from etdb.text.decoding import decode_text
+from etdb.text.paths import expanded
 
 _FORMER_MODEL = "Cell"
 _MAX_BYTES = 1 << 20

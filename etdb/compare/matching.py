@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from etdb.compare.alignment import align
 from etdb.compare.mapping import Mapping
 from etdb.compare.pairs import Pairs, by_occurrence, forward_twins
-from etdb.snapshots import Node, Snapshot
+from etdb.values.snapshots import Node, Snapshot
 
 
 def match(

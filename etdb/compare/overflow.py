@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from etdb.compare.index import bare_op, is_uninitialised
 from etdb.compare.summaries import is_non_finite
-from etdb.snapshots import Node, Value
+from etdb.values.snapshots import Node, Value
 
 _GROWTH = 100
 #: Collectives whose first argument only receives, and so may hold anything beforehand.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from etdb.snapshots import Node
+from etdb.values.snapshots import Node
 
 #: What nodes are grouped by. None leaves a node out.
 Key = Callable[[Node], Hashable | None]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Struct, field
 
 from etdb.compare.metrics import Metrics
-from etdb.snapshots import Node, Snapshot, Value
+from etdb.values.snapshots import Node, Snapshot, Value
 
 # The modes.
 REAL_DATA, CHECKSUM, SUMMARY = "real_data", "checksum", "summary"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from etdb.compare.tolerance import Bounds
-from etdb.snapshots import Statistics
+from etdb.values.snapshots import Statistics
 
 Gaps = list[float]
 

@@ -20,7 +20,7 @@ from etdb.compare.results import (
 )
 from etdb.compare.tolerance import EXACT, Bounds, Tolerance, default_bounds
 from etdb.errors import EtdbError
-from etdb.snapshots import NOT_RECORDED, Node, Statistics, Value
+from etdb.values.snapshots import NOT_RECORDED, Node, Statistics, Value
 
 _NON_FINITE = "their infinities or NaNs differ"
 _NAME_AND_ROLE = attrgetter("name", "role")

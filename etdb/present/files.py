@@ -10,7 +10,7 @@ from pathlib import Path
 
 from etdb.errors import UsageError
 from etdb.present.terminal import visible_lines
-from etdb.urls import is_url, shown
+from etdb.text.paths import is_url, shown
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 

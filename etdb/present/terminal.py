@@ -6,7 +6,7 @@ import sys
 from typing import TextIO
 
 from etdb.errors import UsageError
-from etdb.urls import without_passwords
+from etdb.text.paths import without_passwords
 
 
 def visible(text: str) -> str:

@@ -13,7 +13,7 @@ from etdb.errors import DatabaseError, UsageError
 from etdb.notes import note, warn
 from etdb.store import dialects, version
 from etdb.store.writer import Writer
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 
 class Store:

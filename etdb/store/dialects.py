@@ -10,9 +10,10 @@ from typing import Any, Protocol
 
 import sqlalchemy as sa
 
-from etdb import extras, urls
+from etdb import extras
 from etdb.errors import DatabaseError
 from etdb.store.sqlite.file import SqliteFile
+from etdb.text import paths as urls
 
 _POSTGRESQL = ("postgresql://", "postgres://", "postgresql+psycopg://")
 _FORMS = "a database is a file's path, or postgresql://USER@HOST/NAME"

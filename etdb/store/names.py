@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 MAX_CHOICES = 20
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from etdb import dtypes
-from etdb.snapshots import Node, Snapshot, Statistics, Value, as_statistics
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
-from etdb.store.literals import parse_sizes
 from etdb.store.rows import Row
+from etdb.values import dtypes
+from etdb.values.literals import parse_sizes
+from etdb.values.snapshots import Node, Snapshot, Statistics, Value, as_statistics
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

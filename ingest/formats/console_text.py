@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from etdb.ingest.formats.span import CHUNK_BYTES, Span
-from etdb.text import decode_text
+from etdb.text.decoding import decode_text
 
 DIGIT = "[A-Za-z0-9+/=]"
 #: A size and an offset, and then the identifier ED00, in base64.

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from etdb.dtypes import item_size
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import FormatError, Span
+from etdb.values.dtypes import item_size
 
 MAX_RANK = 32  # The most that every numpy supports. ExecuTorch's own limit is 16.
 #: Strides of zero repeat elements. A tensor may grow that way to the larger of these two limits.

@@ -18,7 +18,7 @@ from etdb.ingest.formats.msprobe_values import TENSOR_FOLDER, ValueReader
 from etdb.ingest.formats.records.recording import Fingerprint, Snapshots
 from etdb.ingest.formats.span import FormatError, Span, named
 from etdb.notes import warn
-from etdb.snapshots import Snapshot
+from etdb.values.snapshots import Snapshot
 
 
 def read_recording(parts: list[Part]) -> Snapshots:

@@ -9,7 +9,7 @@ from itertools import count, groupby
 from etdb.ingest.formats.graph_metadata import check_module_depth, module_path
 from etdb.ingest.formats.records.recording import ROOT_NAME, RecordedNode
 from etdb.ingest.formats.span import FormatError
-from etdb.snapshots import Node
+from etdb.values.snapshots import Node
 
 _MODULE = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.(forward|backward)\.\d{1,18}")
 _GRADIENTS = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.parameters_grad(?:\.\d+)?")

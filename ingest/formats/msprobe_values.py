@@ -14,7 +14,7 @@ from etdb.ingest.formats.records.recording import MissingElementsError, Recorded
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import FormatError, Span, named
 from etdb.ingest.formats.torch_pickle import read_saved
-from etdb.snapshots import Statistics, Value, as_statistics
+from etdb.values.snapshots import Statistics, Value, as_statistics
 
 TENSOR_FOLDER = "dump_tensor_data"
 MAX_DEPTH = 64

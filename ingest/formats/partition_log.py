@@ -10,7 +10,7 @@ from etdb.collecting import HEADING
 from etdb.ingest.formats.console_text import may_be_text
 from etdb.ingest.formats.records.partition_log import PartitionLog, Rejection
 from etdb.ingest.formats.span import CHUNK_BYTES, FormatError, Span
-from etdb.text import decode_text
+from etdb.text.decoding import decode_text
 
 #: What there is to know a log by if it rejects nothing.
 _MARKS = ("No nodes rejected.", HEADING)

@@ -6,7 +6,6 @@ import math
 import struct
 from collections.abc import Iterable
 
-from etdb.dtypes import item_size
 from etdb.ingest.formats.allowance import Allowance
 from etdb.ingest.formats.flatbuffer import (
     F64,
@@ -32,6 +31,7 @@ from etdb.ingest.formats.records.program import (
 )
 from etdb.ingest.formats.records.values import Scalar
 from etdb.ingest.formats.span import FormatError, Span
+from etdb.values.dtypes import item_size
 
 #: What a compile spec is charged beside its text, and what is allowed for in a small program.
 _SPEC_BYTES, _SPARE_SPEC_BYTES = 64, 1 << 20

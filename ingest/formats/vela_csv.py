@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from etdb.ingest.formats.records.vela import Figures, Layer, Partition
 from etdb.ingest.formats.span import FormatError
-from etdb.text import decode_text
+from etdb.text.decoding import decode_text
 
 LAYERS, SUMMARY = "per-layer", "summary"
 

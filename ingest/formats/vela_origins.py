@@ -13,7 +13,7 @@ from etdb.ingest.formats import json_text
 from etdb.ingest.formats.records.tosa import Tosa, TosaOperator
 from etdb.ingest.formats.records.vela import Layer, Origin
 from etdb.ingest.formats.span import FormatError
-from etdb.text import decode_text
+from etdb.text.decoding import decode_text
 
 _NO_TOSA = "load the .tosa file that dump_intermediate_artifacts_to() keeps with Vela's files"
 _NO_XML = "pass --enable-debug-db to Vela, and load its _debug.xml with the CSV files"

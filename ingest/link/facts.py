@@ -12,8 +12,8 @@ from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.link.kernels import can_vanish, op_family
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.literals import parse_shape
 from etdb.store.rows import Row, quick_rows
+from etdb.values.literals import parse_shape
 
 Shape = tuple[int | str, ...]
 

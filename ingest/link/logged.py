@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from etdb.ingest.link.boundaries import Boundaries
 from etdb.ingest.link.facts import Method, Step
 from etdb.store import schema as s
-from etdb.store.literals import fits_shape
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
+from etdb.values.literals import fits_shape
 
 #: A logged value, its role, and the graph's value that it is.
 Tie = tuple[Row, str | None, Row | None]

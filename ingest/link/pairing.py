@@ -14,8 +14,8 @@ from etdb.ingest.link import agreement
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.kernels import is_bookkeeping, kernel_family, op_family
 from etdb.store import schema as s
-from etdb.store.literals import parse_shape
 from etdb.store.rows import Row
+from etdb.values.literals import parse_shape
 
 #: Later passes may rename and reshape what a graph takes, and a user's own stage can be anything.
 _EARLY_STAGES = ("aten", "quantized", "edge")

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from etdb.ingest.link.kernels import op_family
 from etdb.store import schema as s
-from etdb.store.literals import parse_shape
 from etdb.store.rows import Row, quick_rows
+from etdb.values.literals import parse_shape
 
 _REARRANGING = {
     "permute",

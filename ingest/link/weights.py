@@ -15,10 +15,10 @@ import sqlalchemy as sa
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.weight_reads import Read, WeightReads
 from etdb.store import schema as s
-from etdb.store.literals import parse_shape
 from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Writer
 from etdb.timing.groups import common_module
+from etdb.values.literals import parse_shape
 
 #: The arguments of convolutions, matrix products and batch norms that each role is made from.
 _ARGUMENTS = {"filter": ("weight", "mat2"), "bias": ("bias", "self", "input")}

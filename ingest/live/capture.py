@@ -19,7 +19,7 @@ from etdb.ingest.formats.records.recording import ROOT_NAME, Fingerprint, Record
 from etdb.ingest.inputs import Input
 from etdb.ingest.live.capture_values import ValueRecorder
 from etdb.ingest.request import storable
-from etdb.snapshots import Node, Snapshot
+from etdb.values.snapshots import Node, Snapshot
 
 
 def capture(

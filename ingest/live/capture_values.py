@@ -8,15 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import torch
 
-from etdb import dtypes
 from etdb.ingest.formats.records.recording import RecordedValue
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import CHUNK_BYTES, Span
 from etdb.ingest.live.metadata import dtype_name
 from etdb.ingest.live.weights import has_bytes
 from etdb.ingest.request import storable
-from etdb.snapshots import Statistics, Value
-from etdb.store.literals import scalar_text
+from etdb.values import dtypes
+from etdb.values.literals import scalar_text
+from etdb.values.snapshots import Statistics, Value
 
 _NAMED_CONSTANTS = (torch.dtype, torch.device, torch.memory_format)
 

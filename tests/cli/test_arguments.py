@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import etdb
-from etdb.quantities import parse_bytes, parse_moment
+from etdb.text.quantities import parse_bytes, parse_moment
 
 
 def test_an_id_from_a_frame_finds_its_row(cnn):

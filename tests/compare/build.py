@@ -7,7 +7,7 @@ import numpy as np
 from etdb.compare.comparison import compare
 from etdb.compare.matching import match
 from etdb.compare.tolerance import Tolerance
-from etdb.snapshots import Node, Snapshot, Statistics, Value
+from etdb.values.snapshots import Node, Snapshot, Statistics, Value
 
 
 def value(name, role, array, mode="real_data"):

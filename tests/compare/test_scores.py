@@ -7,7 +7,7 @@ from etdb.compare.index import roll_up
 from etdb.compare.metrics import measure
 from etdb.compare.overflow import overflow_level
 from etdb.errors import UsageError
-from etdb.snapshots import Node
+from etdb.values.snapshots import Node
 from tests.compare.build import adopt, compared, layer, operator
 
 MODES = ["real_data", "summary", "checksum"]

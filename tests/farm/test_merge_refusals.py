@@ -12,7 +12,7 @@ import etdb
 from etdb.cli import main
 from etdb.store import Store, version
 from etdb.store.writer import Writer
-from etdb.urls import shown
+from etdb.text.paths import shown
 from tests.farm.test_merge import DUMP, PTE, RECORD, SECOND_DUMP, load, machines
 from tests.support.cases import DATA, files
 from tests.support.next_format import MIGRATION

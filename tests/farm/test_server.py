@@ -12,7 +12,7 @@ import etdb
 from etdb.cli import main
 from etdb.ingest import load
 from etdb.store import Store, dialects, version
-from etdb.urls import shown
+from etdb.text.paths import shown
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
 from tests.support.rows import snapshot

@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
-from etdb.quantities import parse_moment
 from etdb.store import Store
 from etdb.store import schema as s
+from etdb.text.quantities import parse_moment
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
 from tests.support.dumps import block, dump_of, timed

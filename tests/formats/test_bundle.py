@@ -8,10 +8,10 @@ from executorch.devtools.bundled_program.serialize import (
 )
 from executorch.exir.scalar_type import ScalarType
 
-from etdb.dtypes import to_array
 from etdb.ingest.formats.bundle import read_bundle
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import FormatError, Span
+from etdb.values.dtypes import to_array
 from tests.formats.damage import Writer, assert_cuts_are_refused, read_mutants
 from tests.support.cases import DATA, expected
 

@@ -7,7 +7,7 @@ from executorch.exir import memory as planner_ops
 from executorch.exir.memory_planning import get_node_tensor_specs
 
 import etdb
-from etdb.quantities import parse_bytes
+from etdb.text.quantities import parse_bytes
 from tests.support.cases import DATA, cases_with, expected
 from tests.support.exports import build
 from tests.support.hard_models import KvCache, NestedBranches, Scan

@@ -18,8 +18,8 @@ from etdb.compare.tolerance import Tolerance
 from etdb.extras import require
 from etdb.notes import warn
 from etdb.queries.logged import LoggedIteration
-from etdb.snapshots import Value
 from etdb.store.rows import Row
+from etdb.values.snapshots import Value
 
 if TYPE_CHECKING:
     from etdb.actions.device.replay import Replayed

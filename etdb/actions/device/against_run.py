@@ -19,9 +19,9 @@ from etdb.compare.tolerance import Tolerance
 from etdb.errors import UsageError
 from etdb.queries.accuracy_words import warn_of_uncompared
 from etdb.queries.logged import LoggedIteration, has_logged_values, logged_iterations
-from etdb.snapshots import Snapshot, Value
 from etdb.store.rows import Row
 from etdb.store.snapshots import read_snapshots
+from etdb.values.snapshots import Snapshot, Value
 
 
 class _Side(NamedTuple):

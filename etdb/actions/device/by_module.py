@@ -19,11 +19,11 @@ from etdb.compare.results import Result
 from etdb.compare.tolerance import Tolerance
 from etdb.queries.contents import array_of
 from etdb.queries.logged import Key, LoggedIteration
-from etdb.snapshots import Node, Snapshot
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.groups import module_label
 from etdb.timing.recording import place
+from etdb.values.snapshots import Node, Snapshot
 
 
 def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:

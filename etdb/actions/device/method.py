@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from etdb.actions.device import values
 from etdb.actions.device.stored_graph import StoredGraph, read_graph
 from etdb.queries.logged import Call, Key, LoggedIteration, read_cases
-from etdb.snapshots import Node, Snapshot
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.timing.groups import common_module
 from etdb.timing.recording import full_name, place
+from etdb.values.snapshots import Node, Snapshot
 
 OUTPUTS = "(outputs)"
 

@@ -8,7 +8,7 @@ from etdb.compare.comparison import compare
 from etdb.compare.pairs import Pairs
 from etdb.compare.results import Result
 from etdb.compare.tolerance import Tolerance
-from etdb.snapshots import Snapshot
+from etdb.values.snapshots import Snapshot
 
 
 def paired(target: Snapshot, reference: Snapshot, tolerance: Tolerance) -> Result:

@@ -16,8 +16,8 @@ from etdb.ingest.live import evaluate as ev
 from etdb.queries.contents import array_of
 from etdb.queries.logged import Key
 from etdb.store import schema as s
-from etdb.store.literals import parse_scalar
 from etdb.store.rows import Row
+from etdb.values.literals import parse_scalar
 
 
 @dataclass

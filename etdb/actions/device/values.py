@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from etdb.errors import EtdbError
 from etdb.queries.contents import array_of
-from etdb.snapshots import Statistics, Value
-from etdb.store.literals import parse_sizes, scalar_text
 from etdb.store.rows import Row
+from etdb.values.literals import parse_sizes, scalar_text
+from etdb.values.snapshots import Statistics, Value
 
 #: Makes a value, given its name and its role.
 Maker = Callable[[str, str], Value]

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from etdb import dtypes
 from etdb.actions.device.method import DeviceMethod, Site
 from etdb.actions.device.stored_graph import StoredGraph
 from etdb.compare.results import Result
@@ -23,6 +22,7 @@ from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.groups import common_module, module_label
 from etdb.timing.recording import place
+from etdb.values import dtypes
 
 _CARRIERS = ("permute", "view", "dequantize", "_to_", "clone", "expand", "squeeze")
 

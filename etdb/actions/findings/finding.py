@@ -8,8 +8,8 @@ from typing import NamedTuple
 from etdb.actions.overview import Overview
 from etdb.present.cells import Cells, rows_of
 from etdb.queries.source_lines import source_lines
-from etdb.queries.wording import number
 from etdb.results import Answer
+from etdb.text.numbers import number
 from etdb.timing.groups import TOP_LEVEL
 
 

@@ -31,7 +31,7 @@ from etdb.store import Store
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
-from etdb.text import spelt
+from etdb.text.decoding import spelt
 
 _COLUMNS = dict.fromkeys(("source", *Outcome._fields), str)
 

@@ -16,7 +16,7 @@ from etdb.errors import DatabaseError
 from etdb.store import Store, dialects, version
 from etdb.store import schema as s
 from etdb.store.sqlite.file import SqliteFile
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 
 class Other:

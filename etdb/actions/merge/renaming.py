@@ -8,7 +8,7 @@ from etdb.actions.merge.others import Other
 from etdb.errors import UsageError
 from etdb.ingest.request import Request
 from etdb.store.names import unknown
-from etdb.urls import shown
+from etdb.text.paths import shown
 
 
 class Renaming:

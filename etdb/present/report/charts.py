@@ -11,7 +11,7 @@ from etdb.present.cells import column_values
 from etdb.present.readable import MISSING, readable_columns
 from etdb.present.report.colours import INK
 from etdb.present.terminal import visible
-from etdb.queries.wording import number
+from etdb.text.numbers import number
 
 Trace = dict[str, Any]
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from etdb.ingest.formats.records.values import Tensor
 from etdb.ingest.formats.span import Span
-from etdb.snapshots import Node, Snapshot, Value
+from etdb.values.snapshots import Node, Snapshot, Value
 
 ROOT_NAME = "DefaultModel"
 

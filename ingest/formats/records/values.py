@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from etdb.dtypes import Scalar as Scalar
 from etdb.ingest.formats.span import Span
+from etdb.values.dtypes import Scalar
 
 
 class Tensor(Struct, frozen=True):

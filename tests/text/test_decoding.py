@@ -2,7 +2,7 @@ import codecs
 
 import pytest
 
-from etdb.text import decode_text
+from etdb.text.decoding import decode_text
 
 TEXT = "select 'café'\nfrom model\n"
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from etdb.dtypes import Scalar
+    from etdb.values.dtypes import Scalar
 
 
 def shape_text(shape: Sequence[int | str] | None) -> str | None:

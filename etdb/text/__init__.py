@@ -1,0 +1,1 @@
+"""Reading and writing text: encodings, paths, URLs and numbers."""

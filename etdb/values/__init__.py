@@ -1,0 +1,1 @@
+"""Element types, shapes and recorded numbers, whichever file they came from."""
