@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from etdb.ingest.formats.records.program import Bundle, TestCase
 from etdb.ingest.methods import Methods
+from etdb.ingest.records.program import Bundle, TestCase
 from etdb.ingest.tensors import write_tensor
 from etdb.store import schema as s
 from etdb.store.writer import Writer

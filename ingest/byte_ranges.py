@@ -10,8 +10,8 @@ from itertools import pairwise
 import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.formats.records.program import DataFile, Delegate, Method, Program
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.records.program import DataFile, Delegate, Method, Program
 from etdb.ingest.tiling import Depth, Tiling
 from etdb.store import schema as s
 from etdb.store.writer import Columns, Writer

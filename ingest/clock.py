@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.vocabulary import INSTRUCTION_KINDS, METHOD_EVENT
+from etdb.ingest.records.dump import Dump
+from etdb.ingest.records.event_names import INSTRUCTION_KINDS, METHOD_EVENT
 
 WRAP = 1 << 32
 

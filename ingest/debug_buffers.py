@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from etdb.errors import UsageError
-from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.span import Span, named
+from etdb.ingest.decoding.span import Span, named
 from etdb.ingest.inputs import Input
 from etdb.ingest.logged import buffer_beside, with_buffer
+from etdb.ingest.records.dump import Dump
 from etdb.notes import note, warn
 from etdb.text.paths import expanded
 

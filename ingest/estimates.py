@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from etdb.ingest.formats.records.vela import Estimate, Layer, Origin
+from etdb.ingest.records.vela import Estimate, Layer, Origin
 from etdb.store import schema as s
 from etdb.store.writer import Columns, Writer
 

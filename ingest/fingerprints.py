@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
-from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction
-from etdb.ingest.formats.records.program import Bundle, DataFile, Program
-from etdb.ingest.formats.records.values import Scalar, Tensor
+from etdb.ingest.records.graph import Export, Graph, MappedInstruction
+from etdb.ingest.records.program import Bundle, DataFile, Program
+from etdb.ingest.records.values import Scalar, Tensor
 
 
 def _digest(items: Iterable[object]) -> str:

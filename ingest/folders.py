@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from etdb.ingest import vela_files
-from etdb.ingest.formats import detect, msprobe_folders
-from etdb.ingest.formats.span import Span, named
+from etdb.ingest import detect, vela_files
+from etdb.ingest.decoding.span import Span, named
+from etdb.ingest.formats import msprobe_folders
 from etdb.ingest.logged import is_buffer
 from etdb.ingest.vela_files import Piece
 from etdb.notes import warn

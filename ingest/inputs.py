@@ -15,16 +15,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from etdb.errors import InputError, UsageError
-from etdb.ingest.formats import detect, msprobe_folders
-from etdb.ingest.formats.records.content import Content
-from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.records.graph import Record
-from etdb.ingest.formats.records.recording import Snapshots
-from etdb.ingest.formats.records.vela import Estimate
-from etdb.ingest.formats.span import FormatError, Span, named
+from etdb.ingest import detect
+from etdb.ingest.decoding.span import FormatError, Span, named
+from etdb.ingest.formats import msprobe_folders
 from etdb.ingest.live import kinds
 from etdb.ingest.live.digest import span_for
 from etdb.ingest.logged import is_buffer
+from etdb.ingest.records.content import Content
+from etdb.ingest.records.dump import Dump
+from etdb.ingest.records.graph import Record
+from etdb.ingest.records.recording import Snapshots
+from etdb.ingest.records.vela import Estimate
 from etdb.notes import counted, note
 from etdb.store.names import listed
 from etdb.text.paths import expanded

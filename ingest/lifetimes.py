@@ -6,7 +6,7 @@ import math
 
 from msgspec import Struct
 
-from etdb.ingest.formats.records.program import Method, ProgramTensor
+from etdb.ingest.records.program import Method, ProgramTensor
 from etdb.values import dtypes
 
 _DYNAMIC_VIEW = "executorch_prim::et_view"

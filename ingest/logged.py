@@ -8,9 +8,9 @@ from pathlib import Path
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.logged_values import read_logged
-from etdb.ingest.formats.records.dump import Dump, Logged
-from etdb.ingest.formats.span import Span
+from etdb.ingest.records.dump import Dump, Logged
 from etdb.ingest.tensors import write_tensor
 from etdb.store import schema as s
 from etdb.store.writer import Writer

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from etdb.ingest.formats.records.program import Method
 from etdb.ingest.lifetimes import lifetimes, size_of
+from etdb.ingest.records.program import Method
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values.literals import shape_text

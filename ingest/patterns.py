@@ -8,9 +8,14 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
-from etdb.ingest.formats.records.dump import Dump, EventKey
 from etdb.ingest.link.recognition import Observed
-from etdb.ingest.vocabulary import INSTRUCTION_KINDS, KERNEL_PREFIX, LOAD_EVENTS, METHOD_EVENT
+from etdb.ingest.records.dump import Dump, EventKey
+from etdb.ingest.records.event_names import (
+    INSTRUCTION_KINDS,
+    KERNEL_PREFIX,
+    LOAD_EVENTS,
+    METHOD_EVENT,
+)
 
 
 class Event(Struct, frozen=True):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from etdb.ingest.formats.span import CHUNK_BYTES, Span
+from etdb.ingest.decoding.span import CHUNK_BYTES, Span
 from etdb.store import schema as s
 from etdb.store.writer import Writer, batches
 

@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from etdb.ingest.formats.records.partition_log import PartitionLog
 from etdb.ingest.identity import Model, artifact_for, describe_artifact
 from etdb.ingest.inputs import Input
+from etdb.ingest.records.partition_log import PartitionLog
 from etdb.ingest.remove import drop_artifact
 from etdb.notes import warn
 from etdb.store import schema as s

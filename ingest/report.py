@@ -7,15 +7,15 @@ from itertools import compress
 
 import sqlalchemy as sa
 
-from etdb.ingest.formats.records.content import Content
-from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.records.partition_log import PartitionLog
-from etdb.ingest.formats.records.program import Bundle, DataFile, Program
-from etdb.ingest.formats.records.recording import Snapshots
-from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model
 from etdb.ingest.inputs import Input
 from etdb.ingest.patterns import find_patterns
+from etdb.ingest.records.content import Content
+from etdb.ingest.records.dump import Dump
+from etdb.ingest.records.partition_log import PartitionLog
+from etdb.ingest.records.program import Bundle, DataFile, Program
+from etdb.ingest.records.recording import Snapshots
+from etdb.ingest.records.vela import Estimate
 from etdb.ingest.runs import StoredRun
 from etdb.notes import counted
 from etdb.results import LoadedFile, LoadResult

@@ -10,13 +10,13 @@ from msgspec import Struct
 from etdb.errors import ConflictError
 from etdb.ingest.clock import Clock
 from etdb.ingest.estimates import add_origins, write_estimate
-from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.records.recording import Snapshots
-from etdb.ingest.formats.records.vela import Estimate
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.inputs import Input
 from etdb.ingest.logged import has_logged, write_logged
 from etdb.ingest.patterns import amounts, find_patterns
+from etdb.ingest.records.dump import Dump
+from etdb.ingest.records.recording import Snapshots
+from etdb.ingest.records.vela import Estimate
 from etdb.ingest.remove import drop_run
 from etdb.ingest.request import Request
 from etdb.ingest.snapshots import follow_moved_recording, write_recording

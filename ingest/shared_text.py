@@ -6,8 +6,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 
-from etdb.ingest.formats.records.graph import Node
-from etdb.ingest.formats.stack_trace import user_frame
+from etdb.ingest.decoding.stack_trace import user_frame
+from etdb.ingest.records.graph import Node
 from etdb.store import schema as s
 from etdb.store.writer import Columns, Writer
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.ingest.formats.records.recording import (
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.records.recording import (
     MissingElementsError,
     RecordedNode,
     RecordedValue,
     Snapshots,
 )
-from etdb.ingest.formats.span import Span
 from etdb.ingest.request import storable
 from etdb.ingest.shared_text import source_ids
 from etdb.ingest.tensors import statistics, write_blob

@@ -10,9 +10,9 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.pieces import write_pieces
+from etdb.ingest.records.values import Scalar, Tensor
 from etdb.ingest.request import storable
 from etdb.store import schema as s
 from etdb.store.writer import Writer

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from msgspec import Struct, field
 
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
 from etdb.store.writer import Columns
 
 _LARGEST_ALIGNMENT = 2 << 20

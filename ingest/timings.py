@@ -8,8 +8,8 @@ import numpy as np
 
 from etdb.errors import InputError
 from etdb.ingest.clock import Clock, Integers
-from etdb.ingest.formats.records.dump import Dump
 from etdb.ingest.patterns import Pattern, amounts, find_patterns
+from etdb.ingest.records.dump import Dump
 from etdb.ingest.samples import write_samples
 from etdb.notes import counted, warn
 from etdb.store import schema as s

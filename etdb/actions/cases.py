@@ -13,10 +13,10 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from etdb.errors import UsageError
-from etdb.ingest.formats.arrays import read_arrays
-from etdb.ingest.formats.records.program import Method, ProgramTensor
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import Span, named
+from etdb.ingest.decoding.arrays import read_arrays
+from etdb.ingest.decoding.span import Span, named
+from etdb.ingest.records.program import Method, ProgramTensor
+from etdb.ingest.records.values import Scalar, Tensor
 from etdb.notes import counted, note
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob

@@ -13,11 +13,11 @@ from typing import Any
 
 from etdb.actions.cases import Case
 from etdb.errors import RunError
-from etdb.ingest.formats.records.program import Method
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.lifetimes import size_of
 from etdb.ingest.live import job
+from etdb.ingest.records.program import Method
+from etdb.ingest.records.values import Scalar, Tensor
 
 _ALIGNMENT = 64  # Of each tensor in the debug buffer.
 _LOOP_GROWTH, _MAX_DEBUG_BYTES = 8, 8 << 30

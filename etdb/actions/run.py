@@ -20,11 +20,11 @@ from etdb.actions.verdicts import FAILED, Verdict, judge
 from etdb.compare.tolerance import Tolerance
 from etdb.errors import CheckError, RunError, UsageError
 from etdb.extras import missing
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.program import read_program
-from etdb.ingest.formats.records.program import Method
-from etdb.ingest.formats.span import Span
 from etdb.ingest.identity import Model
 from etdb.ingest.live import job
+from etdb.ingest.records.program import Method
 from etdb.ingest.request import Request
 from etdb.notes import counted, note
 from etdb.queries.contents import program as stored_program

@@ -13,17 +13,17 @@ from etdb.actions.cases import Case
 from etdb.actions.verdicts import Verdict
 from etdb.errors import RunError
 from etdb.ingest.bundles import write_case
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.etdump import read_dump
-from etdb.ingest.formats.records.dump import Logged
-from etdb.ingest.formats.records.program import TestCase
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.identity import Model, artifact_for, free_name
 from etdb.ingest.inputs import Input
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.logged import STATED, link_logged
 from etdb.ingest.link.model import link
 from etdb.ingest.logged import has_logged, with_buffer, write_logged
+from etdb.ingest.records.dump import Logged
+from etdb.ingest.records.program import TestCase
+from etdb.ingest.records.values import Scalar, Tensor
 from etdb.ingest.request import Request
 from etdb.ingest.runs import store_run
 from etdb.ingest.tags import set_tags

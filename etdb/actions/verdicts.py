@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from etdb.actions.cases import Case
-from etdb.ingest.formats.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Scalar, Tensor
 from etdb.values import dtypes
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"

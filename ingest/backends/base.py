@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from etdb.ingest.formats.records.graph import Graph
-from etdb.ingest.formats.records.program import BackendOp, BlobConstant
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.link.facts import Op
+from etdb.ingest.records.graph import Graph
+from etdb.ingest.records.program import BackendOp, BlobConstant
 from etdb.store.rows import Row
 
 

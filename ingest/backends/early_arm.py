@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from etdb.ingest.backends.base import Backend
 from etdb.ingest.backends.ethos_u import EthosU
 from etdb.ingest.backends.tosa import Tosa
-from etdb.ingest.formats.records.graph import Graph
-from etdb.ingest.formats.records.program import BackendOp
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.records.graph import Graph
+from etdb.ingest.records.program import BackendOp
 
 
 class EarlyArm(Backend):

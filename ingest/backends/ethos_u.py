@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 
 from etdb.ingest.backends.base import Backend
-from etdb.ingest.formats.flatbuffer import decode_string
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.flatbuffer import decode_string
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.vela_stream import read_vela_stream
 
 #: Early releases put the scratch area itself in the file, as zeros; later ones only its size.

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from etdb.ingest.backends.base import Backend, Link
-from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.link.facts import Op
+from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
 
 _UNIT = re.compile(r"\((us|cycles)\)$")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from etdb.ingest.backends.base import Backend
-from etdb.ingest.formats.flatbuffer import decode_string
-from etdb.ingest.formats.records.graph import Graph
-from etdb.ingest.formats.records.program import BackendOp
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.flatbuffer import decode_string
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.records.graph import Graph
+from etdb.ingest.records.program import BackendOp
 
 
 class Tosa(Backend):

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 
 from etdb.ingest.backends.base import Backend, Link
-from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.link.facts import Op
+from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
 
 _CONVERSION = re.compile(r"ETVK_COPY_(IN|OUT)PUTS$|nchw_to_|(image|buffer|bitw8_image)_to_nchw")

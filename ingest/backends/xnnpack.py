@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from etdb.ingest.backends import xnnpack_kinds as k
 from etdb.ingest.backends.alignment import align
 from etdb.ingest.backends.base import Backend, Disagreement, Link
-from etdb.ingest.formats.records.program import BackendOp, BlobConstant
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.xnnpack import read_constants, read_sections, read_xnnpack
 from etdb.ingest.link.facts import Op
 from etdb.ingest.link.kernels import op_family
+from etdb.ingest.records.program import BackendOp, BlobConstant
 from etdb.notes import counted
 from etdb.store.rows import Row
 

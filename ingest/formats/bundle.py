@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from etdb.ingest.formats.flatbuffer import F64, I8, I32, I64, U8, Table, pick, root_table
-from etdb.ingest.formats.layout import flatbuffer_dtype, strided_tensor, strides_of
+from etdb.ingest.decoding.flatbuffer import F64, I8, I32, I64, U8, Table, pick, root_table
+from etdb.ingest.decoding.layout import flatbuffer_dtype, strided_tensor, strides_of
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.program import read_program
-from etdb.ingest.formats.records.program import Attachment, Bundle, Program, TestCase
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.records.program import Attachment, Bundle, Program, TestCase
+from etdb.ingest.records.values import Scalar, Tensor
 
 
 class _Layout(NamedTuple):

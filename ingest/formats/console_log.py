@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from etdb.ingest.formats.console_text import DIGIT, DUMP_HEAD, log_lines
+from etdb.ingest.decoding.console_text import DIGIT, DUMP_HEAD, log_lines
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.etdump import read_dump
-from etdb.ingest.formats.records.dump import Dump
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.records.dump import Dump
 
 _DUMP, _BUFFER = "the dump", "the debug buffer"
 #: What follows the closing quote, less its spaces.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.formats.flatbuffer import I32, U64
-from etdb.ingest.formats.flatbuffer_columns import Buffer, Tables, Texts, Vectors
-from etdb.ingest.formats.numbering import Numbering, number_items
-from etdb.ingest.formats.records.dump import Allocation, Block, Dump, EventKey
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.flatbuffer import I32, U64
+from etdb.ingest.decoding.flatbuffer_columns import Buffer, Tables, Texts, Vectors
+from etdb.ingest.decoding.numbering import Numbering, number_items
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.records.dump import Allocation, Block, Dump, EventKey
 
 _IDENTIFIER = b"ED00"
 _UNSET = -1

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.archive import Archive
-from etdb.ingest.formats.detect import RECORD_MARKER
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.archive import Archive
+from etdb.ingest.decoding.layout import record_dtype
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.detect import RECORD_MARKER
 from etdb.ingest.formats.graph_json import read_export
-from etdb.ingest.formats.layout import record_dtype
 from etdb.ingest.formats.record_cases import read_cases
 from etdb.ingest.formats.record_maps import read_maps
-from etdb.ingest.formats.records.graph import Export, Graph, MappedInstruction, Record
-from etdb.ingest.formats.span import FormatError, Span
-from etdb.ingest.formats.stages import stage_of
 from etdb.ingest.formats.weights import add_saved_weights, warn_of_left_out
+from etdb.ingest.records.graph import Export, Graph, MappedInstruction, Record
+from etdb.ingest.records.stages import stage_of
 
 ATEN_MEMBER = "exported_program"
 EDGE_MEMBER = "edge_dialect_exported_program"

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from etdb.ingest.formats import json_text as js
+from etdb.ingest.decoding import json_text as js
+from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.formats.graph_metadata import operator_name
-from etdb.ingest.formats.span import FormatError
 
 #: Names a dtype by its number, which ETRecords and .pt2 files assign differently.
 DtypeNames = Callable[[int], str]

@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from typing import Any
 
+from etdb.ingest.decoding import json_text as js
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats import graph_metadata
-from etdb.ingest.formats import json_text as js
 from etdb.ingest.formats.graph_arguments import (
     DtypeNames,
     literal_text,
@@ -17,9 +18,8 @@ from etdb.ingest.formats.graph_arguments import (
 )
 from etdb.ingest.formats.graph_metadata import MAX_MODULE_DEPTH
 from etdb.ingest.formats.graph_values import Signature, ValueTypes
-from etdb.ingest.formats.records.graph import Export, Graph, Node, Output, Value
-from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.formats.symbols import readable
+from etdb.ingest.records.graph import Export, Graph, Node, Output, Value
 from etdb.options import DELEGATE_CALL
 
 MAX_DEPTH = 32  # Of graphs within graphs.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from etdb.ingest.formats.json_text import parse, text
-from etdb.ingest.formats.records.graph import Module
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.decoding.json_text import parse, text
+from etdb.ingest.decoding.span import FormatError
+from etdb.ingest.records.graph import Module
 
 #: Of modules within modules, and of the parts of a path. Queries walk both by recursion.
 MAX_MODULE_DEPTH = 100

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.flatbuffer import F32, F64, I8, I32, I64, U8, U64, Table, root_table
-from etdb.ingest.formats.layout import checked_shape, flatbuffer_dtype, strided_tensor
-from etdb.ingest.formats.records.dump import Logged
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.flatbuffer import F32, F64, I8, I32, I64, U8, U64, Table, root_table
+from etdb.ingest.decoding.layout import checked_shape, flatbuffer_dtype, strided_tensor
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.records.dump import Logged
+from etdb.ingest.records.values import Scalar, Tensor
 
 _NO_CHAIN = 2**64 - 1
 _INT, _BOOL, _FLOAT, _DOUBLE, _TENSOR, _LIST = range(1, 7)

@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from etdb.errors import InputError
-from etdb.ingest.formats import json_text as js
+from etdb.ingest.decoding import json_text as js
+from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.formats.msprobe_folders import CONSTRUCT, DUMP, STACK, Part
 from etdb.ingest.formats.msprobe_stacks import read_stacks
 from etdb.ingest.formats.msprobe_tree import build_tree, node_named, twin
 from etdb.ingest.formats.msprobe_values import TENSOR_FOLDER, ValueReader
-from etdb.ingest.formats.records.recording import Fingerprint, Snapshots
-from etdb.ingest.formats.span import FormatError, Span, named
+from etdb.ingest.records.recording import Fingerprint, Snapshots
 from etdb.notes import warn
 from etdb.values.snapshots import Snapshot
 

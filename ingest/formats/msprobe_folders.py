@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.decoding.span import FormatError
 from etdb.notes import warn
 
 DUMP, CONSTRUCT, STACK = "dump.json", "construct.json", "stack.json"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from etdb.ingest.formats import json_text as js
+from etdb.ingest.decoding import json_text as js
 
 _FRAME = re.compile(r"File (.*), line (\d+), in (.*)")
 _MSPROBE_ITSELF = re.compile(r"-packages[/\\]msprobe[/\\]")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, groupby
 
+from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.formats.graph_metadata import check_module_depth, module_path
-from etdb.ingest.formats.records.recording import ROOT_NAME, RecordedNode
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.records.recording import ROOT_NAME, RecordedNode
 from etdb.values.snapshots import Node
 
 _MODULE = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.(forward|backward)\.\d{1,18}")

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from etdb.collecting import HEADING
-from etdb.ingest.formats.console_text import may_be_text
-from etdb.ingest.formats.records.partition_log import PartitionLog, Rejection
-from etdb.ingest.formats.span import CHUNK_BYTES, FormatError, Span
+from etdb.ingest.decoding.console_text import may_be_text
+from etdb.ingest.decoding.span import CHUNK_BYTES, FormatError, Span
+from etdb.ingest.records.partition_log import PartitionLog, Rejection
 from etdb.text.decoding import decode_text
 
 #: What there is to know a log by if it rejects nothing.

@@ -6,8 +6,8 @@ import math
 import struct
 from collections.abc import Iterable
 
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.flatbuffer import (
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.flatbuffer import (
     F64,
     I8,
     I32,
@@ -20,17 +20,11 @@ from etdb.ingest.formats.flatbuffer import (
     pick,
     root_table,
 )
-from etdb.ingest.formats.layout import checked_shape, flatbuffer_dtype
+from etdb.ingest.decoding.layout import checked_shape, flatbuffer_dtype
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.program_dataflow import kernel_dataflow, settle_delegate_calls
-from etdb.ingest.formats.records.program import (
-    Delegate,
-    Instruction,
-    Method,
-    Program,
-    ProgramTensor,
-)
-from etdb.ingest.formats.records.values import Scalar
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.records.program import Delegate, Instruction, Method, Program, ProgramTensor
+from etdb.ingest.records.values import Scalar
 from etdb.values.dtypes import item_size
 
 #: What a compile spec is charged beside its text, and what is allowed for in a small program.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict, deque
 
-from etdb.ingest.formats.records.program import Instruction, Method
+from etdb.ingest.records.program import Instruction, Method
 
 Indices = tuple[int, ...]
 #: Arena, offset, dtype and element count: all that a view has in common with its base.

@@ -6,18 +6,18 @@ import re
 from collections.abc import Callable
 from functools import cache, partial
 
-from etdb.ingest.formats import json_text as js
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.archive import Archive
-from etdb.ingest.formats.detect import PT2_FLAT_GRAPH, pt2_folder
+from etdb.ingest.decoding import json_text as js
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.archive import Archive
+from etdb.ingest.decoding.layout import pt2_dtype, record_dtype, strided_tensor
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.torch_pickle import read_saved
+from etdb.ingest.detect import PT2_FLAT_GRAPH, pt2_folder
 from etdb.ingest.formats.graph_json import read_export
-from etdb.ingest.formats.layout import pt2_dtype, record_dtype, strided_tensor
-from etdb.ingest.formats.records.graph import Export, Record
-from etdb.ingest.formats.records.values import Tensor
-from etdb.ingest.formats.span import FormatError, Span
-from etdb.ingest.formats.stages import stage_of
-from etdb.ingest.formats.torch_pickle import read_saved
 from etdb.ingest.formats.weights import add_saved_weights, warn_of_left_out
+from etdb.ingest.records.graph import Export, Record
+from etdb.ingest.records.stages import stage_of
+from etdb.ingest.records.values import Tensor
 
 _GRAPH = re.compile(r"models/(.+)\.json")
 _FLAT_WEIGHTS = ("serialized_state_dict.pt", "serialized_constants.pt")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.records.program import TestCase
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import FormatError, Span
-from etdb.ingest.formats.torch_pickle import read_saved
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.torch_pickle import read_saved
+from etdb.ingest.records.program import TestCase
+from etdb.ingest.records.values import Scalar, Tensor
 from etdb.notes import warn
 
 #: Gives what `torch.save` wrote under a name, if there is any.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from etdb.ingest.formats import json_text as js
-from etdb.ingest.formats.archive import Archive
-from etdb.ingest.formats.records.graph import MappedInstruction
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.decoding import json_text as js
+from etdb.ingest.decoding.archive import Archive
+from etdb.ingest.decoding.span import FormatError
+from etdb.ingest.records.graph import MappedInstruction
 
 _Methods = dict[str, dict[int, MappedInstruction]]
 

@@ -8,8 +8,8 @@ import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
-from etdb.ingest.formats.records.vela import Figures, Layer, Partition
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.decoding.span import FormatError
+from etdb.ingest.records.vela import Figures, Layer, Partition
 from etdb.text.decoding import decode_text
 
 LAYERS, SUMMARY = "per-layer", "summary"

@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import NamedTuple
 from xml.parsers import expat
 
-from etdb.ingest.formats import json_text
-from etdb.ingest.formats.records.tosa import Tosa, TosaOperator
-from etdb.ingest.formats.records.vela import Layer, Origin
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.decoding import json_text
+from etdb.ingest.decoding.span import FormatError
+from etdb.ingest.records.tosa import Tosa, TosaOperator
+from etdb.ingest.records.vela import Layer, Origin
 from etdb.text.decoding import decode_text
 
 _NO_TOSA = "load the .tosa file that dump_intermediate_artifacts_to() keeps with Vela's files"

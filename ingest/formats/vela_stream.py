@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from etdb.ingest.formats.flatbuffer import decode_string
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.flatbuffer import decode_string
+from etdb.ingest.decoding.span import FormatError, Span
 
 _HEADER = struct.Struct("<16sI?11x")
 _ALIGNMENT = 16

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from etdb import notes
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.archive import Archive
-from etdb.ingest.formats.records.graph import Export
-from etdb.ingest.formats.span import FormatError
-from etdb.ingest.formats.torch_pickle import read_weights
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.archive import Archive
+from etdb.ingest.decoding.span import FormatError
+from etdb.ingest.decoding.torch_pickle import read_weights
+from etdb.ingest.records.graph import Export
 
 
 def add_saved_weights(

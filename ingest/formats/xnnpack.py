@@ -5,9 +5,9 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from etdb.ingest.formats.flatbuffer import U8, U16, U32, U64, Table, pick, root_table
-from etdb.ingest.formats.records.program import BackendOp, BlobConstant
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.flatbuffer import U8, U16, U32, U64, Table, pick, root_table
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.records.program import BackendOp, BlobConstant
 
 INSERTED = 65535  # The debug handle of a node that the backend's own passes made.
 

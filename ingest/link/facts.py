@@ -8,8 +8,8 @@ from functools import cached_property
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.ingest.formats.records.program import BackendOp
 from etdb.ingest.link.kernels import can_vanish, op_family
+from etdb.ingest.records.program import BackendOp
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.ingest.formats.stages import is_quantized
 from etdb.ingest.link import agreement
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.kernels import is_bookkeeping, kernel_family, op_family
+from etdb.ingest.records.stages import is_quantized
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.values.literals import parse_shape

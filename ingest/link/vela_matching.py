@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.ingest.formats.records.vela import Estimate
+from etdb.ingest.records.vela import Estimate
 from etdb.store import schema as s
 from etdb.store.rows import Row
 

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import fx
 
+from etdb.ingest.decoding.json_text import INT64_MAX, INT64_MIN
 from etdb.ingest.formats.graph_metadata import operator_name
-from etdb.ingest.formats.json_text import INT64_MAX, INT64_MIN
 from etdb.ingest.live.metadata import dtype_name, qualified, schema_of
 from etdb.options import DELEGATE_CALL
 

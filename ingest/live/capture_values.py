@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import torch
 
-from etdb.ingest.formats.records.recording import RecordedValue
-from etdb.ingest.formats.records.values import Tensor
-from etdb.ingest.formats.span import CHUNK_BYTES, Span
+from etdb.ingest.decoding.span import CHUNK_BYTES, Span
 from etdb.ingest.live.metadata import dtype_name
 from etdb.ingest.live.weights import has_bytes
+from etdb.ingest.records.recording import RecordedValue
+from etdb.ingest.records.values import Tensor
 from etdb.ingest.request import storable
 from etdb.values import dtypes
 from etdb.values.literals import scalar_text

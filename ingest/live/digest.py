@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 
 from etdb.ingest import fingerprints
-from etdb.ingest.formats.records.graph import Record
-from etdb.ingest.formats.records.recording import Fingerprint
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.records.graph import Record
+from etdb.ingest.records.recording import Fingerprint
 
 
 def span_for(kind: str, record: Record) -> Span:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from etdb.ingest.formats.records.graph import MappedInstruction
+from etdb.ingest.records.graph import MappedInstruction
 
 Maps = dict[str, list[MappedInstruction]]
 

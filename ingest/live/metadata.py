@@ -10,7 +10,7 @@ from torch import fx
 from torch.fx.passes.shape_prop import TensorMetadata
 
 from etdb.ingest.formats.graph_metadata import module_stack, operator_name, printed_op
-from etdb.ingest.formats.records.graph import Module, Value
+from etdb.ingest.records.graph import Module, Value
 
 #: Stands for the value of a node that was neither exported nor shape-propagated.
 UNKNOWN = object()

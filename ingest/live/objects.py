@@ -13,15 +13,15 @@ from typing import Any
 import torch
 
 from etdb.extras import require
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.etrecord import ATEN_MEMBER, EDGE_MEMBER, main_method, stage_of_member
 from etdb.ingest.formats.record_cases import read_cases
-from etdb.ingest.formats.records.graph import Export, Record
-from etdb.ingest.formats.span import Span
 from etdb.ingest.live import survey
 from etdb.ingest.live.kinds import kind_of
 from etdb.ingest.live.maps import Maps, kernel_handles, maps_of
 from etdb.ingest.live.walker import module_of, walk
 from etdb.ingest.live.weights import attach_weights
+from etdb.ingest.records.graph import Export, Record
 from etdb.options import stage_order
 
 

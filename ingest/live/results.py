@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import fx
 
-from etdb.ingest.formats.records.graph import Value
 from etdb.ingest.live.metadata import (
     UNKNOWN,
     example_of,
@@ -20,6 +19,7 @@ from etdb.ingest.live.metadata import (
     schema_of,
     value_of,
 )
+from etdb.ingest.records.graph import Value
 
 _PLANNING = ("executorch.exir.memory.alloc", "executorch.exir.memory.free")
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from torch import fx
 
-from etdb.ingest.formats import stages
-from etdb.ingest.formats.records.graph import Graph
 from etdb.ingest.live.metadata import modules_of, qualified
 from etdb.ingest.live.walker import is_emitted
+from etdb.ingest.records import stages
+from etdb.ingest.records.graph import Graph
 
 _WRAPPERS = ("GraphModule", "GraphModuleImpl", "<lambda>")
 

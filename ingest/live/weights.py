@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import torch
 
 from etdb.ingest import tensors
-from etdb.ingest.formats.records.graph import Export
-from etdb.ingest.formats.records.values import Tensor
-from etdb.ingest.formats.span import CHUNK_BYTES, Span
+from etdb.ingest.decoding.span import CHUNK_BYTES, Span
 from etdb.ingest.live.metadata import dtype_name
+from etdb.ingest.records.graph import Export
+from etdb.ingest.records.values import Tensor
 from etdb.notes import counted, note
 
 

@@ -8,12 +8,12 @@ import pytest
 
 from etdb.errors import CheckError, ConflictError, InputError, UsageError
 from etdb.ingest.backends import backend_named
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.program import read_program
-from etdb.ingest.formats.span import Span
 from etdb.ingest.formats.tosa import read_tosa
 from etdb.ingest.formats.tosa_graph import read_tosa_file
-from tests.formats.damage import Writer, read_mutants
 from tests.support.cases import DATA
+from tests.support.damage import Writer, read_mutants
 
 CNN, SELECT = DATA / "arm_cnn_u55", DATA / "arm_select_tosa_int"
 PROGRAM = CNN / "model.pte"

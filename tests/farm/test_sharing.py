@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from etdb.ingest import pieces
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
 from tests.docs.pages import SAMPLE
 
 STORED = """

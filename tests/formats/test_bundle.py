@@ -8,12 +8,12 @@ from executorch.devtools.bundled_program.serialize import (
 )
 from executorch.exir.scalar_type import ScalarType
 
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.bundle import read_bundle
-from etdb.ingest.formats.records.values import Tensor
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.records.values import Tensor
 from etdb.values.dtypes import to_array
-from tests.formats.damage import Writer, assert_cuts_are_refused, read_mutants
 from tests.support.cases import DATA, expected
+from tests.support.damage import Writer, assert_cuts_are_refused, read_mutants
 
 CASES = sorted(path.parent.name for path in DATA.glob("*/model.bpte"))
 LEGACY = [case for case in CASES if case.startswith("legacy")]

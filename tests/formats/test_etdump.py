@@ -6,11 +6,11 @@ from executorch.devtools.etdump.serialize import (
     serialize_to_etdump_flatcc,
 )
 
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.etdump import read_dump
-from etdb.ingest.formats.records.dump import Block
-from etdb.ingest.formats.span import FormatError, Span
-from tests.formats.damage import Writer, assert_cuts_are_refused, read_mutants
+from etdb.ingest.records.dump import Block
 from tests.support.cases import DATA
+from tests.support.damage import Writer, assert_cuts_are_refused, read_mutants
 
 DAMAGED = DATA / "multi_output_half/extra/damaged.etdp"
 DUMPS = sorted(set(DATA.rglob("*.etdp")) - {DAMAGED})

@@ -10,12 +10,12 @@ import torch
 from executorch.devtools import generate_etrecord
 from executorch.exir import to_edge
 
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.etrecord import read_record
-from etdb.ingest.formats.records.graph import MappedInstruction, Record
-from etdb.ingest.formats.span import FormatError, Span
-from tests.formats.record_files import EDGE, export_at, holds, members, record_of, saved, zipped
+from etdb.ingest.records.graph import MappedInstruction, Record
 from tests.support.cases import DATA, expected
 from tests.support.models import Mlp
+from tests.support.record_files import EDGE, export_at, holds, members, record_of, saved, zipped
 
 CASES = sorted(path.parent.name for path in DATA.glob("*/model.etrecord"))
 AFTER_LOWERING = ("lowered_record", "extra/after_lowering.etrecord")

@@ -11,14 +11,14 @@ from executorch.exir import to_edge
 from executorch.exir.serde.serialize import serialize
 from torch.utils._sympy.functions import FloorDiv
 
+from etdb.ingest.decoding.layout import pt2_dtype, record_dtype
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.graph_json import MAX_DEPTH, read_export
 from etdb.ingest.formats.graph_metadata import ancestors, module_stack
-from etdb.ingest.formats.layout import pt2_dtype, record_dtype
-from etdb.ingest.formats.records.graph import Output, Value
-from etdb.ingest.formats.span import FormatError, Span
 from etdb.ingest.formats.symbols import readable
-from tests.formats.record_files import EDGE, export_at, members, record_of
+from etdb.ingest.records.graph import Output, Value
 from tests.support import models
+from tests.support.record_files import EDGE, export_at, members, record_of
 
 
 def graph_of(document):

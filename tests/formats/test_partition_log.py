@@ -1,8 +1,8 @@
 import pytest
 from tabulate import tabulate
 
-from etdb.ingest.formats import detect
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest import detect
+from etdb.ingest.decoding.span import FormatError, Span
 
 WHY = "WhyNoPartition: Node aten_mean_dim was not partitioned because mean.dim needs 4D. Got 3."
 ROWS = [

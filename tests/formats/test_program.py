@@ -11,12 +11,12 @@ from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.exir.tensor import get_scalar_type
 
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.program import read_program
 from etdb.ingest.formats.program_dataflow import kernel_dataflow, settle_delegate_calls
-from etdb.ingest.formats.records.program import Instruction, Method, ProgramTensor
-from etdb.ingest.formats.span import FormatError, Span
-from tests.formats.damage import Writer, assert_cuts_are_refused, read_mutants
+from etdb.ingest.records.program import Instruction, Method, ProgramTensor
 from tests.support.cases import DATA
+from tests.support.damage import Writer, assert_cuts_are_refused, read_mutants
 
 CASES = sorted(path.parent.name for path in DATA.glob("*/model.pte"))
 KINDS = {

@@ -7,9 +7,9 @@ import struct
 import zipfile
 import zlib
 
-from tests.formats.damage import Writer
 from tests.fuzz.mutators import zipped
 from tests.support.cases import DATA
+from tests.support.damage import Writer
 
 EDGE = "edge_dialect_exported_program/forward"
 WEIGHTS = f"{EDGE}_state_dict"

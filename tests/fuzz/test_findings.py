@@ -9,13 +9,13 @@ import pytest
 
 import etdb
 from etdb.compare.mapping_file import read_mapping
-from etdb.ingest.formats import detect
-from etdb.ingest.formats.arrays import read_arrays
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest import detect
+from etdb.ingest.decoding.arrays import read_arrays
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.vela_origins import read_debug_xml
-from tests.formats.damage import Writer
 from tests.fuzz import bad_files as bad
 from tests.fuzz.targets import SEEDS
+from tests.support.damage import Writer
 from tests.support.dumps import block, dump_of, in_backend, timed
 
 HEADER = "{{'descr': {}, 'fortran_order': False, 'shape': {}}}"

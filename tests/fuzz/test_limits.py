@@ -9,12 +9,12 @@ import pytest
 
 from etdb.ingest.formats import graph_json
 from etdb.ingest.formats.graph_metadata import MAX_MODULE_DEPTH
-from tests.formats.damage import Writer
 from tests.fuzz import bad_files as bad
 from tests.fuzz import outcomes
 from tests.fuzz.bad_files import EDGE, WEIGHTS
 from tests.fuzz.mutators import zipped
 from tests.support.cases import DATA, files
+from tests.support.damage import Writer
 
 RECORD = bad.members("addmul_demo/model.etrecord")
 DEEP = 200_000

@@ -2,8 +2,7 @@
 
 import pytest
 
-from etdb.ingest import vela_files
-from etdb.ingest.formats import detect
+from etdb.ingest import detect, vela_files
 from tests.fuzz import capped
 from tests.fuzz.capped import Finding, Worker
 from tests.fuzz.targets import TARGETS

@@ -12,9 +12,9 @@ from zipfile import BadZipFile
 import etdb
 from etdb import options
 from etdb.actions.cases import given_case
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.formats.program import read_program
-from etdb.ingest.formats.span import FormatError, Span
-from etdb.ingest.formats.torch_pickle import read_saved
 from etdb.ingest.inputs import read_inputs
 from etdb.notes import held_back
 from tests.fuzz.bench import Bench

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from etdb.ingest.clock import WRAP, Clock
-from etdb.ingest.formats.records.dump import Block, Dump, EventKey
+from etdb.ingest.records.dump import Block, Dump, EventKey
 from tests.support.dumps import block, dump_of, in_backend, timed
 
 

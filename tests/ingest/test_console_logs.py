@@ -5,9 +5,9 @@ import random
 import pytest
 
 from etdb.errors import InputError
-from etdb.ingest.formats import detect
+from etdb.ingest import detect
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.console_log import read_log
-from etdb.ingest.formats.span import FormatError, Span
 from tests.support.cases import DATA
 
 CASE = DATA / "external_weights"

@@ -14,8 +14,8 @@ from executorch.exir.passes.external_constants_pass import delegate_external_con
 
 import etdb
 from etdb.ingest.formats.data_file import read_data_file
-from tests.formats.damage import assert_cuts_are_refused, read_mutants
 from tests.support.cases import DATA, files
+from tests.support.damage import assert_cuts_are_refused, read_mutants
 from tests.support.old_files import ptd_of
 from tests.support.rows import assert_same_rows, canonical_rows, snapshot
 

@@ -12,11 +12,11 @@ from torch import nn
 from torch.export.pt2_archive._package import package_pt2
 
 import etdb
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.pt2 import read_pt2
-from etdb.ingest.formats.span import Span
-from tests.formats.record_files import saved
 from tests.support.cases import DATA, files
 from tests.support.old_files import as_torch_2_8, pt2_archive, pt2_of, unzipped
+from tests.support.record_files import saved
 from tests.support.rows import assert_same_rows, canonical_rows, snapshot
 
 CASES = sorted(path.parent.name for path in DATA.glob("*/model.pt2"))

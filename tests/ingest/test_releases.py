@@ -6,11 +6,11 @@ import struct
 import pytest
 
 import etdb
-from etdb.ingest.formats.flatbuffer import root_table
-from etdb.ingest.formats.span import Span
-from tests.formats.record_files import EDGE, members, zipped
+from etdb.ingest.decoding.flatbuffer import root_table
+from etdb.ingest.decoding.span import Span
 from tests.support.cases import DATA, files
 from tests.support.old_files import record_of_0_7
+from tests.support.record_files import EDGE, members, zipped
 from tests.support.rows import snapshot
 
 RELEASES = sorted(path.name for path in [*DATA.glob("et[01].*"), *DATA.glob("legacy_*")])

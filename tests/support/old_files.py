@@ -8,8 +8,8 @@ import zipfile
 import numpy as np
 import torch
 
-from tests.formats.damage import Writer
-from tests.formats.record_files import EDGE, members, saved, zipped
+from tests.support.damage import Writer
+from tests.support.record_files import EDGE, members, saved, zipped
 
 
 def pt2_of(module, *inputs):

@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch._export.serde.serialize import _SERIALIZE_TO_TORCH_DTYPE as PT2_TYPES
 
-from etdb.ingest.formats.layout import (
+from etdb.ingest.decoding.layout import (
     flatbuffer_dtype,
     pt2_dtype,
     record_dtype,
     strided_tensor,
     strides_of,
 )
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.values.dtypes import item_size, to_array
 
 FLOAT8 = [f"float8_{kind}" for kind in ("e5m2", "e4m3fn", "e5m2fnuz", "e4m3fnuz", "e8m0fnu")]

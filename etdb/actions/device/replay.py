@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from etdb.actions.device import values
 from etdb.actions.device.stored_graph import StoredGraph
-from etdb.ingest.formats.records.graph import Node
 from etdb.ingest.live import evaluate as ev
+from etdb.ingest.records.graph import Node
 from etdb.queries.contents import array_of
 from etdb.queries.logged import Key
 from etdb.store import schema as s

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from etdb.ingest.formats.records.graph import Graph, Node, Output, Value
+from etdb.ingest.records.graph import Graph, Node, Output, Value
 from etdb.store import schema as s
 from etdb.store.rows import Row
 

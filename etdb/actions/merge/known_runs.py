@@ -8,8 +8,8 @@ from etdb.actions.merge.copying import Copy
 from etdb.actions.merge.counterparts import Counterparts
 from etdb.actions.merge.sides import Sides
 from etdb.ingest.estimates import add_origins
-from etdb.ingest.formats.records.vela import Layer, Origin
 from etdb.ingest.logged import has_logged
+from etdb.ingest.records.vela import Layer, Origin
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row

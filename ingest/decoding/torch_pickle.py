@@ -11,13 +11,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from etdb.ingest.formats import json_text as js
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.archive import Archive, first_member_name
-from etdb.ingest.formats.layout import MAX_RANK, strided_tensor
-from etdb.ingest.formats.pickle_machine import Name, Refused, unpickle
-from etdb.ingest.formats.records.values import Tensor
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding import json_text as js
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.archive import Archive, first_member_name
+from etdb.ingest.decoding.layout import MAX_RANK, strided_tensor
+from etdb.ingest.decoding.pickle_machine import Name, Refused, unpickle
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.records.values import Tensor
 
 MAX_DEPTH = 64
 MAX_ITEMS = 1_000_000  # Counting a shared container each time that it appears.

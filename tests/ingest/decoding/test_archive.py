@@ -3,10 +3,10 @@ import zipfile
 
 import pytest
 
-from etdb.ingest.formats import archive
-from etdb.ingest.formats.archive import Archive
-from etdb.ingest.formats.span import FormatError, Span
-from tests.formats.record_files import zipped
+from etdb.ingest.decoding import archive
+from etdb.ingest.decoding.archive import Archive
+from etdb.ingest.decoding.span import FormatError, Span
+from tests.support.record_files import zipped
 
 
 def test_a_stored_member_is_a_range_of_the_file(tmp_path):

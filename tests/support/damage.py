@@ -5,7 +5,7 @@ import random
 import flatbuffers
 import pytest
 
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span
 
 
 def assert_cuts_are_refused(read, data):

@@ -5,10 +5,10 @@ from collections import OrderedDict
 import pytest
 import torch
 
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.span import FormatError, Span
-from etdb.ingest.formats.torch_pickle import read_saved, read_weights
-from tests.formats.record_files import saved
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.torch_pickle import read_saved, read_weights
+from tests.support.record_files import saved
 
 
 def pickled(item):

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.formats.archive import Archive, first_member_name
-from etdb.ingest.formats.layout import checked_shape
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.archive import Archive, first_member_name
+from etdb.ingest.decoding.layout import checked_shape
+from etdb.ingest.decoding.span import FormatError, Span
 
 _NOT_NUMBERS = "not a .npy or .npz file of plain numbers"
 _HEAD_BYTES = 1 << 14

@@ -7,9 +7,9 @@ import struct
 import zipfile
 import zlib
 
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.json_text import text
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.json_text import text
+from etdb.ingest.decoding.span import FormatError, Span
 
 # What is inflated is held in memory. One archive may inflate to INFLATE_RATIO times its own
 # size, or to INFLATE_ALWAYS if that is more, and never beyond INFLATE_AT_MOST.

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from etdb.ingest.formats import numbering
-from etdb.ingest.formats.numbering import Numbering, number_items
+from etdb.ingest.decoding import numbering
+from etdb.ingest.decoding.numbering import Numbering, number_items
 
 
 @pytest.mark.parametrize("size", [3, 8, 13, 20, 64, 70])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from etdb.ingest.formats.span import CHUNK_BYTES, Span
+from etdb.ingest.decoding.span import CHUNK_BYTES, Span
 from etdb.text.decoding import decode_text
 
 DIGIT = "[A-Za-z0-9+/=]"

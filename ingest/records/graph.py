@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from etdb.ingest.formats.records.program import TestCase
-from etdb.ingest.formats.records.values import Tensor
+from etdb.ingest.records.program import TestCase
+from etdb.ingest.records.values import Tensor
 
 
 class Module(NamedTuple):

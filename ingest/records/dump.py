@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.records.values import Scalar, Tensor
 
 
 class EventKey(NamedTuple):

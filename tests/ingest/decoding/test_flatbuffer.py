@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from etdb.ingest.formats.flatbuffer import F64, I32, I64, U64, root_table
-from etdb.ingest.formats.flatbuffer_columns import Buffer, Texts
-from etdb.ingest.formats.span import FormatError, Span
-from tests.formats.damage import Writer
+from etdb.ingest.decoding.flatbuffer import F64, I32, I64, U64, root_table
+from etdb.ingest.decoding.flatbuffer_columns import Buffer, Texts
+from etdb.ingest.decoding.span import FormatError, Span
+from tests.support.damage import Writer
 
 
 def sample():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from etdb.ingest.formats.records.graph import Graph
+from etdb.ingest.records.graph import Graph
 from etdb.options import DELEGATE_CALL
 
 _QUANTIZING = re.compile(r"\.(de)?quantize(_|\.|$)")

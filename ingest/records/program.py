@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from etdb.ingest.formats.records.values import Scalar, Tensor
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.records.values import Scalar, Tensor
 
 
 class Instruction(Struct):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.span import Span
 from etdb.values.dtypes import Scalar
 
 

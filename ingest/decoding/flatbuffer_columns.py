@@ -12,9 +12,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from etdb.ingest.formats.flatbuffer import I32, U16, U32, Budget, bad_table, decode_string, outside
-from etdb.ingest.formats.numbering import Numbering, number_items
-from etdb.ingest.formats.span import Span
+from etdb.ingest.decoding.flatbuffer import I32, U16, U32, Budget, bad_table, decode_string, outside
+from etdb.ingest.decoding.numbering import Numbering, number_items
+from etdb.ingest.decoding.span import Span
 
 Integers = NDArray[np.int64]
 

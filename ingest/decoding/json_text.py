@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec.json
 
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.decoding.span import FormatError
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 

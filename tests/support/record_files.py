@@ -10,8 +10,8 @@ from functools import cache
 import torch
 from msgspec import Struct
 
+from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.etrecord import read_record
-from etdb.ingest.formats.span import Span
 from tests.support.cases import DATA
 
 EDGE = "edge_dialect_exported_program/forward"

@@ -8,13 +8,13 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from etdb.ingest.formats.archive import Archive, first_member_name
-from etdb.ingest.formats.console_text import holds_dump
+from etdb.ingest.decoding.archive import Archive, first_member_name
+from etdb.ingest.decoding.console_text import holds_dump
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.partition_log import is_partition_log
-from etdb.ingest.formats.span import FormatError, Span
 
 if TYPE_CHECKING:
-    from etdb.ingest.formats.records.content import Content
+    from etdb.ingest.records.content import Content
 
 RECORD_MARKER = "ETRECORD_V0"
 PT2_FLAT_GRAPH = "serialized_exported_program.json"

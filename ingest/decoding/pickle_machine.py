@@ -13,9 +13,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from etdb.ingest.formats import json_text as js
-from etdb.ingest.formats.allowance import Allowance
-from etdb.ingest.formats.span import FormatError
+from etdb.ingest.decoding import json_text as js
+from etdb.ingest.decoding.allowance import Allowance
+from etdb.ingest.decoding.span import FormatError
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _NUMBERS = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"}

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from flatbuffers import packer
 
-from etdb.ingest.formats.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span
 
 I8, U8, U16, I32, U32, I64, U64, F32, F64 = "b", "B", "H", "i", "I", "q", "Q", "f", "d"
 _PACKERS: dict[str, struct.Struct] = {

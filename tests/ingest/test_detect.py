@@ -4,10 +4,10 @@ import zipfile
 
 import pytest
 
-from etdb.ingest.formats import detect
-from etdb.ingest.formats.span import FormatError, Span
-from tests.formats.record_files import members, zipped
+from etdb.ingest import detect
+from etdb.ingest.decoding.span import FormatError, Span
 from tests.support.cases import DATA
+from tests.support.record_files import members, zipped
 
 CASE = DATA / "control_flow"
 

@@ -1,7 +1,7 @@
 import pytest
 
-from etdb.ingest.formats.stack_trace import Frame, user_frame
-from tests.formats.record_files import export_at, record_of
+from etdb.ingest.decoding.stack_trace import Frame, user_frame
+from tests.support.record_files import export_at, record_of
 
 SITE = "/venv/lib/python3.11/site-packages"
 OUTER = Frame("/home/me/net.py", 3, "forward", "return self.inner(x)")
