@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import FormatError
-from etdb.ingest.graphs import write_export
 from etdb.ingest.records.graph import Export
 from etdb.ingest.records.program import Delegate, Program
+from etdb.ingest.rows.graphs import write_export
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.writer import Writer

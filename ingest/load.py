@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.ingest import identity, report, structure, tags
+from etdb.ingest import identity, report, structure
 from etdb.ingest.debug_buffers import with_buffers
 from etdb.ingest.inputs import Input, Progress, at_stage, read_inputs
 from etdb.ingest.link.model import link
 from etdb.ingest.request import Request
+from etdb.ingest.rows import tags
 from etdb.ingest.runs import store_run
 from etdb.notes import warn
 from etdb.results import LoadResult

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.formats.logged_values import read_logged
 from etdb.ingest.records.dump import Dump, Logged
-from etdb.ingest.tensors import write_tensor
+from etdb.ingest.rows.tensors import write_tensor
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 

@@ -14,7 +14,7 @@ from etdb.errors import ConflictError
 from etdb.ingest.identity import Model, artifact_for, describe_artifact
 from etdb.ingest.inputs import Input
 from etdb.ingest.reasons import drop_old_logs
-from etdb.ingest.remove import drop_artifact
+from etdb.ingest.rows.remove import drop_artifact
 from etdb.ingest.tosa_files import drop_old_tosa_files
 from etdb.store import schema as s
 from etdb.store.rows import Row

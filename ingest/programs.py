@@ -5,9 +5,9 @@ from __future__ import annotations
 from etdb.ingest.byte_ranges import write_program_ranges
 from etdb.ingest.delegates import overused_backends, write_delegate
 from etdb.ingest.memory_plans import write_plan, write_signature
-from etdb.ingest.methods import Methods
 from etdb.ingest.records.program import Method, Program
-from etdb.ingest.tensors import write_blob
+from etdb.ingest.rows.methods import Methods
+from etdb.ingest.rows.tensors import write_blob
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values.literals import shape_text

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from etdb.ingest.identity import Model, artifact_for, describe_artifact
 from etdb.ingest.inputs import Input
 from etdb.ingest.records.partition_log import PartitionLog
-from etdb.ingest.remove import drop_artifact
+from etdb.ingest.rows.remove import drop_artifact
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.writer import Writer

@@ -17,9 +17,9 @@ from etdb.ingest.patterns import amounts, find_patterns
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.recording import Snapshots
 from etdb.ingest.records.vela import Estimate
-from etdb.ingest.remove import drop_run
 from etdb.ingest.request import Request
-from etdb.ingest.snapshots import follow_moved_recording, write_recording
+from etdb.ingest.rows.remove import drop_run
+from etdb.ingest.rows.snapshots import follow_moved_recording, write_recording
 from etdb.ingest.timings import write_allocations, write_timings
 from etdb.notes import warn
 from etdb.store import schema as s

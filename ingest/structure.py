@@ -9,22 +9,22 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from etdb.errors import UsageError
-from etdb.ingest import fingerprints
-from etdb.ingest.bundles import write_record_cases, write_tests
 from etdb.ingest.data_files import write_data_file
-from etdb.ingest.graphs import write_export, write_maps
 from etdb.ingest.identity import Model, describe_artifact
 from etdb.ingest.inputs import Input
-from etdb.ingest.methods import ASSUMED_NAME, Methods, drop_unused_methods
 from etdb.ingest.places import PREFERENCE, Part, Places
 from etdb.ingest.programs import write_program
 from etdb.ingest.reasons import store_log, warn_of_stray_logs
 from etdb.ingest.records.graph import Record
 from etdb.ingest.records.partition_log import PartitionLog
 from etdb.ingest.records.program import Bundle, DataFile, Program
-from etdb.ingest.remove import drop_artifact
 from etdb.ingest.request import Request
-from etdb.ingest.tensors import follow_moved_file
+from etdb.ingest.rows import fingerprints
+from etdb.ingest.rows.graphs import write_export, write_maps
+from etdb.ingest.rows.methods import ASSUMED_NAME, Methods, drop_unused_methods
+from etdb.ingest.rows.remove import drop_artifact
+from etdb.ingest.rows.tensors import follow_moved_file
+from etdb.ingest.rows.test_cases import write_record_cases, write_tests
 from etdb.ingest.tosa_files import stored_tosa_files, tie_tosa_files
 from etdb.notes import counted, warn
 from etdb.options import TOSA_STAGE

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from etdb.ingest.remove import drop_artifact
+from etdb.ingest.rows.remove import drop_artifact
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer

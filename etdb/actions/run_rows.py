@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from etdb.actions.cases import Case
 from etdb.actions.verdicts import Verdict
 from etdb.errors import RunError
-from etdb.ingest.bundles import write_case
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.formats.etdump import read_dump
 from etdb.ingest.identity import Model, artifact_for, free_name
@@ -25,8 +24,9 @@ from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.records.values import Scalar, Tensor
 from etdb.ingest.request import Request
+from etdb.ingest.rows.tags import set_tags
+from etdb.ingest.rows.test_cases import write_case
 from etdb.ingest.runs import store_run
-from etdb.ingest.tags import set_tags
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.writer import Writer

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest.request import Request
-from etdb.ingest.tags import set_tags
+from etdb.ingest.rows.tags import set_tags
 from etdb.queries.frames import frame
 from etdb.store import Store, names
 from etdb.store import schema as s

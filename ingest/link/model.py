@@ -18,9 +18,9 @@ from etdb.ingest.link.origins import link_origins
 from etdb.ingest.link.pairing import find_disagreement
 from etdb.ingest.link.summary import write_summary
 from etdb.ingest.link.weights import link_weights
-from etdb.ingest.methods import drop_unused_methods
 from etdb.ingest.reasons import drop_old_logs
-from etdb.ingest.remove import drop_artifact, drop_run
+from etdb.ingest.rows.methods import drop_unused_methods
+from etdb.ingest.rows.remove import drop_artifact, drop_run
 from etdb.ingest.runs import StoredRun
 from etdb.notes import note
 from etdb.store import names

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 
-from etdb.ingest import fingerprints
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.graph import Record
 from etdb.ingest.records.recording import Fingerprint
+from etdb.ingest.rows import fingerprints
 
 
 def span_for(kind: str, record: Record) -> Span:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import torch
 
-from etdb.ingest import tensors
 from etdb.ingest.decoding.span import CHUNK_BYTES, Span
 from etdb.ingest.live.metadata import dtype_name
 from etdb.ingest.records.graph import Export
 from etdb.ingest.records.values import Tensor
+from etdb.ingest.rows import tensors
 from etdb.notes import counted, note
 
 

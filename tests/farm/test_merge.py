@@ -197,8 +197,8 @@ def test_stored_content_beats_a_path(db, tmp_path, monkeypatch, order):
     [stored] = machines(tmp_path, [load(PTE)])
     moved = tmp_path / "model.pte"
     moved.write_bytes(PTE.read_bytes())
-    monkeypatch.setattr("etdb.ingest.tensors.STORED_FILE_BYTES", 0)
-    monkeypatch.setattr("etdb.ingest.tensors.STORED_PIECE_BYTES", 0)
+    monkeypatch.setattr("etdb.ingest.rows.tensors.STORED_FILE_BYTES", 0)
+    monkeypatch.setattr("etdb.ingest.rows.tensors.STORED_PIECE_BYTES", 0)
     outside = etdb.connect(tmp_path / "outside.etdb")
     outside.load(moved, model="m")
     assert list(outside.sql("select path from blob").path) == [str(moved)]

@@ -8,8 +8,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from etdb.ingest import pieces
 from etdb.ingest.decoding.span import Span
+from etdb.ingest.rows import pieces
 from tests.docs.pages import SAMPLE
 
 STORED = """

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import etdb
-from etdb.ingest import tensors
+from etdb.ingest.rows import tensors
 from tests.support.cases import DATA, expected, files
 from tests.support.snapshots import stored, values_of
 

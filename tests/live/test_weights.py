@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch._subclasses import FakeTensorMode
 
-from etdb.ingest import tensors
+from etdb.ingest.rows import tensors
 
 
 class Marked(torch.Tensor):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from etdb.actions.merge.sides import Sides
-from etdb.ingest.tags import set_tags
+from etdb.ingest.rows.tags import set_tags
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row

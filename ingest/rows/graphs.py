@@ -10,10 +10,10 @@ from itertools import count
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.ingest.methods import Methods
 from etdb.ingest.records.graph import Export, Graph, MappedInstruction, Module, Node, Value
-from etdb.ingest.shared_text import source_ids, text_ids
-from etdb.ingest.tensors import write_tensor
+from etdb.ingest.rows.methods import Methods
+from etdb.ingest.rows.shared_text import source_ids, text_ids
+from etdb.ingest.rows.tensors import write_tensor
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.writer import Writer

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from etdb.ingest.methods import Methods
 from etdb.ingest.records.program import Bundle, TestCase
-from etdb.ingest.tensors import write_tensor
+from etdb.ingest.rows.methods import Methods
+from etdb.ingest.rows.tensors import write_tensor
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values.literals import scalar_text

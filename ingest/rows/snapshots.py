@@ -16,8 +16,8 @@ from etdb.ingest.records.recording import (
     Snapshots,
 )
 from etdb.ingest.request import storable
-from etdb.ingest.shared_text import source_ids
-from etdb.ingest.tensors import statistics, write_blob
+from etdb.ingest.rows.shared_text import source_ids
+from etdb.ingest.rows.tensors import statistics, write_blob
 from etdb.notes import counted, warn
 from etdb.store import schema as s
 from etdb.store.writer import Writer

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.pieces import write_pieces
 from etdb.ingest.records.values import Scalar, Tensor
 from etdb.ingest.request import storable
+from etdb.ingest.rows.pieces import write_pieces
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values import dtypes

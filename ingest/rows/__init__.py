@@ -1,0 +1,1 @@
+"""Functions that write the rows which several importers share."""
