@@ -12,7 +12,7 @@ import torch
 from torch import fx
 
 from etdb.ingest.decoding.json_text import INT64_MAX, INT64_MIN
-from etdb.ingest.formats.graph_metadata import operator_name
+from etdb.ingest.importers.export.graph_metadata import operator_name
 from etdb.ingest.live.metadata import dtype_name, qualified, schema_of
 from etdb.options import DELEGATE_CALL
 

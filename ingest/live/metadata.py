@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch.fx.passes.shape_prop import TensorMetadata
 
-from etdb.ingest.formats.graph_metadata import module_stack, operator_name, printed_op
+from etdb.ingest.importers.export.graph_metadata import module_stack, operator_name, printed_op
 from etdb.ingest.records.graph import Module, Value
 
 #: Stands for the value of a node that was neither exported nor shape-propagated.

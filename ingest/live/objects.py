@@ -14,8 +14,13 @@ import torch
 
 from etdb.extras import require
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.etrecord import ATEN_MEMBER, EDGE_MEMBER, main_method, stage_of_member
-from etdb.ingest.formats.record_cases import read_cases
+from etdb.ingest.importers.export.etrecord import (
+    ATEN_MEMBER,
+    EDGE_MEMBER,
+    main_method,
+    stage_of_member,
+)
+from etdb.ingest.importers.export.record_cases import read_cases
 from etdb.ingest.live import survey
 from etdb.ingest.live.kinds import kind_of
 from etdb.ingest.live.maps import Maps, kernel_handles, maps_of

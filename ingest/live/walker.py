@@ -13,7 +13,7 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from etdb.ingest.decoding.json_text import INT64_MAX
-from etdb.ingest.formats.graph_arguments import literal_text, values_in
+from etdb.ingest.importers.export.graph_arguments import literal_text, values_in
 from etdb.ingest.live import metadata
 from etdb.ingest.live.arguments import named_arguments, out_arguments, plain
 from etdb.ingest.live.results import is_planning, results_of

@@ -11,7 +11,7 @@ import torch
 from msgspec import Struct
 
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.etrecord import read_record
+from etdb.ingest.importers.export.etrecord import read_record
 from tests.support.cases import DATA
 
 EDGE = "edge_dialect_exported_program/forward"

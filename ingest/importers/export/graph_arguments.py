@@ -9,7 +9,7 @@ from typing import Any
 
 from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.span import FormatError
-from etdb.ingest.formats.graph_metadata import operator_name
+from etdb.ingest.importers.export.graph_metadata import operator_name
 
 #: Names a dtype by its number, which ETRecords and .pt2 files assign differently.
 DtypeNames = Callable[[int], str]

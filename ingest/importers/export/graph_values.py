@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from etdb.ingest.decoding import json_text as js
-from etdb.ingest.formats.graph_arguments import DtypeNames
-from etdb.ingest.formats.symbols import readable
+from etdb.ingest.importers.export.graph_arguments import DtypeNames
+from etdb.ingest.importers.export.symbols import readable
 from etdb.ingest.records.graph import Value
 
 _SCALAR_TABLES = {"sym_int_values": "int", "sym_bool_values": "bool", "sym_float_values": "float"}

@@ -13,7 +13,7 @@ from torch.export.pt2_archive._package import package_pt2
 
 import etdb
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.pt2 import read_pt2
+from etdb.ingest.importers.export.pt2 import read_pt2
 from tests.support.cases import DATA, files
 from tests.support.old_files import as_torch_2_8, pt2_archive, pt2_of, unzipped
 from tests.support.record_files import saved

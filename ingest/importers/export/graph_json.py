@@ -8,17 +8,17 @@ from typing import Any
 
 from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats import graph_metadata
-from etdb.ingest.formats.graph_arguments import (
+from etdb.ingest.importers.export import graph_metadata
+from etdb.ingest.importers.export.graph_arguments import (
     DtypeNames,
     literal_text,
     plain_argument,
     scalar_type,
     values_in,
 )
-from etdb.ingest.formats.graph_metadata import MAX_MODULE_DEPTH
-from etdb.ingest.formats.graph_values import Signature, ValueTypes
-from etdb.ingest.formats.symbols import readable
+from etdb.ingest.importers.export.graph_metadata import MAX_MODULE_DEPTH
+from etdb.ingest.importers.export.graph_values import Signature, ValueTypes
+from etdb.ingest.importers.export.symbols import readable
 from etdb.ingest.records.graph import Export, Graph, Node, Output, Value
 from etdb.options import DELEGATE_CALL
 

@@ -11,7 +11,7 @@ from executorch.devtools import generate_etrecord
 from executorch.exir import to_edge
 
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.etrecord import read_record
+from etdb.ingest.importers.export.etrecord import read_record
 from etdb.ingest.records.graph import MappedInstruction, Record
 from tests.support.cases import DATA, expected
 from tests.support.models import Mlp

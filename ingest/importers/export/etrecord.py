@@ -7,10 +7,10 @@ from etdb.ingest.decoding.archive import Archive
 from etdb.ingest.decoding.layout import record_dtype
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.detect import RECORD_MARKER
-from etdb.ingest.formats.graph_json import read_export
-from etdb.ingest.formats.record_cases import read_cases
-from etdb.ingest.formats.record_maps import read_maps
-from etdb.ingest.formats.weights import add_saved_weights, warn_of_left_out
+from etdb.ingest.importers.export.graph_json import read_export
+from etdb.ingest.importers.export.record_cases import read_cases
+from etdb.ingest.importers.export.record_maps import read_maps
+from etdb.ingest.importers.export.weights import add_saved_weights, warn_of_left_out
 from etdb.ingest.records.graph import Export, Graph, MappedInstruction, Record
 from etdb.ingest.records.stages import stage_of
 

@@ -13,9 +13,9 @@ from torch.utils._sympy.functions import FloorDiv
 
 from etdb.ingest.decoding.layout import pt2_dtype, record_dtype
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.graph_json import MAX_DEPTH, read_export
-from etdb.ingest.formats.graph_metadata import ancestors, module_stack
-from etdb.ingest.formats.symbols import readable
+from etdb.ingest.importers.export.graph_json import MAX_DEPTH, read_export
+from etdb.ingest.importers.export.graph_metadata import ancestors, module_stack
+from etdb.ingest.importers.export.symbols import readable
 from etdb.ingest.records.graph import Output, Value
 from tests.support import models
 from tests.support.record_files import EDGE, export_at, members, record_of

@@ -1,0 +1,1 @@
+"""Exported graphs: ETRecords and .pt2 files."""
