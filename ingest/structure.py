@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from etdb.errors import UsageError
-from etdb.ingest.data_files import write_data_file
 from etdb.ingest.identity import Model, describe_artifact
+from etdb.ingest.importers.program.data_file_rows import write_data_file
+from etdb.ingest.importers.program.rows import write_program
 from etdb.ingest.inputs import Input
 from etdb.ingest.places import PREFERENCE, Part, Places
-from etdb.ingest.programs import write_program
 from etdb.ingest.reasons import store_log, warn_of_stray_logs
 from etdb.ingest.records.graph import Record
 from etdb.ingest.records.partition_log import PartitionLog

@@ -14,7 +14,7 @@ from typing import Any
 from etdb.actions.cases import Case
 from etdb.errors import RunError
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.lifetimes import size_of
+from etdb.ingest.importers.program.lifetimes import size_of
 from etdb.ingest.live import job
 from etdb.ingest.records.program import Method
 from etdb.ingest.records.values import Scalar, Tensor

@@ -21,8 +21,8 @@ from etdb.compare.tolerance import Tolerance
 from etdb.errors import CheckError, RunError, UsageError
 from etdb.extras import missing
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.program import read_program
 from etdb.ingest.identity import Model
+from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.live import job
 from etdb.ingest.records.program import Method
 from etdb.ingest.request import Request

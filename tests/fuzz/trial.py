@@ -14,7 +14,7 @@ from etdb import options
 from etdb.actions.cases import given_case
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.decoding.torch_pickle import read_saved
-from etdb.ingest.formats.program import read_program
+from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.inputs import read_inputs
 from etdb.notes import held_back
 from tests.fuzz.bench import Bench

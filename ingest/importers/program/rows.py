@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from etdb.ingest.byte_ranges import write_program_ranges
-from etdb.ingest.delegates import overused_backends, write_delegate
-from etdb.ingest.memory_plans import write_plan, write_signature
+from etdb.ingest.importers.program.byte_ranges import write_program_ranges
+from etdb.ingest.importers.program.delegates import overused_backends, write_delegate
+from etdb.ingest.importers.program.memory_plans import write_plan, write_signature
 from etdb.ingest.records.program import Method, Program
 from etdb.ingest.rows.methods import Methods
 from etdb.ingest.rows.tensors import write_blob

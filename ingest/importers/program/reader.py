@@ -22,7 +22,7 @@ from etdb.ingest.decoding.flatbuffer import (
 )
 from etdb.ingest.decoding.layout import checked_shape, flatbuffer_dtype
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.program_dataflow import kernel_dataflow, settle_delegate_calls
+from etdb.ingest.importers.program.dataflow import kernel_dataflow, settle_delegate_calls
 from etdb.ingest.records.program import Delegate, Instruction, Method, Program, ProgramTensor
 from etdb.ingest.records.values import Scalar
 from etdb.values.dtypes import item_size

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.tiling import Depth, Tiling
+from etdb.ingest.importers.program.tiling import Depth, Tiling
 
 BOUND = st.integers(0, 64)
 

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.importers.program.tiling import Depth, Tiling
 from etdb.ingest.records.program import DataFile, Delegate, Method, Program
-from etdb.ingest.tiling import Depth, Tiling
 from etdb.store import schema as s
 from etdb.store.writer import Columns, Writer
 from etdb.values.literals import shape_text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from etdb.ingest.byte_ranges import write_data_ranges
+from etdb.ingest.importers.program.byte_ranges import write_data_ranges
 from etdb.ingest.records.program import DataFile
 from etdb.ingest.rows.tensors import write_blob, write_tensor
 from etdb.store import schema as s

@@ -12,8 +12,8 @@ from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPas
 from executorch.exir.tensor import get_scalar_type
 
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.program import read_program
-from etdb.ingest.formats.program_dataflow import kernel_dataflow, settle_delegate_calls
+from etdb.ingest.importers.program.dataflow import kernel_dataflow, settle_delegate_calls
+from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Instruction, Method, ProgramTensor
 from tests.support.cases import DATA
 from tests.support.damage import Writer, assert_cuts_are_refused, read_mutants

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from etdb.ingest.lifetimes import lifetimes, size_of
+from etdb.ingest.importers.program.lifetimes import lifetimes, size_of
 from etdb.ingest.records.program import Method
 from etdb.store import schema as s
 from etdb.store.writer import Writer

@@ -13,7 +13,7 @@ from executorch.exir import ExecutorchBackendConfig, to_edge, to_edge_transform_
 from executorch.exir.passes.external_constants_pass import delegate_external_constants_pass_unlifted
 
 import etdb
-from etdb.ingest.formats.data_file import read_data_file
+from etdb.ingest.importers.program.data_file import read_data_file
 from tests.support.cases import DATA, files
 from tests.support.damage import assert_cuts_are_refused, read_mutants
 from tests.support.old_files import ptd_of

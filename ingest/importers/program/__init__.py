@@ -1,0 +1,1 @@
+"""Programs: .pte files, bundled programs and .ptd weights."""
