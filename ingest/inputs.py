@@ -18,9 +18,9 @@ from etdb.errors import InputError, UsageError
 from etdb.ingest import detect
 from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.formats import msprobe_folders
+from etdb.ingest.importers.etdump.logged_rows import is_buffer
 from etdb.ingest.live import kinds
 from etdb.ingest.live.digest import span_for
-from etdb.ingest.logged import is_buffer
 from etdb.ingest.records.content import Content
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.graph import Record
@@ -204,7 +204,7 @@ def _as_piece(name: str, folder: str | None, span: Span) -> list[Piece]:
 
 def _dumps_in_log(name: str, stem: str | None, folder: str | None, log: Span) -> list[Input]:
     """Each is identified by its decoded bytes, so that it matters not how the log was saved."""
-    from etdb.ingest.formats.console_log import read_log
+    from etdb.ingest.importers.console_log.reader import read_log
 
     dumps = read_log(log)
     return [

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest import identity, report, structure
-from etdb.ingest.debug_buffers import with_buffers
+from etdb.ingest.importers.etdump.debug_buffers import with_buffers
 from etdb.ingest.inputs import Input, Progress, at_stage, read_inputs
 from etdb.ingest.link.model import link
 from etdb.ingest.request import Request

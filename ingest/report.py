@@ -8,8 +8,8 @@ from itertools import compress
 import sqlalchemy as sa
 
 from etdb.ingest.identity import Model
+from etdb.ingest.importers.etdump.patterns import find_patterns
 from etdb.ingest.inputs import Input
-from etdb.ingest.patterns import find_patterns
 from etdb.ingest.records.content import Content
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.partition_log import PartitionLog

@@ -8,19 +8,19 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from etdb.errors import ConflictError
-from etdb.ingest.clock import Clock
 from etdb.ingest.estimates import add_origins, write_estimate
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
+from etdb.ingest.importers.etdump.clock import Clock
+from etdb.ingest.importers.etdump.logged_rows import has_logged, write_logged
+from etdb.ingest.importers.etdump.patterns import amounts, find_patterns
+from etdb.ingest.importers.etdump.rows import write_allocations, write_timings
 from etdb.ingest.inputs import Input
-from etdb.ingest.logged import has_logged, write_logged
-from etdb.ingest.patterns import amounts, find_patterns
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.recording import Snapshots
 from etdb.ingest.records.vela import Estimate
 from etdb.ingest.request import Request
 from etdb.ingest.rows.remove import drop_run
 from etdb.ingest.rows.snapshots import follow_moved_recording, write_recording
-from etdb.ingest.timings import write_allocations, write_timings
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.samples import Samples

@@ -13,13 +13,13 @@ from etdb.actions.cases import Case
 from etdb.actions.verdicts import Verdict
 from etdb.errors import RunError
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.etdump import read_dump
 from etdb.ingest.identity import Model, artifact_for, free_name
+from etdb.ingest.importers.etdump.logged_rows import has_logged, with_buffer, write_logged
+from etdb.ingest.importers.etdump.reader import read_dump
 from etdb.ingest.inputs import Input
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.logged import STATED, link_logged
 from etdb.ingest.link.model import link
-from etdb.ingest.logged import has_logged, with_buffer, write_logged
 from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.records.values import Scalar, Tensor

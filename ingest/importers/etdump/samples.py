@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.clock import Clock, Integers
+from etdb.ingest.importers.etdump.clock import Clock, Integers
 from etdb.store import schema as s
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer

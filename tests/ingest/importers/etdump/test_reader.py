@@ -7,7 +7,7 @@ from executorch.devtools.etdump.serialize import (
 )
 
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.etdump import read_dump
+from etdb.ingest.importers.etdump.reader import read_dump
 from etdb.ingest.records.dump import Block
 from tests.support.cases import DATA
 from tests.support.damage import Writer, assert_cuts_are_refused, read_mutants

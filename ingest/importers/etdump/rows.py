@@ -7,10 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from etdb.errors import InputError
-from etdb.ingest.clock import Clock, Integers
-from etdb.ingest.patterns import Pattern, amounts, find_patterns
+from etdb.ingest.importers.etdump.clock import Clock, Integers
+from etdb.ingest.importers.etdump.patterns import Pattern, amounts, find_patterns
+from etdb.ingest.importers.etdump.samples import write_samples
 from etdb.ingest.records.dump import Dump
-from etdb.ingest.samples import write_samples
 from etdb.notes import counted, warn
 from etdb.store import schema as s
 from etdb.store.samples import Samples

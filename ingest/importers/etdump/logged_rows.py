@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.logged_values import read_logged
+from etdb.ingest.importers.etdump.logged_values import read_logged
 from etdb.ingest.records.dump import Dump, Logged
 from etdb.ingest.rows.tensors import write_tensor
 from etdb.store import schema as s

@@ -7,7 +7,7 @@ import pytest
 from etdb.errors import InputError
 from etdb.ingest import detect
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.console_log import read_log
+from etdb.ingest.importers.console_log.reader import read_log
 from tests.support.cases import DATA
 
 CASE = DATA / "external_weights"

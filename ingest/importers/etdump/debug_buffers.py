@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from etdb.errors import UsageError
 from etdb.ingest.decoding.span import Span, named
+from etdb.ingest.importers.etdump.logged_rows import buffer_beside, with_buffer
 from etdb.ingest.inputs import Input
-from etdb.ingest.logged import buffer_beside, with_buffer
 from etdb.ingest.records.dump import Dump
 from etdb.notes import note, warn
 from etdb.text.paths import expanded

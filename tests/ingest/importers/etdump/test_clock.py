@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from etdb.ingest.clock import WRAP, Clock
+from etdb.ingest.importers.etdump.clock import WRAP, Clock
 from etdb.ingest.records.dump import Block, Dump, EventKey
 from tests.support.dumps import block, dump_of, in_backend, timed
 

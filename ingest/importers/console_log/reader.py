@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from etdb.ingest.decoding.console_text import DIGIT, DUMP_HEAD, log_lines
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.etdump import read_dump
+from etdb.ingest.importers.etdump.reader import read_dump
 from etdb.ingest.records.dump import Dump
 
 _DUMP, _BUFFER = "the dump", "the debug buffer"

@@ -1,0 +1,1 @@
+"""Serial console logs that hold ETDumps."""

@@ -1,0 +1,1 @@
+"""ETDumps: the timings and values that the runtime records."""
