@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from etdb.errors import InputError, UsageError
 from etdb.ingest import detect
 from etdb.ingest.decoding.span import FormatError, Span, named
-from etdb.ingest.formats import msprobe_folders
 from etdb.ingest.importers.etdump.logged_rows import is_buffer
+from etdb.ingest.importers.msprobe import folders as msprobe_folders
 from etdb.ingest.live import kinds
 from etdb.ingest.live.digest import span_for
 from etdb.ingest.records.content import Content
@@ -141,7 +141,7 @@ def _read_msprobe(name: str, path: Path, progress: Progress) -> list[Input]:
     parts = msprobe_folders.find_parts(path)
     if not parts:
         return []
-    from etdb.ingest.formats import msprobe
+    from etdb.ingest.importers.msprobe import reader as msprobe
 
     progress(f"Reading {path.name}")
     stem, span = msprobe_folders.dump_name(path), msprobe.fingerprint(path, parts)

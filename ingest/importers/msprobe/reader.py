@@ -12,10 +12,10 @@ from pathlib import Path
 from etdb.errors import InputError
 from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.span import FormatError, Span, named
-from etdb.ingest.formats.msprobe_folders import CONSTRUCT, DUMP, STACK, Part
-from etdb.ingest.formats.msprobe_stacks import read_stacks
-from etdb.ingest.formats.msprobe_tree import build_tree, node_named, twin
-from etdb.ingest.formats.msprobe_values import TENSOR_FOLDER, ValueReader
+from etdb.ingest.importers.msprobe.folders import CONSTRUCT, DUMP, STACK, Part
+from etdb.ingest.importers.msprobe.stacks import read_stacks
+from etdb.ingest.importers.msprobe.tree import build_tree, node_named, twin
+from etdb.ingest.importers.msprobe.values import TENSOR_FOLDER, ValueReader
 from etdb.ingest.records.recording import Fingerprint, Snapshots
 from etdb.notes import warn
 from etdb.values.snapshots import Snapshot
