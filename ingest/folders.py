@@ -5,11 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from etdb.ingest import detect, vela_files
+from etdb.ingest import detect
 from etdb.ingest.decoding.span import Span, named
 from etdb.ingest.importers.etdump.logged_rows import is_buffer
 from etdb.ingest.importers.msprobe import folders as msprobe_folders
-from etdb.ingest.vela_files import Piece
+from etdb.ingest.importers.vela import files as vela_files
+from etdb.ingest.importers.vela.files import Piece
 from etdb.notes import warn
 from etdb.store.names import listed
 

@@ -31,7 +31,7 @@ from etdb.store.names import listed
 from etdb.text.paths import expanded
 
 if TYPE_CHECKING:
-    from etdb.ingest.vela_files import Piece
+    from etdb.ingest.importers.vela.files import Piece
 
 Progress = Callable[[str], None]
 _LIVE = ("live", "live_etrecord")
@@ -76,7 +76,7 @@ def read_inputs(given: Sequence[object], progress: Progress) -> list[Input]:
 
 def _estimate(pieces: Sequence[Piece], is_alone: bool) -> list[Input]:
     """All of Vela's files in one load make one run."""
-    from etdb.ingest import vela_files
+    from etdb.ingest.importers.vela import files as vela_files
 
     tables = [piece for piece in pieces if piece.kind in vela_files.CSV_KINDS]
     if not tables:
@@ -196,7 +196,7 @@ def _decode(
 
 
 def _as_piece(name: str, folder: str | None, span: Span) -> list[Piece]:
-    from etdb.ingest import vela_files
+    from etdb.ingest.importers.vela import files as vela_files
 
     role = vela_files.kind_of(span)
     return [vela_files.read_piece(name, folder, role, span)] if role else []

@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from etdb.errors import ConflictError
-from etdb.ingest.estimates import add_origins, write_estimate
 from etdb.ingest.identity import Model, artifact_for, as_name, free_name
 from etdb.ingest.importers.etdump.clock import Clock
 from etdb.ingest.importers.etdump.logged_rows import has_logged, write_logged
 from etdb.ingest.importers.etdump.patterns import amounts, find_patterns
 from etdb.ingest.importers.etdump.rows import write_allocations, write_timings
+from etdb.ingest.importers.vela.rows import add_origins, write_estimate
 from etdb.ingest.inputs import Input
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.recording import Snapshots

@@ -12,6 +12,7 @@ from etdb.errors import UsageError
 from etdb.ingest.identity import Model, describe_artifact
 from etdb.ingest.importers.program.data_file_rows import write_data_file
 from etdb.ingest.importers.program.rows import write_program
+from etdb.ingest.importers.tosa.stages import stored_tosa_files, tie_tosa_files
 from etdb.ingest.inputs import Input
 from etdb.ingest.places import PREFERENCE, Part, Places
 from etdb.ingest.reasons import store_log, warn_of_stray_logs
@@ -25,7 +26,6 @@ from etdb.ingest.rows.methods import ASSUMED_NAME, Methods, drop_unused_methods
 from etdb.ingest.rows.remove import drop_artifact
 from etdb.ingest.rows.tensors import follow_moved_file
 from etdb.ingest.rows.test_cases import write_record_cases, write_tests
-from etdb.ingest.tosa_files import stored_tosa_files, tie_tosa_files
 from etdb.notes import counted, warn
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s

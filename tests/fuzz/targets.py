@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import etdb
-from etdb.ingest import vela_files as vela
+from etdb.ingest.importers.vela import files as vela
 from tests.fuzz import mutators as m
 from tests.support.cases import DATA
 

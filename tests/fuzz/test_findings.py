@@ -12,7 +12,7 @@ from etdb.compare.mapping_file import read_mapping
 from etdb.ingest import detect
 from etdb.ingest.decoding.arrays import read_arrays
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.vela_origins import read_debug_xml
+from etdb.ingest.importers.vela.origins import read_debug_xml
 from tests.fuzz import bad_files as bad
 from tests.fuzz.targets import SEEDS
 from tests.support.damage import Writer

@@ -2,7 +2,8 @@
 
 import pytest
 
-from etdb.ingest import detect, vela_files
+from etdb.ingest import detect
+from etdb.ingest.importers.vela import files as vela_files
 from tests.fuzz import capped
 from tests.fuzz.capped import Finding, Worker
 from tests.fuzz.targets import TARGETS

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from etdb.actions.merge.copying import Copy
 from etdb.actions.merge.counterparts import Counterparts
 from etdb.actions.merge.sides import Sides
-from etdb.ingest.estimates import add_origins
 from etdb.ingest.importers.etdump.logged_rows import has_logged
+from etdb.ingest.importers.vela.rows import add_origins
 from etdb.ingest.records.vela import Layer, Origin
 from etdb.notes import warn
 from etdb.store import schema as s

@@ -2,7 +2,7 @@
 
 import pytest
 
-from etdb.ingest.formats.vela_csv import read_layers
+from etdb.ingest.importers.vela.tables import read_layers
 
 COLUMNS = (
     "NNG Operator,SRAM Usage,Peak%,Op Cycles,Network%,NPU,SRAM AC,DRAM AC,OnFlash AC,OffFlash AC,"

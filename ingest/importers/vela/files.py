@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from etdb.errors import InputError
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats import vela_origins as origins
 from etdb.ingest.formats.tosa import read_tosa
-from etdb.ingest.formats.vela_csv import LAYERS, SUMMARY, csv_kind, read_layers, read_summary
+from etdb.ingest.importers.vela import origins
+from etdb.ingest.importers.vela.tables import LAYERS, SUMMARY, csv_kind, read_layers, read_summary
 from etdb.ingest.records.vela import Estimate, Partition
 from etdb.notes import note
 from etdb.text.decoding import decode_text

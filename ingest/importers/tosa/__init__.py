@@ -1,0 +1,1 @@
+"""TOSA graphs saved as .tosa files."""

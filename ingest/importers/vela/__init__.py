@@ -1,0 +1,1 @@
+"""The estimates of Arm's Vela compiler."""
