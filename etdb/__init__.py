@@ -3,7 +3,6 @@
 # Nothing is imported until it is used: this file runs before the command can handle Ctrl-C.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from etdb.collecting import collect_reasons
     from etdb.database import Database, connect
     from etdb.errors import (
         CheckError,
@@ -16,13 +15,15 @@ if TYPE_CHECKING:
         RunError,
         UsageError,
     )
+    from etdb.ingest.importers.partition_log.collecting import collect_reasons
     from etdb.results import DelegationBreakdown, DelegationInfo, LoadedFile, LoadResult, Node
 else:
 
     def __getattr__(name):
         from importlib import import_module
 
-        for module in ("errors", "results", "database", "collecting") if name in __all__ else ():
+        modules = ("errors", "results", "database", "ingest.importers.partition_log.collecting")
+        for module in modules if name in __all__ else ():
             if found := getattr(import_module(f"etdb.{module}"), name, None):
                 globals()[name] = found
                 return found

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from etdb.ingest.decoding.archive import Archive, first_member_name
 from etdb.ingest.decoding.console_text import holds_dump
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.partition_log import is_partition_log
+from etdb.ingest.importers.partition_log.reader import is_partition_log
 
 if TYPE_CHECKING:
     from etdb.ingest.records.content import Content

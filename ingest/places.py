@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from etdb.errors import ConflictError
 from etdb.ingest.identity import Model, artifact_for, describe_artifact
+from etdb.ingest.importers.partition_log.rows import drop_old_logs
 from etdb.ingest.importers.tosa.stages import drop_old_tosa_files
 from etdb.ingest.inputs import Input
-from etdb.ingest.reasons import drop_old_logs
 from etdb.ingest.rows.remove import drop_artifact
 from etdb.store import schema as s
 from etdb.store.rows import Row

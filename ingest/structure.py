@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from etdb.errors import UsageError
 from etdb.ingest.identity import Model, describe_artifact
+from etdb.ingest.importers.partition_log.rows import store_log, warn_of_stray_logs
 from etdb.ingest.importers.program.data_file_rows import write_data_file
 from etdb.ingest.importers.program.rows import write_program
 from etdb.ingest.importers.tosa.stages import stored_tosa_files, tie_tosa_files
 from etdb.ingest.inputs import Input
 from etdb.ingest.places import PREFERENCE, Part, Places
-from etdb.ingest.reasons import store_log, warn_of_stray_logs
 from etdb.ingest.records.graph import Record
 from etdb.ingest.records.partition_log import PartitionLog
 from etdb.ingest.records.program import Bundle, DataFile, Program

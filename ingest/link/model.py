@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from etdb.errors import MismatchError
 from etdb.ingest.identity import Model, describe_artifact
+from etdb.ingest.importers.partition_log.rows import drop_old_logs
 from etdb.ingest.inputs import Input
 from etdb.ingest.link.estimates import link_estimate
 from etdb.ingest.link.events import link_run
@@ -18,7 +19,6 @@ from etdb.ingest.link.origins import link_origins
 from etdb.ingest.link.pairing import find_disagreement
 from etdb.ingest.link.summary import write_summary
 from etdb.ingest.link.weights import link_weights
-from etdb.ingest.reasons import drop_old_logs
 from etdb.ingest.rows.methods import drop_unused_methods
 from etdb.ingest.rows.remove import drop_artifact, drop_run
 from etdb.ingest.runs import StoredRun

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
-from tests.formats.test_partition_log import table
+from tests.ingest.importers.partition_log.test_reader import table
 from tests.support.cases import DATA, expected, files
 from tests.support.exports import build
 from tests.support.models import AddMul

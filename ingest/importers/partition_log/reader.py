@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
-from etdb.collecting import HEADING
 from etdb.ingest.decoding.console_text import may_be_text
 from etdb.ingest.decoding.span import CHUNK_BYTES, FormatError, Span
+from etdb.ingest.importers.partition_log.collecting import HEADING
 from etdb.ingest.records.partition_log import PartitionLog, Rejection
 from etdb.text.decoding import decode_text
 

@@ -7,7 +7,7 @@ import pytest
 from executorch.backends.xnnpack.partition import xnnpack_partitioner
 
 import etdb
-from etdb.collecting import LOGGERS
+from etdb.ingest.importers.partition_log.collecting import LOGGERS
 from tests.support.rejected import Aside, Scaled, Sorted, lower, lowered, tosa, xnnpack
 
 ARM = logging.getLogger("executorch.backends.arm.tosa.partitioner")

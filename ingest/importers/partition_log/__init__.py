@@ -1,0 +1,1 @@
+"""Partitioners' logs, which say why a node was not delegated."""
