@@ -74,16 +74,31 @@ def _is_pt2(span: Span) -> bool:
 
 
 _FORMATS = {
-    "etrecord": _Format("ETRecords", _is_record, "etrecord", "read_record"),
-    "pte": _Format("programs (.pte)", _starts(rb".{4}ET12"), "program", "read_program"),
-    "bundle": _Format("bundled programs", _starts(rb".{4}BP0[4-8]"), "bundle", "read_bundle"),
-    "pt2": _Format("exported programs (.pt2)", _is_pt2, "pt2", "read_pt2"),
-    "ptd": _Format("weights (.ptd)", _starts(rb".{4}FT01"), "data_file", "read_data_file"),
-    "etdump": _Format("ETDumps", _starts(rb"(.{4}|.{8})ED00"), "etdump", "read_dump"),
-    "tosa": _Format("TOSA graphs (.tosa)", _starts(rb".{4}TOSA"), "tosa_graph", "read_tosa_file"),
-    "console_log": _Format("console logs with a dump", holds_dump, "console_log", "read_log"),
+    "etrecord": _Format("ETRecords", _is_record, "importers.export.etrecord", "read_record"),
+    "pte": _Format(
+        "programs (.pte)", _starts(rb".{4}ET12"), "importers.program.reader", "read_program"
+    ),
+    "bundle": _Format(
+        "bundled programs", _starts(rb".{4}BP0[4-8]"), "importers.program.bundle", "read_bundle"
+    ),
+    "pt2": _Format("exported programs (.pt2)", _is_pt2, "importers.export.pt2", "read_pt2"),
+    "ptd": _Format(
+        "weights (.ptd)", _starts(rb".{4}FT01"), "importers.program.data_file", "read_data_file"
+    ),
+    "etdump": _Format(
+        "ETDumps", _starts(rb"(.{4}|.{8})ED00"), "importers.etdump.reader", "read_dump"
+    ),
+    "tosa": _Format(
+        "TOSA graphs (.tosa)", _starts(rb".{4}TOSA"), "backends.arm.tosa_graph", "read_tosa_file"
+    ),
+    "console_log": _Format(
+        "console logs with a dump", holds_dump, "importers.console_log.reader", "read_log"
+    ),
     "partition_log": _Format(
-        "partitioners' logs", is_partition_log, "partition_log", "read_partition_log"
+        "partitioners' logs",
+        is_partition_log,
+        "importers.partition_log.reader",
+        "read_partition_log",
     ),
 }
 

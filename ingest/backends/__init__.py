@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from etdb.ingest.backends.arm.early import EarlyArm
+from etdb.ingest.backends.arm.ethos_u import EthosU
+from etdb.ingest.backends.arm.tosa import Tosa
 from etdb.ingest.backends.base import Backend
-from etdb.ingest.backends.early_arm import EarlyArm
-from etdb.ingest.backends.ethos_u import EthosU
 from etdb.ingest.backends.qnn import Qnn
-from etdb.ingest.backends.tosa import Tosa
 from etdb.ingest.backends.vulkan import Vulkan
 from etdb.ingest.backends.xnnpack import Xnnpack
 from etdb.store.rows import Row

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
+from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.layout import flatbuffer_dtype, strides_of
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.tosa import read_tosa
 from etdb.ingest.live.evaluate import look_up
 
 

@@ -12,8 +12,8 @@ from typing import Any
 from msgspec import Struct
 
 from etdb.errors import InputError
+from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.tosa import read_tosa
 from etdb.ingest.importers.vela import origins
 from etdb.ingest.importers.vela.tables import LAYERS, SUMMARY, csv_kind, read_layers, read_summary
 from etdb.ingest.records.vela import Estimate, Partition

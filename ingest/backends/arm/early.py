@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from etdb.ingest.backends.arm.ethos_u import EthosU
+from etdb.ingest.backends.arm.tosa import Tosa
 from etdb.ingest.backends.base import Backend
-from etdb.ingest.backends.ethos_u import EthosU
-from etdb.ingest.backends.tosa import Tosa
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.graph import Graph
 from etdb.ingest.records.program import BackendOp

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from etdb.ingest.backends.arm.tosa_names import IN_0_80, SINCE_1_0
 from etdb.ingest.decoding.flatbuffer import I32, U8, U32, Table, root_table
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.formats.tosa_names import IN_0_80, SINCE_1_0
 from etdb.ingest.records.tosa import Tosa, TosaBlock, TosaOperator, TosaTensor
 
 _CONTROL_FLOW = ("COND_IF", "WHILE_LOOP")

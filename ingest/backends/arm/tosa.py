@@ -16,7 +16,7 @@ class Tosa(Backend):
         return blob.size
 
     def read_ops(self, blob: Span) -> list[BackendOp]:
-        from etdb.ingest.formats.tosa import read_tosa
+        from etdb.ingest.backends.arm.tosa_reader import read_tosa
 
         return [
             BackendOp(op.op, dtype=op.outputs[0].dtype, shape=op.outputs[0].shape)
@@ -26,8 +26,8 @@ class Tosa(Backend):
         ]
 
     def read_graph(self, blob: Span) -> Graph | None:
-        from etdb.ingest.formats.tosa import read_tosa
-        from etdb.ingest.formats.tosa_graph import as_graph
+        from etdb.ingest.backends.arm.tosa_graph import as_graph
+        from etdb.ingest.backends.arm.tosa_reader import read_tosa
 
         return as_graph(read_tosa(blob))
 

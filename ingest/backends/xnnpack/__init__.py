@@ -9,11 +9,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from etdb.ingest.backends import xnnpack_kinds as k
-from etdb.ingest.backends.alignment import align
 from etdb.ingest.backends.base import Backend, Disagreement, Link
+from etdb.ingest.backends.xnnpack import kinds as k
+from etdb.ingest.backends.xnnpack.alignment import align
+from etdb.ingest.backends.xnnpack.blob import read_constants, read_sections, read_xnnpack
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.xnnpack import read_constants, read_sections, read_xnnpack
 from etdb.ingest.link.facts import Op
 from etdb.ingest.link.kernels import op_family
 from etdb.ingest.records.program import BackendOp, BlobConstant

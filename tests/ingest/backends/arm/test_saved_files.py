@@ -8,9 +8,9 @@ import pytest
 
 from etdb.errors import CheckError, ConflictError, InputError, UsageError
 from etdb.ingest.backends import backend_named
+from etdb.ingest.backends.arm.tosa_graph import read_tosa_file
+from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.tosa import read_tosa
-from etdb.ingest.formats.tosa_graph import read_tosa_file
 from etdb.ingest.importers.program.reader import read_program
 from tests.support.cases import DATA
 from tests.support.damage import Writer, read_mutants

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from etdb.ingest.backends.arm.vela_stream import read_vela_stream
 from etdb.ingest.backends.base import Backend
 from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.formats.vela_stream import read_vela_stream
 
 #: Early releases put the scratch area itself in the file, as zeros; later ones only its size.
 _SECTIONS = {"cmd_data": "commands", "weight_data": "weights", "scratch_data": "scratch"}

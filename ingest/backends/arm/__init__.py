@@ -1,0 +1,1 @@
+"""Arm's backends, Ethos-U and TOSA, and the readers of their blobs."""

@@ -1,1 +1,0 @@
-"""Bytes in, typed records out: one module a format. Nothing here knows the database."""
