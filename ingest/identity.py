@@ -13,8 +13,8 @@ from etdb.errors import UsageError
 from etdb.ingest.importers.etdump.patterns import find_patterns
 from etdb.ingest.inputs import Input
 from etdb.ingest.link.facts import read_facts
-from etdb.ingest.link.recognition import recognise
-from etdb.ingest.link.vela_matching import could_be_of
+from etdb.ingest.link.runs.recognition import recognise
+from etdb.ingest.link.runs.vela_matching import could_be_of
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.recording import Snapshots
 from etdb.ingest.records.vela import Estimate

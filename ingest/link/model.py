@@ -10,15 +10,15 @@ from etdb.errors import MismatchError
 from etdb.ingest.identity import Model, describe_artifact
 from etdb.ingest.importers.partition_log.rows import drop_old_logs
 from etdb.ingest.inputs import Input
-from etdb.ingest.link.estimates import link_estimate
-from etdb.ingest.link.events import link_run
 from etdb.ingest.link.facts import Method, read_facts
-from etdb.ingest.link.instructions import link_instructions
-from etdb.ingest.link.logged import link_logged
-from etdb.ingest.link.origins import link_origins
-from etdb.ingest.link.pairing import find_disagreement
-from etdb.ingest.link.summary import write_summary
-from etdb.ingest.link.weights import link_weights
+from etdb.ingest.link.runs.estimates import link_estimate
+from etdb.ingest.link.runs.events import link_run
+from etdb.ingest.link.runs.logged import link_logged
+from etdb.ingest.link.runs.summary import write_summary
+from etdb.ingest.link.structure.instructions import link_instructions
+from etdb.ingest.link.structure.origins import link_origins
+from etdb.ingest.link.structure.pairing import find_disagreement
+from etdb.ingest.link.structure.weights import link_weights
 from etdb.ingest.rows.methods import drop_unused_methods
 from etdb.ingest.rows.remove import drop_artifact, drop_run
 from etdb.ingest.runs import StoredRun

@@ -3,7 +3,7 @@
 import pytest
 
 import etdb
-from etdb.ingest.link.summary import write_summary
+from etdb.ingest.link.runs.summary import write_summary
 from etdb.present.browser.page import sections
 from etdb.present.browser.rows import amount, element_line, label
 from etdb.queries.outline import Outline

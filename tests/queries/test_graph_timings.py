@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from etdb.ingest.link.summary import write_summary
+from etdb.ingest.link.runs.summary import write_summary
 from etdb.store import schema as s
 from tests.support import models
 from tests.support.cases import files

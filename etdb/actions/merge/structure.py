@@ -18,7 +18,7 @@ from etdb.ingest.importers.partition_log.rows import warn_of_stray_logs
 from etdb.ingest.importers.tosa.stages import tie_tosa_files
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
-from etdb.ingest.link.pairing import find_disagreement
+from etdb.ingest.link.structure.pairing import find_disagreement
 from etdb.ingest.places import PLACE_TABLES, Part, Places, rows_in_place
 from etdb.ingest.rows.methods import ASSUMED_NAME, Methods, computing_methods, drop_unused_methods
 from etdb.store import names

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
-from etdb.ingest.link.recognition import Observed
+from etdb.ingest.link.runs.recognition import Observed
 from etdb.ingest.records.dump import Dump, EventKey
 from etdb.ingest.records.event_names import (
     INSTRUCTION_KINDS,

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from etdb.ingest.link.facts import Method
-from etdb.ingest.link.vela_matching import BACKEND, Target, match, targets_of
+from etdb.ingest.link.runs.vela_matching import BACKEND, Target, match, targets_of
 from etdb.notes import counted, warn
 from etdb.store import schema as s
 from etdb.store.rows import Row

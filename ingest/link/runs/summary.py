@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from etdb.ingest.link.verification import undo_false_splits
+from etdb.ingest.link.runs.verification import undo_false_splits
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.samples import Samples

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from etdb.errors import UsageError
 from etdb.ingest.link.facts import Method
-from etdb.ingest.link.recognition import Verdict
+from etdb.ingest.link.runs.recognition import Verdict
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.store.writer import Columns

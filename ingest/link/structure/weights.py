@@ -13,7 +13,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.ingest.link.facts import Method
-from etdb.ingest.link.weight_reads import Read, WeightReads
+from etdb.ingest.link.structure.weight_reads import Read, WeightReads
 from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Writer

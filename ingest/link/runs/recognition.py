@@ -9,8 +9,8 @@ from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_named
 from etdb.ingest.backends.base import Disagreement
-from etdb.ingest.link import agreement
 from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.structure import agreement
 from etdb.ingest.records.event_names import INSTRUCTION_KINDS, KERNEL_PREFIX
 
 

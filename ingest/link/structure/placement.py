@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from etdb.ingest.link import kernels, regions, solver
-from etdb.ingest.link.dataflow import Node
+from etdb.ingest.link import kernels
 from etdb.ingest.link.facts import Method, Op, Scope, Step
+from etdb.ingest.link.structure import regions, solver
+from etdb.ingest.link.structure.dataflow import Node
 
 
 class Place(Struct):

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.boundaries import Boundaries
 from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.runs.boundaries import Boundaries
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer

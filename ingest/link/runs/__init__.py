@@ -1,0 +1,1 @@
+"""Link a run's events and values to the model's instructions and operators."""

@@ -1,0 +1,1 @@
+"""Link a model's graphs, program and weights to each other."""
