@@ -366,9 +366,9 @@ class Database:
             CheckError: If a case fails. The run is stored, and the frame is in `results`.
             RunError: If the program cannot run here. Nothing is stored.
         """
+        from etdb.accuracy.compare.tolerance import Tolerance
         from etdb.actions.run import Order
         from etdb.actions.run import run as execute
-        from etdb.compare.tolerance import Tolerance
 
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
         labels = _as_text(tags)
@@ -408,13 +408,13 @@ class Database:
         Raises:
             CheckError: As `fail` says. The frame is in its `results`.
         """
-        from etdb.actions.accuracy import accuracy
-        from etdb.compare.tolerance import Tolerance
-        from etdb.queries.accuracy import Question
+        from etdb.accuracy.answer import accuracy
+        from etdb.accuracy.compare.tolerance import Tolerance
+        from etdb.accuracy.recordings import Question
 
         layers = None
         if mapping is not None:
-            from etdb.compare.mapping_file import read_mapping
+            from etdb.accuracy.compare.mapping_file import read_mapping
 
             layers = read_mapping(mapping)
         question = Question(by, match, layers, Tolerance(rtol, atol), fail)

@@ -8,14 +8,14 @@ from contextlib import suppress
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.actions.accuracy import compare
-from etdb.compare.mapping_file import parse_mapping
-from etdb.compare.results import Cause, Result
-from etdb.compare.tolerance import Tolerance
+from etdb.accuracy.answer import compare
+from etdb.accuracy.compare.mapping_file import parse_mapping
+from etdb.accuracy.compare.results import Cause, Result
+from etdb.accuracy.compare.tolerance import Tolerance
+from etdb.accuracy.recordings import Question, Side, answer, find_side
 from etdb.errors import DatabaseError, EtdbError, UsageError
 from etdb.notes import held_back, note
 from etdb.queries import diff
-from etdb.queries.accuracy import Question, Side, answer, find_side
 from etdb.queries.choice import choose_run
 from etdb.queries.delegation import delegation
 from etdb.queries.fallbacks import fallbacks

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
+from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.actions import child
 from etdb.actions.cases import Case, bundled_cases, given_case, seeded_case
 from etdb.actions.run_rows import Execution, store_execution
 from etdb.actions.verdicts import FAILED, Verdict, judge
-from etdb.compare.tolerance import Tolerance
 from etdb.errors import CheckError, RunError, UsageError
 from etdb.extras import missing
 from etdb.ingest.decoding.span import Span

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from etdb import connect
+from etdb.accuracy.display import show_accuracy
 from etdb.cli.program import show_gated
 from etdb.cli.shared import (
     atol_option,
@@ -19,7 +20,6 @@ from etdb.cli.shared import (
     rtol_option,
 )
 from etdb.options import ACCURACY_BY, MATCH_RULES
-from etdb.present.accuracy import show_accuracy
 from etdb.present.output import Output
 
 

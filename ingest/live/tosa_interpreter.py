@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 
+from etdb.accuracy.device.evaluate import look_up
 from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.layout import flatbuffer_dtype, strides_of
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.live.evaluate import look_up
 
 
 def interpreter(data: bytes, method: str) -> Callable[[Sequence[Any]], list[Any]]:

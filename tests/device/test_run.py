@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
-from tests.device.models import Lookup, Mapped, Scaled
 from tests.support.cases import DATA, files
+from tests.support.device_models import Lookup, Mapped, Scaled
 from tests.support.exports import build
 from tests.support.models import Mlp, MultiOutput
 from tests.support.rows import returned, snapshot

@@ -1,7 +1,7 @@
 """What a capped worker is asked to do with a file. Each gives the refusal, or else the notes."""
 
 import etdb
-from etdb.compare.mapping_file import read_mapping
+from etdb.accuracy.compare.mapping_file import read_mapping
 from etdb.notes import held_back
 from tests.fuzz.trial import QUESTIONS, bench, give_as_input
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import etdb
-from etdb.compare.mapping_file import read_mapping
+from etdb.accuracy.compare.mapping_file import read_mapping
 from etdb.ingest import detect
 from etdb.ingest.decoding.arrays import read_arrays
 from etdb.ingest.decoding.span import FormatError, Span

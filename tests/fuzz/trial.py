@@ -43,7 +43,7 @@ _SIBLINGS = ("model.etrecord", "model.pte", "model.ptd", "run.etdp")
 
 def warm_up():
     """Import what `findings` replays graphs with, so that no case is charged for it."""
-    import_module("etdb.ingest.live.evaluate")
+    import_module("etdb.accuracy.device.evaluate")
     bench()
 
 

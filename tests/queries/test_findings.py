@@ -6,9 +6,9 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
-from tests.device.models import SplitThenBranched
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
+from tests.support.device_models import SplitThenBranched
 from tests.support.exports import build
 from tests.support.server import PASSWORD
 

@@ -12,8 +12,8 @@ from executorch.devtools.etdump.serialize import (
 )
 
 import etdb
-from tests.device.models import DamagedCnn, Root
 from tests.support.cases import files
+from tests.support.device_models import DamagedCnn, Root
 from tests.support.exports import build
 from tests.support.models import Cnn
 

@@ -1,0 +1,1 @@
+"""Find the first layer whose outputs diverge."""

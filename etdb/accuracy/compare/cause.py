@@ -1,0 +1,103 @@
+"""Naming the node at which two snapshots part, and saying what was already different there."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+from etdb.accuracy.compare.results import DIFFERS, NOT_COMPARED, Cause, NodeResult, ValueResult
+from etdb.values.snapshots import Node, Value
+
+
+class Arguments:
+    """Tells a node's parameters from its other inputs.
+
+    An operator has no parameters of its own: it is handed those of the modules around it.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[Node, dict[Hashable, str]] = {}
+
+    def parameter_name(self, node: Node, value: Value) -> str | None:
+        if value.role == "parameter":
+            return _short_name(node, value).removeprefix("parameters.")
+        owner = node.parent if node.kind == "operator" and value.role == "input" else None
+        while owner is not None:
+            if (known := self._parameters(owner)) and (name := known.get(_identity(value))):
+                return name
+            owner = owner.parent
+        return None
+
+    def inputs(self, result: NodeResult) -> list[ValueResult]:
+        return [
+            value
+            for value in result.values
+            if value.target.role == "input" and not self.parameter_name(result.target, value.target)
+        ]
+
+    def _parameters(self, module: Node) -> dict[Hashable, str]:
+        if module not in self._known:
+            self._known[module] = {
+                _identity(value): self.parameter_name(module, value) or value.name
+                for value in module.values
+                if value.role == "parameter"
+            }
+        return self._known[module]
+
+
+def _identity(value: Value) -> Hashable:
+    # NaN is not equal to itself.
+    return value.shape, *(number if number == number else None for number in value.statistics)
+
+
+def find_cause(root: Node, results: dict[Node, NodeResult], arguments: Arguments) -> Cause | None:
+    """`results` is in order of completion."""
+    for node, result in results.items():
+        if result.verdict == DIFFERS and node.kind != "collection":
+            output = _differing(result.outputs)[0]
+            return Cause(result, output, *_origin(result, root, results, arguments))
+    return None
+
+
+def _origin(
+    result: NodeResult, root: Node, results: dict[Node, NodeResult], arguments: Arguments
+) -> tuple[str, str]:
+    node = result.target
+    names = (arguments.parameter_name(node, value.target) for value in _differing(result.values))
+    parameters = list(filter(None, names))
+    inputs = arguments.inputs(result)
+    findings = []
+    if parameters:
+        findings.append(("parameters", f"its parameters differ ({', '.join(parameters)})"))
+    if _differing(_model_inputs(root, results, arguments)):
+        findings.append(("model inputs", "the model's inputs already differ"))
+    elif changed := [_short_name(node, value.target) for value in _differing(inputs)]:
+        words = f"its inputs differ ({', '.join(changed)}), unlike any output compared before"
+        findings.append(("inputs", words))
+    if findings:
+        return findings[0][0], ", and ".join(words for _, words in findings)
+    given = [value for value in result.values if value not in result.outputs]
+    if not given or any(value.verdict == NOT_COMPARED or not value.reference for value in given):
+        return "unknown", "not all of its inputs and parameters could be compared"
+    return "neither", "its recorded inputs and parameters agree"
+
+
+def _model_inputs(
+    root: Node, results: dict[Node, NodeResult], arguments: Arguments
+) -> list[ValueResult]:
+    """The tensors that went into the first thing to start."""
+    node: Node | None = root
+    while node is not None:
+        inputs = arguments.inputs(results[node]) if node in results else []
+        if tensors := [value for value in inputs if value.target.shape is not None]:
+            # With no module around it, an operator's further arguments may be weights.
+            return tensors[:1] if node.kind == "operator" else tensors
+        node = node.children[0] if node.children else None
+    return []
+
+
+def _differing(values: Iterable[ValueResult]) -> list[ValueResult]:
+    return [value for value in values if value.verdict == DIFFERS]
+
+
+def _short_name(node: Node, value: Value) -> str:
+    return value.name.removeprefix(f"{node.name}.")

@@ -1,0 +1,116 @@
+"""Scoring the paired nodes of two snapshots."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from etdb.accuracy.compare.cause import Arguments, find_cause
+from etdb.accuracy.compare.index import is_uninitialised, precision_index, roll_up
+from etdb.accuracy.compare.overflow import overflow_level
+from etdb.accuracy.compare.pairs import Pairs
+from etdb.accuracy.compare.results import (
+    AGREES,
+    CHECKSUM,
+    DIFFERS,
+    NOT_COMPARED,
+    REAL_DATA,
+    SUMMARY,
+    NodeResult,
+    Result,
+    ValueResult,
+)
+from etdb.accuracy.compare.tolerance import Tolerance
+from etdb.accuracy.compare.values import Judge, value_pairs
+from etdb.values.snapshots import Node, Snapshot
+
+
+def compare(target: Snapshot, reference: Snapshot, pairs: Pairs, tolerance: Tolerance) -> Result:
+    ours, theirs = best_mode(target), best_mode(reference)
+    mode = ours if ours == theirs else SUMMARY
+    judge, arguments = Judge(mode, tolerance), Arguments()
+    results: dict[Node, NodeResult] = {}
+    # The root counts only if it recorded the model's own inputs and outputs.
+    for node in [*target.nodes, target.root] if target.root.values else target.nodes:
+        result = results[node] = NodeResult(node, pairs.reference_of(node))
+        result.overflow = overflow_level(node)
+        children = list(map(results.__getitem__, node.children))
+        if children:
+            result.worst_index_beneath = _worst_index(children)
+        if result.reference is None:
+            result.values = [judge(value, None) for value in node.values]
+        elif node.kind == "collection":
+            _score_collection(result, children)
+        else:
+            result.values = [judge(*pair) for pair in value_pairs(node, result.reference)]
+            result.reference_overflow = overflow_level(result.reference)
+            _score(result, mode, arguments)
+    cause = find_cause(target.root, results, arguments)
+    unmatched = pairs.unmatched(reference.nodes)
+    return Result(target, reference, mode, list(results.values()), unmatched, cause)
+
+
+def best_mode(snapshot: Snapshot) -> str:
+    """The finest mode in which it could be compared."""
+    mode, has_lost, has_kept = SUMMARY, False, False
+    for node in (snapshot.root, *snapshot.nodes):
+        for value in node.values:
+            if value.read:
+                return REAL_DATA
+            if value.checksum:
+                mode = CHECKSUM
+            if not has_kept and value.shape and value.statistics.max is not None:
+                has_lost, has_kept = bool(value.missing), not value.missing
+    # A tensor dump that has lost all of its files must not pass on its statistics.
+    return REAL_DATA if mode == SUMMARY and has_lost else mode
+
+
+def _score(result: NodeResult, mode: str, arguments: Arguments) -> None:
+    if result.target.kind != "root":
+        result.precision_index = precision_index(result.target, result.values, mode)
+    outputs = [] if is_uninitialised(result.target) else result.outputs
+    result.verdict = _verdict({value.verdict for value in outputs}, _has_missing(outputs))
+    result.output_error = _largest_error(outputs)
+    result.input_error = _largest_error(arguments.inputs(result))
+    # Statistics only bound the errors from below, and two such bounds cannot be subtracted.
+    before, after = result.input_error, result.output_error
+    if mode == REAL_DATA and before is not None and after is not None and math.isfinite(before):
+        result.own_error = max(0.0, after - before)
+
+
+def _score_collection(result: NodeResult, children: list[NodeResult]) -> None:
+    has_missing = any(_has_missing(child.values) for child in children)
+    index = roll_up(child.precision_index for child in children)
+    result.precision_index = None if has_missing and not index else index
+    result.verdict = _verdict({child.verdict for child in children}, has_missing)
+
+
+def _verdict(verdicts: set[str], has_missing: bool) -> str:
+    if DIFFERS in verdicts:
+        return DIFFERS
+    return AGREES if AGREES in verdicts and not has_missing else NOT_COMPARED
+
+
+def _has_missing(values: Iterable[ValueResult]) -> bool:
+    return any(value.is_missing for value in values)
+
+
+def _largest_error(values: list[ValueResult]) -> float | None:
+    """None if a tensor that may be the worst has no measure."""
+    errors = []
+    for value in values:
+        if value.error is not None:
+            errors.append(value.error)
+        elif value.is_missing or (value.verdict == DIFFERS and value.target.shape is not None):
+            return None
+    return max(errors) if errors else None
+
+
+def _worst_index(children: list[NodeResult]) -> float | None:
+    indices = [
+        index
+        for child in children
+        for index in (child.precision_index, child.worst_index_beneath)
+        if index is not None
+    ]
+    return max(indices) if indices else None

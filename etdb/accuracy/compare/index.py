@@ -1,0 +1,110 @@
+"""msprobe's precision index: 0 for a pass, 0.5 for a warning and 1 for an error."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+
+from etdb.accuracy.compare.results import CHECKSUM, REAL_DATA, ValueResult
+from etdb.accuracy.compare.summaries import is_non_finite, relative_error
+from etdb.values.snapshots import Node
+
+PASS, WARNING, ERROR = 0.0, 0.5, 1.0
+
+_ALWAYS_PASS = ("to", "numpy", "__setitem__")
+
+
+def roll_up(indices: Iterable[float | None]) -> float:
+    """A collection's index from its children's: the worst, where none counts as a pass."""
+    return max((index or PASS for index in indices), default=PASS)
+
+
+def bare_op(node: Node) -> str:
+    """`linear` for the operator Functional.linear; empty for any other kind of node."""
+    return _bare(node.op or "") if node.kind == "operator" else ""
+
+
+@lru_cache(maxsize=1024)
+def _bare(op: str) -> str:
+    return op.split(".")[:2][-1]
+
+
+def is_uninitialised(node: Node) -> bool:
+    """Whether its output is whatever happened to be in memory."""
+    return node.kind == "operator" and bare_op(node).startswith(("empty", "new_empty"))
+
+
+def precision_index(node: Node, values: list[ValueResult], mode: str) -> float | None:
+    """None if elements are missing that it would depend on."""
+    if is_uninitialised(node) or bare_op(node) in _ALWAYS_PASS:
+        return PASS
+    if mode == CHECKSUM:
+        return roll_up(map(_by_checksum, values))
+    inputs: list[ValueResult] = []
+    outputs: list[ValueResult] = []
+    has_missing = False
+    for value in values:
+        if value.target.is_unread:
+            continue
+        if _is_plainly_wrong(value):
+            return ERROR
+        has_missing |= value.is_missing
+        (outputs if value.target.role == "output" else inputs).append(value)
+    if has_missing:
+        return None
+    return _by_elements(inputs, outputs) if mode == REAL_DATA else _by_norms(inputs, outputs)
+
+
+def _by_checksum(value: ValueResult) -> float:
+    ours, theirs = value.target, value.reference
+    if theirs is None:
+        return WARNING
+    return PASS if (ours.checksum, ours.literal) == (theirs.checksum, theirs.literal) else ERROR
+
+
+def _is_plainly_wrong(value: ValueResult) -> bool:
+    ours, theirs = value.target, value.reference
+    if theirs is None:
+        return False
+    left, right = ours.statistics, theirs.statistics
+    return (
+        ours.dtype != theirs.dtype
+        or ours.shape != theirs.shape
+        or (
+            ours.requires_grad != theirs.requires_grad
+            and None not in (ours.requires_grad, theirs.requires_grad)
+        )
+        or (ours.literal != theirs.literal and ours.role != "output")
+        or (is_non_finite(left.max, left.min) and not is_non_finite(right.max, right.min))
+    )
+
+
+def _by_norms(inputs: list[ValueResult], outputs: list[ValueResult]) -> float:
+    before, after = _worst_norm(inputs), _worst_norm(outputs)
+    if before < 0.1 and after > 0.5:
+        return ERROR
+    return WARNING if after > (10 * before if before else 0.1) else PASS
+
+
+def _worst_norm(values: list[ValueResult]) -> float:
+    worst = 0.0
+    for value in values:
+        if value.reference:
+            error = relative_error(value.target.statistics.norm, value.reference.statistics.norm)
+            if error and error > worst:
+                worst = error
+    return worst
+
+
+def _by_elements(inputs: list[ValueResult], outputs: list[ValueResult]) -> float:
+    close = "one_thousandth_ratio"
+    if _least(inputs, close) > 0.9 and _least(outputs, close) < 0.1:
+        return ERROR
+    before, after = _least(inputs, "cosine"), _least(outputs, "cosine")
+    return WARNING if before > 0.9 and before - after > 0.1 else PASS
+
+
+def _least(values: list[ValueResult], metric: str) -> float:
+    found: list[float | None] = [getattr(each.metrics, metric) for each in values if each.metrics]
+    return min((each for each in found if each is not None and not math.isnan(each)), default=1.0)

@@ -1,0 +1,90 @@
+"""Reading a layer mapping from YAML."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+import yaml
+
+from etdb.accuracy.compare.mapping import MODEL, Entry, Mapping
+from etdb.errors import InputError
+from etdb.text.decoding import decode_text
+from etdb.text.paths import expanded
+
+_FORMER_MODEL = "Cell"
+_MAX_BYTES = 1 << 20
+_MAX_DEPTH = 16
+_FORM = "a mapping is `Class:`, and indented under it `target_child: reference_child`"
+
+
+class _ShallowLoader(yaml.SafeLoader):
+    """PyYAML's work on each token grows with the depth, and it builds by recursion."""
+
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level + len(self.indents) > _MAX_DEPTH:
+            raise yaml.YAMLError("nested too deeply")
+        super().fetch_more_tokens()
+
+
+def read_mapping(path: str | os.PathLike[str]) -> Mapping:
+    file = os.fspath(path)
+    try:
+        with expanded(file).open("rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(file, f"cannot be read: {error.strerror}") from error
+    if len(data) > _MAX_BYTES:
+        raise InputError(file, "is over 1 MiB, which is too large for a layer mapping")
+    return parse_mapping(file, decode_text(data))
+
+
+def parse_mapping(file: str, text: str) -> Mapping:
+    mapping = Mapping(file, text, {}, {})
+    tables: dict[yaml.Node, dict[str, Entry]] = {}  # An alias shares its table, and costs nothing.
+    for owner, line, table in _items(file, _compose(file, mapping.text)):
+        owner = MODEL if owner == _FORMER_MODEL else owner
+        if table not in tables:
+            tables[table] = {
+                name: Entry(_name(file, value), at) for name, at, value in _items(file, table)
+            }
+        mapping.owners[owner], mapping.children[owner] = line, tables[table]
+    return mapping
+
+
+def _compose(file: str, text: str) -> yaml.Node:
+    """The document's syntax: no object is built, and `0` or `on` stays a name."""
+    # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
+    spaced = text.replace("\xa0", " ").expandtabs(4)
+    try:
+        document: yaml.Node | None = yaml.compose(spaced, _ShallowLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = "; it has tabs, so try spaces alone" if "\t" in text else ""
+        raise InputError(file, f"line {line}: not YAML: {error.problem}{hint}") from error
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        # The last two come of an escape that names no character.
+        raise InputError(file, f"is not a layer mapping; {_FORM}") from error
+    if document is None:
+        raise InputError(file, f"is empty; {_FORM}")
+    return document
+
+
+def _items(file: str, node: yaml.Node) -> Iterator[tuple[str, int, yaml.Node]]:
+    if isinstance(node, yaml.ScalarNode) and not node.value:
+        return
+    if not isinstance(node, yaml.MappingNode):
+        raise InputError(file, f"line {node.start_mark.line + 1}: {_FORM}")
+    lines: dict[str, int] = {}
+    for key, value in node.value:
+        name, line = _name(file, key), key.start_mark.line + 1
+        if name in lines:
+            raise InputError(file, f"line {line}: {name!r} is already on line {lines[name]}")
+        lines[name] = line
+        yield name, line, value
+
+
+def _name(file: str, node: yaml.Node) -> str:
+    if not isinstance(node, yaml.ScalarNode) or not node.value:
+        raise InputError(file, f"line {node.start_mark.line + 1}: a name is missing; {_FORM}")
+    return str(node.value)

@@ -1,0 +1,58 @@
+"""msprobe's overflow level, which needs only one side."""
+
+from __future__ import annotations
+
+from etdb.accuracy.compare.index import bare_op, is_uninitialised
+from etdb.accuracy.compare.summaries import is_non_finite
+from etdb.values.snapshots import Node, Value
+
+_GROWTH = 100
+#: Collectives whose first argument only receives, and so may hold anything beforehand.
+_RECEIVERS = frozenset(
+    (
+        "recv",
+        "irecv",
+        "scatter",
+        "all_gather",
+        "all_gather_into_tensor",
+        "_all_gather_base",
+        "reduce_scatter",
+        "reduce_scatter_tensor",
+        "_reduce_scatter_base",
+        "all_to_all",
+        "all_to_all_single",
+    )
+)
+
+
+def overflow_level(node: Node) -> str | None:
+    """critical, high, medium or None."""
+    if is_uninitialised(node):
+        return None
+    has_bad_input = has_bad_output = False
+    before = after = None  # The largest norms that went in and came out.
+    for value in node.values:
+        if value.shape is None or value.is_unread:
+            continue
+        most, least, mean, norm = value.statistics
+        if value.role == "input":
+            if is_non_finite(most, least, mean) and not _is_overwritten(node, value):
+                has_bad_input = True
+            if before is None or (norm or 0.0) > before:
+                before = norm or 0.0
+        elif value.role == "output":
+            has_bad_output = has_bad_output or is_non_finite(most, least, mean)
+            if after is None or (norm or 0.0) > after:
+                after = norm or 0.0
+    if has_bad_output:
+        return "high" if has_bad_input else "critical"
+    if has_bad_input:
+        return "medium"
+    return "high" if (after or 0.0) > _GROWTH * (before or 1) else None
+
+
+def _is_overwritten(node: Node, value: Value) -> bool:
+    op = bare_op(node)
+    receives = op in _RECEIVERS and (node.op or "").startswith("Distributed.")
+    is_first = f"{value.name}.".startswith(f"{node.name}.input.0.")
+    return is_first and (receives or op == "masked_fill_")

@@ -1,0 +1,162 @@
+"""Comparing recordings whose operators differ, by what their modules return."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from etdb.accuracy.compare.comparison import compare
+from etdb.accuracy.compare.pairs import Pairs
+from etdb.accuracy.compare.results import Result
+from etdb.accuracy.compare.tolerance import Tolerance
+from etdb.accuracy.device import values
+from etdb.accuracy.device.method import DeviceMethod
+from etdb.accuracy.device.stored_graph import StoredGraph
+from etdb.queries.contents import array_of
+from etdb.queries.logged import Key, LoggedIteration
+from etdb.store.names import listed
+from etdb.store.rows import Row
+from etdb.timing.groups import module_label
+from etdb.timing.recording import place
+from etdb.values.snapshots import Node, Snapshot
+
+
+def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:
+    """A node for every module, with values for those whose outputs were all logged."""
+    root = Node(iteration.method, "root")
+    graph, logged = method.graph, iteration.outputs_by_key()
+    assert graph is not None
+    for path, returned in _returns(graph).items():
+        last = graph.operators[returned[-1].operator_id]
+        node = Node(module_label(path), "module", root, module=path, op=last.op)
+        node.source, node.code = place(last.file, last.line), last.code
+        makers = [_dequantized(method, graph, logged, value.id) for value in returned]
+        if all(makers):
+            node.values = [
+                make(f"{node.name}.output.{n}", "output") for n, make in enumerate(makers) if make
+            ]
+        root.children.append(node)
+    return Snapshot(
+        iteration.number, None, root, list(root.children), iteration.id, iteration.method
+    )
+
+
+def of_capture(snapshot: Snapshot) -> Snapshot:
+    """Only the modules' outputs, named as `of_device` names them."""
+    root = Node(snapshot.root.name, "root")
+    by_path: dict[str, Node] = {}
+    for old in (*snapshot.nodes, snapshot.root):
+        outputs = [value for value in old.values if value.role == "output"]
+        if old.kind in ("module", "root") and not old.is_backward and outputs:
+            name = module_label(old.module)
+            node = by_path.setdefault(
+                old.module,
+                replace(old, name=name, kind="module", parent=root, children=[], values=[]),
+            )
+            node.values += [
+                replace(v, name=f"{name}.output.{n}")
+                for n, v in enumerate(outputs, len(node.values))
+            ]
+    root.children = list(by_path.values())
+    return replace(snapshot, root=root, nodes=list(root.children))
+
+
+def compare_modules(target: Snapshot, reference: Snapshot, tolerance: Tolerance) -> Result:
+    """A cause also names the modules just before it that could not be seen."""
+    modules = list(target.nodes)
+    result = compare(target, reference, _pair(target, reference), tolerance)
+    if cause := result.cause:
+        seen = {each.target for each in result.nodes if each.reference}
+        before = reversed(modules[: modules.index(cause.node.target)])
+        if hidden := [node.name for node in takewhile(lambda node: node not in seen, before)]:
+            words = f"it, or a module before it that was not compared: {listed(hidden[::-1])}"
+            result.cause = replace(cause, origin="unknown", explanation=words)
+    return result
+
+
+def _pair(target: Snapshot, reference: Snapshot) -> Pairs:
+    """By path, where both have outputs of the same shapes. Nodes without values are dropped."""
+    folded = _folded(target, reference) | _folded(reference, target)
+    theirs = {node.module: node for node in reference.nodes}
+    pairs = Pairs(
+        (node, theirs[node.module])
+        for node in target.nodes
+        if node.values
+        and node.module in theirs
+        and node.module not in folded
+        and [v.shape for v in node.values] == [v.shape for v in theirs[node.module].values]
+    )
+    for snapshot in (target, reference):
+        snapshot.nodes = snapshot.root.children = [node for node in snapshot.nodes if node.values]
+    return pairs
+
+
+def _folded(whole: Snapshot, other: Snapshot) -> set[str]:
+    """Quantizing folds a batch norm into the layer before it, which then returns something else."""
+    present = {node.module for node in other.nodes}
+    return {
+        before.module
+        for before, node in zip(whole.nodes, whole.nodes[1:], strict=False)
+        if "batchnorm" in (node.op or "").lower().replace("_", "") and node.module not in present
+    }
+
+
+def _is_conversion(graph: StoredGraph, operator_id: int | None) -> bool:
+    return operator_id is not None and "quantize_per_" in graph.operators[operator_id].op
+
+
+def _returns(graph: StoredGraph) -> dict[str, list[Row]]:
+    """What each module computes for others, quantization aside; in order of completion."""
+    readers: dict[int, set[str | None]] = defaultdict(set)
+    for output in graph.of_the_root("output"):
+        if output.output_role in (None, "user_output"):
+            readers[_before_conversions(graph, output.returned_id)].add(None)
+    for operator_id, reads in graph.reads.items():
+        for value_id in () if _is_conversion(graph, operator_id) else reads:
+            readers[_before_conversions(graph, value_id)].add(graph.operators[operator_id].module)
+    returned: dict[str, list[Row]] = defaultdict(list)
+    for value in graph.of_the_root("result"):
+        parts = graph.operators[value.operator_id].module.split(".")
+        for path in dict.fromkeys(".".join(parts[:length]) for length in range(len(parts), -1, -1)):
+            inside = f"{path}." if path else ""
+            if value.shape and any(
+                r is None or not f"{r}.".startswith(inside) for r in readers[value.id]
+            ):
+                returned[path].append(value)
+    return dict(sorted(returned.items(), key=lambda item: (item[1][-1].id, -len(item[0]))))
+
+
+def _before_conversions(graph: StoredGraph, value_id: int) -> int:
+    while value_id in graph.values and _is_conversion(
+        graph, producer := graph.values[value_id].operator_id
+    ):
+        if not graph.reads[producer]:
+            break
+        value_id = graph.reads[producer][0]
+    return value_id
+
+
+def _dequantized(
+    method: DeviceMethod, graph: StoredGraph, logged: dict[Key, Row], value_id: int
+) -> values.Maker | None:
+    """The value as it was logged, or as it was after being quantized, in real numbers."""
+    for (own, pass_number), row in logged.items():
+        if pass_number or _before_conversions(graph, own) != value_id:
+            continue
+        if own == value_id or "float" in row.dtype:
+            return values.stored(method.connection, row)
+        arguments: dict[str, Any] = json.loads(
+            graph.operators[graph.values[own].operator_id].arguments
+        )
+        scale, zero = arguments.get("scale"), arguments.get("zero_point")
+        if isinstance(scale, int | float) and isinstance(zero, int):
+            numbers = (array_of(method.connection, row).astype(np.float32) - zero) * np.float32(
+                scale
+            )
+            return values.computed(np.asarray(numbers), "float32")
+    return None

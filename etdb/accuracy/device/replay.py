@@ -1,0 +1,103 @@
+"""Evaluating a method's graph in PyTorch, on what an iteration was given."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from etdb.accuracy.device import evaluate as ev
+from etdb.accuracy.device import values
+from etdb.accuracy.device.stored_graph import StoredGraph
+from etdb.ingest.records.graph import Node
+from etdb.queries.contents import array_of
+from etdb.queries.logged import Key
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.values.literals import parse_scalar
+
+
+@dataclass
+class Replayed:
+    computed: dict[Key, Any] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)  # The buffers as it leaves them.
+    obstacles: dict[str, None] = field(default_factory=dict)  # Why some values are unknown.
+
+    def maker(self, key: Key | None) -> values.Maker | None:
+        found = self.computed.get(key) if key else None
+        if isinstance(found, bool | int | float):
+            return values.computed(found, type(found).__name__)
+        return values.computed(*ev.to_numpy(found)) if ev.is_tensor(found) else None
+
+
+class Replayer:
+    def __init__(self, connection: sa.Connection, graph: StoredGraph, stage_id: int) -> None:
+        self._connection = connection
+        self._graph = graph
+        query = sa.select(s.tensor).join(s.value, s.value.c.id == s.tensor.c.value_id)
+        rows = connection.execute(query.where(s.value.c.stage_id == stage_id)).all()
+        self._weights = {row.name: self._loaded(row) for row in rows}
+        self._updated = {
+            output.position: output.qualified_name
+            for output in graph.of_the_root("output")
+            if output.output_role == "buffer_mutation"
+        }
+        self.state: dict[str, Any] = {}
+
+    def forget_state(self) -> None:
+        """After an iteration that could not be replayed, what it left in the buffers is unknown."""
+        why = "depends on what an earlier iteration, whose inputs are not known, left in it"
+        self.state = {name: ev.Unknown(f"{name} {why}") for name in self._updated.values()}
+
+    def _loaded(self, row: Row) -> Any:
+        array = array_of(self._connection, row)
+        return array.item() if row.literal is not None else ev.to_torch(array, row.dtype)
+
+    def replay(self, inputs: Sequence[Row], logged: dict[Key, Row], is_forced: bool) -> Replayed:
+        """If `is_forced`, each operator is given the device's values, and so inherits no error."""
+        replayed = Replayed()
+        passes: Counter[str] = Counter()
+        wanted = {value_id for value_id, _ in logged}
+
+        def observe(node: Node, results: list[Any]) -> list[Any]:
+            onwards = []
+            for name, result in zip(node.results, results, strict=True):
+                key = (int(name), passes[name])
+                passes[name] += 1
+                is_unknown = isinstance(result, ev.Unknown)
+                if key[0] in wanted:
+                    replayed.computed[key] = result
+                    replayed.obstacles.update({result.why: None} if is_unknown else {})
+                takes_over = key in logged and (is_forced or is_unknown)
+                onwards.append(self._loaded(logged[key]) if takes_over else result)
+            return onwards
+
+        arguments = self._arguments(inputs, replayed)
+        outputs = ev.evaluate(self._graph.graph, arguments, observe)
+        replayed.state = {name: outputs[position] for position, name in self._updated.items()}
+        return replayed
+
+    def _arguments(self, inputs: Sequence[Row], replayed: Replayed) -> list[Any]:
+        """Scalars that were fixed at export may be among the inputs, or not."""
+        declared = self._graph.of_the_root("input", "parameter", "buffer", "constant")
+        has_literals = len(inputs) == sum(value.kind == "input" for value in declared)
+        pending = iter(inputs)
+        arguments = []
+        for value in declared:
+            name = value.qualified_name
+            missing = ev.Unknown(f"{name or value.name} is not stored")
+            if value.kind != "input":
+                arguments.append(self.state.get(name, self._weights.get(name, missing)))
+            elif value.literal is not None and not has_literals:
+                is_plain = value.dtype in ("bool", "float") or value.literal.lstrip("-").isdigit()
+                arguments.append(
+                    parse_scalar(value.dtype, value.literal.lower()) if is_plain else missing
+                )
+            else:
+                row = next(pending, None)
+                arguments.append(missing if row is None else self._loaded(row))
+                replayed.computed[value.id, 0] = arguments[-1]
+        return arguments
