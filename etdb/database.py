@@ -367,8 +367,8 @@ class Database:
             RunError: If the program cannot run here. Nothing is stored.
         """
         from etdb.accuracy.compare.tolerance import Tolerance
-        from etdb.actions.run import Order
-        from etdb.actions.run import run as execute
+        from etdb.runner.run import Order
+        from etdb.runner.run import run as execute
 
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
         labels = _as_text(tags)

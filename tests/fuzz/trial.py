@@ -11,12 +11,12 @@ from zipfile import BadZipFile
 
 import etdb
 from etdb import options
-from etdb.actions.cases import given_case
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.inputs import read_inputs
 from etdb.notes import held_back
+from etdb.runner.cases import given_case
 from tests.fuzz.bench import Bench
 from tests.fuzz.targets import SAMPLE, SEEDS, TARGETS
 from tests.support.cases import DATA

@@ -14,21 +14,21 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.actions import child
-from etdb.actions.cases import Case, bundled_cases, given_case, seeded_case
-from etdb.actions.run_rows import Execution, store_execution
-from etdb.actions.verdicts import FAILED, Verdict, judge
 from etdb.errors import CheckError, RunError, UsageError
 from etdb.extras import missing
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.identity import Model
 from etdb.ingest.importers.program.reader import read_program
-from etdb.ingest.live import job
 from etdb.ingest.records.program import Method
 from etdb.ingest.request import Request
 from etdb.notes import counted, note
 from etdb.queries.contents import program as stored_program
 from etdb.queries.frames import frame
+from etdb.runner import job
+from etdb.runner import process as child
+from etdb.runner.cases import Case, bundled_cases, given_case, seeded_case
+from etdb.runner.rows import Execution, store_execution
+from etdb.runner.verdicts import FAILED, Verdict, judge
 from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.actions.cases import Case
 from etdb.ingest.records.values import Scalar, Tensor
+from etdb.runner.cases import Case
 from etdb.values import dtypes
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"

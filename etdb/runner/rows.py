@@ -9,8 +9,6 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from etdb.actions.cases import Case
-from etdb.actions.verdicts import Verdict
 from etdb.errors import RunError
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.identity import Model, artifact_for, free_name
@@ -27,6 +25,8 @@ from etdb.ingest.request import Request
 from etdb.ingest.rows.tags import set_tags
 from etdb.ingest.rows.test_cases import write_case
 from etdb.ingest.runs import store_run
+from etdb.runner.cases import Case
+from etdb.runner.verdicts import Verdict
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.writer import Writer

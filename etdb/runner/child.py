@@ -1,6 +1,6 @@
 """The child process of `etdb run`: executes a job's program, and leaves the results beside it.
 
-    python -m etdb.ingest.live.runner FOLDER
+    python -m etdb.runner.child FOLDER
 
 It is a process of its own because the runtime aborts on some inputs.
 """
@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from etdb.ingest.live import job
+from etdb.runner import job
 
 Execute = Callable[[Sequence[Any]], Sequence[Any]]
 
@@ -60,7 +60,7 @@ def _on_runtime(folder: Path, order: dict[str, Any]) -> list[list[Any]]:
 
 
 def _on_tosa(folder: Path, order: dict[str, Any]) -> list[list[Any]]:
-    from etdb.ingest.live.tosa_interpreter import interpreter
+    from etdb.runner.tosa_interpreter import interpreter
 
     _register_optional_kernels(order["kernels"])
     _require("backend", order["backends"], [job.TOSA])

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from etdb.actions.cases import Case
 from etdb.errors import RunError
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.program.lifetimes import size_of
-from etdb.ingest.live import job
 from etdb.ingest.records.program import Method
 from etdb.ingest.records.values import Scalar, Tensor
+from etdb.runner import job
+from etdb.runner.cases import Case
 
 _ALIGNMENT = 64  # Of each tensor in the debug buffer.
 _LOOP_GROWTH, _MAX_DEBUG_BYTES = 8, 8 << 30
@@ -94,7 +94,7 @@ def _write_case(folder: Path, index: int, case: Case, method: Method) -> dict[st
 
 def _attempt(folder: Path, order: dict[str, Any], timeout: float) -> Outcome:
     (folder / job.ORDER).write_text(json.dumps(order), encoding="utf-8")
-    command = [sys.executable, "-m", "etdb.ingest.live.runner", str(folder)]
+    command = [sys.executable, "-m", "etdb.runner.child", str(folder)]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, cwd=folder
