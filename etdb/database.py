@@ -144,7 +144,7 @@ class Database:
         from etdb.extras import require
 
         require("torch", "torch")
-        from etdb.ingest.live.capture import capture
+        from etdb.ingest.importers.live.capture import capture
 
         recording = capture(module, inputs, kwargs or {}, tensors, run)
         return self.load(recording, model=model, run=run, tags=tags, replace=replace)

@@ -18,9 +18,9 @@ from etdb.errors import InputError, UsageError
 from etdb.ingest import detect
 from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.importers.etdump.logged_rows import is_buffer
+from etdb.ingest.importers.live import kinds
+from etdb.ingest.importers.live.digest import span_for
 from etdb.ingest.importers.msprobe import folders as msprobe_folders
-from etdb.ingest.live import kinds
-from etdb.ingest.live.digest import span_for
 from etdb.ingest.records.content import Content
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.graph import Record
@@ -149,7 +149,7 @@ def _read_msprobe(name: str, path: Path, progress: Progress) -> list[Input]:
 
 
 def _read_live(item: object, beside: Sequence[object], progress: Progress) -> list[Input | Piece]:
-    from etdb.ingest.live.objects import read_object  # This imports torch.
+    from etdb.ingest.importers.live.objects import read_object  # This imports torch.
 
     name = f"<{kinds.kind_of(item)}>"
     progress(f"Reading {name}")

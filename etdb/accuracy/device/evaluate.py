@@ -13,7 +13,7 @@ from typing import Any, TypeGuard
 import torch
 from numpy.typing import NDArray
 
-from etdb.ingest.live.metadata import dtype_name
+from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.records.graph import Graph, Node
 
 #: Is given each node's results, and returns those to go on with.

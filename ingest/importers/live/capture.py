@@ -15,8 +15,8 @@ from typing import Any
 import torch
 
 from etdb.errors import UsageError
+from etdb.ingest.importers.live.capture_values import ValueRecorder
 from etdb.ingest.inputs import Input
-from etdb.ingest.live.capture_values import ValueRecorder
 from etdb.ingest.records.recording import ROOT_NAME, Fingerprint, RecordedNode, Snapshots
 from etdb.ingest.request import storable
 from etdb.values.snapshots import Node, Snapshot

@@ -14,9 +14,9 @@ from torch.export import ExportedProgram
 
 from etdb.ingest.decoding.json_text import INT64_MAX
 from etdb.ingest.importers.export.graph_arguments import literal_text, values_in
-from etdb.ingest.live import metadata
-from etdb.ingest.live.arguments import named_arguments, out_arguments, plain
-from etdb.ingest.live.results import is_planning, results_of
+from etdb.ingest.importers.live import metadata
+from etdb.ingest.importers.live.arguments import named_arguments, out_arguments, plain
+from etdb.ingest.importers.live.results import is_planning, results_of
 from etdb.ingest.records.graph import Export, Graph, Node, Output
 from etdb.options import DELEGATE_CALL
 

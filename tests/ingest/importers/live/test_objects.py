@@ -18,7 +18,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from etdb.errors import ConflictError, MissingExtraError, UsageError
 from etdb.extras import require
-from tests.live.models import Branching, Stateful, Traced
+from tests.ingest.importers.live.models import Branching, Stateful, Traced
 from tests.support.exports import build
 from tests.support.models import Cnn, Dynamic, Mlp, MultiOutput
 from tests.support.rows import snapshot

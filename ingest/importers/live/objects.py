@@ -21,11 +21,11 @@ from etdb.ingest.importers.export.etrecord import (
     stage_of_member,
 )
 from etdb.ingest.importers.export.record_cases import read_cases
-from etdb.ingest.live import survey
-from etdb.ingest.live.kinds import kind_of
-from etdb.ingest.live.maps import Maps, kernel_handles, maps_of
-from etdb.ingest.live.walker import module_of, walk
-from etdb.ingest.live.weights import attach_weights
+from etdb.ingest.importers.live import survey
+from etdb.ingest.importers.live.kinds import kind_of
+from etdb.ingest.importers.live.maps import Maps, kernel_handles, maps_of
+from etdb.ingest.importers.live.walker import module_of, walk
+from etdb.ingest.importers.live.weights import attach_weights
 from etdb.ingest.records.graph import Export, Record
 from etdb.options import stage_order
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from etdb.ingest.live.metadata import (
+from etdb.ingest.importers.live.metadata import (
     UNKNOWN,
     example_of,
     is_sequence,

@@ -13,7 +13,7 @@ from torch import fx
 
 from etdb.ingest.decoding.json_text import INT64_MAX, INT64_MIN
 from etdb.ingest.importers.export.graph_metadata import operator_name
-from etdb.ingest.live.metadata import dtype_name, qualified, schema_of
+from etdb.ingest.importers.live.metadata import dtype_name, qualified, schema_of
 from etdb.options import DELEGATE_CALL
 
 _BY_POSITION = ("higher_order.", "executorch.exir.memory.", "method.", "module.")

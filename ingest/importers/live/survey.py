@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import fx
 
-from etdb.ingest.live.metadata import modules_of, qualified
-from etdb.ingest.live.walker import is_emitted
+from etdb.ingest.importers.live.metadata import modules_of, qualified
+from etdb.ingest.importers.live.walker import is_emitted
 from etdb.ingest.records import stages
 from etdb.ingest.records.graph import Graph
 

@@ -11,7 +11,7 @@ from executorch.devtools.etrecord import ETRecord, parse_etrecord
 from executorch.exir import to_edge_transform_and_lower
 
 import etdb
-from tests.live.models import PlainBranching, Stateful
+from tests.ingest.importers.live.models import PlainBranching, Stateful
 from tests.support.exports import PARTITIONERS, build
 from tests.support.models import AddMul, Attention, Cnn, Dynamic, Mlp, MultiOutput
 from tests.support.rows import assert_same_rows, canonical_rows

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 import torch
 
 from etdb.ingest.decoding.span import CHUNK_BYTES, Span
-from etdb.ingest.live.metadata import dtype_name
-from etdb.ingest.live.weights import has_bytes
+from etdb.ingest.importers.live.metadata import dtype_name
+from etdb.ingest.importers.live.weights import has_bytes
 from etdb.ingest.records.recording import RecordedValue
 from etdb.ingest.records.values import Tensor
 from etdb.ingest.request import storable
