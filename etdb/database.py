@@ -168,7 +168,7 @@ class Database:
         remove: str | Sequence[str] = (),
     ) -> pd.DataFrame:
         """Set and remove tags of a model, or with `MODEL@RUN` of one run, and list those it has."""
-        from etdb.actions.tag import tag
+        from etdb.upkeep.tag import tag
 
         return tag(self._store, name, _as_text(tags), _as_tuple(remove))
 
@@ -189,8 +189,8 @@ class Database:
             older_than: An age such as "30d", or a moment such as "2026-01-31", taken as UTC.
             dry_run: Remove nothing.
         """
-        from etdb.actions.remove import Selection, remove
         from etdb.text.quantities import parse_moment
+        from etdb.upkeep.remove import Selection, remove
 
         before = None if older_than is None else parse_moment(older_than)
         return remove(self._store, Selection(name, _as_text(where), before), dry_run)
@@ -211,7 +211,7 @@ class Database:
             rename: New names for their models. A key is `OLD`, or `OLD@OTHER` for one database's.
             progress: Called with a few words as each step begins.
         """
-        from etdb.actions.merge import merge
+        from etdb.merge import merge
 
         return merge(self._store, others, rename or {}, progress or (lambda step: None))
 
@@ -268,7 +268,7 @@ class Database:
         Args:
             baseline: A run or model to compare times and numbers with.
         """
-        from etdb.actions.findings import findings_with_notes
+        from etdb.findings.answer import findings_with_notes
 
         with self._store.reading() as connection:
             return findings_with_notes(connection, name, baseline)

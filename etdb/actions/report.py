@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from etdb.actions.findings import findings
-from etdb.actions.overview import Overview
+from etdb.findings.answer import findings
+from etdb.overview import Overview
 from etdb.present.files import output_path, write_text
 from etdb.present.report.colours import Palette
 from etdb.present.report.page import page

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from etdb.actions.merge.sides import Sides
 from etdb.ingest.rows.tags import set_tags
+from etdb.merge.sides import Sides
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row

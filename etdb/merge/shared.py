@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.actions.merge.sides import rows_with
+from etdb.merge.sides import rows_with
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.schema.columns import ordered_tables

@@ -9,10 +9,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.actions.merge.copying import Copy
-from etdb.actions.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
-from etdb.actions.merge.references import Selection, owned_by
-from etdb.actions.merge.sides import Ids, Sides
 from etdb.ingest.identity import describe_artifact
 from etdb.ingest.importers.partition_log.rows import warn_of_stray_logs
 from etdb.ingest.importers.tosa.stages import tie_tosa_files
@@ -21,6 +17,10 @@ from etdb.ingest.link.model import link_any_run, link_structure
 from etdb.ingest.link.structure.pairing import find_disagreement
 from etdb.ingest.places import PLACE_TABLES, Part, Places, rows_in_place
 from etdb.ingest.rows.methods import ASSUMED_NAME, Methods, computing_methods, drop_unused_methods
+from etdb.merge.copying import Copy
+from etdb.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
+from etdb.merge.references import Selection, owned_by
+from etdb.merge.sides import Ids, Sides
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row

@@ -208,6 +208,6 @@ def test_stored_content_beats_a_path(db, tmp_path, monkeypatch, order):
 
 
 def test_samples_are_the_same_in_batches_of_any_size(db, db_path, tmp_path, monkeypatch):
-    monkeypatch.setattr("etdb.actions.merge.copying._ROWS_AT_ONCE", 7)
-    monkeypatch.setattr("etdb.actions.merge.shared._BYTES_AT_ONCE", 100)
+    monkeypatch.setattr("etdb.merge.copying._ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("etdb.merge.shared._BYTES_AT_ONCE", 100)
     check_against_one_database(db_path, tmp_path, [load(CNN)], ask=False)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from etdb.actions.findings.finding import Finding, details, layer, rows_in
-from etdb.actions.findings.time import median_of, time_of
-from etdb.actions.overview import Overview
+from etdb.findings.finding import Finding, details, layer, rows_in
+from etdb.findings.time import median_of, time_of
 from etdb.notes import counted
+from etdb.overview import Overview
 from etdb.present.cells import Cells
 from etdb.timing.groups import TOP_LEVEL
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import NamedTuple
 
-from etdb.actions.overview import Overview
+from etdb.overview import Overview
 from etdb.present.cells import Cells, rows_of
 from etdb.queries.source_lines import source_lines
 from etdb.results import Answer

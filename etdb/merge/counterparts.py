@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.actions.merge.references import owners, targets
-from etdb.actions.merge.sides import Ids
+from etdb.merge.references import owners, targets
+from etdb.merge.sides import Ids
 from etdb.store.schema.columns import Column
 from etdb.store.writer import Writer
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from functools import cache, partial
 
-from etdb.actions.merge.copying import Copy, Lookup
-from etdb.actions.merge.counterparts import Counterparts
-from etdb.actions.merge.known_runs import complete_run
-from etdb.actions.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
-from etdb.actions.merge.references import owned_by
-from etdb.actions.merge.sides import Sides
-from etdb.actions.merge.structure import stored_parts
-from etdb.actions.merge.tags import merge_tags, settle_inherited_tags
 from etdb.ingest.identity import name_with_hash
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
+from etdb.merge.copying import Copy, Lookup
+from etdb.merge.counterparts import Counterparts
+from etdb.merge.known_runs import complete_run
+from etdb.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
+from etdb.merge.references import owned_by
+from etdb.merge.sides import Sides
+from etdb.merge.structure import stored_parts
+from etdb.merge.tags import merge_tags, settle_inherited_tags
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row

@@ -9,10 +9,10 @@ from __future__ import annotations
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.actions.findings import changes, footprint, placement, time
-from etdb.actions.findings.finding import Finding, with_source
-from etdb.actions.overview import Overview
+from etdb.findings import changes, footprint, placement, time
+from etdb.findings.finding import Finding, with_source
 from etdb.notes import note, warn
+from etdb.overview import Overview
 from etdb.queries.frames import frame
 
 #: The most important first.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from etdb.actions.merge.copying import Copy
-from etdb.actions.merge.counterparts import Counterparts
-from etdb.actions.merge.sides import Sides
 from etdb.ingest.importers.etdump.logged_rows import has_logged
 from etdb.ingest.importers.vela.rows import add_origins
 from etdb.ingest.records.vela import Layer, Origin
+from etdb.merge.copying import Copy
+from etdb.merge.counterparts import Counterparts
+from etdb.merge.sides import Sides
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from etdb.actions.merge.references import Selection, is_owner, owners, targets
-from etdb.actions.merge.shared import SHARED, shared_ids
+from etdb.merge.references import Selection, is_owner, owners, targets
+from etdb.merge.shared import SHARED, shared_ids
 from etdb.store.rows import Row
 from etdb.store.schema.columns import ordered_tables
 from etdb.store.writer import Writer, batches

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.actions.findings.finding import Finding, details, is_layer, layer, percent, rows_in
-from etdb.actions.overview import Overview
+from etdb.findings.finding import Finding, details, is_layer, layer, percent, rows_in
+from etdb.overview import Overview
 from etdb.present.cells import rows_of
 from etdb.queries.size_totals import file_bytes, missing_weights
 

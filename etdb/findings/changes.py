@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from etdb.accuracy.compare.results import AGREES
 from etdb.accuracy.messages import how_far
-from etdb.actions.findings.finding import Finding, details, is_layer, layer, quantity, rows_in
-from etdb.actions.findings.time import slowest_line
-from etdb.actions.overview import Overview
+from etdb.findings.finding import Finding, details, is_layer, layer, quantity, rows_in
+from etdb.findings.time import slowest_line
+from etdb.overview import Overview
 from etdb.present.cells import time_unit
 from etdb.queries.medians import FASTER, SLOWER, WITHIN_NOISE
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from etdb.actions.merge.copying import Copy
-from etdb.actions.merge.counterparts import Counterparts
-from etdb.actions.merge.outcomes import ADDED, THERE, Outcome
-from etdb.actions.merge.references import targets
-from etdb.actions.merge.sides import Ids, Sides
+from etdb.merge.copying import Copy
+from etdb.merge.counterparts import Counterparts
+from etdb.merge.outcomes import ADDED, THERE, Outcome
+from etdb.merge.references import targets
+from etdb.merge.sides import Ids, Sides
 from etdb.store import schema as s
 from etdb.store.rows import Row
 

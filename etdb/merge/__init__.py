@@ -13,18 +13,18 @@ from contextlib import ExitStack
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.actions.merge.comparisons import merge_comparisons
-from etdb.actions.merge.others import Other, opened
-from etdb.actions.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
-from etdb.actions.merge.remarks import Remarks
-from etdb.actions.merge.renaming import Renaming
-from etdb.actions.merge.runs import merge_runs
-from etdb.actions.merge.shared import fill_in_blobs
-from etdb.actions.merge.sides import Sides
-from etdb.actions.merge.structure import merge_structure
-from etdb.actions.merge.tags import merge_tags
 from etdb.errors import ConflictError, UsageError
 from etdb.ingest.identity import Model
+from etdb.merge.comparisons import merge_comparisons
+from etdb.merge.others import Other, opened
+from etdb.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
+from etdb.merge.remarks import Remarks
+from etdb.merge.renaming import Renaming
+from etdb.merge.runs import merge_runs
+from etdb.merge.shared import fill_in_blobs
+from etdb.merge.sides import Sides
+from etdb.merge.structure import merge_structure
+from etdb.merge.tags import merge_tags
 from etdb.notes import counted
 from etdb.queries.frames import frame
 from etdb.store import Store

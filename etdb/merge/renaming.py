@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from etdb.actions.merge.others import Other
 from etdb.errors import UsageError
 from etdb.ingest.request import Request
+from etdb.merge.others import Other
 from etdb.store.names import unknown
 from etdb.text.paths import shown
 

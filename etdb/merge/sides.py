@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.actions.merge.remarks import Remarks
 from etdb.ingest.identity import Model
+from etdb.merge.remarks import Remarks
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer

@@ -13,7 +13,7 @@ from etdb.cli import main
 from etdb.store import Store, version
 from etdb.store.writer import Writer
 from etdb.text.paths import shown
-from tests.farm.test_merge import DUMP, PTE, RECORD, SECOND_DUMP, load, machines
+from tests.merge.test_merge import DUMP, PTE, RECORD, SECOND_DUMP, load, machines
 from tests.support.cases import DATA, files
 from tests.support.next_format import MIGRATION
 from tests.support.rows import assert_same_rows, canonical_rows, snapshot
@@ -163,7 +163,7 @@ def test_merges_in_opposite_directions_both_finish(db, db_path, tmp_path, monkey
     db.load(RECORD, DUMP, model="m")
     # Each holds its write lock, and is reading the other, before either goes on.
     both_inside = threading.Barrier(2, timeout=60)
-    monkeypatch.setattr("etdb.actions.merge.fill_in_blobs", lambda *_: both_inside.wait())
+    monkeypatch.setattr("etdb.merge.fill_in_blobs", lambda *_: both_inside.wait())
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda a, b: etdb.connect(a).merge(b), (db_path, other), (other, db_path)))
     assert_same_rows(canonical_rows(db_path), canonical_rows(other))

@@ -1,0 +1,1 @@
+"""The most important facts about a model, in a few sentences."""

@@ -1,0 +1,1 @@
+"""Change what a database already holds: tag and remove."""
