@@ -607,6 +607,6 @@ class Database:
             to: csv for a file a table, xlsx for a workbook of summaries, perfetto for a trace, or
                 parquet for a data set. By default the extension of `out` picks it, or else csv.
         """
-        from etdb.actions.exports import export
+        from etdb.export import export
 
         return export(self._store, out, to, name)

@@ -25,7 +25,7 @@ SIZE_BY = ("section", "tensor", "module", "delegate", "kernel")
 MEMORY_BY = ("arena", "tensor", "instruction", "module")
 TESTS_BY = ("value", "attachment")
 TIME_UNITS = ("ns", "us", "ms", "s", "cycles")
-#: Each format is a module of etdb.actions.exports, and is picked by these extensions.
+#: Each format is a module of etdb.export, and is picked by these extensions.
 EXPORT_TO = {
     "csv": (),
     "xlsx": (".xlsx",),

@@ -18,7 +18,7 @@ RUN_ELSEWHERE = {
     ("tutorial.md", None): "tests/docs/test_tutorial.py",
     ("sql-recipes.md", None): "tests/docs/test_recipes.py",
     ("teams.md", "A CI recipe"): "tests/docs/test_ci_recipe.py",
-    ("parquet.md", "Querying"): "tests/farm/test_parquet.py",  # In DuckDB; Spark's is compiled.
+    ("parquet.md", "Querying"): "tests/export/test_parquet.py",  # In DuckDB; Spark's is compiled.
 }
 #: An example that matches is parsed by the real command, or compiled, and is never run.
 CANNOT_RUN = {

@@ -5,7 +5,7 @@ import logging
 import pytest
 
 from etdb import UsageError
-from etdb.present.exports import trace
+from etdb.export import trace
 from tests.support.cases import DATA
 from tests.support.dumps import dump_of
 from tests.support.timelines import HOSTILE, amounts_dump, dump_naming, execution, untidy_dump

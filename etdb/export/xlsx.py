@@ -9,12 +9,12 @@ from pathlib import Path
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.actions.exports import names_in
+from etdb.export import names_in
+from etdb.export.workbook import Sheet, Subject, write_workbook
 from etdb.findings.answer import findings
 from etdb.notes import note, warn
 from etdb.options import DELEGATION_BY, LATENCY_BY, MEMORY_BY, SIZE_BY
 from etdb.overview import Overview
-from etdb.present.exports.workbook import Sheet, Subject, write_workbook
 from etdb.present.files import replacing
 from etdb.queries.choice import estimate_warning
 from etdb.queries.models import models

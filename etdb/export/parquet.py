@@ -8,9 +8,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from etdb.actions.exports import names_in
+from etdb.export import names_in
+from etdb.export.parquet_files import known_in, write_parquet
 from etdb.notes import warn
-from etdb.present.exports.parquet_files import known_in, write_parquet
 from etdb.present.files import make_folder
 from etdb.queries import data_set
 from etdb.store import names

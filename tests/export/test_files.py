@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from etdb import DatabaseError, UsageError
-from etdb.present.exports import tables
+from etdb.export import tables
 from etdb.store import Store
 from tests.support.cases import DATA
 
@@ -79,7 +79,7 @@ def test_one_file_is_whole_or_as_it_was(db, db_path, tmp_path, monkeypatch, to):
         with pytest.raises(UsageError, match="is a database"):
             db.export(path, to=to)
     monkeypatch.setattr("zipfile.ZipFile.write", disk_full)
-    monkeypatch.setattr("etdb.present.exports.trace_files.NativeTrace.finish", disk_full)
+    monkeypatch.setattr("etdb.export.trace_files.NativeTrace.finish", disk_full)
     with pytest.raises(UsageError, match="old: cannot be written: No space"):
         db.export(tmp_path / "old", to=to)
     assert contents(tmp_path) == before

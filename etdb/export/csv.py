@@ -5,7 +5,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.present.exports.tables import write_csv_files
+from etdb.export.tables import write_csv_files
 
 
 def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]:

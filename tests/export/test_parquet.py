@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import etdb
-from etdb.present.exports import parquet_files
+from etdb.export import parquet_files
 from etdb.queries import data_set
 from tests.docs.pages import ROOT, SAMPLE, code_blocks, read
 from tests.support.cases import DATA

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from etdb import MissingExtraError
+from etdb.export import workbook
 from etdb.present.cells import column_values
-from etdb.present.exports import workbook
 from etdb.results import Answer
 from tests.support.cases import DATA
 from tests.support.timelines import HOSTILE

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
+from etdb.export.trace_files import Arguments, TraceFile
 from etdb.notes import counted, note, warn
-from etdb.present.exports.trace_files import Arguments, TraceFile
 from etdb.queries.timeline import Label, labels_of
 from etdb.store.rows import Row
 from etdb.timing.groups import operator_of

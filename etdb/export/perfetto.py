@@ -7,11 +7,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from etdb.actions.exports import names_in
 from etdb.errors import UsageError
+from etdb.export import names_in
+from etdb.export.trace import RunTrace
+from etdb.export.trace_files import JsonTrace, NativeTrace
 from etdb.notes import held_back, note, tell, warn
-from etdb.present.exports.trace import RunTrace
-from etdb.present.exports.trace_files import JsonTrace, NativeTrace
 from etdb.present.files import replacing
 from etdb.queries.caveats import explain
 from etdb.queries.choice import choose_run, estimate_warning

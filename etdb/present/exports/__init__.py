@@ -1,1 +1,0 @@
-"""The files that `etdb export` writes, for other programs to open."""
