@@ -592,7 +592,7 @@ class Database:
             history: A glob of the builds to chart, beside this one and the baseline.
             output: The file to write, whose path is returned.
         """
-        from etdb.actions.report import report
+        from etdb.report.gather import report
 
         return report(self._store, name, baseline, history, output)
 

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import etdb
-from etdb.present.browser.app import Browser
+from etdb.browser.app import Browser
 from etdb.queries.viewpoint import Viewpoint
 from etdb.store import Store
 

@@ -18,7 +18,7 @@ def browse(db: str, name: str | None, method: str | None, stage: str | None) -> 
     models and you name none, it asks which.
     """
     require("textual", "browse")
-    from etdb.present.browser import app
+    from etdb.browser import app
     from etdb.queries.viewpoint import Viewpoint
     from etdb.store import Store
 

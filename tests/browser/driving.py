@@ -4,7 +4,7 @@ import asyncio
 import functools
 from contextlib import asynccontextmanager
 
-from etdb.present.browser.app import Browser
+from etdb.browser.app import Browser
 from etdb.queries.viewpoint import Viewpoint
 from etdb.store import Store
 

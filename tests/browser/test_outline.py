@@ -3,9 +3,9 @@
 import pytest
 
 import etdb
+from etdb.browser.page import sections
+from etdb.browser.rows import amount, element_line, label
 from etdb.ingest.link.runs.summary import write_summary
-from etdb.present.browser.page import sections
-from etdb.present.browser.rows import amount, element_line, label
 from etdb.queries.outline import Outline
 from etdb.queries.viewpoint import Viewpoint, locate
 from etdb.store import Store

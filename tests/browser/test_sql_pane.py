@@ -6,7 +6,7 @@ import pytest
 
 import etdb
 from etdb import UsageError
-from etdb.present.browser.sql_process import MOST_ROWS, SqlProcess
+from etdb.browser.sql_process import MOST_ROWS, SqlProcess
 from etdb.store import Store
 from tests.browser.driving import browsing, in_loop
 from tests.docs.pages import SAMPLE

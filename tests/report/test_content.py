@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from etdb import UsageError
 from etdb.cli import main
-from etdb.present.report import assets
+from etdb.report import assets
 from tests.report.viewer import figures, sections, tables, words
 from tests.support.cases import files
 

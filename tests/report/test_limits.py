@@ -5,14 +5,14 @@ import math
 import pandas as pd
 import pytest
 
-from etdb.present.report import charts
-from etdb.present.report.colours import Palette
-from etdb.present.report.icicle import Leaf, icicle
-from etdb.present.report.page import MOST_ROWS, page
-from etdb.present.report.parts import Section, Table
-from etdb.present.report.sections.accuracy import accuracy
-from etdb.present.report.sections.footprint import memory, size
-from etdb.present.report.sections.timeline import timeline
+from etdb.report import charts
+from etdb.report.colours import Palette
+from etdb.report.icicle import Leaf, icicle
+from etdb.report.page import MOST_ROWS, page
+from etdb.report.parts import Section, Table
+from etdb.report.sections.accuracy import accuracy
+from etdb.report.sections.footprint import memory, size
+from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
 from tests.report.viewer import tables
 

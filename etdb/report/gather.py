@@ -9,20 +9,20 @@ from pathlib import Path
 from etdb.findings.answer import findings
 from etdb.overview import Overview
 from etdb.present.files import output_path, write_text
-from etdb.present.report.colours import Palette
-from etdb.present.report.page import page
-from etdb.present.report.parts import Section
-from etdb.present.report.sections.accuracy import accuracy
-from etdb.present.report.sections.change import change
-from etdb.present.report.sections.delegation import delegation, fallbacks
-from etdb.present.report.sections.findings import first_things
-from etdb.present.report.sections.footprint import memory, size
-from etdb.present.report.sections.history import history
-from etdb.present.report.sections.time import spread, time_by_module
-from etdb.present.report.sections.timeline import timeline
 from etdb.queries.history import history_by_device
 from etdb.queries.history_points import matching_models
 from etdb.queries.timeline import timeline as timeline_query
+from etdb.report.colours import Palette
+from etdb.report.page import page
+from etdb.report.parts import Section
+from etdb.report.sections.accuracy import accuracy
+from etdb.report.sections.change import change
+from etdb.report.sections.delegation import delegation, fallbacks
+from etdb.report.sections.findings import first_things
+from etdb.report.sections.footprint import memory, size
+from etdb.report.sections.history import history
+from etdb.report.sections.time import spread, time_by_module
+from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
 from etdb.store import Store, names
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from etdb.present.report import charts
-from etdb.present.report.colours import ink_on, pale
-from etdb.present.report.parts import Figure
+from etdb.report import charts
+from etdb.report.colours import ink_on, pale
+from etdb.report.parts import Figure
 from etdb.timing.groups import TOP_LEVEL
 
 _MOST_LEVELS = 8

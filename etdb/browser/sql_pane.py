@@ -11,10 +11,10 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Footer, Static, TextArea
 
+from etdb.browser.rows import DIM, ERROR, WARNING, plain
+from etdb.browser.sql_process import MOST_ROWS, Reply, SqlProcess
 from etdb.errors import EtdbError
 from etdb.notes import counted
-from etdb.present.browser.rows import DIM, ERROR, WARNING, plain
-from etdb.present.browser.sql_process import MOST_ROWS, Reply, SqlProcess
 from etdb.store import Store
 
 _EXAMPLE = "select operator, p50_ms, share_pct, source from operator_latency order by p50_ms desc"

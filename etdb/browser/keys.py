@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 from textual.binding import Binding
 
-from etdb.present.browser.rows import HEADING
+from etdb.browser.rows import HEADING
 
 #: The key that picks each field of the viewpoint.
 PICKERS = {"model": "m", "run": "r", "method": "f", "stage": "g"}

@@ -13,8 +13,8 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from etdb.present.browser.line_list import LineList
-from etdb.present.browser.search import matching
+from etdb.browser.line_list import LineList
+from etdb.browser.search import matching
 
 #: Gives the line of the choice at a position, for a width.
 Draw = Callable[[int, int], Text]

@@ -9,8 +9,8 @@ import pandas as pd
 
 from etdb.present.cells import column_values
 from etdb.present.readable import MISSING, readable_columns
-from etdb.present.report.colours import INK
 from etdb.present.terminal import visible
+from etdb.report.colours import INK
 from etdb.text.numbers import number
 
 Trace = dict[str, Any]

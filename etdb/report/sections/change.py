@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from etdb.present.cells import time_unit
-from etdb.present.report import charts
-from etdb.present.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
-from etdb.present.report.parts import Block, Figure, Section, Verdict, by_method, section, tables
+from etdb.report import charts
+from etdb.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
+from etdb.report.parts import Block, Figure, Section, Verdict, by_method, section, tables
 from etdb.results import Answer
 
 _COLOURS = {"slower": RED, "added": PURPLE, "faster": BLUE, "removed": SKY}

@@ -9,10 +9,10 @@ from dataclasses import replace
 import pandas as pd
 
 from etdb.present.cells import Cells, rows_of, time_unit
-from etdb.present.report import charts
-from etdb.present.report.colours import BLUE, INK, NO_BACKEND, RED, Palette
-from etdb.present.report.icicle import Leaf, icicle
-from etdb.present.report.parts import Block, Figure, Section, by_method, section, tables
+from etdb.report import charts
+from etdb.report.colours import BLUE, INK, NO_BACKEND, RED, Palette
+from etdb.report.icicle import Leaf, icicle
+from etdb.report.parts import Block, Figure, Section, by_method, section, tables
 from etdb.results import Answer
 
 #: Beyond this ratio of slowest to fastest, a linear axis flattens the ordinary iterations.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from etdb.browser.history import Visit
+from etdb.browser.rows import CODE, DIM, WARNING, amount, contents, plain, share_of
 from etdb.notes import counted
-from etdb.present.browser.history import Visit
-from etdb.present.browser.rows import CODE, DIM, WARNING, amount, contents, plain, share_of
 from etdb.queries.outline import CPU, NO_GRAPH, Outline, Source
 from etdb.queries.stage_index import Element
 from etdb.store.rows import Row

@@ -10,9 +10,9 @@ import pandas as pd
 
 from etdb.present.cells import Cells, rows_of
 from etdb.present.readable import readable_columns
-from etdb.present.report import charts
-from etdb.present.report.colours import BLUE, GREY, INK, ORANGE, RED
-from etdb.present.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
+from etdb.report import charts
+from etdb.report.colours import BLUE, GREY, INK, ORANGE, RED
+from etdb.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
 from etdb.results import Answer
 
 _MOST_VIEWS = 12

@@ -12,16 +12,16 @@ from textual.containers import Container, Vertical
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
+from etdb.browser.bars import note_texts, notes_line, viewpoint_line
+from etdb.browser.details import Details
+from etdb.browser.dialogs import Chooser, Sheet
+from etdb.browser.history import History, Visit
+from etdb.browser.keys import KEYS, key_sheet
+from etdb.browser.reading import Reading, read
+from etdb.browser.rows import ERROR, WARNING, element_line, heading_line, label, plain
+from etdb.browser.search import searchable
+from etdb.browser.tree import ModuleTree
 from etdb.errors import EtdbError
-from etdb.present.browser.bars import note_texts, notes_line, viewpoint_line
-from etdb.present.browser.details import Details
-from etdb.present.browser.dialogs import Chooser, Sheet
-from etdb.present.browser.history import History, Visit
-from etdb.present.browser.keys import KEYS, key_sheet
-from etdb.present.browser.reading import Reading, read
-from etdb.present.browser.rows import ERROR, WARNING, element_line, heading_line, label, plain
-from etdb.present.browser.search import searchable
-from etdb.present.browser.tree import ModuleTree
 from etdb.queries.stage_index import Element
 from etdb.queries.viewpoint import Viewpoint
 from etdb.store import Store

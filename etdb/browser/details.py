@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from rich.text import Text
 from textual.message import Message
 
-from etdb.present.browser.history import Visit
-from etdb.present.browser.line_list import LineList
-from etdb.present.browser.page import Entry, Link, Section, Timed, sections
-from etdb.present.browser.rows import DIM, HEADING, element_line, label, plain, timed_line
+from etdb.browser.history import Visit
+from etdb.browser.line_list import LineList
+from etdb.browser.page import Entry, Link, Section, Timed, sections
+from etdb.browser.rows import DIM, HEADING, element_line, label, plain, timed_line
 from etdb.queries.outline import Outline
 from etdb.queries.stage_index import Element
 

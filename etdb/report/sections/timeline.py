@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from etdb.present.cells import rows_of, time_unit
-from etdb.present.report import charts
-from etdb.present.report.colours import NO_BACKEND, Palette, ink_on, pale
-from etdb.present.report.parts import Block, Figure, Section, Table, by_method, section
+from etdb.report import charts
+from etdb.report.colours import NO_BACKEND, Palette, ink_on, pale
+from etdb.report.parts import Block, Figure, Section, Table, by_method, section
 from etdb.results import Answer
 
 _LANE_HEIGHT = 34

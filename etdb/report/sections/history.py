@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from etdb.present.cells import Cells, rows_of
-from etdb.present.report import charts
-from etdb.present.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
-from etdb.present.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
+from etdb.report import charts
+from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
+from etdb.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
 from etdb.results import Answer
 
 _RUN, _STEP, _RECENT, _BUILD = "run", "lasting change", "unconfirmed change", "build changed"

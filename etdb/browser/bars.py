@@ -6,9 +6,9 @@ import logging
 
 from rich.text import Text
 
-from etdb.present.browser.keys import PICKERS
-from etdb.present.browser.reading import Notes
-from etdb.present.browser.rows import CODE, DIM, WARNING, plain
+from etdb.browser.keys import PICKERS
+from etdb.browser.reading import Notes
+from etdb.browser.rows import CODE, DIM, WARNING, plain
 from etdb.queries.viewpoint import Viewpoint
 
 _LEAST_NAME = 6

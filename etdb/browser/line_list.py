@@ -15,7 +15,7 @@ from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from etdb.present.browser.rows import fitted
+from etdb.browser.rows import fitted
 
 Item = TypeVar("Item")
 

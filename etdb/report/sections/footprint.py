@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from etdb.present.cells import Cells, rows_of
-from etdb.present.report import charts
-from etdb.present.report.colours import GREEN, GREY, INK, RED, SKY
-from etdb.present.report.icicle import Leaf, icicle
-from etdb.present.report.parts import Block, Chart, Figure, Section, by_method, section, tables
+from etdb.report import charts
+from etdb.report.colours import GREEN, GREY, INK, RED, SKY
+from etdb.report.icicle import Leaf, icicle
+from etdb.report.parts import Block, Chart, Figure, Section, by_method, section, tables
 from etdb.results import Answer
 
 _WEIGHTS, _OTHER = "named weights", "other content"

@@ -32,7 +32,7 @@ def policy(allowed: Iterable[str]) -> str:
 
 
 def _static(name: str) -> str:
-    return (files("etdb.present.report") / "static" / name).read_text(encoding="utf-8")
+    return (files("etdb.report") / "static" / name).read_text(encoding="utf-8")
 
 
 def _plotly() -> str:

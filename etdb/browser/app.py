@@ -8,10 +8,10 @@ from typing import ClassVar
 from textual.app import App
 from textual.binding import Binding, BindingType
 
+from etdb.browser.screen import BrowserScreen
+from etdb.browser.sql_pane import SqlPane
 from etdb.errors import UsageError
 from etdb.notes import held_back
-from etdb.present.browser.screen import BrowserScreen
-from etdb.present.browser.sql_pane import SqlPane
 from etdb.queries.viewpoint import Viewpoint, locate
 from etdb.store import Store
 

@@ -8,18 +8,9 @@ from dataclasses import replace
 import pandas as pd
 
 from etdb.present.cells import rows_of, time_unit
-from etdb.present.report import charts
-from etdb.present.report.colours import INK, Palette
-from etdb.present.report.parts import (
-    Block,
-    Chart,
-    Figure,
-    Section,
-    Table,
-    by_method,
-    section,
-    tables,
-)
+from etdb.report import charts
+from etdb.report.colours import INK, Palette
+from etdb.report.parts import Block, Chart, Figure, Section, Table, by_method, section, tables
 from etdb.results import Answer
 
 _INSIDE, _OUTSIDE = "occurrences_in_delegated_graphs", "occurrences_in_non_delegated_graphs"

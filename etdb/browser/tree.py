@@ -9,8 +9,8 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
-from etdb.present.browser.line_list import LineList
-from etdb.present.browser.rows import DIM, element_line, label, plain
+from etdb.browser.line_list import LineList
+from etdb.browser.rows import DIM, element_line, label, plain
 from etdb.queries.outline import Outline
 from etdb.queries.stage_index import Element
 

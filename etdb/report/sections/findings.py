@@ -8,7 +8,7 @@ import pandas as pd
 
 from etdb.present.cells import rows_of
 from etdb.present.readable import readable_columns
-from etdb.present.report.parts import Finding, Section
+from etdb.report.parts import Finding, Section
 
 
 def first_things(frame: pd.DataFrame, notes: Sequence[str]) -> Section:

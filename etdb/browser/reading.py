@@ -8,9 +8,9 @@ import threading
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from etdb.browser.search import Catalogue
 from etdb.gc_pause import collector_paused
 from etdb.notes import held_back
-from etdb.present.browser.search import Catalogue
 from etdb.queries.outline import Outline
 from etdb.queries.viewpoint import Viewpoint
 from etdb.store import Store

@@ -12,9 +12,9 @@ from typing import Any
 from etdb import __version__
 from etdb.present.cells import column_values
 from etdb.present.readable import readable_columns
-from etdb.present.report import assets
-from etdb.present.report.parts import Chart, Finding, Section, Table, Verdict
 from etdb.present.terminal import visible
+from etdb.report import assets
+from etdb.report.parts import Chart, Finding, Section, Table, Verdict
 
 MOST_ROWS = 5000
 _UNFOLDED_LINES = 8

@@ -1,1 +1,0 @@
-"""What needs several layers, such as running, merging and reporting."""
