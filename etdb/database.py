@@ -257,7 +257,7 @@ class Database:
             warmup: Leave out this many of each method's first iterations.
             depth: By module, roll paths up to this many parts.
         """
-        from etdb.queries.latency import latency
+        from etdb.queries.latency.answer import latency
 
         with self._store.reading() as connection:
             return latency(connection, name, by, method, warmup, depth)

@@ -19,7 +19,7 @@ from etdb.queries import diff
 from etdb.queries.choice import choose_run
 from etdb.queries.delegation import delegation
 from etdb.queries.fallbacks import fallbacks
-from etdb.queries.latency import latency
+from etdb.queries.latency.answer import latency
 from etdb.queries.logged import has_logged_values
 from etdb.queries.memory import memory
 from etdb.queries.size import size

@@ -13,7 +13,7 @@ from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.fallback_flow import Flow, graph_flow, program_flow
 from etdb.queries.fallback_reasons import reasons_of
 from etdb.queries.frames import frame
-from etdb.queries.latency import latency
+from etdb.queries.latency.answer import latency
 from etdb.queries.placement import Placement, read_placements
 from etdb.store import names
 from etdb.store import schema as s

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note
-from etdb.queries.caveats import explain
 from etdb.queries.choice import timed_run
 from etdb.queries.graph_timings import Timings
+from etdb.queries.latency.caveats import explain
 from etdb.queries.stage_index import Element, StageIndex
 from etdb.queries.viewpoint import Viewpoint
 from etdb.store import schema as s

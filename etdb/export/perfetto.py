@@ -13,8 +13,8 @@ from etdb.export.trace import RunTrace
 from etdb.export.trace_files import JsonTrace, NativeTrace
 from etdb.notes import held_back, note, tell, warn
 from etdb.present.files import replacing
-from etdb.queries.caveats import explain
 from etdb.queries.choice import choose_run, estimate_warning
+from etdb.queries.latency.caveats import explain
 from etdb.queries.memory import memory
 from etdb.store import names
 from etdb.store import schema as s

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from etdb.export.trace_files import Arguments, TraceFile
 from etdb.notes import counted, note, warn
-from etdb.queries.timeline import Label, labels_of
+from etdb.queries.latency.timeline import Label, labels_of
 from etdb.store.rows import Row
 from etdb.timing.groups import operator_of
 from etdb.timing.recording import Event, Recording, Unit

@@ -17,8 +17,8 @@ from etdb.options import DELEGATION_BY, LATENCY_BY, MEMORY_BY, SIZE_BY
 from etdb.overview import Overview
 from etdb.present.files import replacing
 from etdb.queries.choice import estimate_warning
+from etdb.queries.latency.timeline import timeline
 from etdb.queries.models import models
-from etdb.queries.timeline import timeline
 from etdb.results import Answer
 
 Question = Callable[[Overview], Answer]

@@ -11,7 +11,7 @@ from etdb.overview import Overview
 from etdb.present.files import output_path, write_text
 from etdb.queries.history import history_by_device
 from etdb.queries.history_points import matching_models
-from etdb.queries.timeline import timeline as timeline_query
+from etdb.queries.latency.timeline import timeline as timeline_query
 from etdb.report.colours import Palette
 from etdb.report.page import page
 from etdb.report.parts import Section

@@ -1,4 +1,4 @@
-"""Creates the views, each of which is a SELECT in a file of its name in `queries/views`."""
+"""Creates the views, each of which is a SELECT in a file of its name under `queries`."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-FOLDER = Path(__file__).parents[1] / "queries" / "views"
+FOLDER = Path(__file__).parents[1] / "queries"
 
 
 def view_names() -> list[str]:
-    return sorted(file.stem for file in FOLDER.glob("*.sql"))
+    return sorted(file.stem for file in FOLDER.glob("*/*.sql"))
 
 
 def view_text(name: str) -> str:
-    return (FOLDER / f"{name}.sql").read_text(encoding="utf-8")
+    return next(FOLDER.glob(f"*/{name}.sql")).read_text(encoding="utf-8")
 
 
 def create_views(connection: sa.Connection) -> None:

@@ -11,9 +11,9 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import counted, note
-from etdb.queries.caveats import explain
 from etdb.queries.choice import timed_run
 from etdb.queries.frames import frame
+from etdb.queries.latency.caveats import explain
 from etdb.store import schema as s
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording

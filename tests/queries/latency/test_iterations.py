@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from etdb.queries.iterations import outliers
+from etdb.queries.latency.iterations import outliers
 from tests.support.cases import DATA, expected
 from tests.support.exports import build
 from tests.support.models import Cnn, Mlp

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.notes import warn
 from etdb.options import LATENCY_BY, require_choice
-from etdb.queries.caveats import explain
 from etdb.queries.choice import check_warmup_and_depth, timed_run
 from etdb.queries.frames import frame
-from etdb.queries.iterations import by_iteration
-from etdb.queries.load_times import load_times
+from etdb.queries.latency.caveats import explain
+from etdb.queries.latency.iterations import by_iteration
+from etdb.queries.latency.load_times import load_times
 from etdb.store import schema as s
 from etdb.timing import groups as g
 from etdb.timing.measure import STATISTICS, Figures, Measurements

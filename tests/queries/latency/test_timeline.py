@@ -3,7 +3,7 @@
 import pytest
 
 from etdb import UsageError
-from etdb.queries.timeline import timeline
+from etdb.queries.latency.timeline import timeline
 from tests.support.cases import DATA
 from tests.support.dumps import dump_of, in_backend
 from tests.support.timelines import amounts_dump, execution, untidy_dump
