@@ -154,8 +154,8 @@ class Database:
 
         With a `name`, that model's methods, inputs, outputs, backends, runs and files.
         """
-        from etdb.queries.inventory import inventory
-        from etdb.queries.models import models
+        from etdb.queries.catalog.inventory import inventory
+        from etdb.queries.catalog.models import models
 
         with self._store.reading() as connection:
             return models(connection) if name is None else inventory(connection, name)
@@ -557,14 +557,14 @@ class Database:
                 there, such as `forward/0/input/0` or `stem.conv.weight`.
             name: The model in which to look for that name.
         """
-        from etdb.queries.contents import tensor as read
+        from etdb.queries.catalog.contents import tensor as read
 
         with self._store.reading() as connection:
             return read(connection, tensor, name)
 
     def program(self, name: str | None = None) -> bytes:
         """Return the model's .pte, byte for byte, whether it came alone or inside a bundle."""
-        from etdb.queries.contents import program
+        from etdb.queries.catalog.contents import program
 
         with self._store.reading() as connection:
             return program(connection, name)

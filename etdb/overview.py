@@ -16,11 +16,11 @@ from etdb.accuracy.recordings import Question, Side, answer, find_side
 from etdb.errors import DatabaseError, EtdbError, UsageError
 from etdb.notes import held_back, note
 from etdb.queries import diff
+from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import choose_run
 from etdb.queries.delegation import delegation
 from etdb.queries.fallbacks import fallbacks
 from etdb.queries.latency.answer import latency
-from etdb.queries.logged import has_logged_values
 from etdb.queries.memory import memory
 from etdb.queries.size import size
 from etdb.results import Answer

@@ -13,7 +13,7 @@ from etdb.accuracy.recordings import Comparison, Question, answer, compare_runs,
 from etdb.accuracy.tables import NODE_SCORES, VALUE_SCORES, node_scores, value_scores
 from etdb.errors import UsageError
 from etdb.notes import note, warn
-from etdb.queries.logged import has_logged_values
+from etdb.queries.catalog.logged import has_logged_values
 from etdb.store import Store
 from etdb.store import schema as s
 from etdb.store.writer import Writer

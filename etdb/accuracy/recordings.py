@@ -19,7 +19,7 @@ from etdb.accuracy.tables import results_frame
 from etdb.errors import CheckError, UsageError
 from etdb.notes import note, warn
 from etdb.options import ACCURACY_BY, MATCH_RULES, require_choice
-from etdb.queries.logged import has_logged_values
+from etdb.queries.catalog.logged import has_logged_values
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, read_snapshots

@@ -50,7 +50,7 @@ def add_completion(command: click.Command) -> None:
 
 
 def _complete(kind: str, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-    from etdb.queries.stored_names import stored_names
+    from etdb.queries.catalog.stored_names import stored_names
     from etdb.store import Store
 
     # While an option awaits its value, click leaves the arguments before it unparsed.

@@ -12,7 +12,7 @@ from etdb.export import names_in
 from etdb.export.parquet_files import known_in, write_parquet
 from etdb.notes import warn
 from etdb.present.files import make_folder
-from etdb.queries import data_set
+from etdb.queries.catalog import data_set
 from etdb.store import names
 from etdb.store.tags import Tags
 

@@ -16,9 +16,9 @@ from etdb.notes import note, warn
 from etdb.options import DELEGATION_BY, LATENCY_BY, MEMORY_BY, SIZE_BY
 from etdb.overview import Overview
 from etdb.present.files import replacing
+from etdb.queries.catalog.models import models
 from etdb.queries.choice import estimate_warning
 from etdb.queries.latency.timeline import timeline
-from etdb.queries.models import models
 from etdb.results import Answer
 
 Question = Callable[[Overview], Answer]

@@ -22,7 +22,7 @@ from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Method
 from etdb.ingest.request import Request
 from etdb.notes import counted, note
-from etdb.queries.contents import program as stored_program
+from etdb.queries.catalog.contents import program as stored_program
 from etdb.queries.frames import frame
 from etdb.runner import job
 from etdb.runner import process as child

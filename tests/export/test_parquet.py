@@ -10,7 +10,7 @@ import pytest
 
 import etdb
 from etdb.export import parquet_files
-from etdb.queries import data_set
+from etdb.queries.catalog import data_set
 from tests.docs.pages import ROOT, SAMPLE, code_blocks, read
 from tests.support.cases import DATA
 

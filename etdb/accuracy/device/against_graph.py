@@ -17,7 +17,7 @@ from etdb.accuracy.device.pairing import paired
 from etdb.accuracy.device.weights import explain
 from etdb.extras import require
 from etdb.notes import warn
-from etdb.queries.logged import LoggedIteration
+from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
 from etdb.values.snapshots import Value
 

@@ -13,7 +13,7 @@ from etdb.accuracy.device import values
 from etdb.accuracy.device.method import OUTPUTS, DeviceMethod, Site, Slot
 from etdb.accuracy.device.pairing import paired
 from etdb.notes import note
-from etdb.queries.logged import LoggedIteration
+from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
 
 

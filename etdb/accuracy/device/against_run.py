@@ -18,7 +18,7 @@ from etdb.accuracy.device.method import DeviceMethod, Site, Slot
 from etdb.accuracy.device.pairing import paired
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.errors import UsageError
-from etdb.queries.logged import LoggedIteration, has_logged_values, logged_iterations
+from etdb.queries.catalog.logged import LoggedIteration, has_logged_values, logged_iterations
 from etdb.store.rows import Row
 from etdb.store.snapshots import read_snapshots
 from etdb.values.snapshots import Snapshot, Value

@@ -17,8 +17,8 @@ from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import values
 from etdb.accuracy.device.method import DeviceMethod
 from etdb.accuracy.device.stored_graph import StoredGraph
-from etdb.queries.contents import array_of
-from etdb.queries.logged import Key, LoggedIteration
+from etdb.queries.catalog.contents import array_of
+from etdb.queries.catalog.logged import Key, LoggedIteration
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.groups import module_label

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from etdb.accuracy.device import values
 from etdb.accuracy.device.stored_graph import StoredGraph, read_graph
-from etdb.queries.logged import Call, Key, LoggedIteration, read_cases
+from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.timing.groups import common_module

@@ -13,8 +13,8 @@ from etdb.accuracy.device import evaluate as ev
 from etdb.accuracy.device import values
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.ingest.records.graph import Node
-from etdb.queries.contents import array_of
-from etdb.queries.logged import Key
+from etdb.queries.catalog.contents import array_of
+from etdb.queries.catalog.logged import Key
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.values.literals import parse_scalar

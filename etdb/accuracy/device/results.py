@@ -17,7 +17,7 @@ from etdb.accuracy.device.bounds import bounds_for
 from etdb.accuracy.device.method import DeviceMethod
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.notes import note
-from etdb.queries.logged import LoggedIteration, logged_iterations
+from etdb.queries.catalog.logged import LoggedIteration, logged_iterations
 from etdb.store.rows import Row
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from etdb.errors import EtdbError
-from etdb.queries.contents import array_of
+from etdb.queries.catalog.contents import array_of
 from etdb.store.rows import Row
 from etdb.values.literals import parse_sizes, scalar_text
 from etdb.values.snapshots import Statistics, Value

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from etdb.accuracy.compare.results import Result
 from etdb.accuracy.device.method import DeviceMethod, Site
 from etdb.accuracy.device.stored_graph import StoredGraph
-from etdb.queries.contents import array_of
+from etdb.queries.catalog.contents import array_of
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.names import listed

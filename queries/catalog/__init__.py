@@ -1,0 +1,1 @@
+"""What does the database hold?"""
