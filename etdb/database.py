@@ -544,7 +544,7 @@ class Database:
         self, name: str | None = None, *, by: str = "value", method: str | None = None
     ) -> pd.DataFrame:
         """List a bundle's test inputs and expected outputs, or `by="attachment"` its metadata."""
-        from etdb.queries.bundled import tests
+        from etdb.queries.bundled.answer import tests
 
         with self._store.reading() as connection:
             return tests(connection, name, by, method)

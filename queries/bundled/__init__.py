@@ -1,0 +1,1 @@
+"""What test cases did a bundled program bring?"""
