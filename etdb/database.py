@@ -225,7 +225,7 @@ class Database:
                 operations in the delegates' compiled blobs.
             method: Count only this method; by default, all.
         """
-        from etdb.queries.delegation import delegation
+        from etdb.queries.delegation.answer import delegation
 
         with self._store.reading() as connection:
             return delegation(connection, name, by, method)
@@ -234,7 +234,7 @@ class Database:
         self, name: str | None = None, *, method: str | None = None
     ) -> DelegationInfo:
         """The same counts in the shape that ExecuTorch's `get_delegation_info` returns."""
-        from etdb.queries.delegation import delegation_info
+        from etdb.queries.delegation.answer import delegation_info
 
         with self._store.reading() as connection:
             return delegation_info(connection, name, method)

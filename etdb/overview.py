@@ -18,7 +18,7 @@ from etdb.notes import held_back, note
 from etdb.queries import diff
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import choose_run
-from etdb.queries.delegation import delegation
+from etdb.queries.delegation.answer import delegation
 from etdb.queries.fallbacks import fallbacks
 from etdb.queries.latency.answer import latency
 from etdb.queries.memory import memory

@@ -7,7 +7,7 @@ from collections import Counter
 import sqlalchemy as sa
 
 from etdb.options import DELEGATE_CALL
-from etdb.queries.placement import read_placement
+from etdb.queries.delegation.placement import read_placement
 from etdb.store import schema as s
 from etdb.store.rows import Row
 

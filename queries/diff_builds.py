@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.queries.placement import Counts, Placement, read_placement
+from etdb.queries.delegation.placement import Counts, Placement, read_placement
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.timing.groups import module_label

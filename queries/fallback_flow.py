@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from etdb.options import DELEGATE_CALL
-from etdb.queries.placement import Placement
+from etdb.queries.delegation.placement import Placement
 from etdb.store import schema as s
 from etdb.store.rows import Row
 

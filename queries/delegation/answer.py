@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from etdb.notes import warn
 from etdb.options import DELEGATION_BY, require_choice
-from etdb.queries.backend_ops import backend_ops
+from etdb.queries.delegation.backend_ops import backend_ops
+from etdb.queries.delegation.placement import Counts, Placement, read_placements, total
 from etdb.queries.frames import frame
-from etdb.queries.placement import Counts, Placement, read_placements, total
 from etdb.results import DelegationBreakdown, DelegationInfo
 from etdb.store import schema as s
 from etdb.store.rows import Row

@@ -1,0 +1,1 @@
+"""What did the backends take, and what stayed on the CPU?"""
