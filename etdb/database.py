@@ -431,7 +431,7 @@ class Database:
             method: Show only this method; by default, all.
             warmup: Leave out this many of each method's first iterations.
         """
-        from etdb.queries.fallbacks import fallbacks
+        from etdb.queries.fallbacks.answer import fallbacks
 
         with self._store.reading() as connection:
             return fallbacks(connection, name, method, warmup)

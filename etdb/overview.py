@@ -19,7 +19,7 @@ from etdb.queries import diff
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import choose_run
 from etdb.queries.delegation.answer import delegation
-from etdb.queries.fallbacks import fallbacks
+from etdb.queries.fallbacks.answer import fallbacks
 from etdb.queries.latency.answer import latency
 from etdb.queries.memory import memory
 from etdb.queries.size import size

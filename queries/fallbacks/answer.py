@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from etdb.notes import counted, note, warn
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
-from etdb.queries.fallback_flow import Flow, graph_flow, program_flow
-from etdb.queries.fallback_reasons import reasons_of
+from etdb.queries.fallbacks.flow import Flow, graph_flow, program_flow
+from etdb.queries.fallbacks.reasons import reasons_of
 from etdb.queries.frames import frame
 from etdb.queries.latency.answer import latency
 from etdb.store import names

@@ -1,0 +1,1 @@
+"""What stayed on the CPU, why, and at what cost?"""
