@@ -454,7 +454,7 @@ class Database:
             method: Show only this method; by default, all.
             verbose: Add the parent, counts, shapes and timings.
         """
-        from etdb.queries.graph import graph
+        from etdb.queries.graph.answer import graph
 
         with self._store.reading() as connection:
             return graph(connection, name, table, stage, method, verbose)
@@ -468,7 +468,7 @@ class Database:
         method: str | None = None,
     ) -> Node:
         """Describe one operator, value or module of the model `name`, with its neighbours."""
-        from etdb.queries.node import node as describe
+        from etdb.queries.graph.node import node as describe
 
         with self._store.reading() as connection:
             return describe(connection, node, name, stage, method)

@@ -15,10 +15,10 @@ import sqlalchemy as sa
 from etdb.errors import CheckError, UsageError
 from etdb.notes import counted
 from etdb.queries import spelling
-from etdb.queries.census import CALL, census, lowered_census
 from etdb.queries.choice import chosen_stages, stages_of
 from etdb.queries.delegation.placement import Counts, Placement, read_placements, total
 from etdb.queries.frames import frame
+from etdb.queries.graph.census import CALL, census, lowered_census
 from etdb.queries.memory_plan import planned_bytes
 from etdb.queries.size_totals import file_bytes, missing_weights
 from etdb.store import names

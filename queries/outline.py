@@ -14,9 +14,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.notes import warn
-from etdb.queries.node import read_origins
+from etdb.queries.graph.node import read_origins
+from etdb.queries.graph.stage_index import Element, StageIndex
 from etdb.queries.outline_times import MODULE_CLASS, OPERATOR_TYPE, OutlineTimes
-from etdb.queries.stage_index import Element, StageIndex
 from etdb.queries.viewpoint import Viewpoint, locate
 from etdb.store import schema as s
 from etdb.timing.recording import place

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.notes import note
 from etdb.queries.choice import timed_run
-from etdb.queries.graph_timings import Timings
+from etdb.queries.graph.stage_index import Element, StageIndex
+from etdb.queries.graph.timings import Timings
 from etdb.queries.latency.caveats import explain
-from etdb.queries.stage_index import Element, StageIndex
 from etdb.queries.viewpoint import Viewpoint
 from etdb.store import schema as s
 from etdb.store.rows import Row

@@ -22,7 +22,7 @@ from etdb.browser.rows import ERROR, WARNING, element_line, heading_line, label,
 from etdb.browser.search import searchable
 from etdb.browser.tree import ModuleTree
 from etdb.errors import EtdbError
-from etdb.queries.stage_index import Element
+from etdb.queries.graph.stage_index import Element
 from etdb.queries.viewpoint import Viewpoint
 from etdb.store import Store
 

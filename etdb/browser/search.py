@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from etdb.queries.graph.stage_index import Element
 from etdb.queries.outline import Outline
-from etdb.queries.stage_index import Element
 
 
 def searchable(name: str, *others: str) -> str:

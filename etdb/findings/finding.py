@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from etdb.overview import Overview
 from etdb.present.cells import Cells, rows_of
-from etdb.queries.source_lines import source_lines
+from etdb.queries.graph.source_lines import source_lines
 from etdb.results import Answer
 from etdb.text.numbers import number
 from etdb.timing.groups import TOP_LEVEL

@@ -13,10 +13,10 @@ from etdb.errors import UsageError
 from etdb.notes import note
 from etdb.options import GRAPH_TABLES, require_choice
 from etdb.queries.frames import frame
-from etdb.queries.graph_stages import stage_counts
-from etdb.queries.graph_timings import Timings
+from etdb.queries.graph.stage_index import Element, StageIndex, keys
+from etdb.queries.graph.stages import stage_counts
+from etdb.queries.graph.timings import Timings
 from etdb.queries.recorded_stages import shown_stages
-from etdb.queries.stage_index import Element, StageIndex, keys
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL

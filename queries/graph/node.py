@@ -7,8 +7,8 @@ import json
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
+from etdb.queries.graph.stage_index import Content, Element, StageIndex, keys
 from etdb.queries.recorded_stages import shown_stages
-from etdb.queries.stage_index import Content, Element, StageIndex, keys
 from etdb.results import Node
 from etdb.store import names
 from etdb.store import schema as s

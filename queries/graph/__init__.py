@@ -1,0 +1,1 @@
+"""What does a graph consist of?"""
