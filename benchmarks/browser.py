@@ -18,7 +18,7 @@ from pathlib import Path
 import etdb
 from benchmarks.graph_size import BLOCK, DELEGATED, write_record
 from etdb.browser.app import Browser
-from etdb.queries.viewpoint import Viewpoint
+from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import Store
 
 OPERATORS = 50_000

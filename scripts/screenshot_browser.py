@@ -8,7 +8,7 @@ from pathlib import Path
 
 import etdb
 from etdb.browser.app import Browser
-from etdb.queries.viewpoint import Viewpoint
+from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import Store
 
 IMAGE = Path(__file__).resolve().parents[1] / "docs" / "images" / "browser.svg"

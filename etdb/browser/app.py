@@ -12,7 +12,7 @@ from etdb.browser.screen import BrowserScreen
 from etdb.browser.sql_pane import SqlPane
 from etdb.errors import UsageError
 from etdb.notes import held_back
-from etdb.queries.viewpoint import Viewpoint, locate
+from etdb.queries.outline.viewpoint import Viewpoint, locate
 from etdb.store import Store
 
 

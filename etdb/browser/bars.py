@@ -9,7 +9,7 @@ from rich.text import Text
 from etdb.browser.keys import PICKERS
 from etdb.browser.reading import Notes
 from etdb.browser.rows import CODE, DIM, WARNING, plain
-from etdb.queries.viewpoint import Viewpoint
+from etdb.queries.outline.viewpoint import Viewpoint
 
 _LEAST_NAME = 6
 

@@ -12,7 +12,7 @@ from etdb.browser.line_list import LineList
 from etdb.browser.page import Entry, Link, Section, Timed, sections
 from etdb.browser.rows import DIM, HEADING, element_line, label, plain, timed_line
 from etdb.queries.graph.stage_index import Element
-from etdb.queries.outline import Outline
+from etdb.queries.outline.elements import Outline
 
 _MARGIN = 2
 _ROOMY = 20  # From this height on, a blank line parts the sections.

@@ -13,7 +13,7 @@ from etdb.browser.history import Visit
 from etdb.browser.rows import CODE, DIM, WARNING, amount, contents, plain, share_of
 from etdb.notes import counted
 from etdb.queries.graph.stage_index import Element
-from etdb.queries.outline import CPU, NO_GRAPH, Outline, Source
+from etdb.queries.outline.elements import CPU, NO_GRAPH, Outline, Source
 from etdb.store.rows import Row
 
 _MOST_SOURCES, _MOST_LAYERS = 3, 10

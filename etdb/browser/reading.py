@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from etdb.browser.search import Catalogue
 from etdb.gc_pause import collector_paused
 from etdb.notes import held_back
-from etdb.queries.outline import Outline
-from etdb.queries.viewpoint import Viewpoint
+from etdb.queries.outline.elements import Outline
+from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import Store
 
 #: Each message, with its level of logging.

@@ -13,7 +13,7 @@ from etdb.notes import counted
 from etdb.present.readable import MISSING, percentage
 from etdb.present.terminal import visible
 from etdb.queries.graph.stage_index import Element
-from etdb.queries.outline import CPU, Outline
+from etdb.queries.outline.elements import CPU, Outline
 from etdb.store.rows import Row
 
 DIM, HEADING, CODE, WARNING, ERROR = "#8b949e", "bold #79c0ff", "#e3b341", "#ffa657", "#ff7b72"

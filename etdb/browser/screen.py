@@ -23,7 +23,7 @@ from etdb.browser.search import searchable
 from etdb.browser.tree import ModuleTree
 from etdb.errors import EtdbError
 from etdb.queries.graph.stage_index import Element
-from etdb.queries.viewpoint import Viewpoint
+from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import Store
 
 _SIDE_BY_SIDE = 120  # From this width on.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from etdb.queries.graph.stage_index import Element
-from etdb.queries.outline import Outline
+from etdb.queries.outline.elements import Outline
 
 
 def searchable(name: str, *others: str) -> str:

@@ -12,7 +12,7 @@ from textual.message import Message
 from etdb.browser.line_list import LineList
 from etdb.browser.rows import DIM, element_line, label, plain
 from etdb.queries.graph.stage_index import Element
-from etdb.queries.outline import Outline
+from etdb.queries.outline.elements import Outline
 
 
 class ModuleTree(LineList[Element]):

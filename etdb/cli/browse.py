@@ -19,7 +19,7 @@ def browse(db: str, name: str | None, method: str | None, stage: str | None) -> 
     """
     require("textual", "browse")
     from etdb.browser import app
-    from etdb.queries.viewpoint import Viewpoint
+    from etdb.queries.outline.viewpoint import Viewpoint
     from etdb.store import Store
 
     status = app.browse(Store(db), Viewpoint.named(name, method, stage))

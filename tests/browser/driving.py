@@ -5,7 +5,7 @@ import functools
 from contextlib import asynccontextmanager
 
 from etdb.browser.app import Browser
-from etdb.queries.viewpoint import Viewpoint
+from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import Store
 
 

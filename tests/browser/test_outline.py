@@ -6,8 +6,8 @@ import etdb
 from etdb.browser.page import sections
 from etdb.browser.rows import amount, element_line, label
 from etdb.ingest.link.runs.summary import write_summary
-from etdb.queries.outline import Outline
-from etdb.queries.viewpoint import Viewpoint, locate
+from etdb.queries.outline.elements import Outline
+from etdb.queries.outline.viewpoint import Viewpoint, locate
 from etdb.store import Store
 from etdb.store import schema as s
 from tests.browser.conftest import SAMPLE

@@ -14,7 +14,7 @@ from etdb.queries.choice import timed_run
 from etdb.queries.graph.stage_index import Element, StageIndex
 from etdb.queries.graph.timings import Timings
 from etdb.queries.latency.caveats import explain
-from etdb.queries.viewpoint import Viewpoint
+from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.timing.groups import TOP_LEVEL, groups_of

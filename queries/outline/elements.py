@@ -16,8 +16,8 @@ import sqlalchemy as sa
 from etdb.notes import warn
 from etdb.queries.graph.node import read_origins
 from etdb.queries.graph.stage_index import Element, StageIndex
-from etdb.queries.outline_times import MODULE_CLASS, OPERATOR_TYPE, OutlineTimes
-from etdb.queries.viewpoint import Viewpoint, locate
+from etdb.queries.outline.times import MODULE_CLASS, OPERATOR_TYPE, OutlineTimes
+from etdb.queries.outline.viewpoint import Viewpoint, locate
 from etdb.store import schema as s
 from etdb.timing.recording import place
 

@@ -1,0 +1,1 @@
+"""One stage with its timings, as the browser shows it."""
