@@ -479,7 +479,7 @@ class Database:
         Args:
             by: section, tensor, module or delegate; or kernel, for those that the program calls.
         """
-        from etdb.queries.size import size
+        from etdb.queries.size.answer import size
 
         with self._store.reading() as connection:
             return size(connection, name, by)

@@ -22,7 +22,7 @@ from etdb.queries.delegation.answer import delegation
 from etdb.queries.fallbacks.answer import fallbacks
 from etdb.queries.latency.answer import latency
 from etdb.queries.memory import memory
-from etdb.queries.size import size
+from etdb.queries.size.answer import size
 from etdb.results import Answer
 from etdb.store import names
 from etdb.store import schema as s

@@ -20,7 +20,7 @@ from etdb.queries.delegation.placement import Counts, Placement, read_placements
 from etdb.queries.frames import frame
 from etdb.queries.graph.census import CALL, census, lowered_census
 from etdb.queries.memory_plan import planned_bytes
-from etdb.queries.size_totals import file_bytes, missing_weights
+from etdb.queries.size.totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.text.quantities import parse_bytes

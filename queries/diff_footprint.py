@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from etdb.queries.diff_builds import Change, pair_methods
 from etdb.queries.memory_plan import planned_bytes
-from etdb.queries.size import total_bytes
+from etdb.queries.size.answer import total_bytes
 from etdb.store.rows import Row
 
 

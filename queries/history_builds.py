@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from etdb.options import DELEGATE_CALL
 from etdb.queries.choice import among
 from etdb.queries.delegation.placement import ADDED_AT_LAST, Counts, Placement, total
-from etdb.queries.size_totals import file_bytes, missing_weights
+from etdb.queries.size.totals import file_bytes, missing_weights
 from etdb.store import schema as s
 from etdb.store.rows import Row
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from etdb.findings.finding import Finding, details, is_layer, layer, percent, rows_in
 from etdb.overview import Overview
 from etdb.present.cells import rows_of
-from etdb.queries.size_totals import file_bytes, missing_weights
+from etdb.queries.size.totals import file_bytes, missing_weights
 
 
 def memory_peak(overview: Overview) -> Iterator[Finding]:

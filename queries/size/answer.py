@@ -13,8 +13,8 @@ from etdb.errors import UsageError
 from etdb.notes import counted, note, warn
 from etdb.options import SIZE_BY, require_choice
 from etdb.queries.frames import frame
-from etdb.queries.size_ranges import Range, read_ranges
-from etdb.queries.size_totals import file_bytes, missing_weights
+from etdb.queries.size.ranges import Range, read_ranges
+from etdb.queries.size.totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.timing.groups import module_label

@@ -1,0 +1,1 @@
+"""Where do the bytes of a model's files go?"""
