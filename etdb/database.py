@@ -493,7 +493,7 @@ class Database:
             by: arena, tensor or instruction; or module, for what each holds at the peak.
             method: Show only this method; by default, all.
         """
-        from etdb.queries.memory import memory
+        from etdb.queries.memory.answer import memory
 
         with self._store.reading() as connection:
             return memory(connection, name, by, method)

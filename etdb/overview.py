@@ -21,7 +21,7 @@ from etdb.queries.choice import choose_run
 from etdb.queries.delegation.answer import delegation
 from etdb.queries.fallbacks.answer import fallbacks
 from etdb.queries.latency.answer import latency
-from etdb.queries.memory import memory
+from etdb.queries.memory.answer import memory
 from etdb.queries.size.answer import size
 from etdb.results import Answer
 from etdb.store import names

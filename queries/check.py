@@ -19,7 +19,7 @@ from etdb.queries.choice import chosen_stages, stages_of
 from etdb.queries.delegation.placement import Counts, Placement, read_placements, total
 from etdb.queries.frames import frame
 from etdb.queries.graph.census import CALL, census, lowered_census
-from etdb.queries.memory_plan import planned_bytes
+from etdb.queries.memory.plan import planned_bytes
 from etdb.queries.size.totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store.rows import Row

@@ -15,7 +15,7 @@ from etdb.notes import held_back, note, tell, warn
 from etdb.present.files import replacing
 from etdb.queries.choice import choose_run, estimate_warning
 from etdb.queries.latency.caveats import explain
-from etdb.queries.memory import memory
+from etdb.queries.memory.answer import memory
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row

@@ -13,8 +13,8 @@ from etdb.errors import UsageError
 from etdb.notes import note, warn
 from etdb.options import MEMORY_BY, require_choice
 from etdb.queries.frames import Columns, frame
-from etdb.queries.memory_names import Owners
-from etdb.queries.memory_plan import Plan, read_plan
+from etdb.queries.memory.names import Owners
+from etdb.queries.memory.plan import Plan, read_plan
 from etdb.store import names
 from etdb.store import schema as s
 

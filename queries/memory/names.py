@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.queries.memory_plan import Plan
+from etdb.queries.memory.plan import Plan
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.timing.groups import UNKNOWN_MODULE, common_module, module_label

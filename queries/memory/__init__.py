@@ -1,0 +1,1 @@
+"""How much working memory does each method need, and what for?"""
