@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.queries.medians import shift
+from etdb.queries.diff.medians import shift
 
 LIMIT_PCT = 10
 SLOWDOWNS_PCT = (0, 5, 10, 15, 25)

@@ -300,7 +300,7 @@ class Database:
             CheckError: If a method is slower by more than `fail_above`, and beyond the noise. The
                 frame is in its `results`.
         """
-        from etdb.queries.diff import Question, diff
+        from etdb.queries.diff.answer import Question, diff
 
         question = Question(by, method, warmup, depth, fail_above)
         with self._store.reading() as connection:

@@ -15,10 +15,10 @@ from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.recordings import Question, Side, answer, find_side
 from etdb.errors import DatabaseError, EtdbError, UsageError
 from etdb.notes import held_back, note
-from etdb.queries import diff
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import choose_run
 from etdb.queries.delegation.answer import delegation
+from etdb.queries.diff import answer as diff
 from etdb.queries.fallbacks.answer import fallbacks
 from etdb.queries.latency.answer import latency
 from etdb.queries.memory.answer import memory

@@ -19,8 +19,8 @@ from etdb.cli.shared import (
     warmup_option,
 )
 from etdb.options import DIFF_BY
-from etdb.present.diff import show_diff
 from etdb.present.output import Output
+from etdb.queries.diff.display import show_diff
 
 
 @command(

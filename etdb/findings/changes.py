@@ -10,7 +10,7 @@ from etdb.findings.finding import Finding, details, is_layer, layer, quantity, r
 from etdb.findings.time import slowest_line
 from etdb.overview import Overview
 from etdb.present.cells import time_unit
-from etdb.queries.medians import FASTER, SLOWER, WITHIN_NOISE
+from etdb.queries.diff.medians import FASTER, SLOWER, WITHIN_NOISE
 
 _MOST_METHODS = 3
 _WORDS = {SLOWER: "slower than", FASTER: "faster than", WITHIN_NOISE: "within noise of its time"}

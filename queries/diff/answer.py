@@ -13,12 +13,12 @@ import sqlalchemy as sa
 from etdb.errors import CheckError, UsageError
 from etdb.notes import note, warn
 from etdb.options import DIFF_BY, require_choice
-from etdb.queries import diff_runs as runs
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
-from etdb.queries.diff_builds import Change, Pair, build_changes, pair_methods, placements_of
-from etdb.queries.diff_footprint import footprint_changes
+from etdb.queries.diff import runs
+from etdb.queries.diff.builds import Change, Pair, build_changes, pair_methods, placements_of
+from etdb.queries.diff.footprint import footprint_changes
+from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
 from etdb.queries.frames import frame
-from etdb.queries.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.text.numbers import number

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from etdb.queries.medians import shift
+from etdb.queries.diff.medians import shift
 
 GATE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate.py"))
 

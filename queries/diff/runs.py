@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from etdb.notes import counted
 from etdb.queries.choice import choose_run, estimate_warning, timed_methods
-from etdb.queries.diff_builds import Pair
-from etdb.queries.medians import ADDED, CANNOT_TELL, MIN_ITERATIONS, REMOVED, Shift, shift
+from etdb.queries.diff.builds import Pair
+from etdb.queries.diff.medians import ADDED, CANNOT_TELL, MIN_ITERATIONS, REMOVED, Shift, shift
 from etdb.store import names
 from etdb.store.tags import Tags
 from etdb.timing.groups import TOP_LEVEL, groups_of

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from etdb.queries.diff_builds import Change, pair_methods
+from etdb.queries.diff.builds import Change, pair_methods
 from etdb.queries.memory.plan import planned_bytes
 from etdb.queries.size.answer import total_bytes
 from etdb.store.rows import Row
