@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from etdb.queries.change_points import Series, find_steps
+from etdb.queries.history.change_points import Series, find_steps
 
 SCALE = 0.02
 LENGTHS = (10, 30, 100, 1000)

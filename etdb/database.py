@@ -326,7 +326,7 @@ class Database:
             module: Give the time of this module, with all that it calls, not the method's.
             method: Show only this method; by default, all.
         """
-        from etdb.queries.history import Question, history
+        from etdb.queries.history.answer import Question, history
 
         tags = list(_as_text(where).items())
         with self._store.reading() as connection:

@@ -6,8 +6,8 @@ import click
 
 from etdb import connect
 from etdb.cli.shared import command, db_argument, method_option, output_options, where_option
-from etdb.present.history import show_history
 from etdb.present.output import Output
+from etdb.queries.history.display import show_history
 
 
 @command(

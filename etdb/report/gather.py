@@ -9,8 +9,8 @@ from pathlib import Path
 from etdb.findings.answer import findings
 from etdb.overview import Overview
 from etdb.present.files import output_path, write_text
-from etdb.queries.history import history_by_device
-from etdb.queries.history_points import matching_models
+from etdb.queries.history.answer import history_by_device
+from etdb.queries.history.points import matching_models
 from etdb.queries.latency.timeline import timeline as timeline_query
 from etdb.report.colours import Palette
 from etdb.report.page import page

@@ -1,7 +1,7 @@
 import pytest
 
 from etdb import UsageError
-from tests.queries.test_history import BUILD, load_runs
+from tests.queries.history.test_history import BUILD, load_runs
 from tests.report.viewer import figures, sections, words
 
 

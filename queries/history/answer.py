@@ -13,11 +13,11 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import counted, note, warn
-from etdb.queries.change_points import LASTING
 from etdb.queries.frames import frame
-from etdb.queries.history_changes import Change, changes_in, comparable_times
-from etdb.queries.history_networks import warn_of_other_networks
-from etdb.queries.history_points import (
+from etdb.queries.history.change_points import LASTING
+from etdb.queries.history.changes import Change, changes_in, comparable_times
+from etdb.queries.history.networks import warn_of_other_networks
+from etdb.queries.history.points import (
     TIMES,
     Point,
     matching_models,

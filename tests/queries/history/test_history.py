@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from etdb import UsageError
 from etdb.cli import main
-from etdb.present import history as shown
+from etdb.queries.history import display as shown
 from tests.support.cases import files
 from tests.support.retimed import retimed
 

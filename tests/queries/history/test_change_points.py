@@ -5,7 +5,7 @@ import runpy
 import numpy as np
 import pytest
 
-from etdb.queries.change_points import find_steps
+from etdb.queries.history.change_points import find_steps
 from tests.docs.pages import ROOT
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "change_points.py"))

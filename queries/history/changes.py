@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from etdb.queries.change_points import Step, find_steps
-from etdb.queries.history_points import Point
+from etdb.queries.history.change_points import Step, find_steps
+from etdb.queries.history.points import Point
 from etdb.text.numbers import number
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.notes import counted, warn
 from etdb.queries.choice import among
-from etdb.queries.history_builds import Build, Method, read_builds
+from etdb.queries.history.builds import Build, Method, read_builds
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from etdb.notes import warn
 from etdb.queries.choice import among
-from etdb.queries.history_points import Point
+from etdb.queries.history.points import Point
 from etdb.store import schema as s
 
 _MOST_PAIRS = 3

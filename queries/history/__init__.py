@@ -1,0 +1,1 @@
+"""How did a model change across builds and runs?"""
