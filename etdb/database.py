@@ -532,7 +532,7 @@ class Database:
         Raises:
             CheckError: An `AssertionError`, if one does not hold or the files cannot tell.
         """
-        from etdb.queries.check import Assertions, check
+        from etdb.queries.check.answer import Assertions, check
 
         wanted = Assertions(
             has, has_not, count or {}, min_delegated, max_delegates, max_size, max_memory

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
-from etdb.queries.spelling import begins_with, matches
+from etdb.queries.check.spelling import begins_with, matches
 from tests.support.cases import DATA
 
 

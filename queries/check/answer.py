@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from etdb.errors import CheckError, UsageError
 from etdb.notes import counted
-from etdb.queries import spelling
+from etdb.queries.check import spelling
 from etdb.queries.choice import chosen_stages, stages_of
 from etdb.queries.delegation.placement import Counts, Placement, read_placements, total
 from etdb.queries.frames import frame

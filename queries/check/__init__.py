@@ -1,0 +1,1 @@
+"""Is the graph as it should be? Assertions for CI."""
