@@ -61,7 +61,7 @@ class Database:
         return f"<etdb.Database {self._store.name}>"
 
     def _repr_html_(self) -> str:
-        from etdb.present.notebook import as_html
+        from etdb.output.notebook import as_html
 
         return as_html(self._store.name, self.models)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from etdb.notes import note
-from etdb.present.output import Output
-from etdb.present.terminal import remark, say, visible
+from etdb.output.destination import Output
+from etdb.output.terminal import remark, say, visible
 
 if TYPE_CHECKING:
     import pandas as pd

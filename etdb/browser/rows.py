@@ -10,8 +10,8 @@ import math
 from rich.text import Text
 
 from etdb.notes import counted
-from etdb.present.readable import MISSING, percentage
-from etdb.present.terminal import visible
+from etdb.output.readable import MISSING, percentage
+from etdb.output.terminal import visible
 from etdb.queries.graph.stage_index import Element
 from etdb.queries.outline.elements import CPU, Outline
 from etdb.store.rows import Row

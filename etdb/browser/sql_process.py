@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 
 from etdb.errors import EtdbError, UsageError
-from etdb.present.readable import Column, readable_columns
+from etdb.output.readable import Column, readable_columns
 from etdb.queries.sql import sql
 from etdb.store import Store
 

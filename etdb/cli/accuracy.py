@@ -20,7 +20,7 @@ from etdb.cli.shared import (
     rtol_option,
 )
 from etdb.options import ACCURACY_BY, MATCH_RULES
-from etdb.present.output import Output
+from etdb.output.destination import Output
 
 
 @command(

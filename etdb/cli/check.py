@@ -18,7 +18,7 @@ from etdb.cli.shared import (
     pairs_option,
     stage_option,
 )
-from etdb.present.output import Output
+from etdb.output.destination import Output
 
 
 @command(

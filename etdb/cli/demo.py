@@ -7,8 +7,8 @@ import click
 from etdb import UsageError, connect
 from etdb.cli import findings, loading, questions
 from etdb.cli.shared import command, command_line
-from etdb.present.files import make_folder, replacing
-from etdb.present.terminal import remark, say
+from etdb.output.files import make_folder, replacing
+from etdb.output.terminal import remark, say
 
 _SAMPLE = ("model.etrecord", "model.pte", "run.etdp")
 _MODEL = "demo"

@@ -19,7 +19,7 @@ from etdb.cli.shared import (
     warmup_option,
 )
 from etdb.options import DIFF_BY
-from etdb.present.output import Output
+from etdb.output.destination import Output
 from etdb.queries.diff.display import show_diff
 
 

@@ -8,7 +8,7 @@ from etdb import connect
 from etdb.cli.shared import command, db_argument, name_argument, not_stdout
 from etdb.notes import counted
 from etdb.options import EXPORT_TO
-from etdb.present.terminal import say
+from etdb.output.terminal import say
 
 
 @command(

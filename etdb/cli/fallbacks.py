@@ -13,7 +13,7 @@ from etdb.cli.shared import (
     output_options,
     warmup_option,
 )
-from etdb.present.output import Output
+from etdb.output.destination import Output
 
 if TYPE_CHECKING:
     import pandas as pd

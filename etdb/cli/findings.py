@@ -15,8 +15,8 @@ from etdb.cli.shared import (
     name_argument,
     output_options,
 )
-from etdb.present.output import Output
-from etdb.present.terminal import say, terminal_width, visible
+from etdb.output.destination import Output
+from etdb.output.terminal import say, terminal_width, visible
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,7 +16,7 @@ from etdb.cli.shared import (
     stage_option,
 )
 from etdb.options import GRAPH_TABLES
-from etdb.present.output import Output
+from etdb.output.destination import Output
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ import click
 
 from etdb import connect
 from etdb.cli.shared import command, db_argument, method_option, output_options, where_option
-from etdb.present.output import Output
+from etdb.output.destination import Output
 from etdb.queries.history.display import show_history
 
 

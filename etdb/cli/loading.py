@@ -18,11 +18,11 @@ from etdb.cli.shared import (
     pairs_option,
 )
 from etdb.options import TIME_UNITS
-from etdb.present.terminal import say
+from etdb.output.terminal import say
 from etdb.text.paths import shown
 
 if TYPE_CHECKING:
-    from etdb.present.output import Output
+    from etdb.output.destination import Output
 
 
 @command(

@@ -14,7 +14,7 @@ from etdb.cli.shared import (
     output_options,
 )
 from etdb.options import MEMORY_BY
-from etdb.present.output import Output
+from etdb.output.destination import Output
 
 _TENSOR_EXTRAS = ("tensor", "kind", "dtype", "arena", "name", "shape")
 

@@ -12,7 +12,7 @@ from etdb import connect
 from etdb.cli.progress import progress_line
 from etdb.cli.shared import command, db_argument
 from etdb.notes import counted
-from etdb.present.terminal import say
+from etdb.output.terminal import say
 from etdb.text.decoding import spelt
 from etdb.text.paths import shown
 

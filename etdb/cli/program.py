@@ -13,7 +13,7 @@ import click
 from etdb.cli.process import was_interrupted, whole_process
 from etdb.errors import CheckError, EtdbError
 from etdb.notes import logger
-from etdb.present.terminal import drop_stdout, remark, safe_lines, write_err
+from etdb.output.terminal import drop_stdout, remark, safe_lines, write_err
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from etdb.present.terminal import visible
+from etdb.output.terminal import visible
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from etdb.cli.shared import (
     warmup_option,
 )
 from etdb.options import DELEGATION_BY, LATENCY_BY, TESTS_BY
-from etdb.present.output import Output
+from etdb.output.destination import Output
 
 if TYPE_CHECKING:
     import pandas as pd

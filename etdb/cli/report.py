@@ -4,7 +4,7 @@ import click
 
 from etdb import connect
 from etdb.cli.shared import baseline_option, command, db_argument, name_argument, not_stdout
-from etdb.present.terminal import say
+from etdb.output.terminal import say
 
 
 @command(

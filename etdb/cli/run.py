@@ -19,7 +19,7 @@ from etdb.cli.shared import (
     pairs_option,
     rtol_option,
 )
-from etdb.present.output import Output
+from etdb.output.destination import Output
 
 if TYPE_CHECKING:
     import pandas as pd

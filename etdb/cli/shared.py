@@ -123,7 +123,7 @@ def output_options(callback: Callback) -> Callback:
     )
     @functools.wraps(callback)
     def with_output(format: str | None, output: str | None, **others: Any) -> None:
-        from etdb.present.output import Output
+        from etdb.output.destination import Output
 
         callback(output=Output.choose(format, output), **others)
 

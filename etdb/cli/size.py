@@ -7,7 +7,7 @@ from typing import Any
 from etdb import connect
 from etdb.cli.shared import by_option, command, db_argument, name_argument, output_options
 from etdb.options import SIZE_BY
-from etdb.present.output import Output
+from etdb.output.destination import Output
 
 
 @command("etdb size models.etdb", "etdb size models.etdb mv2 --by module -o modules.csv")

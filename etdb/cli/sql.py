@@ -10,7 +10,7 @@ import click
 from etdb import InputError, UsageError, connect
 from etdb.cli.shared import command, db_argument, output_options, pairs_option
 from etdb.notes import note
-from etdb.present.output import Output
+from etdb.output.destination import Output
 from etdb.text.decoding import decode_text
 
 _SQL_INTEGERS = range(-(2**63), 2**63)

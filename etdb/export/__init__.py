@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.options import EXPORT_TO, require_choice
-from etdb.present.files import output_path
+from etdb.output.files import output_path
 from etdb.store import Store, names
 from etdb.store import schema as s
 

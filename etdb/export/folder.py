@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from etdb.present.files import make_folder, replacing
+from etdb.output.files import make_folder, replacing
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from etdb.export import names_in
 from etdb.export.parquet_files import known_in, write_parquet
 from etdb.notes import warn
-from etdb.present.files import make_folder
+from etdb.output.files import make_folder
 from etdb.queries.catalog import data_set
 from etdb.store import names
 from etdb.store.tags import Tags

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from etdb.extras import require
-from etdb.present.files import make_folder, replacing
+from etdb.output.files import make_folder, replacing
 
 pa = require("pyarrow", "parquet")
 pq = require("pyarrow.parquet", "parquet")

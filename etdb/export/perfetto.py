@@ -12,7 +12,7 @@ from etdb.export import names_in
 from etdb.export.trace import RunTrace
 from etdb.export.trace_files import JsonTrace, NativeTrace
 from etdb.notes import held_back, note, tell, warn
-from etdb.present.files import replacing
+from etdb.output.files import replacing
 from etdb.queries.choice import choose_run, estimate_warning
 from etdb.queries.latency.caveats import explain
 from etdb.queries.memory.answer import memory

@@ -8,7 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from etdb.export.folder import replacing_in
-from etdb.present.as_csv import BOM, csv_lines
+from etdb.output.as_csv import BOM, csv_lines
 from etdb.store.schema import metadata
 from etdb.store.views import view_names
 

@@ -12,8 +12,8 @@ from typing import IO, Any, NamedTuple
 
 from etdb.extras import require
 from etdb.notes import counted, warn
-from etdb.present.cells import column_names, column_values
-from etdb.present.terminal import visible
+from etdb.output.cells import column_names, column_values
+from etdb.output.terminal import visible
 from etdb.results import Answer
 
 MAX_ROWS = 1_048_576

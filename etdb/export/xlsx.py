@@ -14,8 +14,8 @@ from etdb.export.workbook import Sheet, Subject, write_workbook
 from etdb.findings.answer import findings
 from etdb.notes import note, warn
 from etdb.options import DELEGATION_BY, LATENCY_BY, MEMORY_BY, SIZE_BY
+from etdb.output.files import replacing
 from etdb.overview import Overview
-from etdb.present.files import replacing
 from etdb.queries.catalog.models import models
 from etdb.queries.choice import estimate_warning
 from etdb.queries.latency.timeline import timeline

@@ -8,8 +8,8 @@ from etdb.accuracy.compare.results import AGREES
 from etdb.accuracy.messages import how_far
 from etdb.findings.finding import Finding, details, is_layer, layer, quantity, rows_in
 from etdb.findings.time import slowest_line
+from etdb.output.cells import time_unit
 from etdb.overview import Overview
-from etdb.present.cells import time_unit
 from etdb.queries.diff.medians import FASTER, SLOWER, WITHIN_NOISE
 
 _MOST_METHODS = 3

@@ -5,8 +5,8 @@ from __future__ import annotations
 import shlex
 from typing import NamedTuple
 
+from etdb.output.cells import Cells, rows_of
 from etdb.overview import Overview
-from etdb.present.cells import Cells, rows_of
 from etdb.queries.graph.source_lines import source_lines
 from etdb.results import Answer
 from etdb.text.numbers import number

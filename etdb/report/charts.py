@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from etdb.present.cells import column_values
-from etdb.present.readable import MISSING, readable_columns
-from etdb.present.terminal import visible
+from etdb.output.cells import column_values
+from etdb.output.readable import MISSING, readable_columns
+from etdb.output.terminal import visible
 from etdb.report.colours import INK
 from etdb.text.numbers import number
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from etdb.findings.answer import findings
+from etdb.output.files import output_path, write_text
 from etdb.overview import Overview
-from etdb.present.files import output_path, write_text
 from etdb.queries.history.answer import history_by_device
 from etdb.queries.history.points import matching_models
 from etdb.queries.latency.timeline import timeline as timeline_query

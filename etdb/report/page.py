@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from etdb import __version__
-from etdb.present.cells import column_values
-from etdb.present.readable import readable_columns
-from etdb.present.terminal import visible
+from etdb.output.cells import column_values
+from etdb.output.readable import readable_columns
+from etdb.output.terminal import visible
 from etdb.report import assets
 from etdb.report.parts import Chart, Finding, Section, Table, Verdict
 

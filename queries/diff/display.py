@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from etdb.notes import counted, note
-from etdb.present.as_markdown import as_markdown, escape
-from etdb.present.as_table import as_table
-from etdb.present.files import write_text
-from etdb.present.output import Output
-from etdb.present.readable import MISSING, readable_columns
-from etdb.present.terminal import remark, visible, write_out
+from etdb.output.as_markdown import as_markdown, escape
+from etdb.output.as_table import as_table
+from etdb.output.destination import Output
+from etdb.output.files import write_text
+from etdb.output.readable import MISSING, readable_columns
+from etdb.output.terminal import remark, visible, write_out
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ import pytest
 
 from etdb import MissingExtraError
 from etdb.export import workbook
-from etdb.present.cells import column_values
+from etdb.output.cells import column_values
 from etdb.results import Answer
 from tests.support.cases import DATA
 from tests.support.timelines import HOSTILE

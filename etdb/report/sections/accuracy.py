@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from etdb.present.cells import Cells, rows_of
-from etdb.present.readable import readable_columns
+from etdb.output.cells import Cells, rows_of
+from etdb.output.readable import readable_columns
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREY, INK, ORANGE, RED
 from etdb.report.parts import Block, Chart, Figure, Section, Table, Verdict, section

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from etdb.present.cells import time_unit
+from etdb.output.cells import time_unit
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
 from etdb.report.parts import Block, Figure, Section, Verdict, by_method, section, tables

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from etdb.present.cells import rows_of, time_unit
+from etdb.output.cells import rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import INK, Palette
 from etdb.report.parts import Block, Chart, Figure, Section, Table, by_method, section, tables

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from etdb.present.cells import rows_of
-from etdb.present.readable import readable_columns
+from etdb.output.cells import rows_of
+from etdb.output.readable import readable_columns
 from etdb.report.parts import Finding, Section
 
 

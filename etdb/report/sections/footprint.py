@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from etdb.present.cells import Cells, rows_of
+from etdb.output.cells import Cells, rows_of
 from etdb.report import charts
 from etdb.report.colours import GREEN, GREY, INK, RED, SKY
 from etdb.report.icicle import Leaf, icicle

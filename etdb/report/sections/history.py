@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from etdb.present.cells import Cells, rows_of
+from etdb.output.cells import Cells, rows_of
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
 from etdb.report.parts import Block, Chart, Figure, Section, Table, Verdict, section

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from etdb.present.cells import Cells, rows_of, time_unit
+from etdb.output.cells import Cells, rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import BLUE, INK, NO_BACKEND, RED, Palette
 from etdb.report.icicle import Leaf, icicle

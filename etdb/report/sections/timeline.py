@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from etdb.present.cells import rows_of, time_unit
+from etdb.output.cells import rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import NO_BACKEND, Palette, ink_on, pale
 from etdb.report.parts import Block, Figure, Section, Table, by_method, section

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from etdb import UsageError
-from etdb.present.files import write_text
-from etdb.present.output import Output
+from etdb.output.destination import Output
+from etdb.output.files import write_text
 
 PLAIN = pd.DataFrame({"name": ["cafe"]})
 ACCENTED = pd.DataFrame({"name": ["café"]})

@@ -6,7 +6,7 @@ import json
 import math
 from typing import TYPE_CHECKING
 
-from etdb.present.cells import column_names, column_values
+from etdb.output.cells import column_names, column_values
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from etdb.present.readable import NO_ROWS, readable_columns
+from etdb.output.readable import NO_ROWS, readable_columns
 
 if TYPE_CHECKING:
     import pandas as pd

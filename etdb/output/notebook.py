@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from etdb.errors import EtdbError
 from etdb.notes import counted
-from etdb.present.readable import readable_columns
+from etdb.output.readable import readable_columns
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from etdb.present.cells import column_names, column_values
-from etdb.present.terminal import visible
+from etdb.output.cells import column_names, column_values
+from etdb.output.terminal import visible
 
 if TYPE_CHECKING:
     import pandas as pd

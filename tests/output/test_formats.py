@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from etdb.present.as_csv import as_csv
-from etdb.present.as_json import as_json
-from etdb.present.as_markdown import as_markdown
+from etdb.output.as_csv import as_csv
+from etdb.output.as_json import as_json
+from etdb.output.as_markdown import as_markdown
 from etdb.queries.frames import frame
 
 

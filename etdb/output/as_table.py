@@ -13,8 +13,8 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from etdb.present.readable import NO_ROWS, Column, readable_columns
-from etdb.present.wrapping import text_width, widest_piece, wrap
+from etdb.output.readable import NO_ROWS, Column, readable_columns
+from etdb.output.wrapping import text_width, widest_piece, wrap
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from etdb.errors import UsageError
-from etdb.present.terminal import visible_lines
+from etdb.output.terminal import visible_lines
 from etdb.text.paths import is_url, shown
 
 _SQLITE_HEADER = b"SQLite format 3\0"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from etdb.present.cells import column_names, column_values
+from etdb.output.cells import column_names, column_values
 
 if TYPE_CHECKING:
     import pandas as pd
