@@ -15,9 +15,10 @@ from etdb.errors import RunError
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.program.lifetimes import size_of
 from etdb.ingest.records.program import Method
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
 from etdb.runner import job
 from etdb.runner.cases import Case
+from etdb.values.dtypes import Scalar
 
 _ALIGNMENT = 64  # Of each tensor in the debug buffer.
 _LOOP_GROWTH, _MAX_DEBUG_BYTES = 8, 8 << 30

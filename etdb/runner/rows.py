@@ -20,7 +20,7 @@ from etdb.ingest.link.model import link
 from etdb.ingest.link.runs.logged import STATED, link_logged
 from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import TestCase
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
 from etdb.ingest.request import Request
 from etdb.ingest.rows.tags import set_tags
 from etdb.ingest.rows.test_cases import write_case
@@ -30,6 +30,7 @@ from etdb.runner.verdicts import Verdict
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.writer import Writer
+from etdb.values.dtypes import Scalar
 
 _NAME = "host"
 

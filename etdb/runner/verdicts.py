@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
 from etdb.runner.cases import Case
 from etdb.values import dtypes
+from etdb.values.dtypes import Scalar
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
 

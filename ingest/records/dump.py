@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
+from etdb.values.dtypes import Scalar
 
 
 class EventKey(NamedTuple):

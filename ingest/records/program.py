@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
+from etdb.values.dtypes import Scalar
 
 
 class Instruction(Struct):

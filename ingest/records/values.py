@@ -5,7 +5,6 @@ from __future__ import annotations
 from msgspec import Struct
 
 from etdb.ingest.decoding.span import Span
-from etdb.values.dtypes import Scalar
 
 
 class Tensor(Struct, frozen=True):

@@ -9,7 +9,8 @@ from msgspec.structs import astuple
 
 from etdb.ingest.records.graph import Export, Graph, MappedInstruction
 from etdb.ingest.records.program import Bundle, DataFile, Program
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
+from etdb.values.dtypes import Scalar
 
 
 def _digest(items: Iterable[object]) -> str:

@@ -11,12 +11,13 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
 from etdb.ingest.request import storable
 from etdb.ingest.rows.pieces import write_pieces
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values import dtypes
+from etdb.values.dtypes import Scalar
 from etdb.values.literals import scalar_text, shape_text
 
 #: A file up to this size is stored whole. Of a larger one, only small tensors are.

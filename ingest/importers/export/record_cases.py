@@ -9,8 +9,9 @@ from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.records.program import TestCase
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
 from etdb.notes import warn
+from etdb.values.dtypes import Scalar
 
 #: Gives what `torch.save` wrote under a name, if there is any.
 Saved = Callable[[str], Span | None]

@@ -9,7 +9,8 @@ from etdb.ingest.decoding.layout import flatbuffer_dtype, strided_tensor, stride
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Attachment, Bundle, Program, TestCase
-from etdb.ingest.records.values import Scalar, Tensor
+from etdb.ingest.records.values import Tensor
+from etdb.values.dtypes import Scalar
 
 
 class _Layout(NamedTuple):

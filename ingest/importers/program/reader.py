@@ -24,8 +24,7 @@ from etdb.ingest.decoding.layout import checked_shape, flatbuffer_dtype
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.program.dataflow import kernel_dataflow, settle_delegate_calls
 from etdb.ingest.records.program import Delegate, Instruction, Method, Program, ProgramTensor
-from etdb.ingest.records.values import Scalar
-from etdb.values.dtypes import item_size
+from etdb.values.dtypes import Scalar, item_size
 
 #: What a compile spec is charged beside its text, and what is allowed for in a small program.
 _SPEC_BYTES, _SPARE_SPEC_BYTES = 64, 1 << 20

@@ -7,7 +7,7 @@ import pytest
 
 from etdb.queries.diff.medians import shift
 
-GATE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate.py"))
+GATE = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "gate.py"))
 
 
 def test_the_gate_passes_equal_pairs_and_fails_slower_ones():
