@@ -41,8 +41,3 @@ def held_back() -> Iterator[dict[str, int]]:
         yield held
     finally:
         _held.reset(token)
-
-
-def counted(number: int, noun: str) -> str:
-    """`3 runs`, `1 run`."""
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

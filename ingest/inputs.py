@@ -26,8 +26,9 @@ from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.graph import Record
 from etdb.ingest.records.recording import Snapshots
 from etdb.ingest.records.vela import Estimate
-from etdb.notes import counted, note
+from etdb.notes import note
 from etdb.store.names import listed
+from etdb.text.numbers import counted
 from etdb.text.paths import expanded
 
 if TYPE_CHECKING:

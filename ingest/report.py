@@ -17,9 +17,9 @@ from etdb.ingest.records.program import Bundle, DataFile, Program
 from etdb.ingest.records.recording import Snapshots
 from etdb.ingest.records.vela import Estimate
 from etdb.ingest.runs import StoredRun
-from etdb.notes import counted
 from etdb.results import LoadedFile, LoadResult
 from etdb.store import schema as s
+from etdb.text.numbers import counted
 
 
 def describe(

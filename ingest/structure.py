@@ -26,11 +26,12 @@ from etdb.ingest.rows.methods import ASSUMED_NAME, Methods, drop_unused_methods
 from etdb.ingest.rows.remove import drop_artifact
 from etdb.ingest.rows.tensors import follow_moved_file
 from etdb.ingest.rows.test_cases import write_record_cases, write_tests
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
+from etdb.text.numbers import counted
 
 
 def store_structure(

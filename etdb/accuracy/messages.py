@@ -16,8 +16,9 @@ from etdb.accuracy.compare.results import (
     Result,
     ValueResult,
 )
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.store.names import listed
+from etdb.text.numbers import counted
 from etdb.values.snapshots import Snapshot
 
 HELD = {REAL_DATA: "whole tensors", CHECKSUM: "checksums", SUMMARY: "statistics"}

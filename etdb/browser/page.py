@@ -11,10 +11,10 @@ from rich.text import Text
 
 from etdb.browser.history import Visit
 from etdb.browser.rows import CODE, DIM, WARNING, amount, contents, plain, share_of
-from etdb.notes import counted
 from etdb.queries.graph.stage_index import Element
 from etdb.queries.outline.elements import CPU, NO_GRAPH, Outline, Source
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 
 _MOST_SOURCES, _MOST_LAYERS = 3, 10
 _MOST_CHARACTERS = 400  # A call may take thousands of arguments.

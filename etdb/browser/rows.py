@@ -5,16 +5,14 @@ All of a model's text reaches the screen through `plain`, so none of it is marku
 
 from __future__ import annotations
 
-import math
-
 from rich.text import Text
 
-from etdb.notes import counted
-from etdb.output.readable import MISSING, percentage
+from etdb.output.readable import MISSING
 from etdb.output.terminal import visible
 from etdb.queries.graph.stage_index import Element
 from etdb.queries.outline.elements import CPU, Outline
 from etdb.store.rows import Row
+from etdb.text.numbers import counted, percent_cell, time_cell
 
 DIM, HEADING, CODE, WARNING, ERROR = "#8b949e", "bold #79c0ff", "#e3b341", "#ffa657", "#ff7b72"
 _DELEGATED, _BAR = "#7ee787", "#d2a8ff"
@@ -27,17 +25,11 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def amount(value: float | None, unit: str) -> str:
-    """Whole cycles; or milliseconds to four places, with two digits even of the smallest."""
-    if value is None:
-        return MISSING
-    if unit == "cycles":
-        return f"{value:,.0f}"
-    places = min(6, 1 - math.floor(math.log10(abs(value)))) if value else 0
-    return f"{value:.{1 if value >= 1e4 else max(4, places)}f}"
+    return MISSING if value is None else time_cell(value, unit)
 
 
 def share_of(row: Row | None) -> str:
-    return "" if row is None or row.share_pct is None else percentage(row.share_pct)
+    return "" if row is None or row.share_pct is None else percent_cell(row.share_pct)
 
 
 def contents(element: Element) -> str:

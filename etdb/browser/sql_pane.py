@@ -14,8 +14,8 @@ from textual.widgets import DataTable, Footer, Static, TextArea
 from etdb.browser.rows import DIM, ERROR, WARNING, plain
 from etdb.browser.sql_process import MOST_ROWS, Reply, SqlProcess
 from etdb.errors import EtdbError
-from etdb.notes import counted
 from etdb.store import Store
+from etdb.text.numbers import counted
 
 _EXAMPLE = "select operator, p50_ms, share_pct, source from operator_latency order by p50_ms desc"
 

@@ -6,9 +6,9 @@ import click
 
 from etdb import connect
 from etdb.cli.shared import command, db_argument, name_argument, not_stdout
-from etdb.notes import counted
 from etdb.options import EXPORT_TO
 from etdb.output.terminal import say
+from etdb.text.numbers import counted
 
 
 @command(

@@ -11,9 +11,9 @@ import click
 from etdb import connect
 from etdb.cli.progress import progress_line
 from etdb.cli.shared import command, db_argument
-from etdb.notes import counted
 from etdb.output.terminal import say
 from etdb.text.decoding import spelt
+from etdb.text.numbers import counted
 from etdb.text.paths import shown
 
 if TYPE_CHECKING:

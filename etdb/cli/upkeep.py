@@ -7,9 +7,10 @@ import click
 
 from etdb import connect
 from etdb.cli.shared import command, db_argument, name_argument, output_options, pairs, where_option
-from etdb.notes import counted, note
+from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import say
+from etdb.text.numbers import counted
 from etdb.text.paths import shown
 
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from etdb.export.trace_files import Arguments, TraceFile
-from etdb.notes import counted, note, warn
+from etdb.notes import note, warn
 from etdb.queries.latency.timeline import Label, labels_of
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 from etdb.timing.groups import operator_of
 from etdb.timing.recording import Event, Recording, Unit
 from etdb.timing.slices import Slice, Slicer, walk

@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple
 
 from etdb.extras import require
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.output.cells import column_names, column_values
 from etdb.output.terminal import visible
 from etdb.results import Answer
+from etdb.text.numbers import counted
 
 MAX_ROWS = 1_048_576
 MAX_CHARACTERS = 32_767  # Counted in UTF-16.

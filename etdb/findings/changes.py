@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from etdb.accuracy.compare.results import AGREES
 from etdb.accuracy.messages import how_far
-from etdb.findings.finding import Finding, details, is_layer, layer, quantity, rows_in
+from etdb.findings.finding import Finding, details, is_layer, layer, rows_in
 from etdb.findings.time import slowest_line
 from etdb.output.cells import time_unit
 from etdb.overview import Overview
 from etdb.queries.diff.medians import FASTER, SLOWER, WITHIN_NOISE
+from etdb.text.numbers import quantity
 
 _MOST_METHODS = 3
 _WORDS = {SLOWER: "slower than", FASTER: "faster than", WITHIN_NOISE: "within noise of its time"}

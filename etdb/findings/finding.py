@@ -9,7 +9,6 @@ from etdb.output.cells import Cells, rows_of
 from etdb.overview import Overview
 from etdb.queries.graph.source_lines import source_lines
 from etdb.results import Answer
-from etdb.text.numbers import number
 from etdb.timing.groups import TOP_LEVEL
 
 
@@ -43,14 +42,6 @@ def layer(module: str) -> str:
     if module == TOP_LEVEL:
         return "the code outside any submodule"
     return f"module {module}" if module[:1].isdigit() else module
-
-
-def quantity(amount: float, unit: str) -> str:
-    return f"{number(amount, digits=3)} {unit}"
-
-
-def percent(share: float) -> str:
-    return f"{share:.1f}%" if share >= 0.05 or not share else "under 0.1%"
 
 
 def with_source(overview: Overview, finding: Finding) -> Finding:

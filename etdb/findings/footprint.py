@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, is_layer, layer, percent, rows_in
+from etdb.findings.finding import Finding, details, is_layer, layer, rows_in
 from etdb.output.cells import rows_of
 from etdb.overview import Overview
 from etdb.queries.size.totals import file_bytes, missing_weights
+from etdb.text.numbers import percent
 
 
 def memory_peak(overview: Overview) -> Iterator[Finding]:

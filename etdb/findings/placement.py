@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.time import median_of, time_of
-from etdb.notes import counted
 from etdb.output.cells import Cells
 from etdb.overview import Overview
+from etdb.text.numbers import counted
 from etdb.timing.groups import TOP_LEVEL
 
 

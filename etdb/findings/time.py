@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, is_layer, layer, quantity, rows_in
+from etdb.findings.finding import Finding, details, is_layer, layer, rows_in
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
+from etdb.text.numbers import quantity
 from etdb.timing.groups import RUNTIME, TOP_LEVEL, UNATTRIBUTED
 
 _MOST_METHODS = 3

@@ -25,13 +25,13 @@ from etdb.merge.shared import fill_in_blobs
 from etdb.merge.sides import Sides
 from etdb.merge.structure import merge_structure
 from etdb.merge.tags import merge_tags
-from etdb.notes import counted
 from etdb.queries.frames import frame
 from etdb.store import Store
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
 from etdb.text.decoding import spelt
+from etdb.text.numbers import counted
 
 _COLUMNS = dict.fromkeys(("source", *Outcome._fields), str)
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from etdb.errors import UsageError
-from etdb.notes import counted, note
+from etdb.notes import note
 from etdb.output.as_csv import BOM, as_csv
 from etdb.output.as_json import as_json
 from etdb.output.as_markdown import as_markdown
 from etdb.output.as_table import as_table, columns_to_leave_out
 from etdb.output.files import output_path, require_writable, write_text
 from etdb.output.terminal import terminal_width, visible_lines, write_out
+from etdb.text.numbers import counted
 
 if TYPE_CHECKING:
     import pandas as pd

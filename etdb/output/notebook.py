@@ -7,8 +7,8 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from etdb.errors import EtdbError
-from etdb.notes import counted
 from etdb.output.readable import readable_columns
+from etdb.text.numbers import counted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from etdb.output.cells import column_names, column_values
 from etdb.output.terminal import visible
+from etdb.text.numbers import column_decimals, number_cell, percent_cell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,9 +17,7 @@ if TYPE_CHECKING:
 MISSING = "-"
 NO_ROWS = "No rows.\n"
 
-_MOST_DECIMALS = 6  # A nanosecond, in milliseconds.
 _MOST_BYTES = 32
-_HUGE = 1e15
 _SOURCE_LINE = re.compile(r".*[/\\].*:\d+")
 _UTC_TIME = re.compile(r"^([\d-]{10})T(\d\d:\d\d):[\d.]+\+00:00$")
 
@@ -38,7 +35,7 @@ def readable_columns(frame: pd.DataFrame) -> list[Column]:
     times = (
         value for name, values in columns if name.endswith(("_ms", "(ms)")) for value in values
     )
-    time_decimals = _decimals(times, digits=4)
+    time_decimals = column_decimals(times, digits=4)
     return [_column(name, values, time_decimals) for name, values in columns]
 
 
@@ -52,10 +49,12 @@ def _column(name: str, values: list[Any], time_decimals: int) -> Column:
     if not is_numeric:
         cells = [_text(value) for value in values]
     elif name.endswith("_pct"):
-        cells = [percentage(value) for value in values]
+        cells = [MISSING if value is None else percent_cell(value) for value in values]
     else:
-        decimals = time_decimals if name.endswith(("_ms", "(ms)")) else _decimals(values, digits=6)
-        cells = [_number(value, decimals) for value in values]
+        decimals = (
+            time_decimals if name.endswith(("_ms", "(ms)")) else column_decimals(values, digits=6)
+        )
+        cells = [MISSING if value is None else number_cell(value, decimals) for value in values]
     return Column(visible(name), cells, is_numeric)
 
 
@@ -66,39 +65,6 @@ def _text(value: object) -> str:
         rest = f"... ({len(value):,} bytes)" if len(value) > _MOST_BYTES else ""
         return value[:_MOST_BYTES].hex() + rest
     return visible(str(value))
-
-
-def _decimals(values: Iterable[object], digits: int) -> int:
-    """Enough places for `digits` digits of the largest value, and two of the smallest."""
-    sizes = [abs(value) for value in values if isinstance(value, float) and 0 < abs(value) < _HUGE]
-    if not sizes:
-        return 1
-    for_largest = digits - 1 - math.floor(math.log10(max(sizes)))
-    for_smallest = 1 - math.floor(math.log10(min(sizes)))
-    enough = min(max(for_largest, for_smallest, 1), _MOST_DECIMALS)
-    for decimals in range(1, enough):
-        if all(round(size, decimals) == size for size in sizes):
-            return decimals
-    return enough
-
-
-def _number(value: object, decimals: int) -> str:
-    if not isinstance(value, float):
-        return _text(value)
-    if 0 < abs(value) < 10**-decimals or abs(value) >= _HUGE:
-        return f"{value:.2e}"
-    return f"{value:.{decimals}f}"
-
-
-def percentage(value: object) -> str:
-    """One decimal place, but never rounded to nothing or to everything."""
-    if isinstance(value, float) and 0 < value < 0.1:
-        return "<0.1"
-    if isinstance(value, float) and -0.1 < value < 0:
-        return ">-0.1"
-    if isinstance(value, float) and 99.95 <= value < 100 and not math.isclose(value, 100):
-        return ">99.9"
-    return _number(value, 1)
 
 
 def _short_sources(values: list[Any]) -> list[Any]:

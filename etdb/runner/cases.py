@@ -17,10 +17,11 @@ from etdb.ingest.decoding.arrays import read_arrays
 from etdb.ingest.decoding.span import Span, named
 from etdb.ingest.records.program import Method, ProgramTensor
 from etdb.ingest.records.values import Tensor
-from etdb.notes import counted, note
+from etdb.notes import note
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 from etdb.values.dtypes import Scalar
 from etdb.values.literals import parse_scalar, parse_sizes
 

@@ -21,7 +21,7 @@ from etdb.ingest.identity import Model
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Method
 from etdb.ingest.request import Request
-from etdb.notes import counted, note
+from etdb.notes import note
 from etdb.queries.catalog.contents import program as stored_program
 from etdb.queries.frames import frame
 from etdb.runner import job
@@ -33,6 +33,7 @@ from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 
 if TYPE_CHECKING:
     import pandas as pd

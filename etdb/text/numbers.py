@@ -1,12 +1,76 @@
-"""Numbers as they stand in a sentence."""
+"""Format numbers for people, in sentences and in tables."""
 
-from __future__ import annotations
+import math
+from collections.abc import Iterable
 
-import numpy as np
+_MAX_DECIMALS = 6  # A nanosecond, in milliseconds.
+_HUGE = 1e15
+
+
+def counted(count: int, noun: str) -> str:
+    """Format a count with its noun: `1 run`, `3 runs`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def number(value: float, digits: int = 4) -> str:
-    """To so many significant digits, or whole from 1,000 on; never with an exponent."""
+    """Round to significant digits, or to a whole number from 1,000 on. Never use an exponent."""
+    from numpy import format_float_positional  # `etdb --help` imports this module.
+
     if isinstance(value, int) or abs(value) >= 1000:
         return f"{value:,.0f}"
-    return np.format_float_positional(value, digits, fractional=False, trim="-")
+    return format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def quantity(value: float, unit: str) -> str:
+    """Format an amount for a sentence: `12.3 ms`."""
+    return f"{number(value, digits=3)} {unit}"
+
+
+def percent(share: float) -> str:
+    """Format a percentage for a sentence: `12.3%`, `under 0.1%`."""
+    return f"{share:.1f}%" if share >= 0.05 or not share else "under 0.1%"
+
+
+def percent_cell(share: float) -> str:
+    """Format a percentage for a table, to one decimal, without rounding it to 0 or to 100."""
+    if 0 < share < 0.1:
+        return "<0.1"
+    if -0.1 < share < 0:
+        return ">-0.1"
+    if 99.95 <= share < 100 and not math.isclose(share, 100):
+        return ">99.9"
+    return number_cell(share, 1)
+
+
+def number_cell(value: float, decimals: int) -> str:
+    """Format a number for a table. One that is too small or too large gets an exponent."""
+    if isinstance(value, int):
+        return str(value)
+    if 0 < abs(value) < 10**-decimals or abs(value) >= _HUGE:
+        return f"{value:.2e}"
+    return f"{value:.{decimals}f}"
+
+
+def time_cell(value: float, unit: str) -> str:
+    """Format one time: whole cycles, or milliseconds to four decimals and at least two digits."""
+    if unit == "cycles":
+        return f"{value:,.0f}"
+    decimals = min(_MAX_DECIMALS, _decimals_for(value, digits=2)) if value else 0
+    return f"{value:.{1 if value >= 1e4 else max(4, decimals)}f}"
+
+
+def column_decimals(values: Iterable[object], digits: int) -> int:
+    """Return the decimals that show `digits` digits of the largest value and 2 of the smallest."""
+    sizes = [abs(value) for value in values if isinstance(value, float) and 0 < abs(value) < _HUGE]
+    if not sizes:
+        return 1
+    needed = max(_decimals_for(max(sizes), digits), _decimals_for(min(sizes), 2), 1)
+    enough = min(needed, _MAX_DECIMALS)
+    for decimals in range(1, enough):
+        if all(round(size, decimals) == size for size in sizes):
+            return decimals
+    return enough
+
+
+def _decimals_for(value: float, digits: int) -> int:
+    return digits - 1 - math.floor(math.log10(abs(value)))

@@ -12,12 +12,13 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import counted, note, warn
+from etdb.notes import note, warn
 from etdb.queries.frames import frame
 from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.tags import Tags
 from etdb.store.writer import batches
+from etdb.text.numbers import counted
 from etdb.text.paths import shown
 
 

@@ -18,9 +18,10 @@ from etdb.ingest.records.recording import (
 from etdb.ingest.request import storable
 from etdb.ingest.rows.shared_text import source_ids
 from etdb.ingest.rows.tensors import statistics, write_blob
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.writer import Writer
+from etdb.text.numbers import counted
 from etdb.values.literals import shape_text
 from etdb.values.snapshots import Node, Snapshot, Statistics, Value
 

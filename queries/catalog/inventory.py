@@ -8,13 +8,13 @@ from typing import NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.notes import counted
 from etdb.queries.catalog.models import models
 from etdb.queries.choice import stages_of
 from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 
 
 class Item(NamedTuple):

@@ -13,7 +13,6 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import CheckError, UsageError
-from etdb.notes import counted
 from etdb.queries.check import spelling
 from etdb.queries.choice import chosen_stages, stages_of
 from etdb.queries.delegation.placement import Counts, Placement, read_placements, total
@@ -23,6 +22,7 @@ from etdb.queries.memory.plan import planned_bytes
 from etdb.queries.size.totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 from etdb.text.quantities import parse_bytes
 
 Census = dict[str, int | None]

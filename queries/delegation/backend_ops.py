@@ -9,11 +9,12 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 
 _COLUMNS = {"op": str, "dtype": str, "count": int, "backend": str, "method": str}
 _NO_DTYPE = "UNKNOWN"  # As ExecuTorch prints it.

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from etdb.notes import counted, note
+from etdb.notes import note
 from etdb.output.as_markdown import as_markdown, escape
 from etdb.output.as_table import as_table
 from etdb.output.destination import Output
 from etdb.output.files import write_text
 from etdb.output.readable import MISSING, readable_columns
 from etdb.output.terminal import remark, visible, write_out
+from etdb.text.numbers import counted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from etdb.notes import counted
 from etdb.queries.choice import choose_run, estimate_warning, timed_methods
 from etdb.queries.diff.builds import Pair
 from etdb.queries.diff.medians import ADDED, CANNOT_TELL, MIN_ITERATIONS, REMOVED, Shift, shift
 from etdb.store import names
 from etdb.store.tags import Tags
+from etdb.text.numbers import counted
 from etdb.timing.groups import TOP_LEVEL, groups_of
 from etdb.timing.measure import Measurements, Series
 from etdb.timing.recording import Event, Recording

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.notes import counted, note, warn
+from etdb.notes import note, warn
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
 from etdb.queries.fallbacks.flow import Flow, graph_flow, program_flow
@@ -18,6 +18,7 @@ from etdb.queries.latency.answer import latency
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 from etdb.timing.groups import module_label
 from etdb.timing.recording import full_name, place
 

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 
 
 def reasons_of(connection: sa.Connection, model_id: int) -> dict[int, str]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.notes import counted, note, warn
+from etdb.notes import note, warn
 from etdb.queries.frames import frame
 from etdb.queries.history.change_points import LASTING
 from etdb.queries.history.changes import Change, changes_in, comparable_times
@@ -27,6 +27,7 @@ from etdb.queries.history.points import (
     warn_of_unknown_times,
 )
 from etdb.store.names import listed
+from etdb.text.numbers import counted
 
 #: The tags that say where a run was timed.
 _PLACES = ("device", "host")

@@ -9,13 +9,14 @@ from fnmatch import fnmatchcase
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.queries.choice import among
 from etdb.queries.history.builds import Build, Method, read_builds
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.tags import Tags
+from etdb.text.numbers import counted
 from etdb.text.paths import shown
 from etdb.timing.instances import MODULE_TOTAL
 

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.notes import counted, note
+from etdb.notes import note
 from etdb.queries.choice import timed_run
 from etdb.queries.frames import frame
 from etdb.queries.latency.caveats import explain
 from etdb.store import schema as s
+from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording
 from etdb.timing.slices import Slice, Slicer, walk

@@ -10,13 +10,14 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import counted, note, warn
+from etdb.notes import note, warn
 from etdb.options import SIZE_BY, require_choice
 from etdb.queries.frames import frame
 from etdb.queries.size.ranges import Range, read_ranges
 from etdb.queries.size.totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.text.numbers import counted
 from etdb.timing.groups import module_label
 
 _NAMES_IN_A_LABEL = 2

@@ -17,8 +17,8 @@ from etdb.ingest.decoding.span import Span
 from etdb.ingest.link.facts import Op
 from etdb.ingest.link.kernels import op_family
 from etdb.ingest.records.program import BackendOp, BlobConstant
-from etdb.notes import counted
 from etdb.store.rows import Row
+from etdb.text.numbers import counted
 
 _NUMBER = re.compile(r" #\d+$")  # It restarts in each delegate.
 _QUANTIZED_EVENT = re.compile(r"\bQ(S8|U8|C8|D8|DU8|P8)\b")

@@ -11,10 +11,11 @@ from etdb.ingest.importers.etdump.clock import Clock, Integers
 from etdb.ingest.importers.etdump.patterns import Pattern, amounts, find_patterns
 from etdb.ingest.importers.etdump.samples import write_samples
 from etdb.ingest.records.dump import Dump
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer
+from etdb.text.numbers import counted
 
 #: The kind of event that each kind lies within, in the same instruction if it has one.
 _PARENT_KINDS = {"instruction": "method", "kernel": "instruction", "backend": "instruction"}

@@ -12,7 +12,8 @@ from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.records.graph import Export
 from etdb.ingest.records.values import Tensor
 from etdb.ingest.rows import tensors
-from etdb.notes import counted, note
+from etdb.notes import note
+from etdb.text.numbers import counted
 
 
 def attach_weights(found: Sequence[tuple[Export, dict[str, torch.Tensor]]]) -> None:

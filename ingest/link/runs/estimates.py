@@ -10,10 +10,11 @@ import sqlalchemy as sa
 
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.runs.vela_matching import BACKEND, Target, match, targets_of
-from etdb.notes import counted, warn
+from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
+from etdb.text.numbers import counted
 from etdb.timing.groups import UNATTRIBUTED
 
 _UNATTRIBUTED = f"({BACKEND} {UNATTRIBUTED}"
