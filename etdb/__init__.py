@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         InputError,
         MismatchError,
         MissingExtraError,
+        NoDataError,
         RunError,
         UsageError,
     )
@@ -48,6 +49,7 @@ __all__ = [
     "LoadedFile",
     "MismatchError",
     "MissingExtraError",
+    "NoDataError",
     "Node",
     "RunError",
     "UsageError",

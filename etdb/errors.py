@@ -56,4 +56,11 @@ class RunError(EtdbError):
 
 
 class UsageError(EtdbError):
-    """A name, an option or a query is wrong, or the stored files cannot answer."""
+    """An argument is wrong: a name, an option or a query."""
+
+
+class NoDataError(UsageError):
+    """The arguments are fine, but the stored files cannot answer. The message says what to load.
+
+    It is a `UsageError` so that programs which catch that keep working.
+    """
