@@ -14,6 +14,7 @@ from etdb.cli.process import was_interrupted, whole_process
 from etdb.errors import CheckError, EtdbError
 from etdb.notes import logger
 from etdb.output.terminal import drop_stdout, remark, safe_lines, write_err
+from etdb.text.arguments import options_as_flags
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +48,7 @@ class Program(click.Group):
             return super().make_context(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _ending_plainly(), _notes_on_stderr():
+        with _ending_plainly(), _notes_on_stderr(), options_as_flags():
             return super().invoke(ctx)
 
 
