@@ -55,7 +55,7 @@ def test_the_wheel_holds_the_files_that_are_not_python(from_checkout):
 
     for pattern in (
         "etdb/py.typed",
-        "etdb/queries/views/*.sql",
+        "etdb/queries/*/*.sql",
         "etdb/migrations/versions/*.py",
         "etdb/sample/model.etrecord",
         "etdb/sample/model.pte",
