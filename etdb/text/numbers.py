@@ -21,9 +21,9 @@ def number(value: float, digits: int = 4) -> str:
     return format_float_positional(value, digits, fractional=False, trim="-")
 
 
-def quantity(value: float, unit: str) -> str:
+def quantity(amount: float, unit: str) -> str:
     """Format an amount for a sentence: `12.3 ms`."""
-    return f"{number(value, digits=3)} {unit}"
+    return f"{number(amount, digits=3)} {unit}"
 
 
 def percent(share: float) -> str:
