@@ -1,3 +1,4 @@
+import logging
 import os
 import sqlite3
 import sys
@@ -10,6 +11,7 @@ import etdb
 
 pytest_plugins = [
     "tests.support.command_line",
+    "tests.support.cache",  # Early, since it notes when the run began.
     "tests.support.next_format",
     "tests.support.programs",
     "tests.support.server",
@@ -32,6 +34,17 @@ def pytest_generate_tests(metafunc):
         marks = [pytest.mark.postgresql]
         marks += [] if folder.startswith(ALWAYS_ON_BOTH) else [pytest.mark.exhaustive]
         metafunc.parametrize("engine", ["sqlite", pytest.param("postgresql", marks=marks)])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol():
+    if torch := sys.modules.get("torch"):
+        # A test draws the same random tensors whatever ran before it.
+        torch.default_generator.manual_seed(0)
+        # pytest gives a handler to each logger that does not propagate, and when this one has a
+        # handler, torch prints every graph of every export.
+        trace = logging.getLogger("torch.__trace")
+        trace.handlers, trace.propagate = [], True
 
 
 @pytest.fixture

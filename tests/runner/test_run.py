@@ -1,7 +1,5 @@
 """`etdb run`, on the real runtime. Each run starts a process that imports torch."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -37,8 +35,7 @@ def test_a_bundle_alone_gives_verdicts_and_a_profile(db):
 
 def test_a_failed_case_exits_1_and_is_stored(db, db_path):
     made, other = build(Mlp), build(Mlp, seed=1)
-    wrong = replace(other, modules=made.modules)
-    db.load(wrong.bundle({"forward": [made.inputs["forward"]]}), model="m")
+    db.load(other.bundle({"forward": [made.inputs["forward"]]}, made.modules), model="m")
     result = run_command(db_path)
     assert result.exit_code == 1
     assert "1 of 1 test case failed" in result.output

@@ -131,3 +131,11 @@ class SigmoidMlp(Mlp):
     def __init__(self):
         super().__init__()
         self.layers[1] = nn.Sigmoid()
+
+
+def instantiate(classes, seed):
+    """A module and its example inputs for each class, the same whenever the seed is the same."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        modules = {name: model().eval() for name, model in classes.items()}
+        return modules, {name: module.example_inputs() for name, module in modules.items()}

@@ -1,10 +1,6 @@
 """The memory plan, against what ExecuTorch's planner left on the live program."""
 
-import operator
-
 import pytest
-from executorch.exir import memory as planner_ops
-from executorch.exir.memory_planning import get_node_tensor_specs
 
 import etdb
 from etdb.text.quantities import parse_bytes
@@ -14,40 +10,12 @@ from tests.support.hard_models import KvCache, NestedBranches, Scan
 from tests.support.models import Attention, Cnn, Dynamic, Lstm, MultiOutput
 
 
-def planner_live_bytes(manager):
-    """At each node that is an instruction, the bytes that the planner's lifetimes keep."""
-    nodes = list(manager.exported_program().graph.nodes)
-    calls = [
-        index
-        for index, node in enumerate(nodes)
-        if node.op == "call_function"
-        and node.target not in (planner_ops.alloc, planner_ops.view, operator.getitem)
-    ]
-    # The output node can have specs of its own, which are never emitted.
-    own = {
-        node: [s for s in get_node_tensor_specs(node) if s.mem_id is not None]
-        for node in nodes[:-1]
-    }
-    specs = {id(spec): spec for node in own for spec in own[node]}.values()
-    ends = {id(spec): spec.lifetime[1] for spec in specs}
-    # The planner keeps a result that nothing reads until its siblings are picked out.
-    picked = {id(spec) for node in own if node.target is operator.getitem for spec in own[node]}
-    for index in calls:
-        if len(own[nodes[index]]) > 1:
-            ends |= {id(spec): index for spec in own[nodes[index]] if id(spec) not in picked}
-    live = [
-        sum(spec.nbytes() for spec in specs if spec.lifetime[0] <= index <= ends[id(spec)])
-        for index in calls
-    ]
-    return live, sorted((spec.mem_id, spec.mem_offset, spec.nbytes()) for spec in specs)
-
-
 @pytest.mark.parametrize("lowering", ["portable", "xnnpack"])
 @pytest.mark.parametrize("model", [Cnn, Attention, Lstm, Dynamic, MultiOutput, KvCache])
 def test_places_and_live_bytes_equal_the_planner_s(db, model, lowering):
     built = build(model, lowering)
     db.load(built.program)
-    live, places = planner_live_bytes(built.manager)
+    live, places = built.memory_plan
     tensors = db.memory(by="tensor")
     assert sorted(zip(tensors.arena, tensors.offset, tensors.bytes, strict=True)) == places
     steps = db.memory(by="instruction")

@@ -19,9 +19,10 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from etdb.errors import ConflictError, MissingExtraError, UsageError
 from etdb.extras import require
 from tests.ingest.importers.live.models import Branching, Stateful, Traced
-from tests.support.exports import build
+from tests.support.live_exports import live_build
 from tests.support.models import Cnn, Dynamic, Mlp, MultiOutput
 from tests.support.rows import snapshot
+from tests.support.runtime import profile
 
 
 def export(model):
@@ -146,7 +147,7 @@ def test_a_final_graph_has_its_own_handles_and_edges(model, db):
 
 
 def test_an_emitted_graph_without_its_maps_has_no_handles(db):
-    db.load(build(Mlp, "portable").manager.exported_program())
+    db.load(live_build(Mlp, "portable").manager.exported_program())
     assert set(operators(db, "final", "o.debug_handle")) == {(None,)}
 
 
@@ -159,15 +160,15 @@ def test_a_manager_gives_its_program_data_and_record(db):
 
 
 def test_a_run_is_linked_to_a_final_graph(db):
-    built = build(Mlp, "portable")
+    built = live_build(Mlp, "portable")
     manager = copy.copy(built.manager)
     manager._etrecord = None
-    db.load(manager, built.dump)
+    db.load(manager, profile(built.program, list(built.inputs.items()) * 5))
     assert {"layers.0", "layers.1", "layers.2"} <= set(db.latency(by="module")["module"])
 
 
 def test_a_bundle(db):
-    built = build(Mlp, "portable")
+    built = live_build(Mlp, "portable")
     inputs = built.inputs["forward"]
     case = MethodTestCase(inputs, built.modules["forward"](*inputs).detach())
     bundle = BundledProgram(built.manager, [MethodTestSuite("forward", [case])])
@@ -195,7 +196,7 @@ def test_a_pt2_takes_any_stage(db):
 
 
 def test_a_stage_needs_exactly_one_input_with_one_stage(db):
-    built = build(Mlp, "portable")
+    built = live_build(Mlp, "portable")
     record = built.manager.get_etrecord()
     for given in (built.record, built.program, built.manager, record, [export(Mlp), export(Cnn)]):
         with pytest.raises(UsageError, match="--stage applies to one"):

@@ -12,7 +12,8 @@ from executorch.exir import to_edge_transform_and_lower
 
 import etdb
 from tests.ingest.importers.live.models import PlainBranching, Stateful
-from tests.support.exports import PARTITIONERS, build
+from tests.support.exports import build
+from tests.support.live_exports import PARTITIONERS, live_build
 from tests.support.models import AddMul, Attention, Cnn, Dynamic, Mlp, MultiOutput
 from tests.support.rows import assert_same_rows, canonical_rows
 
@@ -58,14 +59,14 @@ def lowered(model, lowering):
 
 @pytest.mark.parametrize(("model", "lowering"), [*STRAIGHT, (PlainBranching, "portable")])
 def test_a_record_gives_the_rows_of_its_file(model, lowering, tmp_path):
-    built = build(model, lowering)
+    built = live_build(model, lowering)
     live = rows_of(built.manager.get_etrecord(), tmp_path / "live")
     assert live["operator"]
     assert_same_rows(live, rows_of(built.record, tmp_path / "saved"))
 
 
 def test_so_does_one_of_several_methods(tmp_path):
-    built = build(encode=Mlp, decode=MultiOutput)
+    built = live_build(encode=Mlp, decode=MultiOutput)
     live = rows_of(built.manager.get_etrecord(), tmp_path / "live")
     assert {row["name"] for row in live["method"]} == {"encode", "decode"}
     assert_same_rows(live, rows_of(built.record, tmp_path / "saved"))
@@ -96,7 +97,7 @@ def test_a_lowered_record_also_knows_the_weights_inside_delegates(tmp_path):
 
 @pytest.mark.parametrize(("model", "lowering"), STRAIGHT)
 def test_a_manager_and_its_files_agree_with_upstream(model, lowering, db):
-    built = build(model, lowering)
+    built = live_build(model, lowering)
     db.load(built.manager, model="live")
     db.load(built.record, built.program, model="saved")
     upstream = counts(built.delegation["forward"])
