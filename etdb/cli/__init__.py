@@ -7,7 +7,7 @@ functions: `etdb --help` imports every command module.
 import click
 
 from etdb import __version__
-from etdb.cli.program import Commands, Program
+from etdb.cli.commands import Commands, GroupedProgram
 
 #: In the order in which help lists them, each with its module and function.
 _COMMANDS = {
@@ -40,7 +40,7 @@ _COMMANDS = {
 
 @click.group(
     "etdb",
-    cls=Program,
+    cls=GroupedProgram,
     commands=Commands(_COMMANDS),
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -2,10 +2,8 @@
 
 import io
 import logging
-from collections import UserDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,19 +24,7 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
-class Commands(UserDict[str, Any]):
-    """Imports a command when it is asked for, so that none pays for the others."""
-
-    def __getitem__(self, name: str) -> Any:
-        module, _, function = self.data[name].partition(".")
-        return getattr(import_module(f"{__package__}.{module}"), function)
-
-
 class Program(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order in which they are met, not the alphabet's."""
-        return list(self.commands)
-
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         with whole_process():
             return super().__call__(*arguments, **options)
