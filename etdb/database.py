@@ -300,9 +300,9 @@ class Database:
             CheckError: If a method is slower by more than `fail_above`, and beyond the noise. The
                 frame is in its `results`.
         """
-        from etdb.queries.diff.answer import Question, diff
+        from etdb.queries.diff.answer import DiffOptions, diff
 
-        question = Question(by, method, warmup, depth, fail_above)
+        question = DiffOptions(by, method, warmup, depth, fail_above)
         with self._store.reading() as connection:
             return diff(connection, base, new, question)
 
@@ -326,11 +326,11 @@ class Database:
             module: Give the time of this module, with all that it calls, not the method's.
             method: Show only this method; by default, all.
         """
-        from etdb.queries.history.answer import Question, history
+        from etdb.queries.history.answer import HistoryOptions, history
 
         tags = list(_as_text(where).items())
         with self._store.reading() as connection:
-            return history(connection, Question(models, tags, by, module, method))
+            return history(connection, HistoryOptions(models, tags, by, module, method))
 
     def run(
         self,
@@ -410,14 +410,14 @@ class Database:
         """
         from etdb.accuracy.answer import accuracy
         from etdb.accuracy.compare.tolerance import Tolerance
-        from etdb.accuracy.recordings import Question
+        from etdb.accuracy.recordings import AccuracyOptions
 
         layers = None
         if mapping is not None:
             from etdb.accuracy.compare.mapping_file import read_mapping
 
             layers = read_mapping(mapping)
-        question = Question(by, match, layers, Tolerance(rtol, atol), fail)
+        question = AccuracyOptions(by, match, layers, Tolerance(rtol, atol), fail)
         return accuracy(self._store, name, reference, question, save)
 
     def fallbacks(

@@ -12,7 +12,7 @@ from etdb.accuracy.answer import compare
 from etdb.accuracy.compare.mapping_file import parse_mapping
 from etdb.accuracy.compare.results import Cause, Result
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.accuracy.recordings import Question, Side, answer, find_side
+from etdb.accuracy.recordings import AccuracyOptions, Side, answer, find_side
 from etdb.errors import DatabaseError, EtdbError, UsageError
 from etdb.notes import held_back, note
 from etdb.queries.catalog.logged import has_logged_values
@@ -87,7 +87,9 @@ class Overview:
     def diff(self, by: str) -> Answer:
         if self.baseline is None:
             return Answer(None, _NO_BASELINE)
-        return self.ask(diff.diff, self.baseline, self.name, diff.Question(by, None, 1, None, None))
+        return self.ask(
+            diff.diff, self.baseline, self.name, diff.DiffOptions(by, None, 1, None, None)
+        )
 
     def accuracy(self) -> Answer:
         """By node: against the baseline, or as last saved, or against the exported graph."""
@@ -95,7 +97,7 @@ class Overview:
 
     def _accuracy(self, connection: sa.Connection) -> pd.DataFrame:
         target = find_side(connection, self._as_given)
-        question = Question("node", "auto", None, Tolerance(None, None), False)
+        question = AccuracyOptions("node", "auto", None, Tolerance(None, None), False)
         reference = self._baseline_with_values()
         if reference is None or reference == target.name:
             reference, question = self._as_saved(target) or (None, question)
@@ -116,7 +118,7 @@ class Overview:
             return self.baseline and find_side(self.connection, self.baseline).name
         return None
 
-    def _as_saved(self, target: Side) -> tuple[str | None, Question] | None:
+    def _as_saved(self, target: Side) -> tuple[str | None, AccuracyOptions] | None:
         """The reference and the options of the run's latest saved comparison."""
         c = s.comparison.c
         saved = self.connection.execute(
@@ -131,7 +133,7 @@ class Overview:
         note(f"with the reference and the options of the saved comparison {saved.id}")
         mapping = saved.mapping_yaml and parse_mapping("the saved mapping", saved.mapping_yaml)
         tolerance = Tolerance(saved.rtol, saved.atol)
-        question = Question("node", saved.match_rule, mapping or None, tolerance, False)
+        question = AccuracyOptions("node", saved.match_rule, mapping or None, tolerance, False)
         return saved.run and f"{saved.model}@{saved.run}", question
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from etdb.accuracy.compare.results import Result
-from etdb.accuracy.recordings import Comparison, Question, answer, compare_runs, find_side
+from etdb.accuracy.recordings import AccuracyOptions, Comparison, answer, compare_runs, find_side
 from etdb.accuracy.tables import NODE_SCORES, VALUE_SCORES, node_scores, value_scores
 from etdb.errors import UsageError
 from etdb.notes import note, warn
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def accuracy(
-    store: Store, name: str | None, reference: str | None, question: Question, save: bool
+    store: Store, name: str | None, reference: str | None, question: AccuracyOptions, save: bool
 ) -> pd.DataFrame:
     if save:
         with store.writing() as writer:
@@ -42,7 +42,10 @@ def accuracy(
 
 
 def compare(
-    connection: sa.Connection, name: str | None, reference_name: str | None, question: Question
+    connection: sa.Connection,
+    name: str | None,
+    reference_name: str | None,
+    question: AccuracyOptions,
 ) -> Comparison:
     target = find_side(connection, name)
     reference = None if reference_name is None else find_side(connection, reference_name)
@@ -65,7 +68,7 @@ def compare(
     return Comparison(target, reference, list(results))
 
 
-def _save(writer: Writer, comparison: Comparison, question: Question) -> int:
+def _save(writer: Writer, comparison: Comparison, question: AccuracyOptions) -> int:
     """It takes the place of the same comparison, if that was saved before."""
     identity = {
         "run_id": comparison.target.run.id,

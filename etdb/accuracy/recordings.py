@@ -32,7 +32,7 @@ _WAYS_TO_RECORD = (
 
 
 @dataclass(frozen=True)
-class Question:
+class AccuracyOptions:
     by: str
     match: str
     mapping: Mapping | None
@@ -57,7 +57,7 @@ class Comparison(NamedTuple):
 
 
 def compare_runs(
-    connection: sa.Connection, target: Side, reference: Side, question: Question
+    connection: sa.Connection, target: Side, reference: Side, question: AccuracyOptions
 ) -> Comparison:
     """Compare two msprobe dumps or captures."""
     target, reference = (
@@ -82,7 +82,7 @@ def compare_runs(
     return Comparison(target, reference, results)
 
 
-def answer(comparison: Comparison, question: Question) -> pd.DataFrame:
+def answer(comparison: Comparison, question: AccuracyOptions) -> pd.DataFrame:
     results = comparison.results
     frame = results_frame(results, question.by)
     frame.attrs["headline"], frame.attrs["lines"] = words.headline(results), words.lines(results)

@@ -30,7 +30,7 @@ _PROSE = ("finding", "note")  # Columns of sentences, which wrap.
 _LINE_HEIGHT, _TALLEST_ROW = 15, 409
 _NUMBER_FORMATS = {"_ms": "#,##0.000000", "_pct": "0.0", "_cycles": "#,##0", "bytes": "#,##0"}
 
-Table = dict[str, list[Any]]
+Columns = dict[str, list[Any]]
 
 
 class Subject(NamedTuple):
@@ -86,7 +86,7 @@ class _Writer:
         notes = _table(("sheet", "model", "note"), self._notes)
         self._fill(self._book.add_worksheet("Notes"), notes)
 
-    def _fill(self, page: Any, table: Table) -> None:
+    def _fill(self, page: Any, table: Columns) -> None:
         count = len(next(iter(table.values())))
         shown = count if count < MAX_ROWS else MAX_ROWS - 2  # The last row then says so.
         styles = [self._style(name) for name in table]
@@ -118,9 +118,9 @@ class _Writer:
         return self._prose if name in _PROSE else self._numbers.get(_ending(name))
 
 
-def _stacked(sheet: Sheet) -> Table:
+def _stacked(sheet: Sheet) -> Columns:
     """The models' rows in one table, which has every column that any of them has."""
-    table: Table = {}
+    table: Columns = {}
     for subject, answer in sheet.answers.items():
         if answer.frame is not None:
             before, count = len(table.get("model", ())), len(answer.frame)
@@ -131,7 +131,7 @@ def _stacked(sheet: Sheet) -> Table:
     return table
 
 
-def _table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table:
+def _table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Columns:
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}
 
 
@@ -149,7 +149,7 @@ def _width(name: str, values: Sequence[Any]) -> int:
     return max(widest + 2, len(name) + 5)  # The filter's button covers the end of the header.
 
 
-def _lines(table: Table, index: int) -> int:
+def _lines(table: Columns, index: int) -> int:
     """How many lines a row's sentences wrap to, since not every viewer fits its height to them."""
     texts = ((table[name][index] or "", _WIDER[name]) for name in _PROSE if name in table)
     return max((math.ceil(len(text) / width) for text, width in texts), default=1)

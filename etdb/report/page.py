@@ -14,7 +14,7 @@ from etdb.output.cells import column_values
 from etdb.output.readable import readable_columns
 from etdb.output.terminal import visible
 from etdb.report import assets
-from etdb.report.parts import Chart, Finding, Section, Table, Verdict
+from etdb.report.parts import Chart, Finding, Section, TableBlock, Verdict
 
 MOST_ROWS = 5000
 _UNFOLDED_LINES = 8
@@ -67,8 +67,8 @@ def _section(section: Section) -> str:
         parts.append(f'<p class="missing">{_prose(section.missing)}</p>')
     elif section.guide:
         parts.append(f'<p class="guide">{_text(section.guide)}</p>')
-    tables = [block for block in section.blocks if isinstance(block, Table)]
-    parts += [_block(block) for block in section.blocks if not isinstance(block, Table)]
+    tables = [block for block in section.blocks if isinstance(block, TableBlock)]
+    parts += [_block(block) for block in section.blocks if not isinstance(block, TableBlock)]
     if section.notes:
         notes = "".join(f"<li>{_prose(note)}</li>" for note in section.notes)
         parts.append(f'<ul class="notes">{notes}</ul>')
@@ -112,7 +112,7 @@ def _verdict(verdict: Verdict) -> str:
     return f'<div class="verdict"><p>{_text(verdict.headline)}</p>{body}</div>'
 
 
-def _table(table: Table, section: Section) -> dict[str, Any]:
+def _table(table: TableBlock, section: Section) -> dict[str, Any]:
     frame = table.frame.dropna(axis="columns", how="all").head(MOST_ROWS)
     columns = [
         {

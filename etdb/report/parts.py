@@ -33,7 +33,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     title: str
     frame: pd.DataFrame
     #: The etdb command that gives every row.
@@ -54,7 +54,7 @@ class Finding:
     code: str | None
 
 
-Block = Chart | Table | Verdict | Finding
+Block = Chart | TableBlock | Verdict | Finding
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,10 @@ def section(
     return Section(title, guide, shown, answer.notes, None if shown else if_empty)
 
 
-def tables(command: str, answers: Mapping[str, Answer]) -> list[Table]:
+def tables(command: str, answers: Mapping[str, Answer]) -> list[TableBlock]:
     """A table for each answer that there is, by the `--by` that gives it."""
     return [
-        Table(
+        TableBlock(
             f"By {by.replace('op_type', 'operator type')}", a.frame, f"{command} --by {by}", a.notes
         )
         for by, a in answers.items()
@@ -103,4 +103,4 @@ def by_method(frame: pd.DataFrame, draw: Callable[[pd.DataFrame], Figure | None]
 def _has_content(block: Block) -> bool:
     if isinstance(block, Chart):
         return bool(block.views)
-    return not (isinstance(block, Table) and block.frame.empty)
+    return not (isinstance(block, TableBlock) and block.frame.empty)

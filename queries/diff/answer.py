@@ -25,7 +25,7 @@ from etdb.text.numbers import number
 
 
 @dataclass(frozen=True)
-class Question:
+class DiffOptions:
     by: str
     method: str | None
     warmup: int
@@ -53,7 +53,7 @@ class _Report:
         self.lines.append(f"{change.what}: {_number(change.base)} -> {_number(change.new)}{remark}")
 
 
-def diff(connection: sa.Connection, base: str, new: str, question: Question) -> pd.DataFrame:
+def diff(connection: sa.Connection, base: str, new: str, question: DiffOptions) -> pd.DataFrame:
     found = {name: names.find(connection, name) for name in (base, new)}
     untimed = [name for name in found if not timed_methods(connection, *found[name])]
     report = _Report()
@@ -78,7 +78,7 @@ def diff(connection: sa.Connection, base: str, new: str, question: Question) -> 
 
 
 def _compare_runs(
-    base: runs.Side, new: runs.Side, question: Question, report: _Report
+    base: runs.Side, new: runs.Side, question: DiffOptions, report: _Report
 ) -> tuple[pd.DataFrame, dict[Pair, Shift]]:
     """The table, and the change in each method's whole time."""
     unit = base.recording.unit.name

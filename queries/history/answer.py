@@ -48,7 +48,7 @@ _COLUMNS: dict[str, type] = {
 _Series = Mapping[tuple[str | None, str | None], Sequence[Point]]
 
 
-class Question(NamedTuple):
+class HistoryOptions(NamedTuple):
     glob: str | None
     where: Sequence[tuple[str, str]]
     by: str | None
@@ -56,7 +56,7 @@ class Question(NamedTuple):
     method: str | None
 
 
-def history(connection: sa.Connection, question: Question) -> pd.DataFrame:
+def history(connection: sa.Connection, question: HistoryOptions) -> pd.DataFrame:
     models = matching_models(connection, ["*" if question.glob is None else question.glob])
     points = read_points(connection, models, question.method, question.module)
     points = tagged(points, question.where)

@@ -12,7 +12,7 @@ from etdb.output.cells import Cells, rows_of
 from etdb.output.readable import readable_columns
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREY, INK, ORANGE, RED
-from etdb.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
+from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, Verdict, section
 from etdb.results import Answer
 
 _MOST_VIEWS = 12
@@ -40,7 +40,7 @@ def _blocks(frame: pd.DataFrame) -> Iterator[Block]:
     yield _chart(frame)
     table = frame[[*_FIRST_COLUMNS, *frame.columns.drop([*_FIRST_COLUMNS, "cause"])]]
     verdicts = frame["verdict"].mask(frame["cause"], "cause")
-    yield Table("By node", table.assign(verdict=verdicts), "accuracy")
+    yield TableBlock("By node", table.assign(verdict=verdicts), "accuracy")
 
 
 def _with_short_sources(frame: pd.DataFrame) -> list[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 from etdb.output.cells import rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import INK, Palette
-from etdb.report.parts import Block, Chart, Figure, Section, Table, by_method, section, tables
+from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, by_method, section, tables
 from etdb.results import Answer
 
 _INSIDE, _OUTSIDE = "occurrences_in_delegated_graphs", "occurrences_in_non_delegated_graphs"
@@ -65,7 +65,7 @@ def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure
 def fallbacks(answer: Answer, palette: Palette) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         yield by_method(frame, lambda rows: _costliest(rows, palette("CPU")))
-        yield Table("Fallbacks", frame, "fallbacks")
+        yield TableBlock("Fallbacks", frame, "fallbacks")
 
     return section(
         "Fallbacks",

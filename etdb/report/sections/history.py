@@ -10,7 +10,7 @@ import pandas as pd
 from etdb.output.cells import Cells, rows_of
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
-from etdb.report.parts import Block, Chart, Figure, Section, Table, Verdict, section
+from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, Verdict, section
 from etdb.results import Answer
 
 _RUN, _STEP, _RECENT, _BUILD = "run", "lasting change", "unconfirmed change", "build changed"
@@ -32,8 +32,10 @@ def history(answer: Answer, own_run: str) -> Section:
             yield Verdict(frame.attrs["headline"], frame.attrs["lines"])
             yield chart
             changes = frame.dropna(subset="change").filter(_ABOUT_A_CHANGE)
-            yield Table("Changes", changes, "history")
-            yield Table("Latest first", frame.sort_values("loaded_at", ascending=False), "history")
+            yield TableBlock("Changes", changes, "history")
+            yield TableBlock(
+                "Latest first", frame.sort_values("loaded_at", ascending=False), "history"
+            )
 
     return section(
         "History",

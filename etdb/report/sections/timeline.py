@@ -9,7 +9,7 @@ import pandas as pd
 from etdb.output.cells import rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import NO_BACKEND, Palette, ink_on, pale
-from etdb.report.parts import Block, Figure, Section, Table, by_method, section
+from etdb.report.parts import Block, Figure, Section, TableBlock, by_method, section
 from etdb.results import Answer
 
 _LANE_HEIGHT = 34
@@ -20,7 +20,7 @@ _MOST_LABELS = 150
 def timeline(answer: Answer, palette: Palette) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         yield by_method(frame, lambda rows: _slices(rows, palette))
-        yield Table("Events", frame, "export --to perfetto")
+        yield TableBlock("Events", frame, "export --to perfetto")
 
     guide = (
         "The iteration nearest the median. Each row runs inside the one above it. Drag to zoom "
