@@ -10,7 +10,7 @@ from etdb.errors import UsageError
 from etdb.ingest import identity, report, structure
 from etdb.ingest.importers.etdump.debug_buffers import with_buffers
 from etdb.ingest.inputs import Input, Progress, at_stage, read_inputs
-from etdb.ingest.link.model import link
+from etdb.ingest.reconcile import link
 from etdb.ingest.request import Request
 from etdb.ingest.rows import tags
 from etdb.ingest.runs import store_run

@@ -16,8 +16,8 @@ from etdb.ingest.importers.etdump.logged_rows import has_logged, with_buffer, wr
 from etdb.ingest.importers.etdump.reader import read_dump
 from etdb.ingest.inputs import Input
 from etdb.ingest.link.facts import read_facts
-from etdb.ingest.link.model import link
 from etdb.ingest.link.runs.logged import STATED, link_logged
+from etdb.ingest.reconcile import link
 from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.records.values import Tensor

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.link.facts import Op
 from etdb.ingest.records.graph import Graph
+from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp, BlobConstant
 from etdb.store.rows import Row
 

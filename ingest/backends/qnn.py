@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from etdb.ingest.backends.base import Backend, Link
-from etdb.ingest.link.facts import Op
+from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
 

@@ -8,14 +8,13 @@ from functools import cached_property
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.ingest.link.kernels import can_vanish, op_family
+from etdb.ingest.records.kernels import can_vanish, op_family
+from etdb.ingest.records.ops import Op, Scope, Shape
 from etdb.ingest.records.program import BackendOp
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows
 from etdb.values.literals import parse_shape
-
-Shape = tuple[int | str, ...]
 
 
 class Step(Struct, eq=False):
@@ -34,41 +33,6 @@ class Step(Struct, eq=False):
     event_handles: dict[str, set[int]] = field(default_factory=dict)
     backend_ops: list[BackendOp] = field(default_factory=list)
     blob_note: str | None = None  # Why its delegate's blob could not be read.
-
-
-class Op(Struct, eq=False):
-    """An operator of the linked stage."""
-
-    id: int
-    name: str
-    op: str
-    handle: int | None
-    getitem_count: int
-    arguments: str = "{}"  # Read only if it calls a graph.
-    shape: Shape | None = None  # Of its first result, if that is fixed.
-    inputs: list[tuple[Op, int]] = field(default_factory=list)  # Producers, and the values read.
-    scopes: list[Scope] = field(default_factory=list)
-
-    @property
-    def body(self) -> Scope | None:
-        """What it hands to a backend, if it is a delegate call."""
-        return self.scopes[0] if self.scopes and self.scopes[0].backend else None
-
-
-class Scope(Struct, eq=False):
-    """The root, a branch or a delegate's body."""
-
-    backend: str | None
-    ops: list[Op] = field(default_factory=list)
-    returned: list[tuple[Op, int]] = field(default_factory=list)
-
-    def all_ops(self) -> list[Op]:
-        """In order, each followed by those of its own scopes."""
-        return [
-            found
-            for op in self.ops
-            for found in (op, *(inner for scope in op.scopes for inner in scope.all_ops()))
-        ]
 
 
 class Method(Struct, dict=True):

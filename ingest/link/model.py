@@ -1,4 +1,4 @@
-"""Checking that a model's files belong together, and linking whatever a load has changed."""
+"""The entry points of the link step: one for a model's structure, and one for a run."""
 
 from __future__ import annotations
 
@@ -6,69 +6,19 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from etdb.errors import MismatchError
-from etdb.ingest.identity import Model, describe_artifact
-from etdb.ingest.importers.partition_log.rows import drop_old_logs
-from etdb.ingest.inputs import Input
-from etdb.ingest.link.facts import Method, read_facts
+from etdb.ingest.link.facts import Method
 from etdb.ingest.link.runs.estimates import link_estimate
 from etdb.ingest.link.runs.events import link_run
 from etdb.ingest.link.runs.logged import link_logged
 from etdb.ingest.link.runs.summary import write_summary
 from etdb.ingest.link.structure.instructions import link_instructions
 from etdb.ingest.link.structure.origins import link_origins
-from etdb.ingest.link.structure.pairing import find_disagreement
 from etdb.ingest.link.structure.weights import link_weights
-from etdb.ingest.rows.methods import drop_unused_methods
-from etdb.ingest.rows.remove import drop_artifact, drop_run
-from etdb.ingest.runs import StoredRun
-from etdb.notes import note
-from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.samples import Samples
 from etdb.store.snapshots import has_snapshots
 from etdb.store.writer import Writer
-
-
-def link(
-    writer: Writer,
-    model: Model,
-    inputs: Sequence[Input],
-    reshaped: bool,
-    runs: Sequence[StoredRun],
-    replace: bool,
-) -> None:
-    """If the model was `reshaped`, link all of it again; otherwise only the `runs` that need it."""
-    loaded = {run.id: run for run in runs}
-    if not reshaped and not any(run.needs_linking for run in runs):
-        return
-    query = sa.select(s.artifact).where(
-        s.artifact.c.model_id == model.id, s.artifact.c.run_id.is_(None)
-    )
-    ids = {row.sha256: row.id for row in writer.connection.execute(query)}
-    files = {ids[item.span.sha256]: item.name for item in inputs if item.span.sha256 in ids}
-    if reshaped:
-        methods = _reconciled(writer, model, files, {item.span.sha256 for item in inputs}, replace)
-        if replace:
-            _mention_kept(writer, model, files)
-        link_structure(writer, model.id, methods)
-    else:
-        methods = read_facts(writer.connection, model.id)
-
-    only = None if reshaped else [run.id for run in runs if run.needs_linking]
-    for run in names.runs_of(writer.connection, model.id, only):
-        given = loaded.get(run.id)
-        misfit = link_any_run(writer, run, methods, given)
-        if misfit is None:
-            continue
-        if given is not None:
-            what = "an estimate" if run.is_estimated else "a recording"
-            raise MismatchError(given.file, f"not {what} of model {model.name!r}: {misfit}")
-        if replace:
-            drop_run(writer, run.id, "it does not fit the new build")
-        else:
-            cause = f"it does not fit the run {model.name}@{run.name}: {misfit}. {_REMEDY}"
-            raise MismatchError(next(iter(files.values())), cause)
 
 
 def link_structure(writer: Writer, model_id: int, methods: Sequence[Method]) -> None:
@@ -80,9 +30,16 @@ def link_structure(writer: Writer, model_id: int, methods: Sequence[Method]) -> 
 
 
 def link_any_run(
-    writer: Writer, run: Row, methods: Sequence[Method], given: StoredRun | None = None
+    writer: Writer,
+    run: Row,
+    methods: Sequence[Method],
+    stated_methods: tuple[str, ...] = (),
+    samples: dict[int, Samples] | None = None,
 ) -> str | None:
-    """Derive a run's links and summary; or, if it cannot be this model's, say why."""
+    """Write a run's links and summary. Return why it cannot be this model's run, or None.
+
+    `stated_methods` are those that the user says ran. `samples` saves reading them back.
+    """
     if has_snapshots(writer.connection, run):
         return None
     has_events = sa.select(sa.exists().where(s.event.c.run_id == run.id))
@@ -92,41 +49,8 @@ def link_any_run(
     if run.is_estimated:
         misfit = link_estimate(writer, run, methods)
     else:
-        misfit = link_run(writer, run, methods, given.stated_methods if given else ())
+        misfit = link_run(writer, run, methods, stated_methods)
     if misfit is None:
-        write_summary(writer, run, given.samples if given else None)
+        write_summary(writer, run, samples)
         link_logged(writer, run, methods)
     return misfit
-
-
-_REMEDY = "Load it under another name with --model, or pass --replace"
-
-
-def _mention_kept(writer: Writer, model: Model, files: dict[int, str]) -> None:
-    """Agreeing in instructions is all that can be checked, and the user may know better."""
-    query = sa.select(s.artifact.c.id).where(
-        s.artifact.c.model_id == model.id, s.artifact.c.run_id.is_(None)
-    )
-    for artifact_id in writer.connection.scalars(query).all():
-        if artifact_id not in files:
-            kept = describe_artifact(writer.connection, artifact_id)
-            note(f"kept {kept}: it agrees with the new files, though weights are not compared")
-
-
-def _reconciled(
-    writer: Writer, model: Model, files: dict[int, str], loading: set[str], replace: bool
-) -> list[Method]:
-    """The model's facts, once its graphs and its program agree. `files` are those being loaded."""
-    while True:
-        methods = read_facts(writer.connection, model.id)
-        found = find_disagreement(writer.connection, model.id, methods)
-        if found is None:
-            return methods
-        old, new = sorted(found.artifact_ids, key=lambda artifact: (artifact in files, artifact))
-        if not replace or old in files:
-            other = files.get(old) or describe_artifact(writer.connection, old)
-            cause = f"not the same build as {other}: {found.cause}"
-            raise MismatchError(files[new], cause if old in files else f"{cause}. {_REMEDY}")
-        drop_artifact(writer, old, f"it is not the same build as {files[new]}")
-        drop_old_logs(writer, model, loading)
-        drop_unused_methods(writer, model.id)

@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
+from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.records.values import Tensor
+
+#: Of modules within modules, and of the parts of a path. Queries walk both by recursion.
+MAX_MODULE_DEPTH = 100
 
 
 class Module(NamedTuple):
@@ -96,3 +100,24 @@ class Record(Struct):
     #: By method, in order of position. Empty if the record was saved before `to_executorch()`.
     maps: dict[str, list[MappedInstruction]] = field(default_factory=dict)
     cases: dict[str, list[TestCase]] = field(default_factory=dict)  # By origin.
+
+
+def check_module_depth(depth: int) -> None:
+    if depth > MAX_MODULE_DEPTH:
+        raise FormatError(f"modules are nested more than {MAX_MODULE_DEPTH} deep")
+
+
+def module_path(path: str) -> str:
+    """`path`, if it is not too deep."""
+    check_module_depth(path.count(".") + 1)
+    return path
+
+
+def check_nesting(graph: Graph, around: frozenset[str] = frozenset()) -> None:
+    """The modules of a nested graph count together with those around it."""
+    for node in graph.nodes:
+        if node.subgraphs or (around and len(around) + len(node.modules) > MAX_MODULE_DEPTH):
+            paths = around | {module.path for module in node.modules}
+            check_module_depth(len(paths))
+            for subgraph in node.subgraphs:
+                check_nesting(subgraph, paths)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from etdb.ingest.importers.export import graph_json
-from etdb.ingest.importers.export.graph_metadata import MAX_MODULE_DEPTH
+from etdb.ingest.records.graph import MAX_MODULE_DEPTH
 from tests.fuzz import bad_files as bad
 from tests.fuzz import outcomes
 from tests.fuzz.bad_files import EDGE, WEIGHTS

@@ -10,9 +10,18 @@ from graphlib import CycleError, TopologicalSorter
 from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.importers.export.graph_json import check_nesting
-from etdb.ingest.importers.export.graph_metadata import check_module_depth, module_path
-from etdb.ingest.records.graph import Export, Graph, Module, Node, Output, Record, Value
+from etdb.ingest.records.graph import (
+    Export,
+    Graph,
+    Module,
+    Node,
+    Output,
+    Record,
+    Value,
+    check_module_depth,
+    check_nesting,
+    module_path,
+)
 from etdb.ingest.records.tosa import Tosa, TosaBlock, TosaOperator, TosaTensor
 from etdb.options import TOSA_STAGE
 

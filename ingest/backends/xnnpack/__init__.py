@@ -14,8 +14,8 @@ from etdb.ingest.backends.xnnpack import kinds as k
 from etdb.ingest.backends.xnnpack.alignment import align
 from etdb.ingest.backends.xnnpack.blob import read_constants, read_sections, read_xnnpack
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.link.facts import Op
-from etdb.ingest.link.kernels import op_family
+from etdb.ingest.records.kernels import op_family
+from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp, BlobConstant
 from etdb.store.rows import Row
 from etdb.text.numbers import counted

@@ -16,10 +16,16 @@ from etdb.ingest.importers.export.graph_arguments import (
     scalar_type,
     values_in,
 )
-from etdb.ingest.importers.export.graph_metadata import MAX_MODULE_DEPTH
 from etdb.ingest.importers.export.graph_values import Signature, ValueTypes
 from etdb.ingest.importers.export.symbols import readable
-from etdb.ingest.records.graph import Export, Graph, Node, Output, Value
+from etdb.ingest.records.graph import (
+    Export,
+    Graph,
+    Node,
+    Output,
+    Value,
+    check_nesting,
+)
 from etdb.options import DELEGATE_CALL
 
 MAX_DEPTH = 32  # Of graphs within graphs.
@@ -41,16 +47,6 @@ def read_export(span: Span, stage: str, dtype_names: DtypeNames) -> Export:
         stage,
         ranges={readable(js.text(symbol)): _range(limits) for symbol, limits in ranges.items()},
     )
-
-
-def check_nesting(graph: Graph, around: frozenset[str] = frozenset()) -> None:
-    """The modules of a nested graph count together with those around it."""
-    for node in graph.nodes:
-        if node.subgraphs or (around and len(around) + len(node.modules) > MAX_MODULE_DEPTH):
-            paths = around | {module.path for module in node.modules}
-            graph_metadata.check_module_depth(len(paths))
-            for subgraph in node.subgraphs:
-                check_nesting(subgraph, paths)
 
 
 def _range(saved: object) -> tuple[int | None, int | None]:

@@ -6,11 +6,7 @@ import re
 from functools import lru_cache
 
 from etdb.ingest.decoding.json_text import parse, text
-from etdb.ingest.decoding.span import FormatError
-from etdb.ingest.records.graph import Module
-
-#: Of modules within modules, and of the parts of a path. Queries walk both by recursion.
-MAX_MODULE_DEPTH = 100
+from etdb.ingest.records.graph import Module, check_module_depth, module_path
 
 _DIALECT = re.compile(r"executorch\.exir\.dialects\.(?:edge|backend)\._?ops\.|torch\._?ops\.")
 _PRINTED_OP = re.compile(r"<(?:Edge|Backend)OpOverload: ([^>]+)>")
@@ -70,17 +66,6 @@ def module_stack(recorded: str) -> tuple[Module, ...]:
     modules = tuple(module for module in entries if module and module.path != _NO_MODULE)
     check_module_depth(len(modules))
     return modules
-
-
-def check_module_depth(depth: int) -> None:
-    if depth > MAX_MODULE_DEPTH:
-        raise FormatError(f"modules are nested more than {MAX_MODULE_DEPTH} deep")
-
-
-def module_path(path: str) -> str:
-    """`path`, if it is not too deep."""
-    check_module_depth(path.count(".") + 1)
-    return path
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, groupby
 
 from etdb.ingest.decoding.span import FormatError
-from etdb.ingest.importers.export.graph_metadata import check_module_depth, module_path
+from etdb.ingest.records.graph import check_module_depth, module_path
 from etdb.ingest.records.recording import ROOT_NAME, RecordedNode
 from etdb.values.snapshots import Node
 

@@ -9,7 +9,8 @@ from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_of
 from etdb.ingest.backends.base import Backend, Disagreement, Link
-from etdb.ingest.link.facts import Op, Step
+from etdb.ingest.link.facts import Step
+from etdb.ingest.records.ops import Op
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.timing.recording import unit_of

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.ingest.link import kernels
-from etdb.ingest.link.facts import Method, Op, Step
+from etdb.ingest.link.facts import Method, Step
 from etdb.ingest.link.runs.delegates import split_call
 from etdb.ingest.link.runs.method_names import name_patterns
 from etdb.ingest.link.runs.recognition import Observed, recognise
+from etdb.ingest.records import kernels
+from etdb.ingest.records.ops import Op
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows

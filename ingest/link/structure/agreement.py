@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.link import kernels
 from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.records import kernels
 
 
 class Difference(NamedTuple):

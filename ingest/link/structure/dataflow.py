@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
-from etdb.ingest.link.facts import Op, Step
+from etdb.ingest.link.facts import Step
+from etdb.ingest.records.ops import Op
 
 #: Comparing every pair of two longer lists of instructions costs more than it settles.
 MAX_TRACED_STEPS = 32

@@ -7,8 +7,9 @@ from collections import defaultdict
 import sqlalchemy as sa
 from msgspec import Struct
 
-from etdb.ingest.link.facts import Method, Op, Step
+from etdb.ingest.link.facts import Method, Step
 from etdb.ingest.link.structure.placement import Place, Placer
+from etdb.ingest.records.ops import Op
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.kernels import op_family
+from etdb.ingest.records.kernels import op_family
 from etdb.options import STAGES, stage_order
 from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows

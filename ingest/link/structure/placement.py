@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from etdb.ingest.link import kernels
-from etdb.ingest.link.facts import Method, Op, Scope, Step
+from etdb.ingest.link.facts import Method, Step
 from etdb.ingest.link.structure import regions, solver
 from etdb.ingest.link.structure.dataflow import Node
+from etdb.ingest.records import kernels
+from etdb.ingest.records.ops import Op, Scope
 
 
 class Place(Struct):

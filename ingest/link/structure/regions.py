@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from etdb.ingest.link import kernels
-from etdb.ingest.link.facts import Op, Step
+from etdb.ingest.link.facts import Step
+from etdb.ingest.records import kernels
+from etdb.ingest.records.ops import Op
 
 
 class Construct(Struct):

@@ -12,10 +12,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from etdb.ingest.link import kernels
-from etdb.ingest.link.facts import Op, Step
+from etdb.ingest.link.facts import Step
 from etdb.ingest.link.structure import matching
 from etdb.ingest.link.structure.dataflow import Flow, Node, breadth
+from etdb.ingest.records import kernels
+from etdb.ingest.records.ops import Op
 
 NO_STEP = -1
 MAX_ROUNDS = 12

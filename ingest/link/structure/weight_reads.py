@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.kernels import op_family
+from etdb.ingest.records.kernels import op_family
 from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows
 from etdb.values.literals import parse_shape

@@ -1,0 +1,42 @@
+"""A stored graph's operators, in the form that the link step and the backends work on."""
+
+from __future__ import annotations
+
+from msgspec import Struct, field
+
+Shape = tuple[int | str, ...]
+
+
+class Op(Struct, eq=False):
+    """An operator of the linked stage."""
+
+    id: int
+    name: str
+    op: str
+    handle: int | None
+    getitem_count: int
+    arguments: str = "{}"  # Read only if it calls a graph.
+    shape: Shape | None = None  # Of its first result, if that is fixed.
+    inputs: list[tuple[Op, int]] = field(default_factory=list)  # Producers, and the values read.
+    scopes: list[Scope] = field(default_factory=list)
+
+    @property
+    def body(self) -> Scope | None:
+        """What it hands to a backend, if it is a delegate call."""
+        return self.scopes[0] if self.scopes and self.scopes[0].backend else None
+
+
+class Scope(Struct, eq=False):
+    """The root, a branch or a delegate's body."""
+
+    backend: str | None
+    ops: list[Op] = field(default_factory=list)
+    returned: list[tuple[Op, int]] = field(default_factory=list)
+
+    def all_ops(self) -> list[Op]:
+        """In order, each followed by those of its own scopes."""
+        return [
+            found
+            for op in self.ops
+            for found in (op, *(inner for scope in op.scopes for inner in scope.all_ops()))
+        ]
