@@ -9,7 +9,7 @@ from etdb.report import charts
 from etdb.report.colours import Palette
 from etdb.report.icicle import Leaf, icicle
 from etdb.report.page import MOST_ROWS, page
-from etdb.report.parts import Section, Table
+from etdb.report.parts import Section, TableBlock
 from etdb.report.sections.accuracy import accuracy
 from etdb.report.sections.footprint import memory, size
 from etdb.report.sections.timeline import timeline
@@ -119,7 +119,7 @@ def test_a_long_timeline_keeps_its_longest_events():
 
 @pytest.mark.parametrize("count", [MOST_ROWS, MOST_ROWS + 1])
 def test_a_table_says_if_it_is_cut_short(count):
-    table = Table("Rows", pd.DataFrame({"error": [math.inf] * count}), "accuracy")
+    table = TableBlock("Rows", pd.DataFrame({"error": [math.inf] * count}), "accuracy")
     shown = tables("".join(page("model", None, [Section("Title", "", [table])])))["Rows"]
     assert shown["columns"][0]["cells"] == ["inf"] * MOST_ROWS
     assert bool(shown["notes"]) == (count > MOST_ROWS)
