@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.measuring import BIN, MIB, Cost, compile_etdb, measure, typical
-from etdb.options import LATENCY_BY
+from etdb.queries.latency import LATENCY_BY
 
 SIZES = {"100k": 100_000, "1m": 1_000_000, "10m": 10_000_000}
 PARTS = (*SIZES, "help", "record")

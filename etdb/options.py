@@ -1,29 +1,9 @@
-"""The choices that options take, shared by the Python API and the command line."""
+"""The values that the options of a load and an export take, and the names of the stages."""
 
 from collections.abc import Collection
 
 from etdb.errors import UsageError
 
-DELEGATION_BY = ("op_type", "method", "backend", "delegate", "module", "operator", "backend_op")
-LATENCY_BY = (
-    "op_type",
-    "instruction",
-    "operator",
-    "module",
-    "source",
-    "backend",
-    "method",
-    "iteration",
-    "event",
-)
-ACCURACY_BY = ("node", "tensor", "unmatched")
-OUTPUT_FORMATS = ("table", "csv", "json", "markdown")
-MATCH_RULES = ("auto", "exact", "fuzzy")
-DIFF_BY = ("module", "op_type", "backend", "method")
-GRAPH_TABLES = ("operators", "values", "graphs", "summary", "stages")
-SIZE_BY = ("section", "tensor", "module", "delegate", "kernel")
-MEMORY_BY = ("arena", "tensor", "instruction", "module")
-TESTS_BY = ("value", "attachment")
 TIME_UNITS = ("ns", "us", "ms", "s", "cycles")
 #: Each format is a module of etdb.export, and is picked by these extensions.
 EXPORT_TO = {

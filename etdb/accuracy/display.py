@@ -1,15 +1,12 @@
 """A comparison of numbers for a reader: the cause first, and then the rows that need a look."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING
+import pandas as pd
 
 from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import remark, say, visible
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_ROWS = 20
 #: The columns that a terminal gets, under headings that leave room for the names.
@@ -35,10 +32,10 @@ _HEADINGS = {
 _EXPENDABLE = ("snr_db", "max_abs_err", "own", "source")
 
 
-def show_accuracy(output: Output, frame: pd.DataFrame, by: str) -> None:
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     """Files and data formats hold every row and column, and the rest goes to stderr."""
-    headline, lines = frame.attrs["headline"], frame.attrs["lines"]
-    if output.format != "table" or output.path is not None:
+    by, headline, lines = options["by"], frame.attrs["headline"], frame.attrs["lines"]
+    if not output.is_printed_table:
         output.show(frame)
         remark("note", "\n".join(map(visible, [headline, *lines])))
         return
@@ -48,8 +45,7 @@ def show_accuracy(output: Output, frame: pd.DataFrame, by: str) -> None:
     rows = frame if by == "unmatched" else _noteworthy(frame)
     if not rows.empty:
         say()
-        table = _for_reading(rows, frame, by)
-        output.show(table, [name for name in _EXPENDABLE if name in table])
+        output.show(_for_reading(rows, frame, by), _EXPENDABLE)
     if len(rows) < len(frame):
         note(f"showing {len(rows):,} of {len(frame):,} rows; --format csv or -o FILE has all")
 

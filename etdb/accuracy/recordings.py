@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
+from etdb.accuracy import ACCURACY_BY, MATCH_RULES
 from etdb.accuracy import messages as words
 from etdb.accuracy.compare.comparison import best_mode, compare
 from etdb.accuracy.compare.mapping import Mapping
@@ -18,7 +19,7 @@ from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.tables import results_frame
 from etdb.errors import CheckError, UsageError
 from etdb.notes import note, warn
-from etdb.options import ACCURACY_BY, MATCH_RULES, require_choice
+from etdb.options import require_choice
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.store import names
 from etdb.store.rows import Row

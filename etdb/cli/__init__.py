@@ -1,7 +1,8 @@
 """The command line. A command only parses and prints; `Database` does the work.
 
-To add one, write it with the decorators of `shared` and list it here. Keep heavy imports inside
-functions: `etdb --help` imports every command module.
+A question's command is made from its declaration: see `etdb.questions`. Any other command is
+written with the decorators of `shared`, and listed in `commands`. Keep heavy imports inside
+functions, because `etdb --help` imports every command's module.
 """
 
 import click
@@ -9,44 +10,16 @@ import click
 from etdb import __version__
 from etdb.cli.commands import Commands, GroupedProgram
 
-#: In the order in which help lists them, each with its module and function.
-_COMMANDS = {
-    "demo": "demo.demo",
-    "load": "loading.load",
-    "list": "loading.list_models",
-    "tag": "upkeep.tag",
-    "remove": "upkeep.remove",
-    "findings": "findings.findings",
-    "delegation": "questions.delegation",
-    "latency": "questions.latency",
-    "fallbacks": "fallbacks.fallbacks",
-    "diff": "diff.diff",
-    "history": "history.history",
-    "accuracy": "accuracy.accuracy",
-    "graph": "graph.graph",
-    "browse": "browse.browse",
-    "report": "report.report",
-    "tests": "questions.tests",
-    "size": "size.size",
-    "memory": "memory.memory",
-    "run": "run.run",
-    "check": "check.check",
-    "sql": "sql.sql",
-    "export": "export.export",
-    "merge": "merge.merge",
-    "upgrade": "upkeep.upgrade",
-}
-
 
 @click.group(
     "etdb",
     cls=GroupedProgram,
-    commands=Commands(_COMMANDS),
+    commands=Commands(),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="etdb %(version)s")
 def main() -> None:
-    """Put ExecuTorch's debug files into one SQLite file, and ask it questions.
+    """Load ExecuTorch's debug files into one SQLite file, and query it.
 
     \b
     Start with `etdb demo`, or with your own files:
@@ -55,7 +28,7 @@ def main() -> None:
       etdb latency models.etdb --by module
 
     \b
-    For completion in bash (or with zsh_source, in zsh):
+    For tab completion in bash (in zsh, use zsh_source):
       eval "$(_ETDB_COMPLETE=bash_source etdb)"
 
     Data goes to stdout and notes to stderr. Bad input exits with status 2.

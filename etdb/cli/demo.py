@@ -5,20 +5,23 @@ from pathlib import Path
 import click
 
 from etdb import UsageError, connect
-from etdb.cli import findings, loading, questions
-from etdb.cli.shared import command, command_line
+from etdb.cli.load import say_what_was_stored
+from etdb.cli.questions import question_command
+from etdb.cli.shared import command
 from etdb.output.files import make_folder, replacing
+from etdb.output.shell import command_line
 from etdb.output.terminal import remark, say
+from etdb.questions.registry import questions
 
 _SAMPLE = ("model.etrecord", "model.pte", "run.etdp")
 _MODEL = "demo"
-_TOUR: tuple[tuple[str, click.Command, list[str]], ...] = (
-    ("How much was delegated?", questions.delegation, ["--by", "method"]),
-    ("Which operators stayed on the CPU?", questions.delegation, []),
-    ("Which operators take the time?", questions.latency, []),
-    ("Which layers?", questions.latency, ["--by", "module"]),
-    ("Which lines of source?", questions.latency, ["--by", "source"]),
-    ("What matters most?", findings.findings, []),
+_TOUR: tuple[tuple[str, str, list[str]], ...] = (
+    ("How much was delegated?", "delegation", ["--by", "method"]),
+    ("Which operators stayed on the CPU?", "delegation", []),
+    ("Which operators take the time?", "latency", []),
+    ("Which layers?", "latency", ["--by", "module"]),
+    ("Which lines of source?", "latency", ["--by", "source"]),
+    ("What matters most?", "findings", []),
 )
 
 
@@ -28,19 +31,19 @@ _TOUR: tuple[tuple[str, click.Command, list[str]], ...] = (
 def demo(ctx: click.Context, folder: Path) -> None:
     """Load a sample model and show the main answers.
 
-    DIR, by default etdb-demo, keeps the sample and its database, demo.etdb, for you to explore.
+    The sample and its database, demo.etdb, are left in DIR (by default etdb-demo) to explore.
     """
     files = _copy_sample(folder)
     db = str(folder / "demo.etdb")
     say("$ " + command_line("load", [db, *files], ["--model", _MODEL]))
     with connect(db) as database:
-        loading.say_what_was_stored(db, database.load(*files, model=_MODEL))
-    for question, answer, options in _TOUR:
-        name = str(answer.name)
+        say_what_was_stored(db, database.load(*files, model=_MODEL))
+    for heading, name, options in _TOUR:
+        answer = question_command(questions()[name])
         say()
-        say(f"# {question}")
+        say(f"# {heading}")
         say("$ " + command_line(name, [db, _MODEL], options))
-        # The very words that are shown are what is run.
+        # Run exactly the command that was shown.
         with answer.make_context(name, [*options, "--", db, _MODEL], parent=ctx) as context:
             answer.invoke(context)
     browse = command_line("browse", [db, _MODEL])
@@ -63,7 +66,7 @@ def _copy_sample(folder: Path) -> list[str]:
 
 
 def _is_there(path: Path, content: bytes) -> bool:
-    """Whether the sample's file is in place. Anything else in that place is the user's."""
+    """Return whether the sample's file already exists. Refuse to overwrite any other file."""
     try:
         if path.read_bytes() == content:
             return True

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from etdb import connect
-from etdb.cli.progress import progress_line
-from etdb.cli.shared import command, db_argument
+from etdb.cli.shared import command, progress_line
 from etdb.output.terminal import say
+from etdb.questions.options import (
+    db_argument,
+)
 from etdb.text.decoding import spelt
 from etdb.text.numbers import counted
 from etdb.text.paths import shown
@@ -46,14 +48,14 @@ def _renames(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -
     metavar="OLD=NEW",
     multiple=True,
     callback=_renames,
-    help="Merge the model OLD under the name NEW. OLD@OTHER means that of one OTHER alone. "
+    help="Import the model OLD as NEW. OLD@OTHER renames it for that one database only. "
     "Repeatable.",
 )
 def merge(db: str, others: tuple[str, ...], rename: dict[str, str]) -> None:
-    """Add what other databases hold to DB, creating it if need be.
+    """Copy other databases into DB, new or existing.
 
-    Each is a file or a postgresql:// URL. Models of one name become one, with the files and runs
-    of both. A merge that fails stores nothing, and no OTHER is ever changed.
+    Each is a file or a postgresql:// URL. Models with the same name are combined, with the files
+    and runs of both. A merge that fails stores nothing, and no OTHER is ever changed.
     """
     with connect(db) as database, progress_line() as progress:
         outcomes = database.merge(*others, rename=rename, progress=progress)

@@ -9,17 +9,16 @@ import click
 
 from etdb import connect
 from etdb.cli.program import show_gated
-from etdb.cli.shared import (
+from etdb.cli.shared import command, output_options
+from etdb.output.destination import Output
+from etdb.questions.options import (
     atol_option,
-    command,
     db_argument,
     method_option,
     name_argument,
-    output_options,
     pairs_option,
     rtol_option,
 )
-from etdb.output.destination import Output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,17 +42,17 @@ if TYPE_CHECKING:
     "--iterations",
     type=int,
     metavar="N",
-    help="How often to run each method; by default 10, or with --intermediates once for each case.",
+    help="Times to run each method; by default 10, or once per case with --intermediates.",
 )
 @click.option(
     "--intermediates",
     is_flag=True,
-    help="Log what every kernel and delegate returns, for `accuracy`.",
+    help="Log every kernel's and delegate's outputs, for `etdb accuracy`.",
 )
 @rtol_option
 @atol_option
 @click.option(
-    "--seed", type=int, default=0, metavar="N", help="For inputs that are made up; 0 by default."
+    "--seed", type=int, default=0, metavar="N", help="The seed of random inputs; 0 by default."
 )
 @click.option(
     "--timeout",
@@ -63,13 +62,13 @@ if TYPE_CHECKING:
     help="The time limit; 600 by default.",
 )
 @click.option("--run", metavar="RUN", help="A name for the new run; by default, host.")
-@pairs_option("--tag", "tags", "Label the run, beside its host and versions. Repeatable.")
+@pairs_option("--tag", "tags", help="Tag the run. Repeatable.")
 @output_options
 def run(db: str, output: Output, **options: Any) -> None:
     """Run the program here, check its outputs, and profile it.
 
-    The inputs are those given, or else the bundled test cases, or else seeded values. Exits with
-    status 1 if a case fails. This needs ExecuTorch.
+    It uses the inputs given with --input, or else the bundled test cases, or else random values.
+    Exits with status 1 if a case fails. Needs ExecuTorch.
     """
     with connect(db) as database:
         show_gated(lambda: database.run(**options), partial(_show, output))
@@ -81,5 +80,4 @@ def _show(output: Output, frame: pd.DataFrame) -> None:
         # Errors span many powers of ten, so each gets its own few digits.
         for name in {"max_abs_err", "max_relative_err", "rtol", "atol"} & set(frame.columns):
             frame[name] = frame[name].map("{:.3g}".format, na_action="ignore")
-    expendable = ("rtol", "atol", "inputs", "max_relative_err")
-    output.show(frame, [column for column in expendable if column in frame])
+    output.show(frame, ["rtol", "atol", "inputs", "max_relative_err"])

@@ -8,9 +8,13 @@ from pathlib import Path
 import click
 
 from etdb import InputError, UsageError, connect
-from etdb.cli.shared import command, db_argument, output_options, pairs_option
+from etdb.cli.shared import command, output_options
 from etdb.notes import note
 from etdb.output.destination import Output
+from etdb.questions.options import (
+    db_argument,
+    pairs_option,
+)
 from etdb.text.decoding import decode_text
 
 _SQL_INTEGERS = range(-(2**63), 2**63)
@@ -29,10 +33,10 @@ _SQL_INTEGERS = range(-(2**63), 2**63)
 @pairs_option(
     "--param",
     "params",
-    "Fill the placeholder :K. V is a number if it reads back the same, as 7 and 0.5 do and 007 "
-    "does not. Repeatable.",
+    help="Fill the placeholder :K. V is passed as a number if that keeps its spelling: "
+    "7 and 0.5, but not 007. Repeatable.",
 )
-@pairs_option("--text-param", "text_params", "The same, but V is always text. Repeatable.")
+@pairs_option("--text-param", "text_params", help="Like --param, but always text. Repeatable.")
 @output_options
 def sql(
     db: str,
@@ -44,7 +48,7 @@ def sql(
 ) -> None:
     """Run one read-only SQL statement.
 
-    With no QUERY, or with -, it is read from stdin.
+    If QUERY is left out or is -, the statement is read from stdin.
     """
     if twice := sorted(params.keys() & text_params.keys()):
         raise UsageError(f"{twice[0]} is given by both --param and --text-param")

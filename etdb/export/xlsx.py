@@ -13,12 +13,15 @@ from etdb.export import names_in
 from etdb.export.workbook import Sheet, Subject, write_workbook
 from etdb.findings.answer import findings
 from etdb.notes import note, warn
-from etdb.options import DELEGATION_BY, LATENCY_BY, MEMORY_BY, SIZE_BY
 from etdb.output.files import replacing
 from etdb.overview import Overview
 from etdb.queries.catalog.models import models
 from etdb.queries.choice import estimate_warning
+from etdb.queries.delegation import DELEGATION_BY
+from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.timeline import timeline
+from etdb.queries.memory import MEMORY_BY
+from etdb.queries.size import SIZE_BY
 from etdb.results import Answer
 
 Question = Callable[[Overview], Answer]

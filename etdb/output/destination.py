@@ -21,7 +21,7 @@ from etdb.text.numbers import counted
 if TYPE_CHECKING:
     import pandas as pd
 
-_WRITERS: dict[str, Callable[[pd.DataFrame], str]] = {
+WRITERS: dict[str, Callable[[pd.DataFrame], str]] = {
     "table": as_table,
     "csv": as_csv,
     "json": as_json,
@@ -58,16 +58,21 @@ class Output:
         require_writable(path)
         return cls(format, path)
 
+    @property
+    def is_printed_table(self) -> bool:
+        """Whether a person will read it in a terminal, so that it may be shortened."""
+        return self.format == "table" and self.path is None
+
     def show(self, frame: pd.DataFrame, expendable: Sequence[str] = ()) -> None:
-        """Write the frame. To fit, a printed table omits `expendable` columns, in order."""
+        """Write the frame. A printed table that is too wide drops `expendable` columns in order."""
         if self.path is not None:
             mark = BOM if self.format == "csv" else ""
-            write_text(self.path, [mark, _WRITERS[self.format](frame)])
+            write_text(self.path, [mark, WRITERS[self.format](frame)])
             note(f"wrote {counted(len(frame), 'row')} to {self.path}")
         elif self.format == "table":
-            _print_table(frame, expendable)
+            _print_table(frame, [name for name in expendable if name in frame])
         else:
-            self._print_data(_WRITERS[self.format](frame))
+            self._print_data(WRITERS[self.format](frame))
             if frame.empty and self.format != "markdown":
                 note("no rows")
 
@@ -78,6 +83,21 @@ class Output:
             # A mark trips up scripts, so a pipe gets one only where a spreadsheet would need it.
             mark = BOM if self.format == "csv" and not text.isascii() else ""
             write_out(mark + text, "utf-8")
+
+
+def expendable_columns(frame: pd.DataFrame, by: str, others: Sequence[str]) -> list[str]:
+    """Return `method` and `count` if they are constant, then `others`, but never the column `by`.
+
+    In `others`, `min_` stands for both `min_ms` and `min_cycles`.
+    """
+    names = [
+        name
+        for name in ("method", "count")
+        if name in frame and frame[name].nunique(dropna=False) == 1
+    ]
+    for other in others:
+        names += [name for name in frame.columns if other in (name, name.rpartition("_")[0] + "_")]
+    return [name for name in names if name != by]
 
 
 def _print_table(frame: pd.DataFrame, expendable: Sequence[str]) -> None:

@@ -8,7 +8,8 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.options import TESTS_BY, require_choice
+from etdb.options import require_choice
+from etdb.queries.bundled import TESTS_BY
 from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s

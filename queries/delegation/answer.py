@@ -9,7 +9,8 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import warn
-from etdb.options import DELEGATION_BY, require_choice
+from etdb.options import require_choice
+from etdb.queries.delegation import DELEGATION_BY
 from etdb.queries.delegation.backend_ops import backend_ops
 from etdb.queries.delegation.placement import Counts, Placement, read_placements, total
 from etdb.queries.frames import frame

@@ -1,1 +1,37 @@
-"""What changed between two runs or two builds?"""
+"""Show what got slower between two runs or builds.
+
+BASE and NEW are each MODEL or MODEL@RUN. The table compares median times, largest slowdown first.
+A summary follows, with the change in each method's total time, delegates and fallbacks.
+"""
+
+from etdb.questions import Question
+from etdb.questions.options import Option, depth_option, method_option, warmup_option
+
+DIFF_BY = ("module", "op_type", "backend", "method")
+
+QUESTION = Question(
+    name="diff",
+    task="changes",
+    help=__doc__,
+    examples=[
+        "etdb diff models.etdb float int8 --depth 2",
+        "etdb diff models.etdb mv2@main mv2@branch --fail-above 10 -o comment.md",
+    ],
+    answer=None,  # `Overview.diff` compares with the baseline, if there is one.
+    display="etdb.queries.diff.display:show",
+    by=DIFF_BY,
+    operands=[Option("base"), Option("new")],
+    options=[
+        method_option,
+        warmup_option(default=1),
+        depth_option,
+        Option(
+            "--fail-above",
+            type=float,
+            metavar="PCT",
+            help="Exit with status 1 if a method is more than PCT percent slower, beyond noise.",
+        ),
+    ],
+    in_workbook=False,
+    in_report=("module", "op_type", "backend"),
+)

@@ -12,9 +12,9 @@ import sqlalchemy as sa
 
 from etdb.errors import CheckError, UsageError
 from etdb.notes import note, warn
-from etdb.options import DIFF_BY, require_choice
+from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
-from etdb.queries.diff import runs
+from etdb.queries.diff import DIFF_BY, runs
 from etdb.queries.diff.builds import Change, Pair, build_changes, pair_methods, placements_of
 from etdb.queries.diff.footprint import footprint_changes
 from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift

@@ -1,9 +1,9 @@
 """A comparison as a report: its verdict, its changes and its table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
+
+import pandas as pd
 
 from etdb.notes import note
 from etdb.output.as_markdown import as_markdown, escape
@@ -14,15 +14,12 @@ from etdb.output.readable import MISSING, readable_columns
 from etdb.output.terminal import remark, visible, write_out
 from etdb.text.numbers import counted
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 #: A large model has hundreds of changes that begin so, each about one operator type in one module.
 _DETAILS = ("fallback ", "CPU kernel ")
 _MOST_DETAILS = 10
 
 
-def show_diff(output: Output, frame: pd.DataFrame) -> None:
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     """Data formats hold only the table, so the rest of their report goes to stderr."""
     if output.format in ("csv", "json"):
         output.show(frame)

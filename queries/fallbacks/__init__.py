@@ -1,1 +1,22 @@
-"""What stayed on the CPU, why, and at what cost?"""
+"""Rank the operators left on the CPU, and say why they were.
+
+Reasons come from the partitioner's log, if it was loaded. "splits 0->1" marks a fallback that sits
+between delegate 0 and delegate 1 of the same backend.
+"""
+
+from etdb.questions import Question
+from etdb.questions.options import method_option, warmup_option
+
+QUESTION = Question(
+    name="fallbacks",
+    task="speed",
+    help=__doc__,
+    examples=[
+        "etdb fallbacks models.etdb",
+        "etdb fallbacks models.etdb mv2@pixel --warmup 1 -o cpu.csv",
+    ],
+    answer="etdb.queries.fallbacks.answer:fallbacks",
+    display="etdb.queries.fallbacks.display:show",
+    options=[method_option, warmup_option(default=0)],
+    needs="SELECT 1 FROM instruction JOIN method ON method.id = method_id WHERE model_id = :model",
+)

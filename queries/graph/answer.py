@@ -11,8 +11,9 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note
-from etdb.options import GRAPH_TABLES, require_choice
+from etdb.options import require_choice
 from etdb.queries.frames import frame
+from etdb.queries.graph import GRAPH_TABLES
 from etdb.queries.graph.stage_index import Element, StageIndex, keys
 from etdb.queries.graph.stages import stage_counts
 from etdb.queries.graph.timings import Timings

@@ -1,15 +1,12 @@
 """A history for a terminal: the rows that matter, and then what changed."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING
+import pandas as pd
 
 from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import visible, write_out
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_ROWS = 40
 _LATEST = 5
@@ -20,10 +17,10 @@ _EXPENDABLE = [
 ]
 
 
-def show_history(output: Output, frame: pd.DataFrame) -> None:
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     """Only a printed table is abridged. With the other forms, the summary goes to stderr."""
     lines = [frame.attrs["headline"], *frame.attrs["lines"]]
-    if output.format != "table" or output.path is not None:
+    if not output.is_printed_table:
         output.show(frame)
         for line in lines:
             note(line)
@@ -35,7 +32,7 @@ def show_history(output: Output, frame: pd.DataFrame) -> None:
     # A run's name can stand for its row, and a method that all rows share says little.
     shared = ("method", "model") if "run" in table else ("method",)
     constant = [name for name in shared if table[name].nunique() <= 1]
-    output.show(table, [name for name in (*constant, *_EXPENDABLE) if name in table])
+    output.show(table, [*constant, *_EXPENDABLE])
     if len(rows) < len(frame):
         note(
             f"showing {len(rows):,} of {len(frame):,} rows, at the changes and the ends; "

@@ -10,9 +10,10 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import warn
-from etdb.options import LATENCY_BY, require_choice
+from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth, timed_run
 from etdb.queries.frames import frame
+from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.caveats import explain
 from etdb.queries.latency.iterations import by_iteration
 from etdb.queries.latency.load_times import load_times

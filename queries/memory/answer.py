@@ -11,8 +11,9 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note, warn
-from etdb.options import MEMORY_BY, require_choice
+from etdb.options import require_choice
 from etdb.queries.frames import Columns, frame
+from etdb.queries.memory import MEMORY_BY
 from etdb.queries.memory.names import Owners
 from etdb.queries.memory.plan import Plan, read_plan
 from etdb.store import names

@@ -11,8 +11,9 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note, warn
-from etdb.options import SIZE_BY, require_choice
+from etdb.options import require_choice
 from etdb.queries.frames import frame
+from etdb.queries.size import SIZE_BY
 from etdb.queries.size.ranges import Range, read_ranges
 from etdb.queries.size.totals import file_bytes, missing_weights
 from etdb.store import names

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import etdb
-from etdb.options import DELEGATION_BY, LATENCY_BY
+from etdb.queries.delegation import DELEGATION_BY
+from etdb.queries.latency import LATENCY_BY
 from tests.support.cases import DATA
 
 CNN = DATA / "cnn_xnnpack"

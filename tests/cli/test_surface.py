@@ -8,6 +8,7 @@ import pytest
 
 from etdb import Database
 from etdb.cli import main
+from etdb.cli.commands import HEADINGS
 
 WITHOUT_METHOD = {"browse", "demo", "upgrade"}
 METHOD_NAMES = {"list": "models"}
@@ -33,9 +34,15 @@ def test_help_has_examples_that_parse(run, name):
         main.commands[name].make_context(name, words)
 
 
-def test_the_list_of_commands_cuts_no_summary_short():
+def test_help_lists_each_command_once_under_a_task_with_its_whole_summary():
     context = click.Context(main, terminal_width=78)  # What click uses of 80 columns.
-    assert "..." not in main.get_help(context).partition("Commands:")[2]
+    blocks = [block.splitlines() for block in main.get_help(context).split("\n\n")]
+    groups = {heading: rows for heading, *rows in blocks[-len(HEADINGS) :]}
+    assert list(groups) == [f"{heading}:" for heading in HEADINGS.values()]
+    assert sorted(row.split(maxsplit=1) for rows in groups.values() for row in rows) == sorted(
+        [name, command.help.partition("\n")[0]] for name, command in main.commands.items()
+    )
+    assert "latency" in [row.split()[0] for row in groups["Find what is slow:"]]
 
 
 @pytest.mark.parametrize("name", main.commands)

@@ -3,7 +3,8 @@ import runpy
 
 import pytest
 
-from etdb.options import DELEGATION_BY, LATENCY_BY
+from etdb.queries.delegation import DELEGATION_BY
+from etdb.queries.latency import LATENCY_BY
 from etdb.store import views
 from etdb.store.schema import metadata
 from tests.docs.pages import DOCS, README, ROOT, SAMPLE, read

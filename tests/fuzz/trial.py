@@ -10,12 +10,18 @@ from importlib import import_module
 from zipfile import BadZipFile
 
 import etdb
-from etdb import options
+from etdb.accuracy import ACCURACY_BY, MATCH_RULES
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.inputs import read_inputs
 from etdb.notes import held_back
+from etdb.queries.bundled import TESTS_BY
+from etdb.queries.delegation import DELEGATION_BY
+from etdb.queries.graph import GRAPH_TABLES
+from etdb.queries.latency import LATENCY_BY
+from etdb.queries.memory import MEMORY_BY
+from etdb.queries.size import SIZE_BY
 from etdb.runner.cases import given_case
 from tests.fuzz.bench import Bench
 from tests.fuzz.targets import SAMPLE, SEEDS, TARGETS
@@ -24,12 +30,12 @@ from tests.support.cases import DATA
 LOADED, REFUSED = "loaded", "refused"
 
 QUESTIONS = [
-    *(("delegation", {"by": by}) for by in options.DELEGATION_BY),
-    *(("latency", {"by": by}) for by in options.LATENCY_BY),
-    *(("graph", {"table": table, "verbose": True}) for table in options.GRAPH_TABLES),
-    *(("size", {"by": by}) for by in options.SIZE_BY),
-    *(("memory", {"by": by}) for by in options.MEMORY_BY),
-    *(("tests", {"by": by}) for by in options.TESTS_BY),
+    *(("delegation", {"by": by}) for by in DELEGATION_BY),
+    *(("latency", {"by": by}) for by in LATENCY_BY),
+    *(("graph", {"table": table, "verbose": True}) for table in GRAPH_TABLES),
+    *(("size", {"by": by}) for by in SIZE_BY),
+    *(("memory", {"by": by}) for by in MEMORY_BY),
+    *(("tests", {"by": by}) for by in TESTS_BY),
     *((name, {}) for name in ("fallbacks", "history", "delegation_info", "models")),
     ("models", {"name": "m"}),
     ("check", {"min_delegated": 50, "max_size": 1, "max_memory": 1}),
@@ -143,7 +149,7 @@ def _compare_dumps(chance, home, copy, mapping):
     if not bench().load([copy / "target"], run="target"):
         return False
     runs = ["m@target", "m@reference"][:: 1 if mapping else chance.choice([1, -1])]
-    by, match = chance.choice(options.ACCURACY_BY), chance.choice(options.MATCH_RULES)
+    by, match = chance.choice(ACCURACY_BY), chance.choice(MATCH_RULES)
     try:
         bench().db.accuracy(*runs, by=by, match=match, mapping=mapping, save=chance.random() < 0.5)
     except (etdb.UsageError, etdb.InputError):

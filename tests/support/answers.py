@@ -3,19 +3,24 @@
 from functools import partial
 
 import etdb
-from etdb import options
 from etdb.notes import held_back
+from etdb.queries.bundled import TESTS_BY
+from etdb.queries.delegation import DELEGATION_BY
+from etdb.queries.graph import GRAPH_TABLES
+from etdb.queries.latency import LATENCY_BY
+from etdb.queries.memory import MEMORY_BY
+from etdb.queries.size import SIZE_BY
 
 QUESTIONS = (
-    ("delegation", "by", options.DELEGATION_BY),
-    ("latency", "by", options.LATENCY_BY),
+    ("delegation", "by", DELEGATION_BY),
+    ("latency", "by", LATENCY_BY),
     ("latency", "warmup", [1]),
     ("fallbacks", "warmup", [0]),
-    ("graph", "table", options.GRAPH_TABLES),
+    ("graph", "table", GRAPH_TABLES),
     ("graph", "verbose", [True]),
-    ("size", "by", options.SIZE_BY),
-    ("memory", "by", options.MEMORY_BY),
-    ("tests", "by", options.TESTS_BY),
+    ("size", "by", SIZE_BY),
+    ("memory", "by", MEMORY_BY),
+    ("tests", "by", TESTS_BY),
 )
 
 

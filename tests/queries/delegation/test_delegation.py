@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import etdb
-from etdb.options import DELEGATION_BY
+from etdb.queries.delegation import DELEGATION_BY
 from tests.support import models
 from tests.support.cases import DATA, cases_with, expected, files
 from tests.support.exports import build

@@ -7,7 +7,7 @@ import pytest
 from executorch.devtools import Inspector
 
 import etdb
-from etdb.options import LATENCY_BY
+from etdb.queries.latency import LATENCY_BY
 from tests.support import models
 from tests.support.cases import DATA, cases_with, expected, files
 from tests.support.exports import ITERATIONS, build

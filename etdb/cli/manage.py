@@ -1,4 +1,4 @@
-"""The commands that change what a database already holds."""
+"""The commands that list, tag, remove and upgrade what a database holds."""
 
 from contextlib import closing
 from typing import Any
@@ -6,12 +6,35 @@ from typing import Any
 import click
 
 from etdb import connect
-from etdb.cli.shared import command, db_argument, name_argument, output_options, pairs, where_option
+from etdb.cli.shared import command, output_options
 from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import say
+from etdb.questions.options import (
+    db_argument,
+    name_argument,
+    parse_pairs,
+    where_option,
+)
 from etdb.text.numbers import counted
 from etdb.text.paths import shown
+
+
+@command("etdb list models.etdb", "etdb list models.etdb mv2", name="list", about_name=False)
+@db_argument
+@name_argument
+@output_options
+def list_models(db: str, name: str | None, output: Output) -> None:
+    """List the stored models and runs.
+
+    With a NAME, which is MODEL or MODEL@RUN, list that model's methods, inputs, outputs, backends,
+    runs and files.
+    """
+    with connect(db) as database:
+        frame = database.models(name)
+    if name is not None and output.format == "table":
+        frame = frame.drop(columns=["model", "run"]).fillna("")
+    output.show(frame, ["loaded_at", "files"] if name is None else [])
 
 
 @command(
@@ -20,8 +43,8 @@ from etdb.text.paths import shown
 )
 @db_argument
 @click.argument("name")
-@click.argument("tags", metavar="[K=V]...", nargs=-1, callback=pairs)
-@click.option("--remove", metavar="K", multiple=True, help="Take this tag off. Repeatable.")
+@click.argument("tags", metavar="[K=V]...", nargs=-1, callback=parse_pairs)
+@click.option("--remove", metavar="K", multiple=True, help="Remove this tag. Repeatable.")
 @output_options
 def tag(db: str, output: Output, **options: Any) -> None:
     """Set, remove or list the tags of a model or a run.
@@ -44,21 +67,22 @@ def tag(db: str, output: Output, **options: Any) -> None:
 @click.option(
     "--older-than",
     metavar="AGE",
-    help="Only what was loaded longer ago than 12h, 30d or 8w, or before a date like 2026-01-31.",
+    help="Only what was loaded before this: an age (12h, 30d, 8w) or a date (2026-01-31).",
 )
-@click.option("--dry-run", is_flag=True, help="List what would go, and remove nothing.")
+@click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
 @output_options
 def remove(db: str, output: Output, **options: Any) -> None:
-    """Delete models or runs, and give their space back.
+    """Delete models or runs, and free their disk space.
 
     NAME is MODEL, for the model with all its runs, or MODEL@RUN. With --where or --older-than it
-    may hold * and ?, or be left out; a model then goes only if it fits too and has no run left.
+    may contain * and ?, or be left out. A model is then deleted only if it matches too and has no
+    run left.
     """
     with connect(db) as database:
         frame = database.remove(**options)
     runs = frame["run"].count()
     what = f"{counted(runs, 'run')} and {counted(len(frame) - runs, 'model')} from {shown(db)}"
-    if options["dry_run"] or output != Output("table", None):
+    if options["dry_run"] or not output.is_printed_table:
         output.show(frame)
         note(f"{'would remove' if options['dry_run'] else 'removed'} {what}")
     else:
@@ -68,9 +92,9 @@ def remove(db: str, output: Output, **options: Any) -> None:
 @command("etdb upgrade models.etdb")
 @db_argument
 def upgrade(db: str) -> None:
-    """Bring an older database up to this release's format.
+    """Upgrade an older database to the current format.
 
-    Any other command does so too, on opening it.
+    Every other command also does this when it opens the database.
     """
     from etdb.store import Store
 

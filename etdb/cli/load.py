@@ -1,28 +1,21 @@
-"""The commands that fill a database, and list what it holds."""
-
-from __future__ import annotations
+"""The command that stores files in a database."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from etdb import LoadResult, connect
-from etdb.cli.progress import progress_line
-from etdb.cli.shared import (
-    command,
-    command_line,
+from etdb.cli.shared import command, progress_line
+from etdb.options import TIME_UNITS
+from etdb.output.shell import command_line
+from etdb.output.terminal import say
+from etdb.questions.options import (
     db_argument,
-    name_argument,
-    output_options,
     pairs_option,
 )
-from etdb.options import TIME_UNITS
-from etdb.output.terminal import say
+from etdb.questions.registry import questions
 from etdb.text.paths import shown
-
-if TYPE_CHECKING:
-    from etdb.output.destination import Output
 
 
 @command(
@@ -37,43 +30,45 @@ if TYPE_CHECKING:
 @click.option(
     "--model",
     metavar="MODEL",
-    help="The model that the files belong to. By default it is named after the folder or the "
-    "first file, and a dump alone joins the one model that it fits.",
+    help="The model to store the files under. By default it is named after the folder or the "
+    "first file, and an ETDump on its own joins the one model that it matches.",
 )
-@click.option("--run", metavar="RUN", help="A name for the run; by default, that of its file.")
+@click.option("--run", metavar="RUN", help="A name for the run; by default, its file's name.")
 @click.option(
     "--stage",
     metavar="STAGE",
-    help="The stage under which to keep a .pt2. By default it is told from what the graph holds.",
+    help="The export stage to store a .pt2 as. By default it is inferred from the graph.",
 )
 @click.option(
     "--method",
     metavar="METHOD",
     multiple=True,
-    help="The method that ran, or that a graph is, where the files cannot tell. Repeatable.",
+    help="The method that a run or a graph belongs to, if the files do not say. Repeatable.",
 )
-@pairs_option("--tag", "tags", "Label the runs loaded or, if there is none, the model. Repeatable.")
+@pairs_option("--tag", "tags", help="Tag the runs, or the model if there is no run. Repeatable.")
 @click.option(
     "--debug-buffer",
     type=click.Path(readable=False),
     metavar="FILE",
-    help="The values that the dump logs. By default, X.debug.bin beside X.etdp.",
+    help="The file with an ETDump's logged values. By default, X.debug.bin beside X.etdp.",
 )
 @click.option(
     "--time-unit",
     type=click.Choice(TIME_UNITS),
     metavar="UNIT",
-    help=f"The unit of a dump's ticks: {', '.join(TIME_UNITS)}. By default ns is assumed, or "
+    help=f"The unit of the timestamps: {', '.join(TIME_UNITS)}. By default ns is assumed, or "
     "cycles in a console log.",
 )
-@click.option("--clock-hz", type=float, metavar="HZ", help="The rate at which cycles are counted.")
+@click.option(
+    "--clock-hz", type=float, metavar="HZ", help="The clock rate, to turn cycles into ms."
+)
 @click.option(
     "--replace",
     is_flag=True,
-    help="Drop content that conflicts with these files, and what depended on it.",
+    help="Delete stored data that conflicts with these files, and whatever depends on it.",
 )
 def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
-    """Store files or folders in a database, creating it if need be.
+    """Load files or folders into a database, new or existing.
 
     ETRecords, .pte, .ptd, .pt2 and .tosa files, bundled programs, ETDumps, console and partitioner
     logs, Vela's reports and msprobe's folders are recognised by content. They may come in any
@@ -105,24 +100,7 @@ def _suggest_questions(db: str, result: LoadResult) -> None:
     say("Try next:")
     for answer in ("findings", *result.answers) if result.answers else ():
         # The model's name alone would mean its latest run, which need not be this one.
-        about_run = answer in ("findings", "latency") and len(result.runs) == 1
+        about_run = questions()[answer].suggests_run and len(result.runs) == 1
         name = f"{result.model}@{result.runs[0]}" if about_run else result.model
         say(f"  {command_line(answer, [db, name])}")
     say(f"  {command_line('list', [db])}")
-
-
-@command("etdb list models.etdb", "etdb list models.etdb mv2", name="list", about_name=False)
-@db_argument
-@name_argument
-@output_options
-def list_models(db: str, name: str | None, output: Output) -> None:
-    """List the models and runs that are stored.
-
-    With a NAME, which is MODEL or MODEL@RUN, list that model's methods, inputs, outputs, backends,
-    runs and files.
-    """
-    with connect(db) as database:
-        frame = database.models(name)
-    if name is not None and output.format == "table":
-        frame = frame.drop(columns=["model", "run"]).fillna("")
-    output.show(frame, ["loaded_at", "files"] if name is None else [])

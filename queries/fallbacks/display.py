@@ -1,0 +1,29 @@
+"""Print the fallbacks."""
+
+from typing import Any
+
+import pandas as pd
+
+from etdb.output.destination import Output
+
+#: The columns to drop from a narrow terminal, in that order.
+_EXPENDABLE = (
+    *("input_dtypes", "input_shapes", "output_dtypes", "output_shapes"),
+    *("time_note", "operator", "source", "share_pct"),
+)
+
+
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    if output.is_printed_table and not frame.empty:
+        frame = _compact(frame)
+    has_one_method = frame["method"].nunique() == 1
+    output.show(frame, ["method", *_EXPENDABLE] if has_one_method else [*_EXPENDABLE, "method"])
+
+
+def _compact(frame: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the empty columns, and let the reason and the splits share one."""
+    splits = "[splits " + frame["splits"].dropna().astype(str) + "]"
+    shown = frame.drop(columns="splits")
+    reasons = frame["reason"].fillna("-").astype(str)
+    shown["reason"] = reasons.str.cat(splits, sep=" ", na_rep="").str.rstrip()
+    return shown.dropna(axis="columns", how="all")
