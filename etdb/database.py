@@ -103,6 +103,7 @@ class Database:
         """
         from etdb.ingest.load import load
         from etdb.ingest.request import Request
+        from etdb.questions.registry import answerable
 
         request = Request(
             model=model,
@@ -115,7 +116,7 @@ class Database:
             clock_hz=clock_hz,
             replace=replace,
         )
-        return load(self._store, inputs, request, progress or (lambda step: None))
+        return load(self._store, inputs, request, progress or (lambda step: None), answerable)
 
     def capture(
         self,

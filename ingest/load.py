@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
@@ -20,7 +20,14 @@ from etdb.store import Store
 from etdb.store import schema as s
 
 
-def load(store: Store, given: Sequence[object], request: Request, progress: Progress) -> LoadResult:
+def load(
+    store: Store,
+    given: Sequence[object],
+    request: Request,
+    progress: Progress,
+    answerable: Callable[[sa.Connection, int], tuple[str, ...]],
+) -> LoadResult:
+    """`answerable` names the questions that a model can answer, given its id."""
     inputs = with_buffers(read_inputs(given, progress), request.debug_buffer)
     if request.stage is not None:
         inputs = at_stage(inputs, request.stage)
@@ -43,7 +50,7 @@ def load(store: Store, given: Sequence[object], request: Request, progress: Prog
         if request.replace:
             writer.delete_unused_shared_rows()
         known = {sha256 for sha256, _ in before & _holdings(writer.connection, model.id, inputs)}
-        return report.describe(writer.connection, model, inputs, known, runs)
+        return report.describe(model, inputs, known, runs, answerable(writer.connection, model.id))
 
 
 def _holdings(

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from itertools import compress
-
-import sqlalchemy as sa
 
 from etdb.ingest.identity import Model
 from etdb.ingest.importers.etdump.patterns import find_patterns
@@ -18,16 +15,15 @@ from etdb.ingest.records.recording import Snapshots
 from etdb.ingest.records.vela import Estimate
 from etdb.ingest.runs import StoredRun
 from etdb.results import LoadedFile, LoadResult
-from etdb.store import schema as s
 from etdb.text.numbers import counted
 
 
 def describe(
-    connection: sa.Connection,
     model: Model,
     inputs: Sequence[Input],
     known: Collection[str],
     runs: Sequence[StoredRun],
+    answers: tuple[str, ...],
 ) -> LoadResult:
     """`known` has the hashes of the files that the model held before."""
     files = tuple(
@@ -35,7 +31,7 @@ def describe(
         for item in inputs
     )
     names = tuple(run.name for run in runs)
-    return LoadResult(model.name, files, names, _answers(connection, model.id))
+    return LoadResult(model.name, files, names, answers)
 
 
 def _contents(content: Content) -> str:
@@ -71,24 +67,3 @@ def _contents(content: Content) -> str:
         sizes[export.stage] = sizes.get(export.stage, 0) + len(export.graph.nodes)
     stages = [f"{counted(size, 'operator')} at {stage}" for stage, size in sizes.items()]
     return ", ".join(stages) or "no graph"
-
-
-def _answers(connection: sa.Connection, model_id: int) -> tuple[str, ...]:
-    methods = sa.select(s.method.c.id).where(s.method.c.model_id == model_id)
-    needs = {
-        "delegation": sa.exists().where(s.instruction.c.method_id.in_(methods))
-        | sa.exists().where(s.delegate.c.method_id.in_(methods)),
-        "latency": sa.exists().where(s.run.c.model_id == model_id, s.event.c.run_id == s.run.c.id),
-        "fallbacks": sa.exists().where(s.instruction.c.method_id.in_(methods)),
-        "accuracy": sa.exists().where(
-            s.artifact.c.model_id == model_id,
-            s.tensor.c.artifact_id == s.artifact.c.id,
-            s.tensor.c.kind == "logged",
-        ),
-        "size": sa.exists().where(s.program.c.model_id == model_id),
-        "memory": sa.exists().where(s.arena.c.method_id.in_(methods)),
-        "tests": sa.exists().where(
-            s.test_case.c.method_id.in_(methods), s.test_case.c.origin == "bundle"
-        ),
-    }
-    return tuple(compress(needs, connection.execute(sa.select(*needs.values())).one()))
