@@ -1,9 +1,11 @@
-"""All the answers about one model, from which findings, reports and workbooks are made."""
+"""All the answers about one model, for the findings, the report, the workbook and the browser."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import partialmethod
+from pkgutil import resolve_name
 
 import pandas as pd
 import sqlalchemy as sa
@@ -13,21 +15,24 @@ from etdb.accuracy.compare.mapping_file import parse_mapping
 from etdb.accuracy.compare.results import Cause, Result
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.recordings import AccuracyOptions, Side, answer, find_side
-from etdb.errors import DatabaseError, EtdbError, UsageError
+from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
 from etdb.notes import held_back, note
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import choose_run
-from etdb.queries.delegation.answer import delegation
 from etdb.queries.diff import answer as diff
-from etdb.queries.fallbacks.answer import fallbacks
-from etdb.queries.latency.answer import latency
-from etdb.queries.memory.answer import memory
-from etdb.queries.size.answer import size
+from etdb.queries.history.answer import history_by_device
+from etdb.queries.history.points import matching_models
+from etdb.questions import Question
+from etdb.questions.registry import questions
 from etdb.results import Answer
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.text.arguments import option
 
-_NO_BASELINE = "there is nothing to compare with; name a run or a model with --baseline"
+
+def can_ask(question: Question) -> bool:
+    """Return whether an overview without a baseline can ask it."""
+    return question.answer is not None or question.name in ("accuracy", "history")
 
 
 class Overview:
@@ -56,6 +61,7 @@ class Overview:
         self._answers: dict[Hashable, Answer] = {}
 
     def ask(self, query: Callable[..., pd.DataFrame], *arguments: Hashable) -> Answer:
+        """Call `query(connection, *arguments)` once, and keep its notes or its error."""
         key = (query, *arguments)
         if key not in self._answers:
             with held_back() as notes:
@@ -68,57 +74,68 @@ class Overview:
             self._answers[key] = Answer(frame, missing, tuple(notes))
         return self._answers[key]
 
-    def latency(self, by: str) -> Answer:
-        return self.ask(latency, self.name, by, None, 0, None)
+    def answer(self, question: str, by: str | None = None) -> Answer:
+        """Ask a registered question about this model, with its default options."""
+        if question == "accuracy":
+            return self.accuracy(by or "node")
+        if question == "diff":
+            return self.diff(by or "module")
+        if question == "history":
+            return self.history()
+        # Fallbacks can be listed without times, but not for a run that has none.
+        is_untimed = question == "fallbacks" and self.latency("method").frame is None
+        return self.ask(_with_defaults, question, self.model if is_untimed else self.name, by)
 
-    def delegation(self, by: str) -> Answer:
-        return self.ask(delegation, self.name, by, None)
-
-    def fallbacks(self) -> Answer:
-        is_timed = self.latency("method").frame is not None
-        return self.ask(fallbacks, self.name if is_timed else self.model, None, 0)
-
-    def size(self, by: str) -> Answer:
-        return self.ask(size, self.name, by)
-
-    def memory(self, by: str) -> Answer:
-        return self.ask(memory, self.name, by, None)
+    latency = partialmethod(answer, "latency")
+    delegation = partialmethod(answer, "delegation")
+    fallbacks = partialmethod(answer, "fallbacks")
+    size = partialmethod(answer, "size")
+    memory = partialmethod(answer, "memory")
 
     def diff(self, by: str) -> Answer:
         if self.baseline is None:
-            return Answer(None, _NO_BASELINE)
-        return self.ask(
-            diff.diff, self.baseline, self.name, diff.DiffOptions(by, None, 1, None, None)
-        )
+            advice = f"name a run or a model with {option('baseline')}"
+            return Answer(None, f"there is nothing to compare with; {advice}")
+        options = diff.DiffOptions(by, None, 1, None, None)
+        return self.ask(diff.diff, self.baseline, self.name, options)
 
-    def accuracy(self) -> Answer:
-        """By node: against the baseline, or as last saved, or against the exported graph."""
-        return self.ask(self._accuracy)
+    def history(self, builds: str | None = None) -> Answer:
+        """The history of this model, the baseline's model, and those that match `builds`."""
+        globs = [self.model]
+        if self.baseline is not None:
+            globs.append(names.find(self.connection, self.baseline)[0].name)
+        if builds is not None:
+            globs += matching_models(self.connection, [builds]).values()
+        return self.ask(history_by_device, tuple(globs))
 
-    def _accuracy(self, connection: sa.Connection) -> pd.DataFrame:
+    def accuracy(self, by: str = "node") -> Answer:
+        """Compare with the baseline, or as last saved, or else with the exported graph."""
+        return self.ask(self._accuracy, by)
+
+    def _accuracy(self, connection: sa.Connection, by: str) -> pd.DataFrame:
         target = find_side(connection, self._as_given)
-        question = AccuracyOptions("node", "auto", None, Tolerance(None, None), False)
+        options = AccuracyOptions(by, "auto", None, Tolerance(None, None), False)
         reference = self._baseline_with_values()
         if reference is None or reference == target.name:
-            reference, question = self._as_saved(target) or (None, question)
+            reference, options = self._as_saved(target, by) or (None, options)
         if reference is None and not has_logged_values(connection, target.run):
-            raise UsageError(
+            raise NoDataError(
                 f"{target.name} has no reference; load another dump or capture, "
-                "and name it with --baseline"
+                f"and name it with {option('baseline')}"
             )
         self.compared = (target.name,) if reference is None else (target.name, reference)
-        comparison = compare(connection, target.name, reference, question)
+        comparison = compare(connection, target.name, reference, options)
         deciding = [each for each in comparison.results if each.cause][:1] or comparison.results
         self.reference = reference or _implied_reference(deciding)
         self.cause = deciding[0].cause if deciding else None
-        return answer(comparison, question)
+        return answer(comparison, options)
 
     def _baseline_with_values(self) -> str | None:
         with suppress(UsageError):
             return self.baseline and find_side(self.connection, self.baseline).name
         return None
 
-    def _as_saved(self, target: Side) -> tuple[str | None, AccuracyOptions] | None:
+    def _as_saved(self, target: Side, by: str) -> tuple[str | None, AccuracyOptions] | None:
         """The reference and the options of the run's latest saved comparison."""
         c = s.comparison.c
         saved = self.connection.execute(
@@ -133,8 +150,21 @@ class Overview:
         note(f"with the reference and the options of the saved comparison {saved.id}")
         mapping = saved.mapping_yaml and parse_mapping("the saved mapping", saved.mapping_yaml)
         tolerance = Tolerance(saved.rtol, saved.atol)
-        question = AccuracyOptions("node", saved.match_rule, mapping or None, tolerance, False)
-        return saved.run and f"{saved.model}@{saved.run}", question
+        options = AccuracyOptions(by, saved.match_rule, mapping or None, tolerance, False)
+        return saved.run and f"{saved.model}@{saved.run}", options
+
+
+def _with_defaults(
+    connection: sa.Connection, question: str, name: str, by: str | None
+) -> pd.DataFrame:
+    declared = questions()[question]
+    if declared.answer is None:
+        raise UsageError(f"`etdb {question}` needs more than a model's name")
+    options = {each.keyword: each.default for each in declared.parameters()} | {"name": name}
+    if by is not None:
+        options[declared.by_keyword] = by
+    frame: pd.DataFrame = resolve_name(declared.answer)(connection, **options)
+    return frame
 
 
 def _implied_reference(results: Sequence[Result]) -> str:

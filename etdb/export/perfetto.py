@@ -7,7 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError, UsageError
 from etdb.export import names_in
 from etdb.export.trace import RunTrace
 from etdb.export.trace_files import JsonTrace, NativeTrace
@@ -58,7 +58,7 @@ def _timed_runs(connection: sa.Connection, name: str | None) -> list[tuple[Row, 
     if not runs:
         if len(chosen) == 1:
             choose_run(connection, chosen[0], None)  # Its error is the more precise.
-        raise UsageError("no model has a timed run to trace; load an ETDump")
+        raise NoDataError("no model has a timed run to trace; load an ETDump")
     return runs
 
 

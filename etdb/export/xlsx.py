@@ -1,4 +1,4 @@
-"""A workbook with a sheet for each summary."""
+"""Export a workbook with a sheet for each grouping of each question."""
 
 from __future__ import annotations
 
@@ -17,18 +17,9 @@ from etdb.output.files import replacing
 from etdb.overview import Overview
 from etdb.queries.catalog.models import models
 from etdb.queries.choice import estimate_warning
-from etdb.queries.delegation import DELEGATION_BY
-from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.timeline import timeline
-from etdb.queries.memory import MEMORY_BY
-from etdb.queries.size import SIZE_BY
+from etdb.questions.registry import questions
 from etdb.results import Answer
-
-Question = Callable[[Overview], Answer]
-
-
-def _by(question: str, groupings: tuple[str, ...]) -> dict[str, Question]:
-    return {f"{question.title()} by {by}": methodcaller(question, by) for by in groupings}
 
 
 def _runs(connection: sa.Connection, model: str) -> pd.DataFrame:
@@ -36,17 +27,21 @@ def _runs(connection: sa.Connection, model: str) -> pd.DataFrame:
     return table[table["model"] == model]
 
 
-_SHEETS: dict[str, Question] = {
-    "Findings": lambda overview: overview.ask(lambda _: findings(overview)),
-    "Runs": lambda overview: overview.ask(_runs, overview.model),
-    **_by("delegation", DELEGATION_BY),
-    **_by("latency", LATENCY_BY),
-    "Timeline": lambda overview: overview.ask(timeline, overview.name),
-    "Fallbacks": Overview.fallbacks,
-    **_by("size", SIZE_BY),
-    **_by("memory", MEMORY_BY),
-    "Accuracy": Overview.accuracy,
-}
+def _sheets() -> dict[str, Callable[[Overview], Answer]]:
+    """Return each sheet's title, and how to get one model's rows for it."""
+    sheets: dict[str, Callable[[Overview], Answer]] = {
+        "Findings": lambda overview: overview.ask(lambda _: findings(overview)),
+        "Runs": lambda overview: overview.ask(_runs, overview.model),
+    }
+    for name, question in questions().items():
+        groupings = question.groupings(question.in_workbook)
+        for by in groupings:
+            title = f"{name.title()} by {by}" if len(groupings) > 1 else name.title()
+            sheets.setdefault(title, methodcaller("answer", name, by))
+        if name == "latency":
+            sheets["Timeline"] = lambda overview: overview.ask(timeline, overview.name)
+    sheets["Accuracy"] = sheets.pop("Accuracy")  # The last sheet.
+    return sheets
 
 
 def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]:
@@ -54,7 +49,7 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
     with replacing(out) as draft, draft.open("wb") as file:
         sheets = [
             Sheet(title, {_subject(overview): ask(overview) for overview in overviews})
-            for title, ask in _SHEETS.items()
+            for title, ask in _sheets().items()
         ]
         write_workbook(file, sheets)
     for overview in overviews:

@@ -83,14 +83,17 @@ def section(
     return Section(title, guide, shown, answer.notes, None if shown else if_empty)
 
 
-def tables(command: str, answers: Mapping[str, Answer]) -> list[TableBlock]:
-    """A table for each answer that there is, by the `--by` that gives it."""
+def tables(command: str, answers: Mapping[str, Answer], keyword: str = "by") -> list[TableBlock]:
+    """Make a table of each grouping's answer. A question without groupings has the one key ""."""
     return [
         TableBlock(
-            f"By {by.replace('op_type', 'operator type')}", a.frame, f"{command} --by {by}", a.notes
+            f"By {by.replace('op_type', 'operator type')}" if by else command.title(),
+            answer.frame,
+            f"{command} --{keyword} {by}" if by else command,
+            answer.notes,
         )
-        for by, a in answers.items()
-        if a.frame is not None
+        for by, answer in answers.items()
+        if answer.frame is not None
     ]
 
 
