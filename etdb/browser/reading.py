@@ -1,12 +1,14 @@
-"""Reading an outline off the screen's thread, along with the notes that its queries make."""
+"""Read an outline off the screen's thread, along with the notes that its queries make."""
 
 from __future__ import annotations
 
 import asyncio
 import gc
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import TypeVar
 
 from etdb.browser.search import Catalogue
 from etdb.gc_pause import collector_paused
@@ -18,6 +20,8 @@ from etdb.store import Store
 #: Each message, with its level of logging.
 Notes = dict[str, int]
 
+T = TypeVar("T")
+
 _LARGE = 10_000
 
 
@@ -28,13 +32,14 @@ class Reading:
     notes: Notes
 
 
-async def read(store: Store, wanted: Viewpoint) -> Reading:
-    result: Future[Reading] = Future()
+async def in_thread(function: Callable[..., T], *arguments: object) -> T:
+    """Call a function in a thread of its own, so that the screen stays responsive."""
+    result: Future[T] = Future()
 
     def work() -> None:
         if result.set_running_or_notify_cancel():
             try:
-                result.set_result(_read(store, wanted))
+                result.set_result(function(*arguments))
             except Exception as error:
                 result.set_exception(error)
 
@@ -44,7 +49,7 @@ async def read(store: Store, wanted: Viewpoint) -> Reading:
 
 
 @collector_paused()
-def _read(store: Store, wanted: Viewpoint) -> Reading:
+def read(store: Store, wanted: Viewpoint) -> Reading:
     with held_back() as notes, store.reading() as connection:
         outline = Outline(connection, wanted)
     warnings_first = dict(sorted(notes.items(), key=lambda item: -item[1]))

@@ -12,13 +12,14 @@ from textual.containers import Container, Vertical
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
+from etdb.browser.answers import AnswerPane, answer_choices
 from etdb.browser.bars import note_texts, notes_line, viewpoint_line
 from etdb.browser.details import Details
 from etdb.browser.dialogs import Chooser, Sheet
 from etdb.browser.history import History, Visit
 from etdb.browser.keys import KEYS, key_sheet
-from etdb.browser.reading import Reading, read
-from etdb.browser.rows import ERROR, WARNING, element_line, heading_line, label, plain
+from etdb.browser.reading import Reading, in_thread, read
+from etdb.browser.rows import DIM, ERROR, WARNING, element_line, heading_line, label, plain
 from etdb.browser.search import searchable
 from etdb.browser.tree import ModuleTree
 from etdb.errors import EtdbError
@@ -80,7 +81,7 @@ class BrowserScreen(Screen[None]):
     async def _read(self, visit: Visit, step: int) -> None:
         self._say(f"Reading {visit.viewpoint.name or self._store.name}…", WARNING)
         try:
-            self.reading = await read(self._store, visit.viewpoint)
+            self.reading = await in_thread(read, self._store, visit.viewpoint)
         except EtdbError as error:
             self._say(f"error: {error}", ERROR)
             self._failed = visit
@@ -186,6 +187,19 @@ class BrowserScreen(Screen[None]):
         current = choices.index(getattr(outline.viewpoint, field) or choices[0])
         chooser = Chooser(f"Pick a {field}", texts, lambda at, _: plain(choices[at]), current)
         await self.app.push_screen(chooser, picked)
+
+    async def action_answers(self) -> None:
+        choices, name = answer_choices(), self.reading.outline.viewpoint.name
+
+        def draw(at: int, width: int) -> Text:
+            return plain(f"{choices[at].command:28} ") + plain(choices[at].question.summary, DIM)
+
+        def picked(at: int | None) -> None:
+            if at is not None:
+                self.app.push_screen(AnswerPane(self._store, name, choices[at]), self._look_up)
+
+        texts = [searchable(choice.command) for choice in choices]
+        await self.app.push_screen(Chooser("Ask a question", texts, draw), picked)
 
     def action_notes(self) -> None:
         notes = note_texts(self.reading.notes) or [Text("There are none.")]

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from rich.text import Text
 from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
-from textual.widgets import DataTable, Footer, Static, TextArea
+from textual.widgets import Footer, Static, TextArea
 
+from etdb.browser.answers import ResultTable
 from etdb.browser.rows import DIM, ERROR, WARNING, plain
-from etdb.browser.sql_process import MOST_ROWS, Reply, SqlProcess
+from etdb.browser.sql_process import Reply, SqlProcess
 from etdb.errors import EtdbError
 from etdb.store import Store
-from etdb.text.numbers import counted
 
 _EXAMPLE = "select operator, p50_ms, share_pct, source from operator_latency order by p50_ms desc"
 
@@ -52,7 +51,7 @@ class SqlPane(ModalScreen[str]):
         self._status = Static(
             plain("It only reads. In the rows, enter goes to the node that a cell names.", DIM)
         )
-        self._table: DataTable[Text] = DataTable(zebra_stripes=True)
+        self._table = ResultTable()
 
     def compose(self) -> ComposeResult:
         self._editor.border_title = "SQL"
@@ -67,9 +66,6 @@ class SqlPane(ModalScreen[str]):
 
     def action_ask(self) -> None:
         self._ask(self._editor.text)
-
-    def on_data_table_cell_selected(self, event: DataTable.CellSelected) -> None:
-        self.dismiss(str(event.value))
 
     def action_leave(self) -> None:
         if self.workers.cancel_group(self, "default"):
@@ -87,15 +83,5 @@ class SqlPane(ModalScreen[str]):
             self._status.update(plain(f"error: {error}", ERROR))
 
     def _show(self, reply: Reply) -> None:
-        cells = []
-        for column in reply.columns:
-            self._table.add_column(Text(column.name))
-            cells.append(
-                [Text(c, justify="right" if column.is_numeric else "left") for c in column.cells]
-            )
-        self._table.add_rows(zip(*cells, strict=True))
-        if reply.is_capped:
-            capped = f"Only the first {MOST_ROWS} rows are shown; `etdb sql` gives them all."
-            self._status.update(plain(capped, WARNING))
-        else:
-            self._status.update(plain(counted(self._table.row_count, "row"), DIM))
+        self._table.fill(reply.columns)
+        self._status.update(self._table.count_line(reply.is_capped, "etdb sql"))
