@@ -1,6 +1,6 @@
-"""The Python API. Each method documents itself and hands on.
+"""The Python API. Each method holds its documentation, and calls the code that does the work.
 
-Imports are inside the methods, so that `import etdb` is instant and a load needs no pandas.
+Imports are inside the methods, so that `import etdb` is fast and a load needs no pandas.
 """
 
 from __future__ import annotations
@@ -36,8 +36,8 @@ def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
 class Database:
     """An etdb database. Get one from `etdb.connect`.
 
-    Wherever a method takes a `name`, that is `MODEL` or `MODEL@RUN`. In a question about one model,
-    it may be left out if the database holds no other.
+    A method's `name` argument is `MODEL` or `MODEL@RUN`. In a question about one model, it may be
+    left out if the database holds only one.
     """
 
     @collector_paused()
@@ -87,19 +87,19 @@ class Database:
                 ETDumps, console and partitioner logs, Vela's reports and msprobe's folders,
                 recognised by content; an `ExportedProgram`, `fx.GraphModule`,
                 `EdgeProgramManager`, `ExecutorchProgramManager`, `ETRecord` or `BundledProgram`.
-            model: The model that they belong to. By default it is named after the folder or the
-                first file, and a dump alone joins the one model that it fits.
-            run: A name for the run; by default, that of its file.
-            stage: The stage under which to keep a .pt2 or a live graph. By default it is aten,
-                quantized, edge, lowered or final, by what the graph holds.
-            method: The method that ran, or that a graph is, where the files cannot tell.
-            tags: Labels for the runs in this load or, if there is none, for the model.
-            debug_buffer: The values that the dump logs; by default `X.debug.bin` beside `X.etdp`.
-            time_unit: The unit of a dump's ticks: ns, us, ms, s or cycles. By default ns is
+            model: The model to store them under. By default it is named after the folder or the
+                first file, and an ETDump on its own joins the one model that it matches.
+            run: A name for the run; by default, its file's name.
+            stage: The export stage to store a .pt2 or a live graph as. By default it is inferred
+                from the graph: aten, quantized, edge, lowered or final.
+            method: The method that a run or a graph belongs to, if the files do not say.
+            tags: Tags for the runs in this load, or for the model if there is no run.
+            debug_buffer: An ETDump's logged values; by default `X.debug.bin` beside `X.etdp`.
+            time_unit: The unit of the timestamps: ns, us, ms, s or cycles. By default ns is
                 assumed, or cycles in a console log.
-            clock_hz: The rate at which cycles are counted.
-            replace: Drop content that conflicts with these inputs, and what depended on it.
-            progress: Called with a few words as each step begins.
+            clock_hz: The clock rate, to convert cycles to milliseconds.
+            replace: Delete stored data that conflicts with these inputs, and what depends on it.
+            progress: Called with a short description as each step begins.
         """
         from etdb.ingest.load import load
         from etdb.ingest.request import Request
@@ -133,14 +133,14 @@ class Database:
         """Call an eager model once, and store each submodule's inputs, parameters and outputs.
 
         Args:
-            module: A `torch.nn.Module`. It runs in the mode that it is in, and is left as it was.
-            inputs: A tuple or list of its positional arguments, or the only one.
-            model: The model that the run belongs to; by default, the module's class.
+            module: A `torch.nn.Module`. It runs in its current train or eval mode, unmodified.
+            inputs: A tuple or list of its positional arguments, or a single argument.
+            model: The model that the run belongs to; by default, the module's class name.
             run: A name for the run; by default, capture.
-            tensors: Keep the elements, and not only their statistics.
+            tensors: Store the full tensors, not only their statistics.
             kwargs: The module's keyword arguments.
-            tags: Labels for the run.
-            replace: Drop a different run that has this name.
+            tags: Tags for the run.
+            replace: Overwrite a different run that has the same name.
         """
         from etdb.extras import require
 
@@ -151,9 +151,9 @@ class Database:
         return self.load(recording, model=model, run=run, tags=tags, replace=replace)
 
     def models(self, name: str | None = None) -> pd.DataFrame:
-        """What is stored: a row for each run, and for each model that has none.
+        """List what is stored: a row for each run, and for each model without a run.
 
-        With a `name`, that model's methods, inputs, outputs, backends, runs and files.
+        With a `name`, list that model's methods, inputs, outputs, backends, runs and files.
         """
         from etdb.queries.catalog.inventory import inventory
         from etdb.queries.catalog.models import models
@@ -168,7 +168,7 @@ class Database:
         *,
         remove: str | Sequence[str] = (),
     ) -> pd.DataFrame:
-        """Set and remove tags of a model, or with `MODEL@RUN` of one run, and list those it has."""
+        """Set or remove tags of a model or a run, and return the tags that it then has."""
         from etdb.upkeep.tag import tag
 
         return tag(self._store, name, _as_text(tags), _as_tuple(remove))
@@ -181,14 +181,14 @@ class Database:
         older_than: str | timedelta | date | None = None,
         dry_run: bool = False,
     ) -> pd.DataFrame:
-        """Delete a whole model, one run, or all that fits; give the space back, and list what went.
+        """Delete models or runs, free their disk space, and return what was deleted.
 
         Args:
-            name: With `where` or `older_than` it may hold * and ?, or be left out. A model then
-                goes only if it fits too, and has no run left.
-            where: Tags that must all be there.
-            older_than: An age such as "30d", or a moment such as "2026-01-31", taken as UTC.
-            dry_run: Remove nothing.
+            name: With `where` or `older_than` it may contain * and ?, or be left out. A model is
+                then deleted only if it matches too, and has no run left.
+            where: Delete only what has all of these tags.
+            older_than: An age such as "30d", or a date such as "2026-01-31", in UTC.
+            dry_run: Only return what would be deleted.
         """
         from etdb.text.quantities import parse_moment
         from etdb.upkeep.remove import Selection, remove
@@ -202,15 +202,15 @@ class Database:
         rename: Mapping[str, str] | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> pd.DataFrame:
-        """Add what other databases hold, in one transaction. They are only read.
+        """Copy other databases into this one, in one transaction. They are not changed.
 
         The result has a row for each of their models, files, runs and saved comparisons, whose
         `outcome` is added, updated or already there.
 
         Args:
             others: Paths or postgresql:// URLs.
-            rename: New names for their models. A key is `OLD`, or `OLD@OTHER` for one database's.
-            progress: Called with a few words as each step begins.
+            rename: New names for their models. A key is `OLD`, or `OLD@OTHER` for one database.
+            progress: Called with a short description as each step begins.
         """
         from etdb.merge import merge
 
@@ -234,7 +234,7 @@ class Database:
     def delegation_info(
         self, name: str | None = None, *, method: str | None = None
     ) -> DelegationInfo:
-        """The same counts in the shape that ExecuTorch's `get_delegation_info` returns."""
+        """Return the delegation counts in the form of ExecuTorch's `get_delegation_info`."""
         from etdb.queries.delegation.answer import delegation_info
 
         with self._store.reading() as connection:
@@ -249,14 +249,14 @@ class Database:
         warmup: int = 0,
         depth: int | None = None,
     ) -> pd.DataFrame:
-        """Say where the time goes, slowest median first.
+        """Show where the time goes, slowest median first.
 
         Args:
             by: op_type, instruction, operator, module, source, backend or method, whose `mean_ms`
                 adds up to the method's; or iteration or event, which list what was recorded.
             method: Show only this method; by default, all.
-            warmup: Leave out this many of each method's first iterations.
-            depth: By module, roll paths up to this many parts.
+            warmup: Skip this many of each method's first iterations.
+            depth: With `by="module"`, merge modules below this depth.
         """
         from etdb.queries.latency.answer import latency
 
@@ -264,10 +264,10 @@ class Database:
             return latency(connection, name, by, method, warmup, depth)
 
     def findings(self, name: str | None = None, *, baseline: str | None = None) -> pd.DataFrame:
-        """Say in a few sentences what matters most, each with its number and source line.
+        """Summarize what to look at first: a sentence, a measurement and a source line a row.
 
         Args:
-            baseline: A run or model to compare times and numbers with.
+            baseline: A run or model to compare times and values with.
         """
         from etdb.findings.answer import findings_with_notes
 
@@ -287,15 +287,15 @@ class Database:
     ) -> pd.DataFrame:
         """Compare the median times of two runs or builds, largest slowdown first.
 
-        The frame's `attrs` hold a `headline`, `warnings`, and the `changes` in each method's whole
-        time, delegates and fallbacks as (what, base, new), which `lines` gives as text.
+        The frame's `attrs` hold a `headline`, `warnings`, and the `changes` in each method's total
+        time, delegates and fallbacks as (what, base, new). `lines` has the same changes as text.
 
         Args:
             by: module, op_type, backend or method.
             method: Compare only this method; by default, all.
-            warmup: Leave out this many of each method's first iterations.
-            depth: By module, roll paths up to this many parts.
-            fail_above: The percentage by which a method's whole time may rise.
+            warmup: Skip this many of each method's first iterations.
+            depth: With `by="module"`, merge modules below this depth.
+            fail_above: The percentage by which a method's total time may rise.
 
         Raises:
             CheckError: If a method is slower by more than `fail_above`, and beyond the noise. The
@@ -323,8 +323,8 @@ class Database:
         Args:
             models: A case-sensitive glob, such as `mv2-*`; by default, all.
             where: The tags that a run, or its model, must have.
-            by: A tag, such as device, each of whose values makes a series of its own.
-            module: Give the time of this module, with all that it calls, not the method's.
+            by: A tag, such as device. Each of its values gets a separate series.
+            module: Track the time of this module and all it calls, instead of the method's.
             method: Show only this method; by default, all.
         """
         from etdb.queries.history.answer import HistoryOptions, history
@@ -348,20 +348,20 @@ class Database:
         run: str | None = None,
         tags: Mapping[str, object] | None = None,
     ) -> pd.DataFrame:
-        """Run the stored program on this machine, store the profile, and judge each output.
+        """Run the stored program on this machine, store the profile, and check its outputs.
 
         Args:
-            method: Run only this method; by default, all that compute.
+            method: Run only this method; by default, all that have instructions.
             inputs: An array, tensor or .npy file for each input, or one .npz file. By default the
-                bundled test cases are run or, if there is none, values drawn from `seed`.
-            iterations: How often each method runs, going through its cases in turn and through
-                all at least once. By default 10, or with `intermediates` once for each case.
-            intermediates: Log what every kernel and delegate returns, for `accuracy`.
+                bundled test cases are used, or else random values from `seed`.
+            iterations: How many times each method runs. It cycles through its cases, and runs each
+                at least once. By default 10, or once per case with `intermediates`.
+            intermediates: Log every kernel's and delegate's outputs, for `accuracy`.
             rtol: With `atol`, how far each element may be from the expected one, as in
-                `numpy.allclose`; by default, by dtype.
+                `numpy.allclose`. The default depends on the dtype.
             timeout: The time limit, in seconds.
             run: A name for the new run; by default, host.
-            tags: Labels for it, beside its host and versions.
+            tags: Tags for the run, in addition to its host and versions.
 
         Raises:
             CheckError: If a case fails. The run is stored, and the frame is in `results`.
@@ -391,23 +391,23 @@ class Database:
         fail: bool = False,
         save: bool = False,
     ) -> pd.DataFrame:
-        """Compare a run's numbers with a reference's, in order of completion; mark the `cause`.
+        """Find the first layer whose outputs diverge from a reference's, and mark it as `cause`.
 
-        With no `reference`, a device's run is compared with its exported graph. The cause is, in
-        each iteration, the first node whose output differs beyond the tolerance. The frame's
-        `attrs` describe it in a `headline` and further `lines`.
+        With no `reference`, a device's run is compared with its exported graph. Rows are in the
+        order in which the nodes finished. In each iteration, the cause is the first node whose
+        output is outside the tolerance. The frame's `attrs` describe it in `headline` and `lines`.
 
         Args:
             by: node, tensor or unmatched.
             match: How nodes are paired: auto, which follows renamed layers, exact or fuzzy.
-            mapping: A YAML file that says what the target's layers are called in the reference.
-            rtol: The error allowed, relative to the size of a tensor; by default, by dtype.
-            atol: The error allowed on top of that; by default, by dtype.
-            fail: Raise if there is a cause, or outputs could not be compared.
-            save: Keep the results in the tables comparison, node_result and tensor_result.
+            mapping: A YAML file that maps the run's layer names to the reference's.
+            rtol: The tolerance relative to a tensor's magnitude. The default depends on the dtype.
+            atol: The absolute tolerance added to that. The default depends on the dtype.
+            fail: Raise if a layer diverges, or outputs could not be compared.
+            save: Store the results in the tables comparison, node_result and tensor_result.
 
         Raises:
-            CheckError: As `fail` says. The frame is in its `results`.
+            CheckError: If `fail` is set and the comparison fails. The frame is in its `results`.
         """
         from etdb.accuracy.answer import accuracy
         from etdb.accuracy.compare.tolerance import Tolerance
@@ -424,13 +424,13 @@ class Database:
     def fallbacks(
         self, name: str | None = None, *, method: str | None = None, warmup: int = 0
     ) -> pd.DataFrame:
-        """List the operators left on the CPU, costliest median first; with no run, in graph order.
+        """List the operators left on the CPU, slowest first, or in graph order with no run.
 
         The `reason` comes from a partitioner's log that was loaded: see `etdb.collect_reasons`.
 
         Args:
             method: Show only this method; by default, all.
-            warmup: Leave out this many of each method's first iterations.
+            warmup: Skip this many of each method's first iterations.
         """
         from etdb.queries.fallbacks.answer import fallbacks
 
@@ -475,10 +475,10 @@ class Database:
             return describe(connection, node, name, stage, method)
 
     def size(self, name: str | None = None, *, by: str = "section") -> pd.DataFrame:
-        """Account for every byte of the model's .pte and .ptd files, largest first.
+        """Show what takes the space in the model's .pte and .ptd files, largest first.
 
         Args:
-            by: section, tensor, module or delegate; or kernel, for those that the program calls.
+            by: section, tensor, module or delegate; or kernel, to list the kernels it calls.
         """
         from etdb.queries.size.answer import size
 
@@ -488,7 +488,7 @@ class Database:
     def memory(
         self, name: str | None = None, *, by: str = "arena", method: str | None = None
     ) -> pd.DataFrame:
-        """Show the program's plan for its working memory.
+        """Show the program's planned memory, and what is live at its peak.
 
         Args:
             by: arena, tensor or instruction; or module, for what each holds at the peak.
@@ -513,25 +513,25 @@ class Database:
         max_size: int | str | None = None,
         max_memory: int | str | None = None,
     ) -> pd.DataFrame:
-        """Assert facts about a graph, and return what was found for each.
+        """Check a model's operators, delegation and size, and return each check's result.
 
-        An operator may be spelt `torch.ops.aten.select.int`, `aten.select.int` or
-        `aten_select_int`, and without its overload. `executorch_call_delegate` counts the delegate
-        calls. At the stages lowered and final, what is inside a delegate is no longer there.
+        An operator can be written `torch.ops.aten.select.int`, `aten.select.int` or
+        `aten_select_int`, with or without its overload. `executorch_call_delegate` counts delegate
+        calls. The stages lowered and final do not contain the operators inside delegates.
 
         Args:
             stage: By default, the one that delegation and timings refer to, or else the latest.
             method: Check only this method; by default, all of them together.
             has: Operators that must occur.
-            has_not: Prefixes with which no operator may begin.
-            count: How often operators must occur.
-            min_delegated: The least percentage of nodes that must be delegated.
-            max_delegates: The most delegate calls that there may be.
-            max_size: The most bytes that the .pte and .ptd may have, such as 2**19 or "2MB".
-            max_memory: The most bytes that any one method's arenas may have.
+            has_not: Prefixes that no operator may start with.
+            count: The exact number of times that each operator must occur.
+            min_delegated: The minimum percentage of nodes that are delegated.
+            max_delegates: The maximum number of delegate calls.
+            max_size: The maximum size of the .pte and .ptd together, such as 2**19 or "2MB".
+            max_memory: The maximum planned memory of any one method.
 
         Raises:
-            CheckError: An `AssertionError`, if one does not hold or the files cannot tell.
+            CheckError: An `AssertionError`, if a check fails or the files cannot decide it.
         """
         from etdb.queries.check.answer import Assertions, check
 
@@ -544,7 +544,7 @@ class Database:
     def tests(
         self, name: str | None = None, *, by: str = "value", method: str | None = None
     ) -> pd.DataFrame:
-        """List a bundle's test inputs and expected outputs, or `by="attachment"` its metadata."""
+        """List a bundle's test inputs and expected outputs. `by="attachment"` lists metadata."""
         from etdb.queries.bundled.answer import tests
 
         with self._store.reading() as connection:
@@ -589,8 +589,8 @@ class Database:
         """Write the findings, charts and tables as one HTML file that works offline.
 
         Args:
-            baseline: A run or a model with which to compare times and numbers.
-            history: A glob of the builds to chart, beside this one and the baseline.
+            baseline: A run or model to compare times and values with.
+            history: A glob of further models whose history to chart.
             output: The file to write, whose path is returned.
         """
         from etdb.report.gather import report
@@ -600,13 +600,13 @@ class Database:
     def export(
         self, out: str | os.PathLike[str], name: str | None = None, *, to: str | None = None
     ) -> list[Path]:
-        """Write files for other programs, and list them.
+        """Write CSV files, a workbook, a Perfetto trace or Parquet, and return their paths.
 
         Args:
             out: The file to write; for csv and parquet, the folder.
-            name: Narrows all but csv to one model or run; by default, every model.
-            to: csv for a file a table, xlsx for a workbook of summaries, perfetto for a trace, or
-                parquet for a data set. By default the extension of `out` picks it, or else csv.
+            name: Export only this model or run; by default, all. Not for csv.
+            to: csv (a file for each table), xlsx (a workbook of summaries), perfetto (a trace) or
+                parquet (a data set). By default it follows the extension of `out`, or is csv.
         """
         from etdb.export import export
 
