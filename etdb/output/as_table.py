@@ -8,13 +8,13 @@ It is laid out here because rich's tables cut cells and take seconds for thousan
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from etdb.output.readable import NO_ROWS, Column, readable_columns
-from etdb.output.wrapping import text_width, widest_piece, wrap
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +24,8 @@ _GAP = "  "
 _ROOMY_TEXT = 44
 #: Text is squeezed to no less than this to keep a table in one block.
 _TIGHT_TEXT = 20
+# Names have few spaces, so a line may also end after the punctuation between their parts.
+_PIECES = re.compile(r".+?(?:[ _/]+|[.,](?!\d) *|$)")
 
 
 def as_table(frame: pd.DataFrame, width: int = sys.maxsize) -> str:
@@ -56,8 +58,8 @@ class _Sized:
         self.name = column.name
         self.cells = column.cells
         self.is_numeric = column.is_numeric
-        self._cell_width = max(map(text_width, column.cells))
-        self._header_width = max(widest_piece(column.name), 1)
+        self._cell_width = max(map(_text_width, column.cells))
+        self._header_width = max(_widest_piece(column.name), 1)
 
     def needs(self, text_limit: int) -> int:
         """The width that it takes with its header wrapped, and its text wrapped at the limit."""
@@ -65,7 +67,7 @@ class _Sized:
         return max(cells, min(self._header_width, text_limit))
 
     def pad(self, text: str, width: int) -> str:
-        padding = " " * (width - text_width(text))
+        padding = " " * (width - _text_width(text))
         return padding + text if self.is_numeric else text + padding
 
 
@@ -125,3 +127,30 @@ def _lines(columns: list[_Sized], width: int) -> Iterator[str]:
     yield from joined([["-" * room] for room in widths])
     for row in zip(*(column.cells for column in columns), strict=True):
         yield from joined(wrapped(row))
+
+
+def _text_width(text: str) -> int:
+    """Return the width in terminal cells, of which a CJK character takes two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _widest_piece(text: str) -> int:
+    """The least width at which `wrap` need not break a word."""
+    return max((_text_width(piece.rstrip()) for piece in _PIECES.findall(text)), default=0)
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Break one line of text. Nothing is lost but the spaces at the breaks."""
+    if _text_width(text) <= width:
+        return [text]
+    lines = [""]
+    for piece in _PIECES.findall(text):
+        for part in [piece] if _text_width(piece.rstrip()) <= width else piece:
+            if lines[-1] and _text_width((lines[-1] + part).rstrip()) > width:
+                lines.append("")
+            lines[-1] += part
+    return [line.rstrip() for line in lines]

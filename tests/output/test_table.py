@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from etdb.output.as_table import as_table, columns_to_leave_out
-from etdb.output.wrapping import wrap
+from etdb.output.as_table import as_table, columns_to_leave_out, wrap
 from etdb.queries.frames import frame
 
 
