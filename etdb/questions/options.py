@@ -24,7 +24,11 @@ class Option:
         #: The keyword of the `Database` method that gets its value.
         self.keyword = names[-1].lstrip("-").replace("-", "_")
         #: That keyword's default.
-        self.default = settings.get("default", False if settings.get("is_flag") else None)
+        self.default = settings.get("default")
+        if settings.get("is_flag"):
+            self.default = False
+        elif settings.get("multiple") and "callback" not in settings:
+            self.default = ()
 
     def __call__(self, callback: Callable[..., None]) -> Callable[..., None]:
         import click

@@ -148,8 +148,7 @@ def test_the_browser_opens_its_table(toy, counts):
 def test_a_registered_question_has_a_method_that_matches_its_options(name):
     question = questions()[name]
     _, *parameters = inspect.signature(getattr(Database, name)).parameters.values()
-    # An operand that is required, or an option that is repeatable, declares no default.
-    defaults = {p.name: None if p.default in (p.empty, ()) else p.default for p in parameters}
+    defaults = {p.name: None if p.default is p.empty else p.default for p in parameters}
     assert defaults == {each.keyword: each.default for each in question.parameters()}
     positional = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]
     assert positional == [each.keyword for each in question.operands]
@@ -159,7 +158,14 @@ def test_a_registered_question_has_a_method_that_matches_its_options(name):
 def test_a_registered_answer_takes_the_options_as_keywords(name):
     question = questions()[name]
     keywords = {each.keyword for each in question.parameters()}
-    assert inspect.signature(resolve_name(question.answer)).parameters.keys() == {
-        "connection",
-        *keywords,
-    }
+    _, *parameters = inspect.signature(resolve_name(question.answer)).parameters
+    assert "name" in parameters
+    assert set(parameters) == keywords
+
+
+def test_the_declarations_import_no_library():
+    code = (
+        "import sys; from etdb.questions.registry import questions; questions();"
+        "assert not sys.modules.keys() & {'click', 'sqlalchemy', 'numpy', 'pandas', 'rich'}"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
