@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partialmethod
+from inspect import signature
 from pkgutil import resolve_name
 
 import pandas as pd
@@ -20,6 +21,7 @@ from etdb.notes import held_back, note
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import choose_run
 from etdb.queries.diff import answer as diff
+from etdb.queries.frames import public_columns
 from etdb.queries.history.answer import history_by_device
 from etdb.queries.history.points import matching_models
 from etdb.questions import Question
@@ -71,7 +73,8 @@ class Overview:
                     raise
                 except EtdbError as error:
                     frame, missing = None, str(error)
-            self._answers[key] = Answer(frame, missing, tuple(notes))
+            shown = None if frame is None else public_columns(frame)
+            self._answers[key] = Answer(shown, missing, tuple(notes), frame)
         return self._answers[key]
 
     def answer(self, question: str, by: str | None = None) -> Answer:
@@ -97,7 +100,7 @@ class Overview:
             advice = f"name a run or a model with {option('baseline')}"
             return Answer(None, f"there is nothing to compare with; {advice}")
         options = diff.DiffOptions(by, None, 1, None, None)
-        return self.ask(diff.diff, self.baseline, self.name, options)
+        return self.ask(diff.diff, self.baseline, self.name, options, True)
 
     def history(self, builds: str | None = None) -> Answer:
         """The history of this model, the baseline's model, and those that match `builds`."""
@@ -163,7 +166,10 @@ def _with_defaults(
     options = {each.keyword: each.default for each in declared.parameters()} | {"name": name}
     if by is not None:
         options[declared.by_keyword] = by
-    frame: pd.DataFrame = resolve_name(declared.answer)(connection, **options)
+    query = resolve_name(declared.answer)
+    if "with_kinds" in signature(query).parameters:  # See `public_columns`.
+        options["with_kinds"] = True
+    frame: pd.DataFrame = query(connection, **options)
     return frame
 
 

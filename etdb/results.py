@@ -41,6 +41,8 @@ class Answer:
     #: Why there is no frame, and which file would give one.
     missing: str | None = None
     notes: tuple[str, ...] = ()
+    #: The frame with the internal columns that say what each row is, such as `_kind`.
+    with_kinds: pd.DataFrame | None = None
 
 
 @dataclass

@@ -5,6 +5,8 @@ from alembic import op
 
 revision = ${repr(up_revision)}
 down_revision = ${repr(down_revision)}
+#: The views that this format adds.
+new_views = ()
 
 
 def upgrade() -> None:

@@ -21,6 +21,15 @@ def frame(rows: Iterable[Sequence[Any]], columns: Columns) -> pd.DataFrame:
     )
 
 
+def public_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop the columns whose names begin with `_`, which a query adds if asked `with_kinds`.
+
+    They tell findings and charts what each row is, and are never shown or returned to the user.
+    """
+    internal = [name for name in table.columns if name.startswith("_")]
+    return table.drop(columns=internal) if internal else table
+
+
 def _column(values: list[Any], kind: type) -> pd.Series[Any]:
     if kind is int:
         return pd.Series(values, dtype="Int64" if None in values else "int64")

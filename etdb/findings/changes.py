@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from etdb.accuracy.compare.results import AGREES
 from etdb.accuracy.messages import how_far
-from etdb.findings.finding import Finding, details, is_layer, layer, rows_in
+from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.time import slowest_line
 from etdb.output.cells import time_unit
 from etdb.overview import Overview
 from etdb.queries.diff.medians import FASTER, SLOWER, WITHIN_NOISE
+from etdb.store.labels import MODULE
 from etdb.text.numbers import quantity
 
 _MOST_METHODS = 3
@@ -74,7 +75,7 @@ def slowest_change(overview: Overview) -> Iterator[Finding]:
         unit = time_unit(row, "change")
         change, module = row.get(f"change_{unit}") or 0, row["module"]
         is_real = change > 0 and row["verdict"] != WITHIN_NOISE
-        if row["method"] in slower and is_real and is_layer(module):
+        if row["method"] in slower and is_real and row["_kind"] == MODULE:
             yield Finding(
                 "slowdown",
                 f"The layer that slowed the most is {layer(module)}, by {quantity(change, unit)}.",

@@ -9,7 +9,7 @@ from etdb.output.cells import Cells, rows_of
 from etdb.overview import Overview
 from etdb.queries.graph.source_lines import source_lines
 from etdb.results import Answer
-from etdb.timing.groups import TOP_LEVEL
+from etdb.store.labels import TOP_LEVEL
 
 
 class Finding(NamedTuple):
@@ -26,16 +26,12 @@ class Finding(NamedTuple):
 
 
 def rows_in(answer: Answer) -> list[Cells]:
-    return [] if answer.frame is None else rows_of(answer.frame)
+    """Return the answer's rows, with their internal columns such as `_kind`."""
+    return [] if answer.with_kinds is None else rows_of(answer.with_kinds)
 
 
 def details(*words: str) -> str:
     return shlex.join(words)
-
-
-def is_layer(module: str | None) -> bool:
-    """Rows in parentheses belong to no module."""
-    return module is not None and (module == TOP_LEVEL or not module.startswith("("))
 
 
 def layer(module: str) -> str:

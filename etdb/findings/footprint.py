@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, is_layer, layer, rows_in
+from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.output.cells import rows_of
 from etdb.overview import Overview
-from etdb.queries.size.totals import file_bytes, missing_weights
+from etdb.queries.catalog.builds import read_build
+from etdb.store.labels import MODULE, OTHER
 from etdb.text.numbers import percent
 
 
@@ -19,7 +20,7 @@ def memory_peak(overview: Overview) -> Iterator[Finding]:
     [top] = rows_of(steps.nlargest(1, "bytes"))
     method, peak = top["method"], top["bytes"]
     rows = [row for row in rows_in(overview.memory("module")) if row["method"] == method]
-    module = rows[0]["module"] if is_layer(rows[0]["module"]) else None
+    module = rows[0]["module"] if rows[0]["_kind"] == MODULE else None
     # Where tensors share bytes, the modules' add up to more than the peak, and are no shares of it.
     is_share = sum(row["bytes"] for row in rows) == peak
     amount = percent(rows[0]["share_pct"]) if is_share else "the most"
@@ -40,7 +41,7 @@ def largest_module(overview: Overview) -> Iterator[Finding]:
     if not rows:
         return
     total, row = sum(row["bytes"] for row in rows), rows[0]
-    module = row["module"] if is_layer(row["module"]) else None
+    module = None if row["_kind"] == OTHER else row["module"]
     holder = (
         f", of which the weights of {layer(module)} are {percent(row['share_pct'])}"
         if module
@@ -57,7 +58,7 @@ def largest_module(overview: Overview) -> Iterator[Finding]:
 
 
 def _what_is_counted(overview: Overview) -> str:
-    connection, ids = overview.connection, [overview.model_id]
-    if not file_bytes(connection, ids):
+    build = read_build(overview.connection, overview.model_id)
+    if build.loaded_bytes is None:
         return "The .ptd, without its program,"
-    return "The program, without its .ptd," if missing_weights(connection, ids) else "The program"
+    return "The program, without its .ptd," if build.missing_weights else "The program"

@@ -9,8 +9,8 @@ from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.time import median_of, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview
+from etdb.store.labels import TOP_LEVEL
 from etdb.text.numbers import counted
-from etdb.timing.groups import TOP_LEVEL
 
 
 def costliest_fallback(overview: Overview) -> Iterator[Finding]:

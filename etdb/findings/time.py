@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, is_layer, layer, rows_in
+from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
+from etdb.store.labels import MODULE, TOP_LEVEL, UNATTRIBUTED
 from etdb.text.numbers import quantity
-from etdb.timing.groups import RUNTIME, TOP_LEVEL, UNATTRIBUTED
+from etdb.timing.groups import RUNTIME
 
 _MOST_METHODS = 3
 #: How many times the median a first iteration must take to be worth a word.
@@ -22,12 +23,12 @@ def slowest_layers(overview: Overview) -> Iterator[Finding]:
     """For each of the slowest methods, with the time in which a slower layer could be hidden."""
     for whole in rows_in(overview.latency("method"))[:_MOST_METHODS]:
         rows = _rows(overview, "module", whole["method"])
-        slowest = next((row for row in rows if is_layer(row["module"])), None)
+        slowest = next((row for row in rows if row["_kind"] == MODULE), None)
         if slowest is None:
             yield from _slowest_operation(overview, whole["method"])
             continue
         slower = rows[: rows.index(slowest)]
-        hidden = next((row for row in slower if row["module"].endswith(UNATTRIBUTED)), None)
+        hidden = next((row for row in slower if row["_kind"] == UNATTRIBUTED), None)
         yield _slowest_layer(overview, slowest, is_certain=hidden is None)
         if hidden:
             yield _unattributed(overview, hidden)
@@ -57,7 +58,7 @@ def _slowest_operation(overview: Overview, method: str) -> Iterator[Finding]:
 
 
 def _unattributed(overview: Overview, row: Cells) -> Finding:
-    backend = row["module"].removesuffix(UNATTRIBUTED).strip("( ")
+    backend = row["_backend"]
     return Finding(
         "unattributed_time",
         f"More of {row['method']} is spent in {backend}, on layers that the files do not name: "
@@ -88,8 +89,8 @@ def cold_start(overview: Overview) -> Iterator[Finding]:
 def slowest_line(overview: Overview, method: str, module: str) -> str | None:
     """That of the module's slowest operator."""
     operators = (row for row in _rows(overview, "operator", method) if row["module"] == module)
-    source = next(operators, {}).get("source")
-    return None if source is None or source.startswith("(") else str(source)
+    slowest = next(operators, None)
+    return str(slowest["source"]) if slowest and slowest["_has_source"] else None
 
 
 def median_of(row: Cells) -> Cells:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from etdb.ingest.identity import describe_artifact
 from etdb.ingest.importers.partition_log.rows import warn_of_stray_logs
 from etdb.ingest.importers.tosa.stages import tie_tosa_files
+from etdb.ingest.link.derived.reasons import derive_reasons
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
 from etdb.ingest.link.structure.pairing import find_disagreement
@@ -43,6 +44,7 @@ def merge_structure(sides: Sides) -> list[Outcome]:
         _link(sides)
     drop_unused_methods(writer, model.id)
     if not sides.is_new and any(each.outcome != THERE for each in outcomes):
+        derive_reasons(writer, model.id)
         warn_of_stray_logs(writer, model)
     return outcomes
 

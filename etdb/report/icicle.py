@@ -11,7 +11,7 @@ from typing import Any
 from etdb.report import charts
 from etdb.report.colours import ink_on, pale
 from etdb.report.parts import Figure
-from etdb.timing.groups import TOP_LEVEL
+from etdb.store.labels import TOP_LEVEL
 
 _MOST_LEVELS = 8
 _MOST_PARTS = 100  # Of a path. A weight's name may have any number.
@@ -30,6 +30,8 @@ class Leaf:
     #: What decides its colour, such as its backend.
     kind: str
     details: Sequence[str]
+    #: True if `module` lists the modules that share it, and so is not a path.
+    is_shared: bool = False
 
 
 @dataclass
@@ -87,7 +89,7 @@ def icicle(
 def _tree(name: str, leaves: Sequence[Leaf]) -> _Box:
     root = _Box(name, name)
     for leaf in leaves:
-        path, box = _path(leaf.module), root
+        path, box = _path(leaf), root
         root.amounts[leaf.kind] += leaf.amount
         for depth, part in enumerate(path, 1):
             if part not in box.modules:
@@ -104,11 +106,10 @@ def _label(path: Sequence[str]) -> str:
     return ".".join(path[-2:]) if path[-1].isdigit() else path[-1]
 
 
-def _path(module: str | None) -> list[str]:
-    if module is None or module == TOP_LEVEL:
+def _path(leaf: Leaf) -> list[str]:
+    if leaf.module is None or leaf.module == TOP_LEVEL:
         return []
-    is_one_path = not module.startswith("(") and " + " not in module and " | " not in module
-    return module.split(".", _MOST_PARTS) if is_one_path else [module]
+    return [leaf.module] if leaf.is_shared else leaf.module.split(".", _MOST_PARTS)
 
 
 def _flattened(root: _Box, least: float) -> list[tuple[_Box, int | None, int]]:

@@ -57,7 +57,7 @@ class Store:
             if create and version.read(connection, self.name) is None:
                 version.create(connection)
             elif self._format_of(connection) != version.CURRENT:
-                version.migrate(connection)
+                version.migrate(connection, self.name)
             writer = Writer(connection)
             yield writer
             writer.flush()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from etdb.store.schema import metadata
 from etdb.store.sqlite.tables import create_tables
 
 #: The newest migration. Spelt out here because importing Alembic would double a load's time.
-CURRENT = "0001"
+CURRENT = "0002"
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
 
 # Alembic's own table, under a name that no other application's file has.
@@ -52,14 +53,25 @@ def create(connection: sa.Connection) -> None:
     views.create_views(connection)
 
 
-def migrate(connection: sa.Connection) -> None:
-    """Run the outstanding migrations inside the caller's transaction."""
+def migrate(connection: sa.Connection, name: str) -> None:
+    """Upgrade inside the caller's transaction: change the tables, then derive the new rows."""
     from alembic import command
     from alembic.config import Config
+    from alembic.script import ScriptDirectory
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    # A table that a view uses cannot be rebuilt, and views hold no data.
+    pending = ScriptDirectory.from_config(config).iterate_revisions(CURRENT, read(connection, name))
+    new_views = {view for step in pending for view in getattr(step.module, "new_views", ())}
+    inspector = sa.inspect(connection)
+    existing = map(str.lower, [*inspector.get_table_names(), *inspector.get_view_names()])
+    if taken := sorted(new_views.intersection(existing)):
+        raise DatabaseError(
+            f"{name}: cannot be upgraded to format {CURRENT}, whose views need the name of a table "
+            f"or view that was added to it: {', '.join(taken)}. Rename that; nothing was changed"
+        )
     views.drop_views(connection)
     command.upgrade(config, CURRENT)
     views.create_views(connection)
+    # The link step is a layer above the store, so it is named here and not imported.
+    import_module("etdb.ingest.link.derived").derive_after_upgrade(connection)

@@ -6,12 +6,18 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field
 
+from etdb.store.labels import (
+    MODULE,
+    OTHER,
+    UNATTRIBUTED,
+    UNKNOWN_MODULE,
+    common_module,
+    module_label,
+)
 from etdb.timing.recording import Event, Recording
 
-TOP_LEVEL = "(top level)"
-UNKNOWN_MODULE = "(unknown module)"
 RUNTIME = "(runtime overhead)"
-UNATTRIBUTED = "unattributed)"  # How the name of a delegate's remaining time ends.
+UNKNOWN_BACKEND = "(unknown backend)"
 
 
 class Group(Struct):
@@ -21,19 +27,16 @@ class Group(Struct):
     events: list[Event] = field(default_factory=list)
     operator_id: int | None = None
 
+    @property
+    def kind(self) -> str:
+        """MODULE if its time is that of operators, and otherwise UNATTRIBUTED or OTHER."""
+        first = self.events[0]
+        return MODULE if first.operators else first.part_kind or OTHER
 
-def module_label(path: str, depth: int | None = None) -> str:
-    return ".".join(path.split(".")[:depth]) or TOP_LEVEL
 
-
-def common_module(paths: Iterable[str]) -> str:
-    """The innermost module that holds all of `paths`."""
-    shared = []
-    for parts in zip(*(path.split(".") for path in paths), strict=False):
-        if len(set(parts)) > 1:
-            break
-        shared.append(parts[0])
-    return ".".join(shared)
+def backend_name(event: Event) -> str | None:
+    """Return what to call the event's backend in a label or a sentence."""
+    return "delegate" if event.backend == UNKNOWN_BACKEND else event.backend
 
 
 def _joined(event: Event, names: Iterable[str]) -> str:
@@ -43,8 +46,8 @@ def _joined(event: Event, names: Iterable[str]) -> str:
 
 def _by_kernel(event: Event) -> str | None:
     """A backend's kernel says what kind of work it was, even if not whose."""
-    if event.kind == "backend" and event.part_name and event.part_name.endswith(UNATTRIBUTED):
-        return f"{event.part_name.removesuffix(UNATTRIBUTED)}{event.kernel})"
+    if event.kind == "backend" and event.part_kind == UNATTRIBUTED:
+        return f"({backend_name(event)} {event.kernel})"
     return event.part_name
 
 

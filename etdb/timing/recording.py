@@ -36,6 +36,7 @@ class Event(Struct, eq=False):
     backend: str | None
     is_part: bool
     part_name: str | None
+    part_kind: str | None
     note: str | None
     unit: Unit
     operators: list[Operator] = field(default_factory=list)
@@ -67,7 +68,7 @@ class Recording:
         query = (
             sa.select(e.id, e.parent_id, s.pattern.c.method_name, e.name, e.kind)
             .add_columns(e.instruction_position, e.kernel, e.backend, e.is_part, e.part_name)
-            .add_columns(e.note, e.time_unit)
+            .add_columns(e.part_kind, e.note, e.time_unit)
             .join(s.pattern, s.pattern.c.id == e.pattern_id)
             .where(e.run_id == self.run.id)
             .order_by(e.id)

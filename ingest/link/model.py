@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from etdb.ingest.link.derived import derive_model
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.runs.estimates import link_estimate
 from etdb.ingest.link.runs.events import link_run
@@ -27,6 +28,7 @@ def link_structure(writer: Writer, model_id: int, methods: Sequence[Method]) -> 
         link_instructions(writer, method)
         link_origins(writer, method.id)
     link_weights(writer, model_id, methods)
+    derive_model(writer, model_id)
 
 
 def link_any_run(

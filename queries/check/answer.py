@@ -13,15 +13,20 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import CheckError, UsageError
+from etdb.queries.catalog.builds import read_build, read_methods
 from etdb.queries.check import spelling
 from etdb.queries.choice import chosen_stages, stages_of
-from etdb.queries.delegation.placement import Counts, Placement, read_placements, total
+from etdb.queries.delegation.placement import (
+    Placement,
+    read_placements,
+    total,
+    total_counts,
+)
 from etdb.queries.frames import frame
 from etdb.queries.graph.census import CALL, census, lowered_census
-from etdb.queries.memory.plan import planned_bytes
-from etdb.queries.size.totals import file_bytes, missing_weights
 from etdb.store import names
 from etdb.store.rows import Row
+from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.text.quantities import parse_bytes
 
@@ -61,7 +66,9 @@ def check(
 ) -> pd.DataFrame:
     results = list(_Checker(connection, name, stage, method).results(wanted))
     if not results:
-        raise UsageError("there is nothing to check: give at least one assertion, such as --has")
+        raise UsageError(
+            f"there is nothing to check: give at least one assertion, such as {option('has')}"
+        )
     table = frame(results, {"check": str, "passed": bool, "found": str})
     failed = [f"{result.check}: found {result.found}" for result in results if not result.passed]
     if failed:
@@ -114,16 +121,17 @@ class _Checker:
         return names.find(self.connection, self.name)[0]
 
     def sized(self, limit: int | str) -> Result:
-        ids = [self.model.id]
-        result = _within("size", file_bytes(self.connection, ids).get(self.model.id), limit)
-        if missing_weights(self.connection, ids):
+        build = read_build(self.connection, self.model.id)
+        result = _within("size", build.loaded_bytes, limit)
+        if build.missing_weights:
             return Result(result.check, False, f"{result.found}, and a .ptd that is not loaded")
         return result
 
     def most_memory(self) -> int | None:
-        planned = planned_bytes(self.connection, self.model.id)
-        methods = names.methods_of(self.connection, self.model.id, self.method)
-        return max((planned[row.name] for row in methods if row.name in planned), default=None)
+        names.methods_of(self.connection, self.model.id, self.method)  # Refuses an unknown method.
+        methods = read_methods(self.connection, [self.model.id])
+        chosen = [row for row in methods if row.has_program and self.method in (None, row.method)]
+        return max((row.planned_bytes for row in chosen), default=None)
 
     @cached_property
     def operators(self) -> Census:
@@ -173,10 +181,10 @@ class _Checker:
 
     def delegated(self, least: float) -> Result:
         if not 0 <= least <= 100:
-            raise UsageError(f"min_delegated is a percentage from 0 to 100, not {least}")
-        counts = Counts()
-        for method in self.placements:
-            counts = counts.plus(method.counts())
+            raise UsageError(
+                f"{option('min_delegated')} is a percentage from 0 to 100, not {least}"
+            )
+        counts = total_counts(self.placements)
         label, share = f"at least {least:g}% delegated", counts.delegated_pct
         if share is None:
             return Result(label, False, "an unknown share; `etdb delegation` says why")

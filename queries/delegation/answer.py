@@ -10,15 +10,22 @@ import sqlalchemy as sa
 
 from etdb.notes import warn
 from etdb.options import require_choice
+from etdb.queries.choice import among
 from etdb.queries.delegation import DELEGATION_BY
 from etdb.queries.delegation.backend_ops import backend_ops
-from etdb.queries.delegation.placement import Counts, Placement, read_placements, total
+from etdb.queries.delegation.placement import (
+    Counts,
+    Placement,
+    read_placements,
+    total,
+    total_counts,
+)
 from etdb.queries.frames import frame
 from etdb.results import DelegationBreakdown, DelegationInfo
 from etdb.store import schema as s
+from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
 from etdb.store.rows import Row
-from etdb.timing.groups import UNKNOWN_MODULE, common_module, module_label
-from etdb.timing.recording import full_name, place
+from etdb.store.views import view
 
 _COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": float}
 
@@ -30,7 +37,10 @@ def delegation(
     if by == "backend_op":
         return backend_ops(connection, name, method)
     methods = read_placements(connection, name, method)
-    table = _by_delegate(connection, methods) if by == "delegate" else _TABLES[by](methods)
+    if by == "op_type":
+        table = _info(connection, methods).get_operator_delegation_dataframe()
+    else:
+        table = _by_delegate(connection, methods) if by == "delegate" else _TABLES[by](methods)
     counts = table.select_dtypes(include=["Int64", "boolean"]).filter(regex="nodes|delegated")
     if counts.isna().to_numpy().any():
         _explain_unknowns(methods)
@@ -41,7 +51,7 @@ def delegation_info(
     connection: sa.Connection, name: str | None, method: str | None
 ) -> DelegationInfo:
     methods = read_placements(connection, name, method)
-    info = _info(methods)
+    info = _info(connection, methods)
     if any(
         None in (row.delegated, row.non_delegated) for row in info.delegation_by_operator.values()
     ):
@@ -58,51 +68,40 @@ def _explain_unknowns(methods: Sequence[Placement]) -> None:
         elif any(op.is_delegated is None for op in method.operators):
             why = "the files do not say for every node whether it was delegated"
             why += "" if method.has_program else "; the .pte would tell more"
-        elif None in method.counts():
+        elif None in method.counts:
             why = "its graph was changed between being recorded and being lowered"
         else:
             continue
         warn(f"some counts of {method.name} are unknown: {why}")
 
 
-def _info(methods: Sequence[Placement]) -> DelegationInfo:
+def _info(connection: sa.Connection, methods: Sequence[Placement]) -> DelegationInfo:
+    """Add up the methods' rows of the view `delegation`."""
+    c = view("delegation").c
+    query = sa.select(c.op_type, c.delegated, c.non_delegated)
+    query = query.where(among(c.method_id, [method.id for method in methods]))
     by_type: dict[str, Counts] = defaultdict(Counts)
-    totals = Counts()
-    for method in methods:
-        own = _by_op_type(method)
-        for op_type, counts in own.items():
-            by_type[op_type] = by_type[op_type].plus(counts)
-        totals = totals.plus(method.counts())
+    for op_type, *counts in connection.execute(query.order_by(c.op_type)):
+        by_type[op_type] = by_type[op_type].plus(Counts(*counts))
     return DelegationInfo(
         total(method.subgraphs for method in methods),
-        *totals,
+        *total_counts(methods),
         {name: DelegationBreakdown(name, *counts) for name, counts in by_type.items()},
     )
 
 
-def _by_op_type(method: Placement) -> dict[str, Counts]:
-    if not method.has_graph:
-        inside = None if method.delegates else 0
-        return {kernel: Counts(inside, n) for kernel, n in method.kernels.items() if kernel}
-    counts = method.counts_by(lambda op, is_getitem: "getitem" if is_getitem else op.op_type)
-    if method.delegate_outputs != 0:
-        counts["getitem"] = counts["getitem"].plus(Counts(0, method.delegate_outputs))
-    return counts
-
-
 def _by_method(methods: Sequence[Placement]) -> pd.DataFrame:
-    rows = []
-    for method in methods:
-        counts = method.counts()
-        kernels = method.kernels.total() if method.has_program else None
-        rows.append((method.name, method.subgraphs, *counts, counts.delegated_pct, kernels))
+    rows = [
+        (m.name, m.subgraphs, *m.counts, m.totals.delegated_pct, m.totals.cpu_kernels)
+        for m in methods
+    ]
     return frame(rows, {"method": str, "delegated_subgraphs": int, **_COUNTS, "cpu_kernels": int})
 
 
 def _by_backend(methods: Sequence[Placement]) -> pd.DataFrame:
     rows = []
     for method in methods:
-        counts = method.counts()
+        counts = method.counts
         own = []
         for backend in sorted({delegate.backend for delegate in method.delegates}):
             sizes = [d.node_count for d in method.delegates if d.backend == backend]
@@ -121,7 +120,7 @@ def _by_delegate(connection: sa.Connection, methods: Sequence[Placement]) -> pd.
     for method in methods:
         modules = defaultdict(list)
         for op in method.operators:
-            modules[op.delegate_id].append(op.module)
+            modules[op.delegate_id].append(op.path)
         for d in method.delegates:
             module = module_label(common_module(modules[d.id])) if modules[d.id] else None
             sizes = (d.node_count, d.output_count, d.size_bytes)
@@ -146,11 +145,11 @@ def _compilation(connection: sa.Connection, delegate: Row) -> tuple[str | None, 
 def _by_module(methods: Sequence[Placement]) -> pd.DataFrame:
     rows = []
     for method in methods:
-        modules = method.counts_by(lambda op, is_getitem: module_label(op.module))
+        modules = method.counts_by(lambda op, is_getitem: op.module)
         if not method.has_graph:
-            modules[UNKNOWN_MODULE] = method.counts()
-        elif method.delegate_outputs != 0:
-            modules["(delegate outputs)"] = Counts(0, method.delegate_outputs)
+            modules[UNKNOWN_MODULE] = method.counts
+        elif method.totals.delegate_outputs != 0:
+            modules["(delegate outputs)"] = Counts(0, method.totals.delegate_outputs)
         rows += [(name, method.name, *c, c.delegated_pct) for name, c in modules.items()]
     return frame(rows, {"module": str, "method": str, **_COUNTS})
 
@@ -161,16 +160,13 @@ def _by_operator(methods: Sequence[Placement]) -> pd.DataFrame:
     for method in methods:
         numbers = {delegate.id: delegate.position for delegate in method.delegates}
         for op in method.operators:
-            backend = "CPU" if op.is_delegated is False else op.backend
-            where = (op.is_delegated, backend, numbers.get(op.delegate_id))
-            origin = (module_label(op.module), place(op.file, op.line))
-            rows.append((full_name(op.branch, op.name), method.name, op.op_type, *where, *origin))
+            where = (op.is_delegated, op.backend, numbers.get(op.delegate_id))
+            rows.append((op.operator, method.name, op.op_type, *where, op.module, op.source))
     columns = {"operator": str, "method": str, "op_type": str, "delegated": bool}
     return frame(rows, columns | {"backend": str, "delegate": int, "module": str, "source": str})
 
 
 _TABLES: dict[str, Callable[[Sequence[Placement]], pd.DataFrame]] = {
-    "op_type": lambda methods: _info(methods).get_operator_delegation_dataframe(),
     "method": _by_method,
     "backend": _by_backend,
     "module": _by_module,

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError
 from etdb.notes import warn
 from etdb.queries.frames import frame
 from etdb.store import names
@@ -28,7 +28,7 @@ def backend_ops(connection: sa.Connection, name: str | None, method: str | None)
     methods = names.methods_of(connection, model.id, method)
     rows = [row for one in methods for row in _rows_of(connection, one)]
     if not rows and all(one.program_id is None for one in methods):
-        raise UsageError(f"model {model.name!r} has no compiled delegates; load its .pte")
+        raise NoDataError(f"model {model.name!r} has no compiled delegates; load its .pte")
     return frame(rows, _COLUMNS)
 
 

@@ -1,23 +1,21 @@
-"""What linking found out about where each method's nodes run, counted as ExecuTorch counts."""
+"""Where each method's nodes run, read from the views `build_method` and `operator_placement`."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError
 from etdb.notes import warn
-from etdb.options import DELEGATE_CALL
+from etdb.queries.catalog.builds import read_methods
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.rows import Row
-
-#: `to_executorch()` adds a copy for each buffer that is written back. No earlier graph has one.
-ADDED_AT_LAST = (DELEGATE_CALL, "aten.copy_.default")
+from etdb.store.rows import Row, quick_rows
+from etdb.store.views import view
 
 
 class Counts(NamedTuple):
@@ -41,49 +39,51 @@ def total(numbers: Iterable[int | None]) -> int | None:
     return None if None in known else sum(number or 0 for number in known)
 
 
-@dataclass
 class Placement:
-    """One method."""
+    """One method: its row of `build_method`, and its parts, which are read when first needed."""
 
-    name: str
-    has_program: bool
-    has_graph: bool
-    operators: Sequence[Row]
-    delegates: Sequence[Row]
-    kernels: Counter[str | None]  # Its CPU instructions, by kernel.
+    def __init__(self, connection: sa.Connection, totals: Row) -> None:
+        self._connection = connection
+        self.totals = totals
+        self.id: int = totals.method_id
+        self.name: str = totals.method
+        self.has_program: bool = totals.has_program
+        self.has_graph = totals.stage is not None
+        self.subgraphs: int | None = totals.delegates
+        self.counts = Counts(totals.delegated, totals.non_delegated)
 
-    @property
-    def computes(self) -> bool:
-        """False for a method that only returns a constant, or of which nothing is known."""
-        return self.has_graph or bool(self.delegates or self.kernels)
-
-    @property
-    def subgraphs(self) -> int | None:
-        """The maps do not list the delegates in branches, nor does a record that has no maps."""
-        is_complete = self.has_program or not any(
-            op.is_delegated is None and (op.branch or not (self.delegates or self.kernels))
-            for op in self.operators
+    @cached_property
+    def operators(self) -> Sequence[Row]:
+        """Its rows of `operator_placement` in graph order. `path` is the module's bare path."""
+        placed, o = view("operator_placement"), s.operator.c
+        query = (
+            sa.select(placed, o.stage_id, o.scope_id, o.delegate_id, o.module.label("path"))
+            .join_from(placed, s.operator, o.id == placed.c.operator_id)
+            .where(placed.c.method_id == self.id)
         )
-        return len(self.delegates) if is_complete else None
+        return quick_rows(self._connection, query.order_by(placed.c.position))
 
-    @property
-    def delegate_outputs(self) -> int | None:
-        """Each is read through a getitem, which counts as a node outside the delegates."""
-        return None if self.subgraphs is None else total(d.output_count for d in self.delegates)
+    @cached_property
+    def delegates(self) -> Sequence[Row]:
+        query = (
+            sa.select(s.delegate, s.instruction.c.position.label("instruction"))
+            .outerjoin(s.instruction, s.instruction.c.delegate_id == s.delegate.c.id)
+            .where(s.delegate.c.method_id == self.id)
+        )
+        return self._connection.execute(query.order_by(s.delegate.c.position)).all()
 
-    def counts(self) -> Counts:
-        listed = None if self.subgraphs is None else total(d.node_count for d in self.delegates)
-        if not self.has_graph:
-            return Counts(listed, None)
-        nodes = sum(1 + op.getitem_count for op in self.operators)
-        placed = self.counts_by(lambda op, is_getitem: "").get("", Counts()).delegated
-        delegated = placed if listed is None else listed
-        if delegated is None or self.delegate_outputs is None or placed not in (None, delegated):
-            return Counts(delegated, None)
-        return Counts(delegated, nodes - delegated + self.delegate_outputs)
+    @cached_property
+    def kernels(self) -> Counter[str | None]:
+        """Its CPU instructions, by kernel."""
+        i = s.instruction.c
+        query = sa.select(i.kernel).where(i.method_id == self.id, i.kind == "kernel")
+        return Counter(self._connection.scalars(query))
 
     def counts_by(self, key: Callable[[Row, bool], str]) -> dict[str, Counts]:
-        """Count the graph's nodes under `key(operator, is_getitem)`, without delegates' outputs."""
+        """Count the graph's nodes under `key(operator, is_getitem)`, without delegates' outputs.
+
+        This is for keys other than the node's type, by which the view `delegation` counts.
+        """
         counts: dict[str, Counts] = defaultdict(Counts)
         ties: dict[tuple[int, int], list[str]] = defaultdict(list)
         known = {True: Counts(1, 0), False: Counts(0, 1), None: Counts(None, None)}
@@ -100,55 +100,36 @@ class Placement:
         return counts
 
 
+def total_counts(methods: Iterable[Placement]) -> Counts:
+    return reduce(Counts.plus, (method.counts for method in methods), Counts())
+
+
 def read_placements(
     connection: sa.Connection, name: str | None, method: str | None
 ) -> list[Placement]:
-    """The methods that compute, or the one that is asked for."""
+    """Return the methods that compute, or the one that is asked for."""
     model, _ = names.find(connection, name)
-    found = [
-        read_placement(connection, row) for row in names.methods_of(connection, model.id, method)
-    ]
-    computing = [one for one in found if one.computes]
-    if not computing and not any(one.has_program for one in found):
-        raise UsageError(
+    names.methods_of(connection, model.id, method)  # Refuses an unknown method.
+    found = placements_of(connection, model.id, method)
+    if not found:
+        raise NoDataError(
             f"nothing says how model {model.name!r} was lowered; load its ETRecord or its .pte"
         )
-    return computing or found
+    return [one for one in found if one.totals.has_work] or found
 
 
-def read_placement(connection: sa.Connection, method: Row) -> Placement:
-    o = s.operator.c
-    stages = sa.select(s.stage).where(s.stage.c.method_id == method.id, s.stage.c.is_linked)
-    stage = connection.execute(stages).first()
-    stage_id = stage and stage.id
-    is_final = stage is not None and stage.name == "final"
-    if stage is not None and stage.note:
-        warn(f"in {method.name}, {stage.note}; these are the counts of the graph as recorded")
-    if is_final:
-        warn(
-            f"{method.name} is counted at the final stage, where redundant nodes are gone; "
-            "load the lowered graph or the ETRecord to count those too"
-        )
-    operators = (
-        sa.select(s.operator, s.source.c.file, s.source.c.line)
-        .outerjoin(s.source)
-        .where(o.stage_id == stage_id, o.op.not_in(ADDED_AT_LAST if is_final else [DELEGATE_CALL]))
-        .order_by(o.position)
-    )
-    delegates = (
-        sa.select(s.delegate, s.instruction.c.position.label("instruction"))
-        .outerjoin(s.instruction, s.instruction.c.delegate_id == s.delegate.c.id)
-        .where(s.delegate.c.method_id == method.id)
-        .order_by(s.delegate.c.position)
-    )
-    kernels = sa.select(s.instruction.c.kernel).where(
-        s.instruction.c.method_id == method.id, s.instruction.c.kind == "kernel"
-    )
-    return Placement(
-        method.name,
-        method.program_id is not None,
-        stage_id is not None,
-        connection.execute(operators).all(),
-        connection.execute(delegates).all(),
-        Counter(connection.scalars(kernels)),
-    )
+def placements_of(
+    connection: sa.Connection, model_id: int, method: str | None = None
+) -> list[Placement]:
+    """Return the methods that a graph or a program describes, and warn of doubtful counts."""
+    rows = [row for row in read_methods(connection, [model_id]) if method in (None, row.method)]
+    notes = sa.select(s.stage.c.note).where(s.stage.c.is_linked)
+    for row in rows:
+        if note := connection.scalar(notes.where(s.stage.c.method_id == row.method_id)):
+            warn(f"in {row.method}, {note}; these are the counts of the graph as recorded")
+        if row.stage == "final":
+            warn(
+                f"{row.method} is counted at the final stage, where redundant nodes are gone; "
+                "load the lowered graph or the ETRecord to count those too"
+            )
+    return [Placement(connection, row) for row in rows]

@@ -15,10 +15,16 @@ from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.diff import DIFF_BY, runs
-from etdb.queries.diff.builds import Change, Pair, build_changes, pair_methods, placements_of
-from etdb.queries.diff.footprint import footprint_changes
+from etdb.queries.diff.builds import (
+    Change,
+    Pair,
+    build_changes,
+    footprint_changes,
+    pair_methods,
+    working_methods,
+)
 from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
-from etdb.queries.frames import frame
+from etdb.queries.frames import frame, public_columns
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.text.numbers import number
@@ -53,7 +59,9 @@ class _Report:
         self.lines.append(f"{change.what}: {_number(change.base)} -> {_number(change.new)}{remark}")
 
 
-def diff(connection: sa.Connection, base: str, new: str, question: DiffOptions) -> pd.DataFrame:
+def diff(
+    connection: sa.Connection, base: str, new: str, question: DiffOptions, with_kinds: bool = False
+) -> pd.DataFrame:
     found = {name: names.find(connection, name) for name in (base, new)}
     untimed = [name for name in found if not timed_methods(connection, *found[name])]
     report = _Report()
@@ -71,6 +79,7 @@ def diff(connection: sa.Connection, base: str, new: str, question: DiffOptions) 
     failures = _judge(timed, question.fail_above, report)
     for warning in report.warnings:
         warn(warning)
+    table = table if with_kinds else public_columns(table)
     table.attrs.update(asdict(report).items())
     if failures:
         raise CheckError(failures, table)
@@ -96,7 +105,7 @@ def _compare_runs(
         raise UsageError(f"there is nothing to judge: no method of {base.name} is in {new.name}")
     wholes = {pair: shift(base.whole(pair.base), new.whole(pair.new)) for pair in chosen}
     if question.by == "method":
-        rows = {pair: {pair.name: whole} for pair, whole in wholes.items()}
+        rows = {pair: {pair.name: runs.RowShift(whole)} for pair, whole in wholes.items()}
     else:
         rows = runs.compare_rows(base, new, chosen, question.by, question.depth)
     report.headline = f"From {base.name} to {new.name}: {_verdicts(wholes)}"
@@ -118,8 +127,8 @@ def _compare_builds(
     timed: Mapping[Pair, Shift],
     report: _Report,
 ) -> None:
-    before = placements_of(connection, base)
-    after = before if new.id == base.id else placements_of(connection, new)
+    before = working_methods(connection, base)
+    after = before if new.id == base.id else working_methods(connection, new)
     if not before or not after:
         lacking = new if before else base
         note(f"delegates and fallbacks are not compared: {lacking.name} has no ETRecord or .pte")
@@ -178,8 +187,8 @@ def _number(value: float | None) -> str:
     return "unknown" if value is None else number(value)
 
 
-def _table(shifts: Mapping[Pair, Mapping[str, Shift]], by: str, unit: str) -> pd.DataFrame:
-    rows = [(name, pair.name, row) for pair, own in shifts.items() for name, row in own.items()]
+def _table(shifts: Mapping[Pair, Mapping[str, runs.RowShift]], by: str, unit: str) -> pd.DataFrame:
+    rows = [(name, pair.name, *row) for pair, own in shifts.items() for name, row in own.items()]
     rows.sort(key=lambda r: (math.inf if math.isnan(r[2].change) else -r[2].change, r[:2]))
     columns: dict[str, type] = {by: str, "method": str}
     for suffix in dict.fromkeys(["ms", unit]):
@@ -187,7 +196,11 @@ def _table(shifts: Mapping[Pair, Mapping[str, Shift]], by: str, unit: str) -> pd
     columns |= {"change_pct": float, "verdict": str}
     for suffix in dict.fromkeys(["ms", unit]):
         columns |= {f"change_{name}_{suffix}": float for name in ("low", "high")}
-    records = ({by: name, "method": method, **_cells(row, unit)} for name, method, row in rows)
+    columns["_kind"] = str
+    records = (
+        {by: name, "method": method, **_cells(row, unit), "_kind": group and group.kind}
+        for name, method, row, group in rows
+    )
     return frame(([record.get(name) for name in columns] for record in records), columns)
 
 

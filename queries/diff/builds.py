@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.queries.delegation.placement import Counts, Placement, read_placement
-from etdb.store import names
+from etdb.queries.catalog.builds import loaded_bytes, read_methods
+from etdb.queries.delegation.placement import Counts, Placement, placements_of
 from etdb.store.rows import Row
-from etdb.timing.groups import module_label
 
 
 class Change(NamedTuple):
@@ -42,10 +41,9 @@ def pair_methods(base: Collection[str], new: Collection[str]) -> list[Pair]:
     ]
 
 
-def placements_of(connection: sa.Connection, model: Row) -> dict[str, Placement]:
-    """The methods that are known to compute, by name."""
-    found = (read_placement(connection, row) for row in names.methods_of(connection, model.id))
-    return {one.name: one for one in found if one.computes}
+def working_methods(connection: sa.Connection, model: Row) -> dict[str, Placement]:
+    """Return the methods that are known to compute, by name."""
+    return {one.name: one for one in placements_of(connection, model.id) if one.totals.has_work}
 
 
 def build_changes(
@@ -76,6 +74,24 @@ def build_changes(
     return totals + sorted(details, key=lambda change: (change.base or 0) >= (change.new or 0))
 
 
+def footprint_changes(
+    connection: sa.Connection, base: Row, new: Row, method: str | None
+) -> Iterator[Change]:
+    """Yield the size and the planned memory of both builds, if either has a program."""
+    sizes = [loaded_bytes(connection, model.id) for model in (base, new)]
+    if sizes != [None, None]:
+        yield Change("size in bytes", *sizes)
+    planned = [row for row in read_methods(connection, [base.id, new.id]) if row.planned_bytes]
+    before, after = (
+        {row.method: row.planned_bytes for row in planned if row.model_id == model.id}
+        for model in (base, new)
+    )
+    for pair in pair_methods(before, after):
+        if method is None or method in pair:
+            what = f"planned memory of {pair.name} in bytes"
+            yield Change(what, before.get(pair.base or ""), after.get(pair.new or ""))
+
+
 def _total(method: Placement) -> int | None:
     if not method.has_graph:
         return None
@@ -85,7 +101,7 @@ def _total(method: Placement) -> int | None:
 
 def _fallbacks(method: Placement) -> dict[str, int | None]:
     counts = method.counts_by(
-        lambda op, is_getitem: "" if is_getitem else f"{op.op_type} in {module_label(op.module)}"
+        lambda op, is_getitem: "" if is_getitem else f"{op.op_type} in {op.module}"
     )
     return {name: count.non_delegated for name, count in counts.items() if name}
 

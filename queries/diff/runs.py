@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -11,11 +12,12 @@ from etdb.queries.choice import choose_run, estimate_warning, timed_methods
 from etdb.queries.diff.builds import Pair
 from etdb.queries.diff.medians import ADDED, CANNOT_TELL, MIN_ITERATIONS, REMOVED, Shift, shift
 from etdb.store import names
+from etdb.store.labels import MODULE
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
-from etdb.timing.groups import TOP_LEVEL, groups_of
+from etdb.timing.groups import Group, groups_of
 from etdb.timing.measure import Measurements, Series
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Recording
 
 _MOST_NAMED = 3
 
@@ -45,17 +47,17 @@ class Side:
             return None
         return self._series(self.measurements.method_time(method))
 
-    def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, list[Event]]]:
-        """The parts of each row, by method and name."""
-        rows: dict[str | None, dict[str, list[Event]]] = {}
+    def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, Group]]:
+        """Return the rows by method and name."""
+        rows: dict[str | None, dict[str, Group]] = {}
         for group in groups_of(self.recording, by, depth):
-            rows.setdefault(group.method, {})[group.name] = group.events
+            rows.setdefault(group.method, {})[group.name] = group
         return rows
 
-    def time_of(self, parts: Sequence[Event] | None) -> Series | None:
-        if parts is None:
+    def time_of(self, row: Group | None) -> Series | None:
+        if row is None:
             return None
-        return self._series(self.measurements.time_of(parts[0].method, parts))
+        return self._series(self.measurements.time_of(row.method, row.events))
 
     def _series(self, ticks: Series) -> Series:
         """An estimate is the same every time, so its median has an interval of no width."""
@@ -71,18 +73,31 @@ class Side:
         return bool(calls - {part.instruction for part in parts if part.operators})
 
 
+class RowShift(NamedTuple):
+    shift: Shift
+    #: The row on the new side, or else on the base side; None for a whole method.
+    group: Group | None = None
+
+
 def compare_rows(
     base: Side, new: Side, pairs: Sequence[Pair], by: str, depth: int | None
-) -> dict[Pair, dict[str, Shift]]:
+) -> dict[Pair, dict[str, RowShift]]:
     base_rows, new_rows = base.rows(by, depth), new.rows(by, depth)
     shifts = {}
     for pair in pairs:
         before, after = base_rows.get(pair.base, {}), new_rows.get(pair.new, {})
         shifts[pair] = {
-            name: shift(base.time_of(before.get(name)), new.time_of(after.get(name)))
-            for name in before | after
+            name: RowShift(shift(base.time_of(before.get(name)), new.time_of(after.get(name))), row)
+            for name, row in (before | after).items()
         }
     return shifts
+
+
+def _is_named(row: Group | None, by: str) -> bool:
+    """Whether the row is a module or a type of operator, and not a remainder."""
+    if row is None or row.kind == MODULE:
+        return True
+    return by == "op_type" and row.events[0].part_kind is None and bool(row.events[0].kernel)
 
 
 def run_warnings(base: Side, new: Side, wholes: Mapping[Pair, Shift]) -> Iterator[str]:
@@ -112,7 +127,7 @@ def run_warnings(base: Side, new: Side, wholes: Mapping[Pair, Shift]) -> Iterato
 
 
 def attribution_warnings(
-    base: Side, new: Side, shifts: Mapping[Pair, Mapping[str, Shift]], by: str
+    base: Side, new: Side, shifts: Mapping[Pair, Mapping[str, RowShift]], by: str
 ) -> Iterator[str]:
     """A row may be missing from one side only because that side's time is not broken down."""
     if by not in ("module", "op_type"):
@@ -123,11 +138,11 @@ def attribution_warnings(
     for pair, rows in shifts.items():
         if pair.base is None or pair.new is None:
             continue
-        named = {name: row for name, row in rows.items() if name == TOP_LEVEL or name[:1] != "("}
+        named = {name: row.shift for name, row in rows.items() if _is_named(row.group, by)}
         for side, method, verdict in ((base, pair.base, ADDED), (new, pair.new, REMOVED)):
             lacking = [name for name, row in named.items() if row.verdict == verdict]
             if lacking and side.has_unattributed_delegate(method):
-                lacking.sort(key=lambda name: -abs(rows[name].change))
+                lacking.sort(key=lambda name: -abs(named[name].change))
                 some = ", ".join(lacking[:_MOST_NAMED]) + (", ..." * (len(lacking) > _MOST_NAMED))
                 yield (
                     f"what looks {verdict} in {pair.name} ({some}) may be within the "

@@ -12,15 +12,13 @@ from etdb.notes import note, warn
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
 from etdb.queries.fallbacks.flow import Flow, graph_flow, program_flow
-from etdb.queries.fallbacks.reasons import reasons_of
 from etdb.queries.frames import frame
 from etdb.queries.latency.answer import latency
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.views import view
 from etdb.text.numbers import counted
-from etdb.timing.groups import module_label
-from etdb.timing.recording import full_name, place
 
 Cells = dict[Any, Any]
 
@@ -50,26 +48,21 @@ def fallbacks(
 ) -> pd.DataFrame:
     check_warmup_and_depth(warmup)
     model, run = names.find(connection, name)
-    method_ids = {row.name: row.id for row in names.methods_of(connection, model.id, method)}
     placements = read_placements(connection, name, method)
     timed = timed_methods(connection, model, None)
     is_timed = run is not None or any(method in (None, each) for each in timed)
     if not is_timed:
         note("no run timed these, so they are in graph order; load an ETDump to rank them")
     timings = {
-        by: latency(connection, name, by, method, warmup, None)
+        by: latency(connection, name, by, method, warmup, None, with_kinds=True)
         for by in sorted({_grouping(one) for one in placements})
         if is_timed
     }
-    reasons = reasons_of(connection, model.id)
+    _warn_of_doubtful_reasons(connection, model.id)
     rows: list[Cells] = []
     for one in placements:
         timing = timings.get(_grouping(one))
-        times = None if timing is None else _times(timing, one)
-        if one.has_graph:
-            rows += _operators(connection, one, reasons, times)
-        else:
-            rows += _kernels(connection, one, method_ids[one.name], times)
+        rows += _rows(connection, one, None if timing is None else _times(timing, one))
     if untimed := sum("time_note" in row for row in rows):
         note(f"no time is known for {counted(untimed, 'fallback')}; time_note says why")
     in_cycles = any("p50_cycles" in timing for timing in timings.values())
@@ -89,50 +82,43 @@ def _times(timing: pd.DataFrame, method: Placement) -> dict[Any, Cells]:
     figures = rows.set_index(_grouping(method)).filter(_FIGURES)
     times: dict[Any, Cells] = {key: row.to_dict() for key, row in figures.iterrows()}
     # An instruction that may have run any of several operators is not charged to one of them.
-    for shared in [key for key in times if " | " in str(key)]:
-        for operator in shared.split(" | "):
-            times[operator] = {"time_note": f"timed only as one of {shared}"}
+    for name, candidates in zip(figures.index, rows["_candidates"], strict=True):
+        for operator in candidates if method.has_graph else ():
+            times[operator] = {"time_note": f"timed only as one of {name}"}
     return times
 
 
-def _operators(
-    connection: sa.Connection,
-    method: Placement,
-    reasons: dict[int, str],
-    times: dict[Any, Cells] | None,
+def _rows(
+    connection: sa.Connection, method: Placement, times: dict[Any, Cells] | None
 ) -> Iterator[Cells]:
-    _warn_of_unplaced(method)
-    flow = graph_flow(connection, method)
+    """Yield the method's rows of the view `fallback`, with their dataflow and their times."""
+    c, link = view("fallback").c, s.instruction_operator.c
+    has_instruction = sa.exists().where(link.operator_id == c.operator_id).label("has_instruction")
+    query = sa.select(*c, has_instruction).where(c.method_id == method.id)
+    rows = connection.execute(query.order_by(c.position)).all()
+    if method.has_graph:
+        _warn_of_unplaced(method)
+    elif rows:
+        warn(
+            f"{method.name} has no graph, so these are its CPU kernels; "
+            "load its ETRecord for modules, source lines and reasons"
+        )
+    flow = (graph_flow if method.has_graph else program_flow)(connection, method)
     splits = flow.splits()
-    computed = set(connection.scalars(_with_instructions(method)))
-    for op in method.operators:
-        if op.is_delegated is not False:
-            continue
-        name = full_name(op.branch, op.name)
-        is_free = method.has_program and op.id not in computed
+    for row in rows:
+        node, key = (row.operator_id, row.operator) if method.has_graph else (row.position,) * 2
+        is_free = method.has_graph and method.has_program and not row.has_instruction
         untimed = {"time_note": "has no instruction of its own" if is_free else _NO_EVENT}
         yield {
-            "op": op.op,
-            "module": module_label(op.module),
-            "source": place(op.file, op.line),
-            "reason": reasons.get(op.id),
-            "operator": name,
-            "method": method.name,
-            "splits": splits[op.id] or None,
-            **_tensors(flow, op.id),
-            **({} if times is None else times.get(name, untimed)),
+            **row._asdict(),
+            "splits": splits[node] or None,
+            **_tensors(flow, node),
+            **({} if times is None else times.get(key, untimed)),
         }
 
 
-def _with_instructions(method: Placement) -> sa.Select[int]:
-    stage_ids = {op.stage_id for op in method.operators}
-    query = sa.select(s.instruction_operator.c.operator_id).join(s.operator)
-    return query.where(s.operator.c.stage_id.in_(stage_ids))
-
-
 def _warn_of_unplaced(method: Placement) -> None:
-    unplaced = [full_name(op.branch, op.name) for op in method.operators if op.is_delegated is None]
-    if unplaced:
+    if unplaced := [op.operator for op in method.operators if op.is_delegated is None]:
         remedy = "" if method.has_program else "; load its .pte"
         warn(
             f"{method.name} may have more fallbacks: the files do not place "
@@ -140,27 +126,23 @@ def _warn_of_unplaced(method: Placement) -> None:
         )
 
 
-def _kernels(
-    connection: sa.Connection, method: Placement, method_id: int, times: dict[Any, Cells] | None
-) -> Iterator[Cells]:
-    flow = program_flow(connection, method, method_id)
-    if flow.on_cpu:
+def _warn_of_doubtful_reasons(connection: sa.Connection, model_id: int) -> None:
+    query = (
+        sa.select(s.rejected_operator, s.operator.c.name, s.method.c.name.label("method"))
+        .select_from(s.rejected_operator.join(s.operator).join(s.stage).join(s.method))
+        .where(s.method.c.model_id == model_id)
+    )
+    rows = connection.execute(query).all()
+    if unsure := sorted({row.name for row in rows if not row.is_certain}):
         warn(
-            f"{method.name} has no graph, so these are its CPU kernels; "
-            "load its ETRecord for modules, source lines and reasons"
+            f"the log does not say which method or branch it means by "
+            f"{counted(len(unsure), 'name')} that several fallbacks have: {names.listed(unsure)}"
         )
-    splits = flow.splits()
-    i = s.instruction.c
-    query = sa.select(i.position, i.kernel).where(i.method_id == method_id, i.kind == "kernel")
-    for position, kernel in connection.execute(query.order_by(i.position)):
-        yield {
-            "op": kernel,
-            "operator": f"(instruction {position})",
-            "method": method.name,
-            "splits": splits[position] or None,
-            **_tensors(flow, position),
-            **({} if times is None else times.get(position, {"time_note": _NO_EVENT})),
-        }
+    if renamed := sorted({row.method for row in rows if row.reason is None}):
+        warn(
+            f"no reasons are shown for {names.listed(renamed)}: to_executorch() renames nodes; "
+            "load the ETRecord or the lowered graph"
+        )
 
 
 def _tensors(flow: Flow, node: int) -> Cells:

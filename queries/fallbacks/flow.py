@@ -52,13 +52,13 @@ class Flow:
 
 
 def graph_flow(connection: sa.Connection, method: Placement) -> Flow:
-    flow = Flow([op.id for op in method.operators if op.is_delegated is False])
+    flow = Flow([op.operator_id for op in method.operators if op.is_delegated is False])
     if not flow.on_cpu:
         return flow
     stage_id = method.operators[0].stage_id
     delegates = {delegate.id: delegate for delegate in method.delegates}
     inside = [op for op in method.operators if op.delegate_id is not None]
-    flow.delegates = {op.id: delegates[op.delegate_id] for op in inside}
+    flow.delegates = {op.operator_id: delegates[op.delegate_id] for op in inside}
     # In a lowered graph, what fallbacks read and feed is the call around those operators.
     bodies = {op.scope_id: delegates[op.delegate_id] for op in inside}
     calls = (
@@ -82,9 +82,9 @@ def graph_flow(connection: sa.Connection, method: Placement) -> Flow:
     return flow
 
 
-def program_flow(connection: sa.Connection, method: Placement, method_id: int) -> Flow:
+def program_flow(connection: sa.Connection, method: Placement) -> Flow:
     i, use, tensor = s.instruction.c, s.instruction_tensor.c, s.program_tensor.c
-    kernels = sa.select(i.position).where(i.method_id == method_id, i.kind == "kernel")
+    kernels = sa.select(i.position).where(i.method_id == method.id, i.kind == "kernel")
     flow = Flow(
         list(connection.scalars(kernels.order_by(i.position))),
         {delegate.instruction: delegate for delegate in method.delegates},
@@ -92,7 +92,7 @@ def program_flow(connection: sa.Connection, method: Placement, method_id: int) -
     uses = (
         sa.select(i.position, use.is_written, tensor.id, tensor.shape, tensor.dtype)
         .select_from(s.instruction.join(s.instruction_tensor).join(s.program_tensor))
-        .where(i.method_id == method_id)
+        .where(i.method_id == method.id)
         .order_by(i.position, use.position)
     )
     writers: dict[int, int] = {}

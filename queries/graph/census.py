@@ -7,7 +7,7 @@ from collections import Counter
 import sqlalchemy as sa
 
 from etdb.options import DELEGATE_CALL
-from etdb.queries.delegation.placement import read_placement
+from etdb.queries.delegation.placement import placements_of
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
@@ -34,7 +34,7 @@ def census(connection: sa.Connection, stage: Row) -> Counter[str]:
 def lowered_census(connection: sa.Connection, linked: Row) -> dict[str, int | None] | None:
     """What lowering left of the linked stage; None if nothing says how it was lowered."""
     method = connection.execute(sa.select(s.method).where(s.method.c.id == linked.method_id)).one()
-    placement = read_placement(connection, method)
+    [placement] = placements_of(connection, method.model_id, method.name)
     if not linked.is_linked or all(op.is_delegated is None for op in placement.operators):
         return None
     by_op = placement.counts_by(lambda op, is_getitem: "" if is_getitem else op.op)

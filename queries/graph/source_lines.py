@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.timing.groups import module_label
+from etdb.store.labels import module_label
 from etdb.timing.recording import place
 
 

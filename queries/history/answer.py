@@ -113,7 +113,7 @@ def _row(point: Point, series: str | None, changes: Sequence[Change]) -> dict[st
         "series": series,
         "loaded_at": point.loaded_at or None,
         "tags": ", ".join(f"{name}={value}" for name, value in sorted(point.tags.items())) or None,
-        "size_bytes": point.build.size_bytes,
+        "size_bytes": point.build.loaded_bytes,
         "change": ", ".join(change.brief for change in changes if change.brief) or None,
     }
 
@@ -150,7 +150,7 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
         note("estimates cover the NPU alone, and are compared only with one another")
     if len({unit for point in points for unit in point.times if unit.startswith("p50")}) > 1:
         warn("cycles are compared only with cycles; `etdb load --clock-hz` converts them")
-    if lacking := {point.model for point in points if point.build.lacks_weights}:
+    if lacking := {point.model for point in points if point.build.missing_weights}:
         warn(
             f"the size of {listed(sorted(lacking))} leaves out weights in a .ptd that is not "
             "loaded, and so is not compared"

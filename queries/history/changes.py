@@ -33,10 +33,6 @@ class _Figure(NamedTuple):
     read: Callable[[Point], float | None]
 
 
-def _whole_size(point: Point) -> int | None:
-    return None if point.build.lacks_weights else point.build.size_bytes
-
-
 def _delegated(is_final: bool) -> _Figure:
     """Percentages are compared only if they count the same kind of graph."""
     return _Figure(
@@ -50,7 +46,7 @@ _FIGURES = (
     _delegated(is_final=False),
     _delegated(is_final=True),
     _Figure("delegates_change", "delegates {before} to {after}", lambda p: p.plan.delegates),
-    _Figure("size_change_bytes", "size {amount:+,} B", _whole_size),
+    _Figure("size_change_bytes", "size {amount:+,} B", lambda p: p.build.bytes),
     _Figure("memory_change_bytes", "memory {amount:+,} B", lambda p: p.plan.memory_bytes),
 )
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError, UsageError
 from etdb.notes import warn
+from etdb.queries.catalog.builds import read_builds, read_methods
 from etdb.queries.choice import among
-from etdb.queries.history.builds import Build, Method, read_builds
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -23,11 +25,23 @@ from etdb.timing.instances import MODULE_TOTAL
 TIMES = [f"{figure}_{unit}" for unit in ("ms", "cycles") for figure in ("p10", "p50", "p90")]
 
 
+class Plan(NamedTuple):
+    """A method's figures that are fixed for a build."""
+
+    delegated_pct: float | None = None
+    delegates: int | None = None
+    memory_bytes: int | None = None
+    #: The final stage has lost redundant nodes, so its percentage is not that of other stages.
+    is_final: bool = False
+
+
 @dataclass
 class Point:
     model_id: int
     model: str
-    build: Build
+    #: The model's row of `build`, and its rows of `build_method` by name.
+    build: Row
+    methods: Mapping[str, Row]
     method: str | None
     loaded_at: str
     tags: Mapping[str, str]
@@ -43,8 +57,10 @@ class Point:
         return self.model if self.run is None else f"{self.model}@{self.run}"
 
     @property
-    def plan(self) -> Method:
-        return self.build.methods.get(self.method or "", Method())
+    def plan(self) -> Plan:
+        if (row := self.methods.get(self.method or "")) is None:
+            return Plan()
+        return Plan(row.delegated_pct, row.delegates, row.planned_bytes, row.stage == "final")
 
 
 def matching_models(connection: sa.Connection, globs: Sequence[str]) -> dict[int, str]:
@@ -52,7 +68,7 @@ def matching_models(connection: sa.Connection, globs: Sequence[str]) -> dict[int
     rows = connection.execute(sa.select(s.model).order_by(s.model.c.name))
     ids = {row.name: row.id for row in rows}
     if not ids:
-        raise UsageError("the database holds no model; `etdb load` adds one")
+        raise NoDataError("the database holds no model; `etdb load` adds one")
     matched: dict[int, str] = {}
     for glob in globs:
         found = [glob] if glob in ids else [name for name in ids if fnmatchcase(name, glob)]
@@ -69,9 +85,12 @@ def read_points(
 ) -> list[Point]:
     """In the order of loading."""
     builds, tags = read_builds(connection, models), Tags(connection)
+    methods: dict[int, dict[str, Row]] = defaultdict(dict)
+    for row in read_methods(connection, models):
+        methods[row.model_id][row.method] = row
     runs = _summaries(connection, models, "method")
     if method is not None:
-        known = {name for build in builds.values() for name in build.methods}
+        known = {name for own in methods.values() for name in own}
         known |= {row.method_name for row in runs}
         if method not in known:
             raise names.unknown("method", method, sorted(known))
@@ -83,6 +102,7 @@ def read_points(
             row.model_id,
             models[row.model_id],
             builds[row.model_id],
+            methods[row.model_id],
             row.method_name,
             row.loaded_at or "",
             tags.of(row.model_id, row.run_id),
@@ -96,12 +116,12 @@ def read_points(
     ]
     untimed = models.keys() - {row.model_id for row in runs}
     for id_, loaded_at in _first_loads(connection, untimed):
-        methods = builds[id_].methods
-        listed: list[str | None] = [n for n in methods if methods[n].computes or n == method]
+        own = methods[id_]
+        listed: list[str | None] = [n for n in own if own[n].has_work or n == method]
         for name in listed or [None]:
             if method in (None, name):
                 labels = tags.of(id_, None)
-                points.append(Point(id_, models[id_], builds[id_], name, loaded_at, labels))
+                points.append(Point(id_, models[id_], builds[id_], own, name, loaded_at, labels))
     return sorted(points, key=lambda p: (p.loaded_at, p.run_id, p.model, p.method or ""))
 
 
@@ -136,7 +156,7 @@ def _module_summaries(
         )
         paths = sorted(connection.scalars(query.distinct()))
         if not paths:
-            raise UsageError("these models have no known module; that takes their ETRecords")
+            raise NoDataError("these models have no known module; that takes their ETRecords")
         if module not in paths:
             raise names.unknown("module", module, paths)
     return rows

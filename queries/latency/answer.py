@@ -17,7 +17,7 @@ from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.caveats import explain
 from etdb.queries.latency.iterations import by_iteration
 from etdb.queries.latency.load_times import load_times
-from etdb.store import schema as s
+from etdb.store.views import view
 from etdb.timing import groups as g
 from etdb.timing.measure import STATISTICS, Figures, Measurements
 from etdb.timing.recording import Recording
@@ -57,6 +57,26 @@ _COLUMNS: dict[str, tuple[dict[str, Describer], dict[str, Describer]]] = {
 }
 
 
+def _has_source(group: g.Group) -> bool:
+    return _shared(op.source for event in group.events for op in event.operators) is not None
+
+
+def _candidates(group: g.Group) -> tuple[str, ...]:
+    """Return the operators that the row's instruction may have run, if there are several."""
+    event = group.events[0]
+    names = tuple(operator.name for operator in event.operators)
+    return names if len(names) > 1 and event.kind != "backend" else ()
+
+
+#: Internal columns that say what each row is. See `frames.public_columns`.
+_KINDS: dict[str, Describer] = {
+    "_kind": (str, lambda group: group.kind),
+    "_backend": (str, lambda group: g.backend_name(group.events[0])),
+    "_has_source": (bool, _has_source),
+    "_candidates": (object, _candidates),
+}
+
+
 def latency(
     connection: sa.Connection,
     name: str | None,
@@ -64,6 +84,7 @@ def latency(
     method: str | None,
     warmup: int,
     depth: int | None,
+    with_kinds: bool = False,
 ) -> pd.DataFrame:
     require_choice("by", by, LATENCY_BY)
     check_warmup_and_depth(warmup, depth, by)
@@ -87,6 +108,7 @@ def latency(
         recording,
         by,
         [pair for pair in zip(groups, figures, strict=True) if pair[1]["sample_count"]],
+        with_kinds,
     )
 
 
@@ -103,22 +125,25 @@ def _require_iterations(measurements: Measurements, method: str | None) -> None:
 
 
 def _summarised(recording: Recording, groups: list[g.Group], by: str) -> list[Figures]:
-    query = sa.select(s.summary).where(
-        s.summary.c.run_id == recording.run.id, s.summary.c.grouped_by == by
-    )
+    c = view("latency").c
+    query = sa.select(*c).where(c.run_id == recording.run.id, c.grouped_by == by)
     stored = {
-        (row.method_name, row.name, row.instruction_position): row._asdict()
+        (row.method, row.name, row.instruction): row._asdict()
         for row in recording.connection.execute(query)
     }
     return [stored[group.method, group.name, group.instruction] for group in groups]
 
 
-def _table(recording: Recording, by: str, rows: list[tuple[g.Group, Figures]]) -> pd.DataFrame:
+def _table(
+    recording: Recording, by: str, rows: list[tuple[g.Group, Figures]], with_kinds: bool
+) -> pd.DataFrame:
     before, after = _COLUMNS[by]
     unit = recording.unit.name
     if by == "method":
         loads = load_times(recording)
         after = {f"load_{unit}": (float, lambda group: loads.get(group.method))}
+    if with_kinds:
+        after = after | _KINDS
     if any((figures.get(f"min_{unit}") or 0) < -1e-6 for _, figures in rows):
         warn("some events outlast the event that contains them, so some times are negative")
     rows.sort(key=lambda row: (*_slowness(row[1]), row[0].name))

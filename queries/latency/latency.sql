@@ -1,9 +1,12 @@
--- The rows of `etdb latency`, for every run and grouping. Choose one grouping with grouped_by.
+-- The stored statistics of every run, over all its iterations. Choose one grouping with grouped_by.
+-- Eight are those of `etdb latency --by`: op_type, instruction, operator, module, source, backend,
+-- method and event. Three are those of `etdb graph`: module_total (a module with all that it calls),
+-- op_call (one call of an op) and module_call (one call of a module class). None is by iteration.
 SELECT
     model.name AS model,                       -- The model.
     run.name AS run,                           -- The run.
     summary.method_name AS method,             -- The method.
-    summary.grouped_by,                        -- The grouping, as given to --by.
+    summary.grouped_by,                        -- One of the eleven groupings above.
     summary.name,                              -- The row's name within that grouping.
     summary.instruction_position AS instruction,  -- The instruction, by instruction and by event.
     summary.sample_count,                      -- The iterations behind it; by event, the samples.
@@ -15,7 +18,14 @@ SELECT
     summary.p90_ms,                            -- The 90th percentile.
     summary.max_ms,                            -- The greatest.
     summary.share_pct,                         -- Its part of the method's time.
-    summary.run_id                             -- The run's row, to join with tag.
+    summary.run_id,                            -- The run's row, to join with tag.
+    summary.coldstart_cycles,                  -- The first, in cycles whose rate is not known.
+    summary.mean_cycles,                       -- The mean, in cycles whose rate is not known.
+    summary.min_cycles,                        -- The least, in cycles whose rate is not known.
+    summary.p10_cycles,                        -- The 10th percentile, in cycles whose rate is not known.
+    summary.p50_cycles,                        -- The median, in cycles whose rate is not known.
+    summary.p90_cycles,                        -- The 90th percentile, in cycles whose rate is not known.
+    summary.max_cycles                         -- The greatest, in cycles whose rate is not known.
 FROM summary
 JOIN run ON run.id = summary.run_id
 JOIN model ON model.id = run.model_id

@@ -15,6 +15,7 @@ from etdb.queries.choice import timed_run
 from etdb.queries.frames import frame
 from etdb.queries.latency.caveats import explain
 from etdb.store import schema as s
+from etdb.store.labels import common_module, module_label
 from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording
@@ -93,7 +94,7 @@ def _modules_of_delegates(recording: Recording) -> dict[int, str]:
     paths = defaultdict(list)
     for event_id, module in recording.connection.execute(query.distinct()):
         paths[event_id].append(module)
-    return {id_: g.module_label(g.common_module(own)) for id_, own in paths.items()}
+    return {id_: module_label(common_module(own)) for id_, own in paths.items()}
 
 
 def _in_start_order(roots: Sequence[Slice]) -> list[tuple[Slice, int]]:

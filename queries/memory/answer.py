@@ -2,45 +2,71 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
-from etdb.queries.frames import Columns, frame
+from etdb.queries.frames import Columns, frame, public_columns
 from etdb.queries.memory import MEMORY_BY
-from etdb.queries.memory.names import Owners
-from etdb.queries.memory.plan import Plan, read_plan
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.labels import MODULE, OTHER, common_module, module_label
+from etdb.store.rows import Row, quick_rows
+from etdb.store.views import view
 
 Rows = Iterator[tuple[Any, ...]]
 PEAK_MODULES = 3
 
 
+class _Plan:
+    """One method's memory plan, with the live bytes and the names that the link step stored."""
+
+    def __init__(self, connection: sa.Connection, method: Row) -> None:
+        self.connection = connection
+        self.method = method
+        arenas = sa.select(s.arena).where(s.arena.c.method_id == method.id)
+        self.arenas = connection.execute(arenas.order_by(s.arena.c.position)).all()
+        c = view("memory_tensor").c
+        tensors = sa.select(*c).where(c.method_id == method.id)
+        self.tensors = quick_rows(connection, tensors.order_by(c.tensor))
+        steps = sa.select(s.instruction, *s.delegate.c["backend", "scratch_bytes"])
+        steps = steps.outerjoin(s.delegate).where(s.instruction.c.method_id == method.id)
+        self.instructions = quick_rows(connection, steps.order_by(s.instruction.c.position))
+
+    @cached_property
+    def live(self) -> list[int]:
+        """The live bytes at each instruction. A method with none still holds its inputs."""
+        live = [step.live_bytes for step in self.instructions]
+        return live or [sum(arena.peak_bytes for arena in self.arenas)]
+
+
 def memory(
-    connection: sa.Connection, name: str | None, by: str, method: str | None
+    connection: sa.Connection,
+    name: str | None,
+    by: str,
+    method: str | None,
+    with_kinds: bool = False,
 ) -> pd.DataFrame:
     require_choice("by", by, MEMORY_BY)
     model, _ = names.find(connection, name)
     methods = [row for row in names.methods_of(connection, model.id, method) if row.program_id]
     if not methods:
-        raise UsageError(f"model {model.name!r} has no memory plan; load its .pte")
-    plans = [read_plan(connection, row) for row in methods]
-    plans = [plan for plan in plans if plan.arenas]
-    _say_what_is_left_out(connection, plans)
+        raise NoDataError(f"model {model.name!r} has no memory plan; load its .pte")
+    plans = [plan for row in methods if (plan := _Plan(connection, row)).arenas]
+    _note_what_is_left_out(plans)
     columns, rows_of = _TABLES[by]
-    return frame(
-        [row for plan in plans for row in rows_of(plan, Owners(connection, plan))], columns
-    )
+    table = frame([row for plan in plans for row in rows_of(plan)], columns)
+    return table if with_kinds else public_columns(table)
 
 
-def _say_what_is_left_out(connection: sa.Connection, plans: Sequence[Plan]) -> None:
+def _note_what_is_left_out(plans: Sequence[_Plan]) -> None:
     backends = sorted(
         {step.backend for plan in plans for step in plan.instructions if step.backend}
     )
@@ -48,65 +74,70 @@ def _say_what_is_left_out(connection: sa.Connection, plans: Sequence[Plan]) -> N
     missing += f", and the memory inside {' and '.join(backends)} delegates" if backends else ""
     note(f"the plan leaves out {missing}")
     for plan in plans:
-        own = s.delegate.c.method_id == plan.method.id
-        scratch = connection.scalar(sa.select(sa.func.max(s.delegate.c.scratch_bytes)).where(own))
-        if scratch:
+        if scratch := max((step.scratch_bytes or 0 for step in plan.instructions), default=0):
             note(f"{plan.method.name} also needs {scratch:,} bytes of scratch for its delegates")
-        if any(tensor.size_bytes is None for tensor in plan.tensors):
+        if any(tensor.bytes is None for tensor in plan.tensors):
             warn(f"{plan.method.name} has tensors of an unknown type, so its peak may be higher")
 
 
-def _at_peak(plan: Plan, owners: Owners) -> list[tuple[str, int, int]]:
-    """Each module's bytes and tensors at the peak, the largest first."""
-    sizes: Counter[str] = Counter()
-    counts: Counter[str] = Counter()
-    for tensor in filter(plan.is_at_peak, plan.tensors):
-        module = owners.of_tensor(tensor).module
-        sizes[module] += tensor.size_bytes or 0
-        counts[module] += 1
-    return [(module, size, counts[module]) for module, size in sizes.most_common()]
+def _at_peak(plan: _Plan) -> list[tuple[str, int, int, str]]:
+    """Return each module's name, bytes, tensors and kind at the peak, the largest first."""
+    sizes: Counter[tuple[str, str]] = Counter()
+    counts: Counter[tuple[str, str]] = Counter()
+    for tensor in plan.tensors:
+        if tensor.at_peak:
+            key = (tensor.module, MODULE if tensor.has_module else OTHER)
+            sizes[key] += tensor.bytes or 0
+            counts[key] += 1
+    return [(name, size, counts[name, kind], kind) for (name, kind), size in sizes.most_common()]
 
 
-def _by_arena(plan: Plan, owners: Owners) -> Rows:
-    modules = [f"{module} ({size:,})" for module, size, _ in _at_peak(plan, owners)]
-    if modules:
-        more = ", and more" if len(modules) > PEAK_MODULES else ""
+def _by_arena(plan: _Plan) -> Rows:
+    if modules := [f"{module} ({size:,})" for module, size, _, _ in _at_peak(plan)]:
+        more, peak = ", and more" if len(modules) > PEAK_MODULES else "", max(plan.live)
         note(
-            f"{plan.method.name} peaks at {plan.live[plan.peak]:,} bytes in instruction "
-            f"{plan.peak}, held by {', '.join(modules[:PEAK_MODULES])}{more}"
+            f"{plan.method.name} peaks at {peak:,} bytes in instruction "
+            f"{plan.live.index(peak)}, held by {', '.join(modules[:PEAK_MODULES])}{more}"
         )
     for arena in plan.arenas:
-        live = plan.live_by_arena[arena.id]
-        peak = int(live.max())
-        figures = (arena.size_bytes, peak, arena.size_bytes - peak, int(live.argmax()))
-        yield plan.method.name, arena.position, *figures
+        sizes = (arena.size_bytes, arena.peak_bytes, arena.size_bytes - arena.peak_bytes)
+        yield plan.method.name, arena.position, *sizes, arena.peak_instruction
 
 
-def _by_tensor(plan: Plan, owners: Owners) -> Rows:
-    for t in sorted(plan.tensors, key=lambda tensor: -(tensor.size_bytes or 0)):
-        what = (t.position, *owners.of_tensor(t), plan.method.name, t.kind, t.dtype, t.shape)
-        when = (t.first_instruction, t.last_instruction, plan.is_at_peak(t))
-        yield *what, t.size_bytes, t.arena, t.offset_bytes, *when
+def _by_tensor(plan: _Plan) -> Rows:
+    for t in sorted(plan.tensors, key=lambda tensor: -(tensor.bytes or 0)):
+        what = (t.tensor, t.name, t.module, t.method, t.kind, t.dtype, t.shape)
+        when = (t.first_instruction, t.last_instruction, t.at_peak)
+        yield *what, t.bytes, t.arena, t.offset_bytes, *when
 
 
-def _by_instruction(plan: Plan, owners: Owners) -> Rows:
-    for step, live in zip(plan.instructions, plan.live.tolist(), strict=False):
-        what = (step.kernel or step.backend or step.kind, owners.of_instruction(step))
-        yield step.position, *what, plan.method.name, live, live == plan.live[plan.peak]
+def _by_instruction(plan: _Plan) -> Rows:
+    query = (
+        sa.select(s.instruction.c.id, s.operator.c.module)
+        .select_from(s.instruction.join(s.instruction_operator).join(s.operator))
+        .where(s.instruction.c.method_id == plan.method.id)
+    )
+    paths, peak = defaultdict(list), max(plan.live)
+    for instruction_id, path in plan.connection.execute(query):
+        paths[instruction_id].append(path)
+    for step in plan.instructions:
+        module = module_label(common_module(paths[step.id])) if step.id in paths else None
+        what = (step.kernel or step.backend or step.kind, module)
+        yield step.position, *what, plan.method.name, step.live_bytes, step.live_bytes == peak
 
 
-def _by_module(plan: Plan, owners: Owners) -> Rows:
-    rows = _at_peak(plan, owners)
-    whole = sum(size for _, size, _ in rows)
-    for module, size, count in rows:
-        yield module, plan.method.name, size, count, 100 * size / whole if whole else None
+def _by_module(plan: _Plan) -> Rows:
+    rows = _at_peak(plan)
+    whole = sum(row[1] for row in rows)
+    for module, size, count, kind in rows:
+        yield module, plan.method.name, size, count, 100 * size / whole if whole else None, kind
 
 
 def _columns(**kinds: type) -> Columns:
     return kinds
 
 
-_TABLES: dict[str, tuple[Columns, Callable[[Plan, Owners], Rows]]] = {
+_TABLES: dict[str, tuple[Columns, Callable[[_Plan], Rows]]] = {
     "arena": (
         _columns(method=str, arena=int, bytes=int, peak_bytes=int, gap_bytes=int, peak_at=int),
         _by_arena,
@@ -134,7 +165,7 @@ _TABLES: dict[str, tuple[Columns, Callable[[Plan, Owners], Rows]]] = {
         _by_instruction,
     ),
     "module": (
-        _columns(module=str, method=str, bytes=int, tensors=int, share_pct=float),
+        _columns(module=str, method=str, bytes=int, tensors=int, share_pct=float, _kind=str),
         _by_module,
     ),
 }

@@ -16,8 +16,9 @@ from etdb.queries.graph.timings import Timings
 from etdb.queries.latency.caveats import explain
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import schema as s
+from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import Row
-from etdb.timing.groups import TOP_LEVEL, groups_of
+from etdb.timing.groups import groups_of
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.timing.recording import Recording
 

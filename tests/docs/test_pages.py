@@ -51,8 +51,8 @@ def test_the_schema_page_has_every_table_and_view_once(schema_doc):
     assert sorted(described) == sorted([*metadata.tables, *views.view_names()])
 
 
-def test_every_column_of_a_view_is_described(schema_doc, db):
+def test_every_column_of_a_view_is_described(db):
     db.load(SAMPLE / "run.etdp")
     for view in views.view_names():
-        described = [name for name, _ in schema_doc["view_columns"](view)]
+        described = [name for name, _ in views.view_columns(view)]
         assert described == list(db.sql(f"select * from {view} limit 0").columns), view

@@ -1,7 +1,8 @@
 """A database of each released format, and the answers that it gave when it was written.
 
 To add that of a new format: python -m tests.releases.sample
-A file here is never changed or removed, since users hold others like it.
+Once its format is released, a file here is never changed or removed, since users hold others like
+it. Until then, delete the format's three files and write them again whenever its tables change.
 """
 
 import json

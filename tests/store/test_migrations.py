@@ -27,7 +27,8 @@ def definitions(path):
     """The lines that define each table, index and view. Constraints come in no fixed order."""
     found = {}
     for name, sql in query(path, "select name, sql from sqlite_master where sql not null"):
-        lines = [re.sub(r",?\s*$", "", line).strip() for line in sql.strip().splitlines()]
+        sql = sql.replace("*/, ", "*/,\n")  # An added column goes on the line of the last one.
+        lines = [re.sub(r",?\s*$", "", line).strip() for line in sql.splitlines() if line.strip()]
         constraints = sorted(line for line in lines if line.startswith("CONSTRAINT"))
         found[name] = [line for line in lines if line not in constraints] + constraints
     return found
@@ -61,7 +62,7 @@ def test_a_new_database_equals_a_migrated_one(tmp_path):
     with Store(new).writing(create=True):
         pass
     with SqliteFile(migrated, migrated.name).writing(create=True) as connection:
-        version.migrate(connection)
+        version.migrate(connection, migrated.name)
 
     made = definitions(new)
     assert made == definitions(migrated)

@@ -73,9 +73,10 @@ def test_removing_every_model_leaves_every_table_empty(full, db_path):
     full.load(arm, arm / "extra" / "vela_tag0", arm / "extra" / "vela_tag1")
     full.accuracy(CASES[0], save=True)
     full.run(CASES[0], iterations=1)
-    full.load(DATA / "multi_method" / "extra" / "xnnpack_partitioner.log", model=CASES[0])
+    methods = DATA / "multi_method"
+    full.load(methods, methods / "extra" / "xnnpack_partitioner.log")
     assert filled_tables(db_path) == set(metadata.tables), "add a case that fills the others"
-    for case in (*CASES, "traced", arm.name):
+    for case in (*CASES, "traced", arm.name, methods.name):
         full.remove(case)
     assert filled_tables(db_path) == set()
 

@@ -19,9 +19,9 @@ from etdb.accuracy.device.method import DeviceMethod
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.queries.catalog.contents import array_of
 from etdb.queries.catalog.logged import Key, LoggedIteration
+from etdb.store.labels import module_label
 from etdb.store.names import listed
 from etdb.store.rows import Row
-from etdb.timing.groups import module_label
 from etdb.timing.recording import place
 from etdb.values.snapshots import Node, Snapshot
 

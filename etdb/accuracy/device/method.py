@@ -13,8 +13,8 @@ from etdb.accuracy.device import values
 from etdb.accuracy.device.stored_graph import StoredGraph, read_graph
 from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
+from etdb.store.labels import common_module
 from etdb.store.rows import Row
-from etdb.timing.groups import common_module
 from etdb.timing.recording import full_name, place
 from etdb.values.snapshots import Node, Snapshot
 

@@ -18,9 +18,9 @@ from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.queries.catalog.contents import array_of
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
+from etdb.store.labels import common_module, module_label
 from etdb.store.names import listed
 from etdb.store.rows import Row
-from etdb.timing.groups import common_module, module_label
 from etdb.timing.recording import place
 from etdb.values import dtypes
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from etdb.output.cells import Cells, rows_of
+from etdb.output.cells import rows_of
 from etdb.report import charts
 from etdb.report.colours import GREEN, GREY, INK, RED, SKY
 from etdb.report.icicle import Leaf, icicle
 from etdb.report.parts import Block, Chart, Figure, Section, by_method, section, tables
 from etdb.results import Answer
+from etdb.store.labels import SHARED
 
 _WEIGHTS, _OTHER = "named weights", "other content"
 
@@ -78,7 +79,7 @@ def size(answers: Mapping[str, Answer]) -> Section:
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         colours = {_WEIGHTS: SKY, _OTHER: GREY}
-        if figure := icicle("all files", _leaves(frame), "bytes", colours.__getitem__):
+        if figure := icicle("all files", _leaves(answers["tensor"]), "bytes", colours.__getitem__):
             yield Chart({"all files": figure})
         yield from tables("size", answers)
 
@@ -86,13 +87,12 @@ def size(answers: Mapping[str, Answer]) -> Section:
     return section("Size", guide, answers["tensor"], blocks)
 
 
-def _leaves(frame: pd.DataFrame) -> list[Leaf]:
+def _leaves(tensors: Answer) -> list[Leaf]:
+    frame = tensors.with_kinds
+    assert frame is not None
     details = charts.details(frame, ["shape", "shared_by"])
-    return [
-        Leaf(row["module"], row["tensor"], row["bytes"], _kind(row), lines)
-        for row, lines in zip(rows_of(frame), details, strict=True)
-    ]
-
-
-def _kind(row: Cells) -> str:
-    return _OTHER if row["tensor"].startswith("(") else _WEIGHTS
+    leaves = []
+    for row, lines in zip(rows_of(frame), details, strict=True):
+        kind, is_shared = _WEIGHTS if row["_is_named"] else _OTHER, row["_kind"] == SHARED
+        leaves.append(Leaf(row["module"], row["tensor"], row["bytes"], kind, lines, is_shared))
+    return leaves

@@ -17,7 +17,7 @@ from etdb.store.schema.programs import (
     program_tensor,
 )
 from etdb.store.schema.provenance import artifact, artifact_part, model, tag
-from etdb.store.schema.reasons import rejection
+from etdb.store.schema.reasons import rejected_operator, rejection
 from etdb.store.schema.sizes import byte_range, byte_use
 from etdb.store.schema.structure import (
     edge,
@@ -77,6 +77,7 @@ __all__ = [
     "planned_tensor",
     "program",
     "program_tensor",
+    "rejected_operator",
     "rejection",
     "run",
     "sample",

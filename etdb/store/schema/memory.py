@@ -21,6 +21,8 @@ arena = table(
     sibling("method_id", "method", "The method."),
     integer("position", "Its memory id, from 1."),
     integer("size_bytes", "Its size."),
+    integer("peak_bytes", "The most bytes that are live in it at once.", null=True),
+    integer("peak_instruction", "The first instruction at which they are.", null=True),
 )
 
 planned_tensor = keyed_table(

@@ -49,6 +49,7 @@ instruction = table(
     text("kernel", "The kernel that it calls, such as aten::add.out.", null=True),
     link("delegate_id", "delegate", "The delegate that it calls."),
     integer("jump_target", "Where a jump goes if its condition is false.", null=True),
+    integer("live_bytes", "The planned bytes that are live during it, in all arenas.", null=True),
     unique("method_id", "position"),
 )
 
@@ -74,6 +75,9 @@ program_tensor = table(
     flag("is_external", "True if its bytes are in a .ptd, under that name."),
     integer("input_position", "Its place among the method's inputs, if it is one.", null=True),
     integer("output_position", "Its place among the method's outputs, if it is one.", null=True),
+    text("graph_name", "A planned tensor's operator, input or buffer, if known.", null=True),
+    text("module", "The path of its module, likewise; empty for the model itself.", null=True),
+    flag("is_at_peak", "Whether a planned tensor is live at the method's first peak.", null=True),
 )
 
 instruction_tensor = keyed_table(

@@ -14,6 +14,8 @@ byte_range = table(
         "header, tables, constants, initial values, delegate, named data, padding or unreferenced.",
     ),
     text("part", "Which part of a delegate's blob it is, such as graph or weights.", null=True),
+    text("owner_name", "The row of module_size that counts it.", null=True),
+    text("owner_kind", "That row's kind: module, shared or other.", null=True),
 )
 
 byte_use = table(

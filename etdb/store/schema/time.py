@@ -85,6 +85,7 @@ event = table(
     flag("is_part", "True if its time, less that of its parts, is one part of the method's."),
     text("part_name", "What that part is called if it belongs to no operator.", null=True),
     text("note", "Why a delegate call's time is not attributed to operators.", null=True),
+    text("part_kind", "With a part_name: unattributed (a delegate's time) or other.", null=True),
 )
 
 event_operator = keyed_table(

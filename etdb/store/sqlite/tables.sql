@@ -149,6 +149,8 @@ CREATE TABLE byte_range (
 	size_bytes BIGINT NOT NULL /* Its size. */,
 	kind TEXT NOT NULL /* header, tables, constants, initial values, delegate, named data, padding or unreferenced. */,
 	part TEXT /* Which part of a delegate's blob it is, such as graph or weights. */,
+	owner_name TEXT /* The row of module_size that counts it. */,
+	owner_kind TEXT /* That row's kind: module, shared or other. */,
 	CONSTRAINT pk_byte_range PRIMARY KEY (id),
 	CONSTRAINT fk_byte_range_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
 	CONSTRAINT fk_byte_range_data_file_id FOREIGN KEY(data_file_id) REFERENCES data_file (id) ON DELETE CASCADE
@@ -185,6 +187,8 @@ CREATE TABLE arena (
 	method_id INTEGER NOT NULL /* The method. */,
 	position BIGINT NOT NULL /* Its memory id, from 1. */,
 	size_bytes BIGINT NOT NULL /* Its size. */,
+	peak_bytes BIGINT /* The most bytes that are live in it at once. */,
+	peak_instruction BIGINT /* The first instruction at which they are. */,
 	CONSTRAINT pk_arena PRIMARY KEY (id),
 	CONSTRAINT fk_arena_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
 	CONSTRAINT fk_arena_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
@@ -259,6 +263,9 @@ CREATE TABLE program_tensor (
 	is_external BOOLEAN NOT NULL /* True if its bytes are in a .ptd, under that name. */,
 	input_position BIGINT /* Its place among the method's inputs, if it is one. */,
 	output_position BIGINT /* Its place among the method's outputs, if it is one. */,
+	graph_name TEXT /* A planned tensor's operator, input or buffer, if known. */,
+	module TEXT /* The path of its module, likewise; empty for the model itself. */,
+	is_at_peak BOOLEAN /* Whether a planned tensor is live at the method's first peak. */,
 	CONSTRAINT pk_program_tensor PRIMARY KEY (id),
 	CONSTRAINT fk_program_tensor_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
 	CONSTRAINT fk_program_tensor_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
@@ -496,6 +503,7 @@ CREATE TABLE instruction (
 	kernel TEXT /* The kernel that it calls, such as aten::add.out. */,
 	delegate_id INTEGER /* The delegate that it calls. */,
 	jump_target BIGINT /* Where a jump goes if its condition is false. */,
+	live_bytes BIGINT /* The planned bytes that are live during it, in all arenas. */,
 	CONSTRAINT pk_instruction PRIMARY KEY (id),
 	CONSTRAINT uq_instruction_method_id_position UNIQUE (method_id, position),
 	CONSTRAINT fk_instruction_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE,
@@ -593,6 +601,7 @@ CREATE TABLE event (
 	is_part BOOLEAN NOT NULL /* True if its time, less that of its parts, is one part of the method's. */,
 	part_name TEXT /* What that part is called if it belongs to no operator. */,
 	note TEXT /* Why a delegate call's time is not attributed to operators. */,
+	part_kind TEXT /* With a part_name: unattributed (a delegate's time) or other. */,
 	CONSTRAINT pk_event PRIMARY KEY (id),
 	CONSTRAINT fk_event_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
 	CONSTRAINT fk_event_pattern_id FOREIGN KEY(pattern_id) REFERENCES pattern (id) ON DELETE CASCADE,
@@ -663,6 +672,14 @@ CREATE TABLE operator_origin (
 )
  WITHOUT ROWID;
 CREATE INDEX ix_operator_origin_origin_id ON operator_origin (origin_id);
+CREATE TABLE rejected_operator (
+	operator_id INTEGER NOT NULL /* The operator. */,
+	reason TEXT /* Their reasons; null at the final stage, which renames nodes. */,
+	is_certain BOOLEAN NOT NULL /* False if one may be about a namesake in another method or branch. */,
+	CONSTRAINT pk_rejected_operator PRIMARY KEY (operator_id),
+	CONSTRAINT fk_rejected_operator_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
 CREATE TABLE subgraph (
 	operator_id INTEGER NOT NULL /* The caller. */,
 	position BIGINT NOT NULL /* 0 for its first graph, such as the true branch. */,

@@ -1,4 +1,4 @@
-"""Storing partitioners' logs. They are matched to operators by name when a question is asked."""
+"""Storing partitioners' logs. The link step matches them to operators by name."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.identity import Model, artifact_for, describe_artifact
 from etdb.ingest.inputs import Input
+from etdb.ingest.link.derived.reasons import derive_reasons
 from etdb.ingest.records.partition_log import PartitionLog
 from etdb.ingest.rows.remove import drop_artifact
 from etdb.notes import warn
@@ -29,6 +30,7 @@ def store_log(writer: Writer, model: Model, item: Input, log: PartitionLog) -> N
             node_name=rejection.node,
             reason=rejection.reason,
         )
+    derive_reasons(writer, model.id)
 
 
 def drop_old_logs(writer: Writer, model: Model, loading: Collection[str]) -> None:

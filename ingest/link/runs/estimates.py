@@ -12,12 +12,12 @@ from etdb.ingest.link.facts import Method
 from etdb.ingest.link.runs.vela_matching import BACKEND, Target, match, targets_of
 from etdb.notes import warn
 from etdb.store import schema as s
+from etdb.store.labels import OTHER, UNATTRIBUTED
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
 from etdb.text.numbers import counted
-from etdb.timing.groups import UNATTRIBUTED
 
-_UNATTRIBUTED = f"({BACKEND} {UNATTRIBUTED}"
+_UNATTRIBUTED = {"part_name": f"({BACKEND} unattributed)", "part_kind": UNATTRIBUTED}
 _DIFFERENCE = "(Vela's total less its layers)"
 
 
@@ -118,7 +118,7 @@ class _Iteration:
             name=partition.name,
             kind="instruction",
             is_part=not layers,
-            part_name=None if layers else _UNATTRIBUTED,
+            **({} if layers else _UNATTRIBUTED),
             note=_why_unattributed(partition, layers, ties, match),
         )
         end = self._now + total
@@ -130,7 +130,7 @@ class _Iteration:
                 **inner,
                 name=f"{layer.op} {layer.name}",
                 kernel=layer.op,
-                part_name=None if operators else _UNATTRIBUTED,
+                **({} if operators else _UNATTRIBUTED),
             )
             self._now += layer.cycles
             events.append({"id": layer.id, "event_id": event_id})
@@ -138,7 +138,8 @@ class _Iteration:
                 self._writer.add_keyed(s.event_operator, event_id=event_id, operator_id=operator.id)
         self._writer.update_many(s.vela_layer, events)
         if layers and total != in_layers:
-            self._event(total - in_layers, **inner, name=_DIFFERENCE, part_name=_DIFFERENCE)
+            part = {"part_name": _DIFFERENCE, "part_kind": OTHER}
+            self._event(total - in_layers, **inner, **part, name=_DIFFERENCE)
         self._now = end
 
     def _event(self, cycles: int, **columns: Any) -> int:

@@ -15,15 +15,16 @@ from etdb.ingest.records import kernels
 from etdb.ingest.records.ops import Op
 from etdb.notes import warn
 from etdb.store import schema as s
+from etdb.store.labels import OTHER, UNATTRIBUTED
 from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Columns, Writer
-from etdb.timing.groups import RUNTIME, UNATTRIBUTED
+from etdb.timing.groups import RUNTIME, UNKNOWN_BACKEND
 
 #: An event's derived columns, and its operators.
 Linked = tuple[Row, Columns, Sequence[Op]]
 
 _UNLINKED: Columns = {"is_part": False} | dict.fromkeys(
-    ("instruction_id", "kernel", "backend", "part_name", "time_unit", "note")
+    ("instruction_id", "kernel", "backend", "part_name", "part_kind", "time_unit", "note")
 )
 
 
@@ -120,8 +121,8 @@ class _Linker:
             self.writer.connection, self.run, inner, step, self.operators[seen.position]
         )
         name = step.backend if step else None
-        shared: Columns = {"backend": name or "(unknown backend)"}
-        unattributed = _part(f"({name or 'delegate'} {UNATTRIBUTED}")
+        shared: Columns = {"backend": name or UNKNOWN_BACKEND}
+        unattributed = _part(f"({name or 'delegate'} unattributed)", UNATTRIBUTED)
         conversions = _part(f"({name or 'delegate'} conversions)")
         for event in events:
             link = split.links.get(event.id)
@@ -138,5 +139,6 @@ class _Linker:
             yield event, columns, link.operators if link else ()
 
 
-def _part(name: str | None) -> Columns:
-    return {"is_part": True, "part_name": name}
+def _part(name: str | None, kind: str = OTHER) -> Columns:
+    """Mark an event as a part of the method's time. Only a part with no operator has a name."""
+    return {"is_part": True, "part_name": name, "part_kind": name and kind}

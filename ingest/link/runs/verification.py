@@ -24,9 +24,8 @@ def undo_false_splits(writer: Writer, measurements: Measurements) -> bool:
             undone = True
             ids = [event.id for event in inner[call.id]]
             writer.update(s.event, call.id, note=why)
-            writer.update_many(
-                s.event, ({"id": i, "is_part": False, "part_name": None} for i in ids)
-            )
+            no_part = {"is_part": False, "part_name": None, "part_kind": None}
+            writer.update_many(s.event, ({"id": id_, **no_part} for id_ in ids))
             for batch in batches(ids):
                 writer.delete(s.event_operator, s.event_operator.c.event_id.in_(batch))
     return undone

@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.structure.weight_reads import Read, WeightReads
 from etdb.store import schema as s
+from etdb.store.labels import common_module
 from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Writer
-from etdb.timing.groups import common_module
 from etdb.values.literals import parse_shape
 
 #: The arguments of convolutions, matrix products and batch norms that each role is made from.

@@ -49,7 +49,7 @@ def test_the_migrations_make_what_a_first_load_does(server):
     with Store(new).writing(create=True):
         pass
     with dialects.backend_at(migrated).writing(create=True) as connection:
-        version.migrate(connection)
+        version.migrate(connection, "migrated")
     assert all(definitions(new))
     assert definitions(new) == definitions(migrated)
 

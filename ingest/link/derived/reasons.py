@@ -1,4 +1,4 @@
-"""Which operator each of a partitioner's rejections is about. Its log gives only a node's name."""
+"""Matching a partitioner's rejections to operators. Its log gives only a node's name."""
 
 from __future__ import annotations
 
@@ -7,23 +7,34 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from etdb.notes import warn
 from etdb.store import schema as s
-from etdb.store.names import listed
 from etdb.store.rows import Row
-from etdb.text.numbers import counted
+from etdb.store.writer import Writer
+
+# Every load runs these, and text takes far less time to compile than Core does.
+_RESET = """
+DELETE FROM rejected_operator WHERE operator_id IN (
+    SELECT operator.id FROM method
+    JOIN stage ON stage.method_id = method.id JOIN operator ON operator.stage_id = stage.id
+    WHERE method.model_id = :model
+)"""
+_REJECTIONS = """
+SELECT rejection.* FROM artifact JOIN rejection ON rejection.artifact_id = artifact.id
+WHERE artifact.model_id = :model ORDER BY artifact.sha256, rejection.position
+"""
 
 
-def reasons_of(connection: sa.Connection, model_id: int) -> dict[int, str]:
-    """By the operator's id. All methods are looked at, as any may hold a node of that name."""
-    query = sa.select(s.rejection).join(s.artifact).where(s.artifact.c.model_id == model_id)
-    rejections = connection.execute(query.order_by(s.artifact.c.sha256, "position")).all()
+def derive_reasons(writer: Writer, model_id: int) -> None:
+    """Write `rejected_operator`. Any method may hold a node of the name, so all are searched."""
+    connection = writer.connection
+    connection.execute(sa.text(_RESET), {"model": model_id})
+    rejections = connection.execute(sa.text(_REJECTIONS), {"model": model_id}).all()
     if not rejections:
-        return {}
+        return
     nodes = _nodes_by_name(connection, model_id)
     table_methods = _methods_of_tables(rejections, nodes)
-    reasons: dict[int, list[str]] = defaultdict(list)
-    unsettled, renamed = set(), set()
+    reasons: dict[Row, list[str]] = defaultdict(list)
+    unsure = set()
     for rejection in rejections:
         methods = table_methods.get((rejection.artifact_id, rejection.table_position))
         candidates = [
@@ -33,30 +44,18 @@ def reasons_of(connection: sa.Connection, model_id: int) -> dict[int, str]:
         ]
         reason = rejection.reason
         if len(candidates) > 1:
-            places = " or ".join(sorted(map(_place, candidates)))
-            reason = f"{reason} (unsure whether in {places})"
-            unsettled.add(rejection.node_name)
+            places = sorted(f"{node.method}/{node.branch}".rstrip("/") for node in candidates)
+            reason = f"{reason} (unsure whether in {' or '.join(places)})"
+            unsure.update(candidates)
         for node in candidates:
-            if node.stage == "final":
-                renamed.add(node.method)
-            else:
-                reasons[node.id].append(reason)
-    if unsettled:
-        warn(
-            f"the log does not say which method or branch it means by "
-            f"{counted(len(unsettled), 'name')} that several fallbacks have: "
-            f"{listed(sorted(unsettled))}"
+            reasons[node].append(reason)
+    for node, texts in reasons.items():
+        writer.add_keyed(
+            s.rejected_operator,
+            operator_id=node.id,
+            reason=None if node.stage == "final" else "; ".join(dict.fromkeys(texts)),
+            is_certain=node not in unsure,
         )
-    if renamed:
-        warn(
-            f"no reasons are shown for {listed(sorted(renamed))}: to_executorch() renames nodes; "
-            "load the ETRecord or the lowered graph"
-        )
-    return {key: "; ".join(dict.fromkeys(texts)) for key, texts in reasons.items()}
-
-
-def _place(node: Row) -> str:
-    return f"{node.method}/{node.branch}".rstrip("/")
 
 
 def _nodes_by_name(connection: sa.Connection, model_id: int) -> dict[str, list[Row]]:

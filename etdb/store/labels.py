@@ -1,0 +1,34 @@
+"""The names and kinds of rows that both the link step and the queries produce."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+TOP_LEVEL = "(top level)"
+UNKNOWN_MODULE = "(unknown module)"
+
+#: What a row stands for: one module, several that share it, a delegate's time that is tied to no
+#: operator, or anything else. Code tests a row's kind, and never the look of its label.
+MODULE, SHARED, UNATTRIBUTED, OTHER = "module", "shared", "unattributed", "other"
+
+_NAMES_IN_A_LABEL = 2
+
+
+def module_label(path: str, depth: int | None = None) -> str:
+    return ".".join(path.split(".")[:depth]) or TOP_LEVEL
+
+
+def shared_label(names: Sequence[str]) -> str:
+    """Join the first names, and count the rest: `a + b + 3 more`."""
+    more = len(names) - _NAMES_IN_A_LABEL
+    return " + ".join([*names[:_NAMES_IN_A_LABEL], *[f"{more} more"] * (more > 0)])
+
+
+def common_module(paths: Iterable[str]) -> str:
+    """Return the innermost module that holds all of `paths`."""
+    shared = []
+    for parts in zip(*(path.split(".") for path in paths), strict=False):
+        if len(set(parts)) > 1:
+            break
+        shared.append(parts[0])
+    return ".".join(shared)

@@ -1,0 +1,40 @@
+"""What the views need and SQL cannot work out. All of it is derived from linked rows.
+
+A load or a merge derives it for each model that it changes, and an upgrade for every model. So each
+step reads only stored rows, and overwrites whatever it wrote before.
+"""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+
+from etdb.ingest.link.derived.memory import derive_memory
+from etdb.ingest.link.derived.reasons import derive_reasons
+from etdb.store import labels
+from etdb.store import schema as s
+from etdb.store.ranges import read_ranges
+from etdb.store.writer import Writer
+
+
+def derive_model(writer: Writer, model_id: int) -> None:
+    derive_reasons(writer, model_id)
+    derive_memory(writer, model_id)
+    _derive_range_owners(writer, model_id)
+
+
+def derive_after_upgrade(connection: sa.Connection) -> None:
+    """Fill in what the migrations added. `etdb.store.version` calls this after the last one."""
+    writer = Writer(connection)
+    for model_id in connection.scalars(sa.select(s.model.c.id)).all():
+        derive_model(writer, model_id)
+    writer.flush()
+
+
+def _derive_range_owners(writer: Writer, model_id: int) -> None:
+    rows = []
+    for item in read_ranges(writer.connection, model_id):
+        modules = item.modules
+        kind = {0: labels.OTHER, 1: labels.MODULE}.get(len(modules), labels.SHARED)
+        owner = labels.shared_label(modules) or item.description
+        rows.append({"id": item.id, "owner_name": owner, "owner_kind": kind})
+    writer.update_many(s.byte_range, rows)

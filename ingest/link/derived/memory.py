@@ -1,0 +1,164 @@
+"""Working out a memory plan's live bytes and peaks, and naming its tensors."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.store.labels import common_module
+from etdb.store.rows import Row, quick_rows
+from etdb.store.writer import Writer
+from etdb.timing.recording import full_name
+from etdb.values.literals import fits_shape
+
+#: A tensor's name in the graph and its module's path. Either may be unknown.
+Name = tuple[str | None, str | None]
+
+# Every load of a program runs these, and text takes far less time to compile than Core does.
+_ARENAS = """
+SELECT arena.id, method_id FROM method JOIN arena ON method_id = method.id WHERE model_id = :id
+"""
+_INSTRUCTIONS = "SELECT id, kind FROM instruction WHERE method_id = :id ORDER BY position"
+_TENSORS = """
+SELECT t.id, arena_id, kind, offset_bytes, planned_tensor.size_bytes, first_instruction,
+    last_instruction, dtype, shape, qualified_name, input_position
+FROM arena JOIN planned_tensor ON arena_id = arena.id
+JOIN program_tensor AS t ON t.id = program_tensor_id
+WHERE arena.method_id = :id ORDER BY t.position
+"""
+_OPERATORS = """
+SELECT instruction_id, operator.id, name, branch, module
+FROM instruction JOIN instruction_operator ON instruction_id = instruction.id
+JOIN operator ON operator.id = operator_id
+WHERE method_id = :id ORDER BY operator.id
+"""
+#: The results of delegated operators that are returned, or read outside their delegate.
+_DELEGATE_RESULTS = """
+SELECT link.instruction_id, link.operator_id, value.dtype, value.shape
+FROM instruction JOIN instruction_operator AS link ON link.instruction_id = instruction.id
+JOIN value ON value.operator_id = link.operator_id
+WHERE instruction.method_id = :id AND instruction.kind = 'delegate' AND (
+    EXISTS (SELECT 1 FROM value AS output WHERE output.returned_id = value.id)
+    OR EXISTS (SELECT 1 FROM edge WHERE edge.value_id = value.id AND NOT EXISTS (
+        SELECT 1 FROM instruction_operator
+        WHERE instruction_id = link.instruction_id AND operator_id = edge.operator_id
+    ))
+)"""
+_ROOT_VALUES = """
+SELECT value.name, value.kind, qualified_name, dtype, shape
+FROM stage JOIN graph ON graph.stage_id = stage.id JOIN value ON value.scope_id = graph.id
+WHERE method_id = :id AND is_linked AND graph.kind = 'root'
+    AND value.kind IN ('input', 'buffer', 'output')
+ORDER BY value.id
+"""
+
+
+def derive_memory(writer: Writer, model_id: int) -> None:
+    arena_ids = defaultdict(list)
+    for arena in _rows(writer.connection, _ARENAS, model_id):
+        arena_ids[arena.method_id].append(arena.id)
+    for method_id, own in arena_ids.items():
+        _derive_plan(writer, _Plan(writer.connection, method_id), own)
+
+
+def _derive_plan(writer: Writer, plan: _Plan, arena_ids: Sequence[int]) -> None:
+    length = max(len(plan.instructions), 1)
+    by_arena = {
+        id_: live_bytes([tensor for tensor in plan.tensors if tensor.arena_id == id_], length)
+        for id_ in arena_ids
+    }
+    peaks = (
+        {"id": id_, "peak_bytes": max(live), "peak_instruction": live.index(max(live))}
+        for id_, live in by_arena.items()
+    )
+    writer.update_many(s.arena, peaks)
+    total = list(map(sum, zip(*by_arena.values(), strict=True)))
+    steps = zip(plan.instructions, total, strict=False)
+    writer.update_many(s.instruction, ({"id": step.id, "live_bytes": live} for step, live in steps))
+    peak, rows = total.index(max(total)), []
+    for tensor in plan.tensors:
+        name, module = plan.name_of(tensor)
+        at_peak = tensor.first_instruction <= peak <= tensor.last_instruction
+        rows.append({"id": tensor.id, "graph_name": name, "module": module, "is_at_peak": at_peak})
+    writer.update_many(s.program_tensor, rows)
+
+
+def live_bytes(tensors: Sequence[Row], length: int) -> list[int]:
+    """For each instruction, count the bytes of one arena that live tensors cover, each once."""
+    moments = []
+    for tensor in tensors:
+        span = (tensor.offset_bytes, tensor.offset_bytes + (tensor.size_bytes or 0))
+        moments += [(tensor.first_instruction, 1, span), (tensor.last_instruction + 1, -1, span)]
+    # With the live tensors' starts and ends each sorted, ends[i] to starts[i] is a gap or empty.
+    starts, ends, changes = [math.inf], [-math.inf], [0] * (length + 1)
+    for instruction, sign, (start, end) in sorted(moments):
+        if sign < 0:
+            del starts[bisect_left(starts, start)], ends[bisect_left(ends, end)]
+        for i in range(bisect_right(starts, start), bisect_left(ends, end)):
+            changes[instruction] += sign * int(max(min(starts[i], end) - max(ends[i], start), 0))
+        if sign > 0:
+            insort(starts, start)
+            insort(ends, end)
+    return list(accumulate(changes[:-1]))
+
+
+class _Plan:
+    """One method's plan. A program has no names, so they come from the linked stage."""
+
+    def __init__(self, connection: sa.Connection, method_id: int) -> None:
+        self._connection = connection
+        self._method_id = method_id
+        self.instructions = _rows(connection, _INSTRUCTIONS, method_id)
+        self.tensors = _rows(connection, _TENSORS, method_id)
+        self._operators = self._grouped(_OPERATORS, "instruction_id")
+        self._results = self._grouped(_DELEGATE_RESULTS, "instruction_id")
+        self._root = self._grouped(_ROOT_VALUES, "kind")
+
+    def _grouped(self, query: str, column: str) -> dict[int | str, list[Row]]:
+        groups = defaultdict(list)
+        for row in _rows(self._connection, query, self._method_id):
+            groups[getattr(row, column)].append(row)
+        return groups
+
+    def name_of(self, tensor: Row) -> Name:
+        if tensor.kind == "input":
+            fitting = _alike(tensor, self._root["input"][tensor.input_position :][:1])
+            return fitting[0].name if fitting else None, None
+        if tensor.kind == "state":
+            name = tensor.qualified_name or self._buffer_of(tensor)
+            return name, name and name.rpartition(".")[0]
+        instruction_id = self.instructions[tensor.first_instruction].id
+        operators = self._operators[instruction_id]
+        if results := _alike(tensor, self._results[instruction_id]):
+            producers = {value.operator_id for value in results}
+            operators = [op for op in operators if op.id in producers]
+        if len(operators) == 1:
+            return full_name(operators[0].branch, operators[0].name), operators[0].module
+        return None, common_module(op.module for op in operators) if operators else None
+
+    def _buffer_of(self, tensor: Row) -> str | None:
+        """State is emitted in the order of the graph's inputs, so like buffers pair up in order."""
+        outputs = {value.qualified_name for value in self._root["output"]}
+        buffers = _alike(tensor, [v for v in self._root["buffer"] if v.qualified_name in outputs])
+        peers = _alike(tensor, self._states)
+        return buffers[peers.index(tensor)].qualified_name if len(buffers) == len(peers) else None
+
+    @cached_property
+    def _states(self) -> list[Row]:
+        return [tensor for tensor in self.tensors if tensor.kind == "state"]
+
+
+def _alike(tensor: Row, values: Sequence[Row]) -> list[Row]:
+    """Return the values of the tensor's type and shape."""
+    return [v for v in values if v.dtype == tensor.dtype and fits_shape(tensor.shape, v.shape)]
+
+
+def _rows(connection: sa.Connection, query: str, row_id: int) -> list[Row]:
+    return quick_rows(connection, sa.text(query).bindparams(id=row_id))

@@ -1,0 +1,25 @@
+-- The rows of `etdb fallbacks`: the operators that are known to run on the CPU, or the CPU kernels
+-- of a method with no graph. For their times, join operator_latency on operator_id.
+SELECT
+    model,                                     -- The model.
+    method,                                    -- The method.
+    operator,                                  -- The operator's name; for a kernel, (instruction N).
+    op,                                        -- What it calls, such as aten.add.Tensor.
+    module,                                    -- Its innermost module.
+    source,                                    -- Where it was called.
+    (SELECT reason FROM rejected_operator WHERE operator_id = operator_placement.operator_id)
+        AS reason,                             -- Why the partitioner left it, if its log was loaded.
+    position,                                  -- Its place in the graph; for a kernel, its instruction.
+    operator_id,                               -- Its row in operator; null for a kernel.
+    method_id,                                 -- The method's row.
+    model_id                                   -- The model's row.
+FROM operator_placement
+WHERE NOT is_delegated
+UNION ALL
+SELECT model.name, method.name, '(instruction ' || instruction.position || ')', instruction.kernel,
+    NULL, NULL, NULL, instruction.position, NULL, method.id, model.id
+FROM model
+JOIN method ON method.model_id = model.id
+JOIN instruction ON instruction.method_id = method.id
+WHERE instruction.kind = 'kernel'
+    AND NOT EXISTS (SELECT 1 FROM stage WHERE method_id = method.id AND is_linked)
