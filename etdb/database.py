@@ -101,11 +101,11 @@ class Database:
             replace: Delete stored data that conflicts with these inputs, and what depends on it.
             progress: Called with a short description as each step begins.
         """
+        from etdb.ingest.importers.options import LoadOptions
         from etdb.ingest.load import load
-        from etdb.ingest.request import Request
         from etdb.questions.registry import answerable
 
-        request = Request(
+        request = LoadOptions(
             model=model,
             run=run,
             stage=stage,

@@ -1,62 +1,73 @@
-"""One load: decode the inputs, write each one's own rows, check that they agree, and link them."""
+"""One load: read the inputs, write each one's own rows, check that they agree, and link them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.ingest import identity, report, structure
-from etdb.ingest.importers.etdump.debug_buffers import with_buffers
-from etdb.ingest.inputs import Input, Progress, at_stage, read_inputs
+from etdb.ingest.importers import importers
+from etdb.ingest.importers.base import Input, Progress, RunImporter, Target
+from etdb.ingest.importers.options import LoadOptions
+from etdb.ingest.inputs import read_inputs
+from etdb.ingest.naming import model_for
 from etdb.ingest.reconcile import link
-from etdb.ingest.request import Request
 from etdb.ingest.rows import tags
+from etdb.ingest.rows.methods import Methods
 from etdb.ingest.runs import store_run
+from etdb.ingest.structure import store_structure
 from etdb.notes import warn
-from etdb.results import LoadResult
+from etdb.results import LoadedFile, LoadResult
 from etdb.store import Store
 from etdb.store import schema as s
+from etdb.text.arguments import option
 
 
 def load(
     store: Store,
     given: Sequence[object],
-    request: Request,
+    options: LoadOptions,
     progress: Progress,
     answerable: Callable[[sa.Connection, int], tuple[str, ...]],
 ) -> LoadResult:
     """`answerable` names the questions that a model can answer, given its id."""
-    inputs = with_buffers(read_inputs(given, progress), request.debug_buffer)
-    if request.stage is not None:
-        inputs = at_stage(inputs, request.stage)
-    dumps = [item for item in inputs if item.is_run]
-    others = [item for item in inputs if item not in dumps]
-    _check_options(request, len(dumps))
+    inputs = read_inputs(given, progress)
+    for importer in importers().values():
+        inputs = importer.apply_options(inputs, options)
+    run_inputs = [item for item in inputs if isinstance(item.importer, RunImporter)]
+    _check_run_options(options, len(run_inputs))
 
     with store.writing(create=True) as writer:
-        model = identity.model_for(writer, inputs, request)
-        before = _holdings(writer.connection, model.id, inputs)
+        model = model_for(writer, inputs, options.model)
+        before = _stored_files(writer.connection, model.id, inputs)
         progress("Storing the model")
-        reshaped = structure.store_structure(writer, model, others, request)
+        target = Target(writer, model, Methods(writer, model.id), options)
+        reshaped = store_structure(target, [item for item in inputs if item not in run_inputs])
         runs = []
-        for item in dumps:
+        for item in run_inputs:
             progress(f"Storing {item.name}")
-            runs.append(store_run(writer, model, item, request))
+            runs.append(store_run(writer, model, item, options))
         progress("Linking")
-        link(writer, model, inputs, reshaped, runs, request.replace)
-        tags.set_tags(writer, model.id, [run.id for run in runs], request.tags)
-        if request.replace:
+        link(writer, model, inputs, reshaped, runs, options.replace)
+        tags.set_tags(writer, model.id, [run.id for run in runs], options.tags)
+        if options.replace:
             writer.delete_unused_shared_rows()
-        known = {sha256 for sha256, _ in before & _holdings(writer.connection, model.id, inputs)}
-        return report.describe(model, inputs, known, runs, answerable(writer.connection, model.id))
+        known = dict(before & _stored_files(writer.connection, model.id, inputs))
+        files = tuple(_describe(item, item.span.sha256 not in known) for item in inputs)
+        names = tuple(run.name for run in runs)
+        return LoadResult(model.name, files, names, answerable(writer.connection, model.id))
 
 
-def _holdings(
-    connection: sa.Connection, model_id: int, inputs: Sequence[Input]
+def _describe(item: Input[Any], is_new: bool) -> LoadedFile:
+    return LoadedFile(item.name, item.importer.kind, item.importer.describe(item.content), is_new)
+
+
+def _stored_files(
+    connection: sa.Connection, model_id: int, inputs: Sequence[Input[Any]]
 ) -> set[tuple[str, int]]:
-    """Each file's hash and how many places it fills: a known .pt2 is new at another stage."""
+    """Return each file's hash and number of parts: a known .pt2 is new at another stage."""
     query = (
         sa.select(s.artifact.c.sha256, sa.func.count(s.artifact_part.c.id))
         .outerjoin(s.artifact_part)
@@ -64,17 +75,12 @@ def _holdings(
         .where(s.artifact.c.sha256.in_([item.span.sha256 for item in inputs]))
         .group_by(s.artifact.c.sha256)
     )
-    return {(sha256, places) for sha256, places in connection.execute(query)}
+    return {(sha256, parts) for sha256, parts in connection.execute(query)}
 
 
-def _check_options(request: Request, dump_count: int) -> None:
-    if request.run is not None and dump_count > 1:
-        raise UsageError(f"--run names one run, but this load holds {dump_count}")
-    for_runs = {
-        "--run": request.run,
-        "--time-unit": request.time_unit,
-        "--clock-hz": request.clock_hz,
-    }
-    for option, value in for_runs.items():
-        if value is not None and not dump_count:
-            warn(f"{option} has no effect: this load holds no run")
+def _check_run_options(options: LoadOptions, run_count: int) -> None:
+    if options.run is not None and run_count > 1:
+        raise UsageError(f"{option('run')} names one run, but this load holds {run_count}")
+    for name in ("run", "time_unit", "clock_hz"):
+        if getattr(options, name) is not None and not run_count:
+            warn(f"{option(name)} has no effect: this load holds no run")

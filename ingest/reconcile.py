@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.errors import MismatchError
-from etdb.ingest.identity import Model, describe_artifact
-from etdb.ingest.importers.partition_log.rows import drop_old_logs
-from etdb.ingest.inputs import Input
+from etdb.ingest.importers.base import Input
 from etdb.ingest.link.facts import Method, read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
 from etdb.ingest.link.structure.pairing import find_disagreement
+from etdb.ingest.rows.artifacts import Model, describe_artifact, drop_artifact, drop_run
 from etdb.ingest.rows.methods import drop_unused_methods
-from etdb.ingest.rows.remove import drop_artifact, drop_run
+from etdb.ingest.rows.slots import GRAPH
 from etdb.ingest.runs import StoredRun
+from etdb.ingest.structure import conflict_advice, drop_dependent_files
 from etdb.notes import note
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 
-_REMEDY = "Load it under another name with --model, or pass --replace"
-
 
 def link(
     writer: Writer,
     model: Model,
-    inputs: Sequence[Input],
+    inputs: Sequence[Input[Any]],
     reshaped: bool,
     runs: Sequence[StoredRun],
     replace: bool,
@@ -52,9 +51,8 @@ def link(
     only = None if reshaped else [run.id for run in runs if run.needs_linking]
     for run in names.runs_of(writer.connection, model.id, only):
         given = loaded.get(run.id)
-        misfit = link_any_run(
-            writer, run, methods, *((given.stated_methods, given.samples) if given else ())
-        )
+        stated, samples = (given.stated_methods, given.samples) if given else ((), None)
+        misfit = link_any_run(writer, run, methods, stated, samples)
         if misfit is None:
             continue
         if given is not None:
@@ -63,12 +61,14 @@ def link(
         if replace:
             drop_run(writer, run.id, "it does not fit the new build")
         else:
-            cause = f"it does not fit the run {model.name}@{run.name}: {misfit}. {_REMEDY}"
+            cause = (
+                f"it does not fit the run {model.name}@{run.name}: {misfit}. {conflict_advice()}"
+            )
             raise MismatchError(next(iter(files.values())), cause)
 
 
 def _mention_kept(writer: Writer, model: Model, files: dict[int, str]) -> None:
-    """Agreeing in instructions is all that can be checked, and the user may know better."""
+    """Name the old files that stay. Only instructions were compared; the user may know better."""
     query = sa.select(s.artifact.c.id).where(
         s.artifact.c.model_id == model.id, s.artifact.c.run_id.is_(None)
     )
@@ -81,7 +81,7 @@ def _mention_kept(writer: Writer, model: Model, files: dict[int, str]) -> None:
 def _reconciled(
     writer: Writer, model: Model, files: dict[int, str], loading: set[str], replace: bool
 ) -> list[Method]:
-    """The model's facts, once its graphs and its program agree. `files` are those being loaded."""
+    """Return the model's methods once its graphs and program agree. `files` are being loaded."""
     while True:
         methods = read_facts(writer.connection, model.id)
         found = find_disagreement(writer.connection, model.id, methods)
@@ -91,7 +91,9 @@ def _reconciled(
         if not replace or old in files:
             other = files.get(old) or describe_artifact(writer.connection, old)
             cause = f"not the same build as {other}: {found.cause}"
-            raise MismatchError(files[new], cause if old in files else f"{cause}. {_REMEDY}")
+            raise MismatchError(
+                files[new], cause if old in files else f"{cause}. {conflict_advice()}"
+            )
         drop_artifact(writer, old, f"it is not the same build as {files[new]}")
-        drop_old_logs(writer, model, loading)
+        drop_dependent_files(writer, model, GRAPH, loading)
         drop_unused_methods(writer, model.id)

@@ -1,4 +1,4 @@
-"""The row of a run of any kind: its identity, its name and its units."""
+"""Store a run of any format: its row, its name and its units. Its importer writes the rest."""
 
 from __future__ import annotations
 
@@ -8,27 +8,19 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from etdb.errors import ConflictError
-from etdb.ingest.identity import Model, artifact_for, as_name, free_name
-from etdb.ingest.importers.etdump.clock import Clock
-from etdb.ingest.importers.etdump.logged_rows import has_logged, write_logged
-from etdb.ingest.importers.etdump.patterns import amounts, find_patterns
-from etdb.ingest.importers.etdump.rows import write_allocations, write_timings
-from etdb.ingest.importers.vela.rows import add_origins, write_estimate
-from etdb.ingest.inputs import Input
-from etdb.ingest.records.dump import Dump
-from etdb.ingest.records.recording import Snapshots
-from etdb.ingest.records.vela import Estimate
-from etdb.ingest.request import Request
-from etdb.ingest.rows.remove import drop_run
-from etdb.ingest.rows.snapshots import follow_moved_recording, write_recording
-from etdb.notes import warn
+from etdb.ingest.importers.base import Input, RunImporter
+from etdb.ingest.importers.options import LoadOptions
+from etdb.ingest.naming import as_name, free_name
+from etdb.ingest.rows.artifacts import Model, add_artifact, drop_run
 from etdb.store import schema as s
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer
+from etdb.text.arguments import option
 
 
 class StoredRun(Struct, frozen=True):
     id: int
+    artifact_id: int
     name: str
     file: str
     needs_linking: bool
@@ -36,93 +28,34 @@ class StoredRun(Struct, frozen=True):
     samples: dict[int, Samples] | None = None  # If they were written just now.
 
 
-def store_run(writer: Writer, model: Model, item: Input, request: Request) -> StoredRun:
-    """Write a dump's rows. If the model holds it already, change only what the options say."""
+def store_run(writer: Writer, model: Model, item: Input[Any], options: LoadOptions) -> StoredRun:
+    """Write a run's rows. If the model holds it already, change only what the options say."""
+    importer, sha256 = item.importer, item.span.sha256
+    assert isinstance(importer, RunImporter)
     runs = writer.connection.execute(sa.select(s.run).where(s.run.c.model_id == model.id)).all()
-    known = next((run for run in runs if run.sha256 == item.span.sha256), None)
+    known = next((run for run in runs if run.sha256 == sha256), None)
     others = {run.name: run.id for run in runs if run is not known}
-    if request.run in others:
-        if not request.replace:
+    if options.run in others:
+        if not options.replace:
             raise ConflictError(
                 item.name,
-                f"model {model.name!r} already has a different run called {request.run!r}. "
-                "Choose another name with --run, or pass --replace",
+                f"model {model.name!r} already has a different run called {options.run!r}. "
+                f"Choose another name with {option('run')}, or pass {option('replace', True)}",
             )
-        drop_run(writer, others[request.run], f"{item.name} takes its name")
-    content = item.content
-    assert isinstance(content, Dump | Estimate | Snapshots)
-    if isinstance(content, Estimate):
-        units = _units_of_estimate(request)
-    elif isinstance(content, Snapshots):
-        units = {}
-        if request.time_unit or request.clock_hz:
-            warn(f"{item.name} has no timings, so a unit or a clock rate has no effect on it")
+        drop_run(writer, others[options.run], f"{item.name} takes its name")
+    units = importer.units(item, options, known)
+    if known is None:
+        name = options.run or free_name(as_name(item.stem or "run"), others, sha256)
+        columns = {"time_unit": "ns", "time_unit_is_assumed": True} | units
+        columns["is_estimated"] = importer.is_estimated
+        run_id = writer.add(s.run, model_id=model.id, name=name, sha256=sha256, **columns)
     else:
-        units = _units(request, has_amounts=bool(amounts(content)))
-    if item.kind == "console_log" and (known is None or known.time_unit_is_assumed):
-        # The runner that prints its dump counts cycles.
-        units = {"time_unit": "cycles", "time_unit_is_assumed": True} | units
-    if known is not None:
-        name = request.run or known.name
-        writer.update(s.run, known.id, name=name, **units)
-        changed = any(getattr(known, column) != value for column, value in units.items())
-        if isinstance(content, Estimate):
-            layers = [layer for partition in content.partitions for layer in partition.layers]
-            changed |= add_origins(writer, known.id, layers)
-        elif isinstance(content, Snapshots):
-            follow_moved_recording(writer, known.id, content, item.span)
-        else:
-            changed |= _add_logged(writer, known.id, artifact_for(writer, model, item), content)
-        return StoredRun(
-            known.id, name, item.name, changed or bool(request.methods), request.methods
-        )
-
-    name = request.run or free_name(as_name(item.stem or "run"), others, item)
-    columns = {"time_unit": "ns", "time_unit_is_assumed": True} | units
-    columns["is_estimated"] = isinstance(content, Estimate)
-    run_id = writer.add(s.run, model_id=model.id, name=name, sha256=item.span.sha256, **columns)
-    artifact_id = artifact_for(writer, model, item, run_id)
-    samples = None
-    if isinstance(content, Estimate):
-        write_estimate(writer, run_id, content)
-    elif isinstance(content, Snapshots):
-        write_recording(writer, run_id, artifact_id, content, item.name)
-    else:
-        iteration_ids, samples = write_timings(writer, run_id, content, item.name)
-        write_allocations(writer, run_id, content, iteration_ids)
-        _add_logged(writer, run_id, artifact_id, content)
-    return StoredRun(run_id, name, item.name, True, request.methods, samples)
-
-
-def _add_logged(writer: Writer, run_id: int, artifact_id: int, dump: Dump) -> bool:
-    """Store the dump's values unless the run has them, and say whether that was done."""
-    if not dump.logged or has_logged(writer.connection, artifact_id):
-        return False
-    timed = {number for pattern in find_patterns(dump) for number in pattern.blocks}
-    blocks = sorted(timed - Clock(dump).broken_blocks) if timed else []
-    query = sa.select(s.iteration.c.id, s.iteration.c.position).where(
-        s.iteration.c.run_id == run_id
-    )
-    iterations = writer.connection.execute(query.order_by(s.iteration.c.position))
-    write_logged(writer, artifact_id, dump.logged, dict(zip(blocks, iterations, strict=True)))
-    return True
-
-
-def _units_of_estimate(request: Request) -> dict[str, Any]:
-    if request.time_unit not in (None, "cycles"):
-        warn("--time-unit has no effect on Vela's estimate, which is in cycles")
-    rate = {} if request.clock_hz is None else {"clock_hz": request.clock_hz}
-    return {"time_unit": "cycles", "time_unit_is_assumed": False} | rate
-
-
-def _units(request: Request, has_amounts: bool) -> dict[str, Any]:
-    """The columns that the options set."""
-    units: dict[str, Any] = {}
-    if request.clock_hz is not None:
-        units["clock_hz"] = request.clock_hz
-        # A rate says that there are cycles: the backend's if it reports amounts, or else the ticks.
-        if not has_amounts:
-            units |= {"time_unit": "cycles", "time_unit_is_assumed": False}
-    if request.time_unit is not None:
-        units |= {"time_unit": request.time_unit, "time_unit_is_assumed": False}
-    return units
+        name, run_id = options.run or known.name, known.id
+        writer.update(s.run, run_id, name=name, **units)
+    artifact_id = add_artifact(writer, model.id, importer.kind, item.span, item.path, run_id)
+    if known is None:
+        samples = importer.write(writer, item, run_id, artifact_id)
+        return StoredRun(run_id, artifact_id, name, item.name, True, options.methods, samples)
+    changed = importer.update(writer, item, run_id, artifact_id) or bool(options.methods)
+    changed |= any(getattr(known, column) != value for column, value in units.items())
+    return StoredRun(run_id, artifact_id, name, item.name, changed, options.methods)

@@ -1,173 +1,133 @@
-"""Storing the files that describe a model, each part of which fills one place in it."""
+"""Store the files that describe a model, and decide which of them fills each of its slots."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
-from etdb.errors import UsageError
-from etdb.ingest.identity import Model, describe_artifact
-from etdb.ingest.importers.partition_log.rows import store_log, warn_of_stray_logs
-from etdb.ingest.importers.program.data_file_rows import write_data_file
-from etdb.ingest.importers.program.rows import write_program
-from etdb.ingest.importers.tosa.stages import stored_tosa_files, tie_tosa_files
-from etdb.ingest.inputs import Input
-from etdb.ingest.places import PREFERENCE, Part, Places
-from etdb.ingest.records.graph import Record
-from etdb.ingest.records.partition_log import PartitionLog
-from etdb.ingest.records.program import Bundle, DataFile, Program
-from etdb.ingest.request import Request
-from etdb.ingest.rows import fingerprints
-from etdb.ingest.rows.graphs import write_export, write_maps
-from etdb.ingest.rows.methods import ASSUMED_NAME, Methods, drop_unused_methods
-from etdb.ingest.rows.remove import drop_artifact
+from etdb.errors import ConflictError, UsageError
+from etdb.ingest.importers import importers
+from etdb.ingest.importers.base import Input, ModelImporter, Target
+from etdb.ingest.rows.artifacts import (
+    Model,
+    add_artifact,
+    artifacts_of,
+    describe_artifact,
+    drop_artifact,
+    find_artifact,
+)
+from etdb.ingest.rows.methods import ASSUMED_NAME, drop_unused_methods
+from etdb.ingest.rows.slots import Part, Slot
 from etdb.ingest.rows.tensors import follow_moved_file
-from etdb.ingest.rows.test_cases import write_record_cases, write_tests
-from etdb.notes import warn
-from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
-from etdb.text.numbers import counted
+from etdb.text.arguments import option
 
 
-def store_structure(
-    writer: Writer, model: Model, inputs: Sequence[Input], request: Request
-) -> bool:
-    """Write the rows of each input, and say whether the model changed."""
-    places = Places(writer, model, inputs, request.replace)
-    methods = Methods(writer, model.id)
-    logs = {item: item.content for item in inputs if isinstance(item.content, PartitionLog)}
-    others = [item for item in inputs if item not in logs]
-    for item in sorted(others, key=lambda item: PREFERENCE.index(item.kind)):
-        places.fill(item, _parts_of(item, writer, model, methods, request))
-        follow_moved_file(writer, model.id, item.span)
-    if places.changed:
-        _refuse_homeless_graphs(writer, model, methods, inputs, request.replace)
-        drop_unused_methods(writer, model.id)
-        tie_tosa_files(writer, model.id)
-    for item, log in logs.items():
-        store_log(writer, model, item, log)
-    if logs or places.changed:
-        warn_of_stray_logs(writer, model)
-    return places.changed
+def model_importers() -> dict[str, ModelImporter[Any]]:
+    return {kind: each for kind, each in importers().items() if isinstance(each, ModelImporter)}
 
 
-def _refuse_homeless_graphs(
-    writer: Writer, model: Model, methods: Methods, inputs: Sequence[Input], replace: bool
-) -> None:
-    """Done once all is stored, so that it comes out the same in any order of files."""
+def store_structure(target: Target, inputs: Sequence[Input[Any]]) -> bool:
+    """Write the rows of each input. Return whether any slot changed."""
+    writer, model, by_kind = target.writer, target.model, model_importers()
     loading = {item.span.sha256 for item in inputs}
-    while (artifact_id := methods.homeless_artifact()) is not None:
+    changed = False
+    for item in sorted(inputs, key=lambda item: item.importer.rank):
+        importer = by_kind[item.importer.kind]
+        is_known = find_artifact(writer.connection, model.id, item.span.sha256) is not None
+        parts = [] if is_known and importer.fills_slots_once else importer.parts(target, item)
+        for part in parts:
+            changed |= _resolve_conflicts(target, item, part, loading)
+        artifact_id = add_artifact(writer, model.id, importer.kind, item.span, item.path)
+        for part in parts:
+            changed |= offer_part(writer, model, importer.kind, artifact_id, part)
+        if not is_known:
+            importer.write(target, item, artifact_id)
+        follow_moved_file(writer, model.id, item.span)
+    if changed:
+        _reject_graphs_without_method(target, loading)
+        drop_unused_methods(writer, model.id)
+    for importer in by_kind.values():
+        if changed:
+            importer.link(writer, model)
+        if changed or any(item.importer is importer for item in inputs):
+            importer.refresh(writer, model)
+    return changed
+
+
+def offer_part(writer: Writer, model: Model, file_kind: str, artifact_id: int, part: Part) -> bool:
+    """Record a part that has no conflict. Return whether its rows were written.
+
+    They are written unless a format that ranks as well or better fills the slot.
+    """
+    offers = part.offers(writer.connection, model.id)
+    if any(offer.artifact_id == artifact_id for offer in offers):
+        return False
+    stored = next((offer for offer in offers if offer.is_stored), None)
+    takes_over = stored is None or importers()[file_kind].rank < importers()[stored.file_kind].rank
+    if takes_over:
+        if stored is not None:
+            for table, condition in part.slot.rows(stored).items():
+                writer.delete(table, condition)
+            writer.update(s.artifact_part, stored.id, is_stored=False)
+            writer.delete_unused_shared_rows()
+        part.write(artifact_id)
+    writer.add(
+        s.artifact_part,
+        artifact_id=artifact_id,
+        kind=part.slot.kind,
+        method_id=part.method_id,
+        name=part.name,
+        outline_sha256=part.outline,
+        content_sha256=part.content,
+        is_stored=takes_over,
+    )
+    return takes_over
+
+
+def drop_dependent_files(
+    writer: Writer, model: Model, slot: Slot, loading: Collection[str]
+) -> None:
+    """Drop the files that depend on a slot whose file was replaced, except those being loaded."""
+    kinds = [kind for kind, importer in model_importers().items() if slot in importer.depends_on]
+    stale = artifacts_of(model.id, *kinds).where(s.artifact.c.sha256.not_in(loading))
+    for artifact_id in writer.connection.scalars(stale).all():
+        drop_artifact(writer, artifact_id, "it belongs to the old build")
+
+
+def conflict_advice(can_replace: bool = True) -> str:
+    advice = f"Load it under another name with {option('model')}"
+    return f"{advice}, or pass {option('replace', True)}" if can_replace else advice
+
+
+def _resolve_conflicts(target: Target, item: Input[Any], part: Part, loading: set[str]) -> bool:
+    """Drop the files that contradict a part, or raise. Return whether any were dropped."""
+    writer, model, kind = target.writer, target.model, item.importer.kind
+    dropped = False
+    while found := part.slot.conflict(writer.connection, model.id, kind, item.span.sha256, part):
+        can_replace = found.sha256 not in loading
+        if not (target.options.replace and can_replace):
+            held = f"{found.what}, from {describe_artifact(writer.connection, found.artifact_id)}"
+            advice = conflict_advice(can_replace)
+            raise ConflictError(item.name, f"model {model.name!r} already has {held}. {advice}")
+        drop_artifact(writer, found.artifact_id, f"{item.name} takes its place")
+        drop_dependent_files(writer, model, part.slot, loading)
+        dropped = True
+    return dropped
+
+
+def _reject_graphs_without_method(target: Target, loading: set[str]) -> None:
+    """Run this once all is stored, so that the order of the files does not matter."""
+    writer, methods = target.writer, target.methods
+    while (artifact_id := methods.artifact_without_method()) is not None:
         names = listed([name for name in methods.computing() if name != ASSUMED_NAME])
-        cause = f"does not name its method, and model {model.name!r} has several: {names}"
+        cause = f"does not name its method, and model {target.model.name!r} has several: {names}"
         query = sa.select(s.artifact.c.sha256).where(s.artifact.c.id == artifact_id)
-        if not replace or writer.connection.scalar(query) in loading:
+        if not target.options.replace or writer.connection.scalar(query) in loading:
             file = describe_artifact(writer.connection, artifact_id)
-            raise UsageError(f"{file} {cause}. Load it by itself with --method")
+            raise UsageError(f"{file} {cause}. Load it by itself with {option('method')}")
         drop_artifact(writer, artifact_id, f"it {cause}")
-
-
-def _parts_of(
-    item: Input, writer: Writer, model: Model, methods: Methods, request: Request
-) -> list[Part]:
-    content = item.content
-    if isinstance(content, DataFile):
-        return [_data_part(content, writer)]
-    if isinstance(content, Program):
-        _warn_of_unknown_kinds(item, content)
-        return [_program_part(content, writer, model, methods)]
-    if isinstance(content, Bundle):
-        _warn_of_unknown_kinds(item, content.program)
-        tests = fingerprints.tests_content(content)
-        return [
-            _program_part(content.program, writer, model, methods),
-            Part("tests", tests, tests, partial(write_tests, writer, methods, content)),
-        ]
-    assert isinstance(content, Record)
-    if item.kind == "tosa":
-        if item.span.sha256 in stored_tosa_files(writer.connection, model.id):
-            return []  # Under another name, it would otherwise become a second stage.
-        [part] = _record_parts(content, writer, methods, request)
-        return [replace(part, content=item.span.sha256)]
-    if any(export.stage.startswith(TOSA_STAGE) for export in content.exports):
-        raise UsageError(f"{item.name}: only a TOSA graph's stage may begin with {TOSA_STAGE!r}")
-    if not content.exports and item.kind == "pt2":
-        warn(f"{item.name}: this package holds no graph; AOTInductor saves only compiled code")
-    elif not content.exports:
-        warn(f"{item.name}: this record holds no graph")
-    return _record_parts(content, writer, methods, request)
-
-
-def _data_part(file: DataFile, writer: Writer) -> Part:
-    names = frozenset(entry.name for entry in file.entries)
-    return Part(
-        "data",
-        fingerprints.data_outline(file),
-        file.data.sha256,
-        partial(write_data_file, writer, file),
-        name=min(names, default=None),
-        defines=names,
-    )
-
-
-def _warn_of_unknown_kinds(item: Input, program: Program) -> None:
-    for method in program.methods:
-        counts = {
-            "instruction": sum(step.kind == "unknown" for step in method.instructions),
-            "value": sum(kind == "unknown" for kind in method.scalar_types.values()),
-        }
-        if found := " and ".join(counted(n, noun) for noun, n in counts.items() if n):
-            warn(
-                f"{item.name}: {method.name} has {found} of unknown kind, which no count of "
-                "kernels or tensors includes; the file is damaged, or newer than etdb"
-            )
-
-
-def _program_part(program: Program, writer: Writer, model: Model, methods: Methods) -> Part:
-    methods.learn([method.name for method in program.methods if method.instructions])
-    return Part(
-        "program",
-        fingerprints.program_outline(program),
-        program.data.sha256,
-        partial(write_program, writer, model.id, methods, program),
-    )
-
-
-def _record_parts(record: Record, writer: Writer, methods: Methods, request: Request) -> list[Part]:
-    stated = request.methods[0] if len(request.methods) == 1 else None
-    names = [export.method or stated for export in record.exports]
-    mapped = [name for name, steps in record.maps.items() if steps]
-    methods.learn({*mapped, *filter(None, names)})
-    parts = []
-    for export, name in zip(record.exports, names, strict=True):
-        if name is None and len(mapped) > 1:
-            # The rest of the record is worth having without it.
-            warn(
-                f"left out the {export.stage} graph, which does not say which of "
-                f"{listed(sorted(mapped))} it is; load the record again with --method"
-            )
-            continue
-        method_id = methods.id_of(name) if name else methods.id_of_unnamed()
-        parts.append(
-            Part(
-                "graph",
-                fingerprints.graph_outline(export.graph),
-                fingerprints.export_content(export),
-                partial(write_export, writer, method_id, export),
-                method_id,
-                export.stage,
-            )
-        )
-    if mapped:
-        maps = fingerprints.maps_content(record.maps)
-        if record.cases:
-            # Examples are no part of a build, so two records never conflict over them.
-            parts.append(
-                Part("cases", "", "", partial(write_record_cases, writer, methods, record.cases))
-            )
-        parts.append(Part("maps", maps, maps, partial(write_maps, writer, methods, record.maps)))
-    return parts

@@ -14,7 +14,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import ConflictError, UsageError
-from etdb.ingest.identity import Model
+from etdb.ingest.rows.artifacts import Model
 from etdb.merge.comparisons import merge_comparisons
 from etdb.merge.others import Other, opened
 from etdb.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from etdb.ingest.importers.etdump.logged_rows import has_logged
+from etdb.ingest.importers.etdump.rows import has_logged
 from etdb.ingest.importers.vela.rows import add_origins
 from etdb.ingest.records.vela import Layer, Origin
 from etdb.merge.copying import Copy

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from etdb.errors import UsageError
-from etdb.ingest.request import Request
+from etdb.ingest.importers.options import LoadOptions
 from etdb.merge.others import Other
 from etdb.store.names import unknown
 from etdb.text.paths import shown
@@ -16,7 +16,7 @@ class Renaming:
         self._others = others
         self._new: dict[tuple[str, str | None], str] = {}
         for old, new in rename.items():
-            Request(model=new)  # Refuses a name that a load would.
+            LoadOptions(model=new)  # Refuses a name that a load would.
             model, is_narrowed, location = old.partition("@")
             where = shown(location) if is_narrowed else None
             self._require(model, where)

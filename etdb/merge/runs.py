@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import cache, partial
 
-from etdb.ingest.identity import name_with_hash
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
+from etdb.ingest.naming import free_name
 from etdb.merge.copying import Copy, Lookup
 from etdb.merge.counterparts import Counterparts
 from etdb.merge.known_runs import complete_run
@@ -51,7 +51,7 @@ def merge_runs(sides: Sides) -> list[Outcome]:
 
 
 def _add_run(sides: Sides, theirs: Row, taken: set[str], in_structure: Lookup) -> Row:
-    name = name_with_hash(theirs.name, taken, theirs.sha256)
+    name = free_name(theirs.name, taken, theirs.sha256)
     if name != theirs.name:
         said = f"{sides.source_name}: {sides.theirs.name}@{theirs.name}"
         said += f" is stored as {sides.ours.name}@{name}, as its name was taken"

@@ -1,23 +1,20 @@
-"""Merging the files that describe a model. They fill its places as they would in a load."""
+"""Merge the files that describe a model. They fill its slots as they would in a load."""
 
 from __future__ import annotations
 
 from functools import partial
-from itertools import chain
 from pathlib import PureWindowsPath
 from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.ingest.identity import describe_artifact
-from etdb.ingest.importers.partition_log.rows import warn_of_stray_logs
-from etdb.ingest.importers.tosa.stages import tie_tosa_files
-from etdb.ingest.link.derived.reasons import derive_reasons
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
 from etdb.ingest.link.structure.pairing import find_disagreement
-from etdb.ingest.places import PLACE_TABLES, Part, Places, rows_in_place
+from etdb.ingest.rows.artifacts import describe_artifact
 from etdb.ingest.rows.methods import ASSUMED_NAME, Methods, computing_methods, drop_unused_methods
+from etdb.ingest.rows.slots import PROGRAM, Part
+from etdb.ingest.structure import model_importers, offer_part
 from etdb.merge.copying import Copy
 from etdb.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
 from etdb.merge.references import Selection, owned_by
@@ -26,8 +23,8 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
-#: The tables that are merged by rules. Whatever else a model or a file owns comes when it is new.
-_BY_RULE = {s.artifact, s.artifact_part, s.method, s.run, s.tag, *chain(*PLACE_TABLES.values())}
+#: The tables that have merge rules of their own, as do those that fill slots.
+_BY_RULE = {s.artifact, s.artifact_part, s.method, s.run, s.tag}
 
 
 def merge_structure(sides: Sides) -> list[Outcome]:
@@ -36,21 +33,21 @@ def merge_structure(sides: Sides) -> list[Outcome]:
     methods = Methods(writer, model.id)
     _merge_methods(sides, methods)
     outcomes = _Files(sides).merge()
-    if (homeless := methods.homeless_artifact()) is not None:
+    if (unnamed := methods.artifact_without_method()) is not None:
         choices = names.listed([name for name in methods.computing() if name != ASSUMED_NAME])
-        file = describe_artifact(writer.connection, homeless)
+        file = describe_artifact(writer.connection, unnamed)
         raise ClashError(f"{file} does not name its method, and there are several: {choices}")
     if stored_parts(writer.connection, model.id) != before:
         _link(sides)
     drop_unused_methods(writer, model.id)
     if not sides.is_new and any(each.outcome != THERE for each in outcomes):
-        derive_reasons(writer, model.id)
-        warn_of_stray_logs(writer, model)
+        for importer in model_importers().values():
+            importer.refresh(writer, model)
     return outcomes
 
 
 def stored_parts(connection: sa.Connection, model_id: int) -> set[tuple[Any, ...]]:
-    """Which file fills each place. All of a model's links follow from this."""
+    """Return which file fills each slot. All of a model's links follow from this."""
     part = s.artifact_part.c
     query = (
         sa.select(part.kind, s.method.c.name, part.name, s.artifact.c.sha256)
@@ -76,7 +73,9 @@ def _merge_methods(sides: Sides, methods: Methods) -> None:
 class _Files:
     def __init__(self, sides: Sides) -> None:
         self._sides = sides
-        self._places = Places(sides.writer, sides.ours, inputs=(), replace=False)
+        self._slots = {
+            slot.kind: slot for each in model_importers().values() for slot in each.slots
+        }
         self._ids: Ids = sides.ids() | {s.artifact: {}}
         self._outcomes: dict[int, str] = {}
 
@@ -84,21 +83,24 @@ class _Files:
         sides = self._sides
         files = {row.id: row for row in _files_of(sides.source, sides.theirs.id)}
         ours = {row.sha256: row.id for row in _files_of(sides.writer.connection, sides.ours.id)}
+        once = {kind for kind, each in model_importers().items() if each.fills_slots_once}
         parts: list[Row] = []
         for file in files.values():
             self._outcomes[file.id] = THERE if file.sha256 in ours else ADDED
             self._ids[s.artifact][file.id] = ours.get(file.sha256) or self._add(file)
-            # Under another name, a known TOSA file would become a second stage.
-            if file.kind != "tosa" or file.sha256 not in ours:
+            if file.kind not in once or file.sha256 not in ours:
                 parts += sides.their_rows(s.artifact_part.c.artifact_id, file.id)
-        # A part that only vouches for its place has no rows to give, so it must find it filled.
+        # A part that stored no rows has none to give, so it must find its slot filled.
         for part in sorted(parts, key=lambda part: not part.is_stored):
             self._offer(files[part.artifact_id], part)
+        by_rule = _BY_RULE.union(*(slot.tables for slot in self._slots.values()))
+        with_parts = {part.artifact_id for part in parts}
         for file in files.values():
             if file.sha256 not in ours:
-                self._copy(owned_by(s.artifact, file.id, but=_BY_RULE))
+                but = by_rule if file.id in with_parts else _BY_RULE
+                self._copy(owned_by(s.artifact, file.id, but))
         if sides.is_new:
-            self._copy(owned_by(s.model, sides.theirs.id, but=_BY_RULE))
+            self._copy(owned_by(s.model, sides.theirs.id, by_rule))
         return [
             Outcome(sides.ours.name, "file", _name_of(file), self._outcomes[file.id])
             for file in files.values()
@@ -112,7 +114,7 @@ class _Files:
         defined = sa.select(s.named_data.c.name).join(s.data_file)
         defined = defined.where(s.data_file.c.artifact_id == file.id)
         part = Part(
-            held.kind,
+            self._slots[held.kind],
             held.outline_sha256,
             held.content_sha256,
             partial(self._fill, held),
@@ -120,17 +122,19 @@ class _Files:
             held.name,
             frozenset(self._sides.source.scalars(defined)),
         )
-        if rival := self._places.rival(file.kind, file.sha256, part):
-            raise ClashError(f"that one has {self._places.describe(part, rival)}")
-        self._places.offer(file.kind, self._ids[s.artifact][file.id], part)
+        writer, model = self._sides.writer, self._sides.ours
+        if found := part.slot.conflict(writer.connection, model.id, file.kind, file.sha256, part):
+            other = describe_artifact(writer.connection, found.artifact_id)
+            raise ClashError(f"that one has {found.what}, from {other}")
+        offer_part(writer, model, file.kind, self._ids[s.artifact][file.id], part)
 
     def _fill(self, held: Row, artifact_id: int) -> None:
         if self._outcomes[held.artifact_id] == THERE:
             self._outcomes[held.artifact_id] = UPDATED
-        if held.kind == "program":
+        if held.kind == PROGRAM.kind:
             self._fill_program(held)
         else:
-            self._copy(rows_in_place(held))
+            self._copy(self._slots[held.kind].rows(held))
 
     def _fill_program(self, held: Row) -> None:
         sides = self._sides
@@ -139,11 +143,11 @@ class _Files:
         ours = [sides.method_ids[method.id] for method in theirs]
         for table in (s.instruction, s.delegate):  # These stood in for the program.
             sides.writer.delete(table, table.c.method_id.in_(ours))
-        program_id = self._copy(rows_in_place(held)).new_id(s.program, program.id)
+        program_id = self._copy(PROGRAM.rows(held)).new_id(s.program, program.id)
         sides.writer.update_many(s.method, ({"id": id_, "program_id": program_id} for id_ in ours))
 
     def _copy(self, roots: Selection) -> Copy:
-        """What ties one place to another is left out, and derived once all are filled."""
+        """Copy rows without their links to other slots, which are derived once all are filled."""
         sides = self._sides
         copy = Copy(sides.source, sides.writer, lambda t, id_: self._ids.get(t, {}).get(id_))
         copy.take(roots)
@@ -164,7 +168,8 @@ def _name_of(file: Row) -> str:
 def _link(sides: Sides) -> None:
     writer, model = sides.writer, sides.ours
     drop_unused_methods(writer, model.id)
-    tie_tosa_files(writer, model.id)
+    for importer in model_importers().values():
+        importer.link(writer, model)
     methods = read_facts(writer.connection, model.id)
     if found := find_disagreement(writer.connection, model.id, methods):
         one, other = (describe_artifact(writer.connection, id_) for id_ in found.artifact_ids)

@@ -11,17 +11,20 @@ from msgspec.structs import replace
 
 from etdb.errors import RunError
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.identity import Model, artifact_for, free_name
-from etdb.ingest.importers.etdump.logged_rows import has_logged, with_buffer, write_logged
+from etdb.ingest.importers.base import Input
+from etdb.ingest.importers.etdump import DumpImporter
+from etdb.ingest.importers.etdump.debug_buffers import with_buffer
 from etdb.ingest.importers.etdump.reader import read_dump
-from etdb.ingest.inputs import Input
+from etdb.ingest.importers.etdump.rows import has_logged, write_logged
+from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.runs.logged import STATED, link_logged
+from etdb.ingest.naming import free_name
 from etdb.ingest.reconcile import link
 from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.records.values import Tensor
-from etdb.ingest.request import Request
+from etdb.ingest.rows.artifacts import Model, add_artifact
 from etdb.ingest.rows.tags import set_tags
 from etdb.ingest.rows.test_cases import write_case
 from etdb.ingest.runs import store_run
@@ -46,16 +49,18 @@ class Execution:
     buffer: bytes
 
 
-def store_execution(writer: Writer, model: Model, execution: Execution, request: Request) -> str:
+def store_execution(
+    writer: Writer, model: Model, execution: Execution, options: LoadOptions
+) -> str:
     """Return the run's name."""
     stored = sa.select(s.blob.c.sha256).join(s.program).where(s.program.c.model_id == model.id)
     if writer.connection.scalar(stored) != execution.program_sha256:
         raise RunError(f"model {model.name!r} was replaced while it ran; nothing was stored")
     method_ids = {row.name: row.id for row in names.methods_of(writer.connection, model.id)}
     if execution.dump:
-        run_id, artifact_id = _store_profile(writer, model, execution, request)
+        run_id, artifact_id = _store_profile(writer, model, execution, options)
     else:
-        run_id, artifact_id = _store_untimed(writer, model, execution, request, method_ids)
+        run_id, artifact_id = _store_untimed(writer, model, execution, options, method_ids)
     executions = sa.select(s.iteration).join(s.pattern).where(s.pattern.c.kind == "execute")
     iterations = writer.connection.execute(
         executions.where(s.iteration.c.run_id == run_id).order_by(s.iteration.c.id)
@@ -72,19 +77,19 @@ def store_execution(writer: Writer, model: Model, execution: Execution, request:
             s.iteration_case, iteration_id=iteration.id, test_case_id=case_ids[index], basis=STATED
         )
     if not has_logged(writer.connection, artifact_id):
-        places = {number: (row.id, row.position) for number, row in enumerate(iterations)}
-        write_logged(writer, artifact_id, _logged_outputs(execution), places)
+        kept = {number: (row.id, row.position) for number, row in enumerate(iterations)}
+        write_logged(writer, artifact_id, _logged_outputs(execution), kept)
     for case_id, verdicts in zip(case_ids, execution.verdicts, strict=True):
         for verdict in verdicts:
             writer.add(s.test_result, run_id=run_id, test_case_id=case_id, **verdict._asdict())
     run = writer.connection.execute(sa.select(s.run).where(s.run.c.id == run_id)).one()
     link_logged(writer, run, read_facts(writer.connection, model.id))
-    set_tags(writer, model.id, [run_id], request.tags)
+    set_tags(writer, model.id, [run_id], options.tags)
     return str(run.name)
 
 
 def _store_profile(
-    writer: Writer, model: Model, execution: Execution, request: Request
+    writer: Writer, model: Model, execution: Execution, options: LoadOptions
 ) -> tuple[int, int]:
     span = Span.of_bytes(execution.dump)
     try:
@@ -93,26 +98,30 @@ def _store_profile(
         raise RunError(
             f"the runtime's profile of model {model.name!r} cannot be read: {error}"
         ) from error
-    item = Input("the runtime's profile", _NAME, None, "etdump", span, dump)
+    item = Input("the runtime's profile", _NAME, None, span, DumpImporter(), dump)
     methods = tuple({case.method for case in execution.cases})
     # Two methods with the same instructions share a pattern, which one name would mislabel.
     run = store_run(
-        writer, model, item, replace(request, methods=methods if len(methods) == 1 else ())
+        writer, model, item, replace(options, methods=methods if len(methods) == 1 else ())
     )
     link(writer, model, [item], reshaped=False, runs=[run], replace=False)
-    return run.id, artifact_for(writer, model, item, run.id)
+    return run.id, run.artifact_id
 
 
 def _store_untimed(
-    writer: Writer, model: Model, execution: Execution, request: Request, method_ids: dict[str, int]
+    writer: Writer,
+    model: Model,
+    execution: Execution,
+    options: LoadOptions,
+    method_ids: dict[str, int],
 ) -> tuple[int, int]:
-    item = Input("", _NAME, None, "outputs", Span.of_bytes(uuid.uuid4().bytes), None)  # type: ignore[arg-type]
+    span = Span.of_bytes(uuid.uuid4().bytes)
     taken = [row.name for row in names.runs_of(writer.connection, model.id)]
     run_id = writer.add(
         s.run,
         model_id=model.id,
-        name=request.run or free_name(_NAME, taken, item),
-        sha256=item.span.sha256,
+        name=options.run or free_name(_NAME, taken, span.sha256),
+        sha256=span.sha256,
         is_estimated=False,
         time_unit="ns",
         time_unit_is_assumed=False,
@@ -131,7 +140,7 @@ def _store_untimed(
     for position, index in enumerate(execution.calls):
         pattern_id = pattern_ids[execution.cases[index].method]
         writer.add(s.iteration, run_id=run_id, pattern_id=pattern_id, position=position)
-    return run_id, artifact_for(writer, model, item, run_id)
+    return run_id, add_artifact(writer, model.id, "outputs", span, run_id=run_id)
 
 
 def _store_case(writer: Writer, artifact_id: int, method_ids: dict[str, int], case: Case) -> int:

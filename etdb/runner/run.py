@@ -17,10 +17,10 @@ from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.errors import CheckError, RunError, UsageError
 from etdb.extras import missing
 from etdb.ingest.decoding.span import Span
-from etdb.ingest.identity import Model
+from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Method
-from etdb.ingest.request import Request
+from etdb.ingest.rows.artifacts import Model
 from etdb.notes import note
 from etdb.queries.catalog.contents import program as stored_program
 from etdb.queries.frames import frame
@@ -64,7 +64,9 @@ class Order:
             raise UsageError(f"iterations must be 1 or more, not {self.iterations}")
         if self.seed < 0 or not 0 < self.timeout < math.inf:
             raise UsageError("the seed cannot be negative, and the timeout must be positive")
-        Request(run=self.run, tags=dict(self.tags))  # Refuses bad names before any work is done.
+        LoadOptions(
+            run=self.run, tags=dict(self.tags)
+        )  # Refuses bad names before any work is done.
 
 
 def run(store: Store, name: str | None, order: Order) -> pd.DataFrame:
@@ -99,7 +101,7 @@ def run(store: Store, name: str | None, order: Order) -> pd.DataFrame:
         list(judge(c, outputs, *bounds)) for c, outputs in zip(cases, outcome.outputs, strict=True)
     ]
     host = {"device": "host", "host": platform.node(), "machine": platform.machine()}
-    request = Request(
+    request = LoadOptions(
         run=order.run, tags=host | outcome.versions | dict(order.tags), time_unit="ns"
     )
     execution = Execution(program.sha256, cases, calls, outcome.outputs, verdicts, *recorded)

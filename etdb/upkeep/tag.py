@@ -8,7 +8,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.ingest.request import Request
+from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.rows.tags import set_tags
 from etdb.queries.frames import frame
 from etdb.store import Store, names
@@ -20,7 +20,7 @@ def tag(store: Store, name: str, tags: Mapping[str, str], remove: Sequence[str])
     if not tags and not remove:
         with store.reading() as connection:
             return _listed(connection, name)
-    Request(tags=dict(tags))  # Refuses what a load would.
+    LoadOptions(tags=dict(tags))  # Refuses what a load would.
     if both := sorted(tags.keys() & set(remove)):
         raise UsageError(f"the tag {both[0]!r} cannot be both set and removed")
     with store.writing() as writer:

@@ -33,6 +33,14 @@ class Snapshots(Struct, frozen=True):
     snapshots: Sequence[Callable[[], Snapshot]]
 
 
+class Capture(Struct, frozen=True):
+    """One call of an eager model."""
+
+    class_name: str
+    digest: str
+    snapshot: Snapshot
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fingerprint(Span):
     """Stands for a recording, which is no one file: it has a hash, size and path, but no bytes."""

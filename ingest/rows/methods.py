@@ -10,6 +10,7 @@ from etdb.notes import note
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
+from etdb.text.arguments import option
 
 ASSUMED_NAME = "forward"
 
@@ -59,7 +60,7 @@ class Methods:
     def computing(self) -> list[str]:
         return computing_methods(self._writer.connection, self._model_id)
 
-    def homeless_artifact(self) -> int | None:
+    def artifact_without_method(self) -> int | None:
         """A file whose graph was taken to be forward, in a model whose methods are all others."""
         if not self._has_assumed or len(self.computing()) < 3:
             return None
@@ -85,7 +86,7 @@ def computing_methods(connection: sa.Connection, model_id: int) -> list[str]:
 def _note_choice(names: Collection[str]) -> None:
     note(
         f"a graph that names no method is taken to be {ASSUMED_NAME}, of {listed(sorted(names))}; "
-        "--method names another"
+        f"{option('method')} names another"
     )
 
 

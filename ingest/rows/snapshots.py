@@ -15,7 +15,7 @@ from etdb.ingest.records.recording import (
     RecordedValue,
     Snapshots,
 )
-from etdb.ingest.request import storable
+from etdb.ingest.rows.artifacts import storable
 from etdb.ingest.rows.shared_text import source_ids
 from etdb.ingest.rows.tensors import statistics, write_blob
 from etdb.notes import warn

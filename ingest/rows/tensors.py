@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.values import Tensor
-from etdb.ingest.request import storable
+from etdb.ingest.rows.artifacts import storable
 from etdb.ingest.rows.pieces import write_pieces
 from etdb.store import schema as s
 from etdb.store.writer import Writer

@@ -17,7 +17,7 @@ SEEDS = Path(__file__).parent / "seeds"
 
 @dataclass(frozen=True)
 class Target:
-    kind: str  # As formats/detect.py or vela_files.py calls it, if either does.
+    kind: str  # As its importer or Vela's `kind_of` calls it, if either does.
     pattern: str  # Of its files, under `root`.
     mutate: Callable
     root: Path = DATA

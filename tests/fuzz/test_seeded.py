@@ -2,7 +2,7 @@
 
 import pytest
 
-from etdb.ingest import detect
+from etdb.ingest.importers import importers
 from etdb.ingest.importers.vela import files as vela_files
 from tests.fuzz import capped
 from tests.fuzz.capped import Finding, Worker
@@ -18,7 +18,8 @@ def fuzzer():
 
 def test_every_kind_of_file_has_a_target():
     kinds = {target.kind for target in TARGETS.values()}
-    assert {*detect._FORMATS, *vela_files._READERS} <= kinds
+    not_files = {"live", "live_etrecord", "capture", "vela"}  # Vela has a kind for each file.
+    assert {*importers(), *vela_files._READERS} - not_files <= kinds
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -6,6 +6,7 @@ import pytest
 
 from etdb.ingest import detect
 from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.importers import importers
 from tests.support.cases import DATA
 from tests.support.record_files import members, zipped
 
@@ -24,7 +25,7 @@ CASE = DATA / "control_flow"
 def test_files_are_known_by_content(path, kind, result):
     span = Span.of_bytes(path.read_bytes())
     assert detect.identify(span) == kind
-    assert type(detect.read(kind, span)).__name__ == result
+    assert type(importers()[kind].parse(span)).__name__ == result
 
 
 def test_a_dump_needs_no_size_prefix():

@@ -214,8 +214,8 @@ def test_different_content_for_a_filled_place(db, refused, kind):
     with refused(etdb.ConflictError) as caught:
         db.load(getattr(mlp(seed=1), kind), model="m")
 
-    assert "--model" in caught.value.cause
-    assert "--replace" in caught.value.cause
+    assert "model=" in caught.value.cause
+    assert "replace=True" in caught.value.cause
 
 
 def test_a_bundle_of_another_program(db, refused):

@@ -4,35 +4,23 @@ from __future__ import annotations
 
 import heapq
 import json
-import re
 from graphlib import CycleError, TopologicalSorter
 
-from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.flatbuffer import decode_string
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.graph import (
-    Export,
     Graph,
     Module,
     Node,
     Output,
-    Record,
     Value,
     check_module_depth,
     check_nesting,
     module_path,
 )
 from etdb.ingest.records.tosa import Tosa, TosaBlock, TosaOperator, TosaTensor
-from etdb.options import TOSA_STAGE
 
 _MAX_DEPTH = 64
-
-
-def read_tosa_file(span: Span) -> Record:
-    """Its stage is named after the partition's tag, if the file's name has it, else its hash."""
-    tag = re.search(r"(?<![a-z])tag\d+", span.path.name if span.path else "")
-    stage = TOSA_STAGE + (tag[0] if tag else span.sha256[:8])
-    return Record([Export(as_graph(read_tosa(span)), stage)])
 
 
 def as_graph(tosa: Tosa) -> Graph:

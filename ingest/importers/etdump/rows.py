@@ -1,16 +1,19 @@
-"""Rows for a dump's timings: its patterns, iterations, events and allocations."""
+"""Write a dump's rows: its patterns, iterations, events, allocations and logged values."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
+import sqlalchemy as sa
 
 from etdb.errors import InputError
 from etdb.ingest.importers.etdump.clock import Clock, Integers
 from etdb.ingest.importers.etdump.patterns import Pattern, amounts, find_patterns
 from etdb.ingest.importers.etdump.samples import write_samples
-from etdb.ingest.records.dump import Dump
+from etdb.ingest.records.dump import Dump, Logged
+from etdb.ingest.rows.tensors import write_tensor
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.samples import Samples
@@ -125,3 +128,55 @@ def _write_events(
         )
         parents[event.kind, event.instruction_position] = ids[index]
     return ids
+
+
+def has_logged(connection: sa.Connection, artifact_id: int) -> bool:
+    own = sa.exists().where(s.tensor.c.artifact_id == artifact_id, s.tensor.c.kind == "logged")
+    return bool(connection.scalar(sa.select(own)))
+
+
+def write_logged(
+    writer: Writer,
+    artifact_id: int,
+    values: Sequence[Logged],
+    iterations: dict[int, tuple[int, int]],
+) -> None:
+    """`iterations` has the id and the position of each block that was kept."""
+    for logged in values:
+        if logged.block not in iterations:
+            continue
+        iteration_id, position = iterations[logged.block]
+        where = "output" if logged.instruction is None else str(logged.instruction)
+        where += f".{logged.pass_number}" if logged.pass_number else ""
+        where += f"/{logged.backend_event}" if logged.backend_event else ""
+        tensor_id = write_tensor(
+            writer,
+            logged.value,
+            artifact_id=artifact_id,
+            iteration_id=iteration_id,
+            name=f"{position}/{where}/{logged.position}",
+            kind="logged",
+            position=logged.position,
+        )
+        writer.add_keyed(
+            s.logged_value,
+            tensor_id=tensor_id,
+            instruction_position=logged.instruction,
+            pass_number=logged.pass_number,
+            position=logged.position,
+            backend_event=logged.backend_event,
+        )
+
+
+def add_logged(writer: Writer, run_id: int, artifact_id: int, dump: Dump) -> bool:
+    """Store the dump's values unless the run has them. Return whether they were stored."""
+    if not dump.logged or has_logged(writer.connection, artifact_id):
+        return False
+    timed = {number for pattern in find_patterns(dump) for number in pattern.blocks}
+    blocks = sorted(timed - Clock(dump).broken_blocks) if timed else []
+    query = sa.select(s.iteration.c.id, s.iteration.c.position).where(
+        s.iteration.c.run_id == run_id
+    )
+    iterations = writer.connection.execute(query.order_by(s.iteration.c.position))
+    write_logged(writer, artifact_id, dump.logged, dict(zip(blocks, iterations, strict=True)))
+    return True

@@ -6,7 +6,7 @@ from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.archive import Archive
 from etdb.ingest.decoding.layout import record_dtype
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.detect import RECORD_MARKER
+from etdb.ingest.importers.export.archives import RECORD_MARKER
 from etdb.ingest.importers.export.graph_json import read_export
 from etdb.ingest.importers.export.record_cases import read_cases
 from etdb.ingest.importers.export.record_maps import read_maps

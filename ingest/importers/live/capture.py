@@ -16,26 +16,22 @@ import torch
 
 from etdb.errors import UsageError
 from etdb.ingest.importers.live.capture_values import ValueRecorder
-from etdb.ingest.inputs import Input
-from etdb.ingest.records.recording import ROOT_NAME, Fingerprint, RecordedNode, Snapshots
-from etdb.ingest.request import storable
+from etdb.ingest.records.recording import ROOT_NAME, Capture, RecordedNode
+from etdb.ingest.rows.artifacts import storable
 from etdb.values.snapshots import Node, Snapshot
 
 
 def capture(
     module: object, inputs: object, kwargs: Mapping[str, Any], tensors: bool, run: str | None
-) -> Input:
-    """The recording, ready to load."""
+) -> Capture:
+    """Call the module once, and return a recording that `Database.load` takes."""
     if not isinstance(module, torch.nn.Module):
         raise UsageError(f"capture takes a torch.nn.Module, not {type(module).__name__}")
     if any(isinstance(inner, torch.jit.ScriptModule) for inner in module.modules()):
         raise UsageError("TorchScript modules take no hooks; capture the eager model")
     args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     snapshot = _Recorder(module, tensors).run(args, dict(kwargs))
-    class_name = type(module).__name__
-    recording = Snapshots([lambda: snapshot])
-    span = Fingerprint(b"", 0, 0, digest=_digest(snapshot, run))
-    return Input(f"<{class_name}>", "capture", class_name, "capture", span, recording)
+    return Capture(type(module).__name__, _digest(snapshot, run), snapshot)
 
 
 def _digest(snapshot: Snapshot, run: str | None) -> str:

@@ -13,7 +13,7 @@ from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.importers.live.weights import has_bytes
 from etdb.ingest.records.recording import RecordedValue
 from etdb.ingest.records.values import Tensor
-from etdb.ingest.request import storable
+from etdb.ingest.rows.artifacts import storable
 from etdb.values import dtypes
 from etdb.values.literals import scalar_text
 from etdb.values.snapshots import Statistics, Value

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from etdb.errors import UsageError
-
-_PACKAGES = {
+PACKAGES = {
     "ExportedProgram": "torch",
     "GraphModule": "torch",
     "EdgeProgramManager": "executorch",
@@ -26,14 +24,8 @@ def _classes(item: object) -> list[tuple[str, str]]:
 
 def kind_of(item: object) -> str | None:
     """The name of the class that etdb reads it as, if there is one."""
-    return next((name for package, name in _classes(item) if _PACKAGES.get(name) == package), None)
+    return next((name for package, name in _classes(item) if PACKAGES.get(name) == package), None)
 
 
-def refusal(item: object) -> UsageError:
-    start = f"cannot load an object of type {type(item).__name__}"
-    if ("torch", "Module") in _classes(item):
-        return UsageError(
-            f"{start}: a module has no graph until it is exported. "
-            "Load torch.export.export(module, example_inputs)"
-        )
-    return UsageError(f"{start}: give a path, bytes, or one of {', '.join(_PACKAGES)}")
+def is_module(item: object) -> bool:
+    return ("torch", "Module") in _classes(item)

@@ -33,7 +33,8 @@ from etdb.options import stage_order
 @dataclass
 class Holdings:
     class_name: str | None
-    records: dict[str, Record] = field(default_factory=dict)  # By kind of input.
+    graphs: Record | None = None
+    etrecord: Record | None = None
     files: list[Span] = field(default_factory=list)
 
 
@@ -45,16 +46,16 @@ def read_object(item: Any, beside: Sequence[Any]) -> Holdings:
     if kind == "BundledProgram":
         held.files.append(_bundle_bytes(item))
     elif kind == "ETRecord":
-        held.records["live_etrecord"] = reader.etrecord(item)
+        held.etrecord = reader.etrecord(item)
     elif kind == "ExecutorchProgramManager":
         data = getattr(item, "_tensor_data", None) or {}
         held.files += [_written(part.write_to_file) for part in (item, *data.values())]
-        held.records["live"] = reader.graphs(_programs(item), maps_of(item), "final")
+        held.graphs = reader.graphs(_programs(item), maps_of(item), "final")
         if (record := getattr(item, "_etrecord", None)) is not None:
-            held.records["live_etrecord"] = reader.etrecord(record)
+            held.etrecord = reader.etrecord(record)
     elif not _is_held_by_manager(item, beside):
         earliest = "edge" if kind == "EdgeProgramManager" else "aten"
-        held.records["live"] = reader.graphs(_programs(item), {}, earliest)
+        held.graphs = reader.graphs(_programs(item), {}, earliest)
     attach_weights(reader.walked)
     return held
 

@@ -6,14 +6,14 @@ import codecs
 import hashlib
 import json
 import os
-from functools import partial
+import re
+from functools import lru_cache, partial
 from pathlib import Path
 
 from etdb.errors import InputError
 from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.importers.msprobe.folders import CONSTRUCT, DUMP, STACK, Part
-from etdb.ingest.importers.msprobe.stacks import read_stacks
 from etdb.ingest.importers.msprobe.tree import build_tree, node_named, twin
 from etdb.ingest.importers.msprobe.values import TENSOR_FOLDER, ValueReader
 from etdb.ingest.records.recording import Fingerprint, Snapshots
@@ -113,3 +113,34 @@ def _parents(document: js.Object) -> dict[str, str | None]:
         for name, parent in document.items()
         if not isinstance(parent, int)
     }
+
+
+_FRAME = re.compile(r"File (.*), line (\d+), in (.*)")
+_MSPROBE_ITSELF = re.compile(r"-packages[/\\]msprobe[/\\]")
+
+
+def read_stacks(document: js.Object) -> dict[str, str]:
+    """Each node's trace. Nodes are grouped by stack; older releases list a stack for each node."""
+    traces = {}
+    for key, entry in document.items():
+        match entry:
+            case [list() as nodes, list() as frames]:
+                pass
+            case list() as frames:
+                nodes = [key]
+            case _:
+                continue
+        trace = "".join(_frame(js.text(frame, "a frame")) for frame in reversed(frames))
+        traces.update({js.text(node, "a node's name"): trace for node in nodes})
+    return traces
+
+
+@lru_cache(maxsize=4096)
+def _frame(text: str) -> str:
+    place, _, code = text.partition("\n")
+    place, code = place.rstrip(), code.strip()
+    found = _FRAME.fullmatch(place[:-1]) if place.endswith(",") else None
+    if found is None or _MSPROBE_ITSELF.search(found[1]):
+        return ""
+    header = f'  File "{found[1]}", line {found[2]}, in {found[3]}\n'
+    return f"{header}    {code}\n" if code else header

@@ -1,1 +1,73 @@
-"""Partitioners' logs, which say why a node was not delegated."""
+"""The importer of partitioners' logs. The link step matches their reasons to operators by name."""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.importers.base import Input, ModelImporter, Target
+from etdb.ingest.link.derived.reasons import derive_reasons
+from etdb.ingest.records.partition_log import PartitionLog
+from etdb.ingest.rows.artifacts import Model, artifacts_of, describe_artifact
+from etdb.ingest.rows.slots import GRAPH, MAPS, PROGRAM
+from etdb.notes import warn
+from etdb.store import schema as s
+from etdb.store.writer import Writer
+from etdb.text.arguments import option
+from etdb.text.numbers import counted
+
+
+class PartitionLogImporter(ModelImporter[PartitionLog]):
+    kind, description = "partition_log", "partitioners' logs"
+    depends_on = (PROGRAM, GRAPH, MAPS)  # A new build reuses node names for other nodes.
+
+    def claims(self, span: Span) -> bool:
+        from etdb.ingest.importers.partition_log.reader import is_partition_log
+
+        return is_partition_log(span)
+
+    def parse(self, span: Span) -> PartitionLog:
+        from etdb.ingest.importers.partition_log.reader import read_partition_log
+
+        return read_partition_log(span)
+
+    def describe(self, content: PartitionLog) -> str:
+        nodes = {rejection.node for rejection in content.rejections}
+        return f"reasons for {counted(len(nodes), 'node')}" if nodes else "no node rejected"
+
+    def write(self, target: Target, item: Input[PartitionLog], artifact_id: int) -> None:
+        for position, rejection in enumerate(item.content.rejections):
+            target.writer.add_keyed(
+                s.rejection,
+                artifact_id=artifact_id,
+                position=position,
+                table_position=rejection.table,
+                node_name=rejection.node,
+                reason=rejection.reason,
+            )
+
+    def refresh(self, writer: Writer, model: Model) -> None:
+        connection = writer.connection
+        rejecting = sa.select(s.rejection.c.artifact_id).distinct()
+        query = artifacts_of(model.id, self.kind).where(s.artifact.c.id.in_(rejecting))
+        logs = connection.scalars(query).all()
+        if not logs:
+            return
+        derive_reasons(writer, model.id)
+        nodes = (
+            sa.select(s.operator.c.name)
+            .select_from(s.operator.join(s.stage).join(s.method))
+            .where(s.method.c.model_id == model.id)
+        )
+        if connection.scalar(nodes.limit(1)) is None:
+            warn(
+                f"model {model.name!r} has no graph for the partitioner's reasons to refer to; "
+                f"load its ETRecord and the log with the same {option('model')}"
+            )
+            return
+        fitting = set(connection.scalars(rejecting.where(s.rejection.c.node_name.in_(nodes))))
+        for artifact_id in sorted(set(logs) - fitting):
+            warn(
+                f"{describe_artifact(connection, artifact_id)} names no node of model "
+                f"{model.name!r}, so none of its reasons is shown"
+            )

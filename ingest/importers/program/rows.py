@@ -1,13 +1,13 @@
-"""Rows for a program: its instructions, delegates and tensors."""
+"""Write the rows of a program (instructions, delegates, tensors, memory plan) and of a .ptd."""
 
 from __future__ import annotations
 
-from etdb.ingest.importers.program.byte_ranges import write_program_ranges
+from etdb.ingest.importers.program.byte_ranges import write_data_ranges, write_program_ranges
 from etdb.ingest.importers.program.delegates import overused_backends, write_delegate
-from etdb.ingest.importers.program.memory_plans import write_plan, write_signature
-from etdb.ingest.records.program import Method, Program
+from etdb.ingest.importers.program.lifetimes import lifetimes, size_of
+from etdb.ingest.records.program import DataFile, Method, Program
 from etdb.ingest.rows.methods import Methods
-from etdb.ingest.rows.tensors import write_blob
+from etdb.ingest.rows.tensors import write_blob, write_tensor
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values.literals import shape_text
@@ -87,3 +87,60 @@ def _write_instructions(
                 program_tensor_id=tensor_ids[index],
                 is_written=place >= len(step.reads),
             )
+
+
+def write_signature(writer: Writer, owners: dict[str, int], method: Method) -> None:
+    for kind, indices in (("input", method.inputs), ("output", method.outputs)):
+        for position, index in enumerate(indices):
+            tensor = method.tensors.get(index)
+            writer.add(
+                s.signature,
+                **owners,
+                kind=kind,
+                position=position,
+                dtype=tensor.dtype if tensor else method.scalar_types.get(index, "unknown"),
+                shape=shape_text(tensor.shape) if tensor else None,
+                is_dynamic=bool(tensor and tensor.is_dynamic),
+            )
+
+
+def write_plan(
+    writer: Writer, owners: dict[str, int], method: Method, tensor_ids: dict[int, int]
+) -> None:
+    arena_ids: dict[int | None, int] = {
+        number: writer.add(s.arena, **owners, position=number, size_bytes=size)
+        for number, size in enumerate(method.arena_sizes)
+        if number or size  # Arena 0 is reserved, and empty.
+    }
+    for index, life in lifetimes(method).items():
+        tensor = method.tensors[index]
+        if tensor.arena in arena_ids:
+            writer.add_keyed(
+                s.planned_tensor,
+                arena_id=arena_ids[tensor.arena],
+                program_tensor_id=tensor_ids[index],
+                kind=life.kind,
+                offset_bytes=tensor.arena_offset,
+                size_bytes=size_of(tensor),
+                first_instruction=life.first,
+                last_instruction=life.last,
+            )
+
+
+def write_data_file(writer: Writer, file: DataFile, artifact_id: int) -> None:
+    blob_id = write_blob(writer, file.data, in_pieces=True)
+    file_id = writer.add(s.data_file, artifact_id=artifact_id, blob_id=blob_id)
+    write_data_ranges(writer, file_id, file)
+    for entry in file.entries:
+        tensor = entry.tensor
+        writer.add(
+            s.named_data,
+            data_file_id=file_id,
+            name=entry.name,
+            offset_bytes=entry.span.offset - file.data.offset,
+            size_bytes=entry.span.size,
+            dtype=tensor.dtype if tensor else None,
+            shape=shape_text(tensor.shape) if tensor else None,
+        )
+        if tensor:
+            write_tensor(writer, tensor, artifact_id=artifact_id, name=entry.name, kind="weight")

@@ -1,1 +1,84 @@
-"""The estimates of Arm's Vela compiler."""
+"""The importer of Vela's reports. All of its files in one load make one estimated run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from etdb.errors import InputError
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.importers.base import Input, Matcher, RunImporter, Source
+from etdb.ingest.importers.options import LoadOptions
+from etdb.ingest.importers.vela.rows import add_origins, write_estimate
+from etdb.ingest.link.runs.vela_matching import could_be_of
+from etdb.ingest.records.vela import Estimate
+from etdb.notes import note, warn
+from etdb.store.rows import Row
+from etdb.store.writer import Columns, Writer
+from etdb.text.arguments import option
+from etdb.text.numbers import counted
+
+
+class VelaImporter(RunImporter[Any]):
+    """An input holds a `VelaFile` until `combine` turns them all into one `Estimate`."""
+
+    kind, is_estimated, companions = "vela", True, ("partition_log", "tosa")
+
+    def claims(self, span: Span) -> bool:
+        from etdb.ingest.importers.vela.files import kind_of
+
+        return kind_of(span) is not None
+
+    def read(self, source: Source) -> list[Input[Any]]:
+        from etdb.ingest.importers.vela.files import kind_of, read_file
+
+        file = read_file(source.name, source.folder, kind_of(source.span) or "", source.span)
+        return [Input(file.name, None, file.folder, file.span, self, file)]
+
+    def read_subfolders(self, folder: Path) -> list[Input[Any]]:
+        from etdb.ingest.importers.vela.files import find_in_subfolders
+
+        return [Input(f.name, None, f.folder, f.span, self, f) for f in find_in_subfolders(folder)]
+
+    def combine(self, inputs: list[Input[Any]]) -> list[Input[Any]]:
+        others = [item for item in inputs if item.importer is not self]
+        if len(others) == len(inputs):
+            return inputs
+        from etdb.ingest.importers.vela.files import CSV_KINDS, TOSA, gather, span_of
+
+        files = [  # A .tosa file is stored as a graph, and also says where the layers came from.
+            item.content if item.importer is self else self.read(item)[0].content
+            for item in inputs
+            if item.importer.kind in (self.kind, TOSA)
+        ]
+        tables = [file for file in files if file.kind in CSV_KINDS]
+        if not tables:
+            for file in (file for file in files if file.kind != TOSA):
+                cause = f"a {file.kind} is read only together with Vela's CSV files"
+                if not others:
+                    raise InputError(file.name, cause)
+                note(f"skipped {file.name}: {cause}")
+            return others
+        estimate = gather(files)
+        name = tables[0].name + (f" and {len(tables) - 1} more" if len(tables) > 1 else "")
+        return [*others, Input(name, "vela", tables[0].folder, span_of(estimate), self, estimate)]
+
+    def describe(self, content: Estimate) -> str:
+        layers = counted(sum(len(partition.layers) for partition in content.partitions), "layer")
+        return f"an estimate of {counted(len(content.partitions), 'partition')}, {layers}"
+
+    def write(self, writer: Writer, item: Input[Estimate], run_id: int, artifact_id: int) -> None:
+        write_estimate(writer, run_id, item.content)
+
+    def update(self, writer: Writer, item: Input[Estimate], run_id: int, artifact_id: int) -> bool:
+        layers = [layer for partition in item.content.partitions for layer in partition.layers]
+        return add_origins(writer, run_id, layers)
+
+    def units(self, item: Input[Estimate], options: LoadOptions, stored: Row | None) -> Columns:
+        if options.time_unit not in (None, "cycles"):
+            warn(f"{option('time_unit')} has no effect on Vela's estimate, which is in cycles")
+        units: Columns = {"time_unit": "cycles", "time_unit_is_assumed": False}
+        return units if options.clock_hz is None else units | {"clock_hz": options.clock_hz}
+
+    def matcher(self, content: Estimate) -> Matcher:
+        return lambda connection, model_id, _: could_be_of(connection, content, model_id)

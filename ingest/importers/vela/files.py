@@ -1,4 +1,4 @@
-"""Recognising Vela's files, and gathering those of one load into an estimate."""
+"""Recognise Vela's files, and gather those of one load into an estimate."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,16 @@ from msgspec import Struct
 
 from etdb.errors import InputError
 from etdb.ingest.backends.arm.tosa_reader import read_tosa
-from etdb.ingest.decoding.span import Span
+from etdb.ingest.decoding.span import Span, named
 from etdb.ingest.importers.vela import origins
 from etdb.ingest.importers.vela.tables import LAYERS, SUMMARY, csv_kind, read_layers, read_summary
 from etdb.ingest.records.vela import Estimate, Partition
-from etdb.notes import note
+from etdb.notes import note, warn
 from etdb.text.decoding import decode_text
 
 XML, JSON, TOSA = "debug XML", "debug.json", "tosa"
 CSV_KINDS = (LAYERS, SUMMARY)
-SUFFIXES = (".csv", ".tsv", ".txt", ".xml", ".json", ".tosa")
+_SUFFIXES = (".csv", ".tsv", ".txt", ".xml", ".json", ".tosa")
 
 _HEAD_BYTES = 16384
 _ROLE = re.compile(r"(_per-layer.*|_summary_.*|_debug)$")
@@ -34,7 +35,7 @@ _READERS = {
 }
 
 
-class Piece(Struct, frozen=True, eq=False):
+class VelaFile(Struct, frozen=True, eq=False):
     """One file, which means little without the others."""
 
     name: str  # As the user wrote it.
@@ -64,25 +65,46 @@ def kind_of(span: Span) -> str | None:
     return csv_kind(head)
 
 
-def is_named_like_one(path: Path) -> bool:
+def _is_named_like_one(path: Path) -> bool:
     return path.name == JSON or (path.suffix in (".csv", ".xml") and bool(_ROLE.search(path.stem)))
 
 
-def read_piece(name: str, folder: str | None, kind: str, span: Span) -> Piece:
+def read_file(name: str, folder: str | None, kind: str, span: Span) -> VelaFile:
     content = read_tosa(span) if kind == TOSA else _READERS[kind](span.read())
-    return Piece(name, folder, kind, span, content)
+    return VelaFile(name, folder, kind, span, content)
 
 
-def gather(pieces: Sequence[Piece]) -> Estimate:
-    unique = {piece.span.path or piece.span.sha256: piece for piece in pieces}.values()
-    graphs = [piece for piece in unique if piece.kind == TOSA]
-    descriptions = [piece for piece in unique if piece.kind == JSON]
+def find_in_subfolders(folder: Path) -> list[VelaFile]:
+    """Read Vela's files one level below a folder, if its CSV files are among them."""
+    found, unread = [], []
+    for path in sorted(folder.glob("[!.]*/[!.]*")):
+        if path.suffix.lower() in _SUFFIXES and path.is_file():
+            with suppress(OSError):  # The user did not name it, and it may be anybody's.
+                span = Span.of_file(path)
+                if kind := kind_of(span):
+                    found.append((str(path), kind, span))
+                elif _is_named_like_one(path):
+                    unread.append(path)
+    files = []
+    if any(kind in CSV_KINDS for _, kind, _ in found):
+        for path in unread:
+            warn(f"skipped {path}: it is named like a file of Vela's, but is empty or damaged")
+        for name, kind, span in found:
+            with named(name):
+                files.append(read_file(name, folder.resolve().name, kind, span))
+    return files
+
+
+def gather(files: Sequence[VelaFile]) -> Estimate:
+    unique = {file.span.path or file.span.sha256: file for file in files}.values()
+    graphs = [file for file in unique if file.kind == TOSA]
+    descriptions = [file for file in unique if file.kind == JSON]
     partitions = []
-    for files in _sets([piece for piece in unique if piece.kind not in (TOSA, JSON)]):
-        first = files.get(SUMMARY) or files[LAYERS]
-        partition = first.content if SUMMARY in files else Partition(first.network, {}, [])
-        partition.layers = files[LAYERS].content if LAYERS in files else []
-        if SUMMARY not in files and not partition.layers:
+    for by_kind in _sets([file for file in unique if file.kind not in (TOSA, JSON)]):
+        first = by_kind.get(SUMMARY) or by_kind[LAYERS]
+        partition = first.content if SUMMARY in by_kind else Partition(first.network, {}, [])
+        partition.layers = by_kind[LAYERS].content if LAYERS in by_kind else []
+        if SUMMARY not in by_kind and not partition.layers:
             raise InputError(first.name, "it lists no layer")
         graph = _nearest(first, [g for g in graphs if g.path.stem == partition.name])
         if graph is not None and not _holds(graph, partition):
@@ -91,7 +113,7 @@ def gather(pieces: Sequence[Piece]) -> Estimate:
         origins.trace_layers(
             partition.layers,
             graph.content if graph else None,
-            files[XML].content if XML in files else (),
+            by_kind[XML].content if XML in by_kind else (),
             _description(graph, graphs, descriptions) if graph else (),
         )
         partitions.append(partition)
@@ -110,38 +132,38 @@ def _identity(partition: Partition) -> str:
     return json.dumps([exact, layers], sort_keys=True)
 
 
-def _sets(pieces: Sequence[Piece]) -> list[dict[str, Piece]]:
+def _sets(files: Sequence[VelaFile]) -> list[dict[str, VelaFile]]:
     """Each partition's files by kind. They share a folder, and a name if it holds several sets."""
-    folders: dict[Path, list[Piece]] = defaultdict(list)
-    for piece in pieces:
-        folders[piece.path.parent].append(piece)
-    sets: dict[tuple[Path, str], dict[str, Piece]] = defaultdict(dict)
+    folders: dict[Path, list[VelaFile]] = defaultdict(list)
+    for file in files:
+        folders[file.path.parent].append(file)
+    sets: dict[tuple[Path, str], dict[str, VelaFile]] = defaultdict(dict)
     for folder, own in folders.items():
-        is_one_set = len({piece.kind for piece in own}) == len(own)
+        is_one_set = len({file.kind for file in own}) == len(own)
         is_one_set &= len({p.network for p in own if _ROLE.search(p.path.stem)}) < 2
-        for piece in own:
-            files = sets[folder, "" if is_one_set else piece.network]
-            if (rival := files.setdefault(piece.kind, piece)) is not piece:
-                cause = f"{rival.name} is that partition's {piece.kind} file too; name only one"
-                raise InputError(piece.name, cause)
-    return [files for files in sets.values() if files.keys() & CSV_KINDS]
+        for file in own:
+            by_kind = sets[folder, "" if is_one_set else file.network]
+            if (rival := by_kind.setdefault(file.kind, file)) is not file:
+                cause = f"{rival.name} is that partition's {file.kind} file too; name only one"
+                raise InputError(file.name, cause)
+    return [by_kind for by_kind in sets.values() if by_kind.keys() & CSV_KINDS]
 
 
-def _nearest(piece: Piece, others: Sequence[Piece]) -> Piece | None:
-    """The one that shares most folders with `piece`, if one does."""
-    shared = [len({*piece.path.parents} & {*other.path.parents}) for other in others]
+def _nearest(file: VelaFile, others: Sequence[VelaFile]) -> VelaFile | None:
+    """The one that shares most folders with `file`, if one does."""
+    shared = [len({*file.path.parents} & {*other.path.parents}) for other in others]
     nearest = [other for other, count in zip(others, shared, strict=True) if count == max(shared)]
     return nearest[0] if len({other.span.sha256 for other in nearest}) == 1 else None
 
 
-def _holds(graph: Piece, partition: Partition) -> bool:
+def _holds(graph: VelaFile, partition: Partition) -> bool:
     """Vela names most layers after the graph's tensors, and the rest in ways of its own."""
     tensors = {tensor.name for op in graph.content.operators for tensor in op.outputs}
     return not partition.layers or any(layer.name in tensors for layer in partition.layers)
 
 
 def _description(
-    graph: Piece, graphs: Sequence[Piece], descriptions: Sequence[Piece]
+    graph: VelaFile, graphs: Sequence[VelaFile], descriptions: Sequence[VelaFile]
 ) -> Sequence[origins.Described]:
     """The debug.json beside the graph, unless it could as well be another partition's."""
     for description in descriptions:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import etdb
-from etdb.ingest import report
+from etdb.ingest import load
 from tests.docs.pages import SAMPLE
 
 WRITERS = 8
@@ -27,7 +27,7 @@ processes.set_forkserver_preload(["etdb.ingest.load", "pytest"])
 
 def load_with_the_others(path, barrier, model, fails):
     if fails:
-        report.describe = None  # The last step of a load.
+        load.LoadResult = None  # The last step of a load.
     barrier.wait()
     try:
         etdb.connect(path).load(SAMPLE, model=model)

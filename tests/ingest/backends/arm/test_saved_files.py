@@ -8,10 +8,10 @@ import pytest
 
 from etdb.errors import CheckError, ConflictError, InputError, UsageError
 from etdb.ingest.backends import backend_named
-from etdb.ingest.backends.arm.tosa_graph import read_tosa_file
 from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.program.reader import read_program
+from etdb.ingest.importers.tosa import TosaImporter
 from tests.support.cases import DATA
 from tests.support.damage import Writer, read_mutants
 
@@ -118,7 +118,7 @@ def test_a_tosa_stage_is_the_default_only_if_it_is_alone(db):
     db.check("m", stage="tosa:0", has="tosa.SLICE")
     assert db.sql("select * from stage where is_linked").empty
     db.load(TAG0, TAG1, model="two")
-    with pytest.raises(UsageError, match="--stage"):
+    with pytest.raises(UsageError, match="stage="):
         db.graph("two")
 
 
@@ -153,7 +153,9 @@ def test_a_damaged_file_is_refused_by_name(db, tmp_path):
 
 
 def test_whatever_is_read_of_a_damaged_file_can_be_stored(db):
-    mutants = read_mutants(lambda span: read_tosa_file(span) and span.read(), TAG1.read_bytes(), 60)
+    mutants = read_mutants(
+        lambda span: TosaImporter().parse(span) and span.read(), TAG1.read_bytes(), 60
+    )
     for number, data in enumerate(mutants):
         assert db.load(data, model=f"m{number}").files[0].kind == "tosa"
 

@@ -136,7 +136,7 @@ def test_an_unnamed_graph_among_several_methods_needs_its_name(db, tmp_path, ord
     graph, program = pt2_of(nn.ReLU(), torch.ones(shape)), DATA / "multi_method/model.pte"
     first, second = [graph, program][::order]
     db.load(first, model="m")
-    with pytest.raises(etdb.UsageError, match=r"has several: decode, encode.*--method"):
+    with pytest.raises(etdb.UsageError, match=r"has several: decode, encode.*method="):
         db.load(second, model="m")
     db.load(graph, model="m", method="encode")
     db.load(program, model="m")

@@ -199,7 +199,7 @@ def test_a_stage_needs_exactly_one_input_with_one_stage(db):
     built = live_build(Mlp, "portable")
     record = built.manager.get_etrecord()
     for given in (built.record, built.program, built.manager, record, [export(Mlp), export(Cnn)]):
-        with pytest.raises(UsageError, match="--stage applies to one"):
+        with pytest.raises(UsageError, match="stage= applies to one"):
             db.load(given, stage="mine")
 
 

@@ -3,6 +3,7 @@ from tabulate import tabulate
 
 from etdb.ingest import detect
 from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.importers.partition_log import PartitionLogImporter
 
 WHY = "WhyNoPartition: Node aten_mean_dim was not partitioned because mean.dim needs 4D. Got 3."
 ROWS = [
@@ -25,7 +26,7 @@ def table(rows=ROWS):
 def read(text, encoding="utf-8", errors="strict"):
     span = Span.of_bytes(text.encode(encoding, errors))
     assert detect.identify(span) == "partition_log"
-    return detect.read("partition_log", span).rejections
+    return PartitionLogImporter().parse(span).rejections
 
 
 @pytest.mark.parametrize(

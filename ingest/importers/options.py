@@ -8,11 +8,12 @@ import os
 from msgspec import Struct, field
 
 from etdb.errors import UsageError
+from etdb.ingest.rows.artifacts import storable
 from etdb.options import TIME_UNITS, require_choice
 
 
-class Request(Struct, frozen=True):
-    """See `Database.load`. Options that cannot be right are refused before a file is read."""
+class LoadOptions(Struct, frozen=True):
+    """See `Database.load`. Invalid options are rejected before any file is read."""
 
     model: str | None = None
     run: str | None = None
@@ -44,8 +45,3 @@ class Request(Struct, frozen=True):
             require_choice("the time unit", self.time_unit, TIME_UNITS)
         if self.clock_hz is not None and not 0 < self.clock_hz < math.inf:
             raise UsageError(f"the clock rate must be a positive number, not {self.clock_hz}")
-
-
-def storable(text: str) -> str:
-    """Text that a database takes. A file's name need not be valid Unicode."""
-    return text.encode("utf-8", "replace").decode("utf-8").replace("\0", "?")
