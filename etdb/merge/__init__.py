@@ -16,10 +16,8 @@ import sqlalchemy as sa
 from etdb.errors import ConflictError, UsageError
 from etdb.ingest.rows.artifacts import Model
 from etdb.merge.comparisons import merge_comparisons
-from etdb.merge.others import Other, opened
-from etdb.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
-from etdb.merge.remarks import Remarks
-from etdb.merge.renaming import Renaming
+from etdb.merge.others import Other, Renaming, opened
+from etdb.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome, Remarks
 from etdb.merge.runs import merge_runs
 from etdb.merge.shared import fill_in_blobs
 from etdb.merge.sides import Sides
@@ -30,6 +28,7 @@ from etdb.store import Store
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
+from etdb.text.arguments import option
 from etdb.text.decoding import spelt
 from etdb.text.numbers import counted
 
@@ -100,8 +99,10 @@ class _Merger:
     def _explain(self, sides: Sides, clash: ClashError) -> str:
         origins = list(dict.fromkeys(self._origins.get(sides.ours.name, [self._name])))
         old = self._renaming.spelling(sides.source_name, sides.theirs.name)
+        flag = option("rename")
+        advice = f"{flag}{{{old!r}: 'NEW'}}" if flag.endswith("=") else f"{flag} {old}=NEW"
         return (
             f"its model {sides.theirs.name!r} is not the model {sides.ours.name!r} of "
             f"{listed(origins)}: {clash}. Nothing was merged into {self._name}. "
-            f"To keep both, pass --rename {old}=NEW"
+            f"To keep both, pass {advice}"
         )

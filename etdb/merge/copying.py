@@ -34,9 +34,9 @@ class _Block:
     left_out: set[int] = field(default_factory=set)
 
     def get(self, old_id: int) -> int | None:
-        place = bisect_left(self.old, old_id)
-        is_in = place < len(self.old) and self.old[place] == old_id
-        return self.new[place] if is_in and old_id not in self.left_out else None
+        index = bisect_left(self.old, old_id)
+        is_in = index < len(self.old) and self.old[index] == old_id
+        return self.new[index] if is_in and old_id not in self.left_out else None
 
 
 class Copy:
@@ -111,11 +111,11 @@ class Copy:
         """Rows that were read in the order of their key are still in it under their new ids."""
         matrix = np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(rows), -1)
         for name, target in targets(table).items():
-            place = table.c.keys().index(name)
-            old, places = np.unique(matrix[:, place], return_inverse=True)
+            index = table.c.keys().index(name)
+            old, inverse = np.unique(matrix[:, index], return_inverse=True)
             ids = self._new_ids(target, old.tolist())
-            matrix[:, place] = np.array([ids[i] or 0 for i in old.tolist()], np.int64)[places]
-            matrix = matrix[matrix[:, place] != 0]
+            matrix[:, index] = np.array([ids[i] or 0 for i in old.tolist()], np.int64)[inverse]
+            matrix = matrix[matrix[:, index] != 0]
         self._writer.add_integers(table, matrix)
 
     def _new_ids(self, table: sa.Table, old_ids: Sequence[int]) -> dict[int, int | None]:

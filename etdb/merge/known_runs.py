@@ -17,7 +17,7 @@ from etdb.store.writer import Columns
 
 
 def complete_run(sides: Sides, theirs: Row, ours: Row) -> bool:
-    """Take what only they know, and say whether there was any."""
+    """Copy run details found only in the source database. Return whether any were copied."""
     steps = (_take_units, _take_stated_methods, _take_logged_values, _take_layer_origins)
     taken = [step(sides, theirs, ours) for step in steps]
     return any(taken)

@@ -1,10 +1,10 @@
-"""Opening the databases that are merged from, which are never written."""
+"""The databases that are merged from, which are never written, and their models' new names."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +12,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.errors import DatabaseError
+from etdb.errors import DatabaseError, UsageError
+from etdb.ingest.importers.options import LoadOptions
 from etdb.store import Store, dialects, version
 from etdb.store import schema as s
+from etdb.store.names import unknown
 from etdb.store.sqlite.file import SqliteFile
+from etdb.text.arguments import option
 from etdb.text.paths import shown
 
 
@@ -48,8 +51,8 @@ def opened(location: str | os.PathLike[str], progress: Callable[[str], None]) ->
     A file's readers hold up its writers. Read in place, it would make a merge into itself wait
     for ever, and likewise two merges in opposite directions. The copy can also be upgraded.
     """
-    place = os.fsdecode(location)
-    name, backend = shown(place), dialects.backend_at(place)
+    where = os.fsdecode(location)
+    name, backend = shown(where), dialects.backend_at(where)
     with ExitStack() as stack:
         if isinstance(backend, SqliteFile):
             progress(f"Reading {name}")
@@ -61,7 +64,7 @@ def opened(location: str | os.PathLike[str], progress: Callable[[str], None]) ->
             except DatabaseError as error:
                 raise DatabaseError(f"{name}: in its temporary copy, {error}") from error
         else:
-            store = stack.enter_context(closing(Store(place)))
+            store = stack.enter_context(closing(Store(where)))
         yield Other(store, name)
 
 
@@ -79,3 +82,34 @@ def _copy_file(file: SqliteFile, copy: Path) -> None:
                 f"{file.name}: cannot be copied to {copy.parent.parent}: {error}. "
                 "TMPDIR names another folder"
             ) from error
+
+
+class Renaming:
+    """The names under which models merge. `OLD` is in any database, `OLD@OTHER` in that one."""
+
+    def __init__(self, rename: Mapping[str, str], others: Sequence[Other]) -> None:
+        self._others = others
+        self._new: dict[tuple[str, str | None], str] = {}
+        for old, new in rename.items():
+            LoadOptions(model=new)  # Refuses a name that a load would.
+            model, is_narrowed, location = old.partition("@")
+            where = shown(location) if is_narrowed else None
+            self._require(model, where)
+            self._new[model, where] = new
+
+    def _require(self, model: str, where: str | None) -> None:
+        meant = [other for other in self._others if where in (None, other.name)]
+        models = sorted({name for other in meant for name in other.model_names})
+        if not meant:
+            error = unknown("database to merge", where or "", [o.name for o in self._others])
+            raise UsageError(f"{option('rename')}: {error}")
+        if model not in models:
+            raise UsageError(f"{option('rename')}: {unknown('model to merge', model, models)}")
+
+    def new_name(self, other: Other, model: str) -> str:
+        return self._new.get((model, other.name)) or self._new.get((model, None), model)
+
+    def spelling(self, database: str, model: str) -> str:
+        """The OLD that means this database's model and no other's."""
+        is_alone = sum(model in other.model_names for other in self._others) == 1
+        return model if is_alone else f"{model}@{database}"

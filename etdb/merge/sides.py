@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from etdb.ingest.rows.artifacts import Model
-from etdb.merge.remarks import Remarks
+from etdb.merge.outcomes import Remarks
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer

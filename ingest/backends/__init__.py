@@ -1,34 +1,39 @@
-"""What etdb knows about each backend: one module a backend, each a subclass of `Backend`."""
+"""The registry of backends. Each is a module or package here with a subclass of `Backend`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
 
-from etdb.ingest.backends.arm.early import EarlyArm
-from etdb.ingest.backends.arm.ethos_u import EthosU
-from etdb.ingest.backends.arm.tosa import Tosa
 from etdb.ingest.backends.base import Backend
-from etdb.ingest.backends.qnn import Qnn
-from etdb.ingest.backends.vulkan import Vulkan
-from etdb.ingest.backends.xnnpack import Xnnpack
 from etdb.store.rows import Row
 
-BACKENDS: dict[str, Backend] = {
-    "XnnpackBackend": Xnnpack(),
-    "QnnBackend": Qnn(),
-    "VulkanBackend": Vulkan(),
-    "TOSABackend": Tosa(),
-    "EthosUBackend": EthosU(),
-    "ArmBackend": EarlyArm(),
+#: By the id that programs give it. A backend is imported only when a load meets it.
+BACKENDS = {
+    "XnnpackBackend": "etdb.ingest.backends.xnnpack:Xnnpack",
+    "QnnBackend": "etdb.ingest.backends.qnn:Qnn",
+    "VulkanBackend": "etdb.ingest.backends.vulkan:Vulkan",
+    "TOSABackend": "etdb.ingest.backends.arm:Tosa",
+    "EthosUBackend": "etdb.ingest.backends.arm:EthosU",
+    "ArmBackend": "etdb.ingest.backends.arm:EarlyArm",
 }
 
 
 def backend_named(name: str | None) -> Backend:
-    return BACKENDS.get(name or "", Backend())
+    """Return the backend with this id, or the defaults if it is unknown."""
+    return _create(BACKENDS[name]) if name in BACKENDS else Backend()
 
 
 def backend_of(name: str | None, events: Sequence[Row]) -> Backend:
-    """The backend of that name. A dump alone names none, but its events may show the style."""
+    """Return the backend with this id or, as a dump alone names none, the one whose events fit."""
     if name in BACKENDS:
-        return BACKENDS[name]
-    return next((known for known in BACKENDS.values() if known.wrote(events)), Backend())
+        return backend_named(name)
+    return next((each for each in map(backend_named, BACKENDS) if each.wrote(events)), Backend())
+
+
+@cache
+def _create(entry: str) -> Backend:
+    module, name = entry.split(":")
+    backend: Backend = getattr(import_module(module), name)()
+    return backend

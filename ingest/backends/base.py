@@ -1,4 +1,4 @@
-"""What a backend's module can say. The defaults suit a backend of which nothing is known."""
+"""The backend interface. The defaults suit a backend of which nothing is known."""
 
 from __future__ import annotations
 
@@ -32,59 +32,59 @@ class Backend:
     writes_each_once = False
 
     def decoded_bytes(self, blob: Span) -> int:
-        """How much of a blob the methods below may have to go through. May raise `FormatError`."""
+        """Return how much of a blob the methods below may read. May raise `FormatError`."""
         return 0
 
     def read_ops(self, blob: Span) -> list[BackendOp]:
-        """The operations in a compiled blob. May raise `FormatError`."""
+        """Return the operations in a compiled blob. May raise `FormatError`."""
         return []
 
     def read_graph(self, blob: Span) -> Graph | None:
-        """The TOSA graph in a compiled blob. May raise `FormatError`."""
+        """Return the TOSA graph in a compiled blob. May raise `FormatError`."""
         return None
 
     def scratch_bytes(self, blob: Span) -> int | None:
-        """The working memory that a blob asks for. May raise `FormatError`."""
+        """Return the working memory that a blob asks for. May raise `FormatError`."""
         return None
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
-        """The hardware or specification that the blob was compiled for."""
+        """Return the hardware or specification that the blob was compiled for."""
         return None
 
     def sections(self, blob: Span) -> list[tuple[str, Span]]:
-        """Named parts of a blob that do not overlap, such as "weights". May raise `FormatError`."""
+        """Return a blob's named, disjoint parts, such as "weights". May raise `FormatError`."""
         return []
 
     def constants(self, blob: Span) -> list[BlobConstant]:
-        """The constants that a blob's operations read. May raise `FormatError`."""
+        """Return the constants that a blob's operations read. May raise `FormatError`."""
         return []
 
     def wrote(self, events: Sequence[Row]) -> bool:
-        """Whether a delegate call's events follow this backend's conventions."""
+        """Return whether a delegate call's events follow this backend's conventions."""
         return False
 
     def kernel(self, name: str) -> str:
-        """What to show an event as."""
+        """Return the name under which to show an event."""
         return name
 
     def time_unit(self, event: Row) -> str | None:
-        """The unit of an event's ticks, if that is not the run's."""
+        """Return the unit of an event's ticks, if that is not the run's."""
         return None
 
     def is_total(self, name: str) -> bool:
-        """Whether an event covers others, so that counting it would count their time twice."""
+        """Return whether an event covers others, so that it would count their time twice."""
         return False
 
     def link(
         self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
     ) -> list[Link]:
-        """A link for each event, where the record maps none. May raise `Disagreement`."""
+        """Return a link for each event, where the record maps none. May raise `Disagreement`."""
         return [Link() for _ in names]
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
-        """Why the events are plainly those of another blob, if they are."""
+        """Return why the events are plainly those of another blob, if they are."""
         return None
 
     def foreign_op(self, ops: Sequence[BackendOp], operators: Sequence[Op]) -> BackendOp | None:
-        """An operation of the blob that cannot have been made from the graph's operators."""
+        """Return an operation of the blob that cannot have been made from the graph's operators."""
         return None

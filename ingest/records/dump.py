@@ -12,6 +12,20 @@ from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.values import Tensor
 from etdb.values.dtypes import Scalar
 
+#: The names that the ExecuTorch runtime gives its own events.
+METHOD_EVENT = "Method::execute"
+LOAD_EVENTS = ("Program::load", "Program::load_method", "Method::init")
+KERNEL_PREFIX = "native_call_"
+
+#: The event that spans a whole instruction, and the kind of that instruction.
+INSTRUCTION_KINDS = {
+    "OPERATOR_CALL": "kernel",
+    "DELEGATE_CALL": "delegate",
+    "JF_CALL": "jump",
+    "MOVE_CALL": "move",
+    "FREE_CALL": "free",
+}
+
 
 class EventKey(NamedTuple):
     """What tells one timed thing from another within a block."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -9,9 +11,11 @@ from msgspec import Struct, field
 from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.records.values import Tensor
+from etdb.options import DELEGATE_CALL
 
 #: Of modules within modules, and of the parts of a path. Queries walk both by recursion.
 MAX_MODULE_DEPTH = 100
+_QUANTIZING = re.compile(r"\.(de)?quantize(_|\.|$)")
 
 
 class Module(NamedTuple):
@@ -121,3 +125,22 @@ def check_nesting(graph: Graph, around: frozenset[str] = frozenset()) -> None:
             check_module_depth(len(paths))
             for subgraph in node.subgraphs:
                 check_nesting(subgraph, paths)
+
+
+def stage_of(graph: Graph, is_edge: bool) -> str:
+    """Return a graph's stage, going by its operators and by whether it is in the edge dialect."""
+    ops = set(_ops(graph))
+    if is_edge:
+        return "lowered" if DELEGATE_CALL in ops else "edge"
+    return "quantized" if is_quantized(ops) else "aten"
+
+
+def is_quantized(ops: Iterable[str]) -> bool:
+    return any(map(_QUANTIZING.search, ops))
+
+
+def _ops(graph: Graph) -> Iterator[str]:
+    for node in graph.nodes:
+        yield node.op
+        for subgraph in node.subgraphs:
+            yield from _ops(subgraph)

@@ -141,19 +141,19 @@ class _StageWriter:
     def write_node(
         self, scope: _Scope, node: Node, graph_id: int, modules: tuple[Module, ...]
     ) -> None:
-        place = next(self.positions)
+        index = next(self.positions)
         operator_id = self.add(
             s.operator,
             graph_id=graph_id,
             scope_id=scope.id,
-            position=place,
+            position=index,
             name=node.name,
             branch=scope.branch,
             op=node.op,
             op_type=node.op if self.is_tosa else _NUMERIC_SUFFIX.sub("", node.name),
             module=modules[-1].path if modules else "",
             source_id=self.sources.get(node.stack_trace),
-            text_id=self.text_ids[place],
+            text_id=self.text_ids[index],
             debug_handle=node.debug_handle,
             getitem_count=node.getitem_count,
         )

@@ -47,6 +47,8 @@ def _marks(span: Span) -> Iterator[int]:
     for offset in range(0, span.size, CHUNK_BYTES):
         chunk = span.read(offset, CHUNK_BYTES)
         words = np.frombuffer(chunk, _WORD, len(chunk) // _WORD.itemsize)
-        places = np.flatnonzero(words * _MULTIPLIER + _ADDEND < _BOUND) * _WORD.itemsize
+        offsets = np.flatnonzero(words * _MULTIPLIER + _ADDEND < _BOUND) * _WORD.itemsize
         # Of marks that crowd together, as in a run of one value, only the first can be used.
-        yield from (places[np.diff(places, prepend=-LEAST_BYTES) >= LEAST_BYTES] + offset).tolist()
+        yield from (
+            offsets[np.diff(offsets, prepend=-LEAST_BYTES) >= LEAST_BYTES] + offset
+        ).tolist()

@@ -47,7 +47,7 @@ def test_two_models_of_one_name_are_refused_until_one_is_renamed(db, db_path, tm
         db.merge(sound, clashing)
     start = f"{clashing}: its model 'm' is not the model 'm' of {shown(str(db_path))}: "
     assert str(caught.value).startswith(start)
-    assert str(caught.value).endswith("--rename m=NEW")
+    assert str(caught.value).endswith("rename={'m': 'NEW'}")
     assert snapshot(db_path) == before
     db.merge(sound, clashing, rename={"m": "new"})
     assert model_names(db) == ["m", "new", "sound"]

@@ -1,1 +1,97 @@
-"""Arm's backends, Ethos-U and TOSA, and the readers of their blobs."""
+"""Arm's backends: Ethos-U, whose blob is a Vela stream, and TOSA, whose blob is a whole graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from etdb.ingest.backends.arm.vela_stream import read_vela_stream
+from etdb.ingest.backends.base import Backend
+from etdb.ingest.decoding.flatbuffer import decode_string
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.records.graph import Graph
+from etdb.ingest.records.program import BackendOp
+
+ETHOS_U = "EthosUBackend"
+#: The ids of the backends whose blobs Vela may have compiled.
+VELA_BACKENDS = (ETHOS_U, "ArmBackend")
+
+#: Early releases put the scratch area itself in the file, as zeros; later ones only its size.
+_SECTIONS = {"cmd_data": "commands", "weight_data": "weights", "scratch_data": "scratch"}
+_REST = "headers"  # With the descriptions of inputs and outputs, and the padding.
+
+
+class EthosU(Backend):
+    def decoded_bytes(self, blob: Span) -> int:
+        return blob.size
+
+    def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
+        flags = compile_specs.get("compile_flags", b"")
+        flag = re.search(rb"--accelerator-config[= ](\S+)", flags)
+        return decode_string(compile_specs.get("target") or (flag[1] if flag else b"")) or None
+
+    def sections(self, blob: Span) -> list[tuple[str, Span]]:
+        """Return sections that cover the whole blob."""
+        parts, end = [], 0
+        for name, block in read_vela_stream(blob).items():
+            if name in _SECTIONS and not block.is_external:
+                start = block.data.offset - blob.offset
+                parts += [(_REST, blob.part(end, start - end)), (_SECTIONS[name], block.data)]
+                end = start + block.data.size
+        return [*parts, (_REST, blob.part(end, blob.size - end))]
+
+    def scratch_bytes(self, blob: Span) -> int | None:
+        blocks = {name: b.data for name, b in read_vela_stream(blob).items() if not b.is_external}
+        if "scratch_size" in blocks:
+            return int.from_bytes(blocks["scratch_size"].part(0, 4, "a size").read(), "little")
+        return blocks["scratch_data"].size if "scratch_data" in blocks else None
+
+
+class Tosa(Backend):
+    def decoded_bytes(self, blob: Span) -> int:
+        return blob.size
+
+    def read_ops(self, blob: Span) -> list[BackendOp]:
+        from etdb.ingest.backends.arm.tosa_reader import read_tosa
+
+        return [
+            BackendOp(op.op, dtype=op.outputs[0].dtype, shape=op.outputs[0].shape)
+            if op.outputs
+            else BackendOp(op.op)
+            for op in read_tosa(blob).operators
+        ]
+
+    def read_graph(self, blob: Span) -> Graph | None:
+        from etdb.ingest.backends.arm.tosa_graph import as_graph
+        from etdb.ingest.backends.arm.tosa_reader import read_tosa
+
+        return as_graph(read_tosa(blob))
+
+    def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
+        return decode_string(compile_specs.get("tosa_spec", b"")) or None
+
+
+class EarlyArm(Backend):
+    """Arm's one backend before ExecuTorch 0.6, whose blob is that of either successor."""
+
+    def decoded_bytes(self, blob: Span) -> int:
+        return blob.size
+
+    def read_ops(self, blob: Span) -> list[BackendOp]:
+        return _successor(blob).read_ops(blob)
+
+    def read_graph(self, blob: Span) -> Graph | None:
+        return _successor(blob).read_graph(blob)
+
+    def scratch_bytes(self, blob: Span) -> int | None:
+        return _successor(blob).scratch_bytes(blob)
+
+    def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
+        return _successor(blob).target(compile_specs, blob)
+
+    def sections(self, blob: Span) -> list[tuple[str, Span]]:
+        return _successor(blob).sections(blob)
+
+
+def _successor(blob: Span) -> Backend:
+    return Tosa() if blob.read(4, 4) == b"TOSA" else EthosU()

@@ -6,6 +6,7 @@ import heapq
 import json
 from graphlib import CycleError, TopologicalSorter
 
+from etdb.ingest.backends.arm.tosa_reader import Tosa, TosaBlock, TosaOperator, TosaTensor
 from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.graph import (
@@ -18,7 +19,6 @@ from etdb.ingest.records.graph import (
     check_nesting,
     module_path,
 )
-from etdb.ingest.records.tosa import Tosa, TosaBlock, TosaOperator, TosaTensor
 
 _MAX_DEPTH = 64
 
@@ -75,11 +75,11 @@ def _value(tensor: TosaTensor, kind: str) -> Value:
 def _node(operator: TosaOperator, position: int) -> Node:
     """TOSA names only tensors, so an operator goes by its first result."""
     results = [tensor.name for tensor in operator.outputs]
-    inputs = [(str(place), tensor.name) for place, tensor in enumerate(operator.inputs)]
+    inputs = [(str(number), tensor.name) for number, tensor in enumerate(operator.inputs)]
     return Node(
         results[0] if results else f"{operator.op.lower()}_{position}",
         f"tosa.{operator.op}",
-        arguments={place: {"value": name} for place, name in inputs},
+        arguments={number: {"value": name} for number, name in inputs},
         inputs=inputs,
         results=results,
         modules=_modules(operator.location),

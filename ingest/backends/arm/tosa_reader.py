@@ -1,11 +1,46 @@
-"""The TOSA flatbuffer, of versions 0.80 and 1.x."""
+"""Read the TOSA flatbuffer, of versions 0.80 and 1.x, from a delegate or a .tosa file."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from etdb.ingest.backends.arm.tosa_names import IN_0_80, SINCE_1_0
 from etdb.ingest.decoding.flatbuffer import I32, U8, U32, Table, root_table
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.records.tosa import Tosa, TosaBlock, TosaOperator, TosaTensor
+
+
+class TosaTensor(NamedTuple):
+    name: str
+    dtype: str | None = None  # In TOSA's words, as "INT8". None for a shape, which is no tensor.
+    shape: tuple[int, ...] | None = None
+
+
+class TosaOperator(NamedTuple):
+    op: str  # As "CONV2D".
+    inputs: tuple[TosaTensor, ...]
+    outputs: tuple[TosaTensor, ...]
+    location: str | None = None  # Free text. ExecuTorch's debug mode TOSA puts JSON here.
+    calls: tuple[str, ...] = ()  # The blocks that a COND_IF or a WHILE_LOOP runs.
+
+
+class TosaBlock(Struct):
+    name: str
+    operators: list[TosaOperator]
+    inputs: tuple[TosaTensor, ...]
+    outputs: tuple[TosaTensor, ...]
+
+
+class Tosa(Struct):
+    version: str  # As "1.0".
+    blocks: list[TosaBlock]  # The main one first.
+
+    @property
+    def operators(self) -> list[TosaOperator]:
+        """Those of every block, in the file's order."""
+        return [operator for block in self.blocks for operator in block.operators]
+
 
 _CONTROL_FLOW = ("COND_IF", "WHILE_LOOP")
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.records.dump import Dump
-from etdb.ingest.records.event_names import INSTRUCTION_KINDS, METHOD_EVENT
+from etdb.ingest.records.dump import INSTRUCTION_KINDS, METHOD_EVENT, Dump
 
 WRAP = 1 << 32
 

@@ -9,12 +9,13 @@ import numpy as np
 from msgspec import Struct
 
 from etdb.ingest.link.runs.recognition import Observed
-from etdb.ingest.records.dump import Dump, EventKey
-from etdb.ingest.records.event_names import (
+from etdb.ingest.records.dump import (
     INSTRUCTION_KINDS,
     KERNEL_PREFIX,
     LOAD_EVENTS,
     METHOD_EVENT,
+    Dump,
+    EventKey,
 )
 
 

@@ -11,8 +11,7 @@ from etdb.ingest.importers.export.graph_json import read_export
 from etdb.ingest.importers.export.record_cases import read_cases
 from etdb.ingest.importers.export.record_maps import read_maps
 from etdb.ingest.importers.export.weights import add_saved_weights, warn_of_left_out
-from etdb.ingest.records.graph import Export, Graph, MappedInstruction, Record
-from etdb.ingest.records.stages import stage_of
+from etdb.ingest.records.graph import Export, Graph, MappedInstruction, Record, stage_of
 
 ATEN_MEMBER = "exported_program"
 EDGE_MEMBER = "edge_dialect_exported_program"

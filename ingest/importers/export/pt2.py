@@ -15,8 +15,7 @@ from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.importers.export.archives import PT2_FLAT_GRAPH, pt2_folder
 from etdb.ingest.importers.export.graph_json import read_export
 from etdb.ingest.importers.export.weights import add_saved_weights, warn_of_left_out
-from etdb.ingest.records.graph import Export, Record
-from etdb.ingest.records.stages import stage_of
+from etdb.ingest.records.graph import Export, Record, stage_of
 from etdb.ingest.records.values import Tensor
 
 _GRAPH = re.compile(r"models/(.+)\.json")

@@ -9,7 +9,7 @@ from torch import fx
 
 from etdb.ingest.importers.live.metadata import modules_of, qualified
 from etdb.ingest.importers.live.walker import is_emitted
-from etdb.ingest.records import stages
+from etdb.ingest.records import graph as stages
 from etdb.ingest.records.graph import Graph
 
 _WRAPPERS = ("GraphModule", "GraphModuleImpl", "<lambda>")

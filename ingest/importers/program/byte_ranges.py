@@ -107,7 +107,7 @@ def _claim_delegates(
 
 
 def _sections(delegate: Delegate) -> list[tuple[str, Span]]:
-    """The parts of a blob. None, unless they lie in it and apart."""
+    """Return the blob's sections, or none if they overlap or are out of bounds."""
     blob = delegate.blob
     try:
         found = backend_named(delegate.backend).sections(blob)

@@ -79,13 +79,13 @@ def _write_instructions(
             delegate_id=delegate_id,
             jump_target=step.jump_target,
         )
-        for place, index in enumerate((*step.reads, *step.writes)):
+        for number, index in enumerate((*step.reads, *step.writes)):
             writer.add_keyed(
                 s.instruction_tensor,
                 instruction_id=instruction_id,
-                position=place,
+                position=number,
                 program_tensor_id=tensor_ids[index],
-                is_written=place >= len(step.reads),
+                is_written=number >= len(step.reads),
             )
 
 

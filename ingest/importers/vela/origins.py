@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import NamedTuple
 from xml.parsers import expat
 
+from etdb.ingest.backends.arm.tosa_reader import Tosa, TosaOperator
 from etdb.ingest.decoding import json_text
 from etdb.ingest.decoding.span import FormatError
-from etdb.ingest.records.tosa import Tosa, TosaOperator
 from etdb.ingest.records.vela import Layer, Origin
 from etdb.text.decoding import decode_text
 

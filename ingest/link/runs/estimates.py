@@ -8,8 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from etdb.ingest.backends.arm import ETHOS_U
 from etdb.ingest.link.facts import Method
-from etdb.ingest.link.runs.vela_matching import BACKEND, Target, match, targets_of
+from etdb.ingest.link.runs.vela_matching import Target, match, targets_of
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, UNATTRIBUTED
@@ -17,7 +18,7 @@ from etdb.store.rows import Row
 from etdb.store.writer import Writer
 from etdb.text.numbers import counted
 
-_UNATTRIBUTED = {"part_name": f"({BACKEND} unattributed)", "part_kind": UNATTRIBUTED}
+_UNATTRIBUTED = {"part_name": f"({ETHOS_U} unattributed)", "part_kind": UNATTRIBUTED}
 _DIFFERENCE = "(Vela's total less its layers)"
 
 
@@ -97,7 +98,7 @@ class _Iteration:
             note=note,
         )
         self._id = writer.add(s.iteration, **shared, pattern_id=pattern_id, start_ticks=0)
-        self._shared = {"run_id": run.id, "pattern_id": pattern_id, "backend": BACKEND}
+        self._shared = {"run_id": run.id, "pattern_id": pattern_id, "backend": ETHOS_U}
         self._now = 0
 
     def add_partition(self, partition: Row, layers: Sequence[Row], match: Target | str) -> None:

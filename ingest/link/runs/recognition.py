@@ -11,7 +11,7 @@ from etdb.ingest.backends import backend_named
 from etdb.ingest.backends.base import Disagreement
 from etdb.ingest.link.facts import Method, Step
 from etdb.ingest.link.structure import agreement
-from etdb.ingest.records.event_names import INSTRUCTION_KINDS, KERNEL_PREFIX
+from etdb.ingest.records.dump import INSTRUCTION_KINDS, KERNEL_PREFIX
 
 
 class Observed(Struct):

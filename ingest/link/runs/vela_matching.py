@@ -9,12 +9,11 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec import Struct, field
 
+from etdb.ingest.backends.arm import VELA_BACKENDS
 from etdb.ingest.records.vela import Estimate
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
-BACKEND = "EthosUBackend"
-_BACKEND_NAMES = (BACKEND, "ArmBackend")  # Before ExecuTorch 0.6 it went by the second.
 _ALIGNMENT = 16
 
 
@@ -52,7 +51,7 @@ def targets_of(connection: sa.Connection, model_id: int) -> list[Target]:
         .select_from(s.delegate)
         .join(s.method, s.method.c.id == s.delegate.c.method_id)
         .outerjoin(s.instruction, i.delegate_id == s.delegate.c.id)
-        .where(s.method.c.model_id == model_id, s.delegate.c.backend.in_(_BACKEND_NAMES))
+        .where(s.method.c.model_id == model_id, s.delegate.c.backend.in_(VELA_BACKENDS))
         .order_by(s.method.c.name, s.delegate.c.position)
     )
     rows = {row.id: row for row in connection.execute(query)}

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.structure import agreement
+from etdb.ingest.records.graph import is_quantized
 from etdb.ingest.records.kernels import is_bookkeeping, kernel_family, op_family
-from etdb.ingest.records.stages import is_quantized
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.values.literals import parse_shape
