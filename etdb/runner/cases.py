@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from etdb.errors import UsageError
 from etdb.ingest.decoding.arrays import read_arrays
-from etdb.ingest.decoding.span import Span, named
+from etdb.ingest.decoding.span import Span, Tensor, named
 from etdb.ingest.records.program import Method, ProgramTensor
-from etdb.ingest.records.values import Tensor
 from etdb.notes import note
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from etdb.errors import RunError
-from etdb.ingest.decoding.span import Span
+from etdb.ingest.decoding.span import Span, Tensor
 from etdb.ingest.importers.program.lifetimes import size_of
 from etdb.ingest.records.program import Method
-from etdb.ingest.records.values import Tensor
 from etdb.runner import job
 from etdb.runner.cases import Case
 from etdb.values.dtypes import Scalar

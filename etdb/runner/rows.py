@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from etdb.errors import RunError
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.ingest.importers.base import Input
 from etdb.ingest.importers.etdump import DumpImporter
 from etdb.ingest.importers.etdump.debug_buffers import with_buffer
@@ -23,7 +23,6 @@ from etdb.ingest.naming import free_name
 from etdb.ingest.reconcile import link
 from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import TestCase
-from etdb.ingest.records.values import Tensor
 from etdb.ingest.rows.artifacts import Model, add_artifact
 from etdb.ingest.rows.tags import set_tags
 from etdb.ingest.rows.test_cases import write_case

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.records.values import Tensor
+from etdb.ingest.decoding.span import Tensor
 from etdb.runner.cases import Case
 from etdb.values import dtypes
 from etdb.values.dtypes import Scalar

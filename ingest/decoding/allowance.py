@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.records.values import Tensor
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 
 # Each limit is so many times the size of the file, or so many bytes if that is more.
 COPIED_RATIO, COPIED_ALWAYS = 4, 256 << 20  # Strided views are copied, which costs memory.

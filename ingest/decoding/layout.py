@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.records.values import Tensor
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.values.dtypes import item_size
 
 MAX_RANK = 32  # The most that every numpy supports. ExecuTorch's own limit is 16.

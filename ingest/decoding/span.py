@@ -12,6 +12,8 @@ from itertools import takewhile
 from pathlib import Path
 from threading import Event, Thread
 
+from msgspec import Struct
+
 from etdb.errors import InputError
 
 CHUNK_BYTES = 8 << 20
@@ -124,3 +126,11 @@ def _sha256_of(chunks: Iterable[bytes | memoryview]) -> str:
     for chunk in chunks:
         digest.update(chunk)
     return digest.hexdigest()
+
+
+class Tensor(Struct, frozen=True):
+    """A tensor whose `data` holds exactly its elements, little-endian and in row-major order."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    data: Span

@@ -16,8 +16,7 @@ from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.archive import Archive, first_member_name
 from etdb.ingest.decoding.layout import MAX_RANK, strided_tensor
 from etdb.ingest.decoding.pickle_machine import Name, Refused, unpickle
-from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.records.values import Tensor
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 
 MAX_DEPTH = 64
 MAX_ITEMS = 1_000_000  # Counting a shared container each time that it appears.

@@ -8,8 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from etdb.ingest.decoding.span import Span
-from etdb.ingest.records.values import Tensor
+from etdb.ingest.decoding.span import Span, Tensor
 from etdb.values.dtypes import Scalar
 
 #: The names that the ExecuTorch runtime gives its own events.

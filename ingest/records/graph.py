@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from etdb.ingest.decoding.span import FormatError
+from etdb.ingest.decoding.span import FormatError, Tensor
 from etdb.ingest.records.program import TestCase
-from etdb.ingest.records.values import Tensor
 from etdb.options import DELEGATE_CALL
 
 #: Of modules within modules, and of the parts of a path. Queries walk both by recursion.

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from etdb.ingest.decoding.span import Span
-from etdb.ingest.records.values import Tensor
+from etdb.ingest.decoding.span import Span, Tensor
 from etdb.values.dtypes import Scalar
 
 

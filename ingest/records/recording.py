@@ -8,8 +8,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from etdb.ingest.decoding.span import Span
-from etdb.ingest.records.values import Tensor
+from etdb.ingest.decoding.span import Span, Tensor
 from etdb.values.snapshots import Node, Snapshot, Value
 
 ROOT_NAME = "DefaultModel"

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
+from etdb.ingest.decoding.span import Tensor
 from etdb.ingest.records.graph import Export, Graph, MappedInstruction
 from etdb.ingest.records.program import Bundle, DataFile, Program
-from etdb.ingest.records.values import Tensor
 from etdb.values.dtypes import Scalar
 
 

@@ -10,8 +10,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from etdb.ingest.decoding.span import Span
-from etdb.ingest.records.values import Tensor
+from etdb.ingest.decoding.span import Span, Tensor
 from etdb.ingest.rows.artifacts import storable
 from etdb.ingest.rows.pieces import write_pieces
 from etdb.store import schema as s

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.flatbuffer import F32, F64, I8, I32, I64, U8, U64, Table, root_table
 from etdb.ingest.decoding.layout import checked_shape, flatbuffer_dtype, strided_tensor
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.ingest.records.dump import Logged
-from etdb.ingest.records.values import Tensor
 from etdb.values.dtypes import Scalar
 
 _NO_CHAIN = 2**64 - 1

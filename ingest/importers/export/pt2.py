@@ -10,13 +10,12 @@ from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.archive import Archive
 from etdb.ingest.decoding.layout import pt2_dtype, record_dtype, strided_tensor
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.importers.export.archives import PT2_FLAT_GRAPH, pt2_folder
 from etdb.ingest.importers.export.graph_json import read_export
 from etdb.ingest.importers.export.weights import add_saved_weights, warn_of_left_out
 from etdb.ingest.records.graph import Export, Record, stage_of
-from etdb.ingest.records.values import Tensor
 
 _GRAPH = re.compile(r"models/(.+)\.json")
 _FLAT_WEIGHTS = ("serialized_state_dict.pt", "serialized_constants.pt")

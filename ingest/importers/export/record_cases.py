@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from etdb.ingest.decoding.allowance import Allowance
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.records.program import TestCase
-from etdb.ingest.records.values import Tensor
 from etdb.notes import warn
 from etdb.values.dtypes import Scalar
 

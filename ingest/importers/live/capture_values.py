@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import torch
 
-from etdb.ingest.decoding.span import CHUNK_BYTES, Span
+from etdb.ingest.decoding.span import CHUNK_BYTES, Span, Tensor
 from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.importers.live.weights import has_bytes
 from etdb.ingest.records.recording import RecordedValue
-from etdb.ingest.records.values import Tensor
 from etdb.ingest.rows.artifacts import storable
 from etdb.values import dtypes
 from etdb.values.literals import scalar_text

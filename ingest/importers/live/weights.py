@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 
 import torch
 
-from etdb.ingest.decoding.span import CHUNK_BYTES, Span
+from etdb.ingest.decoding.span import CHUNK_BYTES, Span, Tensor
 from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.records.graph import Export
-from etdb.ingest.records.values import Tensor
 from etdb.ingest.rows import tensors
 from etdb.notes import note
 from etdb.text.numbers import counted

@@ -10,10 +10,9 @@ from typing import Any
 
 from etdb.errors import InputError
 from etdb.ingest.decoding import json_text as js
-from etdb.ingest.decoding.span import FormatError, Span, named
+from etdb.ingest.decoding.span import FormatError, Span, Tensor, named
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.records.recording import MissingElementsError, RecordedValue
-from etdb.ingest.records.values import Tensor
 from etdb.values.snapshots import Statistics, Value, as_statistics
 
 TENSOR_FOLDER = "dump_tensor_data"

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from etdb.ingest.decoding.flatbuffer import F64, I8, I32, I64, U8, Table, pick, root_table
 from etdb.ingest.decoding.layout import flatbuffer_dtype, strided_tensor, strides_of
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Attachment, Bundle, Program, TestCase
-from etdb.ingest.records.values import Tensor
 from etdb.values.dtypes import Scalar
 
 

@@ -9,10 +9,9 @@ from collections import Counter
 from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.flatbuffer import I8, I32, U8, U32, U64, Table, pick, root_table
 from etdb.ingest.decoding.layout import checked_shape, flatbuffer_dtype, strided_tensor, strides_of
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.ingest.importers.program.reader import read_header, read_segment
 from etdb.ingest.records.program import DataEntry, DataFile
-from etdb.ingest.records.values import Tensor
 from etdb.values.dtypes import item_size
 
 #: The flatbuffer's offset and size, then those of the segments.

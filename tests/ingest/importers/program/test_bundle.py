@@ -8,9 +8,8 @@ from executorch.devtools.bundled_program.serialize import (
 )
 from executorch.exir.scalar_type import ScalarType
 
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.ingest.importers.program.bundle import read_bundle
-from etdb.ingest.records.values import Tensor
 from etdb.values.dtypes import to_array
 from tests.support.cases import DATA, expected
 from tests.support.damage import Writer, assert_cuts_are_refused, read_mutants
