@@ -35,7 +35,9 @@ def artifacts_of(model_id: int, *kinds: str) -> sa.Select[int]:
 
 def find_artifact(connection: sa.Connection, model_id: int, sha256: str) -> int | None:
     a = s.artifact.c
-    return connection.scalar(sa.select(a.id).where(a.model_id == model_id, a.sha256 == sha256))
+    query = sa.select(a.id).where(a.model_id == model_id, a.sha256 == sha256)
+    artifact_id: int | None = connection.scalar(query)
+    return artifact_id
 
 
 def add_artifact(
