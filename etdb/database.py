@@ -418,8 +418,8 @@ class Database:
             from etdb.accuracy.compare.mapping_file import read_mapping
 
             layers = read_mapping(mapping)
-        question = AccuracyOptions(by, match, layers, Tolerance(rtol, atol), fail)
-        return accuracy(self._store, name, reference, question, save)
+        options = AccuracyOptions(by, match, layers, Tolerance(rtol, atol), fail)
+        return accuracy(self._store, name, reference, options, save)
 
     def fallbacks(
         self, name: str | None = None, *, method: str | None = None, warmup: int = 0

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 
 from etdb.accuracy.answer import compare
 from etdb.accuracy.compare.mapping_file import parse_mapping
-from etdb.accuracy.compare.results import Cause, Result
+from etdb.accuracy.compare.results import Cause, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.accuracy.recordings import AccuracyOptions, Side, answer, find_side
+from etdb.accuracy.recordings import AccuracyOptions, ComparedRun, answer_frame, find_compared_run
 from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
 from etdb.notes import held_back, note
 from etdb.queries.catalog.logged import has_logged_values
@@ -116,7 +116,7 @@ class Overview:
         return self.ask(self._accuracy, by)
 
     def _accuracy(self, connection: sa.Connection, by: str) -> pd.DataFrame:
-        target = find_side(connection, self._as_given)
+        target = find_compared_run(connection, self._as_given)
         options = AccuracyOptions(by, "auto", None, Tolerance(None, None), False)
         reference = self._baseline_with_values()
         if reference is None or reference == target.name:
@@ -131,14 +131,14 @@ class Overview:
         deciding = [each for each in comparison.results if each.cause][:1] or comparison.results
         self.reference = reference or _implied_reference(deciding)
         self.cause = deciding[0].cause if deciding else None
-        return answer(comparison, options)
+        return answer_frame(comparison, options)
 
     def _baseline_with_values(self) -> str | None:
         with suppress(UsageError):
-            return self.baseline and find_side(self.connection, self.baseline).name
+            return self.baseline and find_compared_run(self.connection, self.baseline).name
         return None
 
-    def _as_saved(self, target: Side, by: str) -> tuple[str | None, AccuracyOptions] | None:
+    def _as_saved(self, target: ComparedRun, by: str) -> tuple[str | None, AccuracyOptions] | None:
         """The reference and the options of the run's latest saved comparison."""
         c = s.comparison.c
         saved = self.connection.execute(
@@ -173,7 +173,7 @@ def _with_defaults(
     return frame
 
 
-def _implied_reference(results: Sequence[Result]) -> str:
+def _implied_reference(results: Sequence[StepResult]) -> str:
     used = {
         "the expected outputs" if result.is_against_expected else "the exported graph"
         for result in results

@@ -1,4 +1,4 @@
-"""Answering `accuracy`, and keeping the answer if that is asked for."""
+"""Answer `accuracy`: choose how to compare the two sides, and save the results if asked."""
 
 from __future__ import annotations
 
@@ -8,8 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from etdb.accuracy.compare.results import Result
-from etdb.accuracy.recordings import AccuracyOptions, Comparison, answer, compare_runs, find_side
+from etdb.accuracy.compare.results import StepResult
+from etdb.accuracy.recordings import (
+    AccuracyOptions,
+    Comparison,
+    answer_frame,
+    compare_runs,
+    find_compared_run,
+)
 from etdb.accuracy.tables import NODE_SCORES, VALUE_SCORES, node_scores, value_scores
 from etdb.errors import UsageError
 from etdb.notes import note, warn
@@ -17,24 +23,25 @@ from etdb.queries.catalog.logged import has_logged_values
 from etdb.store import Store
 from etdb.store import schema as s
 from etdb.store.writer import Writer
+from etdb.text.arguments import option
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def accuracy(
-    store: Store, name: str | None, reference: str | None, question: AccuracyOptions, save: bool
+    store: Store, name: str | None, reference: str | None, options: AccuracyOptions, save: bool
 ) -> pd.DataFrame:
     if save:
         with store.writing() as writer:
-            comparison = compare(writer.connection, name, reference, question)
-            comparison_id = _save(writer, comparison, question)
+            comparison = compare(writer.connection, name, reference, options)
+            comparison_id = _save(writer, comparison, options)
         note(f"saved as comparison {comparison_id}; see node_result and tensor_result")
     else:
         with store.reading() as connection:
-            comparison = compare(connection, name, reference, question)
+            comparison = compare(connection, name, reference, options)
     # A failed gate is raised only now, so that it does not undo the saving.
-    frame = answer(comparison, question)
+    frame = answer_frame(comparison, options)
     for result in comparison.results:
         for node in (*result.target.nodes, *result.reference.nodes):
             node.parent = None  # Frees the trees now, before the cycle collector has to scan them.
@@ -45,38 +52,39 @@ def compare(
     connection: sa.Connection,
     name: str | None,
     reference_name: str | None,
-    question: AccuracyOptions,
+    options: AccuracyOptions,
 ) -> Comparison:
-    target = find_side(connection, name)
-    reference = None if reference_name is None else find_side(connection, reference_name)
+    target = find_compared_run(connection, name)
+    reference = None if reference_name is None else find_compared_run(connection, reference_name)
     on_device = [has_logged_values(connection, side.run) for side in (target, reference) if side]
     if reference is None and not any(on_device):
-        raise UsageError(f"name a REFERENCE, the run to compare {target.name} with")
+        raise UsageError(f"name a reference: the run to compare {target.name} with")
     if reference and target.run.id == reference.run.id:
         raise UsageError(f"both sides are {target.name}; name two runs, as MODEL@RUN")
     if reference and not any(on_device):
-        return compare_runs(connection, target, reference, question)
-    from etdb.accuracy.device.against_run import against_a_run
-    from etdb.accuracy.device.results import against_the_graph
+        return compare_runs(connection, target, reference, options)
+    from etdb.accuracy.device.against_graph import against_graph
+    from etdb.accuracy.device.against_run import against_run
 
-    if question.mapping or question.match != "auto":
-        warn("--match and --mapping have no effect: a device's values pair by operator or module")
+    if options.mapping or options.match != "auto":
+        ignored = f"{option('match')} and {option('mapping')}"
+        warn(f"{ignored} have no effect: a device's values pair by operator or module")
     if reference is None:
-        results = against_the_graph(connection, target.run, question.tolerance)
+        results = against_graph(connection, target.run, options.tolerance)
     else:
-        results = against_a_run(connection, target.run, reference.run, question.tolerance)
+        results = against_run(connection, target.run, reference.run, options.tolerance)
     return Comparison(target, reference, list(results))
 
 
-def _save(writer: Writer, comparison: Comparison, question: AccuracyOptions) -> int:
-    """It takes the place of the same comparison, if that was saved before."""
+def _save(writer: Writer, comparison: Comparison, options: AccuracyOptions) -> int:
+    """Store the comparison, replacing one with the same runs and options. Return its id."""
     identity = {
         "run_id": comparison.target.run.id,
         "reference_run_id": comparison.reference and comparison.reference.run.id,
-        "match_rule": question.match,
-        "mapping_yaml": question.mapping and question.mapping.text,
-        "rtol": question.tolerance.rtol,
-        "atol": question.tolerance.atol,
+        "match_rule": options.match,
+        "mapping_yaml": options.mapping and options.mapping.text,
+        "rtol": options.tolerance.rtol,
+        "atol": options.tolerance.atol,
     }
     same = (s.comparison.c[name].is_not_distinct_from(value) for name, value in identity.items())
     writer.delete(s.comparison, *same)
@@ -87,8 +95,8 @@ def _save(writer: Writer, comparison: Comparison, question: AccuracyOptions) -> 
     return comparison_id
 
 
-def _save_result(writer: Writer, comparison_id: int, result: Result) -> None:
-    place = {
+def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None:
+    common = {
         "comparison_id": comparison_id,
         "method_name": result.target.method,
         "step": result.target.iteration,
@@ -99,7 +107,7 @@ def _save_result(writer: Writer, comparison_id: int, result: Result) -> None:
         node, partner, cause = each.target, each.reference, result.cause_at(each)
         node_id = writer.add(
             s.node_result,
-            **place,
+            **common,
             node=node.name,
             reference_node=partner and partner.name,
             graph_id=node.graph_id,
@@ -125,7 +133,7 @@ def _save_result(writer: Writer, comparison_id: int, result: Result) -> None:
     for node in result.unmatched_references:
         writer.add(
             s.node_result,
-            **place,
+            **common,
             reference_node=node.name,
             module=node.module,
             verdict="unmatched",

@@ -1,4 +1,4 @@
-"""A comparison of numbers for a reader: the cause first, and then the rows that need a look."""
+"""Print a comparison: the cause first, and then the rows that need attention."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import remark, say, visible
 
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 #: The columns that a terminal gets, under headings that leave room for the names.
 _HEADINGS = {
     "node": {
@@ -33,7 +33,7 @@ _EXPENDABLE = ("snr_db", "max_abs_err", "own", "source")
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
-    """Files and data formats hold every row and column, and the rest goes to stderr."""
+    """Print the summary and chosen rows. For a file, write every row and put the rest on stderr."""
     by, headline, lines = options["by"], frame.attrs["headline"], frame.attrs["lines"]
     if not output.is_printed_table:
         output.show(frame)
@@ -45,29 +45,29 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     rows = frame if by == "unmatched" else _noteworthy(frame)
     if not rows.empty:
         say()
-        output.show(_for_reading(rows, frame, by), _EXPENDABLE)
+        output.show(_terminal_table(rows, frame, by), _EXPENDABLE)
     if len(rows) < len(frame):
         note(f"showing {len(rows):,} of {len(frame):,} rows; --format csv or -o FILE has all")
 
 
 def _noteworthy(frame: pd.DataFrame) -> pd.DataFrame:
-    """The causes, and the first of the other rows that do not pass."""
+    """Return the causes, and the first of the other rows that do not pass."""
     if "precision_index" in frame:
         has_passed = frame["verdict"].eq("agrees") | frame["precision_index"].notna()
         is_flagged = frame["verdict"].eq("differs") | frame["precision_index"].gt(0)
         is_flagged |= frame["overflow"].notna()
     else:
         has_passed, is_flagged = frame["verdict"].eq("agrees"), frame["verdict"].eq("differs")
-    ranks = (frame["cause"], is_flagged, ~has_passed)
-    chosen = dict.fromkeys(row for rank in ranks for row in frame.index[rank][:_MOST_ROWS])
-    return frame.loc[sorted(list(chosen)[:_MOST_ROWS])]
+    priorities = (frame["cause"], is_flagged, ~has_passed)
+    chosen = dict.fromkeys(row for mask in priorities for row in frame.index[mask][:_MAX_ROWS])
+    return frame.loc[sorted(list(chosen)[:_MAX_ROWS])]
 
 
-def _for_reading(rows: pd.DataFrame, frame: pd.DataFrame, by: str) -> pd.DataFrame:
+def _terminal_table(rows: pd.DataFrame, frame: pd.DataFrame, by: str) -> pd.DataFrame:
     if "cause" in rows:
         rows = rows.assign(verdict=rows["verdict"].mask(rows["cause"], "CAUSE"))
-    places = {"method": "method", "iteration": "step", "rank": "rank"}
-    headings = {name: places[name] for name in places if frame[name].nunique() > 1} | _HEADINGS[by]
+    keys = {"method": "method", "iteration": "step", "rank": "rank"}
+    headings = {name: keys[name] for name in keys if frame[name].nunique() > 1} | _HEADINGS[by]
     table = rows[list(headings)].rename(columns=headings).dropna(axis="columns", how="all")
     # Errors span many powers of ten, so each gets its own few digits.
     for name in {"error", "own", "max_abs_err", "snr_db"} & set(table.columns):

@@ -1,4 +1,4 @@
-"""The comparator's results in words."""
+"""Describe a comparison's results in words."""
 
 from __future__ import annotations
 
@@ -13,94 +13,95 @@ from etdb.accuracy.compare.results import (
     SUMMARY,
     Cause,
     NodeResult,
-    Result,
+    StepResult,
     ValueResult,
 )
 from etdb.notes import warn
 from etdb.store.names import listed
+from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.values.snapshots import Snapshot
 
-HELD = {REAL_DATA: "whole tensors", CHECKSUM: "checksums", SUMMARY: "statistics"}
-_MOST_OTHER_CAUSES = 5
+MODE_CONTENTS = {REAL_DATA: "whole tensors", CHECKSUM: "checksums", SUMMARY: "statistics"}
+_MAX_OTHER_CAUSES = 5
 
 
-def place(snapshot: Snapshot) -> str:
+def iteration_label(snapshot: Snapshot) -> str:
     rank = "" if snapshot.rank is None else f" rank {snapshot.rank}"
     if snapshot.method is not None:
         return f"iteration {snapshot.iteration} of {snapshot.method}"
     return f"step {snapshot.iteration}{rank}"
 
 
-def is_pass(results: Sequence[Result]) -> bool:
-    """No cause, and not for want of looking."""
-    return not any(result.cause for result in results) and _doubt(results) is None
+def is_pass(results: Sequence[StepResult]) -> bool:
+    """Return whether no cause was found, and the comparison was complete enough to show it."""
+    return not any(result.cause for result in results) and _why_inconclusive(results) is None
 
 
-def headline(results: Sequence[Result]) -> str:
+def headline(results: Sequence[StepResult]) -> str:
     for result in results:
         if result.cause:
-            where = f", in {place(result.target)}" if len(results) > 1 else ""
+            where = f", in {iteration_label(result.target)}" if len(results) > 1 else ""
             return f"Cause: {result.cause.node.target.name}{where}"
-    return _doubt(results) or "No cause: every output that was compared agrees"
+    return _why_inconclusive(results) or "No cause: every output that was compared agrees"
 
 
-def lines(results: Sequence[Result]) -> list[str]:
-    """The first cause in full, the other iterations' in brief, and what was compared."""
+def lines(results: Sequence[StepResult]) -> list[str]:
+    """Describe the first cause in full, other iterations' causes briefly, and what was compared."""
     causes = [(result, result.cause) for result in results if result.cause]
-    said = _described(causes[0][1], causes[0][0].mode) if causes else []
+    text = _describe_cause(causes[0][1], causes[0][0].mode) if causes else []
     others: dict[str, list[str]] = {}
     for result, cause in causes[1:]:
-        others.setdefault(cause.node.target.name, []).append(place(result.target))
-    for name, places in list(others.items())[:_MOST_OTHER_CAUSES]:
-        said.append(f"also: {name}, in {listed(places)}")
-    if len(others) > _MOST_OTHER_CAUSES:
-        said.append(f"also: {counted(len(others) - _MOST_OTHER_CAUSES, 'more node')}")
+        others.setdefault(cause.node.target.name, []).append(iteration_label(result.target))
+    for name, labels in list(others.items())[:_MAX_OTHER_CAUSES]:
+        text.append(f"also: {name}, in {listed(labels)}")
+    if len(others) > _MAX_OTHER_CAUSES:
+        text.append(f"also: {counted(len(others) - _MAX_OTHER_CAUSES, 'more node')}")
     verdicts = Counter(node.verdict for node in _nodes(results))
-    held = " and ".join(sorted({HELD[result.mode] for result in results}))
+    contents = " and ".join(sorted({MODE_CONTENTS[result.mode] for result in results}))
     compared = counted(verdicts[AGREES] + verdicts[DIFFERS], "node")
-    return [*said, f"compared: {compared} by {held}, {verdicts[DIFFERS]:,} differing"]
+    return [*text, f"compared: {compared} by {contents}, {verdicts[DIFFERS]:,} differing"]
 
 
-def _described(cause: Cause, mode: str) -> list[str]:
+def _describe_cause(cause: Cause, mode: str) -> list[str]:
     node, partner = cause.node.target, cause.node.reference
-    said = [f"module: {node.module or '(none)'}"]
+    text = [f"module: {node.module or '(none)'}"]
     if node.source:
-        said.append(f"source: {node.source}")
+        text.append(f"source: {node.source}")
     if node.code:
-        said.append(f"code: {node.code}")
+        text.append(f"code: {node.code}")
     if partner and partner.name != node.name:
-        said.append(f"reference: {partner.name}")
+        text.append(f"reference: {partner.name}")
     output = cause.output.target.name.removeprefix(f"{node.name}.")
-    return [*said, f"{output}: {how_far(cause.output, mode)}", f"why: {cause.explanation}"]
+    return [*text, f"{output}: {describe_error(cause.output, mode)}", f"why: {cause.explanation}"]
 
 
-def how_far(output: ValueResult, mode: str) -> str:
+def describe_error(output: ValueResult, mode: str) -> str:
     if output.note or output.error is None:
         return output.note or "it differs"
     return f"relative L2 error {'' if mode == REAL_DATA else 'at least '}{output.error:.3g}"
 
 
-def _doubt(results: Sequence[Result]) -> str | None:
-    """Why the lack of a cause proves nothing, if it does not."""
+def _why_inconclusive(results: Sequence[StepResult]) -> str | None:
+    """Return why finding no cause proves nothing, or None if the comparison was complete."""
     if not results:
         return "Nothing could be compared"
     for result in results:
         if not any(node.verdict in (AGREES, DIFFERS) for node in result.nodes):
-            where = f" in {place(result.target)}" if len(results) > 1 else ""
+            where = f" in {iteration_label(result.target)}" if len(results) > 1 else ""
             return f"Nothing could be compared{where}"
     missing = sum(value.is_missing for node in _nodes(results) for value in node.outputs)
     return f"No cause found, but {counted(missing, 'output')} went uncompared" if missing else None
 
 
-def remark_on_gaps(results: Sequence[Result]) -> None:
+def warn_of_gaps(results: Sequence[StepResult]) -> None:
     nodes = _nodes(results)
-    ours = sum(node.reference is None for node in nodes)
-    theirs = sum(len(result.unmatched_references) for result in results)
-    if ours or theirs:
+    targets = sum(node.reference is None for node in nodes)
+    references = sum(len(result.unmatched_references) for result in results)
+    if targets or references:
         warn(
-            f"unmatched: {counted(ours, 'node')} of the target and {theirs:,} of the reference; "
-            "--by unmatched lists them"
+            f"unmatched: {counted(targets, 'node')} of the target "
+            f"and {references:,} of the reference; {option('by', 'unmatched')} lists them"
         )
     if missing := [value for node in nodes for value in node.values if value.is_missing]:
         warn(f"{counted(len(missing), 'tensor')} not compared; the first: {missing[0].note}")
@@ -108,9 +109,9 @@ def remark_on_gaps(results: Sequence[Result]) -> None:
 
 def warn_of_uncompared(iterations: Sequence[str], method: str | None, why: str) -> None:
     noun, verb = ("iteration", "is") if len(iterations) == 1 else ("iterations", "are")
-    whose = f" of {method}" if method else ""
-    warn(f"{noun} {listed(iterations)}{whose} {verb} not compared: {why}")
+    owner = f" of {method}" if method else ""
+    warn(f"{noun} {listed(iterations)}{owner} {verb} not compared: {why}")
 
 
-def _nodes(results: Sequence[Result]) -> list[NodeResult]:
+def _nodes(results: Sequence[StepResult]) -> list[NodeResult]:
     return [node for result in results for node in result.nodes]

@@ -1,4 +1,4 @@
-"""Where two runs' numbers first part."""
+"""Find the runs to compare, and compare two msprobe dumps or captures."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ from typing import NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.accuracy import ACCURACY_BY, MATCH_RULES
-from etdb.accuracy import messages as words
+from etdb.accuracy import ACCURACY_BY, MATCH_RULES, messages
 from etdb.accuracy.compare.comparison import best_mode, compare
 from etdb.accuracy.compare.mapping import Mapping
 from etdb.accuracy.compare.matching import match
-from etdb.accuracy.compare.results import Result
+from etdb.accuracy.compare.results import StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.tables import results_frame
-from etdb.errors import CheckError, UsageError
+from etdb.errors import CheckError, NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.queries.catalog.logged import has_logged_values
@@ -25,11 +24,6 @@ from etdb.store import names
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, read_snapshots
 from etdb.values.snapshots import Snapshot
-
-_WAYS_TO_RECORD = (
-    "use `etdb run --intermediates`, load a dump with its debug buffer, load an msprobe dump, "
-    "or capture it"
-)
 
 
 @dataclass(frozen=True)
@@ -45,90 +39,93 @@ class AccuracyOptions:
         require_choice("match", self.match, MATCH_RULES)
 
 
-class Side(NamedTuple):
+class ComparedRun(NamedTuple):
     name: str
     run: Row
     snapshots: Sequence[Snapshot] = ()
 
 
 class Comparison(NamedTuple):
-    target: Side
-    reference: Side | None  # None for the exported graph.
-    results: list[Result]
+    target: ComparedRun
+    reference: ComparedRun | None  # None for the exported graph.
+    results: list[StepResult]
 
 
 def compare_runs(
-    connection: sa.Connection, target: Side, reference: Side, question: AccuracyOptions
+    connection: sa.Connection, target: ComparedRun, reference: ComparedRun, options: AccuracyOptions
 ) -> Comparison:
     """Compare two msprobe dumps or captures."""
     target, reference = (
         side._replace(snapshots=list(read_snapshots(connection, side.run)))
         for side in (target, reference)
     )
-    mapping = question.mapping
-    if mapping and question.match == "fuzzy":
+    mapping = options.mapping
+    if mapping and options.match == "fuzzy":
         warn(f"{mapping.file} is not used: fuzzy matching takes no mapping")
     elif mapping:
         mapping.check(list(target.snapshots), list(reference.snapshots))
     results = [
-        compare(ours, theirs, match(ours, theirs, question.match, mapping), question.tolerance)
-        for ours, theirs in _shared_iterations(target, reference)
+        compare(*pair, match(*pair, options.match, mapping), options.tolerance)
+        for pair in _shared_iterations(target, reference)
     ]
-    ours, theirs = best_mode(results[0].target), best_mode(results[0].reference)
-    if ours != theirs:
+    mode, reference_mode = best_mode(results[0].target), best_mode(results[0].reference)
+    if mode != reference_mode:
         warn(
-            f"{target.name} holds {words.HELD[ours]} and {reference.name} {words.HELD[theirs]}, "
-            "so only their statistics are compared"
+            f"{target.name} holds {messages.MODE_CONTENTS[mode]} and {reference.name} "
+            f"{messages.MODE_CONTENTS[reference_mode]}, so only their statistics are compared"
         )
     return Comparison(target, reference, results)
 
 
-def answer(comparison: Comparison, question: AccuracyOptions) -> pd.DataFrame:
+def answer_frame(comparison: Comparison, options: AccuracyOptions) -> pd.DataFrame:
     results = comparison.results
-    frame = results_frame(results, question.by)
-    frame.attrs["headline"], frame.attrs["lines"] = words.headline(results), words.lines(results)
-    words.remark_on_gaps(results)
-    if question.fail and not words.is_pass(results):
+    frame = results_frame(results, options.by)
+    frame.attrs.update(headline=messages.headline(results), lines=messages.lines(results))
+    messages.warn_of_gaps(results)
+    if options.fail and not messages.is_pass(results):
         raise CheckError(frame.attrs["headline"], frame)
     return frame
 
 
-def find_side(connection: sa.Connection, name: str | None) -> Side:
-    """The run that is named, or else the model's latest that recorded values."""
+def find_compared_run(connection: sa.Connection, name: str | None) -> ComparedRun:
+    """Return the named run, or else the model's latest run that recorded values."""
     model, named = names.find(connection, name)
     runs = [named] if named else names.runs_of(connection, model.id)
-    fitting = [
+    recorded = [
         run for run in runs if has_snapshots(connection, run) or has_logged_values(connection, run)
     ]
-    if not fitting:
-        whose = f"{model.name}@{named.name}" if named else f"model {model.name!r}"
-        raise UsageError(f"{whose} has no recorded values; {_WAYS_TO_RECORD}")
-    run = fitting[-1]
-    if len(fitting) > 1:
-        note(f"using {model.name}@{run.name}, the latest of {len(fitting):,} runs")
-    return Side(f"{model.name}@{run.name}", run)
+    if not recorded:
+        owner = f"{model.name}@{named.name}" if named else f"model {model.name!r}"
+        raise NoDataError(
+            f"{owner} has no recorded values; use `etdb run --intermediates`, "
+            "load a dump with its debug buffer, load an msprobe dump, or capture it"
+        )
+    run = recorded[-1]
+    if len(recorded) > 1:
+        note(f"using {model.name}@{run.name}, the latest of {len(recorded):,} runs")
+    return ComparedRun(f"{model.name}@{run.name}", run)
 
 
-def _shared_iterations(target: Side, reference: Side) -> list[tuple[Snapshot, Snapshot]]:
-    our_ranks, their_ranks = (
-        {each.rank for each in side.snapshots} for side in (target, reference)
-    )
-    # A lone process is the same one, whether or not it was given a rank.
-    is_lone = len(our_ranks) == len(their_ranks) == 1 and None in our_ranks | their_ranks
-    ours, theirs = (
-        {(each.iteration, None if is_lone else each.rank): each for each in side.snapshots}
+def _shared_iterations(
+    target: ComparedRun, reference: ComparedRun
+) -> list[tuple[Snapshot, Snapshot]]:
+    ranks = [{each.rank for each in side.snapshots} for side in (target, reference)]
+    # A single process matches another, whether or not it was given a rank.
+    is_single = len(ranks[0]) == len(ranks[1]) == 1 and None in ranks[0] | ranks[1]
+    targets, references = (
+        {(each.iteration, None if is_single else each.rank): each for each in side.snapshots}
         for side in (target, reference)
     )
-    if not ours.keys() & theirs.keys():
-        raise UsageError(
-            f"no step and rank is in both: {target.name} has {_places(target.snapshots)}, "
-            f"and {reference.name} has {_places(reference.snapshots)}"
+    if not targets.keys() & references.keys():
+        raise NoDataError(
+            f"no step and rank is in both: {target.name} has {_labels(target.snapshots)}, "
+            f"and {reference.name} has {_labels(reference.snapshots)}"
         )
-    for side, own, other in ((target, ours, theirs), (reference, theirs, ours)):
-        if alone := [snapshot for place, snapshot in own.items() if place not in other]:
-            warn(f"not compared, as only {side.name} has it: {_places(alone)}")
-    return [(snapshot, theirs[place]) for place, snapshot in ours.items() if place in theirs]
+    for side, own, other in ((target, targets, references), (reference, references, targets)):
+        if alone := [snapshot for key, snapshot in own.items() if key not in other]:
+            warn(f"not compared, as only {side.name} has it: {_labels(alone)}")
+    return [(snapshot, references[key]) for key, snapshot in targets.items() if key in references]
 
 
-def _places(snapshots: Sequence[Snapshot]) -> str:
-    return names.listed([words.place(snapshot) for snapshot in snapshots])
+def _labels(snapshots: Sequence[Snapshot]) -> str:
+    return names.listed([messages.iteration_label(snapshot) for snapshot in snapshots])

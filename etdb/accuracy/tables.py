@@ -1,4 +1,4 @@
-"""The comparator's results as frames: by node, by tensor, and what stayed unmatched."""
+"""Turn a comparison's results into frames: by node, by tensor, and the unmatched nodes."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from etdb.accuracy.compare.metrics import Metrics
-from etdb.accuracy.compare.results import NodeResult, Result, ValueResult
-from etdb.accuracy.compare.summaries import difference, relative_error
+from etdb.accuracy.compare.results import NodeResult, StepResult, ValueResult
+from etdb.accuracy.compare.statistics import difference, relative_error
 from etdb.queries.frames import frame
 from etdb.values.snapshots import Statistics
 
@@ -39,9 +39,9 @@ node_scores: Callable[[NodeResult], Cells] = attrgetter(*NODE_SCORES)
 
 
 def value_scores(value: ValueResult) -> Cells:
-    theirs = value.reference.statistics if value.reference else Statistics()
+    expected = value.reference.statistics if value.reference else Statistics()
     scores = [value.error, *(value.metrics or Metrics())]
-    for pair in zip(value.target.statistics, theirs, strict=True):
+    for pair in zip(value.target.statistics, expected, strict=True):
         scores += difference(*pair), relative_error(*pair)
     return tuple(scores)
 
@@ -50,7 +50,7 @@ def _texts(*names: str) -> dict[str, type]:
     return dict.fromkeys(names, str)
 
 
-def _nodes(result: Result) -> Iterator[Cells]:
+def _nodes(result: StepResult) -> Iterator[Cells]:
     for each in result.nodes:
         node, cause = each.target, result.cause_at(each)
         names = node.name, node.module, each.reference and each.reference.name
@@ -58,7 +58,7 @@ def _nodes(result: Result) -> Iterator[Cells]:
         yield *names, *node_scores(each), *found, node.kind, result.mode, node.source
 
 
-def _tensors(result: Result) -> Iterator[Cells]:
+def _tensors(result: StepResult) -> Iterator[Cells]:
     for each in result.nodes:
         cause = result.cause_at(each)
         for value in each.values:
@@ -68,7 +68,7 @@ def _tensors(result: Result) -> Iterator[Cells]:
             yield *names, partner, value.target.role, *found, *value_scores(value), value.note
 
 
-def _unmatched(result: Result) -> Iterator[Cells]:
+def _unmatched(result: StepResult) -> Iterator[Cells]:
     targets = [each.target for each in result.nodes if each.reference is None]
     for side, nodes in (("target", targets), ("reference", result.unmatched_references)):
         for node in nodes:
@@ -94,7 +94,7 @@ _TABLES = {
 }
 
 
-def results_frame(results: Iterable[Result], by: str) -> pd.DataFrame:
+def results_frame(results: Iterable[StepResult], by: str) -> pd.DataFrame:
     rows_of, columns = _TABLES[by]
     rows = (
         (result.target.iteration, result.target.rank, *cells, result.target.method)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from etdb.accuracy.compare.results import AGREES
-from etdb.accuracy.messages import how_far
+from etdb.accuracy.messages import describe_error
 from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.time import slowest_line
 from etdb.output.cells import time_unit
@@ -34,7 +34,7 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
     if cause.node.reference is None:
         words = f"The first NaN comes from {node.name}{place}."
     else:
-        distance = how_far(cause.output, frame["mode"][frame["cause"]].iloc[0])
+        distance = describe_error(cause.output, frame["mode"][frame["cause"]].iloc[0])
         words = f"The numbers first part from {overview.reference} at {node.name}{place}: "
         words += f"{distance}; {cause.explanation}."
     yield Finding(

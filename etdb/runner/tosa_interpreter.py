@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from etdb.accuracy.device.evaluate import look_up
+from etdb.accuracy.device.evaluate import find_operator
 from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.layout import flatbuffer_dtype, strides_of
 from etdb.ingest.decoding.span import Span
@@ -82,7 +82,7 @@ def _stored(buffers: Sequence[Any], tensor: Any) -> torch.Tensor:
 
 def _call_kernel(operator: Any, arguments: list[Any]) -> None:
     namespace, _, name = operator.name.partition("::")
-    function = look_up(namespace, name, operator.overload or "default")
+    function = find_operator(namespace, name, operator.overload or "default")
     names = [argument.name for argument in function._schema.arguments]
     function(**dict(zip(names, arguments, strict=False)))  # The last is the result once more.
 

@@ -178,7 +178,7 @@ def test_known_inputs_with_no_record_are_not_called_unknown(db, caplog):
 
 def test_a_torch_that_cannot_be_imported_spoils_only_the_comparison(db, monkeypatch, caplog):
     db.load(*files("cnn_xnnpack", *LOGGED), model="m")
-    monkeypatch.setattr("etdb.accuracy.device.results.find_spec", lambda _: "found")
+    monkeypatch.setattr("etdb.accuracy.device.against_graph.find_spec", lambda _: "found")
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(etdb.EtdbError, match="needs torch"):
         db.accuracy()
@@ -188,7 +188,7 @@ def test_a_torch_that_cannot_be_imported_spoils_only_the_comparison(db, monkeypa
 
 @pytest.fixture
 def no_torch(monkeypatch):
-    monkeypatch.setattr("etdb.accuracy.device.results.find_spec", lambda _: None)
+    monkeypatch.setattr("etdb.accuracy.device.against_graph.find_spec", lambda _: None)
 
 
 def test_without_torch_the_first_nan_is_found(db, no_torch):

@@ -1,5 +1,5 @@
-"""The comparator: snapshots in, results out. It knows no database.
+"""Compare two snapshots, without using the database.
 
-`matching.match` pairs the nodes of two snapshots, and `comparison.compare` scores any such pairs,
-however they were made, and names the cause.
+`matching.match` pairs their nodes. `comparison.compare` then scores the pairs, however they were
+made, and finds the first node whose output differs.
 """

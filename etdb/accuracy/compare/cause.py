@@ -1,4 +1,4 @@
-"""Naming the node at which two snapshots part, and saying what was already different there."""
+"""Find the first node whose output differs, and say what already differed when it ran."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from etdb.values.snapshots import Node, Value
 
 
 class Arguments:
-    """Tells a node's parameters from its other inputs.
+    """Distinguishes a node's parameters from its other inputs.
 
-    An operator has no parameters of its own: it is handed those of the modules around it.
+    An operator has no parameters of its own: it is passed those of the modules around it.
     """
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ def _identity(value: Value) -> Hashable:
 
 
 def find_cause(root: Node, results: dict[Node, NodeResult], arguments: Arguments) -> Cause | None:
-    """`results` is in order of completion."""
+    """Return the first node that differs. `results` must be in order of completion."""
     for node, result in results.items():
         if result.verdict == DIFFERS and node.kind != "collection":
             output = _differing(result.outputs)[0]
@@ -65,16 +65,16 @@ def _origin(
     names = (arguments.parameter_name(node, value.target) for value in _differing(result.values))
     parameters = list(filter(None, names))
     inputs = arguments.inputs(result)
-    findings = []
+    origins = []
     if parameters:
-        findings.append(("parameters", f"its parameters differ ({', '.join(parameters)})"))
+        origins.append(("parameters", f"its parameters differ ({', '.join(parameters)})"))
     if _differing(_model_inputs(root, results, arguments)):
-        findings.append(("model inputs", "the model's inputs already differ"))
+        origins.append(("model inputs", "the model's inputs already differ"))
     elif changed := [_short_name(node, value.target) for value in _differing(inputs)]:
-        words = f"its inputs differ ({', '.join(changed)}), unlike any output compared before"
-        findings.append(("inputs", words))
-    if findings:
-        return findings[0][0], ", and ".join(words for _, words in findings)
+        text = f"its inputs differ ({', '.join(changed)}), unlike any output compared before"
+        origins.append(("inputs", text))
+    if origins:
+        return origins[0][0], ", and ".join(text for _, text in origins)
     given = [value for value in result.values if value not in result.outputs]
     if not given or any(value.verdict == NOT_COMPARED or not value.reference for value in given):
         return "unknown", "not all of its inputs and parameters could be compared"
@@ -84,7 +84,7 @@ def _origin(
 def _model_inputs(
     root: Node, results: dict[Node, NodeResult], arguments: Arguments
 ) -> list[ValueResult]:
-    """The tensors that went into the first thing to start."""
+    """Return the input tensors of the outermost first call that has any."""
     node: Node | None = root
     while node is not None:
         inputs = arguments.inputs(results[node]) if node in results else []

@@ -1,4 +1,4 @@
-"""Scoring the paired nodes of two snapshots."""
+"""Score the paired nodes of two snapshots."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable
 
 from etdb.accuracy.compare.cause import Arguments, find_cause
-from etdb.accuracy.compare.index import is_uninitialised, precision_index, roll_up
 from etdb.accuracy.compare.overflow import overflow_level
 from etdb.accuracy.compare.pairs import Pairs
+from etdb.accuracy.compare.precision_index import is_uninitialised, precision_index, roll_up
 from etdb.accuracy.compare.results import (
     AGREES,
     CHECKSUM,
@@ -17,7 +17,7 @@ from etdb.accuracy.compare.results import (
     REAL_DATA,
     SUMMARY,
     NodeResult,
-    Result,
+    StepResult,
     ValueResult,
 )
 from etdb.accuracy.compare.tolerance import Tolerance
@@ -25,9 +25,11 @@ from etdb.accuracy.compare.values import Judge, value_pairs
 from etdb.values.snapshots import Node, Snapshot
 
 
-def compare(target: Snapshot, reference: Snapshot, pairs: Pairs, tolerance: Tolerance) -> Result:
-    ours, theirs = best_mode(target), best_mode(reference)
-    mode = ours if ours == theirs else SUMMARY
+def compare(
+    target: Snapshot, reference: Snapshot, pairs: Pairs, tolerance: Tolerance
+) -> StepResult:
+    modes = {best_mode(target), best_mode(reference)}
+    mode = modes.pop() if len(modes) == 1 else SUMMARY
     judge, arguments = Judge(mode, tolerance), Arguments()
     results: dict[Node, NodeResult] = {}
     # The root counts only if it recorded the model's own inputs and outputs.
@@ -47,11 +49,11 @@ def compare(target: Snapshot, reference: Snapshot, pairs: Pairs, tolerance: Tole
             _score(result, mode, arguments)
     cause = find_cause(target.root, results, arguments)
     unmatched = pairs.unmatched(reference.nodes)
-    return Result(target, reference, mode, list(results.values()), unmatched, cause)
+    return StepResult(target, reference, mode, list(results.values()), unmatched, cause)
 
 
 def best_mode(snapshot: Snapshot) -> str:
-    """The finest mode in which it could be compared."""
+    """Return the most precise mode in which the snapshot can be compared."""
     mode, has_lost, has_kept = SUMMARY, False, False
     for node in (snapshot.root, *snapshot.nodes):
         for value in node.values:
@@ -96,21 +98,16 @@ def _has_missing(values: Iterable[ValueResult]) -> bool:
 
 
 def _largest_error(values: list[ValueResult]) -> float | None:
-    """None if a tensor that may be the worst has no measure."""
+    """Return the largest error, or None if a tensor that may be the worst was not measured."""
     errors = []
     for value in values:
         if value.error is not None:
             errors.append(value.error)
         elif value.is_missing or (value.verdict == DIFFERS and value.target.shape is not None):
             return None
-    return max(errors) if errors else None
+    return max(errors, default=None)
 
 
 def _worst_index(children: list[NodeResult]) -> float | None:
-    indices = [
-        index
-        for child in children
-        for index in (child.precision_index, child.worst_index_beneath)
-        if index is not None
-    ]
-    return max(indices) if indices else None
+    indices = (i for child in children for i in (child.precision_index, child.worst_index_beneath))
+    return max((index for index in indices if index is not None), default=None)

@@ -1,4 +1,4 @@
-"""A layer mapping: for each class, what its children are called in the reference."""
+"""A layer mapping, which gives for each class its children's names in the reference."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ class Entry(NamedTuple):
 class Mapping:
     file: str
     text: str
-    #: The line of each class.
+    #: The line on which each class is named.
     owners: dict[str, int]
     #: By class and then by the target's name.
     children: dict[str, dict[str, Entry]]
 
     def translate(self, target: Snapshot) -> dict[str, str]:
-        """The reference's path for each of the target's."""
+        """Return the reference's module path for each of the target's."""
         classes = _classes([target])
         paths = {node.module for node in target.nodes}
         return {path: self._translated(path, classes) for path in paths}
@@ -46,37 +46,38 @@ class Mapping:
         return ".".join(result)
 
     def check(self, targets: Iterable[Snapshot], references: Iterable[Snapshot]) -> None:
-        """Refuse a name that no step or rank has."""
-        ours, theirs = _classes(targets), _classes(references)
-        our_names, their_names = _names_beneath(ours), _names_beneath(theirs)
+        """Raise `InputError` for a name that occurs in no step or rank."""
+        classes, reference_classes = _classes(targets), _classes(references)
+        names, reference_names = _names_beneath(classes), _names_beneath(reference_classes)
         # A class's children can only be looked up once its own path is known to be right.
-        for owner in sorted(self.children, key=lambda name: _depth(name, ours)):
-            self._require(owner, self.owners[owner], set(ours.values()), "the target has no class")
-            paths = [path for path in ours if ours[path] == owner]
-            homes = {self._translated(path, ours) for path in paths} & their_names.keys()
-            homes = homes or {path for path in theirs if theirs[path] == owner}
-            known = {name for path in paths for name in our_names.get(path, ())}
-            offered = {name for path in homes for name in their_names.get(path, ())}
+        for owner in sorted(self.children, key=lambda name: _depth(name, classes)):
+            line = self.owners[owner]
+            self._require(owner, line, set(classes.values()), "the target has no class")
+            paths = [path for path in classes if classes[path] == owner]
+            mapped = {self._translated(path, classes) for path in paths} & reference_names.keys()
+            mapped = mapped or {path for path, name in reference_classes.items() if name == owner}
+            known = {name for path in paths for name in names.get(path, ())}
+            offered = {name for path in mapped for name in reference_names.get(path, ())}
             for name, entry in self.children[owner].items():
                 self._require(name, entry.line, known, f"the target's {owner} has no layer")
                 self._require(
                     entry.name, entry.line, offered, f"the reference's {owner} has no layer"
                 )
 
-    def _require(self, name: str, line: int, names: Collection[str], complaint: str) -> None:
+    def _require(self, name: str, line: int, names: Collection[str], problem: str) -> None:
         if name not in names:
-            folded = {_folded(each): each for each in sorted(names)}
-            nearest = get_close_matches(_folded(name), folded, 1, cutoff=0)
-            hint = f"the nearest is {folded[nearest[0]]!r}" if nearest else "none is recorded"
-            raise InputError(self.file, f"line {line}: {complaint} {name!r}; {hint}")
+            normalised = {_normalised(each): each for each in sorted(names)}
+            nearest = get_close_matches(_normalised(name), normalised, 1, cutoff=0)
+            hint = f"the nearest is {normalised[nearest[0]]!r}" if nearest else "none is recorded"
+            raise InputError(self.file, f"line {line}: {problem} {name!r}; {hint}")
 
 
-def _folded(name: str) -> str:
+def _normalised(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _classes(snapshots: Iterable[Snapshot]) -> dict[str, str]:
-    """By path. A container that is never called, such as a ModuleList, is not among them."""
+    """Return each module's class by path. A container that is never called is left out."""
     nodes = (node for snapshot in snapshots for node in snapshot.nodes)
     return {node.module: node.op or "" for node in nodes if node.kind == "module"} | {"": MODEL}
 
@@ -87,7 +88,7 @@ def _depth(owner: str, classes: dict[str, str]) -> int:
 
 
 def _names_beneath(paths: Iterable[str]) -> dict[str, set[str]]:
-    """For each path, the names, dotted or not, that lead on from it."""
+    """Return, for each path, the relative paths of everything below it."""
     names: dict[str, set[str]] = {}
     for path in filter(None, paths):
         parts = path.split(".")

@@ -1,4 +1,4 @@
-"""Reading a layer mapping from YAML."""
+"""Read a layer mapping from YAML."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from etdb.errors import InputError
 from etdb.text.decoding import decode_text
 from etdb.text.paths import expanded
 
-_FORMER_MODEL = "Cell"
+_MODEL_ALIAS = "Cell"
 _MAX_BYTES = 1 << 20
 _MAX_DEPTH = 16
-_FORM = "a mapping is `Class:`, and indented under it `target_child: reference_child`"
+_SYNTAX = "a mapping is `Class:`, and indented under it `target_child: reference_child`"
 
 
 class _ShallowLoader(yaml.SafeLoader):
-    """PyYAML's work on each token grows with the depth, and it builds by recursion."""
+    """Limits nesting, since PyYAML recurses and its work per token grows with the depth."""
 
     def fetch_more_tokens(self) -> None:
         if self.flow_level + len(self.indents) > _MAX_DEPTH:
@@ -41,9 +41,9 @@ def read_mapping(path: str | os.PathLike[str]) -> Mapping:
 
 def parse_mapping(file: str, text: str) -> Mapping:
     mapping = Mapping(file, text, {}, {})
-    tables: dict[yaml.Node, dict[str, Entry]] = {}  # An alias shares its table, and costs nothing.
+    tables: dict[yaml.Node, dict[str, Entry]] = {}  # YAML aliases share one table.
     for owner, line, table in _items(file, _compose(file, mapping.text)):
-        owner = MODEL if owner == _FORMER_MODEL else owner
+        owner = MODEL if owner == _MODEL_ALIAS else owner
         if table not in tables:
             tables[table] = {
                 name: Entry(_name(file, value), at) for name, at, value in _items(file, table)
@@ -53,7 +53,7 @@ def parse_mapping(file: str, text: str) -> Mapping:
 
 
 def _compose(file: str, text: str) -> yaml.Node:
-    """The document's syntax: no object is built, and `0` or `on` stays a name."""
+    """Parse to YAML's syntax tree. No object is built, and `0` or `on` stays a name."""
     # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
     spaced = text.replace("\xa0", " ").expandtabs(4)
     try:
@@ -63,10 +63,10 @@ def _compose(file: str, text: str) -> yaml.Node:
         hint = "; it has tabs, so try spaces alone" if "\t" in text else ""
         raise InputError(file, f"line {line}: not YAML: {error.problem}{hint}") from error
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        # The last two come of an escape that names no character.
-        raise InputError(file, f"is not a layer mapping; {_FORM}") from error
+        # An escape that names no character raises the last two.
+        raise InputError(file, f"is not a layer mapping; {_SYNTAX}") from error
     if document is None:
-        raise InputError(file, f"is empty; {_FORM}")
+        raise InputError(file, f"is empty; {_SYNTAX}")
     return document
 
 
@@ -74,7 +74,7 @@ def _items(file: str, node: yaml.Node) -> Iterator[tuple[str, int, yaml.Node]]:
     if isinstance(node, yaml.ScalarNode) and not node.value:
         return
     if not isinstance(node, yaml.MappingNode):
-        raise InputError(file, f"line {node.start_mark.line + 1}: {_FORM}")
+        raise InputError(file, f"line {node.start_mark.line + 1}: {_SYNTAX}")
     lines: dict[str, int] = {}
     for key, value in node.value:
         name, line = _name(file, key), key.start_mark.line + 1
@@ -86,5 +86,5 @@ def _items(file: str, node: yaml.Node) -> Iterator[tuple[str, int, yaml.Node]]:
 
 def _name(file: str, node: yaml.Node) -> str:
     if not isinstance(node, yaml.ScalarNode) or not node.value:
-        raise InputError(file, f"line {node.start_mark.line + 1}: a name is missing; {_FORM}")
+        raise InputError(file, f"line {node.start_mark.line + 1}: a name is missing; {_SYNTAX}")
     return str(node.value)

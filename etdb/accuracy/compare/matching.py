@@ -1,4 +1,4 @@
-"""The rules by which nodes are paired."""
+"""Pair the nodes of two snapshots by one of the matching rules."""
 
 from __future__ import annotations
 
@@ -6,34 +6,34 @@ from collections.abc import Hashable
 
 from etdb.accuracy.compare.alignment import align
 from etdb.accuracy.compare.mapping import Mapping
-from etdb.accuracy.compare.pairs import Pairs, by_occurrence, forward_twins
+from etdb.accuracy.compare.pairs import Pairs, by_occurrence, forward_calls
 from etdb.values.snapshots import Node, Snapshot
 
 
 def match(
     target: Snapshot, reference: Snapshot, rule: str = "auto", mapping: Mapping | None = None
 ) -> Pairs:
-    """Pair nodes by the rule auto, exact or fuzzy. Fuzzy takes no notice of a mapping."""
+    """Pair nodes by the rule auto, exact or fuzzy. Fuzzy ignores the mapping."""
     pairs = Pairs([(target.root, reference.root)])
     paths = mapping.translate(target) if mapping else {}
     if rule == "fuzzy":
-        _fuzzily(target, reference, pairs)
+        _match_fuzzy(target, reference, pairs)
     elif rule == "auto":
         if paths:
             pairs.update(
-                (ours, theirs)
-                for ours, theirs in _by_scope(target, reference, paths)
-                if ours.kind == "module" and ours.module != theirs.module
+                (node, partner)
+                for node, partner in _by_scope(target, reference, paths)
+                if node.kind == "module" and node.module != partner.module
             )
         align(target, reference, pairs)
     elif mapping:
         pairs.update(_by_scope(target, reference, paths))
     else:
-        _exactly(target, reference, pairs)
+        _match_exact(target, reference, pairs)
     return pairs
 
 
-def _exactly(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
+def _match_exact(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
     by_name = {node.name: node for node in reference.nodes}
     for node in reversed(target.nodes):  # Parents come first.
         other = by_name.get(node.name)
@@ -41,7 +41,7 @@ def _exactly(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
             pairs.update([(node, other)])
 
 
-def _fuzzily(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
+def _match_fuzzy(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
     def name(node: Node) -> str | None:
         return None if node.kind == "operator" else node.name
 
@@ -49,8 +49,8 @@ def _fuzzily(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
         return (node.op, node.is_backward) if node.kind == "operator" else None
 
     pairs.update(by_occurrence(target.nodes, reference.nodes, name))
-    for ours, theirs in list(pairs):
-        pairs.update(by_occurrence(ours.children, theirs.children, call))
+    for node, partner in list(pairs):
+        pairs.update(by_occurrence(node.children, partner.children, call))
 
 
 def _by_scope(target: Snapshot, reference: Snapshot, paths: dict[str, str]) -> Pairs:
@@ -59,12 +59,12 @@ def _by_scope(target: Snapshot, reference: Snapshot, paths: dict[str, str]) -> P
 
 
 def _scopes(snapshot: Snapshot, paths: dict[str, str]) -> dict[Node, Hashable]:
-    twins = forward_twins(snapshot.nodes)
+    forward = forward_calls(snapshot.nodes)
 
     def scope(node: Node) -> Hashable:
         if node.kind == "collection":
             return node.name
-        path = twins.get(node, node).module
+        path = forward.get(node, node).module
         op = node.op if node.kind == "operator" else None
         return node.kind, paths.get(path, path), op, node.is_backward
 

@@ -1,4 +1,4 @@
-"""How far apart two arrays are, element by element."""
+"""Measure how far apart two arrays are, element by element."""
 
 from __future__ import annotations
 
@@ -31,35 +31,35 @@ class Distance(NamedTuple):
 
 
 def measure(target: NDArray[Any], reference: NDArray[Any]) -> Distance | None:
-    """For arrays of one size that are not empty. None if their infinities or NaNs differ."""
+    """Compare two non-empty arrays of one size. Return None if their infinities or NaNs differ."""
     is_scalar = target.ndim == 0
     if np.iscomplexobj(target) or np.iscomplexobj(reference):
         target, reference = (np.stack([side.real, side.imag]) for side in (target, reference))
     dtype = np.result_type(target, reference, np.float32)
-    ours, theirs = (side.astype(dtype, copy=False).ravel() for side in (target, reference))
-    is_finite = np.isfinite(ours) & np.isfinite(theirs)
+    actual, expected = (side.astype(dtype, copy=False).ravel() for side in (target, reference))
+    is_finite = np.isfinite(actual) & np.isfinite(expected)
     if not is_finite.all():
-        if not np.array_equal(ours[~is_finite], theirs[~is_finite], equal_nan=True):
+        if not np.array_equal(actual[~is_finite], expected[~is_finite], equal_nan=True):
             return None
-        ours, theirs = np.where(is_finite, ours, 0), np.where(is_finite, theirs, 0)
+        actual, expected = np.where(is_finite, actual, 0), np.where(is_finite, expected, 0)
     with np.errstate(all="ignore"):
-        distance = _measure_finite(ours, theirs)
+        distance = _measure_finite(actual, expected)
     if is_scalar:
         # msprobe gives a 0-d tensor only the two maxima of its six metrics.
-        lacking = ("one_thousandth_ratio", "five_thousandths_ratio", "euclidean_distance")
-        return distance._replace(metrics=distance.metrics._replace(**dict.fromkeys(lacking)))
+        omitted = ("one_thousandth_ratio", "five_thousandths_ratio", "euclidean_distance")
+        return distance._replace(metrics=distance.metrics._replace(**dict.fromkeys(omitted)))
     return distance
 
 
-def _measure_finite(ours: NDArray[Any], theirs: NDArray[Any]) -> Distance:
-    count = ours.size
-    nudge = (theirs == 0) * np.finfo(theirs.dtype).eps
-    relative = np.abs(((ours + nudge) - (theirs + nudge)) / (theirs + nudge))
-    ours, theirs = ours.astype(np.float64, copy=False), theirs.astype(np.float64, copy=False)
-    errors = np.abs(ours - theirs)
-    distance, norm = _norm(errors), _norm(theirs)
+def _measure_finite(actual: NDArray[Any], expected: NDArray[Any]) -> Distance:
+    count = actual.size
+    epsilon = (expected == 0) * np.finfo(expected.dtype).eps
+    relative = np.abs(((actual + epsilon) - (expected + epsilon)) / (expected + epsilon))
+    actual, expected = (side.astype(np.float64, copy=False) for side in (actual, expected))
+    errors = np.abs(actual - expected)
+    distance, norm = _norm(errors), _norm(expected)
     metrics = Metrics(
-        cosine=_cosine(ours, theirs, norm) if count > 1 else None,
+        cosine=_cosine(actual, expected, norm) if count > 1 else None,
         max_abs_err=round(float(errors.max()), 12),
         max_relative_err=round(float(relative.max()), 12),
         one_thousandth_ratio=round(int(np.count_nonzero(relative < 0.001)) / count, 12),
@@ -80,9 +80,9 @@ def _norm(values: NDArray[np.float64]) -> float:
     return norm
 
 
-def _cosine(ours: NDArray[np.float64], theirs: NDArray[np.float64], their_norm: float) -> float:
-    our_norm = _norm(ours)
-    if min(our_norm, their_norm) <= _NEGLIGIBLE_NORM:
-        return 1.0 if max(our_norm, their_norm) <= _NEGLIGIBLE_NORM else math.nan
-    cosine = float((ours / our_norm) @ (theirs / their_norm))
+def _cosine(actual: NDArray[Any], expected: NDArray[Any], expected_norm: float) -> float:
+    norm = _norm(actual)
+    if min(norm, expected_norm) <= _NEGLIGIBLE_NORM:
+        return 1.0 if max(norm, expected_norm) <= _NEGLIGIBLE_NORM else math.nan
+    cosine = float((actual / norm) @ (expected / expected_norm))
     return round(cosine, 6 if cosine > 0.9999 else 12)

@@ -1,32 +1,22 @@
-"""msprobe's overflow level, which needs only one side."""
+"""msprobe's overflow level, which is computed from one side alone."""
 
 from __future__ import annotations
 
-from etdb.accuracy.compare.index import bare_op, is_uninitialised
-from etdb.accuracy.compare.summaries import is_non_finite
+from etdb.accuracy.compare.precision_index import bare_op, is_uninitialised
+from etdb.accuracy.compare.statistics import is_non_finite
 from etdb.values.snapshots import Node, Value
 
-_GROWTH = 100
+_MAX_GROWTH = 100
 #: Collectives whose first argument only receives, and so may hold anything beforehand.
-_RECEIVERS = frozenset(
-    (
-        "recv",
-        "irecv",
-        "scatter",
-        "all_gather",
-        "all_gather_into_tensor",
-        "_all_gather_base",
-        "reduce_scatter",
-        "reduce_scatter_tensor",
-        "_reduce_scatter_base",
-        "all_to_all",
-        "all_to_all_single",
-    )
-)
+_RECEIVERS = {
+    *("recv", "irecv", "scatter", "all_to_all", "all_to_all_single"),
+    *("all_gather", "all_gather_into_tensor", "_all_gather_base"),
+    *("reduce_scatter", "reduce_scatter_tensor", "_reduce_scatter_base"),
+}
 
 
 def overflow_level(node: Node) -> str | None:
-    """critical, high, medium or None."""
+    """Return critical, high, medium or None."""
     if is_uninitialised(node):
         return None
     has_bad_input = has_bad_output = False
@@ -34,21 +24,21 @@ def overflow_level(node: Node) -> str | None:
     for value in node.values:
         if value.shape is None or value.is_unread:
             continue
-        most, least, mean, norm = value.statistics
+        maximum, minimum, mean, norm = value.statistics
         if value.role == "input":
-            if is_non_finite(most, least, mean) and not _is_overwritten(node, value):
+            if is_non_finite(maximum, minimum, mean) and not _is_overwritten(node, value):
                 has_bad_input = True
             if before is None or (norm or 0.0) > before:
                 before = norm or 0.0
         elif value.role == "output":
-            has_bad_output = has_bad_output or is_non_finite(most, least, mean)
+            has_bad_output = has_bad_output or is_non_finite(maximum, minimum, mean)
             if after is None or (norm or 0.0) > after:
                 after = norm or 0.0
     if has_bad_output:
         return "high" if has_bad_input else "critical"
     if has_bad_input:
         return "medium"
-    return "high" if (after or 0.0) > _GROWTH * (before or 1) else None
+    return "high" if (after or 0.0) > _MAX_GROWTH * (before or 1) else None
 
 
 def _is_overwritten(node: Node, value: Value) -> bool:

@@ -1,4 +1,4 @@
-"""Links between the nodes of two snapshots."""
+"""One-to-one pairs between the nodes of two snapshots, and ways to form them."""
 
 from __future__ import annotations
 
@@ -8,18 +8,19 @@ from etdb.values.snapshots import Node
 
 #: What nodes are grouped by. None leaves a node out.
 Key = Callable[[Node], Hashable | None]
+Pair = tuple[Node, Node]
 
 
 class Pairs:
-    """One-to-one links. Iterates (target, reference)."""
+    """A one-to-one set of (target, reference) pairs."""
 
-    def __init__(self, pairs: Iterable[tuple[Node, Node]] = ()) -> None:
+    def __init__(self, pairs: Iterable[Pair] = ()) -> None:
         self._references: dict[Node, Node] = {}
         self._taken: set[Node] = set()
         self.update(pairs)
 
-    def update(self, pairs: Iterable[tuple[Node, Node]]) -> None:
-        """Add links. A node that has a partner keeps it."""
+    def update(self, pairs: Iterable[Pair]) -> None:
+        """Add pairs. A node that already has a partner keeps it."""
         for target, reference in pairs:
             if target not in self._references and reference not in self._taken:
                 self._references[target] = reference
@@ -29,14 +30,14 @@ class Pairs:
         return self._references.get(target)
 
     def unmatched(self, nodes: Iterable[Node]) -> list[Node]:
-        """Those without a partner, of either side."""
+        """Return those of `nodes`, from either side, that have no partner."""
         return [node for node in nodes if not (node in self._references or node in self._taken)]
 
-    def __iter__(self) -> Iterator[tuple[Node, Node]]:
+    def __iter__(self) -> Iterator[Pair]:
         return iter(self._references.items())
 
 
-def grouped(nodes: Iterable[Node], key: Key) -> dict[Hashable, list[Node]]:
+def _grouped(nodes: Iterable[Node], key: Key) -> dict[Hashable, list[Node]]:
     groups: dict[Hashable, list[Node]] = {}
     for node in nodes:
         if (found := key(node)) is not None:
@@ -47,37 +48,31 @@ def grouped(nodes: Iterable[Node], key: Key) -> dict[Hashable, list[Node]]:
 def shared_groups(
     targets: Iterable[Node], references: Iterable[Node], key: Key
 ) -> Iterator[tuple[list[Node], list[Node]]]:
-    """Each side's nodes, for every key that both sides have."""
-    theirs = grouped(references, key)
-    for found, ours in grouped(targets, key).items():
-        if found in theirs:
-            yield ours, theirs[found]
+    """Yield both sides' nodes for each key that both sides have."""
+    by_key = _grouped(references, key)
+    for found, nodes in _grouped(targets, key).items():
+        if found in by_key:
+            yield nodes, by_key[found]
 
 
-def by_occurrence(
-    targets: Iterable[Node], references: Iterable[Node], key: Key
-) -> Iterator[tuple[Node, Node]]:
+def by_occurrence(targets: Iterable[Node], references: Iterable[Node], key: Key) -> Iterator[Pair]:
     """Pair the i-th nodes that have the same key."""
-    for ours, theirs in shared_groups(targets, references, key):
-        yield from zip(ours, theirs, strict=False)
+    for left, right in shared_groups(targets, references, key):
+        yield from zip(left, right, strict=False)
 
 
-def forward_twins(nodes: list[Node]) -> dict[Node, Node]:
-    """For each backward or gradient node, the forward call that it belongs to, if recorded."""
+def forward_calls(nodes: list[Node]) -> dict[Node, Node]:
+    """Map each backward or gradient node to its forward call, if that was recorded."""
     by_name = {node.name: node for node in nodes}
-    modules = {node.module: node for node in nodes if node.kind == "module" and is_forward(node)}
-    twins = {}
+    modules = {n.module: n for n in nodes if n.kind == "module" and not n.is_backward}
+    calls = {}
     for node in nodes:
         if node.kind == "gradients":
-            twin = modules.get(node.module)
+            call = modules.get(node.module)
         elif node.is_backward:
-            twin = by_name.get(".forward".join(node.name.rsplit(".backward", 1)))
+            call = by_name.get(".forward".join(node.name.rsplit(".backward", 1)))
         else:
             continue
-        if twin is not None and twin is not node:
-            twins[node] = twin
-    return twins
-
-
-def is_forward(node: Node) -> bool:
-    return not node.is_backward and node.kind != "gradients"
+        if call is not None and call is not node:
+            calls[node] = call
+    return calls

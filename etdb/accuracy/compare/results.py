@@ -1,4 +1,4 @@
-"""What a comparison finds."""
+"""The results of a comparison, for a value, a node and a whole snapshot."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ class ValueResult(Struct, eq=False):
     metrics: Metrics | None = None
     #: Why there are no metrics.
     note: str | None = None
-    #: Elements were recorded, but cannot be had.
+    #: Elements were recorded, but cannot be read.
     is_missing: bool = False
 
 
 class NodeResult(Struct, eq=False):
     target: Node
     reference: Node | None
-    #: Of its outputs; of its children, for a collection.
+    #: The verdict on its outputs, or for a collection, on its children.
     verdict: str = UNMATCHED
     values: list[ValueResult] = field(default_factory=list)
     precision_index: float | None = None
@@ -52,12 +52,12 @@ class Cause(Struct, frozen=True):
     output: ValueResult
     #: parameters, model inputs, inputs, neither, or unknown.
     origin: str
-    #: The same in words, with the values concerned.
+    #: The origin as a sentence, which names the values concerned.
     explanation: str
 
 
-class Result(Struct, eq=False):
-    """One iteration on one rank."""
+class StepResult(Struct, eq=False):
+    """The comparison of one iteration on one rank."""
 
     target: Snapshot
     reference: Snapshot

@@ -1,4 +1,4 @@
-"""How far two values may be apart."""
+"""The tolerance within which two values agree."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from etdb.errors import UsageError
+from etdb.notes import note
+from etdb.text.arguments import option
 
 
 class Bounds(NamedTuple):
-    """The root mean square of the error may be `atol` plus `rtol` times the reference's."""
+    """Allows an RMS error of `atol` plus `rtol` times the reference's RMS."""
 
     rtol: float
     atol: float
@@ -22,6 +24,10 @@ class Bounds(NamedTuple):
 EXACT = Bounds(0.0, 0.0)
 _DOUBLE, _SINGLE, _HALF = Bounds(1e-9, 1e-12), Bounds(1e-4, 1e-6), Bounds(1e-2, 1e-4)
 _BYTE = Bounds(0.25, 1e-2)
+#: Two correct implementations of one quantized graph round some elements to neighbouring steps.
+_BOTH_QUANTIZED_RTOL = 0.05
+#: Quantization itself moves a value further than that.
+_ONE_QUANTIZED_RTOL = 0.15
 _BY_DTYPE = {
     "float64": _DOUBLE,
     "complex128": _DOUBLE,
@@ -40,7 +46,7 @@ def default_bounds(dtype: str) -> Bounds:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """What is None goes by dtype."""
+    """The bounds that the user gave. One that is None takes the dtype's default."""
 
     rtol: float | None = None
     atol: float | None = None
@@ -54,9 +60,16 @@ class Tolerance:
     def is_default(self) -> bool:
         return self.rtol is None and self.atol is None
 
-    def over(self, default: Bounds) -> Bounds:
-        if self.is_default:
-            return default
+    def for_quantized(self, is_target: bool, is_reference: bool) -> Tolerance:
+        """Widen the default `rtol` if the target or the reference is quantized."""
+        if self.rtol is not None or not (is_target or is_reference):
+            return self
+        rtol = _BOTH_QUANTIZED_RTOL if is_target and is_reference else _ONE_QUANTIZED_RTOL
+        advice = f"{option('rtol')} changes that"
+        note(f"quantized values may differ by a relative error of {rtol}; {advice}")
+        return Tolerance(rtol, self.atol)
+
+    def with_defaults(self, default: Bounds) -> Bounds:
         return Bounds(
             default.rtol if self.rtol is None else self.rtol,
             default.atol if self.atol is None else self.atol,

@@ -1,4 +1,4 @@
-"""Pairing the values of two nodes, and judging each pair against the tolerance."""
+"""Pair the values of two nodes, and judge each pair against the tolerance."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from operator import attrgetter
 
-from etdb.accuracy.compare import summaries
+from etdb.accuracy.compare import statistics
 from etdb.accuracy.compare.metrics import Distance, measure
 from etdb.accuracy.compare.results import (
     AGREES,
@@ -27,7 +27,7 @@ _NAME_AND_ROLE = attrgetter("name", "role")
 
 
 def value_pairs(target: Node, reference: Node) -> Iterator[tuple[Value, Value | None]]:
-    """By position within each role; by name if only the order differs, as that of gradients may."""
+    """Pair values by name if only their order differs, and otherwise by position in each role."""
     if list(map(_NAME_AND_ROLE, target.values)) == list(map(_NAME_AND_ROLE, reference.values)):
         return zip(target.values, reference.values, strict=True)
     named = {value.name.removeprefix(reference.name): value for value in reference.values}
@@ -38,11 +38,11 @@ def value_pairs(target: Node, reference: Node) -> Iterator[tuple[Value, Value | 
 
 
 def _by_position(target: Node, reference: Node) -> Iterator[tuple[Value, Value | None]]:
-    waiting: dict[str, list[Value]] = {}
+    unpaired: dict[str, list[Value]] = {}
     for value in reversed(reference.values):
-        waiting.setdefault(value.role, []).append(value)
+        unpaired.setdefault(value.role, []).append(value)
     for value in target.values:
-        yield value, waiting[value.role].pop() if waiting.get(value.role) else None
+        yield value, unpaired[value.role].pop() if unpaired.get(value.role) else None
 
 
 class Judge:
@@ -54,107 +54,114 @@ class Judge:
         self._bounds = cache(partial(_bounds, tolerance))
         # A float32 result cannot be closer than the float16 one that it was computed from.
         self._coarsest = EXACT
-        # One node's output is the next one's input, and its module's output too.
+        # Cached, since a node's output is also the next one's input and its module's output.
         self._distances: dict[tuple[str, ...], Distance | None] = {}
 
-    def __call__(self, ours: Value, theirs: Value | None) -> ValueResult:
-        if theirs is None:
-            return ValueResult(ours, None, UNMATCHED)
-        if ours.is_unread or theirs.is_unread:
-            return ValueResult(ours, theirs, NOT_COMPARED, note="nothing reads it")
-        if ours.shape != theirs.shape:
-            note = f"the shapes differ: {_shape(ours)} and {_shape(theirs)}"
-            return ValueResult(ours, theirs, DIFFERS, note=note)
-        if (why := ours.missing or theirs.missing) and ours.statistics == NOT_RECORDED:
-            return ValueResult(ours, theirs, NOT_COMPARED, note=why, is_missing=True)
-        if ours.shape is not None and 0 in ours.shape:
-            return ValueResult(ours, theirs, AGREES, note="it is empty")
-        own, bounds = self._bounds(ours.dtype, theirs.dtype, ours.role, self._coarsest)
-        result = self._judge(ours, theirs, bounds)
+    def __call__(self, actual: Value, expected: Value | None) -> ValueResult:
+        if expected is None:
+            return ValueResult(actual, None, UNMATCHED)
+        if actual.is_unread or expected.is_unread:
+            return ValueResult(actual, expected, NOT_COMPARED, note="nothing reads it")
+        if actual.shape != expected.shape:
+            note = f"the shapes differ: {_shape(actual)} and {_shape(expected)}"
+            return ValueResult(actual, expected, DIFFERS, note=note)
+        if (why := actual.missing or expected.missing) and actual.statistics == NOT_RECORDED:
+            return ValueResult(actual, expected, NOT_COMPARED, note=why, is_missing=True)
+        if actual.shape is not None and 0 in actual.shape:
+            return ValueResult(actual, expected, AGREES, note="it is empty")
+        own, bounds = self._bounds(actual.dtype, expected.dtype, actual.role, self._coarsest)
+        result = self._judge(actual, expected, bounds)
         if result.error and own > self._coarsest:
             self._coarsest = own
         return result
 
-    def _judge(self, ours: Value, theirs: Value, bounds: Bounds) -> ValueResult:
-        if ours.shape is None:
-            return _by_literal(ours, theirs, bounds)
+    def _judge(self, actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
+        if actual.shape is None:
+            return _by_literal(actual, expected, bounds)
         if self._mode == REAL_DATA:
-            return self._by_elements(ours, theirs, bounds)
-        result = _by_statistics(ours, theirs, bounds)
-        if self._mode == CHECKSUM and ours.checksum and theirs.checksum:
-            if ours.checksum == theirs.checksum:
+            return self._by_elements(actual, expected, bounds)
+        result = _by_statistics(actual, expected, bounds)
+        if self._mode == CHECKSUM and actual.checksum and expected.checksum:
+            if actual.checksum == expected.checksum:
                 result.verdict, result.error = AGREES, 0.0
             elif self._tolerance.is_default:
                 result.verdict, result.note = DIFFERS, result.note or "the checksums differ"
         return result
 
-    def _by_elements(self, ours: Value, theirs: Value, bounds: Bounds) -> ValueResult:
+    def _by_elements(self, actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
         try:
-            distance = self._distance(ours, theirs)
+            distance = self._distance(actual, expected)
         except EtdbError as error:
             # Statistics can still prove a difference, but never an agreement.
-            differs = _by_statistics(ours, theirs, bounds).verdict == DIFFERS
+            differs = _by_statistics(actual, expected, bounds).verdict == DIFFERS
             verdict = DIFFERS if differs else NOT_COMPARED
-            return ValueResult(ours, theirs, verdict, note=str(error), is_missing=True)
+            return ValueResult(actual, expected, verdict, note=str(error), is_missing=True)
         if distance is None:
-            return ValueResult(ours, theirs, DIFFERS, note=_NON_FINITE)
+            return ValueResult(actual, expected, DIFFERS, note=_NON_FINITE)
         metrics, error_rms, reference_rms = distance
         verdict = AGREES if error_rms <= bounds.allowed(reference_rms) else DIFFERS
-        relative = summaries.ratio(error_rms, reference_rms)
-        return ValueResult(ours, theirs, verdict, relative, metrics)
+        relative = statistics.ratio(error_rms, reference_rms)
+        return ValueResult(actual, expected, verdict, relative, metrics)
 
-    def _distance(self, ours: Value, theirs: Value) -> Distance | None:
-        if ours.read is None or theirs.read is None:
-            raise EtdbError(ours.missing or theirs.missing or "its elements were not recorded")
-        if ours.content_hash is None or theirs.content_hash is None:
-            return _measure(ours, theirs)
-        key = (ours.content_hash, theirs.content_hash, ours.dtype, theirs.dtype, _shape(ours))
+    def _distance(self, actual: Value, expected: Value) -> Distance | None:
+        if actual.read is None or expected.read is None:
+            raise EtdbError(actual.missing or expected.missing or "its elements were not recorded")
+        if actual.content_hash is None or expected.content_hash is None:
+            return _measure(actual, expected)
+        key = (
+            actual.content_hash,
+            expected.content_hash,
+            actual.dtype,
+            expected.dtype,
+            _shape(actual),
+        )
         if key not in self._distances:
-            self._distances[key] = _measure(ours, theirs)
+            self._distances[key] = _measure(actual, expected)
         return self._distances[key]
 
 
 def _bounds(
-    tolerance: Tolerance, our_dtype: str, their_dtype: str, role: str, coarsest: Bounds
+    tolerance: Tolerance, dtype: str, other_dtype: str, role: str, coarsest: Bounds
 ) -> tuple[Bounds, Bounds]:
-    """Those of the dtypes alone, and those that apply."""
-    own = max(default_bounds(our_dtype), default_bounds(their_dtype))
+    """Return the dtypes' default bounds, and the bounds that apply."""
+    own = max(default_bounds(dtype), default_bounds(other_dtype))
     inherits = own != EXACT and role != "parameter"
-    return own, tolerance.over(max(own, coarsest) if inherits else own)
+    return own, tolerance.with_defaults(max(own, coarsest) if inherits else own)
 
 
-def _measure(ours: Value, theirs: Value) -> Distance | None:
-    assert ours.read and theirs.read and ours.shape is not None
-    return measure(ours.read().reshape(ours.shape), theirs.read().reshape(ours.shape))
+def _measure(actual: Value, expected: Value) -> Distance | None:
+    assert actual.read and expected.read and actual.shape is not None
+    return measure(actual.read().reshape(actual.shape), expected.read().reshape(actual.shape))
 
 
-def _by_literal(ours: Value, theirs: Value, bounds: Bounds) -> ValueResult:
-    if ours.literal == theirs.literal:
-        return ValueResult(ours, theirs, AGREES)
-    result = _by_statistics(ours, theirs, bounds)
+def _by_literal(actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
+    if actual.literal == expected.literal:
+        return ValueResult(actual, expected, AGREES)
+    result = _by_statistics(actual, expected, bounds)
     verdict = AGREES if result.verdict == AGREES else DIFFERS
-    return ValueResult(ours, theirs, verdict, note=f"{ours.literal} against {theirs.literal}")
+    note = f"{actual.literal} against {expected.literal}"
+    return ValueResult(actual, expected, verdict, note=note)
 
 
-def _by_statistics(ours: Value, theirs: Value, bounds: Bounds) -> ValueResult:
-    left, right = ours.statistics, theirs.statistics
+def _by_statistics(actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
+    left, right = actual.statistics, expected.statistics
     if NOT_RECORDED in (left, right):
-        return ValueResult(ours, theirs, NOT_COMPARED, note="it has no statistics")
+        return ValueResult(actual, expected, NOT_COMPARED, note="it has no statistics")
     if left == right:
-        return ValueResult(ours, theirs, AGREES, 0.0)
-    return ValueResult(ours, theirs, *_weigh(left, right, ours.shape, bounds))
+        return ValueResult(actual, expected, AGREES, 0.0)
+    return ValueResult(actual, expected, *_judge_statistics(left, right, actual.shape, bounds))
 
 
 @lru_cache(maxsize=256)  # A tensor is seen again as its module's output and the next input.
-def _weigh(
-    ours: Statistics, theirs: Statistics, shape: tuple[int, ...] | None, bounds: Bounds
+def _judge_statistics(
+    actual: Statistics, expected: Statistics, shape: tuple[int, ...] | None, bounds: Bounds
 ) -> tuple[str, float | None, None, str | None]:
-    """The verdict, error, metrics and note for statistics that are not equal."""
-    if summaries.extremes_disagree(ours, theirs):
+    """Return the verdict, error, metrics and note for statistics that are not equal."""
+    if statistics.extremes_disagree(actual, expected):
         return DIFFERS, None, None, _NON_FINITE
-    count, gaps = math.prod(shape or ()), summaries.gaps(ours, theirs)
-    verdict = DIFFERS if summaries.are_apart(gaps, theirs, count, bounds) else AGREES
-    return verdict, summaries.least_error(gaps, theirs, count), None, None
+    count, gaps = math.prod(shape or ()), statistics.differences(actual, expected)
+    verdict = DIFFERS if statistics.exceed_bounds(gaps, expected, count, bounds) else AGREES
+    return verdict, statistics.min_error(gaps, expected, count), None, None
 
 
 def _shape(value: Value) -> str:

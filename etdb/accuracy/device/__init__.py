@@ -1,1 +1,1 @@
-"""Turning what a device logged into snapshots, and finding what to compare them with."""
+"""Compare the values that a device logged with its graph, its expected outputs or another run."""

@@ -1,23 +1,28 @@
-"""Comparing one iteration with the exported graph."""
+"""Compare a device's run with its exported graph, or failing that, with its expected outputs."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+import sqlalchemy as sa
+
 from etdb.accuracy.compare.metrics import measure
-from etdb.accuracy.compare.results import Result
-from etdb.accuracy.compare.summaries import ratio
+from etdb.accuracy.compare.results import StepResult
+from etdb.accuracy.compare.statistics import ratio
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.accuracy.device import values
-from etdb.accuracy.device.evidence import shows_same_inputs
-from etdb.accuracy.device.method import DeviceMethod, Site, Slot
-from etdb.accuracy.device.pairing import paired
-from etdb.accuracy.device.weights import explain
+from etdb.accuracy.device.against_outputs import against_outputs
+from etdb.accuracy.device.method import DeviceMethod, Operand, Site
+from etdb.accuracy.device.pairing import compare_sites, shows_same_inputs
+from etdb.accuracy.device.weights import add_weight_details
+from etdb.accuracy.messages import warn_of_uncompared
 from etdb.extras import require
-from etdb.notes import warn
-from etdb.queries.catalog.logged import LoggedIteration
+from etdb.notes import note, warn
+from etdb.queries.catalog.logged import LoggedIteration, logged_iterations
 from etdb.store.rows import Row
 from etdb.values.snapshots import Value
 
@@ -25,39 +30,81 @@ if TYPE_CHECKING:
     from etdb.accuracy.device.replay import Replayed
 
 
-class AgainstGraph:
-    """Takes one method's iterations in order, since one may leave state for the next."""
+def against_graph(
+    connection: sa.Connection, run: Row, tolerance: Tolerance
+) -> Iterator[StepResult]:
+    method_of = cache(partial(DeviceMethod, connection))
+    comparer = cache(partial(_GraphComparer, tolerance=tolerance))
+    missing_for = cache(_missing_for_graph)
+    uncompared: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for iteration in (each for each in logged_iterations(connection, run) if each.calls):
+        method = method_of(iteration.method_id)
+        obstacle = missing_for(method)
+        result = None if obstacle else comparer(method).result(iteration)
+        if result is None:
+            bounds = tolerance.for_quantized(method.is_quantized, False)
+            result = against_outputs(method, iteration, bounds)
+            if not any(node.reference for node in result.nodes):
+                why = _why_uncompared(method, iteration, obstacle)
+                uncompared[iteration.method, why].append(str(iteration.number))
+        yield result
+    for (name, why), numbers in uncompared.items():
+        warn_of_uncompared(numbers, name, why)
+
+
+def _missing_for_graph(method: DeviceMethod) -> str | None:
+    """Return what is missing to evaluate the method's graph, if anything, and note it."""
+    missing = [] if method.graph else ["the model's ETRecord"]
+    if find_spec("torch") is None:
+        missing.append('torch (pip install ".[torch]")')
+    if not missing:
+        return None
+    obstacle = " and ".join(missing)
+    note(f"without {obstacle}, only the outputs are checked, and NaN is looked for")
+    return obstacle
+
+
+def _why_uncompared(method: DeviceMethod, iteration: LoggedIteration, obstacle: str | None) -> str:
+    if obstacle is None:
+        why = "its inputs are not known, or its very first operator is wrong"
+        return f"{why}. `etdb run` records its inputs"
+    if method.known_inputs(iteration):
+        return f"no outputs are expected of its inputs, and evaluating the graph takes {obstacle}"
+    return "its inputs are not known, and its outputs are not those of any bundled case"
+
+
+class _GraphComparer:
+    """Compares one method's iterations in order, since each may leave state for the next."""
 
     def __init__(self, method: DeviceMethod, tolerance: Tolerance) -> None:
+        self._tolerance = tolerance.for_quantized(method.is_quantized, method.is_quantized)
         require("torch", "torch")
         from etdb.accuracy.device.replay import Replayer
 
         assert method.graph is not None and method.stage_id is not None
         self._method = method
-        self._tolerance = tolerance
         self._replayer = Replayer(method.connection, method.graph, method.stage_id)
 
-    def result(self, iteration: LoggedIteration) -> Result | None:
-        """None if its inputs are not known."""
+    def result(self, iteration: LoggedIteration) -> StepResult | None:
+        """Compare one iteration. Return None if its inputs are not known."""
         method, logged = self._method, iteration.outputs_by_key()
         sites = method.sites(iteration)
         known = method.known_inputs(iteration)
-        for inputs in [known] if known else self._candidates():
+        for inputs in [known] if known else self._candidate_inputs():
             replayed = self._replayer.replay(inputs, logged, is_forced=False)
-            reference = method.snapshot(iteration, sites, _makers(replayed))
-            result = paired(method.as_logged(iteration, sites), reference, self._tolerance)
+            reference = method.snapshot(iteration, sites, partial(_replayed_value, replayed))
+            result = compare_sites(method.as_logged(iteration, sites), reference, self._tolerance)
             if known or shows_same_inputs(method.graph, sites, result):
-                _set_own_errors(
-                    result, sites, self._replayer.replay(inputs, logged, is_forced=True)
-                )
+                forced = self._replayer.replay(inputs, logged, is_forced=True)
+                _set_own_errors(result, sites, forced)
                 for obstacle in replayed.obstacles:
                     warn(f"some values are not compared: {obstacle}")
                 self._replayer.state = replayed.state
-                return explain(method, sites, result)
+                return add_weight_details(method, sites, result)
         self._replayer.forget_state()
         return None
 
-    def _candidates(self) -> Iterator[Sequence[Row]]:
+    def _candidate_inputs(self) -> Iterator[Sequence[Row]]:
         seen = set()
         for case in self._method.cases.values():
             content = tuple((row.sha256, row.literal) for row in case.get("input", ()))
@@ -66,26 +113,26 @@ class AgainstGraph:
                 yield case["input"]
 
 
-def _makers(replayed: Replayed) -> Callable[[Site, Slot], values.Maker | None]:
-    return lambda _, slot: replayed.maker(slot.key)
+def _replayed_value(replayed: Replayed, site: Site, operand: Operand) -> Value | None:
+    return replayed.value(operand.key)
 
 
-def _set_own_errors(result: Result, sites: Sequence[Site], forced: Replayed) -> None:
-    """What remains of a node's error when it is given the very inputs that the device gave it."""
+def _set_own_errors(result: StepResult, sites: Sequence[Site], forced: Replayed) -> None:
+    """Set each node's own error: what remains when it is given the device's inputs."""
     for site, node in zip(sites, result.nodes, strict=True):
         errors = []
-        for slot, value in zip(site.outputs, node.outputs, strict=False):
-            make = forced.maker(slot.key)
-            errors.append(_error(value.target, make("", "output")) if make else None)
+        for operand, value in zip(site.outputs, node.outputs, strict=False):
+            expected = forced.value(operand.key)
+            errors.append(_error(value.target, expected) if expected else None)
         node.own_error = max((e for e in errors if e is not None and e == e), default=None)
 
 
-def _error(ours: Value, theirs: Value) -> float | None:
-    """The relative L2 error; infinite if their infinities or NaNs differ."""
-    if not (ours.read and theirs.read) or ours.shape != theirs.shape or ours.is_unread:
+def _error(actual: Value, expected: Value) -> float | None:
+    """Return the relative L2 error, which is infinite if their infinities or NaNs differ."""
+    if not (actual.read and expected.read) or actual.shape != expected.shape or actual.is_unread:
         return None
-    numbers = ours.read()
+    numbers = actual.read()
     if not numbers.size:
         return None
-    distance = measure(numbers, theirs.read())
+    distance = measure(numbers, expected.read())
     return ratio(distance.error_rms, distance.reference_rms) if distance else math.inf

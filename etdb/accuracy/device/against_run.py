@@ -1,4 +1,4 @@
-"""Comparing a device's run with another run, of a device or of an eager model."""
+"""Compare a device's run with another run, of a device or of an eager model."""
 
 from __future__ import annotations
 
@@ -9,22 +9,20 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.accuracy.compare.results import AGREES, Result
+from etdb.accuracy.compare.results import AGREES, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import by_module, values
-from etdb.accuracy.device.bounds import bounds_for
-from etdb.accuracy.device.evidence import shows_same_inputs
-from etdb.accuracy.device.method import DeviceMethod, Site, Slot
-from etdb.accuracy.device.pairing import paired
+from etdb.accuracy.device.method import DeviceMethod, Operand, Site
+from etdb.accuracy.device.pairing import compare_sites, shows_same_inputs
 from etdb.accuracy.messages import warn_of_uncompared
-from etdb.errors import UsageError
+from etdb.errors import NoDataError
 from etdb.queries.catalog.logged import LoggedIteration, has_logged_values, logged_iterations
 from etdb.store.rows import Row
 from etdb.store.snapshots import read_snapshots
 from etdb.values.snapshots import Snapshot, Value
 
 
-class _Side(NamedTuple):
+class _Recorded(NamedTuple):
     """One iteration of a device run, or one snapshot of an eager one."""
 
     inputs: Sequence[Value]  # Its tensors; empty if they are not known.
@@ -40,9 +38,9 @@ class _Side(NamedTuple):
     def method_name(self) -> str | None:
         return self.iteration.method if self.iteration and self.iteration.method_id else None
 
-    def has_inputs_of(self, other: _Side) -> bool:
+    def has_inputs_of(self, other: _Recorded) -> bool:
         return 0 < len(self.inputs) == len(other.inputs) and all(
-            map(values.are_alike, self.inputs, other.inputs)
+            map(values.are_same_input, self.inputs, other.inputs)
         )
 
     def sites(self) -> list[Site]:
@@ -54,92 +52,94 @@ class _Side(NamedTuple):
             return by_module.of_capture(self.snapshot)
         assert self.method and self.iteration
         if self.method.graph is None:
-            raise UsageError("two builds are compared by module, which takes each one's ETRecord")
+            raise NoDataError("two builds are compared by module; load the ETRecord of each")
         return by_module.of_device(self.method, self.iteration)
 
 
-def _sides(connection: sa.Connection, run: Row) -> Iterator[_Side]:
+def _read_recorded(connection: sa.Connection, run: Row) -> Iterator[_Recorded]:
     if not has_logged_values(connection, run):
         for snapshot in read_snapshots(connection, run):
-            node = next(
-                (n for n in (snapshot.root, *snapshot.root.children) if n.values), snapshot.root
-            )
+            root = snapshot.root
+            node = next((each for each in (root, *root.children) if each.values), root)
             tensors = [v for v in node.values if v.role == "input" and v.shape is not None]
-            yield _Side(tensors, snapshot=snapshot)
+            yield _Recorded(tensors, snapshot=snapshot)
         return
     method_of = cache(partial(DeviceMethod, connection))
     for iteration in (each for each in logged_iterations(connection, run) if each.calls):
         method = method_of(iteration.method_id)
         rows = [row for row in method.known_inputs(iteration) or () if row.shape is not None]
-        inputs = [values.stored(connection, row)("", "input") for row in rows]
-        yield _Side(inputs, method, iteration)
+        yield _Recorded([values.stored(connection, row) for row in rows], method, iteration)
 
 
-def against_a_run(
+def against_run(
     connection: sa.Connection, run: Row, reference: Row, tolerance: Tolerance
-) -> Iterator[Result]:
-    """Iterations of one method are paired by their inputs: in order, where several had the same."""
-    targets, references = (list(_sides(connection, each)) for each in (run, reference))
-    # Two lone methods pair whatever they are called.
-    is_lone = all(len({side.method_name for side in own}) == 1 for own in (targets, references))
+) -> Iterator[StepResult]:
+    """Pair each method's iterations by their inputs, in order where several had the same."""
+    targets, references = (list(_read_recorded(connection, each)) for each in (run, reference))
+    # If each run has a single method, they pair whatever their names.
+    is_single = all(len({side.method_name for side in own}) == 1 for own in (targets, references))
     seen: Counter[str | None] = Counter()
-    alone = defaultdict(list)
-    for ours in targets:
-        name, number = ours.method_name, seen[ours.method_name]
+    unpaired = defaultdict(list)
+    for target in targets:
+        name, number = target.method_name, seen[target.method_name]
         seen[name] += 1
-        fitting = [s for s in references if is_lone or not name or s.method_name in (name, None)]
-        nearest = [s for _, s in sorted(enumerate(fitting), key=lambda pair: abs(pair[0] - number))]
-        if result := _against_nearest(ours, nearest, tolerance):
+        usable = [s for s in references if is_single or not name or s.method_name in (name, None)]
+        nearest = [s for _, s in sorted(enumerate(usable), key=lambda pair: abs(pair[0] - number))]
+        if result := _against_nearest(target, nearest, tolerance):
             yield result
         else:
-            alone[name].append(str(ours.iteration.number if ours.iteration else number))
-    for name, numbers in alone.items():
+            unpaired[name].append(str(target.iteration.number if target.iteration else number))
+    for name, numbers in unpaired.items():
         why = "the reference has none that is known to have had its inputs"
         warn_of_uncompared(numbers, name, why)
 
 
-def _against_nearest(ours: _Side, nearest: Sequence[_Side], tolerance: Tolerance) -> Result | None:
-    if same := next(filter(ours.has_inputs_of, nearest), None):
-        return _compared(ours, same, tolerance, has_same_inputs=True)
-    possible = (side for side in nearest if not (side.inputs and ours.inputs))
-    tried = (_compared(ours, side, tolerance, has_same_inputs=False) for side in possible)
+def _against_nearest(
+    target: _Recorded, nearest: Sequence[_Recorded], tolerance: Tolerance
+) -> StepResult | None:
+    if same := next(filter(target.has_inputs_of, nearest), None):
+        return _compare(target, same, tolerance, has_same_inputs=True)
+    possible = (side for side in nearest if not (side.inputs and target.inputs))
+    tried = (_compare(target, side, tolerance, has_same_inputs=False) for side in possible)
     return next(filter(None, tried), None)
 
 
-def _compared(
-    ours: _Side, theirs: _Side, tolerance: Tolerance, has_same_inputs: bool
-) -> Result | None:
-    """None unless the inputs are known to be the same, or the comparison shows that they were."""
-    bounds = bounds_for(tolerance, ours.is_quantized, theirs.is_quantized)
-    if ours.method and _is_same_code(ours, theirs):
-        sites, result = _by_operator(ours, theirs, bounds)
-        is_shown = not result.cause or shows_same_inputs(ours.method.graph, sites, result)
+def _compare(
+    target: _Recorded, other: _Recorded, tolerance: Tolerance, has_same_inputs: bool
+) -> StepResult | None:
+    """Compare two iterations. Return None unless their inputs are known or shown to be equal."""
+    bounds = tolerance.for_quantized(target.is_quantized, other.is_quantized)
+    if target.method and _is_same_code(target, other):
+        sites, result = _by_operator(target, other, bounds)
+        is_shown = not result.cause or shows_same_inputs(target.method.graph, sites, result)
     else:
-        result = by_module.compare_modules(ours.modules(), theirs.modules(), bounds)
+        result = by_module.compare_modules(target.modules(), other.modules(), bounds)
         first = next((node for node in result.nodes if node.reference), None)
         is_shown = first is not None and first.verdict == AGREES
     return result if has_same_inputs or is_shown else None
 
 
-def _is_same_code(ours: _Side, theirs: _Side) -> bool:
-    if not (ours.method and theirs.method) or ours.is_quantized != theirs.is_quantized:
+def _is_same_code(target: _Recorded, other: _Recorded) -> bool:
+    if not (target.method and other.method) or target.is_quantized != other.is_quantized:
         return False
-    calls = [[(site.name, site.op) for site in side.sites()] for side in (ours, theirs)]
-    return ours.method.id == theirs.method.id or calls[0] == calls[1]
+    calls = [[(site.name, site.op) for site in side.sites()] for side in (target, other)]
+    return target.method.id == other.method.id or calls[0] == calls[1]
 
 
-def _by_operator(ours: _Side, theirs: _Side, bounds: Tolerance) -> tuple[list[Site], Result]:
-    method, sites = ours.method, ours.sites()
-    assert method and ours.iteration and theirs.iteration
+def _by_operator(
+    target: _Recorded, other: _Recorded, bounds: Tolerance
+) -> tuple[list[Site], StepResult]:
+    method, sites = target.method, target.sites()
+    assert method and target.iteration and other.iteration
     rows = {
-        (site.name, slot.role, slot.position): slot.row
-        for site in theirs.sites()
-        for slot in site.slots
+        (site.name, operand.role, operand.position): operand.row
+        for site in other.sites()
+        for operand in site.operands
     }
 
-    def maker_of(site: Site, slot: Slot) -> values.Maker | None:
-        row = rows.get((site.name, slot.role, slot.position))
+    def value_of(site: Site, operand: Operand) -> Value | None:
+        row = rows.get((site.name, operand.role, operand.position))
         return None if row is None else values.stored(method.connection, row)
 
-    reference = method.snapshot(theirs.iteration, sites, maker_of)
-    return sites, paired(method.as_logged(ours.iteration, sites), reference, bounds)
+    reference = method.snapshot(other.iteration, sites, value_of)
+    return sites, compare_sites(method.as_logged(target.iteration, sites), reference, bounds)

@@ -1,18 +1,17 @@
-"""Comparing recordings whose operators differ, by what their modules return."""
+"""Compare recordings whose operators differ, by the outputs of their modules."""
 
 from __future__ import annotations
 
 import json
 from collections import defaultdict
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from etdb.accuracy.compare.comparison import compare
 from etdb.accuracy.compare.pairs import Pairs
-from etdb.accuracy.compare.results import Result
+from etdb.accuracy.compare.results import StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import values
 from etdb.accuracy.device.method import DeviceMethod
@@ -23,31 +22,29 @@ from etdb.store.labels import module_label
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.recording import place
-from etdb.values.snapshots import Node, Snapshot
+from etdb.values.snapshots import Node, Snapshot, Value
 
 
 def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:
-    """A node for every module, with values for those whose outputs were all logged."""
+    """Make a snapshot with a node per module, with values if all its outputs were logged."""
     root = Node(iteration.method, "root")
     graph, logged = method.graph, iteration.outputs_by_key()
     assert graph is not None
-    for path, returned in _returns(graph).items():
+    for path, returned in _module_outputs(graph).items():
         last = graph.operators[returned[-1].operator_id]
         node = Node(module_label(path), "module", root, module=path, op=last.op)
         node.source, node.code = place(last.file, last.line), last.code
-        makers = [_dequantized(method, graph, logged, value.id) for value in returned]
-        if all(makers):
-            node.values = [
-                make(f"{node.name}.output.{n}", "output") for n, make in enumerate(makers) if make
-            ]
+        outputs = [_dequantized(method, graph, logged, value.id) for value in returned]
+        if all(outputs):
+            for n, output in enumerate(filter(None, outputs)):
+                node.values.append(replace(output, name=f"{node.name}.output.{n}"))
         root.children.append(node)
-    return Snapshot(
-        iteration.number, None, root, list(root.children), iteration.id, iteration.method
-    )
+    nodes = list(root.children)
+    return Snapshot(iteration.number, None, root, nodes, iteration.id, iteration.method)
 
 
 def of_capture(snapshot: Snapshot) -> Snapshot:
-    """Only the modules' outputs, named as `of_device` names them."""
+    """Reduce a capture to its modules' outputs, named as `of_device` names them."""
     root = Node(snapshot.root.name, "root")
     by_path: dict[str, Node] = {}
     for old in (*snapshot.nodes, snapshot.root):
@@ -66,30 +63,30 @@ def of_capture(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, root=root, nodes=list(root.children))
 
 
-def compare_modules(target: Snapshot, reference: Snapshot, tolerance: Tolerance) -> Result:
-    """A cause also names the modules just before it that could not be seen."""
+def compare_modules(target: Snapshot, reference: Snapshot, tolerance: Tolerance) -> StepResult:
+    """Compare by module. A cause also names the uncompared modules just before it."""
     modules = list(target.nodes)
     result = compare(target, reference, _pair(target, reference), tolerance)
     if cause := result.cause:
         seen = {each.target for each in result.nodes if each.reference}
         before = reversed(modules[: modules.index(cause.node.target)])
         if hidden := [node.name for node in takewhile(lambda node: node not in seen, before)]:
-            words = f"it, or a module before it that was not compared: {listed(hidden[::-1])}"
-            result.cause = replace(cause, origin="unknown", explanation=words)
+            text = f"it, or a module before it that was not compared: {listed(hidden[::-1])}"
+            result.cause = replace(cause, origin="unknown", explanation=text)
     return result
 
 
 def _pair(target: Snapshot, reference: Snapshot) -> Pairs:
-    """By path, where both have outputs of the same shapes. Nodes without values are dropped."""
+    """Pair modules by path if their outputs' shapes match, and drop nodes that have no values."""
     folded = _folded(target, reference) | _folded(reference, target)
-    theirs = {node.module: node for node in reference.nodes}
+    by_path = {node.module: node for node in reference.nodes}
     pairs = Pairs(
-        (node, theirs[node.module])
+        (node, by_path[node.module])
         for node in target.nodes
         if node.values
-        and node.module in theirs
+        and node.module in by_path
         and node.module not in folded
-        and [v.shape for v in node.values] == [v.shape for v in theirs[node.module].values]
+        and [v.shape for v in node.values] == [v.shape for v in by_path[node.module].values]
     )
     for snapshot in (target, reference):
         snapshot.nodes = snapshot.root.children = [node for node in snapshot.nodes if node.values]
@@ -97,7 +94,7 @@ def _pair(target: Snapshot, reference: Snapshot) -> Pairs:
 
 
 def _folded(whole: Snapshot, other: Snapshot) -> set[str]:
-    """Quantizing folds a batch norm into the layer before it, which then returns something else."""
+    """Return the modules whose output changed as quantization folded a batch norm into them."""
     present = {node.module for node in other.nodes}
     return {
         before.module
@@ -110,17 +107,17 @@ def _is_conversion(graph: StoredGraph, operator_id: int | None) -> bool:
     return operator_id is not None and "quantize_per_" in graph.operators[operator_id].op
 
 
-def _returns(graph: StoredGraph) -> dict[str, list[Row]]:
-    """What each module computes for others, quantization aside; in order of completion."""
+def _module_outputs(graph: StoredGraph) -> dict[str, list[Row]]:
+    """Return the values that leave each module, in order of completion. Quantizing is ignored."""
     readers: dict[int, set[str | None]] = defaultdict(set)
-    for output in graph.of_the_root("output"):
+    for output in graph.top_level("output"):
         if output.output_role in (None, "user_output"):
             readers[_before_conversions(graph, output.returned_id)].add(None)
     for operator_id, reads in graph.reads.items():
         for value_id in () if _is_conversion(graph, operator_id) else reads:
             readers[_before_conversions(graph, value_id)].add(graph.operators[operator_id].module)
     returned: dict[str, list[Row]] = defaultdict(list)
-    for value in graph.of_the_root("result"):
+    for value in graph.top_level("result"):
         parts = graph.operators[value.operator_id].module.split(".")
         for path in dict.fromkeys(".".join(parts[:length]) for length in range(len(parts), -1, -1)):
             inside = f"{path}." if path else ""
@@ -132,10 +129,9 @@ def _returns(graph: StoredGraph) -> dict[str, list[Row]]:
 
 
 def _before_conversions(graph: StoredGraph, value_id: int) -> int:
-    while value_id in graph.values and _is_conversion(
-        graph, producer := graph.values[value_id].operator_id
-    ):
-        if not graph.reads[producer]:
+    while value_id in graph.values:
+        producer = graph.values[value_id].operator_id
+        if not (_is_conversion(graph, producer) and graph.reads[producer]):
             break
         value_id = graph.reads[producer][0]
     return value_id
@@ -143,20 +139,16 @@ def _before_conversions(graph: StoredGraph, value_id: int) -> int:
 
 def _dequantized(
     method: DeviceMethod, graph: StoredGraph, logged: dict[Key, Row], value_id: int
-) -> values.Maker | None:
-    """The value as it was logged, or as it was after being quantized, in real numbers."""
+) -> Value | None:
+    """Return the logged value, dequantized if only its quantized form was logged."""
     for (own, pass_number), row in logged.items():
         if pass_number or _before_conversions(graph, own) != value_id:
             continue
         if own == value_id or "float" in row.dtype:
             return values.stored(method.connection, row)
-        arguments: dict[str, Any] = json.loads(
-            graph.operators[graph.values[own].operator_id].arguments
-        )
+        arguments = json.loads(graph.operators[graph.values[own].operator_id].arguments)
         scale, zero = arguments.get("scale"), arguments.get("zero_point")
         if isinstance(scale, int | float) and isinstance(zero, int):
-            numbers = (array_of(method.connection, row).astype(np.float32) - zero) * np.float32(
-                scale
-            )
-            return values.computed(np.asarray(numbers), "float32")
+            steps = array_of(method.connection, row).astype(np.float32) - zero
+            return values.computed(np.asarray(steps * np.float32(scale)), "float32")
     return None

@@ -1,4 +1,4 @@
-"""Evaluating a stored graph in PyTorch. Only names are looked up: nothing is unpickled or run."""
+"""Evaluate a stored graph in PyTorch. Operators are looked up by name; nothing is unpickled."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.records.graph import Graph, Node
 
-#: Is given each node's results, and returns those to go on with.
+#: Called with each node's results. It returns the values that later nodes should read.
 Observer = Callable[[Node, list[Any]], list[Any]]
 
 MAX_LOOP_PASSES = 100_000
 _ARITHMETIC = "add sub mul truediv floordiv mod neg pos eq ne lt le gt ge and_ or_"
-_ON_SCALARS: dict[str, Callable[..., Any]] = {
+_SCALAR_OPS: dict[str, Callable[..., Any]] = {
     **{f"operator.{name}": getattr(operator, name) for name in _ARITHMETIC.split()},
     **{f"math.{name}": getattr(math, name) for name in ("ceil", "floor", "trunc")},
     **{
@@ -46,7 +46,7 @@ _FORBIDDEN = (
 
 @dataclass(frozen=True)
 class Unknown:
-    """Stands for a value that could not be computed."""
+    """A placeholder for a value that could not be computed."""
 
     why: str
 
@@ -56,7 +56,7 @@ def is_tensor(value: object) -> TypeGuard[torch.Tensor]:
 
 
 def to_torch(array: NDArray[Any], dtype: str) -> torch.Tensor:
-    """`dtype` restores a type that numpy lacks."""
+    """Copy an array to a tensor. `dtype` restores a float type that numpy lacks."""
     tensor = torch.from_numpy(array.copy())
     kind = getattr(torch, dtype, None)
     return tensor.to(kind) if isinstance(kind, torch.dtype) and kind.is_floating_point else tensor
@@ -64,12 +64,12 @@ def to_torch(array: NDArray[Any], dtype: str) -> torch.Tensor:
 
 def to_numpy(tensor: torch.Tensor) -> tuple[NDArray[Any], str]:
     dtype = dtype_name(tensor.dtype)
-    is_foreign = dtype == "bfloat16" or dtype.startswith("float8")
-    return (tensor.float() if is_foreign else tensor).contiguous().numpy(), dtype
+    needs_widening = dtype == "bfloat16" or dtype.startswith("float8")
+    return (tensor.float() if needs_widening else tensor).contiguous().numpy(), dtype
 
 
 def evaluate(graph: Graph, inputs: Sequence[Any], observe: Observer) -> list[Any]:
-    """The graph's outputs, given a value for each that is not a result, in order."""
+    """Return the graph's outputs. `inputs` has, in order, each value that no node computes."""
     names = [name for name, value in graph.values.items() if value.kind != "result"]
     known = dict(zip(names, inputs, strict=False))
     with torch.no_grad():
@@ -85,7 +85,7 @@ def _results(node: Node, known: dict[str, Any], observe: Observer) -> list[Any]:
     if unknown := next((value for value in read if isinstance(value, Unknown)), None):
         return [unknown] * count
     try:
-        arguments = {name: _argument(plain, known) for name, plain in node.arguments.items()}
+        arguments = {name: _argument(stored, known) for name, stored in node.arguments.items()}
         if node.subgraphs:
             result = _higher_order(node, list(arguments.values()), observe)
         else:
@@ -103,12 +103,12 @@ def _flattened(result: Any) -> list[Any]:
     return [result]
 
 
-def _argument(plain: Any, known: dict[str, Any]) -> Any:
-    if isinstance(plain, list):
-        return [_argument(item, known) for item in plain]
-    if not isinstance(plain, dict):
-        return plain
-    [(kind, content)] = plain.items()
+def _argument(stored: Any, known: dict[str, Any]) -> Any:
+    if isinstance(stored, list):
+        return [_argument(item, known) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    [(kind, content)] = stored.items()
     if kind in ("dtype", "layout", "memory_format"):
         found = getattr(torch, content, None)
         if isinstance(found, torch.dtype | torch.layout | torch.memory_format):
@@ -120,25 +120,23 @@ def _argument(plain: Any, known: dict[str, Any]) -> Any:
 
 
 def _call(op: str, arguments: dict[str, Any]) -> Any:
-    if op in _ON_SCALARS:
-        return _ON_SCALARS[op](*arguments.values())
+    if op in _SCALAR_OPS:
+        return _SCALAR_OPS[op](*arguments.values())
     namespace, name, overload = [*op.split("."), "default", "default"][:3]
     if namespace == "dim_order_ops" and name in _LAYOUT_OPS:
         return _LAYOUT_OPS[name](**arguments)
     if "empty" in name:
         raise ValueError("its result is uninitialised memory")
-    function = look_up(namespace, name, overload)
+    function = find_operator(namespace, name, overload)
     is_random = torch.Tag.nondeterministic_seeded in function.tags
     if is_random and not ("attention" in name or arguments.get("train") is False):
         raise ValueError("its result is random")
     if function._schema.is_mutable:  # Values that were already observed must stay as they were.
-        arguments = {
-            k: v.clone() if isinstance(v, torch.Tensor) else v for k, v in arguments.items()
-        }
+        arguments = {k: v.clone() if is_tensor(v) else v for k, v in arguments.items()}
     return function(**arguments)
 
 
-def look_up(namespace: str, name: str, overload: str) -> Any:
+def find_operator(namespace: str, name: str, overload: str) -> Any:
     if f"{namespace}.{name}".startswith(_FORBIDDEN):
         raise ValueError("etdb does not call it")
     if namespace in _PROVIDERS:

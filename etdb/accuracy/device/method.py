@@ -1,4 +1,4 @@
-"""One method's logged iterations, laid out as nodes of its graph."""
+"""Arrange the values that a method logged as the nodes of a snapshot."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from etdb.accuracy.device import values
-from etdb.accuracy.device.stored_graph import StoredGraph, read_graph
+from etdb.accuracy.device.stored_graph import read_graph
 from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
 from etdb.store.labels import common_module
 from etdb.store.rows import Row
 from etdb.timing.recording import full_name, place
-from etdb.values.snapshots import Node, Snapshot
+from etdb.values.snapshots import Node, Snapshot, Value
 
 OUTPUTS = "(outputs)"
 
 
 @dataclass
-class Slot:
-    """A value of a node: what the device logged for it, and what it is in the graph."""
+class Operand:
+    """One input or output of a call: the row that the device logged, and its key in the graph."""
 
     role: str
     position: int
@@ -38,12 +38,12 @@ class Site:
     name: str
     op: str | None
     operators: Sequence[Row]
-    slots: list[Slot] = field(default_factory=list)
+    operands: list[Operand] = field(default_factory=list)
     is_delegate: bool = False
 
     @property
-    def outputs(self) -> list[Slot]:
-        return [slot for slot in self.slots if slot.role == "output"]
+    def outputs(self) -> list[Operand]:
+        return [operand for operand in self.operands if operand.role == "output"]
 
 
 class DeviceMethod:
@@ -54,77 +54,61 @@ class DeviceMethod:
             s.stage.c.method_id == method_id, s.stage.c.is_linked
         )
         self.stage_id = connection.scalar(linked) if method_id else None
-        self.graph: StoredGraph | None = (
-            read_graph(connection, self.stage_id) if self.stage_id else None
-        )
+        self.graph = read_graph(connection, self.stage_id) if self.stage_id else None
         self.cases = read_cases(connection, method_id)
-        steps = (
+        query = (
             sa.select(s.instruction, s.delegate.c.backend, s.delegate.c.position.label("number"))
             .outerjoin(s.delegate)
             .where(s.instruction.c.method_id == method_id)
         )
-        self._steps = {row.position: row for row in connection.execute(steps)}
+        self._instructions = {row.position: row for row in connection.execute(query)}
         self._operators: dict[int, list[int]] = defaultdict(list)
         link = s.instruction_operator.c
         links = sa.select(s.instruction.c.position, link.operator_id).join(s.instruction_operator)
-        for position, id_ in connection.execute(
-            links.where(s.instruction.c.method_id == method_id)
-        ):
+        links = links.where(s.instruction.c.method_id == method_id)
+        for position, id_ in connection.execute(links):
             self._operators[position].append(id_)
 
     @cached_property
     def is_quantized(self) -> bool:
-        return (
-            any("quantize" in op.op for op in self.graph.operators.values())
-            if self.graph
-            else False
-        )
+        operators = self.graph.operators.values() if self.graph else ()
+        return any("quantize" in each.op for each in operators)
 
     def known_inputs(self, iteration: LoggedIteration) -> list[Row] | None:
-        """Its test case's inputs, or else those that its delegates logged, if that is all."""
+        """Return the test case's inputs, or those that delegates logged if none is missing."""
         if inputs := self.cases.get(iteration.test_case_id or 0, {}).get("input"):
             return inputs
         logged = {row.graph_value_id: row for call in iteration.calls for row in call.inputs}
-        wanted = (
-            [v.id for v in self.graph.of_the_root("input") if v.literal is None]
-            if self.graph
-            else []
-        )
+        declared = self.graph.top_level("input") if self.graph else []
+        wanted = [value.id for value in declared if value.literal is None]
         return [logged[id_] for id_ in wanted] if wanted and logged.keys() >= set(wanted) else None
 
     def sites(self, iteration: LoggedIteration, with_all_outputs: bool = False) -> list[Site]:
-        """The method's outputs are a site only where no other has them, unless all are wanted."""
+        """Return a site per call, and one for the outputs: all of them, or those no call has."""
         logged = iteration.outputs_by_key()
-        sites = [
-            self._site(call, logged) for call in iteration.calls if call.instruction is not None
-        ]
-        covered = {slot.key for site in sites for slot in site.outputs if slot.key}
-        final = [
-            slot
-            for slot in self._final_slots(iteration, logged)
-            if with_all_outputs or slot.key not in covered
-        ]
+        calls = (call for call in iteration.calls if call.instruction is not None)
+        sites = [self._site(call, logged) for call in calls]
+        covered = {operand.key for site in sites for operand in site.outputs if operand.key}
+        outputs = self._outputs(iteration, logged)
+        final = [operand for operand in outputs if with_all_outputs or operand.key not in covered]
         return [*sites, *([Site(OUTPUTS, None, (), final)] if final else [])]
 
-    def _final_slots(self, iteration: LoggedIteration, logged: dict[Key, Row]) -> Iterator[Slot]:
-        returned = [
-            row for call in iteration.calls if call.instruction is None for row in call.outputs
-        ]
+    def _outputs(self, iteration: LoggedIteration, logged: dict[Key, Row]) -> Iterator[Operand]:
+        calls = (call for call in iteration.calls if call.instruction is None)
+        returned = [row for call in calls for row in call.outputs]
         for row in returned:
-            yield Slot("output", row.position, row, _key(row, 0))
-        for output in self.graph.of_the_root("output") if self.graph and not returned else ():
+            yield Operand("output", row.position, row, _key(row, 0))
+        for output in self.graph.top_level("output") if self.graph and not returned else ():
             if row := logged.get((output.returned_id, 0)):
-                yield Slot("output", output.position, row, (output.returned_id, 0))
+                yield Operand("output", output.position, row, (output.returned_id, 0))
 
     def _site(self, call: Call, logged: dict[Key, Row]) -> Site:
-        step = self._steps.get(call.instruction)
+        instruction = self._instructions.get(call.instruction)
         graph = self.graph
-        operators = (
-            [graph.operators[i] for i in sorted(self._operators[step.position])]
-            if graph and step
-            else []
-        )
-        is_delegate = bool(step and step.backend and not call.backend_event)
+        operators = []
+        if graph and instruction:
+            operators = [graph.operators[i] for i in sorted(self._operators[instruction.position])]
+        is_delegate = bool(instruction and instruction.backend and not call.backend_event)
         inputs = [(row, _key(row, call.pass_number)) for row in call.inputs]
         made = [graph.values[r.graph_value_id] for r in call.outputs if graph and r.graph_value_id]
         if graph and made and not is_delegate:
@@ -132,47 +116,44 @@ class DeviceMethod:
             # A value from outside a loop was logged once, however often it is read.
             keys = (_latest(logged, id_, call.pass_number) for id_ in graph.reads[operators[0].id])
             inputs = [(logged[key], key) for key in keys if key]
-        if step and is_delegate:
-            site = Site(f"{step.backend} {step.number}", step.backend, operators, is_delegate=True)
+        if instruction and is_delegate:
+            backend = instruction.backend
+            site = Site(f"{backend} {instruction.number}", backend, operators, is_delegate=True)
         elif len(operators) == 1:
-            site = Site(
-                full_name(operators[0].branch, operators[0].name), operators[0].op, operators
-            )
+            [only] = operators
+            site = Site(full_name(only.branch, only.name), only.op, operators)
         else:
-            site = Site(f"instruction {call.instruction}", step.kernel if step else None, operators)
+            kernel = instruction.kernel if instruction else None
+            site = Site(f"instruction {call.instruction}", kernel, operators)
         site.name += f" {call.backend_event}" if call.backend_event else ""
         site.name += f" (pass {call.pass_number})" if call.pass_number else ""
-        site.slots = [Slot("input", n, row, key) for n, (row, key) in enumerate(inputs)]
-        site.slots += [
-            Slot("output", n, r, _key(r, call.pass_number)) for n, r in enumerate(call.outputs)
-        ]
+        site.operands = [Operand("input", n, row, key) for n, (row, key) in enumerate(inputs)]
+        for n, row in enumerate(call.outputs):
+            site.operands.append(Operand("output", n, row, _key(row, call.pass_number)))
         return site
 
     def snapshot(
         self,
         iteration: LoggedIteration,
         sites: Sequence[Site],
-        maker_of: Callable[[Site, Slot], values.Maker | None],
+        value_of: Callable[[Site, Operand], Value | None],
     ) -> Snapshot:
-        """A node for each site, with the values that `maker_of` can give."""
-        root = Node(iteration.method, "root")
+        """Make a snapshot with a node for each site, and the values that `value_of` returns."""
+        root, graph = Node(iteration.method, "root"), self.graph
         for site in sites:
             node = _node(site, root)
-            for slot in site.slots:
-                if make := maker_of(site, slot):
-                    node.values.append(make(f"{site.name}.{slot.role}.{slot.position}", slot.role))
-                    node.values[-1].is_unread = bool(
-                        self.graph and slot.key and self.graph.is_unread(slot.key[0])
-                    )
+            for operand in site.operands:
+                if value := value_of(site, operand):
+                    key, value.role = operand.key, operand.role
+                    value.name = f"{site.name}.{operand.role}.{operand.position}"
+                    value.is_unread = bool(graph and key and graph.is_unread(key[0]))
+                    node.values.append(value)
             root.children.append(node)
-        return Snapshot(
-            iteration.number, None, root, list(root.children), iteration.id, iteration.method
-        )
+        nodes = list(root.children)
+        return Snapshot(iteration.number, None, root, nodes, iteration.id, iteration.method)
 
     def as_logged(self, iteration: LoggedIteration, sites: Sequence[Site]) -> Snapshot:
-        return self.snapshot(
-            iteration, sites, lambda _, slot: values.stored(self.connection, slot.row)
-        )
+        return self.snapshot(iteration, sites, lambda _, op: values.stored(self.connection, op.row))
 
 
 def _key(row: Row, pass_number: int) -> Key | None:

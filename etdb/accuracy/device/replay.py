@@ -1,4 +1,4 @@
-"""Evaluating a method's graph in PyTorch, on what an iteration was given."""
+"""Evaluate a method's graph in PyTorch, on the inputs of one iteration."""
 
 from __future__ import annotations
 
@@ -18,15 +18,16 @@ from etdb.queries.catalog.logged import Key
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.values.literals import parse_scalar
+from etdb.values.snapshots import Value
 
 
 @dataclass
 class Replayed:
     computed: dict[Key, Any] = field(default_factory=dict)
-    state: dict[str, Any] = field(default_factory=dict)  # The buffers as it leaves them.
+    state: dict[str, Any] = field(default_factory=dict)  # The mutable buffers afterwards.
     obstacles: dict[str, None] = field(default_factory=dict)  # Why some values are unknown.
 
-    def maker(self, key: Key | None) -> values.Maker | None:
+    def value(self, key: Key | None) -> Value | None:
         found = self.computed.get(key) if key else None
         if isinstance(found, bool | int | float):
             return values.computed(found, type(found).__name__)
@@ -39,31 +40,31 @@ class Replayer:
         self._graph = graph
         query = sa.select(s.tensor).join(s.value, s.value.c.id == s.tensor.c.value_id)
         rows = connection.execute(query.where(s.value.c.stage_id == stage_id)).all()
-        self._weights = {row.name: self._loaded(row) for row in rows}
+        self._weights = {row.name: self._load(row) for row in rows}
         self._updated = {
             output.position: output.qualified_name
-            for output in graph.of_the_root("output")
+            for output in graph.top_level("output")
             if output.output_role == "buffer_mutation"
         }
         self.state: dict[str, Any] = {}
 
     def forget_state(self) -> None:
-        """After an iteration that could not be replayed, what it left in the buffers is unknown."""
+        """Mark the mutable buffers as unknown, after an iteration that could not be replayed."""
         why = "depends on what an earlier iteration, whose inputs are not known, left in it"
         self.state = {name: ev.Unknown(f"{name} {why}") for name in self._updated.values()}
 
-    def _loaded(self, row: Row) -> Any:
+    def _load(self, row: Row) -> Any:
         array = array_of(self._connection, row)
         return array.item() if row.literal is not None else ev.to_torch(array, row.dtype)
 
     def replay(self, inputs: Sequence[Row], logged: dict[Key, Row], is_forced: bool) -> Replayed:
-        """If `is_forced`, each operator is given the device's values, and so inherits no error."""
+        """Evaluate once. With `is_forced`, operators read logged values and inherit no error."""
         replayed = Replayed()
         passes: Counter[str] = Counter()
         wanted = {value_id for value_id, _ in logged}
 
         def observe(node: Node, results: list[Any]) -> list[Any]:
-            onwards = []
+            passed_on = []
             for name, result in zip(node.results, results, strict=True):
                 key = (int(name), passes[name])
                 passes[name] += 1
@@ -71,9 +72,9 @@ class Replayer:
                 if key[0] in wanted:
                     replayed.computed[key] = result
                     replayed.obstacles.update({result.why: None} if is_unknown else {})
-                takes_over = key in logged and (is_forced or is_unknown)
-                onwards.append(self._loaded(logged[key]) if takes_over else result)
-            return onwards
+                use_logged = key in logged and (is_forced or is_unknown)
+                passed_on.append(self._load(logged[key]) if use_logged else result)
+            return passed_on
 
         arguments = self._arguments(inputs, replayed)
         outputs = ev.evaluate(self._graph.graph, arguments, observe)
@@ -81,8 +82,8 @@ class Replayer:
         return replayed
 
     def _arguments(self, inputs: Sequence[Row], replayed: Replayed) -> list[Any]:
-        """Scalars that were fixed at export may be among the inputs, or not."""
-        declared = self._graph.of_the_root("input", "parameter", "buffer", "constant")
+        """Return the graph's arguments. `inputs` may omit scalars that were fixed at export."""
+        declared = self._graph.top_level("input", "parameter", "buffer", "constant")
         has_literals = len(inputs) == sum(value.kind == "input" for value in declared)
         pending = iter(inputs)
         arguments = []
@@ -93,11 +94,10 @@ class Replayer:
                 arguments.append(self.state.get(name, self._weights.get(name, missing)))
             elif value.literal is not None and not has_literals:
                 is_plain = value.dtype in ("bool", "float") or value.literal.lstrip("-").isdigit()
-                arguments.append(
-                    parse_scalar(value.dtype, value.literal.lower()) if is_plain else missing
-                )
+                text = value.literal.lower()
+                arguments.append(parse_scalar(value.dtype, text) if is_plain else missing)
             else:
                 row = next(pending, None)
-                arguments.append(missing if row is None else self._loaded(row))
+                arguments.append(missing if row is None else self._load(row))
                 replayed.computed[value.id, 0] = arguments[-1]
         return arguments

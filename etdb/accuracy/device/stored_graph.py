@@ -1,4 +1,4 @@
-"""A stored stage, read back as the record that it was written from."""
+"""Read a stored stage back as a graph that can be evaluated."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from etdb.store.rows import Row
 
 @dataclass
 class StoredGraph:
-    """Values are named by their ids, which are unique across branches where names are not."""
+    """A graph whose values are named by their ids, since names repeat across branches."""
 
     graph: Graph
     values: dict[int, Row]
     operators: dict[int, Row]  # With their arguments, and their source's file, line and code.
     reads: dict[int, list[int]] = field(default_factory=dict)  # By operator, the values' ids.
 
-    def of_the_root(self, *kinds: str) -> list[Row]:
+    def top_level(self, *kinds: str) -> list[Row]:
         root = min(value.scope_id for value in self.values.values())
         return [v for v in self.values.values() if v.scope_id == root and v.kind in kinds]
 
@@ -42,9 +42,8 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
     o = s.operator.c
     query = sa.select(s.operator, s.operator_text.c.arguments, *s.source.c["file", "line", "code"])
     query = query.select_from(s.operator.join(s.operator_text).outerjoin(s.source))
-    operators = {
-        r.id: r for r in connection.execute(query.where(o.stage_id == stage_id).order_by(o.id))
-    }
+    query = query.where(o.stage_id == stage_id).order_by(o.id)
+    operators = {row.id: row for row in connection.execute(query)}
     own = sa.select(s.value).where(s.value.c.stage_id == stage_id).order_by(s.value.c.id)
     values = {row.id: row for row in connection.execute(own)}
     ids = {(row.scope_id, row.name): row.id for row in values.values() if row.kind != "output"}
@@ -73,15 +72,15 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
 def _renamed(
     arguments: dict[str, object], scope: int, ids: dict[tuple[int, str], int], node: Node
 ) -> dict[str, object]:
-    """The arguments, referring to values by id. What they read is added to the node's inputs."""
+    """Return the arguments with value names replaced by ids, and add those to the node's inputs."""
 
-    def rename(argument: str, plain: object) -> object:
-        if isinstance(plain, list):
-            return [rename(argument, item) for item in plain]
-        if isinstance(plain, dict) and "value" in plain:
-            name = str(ids.get((scope, plain["value"]), plain["value"]))
+    def rename(argument: str, stored: object) -> object:
+        if isinstance(stored, list):
+            return [rename(argument, item) for item in stored]
+        if isinstance(stored, dict) and "value" in stored:
+            name = str(ids.get((scope, stored["value"]), stored["value"]))
             node.inputs.append((argument, name))
             return {"value": name}
-        return plain
+        return stored
 
-    return {argument: rename(argument, plain) for argument, plain in arguments.items()}
+    return {argument: rename(argument, stored) for argument, stored in arguments.items()}

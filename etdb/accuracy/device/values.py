@@ -1,9 +1,8 @@
-"""Stored tensors and computed arrays, as the comparator's values."""
+"""Turn stored tensors and computed arrays into unnamed snapshot values."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,48 +17,32 @@ from etdb.store.rows import Row
 from etdb.values.literals import parse_sizes, scalar_text
 from etdb.values.snapshots import Statistics, Value
 
-#: Makes a value, given its name and its role.
-Maker = Callable[[str, str], Value]
-
 _NORM_RTOL = 1e-3  # A capture sums in the tensor's own precision.
 
 
-def stored(connection: sa.Connection, row: Row) -> Maker:
-    """From a row of `tensor` that has its blob's sha256."""
+def stored(connection: sa.Connection, row: Row) -> Value:
+    """Make a value from a row of `tensor` that has its blob's sha256."""
     if row.literal is not None:
         return computed(array_of(connection, row).item(), row.dtype)
     read = partial(array_of, connection, row)
     finite = Statistics(row.max_value, row.min_value, row.mean_value, row.l2_norm)
-    return partial(
-        _tensor,
-        dtype=row.dtype,
-        shape=parse_sizes(row.shape) or (),
-        statistics=_statistics(read()) if row.nan_count or row.infinity_count else finite,
-        content_hash=row.sha256,
-        read=read,
-        tensor_id=row.id,
-    )
+    statistics = _statistics(read()) if row.nan_count or row.infinity_count else finite
+    value = Value("", "output", row.dtype, parse_sizes(row.shape) or (), None, statistics)
+    value.content_hash, value.read, value.tensor_id = row.sha256, read, row.id
+    return value
 
 
-def computed(numbers: Any, dtype: str) -> Maker:
-    """From an array or a scalar."""
+def computed(numbers: Any, dtype: str) -> Value:
+    """Make a value from an array or a scalar."""
     if isinstance(numbers, np.ndarray):
         statistics = _statistics(numbers)
-        return partial(
-            _tensor, dtype=dtype, shape=numbers.shape, statistics=statistics, read=lambda: numbers
-        )
-    figures = Statistics() if isinstance(numbers, str) else Statistics(*[float(numbers)] * 4)
-    return lambda name, role: Value(
-        name, role, type(numbers).__name__, None, scalar_text(numbers), figures
-    )
-
-
-def _tensor(name: str, role: str, **fields: Any) -> Value:
-    return Value(name, role, **fields)
+        return Value("", "output", dtype, numbers.shape, None, statistics, read=lambda: numbers)
+    statistics = Statistics() if isinstance(numbers, str) else Statistics(*[float(numbers)] * 4)
+    return Value("", "output", type(numbers).__name__, None, scalar_text(numbers), statistics)
 
 
 def _statistics(array: NDArray[Any]) -> Statistics:
-    """Over all elements, where the stored figures are over the finite ones."""
+    """Compute statistics over all elements. The stored ones cover only finite elements."""
     if not array.size or array.dtype.kind == "c":
         return Statistics()
     with np.errstate(all="ignore"):
@@ -68,19 +51,19 @@ def _statistics(array: NDArray[Any]) -> Statistics:
         return Statistics(float(numbers.max()), float(numbers.min()), float(numbers.mean()), norm)
 
 
-def are_alike(ours: Value, theirs: Value) -> bool:
-    """Whether two recordings had the same input, by its elements or else by its statistics.
+def are_same_input(actual: Value, expected: Value) -> bool:
+    """Return whether two inputs are the same, by their elements or else by their statistics.
 
-    The extremes alone do not tell: most images have the same.
+    The max and min alone are not enough, since most images have the same ones.
     """
-    if ours.shape != theirs.shape or _extremes(ours) != _extremes(theirs):
+    if actual.shape != expected.shape or _extremes(actual) != _extremes(expected):
         return False
-    norms = [value.statistics.norm or math.nan for value in (ours, theirs)]
+    norms = [value.statistics.norm or math.nan for value in (actual, expected)]
     if all(map(math.isfinite, norms)) and not math.isclose(*norms, rel_tol=_NORM_RTOL):
         return False
-    if ours.read and theirs.read:
+    if actual.read and expected.read:
         with suppress(EtdbError):  # Their file has moved.
-            left, right = ours.read().ravel(), theirs.read().ravel()
+            left, right = actual.read().ravel(), expected.read().ravel()
             return bool(np.allclose(left, right, rtol=1e-6, atol=0, equal_nan=True))
     return True
 

@@ -1,4 +1,4 @@
-"""Narrowing a cause down to the weights that differ between the program and the record."""
+"""Narrow a cause down to the weights that differ between the program and the ETRecord."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from etdb.accuracy.compare.results import Result
+from etdb.accuracy.compare.results import StepResult
 from etdb.accuracy.device.method import DeviceMethod, Site
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.queries.catalog.contents import array_of
@@ -24,11 +24,14 @@ from etdb.store.rows import Row
 from etdb.timing.recording import place
 from etdb.values import dtypes
 
-_CARRIERS = ("permute", "view", "dequantize", "_to_", "clone", "expand", "squeeze")
+#: Operators that only rearrange or convert a weight on its way to the one that uses it.
+_PASS_THROUGH = ("permute", "view", "dequantize", "_to_", "clone", "expand", "squeeze")
 
 
-def explain(method: DeviceMethod, sites: Sequence[Site], result: Result) -> Result:
-    """Add to the cause which modules it stands for, and whether their weights differ."""
+def add_weight_details(
+    method: DeviceMethod, sites: Sequence[Site], result: StepResult
+) -> StepResult:
+    """Add to the cause the modules that it covers, and any of their weights that differ."""
     cause = result.cause
     if cause is None or method.graph is None:
         return result
@@ -36,28 +39,28 @@ def explain(method: DeviceMethod, sites: Sequence[Site], result: Result) -> Resu
     differing = dict(_Weights(method, method.graph).differing(site.operators))
     if cause.origin == "neither" and _has_unlogged_inputs(method.graph, site):
         cause = replace(cause, origin="unknown", explanation="not all of its inputs were logged")
-    words = [] if differing else [cause.explanation]
+    text = [] if differing else [cause.explanation]
     if site.is_delegate:
         modules = list(dict.fromkeys(module_label(op.module) for op in site.operators))
-        words.insert(0, f"it is a delegate that holds {listed(modules)}")
+        text.insert(0, f"it is a delegate that holds {listed(modules)}")
     if differing:
-        words.append(f"the program's weights differ from the record's: {listed(list(differing))}")
+        text.append(f"the program's weights differ from the record's: {listed(list(differing))}")
         cause.node.target.module = common_module(op.module for op in differing.values())
     if len({op.source_id for op in differing.values()}) == 1:
         first = next(iter(differing.values()))
         cause.node.target.source = place(first.file, first.line)
         cause.node.target.code = first.code
     origin = "parameters" if differing else cause.origin
-    result.cause = replace(cause, origin=origin, explanation="; ".join(words))
+    result.cause = replace(cause, origin=origin, explanation="; ".join(text))
     return result
 
 
 def _has_unlogged_inputs(graph: StoredGraph, site: Site) -> bool:
-    """A nested graph's inputs, and what it returns, are handed over without being logged."""
+    """Return whether the call reads an unlogged value, such as a nested graph's input."""
     if site.is_delegate:
         return False
-    known = {slot.key[0] for slot in site.slots if slot.key}
-    known |= {v.id for v in graph.of_the_root("input", "parameter", "buffer", "constant")}
+    known = {operand.key[0] for operand in site.operands if operand.key}
+    known |= {v.id for v in graph.top_level("input", "parameter", "buffer", "constant")}
     return any(id_ not in known for op in site.operators for id_ in graph.reads[op.id])
 
 
@@ -68,19 +71,19 @@ class _Weights:
         self._blob = cache(lambda blob_id: read_blob(method.connection, blob_id))
 
     def differing(self, operators: Sequence[Row]) -> Iterator[tuple[str, Row]]:
-        """Each weight, with the operator that computes with it."""
-        for operator in (op for op in operators if not _is_carrier(op)):
+        """Yield the name of each weight that differs, with the operator that uses it."""
+        for operator in (op for op in operators if not _is_pass_through(op)):
             for value_id in self._graph.reads[operator.id]:
-                weight = self._behind(value_id)
+                weight = self._source_weight(value_id)
                 recorded = self._recorded(weight.id) if weight else None
                 if weight and recorded and self._differs(operator, weight, recorded):
                     yield weight.qualified_name, operator
 
-    def _behind(self, value_id: int) -> Row | None:
+    def _source_weight(self, value_id: int) -> Row | None:
         value = self._graph.values[value_id]
         while value.operator_id is not None:
             reads = self._graph.reads[value.operator_id]
-            if not reads or not _is_carrier(self._graph.operators[value.operator_id]):
+            if not reads or not _is_pass_through(self._graph.operators[value.operator_id]):
                 return None
             value = self._graph.values[reads[0]]
         return value if value.qualified_name else None
@@ -90,35 +93,33 @@ class _Weights:
         return self._method.connection.execute(query).first()
 
     def _differs(self, operator: Row, weight: Row, recorded: Row) -> bool:
-        """A backend reorders a weight's elements, so they are compared in sorted order."""
+        """Compare the elements in sorted order, since a backend may reorder them."""
         numbers = array_of(self._method.connection, recorded)
-        forms = [numbers, *self._folded(operator, numbers)]
+        variants = [numbers, *self._folded(operator, numbers)]
         for data in self._in_program(weight.qualified_name):
             if len(data) == numbers.size * (dtypes.item_size(recorded.dtype) or 0):
-                held = np.sort(dtypes.to_array(data, recorded.dtype))
-                if not any(_is_close(held, np.sort(form, axis=None)) for form in forms):
+                in_program = np.sort(dtypes.to_array(data, recorded.dtype))
+                if not any(
+                    _is_close(in_program, np.sort(variant, axis=None)) for variant in variants
+                ):
                     return True
         return False
 
     def _in_program(self, name: str) -> Iterator[bytes]:
-        use, stretch = s.byte_use.c, s.byte_range.c
-        named = sa.select(s.byte_use).where(
-            use.method_id == self._method.id, use.weight_name == name
-        )
-        for row in self._method.connection.execute(named.where(use.role != "scales")).all():
+        use, ranges, execute = s.byte_use.c, s.byte_range.c, self._method.connection.execute
+        model = sa.select(s.method.c.model_id).where(s.method.c.id == self._method.id)
+        files = sa.select(s.artifact.c.id).where(s.artifact.c.model_id.in_(model))
+        uses = sa.select(s.byte_use).where(use.method_id == self._method.id, use.role != "scales")
+        for row in execute(uses.where(use.weight_name == name)).all():
             ids = sa.select(use.byte_range_id).where(use.data_key == row.data_key)
-            own = stretch.id == row.byte_range_id if row.byte_range_id else stretch.id.in_(ids)
-            model = sa.select(s.method.c.model_id).where(s.method.c.id == self._method.id)
-            files = sa.select(s.artifact.c.id).where(s.artifact.c.model_id.in_(model))
+            own = ranges.id == row.byte_range_id if row.byte_range_id else ranges.id.in_(ids)
             for file in (s.program, s.data_file):
                 query = sa.select(s.byte_range, file.c.blob_id).join(file)
-                for found in self._method.connection.execute(
-                    query.where(own, file.c.artifact_id.in_(files))
-                ).all():
+                for found in execute(query.where(own, file.c.artifact_id.in_(files))).all():
                     yield self._blob(found.blob_id)[found.offset_bytes :][: found.size_bytes]
 
     def _folded(self, operator: Row, numbers: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        """The weight or bias as it is once the batch norm that follows has been folded in."""
+        """Yield the weight or bias with the batch norm that follows it folded in."""
         graph = self._graph
         for norm in (op for op in graph.operators.values() if "batch_norm" in op.op):
             source, *others = graph.reads[norm.id]
@@ -134,11 +135,11 @@ class _Weights:
                 yield np.moveaxis(numbers, axis, -1) * scale
 
 
-def _is_carrier(operator: Row) -> bool:
-    return any(word in operator.op for word in _CARRIERS)
+def _is_pass_through(operator: Row) -> bool:
+    return any(word in operator.op for word in _PASS_THROUGH)
 
 
-def _is_close(held: NDArray[Any], recorded: NDArray[Any]) -> bool:
-    """Folding rounds, and a backend may hold a weight in fewer bits."""
+def _is_close(in_program: NDArray[Any], recorded: NDArray[Any]) -> bool:
+    """Compare loosely, since folding rounds and a backend may store fewer bits."""
     spread = float(np.abs(recorded.astype(np.float64)).max(initial=0))
-    return bool(np.allclose(held, recorded, rtol=1e-5, atol=1e-6 * spread, equal_nan=True))
+    return bool(np.allclose(in_program, recorded, rtol=1e-5, atol=1e-6 * spread, equal_nan=True))

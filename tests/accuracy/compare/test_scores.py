@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from etdb.accuracy.compare.index import roll_up
 from etdb.accuracy.compare.metrics import measure
 from etdb.accuracy.compare.overflow import overflow_level
+from etdb.accuracy.compare.precision_index import roll_up
 from etdb.errors import UsageError
 from etdb.values.snapshots import Node
 from tests.accuracy.compare.build import adopt, compared, layer, operator

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from etdb.accuracy.compare.results import CHECKSUM, REAL_DATA, ValueResult
-from etdb.accuracy.compare.summaries import is_non_finite, relative_error
+from etdb.accuracy.compare.statistics import is_non_finite, relative_error
 from etdb.values.snapshots import Node
 
 PASS, WARNING, ERROR = 0.0, 0.5, 1.0
@@ -16,27 +16,27 @@ _ALWAYS_PASS = ("to", "numpy", "__setitem__")
 
 
 def roll_up(indices: Iterable[float | None]) -> float:
-    """A collection's index from its children's: the worst, where none counts as a pass."""
+    """Return a collection's index: the worst of its children's, with None as a pass."""
     return max((index or PASS for index in indices), default=PASS)
 
 
 def bare_op(node: Node) -> str:
-    """`linear` for the operator Functional.linear; empty for any other kind of node."""
-    return _bare(node.op or "") if node.kind == "operator" else ""
+    """Return `linear` for the operator Functional.linear, and "" for other kinds of node."""
+    return _short_op(node.op or "") if node.kind == "operator" else ""
 
 
 @lru_cache(maxsize=1024)
-def _bare(op: str) -> str:
+def _short_op(op: str) -> str:
     return op.split(".")[:2][-1]
 
 
 def is_uninitialised(node: Node) -> bool:
-    """Whether its output is whatever happened to be in memory."""
+    """Return whether the node's output is uninitialised memory, as that of `empty` is."""
     return node.kind == "operator" and bare_op(node).startswith(("empty", "new_empty"))
 
 
 def precision_index(node: Node, values: list[ValueResult], mode: str) -> float | None:
-    """None if elements are missing that it would depend on."""
+    """Return the node's index, or None if elements that it depends on are missing."""
     if is_uninitialised(node) or bare_op(node) in _ALWAYS_PASS:
         return PASS
     if mode == CHECKSUM:
@@ -47,7 +47,7 @@ def precision_index(node: Node, values: list[ValueResult], mode: str) -> float |
     for value in values:
         if value.target.is_unread:
             continue
-        if _is_plainly_wrong(value):
+        if _is_hard_error(value):
             return ERROR
         has_missing |= value.is_missing
         (outputs if value.target.role == "output" else inputs).append(value)
@@ -57,25 +57,29 @@ def precision_index(node: Node, values: list[ValueResult], mode: str) -> float |
 
 
 def _by_checksum(value: ValueResult) -> float:
-    ours, theirs = value.target, value.reference
-    if theirs is None:
+    actual, expected = value.target, value.reference
+    if expected is None:
         return WARNING
-    return PASS if (ours.checksum, ours.literal) == (theirs.checksum, theirs.literal) else ERROR
-
-
-def _is_plainly_wrong(value: ValueResult) -> bool:
-    ours, theirs = value.target, value.reference
-    if theirs is None:
-        return False
-    left, right = ours.statistics, theirs.statistics
     return (
-        ours.dtype != theirs.dtype
-        or ours.shape != theirs.shape
+        PASS
+        if (actual.checksum, actual.literal) == (expected.checksum, expected.literal)
+        else ERROR
+    )
+
+
+def _is_hard_error(value: ValueResult) -> bool:
+    actual, expected = value.target, value.reference
+    if expected is None:
+        return False
+    left, right = actual.statistics, expected.statistics
+    return (
+        actual.dtype != expected.dtype
+        or actual.shape != expected.shape
         or (
-            ours.requires_grad != theirs.requires_grad
-            and None not in (ours.requires_grad, theirs.requires_grad)
+            actual.requires_grad != expected.requires_grad
+            and None not in (actual.requires_grad, expected.requires_grad)
         )
-        or (ours.literal != theirs.literal and ours.role != "output")
+        or (actual.literal != expected.literal and actual.role != "output")
         or (is_non_finite(left.max, left.min) and not is_non_finite(right.max, right.min))
     )
 
@@ -99,12 +103,12 @@ def _worst_norm(values: list[ValueResult]) -> float:
 
 def _by_elements(inputs: list[ValueResult], outputs: list[ValueResult]) -> float:
     close = "one_thousandth_ratio"
-    if _least(inputs, close) > 0.9 and _least(outputs, close) < 0.1:
+    if _lowest(inputs, close) > 0.9 and _lowest(outputs, close) < 0.1:
         return ERROR
-    before, after = _least(inputs, "cosine"), _least(outputs, "cosine")
+    before, after = _lowest(inputs, "cosine"), _lowest(outputs, "cosine")
     return WARNING if before > 0.9 and before - after > 0.1 else PASS
 
 
-def _least(values: list[ValueResult], metric: str) -> float:
+def _lowest(values: list[ValueResult], metric: str) -> float:
     found: list[float | None] = [getattr(each.metrics, metric) for each in values if each.metrics]
     return min((each for each in found if each is not None and not math.isnan(each)), default=1.0)

@@ -1,4 +1,4 @@
-"""The evidence that two nodes are the same layer, as keys that are equal if it holds."""
+"""Keys that are equal for two nodes if they look like the same layer in some respect."""
 
 from __future__ import annotations
 
@@ -7,47 +7,47 @@ from collections.abc import Hashable, Iterable
 from etdb.values.snapshots import Node, Snapshot, Value
 
 
-class Likeness:
-    """Keys that take in all that is beneath a node. Each is worked out once, when first needed."""
+class SubtreeKeys:
+    """Keys that cover a node's whole subtree. Each is computed once, when first needed."""
 
     def __init__(self, *snapshots: Snapshot) -> None:
         self._nodes = [node for snapshot in snapshots for node in snapshot.nodes]
         self._weights: dict[Node, int | None] = {}
         self._structures: dict[Node, int] = {}
-        self._numbers: dict[Hashable, int] = {}
+        self._interned: dict[Hashable, int] = {}
 
     def weights(self, node: Node) -> Hashable | None:
-        """Its weights and its submodules', if it has any that tell it from other layers."""
+        """Return a key for the subtree's weights, or None if none of them is distinctive."""
         if not self._weights:
             for each in self._nodes:
                 own = _contents(filter(_is_distinctive, _weights_of(each)))
                 modules = (child for child in each.children if child.kind == "module")
                 beneath = tuple(filter(None, map(self._weights.get, modules)))
-                self._weights[each] = self._number((own, beneath)) if own or beneath else None
+                self._weights[each] = self._intern((own, beneath)) if own or beneath else None
         found = self._weights[node]
         return found and (_call(node), found)
 
     def structure(self, node: Node) -> Hashable:
-        """Its type and shapes, and those of all beneath it."""
+        """Return a key for the types and shapes in the subtree."""
         if not self._structures:
             for each in self._nodes:
                 beneath = tuple(map(self._structures.get, each.children))
-                self._structures[each] = self._number((type_and_shapes(each), beneath))
+                self._structures[each] = self._intern((type_and_shapes(each), beneath))
         return self._structures[node]
 
     def inner_structure(self, node: Node) -> Hashable | None:
-        """The same but for its own class, which may have been renamed too."""
+        """Like `structure`, but ignore the node's own class, which may have been renamed."""
         if not node.children:
             return None
         return _shapes(node), tuple(map(self.structure, node.children))
 
-    def _number(self, key: Hashable) -> int:
-        """Stands in for a nested key, which would be hashed anew at every level."""
-        return self._numbers.setdefault(key, len(self._numbers) + 1)
+    def _intern(self, key: Hashable) -> int:
+        """Replace a nested key with an integer, so that it is not hashed again at each level."""
+        return self._interned.setdefault(key, len(self._interned) + 1)
 
 
 def own_name(node: Node) -> str:
-    """A module's path from its parent; an operator's op."""
+    """Return a module's path relative to its parent, or an operator's op."""
     if node.kind == "operator":
         return node.op or node.name
     return node.module.removeprefix(f"{node.parent.module}.") if node.parent else node.module
@@ -65,8 +65,8 @@ def type_and_shapes(node: Node) -> Hashable:
     return node.kind, node.op, node.is_backward, _shapes(node)
 
 
-def numbers(node: Node) -> Hashable | None:
-    """Its type, with all that went in and came out."""
+def type_and_values(node: Node) -> Hashable | None:
+    """Return a key for the node's type and the statistics of all its values."""
     contents = _contents(node.values)
     return (type_and_shapes(node), contents) if contents else None
 
@@ -80,14 +80,14 @@ def _shapes(node: Node) -> Hashable:
 
 
 def _weights_of(node: Node) -> list[Value]:
-    """An operator does not mark its weights, but they follow its first argument."""
+    """Return a module's parameters, or an operator's arguments after the first."""
     if node.kind == "operator":
         return [value for value in node.values[1:] if value.role != "output"]
     return [value for value in node.values if value.role == "parameter"]
 
 
 def _is_distinctive(value: Value) -> bool:
-    """Scalars, and tensors of all ones or zeros, are the same in many layers."""
+    """Rule out scalars and constant tensors, which are the same in many layers."""
     return value.statistics.max != value.statistics.min
 
 
