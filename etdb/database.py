@@ -368,14 +368,16 @@ class Database:
             RunError: If the program cannot run here. Nothing is stored.
         """
         from etdb.accuracy.compare.tolerance import Tolerance
-        from etdb.runner.run import Order
+        from etdb.runner.run import RunOptions
         from etdb.runner.run import run as execute
 
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
         labels = _as_text(tags)
         bounds = Tolerance(rtol, atol)
-        order = Order(method, given, iterations, intermediates, bounds, seed, timeout, run, labels)
-        return execute(self._store, name, order)
+        options = RunOptions(
+            method, given, iterations, intermediates, bounds, seed, timeout, run, labels
+        )
+        return execute(self._store, name, options)
 
     @collector_paused()
     def accuracy(

@@ -1,4 +1,4 @@
-"""The inputs that a method is run on: given by the user, bundled, or made up from a seed."""
+"""Build a method's test cases: from the user's inputs, from its bundle, or from a random seed."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
     }
     query = sa.select(s.tensor).join(s.test_case).where(*own).order_by(s.tensor.c.id)
     for row in connection.execute(query).all():
-        case, value = cases[row.test_case_id], _stored(connection, row)
+        case, value = cases[row.test_case_id], _read_value(connection, row)
         if row.kind == "input":
             case.inputs.append(value)
         else:
@@ -51,7 +51,7 @@ def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
     return list(cases.values())
 
 
-def _stored(connection: sa.Connection, row: Row) -> Tensor | Scalar:
+def _read_value(connection: sa.Connection, row: Row) -> Tensor | Scalar:
     if row.literal is not None:
         return parse_scalar(row.dtype, row.literal)
     shape = parse_sizes(row.shape) or ()
@@ -59,55 +59,49 @@ def _stored(connection: sa.Connection, row: Row) -> Tensor | Scalar:
 
 
 def seeded_case(method: Method, seed: int) -> Case:
-    """Integers are 0 or 1, since they are often indices. Scalars keep their exported values."""
+    """Draw random inputs. Integers are 0 or 1, as they are often indices; scalars are kept."""
     random = np.random.default_rng(seed)
 
     def draw(tensor: ProgramTensor) -> NDArray[Any]:
-        is_float = "float" in tensor.dtype
-        return (
-            random.standard_normal(tensor.shape)
-            if is_float
-            else random.integers(2, size=tensor.shape)
-        )
+        if "float" in tensor.dtype:
+            return random.standard_normal(tensor.shape)
+        return random.integers(2, size=tensor.shape)
 
     note(f"{method.name} has no bundled cases, so it runs on values from the seed {seed}")
-    arrays = [draw(method.tensors[slot]) for slot in method.inputs if slot in method.tensors]
-    return Case(method.name, "seeded", 0, _conformed(method, arrays))
+    arrays = [draw(method.tensors[index]) for index in method.inputs if index in method.tensors]
+    return Case(method.name, "seeded", 0, _convert_inputs(method, arrays))
 
 
 def given_case(method: Method, given: Sequence[Any]) -> Case:
-    """Scalars may be left out, and then keep their exported values."""
-    values = [value for item in given for value in _loaded(item)]
-    tensors = sum(slot in method.tensors for slot in method.inputs)
+    """Make a case from the user's inputs. Omitted scalars keep their exported values."""
+    values = [value for item in given for value in _load_input(item)]
+    tensors = sum(index in method.tensors for index in method.inputs)
     if len(values) not in (tensors, len(method.inputs)):
         raise UsageError(f"{method.name} takes {counted(tensors, 'tensor')}, not {len(values)}")
-    return Case(method.name, "given", 0, _conformed(method, values))
+    return Case(method.name, "given", 0, _convert_inputs(method, values))
 
 
-def _loaded(item: Any) -> list[Any]:
-    if not isinstance(item, str | os.PathLike):
-        is_torch = hasattr(item, "detach")
-        return [
-            (item.detach().float() if "bfloat" in str(item.dtype) else item.detach()).numpy()
-            if is_torch
-            else item
-        ]
-    with named(os.fspath(item)):
-        return read_arrays(Span.of_file(Path(item)))
+def _load_input(item: Any) -> list[Any]:
+    if isinstance(item, str | os.PathLike):
+        with named(os.fspath(item)):
+            return read_arrays(Span.of_file(Path(item)))
+    if hasattr(item, "detach"):  # A torch tensor. numpy has no bfloat16.
+        return [(item.detach().float() if "bfloat" in str(item.dtype) else item.detach()).numpy()]
+    return [item]
 
 
-def _conformed(method: Method, values: Sequence[Any]) -> list[Tensor | Scalar | None]:
+def _convert_inputs(method: Method, values: Sequence[Any]) -> list[Tensor | Scalar | None]:
     has_scalars = len(values) == len(method.inputs)
     pending = iter(values)
     inputs: list[Tensor | Scalar | None] = []
-    for position, slot in enumerate(method.inputs):
+    for position, index in enumerate(method.inputs):
         what = f"input {position} of {method.name}"
-        if slot in method.tensors:
-            inputs.append(_as_tensor(np.asarray(next(pending)), method.tensors[slot], what))
+        if index in method.tensors:
+            inputs.append(_as_tensor(np.asarray(next(pending)), method.tensors[index], what))
         elif has_scalars:
             inputs.append(_as_scalar(np.asarray(next(pending)), what))
         else:
-            inputs.append(method.scalars.get(slot))
+            inputs.append(method.scalars.get(index))
     return inputs
 
 
@@ -124,16 +118,13 @@ def _as_tensor(array: NDArray[Any], wanted: ProgramTensor, what: str) -> Tensor:
     if array.ndim != len(wanted.shape) or not fits:
         bound = "at most " * wanted.is_dynamic
         raise UsageError(f"{what} must be {bound}{list(wanted.shape)}, not {list(array.shape)}")
+    required = f"{what} must be {wanted.dtype}"
     try:
-        converted = array.astype(
-            "float32" if wanted.dtype == "bfloat16" else wanted.dtype, order="C"
-        )
+        converted = array.astype(wanted.dtype.replace("bfloat16", "float32"), order="C")
     except (TypeError, ValueError) as error:
-        raise UsageError(
-            f"{what} must be {wanted.dtype}, which cannot be made from {array.dtype}"
-        ) from error
+        raise UsageError(f"{required}, which cannot be made from {array.dtype}") from error
     if "float" not in wanted.dtype and not np.array_equal(converted, array):
-        raise UsageError(f"{what} must be {wanted.dtype}, which cannot hold the values given")
+        raise UsageError(f"{required}, which cannot hold the values given")
     if wanted.dtype == "bfloat16":  # The upper half of a float32, rounded to the nearest even.
         bits = converted.view(np.uint32)
         converted = ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16)

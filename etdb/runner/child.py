@@ -1,8 +1,8 @@
-"""The child process of `etdb run`: executes a job's program, and leaves the results beside it.
+"""The child process of `etdb run`: run a job's program, and write the results to its folder.
 
     python -m etdb.runner.child FOLDER
 
-It is a process of its own because the runtime aborts on some inputs.
+It is a separate process because the runtime aborts on some inputs.
 """
 
 from __future__ import annotations
@@ -22,54 +22,54 @@ from etdb.runner import job
 Execute = Callable[[Sequence[Any]], Sequence[Any]]
 
 
-class Refusal(Exception):
+class CannotRun(Exception):
     """The program cannot run here, for a reason that the user can act on."""
 
 
 def main(folder: Path) -> None:
-    order = json.loads((folder / job.ORDER).read_text(encoding="utf-8"))
+    spec = json.loads((folder / job.SPEC).read_text(encoding="utf-8"))
     result: dict[str, Any] = {}
     try:
-        result["outputs"] = _on_tosa(folder, order) if order["tosa"] else _on_runtime(folder, order)
-        packages = ["executorch", "torch", *["tosa-tools"] * order["tosa"]]
+        result["outputs"] = _on_tosa(folder, spec) if spec["tosa"] else _on_runtime(folder, spec)
+        packages = ["executorch", "torch", *["tosa-tools"] * spec["tosa"]]
         result["versions"] = {package: version(package) for package in packages}
-    except Refusal as refusal:
-        result["error"] = str(refusal)
+    except CannotRun as error:
+        result["error"] = str(error)
     (folder / job.RESULT).write_text(json.dumps(result), encoding="utf-8")
 
 
-def _on_runtime(folder: Path, order: dict[str, Any]) -> list[list[Any]]:
+def _on_runtime(folder: Path, spec: dict[str, Any]) -> list[list[Any]]:
     from executorch.runtime import Runtime
 
-    _register_optional_kernels(order["kernels"])
+    _register_optional_kernels(spec["kernels"])
     runtime = Runtime.get()
-    _require("backend", order["backends"], runtime.backend_registry.registered_backend_names)
-    _require("kernel", order["kernels"], runtime.operator_registry.operator_names)
+    _require("backend", spec["backends"], runtime.backend_registry.registered_backend_names)
+    _require("kernel", spec["kernels"], runtime.operator_registry.operator_names)
     data = {"data_path": folder / job.DATA} if (folder / job.DATA).exists() else {}
     try:
         program = runtime.load_program(
-            folder / job.PROGRAM, enable_etdump=True, debug_buffer_size=order["debug_bytes"], **data
+            folder / job.PROGRAM, enable_etdump=True, debug_buffer_size=spec["debug_bytes"], **data
         )
     except TypeError as error:
-        raise Refusal(job.NO_TRACER) from error
+        raise CannotRun(job.NO_TRACER) from error
     except RuntimeError as error:
-        raise Refusal(f"the runtime refuses it; another release may not ({error})") from error
-    outputs = _execute(folder, order, lambda name: program.load_method(name).execute)
+        raise CannotRun(f"the runtime refuses it; another release may not ({error})") from error
+    outputs = _execute(folder, spec, lambda name: program.load_method(name).execute)
     program.write_etdump_result_to_file(str(folder / job.DUMP), str(folder / job.BUFFER))
     return outputs
 
 
-def _on_tosa(folder: Path, order: dict[str, Any]) -> list[list[Any]]:
+def _on_tosa(folder: Path, spec: dict[str, Any]) -> list[list[Any]]:
     from etdb.runner.tosa_interpreter import interpreter
 
-    _register_optional_kernels(order["kernels"])
-    _require("backend", order["backends"], [job.TOSA])
+    _register_optional_kernels(spec["kernels"])
+    _require("backend", spec["backends"], [job.TOSA])
     program = (folder / job.PROGRAM).read_bytes()
-    return _execute(folder, order, lambda name: interpreter(program, name))
+    return _execute(folder, spec, lambda name: interpreter(program, name))
 
 
 def _register_optional_kernels(kernels: Sequence[str]) -> None:
-    """The wheel has these kernels, but registers them only when they are imported."""
+    """Import the kernel libraries that the wheel has but registers only on import."""
     import_module("executorch.extension.pybindings.portable_lib")
     libraries = {
         "quantized_decomposed::": "executorch.kernels.quantized",
@@ -82,20 +82,18 @@ def _register_optional_kernels(kernels: Sequence[str]) -> None:
 
 def _require(what: str, needed: Sequence[str], present: Sequence[str]) -> None:
     if missing := sorted(set(needed) - set(present)):
-        raise Refusal(
+        raise CannotRun(
             f"it needs the {what} {', '.join(missing)}, which the installed runtime lacks. "
             "Run it on its device, and load the dump"
         )
 
 
-def _execute(
-    folder: Path, order: dict[str, Any], load: Callable[[str], Execute]
-) -> list[list[Any]]:
-    """The outputs of each case's first execution."""
+def _execute(folder: Path, spec: dict[str, Any], load: Callable[[str], Execute]) -> list[list[Any]]:
+    """Make the job's calls, and return the outputs of each case's first one."""
     methods: dict[str, Execute] = {}
     outputs: dict[int, list[Any]] = {}
-    for index in order["calls"]:
-        case = order["cases"][index]
+    for index in spec["calls"]:
+        case = spec["cases"][index]
         name = case["method"]
         try:
             if name not in methods:
@@ -103,13 +101,12 @@ def _execute(
             results = methods[name]([_read(folder, value) for value in case["inputs"]])
         except (RuntimeError, NotImplementedError) as error:
             cause = str(error).strip().partition("\n")[0]
-            raise Refusal(
-                f"the runtime failed on case {case['position']} of {name}: {cause}"
-            ) from error
+            where = f"case {case['position']} of {name}"
+            raise CannotRun(f"the runtime failed on {where}: {cause}") from error
         if index not in outputs:
-            files = (folder / f"output-{index}-{place}" for place in range(len(results)))
+            files = (folder / f"output-{index}-{n}" for n in range(len(results)))
             outputs[index] = list(map(_write, files, results))
-    return [outputs[index] for index in range(len(order["cases"]))]
+    return [outputs[index] for index in range(len(spec["cases"]))]
 
 
 def _read(folder: Path, value: Any) -> Any:
@@ -119,8 +116,8 @@ def _read(folder: Path, value: Any) -> Any:
     if data := bytearray((folder / value["file"]).read_bytes()):
         tensor = torch.frombuffer(data, dtype=tensor.dtype).reshape(value["shape"])
     # The runtime takes a tensor only in the memory layout that it was exported with.
-    order = value["dim_order"] or list(range(tensor.dim()))
-    return tensor.permute(order).contiguous().permute([order.index(d) for d in range(len(order))])
+    dims = value["dim_order"] or list(range(tensor.dim()))
+    return tensor.permute(dims).contiguous().permute([dims.index(d) for d in range(len(dims))])
 
 
 def _write(path: Path, value: Any) -> Any:

@@ -1,6 +1,6 @@
-"""The files through which `etdb run` and its child process talk. This imports nothing."""
+"""The files and constants that `etdb run` shares with its child process. This imports nothing."""
 
-ORDER, RESULT = "order.json", "result.json"
+SPEC, RESULT = "spec.json", "result.json"
 PROGRAM, DATA = "program.pte", "data.ptd"
 DUMP, BUFFER = "host.etdp", "host.debug.bin"
 

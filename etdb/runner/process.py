@@ -1,4 +1,4 @@
-"""Having a program executed in a child process, and saying plainly what went wrong there."""
+"""Run a program in a child process, and turn its failures into clear errors."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from etdb.ingest.importers.program.lifetimes import size_of
 from etdb.ingest.records.program import Method
 from etdb.runner import job
 from etdb.runner.cases import Case
+from etdb.text.arguments import option
 from etdb.values.dtypes import Scalar
 
 _ALIGNMENT = 64  # Of each tensor in the debug buffer.
@@ -25,13 +26,13 @@ _UNLOGGABLE = ("float16", "bfloat16")
 
 
 @dataclass
-class Outcome:
+class ChildResult:
     outputs: list[list[Tensor | Scalar | None]]  # For each case.
     versions: dict[str, str]
 
 
 class _BufferFull(RunError):
-    pass
+    """The debug buffer was too small."""
 
 
 def execute(
@@ -41,11 +42,11 @@ def execute(
     calls: Sequence[int],
     intermediates: bool,
     timeout: float,
-) -> Outcome:
-    """`folder` holds the program, and gets the dump. `calls` are indices into `cases`."""
+) -> ChildResult:
+    """Run the program in `folder`, and leave the dump there. `calls` are indices into `cases`."""
     backends = sorted({d.backend for method in methods.values() for d in method.delegates})
     kernels = {step.kernel for method in methods.values() for step in method.instructions}
-    order: dict[str, Any] = {
+    spec: dict[str, Any] = {
         "backends": backends,
         "kernels": sorted(kernel for kernel in kernels if kernel),
         "tosa": job.TOSA in backends,
@@ -55,18 +56,18 @@ def execute(
     }
     if intermediates:
         sizes = {name: _logged_bytes(method) for name, method in methods.items()}
-        order["debug_bytes"] = sum(sizes[cases[index].method] for index in calls)
+        spec["debug_bytes"] = sum(sizes[cases[index].method] for index in calls)
     while True:
         try:
-            return _attempt(folder, order, timeout)
+            return _run_child(folder, spec, timeout)
         except _BufferFull:  # A program does not say how often its loops run.
-            order["debug_bytes"] *= _LOOP_GROWTH
-            if not 0 < order["debug_bytes"] <= _MAX_DEBUG_BYTES:
+            spec["debug_bytes"] *= _LOOP_GROWTH
+            if not 0 < spec["debug_bytes"] <= _MAX_DEBUG_BYTES:
                 raise
 
 
 def _logged_bytes(method: Method) -> int:
-    """What one pass over the instructions logs, at the upper bounds of its shapes."""
+    """Return the most that one pass over the instructions can log."""
     indices = [index for index in method.outputs if index in method.tensors]
     for step in method.instructions:
         indices += [*step.writes, *(step.reads if step.kind == "delegate" else ())]
@@ -74,52 +75,53 @@ def _logged_bytes(method: Method) -> int:
     if half := next((tensor.dtype for tensor in tensors if tensor.dtype in _UNLOGGABLE), None):
         raise RunError(
             f"the runtime writes a damaged dump when it logs {half} values, which {method.name} "
-            "has. Run it without --intermediates; its outputs are still checked"
+            f"has. Run it without {option('intermediates', True)}; its outputs are still checked"
         )
     return _ALIGNMENT + sum((size_of(tensor) or 0) + _ALIGNMENT for tensor in tensors)
 
 
 def _write_case(folder: Path, index: int, case: Case, method: Method) -> dict[str, Any]:
     inputs: list[Any] = []
-    for position, (value, slot) in enumerate(zip(case.inputs, method.inputs, strict=True)):
+    for position, (value, value_index) in enumerate(zip(case.inputs, method.inputs, strict=True)):
         if isinstance(value, Tensor):
             file = folder / f"input-{index}-{position}"
             file.write_bytes(value.data.read())
-            layout = {"shape": value.shape, "dim_order": method.tensors[slot].dim_order}
+            layout = {"shape": value.shape, "dim_order": method.tensors[value_index].dim_order}
             inputs.append({"file": file.name, "dtype": value.dtype, **layout})
         else:
             inputs.append(value)
     return {"method": case.method, "position": case.position, "inputs": inputs}
 
 
-def _attempt(folder: Path, order: dict[str, Any], timeout: float) -> Outcome:
-    (folder / job.ORDER).write_text(json.dumps(order), encoding="utf-8")
+def _run_child(folder: Path, spec: dict[str, Any], timeout: float) -> ChildResult:
+    (folder / job.SPEC).write_text(json.dumps(spec), encoding="utf-8")
     command = [sys.executable, "-m", "etdb.runner.child", str(folder)]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, cwd=folder
         )
     except subprocess.TimeoutExpired:
-        raise RunError(f"it did not finish within {timeout:g} s; --timeout allows more") from None
-    said = done.stderr.decode("utf-8", "replace")
+        advice = f"{option('timeout')} allows more"
+        raise RunError(f"it did not finish within {timeout:g} s; {advice}") from None
+    stderr = done.stderr.decode("utf-8", "replace")
     if done.returncode or not (folder / job.RESULT).exists():
-        kind = _BufferFull if "Ran out of space to store" in said else RunError
-        raise kind(f"the runtime {_ending(done.returncode)}{_last_words(said)}")
+        kind = _BufferFull if "Ran out of space to store" in stderr else RunError
+        raise kind(f"the runtime {_describe_exit(done.returncode)}{_last_line(stderr)}")
     result = json.loads((folder / job.RESULT).read_text(encoding="utf-8"))
     if "error" in result:
         raise RunError(result["error"])
     outputs = [[_read_value(folder, value) for value in values] for values in result["outputs"]]
-    return Outcome(outputs, result["versions"])
+    return ChildResult(outputs, result["versions"])
 
 
-def _ending(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status < 0 and -status in list(signal.Signals):
         return f"aborted ({signal.Signals(-status).name})"
     return f"ended with status {status}"
 
 
-def _last_words(said: str) -> str:
-    lines = [line.strip() for line in said.splitlines() if line.strip()]
+def _last_line(stderr: str) -> str:
+    lines = [line.strip() for line in stderr.splitlines() if line.strip()]
     return f": {lines[-1][:500]}" if lines else ""
 
 

@@ -1,4 +1,4 @@
-"""Rows for what `etdb run` did: the profile, each iteration's inputs, the outputs and verdicts."""
+"""Store what `etdb run` did: the profile, each iteration's inputs, the outputs and verdicts."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from etdb.ingest.rows.tags import set_tags
 from etdb.ingest.rows.test_cases import write_case
 from etdb.ingest.runs import store_run
 from etdb.runner.cases import Case
-from etdb.runner.verdicts import Verdict
+from etdb.runner.verdicts import OutputCheck
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -43,7 +43,7 @@ class Execution:
     cases: Sequence[Case]
     calls: Sequence[int]  # Indices into `cases`.
     outputs: Sequence[Sequence[Tensor | Scalar | None]]  # Of each case's first call.
-    verdicts: Sequence[Sequence[Verdict]]
+    verdicts: Sequence[Sequence[OutputCheck]]
     dump: bytes  # Empty if it did not run on the runtime.
     buffer: bytes
 
@@ -51,7 +51,7 @@ class Execution:
 def store_execution(
     writer: Writer, model: Model, execution: Execution, options: LoadOptions
 ) -> str:
-    """Return the run's name."""
+    """Store the execution as a run, and return the run's name."""
     stored = sa.select(s.blob.c.sha256).join(s.program).where(s.program.c.model_id == model.id)
     if writer.connection.scalar(stored) != execution.program_sha256:
         raise RunError(f"model {model.name!r} was replaced while it ran; nothing was stored")

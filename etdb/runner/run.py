@@ -1,4 +1,4 @@
-"""Running a stored program on this machine, and keeping what came of it as a run."""
+"""Run a stored program on this machine, and store the result as a run."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.errors import CheckError, RunError, UsageError
+from etdb.errors import CheckError, NoDataError, RunError, UsageError
 from etdb.extras import missing
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.options import LoadOptions
@@ -28,11 +28,12 @@ from etdb.runner import job
 from etdb.runner import process as child
 from etdb.runner.cases import Case, bundled_cases, given_case, seeded_case
 from etdb.runner.rows import Execution, store_execution
-from etdb.runner.verdicts import FAILED, Verdict, judge
+from etdb.runner.verdicts import FAILED, OutputCheck, judge
 from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.rows import Row
+from etdb.text.arguments import option
 from etdb.text.numbers import counted
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ _COLUMNS |= {"max_relative_err": float, "rtol": float, "atol": float, "note": st
 
 
 @dataclass(frozen=True)
-class Order:
+class RunOptions:
     """See `Database.run`."""
 
     method: str | None
@@ -64,29 +65,27 @@ class Order:
             raise UsageError(f"iterations must be 1 or more, not {self.iterations}")
         if self.seed < 0 or not 0 < self.timeout < math.inf:
             raise UsageError("the seed cannot be negative, and the timeout must be positive")
-        LoadOptions(
-            run=self.run, tags=dict(self.tags)
-        )  # Refuses bad names before any work is done.
+        LoadOptions(run=self.run, tags=dict(self.tags))  # Check the names before any work is done.
 
 
-def run(store: Store, name: str | None, order: Order) -> pd.DataFrame:
+def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
     if find_spec("executorch") is None:
         raise missing("executorch", "executorch")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with store.reading() as connection:
-            model = _model(connection, name, order)
+            model = _model(connection, name, options)
             program = _write_program(connection, model, folder)
-            methods = _methods(connection, model, program, order)
+            methods = _methods(connection, model, program, options)
             cases = [
-                case for row in methods for case in _cases(connection, row, methods[row], order)
+                case for row in methods for case in _cases(connection, row, methods[row], options)
             ]
         by_name = {row.name: method for row, method in methods.items()}
-        calls = _calls(cases, order)
+        calls = _calls(cases, options)
         _require_tosa_tools(by_name)
         try:
-            outcome = child.execute(
-                folder, by_name, cases, calls, order.intermediates, order.timeout
+            result = child.execute(
+                folder, by_name, cases, calls, options.intermediates, options.timeout
             )
         except RunError as error:
             raise RunError(f"model {model.name!r} cannot be run: {error}") from None
@@ -94,44 +93,38 @@ def run(store: Store, name: str | None, order: Order) -> pd.DataFrame:
             (folder / file).read_bytes() if (folder / file).exists() else b""
             for file in (job.DUMP, job.BUFFER)
         ]
-    if not recorded[0] and "tosa-tools" not in outcome.versions:
+    if not recorded[0] and "tosa-tools" not in result.versions:
         raise RunError(f"model {model.name!r} cannot be profiled: {job.NO_TRACER}")
-    bounds = (order.tolerance.rtol, order.tolerance.atol)
+    bounds = (options.tolerance.rtol, options.tolerance.atol)
     verdicts = [
-        list(judge(c, outputs, *bounds)) for c, outputs in zip(cases, outcome.outputs, strict=True)
+        list(judge(c, outputs, *bounds)) for c, outputs in zip(cases, result.outputs, strict=True)
     ]
     host = {"device": "host", "host": platform.node(), "machine": platform.machine()}
-    request = LoadOptions(
-        run=order.run, tags=host | outcome.versions | dict(order.tags), time_unit="ns"
-    )
-    execution = Execution(program.sha256, cases, calls, outcome.outputs, verdicts, *recorded)
+    tags = host | result.versions | dict(options.tags)
+    load_options = LoadOptions(run=options.run, tags=tags, time_unit="ns")
+    execution = Execution(program.sha256, cases, calls, result.outputs, verdicts, *recorded)
     with store.writing() as writer:
-        run_name = store_execution(writer, Model(model.id, model.name), execution, request)
-    timed = (
-        counted(len(calls), "iteration")
-        if recorded[0]
-        else "no timings, as it ran on TOSA's reference model"
-    )
+        run_name = store_execution(writer, Model(model.id, model.name), execution, load_options)
+    untimed = "no timings, as it ran on TOSA's reference model"
+    timed = counted(len(calls), "iteration") if recorded[0] else untimed
     note(f"stored as {model.name}@{run_name}, with {timed}")
     return _answer(run_name, cases, verdicts)
 
 
-def _model(connection: sa.Connection, name: str | None, order: Order) -> Row:
+def _model(connection: sa.Connection, name: str | None, options: RunOptions) -> Row:
     model, named = names.find(connection, name)
     if named is not None:
-        raise UsageError("run takes a model, and makes a new run of it; --run names that")
-    if order.run in [row.name for row in names.runs_of(connection, model.id)]:
-        raise UsageError(f"model {model.name!r} already has a run called {order.run!r}")
+        raise UsageError(f"name a model, not a run; {option('run')} names the new run")
+    if options.run in [row.name for row in names.runs_of(connection, model.id)]:
+        raise UsageError(f"model {model.name!r} already has a run called {options.run!r}")
     return model
 
 
 def _write_program(connection: sa.Connection, model: Row, folder: Path) -> Span:
     program = stored_program(connection, model.name)
     (folder / job.PROGRAM).write_bytes(program)
-    query = (
-        sa.select(s.data_file.c.blob_id).join(s.artifact).where(s.artifact.c.model_id == model.id)
-    )
-    data_files = connection.scalars(query).all()
+    query = sa.select(s.data_file.c.blob_id).join(s.artifact)
+    data_files = connection.scalars(query.where(s.artifact.c.model_id == model.id)).all()
     if len(data_files) > 1:
         raise RunError(
             f"model {model.name!r} has several .ptd files, and the runtime's Python API takes one"
@@ -142,36 +135,35 @@ def _write_program(connection: sa.Connection, model: Row, folder: Path) -> Span:
 
 
 def _methods(
-    connection: sa.Connection, model: Row, program: Span, order: Order
+    connection: sa.Connection, model: Row, program: Span, options: RunOptions
 ) -> dict[Row, Method]:
-    """The one that is named, or else all that compute."""
-    held = {method.name: method for method in read_program(program).methods}
-    rows = [row for row in names.methods_of(connection, model.id, order.method) if row.name in held]
-    chosen = {row: held[row.name] for row in rows if order.method or held[row.name].instructions}
+    """Return the named method, or else every method that has instructions."""
+    parsed = {method.name: method for method in read_program(program).methods}
+    stored = names.methods_of(connection, model.id, options.method)
+    rows = [row for row in stored if row.name in parsed]
+    chosen = {r: parsed[r.name] for r in rows if options.method or parsed[r.name].instructions}
     if not chosen:
-        raise UsageError(f"the program of model {model.name!r} has no such method that computes")
-    if order.inputs and len(chosen) > 1:
+        raise NoDataError(f"the program of model {model.name!r} has no such method that computes")
+    if options.inputs and len(chosen) > 1:
         choices = names.listed([row.name for row in chosen])
-        raise UsageError(f"say with --method which method the inputs are for: {choices}")
-    has_data = connection.scalar(
-        sa.select(sa.exists().where(s.artifact.c.model_id == model.id, s.artifact.c.kind == "ptd"))
-    )
-    if not has_data and any(
-        t.is_external for method in chosen.values() for t in method.tensors.values()
-    ):
-        raise UsageError(f"model {model.name!r} keeps its weights in a .ptd; load that too")
+        raise UsageError(f"say with {option('method')} which method the inputs are for: {choices}")
+    data_files = sa.exists().where(s.artifact.c.model_id == model.id, s.artifact.c.kind == "ptd")
+    has_data = connection.scalar(sa.select(data_files))
+    tensors = (tensor for method in chosen.values() for tensor in method.tensors.values())
+    if not has_data and any(tensor.is_external for tensor in tensors):
+        raise NoDataError(f"model {model.name!r} keeps its weights in a .ptd; load that too")
     return chosen
 
 
-def _cases(connection: sa.Connection, row: Row, method: Method, order: Order) -> list[Case]:
-    if order.inputs:
-        return [given_case(method, order.inputs)]
-    return bundled_cases(connection, row) or [seeded_case(method, order.seed)]
+def _cases(connection: sa.Connection, row: Row, method: Method, options: RunOptions) -> list[Case]:
+    if options.inputs:
+        return [given_case(method, options.inputs)]
+    return bundled_cases(connection, row) or [seeded_case(method, options.seed)]
 
 
-def _calls(cases: Sequence[Case], order: Order) -> list[int]:
-    """Each method goes through its cases in turn, and through all of them at least once."""
-    wanted = order.iterations or (1 if order.intermediates else DEFAULT_ITERATIONS)
+def _calls(cases: Sequence[Case], options: RunOptions) -> list[int]:
+    """Return the case of each call. A method cycles through its cases, at least once each."""
+    wanted = options.iterations or (1 if options.intermediates else DEFAULT_ITERATIONS)
     calls = []
     for method in dict.fromkeys(case.method for case in cases):
         own = [index for index, case in enumerate(cases) if case.method == method]
@@ -186,7 +178,7 @@ def _require_tosa_tools(methods: Mapping[str, Method]) -> None:
 
 
 def _answer(
-    run_name: str, cases: Sequence[Case], verdicts: Sequence[Sequence[Verdict]]
+    run_name: str, cases: Sequence[Case], verdicts: Sequence[Sequence[OutputCheck]]
 ) -> pd.DataFrame:
     rows = [
         (run_name, case.method, case.position, case.origin, *verdict)

@@ -1,4 +1,4 @@
-"""Executing a program whose delegates are TOSA, for which the runtime has no backend.
+"""Run a program whose delegates are TOSA, for which the runtime has no backend.
 
 The delegates run on the TOSA reference model, and the kernels between them in PyTorch.
 """
@@ -40,9 +40,8 @@ def interpreter(data: bytes, method: str) -> Callable[[Sequence[Any]], list[Any]
             if type(step).__name__ == "KernelCall":
                 _call_kernel(plan.operators[step.op_index], [argument(i) for i in step.args])
             elif type(step).__name__ == "DelegateCall":
-                blob = program.backend_delegate_data[
-                    plan.delegates[step.delegate_index].processed.index
-                ]
+                delegate = plan.delegates[step.delegate_index]
+                blob = program.backend_delegate_data[delegate.processed.index]
                 _call_delegate(bytes(blob.data), [values[index] for index in step.args])
             else:
                 raise NotImplementedError("control flow around TOSA delegates is not supported")
@@ -62,8 +61,8 @@ def _value(entry: Any, file: Any, arenas: list[torch.Tensor]) -> Any:
     dtype = getattr(torch, flatbuffer_dtype(int(entry.scalar_type)))
     tensor = torch.zeros(entry.sizes, dtype=dtype)
     if entry.allocation_info is not None:
-        place = entry.allocation_info
-        memory = arenas[place.memory_id][place.memory_offset :]
+        allocation = entry.allocation_info
+        memory = arenas[allocation.memory_id][allocation.memory_offset :]
         if entry.data_buffer_idx and tensor.numel():  # A buffer with an initial value.
             memory[: tensor.nbytes] = _stored(file.mutable_data, entry)[: tensor.nbytes]
     elif entry.data_buffer_idx and tensor.numel():
@@ -84,11 +83,11 @@ def _call_kernel(operator: Any, arguments: list[Any]) -> None:
     namespace, _, name = operator.name.partition("::")
     function = find_operator(namespace, name, operator.overload or "default")
     names = [argument.name for argument in function._schema.arguments]
-    function(**dict(zip(names, arguments, strict=False)))  # The last is the result once more.
+    function(**dict(zip(names, arguments, strict=False)))  # The last one repeats the result.
 
 
 def _call_delegate(graph: bytes, tensors: list[torch.Tensor]) -> None:
-    """The graph takes and gives each tensor in the order in which it lies in memory."""
+    """Run a TOSA graph, which takes and returns each tensor in its memory order."""
     import tosa_reference_model as reference
 
     count = len(read_tosa(Span.of_bytes(graph)).blocks[0].inputs)

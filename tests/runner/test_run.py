@@ -59,7 +59,7 @@ def test_a_given_file_is_the_input(db, db_path, tmp_path):
 
 def test_weights_in_a_data_file_are_needed_and_used(db):
     db.load(*files("external_weights", "model.pte"), model="m")
-    with pytest.raises(etdb.UsageError, match=r"weights in a \.ptd"):
+    with pytest.raises(etdb.NoDataError, match=r"weights in a \.ptd"):
         db.run()
     db.load(*(DATA / "external_weights").glob("*.ptd"), model="m")
     assert set(db.run().inputs) == {"seeded"}
