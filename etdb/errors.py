@@ -15,7 +15,7 @@ class EtdbError(Exception):
 
 
 class InputError(EtdbError):
-    """An input cannot be loaded: it is missing, empty, cut short, damaged or of no known kind."""
+    """An input cannot be loaded: it is missing, empty, truncated, damaged or of no known kind."""
 
     def __init__(self, file: str, cause: str) -> None:
         super().__init__(file, cause)
@@ -27,11 +27,11 @@ class InputError(EtdbError):
 
 
 class MismatchError(InputError):
-    """An input is sound, but belongs to another model."""
+    """An input is valid, but belongs to another model."""
 
 
 class ConflictError(InputError):
-    """An input is sound, but the model already holds different content in its place."""
+    """An input is valid, but the model already has different content in the slot that it fills."""
 
 
 class DatabaseError(EtdbError):

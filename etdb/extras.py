@@ -1,4 +1,4 @@
-"""Importing the packages that only some features need."""
+"""Import the packages that only some features need."""
 
 from importlib import import_module
 from types import ModuleType
@@ -7,7 +7,7 @@ from etdb.errors import MissingExtraError
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Import `module`, or say how to install the extra that brings it."""
+    """Import `module`, or raise an error that says how to install its extra."""
     try:
         return import_module(module)
     except ImportError as error:

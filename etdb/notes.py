@@ -1,6 +1,6 @@
-"""Remarks that go with an answer: what was assumed, chosen, skipped or left unknown.
+"""Notes that go with an answer: what was assumed, chosen, skipped or left unknown.
 
-They travel on the `etdb` logger. The command line prints all of them on stderr. In Python,
+They are sent to the `etdb` logger. The command line prints all of them on stderr. In Python,
 warnings reach stderr unless logging is configured otherwise, and plain notes stay quiet.
 """
 
@@ -15,12 +15,12 @@ _held: ContextVar[dict[str, int] | None] = ContextVar("held", default=None)
 
 
 def note(message: str) -> None:
-    """Say something that helps to read the answer."""
+    """Log something that helps to read the answer."""
     tell(logging.INFO, message)
 
 
 def warn(message: str) -> None:
-    """Say something without which the answer could mislead."""
+    """Log something without which the answer could mislead."""
     tell(logging.WARNING, message)
 
 
@@ -34,7 +34,7 @@ def tell(level: int, message: str) -> None:
 
 @contextmanager
 def held_back() -> Iterator[dict[str, int]]:
-    """Gather this thread's remarks, each with its level, to be shown beside their answer."""
+    """Collect this thread's notes with their levels, instead of logging them."""
     held: dict[str, int] = {}
     token = _held.set(held)
     try:

@@ -1,4 +1,4 @@
-"""The ground floor: tables, connections and bulk writing."""
+"""The database itself: its tables, connections and bulk writing."""
 
 from etdb.store.connection import Store
 

@@ -1,4 +1,4 @@
-"""Reading stored bytes back, from the database or from the file that they were left in."""
+"""Read stored bytes back, from the database or from the file that they were left in."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from etdb.errors import InputError, UsageError
+from etdb.errors import InputError, NoDataError
 from etdb.store import schema as s
 
 
@@ -20,7 +20,7 @@ def read_blob(connection: sa.Connection, blob_id: int) -> bytes:
         pieces = sa.select(s.piece.c.content).join(s.blob_piece).where(part.blob_id == blob_id)
         return b"".join(connection.scalars(pieces.order_by(part.position)))
     if blob.path is None:
-        raise UsageError("these bytes were too large to store; load them from a file instead")
+        raise NoDataError("these bytes were too large to store; load them from a file instead")
     remedy = "Its content is too large to store, so load it again from where it is now"
     try:
         with Path(blob.path).open("rb") as file:

@@ -1,7 +1,7 @@
-"""Deleting rows together with what they own.
+"""Delete rows together with the rows that they own.
 
-The foreign keys declare these cascades too, but the database would follow them a row at a time,
-and `sample` has no index by iteration: it would be scanned once for each iteration deleted.
+The foreign keys declare these cascades too, but the database would follow them a row at a time, and
+`sample` has no index by iteration: it would be scanned once for each iteration deleted.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def delete(connection: sa.Connection, table: sa.Table, condition: sa.ColumnEleme
 
 @cache
 def _references_to(table: sa.Table) -> list[tuple[sa.Column[int], str | None]]:
-    """Dependants come before what they depend on."""
+    """Return the columns that refer to `table`, dependants first, with their delete rules."""
     return [
         (column, key.ondelete)
         for other in reversed(ordered_tables())
@@ -41,7 +41,7 @@ def _references_to(table: sa.Table) -> list[tuple[sa.Column[int], str | None]]:
 
 
 def delete_unused_shared_rows(connection: sa.Connection) -> None:
-    """These belong to no one model, and go with their last user."""
+    """Delete the rows that models share, once no model refers to them."""
     for table in (s.blob, s.piece, s.source, s.operator_text):
         users = [column for column, _ in _references_to(table) if column is not _LIST_OF_PIECES]
         unused = sa.and_(*(~sa.exists().where(column == table.c.id) for column in users))

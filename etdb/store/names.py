@@ -1,4 +1,4 @@
-"""Finding the model, run and method that a user's words name."""
+"""Find a model, a run or a method by the name that the user gave."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError, UsageError
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.text.paths import shown
@@ -16,7 +16,7 @@ MAX_CHOICES = 20
 
 
 def find(connection: sa.Connection, name: str | None) -> tuple[Row, Row | None]:
-    """The model that `MODEL` or `MODEL@RUN` names, and the run if it names one."""
+    """Return the model that `MODEL` or `MODEL@RUN` names, and the run if it names one."""
     if name and shown(name) != name:
         raise UsageError(f"{shown(name)} is a database, where a model's name should be")
     model_name, has_run, run_name = (name or "").partition("@")
@@ -40,7 +40,7 @@ def _find_model(connection: sa.Connection, name: str) -> Row:
     if name:
         raise unknown("model", name, names)
     if not models:
-        raise UsageError("the database holds no model; `etdb load` adds one")
+        raise NoDataError("the database holds no model; `etdb load` adds one")
     if len(models) > 1:
         raise UsageError(f"the database holds several models; name one of: {listed(names)}")
     return models[0]
@@ -49,7 +49,7 @@ def _find_model(connection: sa.Connection, name: str) -> Row:
 def runs_of(
     connection: sa.Connection, model_id: int, only: Sequence[int] | None = None
 ) -> Sequence[Row]:
-    """Oldest first; with `only`, those of these ids."""
+    """Return a model's runs, oldest first, or only those with the ids in `only`."""
     query = sa.select(s.run).where(s.run.c.model_id == model_id)
     if only is not None:
         query = query.where(s.run.c.id.in_(only))
@@ -57,7 +57,7 @@ def runs_of(
 
 
 def run_loaded_at() -> sa.Label[str]:
-    """When the query's run was first loaded. Runs are ordered by this, and only then by id.
+    """Return a column for when the query's run was first loaded. Runs sort by this, then by id.
 
     Ids alone would not do, as merged runs get new ones but keep their load times.
     """
@@ -67,7 +67,7 @@ def run_loaded_at() -> sa.Label[str]:
 
 
 def methods_of(connection: sa.Connection, model_id: int, only: str | None = None) -> list[Row]:
-    """A model's methods by name; with `only`, that one."""
+    """Return a model's methods sorted by name, or only the one called `only`."""
     rows = connection.execute(sa.select(s.method).where(s.method.c.model_id == model_id))
     methods = sorted(rows, key=lambda method: method.name)
     chosen = [method for method in methods if only in (None, method.name)]
@@ -77,7 +77,7 @@ def methods_of(connection: sa.Connection, model_id: int, only: str | None = None
 
 
 def unknown(what: str, name: str, choices: Sequence[str]) -> UsageError:
-    """The error for a name that is not among `choices`."""
+    """Return the error for a name that is not among `choices`."""
     if not choices:
         return UsageError(f"no {what} is called {name!r}: there is none")
     if len(choices) > MAX_CHOICES:

@@ -1,4 +1,4 @@
-"""The byte ranges of a model's .pte and .ptd files, each with all that refers to it."""
+"""Read the byte ranges of a model's .pte and .ptd files, each with its uses."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Range:
 
     @property
     def readers(self) -> list[Row]:
-        """The tensors and delegates that use it; failing those, its keys."""
+        """The tensors and delegates that use it, or its keys if there are none."""
         return [use for use in self.uses if use.role != "key"] or self.uses
 
     @property

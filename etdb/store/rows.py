@@ -1,4 +1,4 @@
-"""Rows that were read."""
+"""Rows that queries return."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Row: TypeAlias = Any
 
 
 def quick_rows(connection: sa.Connection, query: sa.Executable) -> list[Row]:
-    """As named tuples, for loops that read many fields: a `Row` is far slower to give one."""
+    """Return the rows as named tuples, whose fields are far faster to read than a `Row`'s."""
     result = connection.execute(query)
     return list(map(_row_type(tuple(result.keys()))._make, result.all()))
 

@@ -1,7 +1,8 @@
-"""Reading a run's samples as arrays."""
+"""Read a run's samples as arrays."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,21 +21,11 @@ class Samples(NamedTuple):
 
 
 def read_samples(connection: sa.Connection, run_id: int) -> dict[int, Samples]:
-    """By event. A row for each event, with its numbers as text, is far faster than a row each."""
+    """Return the samples by event. Fetching each event's as one string is far faster than rows."""
     joined = dialects.bulk(connection).joined
     events = sa.select(s.event.c.id).where(s.event.c.run_id == run_id)
-    query = (
-        sa.select(
-            s.sample.c.event_id,
-            joined(s.sample.c.iteration_id),
-            joined(s.sample.c.duration_ticks),
-        )
-        .where(s.sample.c.event_id.in_(events))
-        .group_by(s.sample.c.event_id)
-    )
-    return {
-        event_id: Samples(
-            np.fromstring(iterations, np.int32, sep=","), np.fromstring(ticks, np.int64, sep=",")
-        )
-        for event_id, iterations, ticks in connection.execute(query)
-    }
+    c = s.sample.c
+    query = sa.select(c.event_id, joined(c.iteration_id), joined(c.duration_ticks))
+    rows = connection.execute(query.where(c.event_id.in_(events)).group_by(c.event_id))
+    parse = partial(np.fromstring, sep=",")
+    return {id_: Samples(parse(ids, np.int32), parse(ticks, np.int64)) for id_, ids, ticks in rows}

@@ -1,4 +1,4 @@
-"""Reading an msprobe dump or a capture back, as the snapshots that were stored."""
+"""Read a stored msprobe dump or capture back as snapshots."""
 
 from __future__ import annotations
 
@@ -21,19 +21,19 @@ if TYPE_CHECKING:
 
 
 def has_snapshots(connection: sa.Connection, run: Row) -> bool:
-    """Whether this row of `run` is an msprobe dump or a capture."""
+    """Return whether the run is an msprobe dump or a capture."""
     return connection.execute(recorded_stages(run.id).limit(1)).first() is not None
 
 
 def recorded_stages(run_id: int) -> sa.Select[Any]:
-    """A run's rows of `stage`, with their `step` and `rank`, in that order."""
+    """Select a run's rows of `stage` with their `step` and `rank`, in iteration order."""
     i = s.iteration.c
     query = sa.select(s.stage, i.step, i.rank).join(s.iteration, i.id == s.stage.c.iteration_id)
     return query.where(i.run_id == run_id).order_by(i.position)
 
 
 def read_snapshots(connection: sa.Connection, run: Row) -> Iterator[Snapshot]:
-    """One for each step and rank. `Value.read` works while the connection is open."""
+    """Yield a snapshot per step and rank. A value's `read` needs the connection open."""
     for stage in connection.execute(recorded_stages(run.id)).all():
         root, nodes = _read_nodes(connection, stage.id)
         graphs = {node.graph_id: node for node in (root, *nodes)}
@@ -45,12 +45,12 @@ def read_snapshots(connection: sa.Connection, run: Row) -> Iterator[Snapshot]:
 
 def _read_nodes(connection: sa.Connection, stage_id: int) -> tuple[Node, list[Node]]:
     g, o = s.graph.c, s.operator.c
-    particular = {
+    own_columns = {
         s.graph: (g.parent_id, g.kind, g.class_name),
         s.operator: (o.graph_id, sa.literal("operator"), o.op),
     }
     found: dict[int, tuple[Node, int]] = {}  # By position, each with its parent's id.
-    for table, columns in particular.items():
+    for table, columns in own_columns.items():
         t = table.c
         query = (
             sa.select(t.id, t.position, t.name, t.module, t.is_backward, *columns)
@@ -90,13 +90,13 @@ def _read_values(
     )
     for (
         owner, id_, name, role, dtype, shape_text, literal, requires_grad,
-        checksum, missing, blob_id, content_hash, nans, most, least, mean, norm,
+        checksum, missing, blob_id, content_hash, nans, max_, min_, mean, norm,
     ) in _plain_rows(connection, query):  # fmt: skip
         shape = parse_sizes(shape_text)
         if literal is None:
-            numbers = as_statistics((most, least, mean, norm))
+            numbers = as_statistics((max_, min_, mean, norm))
         else:
-            numbers = _of_scalar(dtype, literal)
+            numbers = _scalar_statistics(dtype, literal)
         if nans:
             numbers = numbers._replace(**dict.fromkeys(nans.split(), math.nan))
         value = Value(name, role, dtype, shape, literal, numbers, None, checksum, content_hash)
@@ -109,13 +109,13 @@ def _read_values(
 
 
 def _plain_rows(connection: sa.Connection, query: sa.Select[Any]) -> Sequence[Any]:
-    """The driver's own tuples, which cost much less than SQLAlchemy's rows. A flag is 0 or 1."""
+    """Return the driver's tuples, which are far cheaper than SQLAlchemy's. Flags are 0 or 1."""
     with connection.execute(query) as result:
         return result.cursor.fetchall()
 
 
-def _of_scalar(dtype: str, literal: str) -> Statistics:
-    """A number serves as all four of its statistics."""
+def _scalar_statistics(dtype: str, literal: str) -> Statistics:
+    """Return a scalar's statistics: a number is its own max, min, mean and norm."""
     if not dtype.startswith(("int", "uint", "float")):
         return Statistics()
     try:

@@ -11,7 +11,7 @@ from etdb.store import schema as s
 
 
 class Tags:
-    """A run has its model's tags too, unless it has one of the same name."""
+    """All stored tags. A run inherits its model's, unless it has one of the same name."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self._own: dict[tuple[int, int | None], dict[str, str]] = defaultdict(dict)

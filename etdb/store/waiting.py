@@ -1,4 +1,4 @@
-"""Telling the user why nothing seems to happen."""
+"""Tell the user when a command is waiting for a database's lock."""
 
 import threading
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ QUIET_SECONDS = 3.0
 
 @contextmanager
 def waiting_for(name: str) -> Iterator[None]:
-    """Around a wait for the lock of this database: say so once, if it lasts."""
+    """Log one note if the block, which waits for this database's lock, takes long."""
     message = f"{name}: waiting for another process to finish with it; Ctrl-C gives up"
     timer = threading.Timer(QUIET_SECONDS, copy_context().run, [note, message])
     timer.daemon = True

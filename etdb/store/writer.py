@@ -1,4 +1,4 @@
-"""Writing rows in bulk, inside a transaction that holds the write lock."""
+"""Write rows in bulk, inside a transaction that holds the write lock."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Writer:
         return row_id
 
     def new_ids(self, table: sa.Table, count: int) -> range:
-        """Set ids aside, for `add_columns`."""
+        """Reserve ids for `add_columns`."""
         last = self._last_id(table)
         self._last_ids[table] = last + count
         return range(last + 1, last + 1 + count)
@@ -66,7 +66,7 @@ class Writer:
         self._bulk.insert_integers(self.connection, table, rows)
 
     def ids_by_hash(self, table: sa.Table, hashes: Sequence[str]) -> dict[str, int]:
-        """The ids of those rows of a shared table that are stored already."""
+        """Return the ids of the rows of a shared table that are already stored."""
         known: dict[str, int] = {}
         for batch in batches(hashes) if self._last_id(table) else ():
             query = sa.select(table.c.sha256, table.c.id).where(table.c.sha256.in_(batch))
@@ -74,7 +74,7 @@ class Writer:
         return known
 
     def share(self, table: sa.Table, rows: Sequence[Columns]) -> list[int]:
-        """Each row's id in a shared table. Those whose `sha256` is new are queued."""
+        """Return each row's id in a shared table, queueing those whose `sha256` is new."""
         ids = self.ids_by_hash(table, [row["sha256"] for row in rows])
         for row in rows:
             if row["sha256"] not in ids:
@@ -82,7 +82,7 @@ class Writer:
         return [ids[row["sha256"]] for row in rows]
 
     def peek(self, query: sa.Executable, **parameters: Any) -> Row | None:
-        """The first row of a query that need not see queued rows, and so does not send them."""
+        """Return a query's first row without flushing, so queued rows are not seen."""
         return self._connection.execute(query, parameters).first()
 
     def flush(self) -> None:
@@ -113,6 +113,6 @@ class Writer:
 
 
 def batches(items: Sequence[Any], size: int = 500) -> Iterator[Sequence[Any]]:
-    """Slices that are short enough for an IN list."""
+    """Yield slices that are short enough for an IN list."""
     for start in range(0, len(items), size):
         yield items[start : start + size]

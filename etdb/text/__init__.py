@@ -1,1 +1,1 @@
-"""Reading and writing text: encodings, paths, URLs and numbers."""
+"""Read and write text: encodings, paths, URLs and numbers."""

@@ -1,4 +1,4 @@
-"""Telling a server's URL from a path, and showing one without its password."""
+"""Tell a server's URL from a path, and show a URL without its password."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _KEYWORD_LIST = re.compile(r"(?s)(?=\w+=\S*\s+\w+=)(?:.*\s)?(?:host|dbname|passw
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """With `~` as the home folder. `Path.expanduser` would fail on a file called `~old.pte`."""
+    """Expand `~`. `Path.expanduser` would fail on a file called `~old.pte`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -26,12 +26,12 @@ def is_url(name: str) -> bool:
 
 
 def is_keyword_list(name: str) -> bool:
-    """PostgreSQL's other way to name a server: `host=farm dbname=etdb`."""
+    """Return whether it names a PostgreSQL server by keywords: `host=farm dbname=etdb`."""
     return _KEYWORD_LIST.match(name) is not None
 
 
 def shown(name: str) -> str:
-    """A path as it is; a URL less its password, so that it still works with PGPASSWORD."""
+    """Return a path unchanged, or a URL without its password. It still works with PGPASSWORD."""
     if not is_url(name):
         return name
     before, mark, parameters = name.partition("?")
@@ -42,5 +42,5 @@ def shown(name: str) -> str:
 
 
 def without_passwords(text: str) -> str:
-    """For messages that quote what the user typed, wherever it was typed."""
+    """Remove the password from every URL in a message."""
     return _URL_IN_TEXT.sub(lambda found: shown(found[0]), text) if ":/" in text else text

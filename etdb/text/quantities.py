@@ -1,4 +1,4 @@
-"""Reading sizes and ages as people write them."""
+"""Parse sizes and ages as people write them."""
 
 import re
 from datetime import date, datetime, timedelta, timezone
@@ -12,7 +12,7 @@ _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 
 
 def parse_bytes(size: int | str) -> int:
-    """`2MB` is 2,000,000. `2MiB`, and `2M` as in a linker script, are 2,097,152."""
+    """Parse a size. `2MB` is 2,000,000; `2MiB`, and `2M` as in a linker script, are 2,097,152."""
     found = _BYTES.fullmatch(str(size).strip())
     if found is None:
         raise UsageError(f"{size!r} is not a size; write it as 524288, 512KiB or 2MB")
@@ -24,7 +24,7 @@ def parse_bytes(size: int | str) -> int:
 
 
 def parse_moment(when: str | timedelta | date) -> datetime:
-    """That long ago, or at that time. A time with no zone is in UTC, as load times are."""
+    """Parse an age or a date to a time. One with no zone is in UTC, as load times are."""
     try:
         if isinstance(when, str) and (age := _AGE.fullmatch(when.strip())):
             when = timedelta(hours=float(age[1]) * _HOURS[age[2][0].lower()])

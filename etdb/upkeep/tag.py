@@ -1,4 +1,4 @@
-"""Changing the tags of a model or a run after it was loaded."""
+"""Change the tags of a model or a run after it was loaded."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from etdb.store.tags import Tags
 def tag(store: Store, name: str, tags: Mapping[str, str], remove: Sequence[str]) -> pd.DataFrame:
     if not tags and not remove:
         with store.reading() as connection:
-            return _listed(connection, name)
-    LoadOptions(tags=dict(tags))  # Refuses what a load would.
+            return _tags_frame(connection, name)
+    LoadOptions(tags=dict(tags))  # Check the tags as a load does.
     if both := sorted(tags.keys() & set(remove)):
         raise UsageError(f"the tag {both[0]!r} cannot be both set and removed")
     with store.writing() as writer:
@@ -36,10 +36,10 @@ def tag(store: Store, name: str, tags: Mapping[str, str], remove: Sequence[str])
         t = s.tag.c
         writer.delete(s.tag, t.model_id == model.id, t.run_id == run_id, t.name.in_(remove))
         set_tags(writer, model.id, [run.id] if run else [], tags)
-        return _listed(writer.connection, name)
+        return _tags_frame(writer.connection, name)
 
 
-def _listed(connection: sa.Connection, name: str) -> pd.DataFrame:
+def _tags_frame(connection: sa.Connection, name: str) -> pd.DataFrame:
     model, run = names.find(connection, name)
     tags = Tags(connection)
     of_run = tags.own(model.id, run.id) if run else {}

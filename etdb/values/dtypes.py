@@ -1,4 +1,4 @@
-"""Element types, named as torch names them, and their decoding with numpy alone."""
+"""Element types, under torch's names, and their decoding with numpy alone."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-#: A value that is no tensor.
+#: A value that is not a tensor.
 Scalar = bool | int | float | str
 
 #: How numpy reads one element's bytes. For a type that numpy lacks, this gives its bits.
@@ -59,13 +59,13 @@ _FLOAT8 = {
 
 
 def item_size(dtype: str) -> int | None:
-    """The bytes in one element, or None for a type that etdb does not know."""
+    """Return the bytes in one element, or None for a type that etdb does not know."""
     stored_as = _STORED_AS.get(dtype)
     return None if stored_as is None else np.dtype(stored_as).itemsize
 
 
 def to_array(data: bytes, dtype: str) -> NDArray[Any]:
-    """Little-endian `data` as a flat array, which may be read-only.
+    """Decode little-endian `data` to a flat array, which may be read-only.
 
     Floats that numpy lacks are widened, exactly, to float32 or complex64. Quantized types give
     their integers, still packed. Raises ValueError for an unknown type or a partial element.
@@ -86,7 +86,7 @@ def to_array(data: bytes, dtype: str) -> NDArray[Any]:
 
 @cache
 def _float8_values(dtype: str) -> NDArray[np.float32]:
-    """The value of each of the 256 bit patterns."""
+    """Return the value of each of the 256 bit patterns."""
     if dtype == "float8_e8m0fnu":  # An exponent and nothing else.
         return np.append(2.0 ** np.arange(-127, 128), np.nan).astype(np.float32)
     kind = _FLOAT8[dtype]

@@ -1,4 +1,4 @@
-"""How shapes and scalars are spelt in text columns."""
+"""Write and parse the shapes and scalars that are stored in text columns."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def parse_shape(text: str | None) -> tuple[int | str, ...] | None:
 
 @lru_cache(maxsize=1024)
 def parse_sizes(text: str | None) -> tuple[int, ...] | None:
-    """The shape of a stored tensor, which is never symbolic."""
+    """Parse the shape of a stored tensor, which is never symbolic."""
     shape = parse_shape(text)
     return None if shape is None else tuple(map(int, shape))
 
@@ -37,7 +37,7 @@ def scalar_text(scalar: Scalar) -> str:
 
 
 def parse_scalar(kind: str, text: str) -> Scalar:
-    """The inverse of `scalar_text`, given the scalar's type."""
+    """Parse what `scalar_text` wrote, given the scalar's type."""
     if kind == "bool":
         return text == "true"
     if kind == "int":
@@ -46,7 +46,7 @@ def parse_scalar(kind: str, text: str) -> Scalar:
 
 
 def fits_shape(shape: str | None, declared: str | None) -> bool:
-    """Whether an actual shape is a graph's, in which a symbolic size stands for any."""
+    """Return whether an actual shape fits a graph's, where a symbolic size matches any."""
     sizes, wanted = parse_shape(shape), parse_shape(declared)
     if sizes is None or wanted is None or len(sizes) != len(wanted):
         return False

@@ -1,7 +1,7 @@
-"""The numbers that one iteration recorded, whatever recorded them.
+"""The values that one iteration recorded, as a tree of calls.
 
-Ingest, the store and the comparator all speak in these terms, so one comparator serves msprobe
-dumps, eager captures, device runs and replayed graphs.
+Ingest, the store and the comparison all use these types, so the same code compares msprobe dumps,
+eager captures, device runs and replayed graphs.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Statistics(NamedTuple):
-    """Over all elements, so each may be NaN or infinite. None if it was not recorded."""
+    """Statistics of all elements, so each may be NaN or infinite. None if it was not recorded."""
 
     max: float | None = None
     min: float | None = None
@@ -26,7 +26,7 @@ class Statistics(NamedTuple):
 
 
 NOT_RECORDED = Statistics()
-#: From a tuple of four. It is called for every tensor, and takes a third of the class's own time.
+#: Make `Statistics` from a tuple. Called for every tensor, and 3 times as fast as the constructor.
 as_statistics: Callable[[Iterable[float | None]], Statistics] = partial(tuple.__new__, Statistics)
 
 
@@ -40,7 +40,7 @@ class Value(Struct, eq=False):
     requires_grad: bool | None = None
     checksum: str | None = None
     content_hash: str | None = None  # Of the elements, where they are known.
-    #: Gives the elements, if they were recorded. Raises `EtdbError` if they have gone since.
+    #: Returns the elements, if they were recorded. Raises `EtdbError` if their file is gone.
     read: Callable[[], NDArray[Any]] | None = None
     missing: str | None = None  # Why there are no elements, although there should be.
     is_unread: bool = False  # An output that nothing reads, and so is not compared.
@@ -69,4 +69,4 @@ class Snapshot(Struct, eq=False):
     #: All but the root, in order of completion: a module or collection follows its children.
     nodes: list[Node]
     iteration_id: int | None = None
-    method: str | None = None  # On a device.
+    method: str | None = None  # Only for a device's run.

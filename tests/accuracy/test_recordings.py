@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from etdb import CheckError, UsageError
+from etdb.errors import NoDataError
 from tests.support.cases import DATA
 
 DUMPS = DATA / "msprobe"
@@ -147,14 +148,15 @@ def test_requests_that_cannot_be_answered(db, tmp_path):
     (copy / "step0").rename(copy / "step7")
     load(db, "summary_mode", copy)
     db.load(DATA / "control_flow" / "run.etdp", model="timed")
-    for names, message in (
-        (["target", "reference"], "no step and rank is in both"),
-        (["target", "target"], "both sides"),
-        (["target"], "REFERENCE"),
-        (["target", "timed"], "no recorded values"),
+    for names, kind, message in (
+        (["target", "reference"], NoDataError, "no step and rank is in both"),
+        (["target", "target"], UsageError, "both sides"),
+        (["target"], UsageError, "name a reference"),
+        (["target", "timed"], NoDataError, "no recorded values"),
     ):
-        with pytest.raises(UsageError, match=message):
+        with pytest.raises(kind, match=message) as raised:
             db.accuracy(*names)
+        assert raised.type is kind
 
 
 @pytest.mark.parametrize("removed", ["target@target", "reference"])

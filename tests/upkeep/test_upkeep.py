@@ -167,7 +167,7 @@ def test_a_merged_run_keeps_the_device_that_its_model_gave_it(db, tmp_path):
 def test_a_name_takes_its_own_runs_and_a_pattern_alone_is_explained(farm):
     listed = farm.remove("net-2", dry_run=True).fillna({"run": ""})
     assert list(listed.model + "@" + listed.run) == ["net-2@old", "net-2@new", "net-2@"]
-    with pytest.raises(etdb.UsageError, match="A pattern needs --where or --older-than"):
+    with pytest.raises(etdb.UsageError, match="A pattern needs where= or older_than="):
         farm.remove("net-*")
 
 

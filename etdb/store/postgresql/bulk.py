@@ -1,4 +1,4 @@
-"""Many rows at once, on PostgreSQL."""
+"""Insert and update many rows at once, on PostgreSQL."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
-#: What begins and ends COPY's binary form: a signature, no flags and no extension; and no fields.
+#: COPY's binary header (a signature, no flags, no extension) and trailer (a field count of -1).
 _BINARY_HEADER, _BINARY_TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 
 
 def insert(
     connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
 ) -> None:
-    """Copy columns of equal length in."""
+    """Insert columns of equal length with COPY."""
     if not any(map(len, columns.values())):
         return
     names = ", ".join(table.c[name].name for name in columns)
@@ -29,7 +29,7 @@ def insert(
 
 
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Set the columns that the rows name, finding each by its key."""
+    """Update the columns that the rows name, finding each row by its key."""
     [key] = table.primary_key.columns.keys()
     names = [name for name in rows[0] if name != key]
     cells = [_without_nan(table.c[name], [row[name] for row in rows]) for name in names]
@@ -41,29 +41,29 @@ def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[st
 
 
 def _without_nan(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any]:
-    """SQLite stores NaN as null, and both engines must give the same answers."""
+    """Replace NaN with null, as SQLite does, so that both engines give the same answers."""
     if isinstance(column.type, sa.Double):
         return [None if cell != cell else cell for cell in cells]
     return cells
 
 
 def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:
-    """Copy in a matrix that has the table's columns. numpy lays out the binary form."""
+    """Insert a matrix that has the table's columns. numpy builds COPY's binary format."""
     sizes = {c.name: 8 if isinstance(c.type, sa.BigInteger) else 4 for c in table.columns}
     layout = [("field count", ">i2")]
     for name, size in sizes.items():
         layout += [(f"{name} size", ">i4"), (name, f">i{size}")]
     tuples = np.empty(len(rows), layout)
     tuples["field count"] = len(sizes)
-    for place, (name, size) in enumerate(sizes.items()):
-        tuples[f"{name} size"], tuples[name] = size, rows[:, place]
+    for position, (name, size) in enumerate(sizes.items()):
+        tuples[f"{name} size"], tuples[name] = size, rows[:, position]
     cursor: Any = connection.connection.cursor()
     with cursor.copy(f"COPY {table.name} ({', '.join(sizes)}) FROM STDIN (FORMAT binary)") as copy:
-        for piece in (_BINARY_HEADER, tuples.tobytes(), _BINARY_TRAILER):
-            copy.write(piece)
+        for chunk in (_BINARY_HEADER, tuples.tobytes(), _BINARY_TRAILER):
+            copy.write(chunk)
 
 
 def joined(column: sa.Column[Any]) -> sa.ColumnElement[str]:
-    """A group's integers in the order of their table's key, with commas between."""
+    """Join a group's integers with commas, in the order of their table's key."""
     in_order: Any = aggregate_order_by(sa.literal_column("','"), *column.table.primary_key)
     return sa.func.string_agg(sa.cast(column, sa.Text), in_order)

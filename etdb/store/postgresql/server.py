@@ -22,10 +22,12 @@ from etdb.store.waiting import waiting_for
 CONNECT_WAIT_SECONDS = 10
 LOCK_WAIT_SECONDS = 600
 
-#: Classes of SQLSTATE that are no bug of etdb's: the connection, rights, limits, text that the
+#: Classes of SQLSTATE that are not etdb's bugs: the connection, rights, limits, text that the
 #: server cannot hold, a read-only replica, a missing schema, a lock, a shutdown or damage.
-_CIRCUMSTANCES = ("08", "22021", "22P05", "25006", "28", "3D", "3F", "40", "42501", "5", "XX")
-_ENCODE = "percent-encode any @, /, ?, &, % or space in its user name, password and parameters"
+_ENVIRONMENT_ERRORS = ("08", "22021", "22P05", "25006", "28", "3D", "3F", "40", "42501", "5", "XX")
+_ENCODING_ADVICE = (
+    "percent-encode any @, /, ?, &, % or space in its user name, password and parameters"
+)
 
 # psycopg logs a lost connection besides raising it, and without a handler Python would print that.
 logging.getLogger("psycopg").addHandler(logging.NullHandler())
@@ -33,21 +35,21 @@ logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 class _Compiler(PGDDLCompiler):
     def get_column_specification(self, column: sa.Column[Any], **options: Any) -> str:
-        """Text sorts by its bytes, as in SQLite, whatever the server's locale."""
+        """Make text sort by its bytes, as in SQLite, whatever the server's locale."""
         text: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
         return f'{text} COLLATE "C"' if isinstance(column.type, sa.Text) else text
 
     def visit_foreign_key_constraint(
         self, constraint: sa.ForeignKeyConstraint, **options: Any
     ) -> Any:
-        """Each sample would be checked by a trigger, and each deleted iteration cost a scan."""
+        """Omit `sample`'s: they cost a trigger per sample, and a scan per deleted iteration."""
         if constraint.table.name == sample.name:
             return None
         return super().visit_foreign_key_constraint(constraint, **options)  # type: ignore[no-untyped-call]
 
 
 class _NumberLoader(Loader):
-    """A sum of integers is `numeric`, which would arrive as a Decimal."""
+    """Loads `numeric`, such as a sum of integers, as an int or a float instead of a Decimal."""
 
     def load(self, data: Buffer) -> int | float:
         text = bytes(data)
@@ -55,7 +57,7 @@ class _NumberLoader(Loader):
 
 
 class Server:
-    """Writers take turns, as on SQLite. Readers wait for nobody."""
+    """A database on a server. Writers take turns, as on SQLite, and readers never wait."""
 
     def __init__(self, url: str, name: str) -> None:
         self.name = name
@@ -91,7 +93,7 @@ class Server:
 
     @contextmanager
     def _transaction(self, isolation: str) -> Iterator[sa.Connection]:
-        with self._explained(), self.engine.connect() as connection:
+        with self._translate_errors(), self.engine.connect() as connection:
             # Compiling one of these short queries takes far longer than running it.
             connection.exec_driver_sql(
                 f"SET TRANSACTION ISOLATION LEVEL {isolation}; SET LOCAL jit = off; "
@@ -101,18 +103,18 @@ class Server:
 
     def reclaim_space(self) -> None:
         """Free the space for later loads. Shrinking the files would lock readers out."""
-        with self._explained(), self._open() as connection:
+        with self._translate_errors(), self._open() as connection:
             connection.autocommit = True
             connection.execute(f"VACUUM {', '.join(metadata.tables)}")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         """Turn what can go wrong with the server into etdb's error. Bugs pass through."""
         try:
             yield
         except (sa.exc.DBAPIError, psycopg.Error) as error:
             original: Any = getattr(error, "orig", error)
-            if not is_circumstance(original):
+            if not is_environment_error(original):
                 raise
             # Not chained: a traceback that shows its frames' variables would show the password.
             raise DatabaseError(f"{self.name}: {self._cause_of(original)}") from None
@@ -124,16 +126,16 @@ class Server:
         return f"the connection was lost, or never made: {cause}" if is_lost else cause
 
 
-def is_circumstance(error: BaseException) -> bool:
+def is_environment_error(error: BaseException) -> bool:
     if not isinstance(error, psycopg.Error):
         return False
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError)
-    return error.sqlstate.startswith(_CIRCUMSTANCES)
+    return error.sqlstate.startswith(_ENVIRONMENT_ERRORS)
 
 
 def _parameters_of(url: str, name: str) -> dict[str, Any]:
-    """libpq's errors quote the URL, and it would take a piece of a raw password for the host."""
+    """Parse the URL safely: libpq's errors quote it, and may show a password as the host."""
     rest = url.partition("://")[2]
     credentials = rest.rpartition("@")[0]
     wait = os.environ.get("PGCONNECT_TIMEOUT", CONNECT_WAIT_SECONDS)
@@ -142,4 +144,4 @@ def _parameters_of(url: str, name: str) -> dict[str, Any]:
         with suppress(psycopg.Error, ValueError):
             given = conninfo_to_dict(f"postgresql://{rest}")
             return defaults | given | {"client_encoding": "UTF8"}
-    raise DatabaseError(f"{name}: not a valid PostgreSQL URL; {_ENCODE}")
+    raise DatabaseError(f"{name}: not a valid PostgreSQL URL; {_ENCODING_ADVICE}")

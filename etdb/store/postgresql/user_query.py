@@ -1,4 +1,4 @@
-"""Running a user's statement on PostgreSQL, such that it can only read."""
+"""Run a user's SQL on PostgreSQL, read-only."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ import psycopg
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.store.postgresql.server import is_circumstance
+from etdb.store.postgresql.server import is_environment_error
 
-#: A placeholder is in the last two groups. The rest is what a colon or a ? may stand in as itself.
+#: The last two groups match placeholders. The rest match text in which `:` and `?` are literal.
 _TOKENS = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/)|\b[eE]'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*"|::"""
     r"|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)|:(?P<name>[^\W\d]\w*)|(?P<mark>\?)",
     re.DOTALL,
 )
 _QUERY = re.compile(r"[\s(]*(?:select|with|values|table)\b", re.IGNORECASE)
-#: Or the server would go on with an endless query after Ctrl-C. It can tell on Linux, from 14 on.
+#: Makes the server stop a query after Ctrl-C. This needs PostgreSQL 14 or later, on Linux.
 _STOP_WITH_CLIENT = (
     "SELECT set_config(name, '1000', true) FROM pg_settings "
     "WHERE name = 'client_connection_check_interval' AND version() LIKE '%linux%'"
@@ -30,7 +30,7 @@ _READ_ONLY = "sql is read-only: it runs queries, and changes nothing"
 def run_query(
     connection: sa.Connection, query: str, params: Mapping[str, Any] | Sequence[Any]
 ) -> tuple[list[str], list[tuple[Any, ...]]]:
-    """The transaction is read-only, and a cursor can only be declared for a single query."""
+    """Run one query. The transaction is read-only, and a cursor accepts nothing but a query."""
     statement, values = _numbered(query, params)
     if not statement.strip("; \t\r\n"):
         return [], []
@@ -48,7 +48,7 @@ def run_query(
         state = getattr(error, "sqlstate", None)
         if state == "25006" or "data-modifying" in str(error) or "INTO is not" in str(error):
             raise UsageError(_READ_ONLY) from None
-        if is_circumstance(error):
+        if is_environment_error(error):
             raise
         cause = str(error).partition("\n")[0]
         raise UsageError(f"the query failed: {cause}") from None
@@ -56,7 +56,7 @@ def run_query(
 
 def _numbered(query: str, params: Mapping[str, Any] | Sequence[Any]) -> tuple[str, list[Any]]:
     """Turn `:name` or `?` into PostgreSQL's `$1`, so that one query serves both engines."""
-    numbers: dict[Any, int] = {}  # By name, or by place.
+    numbers: dict[Any, int] = {}  # By name, or by position.
 
     def replace(token: re.Match[str]) -> str:
         if token["comment"]:
@@ -74,5 +74,5 @@ def _numbered(query: str, params: Mapping[str, Any] | Sequence[Any]) -> tuple[st
 
 
 def _as_sqlite(value: Any) -> Any:
-    """A flag is 0 or 1 on both engines."""
+    """Return a boolean as 0 or 1, as SQLite does."""
     return int(value) if isinstance(value, bool) else value

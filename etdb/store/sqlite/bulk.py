@@ -1,4 +1,4 @@
-"""Many rows at once, on SQLite."""
+"""Insert and update many rows at once, on SQLite."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 MAX_PARAMETERS = 999  # The limit of SQLite before 3.32.
 _WORD_BITS = 62
-#: More rows a statement would take longer to compile than they save.
+#: With more rows per statement, compiling takes longer than the batching saves.
 _BATCH_ROWS = 16
 
 
@@ -31,14 +31,13 @@ def insert(
     }
     bound = [_without_none(table.c[name], filled[name]) for name in filled if marks[name] == "?"]
     row = ",".join(marks.values())
-    # Many rows a statement is fastest. OR FAIL spares SQLite a journal with which to undo each
-    # statement: an error undoes the whole transaction anyway.
+    # OR FAIL spares SQLite a journal per statement: an error undoes the transaction anyway.
     names = ", ".join(table.c[name].name for name in filled)
     head = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES "
     count, width = len(next(iter(filled.values()))), len(bound)
     flat: list[Any] = [None] * (count * width)
-    for place, column in enumerate(bound):
-        flat[place::width] = column
+    for position, column in enumerate(bound):
+        flat[position::width] = column
     batch = min(_BATCH_ROWS, MAX_PARAMETERS // len(filled))
     cursor, done = connection.connection.cursor(), 0
     for size in (batch, 1):
@@ -58,12 +57,12 @@ def _is_one_integer(cells: Sequence[Any]) -> bool:
 
 
 def _without_none(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any]:
-    """SQLite stores NaN as null, and the driver binds it far faster than it does None."""
+    """Replace None with NaN, which SQLite stores as null and the driver binds far faster."""
     return [math.nan if cell is None else cell for cell in cells] if column.nullable else cells
 
 
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Set the columns that the rows name, finding each by its key."""
+    """Update the columns that the rows name, finding each row by its key."""
     [key] = table.primary_key.columns.keys()
     names = [name for name in rows[0] if name != key]
     cells = [_without_none(table.c[name], [row[name] for row in rows]) for name in (*names, key)]
@@ -73,7 +72,7 @@ def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[st
 
 
 def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:
-    """Insert a matrix that has the table's columns. Many rows a statement is fastest."""
+    """Insert a matrix that has the table's columns, with many rows per statement for speed."""
     if not len(rows):
         return
     words, fields = _packed(rows)
@@ -89,7 +88,7 @@ def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np
 
 
 def _packed(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
-    """Each row in as few integers as its ranges allow, and the SQL that takes each column out.
+    """Pack each row into as few integers as possible. Also return the SQL to unpack each column.
 
     Python takes longer to bind a number than SQLite does to shift one.
     """
@@ -98,8 +97,8 @@ def _packed(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
     words: list[NDArray[np.int64]] = []
     fields, used = [], _WORD_BITS + 1
     for column in rows.T:
-        least = int(column.min())
-        bits = (int(column.max()) - least).bit_length()
+        minimum = int(column.min())
+        bits = (int(column.max()) - minimum).bit_length()
         if bits > _WORD_BITS:
             words.append(column)
             fields.append(f"column{len(words)}")
@@ -108,12 +107,12 @@ def _packed(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
         if used + bits > _WORD_BITS:
             words.append(np.zeros(len(rows), np.int64))
             used = 0
-        words[-1] |= (column - least) << used
-        fields.append(f"(column{len(words)} >> {used} & {2**bits - 1}) + {least}")
+        words[-1] |= (column - minimum) << used
+        fields.append(f"(column{len(words)} >> {used} & {2**bits - 1}) + {minimum}")
         used += bits
     return np.column_stack(words), fields
 
 
 def joined(column: sa.Column[Any]) -> sa.ColumnElement[str]:
-    """A group's integers, with commas between. A table without rowid yields them in key order."""
+    """Join a group's integers with commas. A table without rowid yields them in key order."""
     return sa.func.group_concat(column)

@@ -1,4 +1,4 @@
-"""Running a user's statement on SQLite, such that it can only read."""
+"""Run a user's SQL on SQLite, read-only."""
 
 from __future__ import annotations
 
@@ -15,15 +15,8 @@ from etdb.store.sqlite.file import cause_of
 _RECURSIVE = 33  # sqlite3.SQLITE_RECURSIVE, which not every build of Python has.
 _READING_ACTIONS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, _RECURSIVE}
 _READING_PRAGMAS = {
-    "foreign_key_check",
-    "foreign_key_list",
-    "index_info",
-    "index_list",
-    "integrity_check",
-    "quick_check",
-    "table_info",
-    "table_list",
-    "table_xinfo",
+    *("foreign_key_check", "integrity_check", "quick_check"),
+    *("foreign_key_list", "index_info", "index_list", "table_info", "table_list", "table_xinfo"),
 }
 
 
