@@ -14,7 +14,7 @@ from etdb.store.blobs import read_blob
 from etdb.store.rows import Row
 from etdb.values import dtypes
 from etdb.values.literals import parse_sizes
-from etdb.values.snapshots import Node, Snapshot, Statistics, Value, as_statistics
+from etdb.values.snapshots import CallNode, CallValue, Snapshot, Statistics, as_statistics
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -43,13 +43,13 @@ def read_snapshots(connection: sa.Connection, run: Row) -> Iterator[Snapshot]:
         yield Snapshot(stage.step, stage.rank, root, nodes, stage.iteration_id)
 
 
-def _read_nodes(connection: sa.Connection, stage_id: int) -> tuple[Node, list[Node]]:
+def _read_nodes(connection: sa.Connection, stage_id: int) -> tuple[CallNode, list[CallNode]]:
     g, o = s.graph.c, s.operator.c
     own_columns = {
         s.graph: (g.parent_id, g.kind, g.class_name),
         s.operator: (o.graph_id, sa.literal("operator"), o.op),
     }
-    found: dict[int, tuple[Node, int]] = {}  # By position, each with its parent's id.
+    found: dict[int, tuple[CallNode, int]] = {}  # By position, each with its parent's id.
     for table, columns in own_columns.items():
         t = table.c
         query = (
@@ -60,7 +60,7 @@ def _read_nodes(connection: sa.Connection, stage_id: int) -> tuple[Node, list[No
         )
         for row in _plain_rows(connection, query):
             id_, position, name, module, is_backward, parent_id, kind, op, file, line, code = row
-            node = Node(name, kind, None, [], module, op, bool(is_backward))
+            node = CallNode(name, kind, None, [], module, op, bool(is_backward))
             node.source, node.code = file and f"{file}:{line}", code or None
             node.graph_id, node.operator_id = (id_, None) if table is s.graph else (None, id_)
             found[position] = node, parent_id
@@ -77,7 +77,7 @@ def _read_values(
     stage_id: int,
     owner_id: sa.ColumnElement[int],
     owners: sa.Table,
-    nodes: dict[int | None, Node],
+    nodes: dict[int | None, CallNode],
 ) -> None:
     t = s.tensor.c
     query = (
@@ -99,7 +99,7 @@ def _read_values(
             numbers = _scalar_statistics(dtype, literal)
         if nans:
             numbers = numbers._replace(**dict.fromkeys(nans.split(), math.nan))
-        value = Value(name, role, dtype, shape, literal, numbers, None, checksum, content_hash)
+        value = CallValue(name, role, dtype, shape, literal, numbers, None, checksum, content_hash)
         value.missing, value.tensor_id = missing, id_
         if requires_grad is not None:
             value.requires_grad = bool(requires_grad)

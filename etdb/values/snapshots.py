@@ -30,7 +30,9 @@ NOT_RECORDED = Statistics()
 as_statistics: Callable[[Iterable[float | None]], Statistics] = partial(tuple.__new__, Statistics)
 
 
-class Value(Struct, eq=False):
+class CallValue(Struct, eq=False):
+    """One input, parameter, output or gradient of a call."""
+
     name: str  # In full, such as "Functional.linear.0.forward.input.1".
     role: str  # input, parameter, output or gradient
     dtype: str  # As "float32"; for a scalar "int", "float", "bool", "str" and so on.
@@ -47,15 +49,17 @@ class Value(Struct, eq=False):
     tensor_id: int | None = None
 
 
-class Node(Struct, eq=False):
+class CallNode(Struct, eq=False):
+    """One call of a module or an operator, or a group of calls."""
+
     name: str  # Unique in its snapshot.
     kind: str  # root, module, gradients, collection or operator
-    parent: Node | None = None
-    children: list[Node] = field(default_factory=list)
+    parent: CallNode | None = None
+    children: list[CallNode] = field(default_factory=list)
     module: str = ""  # The path of the module that it is, or is in.
     op: str | None = None  # A module's class, or an operator such as "Functional.linear".
     is_backward: bool = False
-    values: list[Value] = field(default_factory=list)  # In order within each role.
+    values: list[CallValue] = field(default_factory=list)  # In order within each role.
     source: str | None = None  # "file:line"
     code: str | None = None
     graph_id: int | None = None
@@ -65,8 +69,8 @@ class Node(Struct, eq=False):
 class Snapshot(Struct, eq=False):
     iteration: int  # msprobe's step.
     rank: int | None
-    root: Node
+    root: CallNode
     #: All but the root, in order of completion: a module or collection follows its children.
-    nodes: list[Node]
+    nodes: list[CallNode]
     iteration_id: int | None = None
     method: str | None = None  # Only for a device's run.

@@ -9,7 +9,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from etdb.ingest.decoding.span import Span, Tensor
-from etdb.values.snapshots import Node, Snapshot, Value
+from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 ROOT_NAME = "DefaultModel"
 
@@ -18,12 +18,12 @@ class MissingElementsError(Exception):
     """A value's elements were recorded, but are not to be had. The message says why."""
 
 
-class RecordedValue(Value):
+class RecordedValue(CallValue):
     #: Gives the elements in their own type, or raises `MissingElementsError`.
     elements: Callable[[], Tensor] | None = None
 
 
-class RecordedNode(Node):
+class RecordedNode(CallNode):
     stack_trace: str | None = None  # As Python prints it.
 
 

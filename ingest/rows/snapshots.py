@@ -23,7 +23,7 @@ from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.text.numbers import counted
 from etdb.values.literals import shape_text
-from etdb.values.snapshots import Node, Snapshot, Statistics, Value
+from etdb.values.snapshots import CallNode, CallValue, Snapshot, Statistics
 
 #: The driver binds an integer much faster than a boolean.
 _FLAGS = {None: None, False: 0, True: 1}
@@ -87,14 +87,14 @@ def follow_moved_recording(writer: Writer, run_id: int, recording: Snapshots, sp
 
 def _write_nodes(writer: Writer, stage_id: int, snapshot: Snapshot) -> None:
     root = snapshot.root
-    traces: dict[Node, str | None] = {
+    traces: dict[CallNode, str | None] = {
         n: n.stack_trace for n in snapshot.nodes if isinstance(n, RecordedNode)
     }
     sources = source_ids(writer, traces.values())
     positions = {node: position for position, node in enumerate((*snapshot.nodes, root))}
     graphs, operators = _identified(writer, root)
 
-    def shared(nodes: list[Node]) -> dict[str, list[Any]]:
+    def shared(nodes: list[CallNode]) -> dict[str, list[Any]]:
         return {
             "stage_id": [stage_id] * len(nodes),
             "name": [node.name for node in nodes],
@@ -126,10 +126,10 @@ def _write_nodes(writer: Writer, stage_id: int, snapshot: Snapshot) -> None:
     )
 
 
-def _identified(writer: Writer, root: Node) -> tuple[list[Node], list[Node]]:
+def _identified(writer: Writer, root: CallNode) -> tuple[list[CallNode], list[CallNode]]:
     """Give each node its id, parents first. Returns the graphs and the operators."""
-    graphs: list[Node] = []
-    operators: list[Node] = []
+    graphs: list[CallNode] = []
+    operators: list[CallNode] = []
     pending = [root]
     while pending:
         node = pending.pop()
@@ -142,7 +142,7 @@ def _identified(writer: Writer, root: Node) -> tuple[list[Node], list[Node]]:
     return graphs, operators
 
 
-def _write_values(writer: Writer, artifact_id: int, nodes: list[Node]) -> None:
+def _write_values(writer: Writer, artifact_id: int, nodes: list[CallNode]) -> None:
     values = [value for node in nodes for value in node.values]
     owners = [node for node in nodes for _ in node.values]
     if not values:
@@ -174,7 +174,7 @@ def _write_values(writer: Writer, artifact_id: int, nodes: list[Node]) -> None:
     )
 
 
-def _positions_in_role(nodes: list[Node]) -> Iterator[int]:
+def _positions_in_role(nodes: list[CallNode]) -> Iterator[int]:
     for node in nodes:
         last: dict[str, int] = {}
         for value in node.values:
@@ -189,7 +189,7 @@ def _nans(recorded: Statistics) -> str | None:
     return " ".join(name for name, x in zip(recorded._fields, recorded, strict=True) if x != x)
 
 
-def _elements(writer: Writer, value: Value) -> tuple[Any, ...] | None:
+def _elements(writer: Writer, value: CallValue) -> tuple[Any, ...] | None:
     """Store them, one tensor at a time, and give the `_NUMBERS` that follow from them."""
     if not isinstance(value, RecordedValue) or value.elements is None:
         return None
@@ -202,7 +202,7 @@ def _elements(writer: Writer, value: Value) -> tuple[Any, ...] | None:
     return tuple(map(columns.get, _NUMBERS))
 
 
-def _finite_statistics(value: Value) -> tuple[Any, ...]:
+def _finite_statistics(value: CallValue) -> tuple[Any, ...]:
     """Statistics of all the elements are those of the finite ones only if all four are finite."""
     most, least, mean, norm = value.statistics
     if most is None or least is None or mean is None or norm is None:

@@ -21,9 +21,9 @@ from etdb.accuracy.compare.pairs import (
     forward_calls,
     shared_groups,
 )
-from etdb.values.snapshots import Node, Snapshot
+from etdb.values.snapshots import CallNode, Snapshot
 
-Gap = tuple[list[Node], list[Node]]
+Gap = tuple[list[CallNode], list[CallNode]]
 
 _DIGITS = re.compile(r"\d+")
 
@@ -40,11 +40,11 @@ def align(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
 
 
 class _Aligner:
-    def __init__(self, pairs: Pairs, keys: SubtreeKeys, forward: dict[Node, Node]) -> None:
+    def __init__(self, pairs: Pairs, keys: SubtreeKeys, forward: dict[CallNode, CallNode]) -> None:
         self._pairs = pairs
         self._keys = keys
         self._forward = forward
-        self._visited: set[Node] = set()
+        self._visited: set[CallNode] = set()
 
     def descend(self, target: Snapshot) -> None:
         for node in [target.root, *reversed(target.nodes)]:
@@ -60,24 +60,24 @@ class _Aligner:
         if not (self._pairs.unmatched(targets) and self._pairs.unmatched(references)):
             return
 
-        def key(node: Node) -> Hashable | None:
+        def key(node: CallNode) -> Hashable | None:
             weights = self._keys.weights(node)
             return weights and (node.op, weights)
 
         self._pairs.update(_unique(targets, references, key))
 
-    def _primary(self, nodes: list[Node]) -> list[Node]:
+    def _primary(self, nodes: list[CallNode]) -> list[CallNode]:
         """Drop collections and backward nodes, which are paired later, by following these."""
         return [node for node in nodes if node not in self._forward and node.kind != "collection"]
 
-    def _children(self, parent: Node) -> list[Node]:
+    def _children(self, parent: CallNode) -> list[CallNode]:
         """Return the children, flattening collections, which one more operator can renumber."""
         members = []
         for child in parent.children:
             members += child.children if child.kind == "collection" else [child]
         return self._primary(members)
 
-    def _align(self, targets: list[Node], references: list[Node]) -> None:
+    def _align(self, targets: list[CallNode], references: list[CallNode]) -> None:
         pairs, keys = self._pairs, self._keys
         pairs.update(_by_stable_name(pairs.unmatched(targets), pairs.unmatched(references)))
         if not (pairs.unmatched(targets) and pairs.unmatched(references)):
@@ -99,9 +99,9 @@ class _Aligner:
             if len(gap[0]) == len(gap[1]):
                 pairs.update(_in_order(*gap, match_keys.name_and_shapes))
 
-    def _gaps(self, targets: list[Node], references: list[Node]) -> list[Gap]:
+    def _gaps(self, targets: list[CallNode], references: list[CallNode]) -> list[Gap]:
         """Return each stretch of unmatched nodes that lies between the same two pairs."""
-        positions: dict[Node | None, int] = {node: j for j, node in enumerate(references)}
+        positions: dict[CallNode | None, int] = {node: j for j, node in enumerate(references)}
         partners = (positions.get(self._pairs.reference_of(node)) for node in targets)
         links = [(i, j) for i, j in enumerate(partners) if j is not None]
         gaps = []
@@ -114,14 +114,14 @@ class _Aligner:
         return gaps
 
 
-def _by_stable_name(targets: list[Node], references: list[Node]) -> Iterator[Pair]:
+def _by_stable_name(targets: list[CallNode], references: list[CallNode]) -> Iterator[Pair]:
     """Pair by name, unless a series such as `blocks.N` or `fcN` gained or lost a member."""
     names = {node: match_keys.name_and_type(node) for node in targets + references}
     if [names[node] for node in targets] == [names[node] for node in references]:
         yield from zip(targets, references, strict=True)
         return
 
-    def series(node: Node) -> Hashable:
+    def series(node: CallNode) -> Hashable:
         name = match_keys.own_name(node)
         return name if node.kind == "operator" else _DIGITS.sub("#", name), node.is_backward
 
@@ -130,13 +130,13 @@ def _by_stable_name(targets: list[Node], references: list[Node]) -> Iterator[Pai
             yield from by_occurrence(left, right, names.get)
 
 
-def _unique(targets: list[Node], references: list[Node], key: Key) -> Iterator[Pair]:
+def _unique(targets: list[CallNode], references: list[CallNode], key: Key) -> Iterator[Pair]:
     for left, right in shared_groups(targets, references, key):
         if len(left) == len(right) == 1:
             yield left[0], right[0]
 
 
-def _in_order(targets: list[Node], references: list[Node], key: Key) -> Iterator[Pair]:
+def _in_order(targets: list[CallNode], references: list[CallNode], key: Key) -> Iterator[Pair]:
     """Pair nodes with equal keys in order, if both sides have the same number of them."""
     for left, right in shared_groups(targets, references, key):
         if len(left) == len(right):
@@ -159,11 +159,11 @@ def _longest_in_order(links: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _pair_backward(
-    target: Snapshot, reference: Snapshot, pairs: Pairs, forward: dict[Node, Node]
+    target: Snapshot, reference: Snapshot, pairs: Pairs, forward: dict[CallNode, CallNode]
 ) -> None:
     """Pair backward calls and gradients in the same way as their forward calls."""
 
-    def key(node: Node) -> Hashable | None:
+    def key(node: CallNode) -> Hashable | None:
         call = forward.get(node)
         if call is None:
             return None

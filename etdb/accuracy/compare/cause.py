@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from etdb.accuracy.compare.results import DIFFERS, NOT_COMPARED, Cause, NodeResult, ValueResult
-from etdb.values.snapshots import Node, Value
+from etdb.values.snapshots import CallNode, CallValue
 
 
 class Arguments:
@@ -15,9 +15,9 @@ class Arguments:
     """
 
     def __init__(self) -> None:
-        self._known: dict[Node, dict[Hashable, str]] = {}
+        self._known: dict[CallNode, dict[Hashable, str]] = {}
 
-    def parameter_name(self, node: Node, value: Value) -> str | None:
+    def parameter_name(self, node: CallNode, value: CallValue) -> str | None:
         if value.role == "parameter":
             return _short_name(node, value).removeprefix("parameters.")
         owner = node.parent if node.kind == "operator" and value.role == "input" else None
@@ -34,7 +34,7 @@ class Arguments:
             if value.target.role == "input" and not self.parameter_name(result.target, value.target)
         ]
 
-    def _parameters(self, module: Node) -> dict[Hashable, str]:
+    def _parameters(self, module: CallNode) -> dict[Hashable, str]:
         if module not in self._known:
             self._known[module] = {
                 _identity(value): self.parameter_name(module, value) or value.name
@@ -44,12 +44,14 @@ class Arguments:
         return self._known[module]
 
 
-def _identity(value: Value) -> Hashable:
+def _identity(value: CallValue) -> Hashable:
     # NaN is not equal to itself.
     return value.shape, *(number if number == number else None for number in value.statistics)
 
 
-def find_cause(root: Node, results: dict[Node, NodeResult], arguments: Arguments) -> Cause | None:
+def find_cause(
+    root: CallNode, results: dict[CallNode, NodeResult], arguments: Arguments
+) -> Cause | None:
     """Return the first node that differs. `results` must be in order of completion."""
     for node, result in results.items():
         if result.verdict == DIFFERS and node.kind != "collection":
@@ -59,7 +61,7 @@ def find_cause(root: Node, results: dict[Node, NodeResult], arguments: Arguments
 
 
 def _origin(
-    result: NodeResult, root: Node, results: dict[Node, NodeResult], arguments: Arguments
+    result: NodeResult, root: CallNode, results: dict[CallNode, NodeResult], arguments: Arguments
 ) -> tuple[str, str]:
     node = result.target
     names = (arguments.parameter_name(node, value.target) for value in _differing(result.values))
@@ -82,10 +84,10 @@ def _origin(
 
 
 def _model_inputs(
-    root: Node, results: dict[Node, NodeResult], arguments: Arguments
+    root: CallNode, results: dict[CallNode, NodeResult], arguments: Arguments
 ) -> list[ValueResult]:
     """Return the input tensors of the outermost first call that has any."""
-    node: Node | None = root
+    node: CallNode | None = root
     while node is not None:
         inputs = arguments.inputs(results[node]) if node in results else []
         if tensors := [value for value in inputs if value.target.shape is not None]:
@@ -99,5 +101,5 @@ def _differing(values: Iterable[ValueResult]) -> list[ValueResult]:
     return [value for value in values if value.verdict == DIFFERS]
 
 
-def _short_name(node: Node, value: Value) -> str:
+def _short_name(node: CallNode, value: CallValue) -> str:
     return value.name.removeprefix(f"{node.name}.")

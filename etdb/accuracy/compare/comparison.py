@@ -22,7 +22,7 @@ from etdb.accuracy.compare.results import (
 )
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.compare.values import Judge, value_pairs
-from etdb.values.snapshots import Node, Snapshot
+from etdb.values.snapshots import CallNode, Snapshot
 
 
 def compare(
@@ -31,7 +31,7 @@ def compare(
     modes = {best_mode(target), best_mode(reference)}
     mode = modes.pop() if len(modes) == 1 else SUMMARY
     judge, arguments = Judge(mode, tolerance), Arguments()
-    results: dict[Node, NodeResult] = {}
+    results: dict[CallNode, NodeResult] = {}
     # The root counts only if it recorded the model's own inputs and outputs.
     for node in [*target.nodes, target.root] if target.root.values else target.nodes:
         result = results[node] = NodeResult(node, pairs.reference_of(node))

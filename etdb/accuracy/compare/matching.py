@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from etdb.accuracy.compare.alignment import align
 from etdb.accuracy.compare.mapping import Mapping
 from etdb.accuracy.compare.pairs import Pairs, by_occurrence, forward_calls
-from etdb.values.snapshots import Node, Snapshot
+from etdb.values.snapshots import CallNode, Snapshot
 
 
 def match(
@@ -42,10 +42,10 @@ def _match_exact(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
 
 
 def _match_fuzzy(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
-    def name(node: Node) -> str | None:
+    def name(node: CallNode) -> str | None:
         return None if node.kind == "operator" else node.name
 
-    def call(node: Node) -> Hashable | None:
+    def call(node: CallNode) -> Hashable | None:
         return (node.op, node.is_backward) if node.kind == "operator" else None
 
     pairs.update(by_occurrence(target.nodes, reference.nodes, name))
@@ -58,10 +58,10 @@ def _by_scope(target: Snapshot, reference: Snapshot, paths: dict[str, str]) -> P
     return Pairs(by_occurrence(target.nodes, reference.nodes, scopes.get))
 
 
-def _scopes(snapshot: Snapshot, paths: dict[str, str]) -> dict[Node, Hashable]:
+def _scopes(snapshot: Snapshot, paths: dict[str, str]) -> dict[CallNode, Hashable]:
     forward = forward_calls(snapshot.nodes)
 
-    def scope(node: Node) -> Hashable:
+    def scope(node: CallNode) -> Hashable:
         if node.kind == "collection":
             return node.name
         path = forward.get(node, node).module

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from etdb.accuracy.compare.precision_index import bare_op, is_uninitialised
 from etdb.accuracy.compare.statistics import is_non_finite
-from etdb.values.snapshots import Node, Value
+from etdb.values.snapshots import CallNode, CallValue
 
 _MAX_GROWTH = 100
 #: Collectives whose first argument only receives, and so may hold anything beforehand.
@@ -15,7 +15,7 @@ _RECEIVERS = {
 }
 
 
-def overflow_level(node: Node) -> str | None:
+def overflow_level(node: CallNode) -> str | None:
     """Return critical, high, medium or None."""
     if is_uninitialised(node):
         return None
@@ -41,7 +41,7 @@ def overflow_level(node: Node) -> str | None:
     return "high" if (after or 0.0) > _MAX_GROWTH * (before or 1) else None
 
 
-def _is_overwritten(node: Node, value: Value) -> bool:
+def _is_overwritten(node: CallNode, value: CallValue) -> bool:
     op = bare_op(node)
     receives = op in _RECEIVERS and (node.op or "").startswith("Distributed.")
     is_first = f"{value.name}.".startswith(f"{node.name}.input.0.")

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from etdb.values.snapshots import Node
+from etdb.values.snapshots import CallNode
 
 #: What nodes are grouped by. None leaves a node out.
-Key = Callable[[Node], Hashable | None]
-Pair = tuple[Node, Node]
+Key = Callable[[CallNode], Hashable | None]
+Pair = tuple[CallNode, CallNode]
 
 
 class Pairs:
     """A one-to-one set of (target, reference) pairs."""
 
     def __init__(self, pairs: Iterable[Pair] = ()) -> None:
-        self._references: dict[Node, Node] = {}
-        self._taken: set[Node] = set()
+        self._references: dict[CallNode, CallNode] = {}
+        self._taken: set[CallNode] = set()
         self.update(pairs)
 
     def update(self, pairs: Iterable[Pair]) -> None:
@@ -26,10 +26,10 @@ class Pairs:
                 self._references[target] = reference
                 self._taken.add(reference)
 
-    def reference_of(self, target: Node) -> Node | None:
+    def reference_of(self, target: CallNode) -> CallNode | None:
         return self._references.get(target)
 
-    def unmatched(self, nodes: Iterable[Node]) -> list[Node]:
+    def unmatched(self, nodes: Iterable[CallNode]) -> list[CallNode]:
         """Return those of `nodes`, from either side, that have no partner."""
         return [node for node in nodes if not (node in self._references or node in self._taken)]
 
@@ -37,8 +37,8 @@ class Pairs:
         return iter(self._references.items())
 
 
-def _grouped(nodes: Iterable[Node], key: Key) -> dict[Hashable, list[Node]]:
-    groups: dict[Hashable, list[Node]] = {}
+def _grouped(nodes: Iterable[CallNode], key: Key) -> dict[Hashable, list[CallNode]]:
+    groups: dict[Hashable, list[CallNode]] = {}
     for node in nodes:
         if (found := key(node)) is not None:
             groups.setdefault(found, []).append(node)
@@ -46,8 +46,8 @@ def _grouped(nodes: Iterable[Node], key: Key) -> dict[Hashable, list[Node]]:
 
 
 def shared_groups(
-    targets: Iterable[Node], references: Iterable[Node], key: Key
-) -> Iterator[tuple[list[Node], list[Node]]]:
+    targets: Iterable[CallNode], references: Iterable[CallNode], key: Key
+) -> Iterator[tuple[list[CallNode], list[CallNode]]]:
     """Yield both sides' nodes for each key that both sides have."""
     by_key = _grouped(references, key)
     for found, nodes in _grouped(targets, key).items():
@@ -55,13 +55,15 @@ def shared_groups(
             yield nodes, by_key[found]
 
 
-def by_occurrence(targets: Iterable[Node], references: Iterable[Node], key: Key) -> Iterator[Pair]:
+def by_occurrence(
+    targets: Iterable[CallNode], references: Iterable[CallNode], key: Key
+) -> Iterator[Pair]:
     """Pair the i-th nodes that have the same key."""
     for left, right in shared_groups(targets, references, key):
         yield from zip(left, right, strict=False)
 
 
-def forward_calls(nodes: list[Node]) -> dict[Node, Node]:
+def forward_calls(nodes: list[CallNode]) -> dict[CallNode, CallNode]:
     """Map each backward or gradient node to its forward call, if that was recorded."""
     by_name = {node.name: node for node in nodes}
     modules = {n.module: n for n in nodes if n.kind == "module" and not n.is_backward}

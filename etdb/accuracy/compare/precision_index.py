@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from etdb.accuracy.compare.results import CHECKSUM, REAL_DATA, ValueResult
 from etdb.accuracy.compare.statistics import is_non_finite, relative_error
-from etdb.values.snapshots import Node
+from etdb.values.snapshots import CallNode
 
 PASS, WARNING, ERROR = 0.0, 0.5, 1.0
 
@@ -20,7 +20,7 @@ def roll_up(indices: Iterable[float | None]) -> float:
     return max((index or PASS for index in indices), default=PASS)
 
 
-def bare_op(node: Node) -> str:
+def bare_op(node: CallNode) -> str:
     """Return `linear` for the operator Functional.linear, and "" for other kinds of node."""
     return _short_op(node.op or "") if node.kind == "operator" else ""
 
@@ -30,12 +30,12 @@ def _short_op(op: str) -> str:
     return op.split(".")[:2][-1]
 
 
-def is_uninitialised(node: Node) -> bool:
+def is_uninitialised(node: CallNode) -> bool:
     """Return whether the node's output is uninitialised memory, as that of `empty` is."""
     return node.kind == "operator" and bare_op(node).startswith(("empty", "new_empty"))
 
 
-def precision_index(node: Node, values: list[ValueResult], mode: str) -> float | None:
+def precision_index(node: CallNode, values: list[ValueResult], mode: str) -> float | None:
     """Return the node's index, or None if elements that it depends on are missing."""
     if is_uninitialised(node) or bare_op(node) in _ALWAYS_PASS:
         return PASS

@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Struct, field
 
 from etdb.accuracy.compare.metrics import Metrics
-from etdb.values.snapshots import Node, Snapshot, Value
+from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 # The modes.
 REAL_DATA, CHECKSUM, SUMMARY = "real_data", "checksum", "summary"
@@ -14,8 +14,8 @@ AGREES, DIFFERS, NOT_COMPARED, UNMATCHED = "agrees", "differs", "not compared", 
 
 
 class ValueResult(Struct, eq=False):
-    target: Value
-    reference: Value | None
+    target: CallValue
+    reference: CallValue | None
     verdict: str
     #: Relative L2 error. From statistics alone, a lower bound on it.
     error: float | None = None
@@ -27,8 +27,8 @@ class ValueResult(Struct, eq=False):
 
 
 class NodeResult(Struct, eq=False):
-    target: Node
-    reference: Node | None
+    target: CallNode
+    reference: CallNode | None
     #: The verdict on its outputs, or for a collection, on its children.
     verdict: str = UNMATCHED
     values: list[ValueResult] = field(default_factory=list)
@@ -64,7 +64,7 @@ class StepResult(Struct, eq=False):
     mode: str
     #: For each of the target's nodes, in order of completion.
     nodes: list[NodeResult]
-    unmatched_references: list[Node]
+    unmatched_references: list[CallNode]
     cause: Cause | None
     #: The reference is a test case's expected outputs, as no graph could be evaluated.
     is_against_expected: bool = False

@@ -20,13 +20,15 @@ from etdb.accuracy.compare.results import (
 )
 from etdb.accuracy.compare.tolerance import EXACT, Bounds, Tolerance, default_bounds
 from etdb.errors import EtdbError
-from etdb.values.snapshots import NOT_RECORDED, Node, Statistics, Value
+from etdb.values.snapshots import NOT_RECORDED, CallNode, CallValue, Statistics
 
 _NON_FINITE = "their infinities or NaNs differ"
 _NAME_AND_ROLE = attrgetter("name", "role")
 
 
-def value_pairs(target: Node, reference: Node) -> Iterator[tuple[Value, Value | None]]:
+def value_pairs(
+    target: CallNode, reference: CallNode
+) -> Iterator[tuple[CallValue, CallValue | None]]:
     """Pair values by name if only their order differs, and otherwise by position in each role."""
     if list(map(_NAME_AND_ROLE, target.values)) == list(map(_NAME_AND_ROLE, reference.values)):
         return zip(target.values, reference.values, strict=True)
@@ -37,8 +39,10 @@ def value_pairs(target: Node, reference: Node) -> Iterator[tuple[Value, Value | 
     return _by_position(target, reference)
 
 
-def _by_position(target: Node, reference: Node) -> Iterator[tuple[Value, Value | None]]:
-    unpaired: dict[str, list[Value]] = {}
+def _by_position(
+    target: CallNode, reference: CallNode
+) -> Iterator[tuple[CallValue, CallValue | None]]:
+    unpaired: dict[str, list[CallValue]] = {}
     for value in reversed(reference.values):
         unpaired.setdefault(value.role, []).append(value)
     for value in target.values:
@@ -57,7 +61,7 @@ class Judge:
         # Cached, since a node's output is also the next one's input and its module's output.
         self._distances: dict[tuple[str, ...], Distance | None] = {}
 
-    def __call__(self, actual: Value, expected: Value | None) -> ValueResult:
+    def __call__(self, actual: CallValue, expected: CallValue | None) -> ValueResult:
         if expected is None:
             return ValueResult(actual, None, UNMATCHED)
         if actual.is_unread or expected.is_unread:
@@ -75,7 +79,7 @@ class Judge:
             self._coarsest = own
         return result
 
-    def _judge(self, actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
+    def _judge(self, actual: CallValue, expected: CallValue, bounds: Bounds) -> ValueResult:
         if actual.shape is None:
             return _by_literal(actual, expected, bounds)
         if self._mode == REAL_DATA:
@@ -88,7 +92,7 @@ class Judge:
                 result.verdict, result.note = DIFFERS, result.note or "the checksums differ"
         return result
 
-    def _by_elements(self, actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
+    def _by_elements(self, actual: CallValue, expected: CallValue, bounds: Bounds) -> ValueResult:
         try:
             distance = self._distance(actual, expected)
         except EtdbError as error:
@@ -103,7 +107,7 @@ class Judge:
         relative = statistics.ratio(error_rms, reference_rms)
         return ValueResult(actual, expected, verdict, relative, metrics)
 
-    def _distance(self, actual: Value, expected: Value) -> Distance | None:
+    def _distance(self, actual: CallValue, expected: CallValue) -> Distance | None:
         if actual.read is None or expected.read is None:
             raise EtdbError(actual.missing or expected.missing or "its elements were not recorded")
         if actual.content_hash is None or expected.content_hash is None:
@@ -129,12 +133,12 @@ def _bounds(
     return own, tolerance.with_defaults(max(own, coarsest) if inherits else own)
 
 
-def _measure(actual: Value, expected: Value) -> Distance | None:
+def _measure(actual: CallValue, expected: CallValue) -> Distance | None:
     assert actual.read and expected.read and actual.shape is not None
     return measure(actual.read().reshape(actual.shape), expected.read().reshape(actual.shape))
 
 
-def _by_literal(actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
+def _by_literal(actual: CallValue, expected: CallValue, bounds: Bounds) -> ValueResult:
     if actual.literal == expected.literal:
         return ValueResult(actual, expected, AGREES)
     result = _by_statistics(actual, expected, bounds)
@@ -143,7 +147,7 @@ def _by_literal(actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
     return ValueResult(actual, expected, verdict, note=note)
 
 
-def _by_statistics(actual: Value, expected: Value, bounds: Bounds) -> ValueResult:
+def _by_statistics(actual: CallValue, expected: CallValue, bounds: Bounds) -> ValueResult:
     left, right = actual.statistics, expected.statistics
     if NOT_RECORDED in (left, right):
         return ValueResult(actual, expected, NOT_COMPARED, note="it has no statistics")
@@ -164,5 +168,5 @@ def _judge_statistics(
     return verdict, statistics.min_error(gaps, expected, count), None, None
 
 
-def _shape(value: Value) -> str:
+def _shape(value: CallValue) -> str:
     return "a scalar" if value.shape is None else str(list(value.shape))

@@ -24,7 +24,7 @@ from etdb.extras import require
 from etdb.notes import note, warn
 from etdb.queries.catalog.logged import LoggedIteration, logged_iterations
 from etdb.store.rows import Row
-from etdb.values.snapshots import Value
+from etdb.values.snapshots import CallValue
 
 if TYPE_CHECKING:
     from etdb.accuracy.device.replay import Replayed
@@ -113,7 +113,7 @@ class _GraphComparer:
                 yield case["input"]
 
 
-def _replayed_value(replayed: Replayed, site: Site, operand: Operand) -> Value | None:
+def _replayed_value(replayed: Replayed, site: Site, operand: Operand) -> CallValue | None:
     return replayed.value(operand.key)
 
 
@@ -127,7 +127,7 @@ def _set_own_errors(result: StepResult, sites: Sequence[Site], forced: Replayed)
         node.own_error = max((e for e in errors if e is not None and e == e), default=None)
 
 
-def _error(actual: Value, expected: Value) -> float | None:
+def _error(actual: CallValue, expected: CallValue) -> float | None:
     """Return the relative L2 error, which is infinite if their infinities or NaNs differ."""
     if not (actual.read and expected.read) or actual.shape != expected.shape or actual.is_unread:
         return None

@@ -15,7 +15,7 @@ from etdb.accuracy.device.pairing import compare_sites
 from etdb.notes import note
 from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
-from etdb.values.snapshots import Value
+from etdb.values.snapshots import CallValue
 
 
 def against_outputs(
@@ -50,7 +50,7 @@ def _check_outputs(
         operand.position: row for operand, row in zip(final[::-1], expected[::-1], strict=False)
     }
 
-    def value_of(site: Site, operand: Operand) -> Value | None:
+    def value_of(site: Site, operand: Operand) -> CallValue | None:
         row = wanted.get(operand.position) if site.name == OUTPUTS else None
         return row and values.stored(method.connection, row)
 

@@ -19,13 +19,13 @@ from etdb.errors import NoDataError
 from etdb.queries.catalog.logged import LoggedIteration, has_logged_values, logged_iterations
 from etdb.store.rows import Row
 from etdb.store.snapshots import read_snapshots
-from etdb.values.snapshots import Snapshot, Value
+from etdb.values.snapshots import CallValue, Snapshot
 
 
 class _Recorded(NamedTuple):
     """One iteration of a device run, or one snapshot of an eager one."""
 
-    inputs: Sequence[Value]  # Its tensors; empty if they are not known.
+    inputs: Sequence[CallValue]  # Its tensors; empty if they are not known.
     method: DeviceMethod | None = None
     iteration: LoggedIteration | None = None
     snapshot: Snapshot | None = None
@@ -137,7 +137,7 @@ def _by_operator(
         for operand in site.operands
     }
 
-    def value_of(site: Site, operand: Operand) -> Value | None:
+    def value_of(site: Site, operand: Operand) -> CallValue | None:
         row = rows.get((site.name, operand.role, operand.position))
         return None if row is None else values.stored(method.connection, row)
 

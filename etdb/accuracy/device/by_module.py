@@ -22,17 +22,17 @@ from etdb.store.labels import module_label
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.recording import place
-from etdb.values.snapshots import Node, Snapshot, Value
+from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 
 def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:
     """Make a snapshot with a node per module, with values if all its outputs were logged."""
-    root = Node(iteration.method, "root")
+    root = CallNode(iteration.method, "root")
     graph, logged = method.graph, iteration.outputs_by_key()
     assert graph is not None
     for path, returned in _module_outputs(graph).items():
         last = graph.operators[returned[-1].operator_id]
-        node = Node(module_label(path), "module", root, module=path, op=last.op)
+        node = CallNode(module_label(path), "module", root, module=path, op=last.op)
         node.source, node.code = place(last.file, last.line), last.code
         outputs = [_dequantized(method, graph, logged, value.id) for value in returned]
         if all(outputs):
@@ -45,8 +45,8 @@ def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:
 
 def of_capture(snapshot: Snapshot) -> Snapshot:
     """Reduce a capture to its modules' outputs, named as `of_device` names them."""
-    root = Node(snapshot.root.name, "root")
-    by_path: dict[str, Node] = {}
+    root = CallNode(snapshot.root.name, "root")
+    by_path: dict[str, CallNode] = {}
     for old in (*snapshot.nodes, snapshot.root):
         outputs = [value for value in old.values if value.role == "output"]
         if old.kind in ("module", "root") and not old.is_backward and outputs:
@@ -139,7 +139,7 @@ def _before_conversions(graph: StoredGraph, value_id: int) -> int:
 
 def _dequantized(
     method: DeviceMethod, graph: StoredGraph, logged: dict[Key, Row], value_id: int
-) -> Value | None:
+) -> CallValue | None:
     """Return the logged value, dequantized if only its quantized form was logged."""
     for (own, pass_number), row in logged.items():
         if pass_number or _before_conversions(graph, own) != value_id:

@@ -16,7 +16,7 @@ from etdb.store import schema as s
 from etdb.store.labels import common_module
 from etdb.store.rows import Row
 from etdb.timing.recording import full_name, place
-from etdb.values.snapshots import Node, Snapshot, Value
+from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 OUTPUTS = "(outputs)"
 
@@ -136,10 +136,10 @@ class DeviceMethod:
         self,
         iteration: LoggedIteration,
         sites: Sequence[Site],
-        value_of: Callable[[Site, Operand], Value | None],
+        value_of: Callable[[Site, Operand], CallValue | None],
     ) -> Snapshot:
         """Make a snapshot with a node for each site, and the values that `value_of` returns."""
-        root, graph = Node(iteration.method, "root"), self.graph
+        root, graph = CallNode(iteration.method, "root"), self.graph
         for site in sites:
             node = _node(site, root)
             for operand in site.operands:
@@ -166,8 +166,8 @@ def _latest(logged: dict[Key, Row], value_id: int, pass_number: int) -> Key | No
     return (value_id, 0) if (value_id, 0) in logged and (value_id, 1) not in logged else None
 
 
-def _node(site: Site, root: Node) -> Node:
-    node = Node(site.name, "operator", root, op=site.op)
+def _node(site: Site, root: CallNode) -> CallNode:
+    node = CallNode(site.name, "operator", root, op=site.op)
     node.module = common_module(operator.module for operator in site.operators)
     if len({operator.source_id for operator in site.operators}) == 1:
         first = site.operators[0]

@@ -18,7 +18,7 @@ from etdb.queries.catalog.logged import Key
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.values.literals import parse_scalar
-from etdb.values.snapshots import Value
+from etdb.values.snapshots import CallValue
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Replayed:
     state: dict[str, Any] = field(default_factory=dict)  # The mutable buffers afterwards.
     obstacles: dict[str, None] = field(default_factory=dict)  # Why some values are unknown.
 
-    def value(self, key: Key | None) -> Value | None:
+    def value(self, key: Key | None) -> CallValue | None:
         found = self.computed.get(key) if key else None
         if isinstance(found, bool | int | float):
             return values.computed(found, type(found).__name__)

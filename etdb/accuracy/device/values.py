@@ -15,30 +15,30 @@ from etdb.errors import EtdbError
 from etdb.queries.catalog.contents import array_of
 from etdb.store.rows import Row
 from etdb.values.literals import parse_sizes, scalar_text
-from etdb.values.snapshots import Statistics, Value
+from etdb.values.snapshots import CallValue, Statistics
 
 _NORM_RTOL = 1e-3  # A capture sums in the tensor's own precision.
 
 
-def stored(connection: sa.Connection, row: Row) -> Value:
+def stored(connection: sa.Connection, row: Row) -> CallValue:
     """Make a value from a row of `tensor` that has its blob's sha256."""
     if row.literal is not None:
         return computed(array_of(connection, row).item(), row.dtype)
     read = partial(array_of, connection, row)
     finite = Statistics(row.max_value, row.min_value, row.mean_value, row.l2_norm)
     statistics = _statistics(read()) if row.nan_count or row.infinity_count else finite
-    value = Value("", "output", row.dtype, parse_sizes(row.shape) or (), None, statistics)
+    value = CallValue("", "output", row.dtype, parse_sizes(row.shape) or (), None, statistics)
     value.content_hash, value.read, value.tensor_id = row.sha256, read, row.id
     return value
 
 
-def computed(numbers: Any, dtype: str) -> Value:
+def computed(numbers: Any, dtype: str) -> CallValue:
     """Make a value from an array or a scalar."""
     if isinstance(numbers, np.ndarray):
         statistics = _statistics(numbers)
-        return Value("", "output", dtype, numbers.shape, None, statistics, read=lambda: numbers)
+        return CallValue("", "output", dtype, numbers.shape, None, statistics, read=lambda: numbers)
     statistics = Statistics() if isinstance(numbers, str) else Statistics(*[float(numbers)] * 4)
-    return Value("", "output", type(numbers).__name__, None, scalar_text(numbers), statistics)
+    return CallValue("", "output", type(numbers).__name__, None, scalar_text(numbers), statistics)
 
 
 def _statistics(array: NDArray[Any]) -> Statistics:
@@ -51,7 +51,7 @@ def _statistics(array: NDArray[Any]) -> Statistics:
         return Statistics(float(numbers.max()), float(numbers.min()), float(numbers.mean()), norm)
 
 
-def are_same_input(actual: Value, expected: Value) -> bool:
+def are_same_input(actual: CallValue, expected: CallValue) -> bool:
     """Return whether two inputs are the same, by their elements or else by their statistics.
 
     The max and min alone are not enough, since most images have the same ones.
@@ -68,5 +68,5 @@ def are_same_input(actual: Value, expected: Value) -> bool:
     return True
 
 
-def _extremes(value: Value) -> list[str | None]:
+def _extremes(value: CallValue) -> list[str | None]:
     return [None if number is None else f"{number:.5g}" for number in value.statistics[:2]]

@@ -18,7 +18,7 @@ from etdb.errors import UsageError
 from etdb.ingest.importers.live.capture_values import ValueRecorder
 from etdb.ingest.records.recording import ROOT_NAME, Capture, RecordedNode
 from etdb.ingest.rows.artifacts import storable
-from etdb.values.snapshots import Node, Snapshot
+from etdb.values.snapshots import CallNode, Snapshot
 
 
 def capture(
@@ -51,8 +51,8 @@ class _Recorder:
         self._model = model
         self._values = ValueRecorder(tensors)
         self._root = RecordedNode(ROOT_NAME, "root", op=type(model).__name__)
-        self._open: list[Node] = [self._root]
-        self._completed: list[Node] = []
+        self._open: list[CallNode] = [self._root]
+        self._completed: list[CallNode] = []
         self._calls: Counter[str] = Counter()
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Snapshot:
@@ -85,14 +85,14 @@ class _Recorder:
             self._record_outputs(self._completed[-1], output)
 
     def _record_inputs(
-        self, node: Node, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, node: CallNode, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         node.values += self._values.of(f"{node.name}.input", "input", args)
         node.values += self._values.of(f"{node.name}.input", "input", kwargs)
         parameters = dict(module.named_parameters(recurse=False))
         node.values += self._values.of(f"{node.name}.parameters", "parameter", parameters)
 
-    def _record_outputs(self, node: Node, output: object) -> None:
+    def _record_outputs(self, node: CallNode, output: object) -> None:
         outputs = output if isinstance(output, tuple) else (output,)
         node.values += self._values.of(f"{node.name}.output", "output", outputs)
 

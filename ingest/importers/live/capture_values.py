@@ -15,7 +15,7 @@ from etdb.ingest.records.recording import RecordedValue
 from etdb.ingest.rows.artifacts import storable
 from etdb.values import dtypes
 from etdb.values.literals import scalar_text
-from etdb.values.snapshots import Statistics, Value
+from etdb.values.snapshots import CallValue, Statistics
 
 _NAMED_CONSTANTS = (torch.dtype, torch.device, torch.memory_format)
 
@@ -28,22 +28,22 @@ class ValueRecorder:
 
     def of(
         self, name: str, role: str, item: object, around: tuple[int, ...] = ()
-    ) -> Iterator[Value]:
+    ) -> Iterator[CallValue]:
         """The tensors and scalars in `item`. `around` has the ids of the containers around it."""
         if isinstance(item, torch.Tensor):
             yield self._tensor(name, role, item)
         elif isinstance(item, bool | int | float | str):
             kind = next(kind for kind in (bool, int, float, str) if isinstance(item, kind))
-            yield Value(name, role, kind.__name__, literal=storable(scalar_text(kind(item))))
+            yield CallValue(name, role, kind.__name__, literal=storable(scalar_text(kind(item))))
         elif isinstance(item, torch.Size):
-            yield Value(name, role, "torch.Size", literal=json.dumps(list(item)))
+            yield CallValue(name, role, "torch.Size", literal=json.dumps(list(item)))
         elif isinstance(item, _NAMED_CONSTANTS):
-            yield Value(name, role, f"torch.{type(item).__name__}", literal=str(item))
+            yield CallValue(name, role, f"torch.{type(item).__name__}", literal=str(item))
         elif id(item) not in around:
             for key, inner in _members(item):
                 yield from self.of(storable(f"{name}.{key}"), role, inner, (*around, id(item)))
 
-    def _tensor(self, name: str, role: str, tensor: torch.Tensor) -> Value:
+    def _tensor(self, name: str, role: str, tensor: torch.Tensor) -> CallValue:
         dtype = dtype_name(tensor.dtype)
         is_shapeless = tensor.is_nested or torch.nn.parameter.is_lazy(tensor)
         shape = None if is_shapeless else tuple(tensor.shape)

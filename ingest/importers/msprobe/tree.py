@@ -9,7 +9,7 @@ from itertools import count, groupby
 from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.graph import check_module_depth, module_path
 from etdb.ingest.records.recording import ROOT_NAME, RecordedNode
-from etdb.values.snapshots import Node
+from etdb.values.snapshots import CallNode
 
 _MODULE = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.(forward|backward)\.\d{1,18}")
 _GRADIENTS = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.parameters_grad(?:\.\d+)?")
@@ -35,8 +35,8 @@ def twin(name: str, direction: str) -> str:
 
 
 def build_tree(
-    nodes: Mapping[str, Node], parents: Mapping[str, str | None], completed: Sequence[str]
-) -> tuple[Node, list[Node]]:
+    nodes: Mapping[str, CallNode], parents: Mapping[str, str | None], completed: Sequence[str]
+) -> tuple[CallNode, list[CallNode]]:
     """Nest `nodes`, which come in the order of siblings. Gives the root, and the rest in order."""
     root = RecordedNode(ROOT_NAME, "root")
     last_backward = _last_backward_calls(nodes.values())
@@ -56,28 +56,28 @@ def build_tree(
     return root, ordered
 
 
-def _check_depth(root: Node) -> None:
+def _check_depth(root: CallNode) -> None:
     level, depth = [root], 0
     while level := [child for node in level for child in node.children if child.kind == "module"]:
         check_module_depth(depth := depth + 1)
 
 
-def _adopt(parent: Node, child: Node) -> None:
+def _adopt(parent: CallNode, child: CallNode) -> None:
     child.parent = parent
     parent.children.append(child)
     if child.kind == "operator":
         child.module = parent.module
 
 
-def _last_backward_calls(nodes: Iterable[Node]) -> dict[tuple[str, str | None], Node]:
+def _last_backward_calls(nodes: Iterable[CallNode]) -> dict[tuple[str, str | None], CallNode]:
     calls = [node for node in nodes if node.kind == "module" and node.is_backward]
     calls.sort(key=lambda node: int(node.name.rpartition(".")[2]))
     return {(node.module, node.op): node for node in calls}
 
 
 def _parent_of(
-    node: Node, nodes: Mapping[str, Node], parents: Mapping[str, str | None]
-) -> Node | None:
+    node: CallNode, nodes: Mapping[str, CallNode], parents: Mapping[str, str | None]
+) -> CallNode | None:
     """Backward hooks do not nest as calls do, so the forward pass corrects what they say."""
     stated = nodes.get(parents.get(node.name) or "")
     if not node.is_backward:
@@ -88,7 +88,7 @@ def _parent_of(
     return nodes.get(twin(forward_parent or "", "backward"), stated)
 
 
-def _collect_operators(root: Node) -> None:
+def _collect_operators(root: CallNode) -> None:
     children, root.children = root.children, []
     numbers = count()
     for is_operator, group in groupby(children, lambda node: node.kind == "operator"):
@@ -102,7 +102,7 @@ def _collect_operators(root: Node) -> None:
             _adopt(home, member)
 
 
-def _in_order_of_completion(root: Node, completed: Sequence[str]) -> list[Node]:
+def _in_order_of_completion(root: CallNode, completed: Sequence[str]) -> list[CallNode]:
     """As recorded, but that a node waits for its children. One with no entry follows them too."""
     walk, pending = [], list(root.children)
     while pending:
@@ -110,7 +110,7 @@ def _in_order_of_completion(root: Node, completed: Sequence[str]) -> list[Node]:
         pending += walk[-1].children
     walk.reverse()  # Children now come before their parent, and the sort is stable.
     recorded = {name: position for position, name in enumerate(completed)}
-    ends: dict[Node, int] = {}
+    ends: dict[CallNode, int] = {}
     end = -1
     for node in walk:
         if node.children:

@@ -13,7 +13,7 @@ from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.span import FormatError, Span, Tensor, named
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.records.recording import MissingElementsError, RecordedValue
-from etdb.values.snapshots import Statistics, Value, as_statistics
+from etdb.values.snapshots import CallValue, Statistics, as_statistics
 
 TENSOR_FOLDER = "dump_tensor_data"
 MAX_DEPTH = 64
@@ -38,15 +38,15 @@ class ValueReader:
         self._tensor_folder = folder.resolve() / TENSOR_FOLDER
         self._types: dict[tuple[Any, ...], tuple[str, tuple[int, ...]]] = {}
 
-    def of_call(self, node: str, entry: js.Object) -> list[Value]:
-        values: list[Value] = []
+    def of_call(self, node: str, entry: js.Object) -> list[CallValue]:
+        values: list[CallValue] = []
         for key, role, word in _SECTIONS:
             if key in entry:
                 self._collect(values, f"{node}.{word}", role, entry[key])
         return values
 
-    def of_gradients(self, node: str, entry: js.Object) -> list[Value]:
-        values: list[Value] = []
+    def of_gradients(self, node: str, entry: js.Object) -> list[CallValue]:
+        values: list[CallValue] = []
         for parameter, held in entry.items():
             if isinstance(held, list | dict):
                 only = held[0] if isinstance(held, list) and len(held) == 1 else held
@@ -54,7 +54,7 @@ class ValueReader:
         return values
 
     def _collect(
-        self, values: list[Value], name: str, role: str, item: object, depth: int = 0
+        self, values: list[CallValue], name: str, role: str, item: object, depth: int = 0
     ) -> None:
         if depth > MAX_DEPTH:
             raise FormatError(f"values are nested more than {MAX_DEPTH} deep")
@@ -74,7 +74,7 @@ class ValueReader:
             held = item.get("value", item.get("group_ranks"))
             values.append(_scalar(name, role, js.text(item["type"]), held))
 
-    def _tensor(self, name: str, role: str, item: js.Object) -> Value:
+    def _tensor(self, name: str, role: str, item: js.Object) -> CallValue:
         dtype, shape = self._type_of(item)
         value = RecordedValue(name, role, dtype, shape, None, _statistics(item))
         if isinstance(requires_grad := item.get("requires_grad"), bool):
@@ -103,14 +103,14 @@ class ValueReader:
         return path
 
 
-def _scalar(name: str, role: str, kind: str, held: object) -> Value:
+def _scalar(name: str, role: str, kind: str, held: object) -> CallValue:
     try:
         literal = js.text(held) if isinstance(held, str) else json.dumps(held)
     except RecursionError as error:
         raise FormatError("a value is nested too deeply") from error
     if isinstance(held, float):
         literal = str(held)  # Not JSON's spelling of NaN and infinity.
-    return Value(name, role, kind, literal=literal)
+    return CallValue(name, role, kind, literal=literal)
 
 
 def _statistics(item: js.Object) -> Statistics:

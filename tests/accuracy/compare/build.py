@@ -7,14 +7,16 @@ import numpy as np
 from etdb.accuracy.compare.comparison import compare
 from etdb.accuracy.compare.matching import match
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.values.snapshots import Node, Snapshot, Statistics, Value
+from etdb.values.snapshots import CallNode, CallValue, Snapshot, Statistics
 
 
 def value(name, role, array, mode="real_data"):
     array = np.asarray(array)
     with np.errstate(all="ignore"):
         numbers = array.max(), array.min(), array.mean(), np.linalg.norm(array.ravel())
-    made = Value(name, role, str(array.dtype), array.shape, None, Statistics(*map(float, numbers)))
+    made = CallValue(
+        name, role, str(array.dtype), array.shape, None, Statistics(*map(float, numbers))
+    )
     if mode == "real_data":
         made.read = lambda: array
     elif mode == "checksum":
@@ -23,7 +25,7 @@ def value(name, role, array, mode="real_data"):
 
 
 def layer(path, op, before, after, weight=None, mode="real_data", children=()):
-    node = Node(f"Module.{path}.{op}.forward.0", "module", module=path, op=op)
+    node = CallNode(f"Module.{path}.{op}.forward.0", "module", module=path, op=op)
     node.values.append(value(f"{node.name}.input.0", "input", before, mode))
     if weight is not None:
         node.values.append(value(f"{node.name}.parameters.weight", "parameter", weight, mode))
@@ -32,7 +34,7 @@ def layer(path, op, before, after, weight=None, mode="real_data", children=()):
 
 
 def operator(op, inputs, output, mode="real_data"):
-    node = Node(f"{op}.0.forward", "operator", op=op)
+    node = CallNode(f"{op}.0.forward", "operator", op=op)
     node.values = [value(f"{node.name}.input.{i}", "input", x, mode) for i, x in enumerate(inputs)]
     node.values.append(value(f"{node.name}.output.0", "output", output, mode))
     return node
@@ -49,7 +51,7 @@ def snapshot(*nodes):
     def completed(parent):
         return [node for child in parent.children for node in (*completed(child), child)]
 
-    root = adopt(Node("DefaultModel", "root"), nodes)
+    root = adopt(CallNode("DefaultModel", "root"), nodes)
     return Snapshot(0, None, root, completed(root))
 
 

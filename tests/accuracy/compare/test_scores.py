@@ -7,7 +7,7 @@ from etdb.accuracy.compare.metrics import measure
 from etdb.accuracy.compare.overflow import overflow_level
 from etdb.accuracy.compare.precision_index import roll_up
 from etdb.errors import UsageError
-from etdb.values.snapshots import Node
+from etdb.values.snapshots import CallNode
 from tests.accuracy.compare.build import adopt, compared, layer, operator
 
 MODES = ["real_data", "summary", "checksum"]
@@ -115,7 +115,7 @@ def test_uninitialised_and_unread_outputs_are_no_cause():
 def test_a_missing_tensor_is_never_a_pass_nor_is_its_collection():
     def side():
         members = [operator("Torch.abs", [X], X), operator("Torch.neg", [X], X)]
-        return adopt(Node("Apis_Between_Modules.0", "collection"), members)
+        return adopt(CallNode("Apis_Between_Modules.0", "collection"), members)
 
     ours = side()
     ours.children[1].values[-1].read, ours.children[1].values[-1].missing = None, "it is gone"
