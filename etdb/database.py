@@ -411,9 +411,8 @@ class Database:
         Raises:
             CheckError: If `fail` is set and the comparison fails. The frame is in its `results`.
         """
-        from etdb.accuracy.answer import accuracy
+        from etdb.accuracy.answer import AccuracyOptions, accuracy
         from etdb.accuracy.compare.tolerance import Tolerance
-        from etdb.accuracy.recordings import AccuracyOptions
 
         layers = None
         if mapping is not None:

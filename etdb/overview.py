@@ -11,11 +11,16 @@ from pkgutil import resolve_name
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.accuracy.answer import compare
+from etdb.accuracy.answer import (
+    AccuracyOptions,
+    ComparedRun,
+    answer_frame,
+    compare,
+    find_compared_run,
+)
 from etdb.accuracy.compare.mapping_file import parse_mapping
 from etdb.accuracy.compare.results import Cause, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.accuracy.recordings import AccuracyOptions, ComparedRun, answer_frame, find_compared_run
 from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
 from etdb.notes import held_back, note
 from etdb.queries.catalog.logged import has_logged_values

@@ -1,32 +1,55 @@
-"""Answer `accuracy`: choose how to compare the two sides, and save the results if asked."""
+"""Answer `accuracy`: find the two runs, choose how to compare them, and build the frame."""
 
 from __future__ import annotations
 
-import math
-from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
+import pandas as pd
 import sqlalchemy as sa
 
+from etdb.accuracy import ACCURACY_BY, MATCH_RULES, messages
+from etdb.accuracy.compare.comparison import best_mode, compare_snapshots
+from etdb.accuracy.compare.mapping import Mapping
+from etdb.accuracy.compare.matching import match
 from etdb.accuracy.compare.results import StepResult
-from etdb.accuracy.recordings import (
-    AccuracyOptions,
-    Comparison,
-    answer_frame,
-    compare_runs,
-    find_compared_run,
-)
-from etdb.accuracy.tables import NODE_SCORES, VALUE_SCORES, node_scores, value_scores
-from etdb.errors import UsageError
+from etdb.accuracy.compare.tolerance import Tolerance
+from etdb.accuracy.tables import results_frame, save_results
+from etdb.errors import CheckError, NoDataError, UsageError
 from etdb.notes import note, warn
+from etdb.options import require_choice
 from etdb.queries.catalog.logged import has_logged_values
-from etdb.store import Store
-from etdb.store import schema as s
-from etdb.store.writer import Writer
+from etdb.store import Store, names
+from etdb.store.rows import Row
+from etdb.store.snapshots import has_snapshots, read_snapshots
 from etdb.text.arguments import option
+from etdb.values.snapshots import Snapshot
 
-if TYPE_CHECKING:
-    import pandas as pd
+
+@dataclass(frozen=True)
+class AccuracyOptions:
+    by: str
+    match: str
+    mapping: Mapping | None
+    tolerance: Tolerance
+    fail: bool
+
+    def __post_init__(self) -> None:
+        require_choice("by", self.by, ACCURACY_BY)
+        require_choice("match", self.match, MATCH_RULES)
+
+
+class ComparedRun(NamedTuple):
+    name: str
+    run: Row
+    snapshots: Sequence[Snapshot] = ()
+
+
+class Comparison(NamedTuple):
+    target: ComparedRun
+    reference: ComparedRun | None  # None for the exported graph.
+    results: list[StepResult]
 
 
 def accuracy(
@@ -35,7 +58,7 @@ def accuracy(
     if save:
         with store.writing() as writer:
             comparison = compare(writer.connection, name, reference, options)
-            comparison_id = _save(writer, comparison, options)
+            comparison_id = save_results(writer, _identity(comparison, options), comparison.results)
         note(f"saved as comparison {comparison_id}; see node_result and tensor_result")
     else:
         with store.reading() as connection:
@@ -62,7 +85,7 @@ def compare(
     if reference and target.run.id == reference.run.id:
         raise UsageError(f"both sides are {target.name}; name two runs, as MODEL@RUN")
     if reference and not any(on_device):
-        return compare_runs(connection, target, reference, options)
+        return _compare_recordings(connection, target, reference, options)
     from etdb.accuracy.device.against_graph import against_graph
     from etdb.accuracy.device.against_run import against_run
 
@@ -76,9 +99,9 @@ def compare(
     return Comparison(target, reference, list(results))
 
 
-def _save(writer: Writer, comparison: Comparison, options: AccuracyOptions) -> int:
-    """Store the comparison, replacing one with the same runs and options. Return its id."""
-    identity = {
+def _identity(comparison: Comparison, options: AccuracyOptions) -> dict[str, object]:
+    """Return the columns that tell one saved comparison from another."""
+    return {
         "run_id": comparison.target.run.id,
         "reference_run_id": comparison.reference and comparison.reference.run.id,
         "match_rule": options.match,
@@ -86,63 +109,83 @@ def _save(writer: Writer, comparison: Comparison, options: AccuracyOptions) -> i
         "rtol": options.tolerance.rtol,
         "atol": options.tolerance.atol,
     }
-    same = (s.comparison.c[name].is_not_distinct_from(value) for name, value in identity.items())
-    writer.delete(s.comparison, *same)
-    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    comparison_id = writer.add(s.comparison, saved_at=now, **identity)
-    for result in comparison.results:
-        _save_result(writer, comparison_id, result)
-    return comparison_id
 
 
-def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None:
-    common = {
-        "comparison_id": comparison_id,
-        "method_name": result.target.method,
-        "step": result.target.iteration,
-        "rank": result.target.rank,
-        "mode": result.mode,
-    }
-    for each in result.nodes:
-        node, partner, cause = each.target, each.reference, result.cause_at(each)
-        node_id = writer.add(
-            s.node_result,
-            **common,
-            node=node.name,
-            reference_node=partner and partner.name,
-            graph_id=node.graph_id,
-            operator_id=node.operator_id,
-            module=node.module,
-            verdict=each.verdict,
-            is_cause=cause is not None,
-            origin=cause and cause.origin,
-            **_without_nan(NODE_SCORES, node_scores(each)),
+def _compare_recordings(
+    connection: sa.Connection, target: ComparedRun, reference: ComparedRun, options: AccuracyOptions
+) -> Comparison:
+    """Compare two msprobe dumps or captures."""
+    target, reference = (
+        side._replace(snapshots=list(read_snapshots(connection, side.run)))
+        for side in (target, reference)
+    )
+    mapping = options.mapping
+    if mapping and options.match == "fuzzy":
+        warn(f"{mapping.file} is not used: fuzzy matching takes no mapping")
+    elif mapping:
+        mapping.check(list(target.snapshots), list(reference.snapshots))
+    results = [
+        compare_snapshots(*pair, match(*pair, options.match, mapping), options.tolerance)
+        for pair in _shared_iterations(target, reference)
+    ]
+    mode, reference_mode = best_mode(results[0].target), best_mode(results[0].reference)
+    if mode != reference_mode:
+        warn(
+            f"{target.name} holds {messages.MODE_CONTENTS[mode]} and {reference.name} "
+            f"{messages.MODE_CONTENTS[reference_mode]}, so only their statistics are compared"
         )
-        for value in each.values:
-            writer.add(
-                s.tensor_result,
-                node_result_id=node_id,
-                name=value.target.name,
-                reference_name=value.reference and value.reference.name,
-                tensor_id=value.target.tensor_id,
-                kind=value.target.role,
-                verdict=value.verdict,
-                note=value.note,
-                **_without_nan(VALUE_SCORES, value_scores(value)),
-            )
-    for node in result.unmatched_references:
-        writer.add(
-            s.node_result,
-            **common,
-            reference_node=node.name,
-            module=node.module,
-            verdict="unmatched",
-            is_cause=False,
+    return Comparison(target, reference, results)
+
+
+def answer_frame(comparison: Comparison, options: AccuracyOptions) -> pd.DataFrame:
+    results = comparison.results
+    frame = results_frame(results, options.by)
+    frame.attrs.update(headline=messages.headline(results), lines=messages.lines(results))
+    messages.warn_of_gaps(results)
+    if options.fail and not messages.is_pass(results):
+        raise CheckError(frame.attrs["headline"], frame)
+    return frame
+
+
+def find_compared_run(connection: sa.Connection, name: str | None) -> ComparedRun:
+    """Return the named run, or else the model's latest run that recorded values."""
+    model, named = names.find(connection, name)
+    runs = [named] if named else names.runs_of(connection, model.id)
+    recorded = [
+        run for run in runs if has_snapshots(connection, run) or has_logged_values(connection, run)
+    ]
+    if not recorded:
+        owner = f"{model.name}@{named.name}" if named else f"model {model.name!r}"
+        raise NoDataError(
+            f"{owner} has no recorded values; use `etdb run --intermediates`, "
+            "load a dump with its debug buffer, load an msprobe dump, or capture it"
         )
+    run = recorded[-1]
+    if len(recorded) > 1:
+        note(f"using {model.name}@{run.name}, the latest of {len(recorded):,} runs")
+    return ComparedRun(f"{model.name}@{run.name}", run)
 
 
-def _without_nan(names: dict[str, type], scores: tuple[Any, ...]) -> dict[str, Any]:
-    return {
-        name: None if isinstance(score, float) and math.isnan(score) else score
-        for name, score in zip(names, scores, strict=True)
-    }
+def _shared_iterations(
+    target: ComparedRun, reference: ComparedRun
+) -> list[tuple[Snapshot, Snapshot]]:
+    ranks = [{each.rank for each in side.snapshots} for side in (target, reference)]
+    # A single process matches another, whether or not it was given a rank.
+    is_single = len(ranks[0]) == len(ranks[1]) == 1 and None in ranks[0] | ranks[1]
+    targets, references = (
+        {(each.iteration, None if is_single else each.rank): each for each in side.snapshots}
+        for side in (target, reference)
+    )
+    if not targets.keys() & references.keys():
+        raise NoDataError(
+            f"no step and rank is in both: {target.name} has {_labels(target.snapshots)}, "
+            f"and {reference.name} has {_labels(reference.snapshots)}"
+        )
+    for side, own, other in ((target, targets, references), (reference, references, targets)):
+        if alone := [snapshot for key, snapshot in own.items() if key not in other]:
+            warn(f"not compared, as only {side.name} has it: {_labels(alone)}")
+    return [(snapshot, references[key]) for key, snapshot in targets.items() if key in references]
+
+
+def _labels(snapshots: Sequence[Snapshot]) -> str:
+    return names.listed([messages.iteration_label(snapshot) for snapshot in snapshots])

@@ -1,8 +1,10 @@
-"""Turn a comparison's results into frames: by node, by tensor, and the unmatched nodes."""
+"""Turn a comparison's results into rows: of a frame, or of the tables that save them."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timezone
 from operator import attrgetter
 from typing import Any
 
@@ -12,11 +14,13 @@ from etdb.accuracy.compare.metrics import Metrics
 from etdb.accuracy.compare.results import NodeResult, StepResult, ValueResult
 from etdb.accuracy.compare.statistics import difference, relative_error
 from etdb.queries.frames import frame
+from etdb.store import schema as s
+from etdb.store.writer import Writer
 from etdb.values.snapshots import Statistics
 
 Cells = tuple[Any, ...]
 
-NODE_SCORES: dict[str, type] = {
+_NODE_SCORES: dict[str, type] = {
     "precision_index": float,
     "worst_index_beneath": float,
     "overflow": str,
@@ -25,7 +29,7 @@ NODE_SCORES: dict[str, type] = {
     "output_error": float,
     "own_error": float,
 }
-VALUE_SCORES: dict[str, type] = dict.fromkeys(
+_VALUE_SCORES: dict[str, type] = dict.fromkeys(
     [
         "relative_l2_err",
         *Metrics._fields,
@@ -35,10 +39,10 @@ VALUE_SCORES: dict[str, type] = dict.fromkeys(
 )
 
 
-node_scores: Callable[[NodeResult], Cells] = attrgetter(*NODE_SCORES)
+_node_scores: Callable[[NodeResult], Cells] = attrgetter(*_NODE_SCORES)
 
 
-def value_scores(value: ValueResult) -> Cells:
+def _value_scores(value: ValueResult) -> Cells:
     expected = value.reference.statistics if value.reference else Statistics()
     scores = [value.error, *(value.metrics or Metrics())]
     for pair in zip(value.target.statistics, expected, strict=True):
@@ -55,7 +59,7 @@ def _nodes(result: StepResult) -> Iterator[Cells]:
         node, cause = each.target, result.cause_at(each)
         names = node.name, node.module, each.reference and each.reference.name
         found = each.verdict, cause is not None, cause and cause.origin
-        yield *names, *node_scores(each), *found, node.kind, result.mode, node.source
+        yield *names, *_node_scores(each), *found, node.kind, result.mode, node.source
 
 
 def _tensors(result: StepResult) -> Iterator[Cells]:
@@ -65,7 +69,7 @@ def _tensors(result: StepResult) -> Iterator[Cells]:
             names = each.target.name, each.target.module, value.target.name
             partner = value.reference and value.reference.name
             found = value.verdict, cause is not None and cause.output is value
-            yield *names, partner, value.target.role, *found, *value_scores(value), value.note
+            yield *names, partner, value.target.role, *found, *_value_scores(value), value.note
 
 
 def _unmatched(result: StepResult) -> Iterator[Cells]:
@@ -79,7 +83,7 @@ _TABLES = {
     "node": (
         _nodes,
         _texts("node", "module", "matched")
-        | NODE_SCORES
+        | _NODE_SCORES
         | {"verdict": str, "cause": bool}
         | _texts("origin", "kind", "mode", "source"),
     ),
@@ -87,7 +91,7 @@ _TABLES = {
         _tensors,
         _texts("node", "module", "name", "matched", "role", "verdict")
         | {"cause": bool}
-        | VALUE_SCORES
+        | _VALUE_SCORES
         | _texts("note"),
     ),
     "unmatched": (_unmatched, _texts("side", "node", "module", "kind", "source")),
@@ -102,3 +106,67 @@ def results_frame(results: Iterable[StepResult], by: str) -> pd.DataFrame:
         for cells in rows_of(result)
     )
     return frame(rows, {"iteration": int, "rank": int, **columns, "method": str})
+
+
+def save_results(writer: Writer, identity: dict[str, Any], results: Iterable[StepResult]) -> int:
+    """Store a comparison, replacing one with the same `identity` columns. Return its id."""
+    same = (s.comparison.c[name].is_not_distinct_from(value) for name, value in identity.items())
+    writer.delete(s.comparison, *same)
+    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    comparison_id = writer.add(s.comparison, saved_at=now, **identity)
+    for result in results:
+        _save_result(writer, comparison_id, result)
+    return comparison_id
+
+
+def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None:
+    common = {
+        "comparison_id": comparison_id,
+        "method_name": result.target.method,
+        "step": result.target.iteration,
+        "rank": result.target.rank,
+        "mode": result.mode,
+    }
+    for each in result.nodes:
+        node, partner, cause = each.target, each.reference, result.cause_at(each)
+        node_id = writer.add(
+            s.node_result,
+            **common,
+            node=node.name,
+            reference_node=partner and partner.name,
+            graph_id=node.graph_id,
+            operator_id=node.operator_id,
+            module=node.module,
+            verdict=each.verdict,
+            is_cause=cause is not None,
+            origin=cause and cause.origin,
+            **_without_nan(_NODE_SCORES, _node_scores(each)),
+        )
+        for value in each.values:
+            writer.add(
+                s.tensor_result,
+                node_result_id=node_id,
+                name=value.target.name,
+                reference_name=value.reference and value.reference.name,
+                tensor_id=value.target.tensor_id,
+                kind=value.target.role,
+                verdict=value.verdict,
+                note=value.note,
+                **_without_nan(_VALUE_SCORES, _value_scores(value)),
+            )
+    for node in result.unmatched_references:
+        writer.add(
+            s.node_result,
+            **common,
+            reference_node=node.name,
+            module=node.module,
+            verdict="unmatched",
+            is_cause=False,
+        )
+
+
+def _without_nan(names: dict[str, type], scores: tuple[Any, ...]) -> dict[str, Any]:
+    return {
+        name: None if isinstance(score, float) and math.isnan(score) else score
+        for name, score in zip(names, scores, strict=True)
+    }

@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 import sqlalchemy as sa
 
 from etdb.accuracy.compare.tolerance import Tolerance
@@ -35,9 +36,6 @@ from etdb.store.blobs import read_blob
 from etdb.store.rows import Row
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 DEFAULT_ITERATIONS = 10
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
@@ -15,9 +16,6 @@ from etdb.store.rows import Row
 from etdb.values import dtypes
 from etdb.values.literals import parse_sizes
 from etdb.values.snapshots import CallNode, CallValue, Snapshot, Statistics, as_statistics
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 def has_snapshots(connection: sa.Connection, run: Row) -> bool:

@@ -1,5 +1,5 @@
 """Compare two snapshots, without using the database.
 
-`matching.match` pairs their nodes. `comparison.compare` then scores the pairs, however they were
+`matching.match` pairs their nodes. `comparison` then scores the pairs, however they were
 made, and finds the first node whose output differs.
 """

@@ -13,14 +13,7 @@ from collections.abc import Hashable, Iterator
 
 from etdb.accuracy.compare import match_keys
 from etdb.accuracy.compare.match_keys import SubtreeKeys
-from etdb.accuracy.compare.pairs import (
-    Key,
-    Pair,
-    Pairs,
-    by_occurrence,
-    forward_calls,
-    shared_groups,
-)
+from etdb.accuracy.compare.pairs import Key, Pair, Pairs, forward_calls, key_groups, zip_by_key
 from etdb.values.snapshots import CallNode, Snapshot
 
 Gap = tuple[list[CallNode], list[CallNode]]
@@ -125,20 +118,20 @@ def _by_stable_name(targets: list[CallNode], references: list[CallNode]) -> Iter
         name = match_keys.own_name(node)
         return name if node.kind == "operator" else _DIGITS.sub("#", name), node.is_backward
 
-    for left, right in shared_groups(targets, references, series):
+    for left, right in key_groups(targets, references, series):
         if Counter(map(names.get, left)) == Counter(map(names.get, right)):
-            yield from by_occurrence(left, right, names.get)
+            yield from zip_by_key(left, right, names.get)
 
 
 def _unique(targets: list[CallNode], references: list[CallNode], key: Key) -> Iterator[Pair]:
-    for left, right in shared_groups(targets, references, key):
+    for left, right in key_groups(targets, references, key):
         if len(left) == len(right) == 1:
             yield left[0], right[0]
 
 
 def _in_order(targets: list[CallNode], references: list[CallNode], key: Key) -> Iterator[Pair]:
     """Pair nodes with equal keys in order, if both sides have the same number of them."""
-    for left, right in shared_groups(targets, references, key):
+    for left, right in key_groups(targets, references, key):
         if len(left) == len(right):
             yield from zip(left, right, strict=True)
 
@@ -171,7 +164,7 @@ def _pair_backward(
         return node.kind, call.module if node.kind == "gradients" else call
 
     ready = [node for node in target.nodes if node in forward and pairs.reference_of(forward[node])]
-    pairs.update(list(by_occurrence(ready, reference.nodes, key)))
+    pairs.update(list(zip_by_key(ready, reference.nodes, key)))
 
 
 def _pair_collections(target: Snapshot, pairs: Pairs) -> None:

@@ -25,7 +25,7 @@ from etdb.accuracy.compare.values import Judge, value_pairs
 from etdb.values.snapshots import CallNode, Snapshot
 
 
-def compare(
+def compare_snapshots(
     target: Snapshot, reference: Snapshot, pairs: Pairs, tolerance: Tolerance
 ) -> StepResult:
     modes = {best_mode(target), best_mode(reference)}

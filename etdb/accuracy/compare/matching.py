@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from etdb.accuracy.compare.alignment import align
 from etdb.accuracy.compare.mapping import Mapping
-from etdb.accuracy.compare.pairs import Pairs, by_occurrence, forward_calls
+from etdb.accuracy.compare.pairs import Pairs, forward_calls, zip_by_key
 from etdb.values.snapshots import CallNode, Snapshot
 
 
@@ -48,14 +48,14 @@ def _match_fuzzy(target: Snapshot, reference: Snapshot, pairs: Pairs) -> None:
     def call(node: CallNode) -> Hashable | None:
         return (node.op, node.is_backward) if node.kind == "operator" else None
 
-    pairs.update(by_occurrence(target.nodes, reference.nodes, name))
+    pairs.update(zip_by_key(target.nodes, reference.nodes, name))
     for node, partner in list(pairs):
-        pairs.update(by_occurrence(node.children, partner.children, call))
+        pairs.update(zip_by_key(node.children, partner.children, call))
 
 
 def _by_scope(target: Snapshot, reference: Snapshot, paths: dict[str, str]) -> Pairs:
     scopes = _scopes(target, paths) | _scopes(reference, {})
-    return Pairs(by_occurrence(target.nodes, reference.nodes, scopes.get))
+    return Pairs(zip_by_key(target.nodes, reference.nodes, scopes.get))
 
 
 def _scopes(snapshot: Snapshot, paths: dict[str, str]) -> dict[CallNode, Hashable]:

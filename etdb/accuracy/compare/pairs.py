@@ -45,7 +45,7 @@ def _grouped(nodes: Iterable[CallNode], key: Key) -> dict[Hashable, list[CallNod
     return groups
 
 
-def shared_groups(
+def key_groups(
     targets: Iterable[CallNode], references: Iterable[CallNode], key: Key
 ) -> Iterator[tuple[list[CallNode], list[CallNode]]]:
     """Yield both sides' nodes for each key that both sides have."""
@@ -55,11 +55,11 @@ def shared_groups(
             yield nodes, by_key[found]
 
 
-def by_occurrence(
+def zip_by_key(
     targets: Iterable[CallNode], references: Iterable[CallNode], key: Key
 ) -> Iterator[Pair]:
     """Pair the i-th nodes that have the same key."""
-    for left, right in shared_groups(targets, references, key):
+    for left, right in key_groups(targets, references, key):
         yield from zip(left, right, strict=False)
 
 

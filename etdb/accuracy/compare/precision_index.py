@@ -60,11 +60,8 @@ def _by_checksum(value: ValueResult) -> float:
     actual, expected = value.target, value.reference
     if expected is None:
         return WARNING
-    return (
-        PASS
-        if (actual.checksum, actual.literal) == (expected.checksum, expected.literal)
-        else ERROR
-    )
+    is_same = (actual.checksum, actual.literal) == (expected.checksum, expected.literal)
+    return PASS if is_same else ERROR
 
 
 def _is_hard_error(value: ValueResult) -> bool:

@@ -22,13 +22,12 @@ from etdb.accuracy.compare.tolerance import EXACT, Bounds, Tolerance, default_bo
 from etdb.errors import EtdbError
 from etdb.values.snapshots import NOT_RECORDED, CallNode, CallValue, Statistics
 
+_ValuePair = tuple[CallValue, CallValue | None]
 _NON_FINITE = "their infinities or NaNs differ"
 _NAME_AND_ROLE = attrgetter("name", "role")
 
 
-def value_pairs(
-    target: CallNode, reference: CallNode
-) -> Iterator[tuple[CallValue, CallValue | None]]:
+def value_pairs(target: CallNode, reference: CallNode) -> Iterator[_ValuePair]:
     """Pair values by name if only their order differs, and otherwise by position in each role."""
     if list(map(_NAME_AND_ROLE, target.values)) == list(map(_NAME_AND_ROLE, reference.values)):
         return zip(target.values, reference.values, strict=True)
@@ -39,9 +38,7 @@ def value_pairs(
     return _by_position(target, reference)
 
 
-def _by_position(
-    target: CallNode, reference: CallNode
-) -> Iterator[tuple[CallValue, CallValue | None]]:
+def _by_position(target: CallNode, reference: CallNode) -> Iterator[_ValuePair]:
     unpaired: dict[str, list[CallValue]] = {}
     for value in reversed(reference.values):
         unpaired.setdefault(value.role, []).append(value)
@@ -112,13 +109,8 @@ class Judge:
             raise EtdbError(actual.missing or expected.missing or "its elements were not recorded")
         if actual.content_hash is None or expected.content_hash is None:
             return _measure(actual, expected)
-        key = (
-            actual.content_hash,
-            expected.content_hash,
-            actual.dtype,
-            expected.dtype,
-            _shape(actual),
-        )
+        hashes = actual.content_hash, expected.content_hash
+        key = (*hashes, actual.dtype, expected.dtype, _shape(actual))
         if key not in self._distances:
             self._distances[key] = _measure(actual, expected)
         return self._distances[key]

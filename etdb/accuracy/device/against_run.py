@@ -22,7 +22,7 @@ from etdb.store.snapshots import read_snapshots
 from etdb.values.snapshots import CallValue, Snapshot
 
 
-class _Recorded(NamedTuple):
+class _Side(NamedTuple):
     """One iteration of a device run, or one snapshot of an eager one."""
 
     inputs: Sequence[CallValue]  # Its tensors; empty if they are not known.
@@ -38,7 +38,7 @@ class _Recorded(NamedTuple):
     def method_name(self) -> str | None:
         return self.iteration.method if self.iteration and self.iteration.method_id else None
 
-    def has_inputs_of(self, other: _Recorded) -> bool:
+    def has_inputs_of(self, other: _Side) -> bool:
         return 0 < len(self.inputs) == len(other.inputs) and all(
             map(values.are_same_input, self.inputs, other.inputs)
         )
@@ -56,26 +56,26 @@ class _Recorded(NamedTuple):
         return by_module.of_device(self.method, self.iteration)
 
 
-def _read_recorded(connection: sa.Connection, run: Row) -> Iterator[_Recorded]:
+def _read_sides(connection: sa.Connection, run: Row) -> Iterator[_Side]:
     if not has_logged_values(connection, run):
         for snapshot in read_snapshots(connection, run):
             root = snapshot.root
             node = next((each for each in (root, *root.children) if each.values), root)
             tensors = [v for v in node.values if v.role == "input" and v.shape is not None]
-            yield _Recorded(tensors, snapshot=snapshot)
+            yield _Side(tensors, snapshot=snapshot)
         return
     method_of = cache(partial(DeviceMethod, connection))
     for iteration in (each for each in logged_iterations(connection, run) if each.calls):
         method = method_of(iteration.method_id)
         rows = [row for row in method.known_inputs(iteration) or () if row.shape is not None]
-        yield _Recorded([values.stored(connection, row) for row in rows], method, iteration)
+        yield _Side([values.stored(connection, row) for row in rows], method, iteration)
 
 
 def against_run(
     connection: sa.Connection, run: Row, reference: Row, tolerance: Tolerance
 ) -> Iterator[StepResult]:
     """Pair each method's iterations by their inputs, in order where several had the same."""
-    targets, references = (list(_read_recorded(connection, each)) for each in (run, reference))
+    targets, references = (list(_read_sides(connection, each)) for each in (run, reference))
     # If each run has a single method, they pair whatever their names.
     is_single = all(len({side.method_name for side in own}) == 1 for own in (targets, references))
     seen: Counter[str | None] = Counter()
@@ -95,7 +95,7 @@ def against_run(
 
 
 def _against_nearest(
-    target: _Recorded, nearest: Sequence[_Recorded], tolerance: Tolerance
+    target: _Side, nearest: Sequence[_Side], tolerance: Tolerance
 ) -> StepResult | None:
     if same := next(filter(target.has_inputs_of, nearest), None):
         return _compare(target, same, tolerance, has_same_inputs=True)
@@ -105,7 +105,7 @@ def _against_nearest(
 
 
 def _compare(
-    target: _Recorded, other: _Recorded, tolerance: Tolerance, has_same_inputs: bool
+    target: _Side, other: _Side, tolerance: Tolerance, has_same_inputs: bool
 ) -> StepResult | None:
     """Compare two iterations. Return None unless their inputs are known or shown to be equal."""
     bounds = tolerance.for_quantized(target.is_quantized, other.is_quantized)
@@ -119,16 +119,14 @@ def _compare(
     return result if has_same_inputs or is_shown else None
 
 
-def _is_same_code(target: _Recorded, other: _Recorded) -> bool:
+def _is_same_code(target: _Side, other: _Side) -> bool:
     if not (target.method and other.method) or target.is_quantized != other.is_quantized:
         return False
     calls = [[(site.name, site.op) for site in side.sites()] for side in (target, other)]
     return target.method.id == other.method.id or calls[0] == calls[1]
 
 
-def _by_operator(
-    target: _Recorded, other: _Recorded, bounds: Tolerance
-) -> tuple[list[Site], StepResult]:
+def _by_operator(target: _Side, other: _Side, bounds: Tolerance) -> tuple[list[Site], StepResult]:
     method, sites = target.method, target.sites()
     assert method and target.iteration and other.iteration
     rows = {

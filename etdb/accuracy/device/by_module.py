@@ -9,7 +9,7 @@ from itertools import takewhile
 import numpy as np
 from msgspec.structs import replace
 
-from etdb.accuracy.compare.comparison import compare
+from etdb.accuracy.compare.comparison import compare_snapshots
 from etdb.accuracy.compare.pairs import Pairs
 from etdb.accuracy.compare.results import StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
@@ -66,7 +66,7 @@ def of_capture(snapshot: Snapshot) -> Snapshot:
 def compare_modules(target: Snapshot, reference: Snapshot, tolerance: Tolerance) -> StepResult:
     """Compare by module. A cause also names the uncompared modules just before it."""
     modules = list(target.nodes)
-    result = compare(target, reference, _pair(target, reference), tolerance)
+    result = compare_snapshots(target, reference, _pair(target, reference), tolerance)
     if cause := result.cause:
         seen = {each.target for each in result.nodes if each.reference}
         before = reversed(modules[: modules.index(cause.node.target)])

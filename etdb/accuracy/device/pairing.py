@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from etdb.accuracy.compare.comparison import compare
+from etdb.accuracy.compare.comparison import compare_snapshots
 from etdb.accuracy.compare.pairs import Pairs
 from etdb.accuracy.compare.results import AGREES, DIFFERS, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
@@ -25,7 +25,7 @@ def compare_sites(target: Snapshot, reference: Snapshot, tolerance: Tolerance) -
                 partner.values.append(replace(value, is_unread=True))
             pairs.update([(node, partner)])
     reference.nodes = [partner for _, partner in pairs]
-    return compare(target, reference, pairs, tolerance)
+    return compare_snapshots(target, reference, pairs, tolerance)
 
 
 def shows_same_inputs(graph: StoredGraph | None, sites: Sequence[Site], result: StepResult) -> bool:

@@ -98,10 +98,8 @@ class _Weights:
         variants = [numbers, *self._folded(operator, numbers)]
         for data in self._in_program(weight.qualified_name):
             if len(data) == numbers.size * (dtypes.item_size(recorded.dtype) or 0):
-                in_program = np.sort(dtypes.to_array(data, recorded.dtype))
-                if not any(
-                    _is_close(in_program, np.sort(variant, axis=None)) for variant in variants
-                ):
+                actual = np.sort(dtypes.to_array(data, recorded.dtype))
+                if not any(_is_close(actual, np.sort(variant, axis=None)) for variant in variants):
                     return True
         return False
 
@@ -139,7 +137,7 @@ def _is_pass_through(operator: Row) -> bool:
     return any(word in operator.op for word in _PASS_THROUGH)
 
 
-def _is_close(in_program: NDArray[Any], recorded: NDArray[Any]) -> bool:
+def _is_close(actual: NDArray[Any], recorded: NDArray[Any]) -> bool:
     """Compare loosely, since folding rounds and a backend may store fewer bits."""
     spread = float(np.abs(recorded.astype(np.float64)).max(initial=0))
-    return bool(np.allclose(in_program, recorded, rtol=1e-5, atol=1e-6 * spread, equal_nan=True))
+    return bool(np.allclose(actual, recorded, rtol=1e-5, atol=1e-6 * spread, equal_nan=True))

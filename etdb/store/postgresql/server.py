@@ -25,9 +25,7 @@ LOCK_WAIT_SECONDS = 600
 #: Classes of SQLSTATE that are not etdb's bugs: the connection, rights, limits, text that the
 #: server cannot hold, a read-only replica, a missing schema, a lock, a shutdown or damage.
 _ENVIRONMENT_ERRORS = ("08", "22021", "22P05", "25006", "28", "3D", "3F", "40", "42501", "5", "XX")
-_ENCODING_ADVICE = (
-    "percent-encode any @, /, ?, &, % or space in its user name, password and parameters"
-)
+_ADVICE = "percent-encode any @, /, ?, &, % or space in its user name, password and parameters"
 
 # psycopg logs a lost connection besides raising it, and without a handler Python would print that.
 logging.getLogger("psycopg").addHandler(logging.NullHandler())
@@ -144,4 +142,4 @@ def _parameters_of(url: str, name: str) -> dict[str, Any]:
         with suppress(psycopg.Error, ValueError):
             given = conninfo_to_dict(f"postgresql://{rest}")
             return defaults | given | {"client_encoding": "UTF8"}
-    raise DatabaseError(f"{name}: not a valid PostgreSQL URL; {_ENCODING_ADVICE}")
+    raise DatabaseError(f"{name}: not a valid PostgreSQL URL; {_ADVICE}")

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from etdb.accuracy.compare.comparison import compare
+from etdb.accuracy.compare.comparison import compare_snapshots
 from etdb.accuracy.compare.matching import match
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.values.snapshots import CallNode, CallValue, Snapshot, Statistics
@@ -58,4 +58,4 @@ def snapshot(*nodes):
 def compared(ours, theirs, **tolerance):
     """The result for two lists of top-level nodes."""
     target, reference = snapshot(*ours), snapshot(*theirs)
-    return compare(target, reference, match(target, reference), Tolerance(**tolerance))
+    return compare_snapshots(target, reference, match(target, reference), Tolerance(**tolerance))
