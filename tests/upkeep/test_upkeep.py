@@ -1,6 +1,8 @@
 """`tag`, and `remove` by tag and age."""
 
 import json
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -94,6 +96,8 @@ def test_the_command_says_what_went_and_what_stayed(farm, db_path):
 @pytest.mark.sqlite_only
 def test_the_file_shrinks(db, db_path):
     db.load(dump(1), model="m", run="kept")
+    with closing(sqlite3.connect(db_path)) as connection:
+        connection.execute("VACUUM")  # As `remove` does. The schema may then take another page.
     small = db_path.stat().st_size
     db.load(DATA / "cnn_xnnpack")
     db.load(dump(2, 5000), model="m", tags={"keep": "no"})
