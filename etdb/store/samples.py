@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,5 +26,7 @@ def read_samples(connection: sa.Connection, run_id: int) -> dict[int, Samples]:
     c = s.sample.c
     query = sa.select(c.event_id, joined(c.iteration_id), joined(c.duration_ticks))
     rows = connection.execute(query.where(c.event_id.in_(events)).group_by(c.event_id))
-    parse = partial(np.fromstring, sep=",")
-    return {id_: Samples(parse(ids, np.int32), parse(ticks, np.int64)) for id_, ids, ticks in rows}
+    return {
+        id_: Samples(np.fromstring(ids, np.int32, sep=","), np.fromstring(ticks, np.int64, sep=","))
+        for id_, ids, ticks in rows
+    }
