@@ -1,17 +1,21 @@
 PYTHON ?= python3
-PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=loadfile
+PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=worksteal
 MINUTES ?= 30
 
-.PHONY: bench demo test test-all fuzz lint schema
+.PHONY: bench demo test test-quick test-all fuzz lint schema
 
 # The demo has its own environment, so that it never waits for torch.
 demo: .venv-demo/.installed
 	.venv-demo/bin/etdb demo
 	@echo "To have the etdb command in this shell: . .venv-demo/bin/activate"
 
-# ExecuTorch looks for flatc and vela on PATH.
+# Many tests start etdb in a process of its own, and without bytecode each would compile it again.
 test: .venv/.installed
-	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pytest $(PARALLEL) $(PYTEST_ARGS)
+	PYTHONDONTWRITEBYTECODE= .venv/bin/python -m pytest $(PARALLEL) $(PYTEST_ARGS)
+
+# The first few tests of every file, in about a minute once build/test-cache holds their exports.
+test-quick:
+	$(MAKE) test PYTEST_ARGS="--quick $(PYTEST_ARGS)"
 
 # With the tests that are marked exhaustive, and leaving none out for want of a program.
 test-all:

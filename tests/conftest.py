@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sqlite3
@@ -10,30 +11,53 @@ import pytest
 import etdb
 
 pytest_plugins = [
-    "tests.support.command_line",
     "tests.support.cache",  # Early, since it notes when the run began.
+    "tests.support.command_line",
+    "tests.support.in_process",
     "tests.support.next_format",
     "tests.support.programs",
+    "tests.support.selection",
     "tests.support.server",
 ]
 
 # ExecuTorch looks for flatc on PATH, which lacks it if the environment was not activated.
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+# The workers already fill the cores, and the models are too small to gain from threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
-#: Tests in these folders that use a database run on both engines, always or in `make test-all`.
-ALWAYS_ON_BOTH = ("queries", "findings", "merge", "upkeep", "store/engines")
-ON_BOTH_ENGINES = (*ALWAYS_ON_BOTH, "ingest", "output", "export", "docs", "accuracy", "runner")
+#: In these folders, `make test-all` repeats on PostgreSQL each test that uses a database.
+#: `make test` runs all of the repeats in the first, a sample in the second, and none in the third.
+ALWAYS_ON_BOTH = ("store/engines",)
+SAMPLED_ON_BOTH = ("queries", "findings", "merge", "upkeep")
+EXHAUSTIVELY_ON_BOTH = ("ingest", "output", "export", "docs", "accuracy", "runner")
 
 
 def pytest_generate_tests(metafunc):
-    folder = metafunc.definition.path.parent.relative_to(Path(__file__).parent).as_posix()
-    if "engine" not in metafunc.fixturenames or not folder.startswith(ON_BOTH_ENGINES):
+    if "engine" not in metafunc.fixturenames:
         return
-    if not metafunc.definition.get_closest_marker("sqlite_only"):
-        marks = [pytest.mark.postgresql]
-        marks += [] if folder.startswith(ALWAYS_ON_BOTH) else [pytest.mark.exhaustive]
-        metafunc.parametrize("engine", ["sqlite", pytest.param("postgresql", marks=marks)])
+    if metafunc.definition.get_closest_marker("sqlite_only"):
+        return
+    folder = metafunc.definition.path.parent.relative_to(Path(__file__).parent).as_posix()
+    for folders, marks in (
+        (ALWAYS_ON_BOTH, []),
+        (SAMPLED_ON_BOTH, [pytest.mark.sampled]),
+        (EXHAUSTIVELY_ON_BOTH, [pytest.mark.exhaustive]),
+    ):
+        if folder.startswith(folders):
+            repeat = pytest.param("postgresql", marks=[pytest.mark.postgresql, *marks])
+            metafunc.parametrize("engine", ["sqlite", repeat])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the collector from scanning, over and over, all that importing torch creates."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -33,6 +33,7 @@ def load_logged(db, made, cases, **options):
         ("xnnpack", "XnnpackBackend 1", "holds body.1.conv, body.1.act"),
     ],
 )
+@pytest.mark.slow
 def test_a_damaged_layer_is_named(db, db_path, lowering, node, words):
     db.load(build(Cnn, lowering).record, build(DamagedCnn, lowering).program, model="m")
     assert command("run", db_path, "--intermediates").exit_code == 0
@@ -68,6 +69,7 @@ def test_two_runs_are_compared_by_operator(db):
     assert list(rows[rows.cause].module) == ["body.1.conv"]
 
 
+@pytest.mark.slow
 def test_int8_is_compared_with_float_by_module(db):
     cases = [build(Cnn).inputs["forward"]]
     for name, lowering in (("float", "portable"), ("int8", "int8")):
@@ -80,6 +82,7 @@ def test_int8_is_compared_with_float_by_module(db):
     assert db.accuracy("int8", "float", rtol=1e-5).cause.any()
 
 
+@pytest.mark.usefixtures("run_in_process")
 def test_a_channels_last_tensor_gives_no_false_error(db):
     made = build(ChannelsLast, "portable")
     db.load(made.program, made.record, model="m")
@@ -124,6 +127,7 @@ def test_unknown_inputs_are_not_compared(db, caplog):
     assert not {"agrees", "differs"} & set(rows.verdict)
 
 
+@pytest.mark.usefixtures("run_in_process")
 def test_state_is_carried_from_one_iteration_to_the_next(db):
     made = build(RunningSum, "portable")
     db.load(made.program, made.record, model="m")
@@ -133,6 +137,7 @@ def test_state_is_carried_from_one_iteration_to_the_next(db):
     assert list(rows[rows.node == "aten_mul_tensor"].verdict) == ["agrees"] * 3
 
 
+@pytest.mark.usefixtures("run_in_process")
 def test_inputs_with_the_same_statistics_are_not_the_same_inputs(db, caplog):
     made = build(Sine, "portable")
     [x] = made.inputs["forward"]
@@ -147,6 +152,7 @@ def test_inputs_with_the_same_statistics_are_not_the_same_inputs(db, caplog):
     assert "iteration 0 of forward is not compared" in caplog.text
 
 
+@pytest.mark.usefixtures("run_in_process")
 def test_methods_that_had_the_same_inputs_are_not_compared_with_each_other(db, caplog):
     made = build(sine=Sine, cosine=Cosine, lowering="portable")
     db.load(made.program, made.record, model="m")
@@ -158,6 +164,7 @@ def test_methods_that_had_the_same_inputs_are_not_compared_with_each_other(db, c
     assert "iteration 0 of cosine is not compared" in caplog.text
 
 
+@pytest.mark.usefixtures("run_in_process")
 def test_rows_say_which_method_they_are_of(db, tmp_path):
     made = build(sine=Sine, cosine=Cosine, lowering="portable")
     db.load(made.program, made.record, model="m")
@@ -169,6 +176,7 @@ def test_rows_say_which_method_they_are_of(db, tmp_path):
     assert "method cosine, iteration 0" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("run_in_process")
 def test_known_inputs_with_no_record_are_not_called_unknown(db, caplog):
     db.load(build(Sine, "portable").program, model="m")
     db.run(intermediates=True)

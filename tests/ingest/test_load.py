@@ -46,6 +46,7 @@ def linked(db, query):
 
 
 @pytest.mark.parametrize("case", ["et0.4.0_cnn", "multi_method", "renamed_method"])
+@pytest.mark.slow
 def test_every_order_and_split_gives_the_same_rows(rows_after, case):
     wanted = rows_after(files(case))
 
@@ -56,6 +57,7 @@ def test_every_order_and_split_gives_the_same_rows(rows_after, case):
 
 
 @pytest.mark.parametrize("case", ["control_flow", "dynamic_shapes", "multi_output"])
+@pytest.mark.slow
 def test_files_loaded_singly_give_the_same_rows_in_any_order(rows_after, case):
     wanted = rows_after(files(case))
 
@@ -63,6 +65,7 @@ def test_files_loaded_singly_give_the_same_rows_in_any_order(rows_after, case):
         assert_same_rows(rows_after(*([file] for file in order)), wanted)
 
 
+@pytest.mark.slow
 def test_a_split_handle_is_settled_in_any_order(rows_after):
     made = build(models.Attention)
     inputs = [made.record, made.program, made.dump]
@@ -81,6 +84,7 @@ def test_a_split_handle_is_settled_in_any_order(rows_after):
     ],
     ids=["same_bytes", "other_bytes"],
 )
+@pytest.mark.slow
 def test_a_program_and_its_bundle_give_the_same_rows_in_any_order(rows_after, inputs):
     wanted = rows_after(inputs)
 

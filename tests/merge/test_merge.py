@@ -113,6 +113,7 @@ def load_times(db):
     return db.sql("select sha256, path, loaded_at from artifact order by 3, 1").to_csv()
 
 
+@pytest.mark.slow
 def test_every_table_goes_there_and_back(full, db, db_path, tmp_path):
     db.load(DATA / "multi_output", model="first")  # So that no id stays as it was.
     untouched = full.read_bytes()

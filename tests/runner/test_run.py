@@ -18,6 +18,7 @@ def run_command(*words):
     return CliRunner().invoke(main, ["run", *map(str, words)])
 
 
+@pytest.mark.slow
 def test_a_bundle_alone_gives_verdicts_and_a_profile(db):
     made = build(MultiOutput)
     db.load(made.bundle({"forward": [(torch.randn(3, 6),) for _ in range(2)]}), model="m")
@@ -33,6 +34,7 @@ def test_a_bundle_alone_gives_verdicts_and_a_profile(db):
     assert {"host", "executorch"} < tags.keys()
 
 
+@pytest.mark.slow
 def test_a_failed_case_exits_1_and_is_stored(db, db_path):
     made, other = build(Mlp), build(Mlp, seed=1)
     db.load(other.bundle({"forward": [made.inputs["forward"]]}, made.modules), model="m")
@@ -46,6 +48,7 @@ def test_a_failed_case_exits_1_and_is_stored(db, db_path):
     assert list(db.run(atol=stored.max_abs_err * 1.01).verdict) == ["passed"]
 
 
+@pytest.mark.slow
 def test_a_given_file_is_the_input(db, db_path, tmp_path):
     made = build(Mlp)
     db.load(made.program, model="m")
@@ -57,6 +60,7 @@ def test_a_given_file_is_the_input(db, db_path, tmp_path):
     np.testing.assert_allclose(returned(db)[0], made.modules["forward"](x).detach(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_weights_in_a_data_file_are_needed_and_used(db):
     db.load(*files("external_weights", "model.pte"), model="m")
     with pytest.raises(etdb.NoDataError, match=r"weights in a \.ptd"):
@@ -65,6 +69,7 @@ def test_weights_in_a_data_file_are_needed_and_used(db):
     assert set(db.run().inputs) == {"seeded"}
 
 
+@pytest.mark.slow
 def test_the_debug_buffer_grows_for_a_loop(db):
     made = build(Mapped, "portable")
     db.load(made.program, made.record, model="m")
@@ -98,6 +103,7 @@ def test_inputs_that_do_not_fit_are_refused(db, inputs, words):
     ],
     ids=["bad index", "time limit", "backend", "half"],
 )
+@pytest.mark.slow
 def test_what_cannot_run_leaves_the_database_untouched(db, db_path, source, options, words):
     db.load(source(), model="m")
     before = snapshot(db_path)

@@ -1,11 +1,16 @@
 """Real Ethos-U exports, with the files that Vela and the Arm backend write on the way."""
 
+import tempfile
+from pathlib import Path
+
 import torch
 from executorch.backends.arm.ethosu import EthosUCompileSpec, EthosUPartitioner
 from executorch.backends.arm.quantizer import EthosUQuantizer, get_symmetric_quantization_config
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from torch import nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from tests.support.cache import on_disk
 
 
 class OneSlowLayer(nn.Module):
@@ -25,6 +30,21 @@ class OneSlowLayer(nn.Module):
 
 def export_for_ethos_u(folder, kernel, target="ethos-u55-128"):
     """Fill `folder` as a user's export would: the record, the program and the intermediates."""
+    for name, content in _exported_files(kernel, target).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+@on_disk
+def _exported_files(kernel, target):
+    with tempfile.TemporaryDirectory() as name:
+        _export(folder := Path(name), kernel, target)
+        files = [path for path in folder.rglob("*") if path.is_file()]
+        return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def _export(folder, kernel, target):
     torch.manual_seed(0)
     inputs = (torch.randn(1, 8, 16, 16),)
     spec = EthosUCompileSpec(target, extra_flags=["--verbose-performance", "--enable-debug-db"])
@@ -43,4 +63,3 @@ def export_for_ethos_u(folder, kernel, target="ethos-u55-128"):
     ).to_executorch()
     (folder / "model.pte").write_bytes(manager.buffer)
     manager.get_etrecord().save(str(folder / "model.etrecord"))
-    return folder

@@ -143,6 +143,7 @@ def test_code_that_uses_etdb_is_refused(checkout):
     assert "tests.maker imports etdb" in checkout.run("")[-1]
 
 
+@pytest.mark.slow
 def test_a_real_export_is_reused_without_executorch_until_its_model_changes(checkout):
     script = """
 import sys

@@ -48,7 +48,9 @@ def load(db, model, lowering="xnnpack", change=None):
 @pytest.mark.parametrize("lowering", ["xnnpack", "int8"])
 @pytest.mark.parametrize("slow", range(LAYERS))
 def test_the_slow_layer_is_named(db, slow, lowering):
-    load(db, with_slow_layer(slow), lowering)
+    built = build(with_slow_layer(slow), lowering)
+    # A new profile, since the cache would keep one that a busy machine had distorted.
+    db.load(built.record, built.program, built.profile(["forward"] * 5))
     modules = [name for name in db.latency(by="module").module if not name.startswith("(")]
     assert modules[0] == f"layers.{slow}"
 

@@ -34,7 +34,10 @@ def matrix():
 
 
 @pytest.mark.parametrize(("target", "function", "shape", "dim", "index"), list(matrix()))
-def test_select_becomes_one_delegate(db, target, function, shape, dim, index):
+@pytest.mark.slow
+def test_select_becomes_one_delegate(db, request, target, function, shape, dim, index):
+    if request.node.get_closest_marker("exhaustive"):  # The covering cases start a real child.
+        request.getfixturevalue("run_in_process")
     torch.manual_seed(0)
     model = Select(getattr(torch, function), dim, index)
     made = lower(model, (torch.randn(shape),), TARGETS[target])
@@ -67,6 +70,7 @@ def assert_runs_as_eager(db, made, is_quantized):
     assert_allclose(output, made.module(x).numpy(), rtol=0, atol=step, strict=True)
 
 
+@pytest.mark.slow
 def test_a_run_without_timings_leaves_the_other_answers_as_they_were(db):
     db.load(DATA / "arm_select_tosa_int", model="m")
     fallbacks = db.fallbacks()
