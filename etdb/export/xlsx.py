@@ -20,6 +20,7 @@ from etdb.queries.choice import estimate_warning
 from etdb.queries.latency.timeline import timeline
 from etdb.questions.registry import questions
 from etdb.results import Answer
+from etdb.text.arguments import options_as_flags
 
 
 def _runs(connection: sa.Connection, model: str) -> pd.DataFrame:
@@ -46,7 +47,8 @@ def _sheets() -> dict[str, Callable[[Overview], Answer]]:
 
 def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]:
     overviews = [Overview(connection, each, None) for each in names_in(connection, name)]
-    with replacing(out) as draft, draft.open("wb") as file:
+    # The file is the same however it was made, so its hints name the command's flags.
+    with replacing(out) as draft, draft.open("wb") as file, options_as_flags():
         sheets = [
             Sheet(title, {_subject(overview): ask(overview) for overview in overviews})
             for title, ask in _sheets().items()

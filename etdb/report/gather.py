@@ -25,6 +25,7 @@ from etdb.report.sections.time import spread, time_by_module
 from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
 from etdb.store import Store
+from etdb.text.arguments import options_as_flags
 
 
 def report(
@@ -35,7 +36,8 @@ def report(
     output: str | os.PathLike[str],
 ) -> Path:
     path = output_path(output)
-    with store.reading() as connection:
+    # The file is the same however it was made, so its hints name the command's flags.
+    with store.reading() as connection, options_as_flags():
         overview = Overview(connection, name, baseline)
         sections = _sections(overview, builds)
     write_text(path, page(overview.name, overview.baseline, sections))

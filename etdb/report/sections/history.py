@@ -12,7 +12,6 @@ from etdb.report import charts
 from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, Verdict, section
 from etdb.results import Answer
-from etdb.text.arguments import option
 
 _RUN, _STEP, _RECENT, _BUILD = "run", "lasting change", "unconfirmed change", "build changed"
 #: The colour and the shape of each kind of point.
@@ -43,8 +42,7 @@ def history(answer: Answer, own_run: str) -> Section:
         "The median time of each run, in the order of loading, and its 10th to 90th percentile.",
         answer,
         blocks,
-        if_empty="No series has two runs; load more, "
-        f"or name further builds with {option('history')}.",
+        if_empty="No series has two runs; load more, or name further builds with --history.",
     )
 
 
