@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from etdb import DatabaseError, UsageError
-from etdb.export import tables
+from etdb.export import csv as csv_export
 from etdb.store import Store
 from tests.support.cases import DATA
 
@@ -143,7 +143,7 @@ def test_an_interruption_leaves_no_trace(db, stale, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return ["new"]
 
-    monkeypatch.setattr(tables, "csv_lines", lines)
+    monkeypatch.setattr(csv_export, "csv_lines", lines)
     before = contents(stale)
     for folder in (stale, tmp_path / "new" / "tables"):
         with pytest.raises(KeyboardInterrupt):

@@ -158,9 +158,9 @@ def test_a_registered_question_has_a_method_that_matches_its_options(name):
 def test_a_registered_answer_takes_the_options_as_keywords(name):
     question = questions()[name]
     keywords = {each.keyword for each in question.parameters()}
-    _, *parameters = inspect.signature(resolve_name(question.answer)).parameters
-    assert "name" in parameters
-    assert set(parameters) == keywords
+    assert "name" in keywords
+    # This raises if a keyword is not taken, or if another is required.
+    inspect.signature(resolve_name(question.answer)).bind("connection", **dict.fromkeys(keywords))
 
 
 def test_the_declarations_import_no_library():

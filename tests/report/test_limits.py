@@ -82,7 +82,7 @@ def test_a_browser_draws_what_was_cut_down_and_says_so(stored, view, tmp_path):
     frame = pd.DataFrame(weights, columns=["module", "tensor", "bytes"])
     sections = [
         long_plan(),
-        size({"tensor": Answer(frame, None)}),
+        size({"tensor": Answer(frame, with_kinds=frame.assign(_kind=None, _is_named=True))}),
         compared(stored, [(i + 1) / MANY for i in range(MANY)], cause=4321),
     ]
     path = tmp_path / "report.html"
