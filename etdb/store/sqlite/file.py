@@ -5,13 +5,12 @@ from __future__ import annotations
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from etdb.errors import DatabaseError
-from etdb.store.sqlite import empty_file
 from etdb.store.sqlite.tables import CommentingCompiler
 from etdb.store.waiting import waiting_for
 
@@ -42,9 +41,8 @@ class SqliteFile:
         self.engine.dialect.ddl_compiler = CommentingCompiler
 
     def exists(self) -> bool:
-        with self._explained(), suppress(FileNotFoundError):  # A first load may just have failed.
+        with self._explained():
             return self.path.is_file() and self.path.stat().st_size > 0
-        return False
 
     def _open(self) -> sqlite3.Connection:
         # Never mode=ro: only a writable connection can roll back what a killed load left behind.
@@ -55,7 +53,7 @@ class SqliteFile:
         driver.set_progress_handler(lambda: 0, 100_000)
         return driver
 
-    def _in_turn(self, connection: sa.Connection, statement: str) -> None:
+    def _execute_waiting(self, connection: sa.Connection, statement: str) -> None:
         """Run a statement that takes a lock, waiting for other processes to let go of theirs."""
         if _attempt(connection, statement):
             return
@@ -77,35 +75,25 @@ class SqliteFile:
     def writing(self, create: bool) -> Iterator[sa.Connection]:
         """Hold the write lock from the start, so that ids and checks cannot go stale."""
         with self._explained():
-            is_new = create and not self.path.exists()
             try:
                 with self._locked(["BEGIN IMMEDIATE"], create) as connection:
-                    # While a reader holds on, pages stay in memory rather than each wait for it.
+                    # While a reader holds the file, keep pages in memory rather than wait for it.
                     connection.exec_driver_sql("PRAGMA busy_timeout = 0")
                     yield connection
-                    self._in_turn(connection, "COMMIT")
+                    self._execute_waiting(connection, "COMMIT")
             except BaseException:
+                # A failed first load leaves its empty file: another process may have it open.
                 self._finish_rollback()
-                if is_new:
-                    empty_file.discard(self.path)
                 raise
 
     @contextmanager
     def _locked(self, opening: list[str], create: bool = False) -> Iterator[sa.Connection]:
-        """A connection that has run the statements which take its lock."""
-        with ExitStack() as keeping:
-            keeping.enter_context(empty_file.kept(self.path))
-            if create and not self.path.exists():
-                self.path.touch()
-            self._require_file()
-            with self.engine.connect() as connection:
-                for statement in opening:
-                    self._in_turn(connection, statement)
-                # Under a lock, any bytes are committed ones, so this file will never be empty.
-                # Let go, or no other empty file in its folder could be discarded meanwhile.
-                if self.path.stat().st_size > 0:
-                    keeping.close()
-                yield connection
+        """Connect, and run the statements that take the lock."""
+        self._require_file(create)
+        with self.engine.connect() as connection:
+            for statement in opening:
+                self._execute_waiting(connection, statement)
+            yield connection
 
     def reclaim_space(self) -> None:
         """Rewrite the file without its free pages. This too is all or nothing."""
@@ -113,18 +101,16 @@ class SqliteFile:
             free_pages = connection.exec_driver_sql("PRAGMA freelist_count").scalar()
         if free_pages:
             with self._explained(), self.engine.connect() as connection:
-                self._in_turn(connection, "VACUUM")
+                self._execute_waiting(connection, "VACUUM")
 
     def _finish_rollback(self) -> None:
         """SQLite can leave this to the next reader, and a full disk full until then."""
-        with (
-            suppress(sa.exc.DBAPIError),
-            empty_file.kept(self.path),
-            self.engine.connect() as connection,
-        ):
+        with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
             _attempt(connection, "PRAGMA schema_version")
 
-    def _require_file(self) -> None:
+    def _require_file(self, create: bool) -> None:
+        if create and not self.path.exists():
+            self.path.touch()
         if self.path.is_dir():
             raise DatabaseError(f"{self.name}: this is a folder, not a database")
         if not self.path.exists():
