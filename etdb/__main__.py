@@ -1,20 +1,23 @@
-"""Where the `etdb` command and `python -m etdb` start and end.
-
-Ctrl-C is not handled until `start` runs, so import as little as possible before it.
-"""
+"""Start and end the `etdb` command and `python -m etdb`."""
 
 import atexit
+import gc
 import os
 import sys
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
 
 
 def start() -> None:
+    # Imports and loads make many objects and little garbage. `make bench` needs both tricks.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     statuses: list[int] = []
-    atexit.register(_leave, statuses)  # Handlers that are registered later run before it.
+    atexit.register(_fast_exit, statuses)  # Handlers that are registered later run before it.
     try:
-        _run()
+        from etdb.cli import main
+
+        main(prog_name="etdb")
     except KeyboardInterrupt:
         raise SystemExit(_INTERRUPTED) from None
     except SystemExit as ending:
@@ -22,21 +25,8 @@ def start() -> None:
         raise
 
 
-def _run() -> None:
-    import signal
-
-    # An import can swallow KeyboardInterrupt or disguise it, and there is nothing to undo yet.
-    usual = signal.getsignal(signal.SIGINT)
-    if usual is signal.default_int_handler:
-        signal.signal(signal.SIGINT, lambda *_: os._exit(_INTERRUPTED))
-    from etdb.cli import main
-
-    signal.signal(signal.SIGINT, usual)
-    main(prog_name="etdb")
-
-
-def _leave(statuses: list[int]) -> None:
-    """Python would go on to free every object of pandas and SQLAlchemy, to no purpose."""
+def _fast_exit(statuses: list[int]) -> None:
+    """Exit without freeing every object of pandas and SQLAlchemy, which takes long."""
     from contextlib import suppress
 
     for status in statuses:

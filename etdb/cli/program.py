@@ -2,13 +2,15 @@
 
 import io
 import logging
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from etdb.cli.process import was_interrupted, whole_process
 from etdb.errors import CheckError, EtdbError
 from etdb.notes import logger
 from etdb.output.terminal import drop_stdout, remark, safe_lines, write_err
@@ -26,20 +28,27 @@ PIPE_CLOSED = 141
 
 class Program(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        with whole_process():
-            return super().__call__(*arguments, **options)
+        _replace_closed_streams()
+        return super().__call__(*arguments, **options)
 
     def make_context(self, *arguments: Any, **options: Any) -> click.Context:
-        with _ending_plainly():
+        with _errors_as_exit_statuses():
             return super().make_context(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _ending_plainly(), _notes_on_stderr(), options_as_flags():
+        with _errors_as_exit_statuses(), _notes_on_stderr(), options_as_flags():
             return super().invoke(ctx)
 
 
+def _replace_closed_streams() -> None:
+    """Open /dev/null for a stream closed with `>&-`, or the next file would get its descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode, errors="replace"))  # noqa: SIM115
+
+
 @contextmanager
-def _ending_plainly() -> Iterator[None]:
+def _errors_as_exit_statuses() -> Iterator[None]:
     """Turn all that is not a bug into a message and an exit status."""
     try:
         yield
@@ -51,7 +60,7 @@ def _ending_plainly() -> Iterator[None]:
 
 
 def _explain(error: BaseException) -> int | None:
-    if isinstance(error, KeyboardInterrupt) or was_interrupted():
+    if isinstance(error, KeyboardInterrupt):
         write_err("\ninterrupted\n")
         return INTERRUPTED
     if isinstance(error, EtdbError):
