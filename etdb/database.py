@@ -65,7 +65,6 @@ class Database:
 
         return as_html(self._store.name, self.models)
 
-    @collector_paused()
     def load(
         self,
         *inputs: object,
@@ -101,22 +100,23 @@ class Database:
             replace: Delete stored data that conflicts with these inputs, and what depends on it.
             progress: Called with a short description as each step begins.
         """
-        from etdb.ingest.importers.options import LoadOptions
-        from etdb.ingest.load import load
-        from etdb.questions.registry import answerable
+        with collector_paused(progress) as report_step:
+            from etdb.ingest.importers.options import LoadOptions
+            from etdb.ingest.load import load
+            from etdb.questions.registry import answerable
 
-        request = LoadOptions(
-            model=model,
-            run=run,
-            stage=stage,
-            methods=_as_tuple(method),
-            tags=_as_text(tags),
-            debug_buffer=debug_buffer,
-            time_unit=time_unit,
-            clock_hz=clock_hz,
-            replace=replace,
-        )
-        return load(self._store, inputs, request, progress or (lambda step: None), answerable)
+            options = LoadOptions(
+                model=model,
+                run=run,
+                stage=stage,
+                methods=_as_tuple(method),
+                tags=_as_text(tags),
+                debug_buffer=debug_buffer,
+                time_unit=time_unit,
+                clock_hz=clock_hz,
+                replace=replace,
+            )
+            return load(self._store, inputs, options, report_step, answerable)
 
     def capture(
         self,
