@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 def connect(path: str | os.PathLike[str]) -> Database:
-    """Open the file at `path`, or a `postgresql://` URL. The first load creates the database."""
+    """Open the file at `path`, or a `postgresql://` URL. The first load creates the database.
+
+    With `":memory:"`, nothing is saved: the database lasts as long as the object returned.
+    """
     return Database(path)
 
 

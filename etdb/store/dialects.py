@@ -15,6 +15,7 @@ from etdb.errors import DatabaseError
 from etdb.store.sqlite.file import SqliteFile
 from etdb.text import paths as urls
 
+MEMORY = ":memory:"
 _POSTGRESQL = ("postgresql://", "postgres://", "postgresql+psycopg://")
 _FORMS = "a database is a file's path, or postgresql://USER@HOST/NAME"
 
@@ -39,7 +40,11 @@ def backend_at(location: str) -> Location:
         return Server(location, name)
     if urls.is_keyword_list(location):
         raise DatabaseError(f"{_FORMS}, and not a list of keywords")
-    if urls.is_url(location) or location in ("", ":memory:"):
+    if location == MEMORY:
+        from etdb.store.sqlite.memory import SqliteMemory
+
+        return SqliteMemory(name)
+    if urls.is_url(location) or not location:
         raise DatabaseError(f"{name!r}: {_FORMS}")
     return SqliteFile(urls.expanded(location).absolute(), name)
 

@@ -35,6 +35,8 @@ class SqliteFile:
     def __init__(self, path: Path, name: str) -> None:
         self.path = path
         self.name = name
+        # Never mode=ro: only a writable connection can roll back what a killed load left behind.
+        self.uri = f"{path.as_uri()}?mode=rw"
         self.engine = sa.create_engine(
             "sqlite://", creator=self._open, poolclass=sa.NullPool, enable_from_linting=False
         )
@@ -45,10 +47,10 @@ class SqliteFile:
             return self.path.is_file() and self.path.stat().st_size > 0
 
     def _open(self) -> sqlite3.Connection:
-        # Never mode=ro: only a writable connection can roll back what a killed load left behind.
         # Foreign keys stay unenforced; `deletion` says why.
-        uri = f"{self.path.as_uri()}?mode=rw"
-        driver = sqlite3.connect(uri, uri=True, timeout=_TURN_SECONDS, isolation_level=None)
+        driver = sqlite3.connect(
+            self.uri, uri=True, timeout=_TURN_SECONDS, isolation_level=None, check_same_thread=False
+        )
         # Python handles Ctrl-C only when it gets to run.
         driver.set_progress_handler(lambda: 0, 100_000)
         return driver

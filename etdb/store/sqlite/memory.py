@@ -1,0 +1,37 @@
+"""The database of `connect(":memory:")`."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from etdb.store.sqlite.file import SqliteFile
+
+
+class SqliteMemory(SqliteFile):
+    """A private database in memory, which lasts as long as this object."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(Path.cwd(), name)
+        self.uri = f"file:etdb-{uuid.uuid4()}?mode=memory&cache=shared"
+        # Connections to a shared cache fail rather than wait for each other's locks.
+        self._turn = threading.RLock()
+        # SQLite frees the database when its last connection closes.
+        weakref.finalize(self, self._open().close)
+
+    def exists(self) -> bool:
+        return True
+
+    def _require_file(self, create: bool) -> None:
+        """There is no file to check."""
+
+    @contextmanager
+    def _locked(self, opening: list[str], create: bool = False) -> Iterator[sa.Connection]:
+        with self._turn, super()._locked(opening, create) as connection:
+            yield connection
