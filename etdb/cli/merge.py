@@ -14,9 +14,8 @@ from etdb.output.terminal import say
 from etdb.questions.options import (
     db_argument,
 )
-from etdb.text.decoding import spelt
 from etdb.text.numbers import counted
-from etdb.text.paths import shown
+from etdb.text.paths import escape_path, shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +60,7 @@ def merge(db: str, others: tuple[str, ...], rename: dict[str, str]) -> None:
         outcomes = database.merge(*others, rename=rename, progress=progress)
     is_changed = (outcomes.outcome != "already there").any()
     say(f"Merged into {shown(db)}:" if is_changed else f"Nothing new for {shown(db)}:")
-    for source in dict.fromkeys(spelt(shown(other)) for other in others):
+    for source in dict.fromkeys(escape_path(shown(other)) for other in others):
         say(f"  {source}: {_summary(outcomes[outcomes.source == source]) or 'it holds no model'}")
 
 

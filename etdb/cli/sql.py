@@ -1,6 +1,7 @@
 """The command that runs the user's own SQL."""
 
 import math
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +16,9 @@ from etdb.questions.options import (
     db_argument,
     pairs_option,
 )
-from etdb.text.decoding import decode_text
+from etdb.text.decoding import UNREADABLE, decode_text
 
+_TOKEN = re.compile(r"""(?P<comment>--[^\n]*|/\*.*?\*/)|'[^']*'|"[^"]*"|.""", re.DOTALL)
 _SQL_INTEGERS = range(-(2**63), 2**63)
 
 
@@ -62,14 +64,24 @@ def _read_query(query: str | None, file: str | None) -> str:
         raise UsageError("give either a query or --file, not both")
     if file is not None and file != "-":
         try:
-            return decode_text(Path(file).read_bytes())
+            return _decode_query(file, Path(file).read_bytes())
         except OSError as error:
             raise InputError(file, f"cannot be read: {error.strerror}") from error
     if query is not None and query != "-":
         return query
     if sys.stdin.isatty():
         note("type the query, then Ctrl-D on a line of its own")
-    return decode_text(sys.stdin.buffer.read())
+    return _decode_query("stdin", sys.stdin.buffer.read())
+
+
+def _decode_query(name: str, data: bytes) -> str:
+    """Refuse an unreadable byte outside comments, where it would silently change the result."""
+    query = decode_text(data)
+    for token in _TOKEN.finditer(query):
+        if UNREADABLE in token[0] and not token["comment"]:
+            line = query.count("\n", 0, query.index(UNREADABLE, token.start())) + 1
+            raise InputError(name, f"line {line} has a byte that is not UTF-8; save it as UTF-8")
+    return query
 
 
 def _number_or_text(text: str) -> int | float | str:

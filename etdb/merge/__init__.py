@@ -29,8 +29,8 @@ from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
 from etdb.text.arguments import option
-from etdb.text.decoding import spelt
 from etdb.text.numbers import counted
+from etdb.text.paths import escape_path
 
 _COLUMNS = dict.fromkeys(("source", *Outcome._fields), str)
 
@@ -51,7 +51,7 @@ def merge(
             rows = []
             for other in others:
                 progress(f"Merging {other.name}")
-                rows += [(spelt(other.name), *outcome) for outcome in merger.take(other)]
+                rows += [(escape_path(other.name), *outcome) for outcome in merger.take(other)]
     merger.remarks.tell()
     return frame(rows, _COLUMNS)
 

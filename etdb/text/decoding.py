@@ -1,49 +1,21 @@
-"""Text files, however an editor or a shell saved them."""
+"""Turn the bytes of a text file into text."""
 
-import codecs
-
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_BYTES_TO_SNIFF = 1024
+_UNICODE = [
+    f"utf-{name}" for name in ("8", "8-sig", "16", "16-le", "16-be", "32", "32-le", "32-be")
+]
+#: Stands for a byte that is not valid in the file's encoding.
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 
 
 def decode_text(data: bytes) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or else Windows-1252, to text whose lines end in `\\n`.
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Lines end in `\\n`.
 
-    It never fails: a byte that means nothing becomes U+FFFD.
+    Code pages are not among the candidates, since any bytes are valid in one: a single stray byte
+    would garble the whole of a UTF-8 file. Such a byte becomes `UNREADABLE`, and harms no other.
     """
+    import chardet
+
+    found = chardet.detect(data, include_encodings=_UNICODE, no_match_encoding="utf-8")
+    text = data.decode(found["encoding"] or "utf-8", "replace")  # Noise has no encoding.
     # DOS tools end a file with Ctrl-Z.
-    text = _decode(data).lstrip("\ufeff").removesuffix("\x1a")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def spelt(path: str) -> str:
-    """A path as valid text, with any bytes that are not UTF-8 spelt out."""
-    return path.encode("utf-8", "backslashreplace").decode("utf-8")
-
-
-def _decode(data: bytes) -> str:
-    if encoding := _evident_encoding(data):
-        return data.decode(encoding, "replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
-def _evident_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Unmarked UTF-16 shows in the zero byte beside each ASCII character.
-    head = data[:_BYTES_TO_SNIFF]
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > len(head) / 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")

@@ -44,3 +44,8 @@ def shown(name: str) -> str:
 def without_passwords(text: str) -> str:
     """Remove the password from every URL in a message."""
     return _URL_IN_TEXT.sub(lambda found: shown(found[0]), text) if ":/" in text else text
+
+
+def escape_path(path: str) -> str:
+    """Return a path as valid text, with any bytes that are not UTF-8 as backslash escapes."""
+    return path.encode("utf-8", "backslashreplace").decode("utf-8")

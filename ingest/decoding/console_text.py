@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from etdb.ingest.decoding.span import CHUNK_BYTES, Span
+from etdb.ingest.decoding.span import CHUNK_BYTES, FormatError, Span
 from etdb.text.decoding import decode_text
 
 DIGIT = "[A-Za-z0-9+/=]"
@@ -15,6 +15,8 @@ DUMP_HEAD = re.compile(rf"{DIGIT}{{11}}FRDAw")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B]|[78=>])")
 _SEPARATOR = re.compile("[\u2190-\u25ff]")  # Arrows and bars, with which a prefix may end.
 _UNPRINTABLE = re.compile(r"[^\t\n -~]+")
+#: What a board sends as it powers up or resets. It could pass for a byte order mark, or UTF-16.
+_LINE_NOISE = re.compile(rb"\A[^ -~]+(?=[^\0]{16})|(?:\0{8})+")
 _TABLE_RULE = re.compile(rb"\xe2[\x94\x95][\x80-\xbf]")  # In UTF-8. They can be most of a log.
 _NOT_TEXT = bytes(set(range(256)) - set(b"\t\r\n\x1b") - set(range(0x20, 0x7F)))
 
@@ -46,16 +48,10 @@ def log_lines(span: Span) -> list[str]:
     """The lines, without the terminal's codes and without anything that is not ASCII."""
     # A device that sends CRLF through a driver that adds its own CR still means one line.
     data = span.read().replace(b"\r\r\n", b"\n")
-    readings = [decode_text(data)]
-    if b"\0" in data or not data[:1].isascii():
-        # Noise can pass for a byte order mark, and `>>` can append one encoding to another.
-        readings.append(decode_text(data.replace(b"\0", b"").lstrip(b"\xfe\xff")))
-    texts = [_plain(text) for text in readings]
-    return max(texts, key=lambda text: text.count("echo") + text.count("base64")).split("\n")
-
-
-def _plain(text: str) -> str:
-    return _UNPRINTABLE.sub("", _SEPARATOR.sub("|", _ESCAPE.sub("", text)))
+    text = _ESCAPE.sub("", decode_text(_LINE_NOISE.sub(b"", data)))
+    if text.replace("\0", "").count("base64") < data.replace(b"\0", b"").count(b"base64"):
+        raise FormatError("the log mixes encodings, which would hide a dump; save it all as UTF-8")
+    return _UNPRINTABLE.sub("", _SEPARATOR.sub("|", text)).split("\n")
 
 
 def _probes(span: Span) -> Iterator[bytes]:

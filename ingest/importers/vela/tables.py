@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.vela import Figures, Layer, Partition
-from etdb.text.decoding import decode_text
+from etdb.text.decoding import UNREADABLE, decode_text
 
 LAYERS, SUMMARY = "per-layer", "summary"
 
@@ -94,8 +94,8 @@ def read_summary(data: bytes) -> Partition:
 
 
 def _spaced(cell: str) -> str:
-    """Spreadsheets put in no-break and thin spaces."""
-    return " ".join(cell.split())
+    """Normalise spaces: spreadsheets write no-break ones, and in a Windows code page."""
+    return " ".join(cell.replace(UNREADABLE, " ").split())
 
 
 def _key(heading: str) -> str:

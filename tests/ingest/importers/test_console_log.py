@@ -63,6 +63,10 @@ SAVED = {
     "codes": log().replace("AAAA", "AA\x1b[0m\x1b[K\x1b]0;title\a\x1b(BAA"),
     "nuls": log().replace("AAAA", "AA\0AA"),
     "noise": b"\xff\xfe" + NOISE + log().encode().replace(b"AAAA", b"AA\xf8AA") + NOISE,
+    "noise like a byte order mark": b"\xff\xfe" + log().encode(),
+    "utf-16 appended to it": log().encode() + "done\n".encode("utf-16") * 500,
+    "nuls at power-on": b"\0\xff\0\xfe" * 100 + log().encode(),
+    "nuls at a reset": "boot\n" + "\0" * 5000 + log(),
     "appended utf-16": b"x" * 2001 + log().encode("utf-16"),
     "after megabytes": b"waiting for the board\n" * 400_000 + log().encode(),
     "after megabytes of noise": NOISE * 500 + log().encode(),
@@ -91,6 +95,7 @@ def without(text, after, skip, count):
 
 
 DAMAGED = {
+    "mixes encodings": log().encode("utf-16") + log().encode(),
     "line 6: the dump breaks off after 1,000 of": log()[: log().index("FRDAw") + 989],
     "line 6: the dump breaks off": log()[:2000] + "\nboot: again\n" + log(),
     "line 33: the dump breaks off": "\n".join(wrapped(log(), 80).split("\n")[:33]),
