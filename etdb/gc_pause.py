@@ -13,11 +13,13 @@ def collector_paused(
     callback: Callable[[str], None] | None = None,
 ) -> Iterator[Callable[[str], None]]:
     """Yield a function that calls `callback`, if any, with the collector as the user had it."""
-    restore = gc.enable if gc.isenabled() else gc.disable
+    if not gc.isenabled():  # By the user or by another thread, who will turn it on again.
+        yield callback or (lambda message: None)
+        return
 
     def call(message: str) -> None:
         if callback is not None:
-            restore()
+            gc.enable()
             callback(message)
             gc.disable()
 
@@ -25,4 +27,4 @@ def collector_paused(
     try:
         yield call
     finally:
-        restore()
+        gc.enable()
