@@ -73,7 +73,15 @@ def parse_pairs(ctx: click.Context, param: click.Parameter, texts: Sequence[str]
     return found
 
 
-db_argument = Option("db", is_path=True)
+def _refuse_memory(ctx: click.Context, param: click.Parameter, db: str) -> str:
+    import click
+
+    if db == ":memory:":
+        raise click.BadParameter("a database in memory would end with the command; give a path")
+    return db
+
+
+db_argument = Option("db", is_path=True, callback=_refuse_memory)
 name_argument = Option("name", required=False)
 method_option = Option("--method", metavar="METHOD", help="Only this method; by default, all.")
 stage_option = Option(

@@ -15,7 +15,6 @@ from etdb.errors import DatabaseError
 from etdb.store.sqlite.file import SqliteFile
 from etdb.text import paths as urls
 
-MEMORY = ":memory:"
 _POSTGRESQL = ("postgresql://", "postgres://", "postgresql+psycopg://")
 _FORMS = "a database is a file's path, or postgresql://USER@HOST/NAME"
 
@@ -40,7 +39,7 @@ def backend_at(location: str) -> Location:
         return Server(location, name)
     if urls.is_keyword_list(location):
         raise DatabaseError(f"{_FORMS}, and not a list of keywords")
-    if location == MEMORY:
+    if location == ":memory:":
         from etdb.store.sqlite.memory import SqliteMemory
 
         return SqliteMemory(name)

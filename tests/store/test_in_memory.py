@@ -53,3 +53,7 @@ def test_threads_take_turns(memory):
     with ThreadPoolExecutor(3) as pool:
         [rows] = set(pool.map(load_and_ask, "abc"))
     assert rows and memory.sql("select count(*) as n from model").n[0] == 4
+
+
+def test_a_command_refuses_it(run):
+    assert "give a path" in run("load", ":memory:", DATA / "counter_wrap", status=2).stderr
