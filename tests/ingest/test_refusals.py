@@ -139,15 +139,10 @@ def test_an_interrupted_load_stores_nothing(cnn, refused):
         cnn.load(DATA / "multi_output", model="new", progress=interrupt_at_the_last_step)
 
 
-@pytest.mark.parametrize(
-    "inputs",
-    [[b""], [DATA / "multi_output" / "model.pte", DATA / "cnn_xnnpack" / "run.etdp"]],
-    ids=["unreadable", "mismatched"],
-)
 @pytest.mark.sqlite_only
-def test_a_refused_first_load_creates_no_file(db, db_path, inputs):
+def test_a_first_load_of_an_unreadable_input_creates_no_file(db, db_path):
     with pytest.raises(etdb.InputError):
-        db.load(*inputs)
+        db.load(b"")
 
     assert list(db_path.parent.iterdir()) == []
 

@@ -60,7 +60,7 @@ def test_a_clash_between_two_others_says_how_to_rename_one(tmp_path):
     refused = command(path, first, second)
     assert refused.exit_code == 2
     assert f"not the model 'm' of {first}" in " ".join(refused.stderr.split())
-    assert not path.exists()
+    assert path.read_bytes() == b""
     advice = refused.stderr.split()[-1]
     assert advice == f"m@{second}=NEW"
     assert command(path, first, second, "--rename", advice).exit_code == 0

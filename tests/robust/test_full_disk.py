@@ -64,7 +64,6 @@ def test_a_write_changes_nothing(write, filled, path, tmp_path, long_migration):
         last = err.splitlines()[-1]
         is_of_the_copy = write == "merge" and "TMPDIR names another folder" in last
         assert is_of_the_copy or (last.startswith(f"error: {path}: ") and "full" in last)
-        assert path.exists() == bool(before)
         if limit in limits:
             assert list(tmp_path.glob("*-journal")) == []
         assert contents(path) == before

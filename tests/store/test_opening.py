@@ -80,7 +80,9 @@ def test_only_a_load_creates_a_database(tmp_path, command):
     assert contents(tmp_path) == {}
 
 
-def test_a_first_load_that_fails_after_writing_creates_nothing(db, tmp_path):
+def test_a_first_load_that_fails_after_writing_leaves_an_empty_file_for_the_next(db, tmp_path):
     with pytest.raises(etdb.MismatchError):
         db.load(PROGRAM, files("control_flow", "run.etdp"))
-    assert contents(tmp_path) == {}
+    assert contents(tmp_path) == {"test.etdb": b""}
+    db.load(PROGRAM)
+    assert len(db.models()) == 1
