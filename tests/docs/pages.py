@@ -17,8 +17,19 @@ def read(page):
 
 def sections(page):
     """The text under each second-level heading; what comes before the first is under ''."""
-    parts = ["", *re.split(r"^## (.+)\n", read(page), flags=re.MULTILINE)]
+    return split_at_headings(read(page), level=2)
+
+
+def split_at_headings(text, level):
+    parts = ["", *re.split(rf"^{'#' * level} (.+)\n", text, flags=re.MULTILINE)]
     return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def first_column(text, heading):
+    """The names in backticks in the first column of the one table that has this heading."""
+    [table] = re.findall(rf"^\| {re.escape(heading)} \|.*\n((?:\|.*\n)+)", text, re.MULTILINE)
+    cells = [row.split("|")[1] for row in table.splitlines()]
+    return [name for cell in cells for name in re.findall(r"`(\w+)`", cell)]
 
 
 def code_blocks(text, language):

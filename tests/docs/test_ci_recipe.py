@@ -9,7 +9,7 @@ from tests.docs.pages import ROOT, code_blocks, read, sections
 from tests.support.cases import files
 from tests.support.retimed import retimed
 
-[RECIPE] = code_blocks(sections(ROOT / "docs" / "teams.md")["A CI recipe"], "sh")
+[RECIPE] = code_blocks(sections(ROOT / "docs" / "regressions.md")["A CI recipe"], "sh")
 NOISE = (1.0, 1.01, 0.99, 1.02, 0.98, 1.0, 1.01, 0.99, 1.0, 1.01, 0.99, 1.0)
 
 

@@ -16,9 +16,9 @@ from tests.docs.workspace import make_workspace, python_names
 RUN_ELSEWHERE = {
     ("README.md", ""): "tests/docs/test_readme.py",
     ("tutorial.md", None): "tests/docs/test_tutorial.py",
-    ("sql-recipes.md", None): "tests/docs/test_recipes.py",
-    ("teams.md", "A CI recipe"): "tests/docs/test_ci_recipe.py",
-    ("parquet.md", "Querying"): "tests/export/test_parquet.py",  # In DuckDB; Spark's is compiled.
+    ("sql.md", "Recipes"): "tests/docs/test_recipes.py",
+    ("regressions.md", "A CI recipe"): "tests/docs/test_ci_recipe.py",
+    ("export.md", "Parquet"): "tests/export/test_parquet.py",  # In DuckDB; Spark's is compiled.
 }
 #: An example that matches is parsed by the real command, or compiled, and is never run.
 CANNOT_RUN = {
@@ -30,7 +30,16 @@ CANNOT_RUN = {
 
 def is_only_parsed(page, example):
     elsewhere = {(page.name, None), (page.name, example.section)} & RUN_ELSEWHERE.keys()
-    return elsewhere or any(re.search(pattern, example.code) for pattern in CANNOT_RUN)
+    cannot_run = any(re.search(pattern, example.code) for pattern in CANNOT_RUN)
+    return elsewhere or cannot_run or is_repeated_run(page, example)
+
+
+def is_repeated_run(page, example):
+    """Whether the list of commands repeats an `etdb run`, which is slow, from the accuracy page."""
+    if page.name != "commands.md" or not example.code.startswith("etdb run "):
+        return False
+    there = [other.code for other in examples(page.with_name("accuracy.md"))]
+    return any(other.split("#")[0].split() == example.code.split("#")[0].split() for other in there)
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +58,18 @@ def in_workspace(workspace, tmp_path, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("page", [README, *DOCS], ids=lambda page: page.name)
-def test_the_examples_run(page, in_workspace):
-    with etdb.connect("models.etdb") as db:
-        session = {}
-        for example in examples(page):
-            if is_only_parsed(page, example):
-                parse(example)
-            else:
+def test_the_examples_run(page, request):
+    to_run = []
+    for example in examples(page):
+        if is_only_parsed(page, example):
+            parse(example)
+        else:
+            to_run.append(example)
+    if to_run:
+        request.getfixturevalue("in_workspace")
+        with etdb.connect("models.etdb") as db:
+            session = {}
+            for example in to_run:
                 run(example, db, session)
 
 

@@ -5,9 +5,11 @@ import pytest
 
 from etdb.queries.delegation import DELEGATION_BY
 from etdb.queries.latency import LATENCY_BY
+from etdb.queries.memory import MEMORY_BY
+from etdb.queries.size import SIZE_BY
 from etdb.store import views
 from etdb.store.schema import metadata
-from tests.docs.pages import DOCS, README, ROOT, SAMPLE, read
+from tests.docs.pages import DOCS, README, ROOT, SAMPLE, first_column, read, sections
 
 PAGES = [README, *DOCS]
 
@@ -23,11 +25,23 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    ("page", "groupings"), [("delegation.md", DELEGATION_BY), ("latency.md", LATENCY_BY)]
+    ("page", "section", "groupings"),
+    [
+        ("delegation.md", "Groupings", DELEGATION_BY),
+        ("latency.md", "Groupings", LATENCY_BY),
+        ("size-and-memory.md", "File size", SIZE_BY),
+        ("size-and-memory.md", "Working memory", MEMORY_BY),
+    ],
 )
-def test_every_grouping_has_a_row(page, groupings):
-    text = read(ROOT / "docs" / page)
-    assert [by for by in groupings if f"\n| `{by}`" not in text] == []
+def test_every_grouping_has_a_row(page, section, groupings):
+    text = sections(ROOT / "docs" / page)[section]
+    assert sorted(first_column(text, "`--by`")) == sorted(groupings)
+
+
+def test_the_sql_page_lists_exactly_the_values_of_grouped_by(db):
+    db.load(SAMPLE)
+    listed = first_column(read(ROOT / "docs" / "sql.md"), "`grouped_by`")
+    assert set(listed) == set(db.sql("select grouped_by from latency").grouped_by)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

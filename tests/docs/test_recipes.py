@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 import etdb
-from tests.docs.pages import ROOT, SAMPLE, code_blocks, sections
+from tests.docs.pages import ROOT, SAMPLE, code_blocks, sections, split_at_headings
 from tests.support.cases import files
 
+SECTION = sections(ROOT / "docs" / "sql.md")["Recipes"]
 RECIPES = {
     title: code_blocks(text, "sql")[0]
-    for title, text in sections(ROOT / "docs" / "sql-recipes.md").items()
+    for title, text in split_at_headings(SECTION, level=3).items()
     if title
 }
 CHECKS = {}

@@ -16,8 +16,8 @@ METHODS = {name for name in vars(etdb.Database) if not name.startswith("_")}
 RESULTS = [name for name in etdb.__all__ if dataclasses.is_dataclass(getattr(etdb, name))]
 
 
-def test_the_questions_show_every_command():
-    shown = {example.code.split()[1] for example in examples(ROOT / "docs" / "questions.md")}
+def test_the_commands_page_shows_every_command():
+    shown = {example.code.split()[1] for example in examples(ROOT / "docs" / "commands.md")}
     assert shown == set(main.commands)
 
 

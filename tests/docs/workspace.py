@@ -9,6 +9,7 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 from executorch.exir import to_edge_transform_and_lower
 
 import etdb
+from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
 from tests.support.exports import build
 from tests.support.retimed import retimed
@@ -55,6 +56,8 @@ def make_workspace(folder):
     (folder / "uart.log").write_text(printed, encoding="utf-8")
     (folder / "partitioner.log").write_text(f"{REASON}\n", encoding="utf-8")
 
+    with etdb.connect(folder / "demo.etdb") as db:
+        db.load(SAMPLE, model="demo")
     with etdb.connect(folder / "models.etdb") as db:
         db.load(DATA / "et1.0.1_cnn", model="before")
         db.load(DATA / "et1.6.0_cnn", model="after")
