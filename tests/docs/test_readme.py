@@ -21,7 +21,7 @@ def beside_the_sample(tmp_path, monkeypatch):
 
 def test_the_commands_print_what_is_shown(beside_the_sample):
     lines = "".join(code_blocks(FIRST_SCREEN, "sh")).splitlines()
-    commands = [shlex.split(line)[1:] for line in lines if line.startswith("etdb ")]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("etdb ")]
     results = {words[0]: CliRunner().invoke(main, words) for words in commands}
     assert {result.exit_code for result in results.values()} == {0}
     (shown,) = code_blocks(FIRST_SCREEN, "text")
