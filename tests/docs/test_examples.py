@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+import torch
 
 import etdb
 from etdb.cli import main
@@ -46,7 +47,11 @@ def is_repeated_run(page, example):
 def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workspace")
     make_workspace(folder)
-    return folder
+    # On tiny tensors and busy cores, torch's threads spend most of their time waiting.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield folder
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture
