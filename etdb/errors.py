@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ class InputError(EtdbError):
         self.cause = cause
 
     def __str__(self) -> str:
-        return f"{shown(self.file)}: {self.cause}"  # A server's URL can be mistaken for a file.
+        return f"{redact(self.file)}: {self.cause}"  # A server's URL can be mistaken for a file.
 
 
 class MismatchError(InputError):

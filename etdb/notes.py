@@ -11,33 +11,33 @@ from contextvars import ContextVar
 
 logger = logging.getLogger("etdb")
 
-_held: ContextVar[dict[str, int] | None] = ContextVar("held", default=None)
+_collected: ContextVar[dict[str, int] | None] = ContextVar("collected", default=None)
 
 
 def note(message: str) -> None:
     """Log something that helps to read the answer."""
-    tell(logging.INFO, message)
+    log_note(logging.INFO, message)
 
 
 def warn(message: str) -> None:
     """Log something without which the answer could mislead."""
-    tell(logging.WARNING, message)
+    log_note(logging.WARNING, message)
 
 
-def tell(level: int, message: str) -> None:
-    held = _held.get()
-    if held is None:
+def log_note(level: int, message: str) -> None:
+    collected = _collected.get()
+    if collected is None:
         logger.log(level, "%s", message)
     else:
-        held[message] = level
+        collected[message] = level
 
 
 @contextmanager
-def held_back() -> Iterator[dict[str, int]]:
+def collect_notes() -> Iterator[dict[str, int]]:
     """Collect this thread's notes with their levels, instead of logging them."""
-    held: dict[str, int] = {}
-    token = _held.set(held)
+    collected: dict[str, int] = {}
+    token = _collected.set(collected)
     try:
-        yield held
+        yield collected
     finally:
-        _held.reset(token)
+        _collected.reset(token)

@@ -22,7 +22,7 @@ from etdb.accuracy.compare.mapping_file import parse_mapping
 from etdb.accuracy.compare.results import Cause, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
-from etdb.notes import held_back, note
+from etdb.notes import collect_notes, note
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import choose_run
 from etdb.queries.diff import answer as diff
@@ -71,7 +71,7 @@ class Overview:
         """Call `query(connection, *arguments)` once, and keep its notes or its error."""
         key = (query, *arguments)
         if key not in self._answers:
-            with held_back() as notes:
+            with collect_notes() as notes:
                 try:
                     frame, missing = query(self.connection, *arguments), None
                 except DatabaseError:

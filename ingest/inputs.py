@@ -15,7 +15,7 @@ from etdb.ingest.importers.base import Input, Progress, Source
 from etdb.notes import note
 from etdb.store.names import listed
 from etdb.text.numbers import counted
-from etdb.text.paths import expanded
+from etdb.text.paths import expand_home
 
 
 def read_inputs(given: Sequence[object], progress: Progress) -> list[Input[Any]]:
@@ -40,7 +40,7 @@ def _read(item: object, given: Sequence[object], progress: Progress) -> list[Inp
     if not isinstance(item, str | os.PathLike):
         return _read_object(item, given, progress)
     name = os.fsdecode(item)
-    path = expanded(name)
+    path = expand_home(name)
     with named(name):
         if path.is_dir():
             return _read_folder(name, path, progress)

@@ -17,7 +17,7 @@ from etdb.browser.reading import in_thread
 from etdb.browser.rows import DIM, ERROR, HEADING, WARNING, plain
 from etdb.browser.sql_process import MOST_ROWS
 from etdb.errors import EtdbError
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 from etdb.output.readable import Column, readable_columns
 from etdb.overview import Overview, can_ask
 from etdb.questions import Question
@@ -95,7 +95,7 @@ class AnswerPane(ModalScreen[str]):
 
     def _ask(self) -> Answer:
         try:
-            with held_back(), self._store.reading() as connection:
+            with collect_notes(), self._store.reading() as connection:
                 overview = Overview(connection, self._subject, None)
                 return overview.answer(self._choice.question.name, self._choice.by)
         except EtdbError as error:

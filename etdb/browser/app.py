@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from etdb.browser.screen import BrowserScreen
 from etdb.browser.sql_pane import SqlPane
 from etdb.errors import UsageError
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 from etdb.queries.outline.viewpoint import Viewpoint, locate
 from etdb.store import Store
 
@@ -38,7 +38,7 @@ class Browser(App[None]):
 def browse(store: Store, wanted: Viewpoint) -> int:
     """Returns the exit status. A bad name is refused before the screen is taken over."""
     store.open()
-    with held_back(), store.reading() as connection:
+    with collect_notes(), store.reading() as connection:
         locate(connection, wanted)
     if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
         raise UsageError(

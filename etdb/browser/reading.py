@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from etdb.browser.search import Catalogue
 from etdb.gc_pause import collector_paused
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 from etdb.queries.outline.elements import Outline
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import Store
@@ -50,7 +50,7 @@ async def in_thread(function: Callable[..., T], *arguments: object) -> T:
 
 @collector_paused()
 def read(store: Store, wanted: Viewpoint) -> Reading:
-    with held_back() as notes, store.reading() as connection:
+    with collect_notes() as notes, store.reading() as connection:
         outline = Outline(connection, wanted)
     warnings_first = dict(sorted(notes.items(), key=lambda item: -item[1]))
     reading = Reading(outline, Catalogue(outline), warnings_first)

@@ -10,7 +10,7 @@ import click
 from click.shell_completion import BashComplete, CompletionItem, add_completion_class
 
 from etdb.errors import EtdbError
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 
 #: What each parameter names. Click itself completes commands, options, choices and paths.
 _KINDS = dict.fromkeys(("name", "base", "new", "reference", "baseline"), "name") | {
@@ -58,7 +58,7 @@ def _complete(kind: str, ctx: click.Context, incomplete: str) -> list[Completion
     db, name = next(words, None), next(words, None)
     found: list[str] = []
     if db:
-        with suppress(EtdbError), held_back(), Store(db).reading(upgrade=False) as connection:
+        with suppress(EtdbError), collect_notes(), Store(db).reading(upgrade=False) as connection:
             found = stored_names(connection, kind, name)
     return [
         CompletionItem(each) for each in found if each.startswith(incomplete) and _is_plain(each)

@@ -15,7 +15,7 @@ from etdb.questions.options import (
     pairs_option,
 )
 from etdb.questions.registry import questions
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 
 
 @command(
@@ -84,9 +84,9 @@ def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
 
 def say_what_was_stored(db: str, result: LoadResult) -> None:
     if any(file.is_new for file in result.files):
-        say(f"Stored in {shown(db)} as model {result.model}:")
+        say(f"Stored in {redact(db)} as model {result.model}:")
     else:
-        say(f"Already in {shown(db)} as model {result.model}:")
+        say(f"Already in {redact(db)} as model {result.model}:")
     for file in result.files:
         say(f"  {file.name}")
         say(f"    {file.kind}{'' if file.is_new else ', already stored'}: {file.contents}")

@@ -17,7 +17,7 @@ from etdb.questions.options import (
     where_option,
 )
 from etdb.text.numbers import counted
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 
 
 @command("etdb list models.etdb", "etdb list models.etdb mv2", name="list", about_name=False)
@@ -81,7 +81,7 @@ def remove(db: str, output: Output, **options: Any) -> None:
     with connect(db) as database:
         frame = database.remove(**options)
     runs = frame["run"].count()
-    what = f"{counted(runs, 'run')} and {counted(len(frame) - runs, 'model')} from {shown(db)}"
+    what = f"{counted(runs, 'run')} and {counted(len(frame) - runs, 'model')} from {redact(db)}"
     if options["dry_run"] or not output.is_printed_table:
         output.show(frame)
         note(f"{'would remove' if options['dry_run'] else 'removed'} {what}")

@@ -15,7 +15,7 @@ from etdb.questions.options import (
     db_argument,
 )
 from etdb.text.numbers import counted
-from etdb.text.paths import escape_path, shown
+from etdb.text.paths import escape_path, redact
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,8 +59,8 @@ def merge(db: str, others: tuple[str, ...], rename: dict[str, str]) -> None:
     with connect(db) as database, progress_line() as progress:
         outcomes = database.merge(*others, rename=rename, progress=progress)
     is_changed = (outcomes.outcome != "already there").any()
-    say(f"Merged into {shown(db)}:" if is_changed else f"Nothing new for {shown(db)}:")
-    for source in dict.fromkeys(escape_path(shown(other)) for other in others):
+    say(f"Merged into {redact(db)}:" if is_changed else f"Nothing new for {redact(db)}:")
+    for source in dict.fromkeys(escape_path(redact(other)) for other in others):
         say(f"  {source}: {_summary(outcomes[outcomes.source == source]) or 'it holds no model'}")
 
 

@@ -11,7 +11,7 @@ from etdb.errors import NoDataError, UsageError
 from etdb.export import names_in
 from etdb.export.trace import RunTrace
 from etdb.export.trace_files import JsonTrace, NativeTrace
-from etdb.notes import held_back, note, tell, warn
+from etdb.notes import collect_notes, log_note, note, warn
 from etdb.output.files import replacing
 from etdb.queries.choice import choose_run, estimate_warning
 from etdb.queries.latency.caveats import explain
@@ -29,7 +29,7 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
         trace = JsonTrace(file) if out.suffix.lower() == ".json" else NativeTrace(file)
         for model, run in runs:
             title = f"{model.name}@{run.name}"
-            with held_back() as notes:
+            with collect_notes() as notes:
                 recording = Recording(connection, run)
                 if run.is_estimated:
                     warn(estimate_warning(title))
@@ -42,7 +42,7 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
         trace.finish()
     for (level, message), titles in said.items():
         is_clear = len(titles) == len(runs) or message.startswith(titles[0])
-        tell(level, message if is_clear else f"{names.listed(titles)}: {message}")
+        log_note(level, message if is_clear else f"{names.listed(titles)}: {message}")
     return [out]
 
 

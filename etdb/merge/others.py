@@ -19,7 +19,7 @@ from etdb.store import schema as s
 from etdb.store.names import unknown
 from etdb.store.sqlite.file import SqliteFile
 from etdb.text.arguments import option
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 
 
 class Other:
@@ -52,7 +52,7 @@ def opened(location: str | os.PathLike[str], progress: Callable[[str], None]) ->
     for ever, and likewise two merges in opposite directions. The copy can also be upgraded.
     """
     where = os.fsdecode(location)
-    name, backend = shown(where), dialects.backend_at(where)
+    name, backend = redact(where), dialects.open_location(where)
     with ExitStack() as stack:
         if isinstance(backend, SqliteFile):
             progress(f"Reading {name}")
@@ -93,7 +93,7 @@ class Renaming:
         for old, new in rename.items():
             LoadOptions(model=new)  # Refuses a name that a load would.
             model, is_narrowed, location = old.partition("@")
-            where = shown(location) if is_narrowed else None
+            where = redact(location) if is_narrowed else None
             self._require(model, where)
             self._new[model, where] = new
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from etdb.errors import UsageError
 from etdb.output.terminal import visible_lines
-from etdb.text.paths import is_url, shown
+from etdb.text.paths import is_url, redact
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -18,7 +18,7 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 def output_path(name: str | os.PathLike[str]) -> Path:
     if is_url(os.fspath(name)):
         raise UsageError(
-            f"{shown(os.fspath(name))}: output goes to a file; `etdb merge` sends data to a server"
+            f"{redact(os.fspath(name))}: output goes to a file; `etdb merge` sends data to a server"
         )
     return Path(name)
 

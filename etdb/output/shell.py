@@ -6,11 +6,11 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 
 
 def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = ()) -> str:
-    arguments = list(map(shown, arguments))
+    arguments = list(map(redact, arguments))
     words = ["etdb", name, *arguments, *options]
     if any(argument.startswith("-") for argument in arguments):
         words = ["etdb", name, *options, "--", *arguments]

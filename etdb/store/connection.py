@@ -13,7 +13,7 @@ from etdb.errors import DatabaseError, UsageError
 from etdb.notes import note, warn
 from etdb.store import dialects, version
 from etdb.store.writer import Writer
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 
 
 class Store:
@@ -22,8 +22,8 @@ class Store:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.location = os.fsdecode(path)
         #: For messages: it holds no password.
-        self.name = shown(self.location)
-        self._backend = dialects.backend_at(self.location)
+        self.name = redact(self.location)
+        self._backend = dialects.open_location(self.location)
 
     def open(self) -> None:
         """Refuse a foreign database, or upgrade an old one, now rather than at its first use."""

@@ -1,4 +1,4 @@
-"""Choosing between the two engines. Each has a package with modules of the same names."""
+"""Choose between SQLite and PostgreSQL. Each has a package with modules of the same names."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from etdb import extras
 from etdb.errors import DatabaseError
 from etdb.store.sqlite.file import SqliteFile
-from etdb.text import paths as urls
+from etdb.text import paths
 
 _POSTGRESQL = ("postgresql://", "postgres://", "postgresql+psycopg://")
 _FORMS = "a database is a file's path, or postgresql://USER@HOST/NAME"
@@ -30,26 +30,26 @@ class Location(Protocol):
     def reclaim_space(self) -> None: ...
 
 
-def backend_at(location: str) -> Location:
-    name = urls.shown(location)
+def open_location(location: str) -> Location:
+    name = paths.redact(location)
     if location.lower().startswith(_POSTGRESQL):
         extras.require("psycopg", "postgres")
         from etdb.store.postgresql.server import Server
 
         return Server(location, name)
-    if urls.is_keyword_list(location):
+    if paths.is_keyword_list(location):
         raise DatabaseError(f"{_FORMS}, and not a list of keywords")
     if location == ":memory:":
         from etdb.store.sqlite.memory import SqliteMemory
 
         return SqliteMemory(name)
-    if urls.is_url(location) or not location:
+    if paths.is_url(location) or not location:
         raise DatabaseError(f"{name!r}: {_FORMS}")
-    return SqliteFile(urls.expanded(location).absolute(), name)
+    return SqliteFile(paths.expand_home(location).absolute(), name)
 
 
 def bulk(connection: sa.Connection) -> ModuleType:
-    """The module with `insert`, `insert_integers`, `update` and `joined`."""
+    """Return the engine's module with `insert`, `insert_integers`, `update` and `joined`."""
     return import_module(f"etdb.store.{connection.dialect.name}.bulk")
 
 

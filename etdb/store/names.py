@@ -10,15 +10,15 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError, UsageError
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 
 MAX_CHOICES = 20
 
 
 def find(connection: sa.Connection, name: str | None) -> tuple[Row, Row | None]:
     """Return the model that `MODEL` or `MODEL@RUN` names, and the run if it names one."""
-    if name and shown(name) != name:
-        raise UsageError(f"{shown(name)} is a database, where a model's name should be")
+    if name and redact(name) != name:
+        raise UsageError(f"{redact(name)} is a database, where a model's name should be")
     model_name, has_run, run_name = (name or "").partition("@")
     model = _find_model(connection, model_name)
     if not has_run:

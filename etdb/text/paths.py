@@ -16,7 +16,7 @@ _URL_IN_TEXT = re.compile(rf"\b{_SCHEME}\S*[^\s)'\":,.]")
 _KEYWORD_LIST = re.compile(r"(?s)(?=\w+=\S*\s+\w+=)(?:.*\s)?(?:host|dbname|password)=")
 
 
-def expanded(path: str | os.PathLike[str]) -> Path:
+def expand_home(path: str | os.PathLike[str]) -> Path:
     """Expand `~`. `Path.expanduser` would fail on a file called `~old.pte`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
@@ -30,7 +30,7 @@ def is_keyword_list(name: str) -> bool:
     return _KEYWORD_LIST.match(name) is not None
 
 
-def shown(name: str) -> str:
+def redact(name: str) -> str:
     """Return a path unchanged, or a URL without its password. It still works with PGPASSWORD."""
     if not is_url(name):
         return name
@@ -43,7 +43,7 @@ def shown(name: str) -> str:
 
 def without_passwords(text: str) -> str:
     """Remove the password from every URL in a message."""
-    return _URL_IN_TEXT.sub(lambda found: shown(found[0]), text) if ":/" in text else text
+    return _URL_IN_TEXT.sub(lambda found: redact(found[0]), text) if ":/" in text else text
 
 
 def escape_path(path: str) -> str:

@@ -20,7 +20,7 @@ from etdb.store.tags import Tags
 from etdb.store.writer import batches
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Selection:
         # An empty name would mean "the only model", which is too easily typed by accident.
         if self.name == "" or not (self.name or self.has_filters):
             raise UsageError(f"say what to remove: a name, {_filters()}")
-        if self.name and shown(self.name) != self.name:
-            raise UsageError(f"{shown(self.name)} is a database, where a model's name should be")
+        if self.name and redact(self.name) != self.name:
+            raise UsageError(f"{redact(self.name)} is a database, where a model's name should be")
 
     @property
     def has_filters(self) -> bool:

@@ -19,7 +19,7 @@ from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 from etdb.timing.instances import MODULE_TOTAL
 
 TIMES = [f"{figure}_{unit}" for unit in ("ms", "cycles") for figure in ("p10", "p50", "p90")]
@@ -74,7 +74,7 @@ def matching_models(connection: sa.Connection, globs: Sequence[str]) -> dict[int
         found = [glob] if glob in ids else [name for name in ids if fnmatchcase(name, glob)]
         if not found:
             raise UsageError(
-                f"no model matches {shown(glob)!r}; the models are: {names.listed(list(ids))}"
+                f"no model matches {redact(glob)!r}; the models are: {names.listed(list(ids))}"
             )
         matched |= {ids[name]: name for name in found}
     return matched

@@ -2,12 +2,12 @@
 
 import etdb
 from etdb.accuracy.compare.mapping_file import read_mapping
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 from tests.fuzz.trial import QUESTIONS, bench, give_as_input
 
 
 def _outcome(action):
-    with held_back() as notes:
+    with collect_notes() as notes:
         try:
             action()
         except etdb.InputError as error:
@@ -35,7 +35,7 @@ def answered(folder):
     more += [("export", {"out": folder / "trace.pftrace"})]
     for name, arguments in QUESTIONS + more:
         try:
-            with held_back():
+            with collect_notes():
                 getattr(db, name)(**arguments)
         except (etdb.UsageError, etdb.CheckError):
             continue

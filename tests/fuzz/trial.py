@@ -15,7 +15,7 @@ from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.inputs import read_inputs
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 from etdb.queries.bundled import TESTS_BY
 from etdb.queries.delegation import DELEGATION_BY
 from etdb.queries.graph import GRAPH_TABLES
@@ -67,7 +67,7 @@ def run_case(target, seed, folder):
     copy = shutil.copytree(home, folder / "case", ignore=shutil.ignore_patterns("reference"))
     file = copy / (original.name if original.parent == SEEDS else original.relative_to(home))
     file.write_bytes(original.read_bytes())
-    with held_back(), warnings.catch_warnings():
+    with collect_notes(), warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)  # An overflow would give a wrong number.
         mutants = 0 if seed is None else _mutate(chance, TARGETS[target], file)
         loaded = _use(chance, TARGETS[target].kind, home, copy, file)

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 import etdb
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 from etdb.store.schema import metadata
 from tests.support.answers import answer, answers, assert_same_answers
 from tests.support.cases import DATA, files
@@ -158,7 +158,7 @@ def test_test_results_follow_their_cases_into_a_richer_model(db, tmp_path):
 def test_a_taken_name_gets_a_piece_of_the_hash(db, tmp_path):
     dumps = (DUMP, SECOND_DUMP)
     first, second = machines(tmp_path, [load(RECORD, PTE, dump, run="run") for dump in dumps])
-    with held_back() as notes:
+    with collect_notes() as notes:
         outcomes = db.merge(first, second)
     name = f"run-{etdb.connect(second).sql('select sha256 from run').sha256[0][:6]}"
     assert list(notes) == [f"{second}: m@run is stored as m@{name}, as its name was taken"]
@@ -182,7 +182,7 @@ def test_what_was_said_of_a_run_is_kept_with_a_warning(db, tmp_path):
     [other] = machines(tmp_path, [load(DUMP, **said)])
     db.load(DUMP, model="m", time_unit="ms", method="f", tags={"device": "a"})
     before = answer(partial(db.latency, "m"))
-    with held_back() as notes:
+    with collect_notes() as notes:
         assert list(db.merge(other).outcome) == ["already there", "updated"]
     assert list(notes) == [
         f"m@run keeps the time unit ms; in {other} it is us",

@@ -3,7 +3,7 @@
 import pytest
 
 import etdb
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 from tests.support.cases import DATA
 from tests.support.dumps import block, dump_of, timed
 
@@ -20,7 +20,7 @@ def other(db, tmp_path):
 
 
 def test_many_notes_of_a_kind_are_counted(db, other):
-    with held_back() as said:
+    with collect_notes() as said:
         db.merge(other)
     assert sum("its name was taken" in message for message in said) == 3
     assert "and 3 more runs were renamed, which `etdb list` shows" in said
@@ -28,7 +28,7 @@ def test_many_notes_of_a_kind_are_counted(db, other):
 
 def test_a_run_that_gains_a_device_from_our_model_is_named(db, other):
     db.tag("m0", {"device": "pixel"})
-    with held_back() as said:
+    with collect_notes() as said:
         db.merge(other)
     [gain] = [message for message in said if " gains " in message]
     assert gain.startswith("m0@run-")
@@ -38,6 +38,6 @@ def test_a_run_that_gains_a_device_from_our_model_is_named(db, other):
 def test_a_merge_that_fails_does_not_say_that_runs_are_stored(db, other):
     db.load(DATA / "addmul_demo" / "model.pte", model="z")
     etdb.connect(other).load(DATA / "control_flow" / "model.pte", model="z")
-    with held_back() as said, pytest.raises(etdb.ConflictError):
+    with collect_notes() as said, pytest.raises(etdb.ConflictError):
         db.merge(other)
     assert not said

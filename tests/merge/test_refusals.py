@@ -12,7 +12,7 @@ import etdb
 from etdb.cli import main
 from etdb.store import Store, version
 from etdb.store.writer import Writer
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 from tests.merge.test_merge import DUMP, PTE, RECORD, SECOND_DUMP, load, machines
 from tests.support.cases import DATA, files
 from tests.support.next_format import MIGRATION
@@ -45,7 +45,7 @@ def test_two_models_of_one_name_are_refused_until_one_is_renamed(db, db_path, tm
     before = snapshot(db_path)
     with pytest.raises(etdb.ConflictError, match=cause) as caught:
         db.merge(sound, clashing)
-    start = f"{clashing}: its model 'm' is not the model 'm' of {shown(str(db_path))}: "
+    start = f"{clashing}: its model 'm' is not the model 'm' of {redact(str(db_path))}: "
     assert str(caught.value).startswith(start)
     assert str(caught.value).endswith("rename={'m': 'NEW'}")
     assert snapshot(db_path) == before
@@ -178,7 +178,7 @@ def test_a_database_merged_into_itself_can_copy_a_model(db, db_path):
 def test_the_command_says_what_was_added(db_path, tmp_path):
     first, second = machines(tmp_path, [load(PTE, DUMP), load(RECORD, PTE, SECOND_DUMP)])
     assert command(db_path, first, second).stdout.splitlines() == [
-        f"Merged into {shown(str(db_path))}:",
+        f"Merged into {redact(str(db_path))}:",
         f"  {first}: 1 model, 1 file, 1 run added",
         f"  {second}: 1 file, 1 run added; 1 model, 1 file already there",
     ]

@@ -45,7 +45,7 @@ runpy.run_module("etdb", run_name="__main__")
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr(waiting, "QUIET_SECONDS", 0.01)
-    monkeypatch.setattr(file, "_TURN_SECONDS", 0.01)
+    monkeypatch.setattr(file, "_BUSY_TIMEOUT_SECONDS", 0.01)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from functools import partial
 
 import etdb
-from etdb.notes import held_back
+from etdb.notes import collect_notes
 from etdb.queries.bundled import TESTS_BY
 from etdb.queries.delegation import DELEGATION_BY
 from etdb.queries.graph import GRAPH_TABLES
@@ -26,7 +26,7 @@ QUESTIONS = (
 
 def answer(ask):
     """The table as CSV lines, or the error; and then the notes. Row ids are left out."""
-    with held_back() as notes:
+    with collect_notes() as notes:
         try:
             lines = ask().drop(columns="tensor_id", errors="ignore").to_csv().splitlines()
         except etdb.UsageError as error:

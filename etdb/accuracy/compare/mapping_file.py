@@ -10,7 +10,7 @@ import yaml
 from etdb.accuracy.compare.mapping import MODEL, Entry, Mapping
 from etdb.errors import InputError
 from etdb.text.decoding import decode_text
-from etdb.text.paths import expanded
+from etdb.text.paths import expand_home
 
 _MODEL_ALIAS = "Cell"
 _MAX_BYTES = 1 << 20
@@ -30,7 +30,7 @@ class _ShallowLoader(yaml.SafeLoader):
 def read_mapping(path: str | os.PathLike[str]) -> Mapping:
     file = os.fspath(path)
     try:
-        with expanded(file).open("rb") as stream:
+        with expand_home(file).open("rb") as stream:
             data = stream.read(_MAX_BYTES + 1)
     except OSError as error:
         raise InputError(file, f"cannot be read: {error.strerror}") from error

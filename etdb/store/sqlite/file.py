@@ -15,8 +15,8 @@ from etdb.store.sqlite.tables import CommentingCompiler
 from etdb.store.waiting import waiting_for
 
 LOCK_WAIT_SECONDS = 600.0
-#: SQLite's own wait for a lock is deaf to Ctrl-C, so it gets only this long at a time.
-_TURN_SECONDS = 0.2
+#: Ctrl-C cannot interrupt SQLite's own wait for a lock, so it waits only this long at a time.
+_BUSY_TIMEOUT_SECONDS = 0.2
 
 _CAUSES = {
     "not a database": "not an etdb database: it is not an SQLite file",
@@ -30,7 +30,7 @@ _CAUSES = {
 
 
 class SqliteFile:
-    """Transactions on one file. The rollback journal keeps it a single file at rest."""
+    """A database in one file. With the rollback journal, no other file remains after a write."""
 
     def __init__(self, path: Path, name: str) -> None:
         self.path = path
@@ -43,13 +43,17 @@ class SqliteFile:
         self.engine.dialect.ddl_compiler = CommentingCompiler
 
     def exists(self) -> bool:
-        with self._explained():
+        with self._translate_errors():
             return self.path.is_file() and self.path.stat().st_size > 0
 
     def _open(self) -> sqlite3.Connection:
         # Foreign keys stay unenforced; `deletion` says why.
         driver = sqlite3.connect(
-            self.uri, uri=True, timeout=_TURN_SECONDS, isolation_level=None, check_same_thread=False
+            self.uri,
+            uri=True,
+            timeout=_BUSY_TIMEOUT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
         )
         # Python handles Ctrl-C only when it gets to run.
         driver.set_progress_handler(lambda: 0, 100_000)
@@ -57,11 +61,11 @@ class SqliteFile:
 
     def _execute_waiting(self, connection: sa.Connection, statement: str) -> None:
         """Run a statement that takes a lock, waiting for other processes to let go of theirs."""
-        if _attempt(connection, statement):
+        if _try_execute(connection, statement):
             return
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         with waiting_for(self.name):
-            while not _attempt(connection, statement):
+            while not _try_execute(connection, statement):
                 if time.monotonic() > deadline:
                     raise DatabaseError(f"{self.name}: {_CAUSES['locked']}")
                 time.sleep(0.01)
@@ -70,13 +74,13 @@ class SqliteFile:
     def reading(self) -> Iterator[sa.Connection]:
         # The first read takes the lock.
         opening = ["PRAGMA query_only = ON", "BEGIN", "PRAGMA schema_version"]
-        with self._explained(), self._locked(opening) as connection:
+        with self._translate_errors(), self._locked(opening) as connection:
             yield connection
 
     @contextmanager
     def writing(self, create: bool) -> Iterator[sa.Connection]:
         """Hold the write lock from the start, so that ids and checks cannot go stale."""
-        with self._explained():
+        with self._translate_errors():
             try:
                 with self._locked(["BEGIN IMMEDIATE"], create) as connection:
                     # While a reader holds the file, keep pages in memory rather than wait for it.
@@ -102,13 +106,13 @@ class SqliteFile:
         with self.reading() as connection:
             free_pages = connection.exec_driver_sql("PRAGMA freelist_count").scalar()
         if free_pages:
-            with self._explained(), self.engine.connect() as connection:
+            with self._translate_errors(), self.engine.connect() as connection:
                 self._execute_waiting(connection, "VACUUM")
 
     def _finish_rollback(self) -> None:
-        """SQLite can leave this to the next reader, and a full disk full until then."""
+        """Roll back now. SQLite may leave it to the next reader, and a full disk stays full."""
         with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
-            _attempt(connection, "PRAGMA schema_version")
+            _try_execute(connection, "PRAGMA schema_version")
 
     def _require_file(self, create: bool) -> None:
         if create and not self.path.exists():
@@ -122,7 +126,7 @@ class SqliteFile:
             raise DatabaseError(f"{self.name}: {_CAUSES['not a database']}")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         """Turn what can go wrong with the file into etdb's error. Bugs pass through."""
         try:
             yield
@@ -140,8 +144,8 @@ class SqliteFile:
             raise DatabaseError(f"{self.name}: cannot be opened: {error.strerror}") from error
 
 
-def _attempt(connection: sa.Connection, statement: str) -> bool:
-    """False if a lock stood in the way, which leaves the transaction as it was."""
+def _try_execute(connection: sa.Connection, statement: str) -> bool:
+    """Return False if the database is locked, which leaves the transaction as it was."""
     try:
         connection.exec_driver_sql(statement).close()
     except sa.exc.OperationalError as error:

@@ -13,7 +13,7 @@ from etdb.ingest.importers.etdump.logged_values import read_logged
 from etdb.ingest.records.dump import Dump
 from etdb.notes import note, warn
 from etdb.text.arguments import option
-from etdb.text.paths import expanded
+from etdb.text.paths import expand_home
 
 BUFFER_SUFFIX = ".debug.bin"
 #: The names under which the Arm runner's two lines save their files.
@@ -50,7 +50,7 @@ def join_buffer(item: Input[Dump], given: str | os.PathLike[str] | bytes | None)
             warn(f"{option('debug_buffer')} has no effect: {item.name} logs no values")
         return item
     if given is None and dump.debug_buffer is None:
-        given = buffer_beside(expanded(item.name)) if item.span.path else None
+        given = buffer_beside(expand_home(item.name)) if item.span.path else None
         if given is None:
             note(f"{item.name} logs values; to store them, load it with {option('debug_buffer')}")
             return item
@@ -58,7 +58,7 @@ def join_buffer(item: Input[Dump], given: str | os.PathLike[str] | bytes | None)
     name = os.fsdecode(given) if given and is_file else f"the debug buffer of {item.name}"
     with named(name):
         if isinstance(given, str | os.PathLike):
-            buffer = Span.of_file(expanded(given))
+            buffer = Span.of_file(expand_home(given))
         elif given is None and dump.debug_buffer:
             buffer = dump.debug_buffer
         else:

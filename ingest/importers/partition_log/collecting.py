@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from etdb.notes import warn
-from etdb.text.paths import expanded
+from etdb.text.paths import expand_home
 
 #: The loggers that give reasons, each with the level at which it does.
 LOGGERS = {
@@ -27,7 +27,7 @@ class Reasons(bytearray):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it to a file that `etdb load` reads."""
-        expanded(path).write_bytes(self)
+        expand_home(path).write_bytes(self)
 
     def __str__(self) -> str:
         return self.decode()

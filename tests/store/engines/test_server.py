@@ -12,7 +12,7 @@ import etdb
 from etdb.cli import main
 from etdb.ingest import load
 from etdb.store import Store, dialects, version
-from etdb.text.paths import shown
+from etdb.text.paths import redact
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
 from tests.support.rows import snapshot
@@ -48,7 +48,7 @@ def test_the_migrations_make_what_a_first_load_does(server):
     new, migrated = server.new_url(), server.new_url()
     with Store(new).writing(create=True):
         pass
-    with dialects.backend_at(migrated).writing(create=True) as connection:
+    with dialects.open_location(migrated).writing(create=True) as connection:
         version.migrate(connection, "migrated")
     assert all(definitions(new))
     assert definitions(new) == definitions(migrated)
@@ -219,7 +219,7 @@ def test_a_failed_connection_says_why_without_the_password(server, form, cause):
 
 def test_a_url_as_shown_works_with_the_password_in_the_environment(demo, server_url, monkeypatch):
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
-    assert list(etdb.connect(shown(server_url)).models().model) == ["demo"]
+    assert list(etdb.connect(redact(server_url)).models().model) == ["demo"]
 
 
 def test_a_role_that_may_only_read_can_ask_but_not_load(demo, server, server_url):

@@ -21,7 +21,7 @@ OLDEST = released()[0]
 
 
 def execute(location, statement):
-    with dialects.backend_at(str(location)).writing(create=False) as connection:
+    with dialects.open_location(str(location)).writing(create=False) as connection:
         connection.exec_driver_sql(statement)
 
 
@@ -30,7 +30,7 @@ def old(engine, db_path):
     """The released file's tables, rows and views, on the engine under test."""
     if engine == "sqlite":
         return shutil.copy(OLDEST, db_path)
-    with dialects.backend_at(db_path).writing(create=True) as connection:
+    with dialects.open_location(db_path).writing(create=True) as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(version.MIGRATIONS))
         command.upgrade(config, OLDEST.stem)
