@@ -1,28 +1,51 @@
-"""The layers import each other only as docs/architecture.md says."""
+"""Every module imports only what docs/architecture.md allows."""
 
 import ast
+from collections import defaultdict
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-LAYERS = {"ingest", "queries", "store", "timing", "compare", "present", "actions", "cli"}
+#: From the bottom up. A layer imports only those on earlier lines.
+LAYERS = [
+    "text notes gc_pause questions",
+    "errors",
+    "extras options values text.quantities",
+    "store output results ingest.decoding accuracy.compare",
+    "timing ingest.records",
+    "ingest.backends",
+    "ingest.link ingest.rows",
+    "ingest.importers",
+    "ingest queries",
+    "accuracy merge upkeep",
+    "overview runner",
+    "findings",
+    "browser export report",
+    "database",
+    "__init__",
+    "cli",
+    "__main__ migrations",
+]
+HEIGHT = {layer: height for height, line in enumerate(LAYERS) for layer in line.split()}
 
 
 @cache
 def modules():
-    """Each module's syntax, by its dotted name less `etdb.`."""
+    """Return each module's syntax tree, by its dotted name without `etdb.`."""
+    folders = [(ROOT / "etdb", ""), (ROOT, "ingest"), (ROOT, "queries"), (ROOT, "migrations")]
     return {
         ".".join(path.relative_to(base).with_suffix("").parts): ast.parse(path.read_bytes())
-        for base, folder in ((ROOT / "etdb", ""), (ROOT, "ingest"), (ROOT, "queries"))
+        for base, folder in folders
         for path in (base / folder).rglob("*.py")
     }
 
 
 @cache
 def imports():
-    """Each module with the full name of each thing that it imports, inside functions too."""
+    """Return each module with the full name of each thing that it imports, in functions too."""
     found = []
     for module, tree in modules().items():
         for node in ast.walk(tree):
@@ -34,51 +57,93 @@ def imports():
     return found
 
 
+def own_imports():
+    return [
+        (module, name.removeprefix("etdb."))
+        for module, name in imports()
+        if is_in(name, "etdb") and name != "etdb.__version__"
+    ]
+
+
 def is_in(name, *packages):
     return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
-@pytest.mark.parametrize(
-    ("layer", "allowed"),
-    [
-        ("store", []),
-        ("compare", []),
-        ("timing", ["store"]),
-        ("ingest.formats", []),
-        ("ingest", ["store", "timing"]),
-        ("queries", ["store", "timing", "compare"]),
-        ("present", ["store", "timing", "queries"]),
-        ("actions", LAYERS - {"cli"}),
-    ],
-)
-def test_a_layer_imports_only_those_below_it(layer, allowed):
-    used = {name.removeprefix("etdb.") for module, name in imports() if is_in(module, layer)}
-    assert any(is_in(name, layer) for name in used)
-    above = {name for name in used if is_in(name, *LAYERS, "database")}
-    assert not {name for name in above if not is_in(name, layer, *allowed)}
+def layer_of(name):
+    """Return the innermost layer around a name. What is in none comes from `etdb/__init__.py`."""
+    return max((layer for layer in HEIGHT if is_in(name, layer)), key=len, default="__init__")
+
+
+def test_every_module_imports_only_the_layers_below_its_own():
+    upward = [
+        (module, name)
+        for module, name in own_imports()
+        if layer_of(name) != layer_of(module) and HEIGHT[layer_of(name)] >= HEIGHT[layer_of(module)]
+    ]
+    assert upward == []
+
+
+def test_every_module_has_a_layer_and_every_layer_a_module():
+    assert [name for name in modules() if layer_of(name) == "__init__"] == ["__init__"]
+    assert set(map(layer_of, modules())) == set(HEIGHT)
 
 
 @pytest.mark.parametrize(
-    ("libraries", "home"),
+    ("package", "banned"),
     [
-        (["torch", "executorch"], "ingest.live"),
-        (["textual"], "present.browser"),
-        (["psycopg"], "store.postgresql"),
+        ("ingest", ["queries", "questions", "output"]),
+        ("queries", ["ingest"]),
+        ("ingest.decoding", ["store"]),
+        ("ingest.records", ["store"]),
     ],
 )
-def test_an_optional_library_stays_in_its_package(libraries, home):
+def test_some_lower_layers_are_not_imported_either(package, banned):
+    used = [name for module, name in own_imports() if is_in(module, package)]
+    assert used
+    assert [name for name in used if is_in(name, *banned)] == []
+
+
+@pytest.mark.parametrize("parent", ["queries", "ingest.importers", "ingest.link"])
+def test_sibling_packages_import_each_other_one_way_only(parent):
+    def child(name):
+        return name.removeprefix(f"{parent}.").partition(".")[0]
+
+    uses = defaultdict(set)
+    for module, name in own_imports():
+        if is_in(module, parent) and is_in(name, parent) and child(module) != child(name):
+            uses[child(module)].add(child(name))
+    assert list(TopologicalSorter(uses).static_order())  # It raises at a cycle, and names it.
+
+
+@pytest.mark.parametrize(
+    ("libraries", "homes"),
+    [
+        (
+            ["torch", "executorch"],
+            [
+                "ingest.importers.live",
+                "accuracy.device.evaluate",
+                "runner.child",
+                "runner.tosa_interpreter",
+            ],
+        ),
+        (["textual"], ["browser"]),
+        (["psycopg"], ["store.postgresql"]),
+    ],
+)
+def test_an_optional_library_stays_in_its_modules(libraries, homes):
     users = {module for module, name in imports() if is_in(name, *libraries)}
     assert users
-    assert not {module for module in users if not is_in(module, home)}
+    assert not {module for module in users if not is_in(module, *homes)}
 
 
 def test_no_private_name_is_imported():
-    own = [(module, name) for module, name in imports() if is_in(name, "etdb")]
-    assert not [(module, name) for module, name in own if "._" in name.replace(".__", ".")]
+    assert not [pair for pair in own_imports() if "._" in pair[1].replace(".__", ".")]
 
 
 def test_what_only_reads_has_no_way_to_write():
-    readers = [module for module in modules() if is_in(module, "queries", "timing", "present")]
+    folders = ("queries", "timing", "output", "findings", "browser", "export", "report")
+    readers = [module for module in modules() if is_in(module, *folders)]
     writers = ("etdb.store.writer", "etdb.store.deletion")
     assert not [module for module, name in imports() if module in readers and is_in(name, *writers)]
     assert not [
