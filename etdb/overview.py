@@ -26,7 +26,6 @@ from etdb.notes import collect_notes, note
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import choose_run
 from etdb.queries.diff import answer as diff
-from etdb.queries.frames import public_columns
 from etdb.queries.history.answer import history_by_device
 from etdb.queries.history.points import matching_models
 from etdb.questions import Question
@@ -35,6 +34,7 @@ from etdb.results import Answer
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.text.arguments import option
+from etdb.values.frames import public_columns
 
 
 def can_ask(question: Question) -> bool:

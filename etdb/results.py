@@ -76,7 +76,7 @@ class DelegationInfo:
 
     def get_operator_delegation_dataframe(self) -> pd.DataFrame:
         """A row for each operator type, sorted, and a last row `Total`."""
-        from etdb.queries.frames import frame
+        from etdb.values.frames import frame
 
         rows = [
             (op_type, counts.delegated, counts.non_delegated)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from etdb.errors import UsageError
-from etdb.queries.frames import frame
+from etdb.values.frames import frame
 
 if TYPE_CHECKING:
     from etdb.store import Store

@@ -13,9 +13,9 @@ import pandas as pd
 from etdb.accuracy.compare.metrics import Metrics
 from etdb.accuracy.compare.results import NodeResult, StepResult, ValueResult
 from etdb.accuracy.compare.statistics import difference, relative_error
-from etdb.queries.frames import frame
 from etdb.store import schema as s
 from etdb.store.writer import Writer
+from etdb.values.frames import frame
 from etdb.values.snapshots import Statistics
 
 Cells = tuple[Any, ...]

@@ -10,10 +10,7 @@ from etdb.cli.shared import command, progress_line
 from etdb.options import TIME_UNITS
 from etdb.output.shell import command_line
 from etdb.output.terminal import say
-from etdb.questions.options import (
-    db_argument,
-    pairs_option,
-)
+from etdb.questions.options import db_argument, pairs_option
 from etdb.questions.registry import questions
 from etdb.text.paths import redact
 

@@ -10,12 +10,7 @@ from etdb.cli.shared import command, output_options
 from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import say
-from etdb.questions.options import (
-    db_argument,
-    name_argument,
-    parse_pairs,
-    where_option,
-)
+from etdb.questions.options import db_argument, name_argument, parse_pairs, where_option
 from etdb.text.numbers import counted
 from etdb.text.paths import redact
 

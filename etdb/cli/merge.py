@@ -11,9 +11,7 @@ import click
 from etdb import connect
 from etdb.cli.shared import command, progress_line
 from etdb.output.terminal import say
-from etdb.questions.options import (
-    db_argument,
-)
+from etdb.questions.options import db_argument
 from etdb.text.numbers import counted
 from etdb.text.paths import escape_path, redact
 

@@ -9,12 +9,7 @@ from etdb.cli.shared import command
 from etdb.extras import require
 from etdb.options import EXPORT_TO
 from etdb.output.terminal import say
-from etdb.questions.options import (
-    baseline_option,
-    db_argument,
-    name_argument,
-    stage_option,
-)
+from etdb.questions.options import baseline_option, db_argument, name_argument, stage_option
 from etdb.text.numbers import counted
 
 

@@ -12,10 +12,7 @@ from etdb import InputError, UsageError, connect
 from etdb.cli.shared import command, output_options
 from etdb.notes import note
 from etdb.output.destination import Output
-from etdb.questions.options import (
-    db_argument,
-    pairs_option,
-)
+from etdb.questions.options import db_argument, pairs_option
 from etdb.text.decoding import UNREADABLE, decode_text
 
 _TOKEN = re.compile(r"""(?P<comment>--[^\n]*|/\*.*?\*/)|'[^']*'|"[^"]*"|.""", re.DOTALL)

@@ -13,7 +13,7 @@ from etdb.findings import changes, footprint, placement, time
 from etdb.findings.finding import Finding, with_source
 from etdb.notes import note, warn
 from etdb.overview import Overview
-from etdb.queries.frames import frame
+from etdb.values.frames import frame
 
 #: The most important first.
 _RULES = (

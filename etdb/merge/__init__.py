@@ -23,7 +23,6 @@ from etdb.merge.shared import fill_in_blobs
 from etdb.merge.sides import Sides
 from etdb.merge.structure import merge_structure
 from etdb.merge.tags import merge_tags
-from etdb.queries.frames import frame
 from etdb.store import Store
 from etdb.store import schema as s
 from etdb.store.names import listed
@@ -31,6 +30,7 @@ from etdb.store.writer import Writer
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.text.paths import escape_path
+from etdb.values.frames import frame
 
 _COLUMNS = dict.fromkeys(("source", *Outcome._fields), str)
 

@@ -24,7 +24,6 @@ from etdb.ingest.records.program import Method
 from etdb.ingest.rows.artifacts import Model
 from etdb.notes import note
 from etdb.queries.catalog.contents import program as stored_program
-from etdb.queries.frames import frame
 from etdb.runner import job
 from etdb.runner import process as child
 from etdb.runner.cases import Case, bundled_cases, given_case, seeded_case
@@ -36,6 +35,7 @@ from etdb.store.blobs import read_blob
 from etdb.store.rows import Row
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
+from etdb.values.frames import frame
 
 DEFAULT_ITERATIONS = 10
 

@@ -13,7 +13,6 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note, warn
-from etdb.queries.frames import frame
 from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.tags import Tags
@@ -21,6 +20,7 @@ from etdb.store.writer import batches
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.text.paths import redact
+from etdb.values.frames import frame
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.rows.tags import set_tags
-from etdb.queries.frames import frame
 from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.tags import Tags
+from etdb.values.frames import frame
 
 
 def tag(store: Store, name: str, tags: Mapping[str, str], remove: Sequence[str]) -> pd.DataFrame:

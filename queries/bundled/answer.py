@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.options import require_choice
 from etdb.queries.bundled import TESTS_BY
-from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.values.frames import frame
 from etdb.values.literals import parse_scalar
 
 _VALUE_COLUMNS = {

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 
 from etdb.queries.catalog.models import models
 from etdb.queries.choice import stages_of
-from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
+from etdb.values.frames import frame
 
 
 class Item(NamedTuple):

@@ -7,10 +7,10 @@ from collections import defaultdict
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.tags import Tags
+from etdb.values.frames import frame
 
 _COLUMNS = {
     "model": str,

@@ -16,19 +16,14 @@ from etdb.errors import CheckError, UsageError
 from etdb.queries.catalog.builds import read_build, read_methods
 from etdb.queries.check import spelling
 from etdb.queries.choice import chosen_stages, stages_of
-from etdb.queries.delegation.placement import (
-    Placement,
-    read_placements,
-    total,
-    total_counts,
-)
-from etdb.queries.frames import frame
+from etdb.queries.delegation.placement import Placement, read_placements, total, total_counts
 from etdb.queries.graph.census import CALL, census, lowered_census
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.text.quantities import parse_bytes
+from etdb.values.frames import frame
 
 Census = dict[str, int | None]
 

@@ -20,12 +20,12 @@ from etdb.queries.delegation.placement import (
     total,
     total_counts,
 )
-from etdb.queries.frames import frame
 from etdb.results import DelegationBreakdown, DelegationInfo
 from etdb.store import schema as s
 from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
 from etdb.store.rows import Row
 from etdb.store.views import view
+from etdb.values.frames import frame
 
 _COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": float}
 

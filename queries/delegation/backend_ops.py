@@ -10,11 +10,11 @@ import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.notes import warn
-from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
+from etdb.values.frames import frame
 
 _COLUMNS = {"op": str, "dtype": str, "count": int, "backend": str, "method": str}
 _NO_DTYPE = "UNKNOWN"  # As ExecuTorch prints it.

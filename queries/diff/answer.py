@@ -24,10 +24,10 @@ from etdb.queries.diff.builds import (
     working_methods,
 )
 from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
-from etdb.queries.frames import frame, public_columns
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.text.numbers import number
+from etdb.values.frames import frame, public_columns
 
 
 @dataclass(frozen=True)

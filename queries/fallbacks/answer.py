@@ -12,13 +12,13 @@ from etdb.notes import note, warn
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
 from etdb.queries.fallbacks.flow import Flow, graph_flow, program_flow
-from etdb.queries.frames import frame
 from etdb.queries.latency.answer import latency
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.views import view
 from etdb.text.numbers import counted
+from etdb.values.frames import frame
 
 Cells = dict[Any, Any]
 

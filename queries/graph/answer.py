@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.notes import note
 from etdb.options import require_choice
-from etdb.queries.frames import frame
 from etdb.queries.graph import GRAPH_TABLES
 from etdb.queries.graph.stage_index import Element, StageIndex, keys
 from etdb.queries.graph.stages import stage_counts
@@ -21,6 +20,7 @@ from etdb.queries.recorded_stages import shown_stages
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
+from etdb.values.frames import frame
 
 Rows = Iterator[tuple[Any, ...]]
 

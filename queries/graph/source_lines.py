@@ -5,11 +5,11 @@ from __future__ import annotations
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.queries.frames import frame
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.labels import module_label
 from etdb.timing.recording import place
+from etdb.values.frames import frame
 
 
 def source_lines(connection: sa.Connection, name: str | None) -> pd.DataFrame:

@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from etdb.options import stage_order
 from etdb.queries.choice import stages_of
 from etdb.queries.delegation.placement import total
-from etdb.queries.frames import frame
 from etdb.queries.graph.census import census, lowered_census
 from etdb.store.rows import Row
+from etdb.values.frames import frame
 
 Counts = Mapping[str, int | None]
 

@@ -13,7 +13,6 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import note, warn
-from etdb.queries.frames import frame
 from etdb.queries.history.change_points import LASTING
 from etdb.queries.history.changes import Change, changes_in, comparable_times
 from etdb.queries.history.networks import warn_of_other_networks
@@ -28,6 +27,7 @@ from etdb.queries.history.points import (
 )
 from etdb.store.names import listed
 from etdb.text.numbers import counted
+from etdb.values.frames import frame
 
 #: The tags that say where a run was timed.
 _PLACES = ("device", "host")

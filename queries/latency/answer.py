@@ -12,7 +12,6 @@ from etdb.errors import UsageError
 from etdb.notes import warn
 from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth, timed_run
-from etdb.queries.frames import frame
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.caveats import explain
 from etdb.queries.latency.iterations import by_iteration
@@ -21,6 +20,7 @@ from etdb.store.views import view
 from etdb.timing import groups as g
 from etdb.timing.measure import STATISTICS, Figures, Measurements
 from etdb.timing.recording import Recording
+from etdb.values.frames import frame
 
 Describer = tuple[type, Callable[[g.Group], Any]]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from etdb.queries.frames import frame
 from etdb.timing.measure import STATISTICS, Measurements, Series
+from etdb.values.frames import frame
 
 MIN_ITERATIONS = 5
 OUTLIER_DEVIATIONS = 3.5

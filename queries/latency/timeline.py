@@ -12,7 +12,6 @@ import sqlalchemy as sa
 
 from etdb.notes import note
 from etdb.queries.choice import timed_run
-from etdb.queries.frames import frame
 from etdb.queries.latency.caveats import explain
 from etdb.store import schema as s
 from etdb.store.labels import common_module, module_label
@@ -20,6 +19,7 @@ from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording
 from etdb.timing.slices import Slice, Slicer, walk
+from etdb.values.frames import frame
 
 
 class Label(NamedTuple):

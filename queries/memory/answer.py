@@ -13,13 +13,13 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
-from etdb.queries.frames import Columns, frame, public_columns
 from etdb.queries.memory import MEMORY_BY
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.labels import MODULE, OTHER, common_module, module_label
 from etdb.store.rows import Row, quick_rows
 from etdb.store.views import view
+from etdb.values.frames import Columns, frame, public_columns
 
 Rows = Iterator[tuple[Any, ...]]
 PEAK_MODULES = 3

@@ -13,13 +13,13 @@ from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.queries.catalog.builds import loaded_bytes
-from etdb.queries.frames import Columns, frame, public_columns
 from etdb.queries.size import SIZE_BY
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, SHARED, shared_label
 from etdb.store.ranges import Range, read_ranges
 from etdb.store.views import view
+from etdb.values.frames import Columns, frame, public_columns
 
 _Labels = tuple[str | bool | None, ...]
 

@@ -10,7 +10,7 @@ import pytest
 from etdb.output.as_csv import as_csv
 from etdb.output.as_json import as_json
 from etdb.output.as_markdown import as_markdown
-from etdb.queries.frames import frame
+from etdb.values.frames import frame
 
 
 def column(values, kind=object, name="x"):

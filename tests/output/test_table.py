@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from etdb.output.as_table import as_table, columns_to_leave_out, wrap
-from etdb.queries.frames import frame
+from etdb.values.frames import frame
 
 
 def shown(name, values, kind=float):

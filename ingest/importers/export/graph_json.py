@@ -18,14 +18,7 @@ from etdb.ingest.importers.export.graph_arguments import (
 )
 from etdb.ingest.importers.export.graph_values import Signature, ValueTypes
 from etdb.ingest.importers.export.symbols import readable
-from etdb.ingest.records.graph import (
-    Export,
-    Graph,
-    Node,
-    Output,
-    Value,
-    check_nesting,
-)
+from etdb.ingest.records.graph import Export, Graph, Node, Output, Value, check_nesting
 from etdb.options import DELEGATE_CALL
 
 MAX_DEPTH = 32  # Of graphs within graphs.

@@ -5,9 +5,9 @@ import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.options import require_choice
-from etdb.queries.frames import frame
 from etdb.queries.toy_question import INSTRUCTIONS_BY
 from etdb.store import names
+from etdb.values.frames import frame
 
 _COUNTS = sa.table("instruction_count", *map(sa.column, ("model", "method", "kind", "total")))
 
