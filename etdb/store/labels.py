@@ -15,7 +15,7 @@ _NAMES_IN_A_LABEL = 2
 
 
 def module_label(path: str, depth: int | None = None) -> str:
-    return ".".join(path.split(".")[:depth]) or TOP_LEVEL
+    return (".".join(path.split(".")[:depth]) if depth else path) or TOP_LEVEL
 
 
 def shared_label(names: Sequence[str]) -> str:
@@ -26,8 +26,10 @@ def shared_label(names: Sequence[str]) -> str:
 
 def common_module(paths: Iterable[str]) -> str:
     """Return the innermost module that holds all of `paths`."""
-    shared = []
-    for parts in zip(*(path.split(".") for path in paths), strict=False):
+    distinct, shared = set(paths), []
+    if len(distinct) == 1:
+        return distinct.pop()
+    for parts in zip(*(path.split(".") for path in distinct), strict=False):
         if len(set(parts)) > 1:
             break
         shared.append(parts[0])

@@ -100,17 +100,14 @@ GROUPINGS = tuple(_NAMERS)
 def groups_of(recording: Recording, by: str, depth: int | None = None) -> list[Group]:
     """By event, every event; otherwise the parts, each of which is in exactly one group."""
     groups: dict[tuple[str, str, int | None], Group] = {}
+    name_of = (lambda event: module_of(event, depth)) if by == "module" else _NAMERS[by]
+    keeps_instruction = by in ("instruction", "event")
     for event in recording.events:
         if event.is_part or by == "event":
-            name = module_of(event, depth) if by == "module" else _NAMERS[by](event)
-            key = (
-                event.method,
-                name,
-                event.instruction if by in ("instruction", "event") else None,
-            )
-            if key not in groups:
-                groups[key] = Group(*key)
+            key = (event.method, name_of(event), event.instruction if keeps_instruction else None)
+            if (group := groups.get(key)) is None:
+                group = groups[key] = Group(*key)
                 if by == "operator" and len(event.operators) == 1:
-                    groups[key].operator_id = event.operators[0].id
-            groups[key].events.append(event)
+                    group.operator_id = event.operators[0].id
+            group.events.append(event)
     return list(groups.values())

@@ -97,16 +97,17 @@ class Measurements:
 
     def samples_of(self, events: Sequence[Event]) -> Series:
         """Every single timing of the events, by iteration."""
-        found = [self._samples.get(event.id, _NO_SAMPLES) for event in events]
-        ids, ticks = found[0]
-        if len(found) > 1:
+        ids, ticks = self._samples.get(events[0].id, _NO_SAMPLES)
+        if len(events) > 1:
+            found = [self._samples.get(event.id, _NO_SAMPLES) for event in events]
             ids, ticks = (np.concatenate(column) for column in zip(*found, strict=True))
             order = np.argsort(ids, kind="stable")
             ids, ticks = ids[order], ticks[order]
         if self.warmup:
             numbers = self._numbers[ids - self._first_id]
             ticks = ticks[(numbers >= self.warmup) | (numbers < 0)]
-        return np.asarray(ticks * self._scale(events[0]), np.float64)
+        series, scale = ticks.astype(np.float64), self._scale(events[0])
+        return series if scale == 1 else series * scale
 
     def count_of(self, event: Event) -> int:
         return self._samples.get(event.id, _NO_SAMPLES).ticks.size

@@ -25,7 +25,7 @@ Name = tuple[str | None, str | None]
 _ARENAS = """
 SELECT arena.id, method_id FROM method JOIN arena ON method_id = method.id WHERE model_id = :id
 """
-_INSTRUCTIONS = "SELECT id, kind FROM instruction WHERE method_id = :id ORDER BY position"
+_INSTRUCTIONS = "SELECT id FROM instruction WHERE method_id = :id ORDER BY position"
 _TENSORS = """
 SELECT t.id, arena_id, kind, offset_bytes, planned_tensor.size_bytes, first_instruction,
     last_instruction, dtype, shape, qualified_name, input_position
@@ -116,7 +116,7 @@ class _Plan:
         self._connection = connection
         self._method_id = method_id
         self.instructions = _rows(connection, _INSTRUCTIONS, method_id)
-        self.tensors = _rows(connection, _TENSORS, method_id)
+        self.tensors = quick_rows(connection, sa.text(_TENSORS).bindparams(id=method_id))
         self._operators = self._grouped(_OPERATORS, "instruction_id")
         self._results = self._grouped(_DELEGATE_RESULTS, "instruction_id")
         self._root = self._grouped(_ROOT_VALUES, "kind")
@@ -160,5 +160,5 @@ def _alike(tensor: Row, values: Sequence[Row]) -> list[Row]:
     return [v for v in values if v.dtype == tensor.dtype and fits_shape(tensor.shape, v.shape)]
 
 
-def _rows(connection: sa.Connection, query: str, row_id: int) -> list[Row]:
-    return quick_rows(connection, sa.text(query).bindparams(id=row_id))
+def _rows(connection: sa.Connection, query: str, row_id: int) -> Sequence[Row]:
+    return connection.execute(sa.text(query), {"id": row_id}).all()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import repeat
+
 from etdb.ingest.link.runs.verification import undo_false_splits
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -31,7 +33,7 @@ def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None =
             name=[group.name for group in groups],
             instruction_position=[group.instruction for group in groups],
             operator_id=[group.operator_id for group in groups],
-            **{name: [row.get(name) for row in figures] for name in set().union(*figures)},
+            **{name: list(map(dict.get, figures, repeat(name))) for name in set().union(*figures)},
         )
     for by, method, name, row in Instances(measurements).rows():
         writer.add(s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **row)
