@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError, UsageError
 from etdb.notes import note, warn
 from etdb.options import STAGES, TOSA_STAGE, stage_order
 from etdb.store import names
@@ -38,14 +38,14 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
     timed = connection.execute(query).all()
     runs = [] if timed else [run] if run else names.runs_of(connection, model.id)
     if runs and all(has_snapshots(connection, each) for each in runs):
-        raise UsageError(
+        raise NoDataError(
             f"{model.name}@{runs[-1].name} has no timings: an msprobe dump or a capture records "
             "only values. For timings, load an ETDump"
         )
     if not timed and run is not None:
-        raise UsageError(f"{model.name}@{run.name} timed no execution of a method")
+        raise NoDataError(f"{model.name}@{run.name} timed no execution of a method")
     if not timed:
-        raise UsageError(f"model {model.name!r} has no timed run; load an ETDump of it")
+        raise NoDataError(f"model {model.name!r} has no timed run; load an ETDump of it")
     fitting = {row.run_id for row in timed if method in (None, row.method_name)}
     if not fitting:
         raise names.unknown("timed method", str(method), sorted({row.method_name for row in timed}))
@@ -108,7 +108,7 @@ def chosen_stages(
     stages = stages_of(connection, model, method)
     if not stages:
         whose = f"model {model.name!r}" if method is None else f"method {method!r}"
-        raise UsageError(f"{whose} has no graph; load its ETRecord or its .pt2")
+        raise NoDataError(f"{whose} has no graph; load its ETRecord or its .pt2")
     if stage is None:
         stages = [row for row in stages if not row.name.startswith(TOSA_STAGE)] or _sole(stages)
         ranked = sorted(stages, key=lambda row: (row.is_linked, row.name in STAGES))

@@ -7,7 +7,7 @@ import math
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError
 from etdb.options import require_choice
 from etdb.queries.bundled import TESTS_BY
 from etdb.store import names
@@ -42,7 +42,7 @@ def tests(connection: sa.Connection, name: str | None, by: str, method: str | No
     )
     bundle_id = connection.scalar(bundles)
     if bundle_id is None:
-        raise UsageError(f"model {model.name!r} has no test sets; load its bundled program")
+        raise NoDataError(f"model {model.name!r} has no test sets; load its bundled program")
     methods = {row.id: row.name for row in names.methods_of(connection, model.id, method)}
     if by == "attachment":
         owners: dict[int | None, str | None] = {**methods, **({} if method else {None: None})}

@@ -8,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError, UsageError
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
@@ -23,7 +23,7 @@ def program(connection: sa.Connection, name: str | None) -> bytes:
         sa.select(s.program.c.blob_id).where(s.program.c.model_id == model.id)
     )
     if blob_id is None:
-        raise UsageError(f"model {model.name!r} has no program; load its .pte or its bundle")
+        raise NoDataError(f"model {model.name!r} has no program; load its .pte or its bundle")
     return read_blob(connection, blob_id)
 
 
@@ -57,8 +57,8 @@ def array_of(connection: sa.Connection, row: Row) -> NDArray[Any]:
         return np.array(parse_scalar(row.dtype, row.literal))
     if row.blob_id is None and (row.graph_id or row.operator_id):
         cause = row.missing_reason or "only its statistics were recorded"
-        raise UsageError(f"the numbers of {row.name} cannot be read: {cause}")
+        raise NoDataError(f"the numbers of {row.name} cannot be read: {cause}")
     if row.blob_id is None or dtypes.item_size(row.dtype) is None:
-        raise UsageError(f"the numbers of {row.name} ({row.dtype}) cannot be read")
+        raise NoDataError(f"the numbers of {row.name} ({row.dtype}) cannot be read")
     shape = [int(size) for size in parse_shape(row.shape) or ()]
     return dtypes.to_array(read_blob(connection, row.blob_id), row.dtype).reshape(shape).copy()

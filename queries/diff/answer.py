@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.errors import CheckError, UsageError
+from etdb.errors import CheckError, NoDataError, UsageError
 from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
@@ -92,7 +92,7 @@ def _compare_runs(
     """The table, and the change in each method's whole time."""
     unit = base.recording.unit.name
     if unit != new.recording.unit.name:
-        raise UsageError(
+        raise NoDataError(
             f"{base.name} is in {base.unit} and {new.name} in {new.unit}, which cannot be "
             "compared; `etdb load --clock-hz` turns cycles into time"
         )
@@ -102,7 +102,7 @@ def _compare_runs(
         choices = sorted({*base.methods, *new.methods})
         raise names.unknown("timed method", str(question.method), choices)
     if question.fail_above is not None and all(None in pair for pair in chosen):
-        raise UsageError(f"there is nothing to judge: no method of {base.name} is in {new.name}")
+        raise NoDataError(f"there is nothing to judge: no method of {base.name} is in {new.name}")
     wholes = {pair: shift(base.whole(pair.base), new.whole(pair.new)) for pair in chosen}
     if question.by == "method":
         rows = {pair: {pair.name: runs.RowShift(whole)} for pair, whole in wholes.items()}
