@@ -1,8 +1,12 @@
 """The memory plan, against what ExecuTorch's planner left on the live program."""
 
+import random
+from types import SimpleNamespace
+
 import pytest
 
 import etdb
+from etdb.ingest.link.derived.memory import live_bytes
 from etdb.text.quantities import parse_bytes
 from tests.support.cases import DATA, cases_with, expected
 from tests.support.exports import build
@@ -129,3 +133,22 @@ def test_a_model_lists_its_signature_backends_runs_and_files(db):
     assert str(DATA / "dynamic_shapes" / "model.pte") in items.loc["file"].index
     inputs = db.models("bare").query("method == 'decode' and kind == 'input'")
     assert inputs.dtype.tolist() == ["float32", "int", "bool", "float"]
+
+
+def test_live_bytes_equal_a_count_of_the_bytes_covered():
+    draw = random.Random(0).randrange
+    for _ in range(200):
+        tensors = [
+            SimpleNamespace(
+                offset_bytes=draw(20),
+                size_bytes=draw(9),
+                first_instruction=(first := draw(6)),
+                last_instruction=draw(first, 6),
+            )
+            for _ in range(draw(8))
+        ]
+        covered = [set() for _ in range(6)]
+        for t in tensors:
+            for step in range(t.first_instruction, t.last_instruction + 1):
+                covered[step].update(range(t.offset_bytes, t.offset_bytes + t.size_bytes))
+        assert live_bytes(tensors, 6) == list(map(len, covered))
