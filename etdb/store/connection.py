@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from etdb.errors import DatabaseError, UsageError
 from etdb.notes import note, warn
 from etdb.store import dialects, version
+from etdb.store.sqlite.file import SqliteFile
 from etdb.store.writer import Writer
 from etdb.text.paths import redact
 
@@ -24,6 +25,8 @@ class Store:
         #: For messages: it holds no password.
         self.name = redact(self.location)
         self._backend = dialects.open_location(self.location)
+        #: For an older file that is read-only: its time of change, and its upgraded copy.
+        self._copy: tuple[int, SqliteFile] | None = None
 
     def open(self) -> None:
         """Refuse a foreign database, or upgrade an old one, now rather than at its first use."""
@@ -32,10 +35,11 @@ class Store:
         with self._backend.reading() as connection:
             found = version.read(connection, self.name)
         if found not in (None, version.CURRENT):
-            self._upgrade_and_say()
+            self._upgraded()
 
     def close(self) -> None:
         self._backend.engine.dispose()
+        self._copy = None
 
     @contextmanager
     def reading(self, upgrade: bool = True) -> Iterator[sa.Connection]:
@@ -46,8 +50,7 @@ class Store:
                 return
         if not upgrade:
             raise DatabaseError(f"{self.name}: it has an older format; run `etdb upgrade`")
-        self._upgrade_and_say()
-        with _valid_text(), self._backend.reading() as connection:
+        with _valid_text(), self._upgraded().reading() as connection:
             yield connection
 
     @contextmanager
@@ -71,9 +74,26 @@ class Store:
                 pass
         return before, version.CURRENT
 
-    def _upgrade_and_say(self) -> None:
-        before, after = self.upgrade()
-        note(f"{self.name}: upgraded from format {before} to {after}")
+    def _upgraded(self) -> dialects.Location:
+        """Upgrade the database and return it. For a read-only file, return an upgraded copy."""
+        file = self._backend
+        if not isinstance(file, SqliteFile) or file.is_writable():
+            before, after = self.upgrade()
+            note(f"{self.name}: upgraded from format {before} to {after}")
+            return file
+        changed_at = file.path.stat().st_mtime_ns
+        if self._copy is None or self._copy[0] != changed_at:
+            from etdb.store.sqlite.memory import SqliteMemory
+
+            copy = SqliteMemory.copy_of(file)
+            with copy.writing(create=False) as connection:
+                version.migrate(connection, self.name)
+            self._copy = changed_at, copy
+            note(
+                f"{self.name}: it is read-only and has an older format, so a copy was upgraded in "
+                "memory; with write access, `etdb upgrade` does that once and for all"
+            )
+        return self._copy[1]
 
     def reclaim_space(self) -> None:
         """Give back the space of deleted rows. They stay deleted even if this fails."""

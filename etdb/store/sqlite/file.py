@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -45,6 +46,11 @@ class SqliteFile:
     def exists(self) -> bool:
         with self._translate_errors():
             return self.path.is_file() and self.path.stat().st_size > 0
+
+    def is_writable(self) -> bool:
+        """Whether this user may write the file, and the journal beside it."""
+        file = self.path.resolve()
+        return os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
 
     def _open(self) -> sqlite3.Connection:
         # Foreign keys stay unenforced; `deletion` says why.

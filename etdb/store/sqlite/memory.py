@@ -6,8 +6,9 @@ import threading
 import uuid
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -24,6 +25,14 @@ class SqliteMemory(SqliteFile):
         self._turn = threading.RLock()
         # SQLite frees the database when its last connection closes.
         weakref.finalize(self, self._open().close)
+
+    @classmethod
+    def copy_of(cls, file: SqliteFile) -> SqliteMemory:
+        copy = cls(file.name)
+        with file.reading() as connection, closing(copy._open()) as target:
+            original: Any = connection.connection.driver_connection
+            original.backup(target)
+        return copy
 
     def exists(self) -> bool:
         return True

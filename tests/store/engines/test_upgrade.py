@@ -1,5 +1,6 @@
 """Upgrading the released database of format 0001, on both engines."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -76,3 +77,17 @@ def test_a_view_of_the_user_s_own_is_not_replaced_by_a_new_one(old):
         etdb.connect(old)
     execute(old, "drop view build")
     assert not etdb.connect(old).sql("select * from build").empty
+
+
+@pytest.mark.sqlite_only
+def test_a_read_only_file_is_read_through_an_upgraded_copy(old, monkeypatch, caplog):
+    caplog.set_level("INFO", "etdb")
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # Root may write anything.
+    db = etdb.connect(old)
+    assert db.sql("select sum(non_delegated) as n from delegation where model = 'demo'").n[0] == 4
+    assert not db.memory("demo").empty
+    assert caplog.text.count("read-only") == 1
+    assert old.read_bytes() == OLDEST.read_bytes()
+    monkeypatch.undo()
+    etdb.connect(old).remove("demo")
+    assert "demo" not in set(db.models().model)
