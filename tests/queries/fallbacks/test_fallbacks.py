@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
+from etdb.store import Store, schema
 from tests.ingest.importers.partition_log.test_reader import table
 from tests.support.cases import DATA, expected, files
 from tests.support.exports import build
@@ -180,3 +181,18 @@ def test_the_command_shows_reason_and_split_in_80_columns(db, db_path):
     assert "power == 2, got 3" in run()
     assert "0->1" in run()
     assert json.loads(run("--format", "json"))[1]["reason"] == "only support power == 2, got 3"
+
+
+def test_an_instruction_of_either_of_two_operators_is_charged_to_neither(db, db_path):
+    db.load(*files("control_flow"))
+    timed = db.sql(
+        "select event_id, operator_id from event_operator join event on event.id = event_id"
+        " where kind = 'instruction' order by operator_id limit 2"
+    )
+    with Store(db_path).writing() as writer:
+        event_id, operator_id = int(timed.event_id[0]), int(timed.operator_id[1])
+        writer.add_keyed(schema.event_operator, event_id=event_id, operator_id=operator_id)
+    rows = db.fallbacks(warmup=1)  # A warmup reads the events, and not the stored summary.
+    shared = rows[rows.time_note.str.startswith("timed only as one of", na=False)]
+    assert len(shared) == 2
+    assert shared.p50_ms.isna().all()
