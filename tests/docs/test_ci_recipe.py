@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 import etdb
 from tests.docs.pages import ROOT, code_blocks, read, sections
 from tests.support.cases import files
@@ -21,6 +23,7 @@ def job(folder, commit, base, slowness):
     return subprocess.run(["sh", "-e", "-c", RECIPE], cwd=folder, env=env).returncode
 
 
+@pytest.mark.slow
 def test_it_passes_until_a_commit_is_slower_and_keeps_the_report(tmp_path):
     (tmp_path / "build").mkdir()
     for file in files("renamed_method", "model.etrecord", "model.pte"):

@@ -5,7 +5,6 @@ import re
 import shutil
 
 import pytest
-import torch
 
 import etdb
 from etdb.cli import main
@@ -47,11 +46,7 @@ def is_repeated_run(page, example):
 def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workspace")
     make_workspace(folder)
-    # On tiny tensors and busy cores, torch's threads spend most of their time waiting.
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield folder
-    torch.set_num_threads(threads)
+    return folder
 
 
 @pytest.fixture
@@ -62,6 +57,8 @@ def in_workspace(workspace, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.NOTSET, "etdb")  # So that the level is put back afterwards.
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("run_in_process")
 @pytest.mark.parametrize("page", [README, *DOCS], ids=lambda page: page.name)
 def test_the_examples_run(page, request):
     to_run = []

@@ -58,8 +58,18 @@ def _(found, db):
 
 @checks("What was not delegated")
 def _(found, db):
+    assert found.non_delegated.sum() == db.delegation_info("demo").num_non_delegated_nodes == 4
+
+
+@checks("What each fallback costs")
+def _(found, db):
     assert list(found.op) == ["aten.native_group_norm.default"]
-    assert list(found.code) == ["x = self.norm(x)"]
+    assert list(found.p50_ms) == list(db.fallbacks("demo").p50_ms)
+
+
+@checks("The largest modules")
+def _(found, db):
+    assert list(found.bytes) == list(db.size("demo", by="module").bytes.nlargest(5))
 
 
 @checks("Tensors that cross between a delegate and the CPU")

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import etdb
 from tests.docs.examples import examples, is_excerpt, run_command
 from tests.docs.pages import ROOT, read
@@ -22,6 +24,7 @@ TIMELESS = {
 }
 
 
+@pytest.mark.slow
 def test_it_goes_as_it_is_told(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

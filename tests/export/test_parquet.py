@@ -14,7 +14,7 @@ from etdb.queries.catalog import data_set
 from tests.docs.pages import ROOT, SAMPLE, code_blocks, read
 from tests.support.cases import DATA
 
-PAGE = read(ROOT / "docs" / "parquet.md")
+PAGE = read(ROOT / "docs" / "export.md")
 VIEWS, DOCUMENTED = code_blocks(PAGE, "sql")
 
 
