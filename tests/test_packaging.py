@@ -64,6 +64,7 @@ def test_the_wheel_holds_the_files_that_are_not_python(from_checkout):
         assert any(name.match(pattern) for name in names), pattern
 
 
+@pytest.mark.slow
 def test_the_sdist_has_the_folders_of_the_checkout_and_no_link(from_sdist):
     (sdist,) = from_sdist.glob("*.tar.gz")
     with tarfile.open(sdist) as archive:

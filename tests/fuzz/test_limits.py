@@ -37,6 +37,7 @@ def assert_left_out(outcome, cause):
         (EDGE, 200 << 20, None, "200 times its size"),
     ],
 )
+@pytest.mark.slow
 def test_a_zip_that_inflates_without_end(load, name, size, claimed, cause):
     assert_refused(load(bad.inflating(RECORD, name, size, claimed)), cause)
 

@@ -23,6 +23,7 @@ def test_every_kind_of_file_has_a_target():
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow
 def test_a_mutated_file_loads_or_is_refused(fuzzer, tmp_path, name):
     outcome, _ = fuzzer.call(run_case, name, None, tmp_path / "sound")
     assert outcome == LOADED, "if the sound file is refused, its mutants show nothing"

@@ -72,6 +72,7 @@ FARMS = {
 
 
 @pytest.mark.parametrize("farm", FARMS)
+@pytest.mark.slow
 def test_a_farm_gives_what_one_database_would(engine, db, db_path, tmp_path, farm):
     check_against_one_database(db_path, tmp_path, FARMS[farm], ask=engine == "sqlite")
 
@@ -80,6 +81,7 @@ def test_a_farm_gives_what_one_database_would(engine, db, db_path, tmp_path, far
 @pytest.mark.parametrize(
     "case", [pytest.param(c, marks=[pytest.mark.exhaustive] * (c not in QUICK)) for c in CASES]
 )
+@pytest.mark.slow
 def test_each_file_of_a_case_may_be_on_a_machine_of_its_own(tmp_path, case, order):
     paths = [*(DATA / case).glob("*.*"), *(DATA / case).glob("extra/*partition*")]
     loads = [load(path) for path in sorted(paths) if path.suffix not in (".json", ".bin")]
@@ -135,6 +137,7 @@ def test_every_table_goes_there_and_back(full, db, db_path, tmp_path):
     assert snapshot(db_path) == before
 
 
+@pytest.mark.slow
 def test_comparisons_that_are_saved_later_find_their_rows(full, db, db_path):
     db.load(CNN, model="m")
     for side in ("target", "reference"):

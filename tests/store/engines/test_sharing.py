@@ -37,6 +37,7 @@ def builds():
     return program_of(layers), program_of([torch.nn.LayerNorm(512), *layers])
 
 
+@pytest.mark.slow
 def test_a_changed_build_stores_little_more_than_its_change(db, builds):
     db.load(builds[0], model="old")
     before = db.sql(STORED).bytes[0]
@@ -47,6 +48,7 @@ def test_a_changed_build_stores_little_more_than_its_change(db, builds):
     assert db.sql(STORED).bytes[0] <= len(builds[1])
 
 
+@pytest.mark.slow
 def test_an_equal_build_adds_no_bytes_and_no_long_text(db):
     db.load(SAMPLE, model="old")
     before = db.sql(STORED)

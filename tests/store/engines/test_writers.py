@@ -56,6 +56,7 @@ def exit_codes(started):
     return [process.exitcode for process in started]
 
 
+@pytest.mark.slow
 def test_eight_first_loads_all_succeed_and_a_reader_sees_only_whole_ones(db, db_path):
     started = start_loads(db_path, [f"build{number}" for number in range(WRITERS)])
     seen = set()
@@ -70,11 +71,13 @@ def test_eight_first_loads_all_succeed_and_a_reader_sees_only_whole_ones(db, db_
     assert max(seen)[0] == WRITERS
 
 
+@pytest.mark.slow
 def test_eight_loads_of_the_same_files_store_them_once(db, db_path):
     assert exit_codes(start_loads(db_path, ["same"] * WRITERS)) == [0] * WRITERS
     assert tuple(db.sql(COUNTS).iloc[0]) == (1, 1, 1, SAMPLES_A_RUN, 1)
 
 
+@pytest.mark.slow
 def test_first_loads_that_fail_take_no_other_with_them(db, db_path):
     models = [f"build{number}" for number in range(WRITERS)]
     assert exit_codes(start_loads(db_path, models, failing=models[2:])) == [0] * WRITERS

@@ -80,6 +80,7 @@ def test_loading_changes_no_object_and_loading_again_no_row(model, db, db_path):
     assert [stage for _, stage in stages(db)] == ["aten", "edge", "final"]
 
 
+@pytest.mark.slow
 def test_every_step_of_an_export_joins_one_model(db):
     program = export(Mlp)
     assert db.load(program).model == "Mlp"

@@ -58,6 +58,7 @@ def lowered(model, lowering):
 
 
 @pytest.mark.parametrize(("model", "lowering"), [*STRAIGHT, (PlainBranching, "portable")])
+@pytest.mark.slow
 def test_a_record_gives_the_rows_of_its_file(model, lowering, tmp_path):
     built = live_build(model, lowering)
     live = rows_of(built.manager.get_etrecord(), tmp_path / "live")
@@ -65,6 +66,7 @@ def test_a_record_gives_the_rows_of_its_file(model, lowering, tmp_path):
     assert_same_rows(live, rows_of(built.record, tmp_path / "saved"))
 
 
+@pytest.mark.slow
 def test_so_does_one_of_several_methods(tmp_path):
     built = live_build(encode=Mlp, decode=MultiOutput)
     live = rows_of(built.manager.get_etrecord(), tmp_path / "live")
@@ -79,6 +81,7 @@ def test_so_does_one_that_was_parsed(model, tmp_path):
     assert_same_rows(live, rows_of(record, tmp_path / "saved"))
 
 
+@pytest.mark.slow
 def test_a_lowered_record_also_knows_the_weights_inside_delegates(tmp_path):
     edge = lowered(Cnn, "xnnpack")
     record = ETRecord()
@@ -96,6 +99,7 @@ def test_a_lowered_record_also_knows_the_weights_inside_delegates(tmp_path):
 
 
 @pytest.mark.parametrize(("model", "lowering"), STRAIGHT)
+@pytest.mark.slow
 def test_a_manager_and_its_files_agree_with_upstream(model, lowering, db):
     built = live_build(model, lowering)
     db.load(built.manager, model="live")
@@ -105,6 +109,7 @@ def test_a_manager_and_its_files_agree_with_upstream(model, lowering, db):
 
 
 @pytest.mark.parametrize(("model", "lowering"), [case for case in STRAIGHT if case[1] != "int8"])
+@pytest.mark.slow
 def test_managers_without_a_record_agree_with_upstream(model, lowering, db):
     edge = lowered(model, lowering)
     upstream = counts(get_delegation_info(edge.exported_program().graph_module))

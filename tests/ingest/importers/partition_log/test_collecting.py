@@ -32,6 +32,7 @@ def test_xnnpack_is_heard_and_nothing_reaches_the_handlers(db, caplog):
     }
 
 
+@pytest.mark.slow
 def test_arm_is_heard_and_the_log_can_be_saved(db, tmp_path):
     made = lowered(tosa, forward=Sorted)
     made.reasons.save(tmp_path / "why.log")

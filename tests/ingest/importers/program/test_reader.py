@@ -132,6 +132,7 @@ class Tangle(torch.nn.Module):
 
 
 @pytest.mark.parametrize("seed", [0, 6])  # These put views just before outputs.
+@pytest.mark.slow
 def test_views_are_not_taken_for_delegate_outputs(seed):
     exported = torch.export.export(Tangle(seed), (torch.ones(2, 6), torch.ones(3, 4)))
     partitioner = XnnpackPartitioner(configs=[AddConfig, MulConfig])  # Leaves the views outside.
