@@ -1,1 +1,1 @@
-"""Rows in, DataFrames out: one module a question. Nothing here writes."""
+"""Read-only queries that turn stored rows into DataFrames, with one package for each question."""

@@ -1,4 +1,4 @@
-"""Choosing the run and the stage that a question is about."""
+"""Choose the run and the stages that a question is about."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots
+from etdb.text.arguments import option
 
 
 def timed_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
-    """`choose_run`, with the warning that goes with showing an estimate."""
+    """Call `choose_run`, and warn if the run is an estimate."""
     model, run = choose_run(connection, name, method)
     if run.is_estimated:
         warn(estimate_warning(f"{model.name}@{run.name}"))
@@ -32,7 +33,10 @@ def estimate_warning(name: str) -> str:
 
 
 def choose_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
-    """The model, and the run that is named; or its latest that timed `method`, measured first."""
+    """Return the model and the named run, or else the latest run that timed `method`.
+
+    A measured run is preferred to an estimate.
+    """
     model, run = names.find(connection, name)
     query = _timed(model, run).order_by(names.run_loaded_at(), s.run.c.id)
     timed = connection.execute(query).all()
@@ -60,12 +64,12 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
 
 
 def timed_methods(connection: sa.Connection, model: Row, run: Row | None) -> set[str]:
-    """The methods that the run timed, or any run of the model."""
+    """Return the methods that the run timed or, without a run, that any run of the model did."""
     return {row.method_name for row in connection.execute(_timed(model, run))}
 
 
 def _timed(model: Row, run: Row | None) -> sa.Select[int, str, bool]:
-    """A run on TOSA's reference model has executions, but no events to time them."""
+    """Select the timed methods. A run on TOSA's reference model has executions but no events."""
     return (
         sa.select(s.pattern.c.run_id, s.pattern.c.method_name, s.run.c.is_estimated)
         .join(s.run)
@@ -77,25 +81,25 @@ def _timed(model: Row, run: Row | None) -> sa.Select[int, str, bool]:
 
 def check_warmup_and_depth(warmup: int, depth: int | None = None, by: str = "module") -> None:
     if warmup < 0:
-        raise UsageError(f"warmup cannot be negative, and is {warmup}")
+        raise UsageError(f"{option('warmup')} cannot be negative, and is {warmup}")
     if depth is not None and (by != "module" or depth < 1):
-        raise UsageError("depth rolls up modules: it needs --by module, and must be 1 or more")
+        raise UsageError(f"{option('depth')} needs {option('by', 'module')}, and must be 1 or more")
 
 
 def stages_of(connection: sa.Connection, model: Row, method: str | None) -> list[Row]:
-    """The stages of a model or of one method, each with its `method_name`, in export order."""
+    """Return the stages of a model or method in export order, each with its `method_name`."""
     methods = [row.id for row in names.methods_of(connection, model.id, method)]
     query = sa.select(s.stage, s.method.c.name.label("method_name")).join(s.method)
     stages = connection.execute(query.where(s.stage.c.method_id.in_(methods))).all()
     return sorted(stages, key=lambda stage: (stage.method_name, stage_order(stage.name)))
 
 
-def _sole(partitions: list[Row]) -> list[Row]:
-    """A TOSA graph is only part of its method, so one of several cannot stand for it."""
+def _only_tosa_stage(partitions: list[Row]) -> list[Row]:
+    """Return the TOSA stage if there is only one. One of several covers only part of a method."""
     found = sorted({row.name for row in partitions})
     if len(found) > 1:
         raise UsageError(
-            f"there are only TOSA graphs; name one with --stage: {names.listed(found)}"
+            f"there are only TOSA graphs; name one with {option('stage')}: {names.listed(found)}"
         )
     note(f"using the stage {found[0]}, as there is no other")
     return partitions
@@ -104,13 +108,15 @@ def _sole(partitions: list[Row]) -> list[Row]:
 def chosen_stages(
     connection: sa.Connection, model: Row, method: str | None, stage: str | None
 ) -> list[Row]:
-    """For each method, the stage that is named; by default its linked one, or else its latest."""
+    """Return each method's named stage; by default its linked stage, or else its latest."""
     stages = stages_of(connection, model, method)
     if not stages:
         whose = f"model {model.name!r}" if method is None else f"method {method!r}"
         raise NoDataError(f"{whose} has no graph; load its ETRecord or its .pt2")
     if stage is None:
-        stages = [row for row in stages if not row.name.startswith(TOSA_STAGE)] or _sole(stages)
+        stages = [row for row in stages if not row.name.startswith(TOSA_STAGE)] or _only_tosa_stage(
+            stages
+        )
         ranked = sorted(stages, key=lambda row: (row.is_linked, row.name in STAGES))
         latest = {row.method_name: row for row in ranked}
         return [latest[name] for name in sorted(latest)]
@@ -121,5 +127,5 @@ def chosen_stages(
 
 
 def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnElement[bool]:
-    """`column IN ids`, written out, as there may be more ids than a statement has parameters."""
+    """Return `column IN ids` with the ids inline, as they may exceed the limit on parameters."""
     return column.in_(sa.bindparam(None, list(ids), sa.Integer, literal_execute=True))

@@ -1,4 +1,4 @@
-"""The user's own SQL."""
+"""Run the user's own SQL."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def sql(store: Store, query: str, params: Mapping[str, Any] | Sequence[Any] | No
 
 
 def _without_numpy(params: Any) -> Any:
-    """SQLite would bind an id taken from a DataFrame as a blob, which silently matches no row."""
+    """Convert NumPy values, which SQLite would bind as blobs that silently match no row."""
     if isinstance(params, Mapping):
         return {name: _without_numpy(value) for name, value in params.items()}
     if isinstance(params, list | tuple):

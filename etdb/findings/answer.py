@@ -1,4 +1,4 @@
-"""What matters most about a model, in a few sentences.
+"""List what matters most about a model, in a few sentences.
 
 A rule picks a row out of an answer and words it; it measures nothing itself. To add one, write a
 function that takes the overview and yields findings, and list it here.
@@ -38,7 +38,7 @@ def findings(overview: Overview) -> pd.DataFrame:
 def findings_with_notes(
     connection: sa.Connection, name: str | None, baseline: str | None
 ) -> pd.DataFrame:
-    """With what a report would say beside its charts: what was assumed, and what is lacking."""
+    """Return the findings, and note what was assumed and which files are missing."""
     overview = Overview(connection, name, baseline)
     found = findings(overview)
     timing = overview.latency("module")

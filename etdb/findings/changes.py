@@ -1,4 +1,4 @@
-"""Findings about how numbers and times differ from a reference's."""
+"""Findings about how values and times differ from a reference or a baseline."""
 
 from __future__ import annotations
 
@@ -14,8 +14,12 @@ from etdb.queries.diff.medians import FASTER, SLOWER, WITHIN_NOISE
 from etdb.store.labels import MODULE
 from etdb.text.numbers import quantity
 
-_MOST_METHODS = 3
-_WORDS = {SLOWER: "slower than", FASTER: "faster than", WITHIN_NOISE: "within noise of its time"}
+_MAX_METHODS = 3
+_VERDICT_WORDS = {
+    SLOWER: "slower than",
+    FASTER: "faster than",
+    WITHIN_NOISE: "within noise of its time",
+}
 
 
 def mismatch(overview: Overview) -> Iterator[Finding]:
@@ -30,12 +34,12 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
             yield Finding("accuracy", words, details=more)
         return
     node = cause.node.target
-    place = f" in {node.module}" if node.module and node.module not in node.name else ""
+    where = f" in {node.module}" if node.module and node.module not in node.name else ""
     if cause.node.reference is None:
-        words = f"The first NaN comes from {node.name}{place}."
+        words = f"The first NaN comes from {node.name}{where}."
     else:
         distance = describe_error(cause.output, frame["mode"][frame["cause"]].iloc[0])
-        words = f"The numbers first part from {overview.reference} at {node.name}{place}: "
+        words = f"The numbers first part from {overview.reference} at {node.name}{where}: "
         words += f"{distance}; {cause.explanation}."
     yield Finding(
         "mismatch",
@@ -50,16 +54,16 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
 
 
 def whole_time(overview: Overview) -> Iterator[Finding]:
-    """Those that changed come first."""
-    judged = [row for row in rows_in(overview.diff("method")) if row["verdict"] in _WORDS]
-    judged.sort(key=lambda row: list(_WORDS).index(row["verdict"]))
-    for row in judged[:_MOST_METHODS]:
+    """Report the change in each method's total time, changed methods first."""
+    judged = [row for row in rows_in(overview.diff("method")) if row["verdict"] in _VERDICT_WORDS]
+    judged.sort(key=lambda row: list(_VERDICT_WORDS).index(row["verdict"]))
+    for row in judged[:_MAX_METHODS]:
         unit = time_unit(row, "change")
         before, after = (quantity(row[f"{side}_{unit}"], unit) for side in ("base", "new"))
         change = "" if row["change_pct"] is None else f" ({row['change_pct']:+.1f}%)"
         yield Finding(
             "time_change",
-            f"{row['method']} is {_WORDS[row['verdict']]} in {overview.baseline}: "
+            f"{row['method']} is {_VERDICT_WORDS[row['verdict']]} in {overview.baseline}: "
             f"from {before} to {after}{change}, leaving out the first iteration.",
             row["method"],
             amount=row[f"change_{unit}"],
@@ -69,7 +73,7 @@ def whole_time(overview: Overview) -> Iterator[Finding]:
 
 
 def slowest_change(overview: Overview) -> Iterator[Finding]:
-    """The layer that lost the most time, in a method that is slower as a whole."""
+    """Report the layer that slowed down the most, in a method that is slower overall."""
     slower = {row["method"] for row in rows_in(overview.diff("method")) if row["verdict"] == SLOWER}
     for row in rows_in(overview.diff("module")):
         unit = time_unit(row, "change")

@@ -1,4 +1,4 @@
-"""One finding, and what every rule needs to word it."""
+"""The `Finding` type, and the helpers that the rules share."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Finding(NamedTuple):
     code: str | None = None
     amount: float | None = None
     unit: str | None = None
-    #: The command that shows more, less `etdb` and the database.
+    #: The command that shows more, without `etdb` and the database.
     details: str | None = None
 
 
@@ -41,7 +41,7 @@ def layer(module: str) -> str:
 
 
 def with_source(overview: Overview, finding: Finding) -> Finding:
-    """Add the line's code; and the line itself, if the module has only one."""
+    """Fill in the finding's code, and its source line if its module has only one."""
     if finding.code is not None or (finding.source is None and finding.module is None):
         return finding
     key = "module" if finding.source is None else "source"

@@ -13,7 +13,7 @@ from etdb.text.numbers import percent
 
 
 def memory_peak(overview: Overview) -> Iterator[Finding]:
-    """The highest of any method, with the module that holds the most of it."""
+    """Report the highest memory peak of any method, and the module that holds most of it."""
     steps = overview.memory("instruction").frame
     if steps is None or not steps["bytes"].any():
         return
@@ -21,7 +21,7 @@ def memory_peak(overview: Overview) -> Iterator[Finding]:
     method, peak = top["method"], top["bytes"]
     rows = [row for row in rows_in(overview.memory("module")) if row["method"] == method]
     module = rows[0]["module"] if rows[0]["_kind"] == MODULE else None
-    # Where tensors share bytes, the modules' add up to more than the peak, and are no shares of it.
+    # If tensors share bytes, the modules add up to more than the peak, and percentages mislead.
     is_share = sum(row["bytes"] for row in rows) == peak
     amount = percent(rows[0]["share_pct"]) if is_share else "the most"
     holder = f", of which {layer(module)} holds {amount}" if module else ""

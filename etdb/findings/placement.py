@@ -1,4 +1,4 @@
-"""Findings about what was left outside the delegates."""
+"""Findings about the operators that were not delegated."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
 
 
 def fragmentation(overview: Overview) -> Iterator[Finding]:
-    """For the method in which the most fallbacks lie between two delegates of one backend."""
+    """Report the method with the most fallbacks between two delegates of one backend."""
     splitters = [row for row in rows_in(overview.fallbacks()) if row["splits"]]
     for method, count in Counter(row["method"] for row in splitters).most_common(1):
         row = _of_commonest_op([row for row in splitters if row["method"] == method])

@@ -1,6 +1,6 @@
 """Findings about where the time goes.
 
-They compare medians. A share of the mean would be that of the cold start, where that is long.
+They compare medians, because a long cold start would dominate the means.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ from etdb.store.labels import MODULE, TOP_LEVEL, UNATTRIBUTED
 from etdb.text.numbers import quantity
 from etdb.timing.groups import RUNTIME
 
-_MOST_METHODS = 3
-#: How many times the median a first iteration must take to be worth a word.
+_MAX_METHODS = 3
+#: A first iteration is reported if it takes this many times the median.
 _COLD_RATIO = 2
 
 
 def slowest_layers(overview: Overview) -> Iterator[Finding]:
-    """For each of the slowest methods, with the time in which a slower layer could be hidden."""
-    for whole in rows_in(overview.latency("method"))[:_MOST_METHODS]:
+    """Report each slow method's slowest layer, and any unattributed time that exceeds it."""
+    for whole in rows_in(overview.latency("method"))[:_MAX_METHODS]:
         rows = _rows(overview, "module", whole["method"])
         slowest = next((row for row in rows if row["_kind"] == MODULE), None)
         if slowest is None:
@@ -50,7 +50,7 @@ def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
 
 
 def _slowest_operation(overview: Overview, method: str) -> Iterator[Finding]:
-    """Where no time is on a module. A method that only returns a constant is passed over."""
+    """Report the slowest operator type, if there is one, when no time is tied to a module."""
     for row in [row for row in _rows(overview, "op_type", method) if row["op_type"] != RUNTIME][:1]:
         words = f"The slowest part of {method} is {row['op_type']}: {time_of(overview, row)}."
         more = details("latency", overview.name)
@@ -70,7 +70,7 @@ def _unattributed(overview: Overview, row: Cells) -> Finding:
 
 
 def cold_start(overview: Overview) -> Iterator[Finding]:
-    """For the slowest method only."""
+    """Report a slow first iteration of the slowest method."""
     for row in rows_in(overview.latency("method"))[:1]:
         unit = time_unit(row, "p50")
         first, median = row[f"coldstart_{unit}"], row[f"p50_{unit}"]
@@ -87,7 +87,7 @@ def cold_start(overview: Overview) -> Iterator[Finding]:
 
 
 def slowest_line(overview: Overview, method: str, module: str) -> str | None:
-    """That of the module's slowest operator."""
+    """Return the source line of the module's slowest operator."""
     operators = (row for row in _rows(overview, "operator", method) if row["module"] == module)
     slowest = next(operators, None)
     return str(slowest["source"]) if slowest and slowest["_has_source"] else None
@@ -99,10 +99,10 @@ def median_of(row: Cells) -> Cells:
 
 
 def time_of(overview: Overview, row: Cells) -> str:
-    """The row's median beside its method's."""
+    """Describe the row's median time, out of its method's."""
     [whole] = _rows(overview, "method", row["method"])
-    ours, total = (quantity(**median_of(each)) for each in (row, whole))
-    return f"{'an estimated' if overview.is_estimated else 'a median of'} {ours}, out of {total}"
+    own, total = (quantity(**median_of(each)) for each in (row, whole))
+    return f"{'an estimated' if overview.is_estimated else 'a median of'} {own}, out of {total}"
 
 
 def _rows(overview: Overview, by: str, method: str) -> list[Cells]:

@@ -1,4 +1,4 @@
-"""The way into a database: every transaction starts here, on the current format."""
+"""Open a database and start its transactions, upgrading an older format first."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Store:
         self._copy: tuple[int, SqliteFile] | None = None
 
     def open(self) -> None:
-        """Refuse a foreign database, or upgrade an old one, now rather than at its first use."""
+        """Reject a foreign database, or upgrade an old one, without waiting for its first use."""
         if not self._backend.exists():
             return
         with self._backend.reading() as connection:
@@ -43,7 +43,7 @@ class Store:
 
     @contextmanager
     def reading(self, upgrade: bool = True) -> Iterator[sa.Connection]:
-        """A consistent, read-only view. An older file is upgraded first, or else refused."""
+        """Start a read-only transaction. An older format is upgraded, or else rejected."""
         with _valid_text(), self._backend.reading() as connection:
             if self._format_of(connection) == version.CURRENT:
                 yield connection
@@ -55,7 +55,7 @@ class Store:
 
     @contextmanager
     def writing(self, create: bool = False) -> Iterator[Writer]:
-        """One transaction: all of it is stored, or none."""
+        """Start a write transaction, which is stored whole or not at all."""
         with _valid_text(), self._backend.writing(create) as connection:
             if create and version.read(connection, self.name) is None:
                 version.create(connection)
@@ -91,12 +91,12 @@ class Store:
             self._copy = changed_at, copy
             note(
                 f"{self.name}: it is read-only and has an older format, so a copy was upgraded in "
-                "memory; with write access, `etdb upgrade` does that once and for all"
+                "memory; with write access, `etdb upgrade` upgrades the file itself"
             )
         return self._copy[1]
 
     def reclaim_space(self) -> None:
-        """Give back the space of deleted rows. They stay deleted even if this fails."""
+        """Free the disk space of deleted rows. They stay deleted even if this fails."""
         try:
             self._backend.reclaim_space()
         except DatabaseError as error:
@@ -106,7 +106,7 @@ class Store:
     def run_query(
         self, query: str, params: Mapping[str, Any] | Sequence[Any] | None
     ) -> tuple[list[str], list[tuple[Any, ...]]]:
-        """The column names and rows of a user's read-only statement."""
+        """Run a user's read-only statement, and return its column names and rows."""
         with self.reading() as connection:
             return dialects.run_query(connection, query, params or ())
 
@@ -119,7 +119,7 @@ class Store:
 
 @contextmanager
 def _valid_text() -> Iterator[None]:
-    """A command line can hold bytes that are not text, which no driver will look up or store."""
+    """Turn a driver's error on invalid text, such as a stray byte in argv, into a UsageError."""
     try:
         yield
     except UnicodeEncodeError as error:

@@ -1,4 +1,4 @@
-"""The format of a database: recognising it, creating the current one, and migrating to it."""
+"""Read a database's format, create the current format, and migrate to it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from etdb.store import views
 from etdb.store.schema import metadata
 from etdb.store.sqlite.tables import create_tables
 
-#: The newest migration. Spelt out here because importing Alembic would double a load's time.
+#: The newest migration. Written here because importing Alembic would double a load's time.
 CURRENT = "0002"
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
 
@@ -26,7 +26,7 @@ version_table = sa.Table(
 
 
 def read(connection: sa.Connection, name: str) -> str | None:
-    """The database's format; None if it is empty. A foreign or newer one is refused."""
+    """Return the database's format, or None if it is empty. Reject a foreign or newer one."""
     inspector = sa.inspect(connection)
     tables = inspector.get_table_names()
     if not tables and not inspector.get_view_names():
@@ -43,7 +43,7 @@ def read(connection: sa.Connection, name: str) -> str | None:
 
 
 def create(connection: sa.Connection) -> None:
-    """Make the current format directly. A test proves it equal to what the migrations make."""
+    """Create the current format without migrations. A test checks that the results are equal."""
     if connection.dialect.name == "sqlite":
         create_tables(connection)
     else:

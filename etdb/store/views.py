@@ -1,4 +1,4 @@
-"""Creating and reading the views. Each is a SELECT in a file of its name under `queries`."""
+"""Create and read the views. Each is a SELECT in the file `queries/SUBJECT/NAME.sql`."""
 
 from __future__ import annotations
 

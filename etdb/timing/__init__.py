@@ -1,1 +1,1 @@
-"""Splitting a run's time into parts that add up. Linking and the queries both build on this."""
+"""Split a run's time into parts that add up, for the link step and the queries."""

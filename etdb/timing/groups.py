@@ -1,4 +1,4 @@
-"""Which events make up each row of a grouping, and what that row is called."""
+"""EventGroup a run's events into the rows of `latency --by`, and label each row."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ RUNTIME = "(runtime overhead)"
 UNKNOWN_BACKEND = "(unknown backend)"
 
 
-class Group(Struct):
+class EventGroup(Struct):
     method: str
     name: str
     instruction: int | None
@@ -40,12 +40,12 @@ def backend_name(event: Event) -> str | None:
 
 
 def _joined(event: Event, names: Iterable[str]) -> str:
-    """A backend's event covers all of its operators. An instruction ran one of its own."""
+    """Join with `+` if the event covers all the operators, or with `|` if it ran one of them."""
     return (" + " if event.kind == "backend" else " | ").join(dict.fromkeys(names))
 
 
 def _by_kernel(event: Event) -> str | None:
-    """A backend's kernel says what kind of work it was, even if not whose."""
+    """Label an event that has no operator, by its kernel if a backend reported one."""
     if event.kind == "backend" and event.part_kind == UNATTRIBUTED:
         return f"({backend_name(event)} {event.kernel})"
     return event.part_name
@@ -70,10 +70,10 @@ def module_of(event: Event, depth: int | None = None) -> str:
 
 
 def source_of(event: Event) -> str:
-    places = {operator.source for operator in event.operators}
-    if len(places) > 1:
+    lines = {operator.source for operator in event.operators}
+    if len(lines) > 1:
         return "(several lines)"
-    return (places.pop() if places else event.part_name) or "(unknown source)"
+    return (lines.pop() if lines else event.part_name) or "(unknown source)"
 
 
 def instruction_of(event: Event) -> str:
@@ -84,7 +84,7 @@ def instruction_of(event: Event) -> str:
     return event.kernel or op_type_of(event)
 
 
-_NAMERS: dict[str, Callable[[Event], str]] = {
+_LABELERS: dict[str, Callable[[Event], str]] = {
     "op_type": op_type_of,
     "instruction": instruction_of,
     "operator": operator_of,
@@ -94,19 +94,19 @@ _NAMERS: dict[str, Callable[[Event], str]] = {
     "method": lambda event: event.method,
     "event": lambda event: event.name,
 }
-GROUPINGS = tuple(_NAMERS)
+GROUPINGS = tuple(_LABELERS)
 
 
-def groups_of(recording: Recording, by: str, depth: int | None = None) -> list[Group]:
-    """By event, every event; otherwise the parts, each of which is in exactly one group."""
-    groups: dict[tuple[str, str, int | None], Group] = {}
-    name_of = (lambda event: module_of(event, depth)) if by == "module" else _NAMERS[by]
+def groups_of(recording: Recording, by: str, depth: int | None = None) -> list[EventGroup]:
+    """EventGroup the parts, so that each is in exactly one group. By event, group all events."""
+    groups: dict[tuple[str, str, int | None], EventGroup] = {}
+    name_of = (lambda event: module_of(event, depth)) if by == "module" else _LABELERS[by]
     keeps_instruction = by in ("instruction", "event")
     for event in recording.events:
         if event.is_part or by == "event":
             key = (event.method, name_of(event), event.instruction if keeps_instruction else None)
             if (group := groups.get(key)) is None:
-                group = groups[key] = Group(*key)
+                group = groups[key] = EventGroup(*key)
                 if by == "operator" and len(event.operators) == 1:
                     group.operator_id = event.operators[0].id
             group.events.append(event)

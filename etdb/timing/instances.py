@@ -1,6 +1,6 @@
-"""The time of whole modules, and of one call of each operator type and module class.
+"""Time whole modules, and single calls of each operator type and module class.
 
-A sum that misses a piece would mislead, so what cannot be timed in full is left out.
+An incomplete sum would mislead, so anything that cannot be timed in full is left out.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from etdb.options import DELEGATE_CALL
 from etdb.store import schema as s
 from etdb.store.rows import quick_rows
-from etdb.timing.groups import Group
+from etdb.timing.groups import EventGroup
 from etdb.timing.measure import STATISTICS, Figures, Measurements, Series, statistics
 from etdb.timing.recording import Event
 
@@ -25,7 +25,7 @@ MODULE_TOTAL, OP_CALL, MODULE_CALL = "module_total", "op_call", "module_call"
 _VIEWS = ("aten.view_copy.default", "aten.view.default", "memory.view")
 
 
-class _Layout:
+class _LinkedStage:
     """A method's linked stage: its operators, the modules around them, and their instructions."""
 
     def __init__(self, connection: sa.Connection, method_id: int) -> None:
@@ -42,7 +42,7 @@ class _Layout:
             around[graph.id] = around[graph.parent_id]
             if graph.kind == "module":
                 around[graph.id] |= {graph.name}
-                # The time of a module that is called from several places is not that of one call.
+                # The time of a module that is called several times is not that of one call.
                 if graph.call_count == 1:
                     self.classes[graph.name] = graph.class_name or ""
         self.modules = {id_: around[row.graph_id] for id_, row in self.operators.items()}
@@ -73,7 +73,7 @@ class Instances:
         patterns = sa.select(s.event.c.id, s.event.c.pattern_id)
         patterns = patterns.where(s.event.c.run_id == recording.run.id)
         self._pattern_of = dict(quick_rows(recording.connection, patterns))
-        # For each pattern, which of its method's iterations are its own.
+        # For each pattern, the numbers of its iterations within its method.
         self._numbers: dict[int, list[int]] = defaultdict(list)
         seen: Counter[str] = Counter()
         for iteration in recording.iterations():
@@ -82,76 +82,78 @@ class Instances:
                 seen[iteration.method_name] += 1
 
     def rows(self) -> Iterator[tuple[str, str, str, Figures]]:
-        """The grouping, method, name and figures of each `summary` row."""
+        """Yield the grouping, method, name and statistics of each `summary` row."""
         recording = self._recording
         methods = {p.method_name: p.method_id for p in recording.patterns if p.kind == "execute"}
         for method, method_id in methods.items():
             if method_id is None:
                 continue
-            layout = _Layout(recording.connection, method_id)
+            linked = _LinkedStage(recording.connection, method_id)
             parts = [event for event in recording.events if event.is_part]
             parts = [part for part in parts if part.method == method]
-            modules = self._modules(layout, parts)
-            groups = [Group(method, path, None, events) for path, events in modules.items()]
+            modules = self._modules(linked, parts)
+            groups = [EventGroup(method, path, None, events) for path, events in modules.items()]
             totals = self._measurements.figures(groups, MODULE_TOTAL)
             for path, figures in zip(modules, totals, strict=True):
                 yield MODULE_TOTAL, method, path, figures
             for by, pools in (
-                (OP_CALL, self._operator_pools(layout, parts)),
-                (MODULE_CALL, self._module_pools(layout, modules)),
+                (OP_CALL, self._operator_pools(linked, parts)),
+                (MODULE_CALL, self._module_pools(linked, modules)),
             ):
                 for name, pool in pools.items():
                     yield by, method, name, self._figures(pool)
 
-    def _modules(self, layout: _Layout, parts: Sequence[Event]) -> dict[str, list[Event]]:
-        """The parts that make up each module whose whole time is known."""
+    def _modules(self, linked: _LinkedStage, parts: Sequence[Event]) -> dict[str, list[Event]]:
+        """Return the parts of each module whose total time is known."""
         split = {(self._pattern_of[part.id], part.instruction) for part in parts if part.operators}
-        unknown = {path for id_ in _unrecorded(layout, parts) for path in layout.modules[id_]}
+        unknown = {path for id_ in _unrecorded(linked, parts) for path in linked.modules[id_]}
         members: dict[str, list[Event]] = defaultdict(list)
         for part in parts:
-            owners = layout.operators_of(part) or layout.computed.get(part.instruction, [])
-            places = {layout.modules[id_] for id_ in owners} or {frozenset()}
-            holding = frozenset.intersection(*places)
+            owners = linked.operators_of(part) or linked.computed.get(part.instruction, [])
+            enclosing = {linked.modules[id_] for id_ in owners} or {frozenset()}
+            holding = frozenset.intersection(*enclosing)
             for path in sorted(holding):
                 members[path].append(part)
-            # What remains of a delegate once its own events are linked is nobody's in particular.
+            # What remains of a delegate once its own events are linked belongs to no one module.
             if part.operators or (self._pattern_of[part.id], part.instruction) not in split:
-                unknown |= frozenset.union(*places) - holding
+                unknown |= frozenset.union(*enclosing) - holding
         return {path: events for path, events in members.items() if path not in unknown}
 
-    def _module_pools(self, layout: _Layout, modules: dict[str, list[Event]]) -> dict[str, _Pool]:
+    def _module_pools(
+        self, linked: _LinkedStage, modules: dict[str, list[Event]]
+    ) -> dict[str, _Pool]:
         pools: dict[str, _Pool] = defaultdict(_Pool)
         for path, parts in modules.items():
-            if path in layout.classes:
-                pools[layout.classes[path]].instances.add(path)
-                pools[layout.classes[path]].calls.extend(self._calls(parts))
+            if path in linked.classes:
+                pools[linked.classes[path]].instances.add(path)
+                pools[linked.classes[path]].calls.extend(self._calls(parts))
         return pools
 
-    def _operator_pools(self, layout: _Layout, parts: Sequence[Event]) -> dict[str, _Pool]:
+    def _operator_pools(self, linked: _LinkedStage, parts: Sequence[Event]) -> dict[str, _Pool]:
         pools: dict[str, _Pool] = defaultdict(_Pool)
         own: dict[int, list[Event]] = defaultdict(list)
         shared: set[int] = set()
         for part in parts:
-            ids = layout.operators_of(part)
+            ids = linked.operators_of(part)
             if len(ids) == 1:
                 own[ids[0]].append(part)
                 continue
             shared.update(ids)
-            ops = {layout.operators[id_].op for id_ in ids}
-            # An instruction ran one of its operators. If they are alike, it matters not which.
+            ops = {linked.operators[id_].op for id_ in ids}
+            # An instruction ran one of its operators. If they are alike, it does not matter which.
             if len(ops) == 1 and part.kind != "backend":
                 pool = pools[ops.pop()]
                 pool.instances.update(ids)
                 pool.calls.extend(self._calls([part]))
         for id_, events in own.items():
             if id_ not in shared:
-                pool = pools[layout.operators[id_].op]
+                pool = pools[linked.operators[id_].op]
                 pool.instances.add(id_)
                 pool.calls.extend(self._calls(events))
         return pools
 
     def _calls(self, parts: Sequence[Event]) -> Iterator[Series]:
-        """The time of each call of what the parts make up: a series for each pattern."""
+        """Yield the duration of each call that the parts make up, as one series per pattern."""
         by_pattern: dict[int, list[Event]] = defaultdict(list)
         for part in parts:
             by_pattern[self._pattern_of[part.id]].append(part)
@@ -173,14 +175,14 @@ class Instances:
         return figures
 
 
-def _unrecorded(layout: _Layout, parts: Sequence[Event]) -> Iterator[int]:
-    """The operators that may have taken time which no part is known to hold."""
+def _unrecorded(linked: _LinkedStage, parts: Sequence[Event]) -> Iterator[int]:
+    """Yield the operators that may have taken time that is not tied to any part."""
     ran = {part.instruction for part in parts}
-    placed = {id_ for ids in layout.computed.values() for id_ in ids}
-    timed = {id_ for position in ran for id_ in layout.computed.get(position, [])}
+    compiled = {id_ for ids in linked.computed.values() for id_ in ids}
+    timed = {id_ for position in ran for id_ in linked.computed.get(position, [])}
     has_stray_kernels = any(not part.operators and not part.part_name for part in parts)
-    for id_, operator in layout.operators.items():
-        if id_ in placed:
+    for id_, operator in linked.operators.items():
+        if id_ in compiled:
             if id_ not in timed and not operator.branch:  # A branch may just not have been taken.
                 yield id_
         elif operator.is_delegated is not False or (

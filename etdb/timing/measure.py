@@ -1,4 +1,4 @@
-"""A run's samples, and the statistics of groups of its events."""
+"""Compute statistics from a run's samples, for groups of its events."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from etdb.store.samples import Samples, read_samples
-from etdb.timing.groups import Group
+from etdb.timing.groups import EventGroup
 from etdb.timing.recording import Event, Recording, Unit
 
 Series = NDArray[np.float64]
@@ -19,12 +19,12 @@ Figures = dict[str, float | int | None]
 
 STATISTICS = ("coldstart", "mean", "min", "p10", "p50", "p90", "max")
 _QUANTILES = np.array([0, 0.1, 0.5, 0.9, 1])
-CHUNK_NUMBERS = 1_000_000
+_BATCH_SAMPLES = 1_000_000
 _NO_SAMPLES = Samples(np.zeros(0, np.int32), np.zeros(0, np.int64))
 
 
 class Measurements:
-    """All series are in the recording's ticks, and leave out each method's `warmup` iterations."""
+    """The samples of a run. Series are in its ticks, and omit the warmup iterations."""
 
     def __init__(
         self, recording: Recording, warmup: int = 0, samples: dict[int, Samples] | None = None
@@ -62,7 +62,7 @@ class Measurements:
         self._method_totals: dict[str, float] = {}
 
     def signs_of(self, parts: Sequence[Event]) -> dict[Event, int]:
-        """How often each event counts in the parts' own time: theirs, less that of those within."""
+        """Return each event's sign in the parts' self time: +1 for a part, -1 for a child."""
         signs: dict[Event, int] = defaultdict(int)
         for part in parts:
             signs[part] += 1
@@ -71,7 +71,7 @@ class Measurements:
         return signs
 
     def time_of(self, method: str, parts: Sequence[Event]) -> Series:
-        """The parts' own time in each iteration."""
+        """Return the parts' self time in each iteration."""
         total = np.zeros(len(self.iteration_ids[method]))
         for event, sign in self.signs_of(parts).items():
             factor = sign and sign * self._scale(event)
@@ -96,7 +96,7 @@ class Measurements:
         return self._method_times[method]
 
     def samples_of(self, events: Sequence[Event]) -> Series:
-        """Every single timing of the events, by iteration."""
+        """Return every sample of the events, ordered by iteration."""
         ids, ticks = self._samples.get(events[0].id, _NO_SAMPLES)
         if len(events) > 1:
             found = [self._samples.get(event.id, _NO_SAMPLES) for event in events]
@@ -113,7 +113,7 @@ class Measurements:
         return self._samples.get(event.id, _NO_SAMPLES).ticks.size
 
     def _unit_for(self, event: Event) -> Unit:
-        """The run's unit, unless the event is in cycles that cannot be converted to it."""
+        """Return the run's unit, or the event's own if it is cycles that cannot be converted."""
         return self.recording.unit if event.unit.name == self.recording.unit.name else event.unit
 
     def _scale(self, event: Event) -> float:
@@ -121,8 +121,8 @@ class Measurements:
             return 1.0
         return self._unit_for(event).ticks / event.unit.ticks
 
-    def figures(self, groups: Sequence[Group], by: str) -> list[Figures]:
-        """For each group, the `summary` table's columns from sample_count on."""
+    def figures(self, groups: Sequence[EventGroup], by: str) -> list[Figures]:
+        """Return each group's columns of `summary`, from `sample_count` on."""
         figures: list[Figures] = []
         pending: list[Series] = []
         size = 0
@@ -134,13 +134,13 @@ class Measurements:
             figures.append({"sample_count": series.size, "share_pct": self._share(group, series)})
             pending.append(series)
             size += series.size
-            if size > CHUNK_NUMBERS or number == len(groups):
+            if size > _BATCH_SAMPLES or number == len(groups):
                 for index, found in enumerate(statistics(pending), number - len(pending)):
-                    figures[index].update(in_unit(found, self._unit_for(groups[index].events[0])))
+                    figures[index].update(_in_unit(found, self._unit_for(groups[index].events[0])))
                 pending, size = [], 0
         return figures
 
-    def _share(self, group: Group, series: Series) -> float | None:
+    def _share(self, group: EventGroup, series: Series) -> float | None:
         event = group.events[0]
         if event.kind in ("load", "other") or self._unit_for(event) != self.recording.unit:
             return None
@@ -150,8 +150,8 @@ class Measurements:
         return 100 * float(series.sum()) / whole if whole > 0 else None
 
 
-def in_unit(found: list[float] | None, unit: Unit) -> Figures:
-    """Statistics in ticks, as columns such as `mean_ms`."""
+def _in_unit(found: list[float] | None, unit: Unit) -> Figures:
+    """Convert statistics in ticks to columns such as `mean_ms`."""
     pairs = zip(_columns_in(unit.name), found or (), strict=False)
     return {column: value / unit.ticks for column, value in pairs}
 
@@ -162,7 +162,7 @@ def _columns_in(unit: str) -> list[str]:
 
 
 def statistics(all_series: Sequence[Series]) -> list[list[float] | None]:
-    """The `STATISTICS` of each series; None for an empty one. Those of one length go together."""
+    """Return each series' `STATISTICS`, or None if it is empty. Equal lengths are batched."""
     by_length: dict[int, list[int]] = defaultdict(list)
     for index, series in enumerate(all_series):
         if series.size:
@@ -177,9 +177,9 @@ def statistics(all_series: Sequence[Series]) -> list[list[float] | None]:
 
 
 def _percentiles(matrix: Series) -> Series:
-    """Each row's, interpolated as by `np.percentile`, which is several times slower."""
+    """Return each row's percentiles, as `np.percentile` does but several times faster."""
     ordered = np.sort(matrix, axis=1)
-    places = (matrix.shape[1] - 1) * _QUANTILES
-    below, above = (ordered[:, rounded(places).astype(int)] for rounded in (np.floor, np.ceil))
-    found: Series = below + (above - below) * (places % 1)
+    ranks = (matrix.shape[1] - 1) * _QUANTILES
+    below, above = (ordered[:, rounded(ranks).astype(int)] for rounded in (np.floor, np.ceil))
+    found: Series = below + (above - below) * (ranks % 1)
     return found

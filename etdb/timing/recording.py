@@ -1,4 +1,4 @@
-"""A linked run as objects: everything about it but its samples."""
+"""Read a linked run's events and iterations, without its samples."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ class Recording:
         ]
 
     def iterations(self) -> list[Row]:
-        """Executions and loads in order, each with its pattern's kind and method."""
+        """Return the executions and loads in order, each with its kind and method."""
         query = (
             sa.select(s.iteration, s.pattern.c.kind, s.pattern.c.method_id, s.pattern.c.method_name)
             .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)

@@ -1,4 +1,4 @@
-"""An iteration's samples as a tree of slices of time."""
+"""Arrange an iteration's samples as a tree of time slices, for timelines."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ MAX_DEPTH = 32
 
 @dataclass(eq=False, slots=True)
 class Slice:
-    """One sample. `start` is in the run's ticks after the iteration's, `ticks` in the event's."""
+    """One sample. `start` is in the run's ticks from the iteration's, `ticks` in the event's."""
 
     event: Event
-    start: int | None  # None for a mere amount, and for a start on some other clock.
+    start: int | None  # None if only a duration is known, or the start is on another clock.
     ticks: int
     children: list[Slice] = field(default_factory=list)
 
@@ -38,19 +38,21 @@ class Slicer:
         own = self._own_events.add_columns(e.pattern_id, e.is_span)
         rows = recording.connection.execute(own.order_by(e.id)).all()
         # An estimate's layers are stored end to end, but the compiler gave only their cycles.
-        self._amounts = {row.id for row in rows if recording.run.is_estimated or not row.is_span}
+        self._without_start = {
+            row.id for row in rows if recording.run.is_estimated or not row.is_span
+        }
         self._parents: dict[int, int | None] = {}
         instructions = {}
         for row in rows:
             event = self._events[row.id]
-            place = (row.pattern_id, event.instruction)
+            key = (row.pattern_id, event.instruction)
             if event.kind == "instruction":
-                instructions[place] = event.id
+                instructions[key] = event.id
             is_loose = event.kind == "other" and event.instruction is not None
-            self._parents[event.id] = instructions.get(place) if is_loose else event.parent_id
+            self._parents[event.id] = instructions.get(key) if is_loose else event.parent_id
 
     def batches(self, samples: int) -> Iterator[list[Row]]:
-        """The run's iterations in order, in lists that hold about this many samples."""
+        """Yield the run's iterations in order, in lists of about `samples` samples each."""
         c = s.sample.c
         query = sa.select(c.iteration_id, sa.func.count()).where(c.event_id.in_(self._own_events))
         rows = self._recording.connection.execute(query.group_by(c.iteration_id))
@@ -66,7 +68,7 @@ class Slicer:
             yield batch
 
     def read(self, first_id: int, last_id: int) -> dict[int, list[Slice]]:
-        """The outermost slices of each iteration in this range of ids, in order."""
+        """Return the outermost slices of each iteration in this range of ids, in order."""
         c = s.sample.c
         # Naming the events lets the table's key find the iterations.
         query = (
@@ -76,7 +78,7 @@ class Slicer:
         )
         found: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
         for iteration_id, event_id, offset, ticks in self._recording.connection.execute(query):
-            start = None if event_id in self._amounts or ticks < 0 else offset
+            start = None if event_id in self._without_start or ticks < 0 else offset
             found[iteration_id][event_id].append(Slice(self._events[event_id], start, ticks))
         return {iteration_id: self._tree(passes) for iteration_id, passes in found.items()}
 
@@ -87,35 +89,35 @@ class Slicer:
             if not parents:
                 roots += own
                 continue
-            for number, piece in enumerate(own):
-                parent = _parent_of(piece, number, len(own), parents)
-                if piece.event.kind == "backend" and not _touches(piece, parent):
-                    piece.start = None  # It was read from the backend's own clock.
-                parent.children.append(piece)
+            for number, slice_ in enumerate(own):
+                parent = _parent_of(slice_, number, len(own), parents)
+                if slice_.event.kind == "backend" and not _overlaps(slice_, parent):
+                    slice_.start = None  # It was read from the backend's own clock.
+                parent.children.append(slice_)
         return _nested(roots)
 
 
 def walk(slices: Sequence[Slice], depth: int = 0) -> Iterator[tuple[Slice, int]]:
-    """Each slice with its depth, before those within it."""
-    for piece in slices:
-        yield piece, depth
-        yield from walk(piece.children, depth + 1)
+    """Yield each slice with its depth, parents before children."""
+    for slice_ in slices:
+        yield slice_, depth
+        yield from walk(slice_.children, depth + 1)
 
 
-def _parent_of(piece: Slice, number: int, count: int, parents: list[Slice]) -> Slice:
-    """Which pass of its parent event, in a loop, the `number`th of `count` passes was in."""
-    if len(parents) in (1, count) or piece.start is None:
+def _parent_of(slice_: Slice, number: int, count: int, parents: list[Slice]) -> Slice:
+    """Return the pass of the parent event that holds pass `number` of `count`, in a loop."""
+    if len(parents) in (1, count) or slice_.start is None:
         return parents[number * len(parents) // count]
-    return parents[max(bisect_right(parents, piece.start, key=lambda p: p.start or 0) - 1, 0)]
+    return parents[max(bisect_right(parents, slice_.start, key=lambda p: p.start or 0) - 1, 0)]
 
 
-def _touches(piece: Slice, other: Slice) -> bool:
-    if piece.start is None or other.start is None:
+def _overlaps(slice_: Slice, other: Slice) -> bool:
+    if slice_.start is None or other.start is None:
         return False
-    return piece.start <= other.start + other.ticks and other.start <= piece.start + piece.ticks
+    return slice_.start <= other.start + other.ticks and other.start <= slice_.start + slice_.ticks
 
 
-def _holds(outer: Slice, inner: Slice) -> bool:
+def _contains(outer: Slice, inner: Slice) -> bool:
     if outer.start is None or inner.start is None or outer.event is inner.event:
         return False
     end = outer.start + outer.ticks
@@ -123,23 +125,23 @@ def _holds(outer: Slice, inner: Slice) -> bool:
 
 
 def _nested(siblings: list[Slice], depth: int = 0) -> list[Slice]:
-    """Put siblings in order, and each within another that spans it. Amounts come last."""
+    """Sort siblings by start, and nest each in any that spans it. Those with no start go last."""
     outermost: list[Slice] = []
-    for piece in sorted(siblings, key=_order) if len(siblings) > 1 else siblings:
-        if outermost and depth < MAX_DEPTH and _holds(outermost[-1], piece):
-            outermost[-1].children.append(piece)
+    for slice_ in sorted(siblings, key=_sort_key) if len(siblings) > 1 else siblings:
+        if outermost and depth < MAX_DEPTH and _contains(outermost[-1], slice_):
+            outermost[-1].children.append(slice_)
         else:
-            outermost.append(piece)
-    for piece in outermost:
-        if piece.children:
-            piece.children = _nested(piece.children, depth + 1)
+            outermost.append(slice_)
+    for slice_ in outermost:
+        if slice_.children:
+            slice_.children = _nested(slice_.children, depth + 1)
     return outermost
 
 
-def _order(piece: Slice) -> tuple[int, ...]:
-    if piece.start is None:
-        return 1, piece.event.id
-    if not piece.ticks:  # It was over before anything else that starts then.
-        return 0, piece.start, 0, piece.event.id
+def _sort_key(slice_: Slice) -> tuple[int, ...]:
+    if slice_.start is None:
+        return 1, slice_.event.id
+    if not slice_.ticks:  # It was over before anything else that starts then.
+        return 0, slice_.start, 0, slice_.event.id
     # Of two equal spans, the outer one is recorded last.
-    return 0, piece.start, 1, -piece.ticks, _RANKS.get(piece.event.kind, 3), -piece.event.id
+    return 0, slice_.start, 1, -slice_.ticks, _RANKS.get(slice_.event.kind, 3), -slice_.event.id

@@ -1,4 +1,4 @@
-"""What test sets and notes did a bundled program bring?"""
+"""Read the test cases and attachments of a bundled program."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _values(connection: sa.Connection, bundle_id: int, methods: dict[int, str]) 
 
 
 def _mean(tensor: Row) -> float | None:
-    """The stored mean is that of the finite elements, which is not the tensor's."""
+    """Return the mean, or NaN if an element is not finite: the stored mean skips those."""
     return math.nan if tensor.nan_count or tensor.infinity_count else tensor.mean_value
 
 

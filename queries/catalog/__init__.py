@@ -1,1 +1,1 @@
-"""What does the database hold?"""
+"""Read what the database holds: models, builds, files, tensors and logged values."""

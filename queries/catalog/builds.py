@@ -1,4 +1,4 @@
-"""Reading the totals of builds and of their methods, from the views `build` and `build_method`."""
+"""Read the totals of builds and their methods, from the views `build` and `build_method`."""
 
 from __future__ import annotations
 

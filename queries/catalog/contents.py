@@ -1,4 +1,4 @@
-"""Stored bytes, handed back: a program, or a tensor's numbers."""
+"""Read a stored program or tensor back."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _named(connection: sa.Connection, tensor_name: str, name: str | None) -> Row
 
 
 def array_of(connection: sa.Connection, row: Row) -> NDArray[Any]:
-    """The numbers of a row of `tensor`. A scalar comes as an array of no dimensions."""
+    """Return the data of a row of `tensor`. A scalar becomes a 0-dimensional array."""
     if row.literal is not None:
         return np.array(parse_scalar(row.dtype, row.literal))
     if row.blob_id is None and (row.graph_id or row.operator_id):

@@ -1,4 +1,4 @@
-"""Runs and builds as self-contained tables, keyed by content and not by one database's ids."""
+"""Read runs and builds as tables for export, keyed by content and not by a database's ids."""
 
 from __future__ import annotations
 
@@ -15,35 +15,35 @@ from etdb.store.rows import Row
 from etdb.timing import groups
 from etdb.timing.recording import TICKS_PER_MS, Event, Recording
 
-_ROWS_AT_A_TIME = 20_000
+_BATCH_ROWS = 20_000
 
 
 class Table(NamedTuple):
     name: str
-    #: Each is str, int, float, bool, datetime, or dict for text by text.
+    #: Each type is str, int, float, bool, datetime, or dict for a map of strings.
     columns: Mapping[str, type]
     batches: Iterable[Sequence[Sequence[Any]]]
 
 
 def run_key(model: Row, run: Row) -> str:
-    """What identifies a run in any database."""
+    """Return a key that identifies the run in any database."""
     return _key("r", model.name, run.sha256)
 
 
 def build_key(connection: sa.Connection, model: Row) -> str | None:
-    """By the model's name and its program or, lacking that, its graphs. None if it has neither."""
+    """Return a key from the model's name and its program, or else its graphs; or None."""
     parts = _parts(connection, model)
     programs, graphs = ([h for kind, h in parts if kind == of] for of in ("program", "graph"))
     return _key("b", model.name, *sorted(programs or graphs)) if programs or graphs else None
 
 
 def known_of_build(connection: sa.Connection, model: Row) -> set[str]:
-    """What one database may have of a build, and another lack."""
+    """Return which kinds of part are loaded. Another database may have more of this build."""
     return {kind for kind, _ in _parts(connection, model)} & {"program", "graph"}
 
 
 def known_of_run(run: Row) -> set[str]:
-    """Likewise of a run, besides its build."""
+    """Return which optional details of the run are known. Another database may know more."""
     facts = {"clock rate": run.clock_hz is not None, "time unit": not run.time_unit_is_assumed}
     return {name for name, is_known in facts.items() if is_known}
 
@@ -55,7 +55,7 @@ def _parts(connection: sa.Connection, model: Row) -> Sequence[Row]:
 
 
 def _key(letter: str, *words: str) -> str:
-    """The letter keeps readers from taking it for a number."""
+    """Hash the words. The leading letter keeps other tools from reading the key as a number."""
     return letter + hashlib.sha256("\0".join(words).encode()).hexdigest()[:24]
 
 
@@ -77,7 +77,7 @@ def tables_of_build(connection: sa.Connection, model: Row, tags: dict[str, str])
 def tables_of_run(
     connection: sa.Connection, model: Row, run: Row, build: str | None, tags: dict[str, str]
 ) -> Iterator[Table]:
-    """The run's own row comes last, so that a reader who finds it finds the rest."""
+    """Yield a run's tables. Its `run` row comes last, so finding it means the rest is there."""
     events = Recording(connection, run).events
     first_event = events[0].id if events else 0
     yield _events(events, first_event)
@@ -101,7 +101,7 @@ def tables_of_run(
 
 def _selected(connection: sa.Connection, name: str, query: sa.Select[Any]) -> Table:
     def batches() -> Iterator[Sequence[Row]]:
-        with connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
+        with connection.execute(query.execution_options(yield_per=_BATCH_ROWS)) as rows:
             yield from rows.partitions()
 
     columns = {str(c.name): c.type.python_type for c in query.selected_columns}
@@ -113,7 +113,7 @@ def _without_ids(table: sa.Table) -> list[sa.Column[Any]]:
 
 
 def _events(events: list[Event], first: int) -> Table:
-    """Each part has the labels by which `latency` groups it."""
+    """Return the table of events. Each part has the labels by which `latency` groups it."""
     labels = {
         "op_type": groups.op_type_of,
         "operator": groups.operator_of,
@@ -159,7 +159,7 @@ def _samples(run: Row, first_event: int) -> sa.Select[Any]:
 
 
 def _tensors(run: Row) -> sa.Select[Any]:
-    """The statistics of the values that a run logged or recorded."""
+    """Select the statistics of the values that a run logged or recorded."""
     t, o, g, i = s.tensor.c, s.operator.c, s.graph.c, s.iteration.c
     source = (
         s.tensor.join(s.artifact, s.artifact.c.id == t.artifact_id)

@@ -1,4 +1,4 @@
-"""What does one model consist of?"""
+"""List one model's methods, inputs, outputs, backends, runs and files."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Item(NamedTuple):
 
 
 def inventory(connection: sa.Connection, name: str) -> pd.DataFrame:
-    """With a run's name, the other runs and their files are left out."""
+    """List a model's items. If `name` names a run, leave out other runs and their files."""
     model, run = names.find(connection, name)
     items = [
         item
@@ -60,7 +60,7 @@ def _method(connection: sa.Connection, model: Row, method: Row) -> Iterator[Item
 
 
 def _signature(connection: sa.Connection, method: Row, stage: Row | None) -> Iterator[Item]:
-    """The program says what a caller must pass. The graph adds names and symbolic sizes."""
+    """Yield the program's inputs and outputs, with names and symbolic sizes from the graph."""
     v = s.value.c
     for kind in ("input", "output"):
         own = (s.signature.c.method_id == method.id, s.signature.c.kind == kind)

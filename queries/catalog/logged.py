@@ -1,4 +1,4 @@
-"""What a device logged, iteration by iteration and call by call."""
+"""Read the values that a device logged, by iteration and by call."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class LoggedIteration:
     calls: list[Call]
 
     def outputs_by_key(self) -> dict[Key, Row]:
-        """Everything that the device is known to have computed."""
+        """Return the logged outputs that are linked to a value of the graph."""
         found: dict[Key, Row] = {}
         for call in self.calls:
             for row in call.outputs:
@@ -86,7 +86,7 @@ def _calls(connection: sa.Connection, iteration_id: int) -> list[Call]:
 
 
 def read_cases(connection: sa.Connection, method_id: int | None) -> dict[int, dict[str, list[Row]]]:
-    """By test case and kind, rows of `tensor` in order. The bundle's cases come first."""
+    """Return a method's rows of `tensor` by test case and kind, the bundle's cases first."""
     query = (
         sa.select(s.tensor, s.blob.c.sha256)
         .select_from(s.tensor.join(s.test_case).outerjoin(s.blob))

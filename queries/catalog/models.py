@@ -1,4 +1,4 @@
-"""What does the database hold?"""
+"""List the database's models and runs."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def models(connection: sa.Connection) -> pd.DataFrame:
                 None if run is None else bool(is_estimated),
                 ", ".join(kinds),
                 ", ".join(f"{name}={value}" for name, value in labels.items()) or None,
-                # A run has the time that orders it; a build, that of its latest file.
+                # A run shows the time of its first file, and a build that of its latest.
                 (min if run else max)(times, default=None),
             )
         )

@@ -1,4 +1,4 @@
-"""The names that a command could be given."""
+"""List the stored names, for shell completion."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from etdb.store import schema as s
 
 
 def stored_names(connection: sa.Connection, kind: str, name: str | None) -> list[str]:
-    """`kind` is model, name (models and runs), or method or stage, of the model `name` if given."""
+    """List names of a `kind`: model, name (models and runs), or method or stage (of `name`)."""
     if kind in ("model", "name"):
         query = sa.select(s.model.c.name, s.run.c.name).outerjoin(s.run)
         pairs = connection.execute(query).all()

@@ -1,4 +1,4 @@
-"""Is the graph as it should be? Assertions for CI."""
+"""Check assertions about a model's operators, delegation, size and memory."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def check(
     results = list(_Checker(connection, name, stage, method).results(wanted))
     if not results:
         raise UsageError(
-            f"there is nothing to check: give at least one assertion, such as {option('has')}"
+            f"there is nothing to check: give at minimum one assertion, such as {option('has')}"
         )
     table = frame(results, {"check": str, "passed": bool, "found": str})
     failed = [f"{result.check}: found {result.found}" for result in results if not result.passed]
@@ -72,15 +72,15 @@ def check(
     return table
 
 
-def _within(what: str, size: int | None, limit: int | str) -> Result:
-    most = parse_bytes(limit)
-    label = f"{what} at most {most:,} bytes"
+def _check_bytes(what: str, size: int | None, limit: int | str) -> Result:
+    maximum = parse_bytes(limit)
+    label = f"{what} at maximum {maximum:,} bytes"
     if size is None:
         return Result(label, False, "an unknown number of bytes; load the .pte")
-    return Result(label, size <= most, f"{size:,} bytes")
+    return Result(label, size <= maximum, f"{size:,} bytes")
 
 
-def _each(given: str | Sequence[str]) -> Sequence[str]:
+def _as_list(given: str | Sequence[str]) -> Sequence[str]:
     return [given] if isinstance(given, str) else given
 
 
@@ -94,36 +94,38 @@ class _Checker:
     def results(self, wanted: Assertions) -> Iterator[Result]:
         if self.stage is not None:
             _ = self.operators  # An unknown stage is an error, whatever is asserted.
-        for op in _each(wanted.has):
-            yield self.counted(f"has {op}", op, spelling.matches, lambda count: count > 0)
-        for prefix in _each(wanted.has_not):
-            yield self.counted(f"has not {prefix}", prefix, spelling.begins_with, (0).__eq__)
+        for op in _as_list(wanted.has):
+            yield self.check_count(f"has {op}", op, spelling.matches, lambda count: count > 0)
+        for prefix in _as_list(wanted.has_not):
+            yield self.check_count(f"has not {prefix}", prefix, spelling.begins_with, (0).__eq__)
         for op, number in wanted.count.items():
-            yield self.counted(f"{number} of {op}", op, spelling.matches, int(number).__eq__)
+            yield self.check_count(f"{number} of {op}", op, spelling.matches, int(number).__eq__)
         if wanted.min_delegated is not None:
-            yield self.delegated(wanted.min_delegated)
-        if (most := wanted.max_delegates) is not None:
-            yield self.judged(
-                f"at most {counted(most, 'delegate')}", self.calls, lambda count: count <= most
+            yield self.check_delegated(wanted.min_delegated)
+        if (maximum := wanted.max_delegates) is not None:
+            yield self.judge(
+                f"at maximum {counted(maximum, 'delegate')}",
+                self.calls,
+                lambda count: count <= maximum,
             )
         if wanted.max_size is not None:
-            yield self.sized(wanted.max_size)
+            yield self.check_size(wanted.max_size)
         if wanted.max_memory is not None:
-            yield _within("memory", self.most_memory(), wanted.max_memory)
+            yield _check_bytes("memory", self.peak_memory(), wanted.max_memory)
 
     @cached_property
     def model(self) -> Row:
         return names.find(self.connection, self.name)[0]
 
-    def sized(self, limit: int | str) -> Result:
+    def check_size(self, limit: int | str) -> Result:
         build = read_build(self.connection, self.model.id)
-        result = _within("size", build.loaded_bytes, limit)
+        result = _check_bytes("size", build.loaded_bytes, limit)
         if build.missing_weights:
             return Result(result.check, False, f"{result.found}, and a .ptd that is not loaded")
         return result
 
-    def most_memory(self) -> int | None:
-        names.methods_of(self.connection, self.model.id, self.method)  # Refuses an unknown method.
+    def peak_memory(self) -> int | None:
+        names.methods_of(self.connection, self.model.id, self.method)  # Rejects an unknown method.
         methods = read_methods(self.connection, [self.model.id])
         chosen = [row for row in methods if row.has_program and self.method in (None, row.method)]
         return max((row.planned_bytes for row in chosen), default=None)
@@ -149,39 +151,39 @@ class _Checker:
     def calls(self) -> Census:
         return {CALL: total(method.subgraphs for method in self.placements)}
 
-    def counted(
+    def check_count(
         self, label: str, op: str, fits: Callable[[str, str], bool], holds: Callable[[int], bool]
     ) -> Result:
         # The edge graph is from before lowering, so unless a stage is named the program counts.
         if self.stage is None and spelling.matches(CALL, op):
-            return self.judged(label, self.calls, holds)
+            return self.judge(label, self.calls, holds)
         found = {name: count for name, count in self.operators.items() if fits(name, op)}
-        result = self.judged(label, found, holds)
+        result = self.judge(label, found, holds)
         if found or result.passed:
             return result
-        return result._replace(found=result.found + self.instead_of(op))
+        return result._replace(found=result.found + self.suggest_names(op))
 
     @staticmethod
-    def judged(label: str, found: Census, holds: Callable[[int], bool]) -> Result:
+    def judge(label: str, found: Census, holds: Callable[[int], bool]) -> Result:
         count = total(found.values())
         if count is None:
             return Result(label, False, "an unknown number; `etdb delegation` says why")
         words = names.listed([f"{number} of {name}" for name, number in found.items()])
         return Result(label, holds(count), words or "none")
 
-    def instead_of(self, op: str) -> str:
-        by_spelling = {spelling.normal(name): name for name in self.operators}
-        nearest = get_close_matches(spelling.normal(op), by_spelling, n=5, cutoff=0)
+    def suggest_names(self, op: str) -> str:
+        by_spelling = {spelling.normalize(name): name for name in self.operators}
+        nearest = get_close_matches(spelling.normalize(op), by_spelling, n=5, cutoff=0)
         return f"; the nearest are {', '.join(by_spelling[n] for n in nearest)}" if nearest else ""
 
-    def delegated(self, least: float) -> Result:
-        if not 0 <= least <= 100:
+    def check_delegated(self, minimum: float) -> Result:
+        if not 0 <= minimum <= 100:
             raise UsageError(
-                f"{option('min_delegated')} is a percentage from 0 to 100, not {least}"
+                f"{option('min_delegated')} is a percentage from 0 to 100, not {minimum}"
             )
         counts = total_counts(self.placements)
-        label, share = f"at least {least:g}% delegated", counts.delegated_pct
+        label, share = f"at minimum {minimum:g}% delegated", counts.delegated_pct
         if share is None:
             return Result(label, False, "an unknown share; `etdb delegation` says why")
         found = f"{share:.2f}% ({counts.delegated} of {total(counts)} nodes)"
-        return Result(label, share >= least, found)
+        return Result(label, share >= minimum, found)

@@ -1,4 +1,4 @@
-"""Matching an operator in any of the spellings that people use for it."""
+"""Match an operator's name in any of its common spellings."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ _DIALECTS = re.compile(
     r"^(torch_ops|executorch_exir_dialects_(edge|backend)_+ops|exir_ops_(edge|backend))(_|$)"
 )
 _SEPARATORS = re.compile(r"::|\.")
-_UNSPOKEN_NAMESPACES = ("aten", "higher_order", "operator")
+_OPTIONAL_NAMESPACES = ("aten", "higher_order", "operator")
 
 
-def normal(spelling: str) -> str:
-    """`torch.ops.aten.select.int`, `aten::select.int` and `aten_select_int` all give the last."""
+def normalize(spelling: str) -> str:
+    """Turn `torch.ops.aten.select.int` or `aten::select.int` into `aten_select_int`."""
     name = _DIALECTS.sub("", _SEPARATORS.sub("_", spelling.strip().lower()))
     if not name:
         raise UsageError(f"{spelling!r} names no operator")
@@ -24,7 +24,7 @@ def normal(spelling: str) -> str:
 
 @cache
 def _spellings(op: str) -> frozenset[str]:
-    """With and without the overload, and with and without the namespace."""
+    """Return the operator's names with and without its overload and its namespace."""
     parts = op.lower().split(".")
     names = {"_".join(parts), "_".join(parts[:2])}
     if len(parts) > 1:
@@ -35,18 +35,18 @@ def _spellings(op: str) -> frozenset[str]:
 
 
 def matches(op: str, spelling: str) -> bool:
-    return normal(spelling) in _spellings(op)
+    return normalize(spelling) in _spellings(op)
 
 
 def begins_with(op: str, prefix: str) -> bool:
-    """`aten.add` begins `aten.addmm.default` too; with its final dot, `aten.add.` does not."""
+    """Test a prefix: `aten.add` matches `aten.addmm.default` too, but `aten.add.` does not."""
     if prefix.endswith(".") and matches(op, prefix[:-1]):
         return True
-    wanted = normal(prefix)
+    wanted = normalize(prefix)
     if prefix.endswith((".", "::")):
         return wanted == f"{op.partition('.')[0].lower()}_"
     namespace, _, rest = op.partition(".")
-    names = [op, rest] if namespace in _UNSPOKEN_NAMESPACES else [op]
+    names = [op, rest] if namespace in _OPTIONAL_NAMESPACES else [op]
     return matches(op, prefix) or any(
         name.lower().replace(".", "_").startswith(wanted) for name in names
     )

@@ -1,4 +1,4 @@
-"""What did the backends take, and what stayed on the CPU?"""
+"""Count the nodes that were delegated and those that stayed on the CPU."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ def _by_delegate(connection: sa.Connection, methods: Sequence[Placement]) -> pd.
 
 
 def _compilation(connection: sa.Connection, delegate: Row) -> tuple[str | None, ...]:
-    """Its target, the stage that holds its TOSA graph, and its compile specs."""
+    """Return a delegate's target, the stage that holds its TOSA graph, and its compile specs."""
     stage = sa.select(s.stage.c.name).where(s.stage.c.id == delegate.tosa_stage_id)
     query = sa.select(s.compile_spec).where(s.compile_spec.c.delegate_id == delegate.id)
     specs = [

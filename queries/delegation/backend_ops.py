@@ -1,4 +1,4 @@
-"""What did the backends make of the nodes that they took?"""
+"""Count the backends' own operations inside the compiled delegates."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _listed(found: Distribution, backend: str, method: Row) -> list[tuple[object
 
 
 def _of_delegate(connection: sa.Connection, delegate: Row) -> Distribution:
-    """From its blob, or else from the .tosa file that it was compiled from."""
+    """Count the operations in the delegate's blob, or else in its .tosa file."""
     ops = s.backend_op.c
     rows = connection.execute(sa.select(ops.op, ops.dtype).where(ops.delegate_id == delegate.id))
     found = Counter((op, dtype or _NO_DTYPE) for op, dtype in rows)

@@ -34,13 +34,13 @@ class Counts(NamedTuple):
 
 
 def total(numbers: Iterable[int | None]) -> int | None:
-    """The sum, which is unknown if any term is."""
+    """Return the sum, or None if any term is None."""
     known = list(numbers)
     return None if None in known else sum(number or 0 for number in known)
 
 
 class Placement:
-    """One method: its row of `build_method`, and its parts, which are read when first needed."""
+    """Where one method's operators run. Details are read when they are first needed."""
 
     def __init__(self, connection: sa.Connection, totals: Row) -> None:
         self._connection = connection
@@ -74,7 +74,7 @@ class Placement:
 
     @cached_property
     def kernels(self) -> Counter[str | None]:
-        """Its CPU instructions, by kernel."""
+        """Its CPU instructions, counted by kernel."""
         i = s.instruction.c
         query = sa.select(i.kernel).where(i.method_id == self.id, i.kind == "kernel")
         return Counter(self._connection.scalars(query))
@@ -109,7 +109,7 @@ def read_placements(
 ) -> list[Placement]:
     """Return the methods that compute, or the one that is asked for."""
     model, _ = names.find(connection, name)
-    names.methods_of(connection, model.id, method)  # Refuses an unknown method.
+    names.methods_of(connection, model.id, method)  # Rejects an unknown method.
     found = placements_of(connection, model.id, method)
     if not found:
         raise NoDataError(

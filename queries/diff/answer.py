@@ -1,4 +1,4 @@
-"""What got slower?"""
+"""Compare the times, delegation and size of two runs or builds."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ from etdb.queries.diff.builds import (
 from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
 from etdb.store import names
 from etdb.store.rows import Row
+from etdb.text.arguments import option
 from etdb.text.numbers import number
 from etdb.values.frames import frame, public_columns
 
@@ -42,41 +43,43 @@ class DiffOptions:
         require_choice("by", self.by, DIFF_BY)
         check_warmup_and_depth(self.warmup, self.depth, self.by)
         if self.fail_above is not None and not 0 <= self.fail_above < math.inf:
-            raise UsageError(f"fail_above is a percentage of 0 or more, not {self.fail_above}")
+            raise UsageError(
+                f"{option('fail_above')} is a percentage of 0 or more, not {self.fail_above}"
+            )
 
 
 @dataclass
 class _Report:
-    """What goes with the table, as its `attrs`."""
+    """The summary that is returned in the table's `attrs`."""
 
     headline: str = ""
     changes: list[Change] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)  # One for each change.
     warnings: list[str] = field(default_factory=list)
 
-    def add(self, change: Change, remark: str = "") -> None:
+    def add(self, change: Change, suffix: str = "") -> None:
         self.changes.append(change)
-        self.lines.append(f"{change.what}: {_number(change.base)} -> {_number(change.new)}{remark}")
+        self.lines.append(f"{change.what}: {_number(change.base)} -> {_number(change.new)}{suffix}")
 
 
 def diff(
-    connection: sa.Connection, base: str, new: str, question: DiffOptions, with_kinds: bool = False
+    connection: sa.Connection, base: str, new: str, options: DiffOptions, with_kinds: bool = False
 ) -> pd.DataFrame:
     found = {name: names.find(connection, name) for name in (base, new)}
     untimed = [name for name in found if not timed_methods(connection, *found[name])]
     report = _Report()
     timed: dict[Pair, Shift] = {}
-    if untimed and question.fail_above is None:
+    if untimed and options.fail_above is None:
         note(f"times are not compared: there is no timed run of {' or '.join(untimed)}")
         report.headline = f"From {base} to {new}: not timed"
-        table = _table({}, question.by, "ms")
+        table = _table({}, options.by, "ms")
     else:
-        sides = (runs.Side(connection, n, question.method, question.warmup) for n in (base, new))
-        table, timed = _compare_runs(next(sides), next(sides), question, report)
-    _compare_builds(connection, found[base][0], found[new][0], question.method, timed, report)
-    for change in footprint_changes(connection, found[base][0], found[new][0], question.method):
+        sides = (runs.Side(connection, n, options.method, options.warmup) for n in (base, new))
+        table, timed = _compare_runs(next(sides), next(sides), options, report)
+    _compare_builds(connection, found[base][0], found[new][0], options.method, timed, report)
+    for change in footprint_changes(connection, found[base][0], found[new][0], options.method):
         report.add(change)
-    failures = _judge(timed, question.fail_above, report)
+    failures = _judge(timed, options.fail_above, report)
     for warning in report.warnings:
         warn(warning)
     table = table if with_kinds else public_columns(table)
@@ -87,9 +90,9 @@ def diff(
 
 
 def _compare_runs(
-    base: runs.Side, new: runs.Side, question: DiffOptions, report: _Report
+    base: runs.Side, new: runs.Side, options: DiffOptions, report: _Report
 ) -> tuple[pd.DataFrame, dict[Pair, Shift]]:
-    """The table, and the change in each method's whole time."""
+    """Return the table, and the change in each method's total time."""
     unit = base.recording.unit.name
     if unit != new.recording.unit.name:
         raise NoDataError(
@@ -97,26 +100,26 @@ def _compare_runs(
             "compared; `etdb load --clock-hz` turns cycles into time"
         )
     pairs = pair_methods(base.methods, new.methods)
-    chosen = _chosen(pairs, question.method)
+    chosen = _chosen(pairs, options.method)
     if not chosen:
         choices = sorted({*base.methods, *new.methods})
-        raise names.unknown("timed method", str(question.method), choices)
-    if question.fail_above is not None and all(None in pair for pair in chosen):
+        raise names.unknown("timed method", str(options.method), choices)
+    if options.fail_above is not None and all(None in pair for pair in chosen):
         raise NoDataError(f"there is nothing to judge: no method of {base.name} is in {new.name}")
-    wholes = {pair: shift(base.whole(pair.base), new.whole(pair.new)) for pair in chosen}
-    if question.by == "method":
-        rows = {pair: {pair.name: runs.RowShift(whole)} for pair, whole in wholes.items()}
+    totals = {pair: shift(base.whole(pair.base), new.whole(pair.new)) for pair in chosen}
+    if options.by == "method":
+        rows = {pair: {pair.name: runs.RowShift(whole)} for pair, whole in totals.items()}
     else:
-        rows = runs.compare_rows(base, new, chosen, question.by, question.depth)
-    report.headline = f"From {base.name} to {new.name}: {_verdicts(wholes)}"
-    report.warnings += runs.run_warnings(base, new, wholes)
-    report.warnings += runs.attribution_warnings(base, new, rows, question.by)
-    for pair, whole in wholes.items():
+        rows = runs.compare_rows(base, new, chosen, options.by, options.depth)
+    report.headline = f"From {base.name} to {new.name}: {_verdicts(totals)}"
+    report.warnings += runs.run_warnings(base, new, totals)
+    report.warnings += runs.attribution_warnings(base, new, rows, options.by)
+    for pair, whole in totals.items():
         medians = (None if math.isnan(median) else median for median in (whole.base, whole.new))
         percent = "" if math.isnan(whole.change_pct) else f"{whole.change_pct:+.1f}%, "
         change = Change(f"median time of {pair.name} in {unit}", *medians)
         report.add(change, f" ({percent}{whole.verdict})")
-    return _table(rows, question.by, unit), wholes
+    return _table(rows, options.by, unit), totals
 
 
 def _compare_builds(
@@ -143,7 +146,7 @@ def _compare_builds(
 def _chosen(
     pairs: Sequence[Pair], method: str | None, already: Mapping[Pair, Shift] | None = None
 ) -> list[Pair]:
-    """The pairs that were asked for. A renaming is noted unless it is among those `already`."""
+    """Return the pairs that `method` selects, and note renamed ones that are not in `already`."""
     chosen = [pair for pair in pairs if method is None or method in pair]
     for pair in chosen:
         if None not in pair and pair.base != pair.new and pair not in (already or {}):
@@ -151,20 +154,20 @@ def _chosen(
     return chosen
 
 
-def _judge(wholes: Mapping[Pair, Shift], limit: float | None, report: _Report) -> str:
-    """Put the gate's outcome in the headline, and say what fails it, if anything."""
+def _judge(totals: Mapping[Pair, Shift], limit: float | None, report: _Report) -> str:
+    """Add the gate's outcome to the headline. Return the failures, or "" if there are none."""
     if limit is None:
         return ""
     failures = [
         f"{pair.name} is {_slowdown(whole)} slower, above the limit of {limit:g}%"
-        for pair, whole in wholes.items()
+        for pair, whole in totals.items()
         if whole.fails(limit)
     ]
     if failures:
         report.headline += f"; fails the {limit:g}% gate"
-    elif any(whole.verdict in (SLOWER, FASTER, WITHIN_NOISE) for whole in wholes.values()):
+    elif any(whole.verdict in (SLOWER, FASTER, WITHIN_NOISE) for whole in totals.values()):
         report.headline += f"; passes the {limit:g}% gate"
-    if unjudged := [pair.name for pair, whole in wholes.items() if whole.verdict == CANNOT_TELL]:
+    if unjudged := [pair.name for pair, whole in totals.items() if whole.verdict == CANNOT_TELL]:
         report.warnings.append(f"the gate did not judge {names.listed(unjudged)}")
     return "; ".join(failures)
 
@@ -173,10 +176,10 @@ def _slowdown(whole: Shift) -> str:
     return "infinitely" if math.isnan(whole.change_pct) else f"{whole.change_pct:.1f}%"
 
 
-def _verdicts(wholes: Mapping[Pair, Shift]) -> str:
-    """One verdict if the methods agree, or else each with its methods, the worst first."""
+def _verdicts(totals: Mapping[Pair, Shift]) -> str:
+    """Return one verdict if the methods agree, or else each with its methods, slower first."""
     methods: dict[str, list[str]] = {}
-    for pair, whole in sorted(wholes.items(), key=lambda item: item[1].verdict != SLOWER):
+    for pair, whole in sorted(totals.items(), key=lambda item: item[1].verdict != SLOWER):
         methods.setdefault(whole.verdict, []).append(pair.name)
     if len(methods) == 1:
         return next(iter(methods))

@@ -1,4 +1,4 @@
-"""What differs between two builds, whether or not they were run."""
+"""Compare the delegates, fallbacks, size and memory of two builds. No run is needed."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Pair(NamedTuple):
 
 
 def pair_methods(base: Collection[str], new: Collection[str]) -> list[Pair]:
-    """By name; but two lone methods pair whatever they are called."""
+    """Pair methods by name. If each side has only one, pair those whatever their names."""
     if len(base) == len(new) == 1:
         return [Pair(*base, *new)]
     return [
@@ -49,7 +49,7 @@ def working_methods(connection: sa.Connection, model: Row) -> dict[str, Placemen
 def build_changes(
     base: Mapping[str, Placement], new: Mapping[str, Placement], pairs: Sequence[Pair]
 ) -> list[Change]:
-    """Each method's counts, changed or not, and then the fallbacks that came or went."""
+    """Return each method's totals, changed or not, then the fallbacks added or removed."""
     totals: list[Change] = []
     details: list[Change] = []
     for pair in pairs:
@@ -113,7 +113,7 @@ def _kernels(method: Placement) -> dict[str, int | None]:
 def _differing(
     noun: str, base: Mapping[str, int | None], new: Mapping[str, int | None]
 ) -> Iterator[Change]:
-    """A count that is unknown on either side is not known to differ."""
+    """Yield the counts that differ, skipping any that is unknown on either side."""
     for name in sorted({*base, *new}):
         before, after = base.get(name, 0), new.get(name, 0)
         if before != after and None not in (before, after):

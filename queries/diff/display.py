@@ -1,4 +1,4 @@
-"""A comparison as a report: its verdict, its changes and its table."""
+"""Print a comparison's verdict, changes and table."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,13 +14,13 @@ from etdb.output.readable import MISSING, readable_columns
 from etdb.output.terminal import remark, visible, write_out
 from etdb.text.numbers import counted
 
-#: A large model has hundreds of changes that begin so, each about one operator type in one module.
+#: The prefixes of changes to one operator type in one module. A large model has hundreds.
 _DETAILS = ("fallback ", "CPU kernel ")
-_MOST_DETAILS = 10
+_MAX_DETAILS = 10
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
-    """Data formats hold only the table, so the rest of their report goes to stderr."""
+    """Print or write the report. CSV and JSON hold only the table, so the rest goes to stderr."""
     if output.format in ("csv", "json"):
         output.show(frame)
         for line in (frame.attrs["headline"], *_brief(frame)):
@@ -51,15 +51,15 @@ def _brief(frame: pd.DataFrame) -> list[str]:
 
 
 def _main_and_rest(lines: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Every total and the first few details; and the other details."""
+    """Split the lines into the totals with the first few details, and the other details."""
     details = [line for line in lines if line.startswith(_DETAILS)]
-    rest = details[_MOST_DETAILS:]
+    rest = details[_MAX_DETAILS:]
     left_out = set(rest)
     return [line for line in lines if line not in left_out], rest
 
 
 def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
-    """With the bounds as one last column; without a lone method, or milliseconds beside cycles."""
+    """Merge the bounds into one last column, and drop the columns that add nothing."""
     unit = "cycles" if "base_cycles" in frame else "ms"
     bounds = [f"change_low_{unit}", f"change_high_{unit}"]
     lows, highs = (column.cells for column in readable_columns(frame) if column.name in bounds)
@@ -67,14 +67,14 @@ def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
         MISSING if low == MISSING else f"{low} to {high}"
         for low, high in zip(lows, highs, strict=True)
     ]
-    idle = bounds + [name for name in frame.columns if name.endswith("_ms") and unit != "ms"]
+    unneeded = bounds + [name for name in frame.columns if name.endswith("_ms") and unit != "ms"]
     if frame.columns[0] != "method" and len(set(frame["method"])) == 1:
-        idle.append("method")
-    return frame.drop(columns=idle).assign(**{f"interval_{unit}": intervals})
+        unneeded.append("method")
+    return frame.drop(columns=unneeded).assign(**{f"interval_{unit}": intervals})
 
 
 def _as_comment(table: pd.DataFrame) -> str:
-    """Markdown for a pull request."""
+    """Format the report as Markdown, for a comment on a pull request."""
     lines, rest = _main_and_rest(table.attrs["lines"])
     blocks = [f"### {_text(table.attrs['headline'])}\n"]
     blocks += [f"> **Warning:** {_text(warning)}\n" for warning in table.attrs["warnings"]]

@@ -1,4 +1,4 @@
-"""Did a median move by more than the noise?
+"""Test whether a median changed by more than the noise.
 
 Each side's median gets the distribution-free interval between two of its order statistics, and the
 two intervals combine as independent errors do, each direction apart (the MOVER method). Nothing is
@@ -19,7 +19,7 @@ SLOWER, FASTER, WITHIN_NOISE, CANNOT_TELL = "slower", "faster", "within noise", 
 ADDED, REMOVED = "added", "removed"
 
 _TAIL = 0.025  # On each side of a 95% interval.
-#: With fewer, even the least and the greatest timing do not enclose the median surely enough.
+#: With fewer, even the minimum and maximum do not bound the median with that confidence.
 MIN_ITERATIONS = math.ceil(-math.log2(_TAIL))
 
 
@@ -41,8 +41,8 @@ class Shift(NamedTuple):
         return 100 * self.change / self.base if self.base > 0 else math.nan
 
     def fails(self, above_pct: float) -> bool:
-        """The gate: slower beyond the noise, and by more than `above_pct`."""
-        is_on_limit = math.isclose(self.change_pct, above_pct)  # But for rounding.
+        """Return whether it is slower beyond the noise, and by more than `above_pct`."""
+        is_on_limit = math.isclose(self.change_pct, above_pct)  # Allow for rounding error.
         is_above = 100 * self.change > above_pct * self.base and not is_on_limit
         return self.verdict == SLOWER and is_above
 
@@ -84,7 +84,7 @@ def _median(series: Series | None) -> _Median:
 
 @cache
 def _bounding_rank(count: int) -> int:
-    """The greatest k for which the k-th least timing exceeds the true median at most `_TAIL` often.
+    """Return the largest k such that P(k-th smallest timing > true median) <= `_TAIL`.
 
     How many timings fall below the median is binomial. Logarithms keep long runs from underflowing.
     """

@@ -1,4 +1,4 @@
-"""The two runs of a comparison, and what could make comparing them mislead."""
+"""Compare two runs row by row, and warn of anything that makes the comparison misleading."""
 
 from __future__ import annotations
 
@@ -15,20 +15,20 @@ from etdb.store import names
 from etdb.store.labels import MODULE
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
-from etdb.timing.groups import Group, groups_of
+from etdb.timing.groups import EventGroup, groups_of
 from etdb.timing.measure import Measurements, Series
 from etdb.timing.recording import Recording
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 class Side:
-    """One run."""
+    """One of the two runs that are compared."""
 
     def __init__(
         self, connection: sa.Connection, name: str, method: str | None, warmup: int
     ) -> None:
-        # The method may go by its other side's name.
+        # `method` may be the name that the other side uses.
         has_method = method in timed_methods(connection, *names.find(connection, name))
         model, self.run = choose_run(connection, name, method if has_method else None)
         self.name = f"{model.name}@{self.run.name}"
@@ -47,25 +47,25 @@ class Side:
             return None
         return self._series(self.measurements.method_time(method))
 
-    def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, Group]]:
+    def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, EventGroup]]:
         """Return the rows by method and name."""
-        rows: dict[str | None, dict[str, Group]] = {}
+        rows: dict[str | None, dict[str, EventGroup]] = {}
         for group in groups_of(self.recording, by, depth):
             rows.setdefault(group.method, {})[group.name] = group
         return rows
 
-    def time_of(self, row: Group | None) -> Series | None:
+    def time_of(self, row: EventGroup | None) -> Series | None:
         if row is None:
             return None
         return self._series(self.measurements.time_of(row.method, row.events))
 
     def _series(self, ticks: Series) -> Series:
-        """An estimate is the same every time, so its median has an interval of no width."""
+        """Convert ticks to time. An estimate is repeated, which gives it an interval of zero."""
         repeats = MIN_ITERATIONS if self.run.is_estimated else 1
         return np.repeat(ticks, repeats) / self.recording.unit.ticks
 
     def has_unattributed_delegate(self, method: str) -> bool:
-        """Whether some delegate call has none of its time on an operator."""
+        """Return whether any delegate call has none of its time tied to an operator."""
         parts = [e for e in self.recording.events if e.is_part and e.method == method]
         calls = {part.instruction for part in parts if part.backend not in (None, "CPU")}
         if self.run.is_estimated and any(event.note for event in self.recording.events):
@@ -76,7 +76,7 @@ class Side:
 class RowShift(NamedTuple):
     shift: Shift
     #: The row on the new side, or else on the base side; None for a whole method.
-    group: Group | None = None
+    group: EventGroup | None = None
 
 
 def compare_rows(
@@ -93,14 +93,14 @@ def compare_rows(
     return shifts
 
 
-def _is_named(row: Group | None, by: str) -> bool:
-    """Whether the row is a module or a type of operator, and not a remainder."""
+def _is_named(row: EventGroup | None, by: str) -> bool:
+    """Return whether the row is a module or an operator type, and not leftover time."""
     if row is None or row.kind == MODULE:
         return True
     return by == "op_type" and row.events[0].part_kind is None and bool(row.events[0].kernel)
 
 
-def run_warnings(base: Side, new: Side, wholes: Mapping[Pair, Shift]) -> Iterator[str]:
+def run_warnings(base: Side, new: Side, totals: Mapping[Pair, Shift]) -> Iterator[str]:
     if base.run.id == new.run.id:
         yield f"both sides are {base.name}; name each run as MODEL@RUN"
     for side in {base.name: base, new.name: new}.values():
@@ -114,7 +114,7 @@ def run_warnings(base: Side, new: Side, wholes: Mapping[Pair, Shift]) -> Iterato
     if base.device != new.device:
         tags = (f"{side.name} has {side.device or 'none'}" for side in (base, new))
         yield f"the runs differ in device tag: {', '.join(tags)}"
-    for pair, whole in wholes.items():
+    for pair, whole in totals.items():
         if pair.base is None or pair.new is None:
             yield f"only {(base if pair.base else new).name} timed {pair.name}, so it is not judged"
         elif whole.verdict == CANNOT_TELL:
@@ -129,7 +129,7 @@ def run_warnings(base: Side, new: Side, wholes: Mapping[Pair, Shift]) -> Iterato
 def attribution_warnings(
     base: Side, new: Side, shifts: Mapping[Pair, Mapping[str, RowShift]], by: str
 ) -> Iterator[str]:
-    """A row may be missing from one side only because that side's time is not broken down."""
+    """Warn of rows that may look added or removed only because a side's time is unattributed."""
     if by not in ("module", "op_type"):
         return
     for side in (base, new):
@@ -143,7 +143,7 @@ def attribution_warnings(
             lacking = [name for name, row in named.items() if row.verdict == verdict]
             if lacking and side.has_unattributed_delegate(method):
                 lacking.sort(key=lambda name: -abs(named[name].change))
-                some = ", ".join(lacking[:_MOST_NAMED]) + (", ..." * (len(lacking) > _MOST_NAMED))
+                some = ", ".join(lacking[:_MAX_NAMED]) + (", ..." * (len(lacking) > _MAX_NAMED))
                 yield (
                     f"what looks {verdict} in {pair.name} ({some}) may be within the "
                     f"unattributed delegate time of {side.name}"

@@ -1,4 +1,4 @@
-"""What stayed on the CPU, why, and at what cost?"""
+"""List the operators that stayed on the CPU, with their reasons and times."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from etdb.notes import note, warn
 from etdb.queries.choice import check_warmup_and_depth, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
-from etdb.queries.fallbacks.flow import Flow, graph_flow, program_flow
+from etdb.queries.fallbacks.flow import FallbackFlow, graph_flow, program_flow
 from etdb.queries.latency.answer import latency
 from etdb.store import names
 from etdb.store import schema as s
@@ -77,7 +77,7 @@ def _grouping(method: Placement) -> str:
 
 
 def _times(timing: pd.DataFrame, method: Placement) -> dict[Any, Cells]:
-    """The method's figures, by the operator's name or else the instruction's position."""
+    """Return the method's times by operator name or, with no graph, by instruction position."""
     rows = timing[timing["method"] == method.name].dropna(subset=_grouping(method))
     figures = rows.set_index(_grouping(method)).filter(_FIGURES)
     times: dict[Any, Cells] = {key: row.to_dict() for key, row in figures.iterrows()}
@@ -121,7 +121,7 @@ def _warn_of_unplaced(method: Placement) -> None:
     if unplaced := [op.operator for op in method.operators if op.is_delegated is None]:
         remedy = "" if method.has_program else "; load its .pte"
         warn(
-            f"{method.name} may have more fallbacks: the files do not place "
+            f"{method.name} may have more fallbacks: the files do not give the placement of "
             f"{counted(len(unplaced), 'operator')} ({names.listed(unplaced)}){remedy}"
         )
 
@@ -145,7 +145,7 @@ def _warn_of_doubtful_reasons(connection: sa.Connection, model_id: int) -> None:
         )
 
 
-def _tensors(flow: Flow, node: int) -> Cells:
+def _tensors(flow: FallbackFlow, node: int) -> Cells:
     cells = {}
     for side, values in (("input", flow.inputs[node]), ("output", flow.outputs[node])):
         tensors = [value for value in values if value.shape is not None]

@@ -1,4 +1,4 @@
-"""What a method's fallbacks read and write, and which delegates they keep apart."""
+"""Trace what a method's fallbacks read and write, and which delegates they separate."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from etdb.store.rows import Row
 
 
 @dataclass
-class Flow:
+class FallbackFlow:
     """A method's dataflow. Nodes are operators' ids or, with no graph, instructions' positions."""
 
-    on_cpu: list[int] = field(default_factory=list)  # Each after those that it reads.
+    on_cpu: list[int] = field(default_factory=list)  # In topological order.
     delegates: dict[int, Row] = field(default_factory=dict)
     producers: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
     #: Rows that have a shape and a dtype.
@@ -25,7 +25,7 @@ class Flow:
     outputs: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
 
     def splits(self) -> dict[int, str]:
-        """For each fallback, the delegates of one backend that it links by way of the CPU alone."""
+        """Return, for each fallback, the pairs of one backend's delegates that it lies between."""
         readers = defaultdict(list)
         for node, producers in self.producers.items():
             for producer in producers:
@@ -51,8 +51,8 @@ class Flow:
         return found
 
 
-def graph_flow(connection: sa.Connection, method: Placement) -> Flow:
-    flow = Flow([op.operator_id for op in method.operators if op.is_delegated is False])
+def graph_flow(connection: sa.Connection, method: Placement) -> FallbackFlow:
+    flow = FallbackFlow([op.operator_id for op in method.operators if op.is_delegated is False])
     if not flow.on_cpu:
         return flow
     stage_id = method.operators[0].stage_id
@@ -82,10 +82,10 @@ def graph_flow(connection: sa.Connection, method: Placement) -> Flow:
     return flow
 
 
-def program_flow(connection: sa.Connection, method: Placement) -> Flow:
+def program_flow(connection: sa.Connection, method: Placement) -> FallbackFlow:
     i, use, tensor = s.instruction.c, s.instruction_tensor.c, s.program_tensor.c
     kernels = sa.select(i.position).where(i.method_id == method.id, i.kind == "kernel")
-    flow = Flow(
+    flow = FallbackFlow(
         list(connection.scalars(kernels.order_by(i.position))),
         {delegate.instruction: delegate for delegate in method.delegates},
     )

@@ -1,4 +1,4 @@
-"""A graph as tables, under the headings of ExecuTorch's earlier debugger."""
+"""List a graph as tables, with the column headings of ExecuTorch's earlier debugger."""
 
 from __future__ import annotations
 
@@ -19,14 +19,15 @@ from etdb.queries.graph.timings import Timings
 from etdb.queries.recorded_stages import shown_stages
 from etdb.store import names
 from etdb.store.rows import Row
+from etdb.text.arguments import option
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.values.frames import frame
 
 Rows = Iterator[tuple[Any, ...]]
 
 _OP = "Op (Module if annotated)"
-_OF_A_CALL = ("mean", "min", "p10", "p90", "max")
-_OF_AN_ITERATION = ("coldstart", *_OF_A_CALL)
+_CALL_STATISTICS = ("mean", "min", "p10", "p90", "max")
+_ITERATION_STATISTICS = ("coldstart", *_CALL_STATISTICS)
 _COUNTS = {"Input Count": int, "Output Count": int}
 _NODES = {"Input Nodes": object, "Output Nodes": object}
 _COLUMNS: dict[str, dict[str, type]] = {
@@ -59,7 +60,7 @@ def graph(
 ) -> pd.DataFrame:
     require_choice("table", table, GRAPH_TABLES)
     if table == "stages" and stage is not None:
-        raise UsageError("the stages table shows every stage, so it takes no --stage")
+        raise UsageError(f"the stages table shows every stage, so it takes no {option('stage')}")
     model, _ = names.find(connection, name)
     stages = shown_stages(connection, name, method, stage)
     if table == "stages":
@@ -80,7 +81,9 @@ def _table(
 ) -> pd.DataFrame:
     columns: dict[str, type] = {"Method": str, **_COLUMNS[table]}
     if timings:
-        columns |= timings.columns(_OF_A_CALL if table == "summary" else _OF_AN_ITERATION)
+        columns |= timings.columns(
+            _CALL_STATISTICS if table == "summary" else _ITERATION_STATISTICS
+        )
     cells: list[tuple[Any, ...]] = []
     for stage in stages:
         index = StageIndex(connection, stage)
@@ -103,7 +106,7 @@ def _parent(element: Element) -> str | None:
 
 
 def _in_order(index: StageIndex) -> Iterator[Element]:
-    """The operators, with each module just before its first."""
+    """Yield the operators in order, with each module just before its first operator."""
     if index.stage.iteration_id is not None:  # A recorded module need hold no operator.
         pending = [next(iter(index.graphs.values()))]
         while pending:
@@ -122,18 +125,18 @@ def _in_order(index: StageIndex) -> Iterator[Element]:
 
 
 def _operators(index: StageIndex, timings: Timings | None) -> Rows:
-    places = Counter(module.path for module in index.graphs.values() if module.kind == "module")
+    uses = Counter(module.path for module in index.graphs.values() if module.kind == "module")
     for element in _in_order(index):
         shapes = [None if held.shape is None else list(held.shape) for held in element.contents]
         times: list[float | None] = []
         if timings:
             if element.kind == "operator":
                 row = timings.of_operator(element.id)
-            elif places[element.path] == 1:
+            elif uses[element.path] == 1:
                 row = timings.named(MODULE_TOTAL, index.stage.method_name, element.path)
-            else:  # Its total is that of all the places in which it is called.
+            else:  # Its total covers all the branches that call it.
                 row = None
-            times = timings.cells(row, _OF_AN_ITERATION)
+            times = timings.cells(row, _ITERATION_STATISTICS)
         yield (
             _parent(element),
             _label(element),
@@ -180,6 +183,6 @@ def _summary(index: StageIndex, timings: Timings) -> Rows:
         row = timings.named(grouped_by, index.stage.method_name, op)
         if row is not None and row.instance_count < count:
             partly_timed.append(f"{label} ({row.instance_count:,} of {count:,})")
-        yield label, count, *timings.cells(row, _OF_A_CALL)
+        yield label, count, *timings.cells(row, _CALL_STATISTICS)
     if partly_timed:
         note(f"only some instances are timed, and pooled, of {names.listed(partly_timed)}")

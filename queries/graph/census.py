@@ -1,4 +1,4 @@
-"""Counting a stage's operators, as its printed graph would show them."""
+"""Count the operators at each stage of an export, as its printed graph would show them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ CALL = DELEGATE_CALL.rpartition(".")[2]
 
 
 def census(connection: sa.Connection, stage: Row) -> Counter[str]:
-    """By `op`. Branches count; what is inside a delegate's body does not, but its call does."""
+    """Count a stage's operators by `op`. Branches count; a delegate counts as one call."""
     hidden: set[int] = set()
     graphs = sa.select(s.graph.c.id, s.graph.c.parent_id, s.graph.c.kind)
     for graph in connection.execute(graphs.where(s.graph.c.stage_id == stage.id).order_by("id")):
@@ -32,7 +32,7 @@ def census(connection: sa.Connection, stage: Row) -> Counter[str]:
 
 
 def lowered_census(connection: sa.Connection, linked: Row) -> dict[str, int | None] | None:
-    """What lowering left of the linked stage; None if nothing says how it was lowered."""
+    """Count a linked stage's operators after lowering, or return None if that is unknown."""
     method = connection.execute(sa.select(s.method).where(s.method.c.id == linked.method_id)).one()
     [placement] = placements_of(connection, method.model_id, method.name)
     if not linked.is_linked or all(op.is_delegated is None for op in placement.operators):

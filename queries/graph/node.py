@@ -1,4 +1,4 @@
-"""One operator, value or graph, with its neighbours."""
+"""Describe one operator, value or graph, with its neighbours."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from etdb.results import Node
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.text.arguments import option
 from etdb.timing.recording import full_name, place
 
 
@@ -28,7 +29,9 @@ def node(
     methods = sorted({row.method_name for row, _ in found})
     if len(methods) > 1:
         listed = names.listed(methods)
-        raise UsageError(f"several methods have a node {wanted!r}; pass method= one of: {listed}")
+        raise UsageError(
+            f"several methods have a node {wanted!r}; pass {option('method')} one of: {listed}"
+        )
     if len(found) > 1:
         listed = names.listed([element.key for _, element in found])
         raise UsageError(f"several nodes are called {wanted!r}; name one of: {listed}")
@@ -36,7 +39,7 @@ def node(
 
 
 def _describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
-    """An element of the stage's index, with the details that the index leaves in the database."""
+    """Build the `Node` for an element, reading the details that the index does not hold."""
     row = _details(connection, element.id) if element.kind == "operator" else None
     called_at = _call_site(connection, element.id) if element.kind == "module" else row
     content = element.contents[0] if len(element.contents) == 1 else Content(None, None, None)
@@ -79,7 +82,7 @@ def _call_site(connection: sa.Connection, graph_id: int) -> Row | None:
 def read_origins(
     connection: sa.Connection, stage_id: int, operator_id: int | None = None
 ) -> dict[int, list[tuple[str, str]]]:
-    """For a stage's operators, or for one, those that each came from, as (stage, name)."""
+    """Return the origins of a stage's operators, or of one of them, each as (stage, name)."""
     o, link = s.operator.c, s.operator_origin.c
     later = s.operator.alias()
     query = (

@@ -13,7 +13,7 @@ from etdb.values.frames import frame
 
 
 def source_lines(connection: sa.Connection, name: str | None) -> pd.DataFrame:
-    """A row for each module and line of the linked stages, in graph order."""
+    """Return a row for each module and source line of the linked stages, in graph order."""
     model, _ = names.find(connection, name)
     described = (s.operator.c.module, s.source.c.file, s.source.c.line, s.source.c.code)
     query = (

@@ -17,7 +17,7 @@ from etdb.values.literals import parse_shape
 
 
 class Content(NamedTuple):
-    """What a value, or one result of an operator, holds."""
+    """The dtype and the shape or literal of a value, or of one result of an operator."""
 
     dtype: str | None
     shape: tuple[int | str, ...] | None
@@ -39,12 +39,12 @@ class Element:
     contents: list[Content] = field(default_factory=list)
     #: A graph's direct children, or the graphs that an operator calls.
     elements: list[Element] = field(default_factory=list)
-    # These two are ordered sets. Those of a module lie outside it.
+    # These two are ordered sets. For a module, they hold only elements outside it.
     inputs: dict[Element, None] = field(default_factory=dict)
     consumers: dict[Element, None] = field(default_factory=dict)
 
     def ancestors(self) -> Iterator[Element]:
-        """The graphs around it, innermost first."""
+        """Yield the enclosing graphs, innermost first."""
         graph = self.parent
         while graph is not None:
             yield graph
@@ -52,7 +52,7 @@ class Element:
 
 
 class StageIndex:
-    """Built from a row of `choice.stages_of`, in time proportional to the stage's size."""
+    """The elements of a row of `choice.stages_of`, read in time linear in the stage's size."""
 
     def __init__(self, connection: sa.Connection, stage: Row) -> None:
         self.stage = stage
@@ -74,7 +74,7 @@ class StageIndex:
         self._assign_keys()
 
     def matches(self, name: str) -> list[Element]:
-        """What has this key; or else what has it as a shorter name, a result or a weight."""
+        """Return the element with this key, or else those with this short name or alias."""
         if name in self.by_key:
             return [self.by_key[name]]
         found = [element for alias, element in self.aliases if alias == name]
@@ -98,8 +98,8 @@ class StageIndex:
 
     def _read_operators(self, connection: sa.Connection) -> None:
         o = s.operator.c
-        mine = o.stage_id == self.stage.id
-        query = sa.select(o.id, o.graph_id, o.branch, o.name, o.op, o.backend).where(mine)
+        in_stage = o.stage_id == self.stage.id
+        query = sa.select(o.id, o.graph_id, o.branch, o.name, o.op, o.backend).where(in_stage)
         for id_, graph_id, branch, name, op, backend in connection.execute(
             query.order_by(o.position)
         ).all():
@@ -107,12 +107,14 @@ class StageIndex:
             self.operators[id_] = Element(
                 id_, "operator", full_name(branch, name), parent, op, backend
             )
-        calls = sa.select(s.subgraph).join(s.operator).where(mine).order_by(s.subgraph.c.position)
+        calls = (
+            sa.select(s.subgraph).join(s.operator).where(in_stage).order_by(s.subgraph.c.position)
+        )
         for call in connection.execute(calls):
             self.operators[call.operator_id].elements.append(self.graphs[call.graph_id])
 
     def _read_values(self, connection: sa.Connection) -> dict[int, Element]:
-        """Returns the element that stands for each value."""
+        """Read the values, and return the element that stands for each, by the value's id."""
         v = s.value.c
         query = (
             sa.select(v.id, v.graph_id, v.name, v.kind, v.operator_id, v.returned_id)
@@ -154,18 +156,18 @@ class StageIndex:
                 source.consumers[reader] = None
 
     def _read_recorded(self, connection: sa.Connection) -> None:
-        """Recorded calls have no edges: the neighbours of each are its own values."""
+        """Read recorded calls. They have no edges, so each is connected only to its own values."""
         calls: dict[int, Element] = {}
         for table, elements, owner_id in (
             (s.graph, self.graphs, s.tensor.c.graph_id),
             (s.operator, self.operators, s.tensor.c.operator_id),
         ):
-            mine = table.c.stage_id == self.stage.id
-            places = connection.execute(sa.select(table.c.position, table.c.id).where(mine))
-            calls |= {position: elements[id_] for position, id_ in places}
+            in_stage = table.c.stage_id == self.stage.id
+            positions = connection.execute(sa.select(table.c.position, table.c.id).where(in_stage))
+            calls |= {position: elements[id_] for position, id_ in positions}
             t = s.tensor.c
             query = sa.select(owner_id.label("owner"), t.id, t.kind, t.name, t.dtype, t.shape)
-            query = query.add_columns(t.literal).join(table, table.c.id == owner_id).where(mine)
+            query = query.add_columns(t.literal).join(table, table.c.id == owner_id).where(in_stage)
             for row in connection.execute(query.order_by(t.id)):
                 self._add_recorded_value(elements[row.owner], row)
         for _, call in sorted(calls.items()):
@@ -173,8 +175,8 @@ class StageIndex:
                 call.parent.elements.append(call)
 
     def _add_recorded_value(self, call: Element, row: Row) -> None:
-        home = call.parent if call.kind == "operator" else call
-        value = self.values[row.id] = Element(row.id, row.kind, row.name, home)
+        parent = call.parent if call.kind == "operator" else call
+        value = self.values[row.id] = Element(row.id, row.kind, row.name, parent)
         value.contents.append(Content(row.dtype, parse_shape(row.shape), row.literal))
         is_result = row.kind in ("output", "gradient")
         source, reader = (call, value) if is_result else (value, call)

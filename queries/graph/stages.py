@@ -20,7 +20,7 @@ Counts = Mapping[str, int | None]
 
 
 def stage_counts(connection: sa.Connection, model: Row, method: str | None) -> pd.DataFrame:
-    """For each method, a row for each operator and a row `Total`. A stage it lacks is empty."""
+    """Tabulate operator counts by method and stage, with totals. A missing stage is empty."""
     methods: dict[str, dict[str, Counts]] = defaultdict(dict)
     for stage in stages_of(connection, model, method):
         counts = methods[stage.method_name]

@@ -17,7 +17,7 @@ from etdb.timing.recording import unit_of
 
 
 class Timings:
-    """Those of the run that `name` gives, or of the latest. With no run, there are none."""
+    """The timings of the named run, or of the latest one. Empty if there is no timed run."""
 
     def __init__(
         self, connection: sa.Connection, name: str | None, method: str | None, stages: Sequence[Row]
@@ -62,7 +62,7 @@ class Timings:
 
 
 def _sharing_an_event(run: Row) -> sa.Executable:
-    """The operators whose own rows, if they have any, hold only some of their time."""
+    """Select the operators that share an event, whose own rows hold only part of their time."""
     link = s.event_operator.c
     events = (
         sa.select(link.event_id)

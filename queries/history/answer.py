@@ -1,4 +1,4 @@
-"""How did latency, delegation, size and memory change across builds and runs?
+"""Track latency, delegation, size and memory across builds and runs.
 
 Times come from `summary`, so no sample is read, and the number of queries is fixed.
 """
@@ -13,8 +13,8 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import note, warn
-from etdb.queries.history.change_points import LASTING
-from etdb.queries.history.changes import Change, changes_in, comparable_times
+from etdb.queries.history.change_points import MIN_LEVEL_POINTS
+from etdb.queries.history.changes import PointChange, changes_in, comparable_times
 from etdb.queries.history.networks import warn_of_other_networks
 from etdb.queries.history.points import (
     TIMES,
@@ -26,11 +26,12 @@ from etdb.queries.history.points import (
     warn_of_unknown_times,
 )
 from etdb.store.names import listed
+from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.values.frames import frame
 
 #: The tags that say where a run was timed.
-_PLACES = ("device", "host")
+_MACHINE_TAGS = ("device", "host")
 
 _COLUMNS: dict[str, type] = {
     **dict.fromkeys(["series", "model", "run", "method", "loaded_at", "tags"], str),
@@ -56,17 +57,17 @@ class HistoryOptions(NamedTuple):
     method: str | None
 
 
-def history(connection: sa.Connection, question: HistoryOptions) -> pd.DataFrame:
-    models = matching_models(connection, ["*" if question.glob is None else question.glob])
-    points = read_points(connection, models, question.method, question.module)
-    points = tagged(points, question.where)
-    if question.module is not None:
-        warn_of_unknown_times(points, question.module)
-    return _answer(connection, points, question.by)
+def history(connection: sa.Connection, options: HistoryOptions) -> pd.DataFrame:
+    models = matching_models(connection, ["*" if options.glob is None else options.glob])
+    points = read_points(connection, models, options.method, options.module)
+    points = tagged(points, options.where)
+    if options.module is not None:
+        warn_of_unknown_times(points, options.module)
+    return _answer(connection, points, options.by)
 
 
 def history_by_device(connection: sa.Connection, globs: Sequence[str]) -> pd.DataFrame:
-    """The history of the models that any glob matches, by `device` if there is such a tag."""
+    """Return the history of the models that match any glob, by `device` if that tag is used."""
     points = read_points(connection, matching_models(connection, globs), None, None)
     by = "device" if any("device" in point.tags for point in points) else None
     return _answer(connection, points, by)
@@ -104,7 +105,7 @@ def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) 
     return table
 
 
-def _row(point: Point, series: str | None, changes: Sequence[Change]) -> dict[str, Any]:
+def _row(point: Point, series: str | None, changes: Sequence[PointChange]) -> dict[str, Any]:
     return {
         **vars(point),
         **point.times,
@@ -118,15 +119,17 @@ def _row(point: Point, series: str | None, changes: Sequence[Change]) -> dict[st
     }
 
 
-def _headline(points: Sequence[Point], series: _Series, changes: Sequence[Change]) -> str:
+def _headline(points: Sequence[Point], series: _Series, changes: Sequence[PointChange]) -> str:
     runs = counted(len({point.name for point in points if point.run is not None}), "run")
     builds = counted(len({point.model for point in points}), "build")
     alike = (each for own in series.values() for each in comparable_times(own).values())
     longest = max(map(len, alike), default=0)
     if lasting := sum(change.column == "change_pct" for change in changes):
         verdict = f"{counted(lasting, 'lasting change')} in latency"
-    elif longest < 2 * LASTING:
-        verdict = f"a series needs {2 * LASTING} timed runs to show a lasting change in latency"
+    elif longest < 2 * MIN_LEVEL_POINTS:
+        verdict = (
+            f"a series needs {2 * MIN_LEVEL_POINTS} timed runs to show a lasting change in latency"
+        )
     else:
         verdict = "no lasting change in latency"
     if changed := {change.point.model for change in changes if change.line is None}:
@@ -134,18 +137,18 @@ def _headline(points: Sequence[Point], series: _Series, changes: Sequence[Change
     return f"{runs} of {builds}: {verdict}"
 
 
-def _line(change: Change, by: str | None, with_method: bool) -> str:
+def _line(change: PointChange, by: str | None, with_method: bool) -> str:
     point = change.point
     where = [str(point.method)] if with_method else []
     where += [f"{by}={point.tags[by]}"] if by is not None and by in point.tags else []
-    place = f" ({', '.join(where)})" if where else ""
-    return f"{point.name}{place}: {change.line}"
+    suffix = f" ({', '.join(where)})" if where else ""
+    return f"{point.name}{suffix}: {change.line}"
 
 
 def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
-    _warn_of_mixed_places(series)
+    _warn_of_mixed_machines(series)
     if by is not None and (untagged := {p.name for p in points if by not in p.tags}):
-        note(f"what has no tag {by} makes a series of its own: {listed(sorted(untagged))}")
+        note(f"these have no tag {by}, and form a series of their own: {listed(sorted(untagged))}")
     if any(point.estimated for point in points):
         note("estimates cover the NPU alone, and are compared only with one another")
     if len({unit for point in points for unit in point.times if unit.startswith("p50")}) > 1:
@@ -159,13 +162,13 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
         warn("some builds are counted at the final stage, and are compared only with one another")
 
 
-def _warn_of_mixed_places(series: _Series) -> None:
-    for tag in _PLACES:
+def _warn_of_mixed_machines(series: _Series) -> None:
+    for tag in _MACHINE_TAGS:
         for own in series.values():
             values = {p.tags[tag] for p in own if tag in p.tags and p.times and not p.estimated}
             if len(values) > 1:
                 warn(
                     f"one series mixes the {tag}s {listed(sorted(values))}; "
-                    f"use --by {tag} or --where {tag}=..."
+                    f"use {option('by', tag)}, or pick one with {option('where')}"
                 )
                 return

@@ -1,4 +1,4 @@
-"""Where a history changed: noisy times by their steps, and all else exactly."""
+"""Find the changes in a history: steps in measured times, and any change in other figures."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from etdb.queries.history.change_points import Step, find_steps
+from etdb.queries.history.change_points import ChangePoint, find_steps
 from etdb.queries.history.points import Point
 from etdb.text.numbers import number
 
 
-class Change(NamedTuple):
+class PointChange(NamedTuple):
     #: The first point that has the new figure.
     point: Point
     #: The column that gives its amount.
@@ -34,7 +34,7 @@ class _Figure(NamedTuple):
 
 
 def _delegated(is_final: bool) -> _Figure:
-    """Percentages are compared only if they count the same kind of graph."""
+    """Return the delegated percentage, for comparing only builds counted at the same stage."""
     return _Figure(
         "delegated_change_pct",
         "delegated {before:.4g}% to {after:.4g}%",
@@ -51,8 +51,8 @@ _FIGURES = (
 )
 
 
-def changes_in(points: Sequence[Point]) -> Iterator[Change]:
-    """The changes along one method's points in one series."""
+def changes_in(points: Sequence[Point]) -> Iterator[PointChange]:
+    """Yield the changes along one method's points in one series."""
     yield from _time_changes(points)
     # Timing an old build again is no change, so only the first point of each counts.
     builds: dict[str, Point] = {}
@@ -63,11 +63,11 @@ def changes_in(points: Sequence[Point]) -> Iterator[Change]:
         for (_, before), (point, after) in pairwise(known):
             if amount := after - before:
                 brief = figure.wording.format(before=before, after=after, amount=amount)
-                yield Change(point, figure.column, amount, brief)
+                yield PointChange(point, figure.column, amount, brief)
 
 
 def comparable_times(points: Sequence[Point]) -> dict[tuple[bool | None, str], list[Point]]:
-    """The timed points, by whether they are estimates and by their unit."""
+    """Group the timed points by whether they are estimates, and by their unit."""
     comparable: dict[tuple[bool | None, str], list[Point]] = defaultdict(list)
     for point in points:
         for unit in ("ms", "cycles"):
@@ -77,7 +77,7 @@ def comparable_times(points: Sequence[Point]) -> dict[tuple[bool | None, str], l
     return comparable
 
 
-def _time_changes(points: Sequence[Point]) -> Iterator[Change]:
+def _time_changes(points: Sequence[Point]) -> Iterator[PointChange]:
     for (is_estimated, unit), own in comparable_times(points).items():
         medians = [point.times[f"p50_{unit}"] for point in own]
         what = "estimate" if is_estimated else "latency"
@@ -85,14 +85,14 @@ def _time_changes(points: Sequence[Point]) -> Iterator[Change]:
             brief = f"{what} {step.pct:+.{1 if abs(step.pct) >= 1 else 3}f}%"
             line = f"{brief}, from {number(step.before)} to {number(step.after)} {unit}"
             if step.is_lasting:
-                yield Change(own[step.start], "change_pct", step.pct, brief, line)
+                yield PointChange(own[step.start], "change_pct", step.pct, brief, line)
             else:
-                yield Change(
+                yield PointChange(
                     own[step.start], "unconfirmed_pct", step.pct, None, f"{line}, unconfirmed"
                 )
 
 
-def _exact_steps(times: Sequence[float]) -> list[Step]:
-    """An estimate has no noise."""
-    steps = (Step(index, *pair) for index, pair in enumerate(pairwise(times), 1))
+def _exact_steps(times: Sequence[float]) -> list[ChangePoint]:
+    """Return every change as a step, since an estimate has no noise."""
+    steps = (ChangePoint(index, *pair) for index, pair in enumerate(pairwise(times), 1))
     return [step for step in steps if not math.isclose(step.before, step.after)]

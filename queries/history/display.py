@@ -1,4 +1,4 @@
-"""A history for a terminal: the rows that matter, and then what changed."""
+"""Print a history's main rows, and then its changes."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import visible, write_out
 
-MOST_ROWS = 40
+MAX_ROWS = 40
 _LATEST = 5
-#: The first to give way comes first.
+#: The columns to drop from a narrow terminal, in that order.
 _EXPENDABLE = [
     *("count", "p10_cycles", "p90_cycles", "p10_ms", "p90_ms", "delegates", "memory_bytes"),
     *("tags", "size_bytes", "delegated_pct", "loaded_at"),
@@ -18,7 +18,7 @@ _EXPENDABLE = [
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
-    """Only a printed table is abridged. With the other forms, the summary goes to stderr."""
+    """Print the history. Only a printed table is abridged; otherwise the summary goes to stderr."""
     lines = [frame.attrs["headline"], *frame.attrs["lines"]]
     if not output.is_printed_table:
         output.show(frame)
@@ -43,8 +43,8 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
 
 
 def _abridged(frame: pd.DataFrame) -> pd.DataFrame:
-    """Every change in latency; and as there is room, the ends and the builds' latest changes."""
-    if len(frame) <= MOST_ROWS:
+    """Keep every change in latency and, while there is room, the ends and the latest changes."""
+    if len(frame) <= MAX_ROWS:
         return frame
     keys = [name for name in ("series", "method") if name in frame]
     series = frame.groupby(keys, dropna=False)
@@ -53,23 +53,23 @@ def _abridged(frame: pd.DataFrame) -> pd.DataFrame:
     from_end = series.cumcount(ascending=False)
     kept = set(frame.index[is_step])
     latest_first = frame["loaded_at"].sort_values(ascending=False).index
-    claims = (from_end == 0, is_before_step, series.cumcount() == 0, frame["change"].notna())
-    for claim in (*claims, from_end < _LATEST):
-        wanted = [row for row in latest_first[claim[latest_first]] if row not in kept]
-        kept.update(wanted[: max(MOST_ROWS - len(kept), 0)])
+    priorities = (from_end == 0, is_before_step, series.cumcount() == 0, frame["change"].notna())
+    for priority in (*priorities, from_end < _LATEST):
+        wanted = [row for row in latest_first[priority[latest_first]] if row not in kept]
+        kept.update(wanted[: max(MAX_ROWS - len(kept), 0)])
     return frame.loc[sorted(kept)]
 
 
 def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
-    """With the changes only in words, and without the columns that say nothing."""
+    """Replace the numeric change columns with words, and drop the empty columns."""
     words = []
     for change, pct in zip(
         rows["change"].fillna(""), rows["unconfirmed_pct"].fillna(0), strict=True
     ):
         words.append(", ".join(filter(None, [pct and f"latency {pct:+.1f}%?", change])))
     table = rows.loc[:, :"memory_bytes"]
-    idle = [name for name in table if table[name].isna().all() and name != "method"]
+    unneeded = [name for name in table if table[name].isna().all() and name != "method"]
     if not table["estimated"].any():
-        idle.append("estimated")
-    table = table.drop(columns=idle)
+        unneeded.append("estimated")
+    table = table.drop(columns=unneeded)
     return table.assign(change=words) if any(words) else table

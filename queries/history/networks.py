@@ -1,4 +1,4 @@
-"""Noticing that the builds in one series are not the same network."""
+"""Warn when the builds in one series are not the same network."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from etdb.queries.choice import among
 from etdb.queries.history.points import Point
 from etdb.store import schema as s
 
-_MOST_PAIRS = 3
+_MAX_PAIRS = 3
 
 #: A model's id, and the name of one of its methods.
 _Key = tuple[int, str | None]
 
 
 def warn_of_other_networks(connection: sa.Connection, series: Iterable[Sequence[Point]]) -> None:
-    """Each build is held against the one before it, with which its figures are compared."""
+    """Warn if a build looks like a different network from the one before it in its series."""
     neighbours = []
     for points in series:
         builds = {point.model_id: point for point in points}
@@ -30,10 +30,10 @@ def warn_of_other_networks(connection: sa.Connection, series: Iterable[Sequence[
     networks = _Networks(connection, {point.model_id for pair in neighbours for point in pair})
     pairs = (f"{a.model} and {b.model}" for a, b in neighbours if networks.differ(a, b))
     if unlike := list(dict.fromkeys(pairs)):
-        some = f"of {len(unlike):,} such pairs, " if len(unlike) > _MOST_PAIRS else ""
+        some = f"of {len(unlike):,} such pairs, " if len(unlike) > _MAX_PAIRS else ""
         warn(
             "one series mixes models that share few modules or kernels, so a change between them "
-            f"may mean nothing: {some}{'; '.join(unlike[:_MOST_PAIRS])}. "
+            f"may mean nothing: {some}{'; '.join(unlike[:_MAX_PAIRS])}. "
             "Name one network's builds with a glob"
         )
 
@@ -64,17 +64,17 @@ class _Networks:
             self._kernels[model_id, method].add((backend, kernel))
 
     def differ(self, one: Point, other: Point) -> bool:
-        """False where the files cannot tell."""
+        """Return whether two points are different networks; False if the files cannot tell."""
         keys = [(point.model_id, point.method) for point in (one, other)]
         if all(modules := [self._modules[key] for key in keys]):
             return _share_little(*modules)
-        # One network has quite other kernels on another backend.
-        ours, theirs = (self._kernels[key] for key in keys)
-        backends = [{backend for backend, _ in side if backend} for side in (ours, theirs)]
-        is_known = all(kernel for _, kernel in ours | theirs)
-        return is_known and backends[0] == backends[1] and _share_little(ours, theirs)
+        # One network has different kernels on different backends, so those are not compared.
+        first, second = (self._kernels[key] for key in keys)
+        backends = [{backend for backend, _ in side if backend} for side in (first, second)]
+        is_known = all(kernel for _, kernel in first | second)
+        return is_known and backends[0] == backends[1] and _share_little(first, second)
 
 
 def _share_little(one: Collection[object], other: Collection[object]) -> bool:
-    """Less than half of the smaller, so that a network may grow, or lose its folded layers."""
+    """Test for an overlap under half of the smaller set, so that a network may grow or shrink."""
     return 2 * sum(item in other for item in one) < min(len(one), len(other))

@@ -1,4 +1,4 @@
-"""The points of a history: each timed method of each run, and each build that has no such run."""
+"""Read the points of a history: each timed method of each run, and each build with no timed run."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class Point:
 
 
 def matching_models(connection: sa.Connection, globs: Sequence[str]) -> dict[int, str]:
-    """The names of the models that any glob matches, by id. A whole name matches only itself."""
+    """Return the names that match any glob, by model id. An exact name matches only itself."""
     rows = connection.execute(sa.select(s.model).order_by(s.model.c.name))
     ids = {row.name: row.id for row in rows}
     if not ids:
@@ -83,7 +83,7 @@ def matching_models(connection: sa.Connection, globs: Sequence[str]) -> dict[int
 def read_points(
     connection: sa.Connection, models: Mapping[int, str], method: str | None, module: str | None
 ) -> list[Point]:
-    """In the order of loading."""
+    """Return the models' points in the order of loading."""
     builds, tags = read_builds(connection, models), Tags(connection)
     methods: dict[int, dict[str, Row]] = defaultdict(dict)
     for row in read_methods(connection, models):
@@ -156,7 +156,7 @@ def _module_summaries(
         )
         paths = sorted(connection.scalars(query.distinct()))
         if not paths:
-            raise NoDataError("these models have no known module; that takes their ETRecords")
+            raise NoDataError("these models have no known module; load their ETRecords")
         if module not in paths:
             raise names.unknown("module", module, paths)
     return rows
@@ -172,7 +172,7 @@ def _first_loads(
 
 
 def tagged(points: list[Point], where: Sequence[tuple[str, str]]) -> list[Point]:
-    """The points that have all of these tags."""
+    """Return the points that have all of these tags."""
     for name, value in where:
         values = tag_values(points, name)
         if value not in values:
@@ -191,7 +191,7 @@ def tagged(points: list[Point], where: Sequence[tuple[str, str]]) -> list[Point]
 
 
 def tag_values(points: Sequence[Point], name: str) -> list[str]:
-    """The values of a tag, which some point must have."""
+    """Return a tag's values. Raise UsageError if no point has the tag."""
     values = sorted({point.tags[name] for point in points if name in point.tags})
     if not values:
         raise names.unknown("tag", name, sorted({tag for point in points for tag in point.tags}))

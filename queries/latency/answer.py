@@ -1,4 +1,4 @@
-"""Where does the time go?"""
+"""Tabulate a run's time by operator, module, backend or another grouping."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from etdb.timing.measure import STATISTICS, Figures, Measurements
 from etdb.timing.recording import Recording
 from etdb.values.frames import frame
 
-Describer = tuple[type, Callable[[g.Group], Any]]
+Describer = tuple[type, Callable[[g.EventGroup], Any]]
 
 
 def _shared(values: Iterable[Any]) -> Any:
@@ -57,11 +57,11 @@ _COLUMNS: dict[str, tuple[dict[str, Describer], dict[str, Describer]]] = {
 }
 
 
-def _has_source(group: g.Group) -> bool:
+def _has_source(group: g.EventGroup) -> bool:
     return _shared(op.source for event in group.events for op in event.operators) is not None
 
 
-def _candidates(group: g.Group) -> tuple[str, ...]:
+def _candidates(group: g.EventGroup) -> tuple[str, ...]:
     """Return the operators that the row's instruction may have run, if there are several."""
     event = group.events[0]
     names = tuple(operator.name for operator in event.operators)
@@ -124,7 +124,7 @@ def _require_iterations(measurements: Measurements, method: str | None) -> None:
         warn(f"the warmup leaves no iteration of {', '.join(emptied)}")
 
 
-def _summarised(recording: Recording, groups: list[g.Group], by: str) -> list[Figures]:
+def _summarised(recording: Recording, groups: list[g.EventGroup], by: str) -> list[Figures]:
     c = view("latency").c
     query = sa.select(*c).where(c.run_id == recording.run.id, c.grouped_by == by)
     stored = {
@@ -135,7 +135,7 @@ def _summarised(recording: Recording, groups: list[g.Group], by: str) -> list[Fi
 
 
 def _table(
-    recording: Recording, by: str, rows: list[tuple[g.Group, Figures]], with_kinds: bool
+    recording: Recording, by: str, rows: list[tuple[g.EventGroup, Figures]], with_kinds: bool
 ) -> pd.DataFrame:
     before, after = _COLUMNS[by]
     unit = recording.unit.name

@@ -1,4 +1,4 @@
-"""What a reader of a run's timings should know about them."""
+"""Emit the notes and warnings that go with a run's timings."""
 
 from __future__ import annotations
 

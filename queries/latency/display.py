@@ -17,7 +17,7 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
 
 
 def _for_reading(frame: pd.DataFrame, by: str) -> pd.DataFrame:
-    """Leave out what only programs need: empty columns, repeats, and names that are JSON."""
+    """Drop what only programs need: empty columns, repeated values, and names that are JSON."""
     frame = frame.dropna(axis="columns", how="all") if len(frame) else frame
     if by == "iteration":
         frame = frame.filter(regex="^(iteration|method|p50_.*|outlier)$")

@@ -1,4 +1,4 @@
-"""Which iterations were slow?"""
+"""List the time of each iteration and each method load."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from etdb.values.frames import frame
 
 MIN_ITERATIONS = 5
 OUTLIER_DEVIATIONS = 3.5
-OUTLIER_FRACTION = 0.1  # So that a very steady run does not have outliers a hair off its median.
+OUTLIER_FRACTION = 0.1  # The least distance from the median, so that a steady run has no outliers.
 _SIGMA_PER_MAD = 1.4826
 
 
 def by_iteration(measurements: Measurements, method: str | None) -> pd.DataFrame:
-    """A row for each execution. It has one timing, so all its statistics are that one."""
+    """Return a row for each execution. It has one timing, so all its statistics are equal."""
     unit = measurements.recording.unit
     rows: list[tuple[Any, ...]] = []
     for name in measurements.iteration_ids:
@@ -33,13 +33,13 @@ def by_iteration(measurements: Measurements, method: str | None) -> pd.DataFrame
     numbers = dict.fromkeys((f"{name}_{unit.name}" for name in STATISTICS), float)
     columns = {"iteration": int, "method": str, "count": int, **numbers}
     table = frame(rows, columns | {"share_pct": float, "outlier": bool})
-    for place, name in enumerate(STATISTICS if unit.name != "ms" else (), 3):
-        table.insert(place, f"{name}_ms", np.nan)
+    for position, name in enumerate(STATISTICS if unit.name != "ms" else (), 3):
+        table.insert(position, f"{name}_ms", np.nan)
     return table
 
 
 def outliers(times: Series) -> list[bool | None]:
-    """Judged by the median and its absolute deviation, which the outliers cannot move."""
+    """Flag outliers by the median absolute deviation, which they cannot distort."""
     if times.size < MIN_ITERATIONS:
         return [None] * times.size
     median = np.median(times)

@@ -10,7 +10,7 @@ from etdb.timing.recording import Recording
 
 
 def load_times(recording: Recording) -> dict[str, float]:
-    """By method, in the recording's unit, for each method whose first load can be told."""
+    """Return each method's load time. A dump's loads name no method, so they are deduced."""
     query = (
         sa.select(s.sample.c.iteration_id, sa.func.max(s.sample.c.duration_ticks))
         .join(s.event, s.event.c.id == s.sample.c.event_id)

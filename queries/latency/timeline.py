@@ -1,4 +1,4 @@
-"""What ran when, within one iteration?"""
+"""List what ran when, within one iteration."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ class Label(NamedTuple):
 
 
 def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
-    """A row for each sample of each method's most typical iteration.
+    """Return a row for each sample of each method's most typical iteration.
 
-    A sample whose start is not known has none, and follows the others in what holds it.
+    A sample with no known start comes after its siblings.
     """
     _, run = timed_run(connection, name, None)
     recording = Recording(connection, run)
@@ -41,11 +41,11 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
     units = [own, *sorted({event.unit.name for event in recording.events} - {own})]
     rows = []
     for method_name, number, id_ in _typical(recording):
-        for piece, depth in _in_start_order(slicer.read(id_, id_).get(id_, [])):
-            event, label = piece.event, labels[piece.event]
-            start = None if piece.start is None else piece.start / recording.unit.ticks
+        for slice_, depth in _in_start_order(slicer.read(id_, id_).get(id_, [])):
+            event, label = slice_.event, labels[slice_.event]
+            start = None if slice_.start is None else slice_.start / recording.unit.ticks
             lengths = [
-                piece.ticks / event.unit.ticks if event.unit.name == u else None for u in units
+                slice_.ticks / event.unit.ticks if event.unit.name == u else None for u in units
             ]
             what = (method_name, number, label.name, event.kind, depth)
             where = (event.backend, label.module, label.source, event.instruction)
@@ -60,7 +60,7 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
 
 
 def labels_of(recording: Recording) -> dict[Event, Label]:
-    """What each event is called on a timeline, and where it comes from."""
+    """Return each event's name, module and source line, for a timeline."""
     delegates = _modules_of_delegates(recording)
     labels = {}
     for event in recording.events:
@@ -83,7 +83,7 @@ def _name_of(event: Event) -> str:
 
 
 def _modules_of_delegates(recording: Recording) -> dict[int, str]:
-    """By the event of a delegate's call, the innermost module that holds all its operators."""
+    """Return the innermost module around each delegate call's operators, by the event's id."""
     e, link = s.event.c, s.instruction_operator.c
     query = (
         sa.select(e.id, s.operator.c.module)
@@ -101,14 +101,14 @@ def _in_start_order(roots: Sequence[Slice]) -> list[tuple[Slice, int]]:
     has_method = any(root.event.kind == "method" for root in roots)
     keyed = []
     latest = None
-    for piece, depth in walk(roots, 0 if has_method else 1):
-        latest = latest if piece.start is None else piece.start
-        keyed.append((latest or 0, piece, depth))
-    return [(piece, depth) for _, piece, depth in sorted(keyed, key=lambda entry: entry[0])]
+    for slice_, depth in walk(roots, 0 if has_method else 1):
+        latest = latest if slice_.start is None else slice_.start
+        keyed.append((latest or 0, slice_, depth))
+    return [(slice_, depth) for _, slice_, depth in sorted(keyed, key=lambda entry: entry[0])]
 
 
 def _typical(recording: Recording) -> Iterator[tuple[str, int, int]]:
-    """Each method's name, and the number and the id of its iteration nearest the median."""
+    """Yield each method's name, and the number and id of its iteration nearest the median."""
     ids: dict[str, list[int]] = defaultdict(list)
     for row in recording.iterations():
         if row.kind == "execute":
@@ -123,7 +123,7 @@ def _typical(recording: Recording) -> Iterator[tuple[str, int, int]]:
 
 
 def _ticks_by_iteration(recording: Recording) -> dict[int, int]:
-    """Only the outermost parts are read, which is usually one event a method."""
+    """Return each iteration's total ticks, reading only the outermost parts."""
     e, parent = s.event.c, s.event.alias()
     outermost = sa.select(e.id).where(
         e.run_id == recording.run.id,

@@ -1,4 +1,4 @@
-"""How much working memory does each method need, and what for?"""
+"""Tabulate each method's planned memory by arena, tensor, instruction or module."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ from etdb.store.views import view
 from etdb.values.frames import Columns, frame, public_columns
 
 Rows = Iterator[tuple[Any, ...]]
-PEAK_MODULES = 3
+_MAX_PEAK_MODULES = 3
 
 
-class _Plan:
+class _MemoryPlan:
     """One method's memory plan, with the live bytes and the names that the link step stored."""
 
     def __init__(self, connection: sa.Connection, method: Row) -> None:
@@ -59,14 +59,14 @@ def memory(
     methods = [row for row in names.methods_of(connection, model.id, method) if row.program_id]
     if not methods:
         raise NoDataError(f"model {model.name!r} has no memory plan; load its .pte")
-    plans = [plan for row in methods if (plan := _Plan(connection, row)).arenas]
+    plans = [plan for row in methods if (plan := _MemoryPlan(connection, row)).arenas]
     _note_what_is_left_out(plans)
     columns, rows_of = _TABLES[by]
     table = frame([row for plan in plans for row in rows_of(plan)], columns)
     return table if with_kinds else public_columns(table)
 
 
-def _note_what_is_left_out(plans: Sequence[_Plan]) -> None:
+def _note_what_is_left_out(plans: Sequence[_MemoryPlan]) -> None:
     backends = sorted(
         {step.backend for plan in plans for step in plan.instructions if step.backend}
     )
@@ -80,7 +80,7 @@ def _note_what_is_left_out(plans: Sequence[_Plan]) -> None:
             warn(f"{plan.method.name} has tensors of an unknown type, so its peak may be higher")
 
 
-def _at_peak(plan: _Plan) -> list[tuple[str, int, int, str]]:
+def _at_peak(plan: _MemoryPlan) -> list[tuple[str, int, int, str]]:
     """Return each module's name, bytes, tensors and kind at the peak, the largest first."""
     sizes: Counter[tuple[str, str]] = Counter()
     counts: Counter[tuple[str, str]] = Counter()
@@ -92,26 +92,26 @@ def _at_peak(plan: _Plan) -> list[tuple[str, int, int, str]]:
     return [(name, size, counts[name, kind], kind) for (name, kind), size in sizes.most_common()]
 
 
-def _by_arena(plan: _Plan) -> Rows:
+def _by_arena(plan: _MemoryPlan) -> Rows:
     if modules := [f"{module} ({size:,})" for module, size, _, _ in _at_peak(plan)]:
-        more, peak = ", and more" if len(modules) > PEAK_MODULES else "", max(plan.live)
+        more, peak = ", and more" if len(modules) > _MAX_PEAK_MODULES else "", max(plan.live)
         note(
             f"{plan.method.name} peaks at {peak:,} bytes in instruction "
-            f"{plan.live.index(peak)}, held by {', '.join(modules[:PEAK_MODULES])}{more}"
+            f"{plan.live.index(peak)}, held by {', '.join(modules[:_MAX_PEAK_MODULES])}{more}"
         )
     for arena in plan.arenas:
         sizes = (arena.size_bytes, arena.peak_bytes, arena.size_bytes - arena.peak_bytes)
         yield plan.method.name, arena.position, *sizes, arena.peak_instruction
 
 
-def _by_tensor(plan: _Plan) -> Rows:
+def _by_tensor(plan: _MemoryPlan) -> Rows:
     for t in sorted(plan.tensors, key=lambda tensor: -(tensor.bytes or 0)):
         what = (t.tensor, t.name, t.module, t.method, t.kind, t.dtype, t.shape)
         when = (t.first_instruction, t.last_instruction, t.at_peak)
         yield *what, t.bytes, t.arena, t.offset_bytes, *when
 
 
-def _by_instruction(plan: _Plan) -> Rows:
+def _by_instruction(plan: _MemoryPlan) -> Rows:
     query = (
         sa.select(s.instruction.c.id, s.operator.c.module)
         .select_from(s.instruction.join(s.instruction_operator).join(s.operator))
@@ -126,7 +126,7 @@ def _by_instruction(plan: _Plan) -> Rows:
         yield step.position, *what, plan.method.name, step.live_bytes, step.live_bytes == peak
 
 
-def _by_module(plan: _Plan) -> Rows:
+def _by_module(plan: _MemoryPlan) -> Rows:
     rows = _at_peak(plan)
     whole = sum(row[1] for row in rows)
     for module, size, count, kind in rows:
@@ -137,7 +137,7 @@ def _columns(**kinds: type) -> Columns:
     return kinds
 
 
-_TABLES: dict[str, tuple[Columns, Callable[[_Plan], Rows]]] = {
+_TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
     "arena": (
         _columns(method=str, arena=int, bytes=int, peak_bytes=int, gap_bytes=int, peak_at=int),
         _by_arena,

@@ -1,1 +1,1 @@
-"""One stage with its timings, as the browser shows it."""
+"""Read one stage with its timings, for the browser."""

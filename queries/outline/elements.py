@@ -1,4 +1,4 @@
-"""All that the browser shows of one stage, read in one transaction.
+"""Read everything that the browser shows of one stage, in one transaction.
 
 Nothing is read later, so a load that changes the database meanwhile cannot mix two models.
 """
@@ -32,7 +32,7 @@ class Source(NamedTuple):
 
 
 class Outline:
-    """A type is an element too, outside the tree. Its elements are its instances."""
+    """A stage's tree of elements. A type is an element outside it, which holds its instances."""
 
     def __init__(self, connection: sa.Connection, wanted: Viewpoint) -> None:
         located = locate(connection, wanted)

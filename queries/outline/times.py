@@ -1,4 +1,4 @@
-"""A run's stored statistics for one method, set against the elements that they describe."""
+"""Match a run's stored statistics for one method to the elements that they describe."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class OutlineTimes:
 
     def __init__(self) -> None:
         self.unit = "ms"
-        #: Why nothing below the method has a time, if nothing has.
+        #: Why nothing below the method has a time; None if something does.
         self.missing: str | None = None
         #: The whole time of an element in one iteration.
         self.whole: dict[Element, Row] = {}
@@ -40,7 +40,7 @@ class OutlineTimes:
         self.call: dict[Element, Row] = {}
         #: A module's time less that of the modules in it, slowest first.
         self.own: dict[Element, Row] = {}
-        #: The parts of the method that are no operator's, slowest first.
+        #: The parts of the method that belong to no operator, slowest first.
         self.unowned: list[Row] = []
 
     def median(self, row: Row) -> float | None:
@@ -48,14 +48,14 @@ class OutlineTimes:
         return median
 
     def slowest_first(self, elements: Iterable[Element]) -> list[Element]:
-        """What has no time comes last, in its own order."""
-        places, last = self._places, len(self.whole)
-        return sorted(elements, key=lambda element: places.get(element, last))
+        """Sort by time. Elements with no time come last, in their given order."""
+        positions, last = self._positions, len(self.whole)
+        return sorted(elements, key=lambda element: positions.get(element, last))
 
     @cached_property
-    def _places(self) -> dict[Element, int]:
+    def _positions(self) -> dict[Element, int]:
         ranked = sorted(self.whole, key=lambda element: self._rank(self.whole[element]))
-        return {element: place for place, element in enumerate(ranked)}
+        return {element: position for position, element in enumerate(ranked)}
 
     def _rank(self, row: Row) -> tuple[bool, float, float]:
         median = self.median(row)
@@ -71,7 +71,7 @@ class OutlineTimes:
         index: StageIndex | None,
         types: Iterable[Element],
     ) -> None:
-        """With no graph, the instructions that were timed become the elements of `root`."""
+        """Read the times. With no graph, the timed instructions become the elements of `root`."""
         try:
             _, run = timed_run(connection, at.name, at.method)
         except UsageError as error:
@@ -141,12 +141,12 @@ class OutlineTimes:
         self, root: Element, index: StageIndex, timings: Timings, rows: list[Row]
     ) -> None:
         modules = [graph for graph in index.graphs.values() if graph.kind == "module"]
-        places = Counter(module.path for module in modules)
+        uses = Counter(module.path for module in modules)
         for module in modules:
             total = timings.named(MODULE_TOTAL, index.stage.method_name, module.path)
-            if total and places[module.path] == 1:
+            if total and uses[module.path] == 1:
                 self.whole[module] = total
-            elif total:  # It is that of all the branches in which the module is called.
+            elif total:  # It covers all the branches that call the module.
                 self.shared[module] = [total]
         by_path = {TOP_LEVEL: root} | {module.path: module for module in reversed(modules)}
         self.own = {by_path[row.name]: row for row in rows if row.name in by_path}

@@ -1,4 +1,4 @@
-"""Settling on one model, run, method and stage, however little of them the database holds."""
+"""Resolve the browser's selection, filling in defaults."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from etdb.store.snapshots import has_snapshots, recorded_stages
 
 
 class Viewpoint(NamedTuple):
-    """In a request, None asks for the default. In an answer, it means that there is none."""
+    """A selection. None means the default in a request, and "there is none" once resolved."""
 
     model: str | None = None
     run: str | None = None
@@ -32,7 +32,7 @@ class Viewpoint(NamedTuple):
         return cls(model or None, run if has_run else None, method, stage)
 
     def choosing(self, field: str, choice: str) -> Viewpoint:
-        """A request for another model, run, method or stage. What follows that field is reset."""
+        """Return a request with `field` set to `choice`, and the fields after it reset."""
         kept = (*self[: self._fields.index(field)], choice)
         return Viewpoint(*kept)
 
@@ -50,7 +50,7 @@ class Located:
 
 
 def locate(connection: sa.Connection, wanted: Viewpoint) -> Located:
-    """With no model or run named, it is the first model."""
+    """Resolve a request. If it names no model or run, use the first model."""
     models = sorted(connection.scalars(sa.select(s.model.c.name)))
     model, run = names.find(connection, wanted.name or next(iter(models), None))
     runs = names.runs_of(connection, model.id)
@@ -78,7 +78,7 @@ def locate(connection: sa.Connection, wanted: Viewpoint) -> Located:
 
 
 def _default_run(connection: sa.Connection, model: Row, method: str | None) -> Row | None:
-    """A timed one. Failing that, recorded calls stand in for a graph."""
+    """Return a timed run or, if the model has no graph either, its latest run."""
     for timed in dict.fromkeys([method, None]):
         with suppress(UsageError):
             return choose_run(connection, model.name, timed)[1]
@@ -87,7 +87,7 @@ def _default_run(connection: sa.Connection, model: Row, method: str | None) -> R
 
 
 def _methods(connection: sa.Connection, model: Row, run: Row | None) -> list[str]:
-    """Those with the most to show come first. A run may have timed some that no file names."""
+    """Return the stored and the timed methods, those with a graph and timings first."""
     timed = timed_methods(connection, model, run) if run else set()
     drawn = {row.method_name for row in stages_of(connection, model, None)}
     known = {row.name for row in names.methods_of(connection, model.id)}

@@ -1,4 +1,4 @@
-"""Where do the bytes of a model's .pte and .ptd files go?"""
+"""Tabulate the bytes of a model's .pte and .ptd files, and list its kernels."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ def _added_up(
 
 
 def _table(rows: Sequence[tuple[_Labels, int, list[str]]], columns: Columns) -> pd.DataFrame:
-    """Make the table of rows of labels, bytes and sharers, the largest first."""
+    """Build the table from rows of (labels, bytes, sharers), the largest first."""
     whole = sum(size for _, size, _ in rows)
     cells = [
         (*labels, size, 100 * size / whole, ", ".join(dict.fromkeys(sharers)) or None)

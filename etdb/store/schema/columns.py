@@ -1,4 +1,4 @@
-"""The vocabulary in which the tables are written. Every table and column takes a comment."""
+"""Helpers for declaring tables and columns. Each one takes a comment."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.schema import SchemaItem
 
-# Named constraints are what lets a later migration alter them on SQLite.
+# Constraints are named so that a later migration can alter them on SQLite.
 metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -23,27 +23,27 @@ Column = sa.Column[Any]
 
 @cache
 def ordered_tables() -> list[sa.Table]:
-    """Each after those that it refers to. SQLAlchemy would sort them anew on every call."""
+    """Return the tables in dependency order. Cached, as SQLAlchemy sorts on every call."""
     return metadata.sorted_tables
 
 
 def table(name: str, comment: str, *items: SchemaItem) -> sa.Table:
-    """A table with an `id`. Ids are handed out by the writer, so that rows can go in by bulk."""
+    """Declare a table with an `id`. The writer assigns ids, so that it can insert in bulk."""
     key = sa.Column("id", sa.Integer, primary_key=True, autoincrement=False, comment="The key.")
     return _without_nulls_in_indexes(sa.Table(name, metadata, key, *items, comment=comment))
 
 
-def _without_nulls_in_indexes(made: sa.Table) -> sa.Table:
-    """Most optional references are null, and indexing those would only slow a load."""
-    for index in made.indexes:
+def _without_nulls_in_indexes(declared: sa.Table) -> sa.Table:
+    """Leave nulls out of indexes: most optional references are null, and would slow a load."""
+    for index in declared.indexes:
         [column, *others] = index.columns
         if column.nullable and not others:
             index.dialect_options["sqlite"]["where"] = sa.text(f"{column.name} IS NOT NULL")
-    return made
+    return declared
 
 
 def keyed_table(name: str, comment: str, key: tuple[str, ...], *items: SchemaItem) -> sa.Table:
-    """A table that is keyed, and kept in order, by some of its own columns."""
+    """Declare a table that has no `id`, and is stored in the order of the columns in `key`."""
     return sa.Table(
         name,
         metadata,
@@ -55,7 +55,7 @@ def keyed_table(name: str, comment: str, key: tuple[str, ...], *items: SchemaIte
 
 
 def owner(name: str, target: str, comment: str, null: bool = False, index: bool = True) -> Column:
-    """A reference to a row whose deletion takes this one along.
+    """Declare a foreign key. Deleting its target deletes this row too.
 
     Leave out the index only if the column leads the table's key or a unique constraint.
     """
@@ -64,14 +64,14 @@ def owner(name: str, target: str, comment: str, null: bool = False, index: bool 
 
 
 def sibling(name: str, target: str, comment: str, null: bool = False, index: bool = True) -> Column:
-    """A reference to a row that is only ever deleted together with this one."""
+    """Declare a foreign key whose target is only ever deleted together with this row."""
     column = owner(name, target, comment, null, index)
     column.info["sibling"] = True
     return column
 
 
 def link(name: str, target: str, comment: str) -> Column:
-    """A reference that becomes null when its target is deleted."""
+    """Declare a foreign key that becomes null when its target is deleted."""
     key = sa.ForeignKey(f"{target}.id", ondelete="SET NULL")
     return sa.Column(name, sa.Integer, key, index=True, comment=comment)
 

@@ -1,4 +1,4 @@
-"""Creating the tables on SQLite, from a script: compiling them would slow every first load."""
+"""Create the tables on SQLite from a script, since compiling them would slow every first load."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite.base import SQLiteDDLCompiler
 
-#: `make schema` writes it from the schema, and a test holds it equal to what the migrations make.
+#: `make schema` writes it from the schema, and a test checks it against the migrations.
 SCRIPT = Path(__file__).with_suffix(".sql")
 
 
 class CommentingCompiler(SQLiteDDLCompiler):
-    """SQLite has no column comments, but keeps a table's text, which `.schema` shows."""
+    """Writes column comments as SQL comments, which SQLite keeps and `.schema` shows."""
 
     def get_column_specification(self, column: sa.Column[Any], **options: Any) -> str:
         text: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]

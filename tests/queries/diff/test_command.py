@@ -69,7 +69,7 @@ def test_builds_without_runs_give_the_changes_alone(run, db, db_path, format):
 
 @pytest.mark.parametrize("kinds", [("model.etrecord", "model.pte"), ("model.pte",)])
 def test_many_changed_fallbacks_do_not_bury_the_totals(run, db, db_path, kinds, monkeypatch):
-    monkeypatch.setattr("etdb.queries.diff.display._MOST_DETAILS", 1)
+    monkeypatch.setattr("etdb.queries.diff.display._MAX_DETAILS", 1)
     builds = ("cnn_xnnpack", "control_flow")
     for case in builds:
         db.load(*files(case, *kinds), model=case)

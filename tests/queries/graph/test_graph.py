@@ -94,7 +94,7 @@ def test_no_lowered_column_is_invented(db):
     [
         ({"table": "nodes"}, "table must be one of"),
         ({"stage": "egde"}, "the choices are: aten, edge"),
-        ({"table": "stages", "stage": "edge"}, "takes no --stage"),
+        ({"table": "stages", "stage": "edge"}, "takes no stage="),
         ({"name": "@nope", "table": "summary"}, "no run is called"),
     ],
 )

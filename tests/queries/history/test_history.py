@@ -150,7 +150,7 @@ def test_what_matches_nothing_lists_what_exists(db, options, message):
 
 
 def test_a_long_table_keeps_its_changes_and_data_keeps_every_row(db, db_path, monkeypatch):
-    monkeypatch.setattr(shown, "MOST_ROWS", 4)
+    monkeypatch.setattr(shown, "MAX_ROWS", 4)
     load_runs(db, [1] * 5 + [2] * 5)
     table = CliRunner().invoke(main, ["history", str(db_path)], catch_exceptions=False)
     assert re.findall(r" (r\d) ", table.stdout) == ["r0", "r4", "r5", "r9"]
