@@ -158,8 +158,7 @@ class Database:
 
         With a `name`, list that model's methods, inputs, outputs, backends, runs and files.
         """
-        from etdb.queries.catalog.inventory import inventory
-        from etdb.queries.catalog.models import models
+        from etdb.queries.catalog.models import inventory, models
 
         with self._store.reading() as connection:
             return models(connection) if name is None else inventory(connection, name)

@@ -13,7 +13,7 @@ from etdb.options import STAGES, TOSA_STAGE, stage_order
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.store.snapshots import has_snapshots
+from etdb.store.snapshots import has_snapshots, recorded_stages
 from etdb.text.arguments import option
 
 
@@ -52,7 +52,9 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
         raise NoDataError(f"model {model.name!r} has no timed run; load an ETDump of it")
     fitting = {row.run_id for row in timed if method in (None, row.method_name)}
     if not fitting:
-        raise names.unknown("timed method", str(method), sorted({row.method_name for row in timed}))
+        error = names.unknown("timed method", str(method), sorted({r.method_name for r in timed}))
+        exists = any(row.name == method for row in names.methods_of(connection, model.id))
+        raise NoDataError(str(error)) if exists else error
     measured = fitting - {row.run_id for row in timed if row.is_estimated}
     latest = next(row.run_id for row in reversed(timed) if row.run_id in (measured or fitting))
     chosen = connection.execute(sa.select(s.run).where(s.run.c.id == latest)).one()
@@ -129,3 +131,33 @@ def chosen_stages(
 def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnElement[bool]:
     """Return `column IN ids` with the ids inline, as they may exceed the limit on parameters."""
     return column.in_(sa.bindparam(None, list(ids), sa.Integer, literal_execute=True))
+
+
+def shown_stages(
+    connection: sa.Connection, name: str | None, method: str | None, stage: str | None
+) -> list[Row]:
+    """Return a run's recorded calls if it is named or the model has no graph; else the graphs."""
+    model, run = names.find(connection, name)
+    if run is not None:
+        candidates = [run]
+    elif stages_of(connection, model, None):
+        candidates = []
+    else:
+        candidates = list(names.runs_of(connection, model.id))
+    runs = [run for run in candidates if has_snapshots(connection, run)]
+    if not runs:
+        return chosen_stages(connection, model, method, stage)
+    whose = f"{model.name}@{runs[-1].name}"
+    if method is not None:
+        raise UsageError(f"{whose} recorded steps, not methods; choose one with {option('stage')}")
+    if len(runs) > 1:
+        note(f"using {whose}, the latest of {len(runs):,} runs")
+    query = recorded_stages(runs[-1].id).add_columns(sa.literal("").label("method_name"))
+    stages = {row.name: row for row in connection.execute(query)}
+    if stage is None:
+        stage = next(iter(stages))
+        if len(stages) > 1:
+            note(f"showing {stage}; {option('stage')} takes any of: {names.listed(list(stages))}")
+    if stage not in stages:
+        raise names.unknown("stage", stage, list(stages))
+    return [stages[stage]]

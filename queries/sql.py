@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from etdb.errors import UsageError
+from etdb.store import Store, dialects
 from etdb.values.frames import frame
-
-if TYPE_CHECKING:
-    from etdb.store import Store
 
 
 def sql(store: Store, query: str, params: Mapping[str, Any] | Sequence[Any] | None) -> pd.DataFrame:
     """Run one read-only statement. No value changes its type on the way into the frame."""
-    names, rows = store.run_query(query, _without_numpy(params))
+    with store.reading() as connection:
+        names, rows = dialects.run_query(connection, query, _without_numpy(params) or ())
     if not names:
         raise UsageError("the query is empty")
     # Keyed by position, since a join can give two columns the same name.

@@ -5,11 +5,16 @@ from __future__ import annotations
 import shlex
 from typing import NamedTuple
 
+import pandas as pd
+import sqlalchemy as sa
+
 from etdb.output.cells import Cells, rows_of
 from etdb.overview import Overview
-from etdb.queries.graph.source_lines import source_lines
 from etdb.results import Answer
-from etdb.store.labels import TOP_LEVEL
+from etdb.store import schema as s
+from etdb.store.labels import TOP_LEVEL, module_label
+from etdb.timing.recording import place
+from etdb.values.frames import frame
 
 
 class Finding(NamedTuple):
@@ -45,9 +50,23 @@ def with_source(overview: Overview, finding: Finding) -> Finding:
     if finding.code is not None or (finding.source is None and finding.module is None):
         return finding
     key = "module" if finding.source is None else "source"
-    lines = rows_in(overview.ask(source_lines, overview.model))
+    lines = rows_in(overview.ask(_source_lines, overview.model_id))
     found = {(row["source"], row["code"]) for row in lines if row[key] == getattr(finding, key)}
     if len(found) != 1:
         return finding
     [(source, code)] = found
     return finding._replace(source=source, code=code)
+
+
+def _source_lines(connection: sa.Connection, model_id: int) -> pd.DataFrame:
+    """Return a row for each module and source line of the linked stages."""
+    query = (
+        sa.select(s.operator.c.module, *s.source.c["file", "line", "code"])
+        .select_from(s.operator.join(s.source).join(s.stage).join(s.method))
+        .where(s.method.c.model_id == model_id, s.stage.c.is_linked, s.source.c.file.is_not(None))
+    )
+    rows = (
+        (module_label(module), place(file, line), code or None)
+        for module, file, line, code in connection.execute(query.distinct())
+    )
+    return frame(rows, {"module": str, "source": str, "code": str})

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -102,13 +101,6 @@ class Store:
         except DatabaseError as error:
             cause = str(error).removesuffix("; nothing was changed")
             warn(f"the rows are gone, but their space is kept for later loads. {cause}")
-
-    def run_query(
-        self, query: str, params: Mapping[str, Any] | Sequence[Any] | None
-    ) -> tuple[list[str], list[tuple[Any, ...]]]:
-        """Run a user's read-only statement, and return its column names and rows."""
-        with self.reading() as connection:
-            return dialects.run_query(connection, query, params or ())
 
     def _format_of(self, connection: sa.Connection) -> str:
         found = version.read(connection, self.name)

@@ -19,9 +19,7 @@ from etdb.values.literals import parse_scalar, parse_shape
 
 def program(connection: sa.Connection, name: str | None) -> bytes:
     model, _ = names.find(connection, name)
-    blob_id = connection.scalar(
-        sa.select(s.program.c.blob_id).where(s.program.c.model_id == model.id)
-    )
+    blob_id = connection.scalar(sa.select(s.program.c.blob_id).filter_by(model_id=model.id))
     if blob_id is None:
         raise NoDataError(f"model {model.name!r} has no program; load its .pte or its bundle")
     return read_blob(connection, blob_id)

@@ -99,6 +99,11 @@ class Placement:
                 counts[name] = counts[name].plus(split if len(set(members)) == 1 else known[None])
         return counts
 
+    def on_cpu_by(self, key: Callable[[Row], str]) -> dict[str, int | None]:
+        """Count the non-delegated operators under `key(operator)`, without `getitem` nodes."""
+        counts = self.counts_by(lambda op, is_getitem: "" if is_getitem else key(op))
+        return {name: found.non_delegated for name, found in counts.items() if name}
+
 
 def total_counts(methods: Iterable[Placement]) -> Counts:
     return reduce(Counts.plus, (method.counts for method in methods), Counts())

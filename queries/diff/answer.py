@@ -59,7 +59,8 @@ class _Report:
 
     def add(self, change: Change, suffix: str = "") -> None:
         self.changes.append(change)
-        self.lines.append(f"{change.what}: {_number(change.base)} -> {_number(change.new)}{suffix}")
+        base, new = ("unknown" if n is None else number(n) for n in (change.base, change.new))
+        self.lines.append(f"{change.what}: {base} -> {new}{suffix}")
 
 
 def diff(
@@ -184,10 +185,6 @@ def _verdicts(totals: Mapping[Pair, Shift]) -> str:
     if len(methods) == 1:
         return next(iter(methods))
     return ", ".join(f"{verdict} ({names.listed(own)})" for verdict, own in methods.items())
-
-
-def _number(value: float | None) -> str:
-    return "unknown" if value is None else number(value)
 
 
 def _table(shifts: Mapping[Pair, Mapping[str, runs.RowShift]], by: str, unit: str) -> pd.DataFrame:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from etdb.queries.catalog.builds import loaded_bytes, read_methods
-from etdb.queries.delegation.placement import Counts, Placement, placements_of
+from etdb.queries.delegation.placement import Placement, placements_of
 from etdb.store.rows import Row
 
 
@@ -65,7 +65,7 @@ def build_changes(
         elif before.has_program and after.has_program:
             counts = before.kernels.total(), after.kernels.total()
             totals.append(Change(f"CPU kernels in {pair.name}", *counts))
-            changes = _differing("CPU kernel", _kernels(before), _kernels(after))
+            changes = _differing("CPU kernel", before.kernels, after.kernels)
         else:
             continue
         suffix = f" of {pair.name}" if len(pairs) > 1 else ""
@@ -93,28 +93,18 @@ def footprint_changes(
 
 
 def _total(method: Placement) -> int | None:
-    if not method.has_graph:
-        return None
-    counts = method.counts_by(lambda op, is_getitem: "" if is_getitem else "operators")
-    return counts.get("operators", Counts()).non_delegated
+    return method.on_cpu_by(lambda op: "all").get("all", 0) if method.has_graph else None
 
 
 def _fallbacks(method: Placement) -> dict[str, int | None]:
-    counts = method.counts_by(
-        lambda op, is_getitem: "" if is_getitem else f"{op.op_type} in {op.module}"
-    )
-    return {name: count.non_delegated for name, count in counts.items() if name}
-
-
-def _kernels(method: Placement) -> dict[str, int | None]:
-    return {name: count for name, count in method.kernels.items() if name}
+    return method.on_cpu_by(lambda op: f"{op.op_type} in {op.module}")
 
 
 def _differing(
-    noun: str, base: Mapping[str, int | None], new: Mapping[str, int | None]
+    noun: str, base: Mapping[Any, int | None], new: Mapping[Any, int | None]
 ) -> Iterator[Change]:
     """Yield the counts that differ, skipping any that is unknown on either side."""
-    for name in sorted({*base, *new}):
+    for name in sorted(filter(None, {*base, *new})):
         before, after = base.get(name, 0), new.get(name, 0)
         if before != after and None not in (before, after):
             yield Change(f"{noun} {name}", before, after)

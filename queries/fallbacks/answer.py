@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -15,7 +15,6 @@ from etdb.queries.fallbacks.flow import FallbackFlow, graph_flow, program_flow
 from etdb.queries.latency.answer import latency
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.rows import Row
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.values.frames import frame
@@ -148,11 +147,7 @@ def _warn_of_doubtful_reasons(connection: sa.Connection, model_id: int) -> None:
 def _tensors(flow: FallbackFlow, node: int) -> Cells:
     cells = {}
     for side, values in (("input", flow.inputs[node]), ("output", flow.outputs[node])):
-        tensors = [value for value in values if value.shape is not None]
-        cells[f"{side}_shapes"] = _joined(tensors, "shape")
-        cells[f"{side}_dtypes"] = _joined(tensors, "dtype")
+        for column in ("shape", "dtype"):
+            texts = (getattr(value, column) or "?" for value in values if value.shape is not None)
+            cells[f"{side}_{column}s"] = ", ".join(texts).replace('"', "") or None
     return cells
-
-
-def _joined(tensors: Sequence[Row], column: str) -> str | None:
-    return ", ".join((getattr(row, column) or "?").replace('"', "") for row in tensors) or None

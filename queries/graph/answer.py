@@ -9,14 +9,14 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import NoDataError, UsageError
 from etdb.notes import note
 from etdb.options import require_choice
+from etdb.queries.choice import shown_stages
 from etdb.queries.graph import GRAPH_TABLES
+from etdb.queries.graph.census import stage_counts
 from etdb.queries.graph.stage_index import Element, StageIndex, keys
-from etdb.queries.graph.stages import stage_counts
 from etdb.queries.graph.timings import Timings
-from etdb.queries.recorded_stages import shown_stages
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.text.arguments import option
@@ -65,7 +65,7 @@ def graph(
     stages = shown_stages(connection, name, method, stage)
     if table == "stages":
         if stages[0].iteration_id is not None:
-            raise UsageError("the stages table is of an export, and this run holds recorded calls")
+            raise NoDataError("the stages table needs an export, and this run holds recorded calls")
         found = stage_counts(connection, model, method)
     else:
         is_timed = table == "summary" or (table == "operators" and verbose)

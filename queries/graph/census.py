@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
 
+import pandas as pd
 import sqlalchemy as sa
 
-from etdb.options import DELEGATE_CALL
-from etdb.queries.delegation.placement import placements_of
+from etdb.options import DELEGATE_CALL, stage_order
+from etdb.queries.choice import stages_of
+from etdb.queries.delegation.placement import placements_of, total
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.values.frames import frame
 
 #: What a delegate call is counted as.
 CALL = DELEGATE_CALL.rpartition(".")[2]
@@ -35,9 +40,29 @@ def lowered_census(connection: sa.Connection, linked: Row) -> dict[str, int | No
     """Count a linked stage's operators after lowering, or return None if that is unknown."""
     method = connection.execute(sa.select(s.method).where(s.method.c.id == linked.method_id)).one()
     [placement] = placements_of(connection, method.model_id, method.name)
-    if not linked.is_linked or all(op.is_delegated is None for op in placement.operators):
+    if all(op.is_delegated is None for op in placement.operators):
         return None
-    by_op = placement.counts_by(lambda op, is_getitem: "" if is_getitem else op.op)
-    counts = {op: found.non_delegated for op, found in by_op.items() if op}
-    counts[CALL] = placement.subgraphs
+    counts = placement.on_cpu_by(lambda op: op.op) | {CALL: placement.subgraphs}
     return {op: count for op, count in counts.items() if count != 0}
+
+
+def stage_counts(connection: sa.Connection, model: Row, method: str | None) -> pd.DataFrame:
+    """Tabulate operator counts by method and stage, with totals. A missing stage is empty."""
+    methods: dict[str, dict[str, Mapping[str, int | None]]] = defaultdict(dict)
+    for stage in stages_of(connection, model, method):
+        counts = methods[stage.method_name]
+        # A stored lowered stage comes later, and so replaces the one that is derived.
+        counts[stage.name] = census(connection, stage)
+        is_edge = stage.is_linked and stage.name.startswith("edge")
+        if is_edge and (lowered := lowered_census(connection, stage)) is not None:
+            counts["lowered"] = lowered
+    stages = sorted({name for counts in methods.values() for name in counts}, key=stage_order)
+    rows: list[tuple[Any, ...]] = []
+    for name, counts in methods.items():
+        columns = [counts.get(stage) for stage in stages]
+        for op in sorted({op for column in counts.values() for op in column}):
+            rows.append((name, op, *(None if c is None else c.get(op, 0) for c in columns)))
+        rows.append((name, "Total", *(None if c is None else total(c.values()) for c in columns)))
+    # The user names stages, and may have taken one of the two headings.
+    headings = [f"{stage} (stage)" if stage in ("Method", "op") else stage for stage in stages]
+    return frame(rows, {"Method": str, "op": str} | dict.fromkeys(headings, int))

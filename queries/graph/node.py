@@ -7,8 +7,8 @@ import json
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
+from etdb.queries.choice import shown_stages
 from etdb.queries.graph.stage_index import Content, Element, StageIndex, keys
-from etdb.queries.recorded_stages import shown_stages
 from etdb.results import Node
 from etdb.store import names
 from etdb.store import schema as s
@@ -40,10 +40,16 @@ def node(
 
 def _describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
     """Build the `Node` for an element, reading the details that the index does not hold."""
-    row = _details(connection, element.id) if element.kind == "operator" else None
-    called_at = _call_site(connection, element.id) if element.kind == "module" else row
+    called_at, arguments, origins = None, None, {}
+    if element.kind in ("operator", "module"):  # Only a recorded module has a source line.
+        table = s.operator if element.kind == "operator" else s.graph
+        query = sa.select(s.source).join(table).where(table.c.id == element.id)
+        called_at = connection.execute(query).first()
+    if element.kind == "operator":
+        texts = sa.select(s.operator_text.c.arguments).join(s.operator)
+        arguments = connection.scalar(texts.where(s.operator.c.id == element.id))
+        origins = read_origins(connection, stage.id, element.id)
     content = element.contents[0] if len(element.contents) == 1 else Content(None, None, None)
-    origins = read_origins(connection, stage.id, element.id) if row else {}
     return Node(
         name=element.key,
         kind=element.kind,
@@ -60,23 +66,8 @@ def _describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
         consumers=tuple(keys(element.consumers)),
         elements=tuple(keys(element.elements)),
         origins=tuple(origins.get(element.id, ())),
-        arguments=json.loads(row.arguments) if row and row.arguments else {},
+        arguments=json.loads(arguments or "{}"),
     )
-
-
-def _details(connection: sa.Connection, operator_id: int) -> Row:
-    query = (
-        sa.select(s.operator_text.c.arguments, *s.source.c["file", "line", "code"])
-        .select_from(s.operator.outerjoin(s.operator_text).outerjoin(s.source))
-        .where(s.operator.c.id == operator_id)
-    )
-    return connection.execute(query).one()
-
-
-def _call_site(connection: sa.Connection, graph_id: int) -> Row | None:
-    """Only a recorded module has one."""
-    query = sa.select(s.source).join(s.graph).where(s.graph.c.id == graph_id)
-    return connection.execute(query).first()
 
 
 def read_origins(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -25,10 +24,9 @@ class Timings:
         self.unit = "ms"
         self._operators: dict[int, Row] = {}
         self._named: dict[tuple[str, str, str], Row] = {}
-        run = None
-        with suppress(UsageError):
+        try:
             _, run = timed_run(connection, name, method)
-        if run is None:
+        except UsageError:
             return
         self.unit = unit_of(run.time_unit, run.clock_hz).name
         linked = {stage.method_name for stage in stages if stage.is_linked}

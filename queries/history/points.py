@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -115,7 +115,9 @@ def read_points(
         for row in runs
     ]
     untimed = models.keys() - {row.model_id for row in runs}
-    for id_, loaded_at in _first_loads(connection, untimed):
+    first_load = sa.func.coalesce(sa.func.min(s.artifact.c.loaded_at), "")
+    query = sa.select(s.model.c.id, first_load).outerjoin(s.artifact).group_by(s.model.c.id)
+    for id_, loaded_at in connection.execute(query.where(among(s.model.c.id, untimed))):
         own = methods[id_]
         listed: list[str | None] = [n for n in own if own[n].has_work or n == method]
         for name in listed or [None]:
@@ -160,15 +162,6 @@ def _module_summaries(
         if module not in paths:
             raise names.unknown("module", module, paths)
     return rows
-
-
-def _first_loads(
-    connection: sa.Connection, model_ids: Collection[int]
-) -> Iterator[tuple[int, str]]:
-    first = sa.func.min(s.artifact.c.loaded_at)
-    query = sa.select(s.model.c.id, first).outerjoin(s.artifact).group_by(s.model.c.id)
-    for id_, loaded_at in connection.execute(query.where(among(s.model.c.id, model_ids))):
-        yield id_, loaded_at or ""
 
 
 def tagged(points: list[Point], where: Sequence[tuple[str, str]]) -> list[Point]:

@@ -14,8 +14,7 @@ from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth, timed_run
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.caveats import explain
-from etdb.queries.latency.iterations import by_iteration
-from etdb.queries.latency.load_times import load_times
+from etdb.queries.latency.iterations import by_iteration, load_times
 from etdb.store.views import view
 from etdb.timing import groups as g
 from etdb.timing.measure import STATISTICS, Figures, Measurements
@@ -92,36 +91,29 @@ def latency(
     recording = Recording(connection, run)
     explain(recording, by, method)
     if by == "iteration":
-        measurements = Measurements(recording, warmup)
-        _require_iterations(measurements, method)
-        return by_iteration(measurements, method)
-    groups = [
-        group for group in g.groups_of(recording, by, depth) if method in (None, group.method)
-    ]
+        return by_iteration(_measure(recording, method, warmup), method)
+    groups = [each for each in g.groups_of(recording, by, depth) if method in (None, each.method)]
     if warmup or depth is not None:
-        measurements = Measurements(recording, warmup)
-        _require_iterations(measurements, method)
-        figures = measurements.figures(groups, by)
+        figures = _measure(recording, method, warmup).figures(groups, by)
     else:
         figures = _summarised(recording, groups, by)
-    return _table(
-        recording,
-        by,
-        [pair for pair in zip(groups, figures, strict=True) if pair[1]["sample_count"]],
-        with_kinds,
-    )
+    rows = [pair for pair in zip(groups, figures, strict=True) if pair[1]["sample_count"]]
+    return _table(recording, by, rows, with_kinds)
 
 
-def _require_iterations(measurements: Measurements, method: str | None) -> None:
+def _measure(recording: Recording, method: str | None, warmup: int) -> Measurements:
+    """Read the samples, and check that the warmup leaves some iterations."""
+    measurements = Measurements(recording, warmup)
     counts = {
         name: len(ids) for name, ids in measurements.iteration_ids.items() if method in (None, name)
     }
-    emptied = [name for name, count in counts.items() if count <= measurements.warmup]
+    emptied = [name for name, count in counts.items() if count <= warmup]
     if len(emptied) == len(counts):
         most = max(counts.values())
-        raise UsageError(f"a warmup of {measurements.warmup} leaves none of {most} iterations")
+        raise UsageError(f"a warmup of {warmup} leaves none of {most} iterations")
     if emptied:
         warn(f"the warmup leaves no iteration of {', '.join(emptied)}")
+    return measurements
 
 
 def _summarised(recording: Recording, groups: list[g.EventGroup], by: str) -> list[Figures]:

@@ -10,8 +10,7 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.options import TOSA_STAGE
-from etdb.queries.choice import choose_run, chosen_stages, stages_of, timed_methods
-from etdb.queries.recorded_stages import shown_stages
+from etdb.queries.choice import choose_run, chosen_stages, shown_stages, stages_of, timed_methods
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row

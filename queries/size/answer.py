@@ -18,6 +18,7 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, SHARED, shared_label
 from etdb.store.ranges import Range, read_ranges
+from etdb.store.rows import Row
 from etdb.store.views import view
 from etdb.values.frames import Columns, frame, public_columns
 
@@ -42,7 +43,7 @@ def size(
     require_choice("by", by, SIZE_BY)
     model, _ = names.find(connection, name)
     if by == "kernel":
-        return _kernels(connection, model.id, model.name)
+        return _kernels(connection, model)
     ranges = read_ranges(connection, model.id)
     if not ranges:
         raise NoDataError(f"model {model.name!r} has no program; load its .pte")
@@ -57,12 +58,10 @@ def size(
     return table if with_kinds else public_columns(table)
 
 
-def _kernels(connection: sa.Connection, model_id: int, model: str) -> pd.DataFrame:
-    program_id = connection.scalar(
-        sa.select(s.program.c.id).where(s.program.c.model_id == model_id)
-    )
+def _kernels(connection: sa.Connection, model: Row) -> pd.DataFrame:
+    program_id = connection.scalar(sa.select(s.program.c.id).filter_by(model_id=model.id))
     if program_id is None:
-        raise NoDataError(f"model {model!r} has no program; load its .pte")
+        raise NoDataError(f"model {model.name!r} has no program; load its .pte")
     i, calls = s.instruction.c, sa.func.count()
     query = sa.select(i.kernel, calls).where(i.program_id == program_id, i.kernel.is_not(None))
     rows = connection.execute(query.group_by(i.kernel).order_by(calls.desc(), i.kernel)).all()

@@ -1,5 +1,9 @@
 """The tables. A change here needs a migration, and `make schema`."""
 
+# Every import below is a re-export.
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from etdb.store.schema.columns import metadata
 from etdb.store.schema.comparisons import comparison, node_result, tensor_result
 from etdb.store.schema.delegates import backend_op, compile_spec, delegate
@@ -36,64 +40,3 @@ from etdb.store.schema.structure import (
 )
 from etdb.store.schema.time import event, event_operator, iteration, pattern, run, sample, summary
 from etdb.store.schema.traces import allocation, sample_metadata
-
-__all__ = [
-    "allocation",
-    "arena",
-    "artifact",
-    "artifact_part",
-    "attachment",
-    "backend_op",
-    "blob",
-    "blob_piece",
-    "byte_range",
-    "byte_use",
-    "comparison",
-    "compile_spec",
-    "data_file",
-    "delegate",
-    "edge",
-    "event",
-    "event_operator",
-    "graph",
-    "instruction",
-    "instruction_operator",
-    "instruction_tensor",
-    "iteration",
-    "iteration_case",
-    "logged_value",
-    "mapped_handle",
-    "mapped_instruction",
-    "metadata",
-    "method",
-    "model",
-    "named_data",
-    "node_result",
-    "operator",
-    "operator_origin",
-    "operator_text",
-    "pattern",
-    "piece",
-    "planned_tensor",
-    "program",
-    "program_tensor",
-    "rejected_operator",
-    "rejection",
-    "run",
-    "sample",
-    "sample_metadata",
-    "signature",
-    "source",
-    "stage",
-    "subgraph",
-    "summary",
-    "symbol",
-    "tag",
-    "tensor",
-    "tensor_result",
-    "test_case",
-    "test_result",
-    "value",
-    "vela_layer",
-    "vela_partition",
-]
