@@ -12,7 +12,7 @@ from rich.text import Text
 from etdb.browser.history import Visit
 from etdb.browser.rows import CODE, DIM, WARNING, amount, contents, plain, share_of
 from etdb.queries.graph.stage_index import Element
-from etdb.queries.outline.elements import CPU, NO_GRAPH, Outline, Source
+from etdb.queries.outline.elements import CPU, NO_GRAPH, Outline, SourceCode
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 
@@ -111,7 +111,7 @@ def _sources(outline: Outline, element: Element) -> Iterator[Entry]:
     operators = outline.times.slowest_first(outline.operators_in(element))
     if element is outline.slowest:  # It is so by its own operators, not by its modules'.
         operators = [operator for operator in operators if operator.parent is element] or operators
-    lines: dict[Source, Element] = {}
+    lines: dict[SourceCode, Element] = {}
     for operator in operators:
         if operator in outline.sources:
             lines.setdefault(outline.sources[operator], operator)
@@ -123,12 +123,12 @@ def _sources(outline: Outline, element: Element) -> Iterator[Entry]:
         yield plain("the files record no source line for it", DIM)
 
 
-def _source(source: Source, operator: Element | None) -> Iterator[Entry]:
+def _source(source: SourceCode, operator: Element | None) -> Iterator[Entry]:
     """The whole path is given at the operator. Elsewhere a long one would crowd the pane."""
     if operator is None:
-        yield plain(source.place)
+        yield plain(source.line)
     else:
-        yield Link(plain(_LONG_PATH.sub("…", source.place)), operator)
+        yield Link(plain(_LONG_PATH.sub("…", source.line)), operator)
     if source.code:
         yield plain(source.code, CODE)
 

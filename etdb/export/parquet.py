@@ -46,7 +46,12 @@ class _Folder:
         self.written: list[Path] = []
 
     def write(
-        self, kind: str, key: str, name: str, known: set[str], tables: Iterable[data_set.Table]
+        self,
+        kind: str,
+        key: str,
+        name: str,
+        known: set[str],
+        tables: Iterable[data_set.DataSetTable],
     ) -> None:
         """One partition of a build or a run, whose own table is called as its `kind` is."""
         file = Path(f"{kind}_key={key}", "data.parquet")

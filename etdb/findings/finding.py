@@ -13,7 +13,7 @@ from etdb.overview import Overview
 from etdb.results import Answer
 from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL, module_label
-from etdb.timing.recording import place
+from etdb.timing.recording import source_line
 from etdb.values.frames import frame
 
 
@@ -66,7 +66,7 @@ def _source_lines(connection: sa.Connection, model_id: int) -> pd.DataFrame:
         .where(s.method.c.model_id == model_id, s.stage.c.is_linked, s.source.c.file.is_not(None))
     )
     rows = (
-        (module_label(module), place(file, line), code or None)
+        (module_label(module), source_line(file, line), code or None)
         for module, file, line, code in connection.execute(query.distinct())
     )
     return frame(rows, {"module": str, "source": str, "code": str})

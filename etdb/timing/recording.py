@@ -94,7 +94,10 @@ class Recording:
         )
         rows = self.connection.execute(query)
         return [
-            (event, Operator(id_, full_name(branch, name), kind, module, place(file, line), code))
+            (
+                event,
+                Operator(id_, full_name(branch, name), kind, module, source_line(file, line), code),
+            )
             for event, id_, branch, name, kind, module, file, line, code in rows
         ]
 
@@ -112,5 +115,5 @@ def full_name(branch: str, name: str) -> str:
     return f"{branch}/{name}" if branch else name
 
 
-def place(file: str | None, line: int | None) -> str | None:
+def source_line(file: str | None, line: int | None) -> str | None:
     return None if file is None else f"{file}:{line}"

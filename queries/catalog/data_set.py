@@ -18,7 +18,7 @@ from etdb.timing.recording import TICKS_PER_MS, Event, Recording
 _BATCH_ROWS = 20_000
 
 
-class Table(NamedTuple):
+class DataSetTable(NamedTuple):
     name: str
     #: Each type is str, int, float, bool, datetime, or dict for a map of strings.
     columns: Mapping[str, type]
@@ -59,7 +59,9 @@ def _key(letter: str, *words: str) -> str:
     return letter + hashlib.sha256("\0".join(words).encode()).hexdigest()[:24]
 
 
-def tables_of_build(connection: sa.Connection, model: Row, tags: dict[str, str]) -> Iterator[Table]:
+def tables_of_build(
+    connection: sa.Connection, model: Row, tags: dict[str, str]
+) -> Iterator[DataSetTable]:
     o, source = s.operator.c, s.source.c
     operators = (
         sa.select(
@@ -71,12 +73,12 @@ def tables_of_build(connection: sa.Connection, model: Row, tags: dict[str, str])
         .where(s.method.c.model_id == model.id)
     )
     yield _selected(connection, "operator", operators.order_by(o.id))
-    yield Table("build", {"model": str, "tags": dict}, [[(model.name, tags)]])
+    yield DataSetTable("build", {"model": str, "tags": dict}, [[(model.name, tags)]])
 
 
 def tables_of_run(
     connection: sa.Connection, model: Row, run: Row, build: str | None, tags: dict[str, str]
-) -> Iterator[Table]:
+) -> Iterator[DataSetTable]:
     """Yield a run's tables. Its `run` row comes last, so finding it means the rest is there."""
     events = Recording(connection, run).events
     first_event = events[0].id if events else 0
@@ -96,23 +98,23 @@ def tables_of_run(
         **{c.name: (c.type.python_type, getattr(run, c.name)) for c in _without_ids(s.run)[1:]},
     }
     kinds, row = zip(*cells.values(), strict=True)
-    yield Table("run", dict(zip(cells, kinds, strict=True)), [[row]])
+    yield DataSetTable("run", dict(zip(cells, kinds, strict=True)), [[row]])
 
 
-def _selected(connection: sa.Connection, name: str, query: sa.Select[Any]) -> Table:
+def _selected(connection: sa.Connection, name: str, query: sa.Select[Any]) -> DataSetTable:
     def batches() -> Iterator[Sequence[Row]]:
         with connection.execute(query.execution_options(yield_per=_BATCH_ROWS)) as rows:
             yield from rows.partitions()
 
     columns = {str(c.name): c.type.python_type for c in query.selected_columns}
-    return Table(name, columns, batches())
+    return DataSetTable(name, columns, batches())
 
 
 def _without_ids(table: sa.Table) -> list[sa.Column[Any]]:
     return [column for column in table.c if not column.primary_key and not column.foreign_keys]
 
 
-def _events(events: list[Event], first: int) -> Table:
+def _events(events: list[Event], first: int) -> DataSetTable:
     """Return the table of events. Each part has the labels by which `latency` groups it."""
     labels = {
         "op_type": groups.op_type_of,
@@ -130,7 +132,7 @@ def _events(events: list[Event], first: int) -> Table:
         )
         for e in events
     ]
-    return Table("event", columns | dict.fromkeys(labels, str), [rows])
+    return DataSetTable("event", columns | dict.fromkeys(labels, str), [rows])
 
 
 def _iterations(run: Row) -> sa.Select[Any]:

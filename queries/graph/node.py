@@ -14,7 +14,7 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.text.arguments import option
-from etdb.timing.recording import full_name, place
+from etdb.timing.recording import full_name, source_line
 
 
 def node(
@@ -57,7 +57,7 @@ def _describe(connection: sa.Connection, stage: Row, element: Element) -> Node:
         method=stage.method_name,
         stage=stage.name,
         module=next((graph.key for graph in element.ancestors() if graph.kind == "module"), None),
-        source=place(called_at.file, called_at.line) if called_at else None,
+        source=source_line(called_at.file, called_at.line) if called_at else None,
         code=called_at.code if called_at else None,
         dtype=content.dtype,
         shape=content.shape,

@@ -19,15 +19,15 @@ from etdb.queries.graph.stage_index import Element, StageIndex
 from etdb.queries.outline.times import MODULE_CLASS, OPERATOR_TYPE, OutlineTimes
 from etdb.queries.outline.viewpoint import Viewpoint, locate
 from etdb.store import schema as s
-from etdb.timing.recording import place
+from etdb.timing.recording import source_line
 
 CPU = "CPU"
 NO_GRAPH = "no graph is stored, so no module or source line is known; load an ETRecord with it"
 _TYPE_KINDS = {"operator": OPERATOR_TYPE, "module": MODULE_CLASS}
 
 
-class Source(NamedTuple):
-    place: str
+class SourceCode(NamedTuple):
+    line: str  # As `file:line`.
     code: str | None
 
 
@@ -37,7 +37,7 @@ class Outline:
     def __init__(self, connection: sa.Connection, wanted: Viewpoint) -> None:
         located = locate(connection, wanted)
         self.viewpoint, self.choices = located.viewpoint, located.choices
-        self.sources: dict[Element, Source] = {}
+        self.sources: dict[Element, SourceCode] = {}
         self.arguments: dict[Element, str | None] = {}  # As JSON.
         #: The operators of an earlier stage that each came from, as (stage, name).
         self.origins: dict[Element, list[tuple[str, str]]] = {}
@@ -99,8 +99,8 @@ class Outline:
         for id_, arguments, is_delegated, file, line, code in connection.execute(query).all():
             operator = index.operators[id_]
             self.arguments[operator] = arguments
-            if where := place(file, line):
-                self.sources[operator] = Source(where, code)
+            if where := source_line(file, line):
+                self.sources[operator] = SourceCode(where, code)
             if is_delegated is False:
                 operator.backend = CPU
             for graph in operator.ancestors():
@@ -111,8 +111,8 @@ class Outline:
         query = sa.select(s.graph.c.id, s.source.c.file, s.source.c.line, s.source.c.code)
         query = query.join(s.source).where(s.graph.c.stage_id == index.stage.id)
         for id_, file, line, code in connection.execute(query):
-            if where := place(file, line):
-                self.sources[index.graphs[id_]] = Source(where, code)
+            if where := source_line(file, line):
+                self.sources[index.graphs[id_]] = SourceCode(where, code)
 
     def _group(self, index: StageIndex) -> None:
         for alias, element in index.aliases:

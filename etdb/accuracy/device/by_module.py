@@ -21,7 +21,7 @@ from etdb.queries.catalog.logged import Key, LoggedIteration
 from etdb.store.labels import module_label
 from etdb.store.names import listed
 from etdb.store.rows import Row
-from etdb.timing.recording import place
+from etdb.timing.recording import source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 
@@ -33,7 +33,7 @@ def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:
     for path, returned in _module_outputs(graph).items():
         last = graph.operators[returned[-1].operator_id]
         node = CallNode(module_label(path), "module", root, module=path, op=last.op)
-        node.source, node.code = place(last.file, last.line), last.code
+        node.source, node.code = source_line(last.file, last.line), last.code
         outputs = [_dequantized(method, graph, logged, value.id) for value in returned]
         if all(outputs):
             for n, output in enumerate(filter(None, outputs)):

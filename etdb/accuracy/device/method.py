@@ -15,7 +15,7 @@ from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
 from etdb.store.labels import common_module
 from etdb.store.rows import Row
-from etdb.timing.recording import full_name, place
+from etdb.timing.recording import full_name, source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 OUTPUTS = "(outputs)"
@@ -171,6 +171,6 @@ def _node(site: Site, root: CallNode) -> CallNode:
     node.module = common_module(operator.module for operator in site.operators)
     if len({operator.source_id for operator in site.operators}) == 1:
         first = site.operators[0]
-        node.source, node.code = place(first.file, first.line), first.code
+        node.source, node.code = source_line(first.file, first.line), first.code
     node.operator_id = site.operators[0].id if len(site.operators) == 1 else None
     return node

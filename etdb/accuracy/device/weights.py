@@ -21,7 +21,7 @@ from etdb.store.blobs import read_blob
 from etdb.store.labels import common_module, module_label
 from etdb.store.names import listed
 from etdb.store.rows import Row
-from etdb.timing.recording import place
+from etdb.timing.recording import source_line
 from etdb.values import dtypes
 
 #: Operators that only rearrange or convert a weight on its way to the one that uses it.
@@ -48,7 +48,7 @@ def add_weight_details(
         cause.node.target.module = common_module(op.module for op in differing.values())
     if len({op.source_id for op in differing.values()}) == 1:
         first = next(iter(differing.values()))
-        cause.node.target.source = place(first.file, first.line)
+        cause.node.target.source = source_line(first.file, first.line)
         cause.node.target.code = first.code
     origin = "parameters" if differing else cause.origin
     result.cause = replace(cause, origin=origin, explanation="; ".join(text))
