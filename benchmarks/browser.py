@@ -56,7 +56,7 @@ def without_modules(record: Path) -> None:
 
 
 def write_dump(path: Path) -> None:
-    """One iteration, with a time for each instruction of the record."""
+    """Make a dump of one iteration, with a time for each instruction of the record."""
     from executorch.devtools.etdump import schema_flatcc as schema
     from executorch.devtools.etdump.serialize import serialize_to_etdump_flatcc
 
@@ -72,7 +72,7 @@ def write_dump(path: Path) -> None:
 
 
 async def seconds_by_step(database: Path) -> dict[str, float]:
-    """For each step, its slowest key."""
+    """Return the time of the slowest key press in each step."""
     seconds: dict[str, float] = defaultdict(float)
     app = Browser(Store(database), Viewpoint())
     start = time.perf_counter()

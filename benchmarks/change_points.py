@@ -43,7 +43,7 @@ NOISES: dict[str, Noise] = {
 
 
 def marks(noise: Noise, pct: float, before: int, after: int, trials: int) -> list[list[int]]:
-    """For each simulated series, the runs at which a lasting change is said to begin."""
+    """Return the runs at which a lasting change is detected, for each simulated series."""
     random = np.random.default_rng(0)
     levels = np.repeat([1, 1 + pct / 100], [before, after])
     series = (levels * np.exp(noise(random, levels.size)) for _ in range(trials))

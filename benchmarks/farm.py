@@ -24,7 +24,7 @@ REPEATS = 15
 
 
 class Farm:
-    """Loads one real profile again and again, each time as another run."""
+    """Load one real profile again and again, each time as another run."""
 
     def __init__(self, folder: Path, events: int, layers: int) -> None:
         options = (f"--events={events}", f"--layers={layers}")
@@ -51,7 +51,7 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def growth(what: str, pairs: list[tuple[float, float]]) -> float:
-    """The pairs took turns, so that other work on the machine fell on both alike."""
+    """Compare paired times. They alternated, so other load on the machine affects both alike."""
     small, large = (statistics.median(times) for times in zip(*pairs, strict=True))
     print(f"{what}: {small * 1e3:.1f} ms against {large * 1e3:.1f} ms, {large / small:.2f} times")
     return large / small

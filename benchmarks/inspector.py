@@ -50,7 +50,7 @@ class Bench:
         return measure(BIN / "etdb", "load", self.database, *files)
 
     def side_by_side(self, size: str) -> tuple[Cost, Cost]:
-        """Taking turns spreads any other work on the machine over both."""
+        """Time both alternately, so that other load on the machine affects them alike."""
         record, program, dump = self.files(size)
         ours, theirs = [], []
         for _ in range(self.repeats):

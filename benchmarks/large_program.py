@@ -18,7 +18,7 @@ LAYOUTS = ("constants", "named_data", "one_blob")
 
 
 def export(partitioners: list) -> tuple:
-    """The tables of a stack of linear layers, and the bytes of each segment."""
+    """Return the tables of a stack of linear layers, and the bytes of each segment."""
     import torch
     from executorch.exir import to_edge_transform_and_lower
     from executorch.exir._serialize._flatbuffer_program import _flatbuffer_to_program
@@ -38,7 +38,7 @@ def aligned(size: int) -> int:
 
 
 def save(path: Path, program, contents: list[bytes], sizes: dict[int, int]) -> None:
-    """Write the program with some segments enlarged to `sizes`. What they gain is a hole."""
+    """Write the program with some segments enlarged to `sizes`. The added bytes are sparse."""
     from executorch.exir._serialize._flatbuffer_program import _program_to_flatbuffer
     from executorch.exir._serialize._program import _ExtendedHeader, _insert_flatbuffer_header
 

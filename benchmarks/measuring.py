@@ -1,4 +1,4 @@
-"""The time and memory of whole processes."""
+"""Measure the time and memory of whole processes."""
 
 import compileall
 import os
@@ -42,13 +42,13 @@ def measure(*command: object) -> Cost:
 
 
 def typical(costs: Sequence[Cost]) -> Cost:
-    """The median time, and the highest peak."""
+    """Return the median time, and the highest peak."""
     seconds, peaks = zip(*costs, strict=True)
     return Cost(statistics.median(seconds), max(peaks))
 
 
 def compile_etdb() -> None:
-    """Give a checkout the bytecode that pip gives an installed package, and so gave its rivals."""
+    """Compile a checkout to bytecode, as pip did for the tools that it is compared with."""
     package = Path(etdb.__file__).parent
     for folder in (package, package / "ingest", package / "queries"):  # Links are not followed.
         compileall.compile_dir(folder, quiet=1)

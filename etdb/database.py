@@ -305,9 +305,9 @@ class Database:
         """
         from etdb.queries.diff.answer import DiffOptions, diff
 
-        question = DiffOptions(by, method, warmup, depth, fail_above)
+        options = DiffOptions(by, method, warmup, depth, fail_above)
         with self._store.reading() as connection:
-            return diff(connection, base, new, question)
+            return diff(connection, base, new, options)
 
     def history(
         self,

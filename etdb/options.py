@@ -1,4 +1,4 @@
-"""The values that the options of a load and an export take, and the names of the stages."""
+"""The choices of the load and export options, and the names of the export stages."""
 
 from collections.abc import Collection
 
@@ -15,7 +15,7 @@ EXPORT_TO = {
 
 #: The steps of an export, in order. ExecuTorch records edge_after_transform if passes were given.
 STAGES = ("aten", "quantized", "edge", "edge_after_transform", "lowered", "final")
-#: What the name of a stage begins with if it is one partition's TOSA graph.
+#: The name prefix of a stage that holds one partition's TOSA graph.
 TOSA_STAGE = "tosa:"
 #: The operator that stands for a delegate from the stage `lowered` on.
 DELEGATE_CALL = "higher_order.executorch_call_delegate"
@@ -27,5 +27,5 @@ def require_choice(option: str, value: str, choices: Collection[str]) -> None:
 
 
 def stage_order(name: str) -> tuple[int, str]:
-    """A sort key: the steps of an export, and then the user's own stages by name."""
+    """Return a sort key: export stages in order, then the user's own stages by name."""
     return STAGES.index(name) if name in STAGES else len(STAGES), name

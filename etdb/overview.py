@@ -43,7 +43,7 @@ def can_ask(question: Question) -> bool:
 
 
 class Overview:
-    """Each answer is computed once, and all from one state of the database."""
+    """Compute one model's answers on demand and cache them, all in one read transaction."""
 
     def __init__(self, connection: sa.Connection, name: str | None, baseline: str | None) -> None:
         self.connection = connection
@@ -60,9 +60,9 @@ class Overview:
         with suppress(UsageError):
             _, timed = choose_run(connection, name, None)
             self.name, self.is_estimated = f"{model.name}@{timed.name}", bool(timed.is_estimated)
-        #: What the accuracy answer compares, as `etdb accuracy` takes them; empty if nothing.
+        #: The runs that `accuracy` compared, as arguments for `etdb accuracy`; empty if none.
         self.compared: tuple[str, ...] = ()
-        #: Its reference in words, and what it found.
+        #: That comparison's reference, in words, and the first divergence that it found.
         self.reference = ""
         self.cause: Cause | None = None
         self._answers: dict[Hashable, Answer] = {}
@@ -108,7 +108,7 @@ class Overview:
         return self.ask(diff.diff, self.baseline, self.name, options, True)
 
     def history(self, builds: str | None = None) -> Answer:
-        """The history of this model, the baseline's model, and those that match `builds`."""
+        """Return the history of this model, the baseline's model, and those matching `builds`."""
         globs = [self.model]
         if self.baseline is not None:
             globs.append(names.find(self.connection, self.baseline)[0].name)
@@ -117,7 +117,7 @@ class Overview:
         return self.ask(history_by_device, tuple(globs))
 
     def accuracy(self, by: str = "node") -> Answer:
-        """Compare with the baseline, or as last saved, or else with the exported graph."""
+        """Compare with the baseline, or else the last saved reference, or the exported graph."""
         return self.ask(self._accuracy, by)
 
     def _accuracy(self, connection: sa.Connection, by: str) -> pd.DataFrame:
@@ -144,7 +144,7 @@ class Overview:
         return None
 
     def _as_saved(self, target: ComparedRun, by: str) -> tuple[str | None, AccuracyOptions] | None:
-        """The reference and the options of the run's latest saved comparison."""
+        """Return the reference and the options of the run's latest saved comparison."""
         c = s.comparison.c
         saved = self.connection.execute(
             sa.select(s.comparison, s.run.c.name.label("run"), s.model.c.name.label("model"))

@@ -35,7 +35,7 @@ class LoadResult:
 
 @dataclass(frozen=True)
 class Answer:
-    """A query's result for a page or a workbook, which shows a failure and does not stop at it."""
+    """A query's result or its error, for a report or workbook that must go on after a failure."""
 
     frame: pd.DataFrame | None
     #: Why there is no frame, and which file would give one.
@@ -64,7 +64,7 @@ class DelegationInfo:
     delegation_by_operator: dict[str, DelegationBreakdown]
 
     def get_summary(self) -> str:
-        """The three totals, a line each."""
+        """Return the three totals, one per line."""
         totals = {
             "Total delegated subgraphs": self.num_delegated_subgraphs,
             "Number of delegated nodes": self.num_delegated_nodes,
@@ -75,7 +75,7 @@ class DelegationInfo:
         )
 
     def get_operator_delegation_dataframe(self) -> pd.DataFrame:
-        """A row for each operator type, sorted, and a last row `Total`."""
+        """Return a row for each operator type, sorted, and a last row `Total`."""
         from etdb.values.frames import frame
 
         rows = [
@@ -107,7 +107,7 @@ class Node:
     #: As `file:line`.
     source: str | None
     code: str | None
-    #: Of a value, or of an operator that has one result.
+    #: The dtype and shape are those of a value, or of an operator that has one result.
     dtype: str | None
     shape: tuple[int | str, ...] | None
     #: The backend that took an operator, or whose delegate this is.

@@ -45,7 +45,7 @@ def page() -> str:
 
 
 def _group(name: str) -> tuple[str, str, list[sa.Table]]:
-    """A module's title and subject, from its docstring `Title: subject.`, and its tables."""
+    """Return a module's title and subject, from its docstring `Title: subject.`, and tables."""
     module = import_module(f"{schema.__name__}.{name}")
     title, about = str(module.__doc__).splitlines()[0].split(": ", 1)
     tables = [item for item in vars(module).values() if isinstance(item, sa.Table)]

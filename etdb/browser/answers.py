@@ -42,7 +42,7 @@ def answer_choices() -> list[Choice]:
 
 
 class ResultTable(DataTable[Text]):
-    """Rows of a result. Choosing a cell closes the screen, which returns the cell's text."""
+    """A table of results. Choosing a cell closes the screen, and returns the cell's text."""
 
     def __init__(self) -> None:
         super().__init__(zebra_stripes=True)

@@ -1,4 +1,4 @@
-"""The application, and how it starts."""
+"""Start the browser application."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Browser(App[None]):
 
 
 def browse(store: Store, wanted: Viewpoint) -> int:
-    """Returns the exit status. A bad name is refused before the screen is taken over."""
+    """Run the browser and return its exit status. Check the name before opening the screen."""
     store.open()
     with collect_notes(), store.reading() as connection:
         locate(connection, wanted)

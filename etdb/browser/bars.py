@@ -15,7 +15,7 @@ _LEAST_NAME = 6
 
 
 def viewpoint_line(viewpoint: Viewpoint, width: int) -> Text:
-    """Each field behind the key that picks it. The longest names give way first."""
+    """Render the top bar: each field after its key. The longest names are truncated first."""
     labels = [
         plain(key, f"bold {CODE}") + plain(f" {field} ", DIM) for field, key in PICKERS.items()
     ]
@@ -37,7 +37,7 @@ def note_texts(notes: Notes) -> list[Text]:
 
 
 def notes_line(notes: Notes) -> Text:
-    """The first of them, behind the key that shows them all."""
+    """Render the status bar: the first note, after the key that shows them all."""
     if not notes:
         return Text()
     return plain("n", f"bold {CODE}") + plain(f" 1/{len(notes)} ", DIM) + note_texts(notes)[0]

@@ -1,4 +1,4 @@
-"""The pane that shows the selected element, and from which its neighbours are followed."""
+"""The pane that describes the selected element, with links to its neighbours."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from etdb.queries.graph.stage_index import Element
 from etdb.queries.outline.elements import Outline
 
 _MARGIN = 2
-_ROOMY = 20  # From this height on, a blank line parts the sections.
+_ROOMY = 20  # From this height on, a blank line separates the sections.
 
 
 class Details(LineList[Entry]):
@@ -74,7 +74,7 @@ class Details(LineList[Entry]):
             self.post_message(self.Followed(target))
 
     def follow_section(self, title: str) -> bool:
-        """Follow its only link, or else put the cursor on its first. False if it has none."""
+        """Follow a section's only link, or move to its first. Return whether it has any."""
         entries = next((each.entries for each in self._sections if each.title == title), ())
         links = [entry for entry in entries if _target(entry)]
         if len(links) == 1:

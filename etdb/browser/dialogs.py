@@ -1,4 +1,4 @@
-"""What opens over the browser: a list to choose from, and a text to read."""
+"""The browser's dialogs: a list to choose from, and a text to read."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from textual.widgets import Input, Static
 from etdb.browser.line_list import LineList
 from etdb.browser.search import matching
 
-#: Gives the line of the choice at a position, for a width.
+#: Renders the choice at a position as a line of a given width.
 Draw = Callable[[int, int], Text]
 
 
@@ -33,7 +33,7 @@ class Matches(LineList[int], can_focus=False):
 
 
 class Chooser(ModalScreen[int]):
-    """Narrows a list as the user types, and gives the position of what is chosen."""
+    """Filter a list as the user types, and return the position of the chosen item."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),

@@ -1,4 +1,4 @@
-"""Where the user has been."""
+"""The browser's back and forward history."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class History:
         self._is_walking = False
 
     def add(self, visit: Visit, is_walk: bool = False) -> None:
-        """A walk through the tree, however long, is one visit: the place where it ends."""
+        """Record a visit. Consecutive cursor moves in the tree (`is_walk`) count as one."""
         if visit == self.peek(0):
             return
         if not (is_walk and self._is_walking):

@@ -1,4 +1,4 @@
-"""The keys: what they do, and the sheet that lists them."""
+"""The key bindings, and the help that lists them."""
 
 from __future__ import annotations
 

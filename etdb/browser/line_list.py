@@ -1,4 +1,4 @@
-"""A list with a cursor that draws only the lines in view, so that its length costs nothing.
+"""A list widget that renders only the visible lines, so that it is fast at any length.
 
 Textual's own tree and lists measure every row, which takes seconds for 50,000.
 """
@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 
 
 class LineList(ScrollView, Generic[Item], can_focus=True):
-    """A subclass says how an item is drawn, and what moving to it or choosing it does."""
+    """Subclasses override `draw`, `chosen` and, if they need it, `moved`."""
 
     COMPONENT_CLASSES: ClassVar[set[str]] = {"line-list--cursor"}
     DEFAULT_CSS = """
@@ -52,7 +52,7 @@ class LineList(ScrollView, Generic[Item], can_focus=True):
         raise NotImplementedError
 
     def moved(self, item: Item) -> None:
-        """The user has moved the cursor."""
+        """Handle the user moving the cursor to `item`."""
 
     @property
     def line_width(self) -> int:

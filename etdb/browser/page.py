@@ -1,4 +1,4 @@
-"""What is said about one element, section by section."""
+"""Build the sections of the details pane for one element."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Section(NamedTuple):
 
 
 def sections(outline: Outline, element: Element) -> list[Section]:
-    """The elements come last, as there may be tens of thousands."""
+    """Return the non-empty sections. Elements come last, as there may be tens of thousands."""
     times = outline.times
     is_type = (element.kind, element.key) in outline.types
     is_root = element is outline.root
@@ -109,7 +109,7 @@ def _sources(outline: Outline, element: Element) -> Iterator[Entry]:
         return
     # An export records no line for a module, so those of its operators stand for it.
     operators = outline.times.slowest_first(outline.operators_in(element))
-    if element is outline.slowest:  # It is so by its own operators, not by its modules'.
+    if element is outline.slowest:  # It was ranked by its own operators, without submodules.
         operators = [operator for operator in operators if operator.parent is element] or operators
     lines: dict[SourceCode, Element] = {}
     for operator in operators:
@@ -124,7 +124,7 @@ def _sources(outline: Outline, element: Element) -> Iterator[Entry]:
 
 
 def _source(source: SourceCode, operator: Element | None) -> Iterator[Entry]:
-    """The whole path is given at the operator. Elsewhere a long one would crowd the pane."""
+    """Yield a source line and its code. Shorten the path if it is a link to an operator."""
     if operator is None:
         yield plain(source.line)
     else:

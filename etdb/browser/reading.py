@@ -1,4 +1,4 @@
-"""Read an outline off the screen's thread, along with the notes that its queries make."""
+"""Read an outline and its notes in a background thread."""
 
 from __future__ import annotations
 
@@ -55,5 +55,5 @@ def read(store: Store, wanted: Viewpoint) -> Reading:
     warnings_first = dict(sorted(notes.items(), key=lambda item: -item[1]))
     reading = Reading(outline, Catalogue(outline), warnings_first)
     if len(outline.elements) > _LARGE:
-        gc.collect()  # Or the collector's first passes over it would each stall a key.
+        gc.collect()  # Otherwise its first passes over the outline would delay key presses.
     return reading

@@ -1,4 +1,4 @@
-"""One element as one line: its name, time, share and backend.
+"""Render an element as one line: its name, time, share and backend.
 
 All of a model's text reaches the screen through `plain`, so none of it is markup or an escape.
 """
@@ -33,7 +33,7 @@ def share_of(row: Row | None) -> str:
 
 
 def contents(element: Element) -> str:
-    """Such as `float32[1, 8]`, for each result."""
+    """Describe each result of an element, such as `float32[1, 8]`."""
     return ", ".join(
         (dtype or "")
         + ("" if shape is None else f"[{', '.join(map(str, shape))}]")
@@ -43,7 +43,7 @@ def contents(element: Element) -> str:
 
 
 def label(element: Element, name: str | None = None) -> Text:
-    """The name, followed by what it is."""
+    """Render an element's name, followed by its type or shape."""
     if element.kind == "operator":
         what, style = contents(element), ""
     elif element.parent is None and element.kind != "root":
@@ -88,7 +88,7 @@ def heading_line(outline: Outline, name: str, width: int) -> Text:
 
 
 def _columns(outline: Outline, name: Text, cells: list[Text], backend: Text, width: int) -> Text:
-    """Columns that the stage cannot fill, or the screen cannot hold, are left out."""
+    """Lay out a line, omitting columns that have no data or do not fit."""
     time, share, bar = cells
     right = Text()
     if outline.times.whole:

@@ -66,7 +66,7 @@ class BrowserScreen(Screen[None]):
         return self._has_read or action in _WITHOUT_READING
 
     def go(self, target: Element | Visit, step: int = 0) -> None:
-        """Show it. A step moves through the history; without one, the history grows."""
+        """Show a target. Move `step` entries through the history, or add an entry if it is 0."""
         self.workers.cancel_node(self)
         visit = self._visit(target) if isinstance(target, Element) else target
         if visit.viewpoint == self.reading.outline.viewpoint:
@@ -85,7 +85,7 @@ class BrowserScreen(Screen[None]):
         except EtdbError as error:
             self._say(f"error: {error}", ERROR)
             self._failed = visit
-            if step:  # Or a model that has been removed would bar the way.
+            if step:  # Step past the entry, or a removed model would block the history.
                 self._history.move(step)
             return
         is_first, self._has_read = not self._has_read, True
@@ -124,7 +124,7 @@ class BrowserScreen(Screen[None]):
             self._headings.update(heading_line(outline, order, self.modules.line_width))
 
     def on_module_tree_walked(self, event: ModuleTree.Walked) -> None:
-        # While a key is held down, only the place that the cursor has reached is worth showing.
+        # While a key is held down, skip the elements that the cursor has already left.
         if event.element is self.modules.items[self.modules.cursor]:
             self._select(event.element)
             self._history.add(self._visit(event.element), is_walk=True)

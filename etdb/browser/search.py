@@ -1,4 +1,4 @@
-"""Finding elements by a few typed words."""
+"""Search elements by the words that the user types."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from etdb.queries.outline.elements import Outline
 
 
 def searchable(name: str, *others: str) -> str:
-    """A line for the name as it is, and then one in lower case for it and for each other word."""
+    """Build an item's search text: its name, then the name and each other word in lower case."""
     return "\n".join((name, *(word.casefold() for word in (name, *others))))
 
 
 def matching(texts: Sequence[str], query: str) -> list[int]:
-    """Where the `searchable` texts are that hold every word, those with the closest name first."""
+    """Return the positions of the `searchable` texts that hold every word, best match first."""
     query = query.strip()
     folded = query.casefold()
     found = list(range(len(texts)))
@@ -31,7 +31,7 @@ def matching(texts: Sequence[str], query: str) -> list[int]:
 
 
 class Catalogue:
-    """Every element, with the text by which it is found: types first, then the slowest."""
+    """Every element with its search text: types first, then the slowest."""
 
     def __init__(self, outline: Outline) -> None:
         nodes = (e for key, e in outline.elements.items() if key not in outline.types)

@@ -37,7 +37,7 @@ class QueryEditor(TextArea):
 
 
 class SqlPane(ModalScreen[str]):
-    """Keeps its query and rows while closed. Choosing a cell closes it, and gives that text."""
+    """Run SQL, keeping the query and rows while closed. Choosing a cell returns its text."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("tab", "app.focus_next", "Query or rows"),

@@ -1,4 +1,4 @@
-"""The user's SQL, run in a process of its own.
+"""Run the user's SQL in a child process.
 
 A thread could not be stopped, and would keep its lock and its memory. The two processes exchange
 a line of JSON each way for each query.
@@ -40,7 +40,7 @@ class SqlProcess:
         self._turn = asyncio.Lock()
 
     async def ask(self, query: str) -> Reply:
-        """Cancelling this ends the query. The next one starts another process."""
+        """Run a query. Cancelling this stops the child, and the next query starts another."""
         async with self._turn:
             try:
                 reply = json.loads(await self._exchange(json.dumps(query).encode() + b"\n"))
@@ -77,7 +77,7 @@ class SqlProcess:
 
 
 def serve() -> None:
-    """The child. It ends with its input, so it does not outlive even a browser that is killed."""
+    """Answer queries in the child. Exit when stdin closes, even if the browser was killed."""
     store = Store(json.loads(sys.stdin.readline()))
     queries: SimpleQueue[str] = SimpleQueue()
 

@@ -16,7 +16,7 @@ from etdb.queries.outline.elements import Outline
 
 
 class ModuleTree(LineList[Element]):
-    """Its items are the elements in sight. Children are listed when their graph is opened."""
+    """A tree whose items are the expanded elements. Children are listed on opening a graph."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("right,l", "open", show=False),
@@ -42,7 +42,7 @@ class ModuleTree(LineList[Element]):
         self._list(outline.root)
 
     def reveal(self, element: Element) -> None:
-        """Put the cursor on it, or else on the nearest graph around it. A type has neither."""
+        """Move the cursor to an element, or to its nearest listed ancestor. Ignore a type."""
         if element.parent or element is self.outline.root:
             if not self._open.issuperset(element.ancestors()):
                 self._open.update(element.ancestors())
@@ -107,12 +107,12 @@ class ModuleTree(LineList[Element]):
 
 
 def _opens(element: Element) -> bool:
-    """The graphs that an operator calls stand beside it, not under it."""
+    """Return whether it can expand. An operator cannot: the graphs it calls are its siblings."""
     return element.kind != "operator" and bool(element.elements)
 
 
 def _short_name(element: Element) -> str:
-    """Without what the lines above it already say."""
+    """Return its name without the prefix that its ancestors already show."""
     name = element.name
     branch = next((g for g in element.ancestors() if g.kind in ("branch", "delegate")), None)
     if branch:

@@ -1,4 +1,4 @@
-"""Completing the names of models, runs, methods and stages from the database."""
+"""Complete the names of models, runs, methods and stages from the database."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from click.shell_completion import BashComplete, CompletionItem, add_completion_
 from etdb.errors import EtdbError
 from etdb.notes import collect_notes
 
-#: What each parameter names. Click itself completes commands, options, choices and paths.
+#: The kind of name that each parameter takes. Click completes options, choices and paths.
 _KINDS = dict.fromkeys(("name", "base", "new", "reference", "baseline"), "name") | {
     "model": "model",
     "models": "model",
@@ -22,7 +22,7 @@ _KINDS = dict.fromkeys(("name", "base", "new", "reference", "baseline"), "name")
 
 
 class _Bash(BashComplete):
-    """Unless bash-completion is loaded, bash takes `MODEL@RUN` for three words."""
+    """Complete `MODEL@RUN`, which bash splits into three words without bash-completion."""
 
     _is_split = False
 
@@ -66,5 +66,5 @@ def _complete(kind: str, ctx: click.Context, incomplete: str) -> list[Completion
 
 
 def _is_plain(name: str) -> bool:
-    """Shells paste a completion into the command line as it is, where it must stay one word."""
+    """Return whether a name needs no quoting, since shells insert a completion as it is."""
     return all(char.isalnum() or char in "@_-+.=" for char in name)

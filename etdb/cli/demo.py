@@ -66,7 +66,7 @@ def _copy_sample(folder: Path) -> list[str]:
 
 
 def _is_there(path: Path, content: bytes) -> bool:
-    """Return whether the sample's file already exists. Refuse to overwrite any other file."""
+    """Return whether the sample file exists. Raise if a different file has its name."""
     try:
         if path.read_bytes() == content:
             return True

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _renames(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
-    """Split at the last =, as OLD may end in a URL."""
+    """Parse each OLD=NEW. Split at the last =, since OLD may end in a URL."""
     pairs: dict[str, str] = {}
     for text in texts:
         old, _, new = text.rpartition("=")
@@ -63,7 +63,7 @@ def merge(db: str, others: tuple[str, ...], rename: dict[str, str]) -> None:
 
 
 def _summary(outcomes: pd.DataFrame) -> str:
-    """`1 run added; 1 model, 2 files already there`."""
+    """Count the outcomes in words: `1 run added; 1 model, 2 files already there`."""
     clauses = []
     for outcome in ("added", "updated", "already there"):
         counts = Counter(outcomes.kind[outcomes.outcome == outcome])

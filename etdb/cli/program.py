@@ -1,4 +1,4 @@
-"""What surrounds every command: notes, errors and exit statuses."""
+"""Print a command's notes and errors, and choose its exit status."""
 
 import io
 import logging
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 GATE_FAILED = 1
 BAD_INPUT = 2
-# As a shell reports SIGINT and SIGPIPE. Click would give 1, which is kept for a failed gate.
+# The shell's statuses for SIGINT and SIGPIPE. Click would use 1, which means a failed gate.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
@@ -49,7 +49,7 @@ def _replace_closed_streams() -> None:
 
 @contextmanager
 def _errors_as_exit_statuses() -> Iterator[None]:
-    """Turn all that is not a bug into a message and an exit status."""
+    """Turn each expected error into a message and an exit status. A bug keeps its traceback."""
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
@@ -67,11 +67,11 @@ def _explain(error: BaseException) -> int | None:
         remark("error", str(error))
         return BAD_INPUT
     if isinstance(error, click.ClickException):
-        text = io.StringIO()  # Click quotes what was typed, with its passwords and escapes.
+        text = io.StringIO()  # Click's message may quote a password or an escape sequence.
         error.show(text)
         write_err("\n".join(safe_lines(text.getvalue())))
         return error.exit_code
-    if isinstance(error, OSError):  # Such as a temporary folder that is full, or help's stdout.
+    if isinstance(error, OSError):  # For example, a full disk, or `--help` into a closed pipe.
         drop_stdout()
         if isinstance(error, BrokenPipeError):
             return PIPE_CLOSED
@@ -82,7 +82,7 @@ def _explain(error: BaseException) -> int | None:
 
 
 def show_gated(ask: Callable[[], "pd.DataFrame"], show: Callable[["pd.DataFrame"], None]) -> None:
-    """Show an answer even if it fails its gate, which then ends the command."""
+    """Show an answer. If it fails its gate, still show it, and then exit with status 1."""
     try:
         show(ask())
     except CheckError as error:
@@ -93,7 +93,7 @@ def show_gated(ask: Callable[[], "pd.DataFrame"], show: Callable[["pd.DataFrame"
 
 
 class _NoteHandler(logging.Handler):
-    """Prints each note once, however many of a command's queries make it."""
+    """Print each note once, even if several queries log it."""
 
     def __init__(self) -> None:
         super().__init__()

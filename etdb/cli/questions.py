@@ -14,7 +14,7 @@ from etdb.questions.options import db_argument
 
 
 def question_command(question: Question) -> click.Command:
-    """The command calls the question's `Database` method, and hands the result to its display."""
+    """Make a command that calls the question's `Database` method and displays the result."""
 
     def ask(db: str, output: Output, **options: Any) -> None:
         def show(frame: Any) -> None:

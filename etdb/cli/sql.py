@@ -82,7 +82,7 @@ def _decode_query(name: str, data: bytes) -> str:
 
 
 def _number_or_text(text: str) -> int | float | str:
-    """A number only if nothing is lost by it: a commit such as 0123456 or 12e4567 stays text."""
+    """Parse a number only if it prints back the same, so 0123456 and 12e4567 stay text."""
     with suppress(ValueError):
         if str(int(text)) == text and int(text) in _SQL_INTEGERS:
             return int(text)

@@ -18,7 +18,7 @@ from etdb.store import schema as s
 def export(
     store: Store, out: str | os.PathLike[str], to: str | None, name: str | None
 ) -> list[Path]:
-    """Write the files, all from one state of the database, and list them."""
+    """Write the files from one read transaction, and return their paths."""
     if not os.fspath(out):
         raise UsageError("the path to export to is empty")
     path = output_path(out)
@@ -32,7 +32,7 @@ def export(
 
 
 def names_in(connection: sa.Connection, name: str | None) -> list[str]:
-    """`name`, once it is known to exist; or without one, every model's."""
+    """Return `[name]` after checking that it exists, or every model's name if it is None."""
     every = list(connection.scalars(sa.select(s.model.c.name).order_by(s.model.c.name)))
     if name or not every:
         names.find(connection, name)

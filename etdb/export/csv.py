@@ -40,7 +40,7 @@ def export(connection: sa.Connection, folder: Path, name: str | None) -> list[Pa
 
 
 def _table_queries() -> Iterator[tuple[str, sa.Executable]]:
-    """Each table's and view's name, and the query that reads it."""
+    """Yield each table's and view's name, and the query that reads it."""
     for table in metadata.sorted_tables:
         names = [column.name for column in table.c if (table.name, column.name) not in _LEFT_OUT]
         # Untyped columns give the values as stored, which is how `etdb sql` shows them.

@@ -13,8 +13,8 @@ from etdb.output.files import make_folder, replacing
 
 @contextmanager
 def replacing_in(folder: Path) -> Iterator[Callable[[str], Path]]:
-    """Give a function from a file's name to its draft. None takes effect until the block ends."""
-    # The drafts go into place as `drafts` closes, and `undoing` sees whether all of them did.
+    """Yield a function from file name to temporary path. Replace all the files, or none."""
+    # Closing `drafts` renames the files. If one rename fails, `undoing` reverts the others.
     with ExitStack() as undoing, ExitStack() as drafts:
         undoing.enter_context(_made(folder))
 
@@ -43,7 +43,7 @@ def _made(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _restored_on_failure(target: Path) -> Iterator[None]:
-    """A rename can fail after others succeeded, as when a spreadsheet holds one file open."""
+    """Restore `target` on failure: a later rename can fail, as when Excel has that file open."""
     kept = target.with_name(f".etdb-{os.urandom(8).hex()}.old")
     existed = target.exists()
     try:
@@ -52,7 +52,7 @@ def _restored_on_failure(target: Path) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            with suppress(OSError):  # What cannot be replaced now was not replaced before.
+            with suppress(OSError):  # If it cannot be restored, it was never replaced either.
                 kept.replace(target) if existed else target.unlink()
             raise
     finally:

@@ -1,4 +1,4 @@
-"""A Parquet data set: `TABLE/KEY=VALUE/data.parquet`, with a partition for each run or build."""
+"""Export a Parquet data set, `TABLE/KEY=VALUE/data.parquet`, partitioned by run or build."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
 
 
 class _Folder:
-    """A machine that lacks the ETRecord must not erase the modules of one that has it."""
+    """Write partitions, but keep any that were exported from more files, such as an ETRecord."""
 
     def __init__(self, out: Path) -> None:
         self._out = out
@@ -53,7 +53,7 @@ class _Folder:
         known: set[str],
         tables: Iterable[data_set.DataSetTable],
     ) -> None:
-        """One partition of a build or a run, whose own table is called as its `kind` is."""
+        """Write one partition. `kind` is "build" or "run", which also names its main table."""
         file = Path(f"{kind}_key={key}", "data.parquet")
         if lacking := (known_in(self._out / kind / file) or set()) - known:
             self._kept.append(f"{name} (with its {' and '.join(sorted(lacking))})")

@@ -31,7 +31,7 @@ def write_parquet(
     batches: Iterable[Sequence[Sequence[Any]]],
     known: Collection[str],
 ) -> None:
-    """No more than a row group is held. The draft's name begins with a dot, which readers skip."""
+    """Write one row group at a time, to a hidden temporary file that readers skip."""
     schema = pa.schema((name, _TYPES[kind]) for name, kind in columns.items())
     schema = schema.with_metadata({_KNOWN: ",".join(sorted(known))})
     make_folder(path.parent)
@@ -52,7 +52,7 @@ def write_parquet(
 
 
 def known_in(path: Path) -> set[str] | None:
-    """What a file's writer knew; None if the file is missing or damaged."""
+    """Return what the exporting database held, or None if the file is missing or damaged."""
     try:
         with path.open("rb") as file:
             metadata = pq.read_schema(file).metadata or {}

@@ -1,4 +1,4 @@
-"""A trace of every timed run."""
+"""Export the timed runs as a Perfetto trace."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def _timed_runs(connection: sa.Connection, name: str | None) -> list[tuple[Row, 
         runs += [(model, run) for run in own if run.id in timed]
     if not runs:
         if len(chosen) == 1:
-            choose_run(connection, chosen[0], None)  # Its error is the more precise.
+            choose_run(connection, chosen[0], None)  # Raises a more specific error.
         raise NoDataError("no model has a timed run to trace; load an ETDump")
     return runs
 
@@ -65,7 +65,7 @@ def _timed_runs(connection: sa.Connection, name: str | None) -> list[tuple[Row, 
 def _live_bytes(
     connection: sa.Connection, model: Row, run: Row
 ) -> dict[tuple[str, int | None], int]:
-    """The planned bytes in use, by method and instruction."""
+    """Return the planned bytes in use, by method and instruction."""
     if run.is_estimated:
         note("there is no memory counter: an estimate does not say when instructions run")
         return {}

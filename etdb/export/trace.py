@@ -1,4 +1,4 @@
-"""A run as tracks of nested slices."""
+"""Lay out a run's events as tracks of nested slices."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _LANES_IN_TRACK = 1_000_000  # Sets the tracks' sort indices apart.
 
 
 class RunTrace:
-    """One run's slices. All times here are whole nanoseconds since its first event."""
+    """Write one run's slices. Times are whole nanoseconds since its first event."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class RunTrace:
         }
         self._scales = {e.unit: _nanoseconds_per_tick(e.unit) for e in recording.events}
         self._scale = _nanoseconds_per_tick(recording.unit)
-        #: By track, each lane's id and the time from which it is free.
+        #: For each track, its lanes as [id, time from which it is free].
         self._lanes: dict[str, list[list[int]]] = defaultdict(list)
         self._counts: Counter[str] = Counter()
         self._origin = 0  # The current iteration's start, in the run's ticks.
@@ -85,7 +85,7 @@ class RunTrace:
         self._explain(moved)
 
     def annotate(self, notes: Sequence[str]) -> None:
-        """Keep the remarks in the trace, for whoever is sent it."""
+        """Store the notes in the trace, so that whoever opens it sees them."""
         if notes:
             track = self._trace.track("Notes", -1)
             arguments = {f"note {number}": text for number, text in enumerate(notes, 1)}
@@ -106,9 +106,9 @@ class RunTrace:
         high: int,
         extra: Arguments,
     ) -> None:
-        """Write siblings, whose parent spans `low` to `high` on `holder`, a track and its lane."""
+        """Write sibling slices. Their parent spans `low` to `high` on `holder`: (track, lane)."""
         free = low
-        cursors = {True: low, False: low}  # A backend's totals do not follow its parts.
+        cursors = {True: low, False: low}  # A backend's totals run beside its parts, not after.
         for piece in slices:
             event = piece.event
             if piece.start is not None:
@@ -156,7 +156,7 @@ class RunTrace:
         return all(free <= start for _, free in self._lanes[track])
 
     def _lane(self, track: str, start: int, end: int) -> int:
-        """The id of the track's first lane that is free from `start`."""
+        """Reserve the track's first lane that is free from `start`, and return its id."""
         lanes = self._lanes[track]
         lane = next((lane for lane in lanes if lane[1] <= start), None)
         if lane is None:
@@ -181,7 +181,7 @@ class RunTrace:
 
 
 def _extent(roots: Sequence[Slice]) -> tuple[int, int, int]:
-    """In ticks, where the runtime's own events begin and end, and where the first of all begins."""
+    """Return the start and end of the runtime's own events, and the earliest start, in ticks."""
     starts = [piece.start for piece, _ in walk(roots) if piece.start is not None]
     spans = [
         (root.start, root.start + root.ticks)

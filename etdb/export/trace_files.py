@@ -1,4 +1,4 @@
-"""The two encodings of a trace that Perfetto opens. Both are written as events come."""
+"""Stream a trace in either format that Perfetto opens: JSON or protobuf."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ class TraceFile(ABC):
 
     @abstractmethod
     def group(self, name: str) -> None:
-        """Begin a group, which takes all that follows."""
+        """Start a group. The tracks that follow belong to it."""
 
     @abstractmethod
     def track(self, name: str, order: int) -> int: ...
 
     @abstractmethod
     def label(self, name: str, category: str, arguments: Arguments) -> bytes:
-        """Encode, once, what many slices have in common."""
+        """Encode a name, category and arguments once, for many slices to share."""
 
     @abstractmethod
     def begin(self, track: int, label: bytes, start: int, end: int, more: Arguments) -> None: ...
@@ -73,7 +73,7 @@ class JsonTrace(TraceFile):
         self._add(b'%b%b},"tid":%d,"ts":%d.%03d,"dur":%d.%03d' % (label, rest, track, *times))
 
     def end(self, track: int, time: int) -> None:
-        """The slice was written whole."""
+        """Do nothing: `begin` wrote the duration."""
 
     def live_bytes(self, time: int, level: int) -> None:
         fields = b'"ph":"C","name":"Planned live","ts":%d.%03d,"args":{"bytes":%d}'
@@ -88,7 +88,7 @@ class JsonTrace(TraceFile):
 
 
 def _json(**values: object) -> bytes:
-    # Perfetto shows a \u escape in a name as it stands.
+    # Perfetto does not decode \u escapes in names.
     return _utf8(json.dumps(values, separators=(",", ":"), ensure_ascii=False)[1:-1])
 
 
@@ -146,7 +146,7 @@ class NativeTrace(TraceFile):
         self._event(self._counter, time, _number(_TYPE, _COUNT) + _number(_LEVEL, level))
 
     def finish(self) -> None:
-        """A trace is only its packets."""
+        """Do nothing: the format has no footer."""
 
     def _annotations(self, arguments: Arguments) -> bytes:
         fields = b""
@@ -182,7 +182,7 @@ class NativeTrace(TraceFile):
 
 @lru_cache(maxsize=2**16)
 def _up_to_time(track: int, fields: bytes) -> bytes:
-    """An event and the tag of its timestamp, which are the same in every iteration."""
+    """Encode an event up to its timestamp's value. These bytes repeat in every iteration."""
     return _nested(_EVENT, fields + _number(_TRACK, track)) + _varint(_TIMESTAMP << 3)
 
 

@@ -1,4 +1,4 @@
-"""Tables as an Excel workbook, in which numbers are numbers and text is only ever text."""
+"""Write tables as an Excel workbook. Numbers stay numbers, and text never becomes a formula."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _UNWRITABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _CUT = " [cut]"
 _ROWS_MEASURED = 1000
 _WIDEST = 60
-_WIDER = {"finding": 100, "note": 120, "source": 120}  # A source's end is what matters.
+_WIDER = {"finding": 100, "note": 120, "source": 120}  # The file name ends a long path.
 _PROSE = ("finding", "note")  # Columns of sentences, which wrap.
 _LINE_HEIGHT, _TALLEST_ROW = 15, 409
 _NUMBER_FORMATS = {"_ms": "#,##0.000000", "_pct": "0.0", "_cycles": "#,##0", "bytes": "#,##0"}
@@ -40,7 +40,7 @@ class Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
-    """One question, and each model's answer."""
+    """One question's answers, by model."""
 
     title: str
     answers: dict[Subject, Answer]
@@ -119,7 +119,7 @@ class _Writer:
 
 
 def _stacked(sheet: Sheet) -> Columns:
-    """The models' rows in one table, which has every column that any of them has."""
+    """Concatenate the models' rows into one table, with the union of their columns."""
     table: Columns = {}
     for subject, answer in sheet.answers.items():
         if answer.frame is not None:
@@ -150,13 +150,13 @@ def _width(name: str, values: Sequence[Any]) -> int:
 
 
 def _lines(table: Columns, index: int) -> int:
-    """How many lines a row's sentences wrap to, since not every viewer fits its height to them."""
+    """Return how many lines a row's text wraps to, since not every viewer fits rows to text."""
     texts = ((table[name][index] or "", _WIDER[name]) for name in _PROSE if name in table)
     return max((math.ceil(len(text) / width) for text, width in texts), default=1)
 
 
 def _write_cell(page: Any, row: int, column: int, value: Any, style: Any) -> bool:
-    """Write by type, never by what a text looks like; and tell whether it had to be cut."""
+    """Write a cell by its Python type, not by how it looks. Return whether it was truncated."""
     if isinstance(value, bool):
         page.write_boolean(row, column, value)
         return False

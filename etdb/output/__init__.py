@@ -1,1 +1,1 @@
-"""Answers as text and files. What the command line imports at start-up needs no pandas."""
+"""Write answers as text and files. Importing these modules does not import pandas."""

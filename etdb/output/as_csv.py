@@ -26,15 +26,15 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 
 def csv_lines(names: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    """The header and then each row, one at a time."""
+    """Yield the header line, and then a line for each row."""
     writer = csv.writer(_Line())
     for row in chain([names], rows):
-        # Most cells of an export are integers, which are spared the call.
+        # Most cells of an export are integers, so skipping the call for them is faster.
         yield writer.writerow([value if type(value) is int else _cell(value) for value in row])
 
 
 class _Line:
-    """Hands each line back, ending in LF, which suits both spreadsheets and shell tools.
+    """A file for `csv.writer` that returns each line, ending in LF for the sake of shell tools.
 
     The writer itself keeps CRLF: before Python 3.13 it would otherwise not quote a lone CR.
     """

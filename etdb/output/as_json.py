@@ -22,7 +22,7 @@ def as_json(frame: pd.DataFrame) -> str:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """Number the repeats, as `id`, `id_2`, since an object holds each key once."""
+    """Number repeated names, as `id`, `id_2`, since an object's keys must be unique."""
     keys: list[str] = []
     for name in names:
         key, number = name, 1

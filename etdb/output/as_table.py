@@ -1,6 +1,6 @@
-"""A plain-text table that fits a given width.
+"""Lay out a plain-text table that fits a given width.
 
-What does not fit gives way in this order: headers wrap, expendable columns are left out, text
+If it is too wide, then in this order: headers wrap, expendable columns are left out, text
 wraps, and the table continues in further blocks of columns. Numbers are never broken.
 
 It is laid out here because rich's tables cut cells and take seconds for thousands of rows.
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _GAP = "  "
-#: Text of up to this width is worth an expendable column, or a further block, to keep whole.
+#: Rather than wrap text of up to this width, drop an expendable column or start another block.
 _ROOMY_TEXT = 44
 #: Text is squeezed to no less than this to keep a table in one block.
 _TIGHT_TEXT = 20
@@ -37,7 +37,7 @@ def as_table(frame: pd.DataFrame, width: int = sys.maxsize) -> str:
 
 
 def columns_to_leave_out(frame: pd.DataFrame, width: int, expendable: Sequence[str]) -> list[str]:
-    """Which of `expendable` there is no room for. The later in it, the better a column's claim."""
+    """Return the `expendable` columns that do not fit. Earlier ones are dropped first."""
     if frame.empty or not expendable:
         return []
     columns = {column.name: _Sized(column) for column in readable_columns(frame)}
@@ -52,7 +52,7 @@ def columns_to_leave_out(frame: pd.DataFrame, width: int, expendable: Sequence[s
 
 
 class _Sized:
-    """A column, measured."""
+    """A column with the widths of its cells and header."""
 
     def __init__(self, column: Column) -> None:
         self.name = column.name
@@ -62,7 +62,7 @@ class _Sized:
         self._header_width = max(_widest_piece(column.name), 1)
 
     def needs(self, text_limit: int) -> int:
-        """The width that it takes with its header wrapped, and its text wrapped at the limit."""
+        """Return its width with the header wrapped, and text wrapped at `text_limit`."""
         cells = self._cell_width if self.is_numeric else min(self._cell_width, text_limit)
         return max(cells, min(self._header_width, text_limit))
 
@@ -80,7 +80,7 @@ def _fits(columns: Sequence[_Sized], width: int, text_limit: int) -> bool:
 
 
 def _blocks(columns: list[_Sized], width: int) -> list[list[_Sized]]:
-    """Share the columns among blocks, with row numbers by which to follow a row through them."""
+    """Split the columns into blocks that fit, each starting with the row numbers."""
     numbers = [str(number) for number, _ in enumerate(columns[0].cells, 1)]
     row_numbers = _Sized(Column("#", numbers, is_numeric=True))
     blocks = [[row_numbers, columns[0]]]
@@ -92,7 +92,7 @@ def _blocks(columns: list[_Sized], width: int) -> list[list[_Sized]]:
 
 
 def _widths(columns: list[_Sized], width: int) -> list[int]:
-    """Give the room to the cells first, and what is left to make the headers fewer lines."""
+    """Choose column widths: fit the cells first, then use spare room to unwrap the headers."""
     text_limit = min(width, max(column.needs(width) for column in columns))
     while text_limit > 2 and not _fits(columns, width, text_limit):
         text_limit -= 1
@@ -139,12 +139,12 @@ def _text_width(text: str) -> int:
 
 
 def _widest_piece(text: str) -> int:
-    """The least width at which `wrap` need not break a word."""
+    """Return the smallest width at which `wrap` breaks no word."""
     return max((_text_width(piece.rstrip()) for piece in _PIECES.findall(text)), default=0)
 
 
 def wrap(text: str, width: int) -> list[str]:
-    """Break one line of text. Nothing is lost but the spaces at the breaks."""
+    """Wrap one line of text. Only the spaces at the breaks are dropped."""
     if _text_width(text) <= width:
         return [text]
     lines = [""]

@@ -1,4 +1,4 @@
-"""A DataFrame's cells as plain Python values, which is all that the formats need of pandas."""
+"""Convert a DataFrame's cells to plain Python values."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def column_names(frame: pd.DataFrame) -> list[str]:
 
 
 def column_values(frame: pd.DataFrame) -> list[list[Any]]:
-    """A list for each column, with None for what is missing. Each cell keeps its own type."""
+    """Return a list for each column, with None for missing values. Cells keep their own types."""
     return [_values(column) for _, column in frame.items()]
 
 
@@ -27,7 +27,7 @@ def rows_of(frame: pd.DataFrame) -> list[Cells]:
 
 
 def time_unit(columns: Container[Any], figure: str) -> str:
-    """That of a frame or a row. It has the figure in cycles only if their rate is not known."""
+    """Return the unit of `figure` in a frame or row: cycles only if the clock rate is unknown."""
     return "cycles" if f"{figure}_cycles" in columns else "ms"
 
 

@@ -1,4 +1,4 @@
-"""Where an answer goes, and in which format."""
+"""Write an answer to stdout or a file, in the chosen format."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Output:
 
     @classmethod
     def choose(cls, format: str | None, file: str | None) -> Output:
-        """Settle the format: as asked, or else by the file's extension, or else a table."""
+        """Use the given format, or else the one for the file's extension, or else a table."""
         if file is None or file == "-":
             return cls(format or "table", None)
         path = output_path(file)
@@ -80,7 +80,7 @@ class Output:
         if sys.stdout.isatty():
             write_out(visible_lines(text))
         else:
-            # A mark trips up scripts, so a pipe gets one only where a spreadsheet would need it.
+            # A BOM breaks some scripts, so a pipe gets one only if a spreadsheet would need it.
             mark = BOM if self.format == "csv" and not text.isascii() else ""
             write_out(mark + text, "utf-8")
 
@@ -110,7 +110,7 @@ def _print_table(frame: pd.DataFrame, expendable: Sequence[str]) -> None:
 
 
 def _described(frame: pd.DataFrame, name: object) -> str:
-    """A column's name and, if all rows have the same label or count in it, that too."""
+    """Return a column's name, with its value if that is the same label or count in every row."""
     values = frame[str(name)]
     is_constant = values.nunique(dropna=False) == 1 and values.notna().all()
     return f"{name} ({values.iloc[0]})" if is_constant and values.dtype.kind != "f" else str(name)

@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Write files atomically: a failed write leaves the old contents."""
 
 import errno
 import os
@@ -24,7 +24,7 @@ def output_path(name: str | os.PathLike[str]) -> Path:
 
 
 def require_writable(path: Path) -> None:
-    """Refuse before the work what `replacing` would refuse after it, as far as that can be told."""
+    """Raise now, before any slow work, if `replacing(path)` is sure to fail."""
     with _explained(path):
         if path.is_dir():
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
@@ -35,7 +35,7 @@ def require_writable(path: Path) -> None:
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:
-    """Write UTF-8, with line ends as they are given."""
+    """Write UTF-8, without translating line endings."""
     with (
         replacing(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
@@ -45,10 +45,10 @@ def write_text(path: Path, pieces: Iterable[str]) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a path to write to, which takes the place of `path` once the block has succeeded."""
+    """Yield a temporary path, which replaces `path` if the block succeeds."""
     with _explained(path):
         if path.exists() and not path.is_file():
-            yield path  # A pipe or a device is written to, and a folder fails to open.
+            yield path  # Write straight to a pipe or a device. A folder will fail to open.
             return
         _refuse_to_overwrite(path)
         target = Path(os.path.realpath(path))  # A link stays a link.
@@ -71,7 +71,7 @@ def make_folder(path: Path) -> None:
 
 def _refuse_to_overwrite(path: Path) -> None:
     if path.exists():
-        if not os.access(path, os.W_OK):  # A rename would not ask.
+        if not os.access(path, os.W_OK):  # A rename would ignore the file's permissions.
             raise UsageError(f"{path}: cannot be written: it is read-only")
         with path.open("rb") as file:
             if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
@@ -83,7 +83,7 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        raise  # The reader has had enough, which is not the user's mistake.
+        raise  # The reader closed the pipe, which is not a usage error.
     except FileNotFoundError as error:
         raise UsageError(f"{path}: cannot be written: its folder does not exist") from error
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What a database looks like in a notebook."""
+"""Describe a database as HTML, for a notebook."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Cells as a person wants to read them: rounded, shortened and safe to print."""
+"""Format cells for people: rounded, shortened and safe to print."""
 
 from __future__ import annotations
 
@@ -84,5 +84,5 @@ def _short_sources(values: list[Any]) -> list[Any]:
 
 
 def _endings(path: str) -> list[str]:
-    """`a/b/c.py` gives `c.py` and `b/c.py`."""
+    """List a path's suffixes, shortest first: `a/b/c.py` gives `c.py` and `b/c.py`."""
     return [path[slash.end() :] for slash in re.finditer(r"[/\\]", path)][::-1]

@@ -1,4 +1,4 @@
-"""Printing that no name in a file can turn into a command to the terminal, or into a crash."""
+"""Print untrusted text safely: escape control characters, and hide passwords."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from etdb.text.paths import without_passwords
 
 
 def visible(text: str) -> str:
-    """Spell out what cannot be seen, such as ESC, a line break or a change of direction."""
+    """Escape unprintable characters, such as ESC, line breaks and text direction marks."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -25,12 +25,12 @@ def terminal_width() -> int:
 
 
 def safe_lines(text: str) -> list[str]:
-    """The lines of a message, which may quote anything that the user typed."""
+    """Split a message into lines, with passwords hidden and control characters escaped."""
     return visible_lines(without_passwords(text)).split("\n")
 
 
 def write_out(text: str, encoding: str | None = None) -> None:
-    """Write to stdout, by default in its own encoding, spelling out the characters it lacks."""
+    """Write to stdout, by default in its own encoding, escaping the characters that it lacks."""
     rest = memoryview(text.encode(encoding or sys.stdout.encoding, "backslashreplace"))
     try:
         while rest:  # With PYTHONUNBUFFERED, a write can stop short without an error.
@@ -44,7 +44,7 @@ def write_out(text: str, encoding: str | None = None) -> None:
 
 
 def write_err(text: str) -> None:
-    """Write to stderr. If nobody can read it, the command still does its work."""
+    """Write to stderr, ignoring a failure so that the command still does its work."""
     try:
         sys.stderr.write(text)
         sys.stderr.flush()
@@ -53,7 +53,7 @@ def write_err(text: str) -> None:
 
 
 def drop_stdout() -> None:
-    """Python flushes the stream as it exits, and would fail there again."""
+    """Point a broken stdout at /dev/null, or Python's flush at exit would fail again."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -70,5 +70,5 @@ def say(line: str = "") -> None:
 
 
 def remark(label: str, message: str) -> None:
-    """Print a message on stderr. It is not wrapped, so that its paths can be copied or searched."""
+    """Print `label: message` on stderr, unwrapped so that its paths can be copied."""
     write_err(f"{label}: " + "\n  ".join(safe_lines(message)) + "\n")

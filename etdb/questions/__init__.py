@@ -22,29 +22,37 @@ Task = Literal["start", "speed", "size", "correctness", "changes", "explore", "s
 class Question(NamedTuple):
     #: The name of its command, and of its `Database` method.
     name: str
+    #: The heading that lists it in `etdb --help`.
     task: Task
-    #: The command's help. The first line is its summary in `etdb --help` and in the browser.
+    #: The command's help: pass `__doc__`. The first line, of at most 60 characters, is its summary
+    #: in `etdb --help` and in the browser.
     help: str
+    #: Whole command lines, at least one, which end its help.
     examples: Sequence[str]
-    #: The function that returns its DataFrame, called as `(connection, name=..., by=..., ...)`
-    #: with every operand and option as a keyword. None if a model's name is not enough to ask it.
+    #: The function that returns its DataFrame, as "etdb.queries.NAME.answer:FUNCTION". It is called
+    #: as `(connection, name=..., by=..., ...)`, with every operand and option as a keyword.
+    #: None if a model's name is not enough to ask it.
     answer: str | None
-    #: The function that prints it, called as `(output, frame, options)`. None prints it as it is.
+    #: The function that prints it, named likewise and called as `(output, frame, options)`, where
+    #: `options` has the command's arguments and `db`. None prints the plain table.
     display: str | None = None
-    #: The groupings: what a row can stand for. The first is the default.
+    #: The groupings, or choices of `--by`: what a row can stand for. The first is the default.
     by: tuple[str, ...] = ()
     #: The option that picks the grouping.
     by_keyword: str = "by"
-    #: The command's arguments after DB.
+    #: The command's arguments after DB; by default, an optional NAME. Others are written as
+    #: `Option("reference", required=False)` or `Option("names", nargs=-1)`.
     operands: Sequence[Option] = (name_argument,)
-    #: Its options, apart from the grouping, `--format` and `-o`.
+    #: Its options; `options.py` has the common ones. The grouping, `--format` and `-o` are added.
     options: Sequence[Option] = ()
     #: A SELECT that gives a row if the model whose id is `:model` has the data to answer it.
-    #: A load then suggests the command, and lists it in `LoadResult.answers`.
+    #: A load then suggests the command, and lists it in `LoadResult.answers`. It runs in every
+    #: load, on SQLite and PostgreSQL, so keep it fast and portable.
     needs: str | None = None
     #: Whether that suggestion names the run that was loaded, and not only the model.
     suggests_run: bool = False
-    #: The groupings that get a sheet in the workbook: True for all, False for none.
+    #: The groupings that get a sheet in the workbook: True for all, False for none, or a tuple.
+    #: Excel limits a sheet's title, `Name by grouping`, to 31 characters.
     in_workbook: bool | tuple[str, ...] = True
     #: The groupings that get a table in the report, in the same way.
     in_report: bool | tuple[str, ...] = True

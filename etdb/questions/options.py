@@ -14,6 +14,7 @@ class Option:
 
     It decorates a function as those do, but imports click only then: a load in Python reads every
     question's declaration. `choices=` and `is_path=` stand in for click's `Choice` and `Path`.
+    End the help of a `multiple=True` option with "Repeatable."
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class Option:
 
 
 def choice_option(flag: str, choices: Sequence[str], help: str, metavar: str = "WHAT") -> Option:
-    """An option whose default is the first choice. The choices are added to its help."""
+    """Make an option that defaults to its first choice, and lists the choices in its help."""
     listed = ", ".join([f"{choices[0]} (the default)", *choices[1:]])
     help = f"{help}: {listed}."
     return Option(flag, choices=choices, default=choices[0], metavar=metavar, help=help)
@@ -55,7 +56,7 @@ def warmup_option(default: int) -> Option:
 
 
 def pairs_option(*names: str, help: str) -> Option:
-    """A repeatable `K=V` option, which reaches the command as a dict."""
+    """Make a repeatable `K=V` option, which reaches the command as a dict."""
     return Option(*names, metavar="K=V", multiple=True, callback=parse_pairs, help=help)
 
 

@@ -21,7 +21,7 @@ def scripts() -> list[str]:
 
 
 def policy(allowed: Iterable[str]) -> str:
-    """A Content-Security-Policy under which only these scripts run, and nothing is fetched."""
+    """Return a Content-Security-Policy that runs only these scripts, and fetches nothing."""
     digests = (base64.b64encode(hashlib.sha256(script.encode()).digest()) for script in allowed)
     hashes = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
     # Plotly styles its elements inline, and older versions decode a tiny image that they carry.
@@ -36,7 +36,7 @@ def _static(name: str) -> str:
 
 
 def _plotly() -> str:
-    """plotly.js with its licence banner. It is found without importing plotly, which is slow."""
+    """Read plotly.js, with its licence banner, without importing plotly, which is slow."""
     spec = find_spec("plotly")
     for folder in (spec and spec.submodule_search_locations) or ():
         bundle = Path(folder, "package_data", "plotly.min.js")

@@ -1,4 +1,4 @@
-"""The pieces of Plotly figures, as plain dicts that plotly.js 2.27 and later can draw."""
+"""Build Plotly traces and layouts, as plain dicts for plotly.js 2.27 and later."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;",
 
 
 def text(name: object, longest: int = _LONGEST_HOVER) -> str:
-    """A name as Plotly must be given it. A long one keeps its end, which says the most."""
+    """Escape a name for Plotly. A long one is cut at the start, as its end is more specific."""
     shown = visible(str(name))
     if len(shown) > longest:
         shown = "…" + shown[1 - longest :]
@@ -44,7 +44,7 @@ def hover(title: object, lines: Iterable[str]) -> str:
 
 
 def details(frame: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:
-    """For each row, those of the columns `names` that it has, as the tables show them."""
+    """Return each row's `name: value` lines for the columns `names`, formatted as in tables."""
     columns = readable_columns(frame[[name for name in names if name in frame]])
     return [
         [f"{each.name}: {each.cells[row]}" for each in columns if each.cells[row] != MISSING]
@@ -53,7 +53,7 @@ def details(frame: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:
 
 
 def hovers(frame: pd.DataFrame, title: str, names: Sequence[str]) -> Trace:
-    """The part of a trace that says what each row is. It uses no template, so names stay text."""
+    """Return a trace's hover fields. They use no template, so that names stay plain text."""
     texts = list(map(hover, frame[title], details(frame, names)))
     return {"hovertext": texts, "hoverinfo": "text"}
 
@@ -69,7 +69,7 @@ def axis(title: str | None = None, **others: Any) -> dict[str, Any]:
 
 
 def counting_axis(title: str, last: int, **others: Any) -> dict[str, Any]:
-    """An axis of whole numbers, which Plotly would halve if they are few."""
+    """Make an axis of whole numbers. With few of them, Plotly would add ticks at halves."""
     return axis(title, zeroline=False, showgrid=False, dtick=1 if last < 12 else None, **others)
 
 
@@ -86,7 +86,7 @@ def layout(height: int, **others: Any) -> dict[str, Any]:
 
 
 def level(first: float, last: float, height: float) -> Trace:
-    """A dotted line to read the other traces against."""
+    """Make a dotted horizontal reference line."""
     return {
         "type": "scatter",
         "mode": "lines",
@@ -98,7 +98,7 @@ def level(first: float, last: float, height: float) -> Trace:
 
 
 def bars(lengths: Sequence[float | None], colour: str | Sequence[str], **others: Any) -> Trace:
-    """Horizontal bars, placed by number so that equal or numeric names do not merge or move."""
+    """Make horizontal bars, positioned by index so that equal or numeric names stay in order."""
     trace = {"type": "bar", "orientation": "h", "x": lengths, "y": list(range(len(lengths)))}
     return trace | {"marker": {"color": colour}} | others
 
@@ -123,7 +123,7 @@ def bar_layout(labels: Sequence[object], title: str, **others: Any) -> dict[str,
 
 
 def thinned(frame: pd.DataFrame, weights: pd.Series[Any]) -> pd.DataFrame:
-    """At most `MOST_POINTS` rows, in order: the weightiest of each stretch of neighbours."""
+    """Downsample to `MOST_POINTS` rows, keeping the heaviest of each run of adjacent rows."""
     if len(frame) <= MOST_POINTS:
         return frame
     ranked = weights.reset_index(drop=True).astype(float).fillna(float("-inf"))
@@ -132,5 +132,5 @@ def thinned(frame: pd.DataFrame, weights: pd.Series[Any]) -> pd.DataFrame:
 
 
 def left_out(shown: int, total: int, which: str) -> list[str]:
-    """The remark that a figure needs if it does not draw everything."""
+    """Return a note if a figure shows only some of its data."""
     return [f"Showing {shown:,} of {total:,} {which}."] if shown < total else []

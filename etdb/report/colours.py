@@ -1,4 +1,4 @@
-"""Okabe and Ito's colours, which stay apart under the common kinds of colour blindness."""
+"""The Okabe-Ito palette, which is distinguishable with the common kinds of colour blindness."""
 
 from itertools import cycle
 
@@ -10,17 +10,17 @@ NO_BACKEND = "runtime or unknown"
 
 
 def pale(colour: str) -> str:
-    """Mixed with twice as much white."""
+    """Mix a colour with twice as much white."""
     return "#" + bytes((level + 2 * 255) // 3 for level in bytes.fromhex(colour[1:])).hex()
 
 
 def ink_on(colour: str) -> str:
-    """The colour of text that can be read on this one."""
+    """Return a text colour that is readable on this background."""
     return "white" if colour in (BLUE, GREEN, RED) else INK
 
 
 class Palette:
-    """Gives each backend one colour for a whole report."""
+    """Give each backend one colour for a whole report."""
 
     def __init__(self) -> None:
         self._given = {"CPU": ORANGE, "XnnpackBackend": BLUE, NO_BACKEND: GREY}

@@ -1,4 +1,4 @@
-"""Amounts that add up, drawn as the tree of modules that they belong to."""
+"""Draw amounts as an icicle chart of the modules that they belong to."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from etdb.report.parts import Figure
 from etdb.store.labels import TOP_LEVEL
 
 _MOST_LEVELS = 8
-_MOST_PARTS = 100  # Of a path. A weight's name may have any number.
+_MOST_PARTS = 100  # In a module path. A weight's name can have any number of dots.
 _LEVEL_HEIGHT = 42
 #: In a tree too large to draw whole, siblings with less of the total than this are merged.
 _LEAST_SHARE = 0.002
@@ -48,7 +48,7 @@ class _Box:
         return sum(self.amounts.values())
 
     def key(self, colour: Callable[[str], str]) -> tuple[str, str]:
-        """Its entry in the legend: a label and a colour."""
+        """Return its legend entry: a label and a colour."""
         kind = max(self.amounts, key=self.amounts.__getitem__)
         if len(self.amounts) == 1:
             return kind, colour(kind)
@@ -58,7 +58,7 @@ class _Box:
 def icicle(
     name: str, leaves: Sequence[Leaf], unit: str, colour: Callable[[str], str]
 ) -> Figure | None:
-    """A box takes the full colour of a kind only if all its leaves are of that kind."""
+    """Make the chart. A box is pale if its leaves are of several kinds."""
     drawn = [leaf for leaf in leaves if leaf.amount > 0]
     if not drawn:
         return None
@@ -102,7 +102,7 @@ def _tree(name: str, leaves: Sequence[Leaf]) -> _Box:
 
 
 def _label(path: Sequence[str]) -> str:
-    """A bare index says little, so it keeps its container's name."""
+    """Return a path's last part, with its container's name if that part is only an index."""
     return ".".join(path[-2:]) if path[-1].isdigit() else path[-1]
 
 
@@ -113,7 +113,7 @@ def _path(leaf: Leaf) -> list[str]:
 
 
 def _flattened(root: _Box, least: float) -> list[tuple[_Box, int | None, int]]:
-    """Each box with its parent's place in this sequence, and its depth."""
+    """List the boxes breadth first, each with its parent's position in the list, and its depth."""
     queue: list[tuple[_Box, int | None, int]] = [(root, None, 0)]
     for place, (box, _, depth) in enumerate(queue):
         queue += [(child, place, depth + 1) for child in _children(box, least)]
@@ -121,7 +121,7 @@ def _flattened(root: _Box, least: float) -> list[tuple[_Box, int | None, int]]:
 
 
 def _children(box: _Box, least: float) -> list[_Box]:
-    # A module that only wraps another needs no row.
+    # A module that only wraps another shares a box with it.
     children = [*map(_unwrapped, box.modules.values()), *box.leaves]
     small = [child for child in children if child.total < least]
     if not small:
@@ -172,7 +172,7 @@ def _trace(
 
 
 def _caption(box: _Box, whole: float, unit: str) -> str:
-    """Plotly hides a caption that does not fit, so a narrow box gives both lines to its name."""
+    """Return a box's name and amount, or only the name if Plotly would hide both for lack of room."""
     lines = [box.label, charts.amount(box.total, unit)]
     room = _LETTERS_ACROSS * box.total / whole
     if max(map(len, lines)) > room:

@@ -1,4 +1,4 @@
-"""Sections as HTML. Text is escaped here; figures and tables travel as JSON for the scripts."""
+"""Render sections as HTML. Text is escaped here; figures and tables are embedded as JSON."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _UNFOLDED_LINES = 8
 
 
 def page(name: str, baseline: str | None, sections: Sequence[Section]) -> Iterator[str]:
-    """The whole file, in pieces. Sections that have no data come last."""
+    """Yield the HTML file in chunks. Sections that have no data come last."""
     scripts = assets.scripts()
     sections = sorted(sections, key=lambda section: section.missing is not None)
     against = f" <span>against {_text(baseline)}</span>" if baseline else ""
@@ -46,7 +46,7 @@ def _text(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """A note or an error, which may have several lines."""
+    """Render a note or an error as one sentence of HTML."""
     text = " ".join(map(_text, text.split("\n")))
     text = re.sub(r"`(etdb [^`]*)`", r"<code>\1</code>", text)
     return text if text.endswith(".") else f"{text}."
@@ -132,12 +132,12 @@ def _table(table: TableBlock, section: Section) -> dict[str, Any]:
 
 
 def _sortable(number: float | None) -> float | None:
-    """JSON has no infinity."""
+    """Clamp to a finite number, since JSON has no infinity."""
     return None if number is None else max(-sys.float_info.max, min(number, sys.float_info.max))
 
 
 def _holder(kind: str, content: object) -> str:
-    """An element that the scripts fill from the JSON inside it."""
+    """Return an element that the scripts fill from the JSON inside it."""
     data = json.dumps(content, allow_nan=False, separators=(",", ":"))
     # Without `<`, nothing in a script element can end it or begin a comment.
     data = data.replace("<", "\\u003c")

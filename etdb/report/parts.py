@@ -1,4 +1,4 @@
-"""What a report is made of. Every string here is plain text, except inside a figure's dicts."""
+"""The building blocks of a report. Strings are plain text, except inside a figure's dicts."""
 
 from __future__ import annotations
 
@@ -19,16 +19,16 @@ class Figure:
     layout: dict[str, Any]
     #: The colour of each label.
     legend: Mapping[str, str] = field(default_factory=dict)
-    #: What a reader must know about this figure, such as what it leaves out.
+    #: Shown below the figure, for example to say what it leaves out.
     remarks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Chart:
-    """Figures of which the reader sees one at a time, such as one for each method."""
+    """A set of figures, such as one for each method, shown one at a time."""
 
     views: Mapping[str, Figure]
-    #: What the reader chooses between.
+    #: The label of the menu that picks a figure.
     choice: str = "Method"
 
 
@@ -60,7 +60,7 @@ Block = Chart | TableBlock | Verdict | Finding
 @dataclass(frozen=True)
 class Section:
     title: str
-    #: How to read it.
+    #: A sentence on how to read the section.
     guide: str
     blocks: Sequence[Block] = ()
     notes: Sequence[str] = ()
@@ -76,7 +76,7 @@ def section(
     *,
     if_empty: str = "There is nothing to show.",
 ) -> Section:
-    """A section on `answer`, with its notes; or with the reason why there is no answer."""
+    """Make a section from an answer and its notes, or from the reason why there is no answer."""
     if answer.frame is None:
         return Section(title, guide, missing=answer.missing)
     shown = [block for block in blocks(answer.frame) if _has_content(block)]
@@ -98,7 +98,7 @@ def tables(command: str, answers: Mapping[str, Answer], keyword: str = "by") -> 
 
 
 def by_method(frame: pd.DataFrame, draw: Callable[[pd.DataFrame], Figure | None]) -> Chart:
-    """A figure of each method's rows, for the methods that have something to draw."""
+    """Make a chart with a figure for each method that has something to draw."""
     figures = {str(method): draw(rows) for method, rows in frame.groupby("method", sort=True)}
     return Chart({method: figure for method, figure in figures.items() if figure})
 

@@ -1,4 +1,4 @@
-"""Where the numbers part from the reference's."""
+"""The report's section on where the outputs diverge from the reference's."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _with_short_sources(frame: pd.DataFrame) -> list[str]:
 
 
 def _chart(frame: pd.DataFrame) -> Chart:
-    """A figure for each method, iteration and rank, those with a cause first."""
+    """Make a figure for each method, iteration and rank, those with a cause first."""
     groups = [rows for _, rows in frame.groupby(_PLACES, dropna=False, sort=False)]
     groups.sort(key=lambda rows: not rows["cause"].any())
     shown = groups[:_MOST_VIEWS]
@@ -91,7 +91,7 @@ def _errors(rows: pd.DataFrame, remarks: Sequence[str]) -> Figure:
 
 
 def _scale(errors: Sequence[float | None]) -> tuple[list[float], dict[str, Any]]:
-    """Heights on a log scale that also has a row each for zero, infinity and no figure."""
+    """Return heights and ticks on a log scale, with extra rows for zero, infinity and unknown."""
     logs = [math.log10(error) for error in errors if error and math.isfinite(error)]
     low, high = (math.floor(min(logs)), math.ceil(max(logs))) if logs else (0, -1)
     step = max(1, math.ceil((high - low) / 6))

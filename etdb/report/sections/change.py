@@ -1,4 +1,4 @@
-"""What changed from the baseline."""
+"""The report's section on what changed from the baseline."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _COLOURS = {"slower": RED, "added": PURPLE, "faster": BLUE, "removed": SKY}
 
 
 def change(answers: Mapping[str, Answer]) -> Section:
-    """`answers` holds the comparison by module, and any others to list."""
+    """Chart `answers["module"]`, and list every answer as a table."""
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         lines = [line.replace(" -> ", " → ") for line in frame.attrs["lines"]]
@@ -53,7 +53,7 @@ def _largest(rows: pd.DataFrame) -> Figure | None:
 
 
 def _whiskers(rows: pd.DataFrame, unit: str) -> charts.Trace:
-    """Plotly's own error bars would draw an unknown interval as one of no width."""
+    """Draw confidence intervals. Plotly's error bars would show an unknown one as zero width."""
     bounds = (charts.values(rows, f"change_{end}_{unit}") for end in ("low", "high"))
     return {
         "type": "scatter",

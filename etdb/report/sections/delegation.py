@@ -1,4 +1,4 @@
-"""What the backends took, and what stayed on the CPU."""
+"""The report's sections on what was delegated, and what stayed on the CPU."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _INSIDE, _OUTSIDE = "occurrences_in_delegated_graphs", "occurrences_in_non_deleg
 
 
 def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
-    """`answers` holds those by method, backend and op_type, and any others to list."""
+    """Chart the answers by op_type and backend, and list every answer as a table."""
 
     def blocks(_: pd.DataFrame) -> Iterator[Block]:
         types, backends = answers["op_type"].frame, answers["backend"].frame
@@ -26,7 +26,7 @@ def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
             if figure := _types(types, takers, palette):
                 yield Chart({"all methods": figure})
         for table in tables("delegation", answers):
-            # Compile specs can name folders, which are not for whoever gets the report.
+            # Compile specs can hold local paths, which a shared report should not reveal.
             yield replace(table, frame=table.frame.drop(columns="compile_specs", errors="ignore"))
 
     guide = (

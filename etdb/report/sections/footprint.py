@@ -1,4 +1,4 @@
-"""The program's working memory, and its size."""
+"""The report's sections on the program's planned memory and file size."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _WEIGHTS, _OTHER = "named weights", "other content"
 
 
 def memory(answers: Mapping[str, Answer]) -> Section:
-    """`answers` holds those by instruction and by arena, and any others to list."""
+    """Chart the answers by instruction and arena, and list every answer as a table."""
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         yield by_method(frame, lambda rows: _live_bytes(rows, answers["arena"].frame))
@@ -75,7 +75,7 @@ def _live_bytes(rows: pd.DataFrame, arenas: pd.DataFrame | None) -> Figure:
 
 
 def size(answers: Mapping[str, Answer]) -> Section:
-    """`answers` holds the one by tensor, and any others to list."""
+    """Chart `answers["tensor"]`, and list every answer as a table."""
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         colours = {_WEIGHTS: SKY, _OTHER: GREY}

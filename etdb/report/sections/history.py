@@ -1,4 +1,4 @@
-"""How latency moved across runs and builds."""
+"""The report's section on how latency changed across runs and builds."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def history(answer: Answer, own_run: str) -> Section:
 
 
 def _views(frame: pd.DataFrame, own_run: str) -> list[tuple[str, Figure]]:
-    """A figure for each set of comparable times; first those that hold the report's run."""
+    """Make a figure for each series of comparable times, those with the report's run first."""
     frame = frame.assign(name=frame["model"] + "@" + frame["run"].fillna("").astype(str))
     keys = [name for name in ("series", "method", "estimated") if name in frame]
     views = []

@@ -1,4 +1,4 @@
-"""Where the time goes, and how it varies."""
+"""The report's sections on time by module, and on its spread across iterations."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _SKEWED = 1.25
 
 
 def time_by_module(latency: Mapping[str, Answer], palette: Palette) -> Section:
-    """`latency` holds the answers by operator and by method, and any others to list."""
+    """Chart the answers by operator and method, and list every answer as a table."""
 
     def draw(rows: pd.DataFrame) -> Figure | None:
         method, unit = rows["method"].iloc[0], time_unit(rows, "mean")
@@ -135,7 +135,7 @@ def _spread(rows: pd.DataFrame, whole: Cells) -> Figure:
 
 
 def _round_numbers(times: list[float]) -> list[float]:
-    """Ticks for a log axis. Plotly's own show 20 as 2."""
+    """Return ticks for a log axis, since Plotly's own would label 20 as 2."""
     powers = range(math.floor(math.log10(min(times))), math.ceil(math.log10(max(times))) + 1)
     steps = (1, 2, 5) if len(powers) < 6 else (1,)
     return [float(f"{step}e{power}") for power in powers for step in steps]

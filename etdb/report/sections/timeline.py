@@ -1,4 +1,4 @@
-"""What ran when, within one iteration."""
+"""The report's timeline of one iteration."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ def _bars(rows: pd.DataFrame, unit: str, palette: Palette) -> charts.Trace:
 
 
 def _lefts(rows: pd.DataFrame, unit: str) -> list[float]:
-    """Where each bar begins. Those with no start queue up from the start of what holds them."""
+    """Return each bar's start. Events with no start are laid end to end inside their parent."""
     lefts = []
     free: dict[int, float] = {}
     for row in rows_of(rows):

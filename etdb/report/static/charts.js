@@ -1,6 +1,6 @@
 "use strict";
 
-// The buttons are listed, because Plotly's own set has some that lead to its online service.
+// List the buttons explicitly, because some of Plotly's defaults link to its online service.
 function plotOptions(layout) {
   const canZoom = Boolean(layout.xaxis) && !layout.xaxis.fixedrange;
   return {
@@ -27,7 +27,7 @@ fillEach("chart", (holder, { choice, views }) => {
     legend.replaceChildren(...view.legend.map(legendEntry));
     remarks.replaceChildren(...view.remarks.map((remark) => element("p", {}, remark)));
     plot.style.height = `${view.layout.height}px`;
-    // Plotly writes into what it is given, and ignores the window's width if it has a height.
+    // Plotly mutates its arguments, and ignores the window's width if the layout has a height.
     const { data, layout } = structuredClone(view);
     delete layout.height;
     Plotly.newPlot(plot, data, layout, plotOptions(layout));
