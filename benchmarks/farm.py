@@ -19,7 +19,7 @@ import sqlalchemy as sa
 import etdb
 from benchmarks.measuring import measure
 
-MOST_GROWTH = 1.5
+MAX_GROWTH = 1.5
 REPEATS = 15
 
 
@@ -107,7 +107,7 @@ def meets_targets(db: etdb.Database, farm: Farm, folder: Path, runs: int) -> boo
     is_read = reads_samples(partial(db.history, by="device"))
     print(f"history reads {'the' if is_read else 'no'} samples")
     assert reads_samples(partial(db.latency, "net@run0", warmup=1)), "the check cannot see any"
-    return max(ratios) <= MOST_GROWTH and not is_read
+    return max(ratios) <= MAX_GROWTH and not is_read
 
 
 def main() -> None:

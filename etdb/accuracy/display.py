@@ -6,7 +6,7 @@ import pandas as pd
 
 from etdb.notes import note
 from etdb.output.destination import Output
-from etdb.output.terminal import remark, say, visible
+from etdb.output.terminal import print_labelled, say, visible
 
 _MAX_ROWS = 20
 #: The columns that a terminal gets, under headings that leave room for the names.
@@ -37,7 +37,7 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     by, headline, lines = options["by"], frame.attrs["headline"], frame.attrs["lines"]
     if not output.is_printed_table:
         output.show(frame)
-        remark("note", "\n".join(map(visible, [headline, *lines])))
+        print_labelled("note", "\n".join(map(visible, [headline, *lines])))
         return
     say(headline)
     for line in lines:

@@ -15,7 +15,7 @@ from textual.widgets import DataTable, Footer, Static
 
 from etdb.browser.reading import in_thread
 from etdb.browser.rows import DIM, ERROR, HEADING, WARNING, plain
-from etdb.browser.sql_process import MOST_ROWS
+from etdb.browser.sql_process import MAX_ROWS
 from etdb.errors import EtdbError
 from etdb.notes import collect_notes
 from etdb.output.readable import Column, readable_columns
@@ -57,7 +57,7 @@ class ResultTable(DataTable[Text]):
         self.add_rows(zip(*cells, strict=True))
 
     def count_line(self, is_capped: bool, command: str) -> Text:
-        capped = f"Only the first {MOST_ROWS} rows are shown; `{command}` gives them all."
+        capped = f"Only the first {MAX_ROWS} rows are shown; `{command}` gives them all."
         return plain(capped, WARNING) if is_capped else plain(counted(self.row_count, "row"), DIM)
 
     def on_data_table_cell_selected(self, event: DataTable.CellSelected) -> None:
@@ -86,8 +86,8 @@ class AnswerPane(ModalScreen[str]):
             self._notes.update(plain(str(answer.missing), ERROR))
             return
         frame = answer.frame
-        self._table.fill(readable_columns(frame.dropna(axis="columns", how="all").head(MOST_ROWS)))
-        lines = [self._table.count_line(len(frame) > MOST_ROWS, f"etdb {self._choice.command}")]
+        self._table.fill(readable_columns(frame.dropna(axis="columns", how="all").head(MAX_ROWS)))
+        lines = [self._table.count_line(len(frame) > MAX_ROWS, f"etdb {self._choice.command}")]
         verdict = [frame.attrs.get("headline"), *frame.attrs.get("lines", ())]
         lines += [plain(line) for line in verdict if line]
         lines += [plain(f"note: {note}", DIM) for note in answer.notes]

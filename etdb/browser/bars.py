@@ -11,7 +11,7 @@ from etdb.browser.reading import Notes
 from etdb.browser.rows import CODE, DIM, WARNING, plain
 from etdb.queries.outline.viewpoint import Viewpoint
 
-_LEAST_NAME = 6
+_MIN_NAME = 6
 
 
 def viewpoint_line(viewpoint: Viewpoint, width: int) -> Text:
@@ -22,7 +22,7 @@ def viewpoint_line(viewpoint: Viewpoint, width: int) -> Text:
     values = [plain(value, "bold") if value else plain("none", DIM) for value in viewpoint]
     room = width - sum(label.cell_len + 2 for label in labels) + 2
     for done, value in enumerate(sorted(values, key=lambda value: value.cell_len)):
-        value.truncate(max(_LEAST_NAME, room // (len(values) - done)), overflow="ellipsis")
+        value.truncate(max(_MIN_NAME, room // (len(values) - done)), overflow="ellipsis")
         room -= value.cell_len
     return Text("  ").join(label + value for label, value in zip(labels, values, strict=True))
 

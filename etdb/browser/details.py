@@ -9,7 +9,7 @@ from textual.message import Message
 
 from etdb.browser.history import Visit
 from etdb.browser.line_list import LineList
-from etdb.browser.page import Entry, Link, Section, Timed, sections
+from etdb.browser.page import DetailLink, DetailSection, Entry, Timed, sections
 from etdb.browser.rows import DIM, HEADING, element_line, label, plain, timed_line
 from etdb.queries.graph.stage_index import Element
 from etdb.queries.outline.elements import Outline
@@ -29,7 +29,7 @@ class Details(LineList[Entry]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._sections: list[Section] = []
+        self._sections: list[DetailSection] = []
         self._starts: dict[str, int] = {}  # The line of each section's first entry.
 
     def describe(self, outline: Outline, element: Element) -> None:
@@ -43,10 +43,10 @@ class Details(LineList[Entry]):
     def _lay_out(self, cursor: int) -> None:
         lines: list[Entry] = []
         self._starts = {}
-        for title, entries, remark in self._sections:
+        for title, entries, subtitle in self._sections:
             if title:
                 lines += [Text()] * (self.size.height >= _ROOMY)
-                lines.append(plain(title, HEADING) + plain(f"  {remark}", DIM))
+                lines.append(plain(title, HEADING) + plain(f"  {subtitle}", DIM))
             self._starts[title] = len(lines)
             for entry in entries:
                 if isinstance(entry, Text):
@@ -82,11 +82,11 @@ class Details(LineList[Entry]):
         elif links:
             self.focus()
             self.scroll_to(y=self._starts[title] - 1, animate=False, immediate=True)
-            self.place_cursor(self._starts[title])
+            self.move_cursor(self._starts[title])
         return bool(links)
 
 
 def _target(entry: Entry) -> Element | Visit | None:
-    if isinstance(entry, Link | Timed):
+    if isinstance(entry, DetailLink | Timed):
         return entry.target
     return entry if isinstance(entry, Element) else None

@@ -74,7 +74,7 @@ class Chooser(ModalScreen[int]):
         self._matches.action_step(lines)
 
 
-class Sheet(ModalScreen[None]):
+class TextDialog(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,q,n,question_mark", "dismiss")]
 
     def __init__(self, title: str, content: RenderableType) -> None:

@@ -33,7 +33,7 @@ KEYS = [
     *(Binding(key, f"follow('{title}')", show=False) for title, key in _SECTIONS.items()),
 ]
 
-_EXPLAINED = {
+_KEY_HELP = {
     "↑ ↓  j k": "Move; also page up, page down, home, end and the mouse",
     "→ ←  l h": "Open or close a module",
     "tab": "Switch between the tree and the details",
@@ -52,8 +52,8 @@ _EXPLAINED = {
 }
 
 
-def key_sheet() -> Table:
+def key_help() -> Table:
     table = Table.grid(padding=(0, 2))
-    for keys, meaning in _EXPLAINED.items():
+    for keys, meaning in _KEY_HELP.items():
         table.add_row(Text(keys, HEADING), Text(meaning))
     return table

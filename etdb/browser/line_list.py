@@ -61,9 +61,9 @@ class LineList(ScrollView, Generic[Item], can_focus=True):
     def show(self, items: Sequence[Item], cursor: int = 0) -> None:
         self.items = items
         self.virtual_size = Size(1, len(items))
-        self.place_cursor(cursor)
+        self.move_cursor(cursor)
 
-    def place_cursor(self, at: int) -> None:
+    def move_cursor(self, at: int) -> None:
         self.cursor = max(0, min(at, len(self.items) - 1))
         self._scroll_to_cursor()
         # How far the list can scroll is known only once its new length has been laid out.
@@ -75,7 +75,7 @@ class LineList(ScrollView, Generic[Item], can_focus=True):
         self.scroll_to_region(around, animate=False, force=True, immediate=True)
 
     def on_resize(self) -> None:
-        self.place_cursor(self.cursor)
+        self.move_cursor(self.cursor)
 
     def render_line(self, y: int) -> Strip:
         at, width, style = y + self.scroll_offset.y, self.line_width, self.rich_style
@@ -88,7 +88,7 @@ class LineList(ScrollView, Generic[Item], can_focus=True):
 
     def action_step(self, lines: int) -> None:
         if self.items:
-            self.place_cursor(self.cursor + lines)
+            self.move_cursor(self.cursor + lines)
             self.moved(self.items[self.cursor])
 
     def action_page(self, direction: int) -> None:

@@ -16,12 +16,12 @@ from etdb.queries.outline.elements import CPU, NO_GRAPH, Outline, SourceCode
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 
-_MOST_SOURCES, _MOST_LAYERS = 3, 10
-_MOST_CHARACTERS = 400  # A call may take thousands of arguments.
+_MAX_SOURCES, _MAX_LAYERS = 3, 10
+_MAX_CHARACTERS = 400  # A call may take thousands of arguments.
 _LONG_PATH = re.compile(r"^.+(?=([/\\][^/\\]+){3}$)")  # All but its last three parts.
 
 
-class Link(NamedTuple):
+class DetailLink(NamedTuple):
     text: Text
     target: Element | Visit
 
@@ -34,16 +34,16 @@ class Timed(NamedTuple):
 
 
 #: Text is wrapped. Each of the others takes one line, and may be followed.
-Entry = Text | Element | Link | Timed
+Entry = Text | Element | DetailLink | Timed
 
 
-class Section(NamedTuple):
+class DetailSection(NamedTuple):
     title: str
     entries: Sequence[Entry]
-    remark: str = ""
+    subtitle: str = ""
 
 
-def sections(outline: Outline, element: Element) -> list[Section]:
+def sections(outline: Outline, element: Element) -> list[DetailSection]:
     """Return the non-empty sections. Elements come last, as there may be tens of thousands."""
     times = outline.times
     is_type = (element.kind, element.key) in outline.types
@@ -53,17 +53,21 @@ def sections(outline: Outline, element: Element) -> list[Section]:
     is_own = element.kind == "operator" or element in outline.sources or not outline.sources
     whose = "" if is_own else "of its operators" + (", slowest first" if times.whole else "")
     found = [
-        Section("", list(_facts(outline, element))),
-        Section("Source", [] if is_type else list(_sources(outline, element)), whose),
-        Section("Time", list(_calls(outline, element) if is_type else _time(outline, element))),
-        Section("Slowest layers", layers[:_MOST_LAYERS], "by their own time"),
-        Section("Outside any operator", [Timed(row) for row in times.unowned] if is_root else []),
-        Section("Parent", [element.parent] if element.parent else []),
+        DetailSection("", list(_facts(outline, element))),
+        DetailSection("Source", [] if is_type else list(_sources(outline, element)), whose),
+        DetailSection(
+            "Time", list(_calls(outline, element) if is_type else _time(outline, element))
+        ),
+        DetailSection("Slowest layers", layers[:_MAX_LAYERS], "by their own time"),
+        DetailSection(
+            "Outside any operator", [Timed(row) for row in times.unowned] if is_root else []
+        ),
+        DetailSection("Parent", [element.parent] if element.parent else []),
         _counted("Inputs", list(element.inputs)),
         _counted("Outputs", list(element.consumers)),
-        Section("Type", [type_, *_calls(outline, type_)] if type_ else []),
-        Section("Arguments", list(_arguments(outline, element))),
-        Section("Made from", list(_origins(outline, element))),
+        DetailSection("Type", [type_, *_calls(outline, type_)] if type_ else []),
+        DetailSection("Arguments", list(_arguments(outline, element))),
+        DetailSection("Made from", list(_origins(outline, element))),
         _counted(
             "Elements", times.slowest_first(element.elements) if is_type else element.elements
         ),
@@ -71,8 +75,8 @@ def sections(outline: Outline, element: Element) -> list[Section]:
     return [section for section in found if section.entries]
 
 
-def _counted(title: str, elements: Sequence[Element]) -> Section:
-    return Section(title, elements, f"{len(elements):,}")
+def _counted(title: str, elements: Sequence[Element]) -> DetailSection:
+    return DetailSection(title, elements, f"{len(elements):,}")
 
 
 def _fact(name: str, value: str) -> Text:
@@ -89,13 +93,13 @@ def _facts(outline: Outline, element: Element) -> Iterator[Text]:
     yield title
     facts = []
     if element.op and element.contents:
-        facts.append(_fact("gives", contents(element)[:_MOST_CHARACTERS]))
+        facts.append(_fact("gives", contents(element)[:_MAX_CHARACTERS]))
     backends = outline.backends_of(element)
     if any(backends):
         shares = (f"{name or 'unknown'} ({counted(n, 'operator')})" for name, n in backends.items())
         facts.append(_fact("on", element.backend or ", ".join(shares)))
     if aliases := outline.aliases.get(element):
-        facts.append(_fact("also called", ", ".join(aliases)[:_MOST_CHARACTERS]))
+        facts.append(_fact("also called", ", ".join(aliases)[:_MAX_CHARACTERS]))
     if facts:
         yield Text("  ").join(facts)
 
@@ -115,10 +119,10 @@ def _sources(outline: Outline, element: Element) -> Iterator[Entry]:
     for operator in operators:
         if operator in outline.sources:
             lines.setdefault(outline.sources[operator], operator)
-    for source, operator in list(lines.items())[:_MOST_SOURCES]:
+    for source, operator in list(lines.items())[:_MAX_SOURCES]:
         yield from _source(source, operator)
-    if len(lines) > _MOST_SOURCES:
-        yield plain(f"and {counted(len(lines) - _MOST_SOURCES, 'more line')}", DIM)
+    if len(lines) > _MAX_SOURCES:
+        yield plain(f"and {counted(len(lines) - _MAX_SOURCES, 'more line')}", DIM)
     if operators and not lines:
         yield plain("the files record no source line for it", DIM)
 
@@ -128,7 +132,7 @@ def _source(source: SourceCode, operator: Element | None) -> Iterator[Entry]:
     if operator is None:
         yield plain(source.line)
     else:
-        yield Link(plain(_LONG_PATH.sub("…", source.line)), operator)
+        yield DetailLink(plain(_LONG_PATH.sub("…", source.line)), operator)
     if source.code:
         yield plain(source.code, CODE)
 
@@ -193,10 +197,10 @@ def _figures(outline: Outline, row: Row, of_one: str) -> Iterator[Text]:
 def _arguments(outline: Outline, element: Element) -> Iterator[Text]:
     for name, value in json.loads(outline.arguments.get(element) or "{}").items():
         text = json.dumps(value, ensure_ascii=False)
-        yield _fact(name, text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…")
+        yield _fact(name, text if len(text) <= _MAX_CHARACTERS else text[:_MAX_CHARACTERS] + "…")
 
 
-def _origins(outline: Outline, element: Element) -> Iterator[Link]:
+def _origins(outline: Outline, element: Element) -> Iterator[DetailLink]:
     for stage, name in outline.origins.get(element, ()):
         visit = Visit(outline.viewpoint._replace(stage=stage), ("operator", name))
-        yield Link(plain(name) + plain(f"  at the stage {stage}", DIM), visit)
+        yield DetailLink(plain(name) + plain(f"  at the stage {stage}", DIM), visit)

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TypeVar
 
-from etdb.browser.search import Catalogue
+from etdb.browser.search import SearchIndex
 from etdb.gc_pause import collector_paused
 from etdb.notes import collect_notes
 from etdb.queries.outline.elements import Outline
@@ -28,7 +28,7 @@ _LARGE = 10_000
 @dataclass(frozen=True)
 class Reading:
     outline: Outline
-    catalogue: Catalogue
+    search_index: SearchIndex
     notes: Notes
 
 
@@ -53,7 +53,7 @@ def read(store: Store, wanted: Viewpoint) -> Reading:
     with collect_notes() as notes, store.reading() as connection:
         outline = Outline(connection, wanted)
     warnings_first = dict(sorted(notes.items(), key=lambda item: -item[1]))
-    reading = Reading(outline, Catalogue(outline), warnings_first)
+    reading = Reading(outline, SearchIndex(outline), warnings_first)
     if len(outline.elements) > _LARGE:
         gc.collect()  # Otherwise its first passes over the outline would delay key presses.
     return reading

@@ -15,9 +15,9 @@ from textual.widgets import Footer, Static
 from etdb.browser.answers import AnswerPane, answer_choices
 from etdb.browser.bars import note_texts, notes_line, viewpoint_line
 from etdb.browser.details import Details
-from etdb.browser.dialogs import Chooser, Sheet
+from etdb.browser.dialogs import Chooser, TextDialog
 from etdb.browser.history import History, Visit
-from etdb.browser.keys import KEYS, key_sheet
+from etdb.browser.keys import KEYS, key_help
 from etdb.browser.reading import Reading, in_thread, read
 from etdb.browser.rows import DIM, ERROR, WARNING, element_line, heading_line, label, plain
 from etdb.browser.search import searchable
@@ -79,18 +79,18 @@ class BrowserScreen(Screen[None]):
 
     @work(exclusive=True)
     async def _read(self, visit: Visit, step: int) -> None:
-        self._say(f"Reading {visit.viewpoint.name or self._store.name}…", WARNING)
+        self._set_status(f"Reading {visit.viewpoint.name or self._store.name}…", WARNING)
         try:
             self.reading = await in_thread(read, self._store, visit.viewpoint)
         except EtdbError as error:
-            self._say(f"error: {error}", ERROR)
+            self._set_status(f"error: {error}", ERROR)
             self._failed = visit
             if step:  # Step past the entry, or a removed model would block the history.
                 self._history.move(step)
             return
         is_first, self._has_read = not self._has_read, True
         self._failed = None
-        self.modules.plant(self.reading.outline)
+        self.modules.set_outline(self.reading.outline)
         self._arrive(visit, step)
         self._draw_bars()
         self.refresh_bindings()
@@ -112,7 +112,7 @@ class BrowserScreen(Screen[None]):
         self.details.describe(self.reading.outline, element)
         self._status.update(notes_line(self.reading.notes))
 
-    def _say(self, message: str, style: str = WARNING) -> None:
+    def _set_status(self, message: str, style: str = WARNING) -> None:
         self._status.update(plain(message, style))
 
     def _draw_bars(self) -> None:
@@ -134,20 +134,20 @@ class BrowserScreen(Screen[None]):
 
     def action_follow(self, title: str) -> None:
         if not self.details.follow_section(title):
-            self._say(f"{self.selected.key} has no {title.lower()}")
+            self._set_status(f"{self.selected.key} has no {title.lower()}")
 
     def action_travel(self, step: int) -> None:
         if visit := self._history.peek(step):
             self.go(visit, step)
         else:
-            self._say("the history ends here")
+            self._set_status("the history ends here")
 
     def action_slowest(self) -> None:
         outline = self.reading.outline
         if outline.slowest:
             self.go(outline.slowest)
         else:
-            self._say(outline.times.missing or "no time is attributed to any layer")
+            self._set_status(outline.times.missing or "no time is attributed to any layer")
 
     def action_sort(self) -> None:
         self.modules.toggle_order()
@@ -160,7 +160,7 @@ class BrowserScreen(Screen[None]):
 
     async def action_search(self) -> None:
         reading = self.reading
-        elements = reading.catalogue.elements
+        elements = reading.search_index.elements
 
         def draw(at: int, width: int) -> Text:
             return element_line(reading.outline, elements[at], label(elements[at]), width)
@@ -169,13 +169,13 @@ class BrowserScreen(Screen[None]):
             if at is not None:
                 self.go(Visit(reading.outline.viewpoint, (elements[at].kind, elements[at].key)))
 
-        await self.app.push_screen(Chooser("Search", reading.catalogue.texts, draw), found)
+        await self.app.push_screen(Chooser("Search", reading.search_index.texts, draw), found)
 
     async def action_pick(self, field: str) -> None:
         outline, here = self.reading.outline, self._visit(self.selected)
         choices = outline.choices[field]
         if not choices:
-            self._say(f"there is no {field} to pick here")
+            self._set_status(f"there is no {field} to pick here")
             return
 
         def picked(at: int | None) -> None:
@@ -203,10 +203,10 @@ class BrowserScreen(Screen[None]):
 
     def action_notes(self) -> None:
         notes = note_texts(self.reading.notes) or [Text("There are none.")]
-        self.app.push_screen(Sheet("Notes", Text("\n\n").join(notes)))
+        self.app.push_screen(TextDialog("Notes", Text("\n\n").join(notes)))
 
     def action_keys(self) -> None:
-        self.app.push_screen(Sheet("Keys", key_sheet()))
+        self.app.push_screen(TextDialog("Keys", key_help()))
 
     async def action_sql(self) -> None:
         await self.app.push_screen("sql", self._look_up)
@@ -217,4 +217,4 @@ class BrowserScreen(Screen[None]):
             if element := next((e for e in elements if e.key == name), None):
                 self.go(element)
             else:
-                self._say(f"nothing in this stage is called {name!r}")
+                self._set_status(f"nothing in this stage is called {name!r}")

@@ -30,7 +30,7 @@ def matching(texts: Sequence[str], query: str) -> list[int]:
     return sorted(found, key=rank)
 
 
-class Catalogue:
+class SearchIndex:
     """Every element with its search text: types first, then the slowest."""
 
     def __init__(self, outline: Outline) -> None:

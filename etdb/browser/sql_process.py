@@ -20,8 +20,8 @@ from etdb.output.readable import Column, readable_columns
 from etdb.queries.sql import sql
 from etdb.store import Store
 
-MOST_ROWS = 500
-_MOST_CHARACTERS = 120  # Of one cell.
+MAX_ROWS = 500
+_MAX_CHARACTERS = 120  # Of one cell.
 _ENDING = re.compile(r";(\s|;|--.*(?!.))*$")  # A last semicolon, and any comments after it.
 # The child must import what its parent does, and nothing from the current folder.
 _START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
@@ -98,16 +98,16 @@ def serve() -> None:
 def _reply(store: Store, query: str) -> dict[str, object]:
     try:
         inner = _ENDING.sub("", query)
-        frame = sql(store, f"SELECT * FROM (\n{inner}\n) AS asked LIMIT {MOST_ROWS + 1}", None)
+        frame = sql(store, f"SELECT * FROM (\n{inner}\n) AS asked LIMIT {MAX_ROWS + 1}", None)
     except UsageError:
         # A pragma cannot be a subquery, and an error should be about the user's own words.
         frame = sql(store, query, None)
     columns = [
         (column.name, [_shortened(cell) for cell in column.cells], column.is_numeric)
-        for column in readable_columns(frame.head(MOST_ROWS))
+        for column in readable_columns(frame.head(MAX_ROWS))
     ]
-    return {"columns": columns, "is_capped": len(frame) > MOST_ROWS}
+    return {"columns": columns, "is_capped": len(frame) > MAX_ROWS}
 
 
 def _shortened(cell: str) -> str:
-    return cell if len(cell) <= _MOST_CHARACTERS else cell[: _MOST_CHARACTERS - 1] + "…"
+    return cell if len(cell) <= _MAX_CHARACTERS else cell[: _MAX_CHARACTERS - 1] + "…"

@@ -36,7 +36,7 @@ class ModuleTree(LineList[Element]):
         self._open: set[Element] = set()
         self._sorted: dict[Element, list[Element]] = {}
 
-    def plant(self, outline: Outline) -> None:
+    def set_outline(self, outline: Outline) -> None:
         self.outline = outline
         self._open, self._sorted = {outline.root}, {}
         self._list(outline.root)
@@ -47,7 +47,7 @@ class ModuleTree(LineList[Element]):
             if not self._open.issuperset(element.ancestors()):
                 self._open.update(element.ancestors())
                 self._list(element)
-            self.place_cursor(self._line_of(element))
+            self.move_cursor(self._line_of(element))
 
     def toggle_order(self) -> None:
         self.is_by_time = not self.is_by_time
@@ -77,7 +77,7 @@ class ModuleTree(LineList[Element]):
 
     def draw(self, item: Element, width: int) -> Text:
         depth = sum(1 for _ in item.ancestors())
-        mark = "▾ " if item in self._open else "▸ " if _opens(item) else "  "
+        mark = "▾ " if item in self._open else "▸ " if _is_expandable(item) else "  "
         # However deep the nesting, the name keeps some room.
         indent = plain(("  " * depth)[: width // 3] + mark, DIM)
         return element_line(self.outline, item, indent + label(item, _short_name(item)), width)
@@ -86,7 +86,7 @@ class ModuleTree(LineList[Element]):
         self.post_message(self.Walked(item))
 
     def chosen(self, item: Element) -> None:
-        if _opens(item):
+        if _is_expandable(item):
             self._open ^= {item}
             self._list(item)
 
@@ -106,7 +106,7 @@ class ModuleTree(LineList[Element]):
             self.action_step(self._line_of(item.parent) - self.cursor)
 
 
-def _opens(element: Element) -> bool:
+def _is_expandable(element: Element) -> bool:
     """Return whether it can expand. An operator cannot: the graphs it calls are its siblings."""
     return element.kind != "operator" and bool(element.elements)
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from etdb import UsageError, connect
-from etdb.cli.load import say_what_was_stored
+from etdb.cli.load import print_stored
 from etdb.cli.questions import question_command
 from etdb.cli.shared import command
 from etdb.output.files import make_folder, replacing
 from etdb.output.shell import command_line
-from etdb.output.terminal import remark, say
+from etdb.output.terminal import print_labelled, say
 from etdb.questions.registry import questions
 
 _SAMPLE = ("model.etrecord", "model.pte", "run.etdp")
@@ -37,7 +37,7 @@ def demo(ctx: click.Context, folder: Path) -> None:
     db = str(folder / "demo.etdb")
     say("$ " + command_line("load", [db, *files], ["--model", _MODEL]))
     with connect(db) as database:
-        say_what_was_stored(db, database.load(*files, model=_MODEL))
+        print_stored(db, database.load(*files, model=_MODEL))
     for heading, name, options in _TOUR:
         answer = question_command(questions()[name])
         say()
@@ -48,7 +48,7 @@ def demo(ctx: click.Context, folder: Path) -> None:
             answer.invoke(context)
     browse = command_line("browse", [db, _MODEL])
     report = command_line("report", [db, _MODEL], ["-o", str(folder / "report.html")])
-    remark(
+    print_labelled(
         "next", f"walk the layers in this terminal, or chart them in a page:\n{browse}\n{report}"
     )
 
@@ -57,7 +57,7 @@ def _copy_sample(folder: Path) -> list[str]:
     from importlib.resources import files
 
     sample = {folder / name: (files("etdb") / "sample" / name).read_bytes() for name in _SAMPLE}
-    missing = [path for path, content in sample.items() if not _is_there(path, content)]
+    missing = [path for path, content in sample.items() if not _already_copied(path, content)]
     make_folder(folder)
     for path in missing:
         with replacing(path) as draft:
@@ -65,7 +65,7 @@ def _copy_sample(folder: Path) -> list[str]:
     return [str(path) for path in sample]
 
 
-def _is_there(path: Path, content: bytes) -> bool:
+def _already_copied(path: Path, content: bytes) -> bool:
     """Return whether the sample file exists. Raise if a different file has its name."""
     try:
         if path.read_bytes() == content:

@@ -75,11 +75,11 @@ def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with connect(db) as database, progress_line() as progress:
         result = database.load(*inputs, progress=progress, **options)
-    say_what_was_stored(db, result)
+    print_stored(db, result)
     _suggest_questions(db, result)
 
 
-def say_what_was_stored(db: str, result: LoadResult) -> None:
+def print_stored(db: str, result: LoadResult) -> None:
     if any(file.is_new for file in result.files):
         say(f"Stored in {redact(db)} as model {result.model}:")
     else:

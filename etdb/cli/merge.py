@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _renames(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+def _parse_renames(
+    ctx: click.Context, param: click.Parameter, texts: Sequence[str]
+) -> dict[str, str]:
     """Parse each OLD=NEW. Split at the last =, since OLD may end in a URL."""
     pairs: dict[str, str] = {}
     for text in texts:
@@ -44,7 +46,7 @@ def _renames(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -
     "--rename",
     metavar="OLD=NEW",
     multiple=True,
-    callback=_renames,
+    callback=_parse_renames,
     help="Import the model OLD as NEW. OLD@OTHER renames it for that one database only. "
     "Repeatable.",
 )

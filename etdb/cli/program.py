@@ -13,7 +13,7 @@ import click
 
 from etdb.errors import CheckError, EtdbError
 from etdb.notes import logger
-from etdb.output.terminal import drop_stdout, remark, safe_lines, write_err
+from etdb.output.terminal import drop_stdout, print_labelled, safe_lines, write_err
 from etdb.text.arguments import options_as_flags
 
 if TYPE_CHECKING:
@@ -53,18 +53,18 @@ def _errors_as_exit_statuses() -> Iterator[None]:
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
-        status = _explain(error)
+        status = _report_error(error)
         if status is None:
             raise
         raise click.exceptions.Exit(status) from None
 
 
-def _explain(error: BaseException) -> int | None:
+def _report_error(error: BaseException) -> int | None:
     if isinstance(error, KeyboardInterrupt):
         write_err("\ninterrupted\n")
         return INTERRUPTED
     if isinstance(error, EtdbError):
-        remark("error", str(error))
+        print_labelled("error", str(error))
         return BAD_INPUT
     if isinstance(error, click.ClickException):
         text = io.StringIO()  # Click's message may quote a password or an escape sequence.
@@ -75,8 +75,8 @@ def _explain(error: BaseException) -> int | None:
         drop_stdout()
         if isinstance(error, BrokenPipeError):
             return PIPE_CLOSED
-        place = f"{error.filename}: " if error.filename else ""
-        remark("error", f"{place}{error.strerror or error}")
+        prefix = f"{error.filename}: " if error.filename else ""
+        print_labelled("error", f"{prefix}{error.strerror or error}")
         return BAD_INPUT
     return None
 
@@ -88,7 +88,7 @@ def show_gated(ask: Callable[[], "pd.DataFrame"], show: Callable[["pd.DataFrame"
     except CheckError as error:
         if error.results is not None:
             show(error.results)
-        remark("failed", str(error).partition("\n")[0])
+        print_labelled("failed", str(error).partition("\n")[0])
         click.get_current_context().exit(GATE_FAILED)
 
 
@@ -97,13 +97,13 @@ class _NoteHandler(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._said: set[str] = set()
+        self._printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if message not in self._said:
-            self._said.add(message)
-            remark("warning" if record.levelno >= logging.WARNING else "note", message)
+        if message not in self._printed:
+            self._printed.add(message)
+            print_labelled("warning" if record.levelno >= logging.WARNING else "note", message)
 
 
 @contextmanager

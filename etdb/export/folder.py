@@ -16,7 +16,7 @@ def replacing_in(folder: Path) -> Iterator[Callable[[str], Path]]:
     """Yield a function from file name to temporary path. Replace all the files, or none."""
     # Closing `drafts` renames the files. If one rename fails, `undoing` reverts the others.
     with ExitStack() as undoing, ExitStack() as drafts:
-        undoing.enter_context(_made(folder))
+        undoing.enter_context(_new_folder(folder))
 
         def draft_of(name: str) -> Path:
             path = folder / name
@@ -29,7 +29,7 @@ def replacing_in(folder: Path) -> Iterator[Callable[[str], Path]]:
 
 
 @contextmanager
-def _made(folder: Path) -> Iterator[None]:
+def _new_folder(folder: Path) -> Iterator[None]:
     new = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     try:
         make_folder(folder)

@@ -24,7 +24,7 @@ from etdb.timing.recording import Recording
 
 def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]:
     runs = _timed_runs(connection, name)
-    said: dict[tuple[int, str], list[str]] = defaultdict(list)
+    titles_by_note: dict[tuple[int, str], list[str]] = defaultdict(list)
     with replacing(out) as draft, draft.open("wb") as file:
         trace = JsonTrace(file) if out.suffix.lower() == ".json" else NativeTrace(file)
         for model, run in runs:
@@ -38,9 +38,9 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
                 part.write()
             part.annotate(list(notes))
             for message, level in notes.items():
-                said[level, message].append(title)
+                titles_by_note[level, message].append(title)
         trace.finish()
-    for (level, message), titles in said.items():
+    for (level, message), titles in titles_by_note.items():
         is_clear = len(titles) == len(runs) or message.startswith(titles[0])
         log_note(level, message if is_clear else f"{names.listed(titles)}: {message}")
     return [out]
@@ -74,5 +74,5 @@ def _live_bytes(
     except UsageError as error:
         note(f"there is no memory counter: {error}")
         return {}
-    places = zip(table["method"], table["instruction"].tolist(), strict=True)
-    return dict(zip(places, table["bytes"].tolist(), strict=True))
+    keys = zip(table["method"], table["instruction"].tolist(), strict=True)
+    return dict(zip(keys, table["bytes"].tolist(), strict=True))

@@ -22,7 +22,7 @@ OVERLAPPING = "Overlapping"
 UNPLACED = "Lengths only, laid end to end"
 UNDRAWN = "Amounts that cannot be drawn to scale"
 _TRACKS = (RECORDED, OVERLAPPING, UNPLACED, UNDRAWN)
-_REMARKS = {
+_TRACK_NOTES = {
     OVERLAPPING: "overlapping others without nesting",
     UNPLACED: "with a length but no usable start",
     UNDRAWN: "negative, or in a unit that cannot be converted",
@@ -101,46 +101,46 @@ class RunTrace:
     def _write(
         self,
         slices: Sequence[Slice],
-        holder: tuple[str, int] | None,
+        parent: tuple[str, int] | None,
         low: int,
         high: int,
         extra: Arguments,
     ) -> None:
-        """Write sibling slices. Their parent spans `low` to `high` on `holder`: (track, lane)."""
+        """Write sibling slices. Their `parent` is a (track, lane), and spans `low` to `high`."""
         free = low
         cursors = {True: low, False: low}  # A backend's totals run beside its parts, not after.
-        for piece in slices:
-            event = piece.event
-            if piece.start is not None:
+        for span in slices:
+            event = span.event
+            if span.start is not None:
                 track = RECORDED
-                start, end = self._time(piece.start), self._time(piece.start + piece.ticks)
-            elif piece.ticks < 0 or event.unit.name != self._recording.unit.name:
+                start, end = self._time(span.start), self._time(span.start + span.ticks)
+            elif span.ticks < 0 or event.unit.name != self._recording.unit.name:
                 track, start, end = UNDRAWN, low, low
             else:
-                row = holder is None or event.is_part
+                row = parent is None or event.is_part
                 track, start = UNPLACED, cursors[row]
-                end = cursors[row] = start + _scaled(piece.ticks, self._scales[event.unit])
-            is_alike = holder is not None and (holder[0] == UNPLACED) == (track == UNPLACED)
-            if holder and is_alike and track != UNDRAWN and free <= start and end <= high:
-                place, free = holder, end
+                end = cursors[row] = start + _scaled(span.ticks, self._scales[event.unit])
+            is_alike = parent is not None and (parent[0] == UNPLACED) == (track == UNPLACED)
+            if parent and is_alike and track != UNDRAWN and free <= start and end <= high:
+                target, free = parent, end
             else:
-                if track == RECORDED and (holder or not self._is_free(RECORDED, start)):
+                if track == RECORDED and (parent or not self._is_free(RECORDED, start)):
                     track = OVERLAPPING
-                place = (track, self._lane(track, start, end))
-            self._counts[place[0]] += 1
-            self._begin(piece, place[1], start, end, extra)
-            if piece.children:
-                self._write(piece.children, place, start, end, {})
-            self._trace.end(place[1], end)
+                target = (track, self._lane(track, start, end))
+            self._counts[target[0]] += 1
+            self._begin(span, target[1], start, end, extra)
+            if span.children:
+                self._write(span.children, target, start, end, {})
+            self._trace.end(target[1], end)
 
-    def _begin(self, piece: Slice, lane: int, start: int, end: int, extra: Arguments) -> None:
-        event = piece.event
-        if piece.start is None or event.unit.name != "ms":
-            extra = {**extra, f"duration_{event.unit.name}": piece.ticks / event.unit.ticks}
-        if piece.start is None:
+    def _begin(self, span: Slice, lane: int, start: int, end: int, extra: Arguments) -> None:
+        event = span.event
+        if span.start is None or event.unit.name != "ms":
+            extra = {**extra, f"duration_{event.unit.name}": span.ticks / event.unit.ticks}
+        if span.start is None:
             extra = {**extra, "start": "not recorded"}
         self._trace.begin(lane, self._labels[event], start, end, extra)
-        if event.kind == "instruction" and piece.start is not None:
+        if event.kind == "instruction" and span.start is not None:
             live = self._live_bytes.get((event.method, event.instruction))
             if live is not None and live != self._level:
                 self._count(start, live)
@@ -175,14 +175,14 @@ class RunTrace:
                 f"the clock went back before {counted(moved, 'iteration')}, as when a counter "
                 "wraps or is reset; each is drawn straight after the one before"
             )
-        for track, what in _REMARKS.items():
+        for track, what in _TRACK_NOTES.items():
             if self._counts[track]:
                 note(f"the track {track!r} has {counted(self._counts[track], 'event')}: {what}")
 
 
 def _extent(roots: Sequence[Slice]) -> tuple[int, int, int]:
     """Return the start and end of the runtime's own events, and the earliest start, in ticks."""
-    starts = [piece.start for piece, _ in walk(roots) if piece.start is not None]
+    starts = [span.start for span, _ in walk(roots) if span.start is not None]
     spans = [
         (root.start, root.start + root.ticks)
         for root in roots
@@ -192,10 +192,10 @@ def _extent(roots: Sequence[Slice]) -> tuple[int, int, int]:
 
 
 def _title(name: str, recording: Recording) -> str:
-    remarks = ["an estimate"] if recording.run.is_estimated else []
+    caveats = ["an estimate"] if recording.run.is_estimated else []
     if recording.unit.name == "cycles":
-        remarks.append("1 ns stands for 1 cycle")
-    return f"{name} ({'; '.join(remarks)})" if remarks else name
+        caveats.append("1 ns stands for 1 cycle")
+    return f"{name} ({'; '.join(caveats)})" if caveats else name
 
 
 def _nanoseconds_per_tick(unit: Unit) -> tuple[int, int]:

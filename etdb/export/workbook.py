@@ -24,10 +24,10 @@ MAX_INTEGER = 10**15 - 1  # Excel keeps 15 digits.
 _UNWRITABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _CUT = " [cut]"
 _ROWS_MEASURED = 1000
-_WIDEST = 60
-_WIDER = {"finding": 100, "note": 120, "source": 120}  # The file name ends a long path.
+_MAX_WIDTH = 60
+_MAX_WIDTHS = {"finding": 100, "note": 120, "source": 120}  # The file name ends a long path.
 _PROSE = ("finding", "note")  # Columns of sentences, which wrap.
-_LINE_HEIGHT, _TALLEST_ROW = 15, 409
+_LINE_HEIGHT, _MAX_ROW_HEIGHT = 15, 409
 _NUMBER_FORMATS = {"_ms": "#,##0.000000", "_pct": "0.0", "_cycles": "#,##0", "bytes": "#,##0"}
 
 Columns = dict[str, list[Any]]
@@ -99,20 +99,22 @@ class _Writer:
         cut = 0
         for row, cells in enumerate(islice(zip(*table.values(), strict=True), shown), 1):
             if (lines := _lines(table, row - 1)) > 1:
-                page.set_row(row, min(lines * _LINE_HEIGHT, _TALLEST_ROW))
+                page.set_row(row, min(lines * _LINE_HEIGHT, _MAX_ROW_HEIGHT))
             for column, value in enumerate(cells):
                 if value is not None:
                     cut += _write_cell(page, row, column, value, styles[column])
         if cut:
             self._warn(page, f"text is cut to a cell's limit in {counted(cut, 'cell')}")
         if shown < count:
-            words = f"only the first {shown:,} of {count:,} rows fit in a sheet"
-            page.write_string(shown + 1, 0, words, self._header)
-            self._warn(page, words)
+            message = f"only the first {shown:,} of {count:,} rows fit in a sheet"
+            page.write_string(shown + 1, 0, message, self._header)
+            self._warn(page, message)
 
-    def _warn(self, page: Any, words: str) -> None:
-        self._notes.append((page.name, None, words))
-        warn(f"in the sheet {page.name!r}, {words}; the command's `-o FILE.csv` has no such limit")
+    def _warn(self, page: Any, message: str) -> None:
+        self._notes.append((page.name, None, message))
+        warn(
+            f"in the sheet {page.name!r}, {message}; the command's `-o FILE.csv` has no such limit"
+        )
 
     def _style(self, name: str) -> Any:
         return self._prose if name in _PROSE else self._numbers.get(_ending(name))
@@ -145,13 +147,13 @@ def _width(name: str, values: Sequence[Any]) -> int:
     lengths = [len(value) for value in values[:_ROWS_MEASURED] if isinstance(value, str)]
     if largest is not None:
         lengths.append(len(f"{-largest:,.6f}" if float in map(type, values) else f"{-largest:,}"))
-    widest = min(max(lengths, default=0), _WIDER.get(name, _WIDEST))
+    widest = min(max(lengths, default=0), _MAX_WIDTHS.get(name, _MAX_WIDTH))
     return max(widest + 2, len(name) + 5)  # The filter's button covers the end of the header.
 
 
 def _lines(table: Columns, index: int) -> int:
     """Return how many lines a row's text wraps to, since not every viewer fits rows to text."""
-    texts = ((table[name][index] or "", _WIDER[name]) for name in _PROSE if name in table)
+    texts = ((table[name][index] or "", _MAX_WIDTHS[name]) for name in _PROSE if name in table)
     return max((math.ceil(len(text) / width) for text, width in texts), default=1)
 
 
@@ -165,7 +167,7 @@ def _write_cell(page: Any, row: int, column: int, value: Any, style: Any) -> boo
         return False
     whole = value.hex() if isinstance(value, bytes) else str(value)
     whole = _UNWRITABLE.sub(lambda match: visible(match[0]), whole)
-    text = _fitted(whole)
+    text = _truncated(whole)
     if text.startswith("<r>") and text.endswith("</r>"):
         # XlsxWriter would take this for its own markup, and write it unescaped.
         page.write_rich_string(row, column, text[0], text[1], text[2:])
@@ -178,7 +180,7 @@ def _is_finite(value: object) -> bool:
     return isinstance(value, float) and math.isfinite(value)
 
 
-def _fitted(text: str) -> str:
+def _truncated(text: str) -> str:
     data = text.encode("utf-16-le")
     if len(data) <= 2 * MAX_CHARACTERS:
         return text

@@ -25,13 +25,13 @@ _ROOMY_TEXT = 44
 #: Text is squeezed to no less than this to keep a table in one block.
 _TIGHT_TEXT = 20
 # Names have few spaces, so a line may also end after the punctuation between their parts.
-_PIECES = re.compile(r".+?(?:[ _/]+|[.,](?!\d) *|$)")
+_WORDS = re.compile(r".+?(?:[ _/]+|[.,](?!\d) *|$)")
 
 
 def as_table(frame: pd.DataFrame, width: int = sys.maxsize) -> str:
     if frame.empty:
         return NO_ROWS
-    columns = [_Sized(column) for column in readable_columns(frame)]
+    columns = [_SizedColumn(column) for column in readable_columns(frame)]
     blocks = [columns] if _fits(columns, width, _TIGHT_TEXT) else _blocks(columns, width)
     return "\n".join("".join(_lines(block, width)) for block in blocks)
 
@@ -40,7 +40,7 @@ def columns_to_leave_out(frame: pd.DataFrame, width: int, expendable: Sequence[s
     """Return the `expendable` columns that do not fit. Earlier ones are dropped first."""
     if frame.empty or not expendable:
         return []
-    columns = {column.name: _Sized(column) for column in readable_columns(frame)}
+    columns = {column.name: _SizedColumn(column) for column in readable_columns(frame)}
     kept = [column for name, column in columns.items() if name not in expendable]
     left_out = []
     for name in reversed(expendable):
@@ -51,7 +51,7 @@ def columns_to_leave_out(frame: pd.DataFrame, width: int, expendable: Sequence[s
     return left_out[::-1]
 
 
-class _Sized:
+class _SizedColumn:
     """A column with the widths of its cells and header."""
 
     def __init__(self, column: Column) -> None:
@@ -59,9 +59,9 @@ class _Sized:
         self.cells = column.cells
         self.is_numeric = column.is_numeric
         self._cell_width = max(map(_text_width, column.cells))
-        self._header_width = max(_widest_piece(column.name), 1)
+        self._header_width = max(_widest_word(column.name), 1)
 
-    def needs(self, text_limit: int) -> int:
+    def width_at(self, text_limit: int) -> int:
         """Return its width with the header wrapped, and text wrapped at `text_limit`."""
         cells = self._cell_width if self.is_numeric else min(self._cell_width, text_limit)
         return max(cells, min(self._header_width, text_limit))
@@ -75,14 +75,14 @@ def _span(widths: Sequence[int]) -> int:
     return sum(widths) + len(_GAP) * (len(widths) - 1)
 
 
-def _fits(columns: Sequence[_Sized], width: int, text_limit: int) -> bool:
-    return _span([column.needs(text_limit) for column in columns]) <= width
+def _fits(columns: Sequence[_SizedColumn], width: int, text_limit: int) -> bool:
+    return _span([column.width_at(text_limit) for column in columns]) <= width
 
 
-def _blocks(columns: list[_Sized], width: int) -> list[list[_Sized]]:
+def _blocks(columns: list[_SizedColumn], width: int) -> list[list[_SizedColumn]]:
     """Split the columns into blocks that fit, each starting with the row numbers."""
     numbers = [str(number) for number, _ in enumerate(columns[0].cells, 1)]
-    row_numbers = _Sized(Column("#", numbers, is_numeric=True))
+    row_numbers = _SizedColumn(Column("#", numbers, is_numeric=True))
     blocks = [[row_numbers, columns[0]]]
     for column in columns[1:]:
         if not _fits([*blocks[-1], column], width, _ROOMY_TEXT):
@@ -91,12 +91,12 @@ def _blocks(columns: list[_Sized], width: int) -> list[list[_Sized]]:
     return blocks
 
 
-def _widths(columns: list[_Sized], width: int) -> list[int]:
+def _widths(columns: list[_SizedColumn], width: int) -> list[int]:
     """Choose column widths: fit the cells first, then use spare room to unwrap the headers."""
-    text_limit = min(width, max(column.needs(width) for column in columns))
+    text_limit = min(width, max(column.width_at(width) for column in columns))
     while text_limit > 2 and not _fits(columns, width, text_limit):
         text_limit -= 1
-    least = [column.needs(text_limit) for column in columns]
+    least = [column.width_at(text_limit) for column in columns]
     tallest = max(len(wrap(c.name, room)) for c, room in zip(columns, least, strict=True))
     for height in range(1, tallest):
         widths = [_widened(c.name, room, height) for c, room in zip(columns, least, strict=True)]
@@ -111,7 +111,7 @@ def _widened(header: str, width: int, height: int) -> int:
     return width
 
 
-def _lines(columns: list[_Sized], width: int) -> Iterator[str]:
+def _lines(columns: list[_SizedColumn], width: int) -> Iterator[str]:
     widths = _widths(columns, width)
 
     def wrapped(cells: Sequence[str]) -> list[list[str]]:
@@ -119,7 +119,7 @@ def _lines(columns: list[_Sized], width: int) -> Iterator[str]:
 
     def joined(cells: list[list[str]]) -> Iterator[str]:
         for parts in zip_longest(*cells, fillvalue=""):
-            yield _GAP.join(map(_Sized.pad, columns, parts, widths)).rstrip() + "\n"
+            yield _GAP.join(map(_SizedColumn.pad, columns, parts, widths)).rstrip() + "\n"
 
     headers = wrapped([column.name for column in columns])
     height = max(map(len, headers))
@@ -138,9 +138,9 @@ def _text_width(text: str) -> int:
     return cell_len(text)
 
 
-def _widest_piece(text: str) -> int:
+def _widest_word(text: str) -> int:
     """Return the smallest width at which `wrap` breaks no word."""
-    return max((_text_width(piece.rstrip()) for piece in _PIECES.findall(text)), default=0)
+    return max((_text_width(word.rstrip()) for word in _WORDS.findall(text)), default=0)
 
 
 def wrap(text: str, width: int) -> list[str]:
@@ -148,8 +148,8 @@ def wrap(text: str, width: int) -> list[str]:
     if _text_width(text) <= width:
         return [text]
     lines = [""]
-    for piece in _PIECES.findall(text):
-        for part in [piece] if _text_width(piece.rstrip()) <= width else piece:
+    for word in _WORDS.findall(text):
+        for part in [word] if _text_width(word.rstrip()) <= width else word:
             if lines[-1] and _text_width((lines[-1] + part).rstrip()) > width:
                 lines.append("")
             lines[-1] += part

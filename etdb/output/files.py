@@ -25,7 +25,7 @@ def output_path(name: str | os.PathLike[str]) -> Path:
 
 def require_writable(path: Path) -> None:
     """Raise now, before any slow work, if `replacing(path)` is sure to fail."""
-    with _explained(path):
+    with _explain_write_errors(path):
         if path.is_dir():
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
         if path.is_file() or not path.exists():
@@ -34,19 +34,19 @@ def require_writable(path: Path) -> None:
                 pass
 
 
-def write_text(path: Path, pieces: Iterable[str]) -> None:
+def write_text(path: Path, chunks: Iterable[str]) -> None:
     """Write UTF-8, without translating line endings."""
     with (
         replacing(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        file.writelines(map(visible_lines, pieces) if file.isatty() else pieces)
+        file.writelines(map(visible_lines, chunks) if file.isatty() else chunks)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block succeeds."""
-    with _explained(path):
+    with _explain_write_errors(path):
         if path.exists() and not path.is_file():
             yield path  # Write straight to a pipe or a device. A folder will fail to open.
             return
@@ -63,7 +63,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def make_folder(path: Path) -> None:
-    with _explained(path):
+    with _explain_write_errors(path):
         if path.exists() and not path.is_dir():
             raise UsageError(f"{path}: is a file, and a folder is needed")
         path.mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ def _refuse_to_overwrite(path: Path) -> None:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explain_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

@@ -13,7 +13,7 @@ from etdb.text.numbers import counted
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 
 
 def as_html(name: str, models: Callable[[], pd.DataFrame]) -> str:
@@ -25,8 +25,8 @@ def as_html(name: str, models: Callable[[], pd.DataFrame]) -> str:
         held = (
             f"{counted(frame['model'].nunique(), 'model')}, {counted(frame['run'].count(), 'run')}"
         )
-        more = f" The first {_MOST_ROWS} rows of <code>models()</code>:" * (len(frame) > _MOST_ROWS)
-        body = f"<p>{held}.{more}</p>{_table(frame.head(_MOST_ROWS))}"
+        more = f" The first {_MAX_ROWS} rows of <code>models()</code>:" * (len(frame) > _MAX_ROWS)
+        body = f"<p>{held}.{more}</p>{_table(frame.head(_MAX_ROWS))}"
     # The classes keep a name with dollar signs from being set as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore"><b>etdb: {escape(name)}</b>{body}</div>'
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MISSING = "-"
 NO_ROWS = "No rows.\n"
 
-_MOST_BYTES = 32
+_MAX_BYTES = 32
 _SOURCE_LINE = re.compile(r".*[/\\].*:\d+")
 _UTC_TIME = re.compile(r"^([\d-]{10})T(\d\d:\d\d):[\d.]+\+00:00$")
 
@@ -62,8 +62,8 @@ def _text(value: object) -> str:
     if value is None:
         return MISSING
     if isinstance(value, bytes):
-        rest = f"... ({len(value):,} bytes)" if len(value) > _MOST_BYTES else ""
-        return value[:_MOST_BYTES].hex() + rest
+        rest = f"... ({len(value):,} bytes)" if len(value) > _MAX_BYTES else ""
+        return value[:_MAX_BYTES].hex() + rest
     return visible(str(value))
 
 

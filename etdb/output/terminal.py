@@ -69,6 +69,6 @@ def say(line: str = "") -> None:
     write_out(visible(without_passwords(line)) + "\n")
 
 
-def remark(label: str, message: str) -> None:
+def print_labelled(label: str, message: str) -> None:
     """Print `label: message` on stderr, unwrapped so that its paths can be copied."""
     write_err(f"{label}: " + "\n  ".join(safe_lines(message)) + "\n")

@@ -16,18 +16,18 @@ from etdb.text.numbers import number
 Trace = dict[str, Any]
 
 #: A figure with more points than this is slow to draw, and no easier to read.
-MOST_POINTS = 3000
-MOST_BARS = 20
+MAX_POINTS = 3000
+MAX_BARS = 20
 
 #: Plotly drops a hover label that is taller than its figure.
-_LEAST_HEIGHT = 170
-_LONGEST_LABEL = 34
-_LONGEST_HOVER = 90
+_MIN_HEIGHT = 170
+_MAX_LABEL = 34
+_MAX_HOVER = 90
 # Plotly reads tags, entities, %{templates} and $formulas$ in any text.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
 
 
-def text(name: object, longest: int = _LONGEST_HOVER) -> str:
+def text(name: object, longest: int = _MAX_HOVER) -> str:
     """Escape a name for Plotly. A long one is cut at the start, as its end is more specific."""
     shown = visible(str(name))
     if len(shown) > longest:
@@ -75,7 +75,7 @@ def counting_axis(title: str, last: int, **others: Any) -> dict[str, Any]:
 
 def layout(height: int, **others: Any) -> dict[str, Any]:
     return {
-        "height": max(height, _LEAST_HEIGHT),
+        "height": max(height, _MIN_HEIGHT),
         "margin": {"l": 8, "r": 12, "t": 26, "b": 8},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "hoverlabel": {"align": "left", "bgcolor": "white", "font": {"color": INK}},
@@ -106,7 +106,7 @@ def bars(lengths: Sequence[float | None], colour: str | Sequence[str], **others:
 def bar_layout(labels: Sequence[object], title: str, **others: Any) -> dict[str, Any]:
     names = axis(
         tickvals=list(range(len(labels))),
-        ticktext=[text(label, _LONGEST_LABEL) for label in labels],
+        ticktext=[text(label, _MAX_LABEL) for label in labels],
         range=[len(labels) - 0.5, -0.5],
         ticklen=6,
         ticks="outside",
@@ -122,12 +122,12 @@ def bar_layout(labels: Sequence[object], title: str, **others: Any) -> dict[str,
     return layout(height, xaxis=lengths, yaxis=names, margin=margin, bargap=gap, **others)
 
 
-def thinned(frame: pd.DataFrame, weights: pd.Series[Any]) -> pd.DataFrame:
-    """Downsample to `MOST_POINTS` rows, keeping the heaviest of each run of adjacent rows."""
-    if len(frame) <= MOST_POINTS:
+def downsample(frame: pd.DataFrame, weights: pd.Series[Any]) -> pd.DataFrame:
+    """Downsample to `MAX_POINTS` rows, keeping the heaviest of each run of adjacent rows."""
+    if len(frame) <= MAX_POINTS:
         return frame
     ranked = weights.reset_index(drop=True).astype(float).fillna(float("-inf"))
-    stretches = ranked.index * MOST_POINTS // len(frame)
+    stretches = ranked.index * MAX_POINTS // len(frame)
     return frame.iloc[ranked.groupby(stretches).idxmax().tolist()]
 
 

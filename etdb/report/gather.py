@@ -18,7 +18,7 @@ from etdb.report.parts import Section, section, tables
 from etdb.report.sections.accuracy import accuracy
 from etdb.report.sections.change import change
 from etdb.report.sections.delegation import delegation, fallbacks
-from etdb.report.sections.findings import first_things
+from etdb.report.sections.findings import findings_section
 from etdb.report.sections.footprint import memory, size
 from etdb.report.sections.history import history
 from etdb.report.sections.time import spread, time_by_module
@@ -55,7 +55,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
 
     palette, times = Palette(), answers("latency")
     charted = {
-        "findings": [first_things(findings(overview), times["method"].notes)],
+        "findings": [findings_section(findings(overview), times["method"].notes)],
         "latency": [
             time_by_module(times, palette),
             timeline(overview.ask(timeline_query, overview.name), palette),

@@ -13,11 +13,11 @@ from etdb.report.colours import ink_on, pale
 from etdb.report.parts import Figure
 from etdb.store.labels import TOP_LEVEL
 
-_MOST_LEVELS = 8
-_MOST_PARTS = 100  # In a module path. A weight's name can have any number of dots.
+_MAX_LEVELS = 8
+_MAX_PARTS = 100  # In a module path. A weight's name can have any number of dots.
 _LEVEL_HEIGHT = 42
 #: In a tree too large to draw whole, siblings with less of the total than this are merged.
-_LEAST_SHARE = 0.002
+_MIN_SHARE = 0.002
 #: About how many letters fit across the chart on a laptop.
 _LETTERS_ACROSS = 140
 
@@ -63,17 +63,15 @@ def icicle(
     if not drawn:
         return None
     root = _tree(name, drawn)
-    is_large = len(drawn) > charts.MOST_POINTS
-    boxes = _flattened(root, root.total * _LEAST_SHARE if is_large else 0)
-    levels = min(max(depth for _, _, depth in boxes) + 1, _MOST_LEVELS)
+    is_large = len(drawn) > charts.MAX_POINTS
+    boxes = _flattened(root, root.total * _MIN_SHARE if is_large else 0)
+    levels = min(max(depth for _, _, depth in boxes) + 1, _MAX_LEVELS)
     keys = {box.key(colour) for box, _, _ in boxes}
-    remarks = []
+    notes = []
     if is_large:
-        remarks.append(
-            f"Parts under {_LEAST_SHARE:.1%} of the whole are merged with their siblings."
-        )
+        notes.append(f"Parts under {_MIN_SHARE:.1%} of the whole are merged with their siblings.")
     if negative := sum(leaf.amount < 0 for leaf in leaves):
-        remarks.append(f"Parts with a negative amount cannot be drawn: {negative:,} left out.")
+        notes.append(f"Parts with a negative amount cannot be drawn: {negative:,} left out.")
     return Figure(
         [_trace(boxes, unit, colour) | {"maxdepth": levels}],
         charts.layout(
@@ -82,7 +80,7 @@ def icicle(
             uniformtext={"minsize": 11, "mode": "hide"},
         ),
         dict(sorted(keys, key=lambda key: (key[0].startswith("mixed"), key))),
-        remarks,
+        notes,
     )
 
 
@@ -109,14 +107,14 @@ def _label(path: Sequence[str]) -> str:
 def _path(leaf: Leaf) -> list[str]:
     if leaf.module is None or leaf.module == TOP_LEVEL:
         return []
-    return [leaf.module] if leaf.is_shared else leaf.module.split(".", _MOST_PARTS)
+    return [leaf.module] if leaf.is_shared else leaf.module.split(".", _MAX_PARTS)
 
 
 def _flattened(root: _Box, least: float) -> list[tuple[_Box, int | None, int]]:
     """List the boxes breadth first, each with its parent's position in the list, and its depth."""
     queue: list[tuple[_Box, int | None, int]] = [(root, None, 0)]
-    for place, (box, _, depth) in enumerate(queue):
-        queue += [(child, place, depth + 1) for child in _children(box, least)]
+    for index, (box, _, depth) in enumerate(queue):
+        queue += [(child, index, depth + 1) for child in _children(box, least)]
     return queue
 
 
@@ -150,11 +148,11 @@ def _trace(
     parents = {parent for _, parent, _ in boxes}
     return {
         "type": "icicle",
-        "ids": [f"box{place}" for place in range(len(boxes))],
+        "ids": [f"box{index}" for index in range(len(boxes))],
         "parents": ["" if parent is None else f"box{parent}" for _, parent, _ in boxes],
         "labels": [charts.text(box.label) for box, _, _ in boxes],
         # Plotly adds the leaves up itself. Given totals, it draws nothing if one rounds too low.
-        "values": [0 if place in parents else box.total for place, (box, _, _) in enumerate(boxes)],
+        "values": [0 if index in parents else box.total for index, (box, _, _) in enumerate(boxes)],
         "branchvalues": "remainder",
         "text": [_caption(box, whole, unit) for box, _, _ in boxes],
         "textinfo": "text",

@@ -14,9 +14,9 @@ from etdb.output.cells import column_values
 from etdb.output.readable import readable_columns
 from etdb.output.terminal import visible
 from etdb.report import assets
-from etdb.report.parts import Chart, Finding, Section, TableBlock, Verdict
+from etdb.report.parts import Chart, FindingBlock, Section, TableBlock, VerdictBlock
 
-MOST_ROWS = 5000
+MAX_ROWS = 5000
 _UNFOLDED_LINES = 8
 
 
@@ -77,10 +77,10 @@ def _section(section: Section) -> str:
     return f'<section id="{_anchor(section)}">\n' + "\n".join(parts) + "\n</section>\n"
 
 
-def _block(block: Chart | Finding | Verdict) -> str:
-    if isinstance(block, Finding):
+def _block(block: Chart | FindingBlock | VerdictBlock) -> str:
+    if isinstance(block, FindingBlock):
         return _finding(block)
-    if isinstance(block, Verdict):
+    if isinstance(block, VerdictBlock):
         return _verdict(block)
     views = [
         {
@@ -88,14 +88,14 @@ def _block(block: Chart | Finding | Verdict) -> str:
             "data": figure.data,
             "layout": figure.layout,
             "legend": [[visible(label), colour] for label, colour in figure.legend.items()],
-            "remarks": figure.remarks,
+            "notes": figure.notes,
         }
         for name, figure in block.views.items()
     ]
     return _holder("chart", {"choice": block.choice, "views": views})
 
 
-def _finding(finding: Finding) -> str:
+def _finding(finding: FindingBlock) -> str:
     parts = [f"<p>{_text(finding.sentence)}</p>"]
     if finding.source:
         parts.append(f'<span class="source">{_text(finding.source)}</span>')
@@ -104,7 +104,7 @@ def _finding(finding: Finding) -> str:
     return f'<div class="finding">{" ".join(parts)}</div>'
 
 
-def _verdict(verdict: Verdict) -> str:
+def _verdict(verdict: VerdictBlock) -> str:
     items = [f"<li>{_text(line)}</li>" for line in verdict.lines]
     body = f"<ul>{''.join(items[:_UNFOLDED_LINES])}</ul>"
     if rest := items[_UNFOLDED_LINES:]:
@@ -113,7 +113,7 @@ def _verdict(verdict: Verdict) -> str:
 
 
 def _table(table: TableBlock, section: Section) -> dict[str, Any]:
-    frame = table.frame.dropna(axis="columns", how="all").head(MOST_ROWS)
+    frame = table.frame.dropna(axis="columns", how="all").head(MAX_ROWS)
     columns = [
         {
             "name": column.name,

@@ -20,7 +20,7 @@ class Figure:
     #: The colour of each label.
     legend: Mapping[str, str] = field(default_factory=dict)
     #: Shown below the figure, for example to say what it leaves out.
-    remarks: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -42,19 +42,19 @@ class TableBlock:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class VerdictBlock:
     headline: str
     lines: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Finding:
+class FindingBlock:
     sentence: str
     source: str | None
     code: str | None
 
 
-Block = Chart | TableBlock | Verdict | Finding
+Block = Chart | TableBlock | VerdictBlock | FindingBlock
 
 
 @dataclass(frozen=True)

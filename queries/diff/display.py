@@ -11,7 +11,7 @@ from etdb.output.as_table import as_table
 from etdb.output.destination import Output
 from etdb.output.files import write_text
 from etdb.output.readable import MISSING, readable_columns
-from etdb.output.terminal import remark, visible, write_out
+from etdb.output.terminal import print_labelled, visible, write_out
 from etdb.text.numbers import counted
 
 #: The prefixes of changes to one operator type in one module. A large model has hundreds.
@@ -24,7 +24,7 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     if output.format in ("csv", "json"):
         output.show(frame)
         for line in (frame.attrs["headline"], *_brief(frame)):
-            remark("note", visible(line))
+            print_labelled("note", visible(line))
         return
     table = _for_reading(frame)
     lines = _brief(frame) if output.path is None else frame.attrs["lines"]

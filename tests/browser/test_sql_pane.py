@@ -6,7 +6,7 @@ import pytest
 
 import etdb
 from etdb import UsageError
-from etdb.browser.sql_process import MOST_ROWS, SqlProcess
+from etdb.browser.sql_process import MAX_ROWS, SqlProcess
 from etdb.store import Store
 from tests.browser.driving import browsing, in_loop
 from tests.docs.pages import SAMPLE
@@ -39,7 +39,7 @@ async def test_rows_errors_and_the_cap_are_shown_in_place(demo):
         await user.ask("delete from model")
         assert "error: sql is read-only" in user.screen
         await user.ask(NUMBERS + "select i from n; -- without end")
-        assert f"Only the first {MOST_ROWS} rows" in user.screen
+        assert f"Only the first {MAX_ROWS} rows" in user.screen
         user.type_query("select 'aten_mean_dim' as")
         await user.press("end", "ctrl+j", *"name", "enter")
         await user.press("tab", "enter")

@@ -8,7 +8,7 @@ import pytest
 from etdb.report import charts
 from etdb.report.colours import Palette
 from etdb.report.icicle import Leaf, icicle
-from etdb.report.page import MOST_ROWS, page
+from etdb.report.page import MAX_ROWS, page
 from etdb.report.parts import Section, TableBlock
 from etdb.report.sections.accuracy import accuracy
 from etdb.report.sections.footprint import memory, size
@@ -16,7 +16,7 @@ from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
 from tests.report.viewer import tables
 
-MANY = 3 * charts.MOST_POINTS + 1
+MANY = 3 * charts.MAX_POINTS + 1
 
 
 def figure_of(section):
@@ -29,17 +29,17 @@ def test_a_large_icicle_merges_small_parts_and_keeps_the_total():
     leaves = [Leaf(f"layers.{i // 3}", f"op{i}", 1, "CPU", ()) for i in range(MANY)]
     figure = icicle("forward", [*leaves, Leaf("head", "big", 500, "NPU", ())], "ms", Palette())
     (trace,) = figure.data
-    assert len(trace["ids"]) < charts.MOST_POINTS
+    assert len(trace["ids"]) < charts.MAX_POINTS
     assert sum(trace["values"]) == MANY + 500
     assert "big" in trace["labels"]
-    assert "merged" in figure.remarks[0]
+    assert "merged" in figure.notes[0]
 
 
 def test_a_negative_time_is_left_out_and_mentioned():
     leaves = [Leaf("a", "op", 2, "CPU", ()), Leaf(None, "(overhead)", -1, "CPU", ())]
     figure = icicle("forward", leaves, "ms", Palette())
     assert sum(figure.data[0]["values"]) == 2
-    assert "negative" in figure.remarks[0]
+    assert "negative" in figure.notes[0]
 
 
 def long_plan():
@@ -52,8 +52,8 @@ def long_plan():
 def test_thinning_keeps_the_peak():
     figure = figure_of(long_plan())
     live, peak = figure.data
-    assert (len(live["x"]), max(live["y"]), peak["x"]) == (charts.MOST_POINTS, 999, [4321])
-    assert f"of {MANY:,} instructions" in figure.remarks[0]
+    assert (len(live["x"]), max(live["y"]), peak["x"]) == (charts.MAX_POINTS, 999, [4321])
+    assert f"of {MANY:,} instructions" in figure.notes[0]
 
 
 def compared(stored, values, cause):
@@ -67,7 +67,7 @@ def test_thinning_keeps_a_cause_among_larger_errors(stored):
     values = [1e-3 if i == 4321 else 1.0 for i in range(MANY)]
     figure = figure_of(compared(stored, values, cause=4321))
     assert figure.data[-1]["x"] == [4321]
-    assert sum(len(trace["x"]) for trace in figure.data) == charts.MOST_POINTS
+    assert sum(len(trace["x"]) for trace in figure.data) == charts.MAX_POINTS
 
 
 def test_errors_with_no_logarithm_get_rows_of_their_own(stored):
@@ -88,15 +88,15 @@ def test_a_browser_draws_what_was_cut_down_and_says_so(stored, view, tmp_path):
     path = tmp_path / "report.html"
     path.write_text("".join(page("model", None, sections)), encoding="utf-8")
     viewer = view(path)
-    for name, shape, remark in [
+    for name, shape, note in [
         ("memory", ".js-line", f"of {MANY:,} instructions"),
         ("size", ".slice", "merged"),
         ("accuracy", ".point", f"of {MANY:,} nodes"),
     ]:
         viewer.page.locator(f"#{name}").scroll_into_view_if_needed()
         viewer.page.locator(f"#{name} {shape}").first.wait_for(state="attached")
-        assert viewer.count(f"#{name} {shape}") <= charts.MOST_POINTS
-        assert remark in viewer.page.locator(f"#{name}").inner_text()
+        assert viewer.count(f"#{name} {shape}") <= charts.MAX_POINTS
+        assert note in viewer.page.locator(f"#{name}").inner_text()
 
 
 def events(depths, starts, lengths):
@@ -108,18 +108,18 @@ def events(depths, starts, lengths):
 def test_events_with_no_start_queue_up_in_what_holds_them():
     figure = events([0, 1, 2, 2, 1, 2], [0, 1, None, None, 5, None], [9, 3, 1, 2, 4, 2])
     assert figure.data[0]["base"] == [0, 1, 1, 2, 5, 5]
-    assert "no known start" in figure.remarks[0]
+    assert "no known start" in figure.notes[0]
 
 
 def test_a_long_timeline_keeps_its_longest_events():
     figure = events(1, range(MANY), range(MANY))
-    assert min(figure.data[0]["x"]) == MANY - charts.MOST_POINTS
-    assert f"of {MANY:,} events" in figure.remarks[0]
+    assert min(figure.data[0]["x"]) == MANY - charts.MAX_POINTS
+    assert f"of {MANY:,} events" in figure.notes[0]
 
 
-@pytest.mark.parametrize("count", [MOST_ROWS, MOST_ROWS + 1])
+@pytest.mark.parametrize("count", [MAX_ROWS, MAX_ROWS + 1])
 def test_a_table_says_if_it_is_cut_short(count):
     table = TableBlock("Rows", pd.DataFrame({"error": [math.inf] * count}), "accuracy")
     shown = tables("".join(page("model", None, [Section("Title", "", [table])])))["Rows"]
-    assert shown["columns"][0]["cells"] == ["inf"] * MOST_ROWS
-    assert bool(shown["notes"]) == (count > MOST_ROWS)
+    assert shown["columns"][0]["cells"] == ["inf"] * MAX_ROWS
+    assert bool(shown["notes"]) == (count > MAX_ROWS)

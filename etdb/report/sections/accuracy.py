@@ -12,11 +12,11 @@ from etdb.output.cells import Cells, rows_of
 from etdb.output.readable import readable_columns
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREY, INK, ORANGE, RED
-from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, Verdict, section
+from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, VerdictBlock, section
 from etdb.results import Answer
 
-_MOST_VIEWS = 12
-_PLACES = ["method", "iteration", "rank"]
+_MAX_VIEWS = 12
+_VIEW_KEYS = ["method", "iteration", "rank"]
 #: Each has a shape as well as a colour. The last is drawn on top.
 _MARKS = {
     "not compared": {"color": GREY, "symbol": "x-thin-open", "size": 7},
@@ -36,7 +36,7 @@ def accuracy(answer: Answer) -> Section:
 
 
 def _blocks(frame: pd.DataFrame) -> Iterator[Block]:
-    yield Verdict(frame.attrs["headline"], _with_short_sources(frame))
+    yield VerdictBlock(frame.attrs["headline"], _with_short_sources(frame))
     yield _chart(frame)
     table = frame[[*_FIRST_COLUMNS, *frame.columns.drop([*_FIRST_COLUMNS, "cause"])]]
     verdicts = frame["verdict"].mask(frame["cause"], "cause")
@@ -52,22 +52,22 @@ def _with_short_sources(frame: pd.DataFrame) -> list[str]:
 
 def _chart(frame: pd.DataFrame) -> Chart:
     """Make a figure for each method, iteration and rank, those with a cause first."""
-    groups = [rows for _, rows in frame.groupby(_PLACES, dropna=False, sort=False)]
+    groups = [rows for _, rows in frame.groupby(_VIEW_KEYS, dropna=False, sort=False)]
     groups.sort(key=lambda rows: not rows["cause"].any())
-    shown = groups[:_MOST_VIEWS]
-    remarks = charts.left_out(len(shown), len(groups), "iterations, those with a cause first")
-    return Chart({_place(rows): _errors(rows, remarks) for rows in shown}, "Show")
+    shown = groups[:_MAX_VIEWS]
+    notes = charts.left_out(len(shown), len(groups), "iterations, those with a cause first")
+    return Chart({_view_name(rows): _errors(rows, notes) for rows in shown}, "Show")
 
 
-def _place(rows: pd.DataFrame) -> str:
+def _view_name(rows: pd.DataFrame) -> str:
     (first,) = rows_of(rows.head(1))
-    return ", ".join(f"{name} {first[name]}" for name in _PLACES if first[name] is not None)
+    return ", ".join(f"{name} {first[name]}" for name in _VIEW_KEYS if first[name] is not None)
 
 
-def _errors(rows: pd.DataFrame, remarks: Sequence[str]) -> Figure:
+def _errors(rows: pd.DataFrame, notes: Sequence[str]) -> Figure:
     rows = rows.assign(position=range(len(rows)))
     errors = rows["output_error"].astype(float).clip(upper=1e300)
-    shown = charts.thinned(rows, errors.mask(rows["cause"], math.inf))
+    shown = charts.downsample(rows, errors.mask(rows["cause"], math.inf))
     heights, scale = _scale(charts.values(shown, "output_error"))
     marks = shown["verdict"].where(shown["verdict"].isin(list(_MARKS)), "not compared")
     shown = shown.assign(height=heights, mark=marks.mask(shown["cause"], "cause"))
@@ -86,7 +86,7 @@ def _errors(rows: pd.DataFrame, remarks: Sequence[str]) -> Figure:
             annotations=[_arrow(row, len(rows)) for row in rows_of(shown[shown["cause"]])],
         ),
         {mark: str(_MARKS[mark]["color"]) for mark in present},
-        [*remarks, *charts.left_out(len(shown), len(rows), "nodes: the worst of each stretch")],
+        [*notes, *charts.left_out(len(shown), len(rows), "nodes: the worst of each stretch")],
     )
 
 

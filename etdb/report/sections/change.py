@@ -9,7 +9,7 @@ import pandas as pd
 from etdb.output.cells import time_unit
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
-from etdb.report.parts import Block, Figure, Section, Verdict, by_method, section, tables
+from etdb.report.parts import Block, Figure, Section, VerdictBlock, by_method, section, tables
 from etdb.results import Answer
 
 _COLOURS = {"slower": RED, "added": PURPLE, "faster": BLUE, "removed": SKY}
@@ -22,7 +22,7 @@ def change(answers: Mapping[str, Answer]) -> Section:
         lines = [line.replace(" -> ", " → ") for line in frame.attrs["lines"]]
         if frame.empty:
             lines.append("To compare times, load an ETDump of each.")
-        yield Verdict(frame.attrs["headline"], lines)
+        yield VerdictBlock(frame.attrs["headline"], lines)
         yield by_method(frame, _largest)
         yield from tables("diff", answers)
 
@@ -34,7 +34,7 @@ def _largest(rows: pd.DataFrame) -> Figure | None:
     unit = time_unit(rows, "change")
     column = f"change_{unit}"
     sizes = rows[column].dropna().abs()
-    shown = rows.loc[sizes.nlargest(charts.MOST_BARS).index].sort_values(column, ascending=False)
+    shown = rows.loc[sizes.nlargest(charts.MAX_BARS).index].sort_values(column, ascending=False)
     if shown.empty:
         return None
     colours = {verdict: _COLOURS.get(verdict, GREY) for verdict in shown["verdict"]}
@@ -59,7 +59,7 @@ def _whiskers(rows: pd.DataFrame, unit: str) -> charts.Trace:
         "type": "scatter",
         "mode": "lines",
         "x": [x for low, high in zip(*bounds, strict=True) for x in (low, high, None)],
-        "y": [y for place in range(len(rows)) for y in (place, place, None)],
+        "y": [y for index in range(len(rows)) for y in (index, index, None)],
         "line": {"color": INK, "width": 1.5},
         "hoverinfo": "skip",
     }

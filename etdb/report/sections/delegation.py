@@ -22,8 +22,8 @@ def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
     def blocks(_: pd.DataFrame) -> Iterator[Block]:
         types, backends = answers["op_type"].frame, answers["backend"].frame
         if types is not None and backends is not None:
-            takers = sorted(set(backends["backend"].dropna()) - {"CPU"})
-            if figure := _types(types, takers, palette):
+            delegates = sorted(set(backends["backend"].dropna()) - {"CPU"})
+            if figure := _types(types, delegates, palette):
                 yield Chart({"all methods": figure})
         for table in tables("delegation", answers):
             # Compile specs can hold local paths, which a shared report should not reveal.
@@ -43,10 +43,10 @@ def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure
     if known.empty:
         return None
     totals = known["delegated"] + known["not delegated"]
-    shown = known.loc[totals.sort_values(ascending=False, kind="stable").index[: charts.MOST_BARS]]
+    shown = known.loc[totals.sort_values(ascending=False, kind="stable").index[: charts.MAX_BARS]]
     hovers = charts.hovers(shown, "op_type", ["delegated", "not delegated"])
-    taker = " or ".join(backends)
-    inside = palette(taker) if len(backends) == 1 else INK
+    label = " or ".join(backends)
+    inside = palette(label) if len(backends) == 1 else INK
     traces = [
         charts.bars(charts.values(shown, "delegated"), inside, **hovers),
         charts.bars(charts.values(shown, "not delegated"), palette("CPU"), **hovers),
@@ -57,7 +57,7 @@ def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure
     return Figure(
         traces,
         layout,
-        ({taker: inside} if backends else {}) | {"CPU": palette("CPU")},
+        ({label: inside} if backends else {}) | {"CPU": palette("CPU")},
         charts.left_out(len(shown), len(types), "types: the commonest whose counts are known"),
     )
 
@@ -78,7 +78,7 @@ def fallbacks(answer: Answer, palette: Palette) -> Section:
 
 def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
     unit = time_unit(rows, "p50")
-    shown = rows.dropna(subset=[f"p50_{unit}"]).head(charts.MOST_BARS)
+    shown = rows.dropna(subset=[f"p50_{unit}"]).head(charts.MAX_BARS)
     if shown.empty:
         return None
     facts = [f"p50_{unit}", "operator", "module", "source", "input_shapes", "reason", "splits"]
@@ -87,5 +87,5 @@ def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
     return Figure(
         [charts.bars(charts.values(shown, f"p50_{unit}"), colour, **hovers)],
         charts.bar_layout(names, f"median {unit}"),
-        remarks=charts.left_out(len(shown), len(rows), "fallbacks: the costliest that were timed"),
+        notes=charts.left_out(len(shown), len(rows), "fallbacks: the costliest that were timed"),
     )

@@ -34,7 +34,7 @@ def memory(answers: Mapping[str, Answer]) -> Section:
 
 
 def _live_bytes(rows: pd.DataFrame, arenas: pd.DataFrame | None) -> Figure:
-    shown = charts.thinned(rows, rows["bytes"])
+    shown = charts.downsample(rows, rows["bytes"])
     steps = charts.values(shown, "instruction")
     facts = ["instruction", "module", "bytes"]
     peak = shown[shown["at_peak"].astype(bool)].head(1)

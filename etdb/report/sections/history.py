@@ -10,7 +10,7 @@ import pandas as pd
 from etdb.output.cells import Cells, rows_of
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
-from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, Verdict, section
+from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, VerdictBlock, section
 from etdb.results import Answer
 
 _RUN, _STEP, _RECENT, _BUILD = "run", "lasting change", "unconfirmed change", "build changed"
@@ -21,7 +21,7 @@ _MARKS = {
     _RECENT: (ORANGE, "diamond-open"),
     _BUILD: (GREEN, "square"),
 }
-_MOST_TICKS = 8
+_MAX_TICKS = 8
 _ABOUT_A_CHANGE = ["series", "model", "run", "method", "change", "loaded_at", "tags"]
 
 
@@ -29,7 +29,7 @@ def history(answer: Answer, own_run: str) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         chart = Chart(dict(_views(frame, own_run)), "Series")
         if chart.views or frame["change"].notna().any():
-            yield Verdict(frame.attrs["headline"], frame.attrs["lines"])
+            yield VerdictBlock(frame.attrs["headline"], frame.attrs["lines"])
             yield chart
             changes = frame.dropna(subset="change").filter(_ABOUT_A_CHANGE)
             yield TableBlock("Changes", changes, "history")
@@ -76,17 +76,17 @@ def _kind(row: Cells) -> str:
 
 def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
     median = f"p50_{unit}"
-    rows = rows.assign(place=range(1, len(rows) + 1))
+    rows = rows.assign(position=range(1, len(rows) + 1))
     is_marked = rows[["change_pct", "unconfirmed_pct"]].notna().any(axis=1)
     weights = rows[median].mask(is_marked | (rows["name"] == own_run), float("inf"))
-    shown = charts.thinned(rows, weights)
+    shown = charts.downsample(rows, weights)
     kinds = [_kind(row) for row in rows_of(shown)]
     size = 8 if len(shown) < 200 else 4
     facts = [median, "change", "unconfirmed_pct", "loaded_at", "tags"]
     points = {
         "type": "scatter",
         "mode": "markers",
-        "x": charts.values(shown, "place"),
+        "x": charts.values(shown, "position"),
         "y": charts.values(shown, median),
         "marker": {
             "color": [_MARKS[kind][0] for kind in kinds],
@@ -111,11 +111,11 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
 
 
 def _band(rows: pd.DataFrame, unit: str) -> charts.Trace:
-    places = charts.values(rows, "place")
+    positions = charts.values(rows, "position")
     return {
         "type": "scatter",
         "mode": "lines",
-        "x": places + places[::-1],
+        "x": positions + positions[::-1],
         "y": charts.values(rows, f"p10_{unit}") + charts.values(rows, f"p90_{unit}")[::-1],
         "fill": "toself",
         "fillcolor": pale(pale(BLUE)),
@@ -128,7 +128,7 @@ def _ring(row: pd.DataFrame, median: str) -> charts.Trace:
     return {
         "type": "scatter",
         "mode": "markers",
-        "x": charts.values(row, "place"),
+        "x": charts.values(row, "position"),
         "y": charts.values(row, median),
         "marker": {"color": INK, "symbol": "circle-open", "size": 20, "line": {"width": 2}},
         "hoverinfo": "skip",
@@ -136,10 +136,10 @@ def _ring(row: pd.DataFrame, median: str) -> charts.Trace:
 
 
 def _layout(rows: pd.DataFrame, unit: str) -> dict[str, Any]:
-    ticks = rows.iloc[:: -(-len(rows) // _MOST_TICKS)]
+    ticks = rows.iloc[:: -(-len(rows) // _MAX_TICKS)]
     labels = ticks["run" if rows["model"].nunique() == 1 else "name"]
     runs = charts.axis(
-        tickvals=charts.values(ticks, "place"),
+        tickvals=charts.values(ticks, "position"),
         ticktext=[charts.text(label, 20) for label in labels],
         showgrid=False,
         zeroline=False,
@@ -151,6 +151,6 @@ def _layout(rows: pd.DataFrame, unit: str) -> dict[str, Any]:
     steps = [
         {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
         | {"line": {"color": RED, "width": 1, "dash": "dot"}}
-        for x in (rows["place"][rows["change_pct"].notna()] - 0.5).tolist()
+        for x in (rows["position"][rows["change_pct"].notna()] - 0.5).tolist()
     ]
     return charts.layout(280, xaxis=runs, yaxis=heights, shapes=steps)

@@ -27,8 +27,8 @@ def time_by_module(latency: Mapping[str, Answer], palette: Palette) -> Section:
     def draw(rows: pd.DataFrame) -> Figure | None:
         method, unit = rows["method"].iloc[0], time_unit(rows, "mean")
         figure = icicle(method, _leaves(rows, unit), unit, palette)
-        skew = _skew(_whole(latency["method"], method), unit)
-        return figure and replace(figure, remarks=[*skew, *figure.remarks])
+        skew = _skew(_method_row(latency["method"], method), unit)
+        return figure and replace(figure, notes=[*skew, *figure.notes])
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         yield by_method(frame, draw)
@@ -55,7 +55,7 @@ def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:
     ]
 
 
-def _whole(methods: Answer, method: str) -> Cells:
+def _method_row(methods: Answer, method: str) -> Cells:
     rows = [] if methods.frame is None else rows_of(methods.frame)
     return next((row for row in rows if row["method"] == method), {})
 
@@ -73,7 +73,9 @@ def _skew(whole: Cells, unit: str) -> list[str]:
 
 def spread(iterations: Answer, methods: Answer) -> Section:
     def draw(rows: pd.DataFrame) -> Figure | None:
-        return _spread(rows, _whole(methods, rows["method"].iloc[0])) if len(rows) > 1 else None
+        return (
+            _spread(rows, _method_row(methods, rows["method"].iloc[0])) if len(rows) > 1 else None
+        )
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         chart = by_method(frame, draw)
@@ -97,7 +99,7 @@ def spread(iterations: Answer, methods: Answer) -> Section:
 def _spread(rows: pd.DataFrame, whole: Cells) -> Figure:
     unit = time_unit(rows, "p50")
     rows = rows.sort_values("iteration")
-    shown = charts.thinned(rows, rows[f"p50_{unit}"])
+    shown = charts.downsample(rows, rows[f"p50_{unit}"])
     numbers, times = charts.values(shown, "iteration"), charts.values(shown, f"p50_{unit}")
     outliers = charts.values(shown, "outlier")
     points = {

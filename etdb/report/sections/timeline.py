@@ -14,7 +14,7 @@ from etdb.results import Answer
 
 _LANE_HEIGHT = 34
 #: Text is what makes a bar slow to draw, so only the longest bars get any.
-_MOST_LABELS = 150
+_MAX_LABELS = 150
 
 
 def timeline(answer: Answer, palette: Palette) -> Section:
@@ -38,13 +38,13 @@ def _slices(rows: pd.DataFrame, palette: Palette) -> Figure | None:
     drawable = drawable.assign(
         left=_lefts(drawable, unit), backend=drawable["backend"].fillna(NO_BACKEND)
     )
-    shown = drawable.loc[drawable[length].nlargest(charts.MOST_POINTS).index].sort_index()
+    shown = drawable.loc[drawable[length].nlargest(charts.MAX_POINTS).index].sort_index()
     lanes = shown.groupby(["depth", ~shown["is_placed"].astype(bool)]).ngroup()
-    remarks = charts.left_out(len(shown), len(drawable), "events: the longest")
+    notes = charts.left_out(len(shown), len(drawable), "events: the longest")
     if not shown["is_placed"].all():
-        remarks.append("Pale events have a length but no known start, and are laid end to end.")
+        notes.append("Pale events have a length but no known start, and are laid end to end.")
     if others := len(rows) - len(drawable):
-        remarks.append(f"Events that were timed in another unit are only in the table: {others:,}.")
+        notes.append(f"Events that were timed in another unit are only in the table: {others:,}.")
     count = lanes.nunique()
     layout = charts.layout(
         _LANE_HEIGHT * count + 76,
@@ -54,7 +54,7 @@ def _slices(rows: pd.DataFrame, palette: Palette) -> Figure | None:
         yaxis={"visible": False, "fixedrange": True, "range": [count - 0.5, -0.5]},
     )
     legend = {backend: palette(backend) for backend in sorted(set(shown["backend"]))}
-    return Figure([_bars(shown, unit, palette) | {"y": lanes.tolist()}], layout, legend, remarks)
+    return Figure([_bars(shown, unit, palette) | {"y": lanes.tolist()}], layout, legend, notes)
 
 
 def _bars(rows: pd.DataFrame, unit: str, palette: Palette) -> charts.Trace:
@@ -65,7 +65,7 @@ def _bars(rows: pd.DataFrame, unit: str, palette: Palette) -> charts.Trace:
     ]
     # An outline would swallow a thin bar.
     outlines = [0.5 if is_wide else 0 for is_wide in lengths > lengths.max() / 200]
-    labelled = set(lengths.nlargest(_MOST_LABELS).index)
+    labelled = set(lengths.nlargest(_MAX_LABELS).index)
     facts = [f"duration_{unit}", f"start_{unit}", "backend", "module", "source", "instruction"]
     return charts.bars(
         lengths.tolist(),

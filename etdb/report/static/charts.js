@@ -21,11 +21,11 @@ function legendEntry([label, colour]) {
 fillEach("chart", (holder, { choice, views }) => {
   const legend = element("div", { className: "legend" });
   const plot = element("div", { className: "plot" });
-  const remarks = element("div", { className: "remarks" });
+  const notes = element("div", { className: "figure-notes" });
 
   function show(view) {
     legend.replaceChildren(...view.legend.map(legendEntry));
-    remarks.replaceChildren(...view.remarks.map((remark) => element("p", {}, remark)));
+    notes.replaceChildren(...view.notes.map((note) => element("p", {}, note)));
     plot.style.height = `${view.layout.height}px`;
     // Plotly mutates its arguments, and ignores the window's width if the layout has a height.
     const { data, layout } = structuredClone(view);
@@ -39,6 +39,6 @@ fillEach("chart", (holder, { choice, views }) => {
     select.onchange = () => show(views[select.selectedIndex]);
     holder.append(element("label", {}, `${choice} `, select));
   }
-  holder.append(legend, plot, remarks);
+  holder.append(legend, plot, notes);
   show(views[0]);
 });

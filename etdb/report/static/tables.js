@@ -31,8 +31,8 @@ function makeTable({ columns, notes }) {
   const count = element("span", { className: "count" });
   const back = element("button", { onclick: () => draw(first - PAGE_ROWS) }, "Previous");
   const next = element("button", { onclick: () => draw(first + PAGE_ROWS) }, "Next");
-  const headers = columns.map((column, place) => {
-    const button = element("button", { onclick: () => sort(place) }, column.name);
+  const headers = columns.map((column, index) => {
+    const button = element("button", { onclick: () => sort(index) }, column.name);
     return element("th", { scope: "col", className: column.numbers ? "number" : "" }, button);
   });
 
@@ -49,12 +49,12 @@ function makeTable({ columns, notes }) {
   }
 
   // The first click puts the largest number, or the first name, on top.
-  function sort(place) {
-    const was = headers[place].getAttribute("aria-sort");
-    const isDescending = was ? was === "ascending" : Boolean(columns[place].numbers);
+  function sort(index) {
+    const was = headers[index].getAttribute("aria-sort");
+    const isDescending = was ? was === "ascending" : Boolean(columns[index].numbers);
     headers.forEach((header) => header.removeAttribute("aria-sort"));
-    headers[place].setAttribute("aria-sort", isDescending ? "descending" : "ascending");
-    order.sort(rowOrder(columns[place], isDescending ? -1 : 1));
+    headers[index].setAttribute("aria-sort", isDescending ? "descending" : "ascending");
+    order.sort(rowOrder(columns[index], isDescending ? -1 : 1));
     draw(0);
   }
 
@@ -73,7 +73,7 @@ function makeTable({ columns, notes }) {
 fillEach("tables", (holder, tables) => {
   const made = [];
   let current;
-  const place = element("div");
+  const body = element("div");
   const search = element("input", { type: "search", placeholder: "Filter rows" });
   search.setAttribute("aria-label", "Filter rows");
   search.oninput = () => current.filter(search.value);
@@ -83,9 +83,9 @@ fillEach("tables", (holder, tables) => {
     tabs.forEach((tab, i) => tab.setAttribute("aria-pressed", i === chosen));
     current = made[chosen] ??= makeTable(tables[chosen]);
     current.filter(search.value);
-    place.replaceChildren(current.view);
+    body.replaceChildren(current.view);
   }
 
-  holder.append(element("div", { className: "tabs" }, ...tabs, search), place);
+  holder.append(element("div", { className: "tabs" }, ...tabs, search), body);
   show(0);
 });
