@@ -1,4 +1,4 @@
-"""Show any question's table in the browser."""
+"""The panes that show a table: the answer to a question, or the result of the user's SQL."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from rich.text import Text
-from textual import work
+from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
-from textual.widgets import DataTable, Footer, Static
+from textual.widgets import DataTable, Footer, Static, TextArea
 
 from etdb.browser.reading import in_thread
 from etdb.browser.rows import DIM, ERROR, HEADING, WARNING, plain
-from etdb.browser.sql_process import MAX_ROWS
+from etdb.browser.sql_process import MAX_ROWS, Reply, SqlProcess
 from etdb.errors import EtdbError
 from etdb.notes import collect_notes
 from etdb.output.readable import Column, readable_columns
@@ -25,6 +25,8 @@ from etdb.questions.registry import questions
 from etdb.results import Answer
 from etdb.store import Store
 from etdb.text.numbers import counted
+
+_EXAMPLE = "select operator, p50_ms, share_pct, source from operator_latency order by p50_ms desc"
 
 
 class Choice(NamedTuple):
@@ -100,3 +102,71 @@ class AnswerPane(ModalScreen[str]):
                 return overview.answer(self._choice.question.name, self._choice.by)
         except EtdbError as error:
             return Answer(None, str(error))
+
+
+class QueryEditor(TextArea):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "screen.ask", "Run"),
+        Binding("ctrl+j", "new_line", "New line"),
+    ]
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key == "enter":  # Left to its binding, which runs after what was typed before.
+            event.prevent_default()
+        elif event.key == "ctrl+j":  # Its binding would run after what is typed next.
+            event.stop()
+            self.action_new_line()
+
+    def action_new_line(self) -> None:
+        self.insert("\n")
+
+
+class SqlPane(ModalScreen[str]):
+    """Run SQL, keeping the query and rows while closed. Choosing a cell returns its text."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "app.focus_next", "Query or rows"),
+        Binding("escape", "leave", "Stop or close", priority=True),
+    ]
+
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self._process = SqlProcess(store)
+        self._editor = QueryEditor(_EXAMPLE)
+        self._status = Static(
+            plain("It only reads. In the rows, enter goes to the node that a cell names.", DIM)
+        )
+        self._table = ResultTable()
+
+    def compose(self) -> ComposeResult:
+        self._editor.border_title = "SQL"
+        yield from (self._editor, self._status, self._table, Footer())
+
+    def on_mount(self) -> None:
+        self.set_focus(self._editor)
+        self._editor.select_all()
+
+    async def on_unmount(self) -> None:
+        await self._process.stop()
+
+    def action_ask(self) -> None:
+        self._ask(self._editor.text)
+
+    def action_leave(self) -> None:
+        if self.workers.cancel_group(self, "default"):
+            self._status.update(plain("Stopped.", WARNING))
+        else:
+            self.dismiss()
+
+    @work(exclusive=True)
+    async def _ask(self, query: str) -> None:
+        self._table.clear(columns=True)
+        self._status.update(plain("Running… esc stops it.", WARNING))
+        try:
+            self._show(await self._process.ask(query))
+        except EtdbError as error:
+            self._status.update(plain(f"error: {error}", ERROR))
+
+    def _show(self, reply: Reply) -> None:
+        self._table.fill(reply.columns)
+        self._status.update(self._table.count_line(reply.is_capped, "etdb sql"))

@@ -8,8 +8,8 @@ from typing import ClassVar
 from textual.app import App
 from textual.binding import Binding, BindingType
 
+from etdb.browser.answers import SqlPane
 from etdb.browser.screen import BrowserScreen
-from etdb.browser.sql_pane import SqlPane
 from etdb.errors import UsageError
 from etdb.notes import collect_notes
 from etdb.queries.outline.viewpoint import Viewpoint, locate

@@ -1,7 +1,8 @@
-"""The browser's screen, which joins the tree, the details and the history."""
+"""The browser's main screen: the tree, the details, and the bars above and below them."""
 
 from __future__ import annotations
 
+import logging
 from typing import ClassVar
 
 from rich.text import Text
@@ -13,13 +14,12 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from etdb.browser.answers import AnswerPane, answer_choices
-from etdb.browser.bars import note_texts, notes_line, viewpoint_line
 from etdb.browser.details import Details
 from etdb.browser.dialogs import Chooser, TextDialog
 from etdb.browser.history import History, Visit
-from etdb.browser.keys import KEYS, key_help
-from etdb.browser.reading import Reading, in_thread, read
-from etdb.browser.rows import DIM, ERROR, WARNING, element_line, heading_line, label, plain
+from etdb.browser.keys import KEYS, PICKERS, key_help
+from etdb.browser.reading import Notes, Reading, in_thread, read
+from etdb.browser.rows import CODE, DIM, ERROR, WARNING, element_line, heading_line, label, plain
 from etdb.browser.search import searchable
 from etdb.browser.tree import ModuleTree
 from etdb.errors import EtdbError
@@ -29,6 +29,7 @@ from etdb.store import Store
 
 _SIDE_BY_SIDE = 120  # From this width on.
 _WITHOUT_READING = ("keys", "reload", "sql")
+_MIN_NAME = 6
 
 
 class BrowserScreen(Screen[None]):
@@ -110,7 +111,7 @@ class BrowserScreen(Screen[None]):
     def _select(self, element: Element) -> None:
         self.selected = element
         self.details.describe(self.reading.outline, element)
-        self._status.update(notes_line(self.reading.notes))
+        self._status.update(_notes_line(self.reading.notes))
 
     def _set_status(self, message: str, style: str = WARNING) -> None:
         self._status.update(plain(message, style))
@@ -118,7 +119,7 @@ class BrowserScreen(Screen[None]):
     def _draw_bars(self) -> None:
         if self._has_read:
             outline = self.reading.outline
-            self._top.update(viewpoint_line(outline.viewpoint, self.size.width - 2))
+            self._top.update(_viewpoint_line(outline.viewpoint, self.size.width - 2))
             is_sorted = self.modules.is_by_time and outline.times.whole
             order = "slowest first" if is_sorted else "in the graph's order"
             self._headings.update(heading_line(outline, order, self.modules.line_width))
@@ -202,7 +203,7 @@ class BrowserScreen(Screen[None]):
         await self.app.push_screen(Chooser("Ask a question", texts, draw), picked)
 
     def action_notes(self) -> None:
-        notes = note_texts(self.reading.notes) or [Text("There are none.")]
+        notes = _note_texts(self.reading.notes) or [Text("There are none.")]
         self.app.push_screen(TextDialog("Notes", Text("\n\n").join(notes)))
 
     def action_keys(self) -> None:
@@ -218,3 +219,32 @@ class BrowserScreen(Screen[None]):
                 self.go(element)
             else:
                 self._set_status(f"nothing in this stage is called {name!r}")
+
+
+def _viewpoint_line(viewpoint: Viewpoint, width: int) -> Text:
+    """Render the top bar: each field after its key. The longest names are truncated first."""
+    labels = [
+        plain(key, f"bold {CODE}") + plain(f" {field} ", DIM) for field, key in PICKERS.items()
+    ]
+    values = [plain(value, "bold") if value else plain("none", DIM) for value in viewpoint]
+    room = width - sum(label.cell_len + 2 for label in labels) + 2
+    for done, value in enumerate(sorted(values, key=lambda value: value.cell_len)):
+        value.truncate(max(_MIN_NAME, room // (len(values) - done)), overflow="ellipsis")
+        room -= value.cell_len
+    return Text("  ").join(label + value for label, value in zip(labels, values, strict=True))
+
+
+def _note_texts(notes: Notes) -> list[Text]:
+    return [
+        plain(f"warning: {message}", WARNING)
+        if level >= logging.WARNING
+        else plain(f"note: {message}", DIM)
+        for message, level in notes.items()
+    ]
+
+
+def _notes_line(notes: Notes) -> Text:
+    """Render the status bar: the first note, after the key that shows them all."""
+    if not notes:
+        return Text()
+    return plain("n", f"bold {CODE}") + plain(f" 1/{len(notes)} ", DIM) + _note_texts(notes)[0]

@@ -8,12 +8,12 @@ functions, because `etdb --help` imports every command's module.
 import click
 
 from etdb import __version__
-from etdb.cli.commands import Commands, GroupedProgram
+from etdb.cli.commands import Commands, GroupedByTask
 
 
 @click.group(
     "etdb",
-    cls=GroupedProgram,
+    cls=GroupedByTask,
     commands=Commands(),
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from etdb.cli.program import Program
+from etdb.cli.program import ErrorHandlingGroup
 from etdb.questions import Question, Task
 from etdb.questions.registry import questions
 
@@ -33,7 +33,7 @@ _OTHERS: dict[str, tuple[Task, str]] = {
     "export": ("share", "present.export"),
     "tag": ("manage", "manage.tag"),
     "remove": ("manage", "manage.remove"),
-    "merge": ("manage", "merge.merge"),
+    "merge": ("manage", "manage.merge"),
     "upgrade": ("manage", "manage.upgrade"),
 }
 
@@ -53,7 +53,7 @@ class Commands(UserDict[str, Any]):
         return getattr(import_module(f"{__package__}.{module}"), function)
 
 
-class GroupedProgram(Program):
+class GroupedByTask(ErrorHandlingGroup):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         tasks = {name: task for name, (task, _) in _OTHERS.items()}
         tasks |= {name: question.task for name, question in questions().items()}

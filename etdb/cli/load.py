@@ -80,10 +80,8 @@ def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
 
 
 def print_stored(db: str, result: LoadResult) -> None:
-    if any(file.is_new for file in result.files):
-        say(f"Stored in {redact(db)} as model {result.model}:")
-    else:
-        say(f"Already in {redact(db)} as model {result.model}:")
+    state = "Stored" if any(file.is_new for file in result.files) else "Already"
+    say(f"{state} in {redact(db)} as model {result.model}:")
     for file in result.files:
         say(f"  {file.name}")
         say(f"    {file.kind}{'' if file.is_new else ', already stored'}: {file.contents}")

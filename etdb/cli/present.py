@@ -1,6 +1,7 @@
 """The commands that show many answers at once: in the browser, in a report or as an export."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -56,16 +57,13 @@ def browse(db: str, name: str | None, method: str | None, stage: str | None) -> 
     metavar="FILE",
     help="Write to FILE; by default, report.html.",
 )
-def report(
-    db: str, name: str | None, baseline: str | None, history: str | None, output: str
-) -> None:
+def report(db: str, **options: Any) -> None:
     """Write the findings, charts and tables as one HTML file.
 
     The file works offline, and can be sent to a colleague or kept as a CI artifact.
     """
     with connect(db) as database:
-        path = database.report(name, baseline=baseline, history=history, output=output)
-    say(f"Wrote {path}")
+        say(f"Wrote {database.report(**options)}")
 
 
 @command(

@@ -26,7 +26,7 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
-class Program(click.Group):
+class ErrorHandlingGroup(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         _replace_closed_streams()
         return super().__call__(*arguments, **options)

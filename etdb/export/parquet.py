@@ -2,19 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.export import names_in
-from etdb.export.parquet_files import known_in, write_parquet
+from etdb.extras import require
 from etdb.notes import warn
-from etdb.output.files import make_folder
+from etdb.output.files import make_folder, replacing
 from etdb.queries.catalog import data_set
 from etdb.store import names
 from etdb.store.tags import Tags
+
+pa = require("pyarrow", "parquet")
+pq = require("pyarrow.parquet", "parquet")
+
+_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    datetime: pa.timestamp("us", "UTC"),
+    dict: pa.map_(pa.string(), pa.string()),
+}
+_ROWS_IN_A_GROUP = 200_000
+_KNOWN = b"etdb.known"
 
 
 def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]:
@@ -55,15 +71,15 @@ class _Folder:
     ) -> None:
         """Write one partition. `kind` is "build" or "run", which also names its main table."""
         file = Path(f"{kind}_key={key}", "data.parquet")
-        if lacking := (known_in(self._out / kind / file) or set()) - known:
+        if lacking := (_known_in(self._out / kind / file) or set()) - known:
             self._kept.append(f"{name} (with its {' and '.join(sorted(lacking))})")
             return
         for table in tables:
             path = self._out / table.name / file
             batches = filter(None, table.batches)
             first = next(batches, None)
-            if first or known_in(path) is None:  # Another machine may have had logged values.
-                write_parquet(path, table.columns, chain([first or ()], batches), known)
+            if first or _known_in(path) is None:  # Another machine may have had logged values.
+                _write_file(path, table.columns, chain([first or ()], batches), known)
                 self.written.append(path)
 
     def warn_of_kept(self) -> None:
@@ -72,3 +88,39 @@ class _Folder:
                 f"{self._out} keeps what was exported with more than this database has: "
                 f"{names.listed(self._kept)}. To combine the two, `etdb merge` them and export that"
             )
+
+
+def _write_file(
+    path: Path,
+    columns: Mapping[str, type],
+    batches: Iterable[Sequence[Sequence[Any]]],
+    known: Collection[str],
+) -> None:
+    """Write one row group at a time, to a hidden temporary file that readers skip."""
+    schema = pa.schema((name, _TYPES[kind]) for name, kind in columns.items())
+    schema = schema.with_metadata({_KNOWN: ",".join(sorted(known))})
+    make_folder(path.parent)
+    with (
+        replacing(path) as draft,
+        draft.open("wb") as file,
+        pq.ParquetWriter(file, schema, compression="zstd") as writer,
+    ):
+        group: list[Any] = []
+        for rows in filter(None, batches):
+            cells = zip(zip(*rows, strict=True), schema.types, strict=True)
+            group.append(pa.record_batch([pa.array(c, kind) for c, kind in cells], schema=schema))
+            if sum(map(len, group)) >= _ROWS_IN_A_GROUP:
+                writer.write_table(pa.Table.from_batches(group))
+                group = []
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+
+
+def _known_in(path: Path) -> set[str] | None:
+    """Return what the exporting database held, or None if the file is missing or damaged."""
+    try:
+        with path.open("rb") as file:
+            metadata = pq.read_schema(file).metadata or {}
+    except (OSError, pa.ArrowException):
+        return None
+    return set(metadata.get(_KNOWN, b"").decode().split(",")) - {""}

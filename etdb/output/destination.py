@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING
 
 from etdb.errors import UsageError
 from etdb.notes import note
-from etdb.output.as_csv import BOM, as_csv
-from etdb.output.as_json import as_json
-from etdb.output.as_markdown import as_markdown
 from etdb.output.as_table import as_table, columns_to_leave_out
 from etdb.output.files import output_path, require_writable, write_text
+from etdb.output.formats import BOM, as_csv, as_json, as_markdown
 from etdb.output.terminal import terminal_width, visible_lines, write_out
 from etdb.text.numbers import counted
 

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+import pandas as pd
+
 from etdb.findings.answer import findings
+from etdb.output.cells import rows_of
 from etdb.output.files import output_path, write_text
+from etdb.output.readable import readable_columns
 from etdb.overview import Overview
 from etdb.queries.latency.timeline import timeline as timeline_query
 from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.report.colours import Palette
 from etdb.report.page import page
-from etdb.report.parts import Section, section, tables
+from etdb.report.parts import FindingBlock, Section, section, tables
 from etdb.report.sections.accuracy import accuracy
 from etdb.report.sections.change import change
 from etdb.report.sections.delegation import delegation, fallbacks
-from etdb.report.sections.findings import findings_section
 from etdb.report.sections.footprint import memory, size
 from etdb.report.sections.history import history
 from etdb.report.sections.time import spread, time_by_module
@@ -55,7 +59,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
 
     palette, times = Palette(), answers("latency")
     charted = {
-        "findings": [findings_section(findings(overview), times["method"].notes)],
+        "findings": [_findings_section(findings(overview), times["method"].notes)],
         "latency": [
             time_by_module(times, palette),
             timeline(overview.ask(timeline_query, overview.name), palette),
@@ -77,3 +81,14 @@ def _only_tables(question: Question, answers: dict[str, Answer]) -> Section:
     first = min(answers.values(), key=lambda answer: answer.frame is None)
     blocks = tables(question.name, answers, question.by_keyword)
     return section(question.name.title(), question.summary, first, lambda _: blocks)
+
+
+def _findings_section(frame: pd.DataFrame, notes: Sequence[str]) -> Section:
+    if frame.empty:
+        return Section("Findings", "", notes=["nothing stands out in the files that are loaded"])
+    (sources,) = readable_columns(frame[["source"]])
+    found = [
+        FindingBlock(row["finding"], row["source"] and short, row["code"])
+        for row, short in zip(rows_of(frame), sources.cells, strict=True)
+    ]
+    return Section("Findings", "", found, notes)

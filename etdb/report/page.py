@@ -2,34 +2,40 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import html
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from etdb import __version__
+from etdb.errors import UsageError
 from etdb.output.cells import column_values
 from etdb.output.readable import readable_columns
 from etdb.output.terminal import visible
-from etdb.report import assets
 from etdb.report.parts import Chart, FindingBlock, Section, TableBlock, VerdictBlock
 
 MAX_ROWS = 5000
 _UNFOLDED_LINES = 8
+_OWN_SCRIPTS = ("elements.js", "tables.js", "charts.js")
 
 
 def page(name: str, baseline: str | None, sections: Sequence[Section]) -> Iterator[str]:
     """Yield the HTML file in chunks. Sections that have no data come last."""
-    scripts = assets.scripts()
+    scripts = [plotly_script(), *map(_static, _OWN_SCRIPTS)]
     sections = sorted(sections, key=lambda section: section.missing is not None)
     against = f" <span>against {_text(baseline)}</span>" if baseline else ""
     yield (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{assets.policy(scripts)}">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_policy(scripts)}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{_text(name)}: etdb report</title>\n<style>\n{assets.style()}</style>\n"
+        f"<title>{_text(name)}: etdb report</title>\n<style>\n{_static('report.css')}</style>\n"
         f"</head>\n<body>\n<header><h1>{_text(name)}{against}</h1>"
         f"<p>Report by etdb {__version__}</p></header>\n"
         f"<nav>{''.join(map(_link, sections))}</nav>\n<main>\n"
@@ -142,3 +148,28 @@ def _holder(kind: str, content: object) -> str:
     # Without `<`, nothing in a script element can end it or begin a comment.
     data = data.replace("<", "\\u003c")
     return f'<div class="{kind}"><script type="application/json">{data}</script></div>'
+
+
+def _policy(allowed: Iterable[str]) -> str:
+    """Return a Content-Security-Policy that runs only these scripts, and fetches nothing."""
+    digests = (base64.b64encode(hashlib.sha256(script.encode()).digest()) for script in allowed)
+    hashes = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
+    # Plotly styles its elements inline, and older versions decode a tiny image that they carry.
+    return (
+        f"default-src 'none'; script-src {hashes}; style-src 'unsafe-inline'; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+
+
+def _static(name: str) -> str:
+    return (files("etdb.report") / "static" / name).read_text(encoding="utf-8")
+
+
+def plotly_script() -> str:
+    """Read plotly.js, with its licence banner, without importing plotly, which is slow."""
+    spec = find_spec("plotly")
+    for folder in (spec and spec.submodule_search_locations) or ():
+        bundle = Path(folder, "package_data", "plotly.min.js")
+        if bundle.is_file():
+            return bundle.read_text(encoding="utf-8")
+    raise UsageError("a report needs plotly.min.js, which is missing; run `pip install plotly`")

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from etdb.notes import note
-from etdb.output.as_markdown import as_markdown, escape
 from etdb.output.as_table import as_table
 from etdb.output.destination import Output
 from etdb.output.files import write_text
+from etdb.output.formats import as_markdown, escape
 from etdb.output.readable import MISSING, readable_columns
 from etdb.output.terminal import print_labelled, visible, write_out
 from etdb.text.numbers import counted

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import etdb
-from etdb.export import parquet_files
+from etdb.export import parquet as parquet_export
 from etdb.queries.catalog import data_set
 from tests.docs.pages import ROOT, SAMPLE, code_blocks, read
 from tests.support.cases import DATA
@@ -99,7 +99,7 @@ def test_every_kind_of_run_has_the_same_types_and_the_documented_columns(db, out
 
 def test_only_a_row_group_is_held_at_a_time(db, out, monkeypatch):
     monkeypatch.setattr(data_set, "_ROWS_AT_A_TIME", 50)
-    monkeypatch.setattr(parquet_files, "_ROWS_IN_A_GROUP", 100)
+    monkeypatch.setattr(parquet_export, "_ROWS_IN_A_GROUP", 100)
     db.load(SAMPLE)
     db.export(out, to="parquet")
     [file] = out.glob("sample/*/*")

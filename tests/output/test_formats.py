@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from etdb.output.as_csv import as_csv
-from etdb.output.as_json import as_json
-from etdb.output.as_markdown import as_markdown
+from etdb.output.formats import as_csv, as_json, as_markdown
 from etdb.values.frames import frame
 
 

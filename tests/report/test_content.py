@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from etdb import UsageError
 from etdb.cli import main
-from etdb.report import assets
+from etdb.report.page import plotly_script
 from tests.report.viewer import figures, sections, tables, words
 from tests.support.cases import files
 
@@ -157,7 +157,7 @@ def test_a_tables_own_note_goes_with_it(report):
 )
 def test_it_tells_nobody_where_files_are(stored, tmp_path, name, baseline):
     text = stored.report(name, baseline=baseline, output=tmp_path / "r.html").read_text("utf-8")
-    text = text.replace(assets.scripts()[0], "")
+    text = text.replace(plotly_script(), "")
     assert re.findall(r"private-folder|secret-name|/home/|tests/data|https?:", text) == []
     assert re.search(r"\w\.py:\d", text)
 
