@@ -57,7 +57,7 @@ class Overview:
         self._as_given = model.name if run is None else f"{model.name}@{run.name}"
         self.name: str = self._as_given
         self.is_estimated = False
-        with suppress(UsageError):
+        with suppress(NoDataError):
             _, timed = choose_run(connection, name, None)
             self.name, self.is_estimated = f"{model.name}@{timed.name}", bool(timed.is_estimated)
         #: The runs that `accuracy` compared, as arguments for `etdb accuracy`; empty if none.
@@ -139,7 +139,7 @@ class Overview:
         return answer_frame(comparison, options)
 
     def _baseline_with_values(self) -> str | None:
-        with suppress(UsageError):
+        with suppress(NoDataError):
             return self.baseline and find_compared_run(self.connection, self.baseline).name
         return None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from etdb.errors import NoDataError, UsageError
+from etdb.errors import NoDataError
 from etdb.export import names_in
 from etdb.export.trace import RunTrace
 from etdb.export.trace_files import JsonTrace, NativeTrace
@@ -71,7 +71,7 @@ def _live_bytes(
         return {}
     try:
         table = memory(connection, model.name, "instruction", None)
-    except UsageError as error:
+    except NoDataError as error:
         note(f"there is no memory counter: {error}")
         return {}
     keys = zip(table["method"], table["instruction"].tolist(), strict=True)
