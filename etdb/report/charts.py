@@ -39,8 +39,8 @@ def amount(value: float, unit: str) -> str:
     return f"{number(value if unit == 'ms' else round(value))} {unit}"
 
 
-def hover(title: object, lines: Iterable[str]) -> str:
-    return "<br>".join([f"<b>{text(title)}</b>", *map(text, lines)])
+def hover(title: object, facts: Iterable[str]) -> str:
+    return "<br>".join([f"<b>{text(title)}</b>", *map(text, facts)])
 
 
 def details(frame: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:
@@ -85,16 +85,19 @@ def layout(height: int, **others: Any) -> dict[str, Any]:
     }
 
 
+def lines(x: Sequence[Any], y: Sequence[Any], **others: Any) -> Trace:
+    """Make a line trace. It has no hover label unless `others` gives one."""
+    return {"type": "scatter", "mode": "lines", "x": x, "y": y, "hoverinfo": "skip"} | others
+
+
+def markers(rows: pd.DataFrame, x: str, y: str, **others: Any) -> Trace:
+    """Make a trace with a point for each row, at its columns `x` and `y`."""
+    return lines(values(rows, x), values(rows, y), mode="markers", **others)
+
+
 def level(first: float, last: float, height: float) -> Trace:
     """Make a dotted horizontal reference line."""
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "x": [first, last],
-        "y": [height, height],
-        "line": {"color": INK, "width": 1, "dash": "dot"},
-        "hoverinfo": "skip",
-    }
+    return lines([first, last], [height, height], line={"color": INK, "width": 1, "dash": "dot"})
 
 
 def bars(lengths: Sequence[float | None], colour: str | Sequence[str], **others: Any) -> Trace:

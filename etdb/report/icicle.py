@@ -160,10 +160,7 @@ def _trace(
         "textposition": "middle center",
         "hovertext": [_hover(box, whole, unit) for box, _, _ in boxes],
         "hoverinfo": "text",
-        "marker": {
-            "colors": colours,
-            "line": {"color": "white", "width": 1},
-        },
+        "marker": {"colors": colours, "line": {"color": "white", "width": 1}},
         "leaf": {"opacity": 1},
         "tiling": {"orientation": "v"},
     }

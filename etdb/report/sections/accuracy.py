@@ -110,14 +110,9 @@ def _scale(errors: Sequence[float | None]) -> tuple[list[float], dict[str, Any]]
 
 def _points(rows: pd.DataFrame, mark: str) -> charts.Trace:
     facts = ["verdict", "output_error", "own_error", "overflow", "module", "source"]
-    return {
-        "type": "scatter",
-        "mode": "markers",
-        "x": charts.values(rows, "position"),
-        "y": charts.values(rows, "height"),
-        "marker": _MARKS[mark],
-        **charts.hovers(rows, "node", facts),
-    }
+    return charts.markers(
+        rows, "position", "height", marker=_MARKS[mark], **charts.hovers(rows, "node", facts)
+    )
 
 
 def _arrow(cause: Cells, count: int) -> dict[str, Any]:

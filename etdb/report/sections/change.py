@@ -55,11 +55,8 @@ def _largest(rows: pd.DataFrame) -> Figure | None:
 def _whiskers(rows: pd.DataFrame, unit: str) -> charts.Trace:
     """Draw confidence intervals. Plotly's error bars would show an unknown one as zero width."""
     bounds = (charts.values(rows, f"change_{end}_{unit}") for end in ("low", "high"))
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "x": [x for low, high in zip(*bounds, strict=True) for x in (low, high, None)],
-        "y": [y for index in range(len(rows)) for y in (index, index, None)],
-        "line": {"color": INK, "width": 1.5},
-        "hoverinfo": "skip",
-    }
+    return charts.lines(
+        [x for low, high in zip(*bounds, strict=True) for x in (low, high, None)],
+        [y for index in range(len(rows)) for y in (index, index, None)],
+        line={"color": INK, "width": 1.5},
+    )

@@ -38,24 +38,21 @@ def _live_bytes(rows: pd.DataFrame, arenas: pd.DataFrame | None) -> Figure:
     steps = charts.values(shown, "instruction")
     facts = ["instruction", "module", "bytes"]
     peak = shown[shown["at_peak"].astype(bool)].head(1)
-    live = {
-        "type": "scatter",
-        "mode": "lines",
-        "x": steps,
-        "y": charts.values(shown, "bytes"),
-        "line": {"shape": "hvh", "color": GREEN, "width": 1.5},
-        "fill": "tozeroy",
-        "fillcolor": f"{GREEN}33",
+    live = charts.lines(
+        steps,
+        charts.values(shown, "bytes"),
+        line={"shape": "hvh", "color": GREEN, "width": 1.5},
+        fill="tozeroy",
+        fillcolor=f"{GREEN}33",
         **charts.hovers(shown, "name", facts),
-    }
-    mark = {
-        "type": "scatter",
-        "mode": "markers",
-        "x": charts.values(peak, "instruction"),
-        "y": charts.values(peak, "bytes"),
-        "marker": {"color": RED, "size": 11, "symbol": "diamond"},
+    )
+    mark = charts.markers(
+        peak,
+        "instruction",
+        "bytes",
+        marker={"color": RED, "size": 11, "symbol": "diamond"},
         **charts.hovers(peak, "name", facts),
-    }
+    )
     traces = [live, mark]
     legend = {"live": GREEN, f"peak, {charts.amount(rows['bytes'].max(), 'bytes')}": RED}
     if arenas is not None:

@@ -83,12 +83,11 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
     kinds = [_kind(row) for row in rows_of(shown)]
     size = 8 if len(shown) < 200 else 4
     facts = [median, "change", "unconfirmed_pct", "loaded_at", "tags"]
-    points = {
-        "type": "scatter",
-        "mode": "markers",
-        "x": charts.values(shown, "position"),
-        "y": charts.values(shown, median),
-        "marker": {
+    points = charts.markers(
+        shown,
+        "position",
+        median,
+        marker={
             "color": [_MARKS[kind][0] for kind in kinds],
             "symbol": [_MARKS[kind][1] for kind in kinds],
             "size": [12 if kind in (_STEP, _RECENT) else size for kind in kinds],
@@ -96,7 +95,7 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
             "line": {"width": [2 * (kind == _RECENT) for kind in kinds]},
         },
         **charts.hovers(shown, "name", facts),
-    }
+    )
     legend = {kind: colour for kind, (colour, _) in _MARKS.items() if kind in kinds}
     traces = [_band(shown, unit), points]
     if not (own := rows[rows["name"] == own_run]).empty:
@@ -112,27 +111,22 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
 
 def _band(rows: pd.DataFrame, unit: str) -> charts.Trace:
     positions = charts.values(rows, "position")
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "x": positions + positions[::-1],
-        "y": charts.values(rows, f"p10_{unit}") + charts.values(rows, f"p90_{unit}")[::-1],
-        "fill": "toself",
-        "fillcolor": pale(pale(BLUE)),
-        "line": {"width": 0},
-        "hoverinfo": "skip",
-    }
+    return charts.lines(
+        positions + positions[::-1],
+        charts.values(rows, f"p10_{unit}") + charts.values(rows, f"p90_{unit}")[::-1],
+        fill="toself",
+        fillcolor=pale(pale(BLUE)),
+        line={"width": 0},
+    )
 
 
 def _ring(row: pd.DataFrame, median: str) -> charts.Trace:
-    return {
-        "type": "scatter",
-        "mode": "markers",
-        "x": charts.values(row, "position"),
-        "y": charts.values(row, median),
-        "marker": {"color": INK, "symbol": "circle-open", "size": 20, "line": {"width": 2}},
-        "hoverinfo": "skip",
-    }
+    return charts.markers(
+        row,
+        "position",
+        median,
+        marker={"color": INK, "symbol": "circle-open", "size": 20, "line": {"width": 2}},
+    )
 
 
 def _layout(rows: pd.DataFrame, unit: str) -> dict[str, Any]:

@@ -102,23 +102,22 @@ def _spread(rows: pd.DataFrame, whole: Cells) -> Figure:
     shown = charts.downsample(rows, rows[f"p50_{unit}"])
     numbers, times = charts.values(shown, "iteration"), charts.values(shown, f"p50_{unit}")
     outliers = charts.values(shown, "outlier")
-    points = {
-        "type": "scatter",
-        "mode": "markers",
-        "x": numbers,
-        "y": times,
-        "marker": {
+    points = charts.markers(
+        shown,
+        "iteration",
+        f"p50_{unit}",
+        marker={
             "color": [RED if is_far else BLUE for is_far in outliers],
             "symbol": ["diamond" if is_far else "circle" for is_far in outliers],
             "size": 8 if len(shown) < 200 else 4,
             "line": {"width": 0},
         },
-        "hovertext": [
+        hovertext=[
             charts.hover(f"iteration {number}", [charts.amount(time, unit)])
             for number, time in zip(numbers, times, strict=True)
         ],
-        "hoverinfo": "text",
-    }
+        hoverinfo="text",
+    )
     legend = {"iteration": BLUE} | ({"outlier": RED} if any(outliers) else {})
     traces = [points]
     if (median := whole.get(f"p50_{unit}")) is not None:
