@@ -1,7 +1,5 @@
 """All the answers about one model, for the findings, the report, the workbook and the browser."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partialmethod

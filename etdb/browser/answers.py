@@ -1,7 +1,5 @@
 """The panes that show a table: the answer to a question, or the result of the user's SQL."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 

@@ -1,7 +1,5 @@
 """Start the browser application."""
 
-from __future__ import annotations
-
 import sys
 from typing import ClassVar
 

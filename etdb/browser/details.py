@@ -1,7 +1,5 @@
 """The pane that describes the selected element, with links to its neighbours."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from rich.text import Text

@@ -1,7 +1,5 @@
 """The browser's dialogs: a list to choose from, and a text to read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """The browser's back and forward history."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from etdb.queries.outline.viewpoint import Viewpoint

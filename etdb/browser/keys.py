@@ -1,7 +1,5 @@
 """The key bindings, and the help that lists them."""
 
-from __future__ import annotations
-
 from rich.table import Table
 from rich.text import Text
 from textual.binding import Binding

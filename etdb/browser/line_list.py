@@ -3,8 +3,6 @@
 Textual's own tree and lists measure every row, which takes seconds for 50,000.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar
 

@@ -1,7 +1,5 @@
 """Build the sections of the details pane for one element."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Read an outline and its notes in a background thread."""
 
-from __future__ import annotations
-
 import asyncio
 import gc
 import threading

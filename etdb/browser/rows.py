@@ -3,8 +3,6 @@
 All of a model's text reaches the screen through `plain`, so none of it is markup or an escape.
 """
 
-from __future__ import annotations
-
 from rich.text import Text
 
 from etdb.output.readable import MISSING

@@ -1,7 +1,5 @@
 """The browser's main screen: the tree, the details, and the bars above and below them."""
 
-from __future__ import annotations
-
 import logging
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """Search elements by the words that the user types."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from etdb.queries.graph.stage_index import Element

@@ -4,8 +4,6 @@ A thread could not be stopped, and would keep its lock and its memory. The two p
 a line of JSON each way for each query.
 """
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os

@@ -1,7 +1,5 @@
 """Complete the names of models, runs, methods and stages from the database."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise

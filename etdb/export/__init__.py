@@ -1,7 +1,5 @@
 """Exports. Each key of `EXPORT_TO` is a module here, with `export(connection, out, name)`."""
 
-from __future__ import annotations
-
 import os
 from importlib import import_module
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Export a folder with a CSV file for each table and view."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Export a Parquet data set, `TABLE/KEY=VALUE/data.parquet`, partitioned by run or build."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import chain

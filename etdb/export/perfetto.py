@@ -1,7 +1,5 @@
 """Export the timed runs as a Perfetto trace."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Lay out a run's events as tracks of nested slices."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction

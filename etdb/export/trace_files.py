@@ -1,7 +1,5 @@
 """Stream a trace in either format that Perfetto opens: JSON or protobuf."""
 
-from __future__ import annotations
-
 import json
 import struct
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """Write tables as an Excel workbook. Numbers stay numbers, and text never becomes a formula."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

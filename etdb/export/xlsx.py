@@ -1,7 +1,5 @@
 """Export a workbook with a sheet for each grouping of each question."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import methodcaller
 from pathlib import Path

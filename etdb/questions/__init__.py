@@ -8,8 +8,6 @@ Every load and `etdb --help` import all declarations. So a declaration imports n
 names the code that does the work as "module:function".
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 

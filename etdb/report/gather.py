@@ -1,7 +1,5 @@
 """Gather one model's answers into a report."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from itertools import chain

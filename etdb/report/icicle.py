@@ -167,7 +167,7 @@ def _trace(
 
 
 def _caption(box: _Box, whole: float, unit: str) -> str:
-    """Return a box's name and amount, or only the name if both do not fit, as Plotly hides those."""
+    """Return a name and an amount, or only the name, since Plotly hides text that overflows."""
     lines = [box.label, charts.amount(box.total, unit)]
     room = _LETTERS_ACROSS * box.total / whole
     if max(map(len, lines)) > room:

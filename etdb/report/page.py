@@ -1,7 +1,5 @@
 """Render sections as HTML. Text is escaped here; figures and tables are embedded as JSON."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import html

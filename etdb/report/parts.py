@@ -1,7 +1,5 @@
 """The building blocks of a report. Strings are plain text, except inside a figure's dicts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -188,7 +188,7 @@ def test_a_failure_leaves_the_old_report(stored, tmp_path, monkeypatch):
     path.write_text("old")
     with pytest.raises(UsageError, match="nowhere"):
         stored.report("cnn", baseline="nowhere", output=path)
-    monkeypatch.setattr(assets, "find_spec", lambda name: None)
+    monkeypatch.setattr("etdb.report.page.find_spec", lambda name: None)
     with pytest.raises(UsageError, match="pip install plotly"):
         stored.report("cnn", output=path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -1,7 +1,5 @@
 """The report's section on where the outputs diverge from the reference's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any

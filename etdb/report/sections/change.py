@@ -1,7 +1,5 @@
 """The report's section on what changed from the baseline."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 import pandas as pd

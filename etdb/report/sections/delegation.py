@@ -1,7 +1,5 @@
 """The report's sections on what was delegated, and what stayed on the CPU."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 

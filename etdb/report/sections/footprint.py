@@ -1,7 +1,5 @@
 """The report's sections on the program's planned memory and file size."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 import pandas as pd

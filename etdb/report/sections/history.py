@@ -1,7 +1,5 @@
 """The report's section on how latency changed across runs and builds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The report's sections on time by module, and on its spread across iterations."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The report's timeline of one iteration."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import pandas as pd
