@@ -217,7 +217,7 @@ def test_a_bundle_of_another_program(db, refused):
     other = sigmoid_mlp()
     db.load(mlp().program, model="m")
 
-    with refused(etdb.InputError, r"instruction 2\b|--replace"):
+    with refused(etdb.InputError, r"instruction 2\b|replace=True"):
         db.load(other.bundle({"forward": [other.inputs["forward"]]}), model="m")
 
 

@@ -133,7 +133,7 @@ def test_a_large_binary_file_is_only_sampled(monkeypatch):
     sizes, whole = [], Span.read
     monkeypatch.setattr(Span, "read", lambda *a: sizes.append(len(whole(*a))) or whole(*a))
     assert detect.identify(Span.of_bytes(NOISE * 5000)) is None
-    assert 0 < sum(sizes) < 50_000
+    assert 0 < sum(sizes) < 50_000 + 16_384  # With the head by which Vela's files are known.
 
 
 def test_a_log_saved_two_ways_is_one_run_in_cycles(db, tmp_path):
