@@ -41,7 +41,8 @@ def definitions(url):
         " where schemaname = current_schema()",
         "select viewname, definition from pg_views where schemaname = current_schema()",
     )
-    return [sorted(Store(url).run_query(query, None)[1], key=repr) for query in queries]
+    with Store(url).reading() as connection:
+        return [sorted(connection.execute(sa.text(query)).all(), key=repr) for query in queries]
 
 
 def test_the_migrations_make_what_a_first_load_does(server):
