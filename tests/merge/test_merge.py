@@ -97,6 +97,7 @@ def full(tmp_path_factory):
         db.load(DATA / case, tags={"case": case})
     db.load(CNN, model="m")
     db.load(DATA / "multi_method" / "extra" / "xnnpack_partitioner.log", model="m")
+    db.load(DATA / "dynamic_shapes", DATA / "dynamic_shapes" / "extra", model="with_reasons")
     db.load(traced_dump(), model="traced")
     db.load(ARM, *VELA)
     db.load(DATA / "arm_select_tosa_int")
