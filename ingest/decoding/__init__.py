@@ -1,1 +1,1 @@
-"""Checked readers for spans, archives, flatbuffers, pickles and JSON. They know no database."""
+"""Bounds-checked readers of bytes, zips, flatbuffers, pickles and JSON. None uses the database."""

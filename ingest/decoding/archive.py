@@ -1,4 +1,4 @@
-"""The members of a zip, as spans. A stored member is not copied: it can hold gigabytes."""
+"""Read a zip's members as spans. An uncompressed member is not copied, as it can hold gigabytes."""
 
 from __future__ import annotations
 
@@ -12,22 +12,23 @@ from etdb.ingest.decoding.json_text import text
 from etdb.ingest.decoding.span import FormatError, Span
 
 # What is inflated is held in memory. One archive may inflate to INFLATE_RATIO times its own
-# size, or to INFLATE_ALWAYS if that is more, and never beyond INFLATE_AT_MOST.
+# size, or to INFLATE_FLOOR if that is more, and never beyond MAX_INFLATED_BYTES.
 INFLATE_RATIO = 200
-INFLATE_ALWAYS = 256 << 20
-INFLATE_AT_MOST = 4 << 30
-#: JSON takes up to 25 times its size once parsed, so a member that holds it is held to the ratio
-#: by itself. Those that exceed it may come to this together. Real graphs deflate by about 30 times.
-DOCUMENT_ALWAYS = 8 << 20
+INFLATE_FLOOR = 256 << 20
+MAX_INFLATED_BYTES = 4 << 30
+#: Parsed JSON takes up to 25 times its size, so INFLATE_RATIO applies to each JSON member alone.
+#: Members above the ratio may total this many bytes. Real graphs deflate by about 30 times.
+MAX_DENSE_JSON_BYTES = 8 << 20
 
 _LOCAL_SIGNATURE = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature, length of the name, length of the extras.
 _ENCRYPTED = 0x1
-_BYTES_A_STEP = 8  # Listing this much takes as long as an instruction of a pickle.
+_BAD_ZIP = (zipfile.BadZipFile, NotImplementedError, ValueError, OSError, struct.error)
+_BYTES_PER_STEP = 8  # Listing this many bytes takes as long as one pickle opcode.
 
 
 def first_member_name(span: Span) -> str | None:
-    """The name in a zip's first header, which outlives a cut. None if it is not a zip."""
+    """Return the name in a zip's first header, even if truncated. None if it is not a zip."""
     header = span.read(0, _LOCAL_HEADER.size)
     if len(header) < _LOCAL_HEADER.size or not header.startswith(_LOCAL_SIGNATURE):
         return None
@@ -36,35 +37,28 @@ def first_member_name(span: Span) -> str | None:
 
 
 class Archive:
-    """A zip's files, without folders and the litter that macOS adds.
+    """A zip's files, without folders and without the metadata files that macOS adds.
 
-    A nested archive is a member of another. The outer checksum has covered it (and torch can be
-    told to write none), and it may not multiply the outer one's inflation. Its list of members is
-    charged to the allowance of the `outer` file.
+    Pass `outer` for a zip inside another. Its checksums are skipped, as the outer one covers it and
+    torch can be told to write none. It may not inflate, and listing it is charged to `outer`.
     """
 
     def __init__(self, span: Span, outer: Allowance | None = None) -> None:
         self._span = span
         self._is_nested = outer is not None
-        allowed = min(max(INFLATE_ALWAYS, INFLATE_RATIO * span.size), INFLATE_AT_MOST)
+        allowed = min(max(INFLATE_FLOOR, INFLATE_RATIO * span.size), MAX_INFLATED_BYTES)
         self._inflate_limit = 0 if self._is_nested else allowed
         self._inflated = 0
         self._beyond_ratio = 0  # Bytes of JSON.
         try:
             with zipfile.ZipFile(_SpanFile(span, outer)) as listing:
                 entries = listing.infolist()
-        except (
-            zipfile.BadZipFile,
-            NotImplementedError,
-            ValueError,
-            OSError,
-            struct.error,
-        ) as error:
+        except _BAD_ZIP as error:
             raise FormatError("a zip archive that is cut short or damaged") from error
         if sum(entry.compress_size for entry in entries) > span.size:
             raise FormatError("a damaged zip archive: its members are larger than the whole")
         named = ((text(entry.filename).replace("\\", "/"), entry) for entry in entries)
-        self._entries = {name: entry for name, entry in named if not _is_litter(name)}
+        self._entries = {name: entry for name, entry in named if not _is_ignored(name)}
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries
@@ -75,17 +69,17 @@ class Archive:
 
     @property
     def unpacked_size(self) -> int:
-        """What the members claim to hold, as far as they would be allowed to."""
+        """The members' declared size, capped at the limit on inflation."""
         claimed = sum(entry.file_size for entry in self._entries.values())
         return min(claimed, self._span.size + self._inflate_limit)
 
     def folder_of(self, file_name: str) -> str | None:
-        """The one folder that holds a file of this name, as "" or "folder/"; otherwise None."""
+        """Return the folder of the one file with this name, as "" or "folder/"; otherwise None."""
         found = [name for name in self._entries if name.rpartition("/")[2] == file_name]
         return found[0].removesuffix(file_name) if len(found) == 1 else None
 
     def enter(self, folder: str) -> None:
-        """From now on see only what is under `folder`, by names relative to it."""
+        """Keep only the members under `folder`, and name them relative to it."""
         self._entries = {
             name.removeprefix(folder): entry
             for name, entry in self._entries.items()
@@ -106,14 +100,14 @@ class Archive:
         return content
 
     def document(self, name: str) -> Span:
-        """A member that is to be parsed as JSON."""
+        """Return a member that will be parsed as JSON, under the stricter limit for those."""
         entry = self._entries.get(name)
         if entry and entry.file_size > INFLATE_RATIO * entry.compress_size:
             self._beyond_ratio += entry.file_size
-        if self._beyond_ratio > DOCUMENT_ALWAYS:
+        if self._beyond_ratio > MAX_DENSE_JSON_BYTES:
             raise FormatError(
                 f"member {name!r} inflates beyond the limit of {INFLATE_RATIO} times its size; "
-                "if it is sound, zip the archive again with `zip -0`"
+                "if you trust it, zip the archive again with `zip -0`"
             )
         return self.member(name)
 
@@ -136,17 +130,17 @@ class Archive:
         if self._inflated > self._inflate_limit:
             raise FormatError(
                 f"member {name!r} inflates the archive beyond the limit of "
-                f"{self._inflate_limit:,} bytes; if it is sound, zip it again with `zip -0`"
+                f"{self._inflate_limit:,} bytes; if you trust it, zip it again with `zip -0`"
             )
         try:
             inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-            # One byte more than promised shows up a false size without inflating the rest.
+            # Asking for one extra byte detects a false size without inflating the rest.
             return Span.of_bytes(inflater.decompress(packed.view, entry.file_size + 1))
         except zlib.error as error:
             raise FormatError(f"damaged: member {name!r} cannot be inflated") from error
 
 
-def _is_litter(name: str) -> bool:
+def _is_ignored(name: str) -> bool:
     file_name = name.rpartition("/")[2]
     return file_name in ("", ".DS_Store") or file_name.startswith("._") or "__MACOSX/" in name
 
@@ -159,7 +153,7 @@ def _crc(span: Span) -> int:
 
 
 class _SpanFile(io.RawIOBase):
-    """As much of a file as `zipfile` needs to list an archive."""
+    """A span as a file, with just the methods that `zipfile` needs to list an archive."""
 
     def __init__(self, span: Span, allowance: Allowance | None) -> None:
         self._span = span
@@ -177,5 +171,5 @@ class _SpanFile(io.RawIOBase):
         data = self._span.read(self._position, None if size < 0 else size)
         self._position += len(data)
         if self._allowance:
-            self._allowance.step(len(data) // _BYTES_A_STEP)
+            self._allowance.step(len(data) // _BYTES_PER_STEP)
         return data

@@ -1,4 +1,4 @@
-"""numpy's .npy and .npz. `numpy.load` would reserve whatever a header claims before it reads."""
+"""Read .npy and .npz files. `numpy.load` is avoided, as it allocates whatever a header claims."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _TOO_DEEP = (RecursionError, MemoryError)
 
 
 def read_arrays(span: Span) -> list[NDArray[Any]]:
-    """In the order in which they were saved."""
+    """Return the arrays in the order in which they were saved."""
     if first_member_name(span) is None:
         return [_array(span)]
     archive = Archive(span)
@@ -33,8 +33,8 @@ def _array(span: Span) -> NDArray[Any]:
     head = io.BytesIO(span.read(0, _HEAD_BYTES))
     npy: Any = np.lib.format
     try:
-        is_first = npy.read_magic(head) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        is_version_1 = npy.read_magic(head) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
         sizes, is_fortran, dtype = read_header(head)
     except (*_BAD_HEADER, *_TOO_DEEP) as error:
         raise FormatError(_NOT_NUMBERS) from error

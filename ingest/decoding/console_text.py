@@ -1,4 +1,4 @@
-"""The text of a serial console's log, and whether it holds a dump. Needs no numpy."""
+"""Detect an ETDump in a serial console's log, and clean up the log's text. Needs no numpy."""
 
 from __future__ import annotations
 
@@ -20,24 +20,24 @@ _LINE_NOISE = re.compile(rb"\A[^ -~]+(?=[^\0]{16})|(?:\0{8})+")
 _TABLE_RULE = re.compile(rb"\xe2[\x94\x95][\x80-\xbf]")  # In UTF-8. They can be most of a log.
 _NOT_TEXT = bytes(set(range(256)) - set(b"\t\r\n\x1b") - set(range(0x20, 0x7F)))
 
-#: Each needs some base64, so that a script or a manual that quotes the runner is not a log.
+#: Signs of a dump. Each includes base64, so a script or manual that quotes the runner has none.
 _SIGNS = [
     re.compile(rf'echo *"{DUMP_HEAD.pattern}'),
     re.compile(rf'"(?<={DIGIT}{{8}}") \| base64 -d >etdump\.bin'),
     re.compile(rf'#\[RUN THIS\].{{0,400}}?echo *"{DIGIT}{{16}}', re.DOTALL),
 ]
 _SIGN_BYTES = 4096  # More than any sign takes, in any encoding.
-_SEARCHED_WHOLE_BYTES = 1 << 20
+_MAX_UNSAMPLED_BYTES = 1 << 20
 _PROBES, _PROBE_BYTES = 16, 1024
 
 
 def may_be_text(span: Span) -> bool:
-    """False for a large file that is binary wherever it is sampled, and so not worth searching."""
-    return span.size <= _SEARCHED_WHOLE_BYTES or any(map(_is_text, _probes(span)))
+    """Return False for a large file whose samples are all binary, which is not worth searching."""
+    return span.size <= _MAX_UNSAMPLED_BYTES or any(map(_is_text, _probes(span)))
 
 
 def holds_dump(span: Span) -> bool:
-    """Whether this is a log with a dump in it, or what is left of one."""
+    """Return whether this is a log that contains a dump, or part of one."""
     return may_be_text(span) and any(
         _has_sign(span.read(start, CHUNK_BYTES + _SIGN_BYTES))
         for start in range(0, span.size, CHUNK_BYTES)
@@ -45,7 +45,7 @@ def holds_dump(span: Span) -> bool:
 
 
 def log_lines(span: Span) -> list[str]:
-    """The lines, without the terminal's codes and without anything that is not ASCII."""
+    """Return the log's lines, without terminal escape codes or non-ASCII characters."""
     # A device that sends CRLF through a driver that adds its own CR still means one line.
     data = span.read().replace(b"\r\r\n", b"\n")
     text = _ESCAPE.sub("", decode_text(_LINE_NOISE.sub(b"", data)))
@@ -55,7 +55,7 @@ def log_lines(span: Span) -> list[str]:
 
 
 def _probes(span: Span) -> Iterator[bytes]:
-    """From end to end, since a log may begin with any amount of noise."""
+    """Yield samples from the whole file, since a log may begin with any amount of noise."""
     for number in range(_PROBES + 1):
         yield span.read((span.size - _PROBE_BYTES) * number // _PROBES, _PROBE_BYTES)
 

@@ -1,7 +1,7 @@
-"""Flatbuffer tables, read one at a time, with every access checked.
+"""Read flatbuffer tables one at a time, checking the bounds of every access.
 
-A *slot* is a field's zero-based position in its table. A union takes two: its tag, then its value.
-A *kind* is one of the codes below, which `struct` and numpy both understand.
+A `slot` is a field's zero-based index in its table's vtable. A union takes two: its tag, then its
+value. A `kind` is one of the type codes below, which `struct` and numpy both understand.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _PACKERS: dict[str, struct.Struct] = {
     F64: packer.float64,
 }
 
-#: How many times over a buffer's bytes may be decoded. Honest files share only a few strings.
+#: How many times its own size may be decoded from a buffer. Real files share only a few strings.
 MAX_REREADS = 16
 _SPARE_BYTES = 1 << 16
 _TABLE_BYTES = 32  # What a table is charged, as it costs far more to decode than its own bytes.
@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 
 class Budget:
-    """Caps the work on a buffer, so that shared offsets cannot make a small file decode huge."""
+    """Limits the bytes decoded, so that shared offsets cannot make a small file expand hugely."""
 
     def __init__(self, size: int) -> None:
         self._left = MAX_REREADS * size + _SPARE_BYTES
@@ -47,7 +47,7 @@ class Budget:
             raise FormatError("damaged: it refers to far more data than it holds")
 
 
-def outside() -> FormatError:
+def out_of_bounds() -> FormatError:
     return FormatError("cut short or damaged: it refers to bytes that it does not hold")
 
 
@@ -56,25 +56,25 @@ def bad_table() -> FormatError:
 
 
 def decode_string(data: bytes) -> str:
-    """Text that is safe to store: valid Unicode, and without NUL."""
+    """Decode to text that is safe to store: valid Unicode, and without NUL."""
     return data.decode("utf-8", "replace").replace("\0", "")
 
 
 def pick(items: Sequence[T], index: int, what: str) -> T:
-    """`items[index]`, for an index that came from a file; `what` names an item in the error."""
+    """Return `items[index]`, checking an index read from a file. `what` names it in the error."""
     if not 0 <= index < len(items):
         raise FormatError(f"damaged: it refers to {what} {index:,}, but has {len(items):,}")
     return items[index]
 
 
 def root_table(span: Span) -> Table:
-    """The root of the flatbuffer that fills `span`. The caller checks the identifier."""
+    """Return the root table of the flatbuffer in `span`. The caller checks the identifier."""
     buffer = _Buffer(span)
     return Table(buffer, buffer.number(U32, 0))
 
 
 class _Buffer:
-    """What the tables of one flatbuffer share."""
+    """The bytes, budget and cached vtables that the tables of one flatbuffer share."""
 
     def __init__(self, span: Span) -> None:
         self.span = span
@@ -82,47 +82,47 @@ class _Buffer:
         self.budget = Budget(span.size)
         self._vtables: dict[int, tuple[int, tuple[int, ...]]] = {}
 
-    def check(self, position: int, size: int) -> None:
-        if position < 0 or position + size > self.span.size:
-            raise outside()
+    def check(self, start: int, size: int) -> None:
+        if start < 0 or start + size > self.span.size:
+            raise out_of_bounds()
 
-    def number(self, kind: str, position: int) -> Any:
+    def number(self, kind: str, start: int) -> Any:
         try:
-            return _PACKERS[kind].unpack_from(self.view, position)[0]
+            return _PACKERS[kind].unpack_from(self.view, start)[0]
         except struct.error:
-            raise outside() from None
+            raise out_of_bounds() from None
 
-    def numbers(self, kind: str, position: int, count: int) -> tuple[Any, ...]:
-        return struct.unpack_from(f"<{count}{kind}", self.view, position)
+    def numbers(self, kind: str, start: int, count: int) -> tuple[Any, ...]:
+        return struct.unpack_from(f"<{count}{kind}", self.view, start)
 
-    def vtable(self, position: int) -> tuple[int, tuple[int, ...]]:
-        """The size of the tables that use this vtable, and the offset of each slot."""
-        if position not in self._vtables:
-            self.check(position, 4)
-            length, table_size = self.numbers(U16, position, 2)
+    def vtable(self, start: int) -> tuple[int, tuple[int, ...]]:
+        """Return the size of the tables that use this vtable, and the offset of each slot."""
+        if start not in self._vtables:
+            self.check(start, 4)
+            length, table_size = self.numbers(U16, start, 2)
             if length < 4 or length % 2:
                 raise bad_table()
-            self.check(position, length)
+            self.check(start, length)
             self.budget.spend(length)
-            self._vtables[position] = table_size, self.numbers(U16, position + 4, length // 2 - 2)
-        return self._vtables[position]
+            self._vtables[start] = table_size, self.numbers(U16, start + 4, length // 2 - 2)
+        return self._vtables[start]
 
 
 class Table:
     """One table. An absent field reads as its default, as empty, or as None."""
 
-    __slots__ = ("_buffer", "_offsets", "_position")
+    __slots__ = ("_buffer", "_offsets", "_start")
 
-    def __init__(self, buffer: _Buffer, position: int) -> None:
+    def __init__(self, buffer: _Buffer, start: int) -> None:
         buffer.budget.spend(_TABLE_BYTES)
-        size, self._offsets = buffer.vtable(position - buffer.number(I32, position))
-        buffer.check(position, size)
+        size, self._offsets = buffer.vtable(start - buffer.number(I32, start))
+        buffer.check(start, size)
         self._buffer = buffer
-        self._position = position
+        self._start = start
 
     @property
     def budget(self) -> Budget:
-        """The whole buffer's budget, for a reader that multiplies what it has decoded."""
+        """The whole buffer's budget, for a reader that uses a decoded item many times."""
         return self._buffer.budget
 
     def has(self, slot: int) -> bool:
@@ -140,7 +140,7 @@ class Table:
         return self._buffer.numbers(kind, *self._vector(slot, _PACKERS[kind].size))
 
     def blob(self, slot: int) -> Span:
-        """A vector of bytes, which are not touched."""
+        """Return a vector of bytes as a span, without reading it."""
         return self._buffer.span.part(*self._vector(slot, 1))
 
     def string(self, slot: int) -> str:
@@ -160,14 +160,14 @@ class Table:
         return Table(self._buffer, target) if target else None
 
     def required(self, slot: int, what: str) -> Table:
-        """A table that must be present; `what` names it in the error."""
+        """Return a table that must be present. `what` names it in the error."""
         table = self.table(slot)
         if table is None:
             raise FormatError(f"damaged: {what} is missing")
         return table
 
     def union(self, slot: int, what: str) -> tuple[int, Table]:
-        """The tag at `slot` and the table after it, which must be present."""
+        """Return the tag at `slot` and the table after it, which must be present."""
         return self.integer(slot, U8), self.required(slot + 1, what)
 
     def tables(self, slot: int) -> list[Table]:
@@ -176,16 +176,16 @@ class Table:
         return [Table(self._buffer, start + 4 * i + offset) for i, offset in enumerate(offsets)]
 
     def _field(self, slot: int) -> int:
-        """Where a field is, or 0 if it is absent."""
+        """Return a field's offset in the buffer, or 0 if it is absent."""
         offset = self._offsets[slot] if slot < len(self._offsets) else 0
-        return offset and self._position + offset
+        return offset and self._start + offset
 
     def _target(self, slot: int) -> int:
         field = self._field(slot)
         return field and field + int(self._buffer.number(U32, field))
 
     def _vector(self, slot: int, width: int) -> tuple[int, int]:
-        """Where a vector's items start, and their number; zeros if it is absent."""
+        """Return the offset and count of a vector's items, or zeros if it is absent."""
         target = self._target(slot)
         return self._vector_at(target, width) if target else (0, 0)
 

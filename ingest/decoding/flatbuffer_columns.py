@@ -1,6 +1,6 @@
-"""Many flatbuffer tables of one type, read a field at a time with numpy, every access checked.
+"""Read many flatbuffer tables of one type a field at a time, with numpy, checking every access.
 
-Slots and kinds are as in `flatbuffer`.
+`slot` and `kind` mean the same as in `flatbuffer.py`.
 """
 
 from __future__ import annotations
@@ -12,7 +12,15 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from etdb.ingest.decoding.flatbuffer import I32, U16, U32, Budget, bad_table, decode_string, outside
+from etdb.ingest.decoding.flatbuffer import (
+    I32,
+    U16,
+    U32,
+    Budget,
+    bad_table,
+    decode_string,
+    out_of_bounds,
+)
 from etdb.ingest.decoding.numbering import Numbering, number_items
 from etdb.ingest.decoding.span import Span
 
@@ -32,17 +40,17 @@ class Texts:
     def numbers(self, strings: Vectors) -> NDArray[np.int32]:
         numbers = np.zeros(len(strings.counts), np.int32)
         for rows, length in _rows_by_length(strings.counts):
-            raw = strings.buffer.everywhere(f"V{length}")[strings.starts[rows]]
+            raw = strings.buffer.unaligned_view(f"V{length}")[strings.starts[rows]]
             numbers[rows] = number_items(self._raw, raw)
         return numbers
 
     def decoded(self) -> list[str]:
-        """The strings by number. Two that were not valid text may come out the same."""
+        """Return the strings by number. Two that were not valid UTF-8 may decode to the same."""
         return [decode_string(raw) for raw in self._raw]
 
 
 def _rows_by_length(lengths: Integers) -> Iterator[tuple[NDArray[np.intp], int]]:
-    """Batches of rows whose strings are equally long, and so can be copied as one array."""
+    """Yield batches of rows whose strings have one length, and so can be copied as one array."""
     for length in filter(None, _distinct(lengths)[0].tolist()):
         rows = np.flatnonzero(lengths == length)
         step = max(1, _BATCH_TEXT_BYTES // length)
@@ -60,31 +68,31 @@ class Buffer:
     def root(self) -> Tables:
         return Tables(self, self.follow(np.zeros(1, np.int64)))
 
-    def everywhere(self, kind: str) -> NDArray[Any]:
-        """A view whose item `n` is the value that starts at byte `n`, aligned or not."""
+    def unaligned_view(self, kind: str) -> NDArray[Any]:
+        """Return a view whose item `n` is the value that starts at byte `n`, aligned or not."""
         dtype = np.dtype("<" + kind)
         count = max(0, self.span.size - dtype.itemsize + 1)
         return np.ndarray((count,), dtype, self.span.view, strides=(1,))
 
     def gather(self, kind: str, positions: Integers) -> NDArray[Any]:
-        """The values at `positions`, none of which is negative."""
+        """Return the values at `positions`, which must not be negative."""
         try:
-            return self.everywhere(kind)[positions]
+            return self.unaligned_view(kind)[positions]
         except IndexError:
-            raise outside() from None
+            raise out_of_bounds() from None
 
     def follow(self, positions: Integers) -> Integers:
-        """Where the offsets at `positions` lead."""
+        """Return the targets of the relative offsets stored at `positions`."""
         targets: Integers = positions + self.gather(U32, positions)
         return targets
 
     def check_ends(self, ends: Integers) -> None:
         if ends.max(initial=0) > self.span.size:
-            raise outside()
+            raise out_of_bounds()
 
 
 def _distinct(values: Integers) -> tuple[Integers, NDArray[np.intp]]:
-    """`np.unique` with its inverse, but without a sort where the values lie close together."""
+    """Return `np.unique` with its inverse, avoiding the sort if the values are close together."""
     least = values.min(initial=np.iinfo(np.int64).max)
     if not len(values) or values.max() - least > len(values):
         return np.unique(values, return_inverse=True)
@@ -101,7 +109,7 @@ class Tables:
         self._positions = positions
         vtables = positions - buffer.gather(I32, positions)
         if vtables.min(initial=0) < 0:
-            raise outside()
+            raise out_of_bounds()
         # Tables share a handful of vtables, each of which is checked and read once.
         self._vtables, self._which = _distinct(vtables)
         self._lengths = buffer.gather(U16, self._vtables)
@@ -123,11 +131,11 @@ class Tables:
         return values
 
     def tables(self, slot: int) -> Tables:
-        """The tables in a field, with a row only for those present: see `has`."""
+        """Return the tables in a field, with a row only for those present: see `has`."""
         return Tables(self.buffer, self.buffer.follow(self._fields(slot)[1]))
 
     def vectors(self, slot: int, width: int) -> Vectors:
-        """The vectors of `width`-byte items in a field. An absent one is empty."""
+        """Return the vectors of `width`-byte items in a field. An absent one is empty."""
         rows, fields = self._fields(slot)
         targets = self.buffer.follow(fields)
         starts, counts = np.zeros((2, len(self)), np.int64)
@@ -138,7 +146,7 @@ class Tables:
         return Vectors(self.buffer, starts, counts)
 
     def table_vectors(self, slot: int) -> Vectors:
-        """The vectors of tables in a field, paid for before anything is allocated for them."""
+        """Return the vectors of tables in a field, charging the budget before any allocation."""
         vectors = self.vectors(slot, 4)
         self.buffer.budget.spend(int(vectors.counts.sum()) * _TABLE_BYTES)
         return vectors
@@ -149,14 +157,14 @@ class Tables:
         return strings
 
     def _offsets(self, slot: int) -> NDArray[np.uint16]:
-        """For each vtable; 0 where the field is absent."""
+        """Return a field's offset in each vtable, or 0 where it is absent."""
         entry = 4 + 2 * slot
         listed = self._lengths > entry
         offsets: NDArray[np.uint16] = self.buffer.gather(U16, (self._vtables + entry) * listed)
         return offsets * listed
 
     def _fields(self, slot: int) -> tuple[NDArray[np.intp] | slice, Integers]:
-        """The rows that have a field, and where it is in each."""
+        """Return the rows that have a field, and its offset in the buffer for each."""
         by_vtable = self._offsets(slot)
         if not by_vtable.any():
             return slice(0), self._positions[:0]
@@ -179,13 +187,15 @@ class Vectors(Struct):
         return cls(buffer, starts, np.concatenate([none, *(part.counts for part in parts)]))
 
     def filled(self) -> Iterator[tuple[int, bytes]]:
-        """The row and the content of each vector of bytes that is not empty."""
+        """Return the row and the content of each non-empty vector of bytes."""
         rows = np.flatnonzero(self.counts)
-        places = zip(self.starts[rows].tolist(), self.counts[rows].tolist(), strict=True)
-        return zip(rows.tolist(), (self.buffer.span.read(*place) for place in places), strict=True)
+        extents = zip(self.starts[rows].tolist(), self.counts[rows].tolist(), strict=True)
+        return zip(
+            rows.tolist(), (self.buffer.span.read(*extent) for extent in extents), strict=True
+        )
 
     def batches(self, size: int = _BATCH_TABLES) -> Iterator[tuple[NDArray[np.intp], Tables]]:
-        """The tables in all the vectors, in order, each with the row of the vector that has it."""
+        """Yield the tables of all the vectors in batches, with the row of each table's vector."""
         ends = np.cumsum(self.counts)
         origins = self.starts - 4 * (ends - self.counts)
         total = int(self.counts.sum())

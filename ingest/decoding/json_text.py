@@ -1,4 +1,4 @@
-"""Parse JSON, and take values from it only as the types that they should have."""
+"""Parse JSON, and check the type of each value that is taken from it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from etdb.ingest.decoding.span import FormatError
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
-#: Of a name that is repeated for each of its many values, or in their names.
+#: The longest name allowed where it is stored again with each of many values.
 MAX_NAME = 1000
 Object = dict[str, Any]
 
@@ -31,7 +31,7 @@ _KINDS = {
 
 
 def parse(document: bytes | str) -> object:
-    """msgspec is faster, but only the standard parser takes `Infinity`, `NaN`, BOMs and UTF-16."""
+    """Parse with msgspec, or else `json`, which also accepts `Infinity`, `NaN`, BOMs and UTF-16."""
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
         return msgspec.json.decode(document)
     try:
@@ -63,7 +63,7 @@ def sequence(value: object, what: str) -> list[Any]:
 
 
 def text(value: object, what: str = "text") -> str:
-    """A string that a database can hold: NUL and lone surrogates become U+FFFD."""
+    """Return a string that a database can store: NUL and lone surrogates become U+FFFD."""
     if not isinstance(value, str):
         raise unexpected(value, what)
     if value.isascii() and "\0" not in value:
@@ -90,13 +90,13 @@ def integer(value: object, what: str) -> int:
 
 
 def decimal(value: object, what: str) -> int:
-    """An integer that may be written as text, as the keys of objects must be."""
+    """Return an integer that may be written as text, as the keys of JSON objects must be."""
     is_digits = isinstance(value, str) and _DECIMAL.fullmatch(value)
     return integer(int(str(value)) if is_digits else value, what)
 
 
 def union(value: object, what: str) -> tuple[str, Any]:
-    """The alternative that is set, and its content. Old releases write the others too, as null."""
+    """Return a union's one set alternative and its content. Old releases write the rest as null."""
     alternatives = mapping(value, what)
     if len(alternatives) == 1:
         return next(iter(alternatives.items()))

@@ -1,4 +1,4 @@
-"""How files describe a tensor's bytes: numbered element types, strides and dimension orders."""
+"""Decode how files describe a tensor's bytes: dtype numbers, strides and dimension orders."""
 
 from __future__ import annotations
 
@@ -56,22 +56,22 @@ _PT2 = dict(enumerate(_COMMON, 1)) | {
 
 
 def flatbuffer_dtype(number: int) -> str:
-    """The element type that a .pte, .ptd, bundle or ETDump means by `number`."""
+    """Return the dtype with this number in a .pte, .ptd, bundle or ETDump."""
     return _FLATBUFFER.get(number, f"unknown({number})")
 
 
 def record_dtype(number: int) -> str:
-    """The element type that an ETRecord's graphs mean by `number`."""
+    """Return the dtype with this number in an ETRecord's graphs."""
     return _RECORD.get(number, f"unknown({number})")
 
 
 def pt2_dtype(number: int) -> str:
-    """The element type that a .pt2's graphs mean by `number`."""
+    """Return the dtype with this number in a .pt2's graphs."""
     return _PT2.get(number, f"unknown({number})")
 
 
 def checked_shape(sizes: Sequence[int]) -> tuple[int, ...]:
-    """`sizes`, if a tensor can have them."""
+    """Return `sizes` as a shape, or raise `FormatError` if no tensor can have it."""
     if len(sizes) > MAX_RANK:
         raise FormatError(f"a tensor has {len(sizes):,} dimensions; the limit is {MAX_RANK}")
     if any(size < 0 for size in sizes) or math.prod(filter(None, sizes)) >= 1 << 58:
@@ -80,10 +80,7 @@ def checked_shape(sizes: Sequence[int]) -> tuple[int, ...]:
 
 
 def strides_of(shape: Sequence[int], dim_order: Sequence[int]) -> tuple[int, ...]:
-    """Strides, in elements, of a dense tensor whose dimensions nest in `dim_order`.
-
-    The outermost comes first. An empty order means row-major.
-    """
+    """Return a dense tensor's strides, in elements. `dim_order` is outermost first, or empty."""
     rank = len(checked_shape(shape))
     order = dim_order or range(rank)
     if sorted(order) != list(range(rank)):
@@ -103,7 +100,7 @@ def strided_tensor(
     strides: Sequence[int] | None,
     offset_elements: int = 0,
 ) -> Tensor:
-    """The tensor that `strides` (None for row-major) pick from `storage`; copied if need be."""
+    """Return the tensor that `strides` select from `storage`, copied unless row-major or None."""
     width = item_size(dtype)
     if width is None:
         raise FormatError(f"a tensor has an element type that etdb does not know: {dtype}")
@@ -116,12 +113,12 @@ def strided_tensor(
     if 0 in shape:
         return Tensor(dtype, shape, Span.of_bytes(b""))
 
-    moving = [axis for axis, size in enumerate(shape) if size > 1]  # Other strides mean nothing.
-    extent = 1 + sum((shape[axis] - 1) * strides[axis] for axis in moving)
+    axes = [axis for axis, size in enumerate(shape) if size > 1]  # Other strides have no effect.
+    extent = 1 + sum((shape[axis] - 1) * strides[axis] for axis in axes)
     data = storage.part(offset_elements * width, extent * width, "a tensor")
-    if any(strides[axis] != row_major[axis] for axis in moving):
-        sizes = [shape[axis] for axis in moving]
-        data = _row_major_copy(data, width, sizes, [strides[axis] for axis in moving])
+    if any(strides[axis] != row_major[axis] for axis in axes):
+        sizes = [shape[axis] for axis in axes]
+        data = _row_major_copy(data, width, sizes, [strides[axis] for axis in axes])
     return Tensor(dtype, shape, data)
 
 

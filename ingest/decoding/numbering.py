@@ -1,4 +1,4 @@
-"""Giving each distinct key a small number, many keys at a time."""
+"""Give each distinct key a small number, many keys at a time."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 K = TypeVar("K", bound=Hashable)
 
-_LONGEST_HASHED, _LEAST_HASHED, _SLOT_BITS = 64, 256, 16
+_MAX_HASHED_BYTES, _MIN_HASHED_ITEMS, _BUCKET_BITS = 64, 256, 16
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -26,9 +26,9 @@ class Numbering(dict[K, int]):
 
 
 def number_items(numbering: Numbering[bytes], items: NDArray[np.void]) -> NDArray[np.int32]:
-    """Number equally long strings of bytes. Most repeat, so only the firsts are looked up."""
+    """Number byte strings of one length. Most repeat, so only first occurrences are looked up."""
     size, rows = items.itemsize, np.arange(len(items))
-    if not 8 <= size <= _LONGEST_HASHED or len(items) < _LEAST_HASHED:
+    if not 8 <= size <= _MAX_HASHED_BYTES or len(items) < _MIN_HASHED_ITEMS:
         return numbering.numbers(items.tolist())
     offsets = (*range(0, size - 8, 8), size - 8)
     words: list[NDArray[np.uint64]] = [
@@ -37,13 +37,13 @@ def number_items(numbering: Numbering[bytes], items: NDArray[np.void]) -> NDArra
     hashes = np.zeros(len(items), np.uint64)
     for word in words:
         hashes = (hashes ^ word) * _HASH_MULTIPLIER
-    slots = (hashes >> np.uint64(64 - _SLOT_BITS)).astype(np.intp)
-    first_in_slot = np.empty(1 << _SLOT_BITS, np.intp)
-    first_in_slot[slots[::-1]] = rows[::-1]
-    twins = first_in_slot[slots]
-    for word in words:  # An item that only shares its slot stands for itself.
-        twins = np.where(word[twins] == word, twins, rows)
-    firsts = np.flatnonzero(twins == rows)
+    buckets = (hashes >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)
+    first_in_bucket = np.empty(1 << _BUCKET_BITS, np.intp)
+    first_in_bucket[buckets[::-1]] = rows[::-1]
+    first_equal = first_in_bucket[buckets]
+    for word in words:  # After a hash collision, an item counts as its own first occurrence.
+        first_equal = np.where(word[first_equal] == word, first_equal, rows)
+    firsts = np.flatnonzero(first_equal == rows)
     numbers = np.empty(len(items), np.int32)
     numbers[firsts] = numbering.numbers(items[firsts].tolist())
-    return numbers.take(twins)
+    return numbers.take(first_equal)

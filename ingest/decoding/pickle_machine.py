@@ -1,7 +1,7 @@
 """Read a pickle without running it.
 
-Only containers and scalars are built. A name in the pickle is never imported: it stays a `Name`,
-and what a call of it gives is for the caller to decide.
+Only containers and scalars are built. A class or function that the pickle names is never imported:
+it stays a `Global`, and the caller decides what calling it returns.
 """
 
 from __future__ import annotations
@@ -24,14 +24,14 @@ _STRINGS = {"UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8"}
 _TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
 
-class Name(Struct, frozen=True):
+class Global(Struct, frozen=True):
     """A class or function that the pickle names, such as `collections.OrderedDict`."""
 
     qualified: str
 
 
 class Refused(Struct, frozen=True):
-    """Stands for an object that was not built, so that the rest can still be read."""
+    """A placeholder for an object that was not built, so that the rest can still be read."""
 
     cause: str
 
@@ -42,7 +42,7 @@ def unpickle(
     load_persistent: Callable[[Any], object],
     allowance: Allowance,
 ) -> Any:
-    """The next pickle in `stream`. It may be cyclic, deep, or share its parts many times over."""
+    """Read the next pickle in `stream`. The result may be cyclic, deep or heavily shared."""
     machine = _Machine(call, load_persistent)
     try:
         for opcode, argument, _ in pickletools.genops(stream):
@@ -101,9 +101,9 @@ class _Machine:
         if opcode == "EMPTY_SET":
             return self._call("builtins.set", ())
         if opcode == "GLOBAL":
-            return Name(js.text(argument).replace(" ", "."))
+            return Global(js.text(argument).replace(" ", "."))
         if opcode == "STACK_GLOBAL":
-            return Name(".".join(js.text(part, "a name")[:200] for part in self._pop(2)))
+            return Global(".".join(js.text(part, "a name")[:200] for part in self._pop(2)))
         if opcode in ("REDUCE", "NEWOBJ"):
             return self._reduce(*self._pop(2))
         if opcode == "BINPERSID":
@@ -113,7 +113,7 @@ class _Machine:
     def _reduce(self, function: object, arguments: object) -> object:
         if isinstance(function, Refused):
             return function
-        if not isinstance(function, Name) or not isinstance(arguments, tuple):
+        if not isinstance(function, Global) or not isinstance(arguments, tuple):
             raise ValueError("not a call")
         return self._call(function.qualified, arguments)
 
@@ -140,5 +140,5 @@ class _Machine:
 
 
 def _key(key: object) -> str | int:
-    """Hashing a nested tuple could overflow the stack, or take for ever."""
+    """Allow only strings and integers as keys: hashing a nested tuple could overflow or hang."""
     return key if isinstance(key, str) else js.integer(key, "a dictionary's key")

@@ -1,4 +1,4 @@
-"""A range of bytes, in a mapped file or in memory, that can be read without holding all of it."""
+"""A range of bytes, in a mapped file or in memory, that can be read without loading all of it."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ CHUNK_BYTES = 8 << 20
 
 
 class FormatError(Exception):
-    """Bytes do not hold what their format promises. The caller adds the file's name."""
+    """The bytes are not valid for their format. The caller adds the file's name."""
 
 
 @contextmanager
 def named(file: object) -> Iterator[None]:
-    """Turn what goes wrong in reading a file into an error that names it."""
+    """Turn a `FormatError` or `OSError` into an `InputError` that names the file."""
     try:
         yield
     except FormatError as error:
@@ -61,7 +61,7 @@ class Span:
         return memoryview(self.buffer)[self.offset : self.offset + self.size]
 
     def part(self, offset: int, size: int, what: str = "data") -> Span:
-        """The span of `size` bytes at `offset` of this one; `what` names it in the error."""
+        """Return the span of `size` bytes at `offset` in this one. `what` names it in the error."""
         if offset < 0 or size < 0 or offset + size > self.size:
             raise FormatError(
                 f"cut short or damaged: {what} ends at byte {offset + size:,} of {self.size:,}"
@@ -69,7 +69,7 @@ class Span:
         return Span(self.buffer, self.offset + offset, size, self.path)
 
     def read(self, start: int = 0, size: int | None = None) -> bytes:
-        """A copy of up to `size` bytes from `start`; by default, of all."""
+        """Return a copy of up to `size` bytes from `start`; by default, of all."""
         start = min(start, self.size)
         end = self.size if size is None else min(start + size, self.size)
         data = self.buffer[self.offset + start : self.offset + end]
@@ -81,13 +81,13 @@ class Span:
             yield self.read(start, CHUNK_BYTES)
 
     def _views(self) -> Iterator[memoryview]:
-        """As `chunks`, but not copied, so each is of use only until the next is asked for."""
+        """Yield chunks without copying them. Each is valid only until the next is requested."""
         for start in range(0, self.size, CHUNK_BYTES):
             yield self.view[start : start + CHUNK_BYTES]
             self.release(start, min(start + CHUNK_BYTES, self.size))
 
     def release(self, start: int, end: int) -> None:
-        """Hand mapped pages back, so that a pass over a huge file does not stay resident."""
+        """Release mapped pages, so that a huge file does not stay resident after it is read."""
         can_release = isinstance(self.buffer, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED")
         if can_release and end - start >= mmap.PAGESIZE:
             first = (self.offset + start) // mmap.PAGESIZE * mmap.PAGESIZE
@@ -100,15 +100,15 @@ class Span:
 
     @contextmanager
     def hashed_meanwhile(self) -> Iterator[None]:
-        """Work out `sha256` on another core, which stops reading before the block is left.
+        """Compute `sha256` in a thread, which has stopped reading by the time the block exits.
 
-        A refused file may be written anew at once, and to read past its new end kills the process.
+        A rejected file may be rewritten at once, and reading past its new end kills the process.
         """
-        is_over = Event()
+        stop = Event()
 
         def work() -> None:
-            digest = _sha256_of(takewhile(lambda _: not is_over.is_set(), self._views()))
-            if not is_over.is_set():
+            digest = _sha256_of(takewhile(lambda _: not stop.is_set(), self._views()))
+            if not stop.is_set():
                 vars(self)["sha256"] = digest
 
         thread = Thread(target=work, daemon=True)
@@ -117,7 +117,7 @@ class Span:
             yield
             thread.join()
         finally:
-            is_over.set()
+            stop.set()
             thread.join()
 
 

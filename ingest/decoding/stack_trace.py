@@ -9,7 +9,7 @@ from typing import NamedTuple
 _HEADER = re.compile(r'\s*File "(.*)", line (\d{1,9})(?:, in (.*))?')
 _LIBRARIES = ("torch", "torchao", "executorch")
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
-# Outside an installation a folder called `torch` may be the user's own, so what follows it counts.
+# Outside site-packages a folder called `torch` may be the user's own, so match its subfolders too.
 _CHECKOUT = re.compile(
     r"(^|/)(torch/(_\w+|nn|fx|ao|export|autograd|amp|utils|functional)(/|\.py$)"
     r"|torchao/(quantization|dtypes|utils)(/|\.py$)"
@@ -28,10 +28,10 @@ class Frame(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def user_frame(stack_trace: str) -> Frame | None:
-    """The innermost frame in the model's source, or else the innermost of the rest."""
+    """Return the innermost frame in the model's source, or else the innermost of the rest."""
     frames = _frames(stack_trace)
     written = [frame for frame in frames if "<eval_with_key>" not in frame.file]
-    outside = [frame for frame in written if not _is_machinery(frame.file)]
+    outside = [frame for frame in written if not _is_library_code(frame.file)]
     own = [frame for frame in outside if not _PASS_THROUGH.fullmatch(frame.code)]
     best = own or outside or written or frames
     return best[-1] if best else None
@@ -47,7 +47,7 @@ def _frames(stack_trace: str) -> list[Frame]:
     return frames
 
 
-def _is_machinery(file: str) -> bool:
+def _is_library_code(file: str) -> bool:
     path = file.replace("\\", "/")
     for folder in _INSTALL_FOLDERS:
         _, found, inside = path.rpartition(f"/{folder}/")

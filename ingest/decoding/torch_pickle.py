@@ -1,7 +1,7 @@
-"""Tensors in containers, as `torch.save` or `pickle` wrote them, read without torch.
+"""Read tensors and containers that `torch.save` or `pickle` wrote, without torch.
 
-Nothing that a file names is imported or run. The few functions that rebuild tensors have
-stand-ins here, and every other name is refused.
+Nothing that a file names is imported or run. The few functions that rebuild tensors are
+reimplemented here, and every other name is refused.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.archive import Archive, first_member_name
 from etdb.ingest.decoding.layout import MAX_RANK, strided_tensor
-from etdb.ingest.decoding.pickle_machine import Name, Refused, unpickle
+from etdb.ingest.decoding.pickle_machine import Global, Refused, unpickle
 from etdb.ingest.decoding.span import FormatError, Span, Tensor
 
 MAX_DEPTH = 64
@@ -40,7 +40,7 @@ _PARAMETERS = ("torch._utils._rebuild_parameter", "torch._utils._rebuild_paramet
 _TENSOR, _TENSOR_WITH_DTYPE = "torch._utils._rebuild_tensor_v2", "torch._utils._rebuild_tensor_v3"
 _WITH_ATTRIBUTES = "torch._tensor._rebuild_from_type_v2"
 _ELEMENT_COUNT_BYTES = 8
-_BYTES_AN_ITEM = 64
+_BYTES_PER_ITEM = 64
 
 
 class _Storage(Struct, frozen=True):
@@ -49,12 +49,12 @@ class _Storage(Struct, frozen=True):
 
 
 def read_saved(span: Span, allowance: Allowance | None = None) -> object:
-    """Dicts, lists, tuples, scalars and `Tensor`s. Anything else in the file is an error.
+    """Return the saved dicts, lists, tuples, scalars and `Tensor`s. Anything else is an error.
 
-    The pickles in one archive share an `allowance`.
+    Pass the same `allowance` for all the pickles of one archive.
     """
     allowance = allowance or Allowance(span.size)
-    reader = _Reader(span, allowance)
+    reader = _TensorUnpickler(span, allowance)
     saved = reader.read()
     if reader.first_refused:
         raise FormatError(reader.first_refused.cause)
@@ -62,9 +62,9 @@ def read_saved(span: Span, allowance: Allowance | None = None) -> object:
 
 
 def read_weights(span: Span, allowance: Allowance) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """The tensors of a saved dict by name, and for each other entry why it was not read."""
+    """Return a saved dict's tensors by name, and for each other entry why it was not read."""
     tensors, others = {}, {}
-    saved = _Reader(span, allowance).read()
+    saved = _TensorUnpickler(span, allowance).read()
     for key, item in js.mapping(saved, "a dictionary of weights").items():
         if isinstance(item, Tensor):
             tensors[str(key)] = allowance.name(item)
@@ -77,7 +77,7 @@ def _not_allowed(name: str) -> str:
     return f"the pickle names {name[:200]!r}, and only tensors and plain containers are read"
 
 
-class _Reader:
+class _TensorUnpickler:
     def __init__(self, span: Span, allowance: Allowance) -> None:
         self.first_refused: Refused | None = None
         self._span = span
@@ -97,9 +97,9 @@ class _Reader:
         return unpickle(stream, self._call, self._archived_storage, self._allowance)
 
     def _refuse(self, name: str) -> Refused:
-        return self._leave_out(_not_allowed(name))
+        return self._skip(_not_allowed(name))
 
-    def _leave_out(self, cause: str) -> Refused:
+    def _skip(self, cause: str) -> Refused:
         refused = Refused(cause)
         self.first_refused = self.first_refused or refused
         return refused
@@ -116,7 +116,7 @@ class _Reader:
                 if content not in self._inline_storages:
                     self._inline_storages[content] = self._inline_storage(content)
                 return self._inline_storages[content]
-            case (Name(rebuild), Name(kind), tuple() as inner, _) if name == _WITH_ATTRIBUTES:
+            case (Global(rebuild), Global(kind), tuple() as inner, _) if name == _WITH_ATTRIBUTES:
                 is_plain = kind == "torch.Tensor" and rebuild in (_TENSOR, _TENSOR_WITH_DTYPE)
                 return self._tensor(rebuild, inner) if is_plain else self._refuse(kind)
             case _ if name in (_TENSOR, _TENSOR_WITH_DTYPE):
@@ -129,20 +129,20 @@ class _Reader:
 
     def _archived_storage(self, identifier: object) -> _Storage | Refused:
         match identifier:
-            case ("storage", Name(kind), str(key), *_) if self._archive:
+            case ("storage", Global(kind), str(key), *_) if self._archive:
                 return self._storage(kind, self._archive.member(f"data/{key}"))
         raise FormatError("a pickle that refers to a storage which is not there")
 
     def _inline_storage(self, content: bytes) -> _Storage | Refused:
-        """Five pickles (magic, protocol, system, storage, keys), a count, and the elements."""
+        """Read a legacy storage: five pickles, an element count, and then the elements."""
         stream = io.BytesIO(content)
-        parts = [
+        parts = [  # The magic number, protocol, system, storage and keys.
             unpickle(stream, lambda name, _: self._refuse(name), lambda key: key, self._allowance)
             for _ in range(5)
         ]
         start = stream.tell() + _ELEMENT_COUNT_BYTES
         match parts:
-            case [_, _, {"little_endian": True}, ("storage", Name(kind), *_), _]:
+            case [_, _, {"little_endian": True}, ("storage", Global(kind), *_), _]:
                 if start <= len(content):
                     return self._storage(kind, Span(content, start, len(content) - start))
         raise FormatError("a pickled storage that is damaged or big-endian")
@@ -153,13 +153,11 @@ class _Reader:
                 return storage
             case (_Storage(dtype, data), offset, tuple() as shape, tuple() as strides, _, _, *rest):
                 if rebuild == _TENSOR_WITH_DTYPE:
-                    if not rest or not isinstance(rest[0], Name):
+                    if not rest or not isinstance(rest[0], Global):
                         raise FormatError("a pickled tensor without its dtype")
                     dtype = rest.pop(0).qualified.removeprefix("torch.")
                 if any(rest):  # Flags that say to conjugate or negate the stored elements.
-                    return self._leave_out(
-                        "a tensor is saved with a pending conjugation or negation"
-                    )
+                    return self._skip("a tensor is saved with a pending conjugation or negation")
                 return self._view(data, dtype, _sizes(shape), _sizes(strides), *_sizes((offset,)))
         raise FormatError("a pickled tensor that is damaged")
 
@@ -169,7 +167,7 @@ class _Reader:
         try:
             tensor = strided_tensor(data, dtype, shape, strides, offset)
         except FormatError as error:
-            return self._leave_out(str(error))
+            return self._skip(str(error))
         return self._allowance.view(tensor, data)
 
 
@@ -180,7 +178,7 @@ def _sizes(saved: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 class _Copier:
-    """Makes a tree of bounded size from what may be cyclic or share its parts."""
+    """Copies unpickled data, which may be cyclic or shared, into a tree of bounded size."""
 
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
@@ -199,9 +197,9 @@ class _Copier:
         if isinstance(item, Tensor):
             return self._allowance.name(item)
         if isinstance(item, str | bytes):  # A long one that is used many times is stored each time.
-            self._items += len(item) // _BYTES_AN_ITEM
+            self._items += len(item) // _BYTES_PER_ITEM
         if item is None or isinstance(item, bool | float | str | bytes):
             return item
-        if isinstance(item, Name):
+        if isinstance(item, Global):
             raise FormatError(_not_allowed(item.qualified))
         return js.integer(item, "a tensor or a number")

@@ -25,7 +25,7 @@ def test_a_changed_byte_fails_the_checksum():
 
 
 def test_the_limit_on_inflation_covers_all_members_together(monkeypatch):
-    monkeypatch.setattr(archive, "INFLATE_AT_MOST", 1500)
+    monkeypatch.setattr(archive, "MAX_INFLATED_BYTES", 1500)
     packed = Archive(zipped({"a": bytes(1000), "b": bytes(1000)}, zipfile.ZIP_DEFLATED))
     assert packed.member("a").read() == bytes(1000)
     with pytest.raises(FormatError, match="limit of 1,500 bytes"):
