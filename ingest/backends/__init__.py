@@ -14,7 +14,7 @@ BACKENDS = {
     "XnnpackBackend": "etdb.ingest.backends.xnnpack:Xnnpack",
     "QnnBackend": "etdb.ingest.backends.qnn:Qnn",
     "VulkanBackend": "etdb.ingest.backends.vulkan:Vulkan",
-    "TOSABackend": "etdb.ingest.backends.arm:Tosa",
+    "TOSABackend": "etdb.ingest.backends.arm:TosaBackend",
     "EthosUBackend": "etdb.ingest.backends.arm:EthosU",
     "ArmBackend": "etdb.ingest.backends.arm:EarlyArm",
 }
@@ -26,7 +26,7 @@ def backend_named(name: str | None) -> Backend:
 
 
 def backend_of(name: str | None, events: Sequence[Row]) -> Backend:
-    """Return the backend with this id or, as a dump alone names none, the one whose events fit."""
+    """Return the backend with this id, or else the one whose events fit: a dump names none."""
     if name in BACKENDS:
         return backend_named(name)
     return next((each for each in map(backend_named, BACKENDS) if each.wrote(events)), Backend())

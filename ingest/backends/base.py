@@ -12,19 +12,23 @@ from etdb.ingest.records.program import BackendOp, BlobConstant
 from etdb.store.rows import Row
 
 
-class Link(NamedTuple):
-    """What one of a backend's events timed. With neither, that is not known."""
+class EventLink(NamedTuple):
+    """What one backend event timed: operators, a conversion or, with neither, something unknown."""
 
     operators: Sequence[Op] = ()
     is_conversion: bool = False  # Of a type or a layout, and added by the backend.
 
 
-class Disagreement(Exception):
-    """A delegate's events are not what its blob or its map says that they should be."""
+class EventMismatchError(Exception):
+    """A delegate's events do not match its blob or its delegate map."""
 
 
 class Backend:
-    """Events are rows of `event`. Operators are those of one delegate, in graph order."""
+    """What etdb knows about one backend. A method that reads a blob may raise `FormatError`.
+
+    `events` are rows of `event`, and `names` their names. `operators` are the graph's operators in
+    one delegate, in order, and `ops` the operations in its blob.
+    """
 
     #: False if its events are known never to lie within one another, totals aside.
     may_nest = True
@@ -32,19 +36,19 @@ class Backend:
     writes_each_once = False
 
     def decoded_bytes(self, blob: Span) -> int:
-        """Return how much of a blob the methods below may read. May raise `FormatError`."""
+        """Return how much of a blob the methods below may read."""
         return 0
 
     def read_ops(self, blob: Span) -> list[BackendOp]:
-        """Return the operations in a compiled blob. May raise `FormatError`."""
+        """Return the operations in a compiled blob."""
         return []
 
     def read_graph(self, blob: Span) -> Graph | None:
-        """Return the TOSA graph in a compiled blob. May raise `FormatError`."""
+        """Return the TOSA graph in a compiled blob."""
         return None
 
     def scratch_bytes(self, blob: Span) -> int | None:
-        """Return the working memory that a blob asks for. May raise `FormatError`."""
+        """Return the working memory that a blob asks for."""
         return None
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
@@ -52,11 +56,11 @@ class Backend:
         return None
 
     def sections(self, blob: Span) -> list[tuple[str, Span]]:
-        """Return a blob's named, disjoint parts, such as "weights". May raise `FormatError`."""
+        """Return a blob's named, disjoint parts, such as "weights"."""
         return []
 
     def constants(self, blob: Span) -> list[BlobConstant]:
-        """Return the constants that a blob's operations read. May raise `FormatError`."""
+        """Return the constants that a blob's operations read."""
         return []
 
     def wrote(self, events: Sequence[Row]) -> bool:
@@ -77,12 +81,12 @@ class Backend:
 
     def link(
         self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
-    ) -> list[Link]:
-        """Return a link for each event, where the record maps none. May raise `Disagreement`."""
-        return [Link() for _ in names]
+    ) -> list[EventLink]:
+        """Link each event, if the record has no map for them. May raise `EventMismatchError`."""
+        return [EventLink() for _ in names]
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
-        """Return why the events are plainly those of another blob, if they are."""
+        """Return why the events clearly come from another blob, or None."""
         return None
 
     def foreign_op(self, ops: Sequence[BackendOp], operators: Sequence[Op]) -> BackendOp | None:

@@ -1,11 +1,11 @@
-"""Qualcomm's QNN: events start at 0 and end at an amount, of cycles unless the name says."""
+"""Qualcomm's QNN. An event starts at 0 and ends at a count, of cycles unless it names a unit."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 
-from etdb.ingest.backends.base import Backend, Link
+from etdb.ingest.backends.base import Backend, EventLink
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
@@ -27,12 +27,12 @@ class Qnn(Backend):
         return stated[1] if stated else "cycles"
 
     def is_total(self, name: str) -> bool:
-        """Summaries of the whole graph carry their unit in their name."""
+        """Recognise a whole-graph total by the unit in its name."""
         return _NODE_SUFFIX not in name and bool(_UNIT.search(name))
 
     def link(
         self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
-    ) -> list[Link]:
-        """An event that bears the very name of one of the delegate's nodes is that node's."""
+    ) -> list[EventLink]:
+        """Link each event to the delegate's operator of exactly that name."""
         by_name = {operator.name: [operator] for operator in operators}
-        return [Link(by_name.get(name.partition(_NODE_SUFFIX)[0], ())) for name in names]
+        return [EventLink(by_name.get(name.partition(_NODE_SUFFIX)[0], ())) for name in names]

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from etdb.ingest.backends.base import Backend, Link
+from etdb.ingest.backends.base import Backend, EventLink
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
@@ -15,7 +15,7 @@ _CONVERSION = re.compile(r"ETVK_COPY_(IN|OUT)PUTS$|nchw_to_|(image|buffer|bitw8_
 
 
 class Vulkan(Backend):
-    may_nest = False  # The GPU's clock is not the spans', so times cannot show what is within what.
+    may_nest = False  # Shaders and spans use different clocks, so times cannot show nesting.
 
     def wrote(self, events: Sequence[Row]) -> bool:
         return any(e.name.startswith("ETVK_") or self.kernel(e.name) != e.name for e in events)
@@ -32,5 +32,7 @@ class Vulkan(Backend):
 
     def link(
         self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
-    ) -> list[Link]:
-        return [Link(is_conversion=bool(_CONVERSION.match(self.kernel(name)))) for name in names]
+    ) -> list[EventLink]:
+        return [
+            EventLink(is_conversion=bool(_CONVERSION.match(self.kernel(name)))) for name in names
+        ]

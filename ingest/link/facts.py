@@ -1,15 +1,15 @@
-"""What the stored rows say about each method, in the shape that linking works on."""
+"""Read each method's instructions, maps and graph from the database, as input for linking."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from functools import cached_property
 
 import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.ingest.records.kernels import can_vanish, op_family
-from etdb.ingest.records.ops import Op, Scope, Shape
+from etdb.ingest.records.ops import Op, Scope, Shape, group_by_handle
 from etdb.ingest.records.program import BackendOp
 from etdb.store import names
 from etdb.store import schema as s
@@ -36,16 +36,18 @@ class Step(Struct, eq=False):
 
 
 class Method(Struct, dict=True):
+    """A method's instructions, from the program and from the record's maps, and its graph."""
+
     id: int
     name: str
     program: list[Step] | None  # None if no stored program holds it.
-    mapped: list[Step]
+    mapped: list[Step]  # From the record's maps.
     stage: Row | None  # The stage to link.
     root: Scope
 
     @cached_property
     def steps(self) -> dict[int, Step]:
-        """By position: the program's steps with the record's handles, or whichever there is."""
+        """The steps by position: the program's with the record's handles, or either alone."""
         if self.program is None:
             return {step.position: step for step in self.mapped}
         steps = {step.position: step for step in self.program}
@@ -57,20 +59,22 @@ class Method(Struct, dict=True):
 
     @cached_property
     def ops_by_handle(self) -> dict[int | None, list[Op]]:
-        found = defaultdict(list)
-        for op in self.root.all_ops():
-            found[op.handle].append(op)
-        return dict(found)
+        return group_by_handle(self.root.all_ops())
+
+    @cached_property
+    def listed_handles(self) -> set[int]:
+        return {handle for step in self.mapped for handle in step.handles}
 
     @cached_property
     def unlisted_ops(self) -> list[Op]:
-        """The top graph's operators whose handle no instruction has."""
-        listed = {handle for step in self.mapped for handle in step.handles}
-        return [op for op in self.root.ops if op.handle not in listed and not op.scopes]
+        """The root graph's operators whose handle the maps give to no instruction."""
+        return [
+            op for op in self.root.ops if op.handle not in self.listed_handles and not op.scopes
+        ]
 
     @cached_property
     def rewritten_handles(self) -> set[int | None]:
-        """Where the record's own maps show that a pass changed the graph after it was recorded.
+        """The handles of the operators that a pass changed after the graph was recorded.
 
         A pass that splits a node leaves its handle on several instructions. One that fuses two
         leaves one of them unlisted.
@@ -81,10 +85,10 @@ class Method(Struct, dict=True):
             for handle, ops in self.ops_by_handle.items()
             if handle is not None and uses[handle] > sum(1 + op.getitem_count for op in ops)
         }
-        lost = {op for op in self.unlisted_ops if not can_vanish(op_family(op.op))}
-        for op in self.root.ops if self.mapped and lost else ():
+        removed = {op for op in self.unlisted_ops if not can_vanish(op_family(op.op))}
+        for op in self.root.ops if self.mapped and removed else ():
             for producer, _ in op.inputs:
-                if (op in lost) != (producer in lost):
+                if (op in removed) != (producer in removed):
                     found |= {op.handle, producer.handle}
         return found
 
@@ -106,7 +110,7 @@ def _read_method(connection: sa.Connection, method: Row) -> Method:
 
 
 def _stage_to_link(connection: sa.Connection, method_id: int, has_maps: bool) -> Row | None:
-    """The stage that says most about what was delegated. The maps speak of the last edge graph."""
+    """Return the stage that best shows what was delegated. Maps describe the last edge graph."""
     edge = ["edge_after_transform", "edge"]
     preference = ["lowered", *edge, "final"] if has_maps else ["lowered", "final", *edge]
     query = (
@@ -119,7 +123,7 @@ def _stage_to_link(connection: sa.Connection, method_id: int, has_maps: bool) ->
 
 
 def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
-    mine = s.mapped_instruction.c.method_id == method_id
+    in_method = s.mapped_instruction.c.method_id == method_id
     steps = {
         row.id: Step(
             row.position,
@@ -127,9 +131,9 @@ def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
             backend=row.backend,
             output_count=row.output_count,
         )
-        for row in quick_rows(connection, sa.select(s.mapped_instruction).where(mine))
+        for row in quick_rows(connection, sa.select(s.mapped_instruction).where(in_method))
     }
-    handles = sa.select(s.mapped_handle).join(s.mapped_instruction).where(mine)
+    handles = sa.select(s.mapped_handle).join(s.mapped_instruction).where(in_method)
     for step_id, _, event, handle in connection.execute(
         handles.order_by(*s.mapped_handle.primary_key)
     ):
@@ -141,26 +145,28 @@ def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
 
 
 def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
-    mine = s.instruction.c.method_id == method_id
+    in_method = s.instruction.c.method_id == method_id
     query = sa.select(s.instruction, s.delegate.c.backend, s.delegate.c.note).outerjoin(s.delegate)
     steps = {
         row.id: Step(
             row.position, row.kind, row.kernel, row.backend, row.jump_target, blob_note=row.note
         )
-        for row in quick_rows(connection, query.where(mine).order_by(s.instruction.c.position))
+        for row in quick_rows(connection, query.where(in_method).order_by(s.instruction.c.position))
     }
     b = s.backend_op.c
     compiled = sa.select(s.instruction.c.id, b.op, b.debug_handle, b.dtype, b.is_bounded).join(
         s.backend_op, b.delegate_id == s.instruction.c.delegate_id
     )
-    for step_id, *fields, is_bounded in connection.execute(compiled.where(mine).order_by(b.id)):
+    for step_id, *fields, is_bounded in connection.execute(
+        compiled.where(in_method).order_by(b.id)
+    ):
         steps[step_id].backend_ops.append(BackendOp(*fields)._replace(is_bounded=is_bounded))
     use, tensor = s.instruction_tensor.c, s.program_tensor.c
     uses = (
         sa.select(use.instruction_id, use.is_written, tensor.id, tensor.shape, tensor.is_dynamic)
         .select_from(s.instruction.join(s.instruction_tensor))
         .join(s.program_tensor, tensor.id == use.program_tensor_id)
-        .where(mine)
+        .where(in_method)
         .order_by(use.instruction_id, use.position)
     )
     for step_id, is_written, tensor_id, shape, is_dynamic in connection.execute(uses):
@@ -175,27 +181,29 @@ def _read_graph(connection: sa.Connection, stage_id: int) -> Scope:
     graphs = sa.select(s.graph).where(s.graph.c.stage_id == stage_id, s.graph.c.kind != "module")
     scopes = {row.id: Scope(row.backend) for row in connection.execute(graphs.order_by("id"))}
     o = s.operator.c
-    mine = o.stage_id == stage_id
+    in_stage = o.stage_id == stage_id
     columns = (o.scope_id, o.id, o.name, o.op, o.debug_handle, o.getitem_count)
     ops = {}
-    for scope_id, *fields in connection.execute(sa.select(*columns).where(mine).order_by(o.id)):
+    query = sa.select(*columns).where(in_stage).order_by(o.id)
+    for scope_id, *fields in connection.execute(query):
         ops[fields[0]] = op = Op(*fields)
         scopes[scope_id].ops.append(op)
     calls = (
         sa.select(s.subgraph, s.operator_text.c.arguments)
         .select_from(s.operator.join(s.subgraph).join(s.operator_text))
-        .where(mine)
+        .where(in_stage)
     )
     for call in connection.execute(calls.order_by(s.subgraph.c.graph_id)):
         ops[call.operator_id].arguments = call.arguments
         ops[call.operator_id].scopes.append(scopes[call.graph_id])
-    _connect(connection, stage_id, scopes, ops)
+    _read_edges(connection, stage_id, scopes, ops)
     return next(iter(scopes.values()))
 
 
-def _connect(
+def _read_edges(
     connection: sa.Connection, stage_id: int, scopes: dict[int, Scope], ops: dict[int, Op]
 ) -> None:
+    """Fill in each operator's inputs and shape, and the values that each scope returns."""
     v = s.value.c
     values = sa.select(v.id, v.scope_id, v.operator_id, v.returned_id, v.position, v.shape)
     producers = {}

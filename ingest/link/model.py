@@ -23,7 +23,7 @@ from etdb.store.writer import Writer
 
 
 def link_structure(writer: Writer, model_id: int, methods: Sequence[Method]) -> None:
-    """Tie a model's graphs, program and weights together. They must agree."""
+    """Link a model's graphs, program and weights. `find_disagreement` must have passed them."""
     for method in methods:
         link_instructions(writer, method)
         link_origins(writer, method.id)
@@ -38,9 +38,9 @@ def link_any_run(
     stated_methods: tuple[str, ...] = (),
     samples: dict[int, Samples] | None = None,
 ) -> str | None:
-    """Write a run's links and summary. Return why it cannot be this model's run, or None.
+    """Write a run's links and summary. Return why the run does not fit the model, or None.
 
-    `stated_methods` are those that the user says ran. `samples` saves reading them back.
+    `stated_methods` are the methods that the user named. Pass `samples` to avoid rereading them.
     """
     if has_snapshots(writer.connection, run):
         return None

@@ -1,4 +1,4 @@
-"""An ETDump's timings, as columns, and what it records beside them."""
+"""The content of an ETDump: its timings, as columns, and its allocations and logged values."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ INSTRUCTION_KINDS = {
 
 
 class EventKey(NamedTuple):
-    """What tells one timed thing from another within a block."""
+    """Identifies an event within a block."""
 
     chain: int  # -1 for an event that belongs to no instruction.
     instruction: int

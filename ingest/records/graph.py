@@ -12,7 +12,7 @@ from etdb.ingest.decoding.span import FormatError, Tensor
 from etdb.ingest.records.program import TestCase
 from etdb.options import DELEGATE_CALL
 
-#: Of modules within modules, and of the parts of a path. Queries walk both by recursion.
+#: Limits both the nesting of modules and the parts of a path, as queries walk both by recursion.
 MAX_MODULE_DEPTH = 100
 _QUANTIZING = re.compile(r"\.(de)?quantize(_|\.|$)")
 
@@ -20,11 +20,11 @@ _QUANTIZING = re.compile(r"\.(de)?quantize(_|\.|$)")
 class Module(NamedTuple):
     path: str  # Such as "blocks.0.conv"; empty for the model itself.
     class_name: str  # Qualified, as recorded.
-    call: int = 0  # 1 for the second place that calls it, and so on.
+    call: int = 0  # 0 for the module's first call, 1 for its second, and so on.
 
 
 class Value(Struct):
-    """Something that flows along edges. Its name is unique within its `Graph`."""
+    """A tensor or scalar that flows along edges. Its name is unique within its `Graph`."""
 
     name: str
     kind: str  # input, parameter, buffer, constant or result
@@ -39,7 +39,7 @@ class Output(Struct):
 
     value: str | None
     literal: str | None = None
-    role: str = "user_output"  # The signature's word: buffer_mutation, loss_output, ...
+    role: str = "user_output"  # As in the graph signature: buffer_mutation, loss_output, ...
     target: str | None = None  # The buffer or parameter that the role concerns.
 
 
@@ -80,16 +80,16 @@ class Export(Struct):
 
     graph: Graph
     stage: str  # aten, quantized, edge, lowered, final, or an extra graph's own name.
-    method: str | None = None  # None where the file does not say.
+    method: str | None = None  # None if the file does not name it.
     weights: dict[str, Tensor] = field(default_factory=dict)  # By qualified name.
     ranges: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)  # By symbol.
 
 
 class MappedInstruction(Struct):
-    """What an ETRecord's maps say about one instruction."""
+    """One instruction in an ETRecord's debug handle map and delegate map."""
 
     position: int
-    handles: list[int]  # One for a kernel. For a delegate call one a node, repeats and all.
+    handles: list[int]  # One for a kernel. For a delegate call, one for each node, with repeats.
     backend: str | None = None  # Set for a delegate call.
     output_count: int | None = None
     #: The backend's own event identifiers, as text, each with the handles that it covers.
@@ -111,13 +111,13 @@ def check_module_depth(depth: int) -> None:
 
 
 def module_path(path: str) -> str:
-    """`path`, if it is not too deep."""
+    """Return `path`, after checking its depth."""
     check_module_depth(path.count(".") + 1)
     return path
 
 
 def check_nesting(graph: Graph, around: frozenset[str] = frozenset()) -> None:
-    """The modules of a nested graph count together with those around it."""
+    """Check the depth of modules, adding a nested graph's to those of the node that calls it."""
     for node in graph.nodes:
         if node.subgraphs or (around and len(around) + len(node.modules) > MAX_MODULE_DEPTH):
             paths = around | {module.path for module in node.modules}

@@ -1,4 +1,4 @@
-"""Telling whether a kernel and a graph's operator are the same thing under two spellings."""
+"""Match kernels to graph operators by *family*: `aten::add.out` and `aten.add.Tensor` are `add`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _VANISHING = {
 
 
 def _split(name: str) -> tuple[str, str]:
-    """The namespace and base name of "aten::add.out", "add.out" or "aten.add.Tensor"."""
+    """Return the namespace and base name of a kernel, such as "aten::add.out" or "add.out"."""
     namespace, _, rest = name.rpartition("::")
     return namespace, rest.partition(".")[0]
 
@@ -50,7 +50,6 @@ def _family(namespace: str, base: str) -> str:
 
 @cache
 def kernel_family(kernel: str) -> str:
-    """What a kernel has in common with the operators that it can implement."""
     return _family(*_split(kernel))
 
 
@@ -61,7 +60,7 @@ def op_family(op: str) -> str:
 
 
 def is_free(family: str) -> bool:
-    """True for the nodes that as a rule need no instruction with a handle."""
+    """Return whether nodes of this family usually need no instruction with a handle."""
     return family in ("getitem", "view")
 
 
@@ -70,12 +69,12 @@ def can_vanish(family: str) -> bool:
 
 
 def is_bookkeeping(kernel: str) -> bool:
-    """True for kernels that are added with no node behind them: write-backs and loop counters."""
+    """Return whether the emitter adds this kernel with no node, as for a write-back or counter."""
     return kernel_family(kernel) in ("copy", "sym_size") or _split(kernel)[0] == "executorch_prim"
 
 
 def can_implement(kernel: str, ops: list[str]) -> bool:
-    """Whether lowering could have made `kernel` from the operators that share one handle."""
+    """Return whether lowering could have made `kernel` from the operators that share a handle."""
     if kernel_family(kernel) in map(op_family, ops) or kernel_family(kernel) == "copy":
         return True
     # Passes that run after the record is taken fuse quantized patterns into kernels of their own.
@@ -85,6 +84,6 @@ def can_implement(kernel: str, ops: list[str]) -> bool:
 
 
 def same_kernel(one: str, other: str) -> bool:
-    """Events spell a kernel without its namespace, and the default overload as nothing."""
-    spellings = {k.rpartition("::")[2].removesuffix(".default") for k in (one, other)}
-    return len(spellings) == 1
+    """Compare kernel names. Events omit the namespace and the default overload."""
+    names = {k.rpartition("::")[2].removesuffix(".default") for k in (one, other)}
+    return len(names) == 1

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from msgspec import Struct, field
 
 Shape = tuple[int | str, ...]
@@ -22,7 +24,7 @@ class Op(Struct, eq=False):
 
     @property
     def body(self) -> Scope | None:
-        """What it hands to a backend, if it is a delegate call."""
+        """The graph that it hands to a backend, if it is a delegate call."""
         return self.scopes[0] if self.scopes and self.scopes[0].backend else None
 
 
@@ -34,9 +36,16 @@ class Scope(Struct, eq=False):
     returned: list[tuple[Op, int]] = field(default_factory=list)
 
     def all_ops(self) -> list[Op]:
-        """In order, each followed by those of its own scopes."""
+        """Return the operators in order, each followed by those of its nested scopes."""
         return [
             found
             for op in self.ops
             for found in (op, *(inner for scope in op.scopes for inner in scope.all_ops()))
         ]
+
+
+def group_by_handle(ops: Sequence[Op]) -> dict[int | None, list[Op]]:
+    groups: dict[int | None, list[Op]] = {}
+    for op in ops:
+        groups.setdefault(op.handle, []).append(op)
+    return groups

@@ -1,4 +1,4 @@
-"""What partitioners said about the nodes that they turned down."""
+"""The nodes that partitioners rejected, with their reasons."""
 
 from __future__ import annotations
 

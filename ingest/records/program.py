@@ -35,13 +35,13 @@ class ProgramTensor(Struct):
 
 
 class BackendOp(NamedTuple):
-    """An operation in a delegate's blob, in the backend's own words."""
+    """An operation in a delegate's blob, named as the backend names it."""
 
     op: str
     debug_handle: int | None = None
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
-    is_bounded: bool = False
+    is_bounded: bool = False  # It clamps its output, as after a fused activation.
 
 
 class BlobConstant(NamedTuple):
@@ -75,7 +75,7 @@ class Program(Struct):
     methods: list[Method]
     data: Span  # The whole .pte.
     header: Span
-    tables: Span  # The flatbuffer, which takes in the header and the inline data.
+    tables: Span  # The flatbuffer, which includes the header and the inline data.
     inline_data: list[Span]  # The constants and blobs that are not in segments.
     named_data: dict[str, Span]
 
@@ -102,7 +102,7 @@ class Bundle(Struct):
 class DataEntry(Struct):
     name: str  # A weight's qualified name, or a backend's key.
     span: Span  # Its bytes as the file has them.
-    tensor: Tensor | None = None  # Set if the file says that it is one.
+    tensor: Tensor | None = None  # Set if the file gives it a type and shape.
 
 
 class DataFile(Struct):
@@ -111,4 +111,4 @@ class DataFile(Struct):
     entries: list[DataEntry]
     data: Span  # The whole file.
     header: Span
-    tables: Span  # The flatbuffer, which takes in the header.
+    tables: Span  # The flatbuffer, which includes the header.

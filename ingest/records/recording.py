@@ -1,4 +1,4 @@
-"""An msprobe dump or an eager capture: snapshots, with what only the writer of rows needs."""
+"""An msprobe dump or an eager capture: snapshots, with the extra fields needed to store them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ ROOT_NAME = "DefaultModel"
 
 
 class MissingElementsError(Exception):
-    """A value's elements were recorded, but are not to be had. The message says why."""
+    """A value's elements were recorded, but cannot be read. The message says why."""
 
 
 class RecordedValue(CallValue):
@@ -28,7 +28,7 @@ class RecordedNode(CallNode):
 
 
 class Snapshots(Struct, frozen=True):
-    #: Each is read when its turn comes, as a long training run would not fit in memory.
+    #: Each is read on demand, as a long training run would not fit in memory.
     snapshots: Sequence[Callable[[], Snapshot]]
 
 
@@ -42,7 +42,7 @@ class Capture(Struct, frozen=True):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fingerprint(Span):
-    """Stands for a recording, which is no one file: it has a hash, size and path, but no bytes."""
+    """A span with a hash, size and path but no bytes, for a recording that is not a single file."""
 
     digest: str = field(kw_only=True)
 

@@ -11,21 +11,21 @@ Figures = dict[str, int | float | str]
 
 
 class Origin(NamedTuple):
-    """What the files say of the operator that a layer was compiled from."""
+    """What Vela's files record about the operator that a layer was compiled from."""
 
     torch_fn: str | None = None
     module: str | None = None
     ancestor: str | None = None
-    weights: str | None = None  # The names of the constants that it reads, spaced.
+    weights: str | None = None  # The names of the constants that it reads, space-separated.
 
 
 class Layer(Struct):
     name: str  # Of the tensor that it writes.
     source_op: str  # As "Conv2D".
-    op: str  # What Vela made of that.
+    op: str  # The operation that Vela compiled it to.
     figures: Figures
     origin: Origin = field(default_factory=Origin)
-    note: str | None = None  # Which file would say more of its origin.
+    note: str | None = None  # Which missing file would identify its origin.
 
 
 class Partition(Struct):

@@ -17,16 +17,16 @@ _HEADER = struct.Struct("<16sI?11x")
 _ALIGNMENT = 16
 
 
-class Block(NamedTuple):
+class VelaBlock(NamedTuple):
     data: Span
     is_external: bool  # If so, `data` is only the key of named data that holds its bytes.
 
 
-def read_vela_stream(span: Span) -> dict[str, Block]:
-    """The blocks by name, in the stream's order."""
+def read_vela_stream(span: Span) -> dict[str, VelaBlock]:
+    """Return the blocks by name, in the stream's order."""
     if span.read(0, 16) != b"vela_bin_stream\0":
         raise FormatError("it is not a Vela stream")
-    blocks: dict[str, Block] = {}
+    blocks: dict[str, VelaBlock] = {}
     offset = 0
     while "vela_end_stream" not in blocks:
         header = span.part(offset, _HEADER.size, "a block's header").read()
@@ -35,7 +35,7 @@ def read_vela_stream(span: Span) -> dict[str, Block]:
         if name in blocks:
             raise FormatError(f"damaged: it has two blocks named {name!r}")
         offset += _HEADER.size
-        blocks[name] = Block(span.part(offset, size, f"the block {name!r}"), is_external)
+        blocks[name] = VelaBlock(span.part(offset, size, f"the block {name!r}"), is_external)
         offset += size + -size % _ALIGNMENT
     return blocks
 
@@ -49,10 +49,12 @@ _SECTIONS = {"cmd_data": "commands", "weight_data": "weights", "scratch_data": "
 _REST = "headers"  # With the descriptions of inputs and outputs, and the padding.
 
 
-class EthosU(Backend):
+class _ArmBackend(Backend):
     def decoded_bytes(self, blob: Span) -> int:
         return blob.size
 
+
+class EthosU(_ArmBackend):
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         flags = compile_specs.get("compile_flags", b"")
         flag = re.search(rb"--accelerator-config[= ](\S+)", flags)
@@ -75,10 +77,7 @@ class EthosU(Backend):
         return blocks["scratch_data"].size if "scratch_data" in blocks else None
 
 
-class Tosa(Backend):
-    def decoded_bytes(self, blob: Span) -> int:
-        return blob.size
-
+class TosaBackend(_ArmBackend):
     def read_ops(self, blob: Span) -> list[BackendOp]:
         from etdb.ingest.backends.arm.tosa_reader import read_tosa
 
@@ -99,27 +98,24 @@ class Tosa(Backend):
         return decode_string(compile_specs.get("tosa_spec", b"")) or None
 
 
-class EarlyArm(Backend):
-    """Arm's one backend before ExecuTorch 0.6, whose blob is that of either successor."""
-
-    def decoded_bytes(self, blob: Span) -> int:
-        return blob.size
+class EarlyArm(_ArmBackend):
+    """Arm's only backend before ExecuTorch 0.6. Its blob is a Vela stream or a TOSA graph."""
 
     def read_ops(self, blob: Span) -> list[BackendOp]:
-        return _successor(blob).read_ops(blob)
+        return _backend_for(blob).read_ops(blob)
 
     def read_graph(self, blob: Span) -> Graph | None:
-        return _successor(blob).read_graph(blob)
+        return _backend_for(blob).read_graph(blob)
 
     def scratch_bytes(self, blob: Span) -> int | None:
-        return _successor(blob).scratch_bytes(blob)
+        return _backend_for(blob).scratch_bytes(blob)
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
-        return _successor(blob).target(compile_specs, blob)
+        return _backend_for(blob).target(compile_specs, blob)
 
     def sections(self, blob: Span) -> list[tuple[str, Span]]:
-        return _successor(blob).sections(blob)
+        return _backend_for(blob).sections(blob)
 
 
-def _successor(blob: Span) -> Backend:
-    return Tosa() if blob.read(4, 4) == b"TOSA" else EthosU()
+def _backend_for(blob: Span) -> Backend:
+    return TosaBackend() if blob.read(4, 4) == b"TOSA" else EthosU()

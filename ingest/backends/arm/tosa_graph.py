@@ -1,4 +1,4 @@
-"""A TOSA graph in the form of an exported one, so that it fills the same tables."""
+"""Convert a TOSA graph to the form of an exported one, so that it fills the same tables."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def as_graph(tosa: Tosa) -> Graph:
 
 
 def _graph(block: TosaBlock, uncalled: dict[str, TosaBlock], depth: int) -> Graph:
-    """A block goes under the first operator that calls it, so that it is counted once."""
+    """Convert a block. One that it calls goes under its first caller only, to be counted once."""
     if depth > _MAX_DEPTH:
         raise FormatError(f"damaged: its blocks nest more than {_MAX_DEPTH} deep")
     graph = Graph(block.name, outputs=[Output(tensor.name) for tensor in block.outputs])
@@ -49,7 +49,7 @@ def _graph(block: TosaBlock, uncalled: dict[str, TosaBlock], depth: int) -> Grap
 
 
 def _producers_first(operators: list[TosaOperator]) -> list[TosaOperator]:
-    """The file's order, except where it lists an operator before one that it reads from."""
+    """Sort operators topologically, keeping the file's order where possible."""
     producers = {tensor.name: i for i, op in enumerate(operators) for tensor in op.outputs}
     sorter: TopologicalSorter[int] = TopologicalSorter()
     for index, op in enumerate(operators):
@@ -73,7 +73,7 @@ def _value(tensor: TosaTensor, kind: str) -> Value:
 
 
 def _node(operator: TosaOperator, position: int) -> Node:
-    """TOSA names only tensors, so an operator goes by its first result."""
+    """Convert an operator. TOSA names only tensors, so it takes the name of its first result."""
     results = [tensor.name for tensor in operator.outputs]
     inputs = [(str(number), tensor.name) for number, tensor in enumerate(operator.inputs)]
     return Node(
@@ -87,7 +87,7 @@ def _node(operator: TosaOperator, position: int) -> Node:
 
 
 def _modules(location: str | None) -> tuple[Module, ...]:
-    """From ExecuTorch's debug information. Other tools write other things here."""
+    """Parse the module stack from ExecuTorch's debug information. Ignore any other location."""
     try:
         stack = json.loads(location or "")["torch_info"]["nn_module_stack"]
         texts = [[decode_string(text.encode()) for text in entry] for entry in stack.values()]

@@ -1,4 +1,4 @@
-"""XNNPACK: its events come in the order of its blob's nodes, and each node has a debug handle.
+"""XNNPACK. Its events come in the order of its blob's nodes, and each node has a debug handle.
 
 The runtime fuses some nodes away, so events and nodes are aligned by kind, not paired by position.
 """
@@ -9,13 +9,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from etdb.ingest.backends.base import Backend, Disagreement, Link
+from etdb.ingest.backends.base import Backend, EventLink, EventMismatchError
 from etdb.ingest.backends.xnnpack import kinds as k
 from etdb.ingest.backends.xnnpack.blob import read_constants, read_sections, read_xnnpack
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.kernels import op_family
-from etdb.ingest.records.ops import Op
-from etdb.ingest.records.program import BackendOp, BlobConstant
+from etdb.ingest.records.ops import Op, group_by_handle
+from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 
@@ -27,17 +27,12 @@ class Xnnpack(Backend):
     may_nest = False
     writes_each_once = True
 
+    read_ops = staticmethod(read_xnnpack)
+    sections = staticmethod(read_sections)
+    constants = staticmethod(read_constants)
+
     def decoded_bytes(self, blob: Span) -> int:
         return dict(read_sections(blob))["graph"].size
-
-    def read_ops(self, blob: Span) -> list[BackendOp]:
-        return read_xnnpack(blob)
-
-    def sections(self, blob: Span) -> list[tuple[str, Span]]:
-        return read_sections(blob)
-
-    def constants(self, blob: Span) -> list[BlobConstant]:
-        return read_constants(blob)
 
     def wrote(self, events: Sequence[Row]) -> bool:
         return all(event.is_span and _NUMBER.search(event.name) for event in events)
@@ -47,19 +42,21 @@ class Xnnpack(Backend):
 
     def link(
         self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
-    ) -> list[Link]:
+    ) -> list[EventLink]:
         if not ops:
             return super().link(names, ops, operators)
         ops, sources = _with_clamps(ops, _sources(ops, operators), operators)
         links = []
-        for nodes in _aligned(names, ops):
+        for nodes in _nodes_of_events(names, ops):
             found = {operator.id: operator for node in nodes for operator in sources[node]}
-            # If an event may be either, it is only known to be a conversion.
+            # An event that may be an added conversion or the graph's own counts as a conversion.
             is_added = any(_is_added_conversion(ops[node]) for node in nodes) or not nodes
             if is_added and all(ops[node].op in k.CONVERTING for node in nodes):
-                links.append(Link(is_conversion=True))
+                links.append(EventLink(is_conversion=True))
             else:
-                links.append(Link(list(found.values()) if all(sources[n] for n in nodes) else ()))
+                links.append(
+                    EventLink(list(found.values()) if all(sources[n] for n in nodes) else ())
+                )
         return links
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
@@ -95,40 +92,40 @@ def _is_added_conversion(op: BackendOp) -> bool:
     return op.debug_handle is None and op.op in k.CONVERTING
 
 
-def _aligned(names: Sequence[str], ops: Sequence[BackendOp]) -> list[list[int]]:
-    """For each event the nodes that it may be; none for the packing that the runtime adds."""
+def _nodes_of_events(names: Sequence[str], ops: Sequence[BackendOp]) -> list[list[int]]:
+    """Return the nodes that each event may have timed; none for packing that the runtime adds."""
     own = [index for index, name in enumerate(names) if not k.event_kind(name).startswith("pack")]
     kinds = [k.event_kind(names[index]) for index in own]
-    tabled = _fit_for_a_table(ops) if k.TABLE_EVENTS & set(kinds) else set()
+    in_table = _lookup_table_nodes(ops) if k.TABLE_EVENTS & set(kinds) else set()
 
     def fits(event: int, node: int) -> bool:
         kind = k.KINDS.get(ops[node].op)
         if kind is None:  # Newer than etdb: it can be any event that no known node writes.
             return not any(kinds[event] in known.events for known in k.KINDS.values())
-        return kinds[event] in kind.events or (kinds[event] in k.TABLE_EVENTS and node in tabled)
+        return kinds[event] in kind.events or (kinds[event] in k.TABLE_EVENTS and node in in_table)
 
     last_product = max((i for i, op in enumerate(ops) if op.op == "BatchMatrixMultiply"), default=0)
 
     def is_optional(node: int) -> bool:
         if ops[node].op == "StaticTranspose":  # A product can read its operand transposed.
             return node < last_product
-        return ops[node].op in k.FUSIBLE or node in tabled
+        return ops[node].op in k.FUSIBLE or node in in_table
 
-    found = align(len(own), len(ops), fits, is_optional)
+    found = _align(len(own), len(ops), fits, is_optional)
     if found == len(own):
-        raise Disagreement(
+        raise EventMismatchError(
             f"it wrote {counted(len(own), 'event')}, too few for its {len(ops)} nodes"
         )
     if isinstance(found, int):
-        raise Disagreement(
+        raise EventMismatchError(
             f"its event {names[own[found]]!r} matches no node at that place in its blob"
         )
     nodes = dict(zip(own, found, strict=True))
     return [nodes.get(index, []) for index in range(len(names))]
 
 
-def _fit_for_a_table(ops: Sequence[BackendOp]) -> set[int]:
-    """The elementwise nodes that are quantized, or in floats between two quantized values."""
+def _lookup_table_nodes(ops: Sequence[BackendOp]) -> set[int]:
+    """Return the elementwise nodes that are quantized, or lie between two quantized values."""
     found: set[int] = set()
     chain: list[int] | None = None
     for index, op in enumerate(ops):
@@ -144,13 +141,13 @@ def _fit_for_a_table(ops: Sequence[BackendOp]) -> set[int]:
 
 
 def _sources(ops: Sequence[BackendOp], operators: Sequence[Op]) -> list[Sequence[Op]]:
-    """For each node, the operator that it was made from, or those that it may have been."""
-    by_handle: dict[int | None, list[Op]] = defaultdict(list)
-    for operator in operators:
-        by_handle[operator.handle].append(operator)
+    """Return for each node the operator that it was made from, or the candidates."""
+    by_handle = group_by_handle(operators)
     handles = {op.debug_handle for op in ops if op.debug_handle is not None}
     if operators and (foreign := handles - by_handle.keys()):
-        raise Disagreement(f"its blob has the debug handle {min(foreign)}, which is not its own")
+        raise EventMismatchError(
+            f"its blob has the debug handle {min(foreign)}, which is not its own"
+        )
     # A node that a pass rewrote loses its handle, and so leaves an operator unaccounted for.
     by_handle[None] = [op for op in operators if op.handle not in handles and not _is_folded(op)]
     alike: dict[tuple[int | None, tuple[str, ...]], list[int]] = defaultdict(list)
@@ -159,7 +156,7 @@ def _sources(ops: Sequence[BackendOp], operators: Sequence[Op]) -> list[Sequence
             alike[op.debug_handle, _families(op)].append(index)
     sources: list[Sequence[Op]] = [() for _ in ops]
     for (handle, families), nodes in alike.items():
-        sharing = by_handle[handle]
+        sharing = by_handle.get(handle, [])
         fitting = [operator for operator in sharing if op_family(operator.op) in families]
         for number, node in enumerate(nodes):
             in_order = [fitting[number]] if len(fitting) == len(nodes) else fitting
@@ -170,7 +167,7 @@ def _sources(ops: Sequence[BackendOp], operators: Sequence[Op]) -> list[Sequence
 def _with_clamps(
     ops: Sequence[BackendOp], sources: Sequence[Sequence[Op]], operators: Sequence[Op]
 ) -> tuple[list[BackendOp], list[Sequence[Op]]]:
-    """The nodes and their sources, with a clamp after each sum or product that has bounds.
+    """Return the nodes and their sources, with a clamp added after each bounded arithmetic node.
 
     Exporting fuses an activation into such a node, and the runtime splits it off again.
     """
@@ -191,7 +188,7 @@ def _with_clamps(
 
 
 def _is_folded(operator: Op) -> bool:
-    """A batch norm that follows a layer with weights is folded into those."""
+    """Return whether this is a batch norm that is folded into the preceding layer's weights."""
     producers = {op_family(producer.op) for producer, _ in operator.inputs}
     return "batch_norm" in operator.op and bool(producers & {"convolution", "linear", "addmm"})
 
@@ -202,17 +199,17 @@ def _families(op: BackendOp) -> tuple[str, ...]:
     return k.KINDS[op.op].families if op.op in k.KINDS else ()
 
 
-def align(
+def _align(
     events: int, nodes: int, fits: Callable[[int, int], bool], is_optional: Callable[[int], bool]
 ) -> list[list[int]] | int:
-    """For each event, every node that it is in some complete alignment.
+    """Align events with nodes in order. Return the nodes that each event has in some alignment.
 
-    If there is none, the index of the first event that cannot be placed; or `events` if it is
-    nodes that are left over.
+    If there is no alignment, return the index of the first event that fits no node, or `events` if
+    nodes are left over.
     """
 
-    def onwards(starts: list[int]) -> list[int]:
-        """The nodes that can come next: each start, and those behind optional ones."""
+    def reachable(starts: list[int]) -> list[int]:
+        """Return the nodes that can come next: each start, and those after optional nodes."""
         reached: list[int] = []
         for start in starts:
             if not reached or start > reached[-1]:
@@ -222,16 +219,16 @@ def align(
         return reached
 
     options: list[list[int]] = []
-    following = onwards([0])
+    following = reachable([0])
     for event in range(events):
         options.append([node for node in following if node < nodes and fits(event, node)])
         if not options[-1]:
             return event
-        following = onwards([node + 1 for node in options[-1]])
+        following = reachable([node + 1 for node in options[-1]])
     if nodes not in following:
         return events
     needed = {nodes}
     for event in reversed(range(events)):
-        options[event] = [node for node in options[event] if needed & {*onwards([node + 1])}]
+        options[event] = [node for node in options[event] if needed & {*reachable([node + 1])}]
         needed = set(options[event])
     return options

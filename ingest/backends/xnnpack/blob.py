@@ -1,4 +1,4 @@
-"""The graph that the XNNPACK backend keeps in its delegate blob."""
+"""Read the graph and the constants in an XNNPACK delegate's blob."""
 
 from __future__ import annotations
 
@@ -54,14 +54,14 @@ Result = tuple[str | None, tuple[int, ...] | None]
 
 
 def read_xnnpack(blob: Span) -> list[BackendOp]:
-    """The nodes, in the order in which they run."""
+    """Return the nodes, in the order in which they run."""
     graph = root_table(_flatbuffer(blob))
     values = dict(map(_read_value, graph.tables(2)))
     return [_read_node(node, values) for node in graph.tables(1)]
 
 
 def read_sections(blob: Span) -> list[tuple[str, Span]]:
-    """The graph, with the header before it, and the weights that follow it."""
+    """Return two sections: the header with the graph, and the weights."""
     graph, weights = _flatbuffer(blob), _weights(blob)
     end = weights.offset if weights.size else blob.offset + blob.size
     if end < graph.offset + graph.size:
@@ -70,9 +70,9 @@ def read_sections(blob: Span) -> list[tuple[str, Span]]:
 
 
 def read_constants(blob: Span) -> list[BlobConstant]:
-    """Each constant, once for each node that reads it."""
+    """Return each constant once for each node that reads it."""
     graph = root_table(_flatbuffer(blob))
-    places = _constant_places(graph, _weights(blob))
+    stored = _constant_data(graph, _weights(blob))
     readers: dict[int, list[tuple[str, int | None]]] = {}
     for position, node in enumerate(graph.tables(1)):
         for value_id, role in _inputs(node):
@@ -86,7 +86,7 @@ def read_constants(blob: Span) -> list[BlobConstant]:
         for role, reader in readers.get(value_id, [("operand", None)]):
             graph.budget.spend(_USE_BYTES)
             constants += [
-                BlobConstant(pick(places, index, "constant"), what, reader, shape or ())
+                BlobConstant(pick(stored, index, "constant"), what, reader, shape or ())
                 for index, what in ((data, role), (scales, "scales"))
                 if index
             ]
@@ -94,7 +94,7 @@ def read_constants(blob: Span) -> list[BlobConstant]:
 
 
 def _header(blob: Span) -> tuple[int, ...]:
-    """Without one, as in early releases, the blob is all graph."""
+    """Return the offset and size of the graph and of the weights. Early blobs are only a graph."""
     if blob.read(4, 4) != b"XH00":
         return 0, blob.size, 0, 0
     return _HEADER.unpack(blob.part(0, _HEADER.size, "its header").read())
@@ -105,8 +105,8 @@ def _weights(blob: Span) -> Span:
     return blob.part(offset if size else 0, size, "its weights")
 
 
-def _constant_places(graph: Table, weights: Span) -> list[Span | str]:
-    """Constants were first kept in the graph, then after it, and now as named data."""
+def _constant_data(graph: Table, weights: Span) -> list[Span | str]:
+    """Return each constant's bytes or key. Releases keep them in the graph, after it or by name."""
     located = [
         entry.string(2) or weights.part(entry.integer(0, U64), entry.integer(1, U64), "a constant")
         for entry in graph.tables(8)
@@ -115,7 +115,7 @@ def _constant_places(graph: Table, weights: Span) -> list[Span | str]:
 
 
 def _constant_indices(value: Table) -> tuple[int, int]:
-    """Those of a value's data and of its scales; 0 for none."""
+    """Return the indices of a value's data and of its scales among the constants; 0 for none."""
     tag, body = value.union(0, "a value")
     if tag != _QUANTIZED_VALUE:
         return body.integer(3, U32), 0

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 
 class Kind(NamedTuple):
-    events: tuple[str, ...]  # As `event_kind` spells them.
-    families: tuple[str, ...]  # As `kernels.op_family` spells them.
+    events: tuple[str, ...]  # As `event_kind` returns them.
+    families: tuple[str, ...]  # As `kernels.op_family` returns them.
     is_elementwise: bool = False
 
 
@@ -86,5 +86,5 @@ TABLE_EVENTS = {"invalidunaryop", "unaryelementwise", "lut"}
 
 @cache
 def event_kind(name: str) -> str:
-    """`Fully Connected (NC, F32) GEMM #2` gives `fullyconnected`."""
+    """Reduce an event's name to its kind: `Fully Connected (NC, F32) #2` to `fullyconnected`."""
     return re.sub(r"[^a-z]", "", re.split(r"[(#]", name.lower())[0])

@@ -1,7 +1,7 @@
-"""What the views need and SQL cannot work out. All of it is derived from linked rows.
+"""Derive the rows and columns that the views need and SQL cannot compute.
 
-A load or a merge derives it for each model that it changes, and an upgrade for every model. So each
-step reads only stored rows, and overwrites whatever it wrote before.
+A load or a merge does this for each model that it changes, and an upgrade for every model. So each
+function reads only stored rows, and overwrites whatever it wrote before.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Working out a memory plan's live bytes and peaks, and naming its tensors."""
+"""Compute a memory plan's live bytes and peaks, and name its tensors."""
 
 from __future__ import annotations
 
@@ -65,10 +65,10 @@ def derive_memory(writer: Writer, model_id: int) -> None:
     for arena in _rows(writer.connection, _ARENAS, model_id):
         arena_ids[arena.method_id].append(arena.id)
     for method_id, own in arena_ids.items():
-        _derive_plan(writer, _Plan(writer.connection, method_id), own)
+        _derive_plan(writer, _MethodPlan(writer.connection, method_id), own)
 
 
-def _derive_plan(writer: Writer, plan: _Plan, arena_ids: Sequence[int]) -> None:
+def _derive_plan(writer: Writer, plan: _MethodPlan, arena_ids: Sequence[int]) -> None:
     length = max(len(plan.instructions), 1)
     by_arena = {
         id_: live_bytes([tensor for tensor in plan.tensors if tensor.arena_id == id_], length)
@@ -109,8 +109,8 @@ def live_bytes(tensors: Sequence[Row], length: int) -> list[int]:
     return list(accumulate(changes[:-1]))
 
 
-class _Plan:
-    """One method's plan. A program has no names, so they come from the linked stage."""
+class _MethodPlan:
+    """One method's memory plan. Tensors' names come from the linked stage: a program has none."""
 
     def __init__(self, connection: sa.Connection, method_id: int) -> None:
         self._connection = connection
@@ -129,14 +129,14 @@ class _Plan:
 
     def name_of(self, tensor: Row) -> Name:
         if tensor.kind == "input":
-            fitting = _alike(tensor, self._root["input"][tensor.input_position :][:1])
+            fitting = _same_type(tensor, self._root["input"][tensor.input_position :][:1])
             return fitting[0].name if fitting else None, None
         if tensor.kind == "state":
             name = tensor.qualified_name or self._buffer_of(tensor)
             return name, name and name.rpartition(".")[0]
         instruction_id = self.instructions[tensor.first_instruction].id
         operators = self._operators[instruction_id]
-        if results := _alike(tensor, self._results[instruction_id]):
+        if results := _same_type(tensor, self._results[instruction_id]):
             producers = {value.operator_id for value in results}
             operators = [op for op in operators if op.id in producers]
         if len(operators) == 1:
@@ -144,10 +144,12 @@ class _Plan:
         return None, common_module(op.module for op in operators) if operators else None
 
     def _buffer_of(self, tensor: Row) -> str | None:
-        """State is emitted in the order of the graph's inputs, so like buffers pair up in order."""
+        """Return a state tensor's buffer. Those of one type and shape pair up in input order."""
         outputs = {value.qualified_name for value in self._root["output"]}
-        buffers = _alike(tensor, [v for v in self._root["buffer"] if v.qualified_name in outputs])
-        peers = _alike(tensor, self._states)
+        buffers = _same_type(
+            tensor, [v for v in self._root["buffer"] if v.qualified_name in outputs]
+        )
+        peers = _same_type(tensor, self._states)
         return buffers[peers.index(tensor)].qualified_name if len(buffers) == len(peers) else None
 
     @cached_property
@@ -155,7 +157,7 @@ class _Plan:
         return [tensor for tensor in self.tensors if tensor.kind == "state"]
 
 
-def _alike(tensor: Row, values: Sequence[Row]) -> list[Row]:
+def _same_type(tensor: Row, values: Sequence[Row]) -> list[Row]:
     """Return the values of the tensor's type and shape."""
     return [v for v in values if v.dtype == tensor.dtype and fits_shape(tensor.shape, v.shape)]
 

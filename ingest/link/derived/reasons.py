@@ -1,4 +1,4 @@
-"""Matching a partitioner's rejections to operators. Its log gives only a node's name."""
+"""Match a partitioner's rejections to operators. Its log gives only each node's name."""
 
 from __future__ import annotations
 
@@ -44,8 +44,8 @@ def derive_reasons(writer: Writer, model_id: int) -> None:
         ]
         reason = rejection.reason
         if len(candidates) > 1:
-            places = sorted(f"{node.method}/{node.branch}".rstrip("/") for node in candidates)
-            reason = f"{reason} (unsure whether in {' or '.join(places)})"
+            graphs = sorted(f"{node.method}/{node.branch}".rstrip("/") for node in candidates)
+            reason = f"{reason} (unsure whether in {' or '.join(graphs)})"
             unsure.update(candidates)
         for node in candidates:
             reasons[node].append(reason)
@@ -75,11 +75,11 @@ def _nodes_by_name(connection: sa.Connection, model_id: int) -> dict[str, list[R
 def _methods_of_tables(
     rejections: Sequence[Row], nodes: dict[str, list[Row]]
 ) -> dict[tuple[int, int], set[str]]:
-    """A table is about one method, which must have every operator that the table lists."""
+    """Return the methods that each table of a log may describe: those with all of its nodes."""
     methods: dict[tuple[int, int], set[str]] = {}
     for rejection in rejections:
-        holders = {node.method for node in nodes[rejection.node_name]}
-        if holders and rejection.table_position is not None:
+        containing = {node.method for node in nodes[rejection.node_name]}
+        if containing and rejection.table_position is not None:
             table = (rejection.artifact_id, rejection.table_position)
-            methods[table] = methods.get(table, holders) & holders
+            methods[table] = methods.get(table, containing) & containing
     return methods

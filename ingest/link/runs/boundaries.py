@@ -1,4 +1,4 @@
-"""The graph's values that each instruction reads and writes, in the order in which it logs them."""
+"""Find the graph values that each instruction reads and writes, in the order that it logs them."""
 
 from __future__ import annotations
 
@@ -55,19 +55,19 @@ class Boundaries:
             )
         }
 
-    def of_the_method(self) -> Boundary:
-        """Its inputs, and the values that it returns; a literal output stands for itself."""
+    def of_method(self) -> Boundary:
+        """Return the method's inputs and returned values. A literal output is its own value."""
         own = [value for value in self._values.values() if value.scope_id == self._root]
         outputs = [self._values.get(v.returned_id, v) for v in own if v.kind == "output"]
         return Boundary([value for value in own if value.kind == "input"], outputs)
 
     def of_kernel(self, step: Step) -> list[Row]:
-        """The results of each operator that the kernel may be."""
+        """Return the results of every operator that the kernel may implement."""
         operators = [op for op in self._operators[step.position] if "higher_order" not in op.op]
         return [value for operator in operators for value in self._results[operator.id]]
 
     def of_delegate(self, step: Step) -> Boundary:
-        """A partition takes and returns values in the order of its nodes' handles."""
+        """Return a delegate's inputs and outputs, which follow the order of its nodes' handles."""
         operators = self._operators[step.position]
         if operators and (call := self._bodies.get(operators[0].scope_id)):
             return Boundary(self._reads[call], self._results[call])
@@ -82,7 +82,7 @@ class Boundaries:
         )
 
     def of_backend_event(self, step: Step, event: str) -> list[Row]:
-        """The results of the last operator that the delegate map gives the event."""
+        """Return the results of the last operator that the delegate map lists for the event."""
         handles = step.event_handles.get(event, set())
         own = [op for op in self._operators[step.position] if op.debug_handle in handles]
         return self._results[own[-1].id] if own else []

@@ -1,4 +1,4 @@
-"""Splitting one delegate call's time by its backend's own events."""
+"""Split a delegate call's time among its operators, using the events that its backend recorded."""
 
 from __future__ import annotations
 
@@ -8,18 +8,20 @@ import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_of
-from etdb.ingest.backends.base import Backend, Disagreement, Link
+from etdb.ingest.backends.base import Backend, EventLink, EventMismatchError
 from etdb.ingest.link.facts import Step
-from etdb.ingest.records.ops import Op
+from etdb.ingest.records.ops import Op, group_by_handle
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.timing.recording import unit_of
 
+_OTHER_UNIT = "its events in another unit; `etdb load --clock-hz` converts cycles"
+
 
 class Split(Struct):
     backend: Backend
-    #: By event, for those whose time is a part of the call's.
-    links: dict[int, Link] = field(default_factory=dict)
+    #: By event id, for the events whose time counts as a part of the call's.
+    links: dict[int, EventLink] = field(default_factory=dict)
     note: str | None = None  # Why time is left unattributed.
 
 
@@ -30,7 +32,7 @@ def split_call(
     step: Step | None,
     operators: Sequence[Op],
 ) -> Split:
-    """`events` are the backend's, in order; `step` and `operators` are the delegate's."""
+    """Link one call's backend `events`, in order, to the delegate's `operators`."""
     backend = backend_of(step.backend if step else None, events)
     if not events:
         return Split(backend, note="its backend recorded no events of its own")
@@ -53,13 +55,10 @@ def split_call(
                 [e.name for e in work], step.backend_ops if step else (), operators
             )
             links = {event.id: link for event, link in zip(work, found, strict=True)}
-    except Disagreement as disagreement:
+    except EventMismatchError as disagreement:
         return Split(backend, note=str(disagreement))
     is_complete = all(link.operators or link.is_conversion for link in links.values())
     return Split(backend, links, None if is_complete else _why_unlinked(backend, step, operators))
-
-
-_OTHER_UNIT = "its events in another unit; `etdb load --clock-hz` converts cycles"
 
 
 def _why_unlinked(backend: Backend, step: Step | None, operators: Sequence[Op]) -> str:
@@ -76,30 +75,30 @@ def _by_map(
     events: Sequence[Row],
     handles: Mapping[str, set[int]],
     operators: Sequence[Op],
-) -> dict[int, Link]:
-    """Link through the record's delegate map, which some backends fill."""
+) -> dict[int, EventLink]:
+    """Link events through the record's delegate map, which only some backends fill."""
     mapped = [event for event in events if handles.get(event.name)]
     if not mapped:
-        raise Disagreement("none of its events is in the record's delegate map")
+        raise EventMismatchError("none of its events is in the record's delegate map")
     if backend.may_nest:
         mapped = _innermost(connection, mapped, handles)
-    by_handle: dict[int | None, list[Op]] = {}
-    for operator in operators:
-        by_handle.setdefault(operator.handle, []).append(operator)
+    by_handle = group_by_handle(operators)
     links = {}
     for event in mapped:
         own = [op for handle in sorted(handles[event.name]) for op in by_handle.get(handle, ())]
         if not own:
-            raise Disagreement(f"the map gives its event {event.name!r} none of its operators")
-        # Quantizing shares a handle with the operator that it surrounds, and is fused into it.
-        links[event.id] = Link([op for op in own if "quantize" not in op.op] or own)
+            raise EventMismatchError(
+                f"the map gives its event {event.name!r} none of its operators"
+            )
+        # (De)quantize nodes share a handle with the operator they surround, and are fused into it.
+        links[event.id] = EventLink([op for op in own if "quantize" not in op.op] or own)
     return links
 
 
 def _innermost(
     connection: sa.Connection, events: Sequence[Row], handles: Mapping[str, set[int]] | None = None
 ) -> list[Row]:
-    """The events that contain no other, going by their first samples and by their handles."""
+    """Return the events that contain no other, judged by their first samples and their handles."""
     first = (
         sa.select(s.sample.c.offset_ticks, s.sample.c.duration_ticks)
         .where(s.sample.c.event_id == sa.bindparam("event"))

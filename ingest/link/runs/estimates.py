@@ -1,4 +1,4 @@
-"""Laying an estimate out as a run: one iteration of each method, with an event for each layer."""
+"""Store Vela's estimate as a run: one iteration for each method, with an event for each layer."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends.arm import ETHOS_U
 from etdb.ingest.link.facts import Method
-from etdb.ingest.link.runs.vela_matching import Target, match, targets_of
+from etdb.ingest.link.runs.vela_matching import VelaDelegate, match, targets_of
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, UNATTRIBUTED
@@ -18,38 +18,40 @@ from etdb.store.rows import Row
 from etdb.store.writer import Writer
 from etdb.text.numbers import counted
 
+MethodKey = tuple[int | None, str]  # A method's id, if it is known, and its name.
 _UNATTRIBUTED = {"part_name": f"({ETHOS_U} unattributed)", "part_kind": UNATTRIBUTED}
 _DIFFERENCE = "(Vela's total less its layers)"
 
 
 def link_estimate(writer: Writer, run: Row, methods: Sequence[Method]) -> str | None:
-    """Derive the run's events; or, if it cannot be this model's, change nothing and say why."""
+    """Write the run's events. If it does not fit the model, change nothing and return why."""
     connection = writer.connection
     query = sa.select(s.vela_partition).where(s.vela_partition.c.run_id == run.id)
     partitions = connection.execute(query.order_by(s.vela_partition.c.id)).all()
     targets = targets_of(connection, run.model_id)
-    is_whole = any(method.program is not None for method in methods)
-    if is_whole and len(partitions) > len(targets):
+    has_program = any(method.program is not None for method in methods)
+    if has_program and len(partitions) > len(targets):
         sets, delegates = counted(len(partitions), "partition"), len(targets)
         return f"it has {sets}, and the program has {counted(delegates, 'Ethos-U delegate')}"
-    layers = {p.id: _layers_of(connection, p) for p in partitions}
+    query = sa.select(s.vela_layer).order_by(s.vela_layer.c.position)
+    layers = {
+        p.id: connection.execute(query.where(s.vela_layer.c.partition_id == p.id)).all()
+        for p in partitions
+    }
     found = match(partitions, layers, targets)
 
     for table in (s.event, s.iteration, s.pattern):
         writer.delete(table, table.c.run_id == run.id)
-    expected = Counter((target.row.method_id, target.row.method_name) for target in targets)
+    expected: Counter[MethodKey] = Counter(target.method for target in targets)
     fallback = next(iter(expected)) if len(expected) == 1 else (None, "(unknown method)")
-    by_method: dict[tuple[int | None, str], list[Row]] = defaultdict(list)
-    for partition in sorted(partitions, key=lambda p: _order(found[p.id], targets)):
+    by_method: dict[MethodKey, list[Row]] = defaultdict(list)
+    for partition in sorted(partitions, key=lambda p: _call_order(found[p.id], targets)):
         target = found[partition.id]
-        key = (
-            fallback if isinstance(target, str) else (target.row.method_id, target.row.method_name)
-        )
-        by_method[key].append(partition)
+        by_method[fallback if isinstance(target, str) else target.method].append(partition)
     for position, (key, own) in enumerate(by_method.items()):
-        if note := _incompleteness(len(own), expected[key]):
+        if note := _coverage_note(len(own), expected[key]):
             warn(f"in the run {run.name}, {note}")
-        iteration = _Iteration(writer, run, position, *key, note)
+        iteration = _IterationWriter(writer, run, position, key, note)
         for partition in own:
             iteration.add_partition(partition, layers[partition.id], found[partition.id])
     for _, name in sorted(expected.keys() - by_method.keys()):
@@ -57,16 +59,11 @@ def link_estimate(writer: Writer, run: Row, methods: Sequence[Method]) -> str | 
     return None
 
 
-def _layers_of(connection: sa.Connection, partition: Row) -> Sequence[Row]:
-    query = sa.select(s.vela_layer).where(s.vela_layer.c.partition_id == partition.id)
-    return connection.execute(query.order_by(s.vela_layer.c.position)).all()
-
-
-def _order(target: Target | str, targets: Sequence[Target]) -> int:
+def _call_order(target: VelaDelegate | str, targets: Sequence[VelaDelegate]) -> int:
     return len(targets) if isinstance(target, str) else targets.index(target)
 
 
-def _incompleteness(sets: int, delegates: int) -> str | None:
+def _coverage_note(sets: int, delegates: int) -> str | None:
     if sets >= delegates:
         return None
     return (
@@ -75,57 +72,48 @@ def _incompleteness(sets: int, delegates: int) -> str | None:
     )
 
 
-class _Iteration:
-    """Writes one method's events, each with its one sample, end to end."""
+class _IterationWriter:
+    """Writes one method's events back to back, each with a single sample."""
 
     def __init__(
-        self,
-        writer: Writer,
-        run: Row,
-        position: int,
-        method_id: int | None,
-        method_name: str,
-        note: str | None,
+        self, writer: Writer, run: Row, position: int, key: MethodKey, note: str | None
     ) -> None:
         self._writer = writer
         shared = {"run_id": run.id, "position": position}
         pattern_id = writer.add(
-            s.pattern,
-            **shared,
-            kind="execute",
-            method_id=method_id,
-            method_name=method_name,
-            note=note,
+            s.pattern, **shared, kind="execute", method_id=key[0], method_name=key[1], note=note
         )
         self._id = writer.add(s.iteration, **shared, pattern_id=pattern_id, start_ticks=0)
         self._shared = {"run_id": run.id, "pattern_id": pattern_id, "backend": ETHOS_U}
         self._now = 0
 
-    def add_partition(self, partition: Row, layers: Sequence[Row], match: Target | str) -> None:
+    def add_partition(
+        self, partition: Row, layers: Sequence[Row], match: VelaDelegate | str
+    ) -> None:
         target = None if isinstance(match, str) else match
         delegate_id = target.row.id if target else None
         self._writer.update(s.vela_partition, partition.id, delegate_id=delegate_id)
-        ties = [target.operators_of(layer) if target else [] for layer in layers]
+        layer_operators = [target.operators_of(layer) if target else [] for layer in layers]
         in_layers = sum(layer.cycles for layer in layers)
         total = in_layers if partition.cycles is None else partition.cycles
-        place = {
+        instruction = {
             "instruction_id": target.row.instruction_id if target else None,
             "instruction_position": target.row.instruction_position if target else None,
         }
-        # With layers, the call is no part itself: they and the difference make up all of it.
+        # With layers, the call's own time is not counted: they and the difference add up to it.
         call = self._event(
             total,
-            **place,
+            **instruction,
             name=partition.name,
             kind="instruction",
             is_part=not layers,
             **({} if layers else _UNATTRIBUTED),
-            note=_why_unattributed(partition, layers, ties, match),
+            note=_why_unattributed(partition, layers, layer_operators, match),
         )
         end = self._now + total
-        inner = {**place, "parent_id": call, "kind": "backend", "is_part": True}
+        inner = {**instruction, "parent_id": call, "kind": "backend", "is_part": True}
         events = []
-        for layer, operators in zip(layers, ties, strict=True):
+        for layer, operators in zip(layers, layer_operators, strict=True):
             event_id = self._event(
                 layer.cycles,
                 **inner,
@@ -157,7 +145,10 @@ class _Iteration:
 
 
 def _why_unattributed(
-    partition: Row, layers: Sequence[Row], ties: Sequence[Sequence[Row]], match: Target | str
+    partition: Row,
+    layers: Sequence[Row],
+    layer_operators: Sequence[Sequence[Row]],
+    match: VelaDelegate | str,
 ) -> str | None:
     if isinstance(match, str):
         return f"{partition.name} is tied to no delegate: {match}"
@@ -165,9 +156,11 @@ def _why_unattributed(
         return "only its summary was loaded; Vela's --verbose-performance writes the per-layer CSV"
     if not match.operators:
         return "its operators are not known; load the ETRecord"
-    loose = [layer for layer, operators in zip(layers, ties, strict=True) if not operators]
-    if not loose:
+    unlinked = [
+        layer for layer, operators in zip(layers, layer_operators, strict=True) if not operators
+    ]
+    if not unlinked:
         return None
-    remedies = "; ".join(dict.fromkeys(layer.note for layer in loose if layer.note))
-    why = f"the files tie {len(loose)} of its {counted(len(layers), 'layer')} to no operator"
+    remedies = "; ".join(dict.fromkeys(layer.note for layer in unlinked if layer.note))
+    why = f"the files tie {len(unlinked)} of its {counted(len(layers), 'layer')} to no operator"
     return f"{why}: {remedies}" if remedies else why

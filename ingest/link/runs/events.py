@@ -1,4 +1,4 @@
-"""Tying a run's events to methods, instructions and operators."""
+"""Link a run's events to methods, instructions and operators."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Columns, Writer
 from etdb.timing.groups import RUNTIME, UNKNOWN_BACKEND
 
-#: An event's derived columns, and its operators.
+#: An event, its derived columns, and its operators.
 Linked = tuple[Row, Columns, Sequence[Op]]
 
 _UNLINKED: Columns = {"is_part": False} | dict.fromkeys(
@@ -31,7 +31,7 @@ _UNLINKED: Columns = {"is_part": False} | dict.fromkeys(
 def link_run(
     writer: Writer, run: Row, methods: Sequence[Method], stated: Sequence[str]
 ) -> str | None:
-    """Derive the run's links; or, if it cannot be this model's, change nothing and say why."""
+    """Write the run's links. If it does not fit the model, change nothing and return why."""
     connection = writer.connection
     patterns = connection.execute(
         sa.select(s.pattern).where(s.pattern.c.run_id == run.id).order_by(s.pattern.c.id)
@@ -41,11 +41,11 @@ def link_run(
     for event in quick_rows(connection, query.order_by(s.event.c.id)):
         events[event.pattern_id].append(event)
     observed = {p.id: Observed.of(events[p.id]) for p in patterns if p.kind == "execute"}
-    verdicts = dict(zip(observed, recognise(list(observed.values()), methods), strict=True))
-    if misfit := next((verdict.misfit for verdict in verdicts.values() if verdict.misfit), None):
+    matches = dict(zip(observed, recognise(list(observed.values()), methods), strict=True))
+    if misfit := next((match.misfit for match in matches.values() if match.misfit), None):
         return misfit
 
-    rows = name_patterns(patterns, verdicts, methods, stated)
+    rows = name_patterns(patterns, matches, methods, stated)
     writer.update_many(s.pattern, rows)
     own_events = sa.select(s.event.c.id).where(s.event.c.run_id == run.id)
     writer.delete(s.event_operator, s.event_operator.c.event_id.in_(own_events))
@@ -54,7 +54,7 @@ def link_run(
         if row["id"] in observed:
             linker = _Linker(writer, run, by_id.get(row["method_id"]))
             linker.write(events[row["id"]], observed[row["id"]])
-            if row["note"] and verdicts[row["id"]].candidates and observed[row["id"]].steps:
+            if row["note"] and matches[row["id"]].candidates and observed[row["id"]].steps:
                 warn(f"in the run {run.name}, {row['note']}")
     return None
 
@@ -91,9 +91,8 @@ class _Linker:
             if seen is None:
                 linked += [(e, _part(RUNTIME) if e.kind == "method" else {}, ()) for e in own]
             else:
-                linked += (
-                    self.delegate(own, seen) if seen.kind == "delegate" else self.cpu(own, seen)
-                )
+                link = self._link_delegate if seen.kind == "delegate" else self._link_cpu
+                linked += link(own, seen)
         updates = []
         for event, columns, operators in linked:
             instruction_id = self.instruction_ids.get(event.instruction_position)
@@ -102,9 +101,9 @@ class _Linker:
                 self.writer.add_keyed(s.event_operator, event_id=event.id, operator_id=operator.id)
         self.writer.update_many(s.event, updates)
 
-    def cpu(self, events: Sequence[Row], seen: Step) -> Iterator[Linked]:
+    def _link_cpu(self, events: Sequence[Row], seen: Step) -> Iterator[Linked]:
         kernel = self.steps.get(seen.position, seen).kernel or seen.kernel
-        # Without a program, the kernel's name in the dump is what narrows a shared handle down.
+        # Without a program, only the dump's kernel name tells apart operators that share a handle.
         candidates = self.operators[seen.position]
         family = seen.kernel and kernels.kernel_family(seen.kernel)
         operators = [op for op in candidates if kernels.op_family(op.op) == family] or candidates
@@ -114,7 +113,7 @@ class _Linker:
             is_own = event.kind in ("instruction", "kernel")
             yield event, columns | {"kernel": kernel, "backend": "CPU"}, operators if is_own else ()
 
-    def delegate(self, events: Sequence[Row], seen: Step) -> Iterator[Linked]:
+    def _link_delegate(self, events: Sequence[Row], seen: Step) -> Iterator[Linked]:
         step = self.steps.get(seen.position)
         inner = [event for event in events if event.kind == "backend"]
         split = split_call(
@@ -122,8 +121,8 @@ class _Linker:
         )
         name = step.backend if step else None
         shared: Columns = {"backend": name or UNKNOWN_BACKEND}
-        unattributed = _part(f"({name or 'delegate'} unattributed)", UNATTRIBUTED)
-        conversions = _part(f"({name or 'delegate'} conversions)")
+        unattributed = _part(f"({name or '_link_delegate'} unattributed)", UNATTRIBUTED)
+        conversions = _part(f"({name or '_link_delegate'} conversions)")
         for event in events:
             link = split.links.get(event.id)
             columns = dict(shared)

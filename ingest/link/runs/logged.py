@@ -1,4 +1,4 @@
-"""Tying a run's logged values to the graph's, and its iterations to test cases."""
+"""Link a run's logged values to the graph's values, and its iterations to test cases."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from etdb.store.rows import Row
 from etdb.store.writer import Writer
 from etdb.values.literals import fits_shape
 
-#: A logged value, its role, and the graph's value that it is.
-Tie = tuple[Row, str | None, Row | None]
-STATED = "etdb run"
+#: A logged value, its role ("input" or "output"), and the matching value of the graph.
+ValueLink = tuple[Row, str | None, Row | None]
+STATED = "etdb run"  # The `basis` of a test case that the runner recorded. Linking keeps those.
 
 
 def link_logged(writer: Writer, run: Row, methods: Sequence[Method]) -> None:
@@ -31,27 +31,29 @@ def link_logged(writer: Writer, run: Row, methods: Sequence[Method]) -> None:
     if not calls and all(iteration.bundled_input is None for iteration in iterations):
         return
     own = sa.select(s.iteration.c.id).where(s.iteration.c.run_id == run.id)
-    tied = s.iteration_case.c
-    writer.delete(s.iteration_case, tied.iteration_id.in_(own), tied.basis != STATED)
-    stated = set(connection.scalars(sa.select(tied.iteration_id).where(tied.iteration_id.in_(own))))
+    case = s.iteration_case.c
+    writer.delete(s.iteration_case, case.iteration_id.in_(own), case.basis != STATED)
+    stated = set(connection.scalars(sa.select(case.iteration_id).where(case.iteration_id.in_(own))))
     by_id = {method.id: method for method in methods}
-    tiers = {id_: _Tier(connection, by_id.get(id_)) for id_ in {i.method_id for i in iterations}}
+    linkers = {
+        id_: _ValueLinker(connection, by_id.get(id_)) for id_ in {i.method_id for i in iterations}
+    }
     rows = []
     for iteration in iterations:
-        tier = tiers[iteration.method_id]
-        ties = [tie for call in calls[iteration.id].values() for tie in tier.ties(call)]
+        linker = linkers[iteration.method_id]
+        links = [link for call in calls[iteration.id].values() for link in linker.links(call)]
         rows += [
             {"tensor_id": logged.tensor_id, "role": role}
             | {"value_id": value and value.id, "operator_id": value and value.operator_id}
-            for logged, role, value in ties
+            for logged, role, value in links
         ]
-        if iteration.id not in stated and (found := tier.case_of(iteration, ties)):
+        if iteration.id not in stated and (found := linker.case_of(iteration, links)):
             writer.add_keyed(s.iteration_case, iteration_id=iteration.id, **found)
     writer.update_many(s.logged_value, rows)
 
 
 def _read_calls(connection: sa.Connection, run: Row) -> dict[int, dict[object, list[Row]]]:
-    """For each iteration, what each call logged."""
+    """Return the logged values by iteration, and then by the call that logged them."""
     t = s.tensor.c
     query = (
         sa.select(s.logged_value, t.iteration_id, t.dtype, t.shape, t.blob_id, t.literal)
@@ -66,8 +68,8 @@ def _read_calls(connection: sa.Connection, run: Row) -> dict[int, dict[object, l
     return calls
 
 
-class _Tier:
-    """Ties the values of one method, which may not be known."""
+class _ValueLinker:
+    """Links the logged values of one method, which may be unknown."""
 
     def __init__(self, connection: sa.Connection, method: Method | None) -> None:
         self.steps = method.steps if method else {}
@@ -75,14 +77,14 @@ class _Tier:
         self.cases = _read_cases(connection, method.id) if method else []
         self.program_inputs = _program_inputs(connection, method.id) if method else {}
 
-    def ties(self, call: list[Row]) -> Iterator[Tie]:
+    def links(self, call: list[Row]) -> Iterator[ValueLink]:
         position, event = call[0].instruction_position, call[0].backend_event
         step = self.steps.get(position)
         if self.boundaries is None or (step is None and position is not None):
             role = "output" if position is None or event else None
             yield from ((logged, role, None) for logged in call)
         elif step is None:
-            yield from _paired(call, "output", self.boundaries.of_the_method().outputs)
+            yield from _paired(call, "output", self.boundaries.of_method().outputs)
         elif event is not None:
             yield from _paired(call, "output", self.boundaries.of_backend_event(step, event))
         elif step.kind == "delegate":
@@ -91,8 +93,8 @@ class _Tier:
             yield from _paired(call, "output", self.boundaries.of_kernel(step))
 
     @staticmethod
-    def _of_delegate(call: list[Row], step: Step, boundaries: Boundaries) -> Iterator[Tie]:
-        """A delegate logs its inputs and then its outputs; before 1.0, only its outputs."""
+    def _of_delegate(call: list[Row], step: Step, boundaries: Boundaries) -> Iterator[ValueLink]:
+        """Link a delegate's inputs, then its outputs. Before ExecuTorch 1.0 it logs no inputs."""
         inputs, outputs = boundaries.of_delegate(step)
         count = step.output_count or len(outputs) or len(step.writes)
         if not count:
@@ -101,12 +103,13 @@ class _Tier:
         yield from _paired(call[:-count], "input", inputs)
         yield from _paired(call[-count:], "output", outputs)
 
-    def case_of(self, iteration: Row, ties: list[Tie]) -> dict[str, object] | None:
+    def case_of(self, iteration: Row, links: list[ValueLink]) -> dict[str, object] | None:
+        """Return the test case that an iteration ran, by its bundled index or its logged inputs."""
         bundled = [case for case, _ in self.cases if case.origin == "bundle"]
         for case in bundled if iteration.bundled_input is not None else ():
             if case.position == iteration.bundled_input:
                 return {"test_case_id": case.id, "basis": "bundled index"}
-        seen = self._logged_inputs(ties)
+        seen = self._logged_inputs(links)
         fitting = [
             (case, inputs)
             for case, inputs in self.cases
@@ -115,16 +118,16 @@ class _Tier:
         # Every input must have been seen, or two cases that share one could be mistaken.
         for case, inputs in fitting:
             if all(position in seen or held[1] is None for position, held in inputs.items()):
-                rivals = [other for _, other in fitting if other != inputs]
-                return None if rivals else {"test_case_id": case.id, "basis": "logged inputs"}
+                others = [other for _, other in fitting if other != inputs]
+                return None if others else {"test_case_id": case.id, "basis": "logged inputs"}
         return None
 
-    def _logged_inputs(self, ties: list[Tie]) -> dict[int, tuple[object, ...]]:
-        """By position, the method's inputs that a delegate took as they were."""
-        declared = self.boundaries.of_the_method().inputs if self.boundaries else []
+    def _logged_inputs(self, links: list[ValueLink]) -> dict[int, tuple[object, ...]]:
+        """Return, by position, the content of the method's inputs that a delegate logged."""
+        declared = self.boundaries.of_method().inputs if self.boundaries else []
         positions = {value.id: position for position, value in enumerate(declared)}
         seen = {}
-        for logged, role, value in ties:
+        for logged, role, value in links:
             position = self.program_inputs.get((logged.instruction_position, logged.position))
             position = positions.get(value.id) if value else position
             if role == "input" and position is not None:
@@ -136,8 +139,8 @@ def _content(tensor: Row) -> tuple[object, ...]:
     return tensor.dtype, tensor.shape, tensor.blob_id, tensor.literal
 
 
-def _paired(call: list[Row], role: str, values: list[Row]) -> Iterator[Tie]:
-    """In order if types and shapes bear that out; otherwise only where they leave one choice."""
+def _paired(call: list[Row], role: str, values: list[Row]) -> Iterator[ValueLink]:
+    """Pair logged values with the graph's: in order if all fit, else where only one choice fits."""
 
     def fits(logged: Row, value: Row) -> bool:
         is_scalar = logged.shape is None and value.shape is None
@@ -155,7 +158,7 @@ def _paired(call: list[Row], role: str, values: list[Row]) -> Iterator[Tie]:
 def _read_cases(
     connection: sa.Connection, method_id: int
 ) -> list[tuple[Row, dict[int, tuple[object, ...]]]]:
-    """The method's cases with their inputs by position, the bundle's first."""
+    """Return the method's test cases, the bundle's first, each with its inputs by position."""
     own = (
         s.test_case.c.method_id == method_id,
         s.test_case.c.origin.in_(("bundle", "record", "example")),
@@ -170,7 +173,7 @@ def _read_cases(
 
 
 def _program_inputs(connection: sa.Connection, method_id: int) -> dict[tuple[int, int], int]:
-    """For an instruction's position and an argument's, the input of the method that it is."""
+    """Map (instruction position, argument position) to the position of the method's input."""
     use, tensor = s.instruction_tensor.c, s.program_tensor.c
     query = (
         sa.select(s.instruction.c.position, use.position, tensor.input_position)
@@ -178,4 +181,4 @@ def _program_inputs(connection: sa.Connection, method_id: int) -> dict[tuple[int
         .join(s.program_tensor, tensor.id == use.program_tensor_id)
         .where(s.instruction.c.method_id == method_id, tensor.input_position.is_not(None))
     )
-    return {(step, place): position for step, place, position in connection.execute(query)}
+    return {(step, argument): position for step, argument, position in connection.execute(query)}

@@ -1,24 +1,26 @@
-"""The `summary` rows: every grouping of a run's time, worked out once so that reading is quick."""
+"""Write a run's `summary` rows: its time under every grouping, precomputed for fast queries."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import repeat
 
-from etdb.ingest.link.runs.verification import undo_false_splits
+from etdb.ingest.backends import backend_named
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.samples import Samples
-from etdb.store.writer import Writer
+from etdb.store.writer import Writer, batches
 from etdb.timing.groups import GROUPINGS, groups_of
 from etdb.timing.instances import Instances
 from etdb.timing.measure import Measurements
-from etdb.timing.recording import Recording
+from etdb.timing.recording import Event, Recording
 
 
 def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None = None) -> None:
     writer.delete(s.summary, s.summary.c.run_id == run.id)
     measurements = Measurements(Recording(writer.connection, run), samples=samples)
-    if undo_false_splits(writer, measurements):
+    if _undo_invalid_splits(writer, measurements):
         measurements = Measurements(Recording(writer.connection, run), samples=samples)
     recording = measurements.recording
     for by in GROUPINGS:
@@ -37,3 +39,36 @@ def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None =
         )
     for by, method, name, row in Instances(measurements).rows():
         writer.add(s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **row)
+
+
+def _undo_invalid_splits(writer: Writer, measurements: Measurements) -> bool:
+    """Unlink the backend events of delegate calls whose samples contradict the split.
+
+    Return whether any were unlinked, in which case `measurements` is out of date.
+    """
+    inner: dict[int | None, list[Event]] = defaultdict(list)
+    for event in measurements.recording.events:
+        if event.kind == "backend" and event.is_part:
+            inner[event.parent_id].append(event)
+    undone = False
+    for call in measurements.recording.events:
+        if call.id in inner and (why := _why_invalid(measurements, call, inner[call.id])):
+            undone = True
+            ids = [event.id for event in inner[call.id]]
+            writer.update(s.event, call.id, note=why)
+            no_part = {"is_part": False, "part_name": None, "part_kind": None}
+            writer.update_many(s.event, ({"id": id_, **no_part} for id_ in ids))
+            for batch in batches(ids):
+                writer.delete(s.event_operator, s.event_operator.c.event_id.in_(batch))
+    return undone
+
+
+def _why_invalid(measurements: Measurements, call: Event, inner: Sequence[Event]) -> str | None:
+    calls = measurements.count_of(call)
+    for event in inner if backend_named(call.backend).writes_each_once else ():
+        if (count := measurements.count_of(event)) != calls:
+            return f"it was called {calls:,} times, but its event {event.name!r} occurs {count:,}"
+    # Half a tick allows for the rounding of events that are in a unit of their own.
+    if overrun := int((measurements.time_of(call.method, [call]) < -0.5).sum()):
+        return f"its events add up to more than the whole call in {overrun:,} of the iterations"
+    return None

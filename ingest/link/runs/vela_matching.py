@@ -1,4 +1,4 @@
-"""Which delegate each of Vela's partitions became, and which operators its layers compute."""
+"""Match Vela's partitions to Ethos-U delegates, and its layers to operators."""
 
 from __future__ import annotations
 
@@ -17,12 +17,18 @@ from etdb.store.rows import Row
 _ALIGNMENT = 16
 
 
-class Target(Struct):
+class VelaDelegate(Struct):
     """An Ethos-U delegate."""
 
     row: Row
     operators: list[Row] = field(default_factory=list)
-    readers: dict[str, list[Row]] = field(default_factory=dict)  # Of each weight, by its name.
+    readers: dict[str, list[Row]] = field(
+        default_factory=dict
+    )  # By the name of the weight they read.
+
+    @property
+    def method(self) -> tuple[int, str]:
+        return self.row.method_id, self.row.method_name
 
     def operators_of(self, layer: Row) -> list[Row]:
         if layer.torch_fn is None:
@@ -36,8 +42,8 @@ class Target(Struct):
         return own or called
 
 
-def targets_of(connection: sa.Connection, model_id: int) -> list[Target]:
-    """In the order of their calls."""
+def targets_of(connection: sa.Connection, model_id: int) -> list[VelaDelegate]:
+    """Return the model's Ethos-U delegates, by method and in the order of their calls."""
     i = s.instruction.c
     weights = (
         sa.select(sa.func.sum(s.byte_range.c.size_bytes))
@@ -55,10 +61,10 @@ def targets_of(connection: sa.Connection, model_id: int) -> list[Target]:
         .order_by(s.method.c.name, s.delegate.c.position)
     )
     rows = {row.id: row for row in connection.execute(query)}
-    return [_target(connection, row) for row in rows.values()]
+    return [_read_delegate(connection, row) for row in rows.values()]
 
 
-def _target(connection: sa.Connection, delegate: Row) -> Target:
+def _read_delegate(connection: sa.Connection, delegate: Row) -> VelaDelegate:
     is_own = s.operator.c.delegate_id == delegate.id
     query = sa.select(s.operator, *s.operator_text.c["torch_fn", "ancestors"]).join(s.operator_text)
     found = connection.execute(query.where(is_own).order_by(s.operator.c.id))
@@ -72,26 +78,26 @@ def _target(connection: sa.Connection, delegate: Row) -> Target:
     for reader, name, producer in connection.execute(reads):
         users[producer or name].append(reader)
 
-    def computing(source: str | int) -> list[Row]:
-        """A quantized weight reaches its operator through a dequantize."""
+    def consumers(source: str | int) -> list[Row]:
+        """Return the operators that use a weight, looking through any dequantize in between."""
         return [
             found
             for id_ in users.get(source, ())
-            for found in (computing(id_) if "quantize" in operators[id_].op else [operators[id_]])
+            for found in (consumers(id_) if "quantize" in operators[id_].op else [operators[id_]])
         ]
 
-    readers = {name: computing(name) for name in users if isinstance(name, str)}
-    return Target(delegate, list(operators.values()), readers)
+    readers = {name: consumers(name) for name in users if isinstance(name, str)}
+    return VelaDelegate(delegate, list(operators.values()), readers)
 
 
 def match(
-    partitions: Sequence[Row], layers: Mapping[int, Sequence[Row]], targets: Sequence[Target]
-) -> dict[int, Target | str]:
-    """For each partition its delegate, or why that is not known. A tag's number does not tell."""
+    partitions: Sequence[Row], layers: Mapping[int, Sequence[Row]], targets: Sequence[VelaDelegate]
+) -> dict[int, VelaDelegate | str]:
+    """Return each partition's delegate, or why it is unknown. A partition's number is no guide."""
     if not targets:
         return dict.fromkeys((p.id for p in partitions), "load the model's .pte and ETRecord")
     options = {p.id: _candidates(p, layers[p.id], targets) for p in partitions}
-    found: dict[int, Target | str] = {}
+    found: dict[int, VelaDelegate | str] = {}
     for id_, own in options.items():
         if not own:
             found[id_] = (
@@ -107,7 +113,9 @@ def match(
     return found
 
 
-def _candidates(partition: Row, layers: Sequence[Row], targets: Sequence[Target]) -> list[Target]:
+def _candidates(
+    partition: Row, layers: Sequence[Row], targets: Sequence[VelaDelegate]
+) -> list[VelaDelegate]:
     sized = [target for target in targets if _sizes_agree(partition._asdict(), target.row)]
     tied = [target for target in sized if any(map(target.operators_of, layers))]
     if tied or not any(layer.torch_fn for layer in layers):
@@ -124,8 +132,8 @@ def could_be_of(connection: sa.Connection, estimate: Estimate, model_id: int) ->
 
 
 def _sizes_agree(summary: Mapping[str, Any], delegate: Row) -> bool:
-    """Whether the memory that Vela reports is what the delegate's stream holds and asks for."""
-    weights, scratch = (_used(summary, key) for key in ("weights_area", "feature_map_area"))
+    """Return whether the memory that Vela reports matches the delegate's weights and scratch."""
+    weights, scratch = (_used_bytes(summary, key) for key in ("weights_area", "feature_map_area"))
     if weights is None or scratch is None or delegate.scratch_bytes is None:
         return True
     if summary["weights_area"] == summary["feature_map_area"]:
@@ -134,6 +142,6 @@ def _sizes_agree(summary: Mapping[str, Any], delegate: Row) -> bool:
     return all(held is None or abs(reported - held) < _ALIGNMENT for reported, held in sizes)
 
 
-def _used(summary: Mapping[str, Any], key: str) -> int | None:
+def _used_bytes(summary: Mapping[str, Any], key: str) -> int | None:
     area = (summary.get(key) or "").lower().replace("-", "_").replace(" ", "_")
     return summary.get(f"{area}_used_bytes")

@@ -1,4 +1,7 @@
-"""Narrowing down where nodes ran: none runs before what it reads, and it reads what they wrote."""
+"""Use the graph's edges to rule out instructions that a node cannot have run in.
+
+A node cannot run before its producers, and its instruction must read what theirs wrote.
+"""
 
 from __future__ import annotations
 
@@ -10,29 +13,32 @@ from msgspec import Struct, field
 from etdb.ingest.link.facts import Step
 from etdb.ingest.records.ops import Op
 
-#: Comparing every pair of two longer lists of instructions costs more than it settles.
-MAX_TRACED_STEPS = 32
+#: Above this many candidates for each of two nodes, comparing all their pairs is too slow.
+MAX_COMPARED_STEPS = 32
 
 
-class Node(Struct, eq=False):
-    """An operator, or a getitem of one, and the instructions that may have computed it."""
+class FlowNode(Struct, eq=False):
+    """An operator, or a getitem of one, with the instructions that may have computed it."""
 
     op: Op
     family: str
-    steps: Sequence[int] = ()  # Ascending.
-    may_have_none: bool = False  # It may be outside every delegate, and yet be no instruction.
-    chosen: int | None = None  # Its instruction in one arrangement that fits all that is known.
-    producers: list[Node] = field(default_factory=list)
-    getitem_of: Node | None = None
+    steps: Sequence[int] = ()  # The candidate instructions' positions, ascending.
+    may_have_none: bool = False  # A pass may have removed it, so that it ran nowhere.
+    chosen: int | None = None  # Its instruction in one valid assignment; there may be others.
+    producers: list[FlowNode] = field(default_factory=list)
+    getitem_of: FlowNode | None = None
+
+    def is_settled(self) -> bool:
+        return len(self.steps) + self.may_have_none <= 1
 
 
-class Flow:
-    """Narrows the `steps` of one scope's nodes. It never leaves a node with nowhere to be."""
+class DataFlow:
+    """Narrows the `steps` of one scope's nodes."""
 
-    def __init__(self, nodes: Sequence[Node], steps: Iterable[Step]) -> None:
+    def __init__(self, nodes: Sequence[FlowNode], steps: Iterable[Step]) -> None:
         self.nodes = nodes
         self.delegates: set[int] = set()
-        self.feeders: dict[int, set[int]] = {}
+        self.feeders: dict[int, set[int]] = {}  # For each step, those that wrote its inputs.
         writer_of: dict[int, int] = {}
         for step in steps:
             self.feeders[step.position] = {writer_of[t] for t in step.reads if t in writer_of}
@@ -43,20 +49,20 @@ class Flow:
         self.knows_tensors = bool(writer_of)
 
     def narrow(self) -> None:
-        earliest, latest = self._earliest(), self._latest()
+        earliest, latest = self._apply_lower_bounds(), self._apply_upper_bounds()
         for node in self.nodes:
             if node.getitem_of is not None:
-                self._follow_operator(node, node.getitem_of)
+                self._match_getitem(node, node.getitem_of)
             elif earliest[node] == latest.get(node) and earliest[node] in node.steps:
-                # Between two nodes of one delegate, and a partition has no holes.
+                # A node between two nodes of one delegate is in that delegate too.
                 node.may_have_none &= earliest[node] not in self.delegates
             for producer in node.producers if self.knows_tensors else ():
-                self._trace(producer, node)
+                self._match_tensors(producer, node)
 
-    def _earliest(self) -> dict[Node, int]:
-        """Apply, and return, the first instruction that each node's inputs allow."""
-        bounds: dict[Node, int] = {}
-        ready: dict[Node, int] = {}
+    def _apply_lower_bounds(self) -> dict[FlowNode, int]:
+        """Drop the steps that come before a node's producers. Return each node's lower bound."""
+        bounds: dict[FlowNode, int] = {}
+        ready: dict[FlowNode, int] = {}
         for node in self.nodes:
             ready[node] = bounds[node] = max((ready[p] for p in node.producers), default=-1)
             _keep(node, node.steps[bisect_left(node.steps, bounds[node]) :])
@@ -64,30 +70,32 @@ class Flow:
                 ready[node] = node.steps[0] + (node.steps[0] not in self.delegates)
         return bounds
 
-    def _latest(self) -> dict[Node, int]:
-        bounds: dict[Node, int] = {}
+    def _apply_upper_bounds(self) -> dict[FlowNode, int]:
+        """Drop the steps that come after a node's readers. Return each node's upper bound."""
+        bounds: dict[FlowNode, int] = {}
         for node in reversed(self.nodes):
             due = bounds.get(node)
             if due is not None:
                 _keep(node, node.steps[: bisect_right(node.steps, due)])
             if node.steps and not node.may_have_none:
                 due = node.steps[-1] - (node.steps[-1] not in self.delegates)
-            for producer in node.producers if due is not None else ():
-                assert due is not None
-                bounds[producer] = min(due, bounds.get(producer, due))
+            if due is not None:
+                for producer in node.producers:
+                    bounds[producer] = min(due, bounds.get(producer, due))
         return bounds
 
-    def _trace(self, producer: Node, reader: Node) -> None:
+    def _match_tensors(self, producer: FlowNode, reader: FlowNode) -> None:
+        """Keep the pairs of steps in which the second reads a tensor that the first wrote."""
         if producer.may_have_none or reader.may_have_none:
             return
-        if not 1 < len(producer.steps) * len(reader.steps) <= MAX_TRACED_STEPS**2:
+        if not 1 < len(producer.steps) * len(reader.steps) <= MAX_COMPARED_STEPS**2:
             return
         pairs = [(a, b) for a in producer.steps for b in reader.steps if a in self.feeders[b]]
         _keep(producer, sorted({a for a, _ in pairs}))
         _keep(reader, sorted({b for _, b in pairs}))
 
-    def _follow_operator(self, getitem: Node, operator: Node) -> None:
-        """A getitem is in a delegate exactly if its operator is in that one."""
+    def _match_getitem(self, getitem: FlowNode, operator: FlowNode) -> None:
+        """Keep a getitem with its operator: both are in one delegate, or neither is in any."""
         shared = [step for step in getitem.steps if step in operator.steps]
         kernels = [step for step in operator.steps if step not in self.delegates]
         getitem.may_have_none &= bool(kernels) or operator.may_have_none or not shared
@@ -95,11 +103,12 @@ class Flow:
         _keep(operator, sorted(shared + kernels) if getitem.may_have_none else shared)
 
 
-def _keep(node: Node, steps: Sequence[int]) -> None:
+def _keep(node: FlowNode, steps: Sequence[int]) -> None:
+    """Narrow a node to `steps`, unless that leaves it with no option at all."""
     if len(steps) < len(node.steps) and (steps or node.may_have_none):
         node.steps = steps
 
 
-def breadth(nodes: Iterable[Node]) -> int:
-    """How much is still open. Narrowing is done when this stops falling."""
+def count_options(nodes: Iterable[FlowNode]) -> int:
+    """Count the options that remain. Narrowing is done when this stops falling."""
     return sum(len(node.steps) + node.may_have_none for node in nodes)

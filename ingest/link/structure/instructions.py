@@ -1,4 +1,4 @@
-"""The rows that tie a method's operators to its instructions and delegates."""
+"""Write the rows that link a method's operators to its instructions and delegates."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from etdb.ingest.link.facts import Method, Step
-from etdb.ingest.link.structure.placement import Place, Placer
+from etdb.ingest.link.structure.placement import Placement, Placer
 from etdb.ingest.records.ops import Op
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 
-_UNPLACED = dict.fromkeys(
+_NO_PLACEMENT = dict.fromkeys(
     ("is_delegated", "backend", "delegate_id", "tie_group", "tie_delegated_count")
 )
 
@@ -27,34 +27,36 @@ class _Delegate(Struct, eq=False):
 
 def link_instructions(writer: Writer, method: Method) -> None:
     _reset(writer, method)
-    places = Placer(method).places
-    delegates = _delegates_of(method, places)
-    instruction_ids = _identify(writer, method, delegates)
+    placements = Placer(method).placements
+    delegates = _delegates_of(method, placements)
+    instruction_ids = _assign_ids(writer, method, delegates)
     by_step = {delegate.step.position: delegate for delegate in delegates if delegate.step}
     by_call = {delegate.call: delegate for delegate in delegates if delegate.call}
-    holders: dict[Op, list[_Delegate]] = {}
-    for op, place in places.items():
-        candidates = [by_step[position] for position in place.steps if position in by_step]
-        holders[op] = [by_call[place.call]] if place.call else candidates
-        for position in place.steps:
+    candidates_of: dict[Op, list[_Delegate]] = {}
+    for op, placement in placements.items():
+        candidates = [by_step[position] for position in placement.steps if position in by_step]
+        candidates_of[op] = [by_call[placement.call]] if placement.call else candidates
+        for position in placement.steps:
             writer.add_keyed(
                 s.instruction_operator,
                 instruction_id=instruction_ids[position],
                 operator_id=op.id,
-                is_certain=place.is_certain,
+                is_certain=placement.is_certain,
             )
-    writer.update_many(s.operator, (_columns(op, places[op], holders[op]) for op in places))
-    writer.update_many(s.delegate, _sizes(method, delegates, places, holders))
+    rows = (_operator_row(op, placements[op], candidates_of[op]) for op in placements)
+    writer.update_many(s.operator, rows)
+    writer.update_many(s.delegate, _delegate_rows(method, delegates, placements, candidates_of))
 
 
 def _reset(writer: Writer, method: Method) -> None:
+    """Clear the method's links, and mark the stage that is about to be linked."""
     execute = writer.connection.execute
     stages = s.stage.c.method_id == method.id
     linked = sa.select(s.stage.c.id).where(stages, s.stage.c.is_linked)
-    execute(s.operator.update().where(s.operator.c.stage_id.in_(linked)).values(_UNPLACED))
+    execute(s.operator.update().where(s.operator.c.stage_id.in_(linked)).values(_NO_PLACEMENT))
     stage_id = method.stage.id if method.stage else 0
     execute(s.stage.update().where(stages).values(is_linked=s.stage.c.id == stage_id, note=None))
-    if any(handle in method.rewritten_handles for step in method.mapped for handle in step.handles):
+    if method.rewritten_handles & method.listed_handles:
         writer.update(s.stage, stage_id, note="a pass changed the graph after it was recorded")
     instructions = sa.select(s.instruction.c.id).where(s.instruction.c.method_id == method.id)
     writer.delete(s.instruction_operator, s.instruction_operator.c.instruction_id.in_(instructions))
@@ -62,14 +64,14 @@ def _reset(writer: Writer, method: Method) -> None:
         writer.delete(table, table.c.method_id == method.id, table.c.program_id.is_(None))
 
 
-def _delegates_of(method: Method, places: dict[Op, Place]) -> list[_Delegate]:
-    """In order of execution: the instructions' delegates, joined by those of a lowered graph."""
+def _delegates_of(method: Method, placements: dict[Op, Placement]) -> list[_Delegate]:
+    """Return the delegates in order of execution, from the instructions and a lowered graph."""
     found = {
         step.position: _Delegate(step.backend or "", step)
         for step in method.steps.values()
         if step.kind == "delegate"
     }
-    calls = {place.call: place.steps for place in places.values() if place.call}
+    calls = {placement.call: placement.steps for placement in placements.values() if placement.call}
     delegates = []
     for call in (op for op in method.root.all_ops() if op in calls):
         backend = call.scopes[0].backend or ""
@@ -78,8 +80,8 @@ def _delegates_of(method: Method, places: dict[Op, Place]) -> list[_Delegate]:
     return delegates + list(found.values())
 
 
-def _identify(writer: Writer, method: Method, delegates: list[_Delegate]) -> dict[int, int]:
-    """Set the delegates' ids and return the instructions', making the rows if no program did."""
+def _assign_ids(writer: Writer, method: Method, delegates: list[_Delegate]) -> dict[int, int]:
+    """Set each delegate's id, and return the instructions' ids. Add the rows if no program did."""
     query = sa.select(s.instruction).where(s.instruction.c.method_id == method.id)
     stored = {row.position: row for row in writer.connection.execute(query)}
     for position, delegate in enumerate(delegates):
@@ -104,34 +106,34 @@ def _identify(writer: Writer, method: Method, delegates: list[_Delegate]) -> dic
     }
 
 
-def _columns(op: Op, place: Place, holders: list[_Delegate]) -> dict[str, object]:
-    backends = {delegate.backend for delegate in holders}
-    tie_group, tie_delegated_count = place.tie or (None, None)
+def _operator_row(op: Op, placement: Placement, delegates: list[_Delegate]) -> dict[str, object]:
+    backends = {delegate.backend for delegate in delegates}
+    tie_group, tie_delegated_count = placement.tie or (None, None)
     return {
         "id": op.id,
-        "is_delegated": place.is_delegated,
-        "backend": backends.pop() if place.is_delegated and len(backends) == 1 else None,
-        "delegate_id": holders[0].id if place.is_delegated and len(holders) == 1 else None,
+        "is_delegated": placement.is_delegated,
+        "backend": backends.pop() if placement.is_delegated and len(backends) == 1 else None,
+        "delegate_id": delegates[0].id if placement.is_delegated and len(delegates) == 1 else None,
         "tie_group": tie_group,
         "tie_delegated_count": tie_delegated_count,
     }
 
 
-def _sizes(
+def _delegate_rows(
     method: Method,
     delegates: list[_Delegate],
-    places: dict[Op, Place],
-    holders: dict[Op, list[_Delegate]],
+    placements: dict[Op, Placement],
+    candidates_of: dict[Op, list[_Delegate]],
 ) -> list[dict[str, object]]:
-    """Each delegate's node and output counts, from the best source that there is."""
+    """Return each delegate's node and output counts, from the most reliable source available."""
     members: dict[_Delegate, list[Op]] = defaultdict(list)
     unsure: set[_Delegate] = set()
-    for op, candidates in holders.items():
-        if places[op].is_delegated and len(candidates) == 1:
+    for op, candidates in candidates_of.items():
+        if placements[op].is_delegated and len(candidates) == 1:
             members[candidates[0]].append(op)
         else:
             unsure.update(candidates)
-    outputs = _values_leaving(method, {op: d for d, ops in members.items() for op in ops})
+    outputs = _output_values(method, {op: d for d, ops in members.items() for op in ops})
     rows: list[dict[str, object]] = []
     for delegate in delegates:
         step, ops = delegate.step, members[delegate]
@@ -150,14 +152,15 @@ def _sizes(
     return rows
 
 
-def _values_leaving(method: Method, home: dict[Op, _Delegate]) -> dict[_Delegate, set[int]]:
+def _output_values(method: Method, delegate_of: dict[Op, _Delegate]) -> dict[_Delegate, set[int]]:
+    """Return, for each delegate, the ids of its values that are read or returned outside it."""
     ops = method.root.all_ops()
-    reads = [(home.get(op), *read) for op in ops for read in op.inputs]
+    reads = [(delegate_of.get(op), *read) for op in ops for read in op.inputs]
     reads += [(None, *read) for read in method.root.returned]
     for op in ops:
-        reads += [(home.get(op), *read) for scope in op.scopes for read in scope.returned]
-    leaving = defaultdict(set)
+        reads += [(delegate_of.get(op), *read) for scope in op.scopes for read in scope.returned]
+    outputs = defaultdict(set)
     for reader, producer, value_id in reads:
-        if producer in home and home[producer] is not reader:
-            leaving[home[producer]].add(value_id)
-    return leaving
+        if producer in delegate_of and delegate_of[producer] is not reader:
+            outputs[delegate_of[producer]].add(value_id)
+    return outputs

@@ -1,4 +1,4 @@
-"""Filling places of fixed capacity with items that each allow only some of them."""
+"""Bipartite matching: assign items to bins of fixed capacity, each item allowing only some bins."""
 
 from __future__ import annotations
 
@@ -9,60 +9,60 @@ Options = Sequence[Sequence[int]]
 
 
 def assign(options: Options, capacity: Mapping[int, int]) -> list[int] | None:
-    """A place for each item, earlier items getting earlier options; None if there is no way."""
+    """Return a bin for each item, or None if none fits. Earlier items get earlier options."""
     chosen: list[int] = []
-    holders: dict[int, list[int]] = defaultdict(list)
+    contents: dict[int, list[int]] = defaultdict(list)
     for item in range(len(options)):
-        moves = _way_in(item, options, capacity, holders)
+        moves = _augmenting_path(item, options, capacity, contents)
         if moves is None:
             return None
         chosen.append(moves[-1][1])
-        for mover, place in moves:
-            if mover != item:
-                holders[chosen[mover]].remove(mover)
-            chosen[mover] = place
-            holders[place].append(mover)
+        for moved, bin_ in moves:
+            if moved != item:
+                contents[chosen[moved]].remove(moved)
+            chosen[moved] = bin_
+            contents[bin_].append(moved)
     return chosen
 
 
-def _way_in(
-    item: int, options: Options, capacity: Mapping[int, int], holders: dict[int, list[int]]
+def _augmenting_path(
+    item: int, options: Options, capacity: Mapping[int, int], contents: dict[int, list[int]]
 ) -> list[tuple[int, int]] | None:
-    """The shortest chain of (item, place) moves that makes room for `item`, its own move last."""
-    reached: dict[int, tuple[int, int | None]] = {}  # Place: who would enter it, and from where.
+    """Return the shortest chain of (item, bin) moves that makes room for `item`, its own last."""
+    reached: dict[int, tuple[int, int | None]] = {}  # By bin: the item to enter, and its old bin.
     queue: deque[tuple[int, int | None]] = deque([(item, None)])
     while queue:
-        mover, origin = queue.popleft()
-        for place in options[mover]:
-            if place in reached:
+        moved, origin = queue.popleft()
+        for bin_ in options[moved]:
+            if bin_ in reached:
                 continue
-            reached[place] = (mover, origin)
-            if len(holders[place]) < capacity[place]:
+            reached[bin_] = (moved, origin)
+            if len(contents[bin_]) < capacity[bin_]:
                 moves = []
-                at: int | None = place
+                at: int | None = bin_
                 while at is not None:
                     moves.append((reached[at][0], at))
                     at = reached[at][1]
                 return moves
-            queue.extend((holder, place) for holder in holders[place])
+            queue.extend((other, bin_) for other in contents[bin_])
     return None
 
 
 def feasible(options: Options, chosen: Sequence[int]) -> list[list[int]]:
-    """Each item's options that some complete filling uses, given `chosen`, which is one.
+    """Return each item's options that some complete assignment uses. `chosen` is one such.
 
-    An item can move to a place exactly if a chain of other moves leads from there back to its own.
+    An item can move to a bin exactly if a chain of other moves leads from that bin back to its own.
     """
-    bits = {place: 1 << number for number, place in enumerate(set(chosen))}
+    bits = {bin_: 1 << number for number, bin_ in enumerate(set(chosen))}
     leads_to = dict(bits)
-    for places, own in zip(options, chosen, strict=True):
-        for place in places:
-            leads_to[own] |= bits.get(place, 0)
+    for bins, own in zip(options, chosen, strict=True):
+        for bin_ in bins:
+            leads_to[own] |= bits.get(bin_, 0)
     for via, bit in bits.items():
-        for place, reach in leads_to.items():
+        for bin_, reach in leads_to.items():
             if reach & bit:
-                leads_to[place] = reach | leads_to[via]
+                leads_to[bin_] = reach | leads_to[via]
     return [
-        [place for place in places if leads_to.get(place, 0) & bits[own]]
-        for places, own in zip(options, chosen, strict=True)
+        [bin_ for bin_ in bins if leads_to.get(bin_, 0) & bits[own]]
+        for bins, own in zip(options, chosen, strict=True)
     ]

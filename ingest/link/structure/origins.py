@@ -1,4 +1,4 @@
-"""Linking each operator back to those that it came from at an earlier stage."""
+"""Link each operator to the operators of an earlier stage that it came from."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def link_origins(writer: Writer, method_id: int) -> None:
     stages = sorted(quick_rows(writer.connection, query), key=lambda stage: stage_order(stage.name))
     own = sa.select(s.operator.c.id).where(s.operator.c.stage_id.in_([row.id for row in stages]))
     writer.delete(s.operator_origin, s.operator_origin.c.operator_id.in_(own))
-    earlier: list[_Stage] = []
+    earlier: list[_EarlierStage] = []
     for stage in stages if len(stages) > 1 else ():
         operators = _read_operators(writer.connection, stage.id)
         for op in operators if earlier else ():
@@ -30,7 +30,7 @@ def link_origins(writer: Writer, method_id: int) -> None:
             for origin in next(found, ()):
                 writer.add_keyed(s.operator_origin, operator_id=op.id, origin_id=origin.id)
         if stage.name in STAGES and stage is not stages[-1]:
-            earlier.append(_Stage(stage.name, operators))
+            earlier.append(_EarlierStage(stage.name, operators))
 
 
 def _read_operators(connection: sa.Connection, stage_id: int) -> Sequence[Row]:
@@ -43,12 +43,12 @@ def _read_operators(connection: sa.Connection, stage_id: int) -> Sequence[Row]:
     return quick_rows(connection, query.where(o.stage_id == stage_id).order_by(o.id))
 
 
-def _site(op: Row) -> tuple[str, str | None, int | None]:
+def _call_site(op: Row) -> tuple[str, str | None, int | None]:
     return op.module, op.file, op.line
 
 
-class _Stage:
-    """An earlier stage's operators, indexed by each clue that a later one may carry."""
+class _EarlierStage:
+    """An earlier stage's operators, indexed by name and by the torch call that made them."""
 
     def __init__(self, name: str, operators: Sequence[Row]) -> None:
         self.is_edge = name in _EDGE_STAGES
@@ -56,30 +56,31 @@ class _Stage:
         self.by_call: dict[tuple[object, ...], list[Row]] = defaultdict(list)
         for op in operators:
             self.by_name[op.name].append(op)
-            self.by_call[(op.torch_fn, *_site(op))].append(op)
+            self.by_call[(op.torch_fn, *_call_site(op))].append(op)
 
     def origins(self, op: Row, stage: Row) -> list[Row]:
+        """Return this stage's operators that `op`, of the later `stage`, came from."""
         if self.is_edge and stage.name in _EDGE_STAGES and (same := self._same_node(op)):
             return same
-        # Names are handed out afresh by every pass, so an ancestor must also be from this place.
+        # Every pass reuses names, so an ancestor must also have the same module and source line.
         named = [
             old
             for ancestor in (op.ancestors or "").split()
             for old in self.by_name.get(ancestor.partition(":")[0], ())
             if op_family(old.op) == op_family(ancestor.partition(":")[2])
-            and (old.file is None or op.file is None or _site(old) == _site(op))
+            and (old.file is None or op.file is None or _call_site(old) == _call_site(op))
         ]
         if named:
             return [next((old for old in named if old.torch_fn == op.torch_fn), named[0])]
-        # Before 1.0 there are no ancestors, but torch numbers the calls in the source.
-        same_call = self.by_call.get((op.torch_fn, *_site(op)), []) if op.torch_fn else []
+        # ExecuTorch before 1.0 records no ancestors, but `torch_fn` numbers the source's calls.
+        same_call = self.by_call.get((op.torch_fn, *_call_site(op)), []) if op.torch_fn else []
         return same_call if len(same_call) == 1 and stage.name in STAGES else []
 
     def _same_node(self, op: Row) -> list[Row]:
-        alike = [
+        matches = [
             old
             for old in self.by_name.get(op.name, ())
             if op.debug_handle is None or old.debug_handle in (None, op.debug_handle)
         ]
-        alike = [old for old in alike if old.branch == op.branch] or alike
-        return alike if len(alike) == 1 else []
+        matches = [old for old in matches if old.branch == op.branch] or matches
+        return matches if len(matches) == 1 else []

@@ -1,4 +1,4 @@
-"""Whether a model's graphs, program and weights come from one build."""
+"""Check that a model's graphs, program and weights come from the same build."""
 
 from __future__ import annotations
 
@@ -21,20 +21,20 @@ from etdb.values.literals import parse_shape
 _EARLY_STAGES = ("aten", "quantized", "edge")
 
 
-class Disagreement(NamedTuple):
+class FileMismatch(NamedTuple):
     artifact_ids: tuple[int, int]
     cause: str
 
 
 def find_disagreement(
     connection: sa.Connection, model_id: int, methods: Sequence[Method]
-) -> Disagreement | None:
+) -> FileMismatch | None:
     return next(_disagreements(connection, model_id, methods), None)
 
 
 def _disagreements(
     connection: sa.Connection, model_id: int, methods: Sequence[Method]
-) -> Iterator[Disagreement]:
+) -> Iterator[FileMismatch]:
     program = connection.scalar(
         sa.select(s.program.c.artifact_id).where(s.program.c.model_id == model_id)
     )
@@ -44,14 +44,14 @@ def _disagreements(
             sa.select(s.data_file).join(s.artifact).where(s.artifact.c.model_id == model_id)
         ).all():
             if cause := _data_differs(connection, model_id, file.id):
-                yield Disagreement((program, file.artifact_id), cause)
+                yield FileMismatch((program, file.artifact_id), cause)
     for method in methods:
         yield from _between_stages(connection, method, program)
 
 
 def _against_program(
     connection: sa.Connection, model_id: int, methods: Sequence[Method], program: int
-) -> Iterator[Disagreement]:
+) -> Iterator[FileMismatch]:
     record = connection.scalar(
         sa.select(s.mapped_instruction.c.artifact_id)
         .join(s.method)
@@ -60,14 +60,14 @@ def _against_program(
     )
     for method in methods if record is not None else ():
         if (cause := _maps_differ(method)) and not _has_own_final_graph(connection, method):
-            yield Disagreement((program, record), cause)
+            yield FileMismatch((program, record), cause)
     for method in methods:
         if method.stage and (cause := _inputs_differ(connection, method, method.stage.id)):
-            yield Disagreement((program, method.stage.artifact_id), cause)
+            yield FileMismatch((program, method.stage.artifact_id), cause)
 
 
 def _has_own_final_graph(connection: sa.Connection, method: Method) -> bool:
-    """A program manager brings the graph that was emitted, which outranks its older record."""
+    """Return whether a stored final graph matches the program. It overrides an older record."""
     query = (
         sa.select(s.operator.c.op)
         .select_from(s.operator.join(s.stage))
@@ -86,8 +86,8 @@ def _has_own_final_graph(connection: sa.Connection, method: Method) -> bool:
 
 def _between_stages(
     connection: sa.Connection, method: Method, program: int | None
-) -> Iterator[Disagreement]:
-    """A .pt2 or live graph may be alone at its stage, and then nothing else has vouched for it."""
+) -> Iterator[FileMismatch]:
+    """Check each .pt2 or live graph, which no maps cover, against the program and other stages."""
     stages = connection.execute(
         sa.select(s.stage, s.artifact.c.kind.label("file_kind"))
         .join(s.artifact)
@@ -96,42 +96,42 @@ def _between_stages(
     ).all()
     for own in (stage for stage in stages if stage.file_kind in ("pt2", "live")):
         if program is not None and (cause := _inputs_differ(connection, method, own.id)):
-            yield Disagreement((program, own.artifact_id), cause)
+            yield FileMismatch((program, own.artifact_id), cause)
         for other in (stage for stage in stages if stage.artifact_id != own.artifact_id):
             if sides := _graphs_differ(connection, own, other):
                 where = f"in the {own.name} graph, but {sides[1]} in the {other.name} graph"
                 files = (own.artifact_id, other.artifact_id)
-                yield Disagreement(files, f"in {method.name}, {sides[0]} {where}")
+                yield FileMismatch(files, f"in {method.name}, {sides[0]} {where}")
 
 
 def _graphs_differ(connection: sa.Connection, one: Row, other: Row) -> tuple[str, str] | None:
-    """What each of two stages has, where no step of an export could explain the difference."""
-    ours, theirs = (_root_values(connection, stage.id, "input") for stage in (one, other))
-    if len(ours) != len(theirs):
-        return f"the tensor inputs number {len(ours)}", str(len(theirs))
-    for number, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+    """Describe each side of a difference between two stages that no export pass could cause."""
+    inputs, other_inputs = (_root_values(connection, stage.id, "input") for stage in (one, other))
+    if len(inputs) != len(other_inputs):
+        return f"the tensor inputs number {len(inputs)}", str(len(other_inputs))
+    for number, (a, b) in enumerate(zip(inputs, other_inputs, strict=True)):
         if _sizes_differ(a.shape, b.shape):
             return f"input {number} has the shape {a.shape}", b.shape
-    mine, yours = (
+    first, second = (
         {row.qualified_name: row for row in _root_values(connection, stage.id, "parameter")}
         for stage in (one, other)
     )
-    for name in sorted(mine.keys() & yours.keys()):
-        a, b = mine[name], yours[name]
-        if a.dtype == b.dtype and _elements(a.shape) != _elements(b.shape):
+    for name in sorted(first.keys() & second.keys()):
+        a, b = first[name], second[name]
+        if a.dtype == b.dtype and _element_count(a.shape) != _element_count(b.shape):
             return f"{name} has the shape {a.shape}", b.shape
-    if not mine or not yours or mine.keys() & yours.keys():
+    if not first or not second or first.keys() & second.keys():
         return None
     # A wrapper renames every parameter, and so can quantization, which also folds them.
-    shapes = [sorted(row.shape for row in rows.values()) for rows in (mine, yours)]
+    shapes = [sorted(row.shape for row in rows.values()) for rows in (first, second)]
     ops = sa.select(s.operator.c.op).distinct().where(s.operator.c.stage_id.in_([one.id, other.id]))
     if shapes[0] == shapes[1] or is_quantized(connection.scalars(ops).all()):
         return None
-    return f"the parameters are {min(mine)} and the like", f"others, such as {min(yours)},"
+    return f"the parameters are {min(first)} and the like", f"others, such as {min(second)},"
 
 
 def _root_values(connection: sa.Connection, stage_id: int, kind: str) -> Sequence[Row]:
-    """The tensors of one kind that a stage takes, in order."""
+    """Return a stage's tensors of one kind, such as its inputs, in order."""
     value = s.value.c
     return connection.execute(
         sa.select(value.qualified_name, value.dtype, value.shape)
@@ -143,21 +143,22 @@ def _root_values(connection: sa.Connection, stage_id: int, kind: str) -> Sequenc
 
 
 def _sizes_differ(one: str, other: str) -> bool:
-    """In any order, as a pass may move the channels. Symbolic sizes prove nothing."""
+    """Compare two fixed shapes in any order of dimensions, as a pass may move the channels."""
     a, b = parse_shape(one) or (), parse_shape(other) or ()
     return all(isinstance(size, int) for size in (*a, *b)) and sorted(a) != sorted(b)
 
 
-def _elements(shape: str) -> int:
+def _element_count(shape: str) -> int:
     return math.prod(size for size in parse_shape(shape) or () if isinstance(size, int))
 
 
 def _data_differs(connection: sa.Connection, model_id: int, file_id: int) -> str | None:
+    """Return why a .ptd does not belong to the program, or None."""
     query = sa.select(s.named_data).where(s.named_data.c.data_file_id == file_id)
     entries = {row.name: row for row in connection.execute(query)}
-    mine = s.program.c.model_id == model_id
+    in_model = s.program.c.model_id == model_id
     external = (
-        sa.select(s.program_tensor).join(s.program).where(mine).order_by(s.program_tensor.c.id)
+        sa.select(s.program_tensor).join(s.program).where(in_model).order_by(s.program_tensor.c.id)
     )
     tensors = connection.execute(external.where(s.program_tensor.c.is_external)).all()
     wanted = [tensor for tensor in tensors if tensor.qualified_name in entries]
@@ -169,7 +170,7 @@ def _data_differs(connection: sa.Connection, model_id: int, file_id: int) -> str
                 f"but {entry.dtype} {entry.shape} in the .ptd"
             )
     # A backend keeps the keys that it asks for inside its own blob.
-    has_delegate = connection.scalar(sa.select(s.delegate.c.id).join(s.program).where(mine))
+    has_delegate = connection.scalar(sa.select(s.delegate.c.id).join(s.program).where(in_model))
     if entries and not wanted and has_delegate is None:
         return f"the program uses none of the .ptd's entries, such as {min(entries)}"
     return None
@@ -183,15 +184,15 @@ def _maps_differ(method: Method) -> str | None:
             f"the program's method {method.name} is not in the record" if method.program else None
         )
     steps = {step.position: step for step in method.program if step.kind != "unknown"}
-    # Of an instruction that etdb cannot read, the record's word is taken.
+    # For an instruction that etdb cannot read, trust the record.
     unknown = {step.position for step in method.program} - steps.keys()
     steps |= {step.position: step for step in method.mapped if step.position in unknown}
     difference = agreement.against_record(steps, method)
-    return difference and f"in {method.name}, {difference.told('the program', 'the record')}"
+    return difference and f"in {method.name}, {difference.describe('the program', 'the record')}"
 
 
 def _inputs_differ(connection: sa.Connection, method: Method, stage_id: int) -> str | None:
-    """Builds for two sizes of input can have the very same instructions."""
+    """Return how the program's inputs differ from a graph's. The instructions may not show it."""
     tensor = s.program_tensor.c
     taken = connection.execute(
         sa.select(tensor.dtype, tensor.shape, tensor.is_dynamic)
@@ -204,10 +205,10 @@ def _inputs_differ(connection: sa.Connection, method: Method, stage_id: int) -> 
     for number, (value, given) in enumerate(zip(declared, taken, strict=True)):
         # A pass can quantize an input, but none turns one float type into another.
         if value.dtype != given.dtype and "float" in (value.dtype or "") and "float" in given.dtype:
-            ours, theirs = f"is {given.dtype}", value.dtype
+            found, wanted = f"is {given.dtype}", value.dtype
         elif not given.is_dynamic and _sizes_differ(value.shape, given.shape):
-            ours, theirs = f"has the shape {given.shape}", value.shape
+            found, wanted = f"has the shape {given.shape}", value.shape
         else:
             continue
-        return f"input {number} of {method.name} {ours} in the program, but {theirs} in the graph"
+        return f"input {number} of {method.name} {found} in the program, but {wanted} in the graph"
     return None

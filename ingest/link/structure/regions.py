@@ -1,4 +1,4 @@
-"""Finding the instructions of each branch and loop in a program, which is one flat list."""
+"""Recover a method's branches and loops from its flat list of instructions."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ class Construct(Struct):
     """A `cond`, or a loop."""
 
     bodies: list[list[Step]]  # The true and the false branch; or the loop's body.
-    control: list[Step]  # The instructions that steer it.
+    control: list[Step]  # Its jumps, moves and counters.
 
 
 def split(steps: Sequence[Step]) -> tuple[list[Step], list[Construct]]:
-    """Separate a range of instructions into its own, and the outermost constructs within it."""
+    """Split instructions into those outside any branch or loop, and the outermost constructs."""
     index_of = {step.position: index for index, step in enumerate(steps)}
     loop_ends = {
         step.jump_target: index
@@ -38,7 +38,7 @@ def split(steps: Sequence[Step]) -> tuple[list[Step], list[Construct]]:
             index = end + 1
             for _ in range(_preamble_length(own)):
                 constructs[-1].control.append(own.pop())
-            # At last a loop sets its counter back.
+            # A loop ends by resetting its counter.
             if index < len(steps) and steps[index].kernel == "executorch_prim::sub.Scalar":
                 constructs[-1].control.append(steps[index])
                 index += 1
@@ -54,7 +54,7 @@ def split(steps: Sequence[Step]) -> tuple[list[Step], list[Construct]]:
 
 
 def _preamble_length(before: Sequence[Step]) -> int:
-    """A loop first takes its length. A scan then copies each value that it carries."""
+    """Count the instructions that set up a loop: it reads its length, and a scan copies carries."""
     for count, step in enumerate(reversed(before), 1):
         if step.handles or step.kernel != "aten::copy_":
             return count if step.kernel == "aten::sym_size.int" and not step.handles else 0
@@ -62,7 +62,7 @@ def _preamble_length(before: Sequence[Step]) -> int:
 
 
 def _end_of_true_branch(steps: Sequence[Step], index: int, index_of: dict[int, int]) -> int | None:
-    """A `cond` jumps to just behind a second jump, which skips the false branch."""
+    """Return the index of the jump over the false branch, if the step at `index` opens a `cond`."""
     target = steps[index].jump_target
     middle = None if target is None else index_of.get(target - 1)
     if middle is None or middle <= index:
@@ -71,17 +71,20 @@ def _end_of_true_branch(steps: Sequence[Step], index: int, index_of: dict[int, i
 
 
 def pair(callers: Sequence[Op], constructs: Sequence[Construct]) -> dict[Op, Construct]:
-    """Partitioning may reorder independent operators, so their kernels have to fit as well."""
+    """Match control-flow operators to constructs by kernels, as partitioning may reorder them."""
     pairs: dict[Op, Construct] = {}
     for construct in constructs:
-        free = [op for op in callers if op not in pairs and len(op.scopes) == len(construct.bodies)]
-        if free:
-            caller = min(free, key=lambda op: _foreign_kernels(op, construct))
+        unpaired = [
+            op for op in callers if op not in pairs and len(op.scopes) == len(construct.bodies)
+        ]
+        if unpaired:
+            caller = min(unpaired, key=lambda op: _count_unmatched(op, construct))
             pairs[caller] = _without_slicing(caller, construct)
     return pairs
 
 
-def _foreign_kernels(caller: Op, construct: Construct) -> int:
+def _count_unmatched(caller: Op, construct: Construct) -> int:
+    """Count the construct's kernels that match no operator in the caller's branches."""
     count = 0
     for scope, body in zip(caller.scopes, construct.bodies, strict=True):
         families = {kernels.op_family(op.op) for op in scope.all_ops()}
@@ -90,7 +93,7 @@ def _foreign_kernels(caller: Op, construct: Construct) -> int:
 
 
 def _without_slicing(caller: Op, construct: Construct) -> Construct:
-    """A loop begins by selecting a row of each tensor that it runs over. That is not its body."""
+    """Move a loop body's first instructions, which select a row of each tensor, to `control`."""
     argument = {"map_impl": 1, "scan": 2}.get(kernels.op_family(caller.op))
     arguments = list(json.loads(caller.arguments).values())
     if argument is None or argument >= len(arguments) or not isinstance(arguments[argument], list):

@@ -1,8 +1,9 @@
-"""Working out which instruction computed each node of one scope.
+"""Work out which instruction computed each node of one scope.
 
 A debug handle is not enough: the nodes of one decomposed operator share it, and may be spread over
-the CPU and several delegates. The maps give how many each instruction took; kernel names, shapes
-and the flow of data give which.
+the CPU and several delegates. So each node starts with every instruction that its name and shape
+allow. Two rules then take turns to narrow these down: the maps give how many nodes each instruction
+took (`matching`), and the graph's edges give their order (`dataflow`).
 """
 
 from __future__ import annotations
@@ -14,28 +15,27 @@ from msgspec import Struct
 
 from etdb.ingest.link.facts import Step
 from etdb.ingest.link.structure import matching
-from etdb.ingest.link.structure.dataflow import Flow, Node, breadth
+from etdb.ingest.link.structure.dataflow import DataFlow, FlowNode, count_options
 from etdb.ingest.records import kernels
 from etdb.ingest.records.ops import Op
 
 NO_STEP = -1
 MAX_ROUNDS = 12
-MAX_SWAPPED_PLACES = 600  # Beyond this, ruling out places one by one is too slow.
+MAX_MATCHED_STEPS = 600  # With more instructions in a group, `matching.feasible` is too slow.
 
 
-class Group(Struct):
+class NodeGroup(Struct):
     """Nodes that compete for the same instructions."""
 
-    nodes: list[Node]
-    capacity: dict[int, int]
-    #: Whether the nodes' `chosen` is a complete arrangement, which makes its counts true.
-    is_arranged: bool = False
+    nodes: list[FlowNode]
+    capacity: dict[int, int]  # By an instruction's position, how many of the nodes it takes.
+    is_arranged: bool = False  # The nodes' `chosen` is a complete assignment, so counts are exact.
 
 
 def by_handle(
     ops: Sequence[Op], steps: Sequence[Step], all_handles: set[int | None]
-) -> list[Group]:
-    """For the instructions that a record's maps cover."""
+) -> list[NodeGroup]:
+    """Solve a scope whose instructions are in a record's maps. Return a group for each handle."""
     capacities: dict[int | None, Counter[int]] = defaultdict(Counter)
     for step in steps:
         for handle in step.handles:
@@ -48,33 +48,33 @@ def by_handle(
         for handle in step.handles
     )
     nodes = _nodes_of(ops, getitems_share)
-    members: dict[int | None, list[Node]] = defaultdict(list)
+    members: dict[int | None, list[FlowNode]] = defaultdict(list)
     for node in nodes:
         members[node.op.handle].append(node)
     by_position = {step.position: step for step in steps}
     delegates = [step.position for step in steps if step.kind == "delegate"]
     groups = []
     for shared, sharing in members.items():
-        groups.append(Group(sharing, dict(capacities[shared])))
-        _open_options(groups[-1], by_position)
+        groups.append(NodeGroup(sharing, dict(capacities[shared])))
+        _set_candidates(groups[-1], by_position)
     for node in members.get(None, []):
-        node.steps, node.may_have_none = delegates, True  # No list would mention it.
-    # A node that a pass split up is all the instructions of its handle, not one of them.
+        node.steps, node.may_have_none = delegates, True  # The maps omit nodes without a handle.
+    # A node that a pass split keeps all the instructions of its handle, so it is not narrowed.
     split = [group for group in groups if sum(group.capacity.values()) > len(group.nodes)]
-    pieces = {node: node.steps for group in split for node in group.nodes}
-    _settle(Flow(nodes, steps), [group for group in groups if group.capacity])
-    for node, positions in pieces.items():
+    split_steps = {node: node.steps for group in split for node in group.nodes}
+    _narrow(DataFlow(nodes, steps), [group for group in groups if group.capacity])
+    for node, positions in split_steps.items():
         node.steps = positions
-    _adopt_unmapped(nodes, [step for step in steps if step.kernel and not step.handles])
-    _doubt_the_lost(nodes, set(delegates))
+    _pair_unmapped(nodes, [step for step in steps if step.kernel and not step.handles])
+    _allow_fusion(nodes, set(delegates))
     return groups
 
 
-def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[Group]:
-    """For instructions that no map covers: what has no kernel of its name was delegated."""
+def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[NodeGroup]:
+    """Solve a scope without maps: a node with no kernel of its name is taken to be delegated."""
     nodes = _nodes_of(ops, with_getitems=False)
     delegates = [step.position for step in steps if step.kind == "delegate"]
-    members: dict[str, list[Node]] = defaultdict(list)
+    members: dict[str, list[FlowNode]] = defaultdict(list)
     for node in nodes:
         members[node.family].append(node)
     own: dict[str, list[Step]] = defaultdict(list)
@@ -82,7 +82,7 @@ def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[Group]:
         if step.kernel:
             own[kernels.kernel_family(step.kernel)].append(step)
     # A kernel that no node accounts for was made by a pass, from nodes that we cannot name.
-    has_strays = any(
+    has_extra_kernels = any(
         len(found) > len(members.get(family, ()))
         and not kernels.is_bookkeeping(found[0].kernel or "")
         for family, found in own.items()
@@ -92,34 +92,34 @@ def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[Group]:
         found = own[family]
         all_on_cpu = len(found) >= len(sharing)
         may_have_none = not all_on_cpu and (
-            has_strays or kernels.can_vanish(family) or not delegates
+            has_extra_kernels or kernels.can_vanish(family) or not delegates
         )
         for node in sharing:
             fitting = [step for step in found if step.shape == node.op.shape or step.shape is None]
             positions = [step.position for step in fitting or (found if all_on_cpu else ())]
             node.steps = sorted(positions + ([] if all_on_cpu else delegates))
             node.may_have_none = may_have_none
-        groups.append(Group(sharing, {step.position: 1 for step in found}))
-    _settle(Flow(nodes, steps), [])
+        groups.append(NodeGroup(sharing, {step.position: 1 for step in found}))
+    _narrow(DataFlow(nodes, steps), [])
     for group in groups:
-        _arrange_by_name(group, set(delegates))
+        _assign_by_name(group, set(delegates))
     return groups
 
 
-def _nodes_of(ops: Sequence[Op], with_getitems: bool) -> list[Node]:
+def _nodes_of(ops: Sequence[Op], with_getitems: bool) -> list[FlowNode]:
     nodes = []
-    by_op: dict[Op, Node] = {}
+    by_op: dict[Op, FlowNode] = {}
     for op in ops:
         producers = [by_op[producer] for producer, _ in op.inputs if producer in by_op]
-        by_op[op] = node = Node(op, kernels.op_family(op.op), producers=producers)
+        by_op[op] = node = FlowNode(op, kernels.op_family(op.op), producers=producers)
         nodes.append(node)
         for _ in range(op.getitem_count if with_getitems else 0):
-            nodes.append(Node(op, "getitem", getitem_of=node))
+            nodes.append(FlowNode(op, "getitem", getitem_of=node))
     return nodes
 
 
-def _open_options(group: Group, steps: dict[int, Step]) -> None:
-    """Give each node the instructions of its handle that its type and shape allow."""
+def _set_candidates(group: NodeGroup, steps: dict[int, Step]) -> None:
+    """Start each node with the instructions of its handle that its type and shape allow."""
     kinds = {(node.family, node.op.shape) for node in group.nodes if node.getitem_of is None}
     delegates = sorted(
         position for position in group.capacity if steps[position].kind == "delegate"
@@ -137,19 +137,20 @@ def _open_options(group: Group, steps: dict[int, Step]) -> None:
     spare = len(group.nodes) - sum(group.capacity.values())
     for node in group.nodes:
         node.steps = delegates if node.getitem_of else options[node.family, node.op.shape]
-    # Nodes that are left over ran nowhere: views as a rule, or else whatever a pass took away.
+    # Surplus nodes ran nowhere. Assume first that they are views, then removable nodes, then any.
     for may_be_spare in (kernels.is_free, kernels.can_vanish, lambda family: True):
         for node in group.nodes if spare > 0 else ():
             node.may_have_none = not node.steps or may_be_spare(node.family)
-        if spare <= 0 or not group.capacity or _arrangement(group) is not None:
+        if spare <= 0 or not group.capacity or _find_assignment(group) is not None:
             return
 
 
-def _options_of(node: Node) -> Sequence[int]:
+def _options_of(node: FlowNode) -> Sequence[int]:
     return [*node.steps, NO_STEP] if node.may_have_none else node.steps
 
 
-def _arrangement(group: Group) -> list[int] | None:
+def _find_assignment(group: NodeGroup) -> list[int] | None:
+    """Return one valid instruction for each node (`NO_STEP` for none), or None if none exists."""
     spare = len(group.nodes) - sum(group.capacity.values())
     if spare < 0:
         return None
@@ -157,43 +158,40 @@ def _arrangement(group: Group) -> list[int] | None:
     return matching.assign(options, group.capacity | {NO_STEP: spare})
 
 
-def _settle(flow: Flow, groups: list[Group]) -> None:
-    """Apply each kind of reasoning in turn until none of them narrows anything further."""
+def _narrow(flow: DataFlow, groups: list[NodeGroup]) -> None:
+    """Apply the counts and the data flow in turn, until neither narrows anything further."""
     for _ in range(MAX_ROUNDS):
-        before = breadth(flow.nodes)
+        before = count_options(flow.nodes)
         for group in groups:
             _apply_counts(group)
-        if all(map(_is_settled, flow.nodes)):
+        if all(map(FlowNode.is_settled, flow.nodes)):
             return
         flow.narrow()
-        if breadth(flow.nodes) == before:
+        if count_options(flow.nodes) == before:
             return
     for group in groups:
         _apply_counts(group)
 
 
-def _is_settled(node: Node) -> bool:
-    return len(node.steps) + node.may_have_none <= 1
-
-
-def _apply_counts(group: Group) -> None:
-    """Each instruction takes exactly as many of a handle's nodes as the maps say."""
-    if group.is_arranged and all(_is_settled(n) and n.chosen in n.steps for n in group.nodes):
+def _apply_counts(group: NodeGroup) -> None:
+    """Keep the options that let each instruction take exactly as many nodes as the maps list."""
+    if group.is_arranged and all(n.is_settled() and n.chosen in n.steps for n in group.nodes):
         return
-    chosen = _arrangement(group)
+    chosen = _find_assignment(group)
     group.is_arranged = chosen is not None
     if chosen is None:
         return
     for node, step in zip(group.nodes, chosen, strict=True):
         node.chosen = None if step == NO_STEP else step
-    if len(group.nodes) > 1 and len(group.capacity) <= MAX_SWAPPED_PLACES:
+    if len(group.nodes) > 1 and len(group.capacity) <= MAX_MATCHED_STEPS:
         feasible = matching.feasible([_options_of(node) for node in group.nodes], chosen)
         for node, options in zip(group.nodes, feasible, strict=True):
             node.may_have_none = NO_STEP in options
             node.steps = [step for step in options if step != NO_STEP]
 
 
-def _arrange_by_name(group: Group, delegates: set[int]) -> None:
+def _assign_by_name(group: NodeGroup, delegates: set[int]) -> None:
+    """Give each kernel one node of its family. The nodes that are left over go to delegates."""
     spare = max(len(group.nodes) - len(group.capacity), 0)
     options = [
         [step for step in node.steps if step not in delegates] + [NO_STEP] * bool(spare)
@@ -202,7 +200,7 @@ def _arrange_by_name(group: Group, delegates: set[int]) -> None:
     chosen = matching.assign(options, group.capacity | {NO_STEP: spare})
     if chosen is None:
         return
-    is_complete = len(group.capacity) <= min(len(group.nodes), MAX_SWAPPED_PLACES)
+    is_complete = len(group.capacity) <= min(len(group.nodes), MAX_MATCHED_STEPS)
     feasible = matching.feasible(options, chosen) if is_complete else options
     for node, step, allowed in zip(group.nodes, chosen, feasible, strict=True):
         inside = [position for position in node.steps if position in delegates]
@@ -212,27 +210,29 @@ def _arrange_by_name(group: Group, delegates: set[int]) -> None:
     group.is_arranged = not any(node.may_have_none for node in group.nodes)
 
 
-def _adopt_unmapped(nodes: list[Node], steps: list[Step]) -> None:
-    """A node that a late pass rewrites loses its handle. Pair those up by name and order."""
-    orphans: dict[str, list[Node]] = defaultdict(list)
+def _pair_unmapped(nodes: list[FlowNode], steps: list[Step]) -> None:
+    """Pair kernels and nodes by name and order where a late pass has dropped the handle."""
+    unmatched: dict[str, list[FlowNode]] = defaultdict(list)
     for node in nodes:
         # A view of fixed shape needs no instruction at all.
         is_elided = node.family == "view" and node.op.shape is not None
         if not node.steps and node.getitem_of is None and not is_elided:
-            orphans[node.family].append(node)
+            unmatched[node.family].append(node)
     unclaimed: dict[str, list[int]] = defaultdict(list)
     for step in steps:
         family = kernels.kernel_family(step.kernel or "")
         # A quantized kernel adds to its operator's name, as in embedding_byte.
-        unclaimed[family if family in orphans else family.rpartition("_")[0]].append(step.position)
+        unclaimed[family if family in unmatched else family.rpartition("_")[0]].append(
+            step.position
+        )
     for family, positions in unclaimed.items():
-        if len(orphans[family]) == len(positions):
-            for node, position in zip(orphans[family], positions, strict=True):
+        if len(unmatched[family]) == len(positions):
+            for node, position in zip(unmatched[family], positions, strict=True):
                 node.steps, node.chosen, node.may_have_none = positions, position, False
 
 
-def _doubt_the_lost(nodes: list[Node], delegates: set[int]) -> None:
-    """A node that a pass fused into its reader went wherever that reader went."""
+def _allow_fusion(nodes: list[FlowNode], delegates: set[int]) -> None:
+    """Let a node with no instruction be in its reader's delegate, as a pass may have fused them."""
     for reader in nodes:
         inside = [step for step in reader.steps if step in delegates] if reader.producers else []
         for node in reader.producers if inside else ():

@@ -1,4 +1,4 @@
-"""The weights that each operator of a stage reads, directly or after a change of type or layout."""
+"""Find the weights that each operator reads, directly or after a change of type or layout."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows
 from etdb.values.literals import parse_shape
 
-_REARRANGING = {
+_LAYOUT_OPS = {
     "permute",
     "t",
     "transpose",
@@ -23,7 +23,7 @@ _REARRANGING = {
     "clone",
     "_to",
 }
-#: How the names start that export and quantization make up. They do not tell the module.
+#: Prefixes of the names that export and quantization generate, which include no module path.
 _GENERATED = ("_", "lifted_tensor")
 
 
@@ -63,7 +63,7 @@ class WeightReads:
         return str(self._operators[operator_id].module)
 
     def of(self, operator_id: int) -> list[Read]:
-        """In the order of the operator's arguments."""
+        """Return the weights that an operator reads, in the order of its arguments."""
         reads = []
         for edge in self._inputs[operator_id]:
             source = self._source(edge)
@@ -76,11 +76,12 @@ class WeightReads:
         return reads
 
     def _source(self, edge: Row) -> Row:
-        # Producers come first in a sound graph, and insisting on it rules out a cycle.
+        """Follow an edge back through the operators that only rearrange or quantize a tensor."""
+        # Producers come first in a valid graph. Requiring it prevents an endless loop.
         while edge.producer_id and edge.producer_id < edge.operator_id:
             family = op_family(self._operators[edge.producer_id].op)
             inputs = self._inputs[edge.producer_id]
-            if not inputs or not (family in _REARRANGING or "quantize" in family):
+            if not inputs or not (family in _LAYOUT_OPS or "quantize" in family):
                 break
             edge = inputs[0]
         return edge

@@ -1,6 +1,6 @@
-"""Naming the weights that a program holds, which has no names for most of them.
+"""Name the weights in a program, which stores most of them without a name.
 
-A weight is found through the operator that reads it, and failing that by its content.
+A weight is identified by the operator that reads it or, failing that, by the hash of its content.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from etdb.ingest.link.facts import Method
 from etdb.ingest.link.structure.weight_reads import Read, WeightReads
@@ -24,12 +25,12 @@ from etdb.values.literals import parse_shape
 _ARGUMENTS = {"filter": ("weight", "mat2"), "bias": ("bias", "self", "input")}
 
 
-class Name(NamedTuple):
+class WeightName(NamedTuple):
     weight_name: str | None = None
     module: str | None = None
 
 
-Named = Iterator[tuple[int, Name]]  # By the id of a use.
+Named = Iterator[tuple[int, WeightName]]  # With the id of a `byte_use` row.
 
 
 def link_weights(writer: Writer, model_id: int, methods: Sequence[Method]) -> None:
@@ -44,12 +45,12 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[Method]) -> No
     for method in methods:
         writer.delete(s.byte_use, u.method_id == method.id, u.role == "alias")
         uses = quick_rows(connection, query.where(u.method_id == method.id))
-        found: dict[int, Name] = {}
+        found: dict[int, WeightName] = {}
         if uses and method.stage:
             namer = _Namer(connection, method, WeightReads(connection, method.stage.id), by_hash)
             found = dict((*namer.of_tensors(uses), *namer.of_blobs(uses)))
             _add_aliases(writer, method.id, uses, found, by_hash)
-        _store(writer, uses, found, by_hash)
+        _write_names(writer, uses, found, by_hash)
     keys = (
         sa.select(s.byte_use)
         .select_from(s.byte_use.join(s.byte_range))
@@ -59,7 +60,7 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[Method]) -> No
     )
     files = sa.select(s.artifact.c.id).where(s.artifact.c.model_id == model_id)
     file = sa.func.coalesce(s.program.c.artifact_id, s.data_file.c.artifact_id)
-    _store(writer, connection.execute(keys.where(file.in_(files))).all(), {}, by_hash)
+    _write_names(writer, connection.execute(keys.where(file.in_(files))).all(), {}, by_hash)
 
 
 def _names_by_hash(connection: sa.Connection, model_id: int) -> dict[str, set[str]]:
@@ -80,80 +81,75 @@ def _add_aliases(
     writer: Writer,
     method_id: int,
     uses: Sequence[Row],
-    found: dict[int, Name],
+    found: dict[int, WeightName],
     by_hash: dict[str, set[str]],
 ) -> None:
-    """Export reads tied weights under one of their names, and later stages drop the others."""
+    """Add tied weights' other names. Export reads only one, and later stages drop the rest."""
     v = s.value.c
     is_read = sa.exists().where(s.edge.c.value_id == v.id)
     stages = sa.select(s.stage.c.id).where(s.stage.c.method_id == method_id)
     names = sa.select(v.qualified_name).where(v.stage_id.in_(stages), v.qualified_name.is_not(None))
     unread = set(writer.connection.scalars(names.except_(names.where(is_read))))
     for use in uses:
-        own, equal = found.get(use.id, Name()).weight_name, by_hash.get(use.sha256, set())
+        own, equal = found.get(use.id, WeightName()).weight_name, by_hash.get(use.sha256, set())
         for alias in sorted(equal & unread - {own}) if own in equal else ():
-            name = Name(alias, alias.rpartition(".")[0])
+            name = WeightName(alias, alias.rpartition(".")[0])
             writer.add(s.byte_use, **{**use._asdict(), **name._asdict(), "role": "alias"})
 
 
-def _store(
-    writer: Writer, uses: Sequence[Row], found: dict[int, Name], by_hash: dict[str, set[str]]
+def _write_names(
+    writer: Writer, uses: Sequence[Row], found: dict[int, WeightName], by_hash: dict[str, set[str]]
 ) -> None:
+    """Write each use's name, falling back on the weights that have the same content."""
     rows = []
     for use in uses:
-        name = found.get(use.id, Name())
+        name = found.get(use.id, WeightName())
         if name.weight_name is None and (equal := sorted(by_hash.get(use.sha256, ()))):
             module = common_module(weight.rpartition(".")[0] for weight in equal)
-            name = Name(_any_of(equal), module or name.module or "")
+            name = WeightName(_label_of_equal(equal), module or name.module or "")
         rows.append({"id": use.id, **name._asdict()})
     writer.update_many(s.byte_use, rows)
 
 
-def _any_of(names: Sequence[str]) -> str:
-    """Content cannot tell equal weights apart."""
+def _label_of_equal(names: Sequence[str]) -> str:
+    """Return a label for weights with equal content, which cannot be told apart."""
     return " | ".join(names if len(names) <= 2 else [names[0], f"{len(names) - 1} equal ones"])
 
 
-class _Namer:
-    def __init__(
-        self,
-        connection: sa.Connection,
-        method: Method,
-        graph: WeightReads,
-        by_hash: dict[str, set[str]],
-    ) -> None:
-        self._connection = connection
-        self._method = method
-        self._graph = graph
-        self._by_hash = by_hash
+class _Namer(Struct):
+    connection: sa.Connection
+    method: Method
+    graph: WeightReads
+    by_hash: dict[str, set[str]]
 
     def of_tensors(self, uses: Sequence[Row]) -> Named:
-        """A kernel takes its operator's arguments in order, so like constants pair up in order."""
+        """Name the constants that kernels read. Those of one shape pair up in argument order."""
         by_tensor = {use.program_tensor_id: use for use in uses}
         operators = defaultdict(list)
         i, link = s.instruction.c, s.instruction_operator
         query = sa.select(i.position, link.c.operator_id).select_from(s.instruction.join(link))
         query = query.order_by(i.position, link.c.operator_id)
-        for position, op in self._connection.execute(query.where(i.method_id == self._method.id)):
+        for position, op in self.connection.execute(query.where(i.method_id == self.method.id)):
             operators[position].append(op)
         named: set[int] = set()
-        for step in self._method.program or ():
+        for step in self.method.program or ():
             constants = [by_tensor[t] for t in dict.fromkeys(step.reads) if t in by_tensor]
             ids = operators[step.position]
-            reads = [read for op in ids if constants for read in self._graph.of(op)]
+            reads = [read for op in ids if constants for read in self.graph.of(op)]
             for use in (use for use in constants if ids and use.id not in named):
-                alike = _distinct([r for r in reads if r.shape == parse_shape(use.shape)])
+                same_shape = _distinct([r for r in reads if r.shape == parse_shape(use.shape)])
                 peers = [other for other in constants if other.shape == use.shape]
-                fitting = self._with_content(use, alike) or alike
-                if len(fitting) > 1 and len(ids) == 1 and len(alike) == len(peers):
-                    fitting = [alike[peers.index(use)]]
-                if len(fitting) == 1 and len(peers) <= len(alike):
+                fitting = self._with_same_hash(use, same_shape) or same_shape
+                if len(fitting) > 1 and len(ids) == 1 and len(same_shape) == len(peers):
+                    fitting = [same_shape[peers.index(use)]]
+                if len(fitting) == 1 and len(peers) <= len(same_shape):
                     named.add(use.id)
-                    yield use.id, Name(fitting[0].name, fitting[0].module)
+                    yield use.id, WeightName(fitting[0].name, fitting[0].module)
                 else:
-                    yield use.id, Name(None, common_module(map(self._graph.module, ids)))
+                    yield use.id, WeightName(None, common_module(map(self.graph.module, ids)))
 
     def of_blobs(self, uses: Sequence[Row]) -> Named:
+        """Name the constants inside delegates' blobs, by the debug handles of the blobs' nodes."""
         nodes: dict[int, dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
         for use in uses:
             if use.backend_op_position is not None:
@@ -161,53 +157,57 @@ class _Namer:
         b = s.backend_op.c
         query = sa.select(b.delegate_id, b.position, b.debug_handle).join(s.delegate)
         compiled: dict[int, dict[int, int | None]] = defaultdict(dict)
-        query = query.where(s.delegate.c.method_id == self._method.id)
-        for delegate_id, position, handle in self._connection.execute(query):
+        query = query.where(s.delegate.c.method_id == self.method.id)
+        for delegate_id, position, handle in self.connection.execute(query):
             compiled[delegate_id][position] = handle
         for delegate_id, constants in nodes.items():
             handles = compiled[delegate_id]
             # A node that a pass rewrote has lost its handle, and its operator has no other node.
             present = set(handles.values())
             sources = defaultdict(list)
-            for op in self._graph.inside(delegate_id):
+            for op in self.graph.inside(delegate_id):
                 sources[op.debug_handle if op.debug_handle in present else None].append(op.id)
             for position, own in constants.items():
                 yield from self._of_node(own, sources[handles.get(position)])
 
     def _of_node(self, uses: Sequence[Row], operators: Sequence[int]) -> Named:
-        """The filter tells which operator a node is; its bias and scales then follow."""
-        lead: Read | None = None
-        names: dict[str, Name] = {}
+        """Name one blob node's constants. Its filter identifies the operator, so it goes first."""
+        filter_read: Read | None = None
+        names: dict[str, WeightName] = {}
         for use in sorted(uses, key=lambda use: (use.role == "scales", use.role != "filter")):
-            reads = self._fitting(use, [lead.operator_id] if lead else operators)
+            reads = self._candidates(use, [filter_read.operator_id] if filter_read else operators)
             if use.role == "scales":
-                whose = names.get(use.shape, Name())
-                name = Name(whose.weight_name and f"{whose.weight_name} (scales)", whose.module)
+                scaled = names.get(use.shape, WeightName())
+                name = WeightName(
+                    scaled.weight_name and f"{scaled.weight_name} (scales)", scaled.module
+                )
             elif len(reads) == 1:
-                lead = reads[0] if use.role == "filter" else lead
-                name = Name(reads[0].name, reads[0].module)
-            elif lead and not reads and use.role == "bias":
-                name = Name(f"{lead.name} (folded bias)", lead.module)
+                filter_read = reads[0] if use.role == "filter" else filter_read
+                name = WeightName(reads[0].name, reads[0].module)
+            elif filter_read and not reads and use.role == "bias":
+                name = WeightName(f"{filter_read.name} (folded bias)", filter_read.module)
             else:
-                name = Name(None, common_module(read.module for read in reads) if reads else None)
+                name = WeightName(
+                    None, common_module(read.module for read in reads) if reads else None
+                )
             names.setdefault(use.shape, name)
             yield use.id, name
 
-    def _fitting(self, use: Row, operators: Sequence[int]) -> list[Read]:
-        """A backend reorders a weight's dimensions, and may regroup them."""
+    def _candidates(self, use: Row, operators: Sequence[int]) -> list[Read]:
+        """Return the reads that fit this constant, whose dimensions a backend may rearrange."""
         shape = parse_shape(use.shape) or ()
         reads = [
             read
             for operator_id in operators
-            for read in self._graph.of(operator_id)
+            for read in self.graph.of(operator_id)
             if read.argument in _ARGUMENTS.get(use.role, (read.argument,))
             and math.prod(read.shape) == math.prod(map(int, shape))
         ]
         reads = [read for read in reads if sorted(read.shape) == sorted(shape)] or reads
-        return _distinct(self._with_content(use, reads) or reads)
+        return _distinct(self._with_same_hash(use, reads) or reads)
 
-    def _with_content(self, use: Row, reads: Sequence[Read]) -> list[Read]:
-        return [read for read in reads if read.name in self._by_hash.get(use.sha256, ())]
+    def _with_same_hash(self, use: Row, reads: Sequence[Read]) -> list[Read]:
+        return [read for read in reads if read.name in self.by_hash.get(use.sha256, ())]
 
 
 def _distinct(reads: Sequence[Read]) -> list[Read]:
