@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import json
 import os
@@ -34,7 +33,8 @@ def fingerprint(path: Path, parts: list[Part]) -> Fingerprint:
             if file.is_file():
                 with named(file):
                     content = file.read_bytes()
-                    digest.update(b"\0" + _as_utf8(content).translate(None, b" \t\r\n"))
+                utf8 = content.decode(json.detect_encoding(content), "replace").encode()
+                digest.update(b"\0" + utf8.translate(None, b" \t\r\n"))
                 size += len(content)
         for file in _tensor_files(part.folder / TENSOR_FOLDER):
             with named(file):
@@ -52,13 +52,6 @@ def _tensor_files(folder: Path) -> list[Path]:
         for path in folder.glob("*.pt")
         if not path.name.startswith(".") and path.is_file() and not path.is_symlink()
     )
-
-
-def _as_utf8(content: bytes) -> bytes:
-    encoding = json.detect_encoding(content)
-    if encoding.startswith("utf-8"):
-        return content.removeprefix(codecs.BOM_UTF8)
-    return content.decode(encoding, "replace").encode()
 
 
 def _read_snapshot(part: Part) -> Snapshot:

@@ -2,7 +2,7 @@ import pytest
 from tabulate import tabulate
 
 from etdb.ingest import detect
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import CHUNK_BYTES, FormatError, Span
 from etdb.ingest.importers.partition_log import PartitionLogImporter
 
 WHY = "WhyNoPartition: Node aten_mean_dim was not partitioned because mean.dim needs 4D. Got 3."
@@ -24,7 +24,11 @@ def table(rows=ROWS):
 
 
 def read(text, encoding="utf-8", errors="strict"):
-    span = Span.of_bytes(text.encode(encoding, errors))
+    return read_bytes(text.encode(encoding, errors))
+
+
+def read_bytes(data):
+    span = Span.of_bytes(data)
     assert detect.identify(span) == "partition_log"
     return PartitionLogImporter().parse(span).rejections
 
@@ -56,6 +60,22 @@ def test_several_tables_as_a_terminal_saves_them(encoding):
     saved = "".join(f"12:00:01 | \x1b[32m{line}\x1b[0m\r\nnoise\r\n" for line in text.splitlines())
     assert read(saved, encoding) == read(text)
     assert [found.table for found in read(text)] == [None, 0, 0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("filler", ["lowering größe\n", "正在导出模型 step\n", "─" * 70 + "\n"])
+def test_a_table_in_a_middle_chunk_of_a_large_utf16_log(encoding, filler):
+    chunk = filler * (CHUNK_BYTES // 2 // len(filler) + 1000)
+    assert read(f"Exporting\n{chunk}{table()}{chunk}", encoding) == read(table())
+
+
+@pytest.mark.parametrize("noise", [b"\xff", b"\xe9t\xe9", b"\xe2\x94", b"\0", b"\0\xfe\0\0"])
+@pytest.mark.parametrize("later", [b"", b"\0" * 4096], ids=["short", "a page of NULs"])
+def test_stray_bytes_in_a_utf8_log_garble_nothing_else(noise, later):
+    first, rest = f"{WHY} größe.\n", table()
+    data = b"log " + noise + b"\n" + (first + rest).encode() + later + noise + b"\n"
+    assert read_bytes(data) == read(first + rest)
+    assert read_bytes(data)[0].reason.endswith("größe")
 
 
 def test_a_table_that_stderr_escaped():
