@@ -1,1 +1,1 @@
-"""Files and objects in, rows out."""
+"""Read files and objects, and store them as rows."""

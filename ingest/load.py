@@ -32,7 +32,7 @@ def load(
     progress: Progress,
     answerable: Callable[[sa.Connection, int], tuple[str, ...]],
 ) -> LoadResult:
-    """`answerable` names the questions that a model can answer, given its id."""
+    """Load the inputs into one model. `answerable` names the questions that a model can answer."""
     inputs = read_inputs(given, progress)
     for importer in importers().values():
         inputs = importer.apply_options(inputs, options)
@@ -44,13 +44,13 @@ def load(
         before = _stored_files(writer.connection, model.id, inputs)
         progress("Storing the model")
         target = Target(writer, model, Methods(writer, model.id), options)
-        reshaped = store_structure(target, [item for item in inputs if item not in run_inputs])
+        slots_changed = store_structure(target, [item for item in inputs if item not in run_inputs])
         runs = []
         for item in run_inputs:
             progress(f"Storing {item.name}")
             runs.append(store_run(writer, model, item, options))
         progress("Linking")
-        link(writer, model, inputs, reshaped, runs, options.replace)
+        link(writer, model, inputs, slots_changed, runs, options.replace)
         tags.set_tags(writer, model.id, [run.id for run in runs], options.tags)
         if options.replace:
             writer.delete_unused_shared_rows()

@@ -5,21 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
-
 from etdb.errors import MismatchError
 from etdb.ingest.importers.base import Input
 from etdb.ingest.link.facts import Method, read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
 from etdb.ingest.link.structure.pairing import find_disagreement
-from etdb.ingest.rows.artifacts import Model, describe_artifact, drop_artifact, drop_run
+from etdb.ingest.rows.artifacts import (
+    Model,
+    describe_artifact,
+    drop_artifact,
+    drop_run,
+    structure_files,
+)
 from etdb.ingest.rows.methods import drop_unused_methods
 from etdb.ingest.rows.slots import GRAPH
 from etdb.ingest.runs import StoredRun
 from etdb.ingest.structure import conflict_advice, drop_dependent_files
 from etdb.notes import note
 from etdb.store import names
-from etdb.store import schema as s
 from etdb.store.writer import Writer
 
 
@@ -27,58 +30,50 @@ def link(
     writer: Writer,
     model: Model,
     inputs: Sequence[Input[Any]],
-    reshaped: bool,
+    slots_changed: bool,
     runs: Sequence[StoredRun],
     replace: bool,
 ) -> None:
-    """If the model was `reshaped`, link all of it again; otherwise only the `runs` that need it."""
+    """Link the whole model again if any slot changed, or else only the `runs` that need it."""
     loaded = {run.id: run for run in runs}
-    if not reshaped and not any(run.needs_linking for run in runs):
+    if not slots_changed and not any(run.needs_linking for run in runs):
         return
-    query = sa.select(s.artifact).where(
-        s.artifact.c.model_id == model.id, s.artifact.c.run_id.is_(None)
-    )
-    ids = {row.sha256: row.id for row in writer.connection.execute(query)}
+    ids = {row.sha256: row.id for row in structure_files(writer.connection, model.id)}
     files = {ids[item.span.sha256]: item.name for item in inputs if item.span.sha256 in ids}
-    if reshaped:
-        methods = _reconciled(writer, model, files, {item.span.sha256 for item in inputs}, replace)
+    if slots_changed:
+        methods = _reconcile(writer, model, files, {item.span.sha256 for item in inputs}, replace)
         if replace:
-            _mention_kept(writer, model, files)
+            _note_kept_files(writer, model, files)
         link_structure(writer, model.id, methods)
     else:
         methods = read_facts(writer.connection, model.id)
 
-    only = None if reshaped else [run.id for run in runs if run.needs_linking]
+    only = None if slots_changed else [run.id for run in runs if run.needs_linking]
     for run in names.runs_of(writer.connection, model.id, only):
         given = loaded.get(run.id)
         stated, samples = (given.stated_methods, given.samples) if given else ((), None)
-        misfit = link_any_run(writer, run, methods, stated, samples)
-        if misfit is None:
+        mismatch = link_any_run(writer, run, methods, stated, samples)
+        if mismatch is None:
             continue
         if given is not None:
             what = "an estimate" if run.is_estimated else "a recording"
-            raise MismatchError(given.file, f"not {what} of model {model.name!r}: {misfit}")
+            raise MismatchError(given.file, f"not {what} of model {model.name!r}: {mismatch}")
         if replace:
             drop_run(writer, run.id, "it does not fit the new build")
         else:
-            cause = (
-                f"it does not fit the run {model.name}@{run.name}: {misfit}. {conflict_advice()}"
-            )
-            raise MismatchError(next(iter(files.values())), cause)
+            cause = f"it does not fit the run {model.name}@{run.name}: {mismatch}"
+            raise MismatchError(next(iter(files.values())), f"{cause}. {conflict_advice()}")
 
 
-def _mention_kept(writer: Writer, model: Model, files: dict[int, str]) -> None:
-    """Name the old files that stay. Only instructions were compared; the user may know better."""
-    query = sa.select(s.artifact.c.id).where(
-        s.artifact.c.model_id == model.id, s.artifact.c.run_id.is_(None)
-    )
-    for artifact_id in writer.connection.scalars(query).all():
-        if artifact_id not in files:
-            kept = describe_artifact(writer.connection, artifact_id)
+def _note_kept_files(writer: Writer, model: Model, files: dict[int, str]) -> None:
+    """Note which old files stay: their weights were not compared, so they may be stale."""
+    for file in structure_files(writer.connection, model.id):
+        if file.id not in files:
+            kept = describe_artifact(writer.connection, file.id)
             note(f"kept {kept}: it agrees with the new files, though weights are not compared")
 
 
-def _reconciled(
+def _reconcile(
     writer: Writer, model: Model, files: dict[int, str], loading: set[str], replace: bool
 ) -> list[Method]:
     """Return the model's methods once its graphs and program agree. `files` are being loaded."""

@@ -114,14 +114,14 @@ def _resolve_conflicts(target: Target, item: Input[Any], part: Part, loading: se
             held = f"{found.what}, from {describe_artifact(writer.connection, found.artifact_id)}"
             advice = conflict_advice(can_replace)
             raise ConflictError(item.name, f"model {model.name!r} already has {held}. {advice}")
-        drop_artifact(writer, found.artifact_id, f"{item.name} takes its place")
+        drop_artifact(writer, found.artifact_id, f"{item.name} replaces it")
         drop_dependent_files(writer, model, part.slot, loading)
         dropped = True
     return dropped
 
 
 def _reject_graphs_without_method(target: Target, loading: set[str]) -> None:
-    """Run this once all is stored, so that the order of the files does not matter."""
+    """Raise for, or drop, a graph of unknown method. Runs last, so file order does not matter."""
     writer, methods = target.writer, target.methods
     while (artifact_id := methods.artifact_without_method()) is not None:
         names = listed([name for name in methods.computing() if name != ASSUMED_NAME])

@@ -103,7 +103,7 @@ def _store_profile(
     run = store_run(
         writer, model, item, replace(options, methods=methods if len(methods) == 1 else ())
     )
-    link(writer, model, [item], reshaped=False, runs=[run], replace=False)
+    link(writer, model, [item], slots_changed=False, runs=[run], replace=False)
     return run.id, run.artifact_id
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from etdb.ingest.decoding.span import Span
 from etdb.notes import warn
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots
 from etdb.store.writer import Writer
 
@@ -31,6 +33,13 @@ def artifacts_of(model_id: int, *kinds: str) -> sa.Select[int]:
     a = s.artifact.c
     query = sa.select(a.id).where(a.model_id == model_id, a.kind.in_(kinds))
     return query.order_by(a.kind, a.sha256)
+
+
+def structure_files(connection: sa.Connection, model_id: int) -> Sequence[Row]:
+    """Return the rows of the files that describe a model, as opposed to its runs."""
+    a = s.artifact.c
+    query = sa.select(s.artifact).where(a.model_id == model_id, a.run_id.is_(None))
+    return connection.execute(query.order_by(a.id)).all()
 
 
 def find_artifact(connection: sa.Connection, model_id: int, sha256: str) -> int | None:

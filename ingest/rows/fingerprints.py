@@ -57,7 +57,7 @@ def maps_content(maps: dict[str, list[MappedInstruction]]) -> str:
 
 
 def graph_outline(graph: Graph) -> str:
-    """The operators and their fixed sizes. Symbols are named afresh by every export."""
+    """Hash the operators and their fixed sizes. Symbols are left out: each export renames them."""
 
     def describe(graph: Graph) -> Iterator[object]:
         for node in graph.nodes:

@@ -1,4 +1,4 @@
-"""Rows for an exported graph: its module tree, operators, values and edges; and a record's maps."""
+"""Write an exported graph's modules, operators, values and edges, and an ETRecord's maps."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _NUMERIC_SUFFIX = re.compile(r"_\d+$")
 
 
 def write_export(writer: Writer, method_id: int, export: Export, artifact_id: int) -> int:
-    """Returns the new stage's id."""
+    """Write a graph as a stage, and return the stage's id."""
     stage = _StageWriter(writer, method_id, export, artifact_id)
     stage.write()
     return stage.stage_id
@@ -67,7 +67,7 @@ class _Scope(Struct):
     id: int
     graph: Graph
     branch: str = ""
-    modules: tuple[Module, ...] = ()  # Those around it.
+    modules: tuple[Module, ...] = ()  # The enclosing modules.
     value_ids: dict[str, int] = field(default_factory=dict)
     module_ids: dict[tuple[int, str], int] = field(default_factory=dict)  # By parent and path.
 
@@ -81,7 +81,7 @@ class _StageWriter:
         self.sources = source_ids(writer, (node.stack_trace for node in nodes))
         self.text_ids = text_ids(writer, nodes)  # By position.
         self.positions = count()
-        self.is_tosa = export.stage.startswith(TOSA_STAGE)  # Its names do not tell the type.
+        self.is_tosa = export.stage.startswith(TOSA_STAGE)  # Its node names do not give the type.
         calls = {(m.path, m.call) for node in nodes for m in node.modules}
         self.call_counts = Counter(path for path, _ in calls)
         self.stage_id = writer.add(
@@ -107,19 +107,19 @@ class _StageWriter:
             )
 
     def write_scope(self, scope: _Scope) -> None:
-        homes = [self.home_of(scope, node) for node in scope.graph.nodes]
+        parents = [self.parent_of(scope, node) for node in scope.graph.nodes]
         by_path = {path: graph_id for (_, path), graph_id in reversed(scope.module_ids.items())}
         inputs = [value for value in scope.graph.values.values() if value.kind != "result"]
         for position, value in enumerate(inputs):
             owner = (value.qualified_name or "").rpartition(".")[0]
             value_id = self.write_value(scope, by_path.get(owner, scope.id), value, position)
             self.write_weight(value, value_id)
-        for node, (graph_id, modules) in zip(scope.graph.nodes, homes, strict=True):
+        for node, (graph_id, modules) in zip(scope.graph.nodes, parents, strict=True):
             self.write_node(scope, node, graph_id, modules)
         self.write_outputs(scope)
 
-    def home_of(self, scope: _Scope, node: Node) -> tuple[int, tuple[Module, ...]]:
-        """The graph that holds a node directly, and all the modules around the node."""
+    def parent_of(self, scope: _Scope, node: Node) -> tuple[int, tuple[Module, ...]]:
+        """Return the id of the graph that directly holds a node, and the enclosing modules."""
         around = {module.path for module in scope.modules} | {""}
         inner = tuple(module for module in node.modules if module.path not in around)
         graph_id = scope.id
@@ -191,7 +191,7 @@ class _StageWriter:
         return _Scope(graph_id, graph, branch, modules)
 
     def write_value(
-        self, scope: _Scope, graph_id: int, value: Value, position: int, by: int | None = None
+        self, scope: _Scope, graph_id: int, value: Value, position: int, producer: int | None = None
     ) -> int:
         scope.value_ids[value.name] = self.add(
             s.value,
@@ -200,7 +200,7 @@ class _StageWriter:
             name=value.name,
             kind=value.kind,
             position=position,
-            operator_id=by,
+            operator_id=producer,
             qualified_name=value.qualified_name,
             dtype=value.dtype,
             shape=shape_text(value.shape),

@@ -1,4 +1,4 @@
-"""A model's methods, which every kind of file refers to and none owns."""
+"""Create and look up a model's methods, which every kind of file refers to and none owns."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ ASSUMED_NAME = "forward"
 
 
 class Methods:
-    """Hands out a method's id by its name, so that the order of the files does not matter."""
+    """Gives each method an id by its name, so that the order of the files does not matter."""
 
     def __init__(self, writer: Writer, model_id: int) -> None:
         self._writer = writer
@@ -37,7 +37,7 @@ class Methods:
         return self._ids[name]
 
     def learn(self, names: Collection[str]) -> None:
-        """Take note of the methods that compute, which may show what an unnamed graph is."""
+        """Replace the assumed method name, if these names of computing methods settle it."""
         if not self._has_assumed or (ASSUMED_NAME not in names and len(names) != 1):
             return
         name = ASSUMED_NAME if ASSUMED_NAME in names else next(iter(names))
@@ -49,7 +49,7 @@ class Methods:
             self._has_assumed = False
 
     def id_of_unnamed(self) -> int:
-        """The method of a graph whose file names none: the only one that computes, or forward."""
+        """Return the method for a graph that names none: the only computing one, or forward."""
         names = self.computing()
         if len(names) == 1:
             return self._ids[names[0]]
@@ -61,7 +61,7 @@ class Methods:
         return computing_methods(self._writer.connection, self._model_id)
 
     def artifact_without_method(self) -> int | None:
-        """A file whose graph was taken to be forward, in a model whose methods are all others."""
+        """Return a file assumed to be forward, if the model has several other methods instead."""
         if not self._has_assumed or len(self.computing()) < 3:
             return None
         stages = sa.select(s.stage.c.artifact_id).join(s.method)
@@ -72,7 +72,7 @@ class Methods:
 
 
 def computing_methods(connection: sa.Connection, model_id: int) -> list[str]:
-    """The names of the methods that do more than return a constant."""
+    """Return the names of the methods that do more than return a constant."""
     computes = sa.or_(
         *(
             sa.exists().where(table.c.method_id == s.method.c.id)
@@ -86,21 +86,15 @@ def computing_methods(connection: sa.Connection, model_id: int) -> list[str]:
 def _note_choice(names: Collection[str]) -> None:
     note(
         f"a graph that names no method is taken to be {ASSUMED_NAME}, of {listed(sorted(names))}; "
-        f"{option('method')} names another"
+        f"choose another with {option('method')}"
     )
 
 
 def drop_unused_methods(writer: Writer, model_id: int) -> None:
     users = (s.artifact_part, s.mapped_instruction, s.test_case, s.attachment)
-    writer.delete(
-        s.method,
-        s.method.c.id.in_(
-            writer.connection.scalars(
-                sa.select(s.method.c.id).where(
-                    s.method.c.model_id == model_id,
-                    s.method.c.program_id.is_(None),
-                    *(~sa.exists().where(table.c.method_id == s.method.c.id) for table in users),
-                )
-            ).all()
-        ),
+    unused = sa.select(s.method.c.id).where(
+        s.method.c.model_id == model_id,
+        s.method.c.program_id.is_(None),
+        *(~sa.exists().where(table.c.method_id == s.method.c.id) for table in users),
     )
+    writer.delete(s.method, s.method.c.id.in_(writer.connection.scalars(unused).all()))

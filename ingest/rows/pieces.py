@@ -1,7 +1,7 @@
-"""Storing a program in pieces, so that builds share the weights that did not change.
+"""Store a file in pieces, so that builds share the weights that did not change.
 
-The content itself decides where the cuts fall, so they are found again after an insertion has
-moved everything behind it. That needs no knowledge of any backend's blobs.
+This is content-defined chunking: the bytes decide where the cuts fall, so the same cuts are found
+after an insertion has shifted everything behind it. It needs no knowledge of any backend's blobs.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from etdb.ingest.decoding.span import CHUNK_BYTES, Span
 from etdb.store import schema as s
 from etdb.store.writer import Writer, batches
 
-LEAST_BYTES, MOST_BYTES = 4 << 10, 256 << 10
+MIN_BYTES, MAX_BYTES = 4 << 10, 256 << 10
 #: Flatbuffers and segments are aligned to this at least, so data only ever moves by whole words.
 _WORD = np.dtype("<u4")
 #: A cut goes before a word whose hash is below the bound: on average, every 32 KiB.
@@ -34,21 +34,20 @@ def write_pieces(writer: Writer, blob_id: int, span: Span) -> None:
 
 def _ranges(span: Span) -> Iterator[tuple[int, int]]:
     start = 0
-    for cut in (*_marks(span), span.size):
-        while cut - start > MOST_BYTES:
-            yield start, start + MOST_BYTES
-            start += MOST_BYTES
-        if cut - start >= LEAST_BYTES or start < cut == span.size:
+    for cut in (*_candidate_cuts(span), span.size):
+        while cut - start > MAX_BYTES:
+            yield start, start + MAX_BYTES
+            start += MAX_BYTES
+        if cut - start >= MIN_BYTES or start < cut == span.size:
             yield start, cut
             start = cut
 
 
-def _marks(span: Span) -> Iterator[int]:
+def _candidate_cuts(span: Span) -> Iterator[int]:
     for offset in range(0, span.size, CHUNK_BYTES):
         chunk = span.read(offset, CHUNK_BYTES)
         words = np.frombuffer(chunk, _WORD, len(chunk) // _WORD.itemsize)
         offsets = np.flatnonzero(words * _MULTIPLIER + _ADDEND < _BOUND) * _WORD.itemsize
-        # Of marks that crowd together, as in a run of one value, only the first can be used.
-        yield from (
-            offsets[np.diff(offsets, prepend=-LEAST_BYTES) >= LEAST_BYTES] + offset
-        ).tolist()
+        # Of cuts that are too close together, as in a run of one value, only the first can be used.
+        is_apart = np.diff(offsets, prepend=-MIN_BYTES) >= MIN_BYTES
+        yield from (offsets[is_apart] + offset).tolist()

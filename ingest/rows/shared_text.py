@@ -1,4 +1,4 @@
-"""Rows for the text that stages and models share: stack traces, and operators' long strings."""
+"""Write the text that stages and models share: stack traces, and operators' long strings."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 def source_ids(writer: Writer, traces: Iterable[str | None]) -> dict[str | None, int]:
-    """The id of each stack trace. Those that are new are stored."""
+    """Return the id of each stack trace, storing those that are new."""
     hashes = {trace: _hash(trace) for trace in dict.fromkeys(traces) if trace}
     known = writer.ids_by_hash(s.source, list(hashes.values()))
     return {
@@ -38,7 +38,7 @@ def _write_source(writer: Writer, trace: str, sha256: str) -> int:
 
 
 def text_ids(writer: Writer, nodes: Sequence[Node]) -> list[int]:
-    """Each node's row of `operator_text`. Those that are new are stored."""
+    """Return the id of each node's `operator_text`, storing those that are new."""
     return writer.share(s.operator_text, [_text_of(node) for node in nodes])
 
 

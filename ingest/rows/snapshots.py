@@ -1,4 +1,4 @@
-"""Rows for an msprobe dump or a capture: an iteration and a stage for each snapshot."""
+"""Write an msprobe dump or a capture, with an iteration and a stage for each snapshot."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def write_recording(
 
 
 def follow_moved_recording(writer: Writer, run_id: int, recording: Snapshots, span: Span) -> None:
-    """When a dump is loaded again from a new place, point its large tensors at that place."""
+    """Update the paths of a dump's large tensors when it is loaded again from a new folder."""
     of_run = s.artifact.c.run_id == run_id
     outside = sa.select(s.tensor.c.name).join(s.artifact).join(s.blob)
     names = set(writer.connection.scalars(outside.where(of_run, s.blob.c.path.is_not(None))))
@@ -80,7 +80,7 @@ def follow_moved_recording(writer: Writer, run_id: int, recording: Snapshots, sp
         for node in read().nodes:
             for value in node.values:
                 if value.name in names:
-                    _elements(writer, value)
+                    _write_elements(writer, value)
     path = storable(str(span.path))
     writer.connection.execute(s.artifact.update().where(of_run).values(path=path))
 
@@ -92,7 +92,7 @@ def _write_nodes(writer: Writer, stage_id: int, snapshot: Snapshot) -> None:
     }
     sources = source_ids(writer, traces.values())
     positions = {node: position for position, node in enumerate((*snapshot.nodes, root))}
-    graphs, operators = _identified(writer, root)
+    graphs, operators = _assign_ids(writer, root)
 
     def shared(nodes: list[CallNode]) -> dict[str, list[Any]]:
         return {
@@ -126,8 +126,8 @@ def _write_nodes(writer: Writer, stage_id: int, snapshot: Snapshot) -> None:
     )
 
 
-def _identified(writer: Writer, root: CallNode) -> tuple[list[CallNode], list[CallNode]]:
-    """Give each node its id, parents first. Returns the graphs and the operators."""
+def _assign_ids(writer: Writer, root: CallNode) -> tuple[list[CallNode], list[CallNode]]:
+    """Give each node its id, parents first. Return the graphs and the operators."""
     graphs: list[CallNode] = []
     operators: list[CallNode] = []
     pending = [root]
@@ -147,9 +147,9 @@ def _write_values(writer: Writer, artifact_id: int, nodes: list[CallNode]) -> No
     owners = [node for node in nodes for _ in node.values]
     if not values:
         return
-    numbers = [_elements(writer, value) or _finite_statistics(value) for value in values]
+    numbers = [_write_elements(writer, value) or _finite_statistics(value) for value in values]
     recorded = [value.statistics for value in values]
-    most, least, mean, norm = zip(*recorded, strict=True)
+    high, low, mean, norm = zip(*recorded, strict=True)
     writer.add_columns(
         s.tensor,
         id=writer.new_ids(s.tensor, len(values)),
@@ -162,11 +162,11 @@ def _write_values(writer: Writer, artifact_id: int, nodes: list[CallNode]) -> No
         dtype=[value.dtype for value in values],
         shape=[shape_text(value.shape) for value in values],
         literal=[value.literal for value in values],
-        recorded_max=most,
-        recorded_min=least,
+        recorded_max=high,
+        recorded_min=low,
         recorded_mean=mean,
         recorded_norm=norm,
-        recorded_nans=[_nans(each) for each in recorded],
+        recorded_nans=[_nan_fields(each) for each in recorded],
         requires_grad=[_FLAGS[value.requires_grad] for value in values],
         checksum=[value.checksum for value in values],
         missing_reason=[value.missing for value in values],
@@ -182,15 +182,15 @@ def _positions_in_role(nodes: list[CallNode]) -> Iterator[int]:
             yield position
 
 
-def _nans(recorded: Statistics) -> str | None:
-    most, least, mean, norm = recorded
-    if most == most and least == least and mean == mean and norm == norm:
+def _nan_fields(recorded: Statistics) -> str | None:
+    high, low, mean, norm = recorded
+    if high == high and low == low and mean == mean and norm == norm:
         return None
     return " ".join(name for name, x in zip(recorded._fields, recorded, strict=True) if x != x)
 
 
-def _elements(writer: Writer, value: CallValue) -> tuple[Any, ...] | None:
-    """Store them, one tensor at a time, and give the `_NUMBERS` that follow from them."""
+def _write_elements(writer: Writer, value: CallValue) -> tuple[Any, ...] | None:
+    """Store a value's elements, if it has any, and return its `_NUMBERS`."""
     if not isinstance(value, RecordedValue) or value.elements is None:
         return None
     try:
@@ -203,10 +203,10 @@ def _elements(writer: Writer, value: CallValue) -> tuple[Any, ...] | None:
 
 
 def _finite_statistics(value: CallValue) -> tuple[Any, ...]:
-    """Statistics of all the elements are those of the finite ones only if all four are finite."""
-    most, least, mean, norm = value.statistics
-    if most is None or least is None or mean is None or norm is None:
+    """Return the recorded statistics as `_NUMBERS`, if they show that every element is finite."""
+    high, low, mean, norm = value.statistics
+    if high is None or low is None or mean is None or norm is None:
         return _UNKNOWN
-    if not math.isfinite(most + least + mean + norm) or value.dtype.startswith("complex"):
+    if not math.isfinite(high + low + mean + norm) or value.dtype.startswith("complex"):
         return _UNKNOWN
-    return most, least, mean, norm, 0, 0, None
+    return high, low, mean, norm, 0, 0, None

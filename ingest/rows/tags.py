@@ -1,4 +1,4 @@
-"""Labelling models and runs."""
+"""Write the tags of models and runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Rows for tensors and scalars, and for the bytes behind them."""
+"""Write tensors and scalars, with their statistics and their bytes."""
 
 from __future__ import annotations
 
@@ -37,13 +37,14 @@ class UnstoredSpan(Span):
 
 
 def write_blob(writer: Writer, span: Span, in_pieces: bool = False) -> int:
+    """Return the id of the blob for these bytes, storing them or their path if need be."""
     if span.sha256 in writer.queued_blobs:
         return writer.queued_blobs[span.sha256]
     known = writer.peek(_FIND_BLOB, sha256=span.sha256)
     # Bytes that cannot be kept must not erase the path of a file that has them.
-    if known is not None and (not known.is_outside or _is_lost(span)):
+    if known is not None and (not known.is_outside or _cannot_be_stored(span)):
         return int(known.id)
-    columns = _whereabouts(span, in_pieces)
+    columns = _storage_columns(span, in_pieces)
     if known is None:
         blob_id = writer.add(s.blob, sha256=span.sha256, size_bytes=span.size, **columns)
     else:
@@ -51,7 +52,7 @@ def write_blob(writer: Writer, span: Span, in_pieces: bool = False) -> int:
         writer.update(s.blob, blob_id, **columns)
     if columns["is_in_pieces"]:
         write_pieces(writer, blob_id, span)
-    # A model's many small tensors go in together. Large ones must not pile up in memory.
+    # A model's many small tensors are inserted together. Large ones must not pile up in memory.
     if known is None and columns["content"] is not None and span.size <= STORED_PIECE_BYTES:
         writer.queued_blobs[span.sha256] = blob_id
     if span.sha256 not in writer.queued_blobs or len(writer.queued_blobs) >= _QUEUED_BLOBS:
@@ -59,21 +60,21 @@ def write_blob(writer: Writer, span: Span, in_pieces: bool = False) -> int:
     return blob_id
 
 
-def _is_lost(span: Span) -> bool:
+def _cannot_be_stored(span: Span) -> bool:
     return isinstance(span, UnstoredSpan) or (span.path is None and span.size > STORED_MEMORY_BYTES)
 
 
-def _whereabouts(span: Span, in_pieces: bool) -> dict[str, Any]:
-    nowhere = {"content": None, "path": None, "offset_bytes": None, "is_in_pieces": False}
-    if _is_lost(span):
-        return nowhere
+def _storage_columns(span: Span, in_pieces: bool) -> dict[str, Any]:
+    empty = {"content": None, "path": None, "offset_bytes": None, "is_in_pieces": False}
+    if _cannot_be_stored(span):
+        return empty
     if span.path and len(span.buffer) > STORED_FILE_BYTES and span.size > STORED_PIECE_BYTES:
-        return nowhere | {"path": storable(str(span.path)), "offset_bytes": span.offset}
-    return nowhere | ({"is_in_pieces": True} if in_pieces else {"content": span.read()})
+        return empty | {"path": storable(str(span.path)), "offset_bytes": span.offset}
+    return empty | ({"is_in_pieces": True} if in_pieces else {"content": span.read()})
 
 
 def follow_moved_file(writer: Writer, model_id: int, span: Span) -> None:
-    """When a large file is loaded again from a new place, point at that place from now on."""
+    """Update the stored paths into a large file when it is loaded again from a new path."""
     if span.path is None or span.size <= STORED_FILE_BYTES:
         return
     this_file = (s.artifact.c.model_id == model_id, s.artifact.c.sha256 == span.sha256)
@@ -95,7 +96,7 @@ def follow_moved_file(writer: Writer, model_id: int, span: Span) -> None:
 
 
 def write_tensor(writer: Writer, value: Tensor | Scalar, **columns: Any) -> int:
-    """`columns` say what it is and whose."""
+    """Write a row of `tensor`, and return its id. `columns` give its name, kind and owners."""
     if isinstance(value, Tensor):
         columns |= {"dtype": value.dtype, "shape": shape_text(value.shape)}
         columns |= statistics(value) | {"blob_id": write_blob(writer, value.data)}
@@ -105,12 +106,12 @@ def write_tensor(writer: Writer, value: Tensor | Scalar, **columns: Any) -> int:
 
 
 def statistics(tensor: Tensor) -> dict[str, float | int | None]:
-    """Taken a chunk at a time, in float64. There are none for complex or unknown types."""
+    """Return a tensor's statistics, computed in float64. Complex and unknown types have none."""
     if dtypes.item_size(tensor.dtype) is None or tensor.dtype.startswith("complex"):
         return {}
     count = nans = infinities = 0
     total = squares = 0.0
-    least, most = math.inf, -math.inf
+    low, high = math.inf, -math.inf
     with np.errstate(all="ignore"):
         for numbers in _in_float64(tensor):
             # A sum is finite only if every term is, which spares most tensors a pass.
@@ -123,10 +124,10 @@ def statistics(tensor: Tensor) -> dict[str, float | int | None]:
                 count += numbers.size
                 total += subtotal
                 squares += float(np.square(numbers).sum())
-                least, most = min(least, float(numbers.min())), max(most, float(numbers.max()))
+                low, high = min(low, float(numbers.min())), max(high, float(numbers.max()))
     return {
-        "min_value": least if count else None,
-        "max_value": most if count else None,
+        "min_value": low if count else None,
+        "max_value": high if count else None,
         "mean_value": total / count if count else None,
         "l2_norm": math.sqrt(squares) if count else None,
         "nan_count": nans,
@@ -135,7 +136,7 @@ def statistics(tensor: Tensor) -> dict[str, float | int | None]:
 
 
 def _in_float64(tensor: Tensor) -> Iterator[NDArray[np.float64]]:
-    """In slices that stay in the processor's cache."""
+    """Yield the elements as float64, in slices that fit the processor's cache."""
     for chunk in tensor.data.chunks():
         numbers = dtypes.to_array(chunk, tensor.dtype)
         for start in range(0, numbers.size, _SLICE):

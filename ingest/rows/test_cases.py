@@ -1,4 +1,4 @@
-"""Rows for test cases, and for a bundled program's attachments."""
+"""Write test cases, and a bundled program's attachments."""
 
 from __future__ import annotations
 
@@ -38,21 +38,12 @@ def write_record_cases(
 def write_case(
     writer: Writer, artifact_id: int, method_id: int, origin: str, case: TestCase
 ) -> int:
-    owners = {"artifact_id": artifact_id}
-    case_id = writer.add(
-        s.test_case, **owners, method_id=method_id, origin=origin, position=case.position
-    )
+    owners = {"artifact_id": artifact_id, "method_id": method_id}
+    case_id = writer.add(s.test_case, **owners, origin=origin, position=case.position)
+    shared = {"artifact_id": artifact_id, "test_case_id": case_id}
     prefix = f"{case.method}/{'' if origin == 'bundle' else origin}{case.position}"
     for kind, values in (("input", case.inputs), ("expected_output", case.expected_outputs)):
         for position, value in enumerate(values):
             name = f"{prefix}/{kind}/{position}"
-            write_tensor(
-                writer,
-                value,
-                **owners,
-                test_case_id=case_id,
-                name=name,
-                kind=kind,
-                position=position,
-            )
+            write_tensor(writer, value, **shared, name=name, kind=kind, position=position)
     return case_id

@@ -78,4 +78,4 @@ def test_pieces_cover_any_bytes_exactly(stretches):
     data = b"".join(random.integers(0, top, size, np.uint8).tobytes() for size, top in stretches)
     parts = [data[start:end] for start, end in pieces._ranges(Span.of_bytes(data))]
     assert b"".join(parts) == data
-    assert all(pieces.LEAST_BYTES <= len(part) <= pieces.MOST_BYTES for part in parts[:-1])
+    assert all(pieces.MIN_BYTES <= len(part) <= pieces.MAX_BYTES for part in parts[:-1])
