@@ -31,14 +31,8 @@ class LoadOptions(Struct, frozen=True):
                 raise UsageError(f"a {what}'s name cannot be empty or hold '@': {name!r}")
         if "" in self.tags or self.stage == "":
             raise UsageError("a tag or a stage needs a name")
-        for text in (
-            self.model,
-            self.run,
-            self.stage,
-            *self.methods,
-            *self.tags,
-            *self.tags.values(),
-        ):
+        names = (self.model, self.run, self.stage, *self.methods)
+        for text in (*names, *self.tags, *self.tags.values()):
             if text is not None and storable(text) != text:
                 raise UsageError(f"{text!r} is not valid text")
         if self.time_unit is not None:

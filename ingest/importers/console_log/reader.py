@@ -1,4 +1,4 @@
-"""Serial console logs, in which the Arm runner prints its dump as a shell command:
+"""Read serial console logs, in which the Arm runner prints its dump as a shell command:
 
     echo "<base64>" | base64 -d >etdump.bin
 
@@ -36,8 +36,8 @@ class LoggedDump(NamedTuple):
     dump: Dump
 
 
-class _Printed(NamedTuple):
-    """One command's quoted text. Lines count from 1."""
+class _Command(NamedTuple):
+    """The quoted text of one `echo` command. Lines count from 1."""
 
     what: str | None  # None if nothing shows that the runner printed it.
     first_line: int
@@ -47,31 +47,31 @@ class _Printed(NamedTuple):
 
 
 def read_log(span: Span) -> list[LoggedDump]:
-    """A dump for each time that the runner printed one."""
+    """Return each dump that the runner printed, with its debug buffer."""
     dumps = []
     buffer = None
-    for printed in _printed_by_runner(log_lines(span)):
-        data = Span.of_bytes(_decoded(printed))
-        if printed.what == _BUFFER:
+    for command in _runner_commands(log_lines(span)):
+        data = Span.of_bytes(_decode(command))
+        if command.what == _BUFFER:
             buffer = data
             continue
         try:
             dump = read_dump(data)
         except FormatError as error:
-            raise _fault(printed.first_line, f"the dump cannot be read: {error}") from error
+            raise _error_at(command.first_line, f"the dump cannot be read: {error}") from error
         dump.debug_buffer, buffer = buffer, None
-        dumps.append(LoggedDump(printed.first_line, data, dump))
+        dumps.append(LoggedDump(command.first_line, data, dump))
     if not dumps:
         raise FormatError("a console log whose dump is too damaged to be found")
     return dumps
 
 
-def _fault(line: int, cause: str) -> FormatError:
+def _error_at(line: int, cause: str) -> FormatError:
     return FormatError(f"line {line}: {cause}")
 
 
-def _printed_by_runner(lines: list[str]) -> Iterator[_Printed]:
-    announced = 0  # The line that promises a dump which has not come yet.
+def _runner_commands(lines: list[str]) -> Iterator[_Command]:
+    announced = 0  # The line that announces a dump that has not come yet.
     number = 0
     while number < len(lines):
         line = lines[number]
@@ -80,40 +80,40 @@ def _printed_by_runner(lines: list[str]) -> Iterator[_Printed]:
             break
         if _BEGIN in line:
             announced = number
-        printed = _command_at(lines, number)
-        if printed is not None and (printed.what or announced):
-            yield printed
-            announced = 0 if printed.what == _DUMP else announced or number
-            number = printed.last_line
+        command = _command_at(lines, number)
+        if command is not None and (command.what or announced):
+            yield command
+            announced = 0 if command.what == _DUMP else announced or number
+            number = command.last_line
         elif closing := _CLOSING.search(line):
             what = _DUMP if closing[1] == "etdump" else _BUFFER
-            raise _fault(number, f"{what} ends here, but its beginning is cut off or garbled")
+            raise _error_at(number, f"{what} ends here, but its beginning is cut off or garbled")
     if announced:
-        raise _fault(announced, "the runner begins to print here, but its dump is missing")
+        raise _error_at(announced, "the runner begins to print here, but its dump is missing")
 
 
-def _command_at(lines: list[str], first: int) -> _Printed | None:
-    """The `echo` on that line, with the lines that the terminal wrapped it onto."""
+def _command_at(lines: list[str], first: int) -> _Command | None:
+    """Parse the `echo` on line `first`, with the lines that the terminal wrapped it onto."""
     opening = _OPENING.search(lines[first - 1])
     if opening is None:
         return None
     prefix = lines[first - 1][: opening.start()]
-    pieces, rest, last = [opening[1]], opening[2].strip(), first
+    chunks, rest, last = [opening[1]], opening[2].strip(), first
     for index in range(first, len(lines)):
         continued = None if rest else _continuation(lines[index], prefix)
         if continued is None:
             break
-        piece, rest = continued
-        pieces.append(piece)
-        last = index + 1 if piece or rest else last
-    digits = "".join(pieces)
+        chunk, rest = continued
+        chunks.append(chunk)
+        last = index + 1 if chunk or rest else last
+    digits = "".join(chunks)
     is_closed = rest.startswith('"')
     what = _destination(rest[1:], lines[last : last + 2]) if is_closed else None
-    return _Printed(_DUMP if DUMP_HEAD.match(digits) else what, first, last, digits, is_closed)
+    return _Command(_DUMP if DUMP_HEAD.match(digits) else what, first, last, digits, is_closed)
 
 
 def _continuation(line: str, prefix: str) -> tuple[str, str] | None:
-    """A wrapped line's base64, and the rest from the closing quote. None for any other output.
+    """Split a wrapped line into base64 and what follows the quote. Return None for other output.
 
     The line may repeat the first one's `prefix`, with another time in it.
     """
@@ -124,22 +124,22 @@ def _continuation(line: str, prefix: str) -> tuple[str, str] | None:
         before = text[: len(prefix)]  # No separator, so only its width tells where it ends.
     else:
         before = text.rstrip(_DIGITS)
-    return (text[len(before) :], quote + rest) if _is_like(before, prefix) else None
+    return (text[len(before) :], quote + rest) if _matches_prefix(before, prefix) else None
 
 
-def _is_like(text: str, prefix: str) -> bool:
-    """Stray output may stand between the prefix and `echo`, so a leading part is enough."""
+def _matches_prefix(text: str, prefix: str) -> bool:
+    """Return whether `text` looks like the prefix's start. Stray output may precede `echo`."""
     return _shape(prefix).startswith(_shape(text))
 
 
 @lru_cache(maxsize=8)  # One long prefix may be compared with very many lines.
 def _shape(prefix: str) -> str:
-    """What stays the same from line to line: not its numbers and words, nor their padding."""
+    """Return a prefix without what varies from line to line: numbers, words and padding."""
     return re.sub(r"\w+", "0", "".join(prefix.split()))
 
 
 def _destination(rest: str, following: list[str]) -> str | None:
-    """What the command writes. The terminal may have wrapped that part as well."""
+    """Return what the command writes, dump or buffer. Its end may be wrapped too."""
     rest, *following = ["".join(text.split()) for text in (rest, *following)]
     for ending, what in _ENDINGS.items():
         missing = ending.removeprefix(rest)
@@ -149,26 +149,26 @@ def _destination(rest: str, following: list[str]) -> str | None:
     return None
 
 
-def _decoded(printed: _Printed) -> bytes:
-    what, digits, line = printed.what or "the base64", printed.digits, printed.first_line
+def _decode(command: _Command) -> bytes:
+    what, digits, line = command.what or "the base64", command.digits, command.first_line
     expected = _expected_digits(digits)
-    if not printed.is_closed:
+    if not command.is_closed:
         count = f"{len(digits):,}" + (f" of {expected:,}" if expected else "")
         cause = f"{what} breaks off after {count} characters: the log is cut short or garbled"
-        raise _fault(printed.last_line, cause)
+        raise _error_at(command.last_line, cause)
     if expected is not None and len(digits) != expected:
         change = "lost" if len(digits) < expected else "gained"
         cause = f"{what} has {len(digits):,} characters, not {expected:,}: the log {change} some"
-        raise _fault(line, cause)
+        raise _error_at(line, cause)
     if len(digits) % 4 or not _WELL_FORMED.fullmatch(digits):
-        raise _fault(line, f"{what} is not whole: the log lost or changed some characters")
-    if printed.what is None:
-        raise _fault(line, "the end of the command is garbled, so what it holds is not known")
+        raise _error_at(line, f"{what} is not whole: the log lost or changed some characters")
+    if command.what is None:
+        raise _error_at(line, "the end of the command is garbled, so what it holds is not known")
     return base64.b64decode(digits)
 
 
 def _expected_digits(digits: str) -> int | None:
-    """A dump begins with its length, which is the only check that a log offers."""
+    """Return the base64 length that the dump's size prefix implies: a log's only check."""
     if not DUMP_HEAD.match(digits) or "=" in digits[:8]:
         return None
     size = 4 + int.from_bytes(base64.b64decode(digits[:8])[:4], "little")

@@ -39,9 +39,8 @@ class DumpImporter(RunImporter[Dump]):
     def describe(self, content: Dump) -> str:
         executions = sum(len(p.blocks) for p in find_patterns(content) if p.kind == "execute")
         timed = f"{counted(executions, 'iteration')}, {counted(len(content.start), 'sample')}"
-        return (
-            f"{timed}, {counted(len(content.logged), 'logged value')}" if content.logged else timed
-        )
+        logged = f", {counted(len(content.logged), 'logged value')}" if content.logged else ""
+        return timed + logged
 
     def write(
         self, writer: Writer, item: Input[Dump], run_id: int, artifact_id: int
@@ -76,7 +75,7 @@ class DumpImporter(RunImporter[Dump]):
 
 
 class DebugBufferImporter(Importer[None]):
-    """A debug buffer is no input of its own. It is read along with its dump."""
+    """A debug buffer is not an input of its own. It is read along with its dump."""
 
     kind = "debug buffer"
 

@@ -1,4 +1,4 @@
-"""A dump's ticks on one line of time, although a 32-bit counter wraps."""
+"""Put a dump's ticks on one timeline, undoing the wraps of a 32-bit counter."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ Indices = NDArray[np.intp]
 
 
 class Clock:
-    """`start` and `end` have an entry a sample, and do not wrap within a block."""
+    """The `start` and `end` of each sample, unwrapped within each block."""
 
     def __init__(self, dump: Dump) -> None:
         # A difference is right even where the reading as signed numbers is not.
         self.start = dump.start.view(np.int64)
         self.end = dump.end.view(np.int64)
         self.broken_blocks: set[int] = set()  # An event ends before it starts, and not by a wrap.
-        self.lengthened_blocks: set[int] = set()  # Whole turns of the counter were added.
-        self.doubtful_blocks: set[int] = set()  # Turns may be missing, but cannot be counted.
+        self.lengthened_blocks: set[int] = set()  # Whole counter periods were added.
+        self.doubtful_blocks: set[int] = set()  # Periods may be missing, but cannot be counted.
         self._dump = dump
         self._block_ends = np.array([block.end for block in dump.blocks], np.int64)
         self._is_runtime = self._samples_of([key.delegate_id is None for key in dump.keys])
@@ -46,23 +46,23 @@ class Clock:
 
     def _unwrap(self) -> None:
         dump = self._dump
-        is_narrow = all(
+        is_32_bit = all(
             ticks.max(where=self._is_runtime, initial=0) < WRAP for ticks in (dump.start, dump.end)
         )
         backwards = np.flatnonzero(dump.end < dump.start)
-        # A backend may have a narrow counter of its own beside the runtime's wide one.
-        did_wrap = (dump.start[backwards] < WRAP) & (is_narrow | ~self._is_runtime[backwards])
+        # A backend may have a 32-bit counter of its own beside the runtime's 64-bit one.
+        did_wrap = (dump.start[backwards] < WRAP) & (is_32_bit | ~self._is_runtime[backwards])
         self.broken_blocks = set(self.block_of(backwards[~did_wrap]).tolist())
-        self.broken_blocks.update(self.block_of(self._endless()).tolist())
-        blocks = self._blocks_that_wrap(backwards) - self.broken_blocks if is_narrow else set()
+        self.broken_blocks.update(self.block_of(self._overlong_spans()).tolist())
+        blocks = self._blocks_that_wrap(backwards) - self.broken_blocks if is_32_bit else set()
         if blocks or did_wrap.any():
             self.start, self.end = self.start.copy(), self.end.copy()
             self.end[backwards[did_wrap]] += WRAP
         for number in blocks:
             self._unwrap_block(number)
 
-    def _endless(self) -> Indices:
-        """Spans of 2**63 ticks or more, which would be stored as negative. An amount may be."""
+    def _overlong_spans(self) -> Indices:
+        """Find spans, but not amounts, of 2**63 ticks or more. They would be stored as negative."""
         late = np.flatnonzero(self.end < 0)
         is_span = self._is_runtime[late] | (self.start[late] != 0)
         found: Indices = late[is_span & (self.end[late] - self.start[late] < 0)]
@@ -86,38 +86,40 @@ class Clock:
         start, end = self.start[own], self.end[own]  # Views, which are changed in place.
         anchor = int(self._anchors[number]) - block.first
         durations = end - start
-        placed = _nearest(start, start[anchor] + durations[anchor] // 2)
+        unwrapped = _nearest(start, start[anchor] + durations[anchor] // 2)
 
         steps = np.flatnonzero(self._is_step[own][:anchor])
         if len(steps) and self._is_method[own].sum() == 1:
-            marks = _marks(start[anchor], start[steps], end[steps], end[anchor])
-            if marks is None and durations[steps].sum() > durations[anchor]:
+            bounds = _boundaries(start[anchor], start[steps], end[steps], end[anchor])
+            if bounds is None and durations[steps].sum() > durations[anchor]:
                 self.doubtful_blocks.add(number)
-            elif marks is not None and marks[-1] - marks[0] >= WRAP:
+            elif bounds is not None and bounds[-1] - bounds[0] >= WRAP:
                 self.lengthened_blocks.add(number)
                 # What an instruction contains is written just before it.
-                middles = np.append((marks[1:-1:2] + marks[2::2]) // 2, marks[-1])
-                placed = _nearest(start, middles[np.searchsorted(steps, np.arange(len(start)))])
-                placed[anchor], durations[anchor] = marks[0], marks[-1] - marks[0]
+                middles = np.append((bounds[1:-1:2] + bounds[2::2]) // 2, bounds[-1])
+                unwrapped = _nearest(start, middles[np.searchsorted(steps, np.arange(len(start)))])
+                unwrapped[anchor], durations[anchor] = bounds[0], bounds[-1] - bounds[0]
 
         is_amount = (start == 0) & ~self._is_runtime[own]
-        start[:] = np.where(is_amount, 0, placed)
+        start[:] = np.where(is_amount, 0, unwrapped)
         end[:] = start + durations
 
 
 def _nearest(ticks: Integers, around: Integers | np.int64) -> Integers:
-    """Each reading, moved by whole turns to within half a turn of `around`."""
+    """Shift each reading by whole counter periods, to within half a period of `around`."""
     return (ticks - around + WRAP // 2) % WRAP + around - WRAP // 2
 
 
-def _marks(first: np.int64, starts: Integers, ends: Integers, last: np.int64) -> Integers | None:
-    """A method's start, each instruction's start and end, and the method's end, unwrapped.
+def _boundaries(
+    first: np.int64, starts: Integers, ends: Integers, last: np.int64
+) -> Integers | None:
+    """Unwrap a method's start, each instruction's start and end, and the method's end.
 
-    None unless the instructions follow one another: an overlap looks like a gap of nearly a turn.
+    Return None unless the instructions follow one another: an overlap looks like a very long gap.
     """
     readings = np.concatenate([[first], np.column_stack([starts, ends]).ravel(), [last]])
     lengths = np.diff(readings) % WRAP
     if (lengths[::2] >= WRAP // 2).any():
         return None
-    marks: Integers = first + np.append(0, np.cumsum(lengths))
-    return marks
+    bounds: Integers = first + np.append(0, np.cumsum(lengths))
+    return bounds

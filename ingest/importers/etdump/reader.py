@@ -1,4 +1,4 @@
-"""ETDumps: the events that the ExecuTorch runtime records."""
+"""Read ETDumps, the events that the ExecuTorch runtime records."""
 
 from __future__ import annotations
 
@@ -16,21 +16,21 @@ from etdb.ingest.records.dump import Allocation, Block, Dump, EventKey
 
 _IDENTIFIER = b"ED00"
 _UNSET = -1
-_LARGEST_SIZE = 2**63 - 1
+_MAX_SIZE = 2**63 - 1
 _BATCH_BLOCKS = 512  # Each block lies on pages of its own, which stay mapped until its batch ends.
 _RAW_KEY = struct.Struct("=5i")  # Chain, instruction, name, delegate id, delegate id as text.
 
 
-class _Layout(NamedTuple):
-    """The slots of a block's fields."""
+class _BlockFields(NamedTuple):
+    """The flatbuffer field numbers of a block, which differ between releases."""
 
     bundled_input: int | None
     allocators: int
     events: int
 
 
-_CURRENT = _Layout(bundled_input=1, allocators=2, events=3)
-_RELEASE_0_1 = _Layout(bundled_input=None, allocators=1, events=2)
+_CURRENT = _BlockFields(bundled_input=1, allocators=2, events=3)
+_RELEASE_0_1 = _BlockFields(bundled_input=None, allocators=1, events=2)
 
 
 def read_dump(span: Span) -> Dump:
@@ -50,7 +50,7 @@ def read_dump(span: Span) -> Dump:
 
 
 def _read_from_runtime(span: Span) -> Dump:
-    """Reads a dump that is as long as its size prefix says, so that any fault is not a cut."""
+    """Read a dump that is as long as its size prefix says, so any error means damage."""
     try:
         return _read_flatbuffer(span)
     except FormatError as error:
@@ -86,8 +86,8 @@ def _read_flatbuffer(span: Span) -> Dump:
     return dump
 
 
-def _layout_of(runs: Vectors) -> _Layout:
-    """Release 0.1 has the same identifier, but keeps its events where allocators now are."""
+def _layout_of(runs: Vectors) -> _BlockFields:
+    """Detect the layout. Release 0.1 has its events in the field that later holds allocators."""
     for _, blocks in runs.batches(_BATCH_BLOCKS):
         if blocks.has(_CURRENT.events).any():
             return _CURRENT
@@ -97,7 +97,7 @@ def _layout_of(runs: Vectors) -> _Layout:
 
 
 def _is_allocator(item: Tables) -> bool:
-    """Whether one table holds only a name. An event's first field leads to a table instead."""
+    """Return whether a table holds only a name. An event's first field is a table instead."""
     if item.has(1).any() or item.has(2).any():
         return False
     try:
@@ -109,9 +109,9 @@ def _is_allocator(item: Tables) -> bool:
 
 
 def _read_blocks(
-    runs: Vectors, layout: _Layout
+    runs: Vectors, layout: _BlockFields
 ) -> tuple[list[str], list[int | None], Vectors, Vectors]:
-    """Each block's name, bundled input, and vectors of allocators and of events."""
+    """Return the blocks' names, bundled inputs, and vectors of allocators and of events."""
     span = runs.buffer.span
     texts = Texts()
     names: list[int] = []
@@ -182,15 +182,15 @@ def _event_key(raw: bytes, texts: list[str]) -> EventKey:
 
 
 def _read_allocators(allocators: Vectors) -> dict[tuple[int, int], str]:
-    """Names by block and number. The runtime numbers a block's allocators from 1."""
+    """Return the allocators' names by block and number. The runtime numbers them from 1."""
     texts = Texts()
     numbers: list[int] = []
     for _, batch in allocators.batches():
         numbers += texts.numbers(batch.strings(0)).tolist()
     decoded = texts.decoded()
     counts = enumerate(allocators.counts.tolist())
-    places = [(block, index + 1) for block, count in counts for index in range(count)]
-    return {place: decoded[number] for place, number in zip(places, numbers, strict=True)}
+    keys = [(block, index + 1) for block, count in counts for index in range(count)]
+    return {key: decoded[number] for key, number in zip(keys, numbers, strict=True)}
 
 
 def _read_allocations(
@@ -200,16 +200,13 @@ def _read_allocations(
     if not len(allocations):
         return []
     sizes = allocations.scalars(1, U64).tolist()
-    if max(sizes) > _LARGEST_SIZE:
+    if max(sizes) > _MAX_SIZE:
         raise FormatError(f"damaged: it records an allocation of {max(sizes):,} bytes")
-    places = zip(blocks[events.has(1)].tolist(), allocations.scalars(0, I32).tolist(), strict=True)
-    return [
-        Allocation(*place, names.get(place), size)
-        for place, size in zip(places, sizes, strict=True)
-    ]
+    keys = zip(blocks[events.has(1)].tolist(), allocations.scalars(0, I32).tolist(), strict=True)
+    return [Allocation(*key, names.get(key), size) for key, size in zip(keys, sizes, strict=True)]
 
 
-def _check_debug_events(events: Tables, layout: _Layout) -> None:
+def _check_debug_events(events: Tables, layout: _BlockFields) -> None:
     if not len(events):
         return
     if layout is _RELEASE_0_1:  # Its values are structs, which lead nowhere else.
@@ -224,8 +221,8 @@ def _check_values(values: Tables) -> None:
     _check_tensors(values.tables(1))
     for _, tensors in values.tables(2).table_vectors(0).batches():
         _check_tensors(tensors)
-    for slot in range(3, 8):  # The scalars and the output flag, each in a table of its own.
-        values.tables(slot)
+    for field in range(3, 8):  # The scalars and the output flag, each in a table of its own.
+        values.tables(field)
 
 
 def _check_tensors(tensors: Tables) -> None:

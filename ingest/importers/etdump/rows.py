@@ -27,14 +27,14 @@ _PARENT_KINDS = {"instruction": "method", "kernel": "instruction", "backend": "i
 def write_timings(
     writer: Writer, run_id: int, dump: Dump, file: str
 ) -> tuple[Integers, dict[int, Samples]]:
-    """Each block's iteration, or 0 if it has none; and each event's samples."""
+    """Write the timed events. Return each block's iteration id, or 0, and each event's samples."""
     iteration_ids = np.zeros(len(dump.blocks), np.int64)
     if dump.allocations and not dump.keys:
         return iteration_ids, {}
     clock = Clock(dump)
-    patterns = _without(find_patterns(dump), clock.broken_blocks, file)
+    patterns = _drop_broken_blocks(find_patterns(dump), clock.broken_blocks, file)
     _warn_of_long_iterations(clock, file)
-    not_spans = amounts(dump)
+    amount_keys = amounts(dump)
     pattern_ids = {}
     event_ids = np.zeros(len(dump.key_index), np.int32)
     for position, pattern in enumerate(patterns):
@@ -43,7 +43,7 @@ def write_timings(
         )
         owners = {"run_id": run_id, "pattern_id": pattern_id}
         ids_by_key = np.zeros(len(dump.keys), np.int32)
-        for index, event_id in _write_events(writer, owners, pattern, not_spans).items():
+        for index, event_id in _write_events(writer, owners, pattern, amount_keys).items():
             ids_by_key[index] = event_id
         for number in pattern.blocks:
             pattern_ids[number] = pattern_id
@@ -92,7 +92,7 @@ def _warn_of_long_iterations(clock: Clock, file: str) -> None:
         )
 
 
-def _without(patterns: list[Pattern], broken: set[int], file: str) -> list[Pattern]:
+def _drop_broken_blocks(patterns: list[Pattern], broken: set[int], file: str) -> list[Pattern]:
     for pattern in patterns:
         pattern.blocks = [number for number in pattern.blocks if number not in broken]
     kept = [pattern for pattern in patterns if pattern.blocks]
@@ -108,9 +108,9 @@ def _without(patterns: list[Pattern], broken: set[int], file: str) -> list[Patte
 
 
 def _write_events(
-    writer: Writer, owners: dict[str, int], pattern: Pattern, not_spans: set[int]
+    writer: Writer, owners: dict[str, int], pattern: Pattern, amount_keys: set[int]
 ) -> dict[int, int]:
-    """Each event's id by its key. Parents are written before what they contain."""
+    """Write a pattern's events, parents first. Return their ids by key."""
     depth = {"method": 0, "instruction": 1}
     parents: dict[tuple[str | None, int | None], int] = {}
     ids = {}
@@ -123,7 +123,7 @@ def _write_events(
             name=event.name,
             kind=event.kind,
             instruction_position=event.instruction_position,
-            is_span=index not in not_spans,
+            is_span=index not in amount_keys,
             is_part=False,
         )
         parents[event.kind, event.instruction_position] = ids[index]
@@ -141,7 +141,7 @@ def write_logged(
     values: Sequence[Logged],
     iterations: dict[int, tuple[int, int]],
 ) -> None:
-    """`iterations` has the id and the position of each block that was kept."""
+    """Write logged values. `iterations` has the id and position of each block that was kept."""
     for logged in values:
         if logged.block not in iterations:
             continue

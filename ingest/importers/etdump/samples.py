@@ -1,4 +1,4 @@
-"""A dump's ticks as rows of `sample`, written in the order of its key."""
+"""Write a dump's ticks as rows of `sample`, in primary key order."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ def write_samples(
     iteration_ids: Integers,
     metadata: dict[int, bytes],
 ) -> dict[int, Samples]:
-    """`event_ids` has an entry a sample, 0 to leave it out; `iteration_ids` has one a block.
+    """Write the samples, and return them by event so that linking need not read them back.
 
-    Returns what `read_samples` would now, which spares the link step from reading it back.
+    `event_ids` has an entry for each sample, 0 to leave it out; `iteration_ids` one for each block.
     """
     written: dict[int, Samples] = {}
     has_metadata = np.zeros(len(event_ids), np.bool_)
@@ -61,7 +61,7 @@ def _by_event(
 
 
 def _in_key_order(event_ids: NDArray[np.int32]) -> Iterator[NDArray[np.intp]]:
-    """Indices of samples, by event and then by time, in chunks that split no event."""
+    """Yield indices of samples, by event and then by time, in chunks that split no event."""
     lowest = int(event_ids.min(where=event_ids > 0, initial=event_ids.max()))
     local = np.maximum(event_ids - (lowest - 1), 0)
     local = local.astype(np.min_scalar_type(local.max()))  # numpy radix-sorts small types.
@@ -76,7 +76,7 @@ def _in_key_order(event_ids: NDArray[np.int32]) -> Iterator[NDArray[np.intp]]:
 
 
 def _pass_numbers(events: NDArray[np.int32], blocks: NDArray[np.intp]) -> Integers:
-    """How many samples before each one have its event and its iteration."""
+    """Count, for each sample, the earlier ones with the same event and iteration."""
     is_first = np.ones(len(events), bool)
     is_first[1:] = (events[1:] != events[:-1]) | (blocks[1:] != blocks[:-1])
     indices = np.arange(len(events), dtype=np.int64)

@@ -10,7 +10,7 @@ from etdb.ingest.decoding.span import FormatError, Span
 
 RECORD_MARKER = "ETRECORD_V0"
 PT2_FLAT_GRAPH = "serialized_exported_program.json"
-#: What torch writes first, which is all that is left to know a cut .pt2 by.
+#: The members that torch writes first, by which a truncated .pt2 is recognised.
 _PT2_FIRST_MEMBER = re.compile(
     r"(^|/)(serialized_exported_program\.json|archive_format|data/aotinductor/.+"
     r"|data/(weights|constants)/(weight_\d+|tensor_\d+|\w+\.pt|\w+_config\.json))$"
@@ -30,7 +30,7 @@ def is_record(span: Span) -> bool:
 
 
 def pt2_folder(archive: Archive) -> str | None:
-    """The folder that is the root of a .pt2, or None if the archive is not one."""
+    """Return the root folder of a .pt2, or None if the archive is not one."""
     folder = archive.folder_of("archive_format")
     if folder is not None and archive.member(f"{folder}archive_format").read(0, 4) == b"pt2":
         return folder

@@ -1,23 +1,33 @@
-"""An ETRecord: a zip of exported graphs, their weights, and maps from instructions to nodes."""
+"""Read an ETRecord: a zip of graphs, weights, test cases, and maps from instructions to nodes."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.archive import Archive
 from etdb.ingest.decoding.layout import record_dtype
-from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.decoding.span import FormatError, Span, Tensor
+from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.importers.export.archives import RECORD_MARKER
-from etdb.ingest.importers.export.graph_json import read_export
-from etdb.ingest.importers.export.record_cases import read_cases
-from etdb.ingest.importers.export.record_maps import read_maps
+from etdb.ingest.importers.export.graph_json import read_member
 from etdb.ingest.importers.export.weights import add_saved_weights, warn_of_left_out
-from etdb.ingest.records.graph import Export, Graph, MappedInstruction, Record, stage_of
+from etdb.ingest.records.graph import Graph, MappedInstruction, Record, stage_of
+from etdb.ingest.records.program import TestCase
+from etdb.notes import warn
+from etdb.values.dtypes import Scalar
 
 ATEN_MEMBER = "exported_program"
 EDGE_MEMBER = "edge_dialect_exported_program"
 _STANDARD_STAGES = ("aten", "quantized", "edge", "lowered", "final")
 _WEIGHTS = ("_state_dict", "_constants")
 _COMPANIONS = (*_WEIGHTS, "_example_inputs")
+#: Returns what `torch.save` wrote under a name, if there is any.
+Saved = Callable[[str], Span | None]
+_Methods = dict[str, dict[int, MappedInstruction]]
 
 
 def read_record(span: Span) -> Record:
@@ -26,13 +36,14 @@ def read_record(span: Span) -> Record:
     if folder is None:
         raise FormatError(f"not an ETRecord, or one that is cut short: it has no {RECORD_MARKER}")
     archive.enter(folder)
-    record = Record([], read_maps(archive))
+    record = Record([], _read_maps(archive))
     allowance = Allowance(archive.unpacked_size, span.size)
     left_out: dict[str, str] = {}
     examples: dict[str, str] = {}
     for module, members in _graph_members(archive).items():
         for method, member in members.items():
-            export = _read_graph(archive, member, module)
+            export = read_member(member, archive.document(member), record_dtype)
+            export.stage = stage_of_member(module, export.graph)
             # A lone graph is filed under "forward" or under nothing, whatever its method is.
             is_named = method not in ("", "forward") or len(members) > 1
             export.method = method if method and is_named else main_method(record.maps)
@@ -52,7 +63,7 @@ def read_record(span: Span) -> Record:
 
 
 def _graph_members(archive: Archive) -> dict[str, dict[str, str]]:
-    """Names of members by module and method, in an order that zipping again does not change."""
+    """Return the graphs' member names by module and method, whatever the zip's order."""
     modules: dict[str, dict[str, str]] = {ATEN_MEMBER: {}, EDGE_MEMBER: {}}
     for name in sorted(archive.names):
         # A method may itself be called `get_constants`; then it has companions of its own.
@@ -73,17 +84,106 @@ def main_method(maps: dict[str, list[MappedInstruction]]) -> str | None:
     return methods[0] if len(methods) == 1 else None
 
 
-def _read_graph(archive: Archive, member: str, module: str) -> Export:
-    document = archive.document(member)
-    try:
-        export = read_export(document, module, record_dtype)
-    except FormatError as error:
-        raise FormatError(f"damaged graph {member!r}: {error}") from error
-    export.stage = stage_of_member(module, export.graph)
-    return export
-
-
 def stage_of_member(module: str, graph: Graph) -> str:
     if module in (ATEN_MEMBER, EDGE_MEMBER):
         return stage_of(graph, is_edge=module == EDGE_MEMBER)
     return f"extra_{module}" if module in _STANDARD_STAGES or not module else module
+
+
+def read_cases(
+    saved: Saved, main: str | None, examples: dict[str, str], allowance: Allowance | None = None
+) -> dict[str, list[TestCase]]:
+    """Return the cases by origin. `examples` names each method's inputs; `main` is the default."""
+    read = partial(_read_saved_values, saved, allowance)
+    references = read("reference_outputs")
+    outputs = references if isinstance(references, dict) else {}
+    recorded = [
+        TestCase(main if method == "forward" and main else method, position, [], _leaves(values))
+        for method, cases in outputs.items()
+        if isinstance(method, str) and isinstance(cases, list | tuple)
+        for position, values in enumerate(cases)
+    ]
+    if main and (inputs := _leaves(read("representative_inputs"))):
+        first = next((case for case in recorded if case.method == main), None)
+        if first is None:
+            recorded.append(TestCase(main, 0, inputs, []))
+        else:
+            first.inputs = inputs
+    traced = [TestCase(method, 0, _leaves(read(name)), []) for method, name in examples.items()]
+    by_origin = {"record": recorded, "example": [case for case in traced if case.inputs]}
+    return {origin: cases for origin, cases in by_origin.items() if cases}
+
+
+def _read_saved_values(saved: Saved, allowance: Allowance | None, name: str) -> object:
+    span = saved(name)
+    try:
+        return read_saved(span, allowance) if span is not None and span.size else None
+    except FormatError as error:
+        warn(f"The ETRecord's {name} were left out: {error}")
+        return None
+
+
+def _leaves(saved: object) -> list[Tensor | Scalar]:
+    def walk(item: object) -> Iterator[Tensor | Scalar]:
+        if isinstance(item, dict | list | tuple):
+            for inner in item.values() if isinstance(item, dict) else item:
+                yield from walk(inner)
+        elif isinstance(item, Tensor | bool | int | float | str):
+            yield item
+
+    return list(walk(saved))
+
+
+def _read_maps(archive: Archive) -> dict[str, list[MappedInstruction]]:
+    """Return each method's instructions, in order. A constant method may be listed with none."""
+    methods: _Methods = {}
+    for name, add in _MAPS.items():
+        if name in archive:
+            document = archive.document(name).read()
+            try:
+                _read_map(js.parse(document), add, methods)
+            except FormatError as error:
+                raise FormatError(f"damaged {name}: {error}") from error
+    return {name: [found[key] for key in sorted(found)] for name, found in methods.items()}
+
+
+def _read_map(
+    saved: object, add: Callable[[MappedInstruction, Any], None], methods: _Methods
+) -> None:
+    for method, entries in js.optional_mapping(saved, "a table of methods").items():
+        instructions = methods.setdefault(js.text(method), {})
+        for key, entry in js.optional_mapping(entries, "a table of instructions").items():
+            position = js.decimal(key, "an instruction's position")
+            if position < 0:
+                raise FormatError("an instruction's position is negative")
+            add(instructions.setdefault(position, MappedInstruction(position, [])), entry)
+
+
+def _handles(saved: object) -> list[int]:
+    """Return the debug handles. Some releases write null for a node that has none."""
+    handles = saved if isinstance(saved, list) else [saved]
+    return [js.integer(handle, "a debug handle") for handle in handles if handle is not None]
+
+
+def _add_handles(instruction: MappedInstruction, saved: object) -> None:
+    instruction.handles = _handles(saved)
+
+
+def _add_delegate(instruction: MappedInstruction, saved: object) -> None:
+    delegate = js.mapping(saved, "a delegate")
+    instruction.backend = js.text(delegate.get("name"), "a backend's name")
+    events = js.optional_mapping(delegate.get("delegate_map"), "a backend's events")
+    instruction.event_handles = {js.text(key): _handles(found) for key, found in events.items()}
+
+
+def _add_output_count(instruction: MappedInstruction, saved: object) -> None:
+    instruction.output_count = js.integer(saved, "a count of outputs")
+    if instruction.output_count < 0:
+        raise FormatError("a count of outputs is negative")
+
+
+_MAPS = {
+    "debug_handle_map": _add_handles,
+    "delegate_map": _add_delegate,
+    "instruction_id_to_num_outs_map": _add_output_count,
+}

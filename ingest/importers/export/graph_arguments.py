@@ -1,4 +1,4 @@
-"""A saved argument, as the plain JSON that `Node.arguments` describes."""
+"""Convert a saved argument to the plain JSON that `Node.arguments` describes."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ _ENUMS = {
 
 
 def plain_argument(kind: str, content: object, dtype_names: DtypeNames) -> Any:
-    """The content of one alternative of the argument union. Graphs are the caller's to read."""
+    """Convert one alternative of the argument union. The caller reads nested graphs itself."""
     if kind in _UNIONS:
         kind, content = js.union(content, "an argument")
         if kind not in _REFERENCES:
@@ -67,7 +67,7 @@ def plain_argument(kind: str, content: object, dtype_names: DtypeNames) -> Any:
 
 
 def values_in(argument: Any) -> list[str]:
-    """The names of the values that a plain argument refers to, in order."""
+    """Return the names of the values that a plain argument refers to, in order."""
     if isinstance(argument, dict):
         return [argument["value"]] if "value" in argument else []
     if isinstance(argument, list):
@@ -76,7 +76,7 @@ def values_in(argument: Any) -> list[str]:
 
 
 def literal_text(argument: Any) -> str:
-    """A plain argument that is no value, as Python would print it."""
+    """Format a literal argument as Python would print it."""
     return str(*argument.values()) if isinstance(argument, dict) else str(argument)
 
 

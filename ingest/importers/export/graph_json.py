@@ -1,4 +1,4 @@
-"""The JSON of an exported program, from any release, as a `Graph`."""
+"""Read the JSON of an exported program, from any release, into a `Graph`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _UNBOUNDED = js.INT64_MAX - 1  # How releases without an integer infinity write 
 
 
 def read_export(span: Span, stage: str, dtype_names: DtypeNames) -> Export:
-    """The graph and its symbols' ranges. Its method and weights are recorded elsewhere."""
+    """Read a graph and its symbols' ranges. The caller adds its method and weights."""
     program = js.mapping(js.parse(span.read()), "an exported program")
     ranges = js.optional_mapping(program.get("range_constraints"), "the ranges of symbols")
     graph = _program_graph(program, dtype_names, depth=0)
@@ -40,6 +40,14 @@ def read_export(span: Span, stage: str, dtype_names: DtypeNames) -> Export:
         stage,
         ranges={readable(js.text(symbol)): _range(limits) for symbol, limits in ranges.items()},
     )
+
+
+def read_member(name: str, document: Span, dtype_names: DtypeNames) -> Export:
+    """Read a graph in an archive, naming the member in any error. The caller sets its stage."""
+    try:
+        return read_export(document, "", dtype_names)
+    except FormatError as error:
+        raise FormatError(f"damaged graph {name!r}: {error}") from error
 
 
 def _range(saved: object) -> tuple[int | None, int | None]:
@@ -164,7 +172,7 @@ class _GraphReader:
         for result in results:
             names = values_in(result)
             if not names and result != []:
-                # An absent result keeps its place, so that positions stay the operator's own.
+                # An absent result gets a placeholder, so that later ones keep their positions.
                 owner = js.short_name(node.name) or f"node_{len(self._graph.nodes)}"
                 names = [f"{owner}_unused_{len(node.results)}"]
             for name in names:
@@ -188,7 +196,7 @@ class _GraphReader:
             taken.add(node.name)
 
     def _add_values_without_source(self) -> None:
-        """Old graphs read attributes, and some results are saved without their producer."""
+        """Add values that no node produces: old graphs' attributes, and some saved results."""
         graph = self._graph
         attributes = js.optional_mapping(self._saved.get("constants"), "a graph's constants")
         read = [name for node in graph.nodes for _, name in node.inputs]
@@ -199,7 +207,7 @@ class _GraphReader:
 
 
 def _name_from_results(results: list[Any]) -> str:
-    """Before 1.0 a node's name was not saved, but most results bear it. Empty if none does."""
+    """Infer a node's name, which was not saved before 1.0, from its results; or return ""."""
     names = values_in(results)
     for name in names:
         if unused := _UNUSED.fullmatch(name):

@@ -1,4 +1,4 @@
-"""The strings that describe a saved node: its operator, its modules and its ancestors."""
+"""Parse the strings that describe a saved node: its operator, its modules and its ancestors."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _SIBLINGS = re.compile(r"\}, ?\{")
 
 @lru_cache(maxsize=4096)
 def operator_name(target: str) -> str:
-    """A node's target, without the prefix of its dialect."""
+    """Return a node's target without the prefix of its dialect."""
     if dialect := _DIALECT.match(target):
         target = target[dialect.end() :]
     if target.startswith(_KEPT_WHOLE):
@@ -51,7 +51,7 @@ def operator_name(target: str) -> str:
 
 
 def node_name_for(target: str) -> str:
-    """The name, less any number, that torch gives to a node with this target."""
+    """Return the name that torch gives a node with this target, without its number."""
     op = operator_name(target)
     if target.startswith("executorch."):
         return op.lower().replace(".", "_")
@@ -61,7 +61,7 @@ def node_name_for(target: str) -> str:
 
 @lru_cache(maxsize=4096)
 def module_stack(recorded: str) -> tuple[Module, ...]:
-    """The modules in an `nn_module_stack`, outermost first."""
+    """Return the modules in an `nn_module_stack`, outermost first."""
     entries = (_module(entry) for entry in _STACK_ENTRY.findall(recorded))
     modules = tuple(module for module in entries if module and module.path != _NO_MODULE)
     check_module_depth(len(modules))
@@ -92,14 +92,14 @@ def _module(entry: str) -> Module | None:
 
 
 def ancestors(from_node: str) -> tuple[tuple[str, str], ...]:
-    """(name, op) of each node in a `from_node` tree, nearest first.
+    """Return the name and operator of each node in a `from_node` tree, nearest first.
 
     The tree gains a level with every pass, and makes up most of a saved graph. It is scanned
     rather than parsed, which is quicker and has no limit on depth.
     """
     found = _by_depth(from_node) if _SIBLINGS.search(from_node) else _ANCESTOR.findall(from_node)
-    spelt = ((_unescape(name), printed_op(target)) for name, target in dict.fromkeys(found))
-    return tuple(dict.fromkeys(spelt))
+    names = ((_unescape(name), printed_op(target)) for name, target in dict.fromkeys(found))
+    return tuple(dict.fromkeys(names))
 
 
 def _by_depth(from_node: str) -> list[tuple[str, str]]:
@@ -119,7 +119,7 @@ def _unescape(content: str) -> str:
 
 @lru_cache(maxsize=4096)
 def printed_op(target: str) -> str:
-    """An ancestor's target is the `str()` of the operator, not its saved name."""
+    """Return the operator name for an ancestor's target, which is the operator's `str()`."""
     target = _unescape(target)
     if builtin := _PRINTED_BUILTIN.match(target):
         return f"{'math' if builtin[1] in _MATH_FUNCTIONS else 'operator'}.{builtin[1]}"

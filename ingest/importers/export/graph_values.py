@@ -1,4 +1,4 @@
-"""What a saved graph says of its values: their types and shapes, and their part in a signature."""
+"""Read a saved graph's values: their types, their shapes, and their roles in its signature."""
 
 from __future__ import annotations
 
@@ -50,8 +50,8 @@ def _size(size: object) -> int | str:
     if form != "as_expr":
         return js.integer(content, "a size")
     expression = _expression(content)
-    is_settled = expression.isascii() and expression.isdigit()
-    return js.decimal(expression, "a size") if is_settled else expression
+    is_constant = expression.isascii() and expression.isdigit()
+    return js.decimal(expression, "a size") if is_constant else expression
 
 
 def _expression(content: object) -> str:
@@ -74,7 +74,7 @@ class Spec(NamedTuple):
 
 
 class Signature:
-    """The part that each input and output plays. A nested graph has an empty signature."""
+    """The role of each input and output. A nested graph has an empty signature."""
 
     def __init__(self, saved: object = None) -> None:
         signature = js.optional_mapping(saved, "a signature")

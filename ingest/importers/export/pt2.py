@@ -1,4 +1,4 @@
-"""A .pt2: the zip that `torch.export.save` writes, flat or as an archive of named programs."""
+"""Read a .pt2, the zip that `torch.export.save` writes: flat, or an archive of named programs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from etdb.ingest.decoding.layout import pt2_dtype, record_dtype, strided_tensor
 from etdb.ingest.decoding.span import FormatError, Span, Tensor
 from etdb.ingest.decoding.torch_pickle import read_saved
 from etdb.ingest.importers.export.archives import PT2_FLAT_GRAPH, pt2_folder
-from etdb.ingest.importers.export.graph_json import read_export
+from etdb.ingest.importers.export.graph_json import read_member
 from etdb.ingest.importers.export.weights import add_saved_weights, warn_of_left_out
 from etdb.ingest.records.graph import Export, Record, stage_of
 
@@ -25,7 +25,7 @@ _EDGE_TARGET = re.compile(
 
 
 def read_pt2(span: Span) -> Record:
-    """A package that holds only compiled code gives a record without graphs."""
+    """Return the package's graphs. One that holds only compiled code has none."""
     archive = Archive(span)
     folder = pt2_folder(archive)
     if folder is None:
@@ -53,16 +53,13 @@ def read_pt2(span: Span) -> Record:
 
 def _read_graph(archive: Archive, member: str) -> Export:
     document = archive.document(member)
-    try:
-        export = read_export(document, "", _dtype)
-    except FormatError as error:
-        raise FormatError(f"damaged graph {member!r}: {error}") from error
+    export = read_member(member, document, _dtype)
     export.stage = stage_of(export.graph, is_edge=bool(_EDGE_TARGET.search(document.view)))
     return export
 
 
 def _dtype(number: int) -> str:
-    """ExecuTorch's own `save` numbers types as its records do. The two numberings never clash."""
+    """Name a dtype in torch's numbering, or else ExecuTorch's. The two never clash."""
     name = pt2_dtype(number)
     return record_dtype(number) if name.startswith("unknown") else name
 
@@ -77,7 +74,7 @@ class _Payloads:
         self._allowance = allowance
 
     def add_to(self, export: Export, folder: str, table: str) -> dict[str, str]:
-        """Returns what had to be left out, with the cause."""
+        """Add the weights that `table` lists. Return the cause for each that was left out."""
         if folder + table not in self._archive:
             return {}
         document = self._archive.document(folder + table).read()
@@ -95,7 +92,7 @@ class _Payloads:
         return left_out
 
     def _reader(self, folder: str, entry: js.Object) -> Callable[[], Tensor]:
-        """Damage shows here, in the checksum, and refuses the file."""
+        """Return a function that reads a weight. A bad checksum raises now, to reject the file."""
         data = self._member(folder + js.text(entry.get("path_name"), "a weight's file"))
         if entry.get("use_pickle"):
             return partial(self._pickled, data)
@@ -108,7 +105,7 @@ class _Payloads:
             for key in ("sizes", "strides")
         )
         if not storage.size and 0 not in shape:
-            raise FormatError("it was saved without its numbers")
+            raise FormatError("it was saved without its data")
         dtype = pt2_dtype(js.integer(meta.get("dtype"), "a dtype"))
         tensor = strided_tensor(storage, dtype, shape, strides, _number(meta.get("storage_offset")))
         return self._allowance.view(tensor, storage)

@@ -1,4 +1,4 @@
-"""The pickled weights that stand beside a graph in an ETRecord or a .pt2."""
+"""Read the pickled weights that are saved beside a graph in an ETRecord or a .pt2."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from etdb.ingest.records.graph import Export
 def add_saved_weights(
     export: Export, archive: Archive, members: Iterable[str], allowance: Allowance
 ) -> dict[str, str]:
-    """Returns what had to be left out, with the cause."""
+    """Add the weights in these members. Return the cause for each that was left out."""
     left_out: dict[str, str] = {}
     for name in members:
-        # Damage shows here, in the checksum, and refuses the file.
+        # A bad checksum raises here, and rejects the file.
         if name not in archive or not (saved := archive.member(name)).size:
             continue
         try:

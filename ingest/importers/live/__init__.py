@@ -1,6 +1,7 @@
 """Importers of objects in memory: exported programs, ExecuTorch's managers, and captures.
 
-Only this package imports torch or executorch. This module and `kinds` import neither.
+Only this package imports torch or executorch. This module imports neither: it identifies an object
+by the names of its classes.
 """
 
 from __future__ import annotations
@@ -14,11 +15,21 @@ from etdb.errors import UsageError
 from etdb.ingest.decoding.span import Span, named
 from etdb.ingest.importers.base import Input, Progress, Source
 from etdb.ingest.importers.export import GraphImporter
-from etdb.ingest.importers.live.kinds import PACKAGES, is_module, kind_of
 from etdb.ingest.importers.msprobe import SnapshotImporter
 from etdb.ingest.records.graph import Record
 from etdb.ingest.records.recording import Capture, Fingerprint, Snapshots
 from etdb.ingest.rows import fingerprints
+
+PACKAGES = {
+    "ExportedProgram": "torch",
+    "GraphModule": "torch",
+    "EdgeProgramManager": "executorch",
+    "ExecutorchProgramManager": "executorch",
+    "ETRecord": "executorch",
+    "BundledProgram": "executorch",
+}
+# ExecuTorch's flatbuffer schemas have classes of some of these names too.
+_SCHEMA = ".schema"
 
 
 class _LiveImporter(GraphImporter):
@@ -58,12 +69,15 @@ class ObjectImporter(_LiveImporter):
         name = f"<{kind_of(item)}>"
         progress(f"Reading {name}")
         with named(name):
-            held = read_object(item, given)
-        found = [Source(name, held.class_name, None, span) for span in held.files]
-        for importer, record in ((self, held.graphs), (LiveEtrecordImporter(), held.etrecord)):
+            contents = read_object(item, given)
+        found = [Source(name, contents.class_name, None, span) for span in contents.files]
+        for importer, record in (
+            (self, contents.graphs),
+            (LiveEtrecordImporter(), contents.etrecord),
+        ):
             if record is not None:
                 span = importer.span_for(record)
-                found.append(Input(name, held.class_name, None, span, importer, record))
+                found.append(Input(name, contents.class_name, None, span, importer, record))
         return found
 
 
@@ -77,8 +91,23 @@ class CaptureImporter(SnapshotImporter):
     ) -> Sequence[Source] | None:
         if not isinstance(item, Capture):
             return None
-        span, content = (
-            Fingerprint(b"", 0, 0, digest=item.digest),
-            Snapshots([lambda: item.snapshot]),
-        )
+        span = Fingerprint(b"", 0, 0, digest=item.digest)
+        content = Snapshots([lambda: item.snapshot])
         return [Input(f"<{item.class_name}>", "capture", item.class_name, span, self, content)]
+
+
+def _classes(item: object) -> list[tuple[str, str]]:
+    return [
+        (base.__module__.partition(".")[0], base.__name__)
+        for base in type(item).__mro__
+        if _SCHEMA not in base.__module__
+    ]
+
+
+def kind_of(item: object) -> str | None:
+    """Return the name of the class that etdb reads the object as, or None."""
+    return next((name for package, name in _classes(item) if PACKAGES.get(name) == package), None)
+
+
+def is_module(item: object) -> bool:
+    return ("torch", "Module") in _classes(item)

@@ -1,4 +1,4 @@
-"""An fx node's arguments, by name and as the plain JSON that `Node.arguments` describes."""
+"""Name an fx node's arguments, and convert them to the JSON that `Node.arguments` describes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def named_arguments(node: fx.Node, op: str) -> dict[str, Any]:
-    """Those that were passed. One that has no name goes by its position."""
+    """Return the arguments that were passed, by name or else by position."""
     if (schema := schema_of(node)) is not None:
         order = [argument.name for argument in schema.arguments]
         given = {**dict(zip(order, node.args, strict=False)), **node.kwargs}
@@ -43,7 +43,7 @@ def _parameter_names(function: Any) -> list[str]:
 
 
 def out_arguments(node: fx.Node) -> set[str]:
-    """The names of the arguments that an out variant writes its results to."""
+    """Return the names of the arguments that an out variant writes its results to."""
     schema = schema_of(node)
     if schema is None:
         return {"out"} & node.kwargs.keys()
@@ -51,7 +51,7 @@ def out_arguments(node: fx.Node) -> set[str]:
 
 
 def plain(argument: Any, refer: Callable[[fx.Node], Any]) -> Any:
-    """`refer` gives the plain form of a node."""
+    """Convert an argument to plain JSON. `refer` converts a node."""
     match argument:
         case fx.Node():
             return refer(argument)
@@ -65,8 +65,8 @@ def plain(argument: Any, refer: Callable[[fx.Node], Any]) -> Any:
             return [plain(item, refer) for item in argument]
         case dict():
             return [[str(key), plain(item, refer)] for key, item in argument.items()]
-        case slice() if any(isinstance(part, fx.Node) for part in _parts(argument)):
-            return plain(_parts(argument), refer)
+        case slice(start=a, stop=b, step=c) if any(isinstance(x, fx.Node) for x in (a, b, c)):
+            return plain([a, b, c], refer)
         case torch.dtype():
             return {"dtype": dtype_name(argument)}
         case torch.device():
@@ -76,7 +76,3 @@ def plain(argument: Any, refer: Callable[[fx.Node], Any]) -> Any:
     if callable(argument):
         return {"text": operator_name(qualified(argument))}
     return {"text": _ADDRESS.sub("", str(argument))}  # An address would differ at each load.
-
-
-def _parts(part: slice) -> list[Any]:
-    return [part.start, part.stop, part.step]

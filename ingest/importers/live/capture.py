@@ -1,13 +1,15 @@
-"""Running an eager model once, and recording its submodules' calls as msprobe's level L0 does."""
+"""Run an eager model once, and record its submodules' calls as msprobe's level L0 does."""
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
+import json
 import linecache
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -15,10 +17,16 @@ from typing import Any
 import torch
 
 from etdb.errors import UsageError
-from etdb.ingest.importers.live.capture_values import ValueRecorder
-from etdb.ingest.records.recording import ROOT_NAME, Capture, RecordedNode
+from etdb.ingest.decoding.span import CHUNK_BYTES, Span, Tensor
+from etdb.ingest.importers.live.metadata import dtype_name
+from etdb.ingest.importers.live.weights import has_bytes
+from etdb.ingest.records.recording import ROOT_NAME, Capture, RecordedNode, RecordedValue
 from etdb.ingest.rows.artifacts import storable
-from etdb.values.snapshots import CallNode, Snapshot
+from etdb.values import dtypes
+from etdb.values.literals import scalar_text
+from etdb.values.snapshots import CallNode, CallValue, Snapshot, Statistics
+
+_NAMED_CONSTANTS = (torch.dtype, torch.device, torch.memory_format)
 
 
 def capture(
@@ -35,7 +43,7 @@ def capture(
 
 
 def _digest(snapshot: Snapshot, run: str | None) -> str:
-    """The run's name counts, so that two models which turn out equal can still be compared."""
+    """Hash a capture with its run's name, so that two equal captures can still be compared."""
     digest = hashlib.sha256(ascii(run).encode())
     for node in (*snapshot.nodes, snapshot.root):
         values = [
@@ -49,14 +57,14 @@ def _digest(snapshot: Snapshot, run: str | None) -> str:
 class _Recorder:
     def __init__(self, model: torch.nn.Module, tensors: bool) -> None:
         self._model = model
-        self._values = ValueRecorder(tensors)
+        self._values = _ValueRecorder(tensors)
         self._root = RecordedNode(ROOT_NAME, "root", op=type(model).__name__)
         self._open: list[CallNode] = [self._root]
         self._completed: list[CallNode] = []
         self._calls: Counter[str] = Counter()
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Snapshot:
-        with _buffers_kept(self._model), ExitStack() as hooks:
+        with _restoring_buffers(self._model), ExitStack() as hooks:
             for path, module in self._model.named_modules():
                 if module is not self._model:
                     before, after = partial(self._begin, path), partial(self._end, path)
@@ -98,22 +106,22 @@ class _Recorder:
 
 
 @contextmanager
-def _buffers_kept(model: torch.nn.Module) -> Iterator[None]:
-    """A forward pass may move running statistics or fill a cache, in place or by assignment."""
-    held = [(module, dict(module._buffers)) for module in model.modules()]
+def _restoring_buffers(model: torch.nn.Module) -> Iterator[None]:
+    """Restore the buffers afterwards: a forward pass may update statistics or fill a cache."""
+    saved = [(module, dict(module._buffers)) for module in model.modules()]
     buffers = [buffer for buffer in model.buffers() if not torch.nn.parameter.is_lazy(buffer)]
     copies = [buffer.detach().clone() for buffer in buffers]
     try:
         yield
     finally:
-        for module, own in held:
+        for module, own in saved:
             module._buffers.update(own)
         for buffer, copy in zip(buffers, copies, strict=True):
             _restore(buffer, copy)
 
 
 def _restore(buffer: torch.Tensor, copy: torch.Tensor) -> None:
-    """Through `data`, which autograd does not count as a change."""
+    """Restore a buffer through `data`, which autograd does not count as a change."""
     with torch.inference_mode(buffer.is_inference()):
         if buffer.layout == torch.strided and buffer.shape == copy.shape and buffer.is_contiguous():
             buffer.data.copy_(copy)
@@ -129,3 +137,70 @@ def _stack_trace() -> str:
             code = linecache.getline(file, line or 0).strip()
             lines.append(f'  File "{file}", line {line}, in {function}\n    {code}\n')
     return storable("".join(reversed(lines)))
+
+
+class _ValueRecorder:
+    """Records a module's inputs and outputs during the call, before anything can change them."""
+
+    def __init__(self, keeps_elements: bool) -> None:
+        self._keeps_elements = keeps_elements
+        # One module's output is the next one's input, and is held once.
+        self._spans: dict[str, Span] = {}
+
+    def of(
+        self, name: str, role: str, item: object, around: tuple[int, ...] = ()
+    ) -> Iterator[CallValue]:
+        """Yield the tensors and scalars in `item`. `around` has the ids of its containers."""
+        if isinstance(item, torch.Tensor):
+            yield self._tensor(name, role, item)
+        elif isinstance(item, bool | int | float | str):
+            kind = next(kind for kind in (bool, int, float, str) if isinstance(item, kind))
+            yield CallValue(name, role, kind.__name__, literal=storable(scalar_text(kind(item))))
+        elif isinstance(item, torch.Size):
+            yield CallValue(name, role, "torch.Size", literal=json.dumps(list(item)))
+        elif isinstance(item, _NAMED_CONSTANTS):
+            yield CallValue(name, role, f"torch.{type(item).__name__}", literal=str(item))
+        elif id(item) not in around:
+            for key, inner in _members(item):
+                yield from self.of(storable(f"{name}.{key}"), role, inner, (*around, id(item)))
+
+    def _tensor(self, name: str, role: str, tensor: torch.Tensor) -> CallValue:
+        dtype = dtype_name(tensor.dtype)
+        is_shapeless = tensor.is_nested or torch.nn.parameter.is_lazy(tensor)
+        shape = None if is_shapeless else tuple(tensor.shape)
+        value = RecordedValue(name, role, dtype, shape, requires_grad=tensor.requires_grad)
+        if shape is None or not has_bytes(tensor) or dtypes.item_size(dtype) is None:
+            value.missing = f"{name} is not a plain, dense tensor"
+            return value
+        flat = torch.empty(shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach()).view(-1)
+        value.statistics = _statistics(flat)
+        if self._keeps_elements:
+            span = Span.of_bytes(flat.view(torch.uint8).numpy().tobytes() if flat.numel() else b"")
+            elements = Tensor(dtype, shape, self._spans.setdefault(span.sha256, span))
+            value.content_hash, value.elements = span.sha256, lambda: elements
+        return value
+
+
+def _members(item: object) -> Iterable[tuple[object, object]]:
+    if isinstance(item, tuple) and hasattr(item, "_fields"):
+        return zip(item._fields, item, strict=True)
+    if isinstance(item, list | tuple):
+        return enumerate(item)
+    if isinstance(item, Mapping):
+        return item.items()
+    if dataclasses.is_dataclass(item):
+        return [(field.name, getattr(item, field.name, None)) for field in dataclasses.fields(item)]
+    return ()
+
+
+def _statistics(flat: torch.Tensor) -> Statistics:
+    """Compute statistics in float64, a chunk at a time. Complex numbers count by magnitude."""
+    if not flat.numel():
+        return Statistics()
+    rows = []
+    for chunk in torch.split(flat, CHUNK_BYTES // 8):
+        numbers = (chunk.abs() if chunk.is_complex() else chunk).double()
+        rows.append(torch.stack([numbers.max(), numbers.min(), numbers.sum(), numbers.norm()]))
+    high, low, total, norms = torch.stack(rows).unbind(1)
+    mean = total.sum() / flat.numel()
+    return Statistics(high.max().item(), low.min().item(), mean.item(), norms.norm().item())

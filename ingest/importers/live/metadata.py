@@ -1,4 +1,4 @@
-"""What an fx node says of itself, spelt as the readers of saved graphs spell it."""
+"""Read an fx node's metadata, in the form that the readers of saved graphs give it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _SCALARS = (
 
 
 def qualified(named: Any) -> str:
-    """The full name of a class or function."""
+    """Return the full name of a class or function."""
     if isinstance(named, str):
         return named
     name = named.__qualname__ if isinstance(named, type) else getattr(named, "__name__", None)
@@ -42,12 +42,12 @@ def op_of(node: fx.Node, owner: fx.GraphModule) -> str:
 
 
 def schema_of(node: fx.Node) -> Any:
-    """The signature of an ATen, edge or custom operator; None for any other target."""
+    """Return the signature of an ATen, edge or custom operator; None for any other target."""
     return getattr(node.target, "_schema", None)
 
 
 def example_of(node: fx.Node) -> Any:
-    """What the node gave when it was traced, as export, dynamo or `ShapeProp` noted it."""
+    """Return the node's value when it was traced, as export, dynamo or `ShapeProp` noted it."""
     keys = ("val", "example_value", "tensor_meta")
     return next((node.meta[key] for key in keys if key in node.meta), UNKNOWN)
 
@@ -90,7 +90,7 @@ def ancestors_of(node: fx.Node) -> tuple[tuple[str, str], ...]:
 
 
 def _sources(level: list[Any]) -> Iterator[tuple[str, str]]:
-    """Nearest first. Older releases of torch keep plain tuples here, which files leave out."""
+    """Yield the ancestors, nearest first. Skip older releases' tuples, as saved files do."""
     while level := [source for source in level if hasattr(source, "from_node")]:
         yield from ((source.name, source.target) for source in level)
         level = [earlier for source in level for earlier in source.from_node]

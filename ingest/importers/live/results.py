@@ -1,4 +1,4 @@
-"""Naming an fx node's results after the `getitem` nodes that read them, as saved graphs do."""
+"""Name an fx node's results after the `getitem` nodes that read them, as saved graphs do."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _PLANNING = ("executorch.exir.memory.alloc", "executorch.exir.memory.free")
 
 
 def is_planning(node: object) -> bool:
-    """True for the nodes that memory planning adds, which are not operators."""
+    """Return whether memory planning added this node, which is then not an operator."""
     return isinstance(node, fx.Node) and qualified(node.target) in _PLANNING
 
 
@@ -34,7 +34,7 @@ class Results:
     values: list[Value] = field(default_factory=list)
     getitem_count: int = 0
     #: The nodes that only stand for a result, each with that result's name.
-    stand_ins: dict[fx.Node, str] = field(default_factory=dict)
+    aliases: dict[fx.Node, str] = field(default_factory=dict)
 
 
 def results_of(node: fx.Node) -> Results:
@@ -46,7 +46,7 @@ def results_of(node: fx.Node) -> Results:
         filled = [given for given in node.all_input_nodes if is_planning(given)]
         if not filled:
             return results
-        results.stand_ins = dict.fromkeys(filled, node.name)
+        results.aliases = dict.fromkeys(filled, node.name)
         readers = [user for memory in filled for user in memory.users if user is not node]
     elif example is None and not readers:
         return results
@@ -64,7 +64,7 @@ def _returns_several(node: fx.Node) -> bool:
 
 
 def _getitems(readers: Iterable[fx.Node]) -> dict[int, list[fx.Node]] | None:
-    """By index; None if something else reads the sequence, which is then one value."""
+    """Return the `getitem` nodes by index, or None if another node reads the whole sequence."""
     found = defaultdict(list)
     for reader in readers:
         if is_planning(reader):
@@ -83,9 +83,9 @@ def _add(results: Results, name: str, example: Any, readers: list[fx.Node]) -> N
         return
     for index, item in enumerate(example):
         unused = f"{name}_unused_{index}"
-        takers = getitems.get(index, [])
-        item_name = takers[0].name if takers else unused
-        results.stand_ins |= dict.fromkeys(takers, item_name)
+        users = getitems.get(index, [])
+        item_name = users[0].name if users else unused
+        results.aliases |= dict.fromkeys(users, item_name)
         # Reading a saved graph back makes a getitem even for a result that never had one.
-        results.getitem_count += sum(taker.name != unused for taker in takers)
-        _add(results, item_name, item, [user for taker in takers for user in taker.users])
+        results.getitem_count += sum(getitem.name != unused for getitem in users)
+        _add(results, item_name, item, [user for getitem in users for user in getitem.users])

@@ -1,8 +1,8 @@
-"""An fx graph, as the `Export` that its saved form gives. The graph is only read."""
+"""Convert an fx graph, without changing it, to the `Export` that its saved form gives."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -17,7 +17,7 @@ from etdb.ingest.importers.export.graph_arguments import literal_text, values_in
 from etdb.ingest.importers.live import metadata
 from etdb.ingest.importers.live.arguments import named_arguments, out_arguments, plain
 from etdb.ingest.importers.live.results import is_planning, results_of
-from etdb.ingest.records.graph import Export, Graph, Node, Output
+from etdb.ingest.records.graph import Export, Graph, Node, Output, stage_of
 from etdb.options import DELEGATE_CALL
 
 _INPUT_KINDS = {
@@ -27,6 +27,7 @@ _INPUT_KINDS = {
     "CUSTOM_OBJ": "constant",
 }
 _GUARDS = "_guards_fn"  # The check of its inputs that `ExportedProgram.module()` adds.
+_WRAPPERS = ("GraphModule", "GraphModuleImpl", "<lambda>")
 
 
 def module_of(source: Any) -> fx.GraphModule:
@@ -34,19 +35,19 @@ def module_of(source: Any) -> fx.GraphModule:
     return module
 
 
-def is_emitted(module: fx.GraphModule) -> bool:
-    """Whether `to_executorch()` has been through it. A fully delegated graph has no `alloc`."""
+def _is_emitted(module: fx.GraphModule) -> bool:
+    """Return whether `to_executorch()` has run on it. A fully delegated graph has no `alloc`."""
     nodes = module.graph.nodes
     is_planned = "non_const_buffer_sizes" in module.meta and any("spec" in n.meta for n in nodes)
     return is_planned or any(map(is_planning, nodes))
 
 
 def walk(source: Any, handles: Mapping[int, int]) -> tuple[Export, dict[str, torch.Tensor]]:
-    """The export, as yet without stage or weights, and its weights by name.
+    """Return the export, without its stage or weights, and its weights by name.
 
     `handles` has the debug handle of each kernel instruction, if the graph was emitted.
     """
-    context = _Context(handles if is_emitted(module_of(source)) else None)
+    context = _Context(handles if _is_emitted(module_of(source)) else None)
     export = Export(_Walker(source, context).read(), stage="")
     # A module that came from `ExportedProgram.module()` has these too, or an empty list.
     for symbol, limits in dict(getattr(source, "range_constraints", {})).items():
@@ -69,7 +70,7 @@ class _Walker:
         self._module = module_of(source)
         self._context = context
         self._graph = Graph()
-        self._stand_ins: dict[fx.Node, str] = {}
+        self._aliases: dict[fx.Node, str] = {}
         is_program = isinstance(source, ExportedProgram)
         self._input_specs = iter(source.graph_signature.input_specs if is_program else ())
         self._output_specs = iter(source.graph_signature.output_specs if is_program else ())
@@ -84,7 +85,7 @@ class _Walker:
                     self._add_attribute(node.name, node.target)
             elif node.op == "output":
                 fx.node.map_aggregate(node.args[0], self._add_output)
-            elif not (node in self._stand_ins or is_planning(node) or node.target == _GUARDS):
+            elif not (node in self._aliases or is_planning(node) or node.target == _GUARDS):
                 self._add_node(node)
         return self._graph
 
@@ -124,7 +125,7 @@ class _Walker:
         self._graph.outputs.append(Output(name, literal, role, target))
 
     def _value(self, node: fx.Node) -> dict[str, str]:
-        return {"value": self._stand_ins.get(node, node.name)}
+        return {"value": self._aliases.get(node, node.name)}
 
     def _add_node(self, source: fx.Node) -> None:
         node = Node(source.name, metadata.op_of(source, self._module))
@@ -132,7 +133,7 @@ class _Walker:
         if source.op == "call_module":
             self._add_module_state(node, str(source.target))
         results = results_of(source)
-        self._stand_ins |= results.stand_ins
+        self._aliases |= results.aliases
         self._graph.values |= {value.name: value for value in results.values}
         node.results = [value.name for value in results.values]
         node.getitem_count = results.getitem_count
@@ -160,7 +161,7 @@ class _Walker:
                 node.inputs += [(name, value) for value in values_in(argument)]
 
     def _add_module_state(self, node: Node, path: str) -> None:
-        """A module that is called whole reads its weights without a node for them."""
+        """Add a called module's weights as inputs, since it reads them without a node."""
         module = self._module.get_submodule(path)
         for name, _ in (*module.named_parameters(), *module.named_buffers()):
             self._add_attribute(f"{path}.{name}", f"{path}.{name}")
@@ -179,9 +180,46 @@ class _Walker:
         return None
 
     def _handle(self, source: fx.Node, op: str) -> int | None:
-        """Emitting a kernel or a delegate call overwrites its handle with its instruction's id."""
+        """Return the node's own debug handle, which emitting replaces with an instruction id."""
         handle: int | None = source.meta.get("debug_handle")
         has_instruction = op == DELEGATE_CALL or metadata.schema_of(source) is not None
         if handle is None or self._context.handles is None or not has_instruction:
             return handle
         return self._context.handles.get(handle)
+
+
+def _graph_modules(root: fx.GraphModule) -> Iterator[fx.GraphModule]:
+    """Yield the root, its branches, and the bodies of its delegates."""
+    module: Any
+    for module in root.modules():
+        if isinstance(module, fx.GraphModule):
+            yield module
+        elif hasattr(module, "backend_id"):
+            yield from _graph_modules(module.original_module.graph_module)
+
+
+def stage_of_module(root: fx.GraphModule, graph: Graph) -> str:
+    """Return the stage of a module, given the `graph` that `walk` made of it."""
+    if _is_emitted(root):
+        return "final"
+    targets = {
+        metadata.qualified(n.target) for module in _graph_modules(root) for n in module.graph.nodes
+    }
+    if any(target.endswith(".executorch_call_delegate") for target in targets):
+        return "lowered"
+    return stage_of(graph, any(t.startswith("executorch.exir.dialects.") for t in targets))
+
+
+def traced_class(roots: Iterable[fx.GraphModule]) -> str | None:
+    """Return the name of the class that the graphs were traced from, if it is known."""
+    names = (name.rpartition(".")[2] for root in roots for name in _class_names(root))
+    return next((name for name in names if name not in _WRAPPERS), None)
+
+
+def _class_names(root: fx.GraphModule) -> Iterator[str]:
+    for module in _graph_modules(root):
+        for node in module.graph.nodes:
+            yield from (
+                outer.class_name for outer in metadata.modules_of(node, module) if not outer.path
+            )
+    yield type(root).__name__  # `symbolic_trace` names its result after what it traced.

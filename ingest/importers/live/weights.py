@@ -1,4 +1,4 @@
-"""A live object's weights as `Tensor` records, whose bytes are copied only while they are read."""
+"""Wrap a live object's weights as `Tensor` records, whose bytes are copied only when read."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from etdb.text.numbers import counted
 
 
 def attach_weights(found: Sequence[tuple[Export, dict[str, torch.Tensor]]]) -> None:
-    """Give each export its weights. They are judged by their total, as a file's would be."""
+    """Give each export its weights. As with a file, their total decides if they are stored."""
     readable = {_identity(t): t for _, named in found for t in named.values() if has_bytes(t)}
     is_small = sum(weight.nbytes for weight in readable.values()) <= tensors.STORED_FILE_BYTES
     records = {key: _record(weight, is_small) for key, weight in readable.items()}
@@ -38,7 +38,7 @@ def has_bytes(weight: torch.Tensor) -> bool:
 
 
 def _identity(weight: torch.Tensor) -> tuple[object, ...]:
-    """Stages and methods share their weights' memory, which is counted and hashed once."""
+    """Return a key for a weight's memory, so that shared weights are counted and hashed once."""
     view = (weight.dtype, weight.shape, weight.stride(), weight.is_conj(), weight.is_neg())
     return (weight.device, weight.data_ptr(), *view)
 

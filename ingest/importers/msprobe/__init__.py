@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from etdb.ingest.importers.base import Input, Progress, RunImporter
-from etdb.ingest.importers.msprobe.folders import CONSTRUCT, DUMP, STACK, dump_name, find_parts
+from etdb.ingest.importers.msprobe.folders import CONSTRUCT, DUMP, STACK, dump_name, find_folders
 from etdb.ingest.records.recording import Snapshots
 from etdb.store.writer import Writer
 from etdb.text.numbers import counted
@@ -27,14 +28,15 @@ class MsprobeImporter(SnapshotImporter):
     kind, folder_files = "msprobe", (DUMP, CONSTRUCT, STACK)
 
     def read_path(self, name: str, path: Path, progress: Progress) -> list[Input[Snapshots]] | None:
-        parts = find_parts(path)
+        parts = find_folders(path)
         if not parts:
             return None
-        from etdb.ingest.importers.msprobe.reader import fingerprint, read_recording
+        from etdb.ingest.importers.msprobe.reader import fingerprint, read_snapshot
 
         progress(f"Reading {path.name}")
         stem = dump_name(path)
-        return [Input(name, stem, stem, fingerprint(path, parts), self, read_recording(parts))]
+        snapshots = Snapshots([partial(read_snapshot, part) for part in parts])
+        return [Input(name, stem, stem, fingerprint(path, parts), self, snapshots)]
 
     def update(self, writer: Writer, item: Input[Snapshots], run_id: int, artifact_id: int) -> bool:
         from etdb.ingest.rows.snapshots import follow_moved_recording

@@ -1,4 +1,4 @@
-"""Finding msprobe's dump folders: `stepN/rankN/` or `stepN/procPID/`, each with a dump.json."""
+"""Find msprobe's dump folders: `stepN/rankN/` or `stepN/procPID/`, each with a dump.json."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _STEP = re.compile(r"step(\d{1,18})")
 _PROCESS = re.compile(r"rank(\d{1,18})?|proc\d+")
 
 
-class Part(NamedTuple):
+class DumpFolder(NamedTuple):
     """The folder of one step of one process."""
 
     step: int
@@ -24,15 +24,15 @@ class Part(NamedTuple):
     folder: Path
 
 
-def find_parts(path: Path) -> list[Part]:
-    """In order. `path` is a dump's folder, one of its steps or ranks, or a dump.json."""
+def find_folders(path: Path) -> list[DumpFolder]:
+    """Return the folders in order. `path` is a whole dump, a step, a rank or a dump.json."""
     if not path.is_dir():
-        return [_part(path.parent)] if path.name == DUMP and path.is_file() else []
+        return [_dump_folder(path.parent)] if path.name == DUMP and path.is_file() else []
     if (path / DUMP).is_file():
-        return [_part(path)]
+        return [_dump_folder(path)]
     steps = _subfolders(path, _STEP) or [path]
     folders = [folder for step in steps for folder in _subfolders(step, _PROCESS)]
-    parts = [_part(folder) for folder in folders if (folder / DUMP).is_file()]
+    parts = [_dump_folder(folder) for folder in folders if (folder / DUMP).is_file()]
     for folder in folders if parts else ():
         if not (folder / DUMP).is_file():
             warn(f"skipped {folder}: it has no {DUMP}")
@@ -47,7 +47,7 @@ def find_parts(path: Path) -> list[Part]:
 
 
 def dump_name(path: Path) -> str:
-    """The name of the folder that holds the steps, whichever part of it `path` is."""
+    """Return the name of the folder that holds the steps, given any path within it."""
     folder = (path if path.is_dir() else path.parent).resolve()
     for level in (_PROCESS, _STEP):
         if level.fullmatch(folder.name):
@@ -59,9 +59,9 @@ def _subfolders(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
     return sorted(p for p in folder.iterdir() if pattern.fullmatch(p.name) and p.is_dir())
 
 
-def _part(folder: Path) -> Part:
+def _dump_folder(folder: Path) -> DumpFolder:
     whole = folder if _PROCESS.fullmatch(folder.name) else folder.resolve()
     step = _STEP.fullmatch(whole.parent.name) or _STEP.fullmatch(whole.parent.resolve().name)
     process = _PROCESS.fullmatch(whole.name)
     rank = int(process[1]) if process and process[1] else None
-    return Part(int(step[1]) if step else 0, rank, folder)
+    return DumpFolder(int(step[1]) if step else 0, rank, folder)

@@ -1,4 +1,4 @@
-"""Reading the files of an msprobe dump."""
+"""Read the JSON files of an msprobe dump."""
 
 from __future__ import annotations
 
@@ -6,26 +6,22 @@ import hashlib
 import json
 import os
 import re
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from etdb.errors import InputError
 from etdb.ingest.decoding import json_text as js
 from etdb.ingest.decoding.span import FormatError, Span, named
-from etdb.ingest.importers.msprobe.folders import CONSTRUCT, DUMP, STACK, Part
-from etdb.ingest.importers.msprobe.tree import build_tree, node_named, twin
+from etdb.ingest.importers.msprobe.folders import CONSTRUCT, DUMP, STACK, DumpFolder
+from etdb.ingest.importers.msprobe.tree import build_tree, name_in_pass, node_named
 from etdb.ingest.importers.msprobe.values import TENSOR_FOLDER, ValueReader
-from etdb.ingest.records.recording import Fingerprint, Snapshots
+from etdb.ingest.records.recording import Fingerprint
 from etdb.notes import warn
 from etdb.values.snapshots import Snapshot
 
 
-def read_recording(parts: list[Part]) -> Snapshots:
-    return Snapshots([partial(_read_snapshot, part) for part in parts])
-
-
-def fingerprint(path: Path, parts: list[Part]) -> Fingerprint:
-    """Its hash is the same wherever the dump lies, and however its JSON was saved."""
+def fingerprint(path: Path, parts: list[DumpFolder]) -> Fingerprint:
+    """Hash a dump, regardless of its path and of its JSON's encoding and whitespace."""
     digest, size = hashlib.sha256(), 0
     for part in parts:
         digest.update(f"\0{part.step} {part.rank}".encode())
@@ -54,14 +50,14 @@ def _tensor_files(folder: Path) -> list[Path]:
     )
 
 
-def _read_snapshot(part: Part) -> Snapshot:
+def read_snapshot(part: DumpFolder) -> Snapshot:
     dump, construct, stack = (part.folder / name for name in (DUMP, CONSTRUCT, STACK))
     with named(dump):
         document = _document(dump)
         if not isinstance(document.get("data"), dict):
-            raise FormatError("not a dump of msprobe's: it has no `data`")
+            raise FormatError("not an msprobe dump: it has no `data`")
         entries = {js.text(name): entry for name, entry in document["data"].items()}
-        # msprobe begins with `task`, so a tool such as `jq -S` has been at this file.
+        # msprobe begins with `task`, so a tool such as `jq -S` has rewritten this file.
         if [key for key in document if key in ("task", "data")] == ["data", "task"]:
             warn(
                 f"{dump} was saved again with its keys in another order. Their order is the order "
@@ -79,7 +75,7 @@ def _read_snapshot(part: Part) -> Snapshot:
     for name, node in nodes.items():
         node.stack_trace = traces.get(name)
         if node.is_backward and not node.stack_trace:
-            node.stack_trace = traces.get(twin(name, "forward"))
+            node.stack_trace = traces.get(name_in_pass(name, "forward"))
     reader = ValueReader(part.folder)
     for name, entry in entries.items():
         read = reader.of_gradients if nodes[name].kind == "gradients" else reader.of_call
@@ -98,7 +94,7 @@ def _document(path: Path) -> js.Object:
 
 
 def _parents(document: js.Object) -> dict[str, str | None]:
-    """Under pipeline parallelism a parent comes with its micro-step, and one key counts those."""
+    """Return each node's parent, without the micro-steps that pipeline parallelism adds."""
     return {
         js.text(name): js.optional_text(
             parent[0] if isinstance(parent, list) and parent else parent, "a parent's name"
@@ -113,7 +109,7 @@ _MSPROBE_ITSELF = re.compile(r"-packages[/\\]msprobe[/\\]")
 
 
 def read_stacks(document: js.Object) -> dict[str, str]:
-    """Each node's trace. Nodes are grouped by stack; older releases list a stack for each node."""
+    """Return each node's trace. The file groups nodes by stack; older ones list each node."""
     traces = {}
     for key, entry in document.items():
         match entry:
@@ -130,9 +126,9 @@ def read_stacks(document: js.Object) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def _frame(text: str) -> str:
-    place, _, code = text.partition("\n")
-    place, code = place.rstrip(), code.strip()
-    found = _FRAME.fullmatch(place[:-1]) if place.endswith(",") else None
+    header_line, _, code = text.partition("\n")
+    header_line, code = header_line.rstrip(), code.strip()
+    found = _FRAME.fullmatch(header_line[:-1]) if header_line.endswith(",") else None
     if found is None or _MSPROBE_ITSELF.search(found[1]):
         return ""
     header = f'  File "{found[1]}", line {found[2]}, in {found[3]}\n'

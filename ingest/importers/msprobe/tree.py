@@ -1,4 +1,4 @@
-"""What msprobe's names mean, and the hierarchy that it builds from construct.json."""
+"""Parse msprobe's node names, and build the call tree from construct.json as msprobe does."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ def node_named(name: str) -> RecordedNode:
     return RecordedNode(name, kind, None, [], module_path(module), op, direction == "backward")
 
 
-def twin(name: str, direction: str) -> str:
-    """The name of the same call in the forward or backward pass."""
+def name_in_pass(name: str, direction: str) -> str:
+    """Return the name of the same call in the forward or backward pass."""
     found = _DIRECTION.search(name)
     return f"{name[: found.start(1)]}{direction}{name[found.end(1) :]}" if found else name
 
@@ -37,7 +37,7 @@ def twin(name: str, direction: str) -> str:
 def build_tree(
     nodes: Mapping[str, CallNode], parents: Mapping[str, str | None], completed: Sequence[str]
 ) -> tuple[CallNode, list[CallNode]]:
-    """Nest `nodes`, which come in the order of siblings. Gives the root, and the rest in order."""
+    """Nest `nodes`, given in sibling order. Return the root, and the rest as they completed."""
     root = RecordedNode(ROOT_NAME, "root")
     last_backward = _last_backward_calls(nodes.values())
     for node in nodes.values():
@@ -47,12 +47,12 @@ def build_tree(
             parent = _parent_of(node, nodes, parents)
         if parent is not None and parent.kind != "module":
             raise FormatError(f"the parent of {node.name} is {parent.name}, which is no module")
-        _adopt(parent or root, node)
+        _attach(parent or root, node)
     _check_depth(root)
-    _collect_operators(root)
+    _group_operators(root)
     ordered = _in_order_of_completion(root, completed)
     if lost := nodes.keys() - {node.name for node in ordered}:
-        raise FormatError(f"the parents of {min(lost)} go round in a circle")
+        raise FormatError(f"the parents of {min(lost)} form a cycle")
     return root, ordered
 
 
@@ -62,7 +62,7 @@ def _check_depth(root: CallNode) -> None:
         check_module_depth(depth := depth + 1)
 
 
-def _adopt(parent: CallNode, child: CallNode) -> None:
+def _attach(parent: CallNode, child: CallNode) -> None:
     child.parent = parent
     parent.children.append(child)
     if child.kind == "operator":
@@ -78,32 +78,32 @@ def _last_backward_calls(nodes: Iterable[CallNode]) -> dict[tuple[str, str | Non
 def _parent_of(
     node: CallNode, nodes: Mapping[str, CallNode], parents: Mapping[str, str | None]
 ) -> CallNode | None:
-    """Backward hooks do not nest as calls do, so the forward pass corrects what they say."""
+    """Return a node's parent. Backward hooks do not nest, so the forward pass corrects them."""
     stated = nodes.get(parents.get(node.name) or "")
     if not node.is_backward:
         return stated
     if stated and (node.kind != "module" or stated.module == node.module.rpartition(".")[0]):
         return stated
-    forward_parent = parents.get(twin(node.name, "forward"))
-    return nodes.get(twin(forward_parent or "", "backward"), stated)
+    forward_parent = parents.get(name_in_pass(node.name, "forward"))
+    return nodes.get(name_in_pass(forward_parent or "", "backward"), stated)
 
 
-def _collect_operators(root: CallNode) -> None:
+def _group_operators(root: CallNode) -> None:
     children, root.children = root.children, []
     numbers = count()
     for is_operator, group in groupby(children, lambda node: node.kind == "operator"):
         members = list(group)
-        home = root
+        parent = root
         if is_operator and len(members) > 1:
-            home = RecordedNode(f"Apis_Between_Modules.{next(numbers)}", "collection")
-            home.is_backward = all(member.is_backward for member in members)
-            _adopt(root, home)
+            parent = RecordedNode(f"Apis_Between_Modules.{next(numbers)}", "collection")
+            parent.is_backward = all(member.is_backward for member in members)
+            _attach(root, parent)
         for member in members:
-            _adopt(home, member)
+            _attach(parent, member)
 
 
 def _in_order_of_completion(root: CallNode, completed: Sequence[str]) -> list[CallNode]:
-    """As recorded, but that a node waits for its children. One with no entry follows them too."""
+    """Sort the nodes as recorded, but with each parent, recorded or not, after its children."""
     walk, pending = [], list(root.children)
     while pending:
         walk.append(pending.pop())

@@ -1,4 +1,4 @@
-"""The values of one node in msprobe's dump.json, and the files that hold their elements."""
+"""Read the values of a node in msprobe's dump.json, and the files that hold their elements."""
 
 from __future__ import annotations
 
@@ -47,9 +47,9 @@ class ValueReader:
 
     def of_gradients(self, node: str, entry: js.Object) -> list[CallValue]:
         values: list[CallValue] = []
-        for parameter, held in entry.items():
-            if isinstance(held, list | dict):
-                only = held[0] if isinstance(held, list) and len(held) == 1 else held
+        for parameter, content in entry.items():
+            if isinstance(content, list | dict):
+                only = content[0] if isinstance(content, list) and len(content) == 1 else content
                 self._collect(values, f"{node}.{js.text(parameter)}", "gradient", only)
         return values
 
@@ -71,8 +71,8 @@ class ValueReader:
         elif "shape" in item:
             values.append(self._tensor(name, role, item))
         else:
-            held = item.get("value", item.get("group_ranks"))
-            values.append(_scalar(name, role, js.text(item["type"]), held))
+            content = item.get("value", item.get("group_ranks"))
+            values.append(_scalar(name, role, js.text(item["type"]), content))
 
     def _tensor(self, name: str, role: str, item: js.Object) -> CallValue:
         dtype, shape = self._type_of(item)
@@ -87,7 +87,7 @@ class ValueReader:
         return value
 
     def _type_of(self, item: js.Object) -> tuple[str, tuple[int, ...]]:
-        """A dump has many tensors and few types, so each type is checked once."""
+        """Return a tensor's dtype and shape. Cached: a dump has many tensors and few types."""
         key = item.get("dtype"), *js.sequence(item["shape"], "a shape")
         try:
             return self._types[key]
@@ -103,33 +103,29 @@ class ValueReader:
         return path
 
 
-def _scalar(name: str, role: str, kind: str, held: object) -> CallValue:
+def _scalar(name: str, role: str, kind: str, content: object) -> CallValue:
     try:
-        literal = js.text(held) if isinstance(held, str) else json.dumps(held)
+        literal = js.text(content) if isinstance(content, str) else json.dumps(content)
     except RecursionError as error:
         raise FormatError("a value is nested too deeply") from error
-    if isinstance(held, float):
-        literal = str(held)  # Not JSON's spelling of NaN and infinity.
+    if isinstance(content, float):
+        literal = str(content)  # Not JSON's spelling of NaN and infinity.
     return CallValue(name, role, kind, literal=literal)
 
 
 def _statistics(item: js.Object) -> Statistics:
-    numbers = most, least, mean, norm = (
-        item.get("Max"),
-        item.get("Min"),
-        item.get("Mean"),
-        item.get("Norm"),
-    )
-    are_plain = type(most) is type(least) is type(mean) is type(norm) is float
+    numbers = item.get("Max"), item.get("Min"), item.get("Mean"), item.get("Norm")
+    high, low, mean, norm = numbers
+    are_plain = type(high) is type(low) is type(mean) is type(norm) is float
     return as_statistics(numbers if are_plain else map(_number, numbers))
 
 
-def _number(held: Any) -> float | None:
-    if held is None or type(held) is float:
-        return held
-    if isinstance(held, str) and held.lower() in _NON_FINITE:
-        return float(held)
-    return float(held if isinstance(held, bool) else js.integer(held, "a statistic"))
+def _number(content: Any) -> float | None:
+    if content is None or type(content) is float:
+        return content
+    if isinstance(content, str) and content.lower() in _NON_FINITE:
+        return float(content)
+    return float(content if isinstance(content, bool) else js.integer(content, "a statistic"))
 
 
 def _read_elements(path: Path, dtype: str, shape: tuple[int, ...]) -> Tensor:

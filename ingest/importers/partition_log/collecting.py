@@ -1,4 +1,4 @@
-"""Listening to ExecuTorch's partitioners. This needs only their loggers' names."""
+"""Collect the logs of ExecuTorch's partitioners. This needs only their loggers' names."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ LOGGERS = {
     "executorch.backends.xnnpack.partition.config.xnnpack_config": logging.DEBUG,
     "executorch.backends.arm.tosa.partitioner": logging.INFO,
 }
-#: The first line of what is collected, by which it is known even if nothing follows.
+#: The first line of what is collected, by which it is recognised even if nothing follows.
 HEADING = "Partitioner log, collected by etdb"
 
 
@@ -35,7 +35,7 @@ class Reasons(bytearray):
 
 @contextmanager
 def collect_reasons() -> Iterator[Reasons]:
-    """Collect why XNNPACK's and Arm's partitioners turn nodes down, for `Database.fallbacks`.
+    """Collect why XNNPACK's and Arm's partitioners reject nodes, for `Database.fallbacks`.
 
         with etdb.collect_reasons() as reasons:
             edge = to_edge_transform_and_lower(...)

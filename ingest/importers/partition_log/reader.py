@@ -1,4 +1,4 @@
-"""Partitioners' logs: XNNPACK's WhyNoPartition lines and Arm's tables, among any other output."""
+"""Read XNNPACK's WhyNoPartition lines and Arm's tables from a log, among any other output."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from etdb.ingest.importers.partition_log.collecting import HEADING
 from etdb.ingest.records.partition_log import PartitionLog, Rejection
 from etdb.text.decoding import decode_text
 
-#: What there is to know a log by if it rejects nothing.
-_MARKS = ("No nodes rejected.", HEADING)
+#: These identify a log that rejects nothing.
+_MARKERS = ("No nodes rejected.", HEADING)
 _WHY = re.compile(r"WhyNoPartition: Node (\w+) was not partitioned because (.+)")
 #: The message ends in a full stop, after which a logging format may have put more.
 _SENTENCE = re.compile(r"(.+)\.(?=$|[\s\"'])")
@@ -24,16 +24,17 @@ _ESCAPED_LINE = re.compile(r"\\u(25[0-7][0-9a-f])")
 _BAR, _ROW_END, _TABLE_END = "│", "├─", "╘═"
 _CELL_WIDTH = 35
 _HEAD_BYTES = 512
-_STRAY_NULS = 4  # With more in its head, a file is taken to be binary and is not searched.
+_MAX_STRAY_NULS = 4  # With more in its head, a file is taken to be binary and is not searched.
 _OVERLAP_BYTES = 4096
 
 
 def is_partition_log(span: Span) -> bool:
-    if decode_text(span.read(0, _HEAD_BYTES)).count("\0") > _STRAY_NULS or not may_be_text(span):
+    head = decode_text(span.read(0, _HEAD_BYTES))
+    if head.count("\0") > _MAX_STRAY_NULS or not may_be_text(span):
         return False
     for start in range(0, span.size, CHUNK_BYTES):
         text = _plain_text(span.read(start, CHUNK_BYTES + _OVERLAP_BYTES))
-        if any(mark in text for mark in _MARKS) or _WHY.search(text) or _HEADER.search(text):
+        if any(marker in text for marker in _MARKERS) or _WHY.search(text) or _HEADER.search(text):
             return True
     return False
 
@@ -45,7 +46,7 @@ def read_partition_log(span: Span) -> PartitionLog:
     for table, (start, end) in enumerate(zip(starts, [*starts[1:], len(lines)], strict=False)):
         for row in _rows(lines[start:end], start + 1):
             names, _, _, reasons = zip(*row, strict=True)
-            rejections.append(Rejection("".join(names), _unwrapped(reasons), table))
+            rejections.append(Rejection("".join(names), _unwrap(reasons), table))
     return PartitionLog([found for found in dict.fromkeys(rejections) if found.reason])
 
 
@@ -61,10 +62,10 @@ def _rejection_in(message: re.Match[str]) -> Rejection:
 
 
 def _rows(lines: Sequence[str], line_number: int) -> Iterator[list[list[str]]]:
-    """The rows of the table whose header is the first line: for each, the cells of its lines."""
+    """Yield each row of the table whose header is the first line, as the cells of its lines."""
     if _BAR not in lines[0]:
         raise FormatError(
-            f"the table of rejected nodes at line {line_number} has lost its rules; "
+            f"the table of rejected nodes at line {line_number} has lost its borders; "
             "save the log as UTF-8"
         )
     row: list[list[str]] = []
@@ -80,7 +81,7 @@ def _rows(lines: Sequence[str], line_number: int) -> Iterator[list[list[str]]]:
     raise FormatError(f"the table of rejected nodes at line {line_number} is cut short")
 
 
-def _unwrapped(cell: Sequence[str]) -> str:
+def _unwrap(cell: Sequence[str]) -> str:
     """Join a cell's lines, putting back the spaces at which it was wrapped."""
     from rich.cells import cell_len
 
@@ -89,14 +90,14 @@ def _unwrapped(cell: Sequence[str]) -> str:
     width: Callable[[str], int] = len
     if all(cell_len(line) <= _CELL_WIDTH for line in lines):
         width = cell_len
-    pieces = lines[:1]
+    fragments = lines[:1]
     word = ""  # The last one so far, or as much of it as tells that it is long.
     for above, line in pairwise(lines):
         # A word is cut only if no line could hold it, and then it fills the line that it is on.
         is_full = width(above + line[0]) > _CELL_WIDTH
-        *earlier, last = pieces[-1].split()
-        word = last if earlier or pieces[-1][0] == " " else word[-_CELL_WIDTH * 2 :] + last
+        *earlier, last = fragments[-1].split()
+        word = last if earlier or fragments[-1][0] == " " else word[-_CELL_WIDTH * 2 :] + last
         is_long = width(word + line.split()[0]) > _CELL_WIDTH
         at_hyphen = re.search(r"[^\W\d]-$", above) and line[0].isalpha()
-        pieces.append(line if (is_full and is_long) or at_hyphen else f" {line}")
-    return "".join(pieces)
+        fragments.append(line if (is_full and is_long) or at_hyphen else f" {line}")
+    return "".join(fragments)

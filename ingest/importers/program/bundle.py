@@ -1,4 +1,4 @@
-"""Bundled programs, BP04 to BP08: a .pte with test cases and, in BP04, attachments."""
+"""Read bundled programs, BP04 to BP08: a .pte with test cases and, in BP04, attachments."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from etdb.ingest.records.program import Attachment, Bundle, Program, TestCase
 from etdb.values.dtypes import Scalar
 
 
-class _Layout(NamedTuple):
-    """The slots that moved between versions. None marks a field that a version lacks."""
+class _BundleFields(NamedTuple):
+    """The field numbers that differ between versions. None marks a field that a version lacks."""
 
     suites: int
     program: int
     cases: int
     method_name: int | None = None
-    attachments: int | None = None  # The same slot in the root and in a suite.
+    attachments: int | None = None  # The same field in the root and in a suite.
 
 
-_NAMED = _Layout(suites=1, program=2, cases=1, method_name=0)
+_NAMED = _BundleFields(suites=1, program=2, cases=1, method_name=0)
 _LAYOUTS = {
-    b"BP04": _Layout(suites=2, program=3, cases=0, attachments=1),
-    b"BP05": _Layout(suites=1, program=2, cases=0),
+    b"BP04": _BundleFields(suites=2, program=3, cases=0, attachments=1),
+    b"BP05": _BundleFields(suites=1, program=2, cases=0),
     b"BP06": _NAMED,
     b"BP07": _NAMED,
     b"BP08": _NAMED,
@@ -61,20 +61,20 @@ def read_bundle(span: Span) -> Bundle:
     return bundle
 
 
-def _method_of(suite: Table, position: int, layout: _Layout, program: Program) -> str:
+def _method_of(suite: Table, position: int, layout: _BundleFields, program: Program) -> str:
     name = "" if layout.method_name is None else suite.string(layout.method_name)
     return name or pick(program.methods, position, "method").name
 
 
-def _read_values(case: Table, slot: int) -> list[Tensor | Scalar]:
+def _read_values(case: Table, field: int) -> list[Tensor | Scalar]:
     values: list[Tensor | Scalar] = []
-    for value in case.tables(slot):
+    for value in case.tables(field):
         kind, body = _read_union(value, _VALUE_KINDS, "a test value")
         values.append(_read_tensor(body) if kind == "tensor" else _read_scalar(kind, body))
     return values
 
 
-def _read_attachments(owner: Table, layout: _Layout, method: str | None) -> list[Attachment]:
+def _read_attachments(owner: Table, layout: _BundleFields, method: str | None) -> list[Attachment]:
     if layout.attachments is None:
         return []
     attachments = []

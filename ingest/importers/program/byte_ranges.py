@@ -1,4 +1,4 @@
-"""Rows that account for every byte of a .pte or .ptd, and for what refers to each."""
+"""Write the ranges that account for every byte of a .pte or .ptd, and what uses each range."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _HASH_IN_KEY = re.compile(r"[0-9a-f]{64}$")  # Backends key their weights by con
 def write_program_ranges(
     writer: Writer, program_id: int, program: Program, unread: set[str]
 ) -> None:
-    """Call it once its tensors and delegates are written. `unread` backends' blobs stay whole."""
+    """Write the ranges, after the tensors and delegates. `unread` backends' blobs stay whole."""
     tiling = _with_tables(program)
     for span in program.inline_data:
         tiling.claim(span, Depth.INLINE, "unreferenced")
@@ -42,7 +42,7 @@ def write_data_ranges(writer: Writer, data_file_id: int, file: DataFile) -> None
     for entry in file.entries:
         use = _key_use(entry.name)
         if entry.tensor and not use["sha256"]:
-            use |= _named(entry.name) | {"shape": shape_text(entry.tensor.shape)}
+            use |= _weight_columns(entry.name) | {"shape": shape_text(entry.tensor.shape)}
         kind = "constants" if "weight_name" in use else "named data"
         tiling.claim(entry.span, Depth.DATA, kind, use=use)
     _write(writer, tiling, data_file_id=data_file_id)
@@ -60,7 +60,7 @@ def _key_use(key: str) -> Columns:
     return {"role": "key", "data_key": key, "sha256": stated and stated.group()}
 
 
-def _named(name: str | None) -> Columns:
+def _weight_columns(name: str | None) -> Columns:
     return {"weight_name": name, "module": name.rpartition(".")[0]} if name else {}
 
 
@@ -75,7 +75,7 @@ def _claim_tensors(writer: Writer, tiling: Tiling, method_id: int, method: Metho
         if tensor.data is None and not tensor.is_external:
             continue
         use = {"role": "tensor", "method_id": method_id, "program_tensor_id": ids[index]}
-        use |= _named(tensor.qualified_name) | {"shape": shape_text(tensor.shape)}
+        use |= _weight_columns(tensor.qualified_name) | {"shape": shape_text(tensor.shape)}
         if tensor.data is None:
             writer.add(s.byte_use, **use, data_key=tensor.qualified_name)
         else:

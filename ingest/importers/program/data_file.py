@@ -1,4 +1,4 @@
-"""A .ptd, which holds a program's weights outside it, in either of its layouts."""
+"""Read a .ptd, which holds a program's external weights, in either of its layouts."""
 
 from __future__ import annotations
 
@@ -34,14 +34,14 @@ def read_data_file(span: Span) -> DataFile:
     entries = (
         [_old_tensor(table, segments, allowance) for table in root.tables(2)] if is_old else []
     )
-    entries += [_named(table, segments, allowance) for table in root.tables(4 if is_old else 2)]
+    entries += [_entry(table, segments, allowance) for table in root.tables(4 if is_old else 2)]
     for name, count in Counter(entry.name for entry in entries).items():
         if count > 1:
             raise FormatError(f"damaged: two entries are named {name!r}")
     return DataFile(entries, span, read_header(tables, b"FH01"), tables)
 
 
-def _named(table: Table, segments: list[Span], allowance: Allowance) -> DataEntry:
+def _entry(table: Table, segments: list[Span], allowance: Allowance) -> DataEntry:
     segment = pick(segments, table.integer(1, U32), "segment")
     layout = table.table(2)
     tensor = _tensor(layout, 0, segment, allowance) if layout else None
@@ -49,7 +49,7 @@ def _named(table: Table, segments: list[Span], allowance: Allowance) -> DataEntr
 
 
 def _old_tensor(table: Table, segments: list[Span], allowance: Allowance) -> DataEntry:
-    """Tensors share a segment, so only its shape says where one ends."""
+    """Read a tensor of the old layout, where tensors share a segment and only shapes give sizes."""
     segment = pick(segments, table.integer(4, U32), "segment")
     offset = table.integer(5, U64)
     rest = segment.part(offset, max(segment.size - offset, 0), "a tensor")
@@ -59,13 +59,13 @@ def _old_tensor(table: Table, segments: list[Span], allowance: Allowance) -> Dat
     return DataEntry(table.string(0), allowance.use(rest.part(0, tensor.data.size)), tensor)
 
 
-def _tensor(table: Table, slot: int, storage: Span, allowance: Allowance) -> Tensor | None:
-    """From the dtype, sizes and dim order that start at `slot`. None if the dtype is unknown."""
-    dtype = flatbuffer_dtype(table.integer(slot, I8))
-    shape = checked_shape(table.integers(slot + 1, I32))
+def _tensor(table: Table, field: int, storage: Span, allowance: Allowance) -> Tensor | None:
+    """Read a tensor from the three fields at `field`. Return None if its dtype is unknown."""
+    dtype = flatbuffer_dtype(table.integer(field, I8))
+    shape = checked_shape(table.integers(field + 1, I32))
     width = item_size(dtype)
     if width is None:
         return None
     storage = storage.part(0, math.prod(shape) * width, "a tensor")
-    tensor = strided_tensor(storage, dtype, shape, strides_of(shape, table.integers(slot + 2, U8)))
+    tensor = strided_tensor(storage, dtype, shape, strides_of(shape, table.integers(field + 2, U8)))
     return allowance.view(tensor, storage)

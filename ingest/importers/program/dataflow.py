@@ -1,4 +1,4 @@
-"""Which tensors a call reads and which it writes. A .pte gives only a flat list of arguments."""
+"""Infer which tensors a call reads and which it writes, from a .pte's flat list of arguments."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from etdb.ingest.records.program import Instruction, Method
 
 Indices = tuple[int, ...]
 #: Arena, offset, dtype and element count: all that a view has in common with its base.
-_Place = tuple[int, int | None, str, int]
+_Region = tuple[int, int | None, str, int]
 
 
 def kernel_dataflow(kernel: str, arguments: list[Indices]) -> tuple[Indices, Indices]:
-    """A kernel's reads and writes, given the tensors in each of its arguments."""
+    """Return a kernel's reads and writes, given the tensors in each of its arguments."""
     if not arguments:
         return (), ()
     name = kernel.partition(".")[0]
@@ -28,7 +28,7 @@ def kernel_dataflow(kernel: str, arguments: list[Indices]) -> tuple[Indices, Ind
 
 
 def settle_delegate_calls(method: Method, arguments: dict[int, Indices]) -> None:
-    """Moves each delegate call's outputs from its `reads`, which hold all its tensors, to `writes`.
+    """Move each delegate call's outputs from `reads`, which holds all its tensors, to `writes`.
 
     `arguments` has each call's values, by position. The exporter appends a call's outputs to the
     table of values as it emits the call, so they are the last arguments, consecutive, and used by
@@ -46,15 +46,14 @@ def settle_delegate_calls(method: Method, arguments: dict[int, Indices]) -> None
             while first and _is_output(values, first - 1, position, known, memory):
                 first -= 1
             instruction.writes = tuple(index for index in values[first:] if index in method.tensors)
-            instruction.reads = instruction.reads[
-                : len(instruction.reads) - len(instruction.writes)
-            ]
+            read_count = len(instruction.reads) - len(instruction.writes)
+            instruction.reads = instruction.reads[:read_count]
         known.update(instruction.reads, instruction.writes)
         memory.step(instruction)
 
 
 def _is_output(values: Indices, at: int, position: int, known: set[int], memory: _Memory) -> bool:
-    """Whether argument `at` is an output, given that the next one is."""
+    """Return whether argument `at` is an output, given that the next one is."""
     index = values[at]
     is_new = index + 1 == values[at + 1] and index not in known
     return is_new and not memory.is_view(index, position, is_first_argument=at == 0)
@@ -64,61 +63,63 @@ class _Memory:
     """Follows what planned memory holds as the instructions run."""
 
     def __init__(self, method: Method, arguments: dict[int, Indices]) -> None:
-        self._places: dict[int, _Place] = {
+        self._regions: dict[int, _Region] = {
             index: (tensor.arena, tensor.arena_offset, tensor.dtype, math.prod(tensor.shape))
             for index, tensor in method.tensors.items()
             if tensor.arena is not None and 0 not in tensor.shape
         }
-        #: For each place that holds something, whether that still waits for its first reader.
-        self._awaits_reader = dict.fromkeys(self._places_of(tuple(method.inputs)), True)
-        #: The (position, is a read) of each use of a place, in order.
-        self._uses: dict[_Place, deque[tuple[int, bool]]] = defaultdict(deque)
+        #: For each region that holds something, whether that still waits for its first reader.
+        self._awaits_reader = dict.fromkeys(self._regions_of(tuple(method.inputs)), True)
+        #: The (position, is a read) of each use of a region, in order.
+        self._uses: dict[_Region, deque[tuple[int, bool]]] = defaultdict(deque)
         last_use = {}
         returning = Instruction("return", reads=tuple(method.outputs))
         for position, instruction in enumerate([*method.instructions, returning]):
             written = instruction.writes or arguments.get(position, ())[-1:]
             is_read = dict.fromkeys(instruction.reads, True) | dict.fromkeys(written, False)
-            for index in filter(self._places.__contains__, is_read):
-                self._uses[self._places[index]].append((position, is_read[index]))
+            for index in filter(self._regions.__contains__, is_read):
+                self._uses[self._regions[index]].append((position, is_read[index]))
                 last_use[index] = position
 
-        #: For each tensor, the last use of any older tensor in its place.
+        #: For each tensor, the last use of any older tensor in its region.
         self._older_used_until = {}
-        latest: dict[_Place, int] = {}
-        for index, place in self._places.items():
-            self._older_used_until[index] = latest.get(place, -1)
-            latest[place] = max(latest.get(place, -1), last_use.get(index, -1))
+        latest: dict[_Region, int] = {}
+        for index, region in self._regions.items():
+            self._older_used_until[index] = latest.get(region, -1)
+            latest[region] = max(latest.get(region, -1), last_use.get(index, -1))
 
     def step(self, instruction: Instruction) -> None:
-        for place in self._places_of(instruction.reads):
-            self._awaits_reader[place] = False
-        for order, place in enumerate(self._places_of(instruction.writes)):
+        for region in self._regions_of(instruction.reads):
+            self._awaits_reader[region] = False
+        for order, region in enumerate(self._regions_of(instruction.writes)):
             # A kernel's later results, such as a pooling's indices, often go unread.
-            self._awaits_reader[place] = order == 0 or instruction.kind == "delegate"
+            self._awaits_reader[region] = order == 0 or instruction.kind == "delegate"
 
     def is_view(self, index: int, position: int, is_first_argument: bool) -> bool:
-        """Whether a tensor that nothing has written is a view, and not a delegate's output.
+        """Return whether a tensor that nothing has written is a view, and not a delegate's output.
 
         A static view has no instruction: it is a new tensor at its base's address. But an output
         may also be given the address of a tensor that is no longer needed.
         """
-        place = self._places.get(index)
-        if place is None:
+        region = self._regions.get(index)
+        if region is None:
             return False
         if self._older_used_until[index] >= position:
             return True
-        if place not in self._awaits_reader:
+        if region not in self._awaits_reader:
             return False
         # Delegates rarely lack inputs, and have no outputs that nothing reads.
         return (
-            self._awaits_reader[place] or is_first_argument or not self._read_next(place, position)
+            self._awaits_reader[region]
+            or is_first_argument
+            or not self._read_next(region, position)
         )
 
-    def _read_next(self, place: _Place, position: int) -> bool:
-        uses = self._uses[place]
+    def _read_next(self, region: _Region, position: int) -> bool:
+        uses = self._uses[region]
         while uses and uses[0][0] <= position:
             uses.popleft()
         return bool(uses) and uses[0][1]
 
-    def _places_of(self, indices: Indices) -> list[_Place]:
-        return [self._places[index] for index in indices if index in self._places]
+    def _regions_of(self, indices: Indices) -> list[_Region]:
+        return [self._regions[index] for index in indices if index in self._regions]

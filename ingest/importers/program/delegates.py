@@ -1,4 +1,4 @@
-"""Rows for a delegate: its compile specs, and what etdb can read of its blob."""
+"""Write a delegate: its compile specs, and what etdb can read of its blob."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _OVERUSED = "its blob is not read: the program calls its backend's blobs too oft
 
 
 def overused_backends(program: Program) -> set[str]:
-    """Those whose blobs would decode to far more than the program holds."""
+    """Return the backends whose blobs would decode to far more than the program holds."""
     totals: Counter[str] = Counter()
     for method in program.methods:
         for index, calls in Counter(step.delegate for step in method.instructions).items():
@@ -40,7 +40,7 @@ def write_delegate(
     writer: Writer, owners: dict[str, int], position: int, delegate: Delegate, is_read: bool
 ) -> int:
     backend, blob = backend_named(delegate.backend if is_read else None), delegate.blob
-    # A blob is the backend's business: one that etdb cannot read does not stop the load.
+    # A blob's format is up to its backend, so one that etdb cannot read does not stop the load.
     try:
         ops, graph = backend.read_ops(blob), backend.read_graph(blob)
         scratch_bytes, note = backend.scratch_bytes(blob), None if is_read else _OVERUSED

@@ -1,4 +1,4 @@
-"""ExecuTorch programs: .pte files of every release."""
+"""Read ExecuTorch programs: .pte files of every release."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from etdb.ingest.importers.program.dataflow import kernel_dataflow, settle_deleg
 from etdb.ingest.records.program import Delegate, Instruction, Method, Program, ProgramTensor
 from etdb.values.dtypes import Scalar, item_size
 
-#: What a compile spec is charged beside its text, and what is allowed for in a small program.
+#: The budget that a compile spec costs beyond its text, and the extra that any program gets.
 _SPEC_BYTES, _SPARE_SPEC_BYTES = 64, 1 << 20
 _HEADER = struct.Struct("<8x4sIQQ")  # Magic, length, flatbuffer size, segment base.
 _HEADER_LENGTH_WITH_TOTAL = 32
@@ -42,12 +42,12 @@ _EXTERNAL = 1
 
 
 def read_program(span: Span) -> Program:
-    """Reads the tables. Constants and blobs are located, and must lie in `span`, but not read."""
+    """Read the tables. Constants and blobs are located, and must lie in `span`, but not read."""
     if span.read(4, 4) != b"ET12":
         raise FormatError("cut short or not an ExecuTorch program: it lacks the identifier ET12")
     tables, segment_data = _split(span)
     root = root_table(tables)
-    storage = _Storage(root, segment_data)
+    storage = _ProgramData(root, segment_data)
     methods = [_read_method(plan, storage) for plan in root.tables(1)]
     if len({method.name for method in methods}) < len(methods):
         raise FormatError("damaged: two methods have the same name")
@@ -74,13 +74,13 @@ def _check_sharing(methods: list[Method], named: Iterable[Span], size: int) -> N
 
 
 def read_header(tables: Span, magic: bytes) -> Span:
-    """The root's offset, the identifier and, if `magic` follows them, the extended header."""
+    """Return the header: root offset, identifier and, if `magic` follows, the extended header."""
     length = int.from_bytes(tables.read(12, 4), "little") if tables.read(8, 4) == magic else 0
     return tables.part(0, min(8 + length, tables.size))
 
 
 def _split(span: Span) -> tuple[Span, Span]:
-    """The flatbuffer, and the bytes from which segment offsets count."""
+    """Return the flatbuffer, and the bytes from which segment offsets count."""
     if span.read(8, 4) != b"eh00":
         return span, span.part(0, 0)
     header = span.part(0, _HEADER.size, "the header").read()
@@ -95,8 +95,8 @@ def _split(span: Span) -> tuple[Span, Span]:
     return tables, span.part(base, span.size - base)
 
 
-class _Storage:
-    """The places where a program keeps bytes: segments, and vectors inside the flatbuffer."""
+class _ProgramData:
+    """Finds a program's data, in its segments or in vectors inside the flatbuffer."""
 
     def __init__(self, root: Table, segment_data: Span) -> None:
         self._inline_constants = [buffer.blob(0) for buffer in root.tables(2)]
@@ -111,8 +111,8 @@ class _Storage:
         return pick(self._segments, index, "segment")
 
     def blob(self, reference: Table) -> Span:
-        places = pick([self._inline_blobs, self._segments], reference.integer(0, I8), "location")
-        return pick(places, reference.integer(1, U32), "delegate blob")
+        spans = pick([self._inline_blobs, self._segments], reference.integer(0, I8), "location")
+        return pick(spans, reference.integer(1, U32), "delegate blob")
 
     def constant(self, index: int, size: int) -> Span:
         segment, offsets = self._constants
@@ -132,14 +132,14 @@ def read_segment(table: Table, segment_data: Span) -> Span:
 
 
 def _read_offsets(table: Table) -> tuple[int, tuple[int, ...]]:
-    """A segment's index, and where each tensor starts in it."""
+    """Return a segment's index, and where each tensor starts in it."""
     return table.integer(0, U32), table.integers(1, U64)
 
 
 class _Values:
     """A method's table of values."""
 
-    def __init__(self, plan: Table, storage: _Storage) -> None:
+    def __init__(self, plan: Table, storage: _ProgramData) -> None:
         self.tensors: dict[int, ProgramTensor] = {}
         self.scalar_types: dict[int, str] = {}
         self.scalars: dict[int, Scalar] = {}
@@ -182,7 +182,7 @@ class _Values:
         return indices
 
     def tensors_in(self, *indices: int) -> tuple[int, ...]:
-        """The tensors among some values, with lists flattened."""
+        """Return the tensors among some values, with lists flattened."""
         found: list[int] = []
         for index in self.checked(indices):
             if index in self.tensors:
@@ -193,7 +193,7 @@ class _Values:
         return tuple(found)
 
 
-def _read_tensor(table: Table, storage: _Storage) -> ProgramTensor:
+def _read_tensor(table: Table, storage: _ProgramData) -> ProgramTensor:
     dtype = flatbuffer_dtype(table.integer(0, I8))
     shape = checked_shape(table.integers(2, I32))
     tensor = ProgramTensor(dtype, shape, is_dynamic=table.integer(8, I8) != 0)
@@ -217,7 +217,7 @@ def _read_tensor(table: Table, storage: _Storage) -> ProgramTensor:
     return tensor
 
 
-def _read_method(plan: Table, storage: _Storage) -> Method:
+def _read_method(plan: Table, storage: _ProgramData) -> Method:
     values = _Values(plan, storage)
     method = Method(
         name=plan.string(0),
@@ -231,7 +231,7 @@ def _read_method(plan: Table, storage: _Storage) -> Method:
         scalars=values.scalars,
     )
     _check_arenas(method)
-    if containers := plan.table(1):  # Unused, but a cut file may lack nothing else.
+    if containers := plan.table(1):  # Unused, but read to detect a truncated file.
         containers.string(0)
         containers.string(1)
     _read_chains(plan, method, values)
@@ -248,7 +248,7 @@ def _check_arenas(method: Method) -> None:
             raise FormatError("damaged: a tensor is planned at an impossible address")
 
 
-def _read_delegate(table: Table, storage: _Storage) -> Delegate:
+def _read_delegate(table: Table, storage: _ProgramData) -> Delegate:
     blob = storage.blob(table.required(1, "a delegate's data"))
     specs = [(spec.string(0), spec.blob(1).read()) for spec in table.tables(2)]
     return Delegate(table.string(0), blob, specs)

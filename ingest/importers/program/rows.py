@@ -28,8 +28,8 @@ def write_program(
         owners = {"program_id": program_id, "method_id": method_id}
         tensor_ids = _write_tensors(writer, owners, method)
         _write_instructions(writer, owners, method, tensor_ids, unread)
-        write_signature(writer, owners, method)
-        write_plan(writer, owners, method, tensor_ids)
+        _write_signature(writer, owners, method)
+        _write_plan(writer, owners, method, tensor_ids)
     write_program_ranges(writer, program_id, program, unread)
 
 
@@ -66,9 +66,8 @@ def _write_instructions(
         if step.delegate is not None:
             # A row for each call: the file keeps one entry for partitions that compile alike.
             called = method.delegates[step.delegate]
-            delegate_id = write_delegate(
-                writer, owners, calls, called, called.backend not in unread
-            )
+            is_read = called.backend not in unread
+            delegate_id = write_delegate(writer, owners, calls, called, is_read)
             calls += 1
         instruction_id = writer.add(
             s.instruction,
@@ -89,7 +88,7 @@ def _write_instructions(
             )
 
 
-def write_signature(writer: Writer, owners: dict[str, int], method: Method) -> None:
+def _write_signature(writer: Writer, owners: dict[str, int], method: Method) -> None:
     for kind, indices in (("input", method.inputs), ("output", method.outputs)):
         for position, index in enumerate(indices):
             tensor = method.tensors.get(index)
@@ -104,7 +103,7 @@ def write_signature(writer: Writer, owners: dict[str, int], method: Method) -> N
             )
 
 
-def write_plan(
+def _write_plan(
     writer: Writer, owners: dict[str, int], method: Method, tensor_ids: dict[int, int]
 ) -> None:
     arena_ids: dict[int | None, int] = {
@@ -112,18 +111,18 @@ def write_plan(
         for number, size in enumerate(method.arena_sizes)
         if number or size  # Arena 0 is reserved, and empty.
     }
-    for index, life in lifetimes(method).items():
+    for index, lifetime in lifetimes(method).items():
         tensor = method.tensors[index]
         if tensor.arena in arena_ids:
             writer.add_keyed(
                 s.planned_tensor,
                 arena_id=arena_ids[tensor.arena],
                 program_tensor_id=tensor_ids[index],
-                kind=life.kind,
+                kind=lifetime.kind,
                 offset_bytes=tensor.arena_offset,
                 size_bytes=size_of(tensor),
-                first_instruction=life.first,
-                last_instruction=life.last,
+                first_instruction=lifetime.first,
+                last_instruction=lifetime.last,
             )
 
 

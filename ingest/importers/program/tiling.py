@@ -1,4 +1,4 @@
-"""Cutting a file into ranges that cover it exactly, from claims that nest, repeat or overlap."""
+"""Cut a file into ranges that cover it exactly, from claims that nest, repeat or overlap."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from msgspec import Struct, field
 from etdb.ingest.decoding.span import Span
 from etdb.store.writer import Columns
 
-_LARGEST_ALIGNMENT = 2 << 20
+_MAX_ALIGNMENT = 2 << 20
 
 
 class Depth(IntEnum):
-    """Where claims overlap, the deepest has the bytes."""
+    """A claim's priority. Where claims overlap, the deepest gets the bytes."""
 
     TABLES = 0
     INLINE = 1  # In the flatbuffer, but not one of its tables.
@@ -45,21 +45,21 @@ class Tiling:
         part: str | None = None,
         use: Columns | None = None,
     ) -> None:
-        """Claims on the same bytes become one, with the uses of all."""
+        """Claim a span. Claims on the same bytes become one, with the uses of all."""
         start = span.offset - self._file.offset
         claim = self._claims.setdefault((start, start + span.size, depth), Claim(kind, part))
         if use:
             claim.uses.append(use)
 
     def sha256(self, span: Span) -> str:
-        """Bytes that many tensors share are read once."""
-        place = span.offset, span.size
-        if place not in self._hashes:
-            self._hashes[place] = span.sha256
-        return self._hashes[place]
+        """Return a span's hash, reading bytes that many tensors share only once."""
+        key = span.offset, span.size
+        if key not in self._hashes:
+            self._hashes[key] = span.sha256
+        return self._hashes[key]
 
     def tiles(self) -> Iterator[tuple[int, int, Claim]]:
-        """Each range's offset, size and claim, in order."""
+        """Yield each range's offset, size and claim, in order."""
         waiting = sorted(self._claims, reverse=True)
         bounds = {0, self._file.size, *(bound for key in waiting for bound in key[:2])}
         active: list[tuple[int, int, int]] = []  # A heap, with the deepest and first on top.
@@ -76,7 +76,7 @@ class Tiling:
                 yield start, end - start, Claim(self._kind_of_gap(start, end))
 
     def _kind_of_gap(self, start: int, end: int) -> str:
-        """Padding is zeros, and no more of them than it takes to align what follows."""
-        alignment = min(end & -end, _LARGEST_ALIGNMENT)
+        """Classify a gap. Padding is zeros, and no more than it takes to align what follows."""
+        alignment = min(end & -end, _MAX_ALIGNMENT)
         is_padding = end - start < alignment and not any(self._file.read(start, end - start))
         return "padding" if is_padding else "unreferenced"

@@ -54,7 +54,7 @@ class TosaImporter(GraphImporter):
         for row in connection.execute(
             sa.select(s.stage).where(s.stage.c.artifact_id.in_(files))
         ).all():
-            stages[_signature(connection, row, _graph_ends(row.id))].append(row.id)
+            stages[_signature(connection, row, _graph_tensors(row.id))].append(row.id)
         is_vela_stream = s.delegate.c.scratch_bytes.is_not(None)
         query = (
             sa.select(s.delegate)
@@ -63,7 +63,7 @@ class TosaImporter(GraphImporter):
         )
         delegates: dict[Signature, list[int]] = defaultdict(list)
         for row in connection.execute(query).all():
-            delegates[_signature(connection, row, _call_ends(row.id))].append(row.id)
+            delegates[_signature(connection, row, _call_tensors(row.id))].append(row.id)
         for signature, ids in delegates.items():
             is_certain = len(ids) == len(stages[signature]) == 1
             for delegate_id in ids:
@@ -71,7 +71,7 @@ class TosaImporter(GraphImporter):
                 writer.update(s.delegate, delegate_id, tosa_stage_id=stage_id)
 
 
-def _graph_ends(stage_id: int) -> sa.Executable:
+def _graph_tensors(stage_id: int) -> sa.Executable:
     v = s.value.c
     return (
         sa.select(v.dtype, v.shape)
@@ -81,7 +81,7 @@ def _graph_ends(stage_id: int) -> sa.Executable:
     )
 
 
-def _call_ends(delegate_id: int) -> sa.Executable:
+def _call_tensors(delegate_id: int) -> sa.Executable:
     return (
         sa.select(s.program_tensor.c.dtype, s.program_tensor.c.shape)
         .select_from(s.instruction.join(s.instruction_tensor).join(s.program_tensor))
@@ -90,12 +90,12 @@ def _call_ends(delegate_id: int) -> sa.Executable:
     )
 
 
-def _signature(connection: sa.Connection, owner: Row, ends: sa.Executable) -> Signature:
-    """Sizes are sorted and ones left out, as some releases give TOSA its channels last."""
+def _signature(connection: sa.Connection, owner: Row, tensors: sa.Executable) -> Signature:
+    """Return the method and tensor types. Sizes are sorted, without ones: layouts differ."""
     return owner.method_id, *(
         (
             _TORCH_DTYPES.get(dtype, dtype or "").lower(),
             tuple(sorted(size for size in json.loads(shape or "[]") if size != 1)),
         )
-        for dtype, shape in connection.execute(ends)
+        for dtype, shape in connection.execute(tensors)
     )

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import sqlalchemy as sa
 
 from etdb.errors import InputError
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.base import Input, Matcher, RunImporter, Source
 from etdb.ingest.importers.options import LoadOptions
-from etdb.ingest.importers.vela.rows import add_origins, write_estimate
 from etdb.ingest.link.runs.vela_matching import could_be_of
-from etdb.ingest.records.vela import Estimate
+from etdb.ingest.records.vela import Estimate, Layer, Origin
 from etdb.notes import note, warn
+from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Columns, Writer
 from etdb.text.arguments import option
@@ -68,7 +71,22 @@ class VelaImporter(RunImporter[Any]):
         return f"an estimate of {counted(len(content.partitions), 'partition')}, {layers}"
 
     def write(self, writer: Writer, item: Input[Estimate], run_id: int, artifact_id: int) -> None:
-        write_estimate(writer, run_id, item.content)
+        """Write the partitions and layers. Events depend on the model, so linking writes those."""
+        for partition in item.content.partitions:
+            partition_id = writer.add(
+                s.vela_partition, run_id=run_id, name=partition.name, **partition.figures
+            )
+            for position, layer in enumerate(partition.layers):
+                writer.add(
+                    s.vela_layer,
+                    partition_id=partition_id,
+                    position=position,
+                    name=layer.name,
+                    source_op=layer.source_op,
+                    op=layer.op,
+                    **layer.figures,
+                    **_origin(layer),
+                )
 
     def update(self, writer: Writer, item: Input[Estimate], run_id: int, artifact_id: int) -> bool:
         layers = [layer for partition in item.content.partitions for layer in partition.layers]
@@ -82,3 +100,25 @@ class VelaImporter(RunImporter[Any]):
 
     def matcher(self, content: Estimate) -> Matcher:
         return lambda connection, model_id, _: could_be_of(connection, content, model_id)
+
+
+def add_origins(writer: Writer, run_id: int, layers: Sequence[Layer]) -> bool:
+    """Update the stored layers for which more of the origin is known. Return whether any were."""
+    query = sa.select(s.vela_layer).join(s.vela_partition)
+    query = query.where(s.vela_partition.c.run_id == run_id).order_by(s.vela_layer.c.id)
+    better = [
+        {"id": row.id, **_origin(layer)}
+        for row, layer in zip(writer.connection.execute(query).all(), layers, strict=True)
+        if _count_known(layer.origin)
+        > _count_known(Origin(*(getattr(row, key) for key in Origin._fields)))
+    ]
+    writer.update_many(s.vela_layer, better)
+    return bool(better)
+
+
+def _count_known(origin: Origin) -> int:
+    return sum(fact is not None for fact in origin)
+
+
+def _origin(layer: Layer) -> Columns:
+    return {**layer.origin._asdict(), "note": layer.note}

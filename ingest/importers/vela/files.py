@@ -36,7 +36,7 @@ _READERS = {
 
 
 class VelaFile(Struct, frozen=True, eq=False):
-    """One file, which means little without the others."""
+    """One of Vela's files, parsed."""
 
     name: str  # As the user wrote it.
     folder: str | None  # The name of the folder, if the user named that and not the file.
@@ -50,7 +50,7 @@ class VelaFile(Struct, frozen=True, eq=False):
 
     @property
     def network(self) -> str:
-        """Vela names its files after the .tosa file that it compiled."""
+        """The name of the .tosa file that was compiled, after which Vela names its files."""
         return _ROLE.sub("", self.path.stem)
 
 
@@ -65,10 +65,6 @@ def kind_of(span: Span) -> str | None:
     return csv_kind(head)
 
 
-def _is_named_like_one(path: Path) -> bool:
-    return path.name == JSON or (path.suffix in (".csv", ".xml") and bool(_ROLE.search(path.stem)))
-
-
 def read_file(name: str, folder: str | None, kind: str, span: Span) -> VelaFile:
     content = read_tosa(span) if kind == TOSA else _READERS[kind](span.read())
     return VelaFile(name, folder, kind, span, content)
@@ -79,16 +75,18 @@ def find_in_subfolders(folder: Path) -> list[VelaFile]:
     found, unread = [], []
     for path in sorted(folder.glob("[!.]*/[!.]*")):
         if path.suffix.lower() in _SUFFIXES and path.is_file():
-            with suppress(OSError):  # The user did not name it, and it may be anybody's.
+            with suppress(OSError):  # The user did not name it, so an unreadable file is no error.
                 span = Span.of_file(path)
                 if kind := kind_of(span):
                     found.append((str(path), kind, span))
-                elif _is_named_like_one(path):
+                elif path.name == JSON or (
+                    path.suffix in (".csv", ".xml") and _ROLE.search(path.stem)
+                ):
                     unread.append(path)
     files = []
     if any(kind in CSV_KINDS for _, kind, _ in found):
         for path in unread:
-            warn(f"skipped {path}: it is named like a file of Vela's, but is empty or damaged")
+            warn(f"skipped {path}: it is named like one of Vela's files, but is empty or damaged")
         for name, kind, span in found:
             with named(name):
                 files.append(read_file(name, folder.resolve().name, kind, span))
@@ -100,14 +98,14 @@ def gather(files: Sequence[VelaFile]) -> Estimate:
     graphs = [file for file in unique if file.kind == TOSA]
     descriptions = [file for file in unique if file.kind == JSON]
     partitions = []
-    for by_kind in _sets([file for file in unique if file.kind not in (TOSA, JSON)]):
+    for by_kind in _group_by_partition([file for file in unique if file.kind not in (TOSA, JSON)]):
         first = by_kind.get(SUMMARY) or by_kind[LAYERS]
         partition = first.content if SUMMARY in by_kind else Partition(first.network, {}, [])
         partition.layers = by_kind[LAYERS].content if LAYERS in by_kind else []
         if SUMMARY not in by_kind and not partition.layers:
             raise InputError(first.name, "it lists no layer")
         graph = _nearest(first, [g for g in graphs if g.path.stem == partition.name])
-        if graph is not None and not _holds(graph, partition):
+        if graph is not None and not _is_graph_of(graph, partition):
             note(f"{graph.name} is not the graph that {first.name} was compiled from")
             graph = None
         origins.trace_layers(
@@ -121,7 +119,7 @@ def gather(files: Sequence[VelaFile]) -> Estimate:
 
 
 def span_of(estimate: Estimate) -> Span:
-    """Bytes that stand for the estimate, however its files were saved and whatever went along."""
+    """Return bytes that identify the estimate, however it was saved and with whichever extras."""
     return Span.of_bytes("\n".join(map(_identity, estimate.partitions)).encode())
 
 
@@ -132,8 +130,8 @@ def _identity(partition: Partition) -> str:
     return json.dumps([exact, layers], sort_keys=True)
 
 
-def _sets(files: Sequence[VelaFile]) -> list[dict[str, VelaFile]]:
-    """Each partition's files by kind. They share a folder, and a name if it holds several sets."""
+def _group_by_partition(files: Sequence[VelaFile]) -> list[dict[str, VelaFile]]:
+    """Group the files by partition, then kind. A partition has its own folder, or else name."""
     folders: dict[Path, list[VelaFile]] = defaultdict(list)
     for file in files:
         folders[file.path.parent].append(file)
@@ -143,29 +141,29 @@ def _sets(files: Sequence[VelaFile]) -> list[dict[str, VelaFile]]:
         is_one_set &= len({p.network for p in own if _ROLE.search(p.path.stem)}) < 2
         for file in own:
             by_kind = sets[folder, "" if is_one_set else file.network]
-            if (rival := by_kind.setdefault(file.kind, file)) is not file:
-                cause = f"{rival.name} is that partition's {file.kind} file too; name only one"
+            if (other := by_kind.setdefault(file.kind, file)) is not file:
+                cause = f"{other.name} is that partition's {file.kind} file too; name only one"
                 raise InputError(file.name, cause)
     return [by_kind for by_kind in sets.values() if by_kind.keys() & CSV_KINDS]
 
 
 def _nearest(file: VelaFile, others: Sequence[VelaFile]) -> VelaFile | None:
-    """The one that shares most folders with `file`, if one does."""
+    """Return the file that shares most parent folders with `file`, or None if that is a tie."""
     shared = [len({*file.path.parents} & {*other.path.parents}) for other in others]
     nearest = [other for other, count in zip(others, shared, strict=True) if count == max(shared)]
     return nearest[0] if len({other.span.sha256 for other in nearest}) == 1 else None
 
 
-def _holds(graph: VelaFile, partition: Partition) -> bool:
-    """Vela names most layers after the graph's tensors, and the rest in ways of its own."""
+def _is_graph_of(graph: VelaFile, partition: Partition) -> bool:
+    """Return whether any layer is named after a tensor of the graph, as Vela names most."""
     tensors = {tensor.name for op in graph.content.operators for tensor in op.outputs}
     return not partition.layers or any(layer.name in tensors for layer in partition.layers)
 
 
 def _description(
     graph: VelaFile, graphs: Sequence[VelaFile], descriptions: Sequence[VelaFile]
-) -> Sequence[origins.Described]:
-    """The debug.json beside the graph, unless it could as well be another partition's."""
+) -> Sequence[origins.JsonOperator]:
+    """Return the debug.json beside the graph, unless it fits another partition's too."""
     for description in descriptions:
         beside = [other for other in graphs if other.path.parent == description.path.parent]
         fitting = [g for g in beside if origins.describes(description.content, g.content)]

@@ -1,4 +1,4 @@
-"""Vela's per-layer and summary CSV files, as it writes them or as a spreadsheet saves them."""
+"""Read Vela's per-layer and summary CSV files, as it writes them or as a spreadsheet saves them."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ _SUMMARY_NUMBERS = {
     **{f"{area}_traffic_bytes": f"{area}_total_bytes" for area in _AREAS},
     **{f"{area}_gib_per_s": f"{area}_bandwidth" for area in _AREAS},
 }
-#: Vela's older, Python compiler heads two columns otherwise.
+#: Vela's older, Python compiler has other headings for two columns.
 _RENAMED = {
     "tfliteoperator": "originaloperator",
     "tosaoperator": "originaloperator",
@@ -59,7 +59,7 @@ _SIGNATURES = {
 }
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
-_LARGEST = 2**53  # Beyond this, sums of ticks are no longer exact.
+_MAX_FIGURE = 2**53  # Beyond this, sums of ticks are no longer exact.
 _NUMBERS = {
     mark: re.compile(
         rf"\+?(\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{2,3}})*[{group} '\u2019]\d{{3}})"
@@ -73,7 +73,7 @@ _Row = tuple[int, dict[str, str]]  # Its line, and its cells by heading.
 
 
 def csv_kind(head: str) -> str | None:
-    """LAYERS or SUMMARY, if the text starts like one of them."""
+    """Return LAYERS or SUMMARY if the text starts like one of them, or else None."""
     found = _find_header(head.split("\n"))
     return found[0] if found else None
 
@@ -88,12 +88,12 @@ def read_layers(data: bytes) -> list[Layer]:
 def read_summary(data: bytes) -> Partition:
     rows = _read(data, _SUMMARY_TEXTS, _SUMMARY_NUMBERS)
     if len(rows) != 1:
-        raise FormatError(f"a summary of Vela's has one row of figures, and this has {len(rows)}")
+        raise FormatError(f"a Vela summary has one row of figures, and this has {len(rows)}")
     [(texts, figures)] = rows
     return Partition(texts.pop("name"), {**texts, **figures}, [])
 
 
-def _spaced(cell: str) -> str:
+def _normalise_spaces(cell: str) -> str:
     """Normalise spaces: spreadsheets write no-break ones, and in a Windows code page."""
     return " ".join(cell.replace(UNREADABLE, " ").split())
 
@@ -104,7 +104,7 @@ def _key(heading: str) -> str:
 
 
 def _find_header(lines: Sequence[str]) -> tuple[str, int, str] | None:
-    """The kind of file, the index of its header line, and its delimiter."""
+    """Return the kind of file, the index of its header line, and its delimiter."""
     for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
         for delimiter in _DELIMITERS:
             headings = {_key(cell) for cell in line.split(delimiter)}
@@ -123,7 +123,7 @@ def _rows(data: bytes, needed: Sequence[str]) -> list[_Row]:
     text = io.StringIO("\n".join(lines[start:]))
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     try:
-        table = [(start + reader.line_num, [*map(_spaced, row)]) for row in reader]
+        table = [(start + reader.line_num, [*map(_normalise_spaces, row)]) for row in reader]
     except csv.Error as error:
         raise FormatError(f"line {start + reader.line_num}: {error}") from error
     headings = [_key(cell) for cell in table[0][1]]
@@ -168,7 +168,7 @@ def _number(cell: str, mark: str) -> Decimal | None:
 
 
 def _decimal_marks(rows: Sequence[_Row]) -> list[str]:
-    """The mark that the file's unambiguous numbers use; or both, if they do not settle it."""
+    """Return the decimal mark of the file's unambiguous numbers, or both if that is unclear."""
     shown: set[str] = set()
     for _, cells in rows:
         for cell in cells.values():
@@ -185,6 +185,6 @@ def _figure(column: str, cell: str, marks: Sequence[str], where: str) -> int | f
         readings = {number for number in readings if number == int(number)} or readings
     if len(readings) > 1:
         raise FormatError(f"{where} is {cell!r}, which is ambiguous; save it without separators")
-    if not readings or max(readings) >= _LARGEST:
+    if not readings or max(readings) >= _MAX_FIGURE:
         raise FormatError(f"{where} is {cell!r}, which is not a number that Vela writes")
     return float(readings.pop()) if is_rate else round(readings.pop())
