@@ -1,4 +1,4 @@
-"""Copying rows with all that they own, under new ids. Only the foreign keys are consulted."""
+"""Copy rows, and all that they own, under new ids. Only the foreign keys are consulted."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from etdb.store.writer import Writer, batches
 #: How many rows without an id are held at once. Samples are nearly all of them.
 _ROWS_AT_ONCE = 20_000
 
-#: Our id for a row of theirs that is not being copied, if we have such a row.
+#: Returns our id for a row of theirs that is not being copied, if we have such a row.
 Lookup = Callable[[sa.Table, int], int | None]
 
 
 @dataclass
-class _Block:
-    """The ids of the rows that are copied from one table. They keep their order."""
+class _IdMap:
+    """The old and new ids of the rows copied from one table, both in ascending order."""
 
     old: Sequence[int]
     new: range
@@ -40,48 +40,48 @@ class _Block:
 
 
 class Copy:
-    """A link to a row that we lack becomes null, and a row whose owner we lack is left out."""
+    """Copies rows. If we lack a row's owner it is skipped; any other lost reference is null."""
 
     def __init__(self, source: sa.Connection, writer: Writer, lookup: Lookup) -> None:
         self._source = source
         self._writer = writer
         self._lookup = lookup
-        self._blocks: dict[sa.Table, _Block] = {}
+        self._id_maps: dict[sa.Table, _IdMap] = {}
 
-    def take(self, roots: Selection, but: Collection[sa.Table] = ()) -> None:
-        """Copy the `roots`, and what they own in all tables `but` some. Call it once."""
+    def run(self, roots: Selection, skip: Collection[sa.Table] = ()) -> None:
+        """Copy the `roots` and what they own, except in the `skip` tables. Call it only once."""
         for table in ordered_tables():
-            if table in but:
+            if table in skip:
                 continue
             conditions = chain([roots[table]] if table in roots else [], self._owned(table))
             if "id" in table.c:
-                self._take_with_ids(table, conditions)
+                self._copy_with_ids(table, conditions)
             else:
                 for condition in conditions:
-                    self._take_keyed(table, condition)
+                    self._copy_keyed(table, condition)
 
     def new_id(self, table: sa.Table, old_id: int) -> int | None:
-        block = self._blocks.get(table)
-        return (block and block.get(old_id)) or self._lookup(table, old_id)
+        id_map = self._id_maps.get(table)
+        return (id_map and id_map.get(old_id)) or self._lookup(table, old_id)
 
     def _owned(self, table: sa.Table) -> Iterator[sa.ColumnElement[bool]]:
         for column in owners(table):
-            if block := self._blocks.get(targets(table)[column.name]):
-                yield from (column.in_(list(batch)) for batch in batches(block.old))
+            if id_map := self._id_maps.get(targets(table)[column.name]):
+                yield from (column.in_(list(batch)) for batch in batches(id_map.old))
 
-    def _take_with_ids(self, table: sa.Table, conditions: Iterator[sa.ColumnElement[bool]]) -> None:
+    def _copy_with_ids(self, table: sa.Table, conditions: Iterator[sa.ColumnElement[bool]]) -> None:
         found = array("q")
         for condition in conditions:
             found.extend(self._source.scalars(sa.select(table.c.id).where(condition)))
         if not found:
             return
         old = array("q", np.unique(found).tobytes())
-        self._blocks[table] = _Block(old, self._writer.new_ids(table, len(old)))
+        self._id_maps[table] = _IdMap(old, self._writer.new_ids(table, len(old)))
         for batch in batches(old):
             query = sa.select(table).where(table.c.id.in_(list(batch))).order_by(table.c.id)
             self._write(table, self._source.execute(query).all())
 
-    def _take_keyed(self, table: sa.Table, condition: sa.ColumnElement[bool]) -> None:
+    def _copy_keyed(self, table: sa.Table, condition: sa.ColumnElement[bool]) -> None:
         query = sa.select(table).where(condition).order_by(*table.primary_key)
         is_matrix = all(isinstance(c.type, sa.Integer) and not c.nullable for c in table.c)
         write = self._write_matrix if is_matrix else self._write
@@ -101,14 +101,14 @@ class Copy:
             lacking = {old_id for old_id, new_id in ids.items() if new_id is None}
             if lacking and is_owner(table.c[name]):
                 is_kept = [kept and i not in lacking for kept, i in zip(is_kept, old, strict=True)]
-        if block := self._blocks.get(table):
-            block.left_out.update(compress(columns["id"], (not kept for kept in is_kept)))
-            columns["id"] = [block.get(old_id) for old_id in columns["id"]]
+        if id_map := self._id_maps.get(table):
+            id_map.left_out.update(compress(columns["id"], (not kept for kept in is_kept)))
+            columns["id"] = [id_map.get(old_id) for old_id in columns["id"]]
         kept = {name: list(compress(cells, is_kept)) for name, cells in columns.items()}
         self._writer.add_columns(table, **kept)
 
     def _write_matrix(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Rows that were read in the order of their key are still in it under their new ids."""
+        """Write integer-only rows in bulk. The new ids keep them in the order of their key."""
         matrix = np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(rows), -1)
         for name, target in targets(table).items():
             index = table.c.keys().index(name)

@@ -1,68 +1,148 @@
-"""Merging a model's runs, each of which is known by its hash."""
+"""Merge a model's runs. A run that both databases hold, going by its hash, gains what it lacks."""
 
 from __future__ import annotations
 
 from functools import cache, partial
 
+import sqlalchemy as sa
+
+from etdb.ingest.importers.etdump.rows import has_logged
+from etdb.ingest.importers.vela import add_origins
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
 from etdb.ingest.naming import free_name
+from etdb.ingest.records.vela import Layer, Origin
 from etdb.merge.copying import Copy, Lookup
-from etdb.merge.counterparts import Counterparts
-from etdb.merge.known_runs import complete_run
-from etdb.merge.outcomes import ADDED, THERE, UPDATED, ClashError, Outcome
-from etdb.merge.references import owned_by
-from etdb.merge.sides import Sides
+from etdb.merge.pair import ADDED, PRESENT, UPDATED, ModelPair, OtherBuildError, Outcome
+from etdb.merge.references import Counterparts, owned_by
 from etdb.merge.structure import stored_parts
-from etdb.merge.tags import merge_tags, settle_inherited_tags
+from etdb.merge.tags import keep_inherited_tags, merge_tags
+from etdb.notes import warn
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.writer import Columns
 
 
-def merge_runs(sides: Sides) -> list[Outcome]:
-    """Call it once the structure is merged."""
-    writer, model = sides.writer, sides.ours
-    ours = {run.sha256: run for run in sides.our_rows(s.run.c.model_id, model.id)}
+def merge_runs(pair: ModelPair) -> list[Outcome]:
+    """Add or complete each of their runs. Call it after `merge_structure`."""
+    writer, model = pair.writer, pair.ours
+    ours = {run.sha256: run for run in pair.our_rows(s.run.c.model_id, model.id)}
     taken = {run.name for run in ours.values()}
-    # If both sides have the same files, their links are the ones that we would derive.
-    is_alike = stored_parts(sides.source, sides.theirs.id) == stored_parts(
-        writer.connection, model.id
-    )
-    in_structure = Counterparts(sides.source, writer, sides.ids())
+    # If both databases have the same files, their links are the ones that we would derive.
+    their_parts = stored_parts(pair.source, pair.theirs.id)
+    has_same_files = their_parts == stored_parts(writer.connection, model.id)
+    in_structure = Counterparts(pair.source, writer, pair.ids())
     facts = cache(partial(read_facts, writer.connection, model.id))
     outcomes = []
-    for theirs in names.runs_of(sides.source, sides.theirs.id):
+    for theirs in names.runs_of(pair.source, pair.theirs.id):
         if run := ours.get(theirs.sha256):
-            needs_linking = complete_run(sides, theirs, run)
-            is_tagged = merge_tags(sides, theirs.id, run.id, f"{model.name}@{run.name}")
-            outcome = UPDATED if needs_linking or is_tagged else THERE
+            needs_linking = _complete_run(pair, theirs, run)
+            is_tagged = merge_tags(pair, theirs.id, run.id, f"{model.name}@{run.name}")
+            outcome = UPDATED if needs_linking or is_tagged else PRESENT
         else:
-            run = _add_run(sides, theirs, taken, in_structure)
-            settle_inherited_tags(sides, run)
+            run = _add_run(pair, theirs, taken, in_structure)
+            keep_inherited_tags(pair, run)
             taken.add(run.name)
-            needs_linking, outcome = not is_alike, ADDED
+            needs_linking, outcome = not has_same_files, ADDED
         if needs_linking:
-            [run] = sides.our_rows(s.run.c.id, run.id)
-            if misfit := link_any_run(writer, run, facts()):
-                raise ClashError(f"its run {theirs.name} does not fit that one: {misfit}")
+            [run] = pair.our_rows(s.run.c.id, run.id)
+            if cause := link_any_run(writer, run, facts()):
+                raise OtherBuildError(f"its run {theirs.name} does not fit that one: {cause}")
         outcomes.append(Outcome(model.name, "run", run.name, outcome))
     return outcomes
 
 
-def _add_run(sides: Sides, theirs: Row, taken: set[str], in_structure: Lookup) -> Row:
+def _add_run(pair: ModelPair, theirs: Row, taken: set[str], in_structure: Lookup) -> Row:
     name = free_name(theirs.name, taken, theirs.sha256)
     if name != theirs.name:
-        said = f"{sides.source_name}: {sides.theirs.name}@{theirs.name}"
-        said += f" is stored as {sides.ours.name}@{name}, as its name was taken"
-        sides.remarks.add("runs were renamed, which `etdb list` shows", said)
-    run_id = sides.writer.add(s.run, **theirs._asdict() | {"model_id": sides.ours.id, "name": name})
+        message = f"{pair.source_name}: {pair.theirs.name}@{theirs.name}"
+        message += f" is stored as {pair.ours.name}@{name}, as its name was taken"
+        pair.notes.add("runs were renamed, which `etdb list` shows", message)
+    run_id = pair.writer.add(s.run, **theirs._asdict() | {"model_id": pair.ours.id, "name": name})
     copy = Copy(
-        sides.source,
-        sides.writer,
+        pair.source,
+        pair.writer,
         lambda table, id_: run_id if table is s.run else in_structure(table, id_),
     )
     # A comparison waits until both of its runs are there.
-    copy.take(owned_by(s.run, theirs.id, but=()), but=[s.comparison])
-    [run] = sides.our_rows(s.run.c.id, run_id)
+    copy.run(owned_by(s.run, theirs.id), skip=[s.comparison])
+    [run] = pair.our_rows(s.run.c.id, run_id)
     return run
+
+
+def _complete_run(pair: ModelPair, theirs: Row, ours: Row) -> bool:
+    """Copy run details found only in the source database. Return whether any were copied."""
+    steps = (_copy_units, _copy_stated_methods, _copy_logged_values, _copy_layer_origins)
+    copied = [step(pair, theirs, ours) for step in steps]
+    return any(copied)
+
+
+def _copy_units(pair: ModelPair, theirs: Row, ours: Row) -> bool:
+    units: Columns = {}
+    # Both assume nanoseconds by default, so any other assumption comes from a console log.
+    if ours.time_unit_is_assumed and (not theirs.time_unit_is_assumed or theirs.time_unit != "ns"):
+        units = {"time_unit": theirs.time_unit, "time_unit_is_assumed": theirs.time_unit_is_assumed}
+    elif not theirs.time_unit_is_assumed and theirs.time_unit != ours.time_unit:
+        _warn_differs(pair, ours, "time unit", ours.time_unit, theirs.time_unit)
+        return False  # Their clock rate goes with their unit.
+    if ours.clock_hz is None:
+        units["clock_hz"] = theirs.clock_hz
+    elif theirs.clock_hz not in (None, ours.clock_hz):
+        _warn_differs(pair, ours, "clock rate", f"{ours.clock_hz} Hz", f"{theirs.clock_hz} Hz")
+    changes = {name: value for name, value in units.items() if getattr(ours, name) != value}
+    if changes:
+        pair.writer.update(s.run, ours.id, **changes)
+    return bool(changes)
+
+
+def _copy_stated_methods(pair: ModelPair, theirs: Row, ours: Row) -> bool:
+    stated = {
+        pattern.position: pattern.stated_method
+        for pattern in pair.their_rows(s.pattern.c.run_id, theirs.id)
+        if pattern.stated_method
+    }
+    changes = []
+    for pattern in pair.our_rows(s.pattern.c.run_id, ours.id) if stated else ():
+        name = stated.get(pattern.position, pattern.stated_method)
+        if name != pattern.stated_method and pattern.stated_method is None:
+            changes.append({"id": pattern.id, "stated_method": name})
+        elif name != pattern.stated_method:
+            _warn_differs(pair, ours, "method", pattern.stated_method, name)
+    pair.writer.update_many(s.pattern, changes)
+    return bool(changes)
+
+
+def _warn_differs(pair: ModelPair, run: Row, what: str, ours: str, theirs: str) -> None:
+    name = f"{pair.ours.name}@{run.name}"
+    warn(f"{name} keeps the {what} {ours}; in {pair.source_name} it is {theirs}")
+
+
+def _copy_logged_values(pair: ModelPair, theirs: Row, ours: Row) -> bool:
+    [their_file] = pair.their_rows(s.artifact.c.run_id, theirs.id)
+    [our_file] = pair.our_rows(s.artifact.c.run_id, ours.id)
+    if has_logged(pair.writer.connection, our_file.id):
+        return False
+    if not has_logged(pair.source, their_file.id):
+        return False
+    ids = pair.ids() | {s.run: {theirs.id: ours.id}, s.artifact: {their_file.id: our_file.id}}
+    logged = (s.tensor.c.artifact_id == their_file.id) & (s.tensor.c.kind == "logged")
+    lookup = Counterparts(pair.source, pair.writer, ids)
+    Copy(pair.source, pair.writer, lookup).run({s.tensor: logged})
+    return True
+
+
+def _copy_layer_origins(pair: ModelPair, theirs: Row, ours: Row) -> bool:
+    """Copy the origins of an estimate's layers, which only Vela's debug files give."""
+    if not ours.is_estimated:
+        return False
+    query = sa.select(s.vela_layer).join(s.vela_partition)
+    query = query.where(s.vela_partition.c.run_id == theirs.id).order_by(s.vela_layer.c.id)
+    layers = [_as_layer(row) for row in pair.source.execute(query)]
+    return add_origins(pair.writer, ours.id, layers)
+
+
+def _as_layer(row: Row) -> Layer:
+    """Return a row as a `Layer`, without the figures, which both databases have."""
+    origin = Origin(*(getattr(row, name) for name in Origin._fields))
+    return Layer(row.name, row.source_op, row.op, {}, origin, row.note)

@@ -1,4 +1,4 @@
-"""Rows that belong to no model and are known by their hash, such as blobs and source lines."""
+"""Copy the rows that models share and that a hash identifies, such as blobs and stack traces."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.merge.sides import rows_with
+from etdb.merge.pair import rows_with
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.schema.columns import ordered_tables
@@ -22,7 +22,7 @@ _IS_OUTSIDE = s.blob.c.content.is_(None) & ~s.blob.c.is_in_pieces
 def shared_ids(
     source: sa.Connection, writer: Writer, table: sa.Table, old_ids: Sequence[int]
 ) -> dict[int, int]:
-    """Our ids for their rows. Those that we lack are copied."""
+    """Return our id for each of their ids, copying the rows that we lack."""
     ids: dict[int, int] = {}
     size = table.c.get("size_bytes", sa.literal(0)).label("size_bytes")
     for batch in batches(old_ids):
@@ -49,7 +49,7 @@ def _small_groups(rows: Sequence[Row]) -> Iterator[list[int]]:
 
 
 def _copy(source: sa.Connection, writer: Writer, table: sa.Table, ids: list[int]) -> dict[str, int]:
-    """The new ids, by hash."""
+    """Copy rows, and return their new ids by hash."""
     added = {}
     query = sa.select(table).where(table.c.id.in_(ids)).order_by(table.c.id)
     for row in source.execute(query).all():
@@ -69,7 +69,7 @@ def _copy_pieces(source: sa.Connection, writer: Writer, their_blob: int, our_blo
 
 
 def fill_in_blobs(source: sa.Connection, writer: Writer) -> int:
-    """Stored content beats a path to it, and a path beats nothing. Returns how many changed."""
+    """Give our blobs the content, or else the path, that only they have. Return how many."""
     count = 0
     query = sa.select(s.blob).where(_IS_OUTSIDE).order_by(s.blob.c.id)
     for batch in batches(writer.connection.execute(query).all()):

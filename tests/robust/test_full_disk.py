@@ -62,7 +62,7 @@ def test_a_write_changes_nothing(write, filled, path, tmp_path, long_migration):
         status, out, err = Forked(command, path, *rest, prepare=limit).end()
         assert (status, out) == (2, ""), err
         last = err.splitlines()[-1]
-        is_of_the_copy = write == "merge" and "TMPDIR names another folder" in last
+        is_of_the_copy = write == "merge" and "Set TMPDIR to use another folder" in last
         assert is_of_the_copy or (last.startswith(f"error: {path}: ") and "full" in last)
         if limit in limits:
             assert list(tmp_path.glob("*-journal")) == []

@@ -1,4 +1,4 @@
-"""The databases that are merged from, which are never written, and their models' new names."""
+"""Open the source databases of a merge, which are never written, and rename their models."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from etdb.text.arguments import option
 from etdb.text.paths import redact
 
 
-class Other:
+class SourceDatabase:
     def __init__(self, store: Store, name: str) -> None:
         self._store = store
         self.name = name
@@ -31,25 +31,27 @@ class Other:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """Two databases are in use at once, and an error must name the one that it is about."""
-        with closing(ExitStack()) as stack:  # Unlike `with`, this shows the store no exception.
+        """Yield a connection whose errors name this database, since two are in use at once."""
+        with closing(ExitStack()) as stack:  # Unlike `with`, this hides exceptions from the store.
             connection = stack.enter_context(self._store.reading(upgrade=False))
-            sa.event.listen(connection.engine, "handle_error", self._blame)
-            stack.callback(sa.event.remove, connection.engine, "handle_error", self._blame)
+            sa.event.listen(connection.engine, "handle_error", self._on_error)
+            stack.callback(sa.event.remove, connection.engine, "handle_error", self._on_error)
             yield connection
 
-    def _blame(self, context: sa.engine.ExceptionContext) -> None:
+    def _on_error(self, context: sa.engine.ExceptionContext) -> None:
         if isinstance(context.sqlalchemy_exception, sa.exc.DBAPIError):
             cause = str(context.original_exception).partition("\n")[0]
             raise DatabaseError(f"{self.name}: cannot be read: {cause}")
 
 
 @contextmanager
-def opened(location: str | os.PathLike[str], progress: Callable[[str], None]) -> Iterator[Other]:
-    """A server is read in place, and a file from a copy that is taken before any lock is held.
+def open_source(
+    location: str | os.PathLike[str], progress: Callable[[str], None]
+) -> Iterator[SourceDatabase]:
+    """Open a source: a server directly, and a file as a copy made before any lock is taken.
 
-    A file's readers hold up its writers. Read in place, it would make a merge into itself wait
-    for ever, and likewise two merges in opposite directions. The copy can also be upgraded.
+    A file's readers block its writers, so without the copy a merge into itself would deadlock,
+    as would two merges in opposite directions. The copy can also be upgraded.
     """
     where = os.fsdecode(location)
     name, backend = redact(where), dialects.open_location(where)
@@ -65,7 +67,7 @@ def opened(location: str | os.PathLike[str], progress: Callable[[str], None]) ->
                 raise DatabaseError(f"{name}: in its temporary copy, {error}") from error
         else:
             store = stack.enter_context(closing(Store(where)))
-        yield Other(store, name)
+        yield SourceDatabase(store, name)
 
 
 def _copy_file(file: SqliteFile, copy: Path) -> None:
@@ -80,36 +82,36 @@ def _copy_file(file: SqliteFile, copy: Path) -> None:
         except sqlite3.Error as error:
             raise DatabaseError(
                 f"{file.name}: cannot be copied to {copy.parent.parent}: {error}. "
-                "TMPDIR names another folder"
+                "Set TMPDIR to use another folder"
             ) from error
 
 
 class Renaming:
-    """The names under which models merge. `OLD` is in any database, `OLD@OTHER` in that one."""
+    """The models' new names. `OLD` applies to every source, and `OLD@OTHER` to that one only."""
 
-    def __init__(self, rename: Mapping[str, str], others: Sequence[Other]) -> None:
+    def __init__(self, rename: Mapping[str, str], others: Sequence[SourceDatabase]) -> None:
         self._others = others
         self._new: dict[tuple[str, str | None], str] = {}
         for old, new in rename.items():
-            LoadOptions(model=new)  # Refuses a name that a load would.
+            LoadOptions(model=new)  # Validates the name as a load does.
             model, is_narrowed, location = old.partition("@")
             where = redact(location) if is_narrowed else None
             self._require(model, where)
             self._new[model, where] = new
 
     def _require(self, model: str, where: str | None) -> None:
-        meant = [other for other in self._others if where in (None, other.name)]
-        models = sorted({name for other in meant for name in other.model_names})
-        if not meant:
+        selected = [other for other in self._others if where in (None, other.name)]
+        models = sorted({name for other in selected for name in other.model_names})
+        if not selected:
             error = unknown("database to merge", where or "", [o.name for o in self._others])
             raise UsageError(f"{option('rename')}: {error}")
         if model not in models:
             raise UsageError(f"{option('rename')}: {unknown('model to merge', model, models)}")
 
-    def new_name(self, other: Other, model: str) -> str:
+    def new_name(self, other: SourceDatabase, model: str) -> str:
         return self._new.get((model, other.name)) or self._new.get((model, None), model)
 
-    def spelling(self, database: str, model: str) -> str:
-        """The OLD that means this database's model and no other's."""
-        is_alone = sum(model in other.model_names for other in self._others) == 1
-        return model if is_alone else f"{model}@{database}"
+    def key_for(self, database: str, model: str) -> str:
+        """Return the `OLD` that selects this database's model and no other's."""
+        is_unique = sum(model in other.model_names for other in self._others) == 1
+        return model if is_unique else f"{model}@{database}"
