@@ -183,7 +183,7 @@ def test_a_cut_file_is_refused_by_name(db, rank, file):
 
 def test_parents_in_a_circle_are_refused(db, rank):
     edit(rank / "construct.json", lambda parents: parents.update({EMBED: EMBED}))
-    with pytest.raises(etdb.InputError, match=r"construct\.json.*circle"):
+    with pytest.raises(etdb.InputError, match=r"construct\.json.*cycle"):
         db.load(rank)
 
 
