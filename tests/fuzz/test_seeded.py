@@ -22,13 +22,13 @@ def test_every_kind_of_file_has_a_target():
     assert {*importers(), *vela_files._READERS} - not_files <= kinds
 
 
+@pytest.mark.parametrize("seed", [None, 0, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("name", TARGETS)
 @pytest.mark.slow
-def test_a_mutated_file_loads_or_is_refused(fuzzer, tmp_path, name):
-    outcome, _ = fuzzer.call(run_case, name, None, tmp_path / "sound")
-    assert outcome == LOADED, "if the sound file is refused, its mutants show nothing"
-    for seed in range(2):
-        fuzzer.call(run_case, name, seed, tmp_path / str(seed))
+def test_a_mutated_file_loads_or_is_refused(fuzzer, tmp_path, name, seed):
+    outcome, _ = fuzzer.call(run_case, name, seed, tmp_path / "case")
+    if seed is None:  # The file is not mutated.
+        assert outcome == LOADED, "if the sound file is refused, its mutants show nothing"
 
 
 def test_the_worker_reports_an_exception_and_a_breach_of_each_cap():

@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import pytest
 
-#: How many of a file's test functions are in the sample.
-SAMPLE_SIZE = 3
+#: How many of a file's test functions `make test-quick` takes, and how many sampled ones stay.
+QUICK_PER_FILE, SAMPLED_PER_FILE = 2, 3
 _NEVER_QUICK = ("slow", "exhaustive", "chromium", "postgresql")
 
 
@@ -19,22 +19,23 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)  # `-m` must see the marks that this adds.
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
-        quick = sample(item for item in items if not _is_marked(item, *_NEVER_QUICK))
+        quick = _sample(items, QUICK_PER_FILE, passing_over=_NEVER_QUICK)
         config.hook.pytest_deselected(items=[item for item in items if item not in quick])
         items[:] = [item for item in items if item in quick]
         return
     sampled = [item for item in items if _is_marked(item, "sampled")]
-    kept = sample(item for item in sampled if not _is_marked(item, "slow", "exhaustive"))
+    kept = _sample(sampled, SAMPLED_PER_FILE, passing_over=("slow", "exhaustive"))
     for item in set(sampled) - kept:
         item.add_marker(pytest.mark.exhaustive)
 
 
-def sample(items):
-    """The first case of each of the first `SAMPLE_SIZE` test functions of each file."""
+def _sample(items, size, passing_over):
+    """The first case of each of the first `size` test functions of each file, less marked ones."""
     files = defaultdict(dict)
     for item in items:
-        files[item.path].setdefault(item.originalname, item)
-    return {item for firsts in files.values() for item in list(firsts.values())[:SAMPLE_SIZE]}
+        if not _is_marked(item, *passing_over):
+            files[item.path].setdefault(item.originalname, item)
+    return {item for firsts in files.values() for item in list(firsts.values())[:size]}
 
 
 def _is_marked(item, *names):

@@ -35,11 +35,9 @@ def test_server(): pass
 def test_sampled(n): pass
 
 def test_third(): pass
-
-def test_fourth(): pass
 """
-QUICK = {"matrix[1]", "sampled[1]", "third"}
-DEFAULT = QUICK | {"slow", "matrix[2]", "server", "fourth"}
+QUICK = {"matrix[1]", "sampled[1]"}
+DEFAULT = QUICK | {"slow", "matrix[2]", "server", "third"}
 
 
 def collected(*arguments):
