@@ -7,7 +7,7 @@ from typing import Any
 
 from etdb.errors import MismatchError
 from etdb.ingest.importers.base import Input
-from etdb.ingest.link.facts import Method, read_facts
+from etdb.ingest.link.facts import MethodFacts, read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
 from etdb.ingest.link.structure.pairing import find_disagreement
 from etdb.ingest.rows.artifacts import (
@@ -75,7 +75,7 @@ def _note_kept_files(writer: Writer, model: Model, files: dict[int, str]) -> Non
 
 def _reconcile(
     writer: Writer, model: Model, files: dict[int, str], loading: set[str], replace: bool
-) -> list[Method]:
+) -> list[MethodFacts]:
     """Return the model's methods once its graphs and program agree. `files` are being loaded."""
     while True:
         methods = read_facts(writer.connection, model.id)

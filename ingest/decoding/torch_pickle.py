@@ -43,7 +43,7 @@ _ELEMENT_COUNT_BYTES = 8
 _BYTES_PER_ITEM = 64
 
 
-class _Storage(Struct, frozen=True):
+class _TypedSpan(Struct, frozen=True):
     dtype: str
     data: Span
 
@@ -82,7 +82,7 @@ class _TensorUnpickler:
         self.first_refused: Refused | None = None
         self._span = span
         self._archive: Archive | None = None
-        self._inline_storages: dict[bytes, _Storage | Refused] = {}
+        self._inline_storages: dict[bytes, _TypedSpan | Refused] = {}
         self._allowance = allowance
 
     def read(self) -> object:
@@ -123,17 +123,17 @@ class _TensorUnpickler:
                 return self._tensor(name, arguments)
         return self._refuse(name)
 
-    def _storage(self, kind: str, data: Span) -> _Storage | Refused:
+    def _storage(self, kind: str, data: Span) -> _TypedSpan | Refused:
         dtype = _STORAGE_DTYPES.get(kind)
-        return _Storage(dtype, data) if dtype else self._refuse(kind)
+        return _TypedSpan(dtype, data) if dtype else self._refuse(kind)
 
-    def _archived_storage(self, identifier: object) -> _Storage | Refused:
+    def _archived_storage(self, identifier: object) -> _TypedSpan | Refused:
         match identifier:
             case ("storage", Global(kind), str(key), *_) if self._archive:
                 return self._storage(kind, self._archive.member(f"data/{key}"))
         raise FormatError("a pickle that refers to a storage which is not there")
 
-    def _inline_storage(self, content: bytes) -> _Storage | Refused:
+    def _inline_storage(self, content: bytes) -> _TypedSpan | Refused:
         """Read a legacy storage: five pickles, an element count, and then the elements."""
         stream = io.BytesIO(content)
         parts = [  # The magic number, protocol, system, storage and keys.
@@ -151,7 +151,15 @@ class _TensorUnpickler:
         match arguments[:8]:
             case (Refused() as storage, *_):
                 return storage
-            case (_Storage(dtype, data), offset, tuple() as shape, tuple() as strides, _, _, *rest):
+            case (
+                _TypedSpan(dtype, data),
+                offset,
+                tuple() as shape,
+                tuple() as strides,
+                _,
+                _,
+                *rest,
+            ):
                 if rebuild == _TENSOR_WITH_DTYPE:
                     if not rest or not isinstance(rest[0], Global):
                         raise FormatError("a pickled tensor without its dtype")

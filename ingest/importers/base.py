@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.options import LoadOptions
-from etdb.ingest.link.facts import Method
+from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.rows.artifacts import Model
 from etdb.ingest.rows.methods import Methods
 from etdb.ingest.rows.slots import Part, Slot
@@ -28,7 +28,7 @@ from etdb.store.writer import Columns, Writer
 T = TypeVar("T")  # What an importer reads its files into.
 Progress = Callable[[str], None]
 #: Given a stored model's id and its methods, says whether a run could be of that model.
-Matcher = Callable[[sa.Connection, int, Sequence[Method]], bool]
+Matcher = Callable[[sa.Connection, int, Sequence[MethodFacts]], bool]
 
 
 class Source(Struct, frozen=True, eq=False):

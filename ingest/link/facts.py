@@ -35,7 +35,7 @@ class Step(Struct, eq=False):
     blob_note: str | None = None  # Why its delegate's blob could not be read.
 
 
-class Method(Struct, dict=True):
+class MethodFacts(Struct, dict=True):
     """A method's instructions, from the program and from the record's maps, and its graph."""
 
     id: int
@@ -97,16 +97,16 @@ class Method(Struct, dict=True):
         return any(op.scopes and not op.body for op in self.root.ops)
 
 
-def read_facts(connection: sa.Connection, model_id: int) -> list[Method]:
+def read_facts(connection: sa.Connection, model_id: int) -> list[MethodFacts]:
     return [_read_method(connection, row) for row in names.methods_of(connection, model_id)]
 
 
-def _read_method(connection: sa.Connection, method: Row) -> Method:
+def _read_method(connection: sa.Connection, method: Row) -> MethodFacts:
     mapped = _read_maps(connection, method.id)
     program = None if method.program_id is None else _read_program(connection, method.id)
     stage = _stage_to_link(connection, method.id, bool(mapped))
     root = Scope(None) if stage is None else _read_graph(connection, stage.id)
-    return Method(method.id, method.name, program, mapped, stage, root)
+    return MethodFacts(method.id, method.name, program, mapped, stage, root)
 
 
 def _stage_to_link(connection: sa.Connection, method_id: int, has_maps: bool) -> Row | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from etdb.ingest.link.derived import derive_model
-from etdb.ingest.link.facts import Method
+from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.runs.estimates import link_estimate
 from etdb.ingest.link.runs.events import link_run
 from etdb.ingest.link.runs.logged import link_logged
@@ -22,7 +22,7 @@ from etdb.store.snapshots import has_snapshots
 from etdb.store.writer import Writer
 
 
-def link_structure(writer: Writer, model_id: int, methods: Sequence[Method]) -> None:
+def link_structure(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) -> None:
     """Link a model's graphs, program and weights. `find_disagreement` must have passed them."""
     for method in methods:
         link_instructions(writer, method)
@@ -34,7 +34,7 @@ def link_structure(writer: Writer, model_id: int, methods: Sequence[Method]) -> 
 def link_any_run(
     writer: Writer,
     run: Row,
-    methods: Sequence[Method],
+    methods: Sequence[MethodFacts],
     stated_methods: tuple[str, ...] = (),
     samples: dict[int, Samples] | None = None,
 ) -> str | None:
@@ -49,10 +49,10 @@ def link_any_run(
         link_logged(writer, run, methods)  # Only its outputs were recorded.
         return None
     if run.is_estimated:
-        misfit = link_estimate(writer, run, methods)
+        mismatch = link_estimate(writer, run, methods)
     else:
-        misfit = link_run(writer, run, methods, stated_methods)
-    if misfit is None:
+        mismatch = link_run(writer, run, methods, stated_methods)
+    if mismatch is None:
         write_summary(writer, run, samples)
         link_logged(writer, run, methods)
-    return misfit
+    return mismatch

@@ -15,7 +15,7 @@ from etdb.ingest.importers.etdump.debug_buffers import is_buffer, join_buffer
 from etdb.ingest.importers.etdump.patterns import amounts, find_patterns
 from etdb.ingest.importers.etdump.rows import add_logged, write_allocations, write_timings
 from etdb.ingest.importers.options import LoadOptions
-from etdb.ingest.link.facts import Method
+from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.runs.recognition import recognise
 from etdb.ingest.records.dump import Dump
 from etdb.store.rows import Row
@@ -67,9 +67,9 @@ class DumpImporter(RunImporter[Dump]):
     def matcher(self, content: Dump) -> Matcher:
         observed = [p.observed() for p in find_patterns(content) if p.kind == "execute"]
 
-        def fits(connection: sa.Connection, model_id: int, methods: Sequence[Method]) -> bool:
+        def fits(connection: sa.Connection, model_id: int, methods: Sequence[MethodFacts]) -> bool:
             verdicts = recognise(observed, methods)
-            return any(v.candidates for v in verdicts) and not any(v.misfit for v in verdicts)
+            return any(v.candidates for v in verdicts) and not any(v.mismatch for v in verdicts)
 
         return fits
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
@@ -20,7 +20,7 @@ class Boundary(NamedTuple):
 
 
 class Boundaries:
-    def __init__(self, connection: sa.Connection, method: Method) -> None:
+    def __init__(self, connection: sa.Connection, method: MethodFacts) -> None:
         stage_id = method.stage.id if method.stage else None
         query = sa.select(s.value).where(s.value.c.stage_id == stage_id).order_by(s.value.c.id)
         self._values = {row.id: row for row in connection.execute(query)}

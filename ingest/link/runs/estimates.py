@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from etdb.ingest.backends.arm import ETHOS_U
-from etdb.ingest.link.facts import Method
+from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.runs.vela_matching import VelaDelegate, match, targets_of
 from etdb.notes import warn
 from etdb.store import schema as s
@@ -23,7 +23,7 @@ _UNATTRIBUTED = {"part_name": f"({ETHOS_U} unattributed)", "part_kind": UNATTRIB
 _DIFFERENCE = "(Vela's total less its layers)"
 
 
-def link_estimate(writer: Writer, run: Row, methods: Sequence[Method]) -> str | None:
+def link_estimate(writer: Writer, run: Row, methods: Sequence[MethodFacts]) -> str | None:
     """Write the run's events. If it does not fit the model, change nothing and return why."""
     connection = writer.connection
     query = sa.select(s.vela_partition).where(s.vela_partition.c.run_id == run.id)

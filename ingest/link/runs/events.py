@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.runs.delegates import split_call
 from etdb.ingest.link.runs.method_names import name_patterns
 from etdb.ingest.link.runs.recognition import Observed, recognise
@@ -29,7 +29,7 @@ _UNLINKED: Columns = {"is_part": False} | dict.fromkeys(
 
 
 def link_run(
-    writer: Writer, run: Row, methods: Sequence[Method], stated: Sequence[str]
+    writer: Writer, run: Row, methods: Sequence[MethodFacts], stated: Sequence[str]
 ) -> str | None:
     """Write the run's links. If it does not fit the model, change nothing and return why."""
     connection = writer.connection
@@ -42,8 +42,8 @@ def link_run(
         events[event.pattern_id].append(event)
     observed = {p.id: Observed.of(events[p.id]) for p in patterns if p.kind == "execute"}
     matches = dict(zip(observed, recognise(list(observed.values()), methods), strict=True))
-    if misfit := next((match.misfit for match in matches.values() if match.misfit), None):
-        return misfit
+    if mismatch := next((match.mismatch for match in matches.values() if match.mismatch), None):
+        return mismatch
 
     rows = name_patterns(patterns, matches, methods, stated)
     writer.update_many(s.pattern, rows)
@@ -62,7 +62,7 @@ def link_run(
 class _Linker:
     """Links the events of one pattern, whose method may not be known."""
 
-    def __init__(self, writer: Writer, run: Row, method: Method | None) -> None:
+    def __init__(self, writer: Writer, run: Row, method: MethodFacts | None) -> None:
         self.writer = writer
         self.run = run
         self.steps = method.steps if method else {}
@@ -71,7 +71,7 @@ class _Linker:
         if method is not None:
             self._read_links(method)
 
-    def _read_links(self, method: Method) -> None:
+    def _read_links(self, method: MethodFacts) -> None:
         ops = {op.id: op for op in method.root.all_ops()}
         i, link = s.instruction.c, s.instruction_operator.c
         query = sa.select(i.position, i.id, link.operator_id).outerjoin(s.instruction_operator)

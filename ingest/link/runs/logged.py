@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.runs.boundaries import Boundaries
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -19,7 +19,7 @@ ValueLink = tuple[Row, str | None, Row | None]
 STATED = "etdb run"  # The `basis` of a test case that the runner recorded. Linking keeps those.
 
 
-def link_logged(writer: Writer, run: Row, methods: Sequence[Method]) -> None:
+def link_logged(writer: Writer, run: Row, methods: Sequence[MethodFacts]) -> None:
     connection = writer.connection
     iterations = connection.execute(
         sa.select(s.iteration, s.pattern.c.method_id)
@@ -71,7 +71,7 @@ def _read_calls(connection: sa.Connection, run: Row) -> dict[int, dict[object, l
 class _ValueLinker:
     """Links the logged values of one method, which may be unknown."""
 
-    def __init__(self, connection: sa.Connection, method: Method | None) -> None:
+    def __init__(self, connection: sa.Connection, method: MethodFacts | None) -> None:
         self.steps = method.steps if method else {}
         self.boundaries = Boundaries(connection, method) if method else None
         self.cases = _read_cases(connection, method.id) if method else []

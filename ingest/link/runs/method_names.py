@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from etdb.errors import UsageError
-from etdb.ingest.link.facts import Method
+from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.runs.recognition import MethodMatch
 from etdb.store.names import listed
 from etdb.store.rows import Row
@@ -24,7 +24,7 @@ _NOTES = {
 def name_patterns(
     patterns: Sequence[Row],
     matches: dict[int, MethodMatch],
-    methods: Sequence[Method],
+    methods: Sequence[MethodFacts],
     stated: Sequence[str],
 ) -> list[Columns]:
     """Return each pattern's derived columns. `matches` is by id, for executions but not loads."""

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_named
 from etdb.ingest.backends.base import EventMismatchError
-from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.structure import agreement
 from etdb.ingest.records.dump import INSTRUCTION_KINDS, KERNEL_PREFIX
 
@@ -40,12 +40,12 @@ class Observed(Struct):
 
 
 class MethodMatch(Struct):
-    candidates: list[Method] = field(default_factory=list)
-    misfit: str | None = None  # Why the iterations do not fit this model.
+    candidates: list[MethodFacts] = field(default_factory=list)
+    mismatch: str | None = None  # Why the iterations do not fit this model.
     placeholder: str = "unknown method"  # Their name, unless there is exactly one candidate.
 
 
-def recognise(patterns: Sequence[Observed], methods: Sequence[Method]) -> list[MethodMatch]:
+def recognise(patterns: Sequence[Observed], methods: Sequence[MethodFacts]) -> list[MethodMatch]:
     """Return the methods that fit each execution pattern of one run."""
     described = [method for method in methods if method.program is not None or method.mapped]
     if not described:
@@ -61,7 +61,7 @@ def recognise(patterns: Sequence[Observed], methods: Sequence[Method]) -> list[M
     ]
 
 
-def _difference(pattern: Observed, method: Method) -> agreement.Difference | None:
+def _difference(pattern: Observed, method: MethodFacts) -> agreement.Difference | None:
     if method.program is not None:
         return agreement.against_program(pattern.steps, method.program)
     return agreement.against_record(pattern.steps, method)
@@ -69,7 +69,7 @@ def _difference(pattern: Observed, method: Method) -> agreement.Difference | Non
 
 def _match_pattern(
     pattern: Observed,
-    methods: list[Method],
+    methods: list[MethodFacts],
     differences: list[agreement.Difference | None],
     ran: set[int],
 ) -> MethodMatch:
@@ -86,30 +86,30 @@ def _match_pattern(
     nearest = max(misses, key=lambda index: (bool(methods[index].steps), misses[index].position))
     method = methods[nearest]
     where = "the record" if method.program is None else "the program"
-    return MethodMatch(misfit=misses[nearest].describe("the dump", f"{where}'s {method.name}"))
+    return MethodMatch(mismatch=misses[nearest].describe("the dump", f"{where}'s {method.name}"))
 
 
-def _by_backend_events(pattern: Observed, methods: list[Method]) -> MethodMatch:
+def _by_backend_events(pattern: Observed, methods: list[MethodFacts]) -> MethodMatch:
     """Narrow the methods down by their backends' events, as all delegate calls look the same."""
     contradictions = [next(_contradictions(pattern, method), None) for method in methods]
     possible = [method for method, found in zip(methods, contradictions, strict=True) if not found]
     if not possible:
-        return MethodMatch(misfit=contradictions[0])
+        return MethodMatch(mismatch=contradictions[0])
     exact = [method for method in possible if len(possible) > 1 and _events_align(pattern, method)]
     return MethodMatch(exact or possible)
 
 
-def _calls(pattern: Observed, method: Method) -> list[tuple[Step, list[str]]]:
+def _calls(pattern: Observed, method: MethodFacts) -> list[tuple[Step, list[str]]]:
     return [(method.steps[at], names) for at, names in pattern.inner.items() if at in method.steps]
 
 
-def _contradictions(pattern: Observed, method: Method) -> Iterator[str]:
+def _contradictions(pattern: Observed, method: MethodFacts) -> Iterator[str]:
     for step, names in _calls(pattern, method):
         if why := backend_named(step.backend).contradiction(names, step.backend_ops):
             yield f"instruction {step.position} of {method.name}, a call of {step.backend}, {why}"
 
 
-def _events_align(pattern: Observed, method: Method) -> bool:
+def _events_align(pattern: Observed, method: MethodFacts) -> bool:
     try:
         for step, names in _calls(pattern, method):
             backend_named(step.backend).link(names, step.backend_ops, ())

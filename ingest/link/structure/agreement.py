@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.records import kernels
 
 
@@ -65,7 +65,7 @@ def _is_compatible(found: Step, expected: Step) -> bool:
     return found.kind == expected.kind
 
 
-def against_record(seen: Mapping[int, Step], method: Method) -> Difference | None:
+def against_record(seen: Mapping[int, Step], method: MethodFacts) -> Difference | None:
     """Compare a program's or a dump's instructions with a record's maps and graph."""
     mapped = {step.position: step for step in method.mapped}
     for position in sorted(seen.keys() | mapped.keys()):
@@ -79,7 +79,7 @@ def against_record(seen: Mapping[int, Step], method: Method) -> Difference | Non
     return None
 
 
-def _may_be_unmapped(step: Step, method: Method) -> bool:
+def _may_be_unmapped(step: Step, method: MethodFacts) -> bool:
     """Return whether the maps may omit a step: they omit branches, and kernels with no handle."""
     if method.has_branches or (method.stage is None and step.kind != "delegate"):
         return True
@@ -90,7 +90,9 @@ def _may_be_unmapped(step: Step, method: Method) -> bool:
     return kernels.can_implement(step.kernel, [op.op for op in method.unlisted_ops])
 
 
-def _differs_from_mapped(found: Step | None, expected: Step, method: Method) -> Difference | None:
+def _differs_from_mapped(
+    found: Step | None, expected: Step, method: MethodFacts
+) -> Difference | None:
     ops = []
     if expected.kind == "kernel":
         ops = [op for handle in expected.handles for op in method.ops_by_handle.get(handle, [])]
@@ -114,7 +116,7 @@ def _differs_from_mapped(found: Step | None, expected: Step, method: Method) -> 
     return Difference(expected.position, found_as, f"of shape {list(shapes[0] or ())}")
 
 
-def _blob_differs(found: Step, expected: Step, method: Method) -> Difference | None:
+def _blob_differs(found: Step, expected: Step, method: MethodFacts) -> Difference | None:
     """Compare a delegate's blob with the graph. Float and quantized builds may differ only here."""
     handles = {None, *expected.handles}
     foreign = next((op for op in found.backend_ops if op.debug_handle not in handles), None)

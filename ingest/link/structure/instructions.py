@@ -7,8 +7,8 @@ from collections import defaultdict
 import sqlalchemy as sa
 from msgspec import Struct
 
-from etdb.ingest.link.facts import Method, Step
-from etdb.ingest.link.structure.placement import Placement, Placer
+from etdb.ingest.link.facts import MethodFacts, Step
+from etdb.ingest.link.structure.placement import OpPlacement, Placer
 from etdb.ingest.records.ops import Op
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -25,7 +25,7 @@ class _Delegate(Struct, eq=False):
     id: int = 0
 
 
-def link_instructions(writer: Writer, method: Method) -> None:
+def link_instructions(writer: Writer, method: MethodFacts) -> None:
     _reset(writer, method)
     placements = Placer(method).placements
     delegates = _delegates_of(method, placements)
@@ -48,7 +48,7 @@ def link_instructions(writer: Writer, method: Method) -> None:
     writer.update_many(s.delegate, _delegate_rows(method, delegates, placements, candidates_of))
 
 
-def _reset(writer: Writer, method: Method) -> None:
+def _reset(writer: Writer, method: MethodFacts) -> None:
     """Clear the method's links, and mark the stage that is about to be linked."""
     execute = writer.connection.execute
     stages = s.stage.c.method_id == method.id
@@ -64,7 +64,7 @@ def _reset(writer: Writer, method: Method) -> None:
         writer.delete(table, table.c.method_id == method.id, table.c.program_id.is_(None))
 
 
-def _delegates_of(method: Method, placements: dict[Op, Placement]) -> list[_Delegate]:
+def _delegates_of(method: MethodFacts, placements: dict[Op, OpPlacement]) -> list[_Delegate]:
     """Return the delegates in order of execution, from the instructions and a lowered graph."""
     found = {
         step.position: _Delegate(step.backend or "", step)
@@ -80,7 +80,7 @@ def _delegates_of(method: Method, placements: dict[Op, Placement]) -> list[_Dele
     return delegates + list(found.values())
 
 
-def _assign_ids(writer: Writer, method: Method, delegates: list[_Delegate]) -> dict[int, int]:
+def _assign_ids(writer: Writer, method: MethodFacts, delegates: list[_Delegate]) -> dict[int, int]:
     """Set each delegate's id, and return the instructions' ids. Add the rows if no program did."""
     query = sa.select(s.instruction).where(s.instruction.c.method_id == method.id)
     stored = {row.position: row for row in writer.connection.execute(query)}
@@ -106,7 +106,7 @@ def _assign_ids(writer: Writer, method: Method, delegates: list[_Delegate]) -> d
     }
 
 
-def _operator_row(op: Op, placement: Placement, delegates: list[_Delegate]) -> dict[str, object]:
+def _operator_row(op: Op, placement: OpPlacement, delegates: list[_Delegate]) -> dict[str, object]:
     backends = {delegate.backend for delegate in delegates}
     tie_group, tie_delegated_count = placement.tie or (None, None)
     return {
@@ -120,9 +120,9 @@ def _operator_row(op: Op, placement: Placement, delegates: list[_Delegate]) -> d
 
 
 def _delegate_rows(
-    method: Method,
+    method: MethodFacts,
     delegates: list[_Delegate],
-    placements: dict[Op, Placement],
+    placements: dict[Op, OpPlacement],
     candidates_of: dict[Op, list[_Delegate]],
 ) -> list[dict[str, object]]:
     """Return each delegate's node and output counts, from the most reliable source available."""
@@ -152,7 +152,9 @@ def _delegate_rows(
     return rows
 
 
-def _output_values(method: Method, delegate_of: dict[Op, _Delegate]) -> dict[_Delegate, set[int]]:
+def _output_values(
+    method: MethodFacts, delegate_of: dict[Op, _Delegate]
+) -> dict[_Delegate, set[int]]:
     """Return, for each delegate, the ids of its values that are read or returned outside it."""
     ops = method.root.all_ops()
     reads = [(delegate_of.get(op), *read) for op in ops for read in op.inputs]

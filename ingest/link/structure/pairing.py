@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.facts import Method
+from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.structure import agreement
 from etdb.ingest.records.graph import is_quantized
 from etdb.ingest.records.kernels import is_bookkeeping, kernel_family, op_family
@@ -27,13 +27,13 @@ class FileMismatch(NamedTuple):
 
 
 def find_disagreement(
-    connection: sa.Connection, model_id: int, methods: Sequence[Method]
+    connection: sa.Connection, model_id: int, methods: Sequence[MethodFacts]
 ) -> FileMismatch | None:
     return next(_disagreements(connection, model_id, methods), None)
 
 
 def _disagreements(
-    connection: sa.Connection, model_id: int, methods: Sequence[Method]
+    connection: sa.Connection, model_id: int, methods: Sequence[MethodFacts]
 ) -> Iterator[FileMismatch]:
     program = connection.scalar(
         sa.select(s.program.c.artifact_id).where(s.program.c.model_id == model_id)
@@ -50,7 +50,7 @@ def _disagreements(
 
 
 def _against_program(
-    connection: sa.Connection, model_id: int, methods: Sequence[Method], program: int
+    connection: sa.Connection, model_id: int, methods: Sequence[MethodFacts], program: int
 ) -> Iterator[FileMismatch]:
     record = connection.scalar(
         sa.select(s.mapped_instruction.c.artifact_id)
@@ -66,7 +66,7 @@ def _against_program(
             yield FileMismatch((program, method.stage.artifact_id), cause)
 
 
-def _has_own_final_graph(connection: sa.Connection, method: Method) -> bool:
+def _has_own_final_graph(connection: sa.Connection, method: MethodFacts) -> bool:
     """Return whether a stored final graph matches the program. It overrides an older record."""
     query = (
         sa.select(s.operator.c.op)
@@ -85,7 +85,7 @@ def _has_own_final_graph(connection: sa.Connection, method: Method) -> bool:
 
 
 def _between_stages(
-    connection: sa.Connection, method: Method, program: int | None
+    connection: sa.Connection, method: MethodFacts, program: int | None
 ) -> Iterator[FileMismatch]:
     """Check each .pt2 or live graph, which no maps cover, against the program and other stages."""
     stages = connection.execute(
@@ -176,7 +176,7 @@ def _data_differs(connection: sa.Connection, model_id: int, file_id: int) -> str
     return None
 
 
-def _maps_differ(method: Method) -> str | None:
+def _maps_differ(method: MethodFacts) -> str | None:
     if method.program is None:
         return f"the record's method {method.name} is not in the program" if method.mapped else None
     if not method.mapped and method.stage is None:
@@ -191,7 +191,7 @@ def _maps_differ(method: Method) -> str | None:
     return difference and f"in {method.name}, {difference.describe('the program', 'the record')}"
 
 
-def _inputs_differ(connection: sa.Connection, method: Method, stage_id: int) -> str | None:
+def _inputs_differ(connection: sa.Connection, method: MethodFacts, stage_id: int) -> str | None:
     """Return how the program's inputs differ from a graph's. The instructions may not show it."""
     tensor = s.program_tensor.c
     taken = connection.execute(

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from etdb.ingest.link.facts import Method, Step
+from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.structure import regions, solver
 from etdb.ingest.link.structure.dataflow import FlowNode
 from etdb.ingest.records import kernels
 from etdb.ingest.records.ops import Op, Scope
 
 
-class Placement(Struct):
+class OpPlacement(Struct):
     is_delegated: bool | None = None
     steps: Sequence[int] = ()  # Its instructions' positions, or the candidates if not certain.
     is_certain: bool = True
@@ -25,9 +25,9 @@ class Placement(Struct):
 class Placer:
     """Fills `placements` for every operator that the loaded files give evidence about."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: MethodFacts) -> None:
         self.method = method
-        self.placements: dict[Op, Placement] = {}
+        self.placements: dict[Op, OpPlacement] = {}
         self.ties = 0
         self.delegates = {p for p, step in method.steps.items() if step.kind == "delegate"}
         self.shows_delegates = method.stage is not None and (
@@ -51,7 +51,7 @@ class Placer:
         plain = [op for op in scope.ops if not op.body and op not in on_cpu]
         if self.shows_delegates:
             self.place_calls([op for op in scope.ops if op.body], own)
-            self.placements.update({op: Placement(False) for op in plain})
+            self.placements.update({op: OpPlacement(False) for op in plain})
             own = [step for step in own if step.kind != "delegate"]
         if steps is not None:
             self.solve(plain, own, use_handles)
@@ -65,13 +65,13 @@ class Placer:
             positions = [[]] * len(calls)
         for call, position in zip(calls, positions, strict=True):
             for op in call.scopes[0].all_ops():
-                self.placements[op] = Placement(True, position, call=call)
+                self.placements[op] = OpPlacement(True, position, call=call)
 
     def place_caller(self, caller: Op, construct: regions.Construct | None, on_cpu: bool) -> None:
         """Place a control-flow operator, such as `cond`, and the operators of its branches."""
         if on_cpu:
-            self.placements[caller] = Placement(False)
-        placement = self.placements.get(caller, Placement())
+            self.placements[caller] = OpPlacement(False)
+        placement = self.placements.get(caller, OpPlacement())
         if placement.is_delegated:
             for scope in caller.scopes:
                 self.placements.update(dict.fromkeys(scope.all_ops(), placement))
@@ -113,16 +113,16 @@ class Placer:
         inside = sum(step in self.delegates for step in node.steps)
         return inside > 0 and (node.may_have_none or inside < len(node.steps))
 
-    def _placement_of(self, node: FlowNode) -> Placement:
+    def _placement_of(self, node: FlowNode) -> OpPlacement:
         is_certain = node.is_settled()
         if self._is_ambiguous(node):
-            return Placement(None, node.steps, False)
+            return OpPlacement(None, node.steps, False)
         if node.steps and node.steps[0] in self.delegates:
-            return Placement(True, node.steps, is_certain)
+            return OpPlacement(True, node.steps, is_certain)
         if node.chosen is not None and self._is_own_kernel(node, node.chosen):
             # The remaining candidates have the same type, shape, module and source line.
-            return Placement(False, [node.chosen], is_certain)
-        return Placement(False, node.steps, is_certain)
+            return OpPlacement(False, [node.chosen], is_certain)
+        return OpPlacement(False, node.steps, is_certain)
 
     def _is_own_kernel(self, node: FlowNode, position: int) -> bool:
         kernel = self.method.steps[position].kernel

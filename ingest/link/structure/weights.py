@@ -13,7 +13,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from msgspec import Struct
 
-from etdb.ingest.link.facts import Method
+from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.structure.weight_reads import Read, WeightReads
 from etdb.store import schema as s
 from etdb.store.labels import common_module
@@ -33,7 +33,7 @@ class WeightName(NamedTuple):
 Named = Iterator[tuple[int, WeightName]]  # With the id of a `byte_use` row.
 
 
-def link_weights(writer: Writer, model_id: int, methods: Sequence[Method]) -> None:
+def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) -> None:
     connection, u = writer.connection, s.byte_use.c
     by_hash = _names_by_hash(connection, model_id)
     query = (
@@ -118,7 +118,7 @@ def _label_of_equal(names: Sequence[str]) -> str:
 
 class _Namer(Struct):
     connection: sa.Connection
-    method: Method
+    method: MethodFacts
     graph: WeightReads
     by_hash: dict[str, set[str]]
 
