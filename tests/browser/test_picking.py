@@ -10,6 +10,7 @@ from tests.browser.driving import browsing, in_loop
 
 
 @in_loop
+@pytest.mark.slow
 async def test_model_run_method_and_stage_are_picked(zoo):
     async with browsing(zoo) as user:
         assert "Pick a model" in user.screen

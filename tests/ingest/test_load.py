@@ -45,7 +45,13 @@ def linked(db, query):
     return db.sql(f"with node as ({node}) {query}").to_numpy().tolist()
 
 
-@pytest.mark.parametrize("case", ["et0.4.0_cnn", "multi_method", "renamed_method"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "multi_method",
+        *(pytest.param(c, marks=pytest.mark.exhaustive) for c in ("et0.4.0_cnn", "renamed_method")),
+    ],
+)
 @pytest.mark.slow
 def test_every_order_and_split_gives_the_same_rows(rows_after, case):
     wanted = rows_after(files(case))

@@ -148,6 +148,8 @@ def test_comparisons_that_are_saved_later_find_their_rows(full, db, db_path):
     assert_same_rows(canonical_rows(db_path), canonical_rows(full))
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("run_in_process")
 def test_test_results_follow_their_cases_into_a_richer_model(db, tmp_path):
     [path] = machines(tmp_path, [load(CNN / "model.bpte")])
     machine = etdb.connect(path)

@@ -67,14 +67,14 @@ class Watcher:
 def arm(watcher):
     """If nothing killed the write, die as soon as it is committed."""
     on_connecting(watcher.attach)
-    original = SqliteFile._in_turn
+    original = SqliteFile._execute_waiting
 
     def in_turn(self, connection, statement):
         original(self, connection, statement)
         if statement == "COMMIT":
             die()
 
-    SqliteFile._in_turn = in_turn
+    SqliteFile._execute_waiting = in_turn
 
 
 def rehearse(words, monkeypatch):
