@@ -1,7 +1,5 @@
 """Find the importer that claims a file by its content, or say why none does."""
 
-from __future__ import annotations
-
 import re
 
 from etdb.ingest.decoding.archive import Archive, first_member_name

@@ -1,7 +1,5 @@
 """Hand each path, bytes or object of a load to the importer that claims it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """One load: read the inputs, write each one's own rows, check that they agree, and link them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

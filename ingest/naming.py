@@ -1,7 +1,5 @@
 """Choose the model that a load goes into, and names for new models and runs."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Check that a model's files belong together, and link whatever a load has changed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Store a run of any format: its row, its name and its units. Its importer writes the rest."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """Store the files that describe a model, and decide which of them fills each of its slots."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Choose the run and the stages that a question is about."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

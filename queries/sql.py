@@ -1,7 +1,5 @@
 """Run the user's own SQL."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

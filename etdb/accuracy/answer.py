@@ -1,7 +1,5 @@
 """Answer `accuracy`: find the two runs, choose how to compare them, and build the frame."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

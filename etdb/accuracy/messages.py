@@ -1,7 +1,5 @@
 """Describe a comparison's results in words."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

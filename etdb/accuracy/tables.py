@@ -1,7 +1,5 @@
 """Turn a comparison's results into rows: of a frame, or of the tables that save them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timezone

@@ -4,8 +4,6 @@ A rule picks a row out of an answer and words it; it measures nothing itself. To
 function that takes the overview and yields findings, and list it here.
 """
 
-from __future__ import annotations
-
 import pandas as pd
 import sqlalchemy as sa
 

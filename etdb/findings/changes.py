@@ -1,7 +1,5 @@
 """Findings about how values and times differ from a reference or a baseline."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from etdb.accuracy.compare.results import AGREES

@@ -1,7 +1,5 @@
 """The `Finding` type, and the helpers that the rules share."""
 
-from __future__ import annotations
-
 import shlex
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Findings about memory and file size."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from etdb.findings.finding import Finding, details, layer, rows_in

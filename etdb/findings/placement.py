@@ -1,7 +1,5 @@
 """Findings about the operators that were not delegated."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

@@ -3,8 +3,6 @@
 They compare medians, because a long cold start would dominate the means.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from etdb.findings.finding import Finding, details, layer, rows_in

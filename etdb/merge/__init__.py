@@ -5,8 +5,6 @@ Links are derived again where the databases differ. Throughout this package, "th
 database that is read, and "ours" in the one that is written.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack

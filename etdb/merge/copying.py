@@ -1,7 +1,5 @@
 """Copy rows, and all that they own, under new ids. Only the foreign keys are consulted."""
 
-from __future__ import annotations
-
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Follow the foreign keys, to find which rows own which, and our row for one of theirs."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection
 from functools import cache

@@ -1,7 +1,5 @@
 """Merge a model's runs. A run that both databases hold, going by its hash, gains what it lacks."""
 
-from __future__ import annotations
-
 from functools import cache, partial
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """Copy the rows that models share and that a hash identifies, such as blobs and stack traces."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """Open the source databases of a merge, which are never written, and rename their models."""
 
-from __future__ import annotations
-
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Merge the files that describe a model. They fill its slots as they would in a load."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import PureWindowsPath
 from typing import Any

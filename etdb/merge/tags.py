@@ -1,7 +1,5 @@
 """Merge the tags of a model or a run that both databases hold."""
 
-from __future__ import annotations
-
 import sqlalchemy as sa
 
 from etdb.ingest.rows.tags import set_tags

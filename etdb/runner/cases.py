@@ -1,7 +1,5 @@
 """Build a method's test cases: from the user's inputs, from its bundle, or from a random seed."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field

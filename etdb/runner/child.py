@@ -5,8 +5,6 @@
 It is a separate process because the runtime aborts on some inputs.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Callable, Sequence

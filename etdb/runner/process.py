@@ -1,7 +1,5 @@
 """Run a program in a child process, and turn its failures into clear errors."""
 
-from __future__ import annotations
-
 import json
 import signal
 import subprocess

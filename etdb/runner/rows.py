@@ -1,7 +1,5 @@
 """Store what `etdb run` did: the profile, each iteration's inputs, the outputs and verdicts."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass

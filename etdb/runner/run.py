@@ -1,7 +1,5 @@
 """Run a stored program on this machine, and store the result as a run."""
 
-from __future__ import annotations
-
 import math
 import platform
 import tempfile

@@ -3,8 +3,6 @@
 The delegates run on the TOSA reference model, and the kernels between them in PyTorch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Check a case's outputs against the expected ones, element by element."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple

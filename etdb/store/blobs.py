@@ -1,7 +1,5 @@
 """Read stored bytes back, from the database or from the file that they were left in."""
 
-from __future__ import annotations
-
 import hashlib
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Open a database and start its transactions, upgrading an older format first."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -4,8 +4,6 @@ The foreign keys declare these cascades too, but the database would follow them 
 `sample` has no index by iteration: it would be scanned once for each iteration deleted.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """Choose between SQLite and PostgreSQL. Each has a package with modules of the same names."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module

@@ -1,7 +1,5 @@
 """The names and kinds of rows that both the link step and the queries produce."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 TOP_LEVEL = "(top level)"

@@ -1,7 +1,5 @@
 """Find a model, a run or a method by the name that the user gave."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from difflib import get_close_matches
 

@@ -1,7 +1,5 @@
 """Read the byte ranges of a model's .pte and .ptd files, each with its uses."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """Rows that queries return."""
 
-from __future__ import annotations
-
 from collections import namedtuple
 from functools import cache
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """Read a run's samples as arrays."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Read a stored msprobe dump or capture back as snapshots."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """The tags that apply to each model and run."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Read a database's format, create the current format, and migrate to it."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Create and read the views. Each is a SELECT in the file `queries/SUBJECT/NAME.sql`."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from pathlib import Path

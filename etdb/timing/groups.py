@@ -1,7 +1,5 @@
 """EventGroup a run's events into the rows of `latency --by`, and label each row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field

@@ -3,8 +3,6 @@
 An incomplete sum would mislead, so anything that cannot be timed in full is left out.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Compute statistics from a run's samples, for groups of its events."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache

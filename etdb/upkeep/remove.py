@@ -1,7 +1,5 @@
 """Remove a model or a run by name, or many of them by tag and age."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime

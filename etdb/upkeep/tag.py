@@ -1,7 +1,5 @@
 """Change the tags of a model or a run after it was loaded."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """Element types, under torch's names, and their decoding with numpy alone."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The registry of backends. Each is a module or package here with a subclass of `Backend`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module

@@ -1,7 +1,5 @@
 """The backend interface. The defaults suit a backend of which nothing is known."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

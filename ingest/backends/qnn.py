@@ -1,7 +1,5 @@
 """Qualcomm's QNN. An event starts at 0 and ends at a count, of cycles unless it names a unit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Vulkan: an event for each shader, timed on the GPU and named in JSON, inside ETVK_* spans."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Limit the work that one file can cause through shared tensors or compressed pickles."""
 
-from __future__ import annotations
-
 from etdb.ingest.decoding.span import FormatError, Span, Tensor
 
 # Each limit is a multiple of the file's size, or a floor in bytes if that is more.

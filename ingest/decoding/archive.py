@@ -1,7 +1,5 @@
 """Read a zip's members as spans. An uncompressed member is not copied, as it can hold gigabytes."""
 
-from __future__ import annotations
-
 import io
 import struct
 import zipfile

@@ -1,7 +1,5 @@
 """Read .npy and .npz files. `numpy.load` is avoided, as it allocates whatever a header claims."""
 
-from __future__ import annotations
-
 import io
 import math
 from tokenize import TokenError

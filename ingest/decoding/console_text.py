@@ -1,7 +1,5 @@
 """Detect an ETDump in a serial console's log, and clean up the log's text. Needs no numpy."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Parse JSON, and check the type of each value that is taken from it."""
 
-from __future__ import annotations
-
 import json
 import re
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Decode how files describe a tensor's bytes: dtype numbers, strides and dimension orders."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

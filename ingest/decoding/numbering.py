@@ -1,7 +1,5 @@
 """Give each distinct key a small number, many keys at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import TypeVar
 

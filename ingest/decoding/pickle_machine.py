@@ -4,8 +4,6 @@ Only containers and scalars are built. A class or function that the pickle names
 it stays a `Global`, and the caller decides what calling it returns.
 """
 
-from __future__ import annotations
-
 import io
 import pickletools
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Find the line of the model's own source in a node's stack trace."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from typing import NamedTuple

@@ -4,8 +4,6 @@ Nothing that a file names is imported or run. The few functions that rebuild ten
 reimplemented here, and every other name is refused.
 """
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The options of one load."""
 
-from __future__ import annotations
-
 import math
 import os
 

@@ -1,7 +1,5 @@
 """Read each method's instructions, maps and graph from the database, as input for linking."""
 
-from __future__ import annotations
-
 from collections import Counter
 from functools import cached_property
 

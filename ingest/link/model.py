@@ -1,7 +1,5 @@
 """The entry points of the link step: one for a model's structure, and one for a run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import sqlalchemy as sa

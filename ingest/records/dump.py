@@ -1,7 +1,5 @@
 """The content of an ETDump: its timings, as columns, and its allocations and logged values."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Match kernels to graph operators by *family*: `aten::add.out` and `aten.add.Tensor` are `add`."""
 
-from __future__ import annotations
-
 from functools import cache
 
 #: Namespaces of arithmetic on sizes, whose `add` is not the `add` of tensors.

@@ -1,7 +1,5 @@
 """The nodes that partitioners rejected, with their reasons."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from msgspec import Struct

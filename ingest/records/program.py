@@ -1,7 +1,5 @@
 """An ExecuTorch program, and the test sets that a bundle adds to one."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from msgspec import Struct, field

@@ -1,7 +1,5 @@
 """An msprobe dump or an eager capture: snapshots, with the extra fields needed to store them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What Arm's Vela compiler expects a model's Ethos-U partitions to cost."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from msgspec import Struct, field

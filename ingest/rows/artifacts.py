@@ -1,7 +1,5 @@
 """Add, describe and drop the `artifact` rows, which record each file that a model holds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Hashes that tell whether two files hold the same thing, though their bytes differ."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Iterator
 

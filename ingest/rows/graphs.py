@@ -1,7 +1,5 @@
 """Write an exported graph's modules, operators, values and edges, and an ETRecord's maps."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Create and look up a model's methods, which every kind of file refers to and none owns."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import sqlalchemy as sa

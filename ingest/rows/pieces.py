@@ -4,8 +4,6 @@ This is content-defined chunking: the bytes decide where the cuts fall, so the s
 after an insertion has shifted everything behind it. It needs no knowledge of any backend's blobs.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 

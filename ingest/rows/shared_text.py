@@ -1,7 +1,5 @@
 """Write the text that stages and models share: stack traces, and operators' long strings."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Write an msprobe dump or a capture, with an iteration and a stage for each snapshot."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

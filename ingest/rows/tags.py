@@ -1,7 +1,5 @@
 """Write the tags of models and runs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """Write tensors and scalars, with their statistics and their bytes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Write test cases, and a bundled program's attachments."""
 
-from __future__ import annotations
-
 from etdb.ingest.records.program import Bundle, TestCase
 from etdb.ingest.rows.methods import Methods
 from etdb.ingest.rows.tensors import write_tensor

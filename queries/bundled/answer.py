@@ -1,7 +1,5 @@
 """Read the test cases and attachments of a bundled program."""
 
-from __future__ import annotations
-
 import math
 
 import pandas as pd

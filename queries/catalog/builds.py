@@ -1,7 +1,5 @@
 """Read the totals of builds and their methods, from the views `build` and `build_method`."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import sqlalchemy as sa

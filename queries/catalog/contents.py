@@ -1,7 +1,5 @@
 """Read a stored program or tensor back."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Read runs and builds as tables for export, keyed by content and not by a database's ids."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime

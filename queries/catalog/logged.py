@@ -1,7 +1,5 @@
 """Read the values that a device logged, by iteration and by call."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """List the database's models and runs, or one model's methods, signatures, runs and files."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """List the stored names, for shell completion."""
 
-from __future__ import annotations
-
 import sqlalchemy as sa
 
 from etdb.store import schema as s

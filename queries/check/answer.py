@@ -1,7 +1,5 @@
 """Check assertions about a model's operators, delegation, size and memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """Match an operator's name in any of its common spellings."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 

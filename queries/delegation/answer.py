@@ -1,7 +1,5 @@
 """Count the nodes that were delegated and those that stayed on the CPU."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 

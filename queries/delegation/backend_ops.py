@@ -1,7 +1,5 @@
 """Count the backends' own operations inside the compiled delegates."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Compare the times, delegation and size of two runs or builds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field

@@ -1,7 +1,5 @@
 """Compare the delegates, fallbacks, size and memory of two builds. No run is needed."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 

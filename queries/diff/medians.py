@@ -5,8 +5,6 @@ two intervals combine as independent errors do, each direction apart (the MOVER 
 drawn at random, an outlier counts only by its rank, and ties need no special care.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Compare two runs row by row, and warn of anything that makes the comparison misleading."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """List the operators that stayed on the CPU, with their reasons and times."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Trace what a method's fallbacks read and write, and which delegates they separate."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 

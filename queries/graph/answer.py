@@ -1,7 +1,5 @@
 """List a graph as tables, with the column headings of ExecuTorch's earlier debugger."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any

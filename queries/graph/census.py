@@ -1,7 +1,5 @@
 """Count the operators at each stage of an export, as its printed graph would show them."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any

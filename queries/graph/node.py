@@ -1,7 +1,5 @@
 """Describe one operator, value or graph, with its neighbours."""
 
-from __future__ import annotations
-
 import json
 
 import sqlalchemy as sa

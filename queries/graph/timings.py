@@ -1,7 +1,5 @@
 """The timings that the graph tables show, read from a run's `summary` rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import sqlalchemy as sa

@@ -3,8 +3,6 @@
 Times come from `summary`, so no sample is read, and the number of queries is fixed.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

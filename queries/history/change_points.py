@@ -5,8 +5,6 @@ the cost of any one point (Fearnhead and Rigaill's biweight loss). Each step mus
 from the noise on either side of it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Find the changes in a history: steps in measured times, and any change in other figures."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence

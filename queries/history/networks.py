@@ -1,7 +1,5 @@
 """Warn when the builds in one series are not the same network."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Read the points of a history: each timed method of each run, and each build with no timed run."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

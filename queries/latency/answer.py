@@ -1,7 +1,5 @@
 """Tabulate a run's time by operator, module, backend or another grouping."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Emit the notes and warnings that go with a run's timings."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import sqlalchemy as sa

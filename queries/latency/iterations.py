@@ -1,7 +1,5 @@
 """List the time of each iteration and each method load."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """List what ran when, within one iteration."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median

@@ -1,7 +1,5 @@
 """Tabulate each method's planned memory by arena, tensor, instruction or module."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property

@@ -3,8 +3,6 @@
 Nothing is read later, so a load that changes the database meanwhile cannot mix two models.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Match a run's stored statistics for one method to the elements that they describe."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Tabulate the bytes of a model's .pte and .ptd files, and list its kernels."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

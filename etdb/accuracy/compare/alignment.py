@@ -4,8 +4,6 @@ From the root down, the children of each pair are aligned, strongest evidence fi
 counts only between neighbours that are already paired. Ambiguous nodes stay unmatched.
 """
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections import Counter

@@ -1,7 +1,5 @@
 """Find the first node whose output differs, and say what already differed when it ran."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 
 from etdb.accuracy.compare.results import DIFFERS, NOT_COMPARED, Cause, NodeResult, ValueResult

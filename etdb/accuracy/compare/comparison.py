@@ -1,7 +1,5 @@
 """Score the paired nodes of two snapshots."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

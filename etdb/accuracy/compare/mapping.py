@@ -1,7 +1,5 @@
 """A layer mapping, which gives for each class its children's names in the reference."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Read a layer mapping from YAML."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

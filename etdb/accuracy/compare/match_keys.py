@@ -1,7 +1,5 @@
 """Keys that are equal for two nodes if they look like the same layer in some respect."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 
 from etdb.values.snapshots import CallNode, CallValue, Snapshot

@@ -1,7 +1,5 @@
 """Pair the nodes of two snapshots by one of the matching rules."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 from etdb.accuracy.compare.alignment import align

@@ -1,7 +1,5 @@
 """Measure how far apart two arrays are, element by element."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """msprobe's overflow level, which is computed from one side alone."""
 
-from __future__ import annotations
-
 from etdb.accuracy.compare.precision_index import bare_op, is_uninitialised
 from etdb.accuracy.compare.statistics import is_non_finite
 from etdb.values.snapshots import CallNode, CallValue

@@ -1,7 +1,5 @@
 """One-to-one pairs between the nodes of two snapshots, and ways to form them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from etdb.values.snapshots import CallNode

@@ -1,7 +1,5 @@
 """msprobe's precision index: 0 for a pass, 0.5 for a warning and 1 for an error."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The results of a comparison, for a value, a node and a whole snapshot."""
 
-from __future__ import annotations
-
 from msgspec import Struct, field
 
 from etdb.accuracy.compare.metrics import Metrics

@@ -1,7 +1,5 @@
 """Compare two values by their statistics alone."""
 
-from __future__ import annotations
-
 import math
 
 from etdb.accuracy.compare.tolerance import Bounds

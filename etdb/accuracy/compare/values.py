@@ -1,7 +1,5 @@
 """Pair the values of two nodes, and judge each pair against the tolerance."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial

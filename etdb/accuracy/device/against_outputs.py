@@ -1,7 +1,5 @@
 """Compare one iteration with a test case's expected outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

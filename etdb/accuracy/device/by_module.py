@@ -1,7 +1,5 @@
 """Compare recordings whose operators differ, by the outputs of their modules."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from itertools import takewhile

@@ -1,7 +1,5 @@
 """Evaluate a stored graph in PyTorch. Operators are looked up by name; nothing is unpickled."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Sequence

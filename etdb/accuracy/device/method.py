@@ -1,7 +1,5 @@
 """Arrange the values that a method logged as the nodes of a snapshot."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field

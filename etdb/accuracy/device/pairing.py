@@ -1,7 +1,5 @@
 """Compare two snapshots whose nodes are the same call sites, in the same order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from msgspec.structs import replace

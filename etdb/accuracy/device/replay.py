@@ -1,7 +1,5 @@
 """Evaluate a method's graph in PyTorch, on the inputs of one iteration."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Read a stored stage back as a graph that can be evaluated."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 

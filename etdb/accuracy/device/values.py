@@ -1,7 +1,5 @@
 """Turn stored tensors and computed arrays into unnamed snapshot values."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """Narrow a cause down to the weights that differ between the program and the ETRecord."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Insert and update many rows at once, on PostgreSQL."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Transactions on a PostgreSQL server. The database is the connection's current schema."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

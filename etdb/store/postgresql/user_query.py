@@ -1,7 +1,5 @@
 """Run a user's SQL on PostgreSQL, read-only."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any

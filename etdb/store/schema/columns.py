@@ -1,7 +1,5 @@
 """Helpers for declaring tables and columns. Each one takes a comment."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

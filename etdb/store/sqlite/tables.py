@@ -1,7 +1,5 @@
 """Create the tables on SQLite from a script, since compiling them would slow every first load."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

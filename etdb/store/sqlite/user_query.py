@@ -1,7 +1,5 @@
 """Run a user's SQL on SQLite, read-only."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

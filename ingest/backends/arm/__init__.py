@@ -1,7 +1,5 @@
 """Arm's backends: Ethos-U, whose blob is a Vela stream, and TOSA, whose blob is a whole graph."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Convert a TOSA graph to the form of an exported one, so that it fills the same tables."""
 
-from __future__ import annotations
-
 import heapq
 import json
 from graphlib import CycleError, TopologicalSorter

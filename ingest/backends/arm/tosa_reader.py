@@ -1,7 +1,5 @@
 """Read the TOSA flatbuffer, of versions 0.80 and 1.x, from a delegate or a .tosa file."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from msgspec import Struct

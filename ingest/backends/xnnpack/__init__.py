@@ -3,8 +3,6 @@
 The runtime fuses some nodes away, so events and nodes are aligned by kind, not paired by position.
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Read the graph and the constants in an XNNPACK delegate's blob."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """How each kind of XNNPACK node appears in events, and which operators it is made from."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The importer of serial console logs, which hold a run for each dump that was printed."""
 
-from __future__ import annotations
-
 from etdb.ingest.decoding.console_text import holds_dump
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.base import Input, Source

@@ -6,8 +6,6 @@ The debug buffer, if there is one, comes just before it in the same form. The co
 ever matched as text.
 """
 
-from __future__ import annotations
-
 import base64
 import re
 import string

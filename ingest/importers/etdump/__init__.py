@@ -1,7 +1,5 @@
 """Importers of ETDumps, the runtime's profiles, and of their debug buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Put a dump's ticks on one timeline, undoing the wraps of a 32-bit counter."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Find a dump's debug buffer (given, printed with it, or beside it), and read its logged values."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Group a dump's blocks into patterns: those that executed the same code."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Read ETDumps, the events that the ExecuTorch runtime records."""
 
-from __future__ import annotations
-
 import struct
 from typing import NamedTuple
 

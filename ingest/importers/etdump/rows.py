@@ -1,7 +1,5 @@
 """Write a dump's rows: its patterns, iterations, events, allocations and logged values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import groupby
 

@@ -1,7 +1,5 @@
 """Write a dump's ticks as rows of `sample`, in primary key order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import pairwise
 

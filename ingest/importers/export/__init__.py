@@ -1,7 +1,5 @@
 """Importers of exported graphs: ETRecords and .pt2 files."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

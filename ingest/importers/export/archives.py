@@ -1,7 +1,5 @@
 """Tell an ETRecord and a .pt2 from other zip archives."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """Read an ETRecord: a zip of graphs, weights, test cases, and maps from instructions to nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Convert a saved argument to the plain JSON that `Node.arguments` describes."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Read the JSON of an exported program, from any release, into a `Graph`."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from typing import Any

@@ -1,7 +1,5 @@
 """Parse the strings that describe a saved node: its operator, its modules and its ancestors."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Read a saved graph's values: their types, their shapes, and their roles in its signature."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from etdb.ingest.decoding import json_text as js

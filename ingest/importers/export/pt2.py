@@ -1,7 +1,5 @@
 """Read a .pt2, the zip that `torch.export.save` writes: flat, or an archive of named programs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """Format symbolic sizes as expressions. Newer releases of torch record sympy's `srepr`."""
 
-from __future__ import annotations
-
 import ast
 import re
 from functools import lru_cache

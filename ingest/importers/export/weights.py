@@ -1,7 +1,5 @@
 """Read the pickled weights that are saved beside a graph in an ETRecord or a .pt2."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from etdb import notes

@@ -4,8 +4,6 @@ Only this package imports torch or executorch. This module imports neither: it i
 by the names of its classes.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 

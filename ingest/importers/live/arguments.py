@@ -1,7 +1,5 @@
 """Name an fx node's arguments, and convert them to the JSON that `Node.arguments` describes."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import re

@@ -1,7 +1,5 @@
 """Run an eager model once, and record its submodules' calls as msprobe's level L0 does."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import json

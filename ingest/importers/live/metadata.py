@@ -1,7 +1,5 @@
 """Read an fx node's metadata, in the form that the readers of saved graphs give it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Read each kind of live object into the graphs that it holds and the files that it would write."""
 
-from __future__ import annotations
-
 import copy
 import io
 import mmap

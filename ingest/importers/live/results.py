@@ -1,7 +1,5 @@
 """Name an fx node's results after the `getitem` nodes that read them, as saved graphs do."""
 
-from __future__ import annotations
-
 import operator
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Convert an fx graph, without changing it, to the `Export` that its saved form gives."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any

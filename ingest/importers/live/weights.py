@@ -1,7 +1,5 @@
 """Wrap a live object's weights as `Tensor` records, whose bytes are copied only when read."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 

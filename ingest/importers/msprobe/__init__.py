@@ -1,7 +1,5 @@
 """The importer of msprobe's dump folders."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Find msprobe's dump folders: `stepN/rankN/` or `stepN/procPID/`, each with a dump.json."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Read the JSON files of an msprobe dump."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Parse msprobe's node names, and build the call tree from construct.json as msprobe does."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, groupby

@@ -1,7 +1,5 @@
 """Read the values of a node in msprobe's dump.json, and the files that hold their elements."""
 
-from __future__ import annotations
-
 import json
 import os
 from functools import partial

@@ -1,7 +1,5 @@
 """The importer of partitioners' logs. The link step matches their reasons to operators by name."""
 
-from __future__ import annotations
-
 import sqlalchemy as sa
 
 from etdb.ingest.decoding.span import Span

@@ -1,7 +1,5 @@
 """Collect the logs of ExecuTorch's partitioners. This needs only their loggers' names."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Read XNNPACK's WhyNoPartition lines and Arm's tables from a log, among any other output."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise

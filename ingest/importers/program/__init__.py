@@ -1,7 +1,5 @@
 """Importers of what runs on a device: programs (.pte), bundled programs and weights (.ptd)."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from etdb.ingest.decoding.span import Span

@@ -1,7 +1,5 @@
 """Read bundled programs, BP04 to BP08: a .pte with test cases and, in BP04, attachments."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from etdb.ingest.decoding.flatbuffer import F64, I8, I32, I64, U8, Table, pick, root_table

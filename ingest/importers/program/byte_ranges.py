@@ -1,7 +1,5 @@
 """Write the ranges that account for every byte of a .pte or .ptd, and what uses each range."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Read a .ptd, which holds a program's external weights, in either of its layouts."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections import Counter

@@ -1,7 +1,5 @@
 """Write a delegate: its compile specs, and what etdb can read of its blob."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 import sqlalchemy as sa

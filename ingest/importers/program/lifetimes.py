@@ -1,7 +1,5 @@
 """Derive when each planned tensor is live. A program stores addresses, but no lifetimes."""
 
-from __future__ import annotations
-
 import math
 
 from msgspec import Struct

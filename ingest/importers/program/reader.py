@@ -1,7 +1,5 @@
 """Read ExecuTorch programs: .pte files of every release."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Iterable

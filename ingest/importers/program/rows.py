@@ -1,7 +1,5 @@
 """Write the rows of a program (instructions, delegates, tensors, memory plan) and of a .ptd."""
 
-from __future__ import annotations
-
 from etdb.ingest.importers.program.byte_ranges import write_data_ranges, write_program_ranges
 from etdb.ingest.importers.program.delegates import overused_backends, write_delegate
 from etdb.ingest.importers.program.lifetimes import lifetimes, size_of

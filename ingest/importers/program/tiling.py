@@ -1,7 +1,5 @@
 """Cut a file into ranges that cover it exactly, from claims that nest, repeat or overlap."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator
 from enum import IntEnum

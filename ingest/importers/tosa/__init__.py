@@ -1,7 +1,5 @@
 """The importer of .tosa files, which it ties to the Ethos-U delegates compiled from them."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

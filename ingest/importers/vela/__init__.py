@@ -1,7 +1,5 @@
 """The importer of Vela's reports. All of its files in one load make one estimated run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Recognise Vela's files, and gather those of one load into an estimate."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Trace each Vela layer back to the TOSA operator, and the torch call, that it came from."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Sequence

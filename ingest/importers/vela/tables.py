@@ -1,7 +1,5 @@
 """Read Vela's per-layer and summary CSV files, as it writes them or as a spreadsheet saves them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

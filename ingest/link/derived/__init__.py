@@ -4,8 +4,6 @@ A load or a merge does this for each model that it changes, and an upgrade for e
 function reads only stored rows, and overwrites whatever it wrote before.
 """
 
-from __future__ import annotations
-
 import sqlalchemy as sa
 
 from etdb.ingest.link.derived.memory import derive_memory

@@ -1,7 +1,5 @@
 """Match a partitioner's rejections to operators. Its log gives only each node's name."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

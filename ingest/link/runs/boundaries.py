@@ -1,7 +1,5 @@
 """Find the graph values that each instruction reads and writes, in the order that it logs them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import NamedTuple
 

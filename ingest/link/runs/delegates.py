@@ -1,7 +1,5 @@
 """Split a delegate call's time among its operators, using the events that its backend recorded."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """Store Vela's estimate as a run: one iteration for each method, with an event for each layer."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Link a run's events to methods, instructions and operators."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Link a run's logged values to the graph's values, and its iterations to test cases."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Give each pattern of a run its method's name, or a placeholder and a note that explains it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Write a run's `summary` rows: its time under every grouping, precomputed for fast queries."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import repeat

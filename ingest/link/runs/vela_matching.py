@@ -1,7 +1,5 @@
 """Match Vela's partitions to Ethos-U delegates, and its layers to operators."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -3,8 +3,6 @@
 No ExecuTorch file holds another's hash, so this is the only way to tell that they belong together.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import NamedTuple

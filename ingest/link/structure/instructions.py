@@ -1,7 +1,5 @@
 """Write the rows that link a method's operators to its instructions and delegates."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """Bipartite matching: assign items to bins of fixed capacity, each item allowing only some bins."""
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 

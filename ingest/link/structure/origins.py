@@ -1,7 +1,5 @@
 """Link each operator to the operators of an earlier stage that it came from."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Check that a model's graphs, program and weights come from the same build."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Decide for each operator of a method whether it was delegated, and which instruction ran it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

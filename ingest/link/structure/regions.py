@@ -1,7 +1,5 @@
 """Recover a method's branches and loops from its flat list of instructions."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 

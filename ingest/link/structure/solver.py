@@ -6,8 +6,6 @@ allow. Two rules then take turns to narrow these down: the maps give how many no
 took (`matching`), and the graph's edges give their order (`dataflow`).
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Find the weights that each operator reads, directly or after a change of type or layout."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 A weight is identified by the operator that reads it or, failing that, by the hash of its content.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
