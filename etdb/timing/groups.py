@@ -1,4 +1,4 @@
-"""EventGroup a run's events into the rows of `latency --by`, and label each row."""
+"""Group a run's events into the rows of `latency --by`, and label each row."""
 
 from collections.abc import Callable, Iterable
 
@@ -96,7 +96,7 @@ GROUPINGS = tuple(_LABELERS)
 
 
 def groups_of(recording: Recording, by: str, depth: int | None = None) -> list[EventGroup]:
-    """EventGroup the parts, so that each is in exactly one group. By event, group all events."""
+    """Group the parts, so that each is in exactly one group. By event, group all events."""
     groups: dict[tuple[str, str, int | None], EventGroup] = {}
     name_of = (lambda event: module_of(event, depth)) if by == "module" else _LABELERS[by]
     keeps_instruction = by in ("instruction", "event")

@@ -60,7 +60,7 @@ def check(
     results = list(_Checker(connection, name, stage, method).results(wanted))
     if not results:
         raise UsageError(
-            f"there is nothing to check: give at minimum one assertion, such as {option('has')}"
+            f"there is nothing to check: give at least one assertion, such as {option('has')}"
         )
     table = frame(results, {"check": str, "passed": bool, "found": str})
     failed = [f"{result.check}: found {result.found}" for result in results if not result.passed]
@@ -72,7 +72,7 @@ def check(
 
 def _check_bytes(what: str, size: int | None, limit: int | str) -> Result:
     maximum = parse_bytes(limit)
-    label = f"{what} at maximum {maximum:,} bytes"
+    label = f"{what} at most {maximum:,} bytes"
     if size is None:
         return Result(label, False, "an unknown number of bytes; load the .pte")
     return Result(label, size <= maximum, f"{size:,} bytes")
@@ -102,7 +102,7 @@ class _Checker:
             yield self.check_delegated(wanted.min_delegated)
         if (maximum := wanted.max_delegates) is not None:
             yield self.judge(
-                f"at maximum {counted(maximum, 'delegate')}",
+                f"at most {counted(maximum, 'delegate')}",
                 self.calls,
                 lambda count: count <= maximum,
             )
@@ -180,7 +180,7 @@ class _Checker:
                 f"{option('min_delegated')} is a percentage from 0 to 100, not {minimum}"
             )
         counts = total_counts(self.placements)
-        label, share = f"at minimum {minimum:g}% delegated", counts.delegated_pct
+        label, share = f"at least {minimum:g}% delegated", counts.delegated_pct
         if share is None:
             return Result(label, False, "an unknown share; `etdb delegation` says why")
         found = f"{share:.2f}% ({counts.delegated} of {total(counts)} nodes)"

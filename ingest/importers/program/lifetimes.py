@@ -60,7 +60,7 @@ def _loops(method: Method) -> list[tuple[int, int]]:
 def _loop_results(
     method: Method, loops: list[tuple[int, int]], first_write: dict[int, int]
 ) -> dict[int, Lifetime]:
-    """Return the lifetimes of what loops update in region: results, since they change no state."""
+    """Return the lifetimes of what loops update in place: results, since they change no state."""
     found: dict[int, Lifetime] = {}
     for start, end in loops:
         for step in method.instructions[start:end]:

@@ -119,8 +119,8 @@ class _Linker:
         )
         name = step.backend if step else None
         shared: Columns = {"backend": name or UNKNOWN_BACKEND}
-        unattributed = _part(f"({name or '_link_delegate'} unattributed)", UNATTRIBUTED)
-        conversions = _part(f"({name or '_link_delegate'} conversions)")
+        unattributed = _part(f"({name or 'delegate'} unattributed)", UNATTRIBUTED)
+        conversions = _part(f"({name or 'delegate'} conversions)")
         for event in events:
             link = split.links.get(event.id)
             columns = dict(shared)
