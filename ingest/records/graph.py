@@ -34,7 +34,7 @@ class Value(Struct):
     literal: str | None = None  # A constant scalar, or a symbolic one's expression, as text.
 
 
-class Output(Struct):
+class GraphOutput(Struct):
     """One thing that a graph returns: a value, or else a literal."""
 
     value: str | None
@@ -43,7 +43,7 @@ class Output(Struct):
     target: str | None = None  # The buffer or parameter that the role concerns.
 
 
-class Node(Struct):
+class GraphNode(Struct):
     """One operator. As in the saved graphs, `getitem` is not a node."""
 
     name: str
@@ -69,9 +69,9 @@ class Graph(Struct):
     """A method's graph, a control-flow branch, or the body of a delegate."""
 
     name: str = ""
-    nodes: list[Node] = field(default_factory=list)
+    nodes: list[GraphNode] = field(default_factory=list)
     values: dict[str, Value] = field(default_factory=dict)  # Inputs first, in order; then results.
-    outputs: list[Output] = field(default_factory=list)
+    outputs: list[GraphOutput] = field(default_factory=list)
     backend: str | None = None  # Set for the body of a delegate.
 
 

@@ -8,7 +8,7 @@ from itertools import count
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.ingest.records.graph import Export, Graph, MappedInstruction, Module, Node, Value
+from etdb.ingest.records.graph import Export, Graph, GraphNode, MappedInstruction, Module, Value
 from etdb.ingest.rows.methods import Methods
 from etdb.ingest.rows.shared_text import source_ids, text_ids
 from etdb.ingest.rows.tensors import write_tensor
@@ -52,7 +52,7 @@ def write_maps(
                 )
 
 
-def _all_nodes(graph: Graph) -> Iterator[Node]:
+def _all_nodes(graph: Graph) -> Iterator[GraphNode]:
     for node in graph.nodes:
         yield node
         for subgraph in node.subgraphs:
@@ -116,7 +116,7 @@ class _StageWriter:
             self.write_node(scope, node, graph_id, modules)
         self.write_outputs(scope)
 
-    def parent_of(self, scope: _Scope, node: Node) -> tuple[int, tuple[Module, ...]]:
+    def parent_of(self, scope: _Scope, node: GraphNode) -> tuple[int, tuple[Module, ...]]:
         """Return the id of the graph that directly holds a node, and the enclosing modules."""
         around = {module.path for module in scope.modules} | {""}
         inner = tuple(module for module in node.modules if module.path not in around)
@@ -137,7 +137,7 @@ class _StageWriter:
         return graph_id, scope.modules + inner
 
     def write_node(
-        self, scope: _Scope, node: Node, graph_id: int, modules: tuple[Module, ...]
+        self, scope: _Scope, node: GraphNode, graph_id: int, modules: tuple[Module, ...]
     ) -> None:
         index = next(self.positions)
         operator_id = self.add(

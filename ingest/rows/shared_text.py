@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 
 from etdb.ingest.decoding.stack_trace import user_frame
-from etdb.ingest.records.graph import Node
+from etdb.ingest.records.graph import GraphNode
 from etdb.store import schema as s
 from etdb.store.writer import Columns, Writer
 
@@ -35,12 +35,12 @@ def _write_source(writer: Writer, trace: str, sha256: str) -> int:
     )
 
 
-def text_ids(writer: Writer, nodes: Sequence[Node]) -> list[int]:
+def text_ids(writer: Writer, nodes: Sequence[GraphNode]) -> list[int]:
     """Return the id of each node's `operator_text`, storing those that are new."""
     return writer.share(s.operator_text, [_text_of(node) for node in nodes])
 
 
-def _text_of(node: Node) -> Columns:
+def _text_of(node: GraphNode) -> Columns:
     arguments = _to_json(node.arguments)
     ancestors = " ".join(f"{name}:{op}" for name, op in node.ancestors)
     torch_fn = node.torch_fn or ""

@@ -12,10 +12,10 @@ import torch
 from numpy.typing import NDArray
 
 from etdb.ingest.importers.live.metadata import dtype_name
-from etdb.ingest.records.graph import Graph, Node
+from etdb.ingest.records.graph import Graph, GraphNode
 
 #: Called with each node's results. It returns the values that later nodes should read.
-Observer = Callable[[Node, list[Any]], list[Any]]
+Observer = Callable[[GraphNode, list[Any]], list[Any]]
 
 MAX_LOOP_PASSES = 100_000
 _ARITHMETIC = "add sub mul truediv floordiv mod neg pos eq ne lt le gt ge and_ or_"
@@ -77,7 +77,7 @@ def evaluate(graph: Graph, inputs: Sequence[Any], observe: Observer) -> list[Any
     return [known.get(output.value or "") for output in graph.outputs]
 
 
-def _results(node: Node, known: dict[str, Any], observe: Observer) -> list[Any]:
+def _results(node: GraphNode, known: dict[str, Any], observe: Observer) -> list[Any]:
     count = len(node.results)
     read = [known.get(name, Unknown(f"{name} has no value")) for _, name in node.inputs]
     if unknown := next((value for value in read if isinstance(value, Unknown)), None):
@@ -148,7 +148,7 @@ def find_operator(namespace: str, name: str, overload: str) -> Any:
     return found
 
 
-def _higher_order(node: Node, arguments: list[Any], observe: Observer) -> list[Any]:
+def _higher_order(node: GraphNode, arguments: list[Any], observe: Observer) -> list[Any]:
     def call(index: int, *operands: Any) -> list[Any]:
         results = evaluate(node.subgraphs[index], operands, observe)
         if unknown := next((value for value in results if isinstance(value, Unknown)), None):

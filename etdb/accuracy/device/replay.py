@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from etdb.accuracy.device import evaluate as ev
 from etdb.accuracy.device import values
 from etdb.accuracy.device.stored_graph import StoredGraph
-from etdb.ingest.records.graph import Node
+from etdb.ingest.records.graph import GraphNode
 from etdb.queries.catalog.contents import array_of
 from etdb.queries.catalog.logged import Key
 from etdb.store import schema as s
@@ -61,7 +61,7 @@ class Replayer:
         passes: Counter[str] = Counter()
         wanted = {value_id for value_id, _ in logged}
 
-        def observe(node: Node, results: list[Any]) -> list[Any]:
+        def observe(node: GraphNode, results: list[Any]) -> list[Any]:
             passed_on = []
             for name, result in zip(node.results, results, strict=True):
                 key = (int(name), passes[name])

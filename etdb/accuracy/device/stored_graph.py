@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from etdb.ingest.records.graph import Graph, Node, Output, Value
+from etdb.ingest.records.graph import Graph, GraphNode, GraphOutput, Value
 from etdb.store import schema as s
 from etdb.store.rows import Row
 
@@ -46,17 +46,17 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
     values = {row.id: row for row in connection.execute(own)}
     ids = {(row.scope_id, row.name): row.id for row in values.values() if row.kind != "output"}
 
-    nodes: dict[int, Node] = {}
+    nodes: dict[int, GraphNode] = {}
     reads: dict[int, list[int]] = {}
     for row in operators.values():
-        nodes[row.id] = node = Node(str(row.id), row.op)
+        nodes[row.id] = node = GraphNode(str(row.id), row.op)
         node.arguments = _renamed(json.loads(row.arguments), row.scope_id, ids, node)
         reads[row.id] = [int(name) for _, name in node.inputs if name.isdigit()]
         graphs[row.scope_id].nodes.append(node)
     for row in values.values():
         graph = graphs[row.scope_id]
         if row.kind == "output":
-            graph.outputs.append(Output(str(row.returned_id), row.literal))
+            graph.outputs.append(GraphOutput(str(row.returned_id), row.literal))
         elif row.operator_id is not None:
             nodes[row.operator_id].results.append(str(row.id))
         else:
@@ -68,7 +68,7 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
 
 
 def _renamed(
-    arguments: dict[str, object], scope: int, ids: dict[tuple[int, str], int], node: Node
+    arguments: dict[str, object], scope: int, ids: dict[tuple[int, str], int], node: GraphNode
 ) -> dict[str, object]:
     """Return the arguments with value names replaced by ids, and add those to the node's inputs."""
 

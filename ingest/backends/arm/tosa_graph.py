@@ -9,9 +9,9 @@ from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.graph import (
     Graph,
+    GraphNode,
+    GraphOutput,
     Module,
-    Node,
-    Output,
     Value,
     check_module_depth,
     check_nesting,
@@ -32,7 +32,7 @@ def _graph(block: TosaBlock, uncalled: dict[str, TosaBlock], depth: int) -> Grap
     """Convert a block. One that it calls goes under its first caller only, to be counted once."""
     if depth > _MAX_DEPTH:
         raise FormatError(f"damaged: its blocks nest more than {_MAX_DEPTH} deep")
-    graph = Graph(block.name, outputs=[Output(tensor.name) for tensor in block.outputs])
+    graph = Graph(block.name, outputs=[GraphOutput(tensor.name) for tensor in block.outputs])
     graph.values = {tensor.name: _value(tensor, "input") for tensor in block.inputs}
     for operator in _producers_first(block.operators):
         for tensor in operator.inputs:  # One that nothing produces is a variable.
@@ -70,11 +70,11 @@ def _value(tensor: TosaTensor, kind: str) -> Value:
     return Value(tensor.name, kind, tensor.dtype, tensor.shape)
 
 
-def _node(operator: TosaOperator, position: int) -> Node:
+def _node(operator: TosaOperator, position: int) -> GraphNode:
     """Convert an operator. TOSA names only tensors, so it takes the name of its first result."""
     results = [tensor.name for tensor in operator.outputs]
     inputs = [(str(number), tensor.name) for number, tensor in enumerate(operator.inputs)]
-    return Node(
+    return GraphNode(
         results[0] if results else f"{operator.op.lower()}_{position}",
         f"tosa.{operator.op}",
         arguments={number: {"value": name} for number, name in inputs},

@@ -1,4 +1,4 @@
-"""Convert a saved argument to the plain JSON that `Node.arguments` describes."""
+"""Convert a saved argument to the plain JSON that `GraphNode.arguments` describes."""
 
 import json
 import math

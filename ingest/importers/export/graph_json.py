@@ -16,7 +16,7 @@ from etdb.ingest.importers.export.graph_arguments import (
 )
 from etdb.ingest.importers.export.graph_values import Signature, ValueTypes
 from etdb.ingest.importers.export.symbols import readable
-from etdb.ingest.records.graph import Export, Graph, Node, Output, Value, check_nesting
+from etdb.ingest.records.graph import Export, Graph, GraphNode, GraphOutput, Value, check_nesting
 from etdb.options import DELEGATE_CALL
 
 MAX_DEPTH = 32  # Of graphs within graphs.
@@ -74,7 +74,7 @@ class _GraphReader:
         self._depth = depth
         self._types = ValueTypes(self._saved, dtype_names)
         self._graph = Graph()
-        self._names_by_target: list[tuple[Node, str]] = []
+        self._names_by_target: list[tuple[GraphNode, str]] = []
 
     def read(self, signature: Signature) -> Graph:
         for position, saved in enumerate(self._list("inputs")):
@@ -117,14 +117,14 @@ class _GraphReader:
         for name in names or [None]:
             spec = signature.output(position, name)
             literal = literal_text(argument) if name is None else None
-            self._graph.outputs.append(Output(name, literal, spec.role, spec.target))
+            self._graph.outputs.append(GraphOutput(name, literal, spec.role, spec.target))
 
     def _add_node(self, saved: js.Object) -> None:
         target = js.text(saved.get("target"), "its target")
         if target == _ALLOCATION:
             return
         name = js.optional_text(saved.get("name"), "its name")
-        node = Node(name or "", graph_metadata.operator_name(target))
+        node = GraphNode(name or "", graph_metadata.operator_name(target))
         for position, argument in enumerate(js.sequence(saved.get("inputs"), "its inputs")):
             self._add_argument(node, position, js.mapping(argument, "an argument"))
         results = [self._plain(item) for item in js.sequence(saved.get("outputs"), "its outputs")]
@@ -135,7 +135,7 @@ class _GraphReader:
         _add_metadata(node, js.optional_mapping(saved.get("metadata"), "its metadata"))
         self._graph.nodes.append(node)
 
-    def _add_argument(self, node: Node, position: int, saved: js.Object) -> None:
+    def _add_argument(self, node: GraphNode, position: int, saved: js.Object) -> None:
         name = js.optional_text(saved.get("name"), "an argument's name")
         if not name or name in node.arguments:
             name = str(position)
@@ -164,7 +164,7 @@ class _GraphReader:
         graph.backend = js.text(lowered.get("backend_id"), "a backend's name")
         return graph
 
-    def _add_results(self, node: Node, results: list[Any]) -> None:
+    def _add_results(self, node: GraphNode, results: list[Any]) -> None:
         if results == [None]:  # It returns nothing, as an assertion does.
             return
         for result in results:
@@ -214,7 +214,7 @@ def _name_from_results(results: list[Any]) -> str:
     return names[0] if is_own and not _GETITEM.fullmatch(names[0]) else ""
 
 
-def _add_metadata(node: Node, metadata: js.Object) -> None:
+def _add_metadata(node: GraphNode, metadata: js.Object) -> None:
     node.stack_trace = js.optional_text(metadata.get("stack_trace"), "a stack trace")
     node.torch_fn = js.optional_text(metadata.get("torch_fn"), "a function's name")
     if (handle := metadata.get("debug_handle")) not in (None, "None"):

@@ -66,7 +66,7 @@ def _constant(content: object) -> str:
 class Spec(NamedTuple):
     """One entry of a signature."""
 
-    role: str  # An input's `Value.kind`, or an `Output.role`.
+    role: str  # An input's `Value.kind`, or a `GraphOutput.role`.
     target: str | None = None  # The parameter, buffer or input that it concerns.
     name: str | None = None  # Of an input that was fixed to a literal.
 

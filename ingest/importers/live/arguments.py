@@ -1,4 +1,4 @@
-"""Name an fx node's arguments, and convert them to the JSON that `Node.arguments` describes."""
+"""Name an fx node's arguments, and convert them to the JSON of `GraphNode.arguments`."""
 
 import inspect
 import math

@@ -15,7 +15,7 @@ from etdb.ingest.importers.export.graph_arguments import literal_text, values_in
 from etdb.ingest.importers.live import metadata
 from etdb.ingest.importers.live.arguments import named_arguments, out_arguments, plain
 from etdb.ingest.importers.live.results import is_planning, results_of
-from etdb.ingest.records.graph import Export, Graph, Node, Output, stage_of
+from etdb.ingest.records.graph import Export, Graph, GraphNode, GraphOutput, stage_of
 from etdb.options import DELEGATE_CALL
 
 _INPUT_KINDS = {
@@ -120,13 +120,13 @@ class _Walker:
         argument = plain(returned, self._value)
         name = next(iter(values_in(argument)), None)
         literal = literal_text(argument) if name is None else None
-        self._graph.outputs.append(Output(name, literal, role, target))
+        self._graph.outputs.append(GraphOutput(name, literal, role, target))
 
     def _value(self, node: fx.Node) -> dict[str, str]:
         return {"value": self._aliases.get(node, node.name)}
 
     def _add_node(self, source: fx.Node) -> None:
-        node = Node(source.name, metadata.op_of(source, self._module))
+        node = GraphNode(source.name, metadata.op_of(source, self._module))
         self._add_arguments(node, source)
         if source.op == "call_module":
             self._add_module_state(node, str(source.target))
@@ -142,7 +142,7 @@ class _Walker:
         node.ancestors = metadata.ancestors_of(source)
         self._graph.nodes.append(node)
 
-    def _add_arguments(self, node: Node, source: fx.Node) -> None:
+    def _add_arguments(self, node: GraphNode, source: fx.Node) -> None:
         def refer(given: fx.Node) -> dict[str, str]:
             subgraph = self._subgraph(str(given.target)) if given.op == "get_attr" else None
             if subgraph is None:
@@ -158,7 +158,7 @@ class _Walker:
             if name not in written:
                 node.inputs += [(name, value) for value in values_in(argument)]
 
-    def _add_module_state(self, node: Node, path: str) -> None:
+    def _add_module_state(self, node: GraphNode, path: str) -> None:
         """Add a called module's weights as inputs, since it reads them without a node."""
         module = self._module.get_submodule(path)
         for name, _ in (*module.named_parameters(), *module.named_buffers()):

@@ -16,7 +16,7 @@ from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.export.graph_json import MAX_DEPTH, read_export
 from etdb.ingest.importers.export.graph_metadata import ancestors, module_stack
 from etdb.ingest.importers.export.symbols import readable
-from etdb.ingest.records.graph import Output, Value
+from etdb.ingest.records.graph import GraphOutput, Value
 from tests.support import models
 from tests.support.record_files import EDGE, export_at, members, record_of
 
@@ -87,9 +87,9 @@ def test_mutated_buffers_and_literals():
         Value("step", "input", "int", literal="3"),
     ]
     assert graph.outputs == [
-        Output("add", role="buffer_mutation", target="total"),
-        Output("full_like"),
-        Output(None, "7"),
+        GraphOutput("add", role="buffer_mutation", target="total"),
+        GraphOutput("full_like"),
+        GraphOutput(None, "7"),
     ]
     assert graph.nodes[-1].arguments["fill_value"] == {"float": "-inf"}
     assert graph.nodes[-1].arguments["dtype"] == {"dtype": "float16"}
