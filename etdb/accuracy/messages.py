@@ -16,6 +16,7 @@ from etdb.accuracy.compare.results import (
 )
 from etdb.notes import warn
 from etdb.store.names import listed
+from etdb.store.rows import grouped
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.values.snapshots import Snapshot
@@ -48,9 +49,7 @@ def lines(results: Sequence[StepResult]) -> list[str]:
     """Describe the first cause in full, other iterations' causes briefly, and what was compared."""
     causes = [(result, result.cause) for result in results if result.cause]
     text = _describe_cause(causes[0][1], causes[0][0].mode) if causes else []
-    others: dict[str, list[str]] = {}
-    for result, cause in causes[1:]:
-        others.setdefault(cause.node.target.name, []).append(iteration_label(result.target))
+    others = grouped((c.node.target.name, iteration_label(r.target)) for r, c in causes[1:])
     for name, labels in list(others.items())[:_MAX_OTHER_CAUSES]:
         text.append(f"also: {name}, in {listed(labels)}")
     if len(others) > _MAX_OTHER_CAUSES:

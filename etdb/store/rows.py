@@ -1,13 +1,16 @@
 """Rows that queries return."""
 
-from collections import namedtuple
+from collections import defaultdict, namedtuple
+from collections.abc import Iterable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import sqlalchemy as sa
 
 #: SQLAlchemy's `Row`, whose type parameters differ between the releases that etdb supports.
 Row: TypeAlias = Any
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 def quick_rows(connection: sa.Connection, query: sa.Executable) -> list[Row]:
@@ -19,3 +22,11 @@ def quick_rows(connection: sa.Connection, query: sa.Executable) -> list[Row]:
 @cache
 def _row_type(columns: tuple[str, ...]) -> Any:
     return namedtuple("Row", columns)
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """Return each key's values, in order. Indexing by any other key gives an empty list."""
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from etdb.store.rows import grouped
 from etdb.store.samples import Samples, read_samples
 from etdb.timing.groups import EventGroup
 from etdb.timing.recording import Event, Recording, Unit
@@ -161,10 +162,7 @@ def _columns_in(unit: str) -> list[str]:
 
 def statistics(all_series: Sequence[Series]) -> list[list[float] | None]:
     """Return each series' `STATISTICS`, or None if it is empty. Equal lengths are batched."""
-    by_length: dict[int, list[int]] = defaultdict(list)
-    for index, series in enumerate(all_series):
-        if series.size:
-            by_length[series.size].append(index)
+    by_length = grouped((each.size, index) for index, each in enumerate(all_series) if each.size)
     found: list[list[float] | None] = [None] * len(all_series)
     for indices in by_length.values():
         matrix = np.stack([all_series[index] for index in indices])

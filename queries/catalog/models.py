@@ -1,6 +1,5 @@
 """List the database's models and runs, or one model's methods, signatures, runs and files."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import sqlalchemy as sa
 from etdb.queries.choice import stages_of
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
 from etdb.values.frames import frame
@@ -27,9 +26,8 @@ _COLUMNS = {
 
 
 def models(connection: sa.Connection) -> pd.DataFrame:
-    artifacts, tags = defaultdict(list), Tags(connection)
-    for row in connection.execute(sa.select(s.artifact)):
-        artifacts[row.model_id, row.run_id].append(row)
+    files, tags = connection.execute(sa.select(s.artifact)), Tags(connection)
+    artifacts = grouped(((row.model_id, row.run_id), row) for row in files)
     iterations = (
         sa.select(sa.func.count())
         .select_from(s.iteration.outerjoin(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id))

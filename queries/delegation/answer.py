@@ -21,7 +21,7 @@ from etdb.queries.delegation.placement import (
 from etdb.results import DelegationBreakdown, DelegationInfo
 from etdb.store import schema as s
 from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.store.views import view
 from etdb.values.frames import frame
 
@@ -116,9 +116,7 @@ def _by_backend(methods: Sequence[Placement]) -> pd.DataFrame:
 def _by_delegate(connection: sa.Connection, methods: Sequence[Placement]) -> pd.DataFrame:
     rows = []
     for method in methods:
-        modules = defaultdict(list)
-        for op in method.operators:
-            modules[op.delegate_id].append(op.path)
+        modules = grouped((op.delegate_id, op.path) for op in method.operators)
         for d in method.delegates:
             module = module_label(common_module(modules[d.id])) if modules[d.id] else None
             sizes = (d.node_count, d.output_count, d.size_bytes)

@@ -23,7 +23,7 @@ from etdb.queries.diff.builds import (
 )
 from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE, Shift, shift
 from etdb.store import names
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.text.arguments import option
 from etdb.text.numbers import number
 from etdb.values.frames import frame, public_columns
@@ -177,9 +177,8 @@ def _slowdown(whole: Shift) -> str:
 
 def _verdicts(totals: Mapping[Pair, Shift]) -> str:
     """Return one verdict if the methods agree, or else each with its methods, slower first."""
-    methods: dict[str, list[str]] = {}
-    for pair, whole in sorted(totals.items(), key=lambda item: item[1].verdict != SLOWER):
-        methods.setdefault(whole.verdict, []).append(pair.name)
+    slower_first = sorted(totals.items(), key=lambda item: item[1].verdict != SLOWER)
+    methods = grouped((whole.verdict, pair.name) for pair, whole in slower_first)
     if len(methods) == 1:
         return next(iter(methods))
     return ", ".join(f"{verdict} ({names.listed(own)})" for verdict, own in methods.items())

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from etdb.options import DELEGATE_CALL
 from etdb.queries.delegation.placement import Placement
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 
 
 @dataclass
@@ -24,10 +24,7 @@ class FallbackFlow:
 
     def splits(self) -> dict[int, str]:
         """Return, for each fallback, the pairs of one backend's delegates that it lies between."""
-        readers = defaultdict(list)
-        for node, producers in self.producers.items():
-            for producer in producers:
-                readers[producer].append(node)
+        readers = grouped((each, node) for node, own in self.producers.items() for each in own)
         before = self._nearest_delegates(self.on_cpu, self.producers)
         after = self._nearest_delegates(self.on_cpu[::-1], readers)
         return {

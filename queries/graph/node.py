@@ -10,7 +10,7 @@ from etdb.queries.graph.stage_index import Content, Element, StageIndex, keys
 from etdb.results import Node
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.text.arguments import option
 from etdb.timing.recording import full_name, source_line
 
@@ -82,7 +82,5 @@ def read_origins(
         .where(later.c.stage_id == stage_id if operator_id is None else later.c.id == operator_id)
         .order_by(o.id)
     )
-    origins: dict[int, list[tuple[str, str]]] = {}
-    for id_, stage, branch, name in connection.execute(query).all():
-        origins.setdefault(id_, []).append((stage, full_name(branch, name)))
-    return origins
+    rows = connection.execute(query).all()
+    return grouped((id_, (stage, full_name(branch, name))) for id_, stage, branch, name in rows)

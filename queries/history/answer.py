@@ -3,7 +3,6 @@
 Times come from `summary`, so no sample is read, and the number of queries is fixed.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from etdb.queries.history.points import (
     warn_of_unknown_times,
 )
 from etdb.store.names import listed
+from etdb.store.rows import grouped
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.values.frames import frame
@@ -78,15 +78,11 @@ def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) 
     if by is not None:
         tag_values(points, by)
         points = sorted(points, key=lambda point: (value(point) is None, value(point)))
-    series = defaultdict(list)
-    for point in points:
-        series[value(point), point.method].append(point)
+    series = grouped(((value(point), point.method), point) for point in points)
     warn_of_other_networks(connection, series.values())
     _explain(points, series, by)
-    changes = defaultdict(list)  # By the identity of their point.
-    for own in series.values():
-        for change in changes_in(own):
-            changes[id(change.point)].append(change)
+    found = (change for own in series.values() for change in changes_in(own))
+    changes = grouped((id(change.point), change) for change in found)
 
     has_cycles = any("p50_cycles" in point.times for point in points)
     columns = {

@@ -1,6 +1,5 @@
 """List what ran when, within one iteration."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from etdb.queries.choice import timed_run
 from etdb.queries.latency.caveats import explain
 from etdb.store import schema as s
 from etdb.store.labels import common_module, module_label
+from etdb.store.rows import grouped, quick_rows
 from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording
@@ -89,9 +89,7 @@ def _modules_of_delegates(recording: Recording) -> dict[int, str]:
         .join(s.operator, s.operator.c.id == link.operator_id)
         .where(e.run_id == recording.run.id, e.kind == "instruction", e.backend != "CPU")
     )
-    paths = defaultdict(list)
-    for event_id, module in recording.connection.execute(query.distinct()):
-        paths[event_id].append(module)
+    paths = grouped(quick_rows(recording.connection, query.distinct()))
     return {id_: module_label(common_module(own)) for id_, own in paths.items()}
 
 
@@ -107,10 +105,7 @@ def _in_start_order(roots: Sequence[Slice]) -> list[tuple[Slice, int]]:
 
 def _typical(recording: Recording) -> Iterator[tuple[str, int, int]]:
     """Yield each method's name, and the number and id of its iteration nearest the median."""
-    ids: dict[str, list[int]] = defaultdict(list)
-    for row in recording.iterations():
-        if row.kind == "execute":
-            ids[row.method_name].append(row.id)
+    ids = grouped((i.method_name, i.id) for i in recording.iterations() if i.kind == "execute")
     ticks = _ticks_by_iteration(recording)
     for name, own in ids.items():
         times = [ticks.get(id_, 0) for id_ in own]

@@ -1,6 +1,6 @@
 """Tabulate each method's planned memory by arena, tensor, instruction or module."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from etdb.queries.memory import MEMORY_BY
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.labels import MODULE, OTHER, common_module, module_label
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.views import view
 from etdb.values.frames import Columns, frame, public_columns
 
@@ -115,9 +115,7 @@ def _by_instruction(plan: _MemoryPlan) -> Rows:
         .select_from(s.instruction.join(s.instruction_operator).join(s.operator))
         .where(s.instruction.c.method_id == plan.method.id)
     )
-    paths, peak = defaultdict(list), max(plan.live)
-    for instruction_id, path in plan.connection.execute(query):
-        paths[instruction_id].append(path)
+    paths, peak = grouped(quick_rows(plan.connection, query)), max(plan.live)
     for step in plan.instructions:
         module = module_label(common_module(paths[step.id])) if step.id in paths else None
         what = (step.kernel or step.backend or step.kind, module)

@@ -17,6 +17,7 @@ from etdb.queries.graph.stage_index import Element, StageIndex
 from etdb.queries.outline.times import MODULE_CLASS, OPERATOR_TYPE, OutlineTimes
 from etdb.queries.outline.viewpoint import Viewpoint, locate
 from etdb.store import schema as s
+from etdb.store.rows import grouped
 from etdb.timing.recording import source_line
 
 CPU = "CPU"
@@ -113,8 +114,7 @@ class Outline:
                 self.sources[index.graphs[id_]] = SourceCode(where, code)
 
     def _group(self, index: StageIndex) -> None:
-        for alias, element in index.aliases:
-            self.aliases.setdefault(element, []).append(alias)
+        self.aliases = grouped((element, alias) for alias, element in index.aliases)
         for element in chain(index.operators.values(), index.graphs.values()):
             if element.kind in _TYPE_KINDS and element.op:
                 key = _TYPE_KINDS[element.kind], element.op

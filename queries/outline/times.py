@@ -1,6 +1,6 @@
 """Match a run's stored statistics for one method to the elements that they describe."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from etdb.queries.latency.caveats import explain
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.timing.groups import groups_of
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.timing.recording import Recording
@@ -103,11 +103,8 @@ class OutlineTimes:
         query = sa.select(s.summary).where(
             c.run_id == run.id, c.method_name == at.method, c.grouped_by.in_(wanted)
         )
-        rows = defaultdict(list)
-        for row in sorted(connection.execute(query.order_by(c.name)), key=self._rank):
-            if row.sample_count:
-                rows[row.grouped_by].append(row)
-        return rows
+        rows = sorted(connection.execute(query.order_by(c.name)), key=self._rank)
+        return grouped((row.grouped_by, row) for row in rows if row.sample_count)
 
     def _list_instructions(self, root: Element, rows: list[Row]) -> None:
         for row in sorted(rows, key=lambda row: row.instruction_position or 0):

@@ -15,7 +15,7 @@ from etdb.ingest.rows.artifacts import Model, artifacts_of
 from etdb.ingest.rows.slots import PROGRAM, Part
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.store.writer import Writer
 
 _TORCH_DTYPES = {"FP32": "float32", "FP16": "float16", "BF16": "bfloat16"}
@@ -48,20 +48,16 @@ class TosaImporter(GraphImporter):
         files = connection.scalars(artifacts_of(model.id, self.kind)).all()
         if not files:
             return
-        stages: dict[Signature, list[int]] = defaultdict(list)
-        for row in connection.execute(
-            sa.select(s.stage).where(s.stage.c.artifact_id.in_(files))
-        ).all():
-            stages[_signature(connection, row, _graph_tensors(row.id))].append(row.id)
+        rows = connection.execute(sa.select(s.stage).where(s.stage.c.artifact_id.in_(files))).all()
+        stages = grouped((_signature(connection, r, _graph_tensors(r.id)), r.id) for r in rows)
         is_vela_stream = s.delegate.c.scratch_bytes.is_not(None)
         query = (
             sa.select(s.delegate)
             .join(s.program)
             .where(s.program.c.model_id == model.id, is_vela_stream)
         )
-        delegates: dict[Signature, list[int]] = defaultdict(list)
-        for row in connection.execute(query).all():
-            delegates[_signature(connection, row, _call_tensors(row.id))].append(row.id)
+        rows = connection.execute(query).all()
+        delegates = grouped((_signature(connection, r, _call_tensors(r.id)), r.id) for r in rows)
         for signature, ids in delegates.items():
             is_certain = len(ids) == len(stages[signature]) == 1
             for delegate_id in ids:

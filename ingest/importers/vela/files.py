@@ -17,6 +17,7 @@ from etdb.ingest.importers.vela import origins
 from etdb.ingest.importers.vela.tables import LAYERS, SUMMARY, csv_kind, read_layers, read_summary
 from etdb.ingest.records.vela import Estimate, Partition
 from etdb.notes import note, warn
+from etdb.store.rows import grouped
 from etdb.text.decoding import decode_text
 
 XML, JSON, TOSA = "debug XML", "debug.json", "tosa"
@@ -130,9 +131,7 @@ def _identity(partition: Partition) -> str:
 
 def _group_by_partition(files: Sequence[VelaFile]) -> list[dict[str, VelaFile]]:
     """Group the files by partition, then kind. A partition has its own folder, or else name."""
-    folders: dict[Path, list[VelaFile]] = defaultdict(list)
-    for file in files:
-        folders[file.path.parent].append(file)
+    folders = grouped((file.path.parent, file) for file in files)
     sets: dict[tuple[Path, str], dict[str, VelaFile]] = defaultdict(dict)
     for folder, own in folders.items():
         is_one_set = len({file.kind for file in own}) == len(own)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -13,7 +12,7 @@ import sqlalchemy as sa
 
 from etdb.store import schema as s
 from etdb.store.labels import common_module
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.writer import Writer
 from etdb.timing.recording import full_name
 from etdb.values.literals import fits_shape
@@ -61,10 +60,8 @@ ORDER BY value.id
 
 
 def derive_memory(writer: Writer, model_id: int) -> None:
-    arena_ids = defaultdict(list)
-    for arena in _rows(writer.connection, _ARENAS, model_id):
-        arena_ids[arena.method_id].append(arena.id)
-    for method_id, own in arena_ids.items():
+    arenas = _rows(writer.connection, _ARENAS, model_id)
+    for method_id, own in grouped((arena.method_id, arena.id) for arena in arenas).items():
         _derive_plan(writer, _MethodPlan(writer.connection, method_id), own)
 
 
@@ -122,10 +119,8 @@ class _MethodPlan:
         self._root = self._grouped(_ROOT_VALUES, "kind")
 
     def _grouped(self, query: str, column: str) -> dict[int | str, list[Row]]:
-        groups = defaultdict(list)
-        for row in _rows(self._connection, query, self._method_id):
-            groups[getattr(row, column)].append(row)
-        return groups
+        rows = _rows(self._connection, query, self._method_id)
+        return grouped((getattr(row, column), row) for row in rows)
 
     def name_of(self, tensor: Row) -> Name:
         if tensor.kind == "input":

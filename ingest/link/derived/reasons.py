@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.store.writer import Writer
 
 # Every load runs these, and text takes far less time to compile than Core does.
@@ -64,10 +64,7 @@ def _nodes_by_name(connection: sa.Connection, model_id: int) -> dict[str, list[R
         .select_from(s.operator.join(s.stage).join(s.method))
         .where(s.method.c.model_id == model_id, s.stage.c.is_linked)
     )
-    nodes = defaultdict(list)
-    for node in connection.execute(query):
-        nodes[node.name].append(node)
-    return nodes
+    return grouped((node.name, node) for node in connection.execute(query))
 
 
 def _methods_of_tables(

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 
 _WEIGHTS = ("parameter", "buffer", "constant")
 
@@ -35,14 +35,13 @@ class Boundaries:
         ):
             self._reads[edge.operator_id].append(self._values[edge.value_id])
             self._readers[edge.value_id].add(edge.operator_id)
-        self._operators: dict[int, list[Row]] = defaultdict(list)
         links = (
             sa.select(s.instruction.c.position, o.id, o.debug_handle, o.scope_id, o.op)
             .select_from(s.instruction.join(s.instruction_operator))
             .join(s.operator, o.id == s.instruction_operator.c.operator_id)
         )
-        for row in connection.execute(links.where(o.stage_id == stage_id).order_by(o.id)):
-            self._operators[row.position].append(row)
+        rows = connection.execute(links.where(o.stage_id == stage_id).order_by(o.id))
+        self._operators = grouped((row.position, row) for row in rows)
         self._root = min((value.scope_id for value in self._values.values()), default=None)
         self._bodies = {
             row.graph_id: row.operator_id

@@ -14,7 +14,7 @@ from etdb.ingest.records.ops import Op
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, UNATTRIBUTED
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.writer import Columns, Writer
 from etdb.timing.groups import RUNTIME, UNKNOWN_BACKEND
 
@@ -34,10 +34,8 @@ def link_run(
     patterns = connection.execute(
         sa.select(s.pattern).where(s.pattern.c.run_id == run.id).order_by(s.pattern.c.id)
     ).all()
-    events: dict[int, list[Row]] = defaultdict(list)
-    query = sa.select(s.event).where(s.event.c.run_id == run.id)
-    for event in quick_rows(connection, query.order_by(s.event.c.id)):
-        events[event.pattern_id].append(event)
+    query = sa.select(s.event).where(s.event.c.run_id == run.id).order_by(s.event.c.id)
+    events = grouped((event.pattern_id, event) for event in quick_rows(connection, query))
     observed = {p.id: Observed.of(events[p.id]) for p in patterns if p.kind == "execute"}
     matches = dict(zip(observed, recognise(list(observed.values()), methods), strict=True))
     if mismatch := next((match.mismatch for match in matches.values() if match.mismatch), None):
@@ -80,9 +78,7 @@ class _Linker:
                 self.operators[position].append(ops[operator_id])
 
     def write(self, events: Sequence[Row], observed: Observed) -> None:
-        by_instruction: dict[int | None, list[Row]] = defaultdict(list)
-        for event in events:
-            by_instruction[event.instruction_position].append(event)
+        by_instruction = grouped((event.instruction_position, event) for event in events)
         linked: list[Linked] = []
         for position, own in by_instruction.items():
             seen = None if position is None else observed.steps.get(position)

@@ -80,9 +80,8 @@ def _match_pattern(
     if fitting:
         return _by_backend_events(pattern, fitting)
     if any(index in ran and miss.position > max(pattern.steps) for index, miss in misses.items()):
-        return MethodMatch(
-            placeholder="unfinished"
-        )  # The start of a method that other iterations ran.
+        # It is the start of a method that other iterations ran.
+        return MethodMatch(placeholder="unfinished")
     nearest = max(misses, key=lambda index: (bool(methods[index].steps), misses[index].position))
     method = methods[nearest]
     where = "the record" if method.program is None else "the program"

@@ -1,12 +1,11 @@
 """Write a run's `summary` rows: its time under every grouping, precomputed for fast queries."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import repeat
 
 from etdb.ingest.backends import backend_named
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer, batches
 from etdb.timing.groups import GROUPINGS, groups_of
@@ -44,12 +43,10 @@ def _undo_invalid_splits(writer: Writer, measurements: Measurements) -> bool:
 
     Return whether any were unlinked, in which case `measurements` is out of date.
     """
-    inner: dict[int | None, list[Event]] = defaultdict(list)
-    for event in measurements.recording.events:
-        if event.kind == "backend" and event.is_part:
-            inner[event.parent_id].append(event)
+    events = measurements.recording.events
+    inner = grouped((e.parent_id, e) for e in events if e.kind == "backend" and e.is_part)
     undone = False
-    for call in measurements.recording.events:
+    for call in events:
         if call.id in inner and (why := _why_invalid(measurements, call, inner[call.id])):
             undone = True
             ids = [event.id for event in inner[call.id]]

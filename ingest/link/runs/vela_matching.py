@@ -1,6 +1,5 @@
 """Match Vela's partitions to Ethos-U delegates, and its layers to operators."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from msgspec import Struct, field
 from etdb.ingest.backends.arm import VELA_BACKENDS
 from etdb.ingest.records.vela import Estimate
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 
 _ALIGNMENT = 16
 
@@ -20,9 +19,7 @@ class VelaDelegate(Struct):
 
     row: Row
     operators: list[Row] = field(default_factory=list)
-    readers: dict[str, list[Row]] = field(
-        default_factory=dict
-    )  # By the name of the weight they read.
+    readers: dict[str, list[Row]] = field(default_factory=dict)  # By the weight that they read.
 
     @property
     def method(self) -> tuple[int, str]:
@@ -72,9 +69,8 @@ def _read_delegate(connection: sa.Connection, delegate: Row) -> VelaDelegate:
         .select_from(s.edge.join(s.value, s.value.c.id == s.edge.c.value_id))
         .where(s.edge.c.operator_id.in_(sa.select(s.operator.c.id).where(is_own)))
     )
-    users: dict[str | int, list[int]] = defaultdict(list)  # By weight, or by producer.
-    for reader, name, producer in connection.execute(reads):
-        users[producer or name].append(reader)
+    rows = connection.execute(reads)
+    users = grouped((producer or weight, reader) for reader, weight, producer in rows)
 
     def consumers(source: str | int) -> list[Row]:
         """Return the operators that use a weight, looking through any dequantize in between."""

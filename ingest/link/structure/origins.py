@@ -1,6 +1,5 @@
 """Link each operator to the operators of an earlier stage that it came from."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -8,7 +7,7 @@ import sqlalchemy as sa
 from etdb.ingest.records.kernels import op_family
 from etdb.options import STAGES, stage_order
 from etdb.store import schema as s
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.writer import Writer
 
 #: From here on, nodes keep their names and handles.
@@ -50,11 +49,8 @@ class _EarlierStage:
 
     def __init__(self, name: str, operators: Sequence[Row]) -> None:
         self.is_edge = name in _EDGE_STAGES
-        self.by_name: dict[str, list[Row]] = defaultdict(list)
-        self.by_call: dict[tuple[object, ...], list[Row]] = defaultdict(list)
-        for op in operators:
-            self.by_name[op.name].append(op)
-            self.by_call[(op.torch_fn, *_call_site(op))].append(op)
+        self.by_name = grouped((op.name, op) for op in operators)
+        self.by_call = grouped(((op.torch_fn, *_call_site(op)), op) for op in operators)
 
     def origins(self, op: Row, stage: Row) -> list[Row]:
         """Return this stage's operators that `op`, of the later `stage`, came from."""

@@ -16,6 +16,7 @@ from etdb.ingest.link.structure import matching
 from etdb.ingest.link.structure.dataflow import DataFlow, FlowNode, count_options
 from etdb.ingest.records import kernels
 from etdb.ingest.records.ops import Op
+from etdb.store.rows import grouped
 
 NO_STEP = -1
 MAX_ROUNDS = 12
@@ -46,9 +47,7 @@ def by_handle(
         for handle in step.handles
     )
     nodes = _nodes_of(ops, getitems_share)
-    members: dict[int | None, list[FlowNode]] = defaultdict(list)
-    for node in nodes:
-        members[node.op.handle].append(node)
+    members = grouped((node.op.handle, node) for node in nodes)
     by_position = {step.position: step for step in steps}
     delegates = [step.position for step in steps if step.kind == "delegate"]
     groups = []
@@ -72,13 +71,8 @@ def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[NodeGroup]:
     """Solve a scope without maps: a node with no kernel of its name is taken to be delegated."""
     nodes = _nodes_of(ops, with_getitems=False)
     delegates = [step.position for step in steps if step.kind == "delegate"]
-    members: dict[str, list[FlowNode]] = defaultdict(list)
-    for node in nodes:
-        members[node.family].append(node)
-    own: dict[str, list[Step]] = defaultdict(list)
-    for step in steps:
-        if step.kernel:
-            own[kernels.kernel_family(step.kernel)].append(step)
+    members = grouped((node.family, node) for node in nodes)
+    own = grouped((kernels.kernel_family(step.kernel), step) for step in steps if step.kernel)
     # A kernel that no node accounts for was made by a pass, from nodes that we cannot name.
     has_extra_kernels = any(
         len(found) > len(members.get(family, ()))

@@ -1,13 +1,12 @@
 """Find the weights that each operator reads, directly or after a change of type or layout."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from etdb.ingest.records.kernels import op_family
 from etdb.store import schema as s
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.values.literals import parse_shape
 
 _LAYOUT_OPS = {
@@ -40,9 +39,7 @@ class WeightReads:
         self._operators = {
             row.id: row for row in quick_rows(connection, operators.where(o.stage_id == stage_id))
         }
-        self._by_delegate: dict[int, list[Row]] = defaultdict(list)
-        for operator in self._operators.values():
-            self._by_delegate[operator.delegate_id].append(operator)
+        self._by_delegate = grouped((op.delegate_id, op) for op in self._operators.values())
         edges = (
             sa.select(e.operator_id, e.argument, v.qualified_name, v.shape)
             .add_columns(v.operator_id.label("producer_id"))
@@ -50,9 +47,7 @@ class WeightReads:
             .where(v.stage_id == stage_id)
             .order_by(e.operator_id, e.position)
         )
-        self._inputs: dict[int, list[Row]] = defaultdict(list)
-        for edge in quick_rows(connection, edges):
-            self._inputs[edge.operator_id].append(edge)
+        self._inputs = grouped((edge.operator_id, edge) for edge in quick_rows(connection, edges))
 
     def inside(self, delegate_id: int) -> list[Row]:
         return self._by_delegate[delegate_id]
