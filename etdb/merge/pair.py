@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from etdb.ingest.rows.artifacts import Model
 from etdb.notes import note
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, rows_with
 from etdb.store.writer import Writer
 
 #: For each table, our id by their id.
@@ -43,11 +43,6 @@ class ModelPair:
 
     def our_rows(self, column: sa.Column[Any], value: int) -> Sequence[Row]:
         return rows_with(self.writer.connection, column, value)
-
-
-def rows_with(connection: sa.Connection, column: sa.Column[Any], value: int) -> Sequence[Row]:
-    query = sa.select(column.table).where(column == value).order_by(*column.table.primary_key)
-    return connection.execute(query).all()
 
 
 class Outcome(NamedTuple):

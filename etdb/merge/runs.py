@@ -2,14 +2,11 @@
 
 from functools import cache, partial
 
-import sqlalchemy as sa
-
 from etdb.ingest.importers.etdump.rows import has_logged
-from etdb.ingest.importers.vela import add_origins
+from etdb.ingest.importers.vela import add_origins, stored_layers
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
 from etdb.ingest.naming import free_name
-from etdb.ingest.records.vela import Layer, Origin
 from etdb.merge.copying import Copy, Lookup
 from etdb.merge.pair import ADDED, PRESENT, UPDATED, ModelPair, OtherBuildError, Outcome
 from etdb.merge.references import Counterparts, owned_by
@@ -134,13 +131,5 @@ def _copy_layer_origins(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     """Copy the origins of an estimate's layers, which only Vela's debug files give."""
     if not ours.is_estimated:
         return False
-    query = sa.select(s.vela_layer).join(s.vela_partition)
-    query = query.where(s.vela_partition.c.run_id == theirs.id).order_by(s.vela_layer.c.id)
-    layers = [_as_layer(row) for row in pair.source.execute(query)]
+    layers = list(stored_layers(pair.source, theirs.id).values())
     return add_origins(pair.writer, ours.id, layers)
-
-
-def _as_layer(row: Row) -> Layer:
-    """Return a row as a `Layer`, without the figures, which both databases have."""
-    origin = Origin(*(getattr(row, name) for name in Origin._fields))
-    return Layer(row.name, row.source_op, row.op, {}, origin, row.note)

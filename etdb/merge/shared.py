@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.merge.pair import rows_with
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, rows_with
 from etdb.store.schema.columns import ordered_tables
 from etdb.store.writer import Writer, batches
 

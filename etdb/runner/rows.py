@@ -29,6 +29,7 @@ from etdb.runner.cases import Case
 from etdb.runner.verdicts import OutputCheck
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.rows import executions_of
 from etdb.store.writer import Writer
 from etdb.values.dtypes import Scalar
 
@@ -58,10 +59,7 @@ def store_execution(
         run_id, artifact_id = _store_profile(writer, model, execution, options)
     else:
         run_id, artifact_id = _store_untimed(writer, model, execution, options, method_ids)
-    executions = sa.select(s.iteration).join(s.pattern).where(s.pattern.c.kind == "execute")
-    iterations = writer.connection.execute(
-        executions.where(s.iteration.c.run_id == run_id).order_by(s.iteration.c.id)
-    ).all()
+    iterations = executions_of(writer.connection, run_id)
     own = s.iteration_case.c.iteration_id.in_(
         sa.select(s.iteration.c.id).where(s.iteration.c.run_id == run_id)
     )

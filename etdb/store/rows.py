@@ -1,11 +1,13 @@
-"""Rows that queries return."""
+"""Read rows, in the ways that the link step, the queries and the merge have in common."""
 
 from collections import defaultdict, namedtuple
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import sqlalchemy as sa
+
+from etdb.store import schema as s
 
 #: SQLAlchemy's `Row`, whose type parameters differ between the releases that etdb supports.
 Row: TypeAlias = Any
@@ -30,3 +32,26 @@ def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
     for key, value in pairs:
         groups[key].append(value)
     return groups
+
+
+def rows_with(connection: sa.Connection, column: sa.Column[Any], value: int) -> Sequence[Row]:
+    """Return the rows whose `column` holds `value`, in the order of their key."""
+    query = sa.select(column.table).where(column == value).order_by(*column.table.primary_key)
+    return connection.execute(query).all()
+
+
+def operators_by_instruction(
+    connection: sa.Connection, method_id: int | None
+) -> dict[int, list[int]]:
+    """Return the ids of each instruction's operators, in order, by the instruction's position."""
+    i, link = s.instruction.c, s.instruction_operator.c
+    query = sa.select(i.position, link.operator_id).join(s.instruction_operator)
+    query = query.where(i.method_id == method_id).order_by(i.position, link.operator_id)
+    return grouped((position, id_) for position, id_ in connection.execute(query))
+
+
+def executions_of(connection: sa.Connection, run_id: int) -> list[Row]:
+    """Return a run's iterations that executed a method, in order, each with that method's id."""
+    query = sa.select(s.iteration, s.pattern.c.method_id).join(s.pattern)
+    query = query.where(s.iteration.c.run_id == run_id, s.pattern.c.kind == "execute")
+    return quick_rows(connection, query.order_by(s.iteration.c.id))

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from etdb.options import DELEGATE_CALL
 from etdb.store import schema as s
-from etdb.store.rows import quick_rows
+from etdb.store.rows import operators_by_instruction, quick_rows
 from etdb.timing.groups import EventGroup
 from etdb.timing.measure import STATISTICS, Figures, Measurements, Series, statistics
 from etdb.timing.recording import Event
@@ -44,16 +44,10 @@ class _LinkedStage:
                 if graph.call_count == 1:
                     self.classes[graph.name] = graph.class_name or ""
         self.modules = {id_: around[row.graph_id] for id_, row in self.operators.items()}
-        self.computed: dict[int | None, list[int]] = defaultdict(list)  # By instruction.
-        links = (
-            sa.select(s.instruction.c.position, s.instruction_operator.c.operator_id)
-            .select_from(s.instruction.join(s.instruction_operator))
-            .where(s.instruction.c.method_id == method_id)
-            .order_by(s.instruction.c.position, s.instruction_operator.c.operator_id)
-        )
-        for position, operator_id in connection.execute(links):
-            if operator_id in self.operators:
-                self.computed[position].append(operator_id)
+        self.computed: dict[int | None, list[int]] = {
+            position: [id_ for id_ in ids if id_ in self.operators]
+            for position, ids in operators_by_instruction(connection, method_id).items()
+        }
 
     def operators_of(self, part: Event) -> list[int]:
         return [operator.id for operator in part.operators if operator.id in self.operators]

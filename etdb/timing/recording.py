@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.store import schema as s
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, quick_rows, rows_with
 
 TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
 
@@ -58,9 +58,7 @@ class Recording:
         self.connection = connection
         self.run = run
         self.unit = unit_of(run.time_unit, run.clock_hz)
-        self.patterns = connection.execute(
-            sa.select(s.pattern).where(s.pattern.c.run_id == run.id).order_by(s.pattern.c.id)
-        ).all()
+        self.patterns = rows_with(connection, s.pattern.c.run_id, run.id)
 
     @cached_property
     def events(self) -> list[Event]:

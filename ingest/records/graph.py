@@ -74,6 +74,13 @@ class Graph(Struct):
     outputs: list[GraphOutput] = field(default_factory=list)
     backend: str | None = None  # Set for the body of a delegate.
 
+    def all_nodes(self) -> Iterator[GraphNode]:
+        """Yield the nodes in order, each followed by those of the graphs that it calls."""
+        for node in self.nodes:
+            yield node
+            for subgraph in node.subgraphs:
+                yield from subgraph.all_nodes()
+
 
 class Export(Struct):
     """One method at one stage."""
@@ -128,7 +135,7 @@ def check_nesting(graph: Graph, around: frozenset[str] = frozenset()) -> None:
 
 def stage_of(graph: Graph, is_edge: bool) -> str:
     """Return a graph's stage, going by its operators and by whether it is in the edge dialect."""
-    ops = set(_ops(graph))
+    ops = {node.op for node in graph.all_nodes()}
     if is_edge:
         return "lowered" if DELEGATE_CALL in ops else "edge"
     return "quantized" if is_quantized(ops) else "aten"
@@ -136,10 +143,3 @@ def stage_of(graph: Graph, is_edge: bool) -> str:
 
 def is_quantized(ops: Iterable[str]) -> bool:
     return any(map(_QUANTIZING.search, ops))
-
-
-def _ops(graph: Graph) -> Iterator[str]:
-    for node in graph.nodes:
-        yield node.op
-        for subgraph in node.subgraphs:
-            yield from _ops(subgraph)

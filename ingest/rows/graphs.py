@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from itertools import count
 
 import sqlalchemy as sa
@@ -52,13 +51,6 @@ def write_maps(
                 )
 
 
-def _all_nodes(graph: Graph) -> Iterator[GraphNode]:
-    for node in graph.nodes:
-        yield node
-        for subgraph in node.subgraphs:
-            yield from _all_nodes(subgraph)
-
-
 class _Scope(Struct):
     """The root, a branch or a delegate's body, while its rows are being written."""
 
@@ -75,7 +67,7 @@ class _StageWriter:
         self.writer = writer
         self.export = export
         self.artifact_id = artifact_id
-        nodes = list(_all_nodes(export.graph))
+        nodes = list(export.graph.all_nodes())
         self.sources = source_ids(writer, (node.stack_trace for node in nodes))
         self.text_ids = text_ids(writer, nodes)  # By position.
         self.positions = count()
@@ -95,7 +87,7 @@ class _StageWriter:
 
     def write(self) -> None:
         graph = self.export.graph
-        roots = (m for node in _all_nodes(graph) for m in node.modules if not m.path)
+        roots = (m for node in graph.all_nodes() for m in node.modules if not m.path)
         class_name = _short_class(next(roots, None))
         root_id = self.add(s.graph, kind="root", name="", module="", class_name=class_name)
         self.write_scope(_Scope(root_id, graph))

@@ -10,7 +10,7 @@ from etdb.options import require_choice
 from etdb.queries.bundled import TESTS_BY
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, rows_with
 from etdb.values.frames import frame
 from etdb.values.literals import parse_scalar
 
@@ -76,10 +76,9 @@ def _mean(tensor: Row) -> float | None:
 def _attachments(
     connection: sa.Connection, bundle_id: int, owners: dict[int | None, str | None]
 ) -> pd.DataFrame:
-    query = sa.select(s.attachment).where(s.attachment.c.artifact_id == bundle_id)
     rows = [
         (owners[row.method_id], row.name, row.kind, parse_scalar(row.kind, row.literal))
-        for row in connection.execute(query.order_by(s.attachment.c.id))
+        for row in rows_with(connection, s.attachment.c.artifact_id, bundle_id)
         if row.method_id in owners
     ]
     return frame(rows, {"method": str, "key": str, "kind": str, "value": object})

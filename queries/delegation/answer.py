@@ -21,7 +21,7 @@ from etdb.queries.delegation.placement import (
 from etdb.results import DelegationBreakdown, DelegationInfo
 from etdb.store import schema as s
 from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
-from etdb.store.rows import Row, grouped
+from etdb.store.rows import Row, grouped, rows_with
 from etdb.store.views import view
 from etdb.values.frames import frame
 
@@ -130,10 +130,9 @@ def _by_delegate(connection: sa.Connection, methods: Sequence[Placement]) -> pd.
 def _compilation(connection: sa.Connection, delegate: Row) -> tuple[str | None, ...]:
     """Return a delegate's target, the stage that holds its TOSA graph, and its compile specs."""
     stage = sa.select(s.stage.c.name).where(s.stage.c.id == delegate.tosa_stage_id)
-    query = sa.select(s.compile_spec).where(s.compile_spec.c.delegate_id == delegate.id)
     specs = [
         f"{spec.name}={'0x' if spec.is_hex else ''}{spec.content}"
-        for spec in connection.execute(query.order_by(s.compile_spec.c.position))
+        for spec in rows_with(connection, s.compile_spec.c.delegate_id, delegate.id)
     ]
     return delegate.target, connection.scalar(stage), "; ".join(specs) or None
 

@@ -1,6 +1,5 @@
 """Arrange the values that a method logged as the nodes of a snapshot."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +11,7 @@ from etdb.accuracy.device.stored_graph import read_graph
 from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
 from etdb.store.labels import common_module
-from etdb.store.rows import Row
+from etdb.store.rows import Row, operators_by_instruction
 from etdb.timing.recording import full_name, source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
@@ -60,12 +59,7 @@ class DeviceMethod:
             .where(s.instruction.c.method_id == method_id)
         )
         self._instructions = {row.position: row for row in connection.execute(query)}
-        self._operators: dict[int, list[int]] = defaultdict(list)
-        link = s.instruction_operator.c
-        links = sa.select(s.instruction.c.position, link.operator_id).join(s.instruction_operator)
-        links = links.where(s.instruction.c.method_id == method_id)
-        for position, id_ in connection.execute(links):
-            self._operators[position].append(id_)
+        self._operators = operators_by_instruction(connection, method_id)
 
     @cached_property
     def is_quantized(self) -> bool:
@@ -105,7 +99,7 @@ class DeviceMethod:
         graph = self.graph
         operators = []
         if graph and instruction:
-            operators = [graph.operators[i] for i in sorted(self._operators[instruction.position])]
+            operators = [graph.operators[i] for i in self._operators[instruction.position]]
         is_delegate = bool(instruction and instruction.backend and not call.backend_event)
         inputs = [(row, _key(row, call.pass_number)) for row in call.inputs]
         made = [graph.values[r.graph_value_id] for r in call.outputs if graph and r.graph_value_id]

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.records.graph import Graph, GraphNode, GraphOutput, Value
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, rows_with
 
 
 @dataclass
@@ -42,8 +42,7 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
     query = query.select_from(s.operator.join(s.operator_text).outerjoin(s.source))
     query = query.where(o.stage_id == stage_id).order_by(o.id)
     operators = {row.id: row for row in connection.execute(query)}
-    own = sa.select(s.value).where(s.value.c.stage_id == stage_id).order_by(s.value.c.id)
-    values = {row.id: row for row in connection.execute(own)}
+    values = {row.id: row for row in rows_with(connection, s.value.c.stage_id, stage_id)}
     ids = {(row.scope_id, row.name): row.id for row in values.values() if row.kind != "output"}
 
     nodes: dict[int, GraphNode] = {}

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 
 import sqlalchemy as sa
 from msgspec.structs import replace

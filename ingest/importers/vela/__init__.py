@@ -102,16 +102,24 @@ class VelaImporter(RunImporter[Any]):
 
 def add_origins(writer: Writer, run_id: int, layers: Sequence[Layer]) -> bool:
     """Update the stored layers for which more of the origin is known. Return whether any were."""
-    query = sa.select(s.vela_layer).join(s.vela_partition)
-    query = query.where(s.vela_partition.c.run_id == run_id).order_by(s.vela_layer.c.id)
+    stored = stored_layers(writer.connection, run_id)
     better = [
-        {"id": row.id, **_origin(layer)}
-        for row, layer in zip(writer.connection.execute(query).all(), layers, strict=True)
-        if _count_known(layer.origin)
-        > _count_known(Origin(*(getattr(row, key) for key in Origin._fields)))
+        {"id": id_, **_origin(new)}
+        for (id_, old), new in zip(stored.items(), layers, strict=True)
+        if _count_known(new.origin) > _count_known(old.origin)
     ]
     writer.update_many(s.vela_layer, better)
     return bool(better)
+
+
+def stored_layers(connection: sa.Connection, run_id: int) -> dict[int, Layer]:
+    """Return an estimate's layers by id, in order, without their figures."""
+    query = sa.select(s.vela_layer).join(s.vela_partition).order_by(s.vela_layer.c.id)
+    layers = {}
+    for row in connection.execute(query.where(s.vela_partition.c.run_id == run_id)):
+        origin = Origin(*(getattr(row, name) for name in Origin._fields))
+        layers[row.id] = Layer(row.name, row.source_op, row.op, {}, origin, row.note)
+    return layers
 
 
 def _count_known(origin: Origin) -> int:

@@ -4,15 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
-
 from etdb.ingest.backends.arm import ETHOS_U
 from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.runs.vela_matching import VelaDelegate, match, targets_of
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, UNATTRIBUTED
-from etdb.store.rows import Row
+from etdb.store.rows import Row, rows_with
 from etdb.store.writer import Writer
 from etdb.text.numbers import counted
 
@@ -24,18 +22,13 @@ _DIFFERENCE = "(Vela's total less its layers)"
 def link_estimate(writer: Writer, run: Row, methods: Sequence[MethodFacts]) -> str | None:
     """Write the run's events. If it does not fit the model, change nothing and return why."""
     connection = writer.connection
-    query = sa.select(s.vela_partition).where(s.vela_partition.c.run_id == run.id)
-    partitions = connection.execute(query.order_by(s.vela_partition.c.id)).all()
+    partitions = rows_with(connection, s.vela_partition.c.run_id, run.id)
     targets = targets_of(connection, run.model_id)
     has_program = any(method.program is not None for method in methods)
     if has_program and len(partitions) > len(targets):
         sets, delegates = counted(len(partitions), "partition"), len(targets)
         return f"it has {sets}, and the program has {counted(delegates, 'Ethos-U delegate')}"
-    query = sa.select(s.vela_layer).order_by(s.vela_layer.c.position)
-    layers = {
-        p.id: connection.execute(query.where(s.vela_layer.c.partition_id == p.id)).all()
-        for p in partitions
-    }
+    layers = {p.id: rows_with(connection, s.vela_layer.c.partition_id, p.id) for p in partitions}
     found = match(partitions, layers, targets)
 
     for table in (s.event, s.iteration, s.pattern):

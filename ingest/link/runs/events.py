@@ -14,7 +14,7 @@ from etdb.ingest.records.ops import Op
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, UNATTRIBUTED
-from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows, rows_with
 from etdb.store.writer import Columns, Writer
 from etdb.timing.groups import RUNTIME, UNKNOWN_BACKEND
 
@@ -31,9 +31,7 @@ def link_run(
 ) -> str | None:
     """Write the run's links. If it does not fit the model, change nothing and return why."""
     connection = writer.connection
-    patterns = connection.execute(
-        sa.select(s.pattern).where(s.pattern.c.run_id == run.id).order_by(s.pattern.c.id)
-    ).all()
+    patterns = rows_with(connection, s.pattern.c.run_id, run.id)
     query = sa.select(s.event).where(s.event.c.run_id == run.id).order_by(s.event.c.id)
     events = grouped((event.pattern_id, event) for event in quick_rows(connection, query))
     observed = {p.id: Observed.of(events[p.id]) for p in patterns if p.kind == "execute"}

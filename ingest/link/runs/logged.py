@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.runs.boundaries import Boundaries
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, executions_of
 from etdb.store.writer import Writer
 from etdb.values.literals import fits_shape
 
@@ -19,12 +19,7 @@ STATED = "etdb run"  # The `basis` of a test case that the runner recorded. Link
 
 def link_logged(writer: Writer, run: Row, methods: Sequence[MethodFacts]) -> None:
     connection = writer.connection
-    iterations = connection.execute(
-        sa.select(s.iteration, s.pattern.c.method_id)
-        .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)
-        .where(s.iteration.c.run_id == run.id, s.pattern.c.kind == "execute")
-        .order_by(s.iteration.c.id)
-    ).all()
+    iterations = executions_of(connection, run.id)
     calls = _read_calls(connection, run)
     if not calls and all(iteration.bundled_input is None for iteration in iterations):
         return

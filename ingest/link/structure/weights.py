@@ -15,7 +15,7 @@ from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.structure.weight_reads import Read, WeightReads
 from etdb.store import schema as s
 from etdb.store.labels import common_module
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, operators_by_instruction, quick_rows
 from etdb.store.writer import Writer
 from etdb.values.literals import parse_shape
 
@@ -123,12 +123,7 @@ class _Namer(Struct):
     def of_tensors(self, uses: Sequence[Row]) -> Named:
         """Name the constants that kernels read. Those of one shape pair up in argument order."""
         by_tensor = {use.program_tensor_id: use for use in uses}
-        operators = defaultdict(list)
-        i, link = s.instruction.c, s.instruction_operator
-        query = sa.select(i.position, link.c.operator_id).select_from(s.instruction.join(link))
-        query = query.order_by(i.position, link.c.operator_id)
-        for position, op in self.connection.execute(query.where(i.method_id == self.method.id)):
-            operators[position].append(op)
+        operators = operators_by_instruction(self.connection, self.method.id)
         named: set[int] = set()
         for step in self.method.program or ():
             constants = [by_tensor[t] for t in dict.fromkeys(step.reads) if t in by_tensor]
