@@ -12,7 +12,6 @@ from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.inputs import read_inputs
 from etdb.ingest.naming import model_for
 from etdb.ingest.reconcile import link
-from etdb.ingest.rows import tags
 from etdb.ingest.rows.methods import Methods
 from etdb.ingest.runs import store_run
 from etdb.ingest.structure import store_structure
@@ -20,6 +19,7 @@ from etdb.notes import warn
 from etdb.results import LoadedFile, LoadResult
 from etdb.store import Store
 from etdb.store import schema as s
+from etdb.store.tags import set_tags
 from etdb.text.arguments import option
 
 
@@ -49,7 +49,7 @@ def load(
             runs.append(store_run(writer, model, item, options))
         progress("Linking")
         link(writer, model, inputs, slots_changed, runs, options.replace)
-        tags.set_tags(writer, model.id, [run.id for run in runs], options.tags)
+        set_tags(writer, model.id, [run.id for run in runs], options.tags)
         if options.replace:
             writer.delete_unused_shared_rows()
         known = dict(before & _stored_files(writer.connection, model.id, inputs))

@@ -48,8 +48,8 @@ def add_completion(command: click.Command) -> None:
 
 
 def _complete(kind: str, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-    from etdb.queries.catalog.stored_names import stored_names
     from etdb.store import Store
+    from etdb.store.names import stored_names
 
     # While an option awaits its value, click leaves the arguments before it unparsed.
     words = iter([*filter(None, map(ctx.params.get, ("db", "name"))), *ctx.args])

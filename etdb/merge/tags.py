@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
-from etdb.ingest.rows.tags import set_tags
 from etdb.merge.pair import ModelPair
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.tags import set_tags
 
 
 def merge_tags(pair: ModelPair, their_run: int | None, our_run: int | None, owner: str) -> bool:

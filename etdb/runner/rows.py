@@ -22,7 +22,6 @@ from etdb.ingest.reconcile import link
 from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.rows.artifacts import Model, add_artifact
-from etdb.ingest.rows.tags import set_tags
 from etdb.ingest.rows.test_cases import write_case
 from etdb.ingest.runs import store_run
 from etdb.runner.cases import Case
@@ -30,6 +29,7 @@ from etdb.runner.verdicts import OutputCheck
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import executions_of
+from etdb.store.tags import set_tags
 from etdb.store.writer import Writer
 from etdb.values.dtypes import Scalar
 

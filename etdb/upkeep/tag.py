@@ -7,10 +7,9 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest.importers.options import LoadOptions
-from etdb.ingest.rows.tags import set_tags
 from etdb.store import Store, names
 from etdb.store import schema as s
-from etdb.store.tags import Tags
+from etdb.store.tags import Tags, set_tags
 from etdb.values.frames import frame
 
 

@@ -11,7 +11,7 @@ QUESTION = Question(
     help=__doc__,
     examples=["etdb tests models.etdb mv2", "etdb tests models.etdb mv2 --by attachment"],
     answer="etdb.queries.bundled.answer:tests",
-    display="etdb.queries.bundled.display:show",
+    display="etdb.queries.bundled.answer:show",
     by=TESTS_BY,
     options=[method_option],
     needs="""SELECT 1 FROM test_case JOIN method ON method.id = method_id

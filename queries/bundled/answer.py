@@ -1,12 +1,14 @@
 """Read the test cases and attachments of a bundled program."""
 
 import math
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.options import require_choice
+from etdb.output.destination import Output, expendable_columns
 from etdb.queries.bundled import TESTS_BY
 from etdb.store import names
 from etdb.store import schema as s
@@ -82,3 +84,8 @@ def _attachments(
         if row.method_id in owners
     ]
     return frame(rows, {"method": str, "key": str, "kind": str, "value": object})
+
+
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    zeros = [name for name in frame.columns if name.endswith("_count") and not frame[name].any()]
+    output.show(frame, expendable_columns(frame, options["by"], [*zeros, "tensor_id"]))

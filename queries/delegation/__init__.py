@@ -14,7 +14,7 @@ QUESTION = Question(
         "etdb delegation models.etdb mv2 --by module -o nodes.csv",
     ],
     answer="etdb.queries.delegation.answer:delegation",
-    display="etdb.queries.delegation.display:show",
+    display="etdb.queries.delegation.answer:show",
     by=DELEGATION_BY,
     options=[method_option],
     needs="""SELECT 1 FROM method WHERE model_id = :model AND (

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import warn
 from etdb.options import require_choice
+from etdb.output.destination import Output, expendable_columns
 from etdb.queries.choice import among
 from etdb.queries.delegation import DELEGATION_BY
 from etdb.queries.delegation.backend_ops import backend_ops
@@ -167,3 +169,15 @@ _TABLES: dict[str, Callable[[Sequence[Placement]], pd.DataFrame]] = {
     "module": _by_module,
     "operator": _by_operator,
 }
+
+
+#: For each grouping, the columns to drop from a narrow terminal, in that order.
+_EXPENDABLE = {
+    "delegate": ("outputs", "bytes", "instruction"),
+    "operator": ("op_type", "delegated", "delegate", "source", "module"),
+}
+
+
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    by = options["by"]
+    output.show(frame, expendable_columns(frame, by, _EXPENDABLE.get(by, ())))

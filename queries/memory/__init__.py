@@ -15,7 +15,7 @@ QUESTION = Question(
     help=__doc__,
     examples=["etdb memory models.etdb", "etdb memory models.etdb mv2 --by tensor -o tensors.csv"],
     answer="etdb.queries.memory.answer:memory",
-    display="etdb.queries.memory.display:show",
+    display="etdb.queries.memory.answer:show",
     by=MEMORY_BY,
     options=[method_option],
     needs="SELECT 1 FROM arena JOIN method ON method.id = method_id WHERE model_id = :model",

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
+from etdb.output.destination import Output
 from etdb.queries.memory import MEMORY_BY
 from etdb.store import names
 from etdb.store import schema as s
@@ -165,3 +166,13 @@ _TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
         _by_module,
     ),
 }
+
+
+#: The columns to drop from a narrow terminal, in that order.
+_TENSOR_EXPENDABLE = ("tensor", "kind", "dtype", "arena", "name", "shape")
+
+
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    is_detail = options["by"] != "arena" and frame["method"].nunique() == 1
+    extras = _TENSOR_EXPENDABLE if options["by"] == "tensor" else ()
+    output.show(frame, [*["method"] * is_detail, *extras])

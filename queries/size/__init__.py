@@ -14,7 +14,7 @@ QUESTION = Question(
     help=__doc__,
     examples=["etdb size models.etdb", "etdb size models.etdb mv2 --by module -o modules.csv"],
     answer="etdb.queries.size.answer:size",
-    display="etdb.queries.size.display:show",
+    display="etdb.queries.size.answer:show",
     by=SIZE_BY,
     needs="SELECT 1 FROM program WHERE model_id = :model",
     in_report=("section", "module", "tensor", "delegate", "kernel"),

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import sqlalchemy as sa
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
+from etdb.output.destination import Output
 from etdb.queries.catalog.builds import loaded_bytes
 from etdb.queries.size import SIZE_BY
 from etdb.store import names
@@ -141,3 +142,9 @@ _GROUPINGS: dict[str, tuple[Columns, Callable[[Range], _Counted]]] = {
     ),
     "delegate": ({"delegate": str}, _by_delegate),
 }
+
+
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    if "shared_by" in frame and output.format == "table" and frame["shared_by"].isna().all():
+        frame = frame.drop(columns="shared_by")
+    output.show(frame, ["shared_by", "shape", "file"])
