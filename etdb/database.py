@@ -329,11 +329,10 @@ class Database:
             module: Track the time of this module and all it calls, instead of the method's.
             method: Show only this method; by default, all.
         """
-        from etdb.queries.history.answer import HistoryOptions, history
+        from etdb.queries.history.answer import history
 
-        tags = list(_as_text(where).items())
         with self._store.reading() as connection:
-            return history(connection, HistoryOptions(models, tags, by, module, method))
+            return history(connection, models, _as_text(where), by, module, method)
 
     def run(
         self,
@@ -538,9 +537,8 @@ class Database:
         """
         from etdb.queries.check.answer import Assertions, check
 
-        wanted = Assertions(
-            has, has_not, count or {}, min_delegated, max_delegates, max_size, max_memory
-        )
+        limits = min_delegated, max_delegates, max_size, max_memory
+        wanted = Assertions(_as_tuple(has), _as_tuple(has_not), count or {}, *limits)
         with self._store.reading() as connection:
             return check(connection, name, stage, method, wanted)
 

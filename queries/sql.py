@@ -1,20 +1,22 @@
 """Run the user's own SQL."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from etdb.errors import UsageError
-from etdb.store import Store, dialects
+from etdb.store import Store
 from etdb.values.frames import frame
 
 
 def sql(store: Store, query: str, params: Mapping[str, Any] | Sequence[Any] | None) -> pd.DataFrame:
     """Run one read-only statement. No value changes its type on the way into the frame."""
     with store.reading() as connection:
-        names, rows = dialects.run_query(connection, query, _without_numpy(params) or ())
+        engine = import_module(f"etdb.store.{connection.dialect.name}.user_query")
+        names, rows = engine.run_query(connection, query, _without_numpy(params) or ())
     if not names:
         raise UsageError("the query is empty")
     # Keyed by position, since a join can give two columns the same name.

@@ -1,6 +1,5 @@
 """Turn a comparison's results into rows: of a frame, or of the tables that save them."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timezone
 from operator import attrgetter
@@ -138,7 +137,7 @@ def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None
             verdict=each.verdict,
             is_cause=cause is not None,
             origin=cause and cause.origin,
-            **_without_nan(_NODE_SCORES, _node_scores(each)),
+            **dict(zip(_NODE_SCORES, _node_scores(each), strict=True)),
         )
         for value in each.values:
             writer.add(
@@ -150,7 +149,7 @@ def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None
                 kind=value.target.role,
                 verdict=value.verdict,
                 note=value.note,
-                **_without_nan(_VALUE_SCORES, _value_scores(value)),
+                **dict(zip(_VALUE_SCORES, _value_scores(value), strict=True)),
             )
     for node in result.unmatched_references:
         writer.add(
@@ -161,10 +160,3 @@ def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None
             verdict="unmatched",
             is_cause=False,
         )
-
-
-def _without_nan(names: dict[str, type], scores: tuple[Any, ...]) -> dict[str, Any]:
-    return {
-        name: None if isinstance(score, float) and math.isnan(score) else score
-        for name, score in zip(names, scores, strict=True)
-    }

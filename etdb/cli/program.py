@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.exceptions import Exit
 
 from etdb.errors import CheckError, EtdbError
 from etdb.notes import logger
@@ -52,33 +53,24 @@ def _errors_as_exit_statuses() -> Iterator[None]:
     """Turn each expected error into a message and an exit status. A bug keeps its traceback."""
     try:
         yield
-    except (Exception, KeyboardInterrupt) as error:
-        status = _report_error(error)
-        if status is None:
-            raise
-        raise click.exceptions.Exit(status) from None
-
-
-def _report_error(error: BaseException) -> int | None:
-    if isinstance(error, KeyboardInterrupt):
+    except KeyboardInterrupt:
         write_err("\ninterrupted\n")
-        return INTERRUPTED
-    if isinstance(error, EtdbError):
+        raise Exit(INTERRUPTED) from None
+    except EtdbError as error:
         print_labelled("error", str(error))
-        return BAD_INPUT
-    if isinstance(error, click.ClickException):
+        raise Exit(BAD_INPUT) from None
+    except click.ClickException as error:
         text = io.StringIO()  # Click's message may quote a password or an escape sequence.
         error.show(text)
         write_err("\n".join(safe_lines(text.getvalue())))
-        return error.exit_code
-    if isinstance(error, OSError):  # For example, a full disk, or `--help` into a closed pipe.
+        raise Exit(error.exit_code) from None
+    except OSError as error:  # For example, a full disk, or `--help` into a closed pipe.
         drop_stdout()
         if isinstance(error, BrokenPipeError):
-            return PIPE_CLOSED
+            raise Exit(PIPE_CLOSED) from None
         prefix = f"{error.filename}: " if error.filename else ""
         print_labelled("error", f"{prefix}{error.strerror or error}")
-        return BAD_INPUT
-    return None
+        raise Exit(BAD_INPUT) from None
 
 
 def show_gated(ask: Callable[[], "pd.DataFrame"], show: Callable[["pd.DataFrame"], None]) -> None:

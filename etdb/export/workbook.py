@@ -61,11 +61,10 @@ class _Writer:
         header = {"bold": True, "bg_color": "#E8ECF1", "bottom": 1}
         self._header = book.add_format(header)
         self._number_header = book.add_format(header | {"align": "right", "indent": 2})
-        self._prose = book.add_format({"text_wrap": True})
-        self._numbers = {
-            ending: book.add_format({"num_format": code})
-            for ending, code in _NUMBER_FORMATS.items()
-        }
+        #: By a column's name, or for numbers by its ending.
+        self._styles = dict.fromkeys(_PROSE, book.add_format({"text_wrap": True}))
+        for ending, code in _NUMBER_FORMATS.items():
+            self._styles[ending] = book.add_format({"num_format": code})
         self._notes: list[tuple[str, str | None, str]] = []
 
     def write(self, sheets: Sequence[Sheet]) -> None:
@@ -87,7 +86,8 @@ class _Writer:
     def _fill(self, page: Any, table: Columns) -> None:
         count = len(next(iter(table.values())))
         shown = count if count < MAX_ROWS else MAX_ROWS - 2  # The last row then says so.
-        styles = [self._style(name) for name in table]
+        endings = (next(filter(name.endswith, _NUMBER_FORMATS), name) for name in table)
+        styles = [self._styles.get(ending) for ending in endings]
         for column, (name, values) in enumerate(table.items()):
             page.set_column(column, column, _width(name, values))
             is_numeric = type(next((v for v in values if v is not None), None)) in (int, float)
@@ -114,9 +114,6 @@ class _Writer:
             f"in the sheet {page.name!r}, {message}; the command's `-o FILE.csv` has no such limit"
         )
 
-    def _style(self, name: str) -> Any:
-        return self._prose if name in _PROSE else self._numbers.get(_ending(name))
-
 
 def _stacked(sheet: Sheet) -> Columns:
     """Concatenate the models' rows into one table, with the union of their columns."""
@@ -133,10 +130,6 @@ def _stacked(sheet: Sheet) -> Columns:
 
 def _table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Columns:
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}
-
-
-def _ending(name: str) -> str:
-    return next((ending for ending in _NUMBER_FORMATS if name.endswith(ending)), "")
 
 
 def _width(name: str, values: Sequence[Any]) -> int:

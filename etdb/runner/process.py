@@ -6,10 +6,12 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from etdb.errors import RunError
+from etdb.extras import missing
 from etdb.ingest.decoding.span import Span, Tensor
 from etdb.ingest.importers.program.lifetimes import size_of
 from etdb.ingest.records.program import Method
@@ -43,6 +45,8 @@ def execute(
 ) -> ChildResult:
     """Run the program in `folder`, and leave the dump there. `calls` are indices into `cases`."""
     backends = sorted({d.backend for method in methods.values() for d in method.delegates})
+    if job.TOSA in backends and find_spec("tosa_reference_model") is None:
+        raise missing("tosa_reference_model", "tosa")
     kernels = {step.kernel for method in methods.values() for step in method.instructions}
     spec: dict[str, Any] = {
         "backends": backends,

@@ -78,7 +78,6 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
             ]
         by_name = {row.name: method for row, method in methods.items()}
         calls = _calls(cases, options)
-        _require_tosa_tools(by_name)
         try:
             result = child.execute(
                 folder, by_name, cases, calls, options.intermediates, options.timeout
@@ -165,12 +164,6 @@ def _calls(cases: Sequence[Case], options: RunOptions) -> list[int]:
         own = [index for index, case in enumerate(cases) if case.method == method]
         calls += [own[turn % len(own)] for turn in range(max(wanted, len(own)))]
     return calls
-
-
-def _require_tosa_tools(methods: Mapping[str, Method]) -> None:
-    backends = {delegate.backend for method in methods.values() for delegate in method.delegates}
-    if job.TOSA in backends and find_spec("tosa_reference_model") is None:
-        raise missing("tosa_reference_model", "tosa")
 
 
 def _answer(

@@ -1,10 +1,9 @@
 """Choose between SQLite and PostgreSQL. Each has a package with modules of the same names."""
 
-from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Protocol
 
 import sqlalchemy as sa
 
@@ -49,11 +48,3 @@ def open_location(location: str) -> Location:
 def bulk(connection: sa.Connection) -> ModuleType:
     """Return the engine's module with `insert`, `insert_integers`, `update` and `joined`."""
     return import_module(f"etdb.store.{connection.dialect.name}.bulk")
-
-
-def run_query(
-    connection: sa.Connection, query: str, params: Mapping[str, Any] | Sequence[Any]
-) -> tuple[list[str], list[tuple[Any, ...]]]:
-    module = import_module(f"etdb.store.{connection.dialect.name}.user_query")
-    names, rows = module.run_query(connection, query, params)
-    return names, rows

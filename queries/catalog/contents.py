@@ -12,7 +12,7 @@ from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.rows import Row
 from etdb.values import dtypes
-from etdb.values.literals import parse_scalar, parse_shape
+from etdb.values.literals import parse_scalar, parse_sizes
 
 
 def program(connection: sa.Connection, name: str | None) -> bytes:
@@ -56,5 +56,5 @@ def array_of(connection: sa.Connection, row: Row) -> NDArray[Any]:
         raise NoDataError(f"the numbers of {row.name} cannot be read: {cause}")
     if row.blob_id is None or dtypes.item_size(row.dtype) is None:
         raise NoDataError(f"the numbers of {row.name} ({row.dtype}) cannot be read")
-    shape = [int(size) for size in parse_shape(row.shape) or ()]
+    shape = parse_sizes(row.shape) or ()
     return dtypes.to_array(read_blob(connection, row.blob_id), row.dtype).reshape(shape).copy()

@@ -30,8 +30,8 @@ Census = dict[str, int | None]
 class Assertions:
     """See `Database.check`."""
 
-    has: str | Sequence[str]
-    has_not: str | Sequence[str]
+    has: Sequence[str]
+    has_not: Sequence[str]
     count: Mapping[str, int]
     min_delegated: float | None
     max_delegates: int | None
@@ -78,10 +78,6 @@ def _check_bytes(what: str, size: int | None, limit: int | str) -> Result:
     return Result(label, size <= maximum, f"{size:,} bytes")
 
 
-def _as_list(given: str | Sequence[str]) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given
-
-
 @dataclass
 class _Checker:
     connection: sa.Connection
@@ -92,9 +88,9 @@ class _Checker:
     def results(self, wanted: Assertions) -> Iterator[Result]:
         if self.stage is not None:
             _ = self.operators  # An unknown stage is an error, whatever is asserted.
-        for op in _as_list(wanted.has):
+        for op in wanted.has:
             yield self.check_count(f"has {op}", op, spelling.matches, lambda count: count > 0)
-        for prefix in _as_list(wanted.has_not):
+        for prefix in wanted.has_not:
             yield self.check_count(f"has not {prefix}", prefix, spelling.begins_with, (0).__eq__)
         for op, number in wanted.count.items():
             yield self.check_count(f"{number} of {op}", op, spelling.matches, int(number).__eq__)

@@ -41,9 +41,7 @@ class Side:
         return f"cycles at {clock_hz:,.0f} Hz" if clock_hz else str(self.run.time_unit)
 
     def whole(self, method: str | None) -> Series | None:
-        if method is None:
-            return None
-        return self._series(self.measurements.method_time(method))
+        return None if method is None else self._series(self.measurements.method_time(method))
 
     def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, EventGroup]]:
         """Return the rows by method and name."""

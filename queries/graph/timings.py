@@ -52,9 +52,7 @@ class Timings:
         return {f"{name.capitalize()} ({self.unit})": float for name in statistics}
 
     def cells(self, row: Row | None, statistics: Sequence[str]) -> list[float | None]:
-        if row is None:
-            return [None] * len(statistics)
-        return [getattr(row, f"{name}_{self.unit}") for name in statistics]
+        return [row and getattr(row, f"{name}_{self.unit}") for name in statistics]
 
 
 def _sharing_an_event(run: Row) -> sa.Executable:

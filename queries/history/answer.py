@@ -4,7 +4,7 @@ Times come from `summary`, so no sample is read, and the number of queries is fi
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
@@ -47,21 +47,19 @@ _COLUMNS: dict[str, type] = {
 _Series = Mapping[tuple[str | None, str | None], Sequence[Point]]
 
 
-class HistoryOptions(NamedTuple):
-    glob: str | None
-    where: Sequence[tuple[str, str]]
-    by: str | None
-    module: str | None
-    method: str | None
-
-
-def history(connection: sa.Connection, options: HistoryOptions) -> pd.DataFrame:
-    models = matching_models(connection, ["*" if options.glob is None else options.glob])
-    points = read_points(connection, models, options.method, options.module)
-    points = tagged(points, options.where)
-    if options.module is not None:
-        warn_of_unknown_times(points, options.module)
-    return _answer(connection, points, options.by)
+def history(
+    connection: sa.Connection,
+    glob: str | None,
+    where: Mapping[str, str],
+    by: str | None,
+    module: str | None,
+    method: str | None,
+) -> pd.DataFrame:
+    models = matching_models(connection, ["*" if glob is None else glob])
+    points = tagged(read_points(connection, models, method, module), list(where.items()))
+    if module is not None:
+        warn_of_unknown_times(points, module)
+    return _answer(connection, points, by)
 
 
 def history_by_device(connection: sa.Connection, globs: Sequence[str]) -> pd.DataFrame:

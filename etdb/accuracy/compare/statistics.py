@@ -39,7 +39,7 @@ def extremes_disagree(actual: Statistics, expected: Statistics) -> bool:
 
 def differences(actual: Statistics, expected: Statistics) -> Gaps:
     """Return each statistic's absolute difference, or 0 where it is unknown or not finite."""
-    return list(map(_gap, actual, expected))
+    return list(map(_size, map(difference, actual, expected)))
 
 
 def exceed_bounds(gaps: Gaps, expected: Statistics, count: int, bounds: Bounds) -> bool:
@@ -61,10 +61,6 @@ def min_error(gaps: Gaps, expected: Statistics, count: int) -> float | None:
 
 def ratio(error: float, size: float) -> float:
     return error / size if size else math.inf if error else 0.0
-
-
-def _gap(actual: float | None, expected: float | None) -> float:
-    return 0.0 if actual is None or expected is None else _size(actual - expected)
 
 
 def _size(number: float | None) -> float:

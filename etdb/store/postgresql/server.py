@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -72,10 +72,8 @@ class Server:
         connection.adapters.register_loader("numeric", _NumberLoader)
         return connection
 
-    @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        with self._transaction("REPEATABLE READ, READ ONLY") as connection:
-            yield connection
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction("REPEATABLE READ, READ ONLY")
 
     @contextmanager
     def writing(self, create: bool) -> Iterator[sa.Connection]:

@@ -1,6 +1,6 @@
 """Read an ETRecord: a zip of graphs, weights, test cases, and maps from instructions to nodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -122,14 +122,10 @@ def _read_saved_values(saved: Saved, allowance: Allowance | None, name: str) -> 
 
 
 def _leaves(saved: object) -> list[Tensor | Scalar]:
-    def walk(item: object) -> Iterator[Tensor | Scalar]:
-        if isinstance(item, dict | list | tuple):
-            for inner in item.values() if isinstance(item, dict) else item:
-                yield from walk(inner)
-        elif isinstance(item, Tensor | bool | int | float | str):
-            yield item
-
-    return list(walk(saved))
+    if isinstance(saved, dict | list | tuple):
+        items = saved.values() if isinstance(saved, dict) else saved
+        return [leaf for item in items for leaf in _leaves(item)]
+    return [saved] if isinstance(saved, Tensor | bool | int | float | str) else []
 
 
 def _read_maps(archive: Archive) -> dict[str, list[MappedInstruction]]:

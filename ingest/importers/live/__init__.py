@@ -56,7 +56,7 @@ class ObjectImporter(_LiveImporter):
         self, item: object, given: Sequence[object], progress: Progress
     ) -> Sequence[Source] | None:
         if kind_of(item) is None:
-            if is_module(item):
+            if ("torch", "Module") in _classes(item):
                 raise UsageError(
                     f"cannot load an object of type {type(item).__name__}: a module has no graph "
                     "until it is exported. Load torch.export.export(module, example_inputs)"
@@ -105,7 +105,3 @@ def _classes(item: object) -> list[tuple[str, str]]:
 def kind_of(item: object) -> str | None:
     """Return the name of the class that etdb reads the object as, or None."""
     return next((name for package, name in _classes(item) if PACKAGES.get(name) == package), None)
-
-
-def is_module(item: object) -> bool:
-    return ("torch", "Module") in _classes(item)

@@ -39,7 +39,7 @@ class WeightReads:
         self._operators = {
             row.id: row for row in quick_rows(connection, operators.where(o.stage_id == stage_id))
         }
-        self._by_delegate = grouped((op.delegate_id, op) for op in self._operators.values())
+        self.by_delegate = grouped((op.delegate_id, op) for op in self._operators.values())
         edges = (
             sa.select(e.operator_id, e.argument, v.qualified_name, v.shape)
             .add_columns(v.operator_id.label("producer_id"))
@@ -48,9 +48,6 @@ class WeightReads:
             .order_by(e.operator_id, e.position)
         )
         self._inputs = grouped((edge.operator_id, edge) for edge in quick_rows(connection, edges))
-
-    def inside(self, delegate_id: int) -> list[Row]:
-        return self._by_delegate[delegate_id]
 
     def module(self, operator_id: int) -> str:
         return str(self._operators[operator_id].module)

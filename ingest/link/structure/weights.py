@@ -158,7 +158,7 @@ class _Namer(Struct):
             # A node that a pass rewrote has lost its handle, and its operator has no other node.
             present = set(handles.values())
             sources = defaultdict(list)
-            for op in self.graph.inside(delegate_id):
+            for op in self.graph.by_delegate[delegate_id]:
                 sources[op.debug_handle if op.debug_handle in present else None].append(op.id)
             for position, own in constants.items():
                 yield from self._of_node(own, sources[handles.get(position)])
