@@ -3,7 +3,7 @@
 An incomplete sum would mislead, so anything that cannot be timed in full is left out.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -61,17 +61,7 @@ class _Pool(Struct):
 class Instances:
     def __init__(self, measurements: Measurements) -> None:
         self._measurements = measurements
-        self._recording = recording = measurements.recording
-        patterns = sa.select(s.event.c.id, s.event.c.pattern_id)
-        patterns = patterns.where(s.event.c.run_id == recording.run.id)
-        self._pattern_of = dict(quick_rows(recording.connection, patterns))
-        # For each pattern, the numbers of its iterations within its method.
-        self._numbers: dict[int, list[int]] = defaultdict(list)
-        seen: Counter[str] = Counter()
-        for iteration in recording.iterations():
-            if iteration.kind == "execute":
-                self._numbers[iteration.pattern_id].append(seen[iteration.method_name])
-                seen[iteration.method_name] += 1
+        self._recording = measurements.recording
 
     def rows(self) -> Iterator[tuple[str, str, str, Figures]]:
         """Yield the grouping, method, name and statistics of each `summary` row."""
@@ -97,7 +87,7 @@ class Instances:
 
     def _modules(self, linked: _LinkedStage, parts: Sequence[Event]) -> dict[str, list[Event]]:
         """Return the parts of each module whose total time is known."""
-        split = {(self._pattern_of[part.id], part.instruction) for part in parts if part.operators}
+        split = {(part.pattern_id, part.instruction) for part in parts if part.operators}
         unknown = {path for id_ in _unrecorded(linked, parts) for path in linked.modules[id_]}
         members: dict[str, list[Event]] = defaultdict(list)
         for part in parts:
@@ -107,7 +97,7 @@ class Instances:
             for path in sorted(holding):
                 members[path].append(part)
             # What remains of a delegate once its own events are linked belongs to no one module.
-            if part.operators or (self._pattern_of[part.id], part.instruction) not in split:
+            if part.operators or (part.pattern_id, part.instruction) not in split:
                 unknown |= frozenset.union(*enclosing) - holding
         return {path: events for path, events in members.items() if path not in unknown}
 
@@ -148,14 +138,15 @@ class Instances:
         """Yield the duration of each call that the parts make up, as one series per pattern."""
         by_pattern: dict[int, list[Event]] = defaultdict(list)
         for part in parts:
-            by_pattern[self._pattern_of[part.id]].append(part)
+            by_pattern[part.pattern_id].append(part)
         for pattern, events in by_pattern.items():
             signs = self._measurements.signs_of(events)
             terms = [sign * self._measurements.samples_of([e]) for e, sign in signs.items() if sign]
             if len({term.size for term in terms}) == 1:
                 yield sum(terms[1:], terms[0])
             else:  # It holds a loop, whose passes are all one call.
-                yield self._measurements.time_of(events[0].method, events)[self._numbers[pattern]]
+                numbers = self._measurements.pattern_numbers[pattern]
+                yield self._measurements.time_of(events[0].method, events)[numbers]
 
     def _figures(self, pool: _Pool) -> Figures:
         calls = np.concatenate(pool.calls)

@@ -32,6 +32,8 @@ class Measurements:
         self.warmup = warmup
         self._samples = samples or read_samples(recording.connection, recording.run.id)
         self.iteration_ids: dict[str, list[int]] = defaultdict(list)
+        #: For each pattern, the numbers of its iterations within its method.
+        self.pattern_numbers: dict[int, list[int]] = defaultdict(list)
         iterations = recording.iterations()
         self._first_id = iterations[0].id if iterations else 0
         # For each iteration, its number within its method; -1 for a method load.
@@ -40,6 +42,7 @@ class Measurements:
             if iteration.kind == "execute":
                 ids = self.iteration_ids[iteration.method_name]
                 self._numbers[iteration.id - self._first_id] = len(ids)
+                self.pattern_numbers[iteration.pattern_id].append(len(ids))
                 ids.append(iteration.id)
         self._inner: dict[int | None, list[Event]] = defaultdict(list)
         self._parts: dict[str, list[Event]] = defaultdict(list)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ class Event(Struct, eq=False):
 
     id: int
     parent_id: int | None
+    pattern_id: int
+    is_span: bool
     method: str
     name: str
     kind: str
@@ -64,9 +67,9 @@ class Recording:
     def events(self) -> list[Event]:
         e = s.event.c
         query = (
-            sa.select(e.id, e.parent_id, s.pattern.c.method_name, e.name, e.kind)
-            .add_columns(e.instruction_position, e.kernel, e.backend, e.is_part, e.part_name)
-            .add_columns(e.part_kind, e.note, e.time_unit)
+            sa.select(e.id, e.parent_id, e.pattern_id, e.is_span, s.pattern.c.method_name, e.name)
+            .add_columns(e.kind, e.instruction_position, e.kernel, e.backend, e.is_part)
+            .add_columns(e.part_name, e.part_kind, e.note, e.time_unit)
             .join(s.pattern, s.pattern.c.id == e.pattern_id)
             .where(e.run_id == self.run.id)
             .order_by(e.id)
@@ -79,7 +82,7 @@ class Recording:
             events[event_id].operators.append(operator)
         return list(events.values())
 
-    def _operators(self) -> list[tuple[int, Operator]]:
+    def _operators(self) -> Iterator[tuple[int, Operator]]:
         o, link = s.operator.c, s.event_operator.c
         query = (
             sa.select(link.event_id, o.id, o.branch, o.name, o.op_type, o.module)
@@ -91,13 +94,9 @@ class Recording:
             .order_by(link.event_id, o.id)
         )
         rows = self.connection.execute(query)
-        return [
-            (
-                event,
-                Operator(id_, full_name(branch, name), kind, module, source_line(file, line), code),
-            )
-            for event, id_, branch, name, kind, module, file, line, code in rows
-        ]
+        for event, id_, branch, name, kind, module, file, line, code in rows:
+            source = source_line(file, line)
+            yield event, Operator(id_, full_name(branch, name), kind, module, source, code)
 
     def iterations(self) -> list[Row]:
         """Return the executions and loads in order, each with its kind and method."""

@@ -33,19 +33,14 @@ class Slicer:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._events = {event.id: event for event in recording.events}
-        e = s.event.c
-        self._own_events = sa.select(e.id).where(e.run_id == recording.run.id)
-        own = self._own_events.add_columns(e.pattern_id, e.is_span)
-        rows = recording.connection.execute(own.order_by(e.id)).all()
+        self._own_events = sa.select(s.event.c.id).where(s.event.c.run_id == recording.run.id)
         # An estimate's layers are stored end to end, but the compiler gave only their cycles.
-        self._without_start = {
-            row.id for row in rows if recording.run.is_estimated or not row.is_span
-        }
+        is_estimated = recording.run.is_estimated
+        self._without_start = {e.id for e in recording.events if is_estimated or not e.is_span}
         self._parents: dict[int, int | None] = {}
         instructions = {}
-        for row in rows:
-            event = self._events[row.id]
-            key = (row.pattern_id, event.instruction)
+        for event in recording.events:
+            key = (event.pattern_id, event.instruction)
             if event.kind == "instruction":
                 instructions[key] = event.id
             is_loose = event.kind == "other" and event.instruction is not None
