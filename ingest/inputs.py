@@ -1,19 +1,24 @@
 """Hand each path, bytes or object of a load to the importer that claims it."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from etdb.errors import InputError, UsageError
+from etdb.ingest.decoding.archive import Archive, first_member_name
 from etdb.ingest.decoding.span import FormatError, Span, named
-from etdb.ingest.detect import identify, why_unknown
 from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import Input, Progress, Source
 from etdb.notes import note
 from etdb.store.names import listed
 from etdb.text.numbers import counted
 from etdb.text.paths import expand_home
+
+_HEAD_BYTES = 64
+_LFS_POINTER = b"version https://git-lfs"
+_COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"BZh": "bzip2", b"(\xb5/\xfd": "zstd"}
 
 
 def read_inputs(given: Sequence[object], progress: Progress) -> list[Input[Any]]:
@@ -102,3 +107,33 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input[Any]
     if skipped:
         note(f"skipped {counted(len(skipped), 'file')} of no known kind: {listed(skipped)}")
     return inputs
+
+
+def identify(span: Span) -> str | None:
+    """Return the kind of file, or None. Raises if it is meant as input but cannot be read."""
+    if _LFS_POINTER in span.read(0, _HEAD_BYTES):
+        raise FormatError("a Git LFS pointer, not the file itself; fetch it with `git lfs pull`")
+    return next((kind for kind, importer in importers().items() if importer.claims(span)), None)
+
+
+def why_unknown(span: Span) -> str:
+    """Return the cause to report for a file that no importer claims."""
+    head = span.read(0, _HEAD_BYTES)
+    if not head:
+        return "the file is empty"
+    for magic, compressor in _COMPRESSORS.items():
+        if head.startswith(magic):
+            return f"compressed with {compressor}; unpack it first"
+    nouns = dict(each.identifier for each in importers().values() if each.identifier)
+    if found := re.match(rb"(?:.{4}|.{8})((%s)\d\d)" % b"|".join(nouns), head, re.DOTALL):
+        return (
+            f"{nouns[found[2]]} with the identifier {found[1].decode()}, which this release "
+            "of etdb does not read; a newer one may"
+        )
+    if first_member_name(span) is not None:
+        try:
+            Archive(span)
+        except FormatError as error:
+            return str(error)
+    *others, last = (each.description for each in importers().values() if each.description)
+    return f"not a kind of file that etdb reads: {', '.join(others)} and {last}"

@@ -144,7 +144,7 @@ def test_no_private_name_is_imported():
 def test_what_only_reads_has_no_way_to_write():
     folders = ("queries", "timing", "output", "findings", "browser", "export", "report")
     readers = [module for module in modules() if is_in(module, *folders)]
-    writers = ("etdb.store.writer", "etdb.store.deletion")
+    writers = ("etdb.store.writer",)
     assert not [module for module, name in imports() if module in readers and is_in(name, *writers)]
     assert not [
         module

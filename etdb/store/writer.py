@@ -1,14 +1,16 @@
-"""Write rows in bulk, inside a transaction that holds the write lock."""
+"""Write and delete rows in bulk, inside a transaction that holds the write lock."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from etdb.store import deletion, dialects
+from etdb.store import dialects
+from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.schema.columns import ordered_tables
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Columns = dict[str, Any]
+_LIST_OF_PIECES = s.blob_piece.c.blob_id
 
 
 class Writer:
@@ -105,14 +108,46 @@ class Writer:
             self._bulk.update(self.connection, table, changes)
 
     def delete(self, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> None:
-        """Delete rows, and all that they own."""
-        deletion.delete(self.connection, table, sa.and_(*conditions))
+        """Delete rows, and all that they own.
+
+        The foreign keys declare these cascades too, but the database would follow them a row at a
+        time, and `sample` has no index by iteration: it would be scanned for each one deleted.
+        """
+        connection = self.connection
+        if connection.scalar(sa.select(1).select_from(table).where(*conditions).limit(1)) is None:
+            return
+        for column, rule in _references_to(table):
+            refers = column.in_(sa.select(table.c.id).where(*conditions))
+            if rule == "SET NULL":
+                connection.execute(column.table.update().where(refers).values({column.name: None}))
+            elif not column.info.get("sibling"):
+                self.delete(column.table, refers)
+        connection.execute(table.delete().where(*conditions))
 
     def delete_unused_shared_rows(self) -> None:
-        deletion.delete_unused_shared_rows(self.connection)
+        """Delete the rows that models share, once no model refers to them."""
+        for table in (s.blob, s.piece, s.source, s.operator_text):
+            users = [column for column, _ in _references_to(table) if column is not _LIST_OF_PIECES]
+            unused = sa.and_(*(~sa.exists().where(column == table.c.id) for column in users))
+            if table is s.blob:
+                gone = _LIST_OF_PIECES.in_(sa.select(table.c.id).where(unused))
+                self.connection.execute(s.blob_piece.delete().where(gone))
+            self.connection.execute(table.delete().where(unused))
 
 
 def batches(items: Sequence[Any], size: int = 500) -> Iterator[Sequence[Any]]:
     """Yield slices that are short enough for an IN list."""
     for start in range(0, len(items), size):
         yield items[start : start + size]
+
+
+@cache
+def _references_to(table: sa.Table) -> list[tuple[sa.Column[int], str | None]]:
+    """Return the columns that refer to `table`, dependants first, with their delete rules."""
+    return [
+        (column, key.ondelete)
+        for other in reversed(ordered_tables())
+        for column in other.columns
+        for key in column.foreign_keys
+        if key.column.table is table
+    ]

@@ -9,10 +9,10 @@ import pytest
 
 import etdb
 from etdb.accuracy.compare.mapping_file import read_mapping
-from etdb.ingest import detect
 from etdb.ingest.decoding.arrays import read_arrays
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.vela.origins import read_debug_xml
+from etdb.ingest.inputs import identify
 from tests.fuzz import bad_files as bad
 from tests.fuzz.targets import SEEDS
 from tests.support.damage import Writer
@@ -69,7 +69,7 @@ def test_a_key_of_very_many_digits_in_velas_xml():
 
 def test_a_log_of_over_a_mebibyte_that_is_mostly_the_rules_of_tables():
     log = (SEEDS / "partition_report.txt").read_bytes() * 1000
-    assert detect.identify(Span.of_bytes(log)) == "partition_log"
+    assert identify(Span.of_bytes(log)) == "partition_log"
 
 
 def test_an_event_whose_length_overflows_is_not_stored_as_negative(db, tmp_path):

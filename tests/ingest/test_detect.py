@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from etdb.ingest import detect
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers import importers
+from etdb.ingest.inputs import identify, why_unknown
 from tests.support.cases import DATA
 from tests.support.record_files import members, zipped
 
@@ -24,30 +24,30 @@ CASE = DATA / "control_flow"
 )
 def test_files_are_known_by_content(path, kind, result):
     span = Span.of_bytes(path.read_bytes())
-    assert detect.identify(span) == kind
+    assert identify(span) == kind
     assert type(importers()[kind].parse(span)).__name__ == result
 
 
 def test_a_dump_needs_no_size_prefix():
-    assert detect.identify(Span.of_bytes((CASE / "run.etdp").read_bytes()[4:])) == "etdump"
+    assert identify(Span.of_bytes((CASE / "run.etdp").read_bytes()[4:])) == "etdump"
 
 
 def test_a_record_zipped_again_under_a_folder_is_known():
     moved = {f"record/{name}": data for name, data in reversed(members("addmul_demo").items())}
-    assert detect.identify(zipped(moved, zipfile.ZIP_DEFLATED)) == "etrecord"
+    assert identify(zipped(moved, zipfile.ZIP_DEFLATED)) == "etrecord"
 
 
 def test_an_lfs_pointer_says_how_to_fetch_the_file():
     pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
     with pytest.raises(FormatError, match="git lfs pull"):
-        detect.identify(Span.of_bytes(pointer))
+        identify(Span.of_bytes(pointer))
 
 
 def test_a_record_cut_anywhere_is_refused():
     whole = (CASE / "model.etrecord").read_bytes()
     for size in [*range(41, len(whole), 97), len(whole) - 1]:
         with pytest.raises(FormatError, match="cut short"):
-            detect.identify(Span.of_bytes(whole[:size]))
+            identify(Span.of_bytes(whole[:size]))
 
 
 @pytest.mark.parametrize(
@@ -66,5 +66,5 @@ def test_a_record_cut_anywhere_is_refused():
 )
 def test_an_unknown_file_gets_its_cause(content, cause):
     span = Span.of_bytes(content)
-    assert detect.identify(span) is None
-    assert cause in detect.why_unknown(span)
+    assert identify(span) is None
+    assert cause in why_unknown(span)

@@ -51,7 +51,7 @@ class SqliteFile:
         return os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
 
     def _open(self) -> sqlite3.Connection:
-        # Foreign keys stay unenforced; `deletion` says why.
+        # Foreign keys stay unenforced; `Writer.delete` says why.
         driver = sqlite3.connect(
             self.uri,
             uri=True,

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from etdb.errors import InputError
-from etdb.ingest import detect
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.console_log.reader import read_log
+from etdb.ingest.inputs import identify
 from tests.support.cases import DATA
 
 CASE = DATA / "external_weights"
@@ -40,7 +40,7 @@ def prefixed(text, prefix):
 
 def read(data):
     span = Span.of_bytes(data.encode() if isinstance(data, str) else data)
-    assert detect.identify(span) == "console_log"
+    assert identify(span) == "console_log"
     found = read_log(span)
     return [(each.span.read(), each.dump.debug_buffer.read()) for each in found]
 
@@ -126,13 +126,13 @@ def test_what_only_speaks_of_dumps_is_no_log():
     source = 'printf("#[RUN THIS]\\n");\nprintf("echo \\"%s\\" | base64 -d >etdump.bin\\n", b);'
     manual = '#[RUN THIS]\necho "<base64>" | base64 -d >etdump.bin\n#[END]'
     for data in (source.encode(), manual.encode(), NOISE, bytes(2 << 20)):
-        assert detect.identify(Span.of_bytes(data)) is None
+        assert identify(Span.of_bytes(data)) is None
 
 
 def test_a_large_binary_file_is_only_sampled(monkeypatch):
     sizes, whole = [], Span.read
     monkeypatch.setattr(Span, "read", lambda *a: sizes.append(len(whole(*a))) or whole(*a))
-    assert detect.identify(Span.of_bytes(NOISE * 5000)) is None
+    assert identify(Span.of_bytes(NOISE * 5000)) is None
     assert 0 < sum(sizes) < 50_000 + 16_384  # With the head by which Vela's files are known.
 
 

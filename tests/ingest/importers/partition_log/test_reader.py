@@ -3,9 +3,9 @@ from itertools import product
 import pytest
 from tabulate import tabulate
 
-from etdb.ingest import detect
 from etdb.ingest.decoding.span import CHUNK_BYTES, FormatError, Span
 from etdb.ingest.importers.partition_log import PartitionLogImporter
+from etdb.ingest.inputs import identify
 
 WHY = "WhyNoPartition: Node aten_mean_dim was not partitioned because mean.dim needs 4D. Got 3."
 ROWS = [
@@ -31,7 +31,7 @@ def read(text, encoding="utf-8", errors="strict"):
 
 def read_bytes(data):
     span = Span.of_bytes(data)
-    assert detect.identify(span) == "partition_log"
+    assert identify(span) == "partition_log"
     return PartitionLogImporter().parse(span).rejections
 
 
@@ -98,4 +98,4 @@ def test_a_damaged_table_is_refused():
 
 def test_text_about_logs_is_not_a_log():
     source = b'f"WhyNoPartition: Node {node} was not partitioned because {reason}."'
-    assert detect.identify(Span.of_bytes(source)) is None
+    assert identify(Span.of_bytes(source)) is None
