@@ -280,3 +280,8 @@ def test_a_delegate_in_a_branch_counts_zero_when_it_is_not_taken(db):
     row = rows.loc["submodule_0/aten_sigmoid_default"]
     assert (row["count"], row.min_ms) == (5, 0)
     assert row.mean_ms == pytest.approx(sigmoid.mean_ms * 3 / 5)
+
+
+def test_a_dump_alone_calls_a_delegate_of_unknown_backend_just_that(db):
+    db.load(DATA / "cnn_xnnpack" / "run.etdp")
+    assert "(delegate unattributed)" in set(db.latency().op_type)

@@ -133,3 +133,12 @@ def test_an_impossible_count_is_bad_input_and_no_failed_gate(db, number):
     db.load(DATA / "cnn_xnnpack")
     with pytest.raises(etdb.UsageError, match="whole number"):
         db.check(count={"add": number})
+
+
+def test_each_limit_is_labelled_as_released(cnn):
+    found = cnn.check(min_delegated=1, max_delegates=9, max_size="1GB").iloc[:, 0].tolist()
+    assert sorted(found) == [
+        "at least 1% delegated",
+        "at most 9 delegates",
+        "size at most 1,000,000,000 bytes",
+    ]
