@@ -107,3 +107,10 @@ def test_errors_name_the_file_and_the_new_formats(db, folder):
         db.load(folder)
     with pytest.raises(etdb.InputError, match="heap logs and build settings"):
         db.load(b"something else")
+
+
+def test_a_format_of_timed_events_answers_latency(db):
+    result = db.load(b"# kernel times\nadd.out=3000\nrelu.out=1000\n", model="m")
+    assert "latency" in result.answers
+    rows = db.latency().set_index("op_type")
+    assert rows.p50_ms[["add.out", "relu.out"]].tolist() == pytest.approx([0.003, 0.001])

@@ -1,16 +1,21 @@
-"""Two toy formats, as examples of an importer. Each is a heading and then `name=value` lines."""
+"""Toy formats, as examples of importers. Each is a heading and then `name=value` lines."""
 
 import hashlib
 from functools import partial
 
+import numpy as np
+
 from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.importers.base import ModelImporter, RunImporter
+from etdb.ingest.importers.etdump import DumpImporter
+from etdb.ingest.records.dump import KERNEL_PREFIX, METHOD_EVENT, Block, Dump, EventKey
 from etdb.ingest.rows.slots import Part, Slot
 from etdb.store import schema as s
 
 #: The lines that would go into `IMPORTERS`, in ingest/importers/__init__.py.
 REGISTRY_LINES = [
     "tests.recipes.toy_format:HeapLogImporter",
+    "tests.recipes.toy_format:KernelTimesImporter",
     "tests.recipes.toy_format:BuildInfoImporter",
 ]
 
@@ -48,6 +53,31 @@ class HeapLogImporter(RunImporter):
                 allocator=allocator,
                 size_bytes=size,
             )
+
+
+class KernelTimesImporter(DumpImporter):
+    """A timed run of one iteration: each kernel in the program's order, and its nanoseconds."""
+
+    kind, description, magic = "kernel_times", "kernel times", rb"# kernel times\n"
+    suffixes, identifier = (), None  # Or they would be an ETDump's.
+
+    def parse(self, span):
+        # As the runtime does, put each kernel's event inside its instruction's, and all of them
+        # inside the method's. A block is one iteration.
+        events, now = [], 0
+        for instruction, (kernel, nanoseconds) in enumerate(read_pairs(span).items()):
+            start, now = now, now + int(nanoseconds)
+            for name in (KERNEL_PREFIX + kernel, "OPERATOR_CALL"):
+                events.append((EventKey(0, instruction, name, None), start, now))
+        events.append((EventKey(-1, 0, METHOD_EVENT, None), 0, now))
+        keys, starts, ends = zip(*events, strict=True)
+        return Dump(
+            blocks=[Block("Execute", None, 0, len(events))],
+            keys=list(keys),
+            key_index=np.arange(len(keys), dtype=np.int32),
+            start=np.array(starts, np.uint64),
+            end=np.array(ends, np.uint64),
+        )
 
 
 #: A model has one set of build settings, so a file with others conflicts with the stored one.

@@ -1,5 +1,6 @@
--- How many instructions of each kind a method has.
+-- How many instructions of each kind a method has. Those that only an ETRecord shows are left out.
 SELECT
+    model.id AS model_id,  -- The model's id.
     model.name AS model,  -- The model's name.
     method.name AS method,  -- The method's name.
     instruction.kind AS kind,  -- The kind of instruction, such as kernel or delegate.
@@ -7,4 +8,5 @@ SELECT
 FROM instruction
 JOIN method ON method.id = instruction.method_id
 JOIN model ON model.id = method.model_id
-GROUP BY model.name, method.name, instruction.kind
+WHERE instruction.program_id IS NOT NULL
+GROUP BY model.id, model.name, method.name, instruction.kind
