@@ -1,7 +1,7 @@
 """Count the nodes that were delegated and those that stayed on the CPU."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -56,7 +56,21 @@ def delegation_info(
         None in (row.delegated, row.non_delegated) for row in info.delegation_by_operator.values()
     ):
         _explain_unknowns(methods)
+    by_type = info.delegation_by_operator
+    order = [*_types_in_graph_order(methods), *by_type]
+    info.delegation_by_operator = {name: by_type[name] for name in order if name in by_type}
     return info
+
+
+def _types_in_graph_order(methods: Sequence[Placement]) -> Iterator[str]:
+    """Yield operator types as the graphs have them, which is the order that ExecuTorch gives."""
+    for method in methods:
+        for op in method.operators:
+            yield from (op.op_type, "getitem") if op.getitem_count else (op.op_type,)
+        if not method.has_graph:
+            yield from filter(None, method.kernels)
+        elif method.delegates:
+            yield "getitem"
 
 
 def _explain_unknowns(methods: Sequence[Placement]) -> None:

@@ -168,3 +168,12 @@ def test_unknown_grouping_lists_the_choices(db):
 
     with pytest.raises(etdb.UsageError, match="op_type, method, backend"):
         db.delegation(by="layer")
+
+
+def test_delegation_info_keeps_the_graphs_order(db):
+    db.load(DATA / "cnn_xnnpack")
+    in_graph = db.sql(
+        "select op_type from operator_placement group by op_type order by min(position)"
+    ).op_type.tolist()
+    assert in_graph != sorted(in_graph)
+    assert [op for op in db.delegation_info().delegation_by_operator if op != "getitem"] == in_graph
