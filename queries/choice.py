@@ -122,7 +122,8 @@ def chosen_stages(
         return [latest[name] for name in sorted(latest)]
     named = [row for row in stages if row.name == stage]
     if not named:
-        raise names.unknown("stage", stage, sorted({row.name for row in stages}, key=stage_order))
+        error = names.unknown("stage", stage, sorted({row.name for row in stages}, key=stage_order))
+        raise NoDataError(str(error)) if stage in STAGES else error
     return named
 
 

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from etdb.notes import note, warn
 from etdb.store import schema as s
 from etdb.store.names import listed
+from etdb.text.arguments import option
 from etdb.timing.recording import Recording
 
 _NEED_OPERATORS = ("operator", "module", "source")
@@ -24,7 +25,8 @@ def explain(recording: Recording, by: str, method: str | None) -> None:
         note("times are in cycles; `etdb load --clock-hz` turns them into milliseconds")
     for pattern in recording.patterns:
         if pattern.note and method in (None, pattern.method_name):
-            warn(f"{pattern.method_name}: {pattern.note}")
+            # The stored note names the flag, whoever loaded the run.
+            warn(f"{pattern.method_name}: {pattern.note.replace('--method', option('method'))}")
     if by in _NEED_OPERATORS and _lacks_graph(recording):
         warn("operators, modules and source lines need a known method and its ETRecord")
     elif by in (*_NEED_OPERATORS, "op_type") or (run.is_estimated and by == "instruction"):

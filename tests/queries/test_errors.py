@@ -70,3 +70,18 @@ def test_a_method_that_the_run_did_not_time_raises_no_data_error(db):
     db.load(built.program, built.profile(["mlp"]))
     with pytest.raises(etdb.NoDataError, match="the choices are: mlp"):
         db.latency(method="cnn")
+
+
+def test_a_stage_that_was_not_loaded_is_missing_data_and_a_typo_is_not(db):
+    db.load(DATA / "control_flow")
+    with pytest.raises(etdb.NoDataError, match="quantized"):
+        db.graph(stage="quantized")
+    with pytest.raises(etdb.UsageError) as raised:
+        db.graph(stage="quantised")
+    assert not isinstance(raised.value, etdb.NoDataError)
+
+
+def test_a_stored_note_names_the_keyword_in_python(db, caplog):
+    db.load(DATA / "control_flow" / "run.etdp")
+    db.latency()
+    assert "name it with method=" in caplog.text
