@@ -74,6 +74,8 @@ def _read_query(query: str | None, file: str | None) -> str:
 def _decode_query(name: str, data: bytes) -> str:
     """Refuse an unreadable byte outside comments, where it would silently change the result."""
     query = decode_text(data)
+    if query.count(UNREADABLE) == data.count(UNREADABLE.encode()):  # The user may have typed it.
+        return query
     for token in _TOKEN.finditer(query):
         if UNREADABLE in token[0] and not token["comment"]:
             line = query.count("\n", 0, query.index(UNREADABLE, token.start())) + 1

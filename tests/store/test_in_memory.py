@@ -57,3 +57,10 @@ def test_threads_take_turns(memory):
 
 def test_a_command_refuses_it(run):
     assert "give a path" in run("load", ":memory:", DATA / "counter_wrap", status=2).stderr
+
+
+def test_a_callback_is_told_why_it_cannot_read_during_a_load(memory):
+    before = memory.models()
+    with pytest.raises(etdb.DatabaseError, match="a callback cannot use"):
+        memory.load(DATA / "counter_wrap", progress=lambda step: memory.models())
+    assert_frame_equal(memory.models(), before)

@@ -46,6 +46,7 @@ def test_a_query_may_have_a_stray_byte_only_in_a_comment(run, cnn, tmp_path):
     file = tmp_path / "query.sql"
     file.write_bytes(b"-- caf\xe9\n/* \xff */" + "select 'größe' as word".encode())
     assert "größe" in run("sql", cnn, "--file", file).stdout
+    assert "\ufffd" in run("sql", cnn, stdin="select '\ufffd' as word".encode()).stdout
     file.write_bytes("select\n'-- größe'".encode("cp1252"))
     said = run("sql", cnn, "--file", "query.sql", status=2).stderr
     assert "query.sql: line 2 has a byte that is not UTF-8" in said

@@ -12,6 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from etdb.errors import DatabaseError
 from etdb.store.sqlite.file import SqliteFile
 
 
@@ -42,5 +43,12 @@ class SqliteMemory(SqliteFile):
 
     @contextmanager
     def _locked(self, opening: list[str], create: bool = False) -> Iterator[sa.Connection]:
-        with self._turn, super()._locked(opening, create) as connection:
-            yield connection
+        with self._turn:
+            try:
+                with super()._locked(opening, create) as connection:
+                    yield connection
+            except sa.exc.OperationalError as error:
+                if "is locked" not in str(error.orig):
+                    raise
+                cause = "a callback cannot use a database in memory while it is being written"
+                raise DatabaseError(f"{self.name}: {cause}") from error
