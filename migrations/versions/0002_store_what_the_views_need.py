@@ -37,7 +37,7 @@ _COLUMNS = (
     ),
     (
         "program_tensor",
-        "module",
+        "graph_module",
         sa.Text(),
         "The path of its module, likewise; empty for the model itself.",
     ),

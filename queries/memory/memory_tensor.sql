@@ -4,8 +4,8 @@ SELECT
     model.name AS model,                       -- The model.
     method.name AS method,                     -- The method.
     tensor.graph_name AS name,                 -- The operator that computes it, or its input or buffer.
-    coalesce(nullif(tensor.module, ''), CASE
-        WHEN tensor.module = '' THEN '(top level)'
+    coalesce(nullif(tensor.graph_module, ''), CASE
+        WHEN tensor.graph_module = '' THEN '(top level)'
         WHEN planned.kind = 'input' THEN '(inputs)'
         WHEN planned.kind = 'state' THEN '(state)'
         ELSE '(unknown module)'
@@ -20,7 +20,7 @@ SELECT
     planned.offset_bytes,                      -- Where it begins in the arena.
     planned.first_instruction,                 -- The first instruction during which it is live.
     planned.last_instruction,                  -- The last.
-    tensor.module IS NOT NULL AS has_module,   -- False if module only says what it is.
+    tensor.graph_module IS NOT NULL AS has_module,  -- False if module only says what it is.
     method.id AS method_id,                    -- The method's row.
     model.id AS model_id                       -- The model's row.
 FROM model

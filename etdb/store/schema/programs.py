@@ -76,7 +76,9 @@ program_tensor = table(
     integer("input_position", "Its place among the method's inputs, if it is one.", null=True),
     integer("output_position", "Its place among the method's outputs, if it is one.", null=True),
     text("graph_name", "A planned tensor's operator, input or buffer, if known.", null=True),
-    text("module", "The path of its module, likewise; empty for the model itself.", null=True),
+    text(
+        "graph_module", "The path of its module, likewise; empty for the model itself.", null=True
+    ),
     flag("is_at_peak", "Whether a planned tensor is live at the method's first peak.", null=True),
 )
 

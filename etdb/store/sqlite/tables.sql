@@ -264,7 +264,7 @@ CREATE TABLE program_tensor (
 	input_position BIGINT /* Its place among the method's inputs, if it is one. */,
 	output_position BIGINT /* Its place among the method's outputs, if it is one. */,
 	graph_name TEXT /* A planned tensor's operator, input or buffer, if known. */,
-	module TEXT /* The path of its module, likewise; empty for the model itself. */,
+	graph_module TEXT /* The path of its module, likewise; empty for the model itself. */,
 	is_at_peak BOOLEAN /* Whether a planned tensor is live at the method's first peak. */,
 	CONSTRAINT pk_program_tensor PRIMARY KEY (id),
 	CONSTRAINT fk_program_tensor_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,

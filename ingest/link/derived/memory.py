@@ -83,7 +83,9 @@ def _derive_plan(writer: Writer, plan: _MethodPlan, arena_ids: Sequence[int]) ->
     for tensor in plan.tensors:
         name, module = plan.name_of(tensor)
         at_peak = tensor.first_instruction <= peak <= tensor.last_instruction
-        rows.append({"id": tensor.id, "graph_name": name, "module": module, "is_at_peak": at_peak})
+        rows.append(
+            {"id": tensor.id, "graph_name": name, "graph_module": module, "is_at_peak": at_peak}
+        )
     writer.update_many(s.program_tensor, rows)
 
 
