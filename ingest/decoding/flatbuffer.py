@@ -10,10 +10,22 @@ import struct
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from flatbuffers import packer
+
 from etdb.ingest.decoding.span import FormatError, Span
 
 I8, U8, U16, I32, U32, I64, U64, F32, F64 = "b", "B", "H", "i", "I", "q", "Q", "f", "d"
-_PACKERS = {kind: struct.Struct(f"<{kind}") for kind in (I8, U8, U16, I32, U32, I64, U64, F32, F64)}
+_PACKERS: dict[str, struct.Struct] = {
+    I8: packer.int8,
+    U8: packer.uint8,
+    U16: packer.uint16,
+    I32: packer.int32,
+    U32: packer.uint32,
+    I64: packer.int64,
+    U64: packer.uint64,
+    F32: packer.float32,
+    F64: packer.float64,
+}
 
 #: How many times its own size may be decoded from a buffer. Real files share only a few strings.
 MAX_REREADS = 16
