@@ -98,7 +98,7 @@ def test_every_kind_of_run_has_the_same_types_and_the_documented_columns(db, out
 
 
 def test_only_a_row_group_is_held_at_a_time(db, out, monkeypatch):
-    monkeypatch.setattr(data_set, "_ROWS_AT_A_TIME", 50)
+    monkeypatch.setattr(data_set, "_BATCH_ROWS", 50)
     monkeypatch.setattr(parquet_export, "_ROWS_IN_A_GROUP", 100)
     db.load(SAMPLE)
     db.export(out, to="parquet")
