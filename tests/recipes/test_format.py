@@ -105,7 +105,7 @@ def test_errors_name_the_file_and_the_new_formats(db, folder):
     (folder / "heap.txt").write_bytes(HEAP + b"stack=plenty\n")
     with pytest.raises(etdb.InputError, match=r"heap\.txt: a size is not a number"):
         db.load(folder)
-    with pytest.raises(etdb.InputError, match="heap logs and build settings"):
+    with pytest.raises(etdb.InputError, match="heap logs, kernel times and build settings"):
         db.load(b"something else")
 
 
