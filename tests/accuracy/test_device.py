@@ -34,6 +34,7 @@ def load_logged(db, made, cases, **options):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_a_damaged_layer_is_named(db, db_path, lowering, node, words):
     db.load(build(Cnn, lowering).record, build(DamagedCnn, lowering).program, model="m")
     assert command("run", db_path, "--intermediates").exit_code == 0

@@ -39,6 +39,7 @@ async def test_model_run_method_and_stage_are_picked(zoo):
         ("branches", ["submodule_0 branch"]),
     ],
 )
+@pytest.mark.matrix
 @in_loop
 async def test_what_is_missing_is_said_and_every_key_still_works(zoo, name, said):
     async with browsing(zoo, name, size=(200, 50)) as user:

@@ -25,6 +25,7 @@ TIMELESS = {
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_it_goes_as_it_is_told(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -73,6 +73,7 @@ FARMS = {
 
 @pytest.mark.parametrize("farm", FARMS)
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_a_farm_gives_what_one_database_would(engine, db, db_path, tmp_path, farm):
     check_against_one_database(db_path, tmp_path, FARMS[farm], ask=engine == "sqlite")
 

@@ -41,6 +41,7 @@ def shapes_in(figure):
         ("overflow_target", "overflow_reference", 1),
     ],
 )
+@pytest.mark.matrix
 def test_every_chart_is_drawn_whole(report, view, name, baseline, charts):
     path = report(name, baseline)
     viewer = view(path)

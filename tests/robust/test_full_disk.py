@@ -40,6 +40,7 @@ def files_in(folder):
 
 @pytest.mark.parametrize("write", ["first load", "later load", "migration", "merge"])
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_a_write_changes_nothing(write, filled, path, tmp_path, long_migration):
     command, *rest = "load", DATA / "cnn_xnnpack"
     if write == "migration":

@@ -89,6 +89,7 @@ def rehearse(words, monkeypatch):
 
 @pytest.mark.parametrize("write", ["first load", "later load", "migration"])
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_a_killed_write_leaves_all_or_nothing(write, filled, path, long_migration, monkeypatch):
     def reset():
         path.unlink()

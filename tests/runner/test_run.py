@@ -104,6 +104,7 @@ def test_inputs_that_do_not_fit_are_refused(db, inputs, words):
     ids=["bad index", "time limit", "backend", "half"],
 )
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_what_cannot_run_leaves_the_database_untouched(db, db_path, source, options, words):
     db.load(source(), model="m")
     before = snapshot(db_path)

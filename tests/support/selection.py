@@ -1,4 +1,4 @@
-"""Which tests `make test-quick` runs, and which of those marked `sampled` `make test` runs.
+"""Which tests `make test-quick` runs, and which `sampled` and `matrix` cases `make test` runs.
 
 Both take a sample of every file, so a file that is added or moved needs no entry anywhere.
 """
@@ -26,6 +26,9 @@ def pytest_collection_modifyitems(config, items):
     sampled = [item for item in items if _is_marked(item, "sampled")]
     kept = _sample(sampled, SAMPLED_PER_FILE, passing_over=("slow", "exhaustive"))
     for item in set(sampled) - kept:
+        item.add_marker(pytest.mark.exhaustive)
+    matrices = [item for item in items if _is_marked(item, "matrix")]
+    for item in set(matrices) - _sample(matrices, None, passing_over=("exhaustive",)):
         item.add_marker(pytest.mark.exhaustive)
 
 

@@ -144,6 +144,7 @@ def test_code_that_uses_etdb_is_refused(checkout):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_real_export_is_reused_without_executorch_until_its_model_changes(checkout):
     script = """
 import sys

@@ -36,7 +36,7 @@ def matrix():
 @pytest.mark.parametrize(("target", "function", "shape", "dim", "index"), list(matrix()))
 @pytest.mark.slow
 def test_select_becomes_one_delegate(db, request, target, function, shape, dim, index):
-    if request.node.get_closest_marker("exhaustive"):  # The covering cases start a real child.
+    if function != "select" or request.node.get_closest_marker("exhaustive"):  # Some start a child.
         request.getfixturevalue("run_in_process")
     torch.manual_seed(0)
     model = Select(getattr(torch, function), dim, index)

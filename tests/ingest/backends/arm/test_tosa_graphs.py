@@ -40,6 +40,7 @@ class Loop(torch.nn.Module):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_the_graph_and_the_distribution_are_upstreams(db, tmp_path, model, target, blocks):
     made = lower(model(), (torch.rand(1, 3, 8, 8),), target, debug_folder=tmp_path)
     module = made.lowered.exported_program().graph_module

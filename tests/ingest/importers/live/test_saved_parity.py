@@ -59,6 +59,7 @@ def lowered(model, lowering):
 
 @pytest.mark.parametrize(("model", "lowering"), [*STRAIGHT, (PlainBranching, "portable")])
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_a_record_gives_the_rows_of_its_file(model, lowering, tmp_path):
     built = live_build(model, lowering)
     live = rows_of(built.manager.get_etrecord(), tmp_path / "live")
@@ -110,6 +111,7 @@ def test_a_manager_and_its_files_agree_with_upstream(model, lowering, db):
 
 @pytest.mark.parametrize(("model", "lowering"), [case for case in STRAIGHT if case[1] != "int8"])
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_managers_without_a_record_agree_with_upstream(model, lowering, db):
     edge = lowered(model, lowering)
     upstream = counts(get_delegation_info(edge.exported_program().graph_module))
