@@ -1,7 +1,7 @@
 """The list of commands, and how `etdb --help` groups them by task."""
 
 from collections import UserDict
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import click
@@ -21,20 +21,20 @@ HEADINGS: dict[Task, str] = {
     "manage": "Manage the database",
 }
 
-#: The commands that are not questions, each with its task and its "module.function" here.
+#: The commands that are not questions, each with its task and its "module:function" here.
 _OTHERS: dict[str, tuple[Task, str]] = {
-    "demo": ("start", "demo.demo"),
-    "load": ("start", "load.load"),
-    "list": ("start", "manage.list_models"),
-    "run": ("correctness", "run.run"),
-    "browse": ("explore", "present.browse"),
-    "sql": ("explore", "sql.sql"),
-    "report": ("share", "present.report"),
-    "export": ("share", "present.export"),
-    "tag": ("manage", "manage.tag"),
-    "remove": ("manage", "manage.remove"),
-    "merge": ("manage", "manage.merge"),
-    "upgrade": ("manage", "manage.upgrade"),
+    "demo": ("start", "demo:demo"),
+    "load": ("start", "load:load"),
+    "list": ("start", "manage:list_models"),
+    "run": ("correctness", "run:run"),
+    "browse": ("explore", "present:browse"),
+    "sql": ("explore", "sql:sql"),
+    "report": ("share", "present:report"),
+    "export": ("share", "present:export"),
+    "tag": ("manage", "manage:tag"),
+    "remove": ("manage", "manage:remove"),
+    "merge": ("manage", "manage:merge"),
+    "upgrade": ("manage", "manage:upgrade"),
 }
 
 
@@ -49,8 +49,7 @@ class Commands(UserDict[str, Any]):
             from etdb.cli.questions import question_command
 
             return question_command(entry)
-        module, _, function = entry[1].partition(".")
-        return getattr(import_module(f"{__package__}.{module}"), function)
+        return resolve_name(f"{__package__}.{entry[1]}")
 
 
 class GroupedByTask(ErrorHandlingGroup):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib import import_module
+from pkgutil import resolve_name
 
 from etdb.ingest.backends.base import Backend
 from etdb.store.rows import Row
@@ -32,6 +32,5 @@ def backend_of(name: str | None, events: Sequence[Row]) -> Backend:
 
 @cache
 def _create(entry: str) -> Backend:
-    module, name = entry.split(":")
-    backend: Backend = getattr(import_module(module), name)()
+    backend: Backend = resolve_name(entry)()
     return backend

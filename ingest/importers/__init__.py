@@ -6,7 +6,7 @@ Every load imports each importer, so an importer imports its reader only when it
 from __future__ import annotations
 
 from functools import cache
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -40,6 +40,5 @@ def importers() -> dict[str, Importer[Any]]:
 
 @cache
 def _create(entry: str) -> Importer[Any]:
-    module, name = entry.split(":")
-    importer: Importer[Any] = getattr(import_module(module), name)()
+    importer: Importer[Any] = resolve_name(entry)()
     return importer
