@@ -38,7 +38,7 @@ def view(name: str) -> sa.TableClause:
 
 def create_views(connection: sa.Connection) -> None:
     """Create each view after those that it reads. On PostgreSQL, replace any that exists."""
-    pending = {name: file.read_text(encoding="utf-8") for name, file in sorted(_files().items())}
+    pending = {name: view_text(name) for name in view_names()}
     verb = "CREATE" if connection.dialect.name == "sqlite" else "CREATE OR REPLACE"
 
     def create(name: str) -> None:
@@ -60,5 +60,6 @@ def drop_views(connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"DROP VIEW IF EXISTS {name}")
 
 
+@cache
 def _files() -> dict[str, Path]:
     return {file.stem: file for file in FOLDER.glob("*/*.sql")}
