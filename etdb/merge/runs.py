@@ -2,11 +2,12 @@
 
 from functools import cache, partial
 
-from etdb.ingest.importers.etdump.rows import has_logged
-from etdb.ingest.importers.vela import add_origins, stored_layers
+from etdb.ingest.importers import importers
+from etdb.ingest.importers.base import RunImporter
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
 from etdb.ingest.naming import free_name
+from etdb.ingest.rows.tensors import has_logged
 from etdb.merge.copying import Copy, Lookup
 from etdb.merge.pair import ADDED, PRESENT, UPDATED, ModelPair, OtherBuildError, Outcome
 from etdb.merge.references import Counterparts, owned_by
@@ -68,7 +69,7 @@ def _add_run(pair: ModelPair, theirs: Row, taken: set[str], in_structure: Lookup
 
 def _complete_run(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     """Copy run details found only in the source database. Return whether any were copied."""
-    steps = (_copy_units, _copy_stated_methods, _copy_logged_values, _copy_layer_origins)
+    steps = (_copy_units, _copy_stated_methods, _copy_logged_values, _copy_format_details)
     copied = [step(pair, theirs, ours) for step in steps]
     return any(copied)
 
@@ -127,9 +128,9 @@ def _copy_logged_values(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     return True
 
 
-def _copy_layer_origins(pair: ModelPair, theirs: Row, ours: Row) -> bool:
-    """Copy the origins of an estimate's layers, which only Vela's debug files give."""
-    if not ours.is_estimated:
-        return False
-    layers = list(stored_layers(pair.source, theirs.id).values())
-    return add_origins(pair.writer, ours.id, layers)
+def _copy_format_details(pair: ModelPair, theirs: Row, ours: Row) -> bool:
+    [file] = pair.our_rows(s.artifact.c.run_id, ours.id)
+    importer = importers().get(file.kind)  # None for the outputs of `etdb run`.
+    return isinstance(importer, RunImporter) and importer.merge(
+        pair.writer, ours.id, pair.source, theirs.id
+    )

@@ -13,7 +13,7 @@ from etdb.ingest.importers.base import Input
 from etdb.ingest.importers.etdump import DumpImporter
 from etdb.ingest.importers.etdump.debug_buffers import with_buffer
 from etdb.ingest.importers.etdump.reader import read_dump
-from etdb.ingest.importers.etdump.rows import has_logged, write_logged
+from etdb.ingest.importers.etdump.rows import write_logged
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.runs.logged import STATED, link_logged
@@ -22,6 +22,7 @@ from etdb.ingest.reconcile import link
 from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.rows.artifacts import Model, add_artifact
+from etdb.ingest.rows.tensors import has_logged
 from etdb.ingest.rows.test_cases import write_case
 from etdb.ingest.runs import store_run
 from etdb.runner.cases import Case

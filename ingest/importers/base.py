@@ -163,6 +163,10 @@ class RunImporter(Importer[T]):
         """Add what a stored run lacks when it is loaded again. Return whether to link it again."""
         return False
 
+    def merge(self, writer: Writer, run_id: int, source: sa.Connection, source_id: int) -> bool:
+        """Like `update`, but from the same run in another database, where it is `source_id`."""
+        return False
+
     def units(self, item: Input[T], options: LoadOptions, stored: Row | None) -> Columns:
         """Return the run's `time_unit`, `time_unit_is_assumed` and `clock_hz`, where known."""
         if options.time_unit or options.clock_hz:

@@ -139,3 +139,8 @@ def _in_float64(tensor: Tensor) -> Iterator[NDArray[np.float64]]:
         numbers = dtypes.to_array(chunk, tensor.dtype)
         for start in range(0, numbers.size, _SLICE):
             yield numbers[start : start + _SLICE].astype(np.float64)
+
+
+def has_logged(connection: sa.Connection, artifact_id: int) -> bool:
+    own = sa.exists().where(s.tensor.c.artifact_id == artifact_id, s.tensor.c.kind == "logged")
+    return bool(connection.scalar(sa.select(own)))

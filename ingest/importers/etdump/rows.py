@@ -11,7 +11,7 @@ from etdb.ingest.importers.etdump.clock import Clock, Integers
 from etdb.ingest.importers.etdump.patterns import Pattern, amounts, find_patterns
 from etdb.ingest.importers.etdump.samples import write_samples
 from etdb.ingest.records.dump import Dump, Logged
-from etdb.ingest.rows.tensors import write_tensor
+from etdb.ingest.rows.tensors import has_logged, write_tensor
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.samples import Samples
@@ -126,11 +126,6 @@ def _write_events(
         )
         parents[event.kind, event.instruction_position] = ids[index]
     return ids
-
-
-def has_logged(connection: sa.Connection, artifact_id: int) -> bool:
-    own = sa.exists().where(s.tensor.c.artifact_id == artifact_id, s.tensor.c.kind == "logged")
-    return bool(connection.scalar(sa.select(own)))
 
 
 def write_logged(

@@ -88,7 +88,11 @@ class VelaImporter(RunImporter[Any]):
 
     def update(self, writer: Writer, item: Input[Estimate], run_id: int, artifact_id: int) -> bool:
         layers = [layer for partition in item.content.partitions for layer in partition.layers]
-        return add_origins(writer, run_id, layers)
+        return _add_origins(writer, run_id, layers)
+
+    def merge(self, writer: Writer, run_id: int, source: sa.Connection, source_id: int) -> bool:
+        """Copy the origins of the layers, which only Vela's debug files give."""
+        return _add_origins(writer, run_id, list(_stored_layers(source, source_id).values()))
 
     def units(self, item: Input[Estimate], options: LoadOptions, stored: Row | None) -> Columns:
         if options.time_unit not in (None, "cycles"):
@@ -100,9 +104,9 @@ class VelaImporter(RunImporter[Any]):
         return lambda connection, model_id, _: could_be_of(connection, content, model_id)
 
 
-def add_origins(writer: Writer, run_id: int, layers: Sequence[Layer]) -> bool:
+def _add_origins(writer: Writer, run_id: int, layers: Sequence[Layer]) -> bool:
     """Update the stored layers for which more of the origin is known. Return whether any were."""
-    stored = stored_layers(writer.connection, run_id)
+    stored = _stored_layers(writer.connection, run_id)
     better = [
         {"id": id_, **_origin(new)}
         for (id_, old), new in zip(stored.items(), layers, strict=True)
@@ -112,7 +116,7 @@ def add_origins(writer: Writer, run_id: int, layers: Sequence[Layer]) -> bool:
     return bool(better)
 
 
-def stored_layers(connection: sa.Connection, run_id: int) -> dict[int, Layer]:
+def _stored_layers(connection: sa.Connection, run_id: int) -> dict[int, Layer]:
     """Return an estimate's layers by id, in order, without their figures."""
     query = sa.select(s.vela_layer).join(s.vela_partition).order_by(s.vela_layer.c.id)
     layers = {}
