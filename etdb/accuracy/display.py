@@ -7,6 +7,7 @@ import pandas as pd
 from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import print_labelled, say, visible
+from etdb.text.numbers import scientific
 
 _MAX_ROWS = 20
 #: The columns that a terminal gets, under headings that leave room for the names.
@@ -71,5 +72,5 @@ def _terminal_table(rows: pd.DataFrame, frame: pd.DataFrame, by: str) -> pd.Data
     table = rows[list(headings)].rename(columns=headings).dropna(axis="columns", how="all")
     # Errors span many powers of ten, so each gets its own few digits.
     for name in {"error", "own", "max_abs_err", "snr_db"} & set(table.columns):
-        table[name] = table[name].map("{:.3g}".format, na_action="ignore")
+        table[name] = table[name].map(scientific, na_action="ignore")
     return table

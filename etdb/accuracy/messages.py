@@ -18,7 +18,7 @@ from etdb.notes import warn
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
-from etdb.text.numbers import counted
+from etdb.text.numbers import counted, scientific
 from etdb.values.snapshots import Snapshot
 
 MODE_CONTENTS = {REAL_DATA: "whole tensors", CHECKSUM: "checksums", SUMMARY: "statistics"}
@@ -76,7 +76,8 @@ def _describe_cause(cause: Cause, mode: str) -> list[str]:
 def describe_error(output: ValueResult, mode: str) -> str:
     if output.note or output.error is None:
         return output.note or "it differs"
-    return f"relative L2 error {'' if mode == REAL_DATA else 'at least '}{output.error:.3g}"
+    bound = "" if mode == REAL_DATA else "at least "
+    return f"relative L2 error {bound}{scientific(output.error)}"
 
 
 def _why_inconclusive(results: Sequence[StepResult]) -> str | None:

@@ -19,6 +19,7 @@ from etdb.questions.options import (
     pairs_option,
     rtol_option,
 )
+from etdb.text.numbers import scientific
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,5 +80,5 @@ def _show(output: Output, frame: pd.DataFrame) -> None:
         frame = frame.drop(columns="run").dropna(axis="columns", how="all")
         # Errors span many powers of ten, so each gets its own few digits.
         for name in {"max_abs_err", "max_relative_err", "rtol", "atol"} & set(frame.columns):
-            frame[name] = frame[name].map("{:.3g}".format, na_action="ignore")
+            frame[name] = frame[name].map(scientific, na_action="ignore")
     output.show(frame, ["rtol", "atol", "inputs", "max_relative_err"])

@@ -10,7 +10,7 @@ from etdb.output.cells import time_unit
 from etdb.overview import Overview
 from etdb.queries.diff.medians import FASTER, SLOWER, WITHIN_NOISE
 from etdb.store.labels import MODULE
-from etdb.text.numbers import quantity
+from etdb.text.numbers import percent_change, quantity
 
 _MAX_METHODS = 3
 _VERDICT_WORDS = {
@@ -58,7 +58,7 @@ def whole_time(overview: Overview) -> Iterator[Finding]:
     for row in judged[:_MAX_METHODS]:
         unit = time_unit(row, "change")
         before, after = (quantity(row[f"{side}_{unit}"], unit) for side in ("base", "new"))
-        change = "" if row["change_pct"] is None else f" ({row['change_pct']:+.1f}%)"
+        change = "" if row["change_pct"] is None else f" ({percent_change(row['change_pct'])})"
         yield Finding(
             "time_change",
             f"{row['method']} is {_VERDICT_WORDS[row['verdict']]} in {overview.baseline}: "

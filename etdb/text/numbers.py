@@ -31,6 +31,16 @@ def percent(share: float) -> str:
     return f"{share:.1f}%" if share >= 0.05 or not share else "under 0.1%"
 
 
+def percent_change(change: float) -> str:
+    """Format a change with its sign: `+12.3%`."""
+    return f"{change:+.1f}%"
+
+
+def scientific(value: float, digits: int = 3) -> str:
+    """Round an error or a statistic to significant digits, with an exponent if it needs one."""
+    return f"{value:.{digits}g}"
+
+
 def percent_cell(share: float) -> str:
     """Format a percentage for a table, to one decimal, without rounding it to 0 or to 100."""
     if 0 < share < 0.1:

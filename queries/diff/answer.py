@@ -25,7 +25,7 @@ from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE,
 from etdb.store import names
 from etdb.store.rows import Row, grouped
 from etdb.text.arguments import option
-from etdb.text.numbers import number
+from etdb.text.numbers import number, percent_change
 from etdb.values.frames import frame, public_columns
 
 
@@ -115,7 +115,7 @@ def _compare_runs(
     report.warnings += runs.attribution_warnings(base, new, rows, options.by)
     for pair, whole in totals.items():
         medians = (None if math.isnan(median) else median for median in (whole.base, whole.new))
-        percent = "" if math.isnan(whole.change_pct) else f"{whole.change_pct:+.1f}%, "
+        percent = "" if math.isnan(whole.change_pct) else f"{percent_change(whole.change_pct)}, "
         change = Change(f"median time of {pair.name} in {unit}", *medians)
         report.add(change, f" ({percent}{whole.verdict})")
     return _table(rows, options.by, unit), totals

@@ -7,6 +7,7 @@ import pandas as pd
 from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import visible, write_out
+from etdb.text.numbers import percent_change
 
 MAX_ROWS = 40
 _LATEST = 5
@@ -66,7 +67,7 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     for change, pct in zip(
         rows["change"].fillna(""), rows["unconfirmed_pct"].fillna(0), strict=True
     ):
-        words.append(", ".join(filter(None, [pct and f"latency {pct:+.1f}%?", change])))
+        words.append(", ".join(filter(None, [pct and f"latency {percent_change(pct)}?", change])))
     table = rows.loc[:, :"memory_bytes"]
     unneeded = [name for name in table if table[name].isna().all() and name != "method"]
     if not table["estimated"].any():

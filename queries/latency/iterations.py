@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from etdb.notes import note
 from etdb.store import schema as s
+from etdb.text.numbers import scientific
 from etdb.timing.measure import STATISTICS, Measurements, Series
 from etdb.timing.recording import Recording
 from etdb.values.frames import frame
@@ -80,6 +81,6 @@ def load_times(recording: Recording) -> dict[str, float]:
             if len(waiting) == 1:
                 times[name] = waiting.pop()
     if waiting and executed - times.keys():
-        listed = ", ".join(f"{time:.4g}" for time in waiting[:10])
+        listed = ", ".join(scientific(time, 4) for time in waiting[:10])
         note(f"the dump does not say which method each load was: {listed} {recording.unit.name}")
     return times

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from etdb.errors import EtdbError
 from etdb.queries.catalog.contents import array_of
 from etdb.store.rows import Row
+from etdb.text.numbers import scientific
 from etdb.values.literals import parse_sizes, scalar_text
 from etdb.values.snapshots import CallValue, Statistics
 
@@ -67,4 +68,4 @@ def are_same_input(actual: CallValue, expected: CallValue) -> bool:
 
 
 def _extremes(value: CallValue) -> list[str | None]:
-    return [None if number is None else f"{number:.5g}" for number in value.statistics[:2]]
+    return [None if number is None else scientific(number, 5) for number in value.statistics[:2]]
