@@ -6,6 +6,7 @@ without a terminal, at 140 by 40. A key is timed until the screen is drawn and t
 
 import argparse
 import asyncio
+import gc
 import json
 import statistics
 import tempfile
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import etdb
 from benchmarks.graph_size import BLOCK, DELEGATED, write_record
+from etdb.__main__ import OBJECTS_BETWEEN_COLLECTIONS
 from etdb.browser.app import Browser
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import Store
@@ -91,6 +93,7 @@ async def seconds_by_step(database: Path) -> dict[str, float]:
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)  # As the command does.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats

@@ -6,12 +6,12 @@ import os
 import sys
 
 _INTERRUPTED = 130
-_OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
+OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
 
 
 def start() -> None:
     # Imports and loads make many objects and little garbage. `make bench` needs both tricks.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     statuses: list[int] = []
     atexit.register(_fast_exit, statuses)  # Handlers that are registered later run before it.
     try:

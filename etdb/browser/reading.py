@@ -1,7 +1,6 @@
 """Read an outline and its notes in a background thread."""
 
 import asyncio
-import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,7 +8,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from etdb.browser.search import SearchIndex
-from etdb.gc_pause import collector_paused
 from etdb.notes import collect_notes
 from etdb.queries.outline.elements import Outline
 from etdb.queries.outline.viewpoint import Viewpoint
@@ -19,8 +17,6 @@ from etdb.store import Store
 Notes = dict[str, int]
 
 T = TypeVar("T")
-
-_LARGE = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,12 +42,8 @@ async def in_thread(function: Callable[..., T], *arguments: object) -> T:
     return await asyncio.wrap_future(result)
 
 
-@collector_paused()
 def read(store: Store, wanted: Viewpoint) -> Reading:
     with collect_notes() as notes, store.reading() as connection:
         outline = Outline(connection, wanted)
     warnings_first = dict(sorted(notes.items(), key=lambda item: -item[1]))
-    reading = Reading(outline, SearchIndex(outline), warnings_first)
-    if len(outline.elements) > _LARGE:
-        gc.collect()  # Otherwise its first passes over the outline would delay key presses.
-    return reading
+    return Reading(outline, SearchIndex(outline), warnings_first)
