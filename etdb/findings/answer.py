@@ -7,7 +7,7 @@ function that takes the overview and yields findings, and list it here.
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.findings import changes, footprint, placement, time
+from etdb.findings import accuracy, changes, footprint, placement, time
 from etdb.findings.finding import Finding, with_source
 from etdb.notes import note, warn
 from etdb.overview import Overview
@@ -15,7 +15,7 @@ from etdb.values.frames import frame
 
 #: The most important first.
 _RULES = (
-    changes.mismatch,
+    accuracy.mismatch,
     changes.whole_time,
     changes.slowest_change,
     time.slowest_layers,
@@ -49,12 +49,12 @@ def findings_with_notes(
         for message in [change.missing] if change.missing else change.notes:
             if message not in timing.notes:
                 note(message)
-    accuracy = overview.accuracy()
-    if accuracy.missing and overview.compared:
-        warn(f"the recorded values are not compared: {accuracy.missing}")
-    elif accuracy.missing and found.empty:
-        note(accuracy.missing)
+    compared = overview.accuracy()
+    if compared.missing and overview.compared:
+        warn(f"the recorded values are not compared: {compared.missing}")
+    elif compared.missing and found.empty:
+        note(compared.missing)
     else:
-        for message in accuracy.notes:
+        for message in compared.notes:
             note(message)
     return found

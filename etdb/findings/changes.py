@@ -1,9 +1,7 @@
-"""Findings about how values and times differ from a reference or a baseline."""
+"""Findings about how times differ from a baseline."""
 
 from collections.abc import Iterator
 
-from etdb.accuracy.compare.results import AGREES
-from etdb.accuracy.messages import describe_error
 from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.time import slowest_line
 from etdb.output.cells import time_unit
@@ -18,37 +16,6 @@ _VERDICT_WORDS = {
     FASTER: "faster than",
     WITHIN_NOISE: "within noise of its time",
 }
-
-
-def mismatch(overview: Overview) -> Iterator[Finding]:
-    frame = overview.accuracy().frame
-    if frame is None:
-        return
-    more, cause = details("accuracy", *overview.compared), overview.cause
-    if cause is None:
-        verdict = frame.attrs["headline"].removeprefix("No cause: ")
-        if frame["verdict"].eq(AGREES).any():  # Otherwise a note says why nothing was compared.
-            words = f"Against {overview.reference}, {verdict[0].lower()}{verdict[1:]}."
-            yield Finding("accuracy", words, details=more)
-        return
-    node = cause.node.target
-    where = f" in {node.module}" if node.module and node.module not in node.name else ""
-    if cause.node.reference is None:
-        words = f"The first NaN comes from {node.name}{where}."
-    else:
-        distance = describe_error(cause.output, frame["mode"][frame["cause"]].iloc[0])
-        words = f"The numbers first part from {overview.reference} at {node.name}{where}: "
-        words += f"{distance}; {cause.explanation}."
-    yield Finding(
-        "mismatch",
-        words,
-        module=node.module or None,
-        source=node.source,
-        code=node.code,
-        amount=cause.output.error,
-        unit=None if cause.output.error is None else "relative L2 error",
-        details=more,
-    )
 
 
 def whole_time(overview: Overview) -> Iterator[Finding]:
