@@ -1,0 +1,13 @@
+"""Build sentences for people."""
+
+from collections.abc import Sequence
+
+
+def joined(items: Sequence[str]) -> str:
+    """Join items as a sentence does: `a`, `a and b`, `a, b and c`."""
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def sentence(note: str) -> str:
+    """Give a note its capital and its full stop."""
+    return f"{note[:1].upper()}{note[1:].rstrip('.')}."
