@@ -249,6 +249,7 @@ class Database:
         by: str = "op_type",
         method: str | None = None,
         warmup: int = 0,
+        iterations: str | int | Sequence[int] | None = None,
         depth: int | None = None,
     ) -> pd.DataFrame:
         """Show where the time goes, slowest median first.
@@ -258,12 +259,14 @@ class Database:
                 adds up to the method's; or iteration or event, which list what was recorded.
             method: Show only this method; by default, all.
             warmup: Skip this many of each method's first iterations.
+            iterations: Use only these, counted from 0: a range, a list of numbers, or text such as
+                "3-10", which includes both ends, "3-", "0,2,4" or "0-18:2".
             depth: With `by="module"`, merge modules below this depth.
         """
         from etdb.queries.latency.answer import latency
 
         with self._store.reading() as connection:
-            return latency(connection, name, by, method, warmup, depth)
+            return latency(connection, name, by, method, warmup, depth, iterations)
 
     def findings(self, name: str | None = None, *, baseline: str | None = None) -> pd.DataFrame:
         """Summarize what to look at first: a sentence, a measurement and a source line a row.
@@ -424,7 +427,12 @@ class Database:
         return accuracy(self._store, name, reference, options, save)
 
     def fallbacks(
-        self, name: str | None = None, *, method: str | None = None, warmup: int = 0
+        self,
+        name: str | None = None,
+        *,
+        method: str | None = None,
+        warmup: int = 0,
+        iterations: str | int | Sequence[int] | None = None,
     ) -> pd.DataFrame:
         """List the operators left on the CPU, slowest first, or in graph order with no run.
 
@@ -433,11 +441,12 @@ class Database:
         Args:
             method: Show only this method; by default, all.
             warmup: Skip this many of each method's first iterations.
+            iterations: Use only these, as in `latency`.
         """
         from etdb.queries.fallbacks.answer import fallbacks
 
         with self._store.reading() as connection:
-            return fallbacks(connection, name, method, warmup)
+            return fallbacks(connection, name, method, warmup, iterations)
 
     def graph(
         self,

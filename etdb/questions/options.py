@@ -99,6 +99,12 @@ rtol_option = Option(
 atol_option = Option(
     "--atol", type=float, metavar="X", help="Absolute tolerance; the default depends on the dtype."
 )
+iterations_option = Option(
+    "--iterations",
+    metavar="WHICH",
+    help="Only these iterations of each method, counted from 0: 5, 3-10, 3- or 0,2,4; "
+    "or 0-18:2 for every second one.",
+)
 depth_option = Option(
     "--depth", type=int, metavar="N", help="With --by module, merge modules below this depth."
 )

@@ -12,6 +12,7 @@ from etdb.store.rows import grouped
 from etdb.store.samples import Samples, read_samples
 from etdb.timing.groups import EventGroup
 from etdb.timing.recording import Event, Recording, Unit
+from etdb.timing.selection import ALL_ITERATIONS, IterationSelection
 
 Series = NDArray[np.float64]
 Figures = dict[str, float | int | None]
@@ -23,13 +24,19 @@ _NO_SAMPLES = Samples(np.zeros(0, np.int32), np.zeros(0, np.int64))
 
 
 class Measurements:
-    """The samples of a run. Series are in its ticks, and omit the warmup iterations."""
+    """The samples of a run. Series are in its ticks, and cover the selected iterations."""
 
     def __init__(
-        self, recording: Recording, warmup: int = 0, samples: dict[int, Samples] | None = None
+        self,
+        recording: Recording,
+        selection: IterationSelection | int = ALL_ITERATIONS,
+        samples: dict[int, Samples] | None = None,
     ) -> None:
         self.recording = recording
-        self.warmup = warmup
+        if isinstance(selection, int):
+            selection = IterationSelection(selection)
+        self.selection = selection
+        self.warmup = selection.warmup
         self._samples = samples or read_samples(recording.connection, recording.run.id)
         self.iteration_ids: dict[str, list[int]] = defaultdict(list)
         #: For each pattern, the numbers of its iterations within its method.
@@ -44,6 +51,11 @@ class Measurements:
                 self._numbers[iteration.id - self._first_id] = len(ids)
                 self.pattern_numbers[iteration.pattern_id].append(len(ids))
                 ids.append(iteration.id)
+        #: For each method, the numbers of its selected iterations, which a series has in order.
+        self.selected = {
+            name: np.flatnonzero(selection.mask(len(ids)))
+            for name, ids in self.iteration_ids.items()
+        }
         self._inner: dict[int | None, list[Event]] = defaultdict(list)
         self._parts: dict[str, list[Event]] = defaultdict(list)
         for event in recording.events:
@@ -83,7 +95,7 @@ class Measurements:
                 total -= self._ticks_by_iteration(event)
             elif factor:
                 total += factor * self._ticks_by_iteration(event)
-        return total[self.warmup :]
+        return total if self.selection.is_all else total[self.selected[method]]
 
     def _ticks_by_iteration(self, event: Event) -> NDArray[Any]:
         samples = self._samples.get(event.id, _NO_SAMPLES)
@@ -105,9 +117,9 @@ class Measurements:
             ids, ticks = (np.concatenate(column) for column in zip(*found, strict=True))
             order = np.argsort(ids, kind="stable")
             ids, ticks = ids[order], ticks[order]
-        if self.warmup:
+        if not self.selection.is_all:
             numbers = self._numbers[ids - self._first_id]
-            ticks = ticks[(numbers >= self.warmup) | (numbers < 0)]
+            ticks = ticks[np.isin(numbers, self.selected.get(events[0].method, ())) | (numbers < 0)]
         series, scale = ticks.astype(np.float64), self._scale(events[0])
         return series if scale == 1 else series * scale
 

@@ -5,7 +5,7 @@ between delegate 0 and delegate 1 of the same backend.
 """
 
 from etdb.questions import Question
-from etdb.questions.options import method_option, warmup_option
+from etdb.questions.options import iterations_option, method_option, warmup_option
 
 QUESTION = Question(
     name="fallbacks",
@@ -17,6 +17,6 @@ QUESTION = Question(
     ],
     answer="etdb.queries.fallbacks.answer:fallbacks",
     display="etdb.queries.fallbacks.display:show",
-    options=[method_option, warmup_option(default=0)],
+    options=[method_option, warmup_option(default=0), iterations_option],
     needs="SELECT 1 FROM instruction JOIN method ON method.id = method_id WHERE model_id = :model",
 )

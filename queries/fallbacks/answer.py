@@ -7,7 +7,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import note, warn
-from etdb.queries.choice import check_warmup_and_depth, timed_methods
+from etdb.queries.choice import timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
 from etdb.queries.fallbacks.flow import FallbackFlow, graph_flow, program_flow
 from etdb.queries.latency.answer import latency
@@ -15,6 +15,7 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.views import view
 from etdb.text.numbers import counted
+from etdb.timing.selection import Iterations, IterationSelection
 from etdb.values.frames import frame
 
 Cells = dict[Any, Any]
@@ -41,9 +42,13 @@ _NO_EVENT = "not timed in this run"
 
 
 def fallbacks(
-    connection: sa.Connection, name: str | None, method: str | None, warmup: int
+    connection: sa.Connection,
+    name: str | None,
+    method: str | None,
+    warmup: int,
+    iterations: Iterations = None,
 ) -> pd.DataFrame:
-    check_warmup_and_depth(warmup)
+    IterationSelection.parse(warmup, iterations)
     model, run = names.find(connection, name)
     placements = read_placements(connection, name, method)
     timed = timed_methods(connection, model, None)
@@ -51,7 +56,7 @@ def fallbacks(
     if not is_timed:
         note("no run timed these, so they are in graph order; load an ETDump to rank them")
     timings = {
-        by: latency(connection, name, by, method, warmup, None, with_kinds=True)
+        by: latency(connection, name, by, method, warmup, None, iterations, with_kinds=True)
         for by in sorted({_grouping(one) for one in placements})
         if is_timed
     }

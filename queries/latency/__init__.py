@@ -6,7 +6,7 @@ be nested.
 """
 
 from etdb.questions import Question
-from etdb.questions.options import depth_option, method_option, warmup_option
+from etdb.questions.options import depth_option, iterations_option, method_option, warmup_option
 
 LATENCY_BY = (
     *("op_type", "instruction", "operator", "module", "source", "backend", "method"),
@@ -24,7 +24,7 @@ QUESTION = Question(
     answer="etdb.queries.latency.answer:latency",
     display="etdb.queries.latency.display:show",
     by=LATENCY_BY,
-    options=[method_option, warmup_option(default=0), depth_option],
+    options=[method_option, warmup_option(default=0), iterations_option, depth_option],
     needs="SELECT 1 FROM run JOIN event ON event.run_id = run.id WHERE run.model_id = :model",
     suggests_run=True,
     in_report=("module", "operator", "op_type", "source", "backend", "method"),

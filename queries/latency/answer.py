@@ -14,9 +14,11 @@ from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.caveats import explain
 from etdb.queries.latency.iterations import by_iteration, load_times
 from etdb.store.views import view
+from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.measure import STATISTICS, Figures, Measurements
 from etdb.timing.recording import Recording
+from etdb.timing.selection import Iterations, IterationSelection
 from etdb.values.frames import frame
 
 Describer = tuple[type, Callable[[g.EventGroup], Any]]
@@ -81,36 +83,39 @@ def latency(
     method: str | None,
     warmup: int,
     depth: int | None,
+    iterations: Iterations = None,
     with_kinds: bool = False,
 ) -> pd.DataFrame:
     require_choice("by", by, LATENCY_BY)
     check_warmup_and_depth(warmup, depth, by)
+    selection = IterationSelection.parse(warmup, iterations)
     _, run = timed_run(connection, name, method)
     recording = Recording(connection, run)
     explain(recording, by, method)
     if by == "iteration":
-        return by_iteration(_measure(recording, method, warmup), method)
+        return by_iteration(_measure(recording, method, selection), method)
     groups = [each for each in g.groups_of(recording, by, depth) if method in (None, each.method)]
-    if warmup or depth is not None:
-        figures = _measure(recording, method, warmup).figures(groups, by)
+    if not selection.is_all or depth is not None:
+        figures = _measure(recording, method, selection).figures(groups, by)
     else:
         figures = _summarised(recording, groups, by)
     rows = [pair for pair in zip(groups, figures, strict=True) if pair[1]["sample_count"]]
     return _table(recording, by, rows, with_kinds)
 
 
-def _measure(recording: Recording, method: str | None, warmup: int) -> Measurements:
-    """Read the samples, and check that the warmup leaves some iterations."""
-    measurements = Measurements(recording, warmup)
+def _measure(
+    recording: Recording, method: str | None, selection: IterationSelection
+) -> Measurements:
+    """Read the samples, and check that the selection leaves some iterations."""
+    measurements = Measurements(recording, selection)
     counts = {
         name: len(ids) for name, ids in measurements.iteration_ids.items() if method in (None, name)
     }
-    emptied = [name for name, count in counts.items() if count <= warmup]
+    emptied = [name for name in counts if not measurements.selected[name].size]
     if len(emptied) == len(counts):
-        most = max(counts.values())
-        raise UsageError(f"a warmup of {warmup} leaves none of {most} iterations")
+        raise UsageError(f"{selection} leaves none of {counted(max(counts.values()), 'iteration')}")
     if emptied:
-        warn(f"the warmup leaves no iteration of {', '.join(emptied)}")
+        warn(f"{selection} leaves no iteration of {', '.join(emptied)}")
     return measurements
 
 

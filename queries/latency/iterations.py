@@ -27,8 +27,10 @@ def by_iteration(measurements: Measurements, method: str | None) -> pd.DataFrame
         if method in (None, name):
             times = measurements.method_time(name) / unit.ticks
             whole = float(times.sum())
-            pairs = zip(times.tolist(), outliers(times), strict=True)
-            for number, (time, is_outlier) in enumerate(pairs, measurements.warmup):
+            selected = measurements.selected[name].tolist()
+            for number, time, is_outlier in zip(
+                selected, times.tolist(), outliers(times), strict=True
+            ):
                 figures = [time if number == 0 else None, *[time] * (len(STATISTICS) - 1)]
                 share = 100 * time / whole if whole else None
                 rows.append((number, name, 1, *figures, share, is_outlier))

@@ -1,0 +1,120 @@
+"""Say which of a method's iterations a question uses. They are counted from 0."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from etdb.errors import UsageError
+from etdb.text.arguments import option
+
+#: What `iterations=` takes: the text of `--iterations`, one number, a range, or several numbers.
+Iterations = str | int | Iterable[int] | None
+
+_SPAN = r"([0-9]{1,15})(?:(-)([0-9]{1,15})?(?::([0-9]{1,15}))?)?"
+
+
+class Span(Struct, frozen=True):
+    """Every `step`th iteration from `first` to `last`, both included. None is the run's last."""
+
+    first: int
+    last: int | None
+    step: int = 1
+
+    def __str__(self) -> str:
+        if self.first == self.last:
+            return str(self.first)
+        last = "" if self.last is None else self.last
+        return f"{self.first}-{last}" + (f":{self.step}" if self.step > 1 else "")
+
+
+class IterationSelection(Struct, frozen=True):
+    """The iterations that pass every condition. The default selects all."""
+
+    warmup: int = 0
+    #: Empty for no condition.
+    spans: tuple[Span, ...] = ()
+
+    @classmethod
+    def parse(cls, warmup: int = 0, iterations: Iterations = None) -> IterationSelection:
+        """Check a question's `warmup` and `iterations` arguments, and combine them."""
+        if warmup < 0:
+            raise UsageError(f"{option('warmup')} cannot be negative, and is {warmup}")
+        return cls(warmup, () if iterations is None else _spans_of(iterations))
+
+    @property
+    def is_all(self) -> bool:
+        return self == ALL_ITERATIONS
+
+    def mask(self, count: int) -> NDArray[np.bool_]:
+        """Return whether each of a method's `count` iterations is selected."""
+        selected = np.full(count, not self.spans)
+        for span in self.spans:
+            selected[span.first : None if span.last is None else span.last + 1 : span.step] = True
+        selected[: self.warmup] = False
+        return selected
+
+    def __str__(self) -> str:
+        """Name it as the subject of a sentence: `a warmup of 2`, `--iterations 3-10`."""
+        warmup = f"a warmup of {self.warmup}"
+        if not self.spans:
+            return warmup
+        chosen = option("iterations", ",".join(map(str, self.spans)))
+        return f"{chosen} with {warmup}" if self.warmup else chosen
+
+
+ALL_ITERATIONS = IterationSelection()
+
+
+def iterations_text(numbers: Sequence[int]) -> str:
+    """Write ascending numbers as `--iterations` takes them: `0-4,7,10-20:2`."""
+    return ",".join(map(str, _condensed(numbers)))
+
+
+def _condensed(numbers: Sequence[int]) -> tuple[Span, ...]:
+    """Cover ascending numbers with spans. Fewer than three in a row are listed one by one."""
+    spans = []
+    start = 0
+    while start < len(numbers):
+        end = min(start + 1, len(numbers) - 1)
+        step = numbers[end] - numbers[start]
+        while end + 1 < len(numbers) and numbers[end + 1] - numbers[end] == step:
+            end += 1
+        if end - start < 2:
+            end, step = start, 1
+        spans.append(Span(numbers[start], numbers[end], step))
+        start = end + 1
+    return tuple(spans)
+
+
+def _spans_of(iterations: str | int | Iterable[int]) -> tuple[Span, ...]:
+    if isinstance(iterations, str):
+        return tuple(_parse_span(part.strip(), iterations) for part in iterations.split(","))
+    if isinstance(iterations, range) and iterations and iterations.start >= 0 < iterations.step:
+        return (Span(iterations.start, iterations[-1], iterations.step),)
+    numbers = list(iterations) if isinstance(iterations, Iterable) else [iterations]
+    are_whole = all(isinstance(n, Integral) and not isinstance(n, bool) for n in numbers)
+    if not numbers or not are_whole or min(numbers) < 0:
+        raise UsageError(
+            f"{option('iterations')} takes one or more whole numbers from 0 on, "
+            f"and was given {iterations!r}"
+        )
+    return _condensed(sorted({int(number) for number in numbers}))
+
+
+def _parse_span(part: str, whole: str) -> Span:
+    if match := re.fullmatch(_SPAN, part):
+        first, dash, last, step = match.groups()
+        end = int(last) if last else None if dash else int(first)
+        span = Span(int(first), end, int(step or 1))
+        if span.step and (end is None or end >= span.first):
+            return span
+    raise UsageError(
+        f"{option('iterations', whole)} names no iterations; write 5, 3-10, 3- for the rest, "
+        "0-18:2 for every second one, or several of these with commas between"
+    )
