@@ -36,6 +36,8 @@ class DiffOptions:
     warmup: int
     depth: int | None
     fail_above: float | None
+    iterations: str | int | Sequence[int] | None = None
+    strict: bool = False
 
     def __post_init__(self) -> None:
         require_choice("by", self.by, DIFF_BY)
