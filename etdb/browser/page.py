@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from etdb.queries.outline.elements import CPU, NO_GRAPH, Outline, SourceCode
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 
-_MAX_SOURCES, _MAX_LAYERS = 3, 10
+_MAX_SOURCES, _MAX_LAYERS, _MAX_TYPES = 3, 10, 3
 _MAX_CHARACTERS = 400  # A call may take thousands of arguments.
 _LONG_PATH = re.compile(r"^.+(?=([/\\][^/\\]+){3}$)")  # All but its last three parts.
 
@@ -49,7 +50,7 @@ def sections(outline: Outline, element: Element) -> list[DetailSection]:
     type_ = outline.type_of(element)
     layers = [Timed(row, layer) for layer, row in times.own.items()] if is_root else []
     is_own = element.kind == "operator" or element in outline.sources or not outline.sources
-    whose = "" if is_own else "of its operators" + (", slowest first" if times.whole else "")
+    whose = "" if is_own else "of its operators" + (", slowest first" if times.total else "")
     found = [
         DetailSection("", list(_facts(outline, element))),
         DetailSection("Source", [] if is_type else list(_sources(outline, element)), whose),
@@ -137,13 +138,16 @@ def _source(source: SourceCode, operator: Element | None) -> Iterator[Entry]:
 
 def _time(outline: Outline, element: Element) -> Iterator[Entry]:
     times = outline.times
-    if row := times.whole.get(element):
-        yield from _figures(outline, row, "iteration")
-    elif element in times.shared:
+    if row := times.total.get(element):
+        yield from _figures(outline, row, "iteration", element in times.left_out)
+    if element in times.left_out:
+        yield _left_out(times.left_out[element], is_bound=row is not None)
+    if element in times.shared:
         others = "all the places that call it" if element.kind == "module" else "other operators"
-        yield plain(f"it is timed only together with {others}:", DIM)
+        yield plain(f"{'' if row else 'it is timed only '}together with {others}:", DIM)
         yield from map(Timed, times.shared[element])
-    elif outline.backends_of(element) or element is outline.root:
+    is_explained = row or element in times.left_out or element in times.shared
+    if not is_explained and (outline.backends_of(element) or element is outline.root):
         yield plain(times.missing or _why_untimed(element), DIM)
     own = times.own.get(element)
     if own and (row is None or own.share_pct != row.share_pct):
@@ -155,30 +159,42 @@ def _time(outline: Outline, element: Element) -> Iterator[Entry]:
 def _why_untimed(element: Element) -> str:
     if element.kind == "operator" and element.backend not in (None, CPU):
         return "its delegate does not time it apart: it may be fused, or in the unattributed time"
-    if element.kind == "operator":
-        return "no event of this run is known to time it"
-    if element.kind == "module":
-        return "unknown: some of its operators are untimed, or timed along with others outside it"
-    return f"a {element.kind} has no total; see its elements"
+    return "no event of this run is known to time it"
+
+
+def _left_out(operators: Sequence[Element], is_bound: bool) -> Text:
+    """Say why a graph's time is a lower bound, or unknown."""
+    types = [op for op, _ in Counter(operator.op for operator in operators).most_common()]
+    named = ", ".join(types[:_MAX_TYPES]) + (", …" if len(types) > _MAX_TYPES else "")
+    verb = "is" if len(operators) == 1 else "are"
+    return plain(
+        f"{'a lower bound' if is_bound else 'unknown'}: {counted(len(operators), 'operator')} in "
+        f"it {verb} untimed, or timed along with others outside it ({named})",
+        WARNING,
+    )
 
 
 def _calls(outline: Outline, type_: Element) -> Iterator[Entry]:
     row = outline.times.call.get(type_)
     if row is None:
-        yield plain(outline.times.missing or "no call of this type is timed on its own", DIM)
+        has_bounds = any(element in outline.times.total for element in type_.elements)
+        why = "in full; each instance shows what is known" if has_bounds else "on its own"
+        yield plain(outline.times.missing or f"no call of this type is timed {why}", DIM)
         return
     yield from _figures(outline, row, "call")
     # A module that several branches call is one instance.
     instances = len({e.path if e.kind == "module" else e for e in type_.elements})
     if row.instance_count < instances:
-        yield plain(f"only {row.instance_count:,} of {instances:,} instances are timed", WARNING)
+        yield plain(
+            f"only {row.instance_count:,} of {instances:,} instances are timed in full", WARNING
+        )
 
 
 def _median(outline: Outline, row: Row) -> str:
     return f"{amount(outline.times.median(row), outline.times.unit)} {outline.times.unit}"
 
 
-def _figures(outline: Outline, row: Row, of_one: str) -> Iterator[Text]:
+def _figures(outline: Outline, row: Row, of_one: str, is_bound: bool = False) -> Iterator[Text]:
     unit = outline.times.unit
 
     def facts(*names: str) -> list[Text]:
@@ -186,7 +202,8 @@ def _figures(outline: Outline, row: Row, of_one: str) -> Iterator[Text]:
         return [_fact(name, amount(v, unit)) for name, v in values.items() if v is not None]
 
     over = f"  median of {counted(row.sample_count, of_one)}"
-    yield plain(_median(outline, row), "bold") + plain(over, DIM)
+    at_least = "at least " * is_bound
+    yield plain(at_least + _median(outline, row), "bold") + plain(over, DIM)
     share = [plain(f"{share_of(row)}% of the method")] if share_of(row) else []
     yield Text("  ").join([*facts("mean"), *share, *facts("coldstart")])
     yield Text("  ").join(facts("min", "p10", "p90", "max"))

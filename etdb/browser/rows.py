@@ -16,6 +16,7 @@ DIM, HEADING, CODE, WARNING, ERROR = "#8b949e", "bold #79c0ff", "#e3b341", "#ffa
 _DELEGATED, _BAR = "#7ee787", "#d2a8ff"
 _TIME_WIDTH, _SHARE_WIDTH, _BAR_WIDTH, _BACKEND_WIDTH = 10, 7, 6, 12
 _ROOM_FOR_BACKEND, _ROOM_FOR_BAR = 62, 72
+AT_LEAST = "≥"
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -55,27 +56,28 @@ def label(element: Element, name: str | None = None) -> Text:
 
 def element_line(outline: Outline, element: Element, name: Text, width: int) -> Text:
     times = outline.times
-    row = times.whole.get(element)
+    row = times.total.get(element)
     if row is None and not outline.backends_of(element):
         return name
     time = plain("shared", DIM) if element in times.shared else plain(MISSING, DIM)
     if element.parent is None and row is None:  # A type's time is that of a call, not of a run.
         time = Text()
-    return timed_line(outline, name, row, width, time, _backends(outline, element))
+    cells = _cells(outline, row, element in times.left_out) if row else [time, Text(), Text()]
+    return _columns(outline, name, cells, _backends(outline, element), width)
 
 
-def timed_line(
-    outline: Outline,
-    name: Text,
-    row: Row | None,
-    width: int,
-    instead: Text | None = None,
-    backend: Text | None = None,
-) -> Text:
-    times = outline.times
-    time = plain(amount(times.median(row), times.unit)) if row else instead or Text()
-    cells = [time, plain(share_of(row)), _bar(row.share_pct or 0) if row else Text()]
-    return _columns(outline, name, cells, backend or Text(), width)
+def timed_line(outline: Outline, name: Text, row: Row, width: int) -> Text:
+    return _columns(outline, name, _cells(outline, row, is_bound=False), Text(), width)
+
+
+def _cells(outline: Outline, row: Row, is_bound: bool) -> list[Text]:
+    """Render a row's median, share and bar."""
+    times, mark = outline.times, AT_LEAST if is_bound else ""
+    share = share_of(row)
+    if is_bound:
+        share = mark + share if share[:1].isdigit() else ""
+    time = mark + amount(times.median(row), times.unit)
+    return [plain(time), plain(share), _bar(row.share_pct or 0)]
 
 
 def heading_line(outline: Outline, name: str, width: int) -> Text:
@@ -89,7 +91,7 @@ def _columns(outline: Outline, name: Text, cells: list[Text], backend: Text, wid
     """Lay out a line, omitting columns that have no data or do not fit."""
     time, share, bar = cells
     right = Text()
-    if outline.times.whole:
+    if outline.times.total:
         time.pad_left(max(1, _TIME_WIDTH + 1 - time.cell_len))
         share.pad_left(_SHARE_WIDTH - share.cell_len)
         right += time + share

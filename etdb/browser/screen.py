@@ -118,7 +118,7 @@ class BrowserScreen(Screen[None]):
         if self._has_read:
             outline = self.reading.outline
             self._top.update(_viewpoint_line(outline.viewpoint, self.size.width - 2))
-            is_sorted = self.modules.is_by_time and outline.times.whole
+            is_sorted = self.modules.is_by_time and outline.times.total
             order = "slowest first" if is_sorted else "in the graph's order"
             self._headings.update(heading_line(outline, order, self.modules.line_width))
 

@@ -29,12 +29,11 @@ def matching(texts: Sequence[str], query: str) -> list[int]:
 
 
 class SearchIndex:
-    """Every element with its search text: types first, then the slowest."""
+    """Every element with its search text: types, then the rest, each with the slowest first."""
 
     def __init__(self, outline: Outline) -> None:
         nodes = (e for key, e in outline.elements.items() if key not in outline.types)
-        self.elements: list[Element] = [
-            *outline.types.values(),
-            *outline.times.slowest_first(nodes),
-        ]
+        ranked = outline.times.slowest_first(nodes)
+        types = dict.fromkeys(filter(None, map(outline.type_of, ranked)))
+        self.elements: list[Element] = [*types, *ranked]
         self.texts = [searchable(e.key, e.op, *outline.aliases.get(e, ())) for e in self.elements]

@@ -1,10 +1,11 @@
 """Time whole modules, and single calls of each operator type and module class.
 
-An incomplete sum would mislead, so anything that cannot be timed in full is left out.
+An incomplete sum would pass for a total, so only what is timed in full gets a `summary` row.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import sqlalchemy as sa
@@ -22,8 +23,11 @@ MODULE_TOTAL, OP_CALL, MODULE_CALL = "module_total", "op_call", "module_call"
 
 _VIEWS = ("aten.view_copy.default", "aten.view.default", "memory.view")
 
+#: What names a group of operators, such as a module's path or a graph's id.
+Key = TypeVar("Key", str, int)
 
-class _LinkedStage:
+
+class LinkedStage:
     """A method's linked stage: its operators, the modules around them, and their instructions."""
 
     def __init__(self, connection: sa.Connection, method_id: int) -> None:
@@ -70,10 +74,11 @@ class Instances:
         for method, method_id in methods.items():
             if method_id is None:
                 continue
-            linked = _LinkedStage(recording.connection, method_id)
+            linked = LinkedStage(recording.connection, method_id)
             parts = [event for event in recording.events if event.is_part]
             parts = [part for part in parts if part.method == method]
-            modules = self._modules(linked, parts)
+            members, left_out = parts_within(linked, parts, linked.modules)
+            modules = {path: events for path, events in members.items() if path not in left_out}
             groups = [EventGroup(method, path, None, events) for path, events in modules.items()]
             totals = self._measurements.figures(groups, MODULE_TOTAL)
             for path, figures in zip(modules, totals, strict=True):
@@ -85,24 +90,8 @@ class Instances:
                 for name, pool in pools.items():
                     yield by, method, name, self._figures(pool)
 
-    def _modules(self, linked: _LinkedStage, parts: Sequence[Event]) -> dict[str, list[Event]]:
-        """Return the parts of each module whose total time is known."""
-        split = {(part.pattern_id, part.instruction) for part in parts if part.operators}
-        unknown = {path for id_ in _unrecorded(linked, parts) for path in linked.modules[id_]}
-        members: dict[str, list[Event]] = defaultdict(list)
-        for part in parts:
-            owners = linked.operators_of(part) or linked.computed.get(part.instruction, [])
-            enclosing = {linked.modules[id_] for id_ in owners} or {frozenset()}
-            holding = frozenset.intersection(*enclosing)
-            for path in sorted(holding):
-                members[path].append(part)
-            # What remains of a delegate once its own events are linked belongs to no one module.
-            if part.operators or (part.pattern_id, part.instruction) not in split:
-                unknown |= frozenset.union(*enclosing) - holding
-        return {path: events for path, events in members.items() if path not in unknown}
-
     def _module_pools(
-        self, linked: _LinkedStage, modules: dict[str, list[Event]]
+        self, linked: LinkedStage, modules: dict[str, list[Event]]
     ) -> dict[str, _Pool]:
         pools: dict[str, _Pool] = defaultdict(_Pool)
         for path, parts in modules.items():
@@ -111,7 +100,7 @@ class Instances:
                 pools[linked.classes[path]].calls.extend(self._calls(parts))
         return pools
 
-    def _operator_pools(self, linked: _LinkedStage, parts: Sequence[Event]) -> dict[str, _Pool]:
+    def _operator_pools(self, linked: LinkedStage, parts: Sequence[Event]) -> dict[str, _Pool]:
         pools: dict[str, _Pool] = defaultdict(_Pool)
         own: dict[int, list[Event]] = defaultdict(list)
         shared: set[int] = set()
@@ -158,7 +147,36 @@ class Instances:
         return figures
 
 
-def _unrecorded(linked: _LinkedStage, parts: Sequence[Event]) -> Iterator[int]:
+def parts_within(
+    linked: LinkedStage, parts: Sequence[Event], around: Mapping[int, frozenset[Key]]
+) -> tuple[dict[Key, list[Event]], dict[Key, set[int]]]:
+    """Share the parts out among the groups of operators that `around` gives for each operator.
+
+    Return the parts that lie wholly within each group, and the operators of each group whose time
+    those parts may leave out. A group with no such operators is absent from the second.
+    """
+    split = {(part.pattern_id, part.instruction) for part in parts if part.operators}
+    members: dict[Key, list[Event]] = defaultdict(list)
+    left_out: dict[Key, set[int]] = defaultdict(set)
+    for id_ in _unrecorded(linked, parts):
+        for key in around[id_]:
+            left_out[key].add(id_)
+    for part in parts:
+        owners = linked.operators_of(part) or linked.computed.get(part.instruction, [])
+        enclosing = {around[id_] for id_ in owners} or {frozenset()}
+        holding = frozenset.intersection(*enclosing)
+        for key in sorted(holding):
+            members[key].append(part)
+        # What remains of a delegate once its own events are linked belongs to no one module.
+        is_remainder = not part.operators and (part.pattern_id, part.instruction) in split
+        if len(enclosing) > 1 and not is_remainder:
+            for id_ in owners:
+                for key in around[id_] - holding:
+                    left_out[key].add(id_)
+    return dict(members), dict(left_out)
+
+
+def _unrecorded(linked: LinkedStage, parts: Sequence[Event]) -> Iterator[int]:
     """Yield the operators that may have taken time that is not tied to any part."""
     ran = {part.instruction for part in parts}
     compiled = {id_ for ids in linked.computed.values() for id_ in ids}

@@ -75,7 +75,7 @@ class Outline:
         layer = next(iter(self.times.own), self.root)
         if layer is not self.root:
             return layer
-        timed = [e for e in layer.elements if e.kind != "module" and e in self.times.whole]
+        timed = [e for e in layer.elements if e.kind != "module" and e in self.times.total]
         return next(iter(self.times.slowest_first(timed)), None)
 
     def operators_in(self, graph: Element) -> Iterator[Element]:

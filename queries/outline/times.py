@@ -12,6 +12,7 @@ from etdb.queries.choice import timed_run
 from etdb.queries.graph.stage_index import Element, StageIndex
 from etdb.queries.graph.timings import Timings
 from etdb.queries.latency.caveats import explain
+from etdb.queries.outline.sums import sum_known_times
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
@@ -24,14 +25,16 @@ OPERATOR_TYPE, MODULE_CLASS = "operator type", "module class"
 
 
 class OutlineTimes:
-    """Every figure is a row of `summary`, as `etdb latency` or `etdb graph` shows it."""
+    """Every figure is a row of `summary`, or for a graph that has none, a sum in that form."""
 
     def __init__(self) -> None:
         self.unit = "ms"
         #: Why nothing below the method has a time; None if something does.
         self.missing: str | None = None
-        #: The whole time of an element in one iteration.
-        self.whole: dict[Element, Row] = {}
+        #: The time of an element in one iteration, with all that is in it.
+        self.total: dict[Element, Row] = {}
+        #: The operators that a graph's total leaves out, which makes it a lower bound.
+        self.left_out: dict[Element, list[Element]] = {}
         #: Rows that hold an element's time along with that of others.
         self.shared: dict[Element, list[Row]] = {}
         #: One call of a type, pooled over its instances.
@@ -46,13 +49,13 @@ class OutlineTimes:
         return median
 
     def slowest_first(self, elements: Iterable[Element]) -> list[Element]:
-        """Sort by time. Elements with no time come last, in their given order."""
-        positions, last = self._positions, len(self.whole)
-        return sorted(elements, key=lambda element: positions.get(element, last))
+        """Sort by time or its lower bound. Of those with neither, graphs come first."""
+        positions, last = self._positions, len(self.total)
+        return sorted(elements, key=lambda e: positions.get(e, last + (e not in self.left_out)))
 
     @cached_property
     def _positions(self) -> dict[Element, int]:
-        ranked = sorted(self.whole, key=lambda element: self._rank(self.whole[element]))
+        ranked = sorted(self.total, key=lambda element: self._rank(self.total[element]))
         return {element: position for position, element in enumerate(ranked)}
 
     def _rank(self, row: Row) -> tuple[bool, float, float]:
@@ -82,13 +85,14 @@ class OutlineTimes:
         self.unit = recording.unit.name
         explain(recording, "module" if index else "instruction", at.method)
         rows = self._rows(connection, run, at)
-        self.whole.update((root, row) for row in rows["method"])
+        self.total.update((root, row) for row in rows["method"])
         if index is None:
             self._list_instructions(root, rows["instruction"])
         elif index.stage.is_linked:
             timings = Timings(connection, at.name, at.method, [index.stage])
             self._read_operators(index, timings, recording, rows["operator"])
             self._read_modules(root, index, timings, rows["module"])
+            self._sum_other_graphs(recording, index)
             for type_ in types:
                 by = OP_CALL if type_.kind == OPERATOR_TYPE else MODULE_CALL
                 if row := timings.named(by, index.stage.method_name, type_.name):
@@ -113,7 +117,7 @@ class OutlineTimes:
             kind = "part" if position is None else "instruction"
             instruction = Element(row.id, kind, name, root, key=name)
             root.elements.append(instruction)
-            self.whole[instruction] = row
+            self.total[instruction] = row
 
     def _read_operators(
         self, index: StageIndex, timings: Timings, recording: Recording, rows: list[Row]
@@ -130,7 +134,7 @@ class OutlineTimes:
                 if timings.of_operator(id_) is None:
                     self.shared.setdefault(index.operators[id_], []).append(row)
                 else:
-                    self.whole[index.operators[id_]] = row
+                    self.total[index.operators[id_]] = row
 
     def _read_modules(
         self, root: Element, index: StageIndex, timings: Timings, rows: list[Row]
@@ -140,8 +144,16 @@ class OutlineTimes:
         for module in modules:
             total = timings.named(MODULE_TOTAL, index.stage.method_name, module.path)
             if total and uses[module.path] == 1:
-                self.whole[module] = total
+                self.total[module] = total
             elif total:  # It covers all the branches that call the module.
                 self.shared[module] = [total]
         by_path = {TOP_LEVEL: root} | {module.path: module for module in reversed(modules)}
         self.own = {by_path[row.name]: row for row in rows if row.name in by_path}
+
+    def _sum_other_graphs(self, recording: Recording, index: StageIndex) -> None:
+        """Give a time to branches, and to modules that are timed in part or in several places."""
+        if graphs := [graph for graph in index.graphs.values() if graph not in self.total]:
+            rows, self.left_out = sum_known_times(recording, index, graphs)
+            for graph, row in rows.items():
+                if graph not in self.left_out or self.median(row):  # "At least 0" says nothing.
+                    self.total[graph] = row

@@ -1,10 +1,12 @@
 """What the browser reads, against the answers of the commands."""
 
 import pytest
+from rich.text import Text
 
 import etdb
 from etdb.browser.page import sections
 from etdb.browser.rows import amount, element_line, label
+from etdb.browser.search import SearchIndex
 from etdb.ingest.link.runs.summary import write_summary
 from etdb.queries.outline.elements import Outline
 from etdb.queries.outline.viewpoint import Viewpoint, locate
@@ -43,7 +45,8 @@ def test_every_element_of_every_choice_is_described(zoo):
 def test_times_are_those_of_the_graph_table(zoo, model):
     outline = outline_of(zoo, model, "run")
     table = etdb.connect(zoo).graph(f"{model}@run", verbose=True).dropna(subset="Mean (ms)")
-    timed = {e.name: row.mean_ms for e, row in outline.times.whole.items() if e.parent}
+    totals = outline.times.total.items()
+    timed = {e.name: row.mean_ms for e, row in totals if e.kind in ("module", "operator")}
     assert timed == dict(zip(table["Name"], table["Mean (ms)"], strict=True))
 
 
@@ -64,17 +67,61 @@ def test_sources_and_origins_are_those_of_node(demo):
         assert operator.backend == (node.backend or "CPU")
 
 
-def test_operators_that_share_an_event_have_no_time_of_their_own(db, db_path):
+def share_event(db, owner, other):
+    """Load the sample, with the event of one operator timing another too."""
     db.load(SAMPLE)
     ids = db.sql("select operator, operator_id from operator_detail where is_linked")
     ids = ids.set_index("operator").operator_id
-    conv, relu = "aten_convolution_default_1", "aten_relu_default_1"
-    [event] = db.sql(
-        f"select event_id from event_operator where operator_id = {ids[conv]}"
-    ).event_id
+    query = f"select event_id from event_operator where operator_id = {ids[owner]}"
     with db._store.writing() as writer:
-        writer.add_keyed(s.event_operator, event_id=event, operator_id=int(ids[relu]))
+        for event in writer.connection.exec_driver_sql(query).scalars().all():
+            writer.add_keyed(s.event_operator, event_id=event, operator_id=int(ids[other]))
         write_summary(writer, writer.connection.execute(s.run.select()).one())
+
+
+def time_text(outline, element):
+    [time] = [section for section in sections(outline, element) if section.title == "Time"]
+    return " ".join(entry.plain for entry in time.entries if isinstance(entry, Text))
+
+
+def test_a_module_that_is_timed_in_part_has_a_lower_bound(db, db_path):
+    share_event(db, "aten_convolution_default_2", "aten_linear_default")
+    outline = outline_of(db_path)
+    backbone, conv = (outline.elements["module", m] for m in ("backbone", "backbone.refine.conv"))
+    known = db.sql(
+        "select sum(duration_ms) as ms from event_sample"
+        " join event_operator using (event_id) join operator_detail d using (operator_id)"
+        " where d.module like 'backbone.%' and d.module != 'backbone.refine.conv'"
+        " and event_id in (select id from event where is_part) group by iteration"
+    )
+    assert outline.times.total[backbone].p50_ms == pytest.approx(known.ms.median())
+    line = element_line(outline, backbone, label(backbone), 80).plain
+    assert f"≥{known.ms.median():.4f}" in line
+    assert f"at least {known.ms.median():.4f} ms" in time_text(outline, backbone)
+    assert "a lower bound: 1 operator in it is untimed" in time_text(outline, backbone)
+    assert "aten.convolution.default" in time_text(outline, backbone)
+    assert outline.times.slowest_first(outline.root.elements)[0] is backbone
+    assert time_text(outline, conv).startswith("unknown: 1 operator")
+    stem = outline.elements["module", "stem"]
+    assert "≥" not in element_line(outline, stem, label(stem), 80).plain
+    found = SearchIndex(outline).elements
+    assert found.index(backbone) < found.index(stem)
+    assert found.index(outline.type_of(backbone)) < found.index(outline.type_of(stem))
+
+
+def test_a_branch_has_the_time_of_its_operators(zoo):
+    outline = outline_of(zoo, "branches")
+    times = etdb.connect(zoo).latency("branches", by="operator")
+    inside = times[times.operator.str.startswith("submodule_2/")]
+    branch = outline.elements["branch", "submodule_2"]
+    assert len(inside) == 2
+    assert outline.times.total[branch].mean_ms == pytest.approx(inside.mean_ms.sum())
+    assert branch not in outline.times.left_out
+
+
+def test_operators_that_share_an_event_have_no_time_of_their_own(db, db_path):
+    conv, relu = "aten_convolution_default_1", "aten_relu_default_1"
+    share_event(db, conv, relu)
     outline = outline_of(db_path)
     for name in (conv, relu):
         operator = outline.elements["operator", name]
