@@ -21,6 +21,7 @@ from etdb.store.rows import grouped
 NO_STEP = -1
 MAX_ROUNDS = 12
 MAX_MATCHED_STEPS = 600  # With more instructions in a group, `matching.feasible` is too slow.
+MAX_ORDERED_NODES = 64  # With more nodes in a group, `_apply_order` is too slow.
 
 
 class NodeGroup(Struct):
@@ -156,6 +157,7 @@ def _narrow(flow: DataFlow, groups: list[NodeGroup]) -> None:
         before = count_options(flow.nodes)
         for group in groups:
             _apply_counts(group)
+            _apply_order(group)
         if all(map(FlowNode.is_settled, flow.nodes)):
             return
         flow.narrow()
@@ -180,6 +182,34 @@ def _apply_counts(group: NodeGroup) -> None:
         for node, options in zip(group.nodes, feasible, strict=True):
             node.may_have_none = NO_STEP in options
             node.steps = [step for step in options if step != NO_STEP]
+
+
+def _apply_order(group: NodeGroup) -> None:
+    """Keep the steps that leave room for the group's nodes that must run before and after a node.
+
+    An operator shares its handle with the quantize and dequantize after it. If one delegate took
+    two of the three and the next took one, only their order says which.
+    """
+    if not group.is_arranged or len(group.capacity) < 2 or len(group.nodes) > MAX_ORDERED_NODES:
+        return
+    if all(len(node.steps) < 2 for node in group.nodes):
+        return
+    earlier: dict[FlowNode, set[FlowNode]] = {}
+    for node in group.nodes:
+        producers = [node.getitem_of] if node.getitem_of else node.producers
+        earlier[node] = {n for p in producers if p in earlier for n in (p, *earlier[p])}
+    placed = [node for node in group.nodes if not node.may_have_none]
+    capacity = group.capacity.items()
+    for node in placed:
+        before = sum(other in earlier[node] for other in placed)
+        after = sum(node in earlier[other] for other in placed)
+        node.steps = [
+            step
+            for step in node.steps
+            if sum(count for position, count in capacity if position <= step) > before
+            and sum(count for position, count in capacity if position >= step) > after
+        ] or node.steps
+    _apply_counts(group)
 
 
 def _assign_by_name(group: NodeGroup, delegates: set[int]) -> None:
