@@ -287,28 +287,33 @@ class Database:
         by: str = "module",
         method: str | None = None,
         warmup: int = 1,
+        iterations: str | int | Sequence[int] | None = None,
         depth: int | None = None,
         fail_above: float | None = None,
+        strict: bool = False,
     ) -> pd.DataFrame:
         """Compare the median times of two runs or builds, largest slowdown first.
 
         The frame's `attrs` hold a `headline`, `warnings`, and the `changes` in each method's total
         time, delegates and fallbacks as (what, base, new). `lines` has the same changes as text.
+        `gate` is "passes", "fails" or "cannot judge", or None without `fail_above`.
 
         Args:
             by: module, op_type, backend or method.
             method: Compare only this method; by default, all.
             warmup: Skip this many of each method's first iterations.
+            iterations: Use only these, on both sides, as in `latency`.
             depth: With `by="module"`, merge modules below this depth.
             fail_above: The percentage by which a method's total time may rise.
+            strict: With `fail_above`, also fail if the runs cannot show a method to be within it.
 
         Raises:
-            CheckError: If a method is slower by more than `fail_above`, and beyond the noise. The
-                frame is in its `results`.
+            CheckError: If a method is slower by more than `fail_above`, and beyond the noise; or,
+                with `strict`, cannot be judged. The frame is in its `results`.
         """
         from etdb.queries.diff.answer import DiffOptions, diff
 
-        options = DiffOptions(by, method, warmup, depth, fail_above)
+        options = DiffOptions(by, method, warmup, depth, fail_above, iterations, strict)
         with self._store.reading() as connection:
             return diff(connection, base, new, options)
 
