@@ -1,5 +1,6 @@
 """All the answers about one model, for the findings, the report, the workbook and the browser."""
 
+import logging
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partialmethod
@@ -77,7 +78,8 @@ class Overview:
                 except EtdbError as error:
                     frame, missing = None, str(error)
             shown = None if frame is None else public_columns(frame)
-            self._answers[key] = Answer(shown, missing, tuple(notes), frame)
+            warnings = tuple(text for text, level in notes.items() if level >= logging.WARNING)
+            self._answers[key] = Answer(shown, missing, tuple(notes), frame, warnings)
         return self._answers[key]
 
     def answer(self, question: str, by: str | None = None) -> Answer:

@@ -43,6 +43,8 @@ class Answer:
     notes: tuple[str, ...] = ()
     #: The frame with the internal columns that say what each row is, such as `_kind`.
     with_kinds: pd.DataFrame | None = None
+    #: Those of the notes without which the answer could mislead.
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass
