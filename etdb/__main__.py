@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 
-_INTERRUPTED = 130
+_NO_ANSWER, _INTERRUPTED = 2, 130
 OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
 
 
@@ -23,6 +23,22 @@ def start() -> None:
     except SystemExit as ending:
         statuses += [ending.code] if isinstance(ending.code, int) else []
         raise
+    except Exception as error:  # Python would exit with status 1, which means a failed gate.
+        statuses.append(_NO_ANSWER)
+        try:
+            _report(error)
+        finally:
+            raise SystemExit(_NO_ANSWER)
+
+
+def _report(error: Exception) -> None:
+    """Print an error that no command handled: a bug, or an import that failed."""
+    from etdb.errors import lack_of_memory
+
+    if (explained := lack_of_memory(error)) is None:
+        sys.excepthook(type(error), error, error.__traceback__)
+    message = explained or "etdb failed unexpectedly; the traceback above shows where"
+    sys.stderr.write(f"error: {message}\n")
 
 
 def _fast_exit(statuses: list[int]) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from etdb.text.paths import redact
@@ -55,6 +58,10 @@ class RunError(EtdbError):
     """A program cannot be run here: the runtime lacks something, fails or takes too long."""
 
 
+class OutOfMemoryError(EtdbError, MemoryError):
+    """The process could not get the memory that the work needs."""
+
+
 class UsageError(EtdbError):
     """An argument is wrong: a name, an option or a query."""
 
@@ -64,3 +71,49 @@ class NoDataError(UsageError):
 
     It is a `UsageError` so that programs which catch that keep working.
     """
+
+
+#: How libraries that raise no `MemoryError` say it: torch, C++, the dynamic loader and libpq.
+_OUT_OF_MEMORY = (
+    *("DefaultCPUAllocator:", "std::bad_alloc", "failed to map segment from shared object"),
+    *("out of memory for query result", "cannot allocate memory for"),
+)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether an error, or one that it was raised from, is a failure to allocate."""
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return True
+    # etdb's own messages may quote the user's text.
+    is_foreign = not isinstance(error, EtdbError | CheckError)
+    if is_foreign and any(words in str(error).partition("\n")[0] for words in _OUT_OF_MEMORY):
+        return True
+    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
+
+
+def lack_of_memory(error: BaseException) -> OutOfMemoryError | None:
+    """Return a failure to allocate as etdb's own error, or None if it is another error."""
+    if isinstance(error, OutOfMemoryError):
+        return error
+    if not is_out_of_memory(error):
+        return None
+    detail = str(error).strip().partition("\n")[0]
+    said = f" ({detail})" if detail else ""
+    advice = "Free some, or raise the limit of the container or of `ulimit -v`"
+    return OutOfMemoryError(f"etdb ran out of memory{said}. {advice}")
+
+
+@contextmanager
+def explaining_lack_of_memory() -> Iterator[None]:
+    """Turn any library's failure to allocate into an `OutOfMemoryError`.
+
+    Use it only around a whole command or method. Further in, code that goes on after an
+    `EtdbError` would take it for a part that cannot be answered, and give a partial answer.
+    """
+    try:
+        yield
+    except Exception as error:
+        explained = lack_of_memory(error)
+        if explained is None or explained is error:
+            raise
+        raise explained from error

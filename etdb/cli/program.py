@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.exceptions import Exit
 
-from etdb.errors import CheckError, EtdbError
+from etdb.errors import CheckError, EtdbError, explaining_lack_of_memory
 from etdb.notes import logger
 from etdb.output.terminal import drop_stdout, print_labelled, safe_lines, write_err
 from etdb.text.arguments import options_as_flags
@@ -52,18 +52,21 @@ def _replace_closed_streams() -> None:
 def _errors_as_exit_statuses() -> Iterator[None]:
     """Turn each expected error into a message and an exit status. A bug keeps its traceback."""
     try:
-        yield
+        with explaining_lack_of_memory():
+            yield
     except KeyboardInterrupt:
         write_err("\ninterrupted\n")
         raise Exit(INTERRUPTED) from None
     except EtdbError as error:
         print_labelled("error", str(error))
         raise Exit(BAD_INPUT) from None
+    except EOFError as error:  # Click would hide it, and exit with status 1.
+        raise RuntimeError("an input ended unexpectedly") from error
     except click.ClickException as error:
         text = io.StringIO()  # Click's message may quote a password or an escape sequence.
         error.show(text)
         write_err("\n".join(safe_lines(text.getvalue())))
-        raise Exit(error.exit_code) from None
+        raise Exit(BAD_INPUT) from None
     except OSError as error:  # For example, a full disk, or `--help` into a closed pipe.
         drop_stdout()
         if isinstance(error, BrokenPipeError):
