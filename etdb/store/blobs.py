@@ -1,31 +1,103 @@
 """Read stored bytes back, from the database or from the file that they were left in."""
 
 import hashlib
+import io
+import math
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from etdb.errors import InputError, NoDataError
 from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.values import dtypes
+
+#: A multiple of every element's size.
+_CHUNK_BYTES = 1 << 20
+_LOAD_AGAIN = "Its content is too large to store, so load it again from where it is now"
+_FIND = sa.select(
+    *(column for column in s.blob.c if column is not s.blob.c.content),
+    sa.func.length(s.blob.c.content).label("stored_bytes"),  # This does not read the content.
+    sa.case((s.blob.c.size_bytes <= _CHUNK_BYTES, s.blob.c.content)).label("small_content"),
+).where(s.blob.c.id == sa.bindparam("id"))
 
 
 def read_blob(connection: sa.Connection, blob_id: int) -> bytes:
-    blob = connection.execute(sa.select(s.blob).where(s.blob.c.id == blob_id)).one()
-    if blob.content is not None:
-        return bytes(blob.content)
-    if blob.is_in_pieces:
-        part = s.blob_piece.c
-        pieces = sa.select(s.piece.c.content).join(s.blob_piece).where(part.blob_id == blob_id)
-        return b"".join(connection.scalars(pieces.order_by(part.position)))
-    if blob.path is None:
+    content = io.BytesIO()  # Unlike a join, this never holds the bytes twice.
+    content.writelines(blob_chunks(connection, blob_id))
+    return content.getvalue()
+
+
+def read_array(
+    connection: sa.Connection, blob_id: int, dtype: str, shape: tuple[int, ...]
+) -> NDArray[Any]:
+    """Decode a blob to a new, writable array, with no other copy of it in memory."""
+    array = np.empty(math.prod(shape), dtypes.to_array(b"", dtype).dtype)
+    filled = 0
+    for chunk in blob_chunks(connection, blob_id):
+        numbers = dtypes.to_array(chunk, dtype)
+        array[filled : filled + numbers.size] = numbers
+        filled += numbers.size
+    return array[:filled].reshape(shape)
+
+
+def blob_chunks(connection: sa.Connection, blob_id: int) -> Iterator[bytes]:
+    """Yield a blob's bytes in order. A file that has changed raises only after its last chunk."""
+    blob = connection.execute(_FIND, {"id": blob_id}).one()
+    if blob.small_content is not None:
+        yield bytes(blob.small_content)
+    elif blob.stored_bytes is not None:
+        yield from _from_content(connection, blob)
+    elif blob.is_in_pieces:
+        yield from _from_pieces(connection, blob)
+    elif blob.path is not None:
+        yield from _from_file(blob)
+    else:
         raise NoDataError("these bytes were too large to store; load them from a file instead")
-    remedy = "Its content is too large to store, so load it again from where it is now"
+
+
+def _from_content(connection: sa.Connection, blob: Row) -> Iterator[bytes]:
+    driver: Any = connection.connection.driver_connection
+    if hasattr(driver, "blobopen"):  # SQLite, from Python 3.11.
+        with driver.blobopen(s.blob.name, "content", blob.id, readonly=True) as content:
+            yield from iter(lambda: content.read(_CHUNK_BYTES), b"")
+        return
+    # SQLite reads the whole value for each `substr`. PostgreSQL does if it has compressed it.
+    step = blob.stored_bytes if connection.dialect.name == "sqlite" else 16 * _CHUNK_BYTES
+    for start in range(0, blob.stored_bytes, step):
+        part = sa.select(sa.func.substr(s.blob.c.content, start + 1, step))
+        yield bytes(connection.execute(part.where(s.blob.c.id == blob.id)).scalar_one())
+
+
+def _from_pieces(connection: sa.Connection, blob: Row) -> Iterator[bytes]:
+    part = s.blob_piece.c
+    pieces = sa.select(s.piece.c.content).join(s.blob_piece).where(part.blob_id == blob.id)
+    pending = bytearray()  # A piece may end inside an element.
+    for piece in connection.scalars(pieces.order_by(part.position)):
+        pending += piece
+        if len(pending) >= _CHUNK_BYTES:
+            yield bytes(pending[:_CHUNK_BYTES])
+            del pending[:_CHUNK_BYTES]
+    yield bytes(pending)
+
+
+def _from_file(blob: Row) -> Iterator[bytes]:
+    changed = InputError(blob.path, f"it has changed since it was loaded. {_LOAD_AGAIN}")
+    digest = hashlib.sha256()
     try:
         with Path(blob.path).open("rb") as file:
             file.seek(blob.offset_bytes)
-            content = file.read(blob.size_bytes)
+            for start in range(0, blob.size_bytes, _CHUNK_BYTES):
+                size = min(_CHUNK_BYTES, blob.size_bytes - start)
+                if len(chunk := file.read(size)) < size:
+                    raise changed
+                digest.update(chunk)
+                yield chunk
     except OSError as error:
-        raise InputError(blob.path, f"{error.strerror}. {remedy}") from error
-    if hashlib.sha256(content).hexdigest() != blob.sha256:
-        raise InputError(blob.path, f"it has changed since it was loaded. {remedy}")
-    return content
+        raise InputError(blob.path, f"{error.strerror}. {_LOAD_AGAIN}") from error
+    if digest.hexdigest() != blob.sha256:
+        raise changed

@@ -6,12 +6,10 @@ from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from etdb.store import schema as s
-from etdb.store.blobs import read_blob
+from etdb.store.blobs import read_array
 from etdb.store.rows import Row
-from etdb.values import dtypes
 from etdb.values.literals import parse_sizes
 from etdb.values.snapshots import CallNode, CallValue, Snapshot, Statistics, as_statistics
 
@@ -100,7 +98,7 @@ def _read_values(
         if requires_grad is not None:
             value.requires_grad = bool(requires_grad)
         if blob_id is not None:
-            value.read = partial(_elements, connection, blob_id, dtype, shape or ())
+            value.read = partial(read_array, connection, blob_id, dtype, shape or ())
         nodes[owner].values.append(value)
 
 
@@ -118,9 +116,3 @@ def _scalar_statistics(dtype: str, literal: str) -> Statistics:
         return Statistics(*[float(literal)] * 4)
     except ValueError:
         return Statistics()
-
-
-def _elements(
-    connection: sa.Connection, blob_id: int, dtype: str, shape: tuple[int, ...]
-) -> NDArray[Any]:
-    return dtypes.to_array(read_blob(connection, blob_id), dtype).reshape(shape)

@@ -62,7 +62,7 @@ def item_size(dtype: str) -> int | None:
     return None if stored_as is None else np.dtype(stored_as).itemsize
 
 
-def to_array(data: bytes, dtype: str) -> NDArray[Any]:
+def to_array(data: bytes | memoryview, dtype: str) -> NDArray[Any]:
     """Decode little-endian `data` to a flat array, which may be read-only.
 
     Floats that numpy lacks are widened, exactly, to float32 or complex64. Quantized types give

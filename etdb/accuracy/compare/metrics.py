@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from etdb.values.slices import in_slices
+
 _NEGLIGIBLE_NORM = 2.2e-16
 
 
@@ -28,43 +30,102 @@ class Distance(NamedTuple):
     reference_rms: float
 
 
+class _Slice(NamedTuple):
+    """What one slice adds to the metrics."""
+
+    size: int
+    max_abs_err: float
+    max_relative_err: float
+    within_one_thousandth: int
+    within_five_thousandths: int
+    l1_distance: float
+    distance: float
+    actual_norm: float
+    expected_norm: float
+    cosine: float
+
+
 def measure(target: NDArray[Any], reference: NDArray[Any]) -> Distance | None:
     """Compare two non-empty arrays of one size. Return None if their infinities or NaNs differ."""
-    is_scalar = target.ndim == 0
-    if np.iscomplexobj(target) or np.iscomplexobj(reference):
-        target, reference = (np.stack([side.real, side.imag]) for side in (target, reference))
-    dtype = np.result_type(target, reference, np.float32)
-    actual, expected = (side.astype(dtype, copy=False).ravel() for side in (target, reference))
-    is_finite = np.isfinite(actual) & np.isfinite(expected)
-    if not is_finite.all():
-        if not np.array_equal(actual[~is_finite], expected[~is_finite], equal_nan=True):
-            return None
-        actual, expected = np.where(is_finite, actual, 0), np.where(is_finite, expected, 0)
+    total = None
     with np.errstate(all="ignore"):
-        distance = _measure_finite(actual, expected)
-    if is_scalar:
+        for actual, expected in in_slices(target, reference):
+            measured = _measure_slice(actual, expected)
+            if measured is None:
+                return None
+            total = measured if total is None else _joined(total, measured)
+        assert total is not None
+        distance = _distance(total)
+    if target.ndim == 0:
         # msprobe gives a 0-d tensor only the two maxima of its six metrics.
         omitted = ("one_thousandth_ratio", "five_thousandths_ratio", "euclidean_distance")
         return distance._replace(metrics=distance.metrics._replace(**dict.fromkeys(omitted)))
     return distance
 
 
-def _measure_finite(actual: NDArray[Any], expected: NDArray[Any]) -> Distance:
-    count = actual.size
-    epsilon = (expected == 0) * np.finfo(expected.dtype).eps
-    relative = np.abs(((actual + epsilon) - (expected + epsilon)) / (expected + epsilon))
+def _measure_slice(actual: NDArray[Any], expected: NDArray[Any]) -> _Slice | None:
+    if "c" in (actual.dtype.kind, expected.dtype.kind):
+        actual, expected = (np.concatenate([side.real, side.imag]) for side in (actual, expected))
+    dtype = np.result_type(actual, expected, np.float32)
+    actual, expected = actual.astype(dtype, copy=False), expected.astype(dtype, copy=False)
+    is_finite = np.isfinite(actual) & np.isfinite(expected)
+    if not is_finite.all():
+        if not np.array_equal(actual[~is_finite], expected[~is_finite], equal_nan=True):
+            return None
+        actual, expected = np.where(is_finite, actual, 0), np.where(is_finite, expected, 0)
+    epsilon = (expected == 0) * np.finfo(dtype).eps
+    divisor = expected + epsilon
+    relative = np.abs(((actual + epsilon) - divisor) / divisor)
     actual, expected = (side.astype(np.float64, copy=False) for side in (actual, expected))
     errors = np.abs(actual - expected)
-    distance, norm = _norm(errors), _norm(expected)
+    norm, expected_norm = _norm(actual), _norm(expected)
+    return _Slice(
+        size=actual.size,
+        max_abs_err=float(errors.max()),
+        max_relative_err=float(relative.max()),
+        within_one_thousandth=int(np.count_nonzero(relative < 0.001)),
+        within_five_thousandths=int(np.count_nonzero(relative < 0.005)),
+        l1_distance=float(errors.sum()),
+        distance=_norm(errors),
+        actual_norm=norm,
+        expected_norm=expected_norm,
+        cosine=float((actual / (norm or 1)) @ (expected / (expected_norm or 1))),
+    )
+
+
+def _joined(first: _Slice, second: _Slice) -> _Slice:
+    """Add up two slices without squaring their norms, which could overflow."""
+    norm = math.hypot(first.actual_norm, second.actual_norm)
+    expected_norm = math.hypot(first.expected_norm, second.expected_norm)
+    cosine = sum(
+        part.cosine * (part.actual_norm / (norm or 1)) * (part.expected_norm / (expected_norm or 1))
+        for part in (first, second)
+    )
+    return _Slice(
+        size=first.size + second.size,
+        max_abs_err=max(first.max_abs_err, second.max_abs_err),
+        max_relative_err=max(first.max_relative_err, second.max_relative_err),
+        within_one_thousandth=first.within_one_thousandth + second.within_one_thousandth,
+        within_five_thousandths=first.within_five_thousandths + second.within_five_thousandths,
+        l1_distance=first.l1_distance + second.l1_distance,
+        distance=math.hypot(first.distance, second.distance),
+        actual_norm=norm,
+        expected_norm=expected_norm,
+        cosine=cosine,
+    )
+
+
+def _distance(total: _Slice) -> Distance:
+    count, distance, norm = total.size, total.distance, total.expected_norm
     metrics = Metrics(
-        cosine=_cosine(actual, expected, norm) if count > 1 else None,
-        max_abs_err=round(float(errors.max()), 12),
-        max_relative_err=round(float(relative.max()), 12),
-        one_thousandth_ratio=round(int(np.count_nonzero(relative < 0.001)) / count, 12),
-        five_thousandths_ratio=round(int(np.count_nonzero(relative < 0.005)) / count, 12),
+        cosine=_cosine(total) if count > 1 else None,
+        max_abs_err=round(total.max_abs_err, 12),
+        max_relative_err=round(total.max_relative_err, 12),
+        one_thousandth_ratio=round(total.within_one_thousandth / count, 12),
+        five_thousandths_ratio=round(total.within_five_thousandths / count, 12),
         euclidean_distance=distance,
         mse=distance * distance / count,
-        l1_distance=float(errors.sum()),
+        l1_distance=total.l1_distance,
         snr_db=float(20 * (np.log10(norm) - np.log10(distance))) if distance else math.inf,
     )
     return Distance(metrics, distance / math.sqrt(count), norm / math.sqrt(count))
@@ -78,9 +139,8 @@ def _norm(values: NDArray[np.float64]) -> float:
     return norm
 
 
-def _cosine(actual: NDArray[Any], expected: NDArray[Any], expected_norm: float) -> float:
-    norm = _norm(actual)
-    if min(norm, expected_norm) <= _NEGLIGIBLE_NORM:
-        return 1.0 if max(norm, expected_norm) <= _NEGLIGIBLE_NORM else math.nan
-    cosine = float((actual / norm) @ (expected / expected_norm))
-    return round(cosine, 6 if cosine > 0.9999 else 12)
+def _cosine(total: _Slice) -> float:
+    norms = total.actual_norm, total.expected_norm
+    if min(norms) <= _NEGLIGIBLE_NORM:
+        return 1.0 if max(norms) <= _NEGLIGIBLE_NORM else math.nan
+    return round(total.cosine, 6 if total.cosine > 0.9999 else 12)

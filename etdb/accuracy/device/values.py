@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from etdb.errors import EtdbError
@@ -14,7 +15,8 @@ from etdb.queries.catalog.contents import array_of
 from etdb.store.rows import Row
 from etdb.text.numbers import scientific
 from etdb.values.literals import parse_sizes, scalar_text
-from etdb.values.snapshots import CallValue, Statistics
+from etdb.values.slices import in_slices
+from etdb.values.snapshots import CallValue, Snapshot, Statistics
 
 _NORM_RTOL = 1e-3  # A capture sums in the tensor's own precision.
 
@@ -40,14 +42,38 @@ def computed(numbers: Any, dtype: str) -> CallValue:
     return CallValue("", "output", type(numbers).__name__, None, scalar_text(numbers), statistics)
 
 
+def dequantized(connection: sa.Connection, row: Row, scale: float, zero_point: int) -> CallValue:
+    """Make a value from a quantized row. Like a stored one, it reads its elements each time."""
+
+    def read() -> NDArray[np.float32]:
+        numbers = array_of(connection, row).astype(np.float32)
+        numbers -= zero_point
+        numbers *= np.float32(scale)
+        return numbers
+
+    return replace(computed(read(), "float32"), read=read)
+
+
+def drop_computed(snapshot: Snapshot) -> None:
+    """Free the arrays of a snapshot that has been compared. Its stored values can still be read."""
+    for node in snapshot.root.children:
+        for value in node.values:
+            if value.tensor_id is None:
+                value.read = None
+
+
 def _statistics(array: NDArray[Any]) -> Statistics:
     """Compute statistics over all elements. The stored ones cover only finite elements."""
     if not array.size or array.dtype.kind == "c":
         return Statistics()
+    total = squares = 0.0
     with np.errstate(all="ignore"):
-        numbers = array.astype(np.float64)
-        norm = math.sqrt(np.square(numbers).sum())
-        return Statistics(float(numbers.max()), float(numbers.min()), float(numbers.mean()), norm)
+        for [part] in in_slices(array):
+            numbers = part.astype(np.float64)
+            total += float(numbers.sum())
+            squares += float(np.square(numbers).sum())
+        top, bottom = float(array.max()), float(array.min())
+    return Statistics(top, bottom, total / array.size, math.sqrt(squares))
 
 
 def are_same_input(actual: CallValue, expected: CallValue) -> bool:
@@ -60,10 +86,13 @@ def are_same_input(actual: CallValue, expected: CallValue) -> bool:
     norms = [value.statistics.norm or math.nan for value in (actual, expected)]
     if all(map(math.isfinite, norms)) and not math.isclose(*norms, rel_tol=_NORM_RTOL):
         return False
-    if actual.read and expected.read:
+    is_identical = actual.content_hash and actual.content_hash == expected.content_hash
+    if actual.read and expected.read and not is_identical:
         with suppress(EtdbError):  # Their file has moved.
-            left, right = actual.read().ravel(), expected.read().ravel()
-            return bool(np.allclose(left, right, rtol=1e-6, atol=0, equal_nan=True))
+            return all(
+                np.allclose(left, right, rtol=1e-6, atol=0, equal_nan=True)
+                for left, right in in_slices(actual.read(), expected.read())
+            )
     return True
 
 
