@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from etdb.gc_pause import collector_paused
+from etdb.notes import keeps_warnings
 from etdb.results import DelegationInfo, LoadResult, Node
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ class Database:
     """An etdb database. Get one from `etdb.connect`.
 
     A method's `name` argument is `MODEL` or `MODEL@RUN`. In a question about one model, it may be
-    left out if the database holds only one.
+    left out if the database holds only one. An answer's `attrs["warnings"]` lists what could make
+    it mislead, such as a run that was slowed by logging values.
     """
 
     @collector_paused()
@@ -218,6 +220,7 @@ class Database:
 
         return merge(self._store, others, rename or {}, progress or (lambda step: None))
 
+    @keeps_warnings
     def delegation(
         self, name: str | None = None, *, by: str = "op_type", method: str | None = None
     ) -> pd.DataFrame:
@@ -242,6 +245,7 @@ class Database:
         with self._store.reading() as connection:
             return delegation_info(connection, name, method)
 
+    @keeps_warnings
     def latency(
         self,
         name: str | None = None,
@@ -253,6 +257,10 @@ class Database:
         depth: int | None = None,
     ) -> pd.DataFrame:
         """Show where the time goes, slowest median first.
+
+        `typical_share_pct` is a row's median over its method's, and `share_pct` the same of their
+        means. By module, these are of its own time, and `total_p50_ms` adds its submodules'. Where
+        the timer was too coarse, a time of 0 stands for less than the row's `resolution_ms`.
 
         Args:
             by: op_type, instruction, operator, module, source, backend or method, whose `mean_ms`
@@ -268,6 +276,7 @@ class Database:
         with self._store.reading() as connection:
             return latency(connection, name, by, method, warmup, depth, iterations)
 
+    @keeps_warnings
     def findings(self, name: str | None = None, *, baseline: str | None = None) -> pd.DataFrame:
         """Summarize what to look at first: a sentence, a measurement and a source line a row.
 
@@ -279,6 +288,7 @@ class Database:
         with self._store.reading() as connection:
             return findings_with_notes(connection, name, baseline)
 
+    @keeps_warnings
     def diff(
         self,
         base: str,
@@ -317,6 +327,7 @@ class Database:
         with self._store.reading() as connection:
             return diff(connection, base, new, options)
 
+    @keeps_warnings
     def history(
         self,
         models: str | None = None,
@@ -431,6 +442,7 @@ class Database:
         options = AccuracyOptions(by, match, layers, Tolerance(rtol, atol), fail)
         return accuracy(self._store, name, reference, options, save)
 
+    @keeps_warnings
     def fallbacks(
         self,
         name: str | None = None,
@@ -453,6 +465,7 @@ class Database:
         with self._store.reading() as connection:
             return fallbacks(connection, name, method, warmup, iterations)
 
+    @keeps_warnings
     def graph(
         self,
         name: str | None = None,
@@ -490,6 +503,7 @@ class Database:
         with self._store.reading() as connection:
             return describe(connection, node, name, stage, method)
 
+    @keeps_warnings
     def size(self, name: str | None = None, *, by: str = "section") -> pd.DataFrame:
         """Show what takes the space in the model's .pte and .ptd files, largest first.
 
@@ -501,6 +515,7 @@ class Database:
         with self._store.reading() as connection:
             return size(connection, name, by)
 
+    @keeps_warnings
     def memory(
         self, name: str | None = None, *, by: str = "arena", method: str | None = None
     ) -> pd.DataFrame:
@@ -515,6 +530,7 @@ class Database:
         with self._store.reading() as connection:
             return memory(connection, name, by, method)
 
+    @keeps_warnings
     def check(
         self,
         name: str | None = None,

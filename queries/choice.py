@@ -8,32 +8,33 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError, UsageError
 from etdb.notes import note, warn
 from etdb.options import STAGES, TOSA_STAGE, stage_order
+from etdb.queries.latency.caveats import run_caveats, warn_of_single_iterations
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, recorded_stages
 from etdb.text.arguments import option
+from etdb.timing.conditions import estimate_warning as estimate_warning
+from etdb.timing.conditions import has_stopped_clock, is_slowed_by_logging
+
+#: What makes a run a worse source of times than another, the least serious first.
+_FLAWS = {1: "one slowed by logging values", 2: "an estimate", 3: "one whose clock never advanced"}
 
 
 def timed_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
-    """Call `choose_run`, and warn if the run is an estimate."""
+    """Call `choose_run`, and warn of whatever affects all of that run's times."""
     model, run = choose_run(connection, name, method)
-    if run.is_estimated:
-        warn(estimate_warning(f"{model.name}@{run.name}"))
+    for caveat in run_caveats(connection, model.name, run):
+        warn(caveat)
+    warn_of_single_iterations(connection, run, method)
     return model, run
-
-
-def estimate_warning(name: str) -> str:
-    return (
-        f"{name} is Vela's estimate, not a measurement. It covers the NPU alone: CPU fallbacks "
-        "and the runtime's own time are not in it"
-    )
 
 
 def choose_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
     """Return the model and the named run, or else the latest run that timed `method`.
 
-    A measured run is preferred to an estimate.
+    A run that logged values, an estimate and one with a stopped clock are chosen only for want of
+    a better.
     """
     model, run = names.find(connection, name)
     query = _timed(model, run).order_by(names.run_loaded_at(), s.run.c.id)
@@ -53,14 +54,26 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
         error = names.unknown("timed method", str(method), sorted({r.method_name for r in timed}))
         exists = any(row.name == method for row in names.methods_of(connection, model.id))
         raise NoDataError(str(error)) if exists else error
-    measured = fitting - {row.run_id for row in timed if row.is_estimated}
-    latest = next(row.run_id for row in reversed(timed) if row.run_id in (measured or fitting))
+    runs = [id_ for id_ in dict.fromkeys(row.run_id for row in timed) if id_ in fitting]
+    flaws = _flaws(connection, runs) if len(runs) > 1 else {runs[0]: 0}
+    latest = min(reversed(runs), key=flaws.__getitem__)
     chosen = connection.execute(sa.select(s.run).where(s.run.c.id == latest)).one()
-    if measured and measured != fitting:
-        note(f"using {model.name}@{chosen.name}, the latest measured run, rather than an estimate")
-    elif len(fitting) > 1:
-        note(f"using {model.name}@{chosen.name}, the latest of {len(fitting):,} runs")
+    using = f"using {model.name}@{chosen.name}, the latest"
+    if worse := sorted({flaw for flaw in flaws.values() if flaw > flaws[latest]}):
+        passed_over = " or ".join(_FLAWS[flaw] for flaw in worse)
+        note(f"{using} {'' if chosen.is_estimated else 'measured '}run, rather than {passed_over}")
+    elif len(runs) > 1:
+        note(f"{using} of {len(runs):,} runs")
     return model, chosen
+
+
+def _flaws(connection: sa.Connection, run_ids: Collection[int]) -> dict[int, int]:
+    """Return each run's worst key of `_FLAWS`, or 0 if it has none."""
+    flaw = sa.case(
+        (has_stopped_clock(), 3), (s.run.c.is_estimated, 2), (is_slowed_by_logging(), 1), else_=0
+    )
+    rows = connection.execute(sa.select(s.run.c.id, flaw).where(among(s.run.c.id, run_ids)))
+    return {row[0]: row[1] for row in rows}
 
 
 def timed_methods(connection: sa.Connection, model: Row, run: Row | None) -> set[str]:

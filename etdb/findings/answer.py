@@ -4,6 +4,8 @@ A rule picks a row out of an answer and words it; it measures nothing itself. To
 function that takes the overview and yields findings, and list it here.
 """
 
+from collections.abc import Sequence
+
 import pandas as pd
 import sqlalchemy as sa
 
@@ -11,11 +13,14 @@ from etdb.findings import accuracy, changes, footprint, placement, time
 from etdb.findings.finding import Finding, with_source
 from etdb.notes import note, warn
 from etdb.overview import Overview
+from etdb.results import Answer
 from etdb.values.frames import frame
 
 #: The most important first.
 _RULES = (
     accuracy.mismatch,
+    time.stopped_clock,
+    time.mixed_iterations,
     changes.whole_time,
     changes.slowest_change,
     time.slowest_layers,
@@ -40,21 +45,27 @@ def findings_with_notes(
     overview = Overview(connection, name, baseline)
     found = findings(overview)
     timing = overview.latency("module")
-    for message in timing.notes:
-        note(message)
+    _repeat(timing)
     if timing.missing:
         note(timing.missing)
     if baseline is not None:
         change = overview.diff("module")
-        for message in [change.missing] if change.missing else change.notes:
-            if message not in timing.notes:
-                note(message)
+        if change.missing is None:
+            _repeat(change, said=timing.notes)
+        else:
+            note(change.missing)
     compared = overview.accuracy()
     if compared.missing and overview.compared:
         warn(f"the recorded values are not compared: {compared.missing}")
     elif compared.missing and found.empty:
         note(compared.missing)
     else:
-        for message in compared.notes:
-            note(message)
+        _repeat(compared)
     return found
+
+
+def _repeat(answer: Answer, said: Sequence[str] = ()) -> None:
+    """Log the notes and warnings of an answer that findings rest on."""
+    for message in answer.notes:
+        if message not in said:
+            (warn if message in answer.warnings else note)(message)

@@ -11,6 +11,8 @@ from etdb.output.destination import Output
 from etdb.output.shell import command_line
 from etdb.output.terminal import say, terminal_width, visible
 
+_OPTIONS = ("--by", "--iterations")
+
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     if output.is_printed_table and not frame.empty:
@@ -34,7 +36,9 @@ def _print_list(frame: pd.DataFrame, db: str) -> None:
         if row["source"]:
             say(f"{indent}{row['source']}  {row['code'] or ''}".rstrip())
         name, *words = shlex.split(row["details"])
-        # A finding's command has one option at most: --by, at its end.
-        first_option = len(words) - 2 if "--by" in words[-2:-1] else len(words)
+        # A finding's options come last, each with a value. A model's name may look like one too.
+        first_option = len(words)
+        while first_option > 2 and words[first_option - 2] in _OPTIONS:
+            first_option -= 2
         more = command_line(name, [db, *words[:first_option]], words[first_option:])
         say(f"{indent}more: {more}")

@@ -37,6 +37,11 @@ def details(*words: str) -> str:
     return shlex.join(words)
 
 
+def sentence(message: str) -> str:
+    """Turn a note or a warning, which must not begin with a name, into a sentence."""
+    return f"{message[0].upper()}{message[1:]}."
+
+
 def layer(module: str) -> str:
     if module == TOP_LEVEL:
         return "the code outside any submodule"

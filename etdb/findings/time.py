@@ -5,31 +5,64 @@ They compare medians, because a long cold start would dominate the means.
 
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, layer, rows_in
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.findings.finding import Finding, details, layer, rows_in, sentence
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
+from etdb.queries.choice import choose_run
+from etdb.queries.latency import caveats
+from etdb.queries.latency.answer import latency
 from etdb.store.labels import MODULE, TOP_LEVEL, UNATTRIBUTED
-from etdb.text.numbers import quantity
+from etdb.text.numbers import number, quantity, whole_percent
+from etdb.timing.conditions import stopped_clock_warning
 from etdb.timing.groups import RUNTIME
+from etdb.values.frames import frame
 
 _MAX_METHODS = 3
 #: A first iteration is reported if it takes this many times the median.
 _COLD_RATIO = 2
 
 
+def stopped_clock(overview: Overview) -> Iterator[Finding]:
+    if any(run["is_stopped"] for run in _conditions(overview)):
+        more = details("latency", overview.name, "--by", "event")
+        yield Finding("stopped_clock", sentence(stopped_clock_warning(overview.name)), details=more)
+
+
+def mixed_iterations(overview: Overview) -> Iterator[Finding]:
+    """Report each method whose iterations are of two kinds. The amount is their medians' ratio."""
+    for whole in rows_in(overview.latency("method")):
+        if found := whole["_populations"]:
+            words = caveats.describe_populations(found, whole["method"], time_unit(whole, "p50"))
+            yield Finding(
+                "mixed_iterations",
+                sentence(words),
+                whole["method"],
+                amount=found.slow.median / found.fast.median,
+                unit="times",
+                details=details("latency", overview.name, "--iterations", found.slow.iterations),
+            )
+
+
 def slowest_layers(overview: Overview) -> Iterator[Finding]:
-    """Report each slow method's slowest layer, and any unattributed time that exceeds it."""
+    """Report each slow method's slowest layer, after any unattributed time that exceeds it."""
     for whole in rows_in(overview.latency("method"))[:_MAX_METHODS]:
-        rows = _rows(overview, "module", whole["method"])
+        rows = _timed_rows(overview, "module", whole["method"])
         slowest = next((row for row in rows if row["_kind"] == MODULE), None)
         if slowest is None:
             yield from _slowest_operation(overview, whole["method"])
             continue
         slower = rows[: rows.index(slowest)]
         hidden = next((row for row in slower if row["_kind"] == UNATTRIBUTED), None)
-        yield _slowest_layer(overview, slowest, is_certain=hidden is None)
         if hidden:
-            yield _unattributed(overview, hidden)
+            more = _more(overview, hidden, "--by", "instruction")
+            words = _unattributed(overview, hidden)
+            yield Finding(
+                "unattributed_time", words, whole["method"], **median_of(hidden), details=more
+            )
+        yield _slowest_layer(overview, slowest, is_certain=hidden is None)
 
 
 def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
@@ -43,40 +76,40 @@ def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
         module,
         slowest_line(overview, method, module),
         **median_of(row),
-        details=details("latency", overview.name, "--by", "module"),
+        details=_more(overview, row, "--by", "module"),
     )
 
 
 def _slowest_operation(overview: Overview, method: str) -> Iterator[Finding]:
     """Report the slowest operator type, if there is one, when no time is tied to a module."""
-    for row in [row for row in _rows(overview, "op_type", method) if row["op_type"] != RUNTIME][:1]:
+    rows = [row for row in _timed_rows(overview, "op_type", method) if row["op_type"] != RUNTIME]
+    for row in rows[:1]:
         words = f"The slowest part of {method} is {row['op_type']}: {time_of(overview, row)}."
-        more = details("latency", overview.name)
+        if row["_is_remainder"]:
+            words = _unattributed(overview, row)
+        more = _more(overview, row)
         yield Finding("slowest_part", words, method, **median_of(row), details=more)
 
 
-def _unattributed(overview: Overview, row: Cells) -> Finding:
-    backend = row["_backend"]
-    return Finding(
-        "unattributed_time",
-        f"More of {row['method']} is spent in {backend}, on layers that the files do not name: "
-        f"{time_of(overview, row)}.",
-        row["method"],
-        **median_of(row),
-        details=details("latency", overview.name, "--by", "instruction"),
-    )
+def _unattributed(overview: Overview, row: Cells) -> str:
+    backend = "a delegate" if row["_backend"] == "delegate" else row["_backend"]
+    time, share = median_of(row)["amount"], row["typical_share_pct"]
+    words = caveats.describe_unattributed(backend, time, share, row["_rounding"], row["method"])
+    return f"{sentence(words)} That is {_against_method(overview, row)}."
 
 
 def cold_start(overview: Overview) -> Iterator[Finding]:
     """Report a slow first iteration of the slowest method."""
     for row in rows_in(overview.latency("method"))[:1]:
         unit = time_unit(row, "p50")
-        first, median = row[f"coldstart_{unit}"], row[f"p50_{unit}"]
+        first, median, others = row[f"coldstart_{unit}"], row[f"p50_{unit}"], "the median"
+        if row["_populations"]:  # It may only be one of the slower kind.
+            median, others = row["_populations"].slow.median, "the slower kind"
         if median and first >= _COLD_RATIO * median:
             yield Finding(
                 "cold_start",
-                f"The first iteration of {row['method']} takes {quantity(first, unit)}, against a "
-                f"median of {quantity(median, unit)}. Means and shares include it.",
+                f"The first iteration of {row['method']} takes {quantity(first, unit)}, "
+                f"{number(first / median, digits=2)} times as long as {others}. Means include it.",
                 row["method"],
                 amount=first,
                 unit=unit,
@@ -97,11 +130,62 @@ def median_of(row: Cells) -> Cells:
 
 
 def time_of(overview: Overview, row: Cells) -> str:
-    """Describe the row's median time, out of its method's."""
-    [whole] = _rows(overview, "method", row["method"])
-    own, total = (quantity(**median_of(each)) for each in (row, whole))
-    return f"{'an estimated' if overview.is_estimated else 'a median of'} {own}, out of {total}"
+    """Describe the row's share of its method's time, and how that is known."""
+    amount, unit = median_of(row).values()
+    if not amount and (bound := row.get(f"resolution_{unit}")):
+        return f"less than {quantity(bound, unit)}, which is too short for the timer"
+    share, times = row["typical_share_pct"], _against_method(overview, row)
+    return times if share is None else f"{whole_percent(share)} of the time ({times})"
+
+
+def _against_method(overview: Overview, row: Cells) -> str:
+    [whole] = [row["_whole"]] if "_whole" in row else _rows(overview, "method", row["method"])
+    times = " out of ".join(quantity(**median_of(each)) for each in (row, whole))
+    if overview.is_estimated:
+        return f"an estimated {times}"
+    words = [f"{times}, in one cold iteration" if whole["count"] == 1 else f"a median of {times}"]
+    if "_iterations" in row:
+        words.append("in the slower kind of iteration")
+    elif whole["_populations"]:
+        words.append("over both kinds of iteration")
+    if any(run["is_slowed"] for run in _conditions(overview)):
+        words.append("slowed by logging values")
+    return ", ".join(words)
+
+
+def _conditions(overview: Overview) -> list[Cells]:
+    return rows_in(overview.ask(_read_conditions, overview.name))
+
+
+def _read_conditions(connection: sa.Connection, name: str) -> pd.DataFrame:
+    """Return one row, which says what is wrong with the times of the run."""
+    _, run = choose_run(connection, name, None)
+    row = caveats.clock_is_stopped(connection, run), caveats.is_slowed_by_logging(connection, run)
+    return frame([row], {"is_stopped": bool, "is_slowed": bool})
 
 
 def _rows(overview: Overview, by: str, method: str) -> list[Cells]:
     return [row for row in rows_in(overview.latency(by)) if row["method"] == method]
+
+
+def _timed_rows(overview: Overview, by: str, method: str) -> list[Cells]:
+    """Return the rows whose median is above 0. Nothing can be said about the order of the rest.
+
+    Of two kinds of iteration, they cover the slower, and each has the method's time in `_whole`.
+    """
+    [whole] = _rows(overview, "method", method)
+    rows = _rows(overview, by, method)
+    if found := whole["_populations"]:
+        chosen = found.slow.iterations
+        [whole], rows = (
+            rows_in(overview.ask(latency, overview.name, each, method, 0, None, chosen, True))
+            for each in ("method", by)
+        )
+        rows = [row | {"_whole": whole, "_iterations": chosen} for row in rows]
+    return [row for row in rows if (row["typical_share_pct"] or 0) > 0]
+
+
+def _more(overview: Overview, row: Cells, *options: str) -> str:
+    """Return the command that shows the row."""
+    chosen = ("--iterations", row["_iterations"]) if "_iterations" in row else ()
+    return details("latency", overview.name, *options, *chosen)

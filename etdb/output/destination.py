@@ -61,6 +61,11 @@ class Output:
         """Whether a person will read it in a terminal, so that it may be shortened."""
         return self.format == "table" and self.path is None
 
+    @property
+    def is_for_people(self) -> bool:
+        """Whether its numbers are rounded for reading, unlike those of CSV and JSON."""
+        return self.format in ("table", "markdown")
+
     def show(self, frame: pd.DataFrame, expendable: Sequence[str] = ()) -> None:
         """Write the frame. A printed table that is too wide drops `expendable` columns in order."""
         if self.path is not None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from etdb.output.cells import column_names, column_values
 from etdb.output.terminal import visible
-from etdb.text.numbers import column_decimals, number_cell, percent_cell
+from etdb.text.numbers import AtLeast, Below, column_decimals, number_cell, percent_cell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +45,7 @@ def _column(name: str, values: list[Any], time_decimals: int) -> Column:
     elif name.endswith("_at"):
         values = [_UTC_TIME.sub(r"\1 \2 UTC", v) if isinstance(v, str) else v for v in values]
     kinds = {type(value) for value in values if value is not None}
-    is_numeric = bool(kinds) and kinds <= {int, float}
+    is_numeric = bool(kinds) and kinds <= {int, float, Below, AtLeast}
     if not is_numeric:
         cells = [_text(value) for value in values]
     elif name.endswith("_pct"):

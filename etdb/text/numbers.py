@@ -7,6 +7,14 @@ _MAX_DECIMALS = 6  # A nanosecond, in milliseconds.
 _HUGE = 1e15
 
 
+class Below(float):
+    """A time that is known only to be less than this. A table shows it as `<0.001`."""
+
+
+class AtLeast(float):
+    """A time that is known only to be this or more. A table shows it as `>=1.234`."""
+
+
 def counted(count: int, noun: str) -> str:
     """Format a count with its noun: `1 run`, `3 runs`."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
@@ -29,6 +37,13 @@ def quantity(amount: float, unit: str) -> str:
 def percent(share: float) -> str:
     """Format a percentage for a sentence: `12.3%`, `under 0.1%`."""
     return f"{share:.1f}%" if share >= 0.05 or not share else "under 0.1%"
+
+
+def whole_percent(share: float) -> str:
+    """Format a percentage that varies from run to run: `58%`, `4.2%`, `over 99%`."""
+    if 99.5 <= share < 100:
+        return "over 99%"
+    return f"{share:.0f}%" if share >= 9.95 else percent(share)
 
 
 def percent_change(change: float) -> str:
@@ -54,6 +69,10 @@ def percent_cell(share: float) -> str:
 
 def number_cell(value: float, decimals: int) -> str:
     """Format a number for a table. One that is too small or too large gets an exponent."""
+    if isinstance(value, Below):
+        return f"<{number(value)}"
+    if isinstance(value, AtLeast):
+        return f">={number_cell(float(value), decimals)}"
     if isinstance(value, int):
         return str(value)
     if 0 < abs(value) < 10**-decimals or abs(value) >= _HUGE:
@@ -63,6 +82,8 @@ def number_cell(value: float, decimals: int) -> str:
 
 def time_cell(value: float, unit: str) -> str:
     """Format one time: whole cycles, or milliseconds to four decimals and at least two digits."""
+    if isinstance(value, Below):
+        return f"<{number(value)}"
     if unit == "cycles":
         return f"{value:,.0f}"
     decimals = min(_MAX_DECIMALS, _decimals_for(value, digits=2)) if value else 0

@@ -16,6 +16,7 @@ from etdb.timing.selection import ALL_ITERATIONS, IterationSelection
 
 Series = NDArray[np.float64]
 Figures = dict[str, float | int | None]
+TimedGroup = tuple[EventGroup, Figures]
 
 STATISTICS = ("coldstart", "mean", "min", "p10", "p50", "p90", "max")
 _QUANTILES = np.array([0, 0.1, 0.5, 0.9, 1])
@@ -57,11 +58,12 @@ class Measurements:
             for name, ids in self.iteration_ids.items()
         }
         self._inner: dict[int | None, list[Event]] = defaultdict(list)
-        self._parts: dict[str, list[Event]] = defaultdict(list)
+        #: For each method, the events whose self times add up to its time.
+        self.parts: dict[str, list[Event]] = defaultdict(list)
         for event in recording.events:
             if event.is_part:
                 self._inner[event.parent_id].append(event)
-                self._parts[event.method].append(event)
+                self.parts[event.method].append(event)
         # Most events occur once in every iteration, so their samples need no adding up.
         every = {
             name: np.array(ids, np.int32).tobytes() for name, ids in self.iteration_ids.items()
@@ -106,7 +108,7 @@ class Measurements:
 
     def method_time(self, method: str) -> Series:
         if method not in self._method_times:
-            self._method_times[method] = self.time_of(method, self._parts[method])
+            self._method_times[method] = self.time_of(method, self.parts[method])
         return self._method_times[method]
 
     def samples_of(self, events: Sequence[Event]) -> Series:

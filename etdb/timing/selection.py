@@ -71,12 +71,7 @@ class IterationSelection(Struct, frozen=True):
 ALL_ITERATIONS = IterationSelection()
 
 
-def iterations_text(numbers: Sequence[int]) -> str:
-    """Write ascending numbers as `--iterations` takes them: `0-4,7,10-20:2`."""
-    return ",".join(map(str, _condensed(numbers)))
-
-
-def _condensed(numbers: Sequence[int]) -> tuple[Span, ...]:
+def condensed(numbers: Sequence[int]) -> tuple[Span, ...]:
     """Cover ascending numbers with spans. Fewer than three in a row are listed one by one."""
     spans = []
     start = 0
@@ -104,7 +99,7 @@ def _spans_of(iterations: str | int | Iterable[int]) -> tuple[Span, ...]:
             f"{option('iterations')} takes one or more whole numbers from 0 on, "
             f"and was given {iterations!r}"
         )
-    return _condensed(sorted({int(number) for number in numbers}))
+    return condensed(sorted({int(number) for number in numbers}))
 
 
 def _parse_span(part: str, whole: str) -> Span:

@@ -7,10 +7,11 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import note, warn
-from etdb.queries.choice import timed_methods
+from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
 from etdb.queries.fallbacks.flow import FallbackFlow, graph_flow, program_flow
 from etdb.queries.latency.answer import latency
+from etdb.queries.latency.caveats import clock_is_stopped
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.views import view
@@ -36,8 +37,18 @@ _COLUMNS: dict[str, type] = {
     "output_dtypes": str,
     "splits": str,
     "time_note": str,
+    "typical_share_pct": float,
+    "resolution_ms": float,
+    "resolution_cycles": float,
 }
-_FIGURES = ("p50_ms", "p50_cycles", "share_pct")
+_FIGURES = (
+    "p50_ms",
+    "p50_cycles",
+    "share_pct",
+    "typical_share_pct",
+    "resolution_ms",
+    "resolution_cycles",
+)
 _NO_EVENT = "not timed in this run"
 
 
@@ -60,6 +71,8 @@ def fallbacks(
         for by in sorted({_grouping(one) for one in placements})
         if is_timed
     }
+    if timings and clock_is_stopped(connection, choose_run(connection, name, method)[1]):
+        timings = {}  # Its zeros are no times, and a warning has said so.
     _warn_of_doubtful_reasons(connection, model.id)
     rows: list[Cells] = []
     for one in placements:
@@ -70,8 +83,11 @@ def fallbacks(
     in_cycles = any("p50_cycles" in timing for timing in timings.values())
     median = "p50_cycles" if in_cycles else "p50_ms"
     rows.sort(key=lambda row: (median not in row, -row.get(median, 0)))
-    columns = {key: kind for key, kind in _COLUMNS.items() if in_cycles or key != "p50_cycles"}
-    return frame(([row.get(key) for key in columns] for row in rows), columns)
+    columns = {key: kind for key, kind in _COLUMNS.items() if in_cycles or "cycles" not in key}
+    table = frame(([row.get(key) for key in columns] for row in rows), columns)
+    for timing in timings.values():
+        table.attrs["iterations"] = timing.attrs.get("iterations", {})
+    return table
 
 
 def _grouping(method: Placement) -> str:

@@ -5,15 +5,18 @@ from typing import Any
 import pandas as pd
 
 from etdb.output.destination import Output
+from etdb.output.times import times_for_people
 
 #: The columns to drop from a narrow terminal, in that order.
 _EXPENDABLE = (
     *("input_dtypes", "input_shapes", "output_dtypes", "output_shapes"),
-    *("time_note", "operator", "source", "share_pct"),
+    *("time_note", "operator", "source", "typical_share_pct", "share_pct"),
 )
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    if output.is_for_people:
+        frame = times_for_people(frame)
     if output.is_printed_table and not frame.empty:
         frame = _compact(frame)
     has_one_method = frame["method"].nunique() == 1

@@ -16,7 +16,7 @@ from etdb.queries.graph.census import stage_counts
 from etdb.queries.graph.stage_index import Element, StageIndex, keys
 from etdb.queries.graph.timings import Timings
 from etdb.store import names
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.text.arguments import option
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.values.frames import frame
@@ -92,7 +92,10 @@ def _table(
         else:
             rows = _values(index) if table == "values" else _graphs(index)
         cells += ((stage.method_name, *row) for row in rows)
-    return frame(cells, columns)
+    found = frame(cells, columns)
+    if timings:  # The tables' headings are fixed, so this goes beside them.
+        found.attrs["resolution"] = found.pop(found.columns[-1]).dropna().to_dict()
+    return found
 
 
 def _label(element: Element) -> str:
@@ -134,7 +137,7 @@ def _operators(index: StageIndex, timings: Timings | None) -> Rows:
                 row = timings.named(MODULE_TOTAL, index.stage.method_name, element.path)
             else:  # Its total covers all the branches that call it.
                 row = None
-            times = timings.cells(row, _ITERATION_STATISTICS)
+            times = timings.cells(row, _ITERATION_STATISTICS, [element])
         yield (
             _parent(element),
             _label(element),
@@ -174,13 +177,14 @@ def _graphs(index: StageIndex) -> Rows:
 def _summary(index: StageIndex, timings: Timings) -> Rows:
     modules = {graph.path: graph for graph in index.graphs.values() if graph.kind == "module"}
     instances = [*index.operators.values(), *modules.values()]
-    counts = Counter((_label(element), element.kind, element.op) for element in instances)
+    alike = grouped(((_label(each), each.kind, each.op), each) for each in instances)
     partly_timed = []
-    for (label, kind, op), count in sorted(counts.items(), key=lambda item: item[0][0]):
+    for (label, kind, op), own in sorted(alike.items(), key=lambda item: item[0][0]):
+        count = len(own)
         grouped_by = MODULE_CALL if kind == "module" else OP_CALL
         row = timings.named(grouped_by, index.stage.method_name, op)
         if row is not None and row.instance_count < count:
             partly_timed.append(f"{label} ({row.instance_count:,} of {count:,})")
-        yield label, count, *timings.cells(row, _CALL_STATISTICS)
+        yield label, count, *timings.cells(row, _CALL_STATISTICS, own)
     if partly_timed:
         note(f"only some instances are timed, and pooled, of {names.listed(partly_timed)}")

@@ -1,16 +1,18 @@
 """The timings that the graph tables show, read from a run's `summary` rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.notes import note
 from etdb.queries.choice import timed_run
+from etdb.queries.graph.stage_index import Element
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
-from etdb.timing.recording import unit_of
+from etdb.timing.recording import Recording, unit_of
+from etdb.timing.resolution import Resolution
 
 
 class Timings:
@@ -20,6 +22,7 @@ class Timings:
         self, connection: sa.Connection, name: str | None, method: str | None, stages: Sequence[Row]
     ) -> None:
         self.unit = "ms"
+        self._bounds: dict[int, float] = {}  # By operator.
         self._operators: dict[int, Row] = {}
         self._named: dict[tuple[str, str, str], Row] = {}
         try:
@@ -35,8 +38,11 @@ class Timings:
             s.summary.c.method_name.in_(linked),
             s.summary.c.grouped_by.in_(("operator", MODULE_TOTAL, OP_CALL, MODULE_CALL)),
         )
+        rows = connection.execute(query).all()
+        if any(getattr(row, f"min_{self.unit}") == 0 for row in rows):
+            self._bounds = _bounds(Recording(connection, run))
         shared = set(connection.scalars(_sharing_an_event(run)))
-        for row in connection.execute(query):
+        for row in rows:
             if row.grouped_by != "operator":
                 self._named[row.grouped_by, row.method_name, row.name] = row
             elif row.operator_id is not None and row.operator_id not in shared:
@@ -49,10 +55,26 @@ class Timings:
         return self._named.get((grouped_by, method, name))
 
     def columns(self, statistics: Sequence[str]) -> dict[str, type]:
-        return {f"{name.capitalize()} ({self.unit})": float for name in statistics}
+        return {f"{name.capitalize()} ({self.unit})": float for name in [*statistics, "resolution"]}
 
-    def cells(self, row: Row | None, statistics: Sequence[str]) -> list[float | None]:
-        return [row and getattr(row, f"{name}_{self.unit}") for name in statistics]
+    def cells(
+        self, row: Row | None, statistics: Sequence[str], instances: Iterable[Element]
+    ) -> list[float | None]:
+        """Return the row's statistics, and the time that a 0 among them is below."""
+        times = [row and getattr(row, f"{name}_{self.unit}") for name in statistics]
+        bound = max(map(self._bound, instances)) if 0 in times else None
+        return [*times, bound or None]
+
+    def _bound(self, element: Element) -> float:
+        own = self._bounds.get(element.id, 0) if element.kind == "operator" else 0
+        return round(own + sum(map(self._bound, element.elements)), 12)
+
+
+def _bounds(recording: Recording) -> dict[int, float]:
+    """Return the time that each operator is below when its events read 0."""
+    resolution = Resolution(recording)
+    parts = grouped((op.id, e) for e in recording.events if e.is_part for op in e.operators)
+    return {id_: resolution.of(events) or 0 for id_, events in parts.items()}
 
 
 def _sharing_an_event(run: Row) -> sa.Executable:

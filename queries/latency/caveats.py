@@ -1,4 +1,4 @@
-"""Emit the notes and warnings that go with a run's timings."""
+"""Word the notes and warnings that go with a run's timings, for every command that shows them."""
 
 from collections import defaultdict
 
@@ -7,11 +7,104 @@ import sqlalchemy as sa
 from etdb.notes import note, warn
 from etdb.store import schema as s
 from etdb.store.names import listed
+from etdb.store.rows import Row
 from etdb.text.arguments import option
+from etdb.text.numbers import quantity, whole_percent
+from etdb.timing import conditions
+from etdb.timing.measure import Measurements
+from etdb.timing.populations import Populations, populations_in
 from etdb.timing.recording import Recording
+from etdb.timing.resolution import Rounding
 
 _NEED_OPERATORS = ("operator", "module", "source")
 MAX_REASONS = 5
+
+
+def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[str]:
+    """Return the warnings that hold for all of a run's times, whichever command uses them."""
+    name = f"{model_name}@{run.name}"
+    if run.is_estimated:
+        return [conditions.estimate_warning(name)]
+    if clock_is_stopped(connection, run):
+        return [conditions.stopped_clock_warning(name)]
+    return [conditions.logging_warning(name)] if is_slowed_by_logging(connection, run) else []
+
+
+def clock_is_stopped(connection: sa.Connection, run: Row) -> bool:
+    return _holds(connection, run, conditions.has_stopped_clock())
+
+
+def is_slowed_by_logging(connection: sa.Connection, run: Row) -> bool:
+    return _holds(connection, run, conditions.is_slowed_by_logging())
+
+
+def _holds(connection: sa.Connection, run: Row, condition: sa.ColumnElement[bool]) -> bool:
+    query = sa.select(s.run.c.id).where(s.run.c.id == run.id, condition)
+    return connection.scalar(query) is not None
+
+
+def iteration_counts(connection: sa.Connection, run: Row, method: str | None) -> dict[str, int]:
+    """Return how many times the run executed each method, or the one named."""
+    c = s.summary.c
+    query = sa.select(c.method_name, c.sample_count).where(
+        c.run_id == run.id, c.grouped_by == "method"
+    )
+    rows = connection.execute(query.order_by(c.method_name))
+    return {name: count for name, count in rows if method in (None, name)}
+
+
+def warn_of_single_iterations(connection: sa.Connection, run: Row, method: str | None) -> None:
+    """Name the methods that ran once. It is only a note if others ran more often."""
+    counts = iteration_counts(connection, run, method)
+    once = [name for name, count in counts.items() if count == 1]
+    if once and not run.is_estimated and not clock_is_stopped(connection, run):
+        (warn if len(once) == len(counts) else note)(
+            f"{listed(once)} ran only once, so each time is that of one cold iteration, "
+            "and later ones may be much faster"
+        )
+
+
+def mixed_warning(measurements: Measurements, method: str, name: str | None = None) -> str | None:
+    """Return a warning if the method's iterations are of two kinds. `name` is the run's."""
+    found = populations_in(measurements, method)
+    subject = method if name is None else f"{method} in {name}"
+    return found and describe_populations(found, subject, measurements.recording.unit.name)
+
+
+def describe_populations(found: Populations, subject: str, unit: str) -> str:
+    fast, slow = (
+        f"{kind.numbers.size:,} take about {quantity(kind.median, unit)} "
+        f"({option('iterations', kind.iterations)})"
+        for kind in found
+    )
+    return (
+        f"the iterations of {subject} are of two kinds, as with two input sizes, so no one median "
+        f"describes them: {fast} and {slow}"
+    )
+
+
+def describe_unattributed(
+    backend: str,
+    time: float,
+    share_pct: float,
+    rounding: Rounding | None,
+    method: str | None = None,
+) -> str:
+    """Say how much of a method's time is in a backend but tied to no layer.
+
+    The backend's timer is given as the reason only as far as its rounding can account for the time.
+    """
+    of_what = "the time" if method is None else f"the time of {method}"
+    words = (
+        f"{whole_percent(share_pct)} of {of_what} is inside "
+        f"{rounding.backend if rounding else backend} and cannot be tied to a layer"
+    )
+    if rounding is None or not rounding.explains(time):
+        return words
+    words += f": its timer rounds down to {rounding.step}"
+    if rounding.most_lost < time:
+        words += f", which explains at most {whole_percent(100 * rounding.most_lost / time)} of it"
+    return words
 
 
 def explain(recording: Recording, by: str, method: str | None) -> None:

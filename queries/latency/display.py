@@ -4,16 +4,38 @@ from typing import Any
 
 import pandas as pd
 
+from etdb.notes import note
 from etdb.output.destination import Output, expendable_columns
+from etdb.output.times import times_for_people
 
-#: The columns to drop from a narrow terminal, in that order. The mean, median and share stay.
-_EXPENDABLE = ("min_", "p10_", "max_", "coldstart_", "p90_", "backend", "source", "module")
+#: The columns to drop from a narrow terminal, in that order. The median and its share stay.
+_STATISTICS = ("min_", "p10_", "max_", "coldstart_", "p90_")
+_EXPENDABLE = (
+    *(f"{own}{name}" for name in _STATISTICS for own in ("", "own_")),
+    *("own_mean_", "backend", "source", "module"),
+)
+#: A method's medians are said not to add up if they miss its own by more than this percentage.
+_SLACK_PCT = 10
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    by = options["by"]
+    if output.is_for_people:
+        if by not in ("iteration", "event"):
+            _note_uneven_shares(frame)
+        frame = times_for_people(frame)
     if output.format == "table":
-        frame = _for_reading(frame, options["by"])
-    output.show(frame, expendable_columns(frame, options["by"], _EXPENDABLE))
+        frame = _for_reading(frame, by)
+    output.show(frame, expendable_columns(frame, by, _EXPENDABLE))
+
+
+def _note_uneven_shares(frame: pd.DataFrame) -> None:
+    sums = frame.groupby("method")["typical_share_pct"].sum(min_count=1).dropna()
+    for method, total in sums[(sums - 100).abs() > _SLACK_PCT].items():
+        note(
+            f"the shares of {method} add up to {total:.0f}%, not 100%: "
+            "each is a median, and the rows are slow in different iterations"
+        )
 
 
 def _for_reading(frame: pd.DataFrame, by: str) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """List the time of each iteration and each method load."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,12 @@ import sqlalchemy as sa
 
 from etdb.notes import note
 from etdb.store import schema as s
+from etdb.store.rows import grouped
 from etdb.text.numbers import scientific
-from etdb.timing.measure import STATISTICS, Measurements, Series
+from etdb.timing.measure import STATISTICS, Figures, Measurements, Series
+from etdb.timing.populations import LEAST_RATIO, two_populations
 from etdb.timing.recording import Recording
+from etdb.timing.selection import IterationSelection
 from etdb.values.frames import frame
 
 MIN_ITERATIONS = 5
@@ -26,18 +30,19 @@ def by_iteration(measurements: Measurements, method: str | None) -> pd.DataFrame
     for name in measurements.iteration_ids:
         if method in (None, name):
             times = measurements.method_time(name) / unit.ticks
-            whole = float(times.sum())
+            whole, median = float(times.sum()), float(np.median(times)) if times.size else 0
             selected = measurements.selected[name].tolist()
             for number, time, is_outlier in zip(
                 selected, times.tolist(), outliers(times), strict=True
             ):
                 figures = [time if number == 0 else None, *[time] * (len(STATISTICS) - 1)]
                 share = 100 * time / whole if whole else None
-                rows.append((number, name, 1, *figures, share, is_outlier))
+                typical = 100 * time / median if median else None
+                rows.append((number, name, 1, *figures, share, is_outlier, typical))
     rows.sort(key=lambda row: -row[4])
     numbers = dict.fromkeys((f"{name}_{unit.name}" for name in STATISTICS), float)
     columns = {"iteration": int, "method": str, "count": int, **numbers}
-    table = frame(rows, columns | {"share_pct": float, "outlier": bool})
+    table = frame(rows, columns | {"share_pct": float, "outlier": bool, "typical_share_pct": float})
     for position, name in enumerate(STATISTICS if unit.name != "ms" else (), 3):
         table.insert(position, f"{name}_ms", np.nan)
     return table
@@ -53,6 +58,38 @@ def outliers(times: Series) -> list[bool | None]:
         OUTLIER_DEVIATIONS * _SIGMA_PER_MAD * np.median(distance), OUTLIER_FRACTION * median
     )
     return [bool(is_far) for is_far in distance > limit]
+
+
+def ticks_by_iteration(recording: Recording) -> dict[str, dict[int, int]]:
+    """Return each execution's ticks by method and id, reading only the outermost parts."""
+    e, parent = s.event.c, s.event.alias()
+    outermost = sa.select(e.id).where(
+        e.run_id == recording.run.id,
+        e.is_part,
+        ~sa.exists().where(parent.c.id == e.parent_id, parent.c.is_part),
+    )
+    query = (
+        sa.select(s.sample.c.iteration_id, sa.func.sum(s.sample.c.duration_ticks))
+        .where(s.sample.c.event_id.in_(outermost))
+        .group_by(s.sample.c.iteration_id)
+    )
+    totals = {id_: int(ticks) for id_, ticks in recording.connection.execute(query)}
+    ids = grouped((i.method_name, i.id) for i in recording.iterations() if i.kind == "execute")
+    return {name: {id_: totals.get(id_, 0) for id_ in own} for name, own in ids.items()}
+
+
+def perhaps_mixed(
+    recording: Recording, wholes: dict[str, Figures], selection: IterationSelection
+) -> Iterator[str]:
+    """Yield the methods whose total times fall into two groups, without reading all samples."""
+    low, high = (f"{name}_{recording.unit.name}" for name in ("min", "max"))
+    varied = [m for m, w in wholes.items() if (w[high] or 0) >= LEAST_RATIO * (w[low] or 0) > 0]
+    for method, ticks in ticks_by_iteration(recording).items() if varied else ():
+        numbers = np.flatnonzero(selection.mask(len(ticks)))
+        if method in varied and two_populations(
+            np.array([*ticks.values()], float)[numbers], numbers
+        ):
+            yield method
 
 
 def load_times(recording: Recording) -> dict[str, float]:

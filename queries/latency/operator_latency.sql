@@ -18,8 +18,15 @@ SELECT
     summary.p50_ms,                            -- The median.
     summary.p90_ms,                            -- The 90th percentile.
     summary.max_ms,                            -- The greatest.
-    summary.share_pct,                         -- Its part of the method's time.
-    summary.operator_id                        -- Its row in operator.
+    summary.share_pct,                         -- Its mean over the method's.
+    summary.operator_id,                       -- Its row in operator.
+    CASE WHEN summary.share_pct IS NOT NULL THEN
+        100 * coalesce(summary.p50_ms, summary.p50_cycles) / nullif((
+            SELECT coalesce(whole.p50_ms, whole.p50_cycles) FROM summary AS whole
+            WHERE whole.run_id = summary.run_id AND whole.grouped_by = 'method'
+                AND whole.method_name = summary.method_name
+        ), 0)
+    END AS typical_share_pct                   -- Its median over the method's.
 FROM summary
 JOIN run ON run.id = summary.run_id
 JOIN model ON model.id = run.model_id

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etdb.notes import note
 from etdb.queries.choice import timed_run
 from etdb.queries.latency.caveats import explain
+from etdb.queries.latency.iterations import ticks_by_iteration
 from etdb.store import schema as s
 from etdb.store.labels import common_module, module_label
 from etdb.store.rows import grouped, quick_rows
@@ -105,27 +106,8 @@ def _in_start_order(roots: Sequence[Slice]) -> list[tuple[Slice, int]]:
 
 def _typical(recording: Recording) -> Iterator[tuple[str, int, int]]:
     """Yield each method's name, and the number and id of its iteration nearest the median."""
-    ids = grouped((i.method_name, i.id) for i in recording.iterations() if i.kind == "execute")
-    ticks = _ticks_by_iteration(recording)
-    for name, own in ids.items():
-        times = [ticks.get(id_, 0) for id_ in own]
-        middle = median(times)
+    for name, ticks in ticks_by_iteration(recording).items():
+        middle = median(ticks.values())
         # Of two that are as near, the later is less likely to be warming up.
-        number = -min((abs(time - middle), -number) for number, time in enumerate(times))[1]
-        yield name, number, own[number]
-
-
-def _ticks_by_iteration(recording: Recording) -> dict[int, int]:
-    """Return each iteration's total ticks, reading only the outermost parts."""
-    e, parent = s.event.c, s.event.alias()
-    outermost = sa.select(e.id).where(
-        e.run_id == recording.run.id,
-        e.is_part,
-        ~sa.exists().where(parent.c.id == e.parent_id, parent.c.is_part),
-    )
-    query = (
-        sa.select(s.sample.c.iteration_id, sa.func.sum(s.sample.c.duration_ticks))
-        .where(s.sample.c.event_id.in_(outermost))
-        .group_by(s.sample.c.iteration_id)
-    )
-    return {id_: int(ticks) for id_, ticks in recording.connection.execute(query)}
+        number = -min((abs(time - middle), -n) for n, time in enumerate(ticks.values()))[1]
+        yield name, number, list(ticks)[number]

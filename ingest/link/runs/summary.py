@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import repeat
 
 from etdb.ingest.backends import backend_named
+from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.store.samples import Samples
@@ -20,6 +21,11 @@ def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None =
     if _undo_invalid_splits(writer, measurements):
         measurements = Measurements(Recording(writer.connection, run), samples=samples)
     recording = measurements.recording
+    times = [measurements.method_time(method) for method in measurements.iteration_ids]
+    if measurements.parts and not run.is_estimated and not any(each.any() for each in times):
+        from etdb.timing.conditions import stopped_clock_warning
+
+        warn(stopped_clock_warning(f"the run {run.name}"))
     for by in GROUPINGS:
         groups = groups_of(recording, by)
         figures = measurements.figures(groups, by)

@@ -1,0 +1,145 @@
+"""Work out how coarse a run's timers are, from the times that they gave.
+
+No dump states a resolution. The runtime has one timer, and each backend that records events has
+its own. The evidence is the stored statistics of the events, so no sample is read.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.timing.recording import Event, Recording, Unit
+
+#: The backends whose timers are known to round down to a whole step, by their ids. Such a timer
+#: loses time with every event. A coarse clock that is read twice errs both ways, and loses none.
+_ROUNDING_DOWN = {"XnnpackBackend": ("XNNPACK", 1e-3, "whole microseconds")}
+
+
+class Rounding(NamedTuple):
+    """A backend's timer that rounds down."""
+
+    backend: str  # As people call it.
+    step: str  # In words.
+    #: The most that it can lose in one iteration, in the run's unit.
+    most_lost: float
+
+    def explains(self, unattributed: float) -> bool:
+        """Return whether it can account for most of this much time in an iteration."""
+        return self.most_lost >= unattributed / 2
+
+
+class _Readings(NamedTuple):
+    count: int
+    least: float
+
+
+class Resolution:
+    """The steps of a run's timers. Times are in the unit of the event's row: ms, or cycles."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        c = s.summary.c
+        query = (
+            sa.select(c.grouped_by, c.method_name, c.name, c.instruction_position, c.sample_count)
+            .add_columns(*(_in_any_unit(name) for name in ("min", "coldstart", "max")))
+            .where(c.run_id == recording.run.id, c.grouped_by.in_(("event", "method")))
+            .where(c.sample_count > 0)
+        )
+        events = {_key(event): event for event in recording.events}
+        self._iterations: dict[str, int] = {}
+        self._readings: dict[tuple[str, str, int | None], _Readings] = {}
+        ticks: dict[str | None, set[int]] = defaultdict(set)
+        units: dict[str | None, Unit] = {}
+        for by, method, name, instruction, count, *times in recording.connection.execute(query):
+            if by == "method":
+                self._iterations[method] = count
+            elif event := events.get((method, name, instruction)):
+                units[_timer(event)] = event.unit
+                self._readings[_key(event)] = _Readings(count, times[0])
+                ticks[_timer(event)].update(round(time * event.unit.ticks) for time in times)
+        self._stated = {
+            timer: _stated_step(timer, units[timer], readings) for timer, readings in ticks.items()
+        }
+        self._steps = {timer: _step(readings) for timer, readings in ticks.items()}
+
+    def of(self, events: Sequence[Event]) -> float | None:
+        """Return the time that these events are below in an iteration in which they all read 0.
+
+        None if none of them ever read 0, or if a timer never moved and so has no known step.
+        """
+        total = 0.0
+        for event in events:
+            readings = self._readings.get(_key(event))
+            if readings and readings.least == 0:
+                if (step := self.step_of(event)) is None:
+                    return None
+                total += step * math.ceil(self._passes(event))
+        return round(total, 12) or None
+
+    def step_of(self, event: Event) -> float | None:
+        """Return the step of the event's timer, or more. None for an estimate or a stopped one."""
+        if self._recording.run.is_estimated:
+            return None
+        if (stated := self._stated.get(_timer(event))) is not None:
+            return max(stated, 1 / event.unit.ticks)
+        ticks = self._steps.get(_timer(event))
+        return ticks and ticks / event.unit.ticks
+
+    def rounding(self, calls: Sequence[Event]) -> Rounding | None:
+        """Describe the timer that rounded down the parts of these calls of one backend, if one did.
+
+        None if their time may be unattributed for another reason, such as an unlinked event.
+        """
+        if not calls or any(call.kind == "backend" or call.note for call in calls):
+            return None
+        backend, ids = calls[0].backend or "", {call.id for call in calls}
+        parts = [e for e in self._recording.events if e.is_part and e.parent_id in ids]
+        if not parts or (step := self._stated.get(backend)) is None:
+            return None
+        name, _, words = _ROUNDING_DOWN[backend]
+        return Rounding(name, words, step * sum(map(self._passes, parts)))
+
+    def _passes(self, event: Event) -> float:
+        """Return how often the event occurs in an iteration, on average."""
+        readings = self._readings.get(_key(event), _Readings(0, 0))
+        return readings.count / self._iterations.get(event.method, readings.count or 1)
+
+
+def _in_any_unit(statistic: str) -> sa.ColumnElement[float]:
+    return sa.func.coalesce(s.summary.c[f"{statistic}_ms"], s.summary.c[f"{statistic}_cycles"])
+
+
+def _key(event: Event) -> tuple[str, str, int | None]:
+    return event.method, event.name, event.instruction
+
+
+def _timer(event: Event) -> str | None:
+    """Return the backend that timed the event, or None for the runtime."""
+    return event.backend if event.kind == "backend" else None
+
+
+def _stated_step(timer: str | None, unit: Unit, readings: set[int]) -> float | None:
+    """Return the step that a backend is known for, in ms, if every reading bears it out."""
+    if timer not in _ROUNDING_DOWN or unit.name != "ms":
+        return None
+    step = _ROUNDING_DOWN[timer][1]
+    # Converting to the runtime's ticks can cost a reading one of them.
+    is_whole = all(abs(math.remainder(ticks, step * unit.ticks)) <= 1 for ticks in readings)
+    return step if is_whole else None
+
+
+def _step(readings: set[int]) -> int | None:
+    """Return a number of ticks that a timer's step is known not to exceed.
+
+    A step of whole ticks divides every reading. Any other, such as the 52.08 ns of a 19.2 MHz
+    counter, leaves them no common divisor, and is at most the least reading above 0.
+    """
+    moved = [ticks for ticks in readings if ticks > 0]
+    if not moved:
+        return None
+    divisor = math.gcd(*moved)
+    return divisor if divisor > 1 else min(moved)

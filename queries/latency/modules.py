@@ -1,0 +1,113 @@
+"""Find each module's total time: its own, with that of its submodules."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.store.labels import MODULE, TOP_LEVEL, module_label
+from etdb.timing.groups import EventGroup
+from etdb.timing.instances import MODULE_TOTAL, LinkedStage, parts_within
+from etdb.timing.measure import STATISTICS, Figures, Measurements, TimedGroup
+from etdb.timing.recording import Recording
+
+
+class Total(NamedTuple):
+    median: float
+    #: True if some of the module's operators have no time, or share theirs with other modules.
+    is_lower_bound: bool
+
+
+def module_totals(
+    recording: Recording,
+    groups: Sequence[EventGroup],
+    measure: Callable[[], Measurements],
+    depth: int | None,
+    use_stored: bool,
+) -> dict[tuple[str, str], Total]:
+    """Return the totals by method and path, of the groups and of every module with any time.
+
+    Only complete totals over all iterations are stored, so the rest come from `measure()`.
+    """
+    totals = _stored(recording) if use_stored else {}
+    shown = {group.method for group in groups}
+    methods = {p.method_name: p.method_id for p in recording.patterns if p.method_name in shown}
+    for method, method_id in methods.items():
+        own = {g.name for g in groups if g.method == method and g.kind == MODULE} - {TOP_LEVEL}
+        called = _called_modules(recording.connection, method_id)
+        wanted = own | {path for path in called if module_label(path, depth) == path}
+        if missing := {path for path in wanted if (method, path) not in totals}:
+            linked = LinkedStage(recording.connection, method_id)
+            by_path = missing if depth else missing - called
+            totals.update(_measured(measure, recording, method, linked, missing, by_path))
+    return {key: total for key, total in totals.items() if key[0] in shown}
+
+
+def with_totals(
+    rows: Sequence[TimedGroup],
+    totals: dict[tuple[str, str], Total],
+    wholes: dict[str, Figures],
+    unit: str,
+) -> list[TimedGroup]:
+    """Add the totals to the rows, and a row for each parent that has a total but no own time."""
+    rows = list(rows)
+    listed = {(group.method, group.name) for group, _ in rows}
+    for (method, path), total in totals.items():
+        if total.median and (method, path) not in listed:
+            zeros = [*(f"{name}_{unit}" for name in STATISTICS), "share_pct", "typical_share_pct"]
+            count = {"sample_count": wholes[method]["sample_count"]}
+            rows.append((EventGroup(method, path, None), {**count, **dict.fromkeys(zeros, 0.0)}))
+    for group, figures in rows:
+        # A row in parentheses has no submodules, so that its total is its own time.
+        own = Total(figures[f"p50_{unit}"] or 0.0, False)
+        total = totals.get((group.method, group.name), own)
+        figures[f"total_p50_{unit}"], figures["total_is_lower_bound"] = total
+    return rows
+
+
+def _stored(recording: Recording) -> dict[tuple[str, str], Total]:
+    c = s.summary.c
+    query = sa.select(c.method_name, c.name, c[f"p50_{recording.unit.name}"]).where(
+        c.run_id == recording.run.id, c.grouped_by == MODULE_TOTAL
+    )
+    rows = recording.connection.execute(query)
+    return {(method, path): Total(median, False) for method, path, median in rows}
+
+
+def _called_modules(connection: sa.Connection, method_id: int | None) -> set[str]:
+    query = (
+        sa.select(s.graph.c.name)
+        .join(s.stage, s.stage.c.id == s.graph.c.stage_id)
+        .where(s.stage.c.method_id == method_id, s.stage.c.is_linked, s.graph.c.kind == "module")
+    )
+    return set(connection.scalars(query))
+
+
+def _measured(
+    measure: Callable[[], Measurements],
+    recording: Recording,
+    method: str,
+    linked: LinkedStage,
+    paths: set[str],
+    by_path: set[str],
+) -> Iterator[tuple[tuple[str, str], Total]]:
+    """Time the modules with all that they call.
+
+    Those in `by_path` also hold whatever is below their path. A `ModuleList` is never called.
+    """
+    around = {
+        id_: modules & paths | {p for path in modules for p in _prefixes(path) if p in by_path}
+        for id_, modules in linked.modules.items()
+    }
+    parts = [event for event in recording.events if event.is_part and event.method == method]
+    members, left_out = parts_within(linked, parts, around)
+    groups = [EventGroup(method, path, None, events) for path, events in members.items()]
+    timed = measure().figures(groups, MODULE_TOTAL) if groups else []
+    for group, figures in zip(groups, timed, strict=True):
+        if (median := figures.get(f"p50_{recording.unit.name}")) is not None:
+            yield (method, group.name), Total(median, group.name in left_out)
+
+
+def _prefixes(path: str) -> list[str]:
+    return [module_label(path, depth) for depth in range(1, path.count(".") + 2)]
