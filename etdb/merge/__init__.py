@@ -7,7 +7,6 @@ database that is read, and "ours" in the one that is written.
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 
 import pandas as pd
 import sqlalchemy as sa
@@ -28,7 +27,7 @@ from etdb.merge.pair import (
 from etdb.merge.references import Counterparts, targets
 from etdb.merge.runs import merge_runs
 from etdb.merge.shared import fill_in_blobs
-from etdb.merge.sources import Renaming, SourceDatabase, open_source
+from etdb.merge.sources import Renaming, SourceDatabase, open_sources
 from etdb.merge.structure import merge_structure
 from etdb.merge.tags import merge_tags
 from etdb.store import Store
@@ -53,8 +52,7 @@ def merge(
     """Merge the databases in one transaction. Return a row for each item, with its outcome."""
     if not locations:
         raise UsageError("name at least one database to merge")
-    with ExitStack() as stack:
-        others = [stack.enter_context(open_source(location, progress)) for location in locations]
+    with open_sources(locations, progress) as others:
         renaming = Renaming(rename, others)
         with store.writing(create=True) as writer:
             merger = _Merger(writer, store.name, renaming)

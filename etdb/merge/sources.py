@@ -4,20 +4,25 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.errors import DatabaseError, UsageError
 from etdb.ingest.importers.options import LoadOptions
+from etdb.output.scratch import scratch_folder
 from etdb.store import Store, dialects, version
 from etdb.store import schema as s
 from etdb.store.names import unknown
-from etdb.store.sqlite.file import SqliteFile
+from etdb.store.sqlite.file import SqliteFile, cause_of
+from etdb.store.sqlite.unnamed import SqliteUnnamed
 from etdb.text.arguments import option
 from etdb.text.paths import redact
+
+_COPY = "its temporary copy"
+#: An unnamed copy cannot be left behind, but stays open. Any further copies go in a folder.
+_UNNAMED_COPIES = 32
 
 
 class SourceDatabase:
@@ -43,44 +48,51 @@ class SourceDatabase:
 
 
 @contextmanager
-def open_source(
-    location: str | os.PathLike[str], progress: Callable[[str], None]
-) -> Iterator[SourceDatabase]:
-    """Open a source: a server directly, and a file as a copy made before any lock is taken.
+def open_sources(
+    locations: Sequence[str | os.PathLike[str]], progress: Callable[[str], None]
+) -> Iterator[list[SourceDatabase]]:
+    """Open the sources: a server directly, and a file as a copy made before any lock is taken.
 
     A file's readers block its writers, so without the copy a merge into itself would deadlock,
     as would two merges in opposite directions. The copy can also be upgraded.
     """
-    where = os.fsdecode(location)
-    name, backend = redact(where), dialects.open_location(where)
     with ExitStack() as stack:
-        if isinstance(backend, SqliteFile):
-            progress(f"Reading {name}")
-            copy = Path(stack.enter_context(TemporaryDirectory(prefix="etdb-"))) / "other.etdb"
-            _copy_file(backend, copy)
-            store = stack.enter_context(closing(Store(copy)))
-            try:
-                store.upgrade()
-            except DatabaseError as error:
-                raise DatabaseError(f"{name}: in its temporary copy, {error}") from error
-        else:
-            store = stack.enter_context(closing(Store(where)))
-        yield SourceDatabase(store, name)
+        folder = cache(lambda: stack.enter_context(scratch_folder()))
+        sources = []
+        for number, where in enumerate(map(os.fsdecode, locations)):
+            name, backend = redact(where), dialects.open_location(where)
+            if isinstance(backend, SqliteFile):
+                progress(f"Reading {name}")
+                copy: SqliteFile = SqliteUnnamed(_COPY)
+                if number >= _UNNAMED_COPIES:
+                    copy = SqliteFile(folder() / f"{number}.etdb", _COPY)
+                    copy.path.touch()
+                store = stack.enter_context(closing(Store(_COPY, copy)))
+                _copy_file(backend, copy)
+                try:
+                    store.upgrade()
+                except DatabaseError as error:
+                    raise DatabaseError(f"{name}: in {error}") from error
+            else:
+                store = stack.enter_context(closing(Store(where, backend)))
+            sources.append(SourceDatabase(store, name))
+        yield sources
 
 
-def _copy_file(file: SqliteFile, copy: Path) -> None:
+def _copy_file(file: SqliteFile, copy: SqliteFile) -> None:
     with file.reading() as connection:
         if version.read(connection, file.name) is None:
             raise DatabaseError(f"{file.name}: the database is empty; `etdb load` fills it")
         original: Any = connection.connection.driver_connection
         try:
-            with closing(sqlite3.connect(copy)) as target:
+            with closing(copy.engine.raw_connection()) as opened:
+                target: Any = opened.driver_connection
                 target.execute("PRAGMA synchronous = OFF")
                 original.backup(target)
         except sqlite3.Error as error:
             raise DatabaseError(
-                f"{file.name}: cannot be copied to {copy.parent.parent}: {error}. "
-                "Set TMPDIR to use another folder"
+                f"{file.name}: cannot be copied to the temporary folder: "
+                f"{cause_of(error) or error}. Set TMPDIR to use another folder"
             ) from error
 
 

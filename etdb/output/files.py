@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from etdb.errors import UsageError
+from etdb.output.scratch import scratch_path
 from etdb.output.terminal import visible_lines
 from etdb.text.paths import is_url, redact
 
@@ -52,14 +53,11 @@ def replacing(path: Path) -> Iterator[Path]:
             return
         _refuse_to_overwrite(path)
         target = Path(os.path.realpath(path))  # A link stays a link.
-        draft = target.with_name(f".etdb-{os.urandom(8).hex()}.tmp")
-        try:
+        with scratch_path(target.parent) as draft:
             yield draft
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def make_folder(path: Path) -> None:

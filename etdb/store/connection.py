@@ -17,11 +17,14 @@ from etdb.text.paths import redact
 class Store:
     """A database, which need not exist yet. No lock is held between transactions."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], backend: dialects.Location | None = None
+    ) -> None:
+        """With a `backend`, `path` is only its name."""
         self.location = os.fsdecode(path)
         #: For messages: it holds no password.
         self.name = redact(self.location)
-        self._backend = dialects.open_location(self.location)
+        self._backend = backend or dialects.open_location(self.location)
         #: For an older file that is read-only: its time of change, and its upgraded copy.
         self._copy: tuple[int, SqliteFile] | None = None
 

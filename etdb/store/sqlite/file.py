@@ -1,10 +1,11 @@
 """Transactions on one SQLite file."""
 
+import errno
 import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -31,13 +32,15 @@ _CAUSES = {
 class SqliteFile:
     """A database in one file. With the rollback journal, no other file remains after a write."""
 
+    pool: type[sa.Pool] = sa.NullPool
+
     def __init__(self, path: Path, name: str) -> None:
         self.path = path
         self.name = name
         # Never mode=ro: only a writable connection can roll back what a killed load left behind.
         self.uri = f"{path.as_uri()}?mode=rw"
         self.engine = sa.create_engine(
-            "sqlite://", creator=self._open, poolclass=sa.NullPool, enable_from_linting=False
+            "sqlite://", creator=self._open, poolclass=self.pool, enable_from_linting=False
         )
         self.engine.dialect.ddl_compiler = CommentingCompiler
 
@@ -162,4 +165,17 @@ def _try_execute(connection: sa.Connection, statement: str) -> bool:
 def cause_of(error: BaseException) -> str | None:
     if "malformed JSON" in str(error):
         return None
+    if "unable to open" in str(error) and _is_short_of_descriptors():
+        return "too many open files; close some, or raise the limit with `ulimit -n`"
     return next((cause for words, cause in _CAUSES.items() if words in str(error)), None)
+
+
+def _is_short_of_descriptors() -> bool:
+    """SQLite does not say why it could not open a file. A write takes up to four at once."""
+    try:
+        with ExitStack() as stack:
+            for _ in range(4):
+                stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
+        return error.errno in (errno.EMFILE, errno.ENFILE)
+    return False
