@@ -35,6 +35,7 @@ def load(
     for importer in importers().values():
         inputs = importer.apply_options(inputs, options)
     run_inputs = [item for item in inputs if isinstance(item.importer, RunImporter)]
+    model_inputs = [item for item in inputs if not isinstance(item.importer, RunImporter)]
     _check_run_options(options, len(run_inputs))
 
     with store.writing(create=True) as writer:
@@ -42,7 +43,7 @@ def load(
         before = _stored_files(writer.connection, model.id, inputs)
         progress("Storing the model")
         target = Target(writer, model, Methods(writer, model.id), options)
-        slots_changed = store_structure(target, [item for item in inputs if item not in run_inputs])
+        slots_changed = store_structure(target, model_inputs)
         runs = []
         for item in run_inputs:
             progress(f"Storing {item.name}")

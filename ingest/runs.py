@@ -30,7 +30,11 @@ def store_run(writer: Writer, model: Model, item: Input[Any], options: LoadOptio
     """Write a run's rows. If the model holds it already, change only what the options say."""
     importer, sha256 = item.importer, item.span.sha256
     assert isinstance(importer, RunImporter)
-    runs = writer.connection.execute(sa.select(s.run).where(s.run.c.model_id == model.id)).all()
+    wanted = options.run or as_name(item.stem or "run")
+    # Only the runs that matter, or a load of many would read all the earlier ones for each.
+    matters = (s.run.c.sha256 == sha256) | (sa.func.substr(s.run.c.name, 1, len(wanted)) == wanted)
+    query = sa.select(s.run).where(s.run.c.model_id == model.id, matters)
+    runs = writer.connection.execute(query).all()
     known = next((run for run in runs if run.sha256 == sha256), None)
     others = {run.name: run.id for run in runs if run is not known}
     if options.run in others:
@@ -43,7 +47,7 @@ def store_run(writer: Writer, model: Model, item: Input[Any], options: LoadOptio
         drop_run(writer, others[options.run], f"{item.name} takes its name")
     units = importer.units(item, options, known)
     if known is None:
-        name = options.run or free_name(as_name(item.stem or "run"), others, sha256)
+        name = options.run or free_name(wanted, others, sha256)
         columns = {"time_unit": "ns", "time_unit_is_assumed": True} | units
         columns["is_estimated"] = importer.is_estimated
         run_id = writer.add(s.run, model_id=model.id, name=name, sha256=sha256, **columns)

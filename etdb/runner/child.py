@@ -1,11 +1,12 @@
 """The child process of `etdb run`: run a job's program, and write the results to its folder.
 
-    python -m etdb.runner.child FOLDER
+    python -m etdb.runner.child TIMEOUT FOLDER
 
 It is a separate process because the runtime aborts on some inputs.
 """
 
 import json
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -18,6 +19,8 @@ import torch
 from etdb.runner import job
 
 Execute = Callable[[Sequence[Any]], Sequence[Any]]
+
+_GRACE_SECONDS = 10
 
 
 class CannotRun(Exception):
@@ -121,11 +124,18 @@ def _read(folder: Path, value: Any) -> Any:
 def _write(path: Path, value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value if isinstance(value, bool | int | float | str) else None
-    flat = value.detach().reshape(-1).clone(memory_format=torch.contiguous_format)
-    path.write_bytes(flat.view(torch.uint8).numpy().tobytes() if flat.numel() else b"")
+    flat = value.detach().contiguous().as_strided([value.numel()], [1])
+    path.write_bytes(flat.view(torch.uint8).numpy().data if flat.numel() else b"")
     dtype = str(value.dtype).removeprefix("torch.")
     return {"file": path.name, "dtype": dtype, "shape": list(value.shape)}
 
 
+def _end_after(seconds: float) -> None:
+    """Have the system end this process, in case the parent is killed and cannot time it out."""
+    if hasattr(signal, "alarm"):
+        signal.alarm(int(min(seconds + _GRACE_SECONDS, 2**31 - 1)))
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    _end_after(float(sys.argv[1]))
+    main(Path(sys.argv[2]))

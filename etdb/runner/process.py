@@ -1,11 +1,12 @@
 """Run a program in a child process, and turn its failures into clear errors."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,7 @@ def _write_case(folder: Path, index: int, case: Case, method: Method) -> dict[st
 
 def _run_child(folder: Path, spec: dict[str, Any], timeout: float) -> ChildResult:
     (folder / job.SPEC).write_text(json.dumps(spec), encoding="utf-8")
-    command = [sys.executable, "-m", "etdb.runner.child", str(folder)]
+    command = [sys.executable, "-m", "etdb.runner.child", str(timeout), str(folder)]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, cwd=folder
@@ -118,7 +119,10 @@ def _run_child(folder: Path, spec: dict[str, Any], timeout: float) -> ChildResul
 
 def _describe_exit(status: int) -> str:
     if status < 0 and -status in list(signal.Signals):
-        return f"aborted ({signal.Signals(-status).name})"
+        name = signal.Signals(-status).name
+        if name == "SIGKILL":
+            return "was killed (SIGKILL), which the system does when memory runs out"
+        return f"aborted ({name})"
     return f"ended with status {status}"
 
 
@@ -131,5 +135,13 @@ def _read_value(folder: Path, value: Any) -> Tensor | Scalar | None:
     if not isinstance(value, dict):
         scalar: Scalar | None = value
         return scalar
-    data = Span.of_bytes((folder / value["file"]).read_bytes())
-    return Tensor(value["dtype"], tuple(value["shape"]), data)
+    return Tensor(value["dtype"], tuple(value["shape"]), read_result(folder / value["file"]))
+
+
+def read_result(file: Path) -> Span:
+    """Return what the child wrote, if anything. It stays readable once the file is removed."""
+    if not file.exists():
+        return Span.of_bytes(b"")
+    if os.name == "nt":  # A mapped file could not be removed.
+        return Span.of_bytes(file.read_bytes())
+    return replace(Span.of_file(file), path=None)  # With a path, large content would stay there.

@@ -44,8 +44,8 @@ class Execution:
     calls: Sequence[int]  # Indices into `cases`.
     outputs: Sequence[Sequence[Tensor | Scalar | None]]  # Of each case's first call.
     verdicts: Sequence[Sequence[OutputCheck]]
-    dump: bytes  # Empty if it did not run on the runtime.
-    buffer: bytes
+    dump: Span  # Empty if it did not run on the runtime.
+    buffer: Span
 
 
 def store_execution(
@@ -56,7 +56,7 @@ def store_execution(
     if writer.connection.scalar(stored) != execution.program_sha256:
         raise RunError(f"model {model.name!r} was replaced while it ran; nothing was stored")
     method_ids = {row.name: row.id for row in names.methods_of(writer.connection, model.id)}
-    if execution.dump:
+    if execution.dump.size:
         run_id, artifact_id = _store_profile(writer, model, execution, options)
     else:
         run_id, artifact_id = _store_untimed(writer, model, execution, options, method_ids)
@@ -87,9 +87,9 @@ def store_execution(
 def _store_profile(
     writer: Writer, model: Model, execution: Execution, options: LoadOptions
 ) -> tuple[int, int]:
-    span = Span.of_bytes(execution.dump)
+    span = execution.dump
     try:
-        dump = with_buffer(read_dump(span), Span.of_bytes(execution.buffer))
+        dump = with_buffer(read_dump(span), execution.buffer)
     except FormatError as error:
         raise RunError(
             f"the runtime's profile of model {model.name!r} cannot be read: {error}"

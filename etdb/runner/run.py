@@ -2,7 +2,6 @@
 
 import math
 import platform
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -21,6 +20,7 @@ from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Method
 from etdb.ingest.rows.artifacts import Model
 from etdb.notes import note
+from etdb.output.scratch import scratch_folder
 from etdb.queries.catalog.contents import program as stored_program
 from etdb.runner import job
 from etdb.runner import process as child
@@ -29,7 +29,7 @@ from etdb.runner.rows import Execution, store_execution
 from etdb.runner.verdicts import FAILED, OutputCheck, judge
 from etdb.store import Store, names
 from etdb.store import schema as s
-from etdb.store.blobs import read_blob
+from etdb.store.blobs import blob_chunks
 from etdb.store.rows import Row
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
@@ -67,8 +67,7 @@ class RunOptions:
 def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
     if find_spec("executorch") is None:
         raise missing("executorch", "executorch")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+    with scratch_folder() as folder:
         with store.reading() as connection:
             model = _model(connection, name, options)
             program = _write_program(connection, model, folder)
@@ -84,11 +83,8 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
             )
         except RunError as error:
             raise RunError(f"model {model.name!r} cannot be run: {error}") from None
-        recorded = [
-            (folder / file).read_bytes() if (folder / file).exists() else b""
-            for file in (job.DUMP, job.BUFFER)
-        ]
-    if not recorded[0] and "tosa-tools" not in result.versions:
+        dump, buffer = (child.read_result(folder / file) for file in (job.DUMP, job.BUFFER))
+    if not dump.size and "tosa-tools" not in result.versions:
         raise RunError(f"model {model.name!r} cannot be profiled: {job.NO_TRACER}")
     bounds = (options.tolerance.rtol, options.tolerance.atol)
     verdicts = [
@@ -97,11 +93,11 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
     host = {"device": "host", "host": platform.node(), "machine": platform.machine()}
     tags = host | result.versions | dict(options.tags)
     load_options = LoadOptions(run=options.run, tags=tags, time_unit="ns")
-    execution = Execution(program.sha256, cases, calls, result.outputs, verdicts, *recorded)
+    execution = Execution(program.sha256, cases, calls, result.outputs, verdicts, dump, buffer)
     with store.writing() as writer:
         run_name = store_execution(writer, Model(model.id, model.name), execution, load_options)
     untimed = "no timings, as it ran on TOSA's reference model"
-    timed = counted(len(calls), "iteration") if recorded[0] else untimed
+    timed = counted(len(calls), "iteration") if dump.size else untimed
     note(f"stored as {model.name}@{run_name}, with {timed}")
     return _answer(run_name, cases, verdicts)
 
@@ -125,7 +121,8 @@ def _write_program(connection: sa.Connection, model: Row, folder: Path) -> Span:
             f"model {model.name!r} has several .ptd files, and the runtime's Python API takes one"
         )
     for blob_id in data_files:
-        (folder / job.DATA).write_bytes(read_blob(connection, blob_id))
+        with (folder / job.DATA).open("wb") as file:
+            file.writelines(blob_chunks(connection, blob_id))
     return Span.of_bytes(program)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import mmap
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,9 +15,12 @@ from threading import Event, Thread
 
 from msgspec import Struct
 
-from etdb.errors import InputError
+from etdb.errors import InputError, is_out_of_memory
+from etdb.ingest.decoding.mapping import map_file
 
 CHUNK_BYTES = 8 << 20
+#: A smaller file is read whole, since a process can have only so many maps: on Linux, 65,530.
+_MAPPED_BYTES = 64 << 10
 
 
 class FormatError(Exception):
@@ -50,11 +54,17 @@ class Span:
     @classmethod
     def of_file(cls, path: Path) -> Span:
         with path.open("rb") as file:
-            try:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            except (ValueError, OSError):  # Empty files and pipes cannot be mapped.
+            size = os.fstat(file.fileno()).st_size
+            if not size or not file.seekable():  # An empty file or a pipe cannot be read again.
                 return cls.of_bytes(file.read())
-        return cls(mapped, 0, len(mapped), path.resolve())
+            if size >= _MAPPED_BYTES:
+                try:
+                    return cls(map_file(file.fileno(), size), 0, size, path.resolve())
+                except OSError as error:  # Some file systems cannot map.
+                    if is_out_of_memory(error):
+                        raise
+            data = file.read()
+        return cls(data, 0, len(data), path.resolve())
 
     @property
     def view(self) -> memoryview:
@@ -112,7 +122,10 @@ class Span:
                 vars(self)["sha256"] = digest
 
         thread = Thread(target=work, daemon=True)
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError as error:  # Its stack did not fit.
+            raise MemoryError(str(error)) from error
         try:
             yield
             thread.join()

@@ -91,4 +91,5 @@ class DebugBufferImporter(Importer[None]):
             raise UsageError(
                 f"{option('debug_buffer')} goes with one dump, but this load holds {len(dumps)}"
             )
-        return [join_buffer(i, options.debug_buffer) if i in dumps else i for i in inputs]
+        joined = {dump: join_buffer(dump, options.debug_buffer) for dump in dumps}
+        return [joined.get(item, item) for item in inputs]

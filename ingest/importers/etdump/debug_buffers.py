@@ -33,10 +33,14 @@ def buffer_beside(dump: Path) -> Path | None:
 
 def is_buffer(path: Path) -> bool:
     """Return whether this is the debug buffer of a file beside it, and so is read with that."""
-    is_named_so = path.name.endswith(BUFFER_SUFFIX) or path.name in _RUNNER_NAMES.values()
-    return is_named_so and any(
-        buffer_beside(other) == path for other in path.parent.iterdir() if other != path
-    )
+    dumps = [path.with_name(dump) for dump, own in _RUNNER_NAMES.items() if own == path.name]
+    if path.name.endswith(BUFFER_SUFFIX):
+        stem = path.name.removesuffix(BUFFER_SUFFIX)
+        # Listing the folder for each buffer is slow, so try the usual name first.
+        if (usual := path.with_name(f"{stem}.etdp")).exists() and buffer_beside(usual) == path:
+            return True
+        dumps = [other for other in path.parent.iterdir() if other.name.startswith(stem)]
+    return any(dump != path and dump.exists() and buffer_beside(dump) == path for dump in dumps)
 
 
 def with_buffer(dump: Dump, buffer: Span) -> Dump:
