@@ -21,9 +21,12 @@ _NOT_TEXT = bytes(set(range(256)) - set(b"\t\r\n\x1b") - set(range(0x20, 0x7F)))
 #: Signs of a dump. Each includes base64, so a script or manual that quotes the runner has none.
 _SIGNS = [
     re.compile(rf'echo *"{DUMP_HEAD.pattern}'),
-    re.compile(rf'"(?<={DIGIT}{{8}}") \| base64 -d >etdump\.bin'),
+    re.compile(rf'"(?<={DIGIT}{{8}}") *\| *base64 *-d *>etdump\.bin'),
     re.compile(rf'#\[RUN THIS\].{{0,400}}?echo *"{DIGIT}{{16}}', re.DOTALL),
 ]
+#: What is left of them when time stamps have come between a command's wrapped lines.
+_QUOTED_IDENTIFIER = re.compile(r'"[^"]{0,80}FRDAw')
+_PIPE = re.compile(r"\| *base64|base64 *-d")
 _SIGN_BYTES = 4096  # More than any sign takes, in any encoding.
 _MAX_UNSAMPLED_BYTES = 1 << 20
 _PROBES, _PROBE_BYTES = 16, 1024
@@ -67,4 +70,6 @@ def _is_text(probe: bytes) -> bool:
 def _has_sign(data: bytes) -> bool:
     # Without its zero bytes, ASCII is the same in every encoding.
     text = _ESCAPE.sub("", data.translate(None, _NOT_TEXT).decode("ascii"))
-    return any(sign.search(text) for sign in _SIGNS)
+    text = text.replace("\r", "").replace("\n", "")  # A terminal may have wrapped a sign.
+    is_stamped_dump = "base64" in text and _QUOTED_IDENTIFIER.search(text) and _PIPE.search(text)
+    return bool(is_stamped_dump) or any(sign.search(text) for sign in _SIGNS)

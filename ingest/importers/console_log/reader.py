@@ -11,6 +11,7 @@ import re
 import string
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from etdb.ingest.decoding.console_text import DIGIT, DUMP_HEAD, log_lines
@@ -25,6 +26,7 @@ _BEGIN, _END = "#[RUN THIS]", "#[END]"  # Release 0.7 prints neither.
 _DIGITS = string.ascii_letters + string.digits + "+/="
 _OPENING = re.compile(rf'echo *"({DIGIT}*)(.*)')
 _CLOSING = re.compile(rf'"(?<={DIGIT}") *\| *base64 -d >(etdump|debug_buffer)\.bin')
+_ENDING_LINES = 5  # The most onto which a narrow terminal wraps an ending.
 _WELL_FORMED = re.compile(r"[^=]*={0,2}")
 
 
@@ -48,7 +50,7 @@ def read_log(span: Span) -> list[LoggedDump]:
     """Return each dump that the runner printed, with its debug buffer."""
     dumps = []
     buffer = None
-    for command in _runner_commands(log_lines(span)):
+    for command in _runner_commands(_with_whole_openings(log_lines(span))):
         data = Span.of_bytes(_decode(command))
         if command.what == _BUFFER:
             buffer = data
@@ -66,6 +68,20 @@ def read_log(span: Span) -> list[LoggedDump]:
 
 def _error_at(line: int, cause: str) -> FormatError:
     return FormatError(f"line {line}: {cause}")
+
+
+def _with_whole_openings(lines: list[str]) -> list[str]:
+    """Move `echo`, or its first letters, down to the quote from which a line break parted it."""
+    for number in range(1, len(lines)):
+        above = lines[number - 1].rstrip()
+        for head in ("echo", "ech", "ec", "e") if '"' in lines[number] else ():
+            tail = rf'(?<!\S){"echo".removeprefix(head)} ?"({DIGIT}+ *$|{DIGIT}{{4,}}"|$)'
+            if above.endswith(head) and (found := re.search(tail, lines[number])):
+                before, after = lines[number][: found.start()], lines[number][found.start() :]
+                if "echo" not in before and not above.removesuffix(head)[-1:].isalnum():
+                    lines[number - 1] = above.removesuffix(head)
+                    lines[number] = before + head + after
+    return lines
 
 
 def _runner_commands(lines: list[str]) -> Iterator[_Command]:
@@ -106,7 +122,7 @@ def _command_at(lines: list[str], first: int) -> _Command | None:
         last = index + 1 if chunk or rest else last
     digits = "".join(chunks)
     is_closed = rest.startswith('"')
-    what = _destination(rest[1:], lines[last : last + 2]) if is_closed else None
+    what = _destination(rest[1:], lines[last : last + _ENDING_LINES]) if is_closed else None
     return _Command(_DUMP if DUMP_HEAD.match(digits) else what, first, last, digits, is_closed)
 
 
@@ -138,11 +154,15 @@ def _shape(prefix: str) -> str:
 
 def _destination(rest: str, following: list[str]) -> str | None:
     """Return what the command writes, dump or buffer. Its end may be wrapped too."""
-    rest, *following = ["".join(text.split()) for text in (rest, *following)]
+    own = takewhile(lambda line: '"' not in line, following)  # The rest is another command's.
+    rest, *following = ["".join(text.split()) for text in (rest, *own)]
     for ending, what in _ENDINGS.items():
-        missing = ending.removeprefix(rest)
-        is_wrapped = ending.startswith(rest) and any(line.endswith(missing) for line in following)
-        if rest.startswith(ending) or is_wrapped:
+        missing = "" if rest.startswith(ending) else ending.removeprefix(rest)
+        for line in following if ending.startswith(rest) else ():
+            # A line may have a prefix, so its end is compared.
+            sizes = (n for n in range(len(missing), 0, -1) if line.endswith(missing[:n]))
+            missing = missing[next(sizes, 0) :]
+        if not missing:
             return what
     return None
 

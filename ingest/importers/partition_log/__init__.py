@@ -14,6 +14,8 @@ from etdb.store.writer import Writer
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 
+_MAX_DOUBTS = 3
+
 
 class PartitionLogImporter(ModelImporter[PartitionLog]):
     kind, description = "partition_log", "partitioners' logs"
@@ -31,9 +33,14 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
 
     def describe(self, content: PartitionLog) -> str:
         nodes = {rejection.node for rejection in content.rejections}
-        return f"reasons for {counted(len(nodes), 'node')}" if nodes else "no node rejected"
+        if nodes:
+            return f"reasons for {counted(len(nodes), 'node')}"
+        if content.says_none_rejected:
+            return "no reasons; Arm's partitioner says that it rejected no node"
+        return "no reasons, which does not mean that every node was delegated"
 
     def write(self, target: Target, item: Input[PartitionLog], artifact_id: int) -> None:
+        _warn_of_doubts(item)
         for position, rejection in enumerate(item.content.rejections):
             target.writer.add_keyed(
                 s.rejection,
@@ -69,3 +76,12 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
                 f"{describe_artifact(connection, artifact_id)} names no node of model "
                 f"{model.name!r}, so none of its reasons is shown"
             )
+
+
+def _warn_of_doubts(item: Input[PartitionLog]) -> None:
+    if doubts := item.content.doubts:
+        more = f"; and {len(doubts) - _MAX_DOUBTS:,} more" if len(doubts) > _MAX_DOUBTS else ""
+        warn(
+            f"{item.name}: {'; '.join(doubts[:_MAX_DOUBTS])}{more}. For exact reasons, send the "
+            "log straight to a file, or use etdb.collect_reasons()"
+        )

@@ -8,6 +8,7 @@ from etdb.errors import InputError
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.console_log.reader import read_log
 from etdb.ingest.inputs import identify
+from tests.support import wrapping
 from tests.support.cases import DATA
 
 CASE = DATA / "external_weights"
@@ -87,6 +88,18 @@ def test_however_a_log_was_saved_it_holds_the_same(way):
 def test_wrapping_at_any_width_with_a_prefix_on_each_piece(prefix):
     for width in range(40, 133):
         assert read(prefixed(wrapped(log(), width), prefix)) == [(DUMP, BUFFER)], width
+
+
+@pytest.mark.parametrize("wrap", wrapping.WRAPS)
+def test_wrapping_inside_the_command_loses_neither_dump_nor_buffer(wrap):
+    """Release 0.7 announces nothing, so a command that was not recognised would go unnoticed."""
+    draw = random.Random(0)
+    for _ in range(40):
+        width = draw.randint(40, 132)
+        prefix = "." * (width - draw.randint(1, 8)) + " "  # The first break falls near `echo`.
+        text = prefixed(log(begin="#---", end="#---"), draw.choice(["", prefix]))
+        saved = wrapping.wrapped(text, wrap, width, draw.choice(wrapping.COPIES))
+        assert read(saved) == [(DUMP, BUFFER)], (width, prefix)
 
 
 def without(text, after, skip, count):
