@@ -18,8 +18,9 @@ from etdb.accuracy.answer import (
     find_compared_run,
 )
 from etdb.accuracy.compare.mapping_file import parse_mapping
-from etdb.accuracy.compare.results import Cause, StepResult
+from etdb.accuracy.compare.results import StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
+from etdb.accuracy.messages import deciding
 from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
 from etdb.notes import collect_notes, note
 from etdb.queries.catalog.logged import has_logged_values
@@ -61,9 +62,9 @@ class Overview:
             self.name, self.is_estimated = f"{model.name}@{timed.name}", bool(timed.is_estimated)
         #: The runs that `accuracy` compared, as arguments for `etdb accuracy`; empty if none.
         self.compared: tuple[str, ...] = ()
-        #: That comparison's reference, in words, and the first divergence that it found.
+        #: That comparison's reference, in words, and its results.
         self.reference = ""
-        self.cause: Cause | None = None
+        self.results: Sequence[StepResult] = ()
         self._answers: dict[Hashable, Answer] = {}
 
     def ask(self, query: Callable[..., pd.DataFrame], *arguments: Hashable) -> Answer:
@@ -133,9 +134,9 @@ class Overview:
             )
         self.compared = (target.name,) if reference is None else (target.name, reference)
         comparison = compare(connection, target.name, reference, options)
-        deciding = [each for each in comparison.results if each.cause][:1] or comparison.results
-        self.reference = reference or _implied_reference(deciding)
-        self.cause = deciding[0].cause if deciding else None
+        self.results = comparison.results
+        first = deciding(self.results)
+        self.reference = reference or _implied_reference([first] if first else self.results)
         return answer_frame(comparison, options)
 
     def _baseline_with_values(self) -> str | None:

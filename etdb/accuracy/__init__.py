@@ -1,8 +1,9 @@
 """Find the first layer whose outputs diverge.
 
 NAME is compared with the run REFERENCE, node by node. A device's run with no REFERENCE is compared
-with its exported graph. The cause is the first node to finish whose output is outside the
-tolerance. A terminal shows the cause and the first rows that fail; -o or --format gives every row.
+with its exported graph. A layer is named as the cause only on evidence about that layer. Otherwise
+the first line gives the region in which the difference arises, or says that error builds up. A
+terminal shows the first rows that fail; -o or --format gives every row.
 """
 
 from etdb.questions import Question
@@ -32,7 +33,7 @@ QUESTION = Question(
         Option(
             "--fail",
             is_flag=True,
-            help="Exit with status 1 if a layer diverges, or outputs could not be compared.",
+            help="Exit with status 1 if values diverge, or a part could not be checked.",
         ),
         Option("--save", is_flag=True, help="Store the results in DB, to query with SQL."),
     ],

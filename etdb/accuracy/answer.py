@@ -11,7 +11,7 @@ from etdb.accuracy import ACCURACY_BY, MATCH_RULES, messages
 from etdb.accuracy.compare.comparison import best_mode, compare_snapshots
 from etdb.accuracy.compare.mapping import Mapping
 from etdb.accuracy.compare.matching import match
-from etdb.accuracy.compare.results import StepResult
+from etdb.accuracy.compare.results import StepResult, uncompared_step
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.tables import results_frame, save_results
 from etdb.errors import CheckError, NoDataError, UsageError
@@ -122,9 +122,10 @@ def _compare_recordings(
         warn(f"{mapping.file} is not used: fuzzy matching takes no mapping")
     elif mapping:
         mapping.check(list(target.snapshots), list(reference.snapshots))
+    pairs = _shared_iterations(target, reference)
     results = [
         compare_snapshots(*pair, match(*pair, options.match, mapping), options.tolerance)
-        for pair in _shared_iterations(target, reference)
+        for pair in pairs
     ]
     mode, reference_mode = best_mode(results[0].target), best_mode(results[0].reference)
     if mode != reference_mode:
@@ -132,6 +133,9 @@ def _compare_recordings(
             f"{target.name} holds {messages.MODE_CONTENTS[mode]} and {reference.name} "
             f"{messages.MODE_CONTENTS[reference_mode]}, so only their statistics are compared"
         )
+    paired = {own for own, _ in pairs}
+    alone = (each for each in target.snapshots if each not in paired)
+    results += [uncompared_step(each.iteration, each.rank, None) for each in alone]
     return Comparison(target, reference, results)
 
 

@@ -52,14 +52,19 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
 
 
 def _noteworthy(frame: pd.DataFrame) -> pd.DataFrame:
-    """Return the causes, and the first of the other rows that do not pass."""
+    """Return the causes and differing suspects, and the first of the other rows that do not pass."""
     if "precision_index" in frame:
         has_passed = frame["verdict"].eq("agrees") | frame["precision_index"].notna()
         is_flagged = frame["verdict"].eq("differs") | frame["precision_index"].gt(0)
         is_flagged |= frame["overflow"].notna()
     else:
         has_passed, is_flagged = frame["verdict"].eq("agrees"), frame["verdict"].eq("differs")
-    priorities = (frame["cause"], is_flagged, ~has_passed)
+    priorities = (
+        frame["cause"],
+        frame["verdict"].eq("differs") & frame["blame"].notna(),
+        is_flagged,
+        ~has_passed,
+    )
     chosen = dict.fromkeys(row for mask in priorities for row in frame.index[mask][:_MAX_ROWS])
     return frame.loc[sorted(list(chosen)[:_MAX_ROWS])]
 

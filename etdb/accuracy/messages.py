@@ -2,23 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 
+from etdb.accuracy import divergence
 from etdb.accuracy.compare.results import (
     AGREES,
     CHECKSUM,
     DIFFERS,
+    DRIFT,
     REAL_DATA,
     SUMMARY,
-    Cause,
+    Coverage,
     NodeResult,
     StepResult,
-    ValueResult,
 )
 from etdb.notes import warn
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
-from etdb.text.numbers import counted, scientific
+from etdb.text.numbers import counted
 from etdb.values.snapshots import Snapshot
 
 MODE_CONTENTS = {REAL_DATA: "whole tensors", CHECKSUM: "checksums", SUMMARY: "statistics"}
@@ -33,63 +35,90 @@ def iteration_label(snapshot: Snapshot) -> str:
 
 
 def is_pass(results: Sequence[StepResult]) -> bool:
-    """Return whether no cause was found, and the comparison was complete enough to show it."""
-    return not any(result.cause for result in results) and _why_inconclusive(results) is None
+    """Return whether nothing diverges, and the comparison was complete enough to show it."""
+    return deciding(results) is None and why_inconclusive(results) is None
+
+
+def deciding(results: Sequence[StepResult]) -> StepResult | None:
+    """Return the first iteration that diverges, preferring one with more than drift."""
+    diverging = [(each.divergence.kind == DRIFT, each) for each in results if each.divergence]
+    return min(diverging, key=itemgetter(0))[1] if diverging else None
 
 
 def headline(results: Sequence[StepResult]) -> str:
-    for result in results:
-        if result.cause:
-            where = f", in {iteration_label(result.target)}" if len(results) > 1 else ""
-            return f"Cause: {result.cause.node.target.name}{where}"
-    return _why_inconclusive(results) or "No cause: every output that was compared agrees"
+    if first := deciding(results):
+        where = f", in {iteration_label(first.target)}" if len(results) > 1 else ""
+        return divergence.headline(first) + where
+    return why_inconclusive(results) or f"No cause: {agreement(results)}"
+
+
+def agreement(results: Sequence[StepResult]) -> str:
+    """Say what was found to agree, in a comparison that passed."""
+    is_rough = any(result.mode == SUMMARY for result in results)
+    what = (
+        "the statistics of every compared output agree"
+        if is_rough
+        else "every compared output agrees"
+    )
+    return f"{what}, which checks {_checked(results)}"
 
 
 def lines(results: Sequence[StepResult]) -> list[str]:
-    """Describe the first cause in full, other iterations' causes briefly, and what was compared."""
-    causes = [(result, result.cause) for result in results if result.cause]
-    text = _describe_cause(causes[0][1], causes[0][0].mode) if causes else []
-    others = grouped((c.node.target.name, iteration_label(r.target)) for r, c in causes[1:])
+    """Describe the first divergence in full, the others briefly, and what was checked."""
+    first = deciding(results)
+    text = divergence.details(first) if first else []
+    rest = (each for each in results if each.divergence and each is not first)
+    others = grouped((divergence.summary(each), iteration_label(each.target)) for each in rest)
     for name, labels in list(others.items())[:_MAX_OTHER_CAUSES]:
         text.append(f"also: {name}, in {listed(labels)}")
     if len(others) > _MAX_OTHER_CAUSES:
         text.append(f"also: {counted(len(others) - _MAX_OTHER_CAUSES, 'more node')}")
+    compared = [result for result in results if _has_compared(result)]
+    if not compared:
+        return text
     verdicts = Counter(node.verdict for node in _nodes(results))
-    contents = " and ".join(sorted({MODE_CONTENTS[result.mode] for result in results}))
-    compared = counted(verdicts[AGREES] + verdicts[DIFFERS], "node")
-    return [*text, f"compared: {compared} by {contents}, {verdicts[DIFFERS]:,} differing"]
+    contents = " and ".join(sorted({MODE_CONTENTS[result.mode] for result in compared}))
+    count = counted(verdicts[AGREES] + verdicts[DIFFERS], "node")
+    text.append(f"compared: {count} by {contents}, {verdicts[DIFFERS]:,} differing")
+    if gapped := [each for each in _coverages(compared) if each.gaps]:
+        names = dict.fromkeys(name for each in gapped for name in each.gaps)
+        text += [f"checked: {_checked(compared)}"] if first else []
+        text += [f"not checked: {listed(list(names))}", f"because: {gapped[0].why}"]
+    return text
 
 
-def _describe_cause(cause: Cause, mode: str) -> list[str]:
-    node, partner = cause.node.target, cause.node.reference
-    text = [f"module: {node.module or '(none)'}"]
-    if node.source:
-        text.append(f"source: {node.source}")
-    if node.code:
-        text.append(f"code: {node.code}")
-    if partner and partner.name != node.name:
-        text.append(f"reference: {partner.name}")
-    output = cause.output.target.name.removeprefix(f"{node.name}.")
-    return [*text, f"{output}: {describe_error(cause.output, mode)}", f"why: {cause.explanation}"]
-
-
-def describe_error(output: ValueResult, mode: str) -> str:
-    if output.note or output.error is None:
-        return output.note or "it differs"
-    bound = "" if mode == REAL_DATA else "at least "
-    return f"relative L2 error {bound}{scientific(output.error)}"
-
-
-def _why_inconclusive(results: Sequence[StepResult]) -> str | None:
+def why_inconclusive(results: Sequence[StepResult]) -> str | None:
     """Return why finding no cause proves nothing, or None if the comparison was complete."""
-    if not results:
+    empty = [iteration_label(result.target) for result in results if not _has_compared(result)]
+    if len(empty) == len(results):
         return "Nothing could be compared"
-    for result in results:
-        if not any(node.verdict in (AGREES, DIFFERS) for node in result.nodes):
-            where = f" in {iteration_label(result.target)}" if len(results) > 1 else ""
-            return f"Nothing could be compared{where}"
-    missing = sum(value.is_missing for node in _nodes(results) for value in node.outputs)
-    return f"No cause found, but {counted(missing, 'output')} went uncompared" if missing else None
+    if empty:
+        return f"No cause found, but nothing could be compared in {listed(empty)}"
+    if missing := sum(value.is_missing for node in _nodes(results) for value in node.outputs):
+        return f"No cause found, but {counted(missing, 'output')} went uncompared"
+    if any(result.coverage.gaps for result in results):
+        return f"No cause found, but only {_checked(results)} could be checked"
+    return None
+
+
+def _has_compared(result: StepResult) -> bool:
+    return any(node.is_compared for node in result.nodes)
+
+
+def _coverages(results: Sequence[StepResult]) -> list[Coverage]:
+    """Return each method's coverage, in the iteration that has the most gaps."""
+    by_method = grouped((result.target.method, result.coverage) for result in results)
+    return [max(own, key=lambda each: len(each.gaps)) for own in by_method.values()]
+
+
+def _checked(results: Sequence[StepResult]) -> str:
+    """Count what was checked: `all 43 operators`, `40 of 43 operators`."""
+    parts = []
+    for unit, own in grouped((each.unit, each) for each in _coverages(results)).items():
+        checked, gaps = sum(each.checked for each in own), sum(len(each.gaps) for each in own)
+        share = f"{checked:,} of" if gaps else "all" if checked > 1 else "its"
+        parts.append(f"{share} {counted(checked + gaps, unit)}")
+    return " and ".join(parts)
 
 
 def warn_of_gaps(results: Sequence[StepResult]) -> None:

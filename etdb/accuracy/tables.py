@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from etdb.accuracy.compare.metrics import Metrics
-from etdb.accuracy.compare.results import NodeResult, StepResult, ValueResult
+from etdb.accuracy.compare.results import CAUSE, NodeResult, StepResult, ValueResult
 from etdb.accuracy.compare.statistics import difference, relative_error
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -52,28 +52,33 @@ def _texts(*names: str) -> dict[str, type]:
 
 
 def _nodes(result: StepResult) -> Iterator[Cells]:
+    blames = result.blames()
     for each in result.nodes:
-        node, cause = each.target, result.cause_at(each)
+        node, here, blame = each.target, result.divergence_at(each), blames.get(each)
         names = node.name, node.module, each.reference and each.reference.name
-        found = each.verdict, cause is not None, cause and cause.origin
-        yield *names, *_node_scores(each), *found, node.kind, result.mode, node.source
+        found = each.verdict, blame == CAUSE, here and here.origin
+        rest = node.kind, result.mode, node.source, result.target.method, blame
+        yield *names, *_node_scores(each), *found, *rest
 
 
 def _tensors(result: StepResult) -> Iterator[Cells]:
+    blames, method = result.blames(), result.target.method
     for each in result.nodes:
-        cause = result.cause_at(each)
+        here = result.divergence_at(each)
         for value in each.values:
             names = each.target.name, each.target.module, value.target.name
             partner = value.reference and value.reference.name
-            found = value.verdict, cause is not None and cause.output is value
-            yield *names, partner, value.target.role, *found, *_value_scores(value), value.note
+            is_blamed = value is here.output if here else value.target.role == "output"
+            blame = blames.get(each) if is_blamed else None
+            found = value.target.role, value.verdict, blame == CAUSE
+            yield *names, partner, *found, *_value_scores(value), value.note, method, blame
 
 
 def _unmatched(result: StepResult) -> Iterator[Cells]:
     targets = [each.target for each in result.nodes if each.reference is None]
     for side, nodes in (("target", targets), ("reference", result.unmatched_references)):
         for node in nodes:
-            yield side, node.name, node.module, node.kind, node.source
+            yield side, node.name, node.module, node.kind, node.source, result.target.method
 
 
 _TABLES = {
@@ -82,27 +87,27 @@ _TABLES = {
         _texts("node", "module", "matched")
         | _NODE_SCORES
         | {"verdict": str, "cause": bool}
-        | _texts("origin", "kind", "mode", "source"),
+        | _texts("origin", "kind", "mode", "source", "method", "blame"),
     ),
     "tensor": (
         _tensors,
         _texts("node", "module", "name", "matched", "role", "verdict")
         | {"cause": bool}
         | _VALUE_SCORES
-        | _texts("note"),
+        | _texts("note", "method", "blame"),
     ),
-    "unmatched": (_unmatched, _texts("side", "node", "module", "kind", "source")),
+    "unmatched": (_unmatched, _texts("side", "node", "module", "kind", "source", "method")),
 }
 
 
 def results_frame(results: Iterable[StepResult], by: str) -> pd.DataFrame:
     rows_of, columns = _TABLES[by]
     rows = (
-        (result.target.iteration, result.target.rank, *cells, result.target.method)
+        (result.target.iteration, result.target.rank, *cells)
         for result in results
         for cells in rows_of(result)
     )
-    return frame(rows, {"iteration": int, "rank": int, **columns, "method": str})
+    return frame(rows, {"iteration": int, "rank": int, **columns})
 
 
 def save_results(writer: Writer, identity: dict[str, Any], results: Iterable[StepResult]) -> int:
@@ -124,8 +129,9 @@ def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None
         "rank": result.target.rank,
         "mode": result.mode,
     }
+    blames = result.blames()
     for each in result.nodes:
-        node, partner, cause = each.target, each.reference, result.cause_at(each)
+        node, partner, here = each.target, each.reference, result.divergence_at(each)
         node_id = writer.add(
             s.node_result,
             **common,
@@ -135,8 +141,8 @@ def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None
             operator_id=node.operator_id,
             module=node.module,
             verdict=each.verdict,
-            is_cause=cause is not None,
-            origin=cause and cause.origin,
+            is_cause=blames.get(each) == CAUSE,
+            origin=here and here.origin,
             **dict(zip(_NODE_SCORES, _node_scores(each), strict=True)),
         )
         for value in each.values:

@@ -2,38 +2,58 @@
 
 from collections.abc import Iterator
 
-from etdb.accuracy.compare.results import AGREES
-from etdb.accuracy.messages import describe_error
+from etdb.accuracy import messages
+from etdb.accuracy.compare.results import DRIFT, MODEL_INPUTS, Divergence, StepResult
+from etdb.accuracy.divergence import describe_drift, describe_error, describe_region
 from etdb.findings.finding import Finding, details
 from etdb.overview import Overview
 
 
 def mismatch(overview: Overview) -> Iterator[Finding]:
-    frame = overview.accuracy().frame
-    if frame is None:
+    """Report where the values diverge, or how much was found to agree."""
+    if overview.accuracy().frame is None:
         return
-    more, cause = details("accuracy", *overview.compared), overview.cause
-    if cause is None:
-        verdict = frame.attrs["headline"].removeprefix("No cause: ")
-        if frame["verdict"].eq(AGREES).any():  # Otherwise a note says why nothing was compared.
-            words = f"Against {overview.reference}, {verdict[0].lower()}{verdict[1:]}."
-            yield Finding("accuracy", words, details=more)
-        return
-    node = cause.node.target
-    where = f" in {node.module}" if node.module and node.module not in node.name else ""
-    if cause.node.reference is None:
-        words = f"The first NaN comes from {node.name}{where}."
-    else:
-        distance = describe_error(cause.output, frame["mode"][frame["cause"]].iloc[0])
-        words = f"The numbers first part from {overview.reference} at {node.name}{where}: "
-        words += f"{distance}; {cause.explanation}."
-    yield Finding(
-        "mismatch",
-        words,
-        module=node.module or None,
-        source=node.source,
-        code=node.code,
-        amount=cause.output.error,
-        unit=None if cause.output.error is None else "relative L2 error",
-        details=more,
-    )
+    results, reference = overview.results, overview.reference
+    more = details("accuracy", *overview.compared)
+    first = messages.deciding(results)
+    if first and (found := first.divergence):
+        # Only a cause has a module and a source: any other would point at an innocent layer.
+        node, error = first.cause and found.node.target, found.output.error
+        yield Finding(
+            "mismatch",
+            _describe(first, found, reference),
+            module=(node.module or None) if node else None,
+            source=node.source if node else None,
+            code=node.code if node else None,
+            amount=error,
+            unit=None if error is None else "relative L2 error",
+            details=more,
+        )
+    # If nothing was compared, a note says why.
+    elif any(node.is_compared for result in results for node in result.nodes):
+        words = messages.why_inconclusive(results) or messages.agreement(results)
+        words = words.replace("No cause found", "no difference was found", 1)
+        yield Finding("accuracy", f"Against {reference}, {words}.", details=more)
+
+
+def _describe(result: StepResult, found: Divergence, reference: str) -> str:
+    if found.kind == MODEL_INPUTS:
+        return f"The values cannot be judged against {reference}, which had different inputs."
+    differ = f"The values differ from {reference}"
+    if found.kind == DRIFT:
+        return f"{differ}, but no single layer is the cause: {describe_drift(result)}."
+    is_nan, error = found.output.reference is None, describe_error(found.output, result.mode)
+    if region := found.region:
+        start = "The run gives NaN" if is_nan else f"{differ} ({error})"
+        where = describe_region(found, region)
+        return f"{start}, but no single layer can be named: {where}. To narrow it down, {region.advice}."
+    node = found.node.target
+    name = node.name
+    if found.layer:
+        name = f"{found.layer}, in {name}"
+    elif node.module and node.module not in name:
+        name += f" in {node.module}"
+    if is_nan:
+        return f"The first NaN comes from {name}."
+    why = found.explanation[0].upper() + found.explanation[1:]
+    return f"The values first differ from {reference} at {name} ({error}). {why}."

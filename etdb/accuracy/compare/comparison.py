@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from etdb.accuracy.compare.cause import Arguments, find_cause
+from etdb.accuracy.compare.cause import Arguments, find_divergence
+from etdb.accuracy.compare.coverage import node_coverage
 from etdb.accuracy.compare.overflow import overflow_level
 from etdb.accuracy.compare.pairs import Pairs
 from etdb.accuracy.compare.precision_index import is_uninitialised, precision_index, roll_up
@@ -45,9 +46,11 @@ def compare_snapshots(
             result.values = [judge(*pair) for pair in value_pairs(node, result.reference)]
             result.reference_overflow = overflow_level(result.reference)
             _score(result, mode, arguments)
-    cause = find_cause(target.root, results, arguments)
+    divergence = find_divergence(target.root, results, arguments, mode)
+    nodes = list(results.values())
+    coverage = node_coverage(nodes, reference.nodes)
     unmatched = pairs.unmatched(reference.nodes)
-    return StepResult(target, reference, mode, list(results.values()), unmatched, cause)
+    return StepResult(target, reference, mode, nodes, unmatched, divergence, coverage)
 
 
 def best_mode(snapshot: Snapshot) -> str:

@@ -13,14 +13,18 @@ _RECEIVERS = {
 }
 
 
-def overflow_level(node: CallNode) -> str | None:
-    """Return critical, high, medium or None."""
+def overflow_level(node: CallNode, has_all_inputs: bool = True) -> str | None:
+    """Return critical, high, medium or None. Growth counts only if every input's size is known."""
     if is_uninitialised(node):
         return None
     has_bad_input = has_bad_output = False
     before = after = None  # The largest norms that went in and came out.
     for value in node.values:
-        if value.shape is None or value.is_unread:
+        if value.shape is None:
+            continue
+        if value.role == "input" and (value.is_unread or value.statistics.norm is None):
+            has_all_inputs = False
+        if value.is_unread:
             continue
         maximum, minimum, mean, norm = value.statistics
         if value.role == "input":
@@ -36,6 +40,8 @@ def overflow_level(node: CallNode) -> str | None:
         return "high" if has_bad_input else "critical"
     if has_bad_input:
         return "medium"
+    if before is None or not has_all_inputs:
+        return None
     return "high" if (after or 0.0) > _MAX_GROWTH * (before or 1) else None
 
 

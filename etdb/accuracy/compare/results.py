@@ -9,6 +9,11 @@ from etdb.values.snapshots import CallNode, CallValue, Snapshot
 REAL_DATA, CHECKSUM, SUMMARY = "real_data", "checksum", "summary"
 # The verdicts.
 AGREES, DIFFERS, NOT_COMPARED, UNMATCHED = "agrees", "differs", "not compared", "unmatched"
+# What a divergence is put down to: one layer, some layer of a region, error that builds up over
+# many layers, or the model's inputs.
+CAUSE, REGION, DRIFT, MODEL_INPUTS = "cause", "region", "drift", "model inputs"
+#: The `blame` of a node in a region.
+SUSPECT = "suspect"
 
 
 class ValueResult(Struct, eq=False):
@@ -42,9 +47,26 @@ class NodeResult(Struct, eq=False):
     def outputs(self) -> list[ValueResult]:
         return [value for value in self.values if value.target.role in ("output", "gradient")]
 
+    @property
+    def is_compared(self) -> bool:
+        return self.verdict in (AGREES, DIFFERS)
 
-class Cause(Struct, frozen=True):
-    """The first node whose output differs, and what already differed when it ran."""
+
+class Region(Struct, frozen=True):
+    """A part of the model in which a difference arises, and inside which nothing was compared."""
+
+    #: Such as "inside XnnpackBackend 0". Empty if the layers say it all.
+    place: str
+    #: In order. Empty if the files do not name them.
+    layers: list[str]
+    operator_count: int | None
+    nodes: list[NodeResult]
+    #: How to narrow it down.
+    advice: str
+
+
+class Divergence(Struct, frozen=True):
+    """The output at which the two sides diverge, and what the evidence says is behind that."""
 
     node: NodeResult
     output: ValueResult
@@ -52,6 +74,22 @@ class Cause(Struct, frozen=True):
     origin: str
     #: The origin as a sentence, which names the values concerned.
     explanation: str
+    kind: str = CAUSE
+    region: Region | None = None
+    #: By what factor the error grows here, if that may be earlier error that is amplified.
+    growth: float | None = None
+    #: The layer at fault, if the node is a delegate.
+    layer: str | None = None
+
+
+class Coverage(Struct, frozen=True):
+    """How much of a model is such that a fault in it would reach a compared value."""
+
+    unit: str  # operator, node or output
+    checked: int
+    #: A name for each one that is not checked, and the reason.
+    gaps: list[str]
+    why: str
 
 
 class StepResult(Struct, eq=False):
@@ -63,9 +101,28 @@ class StepResult(Struct, eq=False):
     #: For each of the target's nodes, in order of completion.
     nodes: list[NodeResult]
     unmatched_references: list[CallNode]
-    cause: Cause | None
+    divergence: Divergence | None
+    coverage: Coverage
     #: The reference is a test case's expected outputs, as no graph could be evaluated.
     is_against_expected: bool = False
 
-    def cause_at(self, node: NodeResult) -> Cause | None:
-        return self.cause if self.cause and self.cause.node is node else None
+    @property
+    def cause(self) -> Divergence | None:
+        """The divergence, if one layer is known to be behind it."""
+        return self.divergence if self.divergence and self.divergence.kind == CAUSE else None
+
+    def divergence_at(self, node: NodeResult) -> Divergence | None:
+        return self.divergence if self.divergence and self.divergence.node is node else None
+
+    def blames(self) -> dict[NodeResult, str]:
+        """Return the cause, each suspect, or the node at which drift passes the tolerance."""
+        found = self.divergence
+        if found and found.region:
+            return dict.fromkeys(found.region.nodes, SUSPECT)
+        return {found.node: found.kind} if found and found.kind != MODEL_INPUTS else {}
+
+
+def uncompared_step(iteration: int, rank: int | None, method: str | None) -> StepResult:
+    """Return the result of an iteration that has no partner in the reference."""
+    empty = Snapshot(iteration, rank, CallNode("", "root"), [], method=method)
+    return StepResult(empty, empty, SUMMARY, [], [], None, Coverage("node", 0, [], ""))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -10,19 +9,21 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
-from etdb.accuracy.compare.metrics import measure
 from etdb.accuracy.compare.results import StepResult
-from etdb.accuracy.compare.statistics import ratio
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device.against_outputs import against_outputs
+from etdb.accuracy.device.by_site import compare_logged, locate, site_evidence
 from etdb.accuracy.device.method import DeviceMethod, Operand, Site
-from etdb.accuracy.device.pairing import compare_sites, shows_same_inputs
+from etdb.accuracy.device.own_error import blame_own_error
+from etdb.accuracy.device.pairing import shows_same_inputs
 from etdb.accuracy.device.weights import add_weight_details
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.extras import require
 from etdb.notes import note, warn
 from etdb.queries.catalog.logged import LoggedIteration, logged_iterations
+from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.values.snapshots import CallValue
 
@@ -78,11 +79,12 @@ class _GraphComparer:
 
     def __init__(self, method: DeviceMethod, tolerance: Tolerance) -> None:
         self._tolerance = tolerance.for_quantized(method.is_quantized, method.is_quantized)
+        self._output_tolerance = partial(tolerance.for_quantized, method.is_quantized, False)
         require("torch", "torch")
         from etdb.accuracy.device.replay import Replayer
 
         assert method.graph is not None and method.stage_id is not None
-        self._method = method
+        self._method, self._graph = method, method.graph
         self._replayer = Replayer(method.connection, method.graph, method.stage_id)
 
     def result(self, iteration: LoggedIteration) -> StepResult | None:
@@ -93,16 +95,47 @@ class _GraphComparer:
         for inputs in [known] if known else self._candidate_inputs():
             replayed = self._replayer.replay(inputs, logged, is_forced=False)
             reference = method.snapshot(iteration, sites, partial(_replayed_value, replayed))
-            result = compare_sites(method.as_logged(iteration, sites), reference, self._tolerance)
+            result = compare_logged(method, iteration, sites, reference, self._tolerance)
             if known or shows_same_inputs(method.graph, sites, result):
                 forced = self._replayer.replay(inputs, logged, is_forced=True)
-                _set_own_errors(result, sites, forced)
+                self._replayer.keep_state(replayed, forced)
                 for obstacle in replayed.obstacles:
                     warn(f"some values are not compared: {obstacle}")
-                self._replayer.state = replayed.state
-                return add_weight_details(method, sites, result)
+                blame_own_error(result, sites, self._graph, forced.value, self._tolerance)
+                self._explain(iteration, sites, result, replayed)
+                return result
         self._replayer.forget_state()
         return None
+
+    def _explain(
+        self,
+        iteration: LoggedIteration,
+        sites: Sequence[Site],
+        result: StepResult,
+        replayed: Replayed,
+    ) -> None:
+        """Find the layers behind the divergence, and those that the comparison skipped."""
+        evidence = site_evidence(self._method, iteration, sites, result)
+        assert evidence is not None
+        why = next(iter(replayed.obstacles), "no logged value that was compared depends on them")
+        result.coverage = evidence.coverage(why, replayed.trusted)
+        suspects = locate(evidence, sites, result, is_forced=True)
+        add_weight_details(self._method, sites, result, suspects)
+        if result.coverage.gaps and result.divergence is None:
+            self._check_gaps(iteration, result)
+
+    def _check_gaps(self, iteration: LoggedIteration, result: StepResult) -> None:
+        """Let a test case's expected outputs vouch for the operators that were skipped."""
+        method, gaps = self._method, result.coverage.gaps
+        if not method.cases.get(iteration.test_case_id or 0, {}).get("expected_output"):
+            return
+        expected = against_outputs(method, iteration, self._output_tolerance())
+        if expected.divergence:
+            why = f"{result.coverage.why}, and the outputs differ from the test case's"
+            result.coverage = replace(result.coverage, why=why)
+        elif not expected.coverage.gaps:
+            note(f"only the test case's expected outputs check {listed(list(dict.fromkeys(gaps)))}")
+            result.coverage = expected.coverage
 
     def _candidate_inputs(self) -> Iterator[Sequence[Row]]:
         seen = set()
@@ -115,24 +148,3 @@ class _GraphComparer:
 
 def _replayed_value(replayed: Replayed, site: Site, operand: Operand) -> CallValue | None:
     return replayed.value(operand.key)
-
-
-def _set_own_errors(result: StepResult, sites: Sequence[Site], forced: Replayed) -> None:
-    """Set each node's own error: what remains when it is given the device's inputs."""
-    for site, node in zip(sites, result.nodes, strict=True):
-        errors = []
-        for operand, value in zip(site.outputs, node.outputs, strict=False):
-            expected = forced.value(operand.key)
-            errors.append(_error(value.target, expected) if expected else None)
-        node.own_error = max((e for e in errors if e is not None and e == e), default=None)
-
-
-def _error(actual: CallValue, expected: CallValue) -> float | None:
-    """Return the relative L2 error, which is infinite if their infinities or NaNs differ."""
-    if not (actual.read and expected.read) or actual.shape != expected.shape or actual.is_unread:
-        return None
-    numbers = actual.read()
-    if not numbers.size:
-        return None
-    distance = measure(numbers, expected.read())
-    return ratio(distance.error_rms, distance.reference_rms) if distance else math.inf

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.accuracy.compare.results import AGREES, StepResult
+from etdb.accuracy.compare.results import AGREES, StepResult, uncompared_step
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import by_module, values
+from etdb.accuracy.device.by_site import compare_logged, locate, site_evidence
 from etdb.accuracy.device.method import DeviceMethod, Operand, Site
-from etdb.accuracy.device.pairing import compare_sites, shows_same_inputs
+from etdb.accuracy.device.pairing import shows_same_inputs
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.errors import NoDataError
 from etdb.queries.catalog.logged import LoggedIteration, has_logged_values, logged_iterations
@@ -88,7 +89,9 @@ def against_run(
         if result := _against_nearest(target, nearest, tolerance):
             yield result
         else:
-            unpaired[name].append(str(target.iteration.number if target.iteration else number))
+            number = target.iteration.number if target.iteration else number
+            unpaired[name].append(str(number))
+            yield uncompared_step(number, None, name)
     for name, numbers in unpaired.items():
         why = "the reference has none that is known to have had its inputs"
         warn_of_uncompared(numbers, name, why)
@@ -111,9 +114,14 @@ def _compare(
     bounds = tolerance.for_quantized(target.is_quantized, other.is_quantized)
     if target.method and _is_same_code(target, other):
         sites, result = _by_operator(target, other, bounds)
-        is_shown = not result.cause or shows_same_inputs(target.method.graph, sites, result)
+        is_shown = not result.divergence or shows_same_inputs(target.method.graph, sites, result)
+        assert target.iteration
+        locate(site_evidence(target.method, target.iteration, sites, result), sites, result)
     else:
-        result = by_module.compare_modules(target.modules(), other.modules(), bounds)
+        device = target if target.method else other
+        assert device.method and device.iteration
+        modules = target.modules(), other.modules()
+        result = by_module.compare_modules(*modules, bounds, device.method, device.iteration)
         first = next((node for node in result.nodes if node.reference), None)
         is_shown = first is not None and first.verdict == AGREES
     return result if has_same_inputs or is_shown else None
@@ -140,4 +148,4 @@ def _by_operator(target: _Side, other: _Side, bounds: Tolerance) -> tuple[list[S
         return None if row is None else values.stored(method.connection, row)
 
     reference = method.snapshot(other.iteration, sites, value_of)
-    return sites, compare_sites(method.as_logged(target.iteration, sites), reference, bounds)
+    return sites, compare_logged(method, target.iteration, sites, reference, bounds)

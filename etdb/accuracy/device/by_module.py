@@ -2,22 +2,21 @@
 
 import json
 from collections import defaultdict
-from itertools import takewhile
 
 import numpy as np
 from msgspec.structs import replace
 
 from etdb.accuracy.compare.comparison import compare_snapshots
 from etdb.accuracy.compare.pairs import Pairs
-from etdb.accuracy.compare.results import StepResult
+from etdb.accuracy.compare.results import CAUSE, REGION, Divergence, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import values
+from etdb.accuracy.device.evidence import GraphEvidence, without_conversions
 from etdb.accuracy.device.method import DeviceMethod
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.queries.catalog.contents import array_of
 from etdb.queries.catalog.logged import Key, LoggedIteration
 from etdb.store.labels import module_label
-from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.recording import source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
@@ -61,17 +60,44 @@ def of_capture(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, root=root, nodes=list(root.children))
 
 
-def compare_modules(target: Snapshot, reference: Snapshot, tolerance: Tolerance) -> StepResult:
-    """Compare by module. A cause also names the uncompared modules just before it."""
-    modules = list(target.nodes)
+def compare_modules(
+    target: Snapshot,
+    reference: Snapshot,
+    tolerance: Tolerance,
+    method: DeviceMethod,
+    iteration: LoggedIteration,
+) -> StepResult:
+    """Compare by module. One side's `method` says what lies between the compared outputs."""
     result = compare_snapshots(target, reference, _pair(target, reference), tolerance)
-    if cause := result.cause:
-        seen = {each.target for each in result.nodes if each.reference}
-        before = reversed(modules[: modules.index(cause.node.target)])
-        if hidden := [node.name for node in takewhile(lambda node: node not in seen, before)]:
-            text = f"it, or a module before it that was not compared: {listed(hidden[::-1])}"
-            result.cause = replace(cause, origin="unknown", explanation=text)
+    assert method.graph is not None
+    returned = _module_outputs(method.graph)
+    ids = {
+        value: row.id
+        for node in result.nodes
+        if node.reference
+        for value, row in zip(node.outputs, returned[node.target.module], strict=True)
+    }
+    evidence = GraphEvidence(method, iteration, result, ids)
+    result.coverage = evidence.coverage("no module's output that was compared depends on them")
+    found = result.divergence
+    if found and found.kind in (CAUSE, REGION):
+        result.divergence = _locate(found, evidence, result)
     return result
+
+
+def _locate(found: Divergence, evidence: GraphEvidence, result: StepResult) -> Divergence:
+    """Blame the module only if no other ran since the last values that agree."""
+    operators = evidence.suspects(found.node)
+    modules = {op.module for op in without_conversions(operators)}
+    rows = [node for node in result.nodes if node is found.node or node.target.module in modules]
+    region = evidence.region(operators, rows)
+    if len(region.layers) > 1 or modules != {found.node.target.module}:
+        why = "it is the first compared output that they lead to"
+        return replace(found, kind=REGION, region=region, origin="unknown", explanation=why)
+    if found.growth:
+        return found
+    why = "the outputs of the modules that feed it agree, or only drift"
+    return replace(found, kind=CAUSE, region=None, explanation=why)
 
 
 def _pair(target: Snapshot, reference: Snapshot) -> Pairs:

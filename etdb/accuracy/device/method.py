@@ -66,6 +66,24 @@ class DeviceMethod:
         operators = self.graph.operators.values() if self.graph else ()
         return any("quantize" in each.op for each in operators)
 
+    @cached_property
+    def executed(self) -> dict[int, Row]:
+        """By operator, the instruction that ran it. One that needs no instruction is left out."""
+        instructions = self._instructions.items()
+        return {id_: row for position, row in instructions for id_ in self._operators[position]}
+
+    def delegate_name(self, operator: Row) -> str | None:
+        instruction = self.executed.get(operator.id)
+        return _delegate_name(instruction) if instruction and instruction.backend else None
+
+    def has_all_inputs(self, site: Site) -> bool:
+        """Return whether every tensor that a kernel reads was logged. A delegate logs its own."""
+        if site.is_delegate or self.graph is None:
+            return True
+        logged = {operand.key[0] for operand in site.operands if operand.key}
+        reads = (id_ for op in site.operators for id_ in self.graph.reads[op.id])
+        return all(id_ in logged or self.graph.values[id_].shape is None for id_ in reads)
+
     def known_inputs(self, iteration: LoggedIteration) -> list[Row] | None:
         """Return the test case's inputs, or those that delegates logged if none is missing."""
         if inputs := self.cases.get(iteration.test_case_id or 0, {}).get("input"):
@@ -109,8 +127,8 @@ class DeviceMethod:
             keys = (_latest(logged, id_, call.pass_number) for id_ in graph.reads[operators[0].id])
             inputs = [(logged[key], key) for key in keys if key]
         if instruction and is_delegate:
-            backend = instruction.backend
-            site = Site(f"{backend} {instruction.number}", backend, operators, is_delegate=True)
+            name = _delegate_name(instruction)
+            site = Site(name, instruction.backend, operators, is_delegate=True)
         elif len(operators) == 1:
             [only] = operators
             site = Site(full_name(only.branch, only.name), only.op, operators)
@@ -146,6 +164,10 @@ class DeviceMethod:
 
     def as_logged(self, iteration: LoggedIteration, sites: Sequence[Site]) -> Snapshot:
         return self.snapshot(iteration, sites, lambda _, op: values.stored(self.connection, op.row))
+
+
+def _delegate_name(instruction: Row) -> str:
+    return f"{instruction.backend} {instruction.number}"
 
 
 def _key(row: Row, pass_number: int) -> Key | None:

@@ -25,6 +25,11 @@ class Replayed:
     state: dict[str, Any] = field(default_factory=dict)  # The mutable buffers afterwards.
     obstacles: dict[str, None] = field(default_factory=dict)  # Why some values are unknown.
 
+    @property
+    def trusted(self) -> set[int]:
+        """The ids of the values that could not be computed, and were taken from the device."""
+        return {key[0] for key, found in self.computed.items() if isinstance(found, ev.Unknown)}
+
     def value(self, key: Key | None) -> CallValue | None:
         found = self.computed.get(key) if key else None
         if isinstance(found, bool | int | float):
@@ -44,12 +49,18 @@ class Replayer:
             for output in graph.top_level("output")
             if output.output_role == "buffer_mutation"
         }
-        self.state: dict[str, Any] = {}
+        #: The mutable buffers, by `is_forced`. A forced replay follows the device's values.
+        self._states: dict[bool, dict[str, Any]] = {False: {}, True: {}}
+
+    def keep_state(self, free: Replayed, forced: Replayed) -> None:
+        """Start the next iteration with the buffers as these replays left them."""
+        self._states = {False: free.state, True: forced.state}
 
     def forget_state(self) -> None:
         """Mark the mutable buffers as unknown, after an iteration that could not be replayed."""
         why = "depends on what an earlier iteration, whose inputs are not known, left in it"
-        self.state = {name: ev.Unknown(f"{name} {why}") for name in self._updated.values()}
+        unknown = {name: ev.Unknown(f"{name} {why}") for name in self._updated.values()}
+        self._states = {False: unknown, True: unknown}
 
     def _load(self, row: Row) -> Any:
         array = array_of(self._connection, row)
@@ -74,12 +85,14 @@ class Replayer:
                 passed_on.append(self._load(logged[key]) if use_logged else result)
             return passed_on
 
-        arguments = self._arguments(inputs, replayed)
+        arguments = self._arguments(inputs, self._states[is_forced], replayed)
         outputs = ev.evaluate(self._graph.graph, arguments, observe)
         replayed.state = {name: outputs[position] for position, name in self._updated.items()}
         return replayed
 
-    def _arguments(self, inputs: Sequence[Row], replayed: Replayed) -> list[Any]:
+    def _arguments(
+        self, inputs: Sequence[Row], state: dict[str, Any], replayed: Replayed
+    ) -> list[Any]:
         """Return the graph's arguments. `inputs` may omit scalars that were fixed at export."""
         declared = self._graph.top_level("input", "parameter", "buffer", "constant")
         has_literals = len(inputs) == sum(value.kind == "input" for value in declared)
@@ -89,7 +102,7 @@ class Replayer:
             name = value.qualified_name
             missing = ev.Unknown(f"{name or value.name} is not stored")
             if value.kind != "input":
-                arguments.append(self.state.get(name, self._weights.get(name, missing)))
+                arguments.append(state.get(name, self._weights.get(name, missing)))
             elif value.literal is not None and not has_literals:
                 is_plain = value.dtype in ("bool", "float") or value.literal.lstrip("-").isdigit()
                 text = value.literal.lower()

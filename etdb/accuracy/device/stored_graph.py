@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.records.graph import Graph, GraphNode, GraphOutput, Value
 from etdb.store import schema as s
-from etdb.store.rows import Row, rows_with
+from etdb.store.rows import Row, grouped, rows_with
 
 
 @dataclass
@@ -18,10 +18,24 @@ class StoredGraph:
     values: dict[int, Row]
     operators: dict[int, Row]  # With their arguments, and their source's file, line and code.
     reads: dict[int, list[int]] = field(default_factory=dict)  # By operator, the values' ids.
+    bodies: dict[int, list[int]] = field(default_factory=dict)  # By operator, its nested graphs.
 
     def top_level(self, *kinds: str) -> list[Row]:
         root = min(value.scope_id for value in self.values.values())
         return [v for v in self.values.values() if v.scope_id == root and v.kind in kinds]
+
+    def returned(self, scope_id: int | None = None) -> list[int]:
+        """Return the ids of the values that a nested graph, or else the top one, returns."""
+        scope_id = scope_id or min(self._outputs, default=0)
+        return [row.returned_id for row in self._outputs[scope_id] if row.returned_id is not None]
+
+    def zero_point(self, value_id: int) -> int:
+        """Return the zero point of a value that was quantized with a fixed one, or else 0."""
+        producer = self.operators.get(self.values[value_id].operator_id)
+        if producer is None or ".quantize_per_tensor" not in producer.op:
+            return 0
+        zero = json.loads(producer.arguments).get("zero_point")
+        return zero if isinstance(zero, int) else 0
 
     def is_unread(self, value_id: int) -> bool:
         return value_id not in self._read
@@ -29,6 +43,9 @@ class StoredGraph:
     def __post_init__(self) -> None:
         self._read = {id_ for ids in self.reads.values() for id_ in ids}
         self._read |= {value.returned_id for value in self.values.values()}
+        self._outputs = grouped((v.scope_id, v) for v in self.values.values() if v.kind == "output")
+        #: By operator, the values that it computes.
+        self.results = grouped((value.operator_id, value) for value in self.values.values())
 
 
 def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
@@ -61,9 +78,11 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
         else:
             graph.values[str(row.id)] = Value(str(row.id), row.kind)
     calls = sa.select(s.subgraph).join(s.operator, o.id == s.subgraph.c.operator_id)
+    bodies: dict[int, list[int]] = {}
     for call in connection.execute(calls.where(o.stage_id == stage_id).order_by("graph_id")):
         nodes[call.operator_id].subgraphs.append(graphs[call.graph_id])
-    return StoredGraph(next(iter(graphs.values())), values, operators, reads)
+        bodies.setdefault(call.operator_id, []).append(call.graph_id)
+    return StoredGraph(next(iter(graphs.values())), values, operators, reads, bodies)
 
 
 def _renamed(

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from etdb.accuracy.compare.results import StepResult
+from etdb.accuracy.compare.tolerance import default_bounds
+from etdb.accuracy.device.by_site import blame_layer, holds
 from etdb.accuracy.device.method import DeviceMethod, Site
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.queries.catalog.contents import array_of
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
-from etdb.store.labels import common_module, module_label
 from etdb.store.names import listed
 from etdb.store.rows import Row
-from etdb.timing.recording import source_line
 from etdb.values import dtypes
 
 #: Operators that only rearrange or convert a weight on its way to the one that uses it.
@@ -27,39 +27,18 @@ _PASS_THROUGH = ("permute", "view", "dequantize", "_to_", "clone", "expand", "sq
 
 
 def add_weight_details(
-    method: DeviceMethod, sites: Sequence[Site], result: StepResult
-) -> StepResult:
-    """Add to the cause the modules that it covers, and any of their weights that differ."""
-    cause = result.cause
-    if cause is None or method.graph is None:
-        return result
-    site = sites[result.nodes.index(cause.node)]
-    differing = dict(_Weights(method, method.graph).differing(site.operators))
-    if cause.origin == "neither" and _has_unlogged_inputs(method.graph, site):
-        cause = replace(cause, origin="unknown", explanation="not all of its inputs were logged")
-    text = [] if differing else [cause.explanation]
-    if site.is_delegate:
-        modules = list(dict.fromkeys(module_label(op.module) for op in site.operators))
-        text.insert(0, f"it is a delegate that holds {listed(modules)}")
-    if differing:
-        text.append(f"the program's weights differ from the record's: {listed(list(differing))}")
-        cause.node.target.module = common_module(op.module for op in differing.values())
-    if len({op.source_id for op in differing.values()}) == 1:
-        first = next(iter(differing.values()))
-        cause.node.target.source = source_line(first.file, first.line)
-        cause.node.target.code = first.code
-    origin = "parameters" if differing else cause.origin
-    result.cause = replace(cause, origin=origin, explanation="; ".join(text))
-    return result
-
-
-def _has_unlogged_inputs(graph: StoredGraph, site: Site) -> bool:
-    """Return whether the call reads an unlogged value, such as a nested graph's input."""
-    if site.is_delegate:
-        return False
-    known = {operand.key[0] for operand in site.operands if operand.key}
-    known |= {v.id for v in graph.top_level("input", "parameter", "buffer", "constant")}
-    return any(id_ not in known for op in site.operators for id_ in graph.reads[op.id])
+    method: DeviceMethod, sites: Sequence[Site], result: StepResult, suspects: Sequence[Row]
+) -> None:
+    """Name the first of the suspects whose weights differ as the cause, if there is one."""
+    found = result.divergence
+    if found is None or method.graph is None:
+        return
+    site = sites[result.nodes.index(found.node)]
+    own = [op for op in suspects if holds(site, op)]
+    if differing := dict(_Weights(method, method.graph).differing(own)):
+        text = f"the program's weights differ from the record's: {listed(list(differing))}"
+        found = replace(found, origin="parameters", explanation=text)
+        result.divergence = blame_layer(found, site, list(differing.values())[:1])
 
 
 class _Weights:
@@ -74,8 +53,17 @@ class _Weights:
             for value_id in self._graph.reads[operator.id]:
                 weight = self._source_weight(value_id)
                 recorded = self._recorded(weight.id) if weight else None
-                if weight and recorded and self._differs(operator, weight, recorded):
+                if not (weight and recorded) or self._is_quantized_late(operator, recorded):
+                    continue
+                if self._differs(operator, weight, recorded):
                     yield weight.qualified_name, operator
+
+    def _is_quantized_late(self, operator: Row, weight: Row) -> bool:
+        """Return whether it is a float bias of a quantized operator, which a backend makes int32."""
+        graph = self._graph
+        first = graph.operators.get(graph.values[graph.reads[operator.id][0]].operator_id)
+        is_static = first is not None and first.op.endswith("dequantize_per_tensor.default")
+        return is_static and "float" in weight.dtype
 
     def _source_weight(self, value_id: int) -> Row | None:
         value = self._graph.values[value_id]
@@ -97,7 +85,8 @@ class _Weights:
         for data in self._in_program(weight.qualified_name):
             if len(data) == numbers.size * (dtypes.item_size(recorded.dtype) or 0):
                 actual = np.sort(dtypes.to_array(data, recorded.dtype))
-                if not any(_is_close(actual, np.sort(variant, axis=None)) for variant in variants):
+                rtol = max(1e-5, default_bounds(recorded.dtype).rtol / 10)
+                if not any(_is_close(actual, np.sort(each, axis=None), rtol) for each in variants):
                     return True
         return False
 
@@ -135,7 +124,7 @@ def _is_pass_through(operator: Row) -> bool:
     return any(word in operator.op for word in _PASS_THROUGH)
 
 
-def _is_close(actual: NDArray[Any], recorded: NDArray[Any]) -> bool:
+def _is_close(actual: NDArray[Any], recorded: NDArray[Any], rtol: float) -> bool:
     """Compare loosely, since folding rounds and a backend may store fewer bits."""
     spread = float(np.abs(recorded.astype(np.float64)).max(initial=0))
-    return bool(np.allclose(actual, recorded, rtol=1e-5, atol=1e-6 * spread, equal_nan=True))
+    return bool(np.allclose(actual, recorded, rtol=rtol, atol=rtol * spread / 10, equal_nan=True))

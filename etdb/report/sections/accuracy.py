@@ -27,8 +27,8 @@ _FIRST_COLUMNS = ("node", "verdict", "output_error", "own_error", "module", "sou
 
 def accuracy(answer: Answer) -> Section:
     guide = (
-        "The relative error of each node's output, in order of completion. The cause is the first "
-        "node that differs beyond the tolerance."
+        "The relative error of each node's output, in order of completion. A node is marked as "
+        "the cause only on evidence about that node."
     )
     return section("Accuracy", guide, answer, _blocks, if_empty="Nothing could be compared.")
 

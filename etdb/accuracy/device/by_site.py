@@ -1,0 +1,101 @@
+"""Compare a device's run call by call, and tie a difference to the layers behind it."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from etdb.accuracy.compare.overflow import overflow_level
+from etdb.accuracy.compare.results import CAUSE, REGION, Divergence, Region, StepResult
+from etdb.accuracy.compare.tolerance import Tolerance
+from etdb.accuracy.device.evidence import LOG_MORE, GraphEvidence, layer_name, without_conversions
+from etdb.accuracy.device.method import OUTPUTS, DeviceMethod, Site
+from etdb.accuracy.device.pairing import compare_sites
+from etdb.queries.catalog.logged import LoggedIteration
+from etdb.store.rows import Row
+from etdb.timing.recording import source_line
+from etdb.values.snapshots import Snapshot
+
+_RECORD = "load the model's ETRecord, which says what it holds"
+
+
+def compare_logged(
+    method: DeviceMethod,
+    iteration: LoggedIteration,
+    sites: Sequence[Site],
+    reference: Snapshot,
+    tolerance: Tolerance,
+) -> StepResult:
+    """Compare what the device logged with a reference that has a node for each site."""
+    result = compare_sites(method.as_logged(iteration, sites), reference, tolerance)
+    for site, node in zip(sites, result.nodes, strict=True):
+        if (node.overflow or node.reference_overflow) and not method.has_all_inputs(site):
+            node.overflow = overflow_level(node.target, has_all_inputs=False)
+            node.reference_overflow = node.reference and overflow_level(node.reference, False)
+    return result
+
+
+def site_evidence(
+    method: DeviceMethod, iteration: LoggedIteration, sites: Sequence[Site], result: StepResult
+) -> GraphEvidence | None:
+    """Tie results that have a node for each site to the graph, if there is one."""
+    ids = {
+        value: operand.key[0]
+        for site, node in zip(sites, result.nodes, strict=True)
+        for operand, value in zip(site.outputs, node.outputs, strict=True)
+        if operand.key
+    }
+    return GraphEvidence(method, iteration, result, ids) if method.graph else None
+
+
+def locate(
+    evidence: GraphEvidence | None,
+    sites: Sequence[Site],
+    result: StepResult,
+    is_forced: bool = False,
+) -> Sequence[Row]:
+    """Make the divergence a cause if only one layer can have made it, and otherwise a region.
+
+    Return the operators that can have made it.
+    """
+    found = result.divergence
+    if found is None or found.kind not in (CAUSE, REGION):
+        return ()
+    site = sites[result.nodes.index(found.node)]
+    operators = (evidence.suspects(found.node, is_forced) if evidence else ()) or site.operators
+    if not (evidence and operators):
+        if site.is_delegate or site.name == OUTPUTS:
+            place = f"inside {site.name}" if site.is_delegate else "somewhere in the model"
+            advice = (
+                _RECORD if site.is_delegate else f"{LOG_MORE}, with the model's ETRecord loaded"
+            )
+            region = Region(place, [], None, [found.node], advice)
+            result.divergence = replace(found, kind=REGION, region=region)
+        return ()
+    ids = {op.id for op in operators}
+    rows = [
+        node
+        for each, node in zip(sites, result.nodes, strict=True)
+        if node is found.node or any(op.id in ids for op in each.operators)
+    ]
+    region = evidence.region(operators, rows)
+    is_alone = len(region.layers) == 1 and holds(site, without_conversions(operators)[-1])
+    if is_alone and found.growth is None and found.origin != "inputs":
+        result.divergence = blame_layer(found, site, without_conversions(operators))
+    else:
+        result.divergence = replace(found, kind=REGION, region=region)
+    return operators
+
+
+def holds(site: Site, operator: Row) -> bool:
+    return any(own.id == operator.id for own in site.operators)
+
+
+def blame_layer(found: Divergence, site: Site, operators: Sequence[Row]) -> Divergence:
+    """Name one layer as the cause. A delegate's row takes that layer's module and source."""
+    first, node = operators[0], found.node.target
+    if not site.is_delegate:
+        return replace(found, kind=CAUSE, region=None)
+    node.module = first.module
+    if len({op.source_id for op in operators}) == 1:
+        node.source, node.code = source_line(first.file, first.line), first.code
+    return replace(found, kind=CAUSE, region=None, layer=layer_name(first))

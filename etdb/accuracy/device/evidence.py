@@ -1,0 +1,96 @@
+"""Use the graph to say which layers a difference can have come from, and which were not checked."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from etdb.accuracy.compare.results import (
+    AGREES,
+    DIFFERS,
+    Coverage,
+    NodeResult,
+    Region,
+    StepResult,
+    ValueResult,
+)
+from etdb.accuracy.device.flow import Flow, can_hide_fault, is_conversion
+from etdb.accuracy.device.method import DeviceMethod
+from etdb.queries.catalog.logged import LoggedIteration
+from etdb.store.rows import Row
+from etdb.text.numbers import counted
+
+_SPLIT = (
+    "export with smaller delegates, as XnnpackPartitioner(per_op_mode=True) does, or leave some of "
+    "these layers undelegated; then log the values and compare again"
+)
+LOG_MORE = "log every operator's output, as `etdb run --intermediates` does, and compare again"
+
+
+class GraphEvidence:
+    """Ties one iteration's results to the graph. `ids` gives the value that each output is."""
+
+    def __init__(
+        self,
+        method: DeviceMethod,
+        iteration: LoggedIteration,
+        result: StepResult,
+        ids: Mapping[ValueResult, int],
+    ) -> None:
+        assert method.graph is not None
+        self._method, self._graph, self._result, self._ids = method, method.graph, result, ids
+        self._logged = {value_id for value_id, _ in iteration.outputs_by_key()}
+        self._flow = Flow(method.graph, self._logged)
+
+    def coverage(self, why: str, trusted: Collection[int] = ()) -> Coverage:
+        """Count the operators that lead to a compared value.
+
+        The reference took the `trusted` values from the device, so later values agree even if
+        those are wrong.
+        """
+        compared = {id_ for v, id_ in self._ids.items() if v.verdict in (AGREES, DIFFERS)}
+        checked = {op.id for op in self._flow.upstream(compared, trusted)}
+        needed = self._relevant(self._flow.upstream(self._graph.returned(), ()))
+        gaps = [layer_name(op) for op in needed if op.id not in checked]
+        return Coverage("operator", len(needed) - len(gaps), gaps, why)
+
+    def suspects(self, node: NodeResult, is_forced: bool = False) -> list[Row]:
+        """Return the operators between the node's wrong outputs and the last values before them.
+
+        Those are the values that were compared or, with `is_forced`, all that were logged.
+        """
+        ids, nodes = self._ids, self._result.nodes
+        wrong = [value for value in node.outputs if value.verdict == DIFFERS] or node.outputs
+        starts = {ids[value] for value in wrong if value in ids}
+        earlier = (value for each in nodes[: nodes.index(node)] for value in each.outputs)
+        stops = {ids[value] for value in earlier if value in ids and value.verdict == DIFFERS}
+        stops |= {id_ for value, id_ in ids.items() if value.verdict == AGREES}
+        found = self._flow.upstream(starts, stops | self._logged if is_forced else stops)
+        return self._relevant(found) or found
+
+    def region(self, operators: Sequence[Row], rows: list[NodeResult]) -> Region:
+        """Describe the operators as a region. `rows` are the results that lie in it."""
+        delegates = [self._method.delegate_name(op) for op in operators if not is_conversion(op)]
+        names = list(dict.fromkeys(filter(None, delegates)))
+        place = ""
+        if names and all(delegates):
+            place = f"inside {names[0] if len(names) == 1 else counted(len(names), 'delegate')}"
+        return Region(place, layers(operators), len(operators), rows, _SPLIT if names else LOG_MORE)
+
+    def _relevant(self, operators: Sequence[Row]) -> list[Row]:
+        run = self._method.executed
+        return [op for op in operators if can_hide_fault(self._graph, op, op.id in run)]
+
+
+def layers(operators: Sequence[Row]) -> list[str]:
+    """Name the operators' layers, in order: a module, or a line of the model's own code."""
+    found: dict[object, str] = {}
+    for op in without_conversions(operators):
+        found.setdefault(op.module or op.source_id or op.id, layer_name(op))
+    return list(found.values())
+
+
+def layer_name(operator: Row) -> str:
+    return str(operator.module or operator.name)
+
+
+def without_conversions(operators: Sequence[Row]) -> Sequence[Row]:
+    """Drop quantize and dequantize operators, which belong to the layer beside them."""
+    return [op for op in operators if not is_conversion(op)] or operators
