@@ -52,7 +52,7 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
 
 
 def _noteworthy(frame: pd.DataFrame) -> pd.DataFrame:
-    """Return the causes and differing suspects, and the first of the other rows that do not pass."""
+    """Return the rows at which values diverge, and the first of the others that do not pass."""
     if "precision_index" in frame:
         has_passed = frame["verdict"].eq("agrees") | frame["precision_index"].notna()
         is_flagged = frame["verdict"].eq("differs") | frame["precision_index"].gt(0)

@@ -46,7 +46,8 @@ def _describe(result: StepResult, found: Divergence, reference: str) -> str:
     if region := found.region:
         start = "The run gives NaN" if is_nan else f"{differ} ({error})"
         where = describe_region(found, region)
-        return f"{start}, but no single layer can be named: {where}. To narrow it down, {region.advice}."
+        advice = f"To narrow it down, {region.advice}."
+        return f"{start}, but no single layer can be named: {where}. {advice}"
     node = found.node.target
     name = node.name
     if found.layer:

@@ -11,6 +11,7 @@ from etdb.ingest.decoding.span import Tensor
 from etdb.runner.cases import Case
 from etdb.values import dtypes
 from etdb.values.dtypes import Scalar
+from etdb.values.slices import in_slices
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
 
@@ -58,6 +59,16 @@ def _compare(
         return OutputCheck(position, FAILED, note=note)
     defaults = _DEFAULTS.get(dtype, _FLOAT_DEFAULTS if actual.dtype.kind in "fc" else (0.0, 0.0))
     rtol, atol = defaults[0] if rtol is None else rtol, defaults[1] if atol is None else atol
+    counted = [_count_mismatches(*pair, rtol, atol) for pair in in_slices(actual, expected)]
+    counts, errors, relative = zip((0, 0.0, 0.0), *counted, strict=True)
+    verdict = FAILED if any(counts) else PASSED
+    return OutputCheck(position, verdict, sum(counts), max(errors), max(relative), rtol, atol)
+
+
+def _count_mismatches(
+    actual: NDArray[Any], expected: NDArray[Any], rtol: float, atol: float
+) -> tuple[int, float, float]:
+    """Return the elements beyond the tolerance, and the largest absolute and relative errors."""
     with np.errstate(all="ignore"):
         both_nan = (actual != actual) & (expected != expected)
         is_same = (actual == expected) | both_nan
@@ -67,13 +78,10 @@ def _compare(
         size = np.nan_to_num(np.abs(expected.astype(wide)), nan=0, posinf=0)
         is_close = is_same | ((errors <= atol + rtol * size) & (bool(atol) or bool(rtol)))
         relative = np.where(is_same, 0, errors / size)
-    mismatches = int(is_close.size - np.count_nonzero(is_close))
-    verdict = FAILED if mismatches else PASSED
-    largest, largest_relative = float(errors.max(initial=0)), float(relative.max(initial=0))
-    return OutputCheck(position, verdict, mismatches, largest, largest_relative, rtol, atol)
+    return int(np.count_nonzero(~is_close)), float(errors.max()), float(relative.max())
 
 
 def _numbers(value: Tensor | Scalar) -> tuple[NDArray[Any], str]:
     if not isinstance(value, Tensor):
         return np.array(value), type(value).__name__
-    return dtypes.to_array(value.data.read(), value.dtype).reshape(value.shape), value.dtype
+    return dtypes.to_array(value.data.view, value.dtype).reshape(value.shape), value.dtype

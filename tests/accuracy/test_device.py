@@ -30,7 +30,7 @@ def load_logged(db, made, cases, **options):
     ("lowering", "node", "words"),
     [
         ("portable", "aten_convolution_default_1", "body.1.conv.weight"),
-        ("xnnpack", "XnnpackBackend 1", "holds body.1.conv, body.1.act"),
+        ("xnnpack", "XnnpackBackend 1", "Cause: body.1.conv, in XnnpackBackend 1"),
     ],
 )
 @pytest.mark.slow
@@ -51,13 +51,13 @@ def test_a_damaged_layer_is_named(db, db_path, lowering, node, words):
     assert words in result.output
 
 
-@pytest.mark.parametrize(("lowering", "module"), [("portable", "body.1.conv"), ("xnnpack", "head")])
-def test_a_run_is_compared_with_a_capture_by_module(db, db_path, lowering, module):
+@pytest.mark.parametrize(("lowering", "causes"), [("portable", ["body.1.conv"]), ("xnnpack", [])])
+def test_a_run_is_compared_with_a_capture_by_module(db, db_path, lowering, causes):
     good, bad = build(Cnn, lowering), build(DamagedCnn, lowering)
     load_logged(db, bad, [good.inputs["forward"]], model="device")
     db.capture(good.modules["forward"], good.inputs["forward"], model="eager", tensors=True)
     rows = db.accuracy("device", "eager")
-    assert list(rows[rows.cause].module) == [module]
+    assert list(rows[rows.cause].module) == causes
     # Inside a delegate the layer cannot be seen, but it must be among the suspects.
     assert "body.1.conv" in command("accuracy", db_path, "device", "eager").stdout
 
@@ -80,7 +80,8 @@ def test_int8_is_compared_with_float_by_module(db):
     rows = db.accuracy("int8", "float").set_index("module")
     assert not rows.cause.any()
     assert 0 < rows.output_error["head"] < 0.15
-    assert db.accuracy("int8", "float", rtol=1e-5).cause.any()
+    with pytest.raises(etdb.CheckError, match="stem.conv or stem.act"):
+        db.accuracy("int8", "float", rtol=1e-5, fail=True)
 
 
 @pytest.mark.usefixtures("run_in_process")

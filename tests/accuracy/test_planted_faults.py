@@ -75,7 +75,10 @@ def test_a_planted_fault_is_named_and_equal_models_have_none(db, seed, tensors):
     assert causes(db, "faulty") == [(path, "parameters")]
     assert causes(db, "equal") == []
     assert causes(db, "reference", "double") == []
-    assert causes(db, "other_inputs") == [("0", "model inputs")]
+    assert causes(db, "other_inputs") == []
+    rows = db.accuracy("net@other_inputs", "net@reference")
+    assert list(rows.origin.dropna()) == ["model inputs"]
+    assert "different inputs" in rows.attrs["headline"]
 
 
 def test_a_fault_in_the_models_own_code_is_the_roots(db):

@@ -18,6 +18,7 @@ from etdb.accuracy.device.by_site import compare_logged, locate, site_evidence
 from etdb.accuracy.device.method import DeviceMethod, Operand, Site
 from etdb.accuracy.device.own_error import blame_own_error
 from etdb.accuracy.device.pairing import shows_same_inputs
+from etdb.accuracy.device.values import drop_computed
 from etdb.accuracy.device.weights import add_weight_details
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.extras import require
@@ -96,6 +97,9 @@ class _GraphComparer:
             replayed = self._replayer.replay(inputs, logged, is_forced=False)
             reference = method.snapshot(iteration, sites, partial(_replayed_value, replayed))
             result = compare_logged(method, iteration, sites, reference, self._tolerance)
+            # The results outlive this iteration, and must not keep its tensors in memory.
+            replayed.computed.clear()
+            drop_computed(reference)
             if known or shows_same_inputs(method.graph, sites, result):
                 forced = self._replayer.replay(inputs, logged, is_forced=True)
                 self._replayer.keep_state(replayed, forced)

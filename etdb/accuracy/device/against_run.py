@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from etdb.accuracy.compare.results import AGREES, StepResult, uncompared_step
 from etdb.accuracy.compare.tolerance import Tolerance
@@ -15,6 +16,7 @@ from etdb.accuracy.device import by_module, values
 from etdb.accuracy.device.by_site import compare_logged, locate, site_evidence
 from etdb.accuracy.device.method import DeviceMethod, Operand, Site
 from etdb.accuracy.device.pairing import shows_same_inputs
+from etdb.accuracy.device.shortlist import Shortlist
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.errors import NoDataError
 from etdb.queries.catalog.logged import LoggedIteration, has_logged_values, logged_iterations
@@ -79,14 +81,17 @@ def against_run(
     targets, references = (list(_read_sides(connection, each)) for each in (run, reference))
     # If each run has a single method, they pair whatever their names.
     is_single = all(len({side.method_name for side in own}) == 1 for own in (targets, references))
+
+    @cache
+    def usable_for(name: str | None) -> _References:
+        return _References([s for s in references if not name or s.method_name in (name, None)])
+
     seen: Counter[str | None] = Counter()
     unpaired = defaultdict(list)
     for target in targets:
         name, number = target.method_name, seen[target.method_name]
         seen[name] += 1
-        usable = [s for s in references if is_single or not name or s.method_name in (name, None)]
-        nearest = [s for _, s in sorted(enumerate(usable), key=lambda pair: abs(pair[0] - number))]
-        if result := _against_nearest(target, nearest, tolerance):
+        if result := usable_for(None if is_single else name).compare(target, number, tolerance):
             yield result
         else:
             number = target.iteration.number if target.iteration else number
@@ -97,14 +102,39 @@ def against_run(
         warn_of_uncompared(numbers, name, why)
 
 
-def _against_nearest(
-    target: _Side, nearest: Sequence[_Side], tolerance: Tolerance
-) -> StepResult | None:
-    if same := next(filter(target.has_inputs_of, nearest), None):
-        return _compare(target, same, tolerance, has_same_inputs=True)
-    possible = (side for side in nearest if not (side.inputs and target.inputs))
-    tried = (_compare(target, side, tolerance, has_same_inputs=False) for side in possible)
-    return next(filter(None, tried), None)
+class _References:
+    """The iterations that one method's may be compared with. Only a few are tried for each."""
+
+    def __init__(self, sides: Sequence[_Side]) -> None:
+        self._sides = dict(enumerate(sides))
+        known = {position: side for position, side in self._sides.items() if side.inputs}
+        self._by_inputs = Shortlist(known, _numbered_inputs)
+        self._by_values = cache(self._shortlist_by_values)
+
+    def compare(self, target: _Side, number: int, tolerance: Tolerance) -> StepResult | None:
+        likeliest = self._by_inputs(target, number) if target.inputs else ()
+        if same := next(filter(target.has_inputs_of, likeliest), None):
+            return _compare(target, same, tolerance, has_same_inputs=True)
+        is_same_code = bool(self._sides) and _is_same_code(target, self._sides[0])
+        possible = self._by_values(bool(target.inputs), is_same_code)(target, number)
+        tried = (_compare(target, side, tolerance, has_same_inputs=False) for side in possible)
+        return next(filter(None, tried), None)
+
+    def _shortlist_by_values(self, has_inputs: bool, is_same_code: bool) -> Shortlist[_Side]:
+        possible = {n: side for n, side in self._sides.items() if not (side.inputs and has_inputs)}
+        return Shortlist(possible, partial(_outputs, by_operator=is_same_code))
+
+
+def _numbered_inputs(side: _Side) -> list[CallValue]:
+    return [replace(value, name=str(position)) for position, value in enumerate(side.inputs)]
+
+
+def _outputs(side: _Side, by_operator: bool) -> list[CallValue]:
+    if by_operator and side.method and side.iteration:
+        snapshot = side.method.as_logged(side.iteration, side.sites())
+    else:
+        snapshot = side.modules()
+    return [value for node in snapshot.nodes for value in node.values if value.role == "output"]
 
 
 def _compare(

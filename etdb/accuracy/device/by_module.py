@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 
-import numpy as np
 from msgspec.structs import replace
 
 from etdb.accuracy.compare.comparison import compare_snapshots
@@ -14,7 +13,6 @@ from etdb.accuracy.device import values
 from etdb.accuracy.device.evidence import GraphEvidence, without_conversions
 from etdb.accuracy.device.method import DeviceMethod
 from etdb.accuracy.device.stored_graph import StoredGraph
-from etdb.queries.catalog.contents import array_of
 from etdb.queries.catalog.logged import Key, LoggedIteration
 from etdb.store.labels import module_label
 from etdb.store.rows import Row
@@ -173,6 +171,5 @@ def _dequantized(
         arguments = json.loads(graph.operators[graph.values[own].operator_id].arguments)
         scale, zero = arguments.get("scale"), arguments.get("zero_point")
         if isinstance(scale, int | float) and isinstance(zero, int):
-            steps = array_of(method.connection, row).astype(np.float32) - zero
-            return values.computed(np.asarray(steps * np.float32(scale)), "float32")
+            return values.dequantized(method.connection, row, scale, zero)
     return None

@@ -11,6 +11,7 @@ from typing import Any, TypeGuard
 import torch
 from numpy.typing import NDArray
 
+from etdb.errors import is_out_of_memory
 from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.records.graph import Graph, GraphNode
 
@@ -54,8 +55,8 @@ def is_tensor(value: object) -> TypeGuard[torch.Tensor]:
 
 
 def to_torch(array: NDArray[Any], dtype: str) -> torch.Tensor:
-    """Copy an array to a tensor. `dtype` restores a float type that numpy lacks."""
-    tensor = torch.from_numpy(array.copy())
+    """Make a tensor that shares the array's memory. `dtype` restores a float that numpy lacks."""
+    tensor = torch.from_numpy(array)
     kind = getattr(torch, dtype, None)
     return tensor.to(kind) if isinstance(kind, torch.dtype) and kind.is_floating_point else tensor
 
@@ -70,9 +71,14 @@ def evaluate(graph: Graph, inputs: Sequence[Any], observe: Observer) -> list[Any
     """Return the graph's outputs. `inputs` has, in order, each value that no node computes."""
     names = [name for name, value in graph.values.items() if value.kind != "result"]
     known = dict(zip(names, inputs, strict=False))
+    returned = {output.value for output in graph.outputs}
+    last_reader = {name: node for node in graph.nodes for _, name in node.inputs}
     with torch.no_grad():
         for node in graph.nodes:
             results = _results(node, known, observe)
+            for _, name in node.inputs:  # Free each value as soon as nothing else needs it.
+                if last_reader[name] is node and name not in returned:
+                    known.pop(name, None)
             known.update(zip(node.results, observe(node, results), strict=True))
     return [known.get(output.value or "") for output in graph.outputs]
 
@@ -89,6 +95,8 @@ def _results(node: GraphNode, known: dict[str, Any], observe: Observer) -> list[
         else:
             result = _call(node.op, arguments)
     except Exception as error:  # Whatever a kernel raises, the rest can still be compared.
+        if is_out_of_memory(error):
+            raise
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         return [Unknown(f"{node.op} could not be evaluated: {cause}")] * count
     results = _flattened(result)[:count]

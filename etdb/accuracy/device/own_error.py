@@ -68,4 +68,5 @@ def _centred(value: CallValue, zero_point: int) -> CallValue:
     read = value.read
     if not (zero_point and read):
         return value
-    return replace(value, content_hash=None, read=lambda: read().astype(np.float32) - zero_point)
+    wider = np.int16 if value.dtype.endswith("int8") else np.int64
+    return replace(value, content_hash=None, read=lambda: read().astype(wider) - zero_point)

@@ -24,11 +24,8 @@ class Replayed:
     computed: dict[Key, Any] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)  # The mutable buffers afterwards.
     obstacles: dict[str, None] = field(default_factory=dict)  # Why some values are unknown.
-
-    @property
-    def trusted(self) -> set[int]:
-        """The ids of the values that could not be computed, and were taken from the device."""
-        return {key[0] for key, found in self.computed.items() if isinstance(found, ev.Unknown)}
+    #: The ids of the values that could not be computed, and were taken from the device.
+    trusted: set[int] = field(default_factory=set)
 
     def value(self, key: Key | None) -> CallValue | None:
         found = self.computed.get(key) if key else None
@@ -80,7 +77,9 @@ class Replayer:
                 is_unknown = isinstance(result, ev.Unknown)
                 if key[0] in wanted:
                     replayed.computed[key] = result
-                    replayed.obstacles.update({result.why: None} if is_unknown else {})
+                    if is_unknown:
+                        replayed.obstacles[result.why] = None
+                        replayed.trusted.add(key[0])
                 use_logged = key in logged and (is_forced or is_unknown)
                 passed_on.append(self._load(logged[key]) if use_logged else result)
             return passed_on

@@ -21,6 +21,7 @@ from etdb.store.blobs import read_blob
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.values import dtypes
+from etdb.values.slices import in_slices
 
 #: Operators that only rearrange or convert a weight on its way to the one that uses it.
 _PASS_THROUGH = ("permute", "view", "dequantize", "_to_", "clone", "expand", "squeeze")
@@ -59,7 +60,7 @@ class _Weights:
                     yield weight.qualified_name, operator
 
     def _is_quantized_late(self, operator: Row, weight: Row) -> bool:
-        """Return whether it is a float bias of a quantized operator, which a backend makes int32."""
+        """Return whether it is a quantized operator's float bias, which a backend makes int32."""
         graph = self._graph
         first = graph.operators.get(graph.values[graph.reads[operator.id][0]].operator_id)
         is_static = first is not None and first.op.endswith("dequantize_per_tensor.default")
@@ -101,7 +102,8 @@ class _Weights:
             for file in (s.program, s.data_file):
                 query = sa.select(s.byte_range, file.c.blob_id).join(file)
                 for found in execute(query.where(own, file.c.artifact_id.in_(files))).all():
-                    yield self._blob(found.blob_id)[found.offset_bytes :][: found.size_bytes]
+                    start = found.offset_bytes
+                    yield self._blob(found.blob_id)[start : start + found.size_bytes]
 
     def _folded(self, operator: Row, numbers: NDArray[Any]) -> Iterator[NDArray[Any]]:
         """Yield the weight or bias with the batch norm that follows it folded in."""
@@ -126,5 +128,8 @@ def _is_pass_through(operator: Row) -> bool:
 
 def _is_close(actual: NDArray[Any], recorded: NDArray[Any], rtol: float) -> bool:
     """Compare loosely, since folding rounds and a backend may store fewer bits."""
-    spread = float(np.abs(recorded.astype(np.float64)).max(initial=0))
-    return bool(np.allclose(actual, recorded, rtol=rtol, atol=rtol * spread / 10, equal_nan=True))
+    spread = max(float(recorded.max(initial=0)), -float(recorded.min(initial=0)))
+    return all(
+        np.allclose(left, right, rtol=rtol, atol=rtol * spread / 10, equal_nan=True)
+        for left, right in in_slices(actual, recorded)
+    )

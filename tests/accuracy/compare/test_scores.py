@@ -6,6 +6,7 @@ import pytest
 from etdb.accuracy.compare.metrics import measure
 from etdb.accuracy.compare.overflow import overflow_level
 from etdb.accuracy.compare.precision_index import roll_up
+from etdb.accuracy.messages import headline
 from etdb.errors import UsageError
 from etdb.values.snapshots import CallNode
 from tests.accuracy.compare.build import adopt, compared, layer, operator
@@ -140,6 +141,12 @@ def test_overflow_levels(op, before, after, level):
     assert overflow_level(operator(op, [before], after)) == level
 
 
+def test_growth_is_not_judged_without_the_inputs():
+    assert overflow_level(operator("Torch.exp", [], X * 101)) is None
+    assert overflow_level(operator("Torch.exp", [X], X * 101), has_all_inputs=False) is None
+    assert overflow_level(operator("Torch.exp", [], with_element(np.inf))) == "critical"
+
+
 def test_own_error_is_told_from_inherited_error():
     ours = [layer("a", "A", X, X * 1.5), layer("b", "B", X * 1.5, X * 1.5)]
     first, second = compared(ours, [layer("a", "A", X, X), layer("b", "B", X, X)]).nodes
@@ -157,7 +164,9 @@ def test_a_module_shows_the_worst_index_beneath_it():
 
 def test_an_input_that_no_recorded_node_made_is_not_blamed_on_the_models_inputs():
     ours = [layer("a", "A", X, X), layer("b", "B", X * 2, X * 2)]
-    assert compared(ours, [layer("a", "A", X, X), layer("b", "B", X, X)]).cause.origin == "inputs"
+    result = compared(ours, [layer("a", "A", X, X), layer("b", "B", X, X)])
+    assert (result.cause, result.divergence.origin) == (None, "inputs")
+    assert "between Module.a.A.forward.0 and Module.b.B.forward.0" in headline([result])
 
 
 @pytest.mark.parametrize("bad", [-1, math.nan, math.inf])
