@@ -143,6 +143,7 @@ def answer_frame(comparison: Comparison, options: AccuracyOptions) -> pd.DataFra
     results = comparison.results
     frame = results_frame(results, options.by)
     frame.attrs.update(headline=messages.headline(results), lines=messages.lines(results))
+    frame.attrs.update(suspects=messages.suspects(results), unchecked=messages.unchecked(results))
     messages.warn_of_gaps(results)
     if options.fail and not messages.is_pass(results):
         raise CheckError(frame.attrs["headline"], frame)

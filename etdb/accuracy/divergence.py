@@ -132,10 +132,11 @@ def _measured(nodes: list[NodeResult]) -> dict[NodeResult, float]:
 
 
 def _name(node: NodeResult) -> str:
-    """Name a node by its module, unless it is a delegate, which may hold only a part of that."""
+    """Name a node by its module. A delegate may hold only a part of that, so name it too."""
     target = node.target
-    is_one_layer = target.kind == "module" or target.operator_id is not None
-    return target.module if is_one_layer and target.module else target.name
+    if target.kind == "module" or target.operator_id is not None or not target.module:
+        return target.module or target.name
+    return f"{target.name} in {target.module}"
 
 
 def _divergence(result: StepResult) -> Divergence:

@@ -41,7 +41,11 @@ def is_pass(results: Sequence[StepResult]) -> bool:
 
 def deciding(results: Sequence[StepResult]) -> StepResult | None:
     """Return the first iteration that diverges, preferring one with more than drift."""
-    diverging = [(each.divergence.kind == DRIFT, each) for each in results if each.divergence]
+    diverging = [
+        (each.divergence.kind == DRIFT, each)
+        for each in results
+        if each.divergence and each.diverges
+    ]
     return min(diverging, key=itemgetter(0))[1] if diverging else None
 
 
@@ -54,20 +58,23 @@ def headline(results: Sequence[StepResult]) -> str:
 
 def agreement(results: Sequence[StepResult]) -> str:
     """Say what was found to agree, in a comparison that passed."""
-    is_rough = any(result.mode == SUMMARY for result in results)
-    what = (
-        "the statistics of every compared output agree"
-        if is_rough
-        else "every compared output agrees"
-    )
-    return f"{what}, which checks {_checked(results)}"
+    what = "every compared output agrees"
+    if any(result.divergence for result in results):
+        what = (
+            "rounding builds up on the way, but the outputs agree and so does each call by itself"
+        )
+    elif any(result.mode == SUMMARY for result in results):
+        what = "the statistics of every compared output agree"
+    return f"{what} ({_checked(results)} checked)"
 
 
 def lines(results: Sequence[StepResult]) -> list[str]:
     """Describe the first divergence in full, the others briefly, and what was checked."""
     first = deciding(results)
     text = divergence.details(first) if first else []
-    rest = (each for each in results if each.divergence and each is not first)
+    if not first and (drifting := next((each for each in results if each.divergence), None)):
+        text.append(f"drift: {divergence.describe_drift(drifting)}")
+    rest = (each for each in results if each.diverges and each is not first)
     others = grouped((divergence.summary(each), iteration_label(each.target)) for each in rest)
     for name, labels in list(others.items())[:_MAX_OTHER_CAUSES]:
         text.append(f"also: {name}, in {listed(labels)}")
@@ -81,9 +88,8 @@ def lines(results: Sequence[StepResult]) -> list[str]:
     count = counted(verdicts[AGREES] + verdicts[DIFFERS], "node")
     text.append(f"compared: {count} by {contents}, {verdicts[DIFFERS]:,} differing")
     if gapped := [each for each in _coverages(compared) if each.gaps]:
-        names = dict.fromkeys(name for each in gapped for name in each.gaps)
         text += [f"checked: {_checked(compared)}"] if first else []
-        text += [f"not checked: {listed(list(names))}", f"because: {gapped[0].why}"]
+        text += [f"not checked: {listed(unchecked(results))}", f"because: {gapped[0].why}"]
     return text
 
 
@@ -101,6 +107,18 @@ def why_inconclusive(results: Sequence[StepResult]) -> str | None:
     return None
 
 
+def unchecked(results: Sequence[StepResult]) -> list[str]:
+    """Name the layers, nodes or outputs in which a fault would have gone unnoticed."""
+    return list(dict.fromkeys(name for result in results for name in result.coverage.gaps))
+
+
+def suspects(results: Sequence[StepResult]) -> list[str]:
+    """Name the layers of the region that the headline gives, if it gives one."""
+    first = deciding(results)
+    region = first and first.divergence and first.divergence.region
+    return list(region.layers) if region else []
+
+
 def _has_compared(result: StepResult) -> bool:
     return any(node.is_compared for node in result.nodes)
 
@@ -116,8 +134,8 @@ def _checked(results: Sequence[StepResult]) -> str:
     parts = []
     for unit, own in grouped((each.unit, each) for each in _coverages(results)).items():
         checked, gaps = sum(each.checked for each in own), sum(len(each.gaps) for each in own)
-        share = f"{checked:,} of" if gaps else "all" if checked > 1 else "its"
-        parts.append(f"{share} {counted(checked + gaps, unit)}")
+        share = f"{checked:,} of " if gaps else "all " if checked > 1 else ""
+        parts.append(f"{share}{counted(checked + gaps, unit)}")
     return " and ".join(parts)
 
 

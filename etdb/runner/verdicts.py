@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from etdb.ingest.decoding.span import Tensor
 from etdb.runner.cases import Case
+from etdb.text.numbers import counted
 from etdb.values import dtypes
 from etdb.values.dtypes import Scalar
 from etdb.values.slices import in_slices
@@ -38,7 +39,10 @@ def judge(
 ) -> Iterator[OutputCheck]:
     for position, (got, wanted) in enumerate(zip_longest(outputs, case.expected)):
         if not case.expected:
-            yield OutputCheck(position, NOT_CHECKED, note="no output is expected of these inputs")
+            note = "no output is expected of these inputs"
+            if got is not None and (nans := _count_nans(_numbers(got)[0])):
+                note = f"it holds {counted(nans, 'NaN')}, and {note}"
+            yield OutputCheck(position, NOT_CHECKED, note=note)
         elif got is None or wanted is None:
             note = f"there are {len(outputs)} outputs, and {len(case.expected)} are expected"
             yield OutputCheck(position, FAILED, note=note)
@@ -59,10 +63,25 @@ def _compare(
         return OutputCheck(position, FAILED, note=note)
     defaults = _DEFAULTS.get(dtype, _FLOAT_DEFAULTS if actual.dtype.kind in "fc" else (0.0, 0.0))
     rtol, atol = defaults[0] if rtol is None else rtol, defaults[1] if atol is None else atol
-    counted = [_count_mismatches(*pair, rtol, atol) for pair in in_slices(actual, expected)]
-    counts, errors, relative = zip((0, 0.0, 0.0), *counted, strict=True)
+    parts = [_count_mismatches(*pair, rtol, atol) for pair in in_slices(actual, expected)]
+    counts, errors, relative = zip((0, 0.0, 0.0), *parts, strict=True)
     verdict = FAILED if any(counts) else PASSED
-    return OutputCheck(position, verdict, sum(counts), max(errors), max(relative), rtol, atol)
+    remark = None
+    if verdict == PASSED and (nans := _count_nans(actual)):
+        remark = f"it holds {counted(nans, 'NaN')}, as the expected output does"
+    elif verdict == FAILED and max(errors) <= rtol * _largest_finite(expected):
+        remark = "the errors are small beside the largest element, as those of rounding are"
+    measured = sum(counts), max(errors), max(relative)
+    return OutputCheck(position, verdict, *measured, rtol, atol, remark)
+
+
+def _count_nans(array: NDArray[Any]) -> int:
+    return sum(int(np.count_nonzero(part != part)) for [part] in in_slices(array))
+
+
+def _largest_finite(array: NDArray[Any]) -> float:
+    peaks = (np.abs(part[np.isfinite(part)]).max(initial=0) for [part] in in_slices(array))
+    return float(max(peaks, default=0))
 
 
 def _count_mismatches(

@@ -80,7 +80,7 @@ def test_int8_is_compared_with_float_by_module(db):
     rows = db.accuracy("int8", "float").set_index("module")
     assert not rows.cause.any()
     assert 0 < rows.output_error["head"] < 0.15
-    with pytest.raises(etdb.CheckError, match="stem.conv or stem.act"):
+    with pytest.raises(etdb.CheckError, match=r"stem\.conv or stem\.act"):
         db.accuracy("int8", "float", rtol=1e-5, fail=True)
 
 

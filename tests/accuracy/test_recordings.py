@@ -133,6 +133,15 @@ def test_a_step_that_one_side_lacks_is_mentioned(db, tmp_path, caplog):
     assert "only reference@reference has it: step 0 rank 0" in caplog.text
 
 
+def test_a_step_that_the_reference_lacks_does_not_pass_the_gate(db, tmp_path):
+    copy = copy_of_target("two_steps", tmp_path)
+    shutil.rmtree(copy / "step1")  # The step with the fault.
+    load(db, "two_steps", copy)
+    assert not ask(db, fail=True)["cause"].any()
+    with pytest.raises(CheckError, match="nothing could be compared in step 1"):
+        db.accuracy("reference", "target", fail=True)
+
+
 def test_each_rank_has_its_own_cause(db, tmp_path):
     for side in ("target", "reference"):
         for rank, case in enumerate(["summary_mode", "level_L0"]):

@@ -80,6 +80,8 @@ class Divergence(Struct, frozen=True):
     growth: float | None = None
     #: The layer at fault, if the node is a delegate.
     layer: str | None = None
+    #: It is drift, every call is right on its own inputs, and the method's outputs agree.
+    is_harmless: bool = False
 
 
 class Coverage(Struct, frozen=True):
@@ -105,6 +107,10 @@ class StepResult(Struct, eq=False):
     coverage: Coverage
     #: The reference is a test case's expected outputs, as no graph could be evaluated.
     is_against_expected: bool = False
+
+    @property
+    def diverges(self) -> bool:
+        return self.divergence is not None and not self.divergence.is_harmless
 
     @property
     def cause(self) -> Divergence | None:

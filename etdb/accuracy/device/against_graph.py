@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from etdb.accuracy.compare.results import StepResult
+from etdb.accuracy.compare.results import DIFFERS, DRIFT, REGION, Divergence, Region, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device.against_outputs import against_outputs
 from etdb.accuracy.device.by_site import compare_logged, locate, site_evidence
@@ -125,7 +125,9 @@ class _GraphComparer:
         result.coverage = evidence.coverage(why, replayed.trusted)
         suspects = locate(evidence, sites, result, is_forced=True)
         add_weight_details(self._method, sites, result, suspects)
-        if result.coverage.gaps and result.divergence is None:
+        if (found := result.divergence) and found.kind == DRIFT:
+            result.divergence = replace(found, is_harmless=evidence.do_outputs_agree())
+        if result.coverage.gaps and not result.diverges:
             self._check_gaps(iteration, result)
 
     def _check_gaps(self, iteration: LoggedIteration, result: StepResult) -> None:
@@ -134,12 +136,19 @@ class _GraphComparer:
         if not method.cases.get(iteration.test_case_id or 0, {}).get("expected_output"):
             return
         expected = against_outputs(method, iteration, self._output_tolerance())
-        if expected.divergence:
-            why = f"{result.coverage.why}, and the outputs differ from the test case's"
-            result.coverage = replace(result.coverage, why=why)
-        elif not expected.coverage.gaps:
-            note(f"only the test case's expected outputs check {listed(list(dict.fromkeys(gaps)))}")
-            result.coverage = expected.coverage
+        names, outputs = list(dict.fromkeys(gaps)), expected.nodes[-1:]
+        if wrong := [(n, v) for n in outputs for v in n.outputs if v.verdict == DIFFERS]:
+            place = "at export or in the operators that were not checked"
+            advice = "import the libraries of custom operators, and then use the Python API"
+            region = Region(place, names, len(gaps), outputs, advice)
+            why = "it differs from the test case's expected output"
+            result.divergence = Divergence(*wrong[0], "unknown", why, REGION, region)
+            result.nodes += outputs
+            result.is_against_expected = True
+        elif expected.coverage.checked and not expected.coverage.gaps:
+            note(f"only the test case's expected outputs check {listed(names)}")
+            checked = result.coverage.checked + len(gaps)
+            result.coverage = replace(result.coverage, checked=checked, gaps=[])
 
     def _candidate_inputs(self) -> Iterator[Sequence[Row]]:
         seen = set()

@@ -10,7 +10,8 @@ from etdb.accuracy.compare.pairs import Pairs
 from etdb.accuracy.compare.results import CAUSE, REGION, Divergence, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import values
-from etdb.accuracy.device.evidence import GraphEvidence, without_conversions
+from etdb.accuracy.device.evidence import GraphEvidence
+from etdb.accuracy.device.flow import without_conversions
 from etdb.accuracy.device.method import DeviceMethod
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.queries.catalog.logged import Key, LoggedIteration
@@ -29,7 +30,11 @@ def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:
         last = graph.operators[returned[-1].operator_id]
         node = CallNode(module_label(path), "module", root, module=path, op=last.op)
         node.source, node.code = source_line(last.file, last.line), last.code
-        outputs = [_dequantized(method, graph, logged, value.id) for value in returned]
+        keys = [_logged_form(graph, logged, value.id, path) for value in returned]
+        outputs = [
+            key and _dequantized(method, graph, logged[key], key[0] == value.id)
+            for key, value in zip(keys, returned, strict=True)
+        ]
         if all(outputs):
             for n, output in enumerate(filter(None, outputs)):
                 node.values.append(replace(output, name=f"{node.name}.output.{n}"))
@@ -75,6 +80,10 @@ def compare_modules(
         if node.reference
         for value, row in zip(node.outputs, returned[node.target.module], strict=True)
     }
+    for node in (node for node in result.nodes if node.reference and not node.target.module):
+        for value in node.outputs:  # The model's own outputs vouch for their conversions too.
+            key = _logged_form(method.graph, iteration.outputs_by_key(), ids[value], "")
+            ids[value] = key[0] if key else ids[value]
     evidence = GraphEvidence(method, iteration, result, ids)
     result.coverage = evidence.coverage("no module's output that was compared depends on them")
     found = result.divergence
@@ -159,17 +168,25 @@ def _before_conversions(graph: StoredGraph, value_id: int) -> int:
     return value_id
 
 
+def _logged_form(
+    graph: StoredGraph, logged: dict[Key, Row], value_id: int, module: str
+) -> Key | None:
+    """Find a value among those logged, before or after it was quantized or dequantized.
+
+    A module's output is taken as early as possible, and the model's as the caller gets it.
+    """
+    keys = (key for key in (logged if module else reversed(logged)) if not key[1])
+    return next((key for key in keys if _before_conversions(graph, key[0]) == value_id), None)
+
+
 def _dequantized(
-    method: DeviceMethod, graph: StoredGraph, logged: dict[Key, Row], value_id: int
+    method: DeviceMethod, graph: StoredGraph, row: Row, is_unconverted: bool
 ) -> CallValue | None:
-    """Return the logged value, dequantized if only its quantized form was logged."""
-    for (own, pass_number), row in logged.items():
-        if pass_number or _before_conversions(graph, own) != value_id:
-            continue
-        if own == value_id or "float" in row.dtype:
-            return values.stored(method.connection, row)
-        arguments = json.loads(graph.operators[graph.values[own].operator_id].arguments)
-        scale, zero = arguments.get("scale"), arguments.get("zero_point")
-        if isinstance(scale, int | float) and isinstance(zero, int):
-            return values.dequantized(method.connection, row, scale, zero)
+    """Return the logged value, dequantized if it is in its quantized form."""
+    if is_unconverted or "float" in row.dtype:
+        return values.stored(method.connection, row)
+    arguments = json.loads(graph.operators[graph.values[row.graph_value_id].operator_id].arguments)
+    scale, zero = arguments.get("scale"), arguments.get("zero_point")
+    if isinstance(scale, int | float) and isinstance(zero, int):
+        return values.dequantized(method.connection, row, scale, zero)
     return None

@@ -7,14 +7,17 @@ from msgspec.structs import replace
 from etdb.accuracy.compare.overflow import overflow_level
 from etdb.accuracy.compare.results import CAUSE, REGION, Divergence, Region, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.accuracy.device.evidence import LOG_MORE, GraphEvidence, layer_name, without_conversions
+from etdb.accuracy.device.evidence import LOG_MORE, GraphEvidence, layer_name
+from etdb.accuracy.device.flow import without_conversions
 from etdb.accuracy.device.method import OUTPUTS, DeviceMethod, Site
 from etdb.accuracy.device.pairing import compare_sites
+from etdb.ingest.records import kernels
 from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
 from etdb.timing.recording import source_line
 from etdb.values.snapshots import Snapshot
 
+_CONSTANTS = ("scalar_tensor", "full", "full_like")
 _RECORD = "load the model's ETRecord, which says what it holds"
 
 
@@ -28,7 +31,9 @@ def compare_logged(
     """Compare what the device logged with a reference that has a node for each site."""
     result = compare_sites(method.as_logged(iteration, sites), reference, tolerance)
     for site, node in zip(sites, result.nodes, strict=True):
-        if (node.overflow or node.reference_overflow) and not method.has_all_inputs(site):
+        if node.overflow and site.op and kernels.op_family(site.op) in _CONSTANTS:
+            node.overflow = node.reference_overflow = None  # Such as the -inf of a mask.
+        elif (node.overflow or node.reference_overflow) and not method.has_all_inputs(site):
             node.overflow = overflow_level(node.target, has_all_inputs=False)
             node.reference_overflow = node.reference and overflow_level(node.reference, False)
     return result

@@ -11,7 +11,7 @@ from etdb.accuracy.compare.results import (
     StepResult,
     ValueResult,
 )
-from etdb.accuracy.device.flow import Flow, can_hide_fault, is_conversion
+from etdb.accuracy.device.flow import Flow, can_hide_fault, is_conversion, without_conversions
 from etdb.accuracy.device.method import DeviceMethod
 from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
@@ -65,6 +65,14 @@ class GraphEvidence:
         found = self._flow.upstream(starts, stops | self._logged if is_forced else stops)
         return self._relevant(found) or found
 
+    def do_outputs_agree(self) -> bool:
+        """Return whether no differing value reaches an output without an agreeing one after it."""
+        agreeing = {id_ for value, id_ in self._ids.items() if value.verdict == AGREES}
+        differing = {id_ for value, id_ in self._ids.items() if value.verdict == DIFFERS}
+        agreeing -= differing  # In a loop, a value can be both.
+        last = self._flow.upstream(set(self._graph.returned()) - agreeing, agreeing)
+        return not any(value.id in differing for op in last for value in self._graph.results[op.id])
+
     def region(self, operators: Sequence[Row], rows: list[NodeResult]) -> Region:
         """Describe the operators as a region. `rows` are the results that lie in it."""
         delegates = [self._method.delegate_name(op) for op in operators if not is_conversion(op)]
@@ -89,8 +97,3 @@ def layers(operators: Sequence[Row]) -> list[str]:
 
 def layer_name(operator: Row) -> str:
     return str(operator.module or operator.name)
-
-
-def without_conversions(operators: Sequence[Row]) -> Sequence[Row]:
-    """Drop quantize and dequantize operators, which belong to the layer beside them."""
-    return [op for op in operators if not is_conversion(op)] or operators

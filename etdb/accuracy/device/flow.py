@@ -1,6 +1,6 @@
 """Follow a graph's values upstream, to the operators that could have changed them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.ingest.records import kernels
@@ -39,6 +39,11 @@ class Flow:
 def is_conversion(operator: Row) -> bool:
     """Return whether the operator quantizes, dequantizes, or chooses the parameters for that."""
     return "quantize_per_" in operator.op or "choose_qparams" in operator.op
+
+
+def without_conversions(operators: Sequence[Row]) -> Sequence[Row]:
+    """Drop quantize and dequantize operators, which belong to the layer beside them."""
+    return [op for op in operators if not is_conversion(op)] or operators
 
 
 def can_hide_fault(graph: StoredGraph, operator: Row, has_instruction: bool) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from etdb.accuracy.device import values
+from etdb.accuracy.device.flow import without_conversions
 from etdb.accuracy.device.stored_graph import read_graph
 from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
@@ -182,9 +183,10 @@ def _latest(logged: dict[Key, Row], value_id: int, pass_number: int) -> Key | No
 
 def _node(site: Site, root: CallNode) -> CallNode:
     node = CallNode(site.name, "operator", root, op=site.op)
-    node.module = common_module(operator.module for operator in site.operators)
-    if len({operator.source_id for operator in site.operators}) == 1:
-        first = site.operators[0]
+    operators = without_conversions(site.operators)
+    node.module = common_module(operator.module for operator in operators)
+    if len({operator.source_id for operator in operators}) == 1:
+        first = operators[0]
         node.source, node.code = source_line(first.file, first.line), first.code
     node.operator_id = site.operators[0].id if len(site.operators) == 1 else None
     return node

@@ -20,9 +20,10 @@ _MARKS = {
     "not compared": {"color": GREY, "symbol": "x-thin-open", "size": 7},
     "agrees": {"color": BLUE, "symbol": "circle", "size": 7},
     "differs": {"color": ORANGE, "symbol": "square", "size": 7},
+    "suspect": {"color": RED, "symbol": "diamond-open", "size": 11},
     "cause": {"color": RED, "symbol": "star", "size": 17, "line": {"color": INK, "width": 1}},
 }
-_FIRST_COLUMNS = ("node", "verdict", "output_error", "own_error", "module", "source")
+_FIRST_COLUMNS = ("node", "verdict", "blame", "output_error", "own_error", "module", "source")
 
 
 def accuracy(answer: Answer) -> Section:
@@ -49,11 +50,11 @@ def _with_short_sources(frame: pd.DataFrame) -> list[str]:
 
 
 def _chart(frame: pd.DataFrame) -> Chart:
-    """Make a figure for each method, iteration and rank, those with a cause first."""
+    """Make a figure for each method, iteration and rank, those that diverge first."""
     groups = [rows for _, rows in frame.groupby(_VIEW_KEYS, dropna=False, sort=False)]
-    groups.sort(key=lambda rows: not rows["cause"].any())
+    groups.sort(key=lambda rows: not rows["blame"].notna().any())
     shown = groups[:_MAX_VIEWS]
-    notes = charts.left_out(len(shown), len(groups), "iterations, those with a cause first")
+    notes = charts.left_out(len(shown), len(groups), "iterations, those that diverge first")
     return Chart({_view_name(rows): _errors(rows, notes) for rows in shown}, "Show")
 
 
@@ -65,10 +66,11 @@ def _view_name(rows: pd.DataFrame) -> str:
 def _errors(rows: pd.DataFrame, notes: Sequence[str]) -> Figure:
     rows = rows.assign(position=range(len(rows)))
     errors = rows["output_error"].astype(float).clip(upper=1e300)
-    shown = charts.downsample(rows, errors.mask(rows["cause"], math.inf))
+    shown = charts.downsample(rows, errors.mask(rows["blame"].notna(), math.inf))
     heights, scale = _scale(charts.values(shown, "output_error"))
     marks = shown["verdict"].where(shown["verdict"].isin(list(_MARKS)), "not compared")
-    shown = shown.assign(height=heights, mark=marks.mask(shown["cause"], "cause"))
+    marks = marks.mask(shown["blame"].isin(["cause", "suspect"]), shown["blame"])
+    shown = shown.assign(height=heights, mark=marks)
     present = {mark: shown[shown["mark"] == mark] for mark in _MARKS if mark in set(shown["mark"])}
     is_exact = rows["mode"].eq("real_data").all()
     return Figure(
