@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         MismatchError,
         MissingExtraError,
         NoDataError,
+        OutOfMemoryError,
         RunError,
         UsageError,
     )
@@ -51,6 +52,7 @@ __all__ = [
     "MissingExtraError",
     "NoDataError",
     "Node",
+    "OutOfMemoryError",
     "RunError",
     "UsageError",
     "collect_reasons",

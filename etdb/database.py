@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from etdb.errors import explaining_lack_of_memory
 from etdb.gc_pause import collector_paused
 from etdb.notes import keeps_warnings
 from etdb.results import DelegationInfo, LoadResult, Node
@@ -37,6 +38,15 @@ def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
+def _explaining_lack_of_memory(cls: type[Database]) -> type[Database]:
+    """Make every public method raise `OutOfMemoryError`, whichever library failed to allocate."""
+    for name, method in list(vars(cls).items()):
+        if callable(method) and not name.startswith("_"):
+            setattr(cls, name, explaining_lack_of_memory()(method))
+    return cls
+
+
+@_explaining_lack_of_memory
 class Database:
     """An etdb database. Get one from `etdb.connect`.
 

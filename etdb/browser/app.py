@@ -44,4 +44,4 @@ def browse(store: Store, wanted: Viewpoint) -> int:
         )
     app = Browser(store, wanted)
     app.run()
-    return app.return_code or 0
+    return 2 if app.return_code else 0  # Textual gives 1 for a crash, which means a failed gate.

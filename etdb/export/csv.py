@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.output.files import make_folder, replacing
 from etdb.output.formats import BOM, csv_lines
+from etdb.output.scratch import scratch_path
 from etdb.store.schema import metadata
 from etdb.store.views import view_names
 from etdb.text.arguments import option
@@ -84,9 +85,8 @@ def _new_folder(folder: Path) -> Iterator[None]:
 @contextmanager
 def _restored_on_failure(target: Path) -> Iterator[None]:
     """Restore `target` on failure: a later rename can fail, as when Excel has that file open."""
-    kept = target.with_name(f".etdb-{os.urandom(8).hex()}.old")
     existed = target.exists()
-    try:
+    with scratch_path(target.parent) as kept:
         if existed:
             _link_or_copy(target, kept)
         try:
@@ -95,9 +95,6 @@ def _restored_on_failure(target: Path) -> Iterator[None]:
             with suppress(OSError):  # If it cannot be restored, it was never replaced either.
                 kept.replace(target) if existed else target.unlink()
             raise
-    finally:
-        with suppress(OSError):
-            kept.unlink()
 
 
 def _link_or_copy(source: Path, copy: Path) -> None:

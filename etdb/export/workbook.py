@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple
 
 from etdb.extras import require
 from etdb.notes import warn
 from etdb.output.cells import column_names, column_values
+from etdb.output.scratch import scratch_folder
 from etdb.output.terminal import visible
 from etdb.results import Answer
 from etdb.text.numbers import counted
@@ -46,8 +46,8 @@ class Sheet:
 
 def write_workbook(file: IO[bytes], sheets: Sequence[Sheet]) -> None:
     xlsxwriter = require("xlsxwriter", "xlsx")
-    with TemporaryDirectory() as scratch:
-        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+    with scratch_folder() as scratch:
+        options = {"constant_memory": True, "tmpdir": str(scratch), "use_zip64": True}
         try:
             with xlsxwriter.Workbook(file, options) as book:
                 _Writer(book).write(sheets)

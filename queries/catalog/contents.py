@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from etdb.errors import NoDataError, UsageError
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.blobs import read_blob
+from etdb.store.blobs import read_array, read_blob
 from etdb.store.rows import Row
 from etdb.values import dtypes
 from etdb.values.literals import parse_scalar, parse_sizes
@@ -57,4 +57,4 @@ def array_of(connection: sa.Connection, row: Row) -> NDArray[Any]:
     if row.blob_id is None or dtypes.item_size(row.dtype) is None:
         raise NoDataError(f"the numbers of {row.name} ({row.dtype}) cannot be read")
     shape = parse_sizes(row.shape) or ()
-    return dtypes.to_array(read_blob(connection, row.blob_id), row.dtype).reshape(shape).copy()
+    return read_array(connection, row.blob_id, row.dtype, shape)

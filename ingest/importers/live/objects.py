@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from etdb.errors import is_out_of_memory
 from etdb.extras import require
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.export.etrecord import (
@@ -137,7 +138,9 @@ def _serialize(values: Any) -> Span | None:
     buffer = io.BytesIO()
     try:
         torch.save(values, buffer)
-    except Exception:  # Fake tensors have no bytes, and examples are not worth refusing a load for.
+    except Exception as error:  # Fake tensors have no bytes, which is no reason to refuse a load.
+        if is_out_of_memory(error):
+            raise
         return None
     return Span.of_bytes(buffer.getvalue())
 
