@@ -63,7 +63,7 @@ def _compare(
         return OutputCheck(position, FAILED, note=note)
     defaults = _DEFAULTS.get(dtype, _FLOAT_DEFAULTS if actual.dtype.kind in "fc" else (0.0, 0.0))
     rtol, atol = defaults[0] if rtol is None else rtol, defaults[1] if atol is None else atol
-    parts = [_count_mismatches(*pair, rtol, atol) for pair in in_slices(actual, expected)]
+    parts = [_count_mismatches(a, b, rtol, atol) for a, b in in_slices(actual, expected)]
     counts, errors, relative = zip((0, 0.0, 0.0), *parts, strict=True)
     verdict = FAILED if any(counts) else PASSED
     remark = None

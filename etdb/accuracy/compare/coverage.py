@@ -31,7 +31,7 @@ def has_outputs(node: CallNode) -> bool:
 
 
 def _trailing(nodes: Sequence[CallNode], compared: set[CallNode | None]) -> list[CallNode]:
-    found = []
+    found: list[CallNode] = []
     for is_backward in (True, False):
         own = (node for node in reversed(nodes) if node.is_backward == is_backward)
         found += filter(has_outputs, takewhile(lambda node: node not in compared, own))

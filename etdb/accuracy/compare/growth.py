@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from etdb.accuracy.compare.results import DIFFERS, ValueResult
 
 #: Up to this factor, a node only passes on the error that it was given.
-MAX_DRIFT = 4.0
+MAX_DRIFT = 2.5
 #: Up to this factor, it may be amplifying that error. Beyond it, the error is its own.
 MAX_AMPLIFICATION = 30.0
 _RECENT_OUTPUTS = 8

@@ -20,6 +20,11 @@ from etdb.store.rows import Row
 from etdb.timing.recording import source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
+_SPLIT_BOTH = (
+    "export each build with smaller delegates, as XnnpackPartitioner(per_op_mode=True) does, or "
+    "with none; then log every operator's output and compare again"
+)
+
 
 def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:
     """Make a snapshot with a node per module, with values if all its outputs were logged."""
@@ -99,6 +104,7 @@ def _locate(found: Divergence, evidence: GraphEvidence, result: StepResult) -> D
     rows = [node for node in result.nodes if node is found.node or node.target.module in modules]
     region = evidence.region(operators, rows)
     if len(region.layers) > 1 or modules != {found.node.target.module}:
+        region = replace(region, advice=_SPLIT_BOTH)
         why = "it is the first compared output that they lead to"
         return replace(found, kind=REGION, region=region, origin="unknown", explanation=why)
     if found.growth:

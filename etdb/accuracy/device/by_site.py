@@ -35,7 +35,8 @@ def compare_logged(
             node.overflow = node.reference_overflow = None  # Such as the -inf of a mask.
         elif (node.overflow or node.reference_overflow) and not method.has_all_inputs(site):
             node.overflow = overflow_level(node.target, has_all_inputs=False)
-            node.reference_overflow = node.reference and overflow_level(node.reference, False)
+            if node.reference:
+                node.reference_overflow = overflow_level(node.reference, has_all_inputs=False)
     return result
 
 

@@ -69,4 +69,6 @@ def _centred(value: CallValue, zero_point: int) -> CallValue:
     if not (zero_point and read):
         return value
     wider = np.int16 if value.dtype.endswith("int8") else np.int64
-    return replace(value, content_hash=None, read=lambda: read().astype(wider) - zero_point)
+    return replace(
+        value, content_hash=None, read=lambda: np.subtract(read(), zero_point, dtype=wider)
+    )
