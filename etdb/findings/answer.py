@@ -33,22 +33,21 @@ _RULES = (
 _COLUMNS = {name: float if name == "amount" else str for name in Finding._fields}
 
 
-def findings(overview: Overview) -> pd.DataFrame:
-    found = (with_source(overview, finding) for rule in _RULES for finding in rule(overview))
-    return frame(found, _COLUMNS)
-
-
 def findings_with_notes(
     connection: sa.Connection, name: str | None, baseline: str | None
 ) -> pd.DataFrame:
+    return findings(Overview(connection, name, baseline))
+
+
+def findings(overview: Overview) -> pd.DataFrame:
     """Return the findings, and note what was assumed and which files are missing."""
-    overview = Overview(connection, name, baseline)
-    found = findings(overview)
+    rows = (with_source(overview, finding) for rule in _RULES for finding in rule(overview))
+    found = frame(rows, _COLUMNS)
     timing = overview.latency("module")
     _repeat(timing)
     if timing.missing:
         note(timing.missing)
-    if baseline is not None:
+    if overview.baseline is not None:
         change = overview.diff("module")
         if change.missing is None:
             _repeat(change, said=timing.notes)

@@ -11,8 +11,10 @@ from etdb.text.numbers import AtLeast, Below
 if TYPE_CHECKING:
     import pandas as pd
 
-#: A statistic of a row's own time, in `latency`, `fallbacks` or `graph`.
-_TIME = re.compile(r"(coldstart|mean|min|p10|p50|p90|max)(_| \()(ms|cycles)\)?", re.IGNORECASE)
+#: A row's own time or a statistic of it, in `latency`, `fallbacks`, `graph` or a timeline.
+_TIME = re.compile(
+    r"(coldstart|mean|min|p10|p50|p90|max|duration)(_| \()(ms|cycles)\)?", re.IGNORECASE
+)
 
 
 def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
@@ -40,7 +42,9 @@ def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
         shown = shown.rename(columns={name: f"own_{name}" for name in times})
     if set(frame.attrs.get("iterations", {}).values()) == {1}:  # One time is no median.
         others = [
-            name for name in shown if re.match(r"(own_)?(coldstart|mean|min|max|p[19]0)_", name)
+            name
+            for name in column_names(shown)
+            if re.match(r"(own_)?(coldstart|mean|min|max|p[19]0)_", name)
         ]
         shown = shown.drop(columns=others).rename(columns=_as_one_time)
     return shown

@@ -25,11 +25,12 @@ class _Demands(NamedTuple):
     """What the two groups must have: a ratio of medians, and each a count and a share of all."""
 
     ratio: float
-    count: int
+    iterations: int
     share: float
 
 
 _IN_A_CYCLE = _Demands(LEAST_RATIO, 3, 0.12)
+_IN_A_BROKEN_CYCLE = _Demands(2, 7, 0.12)
 _IN_TWO_BLOCKS = _Demands(2, 4, 0.2)
 _IN_NO_ORDER = _Demands(2, 5, 0.35)
 
@@ -65,7 +66,7 @@ def two_populations(times: Series, numbers: Numbers) -> Populations | None:
         medians = [float(np.median(times[own])) for own in (~is_slow, is_slow)]
         demands, spans = _order_of(is_slow, numbers)
         fewest = min(is_slow.sum(), (~is_slow).sum())
-        is_sizeable = fewest >= max(demands.count, demands.share * times.size)
+        is_sizeable = fewest >= max(demands.iterations, demands.share * times.size)
         if is_sizeable and medians[1] >= demands.ratio * medians[0]:
             kinds = zip((~is_slow, is_slow), medians, spans, strict=True)
             return Populations(
@@ -92,7 +93,7 @@ def populations_in(measurements: Measurements, method: str) -> Populations | Non
 
 def _gaps(times: Series) -> list[float]:
     """Return a time in each of the three widest gaps that stand out, widest first."""
-    side = max(_IN_A_CYCLE.count, int(_IN_A_CYCLE.share * times.size))
+    side = max(_IN_A_CYCLE.iterations, int(_IN_A_CYCLE.share * times.size))
     # A clock that reads 0 is too coarse to show that two times differ by any ratio.
     if times.size < 2 * side or times.min() <= 0:
         return []
@@ -122,7 +123,8 @@ def _order_of(is_slow: Flags, numbers: Numbers) -> tuple[_Demands, list[tuple[Sp
                 chain(*(cycle for cycle, slow in zip(cycles, usual, strict=True) if slow == kind))
                 for kind in (False, True)
             ]
-            return _IN_A_CYCLE, [tuple(sorted(own, key=lambda s: s.first)) for own in by_kind]
+            demands = _IN_A_BROKEN_CYCLE if odd else _IN_A_CYCLE
+            return demands, [tuple(sorted(own, key=lambda span: span.first)) for own in by_kind]
     spans = [condensed(numbers[own].tolist())[:_MOST_SPANS] for own in (~is_slow, is_slow)]
     # Slow iterations that come first may be warming up, so that order is no evidence.
     slow_come_last = is_slow[: (~is_slow).sum()].sum() <= strays / 2

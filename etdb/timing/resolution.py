@@ -33,7 +33,7 @@ class Rounding(NamedTuple):
 
 
 class _Readings(NamedTuple):
-    count: int
+    samples: int
     least: float
 
 
@@ -106,7 +106,7 @@ class Resolution:
     def _passes(self, event: Event) -> float:
         """Return how often the event occurs in an iteration, on average."""
         readings = self._readings.get(_key(event), _Readings(0, 0))
-        return readings.count / self._iterations.get(event.method, readings.count or 1)
+        return readings.samples / self._iterations.get(event.method, readings.samples or 1)
 
 
 def _in_any_unit(statistic: str) -> sa.ColumnElement[float]:

@@ -78,8 +78,8 @@ def describe_populations(found: Populations, subject: str, unit: str) -> str:
         for kind in found
     )
     return (
-        f"the iterations of {subject} are of two kinds, as with two input sizes, so no one median "
-        f"describes them: {fast} and {slow}"
+        f"the iterations of {subject} are of two kinds, so no one median describes them: "
+        f"{fast} and {slow}. Two input sizes do that, and so can a machine that is busy at times"
     )
 
 

@@ -17,6 +17,7 @@ from etdb.store.rows import grouped, quick_rows
 from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording
+from etdb.timing.resolution import Resolution
 from etdb.timing.slices import Slice, Slicer, walk
 from etdb.values.frames import frame
 
@@ -36,7 +37,7 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
     recording = Recording(connection, run)
     explain(recording, "operator", None)
     slicer, labels = Slicer(recording), labels_of(recording)
-    own = recording.unit.name
+    resolution, own = Resolution(recording), recording.unit.name
     units = [own, *sorted({event.unit.name for event in recording.events} - {own})]
     rows = []
     for method_name, number, id_ in _typical(recording):
@@ -48,10 +49,13 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
             ]
             what = (method_name, number, label.name, event.kind, depth)
             where = (event.backend, label.module, label.source, event.instruction)
-            rows.append((*what, start, *lengths, start is not None, *where))
+            step = None if slice_.ticks else resolution.step_of(event)
+            steps = [step if event.unit.name == u else None for u in units]
+            rows.append((*what, start, *lengths, start is not None, *where, *steps))
     columns: dict[str, Any] = {"method": str, "iteration": int, "name": str, "kind": str}
     columns |= {"depth": int, f"start_{own}": float} | {f"duration_{u}": float for u in units}
     columns |= {"is_placed": bool, "backend": str, "module": str, "source": str, "instruction": int}
+    columns |= {f"resolution_{u}": float for u in units}
     table = frame(rows, columns)
     if unplaced := int((~table.is_placed).sum()):
         note(f"for {counted(unplaced, 'event')} the files give a length but no usable start")
