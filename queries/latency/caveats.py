@@ -99,8 +99,10 @@ def describe_unattributed(
         f"{whole_percent(share_pct)} of {of_what} is inside "
         f"{rounding.backend if rounding else backend} and cannot be tied to a layer"
     )
-    if rounding is None or not rounding.explains(time):
+    if rounding is None:
         return words
+    if not rounding.explains(time):
+        return f"{words}: most of it is the cost of calling the delegate, outside its layers"
     words += f": its timer rounds down to {rounding.step}"
     if rounding.most_lost < time:
         words += f", which explains at most {whole_percent(100 * rounding.most_lost / time)} of it"

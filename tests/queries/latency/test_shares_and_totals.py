@@ -6,6 +6,7 @@ import etdb
 from etdb.errors import UsageError
 from etdb.output.readable import readable_columns
 from etdb.output.times import times_for_people
+from etdb.store import schema as s
 from tests.support.cases import DATA
 from tests.support.command_line import run as run
 from tests.support.dumps import block, dump_of, timed
@@ -111,19 +112,31 @@ def test_stored_totals_equal_those_from_the_samples(db):
 
 def test_an_incomplete_total_is_shown_as_a_lower_bound(db):
     db.load(CASE)
-    table = db.latency(by="module")
-    table.loc[table.module == "norm", "total_is_lower_bound"] = True
-    cells = shown(table)["norm"]
-    assert cells["total_p50_ms"] == ">=" + cells["own_p50_ms"]
+    whole = db.latency(by="module", iterations=0).set_index("module")
+    links = db.sql(
+        "SELECT module, event_id, operator_id FROM event_operator"
+        " JOIN operator ON operator.id = operator_id ORDER BY event_id"
+    )
+    first = links.groupby("module").first()
+    with db._store.writing() as writer:  # One event now times operators of two modules.
+        event, operator = first.event_id["tail.expand.conv"], first.operator_id["stem.conv"]
+        writer.add_keyed(s.event_operator, event_id=int(event), operator_id=int(operator))
+    table = db.latency(by="module", iterations=0)
+    tail = table.set_index("module").loc["tail"]
+    assert tail.total_is_lower_bound
+    assert not whole.total_is_lower_bound.any()
+    known = whole.total_p50_ms["tail"] - whole.p50_ms["tail.expand.conv"]
+    assert tail.total_p50_ms == pytest.approx(known)
+    assert float(shown(table)["tail"]["total_time_ms"].split(">=")[1]) == pytest.approx(known)
 
 
 def test_a_layer_below_the_timer_s_resolution_is_shown_so(run):
     db = etdb.connect("m.etdb")
     db.load(CASE)
     table = db.latency(by="module")
-    row = table.set_index("module").loc["head"]
+    row = table.set_index("module").loc["tail.expand.conv"]
     assert (row.p50_ms, row.resolution_ms) == (0, 0.001)
-    cells = shown(table)["head"]
+    cells = shown(table)["tail.expand.conv"]
     assert (cells["own_p50_ms"], cells["typical_share_pct"]) == ("<0.001", "-")
     printed = run("latency", "m.etdb", "--by", "module")
     assert "inside XNNPACK and cannot be tied to a layer: its timer rounds down" in printed.stderr
@@ -135,7 +148,7 @@ def test_rounding_is_not_blamed_for_more_than_it_can_lose(db, caplog):
     caplog.set_level("INFO", "etdb")
     db.load(CASE / "model.etrecord", CASE / "model.pte", retimed("cnn_xnnpack", (50, 50)))
     [row] = db.findings().query("kind == 'unattributed_time'").itertuples()
-    assert "cannot be tied to a layer." in row.finding
+    assert "cannot be tied to a layer: most of it is the cost of calling" in row.finding
     assert "rounds down" not in caplog.text
 
 
