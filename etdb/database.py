@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from etdb.errors import explaining_lack_of_memory
 from etdb.gc_pause import collector_paused
-from etdb.notes import keeps_warnings
-from etdb.results import DelegationInfo, LoadResult, Node
+from etdb.results import DelegationInfo, LoadResult, Node, keeps_warnings
 
 if TYPE_CHECKING:
     from datetime import date, timedelta

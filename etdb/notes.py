@@ -4,21 +4,10 @@ They are sent to the `etdb` logger. The command line prints all of them on stder
 warnings reach stderr unless logging is configured otherwise, and plain notes stay quiet.
 """
 
-from __future__ import annotations
-
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec
-
-from etdb.errors import CheckError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Arguments = ParamSpec("Arguments")
 
 logger = logging.getLogger("etdb")
 
@@ -52,27 +41,3 @@ def collect_notes() -> Iterator[dict[str, int]]:
         yield collected
     finally:
         _collected.reset(token)
-
-
-def keeps_warnings(query: Callable[Arguments, pd.DataFrame]) -> Callable[Arguments, pd.DataFrame]:
-    """Make a query list its warnings in its frame's `attrs["warnings"]`, besides logging them."""
-
-    @wraps(query)
-    def ask(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> pd.DataFrame:
-        frame = None
-        try:
-            with collect_notes() as notes:
-                frame = query(*arguments, **keywords)
-            return frame
-        except CheckError as error:
-            frame = error.results
-            raise
-        finally:
-            for message, level in notes.items():
-                log_note(level, message)
-            if frame is not None:
-                warnings = [message for message in notes if notes[message] >= logging.WARNING]
-                listed = [*frame.attrs.get("warnings", ()), *warnings]
-                frame.attrs["warnings"] = list(dict.fromkeys(listed))
-
-    return ask

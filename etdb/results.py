@@ -1,12 +1,20 @@
-"""Results that are not DataFrames. All but `Answer` are public."""
+"""Results that are not DataFrames, all public but `Answer`, and the warnings of those that are."""
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec
+
+from etdb.errors import CheckError
+from etdb.notes import collect_notes, log_note
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Arguments = ParamSpec("Arguments")
 
 
 @dataclass(frozen=True)
@@ -121,3 +129,27 @@ class Node:
     #: The operators of an earlier stage that it came from, each as (stage, name).
     origins: tuple[tuple[str, str], ...]
     arguments: dict[str, Any]
+
+
+def keeps_warnings(query: Callable[Arguments, pd.DataFrame]) -> Callable[Arguments, pd.DataFrame]:
+    """Make a query list its warnings in its frame's `attrs["warnings"]`, besides logging them."""
+
+    @wraps(query)
+    def ask(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> pd.DataFrame:
+        frame = None
+        try:
+            with collect_notes() as notes:
+                frame = query(*arguments, **keywords)
+            return frame
+        except CheckError as error:
+            frame = error.results
+            raise
+        finally:
+            for message, level in notes.items():
+                log_note(level, message)
+            if frame is not None:
+                warnings = [message for message in notes if notes[message] >= logging.WARNING]
+                listed = [*frame.attrs.get("warnings", ()), *warnings]
+                frame.attrs["warnings"] = list(dict.fromkeys(listed))
+
+    return ask

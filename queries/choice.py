@@ -8,14 +8,18 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError, UsageError
 from etdb.notes import note, warn
 from etdb.options import STAGES, TOSA_STAGE, stage_order
-from etdb.queries.latency.caveats import run_caveats, warn_of_single_iterations
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, recorded_stages
 from etdb.text.arguments import option
 from etdb.timing.conditions import estimate_warning as estimate_warning
-from etdb.timing.conditions import has_stopped_clock, is_slowed_by_logging
+from etdb.timing.conditions import (
+    has_stopped_clock,
+    is_slowed_by_logging,
+    run_caveats,
+    warn_of_single_iterations,
+)
 
 #: What makes a run a worse source of times than another, the least serious first.
 _FLAWS = {1: "one slowed by logging values", 2: "an estimate", 3: "one whose clock never advanced"}

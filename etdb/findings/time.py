@@ -16,7 +16,7 @@ from etdb.queries.latency import caveats
 from etdb.queries.latency.answer import latency
 from etdb.store.labels import MODULE, TOP_LEVEL, UNATTRIBUTED
 from etdb.text.numbers import number, quantity, whole_percent
-from etdb.timing.conditions import stopped_clock_warning
+from etdb.timing.conditions import clock_is_stopped, run_is_slowed, stopped_clock_warning
 from etdb.timing.groups import RUNTIME
 from etdb.values.frames import frame
 
@@ -160,7 +160,7 @@ def _conditions(overview: Overview) -> list[Cells]:
 def _read_conditions(connection: sa.Connection, name: str) -> pd.DataFrame:
     """Return one row, which says what is wrong with the times of the run."""
     _, run = choose_run(connection, name, None)
-    row = caveats.clock_is_stopped(connection, run), caveats.is_slowed_by_logging(connection, run)
+    row = clock_is_stopped(connection, run), run_is_slowed(connection, run)
     return frame([row], {"is_stopped": bool, "is_slowed": bool})
 
 

@@ -2,7 +2,10 @@
 
 import sqlalchemy as sa
 
+from etdb.notes import note, warn
 from etdb.store import schema as s
+from etdb.store.names import listed
+from etdb.store.rows import Row
 
 
 def is_slowed_by_logging() -> sa.ColumnElement[bool]:
@@ -43,3 +46,47 @@ def stopped_clock_warning(name: str) -> str:
         f"the clock of {name} never advanced, so its times read 0 and mean nothing; "
         "check that et_pal_current_ticks() on the device reads a timer that is running"
     )
+
+
+def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[str]:
+    """Return the warnings that hold for all of a run's times, whichever command uses them."""
+    name = f"{model_name}@{run.name}"
+    if run.is_estimated:
+        return [estimate_warning(name)]
+    if clock_is_stopped(connection, run):
+        return [stopped_clock_warning(name)]
+    return [logging_warning(name)] if run_is_slowed(connection, run) else []
+
+
+def clock_is_stopped(connection: sa.Connection, run: Row) -> bool:
+    return _holds(connection, run, has_stopped_clock())
+
+
+def run_is_slowed(connection: sa.Connection, run: Row) -> bool:
+    return _holds(connection, run, is_slowed_by_logging())
+
+
+def _holds(connection: sa.Connection, run: Row, condition: sa.ColumnElement[bool]) -> bool:
+    query = sa.select(s.run.c.id).where(s.run.c.id == run.id, condition)
+    return connection.scalar(query) is not None
+
+
+def _iteration_counts(connection: sa.Connection, run: Row, method: str | None) -> dict[str, int]:
+    """Return how many times the run executed each method, or the one named."""
+    c = s.summary.c
+    query = sa.select(c.method_name, c.sample_count).where(
+        c.run_id == run.id, c.grouped_by == "method"
+    )
+    rows = connection.execute(query.order_by(c.method_name))
+    return {name: count for name, count in rows if method in (None, name)}
+
+
+def warn_of_single_iterations(connection: sa.Connection, run: Row, method: str | None) -> None:
+    """Name the methods that ran once. It is only a note if others ran more often."""
+    counts = _iteration_counts(connection, run, method)
+    once = [name for name, count in counts.items() if count == 1]
+    if once and not run.is_estimated and not clock_is_stopped(connection, run):
+        (warn if len(once) == len(counts) else note)(
+            f"{listed(once)} ran only once, so each time is that of one cold iteration, "
+            "and later ones may be much faster"
+        )

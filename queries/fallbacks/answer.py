@@ -11,11 +11,11 @@ from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
 from etdb.queries.fallbacks.flow import FallbackFlow, graph_flow, program_flow
 from etdb.queries.latency.answer import latency
-from etdb.queries.latency.caveats import clock_is_stopped
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.views import view
 from etdb.text.numbers import counted
+from etdb.timing.conditions import clock_is_stopped
 from etdb.timing.selection import Iterations, IterationSelection
 from etdb.values.frames import frame
 

@@ -8,13 +8,14 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import keeps_warnings, note, warn
+from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth, timed_run
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.caveats import describe_populations, describe_unattributed, explain
 from etdb.queries.latency.iterations import by_iteration, load_times, perhaps_mixed
 from etdb.queries.latency.modules import module_totals, with_totals
+from etdb.results import keeps_warnings
 from etdb.store.labels import UNATTRIBUTED
 from etdb.store.views import view
 from etdb.text.numbers import counted

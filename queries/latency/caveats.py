@@ -1,4 +1,7 @@
-"""Word the notes and warnings that go with a run's timings, for every command that shows them."""
+"""Word the notes and warnings on how a run's time is split.
+
+Those that hold for a whole run are in `etdb.timing.conditions`.
+"""
 
 from collections import defaultdict
 
@@ -7,10 +10,12 @@ import sqlalchemy as sa
 from etdb.notes import note, warn
 from etdb.store import schema as s
 from etdb.store.names import listed
-from etdb.store.rows import Row
 from etdb.text.arguments import option
 from etdb.text.numbers import quantity, whole_percent
-from etdb.timing import conditions
+from etdb.timing.conditions import clock_is_stopped as clock_is_stopped
+from etdb.timing.conditions import run_caveats as run_caveats
+from etdb.timing.conditions import run_is_slowed
+from etdb.timing.conditions import warn_of_single_iterations as warn_of_single_iterations
 from etdb.timing.measure import Measurements
 from etdb.timing.populations import Populations, populations_in
 from etdb.timing.recording import Recording
@@ -18,50 +23,7 @@ from etdb.timing.resolution import Rounding
 
 _NEED_OPERATORS = ("operator", "module", "source")
 MAX_REASONS = 5
-
-
-def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[str]:
-    """Return the warnings that hold for all of a run's times, whichever command uses them."""
-    name = f"{model_name}@{run.name}"
-    if run.is_estimated:
-        return [conditions.estimate_warning(name)]
-    if clock_is_stopped(connection, run):
-        return [conditions.stopped_clock_warning(name)]
-    return [conditions.logging_warning(name)] if is_slowed_by_logging(connection, run) else []
-
-
-def clock_is_stopped(connection: sa.Connection, run: Row) -> bool:
-    return _holds(connection, run, conditions.has_stopped_clock())
-
-
-def is_slowed_by_logging(connection: sa.Connection, run: Row) -> bool:
-    return _holds(connection, run, conditions.is_slowed_by_logging())
-
-
-def _holds(connection: sa.Connection, run: Row, condition: sa.ColumnElement[bool]) -> bool:
-    query = sa.select(s.run.c.id).where(s.run.c.id == run.id, condition)
-    return connection.scalar(query) is not None
-
-
-def iteration_counts(connection: sa.Connection, run: Row, method: str | None) -> dict[str, int]:
-    """Return how many times the run executed each method, or the one named."""
-    c = s.summary.c
-    query = sa.select(c.method_name, c.sample_count).where(
-        c.run_id == run.id, c.grouped_by == "method"
-    )
-    rows = connection.execute(query.order_by(c.method_name))
-    return {name: count for name, count in rows if method in (None, name)}
-
-
-def warn_of_single_iterations(connection: sa.Connection, run: Row, method: str | None) -> None:
-    """Name the methods that ran once. It is only a note if others ran more often."""
-    counts = iteration_counts(connection, run, method)
-    once = [name for name, count in counts.items() if count == 1]
-    if once and not run.is_estimated and not clock_is_stopped(connection, run):
-        (warn if len(once) == len(counts) else note)(
-            f"{listed(once)} ran only once, so each time is that of one cold iteration, "
-            "and later ones may be much faster"
-        )
+is_slowed_by_logging = run_is_slowed
 
 
 def mixed_warning(measurements: Measurements, method: str, name: str | None = None) -> str | None:

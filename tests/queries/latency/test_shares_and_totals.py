@@ -119,15 +119,15 @@ def test_an_incomplete_total_is_shown_as_a_lower_bound(db):
     )
     first = links.groupby("module").first()
     with db._store.writing() as writer:  # One event now times operators of two modules.
-        event, operator = first.event_id["tail.expand.conv"], first.operator_id["stem.conv"]
+        event, operator = first.event_id["blocks.0.expand.conv"], first.operator_id["stem.conv"]
         writer.add_keyed(s.event_operator, event_id=int(event), operator_id=int(operator))
     table = db.latency(by="module", iterations=0)
-    tail = table.set_index("module").loc["tail"]
-    assert tail.total_is_lower_bound
+    parent = table.set_index("module").loc["blocks.0"]
+    assert parent.total_is_lower_bound
     assert not whole.total_is_lower_bound.any()
-    known = whole.total_p50_ms["tail"] - whole.p50_ms["tail.expand.conv"]
-    assert tail.total_p50_ms == pytest.approx(known)
-    assert float(shown(table)["tail"]["total_time_ms"].split(">=")[1]) == pytest.approx(known)
+    known = whole.total_p50_ms["blocks.0"] - whole.p50_ms["blocks.0.expand.conv"]
+    assert parent.total_p50_ms == pytest.approx(known)
+    assert float(shown(table)["blocks.0"]["total_time_ms"].split(">=")[1]) == pytest.approx(known)
 
 
 def test_a_layer_below_the_timer_s_resolution_is_shown_so(run):
