@@ -425,8 +425,9 @@ class Database:
         """Find the first layer whose outputs diverge from a reference's, and mark it as `cause`.
 
         With no `reference`, a device's run is compared with its exported graph. Rows are in the
-        order in which the nodes finished. In each iteration, the cause is the first node whose
-        output is outside the tolerance. The frame's `attrs` describe it in `headline` and `lines`.
+        order in which the nodes finished. A row is the cause only on evidence about that layer;
+        otherwise the column `blame` marks a region, or drift. The frame's `attrs` give the verdict
+        in `headline` and `lines`, and list the `suspects` and what is `unchecked`.
 
         Args:
             by: node, tensor or unmatched.
@@ -434,7 +435,7 @@ class Database:
             mapping: A YAML file that maps the run's layer names to the reference's.
             rtol: The tolerance relative to a tensor's magnitude. The default depends on the dtype.
             atol: The absolute tolerance added to that. The default depends on the dtype.
-            fail: Raise if a layer diverges, or outputs could not be compared.
+            fail: Raise if values diverge, or a part that could hide a fault was not checked.
             save: Store the results in the tables comparison, node_result and tensor_result.
 
         Raises:

@@ -1,6 +1,6 @@
 """Turn a comparison's results into rows: of a frame, or of the tables that save them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 from operator import attrgetter
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 from etdb.accuracy.compare.metrics import Metrics
 from etdb.accuracy.compare.results import CAUSE, NodeResult, StepResult, ValueResult
 from etdb.accuracy.compare.statistics import difference, relative_error
+from etdb.accuracy.messages import headline
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values.frames import frame
@@ -110,12 +111,12 @@ def results_frame(results: Iterable[StepResult], by: str) -> pd.DataFrame:
     return frame(rows, {"iteration": int, "rank": int, **columns})
 
 
-def save_results(writer: Writer, identity: dict[str, Any], results: Iterable[StepResult]) -> int:
+def save_results(writer: Writer, identity: dict[str, Any], results: Sequence[StepResult]) -> int:
     """Store a comparison, replacing one with the same `identity` columns. Return its id."""
     same = (s.comparison.c[name].is_not_distinct_from(value) for name, value in identity.items())
     writer.delete(s.comparison, *same)
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    comparison_id = writer.add(s.comparison, saved_at=now, **identity)
+    comparison_id = writer.add(s.comparison, saved_at=now, headline=headline(results), **identity)
     for result in results:
         _save_result(writer, comparison_id, result)
     return comparison_id
@@ -143,6 +144,7 @@ def _save_result(writer: Writer, comparison_id: int, result: StepResult) -> None
             verdict=each.verdict,
             is_cause=blames.get(each) == CAUSE,
             origin=here and here.origin,
+            blame=blames.get(each),
             **dict(zip(_NODE_SCORES, _node_scores(each), strict=True)),
         )
         for value in each.values:

@@ -17,6 +17,13 @@ _COLUMNS = (
     ("arena", "peak_instruction", sa.BigInteger(), "The first instruction at which they are."),
     ("byte_range", "owner_name", sa.Text(), "The row of module_size that counts it."),
     ("byte_range", "owner_kind", sa.Text(), "That row's kind: module, shared or other."),
+    ("comparison", "headline", sa.Text(), "The first line of `etdb accuracy`."),
+    (
+        "node_result",
+        "blame",
+        sa.Text(),
+        "cause, suspect (in the region where a difference arises) or drift.",
+    ),
     (
         "event",
         "part_kind",

@@ -56,6 +56,9 @@ def test_a_delegate_with_several_layers_is_a_region(db):
     ):
         db.accuracy("bad", "good", fail=True, save=True)
     assert db.sql("select * from node_result where is_cause").empty
+    saved = db.sql("select node, headline from node_result, comparison where blame = 'suspect'")
+    assert list(saved.node) == ["XnnpackBackend 1"]
+    assert saved.headline[0].startswith("Cannot name one layer")
     for by in ("node", "tensor"):
         rows = db.accuracy("bad", "good", by=by)
         assert not rows.cause.any()

@@ -24,6 +24,7 @@ comparison = table(
     real("rtol", "The relative tolerance; null if it went by dtype."),
     real("atol", "The absolute tolerance; null if it went by dtype."),
     text("saved_at", "When it was saved, in UTC, as ISO 8601."),
+    text("headline", "The first line of `etdb accuracy`.", null=True),
 )
 
 node_result = table(
@@ -49,6 +50,7 @@ node_result = table(
     real("input_error", "The largest relative_l2_err of its inputs, apart from parameters."),
     real("output_error", "The largest relative_l2_err of its outputs."),
     real("own_error", "By how much output_error exceeds input_error, in real_data mode."),
+    text("blame", "cause, suspect (in the region where a difference arises) or drift.", null=True),
 )
 
 tensor_result = table(

@@ -90,6 +90,7 @@ CREATE TABLE comparison (
 	rtol DOUBLE /* The relative tolerance; null if it went by dtype. */,
 	atol DOUBLE /* The absolute tolerance; null if it went by dtype. */,
 	saved_at TEXT NOT NULL /* When it was saved, in UTC, as ISO 8601. */,
+	headline TEXT /* The first line of `etdb accuracy`. */,
 	CONSTRAINT pk_comparison PRIMARY KEY (id),
 	CONSTRAINT fk_comparison_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
 	CONSTRAINT fk_comparison_reference_run_id FOREIGN KEY(reference_run_id) REFERENCES run (id) ON DELETE CASCADE
@@ -655,6 +656,7 @@ CREATE TABLE node_result (
 	input_error DOUBLE /* The largest relative_l2_err of its inputs, apart from parameters. */,
 	output_error DOUBLE /* The largest relative_l2_err of its outputs. */,
 	own_error DOUBLE /* By how much output_error exceeds input_error, in real_data mode. */,
+	blame TEXT /* cause, suspect (in the region where a difference arises) or drift. */,
 	CONSTRAINT pk_node_result PRIMARY KEY (id),
 	CONSTRAINT fk_node_result_comparison_id FOREIGN KEY(comparison_id) REFERENCES comparison (id) ON DELETE CASCADE,
 	CONSTRAINT fk_node_result_graph_id FOREIGN KEY(graph_id) REFERENCES graph (id) ON DELETE SET NULL,
