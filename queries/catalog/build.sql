@@ -4,7 +4,7 @@ SELECT
     model,                                     -- The model.
     CASE WHEN missing_weights = 0 THEN loaded_bytes END
         AS bytes,                              -- The size of its program and .ptd files; null if one is missing.
-    planned_bytes,                             -- The arenas of the method that needs the most.
+    planned_bytes,                             -- The arenas of the method that needs the most; no delegate's own memory.
     delegates,                                 -- The delegate calls of all its methods.
     CAST(100 * delegated AS DOUBLE PRECISION) / nullif(delegated + non_delegated, 0)
         AS delegated_pct,                      -- The share of all its nodes that is delegated.

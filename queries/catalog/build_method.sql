@@ -14,7 +14,7 @@ SELECT
     CASE WHEN has_program THEN kernels END AS cpu_kernels,  -- The program's calls of CPU kernels.
     CASE WHEN has_program THEN (
         SELECT CAST(coalesce(sum(size_bytes), 0) AS BIGINT) FROM arena WHERE method_id = totals.method_id
-    ) END AS planned_bytes,                    -- The size of its arenas.
+    ) END AS planned_bytes,                    -- The size of its arenas; no delegate's own memory.
     stage IS NOT NULL OR calls + kernels > 0 AS has_work,  -- False if it only returns a constant.
     has_program,                               -- True if a stored program holds it.
     method_id,                                 -- The method's row.

@@ -56,7 +56,12 @@ QUESTION = Question(
         ),
         Option("--max-delegates", type=int, metavar="N", help="Maximum number of delegate calls."),
         Option("--max-size", metavar="BYTES", help="Maximum size of .pte and .ptd, such as 2MB."),
-        Option("--max-memory", metavar="BYTES", help="Maximum planned memory of any one method."),
+        Option(
+            "--max-memory",
+            metavar="BYTES",
+            help="Maximum planned memory of any one method. It leaves out weights and the memory "
+            "inside delegates.",
+        ),
     ],
     in_workbook=False,
     in_report=False,

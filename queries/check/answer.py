@@ -1,5 +1,6 @@
 """Check assertions about a model's operators, delegation, size and memory."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,11 +12,19 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.errors import CheckError, UsageError
+from etdb.notes import collect_notes, log_note, note, warn
 from etdb.queries.catalog.builds import read_build, read_methods
 from etdb.queries.check import spelling
 from etdb.queries.choice import chosen_stages, stages_of
-from etdb.queries.delegation.placement import Placement, read_placements, total, total_counts
+from etdb.queries.delegation.placement import (
+    Placement,
+    placements_of,
+    read_placements,
+    total,
+    total_counts,
+)
 from etdb.queries.graph.census import CALL, census, lowered_census
+from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
 from etdb.store.rows import Row
 from etdb.text.arguments import option
@@ -57,12 +66,16 @@ def check(
     method: str | None,
     wanted: Assertions,
 ) -> pd.DataFrame:
-    results = list(_Checker(connection, name, stage, method).results(wanted))
+    with collect_notes() as notes:
+        results = list(_Checker(connection, name, stage, method).results(wanted))
+    for message, level in notes.items():
+        log_note(level, message)
     if not results:
         raise UsageError(
             f"there is nothing to check: give at least one assertion, such as {option('has')}"
         )
     table = frame(results, {"check": str, "passed": bool, "found": str})
+    table.attrs["warnings"] = [text for text, level in notes.items() if level >= logging.WARNING]
     failed = [f"{result.check}: found {result.found}" for result in results if not result.passed]
     if failed:
         heading = f"{len(failed)} of {len(results)} checks failed"
@@ -105,7 +118,7 @@ class _Checker:
         if wanted.max_size is not None:
             yield self.check_size(wanted.max_size)
         if wanted.max_memory is not None:
-            yield _check_bytes("memory", self.peak_memory(), wanted.max_memory)
+            yield self.check_memory(wanted.max_memory)
 
     @cached_property
     def model(self) -> Row:
@@ -118,22 +131,46 @@ class _Checker:
             return Result(result.check, False, f"{result.found}, and a .ptd that is not loaded")
         return result
 
-    def peak_memory(self) -> int | None:
+    def check_memory(self, limit: int | str) -> Result:
         names.methods_of(self.connection, self.model.id, self.method)  # Rejects an unknown method.
-        methods = read_methods(self.connection, [self.model.id])
-        chosen = [row for row in methods if row.has_program and self.method in (None, row.method)]
-        return max((row.planned_bytes for row in chosen), default=None)
+        sizes = [row.planned_bytes for row in self.methods if row.has_program]
+        result = _check_bytes("memory", max(sizes, default=None), limit)
+        omissions = plan_omissions(self.connection, [self.model.id], self.method)
+        if omissions is None:
+            return result
+        warn(omissions)
+        if sum(sizes) > max(sizes):
+            warn(f"each method is checked alone; together their arenas are {sum(sizes):,} bytes")
+        has_delegates = any(row.delegates for row in self.methods)
+        scope = " planned, without the delegates' own memory" if has_delegates else " planned"
+        return result._replace(found=result.found + scope)
+
+    @cached_property
+    def methods(self) -> list[Row]:
+        rows = read_methods(self.connection, [self.model.id])
+        return [row for row in rows if self.method in (None, row.method)]
+
+    @cached_property
+    def stages(self) -> list[Row]:
+        return stages_of(self.connection, self.model, self.method)
+
+    @cached_property
+    def by_method(self) -> dict[str, Mapping[str, int | None]]:
+        """The operators of each method that has a graph at the stage."""
+        counts: dict[str, Mapping[str, int | None]] = {}
+        stored = {row.method_name for row in self.stages if row.name == "lowered"}
+        for row in self.stages if self.stage == "lowered" else ():
+            is_derived = row.is_linked and row.method_name not in stored
+            if is_derived and (found := lowered_census(self.connection, row)) is not None:
+                counts[row.method_name] = found
+        if stored or not counts:
+            chosen = chosen_stages(self.connection, self.model, self.method, self.stage)
+            counts |= {row.method_name: census(self.connection, row) for row in chosen}
+        return counts
 
     @cached_property
     def operators(self) -> Census:
-        stages = stages_of(self.connection, self.model, self.method)
-        counts: list[Mapping[str, int | None]] = []
-        if self.stage == "lowered" and not any(row.name == "lowered" for row in stages):
-            derived = [lowered_census(self.connection, row) for row in stages if row.is_linked]
-            counts = [found for found in derived if found is not None]
-        if not counts:
-            chosen = chosen_stages(self.connection, self.model, self.method, self.stage)
-            counts = [census(self.connection, row) for row in chosen]
+        counts = self.by_method.values()
         ops = sorted({op for found in counts for op in found})
         return {op: total(found.get(op, 0) for found in counts) for op in ops}
 
@@ -153,9 +190,42 @@ class _Checker:
             return self.judge(label, self.calls, holds)
         found = {name: count for name, count in self.operators.items() if fits(name, op)}
         result = self.judge(label, found, holds)
-        if found or result.passed:
+        if not result.passed:
+            return result._replace(found=result.found + ("" if found else self.suggest_names(op)))
+        count = total(found.values()) or 0
+        if holds(count + 1):  # What was not seen cannot change the verdict.
             return result
-        return result._replace(found=result.found + self.suggest_names(op))
+        if unseen := [
+            r.method for r in self.methods if r.has_work and r.method not in self.by_method
+        ]:
+            graph = f"graph at stage {self.stage}" if self.stage else "graph"
+            remedy = f"load it, or choose with {option('method')}"
+            cause = f"an unknown number: no {graph} is loaded for {names.listed(unseen)}; {remedy}"
+            return Result(label, False, cause)
+        return result if found else self.confirm_absence(result, op, fits)
+
+    def confirm_absence(self, passed: Result, op: str, fits: Callable[[str, str], bool]) -> Result:
+        """Look for an operator beyond the graph that lacks it: in the program, and elsewhere."""
+        if self.stage in ("lowered", "final"):
+            # A pass may have added it after the graph was recorded.
+            methods = placements_of(self.connection, self.model.id, self.method)
+            kernels = {k for method in methods for k in method.kernels if k}
+            if called := sorted(k for k in kernels if fits(k.replace("::", "."), op)):
+                cause = f"none in the graph, but the program calls {names.listed(called)}"
+                return Result(passed.check, False, cause)
+        having = [
+            row
+            for row in self.stages
+            if any(fits(name, op) for name in census(self.connection, row))
+        ]
+        if not having:
+            note(f"{op} matches no operator at any loaded stage{self.suggest_names(op)}")
+        elif not any(row.is_linked for row in having) and any(r.is_linked for r in self.stages):
+            warn(
+                f"{op} occurs only at stage {having[0].name}, so it may be there under another "
+                f"name, or as several operators{self.suggest_names(op)}"
+            )
+        return passed
 
     @staticmethod
     def judge(label: str, found: Census, holds: Callable[[int], bool]) -> Result:

@@ -1,7 +1,8 @@
 """Show the planned memory, and what is live at its peak.
 
-With --by arena, gap_bytes is the arena's size minus its peak use. With --by module, a row is what
-that module holds at the peak.
+The plan leaves out weights and the memory inside delegates, so it is not all the RAM that is
+needed. With --by arena, gap_bytes is the arena's size minus its peak use. With --by module, a row
+is what that module holds at the peak.
 """
 
 from etdb.questions import Question

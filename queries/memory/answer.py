@@ -13,6 +13,7 @@ from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.output.destination import Output
 from etdb.queries.memory import MEMORY_BY
+from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.labels import MODULE, OTHER, common_module, module_label
@@ -35,7 +36,7 @@ class _MemoryPlan:
         c = view("memory_tensor").c
         tensors = sa.select(*c).where(c.method_id == method.id)
         self.tensors = quick_rows(connection, tensors.order_by(c.tensor))
-        steps = sa.select(s.instruction, *s.delegate.c["backend", "scratch_bytes"])
+        steps = sa.select(s.instruction, s.delegate.c.backend)
         steps = steps.outerjoin(s.delegate).where(s.instruction.c.method_id == method.id)
         self.instructions = quick_rows(connection, steps.order_by(s.instruction.c.position))
 
@@ -59,24 +60,19 @@ def memory(
     if not methods:
         raise NoDataError(f"model {model.name!r} has no memory plan; load its .pte")
     plans = [plan for row in methods if (plan := _MemoryPlan(connection, row)).arenas]
-    _note_what_is_left_out(plans)
+    warnings = [*filter(None, [plan_omissions(connection, [model.id], method)]), *_warnings(plans)]
+    for message in warnings:
+        warn(message)
     columns, rows_of = _TABLES[by]
     table = frame([row for plan in plans for row in rows_of(plan)], columns)
+    table.attrs["warnings"] = warnings
     return table if with_kinds else public_columns(table)
 
 
-def _note_what_is_left_out(plans: Sequence[_MemoryPlan]) -> None:
-    backends = sorted(
-        {step.backend for plan in plans for step in plan.instructions if step.backend}
-    )
-    missing = "weights, the runtime's own structures, kernels' temporary memory"
-    missing += f", and the memory inside {' and '.join(backends)} delegates" if backends else ""
-    note(f"the plan leaves out {missing}")
+def _warnings(plans: Sequence[_MemoryPlan]) -> Iterator[str]:
     for plan in plans:
-        if scratch := max((step.scratch_bytes or 0 for step in plan.instructions), default=0):
-            note(f"{plan.method.name} also needs {scratch:,} bytes of scratch for its delegates")
         if any(tensor.bytes is None for tensor in plan.tensors):
-            warn(f"{plan.method.name} has tensors of an unknown type, so its peak may be higher")
+            yield f"{plan.method.name} has tensors of an unknown type, so its peak may be higher"
 
 
 def _at_peak(plan: _MemoryPlan) -> list[tuple[str, int, int, str]]:
@@ -107,7 +103,7 @@ def _by_tensor(plan: _MemoryPlan) -> Rows:
     for t in sorted(plan.tensors, key=lambda tensor: -(tensor.bytes or 0)):
         what = (t.tensor, t.name, t.module, t.method, t.kind, t.dtype, t.shape)
         when = (t.first_instruction, t.last_instruction, t.at_peak)
-        yield *what, t.bytes, t.arena, t.offset_bytes, *when
+        yield *what, t.bytes, t.arena, t.offset_bytes, *when, MODULE if t.has_module else OTHER
 
 
 def _by_instruction(plan: _MemoryPlan) -> Rows:
@@ -154,6 +150,7 @@ _TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
             first_instruction=int,
             last_instruction=int,
             at_peak=bool,
+            _kind=str,
         ),
         _by_tensor,
     ),

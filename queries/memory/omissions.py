@@ -30,12 +30,15 @@ def plan_omissions(
         parts.append("weights")
     parts += ["kernels' temporary memory", "the runtime's own structures"]
     backends = sa.select(s.delegate.c.backend).where(s.delegate.c.method_id.in_(methods))
-    if names := sorted(connection.scalars(backends.distinct())):
-        return (
-            f"planned memory leaves out the memory inside {joined(names)} delegates, which can be "
-            f"far larger, as well as {joined(parts)}"
-        )
-    return f"planned memory leaves out {joined(parts)}"
+    names = sorted(connection.scalars(backends.distinct()))
+    if not names:
+        return f"planned memory leaves out {joined(parts)}"
+    scratch = connection.scalar(backends.with_only_columns(sa.func.max(s.delegate.c.scratch_bytes)))
+    size = f"ask for up to {scratch:,} bytes of scratch" if scratch else "can be far larger"
+    return (
+        f"planned memory leaves out the memory inside {joined(names)} delegates, which {size}, "
+        f"as well as {joined(parts)}"
+    )
 
 
 def _provided_by_caller(connection: sa.Connection, methods: sa.Select[tuple[int]]) -> list[str]:

@@ -24,7 +24,8 @@ def memory(answers: Mapping[str, Answer]) -> Section:
 
     return section(
         "Memory",
-        "The bytes of planned tensors that are live during each instruction.",
+        "The bytes of planned tensors that are live during each instruction. "
+        "This is not all the RAM that the program needs.",
         answers["instruction"],
         blocks,
         if_empty="The program plans no memory.",
