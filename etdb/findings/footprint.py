@@ -1,53 +1,74 @@
 """Findings about memory and file size."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.output.cells import rows_of
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_build
-from etdb.store.labels import MODULE, OTHER
+from etdb.queries.memory.omissions import plan_omissions
+from etdb.store.labels import MODULE, OTHER, TOP_LEVEL
 from etdb.text.numbers import percent
+from etdb.text.words import sentence
+
+#: What holds these kinds of tensor, whichever modules they belong to.
+_HOLDERS = {"state": "state that is kept between calls, such as a KV cache", "input": "its inputs"}
 
 
 def memory_peak(overview: Overview) -> Iterator[Finding]:
-    """Report the highest memory peak of any method, and the module that holds most of it."""
+    """Report the method with the highest live peak, its arenas, and what holds most of the peak."""
     steps = overview.memory("instruction").frame
     if steps is None or not steps["bytes"].any():
         return
     [top] = rows_of(steps.nlargest(1, "bytes"))
     method, peak = top["method"], top["bytes"]
-    rows = [row for row in rows_in(overview.memory("module")) if row["method"] == method]
-    module = rows[0]["module"] if rows[0]["_kind"] == MODULE else None
-    # If tensors share bytes, the modules add up to more than the peak, and percentages mislead.
-    is_share = sum(row["bytes"] for row in rows) == peak
-    amount = percent(rows[0]["share_pct"]) if is_share else "the most"
-    holder = f", of which {layer(module)} holds {amount}" if module else ""
+    arenas = [row["bytes"] for row in rows_in(overview.memory("arena")) if row["method"] == method]
+    module, holder = _largest_holder(overview, method, peak)
+    omissions = plan_omissions(overview.connection, [overview.model_id], method)
     yield Finding(
         "memory_peak",
-        f"The planned memory of {method} peaks at {peak:,} bytes{holder}.",
+        f"The application must allocate {sum(arenas):,} bytes of planned memory for {method}, "
+        f"of which {peak:,} are live at the peak.{holder} {sentence(omissions or '')}",
         method,
         module,
         amount=peak,
         unit="bytes",
-        details=details("memory", overview.model, "--by", "module"),
+        details=details("memory", overview.model, "--by", "module" if module else "tensor"),
     )
 
 
+def _largest_holder(overview: Overview, method: str, peak: int) -> tuple[str | None, str]:
+    """Return the module that holds most of the peak, if one does, and a sentence on the holder."""
+    sizes: Counter[tuple[str | None, str]] = Counter()
+    for row in rows_in(overview.memory("tensor")):
+        if row["method"] == method and row["at_peak"]:
+            # A delegate's output is at the top level too, if its operators span several modules.
+            is_layer = row["_kind"] == MODULE and row["module"] != TOP_LEVEL
+            if row["kind"] in _HOLDERS or not is_layer:
+                sizes[None, _HOLDERS.get(row["kind"], "")] += row["bytes"] or 0
+            else:
+                sizes[row["module"], f"the results of {layer(row['module'])}"] += row["bytes"] or 0
+    [((module, holder), size)] = sizes.most_common(1)
+    if not holder:
+        return None, ""
+    # If tensors share bytes, they add up to more than the peak, and a percentage would mislead.
+    share = f", {percent(100 * size / peak)}," if sizes.total() == peak else ""
+    return module, f" The largest part of that{share} is {holder}."
+
+
 def largest_module(overview: Overview) -> Iterator[Finding]:
+    """Report the size of the files, and their largest part."""
     rows = rows_in(overview.size("module"))
     if not rows:
         return
     total, row = sum(row["bytes"] for row in rows), rows[0]
     module = None if row["_kind"] == OTHER else row["module"]
-    holder = (
-        f", of which the weights of {layer(module)} are {percent(row['share_pct'])}"
-        if module
-        else ""
-    )
+    part = f"the weights of {layer(module)}" if module else f"listed as {row['module']}"
     yield Finding(
         "size",
-        f"{_what_is_counted(overview)} takes {total:,} bytes{holder}.",
+        f"{_what_is_counted(overview)} takes {total:,} bytes. "
+        f"The largest part, {percent(row['share_pct'])}, is {part}.",
         module=module,
         amount=total,
         unit="bytes",

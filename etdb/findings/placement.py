@@ -1,5 +1,6 @@
 """Findings about the operators that were not delegated."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -7,52 +8,99 @@ from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.time import median_of, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview
+from etdb.queries.fallbacks.reasons import why_no_reason
 from etdb.store.labels import TOP_LEVEL
-from etdb.text.numbers import counted
+from etdb.text.numbers import counted, whole_percent
+
+#: Operators that are often numerous, but seldom what a user should change: first those that
+#: check sizes, view a tensor or convert it for a delegate, then those that copy it.
+_MINOR_OPS = (
+    re.compile(
+        r"^(operator\.|executorch_prim)|[.:](_assert|sym_|_local_scalar_dense|view_copy)"
+        r"|[.:](de)?quantize_"
+    ),
+    re.compile(r"_copy\b|[.:]_?clone"),
+)
 
 
 def costliest_fallback(overview: Overview) -> Iterator[Finding]:
+    """Report the slowest fallback or, if none has a time, the commonest."""
     rows = rows_in(overview.fallbacks())
     if not rows:
         return
+    more = details("fallbacks", overview.name)
+    count: Cells = {"amount": len(rows), "unit": "operators"}
     delegates = {row["delegated_subgraphs"] for row in rows_in(overview.delegation("method"))}
     if delegates == {0}:
-        yield Finding(
-            "nothing_delegated",
-            f"Nothing is delegated: the CPU runs {counted(len(rows), 'operator')}.",
-            amount=len(rows),
-            unit="operators",
-            details=details("fallbacks", overview.name),
-        )
+        words = f"Nothing is delegated: the CPU runs {counted(len(rows), 'operator')}."
+        yield Finding("nothing_delegated", words, **count, details=more)
         return
-    row, figure = rows[0], median_of(rows[0])
-    if figure["amount"] is None:
-        row, figure = _of_commonest_op(rows), {"amount": len(rows), "unit": "operators"}
-        subject, time = f"The commonest of {len(rows):,} fallbacks", ""
+    if median_of(rows[0])["amount"]:
+        row, words, figure = rows[0], _slowest(overview, rows), median_of(rows[0])
     else:
-        subject, time = f"The costliest of {len(rows):,} fallbacks", f": {time_of(overview, row)}"
-    words = f"{subject if len(rows) > 1 else 'The only fallback'} is {_described(row)}{time}."
+        row, figure = _commonest(_major(rows)), count
+        words = _most_common(rows, row)
     if row["reason"]:
         words += f" The partitioner's reason: {row['reason'].rstrip('.')}."
+    else:
+        why = why_no_reason(overview.connection, overview.model_id, row["method"])
+        words += f" No reason is known for it: {why}."
     where = row["method"], row["module"], row["source"]
-    more = details("fallbacks", overview.name)
     yield Finding("fallback", words, *where, **figure, details=more)
+
+
+def _slowest(overview: Overview, rows: list[Cells]) -> str:
+    row = rows[0]
+    what = f"{_described(row)}, which takes {time_of(overview, row)}."
+    if len(rows) == 1:
+        return f"The only operator that falls back to the CPU is {what}"
+    words = f"{len(rows):,} operators fall back to the CPU. The slowest that was timed is {what}"
+    shares: list[float] = [
+        r["typical_share_pct"] or 0 for r in rows if r["method"] == row["method"]
+    ]
+    if len(shares) > 1 and sum(shares):
+        share = whole_percent(min(sum(shares), 100))
+        words += f" Together, the timed fallbacks take {share} of {row['method']}."
+    return words
+
+
+def _most_common(rows: list[Cells], row: Cells) -> str:
+    if len(rows) == 1:
+        return f"The only operator that falls back to the CPU is {_described(row)}."
+    words = f"{len(rows):,} operators fall back to the CPU, and no run shows what they cost."
+    count = sum(other["op"] == row["op"] for other in rows)
+    if count == 1:
+        return f"{words} One is {_described(row)}."
+    subject = "The commonest"
+    if row["op"] != _commonest(rows)["op"]:
+        subject = "Apart from checks, copies and conversions, the commonest"
+    return f"{words} {subject} is {row['op']}, {count:,} times{_place(row, ', first')}."
 
 
 def fragmentation(overview: Overview) -> Iterator[Finding]:
     """Report the method with the most fallbacks between two delegates of one backend."""
     splitters = [row for row in rows_in(overview.fallbacks()) if row["splits"]]
     for method, count in Counter(row["method"] for row in splitters).most_common(1):
-        row = _of_commonest_op([row for row in splitters if row["method"] == method])
+        own = _major([row for row in splitters if row["method"] == method])
+        # One row for each gap and type, so that the commonest type is in the most gaps.
+        gaps: dict[tuple[str, str], Cells] = {}
+        for row in own:
+            gaps.setdefault((row["op"], row["splits"]), row)
+        row = _commonest(list(gaps.values()))
         [whole] = [r for r in rows_in(overview.delegation("method")) if r["method"] == method]
         delegates = whole["delegated_subgraphs"]  # A record lists none that are in branches.
         parts = "several" if delegates is None else f"{delegates:,}"
-        cause = _described(row)
-        if count > 1:
-            cause = f"{counted(count, 'fallback')} between them, such as {cause}"
+        words = f"The method {method} is split into {parts} delegates"
+        if count == 1:
+            words += f", and {_described(row)} runs on the CPU between two of them."
+        else:
+            words += (
+                f", with {count:,} fallbacks between them, such as {_described(row)}. Two "
+                "delegates can merge only when every fallback between them is gone."
+            )
         yield Finding(
             "fragmentation",
-            f"Delegation of {method} is split into {parts} delegates by {cause}.",
+            words,
             method,
             row["module"],
             row["source"],
@@ -62,11 +110,22 @@ def fragmentation(overview: Overview) -> Iterator[Finding]:
         )
 
 
-def _of_commonest_op(rows: list[Cells]) -> Cells:
+def _major(rows: list[Cells]) -> list[Cells]:
+    """Leave out each kind of minor operator, unless that would leave nothing."""
+    for pattern in _MINOR_OPS:
+        rows = [row for row in rows if not pattern.search(row["op"] or "")] or rows
+    return rows
+
+
+def _commonest(rows: list[Cells]) -> Cells:
+    """Return the first row of the commonest operator type."""
     [(op, _)] = Counter(row["op"] for row in rows).most_common(1)
     return next(row for row in rows if row["op"] == op)
 
 
 def _described(row: Cells) -> str:
-    is_nested = row["module"] not in (None, TOP_LEVEL)
-    return f"{row['op']} in {layer(row['module'])}" if is_nested else str(row["op"])
+    return f"{row['op']}{_place(row)}"
+
+
+def _place(row: Cells, lead: str = "") -> str:
+    return "" if row["module"] in (None, TOP_LEVEL) else f"{lead} in {layer(row['module'])}"

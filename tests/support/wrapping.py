@@ -41,6 +41,7 @@ COPIES = [
     "2026-03-01T10:00:{second:02}.1234567Z {line}\n",
     "[10:00:{second:02}] {line}\r\n",
     "export-1  | {line}\n",
+    "{line}  \n",
 ]
 
 

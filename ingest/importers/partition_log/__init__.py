@@ -8,7 +8,7 @@ from etdb.ingest.link.derived.reasons import derive_reasons
 from etdb.ingest.records.partition_log import PartitionLog
 from etdb.ingest.rows.artifacts import Model, artifacts_of, describe_artifact
 from etdb.ingest.rows.slots import GRAPH, MAPS, PROGRAM
-from etdb.notes import warn
+from etdb.notes import note, warn
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.text.arguments import option
@@ -18,7 +18,8 @@ _MAX_DOUBTS = 3
 
 
 class PartitionLogImporter(ModelImporter[PartitionLog]):
-    kind, description = "partition_log", "partitioners' logs"
+    kind = "partition_log"
+    description = "partitioners' logs with reasons (XNNPACK gives them only at level DEBUG)"
     depends_on = (PROGRAM, GRAPH, MAPS)  # A new build reuses node names for other nodes.
 
     def claims(self, span: Span) -> bool:
@@ -36,11 +37,17 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
         if nodes:
             return f"reasons for {counted(len(nodes), 'node')}"
         if content.says_none_rejected:
-            return "no reasons; Arm's partitioner says that it rejected no node"
+            return "no node rejected, according to Arm's partitioner"
         return "no reasons, which does not mean that every node was delegated"
 
     def write(self, target: Target, item: Input[PartitionLog], artifact_id: int) -> None:
         _warn_of_doubts(item)
+        if not item.content.rejections and not item.content.says_none_rejected:
+            note(
+                f"{item.name} holds no reasons. XNNPACK gives them only at level DEBUG, which "
+                "etdb.collect_reasons() turns on for a lowering inside it, and never for an "
+                "operator type that it does not support; `etdb fallbacks` lists what is on the CPU"
+            )
         for position, rejection in enumerate(item.content.rejections):
             target.writer.add_keyed(
                 s.rejection,

@@ -122,6 +122,7 @@ class _Log:
             left + right in _WORDS[1:] and len(left + right) < self.width // 2
             for left, right in in_opening
         )
+        self.is_padded = all(lines[r.lines[-1]].ends_in_space for r in self.reasons)
         self.words = {word for line in measured for word in line.text.split()[1:-1]}
 
     def _is_full(self, number: int) -> bool:
@@ -191,9 +192,9 @@ class _Log:
         if above.width < self.width:
             return True
         if self.at_characters:
-            return above.ends_in_space
+            return False
         # Wrapping at words cuts only a word that no line could hold.
         is_long = len(left + right) > len(above.text) - below.indent
-        if (self.at_words and not is_long) or (above.ends_in_space and not below.indent):
+        if (self.at_words and not is_long) or (above.ends_in_space and not self.is_padded):
             return True
         return False if left + right in self.words else None
