@@ -32,7 +32,7 @@ def overflow_level(node: CallNode, has_all_inputs: bool = True) -> str | None:
                 has_bad_input = True
             if before is None or (norm or 0.0) > before:
                 before = norm or 0.0
-        elif value.role == "output":
+        elif value.role == "output" and value.dtype != "bool":  # A mask cannot overflow.
             has_bad_output = has_bad_output or is_non_finite(maximum, minimum, mean)
             if after is None or (norm or 0.0) > after:
                 after = norm or 0.0

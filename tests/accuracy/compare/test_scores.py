@@ -132,6 +132,7 @@ def test_a_missing_tensor_is_never_a_pass_nor_is_its_collection():
         ("Torch.exp", with_element(-np.inf), X, "medium"),
         ("Torch.exp", X, X * 101, "high"),
         ("Torch.exp", X, X * 99, None),
+        ("Torch.logical_not", np.zeros(20_000, bool), np.ones(20_000, bool), None),
         ("Tensor.masked_fill_", with_element(np.nan), X, None),
         ("Distributed.recv", with_element(np.nan), X, None),
         ("Torch.empty_like", X, with_element(np.nan), None),
