@@ -16,21 +16,13 @@ from etdb.timing.conditions import clock_is_stopped as clock_is_stopped
 from etdb.timing.conditions import run_caveats as run_caveats
 from etdb.timing.conditions import run_is_slowed
 from etdb.timing.conditions import warn_of_single_iterations as warn_of_single_iterations
-from etdb.timing.measure import Measurements
-from etdb.timing.populations import Populations, populations_in
+from etdb.timing.populations import Populations
 from etdb.timing.recording import Recording
 from etdb.timing.resolution import Rounding
 
 _NEED_OPERATORS = ("operator", "module", "source")
 MAX_REASONS = 5
 is_slowed_by_logging = run_is_slowed
-
-
-def mixed_warning(measurements: Measurements, method: str, name: str | None = None) -> str | None:
-    """Return a warning if the method's iterations are of two kinds. `name` is the run's."""
-    found = populations_in(measurements, method)
-    subject = method if name is None else f"{method} in {name}"
-    return found and describe_populations(found, subject, measurements.recording.unit.name)
 
 
 def describe_populations(found: Populations, subject: str, unit: str) -> str:
