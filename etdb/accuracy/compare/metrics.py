@@ -54,8 +54,8 @@ def measure(target: NDArray[Any], reference: NDArray[Any]) -> Distance | None:
             if measured is None:
                 return None
             total = measured if total is None else _joined(total, measured)
-        assert total is not None
-        distance = _distance(total)
+    assert total is not None
+    distance = _distance(total)
     if target.ndim == 0:
         # msprobe gives a 0-d tensor only the two maxima of its six metrics.
         omitted = ("one_thousandth_ratio", "five_thousandths_ratio", "euclidean_distance")
@@ -68,17 +68,20 @@ def _measure_slice(actual: NDArray[Any], expected: NDArray[Any]) -> _Slice | Non
         actual, expected = (np.concatenate([side.real, side.imag]) for side in (actual, expected))
     dtype = np.result_type(actual, expected, np.float32)
     actual, expected = actual.astype(dtype, copy=False), expected.astype(dtype, copy=False)
-    is_finite = np.isfinite(actual) & np.isfinite(expected)
-    if not is_finite.all():
+    wide = actual.astype(np.float64, copy=False)
+    expected_wide = expected.astype(np.float64, copy=False)
+    norm, expected_norm = _norm(wide), _norm(expected_wide)
+    # Finite norms mean finite elements, which spares most slices a pass.
+    if not math.isfinite(norm + expected_norm):
+        is_finite = np.isfinite(actual) & np.isfinite(expected)
         if not np.array_equal(actual[~is_finite], expected[~is_finite], equal_nan=True):
             return None
-        actual, expected = np.where(is_finite, actual, 0), np.where(is_finite, expected, 0)
+        if not is_finite.all():
+            return _measure_slice(np.where(is_finite, actual, 0), np.where(is_finite, expected, 0))
     epsilon = (expected == 0) * np.finfo(dtype).eps
     divisor = expected + epsilon
     relative = np.abs(((actual + epsilon) - divisor) / divisor)
-    actual, expected = (side.astype(np.float64, copy=False) for side in (actual, expected))
-    errors = np.abs(actual - expected)
-    norm, expected_norm = _norm(actual), _norm(expected)
+    errors = np.abs(wide - expected_wide)
     return _Slice(
         size=actual.size,
         max_abs_err=float(errors.max()),
@@ -89,7 +92,7 @@ def _measure_slice(actual: NDArray[Any], expected: NDArray[Any]) -> _Slice | Non
         distance=_norm(errors),
         actual_norm=norm,
         expected_norm=expected_norm,
-        cosine=float((actual / (norm or 1)) @ (expected / (expected_norm or 1))),
+        cosine=float((wide / (norm or 1)) @ expected_wide) / (expected_norm or 1),
     )
 
 
@@ -126,9 +129,13 @@ def _distance(total: _Slice) -> Distance:
         euclidean_distance=distance,
         mse=distance * distance / count,
         l1_distance=total.l1_distance,
-        snr_db=float(20 * (np.log10(norm) - np.log10(distance))) if distance else math.inf,
+        snr_db=20 * (_log10(norm) - _log10(distance)) if distance else math.inf,
     )
     return Distance(metrics, distance / math.sqrt(count), norm / math.sqrt(count))
+
+
+def _log10(number: float) -> float:
+    return math.log10(number) if number else -math.inf
 
 
 def _norm(values: NDArray[np.float64]) -> float:
