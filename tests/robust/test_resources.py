@@ -119,6 +119,12 @@ def test_a_killed_export_leaves_no_draft(filled, tmp_path, monkeypatch):
     assert out.read_text() == "earlier"
 
 
+def test_a_killed_workbook_leaves_no_sheets(filled, tmp_path, scratch, monkeypatch):
+    words = ["export", filled, "--to", "xlsx", tmp_path / "out.xlsx"]
+    kill_in("xlsxwriter.Workbook.close", *words, monkeypatch=monkeypatch)
+    until(lambda: list(tmp_path.rglob("*")) == [scratch])
+
+
 def fill_sqlite():
     with sa.create_engine("sqlite://").connect() as connection:
         connection.exec_driver_sql("pragma hard_heap_limit = 50000000")
