@@ -24,7 +24,7 @@ from etdb.results import Answer
 from etdb.store import Store
 from etdb.text.numbers import counted
 
-_EXAMPLE = "select operator, p50_ms, share_pct, source from operator_latency order by p50_ms desc"
+_EXAMPLE = "select operator, p50_ms, module, source from operator_latency order by p50_ms desc"
 
 
 class Choice(NamedTuple):
@@ -65,6 +65,7 @@ class ResultTable(DataTable[Text]):
 
 
 class AnswerPane(ModalScreen[str]):
+    AUTO_FOCUS = "ResultTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("tab", "app.focus_next", "Rows or notes"),
         Binding("escape,q", "dismiss", "Close"),
@@ -74,10 +75,12 @@ class AnswerPane(ModalScreen[str]):
         super().__init__()
         self._store, self._subject, self._choice = store, name, choice
         self._table, self._notes = ResultTable(), Static(plain("Reading…", WARNING))
+        self._above = Static()  # The headline and the warnings, which the rows are read by.
 
     def compose(self) -> ComposeResult:
         title = Static(plain(f"{self._subject}: {self._choice.command}", HEADING))
-        yield from (title, self._table, VerticalScroll(self._notes), Footer())
+        above = VerticalScroll(self._above)
+        yield from (title, above, self._table, VerticalScroll(self._notes), Footer())
 
     @work
     async def on_mount(self) -> None:
@@ -88,10 +91,13 @@ class AnswerPane(ModalScreen[str]):
         frame = answer.frame
         self._table.fill(readable_columns(frame.dropna(axis="columns", how="all").head(MAX_ROWS)))
         lines = [self._table.count_line(len(frame) > MAX_ROWS, f"etdb {self._choice.command}")]
-        verdict = [frame.attrs.get("headline"), *frame.attrs.get("lines", ())]
-        lines += [plain(line) for line in verdict if line]
-        lines += [plain(f"note: {note}", DIM) for note in answer.notes]
+        lines += map(plain, frame.attrs.get("lines", ()))
+        lines += [plain(f"note: {n}", DIM) for n in answer.notes if n not in answer.warnings]
         self._notes.update(Text("\n").join(lines))
+        above = [plain(headline, "bold")] if (headline := frame.attrs.get("headline")) else []
+        above += [plain(f"warning: {warning}", WARNING) for warning in answer.warnings]
+        self._above.update(Text("\n").join(above))
+        self._above.display = bool(above)
 
     def _ask(self) -> Answer:
         try:

@@ -26,6 +26,9 @@ _MAX_WIDTH = 60
 _MAX_WIDTHS = {"finding": 100, "note": 120, "source": 120}  # The file name ends a long path.
 _PROSE = ("finding", "note")  # Columns of sentences, which wrap.
 _LINE_HEIGHT, _MAX_ROW_HEIGHT = 15, 409
+_WARNING_COLOUR = "#E69F00"
+_COMMENT_WIDTH, _COMMENT_LINE, _MAX_COMMENT_HEIGHT = 560, 16, 600  # In pixels.
+_COMMENT_LETTERS = 90  # About how many fit in that width.
 _NUMBER_FORMATS = {"_ms": "#,##0.000000", "_pct": "0.0", "_cycles": "#,##0", "bytes": "#,##0"}
 
 Columns = dict[str, list[Any]]
@@ -73,11 +76,14 @@ class _Writer:
         for sheet in sheets:
             for subject, answer in sheet.answers.items():
                 rows = None if answer.frame is None else len(answer.frame)
-                contents.append((sheet.title, *subject, rows, answer.missing))
+                caveat = answer.missing or "\n".join(_warnings(answer)) or None
+                contents.append((sheet.title, *subject, rows, caveat))
                 self._notes += [(sheet.title, subject.model, note) for note in answer.notes]
             if table := _stacked(sheet):
                 notes_before = len(self._notes)
-                self._fill(self._book.add_worksheet(sheet.title), table)
+                page = self._book.add_worksheet(sheet.title)
+                _flag_warnings(page, sheet)
+                self._fill(page, table)
                 contents += [(sheet.title, *[None] * 3, n) for *_, n in self._notes[notes_before:]]
         self._fill(first, _table(("sheet", "model", "run", "rows", "note"), contents))
         notes = _table(("sheet", "model", "note"), self._notes)
@@ -115,6 +121,24 @@ class _Writer:
         )
 
 
+def _warnings(answer: Answer) -> list[str]:
+    return [f"Warning: {visible(warning)}" for warning in answer.warnings]
+
+
+def _flag_warnings(page: Any, sheet: Sheet) -> None:
+    """Colour the tab, and put the warnings in a comment, so that the header stays the first row."""
+    lines = [
+        f"{visible(subject.model)}: {warning}" if len(sheet.answers) > 1 else warning
+        for subject, answer in sheet.answers.items()
+        for warning in _warnings(answer)
+    ]
+    if lines:
+        page.set_tab_color(_WARNING_COLOUR)
+        height = _COMMENT_LINE * (1 + _wrapped_lines("\n".join(lines), _COMMENT_LETTERS))
+        size = {"width": _COMMENT_WIDTH, "height": min(height, _MAX_COMMENT_HEIGHT)}
+        page.write_comment(0, 0, _truncated(_writable("\n".join(lines))), size)
+
+
 def _stacked(sheet: Sheet) -> Columns:
     """Concatenate the models' rows into one table, with the union of their columns."""
     table: Columns = {}
@@ -145,7 +169,11 @@ def _width(name: str, values: Sequence[Any]) -> int:
 def _lines(table: Columns, index: int) -> int:
     """Return how many lines a row's text wraps to, since not every viewer fits rows to text."""
     texts = ((table[name][index] or "", _MAX_WIDTHS[name]) for name in _PROSE if name in table)
-    return max((math.ceil(len(text) / width) for text, width in texts), default=1)
+    return max((_wrapped_lines(text, width) for text, width in texts), default=1)
+
+
+def _wrapped_lines(text: str, width: int) -> int:
+    return sum(math.ceil(len(line) / width) for line in text.split("\n"))
 
 
 def _write_cell(page: Any, row: int, column: int, value: Any, style: Any) -> bool:
@@ -156,8 +184,7 @@ def _write_cell(page: Any, row: int, column: int, value: Any, style: Any) -> boo
     if abs(value) <= MAX_INTEGER if isinstance(value, int) else _is_finite(value):
         page.write_number(row, column, value, style)
         return False
-    whole = value.hex() if isinstance(value, bytes) else str(value)
-    whole = _UNWRITABLE.sub(lambda match: visible(match[0]), whole)
+    whole = _writable(value.hex() if isinstance(value, bytes) else str(value))
     text = _truncated(whole)
     if text.startswith("<r>") and text.endswith("</r>"):
         # XlsxWriter would take this for its own markup, and write it unescaped.
@@ -165,6 +192,10 @@ def _write_cell(page: Any, row: int, column: int, value: Any, style: Any) -> boo
     else:
         page.write_string(row, column, text, style)
     return text != whole
+
+
+def _writable(text: str) -> str:
+    return _UNWRITABLE.sub(lambda match: visible(match[0]), text)
 
 
 def _is_finite(value: object) -> bool:

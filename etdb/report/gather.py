@@ -1,7 +1,8 @@
 """Gather one model's answers into a report."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -57,7 +58,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
 
     palette, times = Palette(), answers("latency")
     charted = {
-        "findings": [_findings_section(findings(overview), times["method"].notes)],
+        "findings": [_findings_section(overview.ask(lambda _: findings(overview)))],
         "latency": [
             time_by_module(times, palette),
             timeline(overview.ask(timeline_query, overview.name), palette),
@@ -81,12 +82,14 @@ def _only_tables(question: Question, answers: dict[str, Answer]) -> Section:
     return section(question.name.title(), question.summary, first, lambda _: blocks)
 
 
-def _findings_section(frame: pd.DataFrame, notes: Sequence[str]) -> Section:
-    if frame.empty:
-        return Section("Findings", "", notes=["nothing stands out in the files that are loaded"])
-    (sources,) = readable_columns(frame[["source"]])
-    found = [
-        FindingBlock(row["finding"], row["source"] and short, row["code"])
-        for row, short in zip(rows_of(frame), sources.cells, strict=True)
-    ]
-    return Section("Findings", "", found, notes)
+def _findings_section(answer: Answer) -> Section:
+    def blocks(frame: pd.DataFrame) -> Iterator[FindingBlock]:
+        (sources,) = readable_columns(frame[["source"]])
+        for row, short in zip(rows_of(frame), sources.cells, strict=True):
+            yield FindingBlock(row["finding"], row["source"] and short, row["code"])
+
+    found = section("Findings", "", answer, blocks)
+    if answer.frame is not None and answer.frame.empty:  # It stays on top, unlike an empty section.
+        nothing = "nothing stands out in the files that are loaded"
+        return replace(found, notes=[nothing, *found.notes], missing=None)
+    return found

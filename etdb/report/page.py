@@ -72,13 +72,17 @@ def _section(section: Section) -> str:
     elif section.guide:
         parts.append(f'<p class="guide">{_text(section.guide)}</p>')
     tables = [block for block in section.blocks if isinstance(block, TableBlock)]
+    parts += _list("warnings", section.warnings)
     parts += [_block(block) for block in section.blocks if not isinstance(block, TableBlock)]
-    if section.notes:
-        notes = "".join(f"<li>{_prose(note)}</li>" for note in section.notes)
-        parts.append(f'<ul class="notes">{notes}</ul>')
+    parts += _list("notes", [note for note in section.notes if note not in section.warnings])
     if tables:
         parts.append(_holder("tables", [_table(table, section) for table in tables]))
     return f'<section id="{_anchor(section)}">\n' + "\n".join(parts) + "\n</section>\n"
+
+
+def _list(kind: str, messages: Sequence[str]) -> list[str]:
+    items = "".join(f"<li>{_prose(message)}</li>" for message in messages)
+    return [f'<ul class="{kind}">{items}</ul>'] if items else []
 
 
 def _block(block: Chart | FindingBlock | VerdictBlock) -> str:
@@ -126,13 +130,15 @@ def _table(table: TableBlock, section: Section) -> dict[str, Any]:
         }
         for column, values in zip(readable_columns(frame), column_values(frame), strict=True)
     ]
-    notes = [visible(note) for note in table.notes if note not in section.notes]
+    own = [note for note in table.notes if note not in section.notes]
+    warnings = [visible(note) for note in own if note in table.warnings]
+    notes = [visible(note) for note in own if note not in table.warnings]
     if len(frame) < len(table.frame):
         notes.append(
             f"this file holds the first {len(frame):,} of {len(table.frame):,} rows; "
             f"etdb {table.command} gives all"
         )
-    return {"title": visible(table.title), "columns": columns, "notes": notes}
+    return {"title": visible(table.title), "columns": columns, "notes": notes, "warnings": warnings}
 
 
 def _sortable(number: float | None) -> float | None:

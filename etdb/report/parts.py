@@ -37,6 +37,8 @@ class TableBlock:
     #: The etdb command that gives every row.
     command: str
     notes: Sequence[str] = ()
+    #: Those of the notes that stand above the rows.
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Section:
     notes: Sequence[str] = ()
     #: Why it has no blocks, and which file would give it some.
     missing: str | None = None
+    #: Those of the notes that stand above the blocks, since the blocks could mislead without them.
+    warnings: Sequence[str] = ()
 
 
 def section(
@@ -78,7 +82,7 @@ def section(
     if answer.frame is None:
         return Section(title, guide, missing=answer.missing)
     shown = [block for block in blocks(answer.frame) if _has_content(block)]
-    return Section(title, guide, shown, answer.notes, None if shown else if_empty)
+    return Section(title, guide, shown, answer.notes, None if shown else if_empty, answer.warnings)
 
 
 def tables(command: str, answers: Mapping[str, Answer], keyword: str = "by") -> list[TableBlock]:
@@ -89,6 +93,7 @@ def tables(command: str, answers: Mapping[str, Answer], keyword: str = "by") -> 
             answer.frame,
             f"{command} --{keyword} {by}" if by else command,
             answer.notes,
+            answer.warnings,
         )
         for by, answer in answers.items()
         if answer.frame is not None

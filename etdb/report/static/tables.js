@@ -20,8 +20,12 @@ function tableRow(columns, row) {
   return element("tr", {}, ...cells);
 }
 
+function list(className, messages) {
+  return element("ul", { className }, ...messages.map((message) => element("li", {}, message)));
+}
+
 // A table that sorts and pages. Returns its element, and a function that filters it.
-function makeTable({ columns, notes }) {
+function makeTable({ columns, notes, warnings }) {
   const order = columns[0].cells.map((_, row) => row);
   const texts = order.map((row) => columns.map((c) => c.cells[row] ?? "").join("\n").toLowerCase());
   let words = [];
@@ -65,8 +69,8 @@ function makeTable({ columns, notes }) {
 
   const table = element("table", {}, element("thead", {}, element("tr", {}, ...headers)), body);
   const pager = element("div", { className: "pager" }, count, back, next);
-  const list = element("ul", { className: "notes" }, ...notes.map((n) => element("li", {}, n)));
-  const view = element("div", {}, element("div", { className: "scroll" }, table), pager, list);
+  const rows = element("div", { className: "scroll" }, table);
+  const view = element("div", {}, list("warnings", warnings), rows, pager, list("notes", notes));
   return { view, filter };
 }
 
