@@ -17,6 +17,7 @@ from etdb.browser.sql_process import MAX_ROWS, Reply, SqlProcess
 from etdb.errors import EtdbError
 from etdb.notes import collect_notes
 from etdb.output.readable import Column, readable_columns
+from etdb.output.wide_table import wide_table
 from etdb.overview import Overview, can_ask
 from etdb.questions import Question
 from etdb.questions.registry import questions
@@ -89,7 +90,7 @@ class AnswerPane(ModalScreen[str]):
             self._notes.update(plain(str(answer.missing), ERROR))
             return
         frame = answer.frame
-        self._table.fill(readable_columns(frame.dropna(axis="columns", how="all").head(MAX_ROWS)))
+        self._table.fill(readable_columns(wide_table(frame).head(MAX_ROWS)))
         lines = [self._table.count_line(len(frame) > MAX_ROWS, f"etdb {self._choice.command}")]
         lines += map(plain, frame.attrs.get("lines", ()))
         lines += [plain(f"note: {n}", DIM) for n in answer.notes if n not in answer.warnings]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from rich.text import Text
 
 from etdb.browser.history import Visit
-from etdb.browser.rows import CODE, DIM, WARNING, amount, contents, plain, share_of
+from etdb.browser.rows import CODE, DIM, WARNING, amount, contents, plain
 from etdb.queries.graph.stage_index import Element
 from etdb.queries.outline.elements import CPU, NO_GRAPH, Outline, SourceCode
 from etdb.store.rows import Row
-from etdb.text.numbers import counted
+from etdb.text.numbers import Below, counted, percent
 
 _MAX_SOURCES, _MAX_LAYERS, _MAX_TYPES = 3, 10, 3
 _MAX_CHARACTERS = 400  # A call may take thousands of arguments.
@@ -54,9 +54,7 @@ def sections(outline: Outline, element: Element) -> list[DetailSection]:
     found = [
         DetailSection("", list(_facts(outline, element))),
         DetailSection("Source", [] if is_type else list(_sources(outline, element)), whose),
-        DetailSection(
-            "Time", list(_calls(outline, element) if is_type else _time(outline, element))
-        ),
+        DetailSection("Time", list((_type_time if is_type else _time)(outline, element))),
         DetailSection("Slowest layers", layers[:_MAX_LAYERS], "by their own time"),
         DetailSection(
             "Outside any operator", [Timed(row) for row in times.unowned] if is_root else []
@@ -154,6 +152,16 @@ def _time(outline: Outline, element: Element) -> Iterator[Entry]:
         has_modules = any(child.kind == "module" for child in element.elements)
         what = "without the modules in it" if has_modules else "less its delegate's other time"
         yield _fact(f"its own, {what}:", _median(outline, own))
+    if row or own:
+        yield from _caveats(outline, element)
+
+
+def _caveats(outline: Outline, element: Element) -> Iterator[Text]:
+    times = outline.times
+    yield from (plain(caveat, WARNING) for caveat in times.caveats)
+    for backend in outline.backends_of(element):
+        if backend in times.unattributed:
+            yield plain(f"in the whole method, {times.unattributed[backend]}", DIM)
 
 
 def _why_untimed(element: Element) -> str:
@@ -174,6 +182,12 @@ def _left_out(operators: Sequence[Element], is_bound: bool) -> Text:
     )
 
 
+def _type_time(outline: Outline, type_: Element) -> Iterator[Entry]:
+    yield from _calls(outline, type_)
+    if type_ in outline.times.call:
+        yield from _caveats(outline, type_)
+
+
 def _calls(outline: Outline, type_: Element) -> Iterator[Entry]:
     row = outline.times.call.get(type_)
     if row is None:
@@ -191,22 +205,29 @@ def _calls(outline: Outline, type_: Element) -> Iterator[Entry]:
 
 
 def _median(outline: Outline, row: Row) -> str:
-    return f"{amount(outline.times.median(row), outline.times.unit)} {outline.times.unit}"
+    return f"{amount(outline.times.shown(row, 'p50'), outline.times.unit)} {outline.times.unit}"
 
 
 def _figures(outline: Outline, row: Row, of_one: str, is_bound: bool = False) -> Iterator[Text]:
-    unit = outline.times.unit
+    times = outline.times
 
     def facts(*names: str) -> list[Text]:
-        values = {name: getattr(row, f"{name}_{unit}") for name in names}
-        return [_fact(name, amount(v, unit)) for name, v in values.items() if v is not None]
+        values = {name: times.shown(row, name) for name in names}
+        return [_fact(name, amount(v, times.unit)) for name, v in values.items() if v is not None]
 
-    over = f"  median of {counted(row.sample_count, of_one)}"
-    at_least = "at least " * is_bound
-    yield plain(at_least + _median(outline, row), "bold") + plain(over, DIM)
-    share = [plain(f"{share_of(row)}% of the method")] if share_of(row) else []
-    yield Text("  ").join([*facts("mean"), *share, *facts("coldstart")])
-    yield Text("  ").join(facts("min", "p10", "p90", "max"))
+    has_spread = row.sample_count > 1
+    basis = f"median of {counted(row.sample_count, of_one)}" if has_spread else f"one {of_one}"
+    if times.is_estimated:
+        basis = f"estimated, for one {of_one}"
+    headline = plain("at least " * is_bound + _median(outline, row), "bold")
+    if (share := times.share(row)) is not None:
+        headline += plain(f"  {percent(share)} of the method")
+    yield headline + plain(f"  {basis}", DIM)
+    if isinstance(times.shown(row, "p50"), Below):
+        yield plain("below the timer's resolution", DIM)
+    if has_spread:
+        yield Text("  ").join(facts("min", "p10", "p90", "max"))
+        yield Text("  ").join(facts("mean", "coldstart"))
 
 
 def _arguments(outline: Outline, element: Element) -> Iterator[Text]:

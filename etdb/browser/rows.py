@@ -27,10 +27,6 @@ def amount(value: float | None, unit: str) -> str:
     return MISSING if value is None else time_cell(value, unit)
 
 
-def share_of(row: Row | None) -> str:
-    return "" if row is None or row.share_pct is None else percent_cell(row.share_pct)
-
-
 def contents(element: Element) -> str:
     """Describe each result of an element, such as `float32[1, 8]`."""
     return ", ".join(
@@ -73,16 +69,19 @@ def timed_line(outline: Outline, name: Text, row: Row, width: int) -> Text:
 def _cells(outline: Outline, row: Row, is_bound: bool) -> list[Text]:
     """Render a row's median, share and bar."""
     times, mark = outline.times, AT_LEAST if is_bound else ""
-    share = share_of(row)
+    share = times.share(row)
+    percentage = "" if share is None else percent_cell(share)
     if is_bound:
-        share = mark + share if share[:1].isdigit() else ""
-    time = mark + amount(times.median(row), times.unit)
-    return [plain(time), plain(share), _bar(row.share_pct or 0)]
+        percentage = mark + percentage if percentage[:1].isdigit() else ""
+    time = mark + amount(times.shown(row, "p50"), times.unit)
+    return [plain(time), plain(percentage), _bar(share or 0)]
 
 
 def heading_line(outline: Outline, name: str, width: int) -> Text:
-    cells = [plain(f"p50 {outline.times.unit}"), plain("mean %"), Text()]
-    line = _columns(outline, plain(name), cells, plain("backend"), width)
+    times = outline.times
+    basis = "p50 " if times.method and times.method.sample_count > 1 else ""
+    cells = [plain(("est. " if times.is_estimated else basis) + times.unit), plain(f"{basis}%")]
+    line = _columns(outline, plain(name), [*cells, Text()], plain("backend"), width)
     line.stylize(DIM)
     return line
 

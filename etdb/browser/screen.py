@@ -120,6 +120,8 @@ class BrowserScreen(Screen[None]):
             self._top.update(_viewpoint_line(outline.viewpoint, self.size.width - 2))
             is_sorted = self.modules.is_by_time and outline.times.total
             order = "slowest first" if is_sorted else "in the graph's order"
+            if outline.times.total and outline.viewpoint.stage:
+                order += ", with total times"
             self._headings.update(heading_line(outline, order, self.modules.line_width))
 
     def on_module_tree_walked(self, event: ModuleTree.Walked) -> None:

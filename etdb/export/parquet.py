@@ -15,6 +15,7 @@ from etdb.output.files import make_folder, replacing
 from etdb.queries.catalog import data_set
 from etdb.store import names
 from etdb.store.tags import Tags
+from etdb.timing.conditions import run_caveats
 
 pa = require("pyarrow", "parquet")
 pq = require("pyarrow.parquet", "parquet")
@@ -47,6 +48,8 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
             labels = tags.of(model.id, run.id)
             tables = data_set.tables_of_run(connection, model, run, build, labels)
             folder.write("run", key, f"{model.name}@{run.name}", known, tables)
+            for caveat in run_caveats(connection, model.name, run):
+                warn(caveat)
     folder.warn_of_kept()
     return folder.written
 

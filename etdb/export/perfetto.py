@@ -11,12 +11,13 @@ from etdb.export.trace import RunTrace
 from etdb.export.trace_files import JsonTrace, NativeTrace
 from etdb.notes import collect_notes, log_note, note, warn
 from etdb.output.files import replacing
-from etdb.queries.choice import choose_run, estimate_warning
+from etdb.queries.choice import choose_run
 from etdb.queries.latency.caveats import explain
 from etdb.queries.memory.answer import memory
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.timing.conditions import run_caveats, warn_of_single_iterations
 from etdb.timing.recording import Recording
 
 
@@ -29,8 +30,9 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
             title = f"{model.name}@{run.name}"
             with collect_notes() as notes:
                 recording = Recording(connection, run)
-                if run.is_estimated:
-                    warn(estimate_warning(title))
+                for caveat in run_caveats(connection, model.name, run):
+                    warn(caveat)
+                warn_of_single_iterations(connection, run, None)
                 explain(recording, "operator", None)
                 part = RunTrace(trace, title, recording, _live_bytes(connection, model, run))
                 part.write()

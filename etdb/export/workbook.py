@@ -4,16 +4,21 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import IO, Any, NamedTuple
+
+import pandas as pd
 
 from etdb.extras import require
 from etdb.notes import warn
 from etdb.output.cells import column_names, column_values
+from etdb.output.readable import MISSING
 from etdb.output.scratch import scratch_folder
 from etdb.output.terminal import visible
+from etdb.output.times import times_for_people
 from etdb.results import Answer
-from etdb.text.numbers import counted
+from etdb.text.numbers import AtLeast, Below, counted, number_cell
 
 MAX_ROWS = 1_048_576
 MAX_CHARACTERS = 32_767  # Counted in UTF-16.
@@ -26,12 +31,20 @@ _MAX_WIDTH = 60
 _MAX_WIDTHS = {"finding": 100, "note": 120, "source": 120}  # The file name ends a long path.
 _PROSE = ("finding", "note")  # Columns of sentences, which wrap.
 _LINE_HEIGHT, _MAX_ROW_HEIGHT = 15, 409
+_OWN_TIME = "This and the other statistics are of own time. The total includes submodules."
 _WARNING_COLOUR = "#E69F00"
 _COMMENT_WIDTH, _COMMENT_LINE, _MAX_COMMENT_HEIGHT = 560, 16, 600  # In pixels.
 _COMMENT_LETTERS = 90  # About how many fit in that width.
 _NUMBER_FORMATS = {"_ms": "#,##0.000000", "_pct": "0.0", "_cycles": "#,##0", "bytes": "#,##0"}
 
 Columns = dict[str, list[Any]]
+
+
+class _Marked(NamedTuple):
+    """A number that is stored as it is, and displayed as `<0.001` or the like."""
+
+    value: float
+    number_format: str
 
 
 class Subject(NamedTuple):
@@ -68,6 +81,7 @@ class _Writer:
         self._styles = dict.fromkeys(_PROSE, book.add_format({"text_wrap": True}))
         for ending, code in _NUMBER_FORMATS.items():
             self._styles[ending] = book.add_format({"num_format": code})
+        self._marked = cache(lambda code: book.add_format({"num_format": code, "align": "right"}))
         self._notes: list[tuple[str, str | None, str]] = []
 
     def write(self, sheets: Sequence[Sheet]) -> None:
@@ -76,13 +90,14 @@ class _Writer:
         for sheet in sheets:
             for subject, answer in sheet.answers.items():
                 rows = None if answer.frame is None else len(answer.frame)
-                caveat = answer.missing or "\n".join(_warnings(answer)) or None
-                contents.append((sheet.title, *subject, rows, caveat))
-                self._notes += [(sheet.title, subject.model, note) for note in answer.notes]
+                said = answer.missing or "\n".join(_to_read_first(answer)) or None
+                contents.append((sheet.title, *subject, rows, said))
+                lines = () if answer.frame is None else answer.frame.attrs.get("lines", ())
+                self._notes += [(sheet.title, subject.model, n) for n in (*lines, *answer.notes)]
             if table := _stacked(sheet):
                 notes_before = len(self._notes)
                 page = self._book.add_worksheet(sheet.title)
-                _flag_warnings(page, sheet)
+                _comment_on(page, sheet)
                 self._fill(page, table)
                 contents += [(sheet.title, *[None] * 3, n) for *_, n in self._notes[notes_before:]]
         self._fill(first, _table(("sheet", "model", "run", "rows", "note"), contents))
@@ -95,8 +110,13 @@ class _Writer:
         endings = (next(filter(name.endswith, _NUMBER_FORMATS), name) for name in table)
         styles = [self._styles.get(ending) for ending in endings]
         for column, (name, values) in enumerate(table.items()):
-            page.set_column(column, column, _width(name, values))
-            is_numeric = type(next((v for v in values if v is not None), None)) in (int, float)
+            # A share of the mean would be read as that of the median beside it.
+            is_hidden = name == "share_pct" and "typical_share_pct" in table
+            page.set_column(column, column, _width(name, values), None, {"hidden": is_hidden})
+            if "total_p50_ms" in table and name.startswith("p50_"):
+                page.write_comment(0, column, _OWN_TIME)
+            first = next((value for value in values if value is not None), None)
+            is_numeric = type(first) in (int, float, _Marked)
             page.write_string(0, column, name, self._number_header if is_numeric else self._header)
         page.freeze_panes(1, 0)
         page.autofilter(0, 0, shown, len(table) - 1)
@@ -105,7 +125,9 @@ class _Writer:
             if (lines := _lines(table, row - 1)) > 1:
                 page.set_row(row, min(lines * _LINE_HEIGHT, _MAX_ROW_HEIGHT))
             for column, value in enumerate(cells):
-                if value is not None:
+                if isinstance(value, _Marked):
+                    page.write_number(row, column, value.value, self._marked(value.number_format))
+                elif value is not None:
                     cut += _write_cell(page, row, column, value, styles[column])
         if cut:
             self._warn(page, f"text is cut to a cell's limit in {counted(cut, 'cell')}")
@@ -121,19 +143,23 @@ class _Writer:
         )
 
 
-def _warnings(answer: Answer) -> list[str]:
-    return [f"Warning: {visible(warning)}" for warning in answer.warnings]
+def _to_read_first(answer: Answer) -> list[str]:
+    """Return the headline and the warnings, without which the rows could mislead."""
+    headline = None if answer.frame is None else answer.frame.attrs.get("headline")
+    warnings = (f"Warning: {warning}" for warning in answer.warnings)
+    return [visible(line) for line in (headline, *warnings) if line]
 
 
-def _flag_warnings(page: Any, sheet: Sheet) -> None:
-    """Colour the tab, and put the warnings in a comment, so that the header stays the first row."""
+def _comment_on(page: Any, sheet: Sheet) -> None:
+    """Put those in a comment, so that the header stays the first row."""
     lines = [
-        f"{visible(subject.model)}: {warning}" if len(sheet.answers) > 1 else warning
+        f"{visible(subject.model)}: {line}" if len(sheet.answers) > 1 else line
         for subject, answer in sheet.answers.items()
-        for warning in _warnings(answer)
+        for line in _to_read_first(answer)
     ]
-    if lines:
+    if any(answer.warnings for answer in sheet.answers.values()):
         page.set_tab_color(_WARNING_COLOUR)
+    if lines:
         height = _COMMENT_LINE * (1 + _wrapped_lines("\n".join(lines), _COMMENT_LETTERS))
         size = {"width": _COMMENT_WIDTH, "height": min(height, _MAX_COMMENT_HEIGHT)}
         page.write_comment(0, 0, _truncated(_writable("\n".join(lines))), size)
@@ -146,10 +172,31 @@ def _stacked(sheet: Sheet) -> Columns:
         if answer.frame is not None:
             before, count = len(table.get("model", ())), len(answer.frame)
             own = {"model": [subject.model] * count}
-            own |= zip(column_names(answer.frame), column_values(answer.frame), strict=True)
+            own |= _marked_columns(answer.frame)
             for name in table | own:
                 table.setdefault(name, [None] * before).extend(own.get(name, [None] * count))
     return table
+
+
+def _marked_columns(frame: pd.DataFrame) -> Columns:
+    """Return the frame's columns, marking each time that a command would not print as it is."""
+    columns = dict(zip(column_names(frame), column_values(frame), strict=True))
+    bare = frame.copy(deep=False)
+    bare.attrs = {}  # So that a run of one iteration keeps its columns' names.
+    shown = times_for_people(bare)
+    if shown is not bare:
+        for label, cells in zip(column_names(shown), column_values(shown), strict=True):
+            name = label.removeprefix("own_")
+            columns[name] = list(map(_mark, columns[name], cells))
+    return columns
+
+
+def _mark(value: Any, shown: object) -> Any:
+    if isinstance(shown, Below):
+        return _Marked(value, f'"{number_cell(shown, 0)}"')
+    if isinstance(shown, AtLeast):
+        return _Marked(value, f'">="{_NUMBER_FORMATS["_ms"]}')
+    return _Marked(value, f'"{MISSING}"') if shown is None and value is not None else value
 
 
 def _table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Columns:
@@ -157,6 +204,7 @@ def _table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Columns:
 
 
 def _width(name: str, values: Sequence[Any]) -> int:
+    values = [value.value if isinstance(value, _Marked) else value for value in values]
     numbers = (v for v in values if isinstance(v, int | float) and math.isfinite(v))
     largest = max(map(abs, numbers), default=None)  # Too narrow a column shows it as ###.
     lengths = [len(value) for value in values[:_ROWS_MEASURED] if isinstance(value, str)]

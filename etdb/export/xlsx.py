@@ -14,7 +14,6 @@ from etdb.notes import note, warn
 from etdb.output.files import replacing
 from etdb.overview import Overview
 from etdb.queries.catalog.models import models
-from etdb.queries.choice import estimate_warning
 from etdb.queries.latency.timeline import timeline
 from etdb.questions.registry import questions
 from etdb.results import Answer
@@ -53,8 +52,8 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
         ]
         write_workbook(file, sheets)
     for overview in overviews:
-        if overview.is_estimated:
-            warn(estimate_warning(overview.name))
+        for warning in overview.latency("method").warnings:
+            warn(warning if overview.name in warning else f"{overview.name}: {warning}")
     note("the sheet Contents says what is missing and why; Notes, how to read the rest")
     return [out]
 

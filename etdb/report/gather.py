@@ -14,6 +14,7 @@ from etdb.output.files import output_path, write_text
 from etdb.output.readable import readable_columns
 from etdb.overview import Overview
 from etdb.queries.latency.timeline import timeline as timeline_query
+from etdb.queries.latency.unattributed import unattributed_by_module
 from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.report.colours import Palette
@@ -60,8 +61,8 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
     charted = {
         "findings": [_findings_section(overview.ask(lambda _: findings(overview)))],
         "latency": [
-            time_by_module(times, palette),
-            timeline(overview.ask(timeline_query, overview.name), palette),
+            time_by_module(times, overview.ask(unattributed_by_module, overview.name), palette),
+            timeline(overview.ask(timeline_query, overview.name), times["method"], palette),
             spread(overview.latency("iteration"), times["method"]),
         ],
         "delegation": [delegation(answers("delegation"), palette)],
@@ -88,7 +89,10 @@ def _findings_section(answer: Answer) -> Section:
         for row, short in zip(rows_of(frame), sources.cells, strict=True):
             yield FindingBlock(row["finding"], row["source"] and short, row["code"])
 
-    found = section("Findings", "", answer, blocks)
+    said = "" if answer.frame is None else " ".join(answer.frame["finding"]).casefold()
+    notes = tuple(note for note in answer.notes if note.casefold() not in said)
+    warnings = tuple(note for note in answer.warnings if note in notes)
+    found = section("Findings", "", replace(answer, notes=notes, warnings=warnings), blocks)
     if answer.frame is not None and answer.frame.empty:  # It stays on top, unlike an empty section.
         nothing = "nothing stands out in the files that are loaded"
         return replace(found, notes=[nothing, *found.notes], missing=None)

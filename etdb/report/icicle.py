@@ -56,9 +56,16 @@ class _Box:
 
 
 def icicle(
-    name: str, leaves: Sequence[Leaf], unit: str, colour: Callable[[str], str]
+    name: str,
+    leaves: Sequence[Leaf],
+    unit: str,
+    colour: Callable[[str], str],
+    whole: float | None = None,
 ) -> Figure | None:
-    """Make the chart. A box is pale if its leaves are of several kinds."""
+    """Make the chart. A box is pale if its leaves are of several kinds.
+
+    Shares are of `whole`, which by default is the sum of the leaves.
+    """
     drawn = [leaf for leaf in leaves if leaf.amount > 0]
     if not drawn:
         return None
@@ -73,7 +80,7 @@ def icicle(
     if negative := sum(leaf.amount < 0 for leaf in leaves):
         notes.append(f"Parts with a negative amount cannot be drawn: {negative:,} left out.")
     return Figure(
-        [_trace(boxes, unit, colour) | {"maxdepth": levels}],
+        [_trace(boxes, unit, colour, whole or root.total) | {"maxdepth": levels}],
         charts.layout(
             _LEVEL_HEIGHT * levels + 30,
             margin={"l": 0, "r": 0, "t": 26, "b": 0},
@@ -141,9 +148,11 @@ def _unwrapped(box: _Box) -> _Box:
 
 
 def _trace(
-    boxes: Sequence[tuple[_Box, int | None, int]], unit: str, colour: Callable[[str], str]
+    boxes: Sequence[tuple[_Box, int | None, int]],
+    unit: str,
+    colour: Callable[[str], str],
+    whole: float,
 ) -> dict[str, Any]:
-    whole = boxes[0][0].total
     colours = [box.key(colour)[1] for box, _, _ in boxes]
     parents = {parent for _, parent, _ in boxes}
     return {
@@ -154,7 +163,7 @@ def _trace(
         # Plotly adds the leaves up itself. Given totals, it draws nothing if one rounds too low.
         "values": [0 if index in parents else box.total for index, (box, _, _) in enumerate(boxes)],
         "branchvalues": "remainder",
-        "text": [_caption(box, whole, unit) for box, _, _ in boxes],
+        "text": [_caption(box, boxes[0][0].total, unit) for box, _, _ in boxes],
         "textinfo": "text",
         "textfont": {"color": list(map(ink_on, colours))},
         "textposition": "middle center",

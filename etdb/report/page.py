@@ -17,7 +17,9 @@ from etdb.errors import UsageError
 from etdb.output.cells import column_values
 from etdb.output.readable import readable_columns
 from etdb.output.terminal import visible
+from etdb.output.wide_table import wide_table
 from etdb.report.parts import Chart, FindingBlock, Section, TableBlock, VerdictBlock
+from etdb.text.numbers import Below
 
 MAX_ROWS = 5000
 _UNFOLDED_LINES = 8
@@ -121,7 +123,7 @@ def _verdict(verdict: VerdictBlock) -> str:
 
 
 def _table(table: TableBlock, section: Section) -> dict[str, Any]:
-    frame = table.frame.dropna(axis="columns", how="all").head(MAX_ROWS)
+    frame = wide_table(table.frame).head(MAX_ROWS)
     columns = [
         {
             "name": column.name,
@@ -143,6 +145,8 @@ def _table(table: TableBlock, section: Section) -> dict[str, Any]:
 
 def _sortable(number: float | None) -> float | None:
     """Clamp to a finite number, since JSON has no infinity."""
+    if isinstance(number, Below):
+        return 0
     return None if number is None else max(-sys.float_info.max, min(number, sys.float_info.max))
 
 

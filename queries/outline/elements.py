@@ -73,6 +73,8 @@ class Outline:
     def slowest(self) -> Element | None:
         """The module with the most time of its own; at the top level, the slowest operator."""
         layer = next(iter(self.times.own), self.root)
+        if layer in self.times.own and not self.times.median(self.times.own[layer]):
+            return None  # All are below the timer's resolution.
         if layer is not self.root:
             return layer
         timed = [e for e in layer.elements if e.kind != "module" and e in self.times.total]

@@ -38,7 +38,9 @@ def sum_known_times(recording: Recording, index: StageIndex, graphs: Collection[
     empty = dict.fromkeys(s.summary.c.keys())
     return Sums(
         {
-            index.graphs[id_]: SimpleNamespace(**empty | own | {"name": group.name})
+            index.graphs[id_]: SimpleNamespace(
+                **empty | own | {"name": group.name, "grouped_by": "graph"}
+            )
             for id_, group, own in zip(members, groups, figures, strict=True)
             if own["sample_count"]
         },

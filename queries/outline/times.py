@@ -7,21 +7,27 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.notes import note
-from etdb.queries.choice import timed_run
+from etdb.notes import collect_notes, log_note, note
+from etdb.output.cells import rows_of
+from etdb.queries.choice import choose_run
 from etdb.queries.graph.stage_index import Element, StageIndex
 from etdb.queries.graph.timings import Timings
-from etdb.queries.latency.caveats import explain
+from etdb.queries.latency.answer import latency
+from etdb.queries.latency.caveats import describe_unattributed, explain
 from etdb.queries.outline.sums import sum_known_times
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import Row, grouped
+from etdb.text.numbers import Below
+from etdb.timing.conditions import clock_is_stopped
 from etdb.timing.groups import groups_of
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.timing.recording import Recording
+from etdb.timing.resolution import Resolution
 
 OPERATOR_TYPE, MODULE_CLASS = "operator type", "module class"
+_NOTABLE_PCT = 10
 
 
 class OutlineTimes:
@@ -29,6 +35,11 @@ class OutlineTimes:
 
     def __init__(self) -> None:
         self.unit = "ms"
+        self.is_estimated = False
+        #: The warnings that hold for every time of the method.
+        self.caveats: list[str] = []
+        #: For each backend with much time that is tied to no layer, a sentence that says so.
+        self.unattributed: dict[str | None, str] = {}
         #: Why nothing below the method has a time; None if something does.
         self.missing: str | None = None
         #: The time of an element in one iteration, with all that is in it.
@@ -43,10 +54,26 @@ class OutlineTimes:
         self.own: dict[Element, Row] = {}
         #: The parts of the method that belong to no operator, slowest first.
         self.unowned: list[Row] = []
+        self.method: Row | None = None
+        #: What a row's times of 0 are below, by its grouping, name and instruction.
+        self._resolutions: dict[tuple[str, str, int | None], float | None] = {}
 
     def median(self, row: Row) -> float | None:
         median: float | None = getattr(row, f"p50_{self.unit}")
         return median
+
+    def shown(self, row: Row, statistic: str) -> float | None:
+        """Return one of a row's times, as `Below` if it is under the timer's resolution."""
+        time: float | None = getattr(row, f"{statistic}_{self.unit}")
+        resolution = self._resolutions.get(_key(row)) if time == 0 else None
+        return Below(resolution) if resolution else time
+
+    def share(self, row: Row) -> float | None:
+        """Return the row's median as a percentage of the method's, if both are known."""
+        median, whole = self.shown(row, "p50"), self.method and self.median(self.method)
+        if row.share_pct is None or median is None or isinstance(median, Below) or not whole:
+            return None
+        return 100 * median / whole
 
     def slowest_first(self, elements: Iterable[Element]) -> list[Element]:
         """Sort by time or its lower bound. Of those with neither, graphs come first."""
@@ -74,7 +101,7 @@ class OutlineTimes:
     ) -> None:
         """Read the times. With no graph, the timed instructions become the elements of `root`."""
         try:
-            _, run = timed_run(connection, at.name, at.method)
+            _, run = choose_run(connection, at.name, at.method)
         except UsageError as error:
             self.missing = str(error)
             if at.run and at.method:
@@ -82,13 +109,21 @@ class OutlineTimes:
             note(self.missing)
             return
         recording = Recording(connection, run)
-        self.unit = recording.unit.name
-        explain(recording, "module" if index else "instruction", at.method)
+        self.unit, self.is_estimated = recording.unit.name, bool(run.is_estimated)
+        self._read_caveats(recording, at, has_graph=index is not None)
         rows = self._rows(connection, run, at)
-        self.total.update((root, row) for row in rows["method"])
         if index is None:
             self._list_instructions(root, rows["instruction"])
-        elif index.stage.is_linked:
+        if clock_is_stopped(connection, run):
+            self.missing = "the run's clock never advanced, so no time is known"
+            self.total.clear()
+            return
+        self._read_resolutions(recording, at, rows)
+        for row in rows["method"]:
+            self.method = self.total[root] = row
+        if index is None:
+            return
+        if index.stage.is_linked:
             timings = Timings(connection, at.name, at.method, [index.stage])
             self._read_operators(index, timings, recording, rows["operator"])
             self._read_modules(root, index, timings, rows["module"])
@@ -97,9 +132,50 @@ class OutlineTimes:
                 by = OP_CALL if type_.kind == OPERATOR_TYPE else MODULE_CALL
                 if row := timings.named(by, index.stage.method_name, type_.name):
                     self.call[type_] = row
+            self._read_summed_resolutions(timings)
         else:
             self.missing = "timings belong to the stage that the program was lowered from"
             note(f"{self.missing}, not to {at.stage}")
+
+    def _read_caveats(self, recording: Recording, at: Viewpoint, has_graph: bool) -> None:
+        """Ask `latency` for a short table, to repeat whatever it says of these times."""
+        with collect_notes() as particular:
+            explain(recording, "module" if has_graph else "instruction", at.method)
+        with collect_notes() as notes:
+            by = "op_type" if has_graph else "method"
+            table = latency(recording.connection, at.name, by, at.method, 0, None, with_kinds=True)
+        for message, level in (notes | particular).items():
+            log_note(level, message)
+        self.caveats = [each for each in table.attrs["warnings"] if each not in particular]
+        for row in rows_of(table[table["_is_remainder"]]):
+            time, share = row[f"p50_{self.unit}"], row["typical_share_pct"]
+            if share and share >= _NOTABLE_PCT:
+                backend = row["_backend"]
+                sentence = describe_unattributed(backend, time, share, row["_rounding"])
+                self.unattributed[backend] = sentence
+
+    def _read_resolutions(
+        self, recording: Recording, at: Viewpoint, rows: dict[str, list[Row]]
+    ) -> None:
+        zeros = {_key(row) for own in rows.values() for row in own if self._reads_zero(row)}
+        if zeros:
+            resolution = Resolution(recording)
+            for by in {by for by, _, _ in zeros}:
+                for group in groups_of(recording, by):
+                    key = by, group.name, group.instruction
+                    if group.method == at.method and key in zeros:
+                        self._resolutions[key] = resolution.of(group.events)
+
+    def _read_summed_resolutions(self, timings: Timings) -> None:
+        """Find those of graphs and types, from those of the operators in them."""
+        timed = [(row, [element]) for element, row in self.total.items()]
+        timed += [(row, type_.elements) for type_, row in self.call.items()]
+        for row, instances in timed:
+            if self._reads_zero(row) and _key(row) not in self._resolutions:
+                self._resolutions[_key(row)] = timings.cells(row, ["min"], instances)[-1]
+
+    def _reads_zero(self, row: Row) -> bool:
+        return bool(getattr(row, f"min_{self.unit}") == 0)
 
     def _rows(self, connection: sa.Connection, run: Row, at: Viewpoint) -> dict[str, list[Row]]:
         c = s.summary.c
@@ -157,3 +233,7 @@ class OutlineTimes:
             for graph, row in rows.items():
                 if graph not in self.left_out or self.median(row):  # "At least 0" says nothing.
                     self.total[graph] = row
+
+
+def _key(row: Row) -> tuple[str, str, int | None]:
+    return row.grouped_by, row.name, row.instruction_position

@@ -5,7 +5,7 @@ from rich.text import Text
 
 import etdb
 from etdb.browser.page import sections
-from etdb.browser.rows import amount, element_line, label
+from etdb.browser.rows import amount, element_line, heading_line, label
 from etdb.browser.search import SearchIndex
 from etdb.ingest.link.runs.summary import write_summary
 from etdb.queries.outline.elements import Outline
@@ -13,6 +13,7 @@ from etdb.queries.outline.viewpoint import Viewpoint, locate
 from etdb.store import Store
 from etdb.store import schema as s
 from tests.browser.conftest import SAMPLE
+from tests.support.cases import files
 
 
 def outline_of(path, *wanted):
@@ -51,7 +52,9 @@ def test_times_are_those_of_the_graph_table(zoo, model):
 
 
 def test_layers_rank_as_latency_ranks_them(demo):
-    ranked = [name for name in etdb.connect(demo).latency(by="module").module if name[0] != "("]
+    table = etdb.connect(demo).latency(by="module")
+    with_own_time = table[(table.max_ms > 0) | table.resolution_ms.notna()]
+    ranked = [name for name in with_own_time.module if name[0] != "("]
     outline = outline_of(demo)
     assert [module.path for module in outline.times.own] == ranked
     assert outline.slowest.path == ranked[0]
@@ -144,3 +147,32 @@ def test_operators_that_share_an_event_have_no_time_of_their_own(db, db_path):
 )
 def test_amounts(value, unit, text):
     assert amount(value, unit) == text
+
+
+def test_shares_are_those_of_the_medians(zoo):
+    outline = outline_of(zoo, "branches")
+    table = etdb.connect(zoo).latency("branches", by="operator").set_index("operator")
+    for operator, row in outline.times.total.items():
+        if operator.kind == "operator" and row.p50_ms:
+            assert outline.times.share(row) == pytest.approx(table.typical_share_pct[operator.name])
+    slow_once = outline.elements["operator", "aten_sum_dim_int_list"]
+    assert table.share_pct[slow_once.name] > 40
+    assert "6.5% of the method" in time_text(outline, slow_once)
+
+
+def test_a_time_below_the_resolution_is_not_shown_as_0(zoo):
+    outline = outline_of(zoo, "branches")
+    linear = outline.elements["operator", "aten_linear_default"]
+    assert "<0.001" in element_line(outline, linear, label(linear), 80).plain
+    for element in (linear, outline.type_of(linear), linear.parent):
+        assert "<0.001 ms" in time_text(outline, element)
+        assert "0.0000 " not in time_text(outline, element)
+    assert "cannot be tied to a layer" in time_text(outline, linear)
+
+
+def test_one_iteration_is_not_called_a_median(db, db_path):
+    db.load(*files("multi_output"))
+    outline = outline_of(db_path)
+    assert "p50" not in heading_line(outline, "", 80).plain
+    assert "median" not in time_text(outline, outline.root)
+    assert "ran only once" in time_text(outline, outline.root)

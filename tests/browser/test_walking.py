@@ -22,7 +22,7 @@ async def test_it_opens_at_the_slowest_layers_source_line(demo, size):
     line = etdb.connect(demo).latency(by="source").iloc[0]
     async with browsing(demo, size=size) as user:
         assert user.selected == layer.module
-        assert f"conv Conv2d {layer.p50_ms:.4f} {layer.share_pct:.1f}" in user.screen
+        assert f"conv Conv2d {layer.p50_ms:.4f} {layer.typical_share_pct:.1f}" in user.screen
         for text in (line.source, line.code, "Xnnpack+CPU", "? Keys", "ticks are assumed"):
             assert text in user.screen
 

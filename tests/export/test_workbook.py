@@ -130,3 +130,30 @@ def test_without_the_extra_the_install_line_is_given(db, exported, monkeypatch):
     monkeypatch.setitem(sys.modules, "xlsxwriter", None)
     with pytest.raises(MissingExtraError, match=r"\[xlsx\]"):
         exported()
+
+
+def test_a_time_below_the_resolution_is_stored_as_0_and_shown_as_a_bound(db, exported):
+    db.load(DATA / "control_flow", model="branches")
+    page = exported()["Latency by module"]
+    header = {cell.value: cell for cell in page[1]}
+    [row] = [row for row in page.iter_rows() if row[1].value == "pre"]
+    median = row[header["p50_ms"].column - 1]
+    assert (median.value, median.number_format) == (0, '"<0.001"')
+    assert "own time" in header["p50_ms"].comment.text
+    assert page.column_dimensions[header["share_pct"].column_letter].hidden
+    assert not page.column_dimensions[header["typical_share_pct"].column_letter].hidden
+
+
+def test_a_warning_is_on_its_sheet_and_in_the_contents(db, exported):
+    db.load(DATA / "arm_cnn_u55", DATA / "arm_cnn_u55" / "extra", model="arm")
+    book = exported()
+    contents = {row["sheet"]: row["note"] for row in records(book["Contents"])}
+    for title in ("Findings", "Latency by method"):
+        assert "not a measurement" in book[title]["A1"].comment.text
+        assert "not a measurement" in contents[title]
+    assert book["Size by tensor"]["A1"].comment is None
+
+
+def test_accuracy_keeps_its_headline(db, exported):
+    db.load(DATA / "multi_output", model="device")
+    assert db.accuracy("device").attrs["headline"] in exported()["Accuracy"]["A1"].comment.text

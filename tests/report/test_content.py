@@ -47,20 +47,61 @@ def test_it_opens_with_the_findings_and_their_lines(report, stored):
         ("vela", "cycles"),
     ],
 )
-def test_the_icicle_gives_each_backend_its_mean_time(report, stored, name, unit):
+def test_the_icicle_gives_each_operator_its_median_time(report, stored, name, unit):
     drawn = figures(report(name)["time-by-module"])
-    by_backend = stored.latency(name, by="backend")
-    assert set(drawn) == set(by_backend.method)
-    for method, rows in by_backend.groupby("method"):
+    by_operator = stored.latency(name, by="operator")
+    assert set(drawn) == set(by_operator.method)
+    for method, rows in by_operator.groupby("method"):
         (trace,) = drawn[method]["data"]
-        by_colour = Counter()
-        for colour, value in zip(trace["marker"]["colors"], trace["values"], strict=True):
-            by_colour[colour] += value
-        means = dict(zip(rows.backend, rows[f"mean_{unit}"], strict=True))
-        assert by_colour.total() == pytest.approx(sum(means.values()))
-        for backend in (backend for backend in means if not backend.startswith("(")):
-            assert by_colour[legend(drawn[method])[backend]] == pytest.approx(means[backend])
+        boxes = Counter()
+        for label, value in zip(trace["labels"], trace["values"], strict=True):
+            boxes[label] += value
+        for row in rows[rows[f"p50_{unit}"] > 0].to_dict("records"):
+            # Time outside any operator is split by module, and its medians add up only roughly.
+            tolerance = 0.15 if row["operator"].startswith("(") else 1e-9
+            assert boxes[row["operator"]] == pytest.approx(row[f"p50_{unit}"], rel=tolerance)
+        colours = dict(zip(trace["labels"], trace["marker"]["colors"], strict=True))
+        for operator, backend in zip(rows.operator, rows.backend, strict=True):
+            if operator in colours and backend in legend(drawn[method]):
+                assert colours[operator] == legend(drawn[method])[backend]
         assert trace["text"][0].endswith(unit)
+
+
+def column(table, name):
+    return next(each["cells"] for each in table["columns"] if each["name"] == name)
+
+
+def test_a_modules_box_holds_its_delegates_as_its_total_does(report):
+    section = report("branches")["time-by-module"]
+    (trace,) = figures(section)["forward"]["data"]
+    box = trace["ids"][trace["labels"].index("pre")]
+    inside = [
+        v for v, parent in zip(trace["values"], trace["parents"], strict=True) if parent == box
+    ]
+    table = tables(section)["By module"]
+    row = column(table, "module").index("pre")
+    assert column(table, "own_p50_ms")[row] == "<0.001"
+    assert sum(inside) == pytest.approx(float(column(table, "total_p50_ms")[row]), rel=0.1)
+
+
+def test_tables_lead_with_the_median_and_its_share(report):
+    for table in tables(report("cnn")["time-by-module"]).values():
+        names = [each["name"] for each in table["columns"]]
+        assert "share_pct" not in names
+        assert names[names.index("count") + 1] in ("p50_ms", "own_p50_ms")
+
+
+def test_one_iteration_is_not_called_a_median(report):
+    found = report("device")
+    for anchor in ("findings", "time-by-module", "timeline"):
+        assert "median" not in words(found[anchor])
+        assert "ran only once" in words(found[anchor])
+
+
+def test_warnings_stand_above_the_chart(report):
+    for anchor in ("time-by-module", "timeline"):
+        section = report("vela")[anchor]
+        assert section.index("estimate, not a measurement") < section.index('class="chart"')
 
 
 def test_a_module_on_several_backends_has_the_colour_of_none(report):

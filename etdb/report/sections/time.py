@@ -15,37 +15,57 @@ from etdb.results import Answer
 
 #: Beyond this ratio of slowest to fastest, a linear axis flattens the ordinary iterations.
 _WIDEST_LINEAR = 10
-#: Beyond this ratio of mean to median, the means do not describe a typical iteration.
-_SKEWED = 1.25
+_OWN_AND_TOTAL = (
+    "a module's own time, and its share, leave out its submodules. Its total includes them, and "
+    "the unattributed time of each delegate that lies wholly inside it, as its box above does"
+)
+#: A sum of medians that is this far from the method's median is remarked on.
+_NOTABLE_GAP = 0.02
 
 
-def time_by_module(latency: Mapping[str, Answer], palette: Palette) -> Section:
+def time_by_module(
+    latency: Mapping[str, Answer], unattributed: Answer, palette: Palette
+) -> Section:
     """Chart the answers by operator and method, and list every answer as a table."""
 
     def draw(rows: pd.DataFrame) -> Figure | None:
-        method, unit = rows["method"].iloc[0], time_unit(rows, "mean")
-        figure = icicle(method, _leaves(rows, unit), unit, palette)
-        skew = _skew(_method_row(latency["method"], method), unit)
-        return figure and replace(figure, notes=[*skew, *figure.notes])
+        method, unit = rows["method"].iloc[0], time_unit(rows, "p50")
+        whole = _method_row(latency["method"], method).get(f"p50_{unit}")
+        leaves = _leaves(rows, unit)
+        if unattributed.frame is not None:
+            placed = _leaves(unattributed.frame[unattributed.frame["method"] == method], unit)
+            names = {leaf.name for leaf in placed}
+            leaves = [leaf for leaf in leaves if leaf.name not in names] + placed
+        figure = icicle(method, leaves, unit, palette, whole)
+        remarks = _remarks(rows, sum(leaf.amount for leaf in leaves), whole, unit)
+        return figure and replace(figure, notes=[*remarks, *figure.notes])
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         yield by_method(frame, draw)
-        yield from tables("latency", latency)
+        for table in tables("latency", latency):
+            is_by_module = table.frame is latency["module"].frame
+            yield replace(table, notes=[*table.notes, _OWN_AND_TOTAL]) if is_by_module else table
 
+    time = "median time" if has_medians(latency["method"]) else "time"
     guide = (
-        "Width is mean time per iteration, from the method down to its operators. Click a box to "
-        "zoom in, and the bar above to zoom out."
+        f"An operator's width is its {time}, and a module's is the sum of the boxes in it. "
+        "Click a box to zoom in, and the bar above to zoom out."
     )
     return section("Time by module", guide, latency["operator"], blocks)
 
 
+def has_medians(methods: Answer) -> bool:
+    """Return whether any method ran more than once."""
+    return methods.frame is not None and bool(methods.frame["count"].gt(1).any())
+
+
 def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:
-    details = charts.details(rows, ["backend", f"p50_{unit}", "source"])
+    details = charts.details(rows, ["backend", "source"])
     return [
         Leaf(
             row["module"],
             row["operator"],
-            row[f"mean_{unit}"] or 0,
+            row[f"p50_{unit}"] or 0,
             row["backend"] or NO_BACKEND,
             lines,
         )
@@ -53,20 +73,20 @@ def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:
     ]
 
 
+def _remarks(rows: pd.DataFrame, drawn: float, whole: float | None, unit: str) -> Iterator[str]:
+    """Say what the chart leaves out, and how far it is from the method's own time."""
+    if below := int((rows[f"p50_{unit}"].eq(0) & rows[f"resolution_{unit}"].notna()).sum()):
+        yield f"Operators below the timer's resolution have no box: {below:,} of them."
+    if whole and abs(drawn - whole) > _NOTABLE_GAP * whole:
+        yield (
+            f"Medians do not add up exactly: these come to {charts.amount(drawn, unit)}, "
+            f"and the method's is {charts.amount(whole, unit)}. Shares are of the method's."
+        )
+
+
 def _method_row(methods: Answer, method: str) -> Cells:
     rows = [] if methods.frame is None else rows_of(methods.frame)
     return next((row for row in rows if row["method"] == method), {})
-
-
-def _skew(whole: Cells, unit: str) -> list[str]:
-    mean, median = whole.get(f"mean_{unit}"), whole.get(f"p50_{unit}")
-    if not mean or not median or mean < _SKEWED * median:
-        return []
-    return [
-        f"Slow iterations pull the mean up to {charts.amount(mean, unit)}, against a median of "
-        f"{charts.amount(median, unit)}, so a wide box may have been slow only once. The findings "
-        "and the tables' p50 columns give medians."
-    ]
 
 
 def spread(iterations: Answer, methods: Answer) -> Section:

@@ -1,6 +1,7 @@
 """The report's timeline of one iteration."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,6 +9,7 @@ from etdb.output.cells import rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import NO_BACKEND, Palette, ink_on, pale
 from etdb.report.parts import Block, Figure, Section, TableBlock, by_method, section
+from etdb.report.sections.time import has_medians
 from etdb.results import Answer
 
 _LANE_HEIGHT = 34
@@ -15,16 +17,19 @@ _LANE_HEIGHT = 34
 _MAX_LABELS = 150
 
 
-def timeline(answer: Answer, palette: Palette) -> Section:
+def timeline(answer: Answer, methods: Answer, palette: Palette) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         yield by_method(frame, lambda rows: _slices(rows, palette))
         yield TableBlock("Events", frame, "export --to perfetto")
 
+    which = "iteration nearest the median" if has_medians(methods) else "only iteration"
     guide = (
-        "The iteration nearest the median. Each row runs inside the one above it. Drag to zoom "
-        "in, and double-click to zoom out."
+        f"The {which}. Each row runs inside the one above it. Drag to zoom in, and double-click "
+        "to zoom out."
     )
-    return section("Timeline", guide, answer, blocks)
+    # What is said of a method's median holds for the iteration that was chosen by it.
+    warnings = tuple(dict.fromkeys([*methods.warnings, *answer.warnings]))
+    return section("Timeline", guide, replace(answer, warnings=warnings), blocks)
 
 
 def _slices(rows: pd.DataFrame, palette: Palette) -> Figure | None:
