@@ -2,57 +2,67 @@
 
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, layer, rows_in
+from etdb.findings.finding import Finding, details, rows_in
 from etdb.findings.time import slowest_line
-from etdb.output.cells import time_unit
+from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
-from etdb.queries.diff.medians import FASTER, SLOWER, WITHIN_NOISE
-from etdb.store.labels import MODULE
+from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE
 from etdb.text.numbers import percent_change, quantity
 
 _MAX_METHODS = 3
-_VERDICT_WORDS = {
-    SLOWER: "slower than",
-    FASTER: "faster than",
-    WITHIN_NOISE: "within noise of its time",
+#: How each verdict opens its sentence, the most important first.
+_OPENINGS = {
+    SLOWER: "{method} is slower than in {baseline}",
+    FASTER: "{method} is faster than in {baseline}",
+    WITHIN_NOISE: "{method} differs from {baseline} by no more than the noise",
+    CANNOT_TELL: "Cannot tell whether {method} is slower than in {baseline}, because {reason}",
 }
 
 
 def whole_time(overview: Overview) -> Iterator[Finding]:
     """Report the change in each method's total time, changed methods first."""
-    judged = [row for row in rows_in(overview.diff("method")) if row["verdict"] in _VERDICT_WORDS]
-    judged.sort(key=lambda row: list(_VERDICT_WORDS).index(row["verdict"]))
-    for row in judged[:_MAX_METHODS]:
-        unit = time_unit(row, "change")
-        before, after = (quantity(row[f"{side}_{unit}"], unit) for side in ("base", "new"))
-        change = "" if row["change_pct"] is None else f" ({percent_change(row['change_pct'])})"
+    answer = overview.diff("method")
+    if answer.with_kinds is None or answer.with_kinds.empty:
+        return
+    accounts = answer.with_kinds.attrs["_methods"]
+    rows = [r for r in rows_in(answer) if r["verdict"] in _OPENINGS and r["method"] in accounts]
+    rows.sort(key=lambda row: list(_OPENINGS).index(row["verdict"]))
+    for row in rows[:_MAX_METHODS]:
+        method, unit = row["method"], time_unit(row, "change")
+        basis, reason = accounts[method]
+        words = _OPENINGS[row["verdict"]].format(
+            method=method, baseline=overview.baseline, reason=reason
+        )
+        is_known = row["verdict"] != CANNOT_TELL
         yield Finding(
             "time_change",
-            f"{row['method']} is {_VERDICT_WORDS[row['verdict']]} in {overview.baseline}: "
-            f"from {before} to {after}{change}, leaving out the first iteration.",
-            row["method"],
-            amount=row[f"change_{unit}"],
-            unit=unit,
+            f"{words}: {_times(row, unit)}. That compares {basis}." if is_known else f"{words}.",
+            method,
+            amount=row[f"change_{unit}"] if is_known else None,
+            unit=unit if is_known else None,
             details=details("diff", str(overview.baseline), overview.name, "--by", "method"),
         )
 
 
+def _times(row: Cells, unit: str) -> str:
+    before, after = (quantity(row[f"{side}_{unit}"], unit) for side in ("base", "new"))
+    change = "" if row["change_pct"] is None else f" ({percent_change(row['change_pct'])})"
+    return f"it went from {before} to {after}{change}"
+
+
 def slowest_change(overview: Overview) -> Iterator[Finding]:
-    """Report the layer that slowed down the most, in a method that is slower overall."""
-    slower = {row["method"] for row in rows_in(overview.diff("method")) if row["verdict"] == SLOWER}
-    for row in rows_in(overview.diff("module")):
-        unit = time_unit(row, "change")
-        change, module = row.get(f"change_{unit}") or 0, row["module"]
-        is_real = change > 0 and row["verdict"] != WITHIN_NOISE
-        if row["method"] in slower and is_real and row["_kind"] == MODULE:
-            yield Finding(
-                "slowdown",
-                f"The layer that slowed the most is {layer(module)}, by {quantity(change, unit)}.",
-                row["method"],
-                module,
-                slowest_line(overview, row["method"], module),
-                amount=change,
-                unit=unit,
-                details=details("diff", str(overview.baseline), overview.name),
-            )
-            return
+    """Report where the method that slowed the most lost its time."""
+    frame = overview.diff("module").with_kinds
+    if frame is None or frame.empty or not frame.attrs["_slowdowns"]:
+        return
+    method, words, module, change = frame.attrs["_slowdowns"][0]
+    yield Finding(
+        "slowdown",
+        words,
+        method,
+        module,
+        module and slowest_line(overview, method, module),
+        amount=change,
+        unit=module and time_unit(frame, "change"),
+        details=details("diff", str(overview.baseline), overview.name),
+    )

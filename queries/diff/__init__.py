@@ -5,9 +5,16 @@ A summary follows, with the change in each method's total time, delegates and fa
 """
 
 from etdb.questions import Question
-from etdb.questions.options import Option, depth_option, method_option, warmup_option
+from etdb.questions.options import (
+    Option,
+    depth_option,
+    iterations_option,
+    method_option,
+    warmup_option,
+)
 
 DIFF_BY = ("module", "op_type", "backend", "method")
+DEFAULT_WARMUP = 1
 
 QUESTION = Question(
     name="diff",
@@ -23,13 +30,19 @@ QUESTION = Question(
     operands=[Option("base"), Option("new")],
     options=[
         method_option,
-        warmup_option(default=1),
+        warmup_option(default=DEFAULT_WARMUP),
+        iterations_option,
         depth_option,
         Option(
             "--fail-above",
             type=float,
             metavar="PCT",
             help="Exit with status 1 if a method is more than PCT percent slower, beyond noise.",
+        ),
+        Option(
+            "--strict",
+            is_flag=True,
+            help="With --fail-above, also fail if the runs cannot show that a method is within it.",
         ),
     ],
     in_workbook=False,

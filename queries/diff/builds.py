@@ -39,9 +39,26 @@ def pair_methods(base: Collection[str], new: Collection[str]) -> list[Pair]:
     ]
 
 
-def working_methods(connection: sa.Connection, model: Row) -> dict[str, Placement]:
-    """Return the methods that are known to compute, by name."""
-    return {one.name: one for one in placements_of(connection, model.id) if one.totals.has_work}
+class Build:
+    """The methods of one side's model."""
+
+    def __init__(self, connection: sa.Connection, model: Row) -> None:
+        self.model = model
+        methods = placements_of(connection, model.id)
+        #: Those that are known to compute, by name.
+        self.working = {one.name: one for one in methods if one.totals.has_work}
+        #: Those that only return a constant, as an LLM's metadata does.
+        self.constant = {one.name for one in methods if one.has_program} - self.working.keys()
+
+
+def gains_cpu_work(base: Build, new: Build, pair: Pair) -> bool:
+    """Return whether the new build is known to run some operator on the CPU more often."""
+    before, after = base.working.get(pair.base or ""), new.working.get(pair.new or "")
+    if before is None or after is None:
+        return False
+    if before.has_program and after.has_program:
+        return bool(after.kernels - before.kernels)
+    return (after.counts.non_delegated or 0) > (before.counts.non_delegated or 0)
 
 
 def build_changes(
@@ -72,13 +89,16 @@ def build_changes(
     return totals + sorted(details, key=lambda change: (change.base or 0) >= (change.new or 0))
 
 
-def footprint_changes(
+def size_change(connection: sa.Connection, base: Row, new: Row) -> Change | None:
+    """Return the size of both builds, if either has a program."""
+    sizes = [loaded_bytes(connection, model.id) for model in (base, new)]
+    return None if sizes == [None, None] else Change("size in bytes", *sizes)
+
+
+def memory_changes(
     connection: sa.Connection, base: Row, new: Row, method: str | None
 ) -> Iterator[Change]:
-    """Yield the size and the planned memory of both builds, if either has a program."""
-    sizes = [loaded_bytes(connection, model.id) for model in (base, new)]
-    if sizes != [None, None]:
-        yield Change("size in bytes", *sizes)
+    """Yield each method's planned memory in both builds."""
     planned = [row for row in read_methods(connection, [base.id, new.id]) if row.planned_bytes]
     before, after = (
         {row.method: row.planned_bytes for row in planned if row.model_id == model.id}

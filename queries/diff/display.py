@@ -12,22 +12,24 @@ from etdb.output.files import write_text
 from etdb.output.formats import as_markdown, escape
 from etdb.output.readable import MISSING, readable_columns
 from etdb.output.terminal import print_labelled, visible, write_out
-from etdb.text.numbers import counted
+from etdb.text.numbers import Below, counted
+from etdb.text.words import sentence
 
 #: The prefixes of changes to one operator type in one module. A large model has hundreds.
 _DETAILS = ("fallback ", "CPU kernel ")
 _MAX_DETAILS = 10
+_MEMORY = "planned memory "
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     """Print or write the report. CSV and JSON hold only the table, so the rest goes to stderr."""
     if output.format in ("csv", "json"):
         output.show(frame)
-        for line in (frame.attrs["headline"], *_brief(frame)):
+        for line in (frame.attrs["headline"], *summary_lines(frame, _brief(frame))):
             print_labelled("note", visible(line))
         return
-    table = _for_reading(frame)
-    lines = _brief(frame) if output.path is None else frame.attrs["lines"]
+    table = _for_reading(with_resolutions(frame))
+    lines = summary_lines(frame, _brief(frame) if output.path is None else frame.attrs["lines"])
     summary = "\n  ".join(map(visible, [frame.attrs["headline"], *lines])) + "\n"
     if output.path is not None:
         plain = [summary] if table.empty else [as_table(table), "\n", summary]
@@ -41,6 +43,28 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
             output.show(table, [table.columns[-1]])
             write_out("\n")
         write_out(summary)
+
+
+def summary_lines(frame: pd.DataFrame, changes: Sequence[str]) -> list[str]:
+    """Return what follows the headline: where time was lost, and then the changes."""
+    lines = [*frame.attrs["slowdowns"], *changes]
+    if omitted := frame.attrs["memory_note"]:
+        last = max(index for index, line in enumerate(lines) if line.startswith(_MEMORY))
+        lines.insert(last + 1, sentence(omitted))
+    return lines
+
+
+def with_resolutions(frame: pd.DataFrame) -> pd.DataFrame:
+    """Show each median that is below its timer's resolution as that, and not as 0."""
+    bounds = [name for name in frame if "_resolution_" in str(name)]
+    shown = frame.drop(columns=bounds)
+    for bound in bounds:
+        name = str(bound).replace("_resolution", "")
+        if frame[bound].notna().any():
+            pairs = zip(frame[name].tolist(), frame[bound].tolist(), strict=True)
+            cells = [time if pd.isna(below) else Below(below) for time, below in pairs]
+            shown[name] = pd.Series(cells, frame.index, object)
+    return shown
 
 
 def _brief(frame: pd.DataFrame) -> list[str]:
@@ -78,7 +102,7 @@ def _as_comment(table: pd.DataFrame) -> str:
     lines, rest = _main_and_rest(table.attrs["lines"])
     blocks = [f"### {_text(table.attrs['headline'])}\n"]
     blocks += [f"> **Warning:** {_text(warning)}\n" for warning in table.attrs["warnings"]]
-    blocks.append(_bullets(lines))
+    blocks.append(_bullets(summary_lines(table, lines)))
     if rest:
         blocks.append(_folded(counted(len(rest), "more change"), _bullets(rest)))
     is_quiet = table["verdict"] == "within noise"

@@ -6,16 +6,30 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from etdb.queries.choice import choose_run, estimate_warning, timed_methods
-from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.medians import ADDED, CANNOT_TELL, MIN_ITERATIONS, REMOVED, Shift, shift
+from etdb.errors import UsageError
+from etdb.queries.choice import choose_run, timed_methods
+from etdb.queries.diff.builds import Build, Pair
+from etdb.queries.diff.medians import (
+    ADDED,
+    MILLISECOND,
+    MIN_ITERATIONS,
+    REMOVED,
+    Shift,
+    Timings,
+    shift,
+)
 from etdb.store import names
-from etdb.store.labels import MODULE
+from etdb.store.labels import MODULE, UNATTRIBUTED
+from etdb.store.rows import grouped
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
+from etdb.timing import conditions
 from etdb.timing.groups import EventGroup, groups_of
 from etdb.timing.measure import Measurements, Series
-from etdb.timing.recording import Recording
+from etdb.timing.populations import Populations, populations_in
+from etdb.timing.recording import Event, Recording
+from etdb.timing.resolution import Resolution
+from etdb.timing.selection import ALL_ITERATIONS, IterationSelection
 
 _MAX_NAMED = 3
 
@@ -24,24 +38,64 @@ class Side:
     """One of the two runs that are compared."""
 
     def __init__(
-        self, connection: sa.Connection, name: str, method: str | None, warmup: int
+        self,
+        connection: sa.Connection,
+        name: str,
+        method: str | None,
+        selection: IterationSelection,
     ) -> None:
         # `method` may be the name that the other side uses.
         has_method = method in timed_methods(connection, *names.find(connection, name))
         model, self.run = choose_run(connection, name, method if has_method else None)
         self.name = f"{model.name}@{self.run.name}"
         self.recording = Recording(connection, self.run)
-        self.measurements = Measurements(self.recording, 0 if self.run.is_estimated else warmup)
+        selection = ALL_ITERATIONS if self.run.is_estimated else selection
+        self.measurements = Measurements(self.recording, selection)
         self.methods = list(self.measurements.iteration_ids)
+        #: The methods of which the warmup leaves nothing. Their last iteration stands in.
+        self.unwarmed = self._fill_empty_methods(selection, method if has_method else None)
         self.device = Tags(connection).of(model.id, self.run.id).get("device")
+        self.caveats = conditions.run_caveats(connection, model.name, self.run)
+        self.is_logged = conditions.run_is_slowed(connection, self.run)
+        self.is_stopped = conditions.clock_is_stopped(connection, self.run)
+        self._steps = _timer_steps(self.recording)
+
+    def _fill_empty_methods(self, selection: IterationSelection, method: str | None) -> set[str]:
+        selected, ids = self.measurements.selected, self.measurements.iteration_ids
+        empty = {name for name in self.methods if not selected[name].size}
+        if not selection.spans:
+            selected.update({name: np.array([len(ids[name]) - 1]) for name in empty})
+            return empty
+        if empty >= set(asked := [method] if method else self.methods):
+            most = counted(max(len(ids[name]) for name in asked), "iteration")
+            raise UsageError(f"{selection} leaves none of the {most} of {self.name}")
+        return set()
 
     @property
     def unit(self) -> str:
         clock_hz = self.run.clock_hz if self.run.time_unit == "cycles" else None
         return f"cycles at {clock_hz:,.0f} Hz" if clock_hz else str(self.run.time_unit)
 
-    def whole(self, method: str | None) -> Series | None:
-        return None if method is None else self._series(self.measurements.method_time(method))
+    def count(self, method: str) -> int:
+        return self.measurements.selected[method].size
+
+    def basis(self, method: str) -> str:
+        """Say what the method's figure is, in a few words."""
+        if self.run.is_estimated:
+            return "an estimate"
+        if (count := self.count(method)) != 1:
+            return f"the median of {counted(count, 'iteration')}"
+        return "one cold iteration" if self._starts_cold(method) else "one iteration"
+
+    def whole(self, method: str | None) -> Timings | None:
+        if method is None:
+            return None
+        timed = (e for e in self.measurements.parts[method] if e.kind != "backend")
+        step = max((self._steps[event] for event in timed), default=0.0)
+        return self._timings(method, self.measurements.method_time(method), step)
+
+    def populations(self, method: str) -> Populations | None:
+        return populations_in(self.measurements, method)
 
     def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, EventGroup]]:
         """Return the rows by method and name."""
@@ -50,15 +104,30 @@ class Side:
             rows.setdefault(group.method, {})[group.name] = group
         return rows
 
-    def time_of(self, row: EventGroup | None) -> Series | None:
+    def time_of(self, row: EventGroup | None) -> Timings | None:
         if row is None:
             return None
-        return self._series(self.measurements.time_of(row.method, row.events))
+        step = sum(self._steps[event] for event in row.events)
+        return self._timings(row.method, self.measurements.time_of(row.method, row.events), step)
 
-    def _series(self, ticks: Series) -> Series:
+    def _timings(self, method: str, ticks: Series, resolution: float) -> Timings:
         """Convert ticks to time. An estimate is repeated, which gives it an interval of zero."""
-        repeats = MIN_ITERATIONS if self.run.is_estimated else 1
-        return np.repeat(ticks, repeats) / self.recording.unit.ticks
+        unit = self.recording.unit
+        if self.run.is_estimated:
+            return Timings(np.repeat(ticks, MIN_ITERATIONS) / unit.ticks)
+        if self.is_stopped:
+            return Timings(ticks[:0])
+        millisecond = MILLISECOND[unit.name]
+        return Timings(ticks / unit.ticks, self._starts_cold(method), resolution, millisecond)
+
+    def _starts_cold(self, method: str) -> bool:
+        return method in self.unwarmed or 0 in self.measurements.selected[method][:1]
+
+    def unattributed_time(self, method: str) -> float:
+        """Return the median time inside delegates that is tied to no layer."""
+        parts = [e for e in self.measurements.parts[method] if e.part_kind == UNATTRIBUTED]
+        ticks = self.measurements.time_of(method, parts)
+        return float(np.median(ticks)) / self.recording.unit.ticks if ticks.size else 0.0
 
     def has_unattributed_delegate(self, method: str) -> bool:
         """Return whether any delegate call has none of its time tied to an operator."""
@@ -69,10 +138,28 @@ class Side:
         return bool(calls - {part.instruction for part in parts if part.operators})
 
 
+def _timer_steps(recording: Recording) -> dict[Event, float]:
+    """Return the step of each part's timer if that is known to be coarse, or else one tick."""
+    resolution = Resolution(recording)
+    parts = [event for event in recording.events if event.is_part]
+    steps: dict[Event, float] = {}
+    timers = grouped((e.backend if e.kind == "backend" else None, e) for e in parts)
+    for events in timers.values():
+        # A fine timer's step is only bounded, by its least reading, which may be far longer.
+        parents = {event.parent_id for event in events if event.kind == "backend"}
+        is_rounded = any(resolution.rounding([call]) for call in parts if call.id in parents)
+        is_coarse = is_rounded or any(resolution.of([event]) for event in events)
+        for event in events:
+            steps[event] = (is_coarse and resolution.step_of(event)) or 1 / event.unit.ticks
+    return steps
+
+
 class RowShift(NamedTuple):
     shift: Shift
     #: The row on the new side, or else on the base side; None for a whole method.
     group: EventGroup | None = None
+    #: For each side whose median reads 0, the time that it is below.
+    resolutions: tuple[float | None, ...] = (None, None)
 
 
 def compare_rows(
@@ -83,10 +170,17 @@ def compare_rows(
     for pair in pairs:
         before, after = base_rows.get(pair.base, {}), new_rows.get(pair.new, {})
         shifts[pair] = {
-            name: RowShift(shift(base.time_of(before.get(name)), new.time_of(after.get(name))), row)
+            name: _row_shift(base.time_of(before.get(name)), new.time_of(after.get(name)), row)
             for name, row in (before | after).items()
         }
     return shifts
+
+
+def _row_shift(base: Timings | None, new: Timings | None, group: EventGroup) -> RowShift:
+    found = shift(base, new)
+    sides = (base, found.base), (new, found.new)
+    below = (side.resolution or None if side and not median else None for side, median in sides)
+    return RowShift(found, group, tuple(below))
 
 
 def _is_named(row: EventGroup | None, by: str) -> bool:
@@ -96,12 +190,12 @@ def _is_named(row: EventGroup | None, by: str) -> bool:
     return by == "op_type" and row.events[0].part_kind is None and bool(row.events[0].kernel)
 
 
-def run_warnings(base: Side, new: Side, totals: Mapping[Pair, Shift]) -> Iterator[str]:
+def run_warnings(base: Side, new: Side) -> Iterator[str]:
     if base.run.id == new.run.id:
         yield f"both sides are {base.name}; name each run as MODEL@RUN"
     for side in {base.name: base, new.name: new}.values():
+        yield from side.caveats
         if side.run.is_estimated:
-            yield estimate_warning(side.name)
             yield from (f"in {side.name}, {p.note}" for p in side.recording.patterns if p.note)
     if bool(base.run.is_estimated) != bool(new.run.is_estimated):
         yield "an estimate is being compared with a measurement, so a difference may be no change"
@@ -110,27 +204,26 @@ def run_warnings(base: Side, new: Side, totals: Mapping[Pair, Shift]) -> Iterato
     if base.device != new.device:
         tags = (f"{side.name} has {side.device or 'none'}" for side in (base, new))
         yield f"the runs differ in device tag: {', '.join(tags)}"
-    for pair, whole in totals.items():
-        if pair.base is None or pair.new is None:
-            yield f"only {(base if pair.base else new).name} timed {pair.name}, so it is not judged"
-        elif whole.verdict == CANNOT_TELL:
-            before = base.measurements.method_time(pair.base).size
-            after = new.measurements.method_time(pair.new).size
-            yield (
-                f"cannot tell whether {pair.name} changed: the warmup leaves {before:,} and "
-                f"{counted(after, 'iteration')}, and each side needs {MIN_ITERATIONS}"
-            )
 
 
 def attribution_warnings(
-    base: Side, new: Side, shifts: Mapping[Pair, Mapping[str, RowShift]], by: str
+    base: Side,
+    new: Side,
+    builds: Sequence[Build],
+    shifts: Mapping[Pair, Mapping[str, RowShift]],
+    by: str,
 ) -> Iterator[str]:
     """Warn of rows that may look added or removed only because a side's time is unattributed."""
     if by not in ("module", "op_type"):
         return
-    for side in (base, new):
+    for side, build in zip((base, new), builds, strict=True):
         if by == "module" and not any(event.operators for event in side.recording.events):
-            yield f"no time of {side.name} is tied to a module; that takes its ETRecord and .pte"
+            known = [build.working[name] for name in side.methods if name in build.working]
+            if any(method.has_graph and method.has_program for method in known):
+                why = "`etdb latency --by module` says why"
+            else:
+                why = "that takes its ETRecord and .pte"
+            yield f"no time of {side.name} is tied to a module; {why}"
     for pair, rows in shifts.items():
         if pair.base is None or pair.new is None:
             continue

@@ -10,7 +10,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import note, warn
-from etdb.queries.history.change_points import MIN_LEVEL_POINTS
+from etdb.queries.history.change_points import MIN_SERIES_POINTS
 from etdb.queries.history.changes import PointChange, changes_in, comparable_times
 from etdb.queries.history.networks import warn_of_other_networks
 from etdb.queries.history.points import (
@@ -22,14 +22,18 @@ from etdb.queries.history.points import (
     tagged,
     warn_of_unknown_times,
 )
+from etdb.queries.memory.omissions import plan_omissions
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
-from etdb.text.numbers import counted
+from etdb.text.numbers import counted, percent_change
 from etdb.values.frames import frame
 
 #: The tags that say where a run was timed.
 _MACHINE_TAGS = ("device", "host")
+#: A run is uneven if its 90th percentile is this many times its 10th. It takes this many iterations
+#: to keep the cold start out of that percentile.
+_UNEVEN_RATIO, _UNEVEN_COUNT = 2, 11
 
 _COLUMNS: dict[str, type] = {
     **dict.fromkeys(["series", "model", "run", "method", "loaded_at", "tags"], str),
@@ -94,6 +98,10 @@ def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) 
     several_methods = len({point.method for point in points}) > 1
     table.attrs["headline"] = _headline(points, series, in_order)
     table.attrs["lines"] = [_line(c, by, several_methods) for c in in_order if c.line]
+    planned = {point.model_id for point in points if point.plan.memory_bytes is not None}
+    table.attrs["memory_note"] = plan_omissions(connection, planned)
+    if table.attrs["memory_note"]:
+        note(table.attrs["memory_note"])
     return table
 
 
@@ -114,19 +122,46 @@ def _row(point: Point, series: str | None, changes: Sequence[PointChange]) -> di
 def _headline(points: Sequence[Point], series: _Series, changes: Sequence[PointChange]) -> str:
     runs = counted(len({point.name for point in points if point.run is not None}), "run")
     builds = counted(len({point.model for point in points}), "build")
-    alike = (each for own in series.values() for each in comparable_times(own).values())
-    longest = max(map(len, alike), default=0)
-    if lasting := sum(change.column == "change_pct" for change in changes):
-        verdict = f"{counted(lasting, 'lasting change')} in latency"
-    elif longest < 2 * MIN_LEVEL_POINTS:
-        verdict = (
-            f"a series needs {2 * MIN_LEVEL_POINTS} timed runs to show a lasting change in latency"
-        )
-    else:
-        verdict = "no lasting change in latency"
+    verdict = _latency_verdict(series, changes)
     if changed := {change.point.model for change in changes if change.line is None}:
-        verdict += f"; size, memory or delegation changed in {counted(len(changed), 'build')}"
+        verdict += (
+            f"; size, planned memory or delegation changed in {counted(len(changed), 'build')}"
+        )
     return f"{runs} of {builds}: {verdict}"
+
+
+def _latency_verdict(series: _Series, changes: Sequence[PointChange]) -> str:
+    """Say what changed, and claim that nothing did only of the series that could have shown it."""
+    lasting = sum(change.column == "change_pct" for change in changes)
+    recent = [change for change in changes if change.column == "unconfirmed_pct"]
+    timed = [own for own in series.values() if any(p.run for p in own) and _is_working(own)]
+    short = sum(not _can_show_change(own) for own in timed)
+    parts = [f"{counted(lasting, 'lasting change')} in latency"] if lasting else []
+    if recent:
+        largest = max(recent, key=lambda change: change.amount)
+        more = f" and in {counted(len(recent) - 1, 'other place')}" if len(recent) > 1 else ""
+        parts.append(
+            f"latency changed by {percent_change(largest.amount)} at {largest.point.name}{more}, "
+            "and later runs must show whether that lasts"
+        )
+    needs = f"a series needs {MIN_SERIES_POINTS} timed runs"
+    if not parts and short == len(timed):
+        return f"cannot tell whether latency changed, as {needs}"
+    if not parts and short:
+        return (
+            f"no lasting change in latency in {len(timed) - short:,} of {len(timed):,} series; "
+            f"cannot tell for the rest, as {needs}"
+        )
+    return "; ".join(parts) or "no lasting change in latency"
+
+
+def _can_show_change(points: Sequence[Point]) -> bool:
+    """Return whether the series has enough times that compare with its latest."""
+    latest = next(point for point in reversed(points) if point.run)
+    return any(
+        own[-1] is latest and len(own) >= (2 if basis.is_estimated else MIN_SERIES_POINTS)
+        for basis, own in comparable_times(points).items()
+    )
 
 
 def _line(change: PointChange, by: str | None, with_method: bool) -> str:
@@ -141,6 +176,7 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
     _warn_of_mixed_machines(series)
     if by is not None and (untagged := {p.name for p in points if by not in p.tags}):
         note(f"these have no tag {by}, and form a series of their own: {listed(sorted(untagged))}")
+    _warn_of_iterations(series)
     if any(point.estimated for point in points):
         note("estimates cover the NPU alone, and are compared only with one another")
     if len({unit for point in points for unit in point.times if unit.startswith("p50")}) > 1:
@@ -152,6 +188,40 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
         )
     if len({p.plan.is_final for p in points if p.plan.delegated_pct is not None}) > 1:
         warn("some builds are counted at the final stage, and are compared only with one another")
+
+
+def _warn_of_iterations(series: _Series) -> None:
+    cold: set[str] = set()
+    uneven: set[str] = set()
+    for own in series.values():
+        measured = [point for point in own if point.times and not point.estimated]
+        if len(measured) > 1 and _is_working(own):
+            cold |= {point.name for point in measured if point.is_cold}
+            uneven |= {point.name for point in measured if _is_uneven(point)}
+    if cold:
+        warn(
+            "these runs have only one or two iterations, so their times hold a cold start and are "
+            f"compared only with one another: {listed(sorted(cold))}"
+        )
+    if uneven:
+        warn(
+            f"the iterations of these runs vary over {_UNEVEN_RATIO}-fold, so a median may not "
+            f"describe them; `etdb latency` says if they are of two kinds: {listed(sorted(uneven))}"
+        )
+
+
+def _is_uneven(point: Point) -> bool:
+    times = point.times
+    return (point.count or 0) >= _UNEVEN_COUNT and any(
+        times.get(f"p90_{unit}", 0) > _UNEVEN_RATIO * times.get(f"p10_{unit}", 0) > 0
+        for unit in ("ms", "cycles")
+    )
+
+
+def _is_working(points: Sequence[Point]) -> bool:
+    """Return whether the series' method may compute, and does not only return a constant."""
+    rows = (point.methods.get(point.method or "") for point in points)
+    return any(row is None or row.has_work or not row.has_program for row in rows)
 
 
 def _warn_of_mixed_machines(series: _Series) -> None:

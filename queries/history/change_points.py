@@ -17,6 +17,7 @@ Series = NDArray[np.float64]
 
 #: The points that a level needs, before a step and after it.
 MIN_LEVEL_POINTS = 3
+MIN_SERIES_POINTS = 2 * MIN_LEVEL_POINTS
 #: A smaller step is not reported, however quiet the series.
 MIN_STEP = math.log(1.01)
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from etdb.queries.history.change_points import ChangePoint, find_steps
+from etdb.queries.diff.medians import MILLISECOND, is_beyond_doubt
+from etdb.queries.history.change_points import MIN_SERIES_POINTS, ChangePoint, find_steps
 from etdb.queries.history.points import Point
 from etdb.text.numbers import number
 
@@ -45,7 +46,7 @@ _FIGURES = (
     _delegated(is_final=True),
     _Figure("delegates_change", "delegates {before} to {after}", lambda p: p.plan.delegates),
     _Figure("size_change_bytes", "size {amount:+,} B", lambda p: p.build.bytes),
-    _Figure("memory_change_bytes", "memory {amount:+,} B", lambda p: p.plan.memory_bytes),
+    _Figure("memory_change_bytes", "planned memory {amount:+,} B", lambda p: p.plan.memory_bytes),
 )
 
 
@@ -64,22 +65,32 @@ def changes_in(points: Sequence[Point]) -> Iterator[PointChange]:
                 yield PointChange(point, figure.column, amount, brief)
 
 
-def comparable_times(points: Sequence[Point]) -> dict[tuple[bool | None, str], list[Point]]:
-    """Group the timed points by whether they are estimates, and by their unit."""
-    comparable: dict[tuple[bool | None, str], list[Point]] = defaultdict(list)
+class Basis(NamedTuple):
+    """What times must share to be compared."""
+
+    is_estimated: bool
+    is_cold: bool
+    unit: str
+
+
+def comparable_times(points: Sequence[Point]) -> dict[Basis, list[Point]]:
+    comparable: dict[Basis, list[Point]] = defaultdict(list)
     for point in points:
         for unit in ("ms", "cycles"):
             # A time of zero was below the clock's resolution, and has no ratio to any other.
             if point.times.get(f"p50_{unit}", 0) > 0:
-                comparable[point.estimated, unit].append(point)
+                comparable[Basis(bool(point.estimated), point.is_cold, unit)].append(point)
     return comparable
 
 
 def _time_changes(points: Sequence[Point]) -> Iterator[PointChange]:
-    for (is_estimated, unit), own in comparable_times(points).items():
+    for (is_estimated, _, unit), own in comparable_times(points).items():
         medians = [point.times[f"p50_{unit}"] for point in own]
         what = "estimate" if is_estimated else "latency"
-        for step in _exact_steps(medians) if is_estimated else find_steps(medians):
+        steps = _exact_steps(medians) if is_estimated else find_steps(medians)
+        if not steps and not is_estimated and len(own) < MIN_SERIES_POINTS:
+            steps = list(_plain_steps(own, unit))
+        for step in steps:
             brief = f"{what} {step.pct:+.{1 if abs(step.pct) >= 1 else 3}f}%"
             line = f"{brief}, from {number(step.before)} to {number(step.after)} {unit}"
             if step.is_lasting:
@@ -88,6 +99,23 @@ def _time_changes(points: Sequence[Point]) -> Iterator[PointChange]:
                 yield PointChange(
                     own[step.start], "unconfirmed_pct", step.pct, None, f"{line}, unconfirmed"
                 )
+
+
+def _plain_steps(points: Sequence[Point], unit: str) -> Iterator[ChangePoint]:
+    """Yield the jumps between neighbours that are plain even in a series too short to test."""
+
+    def is_slower(slow: Point, fast: Point) -> bool:
+        # Runs differ more than their iterations do, so many iterations count as no more than two.
+        own, other = (min((point.count or 1) - 1, 2) for point in (slow, fast))
+        least, typical = slow.times[f"p10_{unit}"], fast.times[f"p50_{unit}"]
+        return is_beyond_doubt(
+            least, typical, (0 if slow.is_cold else own, other), MILLISECOND[unit]
+        )
+
+    for index, (old, new) in enumerate(pairwise(points), 1):
+        if is_slower(new, old) or is_slower(old, new):
+            medians = old.times[f"p50_{unit}"], new.times[f"p50_{unit}"]
+            yield ChangePoint(index, *medians, is_lasting=False)
 
 
 def _exact_steps(times: Sequence[float]) -> list[ChangePoint]:

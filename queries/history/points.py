@@ -1,7 +1,7 @@
 """Read the points of a history: each timed method of each run, and each build with no timed run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.errors import NoDataError, UsageError
-from etdb.notes import warn
+from etdb.notes import note, warn
 from etdb.queries.catalog.builds import read_builds, read_methods
 from etdb.queries.choice import among
 from etdb.store import names
@@ -18,9 +18,12 @@ from etdb.store.rows import Row
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
 from etdb.text.paths import redact
+from etdb.timing.conditions import has_stopped_clock, is_slowed_by_logging
 from etdb.timing.instances import MODULE_TOTAL
 
 TIMES = [f"{figure}_{unit}" for unit in ("ms", "cycles") for figure in ("p10", "p50", "p90")]
+#: With this many iterations, the median is free of the slowest.
+_WARM_MEDIAN = 3
 
 
 class Plan(NamedTuple):
@@ -53,6 +56,11 @@ class Point:
     @property
     def name(self) -> str:
         return self.model if self.run is None else f"{self.model}@{self.run}"
+
+    @property
+    def is_cold(self) -> bool:
+        """Whether it ran so few times that its cold start is in its median."""
+        return not self.estimated and self.count is not None and self.count < _WARM_MEDIAN
 
     @property
     def plan(self) -> Plan:
@@ -93,6 +101,7 @@ def read_points(
         if method not in known:
             raise names.unknown("method", method, sorted(known))
         runs = [row for row in runs if row.method_name == method]
+    runs = _usable(models, runs)
     timings = runs if module is None else _module_summaries(connection, models, module)
     times = {(row.run_id, row.method_name): _times(row) for row in timings}
     points = [
@@ -125,6 +134,24 @@ def read_points(
     return sorted(points, key=lambda p: (p.loaded_at, p.run_id, p.model, p.method or ""))
 
 
+def _usable(models: Mapping[int, str], runs: Sequence[Row]) -> list[Row]:
+    """Leave out the runs whose times are not their build's, and say which they are."""
+
+    def listed(rows: Iterable[Row]) -> str:
+        return names.listed(sorted({f"{models[row.model_id]}@{row.run}" for row in rows}))
+
+    if stopped := listed(row for row in runs if row.is_stopped):
+        warn(f"these runs are left out, because their clock never advanced: {stopped}")
+    runs = [row for row in runs if not row.is_stopped]
+    if not (logged := listed(row for row in runs if row.is_logged)):
+        return runs
+    if all(row.is_logged or row.is_estimated for row in runs):
+        warn("every measured run logged values, which slowed it; record runs that log none")
+        return runs
+    note(f"these runs are left out, because logging values slowed them: {logged}")
+    return [row for row in runs if not row.is_logged]
+
+
 def _summaries(
     connection: sa.Connection, model_ids: Collection[int], grouped_by: str, name: str | None = None
 ) -> Sequence[Row]:
@@ -136,7 +163,10 @@ def _summaries(
         .select_from(s.run.join(s.summary))
         .where(among(s.run.c.model_id, model_ids), c.grouped_by == grouped_by, c.sample_count > 0)
     )
-    return connection.execute(query if name is None else query.where(c.name == name)).all()
+    if name is not None:
+        return connection.execute(query.where(c.name == name)).all()
+    flaws = is_slowed_by_logging().label("is_logged"), has_stopped_clock().label("is_stopped")
+    return connection.execute(query.add_columns(*flaws)).all()
 
 
 def _times(row: Row) -> dict[str, float]:

@@ -99,13 +99,14 @@ def test_a_dump_alone_names_its_slowest_part(db):
     assert (row.kind, row.amount) == ("slowest_part", db.latency().p50_ms[0])
 
 
-def test_a_slowdown_comes_first_with_its_layer(db):
+def test_a_slowdown_of_every_layer_comes_first_and_blames_none(db):
     db.load(SAMPLE, model="before")
     db.load(SAMPLE, model="after", time_unit="us")
     change, slowdown, *_ = db.findings("after", baseline="before").itertuples()
     assert "forward is slower than in before" in change.finding
     assert change.amount == db.diff("before", "after", by="method").change_ms[0]
-    assert (slowdown.module, slowdown.code) == ("backbone.context.conv", "x = self.conv(x)")
+    assert slowdown.finding.startswith("No layer stands out")
+    assert db.findings("after", baseline="before").module.isna()[1]
     found = by_kind(db.findings("before", baseline="after"))
     assert "faster" in found["time_change"].finding
     assert "slowdown" not in found

@@ -1,10 +1,12 @@
 """The report's section on what changed from the baseline."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import pandas as pd
 
 from etdb.output.cells import time_unit
+from etdb.queries.diff.display import summary_lines, with_resolutions
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
 from etdb.report.parts import Block, Figure, Section, VerdictBlock, by_method, section, tables
@@ -17,15 +19,22 @@ def change(answers: Mapping[str, Answer]) -> Section:
     """Chart `answers["module"]`, and list every answer as a table."""
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
-        lines = [line.replace(" -> ", " → ") for line in frame.attrs["lines"]]
+        lines = [line.replace(" -> ", " → ") for line in summary_lines(frame, frame.attrs["lines"])]
         if frame.empty:
             lines.append("To compare times, load an ETDump of each.")
         yield VerdictBlock(frame.attrs["headline"], lines)
         yield by_method(frame, _largest)
-        yield from tables("diff", answers)
+        yield from tables("diff", {by: _for_people(each) for by, each in answers.items()})
 
-    guide = "The change in each module's median time. A whisker is its 95% confidence interval."
+    guide = (
+        "The change in each module's median time. A whisker is its 95% confidence interval. "
+        "A grey bar may be no change at all."
+    )
     return section("Change from the baseline", guide, answers["module"], blocks)
+
+
+def _for_people(answer: Answer) -> Answer:
+    return answer if answer.frame is None else replace(answer, frame=with_resolutions(answer.frame))
 
 
 def _largest(rows: pd.DataFrame) -> Figure | None:

@@ -68,15 +68,6 @@ def test_one_stall_does_not_hide_a_slowdown(db):
         db.diff("m@base", "m@new", fail_above=10)
 
 
-@pytest.mark.parametrize("warmup", [8, 99])
-def test_with_too_few_iterations_the_gate_warns(pair, warmup, caplog):
-    table = pair.diff("m@base", "m@new", warmup=warmup, fail_above=10)
-    assert set(table["verdict"]) == {"cannot tell"}
-    assert table["change_low_ms"].isna().all()
-    assert table.attrs["headline"].endswith("cannot tell")
-    assert "the gate did not judge forward" in caplog.text
-
-
 def test_units(db):
     dump = retimed(CASE, STEADY)
     load(db, "r", dump, "ns")

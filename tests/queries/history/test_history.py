@@ -49,12 +49,14 @@ def test_a_step_is_marked_in_its_own_series_without_reading_samples(db, caplog):
     record = lambda connection, cursor, statement, *_: statements.append(statement)  # noqa: E731
     sa.event.listen(sa.Engine, "before_cursor_execute", record)
     try:
+        db.history(by="device", where={"device": "b"})
+        for_few = len(statements)
         history = db.history(by="device")
     finally:
         sa.event.remove(sa.Engine, "before_cursor_execute", record)
     assert any("summary" in statement for statement in statements)
     assert not any(re.search(r"\bsample\b", statement) for statement in statements)
-    assert len(statements) < len(history)
+    assert len(statements) - for_few == for_few < 20
     [step] = marked(history).itertuples()
     assert (step.series, step.run, step.tags) == ("a", "r7", "device=a, team=x")
     assert step.change_pct == pytest.approx(100, abs=2)
@@ -66,7 +68,7 @@ def test_a_step_is_marked_in_its_own_series_without_reading_samples(db, caplog):
 
 
 def test_builds_are_compared_exactly_and_an_old_one_timed_again_is_no_change(db):
-    db.load(*files(CNN), model="v1")
+    db.load(*BUILD, retimed(CNN, (1,)), model="v1")
     db.load(*BUILD, model="v2")
     db.load(*files("control_flow"), model="v3")
     load_runs(db, [2], model="v1")
@@ -122,8 +124,67 @@ def test_cycles_and_estimates_stay_out_of_measured_milliseconds(db):
     assert db.history("vela").estimated.all()
 
 
+def load_warm_runs(db, factors, **options):
+    for number, factor in enumerate(factors):
+        dump = retimed(CNN, (factor * (1 + number / 1000),) * 4)
+        db.load(
+            dump, model="m", run=f"w{number}{options.get('tags', {}).get('device', '')}", **options
+        )
+
+
+def test_a_run_that_logged_values_is_a_point_only_if_all_did(db):
+    db.load(*files(CNN), model="m")
+    assert "every measured run logged values" in db.history().attrs["warnings"][0]
+    load_warm_runs(db, [1, 1])
+    assert list(db.history().run) == ["w0", "w1"]
+
+
+def test_a_stopped_clock_gives_no_point(db):
+    load_warm_runs(db, [1, 0])
+    history = db.history()
+    assert list(history.run) == ["w0"]
+    assert "clock never advanced: m@w1" in history.attrs["warnings"][0]
+
+
+def test_a_cold_run_is_not_compared_with_warm_ones(db):
+    load_warm_runs(db, [1] * 6)
+    load_runs(db, [9] * 3)
+    history = db.history()
+    assert history[["change_pct", "unconfirmed_pct"]].isna().all(axis=None)
+    assert "cannot tell whether latency changed" in history.attrs["headline"]
+    assert history.attrs["warnings"][0].endswith("one another: m@r0, m@r1, m@r2")
+
+
+@pytest.mark.parametrize(
+    ("factors", "verdict"),
+    [
+        ([1, 2], "cannot tell whether latency changed"),
+        ([1, 10], "latency changed by +901.0% at m@w1"),
+        ([1] * 6, "no lasting change in latency"),
+        ([1] * 6 + [2], "latency changed by +100.7% at m@w6"),
+    ],
+)
+def test_the_headline_claims_only_what_the_series_can_show(db, factors, verdict):
+    load_warm_runs(db, factors)
+    assert db.history().attrs["headline"].partition(": ")[2].startswith(verdict)
+
+
+def test_a_long_series_does_not_speak_for_a_short_one(db):
+    load_warm_runs(db, [1] * 6, tags={"device": "a"})
+    load_warm_runs(db, [2, 3], tags={"device": "b"})
+    assert "in 1 of 2 series; cannot tell for the rest" in db.history(by="device").attrs["headline"]
+
+
+def test_planned_memory_and_uneven_runs_come_with_their_caveats(db):
+    db.load(*BUILD, retimed(CNN, (1, 9) * 6), model="m", run="mixed")
+    load_warm_runs(db, [1])
+    attrs = db.history().attrs
+    assert "inside XnnpackBackend delegates" in attrs["memory_note"]
+    assert attrs["warnings"][0].endswith("two kinds: m@mixed")
+
+
 def test_a_module_has_its_whole_time_or_none(db):
-    db.load(*files(CNN), model="cnn")
+    db.load(*BUILD, retimed(CNN, (1, 2, 3)), model="cnn")
     db.load(*files("control_flow"), model="other")
     history = db.history(module="blocks")
     whole = db.latency("cnn", by="module", depth=1).set_index("module").p50_ms["blocks"]
@@ -143,7 +204,7 @@ def test_a_module_has_its_whole_time_or_none(db):
     ],
 )
 def test_what_matches_nothing_lists_what_exists(db, options, message):
-    db.load(*files(CNN), model="m", tags={"device": "a"})
+    db.load(*BUILD, retimed(CNN, (2,)), model="m", tags={"device": "a"})
     load_runs(db, [1], tags={"device": "b", "os": "x"})
     with pytest.raises(UsageError, match=message):
         db.history(**options)
