@@ -20,7 +20,8 @@ def unattributed_by_module(connection: sa.Connection, name: str | None) -> pd.Da
         for event, label in labels_of(recording).items()
         if event.kind == "instruction" and not event.operators
     }
-    groups, modules = [], []
+    groups: list[EventGroup] = []
+    modules: list[str | None] = []
     for row in groups_of(recording, "operator"):
         by_module = grouped((holders.get((e.pattern_id, e.instruction)), e) for e in row.events)
         if not row.events[0].operators and any(by_module):

@@ -48,7 +48,9 @@ def test_the_documented_query_gives_etdbs_figures(db, out, case):
 def test_modules_and_delegation_are_etdbs(db, out):
     db.load(SAMPLE)
     db.export(out, to="parquet")
-    ours = db.latency(by="module").set_index("module").p50_ms.to_dict()
+    table = db.latency(by="module")
+    with_own_time = table[(table.max_ms > 0) | table.resolution_ms.notna()]
+    ours = with_own_time.set_index("module").p50_ms.to_dict()
     summary = ask("select name, p50_ms from summary where grouped_by = 'module'")
     assert summary.set_index("name").p50_ms.to_dict() == ours
     [median] = ask(

@@ -64,10 +64,12 @@ def test_every_chart_is_drawn_whole(report, view, name, baseline, charts):
 def test_widths_are_the_times_and_a_click_zooms(report, view, stored):
     viewer = view(report("cnn"))
     boxes = viewer.page.locator("#time-by-module .slice")
-    slowest = stored.latency("cnn", by="operator").nlargest(1, "mean_ms").iloc[0]
+    times = stored.latency("cnn", by="operator")
+    slowest = times.nlargest(1, "p50_ms").iloc[0]
     box = boxes.filter(has_text=slowest.operator).first
     whole = boxes.first.bounding_box()["width"]
-    assert 100 * box.bounding_box()["width"] / whole == pytest.approx(slowest.share_pct, abs=0.5)
+    share = slowest.p50_ms / times.p50_ms.sum()
+    assert box.bounding_box()["width"] / whole == pytest.approx(share, abs=0.005)
     box.click()
     viewer.page.locator("#time-by-module .pathbar").first.wait_for(state="attached")
 

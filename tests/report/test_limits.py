@@ -60,6 +60,7 @@ def compared(stored, values, cause):
     nodes = stored.accuracy("two_steps_target", "two_steps_reference")
     nodes = nodes.iloc[[0] * len(values)].reset_index(drop=True)
     nodes = nodes.assign(output_error=values, cause=nodes.index == cause)
+    nodes["blame"] = nodes["cause"].map({True: "cause", False: None})
     return accuracy(Answer(nodes, None))
 
 
@@ -102,7 +103,8 @@ def test_a_browser_draws_what_was_cut_down_and_says_so(stored, view, tmp_path):
 def events(depths, starts, lengths):
     frame = pd.DataFrame({"depth": depths, "start_ms": starts, "duration_ms": lengths})
     frame = frame.assign(is_placed=frame.start_ms.notna(), backend="CPU", name="op")
-    return figure_of(timeline(Answer(frame.assign(method="m", iteration=0), None), Palette()))
+    answer = Answer(frame.assign(method="m", iteration=0))
+    return figure_of(timeline(answer, Answer(None), Palette()))
 
 
 def test_events_with_no_start_queue_up_in_what_holds_them():

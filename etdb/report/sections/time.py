@@ -17,7 +17,7 @@ from etdb.results import Answer
 _WIDEST_LINEAR = 10
 _OWN_AND_TOTAL = (
     "a module's own time, and its share, leave out its submodules. Its total includes them, and "
-    "the unattributed time of each delegate that lies wholly inside it, as its box above does"
+    "the unattributed time of each delegate that lies wholly inside it"
 )
 #: A sum of medians that is this far from the method's median is remarked on.
 _NOTABLE_GAP = 0.02

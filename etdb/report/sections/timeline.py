@@ -36,7 +36,7 @@ def _slices(rows: pd.DataFrame, palette: Palette) -> Figure | None:
     unit = time_unit(rows, "start")
     length = f"duration_{unit}"
     drawable = rows.dropna(subset=[length])
-    if drawable.empty:
+    if not drawable[length].any():
         return None
     drawable = drawable.assign(
         left=_lefts(drawable, unit), backend=drawable["backend"].fillna(NO_BACKEND)
