@@ -362,6 +362,7 @@ class Database:
         with self._store.reading() as connection:
             return history(connection, models, _as_text(where), by, module, method)
 
+    @keeps_warnings
     def run(
         self,
         name: str | None = None,
@@ -409,6 +410,7 @@ class Database:
         return execute(self._store, name, options)
 
     @collector_paused()
+    @keeps_warnings
     def accuracy(
         self,
         name: str | None = None,
