@@ -25,13 +25,14 @@ from etdb.queries.diff.builds import (
 from etdb.queries.diff.medians import SLOWER, WITHIN_NOISE, Shift
 from etdb.queries.diff.methods import MethodShift, judge_method
 from etdb.queries.diff.slowdown import Slowdown, locate
+from etdb.queries.diff.table import table_of
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
 from etdb.text.numbers import number, percent_change
 from etdb.timing.selection import IterationSelection
-from etdb.values.frames import frame, public_columns
+from etdb.values.frames import public_columns
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ def diff(
     _compare_footprints(connection, *builds, options.method, report)
     for warning in report.warnings:
         warn(warning)
-    table = _table(times, options.by)
+    table = (
+        table_of(times.rows, options.by, times.unit) if times else table_of({}, options.by, "ms")
+    )
     table = table if with_kinds else public_columns(table)
     table.attrs.update(vars(report).items())
     if with_kinds and times:
@@ -162,21 +165,15 @@ def _compare_runs(
         rows = {pair: {pair.name: runs.RowShift(total.shift)} for pair, total in totals.items()}
         return _Times((base, new), judged, rows, [])
     rows = runs.compare_rows(base, new, chosen, options.by, options.depth)
-    slowdowns = []
-    for pair, total in sorted(totals.items(), key=lambda item: -item[1].shift.change):
-        own = rows[pair]
-        own.update(
-            {name: row._replace(shift=total.supported(row.shift)) for name, row in own.items()}
-        )
-        if (
-            options.by == "module"
-            and total.shift.verdict == SLOWER
-            and pair.base
-            and pair in judged
-        ):
-            slowdowns.append(
-                locate(pair.name, total.shift, own, base.unattributed_time(pair.base), unit)
-            )
+    for pair, own in rows.items():
+        for name, row in own.items():
+            own[name] = row._replace(shift=totals[pair].supported(row.shift))
+    slower = {pair: total.shift for pair, total in judged.items() if total.shift.verdict == SLOWER}
+    slowdowns = [
+        locate(pair.name, slower[pair], rows[pair], base.unattributed_time(pair.base), unit)
+        for pair in sorted(slower, key=lambda pair: -slower[pair].change)
+        if options.by == "module" and pair.base
+    ]
     return _Times((base, new), judged, rows, slowdowns)
 
 
@@ -272,36 +269,3 @@ def _verdicts(totals: Mapping[Pair, MethodShift]) -> str:
     if len(methods) == 1:
         return next(iter(methods))
     return ", ".join(f"{verdict} ({names.listed(own)})" for verdict, own in methods.items())
-
-
-def _table(times: _Times | None, by: str) -> pd.DataFrame:
-    shifts, unit = (times.rows, times.unit) if times else ({}, "ms")
-    rows = [(name, pair.name, *row) for pair, own in shifts.items() for name, row in own.items()]
-    rows.sort(key=lambda r: (math.inf if math.isnan(r[2].change) else -r[2].change, r[:2]))
-    columns: dict[str, type] = {by: str, "method": str}
-    for suffix in dict.fromkeys(["ms", unit]):
-        columns |= {f"{name}_{suffix}": float for name in ("base", "new", "change")}
-    columns |= {"change_pct": float, "verdict": str}
-    for suffix in dict.fromkeys(["ms", unit]):
-        columns |= {f"change_{name}_{suffix}": float for name in ("low", "high")}
-    for suffix in dict.fromkeys(["ms", unit]):
-        columns |= {f"{side}_resolution_{suffix}": float for side in ("base", "new")}
-    columns["_kind"] = str
-    records = (
-        {
-            by: name,
-            "method": method,
-            **_cells(row, resolutions, unit),
-            "_kind": group and group.kind,
-        }
-        for name, method, row, group, resolutions in rows
-    )
-    return frame(([record.get(name) for name in columns] for record in records), columns)
-
-
-def _cells(row: Shift, resolutions: Sequence[float | None], unit: str) -> dict[str, Any]:
-    times: dict[str, float | None] = {"base": row.base, "new": row.new, "change": row.change}
-    times |= {"change_low": row.low, "change_high": row.high}
-    times |= zip(("base_resolution", "new_resolution"), resolutions, strict=True)
-    cells = {f"{name}_{unit}": time for name, time in times.items()}
-    return {**cells, "change_pct": row.change_pct, "verdict": row.verdict}
