@@ -7,7 +7,7 @@ revision = "0002"
 down_revision = "0001"
 #: The views that this format adds.
 new_views = (
-    *("build", "build_method", "delegation", "fallback"),
+    *("build", "build_method", "delegation", "execution", "fallback"),
     *("memory_tensor", "module_size", "operator_placement"),
 )
 

@@ -11,7 +11,7 @@ SELECT
     sample.duration_ticks,                     -- How long it took, as recorded.
     sample_metadata.content,                   -- The bytes.
     event.id AS event_id,                      -- The event's row.
-    execution.number AS iteration_number       -- As commands count: from 0 in its method; null in a load.
+    execution.iteration_number                 -- As commands count: from 0 in its method; null in a load.
 FROM sample_metadata
 JOIN sample ON sample.event_id = sample_metadata.event_id
     AND sample.iteration_id = sample_metadata.iteration_id
@@ -21,10 +21,4 @@ JOIN iteration ON iteration.id = sample.iteration_id
 JOIN pattern ON pattern.id = event.pattern_id
 JOIN run ON run.id = event.run_id
 JOIN model ON model.id = run.model_id
-LEFT JOIN (
-    SELECT iteration.id,
-        row_number() OVER (PARTITION BY iteration.run_id, method_name ORDER BY iteration.id) - 1 AS number
-    FROM iteration
-    JOIN pattern ON pattern.id = iteration.pattern_id
-    WHERE pattern.kind = 'execute'
-) AS execution ON execution.id = iteration.id
+LEFT JOIN execution ON execution.iteration_id = iteration.id

@@ -14,17 +14,11 @@ SELECT
         ELSE run.clock_hz / 1e3
     END AS duration_ms,                        -- The same; null for cycles of no known rate.
     event.id AS event_id,                      -- The event's row.
-    execution.number AS iteration_number       -- As commands count: from 0 in its method; null in a load.
+    execution.iteration_number                 -- As commands count: from 0 in its method; null in a load.
 FROM sample
 JOIN event ON event.id = sample.event_id
 JOIN iteration ON iteration.id = sample.iteration_id
 JOIN pattern ON pattern.id = event.pattern_id
 JOIN run ON run.id = event.run_id
 JOIN model ON model.id = run.model_id
-LEFT JOIN (
-    SELECT iteration.id,
-        row_number() OVER (PARTITION BY iteration.run_id, method_name ORDER BY iteration.id) - 1 AS number
-    FROM iteration
-    JOIN pattern ON pattern.id = iteration.pattern_id
-    WHERE pattern.kind = 'execute'
-) AS execution ON execution.id = iteration.id
+LEFT JOIN execution ON execution.iteration_id = iteration.id

@@ -10,16 +10,10 @@ SELECT
     allocation.allocator_number,     -- The allocator's id, as recorded.
     allocation.allocator,            -- The allocator's name, if the block lists it.
     allocation.size_bytes,           -- How much was taken.
-    execution.number AS iteration_number  -- As commands count: from 0 in its method; null in a load.
+    execution.iteration_number       -- As commands count: from 0 in its method; null in a load.
 FROM allocation
 JOIN run ON run.id = allocation.run_id
 JOIN model ON model.id = run.model_id
 LEFT JOIN iteration ON iteration.id = allocation.iteration_id
 LEFT JOIN pattern ON pattern.id = iteration.pattern_id
-LEFT JOIN (
-    SELECT iteration.id,
-        row_number() OVER (PARTITION BY iteration.run_id, method_name ORDER BY iteration.id) - 1 AS number
-    FROM iteration
-    JOIN pattern ON pattern.id = iteration.pattern_id
-    WHERE pattern.kind = 'execute'
-) AS execution ON execution.id = iteration.id
+LEFT JOIN execution ON execution.iteration_id = iteration.id
