@@ -18,7 +18,7 @@ from etdb.store.rows import Row
 from etdb.text.numbers import counted
 
 _NUMBER = re.compile(r" #\d+$")  # It restarts in each delegate.
-_QUANTIZED_EVENT = re.compile(r"\bQ(S8|U8|C8|D8|DU8|P8)\b")
+_QUANTIZED_EVENT = re.compile(r"\bP?Q(S8|U8|C8|D8|DU8|P8)\b")  # P: packed for SME2.
 
 
 class Xnnpack(Backend):
