@@ -44,7 +44,7 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
         words += f" The partitioner's reason: {row['reason'].rstrip('.')}."
     else:
         why = why_no_reason(overview.connection, overview.model_id, row["method"])
-        words += f" No reason is known for it: {why}."
+        words += f" No reason is known for it: {why.summary}."
     where = row["method"], row["module"], row["source"]
     yield Finding("fallback", words, *where, **figure, details=more)
 
@@ -54,14 +54,14 @@ def _slowest(overview: Overview, rows: list[Cells]) -> str:
     what = f"{_described(row)}, which takes {time_of(overview, row)}."
     if len(rows) == 1:
         return f"The only operator that falls back to the CPU is {what}"
-    words = f"{len(rows):,} operators fall back to the CPU. The slowest that was timed is {what}"
+    words = f"{len(rows):,} operators fall back to the CPU"
     shares: list[float] = [
         r["typical_share_pct"] or 0 for r in rows if r["method"] == row["method"]
     ]
-    if len(shares) > 1 and sum(shares):
+    if len(shares) > 1 and any(shares):
         share = whole_percent(min(sum(shares), 100))
-        words += f" Together, the timed fallbacks take {share} of {row['method']}."
-    return words
+        words += f", and the timed ones take {share} of {row['method']}"
+    return f"{words}. The slowest timed is {what}"
 
 
 def _most_common(rows: list[Cells], row: Cells) -> str:

@@ -10,6 +10,7 @@ from etdb.notes import note, warn
 from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
 from etdb.queries.fallbacks.flow import FallbackFlow, graph_flow, program_flow
+from etdb.queries.fallbacks.reasons import note_missing_reasons
 from etdb.queries.latency.answer import latency
 from etdb.store import names
 from etdb.store import schema as s
@@ -85,6 +86,7 @@ def fallbacks(
     rows.sort(key=lambda row: (median not in row, -row.get(median, 0)))
     columns = {key: kind for key, kind in _COLUMNS.items() if in_cycles or "cycles" not in key}
     table = frame(([row.get(key) for key in columns] for row in rows), columns)
+    table.attrs["missing_reasons"] = note_missing_reasons(connection, model.id, rows)
     for timing in timings.values():
         table.attrs["iterations"] = timing.attrs.get("iterations", {})
     return table

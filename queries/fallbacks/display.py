@@ -10,7 +10,7 @@ from etdb.output.times import times_for_people
 #: The columns to drop from a narrow terminal, in that order.
 _EXPENDABLE = (
     *("input_dtypes", "input_shapes", "output_dtypes", "output_shapes"),
-    *("time_note", "operator", "source", "typical_share_pct", "share_pct"),
+    *("time_note", "operator", "source"),
 )
 
 
@@ -24,9 +24,11 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
 
 
 def _compact(frame: pd.DataFrame) -> pd.DataFrame:
-    """Leave out the empty columns, and let the reason and the splits share one."""
+    """Leave out the empty columns, and let any reasons share one with the splits."""
+    if frame["reason"].isna().all():
+        return frame.dropna(axis="columns", how="all")
     splits = "[splits " + frame["splits"].dropna().astype(str) + "]"
     shown = frame.drop(columns="splits")
-    reasons = frame["reason"].fillna("-").astype(str)
-    shown["reason"] = reasons.str.cat(splits, sep=" ", na_rep="").str.rstrip()
+    both = frame["reason"].fillna("").astype(str).str.cat(splits, sep=" ", na_rep="").str.strip()
+    shown["reason"] = both.mask(both == "")
     return shown.dropna(axis="columns", how="all")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -22,12 +22,22 @@ _XNNPACK_SILENCE = (
 _ARM_SILENCE = "Arm's partitioner gives none for quantizing and dequantizing at a delegate's edge"
 
 
+class WhyNoReason(NamedTuple):
+    #: A clause to follow a colon, short enough for a finding.
+    summary: str
+    #: A sentence that says more.
+    detail: str | None = None
+
+    def __str__(self) -> str:
+        return ". ".join(filter(None, self))
+
+
 def note_missing_reasons(
     connection: sa.Connection, model_id: int, rows: Iterable[Mapping[str, Any]]
 ) -> list[str]:
     """Note how many of these fallbacks have no reason, and why. Return the notes."""
     methods = Counter(row["method"] for row in rows if row["reason"] is None)
-    causes: Counter[str] = Counter()
+    causes: Counter[WhyNoReason] = Counter()
     for method, count in methods.items():
         causes[why_no_reason(connection, model_id, method)] += count
     notes = [f"no reason is known for {counted(n, 'fallback')}: {why}" for why, n in causes.items()]
@@ -36,8 +46,8 @@ def note_missing_reasons(
     return notes
 
 
-def why_no_reason(connection: sa.Connection, model_id: int, method: str) -> str:
-    """Explain why a fallback of this method has no reason, as a clause to follow a colon."""
+def why_no_reason(connection: sa.Connection, model_id: int, method: str) -> WhyNoReason:
+    """Explain why a fallback of this method has no reason."""
     own = sa.select(s.method.c.id).filter_by(model_id=model_id, name=method)
     linked = sa.select(s.stage.c.name).where(s.stage.c.method_id.in_(own), s.stage.c.is_linked)
     used = sa.select(s.delegate.c.backend).where(s.delegate.c.method_id.in_(own))
@@ -51,21 +61,21 @@ def why_no_reason(connection: sa.Connection, model_id: int, method: str) -> str:
         return connection.scalar(query.limit(1)) is not None
 
     if backends and not backends & _BACKENDS and not exists(rejected):
-        return (
+        return WhyNoReason(
             "etdb reads the reasons of XNNPACK's and Arm's partitioners, and not those for "
             f"{joined(sorted(backends))}; see that partitioner's own log"
         )
     if connection.scalar(linked) in (None, "final"):
-        also = "" if exists(logs) else f"; also {_COLLECT}"
-        return f"reasons name the nodes of the graph that was lowered, so load the ETRecord{also}"
+        return WhyNoReason(
+            "reasons name the nodes of the graph that was lowered, so load the ETRecord",
+            None if exists(logs) else f"Also {_COLLECT}",
+        )
     if not exists(logs):
-        return f"no partitioner's log is loaded; {_COLLECT}"
+        return WhyNoReason(f"no partitioner's log is loaded; {_COLLECT}")
     silence = _XNNPACK_SILENCE if _XNNPACK in backends or not backends else _ARM_SILENCE
     if not exists(rejected):
-        return (
-            "the loaded log holds no reasons. If its logging level was too high, or it missed the "
-            f"lowering, {_COLLECT}. {silence}"
-        )
+        # Such a log is recognised only if etdb collected it, or Arm says that it rejected nothing.
+        return WhyNoReason("the loaded log holds no reasons", silence)
     if not exists(rejected.where(s.rejection.c.node_name.in_(nodes))):
-        return f"the loaded log names no node of this model; {_COLLECT}"
-    return f"the loaded log gives reasons only for other operators. {silence}"
+        return WhyNoReason(f"the loaded log names no node of this model; {_COLLECT}")
+    return WhyNoReason("the loaded log gives reasons only for other operators", silence)

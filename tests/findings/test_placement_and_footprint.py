@@ -21,7 +21,10 @@ def test_a_missing_reason_is_explained_by_what_was_loaded(db):
     assert "no partitioner's log is loaded" in finding(db, "fallback").finding
     [empty] = db.load(f"{HEADING}\n".encode(), model="m").files
     assert empty.contents == "no reasons, which does not mean that every node was delegated"
-    assert "the loaded log holds no reasons" in finding(db, "fallback").finding
+    assert finding(db, "fallback").finding.endswith("the loaded log holds no reasons.")
+    [advice] = db.fallbacks().attrs["missing_reasons"]
+    assert "rewrite it with supported ones" in advice
+    assert "collect_reasons" not in advice
     db.load(b"WhyNoPartition: Node other was not partitioned because it is.", model="m")
     assert "names no node of this model" in finding(db, "fallback").finding
     db.load(CASE / "extra" / "xnnpack_partitioner.log", model="m")

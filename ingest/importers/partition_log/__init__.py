@@ -44,9 +44,8 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
         _warn_of_doubts(item)
         if not item.content.rejections and not item.content.says_none_rejected:
             note(
-                f"{item.name} holds no reasons. XNNPACK gives them only at level DEBUG, which "
-                "etdb.collect_reasons() turns on for a lowering inside it, and never for an "
-                "operator type that it does not support; `etdb fallbacks` lists what is on the CPU"
+                f"{item.name} holds no reasons. XNNPACK gives none for an operator type that it "
+                "does not support; `etdb fallbacks` lists what is on the CPU"
             )
         for position, rejection in enumerate(item.content.rejections):
             target.writer.add_keyed(

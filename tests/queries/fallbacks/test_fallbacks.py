@@ -196,3 +196,13 @@ def test_an_instruction_of_either_of_two_operators_is_charged_to_neither(db, db_
     shared = rows[rows.time_note.str.startswith("timed only as one of", na=False)]
     assert len(shared) == 2
     assert shared.p50_ms.isna().all()
+
+
+def test_a_narrow_table_keeps_the_share_and_has_no_column_of_missing_reasons(tmp_path):
+    path = str(tmp_path / "m.etdb")
+    with etdb.connect(path) as db:
+        db.load(*files("cnn_xnnpack"))
+    printed = CliRunner().invoke(main, ["fallbacks", path], env={"COLUMNS": "64"}).stdout
+    assert "share_" in printed
+    assert "0->1" in printed
+    assert "reason" not in printed
