@@ -13,7 +13,6 @@ from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, recorded_stages
 from etdb.text.arguments import option
-from etdb.timing.conditions import estimate_warning as estimate_warning
 from etdb.timing.conditions import (
     has_stopped_clock,
     is_slowed_by_logging,

@@ -10,7 +10,7 @@ from etdb.output.cells import Cells, rows_of
 from etdb.overview import Overview
 from etdb.results import Answer
 from etdb.store import schema as s
-from etdb.store.labels import TOP_LEVEL, module_label
+from etdb.store.labels import TOP_LEVEL, layer_name, module_label
 from etdb.timing.recording import source_line
 from etdb.values.frames import frame
 
@@ -37,15 +37,10 @@ def details(*words: str) -> str:
     return shlex.join(words)
 
 
-def sentence(message: str) -> str:
-    """Turn a note or a warning, which must not begin with a name, into a sentence."""
-    return f"{message[0].upper()}{message[1:]}."
-
-
 def layer(module: str) -> str:
     if module == TOP_LEVEL:
         return "the code outside any submodule"
-    return f"module {module}" if module[:1].isdigit() else module
+    return layer_name(module)
 
 
 def with_source(overview: Overview, finding: Finding) -> Finding:

@@ -8,14 +8,16 @@ from collections.abc import Iterator
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.findings.finding import Finding, details, layer, rows_in, sentence
+from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
 from etdb.queries.choice import choose_run
 from etdb.queries.latency import caveats
 from etdb.queries.latency.answer import latency
+from etdb.store import schema as s
 from etdb.store.labels import MODULE, TOP_LEVEL, UNATTRIBUTED
 from etdb.text.numbers import number, quantity, whole_percent
+from etdb.text.words import sentence
 from etdb.timing.conditions import clock_is_stopped, run_is_slowed, stopped_clock_warning
 from etdb.timing.groups import RUNTIME
 from etdb.values.frames import frame
@@ -106,15 +108,32 @@ def cold_start(overview: Overview) -> Iterator[Finding]:
         if row["_populations"]:  # It may only be one of the slower kind.
             median, others = row["_populations"].slow.median, "the slower kind"
         if median and first >= _COLD_RATIO * median:
+            words = (
+                f"The first iteration of {row['method']} takes {quantity(first, unit)}, "
+                f"{number(first / median, digits=2)} times as long as {others}."
+            )
+            if not _has_fixed_inputs(overview, row["method"]):
+                words += " That may be a cold start, or a larger input such as an LLM's prompt."
             yield Finding(
                 "cold_start",
-                f"The first iteration of {row['method']} takes {quantity(first, unit)}, "
-                f"{number(first / median, digits=2)} times as long as {others}. Means include it.",
+                f"{words} Means include it.",
                 row["method"],
                 amount=first,
                 unit=unit,
                 details=details("latency", overview.name, "--by", "iteration"),
             )
+
+
+def _has_fixed_inputs(overview: Overview, method: str) -> bool:
+    """Return whether the program shows that the method's inputs have one size in every call."""
+    t = s.program_tensor.c
+    query = (
+        sa.select(t.is_dynamic)
+        .join(s.method, s.method.c.id == t.method_id)
+        .where(s.method.c.model_id == overview.model_id, s.method.c.name == method)
+        .where(t.input_position.is_not(None))
+    )
+    return set(overview.connection.scalars(query)) == {False}
 
 
 def slowest_line(overview: Overview, method: str, module: str) -> str | None:
@@ -144,6 +163,8 @@ def _against_method(overview: Overview, row: Cells) -> str:
     if overview.is_estimated:
         return f"an estimated {times}"
     words = [f"{times}, in one cold iteration" if whole["count"] == 1 else f"a median of {times}"]
+    if row.get("_has_estimates"):
+        words.append("by Core ML's estimate")
     if "_iterations" in row:
         words.append("in the slower kind of iteration")
     elif whole["_populations"]:

@@ -32,3 +32,8 @@ def common_module(paths: Iterable[str]) -> str:
             break
         shared.append(parts[0])
     return ".".join(shared)
+
+
+def layer_name(module: str) -> str:
+    """Name a module in a sentence, where a bare `0` would read as a number."""
+    return f"module {module}" if module[:1].isdigit() else module

@@ -6,6 +6,7 @@ from etdb.notes import note, warn
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.rows import Row
+from etdb.timing.recording import ESTIMATING_BACKEND
 
 
 def is_slowed_by_logging() -> sa.ColumnElement[bool]:
@@ -27,10 +28,24 @@ def has_stopped_clock() -> sa.ColumnElement[bool]:
     return sa.and_(s.run.c.is_estimated.is_not(True), is_zero)
 
 
+def has_estimated_layers() -> sa.ColumnElement[bool]:
+    """Return a condition on `run`: it was measured, but a backend estimated its layers' times."""
+    e = s.event.c
+    is_estimated = e.kind == "backend", e.backend == ESTIMATING_BACKEND
+    return sa.exists().where(e.run_id == s.run.c.id, *is_estimated).correlate(s.run)
+
+
 def estimate_warning(name: str) -> str:
     return (
         f"{name} is Vela's estimate, not a measurement. It covers the NPU alone: CPU fallbacks "
         "and the runtime's own time are not in it"
+    )
+
+
+def estimated_layers_warning(name: str) -> str:
+    return (
+        f"the times of Core ML's layers in {name} are estimates: it measures each delegate call, "
+        "and shares that out by fixed weights"
     )
 
 
@@ -55,7 +70,10 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
         return [estimate_warning(name)]
     if clock_is_stopped(connection, run):
         return [stopped_clock_warning(name)]
-    return [logging_warning(name)] if run_is_slowed(connection, run) else []
+    caveats = [logging_warning(name)] if run_is_slowed(connection, run) else []
+    if _holds(connection, run, has_estimated_layers()):
+        caveats.append(estimated_layers_warning(name))
+    return caveats
 
 
 def clock_is_stopped(connection: sa.Connection, run: Row) -> bool:

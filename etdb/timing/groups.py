@@ -33,6 +33,10 @@ class EventGroup(Struct):
         first = self.events[0]
         return MODULE if first.operators else first.part_kind or OTHER
 
+    @property
+    def has_estimates(self) -> bool:
+        return any(event.is_estimated for event in self.events)
+
 
 def backend_name(event: Event) -> str | None:
     """Return what to call the event's backend in a label or a sentence."""

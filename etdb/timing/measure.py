@@ -30,14 +30,11 @@ class Measurements:
     def __init__(
         self,
         recording: Recording,
-        selection: IterationSelection | int = ALL_ITERATIONS,
+        selection: IterationSelection = ALL_ITERATIONS,
         samples: dict[int, Samples] | None = None,
     ) -> None:
         self.recording = recording
-        if isinstance(selection, int):
-            selection = IterationSelection(selection)
         self.selection = selection
-        self.warmup = selection.warmup
         self._samples = samples or read_samples(recording.connection, recording.run.id)
         self.iteration_ids: dict[str, list[int]] = defaultdict(list)
         #: For each pattern, the numbers of its iterations within its method.

@@ -13,6 +13,8 @@ from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows, rows_with
 
 TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
+#: Its events are not measured: it shares one measured call out among them by fixed weights.
+ESTIMATING_BACKEND = "CoreMLBackend"
 
 
 class Operator(NamedTuple):
@@ -43,6 +45,10 @@ class Event(Struct, eq=False):
     note: str | None
     unit: Unit
     operators: list[Operator] = field(default_factory=list)
+
+    @property
+    def is_estimated(self) -> bool:
+        return self.kind == "backend" and self.backend == ESTIMATING_BACKEND
 
 
 class Unit(NamedTuple):

@@ -11,6 +11,7 @@ from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.diff.builds import Build, Pair
 from etdb.queries.diff.medians import (
     ADDED,
+    CANNOT_TELL,
     MILLISECOND,
     MIN_ITERATIONS,
     REMOVED,
@@ -160,6 +161,8 @@ class RowShift(NamedTuple):
     group: EventGroup | None = None
     #: For each side whose median reads 0, the time that it is below.
     resolutions: tuple[float | None, ...] = (None, None)
+    #: True if a side's time is a backend's estimate, which cannot show that this row changed.
+    is_estimated: bool = False
 
 
 def compare_rows(
@@ -169,11 +172,20 @@ def compare_rows(
     shifts = {}
     for pair in pairs:
         before, after = base_rows.get(pair.base, {}), new_rows.get(pair.new, {})
-        shifts[pair] = {
+        rows = shifts[pair] = {
             name: _row_shift(base.time_of(before.get(name)), new.time_of(after.get(name)), row)
             for name, row in (before | after).items()
         }
+        if by != "backend":  # A backend's estimates add up to its measured time.
+            for group in (*before.values(), *after.values()):
+                if group.has_estimates:
+                    rows[group.name] = _as_estimate(rows[group.name])
     return shifts
+
+
+def _as_estimate(row: RowShift) -> RowShift:
+    found = row.shift.without_interval(CANNOT_TELL) if row.shift.is_on_both_sides else row.shift
+    return row._replace(shift=found, is_estimated=True)
 
 
 def _row_shift(base: Timings | None, new: Timings | None, group: EventGroup) -> RowShift:

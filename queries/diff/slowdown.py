@@ -29,12 +29,15 @@ def locate(
     method: str, whole: Shift, rows: Mapping[str, RowShift], unattributed: float, unit: str
 ) -> Slowdown:
     """Judge the row that grew most. `unattributed` is the base's time that no layer claims."""
-    name, (row, group, _) = max(rows.items(), key=lambda item: _growth(item[1].shift))
+    name, largest = max(rows.items(), key=lambda item: _growth(item[1].shift))
+    row, group = largest.shift, largest.group
     gained = f"the {quantity(whole.change, unit)} that {method} gained"
     # The medians of parts need not add up to that of the whole, so one can exceed it.
     link = " of" if row.change <= whole.change else ", against"
     part = f"{quantity(row.change, unit)}{link} {gained}"
     unknown = f"Cannot tell which layer slowed {method}"
+    if largest.is_estimated:
+        return Slowdown(method, f"{unknown}: Core ML only estimates the time of each layer.")
     if not _is_growth(row):
         return Slowdown(method, f"{unknown}: the largest change is no larger than its own noise.")
     rest = whole.base - row.base

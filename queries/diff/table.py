@@ -31,7 +31,7 @@ def table_of(shifts: Mapping[Pair, Mapping[str, RowShift]], by: str, unit: str) 
             **_cells(row, resolutions, unit),
             "_kind": group and group.kind,
         }
-        for name, method, row, group, resolutions in rows
+        for name, method, row, group, resolutions, _ in rows
     )
     return frame(([record.get(name) for name in columns] for record in records), columns)
 

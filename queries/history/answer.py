@@ -23,10 +23,12 @@ from etdb.queries.history.points import (
     warn_of_unknown_times,
 )
 from etdb.queries.memory.omissions import plan_omissions
+from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
 from etdb.text.numbers import counted, percent_change
+from etdb.timing.conditions import estimated_layers_warning, has_estimated_layers
 from etdb.values.frames import frame
 
 #: The tags that say where a run was timed.
@@ -63,7 +65,15 @@ def history(
     points = tagged(read_points(connection, models, method, module), list(where.items()))
     if module is not None:
         warn_of_unknown_times(points, module)
+        _warn_of_estimated_layers(connection, points)
     return _answer(connection, points, by)
+
+
+def _warn_of_estimated_layers(connection: sa.Connection, points: Sequence[Point]) -> None:
+    query = sa.select(s.model.c.name, s.run.c.name).join(s.run).where(has_estimated_layers())
+    estimated = {f"{model}@{run}" for model, run in connection.execute(query)}
+    if shown := sorted(estimated & {point.name for point in points}):
+        warn(estimated_layers_warning(listed(shown)))
 
 
 def history_by_device(connection: sa.Connection, globs: Sequence[str]) -> pd.DataFrame:

@@ -89,6 +89,7 @@ _KINDS: dict[str, Describer] = {
     "_kind": (str, lambda group: group.kind),
     "_backend": (str, lambda group: g.backend_name(group.events[0]) if group.events else None),
     "_is_remainder": (bool, _is_remainder),
+    "_has_estimates": (bool, lambda group: group.has_estimates),
     "_has_source": (bool, _has_source),
     "_candidates": (object, _candidates),
 }

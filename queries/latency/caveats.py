@@ -12,17 +12,12 @@ from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.text.arguments import option
 from etdb.text.numbers import quantity, whole_percent
-from etdb.timing.conditions import clock_is_stopped as clock_is_stopped
-from etdb.timing.conditions import run_caveats as run_caveats
-from etdb.timing.conditions import run_is_slowed
-from etdb.timing.conditions import warn_of_single_iterations as warn_of_single_iterations
 from etdb.timing.populations import Populations
 from etdb.timing.recording import Recording
 from etdb.timing.resolution import Rounding
 
 _NEED_OPERATORS = ("operator", "module", "source")
 MAX_REASONS = 5
-is_slowed_by_logging = run_is_slowed
 
 
 def describe_populations(found: Populations, subject: str, unit: str) -> str:

@@ -9,10 +9,14 @@ from etdb.output.destination import Output, expendable_columns
 from etdb.output.times import times_for_people
 
 #: The columns to drop from a narrow terminal, in that order. The median and its share stay.
-_STATISTICS = ("min_", "p10_", "max_", "coldstart_", "p90_")
 _EXPENDABLE = (
-    *(f"{own}{name}" for name in _STATISTICS for own in ("", "own_")),
-    *("own_mean_", "backend", "source", "module"),
+    *("min_", "p10_", "max_", "coldstart_", "p90_", "own_p10_", "own_p90_"),
+    *("backend", "source", "module"),
+)
+#: The columns of a printed table by module, in order. The spread is from p10 to p90.
+_BY_MODULE = (
+    *("module", "method", "count", "own_p50_", "own_time_", "typical_share_pct", "share_pct"),
+    *("total_", "own_p10_", "own_p90_"),
 )
 #: A method's medians are said not to add up if they miss its own by more than this percentage.
 _SLACK_PCT = 10
@@ -26,6 +30,8 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
         frame = times_for_people(frame)
     if output.format == "table":
         frame = _for_reading(frame, by)
+    if output.is_printed_table and by == "module":
+        frame = frame[[name for start in _BY_MODULE for name in frame.filter(regex=f"^{start}")]]
     output.show(frame, expendable_columns(frame, by, _EXPENDABLE))
 
 
@@ -34,7 +40,7 @@ def _note_uneven_shares(frame: pd.DataFrame) -> None:
     for method, total in sums[(sums - 100).abs() > _SLACK_PCT].items():
         note(
             f"the shares of {method} add up to {total:.0f}%, not 100%: "
-            "each is a median, and the rows are slow in different iterations"
+            "each is a median, and medians need not add up"
         )
 
 

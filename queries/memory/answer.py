@@ -16,7 +16,7 @@ from etdb.queries.memory import MEMORY_BY
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.labels import MODULE, OTHER, common_module, module_label
+from etdb.store.labels import MODULE, OTHER, common_module, layer_name, module_label
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.views import view
 from etdb.values.frames import Columns, frame, public_columns
@@ -88,7 +88,7 @@ def _at_peak(plan: _MemoryPlan) -> list[tuple[str, int, int, str]]:
 
 
 def _by_arena(plan: _MemoryPlan) -> Rows:
-    if modules := [f"{module} ({size:,})" for module, size, _, _ in _at_peak(plan)]:
+    if modules := [f"{layer_name(module)} ({size:,})" for module, size, _, _ in _at_peak(plan)]:
         more, peak = ", and more" if len(modules) > _MAX_PEAK_MODULES else "", max(plan.live)
         note(
             f"{plan.method.name} peaks at {peak:,} bytes in instruction "

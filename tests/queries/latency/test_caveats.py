@@ -104,3 +104,9 @@ def test_the_command_of_a_finding_about_one_kind_can_be_pasted(run):
     command = "latency m.etdb m@run --by module --iterations 1-11:2"
     assert f"more: etdb {command}\n" in run("findings", "m.etdb").stdout
     assert "two kinds" not in run(*command.split()).output
+
+
+@pytest.mark.parametrize(("case", "is_fixed"), [("cnn_xnnpack", True), ("dynamic_shapes", False)])
+def test_a_slow_first_iteration_may_be_a_larger_input_unless_sizes_are_fixed(db, case, is_fixed):
+    db.load(DATA / case / "model.pte", retimed(case, (9, 1, 1, 1)), model="m")
+    assert ("or a larger input" in finding(db, "cold_start").finding) != is_fixed

@@ -168,3 +168,13 @@ def test_medians_that_do_not_add_up_are_noted(run):
     etdb.connect("m.etdb").load(kernels((9, 1, 1), (1, 9, 1), (1, 1, 9)), model="m", method="f")
     assert "the shares of f add up to 27%" in run("latency", "m.etdb").stderr
     assert "add up" not in run("latency", "m.etdb", "--by", "method").stderr
+
+
+def test_a_printed_table_by_module_has_the_median_share_total_and_spread(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    with etdb.connect("m.etdb") as db:
+        db.load(CASE / "model.etrecord", CASE / "model.pte", retimed("cnn_xnnpack", (1, 1, 1)))
+    header = run("latency", "m.etdb", "--by", "module").stdout.splitlines()[0].split()
+    figures = ["own_p50_ms", "typical_share_pct", "total_p50_ms", "own_p10_ms", "own_p90_ms"]
+    assert header == ["module", "method", "count", *figures]
+    assert "own_max_ms" in run("latency", "m.etdb", "--by", "module", "--format", "markdown").stdout

@@ -152,3 +152,10 @@ def test_live_bytes_equal_a_count_of_the_bytes_covered():
             for step in range(t.first_instruction, t.last_instruction + 1):
                 covered[step].update(range(t.offset_bytes, t.offset_bytes + t.size_bytes))
         assert live_bytes(tensors, 6) == list(map(len, covered))
+
+
+def test_a_numbered_module_is_not_read_as_a_size(db, caplog):
+    caplog.set_level("INFO", "etdb")
+    db.load(DATA / "counter_wrap")
+    db.memory(by="arena")
+    assert "held by module 2 (80), module 1 (64)" in caplog.text
