@@ -9,7 +9,9 @@ from etdb.runner.verdicts import judge
 
 
 def tensor(numbers):
-    return Tensor("float32", (len(numbers),), Span(np.float32(numbers).tobytes(), 0, 4 * len(numbers)))
+    return Tensor(
+        "float32", (len(numbers),), Span(np.float32(numbers).tobytes(), 0, 4 * len(numbers))
+    )
 
 
 @pytest.mark.parametrize(

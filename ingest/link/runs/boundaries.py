@@ -42,6 +42,8 @@ class Boundaries:
         )
         rows = connection.execute(links.where(o.stage_id == stage_id).order_by(o.id))
         self._operators = grouped((row.position, row) for row in rows)
+        #: By instruction and debug handle, the last backend event that lists the handle.
+        self._last_events: dict[int, dict[int, str]] = {}
         self._root = min((value.scope_id for value in self._values.values()), default=None)
         self._bodies = {
             row.graph_id: row.operator_id
@@ -79,7 +81,18 @@ class Boundaries:
         )
 
     def of_backend_event(self, step: Step, event: str) -> list[Row]:
-        """Return the results of the last operator that the delegate map lists for the event."""
+        """Return the results of the last operator that the delegate map lists for the event.
+
+        A backend can make several steps of one operator, as Core ML does when it casts the input.
+        They share its handle, and only the last of them in the map gives its result.
+        """
         handles = step.event_handles.get(event, set())
         own = [op for op in self._operators[step.position] if op.debug_handle in handles]
-        return self._results[own[-1].id] if own else []
+        if not own:
+            return []
+        if step.position not in self._last_events:
+            self._last_events[step.position] = {
+                handle: name for name, listed in step.event_handles.items() for handle in listed
+            }
+        is_last = self._last_events[step.position][own[-1].debug_handle] == event
+        return self._results[own[-1].id] if is_last else []
