@@ -1,5 +1,6 @@
 """Describe a comparison's results in words."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from operator import itemgetter
@@ -65,7 +66,25 @@ def agreement(results: Sequence[StepResult]) -> str:
         )
     elif any(result.mode == SUMMARY for result in results):
         what = "the statistics of every compared output agree"
-    return f"{what} ({_checked(results)} checked)"
+    caveat = next(filter(None, map(_caveat, results)), "")
+    return f"{what} ({_checked(results)} checked){caveat}"
+
+
+def _caveat(result: StepResult) -> str | None:
+    """Say why it proves little that the last outputs agree, if that is so."""
+    compared = [node for node in result.nodes if node.is_compared]
+    if compared and _gives_nan(compared[-1]):
+        return (
+            f", but both sides give NaN, first at {next(filter(_gives_nan, compared)).target.name}"
+        )
+    if compared and any(value.is_too_small for value in compared[-1].outputs):
+        return f", but the last is too small to judge without a lower {option('atol')}"
+    return None
+
+
+def _gives_nan(node: NodeResult) -> bool:
+    compared = (value for value in node.outputs if value.verdict == AGREES)
+    return any(math.isnan(value.target.statistics.max or 0) for value in compared)
 
 
 def lines(results: Sequence[StepResult]) -> list[str]:

@@ -36,6 +36,27 @@ class Broadcast(nn.Module):
         return (torch.full((4096,), 50.0),)
 
 
+class Faint(nn.Module):
+    """The middle layer works on values that are far below the default `atol`."""
+
+    gain = 1
+
+    def __init__(self):
+        super().__init__()
+        self.middle = nn.Linear(8, 8, bias=False)
+        self.middle.weight.data = torch.eye(8) * self.gain
+
+    def forward(self, x):
+        return self.middle(x * 1e-8) * 1e8
+
+    def example_inputs(self):
+        return (torch.randn(2, 8),)
+
+
+class DamagedFaint(Faint):
+    gain = 2
+
+
 def run(db, name, program, record=None):
     """Store a logged run of one build's program, with its own record or another's."""
     db.load(program.program, (record or program).record, model=name)
@@ -132,6 +153,12 @@ def test_rounding_that_builds_up_is_drift(db):
     assert db.findings()[["module", "source"]].iloc[0].isna().all()
 
 
+def test_a_fault_in_tiny_values_is_not_drift(db):
+    run(db, "m", build(DamagedFaint, "portable"), build(Faint, "portable"))
+    rows = db.accuracy()
+    assert list(rows[rows.cause].module) == ["middle"]
+
+
 def test_no_overflow_is_inferred_from_inputs_that_were_not_logged(db):
     run(db, "m", build(Broadcast, "portable"))
     rows = db.accuracy().set_index("node")
@@ -165,3 +192,6 @@ def test_a_quantized_delegate_that_holds_one_layer_names_it(db):
         rows = db.accuracy("bad", reference)
         assert list(rows[rows.cause].module) == ["head"]
         assert rows.attrs["headline"].startswith("Cause: head, in XnnpackBackend")
+    # Nothing before it differs, so both errors are the same, and neither counts the zero point.
+    cause = db.accuracy("bad").query("cause").iloc[0]
+    assert cause.output_error == rows[rows.cause].output_error.iloc[0] == cause.own_error

@@ -36,7 +36,7 @@ _RECORD = (
     "record what computes that input: make it a submodule, or dump operators too (msprobe's "
     "level mix)"
 )
-_RERUN = (
+RERUN = (
     "run this layer alone on the same inputs on both sides; for a device's run, a comparison "
     "with its exported graph does that"
 )
@@ -134,7 +134,7 @@ class _Search:
         if found.origin == "unknown":
             skipped = skipped or self._skipped_before(result)
         if skipped or found.growth:
-            return _in_region(found, "", [*skipped, result], _PAIR if skipped else _RERUN)
+            return _in_region(found, "", [*skipped, result], _PAIR if skipped else RERUN)
         return found
 
     def _has_jumped(self, value: ValueResult) -> bool:

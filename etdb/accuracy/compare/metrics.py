@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from etdb.values.slices import in_slices
 
 _NEGLIGIBLE_NORM = 2.2e-16
+#: An element at or below this on both sides is taken for a mask's stand-in for minus infinity.
+_MASK = -1e8
 
 
 class Metrics(NamedTuple):
@@ -27,6 +29,7 @@ class Distance(NamedTuple):
     metrics: Metrics
     #: Root mean squares, which unlike `metrics` are never rounded or left out.
     error_rms: float
+    #: Without masked elements, beside which any error would look small.
     reference_rms: float
 
 
@@ -42,6 +45,7 @@ class _Slice(NamedTuple):
     distance: float
     actual_norm: float
     expected_norm: float
+    unmasked_norm: float
     cosine: float
 
 
@@ -82,6 +86,9 @@ def _measure_slice(actual: NDArray[Any], expected: NDArray[Any]) -> _Slice | Non
     divisor = expected + epsilon
     relative = np.abs(((actual + epsilon) - divisor) / divisor)
     errors = np.abs(wide - expected_wide)
+    unmasked_norm = expected_norm
+    if expected_norm >= -_MASK:
+        unmasked_norm = _norm(expected_wide[(expected_wide > _MASK) | (errors > 0)])
     return _Slice(
         size=actual.size,
         max_abs_err=float(errors.max()),
@@ -92,6 +99,7 @@ def _measure_slice(actual: NDArray[Any], expected: NDArray[Any]) -> _Slice | Non
         distance=_norm(errors),
         actual_norm=norm,
         expected_norm=expected_norm,
+        unmasked_norm=unmasked_norm,
         cosine=float((wide / (norm or 1)) @ expected_wide) / (expected_norm or 1),
     )
 
@@ -114,6 +122,7 @@ def _joined(first: _Slice, second: _Slice) -> _Slice:
         distance=math.hypot(first.distance, second.distance),
         actual_norm=norm,
         expected_norm=expected_norm,
+        unmasked_norm=math.hypot(first.unmasked_norm, second.unmasked_norm),
         cosine=cosine,
     )
 
@@ -131,7 +140,7 @@ def _distance(total: _Slice) -> Distance:
         l1_distance=total.l1_distance,
         snr_db=20 * (_log10(norm) - _log10(distance)) if distance else math.inf,
     )
-    return Distance(metrics, distance / math.sqrt(count), norm / math.sqrt(count))
+    return Distance(metrics, distance / math.sqrt(count), total.unmasked_norm / math.sqrt(count))
 
 
 def _log10(number: float) -> float:

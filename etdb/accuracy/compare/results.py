@@ -27,6 +27,8 @@ class ValueResult(Struct, eq=False):
     note: str | None = None
     #: Elements were recorded, but cannot be read.
     is_missing: bool = False
+    #: It is far off, and agrees only because its elements are smaller than the default `atol`.
+    is_too_small: bool = False
 
 
 class NodeResult(Struct, eq=False):

@@ -22,6 +22,7 @@ from etdb.values.snapshots import NOT_RECORDED, CallNode, CallValue, Statistics
 
 _ValuePair = tuple[CallValue, CallValue | None]
 _NON_FINITE = "their infinities or NaNs differ"
+_FAR_OFF = 0.01  # A relative error.
 _NAME_AND_ROLE = attrgetter("name", "role")
 
 
@@ -72,6 +73,8 @@ class Judge:
         result = self._judge(actual, expected, bounds)
         if result.error and own > self._coarsest:
             self._coarsest = own
+        if result.error and result.verdict == AGREES and self._tolerance.atol is None:
+            result.is_too_small = result.error > max(bounds.rtol, _FAR_OFF)
         return result
 
     def _judge(self, actual: CallValue, expected: CallValue, bounds: Bounds) -> ValueResult:

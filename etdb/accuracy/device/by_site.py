@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from etdb.accuracy.compare.cause import RERUN
 from etdb.accuracy.compare.overflow import overflow_level
 from etdb.accuracy.compare.results import CAUSE, REGION, Divergence, Region, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
@@ -88,6 +89,8 @@ def locate(
     if is_alone and found.growth is None and found.origin != "inputs":
         result.divergence = blame_layer(found, site, without_conversions(operators))
     else:
+        if is_alone and found.growth:  # There is nothing more to log or to split.
+            region = replace(region, advice=RERUN)
         result.divergence = replace(found, kind=REGION, region=region)
     return operators
 

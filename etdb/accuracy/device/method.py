@@ -158,7 +158,8 @@ class DeviceMethod:
                     key, value.role = operand.key, operand.role
                     value.name = f"{site.name}.{operand.role}.{operand.position}"
                     value.is_unread = bool(graph and key and graph.is_unread(key[0]))
-                    node.values.append(value)
+                    zero_point = graph.zero_point(key[0]) if graph and key else 0
+                    node.values.append(values.centred(value, zero_point))
             root.children.append(node)
         nodes = list(root.children)
         return Snapshot(iteration.number, None, root, nodes, iteration.id, iteration.method)

@@ -3,9 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-from msgspec.structs import replace
-
 from etdb.accuracy.compare.results import (
     DIFFERS,
     DRIFT,
@@ -19,6 +16,7 @@ from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.compare.values import Judge
 from etdb.accuracy.device.method import Site
 from etdb.accuracy.device.stored_graph import StoredGraph
+from etdb.accuracy.device.values import centred
 from etdb.queries.catalog.logged import Key
 from etdb.text.numbers import scientific
 from etdb.values.snapshots import CallValue
@@ -35,20 +33,24 @@ def blame_own_error(
 
     If there is no such call, the divergence is drift.
     """
-    judge, wrong = Judge(REAL_DATA, tolerance), None
+    judge, wrong, hidden = Judge(REAL_DATA, tolerance), None, None
     for site, node in zip(sites, result.nodes, strict=True):
         errors = []
         for operand, value in zip(site.outputs, node.outputs, strict=True):
             if expected := forced(operand.key):
                 zero = graph.zero_point(operand.row.graph_value_id)
-                own = judge(_centred(value.target, zero), _centred(expected, zero))
+                own = judge(value.target, centred(expected, zero))
                 errors.append(
                     math.inf if own.error is None and own.verdict == DIFFERS else own.error
                 )
-                if own.verdict == DIFFERS and wrong is None:
-                    wrong = node, value
+                if own.verdict == DIFFERS:
+                    wrong = wrong or (node, value)
+                elif own.is_too_small:
+                    hidden = hidden or (node, value)
         node.own_error = max((e for e in errors if e is not None and e == e), default=None)
     first = next((node for node in result.nodes if node.verdict == DIFFERS), None)
+    if first and any(value.is_too_small for value in first.values):
+        wrong = hidden or wrong  # It only scales up an error that `atol` let through.
     if first and wrong:
         result.divergence = _wrong_by_itself(*wrong)
     elif first:
@@ -61,14 +63,3 @@ def _wrong_by_itself(node: NodeResult, output: ValueResult) -> Divergence:
     error = node.own_error or math.inf
     size = f"its relative error is {scientific(error)}" if error < math.inf else "it differs"
     return Divergence(node, output, "neither", f"{size} even on the device's own inputs")
-
-
-def _centred(value: CallValue, zero_point: int) -> CallValue:
-    """Subtract a quantized value's zero point, which would make its error look small."""
-    read = value.read
-    if not (zero_point and read):
-        return value
-    wider = np.int16 if value.dtype.endswith("int8") else np.int64
-    return replace(
-        value, content_hash=None, read=lambda: np.subtract(read(), zero_point, dtype=wider)
-    )

@@ -54,6 +54,18 @@ def dequantized(connection: sa.Connection, row: Row, scale: float, zero_point: i
     return replace(computed(read(), "float32"), read=read)
 
 
+def centred(value: CallValue, zero_point: int) -> CallValue:
+    """Subtract a quantized value's zero point, which would distort its relative error."""
+    read = value.read
+    if not (zero_point and read):
+        return value
+    wider = np.int16 if value.dtype.endswith("int8") else np.int64
+    content = value.content_hash and f"{value.content_hash} - {zero_point}"
+    return replace(
+        value, content_hash=content, read=lambda: np.subtract(read(), zero_point, dtype=wider)
+    )
+
+
 def drop_computed(snapshot: Snapshot) -> None:
     """Free the arrays of a snapshot that has been compared. Its stored values can still be read."""
     for node in snapshot.root.children:

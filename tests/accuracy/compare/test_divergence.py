@@ -70,6 +70,32 @@ def test_a_skipped_layer_is_harmless_only_if_a_compared_one_follows():
         assert "not checked: Module.c.C.forward.0" in lines([result])
 
 
+@pytest.mark.parametrize("mask", [-1e9, np.finfo(np.float32).min, -np.inf])
+def test_a_mask_does_not_hide_a_fault(mask):
+    def masked(x):
+        return [layer("a", "A", X, np.where(np.tri(8, 32), x, np.float32(mask)))]
+
+    result = compared(masked(X * 1.5), masked(X))
+    assert result.cause.output.error == pytest.approx(0.5)
+
+
+def test_huge_values_may_round():
+    huge = -np.abs(X) * np.float32(1e30)
+    rounded = np.where(np.tri(8, 32), np.nextafter(huge, 0), huge)
+    assert is_pass([compared([layer("a", "A", X, rounded)], [layer("a", "A", X, huge)])])
+
+
+def test_an_agreement_that_rests_on_atol_says_so():
+    sides = [layer("a", "A", X, X * 2e-8)], [layer("a", "A", X, X * 1e-8)]
+    assert "too small to judge" in headline([compared(*sides)])
+    assert "too small" not in headline([compared(*sides, atol=1e-6)])
+
+
+def test_an_agreement_on_nan_says_so():
+    sides = ([layer("a", "A", X, X * np.nan), layer("b", "B", X, X * np.nan)] for _ in range(2))
+    assert headline([compared(*sides)]).endswith("give NaN, first at Module.a.A.forward.0")
+
+
 def test_a_deep_half_precision_model_drifts(db):
     torch.manual_seed(0)
     blocks = ((nn.Linear(64, 64), nn.ReLU(), nn.LayerNorm(64)) for _ in range(24))
