@@ -7,6 +7,7 @@ from etdb.accuracy.compare.results import (
     DRIFT,
     MODEL_INPUTS,
     REAL_DATA,
+    SUMMARY,
     Divergence,
     NodeResult,
     Region,
@@ -30,7 +31,14 @@ def headline(result: StepResult) -> str:
         return f"No single cause: {describe_drift(result)}"
     if found.region:
         return f"Cannot name one layer: {describe_region(found, found.region)}"
-    return f"Cause: {summary(result)}"
+    return f"Cause: {summary(result)}{proviso(result)}"
+
+
+def proviso(result: StepResult) -> str:
+    """Qualify a cause that rests only on the statistics of the node's inputs."""
+    if result.mode == SUMMARY and _divergence(result).origin == "neither":
+        return ", unless an earlier layer reordered elements, which statistics cannot show"
+    return ""
 
 
 def summary(result: StepResult) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from etdb.accuracy import messages
 from etdb.accuracy.compare.results import DRIFT, MODEL_INPUTS, Divergence, StepResult
-from etdb.accuracy.divergence import describe_drift, describe_error, describe_region
+from etdb.accuracy.divergence import describe_drift, describe_error, describe_region, proviso
 from etdb.findings.finding import Finding, details
 from etdb.overview import Overview
 
@@ -57,4 +57,4 @@ def _describe(result: StepResult, found: Divergence, reference: str) -> str:
     if is_nan:
         return f"The first NaN comes from {name}."
     why = found.explanation[0].upper() + found.explanation[1:]
-    return f"The values first differ from {reference} at {name} ({error}). {why}."
+    return f"The values first differ from {reference} at {name} ({error}). {why}{proviso(result)}."

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from etdb import CheckError
+from etdb.accuracy.device.method import DeviceMethod
 from tests.support.device_models import DamagedCnn
 from tests.support.exports import build
 from tests.support.models import Cnn
@@ -37,24 +38,29 @@ class Broadcast(nn.Module):
 
 
 class Faint(nn.Module):
-    """The middle layer works on values that are far below the default `atol`."""
+    """`gain` multiplies values that are far below the default `atol`."""
 
-    gain = 1
-
-    def __init__(self):
+    def __init__(self, gain=1.0, weight=1.0):
         super().__init__()
-        self.middle = nn.Linear(8, 8, bias=False)
-        self.middle.weight.data = torch.eye(8) * self.gain
+        self.gain = nn.Parameter(torch.full((8,), gain))
+        self.head = nn.Linear(8, 8, bias=False)
+        self.head.weight.data = torch.eye(8) * weight
 
     def forward(self, x):
-        return self.middle(x * 1e-8) * 1e8
+        return self.head(x * 1e-8 * self.gain * 1e8)
 
     def example_inputs(self):
         return (torch.randn(2, 8),)
 
 
-class DamagedFaint(Faint):
-    gain = 2
+class WrongGain(Faint):
+    def __init__(self):
+        super().__init__(gain=2.0)
+
+
+class WrongHead(Faint):
+    def __init__(self):
+        super().__init__(weight=2.0)
 
 
 def run(db, name, program, record=None):
@@ -154,9 +160,26 @@ def test_rounding_that_builds_up_is_drift(db):
 
 
 def test_a_fault_in_tiny_values_is_not_drift(db):
-    run(db, "m", build(DamagedFaint, "portable"), build(Faint, "portable"))
-    rows = db.accuracy()
-    assert list(rows[rows.cause].module) == ["middle"]
+    run(db, "m", build(WrongGain, "portable"), build(Faint, "portable"))
+    attrs = db.accuracy().attrs
+    assert attrs["headline"] == "Cause: aten_mul_tensor_1"
+    assert "why: the program's weights differ from the record's: gain" in attrs["lines"]
+
+
+def test_a_wrong_weight_is_not_put_down_to_the_kernel_that_transposes_it(db):
+    run(db, "m", build(WrongHead, "portable"), build(Faint, "portable"))
+    assert list(db.accuracy().query("cause").origin) == ["parameters"]
+
+
+def test_a_logged_run_is_not_told_to_log(db, monkeypatch):
+    run(db, "good", build(Cnn, "portable"))
+    run(db, "bad", build(DamagedCnn, "portable"))
+    sites = DeviceMethod.sites  # Hide the convolutions, like kernels that work in place.
+    monkeypatch.setattr(
+        DeviceMethod, "sites", lambda *a: [s for s in sites(*a) if "convolution" not in s.name]
+    )
+    lines = db.accuracy("bad", "good").attrs["lines"]
+    assert any(line.startswith("to narrow it down: run each") for line in lines)
 
 
 def test_no_overflow_is_inferred_from_inputs_that_were_not_logged(db):

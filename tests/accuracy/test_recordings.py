@@ -70,6 +70,13 @@ def test_the_planted_fault_is_the_cause(db, case):
     assert found == [(planted["step"], node, origin)]
 
 
+@pytest.mark.parametrize("case", ["permuted_summary", "summary_mode"])
+def test_a_cause_that_reordered_inputs_would_explain_says_so(db, case):
+    load(db, case)
+    said = ask(db).attrs["headline"], db.findings("target", baseline="reference").finding[0]
+    assert {"reordered elements" in text for text in said} == {case == "permuted_summary"}
+
+
 @pytest.mark.parametrize("case", ["renamed_layers", "permuted_summary"])
 def test_auto_pairs_every_node_rightly(db, case):
     load(db, case)

@@ -12,7 +12,7 @@ from etdb.accuracy.compare.results import (
     ValueResult,
 )
 from etdb.accuracy.device.flow import Flow, can_hide_fault, is_conversion, without_conversions
-from etdb.accuracy.device.method import DeviceMethod
+from etdb.accuracy.device.method import OUTPUTS, DeviceMethod
 from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
@@ -21,6 +21,7 @@ _SPLIT = (
     "export with smaller delegates, as XnnpackPartitioner(per_op_mode=True) does, or leave some of "
     "these layers undelegated; then log the values and compare again"
 )
+_ISOLATE = "run each of these operators alone, since not all of their results can be compared"
 LOG_MORE = "log every operator's output, as `etdb run --intermediates` does, and compare again"
 
 
@@ -80,7 +81,9 @@ class GraphEvidence:
         place = ""
         if names and all(delegates):
             place = f"inside {names[0] if len(names) == 1 else counted(len(names), 'delegate')}"
-        return Region(place, layers(operators), len(operators), rows, _SPLIT if names else LOG_MORE)
+        is_logged = any(n.is_compared and n.target.name != OUTPUTS for n in self._result.nodes)
+        advice = _SPLIT if names else _ISOLATE if is_logged else LOG_MORE
+        return Region(place, layers(operators), len(operators), rows, advice)
 
     def _relevant(self, operators: Sequence[Row]) -> list[Row]:
         run = self._method.executed

@@ -50,7 +50,7 @@ class _Weights:
 
     def differing(self, operators: Sequence[Row]) -> Iterator[tuple[str, Row]]:
         """Yield the name of each weight that differs, with the operator that uses it."""
-        for operator in (op for op in operators if not _is_pass_through(op)):
+        for operator in [op for op in operators if not _is_pass_through(op)] or operators:
             for value_id in self._graph.reads[operator.id]:
                 weight = self._source_weight(value_id)
                 recorded = self._recorded(weight.id) if weight else None
