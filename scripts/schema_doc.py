@@ -15,7 +15,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "schema.md"
 #: The modules of `etdb.store.schema`, in reading order.
 GROUPS = (
     *("provenance", "structure", "programs", "delegates", "sizes", "memory", "reasons"),
-    *("time", "traces", "estimates", "numbers", "logged", "comparisons"),
+    *("time", "traces", "estimates", "numbers", "logged", "comparisons", "quantizers"),
 )
 
 INTRODUCTION = f"""\

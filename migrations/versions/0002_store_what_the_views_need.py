@@ -8,7 +8,7 @@ down_revision = "0001"
 #: The views that this format adds.
 new_views = (
     *("build", "build_method", "delegation", "execution", "fallback"),
-    *("memory_tensor", "module_size", "operator_placement"),
+    *("memory_tensor", "module_size", "operator_placement", "quantization"),
 )
 
 #: Each new column's table, name, type and comment. All may be null.
@@ -84,8 +84,134 @@ def upgrade() -> None:
         comment="An operator of a linked stage that is not known to be delegated, and that rejections name.",
         sqlite_with_rowid=False,
     )
+    _add_quantizers()
     # Format 0001 has a part's kind only in its name.
     op.execute(
         "UPDATE event SET part_kind = CASE WHEN part_name LIKE '(% unattributed)' "
         "THEN 'unattributed' ELSE 'other' END WHERE part_name IS NOT NULL"
     )
+
+
+def _add_quantizers() -> None:
+    references = (
+        ("stage_id", "stage", "CASCADE"),
+        ("operator_id", "operator", "CASCADE"),
+        ("value_id", "value", "CASCADE"),
+        ("scales_id", "value", "SET NULL"),
+        ("zero_points_id", "value", "SET NULL"),
+    )
+    op.create_table(
+        "quantizer",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("stage_id", sa.Integer, nullable=False, comment="The stage."),
+        sa.Column("kind", sa.Text, nullable=False, comment="activation or weight."),
+        sa.Column(
+            "role",
+            sa.Text,
+            nullable=False,
+            comment="An activation is an input, a result or a cache; a weight is a weight, a bias or a constant.",
+        ),
+        sa.Column(
+            "name",
+            sa.Text,
+            nullable=False,
+            comment="An activation's node, input or buffer; a weight's name in the float model.",
+        ),
+        sa.Column(
+            "module",
+            sa.Text,
+            nullable=False,
+            comment="The module that produces an activation. For a weight, an input or a dynamic quantizer, the one that reads it.",
+        ),
+        sa.Column(
+            "operator_id", sa.Integer, comment="That module's operator; null if there is none."
+        ),
+        sa.Column(
+            "value_id",
+            sa.Integer,
+            nullable=False,
+            comment="The float value that is quantized, or else the integers.",
+        ),
+        sa.Column(
+            "dtype",
+            sa.Text,
+            nullable=False,
+            comment="The narrowest type that holds its range, such as int4 or uint8.",
+        ),
+        sa.Column(
+            "quant_min", sa.BigInteger, comment="The least integer; null if the graph does not say."
+        ),
+        sa.Column("quant_max", sa.BigInteger, comment="The greatest integer, likewise."),
+        sa.Column(
+            "granularity",
+            sa.Text,
+            nullable=False,
+            comment="What has a scale of its own: tensor, channel, group or token.",
+        ),
+        sa.Column(
+            "axis", sa.BigInteger, comment="The axis of its channels, or that its groups divide."
+        ),
+        sa.Column("group_size", sa.BigInteger, comment="The elements in a group."),
+        sa.Column(
+            "is_dynamic",
+            sa.Boolean,
+            nullable=False,
+            comment="True if its scales are worked out on each call.",
+        ),
+        sa.Column(
+            "scale",
+            sa.Double,
+            comment="Its only or greatest scale; null if it is dynamic, or not in the files.",
+        ),
+        sa.Column("min_scale", sa.Double, comment="Its least scale, likewise."),
+        sa.Column(
+            "zero_point",
+            sa.BigInteger,
+            comment="Its zero point, likewise; also null if several differ.",
+        ),
+        sa.Column(
+            "element_count",
+            sa.BigInteger,
+            comment="How many numbers it holds; null if that varies.",
+        ),
+        sa.Column(
+            "scales_id", sa.Integer, comment="The stored tensor of its scales, if it has one."
+        ),
+        sa.Column("zero_points_id", sa.Integer, comment="That of its zero points."),
+        *(
+            sa.ForeignKeyConstraint(
+                [name], [f"{target}.id"], name=f"fk_quantizer_{name}", ondelete=rule
+            )
+            for name, target, rule in references
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_quantizer"),
+        comment="A quantized tensor, however many quantize, dequantize and choose_qparams nodes implement it.",
+    )
+    for name, _, _ in references:
+        _index("quantizer", name, may_be_null=name not in ("stage_id", "value_id"))
+    # Alembic would rebuild the table on SQLite to add a foreign key, and so delete what it owns.
+    op.execute(
+        "ALTER TABLE operator ADD COLUMN quantizer_id INTEGER "
+        "CONSTRAINT fk_operator_quantizer_id REFERENCES quantizer (id) ON DELETE SET NULL"
+    )
+    _index("operator", "quantizer_id", may_be_null=True)
+    op.add_column(
+        "operator",
+        sa.Column(
+            "precision",
+            sa.Text,
+            comment="What it computes in: a dtype, such as float32 or int8; the bits of its activations and weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown.",
+        ),
+    )
+    if op.get_bind().dialect.supports_comments:
+        op.alter_column("operator", "quantizer_id", comment="The quantizer that it implements.")
+        op.alter_column(
+            "operator",
+            "module",
+            comment="The path of its innermost module; empty for the model itself. A quantizer's node is in the module that it serves.",
+        )
+
+
+def _index(table: str, column: str, may_be_null: bool) -> None:
+    where = sa.text(f"{column} IS NOT NULL") if may_be_null else None
+    op.create_index(f"ix_{table}_{column}", table, [column], sqlite_where=where)

@@ -32,8 +32,12 @@ def canonical_rows(path):
         return f"{name}:{hashlib.sha256(repr(row).encode()).hexdigest()[:12]}"
 
     def cell(column, value):
-        targets = [key.column.table.name for key in column.foreign_keys]
-        return identity(targets[0], value) if targets and value is not None else value
+        key = next(iter(column.foreign_keys), None)
+        if key is None or value is None:
+            return value
+        target = key.column.table.name
+        # Following a key that closes a cycle would never end.
+        return by_id(target)[value]["name"] if key.use_alter else identity(target, value)
 
     def canonical(name, row):
         return {

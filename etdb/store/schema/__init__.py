@@ -21,6 +21,7 @@ from etdb.store.schema.programs import (
     program_tensor,
 )
 from etdb.store.schema.provenance import artifact, artifact_part, model, tag
+from etdb.store.schema.quantizers import quantizer
 from etdb.store.schema.reasons import rejected_operator, rejection
 from etdb.store.schema.sizes import byte_range, byte_use
 from etdb.store.schema.structure import (

@@ -68,9 +68,12 @@ def sibling(name: str, target: str, comment: str, null: bool = False, index: boo
     return column
 
 
-def link(name: str, target: str, comment: str) -> Column:
-    """Declare a foreign key that becomes null when its target is deleted."""
-    key = sa.ForeignKey(f"{target}.id", ondelete="SET NULL")
+def link(name: str, target: str, comment: str, closes_cycle: bool = False) -> Column:
+    """Declare a foreign key that becomes null when its target is deleted.
+
+    One that `closes_cycle` does not order the tables, so it is set only after both are written.
+    """
+    key = sa.ForeignKey(f"{target}.id", ondelete="SET NULL", use_alter=closes_cycle)
     return sa.Column(name, sa.Integer, key, index=True, comment=comment)
 
 

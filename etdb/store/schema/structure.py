@@ -111,7 +111,11 @@ operator = table(
     text("branch", "The control-flow branches around it, joined by a slash; or empty."),
     text("op", "What it calls, such as aten.add.Tensor."),
     text("op_type", "Its name less the numeric suffix, by which ExecuTorch counts delegation."),
-    text("module", "The path of its innermost module; empty for the model itself."),
+    text(
+        "module",
+        "The path of its innermost module; empty for the model itself. A quantizer's node is in "
+        "the module that it serves.",
+    ),
     link("source_id", "source", "Where it was called."),
     link("text_id", "operator_text", "Its arguments and ancestry; null for a recorded call."),
     flag("is_backward", "Whether a recorded call is of the backward pass.", null=True),
@@ -126,6 +130,13 @@ operator = table(
         null=True,
     ),
     integer("tie_delegated_count", "That number, getitem nodes included.", null=True),
+    link("quantizer_id", "quantizer", "The quantizer that it implements.", closes_cycle=True),
+    text(
+        "precision",
+        "What it computes in: a dtype, such as float32 or int8; the bits of its activations and "
+        "weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown.",
+        null=True,
+    ),
 )
 
 operator_origin = keyed_table(
