@@ -49,6 +49,7 @@ class BlobConstant(NamedTuple):
     role: str  # filter, bias, operand, or the scales of one of those.
     op_position: int | None  # None if no operation that etdb knows reads it.
     shape: tuple[int, ...]  # Of the tensor that it is or scales, in the backend's layout.
+    dtype: str | None = None  # Of its stored elements, such as int4.
 
 
 class Delegate(Struct):

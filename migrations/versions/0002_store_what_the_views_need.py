@@ -17,6 +17,7 @@ _COLUMNS = (
     ("arena", "peak_instruction", sa.BigInteger(), "The first instruction at which they are."),
     ("byte_range", "owner_name", sa.Text(), "The row of module_size that counts it."),
     ("byte_range", "owner_kind", sa.Text(), "That row's kind: module, shared or other."),
+    ("byte_use", "dtype", sa.Text(), "The stored type of a constant in a blob, such as int4."),
     ("comparison", "headline", sa.Text(), "The first line of `etdb accuracy`."),
     (
         "node_result",

@@ -32,4 +32,5 @@ byte_use = table(
     text("sha256", "The hash of a weight's bytes, as computed or as its key states.", null=True),
     text("weight_name", "The weight's name in the state dict, if that is known.", null=True),
     text("module", "The path of its module, if known; empty for the model itself.", null=True),
+    text("dtype", "The stored type of a constant in a blob, such as int4.", null=True),
 )

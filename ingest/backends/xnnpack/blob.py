@@ -27,6 +27,13 @@ _DTYPES = (
     *(None, "fp32", "fp16", "qint8", "quint8", "qint32", "qcint8", "qcint32", "qcint4"),
     *("qdint8", "qbint4", "qpint8", "int32", "pfp32", "bf16"),
 )
+#: How a constant of each of those types is stored, under torch's names.
+_STORED_AS = {
+    **{"fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "quint8": "uint8"},
+    **dict.fromkeys(("qcint4", "qbint4"), "int4"),
+    **dict.fromkeys(("qint8", "qcint8"), "int8"),
+    **dict.fromkeys(("qint32", "qcint32", "int32"), "int32"),
+}
 _QUANTIZED_VALUE = 2
 _USE_BYTES = 32  # What each use of a constant is charged, as values may repeat an id.
 #: For each kind of quantization that can keep its scales among the constants, their index's slot.
@@ -80,12 +87,14 @@ def read_constants(blob: Span) -> list[BlobConstant]:
         data, scales = _constant_indices(value)
         if not data and not scales:
             continue
-        value_id, (_, shape) = _read_value(value)
+        value_id, (dtype, shape) = _read_value(value)
+        data_type = _STORED_AS.get(dtype or "")
+        scale_type = "bfloat16" if dtype == "qbint4" else "float32"
         for role, reader in readers.get(value_id, [("operand", None)]):
             graph.budget.spend(_USE_BYTES)
             constants += [
-                BlobConstant(pick(stored, index, "constant"), what, reader, shape or ())
-                for index, what in ((data, role), (scales, "scales"))
+                BlobConstant(pick(stored, index, "constant"), what, reader, shape or (), kind)
+                for index, what, kind in ((data, role, data_type), (scales, "scales", scale_type))
                 if index
             ]
     return constants

@@ -119,8 +119,9 @@ def _sections(delegate: Delegate) -> list[tuple[str, Span]]:
 
 def _constants(delegate: Delegate) -> Iterator[tuple[Span | str, Columns]]:
     with suppress(FormatError):  # A blob that cannot be read is counted whole.
-        for data, role, node, shape in backend_named(delegate.backend).constants(delegate.blob):
-            yield data, {"role": role, "backend_op_position": node, "shape": shape_text(shape)}
+        for found in backend_named(delegate.backend).constants(delegate.blob):
+            use = {"role": found.role, "backend_op_position": found.op_position}
+            yield found.data, use | {"shape": shape_text(found.shape), "dtype": found.dtype}
 
 
 def _write(writer: Writer, tiling: Tiling, **file: int) -> None:
