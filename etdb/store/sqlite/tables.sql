@@ -475,6 +475,7 @@ CREATE TABLE byte_use (
 	sha256 TEXT /* The hash of a weight's bytes, as computed or as its key states. */,
 	weight_name TEXT /* The weight's name in the state dict, if that is known. */,
 	module TEXT /* The path of its module, if known; empty for the model itself. */,
+	dtype TEXT /* The stored type of a constant in a blob, such as int4. */,
 	CONSTRAINT pk_byte_use PRIMARY KEY (id),
 	CONSTRAINT fk_byte_use_byte_range_id FOREIGN KEY(byte_range_id) REFERENCES byte_range (id) ON DELETE CASCADE,
 	CONSTRAINT fk_byte_use_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE,
@@ -523,7 +524,7 @@ CREATE TABLE operator (
 	branch TEXT NOT NULL /* The control-flow branches around it, joined by a slash; or empty. */,
 	op TEXT NOT NULL /* What it calls, such as aten.add.Tensor. */,
 	op_type TEXT NOT NULL /* Its name less the numeric suffix, by which ExecuTorch counts delegation. */,
-	module TEXT NOT NULL /* The path of its innermost module; empty for the model itself. */,
+	module TEXT NOT NULL /* The path of its innermost module; empty for the model itself. A quantizer's node is in the module that it serves. */,
 	source_id INTEGER /* Where it was called. */,
 	text_id INTEGER /* Its arguments and ancestry; null for a recorded call. */,
 	is_backward BOOLEAN /* Whether a recorded call is of the backward pass. */,
@@ -534,16 +535,20 @@ CREATE TABLE operator (
 	delegate_id INTEGER /* The delegate that took it, if the files say which. */,
 	tie_group BIGINT /* Shared by nodes of which the files say how many are delegated, but not which. */,
 	tie_delegated_count BIGINT /* That number, getitem nodes included. */,
+	quantizer_id INTEGER /* The quantizer that it implements. */,
+	precision TEXT /* What it computes in: a dtype, such as float32 or int8; the bits of its activations and weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown. */,
 	CONSTRAINT pk_operator PRIMARY KEY (id),
 	CONSTRAINT fk_operator_stage_id FOREIGN KEY(stage_id) REFERENCES stage (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_graph_id FOREIGN KEY(graph_id) REFERENCES graph (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_scope_id FOREIGN KEY(scope_id) REFERENCES graph (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_source_id FOREIGN KEY(source_id) REFERENCES source (id) ON DELETE SET NULL,
 	CONSTRAINT fk_operator_text_id FOREIGN KEY(text_id) REFERENCES operator_text (id) ON DELETE SET NULL,
-	CONSTRAINT fk_operator_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL
+	CONSTRAINT fk_operator_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL,
+	CONSTRAINT fk_operator_quantizer_id FOREIGN KEY(quantizer_id) REFERENCES quantizer (id) ON DELETE SET NULL
 );
 CREATE INDEX ix_operator_delegate_id ON operator (delegate_id) WHERE delegate_id IS NOT NULL;
 CREATE INDEX ix_operator_graph_id ON operator (graph_id);
+CREATE INDEX ix_operator_quantizer_id ON operator (quantizer_id) WHERE quantizer_id IS NOT NULL;
 CREATE INDEX ix_operator_scope_id ON operator (scope_id);
 CREATE INDEX ix_operator_source_id ON operator (source_id) WHERE source_id IS NOT NULL;
 CREATE INDEX ix_operator_stage_id ON operator (stage_id);
@@ -770,6 +775,40 @@ CREATE TABLE event_operator (
 )
  WITHOUT ROWID;
 CREATE INDEX ix_event_operator_operator_id ON event_operator (operator_id);
+CREATE TABLE quantizer (
+	id INTEGER NOT NULL /* The key. */,
+	stage_id INTEGER NOT NULL /* The stage. */,
+	kind TEXT NOT NULL /* activation or weight. */,
+	role TEXT NOT NULL /* An activation is an input, a result or a cache; a weight is a weight, a bias or a constant. */,
+	name TEXT NOT NULL /* An activation's node, input or buffer; a weight's name in the float model. */,
+	module TEXT NOT NULL /* The module that produces an activation. For a weight, an input or a dynamic quantizer, the one that reads it. */,
+	operator_id INTEGER /* That module's operator; null if there is none. */,
+	value_id INTEGER NOT NULL /* The float value that is quantized, or else the integers. */,
+	dtype TEXT NOT NULL /* The narrowest type that holds its range, such as int4 or uint8. */,
+	quant_min BIGINT /* The least integer; null if the graph does not say. */,
+	quant_max BIGINT /* The greatest integer, likewise. */,
+	granularity TEXT NOT NULL /* What has a scale of its own: tensor, channel, group or token. */,
+	axis BIGINT /* The axis of its channels, or that its groups divide. */,
+	group_size BIGINT /* The elements in a group. */,
+	is_dynamic BOOLEAN NOT NULL /* True if its scales are worked out on each call. */,
+	scale DOUBLE /* Its only or greatest scale; null if it is dynamic, or not in the files. */,
+	min_scale DOUBLE /* Its least scale, likewise. */,
+	zero_point BIGINT /* Its zero point, likewise; also null if several differ. */,
+	element_count BIGINT /* How many numbers it holds; null if that varies. */,
+	scales_id INTEGER /* The stored tensor of its scales, if it has one. */,
+	zero_points_id INTEGER /* That of its zero points. */,
+	CONSTRAINT pk_quantizer PRIMARY KEY (id),
+	CONSTRAINT fk_quantizer_stage_id FOREIGN KEY(stage_id) REFERENCES stage (id) ON DELETE CASCADE,
+	CONSTRAINT fk_quantizer_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE,
+	CONSTRAINT fk_quantizer_value_id FOREIGN KEY(value_id) REFERENCES value (id) ON DELETE CASCADE,
+	CONSTRAINT fk_quantizer_scales_id FOREIGN KEY(scales_id) REFERENCES value (id) ON DELETE SET NULL,
+	CONSTRAINT fk_quantizer_zero_points_id FOREIGN KEY(zero_points_id) REFERENCES value (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_quantizer_operator_id ON quantizer (operator_id) WHERE operator_id IS NOT NULL;
+CREATE INDEX ix_quantizer_scales_id ON quantizer (scales_id) WHERE scales_id IS NOT NULL;
+CREATE INDEX ix_quantizer_stage_id ON quantizer (stage_id);
+CREATE INDEX ix_quantizer_value_id ON quantizer (value_id);
+CREATE INDEX ix_quantizer_zero_points_id ON quantizer (zero_points_id) WHERE zero_points_id IS NOT NULL;
 CREATE TABLE sample (
 	event_id INTEGER NOT NULL /* The event. */,
 	iteration_id INTEGER NOT NULL /* The iteration. */,
