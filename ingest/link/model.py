@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.link.derived import derive_model
 from etdb.ingest.link.facts import MethodFacts
+from etdb.ingest.link.quantizers import link_quantizers
 from etdb.ingest.link.runs.estimates import link_estimate
 from etdb.ingest.link.runs.events import link_run
 from etdb.ingest.link.runs.logged import link_logged
@@ -24,6 +25,7 @@ def link_structure(writer: Writer, model_id: int, methods: Sequence[MethodFacts]
     """Link a model's graphs, program and weights. `find_disagreement` must have passed them."""
     for method in methods:
         link_instructions(writer, method)
+        link_quantizers(writer, method.id)
         link_origins(writer, method.id)
     link_weights(writer, model_id, methods)
     derive_model(writer, model_id)

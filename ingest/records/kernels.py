@@ -13,6 +13,11 @@ _SYNONYMS = {
     "et_view": "view",
     "item": "_local_scalar_dense",
 }
+#: These rearrange or cast a tensor, and keep its elements.
+LAYOUT_FAMILIES = {
+    *("permute", "t", "transpose", "view", "reshape", "_unsafe_view", "flatten", "expand"),
+    *("unsqueeze", "squeeze", "clone", "contiguous", "alias", "detach", "lift_fresh", "_to", "to"),
+}
 #: `to_executorch()` can drop these nodes, so that they are neither a kernel nor delegated.
 _VANISHING = {
     "_to",

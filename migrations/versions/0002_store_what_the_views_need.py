@@ -193,7 +193,8 @@ def _add_quantizers() -> None:
     # Alembic would rebuild the table on SQLite to add a foreign key, and so delete what it owns.
     op.execute(
         "ALTER TABLE operator ADD COLUMN quantizer_id INTEGER "
-        "CONSTRAINT fk_operator_quantizer_id REFERENCES quantizer (id) ON DELETE SET NULL"
+        "CONSTRAINT fk_operator_quantizer_id REFERENCES quantizer (id) ON DELETE SET NULL "
+        "/* The quantizer that it implements. */"
     )
     _index("operator", "quantizer_id", may_be_null=True)
     op.add_column(
@@ -206,11 +207,6 @@ def _add_quantizers() -> None:
     )
     if op.get_bind().dialect.supports_comments:
         op.alter_column("operator", "quantizer_id", comment="The quantizer that it implements.")
-        op.alter_column(
-            "operator",
-            "module",
-            comment="The path of its innermost module; empty for the model itself. A quantizer's node is in the module that it serves.",
-        )
 
 
 def _index(table: str, column: str, may_be_null: bool) -> None:

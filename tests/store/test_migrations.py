@@ -72,7 +72,7 @@ def test_a_new_database_equals_a_migrated_one(tmp_path):
     for name, table in metadata.tables.items():
         text = "\n".join(made[name])
         assert all(column.comment in text for column in table.columns)
-        assert text.count("FOREIGN KEY") == len(table.foreign_key_constraints)
+        assert text.count(" REFERENCES ") == len(table.foreign_key_constraints)
         assert ("WITHOUT ROWID" in text) != table.dialect_options["sqlite"]["with_rowid"]
         assert {index.name for index in table.indexes} < set(made)
 

@@ -111,11 +111,7 @@ operator = table(
     text("branch", "The control-flow branches around it, joined by a slash; or empty."),
     text("op", "What it calls, such as aten.add.Tensor."),
     text("op_type", "Its name less the numeric suffix, by which ExecuTorch counts delegation."),
-    text(
-        "module",
-        "The path of its innermost module; empty for the model itself. A quantizer's node is in "
-        "the module that it serves.",
-    ),
+    text("module", "The path of its innermost module; empty for the model itself."),
     link("source_id", "source", "Where it was called."),
     link("text_id", "operator_text", "Its arguments and ancestry; null for a recorded call."),
     flag("is_backward", "Whether a recorded call is of the backward pass.", null=True),

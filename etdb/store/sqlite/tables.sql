@@ -524,7 +524,7 @@ CREATE TABLE operator (
 	branch TEXT NOT NULL /* The control-flow branches around it, joined by a slash; or empty. */,
 	op TEXT NOT NULL /* What it calls, such as aten.add.Tensor. */,
 	op_type TEXT NOT NULL /* Its name less the numeric suffix, by which ExecuTorch counts delegation. */,
-	module TEXT NOT NULL /* The path of its innermost module; empty for the model itself. A quantizer's node is in the module that it serves. */,
+	module TEXT NOT NULL /* The path of its innermost module; empty for the model itself. */,
 	source_id INTEGER /* Where it was called. */,
 	text_id INTEGER /* Its arguments and ancestry; null for a recorded call. */,
 	is_backward BOOLEAN /* Whether a recorded call is of the backward pass. */,
@@ -535,7 +535,7 @@ CREATE TABLE operator (
 	delegate_id INTEGER /* The delegate that took it, if the files say which. */,
 	tie_group BIGINT /* Shared by nodes of which the files say how many are delegated, but not which. */,
 	tie_delegated_count BIGINT /* That number, getitem nodes included. */,
-	quantizer_id INTEGER /* The quantizer that it implements. */,
+	quantizer_id INTEGER CONSTRAINT fk_operator_quantizer_id REFERENCES quantizer (id) ON DELETE SET NULL /* The quantizer that it implements. */,
 	precision TEXT /* What it computes in: a dtype, such as float32 or int8; the bits of its activations and weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown. */,
 	CONSTRAINT pk_operator PRIMARY KEY (id),
 	CONSTRAINT fk_operator_stage_id FOREIGN KEY(stage_id) REFERENCES stage (id) ON DELETE CASCADE,
@@ -543,8 +543,7 @@ CREATE TABLE operator (
 	CONSTRAINT fk_operator_scope_id FOREIGN KEY(scope_id) REFERENCES graph (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_source_id FOREIGN KEY(source_id) REFERENCES source (id) ON DELETE SET NULL,
 	CONSTRAINT fk_operator_text_id FOREIGN KEY(text_id) REFERENCES operator_text (id) ON DELETE SET NULL,
-	CONSTRAINT fk_operator_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL,
-	CONSTRAINT fk_operator_quantizer_id FOREIGN KEY(quantizer_id) REFERENCES quantizer (id) ON DELETE SET NULL
+	CONSTRAINT fk_operator_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL
 );
 CREATE INDEX ix_operator_delegate_id ON operator (delegate_id) WHERE delegate_id IS NOT NULL;
 CREATE INDEX ix_operator_graph_id ON operator (graph_id);

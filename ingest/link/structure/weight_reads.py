@@ -4,24 +4,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.ingest.records.kernels import op_family
+from etdb.ingest.records.kernels import LAYOUT_FAMILIES, op_family
+from etdb.ingest.records.weight_names import is_generated, module_of
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.values.literals import parse_shape
-
-_LAYOUT_OPS = {
-    "permute",
-    "t",
-    "transpose",
-    "view",
-    "unsqueeze",
-    "squeeze",
-    "expand",
-    "clone",
-    "_to",
-}
-#: Prefixes of the names that export and quantization generate, which include no module path.
-_GENERATED = ("_", "lifted_tensor")
 
 
 class Read(NamedTuple):
@@ -33,7 +20,9 @@ class Read(NamedTuple):
 
 
 class WeightReads:
-    def __init__(self, connection: sa.Connection, stage_id: int) -> None:
+    def __init__(self, connection: sa.Connection, stage_id: int, renamed: dict[int, str]) -> None:
+        """`renamed` has the names, by value, that stand in for those of the state dict."""
+        self._renamed = renamed
         o, v, e = s.operator.c, s.value.c, s.edge.c
         operators = sa.select(o.id, o.op, o.module, o.debug_handle, o.delegate_id).order_by(o.id)
         self._operators = {
@@ -41,7 +30,7 @@ class WeightReads:
         }
         self.by_delegate = grouped((op.delegate_id, op) for op in self._operators.values())
         edges = (
-            sa.select(e.operator_id, e.argument, v.qualified_name, v.shape)
+            sa.select(e.operator_id, e.argument, e.value_id, v.qualified_name, v.shape)
             .add_columns(v.operator_id.label("producer_id"))
             .join(s.value, v.id == e.value_id)
             .where(v.stage_id == stage_id)
@@ -59,9 +48,8 @@ class WeightReads:
             source = self._source(edge)
             name, shape = source.qualified_name, parse_shape(source.shape)
             if name and shape is not None and all(isinstance(size, int) for size in shape):
-                module = name.rpartition(".")[0]
-                if not module and name.startswith(_GENERATED):
-                    module = self.module(operator_id)
+                module = self.module(operator_id) if is_generated(name) else module_of(name)
+                name = self._renamed.get(source.value_id, name)
                 reads.append(Read(operator_id, edge.argument, name, module, tuple(map(int, shape))))
         return reads
 
@@ -71,7 +59,7 @@ class WeightReads:
         while edge.producer_id and edge.producer_id < edge.operator_id:
             family = op_family(self._operators[edge.producer_id].op)
             inputs = self._inputs[edge.producer_id]
-            if not inputs or not (family in _LAYOUT_OPS or "quantize" in family):
+            if not inputs or not (family in LAYOUT_FAMILIES or "quantize" in family):
                 break
             edge = inputs[0]
         return edge

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.structure.weight_reads import Read, WeightReads
+from etdb.ingest.records.weight_names import module_of
 from etdb.store import schema as s
 from etdb.store.labels import common_module
 from etdb.store.rows import Row, operators_by_instruction, quick_rows
@@ -21,6 +22,11 @@ from etdb.values.literals import parse_shape
 
 #: The arguments of convolutions, matrix products and batch norms that each role is made from.
 _ARGUMENTS = {"filter": ("weight", "mat2"), "bias": ("bias", "self", "input")}
+_QUANTIZERS = """
+SELECT quantizer.name, kind, value_id, scales_id, zero_points_id
+FROM method JOIN stage ON method_id = method.id JOIN quantizer ON stage_id = stage.id
+WHERE model_id = :id ORDER BY quantizer.id
+"""
 
 
 class WeightName(NamedTuple):
@@ -33,7 +39,8 @@ Named = Iterator[tuple[int, WeightName]]  # With the id of a `byte_use` row.
 
 def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) -> None:
     connection, u = writer.connection, s.byte_use.c
-    by_hash = _names_by_hash(connection, model_id)
+    renamed = _quantized_names(connection, model_id)
+    by_hash = _names_by_hash(connection, model_id, renamed)
     query = (
         sa.select(s.byte_use)
         .outerjoin(s.program_tensor, s.program_tensor.c.id == u.program_tensor_id)
@@ -45,7 +52,8 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) 
         uses = quick_rows(connection, query.where(u.method_id == method.id))
         found: dict[int, WeightName] = {}
         if uses and method.stage:
-            namer = _Namer(connection, method, WeightReads(connection, method.stage.id), by_hash)
+            reads = WeightReads(connection, method.stage.id, renamed)
+            namer = _Namer(connection, method, reads, by_hash)
             found = dict((*namer.of_tensors(uses), *namer.of_blobs(uses)))
             _add_aliases(writer, method.id, uses, found, by_hash)
         _write_names(writer, uses, found, by_hash)
@@ -61,17 +69,30 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) 
     _write_names(writer, connection.execute(keys.where(file.in_(files))).all(), {}, by_hash)
 
 
-def _names_by_hash(connection: sa.Connection, model_id: int) -> dict[str, set[str]]:
+def _quantized_names(connection: sa.Connection, model_id: int) -> dict[int, str]:
+    """Name the integers, scales and zero points of quantizers after what they stand for."""
+    names: dict[int, str] = {}
+    for row in connection.execute(sa.text(_QUANTIZERS), {"id": model_id}):
+        names.setdefault(row.scales_id, f"{row.name} (scales)")
+        names.setdefault(row.zero_points_id, f"{row.name} (zero points)")
+        if row.kind == "weight":
+            names.setdefault(row.value_id, row.name)
+    return names
+
+
+def _names_by_hash(
+    connection: sa.Connection, model_id: int, renamed: dict[int, str]
+) -> dict[str, set[str]]:
     query = (
-        sa.select(s.blob.c.sha256, s.tensor.c.name)
+        sa.select(s.blob.c.sha256, s.tensor.c.name, s.tensor.c.value_id)
         .select_from(
             s.tensor.join(s.blob).join(s.artifact, s.artifact.c.id == s.tensor.c.artifact_id)
         )
         .where(s.artifact.c.model_id == model_id, s.tensor.c.value_id.is_not(None))
     )
     found = defaultdict(set)
-    for sha256, name in connection.execute(query):
-        found[sha256].add(name)
+    for sha256, name, value_id in connection.execute(query):
+        found[sha256].add(renamed.get(value_id, name))
     return dict(found)
 
 
@@ -87,11 +108,13 @@ def _add_aliases(
     is_read = sa.exists().where(s.edge.c.value_id == v.id)
     stages = sa.select(s.stage.c.id).where(s.stage.c.method_id == method_id)
     names = sa.select(v.qualified_name).where(v.stage_id.in_(stages), v.qualified_name.is_not(None))
-    unread = set(writer.connection.scalars(names.except_(names.where(is_read))))
+    # A folded weight's float original is unread too.
+    quantized = sa.select(s.quantizer.c.name).where(s.quantizer.c.stage_id.in_(stages))
+    unread = set(writer.connection.scalars(sa.except_(names, names.where(is_read), quantized)))
     for use in uses:
         own, equal = found.get(use.id, WeightName()).weight_name, by_hash.get(use.sha256, set())
         for alias in sorted(equal & unread - {own}) if own in equal else ():
-            name = WeightName(alias, alias.rpartition(".")[0])
+            name = WeightName(alias, module_of(alias))
             writer.add(s.byte_use, **{**use._asdict(), **name._asdict(), "role": "alias"})
 
 
@@ -103,7 +126,7 @@ def _write_names(
     for use in uses:
         name = found.get(use.id, WeightName())
         if name.weight_name is None and (equal := sorted(by_hash.get(use.sha256, ()))):
-            module = common_module(weight.rpartition(".")[0] for weight in equal)
+            module = common_module(map(module_of, equal))
             name = WeightName(_label_of_equal(equal), module or name.module or "")
         rows.append({"id": use.id, **name._asdict()})
     writer.update_many(s.byte_use, rows)

@@ -1,0 +1,189 @@
+"""A stored stage's operators and values, joined across the edges of branches and delegates."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec import Struct, field
+
+from etdb.ingest.records.kernels import LAYOUT_FAMILIES, op_family
+from etdb.options import DELEGATE_CALL
+from etdb.store.rows import grouped, quick_rows
+from etdb.values.literals import parse_shape
+
+_OPERATORS = """
+SELECT operator.id, name, op, module, graph_id, scope_id, is_delegated, delegate_id, debug_handle,
+    CASE WHEN op LIKE '%quantize%' THEN arguments END
+FROM operator LEFT JOIN operator_text ON operator_text.id = text_id
+WHERE stage_id = :id ORDER BY operator.id
+"""
+_VALUES = """
+SELECT value.id, value.name, value.kind, value.dtype, value.shape, qualified_name, min_value,
+    max_value, value.operator_id, scope_id, returned_id
+FROM value LEFT JOIN tensor ON tensor.value_id = value.id
+WHERE stage_id = :id ORDER BY value.id
+"""
+_EDGES = """
+SELECT operator_id, argument, value_id FROM operator JOIN edge ON operator_id = operator.id
+WHERE stage_id = :id ORDER BY operator_id, edge.position
+"""
+_CALLS = """
+SELECT operator_id, subgraph.graph_id FROM operator JOIN subgraph ON operator_id = operator.id
+WHERE stage_id = :id
+"""
+_GRAPHS = "SELECT id, parent_id, kind, module, class_name FROM graph WHERE stage_id = :id"
+
+
+class Value(Struct, eq=False):
+    id: int
+    name: str
+    kind: str
+    dtype: str | None
+    shape_text: str | None
+    qualified_name: str | None
+    low: float | None  # The least and the greatest element, if it is stored.
+    high: float | None
+    producer: Node | None = None
+    readers: list[Node] = field(default_factory=list)
+    is_written: bool = False  # A buffer that the method updates.
+
+    @property
+    def shape(self) -> tuple[int | str, ...]:
+        return parse_shape(self.shape_text) or ()
+
+    @property
+    def element_count(self) -> int | None:
+        sizes = [size for size in self.shape if isinstance(size, int)]
+        return math.prod(sizes) if len(sizes) == len(self.shape) else None
+
+    @property
+    def is_float(self) -> bool:
+        return self.shape_text is not None and "float" in (self.dtype or "")
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind in ("parameter", "buffer", "constant") and not self.is_written
+
+    def source(self) -> Value:
+        """Return the value that this is a rearranged or cast copy of, or else itself."""
+        value = self
+        while value.producer and value.producer.is_layout:
+            value = value.producer.inputs[0][1]
+        return value
+
+    def uses(self, passes: Callable[[Node], bool]) -> Iterator[tuple[Node, Value]]:
+        """Yield each reader with what it reads, going on through the operators that it `passes`."""
+        pending = [(reader, self) for reader in reversed(self.readers)]
+        while pending:
+            reader, value = pending.pop()
+            if passes(reader) and reader.inputs[0][1] is value and reader.results:
+                result = reader.results[0]
+                pending += ((later, result) for later in reversed(result.readers))
+            else:
+                yield reader, value
+
+
+class Node(Struct, eq=False):
+    id: int
+    name: str
+    op: str
+    module: str
+    graph_id: int
+    scope_id: int
+    is_delegated: bool | None
+    delegate_id: int | None
+    debug_handle: int | None
+    arguments_text: str | None  # Read only for operators that have to do with quantization.
+    inputs: list[tuple[str, Value]] = field(default_factory=list)  # With their arguments' names.
+    results: list[Value] = field(default_factory=list)
+
+    @property
+    def family(self) -> str:
+        return op_family(self.op)
+
+    @property
+    def is_layout(self) -> bool:
+        return op_family(self.op) in LAYOUT_FAMILIES and bool(self.inputs)
+
+    def arguments(self) -> dict[str, Any]:
+        return dict(json.loads(self.arguments_text or "{}"))
+
+    def input(self, *arguments: str) -> Value | None:
+        """Return the value that is passed as one of these arguments."""
+        return next((value for name, value in self.inputs if name in arguments), None)
+
+
+class Flow:
+    """An operator inside a branch or a delegate reads the values that were passed in."""
+
+    def __init__(self, connection: sa.Connection, stage_id: int) -> None:
+        def rows(query: str) -> Any:
+            return connection.execute(sa.text(query), {"id": stage_id}).all()
+
+        graphs = quick_rows(connection, sa.text(_GRAPHS).bindparams(id=stage_id))
+        self.graphs = {graph.id: graph for graph in graphs}
+        self.nodes = {row[0]: Node(*row) for row in rows(_OPERATORS)}
+        self.values: dict[int, Value] = {}
+        self._inputs: dict[int, list[Value]] = {}  # Both by scope.
+        self._returned: dict[int, list[int | None]] = {}
+        written = set()
+        for *columns, operator_id, scope_id, returned_id in rows(_VALUES):
+            value = self.values[columns[0]] = Value(*columns)
+            if operator_id is not None:
+                value.producer = self.nodes[operator_id]
+                value.producer.results.append(value)
+            elif value.kind == "input":
+                self._inputs.setdefault(scope_id, []).append(value)
+            elif value.kind == "output":
+                self._returned.setdefault(scope_id, []).append(returned_id)
+                written.add(value.qualified_name)
+        for value in self.values.values():
+            value.is_written = value.kind == "buffer" and value.qualified_name in written
+        self._connect(rows(_EDGES), grouped(map(tuple, rows(_CALLS))))
+
+    def _connect(self, edges: Any, calls: dict[int, list[int]]) -> None:
+        """Fill in inputs and readers. Callers come before their graphs' nodes, and after inputs."""
+        by_node = grouped((node_id, (argument, id_)) for node_id, argument, id_ in edges)
+        same: dict[int, int] = {}  # For a value that only passes another on, that other.
+
+        def resolved(value_id: int) -> Value:
+            while value_id in same:
+                value_id = same[value_id]
+            return self.values[value_id]
+
+        for node in self.nodes.values():
+            node.inputs = [(argument, resolved(id_)) for argument, id_ in by_node[node.id]]
+            for graph_id in calls[node.id]:
+                same.update(self._passed(node, graph_id))
+            if not calls[node.id]:
+                for value in dict.fromkeys(value for _, value in node.inputs):
+                    value.readers.append(node)
+            if node.inputs and _writes_in_place(node.op):
+                node.inputs[0][1].source().is_written = True
+
+    def _passed(self, call: Node, graph_id: int) -> Iterator[tuple[int, int]]:
+        """Pair a graph's inputs with its caller's last operands, and a delegate's results too."""
+        inputs = [value for value in self._inputs.get(graph_id, ()) if value.shape_text]
+        operands = [value for _, value in call.inputs if value.shape_text]
+        for inner, outer in zip(reversed(inputs), reversed(operands), strict=False):
+            if (inner.dtype, inner.shape_text) == (outer.dtype, outer.shape_text):
+                yield inner.id, outer.id
+        returned = self._returned.get(graph_id, [])
+        if call.op == DELEGATE_CALL and len(returned) == len(call.results):
+            yield from ((v.id, id_) for v, id_ in zip(call.results, returned, strict=True) if id_)
+
+    def around(self, graph_id: int) -> list[int]:
+        """Return a graph and those that hold it, outermost first."""
+        path = [graph_id]
+        while (parent_id := self.graphs[path[-1]].parent_id) is not None:
+            path.append(parent_id)
+        return path[::-1]
+
+
+def _writes_in_place(op: str) -> bool:
+    base = op.partition(".")[2].partition(".")[0]
+    return base.endswith("_") and not base.endswith("__") and base != "detach_"

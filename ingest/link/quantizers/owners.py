@@ -1,0 +1,56 @@
+"""Decide which layer a quantizer, and each of its nodes, belongs to.
+
+A backend fuses `dequantize → operator → quantize` into one kernel. So a dequantize node serves the
+operator that reads it, and a quantize node the one that it follows. Only neighbours are consulted,
+never a node's own module, since that is overwritten with the result.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from etdb.ingest.link.quantizers.flow import Flow, Node
+from etdb.ingest.link.quantizers.recognition import Quantizer, is_incidental, uses_of
+from etdb.ingest.link.quantizers.schemes import DEQUANTIZE, FUSED, step_of
+
+
+class Owner(NamedTuple):
+    operator: Node | None
+    graph_id: int  # Of the module.
+
+
+def owner_of(flow: Flow, quantizer: Quantizer) -> Owner:
+    readers = [reader for reader, _ in quantizer.uses()]
+    producer = None if quantizer.is_weight else quantizer.origin.producer
+    if readers and quantizer.scheme.is_dynamic:
+        return _shared_by(flow, readers)
+    if operator := producer or next(iter(readers), None):
+        return Owner(operator, operator.graph_id)
+    return Owner(None, quantizer.nodes[0].scope_id)
+
+
+def graph_served(flow: Flow, node: Node, quantizer: Quantizer, owner: Owner) -> int:
+    """Return the graph of the module that one of a quantizer's nodes serves."""
+    if step_of(node.op) == FUSED:
+        return node.graph_id
+    if step_of(node.op) != DEQUANTIZE:
+        return owner.graph_id
+    # A change of an activation's layout is a layer's own step, and may be all that it does.
+    direct = node.results[0].readers if not quantizer.is_weight else ()
+    readers = [
+        reader
+        for reader in direct
+        if step_of(reader.op) in (None, FUSED) and not is_incidental(reader)
+    ] or [reader for reader, _ in uses_of(node)]
+    return _shared_by(flow, readers).graph_id if readers else owner.graph_id
+
+
+def _shared_by(flow: Flow, readers: Sequence[Node]) -> Owner:
+    """Return the innermost module that holds all the readers. Failing one, return the first's."""
+    first = readers[0]
+    graphs = {reader.graph_id for reader in readers}
+    if len(graphs) > 1:
+        levels = zip(*map(flow.around, graphs), strict=False)
+        shared = [level[0] for level in levels if len(set(level)) == 1][-1]
+        if flow.graphs[shared].module:
+            return Owner(first, shared)
+    return Owner(first, first.graph_id)
