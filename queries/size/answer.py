@@ -1,7 +1,8 @@
 """Tabulate the bytes of a model's .pte and .ptd files, and list its kernels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -13,6 +14,7 @@ from etdb.options import require_choice
 from etdb.output.destination import Output
 from etdb.queries.catalog.builds import loaded_bytes
 from etdb.queries.size import SIZE_BY
+from etdb.queries.size.stored_types import stored_types
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, SHARED, shared_label
@@ -52,6 +54,10 @@ def size(
         _note_unnamed_weights(ranges)
     if by == "module":
         table = _by_module(connection, model.id, ranges)
+    elif by == "tensor":
+        types = stored_types(connection, model.id, ranges)
+        table = _added_up(ranges, _TENSOR_COLUMNS, partial(_by_tensor, types))
+        table["dtype"] = table.pop("dtype")  # After the released columns.
     else:
         table = _added_up(ranges, *_GROUPINGS[by])
     return table if with_kinds else public_columns(table)
@@ -117,9 +123,9 @@ def _by_section(item: Range) -> _Counted:
     return _Key((item.file, item.kind, name)), item.delegates
 
 
-def _by_tensor(item: Range) -> _Counted:
+def _by_tensor(types: Mapping[int, str], item: Range) -> _Counted:
     if not item.is_weight:
-        return _Key((item.description, None, None, OTHER, False)), ()
+        return _Key((item.description, None, None, None, OTHER, False)), ()
     weights, first = item.weights, item.readers[0]
     label = shared_label(weights) or f"({first.data_key if first.role == 'key' else 'unnamed'})"
     # Other uses of one weight are its methods and delegates.
@@ -127,19 +133,20 @@ def _by_tensor(item: Range) -> _Counted:
     sharers = [user for group in users if len(group) > 1 for user in group]
     module = None if item.owner_kind == OTHER else item.owner
     shape = None if first.role == "scales" else first.shape
-    return _Key((label, module, shape, item.owner_kind, bool(weights)), item), sharers
+    labels = (label, module, shape, types.get(item.id), item.owner_kind, bool(weights))
+    return _Key(labels, item), sharers
 
 
 def _by_delegate(item: Range) -> _Counted:
     return _Key((shared_label(item.delegates) or f"({item.kind})",)), item.delegates
 
 
+_TENSOR_COLUMNS: Columns = {
+    **dict.fromkeys(("tensor", "module", "shape", "dtype", "_kind"), str),
+    "_is_named": bool,
+}
 _GROUPINGS: dict[str, tuple[Columns, Callable[[Range], _Counted]]] = {
     "section": ({"file": str, "section": str, "name": str}, _by_section),
-    "tensor": (
-        {"tensor": str, "module": str, "shape": str, "_kind": str, "_is_named": bool},
-        _by_tensor,
-    ),
     "delegate": ({"delegate": str}, _by_delegate),
 }
 
