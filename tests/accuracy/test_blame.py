@@ -72,7 +72,7 @@ def run(db, name, program, record=None):
 @pytest.fixture
 def no_convolutions(monkeypatch):
     """Make convolutions like a custom operator whose library is not imported."""
-    monkeypatch.setattr("etdb.accuracy.device.evaluate._FORBIDDEN", ("aten.convolution",))
+    monkeypatch.setattr("etdb.accuracy.device.operators._FORBIDDEN", ("aten.convolution",))
 
 
 def test_a_delegate_with_several_layers_is_a_region(db):

@@ -10,6 +10,7 @@ from torch import nn
 
 from etdb.accuracy.compare.metrics import measure
 from etdb.accuracy.device import against_run, evaluate
+from etdb.accuracy.device.operators import Kernel, find_kernel
 from etdb.accuracy.device.shortlist import Shortlist
 from etdb.accuracy.device.values import computed
 from etdb.errors import OutOfMemoryError
@@ -120,9 +121,13 @@ def test_every_mode_holds_two_tensors_at_most(db, monkeypatch):
     db.run("outputs", iterations=1)
     db.capture(module, inputs, model="eager", tensors=True)
     db.capture(module, (inputs[0] * (1 + 1e-6),), model="again", tensors=True)
+
     # torch's memory is not traced, so have numpy hold each operator's result.
-    call = evaluate._call
-    monkeypatch.setattr(evaluate, "_call", lambda *a: torch.from_numpy(call(*a).numpy().copy()))
+    def traced(op):
+        call = find_kernel(op).function
+        return Kernel(lambda **given: torch.from_numpy(call(**given).numpy().copy()))
+
+    monkeypatch.setattr(evaluate, "find_kernel", traced)
     for names in (
         ["eager", "again"],
         ["graph", "eager"],
@@ -161,6 +166,6 @@ def test_an_operator_that_runs_out_of_memory_is_not_skipped(db, monkeypatch):
     made = build(Mlp, "portable")
     dump, buffer = made.logged([made.inputs["forward"]])
     db.load(made.program, made.record, dump, debug_buffer=buffer)
-    monkeypatch.setattr(evaluate, "_call", lambda *_: torch.empty(1 << 55))
+    monkeypatch.setattr(evaluate, "find_kernel", lambda _: Kernel(lambda **_: torch.empty(1 << 55)))
     with pytest.raises(OutOfMemoryError, match="ran out of memory"):
         db.accuracy()

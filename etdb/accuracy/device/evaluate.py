@@ -1,46 +1,23 @@
 """Evaluate a stored graph in PyTorch. Operators are looked up by name; nothing is unpickled."""
 
-import math
-import operator
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
+from functools import partial
 from typing import Any, TypeGuard
 
 import torch
 from numpy.typing import NDArray
 
+from etdb.accuracy.device.operators import Kernel, find_kernel, higher_order
+from etdb.accuracy.device.operators import find_operator as find_operator
 from etdb.errors import is_out_of_memory
 from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.records.graph import Graph, GraphNode
 
 #: Called with each node's results. It returns the values that later nodes should read.
 Observer = Callable[[GraphNode, list[Any]], list[Any]]
-
-MAX_LOOP_PASSES = 100_000
-_ARITHMETIC = "add sub mul truediv floordiv mod neg pos eq ne lt le gt ge and_ or_"
-_SCALAR_OPS: dict[str, Callable[..., Any]] = {
-    **{f"operator.{name}": getattr(operator, name) for name in _ARITHMETIC.split()},
-    **{f"math.{name}": getattr(math, name) for name in ("ceil", "floor", "trunc")},
-    **{
-        f"torch.sym_{name}": getattr(torch, f"sym_{name}")
-        for name in ("int", "float", "max", "min", "not", "ite")
-    },
-    "builtins.round": round,
-}
-#: ExecuTorch's operators for memory layout, which does not change a number.
-_LAYOUT_OPS: dict[str, Callable[..., Any]] = {
-    "_to_dim_order_copy": lambda self, dtype=None, **_: self.to(dtype or self.dtype),
-    "_clone_dim_order": lambda self, **_: self.clone(),
-}
-#: Modules that register operators when imported.
-_PROVIDERS = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed", "torchao": "torchao"}
-#: These reach outside the process, or are not operators of a model.
-_FORBIDDEN = (
-    *("aten.from_file", "aten.save", "aten._print", "aten.warn", "prim.", "profiler."),
-    *("c10d", "_c10d", "debugprims.", "inductor", "export.", "symm_mem."),
-)
+#: By operator, a function that takes a node's arguments as keywords and changes none of them.
+Kernels = Mapping[str, Callable[..., Any]]
 
 
 @dataclass(frozen=True)
@@ -64,43 +41,139 @@ def to_torch(array: NDArray[Any], dtype: str) -> torch.Tensor:
 def to_numpy(tensor: torch.Tensor) -> tuple[NDArray[Any], str]:
     dtype = dtype_name(tensor.dtype)
     needs_widening = dtype == "bfloat16" or dtype.startswith("float8")
-    return (tensor.float() if needs_widening else tensor).contiguous().numpy(), dtype
+    return (tensor.float() if needs_widening else tensor).detach().contiguous().numpy(), dtype
 
 
-def evaluate(graph: Graph, inputs: Sequence[Any], observe: Observer) -> list[Any]:
-    """Return the graph's outputs. `inputs` has, in order, each value that no node computes."""
-    names = [name for name, value in graph.values.items() if value.kind != "result"]
-    known = dict(zip(names, inputs, strict=False))
-    returned = {output.value for output in graph.outputs}
-    last_reader = {name: node for node in graph.nodes for _, name in node.inputs}
-    with torch.no_grad():
-        for node in graph.nodes:
-            results = _results(node, known, observe)
+def evaluate(
+    graph: Graph,
+    inputs: Sequence[Any],
+    observe: Observer,
+    *,
+    kernels: Kernels | None = None,
+    with_gradients: bool = False,
+) -> list[Any]:
+    """Return the graph's outputs. `inputs` has, in order, each value that no node computes.
+
+    No input is changed, nor any value that was observed. `kernels` come before all other operators.
+    """
+    with torch.set_grad_enabled(with_gradients):
+        return _Evaluation(graph, inputs, observe, kernels or {}).outputs()
+
+
+class _Evaluation:
+    """One pass through one graph."""
+
+    def __init__(
+        self, graph: Graph, inputs: Sequence[Any], observe: Observer, kernels: Kernels
+    ) -> None:
+        self._graph, self._observe, self._kernels = graph, observe, kernels
+        names = [name for name, value in graph.values.items() if value.kind != "result"]
+        self._known = dict(zip(names, inputs, strict=False))
+        self._returned = {output.value for output in graph.outputs}
+        self._last_reader = {name: node for node in graph.nodes for _, name in node.inputs}
+        #: For a view, the name of the value that owns its memory.
+        self._owners: dict[str, str] = {}
+
+    def outputs(self) -> list[Any]:
+        for node in self._graph.nodes:
+            results = self._results(node)
+            self._note_views(node, results)
             for _, name in node.inputs:  # Free each value as soon as nothing else needs it.
-                if last_reader[name] is node and name not in returned:
-                    known.pop(name, None)
-            known.update(zip(node.results, observe(node, results), strict=True))
-    return [known.get(output.value or "") for output in graph.outputs]
+                if self._last_reader[name] is node and name not in self._returned:
+                    self._known.pop(name, None)
+            observed = zip(node.results, self._observe(node, results), strict=True)
+            self._known.update(pair for pair in observed if self._is_read(pair[0]))
+        return [self._known.get(output.value or "") for output in self._graph.outputs]
 
+    def _is_read(self, name: str) -> bool:
+        return name in self._last_reader or name in self._returned
 
-def _results(node: GraphNode, known: dict[str, Any], observe: Observer) -> list[Any]:
-    count = len(node.results)
-    read = [known.get(name, Unknown(f"{name} has no value")) for _, name in node.inputs]
-    if unknown := next((value for value in read if isinstance(value, Unknown)), None):
+    def _results(self, node: GraphNode) -> list[Any]:
+        count, op = len(node.results), _wrapped_op(node) or node.op
+        read = (self._known.get(name, Unknown(f"{name} has no value")) for _, name in node.inputs)
+        unknown = _first_unknown(read)
+        # An unknown operator whose results are not read must be there to change its arguments.
+        written = [] if any(map(self._is_read, node.results)) else [n for _, n in node.inputs]
+        try:
+            kernel = self._kernel(node)
+            written = [name for argument, name in node.inputs if argument in kernel.written]
+            if unknown is None:
+                for name in written:
+                    self._copy_before_writing(name)
+                results = _flattened(kernel.function(**self._arguments(node)))[:count]
+                return results + [Unknown(f"{op} gave too few results")] * (count - len(results))
+        except Exception as error:  # Whatever a kernel raises, the rest can still be compared.
+            if is_out_of_memory(error):
+                raise
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+            unknown = unknown or Unknown(f"{op} could not be evaluated: {cause}")
+        for name in written:
+            self._known.update(dict.fromkeys(self._sharing_memory(name), unknown))
         return [unknown] * count
-    try:
-        arguments = {name: _argument(stored, known) for name, stored in node.arguments.items()}
+
+    def _kernel(self, node: GraphNode) -> Kernel:
         if node.subgraphs:
-            result = _higher_order(node, list(arguments.values()), observe)
-        else:
-            result = _call(node.op, arguments)
-    except Exception as error:  # Whatever a kernel raises, the rest can still be compared.
-        if is_out_of_memory(error):
-            raise
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        return [Unknown(f"{node.op} could not be evaluated: {cause}")] * count
-    results = _flattened(result)[:count]
-    return results + [Unknown(f"{node.op} gave too few results")] * (count - len(results))
+            call = partial(self._nested, node)
+            return Kernel(
+                lambda **given: higher_order.call_nested(node.op, [*given.values()], call)
+            )
+        wrapped = _wrapped_op(node)
+        op = wrapped or node.op
+        kernel = Kernel(self._kernels[op]) if op in self._kernels else find_kernel(op)
+        if wrapped:
+            return Kernel(lambda **given: higher_order.call_functionalized(kernel.function, given))
+        return kernel
+
+    def _arguments(self, node: GraphNode) -> dict[str, Any]:
+        stored = list(node.arguments.items())[1 if _wrapped_op(node) else 0 :]
+        return {name: _argument(each, self._known) for name, each in stored}
+
+    def _nested(self, node: GraphNode, index: int, *operands: Any) -> list[Any]:
+        graph = node.subgraphs[index]
+        results = _Evaluation(graph, operands, self._observe, self._kernels).outputs()
+        if unknown := _first_unknown(results):
+            raise ValueError(unknown.why)
+        return results
+
+    def _note_views(self, node: GraphNode, results: list[Any]) -> None:
+        for _, source in node.inputs:
+            if is_tensor(tensor := self._known.get(source)):
+                for name, result in zip(node.results, results, strict=True):
+                    if is_tensor(result) and _base(result) is _base(tensor):
+                        self._owners[name] = self._owners.get(source, source)
+
+    def _sharing_memory(self, name: str) -> list[str]:
+        """Return the tensors, still to be read, that the graph would change by writing to one."""
+        owner = self._owners.get(name, name)
+        tensors = (each for each, value in self._known.items() if is_tensor(value))
+        return [each for each in tensors if self._owners.get(each, each) == owner]
+
+    def _copy_before_writing(self, name: str) -> None:
+        """Move a tensor and its views to new memory, so that only later nodes see a change."""
+        base = _base(self._known[name])
+        copy = base.new_empty_strided(base.shape, base.stride()).copy_(base)
+        for each in self._sharing_memory(name):
+            view = self._known[each]
+            if view is base:
+                self._known[each] = copy
+            elif view._base is base:
+                offset = view.storage_offset() - base.storage_offset()
+                self._known[each] = copy.as_strided(view.shape, view.stride(), offset)
+
+
+def _base(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
+def _wrapped_op(node: GraphNode) -> str | None:
+    """Return the operator that a functionalizing node calls, which is its first argument."""
+    first = next(iter(node.arguments.values()), None)
+    is_wrapper = node.op == higher_order.FUNCTIONALIZED and isinstance(first, dict)
+    return str(first.get("text")) if is_wrapper and first else None
+
+
+def _first_unknown(values: Iterable[Any]) -> Unknown | None:
+    return next((value for value in values if isinstance(value, Unknown)), None)
 
 
 def _flattened(result: Any) -> list[Any]:
@@ -123,63 +196,3 @@ def _argument(stored: Any, known: dict[str, Any]) -> Any:
     if kind not in makers:
         raise ValueError(f"its argument {content} is of a kind that etdb does not know")
     return makers[kind](content)  # type: ignore[operator]
-
-
-def _call(op: str, arguments: dict[str, Any]) -> Any:
-    if op in _SCALAR_OPS:
-        return _SCALAR_OPS[op](*arguments.values())
-    namespace, name, overload = [*op.split("."), "default", "default"][:3]
-    if namespace == "dim_order_ops" and name in _LAYOUT_OPS:
-        return _LAYOUT_OPS[name](**arguments)
-    if "empty" in name:
-        raise ValueError("its result is uninitialised memory")
-    function = find_operator(namespace, name, overload)
-    is_random = torch.Tag.nondeterministic_seeded in function.tags
-    if is_random and not ("attention" in name or arguments.get("train") is False):
-        raise ValueError("its result is random")
-    if function._schema.is_mutable:  # Values that were already observed must stay as they were.
-        arguments = {k: v.clone() if is_tensor(v) else v for k, v in arguments.items()}
-    return function(**arguments)
-
-
-def find_operator(namespace: str, name: str, overload: str) -> Any:
-    if f"{namespace}.{name}".startswith(_FORBIDDEN):
-        raise ValueError("etdb does not call it")
-    if namespace in _PROVIDERS:
-        with suppress(ImportError):
-            import_module(_PROVIDERS[namespace])
-    found: Any = torch.ops
-    for part in (namespace, name, overload):
-        found = getattr(found, part, None)
-    if not isinstance(found, torch._ops.OpOverload):
-        raise LookupError("it is not registered; import its library, then use the Python API")
-    return found
-
-
-def _higher_order(node: GraphNode, arguments: list[Any], observe: Observer) -> list[Any]:
-    def call(index: int, *operands: Any) -> list[Any]:
-        results = evaluate(node.subgraphs[index], operands, observe)
-        if unknown := next((value for value in results if isinstance(value, Unknown)), None):
-            raise ValueError(unknown.why)
-        return results
-
-    kind = node.op.rpartition(".")[2]
-    if kind == "cond":
-        return call(0 if arguments[0] else 1, *arguments[3])
-    if kind == "map_impl":
-        rows = [call(0, *row, *arguments[2]) for row in zip(*arguments[1], strict=True)]
-        return [torch.stack(column) for column in zip(*rows, strict=True)]
-    if kind == "scan":
-        carry, rows = list(arguments[1]), []
-        for row in zip(*arguments[2], strict=True):
-            results = call(0, *carry, *row, *arguments[3])
-            carry, rows = results[: len(carry)], [*rows, results[len(carry) :]]
-        return [*carry, *(torch.stack(column) for column in zip(*rows, strict=True))]
-    if kind == "while_loop":
-        carry = arguments[2]
-        for _ in range(MAX_LOOP_PASSES):
-            if not call(0, *carry, *arguments[3])[0]:
-                return list(carry)
-            carry = call(1, *carry, *arguments[3])
-        raise ValueError(f"it did not end within {MAX_LOOP_PASSES:,} passes")
-    raise ValueError("etdb does not evaluate this kind of nested graph")
