@@ -13,7 +13,9 @@ from etdb.store.rows import grouped
 _PACKED = re.compile(r"quantized_decomposed::embedding_(\d)bit\b")
 
 
-def stored_types(connection: sa.Connection, model_id: int, ranges: Sequence[Range]) -> dict[int, str]:
+def stored_types(
+    connection: sa.Connection, model_id: int, ranges: Sequence[Range]
+) -> dict[int, str]:
     """Return the dtype of each range whose type the files state, by the range's id."""
     stated = grouped(_stated(connection, model_id))
     entries = dict(_of_data_files(connection, model_id))

@@ -1,0 +1,1 @@
+"""List a model's quantizers from stored rows, without torch. `etdb.quantization` measures them."""
