@@ -34,7 +34,7 @@ def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
     for row in rows:
         row["bound"] = next((row[name] for name in bounds if row[name] is not None), None)
     total = next((name for name in names if name.startswith("total_p50_")), None)
-    rows = [row | _own_times(row, times, total) | _total(row, total, rows) for row in rows]
+    rows = [row | _own_times(row, times) | _total(row, total, rows) for row in rows]
     changed = [n for n in names if n in times or n.startswith(("total_p50_", "typical_"))]
     cells = {name: pd.Series([row[name] for row in rows], frame.index, object) for name in changed}
     shown = frame.assign(**cells)[_in_order(names, bounds)]
@@ -50,13 +50,11 @@ def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def _own_times(row: Cells, times: list[str], total: str | None) -> Cells:
+def _own_times(row: Cells, times: list[str]) -> Cells:
     """Return what to show for the row's zeros, and for its share if that rests on one."""
     changed: dict[str, Any] = {}
     if row["bound"] is not None:
         changed = {name: Below(row["bound"]) for name in times if row[name] == 0}
-    elif total and row[total] and not any(row[name] for name in times):
-        changed = dict.fromkeys(times)  # A parent module, which has no time of its own.
     if changed and row.get("typical_share_pct") == 0:
         changed["typical_share_pct"] = None
     return changed

@@ -28,8 +28,6 @@ class EventGroup(Struct):
     @property
     def kind(self) -> str:
         """MODULE if its time is that of operators, and otherwise UNATTRIBUTED or OTHER."""
-        if not self.events:  # A module that has no time of its own.
-            return MODULE
         first = self.events[0]
         return MODULE if first.operators else first.part_kind or OTHER
 

@@ -14,7 +14,7 @@ from etdb.queries.choice import check_warmup_and_depth, timed_run
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.caveats import describe_populations, describe_unattributed, explain
 from etdb.queries.latency.iterations import by_iteration, load_times, perhaps_mixed
-from etdb.queries.latency.modules import module_totals, with_totals
+from etdb.queries.latency.modules import add_totals, module_totals
 from etdb.results import keeps_warnings
 from etdb.store.labels import UNATTRIBUTED
 from etdb.store.views import view
@@ -78,16 +78,15 @@ def _is_remainder(group: g.EventGroup) -> bool:
 
 def _candidates(group: g.EventGroup) -> tuple[str, ...]:
     """Return the operators that the row's instruction may have run, if there are several."""
-    for event in group.events[:1]:
-        if len(event.operators) > 1 and event.kind != "backend":
-            return tuple(operator.name for operator in event.operators)
-    return ()
+    event = group.events[0]
+    names = tuple(operator.name for operator in event.operators)
+    return names if len(names) > 1 and event.kind != "backend" else ()
 
 
 #: Internal columns that say what each row is. See `frames.public_columns`.
 _KINDS: dict[str, Describer] = {
     "_kind": (str, lambda group: group.kind),
-    "_backend": (str, lambda group: g.backend_name(group.events[0]) if group.events else None),
+    "_backend": (str, lambda group: g.backend_name(group.events[0])),
     "_is_remainder": (bool, _is_remainder),
     "_has_estimates": (bool, lambda group: group.has_estimates),
     "_has_source": (bool, _has_source),
@@ -132,7 +131,7 @@ def latency(
         _explain_rounding(rows, wholes, recording.unit.name, resolution)
     if by == "module":
         totals = module_totals(recording, groups, measure, depth, is_stored)
-        rows = with_totals(rows, totals, wholes, recording.unit.name)
+        add_totals(rows, totals, recording.unit.name)
     kinds = _KINDS | {
         "_populations": (object, lambda group: mixed.get(group.method)),
         "_rounding": (object, lambda group: _rounding(group, resolution)),
@@ -254,5 +253,5 @@ def _table(
 
 
 def _slowness(figures: Figures) -> list[float]:
-    names = ("p50_ms", "mean_ms", "p50_cycles", "mean_cycles", "total_p50_ms", "total_p50_cycles")
+    names = ("p50_ms", "mean_ms", "p50_cycles", "mean_cycles")
     return [-(figures.get(name) or 0) for name in names]

@@ -9,7 +9,7 @@ from etdb.store import schema as s
 from etdb.store.labels import MODULE, TOP_LEVEL, module_label
 from etdb.timing.groups import EventGroup
 from etdb.timing.instances import MODULE_TOTAL, LinkedStage, parts_within
-from etdb.timing.measure import STATISTICS, Figures, Measurements, TimedGroup
+from etdb.timing.measure import Measurements, TimedGroup
 from etdb.timing.recording import Recording
 
 
@@ -26,7 +26,7 @@ def module_totals(
     depth: int | None,
     use_stored: bool,
 ) -> dict[tuple[str, str], Total]:
-    """Return the totals by method and path, of the groups and of every module with any time.
+    """Return the totals of the groups' modules, by method and path.
 
     Only complete totals over all iterations are stored, so the rest come from `measure()`.
     """
@@ -35,35 +35,19 @@ def module_totals(
     methods = {p.method_name: p.method_id for p in recording.patterns if p.method_name in shown}
     for method, method_id in methods.items():
         own = {g.name for g in groups if g.method == method and g.kind == MODULE} - {TOP_LEVEL}
-        called = _called_modules(recording.connection, method_id)
-        wanted = own | {path for path in called if module_label(path, depth) == path}
-        if missing := {path for path in wanted if (method, path) not in totals}:
+        if missing := {path for path in own if (method, path) not in totals}:
             linked = LinkedStage(recording.connection, method_id)
-            by_path = missing if depth else missing - called
+            by_path = missing if depth else missing - _called_modules(recording, method_id)
             totals.update(_measured(measure, recording, method, linked, missing, by_path))
-    return {key: total for key, total in totals.items() if key[0] in shown}
+    return totals
 
 
-def with_totals(
-    rows: Sequence[TimedGroup],
-    totals: dict[tuple[str, str], Total],
-    wholes: dict[str, Figures],
-    unit: str,
-) -> list[TimedGroup]:
-    """Add the totals to the rows, and a row for each parent that has a total but no own time."""
-    rows = list(rows)
-    listed = {(group.method, group.name) for group, _ in rows}
-    for (method, path), total in totals.items():
-        if total.median and (method, path) not in listed:
-            zeros = [*(f"{name}_{unit}" for name in STATISTICS), "share_pct", "typical_share_pct"]
-            count = {"sample_count": wholes[method]["sample_count"]}
-            rows.append((EventGroup(method, path, None), {**count, **dict.fromkeys(zeros, 0.0)}))
+def add_totals(rows: Sequence[TimedGroup], totals: dict[tuple[str, str], Total], unit: str) -> None:
     for group, figures in rows:
         # A row in parentheses has no submodules, so that its total is its own time.
         own = Total(figures[f"p50_{unit}"] or 0.0, False)
         total = totals.get((group.method, group.name), own)
         figures[f"total_p50_{unit}"], figures["total_is_lower_bound"] = total
-    return rows
 
 
 def _stored(recording: Recording) -> dict[tuple[str, str], Total]:
@@ -75,13 +59,13 @@ def _stored(recording: Recording) -> dict[tuple[str, str], Total]:
     return {(method, path): Total(median, False) for method, path, median in rows}
 
 
-def _called_modules(connection: sa.Connection, method_id: int | None) -> set[str]:
+def _called_modules(recording: Recording, method_id: int | None) -> set[str]:
     query = (
         sa.select(s.graph.c.name)
         .join(s.stage, s.stage.c.id == s.graph.c.stage_id)
         .where(s.stage.c.method_id == method_id, s.stage.c.is_linked, s.graph.c.kind == "module")
     )
-    return set(connection.scalars(query))
+    return set(recording.connection.scalars(query))
 
 
 def _measured(

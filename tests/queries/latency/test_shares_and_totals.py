@@ -84,18 +84,15 @@ def test_iterations_picks_the_same_ones_in_every_grouping(db):
         db.fallbacks(iterations="20-")
 
 
-def test_a_parent_with_no_own_time_is_listed_with_its_total(db):
+def test_a_parent_s_total_holds_its_submodules_time(db):
     db.load(CASE)
     table = db.latency(by="module", iterations=0)
     modules = table.set_index("module")
-    parents = modules[(modules.max_ms == 0) & modules.resolution_ms.isna()]
-    assert "stem" in parents.index
-    for path, parent in parents.iterrows():
-        inside = modules.p50_ms[modules.index.str.startswith(f"{path}.")]
-        assert parent.total_p50_ms == pytest.approx(inside.sum())
-    cells = shown(table)["stem"]
-    assert (cells["own_time_ms"], cells["share_pct"]) == ("-", "-")
-    assert float(cells["total_time_ms"]) == pytest.approx(modules.total_p50_ms["stem"])
+    inside = modules.p50_ms[modules.index.str.startswith("blocks.0.")].sum()
+    parent = modules.loc["blocks.0"]
+    assert inside > parent.p50_ms
+    assert parent.total_p50_ms == pytest.approx(parent.p50_ms + inside)
+    assert float(shown(table)["blocks.0"]["total_time_ms"]) == pytest.approx(parent.total_p50_ms)
 
 
 def test_stored_totals_equal_those_from_the_samples(db):
