@@ -23,10 +23,12 @@ def derive_model(writer: Writer, model_id: int) -> None:
 def derive_after_upgrade(connection: sa.Connection) -> None:
     """Fill in what the migrations added. `etdb.store.version` calls this after the last one."""
     from etdb.ingest.link.derived.constant_types import read_constant_types
+    from etdb.ingest.link.derived.relink import relink_quantizers
 
     writer = Writer(connection)
     read_constant_types(writer)
     for model_id in connection.scalars(sa.select(s.model.c.id)).all():
+        relink_quantizers(writer, model_id)
         derive_model(writer, model_id)
     writer.flush()
 

@@ -23,7 +23,7 @@ WHERE stage_id = :id ORDER BY operator.id
 """
 _VALUES = """
 SELECT value.id, value.name, value.kind, value.dtype, value.shape, qualified_name, min_value,
-    max_value, value.operator_id, scope_id, returned_id
+    max_value, scope_id, value.operator_id, returned_id
 FROM value LEFT JOIN tensor ON tensor.value_id = value.id
 WHERE stage_id = :id ORDER BY value.id
 """
@@ -47,6 +47,7 @@ class Value(Struct, eq=False):
     qualified_name: str | None
     low: float | None  # The least and the greatest element, if it is stored.
     high: float | None
+    scope_id: int
     producer: Node | None = None
     readers: list[Node] = field(default_factory=list)
     is_written: bool = False  # A buffer that the method updates.
@@ -131,15 +132,15 @@ class Flow:
         self._inputs: dict[int, list[Value]] = {}  # Both by scope.
         self._returned: dict[int, list[int | None]] = {}
         written = set()
-        for *columns, operator_id, scope_id, returned_id in rows(_VALUES):
+        for *columns, operator_id, returned_id in rows(_VALUES):
             value = self.values[columns[0]] = Value(*columns)
             if operator_id is not None:
                 value.producer = self.nodes[operator_id]
                 value.producer.results.append(value)
             elif value.kind == "input":
-                self._inputs.setdefault(scope_id, []).append(value)
+                self._inputs.setdefault(value.scope_id, []).append(value)
             elif value.kind == "output":
-                self._returned.setdefault(scope_id, []).append(returned_id)
+                self._returned.setdefault(value.scope_id, []).append(returned_id)
                 written.add(value.qualified_name)
         for value in self.values.values():
             value.is_written = value.kind == "buffer" and value.qualified_name in written

@@ -1,7 +1,7 @@
 """Give a quantized weight the name that it has in the float model.
 
-`convert_pt2e` folds each weight into a buffer such as `_frozen_param3`, and records nothing of where
-that came from. But it leaves the float weight in the graph, unread, until the edge stage.
+`convert_pt2e` folds each weight into a buffer such as `_frozen_param3`, and records nothing of its
+origin. But it leaves the float weight in the graph, unread, until the edge stage.
 """
 
 import math
@@ -28,6 +28,7 @@ class WeightNames:
             if value.is_constant and value.is_float and not value.readers
             if value.qualified_name and not is_generated(value.qualified_name)
         }
+        self._unnamed: dict[str, dict[str, int]] = {}  # By module, and then by stored name.
         self._unread = grouped(
             ((module, value.element_count), value)
             for name, value in unread.items()
@@ -35,6 +36,7 @@ class WeightNames:
         )
 
     def name_of(self, flow: Flow, quantizer: Quantizer, reader: Node | None, role: str) -> str:
+        """Return the name, or else one such as `embeddings (constant 2)`, in any stage the same."""
         stored = quantizer.origin.source()
         name = stored.qualified_name or stored.name
         if not is_generated(name) or reader is None:
@@ -54,7 +56,9 @@ class WeightNames:
                 fitting = [value for value in fitting if _has_its_range(value, quantizer, 1e-5)]
             if len(fitting) == 1:
                 return plain_name(fitting[0].qualified_name or "")
-        return f"{reader.name} ({role})"
+        numbers = self._unnamed.setdefault(reader.module, {})
+        number = numbers.setdefault(name, len(numbers) + 1)
+        return f"{reader.module} ({role} {number})".lstrip()
 
 
 def _and_outer(module: str) -> list[str]:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+import sqlalchemy as sa
+
 from etdb.ingest.link.quantizers.flow import Flow, Node, Value
 from etdb.ingest.link.quantizers.recognition import Quantizer, is_incidental, weight_role
 from etdb.ingest.link.quantizers.schemes import FUSED, QUANTIZE, step_of
@@ -11,19 +13,61 @@ from etdb.ingest.link.quantizers.schemes import FUSED, QUANTIZE, step_of
 _FUSED_ACTIVATIONS = {"relu", "relu6", "hardtanh", "clamp", "hardsigmoid"}
 _WIDTH = re.compile(r"\d+")
 
-#: A delegate, and a debug handle.
-Compiled = tuple[int | None, int | None]
+#: The operators whose compiled operations all give floats. A Convert is a quantizer's.
+_COMPILED_IN_FLOAT = """
+SELECT delegate_id, debug_handle FROM delegate JOIN backend_op ON delegate_id = delegate.id
+WHERE method_id = :id AND debug_handle IS NOT NULL AND op <> 'Convert'
+GROUP BY delegate_id, debug_handle
+HAVING MIN(CASE WHEN LOWER(dtype) IN ('fp32', 'fp16', 'bf16') THEN 1 ELSE 0 END) = 1
+"""
+_KERNELS_ON_INTEGERS = """
+SELECT link.operator_id
+FROM instruction JOIN instruction_operator AS link ON link.instruction_id = instruction.id
+JOIN instruction_tensor AS used ON used.instruction_id = instruction.id
+JOIN program_tensor ON program_tensor.id = used.program_tensor_id
+WHERE instruction.method_id = :id AND kind = 'kernel' AND is_written
+    AND dtype IN ('int8', 'uint8', 'int16', 'uint16')
+    AND kernel NOT LIKE '%quantize_per_%' AND kernel NOT LIKE '%quantize_affine%'
+"""
+_HAS_PROGRAM = "SELECT program_id FROM method WHERE id = :id"
+
+
+class Lowering:
+    """What a method's program shows of whether dequantize nodes were fused into their readers."""
+
+    def __init__(self, connection: sa.Connection, method_id: int) -> None:
+        def rows(query: str) -> list[tuple[int, ...]]:
+            return list(map(tuple, connection.execute(sa.text(query), {"id": method_id})))
+
+        self._in_float = set(rows(_COMPILED_IN_FLOAT))
+        self._on_integers = {operator_id for (operator_id,) in rows(_KERNELS_ON_INTEGERS)}
+        self._has_program = rows(_HAS_PROGRAM) != [(None,)]
+
+    def fuses(self, node: Node, operands: Sequence[Value], is_dynamic: bool) -> bool | None:
+        """Return whether `node` reads these dequantized values as integers; None if unknown.
+
+        A stage that is not linked says how the model was quantized, so there it always does.
+        """
+        if node.is_delegated is None:
+            return True
+        if not node.is_delegated:
+            return node.id in self._on_integers if self._has_program else None
+        producers = (value.source().producer for value in operands)
+        if any(
+            each and each.is_delegated is not None and not each.is_delegated for each in producers
+        ):
+            return False
+        return is_dynamic or (node.delegate_id, node.debug_handle) not in self._in_float
 
 
 class Precisions:
-    def __init__(self, quantizers: Sequence[Quantizer], in_float: set[Compiled]) -> None:
-        """`in_float` holds the operators that a delegate's blob shows to be float."""
+    def __init__(self, quantizers: Sequence[Quantizer], lowering: Lowering) -> None:
         self._quantizers = {node: each for each in quantizers for node in each.nodes}
-        self._in_float = in_float
+        self._lowering = lowering
 
-    def of(self, flow: Flow) -> dict[Node, str]:
+    def of(self, flow: Flow) -> dict[Node, str | None]:
         """Return the precision of each operator for which that is not simply its dtype."""
-        found = {}
+        found: dict[Node, str | None] = {}
         for node in flow.nodes.values():
             if quantizer := self._quantizers.get(node):
                 prefix = "weight-only " if step_of(node.op) == FUSED else ""
@@ -32,7 +76,7 @@ class Precisions:
                 found.update(self._of_operator(node))
         return found
 
-    def _of_operator(self, node: Node) -> Iterator[tuple[Node, str]]:
+    def _of_operator(self, node: Node) -> Iterator[tuple[Node, str | None]]:
         """Yield an operator's precision, and that of the neighbours that are fused into it."""
         activations, weights, has_float = [], [], False
         for argument, value in node.inputs:
@@ -50,20 +94,26 @@ class Precisions:
             return
         if not activations:
             yield node, f"weight-only {weights[0]}"
-        elif not has_float and all(_is_fused(value, node) for _, value in activations):
+        elif not has_float:
             yield from self._on_integers(node, activations, weights)
 
     def _on_integers(
         self, node: Node, activations: list[tuple[Quantizer, Value]], weights: list[str]
-    ) -> Iterator[tuple[Node, str]]:
+    ) -> Iterator[tuple[Node, str | None]]:
         scheme = activations[0][0].scheme
         pair = f"a{_width(scheme.dtype)}w{_width(weights[0])}" if weights else scheme.dtype
-        if scheme.is_dynamic:
-            if weights:
-                yield node, f"dynamic {pair}"
+        after = [] if scheme.is_dynamic else _until_quantized(node)
+        if after is None or (scheme.is_dynamic and not weights):
             return
-        after = _until_quantized(node)
-        if after is None or (node.delegate_id, node.debug_handle) in self._in_float:
+        is_fused = self._lowering.fuses(
+            node, [value for _, value in activations], scheme.is_dynamic
+        )
+        if is_fused is None:
+            yield node, None
+        if not is_fused:
+            return
+        if scheme.is_dynamic:
+            yield node, f"dynamic {pair}"
             return
         is_mixed = weights and _width(weights[0]) != _width(scheme.dtype)
         yield node, pair if is_mixed else scheme.dtype
@@ -72,14 +122,6 @@ class Precisions:
             while value.producer and value.producer.is_layout:
                 yield value.producer, quantizer.scheme.dtype
                 value = value.producer.inputs[0][1]
-
-
-def _is_fused(value: Value, reader: Node) -> bool:
-    """Return whether the dequantize node before `reader` may have been compiled into it."""
-    dequantize = value.source().producer
-    if dequantize is None or reader.is_delegated is None:
-        return True
-    return bool(reader.is_delegated) and dequantize.is_delegated not in (False, 0)
 
 
 def _until_quantized(node: Node) -> list[Node] | None:

@@ -3,36 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from etdb.ingest.link.quantizers.flow import Flow
 from etdb.ingest.link.quantizers.names import WeightNames
 from etdb.ingest.link.quantizers.owners import Owner, graph_served, owner_of
-from etdb.ingest.link.quantizers.precision import Compiled, Precisions
+from etdb.ingest.link.quantizers.precision import Lowering, Precisions
 from etdb.ingest.link.quantizers.recognition import Quantizer, find_quantizers, weight_role
+from etdb.ingest.records.weight_names import is_generated, plain_name
 from etdb.store import schema as s
 from etdb.store.writer import Writer
-
-#: The operators whose compiled operations all give floats. A Convert is a quantizer's.
-_COMPILED_IN_FLOAT = """
-SELECT delegate_id, debug_handle FROM delegate JOIN backend_op ON delegate_id = delegate.id
-WHERE method_id = :id AND debug_handle IS NOT NULL AND op <> 'Convert'
-GROUP BY delegate_id, debug_handle
-HAVING MIN(CASE WHEN LOWER(dtype) IN ('fp32', 'fp16', 'bf16') THEN 1 ELSE 0 END) = 1
-"""
 
 
 def write_quantizers(writer: Writer, method_id: int, stage_ids: Sequence[int]) -> None:
     writer.delete(s.quantizer, s.quantizer.c.stage_id.in_(stage_ids))
     flows = {stage_id: Flow(writer.connection, stage_id) for stage_id in stage_ids}
     names = WeightNames(flows.values())
-    compiled = writer.connection.execute(sa.text(_COMPILED_IN_FLOAT), {"id": method_id})
-    in_float: set[Compiled] = {(delegate_id, handle) for delegate_id, handle in compiled}
+    lowering = Lowering(writer.connection, method_id)
     for stage_id, flow in flows.items():
         quantizers = find_quantizers(flow)
         _write_stage(writer, stage_id, flow, quantizers, names)
-        precisions = Precisions(quantizers, in_float).of(flow).items()
+        precisions = Precisions(quantizers, lowering).of(flow).items()
         writer.update_many(s.operator, ({"id": op.id, "precision": p} for op, p in precisions))
 
 
@@ -53,9 +44,29 @@ def _write_stage(
             if (graph_id, module) != (node.graph_id, node.module):
                 moved.append({"id": node.id, "graph_id": graph_id, "module": module})
                 results += ({"id": value.id, "graph_id": graph_id} for value in node.results)
+        results += (
+            {"id": id_, "graph_id": owner.graph_id} for id_ in _unplaced(flow, quantizer, owner)
+        )
     writer.update_many(s.operator, members)
     writer.update_many(s.operator, moved)
     writer.update_many(s.value, results)
+
+
+def _unplaced(flow: Flow, quantizer: Quantizer, owner: Owner) -> list[int]:
+    """Return the quantizer's stored tensors whose own names do not put them in a module."""
+    scheme = quantizer.scheme
+    ids = (
+        quantizer.is_weight and quantizer.origin.source().id,
+        scheme.scales_id,
+        scheme.zero_points_id,
+    )
+    stored = (flow.values[id_] for id_ in ids if id_)
+    return [
+        value.id
+        for value in stored
+        if (name := value.qualified_name) and (is_generated(name) or plain_name(name) != name)
+        if value.scope_id == _scope_of(flow, owner.graph_id)
+    ]
 
 
 def _scope_of(flow: Flow, graph_id: int) -> int:

@@ -30,8 +30,13 @@ class VelaDelegate(Struct):
             names = (layer.weights or "").split()
             found = {op.id: op for name in names for op in self.readers.get(name, ())}
             return list(found.values()) if len(found) == 1 else []
-        call = (layer.torch_fn, layer.module)
-        called = [op for op in self.operators if (op.torch_fn, op.module) == call]
+        # A quantizer's node had no module when Vela saw it.
+        called = [
+            op
+            for op in self.operators
+            if op.torch_fn == layer.torch_fn
+            and (op.module == layer.module or (op.quantizer_id and not layer.module))
+        ]
         # One call may have been decomposed into several operators.
         own = [op for op in called if (op.ancestors or "").startswith(f"{layer.ancestor}:")]
         return own or called

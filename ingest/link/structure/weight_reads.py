@@ -11,6 +11,11 @@ from etdb.store.rows import Row, grouped, quick_rows
 from etdb.values.literals import parse_shape
 
 
+class WeightName(NamedTuple):
+    weight_name: str | None = None
+    module: str | None = None
+
+
 class Read(NamedTuple):
     operator_id: int
     argument: str
@@ -20,7 +25,9 @@ class Read(NamedTuple):
 
 
 class WeightReads:
-    def __init__(self, connection: sa.Connection, stage_id: int, renamed: dict[int, str]) -> None:
+    def __init__(
+        self, connection: sa.Connection, stage_id: int, renamed: dict[int, WeightName]
+    ) -> None:
         """`renamed` has the names, by value, that stand in for those of the state dict."""
         self._renamed = renamed
         o, v, e = s.operator.c, s.value.c, s.edge.c
@@ -49,7 +56,7 @@ class WeightReads:
             name, shape = source.qualified_name, parse_shape(source.shape)
             if name and shape is not None and all(isinstance(size, int) for size in shape):
                 module = self.module(operator_id) if is_generated(name) else module_of(name)
-                name = self._renamed.get(source.value_id, name)
+                name = self._renamed.get(source.value_id, WeightName()).weight_name or name
                 reads.append(Read(operator_id, edge.argument, name, module, tuple(map(int, shape))))
         return reads
 

@@ -6,14 +6,13 @@ A weight is identified by the operator that reads it or, failing that, by the ha
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import sqlalchemy as sa
 from msgspec import Struct
 
 from etdb.ingest.link.facts import MethodFacts
-from etdb.ingest.link.structure.weight_reads import Read, WeightReads
-from etdb.ingest.records.weight_names import module_of
+from etdb.ingest.link.structure.weight_reads import Read, WeightName, WeightReads
+from etdb.ingest.records.weight_names import is_generated, module_of
 from etdb.store import schema as s
 from etdb.store.labels import common_module
 from etdb.store.rows import Row, operators_by_instruction, quick_rows
@@ -23,17 +22,25 @@ from etdb.values.literals import parse_shape
 #: The arguments of convolutions, matrix products and batch norms that each role is made from.
 _ARGUMENTS = {"filter": ("weight", "mat2"), "bias": ("bias", "self", "input")}
 _QUANTIZERS = """
-SELECT quantizer.name, kind, value_id, scales_id, zero_points_id
+SELECT quantizer.name, kind, module, value_id, scales_id, zero_points_id
 FROM method JOIN stage ON method_id = method.id JOIN quantizer ON stage_id = stage.id
 WHERE model_id = :id ORDER BY quantizer.id
 """
+#: The uses of weights that a .pte or .ptd names itself.
+_NAMED_BY_FILE = """
+SELECT byte_use.id, program_tensor.qualified_name, byte_use.method_id
+FROM program JOIN program_tensor ON program_id = program.id
+JOIN byte_use ON program_tensor_id = program_tensor.id
+WHERE model_id = :id AND qualified_name IS NOT NULL
+UNION ALL
+SELECT byte_use.id, data_key, NULL
+FROM artifact JOIN data_file ON artifact_id = artifact.id
+JOIN byte_range ON data_file_id = data_file.id JOIN byte_use ON byte_range_id = byte_range.id
+WHERE model_id = :id AND role = 'key' AND byte_use.sha256 IS NULL AND weight_name IS NOT NULL
+"""
 
 
-class WeightName(NamedTuple):
-    weight_name: str | None = None
-    module: str | None = None
-
-
+ByHash = dict[str, dict[str, str]]  # For each content, the weights that have it and their modules.
 Named = Iterator[tuple[int, WeightName]]  # With the id of a `byte_use` row.
 
 
@@ -47,6 +54,7 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) 
         .where(u.role != "blob", s.program_tensor.c.qualified_name.is_(None))
         .order_by(u.id)
     )
+    _write_stated_names(writer, model_id, methods, renamed)
     for method in methods:
         writer.delete(s.byte_use, u.method_id == method.id, u.role == "alias")
         uses = quick_rows(connection, query.where(u.method_id == method.id))
@@ -69,20 +77,43 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) 
     _write_names(writer, connection.execute(keys.where(file.in_(files))).all(), {}, by_hash)
 
 
-def _quantized_names(connection: sa.Connection, model_id: int) -> dict[int, str]:
+def _quantized_names(connection: sa.Connection, model_id: int) -> dict[int, WeightName]:
     """Name the integers, scales and zero points of quantizers after what they stand for."""
-    names: dict[int, str] = {}
+    names: dict[int, WeightName] = {}
     for row in connection.execute(sa.text(_QUANTIZERS), {"id": model_id}):
-        names.setdefault(row.scales_id, f"{row.name} (scales)")
-        names.setdefault(row.zero_points_id, f"{row.name} (zero points)")
+        names.setdefault(row.scales_id, WeightName(f"{row.name} (scales)", row.module))
+        names.setdefault(row.zero_points_id, WeightName(f"{row.name} (zero points)", row.module))
         if row.kind == "weight":
-            names.setdefault(row.value_id, row.name)
+            names.setdefault(row.value_id, WeightName(row.name, row.module))
     return names
 
 
+def _write_stated_names(
+    writer: Writer, model_id: int, methods: Sequence[MethodFacts], renamed: dict[int, WeightName]
+) -> None:
+    """Turn the names that files give external weights into those of the float model."""
+    uses = writer.connection.execute(sa.text(_NAMED_BY_FILE), {"id": model_id}).all()
+    known: dict[tuple[int | None, str], WeightName] = {}
+    for method in methods if uses and renamed else ():
+        v = s.value.c
+        values = sa.select(v.id, v.qualified_name).where(
+            v.stage_id == (method.stage and method.stage.id)
+        )
+        for value_id, name in writer.connection.execute(values):
+            if value_id in renamed:
+                known[method.id, name] = renamed[value_id]
+                known.setdefault((None, name), renamed[value_id])
+    rows = []
+    for use_id, name, method_id in uses:
+        found = known.get((method_id, name), WeightName(name))
+        module = (found.module or "") if is_generated(name) else module_of(name)
+        rows.append({"id": use_id, "weight_name": found.weight_name, "module": module})
+    writer.update_many(s.byte_use, rows)
+
+
 def _names_by_hash(
-    connection: sa.Connection, model_id: int, renamed: dict[int, str]
-) -> dict[str, set[str]]:
+    connection: sa.Connection, model_id: int, renamed: dict[int, WeightName]
+) -> ByHash:
     query = (
         sa.select(s.blob.c.sha256, s.tensor.c.name, s.tensor.c.value_id)
         .select_from(
@@ -90,9 +121,12 @@ def _names_by_hash(
         )
         .where(s.artifact.c.model_id == model_id, s.tensor.c.value_id.is_not(None))
     )
-    found = defaultdict(set)
-    for sha256, name, value_id in connection.execute(query):
-        found[sha256].add(renamed.get(value_id, name))
+    found: ByHash = defaultdict(dict)
+    for sha256, stored, value_id in connection.execute(query):
+        name, module = renamed.get(value_id, (None, None))
+        found[sha256][name or stored] = (
+            module if module and is_generated(stored) else module_of(stored)
+        )
     return dict(found)
 
 
@@ -101,7 +135,7 @@ def _add_aliases(
     method_id: int,
     uses: Sequence[Row],
     found: dict[int, WeightName],
-    by_hash: dict[str, set[str]],
+    by_hash: ByHash,
 ) -> None:
     """Add tied weights' other names. Export reads only one, and later stages drop the rest."""
     v = s.value.c
@@ -112,22 +146,22 @@ def _add_aliases(
     quantized = sa.select(s.quantizer.c.name).where(s.quantizer.c.stage_id.in_(stages))
     unread = set(writer.connection.scalars(sa.except_(names, names.where(is_read), quantized)))
     for use in uses:
-        own, equal = found.get(use.id, WeightName()).weight_name, by_hash.get(use.sha256, set())
-        for alias in sorted(equal & unread - {own}) if own in equal else ():
+        own, equal = found.get(use.id, WeightName()).weight_name, by_hash.get(use.sha256, {})
+        for alias in sorted(equal.keys() & unread - {own}) if own in equal else ():
             name = WeightName(alias, module_of(alias))
             writer.add(s.byte_use, **{**use._asdict(), **name._asdict(), "role": "alias"})
 
 
 def _write_names(
-    writer: Writer, uses: Sequence[Row], found: dict[int, WeightName], by_hash: dict[str, set[str]]
+    writer: Writer, uses: Sequence[Row], found: dict[int, WeightName], by_hash: ByHash
 ) -> None:
     """Write each use's name, falling back on the weights that have the same content."""
     rows = []
     for use in uses:
         name = found.get(use.id, WeightName())
-        if name.weight_name is None and (equal := sorted(by_hash.get(use.sha256, ()))):
-            module = common_module(map(module_of, equal))
-            name = WeightName(_label_of_equal(equal), module or name.module or "")
+        if name.weight_name is None and (equal := by_hash.get(use.sha256)):
+            module = common_module(equal.values())
+            name = WeightName(_label_of_equal(sorted(equal)), module or name.module or "")
         rows.append({"id": use.id, **name._asdict()})
     writer.update_many(s.byte_use, rows)
 
@@ -141,7 +175,7 @@ class _Namer(Struct):
     connection: sa.Connection
     method: MethodFacts
     graph: WeightReads
-    by_hash: dict[str, set[str]]
+    by_hash: ByHash
 
     def of_tensors(self, uses: Sequence[Row]) -> Named:
         """Name the constants that kernels read. Those of one shape pair up in argument order."""
