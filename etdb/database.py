@@ -455,6 +455,42 @@ class Database:
         return accuracy(self._store, name, reference, options, save)
 
     @keeps_warnings
+    def quantization(
+        self,
+        name: str | None = None,
+        reference: str | None = None,
+        *,
+        by: str = "quantizer",
+        inputs: Sequence[Any] = (),
+        method: str | None = None,
+        list_only: bool = False,
+        progress: Callable[[str], None] | None = None,
+    ) -> pd.DataFrame:
+        """List the quantized activations and weights, most harmful to the outputs first.
+
+        With torch, the ETRecord's graph is evaluated here. `harm_pct` is a quantizer's estimated
+        share of the outputs' squared error, and `sqnr_db`, `clipped_pct` and the worst channel are
+        measured on its own tensor. The frame's `attrs` then hold a `headline`, `lines`, and the
+        outputs' `relative_error`. Without torch or inputs, those columns are null.
+
+        Args:
+            reference: The float build, for the weights whose float values the record lacks.
+            by: quantizer or module; or output, for each output's error, and for logits the top-1
+                agreement and the KL divergence.
+            inputs: A list of cases. A case is a tuple of arrays or tensors, a .npz file, or an
+                array or .npy file for each input in turn. A folder gives a case for each file or
+                subfolder. By default, the bundled cases or the record's own inputs are used.
+            method: Only this method. By default all are listed, and forward is ranked.
+            list_only: Evaluate nothing.
+            progress: Called with a line of text, which has a bar, as each input begins.
+        """
+        from etdb.quantization.answer import QuantizationOptions, quantization
+
+        given = inputs if isinstance(inputs, list | tuple) else [inputs]
+        options = QuantizationOptions(reference, by, given, method, list_only, progress)
+        return quantization(self._store, name, options)
+
+    @keeps_warnings
     def fallbacks(
         self,
         name: str | None = None,

@@ -22,6 +22,7 @@ LAYERS = [
     "ingest queries",
     "accuracy merge upkeep",
     "overview runner",
+    "quantization",
     "findings",
     "browser export report",
     "database",
@@ -123,6 +124,7 @@ def test_sibling_packages_import_each_other_one_way_only(parent):
             [
                 "ingest.importers.live",
                 "accuracy.device.evaluate",
+                "quantization",
                 "runner.child",
                 "runner.tosa_interpreter",
             ],

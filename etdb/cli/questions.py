@@ -1,13 +1,14 @@
 """Make a question's command from its declaration."""
 
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
 import click
 
-from etdb import connect
+from etdb import Database, connect
 from etdb.cli.program import show_gated
-from etdb.cli.shared import command, output_options
+from etdb.cli.shared import command, output_options, progress_line
 from etdb.output.destination import Output
 from etdb.questions import Question
 from etdb.questions.options import db_argument
@@ -24,9 +25,18 @@ def question_command(question: Question) -> click.Command:
                 output.show(frame)
 
         with connect(db) as database:
-            show_gated(lambda: getattr(database, question.name)(**options), show)
+            show_gated(lambda: _call(database, question, options), show)
 
     callback = output_options(ask)
     for decorate in reversed([db_argument, *question.parameters()]):
         callback = decorate(callback)
     return command(*question.examples, name=question.name, help=question.help)(callback)
+
+
+def _call(database: Database, question: Question, options: dict[str, Any]) -> Any:
+    """Call the question's method, with a progress line if it takes one."""
+    method = getattr(database, question.name)
+    if "progress" not in signature(method).parameters:
+        return method(**options)
+    with progress_line() as progress:
+        return method(**options, progress=progress)

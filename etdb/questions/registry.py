@@ -21,6 +21,7 @@ PACKAGES = (
     "etdb.queries.diff",
     "etdb.queries.history",
     "etdb.accuracy",
+    "etdb.quantization",
     "etdb.queries.graph",
     "etdb.queries.size",
     "etdb.queries.memory",

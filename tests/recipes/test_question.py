@@ -148,6 +148,7 @@ def test_the_browser_opens_its_table(toy, counts):
 def test_a_registered_question_has_a_method_that_matches_its_options(name):
     question = questions()[name]
     _, *parameters = inspect.signature(getattr(Database, name)).parameters.values()
+    parameters = [p for p in parameters if p.name != "progress"]  # The command passes its own.
     defaults = {p.name: None if p.default is p.empty else p.default for p in parameters}
     assert defaults == {each.keyword: each.default for each in question.parameters()}
     positional = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]

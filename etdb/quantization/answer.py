@@ -1,0 +1,148 @@
+"""Answer `quantization`: list the quantizers, and rank them if there are torch and inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.accuracy.device.stored_graph import read_graph
+from etdb.errors import NoDataError, UsageError
+from etdb.extras import require
+from etdb.notes import note, warn
+from etdb.options import require_choice
+from etdb.quantization import QUANTIZATION_BY, tables
+from etdb.quantization.inputs import Signature, given_inputs, stored_inputs
+from etdb.queries.quantization.listing import listing, quantized_stages
+from etdb.store import Store, names
+from etdb.store import schema as s
+from etdb.store.rows import Row
+from etdb.text.arguments import option
+from etdb.values.frames import public_columns
+
+if TYPE_CHECKING:
+    from etdb.quantization.simulator import Simulator
+
+
+@dataclass(frozen=True)
+class QuantizationOptions:
+    """See `Database.quantization`."""
+
+    reference: str | None = None
+    by: str = "quantizer"
+    inputs: Sequence[Any] = ()
+    method: str | None = None
+    list_only: bool = False
+    progress: Callable[[str], None] | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("by", self.by, QUANTIZATION_BY)
+        if self.list_only and self.needs_evaluation:
+            raise UsageError(
+                f"{option('list_only', True, '--list')} evaluates nothing, so it takes no inputs, "
+                f"float build or {option('by', 'output')}"
+            )
+
+    @property
+    def needs_evaluation(self) -> bool:
+        """Whether a plain list would ignore something that was asked for."""
+        return bool(self.inputs) or self.reference is not None or self.by == "output"
+
+
+def without_evaluating(
+    connection: sa.Connection, name: str | None, by: str, method: str | None, **_: object
+) -> pd.DataFrame:
+    """Return the list for the report, the workbook and the browser, which evaluate nothing."""
+    listed = listing(connection, name, method)
+    if by == "output":
+        raise NoDataError("the outputs' error takes an evaluation; run `etdb quantization`")
+    return tables.group(listed, by)
+
+
+def quantization(store: Store, name: str | None, options: QuantizationOptions) -> pd.DataFrame:
+    with store.reading() as connection:
+        listed = listing(connection, name, options.method, with_kinds=True)
+        if not options.list_only:
+            try:
+                return _evaluated(connection, name, listed, options)
+            except NoDataError as error:
+                if options.needs_evaluation:
+                    raise
+                warn(f"the quantizers are listed, and not ranked: {error}")
+    table = public_columns(tables.group(tables.with_measures(listed, {}, None), options.by))
+    table.attrs.update(listed.attrs)
+    return table
+
+
+def _evaluated(
+    connection: sa.Connection, name: str | None, listed: pd.DataFrame, options: QuantizationOptions
+) -> pd.DataFrame:
+    simulator = open_simulator(connection, name, options)
+    from etdb.quantization.ranking import outputs_frame, ranked_frame
+
+    if options.by == "output":
+        return outputs_frame(simulator, simulator.errors())
+    return public_columns(ranked_frame(simulator, listed, options.by))
+
+
+def open_simulator(
+    connection: sa.Connection, name: str | None, options: QuantizationOptions
+) -> Simulator:
+    """Choose the method, the float build and the inputs. Only then is torch imported."""
+    if not options.needs_evaluation and find_spec("torch") is None:
+        raise NoDataError('that takes torch (pip install ".[torch]")')
+    stage = _choose_stage(connection, name, options.method)
+    float_stage = _float_stage(connection, options.reference, stage)
+    graph = read_graph(connection, stage.id)
+    signature = Signature(connection, graph, stage)
+    if options.inputs:
+        inputs = given_inputs(signature, options.inputs)
+    elif (stored := stored_inputs(connection, signature, stage.method_id)) is not None:
+        inputs = stored
+    else:
+        flag = option("inputs", flag="--input")
+        raise NoDataError(f"no inputs of {stage.method} are stored; give some with {flag}")
+    progress = options.progress or (lambda step: None)
+    progress("Reading the weights")
+    require("torch", "torch")
+    from etdb.quantization.prepare import prepare
+
+    return prepare(connection, stage, graph, float_stage, inputs, progress)
+
+
+def _stages() -> sa.Select[Any]:
+    labels = s.method.c.name.label("method"), s.model.c.name.label("model")
+    return sa.select(s.stage, *labels).select_from(s.stage.join(s.method).join(s.model))
+
+
+def _choose_stage(connection: sa.Connection, name: str | None, method: str | None) -> Row:
+    """Return the listed stage of the method to evaluate: the only quantized one, or forward."""
+    model, _ = names.find(connection, name)
+    ids = [stage.id for stage in quantized_stages(connection, model, method)]
+    stages = {row.method: row for row in connection.execute(_stages().where(s.stage.c.id.in_(ids)))}
+    if len(stages) == 1:
+        return next(iter(stages.values()))
+    choice = f"{option('method')} chooses among {names.listed(sorted(stages))}"
+    if "forward" not in stages:
+        raise NoDataError(f"one method is evaluated at a time; {choice}")
+    note(f"only forward is evaluated; {choice}")
+    return stages["forward"]
+
+
+def _float_stage(connection: sa.Connection, reference: str | None, quantized: Row) -> Row | None:
+    """Return the earliest stage of the float build that has weights."""
+    if reference is None:
+        return None
+    model, _ = names.find(connection, reference)
+    if model.name == quantized.model:
+        raise UsageError(f"both names are {model.name!r}; the second is for its float build")
+    has_weights = sa.select(s.value.c.id).join(s.tensor).where(s.value.c.stage_id == s.stage.c.id)
+    query = _stages().where(s.model.c.id == model.id, has_weights.exists())
+    stages = connection.execute(query.order_by(s.stage.c.name != "aten", s.stage.c.id)).all()
+    if not stages:
+        raise NoDataError(f"model {model.name!r} has no weights stored; load its ETRecord or .pt2")
+    return next((row for row in stages if row.method == quantized.method), stages[0])

@@ -1,0 +1,46 @@
+"""Print the verdict, and then the most harmful rows."""
+
+from typing import Any
+
+import pandas as pd
+
+from etdb.notes import note
+from etdb.output.destination import Output, expendable_columns
+from etdb.output.terminal import print_labelled, say, visible
+from etdb.queries.quantization.listing import EXPENDABLE
+from etdb.text.numbers import scientific
+
+_MAX_ROWS = 15
+_RANKED = ("module", "kind", "dtype", "scale", "harm_pct", "sqnr_db", "clipped_pct")
+_HEADINGS = {"worst_channel_sqnr_db": "its_sqnr_db", "top1_agreement_pct": "top1_pct"}
+_EXPENDABLE = ("shape", "source", "its_sqnr_db", "worst_channel", "dtype", "scale")
+
+
+def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    """Print the verdict and the first rows. For a file, write every row, and the rest to stderr."""
+    by, headline, lines = options["by"], frame.attrs["headline"], frame.attrs.get("lines", [])
+    if not output.is_printed_table:
+        output.show(frame)
+        print_labelled("note", "\n".join(map(visible, [headline, *lines])))
+        return
+    for line in (headline, *(f"  {line}" for line in lines), ""):
+        say(line)
+    is_ranked = "relative_error" in frame.attrs and by != "output"
+    table = frame.head(_MAX_ROWS) if is_ranked else frame
+    if is_ranked and by == "quantizer":
+        table = table[[*_RANKED, "worst_channel", "worst_channel_sqnr_db", "source"]]
+    table = _readable(table)
+    expendable = _EXPENDABLE if "relative_error" in frame.attrs else EXPENDABLE
+    output.show(table, expendable_columns(table, by, expendable))
+    if len(table) < len(frame):
+        note(f"showing {len(table):,} of {len(frame):,} rows; --format csv or -o FILE has all")
+
+
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.drop(columns="inputs", errors="ignore").dropna(axis="columns", how="all")
+    for name in table.columns:
+        if name in ("scale", "range_min", "range_max", "relative_error", "kl_divergence"):
+            table[name] = table[name].map(scientific, na_action="ignore")
+        elif name.endswith(("_db", "_ratio")):
+            table[name] = table[name].round(1)
+    return table.rename(columns=_HEADINGS)

@@ -1,0 +1,52 @@
+"""Evaluate a simulator, and return the table of quantizers or of outputs."""
+
+import pandas as pd
+
+from etdb.quantization import tables, verdict
+from etdb.quantization.harm import harm
+from etdb.quantization.outputs import Errors
+from etdb.quantization.simulator import Simulator
+from etdb.quantization.tables import Measures, finite
+from etdb.values.frames import frame
+
+_OUTPUT_COLUMNS = {
+    "method": str,
+    "output": str,
+    "dtype": str,
+    "shape": str,
+    "relative_error": float,
+}
+_OUTPUT_COLUMNS |= {"sqnr_db": float, "read_as": str, "top1_agreement_pct": float}
+_OUTPUT_COLUMNS |= {"kl_divergence": float, "inputs": str}
+
+
+def ranked_frame(simulator: Simulator, listed: pd.DataFrame, by: str) -> pd.DataFrame:
+    sums = simulator.tensor_errors()
+    found = harm(simulator, sums=sums)
+    measures = {}
+    for id_, share in found.shares.items():
+        own = sums[id_]
+        channel, channel_sqnr = own.worst_channel()
+        measures[id_] = Measures(
+            100 * share, finite(own.sqnr_db), own.clipped_pct, channel, finite(channel_sqnr)
+        )
+    table = tables.group(tables.with_measures(listed, measures, simulator.inputs.description), by)
+    headline, *lines = verdict.of_ranking(simulator, found, sums)
+    table.attrs.update(headline=headline, lines=lines, relative_error=found.error)
+    return table
+
+
+def outputs_frame(simulator: Simulator, errors: Errors) -> pd.DataFrame:
+    method = simulator.stage.method
+    rows = [
+        (
+            *(method, each.output.name, each.output.value.dtype, each.output.value.shape),
+            *(each.relative_error, finite(each.sqnr_db), each.output.scores),
+            *(each.agreement_pct, each.kl_divergence, simulator.inputs.description),
+        )
+        for each in errors.outputs
+    ]
+    table = frame(rows, _OUTPUT_COLUMNS)
+    headline, *lines = verdict.of_outputs(simulator, errors)
+    table.attrs.update(headline=headline, lines=lines, relative_error=errors.relative_error)
+    return table

@@ -1,0 +1,162 @@
+"""Say in a headline, and a few lines under it, what the evaluation shows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from etdb.notes import warn
+from etdb.quantization.harm import Harm
+from etdb.quantization.outputs import Errors
+from etdb.quantization.rounding import TensorError, decibels
+from etdb.quantization.simulator import Simulator
+from etdb.store.rows import Row
+from etdb.text.numbers import counted, number, whole_percent
+
+#: A relative error below this, an SQNR above 30 dB, is what sound 8-bit models have.
+_SMALL_ERROR = 0.03
+_MOST_SUSPECTS = 3
+#: Suspects must hold this share of the error together, and each lead the next layer by a factor.
+_MIN_SHARE, _MIN_LEAD = 0.4, 2
+#: A range is too narrow if this share of the values lies outside it, and that does some harm.
+_NARROW_PCT, _NARROW_HARM = 1, 0.1
+#: A channel is an outlier if its RMS is this many times the median channel's.
+_OUTLIER_RATIO = 10
+#: Below this many numbers in all the outputs, shares of a few percent are chance.
+_FEW_NUMBERS = 100
+
+
+def of_outputs(simulator: Simulator, errors: Errors) -> list[str]:
+    lines = [f"{_error_of(simulator, errors)}."]
+    if any(each.output.scores for each in errors.outputs):
+        lines.append(
+            "An output is read as scores of classes if a linear layer, a final convolution or a "
+            "softmax gives it. If it is something else, ignore top-1 and KL."
+        )
+    return lines
+
+
+def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]) -> list[str]:
+    """Return the headline and its lines. A layer is named only if an evaluation confirms it."""
+    error = _error_of(simulator, harm.errors)
+    if not any(harm.shares.values()):
+        return [f"{error}."]
+    how = "estimated from gradients" if harm.is_from_gradients else "measured one after another"
+    basis = f"The shares of the squared error are {how}."
+    if sum(each.element_count for each in harm.errors.outputs) < _FEW_NUMBERS:
+        basis += " With so few numbers in the outputs they are rough: give more inputs."
+    if harm.error < _SMALL_ERROR:
+        return [f"{error}, which is small.", basis]
+    _warn_of_narrow_ranges(simulator, harm, sums)
+    layers = _shares_by_layer(simulator, harm)
+    suspects = _suspects(layers)
+    if not suspects:
+        first, share = next(iter(layers.items()))
+        spread = f"The error is spread over many layers: the largest share is {_share(share)}"
+        return [f"{error}, and no layer stands out.", f"{spread}, in {first}.", basis]
+    own = {id_: row for id_, row in simulator.quantizers.items() if _layer(row) in suspects}
+    remaining = simulator.errors(simulator.with_shared_scales(own)).relative_error
+    share, names = sum(layers[name] for name in suspects), _joined(suspects)
+    their = "its" if len(suspects) == 1 else "their"
+    without = f"With {their} quantizers off, the measured error is {_share(remaining)}."
+    if 1 - (remaining / harm.error) ** 2 < share / 2:
+        doubt = (
+            f"The estimate puts {_share(share)} of the error in {names}, but that is not borne out."
+        )
+        return [f"{error}, and no layer alone explains that.", f"{doubt} {without}", basis]
+    worst = sorted(own, key=lambda id_: -harm.shares[id_])[: len(suspects)]
+    causes = [text for id_ in worst for text in _causes(own[id_], sums[id_])]
+    headline = f"Quantization hurts most in {names}: about {_share(share)} of the error"
+    if simulator.inputs.is_made_up:
+        headline += f" on {simulator.inputs.description}"
+    if _left_out(simulator):
+        headline += f" from {_ranked(simulator)}"
+    return [f"{headline}.", f"{error}. {without}", *causes, basis]
+
+
+def _shares_by_layer(simulator: Simulator, harm: Harm) -> dict[str, float]:
+    """Return each layer's share of the error, largest first."""
+    layers: dict[str, float] = defaultdict(float)
+    for id_, row in simulator.quantizers.items():
+        layers[_layer(row)] += harm.shares[id_]
+    return dict(sorted(layers.items(), key=lambda item: -item[1]))
+
+
+def _left_out(simulator: Simulator) -> bool:
+    return any(row.role != "bias" for row in simulator.fixed.values())
+
+
+def _ranked(simulator: Simulator) -> str:
+    kinds = {row.kind for row in simulator.quantizers.values()}
+    return "activations alone" if kinds == {"activation"} else "the ranked quantizers alone"
+
+
+def _error_of(simulator: Simulator, errors: Errors) -> str:
+    error = errors.relative_error
+    cause = f"quantizing {_ranked(simulator)}" if _left_out(simulator) else "quantization"
+    start = f"On {simulator.inputs.description}, {cause}"
+    if not error:
+        return f"{start} does not change the outputs"
+    return f"{start} changes the outputs by {_share(error)} (SQNR {decibels(1, error**2):.1f} dB)"
+
+
+def _share(fraction: float) -> str:
+    return whole_percent(100 * fraction)
+
+
+def _layer(quantizer: Row) -> str:
+    name: str = quantizer.module or quantizer.name
+    return name
+
+
+def _joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _suspects(layers: Mapping[str, float]) -> list[str]:
+    """Return the fewest layers that hold much of the error and stand well clear of the rest."""
+    names, shares = zip(*layers.items(), ("", 0), strict=True)
+    # Naming most of a small model's layers would single out nothing.
+    for count in range(1, min(_MOST_SUSPECTS, max(1, len(layers) // 3)) + 1):
+        if sum(shares[:count]) >= _MIN_SHARE and shares[count - 1] >= _MIN_LEAD * shares[count]:
+            return list(names[:count])
+    return []
+
+
+def _tensor(quantizer: Row) -> str:
+    if quantizer.kind == "weight":
+        return str(quantizer.name)
+    side = "input" if quantizer.role == "input" or quantizer.is_dynamic else "output"
+    return f"the {side} of {quantizer.module}" if quantizer.module else str(quantizer.name)
+
+
+def _causes(quantizer: Row, sums: TensorError) -> Iterator[str]:
+    if sums.clipping_share > 0.5:
+        clipped = whole_percent(sums.clipped_pct)
+        yield f"Most of the error in {_tensor(quantizer)} is from clipping {clipped} of its values."
+    elif quantizer.granularity == "tensor" or quantizer.kind == "activation":
+        channel, ratio = sums.largest_channel()
+        if ratio >= _OUTLIER_RATIO:
+            yield (
+                f"Channel {channel} of {_tensor(quantizer)} is {number(ratio, 2)} times as large "
+                "as the median one, and shares its scale with the others."
+            )
+
+
+def _warn_of_narrow_ranges(
+    simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
+) -> None:
+    narrow = {
+        id_: row
+        for id_, row in simulator.quantizers.items()
+        if row.kind == "activation" and not row.is_dynamic and sums[id_].clipped_pct >= _NARROW_PCT
+    }
+    if sum(harm.shares[id_] for id_ in narrow) < _NARROW_HARM:
+        return
+    worst = max(narrow, key=harm.shares.__getitem__)
+    others = f", and over {_NARROW_PCT}% in {counted(len(narrow) - 1, 'other tensor')}"
+    advice = "calibrate on data like these inputs"
+    if simulator.inputs.is_made_up:
+        advice = "check with real inputs, since these may be unlike the calibration data"
+    warn(
+        f"the calibration looks too narrow: {whole_percent(sums[worst].clipped_pct)} of the values "
+        f"are clipped in {_tensor(narrow[worst])}{others * (len(narrow) > 1)}; {advice}"
+    )
