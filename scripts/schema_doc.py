@@ -16,6 +16,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "schema.md"
 GROUPS = (
     *("provenance", "structure", "programs", "delegates", "sizes", "memory", "reasons"),
     *("time", "traces", "estimates", "numbers", "logged", "comparisons", "quantizers"),
+    "saved_quantization",
 )
 
 INTRODUCTION = f"""\

@@ -24,6 +24,7 @@ from etdb.merge.pair import (
     Outcome,
     PendingNotes,
 )
+from etdb.merge.quantization import merge_quantization_results
 from etdb.merge.references import Counterparts, targets
 from etdb.merge.runs import merge_runs
 from etdb.merge.shared import fill_in_blobs
@@ -94,7 +95,11 @@ class _Merger:
 
     def _merge_model(self, pair: ModelPair) -> list[Outcome]:
         try:
-            outcomes = [*merge_structure(pair), *merge_runs(pair)]
+            outcomes = [
+                *merge_structure(pair),
+                *merge_runs(pair),
+                *merge_quantization_results(pair),
+            ]
         except OtherBuildError as mismatch:
             raise ConflictError(pair.source_name, self._conflict_message(pair, mismatch)) from None
         name = pair.ours.name

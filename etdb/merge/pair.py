@@ -47,7 +47,7 @@ class ModelPair:
 
 class Outcome(NamedTuple):
     model: str
-    kind: str  # model, file, run or comparison.
+    kind: str  # model, file, run, comparison or quantization result.
     name: str
     outcome: str
 

@@ -147,7 +147,7 @@ class _FileMerger:
         """Copy rows without their links to other slots, which are derived once all are filled."""
         pair = self._sides
         copy = Copy(pair.source, pair.writer, lambda t, id_: self._ids.get(t, {}).get(id_))
-        copy.run(roots)
+        copy.run(roots, skip=[s.quantization_result])  # That has a rule of its own.
         return copy
 
 

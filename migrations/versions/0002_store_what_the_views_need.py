@@ -1,5 +1,7 @@
 """Store what the views need"""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -9,6 +11,7 @@ down_revision = "0001"
 new_views = (
     *("build", "build_method", "delegation", "execution", "fallback"),
     *("memory_tensor", "module_size", "operator_placement", "quantization"),
+    *("quantization_advice", "quantization_harm"),
 )
 
 #: Each new column's table, name, type and comment. All may be null.
@@ -86,6 +89,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _add_quantizers()
+    _add_saved_quantization()
     # Format 0001 has a part's kind only in its name.
     op.execute(
         "UPDATE event SET part_kind = CASE WHEN part_name LIKE '(% unattributed)' "
@@ -207,6 +211,159 @@ def _add_quantizers() -> None:
     )
     if op.get_bind().dialect.supports_comments:
         op.alter_column("operator", "quantizer_id", comment="The quantizer that it implements.")
+
+
+def _add_saved_quantization() -> None:
+    op.create_table(
+        "quantization_result",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("stage_id", sa.Integer, nullable=False, comment="The graph."),
+        sa.Column(
+            "float_model",
+            sa.Text,
+            comment="The name that the float build had; null if none was named.",
+        ),
+        sa.Column(
+            "inputs",
+            sa.Text,
+            nullable=False,
+            comment="The inputs that it was evaluated on, in words.",
+        ),
+        sa.Column("headline", sa.Text, nullable=False, comment="The first line of the ranking."),
+        sa.Column(
+            "target_error",
+            sa.Double,
+            comment="The error that advice was asked for; null if none was.",
+        ),
+        sa.Column(
+            "advice",
+            sa.Text,
+            comment="The first line of the advice, and its reasons, one to a line.",
+        ),
+        sa.Column("code", sa.Text, comment="The Python that tells the quantizer to follow it."),
+        sa.Column(
+            "saved_at", sa.Text, nullable=False, comment="When it was saved, in UTC, as ISO 8601."
+        ),
+        sa.ForeignKeyConstraint(
+            ["stage_id"], ["stage.id"], name="fk_quantization_result_stage_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_quantization_result"),
+        sa.UniqueConstraint("stage_id", name="uq_quantization_result_stage_id"),
+        comment="One evaluation of a quantized graph. Saving again replaces it.",
+    )
+    _add_part_of_result(
+        "quantizer_result",
+        "What one quantizer did to its tensor and to the outputs.",
+        sa.Column(
+            "position",
+            sa.BigInteger,
+            nullable=False,
+            comment="Its place in the ranking; 0 is the most harmful.",
+        ),
+        sa.Column("kind", sa.Text, nullable=False, comment="activation or weight."),
+        sa.Column("name", sa.Text, nullable=False, comment="Its name in the table quantizer."),
+        sa.Column("module", sa.Text, comment="The module that it belongs to."),
+        sa.Column("source", sa.Text, comment="That module's call, as file:line."),
+        sa.Column("dtype", sa.Text, comment="Such as int8."),
+        sa.Column("scale", sa.Double, comment="Its only or greatest scale."),
+        sa.Column(
+            "sqnr_db",
+            sa.Double,
+            comment="The power of its float tensor over that of its error, in decibels.",
+        ),
+        sa.Column(
+            "worst_channel",
+            sa.BigInteger,
+            comment="The index of the channel with the lowest such ratio.",
+        ),
+        sa.Column("worst_channel_sqnr_db", sa.Double, comment="That channel's ratio."),
+        sa.Column(
+            "clipped_pct", sa.Double, comment="The share of its values that lay outside its range."
+        ),
+        sa.Column(
+            "harm_pct",
+            sa.Double,
+            comment="Its share of the outputs' squared error; null if that is not known.",
+        ),
+    )
+    _add_part_of_result(
+        "output_result",
+        "How far one output of the quantized graph was from the float one.",
+        sa.Column(
+            "position",
+            sa.BigInteger,
+            nullable=False,
+            comment="Its place among the compared outputs.",
+        ),
+        sa.Column("output", sa.Text, nullable=False, comment="Its name."),
+        sa.Column(
+            "relative_error",
+            sa.Double,
+            comment="The norm of its error over that of the float output.",
+        ),
+        sa.Column("sqnr_db", sa.Double, comment="The same, as a ratio of powers in decibels."),
+        sa.Column(
+            "top1_agreement_pct",
+            sa.Double,
+            comment="For logits, how often the top class was the float model's.",
+        ),
+        sa.Column(
+            "kl_divergence", sa.Double, comment="For logits, the mean KL divergence in nats."
+        ),
+    )
+    _add_part_of_result(
+        "advice_step",
+        "One more layer to keep in float, on the way to a target error.",
+        sa.Column(
+            "step",
+            sa.BigInteger,
+            nullable=False,
+            comment="How many layers are in float; 0 is the model as it is.",
+        ),
+        sa.Column("module", sa.Text, comment="The layer that this step adds; null at step 0."),
+        sa.Column(
+            "relative_error",
+            sa.Double,
+            comment="The outputs' error, evaluated with the layers so far in float.",
+        ),
+        sa.Column("sqnr_db", sa.Double, comment="The same, as a ratio of powers in decibels."),
+        sa.Column(
+            "extra_bytes",
+            sa.BigInteger,
+            nullable=False,
+            comment="An estimate of how much larger the weights then are.",
+        ),
+    )
+    _add_part_of_result(
+        "quantization_note",
+        "A note or a warning that went with a saved result.",
+        sa.Column("position", sa.BigInteger, nullable=False, comment="Its place among them."),
+        sa.Column("message", sa.Text, nullable=False, comment="What it says."),
+        sa.Column(
+            "is_warning",
+            sa.Boolean,
+            nullable=False,
+            comment="True if the result could mislead without it.",
+        ),
+    )
+
+
+def _add_part_of_result(name: str, comment: str, *columns: sa.Column[Any]) -> None:
+    """Create a table whose key is a saved result and the first of the columns."""
+    op.create_table(
+        name,
+        sa.Column("result_id", sa.Integer, nullable=False, comment="The saved result."),
+        *columns,
+        sa.ForeignKeyConstraint(
+            ["result_id"],
+            ["quantization_result.id"],
+            name=f"fk_{name}_result_id",
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("result_id", columns[0].name, name=f"pk_{name}"),
+        comment=comment,
+        sqlite_with_rowid=False,
+    )
 
 
 def _index(table: str, column: str, may_be_null: bool) -> None:

@@ -23,6 +23,13 @@ from etdb.store.schema.programs import (
 from etdb.store.schema.provenance import artifact, artifact_part, model, tag
 from etdb.store.schema.quantizers import quantizer
 from etdb.store.schema.reasons import rejected_operator, rejection
+from etdb.store.schema.saved_quantization import (
+    advice_step,
+    output_result,
+    quantization_note,
+    quantization_result,
+    quantizer_result,
+)
 from etdb.store.schema.sizes import byte_range, byte_use
 from etdb.store.schema.structure import (
     edge,
