@@ -440,6 +440,20 @@ CREATE TABLE graph (
 CREATE INDEX ix_graph_parent_id ON graph (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX ix_graph_source_id ON graph (source_id) WHERE source_id IS NOT NULL;
 CREATE INDEX ix_graph_stage_id ON graph (stage_id);
+CREATE TABLE quantization_result (
+	id INTEGER NOT NULL /* The key. */,
+	stage_id INTEGER NOT NULL /* The graph. */,
+	float_model TEXT /* The name that the float build had; null if none was named. */,
+	inputs TEXT NOT NULL /* The inputs that it was evaluated on, in words. */,
+	headline TEXT NOT NULL /* The first line of the ranking. */,
+	target_error DOUBLE /* The error that advice was asked for; null if none was. */,
+	advice TEXT /* The first line of the advice, and its reasons, one to a line. */,
+	code TEXT /* The Python that tells the quantizer to follow it. */,
+	saved_at TEXT NOT NULL /* When it was saved, in UTC, as ISO 8601. */,
+	CONSTRAINT pk_quantization_result PRIMARY KEY (id),
+	CONSTRAINT uq_quantization_result_stage_id UNIQUE (stage_id),
+	CONSTRAINT fk_quantization_result_stage_id FOREIGN KEY(stage_id) REFERENCES stage (id) ON DELETE CASCADE
+);
 CREATE TABLE symbol (
 	stage_id INTEGER NOT NULL /* The stage. */,
 	name TEXT NOT NULL /* Such as s27. */,
@@ -447,6 +461,17 @@ CREATE TABLE symbol (
 	upper_bound BIGINT /* Its greatest value; null if there is no bound. */,
 	CONSTRAINT pk_symbol PRIMARY KEY (stage_id, name),
 	CONSTRAINT fk_symbol_stage_id FOREIGN KEY(stage_id) REFERENCES stage (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE TABLE advice_step (
+	result_id INTEGER NOT NULL /* The saved result. */,
+	step BIGINT NOT NULL /* How many layers are in float; 0 is the model as it is. */,
+	module TEXT /* The layer that this step adds; null at step 0. */,
+	relative_error DOUBLE /* The outputs' error, evaluated with the layers so far in float. */,
+	sqnr_db DOUBLE /* The same, as a ratio of powers in decibels. */,
+	extra_bytes BIGINT NOT NULL /* An estimate of how much larger the weights then are. */,
+	CONSTRAINT pk_advice_step PRIMARY KEY (result_id, step),
+	CONSTRAINT fk_advice_step_result_id FOREIGN KEY(result_id) REFERENCES quantization_result (id) ON DELETE CASCADE
 )
  WITHOUT ROWID;
 CREATE TABLE backend_op (
@@ -552,6 +577,45 @@ CREATE INDEX ix_operator_scope_id ON operator (scope_id);
 CREATE INDEX ix_operator_source_id ON operator (source_id) WHERE source_id IS NOT NULL;
 CREATE INDEX ix_operator_stage_id ON operator (stage_id);
 CREATE INDEX ix_operator_text_id ON operator (text_id) WHERE text_id IS NOT NULL;
+CREATE TABLE output_result (
+	result_id INTEGER NOT NULL /* The saved result. */,
+	position BIGINT NOT NULL /* Its place among the compared outputs. */,
+	output TEXT NOT NULL /* Its name. */,
+	relative_error DOUBLE /* The norm of its error over that of the float output. */,
+	sqnr_db DOUBLE /* The same, as a ratio of powers in decibels. */,
+	top1_agreement_pct DOUBLE /* For logits, how often the top class was the float model's. */,
+	kl_divergence DOUBLE /* For logits, the mean KL divergence in nats. */,
+	CONSTRAINT pk_output_result PRIMARY KEY (result_id, position),
+	CONSTRAINT fk_output_result_result_id FOREIGN KEY(result_id) REFERENCES quantization_result (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE TABLE quantization_note (
+	result_id INTEGER NOT NULL /* The saved result. */,
+	position BIGINT NOT NULL /* Its place among them. */,
+	message TEXT NOT NULL /* What it says. */,
+	is_warning BOOLEAN NOT NULL /* True if the result could mislead without it. */,
+	CONSTRAINT pk_quantization_note PRIMARY KEY (result_id, position),
+	CONSTRAINT fk_quantization_note_result_id FOREIGN KEY(result_id) REFERENCES quantization_result (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE TABLE quantizer_result (
+	result_id INTEGER NOT NULL /* The saved result. */,
+	position BIGINT NOT NULL /* Its place in the ranking; 0 is the most harmful. */,
+	kind TEXT NOT NULL /* activation or weight. */,
+	name TEXT NOT NULL /* Its name in the table quantizer. */,
+	module TEXT /* The module that it belongs to. */,
+	source TEXT /* That module's call, as file:line. */,
+	dtype TEXT /* Such as int8. */,
+	scale DOUBLE /* Its only or greatest scale. */,
+	sqnr_db DOUBLE /* The power of its float tensor over that of its error, in decibels. */,
+	worst_channel BIGINT /* The index of the channel with the lowest such ratio. */,
+	worst_channel_sqnr_db DOUBLE /* That channel's ratio. */,
+	clipped_pct DOUBLE /* The share of its values that lay outside its range. */,
+	harm_pct DOUBLE /* Its share of the outputs' squared error; null if that is not known. */,
+	CONSTRAINT pk_quantizer_result PRIMARY KEY (result_id, position),
+	CONSTRAINT fk_quantizer_result_result_id FOREIGN KEY(result_id) REFERENCES quantization_result (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
 CREATE TABLE vela_partition (
 	id INTEGER NOT NULL /* The key. */,
 	run_id INTEGER NOT NULL /* The estimated run. */,
