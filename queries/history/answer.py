@@ -47,6 +47,7 @@ _COLUMNS: dict[str, type] = {
     "change": str,
     **dict.fromkeys(["change_pct", "unconfirmed_pct", "delegated_change_pct"], float),
     **dict.fromkeys(["delegates_change", "size_change_bytes", "memory_change_bytes"], int),
+    "logged": bool,
 }
 
 #: The points of each value of the tag, and each method.
@@ -166,8 +167,9 @@ def _latency_verdict(series: _Series, changes: Sequence[PointChange]) -> str:
 
 
 def _can_show_change(points: Sequence[Point]) -> bool:
-    """Return whether the series has enough times that compare with its latest."""
-    latest = next(point for point in reversed(points) if point.run)
+    """Return whether the series has enough times that compare with its latest unlogged run."""
+    runs = [point for point in points if point.run]
+    latest = next((point for point in reversed(runs) if not point.logged), runs[-1])
     return any(
         own[-1] is latest and len(own) >= (2 if basis.is_estimated else MIN_SERIES_POINTS)
         for basis, own in comparable_times(points).items()
@@ -187,6 +189,11 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
     if by is not None and (untagged := {p.name for p in points if by not in p.tags}):
         note(f"these have no tag {by}, and form a series of their own: {listed(sorted(untagged))}")
     _warn_of_iterations(series)
+    if logged := {point.name for point in points if point.logged}:
+        warn(
+            "these runs logged values, which slowed them, so they are compared only with one "
+            f"another: {listed(sorted(logged))}"
+        )
     if any(point.estimated for point in points):
         note("estimates cover the NPU alone, and are compared only with one another")
     if len({unit for point in points for unit in point.times if unit.startswith("p50")}) > 1:

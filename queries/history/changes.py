@@ -46,7 +46,7 @@ _FIGURES = (
     _delegated(is_final=True),
     _Figure("delegates_change", "delegates {before} to {after}", lambda p: p.plan.delegates),
     _Figure("size_change_bytes", "size {amount:+,} B", lambda p: p.build.bytes),
-    _Figure("memory_change_bytes", "planned memory {amount:+,} B", lambda p: p.plan.memory_bytes),
+    _Figure("memory_change_bytes", "memory {amount:+,} B", lambda p: p.plan.memory_bytes),
 )
 
 
@@ -70,6 +70,7 @@ class Basis(NamedTuple):
 
     is_estimated: bool
     is_cold: bool
+    is_logged: bool
     unit: str
 
 
@@ -79,12 +80,13 @@ def comparable_times(points: Sequence[Point]) -> dict[Basis, list[Point]]:
         for unit in ("ms", "cycles"):
             # A time of zero was below the clock's resolution, and has no ratio to any other.
             if point.times.get(f"p50_{unit}", 0) > 0:
-                comparable[Basis(bool(point.estimated), point.is_cold, unit)].append(point)
+                basis = Basis(bool(point.estimated), point.is_cold, bool(point.logged), unit)
+                comparable[basis].append(point)
     return comparable
 
 
 def _time_changes(points: Sequence[Point]) -> Iterator[PointChange]:
-    for (is_estimated, _, unit), own in comparable_times(points).items():
+    for (is_estimated, _, _, unit), own in comparable_times(points).items():
         medians = [point.times[f"p50_{unit}"] for point in own]
         what = "estimate" if is_estimated else "latency"
         steps = _exact_steps(medians) if is_estimated else find_steps(medians)

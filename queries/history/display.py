@@ -73,4 +73,6 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     if not table["estimated"].any():
         unneeded.append("estimated")
     table = table.drop(columns=unneeded)
+    if rows["logged"].any():
+        table = table.assign(logged=rows["logged"])
     return table.assign(change=words) if any(words) else table

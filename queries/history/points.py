@@ -1,7 +1,7 @@
 """Read the points of a history: each timed method of each run, and each build with no timed run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.errors import NoDataError, UsageError
-from etdb.notes import note, warn
+from etdb.notes import warn
 from etdb.queries.catalog.builds import read_builds, read_methods
 from etdb.queries.choice import among
 from etdb.store import names
@@ -52,6 +52,8 @@ class Point:
     count: int | None = None
     #: Those of `TIMES` that are known.
     times: Mapping[str, float] = field(default_factory=dict)
+    #: Whether the run logged values, which slowed it.
+    logged: bool | None = None
 
     @property
     def name(self) -> str:
@@ -101,7 +103,7 @@ def read_points(
         if method not in known:
             raise names.unknown("method", method, sorted(known))
         runs = [row for row in runs if row.method_name == method]
-    runs = _usable(models, runs)
+    _warn_of_stopped_clocks(models, runs)
     timings = runs if module is None else _module_summaries(connection, models, module)
     times = {(row.run_id, row.method_name): _times(row) for row in timings}
     points = [
@@ -117,7 +119,8 @@ def read_points(
             row.run_id,
             bool(row.is_estimated),
             row.sample_count,
-            times.get((row.run_id, row.method_name), {}),
+            {} if row.is_stopped else times.get((row.run_id, row.method_name), {}),
+            bool(row.is_logged),
         )
         for row in runs
     ]
@@ -134,22 +137,9 @@ def read_points(
     return sorted(points, key=lambda p: (p.loaded_at, p.run_id, p.model, p.method or ""))
 
 
-def _usable(models: Mapping[int, str], runs: Sequence[Row]) -> list[Row]:
-    """Leave out the runs whose times are not their build's, and say which they are."""
-
-    def listed(rows: Iterable[Row]) -> str:
-        return names.listed(sorted({f"{models[row.model_id]}@{row.run}" for row in rows}))
-
-    if stopped := listed(row for row in runs if row.is_stopped):
-        warn(f"these runs are left out, because their clock never advanced: {stopped}")
-    runs = [row for row in runs if not row.is_stopped]
-    if not (logged := listed(row for row in runs if row.is_logged)):
-        return runs
-    if all(row.is_logged or row.is_estimated for row in runs):
-        warn("every measured run logged values, which slowed it; record runs that log none")
-        return runs
-    note(f"these runs are left out, because logging values slowed them: {logged}")
-    return [row for row in runs if not row.is_logged]
+def _warn_of_stopped_clocks(models: Mapping[int, str], runs: Sequence[Row]) -> None:
+    if stopped := sorted({f"{models[row.model_id]}@{row.run}" for row in runs if row.is_stopped}):
+        warn(f"these runs have no times, as their clock never advanced: {names.listed(stopped)}")
 
 
 def _summaries(

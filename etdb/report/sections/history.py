@@ -47,7 +47,7 @@ def history(answer: Answer, own_run: str) -> Section:
 def _views(frame: pd.DataFrame, own_run: str) -> list[tuple[str, Figure]]:
     """Make a figure for each series of comparable times, those with the report's run first."""
     frame = frame.assign(name=frame["model"] + "@" + frame["run"].fillna("").astype(str))
-    keys = [name for name in ("series", "method", "estimated") if name in frame]
+    keys = [name for name in ("series", "method", "estimated", "logged") if name in frame]
     views = []
     for unit in ("ms", "cycles") if "p50_cycles" in frame else ("ms",):
         for _, rows in frame.dropna(subset=f"p50_{unit}").groupby(keys, dropna=False):
@@ -61,7 +61,8 @@ def _title(rows: pd.DataFrame, unit: str) -> str:
     [first] = rows_of(rows.head(1))
     device = first.get("series")
     title = first["method"] if device is None else f"{first['method']} on {device}"
-    return f"{title}{', estimated' * first['estimated']}{', in cycles' * (unit == 'cycles')}"
+    title += ", estimated" * first["estimated"] + ", slowed by logging" * first["logged"]
+    return title + ", in cycles" * (unit == "cycles")
 
 
 def _kind(row: Cells) -> str:

@@ -132,17 +132,20 @@ def load_warm_runs(db, factors, **options):
         )
 
 
-def test_a_run_that_logged_values_is_a_point_only_if_all_did(db):
+def test_a_run_that_logged_values_is_not_compared_with_the_others(db):
+    load_warm_runs(db, [0.1] * 6)
     db.load(*files(CNN), model="m")
-    assert "every measured run logged values" in db.history().attrs["warnings"][0]
-    load_warm_runs(db, [1, 1])
-    assert list(db.history().run) == ["w0", "w1"]
+    history = db.history()
+    assert list(history.logged) == [False] * 6 + [True]
+    assert history.p50_ms.iloc[-1] > 5 * history.p50_ms.iloc[0]
+    assert history.attrs["headline"].endswith("no lasting change in latency")
+    assert any("logged values, which slowed them" in text for text in history.attrs["warnings"])
 
 
-def test_a_stopped_clock_gives_no_point(db):
+def test_a_stopped_clock_gives_no_time(db):
     load_warm_runs(db, [1, 0])
     history = db.history()
-    assert list(history.run) == ["w0"]
+    assert list(history.p50_ms.isna()) == [False, True]
     assert "clock never advanced: m@w1" in history.attrs["warnings"][0]
 
 
