@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from etdb.queries.diff.medians import MILLISECOND, is_beyond_doubt
-from etdb.queries.history.change_points import MIN_SERIES_POINTS, ChangePoint, find_steps
+from etdb.queries.history.change_points import ChangePoint, find_steps
 from etdb.queries.history.points import Point
 from etdb.text.numbers import number
 
@@ -89,10 +88,7 @@ def _time_changes(points: Sequence[Point]) -> Iterator[PointChange]:
     for (is_estimated, _, _, unit), own in comparable_times(points).items():
         medians = [point.times[f"p50_{unit}"] for point in own]
         what = "estimate" if is_estimated else "latency"
-        steps = _exact_steps(medians) if is_estimated else find_steps(medians)
-        if not steps and not is_estimated and len(own) < MIN_SERIES_POINTS:
-            steps = list(_plain_steps(own, unit))
-        for step in steps:
+        for step in _exact_steps(medians) if is_estimated else find_steps(medians):
             brief = f"{what} {step.pct:+.{1 if abs(step.pct) >= 1 else 3}f}%"
             line = f"{brief}, from {number(step.before)} to {number(step.after)} {unit}"
             if step.is_lasting:
@@ -101,23 +97,6 @@ def _time_changes(points: Sequence[Point]) -> Iterator[PointChange]:
                 yield PointChange(
                     own[step.start], "unconfirmed_pct", step.pct, None, f"{line}, unconfirmed"
                 )
-
-
-def _plain_steps(points: Sequence[Point], unit: str) -> Iterator[ChangePoint]:
-    """Yield the jumps between neighbours that are plain even in a series too short to test."""
-
-    def is_slower(slow: Point, fast: Point) -> bool:
-        # Runs differ more than their iterations do, so many iterations count as no more than two.
-        own, other = (min((point.count or 1) - 1, 2) for point in (slow, fast))
-        least, typical = slow.times[f"p10_{unit}"], fast.times[f"p50_{unit}"]
-        return is_beyond_doubt(
-            least, typical, (0 if slow.is_cold else own, other), MILLISECOND[unit]
-        )
-
-    for index, (old, new) in enumerate(pairwise(points), 1):
-        if is_slower(new, old) or is_slower(old, new):
-            medians = old.times[f"p50_{unit}"], new.times[f"p50_{unit}"]
-            yield ChangePoint(index, *medians, is_lasting=False)
 
 
 def _exact_steps(times: Sequence[float]) -> list[ChangePoint]:

@@ -28,15 +28,35 @@ def test_the_current_format_has_a_database_that_fills_every_table():
     assert {name for name in counts if counts[name]} == {*metadata.tables, "etdb_version"}
 
 
+def corrected_columns(release, question):
+    """Return the columns of an answer that the release had wrong; None if its rows were wrong."""
+    name, operands, options = question
+    if release == "0001" and operands == ["arm"]:  # Quantize nodes belonged to no module.
+        is_regrouped = name == "graph" and options.get("table") not in (
+            "values",
+            "summary",
+            "stages",
+        )
+        if is_regrouped or (name, options) == ("memory", {"by": "module"}):
+            return None
+        return {"module"} if name in ("delegation", "fallbacks", "memory") else set()
+    if release == "0001" and name == "diff":  # The interval left out the timer's resolution.
+        return {"change_low_ms", "change_high_ms"}
+    return set()
+
+
 def assert_same_answers(db, path):
     for then in recorded(path):
-        now = ask(db, *then["question"])
+        now, corrected = ask(db, *then["question"]), corrected_columns(path.stem, then["question"])
+        if corrected is None:
+            assert set(then["columns"]) <= set(now["columns"]), then["question"]
+            continue
         assert now["count"] == then["count"], then["question"]
         for row, wanted in zip(now["first"], then["first"], strict=True):
             cells = dict(zip(now["columns"], row, strict=True))
             for column, cell in zip(then["columns"], wanted, strict=True):
                 same = pytest.approx(cell) if isinstance(cell, float) else cell
-                assert cells[column] == same, (then["question"], column)
+                assert cells[column] == same or column in corrected, (then["question"], column)
 
 
 @each_release

@@ -162,7 +162,6 @@ def test_a_cold_run_is_not_compared_with_warm_ones(db):
     ("factors", "verdict"),
     [
         ([1, 2], "cannot tell whether latency changed"),
-        ([1, 10], "latency changed by +901.0% at m@w1"),
         ([1] * 6, "no lasting change in latency"),
         ([1] * 6 + [2], "latency changed by +100.7% at m@w6"),
     ],
