@@ -11,7 +11,7 @@ from tests.docs.pages import ROOT, read
 
 #: These commands' figures and order depend on timings, so only the rest is compared.
 TIMELESS = {
-    "findings": ["The slowest layer of forward is", "The costliest of 21 fallbacks", "wdsr.py:"],
+    "findings": ["The slowest layer of forward is", "21 operators fall back", "wdsr.py:"],
     "latency": ["body.0.expand", "body.0.reduce", "body.1.expand", "body.1.reduce", "p50_ms"],
     "fallbacks": ["aten.convolution.default", "body.0.expand", "Expected weight", "splits"],
     "diff": [

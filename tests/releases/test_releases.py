@@ -32,14 +32,9 @@ def corrected_columns(release, question):
     """Return the columns of an answer that the release had wrong; None if its rows were wrong."""
     name, operands, options = question
     if release == "0001" and operands == ["arm"]:  # Quantize nodes belonged to no module.
-        is_regrouped = name == "graph" and options.get("table") not in (
-            "values",
-            "summary",
-            "stages",
-        )
-        if is_regrouped or (name, options) == ("memory", {"by": "module"}):
+        if name == "graph" or options.get("by") == "module":
             return None
-        return {"module"} if name in ("delegation", "fallbacks", "memory") else set()
+        return {"module"}
     if release == "0001" and name == "diff":  # The interval left out the timer's resolution.
         return {"change_low_ms", "change_high_ms"}
     return set()
