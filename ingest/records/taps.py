@@ -1,7 +1,7 @@
 """Recognise the extra outputs that `etdb.tap` adds to a program.
 
 A tapped program returns `{"outputs": ..., "etdb_taps": {name: tensor}}`. Lowering and saving keep
-that structure, so its graphs say which outputs are taps.
+that structure, so its record and its .pte both say which outputs are taps.
 """
 
 from contextlib import suppress
@@ -18,15 +18,20 @@ _CLAMPS = ("relu", "relu6", "hardtanh", "clamp")
 _ARITHMETIC = ("add", "sub", "mul", "div", "mm")
 
 
+def count_taps(structure: str) -> int:
+    """Count the taps, given the structure of a method's outputs as torch saves it."""
+    if KEYS[1] in structure:
+        with suppress(FormatError, LookupError, TypeError):  # Any other structure has none.
+            saved: Any = parse(structure)
+            if parse(saved[1]["context"]) == KEYS:
+                return len(saved[1]["children_spec"][1]["children_spec"])
+    return 0
+
+
 def mark_saved_taps(graph: Graph, module_calls: Any) -> None:
-    """Mark the taps of a saved graph, given its `module_call_graph`."""
-    # A graph whose outputs have any other structure, or none that can be read, has no taps.
-    with suppress(FormatError, LookupError, TypeError):
-        saved = module_calls[0]["signature"]["out_spec"]
-        if KEYS[1] in saved:
-            structure = parse(saved)[1]
-            if parse(structure["context"]) == KEYS:
-                _mark(graph, len(structure["children_spec"][1]["children_spec"]))
+    """Mark the taps of a saved graph, given its `module_call_graph`, if it has one."""
+    with suppress(LookupError, TypeError):
+        _mark(graph, count_taps(module_calls[0]["signature"]["out_spec"]))
 
 
 def mark_live_taps(graph: Graph, structure: Any) -> None:
