@@ -91,6 +91,8 @@ def _facts(outline: Outline, element: Element) -> Iterator[Text]:
     facts = []
     if element.op and element.contents:
         facts.append(_fact("gives", contents(element)[:_MAX_CHARACTERS]))
+    if element.precision and all(held.dtype != element.precision for held in element.contents):
+        facts.append(_fact("computes in", element.precision))
     backends = outline.backends_of(element)
     if any(backends):
         shares = (f"{name or 'unknown'} ({counted(n, 'operator')})" for name, n in backends.items())

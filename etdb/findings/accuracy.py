@@ -6,11 +6,12 @@ from etdb.accuracy import messages
 from etdb.accuracy.compare.results import DRIFT, MODEL_INPUTS, Divergence, StepResult
 from etdb.accuracy.divergence import describe_drift, describe_error, describe_region, proviso
 from etdb.findings.finding import Finding, details
+from etdb.findings.quantization import is_quantized
 from etdb.overview import Overview
 
 
 def mismatch(overview: Overview) -> Iterator[Finding]:
-    """Report where the values diverge, or how much was found to agree."""
+    """Report where the values diverge."""
     if overview.accuracy().frame is None:
         return
     results, reference = overview.results, overview.reference
@@ -29,11 +30,41 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
             unit=None if error is None else "relative L2 error",
             details=more,
         )
+
+
+def agreement(overview: Overview) -> Iterator[Finding]:
+    """Report how much was found to agree."""
+    if not _is_against_quantized_graph(overview):
+        yield from _agreement(overview, "")
+
+
+def agreement_with_quantized_graph(overview: Overview) -> Iterator[Finding]:
+    """Report the same apart, as a model that quantization has ruined still agrees with itself."""
+    if _is_against_quantized_graph(overview):
+        yield from _agreement(
+            overview,
+            " That graph is quantized too, so this says nothing of the error that quantization "
+            "adds; `etdb quantization` measures that.",
+        )
+
+
+def _is_against_quantized_graph(overview: Overview) -> bool:
+    if overview.accuracy().frame is None or len(overview.compared) > 1:
+        return False
+    return any(not each.is_against_expected for each in overview.results) and is_quantized(overview)
+
+
+def _agreement(overview: Overview, caveat: str) -> Iterator[Finding]:
+    if overview.accuracy().frame is None:
+        return
+    results = overview.results
     # If nothing was compared, a note says why.
-    elif any(node.is_compared for result in results for node in result.nodes):
+    is_compared = any(node.is_compared for result in results for node in result.nodes)
+    if is_compared and not messages.deciding(results):
         words = messages.why_inconclusive(results) or messages.agreement(results)
         words = words.replace("No cause found", "no difference was found", 1)
-        yield Finding("accuracy", f"Against {reference}, {words}.", details=more)
+        more = details("accuracy", *overview.compared)
+        yield Finding("accuracy", f"Against {overview.reference}, {words}.{caveat}", details=more)
 
 
 def _describe(result: StepResult, found: Divergence, reference: str) -> str:

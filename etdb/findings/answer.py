@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.findings import accuracy, changes, footprint, placement, time
+from etdb.findings import accuracy, changes, footprint, placement, quantization, time
 from etdb.findings.finding import Finding, with_source
 from etdb.notes import note, warn
 from etdb.overview import Overview
@@ -19,16 +19,20 @@ from etdb.values.frames import frame
 #: The most important first.
 _RULES = (
     accuracy.mismatch,
+    quantization.harmful_quantizer,
+    accuracy.agreement,
     time.stopped_clock,
     time.mixed_iterations,
     changes.whole_time,
     changes.slowest_change,
+    quantization.left_in_float,
     time.slowest_layers,
     placement.costliest_fallback,
     placement.fragmentation,
     time.cold_start,
     footprint.memory_peak,
     footprint.largest_module,
+    accuracy.agreement_with_quantized_graph,
 )
 _COLUMNS = {name: float if name == "amount" else str for name in Finding._fields}
 

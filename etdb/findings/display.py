@@ -11,7 +11,7 @@ from etdb.output.destination import Output
 from etdb.output.shell import command_line
 from etdb.output.terminal import say, terminal_width, visible
 
-_OPTIONS = ("--by", "--iterations")
+_OPTIONS = ("--by", "--iterations", "--table")
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from etdb.store.labels import (
     module_label,
 )
 from etdb.timing.recording import Event, Recording
+from etdb.values.precisions import combined
 
 RUNTIME = "(runtime overhead)"
 UNKNOWN_BACKEND = "(unknown backend)"
@@ -78,6 +79,19 @@ def source_of(event: Event) -> str:
     return (lines.pop() if lines else event.part_name) or "(unknown source)"
 
 
+def precision_of(event: Event) -> str:
+    if event.operators and all(operator.is_conversion for operator in event.operators):
+        return "(quantize and dequantize)"
+    return precisions([event]) or event.part_name or "(unknown precision)"
+
+
+def precisions(events: Iterable[Event]) -> str | None:
+    """Return what the events' operators compute in. Conversions count only if there is no other."""
+    operators = [operator for event in events for operator in event.operators]
+    computing = [operator for operator in operators if not operator.is_conversion]
+    return combined(operator.precision for operator in computing or operators)
+
+
 def instruction_of(event: Event) -> str:
     if event.instruction is None:
         return event.backend or RUNTIME
@@ -96,7 +110,9 @@ _LABELERS: dict[str, Callable[[Event], str]] = {
     "method": lambda event: event.method,
     "event": lambda event: event.name,
 }
+#: The groupings whose figures a load stores. Any other is worked out from the samples when asked.
 GROUPINGS = tuple(_LABELERS)
+_LABELERS["precision"] = precision_of
 
 
 def groups_of(recording: Recording, by: str, depth: int | None = None) -> list[EventGroup]:

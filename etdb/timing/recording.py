@@ -24,6 +24,9 @@ class Operator(NamedTuple):
     module: str
     source: str | None
     code: str | None
+    precision: str | None
+    #: True if it only quantizes or dequantizes for another operator.
+    is_conversion: bool
 
 
 class Event(Struct, eq=False):
@@ -92,17 +95,21 @@ class Recording:
         o, link = s.operator.c, s.event_operator.c
         query = (
             sa.select(link.event_id, o.id, o.branch, o.name, o.op_type, o.module)
-            .add_columns(s.source.c.file, s.source.c.line, s.source.c.code)
+            .add_columns(s.source.c.file, s.source.c.line, s.source.c.code, o.precision)
+            .add_columns(
+                s.quantizer.c.operator_id.is_distinct_from(o.id) & o.quantizer_id.is_not(None)
+            )
             .select_from(s.event.join(s.event_operator))
             .join(s.operator, o.id == link.operator_id)
             .outerjoin(s.source)
+            .outerjoin(s.quantizer, s.quantizer.c.id == o.quantizer_id)
             .where(s.event.c.run_id == self.run.id)
             .order_by(link.event_id, o.id)
         )
         rows = self.connection.execute(query)
-        for event, id_, branch, name, kind, module, file, line, code in rows:
+        for event, id_, branch, name, kind, module, file, line, *rest in rows:
             source = source_line(file, line)
-            yield event, Operator(id_, full_name(branch, name), kind, module, source, code)
+            yield event, Operator(id_, full_name(branch, name), kind, module, source, *rest)
 
     def iterations(self) -> list[Row]:
         """Return the executions and loads in order, each with its kind and method."""

@@ -20,10 +20,13 @@ from etdb.store.rows import Row, grouped
 from etdb.text.arguments import option
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.values.frames import frame
+from etdb.values.precisions import is_mixed
 
 Rows = Iterator[tuple[Any, ...]]
 
 _OP = "Op (Module if annotated)"
+#: The last column of the operators table, in a graph that has more than one precision.
+_PRECISION = "Precision"
 _CALL_STATISTICS = ("mean", "min", "p10", "p90", "max")
 _ITERATION_STATISTICS = ("coldstart", *_CALL_STATISTICS)
 _COUNTS = {"Input Count": int, "Output Count": int}
@@ -82,6 +85,8 @@ def _table(
         columns |= timings.columns(
             _CALL_STATISTICS if table == "summary" else _ITERATION_STATISTICS
         )
+    if table == "operators":
+        columns[_PRECISION] = str
     cells: list[tuple[Any, ...]] = []
     for stage in stages:
         index = StageIndex(connection, stage)
@@ -94,7 +99,9 @@ def _table(
         cells += ((stage.method_name, *row) for row in rows)
     found = frame(cells, columns)
     if timings:  # The tables' headings are fixed, so this goes beside them.
-        found.attrs["resolution"] = found.pop(found.columns[-1]).dropna().to_dict()
+        found.attrs["resolution"] = found.pop(f"Resolution ({timings.unit})").dropna().to_dict()
+    if _PRECISION in found and not is_mixed(found[_PRECISION]):
+        del found[_PRECISION]
     return found
 
 
@@ -148,6 +155,7 @@ def _operators(index: StageIndex, timings: Timings | None) -> Rows:
             keys(element.inputs),
             keys(element.consumers),
             *times,
+            element.precision,
         )
 
 

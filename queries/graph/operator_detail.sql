@@ -18,7 +18,8 @@ SELECT
     operator.is_delegated,                     -- Null if the files do not say.
     operator.backend,                          -- The backend that took it.
     delegate.position AS delegate,             -- The number of the delegate that took it.
-    operator.id AS operator_id                 -- Its row in operator.
+    operator.id AS operator_id,                -- Its row in operator.
+    operator.precision                         -- What it computes in, such as float32 or int8.
 FROM operator
 JOIN stage ON stage.id = operator.stage_id
 JOIN method ON method.id = stage.method_id

@@ -36,6 +36,7 @@ class Element:
     backend: str | None = None
     path: str = ""  # A module's, without the branch that its name may begin with.
     key: str = ""  # Unique in the stage. It is the name, unless that is taken.
+    precision: str | None = None  # What an operator computes in.
     contents: list[Content] = field(default_factory=list)
     #: A graph's direct children, or the graphs that an operator calls.
     elements: list[Element] = field(default_factory=list)
@@ -99,13 +100,12 @@ class StageIndex:
     def _read_operators(self, connection: sa.Connection) -> None:
         o = s.operator.c
         in_stage = o.stage_id == self.stage.id
-        query = sa.select(o.id, o.graph_id, o.branch, o.name, o.op, o.backend).where(in_stage)
-        for id_, graph_id, branch, name, op, backend in connection.execute(
-            query.order_by(o.position)
-        ).all():
+        query = sa.select(o.id, o.graph_id, o.branch, o.name, o.op, o.backend, o.precision)
+        rows = connection.execute(query.where(in_stage).order_by(o.position)).all()
+        for id_, graph_id, branch, name, op, backend, precision in rows:
             parent = self.graphs[graph_id]
             self.operators[id_] = Element(
-                id_, "operator", full_name(branch, name), parent, op, backend
+                id_, "operator", full_name(branch, name), parent, op, backend, precision=precision
             )
         calls = (
             sa.select(s.subgraph).join(s.operator).where(in_stage).order_by(s.subgraph.c.position)

@@ -10,7 +10,7 @@ from etdb.questions.options import depth_option, iterations_option, method_optio
 
 LATENCY_BY = (
     *("op_type", "instruction", "operator", "module", "source", "backend", "method"),
-    *("iteration", "event"),
+    *("iteration", "event", "precision"),
 )
 
 QUESTION = Question(

@@ -30,7 +30,9 @@ from etdb.values.frames import frame
 Describer = tuple[type, Callable[[g.EventGroup], Any]]
 
 #: The groupings in which a delegate's time is split among its layers.
-_BY_LAYER = ("op_type", "operator", "module", "source")
+_BY_LAYER = ("op_type", "operator", "module", "source", "precision")
+#: The groupings whose rows say what their operators compute in.
+_WITH_PRECISION = ("op_type", "operator", "module", "source")
 #: Unattributed time is explained from this share of a method on.
 _NOTABLE_PCT = 10
 
@@ -52,6 +54,7 @@ _CODE: Describer = (
     str,
     lambda group: _shared(op.code for event in group.events for op in event.operators),
 )
+_PRECISION: Describer = (str, lambda group: g.precisions(group.events))
 _MODULE, _SOURCE = _of_operators(g.module_of), _of_operators(g.source_of)
 
 #: The columns before `method` and those after the statistics, for each grouping.
@@ -62,6 +65,7 @@ _COLUMNS: dict[str, tuple[dict[str, Describer], dict[str, Describer]]] = {
     "module": ({"module": _NAME}, {}),
     "source": ({"source": _NAME}, {"code": _CODE}),
     "backend": ({"backend": _NAME}, {}),
+    "precision": ({"precision": _NAME}, {}),
     "method": ({}, {}),
     "event": ({"name": _NAME, "instruction": _INSTRUCTION}, {"kernel": _KERNEL}),
 }
@@ -122,7 +126,7 @@ def latency(
     if by == "iteration":
         return by_iteration(measure(), method)
     groups = [each for each in g.groups_of(recording, by, depth) if method in (None, each.method)]
-    is_stored = selection.is_all and depth is None
+    is_stored = selection.is_all and depth is None and by in g.GROUPINGS
     figures = _summarised(recording, groups, by) if is_stored else measure().figures(groups, by)
     rows = [pair for pair in zip(groups, figures, strict=True) if pair[1]["sample_count"]]
     resolution = Resolution(recording)
@@ -236,7 +240,8 @@ def _table(
         added |= {f"total_p50_{each}": float for each in dict.fromkeys(["ms", unit])}
         added["total_is_lower_bound"] = bool
     added |= {f"resolution_{each}": float for each in units}
-    columns |= added | {name: kind for name, (kind, _) in kinds.items()}
+    last = ({"precision": _PRECISION} if by in _WITH_PRECISION else {}) | kinds
+    columns |= added | {name: kind for name, (kind, _) in last.items()}
     cells = [
         (
             *(describe(group) for _, describe in before.values()),
@@ -245,7 +250,7 @@ def _table(
             *(figures.get(name) for name in numbers),
             *(describe(group) for _, describe in after.values()),
             *(figures.get(name) for name in added),
-            *(describe(group) for _, describe in kinds.values()),
+            *(describe(group) for _, describe in last.values()),
         )
         for group, figures in rows
     ]

@@ -16,7 +16,7 @@ from etdb.timing.populations import Populations
 from etdb.timing.recording import Recording
 from etdb.timing.resolution import Rounding
 
-_NEED_OPERATORS = ("operator", "module", "source")
+_NEED_OPERATORS = ("operator", "module", "source", "precision")
 MAX_REASONS = 5
 
 

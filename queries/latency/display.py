@@ -7,16 +7,17 @@ import pandas as pd
 from etdb.notes import note
 from etdb.output.destination import Output, expendable_columns
 from etdb.output.times import times_for_people
+from etdb.values.precisions import is_mixed
 
 #: The columns to drop from a narrow terminal, in that order. The median and its share stay.
 _EXPENDABLE = (
     *("min_", "p10_", "max_", "coldstart_", "p90_", "own_p10_", "own_p90_"),
-    *("backend", "source", "module"),
+    *("backend", "source", "precision", "module"),
 )
 #: The columns of a printed table by module, in order. The spread is from p10 to p90.
 _BY_MODULE = (
     *("module", "method", "count", "own_p50_", "own_time_", "typical_share_pct", "share_pct"),
-    *("total_", "own_p10_", "own_p90_"),
+    *("total_", "precision", "own_p10_", "own_p90_"),
 )
 #: A method's medians are said not to add up if they miss its own by more than this percentage.
 _SLACK_PCT = 10
@@ -28,6 +29,8 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
         if by not in ("iteration", "event"):
             _note_uneven_shares(frame)
         frame = times_for_people(frame)
+        if by != "precision" and "precision" in frame and not is_mixed(frame["precision"]):
+            frame = frame.drop(columns="precision")
     if output.format == "table":
         frame = _for_reading(frame, by)
     if output.is_printed_table and by == "module":

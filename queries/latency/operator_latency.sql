@@ -26,7 +26,8 @@ SELECT
             WHERE whole.run_id = summary.run_id AND whole.grouped_by = 'method'
                 AND whole.method_name = summary.method_name
         ), 0)
-    END AS typical_share_pct                   -- Its median over the method's.
+    END AS typical_share_pct,                  -- Its median over the method's.
+    operator.precision                         -- What it computes in, such as float32 or int8.
 FROM summary
 JOIN run ON run.id = summary.run_id
 JOIN model ON model.id = run.model_id

@@ -18,10 +18,21 @@ from etdb.values.frames import frame, public_columns
 
 #: The columns that are those of the view.
 _STORED: dict[str, type] = {
-    **{"module": str, "kind": str, "name": str, "dtype": str, "granularity": str},
-    **{"scale": float, "zero_point": int, "range_min": float, "range_max": float},
-    **{"is_dynamic": bool, "group_size": int, "elements": int, "bytes": int},
-    **{"source": str, "method": str},
+    "module": str,
+    "kind": str,
+    "name": str,
+    "dtype": str,
+    "granularity": str,
+    "scale": float,
+    "zero_point": int,
+    "range_min": float,
+    "range_max": float,
+    "is_dynamic": bool,
+    "group_size": int,
+    "elements": int,
+    "bytes": int,
+    "source": str,
+    "method": str,
 }
 _JUDGED: dict[str, type] = {"range_ratio": float, "levels_used": int, "suspicion": str}
 _INTERNAL: dict[str, type] = {"_quantizer_id": int, "_code": str, "_subject": str}

@@ -152,6 +152,7 @@ _GROUPINGS: dict[str, tuple[Columns, Callable[[Range], _Counted]]] = {
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
-    if "shared_by" in frame and output.format == "table" and frame["shared_by"].isna().all():
-        frame = frame.drop(columns="shared_by")
+    if output.format == "table":
+        optional = frame.columns.intersection(["shared_by", "dtype"])
+        frame = frame.drop(columns=[name for name in optional if frame[name].isna().all()])
     output.show(frame, ["shared_by", "shape", "file"])
