@@ -29,7 +29,10 @@ _DTYPES = (
 )
 #: How a constant of each of those types is stored, under torch's names.
 _STORED_AS = {
-    "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "quint8": "uint8",
+    "fp32": "float32",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "quint8": "uint8",
     **dict.fromkeys(("qcint4", "qbint4"), "int4"),
     **dict.fromkeys(("qint8", "qcint8"), "int8"),
     **dict.fromkeys(("qint32", "qcint32", "int32"), "int32"),

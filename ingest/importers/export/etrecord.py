@@ -15,6 +15,7 @@ from etdb.ingest.importers.export.graph_json import read_member
 from etdb.ingest.importers.export.weights import add_saved_weights, warn_of_left_out
 from etdb.ingest.records.graph import Graph, MappedInstruction, Record, stage_of
 from etdb.ingest.records.program import TestCase
+from etdb.ingest.records.weight_names import plain_name
 from etdb.notes import warn
 from etdb.values.dtypes import Scalar
 
@@ -56,7 +57,14 @@ def read_record(span: Span) -> Record:
         examples,
         allowance,
     )
-    warn_of_left_out("The ETRecord", left_out)
+    # A weight of torchao's cannot be read whole, but the edge graph has its integers and scales.
+    in_parts = {
+        plain_name(name)
+        for each in record.exports
+        for name in each.weights
+        if left_out and plain_name(name) != name
+    }
+    warn_of_left_out("The ETRecord", {n: why for n, why in left_out.items() if n not in in_parts})
     return record
 
 

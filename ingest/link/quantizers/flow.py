@@ -36,6 +36,8 @@ SELECT operator_id, subgraph.graph_id FROM operator JOIN subgraph ON operator_id
 WHERE stage_id = :id
 """
 _GRAPHS = "SELECT id, parent_id, kind, module, class_name FROM graph WHERE stage_id = :id"
+#: Until the edge stage, a weight of torchao's is one parameter that holds integers and scales.
+_KEEPS_ELEMENTS = LAYOUT_FAMILIES | {"access_subclass_inner_tensor"}
 
 
 class Value(Struct, eq=False):
@@ -108,7 +110,7 @@ class Node(Struct, eq=False):
 
     @property
     def is_layout(self) -> bool:
-        return op_family(self.op) in LAYOUT_FAMILIES and bool(self.inputs)
+        return op_family(self.op) in _KEEPS_ELEMENTS and bool(self.inputs)
 
     def arguments(self) -> dict[str, Any]:
         return dict(json.loads(self.arguments_text or "{}"))

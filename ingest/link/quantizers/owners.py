@@ -21,7 +21,9 @@ class Owner(NamedTuple):
 def owner_of(flow: Flow, quantizer: Quantizer) -> Owner:
     readers = [reader for reader, _ in quantizer.uses()]
     producer = None if quantizer.is_weight else quantizer.origin.producer
-    if readers and quantizer.scheme.is_dynamic:
+    if quantizer.cache:
+        producer = None  # Its first reader is the cache's update.
+    elif readers and quantizer.scheme.is_dynamic:
         return _shared_by(flow, readers)
     if operator := producer or next(iter(readers), None):
         return Owner(operator, operator.graph_id)

@@ -29,6 +29,11 @@ WHERE instruction.method_id = :id AND kind = 'kernel' AND is_written
     AND dtype IN ('int8', 'uint8', 'int16', 'uint16')
     AND kernel NOT LIKE '%quantize_per_%' AND kernel NOT LIKE '%quantize_affine%'
 """
+#: The delegates whose weights were all dequantized while they were compiled.
+_WITH_FLOAT_WEIGHTS = """
+SELECT delegate_id FROM byte_use WHERE method_id = :id AND role = 'filter' GROUP BY delegate_id
+HAVING MIN(CASE WHEN dtype LIKE '%float%' THEN 1 ELSE 0 END) = 1
+"""
 _HAS_PROGRAM = "SELECT program_id FROM method WHERE id = :id"
 
 
@@ -41,6 +46,7 @@ class Lowering:
 
         self._in_float = set(rows(_COMPILED_IN_FLOAT))
         self._on_integers = {operator_id for (operator_id,) in rows(_KERNELS_ON_INTEGERS)}
+        self.with_float_weights = {delegate_id for (delegate_id,) in rows(_WITH_FLOAT_WEIGHTS)}
         self._has_program = rows(_HAS_PROGRAM) != [(None,)]
 
     def fuses(self, node: Node, operands: Sequence[Value], is_dynamic: bool) -> bool | None:
@@ -91,6 +97,8 @@ class Precisions:
             elif weight_role(node, value) == "weight":
                 weights.append(quantizer.scheme.dtype)
         if not (activations or weights) or is_incidental(node):
+            return
+        if weights and node.delegate_id in self._lowering.with_float_weights:
             return
         if not activations:
             yield node, f"weight-only {weights[0]}"

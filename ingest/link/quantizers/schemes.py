@@ -59,7 +59,7 @@ def read_scheme(node: Node, integers: Value) -> Scheme:
     low, high = (_integer(node, arguments, name) for name in ("quant_min", "quant_max"))
     scheme = Scheme(
         *_type_and_range(f"int{bits}" if bits else integers.dtype or "unknown", low, high),
-        element_count=integers.element_count and integers.element_count * per_byte,
+        element_count=_storable(integers.element_count and integers.element_count * per_byte),
     )
     _set_granularity(scheme, node, arguments, integers, per_byte)
     _set_scales(scheme, node, arguments)
@@ -76,7 +76,12 @@ def _integer(node: Node, arguments: dict[str, Any], name: str) -> int | None:
 def _only_element(value: Value) -> int | None:
     if not value.is_constant or value.low is None or value.low != value.high:
         return None
-    return int(value.low) if value.low.is_integer() and abs(value.low) < 2**63 else None
+    return _storable(int(value.low)) if value.low.is_integer() else None
+
+
+def _storable(number: int | None) -> int | None:
+    """Return the number, unless a damaged graph has made it too large for a column."""
+    return number if number is not None and abs(number) < 2**63 else None
 
 
 def _type_and_range(
@@ -112,7 +117,7 @@ def _set_granularity(
         groups = scales.shape[1] if scales and len(scales.shape) == len(shape) == 2 else 1
         if isinstance(groups, int) and groups > 1 and isinstance(shape[1], int):
             scheme.granularity, scheme.axis = "group", 1
-            scheme.group_size = shape[1] * per_byte // groups
+            scheme.group_size = _storable(shape[1] * per_byte // groups)
 
 
 def _set_block(scheme: Scheme, block: list[Any], integers: Value) -> None:
@@ -132,14 +137,16 @@ def _set_block(scheme: Scheme, block: list[Any], integers: Value) -> None:
         scheme.granularity = "group"
         scheme.axis = max(divided, key=lambda axis: (block[axis], axis))
         if all(isinstance(part, int) for part in block):
-            scheme.group_size = math.prod(block)
+            scheme.group_size = _storable(math.prod(block))
 
 
 def _set_scales(scheme: Scheme, node: Node, arguments: dict[str, Any]) -> None:
     if (scales := scales_of(node)) is None:
         if type(scale := arguments.get("scale")) in (int, float):
             scheme.scale = scheme.min_scale = scale
-    elif (stored := scales.source()).is_constant:
+    elif (stored := scales.source()) is node.inputs[0][1].source():
+        return  # One parameter holds the integers and the scales, and its parts are not stored.
+    elif stored.is_constant:
         scheme.scale, scheme.min_scale, scheme.scales_id = stored.high, stored.low, stored.id
     elif stored.producer is None or stored.producer.inputs:
         scheme.is_dynamic = True

@@ -224,6 +224,7 @@ class _Namer(Struct):
         """Name one blob node's constants. Its filter identifies the operator, so it goes first."""
         filter_read: Read | None = None
         names: dict[str, WeightName] = {}
+        operators = self._reading_its_bias(uses, operators) or operators
         for use in sorted(uses, key=lambda use: (use.role == "scales", use.role != "filter")):
             reads = self._candidates(use, [filter_read.operator_id] if filter_read else operators)
             if use.role == "scales":
@@ -242,6 +243,14 @@ class _Namer(Struct):
                 )
             names.setdefault(use.shape, name)
             yield use.id, name
+
+    def _reading_its_bias(self, uses: Sequence[Row], operators: Sequence[int]) -> list[int]:
+        """Narrow the operators by the bias's hash, as a filter that was converted matches none."""
+        bias = next((use for use in uses if use.role == "bias"), None)
+        equal = self.by_hash.get(bias.sha256, {}) if bias and len(operators) > 1 else {}
+        if len(equal) != 1:
+            return []
+        return [op for op in operators if any(read.name in equal for read in self.graph.of(op))]
 
     def _candidates(self, use: Row, operators: Sequence[int]) -> list[Read]:
         """Return the reads that fit this constant, whose dimensions a backend may rearrange."""
