@@ -19,7 +19,8 @@ from etdb.values.frames import frame
 #: The most important first.
 _RULES = (
     accuracy.mismatch,
-    quantization.harmful_quantizer,
+    quantization.measured_error,
+    quantization.suspect_quantizer,
     accuracy.agreement,
     time.stopped_clock,
     time.mixed_iterations,
@@ -57,6 +58,7 @@ def findings(overview: Overview) -> pd.DataFrame:
             _repeat(change, said=timing.notes)
         else:
             note(change.missing)
+    _repeat(quantization.saved_harm(overview))
     compared = overview.accuracy()
     if compared.missing and overview.compared:
         warn(f"the recorded values are not compared: {compared.missing}")

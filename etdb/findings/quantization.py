@@ -1,6 +1,8 @@
 """Findings about a quantized model: what is likely to cost accuracy, and what was left in float."""
 
+import re
 from collections.abc import Iterator
+from operator import itemgetter
 
 import pandas as pd
 import sqlalchemy as sa
@@ -9,7 +11,12 @@ from etdb.findings.finding import Finding, details, rows_in
 from etdb.overview import Overview
 from etdb.queries.quantization.float_weights import FloatWeight, float_weights
 from etdb.queries.quantization.listing import listing
+from etdb.queries.quantization.saved import saved_outputs, saved_ranking
+from etdb.queries.quantization.suspects import SMALL_ERROR
+from etdb.results import Answer
+from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
+from etdb.store.rows import grouped
 from etdb.text.arguments import option
 from etdb.text.numbers import counted, percent
 from etdb.text.words import sentence
@@ -27,11 +34,49 @@ def _quantizers(connection: sa.Connection, name: str) -> pd.DataFrame:
     return listing(connection, name, with_kinds=True)
 
 
-def harmful_quantizer(overview: Overview) -> Iterator[Finding]:
-    """Report the quantizer that is most out of line."""
-    suspects = [
-        row for row in rows_in(overview.ask(_quantizers, overview.model)) if row["suspicion"]
-    ]
+def saved_harm(overview: Overview) -> Answer:
+    return overview.ask(saved_ranking, overview.model)
+
+
+def measured_error(overview: Overview) -> Iterator[Finding]:
+    """Report the saved ranking of each method whose outputs quantization changes by much."""
+    outputs = rows_in(overview.ask(saved_outputs, overview.model))
+    rankings = grouped((row["method"], row) for row in rows_in(saved_harm(overview)))
+    for method, ranking in rankings.items():
+        error = max(row["relative_error"] or 0 for row in outputs if row["method"] == method)
+        if error < SMALL_ERROR:
+            continue
+        verdict = _saved_verdict(overview, method)
+        # The largest share is the cause only if the evaluation bore that out, and so named it.
+        words = re.split(r"[ ,:]+", verdict[0])
+        cause = next((row for row in ranking if row["module"] in words), {})
+        yield Finding(
+            "quantization",
+            " ".join(verdict[:2]) + f" With {option('target')}, `etdb quantization` lists the "
+            "layers to keep in float.",
+            method,
+            cause.get("module"),
+            cause.get("source"),
+            amount=error,
+            unit="relative L2 error",
+            details=details("quantization", overview.model),
+        )
+
+
+def _saved_verdict(overview: Overview, method: str) -> list[str]:
+    query = sa.select(s.quantization_result.c.headline).select_from(
+        s.quantization_result.join(s.stage).join(s.method)
+    )
+    query = query.where(s.method.c.model_id == overview.model_id, s.method.c.name == method)
+    return str(overview.connection.scalar(query)).split("\n")
+
+
+def suspect_quantizer(overview: Overview) -> Iterator[Finding]:
+    """Report the quantizer that is most out of line, of those whose harm was not measured."""
+    key = itemgetter("method", "kind", "name")
+    measured = {key(row) for row in rows_in(saved_harm(overview)) if row["harm_pct"] is not None}
+    listed = rows_in(overview.ask(_quantizers, overview.model))
+    suspects = [row for row in listed if row["suspicion"] and key(row) not in measured]
     if not suspects:
         return
     first = suspects[0]

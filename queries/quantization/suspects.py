@@ -18,6 +18,8 @@ from etdb.store.labels import TOP_LEVEL, layer_name
 from etdb.store.rows import Row, grouped
 from etdb.text.numbers import counted, number
 
+#: A relative error below this, an SQNR above 30 dB, is what sound 8-bit models have.
+SMALL_ERROR = 0.03
 #: A range is out of line from this many times its peers' median...
 RANGE_RATIO = 12
 #: ...if that median spans at most this many of its levels, which is seldom so with 16 bits.
