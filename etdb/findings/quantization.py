@@ -129,6 +129,12 @@ def left_in_float(overview: Overview) -> Iterator[Finding]:
 
 
 def _advice(weight: FloatWeight) -> str:
+    if weight.is_dequantized:
+        return (
+            "The graph quantizes it, but the program stores it dequantized, so it loses accuracy "
+            "and saves nothing. Use a scheme that the backend has a kernel for: XNNPACK needs the "
+            "layer's activations quantized too, as in 8da4w."
+        )
     saved = weight.bytes - weight.bytes // (dtypes.item_size(weight.dtype) or 1)
     gain = f"In int8 it would take about {saved:,} bytes less"
     if weight.is_embedding:

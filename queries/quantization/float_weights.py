@@ -1,7 +1,7 @@
 """Find the weights that a quantized model still holds in float."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import pandas as pd
@@ -22,6 +22,8 @@ class FloatWeight(NamedTuple):
     dtype: str
     bytes: int
     is_embedding: bool
+    #: True if the graph quantizes it, and lowering turned it back into float.
+    is_dequantized: bool = False
 
 
 class FloatWeights(NamedTuple):
@@ -42,10 +44,10 @@ def float_weights(
     if not quantized and not _has_integer_filter(connection, model_id):
         return FloatWeights([], 0, False)
     parameters = _parameters(connection, {row.stage_id for row in quantized})
+    integers = {row.name: row.bytes or 0 for row in quantized}
     total = 0 if sizes is None else int(sizes["bytes"].sum())
     if sizes is not None and 2 * sizes["bytes"][sizes["dtype"].notna()].sum() >= total:
-        return FloatWeights(list(_in_files(sizes, parameters)), total, True)
-    integers = {row.name: row.bytes or 0 for row in quantized}
+        return FloatWeights(list(_in_files(sizes, parameters, integers)), total, True)
     weights = [each for each in _in_graph(parameters) if each.name not in integers]
     weights.sort(key=lambda each: -each.bytes)
     return FloatWeights(weights, sum(integers.values()) + sum(w.bytes for w in weights), False)
@@ -71,18 +73,23 @@ def _parameters(connection: sa.Connection, stage_ids: set[int]) -> dict[str, Row
     return {row.qualified_name: row for row in connection.execute(query)}
 
 
-def _in_files(sizes: pd.DataFrame, parameters: dict[str, Row]) -> Iterator[FloatWeight]:
+def _in_files(
+    sizes: pd.DataFrame, parameters: dict[str, Row], quantized: Container[str]
+) -> Iterator[FloatWeight]:
     for row in rows_of(sizes):
         if not _is_float_matrix(row["dtype"], row["shape"]):
             continue
         # Tied weights share a row, which lists their names.
         names = [row["tensor"], *(row["shared_by"] or "").split(", ")]
         readers = [parameters[name] for name in names if name in parameters]
-        if readers or not row["_is_named"] or not parameters:
+        is_dequantized = row["tensor"] in quantized
+        if readers or is_dequantized or not row["_is_named"] or not parameters:
             module = row["module"] if row["_kind"] == MODULE else None
             name = row["tensor"] if row["_is_named"] else f"a tensor of shape {row['shape']}"
             is_embedding = any("embedding" in reader.op for reader in readers)
-            yield FloatWeight(name, module, row["dtype"], row["bytes"], is_embedding)
+            yield FloatWeight(
+                name, module, row["dtype"], row["bytes"], is_embedding, is_dequantized
+            )
 
 
 def _in_graph(parameters: dict[str, Row]) -> Iterator[FloatWeight]:

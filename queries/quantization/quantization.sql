@@ -1,5 +1,6 @@
 -- Each quantized activation and weight. A method's are those of its stage `quantized`, or else of
--- the earliest stage that has any; the table quantizer holds every stage's.
+-- the earliest stage that has any. A stage that keeps its weights in torchao's tensor subclasses has
+-- no scales, and is the last choice. The table quantizer holds every stage's.
 SELECT
     model.name AS model,                       -- The model.
     method.name AS method,                     -- The method.
@@ -40,7 +41,11 @@ JOIN stage ON stage.id = (
     SELECT own.id FROM stage AS own
     WHERE own.method_id = method.id
         AND EXISTS (SELECT 1 FROM quantizer AS held WHERE held.stage_id = own.id)
-    ORDER BY CASE own.name
+    ORDER BY EXISTS (
+        SELECT 1 FROM operator AS unpacking
+        WHERE unpacking.stage_id = own.id
+            AND unpacking.op = 'export.access_subclass_inner_tensor.default'
+    ), CASE own.name
         WHEN 'quantized' THEN 0 WHEN 'aten' THEN 1 WHEN 'edge' THEN 2
         WHEN 'edge_after_transform' THEN 3 WHEN 'lowered' THEN 4 WHEN 'final' THEN 5 ELSE 6
     END, own.name

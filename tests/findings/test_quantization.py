@@ -1,0 +1,67 @@
+import pytest
+
+from tests.support.quantized import quantized
+
+KINDS = ["quantization", "float_weights"]
+
+
+def found(db, kind):
+    table = db.findings()
+    return list(table[table.kind == kind].itertuples())
+
+
+@pytest.mark.parametrize("scheme", ["int8", "int8_per_tensor", "8da4w"])
+def test_a_sound_model_has_none(db, tmp_path, scheme):
+    db.load(quantized(scheme).write(tmp_path).quantized)
+    assert not db.findings().kind.isin(KINDS).any()
+
+
+def test_an_outlier_is_a_suspicion_until_its_harm_is_saved(db, tmp_path):
+    files = quantized(weight_outlier="block.conv2").write(tmp_path)
+    db.load(files.quantized, model="m")
+    [suspected] = found(db, "quantization")
+    assert (suspected.Index, suspected.module, suspected.unit) == (0, "block.conv2", "levels")
+    assert "This is a suspicion" in suspected.finding
+    assert suspected.details == "quantization m"
+
+    db.quantization(inputs=[files.inputs], save=True)
+    [measured] = found(db, "quantization")
+    error = db.quantization(inputs=[files.inputs], by="output").relative_error[0]
+    assert (measured.module, measured.amount) == ("block.conv2", pytest.approx(error))
+    assert "suspicion" not in measured.finding
+
+
+def test_a_small_saved_error_is_no_finding(db, tmp_path):
+    files = quantized().write(tmp_path)
+    db.load(files.quantized)
+    db.quantization(inputs=[files.inputs], save=True)
+    assert found(db, "quantization") == []
+
+
+def test_agreeing_with_a_quantized_graph_comes_last_and_says_so(db, tmp_path, run_in_process):
+    db.load(quantized(activation_outlier="block.conv1").write(tmp_path).quantized)
+    db.run(values="all")
+    table = db.findings()
+    assert (table.kind.iloc[0], table.kind.iloc[-1]) == ("quantization", "accuracy")
+    assert "says nothing of the error that quantization adds" in table.finding.iloc[-1]
+
+
+@pytest.mark.parametrize("files", [["model.etrecord", "model.pte"], ["model.etrecord"]])
+def test_layers_that_the_quantizer_skipped(db, tmp_path, files):
+    folder = quantized("llm_embedding_int8").write(tmp_path).quantized
+    db.load(*(folder / name for name in files))
+    [finding] = found(db, "float_weights")
+    assert finding.amount == 4 * 64 * (4 * 64 + 2 * 128 + 48)  # Every linear layer.
+    assert finding.module in ("block.up", "block.down")
+    assert "add its layer to the quantizer" in finding.finding
+
+
+def test_weights_that_lowering_turned_back_into_float(db, tmp_path):
+    db.load(quantized("weight_only_int4").write(tmp_path).quantized)
+    [finding] = found(db, "float_weights")
+    assert "the program stores it dequantized" in finding.finding
+
+
+def test_a_float_model_has_none(db, tmp_path):
+    db.load(quantized("8da4w").write(tmp_path).float)
+    assert not db.findings().kind.isin(KINDS).any()
