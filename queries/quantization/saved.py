@@ -102,7 +102,8 @@ def _table(
 
 def _described(result: Row) -> list[str]:
     against = f", with the float weights of {result.float_model}" if result.float_model else ""
-    return [result.headline, f"saved on {result.saved_at[:10]}, from {result.inputs}{against}"]
+    origin = f"Saved on {result.saved_at[:10]}, from {result.inputs}{against}."
+    return [*result.headline.split("\n"), origin]
 
 
 def _labelled(results: Sequence[Row], said: Iterable[list[str]]) -> list[str]:
