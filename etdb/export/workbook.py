@@ -94,6 +94,8 @@ class _Writer:
                 contents.append((sheet.title, *subject, rows, said))
                 lines = () if answer.frame is None else answer.frame.attrs.get("lines", ())
                 self._notes += [(sheet.title, subject.model, n) for n in (*lines, *answer.notes)]
+                if answer.frame is not None and (code := answer.frame.attrs.get("code")):
+                    self._notes.append((sheet.title, subject.model, code))
             if table := _stacked(sheet):
                 notes_before = len(self._notes)
                 page = self._book.add_worksheet(sheet.title)

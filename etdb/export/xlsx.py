@@ -1,6 +1,7 @@
 """Export a workbook with a sheet for each grouping of each question."""
 
 from collections.abc import Callable
+from functools import partial
 from operator import methodcaller
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from etdb.output.files import replacing
 from etdb.overview import Overview
 from etdb.queries.catalog.models import models
 from etdb.queries.latency.timeline import timeline
+from etdb.queries.quantization.saved import saved_advice, saved_outputs, saved_ranking
 from etdb.questions.registry import questions
 from etdb.results import Answer
 from etdb.text.arguments import options_as_flags
@@ -23,6 +25,17 @@ from etdb.text.arguments import options_as_flags
 def _runs(connection: sa.Connection, model: str) -> pd.DataFrame:
     table = models(connection)
     return table[table["model"] == model]
+
+
+def _quantizers(overview: Overview) -> Answer:
+    saved = overview.ask(saved_ranking, overview.model)
+    return overview.answer("quantization") if saved.frame is None else saved
+
+
+def _if_quantized(read: Callable[..., pd.DataFrame], overview: Overview) -> Answer:
+    """Return part of the saved result, and do not suggest saving one for a float model."""
+    quantizers = _quantizers(overview)
+    return quantizers if quantizers.frame is None else overview.ask(read, overview.model)
 
 
 def _sheets() -> dict[str, Callable[[Overview], Answer]]:
@@ -38,6 +51,10 @@ def _sheets() -> dict[str, Callable[[Overview], Answer]]:
             sheets.setdefault(title, methodcaller("answer", name, by))
         if name == "latency":
             sheets["Timeline"] = lambda overview: overview.ask(timeline, overview.name)
+        if name == "quantization":
+            sheets["Quantization"] = _quantizers
+            sheets["Quantization by output"] = partial(_if_quantized, saved_outputs)
+            sheets["Quantization advice"] = partial(_if_quantized, saved_advice)
     sheets["Accuracy"] = sheets.pop("Accuracy")  # The last sheet.
     return sheets
 

@@ -15,6 +15,7 @@ from etdb.output.readable import readable_columns
 from etdb.overview import Overview
 from etdb.queries.latency.timeline import timeline as timeline_query
 from etdb.queries.latency.unattributed import unattributed_by_module
+from etdb.queries.quantization.saved import saved_advice, saved_outputs, saved_ranking
 from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.report.colours import Palette
@@ -25,6 +26,7 @@ from etdb.report.sections.change import change
 from etdb.report.sections.delegation import delegation, fallbacks
 from etdb.report.sections.footprint import memory, size
 from etdb.report.sections.history import history
+from etdb.report.sections.quantization import quantization
 from etdb.report.sections.time import spread, time_by_module
 from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
@@ -58,6 +60,9 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
         }
 
     palette, times = Palette(), answers("latency")
+    saved = [
+        overview.ask(read, overview.model) for read in (saved_ranking, saved_outputs, saved_advice)
+    ]
     charted = {
         "findings": [_findings_section(overview.ask(lambda _: findings(overview)))],
         "latency": [
@@ -70,6 +75,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
         "memory": [memory(answers("memory"))],
         "size": [size(answers("size"))],
         "accuracy": [accuracy(overview.accuracy())],
+        "quantization": [quantization(overview.answer("quantization"), *saved)],
         "diff": [change(answers("diff"))],
         "history": [history(overview.history(builds), overview.name)],
     }

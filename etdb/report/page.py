@@ -16,9 +16,9 @@ from etdb import __version__
 from etdb.errors import UsageError
 from etdb.output.cells import column_values
 from etdb.output.readable import readable_columns
-from etdb.output.terminal import visible
+from etdb.output.terminal import visible, visible_lines
 from etdb.output.wide_table import wide_table
-from etdb.report.parts import Chart, FindingBlock, Section, TableBlock, VerdictBlock
+from etdb.report.parts import Chart, CodeBlock, FindingBlock, Section, TableBlock, VerdictBlock
 from etdb.text.numbers import Below
 
 MAX_ROWS = 5000
@@ -87,7 +87,9 @@ def _list(kind: str, messages: Sequence[str]) -> list[str]:
     return [f'<ul class="{kind}">{items}</ul>'] if items else []
 
 
-def _block(block: Chart | FindingBlock | VerdictBlock) -> str:
+def _block(block: Chart | CodeBlock | FindingBlock | VerdictBlock) -> str:
+    if isinstance(block, CodeBlock):
+        return f"<pre><code>{html.escape(visible_lines(block.code))}</code></pre>"
     if isinstance(block, FindingBlock):
         return _finding(block)
     if isinstance(block, VerdictBlock):

@@ -54,7 +54,14 @@ class FindingBlock:
     code: str | None
 
 
-Block = Chart | TableBlock | VerdictBlock | FindingBlock
+@dataclass(frozen=True)
+class CodeBlock:
+    """Lines for the reader to copy."""
+
+    code: str
+
+
+Block = Chart | TableBlock | VerdictBlock | FindingBlock | CodeBlock
 
 
 @dataclass(frozen=True)
