@@ -168,13 +168,11 @@ class _Path:
             with torch.enable_grad():
                 outputs = self._evaluate_at(case, float(t))
                 joined = torch.cat([outputs[i].flatten().double() * f for i, f in factors.items()])
-            for row, direction in enumerate(directions):
+                lengths = (directions @ joined.nan_to_num(0, 0, 0)).unbind()
+            for row, length in enumerate(lengths):
+                is_last = length is lengths[-1]
                 gradients = torch.autograd.grad(
-                    joined,
-                    knobs,
-                    direction,
-                    retain_graph=row + 1 < len(directions),
-                    allow_unused=True,
+                    length, knobs, retain_graph=not is_last, allow_unused=True
                 )
                 effects[row] += [0 if each is None else weight * float(each) for each in gradients]
         return effects
