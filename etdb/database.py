@@ -463,6 +463,8 @@ class Database:
         by: str = "quantizer",
         inputs: Sequence[Any] = (),
         method: str | None = None,
+        target: float | None = None,
+        save: bool = False,
         list_only: bool = False,
         progress: Callable[[str], None] | None = None,
     ) -> pd.DataFrame:
@@ -481,13 +483,19 @@ class Database:
                 array or .npy file for each input in turn. A folder gives a case for each file or
                 subfolder. By default, the bundled cases or the record's own inputs are used.
             method: Only this method. By default all are listed, and forward is ranked.
+            target: Return the layers to keep in float for a relative error of at most this. The
+                `attrs` then hold `layers`, `is_reached`, and `code` to run on the quantizer.
+            save: Store the ranking, the outputs' errors and any advice, replacing the method's
+                earlier result.
             list_only: Evaluate nothing.
             progress: Called with a line of text, which has a bar, as each input begins.
         """
         from etdb.quantization.answer import QuantizationOptions, quantization
 
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
-        options = QuantizationOptions(reference, by, given, method, list_only, progress)
+        options = QuantizationOptions(
+            reference, by, given, method, list_only, progress, target, save
+        )
         return quantization(self._store, name, options)
 
     @keeps_warnings

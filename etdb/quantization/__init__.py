@@ -18,6 +18,7 @@ QUESTION = Question(
     examples=[
         "etdb quantization models.etdb net-int8 --input images/",
         "etdb quantization models.etdb net-int8 net --input x.npy --by output",
+        "etdb quantization models.etdb net-int8 --input images/ --target 0.05 --save",
         "etdb quantization models.etdb net-int8 --list",
     ],
     answer="etdb.quantization.answer:without_evaluating",
@@ -36,6 +37,13 @@ QUESTION = Question(
         Option(
             "--method", metavar="METHOD", help="Only this method; by default, forward is ranked."
         ),
+        Option(
+            "--target",
+            type=float,
+            metavar="ERROR",
+            help="List the layers to keep in float for this relative error, such as 0.05.",
+        ),
+        Option("--save", is_flag=True, help="Store the result, for findings, the report and SQL."),
         Option("--list", "list_only", is_flag=True, help="Only list them; evaluate nothing."),
     ],
     needs="""SELECT 1 FROM method JOIN stage ON stage.method_id = method.id

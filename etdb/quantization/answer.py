@@ -13,10 +13,11 @@ import sqlalchemy as sa
 from etdb.accuracy.device.stored_graph import read_graph
 from etdb.errors import NoDataError, UsageError
 from etdb.extras import require
-from etdb.notes import note, warn
+from etdb.notes import collect_notes, log_note, note, warn
 from etdb.options import require_choice
 from etdb.quantization import QUANTIZATION_BY, tables
 from etdb.quantization.inputs import Signature, given_inputs, stored_inputs
+from etdb.quantization.saving import Result, save
 from etdb.queries.quantization.listing import listing, quantized_stages
 from etdb.store import Store, names
 from etdb.store import schema as s
@@ -38,19 +39,30 @@ class QuantizationOptions:
     method: str | None = None
     list_only: bool = False
     progress: Callable[[str], None] | None = None
+    target: float | None = None
+    save: bool = False
 
     def __post_init__(self) -> None:
         require_choice("by", self.by, QUANTIZATION_BY)
+        if self.target is not None and not 0 < self.target < 1:
+            raise UsageError(
+                f"{option('target')} is a relative error between 0 and 1, such as 0.05 for 5%"
+            )
+        if self.target is not None and self.by != "quantizer":
+            raise UsageError(
+                f"{option('target')} gives a table of its own; leave out {option('by')}"
+            )
         if self.list_only and self.needs_evaluation:
             raise UsageError(
                 f"{option('list_only', True, '--list')} evaluates nothing, so it takes no inputs, "
-                f"float build or {option('by', 'output')}"
+                f"float build, {option('by', 'output')}, {option('target')} or {option('save')}"
             )
 
     @property
     def needs_evaluation(self) -> bool:
         """Whether a plain list would ignore something that was asked for."""
-        return bool(self.inputs) or self.reference is not None or self.by == "output"
+        is_given = self.reference is not None or self.target is not None
+        return bool(self.inputs) or is_given or self.by == "output" or self.save
 
 
 def without_evaluating(
@@ -64,6 +76,8 @@ def without_evaluating(
 
 
 def quantization(store: Store, name: str | None, options: QuantizationOptions) -> pd.DataFrame:
+    if options.save:
+        return _saved(store, name, options)
     with store.reading() as connection:
         listed = listing(connection, name, options.method, with_kinds=True)
         if not options.list_only:
@@ -82,11 +96,42 @@ def _evaluated(
     connection: sa.Connection, name: str | None, listed: pd.DataFrame, options: QuantizationOptions
 ) -> pd.DataFrame:
     simulator = open_simulator(connection, name, options)
+    from etdb.quantization.advice.answer import advise
     from etdb.quantization.ranking import outputs_frame, ranked_frame
 
+    if options.target is not None:
+        return advise(connection, simulator, options.target)
     if options.by == "output":
         return outputs_frame(simulator, simulator.errors())
     return public_columns(ranked_frame(simulator, listed, options.by))
+
+
+def _saved(store: Store, name: str | None, options: QuantizationOptions) -> pd.DataFrame:
+    """Work out every table and store them all. Return the one that was asked for."""
+    with store.reading() as connection, collect_notes() as notes:
+        listed = listing(connection, name, options.method, with_kinds=True)
+        simulator = open_simulator(connection, name, options)
+        from etdb.quantization.advice.answer import advise
+        from etdb.quantization.ranking import outputs_frame, ranked_frame
+
+        ranking = public_columns(ranked_frame(simulator, listed, "quantizer"))
+        outputs = outputs_frame(simulator, simulator.errors())
+        steps = None if options.target is None else advise(connection, simulator, options.target)
+    for message, level in notes.items():
+        log_note(level, message)
+    with store.writing() as writer:
+        inputs = simulator.inputs.description
+        save(
+            writer,
+            simulator.stage.id,
+            Result(ranking, outputs, steps, options.reference, inputs, notes),
+        )
+    note("saved, for findings, the report and the view quantization_harm")
+    if steps is not None:
+        return steps
+    table = outputs if options.by == "output" else tables.group(ranking, options.by)
+    table.attrs = table.attrs or ranking.attrs
+    return table
 
 
 def open_simulator(

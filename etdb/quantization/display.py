@@ -7,6 +7,7 @@ import pandas as pd
 from etdb.notes import note
 from etdb.output.destination import Output, expendable_columns
 from etdb.output.terminal import print_labelled, say, visible
+from etdb.quantization.advice.display import show_advice
 from etdb.queries.quantization.listing import EXPENDABLE
 from etdb.text.numbers import scientific
 
@@ -18,6 +19,9 @@ _EXPENDABLE = ("shape", "source", "its_sqnr_db", "worst_channel", "dtype", "scal
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     """Print the verdict and the first rows. For a file, write every row, and the rest to stderr."""
+    if options["target"] is not None:
+        show_advice(output, frame)
+        return
     by, headline, lines = options["by"], frame.attrs["headline"], frame.attrs.get("lines", [])
     if not output.is_printed_table:
         output.show(frame)
