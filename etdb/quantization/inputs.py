@@ -22,7 +22,7 @@ from etdb.store import schema as s
 from etdb.store.rows import Row, rows_with
 from etdb.text.numbers import counted
 from etdb.values import dtypes
-from etdb.values.literals import parse_scalar, parse_shape
+from etdb.values.literals import fits_shape, parse_scalar, parse_shape, shape_text
 
 #: The origins of stored cases, best first, with what a case is called and whether it is made up.
 _ORIGINS = {
@@ -79,12 +79,16 @@ class Signature:
                 method.tensors[index] = ProgramTensor(value.dtype, tuple(sizes), is_dynamic)
             elif (scalar := exported_scalar(value)) is not None:
                 method.scalars[index] = scalar
-        return [
-            dtypes.to_array(each.data.read(), each.dtype).reshape(each.shape).copy()
-            if isinstance(each, Tensor)
-            else each
-            for each in given_case(method, values).inputs
-        ]
+        case: list[Any] = list(given_case(method, values).inputs)
+        for index, (each, value) in enumerate(zip(case, self._values, strict=True)):
+            if not isinstance(each, Tensor):
+                continue
+            if not fits_shape(shape_text(each.shape), value.shape):  # A fixed size is too small.
+                wanted = value.shape.replace('"', "")
+                what = f"input {index} of {self._name}"
+                raise UsageError(f"{what} must be {wanted}, not {list(each.shape)}")
+            case[index] = dtypes.to_array(each.data.read(), each.dtype).reshape(each.shape).copy()
+        return case
 
 
 def exported_scalar(value: Row) -> dtypes.Scalar | None:

@@ -95,7 +95,10 @@ def _warn_of_fixed(simulator: Simulator, float_stage: Row | None) -> None:
     fixed = [row for row in simulator.fixed.values() if row.role != "bias"]
     messages = []
     if unknown := [row.name for row in fixed if row.id in stored]:
-        why = "the record lacks their float values; give the float build as a second name"
+        why = (
+            f"the record has no float values of {unknown[0]}{' and the rest' * (len(unknown) > 1)}"
+        )
+        why += "; give the float build as a second name"
         if float_stage is not None:
             why = f"nothing in {float_stage.model!r} rounds to {listed(unknown)}"
         messages.append(f"{counted(len(unknown), 'weight')}: {why}")

@@ -8,11 +8,10 @@ from etdb.quantization.harm import Harm
 from etdb.quantization.outputs import Errors
 from etdb.quantization.rounding import TensorError, decibels
 from etdb.quantization.simulator import Simulator
+from etdb.queries.quantization.suspects import SMALL_ERROR
 from etdb.store.rows import Row
 from etdb.text.numbers import counted, number, whole_percent
 
-#: A relative error below this, an SQNR above 30 dB, is what sound 8-bit models have.
-_SMALL_ERROR = 0.03
 _MOST_SUSPECTS = 3
 #: Suspects must hold this share of the error together, and each lead the next layer by a factor.
 _MIN_SHARE, _MIN_LEAD = 0.4, 2
@@ -43,20 +42,22 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     basis = f"The shares of the squared error are {how}."
     if sum(each.element_count for each in harm.errors.outputs) < _FEW_NUMBERS:
         basis += " With so few numbers in the outputs they are rough: give more inputs."
-    if harm.error < _SMALL_ERROR:
-        return [f"{error}, which is small.", basis]
-    _warn_of_narrow_ranges(simulator, harm, sums)
     layers = _shares_by_layer(simulator, harm)
+    first, share = next(iter(layers.items()))
+    largest = f"The largest share of the error is about {_share(share)}, in {first}."
+    if harm.error < SMALL_ERROR:
+        return [f"{error}, which is small.", largest, basis]
+    _warn_of_narrow_ranges(simulator, harm, sums)
     suspects = _suspects(layers)
     if not suspects:
-        first, share = next(iter(layers.items()))
-        spread = f"The error is spread over many layers: the largest share is {_share(share)}"
-        return [f"{error}, and no layer stands out.", f"{spread}, in {first}.", basis]
+        return [f"{error}. The error is spread, and no layer stands out.", largest, basis]
     own = {id_: row for id_, row in simulator.quantizers.items() if _layer(row) in suspects}
-    remaining = simulator.errors(simulator.with_shared_scales(own)).relative_error
+    off = simulator.with_shared_scales(own)
+    remaining = simulator.errors(off).relative_error
     share, names = sum(layers[name] for name in suspects), _joined(suspects)
     their = "its" if len(suspects) == 1 else "their"
-    without = f"With {their} quantizers off, the measured error is {_share(remaining)}."
+    followers = ", and the later ones that share their scales" * (len(off) > len(own))
+    without = f"With {their} quantizers off{followers}, the measured error is {_share(remaining)}."
     if 1 - (remaining / harm.error) ** 2 < share / 2:
         doubt = (
             f"The estimate puts {_share(share)} of the error in {names}, but that is not borne out."
