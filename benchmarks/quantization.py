@@ -82,8 +82,8 @@ def main(folder: Path) -> None:
     print(f"etdb quantization: {FEW} inputs {few}; {MANY} inputs {many}; first is {first}")
     ranking, brute_force, count = in_child(time_both, database, folder / str(FEW))
     print(
-        f"in one process, {count} quantizers and {FEW} inputs: ranking {ranking:.1f} s, brute force "
-        f"{brute_force:.1f} s, {brute_force / ranking:.1f} times as fast"
+        f"in one process, {count} quantizers and {FEW} inputs: ranking {ranking:.1f} s, "
+        f"brute force {brute_force:.1f} s, {brute_force / ranking:.1f} times as fast"
     )
     growth = (many.peak_bytes - few.peak_bytes) / MIB
     targets = {

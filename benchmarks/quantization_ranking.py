@@ -62,7 +62,8 @@ def main(db: str, name: str, inputs: str, reference: str | None = None) -> None:
     )
     print(f"{name}: {len(everything)} quantizers, {simulator.inputs.description}")
     print(
-        f"error {found.error:.4f}; ranked in {ranked - start:.1f} s, each alone in {brute_force:.1f} s"
+        f"error {found.error:.4f}; ranked in {ranked - start:.1f} s, "
+        f"each alone in {brute_force:.1f} s"
     )
     print(table.nlargest(8, "estimate").round(3).to_string(index=False))
     for column in ("alone", "left_out"):

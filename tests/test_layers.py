@@ -124,6 +124,7 @@ def test_sibling_packages_import_each_other_one_way_only(parent):
             [
                 "ingest.importers.live",
                 "accuracy.device.evaluate",
+                "accuracy.device.operators",
                 "quantization",
                 "runner.child",
                 "runner.tosa_interpreter",

@@ -95,22 +95,23 @@ def _warn_of_fixed(simulator: Simulator, float_stage: Row | None) -> None:
     fixed = [row for row in simulator.fixed.values() if row.role != "bias"]
     messages = []
     if unknown := [row.name for row in fixed if row.id in stored]:
-        why = (
-            f"the record has no float values of {unknown[0]}{' and the rest' * (len(unknown) > 1)}"
-        )
-        why += "; give the float build as a second name"
+        why = "whose float values the record lacks; give the float build as a second name"
         if float_stage is not None:
-            why = f"nothing in {float_stage.model!r} rounds to {listed(unknown)}"
-        messages.append(f"{counted(len(unknown), 'weight')}: {why}")
+            why = f"which nothing in {float_stage.model!r} rounds to"
+        messages.append(f"{_some(unknown, 'weight')}, {why}")
     if fused := [row.name for row in fixed if row.id not in stored]:
-        messages.append(
-            f"{counted(len(fused), 'quantizer')} that cannot be "
-            f"switched off, since an operator works on the integers: {listed(fused)}"
-        )
+        why = "whose integers do not go straight from a quantize to a dequantize node"
+        messages.append(f"{_some(fused, 'tensor')}, {why}")
     if not simulator.quantizers:
-        raise NoDataError(f"nothing can be measured of {'; or of '.join(messages)}")
+        raise NoDataError(f"no quantizer can be measured: {'; and '.join(messages)}")
     for message in messages:
         warn(f"not ranked, and left out of the error: {message}")
+
+
+def _some(names: list[str], noun: str) -> str:
+    if len(names) == 1:
+        return f"the {noun} {names[0]}"
+    return f"{counted(len(names), noun)} such as {names[0]}"
 
 
 def _compare_builds(simulator: Simulator, build: Stage, name: str) -> None:

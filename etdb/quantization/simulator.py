@@ -150,11 +150,10 @@ class Simulator:
 
     def tensor_errors(self) -> dict[int, TensorError]:
         """Return sums for `reference` to add to. Those of the stored weights are complete."""
-        sums = {}
-        for number, axis in channel_axes(self._graph, self.sites).items():
-            site = self.sites[number]
+        sums, axes = {}, channel_axes(self._graph, self.sites)
+        for number, site in enumerate(self.sites):
             if site in self.float_weights or not site.is_stored:
-                sums[site.quantizer.id] = TensorError(axis)
+                sums[site.quantizer.id] = TensorError(axes.get(number, -1))
             if site in self.float_weights:
                 sums[site.quantizer.id].add(self.float_weights[site], self.stored[site])
         return sums
