@@ -49,7 +49,8 @@ def pt2e_quantizer(scheme):
 def convert(module, scheme, calibration, quantizer=None):
     """Return the quantized module. `quantizer` replaces a PT2E scheme's own."""
     if quantizer := quantizer or pt2e_quantizer(scheme):
-        observed = prepare_pt2e(torch.export.export(module, calibration[0]).module(), quantizer)
+        graph = torch.export.export(module, calibration[0]).module(check_guards=False)
+        observed = prepare_pt2e(graph, quantizer)
         for inputs in calibration:
             observed(*inputs)
         return convert_pt2e(observed)
