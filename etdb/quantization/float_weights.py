@@ -1,13 +1,15 @@
 """Find the float values of quantized weights, and check that they round to the stored integers."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import IntEnum
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
+from etdb.accuracy.device import evaluate as ev
+from etdb.ingest.records.graph import GraphNode
 from etdb.quantization.rounding import HALF_STEP, Rounded
 from etdb.quantization.stage import Stage
 from etdb.store.rows import Row, grouped
@@ -61,6 +63,22 @@ class FloatWeights:
         if fitting and all(torch.equal(fitting[0], tensor) for tensor in fitting):
             return Fit.EXACT, fitting[0]
         return Fit.NONE, None
+
+    def add_computed(self, shapes: Collection[tuple[int, ...]]) -> None:
+        """Add the tensors of these shapes that the graph computes from weights alone.
+
+        Quantizing folds them into constants, such as the rows of a position embedding.
+        """
+
+        def keep(node: GraphNode, results: list[Any]) -> list[Any]:
+            for tensor in filter(ev.is_tensor, results):
+                if tensor.is_floating_point() and tuple(tensor.shape) in shapes:
+                    self._by_shape[tuple(tensor.shape)].append(_Candidate("", tensor.detach))
+            return results
+
+        graph = self._stage.stored.graph
+        unknown = [ev.Unknown("it is an input")] * len(graph.values)
+        ev.evaluate(graph, self._stage.arguments(unknown, graph.values), keep)
 
     def _folded(self) -> Iterator[tuple[tuple[int, ...] | None, _Candidate]]:
         graph = self._stage.stored

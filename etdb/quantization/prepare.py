@@ -50,6 +50,11 @@ def prepare(
 
 def _take_float_build(simulator: Simulator, build: Stage, name: str, quantized: str) -> None:
     source, near = FloatWeights(build), []
+    constants = [
+        each for site, each in simulator.stored.items() if site.quantizer.role == "constant"
+    ]
+    if constants:
+        source.add_computed({tuple(each.values.shape) for each in constants})
     for site, rounded in simulator.stored.items():
         fit, tensor = source.find(rounded)
         if tensor is not None:

@@ -67,12 +67,11 @@ class Simulator:
         return {id_: row for id_, row in self._all.items() if id_ not in switchable}
 
     def _dequantize(self, site: Site) -> Rounded:
-        names = {name: self.graph.values[int(name)].qualified_name for name in site.graph.values}
-        operands = {key: self.stage.weight(n) for key, n in names.items() if key != site.indices}
+        operands = {key: self.stage.weight(name) for key, name in site.weights.items()}
         if site.indices:
             table = self.graph.values[int(site.graph.nodes[-1].inputs[0][1])]
             operands[site.indices] = torch.arange(int((parse_shape(table.shape) or (0,))[0]))
-        return apply(site, [operands[key] for key in names])
+        return apply(site, [operands[key] for key in site.graph.values])
 
     def with_shared_scales(self, ids: Collection[int]) -> set[int]:
         """Add the quantizers that follow these with the same scale, as after a view or a pooling.

@@ -28,13 +28,17 @@ class Site:
     graph: Graph
     #: The arguments of the node that dequantizes, which say how its scales are laid out.
     arguments: dict[str, Any]
-    #: Whether its integers are a stored weight. Otherwise the first input of `graph` is the float
-    #: tensor that it rounds.
-    is_stored: bool
+    #: If its integers are stored, the names of the weights that are the inputs of `graph`.
+    #: Otherwise the first input is the float tensor that it rounds.
+    weights: dict[str, str] = field(default_factory=dict)
     #: For a fused embedding, the input of `graph` that has the rows to look up.
     indices: str | None = None
     #: The ids of the operators that read it. None stands for the graph's outputs.
     readers: list[int | None] = field(default_factory=list)
+
+    @property
+    def is_stored(self) -> bool:
+        return bool(self.weights)
 
     @property
     def literal_scale(self) -> Any:
@@ -59,7 +63,10 @@ class Rewriter:
         self._producers = {name: n for n in stored.graph.all_nodes() for name in n.results}
         weights = stored.top_level("parameter", "buffer", "constant")
         updated = {output.qualified_name for output in stored.top_level("output")}
-        self._constants = {str(row.id) for row in weights if row.qualified_name not in updated}
+        #: By value, the name of the weight that it always is.
+        self._weights = {
+            str(row.id): row.qualified_name for row in weights if row.qualified_name not in updated
+        }
         self.sites: list[Site] = []
         self.graph = self._rewrite(replace(stored.graph, outputs=outputs))
 
@@ -76,6 +83,7 @@ class Rewriter:
             site = self._site(node)
             if site is None:
                 op = "aten.alias.default" if node.op.startswith("aten.detach") else node.op
+                self._pass_weights(node)
                 bodies = [self._rewrite(body) for body in node.subgraphs]
                 nodes.append(_reading(replace(node, op=op, subgraphs=bodies), renamed))
                 continue
@@ -117,12 +125,25 @@ class Rewriter:
         if source and ".quantize_" in source.op and not is_lookup:
             rounded = source.inputs[0][1]
             nodes = self._ancestors(node, rounded, quantizer)
-            return Site(quantizer, _own_graph(nodes, rounded), node.arguments, is_stored=False)
+            return Site(quantizer, _own_graph(nodes, rounded), node.arguments)
         indices = _value_of(node.arguments.get("indices"))
         graph = _own_graph(self._ancestors(node, indices, None), None)
-        if graph.values.keys() - {indices} <= self._constants:
-            return Site(quantizer, graph, node.arguments, True, indices)
-        return None
+        if not graph.values.keys() - {indices} <= self._weights.keys():
+            return None
+        weights = {name: self._weights[name] for name in graph.values if name != indices}
+        return Site(quantizer, graph, node.arguments, weights, indices)
+
+    def _pass_weights(self, node: GraphNode) -> None:
+        """Note which inputs of a node's nested graphs are weights.
+
+        The operands that no loop changes come last, in a list of their own or else one by one.
+        """
+        arguments = list(node.arguments.values())
+        for body in node.subgraphs:
+            operands = arguments[-1] if isinstance(arguments[-1], list) else arguments
+            for inner, outer in zip(reversed(body.values), reversed(operands), strict=False):
+                if weight := self._weights.get(_value_of(outer) or ""):
+                    self._weights[inner] = weight
 
     def _ancestors(self, last: GraphNode, stop: str | None, within: Row | None) -> list[GraphNode]:
         """Return the nodes that `last` depends on, in order, short of the value `stop`."""

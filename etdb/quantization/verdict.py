@@ -1,7 +1,7 @@
 """Say in a headline, and a few lines under it, what the evaluation shows."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from etdb.notes import warn
 from etdb.quantization.harm import Harm
@@ -11,10 +11,13 @@ from etdb.quantization.simulator import Simulator
 from etdb.queries.quantization.suspects import SMALL_ERROR
 from etdb.store.rows import Row
 from etdb.text.numbers import counted, number, whole_percent
+from etdb.text.words import joined
 
 _MOST_SUSPECTS = 3
 #: Suspects must hold this share of the error together, and each lead the next layer by a factor.
 _MIN_SHARE, _MIN_LEAD = 0.4, 2
+#: Switching them off must remove this much of the share that was estimated.
+_MIN_CONFIRMED = 2 / 3
 #: A range is too narrow if this share of the values lies outside it, and that does some harm.
 _NARROW_PCT, _NARROW_HARM = 1, 0.1
 #: A channel is an outlier if its RMS is this many times the median channel's.
@@ -47,29 +50,29 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     largest = f"The largest share of the error is about {_share(share)}, in {first}."
     if harm.error < SMALL_ERROR:
         return [f"{error}, which is small.", largest, basis]
-    _warn_of_narrow_ranges(simulator, harm, sums)
+    is_narrow = _warn_of_narrow_ranges(simulator, harm, sums) >= _MIN_SHARE
+    narrow = f"{error}. The calibration looks too narrow, and no layer alone is to blame."
     suspects = _suspects(layers)
     if not suspects:
-        return [f"{error}. The error is spread, and no layer stands out.", largest, basis]
+        spread = f"{error}. The error is spread, and no layer stands out."
+        return [narrow if is_narrow else spread, largest, basis]
     own = {id_: row for id_, row in simulator.quantizers.items() if _layer(row) in suspects}
     off = simulator.with_shared_scales(own)
     remaining = simulator.errors(off).relative_error
-    share, names = sum(layers[name] for name in suspects), _joined(suspects)
+    share, names = sum(layers[name] for name in suspects), joined(suspects)
     their = "its" if len(suspects) == 1 else "their"
     followers = ", and the later ones that share their scales" * (len(off) > len(own))
     without = f"With {their} quantizers off{followers}, the measured error is {_share(remaining)}."
-    if 1 - (remaining / harm.error) ** 2 < share / 2:
-        doubt = (
-            f"The estimate puts {_share(share)} of the error in {names}, but that is not borne out."
-        )
-        return [f"{error}, and no layer alone explains that.", f"{doubt} {without}", basis]
+    if 1 - (remaining / harm.error) ** 2 < _MIN_CONFIRMED * share:
+        doubt = f"The estimate puts {_share(share)} of the error in {names}. {without}"
+        return [narrow if is_narrow else f"{error}. No layer alone is to blame.", doubt, basis]
     worst = sorted(own, key=lambda id_: -harm.shares[id_])[: len(suspects)]
     causes = [text for id_ in worst for text in _causes(own[id_], sums[id_])]
     headline = f"Quantization hurts most in {names}: about {_share(share)} of the error"
     if simulator.inputs.is_made_up:
         headline += f" on {simulator.inputs.description}"
-    if _left_out(simulator):
-        headline += f" from {_ranked(simulator)}"
+    if part := _ranked_part(simulator):
+        headline += f" from {part}"
     return [f"{headline}.", f"{error}. {without}", *causes, basis]
 
 
@@ -81,18 +84,18 @@ def _shares_by_layer(simulator: Simulator, harm: Harm) -> dict[str, float]:
     return dict(sorted(layers.items(), key=lambda item: -item[1]))
 
 
-def _left_out(simulator: Simulator) -> bool:
-    return any(row.role != "bias" for row in simulator.fixed.values())
-
-
-def _ranked(simulator: Simulator) -> str:
+def _ranked_part(simulator: Simulator) -> str | None:
+    """Say what the error comes from, if some quantizers are left out of it."""
+    if all(row.role == "bias" for row in simulator.fixed.values()):
+        return None
     kinds = {row.kind for row in simulator.quantizers.values()}
-    return "activations alone" if kinds == {"activation"} else "the ranked quantizers alone"
+    return "the activations alone" if kinds == {"activation"} else "the ranked tensors alone"
 
 
 def _error_of(simulator: Simulator, errors: Errors) -> str:
     error = errors.relative_error
-    cause = f"quantizing {_ranked(simulator)}" if _left_out(simulator) else "quantization"
+    part = _ranked_part(simulator)
+    cause = f"quantizing {part}" if part else "quantization"
     start = f"On {simulator.inputs.description}, {cause}"
     if not error:
         return f"{start} does not change the outputs"
@@ -106,10 +109,6 @@ def _share(fraction: float) -> str:
 def _layer(quantizer: Row) -> str:
     name: str = quantizer.module or quantizer.name
     return name
-
-
-def _joined(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _suspects(layers: Mapping[str, float]) -> list[str]:
@@ -144,14 +143,16 @@ def _causes(quantizer: Row, sums: TensorError) -> Iterator[str]:
 
 def _warn_of_narrow_ranges(
     simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
-) -> None:
+) -> float:
+    """Warn if clipping does harm. Return the share of the error that clipped tensors have."""
     narrow = {
         id_: row
         for id_, row in simulator.quantizers.items()
         if row.kind == "activation" and not row.is_dynamic and sums[id_].clipped_pct >= _NARROW_PCT
     }
-    if sum(harm.shares[id_] for id_ in narrow) < _NARROW_HARM:
-        return
+    share = sum(harm.shares[id_] for id_ in narrow)
+    if share < _NARROW_HARM:
+        return share
     worst = max(narrow, key=harm.shares.__getitem__)
     others = f", and over {_NARROW_PCT}% in {counted(len(narrow) - 1, 'other tensor')}"
     advice = "calibrate on data like these inputs"
@@ -161,3 +162,4 @@ def _warn_of_narrow_ranges(
         f"the calibration looks too narrow: {whole_percent(sums[worst].clipped_pct)} of the values "
         f"are clipped in {_tensor(narrow[worst])}{others * (len(narrow) > 1)}; {advice}"
     )
+    return share

@@ -72,6 +72,17 @@ class ManyOutputs(Chain):
         return x, x.softmax(-1), 1000 * x.tanh(), x.argmax(-1)
 
 
+class Positioned(Chain):
+    """Adds a tensor that depends only on weights, which quantizing folds into a constant."""
+
+    def __init__(self):
+        super().__init__()
+        self.positions = nn.Parameter(torch.randn(9, 16))
+
+    def middle(self, x):
+        return x + self.positions[2:6].sin()
+
+
 class Counting(Chain):
     """Takes a number of rows that varies and a second tensor, and updates a buffer."""
 

@@ -79,3 +79,23 @@ def test_quantized_weights_alone_cannot_be_measured_without_float_ones(db):
         db.quantization("quantized", inputs=build.inputs)
     with pytest.raises(UsageError, match="both names are 'quantized'"):
         db.quantization("quantized", "quantized")
+
+
+def test_a_folded_constant_is_computed_from_the_float_build(db):
+    actual, exact = load_chain(db, builds.Positioned)
+    db.load(builds.exported(builds.Positioned)[0], model="float")
+    inputs = cases(builds.Positioned)
+    assert (
+        "left out of the error" in db.quantization("quantized", inputs=inputs).attrs["warnings"][0]
+    )
+    frame = db.quantization("quantized", "float", inputs=inputs)
+    assert frame.attrs["warnings"] == []
+    assert frame.attrs["relative_error"] == pytest.approx(relative_error(actual, exact), rel=1e-3)
+
+
+def test_a_packed_embedding_in_a_nested_graph_is_ranked(db):
+    build = load_build(db, "llm_embedding_int4")
+    frame = db.quantization("quantized", "float", inputs=build.inputs)
+    assert dict(weights_of(frame)["harm_pct"]) == {"embedding.weight": 100}
+    wanted = relative_error(build.outputs, build.float_outputs)
+    assert frame.attrs["relative_error"] == pytest.approx(wanted, rel=0.01)

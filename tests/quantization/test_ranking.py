@@ -65,6 +65,7 @@ def test_narrow_calibration_is_named_with_the_share_that_is_clipped(db):
     frame = db.quantization("quantized", inputs=build.inputs)
     [warning] = frame.attrs["warnings"]
     assert warning.startswith("the calibration looks too narrow")
+    assert "The calibration looks too narrow" in frame.attrs["headline"]
     [row] = frame[frame["name"] == "x"].itertuples()
     x, margin = torch.cat([x for (x,) in build.inputs]), row.scale / 2
     outside = (x < row.range_min - margin) | (x > row.range_max + margin)
