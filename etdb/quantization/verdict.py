@@ -51,7 +51,7 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     if harm.error < SMALL_ERROR:
         return [f"{error}, which is small.", largest, basis]
     is_narrow = _warn_of_narrow_ranges(simulator, harm, sums) >= _MIN_SHARE
-    narrow = f"{error}. The calibration looks too narrow, and no layer alone is to blame."
+    narrow = f"{error}. The calibration looks too narrow."
     suspects = _suspects(layers)
     if not suspects:
         spread = f"{error}. The error is spread, and no layer stands out."
@@ -65,7 +65,11 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     without = f"With {their} quantizers off{followers}, the measured error is {_share(remaining)}."
     if 1 - (remaining / harm.error) ** 2 < _MIN_CONFIRMED * share:
         doubt = f"The estimate puts {_share(share)} of the error in {names}. {without}"
-        return [narrow if is_narrow else f"{error}. No layer alone is to blame.", doubt, basis]
+        return [
+            narrow if is_narrow else f"{error}. No layer is confirmed as the cause.",
+            doubt,
+            basis,
+        ]
     worst = sorted(own, key=lambda id_: -harm.shares[id_])[: len(suspects)]
     causes = [text for id_ in worst for text in _causes(own[id_], sums[id_])]
     headline = f"Quantization hurts most in {names}: about {_share(share)} of the error"
