@@ -63,7 +63,7 @@ def test_each_stage_of_each_scheme_gives_what_the_converted_module_does(db, sche
     build = quantized(scheme)
     db.load(build.record, model="m")
     found = stages(db)
-    assert set(found) == {"quantized", "edge"}
+    assert set(found) == {"aten" if scheme.startswith("llm") else "quantized", "edge"}
     if scheme.startswith(("8da4w", "weight_only", "embedding")):
         # Until the edge stage, torchao's weights are pickled objects, which etdb does not read.
         assert found.pop("quantized")(*build.inputs[0]) == Unknown("not stored")
