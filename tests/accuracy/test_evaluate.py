@@ -113,7 +113,8 @@ def under_wrappers(x):
         rounded = x @ y
         with torch.autocast("cpu", enabled=False):
             exact = y @ x
-    return rounded + exact
+    with torch.no_grad():
+        return rounded + exact
 
 
 def test_autocast_and_no_grad_blocks_are_followed(db):
@@ -152,7 +153,8 @@ def test_common_schemes_need_neither_executorch_nor_torchao(db, db_path):
     records = {name: quantized(name).record for name in ("int8", "8da4w", "llm_embedding_int4")}
     for name, record in {**records, "attention": real_kernels()["record"]}.items():
         db.load(record, model=name)
-    ops = {op for op in db.sql("select op from operator").op if not op.startswith("higher_order")}
+    ops = set(db.sql("select op from operator").op)
+    ops = {op for op in ops if not op.startswith(("higher_order.", "export."))}
     script = (
         "import sys; from etdb.accuracy.device.operators import find_kernel;"
         "sys.modules.update(executorch=None, torchao=None); [*map(find_kernel, sys.argv[1:])]"

@@ -1,13 +1,18 @@
 """Read a stored stage back as a graph that can be evaluated."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.ingest.records.graph import Graph, GraphNode, GraphOutput, Value
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped, rows_with
+
+_NO_GRAD = "higher_order.wrap_with_set_grad_enabled"
 
 
 @dataclass
@@ -60,14 +65,17 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
     query = query.where(o.stage_id == stage_id).order_by(o.id)
     operators = {row.id: row for row in connection.execute(query)}
     values = {row.id: row for row in rows_with(connection, s.value.c.stage_id, stage_id)}
-    ids = {(row.scope_id, row.name): row.id for row in values.values() if row.kind != "output"}
+    ids: dict[int, dict[str, str]] = {scope_id: {} for scope_id in graphs}  # By scope and name.
+    for row in values.values():
+        if row.kind != "output":
+            ids[row.scope_id][row.name] = str(row.id)
 
     nodes: dict[int, GraphNode] = {}
     reads: dict[int, list[int]] = {}
     for row in operators.values():
-        nodes[row.id] = node = GraphNode(str(row.id), row.op)
-        node.arguments = _renamed(json.loads(row.arguments), row.scope_id, ids, node)
-        reads[row.id] = [int(name) for _, name in node.inputs if name.isdigit()]
+        nodes[row.id] = node = GraphNode(str(row.id), row.op, json.loads(row.arguments))
+        _rename_inputs(node, ids[row.scope_id])
+        reads[row.id] = _read_ids(node)
         graphs[row.scope_id].nodes.append(node)
     for row in values.values():
         graph = graphs[row.scope_id]
@@ -82,21 +90,65 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
     for call in connection.execute(calls.where(o.stage_id == stage_id).order_by("graph_id")):
         nodes[call.operator_id].subgraphs.append(graphs[call.graph_id])
         bodies.setdefault(call.operator_id, []).append(call.graph_id)
-    return StoredGraph(next(iter(graphs.values())), values, operators, reads, bodies)
+    stored = StoredGraph(next(iter(graphs.values())), values, operators, reads, bodies)
+    return (
+        _with_no_grad_inlined(stored) if any(n.op == _NO_GRAD for n in nodes.values()) else stored
+    )
 
 
-def _renamed(
-    arguments: dict[str, object], scope: int, ids: dict[tuple[int, str], int], node: GraphNode
-) -> dict[str, object]:
-    """Return the arguments with value names replaced by ids, and add those to the node's inputs."""
+def _with_no_grad_inlined(stored: StoredGraph) -> StoredGraph:
+    """Put the nodes of each `torch.no_grad()` block in its place, as lowering does.
+
+    Inside a block, a weight would otherwise look like an input.
+    """
+    same: dict[str, str] = {}  # For a block's input or result, the value that it stands for.
+
+    def inline(graph: Graph) -> None:
+        nodes = []
+        for node in graph.nodes:
+            _rename_inputs(node, same)
+            stored.reads[int(node.name)] = _read_ids(node)
+            operands = [name for _, name in node.inputs]
+            if node.op == _NO_GRAD and [len(b.values) for b in node.subgraphs] == [len(operands)]:
+                [body] = node.subgraphs
+                same.update(zip(body.values, operands, strict=True))
+                inline(body)
+                returned = (str(output.value) for output in body.outputs)
+                same.update(zip(node.results, returned, strict=False))
+                nodes += body.nodes
+                stored.reads[int(node.name)] = []
+                del stored.bodies[int(node.name)]
+            else:
+                for body in node.subgraphs:
+                    inline(body)
+                nodes.append(node)
+        graph.nodes = nodes
+        for output in graph.outputs:
+            output.value = same.get(str(output.value), output.value)
+
+    inline(stored.graph)
+    values: dict[int, Any] = dict(stored.values)
+    for id_, row in stored.values.items():
+        if (returned := same.get(str(row.returned_id), "")).isdigit():
+            values[id_] = SimpleNamespace(**{**row._asdict(), "returned_id": int(returned)})
+    return replace(stored, values=values)
+
+
+def _rename_inputs(node: GraphNode, names: Mapping[str, str]) -> None:
+    """Rename the values in a node's arguments, and list them as its inputs."""
 
     def rename(argument: str, stored: object) -> object:
         if isinstance(stored, list):
             return [rename(argument, item) for item in stored]
         if isinstance(stored, dict) and "value" in stored:
-            name = str(ids.get((scope, stored["value"]), stored["value"]))
+            name = names.get(stored["value"], str(stored["value"]))
             node.inputs.append((argument, name))
             return {"value": name}
         return stored
 
-    return {argument: rename(argument, stored) for argument, stored in arguments.items()}
+    node.inputs = []
+    node.arguments = {argument: rename(argument, each) for argument, each in node.arguments.items()}
+
+
+def _read_ids(node: GraphNode) -> list[int]:
+    return [int(name) for _, name in node.inputs if name.isdigit()]

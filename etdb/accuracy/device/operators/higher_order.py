@@ -31,8 +31,6 @@ def call_nested(op: str, arguments: list[Any], call: Callable[..., list[Any]]) -
                 return list(carry)
             carry = call(1, *carry, *arguments[3])
         raise ValueError(f"it did not end within {MAX_LOOP_PASSES:,} passes")
-    if kind == "wrap_with_set_grad_enabled":  # The setting changes no value.
-        return call(0, *arguments[2:])
     if kind == "wrap_with_autocast":
         device, dtype, is_enabled = arguments[:3]
         if is_enabled and device != "cpu":
