@@ -68,6 +68,7 @@ class Method(Struct):
     scalar_types: dict[int, str]  # "int", "float", "bool", "str", "none", "list" or "unknown".
     arena_sizes: list[int]  # By memory id. Entry 0 is reserved.
     scalars: dict[int, Scalar] = field(default_factory=dict)  # The values of those that have one.
+    tap_count: int = 0  # Its last outputs, which `etdb.tap` added.
 
 
 class Program(Struct):

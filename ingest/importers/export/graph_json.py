@@ -17,6 +17,7 @@ from etdb.ingest.importers.export.graph_arguments import (
 from etdb.ingest.importers.export.graph_values import Signature, ValueTypes
 from etdb.ingest.importers.export.symbols import readable
 from etdb.ingest.records.graph import Export, Graph, GraphNode, GraphOutput, Value, check_nesting
+from etdb.ingest.records.taps import mark_saved_taps
 from etdb.options import DELEGATE_CALL
 
 MAX_DEPTH = 32  # Of graphs within graphs.
@@ -60,9 +61,11 @@ def _range(saved: object) -> tuple[int | None, int | None]:
 def _program_graph(program: object, dtype_names: DtypeNames, depth: int) -> Graph:
     saved = js.mapping(program, "an exported program").get("graph_module")
     module = js.mapping(saved, "a graph module")
-    return _GraphReader(module.get("graph"), dtype_names, depth).read(
+    graph = _GraphReader(module.get("graph"), dtype_names, depth).read(
         Signature(module.get("signature"))
     )
+    mark_saved_taps(graph, module.get("module_call_graph"))
+    return graph
 
 
 class _GraphReader:

@@ -16,6 +16,7 @@ from etdb.ingest.importers.live import metadata
 from etdb.ingest.importers.live.arguments import named_arguments, out_arguments, plain
 from etdb.ingest.importers.live.results import is_planning, results_of
 from etdb.ingest.records.graph import Export, Graph, GraphNode, GraphOutput, stage_of
+from etdb.ingest.records.taps import mark_live_taps
 from etdb.options import DELEGATE_CALL
 
 _INPUT_KINDS = {
@@ -47,6 +48,8 @@ def walk(source: Any, handles: Mapping[int, int]) -> tuple[Export, dict[str, tor
     """
     context = _Context(handles if _is_emitted(module_of(source)) else None)
     export = Export(_Walker(source, context).read(), stage="")
+    if isinstance(source, ExportedProgram):
+        mark_live_taps(export.graph, source.call_spec.out_spec)
     # A module that came from `ExportedProgram.module()` has these too, or an empty list.
     for symbol, limits in dict(getattr(source, "range_constraints", {})).items():
         export.ranges[str(symbol)] = (_bound(limits.lower), _bound(limits.upper))

@@ -22,6 +22,7 @@ from etdb.ingest.decoding.layout import checked_shape, flatbuffer_dtype
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.program.dataflow import kernel_dataflow, settle_delegate_calls
 from etdb.ingest.records.program import Delegate, Instruction, Method, Program, ProgramTensor
+from etdb.ingest.records.taps import count_taps
 from etdb.values.dtypes import Scalar, item_size
 
 #: The budget that a compile spec costs beyond its text, and the extra that any program gets.
@@ -229,9 +230,9 @@ def _read_method(plan: Table, storage: _ProgramData) -> Method:
         scalars=values.scalars,
     )
     _check_arenas(method)
-    if containers := plan.table(1):  # Unused, but read to detect a truncated file.
-        containers.string(0)
-        containers.string(1)
+    if containers := plan.table(1):
+        containers.string(0)  # Unused, but read to detect a truncated file.
+        method.tap_count = count_taps(containers.string(1))
     _read_chains(plan, method, values)
     return method
 
