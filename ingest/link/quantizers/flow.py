@@ -5,6 +5,9 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -103,14 +106,11 @@ class Node(Struct, eq=False):
     arguments_text: str | None  # Read only for operators that have to do with quantization.
     inputs: list[tuple[str, Value]] = field(default_factory=list)  # With their arguments' names.
     results: list[Value] = field(default_factory=list)
+    is_layout: bool = False  # It only rearranges or casts its first input.
 
     @property
     def family(self) -> str:
         return op_family(self.op)
-
-    @property
-    def is_layout(self) -> bool:
-        return op_family(self.op) in _KEEPS_ELEMENTS and bool(self.inputs)
 
     def arguments(self) -> dict[str, Any]:
         return dict(json.loads(self.arguments_text or "{}"))
@@ -150,23 +150,23 @@ class Flow:
 
     def _connect(self, edges: Any, calls: dict[int, list[int]]) -> None:
         """Fill in inputs and readers. Callers come before their graphs' nodes, and after inputs."""
-        by_node = grouped((node_id, (argument, id_)) for node_id, argument, id_ in edges)
+        by_node = {id_: list(own) for id_, own in groupby(edges, itemgetter(0))}
         same: dict[int, int] = {}  # For a value that only passes another on, that other.
-
-        def resolved(value_id: int) -> Value:
-            while value_id in same:
-                value_id = same[value_id]
-            return self.values[value_id]
-
         for node in self.nodes.values():
-            node.inputs = [(argument, resolved(id_)) for argument, id_ in by_node[node.id]]
-            for graph_id in calls[node.id]:
-                same.update(self._passed(node, graph_id))
-            if not calls[node.id]:
-                for value in dict.fromkeys(value for _, value in node.inputs):
+            graph_ids = calls.get(node.id, ())
+            for _, argument, value_id in by_node.get(node.id, ()):
+                while value_id in same:
+                    value_id = same[value_id]
+                value = self.values[value_id]
+                node.inputs.append((argument, value))
+                if not graph_ids and not (value.readers and value.readers[-1] is node):
                     value.readers.append(node)
-            if node.inputs and _writes_in_place(node.op):
-                node.inputs[0][1].source().is_written = True
+            for graph_id in graph_ids:
+                same.update(self._passed(node, graph_id))
+            if node.inputs:
+                node.is_layout = op_family(node.op) in _KEEPS_ELEMENTS
+                if _writes_in_place(node.op):
+                    node.inputs[0][1].source().is_written = True
 
     def _passed(self, call: Node, graph_id: int) -> Iterator[tuple[int, int]]:
         """Pair a graph's inputs with its caller's last operands, and a delegate's results too."""
@@ -187,6 +187,7 @@ class Flow:
         return path[::-1]
 
 
+@cache
 def _writes_in_place(op: str) -> bool:
     base = op.partition(".")[2].partition(".")[0]
     return base.endswith("_") and not base.endswith("__") and base != "detach_"

@@ -9,8 +9,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from etdb.ingest.link.quantizers.flow import Flow, Node
-from etdb.ingest.link.quantizers.recognition import Quantizer, is_incidental, uses_of
+from etdb.ingest.link.quantizers.recognition import (
+    FUSED_ACTIVATIONS,
+    Quantizer,
+    is_incidental,
+    uses_of,
+)
 from etdb.ingest.link.quantizers.schemes import DEQUANTIZE, FUSED, step_of
+from etdb.store.labels import common_module
+
+#: Prefixes of the families that are quantized together with the activation function after them.
+_LAYERS = ("conv", "linear", "addmm", "mm")
 
 
 class Owner(NamedTuple):
@@ -20,7 +29,7 @@ class Owner(NamedTuple):
 
 def owner_of(flow: Flow, quantizer: Quantizer) -> Owner:
     readers = [reader for reader, _ in quantizer.uses()]
-    producer = None if quantizer.is_weight else quantizer.origin.producer
+    producer = None if quantizer.is_weight else _layer_of(quantizer.origin.producer)
     if quantizer.cache:
         producer = None  # Its first reader is the cache's update.
     elif readers and quantizer.scheme.is_dynamic:
@@ -44,6 +53,17 @@ def graph_served(flow: Flow, node: Node, quantizer: Quantizer, owner: Owner) -> 
         if step_of(reader.op) in (None, FUSED) and not is_incidental(reader)
     ] or [reader for reader, _ in uses_of(node)]
     return _shared_by(flow, readers).graph_id if readers else owner.graph_id
+
+
+def _layer_of(producer: Node | None) -> Node | None:
+    """Return the layer in `relu(self.conv(x))`, where the activation has no module of its own."""
+    if producer is None or producer.family not in FUSED_ACTIVATIONS or not producer.inputs:
+        return producer
+    value = producer.inputs[0][1]
+    layer = value.source().producer
+    if layer is None or len(value.readers) > 1 or not layer.family.startswith(_LAYERS):
+        return producer
+    return layer if common_module((layer.module, producer.module)) == producer.module else producer
 
 
 def _shared_by(flow: Flow, readers: Sequence[Node]) -> Owner:

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 import sqlalchemy as sa
 
 from etdb.ingest.link.quantizers.flow import Flow, Node, Value
-from etdb.ingest.link.quantizers.recognition import Quantizer, is_incidental, weight_role
-from etdb.ingest.link.quantizers.schemes import FUSED, QUANTIZE, step_of
+from etdb.ingest.link.quantizers.recognition import (
+    FUSED_ACTIVATIONS,
+    Quantizer,
+    is_incidental,
+    weight_role,
+)
+from etdb.ingest.link.quantizers.schemes import DEQUANTIZE, FUSED, QUANTIZE, step_of
 
-#: Backends fuse these into the operator before them, so no quantizer comes in between.
-_FUSED_ACTIVATIONS = {"relu", "relu6", "hardtanh", "clamp", "hardsigmoid"}
 _WIDTH = re.compile(r"\d+")
 
 #: The operators whose compiled operations all give floats. A Convert is a quantizer's.
@@ -34,7 +37,7 @@ _WITH_FLOAT_WEIGHTS = """
 SELECT delegate_id FROM byte_use WHERE method_id = :id AND role = 'filter' GROUP BY delegate_id
 HAVING MIN(CASE WHEN dtype LIKE '%float%' THEN 1 ELSE 0 END) = 1
 """
-_HAS_PROGRAM = "SELECT program_id FROM method WHERE id = :id"
+_PROGRAM = "SELECT program_id FROM method WHERE id = :id AND program_id IS NOT NULL"
 
 
 class Lowering:
@@ -47,7 +50,7 @@ class Lowering:
         self._in_float = set(rows(_COMPILED_IN_FLOAT))
         self._on_integers = {operator_id for (operator_id,) in rows(_KERNELS_ON_INTEGERS)}
         self.with_float_weights = {delegate_id for (delegate_id,) in rows(_WITH_FLOAT_WEIGHTS)}
-        self._has_program = rows(_HAS_PROGRAM) != [(None,)]
+        self._has_program = bool(rows(_PROGRAM))
 
     def fuses(self, node: Node, operands: Sequence[Value], is_dynamic: bool) -> bool | None:
         """Return whether `node` reads these dequantized values as integers; None if unknown.
@@ -74,12 +77,16 @@ class Precisions:
     def of(self, flow: Flow) -> dict[Node, str | None]:
         """Return the precision of each operator for which that is not simply its dtype."""
         found: dict[Node, str | None] = {}
+        dequantized: set[Value] = set()  # With their rearranged copies.
         for node in flow.nodes.values():
+            step = step_of(node.op)
             if quantizer := self._quantizers.get(node):
-                prefix = "weight-only " if step_of(node.op) == FUSED else ""
-                found[node] = prefix + quantizer.scheme.dtype
-            elif node not in found and not node.op.startswith("higher_order."):
-                found.update(self._of_operator(node))
+                found[node] = "weight-only " * (step == FUSED) + quantizer.scheme.dtype
+                dequantized.update(node.results if step == DEQUANTIZE else ())
+            elif any(value in dequantized for _, value in node.inputs):
+                dequantized.update(node.results if node.is_layout else ())
+                if node not in found and not node.op.startswith("higher_order."):
+                    found.update(self._of_operator(node))
         return found
 
     def _of_operator(self, node: Node) -> Iterator[tuple[Node, str | None]]:
@@ -140,7 +147,7 @@ def _until_quantized(node: Node) -> list[Node] | None:
         if readers and all(step_of(reader.op) == QUANTIZE for reader in readers):
             return between
         if len(readers) != 1 or not (
-            readers[0].is_layout or readers[0].family in _FUSED_ACTIVATIONS
+            readers[0].is_layout or readers[0].family in FUSED_ACTIVATIONS
         ):
             break
         node = readers[0]

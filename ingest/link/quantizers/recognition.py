@@ -27,6 +27,8 @@ _CACHE_UPDATES = (
     "copy",
     "slice_scatter",
 )
+#: Backends fuse these into the operator before them, so no quantizer comes in between.
+FUSED_ACTIVATIONS = {"relu", "relu6", "hardtanh", "clamp", "hardsigmoid"}
 #: The arguments that take a layer's weight or bias, before and after decomposition.
 _ROLES = {"weight": "weight", "mat2": "weight", "bias": "bias"}
 

@@ -30,7 +30,8 @@ def write_quantizers(writer: Writer, method_id: int, stage_ids: Sequence[int]) -
 def _write_stage(
     writer: Writer, stage_id: int, flow: Flow, quantizers: list[Quantizer], names: WeightNames
 ) -> None:
-    members, moved, results = [], [], []
+    members, moved = [], []
+    results: list[dict[str, int]] = []
     for quantizer in quantizers:
         owner = owner_of(flow, quantizer)
         columns = asdict(quantizer.scheme) | _identity(flow, quantizer, owner, names)

@@ -112,8 +112,10 @@ def test_a_quantize_node_follows_its_producer_and_a_dequantize_node_its_reader(d
     found, nodes = quantizers(db, "quantized"), operators(db, "quantized")
     assert rows(found[found.role == "input"], "name", "module") == [("x", "stem")]
     [shared] = [own for _, own in nodes.groupby("quantizer_id") if len(own) > 2]
-    # The model's own relu, which the block reads twice: in conv1, and in its addition.
-    assert sorted(shared.module) == ["", "block", "block.conv1"]
+    # It is `relu(self.down(x))`, which the block reads twice: in conv1, and in its addition.
+    assert sorted(shared.module) == ["block", "block.conv1", "down"]
+    results = found[found.role == "result"].module.tolist()
+    assert results == ["stem", "down", "block.conv1", "block.conv2", "block", "", "head"]
     modules = dict(rows(nodes, "id", "module"))
     assert [modules[id_] for id_ in found.operator_id] == found.module.tolist()
 
