@@ -72,4 +72,4 @@ def migrate(connection: sa.Connection, name: str) -> None:
     command.upgrade(config, CURRENT)
     views.create_views(connection)
     # The link step is a layer above the store, so it is named here and not imported.
-    import_module("etdb.ingest.link.derived").derive_after_upgrade(connection)
+    import_module("etdb.ingest.link.upgrade").derive_after_upgrade(connection)

@@ -4,8 +4,6 @@ A load or a merge does this for each model that it changes, and an upgrade for e
 function reads only stored rows, and overwrites whatever it wrote before.
 """
 
-import sqlalchemy as sa
-
 from etdb.ingest.link.derived.memory import derive_memory
 from etdb.ingest.link.derived.reasons import derive_reasons
 from etdb.store import labels
@@ -18,19 +16,6 @@ def derive_model(writer: Writer, model_id: int) -> None:
     derive_reasons(writer, model_id)
     derive_memory(writer, model_id)
     _derive_range_owners(writer, model_id)
-
-
-def derive_after_upgrade(connection: sa.Connection) -> None:
-    """Fill in what the migrations added. `etdb.store.version` calls this after the last one."""
-    from etdb.ingest.link.derived.constant_types import read_constant_types
-    from etdb.ingest.link.derived.relink import relink_quantizers
-
-    writer = Writer(connection)
-    read_constant_types(writer)
-    for model_id in connection.scalars(sa.select(s.model.c.id)).all():
-        relink_quantizers(writer, model_id)
-        derive_model(writer, model_id)
-    writer.flush()
 
 
 def _derive_range_owners(writer: Writer, model_id: int) -> None:
