@@ -88,7 +88,7 @@ def suspect_quantizer(overview: Overview) -> Iterator[Finding]:
         sentence(f"{first['_subject']} may be costing accuracy: {first['suspicion']}")
         + " An outlier does that, and leaves little precision for the other values."
         + (f" The same goes for {counted(others, 'other quantizer')}." if others else "")
-        + f" This is a suspicion; `etdb quantization` measures the harm, given real data with "
+        + " This is a suspicion; `etdb quantization` measures the harm, given real data with "
         + f"{option('inputs', flag='--input')}.",
         first["method"],
         None if first["module"] == TOP_LEVEL else first["module"],

@@ -30,6 +30,8 @@ FEW_LEVELS = 4
 _LEVELS_RATIO = 4
 #: The fewest same layers of other blocks that make a peer group.
 _MIN_SIBLINGS = 3
+#: A layer that is wide in every block is out of line from this many times its neighbours' range.
+_EVERY_BLOCK_RATIO = 30
 #: How many ranges before a quantizer, and how many after it, are its neighbours.
 _NEIGHBOURS = 4
 #: The numbers of layers.3.mlp and layer2.1.conv1, but not that of conv1.
@@ -120,7 +122,7 @@ def _peer_ranges(members: Sequence[Suspicion]) -> Iterator[tuple[float, str]]:
         siblings = [other for other in alike[layers[index]] if rows[other].module != row.module]
         typical = median(widths[other] for other in siblings) if siblings else 0
         is_group = len({rows[other].module for other in siblings}) >= _MIN_SIBLINGS
-        if is_group and typical < RANGE_RATIO * median(nearby[other] for other in siblings):
+        if is_group and typical < _EVERY_BLOCK_RATIO * median(nearby[other] for other in siblings):
             yield typical, "the same layer in the other blocks"
         else:
             yield nearby[index], "the layers around it"

@@ -40,7 +40,7 @@ def test_a_small_saved_error_is_no_finding(db, tmp_path):
 
 def test_agreeing_with_a_quantized_graph_comes_last_and_says_so(db, tmp_path, run_in_process):
     db.load(quantized(activation_outlier="block.conv1").write(tmp_path).quantized)
-    db.run(values="all")
+    db.run(intermediates=True)
     table = db.findings()
     assert (table.kind.iloc[0], table.kind.iloc[-1]) == ("quantization", "accuracy")
     assert "says nothing of the error that quantization adds" in table.finding.iloc[-1]
