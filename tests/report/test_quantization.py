@@ -1,0 +1,59 @@
+"""The saved ranking and advice, in the report and in the workbook."""
+
+import openpyxl
+import pytest
+
+from tests.report.viewer import figures, sections, tables, words
+from tests.support.quantized import quantized
+
+
+@pytest.fixture
+def inputs(db, tmp_path):
+    files = quantized("int8", activation_outlier="block.conv1").write(tmp_path)
+    db.load(files.quantized, model="q")
+    return [files.inputs]
+
+
+@pytest.fixture
+def section(db, tmp_path):
+    return lambda: sections(db.report("q", output=tmp_path / "a.html"))["quantization"]
+
+
+def test_it_shows_the_saved_ranking_and_advice(db, inputs, section):
+    ranking = db.quantization(inputs=inputs)
+    steps = db.quantization(inputs=inputs, target=0.05, save=True)
+    shown = section()
+    for text in (ranking.attrs["headline"], steps.attrs["headline"], steps.attrs["code"]):
+        assert text in words(shown)
+    assert list(tables(shown)) == ["By quantizer", "By output", "Keep in float"]
+    [bars] = figures(shown)["forward"]["data"]
+    assert bars["x"] == pytest.approx(list(ranking.harm_pct[ranking.harm_pct > 0]))
+
+
+def test_with_nothing_saved_it_lists_the_quantizers(db, inputs, section):
+    shown = section()
+    assert not figures(shown)
+    [first, *_] = tables(shown)["By quantizer"]["columns"]
+    assert len(first["cells"]) == len(db.quantization(list_only=True))
+    assert "--save" in words(shown)
+
+
+def test_the_warning_about_made_up_inputs_is_saved_too(db, inputs, section):
+    [warning, *_] = db.quantization(save=True).attrs["warnings"]
+    assert "made up" in warning
+    assert warning.partition(";")[0] in words(section().partition('<ul class="warnings">')[2])
+
+
+def test_the_workbook_has_a_sheet_for_each_saved_table(db, inputs, tmp_path):
+    def book():
+        return openpyxl.load_workbook(db.export(tmp_path / "a.xlsx")[0])
+
+    listed = book()
+    assert [name for name in listed.sheetnames if "Quantization" in name] == ["Quantization"]
+    assert "harm_pct" not in next(listed["Quantization"].values)
+    steps = db.quantization(inputs=inputs, target=0.05, save=True)
+    saved = book()
+    assert "harm_pct" in next(saved["Quantization"].values)
+    assert saved["Quantization by output"].max_row == 2
+    assert [row[3] for row in saved["Quantization advice"].values][2:] == steps.attrs["layers"]
+    assert steps.attrs["code"] in [row[2] for row in saved["Notes"].values]
