@@ -12,6 +12,8 @@ import etdb
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
 from tests.support.exports import build
+from tests.support.quantized import calibration, quantized
+from tests.support.quantized_models import ConvNet, make
 from tests.support.retimed import retimed
 
 CNN = "cnn_xnnpack"
@@ -29,6 +31,7 @@ COPIES = {
     "build/arm/tag0": "arm_cnn_u55/extra/vela_tag0",
     "build/arm/tag1": "arm_cnn_u55/extra/vela_tag1",
 }
+OUTLIER = "block.conv1"
 REASON = "WhyNoPartition: Node aten_native_group_norm_default was not partitioned because of this."
 
 
@@ -55,6 +58,9 @@ def make_workspace(folder):
     printed = f'echo "{base64.b64encode(board).decode()}" | base64 -d >etdump.bin\n'
     (folder / "uart.log").write_text(printed, encoding="utf-8")
     (folder / "partitioner.log").write_text(f"{REASON}\n", encoding="utf-8")
+    files = quantized("int8", activation_outlier=OUTLIER).write(folder)
+    for path, name in zip(files, ("int8", "fp32", "images"), strict=True):
+        path.rename(folder / name)
 
     with etdb.connect(folder / "demo.etdb") as db:
         db.load(SAMPLE, model="demo")
@@ -84,6 +90,8 @@ def python_names(db):
         "reference": module,
         "rewritten": torch.nn.Sequential(module[0], torch.nn.ReLU6()),
         "x": x,
+        "net": make(ConvNet, OUTLIER),
+        "calibration": calibration(ConvNet),
         "example_inputs": (x,),
         "exported": torch.export.export(module, (x,)),
         "partitioner": XnnpackPartitioner(),
