@@ -13,6 +13,7 @@ from etdb.quantization.advice.tools import Tool, lines, pt2e_tool
 from etdb.quantization.harm import harm
 from etdb.quantization.simulator import Simulator
 from etdb.queries.quantization.saved import STEP_COLUMNS
+from etdb.store.labels import TOP_LEVEL
 from etdb.store.names import listed
 from etdb.text.numbers import counted, quantity, scientific
 from etdb.values.frames import frame
@@ -96,7 +97,7 @@ def _steps(trials: _Trials, kept: Sequence[str]) -> pd.DataFrame:
     rows = [
         (
             len(layers),
-            layers[-1] if layers else None,
+            (layers[-1] or TOP_LEVEL) if layers else None,
             error,
             -20 * math.log10(error) if error else None,
             trials.extra_bytes(layers),
@@ -119,8 +120,5 @@ def _code(trials: _Trials, kept: Sequence[str]) -> str:
             )
         else:
             note(f"the files do not name the quantizer; {tool.value} is assumed, since {evidence}")
-    note(
-        "each row includes those above it, and its error is evaluated with the present scales; "
-        "extra_bytes is an estimate; a shorter list may exist"
-    )
+    note("each row includes those above it; extra_bytes is an estimate; a shorter list may exist")
     return lines(kept, tools)

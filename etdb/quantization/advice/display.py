@@ -16,6 +16,6 @@ def show_advice(output: Output, steps: pd.DataFrame) -> None:
         return
     for line in [*said, ""]:
         say(line)
-    output.show(steps)
+    output.show(steps.round({"sqnr_db": 1}))
     for line in code:
         say(line)

@@ -110,6 +110,7 @@ def tool_of(ops: Iterable[str], pt2e: Guess) -> Guess:
 
 def lines(layers: Sequence[str], tools: Mapping[Tool, str]) -> str:
     """Return Python that leaves the layers in float. Their names are quoted, so they stay text."""
-    names = "".join(f"    {layer!r},\n" for layer in layers)
+    top = "  # The model's own operators."
+    names = "".join(f"    {layer!r},{'' if layer else top}\n" for layer in layers)
     blocks = [block for tool in Tool if tool in tools for block in _LINES[tool]]
     return "\n\n".join([f"FLOAT_LAYERS = {{\n{names}}}", *blocks])

@@ -18,6 +18,7 @@ from etdb.report.parts import (
     section,
 )
 from etdb.results import Answer
+from etdb.store.labels import TOP_LEVEL
 
 _TITLE = "Quantization"
 _COLOURS = {"activation": BLUE, "weight": ORANGE}
@@ -63,7 +64,7 @@ def _chart(frame: pd.DataFrame) -> Chart:
 
 def _bars(rows: pd.DataFrame) -> Figure:
     shown = rows.head(charts.MAX_BARS)
-    labels = shown["module"].mask(shown["module"].eq(""), shown["name"])
+    labels = shown["module"].mask(shown["module"].eq(TOP_LEVEL), shown["name"])
     facts = ["module", "kind", "harm_pct", "sqnr_db", "clipped_pct", "source"]
     bars = charts.bars(
         charts.values(shown, "harm_pct"),
