@@ -1,9 +1,9 @@
 """Check the ranking and the advice of `etdb quantization` on pretrained models.
 
 Each case plants a fault, or none, and quantizes to int8 with XNNPACKQuantizer. The planted tensor
-must be ranked first. The advised lines are then run on a real quantizer, and the error of what it
-makes is compared with the prediction. Without a fault, both builds are lowered too, to compare the
-growth of the program with `extra_bytes`.
+must be ranked first. The lines advised for half the error are then run on a real quantizer, and the
+error of what it makes is compared with the prediction. Without a fault, both builds are lowered
+too, to compare the program's growth with `extra_bytes`.
 
 It downloads the models and takes a minute or so a case, so it is run by hand, from the top of the
 checkout, after `pip install transformers scikit-image`:
@@ -34,7 +34,6 @@ MARGIN = 0.15
 class Case(NamedTuple):
     model: str
     is_dynamic: bool
-    target: float
     #: The block that holds the fault, and whether that is in an activation or a weight.
     block: str | None = None
     kind: str | None = None
@@ -45,19 +44,19 @@ def _attention(layer):
 
 
 CASES = {
-    "resnet-1": Case("resnet18", False, 0.1, "layer1.0", "activation"),
-    "resnet-2": Case("resnet18", False, 0.1, "layer1.1", "weight"),
-    "resnet-3": Case("resnet18", False, 0.1, "layer2.1", "activation"),
-    "resnet-4": Case("resnet18", False, 0.1, "layer3.0", "weight"),
-    "resnet-5": Case("resnet18", False, 0.1, "layer4.0", "activation"),
-    "resnet-sound": Case("resnet18", False, 0.04),
-    "minilm-1": Case("minilm", True, 0.15, _attention(0), "activation"),
-    "minilm-2": Case("minilm", True, 0.15, _attention(1), "weight"),
-    "minilm-3": Case("minilm", True, 0.15, _attention(2), "activation"),
-    "minilm-4": Case("minilm", True, 0.15, _attention(3), "weight"),
-    "minilm-5": Case("minilm", True, 0.15, _attention(4), "activation"),
-    "minilm-sound": Case("minilm", True, 0.06),
-    "minilm-static": Case("minilm", False, 0.15),
+    "resnet-1": Case("resnet18", False, "layer1.0", "activation"),
+    "resnet-2": Case("resnet18", False, "layer1.1", "weight"),
+    "resnet-3": Case("resnet18", False, "layer2.1", "activation"),
+    "resnet-4": Case("resnet18", False, "layer3.0", "weight"),
+    "resnet-5": Case("resnet18", False, "layer4.0", "activation"),
+    "resnet-sound": Case("resnet18", False),
+    "minilm-1": Case("minilm", True, _attention(0), "activation"),
+    "minilm-2": Case("minilm", True, _attention(1), "weight"),
+    "minilm-3": Case("minilm", True, _attention(2), "activation"),
+    "minilm-4": Case("minilm", True, _attention(3), "weight"),
+    "minilm-5": Case("minilm", True, _attention(4), "activation"),
+    "minilm-sound": Case("minilm", True),
+    "minilm-static": Case("minilm", False),
 }
 
 
@@ -102,16 +101,17 @@ def check(name, case):
     faulty = plant(model, case) if case.block else []
     assert error(model, inputs, exact) < 1e-4, "the fault changes the float model"
     before = quantize(model, calibration, case.is_dynamic)
+    ruined = error(before, inputs, exact)
     with tempfile.TemporaryDirectory() as folder, etdb.connect(Path(folder, "a.etdb")) as db:
         db.load(torch.export.export(before, inputs[0]), model="int8")
         db.load(torch.export.export(model, inputs[0]), model="float")
-        steps = db.quantization("int8", "float", inputs=inputs, target=case.target, save=True)
+        steps = db.quantization("int8", "float", inputs=inputs, target=ruined / 2, save=True)
         first = db.sql("select * from quantization_harm order by position").iloc[0]
     after = quantize(model, calibration, case.is_dynamic, steps.attrs["code"] or "")
     predicted, real = steps["relative_error"].iloc[-1], error(after, inputs, exact)
     print(
         f"{name}: first is the {first['kind']} of {first['module']} ({first['harm_pct']:.0f}%); "
-        f"error {error(before, inputs, exact):.4f}; with {len(steps) - 1} layers in float, "
+        f"error {ruined:.4f}; with {len(steps) - 1} layers in float, "
         f"predicted {predicted:.4f}, real {real:.4f} ({real / predicted - 1:+.1%})",
         flush=True,
     )
