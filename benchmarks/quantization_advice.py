@@ -103,8 +103,9 @@ def check(name, case):
     before = quantize(model, calibration, case.is_dynamic)
     ruined = error(before, inputs, exact)
     with tempfile.TemporaryDirectory() as folder, etdb.connect(Path(folder, "a.etdb")) as db:
-        db.load(torch.export.export(before, inputs[0]), model="int8")
-        db.load(torch.export.export(model, inputs[0]), model="float")
+        for build, module in {"int8": before, "float": model}.items():
+            torch.export.save(torch.export.export(module, inputs[0]), f"{folder}/{build}.pt2")
+            db.load(f"{folder}/{build}.pt2", model=build)
         steps = db.quantization("int8", "float", inputs=inputs, target=ruined / 2, save=True)
         first = db.sql("select * from quantization_harm order by position").iloc[0]
     after = quantize(model, calibration, case.is_dynamic, steps.attrs["code"] or "")

@@ -81,9 +81,8 @@ class Layers:
         for value in graph.values.values():
             self._readers[value.returned_id].append(None)
         self._regions = self._find_regions()
-        self.tools = {
-            id_: tool_of((row.op for row in self._nodes.get(id_, ())), pt2e) for id_ in quantizers
-        }
+        #: By quantizer, what made it.
+        self.tools = {id_: tool_of(self._ops(row), pt2e) for id_, row in quantizers.items()}
         self._weighted = {row.module for row in quantizers.values() if row.role == "weight"}
         self._from_producer: dict[int, Needs] = {}
         self._shared: dict[_Region, Needs] = {}
@@ -114,6 +113,10 @@ class Layers:
         staying = {edge.quantizer_id for edge in self.needs.keys() - gone}
         off = frozenset(edge.quantizer_id for edge in gone) - staying
         return off, frozenset(edge for edge in gone if edge.quantizer_id in staying)
+
+    def _ops(self, quantizer: Row) -> list[str]:
+        served = self._graph.operators.get(quantizer.operator_id)
+        return [row.op for row in (*self._nodes.get(quantizer.id, ()), served) if row]
 
     def _edges(self, quantizer_id: int) -> Iterator[Edge]:
         for node in self._nodes[quantizer_id]:

@@ -4,6 +4,7 @@ The search is greedy, so it does not prove that no shorter list exists. Shares o
 propose layers: every list that is chosen was evaluated.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from etdb.quantization.advice.layers import Layers
@@ -41,14 +42,17 @@ def _proposals(
 
     Going half the way keeps the number of rankings small when the error is spread thinly.
     """
-    removable = {id_: needs for id_ in shares if (needs := layers.to_remove(id_))}
+    removable: dict[frozenset[str], float] = defaultdict(float)
+    for id_, share in shares.items():
+        if needs := layers.to_remove(id_):
+            removable[needs] += share
 
-    def share_removed(chosen: Collection[str]) -> float:
-        return sum(shares[id_] for id_, needs in removable.items() if needs.issubset(chosen))
+    def share_removed(chosen: frozenset[str]) -> float:
+        return sum(share for needs, share in removable.items() if needs <= chosen)
 
     def best_moves(chosen: frozenset[str]) -> list[frozenset[str]]:
         before = share_removed(chosen)
-        moves = dict.fromkeys(needs - chosen for needs in removable.values())
+        moves = dict.fromkeys(needs - chosen for needs in removable)
         gains = {
             move: (share_removed(chosen | move) - before) / len(move) for move in moves if move
         }

@@ -1,6 +1,6 @@
 """Tell which tool quantized a model, and write the lines that make it leave layers in float."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ class Tool(Enum):
     ARM = "Arm's quantizers"
     CORTEX_M = "CortexMQuantizer"
     TORCHAO = "torchao's quantize_"
+    TORCHAO_EMBEDDING = "torchao's quantize_ for embeddings"
     LLM_EMBEDDING = "the LLM exporter's embedding_quantize"
     UNKNOWN = "another quantizer"
 
@@ -42,7 +43,7 @@ _BY_BACKEND = {
 # splits a layer from an activation function in another module. So each is given this predicate.
 _PREDICATE = f"""\
 def stays_float(node):
-    if node.name.startswith({str(FUSED_ACTIVATIONS).replace("'", '"')}):
+    if node.args and node.name.startswith({str(FUSED_ACTIVATIONS).replace("'", '"')}):
         node = node.args[0]  # An activation function goes with the layer before it.
     modules = list(node.meta.get("nn_module_stack", {{}}).values())
     return bool(modules) and modules[-1][0] in FLOAT_LAYERS"""
@@ -50,6 +51,11 @@ _FINDER = """\
 class FloatLayers(NodeFinder):
     def find_nodes(self, model):
         return filter(stays_float, model.graph.nodes)"""
+_QUANTIZE = """\
+def is_quantized_{name}(module, name):
+    return isinstance(module, torch.nn.{kind}) and name not in FLOAT_LAYERS
+
+quantize_(model, {config}, filter_fn=is_quantized_{name})  # In place of your call."""
 _FROM_ARM = "from executorch.backends.arm.quantizer.arm_quantizer_utils import NodeFinder"
 _LINES = {
     Tool.XNNPACK: [
@@ -69,10 +75,9 @@ _LINES = {
         "matcher = quantizer.quantizers[0].pattern_matcher  # Before prepare_pt2e.\n"
         "quantizer.quantizers.insert(0, PatternQuantizer(None, FloatLayers(), matcher))",
     ],
-    Tool.TORCHAO: [
-        "def is_quantized(module, name):  # Use torch.nn.Embedding in a call for embeddings.\n"
-        "    return isinstance(module, torch.nn.Linear) and name not in FLOAT_LAYERS",
-        "quantize_(model, config, filter_fn=is_quantized)",
+    Tool.TORCHAO: [_QUANTIZE.format(name="linear", kind="Linear", config="config")],
+    Tool.TORCHAO_EMBEDDING: [
+        _QUANTIZE.format(name="embedding", kind="Embedding", config="embedding_config")
     ],
     Tool.LLM_EMBEDDING: ["# For the embedding, leave out quantization.embedding_quantize (-E)."],
     Tool.UNKNOWN: ["# Tell your quantizer to skip the operators of these modules."],
@@ -98,17 +103,18 @@ def pt2e_tool(connection: sa.Connection, stage_id: int, graph: StoredGraph) -> G
     return Guess(Tool.XNNPACK, "no backend is named, and the biases are in float")
 
 
-def tool_of(ops: Iterable[str], pt2e: Guess) -> Guess:
-    """Return the tool that made a quantizer, from the operators that implement it."""
-    for op in ops:
-        if op.startswith("torchao."):
-            return Guess(Tool.TORCHAO, "the graph calls torchao's operators")
-        if op.startswith("quantized_decomposed.embedding"):
-            return Guess(Tool.LLM_EMBEDDING, f"the graph calls {op}")
+def tool_of(ops: Sequence[str], pt2e: Guess) -> Guess:
+    """Return the tool that made a quantizer, from its operators and the one that it serves."""
+    if any(op.startswith("quantized_decomposed.embedding") for op in ops):
+        return Guess(Tool.LLM_EMBEDDING, "the graph calls ExecuTorch's quantized embedding")
+    if any(op.startswith("torchao.") for op in ops):
+        is_embedding = any(op.startswith("aten.embedding") for op in ops)
+        tool = Tool.TORCHAO_EMBEDDING if is_embedding else Tool.TORCHAO
+        return Guess(tool, "the graph calls torchao's operators")
     return pt2e
 
 
-def lines(layers: Sequence[str], tools: Mapping[Tool, str]) -> str:
+def lines(layers: Sequence[str], tools: Collection[Tool]) -> str:
     """Return Python that leaves the layers in float. Their names are quoted, so they stay text."""
     top = "  # The model's own operators."
     names = "".join(f"    {layer!r},{'' if layer else top}\n" for layer in layers)

@@ -33,7 +33,7 @@ def test_an_outlier_needs_both_its_producer_and_its_reader_in_float(ask):
     assert list(steps.extra_bytes) == [0, 3 * 16 * 16 * 9, 2 * 3 * 16 * 16 * 9]
     assert steps.relative_error[1] > 0.05 >= steps.relative_error[2]
     for step, predicted in enumerate(steps.relative_error):
-        code = lines(steps.attrs["layers"][:step], {Tool.XNNPACK: ""})
+        code = lines(steps.attrs["layers"][:step], [Tool.XNNPACK])
         assert requantized(code, "int8", ConvNet, **OUTLIER) == pytest.approx(predicted, rel=0.01)
 
 
@@ -69,6 +69,19 @@ def test_requantizing_gives_the_predicted_error(ask, caplog, scheme, model, frac
     assert f"{tool} is assumed, since" in caplog.text
 
 
+@pytest.mark.matrix
+@pytest.mark.parametrize(
+    ("scheme", "line"),
+    [("embedding_int4", "torch.nn.Embedding"), ("llm_embedding_int4", "embedding_quantize")],
+)
+def test_an_embedding_has_lines_of_its_own(ask, scheme, line):
+    steps = ask(scheme, Transformer)(target=0.001)
+    assert steps.attrs["layers"] == ["embedding"]
+    assert steps.extra_bytes[1] == 48 * 64 * 3.5
+    assert line in steps.attrs["code"]
+    assert "Linear" not in steps.attrs["code"]
+
+
 def test_a_target_that_is_met_needs_no_layer(ask):
     steps = ask()(target=0.5)
     assert "is already within 0.5" in steps.attrs["headline"]
@@ -81,7 +94,7 @@ def test_the_quantizers_around_a_concatenation_cannot_be_removed(ask):
     assert "conv2d_1" in steps.attrs["lines"][1]
     assert (steps.attrs["code"], steps.attrs["is_reached"]) == (None, False)
     everything = ["stem.0", "left", "right", "mix", "pool", "head"]
-    floor = requantized(lines(everything, {Tool.XNNPACK: ""}), "int8", Branches)
+    floor = requantized(lines(everything, [Tool.XNNPACK]), "int8", Branches)
     assert steps.attrs["headline"].endswith(f" to {floor:.3g}.")
 
 
@@ -103,7 +116,7 @@ def test_the_command_prints_lines_that_can_be_pasted(ask, run, db_path):
 
 def test_module_names_stay_text():
     names = ["a'}; raise SystemExit #", 'b"\n\\', "\x1b[2J", ""]
-    code = lines(names, {Tool.TORCHAO: ""})
+    code = lines(names, [Tool.TORCHAO])
     scope = {"torch": torch, "model": None, "config": None, "quantize_": lambda *_, **__: None}
     exec(code, scope)
     assert scope["FLOAT_LAYERS"] == set(names)
