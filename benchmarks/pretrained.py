@@ -100,14 +100,17 @@ def sentences(count, seed):
 
 
 @torch.no_grad()
-def rescale(producer, reader, factor):
-    """Multiply a channel of the producer by `factor`, and divide the reader's weights for it.
+def rescale(model, inputs, producer, reader, factor):
+    """Multiply the producer's most active channel by `factor`, and divide the reader's weights.
 
     Only a ReLU or a weighted sum may lie between them. A large factor makes an outlier in the
     activation, and a small one an outlier in the reader's weights.
     """
-    is_norm = isinstance(producer, nn.BatchNorm2d)
-    channel = (producer.bias if is_norm else producer.weight.norm(dim=1)).argmax()  # A live one.
+    seen = []
+    with producer.register_forward_hook(lambda *call: seen.append(call[-1])):
+        model(*inputs)
+    axis = 1 if isinstance(producer, nn.BatchNorm2d) else -1
+    channel = seen[0].relu().movedim(axis, 0).flatten(1).mean(1).argmax()
     producer.weight[channel] *= factor
     producer.bias[channel] *= factor
     reader.weight[:, channel] /= factor

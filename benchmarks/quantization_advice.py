@@ -60,12 +60,12 @@ CASES = {
 }
 
 
-def plant(model, case):
+def plant(model, inputs, case):
     """Plant the fault, and return the modules that the faulty tensor may be listed under."""
     is_resnet = case.model == "resnet18"
     producer, reader = ("bn1", "conv2") if is_resnet else ("self.value", "output.dense")
     layers = (model.get_submodule(f"{case.block}.{name}") for name in (producer, reader))
-    pretrained.rescale(*layers, FACTOR if case.kind == "activation" else 1 / FACTOR)
+    pretrained.rescale(model, inputs, *layers, FACTOR if case.kind == "activation" else 1 / FACTOR)
     # A dynamic quantizer belongs to its reader; a static one to the convolution or to its ReLU.
     is_readers = case.kind == "weight" or case.is_dynamic
     return [f"{case.block}.{name}" for name in ([reader] if is_readers else ["conv1", "act1"])]
@@ -98,7 +98,7 @@ def check(name, case):
     calibration, inputs = make_inputs(CALIBRATION_INPUTS, 0), make_inputs(INPUTS, 2)
     model = getattr(pretrained, case.model)()
     exact = torch.cat([model(*each) for each in inputs])
-    faulty = plant(model, case) if case.block else []
+    faulty = plant(model, calibration[0], case) if case.block else []
     assert error(model, inputs, exact) < 1e-4, "the fault changes the float model"
     before = quantize(model, calibration, case.is_dynamic)
     ruined = error(before, inputs, exact)
@@ -112,7 +112,8 @@ def check(name, case):
     predicted, real = steps["relative_error"].iloc[-1], error(after, inputs, exact)
     print(
         f"{name}: first is the {first['kind']} of {first['module']} ({first['harm_pct']:.0f}%); "
-        f"error {ruined:.4f}; with {len(steps) - 1} layers in float, "
+        f"error predicted {steps['relative_error'][0]:.4f}, real {ruined:.4f}; "
+        f"with {', '.join(steps.attrs['layers'])} in float, "
         f"predicted {predicted:.4f}, real {real:.4f} ({real / predicted - 1:+.1%})",
         flush=True,
     )
