@@ -35,6 +35,20 @@ def has_estimated_layers() -> sa.ColumnElement[bool]:
     return sa.exists().where(e.run_id == s.run.c.id, *is_estimated).correlate(s.run)
 
 
+def is_tapped() -> sa.ColumnElement[bool]:
+    """Return a condition on `run`: its model was exported with `etdb.tap`."""
+    outputs = sa.select(1).select_from(s.method.join(s.stage).join(s.value))
+    own = s.method.c.model_id == s.run.c.model_id, s.stage.c.is_linked
+    return outputs.where(*own, s.value.c.output_role == "tap").correlate(s.run).exists()
+
+
+def tapped_warning(name: str) -> str:
+    return (
+        f"{name} is a tapped build: returning the extra values takes time, and can change how "
+        "layers are fused; for true times, profile a build without taps"
+    )
+
+
 def estimate_warning(name: str) -> str:
     return (
         f"{name} is Vela's estimate, not a measurement. It covers the NPU alone: CPU fallbacks "
@@ -73,6 +87,8 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
     caveats = [logging_warning(name)] if run_is_slowed(connection, run) else []
     if _holds(connection, run, has_estimated_layers()):
         caveats.append(estimated_layers_warning(name))
+    if _holds(connection, run, is_tapped()):
+        caveats.append(tapped_warning(name))
     return caveats
 
 

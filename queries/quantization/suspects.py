@@ -2,7 +2,7 @@
 
 An outlier stretches a quantizer's range, which leaves few levels for all the other values. A
 weight's integers show that directly. For an activation, the only sign is a range far wider than
-those of its peers.
+those of its peers, or a wide one that lies nearly all on one side of zero.
 """
 
 import re
@@ -32,6 +32,10 @@ _LEVELS_RATIO = 4
 _MIN_SIBLINGS = 3
 #: A layer that is wide in every block is out of line from this many times its neighbours' range.
 _EVERY_BLOCK_RATIO = 30
+#: A linear layer's results lie on both sides of zero. So a range with this many times more on one
+#: side has outliers there, if it is also this many times its neighbours'.
+_LOPSIDED_RATIO, _LOPSIDED_RANGE_RATIO = 20, 4
+_LINEAR = re.compile(r"aten\.(linear|addmm|mm|conv\w*)\.")
 #: How many ranges before a quantizer, and how many after it, are its neighbours.
 _NEIGHBOURS = 4
 #: The numbers of layers.3.mlp and layer2.1.conv1, but not that of conv1.
@@ -68,6 +72,7 @@ def rank(connection: sa.Connection, methods: Sequence[Sequence[Row]]) -> list[Su
         _judge_levels(connection, [each for each in own if each.quantizer.role == "weight"])
         for role in ("result", "weight"):
             _judge_ranges([e for e in own if e.quantizer.role == role and _width(e.quantizer)])
+        _judge_sides([e for e in own if e.quantizer.role == "result" and _width(e.quantizer)])
     in_order = [each for own in judged for each in own]
     ranked = sorted(in_order, key=lambda each: (not each.reason, -each.score))
     # An outlier widens the ranges after it too, so the earliest of the worst is the likely source.
@@ -106,6 +111,27 @@ def _judge_ranges(members: Sequence[Suspicion]) -> None:
         each.score = min(each.range_ratio / RANGE_RATIO, _LEVELS_LEFT * row.scale / typical)
         if each.score >= 1:
             each.reason = f"its range is {number(each.range_ratio, 2)} times that of {peers}"
+
+
+def _judge_sides(activations: Sequence[Suspicion]) -> None:
+    """Find the outliers that a transformer has in every block, which its peers would hide."""
+    rows = [each.quantizer for each in activations]
+    for each, row, nearby in zip(activations, rows, _neighbour_ranges(rows), strict=True):
+        if each.reason or not nearby or not _LINEAR.match(row.op or "") or row.range_min is None:
+            continue
+        short, long = sorted((-row.range_min, row.range_max))
+        is_wide = _width(row) >= _LOPSIDED_RANGE_RATIO * nearby
+        # After a fused ReLU, the short side is empty.
+        if (
+            is_wide
+            and 0 < _LOPSIDED_RATIO * short <= long
+            and 2 * short <= _LEVELS_LEFT * row.scale
+        ):
+            each.range_ratio, each.score = _width(row) / nearby, 1
+            each.reason = (
+                f"its range, {number(row.range_min, 3)} to {number(row.range_max, 3)}, is lopsided "
+                f"and {number(each.range_ratio, 2)} times that of the layers around it"
+            )
 
 
 def _peer_ranges(members: Sequence[Suspicion]) -> Iterator[tuple[float, str]]:

@@ -47,7 +47,7 @@ def test_the_operator_is_named_and_not_the_conversions_around_it(db):
 
 
 def test_a_delegate_s_output_is_not_held_by_the_top_level(db):
-    db.load(DATA / "arm_cnn_u55")
+    db.load(DATA / "multi_method")
     assert db.memory(by="module").module[0] == "(top level)"
     assert "largest part" not in finding(db, "memory_peak").finding
 

@@ -38,14 +38,14 @@ def test_scales_and_ranges_are_those_of_the_converted_module(db, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "kind", "module"),
     [
-        ({"activation_outlier": "block.conv1"}, "activation", "block"),
+        ({"activation_outlier": "block.conv1"}, "activation", "block.conv1"),
         ({"weight_outlier": "block.conv2"}, "weight", "block.conv2"),
     ],
 )
 def test_a_planted_outlier_comes_first_and_alone(db, tmp_path, fault, kind, module):
     _, table = load(db, tmp_path, **fault)
     assert table.kind[0] == kind
-    assert table.module[0].startswith(module)
+    assert table.module[0] == module
     assert list(table.suspicion.notna()) == [True] + [False] * (len(table) - 1)
     assert table.suspicion[0] in table.attrs["headline"]
 

@@ -8,11 +8,13 @@ from etdb.queries.quantization.suspects import rank
 BLOCK = {"query": 12, "key": 13, "value": 6, "out": 3, "up": 31, "down": 120, "add": 130}
 
 
-def suspects(ranges, levels=256, first_role="result"):
+def suspects(ranges, levels=256, first_role="result", lows=None):
     rows = [
         SimpleNamespace(
             module=module,
-            op="op",
+            op="aten.linear.default",
+            range_min=(low := (lows or {}).get(module, -width / 2)),
+            range_max=low + width,
             role="result" if index else first_role,
             granularity="tensor",
             levels=levels,
@@ -35,6 +37,11 @@ def test_a_layer_is_held_against_the_same_one_in_other_blocks():
 def test_a_layer_that_is_out_of_line_in_every_block_is_still_found():
     found = suspects(blocks(BLOCK | {"value": 3e38}))
     assert found == [f"layer.{n}.value" for n in range(6)]
+
+
+def test_a_wide_range_on_one_side_of_zero_is_a_suspect_unless_a_relu_made_it():
+    lows = {"layer.0.down": -3, "layer.1.down": 0, "layer.2.key": -0.1}
+    assert suspects(blocks(), lows=lows) == ["layer.0.down"]
 
 
 def test_the_earliest_of_the_worst_comes_first():
