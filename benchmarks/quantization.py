@@ -29,9 +29,12 @@ def make_files(folder: Path) -> None:
     from tests.support.quantizing import convert, lower
 
     torch.manual_seed(0)
-    model, images = ResNet18().eval(), torch.randn(MANY, 1, 3, 224, 224)
+    model, images = ResNet18(), torch.randn(MANY, 1, 3, 224, 224)
     with torch.no_grad():
-        rescale(model.layer2[1].bn1, model.layer2[1].conv2, OUTLIER)
+        # Without real statistics, the signal fades from layer to layer and no outlier matters.
+        torch.optim.swa_utils.update_bn([images[-4:, 0]], model)
+        model.eval()
+        rescale(model, (images[0],), model.layer2[1].bn1, model.layer2[1].conv2, OUTLIER)
     for count in (FEW, MANY):
         (folder / str(count)).mkdir(parents=True, exist_ok=True)
         for number, image in enumerate(images[:count]):
@@ -49,7 +52,7 @@ def time_both(database: Path, inputs: Path) -> tuple[float, float, int]:
     from etdb.store import Store
 
     with etdb.connect(database) as db:
-        db.quantization("int8")  # Neither side pays for the imports.
+        db.quantization("int8", inputs=[inputs / "0.npy"])  # Neither side pays for the imports.
         start = time.perf_counter()
         db.quantization("int8", "float", inputs=[inputs])
     ranked = time.perf_counter()
