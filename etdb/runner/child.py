@@ -8,17 +8,20 @@ It is a separate process because the runtime aborts on some inputs.
 import json
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
 from etdb.runner import job
 
 Execute = Callable[[Sequence[Any]], Sequence[Any]]
+Calls = Iterator[tuple[int, Sequence[Any]]]  # The case and the results of each.
+Write = Callable[[Any], Any]  # Saves a value, and returns what stands for it in the result.
 
 _GRACE_SECONDS = 10
 
@@ -29,44 +32,72 @@ class CannotRun(Exception):
 
 def main(folder: Path) -> None:
     spec = json.loads((folder / job.SPEC).read_text(encoding="utf-8"))
-    result: dict[str, Any] = {}
+    result: dict[str, Any]
     try:
-        result["outputs"] = _on_tosa(folder, spec) if spec["tosa"] else _on_runtime(folder, spec)
+        with (folder / job.TENSORS).open("wb") as tensors:
+            run = _on_tosa if spec["tosa"] else _on_runtime
+            result = run(folder, spec, partial(_write, tensors))
         packages = ["executorch", "torch", *["tosa-tools"] * spec["tosa"]]
         result["versions"] = {package: version(package) for package in packages}
     except CannotRun as error:
-        result["error"] = str(error)
+        result = {"error": str(error)}
     (folder / job.RESULT).write_text(json.dumps(result), encoding="utf-8")
 
 
-def _on_runtime(folder: Path, spec: dict[str, Any]) -> list[list[Any]]:
+def _on_runtime(folder: Path, spec: dict[str, Any], write: Write) -> dict[str, Any]:
     from executorch.runtime import Runtime
 
     _register_optional_kernels(spec["kernels"])
     runtime = Runtime.get()
     _require("backend", spec["backends"], runtime.backend_registry.registered_backend_names)
     _require("kernel", spec["kernels"], runtime.operator_registry.operator_names)
-    data = {"data_path": folder / job.DATA} if (folder / job.DATA).exists() else {}
+    load = partial(runtime.load_program, **_data_option(folder))
     try:
-        program = runtime.load_program(
-            folder / job.PROGRAM, enable_etdump=True, debug_buffer_size=spec["debug_bytes"], **data
+        program = load(
+            folder / job.PROGRAM, enable_etdump=True, debug_buffer_size=spec["debug_bytes"]
         )
     except TypeError as error:
         raise CannotRun(job.NO_TRACER) from error
     except RuntimeError as error:
         raise CannotRun(f"the runtime refuses it; another release may not ({error})") from error
-    outputs = _execute(folder, spec, lambda name: program.load_method(name).execute)
+    outputs = _outputs(_execute(folder, spec, lambda n: program.load_method(n).execute), write)
     program.write_etdump_result_to_file(str(folder / job.DUMP), str(folder / job.BUFFER))
-    return outputs
+    logged = list(_copied_values(folder, spec, load, write)) if spec["copies"] else []
+    return {"outputs": outputs, "logged": logged}
 
 
-def _on_tosa(folder: Path, spec: dict[str, Any]) -> list[list[Any]]:
+def _data_option(folder: Path) -> dict[str, Path]:
+    files = sorted(folder.glob(job.DATA_PARTS))
+    if len(files) > 1:
+        from etdb.runner.data_files import join_data_files
+
+        join_data_files(files, folder / job.DATA)
+        files = [folder / job.DATA]
+    return {"data_path": files[0]} if files else {}
+
+
+def _copied_values(
+    folder: Path, spec: dict[str, Any], load: Callable[[bytes], Any], write: Write
+) -> Iterator[list[Any]]:
+    """Make the calls again, and yield each intermediate value with its call and its place."""
+    from etdb.runner.copies import CopyingProgram
+
+    copying = CopyingProgram((folder / job.PROGRAM).read_bytes())
+    program = load(copying.program)
+    calls = _execute(folder, spec, lambda name: program.load_method(name).execute)
+    for call, (index, results) in enumerate(calls):
+        for *place, value in copying.logged(spec["cases"][index]["method"], results):
+            yield [call, *place, write(value)]
+
+
+def _on_tosa(folder: Path, spec: dict[str, Any], write: Write) -> dict[str, Any]:
     from etdb.runner.tosa_interpreter import interpreter
 
     _register_optional_kernels(spec["kernels"])
     _require("backend", spec["backends"], [job.TOSA])
     program = (folder / job.PROGRAM).read_bytes()
-    return _execute(folder, spec, lambda name: interpreter(program, name))
+    calls = _execute(folder, spec, lambda name: interpreter(program, name))
+    return {"outputs": _outputs(calls, write), "logged": []}
 
 
 def _register_optional_kernels(kernels: Sequence[str]) -> None:
@@ -89,10 +120,9 @@ def _require(what: str, needed: Sequence[str], present: Sequence[str]) -> None:
         )
 
 
-def _execute(folder: Path, spec: dict[str, Any], load: Callable[[str], Execute]) -> list[list[Any]]:
-    """Make the job's calls, and return the outputs of each case's first one."""
+def _execute(folder: Path, spec: dict[str, Any], load: Callable[[str], Execute]) -> Calls:
+    """Make the job's calls, one at a time."""
     methods: dict[str, Execute] = {}
-    outputs: dict[int, list[Any]] = {}
     for index in spec["calls"]:
         case = spec["cases"][index]
         name = case["method"]
@@ -104,10 +134,16 @@ def _execute(folder: Path, spec: dict[str, Any], load: Callable[[str], Execute])
             cause = str(error).strip().partition("\n")[0]
             where = f"case {case['position']} of {name}"
             raise CannotRun(f"the runtime failed on {where}: {cause}") from error
+        yield index, results
+
+
+def _outputs(calls: Calls, write: Write) -> list[list[Any]]:
+    """Return the outputs of each case's first call."""
+    outputs: dict[int, list[Any]] = {}
+    for index, results in calls:
         if index not in outputs:
-            files = (folder / f"output-{index}-{n}" for n in range(len(results)))
-            outputs[index] = list(map(_write, files, results))
-    return [outputs[index] for index in range(len(spec["cases"]))]
+            outputs[index] = list(map(write, results))
+    return [outputs[index] for index in sorted(outputs)]
 
 
 def _read(folder: Path, value: Any) -> Any:
@@ -121,13 +157,14 @@ def _read(folder: Path, value: Any) -> Any:
     return tensor.permute(dims).contiguous().permute([dims.index(d) for d in range(len(dims))])
 
 
-def _write(path: Path, value: Any) -> Any:
+def _write(file: BinaryIO, value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value if isinstance(value, bool | int | float | str) else None
     flat = value.detach().contiguous().as_strided([value.numel()], [1])
-    path.write_bytes(flat.view(torch.uint8).numpy().data if flat.numel() else b"")
+    offset = file.tell()
+    size = file.write(flat.view(torch.uint8).numpy().data if flat.numel() else b"")
     dtype = str(value.dtype).removeprefix("torch.")
-    return {"file": path.name, "dtype": dtype, "shape": list(value.shape)}
+    return {"offset": offset, "size": size, "dtype": dtype, "shape": list(value.shape)}
 
 
 def _end_after(seconds: float) -> None:

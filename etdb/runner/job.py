@@ -2,6 +2,8 @@
 
 SPEC, RESULT = "spec.json", "result.json"
 PROGRAM, DATA = "program.pte", "data.ptd"
+DATA_PARTS = "data-*.ptd"  # The model's own files, numbered.
+TENSORS = "tensors.bin"  # The elements of the tensors that the result describes.
 DUMP, BUFFER = "host.etdp", "host.debug.bin"
 
 TOSA = "TOSABackend"

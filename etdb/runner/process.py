@@ -15,7 +15,8 @@ from etdb.errors import RunError
 from etdb.extras import missing
 from etdb.ingest.decoding.span import Span, Tensor
 from etdb.ingest.importers.program.lifetimes import size_of
-from etdb.ingest.records.program import Method
+from etdb.ingest.records.dump import Logged
+from etdb.ingest.records.program import Method, ProgramTensor
 from etdb.runner import job
 from etdb.runner.cases import Case
 from etdb.text.arguments import option
@@ -23,12 +24,14 @@ from etdb.values.dtypes import Scalar
 
 _ALIGNMENT = 64  # Of each tensor in the debug buffer.
 _LOOP_GROWTH, _MAX_DEBUG_BYTES = 8, 8 << 30
-_UNLOGGABLE = ("float16", "bfloat16")
+#: The dtypes that the runtime's dump can hold.
+_LOGGABLE = {"bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float32", "float64"}
 
 
 @dataclass
 class ChildResult:
     outputs: list[list[Tensor | Scalar | None]]  # For each case.
+    logged: list[Logged]  # By call, the intermediate values that the dump could not hold.
     versions: dict[str, str]
 
 
@@ -56,10 +59,13 @@ def execute(
         "cases": [_write_case(folder, i, c, methods[c.method]) for i, c in enumerate(cases)],
         "calls": list(calls),
         "debug_bytes": 0,
+        "copies": False,
     }
     if intermediates:
-        sizes = {name: _logged_bytes(method) for name, method in methods.items()}
-        spec["debug_bytes"] = sum(sizes[cases[index].method] for index in calls)
+        tensors = {name: _logged_tensors(method) for name, method in methods.items()}
+        spec["copies"] = any(t.dtype not in _LOGGABLE for own in tensors.values() for t in own)
+        if not spec["copies"]:
+            spec["debug_bytes"] = sum(_buffer_bytes(tensors[cases[i].method]) for i in calls)
     while True:
         try:
             return _run_child(folder, spec, timeout)
@@ -69,17 +75,15 @@ def execute(
                 raise
 
 
-def _logged_bytes(method: Method) -> int:
+def _logged_tensors(method: Method) -> list[ProgramTensor]:
     """Return the most that one pass over the instructions can log."""
     indices = [index for index in method.outputs if index in method.tensors]
     for step in method.instructions:
         indices += [*step.writes, *(step.reads if step.kind == "delegate" else ())]
-    tensors = [method.tensors[index] for index in indices]
-    if half := next((tensor.dtype for tensor in tensors if tensor.dtype in _UNLOGGABLE), None):
-        raise RunError(
-            f"the runtime writes a damaged dump when it logs {half} values, which {method.name} "
-            f"has. Run it without {option('intermediates', True)}; its outputs are still checked"
-        )
+    return [method.tensors[index] for index in indices]
+
+
+def _buffer_bytes(tensors: Sequence[ProgramTensor]) -> int:
     return _ALIGNMENT + sum((size_of(tensor) or 0) + _ALIGNMENT for tensor in tensors)
 
 
@@ -113,8 +117,14 @@ def _run_child(folder: Path, spec: dict[str, Any], timeout: float) -> ChildResul
     result = json.loads((folder / job.RESULT).read_text(encoding="utf-8"))
     if "error" in result:
         raise RunError(result["error"])
-    outputs = [[_read_value(folder, value) for value in values] for values in result["outputs"]]
-    return ChildResult(outputs, result["versions"])
+    tensors = read_result(folder / job.TENSORS)
+    outputs = [[_read_value(tensors, value) for value in values] for values in result["outputs"]]
+    logged = [
+        Logged(call, instruction, pass_number, position, None, value)
+        for call, instruction, pass_number, position, saved in result["logged"]
+        if (value := _read_value(tensors, saved)) is not None
+    ]
+    return ChildResult(outputs, logged, result["versions"])
 
 
 def _describe_exit(status: int) -> str:
@@ -131,11 +141,12 @@ def _last_line(stderr: str) -> str:
     return f": {lines[-1][:500]}" if lines else ""
 
 
-def _read_value(folder: Path, value: Any) -> Tensor | Scalar | None:
+def _read_value(tensors: Span, value: Any) -> Tensor | Scalar | None:
     if not isinstance(value, dict):
         scalar: Scalar | None = value
         return scalar
-    return Tensor(value["dtype"], tuple(value["shape"]), read_result(folder / value["file"]))
+    data = tensors.part(value["offset"], value["size"])
+    return Tensor(value["dtype"], tuple(value["shape"]), data)
 
 
 def read_result(file: Path) -> Span:

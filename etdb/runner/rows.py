@@ -46,6 +46,7 @@ class Execution:
     verdicts: Sequence[Sequence[OutputCheck]]
     dump: Span  # Empty if it did not run on the runtime.
     buffer: Span
+    logged: Sequence[Logged]  # By call, the values that the dump could not hold.
 
 
 def store_execution(
@@ -74,7 +75,7 @@ def store_execution(
         )
     if not has_logged(writer.connection, artifact_id):
         kept = {number: (row.id, row.position) for number, row in enumerate(iterations)}
-        write_logged(writer, artifact_id, _logged_outputs(execution), kept)
+        write_logged(writer, artifact_id, execution.logged or _logged_outputs(execution), kept)
     for case_id, verdicts in zip(case_ids, execution.verdicts, strict=True):
         for verdict in verdicts:
             writer.add(s.test_result, run_id=run_id, test_case_id=case_id, **verdict._asdict())

@@ -88,12 +88,15 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
         raise RunError(f"model {model.name!r} cannot be profiled: {job.NO_TRACER}")
     bounds = (options.tolerance.rtol, options.tolerance.atol)
     verdicts = [
-        list(judge(c, outputs, *bounds)) for c, outputs in zip(cases, result.outputs, strict=True)
+        list(judge(case, outputs, *bounds, by_name[case.method].tap_count))
+        for case, outputs in zip(cases, result.outputs, strict=True)
     ]
     host = {"device": "host", "host": platform.node(), "machine": platform.machine()}
     tags = host | result.versions | dict(options.tags)
     load_options = LoadOptions(run=options.run, tags=tags, time_unit="ns")
-    execution = Execution(program.sha256, cases, calls, result.outputs, verdicts, dump, buffer)
+    execution = Execution(
+        program.sha256, cases, calls, result.outputs, verdicts, dump, buffer, result.logged
+    )
     with store.writing() as writer:
         run_name = store_execution(writer, Model(model.id, model.name), execution, load_options)
     untimed = "no timings, as it ran on TOSA's reference model"
@@ -115,13 +118,9 @@ def _write_program(connection: sa.Connection, model: Row, folder: Path) -> Span:
     program = stored_program(connection, model.name)
     (folder / job.PROGRAM).write_bytes(program)
     query = sa.select(s.data_file.c.blob_id).join(s.artifact)
-    data_files = connection.scalars(query.where(s.artifact.c.model_id == model.id)).all()
-    if len(data_files) > 1:
-        raise RunError(
-            f"model {model.name!r} has several .ptd files, and the runtime's Python API takes one"
-        )
-    for blob_id in data_files:
-        with (folder / job.DATA).open("wb") as file:
+    blob_ids = connection.scalars(query.where(s.artifact.c.model_id == model.id)).all()
+    for number, blob_id in enumerate(blob_ids):
+        with (folder / job.DATA_PARTS.replace("*", str(number))).open("wb") as file:
             file.writelines(blob_chunks(connection, blob_id))
     return Span.of_bytes(program)
 
@@ -139,12 +138,25 @@ def _methods(
     if options.inputs and len(chosen) > 1:
         choices = names.listed([row.name for row in chosen])
         raise UsageError(f"say with {option('method')} which method the inputs are for: {choices}")
-    data_files = sa.exists().where(s.artifact.c.model_id == model.id, s.artifact.c.kind == "ptd")
-    has_data = connection.scalar(sa.select(data_files))
-    tensors = (tensor for method in chosen.values() for tensor in method.tensors.values())
-    if not has_data and any(tensor.is_external for tensor in tensors):
-        raise NoDataError(f"model {model.name!r} keeps its weights in a .ptd; load that too")
+    _require_weights(connection, model, list(chosen))
     return chosen
+
+
+def _require_weights(connection: sa.Connection, model: Row, methods: Sequence[Row]) -> None:
+    """Refuse methods that look up a key which neither the program nor a loaded .ptd has."""
+    use = s.byte_use.c
+    files = sa.select(s.artifact.c.id).where(s.artifact.c.model_id == model.id)
+    present = {None}
+    for file in (s.program, s.data_file):
+        keys = sa.select(use.data_key).select_from(s.byte_use.join(s.byte_range).join(file))
+        present.update(connection.scalars(keys.where(file.c.artifact_id.in_(files))))
+    wanted = sa.select(use.data_key, use.weight_name).where(use.byte_range_id.is_(None))
+    rows = connection.execute(wanted.where(use.method_id.in_([row.id for row in methods])))
+    if lacking := sorted({name or key for key, name in rows if key not in present}):
+        raise NoDataError(
+            f"model {model.name!r} keeps weights in a .ptd that is not loaded "
+            f"({names.listed(lacking)}); load that too"
+        )
 
 
 def _cases(connection: sa.Connection, row: Row, method: Method, options: RunOptions) -> list[Case]:

@@ -35,16 +35,25 @@ class OutputCheck(NamedTuple):
 
 
 def judge(
-    case: Case, outputs: list[Tensor | Scalar | None], rtol: float | None, atol: float | None
+    case: Case,
+    outputs: list[Tensor | Scalar | None],
+    rtol: float | None,
+    atol: float | None,
+    tap_count: int = 0,
 ) -> Iterator[OutputCheck]:
-    for position, (got, wanted) in enumerate(zip_longest(outputs, case.expected)):
+    """Judge the model's own outputs. Taps come last, and a case may or may not expect them."""
+    expected = case.expected
+    if tap_count:
+        expected = expected[:-tap_count] if len(expected) == len(outputs) else expected
+        outputs = outputs[:-tap_count]
+    for position, (got, wanted) in enumerate(zip_longest(outputs, expected)):
         if not case.expected:
             note = "no output is expected of these inputs"
             if got is not None and (nans := _count_nans(_numbers(got)[0])):
                 note = f"it holds {counted(nans, 'NaN')}, and {note}"
             yield OutputCheck(position, NOT_CHECKED, note=note)
         elif got is None or wanted is None:
-            note = f"there are {len(outputs)} outputs, and {len(case.expected)} are expected"
+            note = f"there are {len(outputs)} outputs, and {len(expected)} are expected"
             yield OutputCheck(position, FAILED, note=note)
         else:
             yield _compare(position, got, wanted, rtol, atol)

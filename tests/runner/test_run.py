@@ -99,9 +99,8 @@ def test_inputs_that_do_not_fit_are_refused(db, inputs, words):
         (lambda: build(Lookup, "portable").program, {"inputs": [[0, 99]]}, "the runtime"),
         (lambda: build(Mlp).program, {"timeout": 0.01}, "did not finish within 0.01 s"),
         (lambda: DATA / "arm_cnn_u55/model.pte", {}, "needs the backend EthosUBackend"),
-        (lambda: DATA / "multi_output_half/model.pte", {"intermediates": True}, "float16"),
     ],
-    ids=["bad index", "time limit", "backend", "half"],
+    ids=["bad index", "time limit", "backend"],
 )
 @pytest.mark.slow
 @pytest.mark.matrix
