@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     )
     from etdb.ingest.importers.partition_log.collecting import collect_reasons
     from etdb.results import DelegationBreakdown, DelegationInfo, LoadedFile, LoadResult, Node
+    from etdb.tapping import tap
 else:
 
     def __getattr__(name):
         from importlib import import_module
 
-        modules = ("errors", "results", "database", "ingest.importers.partition_log.collecting")
+        modules = ("errors", "results", "tapping", "database")
+        modules += ("ingest.importers.partition_log.collecting",)
         for module in modules if name in __all__ else ():
             if found := getattr(import_module(f"etdb.{module}"), name, None):
                 globals()[name] = found
@@ -57,4 +59,5 @@ __all__ = [
     "UsageError",
     "collect_reasons",
     "connect",
+    "tap",
 ]

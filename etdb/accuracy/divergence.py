@@ -48,8 +48,8 @@ def summary(result: StepResult) -> str:
         return "drift" if found.kind == DRIFT else "different inputs"
     if found.region:
         return f"a difference {_where(found.region)}"
-    name = found.node.target.name
-    return f"{found.layer}, in {name}" if found.layer else name
+    name = found.layer or found.node.target.name
+    return f"{name}, in {found.delegate}" if found.delegate else name
 
 
 def details(result: StepResult) -> list[str]:

@@ -80,8 +80,9 @@ class Divergence(Struct, frozen=True):
     region: Region | None = None
     #: By what factor the error grows here, if that may be earlier error that is amplified.
     growth: float | None = None
-    #: The layer at fault, if the node is a delegate.
+    #: The layer at fault if the node has several operators, and the delegate that ran it.
     layer: str | None = None
+    delegate: str | None = None
     #: It is drift, every call is right on its own inputs, and the method's outputs agree.
     is_harmless: bool = False
 
@@ -109,6 +110,7 @@ class StepResult(Struct, eq=False):
     coverage: Coverage
     #: The reference is a test case's expected outputs, as no graph could be evaluated.
     is_against_expected: bool = False
+    is_tapped: bool = False
 
     @property
     def diverges(self) -> bool:

@@ -67,6 +67,9 @@ def _check_outputs(
 ) -> StepResult:
     # A method returns the buffers that it updated first, if at all; a test case lists none.
     final = sites[-1].outputs if sites and sites[-1].name == OUTPUTS else []
+    # The expected outputs of a tapped program may or may not include the taps.
+    if method.tap_count and len(expected) > len(final):
+        expected = expected[: -method.tap_count]
     wanted = {
         operand.position: row for operand, row in zip(final[::-1], expected[::-1], strict=False)
     }

@@ -20,11 +20,6 @@ from etdb.store.rows import Row
 from etdb.timing.recording import source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
-_SPLIT_BOTH = (
-    "export each build with smaller delegates, as XnnpackPartitioner(per_op_mode=True) does, or "
-    "with none; then log every operator's output and compare again"
-)
-
 
 def of_device(method: DeviceMethod, iteration: LoggedIteration) -> Snapshot:
     """Make a snapshot with a node per module, with values if all its outputs were logged."""
@@ -77,6 +72,7 @@ def compare_modules(
 ) -> StepResult:
     """Compare by module. One side's `method` says what lies between the compared outputs."""
     result = compare_snapshots(target, reference, _pair(target, reference), tolerance)
+    result.is_tapped = bool(method.tap_count)
     assert method.graph is not None
     returned = _module_outputs(method.graph)
     ids = {
@@ -104,7 +100,8 @@ def _locate(found: Divergence, evidence: GraphEvidence, result: StepResult) -> D
     rows = [node for node in result.nodes if node is found.node or node.target.module in modules]
     region = evidence.region(operators, rows)
     if len(region.layers) > 1 or modules != {found.node.target.module}:
-        region = replace(region, advice=_SPLIT_BOTH)
+        advice = f"for each build, {evidence.how_to_divide(operators)}"
+        region = replace(region, advice=f"{advice}; then log the values and compare again")
         why = "it is the first compared output that they lead to"
         return replace(found, kind=REGION, region=region, origin="unknown", explanation=why)
     if found.growth:

@@ -8,10 +8,11 @@ from etdb.accuracy.compare.cause import RERUN
 from etdb.accuracy.compare.overflow import overflow_level
 from etdb.accuracy.compare.results import CAUSE, REGION, Divergence, Region, StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.accuracy.device.evidence import LOG_MORE, GraphEvidence, layer_name
+from etdb.accuracy.device.evidence import LOG_MORE, GraphEvidence, layer_name, layers
 from etdb.accuracy.device.flow import without_conversions
 from etdb.accuracy.device.method import OUTPUTS, DeviceMethod, Site
 from etdb.accuracy.device.pairing import compare_sites
+from etdb.accuracy.device.taps import as_one_layer
 from etdb.ingest.records import kernels
 from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
@@ -31,6 +32,7 @@ def compare_logged(
 ) -> StepResult:
     """Compare what the device logged with a reference that has a node for each site."""
     result = compare_sites(method.as_logged(iteration, sites), reference, tolerance)
+    result.is_tapped = bool(method.tap_count)
     for site, node in zip(sites, result.nodes, strict=True):
         if node.overflow and site.op and kernels.op_family(site.op) in _CONSTANTS:
             node.overflow = node.reference_overflow = None  # Such as the -inf of a mask.
@@ -85,9 +87,12 @@ def locate(
         if node is found.node or any(op.id in ids for op in each.operators)
     ]
     region = evidence.region(operators, rows)
-    is_alone = len(region.layers) == 1 and holds(site, without_conversions(operators)[-1])
+    own, fused = (
+        as_one_layer(operators) if result.is_tapped else (without_conversions(operators), [])
+    )
+    is_alone = len(layers(own)) == 1 and holds(site, own[-1])
     if is_alone and found.growth is None and found.origin != "inputs":
-        result.divergence = blame_layer(found, site, without_conversions(operators))
+        result.divergence = blame_layer(found, site, own, evidence.method, fused)
     else:
         if is_alone and found.growth:  # There is nothing more to log or to split.
             region = replace(region, advice=RERUN)
@@ -99,12 +104,22 @@ def holds(site: Site, operator: Row) -> bool:
     return any(own.id == operator.id for own in site.operators)
 
 
-def blame_layer(found: Divergence, site: Site, operators: Sequence[Row]) -> Divergence:
+def blame_layer(
+    found: Divergence,
+    site: Site,
+    operators: Sequence[Row],
+    method: DeviceMethod,
+    fused: Sequence[Row] = (),
+) -> Divergence:
     """Name one layer as the cause. A delegate's row takes that layer's module and source."""
     first, node = operators[0], found.node.target
-    if not site.is_delegate:
+    if not (site.is_delegate or site.is_segment):
         return replace(found, kind=CAUSE, region=None)
     node.module = first.module
     if len({op.source_id for op in operators}) == 1:
         node.source, node.code = source_line(first.file, first.line), first.code
-    return replace(found, kind=CAUSE, region=None, layer=layer_name(first))
+    layer = layer_name(first)
+    if others := [name for name in layers(fused) if name != layer]:
+        layer += f" (fused with {' and '.join(others)})"
+    delegate = method.delegate_name(first) if site.is_segment else site.name
+    return replace(found, kind=CAUSE, region=None, layer=layer, delegate=delegate)

@@ -13,13 +13,14 @@ from etdb.accuracy.compare.results import (
 )
 from etdb.accuracy.device.flow import Flow, can_hide_fault, is_conversion, without_conversions
 from etdb.accuracy.device.method import OUTPUTS, DeviceMethod
+from etdb.accuracy.device.taps import model_outputs, tap_call
 from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 
 _SPLIT = (
     "export with smaller delegates, as XnnpackPartitioner(per_op_mode=True) does, or leave some of "
-    "these layers undelegated; then log the values and compare again"
+    "these layers undelegated"
 )
 _ISOLATE = "run each of these operators alone, since not all of their results can be compared"
 LOG_MORE = "log every operator's output, as `etdb run --intermediates` does, and compare again"
@@ -36,9 +37,10 @@ class GraphEvidence:
         ids: Mapping[ValueResult, int],
     ) -> None:
         assert method.graph is not None
-        self._method, self._graph, self._result, self._ids = method, method.graph, result, ids
+        self.method, self._graph, self._result, self._ids = method, method.graph, result, ids
         self._logged = {value_id for value_id, _ in iteration.outputs_by_key()}
         self._flow = Flow(method.graph, self._logged)
+        self._returned = {row.returned_id for row in model_outputs(method.graph) if row.returned_id}
 
     def coverage(self, why: str, trusted: Collection[int] = ()) -> Coverage:
         """Count the operators that lead to a compared value.
@@ -48,7 +50,7 @@ class GraphEvidence:
         """
         compared = {id_ for v, id_ in self._ids.items() if v.verdict in (AGREES, DIFFERS)}
         checked = {op.id for op in self._flow.upstream(compared, trusted)}
-        needed = self._relevant(self._flow.upstream(self._graph.returned(), ()))
+        needed = self._relevant(self._flow.upstream(self._returned, ()))
         gaps = [layer_name(op) for op in needed if op.id not in checked]
         return Coverage("operator", len(needed) - len(gaps), gaps, why)
 
@@ -71,22 +73,32 @@ class GraphEvidence:
         agreeing = {id_ for value, id_ in self._ids.items() if value.verdict == AGREES}
         differing = {id_ for value, id_ in self._ids.items() if value.verdict == DIFFERS}
         agreeing -= differing  # In a loop, a value can be both.
-        last = self._flow.upstream(set(self._graph.returned()) - agreeing, agreeing)
+        last = self._flow.upstream(self._returned - agreeing, agreeing)
         return not any(value.id in differing for op in last for value in self._graph.results[op.id])
 
     def region(self, operators: Sequence[Row], rows: list[NodeResult]) -> Region:
         """Describe the operators as a region. `rows` are the results that lie in it."""
-        delegates = [self._method.delegate_name(op) for op in operators if not is_conversion(op)]
+        delegates = [self.method.delegate_name(op) for op in operators if not is_conversion(op)]
         names = list(dict.fromkeys(filter(None, delegates)))
         place = ""
         if names and all(delegates):
             place = f"inside {names[0] if len(names) == 1 else counted(len(names), 'delegate')}"
         is_logged = any(n.is_compared and n.target.name != OUTPUTS for n in self._result.nodes)
-        advice = _SPLIT if names else _ISOLATE if is_logged else LOG_MORE
+        advice = _ISOLATE if is_logged else LOG_MORE
+        if names:
+            advice = f"{self.how_to_divide(operators)}; then log the values and compare again"
         return Region(place, layers(operators), len(operators), rows, advice)
 
+    def how_to_divide(self, operators: Sequence[Row]) -> str:
+        """Say how to export the model so that values between these operators can be logged."""
+        if not (call := tap_call(operators)):
+            return _SPLIT
+        if self.method.tap_count:
+            return f"add these to the taps, as in {call}, or if they are tapped already, {_SPLIT}"
+        return f"lower {call}, which returns these layers' values too, or {_SPLIT}"
+
     def _relevant(self, operators: Sequence[Row]) -> list[Row]:
-        run = self._method.executed
+        run = self.method.executed
         return [op for op in operators if can_hide_fault(self._graph, op, op.id in run)]
 
 

@@ -1,13 +1,14 @@
 """Arrange the values that a method logged as the nodes of a snapshot."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import sqlalchemy as sa
 
-from etdb.accuracy.device import values
-from etdb.accuracy.device.flow import without_conversions
+from etdb.accuracy.device import taps, values
+from etdb.accuracy.device.flow import Flow, without_conversions
 from etdb.accuracy.device.stored_graph import read_graph
 from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
@@ -31,13 +32,15 @@ class Operand:
 
 @dataclass
 class Site:
-    """One call of a kernel or a delegate, or the method's outputs."""
+    """One call of a kernel or a delegate, the method's outputs, or what leads up to a tap."""
 
     name: str
     op: str | None
     operators: Sequence[Row]
     operands: list[Operand] = field(default_factory=list)
     is_delegate: bool = False
+    #: It is the operators between earlier logged values and one output of a tapped program.
+    is_segment: bool = False
 
     @property
     def outputs(self) -> list[Operand]:
@@ -68,6 +71,13 @@ class DeviceMethod:
         return any("quantize" in each.op for each in operators)
 
     @cached_property
+    def tap_count(self) -> int:
+        """How many of its outputs, the last ones, `etdb.tap` added."""
+        if self.graph:
+            return len(taps.tap_outputs(self.graph))
+        return taps.count_in_program(self.connection, self.id)
+
+    @cached_property
     def executed(self) -> dict[int, Row]:
         """By operator, the instruction that ran it. One that needs no instruction is left out."""
         instructions = self._instructions.items()
@@ -79,30 +89,79 @@ class DeviceMethod:
 
     def has_all_inputs(self, site: Site) -> bool:
         """Return whether every tensor that a kernel reads was logged. A delegate logs its own."""
-        if site.is_delegate or self.graph is None:
+        if site.is_delegate or site.is_segment or self.graph is None:
             return True
         logged = {operand.key[0] for operand in site.operands if operand.key}
         reads = (id_ for op in site.operators for id_ in self.graph.reads[op.id])
         return all(id_ in logged or self.graph.values[id_].shape is None for id_ in reads)
 
     def known_inputs(self, iteration: LoggedIteration) -> list[Row] | None:
-        """Return the test case's inputs, or those that delegates logged if none is missing."""
+        """Return the test case's inputs, or else the logged ones if none is missing."""
         if inputs := self.cases.get(iteration.test_case_id or 0, {}).get("input"):
             return inputs
         logged = {row.graph_value_id: row for call in iteration.calls for row in call.inputs}
+        if self.graph and self.tap_count:
+            copies, outputs = taps.copied_inputs(self.graph), iteration.outputs_by_key()
+            copied = {copies[id_]: row for (id_, _), row in outputs.items() if id_ in copies}
+            logged = copied | logged
         declared = self.graph.top_level("input") if self.graph else []
         wanted = [value.id for value in declared if value.literal is None]
         return [logged[id_] for id_ in wanted] if wanted and logged.keys() >= set(wanted) else None
 
     def sites(self, iteration: LoggedIteration, with_all_outputs: bool = False) -> list[Site]:
-        """Return a site per call, and one for the outputs: all of them, or those no call has."""
+        """Return a site per call, and one for the outputs: all of them, or those no call has.
+
+        In a tapped program, each of a delegate's or the method's outputs has a site of its own.
+        """
         logged = iteration.outputs_by_key()
         calls = (call for call in iteration.calls if call.instruction is not None)
         sites = [self._site(call, logged) for call in calls]
         covered = {operand.key for site in sites for operand in site.outputs if operand.key}
-        outputs = self._outputs(iteration, logged)
-        final = [operand for operand in outputs if with_all_outputs or operand.key not in covered]
+        outputs = list(self._outputs(iteration, logged))
+        rest = [operand for operand in outputs if operand.key not in covered]
+        if self.graph and self.tap_count:
+            linked = {operand.key: operand for operand in rest if operand.key}
+            rest = [operand for operand in rest if not operand.key]
+            sites.append(Site(OUTPUTS, None, (), list(linked.values())))
+            sites = list(self._segments(sites))
+        final = self._without_taps(outputs) if with_all_outputs else rest
         return [*sites, *([Site(OUTPUTS, None, (), final)] if final else [])]
+
+    def _without_taps(self, outputs: list[Operand]) -> list[Operand]:
+        if self.graph is None:
+            return outputs[: -self.tap_count or None]
+        added = {row.position for row in taps.tap_outputs(self.graph)}
+        return [operand for operand in outputs if operand.position not in added]
+
+    def _segments(self, sites: Sequence[Site]) -> Iterator[Site]:
+        """Divide each delegate, and the method's outputs, into a site for each output."""
+        graph = self.graph
+        assert graph is not None
+        rows = {op.key[0]: op.row for site in sites for op in site.operands if op.key}
+        flow, seen = Flow(graph, rows), Counter[str]()
+        root = graph.top_level("output")[0].scope_id
+        for site in sites:
+            keys = {op.key: op for op in site.outputs if op.key}
+            is_divisible = site.is_delegate and len(site.outputs) == len(keys) > 1
+            is_divisible &= all(graph.values[id_].scope_id == root for id_, _ in keys)
+            if not (is_divisible or site.name == OUTPUTS):
+                yield site
+                continue
+            for key in sorted(keys):
+                if not (operators := flow.upstream([key[0]], rows)):
+                    continue  # The model returns its input or a weight.
+                last = without_conversions(operators)[-1]
+                name = f"up to {last.module or last.name}"
+                name = f"{site.name} {name}" if site.is_delegate else name
+                seen[name] += 1
+                name += f" ({seen[name]})" if seen[name] > 1 else ""
+                reads = (id_ for op in operators for id_ in graph.reads[op.id] if id_ in rows)
+                operands = [
+                    Operand("input", n, rows[id_], (id_, 0))
+                    for n, id_ in enumerate(dict.fromkeys(reads))
+                ]
+                operands.append(Operand("output", 0, keys[key].row, key))
+                yield Site(name, site.op, operators, operands, is_segment=True)
 
     def _outputs(self, iteration: LoggedIteration, logged: dict[Key, Row]) -> Iterator[Operand]:
         calls = (call for call in iteration.calls if call.instruction is None)

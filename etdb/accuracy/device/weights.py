@@ -39,7 +39,7 @@ def add_weight_details(
     if differing := dict(_Weights(method, method.graph).differing(own)):
         text = f"the program's weights differ from the record's: {listed(list(differing))}"
         found = replace(found, origin="parameters", explanation=text)
-        result.divergence = blame_layer(found, site, list(differing.values())[:1])
+        result.divergence = blame_layer(found, site, list(differing.values())[:1], method)
 
 
 class _Weights:
