@@ -14,6 +14,7 @@ from etdb.accuracy.device.stored_graph import read_graph
 from etdb.store import schema as s
 from tests.support.custom_kernels import real_kernels
 from tests.support.quantized import SCHEMES, quantized
+from tests.support.quantized_models import ConvNet, examples, make
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -70,6 +71,20 @@ def test_each_stage_of_each_scheme_gives_what_the_converted_module_does(db, sche
     for call in found.values():
         for (x,), expected in zip(build.inputs, build.outputs, strict=True):
             torch.testing.assert_close(call(x), expected)
+
+
+@pytest.mark.exhaustive
+def test_the_integer_operators_of_the_cortex_m_passes_are_evaluated(db):
+    from tests.support import quantizing
+
+    images = [(x.to(memory_format=torch.channels_last),) for (x,) in examples(ConvNet, 4, seed=0)]
+    module = make(ConvNet).to(memory_format=torch.channels_last)
+    exported = torch.export.export(quantizing.convert(module, "cortex_m", images), images[0])
+    program = quantizing._for_cortex_m(exported).exported_program()
+    db.load(program, model="m")
+    assert "cortex_m.quantized_conv2d.default" in set(db.sql("select op from operator").op)
+    [call] = stages(db).values()
+    torch.testing.assert_close(call(*images[1]), program.module()(*images[1]))
 
 
 def test_cached_attention_reads_what_was_written_and_passes_gradients(db):

@@ -49,7 +49,7 @@ def test_a_sound_build_is_listed_and_measured_as_the_real_module_is(db, scheme):
 @pytest.mark.parametrize(
     ("scheme", "kind", "layer", "module"),
     [
-        ("int8", "activation", "block.conv1", "block"),  # Which calls the ReLU that follows.
+        ("int8", "activation", "block.conv1", "block.conv1"),
         ("int8", "weight", "block.conv2", "block.conv2"),
         ("int8_per_tensor", "weight", "block.conv2", "block.conv2"),
         ("dynamic_int8", "activation", "block.up", "block.down"),  # Which reads it.
@@ -57,9 +57,9 @@ def test_a_sound_build_is_listed_and_measured_as_the_real_module_is(db, scheme):
         ("8da4w", "weight", "block.out", "block.out"),
         ("weight_only_int8", "weight", "block.out", "block.out"),
         ("weight_only_int4", "weight", "block.out", "block.out"),
-        ("ethos_u", "activation", "block.conv1", "block"),
+        ("ethos_u", "activation", "block.conv1", "block.conv1"),
         ("a16w8", "weight", "block.conv2", "block.conv2"),
-        ("cortex_m", "activation", "block.conv1", "block"),
+        ("cortex_m", "activation", "block.conv1", "block.conv1"),
     ],
 )
 def test_a_planted_outlier_comes_first(db, scheme, kind, layer, module):

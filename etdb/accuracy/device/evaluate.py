@@ -69,6 +69,10 @@ class _Evaluation:
         self._graph, self._observe, self._kernels = graph, observe, kernels
         names = [name for name, value in graph.values.items() if value.kind != "result"]
         self._known = dict(zip(names, inputs, strict=False))
+        # A stored graph leaves out the working memory of Cortex-M's kernels. PyTorch needs none.
+        for node in (node for node in graph.nodes if node.op.startswith("cortex_m.")):
+            for name in (name for argument, name in node.inputs if argument.endswith("scratch")):
+                self._known[name] = torch.empty(0, dtype=torch.uint8)
         self._returned = {output.value for output in graph.outputs}
         self._last_reader = {name: node for node in graph.nodes for _, name in node.inputs}
         #: For a view, the name of the value that owns its memory.

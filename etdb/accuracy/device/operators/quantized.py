@@ -29,7 +29,7 @@ def _embedding(
 
     integers = _unpacked(rows_of(weight), bits)
     scales = rows_of(weight_scales).float().unsqueeze(-1)
-    groups = integers.float().unflatten(1, (scales.shape[1], -1))
+    groups = torch.unflatten(integers.float(), 1, (scales.shape[1], -1))
     if weight_zero_points is not None:
         groups = groups - rows_of(weight_zero_points).unsqueeze(-1)
     rows = (groups * scales).reshape(*indices.shape, integers.shape[1])
@@ -42,7 +42,7 @@ def _unpacked(rows: Tensor, bits: int) -> Tensor:
         return rows
     shifts = torch.tensor([4, 0] if bits == 4 else [0, 2, 4, 6], dtype=torch.int16)
     unsigned = (rows.unsqueeze(-1) >> shifts) & (2**bits - 1)
-    return unsigned.flatten(1) - 2 ** (bits - 1)
+    return unsigned.flatten(1).sub(2 ** (bits - 1))
 
 
 def _choose_qparams_affine(
