@@ -37,6 +37,18 @@ class Net(nn.Module):
         return self.head(self.drop(self.block(self.stem(x)).flatten(1)))
 
 
+class Accumulator(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
+        self.register_buffer("total", torch.zeros(4))
+        self.requires_grad_(False)
+
+    def forward(self, x):
+        self.total.add_(self.first(x).sum(0))
+        return self.second(x + self.total)
+
+
 def net_and_input():
     torch.manual_seed(0)
     return Net().eval(), torch.randn(1, 3, 6, 6) * 3

@@ -15,7 +15,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 import etdb
 from tests.support import runtime
 from tests.support.exports import Build
-from tests.tapping.lowering import lower, net_and_input
+from tests.tapping.lowering import Accumulator, lower, net_and_input
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("run_in_process")]
 
@@ -137,6 +137,22 @@ def test_a_devices_dump_of_the_outputs_alone_is_enough(db, kind):
     db.load(record, program, only_outputs(dump), debug_buffer=buffer, model="m")
     assert db.sql("select * from logged_value where instruction_position is not null").empty
     assert re.match(r"Cause: block.conv2\b.*, in XnnpackBackend 0", db.accuracy().attrs["headline"])
+
+
+def test_taps_are_told_apart_beside_state_and_dynamic_shapes(db):
+    torch.manual_seed(0)
+    shapes = [{0: torch.export.Dim("rows", max=8)}]
+    program = torch.export.export(Accumulator(), (torch.randn(3, 4),), dynamic_shapes=shapes)
+    db.load(*lower(etdb.tap(program, "*")), model="m")
+    db.run(inputs=[torch.randn(5, 4)])
+    rows = db.accuracy()
+    assert rows.attrs["headline"].startswith("No cause: ")
+    assert list(rows.node) == [
+        "copy of x",
+        "up to first",
+        "up to aten_add_tensor_1",
+        "up to second",
+    ]
 
 
 def test_two_runs_of_tapped_builds_are_compared_layer_by_layer(db):

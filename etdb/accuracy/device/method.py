@@ -128,10 +128,11 @@ class DeviceMethod:
         return [*sites, *([Site(OUTPUTS, None, (), final)] if final else [])]
 
     def _without_taps(self, outputs: list[Operand]) -> list[Operand]:
-        if self.graph is None:
-            return outputs[: -self.tap_count or None]
-        added = {row.position for row in taps.tap_outputs(self.graph)}
-        return [operand for operand in outputs if operand.position not in added]
+        if outputs and self.graph and outputs[0].row.instruction_position is not None:
+            # These came from the calls that computed them, so some may be missing.
+            added = {row.position for row in taps.tap_outputs(self.graph)}
+            return [operand for operand in outputs if operand.position not in added]
+        return outputs[: -self.tap_count or None]
 
     def _segments(self, sites: Sequence[Site]) -> Iterator[Site]:
         """Divide each delegate, and the method's outputs, into a site for each output."""
@@ -139,7 +140,7 @@ class DeviceMethod:
         assert graph is not None
         rows = {op.key[0]: op.row for site in sites for op in site.operands if op.key}
         flow, seen = Flow(graph, rows), Counter[str]()
-        root = graph.top_level("output")[0].scope_id
+        root, copies = graph.top_level("output")[0].scope_id, taps.copied_inputs(graph)
         for site in sites:
             keys = {op.key: op for op in site.outputs if op.key}
             is_divisible = site.is_delegate and len(site.outputs) == len(keys) > 1
@@ -152,6 +153,8 @@ class DeviceMethod:
                     continue  # The model returns its input or a weight.
                 last = without_conversions(operators)[-1]
                 name = f"up to {last.module or last.name}"
+                if key[0] in copies:
+                    name = f"copy of {graph.values[copies[key[0]]].name}"
                 name = f"{site.name} {name}" if site.is_delegate else name
                 seen[name] += 1
                 name += f" ({seen[name]})" if seen[name] > 1 else ""

@@ -77,7 +77,9 @@ class _ValueLinker:
             role = "output" if position is None or event else None
             yield from ((logged, role, None) for logged in call)
         elif step is None:
-            yield from _paired(call, "output", self.boundaries.of_method().outputs)
+            # A graph first returns the buffers that it updated, which a program leaves out.
+            outputs = self.boundaries.of_method().outputs
+            yield from _paired(call, "output", outputs[-call[-1].position - 1 :])
         elif event is not None:
             yield from _paired(call, "output", self.boundaries.of_backend_event(step, event))
         elif step.kind == "delegate":
