@@ -7,6 +7,7 @@ from etdb.ingest.link.derived.constant_types import read_constant_types
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
 from etdb.ingest.link.quantizers import link_quantizers, quantized_stages
+from etdb.ingest.link.runs.logged import link_logged
 from etdb.ingest.link.structure.pairing import find_disagreement
 from etdb.ingest.link.structure.weights import link_weights
 from etdb.store import names
@@ -36,3 +37,6 @@ def _upgrade_model(writer: Writer, model_id: int) -> None:
         link_quantizers(writer, method.id)
     link_weights(writer, model_id, methods)
     derive_model(writer, model_id)
+    # Which node a logged value belongs to decides what is blamed, and takes no samples to find.
+    for run in names.runs_of(writer.connection, model_id):
+        link_logged(writer, run, methods)

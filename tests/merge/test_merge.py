@@ -101,6 +101,7 @@ def full(tmp_path_factory):
     db.load(DATA / "dynamic_shapes", DATA / "dynamic_shapes" / "extra", model="with_reasons")
     db.load(traced_dump(), model="traced")
     db.load(ARM, *VELA)
+    db.quantization(ARM.name, target=0.004, save=True)
     db.load(DATA / "arm_select_tosa_int")
     db.load(DATA / "console_log")
     db.accuracy("m", save=True)

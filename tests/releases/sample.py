@@ -72,7 +72,7 @@ def fill(db):
     db.accuracy("cnn@run", save=True)
     db.load(methods, methods / "extra" / "xnnpack_partitioner.log", model="methods")
     db.load(arm, arm / "extra" / "vela_tag0", arm / "extra" / "vela_tag1", model="arm")
-    db.quantization("arm", target=0.005, save=True)
+    db.quantization("arm", target=0.004, save=True)
     db.load(min(DATA.rglob("*.tosa")), model="tosa")
     for case in ("console_log", "control_flow", "dynamic_shapes", "external_weights"):
         db.load(DATA / case)

@@ -72,6 +72,7 @@ def test_removing_every_model_leaves_every_table_empty(full, db_path):
     arm = DATA / "arm_cnn_u55"
     full.load(arm, arm / "extra" / "vela_tag0", arm / "extra" / "vela_tag1")
     full.accuracy(CASES[0], save=True)
+    full.quantization(arm.name, target=0.004, save=True)
     full.run(CASES[0], iterations=1)
     methods = DATA / "multi_method"
     full.load(methods, methods / "extra" / "xnnpack_partitioner.log")

@@ -46,15 +46,15 @@ def files(kind, pattern="*"):
     return lower(tapped(kind, pattern) if pattern else exported(kind))
 
 
-def with_reversed_weight(kind, layer, pattern="*"):
-    """Reverse a weight in the .pte. Its sorted elements stay those of the record."""
+def with_reversed_weight(kind, layer, pattern="*", sign=1):
+    """Reverse a weight in the .pte. With its sign kept, its sorted elements are the record's."""
     record, program = files(kind, pattern)
     dtype = np.dtype("float32" if kind == "float" else "int8")
     size = NET.get_submodule(layer).weight.numel() * dtype.itemsize
     buffers = deserialize_pte_binary(program).named_data.buffers
     # An int8 weight may be as large as some layer's float scales, or its int32 bias.
     [weight] = [b for b in buffers if len(b) == size and (kind == "float" or is_int8(b, layer))]
-    return record, program.replace(weight, np.frombuffer(weight, dtype)[::-1].tobytes())
+    return record, program.replace(weight, (sign * np.frombuffer(weight, dtype)[::-1]).tobytes())
 
 
 def is_int8(data, layer):
@@ -98,6 +98,11 @@ def test_the_faulty_layer_inside_a_delegate_is_named(db, kind, layer, cause):
     assert rows.attrs["headline"] == f"Cause: {cause}, in XnnpackBackend 0"
     assert list(rows[rows.cause].module) == [layer]
     assert rows[rows.cause].own_error.item() > 0.1 > rows[~rows.cause].own_error.max()
+
+
+def test_an_int8_weight_that_differs_from_the_records_is_named_without_taps(db):
+    rows = accuracy(db, *with_reversed_weight("int8", "block.conv2", pattern=None, sign=-1))
+    assert any("differ from the record's: block.conv2.weight" in s for s in rows.attrs["lines"])
 
 
 def test_taps_hold_the_modules_values_and_the_original_is_unchanged():

@@ -57,7 +57,12 @@ class _Weights:
                 if not (weight and recorded) or self._is_quantized_late(operator, recorded):
                     continue
                 if self._differs(operator, weight, recorded):
-                    yield weight.qualified_name, operator
+                    yield self._name_of(weight), operator
+
+    def _name_of(self, weight: Row) -> str:
+        """Return its name in the float model, by which the program's bytes are known."""
+        query = sa.select(s.quantizer.c.name).where(s.quantizer.c.value_id == weight.id)
+        return str(self._method.connection.scalar(query.limit(1)) or weight.qualified_name)
 
     def _is_quantized_late(self, operator: Row, weight: Row) -> bool:
         """Return whether it is a quantized operator's float bias, which a backend makes int32."""
@@ -83,7 +88,7 @@ class _Weights:
         """Compare the elements in sorted order, since a backend may reorder them."""
         numbers = array_of(self._method.connection, recorded)
         variants = [numbers, *self._folded(operator, numbers)]
-        for data in self._in_program(weight.qualified_name):
+        for data in self._in_program(self._name_of(weight)):
             if len(data) == numbers.size * (dtypes.item_size(recorded.dtype) or 0):
                 actual = np.sort(dtypes.to_array(data, recorded.dtype))
                 rtol = max(1e-5, default_bounds(recorded.dtype).rtol / 10)

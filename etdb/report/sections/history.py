@@ -60,7 +60,7 @@ def _views(frame: pd.DataFrame, own_run: str) -> list[tuple[str, Figure]]:
 def _title(rows: pd.DataFrame, unit: str) -> str:
     [first] = rows_of(rows.head(1))
     device = first.get("series")
-    title = first["method"] if device is None else f"{first['method']} on {device}"
+    title: str = first["method"] if device is None else f"{first['method']} on {device}"
     title += ", estimated" * first["estimated"] + ", slowed by logging" * first["logged"]
     return title + ", in cycles" * (unit == "cycles")
 
