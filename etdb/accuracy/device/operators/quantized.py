@@ -41,7 +41,7 @@ def _unpacked(rows: Tensor, bits: int) -> Tensor:
     if bits == 8:
         return rows
     shifts = torch.tensor([4, 0] if bits == 4 else [0, 2, 4, 6], dtype=torch.int16)
-    unsigned = (rows.unsqueeze(-1) >> shifts) & (2**bits - 1)
+    unsigned: Tensor = (rows.unsqueeze(-1) >> shifts) & (2**bits - 1)
     return unsigned.flatten(1).sub(2 ** (bits - 1))
 
 
