@@ -144,7 +144,8 @@ def _name(node: NodeResult) -> str:
     target = node.target
     if target.kind == "module" or target.operator_id is not None or not target.module:
         return target.module or target.name
-    return f"{target.name} in {target.module}"
+    is_named = target.name.startswith(target.module)  # As a tap is.
+    return target.name if is_named else f"{target.name} in {target.module}"
 
 
 def _divergence(result: StepResult) -> Divergence:

@@ -80,7 +80,7 @@ def _caveat(result: StepResult) -> str | None:
     if compared and any(value.is_too_small for value in compared[-1].outputs):
         return f", but the last is too small to judge without a lower {option('atol')}"
     if result.is_tapped:
-        return ", but tapping can change fusion, and so hide a fault of the build without taps"
+        return ". Tapping can change fusion, and so hide a fault that the untapped build has"
     return None
 
 

@@ -154,9 +154,9 @@ def test_taps_are_told_apart_beside_state_and_dynamic_shapes(db):
     assert rows.attrs["headline"].startswith("No cause: ")
     assert list(rows.node) == [
         "copy of x",
-        "up to first",
-        "up to aten_add_tensor_1",
-        "up to second",
+        "first",
+        "aten_add_tensor_1",
+        "second",
     ]
 
 

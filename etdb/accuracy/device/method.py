@@ -152,10 +152,10 @@ class DeviceMethod:
                 if not (operators := flow.upstream([key[0]], rows)):
                     continue  # The model returns its input or a weight.
                 last = without_conversions(operators)[-1]
-                name = f"up to {last.module or last.name}"
+                name = last.module or last.name
                 if key[0] in copies:
                     name = f"copy of {graph.values[copies[key[0]]].name}"
-                name = f"{site.name} {name}" if site.is_delegate else name
+                name += f" in {site.name}" if site.is_delegate else ""
                 seen[name] += 1
                 name += f" ({seen[name]})" if seen[name] > 1 else ""
                 reads = (id_ for op in operators for id_ in graph.reads[op.id] if id_ in rows)
