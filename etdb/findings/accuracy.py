@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 from etdb.accuracy import messages
 from etdb.accuracy.compare.results import DRIFT, MODEL_INPUTS, Divergence, StepResult
-from etdb.accuracy.divergence import describe_drift, describe_error, describe_region, proviso
+from etdb.accuracy.divergence import (
+    describe_drift,
+    describe_error,
+    describe_region,
+    proviso,
+    summary,
+)
 from etdb.findings.finding import Finding, details
 from etdb.findings.quantization import is_quantized
 from etdb.overview import Overview
@@ -80,10 +86,8 @@ def _describe(result: StepResult, found: Divergence, reference: str) -> str:
         advice = f"To narrow it down, {region.advice}."
         return f"{start}, but no single layer can be named: {where}. {advice}"
     node = found.node.target
-    name = node.name
-    if found.layer:
-        name = f"{found.layer}, in {name}"
-    elif node.module and node.module not in name:
+    name = summary(result)
+    if not found.layer and node.module and node.module not in name:
         name += f" in {node.module}"
     if is_nan:
         return f"The first NaN comes from {name}."

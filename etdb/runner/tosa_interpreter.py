@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from etdb.accuracy.device.evaluate import find_operator
+from etdb.accuracy.device.operators import find_operator
 from etdb.ingest.backends.arm.tosa_reader import read_tosa
 from etdb.ingest.decoding.layout import flatbuffer_dtype, strides_of
 from etdb.ingest.decoding.span import Span

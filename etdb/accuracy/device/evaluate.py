@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 
 from etdb.accuracy.device.operators import Kernel, find_kernel, higher_order
-from etdb.accuracy.device.operators import find_operator as find_operator
 from etdb.errors import is_out_of_memory
 from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.records.graph import Graph, GraphNode
