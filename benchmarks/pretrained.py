@@ -101,7 +101,7 @@ def sentences(count, seed):
 
 @torch.no_grad()
 def rescale(model, inputs, producer, reader, factor):
-    """Multiply the producer's most active channel by `factor`, and divide the reader's weights.
+    """Multiply a channel of the producer, and divide the reader's weights for it.
 
     Only a ReLU or a weighted sum may lie between them. A large factor makes an outlier in the
     activation, and a small one an outlier in the reader's weights.
@@ -110,7 +110,13 @@ def rescale(model, inputs, producer, reader, factor):
     with producer.register_forward_hook(lambda *call: seen.append(call[-1])):
         model(*inputs)
     axis = 1 if isinstance(producer, nn.BatchNorm2d) else -1
-    channel = seen[0].relu().movedim(axis, 0).flatten(1).mean(1).argmax()
+    values = seen[0].relu().movedim(axis, 0).flatten(1)
+    channel = values.mean(1).argmax()
+    if factor > 1:
+        # The divided weights round to zero, which in the most active channel is a second fault.
+        # So a middling channel is raised, to `factor` times the largest value of any.
+        channel = values.mean(1).argsort()[len(values) // 2]
+        factor *= values.max() / values[channel].max()
     producer.weight[channel] *= factor
     producer.bias[channel] *= factor
     reader.weight[:, channel] /= factor
