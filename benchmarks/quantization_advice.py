@@ -1,7 +1,7 @@
 """Check the ranking and the advice of `etdb quantization` on pretrained models.
 
 Each case plants a fault, or none, and quantizes to int8 with XNNPACKQuantizer. The planted tensor
-must be ranked first. The lines advised for half the error are then run on a real quantizer, and the
+must be ranked first. The lines advised for a lower error are then run on a real quantizer, and the
 error of what it makes is compared with the prediction. Without a fault, both builds are lowered
 too, to compare the program's growth with `extra_bytes`.
 
@@ -26,7 +26,8 @@ import etdb
 from benchmarks import pretrained
 
 INPUTS, CALIBRATION_INPUTS = 4, 8
-FACTOR = 100
+#: Large enough for one layer to outweigh the error of 15% that MiniLM has without a fault.
+FACTOR = 500
 #: By how much the real error may differ from the predicted one, as docs/quantization.md states.
 MARGIN = 0.15
 
@@ -37,6 +38,8 @@ class Case(NamedTuple):
     #: The block that holds the fault, and whether that is in an activation or a weight.
     block: str | None = None
     kind: str | None = None
+    #: The target, as a share of the error.
+    target: float = 0.5
 
 
 def _attention(layer):
@@ -50,6 +53,7 @@ CASES = {
     "resnet-4": Case("resnet18", False, "layer3.0", "weight"),
     "resnet-5": Case("resnet18", False, "layer4.0", "activation"),
     "resnet-sound": Case("resnet18", False),
+    "resnet-strict": Case("resnet18", False, target=0.33),
     "minilm-1": Case("minilm", True, _attention(0), "activation"),
     "minilm-2": Case("minilm", True, _attention(1), "weight"),
     "minilm-3": Case("minilm", True, _attention(2), "activation"),
@@ -106,7 +110,9 @@ def check(name, case):
         for build, module in {"int8": before, "float": model}.items():
             torch.export.save(torch.export.export(module, inputs[0]), f"{folder}/{build}.pt2")
             db.load(f"{folder}/{build}.pt2", model=build)
-        steps = db.quantization("int8", "float", inputs=inputs, target=ruined / 2, save=True)
+        steps = db.quantization(
+            "int8", "float", inputs=inputs, target=case.target * ruined, save=True
+        )
         first = db.sql("select * from quantization_harm order by position").iloc[0]
     after = quantize(model, calibration, case.is_dynamic, steps.attrs["code"] or "")
     predicted, real = steps["relative_error"].iloc[-1], error(after, inputs, exact)
