@@ -29,7 +29,7 @@ INPUTS, CALIBRATION_INPUTS = 4, 8
 #: Large enough for one layer to outweigh the error of 15% that MiniLM has without a fault.
 FACTOR = 500
 #: By how much the real error may differ from the predicted one, as docs/quantization.md states.
-MARGIN = 0.15
+MARGIN = 0.1
 
 
 class Case(NamedTuple):

@@ -47,25 +47,25 @@ def test_a_weight_outlier_needs_only_its_own_layer(ask):
 @pytest.mark.slow
 @pytest.mark.matrix
 @pytest.mark.parametrize(
-    ("scheme", "model", "fraction", "margin", "tool"),
+    ("scheme", "model", "fraction", "tool"),
     [
-        ("int8", Branches, 0.6, 0.01, "XNNPACKQuantizer"),
-        ("int8", ConvNet, 0.4, 0.01, "XNNPACKQuantizer"),
-        ("int8", Transformer, 0.3, 0.01, "XNNPACKQuantizer"),
-        ("dynamic_int8", Transformer, 0.3, 0.01, "XNNPACKQuantizer"),
-        ("8da4w", Transformer, 0.4, 0.01, "torchao's quantize_"),
-        ("ethos_u", ConvNet, 0.7, 0.15, "Arm's quantizers"),
-        ("cortex_m", ConvNet, 0.7, 0.15, "CortexMQuantizer"),
+        ("int8", Branches, 0.6, "XNNPACKQuantizer"),
+        ("int8", ConvNet, 0.4, "XNNPACKQuantizer"),
+        ("int8", Transformer, 0.3, "XNNPACKQuantizer"),
+        ("dynamic_int8", Transformer, 0.3, "XNNPACKQuantizer"),
+        ("8da4w", Transformer, 0.4, "torchao's quantize_"),
+        ("ethos_u", ConvNet, 0.7, "Arm's quantizers"),
+        ("cortex_m", ConvNet, 0.7, "CortexMQuantizer"),
     ],
 )
-def test_requantizing_gives_the_predicted_error(ask, caplog, scheme, model, fraction, margin, tool):
+def test_requantizing_gives_the_predicted_error(ask, caplog, scheme, model, fraction, tool):
     caplog.set_level("INFO", "etdb")
     question = ask(scheme, model)
     target = fraction * question(by="output").attrs["relative_error"]
     steps = question(target=target)
     predicted = steps.relative_error.iloc[-1]
     assert 0 < predicted <= target
-    assert requantized(steps.attrs["code"], scheme, model) == pytest.approx(predicted, rel=margin)
+    assert requantized(steps.attrs["code"], scheme, model) == pytest.approx(predicted, rel=0.01)
     assert f"{tool} is assumed, since" in caplog.text
 
 
