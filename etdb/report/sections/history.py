@@ -61,8 +61,9 @@ def _title(rows: pd.DataFrame, unit: str) -> str:
     [first] = rows_of(rows.head(1))
     device = first.get("series")
     title: str = first["method"] if device is None else f"{first['method']} on {device}"
-    title += ", estimated" * first["estimated"] + ", slowed by logging" * first["logged"]
-    return title + ", in cycles" * (unit == "cycles")
+    title += ", estimated" * bool(first["estimated"])
+    title += ", slowed by logging" * bool(first["logged"])
+    return f"{title}, in cycles" if unit == "cycles" else title
 
 
 def _kind(row: Cells) -> str:
