@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import pandas as pd
@@ -124,12 +125,23 @@ def _in_order(index: StageIndex) -> Iterator[Element]:
                 yield element
         return
     seen: set[Element | None] = set()
-    for operator in index.operators.values():
-        if operator.parent not in seen:
+    operators = list(index.operators.values())
+    for operator, following in zip_longest(operators, operators[1:]):
+        if operator.parent not in seen and not _is_hoisted(operator, following):
             opened = [graph for graph in operator.ancestors() if graph not in seen]
             seen.update(opened)
             yield from (graph for graph in reversed(opened) if graph.kind == "module")
         yield operator
+
+
+def _is_hoisted(operator: Element, following: Element | None) -> bool:
+    """Return whether this dequantizes a weight ahead of its module, as export puts those first."""
+    return (
+        ".dequantize_" in operator.op
+        and all(source.kind != "operator" for source in operator.inputs)
+        and following is not None
+        and following.parent is not operator.parent
+    )
 
 
 def _operators(index: StageIndex, timings: Timings | None) -> Rows:

@@ -20,7 +20,7 @@ from etdb.values.literals import parse_shape
 
 _OPERATORS = """
 SELECT operator.id, name, op, module, graph_id, scope_id, is_delegated, delegate_id, debug_handle,
-    CASE WHEN op LIKE '%quantize%' THEN arguments END
+    source_id, CASE WHEN op LIKE '%quantize%' THEN arguments END
 FROM operator LEFT JOIN operator_text ON operator_text.id = text_id
 WHERE stage_id = :id ORDER BY operator.id
 """
@@ -103,6 +103,7 @@ class Node(Struct, eq=False):
     is_delegated: bool | None
     delegate_id: int | None
     debug_handle: int | None
+    source_id: int | None
     arguments_text: str | None  # Read only for operators that have to do with quantization.
     inputs: list[tuple[str, Value]] = field(default_factory=list)  # With their arguments' names.
     results: list[Value] = field(default_factory=list)

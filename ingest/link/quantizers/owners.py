@@ -39,12 +39,12 @@ def owner_of(flow: Flow, quantizer: Quantizer) -> Owner:
     return Owner(None, quantizer.nodes[0].scope_id)
 
 
-def graph_served(flow: Flow, node: Node, quantizer: Quantizer, owner: Owner) -> int:
-    """Return the graph of the module that one of a quantizer's nodes serves."""
+def served_by(flow: Flow, node: Node, quantizer: Quantizer, owner: Owner) -> Owner:
+    """Return the operator and the module that one of a quantizer's nodes serves."""
     if step_of(node.op) == FUSED:
-        return node.graph_id
+        return Owner(node, node.graph_id)
     if step_of(node.op) != DEQUANTIZE:
-        return owner.graph_id
+        return owner
     # A change of an activation's layout is a layer's own step, and may be all that it does.
     direct = node.results[0].readers if not quantizer.is_weight else ()
     readers = [
@@ -52,7 +52,7 @@ def graph_served(flow: Flow, node: Node, quantizer: Quantizer, owner: Owner) -> 
         for reader in direct
         if step_of(reader.op) in (None, FUSED) and not is_incidental(reader)
     ] or [reader for reader, _ in uses_of(node)]
-    return _shared_by(flow, readers).graph_id if readers else owner.graph_id
+    return _shared_by(flow, readers) if readers else owner
 
 
 def _layer_of(producer: Node | None) -> Node | None:

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from etdb.ingest.link.quantizers.flow import Flow
 from etdb.ingest.link.quantizers.names import WeightNames
-from etdb.ingest.link.quantizers.owners import Owner, graph_served, owner_of
+from etdb.ingest.link.quantizers.owners import Owner, owner_of, served_by
 from etdb.ingest.link.quantizers.precision import Lowering, Precisions
 from etdb.ingest.link.quantizers.recognition import Quantizer, find_quantizers, weight_role
 from etdb.ingest.records.weight_names import is_generated, plain_name
@@ -37,8 +37,10 @@ def _write_stage(
         columns = asdict(quantizer.scheme) | _identity(flow, quantizer, owner, names)
         quantizer_id = writer.add(s.quantizer, stage_id=stage_id, **columns)
         for node in quantizer.nodes:
-            members.append({"id": node.id, "quantizer_id": quantizer_id})
-            served = graph_served(flow, node, quantizer, owner)
+            operator, served = served_by(flow, node, quantizer, owner)
+            # The nodes that conversion adds at a graph's inputs and outputs have no source line.
+            source_id = node.source_id or (operator and operator.source_id)
+            members.append({"id": node.id, "quantizer_id": quantizer_id, "source_id": source_id})
             # A node stays in its branch or delegate, even if the layer is outside that.
             graph_id = served if _scope_of(flow, served) == node.scope_id else node.scope_id
             module = flow.graphs[served].module

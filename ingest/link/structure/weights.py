@@ -81,10 +81,13 @@ def _quantized_names(connection: sa.Connection, model_id: int) -> dict[int, Weig
     """Name the integers, scales and zero points of quantizers after what they stand for."""
     names: dict[int, WeightName] = {}
     for row in connection.execute(sa.text(_QUANTIZERS), {"id": model_id}):
-        names.setdefault(row.scales_id, WeightName(f"{row.name} (scales)", row.module))
-        names.setdefault(row.zero_points_id, WeightName(f"{row.name} (zero points)", row.module))
-        if row.kind == "weight":
-            names.setdefault(row.value_id, WeightName(row.name, row.module))
+        for value_id, suffix in (
+            (row.scales_id, " (scales)"),
+            (row.zero_points_id, " (zero points)"),
+            (row.value_id if row.kind == "weight" else None, ""),
+        ):
+            if value_id is not None:
+                names.setdefault(value_id, WeightName(row.name + suffix, row.module))
     return names
 
 

@@ -225,3 +225,23 @@ def test_the_order_of_files_and_merging_change_no_row(db, db_path, tmp_path):
 
     db.remove("m")
     assert quantizers(db).empty
+
+
+def test_a_node_without_a_source_line_takes_that_of_the_operator_that_it_serves(db):
+    load(db, "ethos_u")
+    nodes = operators(db, "edge")
+    assert nodes[nodes.quantizer_id.notna()].source_id.notna().all()
+    lines = dict(rows(db.fallbacks(), "module", "source"))
+    listed = db.quantization(list_only=True)
+    assert lines == {
+        name: listed[listed.module == name].source.iloc[0] for name in ("stem", "head")
+    }
+
+
+def test_the_graph_opens_a_module_at_its_layer_and_not_at_its_weight(db):
+    load(db, "int8")
+    ops = db.graph()["Op (Module if annotated)"].tolist()
+    per_channel = "quantized_decomposed.dequantize_per_channel.default"
+    assert ops[:5] == [per_channel] * 5
+    steps = [op for op in ops if op in ("[Sub Module] Conv2d", "aten.convolution.default")]
+    assert steps == ["[Sub Module] Conv2d", "aten.convolution.default"] * 4
