@@ -1,11 +1,8 @@
 """Count how many of its levels a quantized weight really uses."""
 
-from itertools import islice
-
 import numpy as np
 import sqlalchemy as sa
 
-from etdb.errors import InputError, NoDataError
 from etdb.store import schema as s
 from etdb.store.blobs import blob_chunks
 from etdb.store.rows import Row
@@ -21,7 +18,8 @@ _MAX_LEVELS = 1 << 16
 def levels_used(connection: sa.Connection, quantizer: Row) -> int | None:
     """Return the fewest levels that hold the bulk of a weight; None if its numbers do not say.
 
-    A weight with a scale for each channel or group is judged by its first megabyte.
+    A weight with a scale for each channel or group is judged by its first megabyte. Raise
+    InputError or NoDataError if it was too large to store, and its file has gone or changed.
     """
     query = sa.select(s.tensor.c.blob_id, s.tensor.c.dtype, s.blob.c.size_bytes).select_from(
         s.tensor.join(s.blob).join(s.quantizer, s.quantizer.c.value_id == s.tensor.c.value_id)
@@ -36,13 +34,12 @@ def levels_used(connection: sa.Connection, quantizer: Row) -> int | None:
     if is_packed or (is_float and not (has_one_scale and quantizer.scale)):
         return None
     counts = np.zeros(levels, np.int64)
-    try:
-        for chunk in islice(blob_chunks(connection, stored.blob_id), None if has_one_scale else 1):
+    # Every chunk is read, since a file is known to be unchanged only after the last.
+    for index, chunk in enumerate(blob_chunks(connection, stored.blob_id)):
+        if has_one_scale or index == 0:
             numbers = dtypes.to_array(chunk, stored.dtype)
             if is_float:
                 numbers = np.rint(np.nan_to_num(numbers / quantizer.scale).clip(-levels, levels))
             counts += np.bincount(numbers.astype(np.int64) % levels, minlength=levels)
-    except (InputError, NoDataError):  # It was too large to store, and its file is gone.
-        return None
     held = np.sort(counts)[::-1].cumsum()
     return int(np.searchsorted(100 * held, BULK_PCT * held[-1])) + 1

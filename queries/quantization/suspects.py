@@ -13,6 +13,8 @@ from statistics import median
 
 import sqlalchemy as sa
 
+from etdb.errors import InputError, NoDataError
+from etdb.notes import warn
 from etdb.queries.quantization.levels import BULK_PCT, levels_used
 from etdb.store.labels import TOP_LEVEL, layer_name
 from etdb.store.rows import Row, grouped
@@ -82,8 +84,14 @@ def rank(connection: sa.Connection, methods: Sequence[Sequence[Row]]) -> list[Su
 
 
 def _judge_levels(connection: sa.Connection, weights: Sequence[Suspicion]) -> None:
+    failures = []
     for each in weights:
-        each.levels_used = levels_used(connection, each.quantizer)
+        try:
+            each.levels_used = levels_used(connection, each.quantizer)
+        except (InputError, NoDataError) as error:
+            failures.append(error)
+    if failures:
+        warn(f"{counted(len(failures), 'weight')} could not be checked for outliers: {failures[0]}")
     alike = grouped((e.quantizer.dtype, e.levels_used) for e in weights if e.levels_used)
     for each in weights:
         used, row = each.levels_used, each.quantizer

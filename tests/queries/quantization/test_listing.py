@@ -76,3 +76,21 @@ def test_a_float_model_and_a_bare_program_say_why_there_is_no_list(db, tmp_path)
         db.quantization("float")
     with pytest.raises(NoDataError, match="load its ETRecord"):
         db.quantization("bare")
+
+
+@pytest.mark.parametrize("is_gone", [True, False])
+def test_weights_whose_file_has_gone_or_changed_are_not_judged(
+    db, tmp_path, monkeypatch, caplog, is_gone
+):
+    monkeypatch.setattr("etdb.ingest.rows.tensors.STORED_FILE_BYTES", 0)
+    monkeypatch.setattr("etdb.ingest.rows.tensors.STORED_PIECE_BYTES", 0)
+    record = quantized().write(tmp_path).quantized / "model.etrecord"
+    db.load(record)
+    assert db.quantization(list_only=True).levels_used.notna().sum() == 5
+    if is_gone:
+        record.unlink()
+    else:
+        record.write_bytes(bytes(record.stat().st_size))
+    table = db.quantization(list_only=True)
+    assert table.levels_used.isna().all()
+    assert f"5 weights could not be checked for outliers: {record}" in caplog.text
