@@ -21,6 +21,7 @@ _MINOR_OPS = (
     ),
     re.compile(r"_copy\b|[.:]_?clone"),
 )
+_CONVERSION = re.compile(r"[.:](de)?quantize_per_tensor\b")
 
 
 def costliest_fallback(overview: Overview) -> Iterator[Finding]:
@@ -42,6 +43,12 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
         words = _most_common(rows, row)
     if row["reason"]:
         words += f" The partitioner's reason: {row['reason'].rstrip('.')}."
+    elif all(_CONVERSION.search(each["op"] or "") and not each["splits"] for each in rows):
+        words += (
+            " The CPU only converts between float and integers. If the application can pass and "
+            "take integers, ExecuTorch's QuantizeInputs and QuantizeOutputs passes remove the "
+            "conversions of inputs and outputs."
+        )
     else:
         why = why_no_reason(overview.connection, overview.model_id, row["method"])
         words += f" No reason is known for it: {why.summary}."

@@ -24,6 +24,9 @@ from etdb.values import dtypes
 
 #: Weights in float are reported from this share of the model, and this size, on.
 _FLOAT_PCT, _FLOAT_BYTES = 10, 16 << 10
+#: A saved headline names layers in this way, and only if an evaluation bore out that they are the
+#: cause.
+_CONFIRMED = re.compile(r"Quantization hurts most in (.+?): ")
 
 
 def is_quantized(overview: Overview) -> bool:
@@ -47,9 +50,8 @@ def measured_error(overview: Overview) -> Iterator[Finding]:
         if error < SMALL_ERROR:
             continue
         verdict = _saved_verdict(overview, method)
-        # The largest share is the cause only if the evaluation bore that out, and so named it.
-        words = re.split(r"[ ,:]+", verdict[0])
-        cause = next((row for row in ranking if row["module"] in words), {})
+        named = re.split(", | and ", match[1]) if (match := _CONFIRMED.match(verdict[0])) else ()
+        cause = next((row for row in ranking if row["module"] in named), {})
         yield Finding(
             "quantization",
             " ".join(verdict[:2]) + f" With {option('target')}, `etdb quantization` lists the "

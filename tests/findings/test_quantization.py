@@ -65,3 +65,22 @@ def test_weights_that_lowering_turned_back_into_float(db, tmp_path):
 def test_a_float_model_has_none(db, tmp_path):
     db.load(quantized("8da4w").write(tmp_path).float)
     assert not db.findings().kind.isin(KINDS).any()
+
+
+def test_a_word_of_the_saved_headline_is_not_taken_for_a_layer(db, tmp_path, monkeypatch):
+    files = quantized(weight_outlier="block.conv2").write(tmp_path)
+    db.load(files.quantized)
+    spread = ["Quantization changes the head of the outputs. No layer stands out.", "See below."]
+    monkeypatch.setattr("etdb.quantization.verdict.of_ranking", lambda *_: spread)
+    db.quantization(inputs=[files.inputs], save=True)
+    table = db.findings()
+    [finding] = found(db, "quantization")
+    assert finding.finding.startswith(spread[0])
+    assert table[table.kind == "quantization"].module.isna().all()
+
+
+def test_conversions_around_an_npu_need_no_partitioner_log(db, tmp_path):
+    db.load(quantized("ethos_u").write(tmp_path).quantized)
+    [finding] = found(db, "fallback")
+    assert "QuantizeInputs" in finding.finding
+    assert "No reason is known" not in finding.finding
