@@ -38,7 +38,7 @@ def with_taps(original: ExportedProgram, patterns: Sequence[str], inputs: bool) 
     own = pytree.tree_unflatten([0] * structure.num_leaves, structure)
     added = dict.fromkeys(_numbered(names), 0)
     signature.out_spec = pytree.tree_structure(dict(zip(KEYS, (own, added), strict=True)))
-    program.validate()  # type: ignore[no-untyped-call]  # type: ignore[no-untyped-call]
+    program.validate()  # type: ignore[no-untyped-call]
     return program
 
 
