@@ -3,7 +3,8 @@
 With torch, the ETRecord's graph is evaluated on this machine, whatever backend it was lowered to.
 harm_pct is a quantizer's estimated share of the outputs' error. Weights are ranked if the record
 still holds their float values, or REFERENCE names the float build. Without --input, the bundled
-cases or the record's own inputs are used. Without torch, the quantizers are only listed.
+cases or the record's own inputs are used, or else random ones. Without torch, the quantizers are
+only listed.
 """
 
 from etdb.questions import Question

@@ -16,7 +16,7 @@ from etdb.extras import require
 from etdb.notes import collect_notes, log_note, note, warn
 from etdb.options import require_choice
 from etdb.quantization import QUANTIZATION_BY, tables
-from etdb.quantization.inputs import Signature, given_inputs, stored_inputs
+from etdb.quantization.inputs import Inputs, Signature, given_inputs, random_inputs, stored_inputs
 from etdb.quantization.saving import Result, save
 from etdb.queries.quantization.listing import listing, quantized_stages
 from etdb.store import Store, names
@@ -79,7 +79,8 @@ def quantization(store: Store, name: str | None, options: QuantizationOptions) -
     if options.save:
         return _saved(store, name, options)
     with store.reading() as connection:
-        listed = listing(connection, name, options.method, with_kinds=True)
+        listed = _listing(connection, name, options)
+        headline = listed.attrs["headline"]
         if not options.list_only:
             try:
                 return _evaluated(connection, name, listed, options)
@@ -87,9 +88,28 @@ def quantization(store: Store, name: str | None, options: QuantizationOptions) -
                 if options.needs_evaluation:
                     raise
                 warn(f"the quantizers are listed, and not ranked: {error}")
+                # The list's first sentence asks for inputs, which may not be what is missing.
+                headline = f"Harm is not measured: {error}. {headline.partition('. ')[2]}"
     table = public_columns(tables.group(tables.with_measures(listed, {}, None), options.by))
-    table.attrs.update(listed.attrs)
+    table.attrs["headline"] = headline
     return table
+
+
+def _listing(
+    connection: sa.Connection, name: str | None, options: QuantizationOptions
+) -> pd.DataFrame:
+    try:
+        return listing(connection, name, options.method, with_kinds=True)
+    except NoDataError as error:
+        if options.reference is None or not _is_quantized(connection, options.reference):
+            raise
+        raise NoDataError(f"{error}. Name the quantized build first, and then the float") from None
+
+
+def _is_quantized(connection: sa.Connection, name: str) -> bool:
+    model, _ = names.find(connection, name)
+    query = _stages().join(s.quantizer, s.quantizer.c.stage_id == s.stage.c.id)
+    return connection.execute(query.where(s.model.c.id == model.id).limit(1)).first() is not None
 
 
 def _evaluated(
@@ -97,41 +117,39 @@ def _evaluated(
 ) -> pd.DataFrame:
     simulator = open_simulator(connection, name, options)
     from etdb.quantization.advice.answer import advise
-    from etdb.quantization.ranking import outputs_frame, ranked_frame
+    from etdb.quantization.ranking import outputs_frame, rank
 
     if options.target is not None:
         return advise(connection, simulator, options.target)
     if options.by == "output":
         return outputs_frame(simulator, simulator.errors())
-    return public_columns(ranked_frame(simulator, listed, options.by))
+    ranking, _ = rank(simulator, listed)
+    return tables.group(ranking, options.by)
 
 
 def _saved(store: Store, name: str | None, options: QuantizationOptions) -> pd.DataFrame:
     """Work out every table and store them all. Return the one that was asked for."""
+    with store.writing() as writer:  # Refuse a read-only database before minutes of work.
+        writer.connection.execute(sa.delete(s.quantization_result).where(sa.false()))
     with store.reading() as connection, collect_notes() as notes:
-        listed = listing(connection, name, options.method, with_kinds=True)
+        listed = _listing(connection, name, options)
         simulator = open_simulator(connection, name, options)
         from etdb.quantization.advice.answer import advise
-        from etdb.quantization.ranking import outputs_frame, ranked_frame
+        from etdb.quantization.ranking import outputs_frame, rank
 
-        ranking = public_columns(ranked_frame(simulator, listed, "quantizer"))
-        outputs = outputs_frame(simulator, simulator.errors())
+        ranking, errors = rank(simulator, listed)
+        outputs = outputs_frame(simulator, errors)
         steps = None if options.target is None else advise(connection, simulator, options.target)
     for message, level in notes.items():
         log_note(level, message)
+    inputs = simulator.inputs.description
+    result = Result(ranking, outputs, steps, options.reference, inputs, notes)
     with store.writing() as writer:
-        inputs = simulator.inputs.description
-        save(
-            writer,
-            simulator.stage.id,
-            Result(ranking, outputs, steps, options.reference, inputs, notes),
-        )
+        save(writer, simulator.stage.id, result)
     note("saved, for findings, the report and the view quantization_harm")
     if steps is not None:
         return steps
-    table = outputs if options.by == "output" else tables.group(ranking, options.by)
-    table.attrs = table.attrs or ranking.attrs
-    return table
+    return outputs if options.by == "output" else tables.group(ranking, options.by)
 
 
 def open_simulator(
@@ -145,10 +163,10 @@ def open_simulator(
     graph = read_graph(connection, stage.id)
     signature = Signature(connection, graph, stage)
     if options.inputs:
-        inputs = given_inputs(signature, options.inputs)
-    elif (stored := stored_inputs(connection, signature, stage.method_id)) is not None:
-        inputs = stored
+        inputs: Inputs | None = given_inputs(signature, options.inputs)
     else:
+        inputs = stored_inputs(connection, signature, stage.method_id) or random_inputs(signature)
+    if inputs is None:
         flag = option("inputs", flag="--input")
         raise NoDataError(f"no inputs of {stage.method} are stored; give some with {flag}")
     progress = options.progress or (lambda step: None)

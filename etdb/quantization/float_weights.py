@@ -67,7 +67,8 @@ class FloatWeights:
     def add_computed(self, shapes: Collection[tuple[int, ...]]) -> None:
         """Add the tensors of these shapes that the graph computes from weights alone.
 
-        Quantizing folds them into constants, such as the rows of a position embedding.
+        Quantizing folds them into constants, such as the rows of a position embedding. It also
+        makes a constant of a number that is an operand, as in `x * 0.125`.
         """
 
         def keep(node: GraphNode, results: list[Any]) -> list[Any]:
@@ -77,6 +78,9 @@ class FloatWeights:
             return results
 
         graph = self._stage.stored.graph
+        for node in graph.all_nodes():
+            if isinstance(number := node.arguments.get("other"), int | float):
+                self._by_shape[()].append(_Candidate("", torch.tensor(float(number)).detach))
         unknown = [ev.Unknown("it is an input")] * len(graph.values)
         ev.evaluate(graph, self._stage.arguments(unknown, graph.values), keep)
 

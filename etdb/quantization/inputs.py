@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from etdb.accuracy.device.stored_graph import StoredGraph
@@ -24,15 +25,17 @@ from etdb.text.numbers import counted
 from etdb.values import dtypes
 from etdb.values.literals import fits_shape, parse_scalar, parse_shape, shape_text
 
+_RANDOM = "random input"
 #: The origins of stored cases, best first, with what a case is called and whether it is made up.
 _ORIGINS = {
     "bundle": ("bundled case", False),
     "record": ("recorded input", False),
     "given": ("earlier run's input", False),
     "example": ("example input", True),
-    "seeded": ("random input", True),
+    "seeded": (_RANDOM, True),
 }
 _SUFFIXES = (".npy", ".npz")
+_RANDOM_CASES = 4
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,13 @@ class Inputs:
         return len(self.readers)
 
     @property
+    def is_random(self) -> bool:
+        return self.noun == _RANDOM
+
+    @property
     def description(self) -> str:
-        return counted(self.count, self.noun) + " (possibly made up)" * self.is_made_up
+        label = " (made up)" if self.is_random else " (possibly made up)"
+        return counted(self.count, self.noun) + label * self.is_made_up
 
 
 class Signature:
@@ -66,6 +74,18 @@ class Signature:
         self._bounds = {row.name: row.upper_bound for row in symbols if row.upper_bound}
         self.tensor_count = sum(value.shape is not None for value in self._values)
         self.count = len(self._values)
+
+    def float_shapes(self) -> list[tuple[int, ...]] | None:
+        """Return the tensors' shapes, if all are floats of fixed sizes and no scalar varies."""
+        shapes = []
+        for value in self._values:
+            if value.shape is None and exported_scalar(value) is not None:
+                continue
+            shape = parse_shape(value.shape)
+            if shape is None or "float" not in value.dtype or str in map(type, shape):
+                return None
+            shapes.append(tuple(map(int, shape)))
+        return shapes
 
     def convert(self, values: Sequence[Any]) -> list[Any]:
         """Check and convert a case as `etdb run` does, and return its arrays and scalars."""
@@ -150,11 +170,28 @@ def _visible_entries(folder: Path) -> list[Path]:
 
 def _read_given(signature: Signature, case: Sequence[Any]) -> list[Any]:
     try:
-        return signature.convert(case)
+        values = signature.convert(case)
+        for index, value in enumerate(values):
+            if isinstance(value, np.ndarray) and np.isnan(value).any():
+                raise UsageError(f"input {index} holds NaN, so its error cannot be measured")
     except UsageError as error:
         if files := [os.fspath(item) for item in case if _is_path(item)]:
             raise UsageError(f"{', '.join(files)}: {error}") from None
         raise
+    return values
+
+
+def random_inputs(signature: Signature) -> Inputs | None:
+    """Return seeded normal values. Token ids, masks and sizes cannot usefully be made up."""
+    shapes = signature.float_shapes()
+    if shapes is None:
+        return None
+
+    def draw(seed: int) -> list[Any]:
+        random = np.random.default_rng(seed)
+        return signature.convert([random.standard_normal(shape) for shape in shapes])
+
+    return Inputs([partial(draw, seed) for seed in range(_RANDOM_CASES)], _RANDOM, is_made_up=True)
 
 
 def stored_inputs(connection: sa.Connection, signature: Signature, method_id: int) -> Inputs | None:

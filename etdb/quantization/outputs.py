@@ -18,6 +18,8 @@ _MOVING = (
     *("contiguous", "slice", "select", "dropout", "detach"),
 )
 _LINEAR = ("aten.linear", "aten.addmm", "aten.mm", "aten.matmul")
+#: A score this low, or the lowest of its type, is masked out. It would dwarf the others.
+_MASKED = -1e9
 
 
 class Output(NamedTuple):
@@ -72,6 +74,13 @@ def _scores(graph: StoredGraph, value: Row) -> str | None:
     return "logits" if is_classifier else None
 
 
+def _is_compared(exact: torch.Tensor) -> torch.Tensor:
+    """Return where the float model's output is neither masked, infinite nor NaN."""
+    if not exact.is_floating_point():
+        return torch.ones_like(exact, dtype=torch.bool)
+    return exact.isfinite() & (exact > max(_MASKED, torch.finfo(exact.dtype).min))
+
+
 def difference(output: Output, actual: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
     """Return `actual - exact`, with zeros where the float model's value is masked or NaN."""
     if actual.shape != exact.shape:
@@ -79,7 +88,7 @@ def difference(output: Output, actual: torch.Tensor, exact: torch.Tensor) -> tor
             f"output {output.name} cannot be compared: quantization changes its shape from "
             f"{list(exact.shape)} to {list(actual.shape)}"
         )
-    error = torch.where(exact.isfinite(), actual.double() - exact.double(), 0)
+    error = torch.where(_is_compared(exact), actual.double() - exact.double(), 0)
     if not error.isfinite().all():
         raise NoDataError(f"quantization makes output {output.name} infinite or NaN")
     return error
@@ -91,18 +100,20 @@ class OutputError:
     def __init__(self, output: Output) -> None:
         self.output = output
         self.signal = self.noise = 0.0
-        self.element_count = 0
+        self.element_count = self.nan_count = 0
         self._rows = self._agreeing = 0
         self._divergence = 0.0
 
     def add(self, actual: torch.Tensor, exact: torch.Tensor) -> None:
         self.noise += float(difference(self.output, actual, exact).square().sum())
-        self.signal += float(exact.double().nan_to_num(0, 0, 0).square().sum())
+        self.signal += float(torch.where(_is_compared(exact), exact.double(), 0).square().sum())
+        self.nan_count += int(torch.count_nonzero(exact.isnan()))
         self.element_count += exact.numel()
         if self.output.scores and exact.numel():
             wanted, got = (self._log_probabilities(each) for each in (exact, actual))
             self._divergence += float((wanted.exp() * (wanted - got)).nansum())
-            actual, exact = actual.argmax(-1), exact.argmax(-1)
+            has_top = ~exact.isnan().any(-1)
+            actual, exact = actual.argmax(-1)[has_top], exact.argmax(-1)[has_top]
         if self.output.scores or not self.output.is_float:
             self._rows += exact.numel()
             self._agreeing += int(torch.count_nonzero(actual == exact))

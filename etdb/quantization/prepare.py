@@ -10,6 +10,7 @@ from etdb.quantization.float_weights import Fit, FloatWeights
 from etdb.quantization.inputs import Inputs
 from etdb.quantization.outputs import Errors
 from etdb.quantization.simulator import Progress, Simulator
+from etdb.quantization.sites import Site
 from etdb.quantization.stage import Stage, require_known, unchanged
 from etdb.store import schema as s
 from etdb.store.names import listed
@@ -30,25 +31,39 @@ def prepare(
     progress: Progress,
 ) -> Simulator:
     simulator = Simulator(connection, Stage(connection, stage, graph), inputs, progress)
-    if float_stage is not None:
-        build = Stage(connection, float_stage)
-        _take_float_build(simulator, build, float_stage.model, stage.model)
-    _take_own_weights(connection, simulator, stage)
-    _warn_of_fixed(simulator, float_stage)
-    if float_stage is not None and float_stage.method == stage.method:
-        _compare_builds(simulator, build, float_stage.model)
+    if float_stage is None:
+        _take_own_weights(connection, simulator, stage)
+        _warn_of_fixed(simulator, None)
+    else:
+        name, build = float_stage.model, Stage(connection, float_stage)
+        missing = _take_float_build(simulator, build, name, stage.model)
+        _take_own_weights(connection, simulator, stage)
+        _warn_of_fixed(simulator, name)
+        if own := [site.quantizer.name for site in missing if site in simulator.float_weights]:
+            warn(
+                f"{name!r} looks like another checkpoint: nothing in it rounds to "
+                f"{_some(own, 'weight')}, for which the record's own float values are used"
+            )
+        elif rows_with(connection, s.quantizer.c.stage_id, build.id):
+            warn(
+                f"{name!r} is quantized too, so it only supplies float weights: the error is "
+                f"against the graph of {stage.model!r} with its quantizers off"
+            )
+        elif float_stage.method == stage.method:
+            _compare_builds(simulator, build, name)
     if inputs.is_made_up:
-        flag = option("inputs", flag="--input")
+        why = "an export's example is often random, and " * (not inputs.is_random)
         warn(
-            f"evaluated on {inputs.description}: an export's example is often random, and real "
-            f"data can rank the layers differently; give real inputs with {flag}"
+            f"evaluated on {inputs.description}: {why}real data can rank the layers differently; "
+            f"give real inputs with {option('inputs', flag='--input')}"
         )
     if simulator.stage.has_state:
         note("each input starts from the mutable buffers as they were exported")
     return simulator
 
 
-def _take_float_build(simulator: Simulator, build: Stage, name: str, quantized: str) -> None:
+def _take_float_build(simulator: Simulator, build: Stage, name: str, quantized: str) -> list[Site]:
+    """Give the simulator the build's weights. Return the sites of the weights that it lacks."""
     source, near = FloatWeights(build), []
     constants = [
         each for site, each in simulator.stored.items() if site.quantizer.role == "constant"
@@ -62,12 +77,13 @@ def _take_float_build(simulator: Simulator, build: Stage, name: str, quantized: 
         if fit == Fit.NEAR:
             near.append(site.quantizer.name)
     weights = [site for site in simulator.stored if site.quantizer.role == "weight"]
-    missing = [site.quantizer.name for site in weights if site not in simulator.float_weights]
+    missing = [site for site in weights if site not in simulator.float_weights]
     if 2 * len(missing) > len(weights):
         raise UsageError(
             f"{name!r} is not the float build of {quantized!r}: it has nothing that rounds to "
             f"{len(missing):,} of the {counted(len(weights), 'quantized weight')}, such as "
-            f"{missing[0]}. Name a build of the same checkpoint, or leave the name out"
+            f"{missing[0].quantizer.name}. Name a build of the same checkpoint, "
+            "or leave the name out"
         )
     if near:
         warn(
@@ -75,6 +91,7 @@ def _take_float_build(simulator: Simulator, build: Stage, name: str, quantized: 
             "came close. If quantizing did not adjust them, as GPTQ does, it is another checkpoint "
             f"and the difference counts as harm: {listed(near)}"
         )
+    return missing
 
 
 def _take_own_weights(connection: sa.Connection, simulator: Simulator, stage: Row) -> None:
@@ -93,16 +110,15 @@ def _take_own_weights(connection: sa.Connection, simulator: Simulator, stage: Ro
                 simulator.float_weights[site] = tensor.to(rounded.values.dtype)
 
 
-def _warn_of_fixed(simulator: Simulator, float_stage: Row | None) -> None:
+def _warn_of_fixed(simulator: Simulator, float_model: str | None) -> None:
     """Name the quantizers that cannot be switched off. Raise if that is all of them."""
     stored = {site.quantizer.id for site in simulator.stored}
-    # A bias has 32 bits, so its rounding is of no account.
-    fixed = [row for row in simulator.fixed.values() if row.role != "bias"]
+    fixed = simulator.unmeasured
     messages = []
     if unknown := [row.name for row in fixed if row.id in stored]:
         why = "whose float values the record lacks; give the float build as a second name"
-        if float_stage is not None:
-            why = f"which nothing in {float_stage.model!r} rounds to"
+        if float_model is not None:
+            why = f"which nothing in {float_model!r} rounds to"
         messages.append(f"{_some(unknown, 'weight')}, {why}")
     if fused := [row.name for row in fixed if row.id not in stored]:
         why = "whose integers do not go straight from a quantize to a dequantize node"

@@ -7,7 +7,7 @@ from etdb.quantization.harm import harm
 from etdb.quantization.outputs import Errors
 from etdb.quantization.simulator import Simulator
 from etdb.quantization.tables import Measures, finite
-from etdb.values.frames import frame
+from etdb.values.frames import frame, public_columns
 
 _OUTPUT_COLUMNS = {
     "method": str,
@@ -15,12 +15,16 @@ _OUTPUT_COLUMNS = {
     "dtype": str,
     "shape": str,
     "relative_error": float,
+    "sqnr_db": float,
+    "read_as": str,
+    "top1_agreement_pct": float,
+    "kl_divergence": float,
+    "inputs": str,
 }
-_OUTPUT_COLUMNS |= {"sqnr_db": float, "read_as": str, "top1_agreement_pct": float}
-_OUTPUT_COLUMNS |= {"kl_divergence": float, "inputs": str}
 
 
-def ranked_frame(simulator: Simulator, listed: pd.DataFrame, by: str) -> pd.DataFrame:
+def rank(simulator: Simulator, listed: pd.DataFrame) -> tuple[pd.DataFrame, Errors]:
+    """Return the list with each quantizer's harm, and the outputs' errors measured on the way."""
     sums = simulator.tensor_errors()
     found = harm(simulator, sums=sums)
     measures = {}
@@ -30,10 +34,10 @@ def ranked_frame(simulator: Simulator, listed: pd.DataFrame, by: str) -> pd.Data
         measures[id_] = Measures(
             100 * share, finite(own.sqnr_db), own.clipped_pct, channel, finite(channel_sqnr)
         )
-    table = tables.group(tables.with_measures(listed, measures, simulator.inputs.description), by)
+    table = public_columns(tables.with_measures(listed, measures, simulator.inputs.description))
     headline, *lines = verdict.of_ranking(simulator, found, sums)
     table.attrs.update(headline=headline, lines=lines, relative_error=found.error)
-    return table
+    return table, found.errors
 
 
 def outputs_frame(simulator: Simulator, errors: Errors) -> pd.DataFrame:

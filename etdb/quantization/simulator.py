@@ -66,6 +66,11 @@ class Simulator:
         switchable = self.quantizers
         return {id_: row for id_, row in self._all.items() if id_ not in switchable}
 
+    @property
+    def unmeasured(self) -> list[Row]:
+        """The fixed quantizers whose harm the errors miss. A bias has 32 bits, and does none."""
+        return [row for row in self.fixed.values() if row.role != "bias"]
+
     def _dequantize(self, site: Site) -> Rounded:
         operands = {key: self.stage.weight(name) for key, name in site.weights.items()}
         if site.indices:

@@ -18,7 +18,7 @@ class Measures(NamedTuple):
 
 
 _TYPES = {name: int if name == "worst_channel" else float for name in Measures._fields}
-_BY_MODULE = {"harm_pct": "sum", "sqnr_db": "min", "clipped_pct": "max", "inputs": "first"}
+_BY_MODULE = {"sqnr_db": "min", "clipped_pct": "max", "inputs": "first"}
 
 
 def finite(value: float | None) -> float | None:
@@ -44,12 +44,10 @@ def group(table: pd.DataFrame, by: str) -> pd.DataFrame:
         return table
     counts = {f"{kind}s": table["kind"].eq(kind) for kind in ("activation", "weight")}
     groups = table.assign(**counts).groupby(["method", "module"], sort=False, dropna=False)
-    rules = dict.fromkeys(counts, "sum") | {"source": "first"}
-    modules = groups.agg(rules | {name: how for name, how in _BY_MODULE.items() if name in table})
+    modules = groups.agg(dict.fromkeys(counts, "sum") | {"source": "first"})
     if "harm_pct" in table:
-        modules = _by_harm(
-            modules.assign(harm_pct=groups["harm_pct"].sum(min_count=1)).reset_index()
-        )
+        modules["harm_pct"] = groups["harm_pct"].sum(min_count=1)
+        modules = _by_harm(modules.assign(**groups.agg(_BY_MODULE)).reset_index())
     else:
         modules = modules.reset_index()
     modules.attrs.update(table.attrs)

@@ -27,7 +27,8 @@ _FEW_NUMBERS = 100
 
 
 def of_outputs(simulator: Simulator, errors: Errors) -> list[str]:
-    lines = [f"{_error_of(simulator, errors)}."]
+    _warn_of_nan(errors)
+    lines = [f"{_error_of(simulator, errors)}.{_left_out(simulator)}"]
     if any(each.output.scores for each in errors.outputs):
         lines.append(
             "An output is read as scores of classes if a linear layer, a final convolution or a "
@@ -38,20 +39,24 @@ def of_outputs(simulator: Simulator, errors: Errors) -> list[str]:
 
 def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]) -> list[str]:
     """Return the headline and its lines. A layer is named only if an evaluation confirms it."""
+    _warn_of_nan(harm.errors)
     error = _error_of(simulator, harm.errors)
     if not any(harm.shares.values()):
-        return [f"{error}."]
+        return [f"{error}.{_left_out(simulator)}"]
     how = "estimated from gradients" if harm.is_from_gradients else "measured one after another"
     basis = f"The shares of the squared error are {how}."
     if sum(each.element_count for each in harm.errors.outputs) < _FEW_NUMBERS:
         basis += " With so few numbers in the outputs they are rough: give more inputs."
     layers = _shares_by_layer(simulator, harm)
     first, share = next(iter(layers.items()))
-    largest = f"The largest share of the error is about {_share(share)}, in {first}."
+    largest = f"The largest share of the error is {_about(share)}, in {first}."
     if harm.error < SMALL_ERROR:
-        return [f"{error}, which is small.", largest, basis]
+        size = "" if simulator.unmeasured else ", which is small"
+        return [f"{error}{size}.{_left_out(simulator)}", largest, basis]
     is_narrow = _warn_of_narrow_ranges(simulator, harm, sums) >= _MIN_SHARE
     narrow = f"{error}. The calibration looks too narrow."
+    if simulator.inputs.is_made_up:
+        narrow = f"{error}. The calibrated ranges clip this data, so try real inputs."
     suspects = _suspects(layers)
     if not suspects:
         spread = f"{error}. The error is spread, and no layer stands out."
@@ -72,7 +77,7 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
         ]
     worst = sorted(own, key=lambda id_: -harm.shares[id_])[: len(suspects)]
     causes = [text for id_ in worst for text in _causes(own[id_], sums[id_])]
-    headline = f"Quantization hurts most in {names}: about {_share(share)} of the error"
+    headline = f"Quantization hurts most in {names}: {_about(share)} of the error"
     if simulator.inputs.is_made_up:
         headline += f" on {simulator.inputs.description}"
     if part := _ranked_part(simulator):
@@ -90,10 +95,28 @@ def _shares_by_layer(simulator: Simulator, harm: Harm) -> dict[str, float]:
 
 def _ranked_part(simulator: Simulator) -> str | None:
     """Say what the error comes from, if some quantizers are left out of it."""
-    if all(row.role == "bias" for row in simulator.fixed.values()):
+    if not simulator.unmeasured:
         return None
     kinds = {row.kind for row in simulator.quantizers.values()}
     return "the activations alone" if kinds == {"activation"} else "the ranked tensors alone"
+
+
+def _left_out(simulator: Simulator) -> str:
+    """Return a sentence to follow an error that is only a part of the whole."""
+    if not simulator.unmeasured:
+        return ""
+    count = counted(len(simulator.unmeasured), "quantized tensor")
+    return f" The whole error is unknown, since this leaves out {count}."
+
+
+def _warn_of_nan(errors: Errors) -> None:
+    for each in errors.outputs:
+        if each.nan_count:
+            share = _share(each.nan_count / each.element_count)
+            warn(
+                f"even without quantization, {share} of the values of output {each.output.name} "
+                "are NaN; the error leaves them out"
+            )
 
 
 def _error_of(simulator: Simulator, errors: Errors) -> str:
@@ -108,6 +131,12 @@ def _error_of(simulator: Simulator, errors: Errors) -> str:
 
 def _share(fraction: float) -> str:
     return whole_percent(100 * fraction)
+
+
+def _about(fraction: float) -> str:
+    """Word an estimated share: `about 58%`, but `over 99%`."""
+    text = _share(min(fraction, 0.999))
+    return f"about {text}" if text[0].isdigit() else text
 
 
 def _layer(quantizer: Row) -> str:
@@ -160,6 +189,8 @@ def _warn_of_narrow_ranges(
     worst = max(narrow, key=harm.shares.__getitem__)
     others = f", and over {_NARROW_PCT}% in {counted(len(narrow) - 1, 'other tensor')}"
     advice = "calibrate on data like these inputs"
+    if narrow[worst].role == "input":
+        advice += ", unless they are not preprocessed as the model expects"
     if simulator.inputs.is_made_up:
         advice = "check with real inputs, since these may be unlike the calibration data"
     warn(

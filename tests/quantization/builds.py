@@ -72,6 +72,18 @@ class ManyOutputs(Chain):
         return x, x.softmax(-1), 1000 * x.tanh(), x.argmax(-1)
 
 
+class Masked(Chain):
+    def end(self, x):
+        return x.masked_fill(torch.arange(16) >= 12, torch.finfo(torch.float32).min)
+
+
+class PartlyNaN(Chain):
+    """The first of its four rows is NaN in its second output."""
+
+    def end(self, x):
+        return x, x.masked_fill(torch.arange(4)[:, None] == 0, torch.nan)
+
+
 class Positioned(Chain):
     """Adds a tensor that depends only on weights, which quantizing folds into a constant."""
 
