@@ -65,9 +65,10 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     off = simulator.with_shared_scales(own)
     remaining = simulator.errors(off).relative_error
     share, names = sum(layers[name] for name in suspects), joined(suspects)
-    their = "its" if len(suspects) == 1 else "their"
     followers = ", and the later ones that share their scales" * (len(off) > len(own))
-    without = f"With {their} quantizers off{followers}, the measured error is {_share(remaining)}."
+    without = (
+        f"With the quantizers of {names} off{followers}, the measured error is {_share(remaining)}."
+    )
     if 1 - (remaining / harm.error) ** 2 < _MIN_CONFIRMED * share:
         doubt = f"The estimate puts {_share(share)} of the error in {names}. {without}"
         return [
@@ -162,16 +163,17 @@ def _tensor(quantizer: Row) -> str:
 
 
 def _causes(quantizer: Row, sums: TensorError) -> Iterator[str]:
-    if sums.clipping_share > 0.5:
+    channel, ratio = sums.largest_channel()
+    shares_scale = quantizer.granularity == "tensor" or quantizer.kind == "activation"
+    if shares_scale and ratio >= _OUTLIER_RATIO:
+        yield (
+            f"Channel {channel} of {_tensor(quantizer)} is {number(ratio, 2)} times as large "
+            "as the median one, and shares its scale with the others."
+        )
+    # A few clipped peaks can dominate a tensor's own error and yet do the outputs no harm.
+    if sums.clipping_share > 0.5 and sums.clipped_pct >= _NARROW_PCT:
         clipped = whole_percent(sums.clipped_pct)
         yield f"Most of the error in {_tensor(quantizer)} is from clipping {clipped} of its values."
-    elif quantizer.granularity == "tensor" or quantizer.kind == "activation":
-        channel, ratio = sums.largest_channel()
-        if ratio >= _OUTLIER_RATIO:
-            yield (
-                f"Channel {channel} of {_tensor(quantizer)} is {number(ratio, 2)} times as large "
-                "as the median one, and shares its scale with the others."
-            )
 
 
 def _warn_of_narrow_ranges(

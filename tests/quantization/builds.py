@@ -77,6 +77,16 @@ class Masked(Chain):
         return x.masked_fill(torch.arange(16) >= 12, torch.finfo(torch.float32).min)
 
 
+class Peaked(Chain):
+    """The outlier in the output of `b` follows the input, so a large one takes it out of range."""
+
+    def __init__(self):
+        super().__init__()
+        with torch.no_grad():
+            self.b.bias[3] = 0
+            self.b.weight[3] *= 100
+
+
 class PartlyNaN(Chain):
     """The first of its four rows is NaN in its second output."""
 

@@ -117,3 +117,13 @@ def test_a_read_only_database_is_refused_before_any_work(tmp_path):
         with pytest.raises(DatabaseError, match=r"read.?only|writ"):
             db.quantization("quantized", save=True, progress=steps.append)
     assert steps == []
+
+
+def test_an_outlier_channel_is_named_rather_than_its_few_clipped_peaks(db):
+    load_chain(db, builds.Peaked)
+    inputs = [(1.5 * x,) for (x,) in cases(builds.Chain)] + 3 * cases(builds.Chain)
+    frame = db.quantization("quantized", inputs=inputs)
+    assert 0 < frame["clipped_pct"][0] < 1
+    measured, cause, _ = frame.attrs["lines"]
+    assert "With the quantizers of b off" in measured
+    assert cause.startswith("Channel 3 of the output of b")
