@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from etdb.ingest.records.program import Method, ProgramTensor
+from etdb.ingest.records.program import Instruction, Method, ProgramTensor
 from etdb.values import dtypes
 
 _DYNAMIC_VIEW = "executorch_prim::et_view"
@@ -36,6 +36,8 @@ def lifetimes(method: Method) -> dict[int, Lifetime]:
                 lives.setdefault(index, Lifetime("intermediate", position, position))
             if is_view or step.kind == "move":
                 bases.setdefault(index, []).extend(step.reads[:1])
+        for index in _scratch_buffers(method, step):
+            lives.setdefault(index, Lifetime("intermediate", position, position))
         last_use.update(dict.fromkeys((*step.reads, *step.writes), position))
     loops = _loops(method)
     lives = _loop_results(method, loops, first_write) | lives
@@ -49,6 +51,14 @@ def lifetimes(method: Method) -> dict[int, Lifetime]:
             life.kind = "output" if life.kind == "intermediate" else life.kind
     _extend_over_loops(loops, lives)
     return {i: life for i, life in sorted(lives.items()) if method.tensors[i].arena is not None}
+
+
+def _scratch_buffers(method: Method, step: Instruction) -> list[int]:
+    """Return a Cortex-M kernel's working memory, which it takes as a uint8 input."""
+    if not (step.kernel or "").startswith("cortex_m::"):
+        return []
+    tensors = ((index, method.tensors.get(index)) for index in step.reads)
+    return [index for index, tensor in tensors if tensor and tensor.dtype == "uint8"]
 
 
 def _loops(method: Method) -> list[tuple[int, int]]:

@@ -12,6 +12,7 @@ from tests.support.cases import DATA, cases_with, expected
 from tests.support.exports import build
 from tests.support.hard_models import KvCache, NestedBranches, Scan
 from tests.support.models import Attention, Cnn, Dynamic, Lstm, MultiOutput
+from tests.support.quantized import quantized
 
 
 @pytest.mark.parametrize("lowering", ["portable", "xnnpack"])
@@ -159,3 +160,13 @@ def test_a_numbered_module_is_not_read_as_a_size(db, caplog):
     db.load(DATA / "counter_wrap")
     db.memory(by="arena")
     assert "held by module 2 (80), module 1 (64)" in caplog.text
+
+
+def test_a_cortex_m_kernel_s_scratch_buffer_is_no_state(db):
+    db.load(quantized("cortex_m").program, model="m")
+    planned = db.sql(
+        "select kind, first_instruction, last_instruction from planned_tensor"
+        " join program_tensor on program_tensor.id = program_tensor_id where dtype = 'uint8'"
+    )
+    assert set(planned.kind) == {"intermediate"}
+    assert planned.first_instruction.eq(planned.last_instruction).all()
