@@ -23,8 +23,9 @@ def advise(connection: sa.Connection, simulator: Simulator, target: float) -> pd
     """Return the steps. Their `attrs` have `headline`, `lines`, `layers`, `code` and the target."""
     trials = _Trials(connection, simulator)
     [now] = trials.measure([()])
-    is_partial = any(row.role != "bias" for row in simulator.fixed.values())
-    of_error = " from the ranked quantizers alone" if is_partial else ""
+    of_error = " from the ranked quantizers alone" if simulator.unmeasured else ""
+    if simulator.inputs.is_made_up:
+        of_error += f" on {simulator.inputs.description}"
     goal, said = scientific(target), []
     kept: list[str] = []
     if now <= target:
@@ -119,6 +120,6 @@ def _code(trials: _Trials, kept: Sequence[str]) -> str:
                 "quantizes every operator as Arm's quantizers do"
             )
         else:
-            note(f"the files do not name the quantizer; {tool.value} is assumed, since {evidence}")
+            note(f"the files do not name the quantizer; assuming {tool.value}, since {evidence}")
     note("each row includes those above it; extra_bytes is an estimate; a shorter list may exist")
     return lines(kept, tools)

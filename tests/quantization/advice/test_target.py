@@ -66,7 +66,7 @@ def test_requantizing_gives_the_predicted_error(ask, caplog, scheme, model, frac
     predicted = steps.relative_error.iloc[-1]
     assert 0 < predicted <= target
     assert requantized(steps.attrs["code"], scheme, model) == pytest.approx(predicted, rel=0.01)
-    assert f"{tool} is assumed, since" in caplog.text
+    assert f"assuming {tool}, since" in caplog.text
 
 
 @pytest.mark.matrix
