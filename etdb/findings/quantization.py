@@ -1,6 +1,5 @@
 """Findings about a quantized model: what is likely to cost accuracy, and what was left in float."""
 
-import re
 from collections.abc import Iterator
 from operator import itemgetter
 
@@ -24,9 +23,6 @@ from etdb.values import dtypes
 
 #: Weights in float are reported from this share of the model, and this size, on.
 _FLOAT_PCT, _FLOAT_BYTES = 10, 16 << 10
-#: A saved headline names layers in this way, and only if an evaluation bore out that they are the
-#: cause.
-_CONFIRMED = re.compile(r"Quantization hurts most in (.+?): ")
 
 
 def is_quantized(overview: Overview) -> bool:
@@ -50,8 +46,7 @@ def measured_error(overview: Overview) -> Iterator[Finding]:
         if error < SMALL_ERROR:
             continue
         verdict = _saved_verdict(overview, method)
-        named = re.split(", | and ", match[1]) if (match := _CONFIRMED.match(verdict[0])) else ()
-        cause = next((row for row in ranking if row["module"] in named), {})
+        cause = next((row for row in ranking if row["is_cause"]), {})
         yield Finding(
             "quantization",
             " ".join(verdict[:2]) + f" With {option('target')}, `etdb quantization` lists the "

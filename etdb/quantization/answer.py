@@ -88,8 +88,7 @@ def quantization(store: Store, name: str | None, options: QuantizationOptions) -
                 if options.needs_evaluation:
                     raise
                 warn(f"the quantizers are listed, and not ranked: {error}")
-                # The list's first sentence asks for inputs, which may not be what is missing.
-                headline = f"Harm is not measured: {error}. {headline.partition('. ')[2]}"
+                headline = f"Harm is not measured: {error}. {listed.attrs['summary']}"
     table = public_columns(tables.group(tables.with_measures(listed, {}, None), options.by))
     table.attrs["headline"] = headline
     return table

@@ -27,15 +27,20 @@ def rank(simulator: Simulator, listed: pd.DataFrame) -> tuple[pd.DataFrame, Erro
     """Return the list with each quantizer's harm, and the outputs' errors measured on the way."""
     sums = simulator.tensor_errors()
     found = harm(simulator, sums=sums)
+    (headline, *lines), causes = verdict.of_ranking(simulator, found, sums)
     measures = {}
     for id_, share in found.shares.items():
         own = sums[id_]
         channel, channel_sqnr = own.worst_channel()
         measures[id_] = Measures(
-            100 * share, finite(own.sqnr_db), own.clipped_pct, channel, finite(channel_sqnr)
+            100 * share,
+            finite(own.sqnr_db),
+            own.clipped_pct,
+            channel,
+            finite(channel_sqnr),
+            id_ in causes,
         )
     table = public_columns(tables.with_measures(listed, measures, simulator.inputs.description))
-    headline, *lines = verdict.of_ranking(simulator, found, sums)
     table.attrs.update(headline=headline, lines=lines, relative_error=found.error)
     return table, found.errors
 

@@ -15,9 +15,13 @@ class Measures(NamedTuple):
     clipped_pct: float | None = None
     worst_channel: int | None = None
     worst_channel_sqnr_db: float | None = None
+    is_cause: bool | None = None
 
 
-_TYPES = {name: int if name == "worst_channel" else float for name in Measures._fields}
+_TYPES: dict[str, type] = dict.fromkeys(Measures._fields, float) | {
+    "worst_channel": int,
+    "is_cause": bool,
+}
 _BY_MODULE = {"sqnr_db": "min", "clipped_pct": "max", "inputs": "first"}
 
 

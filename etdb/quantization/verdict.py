@@ -1,7 +1,8 @@
 """Say in a headline, and a few lines under it, what the evaluation shows."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 from etdb.notes import warn
 from etdb.quantization.harm import Harm
@@ -26,6 +27,13 @@ _OUTLIER_RATIO = 10
 _FEW_NUMBERS = 100
 
 
+class RankingVerdict(NamedTuple):
+    #: The headline, and the lines under it.
+    lines: list[str]
+    #: The ids of the quantizers of the layers that it names as the cause.
+    causes: Collection[int] = ()
+
+
 def of_outputs(simulator: Simulator, errors: Errors) -> list[str]:
     _warn_of_nan(errors)
     lines = [f"{_error_of(simulator, errors)}.{_left_out(simulator)}"]
@@ -37,12 +45,12 @@ def of_outputs(simulator: Simulator, errors: Errors) -> list[str]:
     return lines
 
 
-def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]) -> list[str]:
-    """Return the headline and its lines. A layer is named only if an evaluation confirms it."""
+def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]) -> RankingVerdict:
+    """Say where the error comes from. A layer is named only if an evaluation confirms it."""
     _warn_of_nan(harm.errors)
     error = _error_of(simulator, harm.errors)
     if not any(harm.shares.values()):
-        return [f"{error}.{_left_out(simulator)}"]
+        return RankingVerdict([f"{error}.{_left_out(simulator)}"])
     how = "estimated from gradients" if harm.is_from_gradients else "measured one after another"
     basis = f"The shares of the squared error are {how}."
     if sum(each.element_count for each in harm.errors.outputs) < _FEW_NUMBERS:
@@ -52,7 +60,7 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     largest = f"The largest share of the error is {_about(share)}, in {first}."
     if harm.error < SMALL_ERROR:
         size = "" if simulator.unmeasured else ", which is small"
-        return [f"{error}{size}.{_left_out(simulator)}", largest, basis]
+        return RankingVerdict([f"{error}{size}.{_left_out(simulator)}", largest, basis])
     is_narrow = _warn_of_narrow_ranges(simulator, harm, sums) >= _MIN_SHARE
     narrow = f"{error}. The calibration looks too narrow."
     if simulator.inputs.is_made_up:
@@ -60,7 +68,7 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     suspects = _suspects(layers)
     if not suspects:
         spread = f"{error}. The error is spread, and no layer stands out."
-        return [narrow if is_narrow else spread, largest, basis]
+        return RankingVerdict([narrow if is_narrow else spread, largest, basis])
     own = {id_: row for id_, row in simulator.quantizers.items() if _layer(row) in suspects}
     off = simulator.with_shared_scales(own)
     remaining = simulator.errors(off).relative_error
@@ -71,11 +79,8 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     )
     if 1 - (remaining / harm.error) ** 2 < _MIN_CONFIRMED * share:
         doubt = f"The estimate puts {_share(share)} of the error in {names}. {without}"
-        return [
-            narrow if is_narrow else f"{error}. No layer is confirmed as the cause.",
-            doubt,
-            basis,
-        ]
+        unconfirmed = f"{error}. No layer is confirmed as the cause."
+        return RankingVerdict([narrow if is_narrow else unconfirmed, doubt, basis])
     worst = sorted(own, key=lambda id_: -harm.shares[id_])[: len(suspects)]
     causes = [text for id_ in worst for text in _causes(own[id_], sums[id_])]
     headline = f"Quantization hurts most in {names}: {_about(share)} of the error"
@@ -83,7 +88,7 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
         headline += f" on {simulator.inputs.description}"
     if part := _ranked_part(simulator):
         headline += f" from {part}"
-    return [f"{headline}.", f"{error}. {without}", *causes, basis]
+    return RankingVerdict([f"{headline}.", f"{error}. {without}", *causes, basis], own.keys())
 
 
 def _shares_by_layer(simulator: Simulator, harm: Harm) -> dict[str, float]:

@@ -285,6 +285,9 @@ def _add_saved_quantization() -> None:
             sa.Double,
             comment="Its share of the outputs' squared error; null if that is not known.",
         ),
+        sa.Column(
+            "is_cause", sa.Boolean, comment="True if an evaluation confirmed its layer as a cause."
+        ),
     )
     _add_part_of_result(
         "output_result",

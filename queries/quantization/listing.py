@@ -83,11 +83,13 @@ def listing(
         for each in ranked
     ]
     table = frame(rows, _STORED | _JUDGED | _INTERNAL)
-    table.attrs["headline"] = _headline(ranked)
+    summary = table.attrs["summary"] = _summary(ranked)
+    flag = option("inputs", flag="--input")
+    table.attrs["headline"] = f"Harm is not measured; give {flag} to measure it. {summary}"
     return table if with_kinds else public_columns(table)
 
 
-def _headline(ranked: Sequence[Suspicion]) -> str:
+def _summary(ranked: Sequence[Suspicion]) -> str:
     kinds = [each.quantizer.kind for each in ranked]
     counts = [
         counted(kinds.count(kind), kind) for kind in ("activation", "weight") if kind in kinds
@@ -97,7 +99,4 @@ def _headline(ranked: Sequence[Suspicion]) -> str:
         verdict = f"The first suspect is {first.subject}: {first.reason}."
     else:
         verdict = "None looks out of line, which does not show that they are harmless."
-    return (
-        f"Harm is not measured; give {option('inputs', flag='--input')} to measure it. "
-        f"Quantized: {joined(counts)}. {verdict}"
-    )
+    return f"Quantized: {joined(counts)}. {verdict}"

@@ -7,6 +7,7 @@ SELECT
     ranked.kind AS kind,                  -- activation or weight.
     ranked.name AS name,                  -- The tensor.
     ranked.harm_pct AS harm_pct,          -- Its share of the outputs' squared error.
+    ranked.is_cause AS is_cause,          -- Whether its layer was confirmed as a cause.
     ranked.sqnr_db AS sqnr_db,            -- Its own tensor's signal over noise, in decibels.
     ranked.worst_channel AS worst_channel,        -- The channel in which that is lowest.
     ranked.worst_channel_sqnr_db AS worst_channel_sqnr_db,  -- That channel's ratio.

@@ -28,6 +28,7 @@ _RANKING_COLUMNS = {
     "dtype": str,
     "scale": float,
     "source": str,
+    "is_cause": bool,
 }
 _OUTPUT_COLUMNS = {
     "output": str,

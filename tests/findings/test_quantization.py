@@ -71,7 +71,7 @@ def test_a_word_of_the_saved_headline_is_not_taken_for_a_layer(db, tmp_path, mon
     files = quantized(weight_outlier="block.conv2").write(tmp_path)
     db.load(files.quantized)
     spread = ["Quantization changes the head of the outputs. No layer stands out.", "See below."]
-    monkeypatch.setattr("etdb.quantization.verdict.of_ranking", lambda *_: spread)
+    monkeypatch.setattr("etdb.quantization.verdict.of_ranking", lambda *_: (spread, ()))
     db.quantization(inputs=[files.inputs], save=True)
     table = db.findings()
     [finding] = found(db, "quantization")

@@ -35,6 +35,7 @@ def test_an_outlier_in_an_activation_comes_first_and_is_explained(db):
     assert "Channel 3 of the output of b is" in frame.attrs["lines"][1]
     # The outlier makes the tensor's own SQNR look as good as any other's.
     assert first["sqnr_db"] > 35 > 15 > first["worst_channel_sqnr_db"]
+    assert set(frame.module[frame.is_cause.fillna(False)]) == {"b"}
     assert frame.attrs["warnings"] == []
 
 

@@ -48,6 +48,7 @@ quantizer_result = keyed_table(
     real("worst_channel_sqnr_db", "That channel's ratio."),
     real("clipped_pct", "The share of its values that lay outside its range."),
     real("harm_pct", "Its share of the outputs' squared error; null if that is not known."),
+    flag("is_cause", "True if an evaluation confirmed its layer as a cause.", null=True),
 )
 
 output_result = keyed_table(

@@ -612,6 +612,7 @@ CREATE TABLE quantizer_result (
 	worst_channel_sqnr_db DOUBLE /* That channel's ratio. */,
 	clipped_pct DOUBLE /* The share of its values that lay outside its range. */,
 	harm_pct DOUBLE /* Its share of the outputs' squared error; null if that is not known. */,
+	is_cause BOOLEAN /* True if an evaluation confirmed its layer as a cause. */,
 	CONSTRAINT pk_quantizer_result PRIMARY KEY (result_id, position),
 	CONSTRAINT fk_quantizer_result_result_id FOREIGN KEY(result_id) REFERENCES quantization_result (id) ON DELETE CASCADE
 )
