@@ -96,7 +96,7 @@ def test_latency_says_which_columns_it_left_out(run, cnn, monkeypatch):
 
     monkeypatch.setenv("COLUMNS", "250")
     wide = run("latency", cnn)
-    only_in_data = ("share_pct", "resolution_ms")
+    only_in_data = ("share_pct", "resolution_ms", "precision")  # The model has one precision.
     for_people = [name for name in rows(run, "latency", cnn)[0] if name not in only_in_data]
     assert wide.stdout.splitlines()[0].split() == for_people
     assert "left out" not in wide.stderr

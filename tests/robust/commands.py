@@ -7,6 +7,8 @@ from tests.support.cases import DATA
 
 PROGRAM = DATA / "counter_wrap" / "model.pte"
 TWIN = "twin"
+#: What `quantization` needs in place of the float model that the other commands get.
+QUANTIZED = DATA / "arm_cnn_u55"
 
 #: `browse` needs a terminal and `run` the runtime, so both stop at the database or the name.
 SLOW = ("browse", "run")
@@ -32,6 +34,7 @@ def ordinary(command, db, model, folder, options=(), /, **values):
     """Words that work, if `db` has this model and its twin, with runs that logged their values."""
     usual = dict.fromkeys(("name", "base"), model) | dict.fromkeys(("new", "reference"), TWIN)
     usual |= {"name": None} if command == "export" else {}
+    usual |= {"reference": None} if command == "quantization" else {}
     usual |= {"query": "select * from model", "others": db, "out": folder / "out"}
     usual |= {"inputs": PROGRAM} if command == "load" else {}
     usual |= {"output": folder / "report.html"} if command == "report" else {}

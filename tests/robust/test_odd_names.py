@@ -20,6 +20,7 @@ import etdb
 from etdb.cli import main
 from tests.robust.commands import (
     PROGRAM,
+    QUANTIZED,
     SLOW,
     TWIN,
     WITH_DATABASE,
@@ -95,7 +96,11 @@ def odd_database(tmp_path_factory):
 
 @pytest.mark.parametrize("command", QUICK)
 def test_every_command_in_every_form(command, odd_database, tmp_path):
-    db = shutil.copy(odd_database, PATH)
+    db, name = shutil.copy(odd_database, PATH), NAME
+    if command == "quantization":
+        name = f"{MODEL}, quantized"
+        with etdb.connect(db) as opened:
+            opened.load(QUANTIZED, model=name)
     folder = Path(f"{PATH}.d")
     folder.mkdir()
     for options in [[], *choices_of(command)]:
@@ -103,7 +108,7 @@ def test_every_command_in_every_form(command, odd_database, tmp_path):
         values = {"out": out, "by": TAG} if command == "history" else {"out": out}
         values |= {"name": NAME} if command == "export" and options[1:] not in ([], ["csv"]) else {}
         values |= {"baseline": TWIN}
-        ending = on_terminal(*ordinary(command, db, NAME, folder, options, **values))
+        ending = on_terminal(*ordinary(command, db, name, folder, options, **values))
         if "markdown" in options:
             assert not re.search(r"(?<!\\)(<img|\[red|`b)", ending.out)
         if "json" in options:
@@ -111,7 +116,7 @@ def test_every_command_in_every_form(command, odd_database, tmp_path):
         if "csv" in options:
             assert not re.search(r'(?m)(^|,)"?(=1\+r|-m |\+t )', ending.out)
     if any(option.name == "format" for option in main.commands[command].params):
-        on_terminal(*ordinary(command, db, NAME, folder, output=folder / f"{PATH}.csv"))
+        on_terminal(*ordinary(command, db, name, folder, output=folder / f"{PATH}.csv"))
         assert (folder / f"{PATH}.csv").exists()
     assert {each.name for each in tmp_path.iterdir()} == {PATH, folder.name}
 

@@ -62,6 +62,8 @@ def test_every_foreign_key_is_indexed():
 
 
 def test_the_views_work_in_bare_sqlite(full, db_path):
+    full.load(DATA / "arm_cnn_u55", model="int8")
+    full.quantization("int8", target=0.004, save=True)
     with closing(sqlite3.connect(db_path)) as bare:
         for view in views.view_names():
             rows = bare.execute(f"select * from {view}").fetchall()
