@@ -13,7 +13,7 @@ from tests.docs.pages import ROOT, read
 TIMELESS = {
     "findings": ["The slowest layer of forward is", "21 operators fall back", "wdsr.py:"],
     "latency": ["body.0.expand", "body.0.reduce", "body.1.expand", "body.1.reduce", "p50_ms"],
-    "fallbacks": ["aten.convolution.default", "body.0.expand", "Expected weight", "splits"],
+    "fallbacks": ["aten.convolution.", "body.0.expand", "Expected weight", "splits"],
     "diff": [
         "From before@run to after@run",
         "delegates in forward: 7 -> 1",

@@ -31,10 +31,10 @@ def test_the_current_format_has_a_database_that_fills_every_table():
 def corrected_columns(release, question):
     """Return the columns of an answer that the release had wrong; None if its rows were wrong."""
     name, operands, options = question
-    if release == "0001" and operands == ["arm"]:  # Quantize nodes belonged to no module.
+    if release == "0001" and operands == ["arm"]:  # Quantize nodes had no module or source.
         if name == "graph" or options.get("by") == "module":
             return None
-        return {"module"}
+        return {"module", "source"}
     if release == "0001" and name == "diff":  # The interval left out the timer's resolution.
         return {"change_low_ms", "change_high_ms"}
     return set()
