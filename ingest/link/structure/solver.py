@@ -157,10 +157,12 @@ def _narrow(flow: DataFlow, groups: list[NodeGroup]) -> None:
         before = count_options(flow.nodes)
         for group in groups:
             _apply_counts(group)
-            _apply_order(group)
         if all(map(FlowNode.is_settled, flow.nodes)):
             return
         flow.narrow()
+        if count_options(flow.nodes) == before:
+            for group in groups:  # This is slower, and most graphs are settled without it.
+                _apply_order(group)
         if count_options(flow.nodes) == before:
             return
     for group in groups:
@@ -209,7 +211,6 @@ def _apply_order(group: NodeGroup) -> None:
             if sum(count for position, count in capacity if position <= step) > before
             and sum(count for position, count in capacity if position >= step) > after
         ] or node.steps
-    _apply_counts(group)
 
 
 def _assign_by_name(group: NodeGroup, delegates: set[int]) -> None:
