@@ -4,11 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+import sqlalchemy as sa
+
 from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.time import median_of, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.fallbacks.reasons import why_no_reason
+from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
 from etdb.text.numbers import counted, whole_percent
 
@@ -33,8 +36,7 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
     count: Cells = {"amount": len(rows), "unit": "operators"}
     delegates = {row["delegated_subgraphs"] for row in rows_in(overview.delegation("method"))}
     if delegates == {0}:
-        words = f"Nothing is delegated: the CPU runs {counted(len(rows), 'operator')}."
-        yield Finding("nothing_delegated", words, **count, details=more)
+        yield Finding("nothing_delegated", _no_delegate(overview, len(rows)), **count, details=more)
         return
     if median_of(rows[0])["amount"]:
         row, words, figure = rows[0], _slowest(overview, rows), median_of(rows[0])
@@ -54,6 +56,18 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
         words += f" No reason is known for it: {why.summary}."
     where = row["method"], row["module"], row["source"]
     yield Finding("fallback", words, *where, **figure, details=more)
+
+
+def _no_delegate(overview: Overview, operators: int) -> str:
+    query = sa.select(s.instruction.c.kernel).join(s.method)
+    query = query.where(s.method.c.model_id == overview.model_id, s.instruction.c.kernel != "")
+    kernels = overview.connection.scalars(query).all()
+    if optimised := sum(kernel.startswith("cortex_m::") for kernel in kernels):
+        return (
+            f"Cortex-M needs no delegate: {optimised:,} of the program's "
+            f"{counted(len(kernels), 'kernel call')} use its optimised kernels."
+        )
+    return f"Nothing is delegated: the CPU runs {counted(operators, 'operator')}."
 
 
 def _slowest(overview: Overview, rows: list[Cells]) -> str:

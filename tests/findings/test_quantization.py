@@ -84,3 +84,11 @@ def test_conversions_around_an_npu_need_no_partitioner_log(db, tmp_path):
     [finding] = found(db, "fallback")
     assert "QuantizeInputs" in finding.finding
     assert "No reason is known" not in finding.finding
+
+
+def test_cortex_m_kernels_are_not_taken_for_a_lack_of_delegation(db, tmp_path):
+    db.load(quantized("cortex_m").write(tmp_path).quantized)
+    kernels = db.sql("select kernel from instruction").kernel.dropna()
+    optimised = kernels.str.startswith("cortex_m::").sum()
+    [finding] = found(db, "nothing_delegated")
+    assert finding.finding.startswith(f"Cortex-M needs no delegate: {optimised} of the program's ")
