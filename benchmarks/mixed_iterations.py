@@ -19,7 +19,7 @@ from etdb.store.samples import read_samples
 from etdb.timing.measure import Measurements, Series
 from etdb.timing.populations import populations_in, two_populations
 from etdb.timing.recording import Recording
-from etdb.timing.selection import IterationSelection, Span
+from etdb.timing.selection import IterationSelection, IterationSpan
 
 LENGTHS = (10, 20, 50, 200)
 TRIALS = 1000
@@ -66,7 +66,7 @@ def reports(dump: Path) -> Iterator[tuple[int, bool]]:
             methods = Measurements(recording, samples=samples).iteration_ids
             for (method, ids), length in product(methods.items(), LENGTHS):
                 for first in range(0, len(ids) - length + 1, length):
-                    stretch = IterationSelection(spans=(Span(first, first + length - 1),))
+                    stretch = IterationSelection(spans=(IterationSpan(first, first + length - 1),))
                     found = populations_in(Measurements(recording, stretch, samples), method)
                     yield length, found is not None
 

@@ -16,8 +16,14 @@ from etdb.extras import require
 from etdb.notes import collect_notes, log_note, note, warn
 from etdb.options import require_choice
 from etdb.quantization import QUANTIZATION_BY, tables
-from etdb.quantization.inputs import Inputs, Signature, given_inputs, random_inputs, stored_inputs
-from etdb.quantization.saving import Result, save
+from etdb.quantization.inputs import (
+    Inputs,
+    InputSignature,
+    given_inputs,
+    random_inputs,
+    stored_inputs,
+)
+from etdb.quantization.saving import Evaluation, save
 from etdb.queries.quantization.listing import listing, quantized_stages
 from etdb.store import Store, names
 from etdb.store import schema as s
@@ -142,7 +148,7 @@ def _saved(store: Store, name: str | None, options: QuantizationOptions) -> pd.D
     for message, level in notes.items():
         log_note(level, message)
     inputs = simulator.inputs.description
-    result = Result(ranking, outputs, steps, options.reference, inputs, notes)
+    result = Evaluation(ranking, outputs, steps, options.reference, inputs, notes)
     with store.writing() as writer:
         save(writer, simulator.stage.id, result)
     note("saved, for findings, the report and the view quantization_harm")
@@ -160,7 +166,7 @@ def open_simulator(
     stage = _choose_stage(connection, name, options.method)
     float_stage = _float_stage(connection, options.reference, stage)
     graph = read_graph(connection, stage.id)
-    signature = Signature(connection, graph, stage)
+    signature = InputSignature(connection, graph, stage)
     if options.inputs:
         inputs: Inputs | None = given_inputs(signature, options.inputs)
     else:

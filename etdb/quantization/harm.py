@@ -19,7 +19,7 @@ from etdb.errors import is_out_of_memory
 from etdb.quantization.outputs import Errors, difference
 from etdb.quantization.rounding import TensorError
 from etdb.quantization.simulator import Edge, Simulator
-from etdb.quantization.sites import Site
+from etdb.quantization.sites import QuantizerSite
 from etdb.quantization.stage import UnknownValueError
 
 #: How many points of the path are sampled, at each attempt.
@@ -112,14 +112,14 @@ class _Path:
         self._simulator, self._off, self._bypassed = simulator, off, bypassed
         self._knobs = {id_: torch.zeros((), requires_grad=True) for id_ in ids}
         #: Each activation's rounding error in the quantized model, each time that it is computed.
-        self._errors: dict[Site, list[torch.Tensor]] = defaultdict(list)
-        self._blended_at, self._blended = 0.0, dict[Site, torch.Tensor]()
+        self._errors: dict[QuantizerSite, list[torch.Tensor]] = defaultdict(list)
+        self._blended_at, self._blended = 0.0, dict[QuantizerSite, torch.Tensor]()
 
     def record(self, case: Sequence[Any]) -> list[Any]:
         """Return the quantized model's outputs, and keep its rounding errors."""
         self._errors.clear()
 
-        def keep_error(site: Site, operands: Sequence[Any]) -> torch.Tensor:
+        def keep_error(site: QuantizerSite, operands: Sequence[Any]) -> torch.Tensor:
             rounded = self._simulator.quantize(site, operands)
             if not site.is_stored:
                 self._errors[site].append((rounded - operands[0]).nan_to_num_(0, 0, 0))
@@ -178,11 +178,11 @@ class _Path:
         return effects
 
     def _evaluate_at(self, case: Sequence[Any], t: float) -> list[Any]:
-        simulator, passes = self._simulator, Counter[Site]()
+        simulator, passes = self._simulator, Counter[QuantizerSite]()
         if t != self._blended_at:
             self._blended_at, self._blended = t, {}
 
-        def add_error(site: Site, operands: Sequence[Any]) -> Any:
+        def add_error(site: QuantizerSite, operands: Sequence[Any]) -> Any:
             exact, knob = simulator.exact(site, operands), self._knobs.get(site.quantizer.id)
             if knob is None:
                 return exact

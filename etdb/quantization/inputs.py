@@ -64,7 +64,7 @@ class Inputs:
         return counted(self.count, self.noun) + label * self.is_made_up
 
 
-class Signature:
+class InputSignature:
     """The inputs that a method's graph takes."""
 
     def __init__(self, connection: sa.Connection, graph: StoredGraph, stage: Row) -> None:
@@ -120,7 +120,7 @@ def exported_scalar(value: Row) -> dtypes.Scalar | None:
     )
 
 
-def given_inputs(signature: Signature, given: Sequence[Any]) -> Inputs:
+def given_inputs(signature: InputSignature, given: Sequence[Any]) -> Inputs:
     """Divide the user's files, folders, arrays and tuples into cases.
 
     A tuple, a .npz file and each entry of a folder are whole cases. Other items are taken in order,
@@ -168,7 +168,7 @@ def _visible_entries(folder: Path) -> list[Path]:
     return sorted(entries, key=lambda entry: re.sub(r"\d+", lambda n: n[0].zfill(20), entry.name))
 
 
-def _read_given(signature: Signature, case: Sequence[Any]) -> list[Any]:
+def _read_given(signature: InputSignature, case: Sequence[Any]) -> list[Any]:
     try:
         values = signature.convert(case)
         for index, value in enumerate(values):
@@ -181,7 +181,7 @@ def _read_given(signature: Signature, case: Sequence[Any]) -> list[Any]:
     return values
 
 
-def random_inputs(signature: Signature) -> Inputs | None:
+def random_inputs(signature: InputSignature) -> Inputs | None:
     """Return seeded normal values. Token ids, masks and sizes cannot usefully be made up."""
     shapes = signature.float_shapes()
     if shapes is None:
@@ -194,7 +194,9 @@ def random_inputs(signature: Signature) -> Inputs | None:
     return Inputs([partial(draw, seed) for seed in range(_RANDOM_CASES)], _RANDOM, is_made_up=True)
 
 
-def stored_inputs(connection: sa.Connection, signature: Signature, method_id: int) -> Inputs | None:
+def stored_inputs(
+    connection: sa.Connection, signature: InputSignature, method_id: int
+) -> Inputs | None:
     """Return the most realistic kind of inputs that is stored for the method, if there are any."""
     origins = {
         row.id: row.origin for row in rows_with(connection, s.test_case.c.method_id, method_id)

@@ -22,7 +22,7 @@ _LINEAR = ("aten.linear", "aten.addmm", "aten.mm", "aten.matmul")
 _MASKED = -1e9
 
 
-class Output(NamedTuple):
+class ModelOutput(NamedTuple):
     name: str
     value: Row
     #: "logits" or "probabilities" if its last axis plausibly ranks classes.
@@ -33,11 +33,11 @@ class Output(NamedTuple):
         return "float" in (self.value.dtype or "")
 
 
-def compared_outputs(graph: StoredGraph, returned: Sequence[Row]) -> list[Output]:
+def compared_outputs(graph: StoredGraph, returned: Sequence[Row]) -> list[ModelOutput]:
     """Return the graph's tensor outputs. If all are integers, add the floats behind them."""
     values = [graph.values.get(row.returned_id) for row in returned]
     outputs = [
-        Output(str(position), value, _scores(graph, value))
+        ModelOutput(str(position), value, _scores(graph, value))
         for position, value in enumerate(values)
         if value is not None and value.shape is not None
     ]
@@ -46,7 +46,7 @@ def compared_outputs(graph: StoredGraph, returned: Sequence[Row]) -> list[Output
             for reader, value in _sources(graph, output.value):
                 if "float" in (value.dtype or ""):
                     name = f"{output.name} before {reader.op.split('.')[1]}"
-                    outputs.append(Output(name, value, _scores(graph, value)))
+                    outputs.append(ModelOutput(name, value, _scores(graph, value)))
                     break
     if not any(output.is_float for output in outputs):
         raise NoDataError("the graph has no float output whose error could be measured")
@@ -81,7 +81,7 @@ def _is_compared(exact: torch.Tensor) -> torch.Tensor:
     return exact.isfinite() & (exact > max(_MASKED, torch.finfo(exact.dtype).min))
 
 
-def difference(output: Output, actual: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
+def difference(output: ModelOutput, actual: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
     """Return `actual - exact`, with zeros where the float model's value is masked or NaN."""
     if actual.shape != exact.shape:
         raise NoDataError(
@@ -97,7 +97,7 @@ def difference(output: Output, actual: torch.Tensor, exact: torch.Tensor) -> tor
 class OutputError:
     """Running sums of one output's error."""
 
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: ModelOutput) -> None:
         self.output = output
         self.signal = self.noise = 0.0
         self.element_count = self.nan_count = 0
@@ -147,7 +147,7 @@ class OutputError:
 class Errors:
     """Running sums of every output's error."""
 
-    def __init__(self, outputs: Sequence[Output]) -> None:
+    def __init__(self, outputs: Sequence[ModelOutput]) -> None:
         self.outputs = [OutputError(output) for output in outputs]
 
     def add(self, actual: Sequence[Any], exact: Sequence[Any]) -> None:

@@ -10,7 +10,7 @@ from etdb.quantization.float_weights import Fit, FloatWeights
 from etdb.quantization.inputs import Inputs
 from etdb.quantization.outputs import Errors
 from etdb.quantization.simulator import Progress, Simulator
-from etdb.quantization.sites import Site
+from etdb.quantization.sites import QuantizerSite
 from etdb.quantization.stage import Stage, require_known, unchanged
 from etdb.store import schema as s
 from etdb.store.names import listed
@@ -62,7 +62,9 @@ def prepare(
     return simulator
 
 
-def _take_float_build(simulator: Simulator, build: Stage, name: str, quantized: str) -> list[Site]:
+def _take_float_build(
+    simulator: Simulator, build: Stage, name: str, quantized: str
+) -> list[QuantizerSite]:
     """Give the simulator the build's weights. Return the sites of the weights that it lacks."""
     source, near = FloatWeights(build), []
     constants = [

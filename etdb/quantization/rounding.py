@@ -8,7 +8,7 @@ import torch
 
 from etdb.accuracy.device import evaluate as ev
 from etdb.ingest.records.graph import Graph
-from etdb.quantization.sites import SWITCH, Site
+from etdb.quantization.sites import SWITCH, QuantizerSite
 from etdb.quantization.stage import require_known, unchanged
 
 #: Rounding moves a value by at most half a step. The rest allows for the arithmetic's own error.
@@ -23,7 +23,7 @@ class Rounded(NamedTuple):
     #: The tensor after quantizing and dequantizing.
     values: torch.Tensor
     scale: torch.Tensor
-    site: Site
+    site: QuantizerSite
 
     def by_scale(self, tensor: torch.Tensor) -> torch.Tensor:
         """Arrange a tensor of this one's shape with a row for each scale."""
@@ -42,7 +42,7 @@ class Rounded(NamedTuple):
         return self.scale.reshape(-1, 1).float().abs()
 
 
-def apply(site: Site, operands: Sequence[Any]) -> Rounded:
+def apply(site: QuantizerSite, operands: Sequence[Any]) -> Rounded:
     detached = [each.detach() if ev.is_tensor(each) else each for each in operands]
     values, *scale = require_known(ev.evaluate(site.graph, detached, unchanged))
     return Rounded(values, torch.as_tensor(scale[0] if scale else site.literal_scale), site)
@@ -128,7 +128,7 @@ def _limit(rounded: Rounded) -> torch.Tensor:
     return rounded.steps * (HALF_STEP + levels * torch.finfo(rounded.values.dtype).eps)
 
 
-def channel_axes(graph: Graph, sites: Sequence[Site]) -> dict[int, int]:
+def channel_axes(graph: Graph, sites: Sequence[QuantizerSite]) -> dict[int, int]:
     """Return each site's channel axis: 0 in a weight, 1 around convolutions, or else the last."""
     first = {name for n in graph.all_nodes() if "conv" in n.op for _, name in n.inputs[:1]}
     axes = {}

@@ -15,7 +15,7 @@ from etdb.store.rows import rows_with
 from etdb.store.writer import Writer
 
 
-class Result(NamedTuple):
+class Evaluation(NamedTuple):
     ranking: pd.DataFrame
     outputs: pd.DataFrame
     #: The advice, if a target was given.
@@ -27,7 +27,7 @@ class Result(NamedTuple):
     notes: Mapping[str, int]
 
 
-def save(writer: Writer, stage_id: int, result: Result) -> None:
+def save(writer: Writer, stage_id: int, result: Evaluation) -> None:
     """Replace the saved result of the stage's method."""
     ranking, outputs, steps, float_model, inputs, notes = result
     stages = rows_with(writer.connection, s.stage.c.id, stage_id)

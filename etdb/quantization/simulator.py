@@ -11,7 +11,7 @@ from etdb.ingest.records.graph import GraphOutput
 from etdb.quantization.inputs import Inputs
 from etdb.quantization.outputs import Errors, compared_outputs
 from etdb.quantization.rounding import Rounded, TensorError, apply, channel_axes
-from etdb.quantization.sites import SWITCH, Rewriter, Site, upstream_sites
+from etdb.quantization.sites import SWITCH, QuantizerSite, Rewriter, upstream_sites
 from etdb.quantization.stage import Stage, UnknownValueError, require_known, unchanged
 from etdb.store import schema as s
 from etdb.store.rows import Row, rows_with
@@ -20,7 +20,7 @@ from etdb.values.literals import parse_shape
 #: A quantizer's id, and that of an operator that reads its tensor, or None for the outputs.
 Edge = tuple[int, int | None]
 #: Given a site that is on and its operands, returns the tensor that its readers get.
-Rounder = Callable[[Site, Sequence[Any]], torch.Tensor]
+Rounder = Callable[[QuantizerSite, Sequence[Any]], torch.Tensor]
 Progress = Callable[[str], None]
 
 #: The float model's outputs are kept for later passes over the inputs, up to this size.
@@ -49,7 +49,7 @@ class Simulator:
         self._read |= {output.value or "" for output in self._graph.outputs}
         #: Each stored weight, dequantized; and its float values, where they are known.
         self.stored = {site: self._dequantize(site) for site in self.sites if site.is_stored}
-        self.float_weights: dict[Site, torch.Tensor] = {}
+        self.float_weights: dict[QuantizerSite, torch.Tensor] = {}
         stage.forget_weights()
         self._kept: dict[int, list[Any]] = {}
         self._kept_bytes = 0
@@ -71,7 +71,7 @@ class Simulator:
         """The fixed quantizers whose harm the errors miss. A bias has 32 bits, and does none."""
         return [row for row in self.fixed.values() if row.role != "bias"]
 
-    def _dequantize(self, site: Site) -> Rounded:
+    def _dequantize(self, site: QuantizerSite) -> Rounded:
         operands = {key: self.stage.weight(name) for key, name in site.weights.items()}
         if site.indices:
             table = self.graph.values[int(site.graph.nodes[-1].inputs[0][1])]
@@ -99,10 +99,10 @@ class Simulator:
             self._progress(f"[{bar}] {activity}: input {number + 1:,} of {total:,}")
             yield number, case
 
-    def quantize(self, site: Site, operands: Sequence[Any]) -> torch.Tensor:
+    def quantize(self, site: QuantizerSite, operands: Sequence[Any]) -> torch.Tensor:
         return (self.stored[site] if site.is_stored else apply(site, operands)).values
 
-    def exact(self, site: Site, operands: Sequence[Any]) -> torch.Tensor:
+    def exact(self, site: QuantizerSite, operands: Sequence[Any]) -> torch.Tensor:
         """Return the tensor that a site gives when it is off."""
         if site.is_stored:
             return self.float_weights.get(site, self.stored[site].values)
@@ -140,7 +140,7 @@ class Simulator:
         if sums is None and number in self._kept:
             return self._kept[number]
 
-        def measure(site: Site, operands: Sequence[Any]) -> torch.Tensor:
+        def measure(site: QuantizerSite, operands: Sequence[Any]) -> torch.Tensor:
             if sums is not None and not site.is_stored:
                 sums[site.quantizer.id].add(operands[0], apply(site, operands))
             return self.exact(site, operands)

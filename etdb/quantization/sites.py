@@ -20,7 +20,7 @@ _SCALES = ("scale", "scales", "weight_scales")
 
 
 @dataclass(eq=False)
-class Site:
+class QuantizerSite:
     """A place where a graph reads a quantized tensor as floats."""
 
     quantizer: Row
@@ -67,7 +67,7 @@ class Rewriter:
         self._weights = {
             str(row.id): row.qualified_name for row in weights if row.qualified_name not in updated
         }
-        self.sites: list[Site] = []
+        self.sites: list[QuantizerSite] = []
         self.graph = self._rewrite(replace(stored.graph, outputs=outputs))
 
     def _quantizer_of(self, node: GraphNode) -> Row | None:
@@ -104,7 +104,7 @@ class Rewriter:
         return replace(graph, nodes=_without_unread(nodes, outputs), outputs=outputs)
 
     def _switch(
-        self, site: Site, renamed: Mapping[tuple[str | None, int | None], str]
+        self, site: QuantizerSite, renamed: Mapping[tuple[str | None, int | None], str]
     ) -> GraphNode:
         # What it reads may itself come from a switch, under the name given to one of its nodes.
         own = [int(node.name) for node in site.graph.nodes]
@@ -116,7 +116,7 @@ class Rewriter:
         self.sites.append(site)
         return GraphNode(SWITCH, SWITCH, arguments, [("operands", name) for name in operands])
 
-    def _site(self, node: GraphNode) -> Site | None:
+    def _site(self, node: GraphNode) -> QuantizerSite | None:
         quantizer = self._quantizer_of(node)
         is_lookup = node.op.startswith("quantized_decomposed.embedding_")
         if quantizer is None or not node.inputs or not (is_lookup or ".dequantize" in node.op):
@@ -125,13 +125,13 @@ class Rewriter:
         if source and ".quantize_" in source.op and not is_lookup:
             rounded = source.inputs[0][1]
             nodes = self._ancestors(node, rounded, quantizer)
-            return Site(quantizer, _own_graph(nodes, rounded), node.arguments)
+            return QuantizerSite(quantizer, _own_graph(nodes, rounded), node.arguments)
         indices = _value_of(node.arguments.get("indices"))
         graph = _own_graph(self._ancestors(node, indices, None), None)
         if not graph.values.keys() - {indices} <= self._weights.keys():
             return None
         weights = {name: self._weights[name] for name in graph.values if name != indices}
-        return Site(quantizer, graph, node.arguments, weights, indices)
+        return QuantizerSite(quantizer, graph, node.arguments, weights, indices)
 
     def _pass_weights(self, node: GraphNode) -> None:
         """Note which inputs of a node's nested graphs are weights.

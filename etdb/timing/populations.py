@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from etdb.timing.measure import Measurements, Series
-from etdb.timing.selection import Span, condensed
+from etdb.timing.selection import IterationSpan, condensed
 
 Numbers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
@@ -110,7 +110,7 @@ def _gaps(times: Series) -> list[float]:
     return [float(np.exp(ordered[cuts[index]] - widths[index] / 2)) for index in widest]
 
 
-def _order_of(is_slow: Flags, numbers: Numbers) -> tuple[_Demands, list[tuple[Span, ...]]]:
+def _order_of(is_slow: Flags, numbers: Numbers) -> tuple[_Demands, list[tuple[IterationSpan, ...]]]:
     """Return what the order of the iterations demands, and the spans of the fast and slow ones."""
     strays = int(_STRAYS * is_slow.size)
     for period in range(2, min(_LONGEST_CYCLE, is_slow.size // _LEAST_CYCLES) + 1):

@@ -19,7 +19,7 @@ Iterations = str | int | Iterable[int] | None
 _SPAN = r"([0-9]{1,15})(?:(-)([0-9]{1,15})?(?::([0-9]{1,15}))?)?"
 
 
-class Span(Struct, frozen=True):
+class IterationSpan(Struct, frozen=True):
     """Every `step`th iteration from `first` to `last`, both included. None is the run's last."""
 
     first: int
@@ -38,7 +38,7 @@ class IterationSelection(Struct, frozen=True):
 
     warmup: int = 0
     #: Empty for no condition.
-    spans: tuple[Span, ...] = ()
+    spans: tuple[IterationSpan, ...] = ()
 
     @classmethod
     def parse(cls, warmup: int = 0, iterations: Iterations = None) -> IterationSelection:
@@ -71,7 +71,7 @@ class IterationSelection(Struct, frozen=True):
 ALL_ITERATIONS = IterationSelection()
 
 
-def condensed(numbers: Sequence[int]) -> tuple[Span, ...]:
+def condensed(numbers: Sequence[int]) -> tuple[IterationSpan, ...]:
     """Cover ascending numbers with spans. Fewer than three in a row are listed one by one."""
     spans = []
     start = 0
@@ -82,16 +82,16 @@ def condensed(numbers: Sequence[int]) -> tuple[Span, ...]:
             end += 1
         if end - start < 2:
             end, step = start, 1
-        spans.append(Span(numbers[start], numbers[end], step))
+        spans.append(IterationSpan(numbers[start], numbers[end], step))
         start = end + 1
     return tuple(spans)
 
 
-def _spans_of(iterations: str | int | Iterable[int]) -> tuple[Span, ...]:
+def _spans_of(iterations: str | int | Iterable[int]) -> tuple[IterationSpan, ...]:
     if isinstance(iterations, str):
         return tuple(_parse_span(part.strip(), iterations) for part in iterations.split(","))
     if isinstance(iterations, range) and iterations and iterations.start >= 0 < iterations.step:
-        return (Span(iterations.start, iterations[-1], iterations.step),)
+        return (IterationSpan(iterations.start, iterations[-1], iterations.step),)
     numbers = list(iterations) if isinstance(iterations, Iterable) else [iterations]
     are_whole = all(isinstance(n, Integral) and not isinstance(n, bool) for n in numbers)
     if not numbers or not are_whole or min(numbers) < 0:
@@ -102,11 +102,11 @@ def _spans_of(iterations: str | int | Iterable[int]) -> tuple[Span, ...]:
     return condensed(sorted({int(number) for number in numbers}))
 
 
-def _parse_span(part: str, whole: str) -> Span:
+def _parse_span(part: str, whole: str) -> IterationSpan:
     if match := re.fullmatch(_SPAN, part):
         first, dash, last, step = match.groups()
         end = int(last) if last else None if dash else int(first)
-        span = Span(int(first), end, int(step or 1))
+        span = IterationSpan(int(first), end, int(step or 1))
         if span.step and (end is None or end >= span.first):
             return span
     raise UsageError(

@@ -26,7 +26,7 @@ class FloatWeight(NamedTuple):
     is_dequantized: bool = False
 
 
-class FloatWeights(NamedTuple):
+class WeightsInFloat(NamedTuple):
     #: The largest first.
     weights: list[FloatWeight]
     #: The size of the files or, if they do not state their types, of the graph's weights.
@@ -36,21 +36,21 @@ class FloatWeights(NamedTuple):
 
 def float_weights(
     connection: sa.Connection, model_id: int, sizes: pd.DataFrame | None
-) -> FloatWeights:
+) -> WeightsInFloat:
     """Return the float matrices and filters. `sizes` is `size --by tensor`, with its kinds."""
     c = view("quantization").c
     query = sa.select(c.name, c.bytes, c.stage_id).where(c.model_id == model_id, c.kind == "weight")
     quantized = connection.execute(query).all()
     if not quantized and not _has_integer_filter(connection, model_id):
-        return FloatWeights([], 0, False)
+        return WeightsInFloat([], 0, False)
     parameters = _parameters(connection, {row.stage_id for row in quantized})
     integers = {row.name: row.bytes or 0 for row in quantized}
     total = 0 if sizes is None else int(sizes["bytes"].sum())
     if sizes is not None and 2 * sizes["bytes"][sizes["dtype"].notna()].sum() >= total:
-        return FloatWeights(list(_in_files(sizes, parameters, integers)), total, True)
+        return WeightsInFloat(list(_in_files(sizes, parameters, integers)), total, True)
     weights = [each for each in _in_graph(parameters) if each.name not in integers]
     weights.sort(key=lambda each: -each.bytes)
-    return FloatWeights(weights, sum(integers.values()) + sum(w.bytes for w in weights), False)
+    return WeightsInFloat(weights, sum(integers.values()) + sum(w.bytes for w in weights), False)
 
 
 def _has_integer_filter(connection: sa.Connection, model_id: int) -> bool:
