@@ -6,7 +6,7 @@ Imports are inside the methods, so that `import etdb` is fast and a load needs n
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from etdb.errors import explaining_lack_of_memory
@@ -35,6 +35,10 @@ def _as_text(tags: Mapping[str, object] | None) -> dict[str, str]:
 
 def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def _as_counts(counts: int | Sequence[int] | None) -> tuple[int, ...]:
+    return () if counts is None else tuple(counts) if isinstance(counts, Iterable) else (counts,)
 
 
 def _explaining_lack_of_memory(cls: type[Database]) -> type[Database]:
@@ -90,6 +94,7 @@ class Database:
         debug_buffer: str | os.PathLike[str] | bytes | None = None,
         time_unit: str | None = None,
         clock_hz: float | None = None,
+        prompt_tokens: int | Sequence[int] | None = None,
         replace: bool = False,
         progress: Callable[[str], None] | None = None,
     ) -> LoadResult:
@@ -111,6 +116,8 @@ class Database:
             time_unit: The unit of the timestamps: ns, us, ms, s or cycles. By default ns is
                 assumed, or cycles in a console log.
             clock_hz: The clock rate, to convert cycles to milliseconds.
+            prompt_tokens: The length of the prompt in an LLM's dump, or of each turn's. It divides
+                the iterations into prefill and decode.
             replace: Delete stored data that conflicts with these inputs, and what depends on it.
             progress: Called with a short description as each step begins.
         """
@@ -128,6 +135,7 @@ class Database:
                 debug_buffer=debug_buffer,
                 time_unit=time_unit,
                 clock_hz=clock_hz,
+                prompt_tokens=_as_counts(prompt_tokens),
                 replace=replace,
             )
             return load(self._store, inputs, options, report_step, answerable)
@@ -231,7 +239,12 @@ class Database:
 
     @keeps_warnings
     def delegation(
-        self, name: str | None = None, *, by: str = "op_type", method: str | None = None
+        self,
+        name: str | None = None,
+        *,
+        by: str = "op_type",
+        method: str | None = None,
+        fold: bool = False,
     ) -> pd.DataFrame:
         """Count the nodes inside and outside delegates.
 
@@ -239,11 +252,12 @@ class Database:
             by: op_type, method, backend, delegate, module or operator; or backend_op, for the
                 operations in the delegates' compiled blobs.
             method: Count only this method; by default, all.
+            fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
         """
         from etdb.queries.delegation.answer import delegation
 
         with self._store.reading() as connection:
-            return delegation(connection, name, by, method)
+            return delegation(connection, name, by, method, fold=fold)
 
     def delegation_info(
         self, name: str | None = None, *, method: str | None = None
@@ -264,6 +278,8 @@ class Database:
         warmup: int = 0,
         iterations: str | int | Sequence[int] | None = None,
         depth: int | None = None,
+        phase: str | None = None,
+        fold: bool = False,
     ) -> pd.DataFrame:
         """Show where the time goes, slowest median first.
 
@@ -279,11 +295,15 @@ class Database:
             iterations: Use only these, counted from 0: a range, a list of numbers, or text such as
                 "3-10", which includes both ends, "3-", "0,2,4" or "0-18:2".
             depth: With `by="module"`, merge modules below this depth.
+            phase: Only this phase of an LLM's run: prefill or decode. By default each is shown.
+            fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
         """
         from etdb.queries.latency.answer import latency
 
         with self._store.reading() as connection:
-            return latency(connection, name, by, method, warmup, depth, iterations)
+            return latency(
+                connection, name, by, method, warmup, depth, iterations, phase=phase, fold=fold
+            )
 
     @keeps_warnings
     def findings(self, name: str | None = None, *, baseline: str | None = None) -> pd.DataFrame:
@@ -310,6 +330,8 @@ class Database:
         depth: int | None = None,
         fail_above: float | None = None,
         strict: bool = False,
+        phase: str | None = None,
+        fold: bool = False,
     ) -> pd.DataFrame:
         """Compare the median times of two runs or builds, largest slowdown first.
 
@@ -325,6 +347,8 @@ class Database:
             depth: With `by="module"`, merge modules below this depth.
             fail_above: The percentage by which a method's total time may rise.
             strict: With `fail_above`, also fail if the runs cannot show a method to be within it.
+            phase: Only this phase of an LLM's run: prefill or decode. By default each is shown.
+            fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
 
         Raises:
             CheckError: If a method is slower by more than `fail_above`, and beyond the noise; or,
@@ -332,7 +356,9 @@ class Database:
         """
         from etdb.queries.diff.answer import DiffOptions, diff
 
-        options = DiffOptions(by, method, warmup, depth, fail_above, iterations, strict)
+        options = DiffOptions(
+            by, method, warmup, depth, fail_above, iterations, strict, phase=phase, fold=fold
+        )
         with self._store.reading() as connection:
             return diff(connection, base, new, options)
 
@@ -345,6 +371,7 @@ class Database:
         by: str | None = None,
         module: str | None = None,
         method: str | None = None,
+        phase: str | None = None,
     ) -> pd.DataFrame:
         """List latency, delegation, size and memory in the order of loading; mark each `change`.
 
@@ -356,11 +383,12 @@ class Database:
             by: A tag, such as device. Each of its values gets a separate series.
             module: Track the time of this module and all it calls, instead of the method's.
             method: Show only this method; by default, all.
+            phase: Only this phase of an LLM's run: prefill or decode. By default each is shown.
         """
         from etdb.queries.history.answer import history
 
         with self._store.reading() as connection:
-            return history(connection, models, _as_text(where), by, module, method)
+            return history(connection, models, _as_text(where), by, module, method, phase=phase)
 
     @keeps_warnings
     def run(
@@ -466,6 +494,7 @@ class Database:
         target: float | None = None,
         save: bool = False,
         list_only: bool = False,
+        fold: bool = False,
         progress: Callable[[str], None] | None = None,
     ) -> pd.DataFrame:
         """List the quantized activations and weights, most harmful to the outputs first.
@@ -488,13 +517,14 @@ class Database:
             save: Store the ranking, the outputs' errors and any advice, replacing the method's
                 earlier result.
             list_only: Evaluate nothing.
+            fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
             progress: Called with a line of text, which has a bar, as each input begins.
         """
         from etdb.quantization.answer import QuantizationOptions, quantization
 
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
         options = QuantizationOptions(
-            reference, by, given, method, list_only, progress, target, save
+            reference, by, given, method, list_only, progress, target, save, fold=fold
         )
         return quantization(self._store, name, options)
 
@@ -506,6 +536,8 @@ class Database:
         method: str | None = None,
         warmup: int = 0,
         iterations: str | int | Sequence[int] | None = None,
+        phase: str | None = None,
+        fold: bool = False,
     ) -> pd.DataFrame:
         """List the operators left on the CPU, slowest first, or in graph order with no run.
 
@@ -515,11 +547,13 @@ class Database:
             method: Show only this method; by default, all.
             warmup: Skip this many of each method's first iterations.
             iterations: Use only these, as in `latency`.
+            phase: Only this phase of an LLM's run: prefill or decode. By default each is shown.
+            fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
         """
         from etdb.queries.fallbacks.answer import fallbacks
 
         with self._store.reading() as connection:
-            return fallbacks(connection, name, method, warmup, iterations)
+            return fallbacks(connection, name, method, warmup, iterations, phase=phase, fold=fold)
 
     @keeps_warnings
     def graph(
@@ -560,31 +594,40 @@ class Database:
             return describe(connection, node, name, stage, method)
 
     @keeps_warnings
-    def size(self, name: str | None = None, *, by: str = "section") -> pd.DataFrame:
+    def size(
+        self, name: str | None = None, *, by: str = "section", fold: bool = False
+    ) -> pd.DataFrame:
         """Show what takes the space in the model's .pte and .ptd files, largest first.
 
         Args:
             by: section, tensor, module or delegate; or kernel, to list the kernels it calls.
+            fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
         """
         from etdb.queries.size.answer import size
 
         with self._store.reading() as connection:
-            return size(connection, name, by)
+            return size(connection, name, by, fold=fold)
 
     @keeps_warnings
     def memory(
-        self, name: str | None = None, *, by: str = "arena", method: str | None = None
+        self,
+        name: str | None = None,
+        *,
+        by: str = "arena",
+        method: str | None = None,
+        fold: bool = False,
     ) -> pd.DataFrame:
         """Show the program's planned memory, and what is live at its peak.
 
         Args:
             by: arena, tensor or instruction; or module, for what each holds at the peak.
             method: Show only this method; by default, all.
+            fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
         """
         from etdb.queries.memory.answer import memory
 
         with self._store.reading() as connection:
-            return memory(connection, name, by, method)
+            return memory(connection, name, by, method, fold=fold)
 
     @keeps_warnings
     def check(

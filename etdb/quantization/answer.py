@@ -47,6 +47,7 @@ class QuantizationOptions:
     progress: Callable[[str], None] | None = None
     target: float | None = None
     save: bool = False
+    fold: bool = False
 
     def __post_init__(self) -> None:
         require_choice("by", self.by, QUANTIZATION_BY)

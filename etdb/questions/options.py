@@ -108,4 +108,12 @@ iterations_option = Option(
 depth_option = Option(
     "--depth", type=int, metavar="N", help="With --by module, merge modules below this depth."
 )
+phase_option = Option(
+    "--phase",
+    metavar="PHASE",
+    help="Only this phase of an LLM's run: prefill or decode. By default each has its own rows.",
+)
+fold_option = Option(
+    "--fold", is_flag=True, help="Merge repeated blocks into one row, such as layers.*.mlp."
+)
 where_option = pairs_option("--where", help="Only what has this tag. Repeatable: all must match.")

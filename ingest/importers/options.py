@@ -21,6 +21,7 @@ class LoadOptions(Struct, frozen=True):
     debug_buffer: str | os.PathLike[str] | bytes | None = None
     time_unit: str | None = None
     clock_hz: float | None = None
+    prompt_tokens: tuple[int, ...] = ()
     replace: bool = False
 
     def __post_init__(self) -> None:

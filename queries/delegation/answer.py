@@ -31,7 +31,7 @@ _COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": 
 
 
 def delegation(
-    connection: sa.Connection, name: str | None, by: str, method: str | None
+    connection: sa.Connection, name: str | None, by: str, method: str | None, *, fold: bool = False
 ) -> pd.DataFrame:
     require_choice("by", by, DELEGATION_BY)
     if by == "backend_op":

@@ -44,6 +44,8 @@ class DiffOptions:
     fail_above: float | None
     iterations: str | int | Sequence[int] | None = None
     strict: bool = False
+    phase: str | None = None
+    fold: bool = False
 
     def __post_init__(self) -> None:
         require_choice("by", self.by, DIFF_BY)

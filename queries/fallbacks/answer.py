@@ -59,6 +59,9 @@ def fallbacks(
     method: str | None,
     warmup: int,
     iterations: Iterations = None,
+    *,
+    phase: str | None = None,
+    fold: bool = False,
 ) -> pd.DataFrame:
     IterationSelection.parse(warmup, iterations)
     model, run = names.find(connection, name)

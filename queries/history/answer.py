@@ -61,6 +61,8 @@ def history(
     by: str | None,
     module: str | None,
     method: str | None,
+    *,
+    phase: str | None = None,
 ) -> pd.DataFrame:
     models = matching_models(connection, ["*" if glob is None else glob])
     points = tagged(read_points(connection, models, method, module), list(where.items()))

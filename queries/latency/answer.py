@@ -108,6 +108,9 @@ def latency(
     depth: int | None,
     iterations: Iterations = None,
     with_kinds: bool = False,
+    *,
+    phase: str | None = None,
+    fold: bool = False,
 ) -> pd.DataFrame:
     require_choice("by", by, LATENCY_BY)
     check_warmup_and_depth(warmup, depth, by)

@@ -53,6 +53,8 @@ def memory(
     by: str,
     method: str | None,
     with_kinds: bool = False,
+    *,
+    fold: bool = False,
 ) -> pd.DataFrame:
     require_choice("by", by, MEMORY_BY)
     model, _ = names.find(connection, name)

@@ -39,7 +39,12 @@ _Counted = tuple[_Key, Sequence[str]]
 
 
 def size(
-    connection: sa.Connection, name: str | None, by: str, with_kinds: bool = False
+    connection: sa.Connection,
+    name: str | None,
+    by: str,
+    with_kinds: bool = False,
+    *,
+    fold: bool = False,
 ) -> pd.DataFrame:
     require_choice("by", by, SIZE_BY)
     model, _ = names.find(connection, name)
