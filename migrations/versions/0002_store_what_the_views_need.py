@@ -9,9 +9,17 @@ revision = "0002"
 down_revision = "0001"
 #: The views that this format adds.
 new_views = (
-    *("build", "build_method", "delegation", "execution", "fallback"),
-    *("memory_tensor", "module_size", "operator_placement", "quantization"),
-    *("quantization_advice", "quantization_harm"),
+    "build",
+    "build_method",
+    "delegation",
+    "execution",
+    "fallback",
+    "memory_tensor",
+    "module_size",
+    "operator_placement",
+    "quantization",
+    "quantization_advice",
+    "quantization_harm",
 )
 
 #: Each new column's table, name, type and comment. All may be null.
@@ -78,12 +86,7 @@ def upgrade() -> None:
             nullable=False,
             comment="False if one may be about a namesake in another method or branch.",
         ),
-        sa.ForeignKeyConstraint(
-            ["operator_id"],
-            ["operator.id"],
-            name="fk_rejected_operator_operator_id",
-            ondelete="CASCADE",
-        ),
+        _foreign_key("rejected_operator", "operator_id", "operator"),
         sa.PrimaryKeyConstraint("operator_id", name="pk_rejected_operator"),
         comment="An operator of a linked stage that is not known to be delegated, and that rejections name.",
         sqlite_with_rowid=False,
@@ -183,24 +186,15 @@ def _add_quantizers() -> None:
             "scales_id", sa.Integer, comment="The stored tensor of its scales, if it has one."
         ),
         sa.Column("zero_points_id", sa.Integer, comment="That of its zero points."),
-        *(
-            sa.ForeignKeyConstraint(
-                [name], [f"{target}.id"], name=f"fk_quantizer_{name}", ondelete=rule
-            )
-            for name, target, rule in references
-        ),
+        *(_foreign_key("quantizer", name, target, rule) for name, target, rule in references),
         sa.PrimaryKeyConstraint("id", name="pk_quantizer"),
         comment="A quantized tensor, however many quantize, dequantize and choose_qparams nodes implement it.",
     )
     for name, _, _ in references:
         _index("quantizer", name, may_be_null=name not in ("stage_id", "value_id"))
-    # Alembic would rebuild the table on SQLite to add a foreign key, and so delete what it owns.
-    op.execute(
-        "ALTER TABLE operator ADD COLUMN quantizer_id INTEGER "
-        "CONSTRAINT fk_operator_quantizer_id REFERENCES quantizer (id) ON DELETE SET NULL "
-        "/* The quantizer that it implements. */"
+    _add_reference(
+        "operator", "quantizer_id", "quantizer", "SET NULL", "The quantizer that it implements."
     )
-    _index("operator", "quantizer_id", may_be_null=True)
     op.add_column(
         "operator",
         sa.Column(
@@ -209,8 +203,6 @@ def _add_quantizers() -> None:
             comment="What it computes in: a dtype, such as float32 or int8; the bits of its activations and weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown.",
         ),
     )
-    if op.get_bind().dialect.supports_comments:
-        op.alter_column("operator", "quantizer_id", comment="The quantizer that it implements.")
 
 
 def _add_saved_quantization() -> None:
@@ -244,9 +236,7 @@ def _add_saved_quantization() -> None:
         sa.Column(
             "saved_at", sa.Text, nullable=False, comment="When it was saved, in UTC, as ISO 8601."
         ),
-        sa.ForeignKeyConstraint(
-            ["stage_id"], ["stage.id"], name="fk_quantization_result_stage_id", ondelete="CASCADE"
-        ),
+        _foreign_key("quantization_result", "stage_id", "stage"),
         sa.PrimaryKeyConstraint("id", name="pk_quantization_result"),
         sa.UniqueConstraint("stage_id", name="uq_quantization_result_stage_id"),
         comment="One evaluation of a quantized graph. Saving again replaces it.",
@@ -357,12 +347,7 @@ def _add_part_of_result(name: str, comment: str, *columns: sa.Column[Any]) -> No
         name,
         sa.Column("result_id", sa.Integer, nullable=False, comment="The saved result."),
         *columns,
-        sa.ForeignKeyConstraint(
-            ["result_id"],
-            ["quantization_result.id"],
-            name=f"fk_{name}_result_id",
-            ondelete="CASCADE",
-        ),
+        _foreign_key(name, "result_id", "quantization_result"),
         sa.PrimaryKeyConstraint("result_id", columns[0].name, name=f"pk_{name}"),
         comment=comment,
         sqlite_with_rowid=False,
@@ -372,3 +357,24 @@ def _add_part_of_result(name: str, comment: str, *columns: sa.Column[Any]) -> No
 def _index(table: str, column: str, may_be_null: bool) -> None:
     where = sa.text(f"{column} IS NOT NULL") if may_be_null else None
     op.create_index(f"ix_{table}_{column}", table, [column], sqlite_where=where)
+
+
+def _foreign_key(
+    table: str, column: str, target: str, rule: str = "CASCADE"
+) -> sa.ForeignKeyConstraint:
+    name = f"fk_{table}_{column}"
+    return sa.ForeignKeyConstraint([column], [f"{target}.id"], name=name, ondelete=rule)
+
+
+def _add_reference(table: str, column: str, target: str, rule: str, comment: str) -> None:
+    """Add a column with a foreign key, and its index.
+
+    Alembic would rebuild the table on SQLite to do this, and so delete the rows that it owns.
+    """
+    op.execute(
+        f"ALTER TABLE {table} ADD COLUMN {column} INTEGER CONSTRAINT fk_{table}_{column} "
+        f"REFERENCES {target} (id) ON DELETE {rule} /* {comment} */"
+    )
+    _index(table, column, may_be_null=True)
+    if op.get_bind().dialect.supports_comments:
+        op.alter_column(table, column, comment=comment)
