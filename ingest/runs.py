@@ -8,6 +8,7 @@ from msgspec import Struct
 from etdb.errors import ConflictError
 from etdb.ingest.importers.base import Input, RunImporter
 from etdb.ingest.importers.options import LoadOptions
+from etdb.ingest.link.runs.phases.stated import state_phases
 from etdb.ingest.naming import as_name, free_name
 from etdb.ingest.rows.artifacts import Model, add_artifact, drop_run
 from etdb.store import schema as s
@@ -57,7 +58,9 @@ def store_run(writer: Writer, model: Model, item: Input[Any], options: LoadOptio
     artifact_id = add_artifact(writer, model.id, importer.kind, item.span, item.path, run_id)
     if known is None:
         samples = importer.write(writer, item, run_id, artifact_id)
+        state_phases(writer, run_id, options.prompt_tokens, options.calls)
         return StoredRun(run_id, artifact_id, name, item.name, True, options.methods, samples)
     changed = importer.update(writer, item, run_id, artifact_id) or bool(options.methods)
+    changed |= state_phases(writer, run_id, options.prompt_tokens, options.calls)
     changed |= any(getattr(known, column) != value for column, value in units.items())
     return StoredRun(run_id, artifact_id, name, item.name, changed, options.methods)

@@ -15,6 +15,12 @@ from etdb.questions.registry import questions
 from etdb.text.paths import redact
 
 
+def _token_counts(
+    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> list[int]:
+    return [click.INT(count, parameter, context) for text in values for count in text.split(",")]
+
+
 @command(
     "etdb load models.etdb model.etrecord model.pte run.etdp --model mv2",
     "etdb load models.etdb pixel.etdp --model mv2 --tag commit=1a2b3c",
@@ -58,6 +64,14 @@ from etdb.text.paths import redact
 )
 @click.option(
     "--clock-hz", type=float, metavar="HZ", help="The clock rate, to turn cycles into ms."
+)
+@click.option(
+    "--prompt-tokens",
+    metavar="N",
+    multiple=True,
+    callback=_token_counts,
+    help="The length of the prompt in an LLM's dump, which divides it into prefill and decode. "
+    "For several turns, repeat it or give a list: 40,12.",
 )
 @click.option(
     "--replace",

@@ -6,6 +6,7 @@ import os
 from msgspec import Struct, field
 
 from etdb.errors import UsageError
+from etdb.ingest.records.phases import MAX_TOKENS, Call
 from etdb.ingest.rows.artifacts import storable
 from etdb.options import TIME_UNITS, require_choice
 
@@ -21,8 +22,11 @@ class LoadOptions(Struct, frozen=True):
     debug_buffer: str | os.PathLike[str] | bytes | None = None
     time_unit: str | None = None
     clock_hz: float | None = None
-    prompt_tokens: tuple[int, ...] = ()
     replace: bool = False
+    #: The length of each prompt in an LLM's dump.
+    prompt_tokens: tuple[int, ...] = ()
+    #: What each execution in the dump did, in order, from a caller that made the calls itself.
+    calls: tuple[Call, ...] = ()
 
     def __post_init__(self) -> None:
         for what, name in (("model", self.model), ("run", self.run)):
@@ -36,5 +40,8 @@ class LoadOptions(Struct, frozen=True):
                 raise UsageError(f"{text!r} is not valid text")
         if self.time_unit is not None:
             require_choice("the time unit", self.time_unit, TIME_UNITS)
+        for count in self.prompt_tokens:
+            if type(count) is not int or not 0 < count <= MAX_TOKENS:
+                raise UsageError(f"a prompt's length must be a positive integer, not {count!r}")
         if self.clock_hz is not None and not 0 < self.clock_hz < math.inf:
             raise UsageError(f"the clock rate must be a positive number, not {self.clock_hz}")

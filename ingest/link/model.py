@@ -10,6 +10,7 @@ from etdb.ingest.link.quantizers import link_quantizers
 from etdb.ingest.link.runs.estimates import link_estimate
 from etdb.ingest.link.runs.events import link_run
 from etdb.ingest.link.runs.logged import link_logged
+from etdb.ingest.link.runs.phases import link_phases
 from etdb.ingest.link.runs.summary import write_summary
 from etdb.ingest.link.structure.instructions import link_instructions
 from etdb.ingest.link.structure.origins import link_origins
@@ -53,6 +54,7 @@ def link_any_run(
     else:
         mismatch = link_run(writer, run, methods, stated_methods)
     if mismatch is None:
+        link_phases(writer, run)
         write_summary(writer, run, samples)
         link_logged(writer, run, methods)
     return mismatch

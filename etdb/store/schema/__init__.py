@@ -46,5 +46,15 @@ from etdb.store.schema.structure import (
     symbol,
     value,
 )
-from etdb.store.schema.time import event, event_operator, iteration, pattern, run, sample, summary
+from etdb.store.schema.time import (
+    event,
+    event_operator,
+    generation,
+    iteration,
+    pattern,
+    run,
+    runner_report,
+    sample,
+    summary,
+)
 from etdb.store.schema.traces import allocation, sample_metadata

@@ -41,7 +41,42 @@ run = table(
     text("time_unit", "The unit of its ticks: ns, us, ms, s or cycles."),
     flag("time_unit_is_assumed", "True unless the user gave the unit; no dump records it."),
     real("clock_hz", "The rate at which its cycles were counted, if the user gave it."),
+    text("prompt_tokens", "The prompts' lengths that the user gave, such as 40,12.", null=True),
+    text("phase_note", "What is not known about its phases, and why.", null=True),
     unique("model_id", "name"),
+)
+
+runner_report = table(
+    "runner_report",
+    "One line of statistics from an LLM runner's log, as printed. `generation` interprets it.",
+    owner("artifact_id", "artifact", "The log."),
+    integer("position", "Its place among the log's reports."),
+    integer("prompt_tokens", "The tokens of the prompt."),
+    integer("generated_tokens", "The tokens that followed the one that the prefill gave."),
+    real("model_load_start_ms", "When loading began, on the runner's clock."),
+    real("model_load_end_ms", "When loading ended."),
+    real("inference_start_ms", "When the runner took the prompt, before tokenizing it."),
+    real("prompt_eval_end_ms", "When the prefill ended."),
+    real("first_token_ms", "When the first token was ready."),
+    real("inference_end_ms", "When the last token was done."),
+    real("aggregate_sampling_time_ms", "The time spent choosing tokens from logits."),
+)
+
+generation = table(
+    "generation",
+    "One prompt and its reply, in a run of an LLM. Its times come only from a runner's log.",
+    owner("run_id", "run", "The run."),
+    integer("position", "Its place in the run."),
+    text("basis", "How it is known; see iteration.phase_basis."),
+    flag("is_warmup", "True for a warm-up pass, which figures should leave out."),
+    integer("prompt_tokens", "The tokens of the prompt, if known.", null=True),
+    integer("generated_tokens", "The decode steps. The prefill gives one more token.", null=True),
+    integer("token_position", "The cache position of its first token, if known.", null=True),
+    real("load_ms", "Loading the model; only on the first generation after each load."),
+    real("first_token_ms", "The time to the first token, from taking the prompt."),
+    real("prefill_ms", "The prefill by the runner's clock, with tokenizing."),
+    real("decode_ms", "All decode steps by the runner's clock, with sampling and printing."),
+    real("sampling_ms", "The part of both that went on choosing tokens from logits."),
 )
 
 pattern = table(
@@ -66,6 +101,17 @@ iteration = table(
     integer("step", "The step, in an msprobe dump or a capture.", null=True),
     integer("rank", "The process's rank, if an msprobe dump gives one.", null=True),
     integer("bundled_input", "The test case that it ran, if the dump says.", null=True),
+    text("phase", "prefill or decode, for a call of an LLM.", null=True),
+    integer("token_count", "The tokens that it processed, if known.", null=True),
+    integer("token_position", "The cache position of its first token, if known.", null=True),
+    flag("is_warmup", "True if it is part of a warm-up pass; null if it has no phase.", null=True),
+    link("generation_id", "generation", "The prompt and reply that it is part of."),
+    text(
+        "phase_basis",
+        "How its phase is known: etdb run, runner log, prompt tokens, logged inputs, method name "
+        "or inferred.",
+        null=True,
+    ),
 )
 
 event = table(

@@ -62,6 +62,8 @@ CREATE TABLE run (
 	time_unit TEXT NOT NULL /* The unit of its ticks: ns, us, ms, s or cycles. */,
 	time_unit_is_assumed BOOLEAN NOT NULL /* True unless the user gave the unit; no dump records it. */,
 	clock_hz DOUBLE /* The rate at which its cycles were counted, if the user gave it. */,
+	prompt_tokens TEXT /* The prompts' lengths that the user gave, such as 40,12. */,
+	phase_note TEXT /* What is not known about its phases, and why. */,
 	CONSTRAINT pk_run PRIMARY KEY (id),
 	CONSTRAINT uq_run_model_id_name UNIQUE (model_id, name),
 	CONSTRAINT fk_run_model_id FOREIGN KEY(model_id) REFERENCES model (id) ON DELETE CASCADE
@@ -97,6 +99,24 @@ CREATE TABLE comparison (
 );
 CREATE INDEX ix_comparison_reference_run_id ON comparison (reference_run_id) WHERE reference_run_id IS NOT NULL;
 CREATE INDEX ix_comparison_run_id ON comparison (run_id);
+CREATE TABLE generation (
+	id INTEGER NOT NULL /* The key. */,
+	run_id INTEGER NOT NULL /* The run. */,
+	position BIGINT NOT NULL /* Its place in the run. */,
+	basis TEXT NOT NULL /* How it is known; see iteration.phase_basis. */,
+	is_warmup BOOLEAN NOT NULL /* True for a warm-up pass, which figures should leave out. */,
+	prompt_tokens BIGINT /* The tokens of the prompt, if known. */,
+	generated_tokens BIGINT /* The decode steps. The prefill gives one more token. */,
+	token_position BIGINT /* The cache position of its first token, if known. */,
+	load_ms DOUBLE /* Loading the model; only on the first generation after each load. */,
+	first_token_ms DOUBLE /* The time to the first token, from taking the prompt. */,
+	prefill_ms DOUBLE /* The prefill by the runner's clock, with tokenizing. */,
+	decode_ms DOUBLE /* All decode steps by the runner's clock, with sampling and printing. */,
+	sampling_ms DOUBLE /* The part of both that went on choosing tokens from logits. */,
+	CONSTRAINT pk_generation PRIMARY KEY (id),
+	CONSTRAINT fk_generation_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE
+);
+CREATE INDEX ix_generation_run_id ON generation (run_id);
 CREATE TABLE tag (
 	id INTEGER NOT NULL /* The key. */,
 	model_id INTEGER NOT NULL /* The model. */,
@@ -142,6 +162,23 @@ CREATE TABLE rejection (
 	CONSTRAINT fk_rejection_artifact_id FOREIGN KEY(artifact_id) REFERENCES artifact (id) ON DELETE CASCADE
 )
  WITHOUT ROWID;
+CREATE TABLE runner_report (
+	id INTEGER NOT NULL /* The key. */,
+	artifact_id INTEGER NOT NULL /* The log. */,
+	position BIGINT NOT NULL /* Its place among the log's reports. */,
+	prompt_tokens BIGINT NOT NULL /* The tokens of the prompt. */,
+	generated_tokens BIGINT NOT NULL /* The tokens that followed the one that the prefill gave. */,
+	model_load_start_ms DOUBLE /* When loading began, on the runner's clock. */,
+	model_load_end_ms DOUBLE /* When loading ended. */,
+	inference_start_ms DOUBLE /* When the runner took the prompt, before tokenizing it. */,
+	prompt_eval_end_ms DOUBLE /* When the prefill ended. */,
+	first_token_ms DOUBLE /* When the first token was ready. */,
+	inference_end_ms DOUBLE /* When the last token was done. */,
+	aggregate_sampling_time_ms DOUBLE /* The time spent choosing tokens from logits. */,
+	CONSTRAINT pk_runner_report PRIMARY KEY (id),
+	CONSTRAINT fk_runner_report_artifact_id FOREIGN KEY(artifact_id) REFERENCES artifact (id) ON DELETE CASCADE
+);
+CREATE INDEX ix_runner_report_artifact_id ON runner_report (artifact_id);
 CREATE TABLE byte_range (
 	id INTEGER NOT NULL /* The key. */,
 	program_id INTEGER /* The program; null in a .ptd. */,
@@ -309,10 +346,18 @@ CREATE TABLE iteration (
 	step BIGINT /* The step, in an msprobe dump or a capture. */,
 	rank BIGINT /* The process's rank, if an msprobe dump gives one. */,
 	bundled_input BIGINT /* The test case that it ran, if the dump says. */,
+	phase TEXT /* prefill or decode, for a call of an LLM. */,
+	token_count BIGINT /* The tokens that it processed, if known. */,
+	token_position BIGINT /* The cache position of its first token, if known. */,
+	is_warmup BOOLEAN /* True if it is part of a warm-up pass; null if it has no phase. */,
+	generation_id INTEGER /* The prompt and reply that it is part of. */,
+	phase_basis TEXT /* How its phase is known: etdb run, runner log, prompt tokens, logged inputs, method name or inferred. */,
 	CONSTRAINT pk_iteration PRIMARY KEY (id),
 	CONSTRAINT fk_iteration_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
-	CONSTRAINT fk_iteration_pattern_id FOREIGN KEY(pattern_id) REFERENCES pattern (id) ON DELETE CASCADE
+	CONSTRAINT fk_iteration_pattern_id FOREIGN KEY(pattern_id) REFERENCES pattern (id) ON DELETE CASCADE,
+	CONSTRAINT fk_iteration_generation_id FOREIGN KEY(generation_id) REFERENCES generation (id) ON DELETE SET NULL
 );
+CREATE INDEX ix_iteration_generation_id ON iteration (generation_id) WHERE generation_id IS NOT NULL;
 CREATE INDEX ix_iteration_pattern_id ON iteration (pattern_id) WHERE pattern_id IS NOT NULL;
 CREATE INDEX ix_iteration_run_id ON iteration (run_id);
 CREATE TABLE mapped_handle (
