@@ -37,6 +37,7 @@ from etdb.store.schema.structure import (
     mapped_handle,
     mapped_instruction,
     method,
+    module,
     operator,
     operator_origin,
     operator_text,

@@ -72,6 +72,16 @@ graph = table(
     link("source_id", "source", "Where a recorded call was made."),
 )
 
+module = keyed_table(
+    "module",
+    "A module that a model's graphs or the names of its weights show, and its row under --fold.",
+    ("model_id", "path"),
+    owner("model_id", "model", "The model.", index=False),
+    text("path", "Such as layers.0.mlp."),
+    text("folded_path", "Such as layers.*.mlp; its path if it is in no repeated block."),
+    integer("instances", "How many of the model's modules have that folded path."),
+)
+
 source = table(
     "source",
     "A place in the model's Python source. Models share these rows.",

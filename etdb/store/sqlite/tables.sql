@@ -53,6 +53,15 @@ CREATE TABLE blob_piece (
 )
  WITHOUT ROWID;
 CREATE INDEX ix_blob_piece_piece_id ON blob_piece (piece_id);
+CREATE TABLE module (
+	model_id INTEGER NOT NULL /* The model. */,
+	path TEXT NOT NULL /* Such as layers.0.mlp. */,
+	folded_path TEXT NOT NULL /* Such as layers.*.mlp; its path if it is in no repeated block. */,
+	instances BIGINT NOT NULL /* How many of the model's modules have that folded path. */,
+	CONSTRAINT pk_module PRIMARY KEY (model_id, path),
+	CONSTRAINT fk_module_model_id FOREIGN KEY(model_id) REFERENCES model (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
 CREATE TABLE run (
 	id INTEGER NOT NULL /* The key. */,
 	model_id INTEGER NOT NULL /* The model. */,

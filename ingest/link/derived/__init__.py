@@ -6,6 +6,7 @@ function reads only stored rows, and overwrites whatever it wrote before.
 
 from etdb.ingest.link.derived.memory import derive_memory
 from etdb.ingest.link.derived.reasons import derive_reasons
+from etdb.ingest.link.derived.repeats import derive_modules
 from etdb.store import labels
 from etdb.store import schema as s
 from etdb.store.ranges import read_ranges
@@ -16,6 +17,7 @@ def derive_model(writer: Writer, model_id: int) -> None:
     derive_reasons(writer, model_id)
     derive_memory(writer, model_id)
     _derive_range_owners(writer, model_id)
+    derive_modules(writer, model_id)
 
 
 def _derive_range_owners(writer: Writer, model_id: int) -> None:
