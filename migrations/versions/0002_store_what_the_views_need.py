@@ -66,6 +66,22 @@ _COLUMNS = (
         sa.Boolean(),
         "Whether a planned tensor is live at the method's first peak.",
     ),
+    ("run", "prompt_tokens", sa.Text(), "The prompts' lengths that the user gave, such as 40,12."),
+    ("run", "phase_note", sa.Text(), "What is not known about its phases, and why."),
+    ("iteration", "phase", sa.Text(), "prefill or decode, for a call of an LLM."),
+    ("iteration", "token_count", sa.BigInteger(), "The tokens that it processed, if known."),
+    (
+        "iteration",
+        "token_position",
+        sa.BigInteger(),
+        "The cache position of its first token, if known.",
+    ),
+    (
+        "iteration",
+        "is_warmup",
+        sa.Boolean(),
+        "True if it is part of a warm-up pass; null if it has no phase.",
+    ),
 )
 
 
@@ -93,6 +109,23 @@ def upgrade() -> None:
     )
     _add_quantizers()
     _add_saved_quantization()
+    _add_generation()
+    _add_runner_report()
+    _add_reference(
+        "iteration",
+        "generation_id",
+        "generation",
+        "SET NULL",
+        "The prompt and reply that it is part of.",
+    )
+    op.add_column(
+        "iteration",
+        sa.Column(
+            "phase_basis",
+            sa.Text,
+            comment="How its phase is known: etdb run, runner log, prompt tokens, logged inputs, method name or inferred.",
+        ),
+    )
     # Format 0001 has a part's kind only in its name.
     op.execute(
         "UPDATE event SET part_kind = CASE WHEN part_name LIKE '(% unattributed)' "
@@ -352,6 +385,103 @@ def _add_part_of_result(name: str, comment: str, *columns: sa.Column[Any]) -> No
         comment=comment,
         sqlite_with_rowid=False,
     )
+
+
+def _add_generation() -> None:
+    op.create_table(
+        "generation",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("run_id", sa.Integer, nullable=False, comment="The run."),
+        sa.Column("position", sa.BigInteger, nullable=False, comment="Its place in the run."),
+        sa.Column(
+            "basis", sa.Text, nullable=False, comment="How it is known; see iteration.phase_basis."
+        ),
+        sa.Column(
+            "is_warmup",
+            sa.Boolean,
+            nullable=False,
+            comment="True for a warm-up pass, which figures should leave out.",
+        ),
+        sa.Column("prompt_tokens", sa.BigInteger, comment="The tokens of the prompt, if known."),
+        sa.Column(
+            "generated_tokens",
+            sa.BigInteger,
+            comment="The decode steps. The prefill gives one more token.",
+        ),
+        sa.Column(
+            "token_position",
+            sa.BigInteger,
+            comment="The cache position of its first token, if known.",
+        ),
+        sa.Column(
+            "load_ms",
+            sa.Double,
+            comment="Loading the model; only on the first generation after each load.",
+        ),
+        sa.Column(
+            "first_token_ms",
+            sa.Double,
+            comment="The time to the first token, from taking the prompt.",
+        ),
+        sa.Column(
+            "prefill_ms", sa.Double, comment="The prefill by the runner's clock, with tokenizing."
+        ),
+        sa.Column(
+            "decode_ms",
+            sa.Double,
+            comment="All decode steps by the runner's clock, with sampling and printing.",
+        ),
+        sa.Column(
+            "sampling_ms",
+            sa.Double,
+            comment="The part of both that went on choosing tokens from logits.",
+        ),
+        _foreign_key("generation", "run_id", "run"),
+        sa.PrimaryKeyConstraint("id", name="pk_generation"),
+        comment="One prompt and its reply, in a run of an LLM. Its times come only from a runner's log.",
+    )
+    _index("generation", "run_id", may_be_null=False)
+
+
+def _add_runner_report() -> None:
+    op.create_table(
+        "runner_report",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("artifact_id", sa.Integer, nullable=False, comment="The log."),
+        sa.Column(
+            "position", sa.BigInteger, nullable=False, comment="Its place among the log's reports."
+        ),
+        sa.Column(
+            "prompt_tokens", sa.BigInteger, nullable=False, comment="The tokens of the prompt."
+        ),
+        sa.Column(
+            "generated_tokens",
+            sa.BigInteger,
+            nullable=False,
+            comment="The tokens that followed the one that the prefill gave.",
+        ),
+        sa.Column(
+            "model_load_start_ms", sa.Double, comment="When loading began, on the runner's clock."
+        ),
+        sa.Column("model_load_end_ms", sa.Double, comment="When loading ended."),
+        sa.Column(
+            "inference_start_ms",
+            sa.Double,
+            comment="When the runner took the prompt, before tokenizing it.",
+        ),
+        sa.Column("prompt_eval_end_ms", sa.Double, comment="When the prefill ended."),
+        sa.Column("first_token_ms", sa.Double, comment="When the first token was ready."),
+        sa.Column("inference_end_ms", sa.Double, comment="When the last token was done."),
+        sa.Column(
+            "aggregate_sampling_time_ms",
+            sa.Double,
+            comment="The time spent choosing tokens from logits.",
+        ),
+        _foreign_key("runner_report", "artifact_id", "artifact"),
+        sa.PrimaryKeyConstraint("id", name="pk_runner_report"),
+        comment="One line of statistics from an LLM runner's log, as printed. `generation` interprets it.",
+    )
+    _index("runner_report", "artifact_id", may_be_null=False)
 
 
 def _index(table: str, column: str, may_be_null: bool) -> None:
