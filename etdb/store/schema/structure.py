@@ -143,6 +143,17 @@ operator = table(
         "weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown.",
         null=True,
     ),
+    text(
+        "wrapped_op",
+        "The operator that an auto_functionalized node calls, such as llama.update_cache.default.",
+        null=True,
+    ),
+    text(
+        "kind",
+        "In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping "
+        "(an assert, or arithmetic on sizes).",
+        null=True,
+    ),
 )
 
 operator_origin = keyed_table(

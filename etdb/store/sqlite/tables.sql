@@ -616,6 +616,8 @@ CREATE TABLE operator (
 	tie_delegated_count BIGINT /* That number, getitem nodes included. */,
 	quantizer_id INTEGER CONSTRAINT fk_operator_quantizer_id REFERENCES quantizer (id) ON DELETE SET NULL /* The quantizer that it implements. */,
 	precision TEXT /* What it computes in: a dtype, such as float32 or int8; the bits of its activations and weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown. */,
+	wrapped_op TEXT /* The operator that an auto_functionalized node calls, such as llama.update_cache.default. */,
+	kind TEXT /* In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping (an assert, or arithmetic on sizes). */,
 	CONSTRAINT pk_operator PRIMARY KEY (id),
 	CONSTRAINT fk_operator_stage_id FOREIGN KEY(stage_id) REFERENCES stage (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_graph_id FOREIGN KEY(graph_id) REFERENCES graph (id) ON DELETE CASCADE,

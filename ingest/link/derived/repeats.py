@@ -175,7 +175,7 @@ def _stems(kind: Iterable[tuple[str, Hashable]]) -> list[str]:
 
 
 def _are_repeats(group: list[Module], siblings: int) -> bool:
-    """Tell whether numbered modules of one kind are repeats. `siblings` counts those of any kind."""
+    """Tell whether numbered modules of one kind are repeats. `siblings` counts all kinds."""
     if len(group) < 2:
         return False
     first = group[0]
