@@ -18,7 +18,11 @@ SELECT
     stage IS NOT NULL OR calls + kernels > 0 AS has_work,  -- False if it only returns a constant.
     has_program,                               -- True if a stored program holds it.
     method_id,                                 -- The method's row.
-    model_id                                   -- The model's row.
+    model_id,                                  -- The model's row.
+    CASE WHEN has_program THEN (
+        SELECT CAST(coalesce(sum(size_bytes), 0) AS BIGINT) FROM arena
+        WHERE method_id = totals.method_id AND is_shared
+    ) END AS shared_bytes                      -- The part of planned_bytes that all methods share.
 FROM (
     -- The delegates list their nodes, and the graph places them. If the two disagree, a pass
     -- changed the graph after it was recorded, and the number of its nodes is unknown.

@@ -28,6 +28,13 @@ def read_methods(connection: sa.Connection, model_ids: Collection[int]) -> list[
     return list(connection.execute(query.order_by(c.method)))
 
 
+def planned_together(methods: Collection[Row]) -> int:
+    """Return the arenas' size for these rows of `build_method`, with shared state counted once."""
+    planned = [row for row in methods if row.has_program]
+    shared = max((row.shared_bytes for row in planned), default=0)
+    return int(shared + sum(row.planned_bytes - row.shared_bytes for row in planned))
+
+
 def loaded_bytes(connection: sa.Connection, model_id: int) -> int | None:
     """Return the size of a model's program and .ptd files, and warn if a .ptd is missing."""
     build = read_build(connection, model_id)

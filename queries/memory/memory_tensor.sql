@@ -7,6 +7,7 @@ SELECT
     coalesce(nullif(tensor.graph_module, ''), CASE
         WHEN tensor.graph_module = '' THEN '(top level)'
         WHEN planned.kind = 'input' THEN '(inputs)'
+        WHEN tensor.kv_cache_part IS NOT NULL THEN '(KV cache)'
         WHEN planned.kind = 'state' THEN '(state)'
         ELSE '(unknown module)'
     END) AS module,                            -- Its module, or what it is if it has none.
@@ -22,7 +23,9 @@ SELECT
     planned.last_instruction,                  -- The last.
     tensor.graph_module IS NOT NULL AS has_module,  -- False if module only says what it is.
     method.id AS method_id,                    -- The method's row.
-    model.id AS model_id                       -- The model's row.
+    model.id AS model_id,                      -- The model's row.
+    tensor.kv_cache_part,                      -- What it holds of a KV cache: entries, scales or zero points.
+    arena.is_shared                            -- True if its arena is one block for all the methods.
 FROM model
 JOIN method ON method.model_id = model.id
 JOIN arena ON arena.method_id = method.id

@@ -9,7 +9,7 @@ from etdb.store.schema.comparisons import comparison, node_result, tensor_result
 from etdb.store.schema.delegates import backend_op, compile_spec, delegate
 from etdb.store.schema.estimates import vela_layer, vela_partition
 from etdb.store.schema.logged import iteration_case, logged_value, test_result
-from etdb.store.schema.memory import arena, planned_tensor, signature
+from etdb.store.schema.memory import arena, attention_cache, planned_tensor, signature
 from etdb.store.schema.numbers import attachment, blob, blob_piece, piece, tensor, test_case
 from etdb.store.schema.programs import (
     data_file,

@@ -12,6 +12,7 @@ signature = table(
     text("dtype", "Such as float32; for what is not a tensor int, float, bool, str, none or list."),
     text("shape", "A tensor's sizes as a JSON list; their upper bounds if dynamic.", null=True),
     flag("is_dynamic", "True if its sizes can change between calls."),
+    text("literal", "What a constant method returns; a small tensor as a JSON list.", null=True),
 )
 
 arena = table(
@@ -23,6 +24,7 @@ arena = table(
     integer("size_bytes", "Its size."),
     integer("peak_bytes", "The most bytes that are live in it at once.", null=True),
     integer("peak_instruction", "The first instruction at which they are.", null=True),
+    flag("is_shared", "True if it is one block of state for all the methods.", null=True),
 )
 
 planned_tensor = keyed_table(
@@ -36,4 +38,22 @@ planned_tensor = keyed_table(
     integer("size_bytes", "Its size, at the upper bound of its shape; null if unknown.", null=True),
     integer("first_instruction", "The first instruction during which it is live."),
     integer("last_instruction", "The last."),
+)
+
+attention_cache = table(
+    "attention_cache",
+    "A KV cache, over all its layers. Prefer the view kv_cache.",
+    owner("method_id", "method", "Its method; the first by name, if several share it."),
+    text("methods", "The methods that use it, joined by a comma and a space."),
+    integer("size_bytes", "Its size, with any scales and zero points."),
+    integer("bytes_per_token", "What one position takes, in all its layers.", null=True),
+    integer("context_length", "The positions that a layer without a window holds.", null=True),
+    text("dtype", "The type of its keys and values."),
+    integer("layer_count", "Its pairs of keys and values.", null=True),
+    integer("scale_bytes", "The part of its size that is scales and zero points."),
+    integer("window_layer_count", "The layers that keep only a sliding window."),
+    integer("window_length", "The most positions that one of those holds.", null=True),
+    integer("window_bytes", "The part of its size that is in those layers."),
+    flag("is_planned", "True if it is in an arena; null without a program.", null=True),
+    text("basis", "How it is known to be one: kernels, names, graph or metadata."),
 )

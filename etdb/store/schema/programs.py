@@ -50,6 +50,12 @@ instruction = table(
     link("delegate_id", "delegate", "The delegate that it calls."),
     integer("jump_target", "Where a jump goes if its condition is false.", null=True),
     integer("live_bytes", "The planned bytes that are live during it, in all arenas.", null=True),
+    text("kernel_kind", "ordinary, custom or bookkeeping, as for operator.kind.", null=True),
+    link(
+        "write_back_of_id",
+        "operator",
+        "The operator whose result it copies back into a mutated buffer or input.",
+    ),
     unique("method_id", "position"),
 )
 
@@ -80,6 +86,11 @@ program_tensor = table(
         "graph_module", "The path of its module, likewise; empty for the model itself.", null=True
     ),
     flag("is_at_peak", "Whether a planned tensor is live at the method's first peak.", null=True),
+    text(
+        "kv_cache_part",
+        "What it holds of a KV cache: entries (keys or values), scales or zero points.",
+        null=True,
+    ),
 )
 
 instruction_tensor = keyed_table(

@@ -236,6 +236,7 @@ CREATE TABLE arena (
 	size_bytes BIGINT NOT NULL /* Its size. */,
 	peak_bytes BIGINT /* The most bytes that are live in it at once. */,
 	peak_instruction BIGINT /* The first instruction at which they are. */,
+	is_shared BOOLEAN /* True if it is one block of state for all the methods. */,
 	CONSTRAINT pk_arena PRIMARY KEY (id),
 	CONSTRAINT fk_arena_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
 	CONSTRAINT fk_arena_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
@@ -270,6 +271,25 @@ CREATE TABLE attachment (
 );
 CREATE INDEX ix_attachment_artifact_id ON attachment (artifact_id);
 CREATE INDEX ix_attachment_method_id ON attachment (method_id) WHERE method_id IS NOT NULL;
+CREATE TABLE attention_cache (
+	id INTEGER NOT NULL /* The key. */,
+	method_id INTEGER NOT NULL /* Its method; the first by name, if several share it. */,
+	methods TEXT NOT NULL /* The methods that use it, joined by a comma and a space. */,
+	size_bytes BIGINT NOT NULL /* Its size, with any scales and zero points. */,
+	bytes_per_token BIGINT /* What one position takes, in all its layers. */,
+	context_length BIGINT /* The positions that a layer without a window holds. */,
+	dtype TEXT NOT NULL /* The type of its keys and values. */,
+	layer_count BIGINT /* Its pairs of keys and values. */,
+	scale_bytes BIGINT NOT NULL /* The part of its size that is scales and zero points. */,
+	window_layer_count BIGINT NOT NULL /* The layers that keep only a sliding window. */,
+	window_length BIGINT /* The most positions that one of those holds. */,
+	window_bytes BIGINT NOT NULL /* The part of its size that is in those layers. */,
+	is_planned BOOLEAN /* True if it is in an arena; null without a program. */,
+	basis TEXT NOT NULL /* How it is known to be one: kernels, names, graph or metadata. */,
+	CONSTRAINT pk_attention_cache PRIMARY KEY (id),
+	CONSTRAINT fk_attention_cache_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
+);
+CREATE INDEX ix_attention_cache_method_id ON attention_cache (method_id);
 CREATE TABLE mapped_instruction (
 	id INTEGER NOT NULL /* The key. */,
 	artifact_id INTEGER NOT NULL /* The record. */,
@@ -313,6 +333,7 @@ CREATE TABLE program_tensor (
 	graph_name TEXT /* A planned tensor's operator, input or buffer, if known. */,
 	graph_module TEXT /* The path of its module, likewise; empty for the model itself. */,
 	is_at_peak BOOLEAN /* Whether a planned tensor is live at the method's first peak. */,
+	kv_cache_part TEXT /* What it holds of a KV cache: entries (keys or values), scales or zero points. */,
 	CONSTRAINT pk_program_tensor PRIMARY KEY (id),
 	CONSTRAINT fk_program_tensor_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
 	CONSTRAINT fk_program_tensor_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
@@ -328,6 +349,7 @@ CREATE TABLE signature (
 	dtype TEXT NOT NULL /* Such as float32; for what is not a tensor int, float, bool, str, none or list. */,
 	shape TEXT /* A tensor's sizes as a JSON list; their upper bounds if dynamic. */,
 	is_dynamic BOOLEAN NOT NULL /* True if its sizes can change between calls. */,
+	literal TEXT /* What a constant method returns; a small tensor as a JSON list. */,
 	CONSTRAINT pk_signature PRIMARY KEY (id),
 	CONSTRAINT fk_signature_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
 	CONSTRAINT fk_signature_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
@@ -575,24 +597,6 @@ CREATE TABLE compile_spec (
 	CONSTRAINT fk_compile_spec_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE CASCADE
 )
  WITHOUT ROWID;
-CREATE TABLE instruction (
-	id INTEGER NOT NULL /* The key. */,
-	method_id INTEGER NOT NULL /* The method. */,
-	program_id INTEGER /* The program; null if only the record shows it. */,
-	position BIGINT NOT NULL /* The instruction id that events carry. */,
-	kind TEXT NOT NULL /* kernel, delegate, move, jump, free or unknown. */,
-	kernel TEXT /* The kernel that it calls, such as aten::add.out. */,
-	delegate_id INTEGER /* The delegate that it calls. */,
-	jump_target BIGINT /* Where a jump goes if its condition is false. */,
-	live_bytes BIGINT /* The planned bytes that are live during it, in all arenas. */,
-	CONSTRAINT pk_instruction PRIMARY KEY (id),
-	CONSTRAINT uq_instruction_method_id_position UNIQUE (method_id, position),
-	CONSTRAINT fk_instruction_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE,
-	CONSTRAINT fk_instruction_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
-	CONSTRAINT fk_instruction_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL
-);
-CREATE INDEX ix_instruction_delegate_id ON instruction (delegate_id) WHERE delegate_id IS NOT NULL;
-CREATE INDEX ix_instruction_program_id ON instruction (program_id) WHERE program_id IS NOT NULL;
 CREATE TABLE operator (
 	id INTEGER NOT NULL /* The key. */,
 	stage_id INTEGER NOT NULL /* The stage. */,
@@ -711,54 +715,28 @@ CREATE TABLE vela_partition (
 );
 CREATE INDEX ix_vela_partition_delegate_id ON vela_partition (delegate_id) WHERE delegate_id IS NOT NULL;
 CREATE INDEX ix_vela_partition_run_id ON vela_partition (run_id);
-CREATE TABLE event (
+CREATE TABLE instruction (
 	id INTEGER NOT NULL /* The key. */,
-	run_id INTEGER NOT NULL /* The run. */,
-	pattern_id INTEGER NOT NULL /* The iterations in which it occurs. */,
-	parent_id INTEGER /* The event whose time contains its own. */,
-	name TEXT NOT NULL /* Its name, or the backend's identifier for it, as recorded. */,
-	kind TEXT NOT NULL /* method, instruction, kernel, backend, load or other. */,
-	instruction_position BIGINT /* The id of the instruction that it occurred in. */,
-	is_span BOOLEAN NOT NULL /* False if it always starts at 0: a backend reporting an amount, not a time. */,
-	time_unit TEXT /* The unit of its ticks, where that is not the run's. */,
-	instruction_id INTEGER /* That instruction. */,
-	kernel TEXT /* The kernel that ran, as far as the files say. */,
-	backend TEXT /* The backend that ran it, or CPU. */,
-	is_part BOOLEAN NOT NULL /* True if its time, less that of its parts, is one part of the method's. */,
-	part_name TEXT /* What that part is called if it belongs to no operator. */,
-	note TEXT /* Why a delegate call's time is not attributed to operators. */,
-	part_kind TEXT /* With a part_name: unattributed (a delegate's time) or other. */,
-	CONSTRAINT pk_event PRIMARY KEY (id),
-	CONSTRAINT fk_event_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
-	CONSTRAINT fk_event_pattern_id FOREIGN KEY(pattern_id) REFERENCES pattern (id) ON DELETE CASCADE,
-	CONSTRAINT fk_event_parent_id FOREIGN KEY(parent_id) REFERENCES event (id) ON DELETE CASCADE,
-	CONSTRAINT fk_event_instruction_id FOREIGN KEY(instruction_id) REFERENCES instruction (id) ON DELETE SET NULL
+	method_id INTEGER NOT NULL /* The method. */,
+	program_id INTEGER /* The program; null if only the record shows it. */,
+	position BIGINT NOT NULL /* The instruction id that events carry. */,
+	kind TEXT NOT NULL /* kernel, delegate, move, jump, free or unknown. */,
+	kernel TEXT /* The kernel that it calls, such as aten::add.out. */,
+	delegate_id INTEGER /* The delegate that it calls. */,
+	jump_target BIGINT /* Where a jump goes if its condition is false. */,
+	live_bytes BIGINT /* The planned bytes that are live during it, in all arenas. */,
+	kernel_kind TEXT /* ordinary, custom or bookkeeping, as for operator.kind. */,
+	write_back_of_id INTEGER /* The operator whose result it copies back into a mutated buffer or input. */,
+	CONSTRAINT pk_instruction PRIMARY KEY (id),
+	CONSTRAINT uq_instruction_method_id_position UNIQUE (method_id, position),
+	CONSTRAINT fk_instruction_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE,
+	CONSTRAINT fk_instruction_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
+	CONSTRAINT fk_instruction_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL,
+	CONSTRAINT fk_instruction_write_back_of_id FOREIGN KEY(write_back_of_id) REFERENCES operator (id) ON DELETE SET NULL
 );
-CREATE INDEX ix_event_instruction_id ON event (instruction_id) WHERE instruction_id IS NOT NULL;
-CREATE INDEX ix_event_parent_id ON event (parent_id) WHERE parent_id IS NOT NULL;
-CREATE INDEX ix_event_pattern_id ON event (pattern_id);
-CREATE INDEX ix_event_run_id ON event (run_id);
-CREATE TABLE instruction_operator (
-	instruction_id INTEGER NOT NULL /* The instruction. */,
-	operator_id INTEGER NOT NULL /* The operator. */,
-	is_certain BOOLEAN NOT NULL /* False if the files would also allow another node of the same handle. */,
-	CONSTRAINT pk_instruction_operator PRIMARY KEY (instruction_id, operator_id),
-	CONSTRAINT fk_instruction_operator_instruction_id FOREIGN KEY(instruction_id) REFERENCES instruction (id) ON DELETE CASCADE,
-	CONSTRAINT fk_instruction_operator_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
-)
- WITHOUT ROWID;
-CREATE INDEX ix_instruction_operator_operator_id ON instruction_operator (operator_id);
-CREATE TABLE instruction_tensor (
-	instruction_id INTEGER NOT NULL /* The instruction. */,
-	position BIGINT NOT NULL /* Its place among the instruction's tensors, reads first. */,
-	program_tensor_id INTEGER NOT NULL /* The tensor. */,
-	is_written BOOLEAN NOT NULL /* True if the instruction writes it. */,
-	CONSTRAINT pk_instruction_tensor PRIMARY KEY (instruction_id, position),
-	CONSTRAINT fk_instruction_tensor_instruction_id FOREIGN KEY(instruction_id) REFERENCES instruction (id) ON DELETE CASCADE,
-	CONSTRAINT fk_instruction_tensor_program_tensor_id FOREIGN KEY(program_tensor_id) REFERENCES program_tensor (id) ON DELETE CASCADE
-)
- WITHOUT ROWID;
-CREATE INDEX ix_instruction_tensor_program_tensor_id ON instruction_tensor (program_tensor_id);
+CREATE INDEX ix_instruction_delegate_id ON instruction (delegate_id) WHERE delegate_id IS NOT NULL;
+CREATE INDEX ix_instruction_program_id ON instruction (program_id) WHERE program_id IS NOT NULL;
+CREATE INDEX ix_instruction_write_back_of_id ON instruction (write_back_of_id) WHERE write_back_of_id IS NOT NULL;
 CREATE TABLE node_result (
 	id INTEGER NOT NULL /* The key. */,
 	comparison_id INTEGER NOT NULL /* The comparison. */,
@@ -886,15 +864,54 @@ CREATE TABLE edge (
 )
  WITHOUT ROWID;
 CREATE INDEX ix_edge_value_id ON edge (value_id);
-CREATE TABLE event_operator (
-	event_id INTEGER NOT NULL /* The event. */,
+CREATE TABLE event (
+	id INTEGER NOT NULL /* The key. */,
+	run_id INTEGER NOT NULL /* The run. */,
+	pattern_id INTEGER NOT NULL /* The iterations in which it occurs. */,
+	parent_id INTEGER /* The event whose time contains its own. */,
+	name TEXT NOT NULL /* Its name, or the backend's identifier for it, as recorded. */,
+	kind TEXT NOT NULL /* method, instruction, kernel, backend, load or other. */,
+	instruction_position BIGINT /* The id of the instruction that it occurred in. */,
+	is_span BOOLEAN NOT NULL /* False if it always starts at 0: a backend reporting an amount, not a time. */,
+	time_unit TEXT /* The unit of its ticks, where that is not the run's. */,
+	instruction_id INTEGER /* That instruction. */,
+	kernel TEXT /* The kernel that ran, as far as the files say. */,
+	backend TEXT /* The backend that ran it, or CPU. */,
+	is_part BOOLEAN NOT NULL /* True if its time, less that of its parts, is one part of the method's. */,
+	part_name TEXT /* What that part is called if it belongs to no operator. */,
+	note TEXT /* Why a delegate call's time is not attributed to operators. */,
+	part_kind TEXT /* With a part_name: unattributed (a delegate's time) or other. */,
+	CONSTRAINT pk_event PRIMARY KEY (id),
+	CONSTRAINT fk_event_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
+	CONSTRAINT fk_event_pattern_id FOREIGN KEY(pattern_id) REFERENCES pattern (id) ON DELETE CASCADE,
+	CONSTRAINT fk_event_parent_id FOREIGN KEY(parent_id) REFERENCES event (id) ON DELETE CASCADE,
+	CONSTRAINT fk_event_instruction_id FOREIGN KEY(instruction_id) REFERENCES instruction (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_event_instruction_id ON event (instruction_id) WHERE instruction_id IS NOT NULL;
+CREATE INDEX ix_event_parent_id ON event (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX ix_event_pattern_id ON event (pattern_id);
+CREATE INDEX ix_event_run_id ON event (run_id);
+CREATE TABLE instruction_operator (
+	instruction_id INTEGER NOT NULL /* The instruction. */,
 	operator_id INTEGER NOT NULL /* The operator. */,
-	CONSTRAINT pk_event_operator PRIMARY KEY (event_id, operator_id),
-	CONSTRAINT fk_event_operator_event_id FOREIGN KEY(event_id) REFERENCES event (id) ON DELETE CASCADE,
-	CONSTRAINT fk_event_operator_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
+	is_certain BOOLEAN NOT NULL /* False if the files would also allow another node of the same handle. */,
+	CONSTRAINT pk_instruction_operator PRIMARY KEY (instruction_id, operator_id),
+	CONSTRAINT fk_instruction_operator_instruction_id FOREIGN KEY(instruction_id) REFERENCES instruction (id) ON DELETE CASCADE,
+	CONSTRAINT fk_instruction_operator_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
 )
  WITHOUT ROWID;
-CREATE INDEX ix_event_operator_operator_id ON event_operator (operator_id);
+CREATE INDEX ix_instruction_operator_operator_id ON instruction_operator (operator_id);
+CREATE TABLE instruction_tensor (
+	instruction_id INTEGER NOT NULL /* The instruction. */,
+	position BIGINT NOT NULL /* Its place among the instruction's tensors, reads first. */,
+	program_tensor_id INTEGER NOT NULL /* The tensor. */,
+	is_written BOOLEAN NOT NULL /* True if the instruction writes it. */,
+	CONSTRAINT pk_instruction_tensor PRIMARY KEY (instruction_id, position),
+	CONSTRAINT fk_instruction_tensor_instruction_id FOREIGN KEY(instruction_id) REFERENCES instruction (id) ON DELETE CASCADE,
+	CONSTRAINT fk_instruction_tensor_program_tensor_id FOREIGN KEY(program_tensor_id) REFERENCES program_tensor (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE INDEX ix_instruction_tensor_program_tensor_id ON instruction_tensor (program_tensor_id);
 CREATE TABLE quantizer (
 	id INTEGER NOT NULL /* The key. */,
 	stage_id INTEGER NOT NULL /* The stage. */,
@@ -929,28 +946,6 @@ CREATE INDEX ix_quantizer_scales_id ON quantizer (scales_id) WHERE scales_id IS 
 CREATE INDEX ix_quantizer_stage_id ON quantizer (stage_id);
 CREATE INDEX ix_quantizer_value_id ON quantizer (value_id);
 CREATE INDEX ix_quantizer_zero_points_id ON quantizer (zero_points_id) WHERE zero_points_id IS NOT NULL;
-CREATE TABLE sample (
-	event_id INTEGER NOT NULL /* The event. */,
-	iteration_id INTEGER NOT NULL /* The iteration. */,
-	pass_number BIGINT NOT NULL /* 0 for its first time in the iteration; a loop makes more. */,
-	offset_ticks BIGINT NOT NULL /* When it began, after the iteration's start_ticks. */,
-	duration_ticks BIGINT NOT NULL /* How long it took. */,
-	CONSTRAINT pk_sample PRIMARY KEY (event_id, iteration_id, pass_number),
-	CONSTRAINT fk_sample_event_id FOREIGN KEY(event_id) REFERENCES event (id) ON DELETE CASCADE,
-	CONSTRAINT fk_sample_iteration_id FOREIGN KEY(iteration_id) REFERENCES iteration (id) ON DELETE CASCADE
-)
- WITHOUT ROWID;
-CREATE TABLE sample_metadata (
-	event_id INTEGER NOT NULL /* The sample's event. */,
-	iteration_id INTEGER NOT NULL /* The sample's iteration. */,
-	pass_number BIGINT NOT NULL /* The sample's pass. */,
-	content BLOB /* The bytes, whose meaning is the backend's own. */,
-	CONSTRAINT pk_sample_metadata PRIMARY KEY (event_id, iteration_id, pass_number),
-	CONSTRAINT fk_sample_metadata_event_id FOREIGN KEY(event_id) REFERENCES event (id) ON DELETE CASCADE,
-	CONSTRAINT fk_sample_metadata_iteration_id FOREIGN KEY(iteration_id) REFERENCES iteration (id) ON DELETE CASCADE
-)
- WITHOUT ROWID;
-CREATE INDEX ix_sample_metadata_iteration_id ON sample_metadata (iteration_id);
 CREATE TABLE tensor (
 	id INTEGER NOT NULL /* The key. */,
 	artifact_id INTEGER NOT NULL /* The file that it was read from. */,
@@ -996,33 +991,15 @@ CREATE INDEX ix_tensor_iteration_id ON tensor (iteration_id) WHERE iteration_id 
 CREATE INDEX ix_tensor_operator_id ON tensor (operator_id) WHERE operator_id IS NOT NULL;
 CREATE INDEX ix_tensor_test_case_id ON tensor (test_case_id) WHERE test_case_id IS NOT NULL;
 CREATE INDEX ix_tensor_value_id ON tensor (value_id) WHERE value_id IS NOT NULL;
-CREATE TABLE vela_layer (
-	id INTEGER NOT NULL /* The key. */,
-	partition_id INTEGER NOT NULL /* The partition. */,
-	position BIGINT NOT NULL /* Its place in the schedule. */,
-	name TEXT NOT NULL /* The tensor that it writes. */,
-	source_op TEXT NOT NULL /* The TOSA operator that it was made from, in Vela's spelling. */,
-	op TEXT NOT NULL /* What Vela made of that. */,
-	event_id INTEGER /* Its event, which event_operator ties to operators. */,
-	cycles BIGINT NOT NULL /* Its cycles. */,
-	npu_cycles BIGINT NOT NULL /* The cycles of computing, which overlap memory access. */,
-	sram_access_cycles BIGINT /* The cycles of access to SRAM. */,
-	dram_access_cycles BIGINT /* The cycles of access to DRAM. */,
-	on_chip_flash_access_cycles BIGINT /* The cycles of access to on-chip flash. */,
-	off_chip_flash_access_cycles BIGINT /* The cycles of access to off-chip flash. */,
-	mac_count BIGINT NOT NULL /* Its multiply-accumulate operations. */,
-	staging_bytes BIGINT NOT NULL /* The fast memory that is in use while it runs. */,
-	torch_fn TEXT /* The call that it came from, as in operator_text.torch_fn. */,
-	module TEXT /* The module of that call. */,
-	ancestor TEXT /* The nearest node that it was made from. */,
-	weights TEXT /* The constants that its TOSA operator reads, spaced. */,
-	note TEXT /* Which file would say more of where it came from. */,
-	CONSTRAINT pk_vela_layer PRIMARY KEY (id),
-	CONSTRAINT fk_vela_layer_partition_id FOREIGN KEY(partition_id) REFERENCES vela_partition (id) ON DELETE CASCADE,
-	CONSTRAINT fk_vela_layer_event_id FOREIGN KEY(event_id) REFERENCES event (id) ON DELETE SET NULL
-);
-CREATE INDEX ix_vela_layer_event_id ON vela_layer (event_id) WHERE event_id IS NOT NULL;
-CREATE INDEX ix_vela_layer_partition_id ON vela_layer (partition_id);
+CREATE TABLE event_operator (
+	event_id INTEGER NOT NULL /* The event. */,
+	operator_id INTEGER NOT NULL /* The operator. */,
+	CONSTRAINT pk_event_operator PRIMARY KEY (event_id, operator_id),
+	CONSTRAINT fk_event_operator_event_id FOREIGN KEY(event_id) REFERENCES event (id) ON DELETE CASCADE,
+	CONSTRAINT fk_event_operator_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE INDEX ix_event_operator_operator_id ON event_operator (operator_id);
 CREATE TABLE logged_value (
 	tensor_id INTEGER NOT NULL /* Its type, shape and statistics. */,
 	instruction_position BIGINT /* The instruction; null for an output of the method. */,
@@ -1040,6 +1017,28 @@ CREATE TABLE logged_value (
  WITHOUT ROWID;
 CREATE INDEX ix_logged_value_operator_id ON logged_value (operator_id);
 CREATE INDEX ix_logged_value_value_id ON logged_value (value_id);
+CREATE TABLE sample (
+	event_id INTEGER NOT NULL /* The event. */,
+	iteration_id INTEGER NOT NULL /* The iteration. */,
+	pass_number BIGINT NOT NULL /* 0 for its first time in the iteration; a loop makes more. */,
+	offset_ticks BIGINT NOT NULL /* When it began, after the iteration's start_ticks. */,
+	duration_ticks BIGINT NOT NULL /* How long it took. */,
+	CONSTRAINT pk_sample PRIMARY KEY (event_id, iteration_id, pass_number),
+	CONSTRAINT fk_sample_event_id FOREIGN KEY(event_id) REFERENCES event (id) ON DELETE CASCADE,
+	CONSTRAINT fk_sample_iteration_id FOREIGN KEY(iteration_id) REFERENCES iteration (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE TABLE sample_metadata (
+	event_id INTEGER NOT NULL /* The sample's event. */,
+	iteration_id INTEGER NOT NULL /* The sample's iteration. */,
+	pass_number BIGINT NOT NULL /* The sample's pass. */,
+	content BLOB /* The bytes, whose meaning is the backend's own. */,
+	CONSTRAINT pk_sample_metadata PRIMARY KEY (event_id, iteration_id, pass_number),
+	CONSTRAINT fk_sample_metadata_event_id FOREIGN KEY(event_id) REFERENCES event (id) ON DELETE CASCADE,
+	CONSTRAINT fk_sample_metadata_iteration_id FOREIGN KEY(iteration_id) REFERENCES iteration (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE INDEX ix_sample_metadata_iteration_id ON sample_metadata (iteration_id);
 CREATE TABLE tensor_result (
 	id INTEGER NOT NULL /* The key. */,
 	node_result_id INTEGER NOT NULL /* Its node. */,
@@ -1073,3 +1072,30 @@ CREATE TABLE tensor_result (
 );
 CREATE INDEX ix_tensor_result_node_result_id ON tensor_result (node_result_id);
 CREATE INDEX ix_tensor_result_tensor_id ON tensor_result (tensor_id) WHERE tensor_id IS NOT NULL;
+CREATE TABLE vela_layer (
+	id INTEGER NOT NULL /* The key. */,
+	partition_id INTEGER NOT NULL /* The partition. */,
+	position BIGINT NOT NULL /* Its place in the schedule. */,
+	name TEXT NOT NULL /* The tensor that it writes. */,
+	source_op TEXT NOT NULL /* The TOSA operator that it was made from, in Vela's spelling. */,
+	op TEXT NOT NULL /* What Vela made of that. */,
+	event_id INTEGER /* Its event, which event_operator ties to operators. */,
+	cycles BIGINT NOT NULL /* Its cycles. */,
+	npu_cycles BIGINT NOT NULL /* The cycles of computing, which overlap memory access. */,
+	sram_access_cycles BIGINT /* The cycles of access to SRAM. */,
+	dram_access_cycles BIGINT /* The cycles of access to DRAM. */,
+	on_chip_flash_access_cycles BIGINT /* The cycles of access to on-chip flash. */,
+	off_chip_flash_access_cycles BIGINT /* The cycles of access to off-chip flash. */,
+	mac_count BIGINT NOT NULL /* Its multiply-accumulate operations. */,
+	staging_bytes BIGINT NOT NULL /* The fast memory that is in use while it runs. */,
+	torch_fn TEXT /* The call that it came from, as in operator_text.torch_fn. */,
+	module TEXT /* The module of that call. */,
+	ancestor TEXT /* The nearest node that it was made from. */,
+	weights TEXT /* The constants that its TOSA operator reads, spaced. */,
+	note TEXT /* Which file would say more of where it came from. */,
+	CONSTRAINT pk_vela_layer PRIMARY KEY (id),
+	CONSTRAINT fk_vela_layer_partition_id FOREIGN KEY(partition_id) REFERENCES vela_partition (id) ON DELETE CASCADE,
+	CONSTRAINT fk_vela_layer_event_id FOREIGN KEY(event_id) REFERENCES event (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_vela_layer_event_id ON vela_layer (event_id) WHERE event_id IS NOT NULL;
+CREATE INDEX ix_vela_layer_partition_id ON vela_layer (partition_id);

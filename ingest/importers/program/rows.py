@@ -1,6 +1,7 @@
 """Write the rows of a program (instructions, delegates, tensors, memory plan) and of a .ptd."""
 
 from etdb.ingest.importers.program.byte_ranges import write_data_ranges, write_program_ranges
+from etdb.ingest.importers.program.constants import constant_outputs
 from etdb.ingest.importers.program.delegates import overused_backends, write_delegate
 from etdb.ingest.importers.program.lifetimes import lifetimes, size_of
 from etdb.ingest.records.program import DataFile, Method, Program
@@ -87,6 +88,7 @@ def _write_instructions(
 
 
 def _write_signature(writer: Writer, owners: dict[str, int], method: Method) -> None:
+    literals = constant_outputs(method)
     for kind, indices in (("input", method.inputs), ("output", method.outputs)):
         for position, index in enumerate(indices):
             tensor = method.tensors.get(index)
@@ -98,6 +100,7 @@ def _write_signature(writer: Writer, owners: dict[str, int], method: Method) -> 
                 dtype=tensor.dtype if tensor else method.scalar_types.get(index, "unknown"),
                 shape=shape_text(tensor.shape) if tensor else None,
                 is_dynamic=bool(tensor and tensor.is_dynamic),
+                literal=literals.get(position),
             )
 
 

@@ -19,11 +19,34 @@ from etdb.values.literals import fits_shape
 
 #: A tensor's name in the graph and its module's path. Either may be unknown.
 Name = tuple[str | None, str | None]
+#: The memory id that `share_mutable_buffers` gives to state.
+_SHARED_ARENA = 2
 
 # Every load of a program runs these, and text takes far less time to compile than Core does.
 _ARENAS = """
-SELECT arena.id, method_id FROM method JOIN arena ON method_id = method.id WHERE model_id = :id
+SELECT arena.id, method_id, position, size_bytes
+FROM method JOIN arena ON method_id = method.id WHERE model_id = :id
 """
+_IN_ARENA = """
+SELECT kind, offset_bytes, dtype, shape, graph_name
+FROM planned_tensor JOIN program_tensor ON program_tensor.id = program_tensor_id
+WHERE arena_id = :id
+"""
+#: Whether a model has, or once had, something that could be a KV cache.
+_HAS_STATE = """
+SELECT 1 FROM method WHERE model_id = :id AND (
+    EXISTS (SELECT 1 FROM attention_cache WHERE method_id = method.id)
+    OR EXISTS (
+        SELECT 1 FROM arena JOIN planned_tensor ON arena_id = arena.id
+        WHERE method_id = method.id AND kind = 'state'
+    ) OR EXISTS (
+        SELECT 1 FROM program_tensor
+        WHERE method_id = method.id AND qualified_name IS NOT NULL AND NOT is_external
+    ) OR EXISTS (
+        SELECT 1 FROM stage JOIN value ON stage_id = stage.id
+        WHERE method_id = method.id AND is_linked AND output_role = 'buffer_mutation'
+    )
+)"""
 _INSTRUCTIONS = "SELECT id FROM instruction WHERE method_id = :id ORDER BY position"
 _TENSORS = """
 SELECT t.id, arena_id, kind, offset_bytes, planned_tensor.size_bytes, first_instruction,
@@ -63,6 +86,32 @@ def derive_memory(writer: Writer, model_id: int) -> None:
     arenas = _rows(writer.connection, _ARENAS, model_id)
     for method_id, own in grouped((arena.method_id, arena.id) for arena in arenas).items():
         _derive_plan(writer, _MethodPlan(writer.connection, method_id), own)
+    shared = _shared_arenas(writer.connection, arenas)
+    writer.update_many(s.arena, ({"id": a.id, "is_shared": a.id in shared} for a in arenas))
+    if writer.connection.scalar(sa.text(_HAS_STATE), {"id": model_id}):
+        from etdb.ingest.link.derived.kv_cache import derive_kv_caches
+
+        derive_kv_caches(writer, model_id)
+
+
+def _shared_arenas(connection: sa.Connection, arenas: Sequence[Row]) -> set[int]:
+    """Return the arenas that `share_mutable_buffers` planned. No flag in a program says so.
+
+    It gives every method a second arena of one size, with only state in it, and each buffer at the
+    same offset in all of them.
+    """
+    second = [arena for arena in arenas if arena.position == _SHARED_ARENA]
+    methods = {arena.method_id for arena in arenas}
+    if not 1 < len(second) == len(methods) or len({arena.size_bytes for arena in second}) > 1:
+        return set()
+    tensors = [tensor for arena in second for tensor in _rows(connection, _IN_ARENA, arena.id)]
+    places = grouped((tensor.offset_bytes, tensor) for tensor in tensors).values()
+    is_alike = all(
+        len({(t.dtype, t.shape) for t in own}) == 1 >= len({t.graph_name for t in own} - {None})
+        for own in places
+    )
+    is_state = {tensor.kind for tensor in tensors} == {"state"}
+    return {arena.id for arena in second} if is_alike and is_state else set()
 
 
 def _derive_plan(writer: Writer, plan: _MethodPlan, arena_ids: Sequence[int]) -> None:
