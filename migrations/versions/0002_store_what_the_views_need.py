@@ -109,6 +109,7 @@ def upgrade() -> None:
     )
     _add_quantizers()
     _add_saved_quantization()
+    _add_module()
     _add_generation()
     _add_runner_report()
     _add_reference(
@@ -383,6 +384,30 @@ def _add_part_of_result(name: str, comment: str, *columns: sa.Column[Any]) -> No
         _foreign_key(name, "result_id", "quantization_result"),
         sa.PrimaryKeyConstraint("result_id", columns[0].name, name=f"pk_{name}"),
         comment=comment,
+        sqlite_with_rowid=False,
+    )
+
+
+def _add_module() -> None:
+    op.create_table(
+        "module",
+        sa.Column("model_id", sa.Integer, nullable=False, comment="The model."),
+        sa.Column("path", sa.Text, nullable=False, comment="Such as layers.0.mlp."),
+        sa.Column(
+            "folded_path",
+            sa.Text,
+            nullable=False,
+            comment="Such as layers.*.mlp; its path if it is in no repeated block.",
+        ),
+        sa.Column(
+            "instances",
+            sa.BigInteger,
+            nullable=False,
+            comment="How many of the model's modules have that folded path.",
+        ),
+        _foreign_key("module", "model_id", "model"),
+        sa.PrimaryKeyConstraint("model_id", "path", name="pk_module"),
+        comment="A module that a model's graphs or the names of its weights show, and its row under --fold.",
         sqlite_with_rowid=False,
     )
 
