@@ -11,9 +11,11 @@ down_revision = "0001"
 new_views = (
     "build",
     "build_method",
+    "constant_method",
     "delegation",
     "execution",
     "fallback",
+    "kv_cache",
     "memory_tensor",
     "module_size",
     "operator_placement",
@@ -68,6 +70,19 @@ _COLUMNS = (
     ),
     ("run", "prompt_tokens", sa.Text(), "The prompts' lengths that the user gave, such as 40,12."),
     ("run", "phase_note", sa.Text(), "What is not known about its phases, and why."),
+    ("arena", "is_shared", sa.Boolean(), "True if it is one block of state for all the methods."),
+    (
+        "program_tensor",
+        "kv_cache_part",
+        sa.Text(),
+        "What it holds of a KV cache: entries (keys or values), scales or zero points.",
+    ),
+    (
+        "signature",
+        "literal",
+        sa.Text(),
+        "What a constant method returns; a small tensor as a JSON list.",
+    ),
     ("iteration", "phase", sa.Text(), "prefill or decode, for a call of an LLM."),
     ("iteration", "token_count", sa.BigInteger(), "The tokens that it processed, if known."),
     (
@@ -81,6 +96,12 @@ _COLUMNS = (
         "is_warmup",
         sa.Boolean(),
         "True if it is part of a warm-up pass; null if it has no phase.",
+    ),
+    (
+        "instruction",
+        "kernel_kind",
+        sa.Text(),
+        "ordinary, custom or bookkeeping, as for operator.kind.",
     ),
 )
 
@@ -112,6 +133,7 @@ def upgrade() -> None:
     _add_module()
     _add_generation()
     _add_runner_report()
+    _add_attention_cache()
     _add_reference(
         "iteration",
         "generation_id",
@@ -126,6 +148,29 @@ def upgrade() -> None:
             sa.Text,
             comment="How its phase is known: etdb run, runner log, prompt tokens, logged inputs, method name or inferred.",
         ),
+    )
+    op.add_column(
+        "operator",
+        sa.Column(
+            "wrapped_op",
+            sa.Text,
+            comment="The operator that an auto_functionalized node calls, such as llama.update_cache.default.",
+        ),
+    )
+    op.add_column(
+        "operator",
+        sa.Column(
+            "kind",
+            sa.Text,
+            comment="In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping (an assert, or arithmetic on sizes).",
+        ),
+    )
+    _add_reference(
+        "instruction",
+        "write_back_of_id",
+        "operator",
+        "SET NULL",
+        "The operator whose result it copies back into a mutated buffer or input.",
     )
     # Format 0001 has a part's kind only in its name.
     op.execute(
@@ -507,6 +552,75 @@ def _add_runner_report() -> None:
         comment="One line of statistics from an LLM runner's log, as printed. `generation` interprets it.",
     )
     _index("runner_report", "artifact_id", may_be_null=False)
+
+
+def _add_attention_cache() -> None:
+    op.create_table(
+        "attention_cache",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column(
+            "method_id",
+            sa.Integer,
+            nullable=False,
+            comment="Its method; the first by name, if several share it.",
+        ),
+        sa.Column(
+            "methods",
+            sa.Text,
+            nullable=False,
+            comment="The methods that use it, joined by a comma and a space.",
+        ),
+        sa.Column(
+            "size_bytes",
+            sa.BigInteger,
+            nullable=False,
+            comment="Its size, with any scales and zero points.",
+        ),
+        sa.Column(
+            "bytes_per_token", sa.BigInteger, comment="What one position takes, in all its layers."
+        ),
+        sa.Column(
+            "context_length",
+            sa.BigInteger,
+            comment="The positions that a layer without a window holds.",
+        ),
+        sa.Column("dtype", sa.Text, nullable=False, comment="The type of its keys and values."),
+        sa.Column("layer_count", sa.BigInteger, comment="Its pairs of keys and values."),
+        sa.Column(
+            "scale_bytes",
+            sa.BigInteger,
+            nullable=False,
+            comment="The part of its size that is scales and zero points.",
+        ),
+        sa.Column(
+            "window_layer_count",
+            sa.BigInteger,
+            nullable=False,
+            comment="The layers that keep only a sliding window.",
+        ),
+        sa.Column(
+            "window_length", sa.BigInteger, comment="The most positions that one of those holds."
+        ),
+        sa.Column(
+            "window_bytes",
+            sa.BigInteger,
+            nullable=False,
+            comment="The part of its size that is in those layers.",
+        ),
+        sa.Column(
+            "is_planned", sa.Boolean, comment="True if it is in an arena; null without a program."
+        ),
+        sa.Column(
+            "basis",
+            sa.Text,
+            nullable=False,
+            comment="How it is known to be one: kernels, names, graph or metadata.",
+        ),
+        _foreign_key("attention_cache", "method_id", "method"),
+        sa.PrimaryKeyConstraint("id", name="pk_attention_cache"),
+        comment="A KV cache, over all its layers. Prefer the view kv_cache.",
+    )
+    _index("attention_cache", "method_id", may_be_null=False)
 
 
 def _index(table: str, column: str, may_be_null: bool) -> None:
