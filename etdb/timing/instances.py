@@ -134,8 +134,9 @@ class Instances:
             if len({term.size for term in terms}) == 1:
                 yield sum(terms[1:], terms[0])
             else:  # It holds a loop, whose passes are all one call.
-                numbers = self._measurements.pattern_numbers[pattern]
-                yield self._measurements.time_of(events[0].method, events)[numbers]
+                method = events[0].method
+                is_own = [call.pattern_id == pattern for call in self._measurements.calls(method)]
+                yield self._measurements.time_of(method, events)[np.array(is_own, bool)]
 
     def _figures(self, pool: _Pool) -> Figures:
         calls = np.concatenate(pool.calls)

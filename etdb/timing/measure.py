@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.store.rows import grouped
-from etdb.store.samples import Samples, read_samples
+from etdb.store.rows import Row, grouped
+from etdb.store.samples import Samples
 from etdb.timing.groups import EventGroup
-from etdb.timing.recording import Event, Recording, Unit
+from etdb.timing.phases import PREFILL
+from etdb.timing.recording import Event, PhaseRecording, Recording, Unit
 from etdb.timing.selection import ALL_ITERATIONS, IterationSelection
 
 Series = NDArray[np.float64]
@@ -25,7 +26,7 @@ _NO_SAMPLES = Samples(np.zeros(0, np.int32), np.zeros(0, np.int64))
 
 
 class Measurements:
-    """The samples of a run. Series are in its ticks, and cover the selected iterations."""
+    """The samples of a run or of one phase. Series are in ticks, over the selected iterations."""
 
     def __init__(
         self,
@@ -33,27 +34,24 @@ class Measurements:
         selection: IterationSelection = ALL_ITERATIONS,
         samples: dict[int, Samples] | None = None,
     ) -> None:
+        if selection.phase:
+            [recording] = recording.by_phase(selection.phase)
         self.recording = recording
         self.selection = selection
-        self._samples = samples or read_samples(recording.connection, recording.run.id)
-        self.iteration_ids: dict[str, list[int]] = defaultdict(list)
-        #: For each pattern, the numbers of its iterations within its method.
-        self.pattern_numbers: dict[int, list[int]] = defaultdict(list)
+        self._samples = samples or recording.samples
+        #: For each method, the ids of all its iterations, selected or not.
+        self.iteration_ids = {
+            name: [row.id for row in rows] for name, rows in recording.executions.items()
+        }
         iterations = recording.iterations()
         self._first_id = iterations[0].id if iterations else 0
         # For each iteration, its number within its method; -1 for a method load.
         self._numbers = np.full(iterations[-1].id + 1 - self._first_id if iterations else 0, -1)
-        for iteration in iterations:
-            if iteration.kind == "execute":
-                ids = self.iteration_ids[iteration.method_name]
-                self._numbers[iteration.id - self._first_id] = len(ids)
-                self.pattern_numbers[iteration.pattern_id].append(len(ids))
-                ids.append(iteration.id)
+        for ids in self.iteration_ids.values():
+            self._numbers[np.array(ids) - self._first_id] = np.arange(len(ids))
         #: For each method, the numbers of its selected iterations, which a series has in order.
-        self.selected = {
-            name: np.flatnonzero(selection.mask(len(ids)))
-            for name, ids in self.iteration_ids.items()
-        }
+        self.selected = {name: selection.numbers(recording, name) for name in self.iteration_ids}
+        self._keeps_all = selection.is_all and not isinstance(recording, PhaseRecording)
         self._inner: dict[int | None, list[Event]] = defaultdict(list)
         #: For each method, the events whose self times add up to its time.
         self.parts: dict[str, list[Event]] = defaultdict(list)
@@ -73,6 +71,11 @@ class Measurements:
         }
         self._method_times: dict[str, Series] = {}
         self._method_totals: dict[str, float] = {}
+
+    def calls(self, method: str) -> list[Row]:
+        """Return the `iteration` row, with its tokens and position, of each entry of a series."""
+        rows = self.recording.executions[method]
+        return [rows[number] for number in self.selected[method].tolist()]
 
     def signs_of(self, parts: Sequence[Event]) -> dict[Event, int]:
         """Return each event's sign in the parts' self time: +1 for a part, -1 for a child."""
@@ -94,7 +97,7 @@ class Measurements:
                 total -= self._ticks_by_iteration(event)
             elif factor:
                 total += factor * self._ticks_by_iteration(event)
-        return total if self.selection.is_all else total[self.selected[method]]
+        return total if self._keeps_all else total[self.selected[method]]
 
     def _ticks_by_iteration(self, event: Event) -> NDArray[Any]:
         samples = self._samples.get(event.id, _NO_SAMPLES)
@@ -116,7 +119,7 @@ class Measurements:
             ids, ticks = (np.concatenate(column) for column in zip(*found, strict=True))
             order = np.argsort(ids, kind="stable")
             ids, ticks = ids[order], ticks[order]
-        if not self.selection.is_all:
+        if not self._keeps_all:
             numbers = self._numbers[ids - self._first_id]
             ticks = ticks[np.isin(numbers, self.selected.get(events[0].method, ())) | (numbers < 0)]
         series, scale = ticks.astype(np.float64), self._scale(events[0])
@@ -151,6 +154,8 @@ class Measurements:
                 for index, found in enumerate(statistics(pending), number - len(pending)):
                     figures[index].update(_in_unit(found, self._unit_for(groups[index].events[0])))
                 pending, size = [], 0
+        if self.recording.phase == PREFILL:  # Its first call is long because of the prompt.
+            return [{k: v for k, v in row.items() if "coldstart" not in k} for row in figures]
         return figures
 
     def _share(self, group: EventGroup, series: Series) -> float | None:

@@ -1,4 +1,4 @@
-"""Read a linked run's events and iterations, without its samples."""
+"""Read a linked run's events and iterations, whole or one phase at a time."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.store import schema as s
-from etdb.store.rows import Row, quick_rows, rows_with
+from etdb.store.rows import Row, grouped, quick_rows, rows_with
+from etdb.store.samples import Samples, read_samples
+from etdb.timing.phases import phase_order, phases_of, require_phase
 
 TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
 #: Its events are not measured: it shares one measured call out among them by fixed weights.
@@ -66,11 +68,51 @@ def unit_of(time_unit: str, clock_hz: float | None) -> Unit:
 
 
 class Recording:
+    """A whole run, with any phases pooled. Answers about time use each of `by_phase()`."""
+
+    #: The one phase that it covers. None for a whole run, and for what is in no phase.
+    phase: str | None = None
+
     def __init__(self, connection: sa.Connection, run: Row) -> None:
         self.connection = connection
         self.run = run
         self.unit = unit_of(run.time_unit, run.clock_hz)
         self.patterns = rows_with(connection, s.pattern.c.run_id, run.id)
+
+    @cached_property
+    def phases(self) -> list[str]:
+        """The whole run's phases, decode first."""
+        return phases_of(self.connection, self.run.id)
+
+    def by_phase(self, phase: str | None = None, with_loads: bool = False) -> list[Recording]:
+        """Return a recording of each phase, or of the one named. A run with none returns itself.
+
+        Decode comes first. Executions that are in no phase come last, with a `phase` of None;
+        `with_loads` keeps that part even if it holds only the loading of methods.
+        """
+        if phase is not None:
+            require_phase(phase, self.phases, f"the run {self.run.name}")
+            return [PhaseRecording(self, phase)]
+        if not self.phases:
+            return [self]
+        rows = (row for row in self.iterations() if with_loads or row.kind == "execute")
+        phases = sorted({row.phase for row in rows}, key=phase_order)
+        return [PhaseRecording(self, each) for each in phases]
+
+    @cached_property
+    def executions(self) -> dict[str, list[Row]]:
+        """Each of its methods' iterations in the whole run, by their numbers."""
+        rows = (row for row in self.iterations() if row.kind == "execute")
+        return dict(grouped((row.method_name, row) for row in rows))
+
+    @cached_property
+    def samples(self) -> dict[int, Samples]:
+        """The whole run's samples, by event. Reading them takes longer than all the rest."""
+        return read_samples(self.connection, self.run.id)
+
+    def summary(self) -> sa.Subquery:
+        """Return its stored statistics to select from, with the columns of the table `summary`."""
+        return sa.select(s.summary).where(s.summary.c.run_id == self.run.id).subquery()
 
     @cached_property
     def events(self) -> list[Event]:
@@ -112,13 +154,49 @@ class Recording:
             yield event, Operator(id_, full_name(branch, name), kind, module, source, *rest)
 
     def iterations(self) -> list[Row]:
-        """Return the executions and loads in order, each with its kind and method."""
+        """Return the whole run's executions and loads in order, each with its kind and method."""
+        return self._iterations
+
+    @cached_property
+    def _iterations(self) -> list[Row]:
         query = (
             sa.select(s.iteration, s.pattern.c.kind, s.pattern.c.method_id, s.pattern.c.method_name)
             .join(s.pattern, s.pattern.c.id == s.iteration.c.pattern_id)
             .where(s.iteration.c.run_id == self.run.id)
         )
         return quick_rows(self.connection, query.order_by(s.iteration.c.id))
+
+
+class PhaseRecording(Recording):
+    """The methods and events of one phase. Iterations keep the numbers that the run gives them."""
+
+    def __init__(self, whole: Recording, phase: str | None) -> None:
+        self.connection, self.run, self.unit = whole.connection, whole.run, whole.unit
+        self.whole, self.phase, self.phases = whole, phase, whole.phases
+        own = {row.pattern_id for row in whole.iterations() if row.phase == phase}
+        self.patterns = [pattern for pattern in whole.patterns if pattern.id in own]
+        methods = {pattern.method_name for pattern in self.patterns}
+        self.executions = {name: rows for name, rows in whole.executions.items() if name in methods}
+
+    def by_phase(self, phase: str | None = None, with_loads: bool = False) -> list[Recording]:
+        return [self]
+
+    @cached_property
+    def samples(self) -> dict[int, Samples]:
+        return self.whole.samples
+
+    def summary(self) -> sa.Subquery:
+        c = s.phase_summary.c
+        query = sa.select(*(c[column.name] for column in s.summary.c))
+        return query.where(c.run_id == self.run.id, c.phase == self.phase).subquery()
+
+    @cached_property
+    def events(self) -> list[Event]:
+        own = {pattern.id for pattern in self.patterns}
+        return [event for event in self.whole.events if event.pattern_id in own]
+
+    def iterations(self) -> list[Row]:
+        return self.whole.iterations()
 
 
 def full_name(branch: str, name: str) -> str:

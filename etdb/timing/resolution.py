@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.store import schema as s
 from etdb.timing.recording import Event, Recording, Unit
 
 #: The backends whose timers are known to round down to a whole step, by their ids. Such a timer
 #: loses time with every event. A coarse clock that is read twice errs both ways, and loses none.
 _ROUNDING_DOWN = {"XnnpackBackend": ("XNNPACK", 1e-3, "whole microseconds")}
+#: The statistics that are single readings of a timer.
+_READINGS = ("min", "coldstart", "max")
 
 
 class Rounding(NamedTuple):
@@ -42,12 +43,11 @@ class Resolution:
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        c = s.summary.c
+        c = recording.summary().c
         query = (
             sa.select(c.grouped_by, c.method_name, c.name, c.instruction_position, c.sample_count)
-            .add_columns(*(_in_any_unit(name) for name in ("min", "coldstart", "max")))
-            .where(c.run_id == recording.run.id, c.grouped_by.in_(("event", "method")))
-            .where(c.sample_count > 0)
+            .add_columns(*(sa.func.coalesce(c[f"{n}_ms"], c[f"{n}_cycles"]) for n in _READINGS))
+            .where(c.grouped_by.in_(("event", "method")), c.sample_count > 0)
         )
         events = {_key(event): event for event in recording.events}
         self._iterations: dict[str, int] = {}
@@ -60,7 +60,9 @@ class Resolution:
             elif event := events.get((method, name, instruction)):
                 units[_timer(event)] = event.unit
                 self._readings[_key(event)] = _Readings(count, times[0])
-                ticks[_timer(event)].update(round(time * event.unit.ticks) for time in times)
+                ticks[_timer(event)].update(
+                    round(time * event.unit.ticks) for time in times if time is not None
+                )
         self._stated = {
             timer: _stated_step(timer, units[timer], readings) for timer, readings in ticks.items()
         }
@@ -107,10 +109,6 @@ class Resolution:
         """Return how often the event occurs in an iteration, on average."""
         readings = self._readings.get(_key(event), _Readings(0, 0))
         return readings.samples / self._iterations.get(event.method, readings.samples or 1)
-
-
-def _in_any_unit(statistic: str) -> sa.ColumnElement[float]:
-    return sa.func.coalesce(s.summary.c[f"{statistic}_ms"], s.summary.c[f"{statistic}_cycles"])
 
 
 def _key(event: Event) -> tuple[str, str, int | None]:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from etdb.errors import UsageError
 from etdb.text.arguments import option
+from etdb.timing.phases import PREFILL, prompts_in
+from etdb.timing.recording import PhaseRecording, Recording
 
 #: What `iterations=` takes: the text of `--iterations`, one number, a range, or several numbers.
 Iterations = str | int | Iterable[int] | None
@@ -39,17 +41,42 @@ class IterationSelection(Struct, frozen=True):
     warmup: int = 0
     #: Empty for no condition.
     spans: tuple[IterationSpan, ...] = ()
+    #: The one phase to keep. Pass it to `Recording.by_phase`.
+    phase: str | None = None
 
     @classmethod
-    def parse(cls, warmup: int = 0, iterations: Iterations = None) -> IterationSelection:
-        """Check a question's `warmup` and `iterations` arguments, and combine them."""
+    def parse(
+        cls, warmup: int = 0, iterations: Iterations = None, phase: str | None = None
+    ) -> IterationSelection:
+        """Check a question's `warmup`, `iterations` and `phase` arguments, and combine them."""
         if warmup < 0:
             raise UsageError(f"{option('warmup')} cannot be negative, and is {warmup}")
-        return cls(warmup, () if iterations is None else _spans_of(iterations))
+        return cls(warmup, () if iterations is None else _spans_of(iterations), phase)
 
     @property
     def is_all(self) -> bool:
-        return self == ALL_ITERATIONS
+        """Whether it leaves all of a phase or a run, so that the stored statistics hold."""
+        return not self.warmup and not self.spans
+
+    def numbers(self, recording: Recording, method: str) -> NDArray[np.intp]:
+        """Return the numbers of the method's selected iterations, in the recording's phase if any.
+
+        In a phase, a warm-up pass is left out unless `spans` name it. `warmup` counts from the
+        phase's start, in whole prompts for a prefill, and always leaves the last.
+        """
+        rows = recording.executions[method]
+        if not isinstance(recording, PhaseRecording):
+            return np.flatnonzero(self.mask(len(rows)))
+        own = [number for number, row in enumerate(rows) if row.phase == recording.phase]
+        if not self.spans:
+            own = [number for number in own if not rows[number].is_warmup] or own
+        if recording.phase is None:
+            first = self.warmup
+        else:
+            starts = [p[0] for p in prompts_in(rows, own)] if recording.phase == PREFILL else own
+            first = starts[min(self.warmup, len(starts) - 1)]
+        is_named = IterationSelection(first, self.spans).mask(len(rows))
+        return np.array([number for number in own if is_named[number]], np.intp)
 
     def mask(self, count: int) -> NDArray[np.bool_]:
         """Return whether each of a method's `count` iterations is selected."""
@@ -61,11 +88,10 @@ class IterationSelection(Struct, frozen=True):
 
     def __str__(self) -> str:
         """Name it as the subject of a sentence: `a warmup of 2`, `--iterations 3-10`."""
-        warmup = f"a warmup of {self.warmup}"
-        if not self.spans:
-            return warmup
-        chosen = option("iterations", ",".join(map(str, self.spans)))
-        return f"{chosen} with {warmup}" if self.warmup else chosen
+        words = [option("iterations", ",".join(map(str, self.spans)))] if self.spans else []
+        words += [option("phase", self.phase)] if self.phase else []
+        words += [f"a warmup of {self.warmup}"] if self.warmup or not words else []
+        return " with ".join(words)
 
 
 ALL_ITERATIONS = IterationSelection()

@@ -11,6 +11,7 @@ from etdb.store.schema.estimates import vela_layer, vela_partition
 from etdb.store.schema.logged import iteration_case, logged_value, test_result
 from etdb.store.schema.memory import arena, attention_cache, planned_tensor, signature
 from etdb.store.schema.numbers import attachment, blob, blob_piece, piece, tensor, test_case
+from etdb.store.schema.phase_summary import phase_summary
 from etdb.store.schema.programs import (
     data_file,
     instruction,

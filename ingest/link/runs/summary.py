@@ -1,7 +1,9 @@
-"""Write a run's `summary` rows: its time under every grouping, precomputed for fast queries."""
+"""Write a run's time under every grouping, whole and by phase, precomputed for fast queries."""
 
 from collections.abc import Sequence
 from itertools import repeat
+
+import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
 from etdb.notes import warn
@@ -16,7 +18,8 @@ from etdb.timing.recording import Event, Recording
 
 
 def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None = None) -> None:
-    writer.delete(s.summary, s.summary.c.run_id == run.id)
+    for table in (s.summary, s.phase_summary):
+        writer.delete(table, table.c.run_id == run.id)
     measurements = Measurements(Recording(writer.connection, run), samples=samples)
     if _undo_invalid_splits(writer, measurements):
         measurements = Measurements(Recording(writer.connection, run), samples=samples)
@@ -26,22 +29,31 @@ def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None =
         from etdb.timing.conditions import stopped_clock_warning
 
         warn(stopped_clock_warning(f"the run {run.name}"))
+    _write_rows(writer, s.summary, measurements)
+    for part in recording.by_phase(with_loads=True) if recording.phases else ():
+        _write_rows(writer, s.phase_summary, Measurements(part, samples=samples), phase=part.phase)
+
+
+def _write_rows(
+    writer: Writer, table: sa.Table, measurements: Measurements, **constants: str | int | None
+) -> None:
+    constants["run_id"] = measurements.recording.run.id
     for by in GROUPINGS:
-        groups = groups_of(recording, by)
+        groups = groups_of(measurements.recording, by)
         figures = measurements.figures(groups, by)
         writer.add_columns(
-            s.summary,
-            id=writer.new_ids(s.summary, len(groups)),
-            run_id=[run.id] * len(groups),
+            table,
+            id=writer.new_ids(table, len(groups)),
             grouped_by=[by] * len(groups),
             method_name=[group.method for group in groups],
             name=[group.name for group in groups],
             instruction_position=[group.instruction for group in groups],
             operator_id=[group.operator_id for group in groups],
+            **{name: [value] * len(groups) for name, value in constants.items()},
             **{name: list(map(dict.get, figures, repeat(name))) for name in set().union(*figures)},
         )
     for by, method, name, row in Instances(measurements).rows():
-        writer.add(s.summary, run_id=run.id, grouped_by=by, method_name=method, name=name, **row)
+        writer.add(table, grouped_by=by, method_name=method, name=name, **constants, **row)
 
 
 def _undo_invalid_splits(writer: Writer, measurements: Measurements) -> bool:
