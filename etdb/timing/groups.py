@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field
 
+from etdb.store.folding import Folding
 from etdb.store.labels import (
     MODULE,
     OTHER,
@@ -66,9 +67,10 @@ def operator_of(event: Event) -> str:
     return _by_kernel(event) or f"({event.kernel or 'kernel'} at {event.instruction})"
 
 
-def module_of(event: Event, depth: int | None = None) -> str:
+def module_of(event: Event, depth: int | None = None, folding: Folding | None = None) -> str:
     if event.operators:
-        return module_label(common_module(operator.module for operator in event.operators), depth)
+        path = common_module(operator.module for operator in event.operators)
+        return module_label(folding.fold(path) if folding else path, depth)
     return event.part_name or UNKNOWN_MODULE
 
 
@@ -115,10 +117,15 @@ GROUPINGS = tuple(_LABELERS)
 _LABELERS["precision"] = precision_of
 
 
-def groups_of(recording: Recording, by: str, depth: int | None = None) -> list[EventGroup]:
-    """Group the parts, so that each is in exactly one group. By event, group all events."""
+def groups_of(
+    recording: Recording, by: str, depth: int | None = None, folding: Folding | None = None
+) -> list[EventGroup]:
+    """Group the parts, so that each is in exactly one group. By event, group all events.
+
+    `depth` and `folding` apply by module.
+    """
     groups: dict[tuple[str, str, int | None], EventGroup] = {}
-    name_of = (lambda event: module_of(event, depth)) if by == "module" else _LABELERS[by]
+    name_of = (lambda event: module_of(event, depth, folding)) if by == "module" else _LABELERS[by]
     keeps_instruction = by in ("instruction", "event")
     for event in recording.events:
         if event.is_part or by == "event":

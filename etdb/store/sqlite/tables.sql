@@ -777,6 +777,38 @@ CREATE TABLE operator_origin (
 )
  WITHOUT ROWID;
 CREATE INDEX ix_operator_origin_origin_id ON operator_origin (origin_id);
+CREATE TABLE phase_summary (
+	id INTEGER NOT NULL /* The key. */,
+	run_id INTEGER NOT NULL /* The run. */,
+	grouped_by TEXT NOT NULL /* As in summary. */,
+	method_name TEXT NOT NULL /* The method, as its patterns name it. */,
+	name TEXT NOT NULL /* The row's name within that grouping. */,
+	instruction_position BIGINT /* The instruction, by instruction and by event. */,
+	operator_id INTEGER /* The operator, by operator, if the row is exactly one. */,
+	instance_count BIGINT /* The instances pooled, by op_call and module_call. */,
+	sample_count BIGINT NOT NULL /* The iterations behind the statistics; or else the samples or calls. */,
+	coldstart_ms DOUBLE /* The first, in milliseconds. */,
+	mean_ms DOUBLE /* The mean, in milliseconds. */,
+	min_ms DOUBLE /* The least, in milliseconds. */,
+	p10_ms DOUBLE /* The 10th percentile, in milliseconds. */,
+	p50_ms DOUBLE /* The median, in milliseconds. */,
+	p90_ms DOUBLE /* The 90th percentile, in milliseconds. */,
+	max_ms DOUBLE /* The greatest, in milliseconds. */,
+	coldstart_cycles DOUBLE /* The first, in cycles, where their rate is not known. */,
+	mean_cycles DOUBLE /* The mean, in cycles, where their rate is not known. */,
+	min_cycles DOUBLE /* The least, in cycles, where their rate is not known. */,
+	p10_cycles DOUBLE /* The 10th percentile, in cycles, where their rate is not known. */,
+	p50_cycles DOUBLE /* The median, in cycles, where their rate is not known. */,
+	p90_cycles DOUBLE /* The 90th percentile, in cycles, where their rate is not known. */,
+	max_cycles DOUBLE /* The greatest, in cycles, where their rate is not known. */,
+	share_pct DOUBLE /* Its part of the method's time. */,
+	phase TEXT /* The phase; null for the iterations that are in none. */,
+	CONSTRAINT pk_phase_summary PRIMARY KEY (id),
+	CONSTRAINT fk_phase_summary_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
+	CONSTRAINT fk_phase_summary_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_phase_summary_operator_id ON phase_summary (operator_id) WHERE operator_id IS NOT NULL;
+CREATE INDEX ix_phase_summary_run_id_grouped_by ON phase_summary (run_id, grouped_by);
 CREATE TABLE rejected_operator (
 	operator_id INTEGER NOT NULL /* The operator. */,
 	reason TEXT /* Their reasons; null at the final stage, which renames nodes. */,
