@@ -134,6 +134,7 @@ def upgrade() -> None:
     _add_generation()
     _add_runner_report()
     _add_attention_cache()
+    _add_phase_summary()
     _add_reference(
         "iteration",
         "generation_id",
@@ -621,6 +622,84 @@ def _add_attention_cache() -> None:
         comment="A KV cache, over all its layers. Prefer the view kv_cache.",
     )
     _index("attention_cache", "method_id", may_be_null=False)
+
+
+def _add_phase_summary() -> None:
+    op.create_table(
+        "phase_summary",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("run_id", sa.Integer, nullable=False, comment="The run."),
+        sa.Column("grouped_by", sa.Text, nullable=False, comment="As in summary."),
+        sa.Column(
+            "method_name", sa.Text, nullable=False, comment="The method, as its patterns name it."
+        ),
+        sa.Column("name", sa.Text, nullable=False, comment="The row's name within that grouping."),
+        sa.Column(
+            "instruction_position",
+            sa.BigInteger,
+            comment="The instruction, by instruction and by event.",
+        ),
+        sa.Column(
+            "operator_id",
+            sa.Integer,
+            comment="The operator, by operator, if the row is exactly one.",
+        ),
+        sa.Column(
+            "instance_count",
+            sa.BigInteger,
+            comment="The instances pooled, by op_call and module_call.",
+        ),
+        sa.Column(
+            "sample_count",
+            sa.BigInteger,
+            nullable=False,
+            comment="The iterations behind the statistics; or else the samples or calls.",
+        ),
+        sa.Column("coldstart_ms", sa.Double, comment="The first, in milliseconds."),
+        sa.Column("mean_ms", sa.Double, comment="The mean, in milliseconds."),
+        sa.Column("min_ms", sa.Double, comment="The least, in milliseconds."),
+        sa.Column("p10_ms", sa.Double, comment="The 10th percentile, in milliseconds."),
+        sa.Column("p50_ms", sa.Double, comment="The median, in milliseconds."),
+        sa.Column("p90_ms", sa.Double, comment="The 90th percentile, in milliseconds."),
+        sa.Column("max_ms", sa.Double, comment="The greatest, in milliseconds."),
+        sa.Column(
+            "coldstart_cycles",
+            sa.Double,
+            comment="The first, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "mean_cycles", sa.Double, comment="The mean, in cycles, where their rate is not known."
+        ),
+        sa.Column(
+            "min_cycles", sa.Double, comment="The least, in cycles, where their rate is not known."
+        ),
+        sa.Column(
+            "p10_cycles",
+            sa.Double,
+            comment="The 10th percentile, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "p50_cycles", sa.Double, comment="The median, in cycles, where their rate is not known."
+        ),
+        sa.Column(
+            "p90_cycles",
+            sa.Double,
+            comment="The 90th percentile, in cycles, where their rate is not known.",
+        ),
+        sa.Column(
+            "max_cycles",
+            sa.Double,
+            comment="The greatest, in cycles, where their rate is not known.",
+        ),
+        sa.Column("share_pct", sa.Double, comment="Its part of the method's time."),
+        sa.Column("phase", sa.Text, comment="The phase; null for the iterations that are in none."),
+        _foreign_key("phase_summary", "run_id", "run"),
+        _foreign_key("phase_summary", "operator_id", "operator", "SET NULL"),
+        sa.PrimaryKeyConstraint("id", name="pk_phase_summary"),
+        comment="Like summary, but over the iterations of one phase, less any warm-up pass. Only a run that has phases has rows.",
+    )
+    _index("phase_summary", "operator_id", may_be_null=True)
+    op.create_index("ix_phase_summary_run_id_grouped_by", "phase_summary", ["run_id", "grouped_by"])
 
 
 def _index(table: str, column: str, may_be_null: bool) -> None:
