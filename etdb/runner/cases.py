@@ -33,13 +33,21 @@ class Case:
     id: int | None = None  # If it is stored already.
 
 
+def _is_bundled_for(method: Row) -> sa.ColumnElement[bool]:
+    return (s.test_case.c.method_id == method.id) & (s.test_case.c.origin == "bundle")
+
+
+def has_bundled_cases(connection: sa.Connection, method: Row) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(_is_bundled_for(method)))))
+
+
 def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
-    own = (s.test_case.c.method_id == method.id, s.test_case.c.origin == "bundle")
+    own = _is_bundled_for(method)
     cases = {
         row.id: Case(method.name, row.origin, row.position, [], id=row.id)
-        for row in connection.execute(sa.select(s.test_case).where(*own).order_by("position"))
+        for row in connection.execute(sa.select(s.test_case).where(own).order_by("position"))
     }
-    query = sa.select(s.tensor).join(s.test_case).where(*own).order_by(s.tensor.c.id)
+    query = sa.select(s.tensor).join(s.test_case).where(own).order_by(s.tensor.c.id)
     for row in connection.execute(query).all():
         case, value = cases[row.test_case_id], _read_value(connection, row)
         if row.kind == "input":
@@ -67,7 +75,7 @@ def seeded_case(method: Method, seed: int) -> Case:
 
     note(f"{method.name} has no bundled cases, so it runs on values from the seed {seed}")
     arrays = [draw(method.tensors[index]) for index in method.inputs if index in method.tensors]
-    return Case(method.name, "seeded", 0, _convert_inputs(method, arrays))
+    return Case(method.name, "seeded", 0, convert_inputs(method, arrays))
 
 
 def given_case(method: Method, given: Sequence[Any]) -> Case:
@@ -76,7 +84,7 @@ def given_case(method: Method, given: Sequence[Any]) -> Case:
     tensors = sum(index in method.tensors for index in method.inputs)
     if len(values) not in (tensors, len(method.inputs)):
         raise UsageError(f"{method.name} takes {counted(tensors, 'tensor')}, not {len(values)}")
-    return Case(method.name, "given", 0, _convert_inputs(method, values))
+    return Case(method.name, "given", 0, convert_inputs(method, values))
 
 
 def _load_input(item: Any) -> list[Any]:
@@ -88,7 +96,7 @@ def _load_input(item: Any) -> list[Any]:
     return [item]
 
 
-def _convert_inputs(method: Method, values: Sequence[Any]) -> list[Tensor | Scalar | None]:
+def convert_inputs(method: Method, values: Sequence[Any]) -> list[Tensor | Scalar | None]:
     has_scalars = len(values) == len(method.inputs)
     pending = iter(values)
     inputs: list[Tensor | Scalar | None] = []

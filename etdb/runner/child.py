@@ -18,12 +18,14 @@ from typing import Any, BinaryIO
 import torch
 
 from etdb.runner import job
+from etdb.runner.llm.feed import TokenFeed
 
 Execute = Callable[[Sequence[Any]], Sequence[Any]]
 Calls = Iterator[tuple[int, Sequence[Any]]]  # The case and the results of each.
 Write = Callable[[Any], Any]  # Saves a value, and returns what stands for it in the result.
 
 _GRACE_SECONDS = 10
+_CASES_WITH_LOGITS = 8  # An LLM returns up to a megabyte for each token.
 
 
 class CannotRun(Exception):
@@ -32,6 +34,7 @@ class CannotRun(Exception):
 
 def main(folder: Path) -> None:
     spec = json.loads((folder / job.SPEC).read_text(encoding="utf-8"))
+    feed = spec["feed"] = spec["feed"] and TokenFeed(**spec["feed"])
     result: dict[str, Any]
     try:
         with (folder / job.TENSORS).open("wb") as tensors:
@@ -39,6 +42,7 @@ def main(folder: Path) -> None:
             result = run(folder, spec, partial(_write, tensors))
         packages = ["executorch", "torch", *["tosa-tools"] * spec["tosa"]]
         result["versions"] = {package: version(package) for package in packages}
+        result |= {"tokens": feed.tokens, "nan_case": feed.nan_case} if feed else {}
     except CannotRun as error:
         result = {"error": str(error)}
     (folder / job.RESULT).write_text(json.dumps(result), encoding="utf-8")
@@ -60,7 +64,8 @@ def _on_runtime(folder: Path, spec: dict[str, Any], write: Write) -> dict[str, A
         raise CannotRun(job.NO_TRACER) from error
     except RuntimeError as error:
         raise CannotRun(f"the runtime refuses it; another release may not ({error})") from error
-    outputs = _outputs(_execute(folder, spec, lambda n: program.load_method(n).execute), write)
+    calls = _execute(folder, spec, lambda name: program.load_method(name).execute)
+    outputs = _outputs(spec, calls, write)
     program.write_etdump_result_to_file(str(folder / job.DUMP), str(folder / job.BUFFER))
     logged = list(_copied_values(folder, spec, load, write)) if spec["copies"] else []
     return {"outputs": outputs, "logged": logged}
@@ -97,7 +102,7 @@ def _on_tosa(folder: Path, spec: dict[str, Any], write: Write) -> dict[str, Any]
     _require("backend", spec["backends"], [job.TOSA])
     program = (folder / job.PROGRAM).read_bytes()
     calls = _execute(folder, spec, lambda name: interpreter(program, name))
-    return {"outputs": _outputs(calls, write), "logged": []}
+    return {"outputs": _outputs(spec, calls, write), "logged": []}
 
 
 def _register_optional_kernels(kernels: Sequence[str]) -> None:
@@ -123,26 +128,34 @@ def _require(what: str, needed: Sequence[str], present: Sequence[str]) -> None:
 def _execute(folder: Path, spec: dict[str, Any], load: Callable[[str], Execute]) -> Calls:
     """Make the job's calls, one at a time."""
     methods: dict[str, Execute] = {}
+    feed: TokenFeed | None = spec["feed"]
     for index in spec["calls"]:
         case = spec["cases"][index]
         name = case["method"]
         try:
             if name not in methods:
                 methods[name] = load(name)
-            results = methods[name]([_read(folder, value) for value in case["inputs"]])
+            inputs = [_read(folder, value) for value in case["inputs"]]
+            if feed:
+                feed.fill(index, inputs[0])
+            results = methods[name](inputs)
         except (RuntimeError, NotImplementedError) as error:
             cause = str(error).strip().partition("\n")[0]
             where = f"case {case['position']} of {name}"
+            where += f", with {feed.context_needed(index):,} tokens in its context" if feed else ""
             raise CannotRun(f"the runtime failed on {where}: {cause}") from error
+        if feed:
+            feed.observe(index, results[0])
         yield index, results
 
 
-def _outputs(calls: Calls, write: Write) -> list[list[Any]]:
-    """Return the outputs of each case's first call."""
+def _outputs(spec: dict[str, Any], calls: Calls, write: Write) -> list[list[Any]]:
+    """Return the outputs of each case's first call. An LLM's later cases have None for each."""
     outputs: dict[int, list[Any]] = {}
     for index, results in calls:
         if index not in outputs:
-            outputs[index] = list(map(write, results))
+            is_kept = not spec["feed"] or index < _CASES_WITH_LOGITS
+            outputs[index] = [write(value) if is_kept else None for value in results]
     return [outputs[index] for index in sorted(outputs)]
 
 

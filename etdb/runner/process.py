@@ -1,6 +1,7 @@
 """Run a program in a child process, and turn its failures into clear errors."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -19,6 +20,7 @@ from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import Method, ProgramTensor
 from etdb.runner import job
 from etdb.runner.cases import Case
+from etdb.runner.llm.decoder import most_tokens
 from etdb.text.arguments import option
 from etdb.values.dtypes import Scalar
 
@@ -33,6 +35,8 @@ class ChildResult:
     outputs: list[list[Tensor | Scalar | None]]  # For each case.
     logged: list[Logged]  # By call, the intermediate values that the dump could not hold.
     versions: dict[str, str]
+    tokens: Sequence[int]  # An LLM's prompt, and then the token that each later call chose.
+    nan_case: int | None  # The first case in which an LLM's logits held a NaN.
 
 
 class _BufferFull(RunError):
@@ -46,8 +50,12 @@ def execute(
     calls: Sequence[int],
     intermediates: bool,
     timeout: float,
+    feed: dict[str, Any] | None,
 ) -> ChildResult:
-    """Run the program in `folder`, and leave the dump there. `calls` are indices into `cases`."""
+    """Run the program in `folder`, and leave the dump there. `calls` are indices into `cases`.
+
+    For an LLM, `feed` has the arguments of the `TokenFeed` that sets each call's token ids.
+    """
     backends = sorted({d.backend for method in methods.values() for d in method.delegates})
     if job.TOSA in backends and find_spec("tosa_reference_model") is None:
         raise missing("tosa_reference_model", "tosa")
@@ -58,6 +66,7 @@ def execute(
         "tosa": job.TOSA in backends,
         "cases": [_write_case(folder, i, c, methods[c.method]) for i, c in enumerate(cases)],
         "calls": list(calls),
+        "feed": feed,
         "debug_bytes": 0,
         "copies": False,
     }
@@ -65,11 +74,17 @@ def execute(
         tensors = {name: _logged_tensors(method) for name, method in methods.items()}
         spec["copies"] = any(t.dtype not in _LOGGABLE for own in tensors.values() for t in own)
         if not spec["copies"]:
-            spec["debug_bytes"] = sum(_buffer_bytes(tensors[cases[i].method]) for i in calls)
+            sizes = [
+                _buffer_bytes(tensors[c.method], _fullness(c, methods[c.method]) if feed else 1)
+                for c in cases
+            ]
+            spec["debug_bytes"] = sum(sizes[index] for index in calls)
     while True:
         try:
             return _run_child(folder, spec, timeout)
-        except _BufferFull:  # A program does not say how often its loops run.
+        except (
+            _BufferFull
+        ):  # A program does not say how often its loops run, or how its shapes grow.
             spec["debug_bytes"] *= _LOOP_GROWTH
             if not 0 < spec["debug_bytes"] <= _MAX_DEBUG_BYTES:
                 raise
@@ -83,8 +98,16 @@ def _logged_tensors(method: Method) -> list[ProgramTensor]:
     return [method.tensors[index] for index in indices]
 
 
-def _buffer_bytes(tensors: Sequence[ProgramTensor]) -> int:
-    return _ALIGNMENT + sum((size_of(tensor) or 0) + _ALIGNMENT for tensor in tensors)
+def _fullness(case: Case, method: Method) -> float:
+    """Return an LLM call's tokens as a share of the most that it could take."""
+    ids = case.inputs[0]
+    return ids.shape[1] / most_tokens(method) if isinstance(ids, Tensor) else 1
+
+
+def _buffer_bytes(tensors: Sequence[ProgramTensor], fullness: float) -> int:
+    """Estimate what one call logs, if its dynamic tensors have that share of their bounds."""
+    sizes = ((size_of(t) or 0) * (fullness if t.is_dynamic else 1) for t in tensors)
+    return _ALIGNMENT + sum(math.ceil(size) + _ALIGNMENT for size in sizes)
 
 
 def _write_case(folder: Path, index: int, case: Case, method: Method) -> dict[str, Any]:
@@ -124,7 +147,8 @@ def _run_child(folder: Path, spec: dict[str, Any], timeout: float) -> ChildResul
         for call, instruction, pass_number, position, saved in result["logged"]
         if (value := _read_value(tensors, saved)) is not None
     ]
-    return ChildResult(outputs, logged, result["versions"])
+    tokens, nan_case = result.get("tokens", []), result.get("nan_case")
+    return ChildResult(outputs, logged, result["versions"], tokens, nan_case)
 
 
 def _describe_exit(status: int) -> str:

@@ -3,7 +3,7 @@
 import math
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,16 @@ from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Method
 from etdb.ingest.rows.artifacts import Model
-from etdb.notes import note
+from etdb.notes import note, warn
 from etdb.output.scratch import scratch_folder
 from etdb.queries.catalog.contents import program as stored_program
 from etdb.runner import job
 from etdb.runner import process as child
-from etdb.runner.cases import Case, bundled_cases, given_case, seeded_case
+from etdb.runner.cases import Case, bundled_cases, given_case, has_bundled_cases, seeded_case
+from etdb.runner.llm.answer import with_tokens
+from etdb.runner.llm.decoder import NotADecoder, find_decoder
+from etdb.runner.llm.plan import Generation, plan_generation
+from etdb.runner.llm.prompt import TokenOptions
 from etdb.runner.rows import Execution, store_execution
 from etdb.runner.verdicts import FAILED, OutputCheck, judge
 from etdb.store import Store, names
@@ -55,12 +59,18 @@ class RunOptions:
     timeout: float
     run: str | None
     tags: Mapping[str, str]
+    tokens: TokenOptions = field(default_factory=TokenOptions)
 
     def __post_init__(self) -> None:
         if self.iterations is not None and self.iterations < 1:
             raise UsageError(f"iterations must be 1 or more, not {self.iterations}")
         if self.seed < 0 or not 0 < self.timeout < math.inf:
             raise UsageError("the seed cannot be negative, and the timeout must be positive")
+        if self.inputs and self.tokens.are_given:
+            raise UsageError(
+                f"{option('inputs', flag='--input')} gives the inputs of one call, so it cannot be "
+                f"used to generate; give a prompt with {option('prompt_ids')}"
+            )
         LoadOptions(run=self.run, tags=dict(self.tags))  # Check the names before any work is done.
 
 
@@ -72,20 +82,27 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
             model = _model(connection, name, options)
             program = _write_program(connection, model, folder)
             methods = _methods(connection, model, program, options)
-            cases = [
-                case for row in methods for case in _cases(connection, row, methods[row], options)
-            ]
-        by_name = {row.name: method for row, method in methods.items()}
-        calls = _calls(cases, options)
+            if generation := _generation(connection, model, methods, options):
+                cases, calls, feed = generation.cases(), generation.calls, generation.feed
+            else:
+                cases = [c for r, m in methods.items() for c in _cases(connection, r, m, options)]
+                calls, feed = _calls(cases, options), None
+        called = {case.method for case in cases}
+        by_name = {row.name: method for row, method in methods.items() if row.name in called}
+        if idle := [row.name for row in methods if row.name not in called]:
+            note(
+                f"this run does not call {names.listed(idle)}; {option('method')} chooses a method"
+            )
         try:
             result = child.execute(
-                folder, by_name, cases, calls, options.intermediates, options.timeout
+                folder, by_name, cases, calls, options.intermediates, options.timeout, feed
             )
         except RunError as error:
             raise RunError(f"model {model.name!r} cannot be run: {error}") from None
         dump, buffer = (child.read_result(folder / file) for file in (job.DUMP, job.BUFFER))
     if not dump.size and "tosa-tools" not in result.versions:
         raise RunError(f"model {model.name!r} cannot be profiled: {job.NO_TRACER}")
+    cases = generation.cases(result.tokens) if generation else cases
     bounds = (options.tolerance.rtol, options.tolerance.atol)
     verdicts = [
         list(judge(case, outputs, *bounds, by_name[case.method].tap_count))
@@ -93,7 +110,8 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
     ]
     host = {"device": "host", "host": platform.node(), "machine": platform.machine()}
     tags = host | result.versions | dict(options.tags)
-    load_options = LoadOptions(run=options.run, tags=tags, time_unit="ns")
+    phases = generation.phases if generation else ()
+    load_options = LoadOptions(run=options.run, tags=tags, time_unit="ns", calls=phases)
     execution = Execution(
         program.sha256, cases, calls, result.outputs, verdicts, dump, buffer, result.logged
     )
@@ -102,7 +120,8 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
     untimed = "no timings, as it ran on TOSA's reference model"
     timed = counted(len(calls), "iteration") if dump.size else untimed
     note(f"stored as {model.name}@{run_name}, with {timed}")
-    return _answer(run_name, cases, verdicts)
+    table = _answer(run_name, cases, verdicts)
+    return with_tokens(table, generation, result) if generation else table
 
 
 def _model(connection: sa.Connection, name: str | None, options: RunOptions) -> Row:
@@ -157,6 +176,28 @@ def _require_weights(connection: sa.Connection, model: Row, methods: Sequence[Ro
             f"model {model.name!r} keeps weights in a .ptd that is not loaded "
             f"({names.listed(lacking)}); load that too"
         )
+
+
+def _generation(
+    connection: sa.Connection, model: Row, methods: dict[Row, Method], options: RunOptions
+) -> Generation | None:
+    """Plan a prefill and its decode steps: if asked, or for an LLM that has no other inputs."""
+    is_asked = options.tokens.are_given
+    if not is_asked and (options.inputs or any(has_bundled_cases(connection, r) for r in methods)):
+        return None
+    try:
+        decoder = find_decoder(connection, model.id, list(methods.values()))
+    except NotADecoder as error:
+        if is_asked:
+            raise UsageError(f"model {model.name!r} cannot generate: {error}") from None
+        if error.is_llm:
+            warn(
+                f"random inputs are no real prefill or decode step, so give your own with "
+                f"{option('inputs', flag='--input')}. Model {model.name!r} cannot generate: {error}"
+            )
+        return None
+    repeats = options.iterations or 1
+    return plan_generation(decoder, options.tokens, options.seed, repeats, options.intermediates)
 
 
 def _cases(connection: sa.Connection, row: Row, method: Method, options: RunOptions) -> list[Case]:

@@ -1,0 +1,1 @@
+"""Run an LLM as its runner does: prefill a prompt, and then decode one token a call."""
