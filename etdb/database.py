@@ -397,6 +397,9 @@ class Database:
         *,
         method: str | None = None,
         inputs: Sequence[Any] = (),
+        prompt_tokens: int | None = None,
+        decode_tokens: int | None = None,
+        prompt_ids: Sequence[int] | str | os.PathLike[str] | None = None,
         iterations: int | None = None,
         intermediates: bool = False,
         rtol: float | None = None,
@@ -408,12 +411,19 @@ class Database:
     ) -> pd.DataFrame:
         """Run the stored program on this machine, store the profile, and check its outputs.
 
+        An LLM with no other inputs prefills a prompt and decodes greedily, after a warm-up pass.
+
         Args:
             method: Run only this method; by default, all that have instructions.
             inputs: An array, tensor or .npy file for each input, or one .npz file. By default the
                 bundled test cases are used, or else random values from `seed`.
+            prompt_tokens: The length of an LLM's prompt. By default all of `prompt_ids`, or else
+                64 ids from `seed`; 8 with `intermediates`.
+            decode_tokens: The decode steps after it. By default 32, or 3 with `intermediates`.
+            prompt_ids: The prompt's token ids: a list, an array, or a .npy or text file.
             iterations: How many times each method runs. It cycles through its cases, and runs each
-                at least once. By default 10, or once per case with `intermediates`.
+                at least once. By default 10, or once per case with `intermediates`. For an LLM,
+                how many times the whole generation runs; by default once.
             intermediates: Log every kernel's and delegate's outputs, for `accuracy`.
             rtol: With `atol`, how far each element may be from the expected one, as in
                 `numpy.allclose`. The default depends on the dtype.
@@ -426,14 +436,16 @@ class Database:
             RunError: If the program cannot run here. Nothing is stored.
         """
         from etdb.accuracy.compare.tolerance import Tolerance
+        from etdb.runner.llm.prompt import TokenOptions
         from etdb.runner.run import RunOptions
         from etdb.runner.run import run as execute
 
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
         labels = _as_text(tags)
         bounds = Tolerance(rtol, atol)
+        tokens = TokenOptions(prompt_tokens, decode_tokens, prompt_ids)
         options = RunOptions(
-            method, given, iterations, intermediates, bounds, seed, timeout, run, labels
+            method, given, iterations, intermediates, bounds, seed, timeout, run, labels, tokens
         )
         return execute(self._store, name, options)
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @command(
     "etdb run models.etdb mv2 --iterations 30",
     "etdb run models.etdb mv2 --input image.npy --intermediates",
+    "etdb run models.etdb llama --prompt-tokens 128 --decode-tokens 64",
 )
 @db_argument
 @name_argument
@@ -40,10 +41,29 @@ if TYPE_CHECKING:
     help="A .npy file for each input, in order, or one .npz file. Repeatable.",
 )
 @click.option(
+    "--prompt-tokens",
+    type=int,
+    metavar="N",
+    help="Prefill an LLM with a prompt of this length; by default 64, or 8 with --intermediates.",
+)
+@click.option(
+    "--decode-tokens",
+    type=int,
+    metavar="M",
+    help="Then decode this many tokens; by default 32, or 3 with --intermediates.",
+)
+@click.option(
+    "--prompt-ids",
+    metavar="IDS",
+    help="The prompt's token ids: a list such as 1,9690,198, or a .npy or text file. "
+    "By default they are random.",
+)
+@click.option(
     "--iterations",
     type=int,
     metavar="N",
-    help="Times to run each method; by default 10, or once per case with --intermediates.",
+    help="Times to run each method; by default 10, or once per case with --intermediates. "
+    "For an LLM, times to repeat the whole generation; by default 1.",
 )
 @click.option(
     "--intermediates",
@@ -69,13 +89,19 @@ def run(db: str, output: Output, **options: Any) -> None:
     """Run the program here, check its outputs, and profile it.
 
     It uses the inputs given with --input, or else the bundled test cases, or else random values.
-    Exits with status 1 if a case fails. Needs ExecuTorch.
+    An LLM prefills a prompt, and decodes greedily. Exits with status 1 if a case fails. Needs
+    ExecuTorch.
     """
     with connect(db) as database:
         show_gated(lambda: database.run(**options), partial(_show, output))
 
 
 def _show(output: Output, frame: pd.DataFrame) -> None:
+    if output.format == "table" and "phase" in frame:
+        from etdb.runner.llm.answer import by_phase
+
+        output.show(by_phase(frame), ["inputs"])
+        return
     if output.format == "table":
         frame = frame.drop(columns="run").dropna(axis="columns", how="all")
         # Errors span many powers of ten, so each gets its own few digits.
