@@ -1,6 +1,6 @@
 """List the database's models and runs, or one model's methods, signatures, runs and files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,9 +11,11 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.store.tags import Tags
+from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.values.frames import frame
 
+_MAX_VALUE_LENGTH = 60
 _COLUMNS = {
     "model": str,
     "run": str,
@@ -74,10 +76,14 @@ class Item(NamedTuple):
 def inventory(connection: sa.Connection, name: str) -> pd.DataFrame:
     """List a model's items. If `name` names a run, leave out other runs and their files."""
     model, run = names.find(connection, name)
+    c = view("constant_method").c
+    query = sa.select(*c).where(c.model_id == model.id).order_by(c.position)
+    constants = dict(grouped((row.method, row) for row in connection.execute(query)))
+    methods = sorted(names.methods_of(connection, model.id), key=lambda m: m.name in constants)
     items = [
         item
-        for method in names.methods_of(connection, model.id)
-        for item in _method(connection, model, method)
+        for method in methods
+        for item in _method(connection, model, method, constants.get(method.name, ()))
     ]
     items += [*_runs(connection, model), *_files(connection, model)]
     rows = [
@@ -85,12 +91,27 @@ def inventory(connection: sa.Connection, name: str) -> pd.DataFrame:
         for item in items
         if run is None or item.run in (None, run.name)
     ]
-    return frame(rows, dict.fromkeys(["model", "run", *Item._fields[:-1]], str))
+    table = frame(rows, dict.fromkeys(["model", "run", *Item._fields[:-1]], str))
+    table.attrs["constant_methods"] = list(constants)
+    return table
 
 
-def _method(connection: sa.Connection, model: Row, method: Row) -> Iterator[Item]:
+def for_reading(items: pd.DataFrame) -> pd.DataFrame:
+    """Shorten `inventory`'s table for a terminal: a constant method takes one line."""
+    is_constant = items["method"].isin(items.attrs["constant_methods"])
+    items = items.assign(method=items["method"].mask(is_constant))
+    return (
+        items[~is_constant | items["kind"].eq("method")].drop(columns=["model", "run"]).fillna("")
+    )
+
+
+def _method(
+    connection: sa.Connection, model: Row, method: Row, constants: Sequence[Row]
+) -> Iterator[Item]:
     stages = stages_of(connection, model, method.name)
     detail = f"stages: {', '.join(stage.name for stage in stages)}" if stages else None
+    if constants:
+        detail = "; ".join(filter(None, [f"returns {_returned(constants)}", detail]))
     yield Item("method", method.name, method.name, detail=detail)
     stage = next((stage for stage in stages if stage.is_linked), stages[0] if stages else None)
     yield from _signature(connection, method, stage)
@@ -101,6 +122,18 @@ def _method(connection: sa.Connection, model: Row, method: Row) -> Iterator[Item
     )
     for backend, count in sorted(connection.execute(calls)):
         yield Item("backend", backend, method.name, detail=counted(count, "delegate"))
+
+
+def _returned(outputs: Sequence[Row]) -> str:
+    """Word a constant method's values. The view `constant_method` has long ones in full."""
+    values = [
+        repr(row.value)
+        if row.dtype == "str"
+        else row.value or f"{row.dtype} {row.shape or ''}".strip()
+        for row in outputs
+    ]
+    text = ", ".join(values)
+    return text if len(text) <= _MAX_VALUE_LENGTH else f"{text[:_MAX_VALUE_LENGTH]}..."
 
 
 def _signature(connection: sa.Connection, method: Row, stage: Row | None) -> Iterator[Item]:

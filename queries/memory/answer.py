@@ -1,9 +1,8 @@
 """Tabulate each method's planned memory by arena, tensor, instruction or module."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import sqlalchemy as sa
@@ -12,13 +11,18 @@ from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.output.destination import Output
+from etdb.queries.catalog.builds import planned_together, read_methods
+from etdb.queries.folding import asked_folding, require_foldable
 from etdb.queries.memory import MEMORY_BY
+from etdb.queries.memory.kv_cache import cache_notes
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.folding import Folding, read_folding
 from etdb.store.labels import MODULE, OTHER, common_module, layer_name, module_label
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.views import view
+from etdb.text.words import joined
 from etdb.values.frames import Columns, frame, public_columns
 
 Rows = Iterator[tuple[Any, ...]]
@@ -28,9 +32,10 @@ _MAX_PEAK_MODULES = 3
 class _MemoryPlan:
     """One method's memory plan, with the live bytes and the names that the link step stored."""
 
-    def __init__(self, connection: sa.Connection, method: Row) -> None:
+    def __init__(self, connection: sa.Connection, method: Row, folding: Folding) -> None:
         self.connection = connection
         self.method = method
+        self.folding = folding
         arenas = sa.select(s.arena).where(s.arena.c.method_id == method.id)
         self.arenas = connection.execute(arenas.order_by(s.arena.c.position)).all()
         c = view("memory_tensor").c
@@ -57,18 +62,42 @@ def memory(
     fold: bool = False,
 ) -> pd.DataFrame:
     require_choice("by", by, MEMORY_BY)
+    if fold:
+        require_foldable(by, ("module",))
     model, _ = names.find(connection, name)
     methods = [row for row in names.methods_of(connection, model.id, method) if row.program_id]
     if not methods:
         raise NoDataError(f"model {model.name!r} has no memory plan; load its .pte")
-    plans = [plan for row in methods if (plan := _MemoryPlan(connection, row)).arenas]
+    folding = asked_folding(connection, model.id) if fold else Folding({})
+    if by == "arena":  # Its note on the peak speaks of folded layers.
+        folding = read_folding(connection, model.id)
+    plans = [plan for row in methods if (plan := _MemoryPlan(connection, row, folding)).arenas]
     warnings = [*filter(None, [plan_omissions(connection, [model.id], method)]), *_warnings(plans)]
     for message in warnings:
         warn(message)
+    for message in cache_notes(connection, model.id, {p.method.name: p.tensors for p in plans}):
+        note(message)
+    if by == "arena":
+        _note_shared_arena(connection, model.id, plans)
     columns, rows_of = _TABLES[by]
     table = frame([row for plan in plans for row in rows_of(plan)], columns)
+    if by == "module" and not fold:
+        del table["instances"]
     table.attrs["warnings"] = warnings
     return table if with_kinds else public_columns(table)
+
+
+def _note_shared_arena(
+    connection: sa.Connection, model_id: int, plans: Sequence[_MemoryPlan]
+) -> None:
+    shared = [arena for plan in plans for arena in plan.arenas if arena.is_shared]
+    if len(shared) > 1:
+        together = planned_together(read_methods(connection, [model_id]))
+        note(
+            f"arena {shared[0].position} is one block that "
+            f"{joined([plan.method.name for plan in plans])} share, so together their arenas are "
+            f"{together:,} bytes"
+        )
 
 
 def _warnings(plans: Sequence[_MemoryPlan]) -> Iterator[str]:
@@ -77,20 +106,35 @@ def _warnings(plans: Sequence[_MemoryPlan]) -> Iterator[str]:
             yield f"{plan.method.name} has tensors of an unknown type, so its peak may be higher"
 
 
-def _at_peak(plan: _MemoryPlan) -> list[tuple[str, int, int, str]]:
-    """Return each module's name, bytes, tensors and kind at the peak, the largest first."""
-    sizes: Counter[tuple[str, str]] = Counter()
-    counts: Counter[tuple[str, str]] = Counter()
-    for tensor in plan.tensors:
-        if tensor.at_peak:
-            key = (tensor.module, MODULE if tensor.has_module else OTHER)
-            sizes[key] += tensor.bytes or 0
-            counts[key] += 1
-    return [(name, size, counts[name, kind], kind) for (name, kind), size in sizes.most_common()]
+class _Holder(NamedTuple):
+    module: str
+    kind: str
+    bytes: int
+    tensors: int
+    instances: set[str]
+
+    @property
+    def name(self) -> str:
+        """The folded name, or that of the only instance that holds anything."""
+        return self.module if len(self.instances) > 1 else min(self.instances)
+
+
+def _at_peak(plan: _MemoryPlan) -> list[_Holder]:
+    """Return what each module holds at the peak, the largest first."""
+    groups = grouped(
+        ((plan.folding.fold(t.module), MODULE) if t.has_module else (t.module, OTHER), t)
+        for t in plan.tensors
+        if t.at_peak
+    )
+    holders = [
+        _Holder(*key, sum(t.bytes or 0 for t in own), len(own), {t.module for t in own})
+        for key, own in groups.items()
+    ]
+    return sorted(holders, key=lambda holder: -holder.bytes)
 
 
 def _by_arena(plan: _MemoryPlan) -> Rows:
-    if modules := [f"{layer_name(module)} ({size:,})" for module, size, _, _ in _at_peak(plan)]:
+    if modules := [f"{layer_name(each.name)} ({each.bytes:,})" for each in _at_peak(plan)]:
         more, peak = ", and more" if len(modules) > _MAX_PEAK_MODULES else "", max(plan.live)
         note(
             f"{plan.method.name} peaks at {peak:,} bytes in instruction "
@@ -98,14 +142,23 @@ def _by_arena(plan: _MemoryPlan) -> Rows:
         )
     for arena in plan.arenas:
         sizes = (arena.size_bytes, arena.peak_bytes, arena.size_bytes - arena.peak_bytes)
-        yield plan.method.name, arena.position, *sizes, arena.peak_instruction
+        cache = sum(t.bytes for t in plan.tensors if t.kv_cache_part and t.arena == arena.position)
+        yield (
+            plan.method.name,
+            arena.position,
+            *sizes,
+            arena.peak_instruction,
+            cache,
+            arena.is_shared,
+        )
 
 
 def _by_tensor(plan: _MemoryPlan) -> Rows:
     for t in sorted(plan.tensors, key=lambda tensor: -(tensor.bytes or 0)):
         what = (t.tensor, t.name, t.module, t.method, t.kind, t.dtype, t.shape)
         when = (t.first_instruction, t.last_instruction, t.at_peak)
-        yield *what, t.bytes, t.arena, t.offset_bytes, *when, MODULE if t.has_module else OTHER
+        kind = MODULE if t.has_module else OTHER
+        yield *what, t.bytes, t.arena, t.offset_bytes, *when, t.kv_cache_part, kind
 
 
 def _by_instruction(plan: _MemoryPlan) -> Rows:
@@ -123,9 +176,10 @@ def _by_instruction(plan: _MemoryPlan) -> Rows:
 
 def _by_module(plan: _MemoryPlan) -> Rows:
     rows = _at_peak(plan)
-    whole = sum(row[1] for row in rows)
-    for module, size, count, kind in rows:
-        yield module, plan.method.name, size, count, 100 * size / whole if whole else None, kind
+    whole = sum(row.bytes for row in rows)
+    for module, kind, size, count, instances in rows:
+        share = 100 * size / whole if whole else None
+        yield module, plan.method.name, size, count, share, len(instances), kind
 
 
 def _columns(**kinds: type) -> Columns:
@@ -134,7 +188,16 @@ def _columns(**kinds: type) -> Columns:
 
 _TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
     "arena": (
-        _columns(method=str, arena=int, bytes=int, peak_bytes=int, gap_bytes=int, peak_at=int),
+        _columns(
+            method=str,
+            arena=int,
+            bytes=int,
+            peak_bytes=int,
+            gap_bytes=int,
+            peak_at=int,
+            kv_cache_bytes=int,
+            shared=bool,
+        ),
         _by_arena,
     ),
     "tensor": (
@@ -152,6 +215,7 @@ _TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
             first_instruction=int,
             last_instruction=int,
             at_peak=bool,
+            kv_cache=str,
             _kind=str,
         ),
         _by_tensor,
@@ -161,17 +225,28 @@ _TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
         _by_instruction,
     ),
     "module": (
-        _columns(module=str, method=str, bytes=int, tensors=int, share_pct=float, _kind=str),
+        _columns(
+            module=str,
+            method=str,
+            bytes=int,
+            tensors=int,
+            share_pct=float,
+            instances=int,
+            _kind=str,
+        ),
         _by_module,
     ),
 }
 
 
 #: The columns to drop from a narrow terminal, in that order.
-_TENSOR_EXPENDABLE = ("tensor", "kind", "dtype", "arena", "name", "shape")
+_TENSOR_EXPENDABLE = ("tensor", "kind", "dtype", "arena", "kv_cache", "name", "shape")
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    if output.is_for_people:
+        optional = frame.columns.intersection(["kv_cache_bytes", "shared", "kv_cache"])
+        frame = frame.drop(columns=[name for name in optional if not frame[name].dropna().any()])
     is_detail = options["by"] != "arena" and frame["method"].nunique() == 1
     extras = _TENSOR_EXPENDABLE if options["by"] == "tensor" else ()
     output.show(frame, [*["method"] * is_detail, *extras])

@@ -5,9 +5,9 @@ SELECT
     method.name AS method,                     -- The method.
     tensor.graph_name AS name,                 -- The operator that computes it, or its input or buffer.
     coalesce(nullif(tensor.graph_module, ''), CASE
+        WHEN tensor.kv_cache_part IS NOT NULL THEN '(KV cache)'
         WHEN tensor.graph_module = '' THEN '(top level)'
         WHEN planned.kind = 'input' THEN '(inputs)'
-        WHEN tensor.kv_cache_part IS NOT NULL THEN '(KV cache)'
         WHEN planned.kind = 'state' THEN '(state)'
         ELSE '(unknown module)'
     END) AS module,                            -- Its module, or what it is if it has none.
@@ -21,7 +21,8 @@ SELECT
     planned.offset_bytes,                      -- Where it begins in the arena.
     planned.first_instruction,                 -- The first instruction during which it is live.
     planned.last_instruction,                  -- The last.
-    tensor.graph_module IS NOT NULL AS has_module,  -- False if module only says what it is.
+    tensor.graph_module IS NOT NULL AND (tensor.graph_module <> '' OR tensor.kv_cache_part IS NULL)
+        AS has_module,                         -- False if module only says what it is.
     method.id AS method_id,                    -- The method's row.
     model.id AS model_id,                      -- The model's row.
     tensor.kv_cache_part,                      -- What it holds of a KV cache: entries, scales or zero points.

@@ -5,6 +5,7 @@ the kernels that a selective build must include.
 """
 
 from etdb.questions import Question
+from etdb.questions.options import fold_option
 
 SIZE_BY = ("section", "tensor", "module", "delegate", "kernel")
 
@@ -16,6 +17,7 @@ QUESTION = Question(
     answer="etdb.queries.size.answer:size",
     display="etdb.queries.size.answer:show",
     by=SIZE_BY,
+    options=[fold_option],
     needs="SELECT 1 FROM program WHERE model_id = :model",
     in_report=("section", "module", "tensor", "delegate", "kernel"),
 )

@@ -13,17 +13,19 @@ from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.output.destination import Output
 from etdb.queries.catalog.builds import loaded_bytes
+from etdb.queries.folding import asked_folding, require_foldable
 from etdb.queries.size import SIZE_BY
 from etdb.queries.size.stored_types import stored_types
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.labels import OTHER, SHARED, shared_label
+from etdb.store.folding import Folding
+from etdb.store.labels import MODULE, OTHER, SHARED, shared_label
 from etdb.store.ranges import Range, read_ranges
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.store.views import view
 from etdb.values.frames import Columns, frame, public_columns
 
-_Labels = tuple[str | bool | None, ...]
+_Labels = tuple[str | int | None, ...]
 
 
 class _Key(NamedTuple):
@@ -47,6 +49,8 @@ def size(
     fold: bool = False,
 ) -> pd.DataFrame:
     require_choice("by", by, SIZE_BY)
+    if fold:
+        require_foldable(by, ("module", "tensor"))
     model, _ = names.find(connection, name)
     if by == "kernel":
         return _kernels(connection, model)
@@ -57,14 +61,17 @@ def size(
         warn(f"model {model.name!r} has no program, so this is the size of its .ptd alone")
     if by in ("tensor", "module"):
         _note_unnamed_weights(ranges)
-    if by == "module":
+    if fold:
+        table = _folded(connection, model.id, ranges, by)
+    elif by == "module":
         table = _by_module(connection, model.id, ranges)
     elif by == "tensor":
         types = stored_types(connection, model.id, ranges)
         table = _added_up(ranges, _TENSOR_COLUMNS, partial(_by_tensor, types))
-        table["dtype"] = table.pop("dtype")  # After the released columns.
     else:
         table = _added_up(ranges, *_GROUPINGS[by])
+    for name in table.columns.intersection(["dtype", "instances"]):
+        table[name] = table.pop(name)  # After the released columns.
     return table if with_kinds else public_columns(table)
 
 
@@ -96,7 +103,51 @@ def _by_module(connection: sa.Connection, model_id: int, ranges: Sequence[Range]
     c = view("module_size").c
     query = sa.select(c.module, c.kind, c.bytes).where(c.model_id == model_id)
     rows = [((name, kind), size, sharers[name]) for name, kind, size in connection.execute(query)]
-    return _table(rows, {"module": str, "_kind": str})
+    return _table(rows, _MODULE_COLUMNS)
+
+
+def _folded(
+    connection: sa.Connection, model_id: int, ranges: Sequence[Range], by: str
+) -> pd.DataFrame:
+    """Add up repeated blocks' rows. `instances` counts the modules or the weights in a row."""
+    folding = asked_folding(connection, model_id)
+    if by == "module":
+        columns, row_of = _MODULE_COLUMNS, partial(_by_folded_module, folding)
+    else:
+        types = stored_types(connection, model_id, ranges)
+        columns, row_of = _TENSOR_COLUMNS, partial(_by_folded_tensor, types, folding)
+    rows = []
+    for key, items in grouped((row_of(item)[0], item) for item in ranges).items():
+        members = {name for i in items for name in (i.modules if by == "module" else i.weights)}
+        instances = max(Counter(map(folding.fold, members)).values(), default=1)
+        sharers = [user for item in items if len(users := row_of(item)[1]) > 1 for user in users]
+        rows.append(((*key.labels, instances), sum(item.size for item in items), sharers))
+    return _table(rows, {**columns, "instances": int})
+
+
+def _by_folded_module(folding: Folding, item: Range) -> _Counted:
+    """Bytes that only the instances of one block share are that block's own."""
+    modules = _each_folded(folding, item.modules)
+    if not modules:
+        return _Key((item.description, OTHER)), ()
+    return _Key((shared_label(modules), SHARED if modules[1:] else MODULE)), modules
+
+
+def _by_folded_tensor(types: Mapping[int, str], folding: Folding, item: Range) -> _Counted:
+    """Weights of one folded name have a row for each shape and type."""
+    key, sharers = _by_tensor(types, item)
+    if not item.is_weight:
+        return key, sharers
+    label, _, shape, dtype, _, is_named = key.labels
+    weights = _each_folded(folding, item.weights)
+    module, kind = _by_folded_module(folding, item)[0].labels
+    labels = (shared_label(weights) or label, module if item.modules else None, shape, dtype)
+    alone = item if weights == item.weights else None
+    return _Key((*labels, kind, is_named), alone), _each_folded(folding, sharers)
+
+
+def _each_folded(folding: Folding, paths: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(map(folding.fold, paths)))
 
 
 def _added_up(
@@ -146,6 +197,7 @@ def _by_delegate(item: Range) -> _Counted:
     return _Key((shared_label(item.delegates) or f"({item.kind})",)), item.delegates
 
 
+_MODULE_COLUMNS: Columns = {"module": str, "_kind": str}
 _TENSOR_COLUMNS: Columns = {
     **dict.fromkeys(("tensor", "module", "shape", "dtype", "_kind"), str),
     "_is_named": bool,
