@@ -71,5 +71,6 @@ def migrate(connection: sa.Connection, name: str) -> None:
     views.drop_views(connection)
     command.upgrade(config, CURRENT)
     views.create_views(connection)
-    # The link step is a layer above the store, so it is named here and not imported.
+    # These are layers above the store, so they are named here and not imported.
+    import_module("etdb.ingest.importers.program.constants").read_stored_constants(connection)
     import_module("etdb.ingest.link.upgrade").derive_after_upgrade(connection)

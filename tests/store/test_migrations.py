@@ -28,6 +28,12 @@ def definitions(path):
     found = {}
     for name, sql in query(path, "select name, sql from sqlite_master where sql not null"):
         sql = sql.replace("*/, ", "*/,\n")  # An added column goes on the line of the last one.
+        # Its foreign key can only go in its own definition.
+        sql = re.sub(
+            r"(\w+) INTEGER (CONSTRAINT \w+) (REFERENCES .*) (/\*.*\*/)",
+            r"\1 INTEGER \4\n\2 FOREIGN KEY(\1) \3",
+            sql,
+        )
         lines = [re.sub(r",?\s*$", "", line).strip() for line in sql.splitlines() if line.strip()]
         constraints = sorted(line for line in lines if line.startswith("CONSTRAINT"))
         found[name] = [line for line in lines if line not in constraints] + constraints

@@ -618,7 +618,7 @@ CREATE TABLE operator (
 	delegate_id INTEGER /* The delegate that took it, if the files say which. */,
 	tie_group BIGINT /* Shared by nodes of which the files say how many are delegated, but not which. */,
 	tie_delegated_count BIGINT /* That number, getitem nodes included. */,
-	quantizer_id INTEGER CONSTRAINT fk_operator_quantizer_id REFERENCES quantizer (id) ON DELETE SET NULL /* The quantizer that it implements. */,
+	quantizer_id INTEGER /* The quantizer that it implements. */,
 	precision TEXT /* What it computes in: a dtype, such as float32 or int8; the bits of its activations and weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown. */,
 	wrapped_op TEXT /* The operator that an auto_functionalized node calls, such as llama.update_cache.default. */,
 	kind TEXT /* In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping (an assert, or arithmetic on sizes). */,
@@ -628,7 +628,8 @@ CREATE TABLE operator (
 	CONSTRAINT fk_operator_scope_id FOREIGN KEY(scope_id) REFERENCES graph (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_source_id FOREIGN KEY(source_id) REFERENCES source (id) ON DELETE SET NULL,
 	CONSTRAINT fk_operator_text_id FOREIGN KEY(text_id) REFERENCES operator_text (id) ON DELETE SET NULL,
-	CONSTRAINT fk_operator_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL
+	CONSTRAINT fk_operator_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL,
+	CONSTRAINT fk_operator_quantizer_id FOREIGN KEY(quantizer_id) REFERENCES quantizer (id) ON DELETE SET NULL
 );
 CREATE INDEX ix_operator_delegate_id ON operator (delegate_id) WHERE delegate_id IS NOT NULL;
 CREATE INDEX ix_operator_graph_id ON operator (graph_id);
