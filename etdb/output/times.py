@@ -69,7 +69,8 @@ def _total(row: Cells, total: str | None, rows: list[Cells]) -> Cells:
     if row[total] or row["bound"] is None:
         return {}
     inside = (r for r in rows if f"{r['module']}.".startswith(f"{row['module']}."))
-    return {total: Below(sum(r["bound"] or 0 for r in inside if r["method"] == row["method"]))}
+    alike = (r for r in inside if all(r.get(key) == row.get(key) for key in ("method", "phase")))
+    return {total: Below(sum(r["bound"] or 0 for r in alike))}
 
 
 def _in_order(names: list[str], bounds: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ from etdb.notes import note, warn
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.rows import Row
+from etdb.timing.phases import HOW_TO_STATE_PHASES, phases_of
 from etdb.timing.recording import ESTIMATING_BACKEND
 
 
@@ -40,6 +41,36 @@ def is_tapped() -> sa.ColumnElement[bool]:
     outputs = sa.select(1).select_from(s.method.join(s.stage).join(s.value))
     own = s.method.c.model_id == s.run.c.model_id, s.stage.c.is_linked
     return outputs.where(*own, s.value.c.output_role == "tap").correlate(s.run).exists()
+
+
+def has_inferred_phases() -> sa.ColumnElement[bool]:
+    """Return a condition on `run`: only its times say which iterations are its prefill."""
+    i = s.iteration.c
+    return sa.exists().where(i.run_id == s.run.c.id, i.phase_basis == "inferred").correlate(s.run)
+
+
+def _repeats_an_llm() -> sa.ColumnElement[bool]:
+    """Return a condition on `run`: it made several calls that use a KV cache or LLM kernels."""
+    p, e = s.pattern.c, s.event.c
+    has_cache = sa.exists().where(s.attention_cache.c.method_id == p.method_id)
+    has_kernel = sa.exists().where(e.pattern_id == p.id, e.name.contains("llama::"))
+    calls = sa.select(sa.func.count()).select_from(s.pattern.join(s.iteration))
+    calls = calls.where(p.run_id == s.run.c.id, p.kind == "execute", has_cache | has_kernel)
+    return calls.correlate(s.run).scalar_subquery() > 1
+
+
+def inferred_phases_warning(name: str) -> str:
+    return (
+        f"the prefill and decode of {name} are inferred from its times alone, and may be wrong; "
+        f"to state them, {HOW_TO_STATE_PHASES}"
+    )
+
+
+def unsplit_warning(name: str) -> str:
+    return (
+        f"{name} ran an LLM, but does not say which calls are prefill and which decode, so its "
+        f"times may mix them; to divide it, {HOW_TO_STATE_PHASES}"
+    )
 
 
 def tapped_warning(name: str) -> str:
@@ -89,7 +120,16 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
         caveats.append(estimated_layers_warning(name))
     if _holds(connection, run, is_tapped()):
         caveats.append(tapped_warning(name))
-    return caveats
+    return caveats + phase_caveats(connection, model_name, run)
+
+
+def phase_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[str]:
+    """Return a warning if an LLM's run has no phases, or only inferred ones."""
+    name = f"{model_name}@{run.name}"
+    if _holds(connection, run, has_inferred_phases()):
+        return [inferred_phases_warning(name)]
+    is_unsplit = not phases_of(connection, run.id) and _holds(connection, run, _repeats_an_llm())
+    return [unsplit_warning(name)] if is_unsplit else []
 
 
 def clock_is_stopped(connection: sa.Connection, run: Row) -> bool:
@@ -116,9 +156,12 @@ def _iteration_counts(connection: sa.Connection, run: Row, method: str | None) -
 
 
 def warn_of_single_iterations(connection: sa.Connection, run: Row, method: str | None) -> None:
-    """Name the methods that ran once. It is only a note if others ran more often."""
+    """Name the methods that ran once, other than as a phase. Only a note if others ran more."""
     counts = _iteration_counts(connection, run, method)
-    once = [name for name, count in counts.items() if count == 1]
+    c = s.phase_summary.c
+    query = sa.select(c.method_name).where(c.run_id == run.id, c.grouped_by == "method")
+    phased = set(connection.scalars(query.where(c.phase.is_not(None))))
+    once = [name for name, count in counts.items() if count == 1 and name not in phased]
     if once and not run.is_estimated and not clock_is_stopped(connection, run):
         (warn if len(once) == len(counts) else note)(
             f"{listed(once)} ran only once, so each time is that of one cold iteration, "

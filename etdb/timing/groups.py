@@ -26,6 +26,7 @@ class EventGroup(Struct):
     instruction: int | None
     events: list[Event] = field(default_factory=list)
     operator_id: int | None = None
+    phase: str | None = None
 
     @property
     def kind(self) -> str:
@@ -131,7 +132,7 @@ def groups_of(
         if event.is_part or by == "event":
             key = (event.method, name_of(event), event.instruction if keeps_instruction else None)
             if (group := groups.get(key)) is None:
-                group = groups[key] = EventGroup(*key)
+                group = groups[key] = EventGroup(*key, phase=recording.phase)
                 if by == "operator" and len(event.operators) == 1:
                     group.operator_id = event.operators[0].id
             group.events.append(event)

@@ -5,13 +5,17 @@ too, so the less regular their order is, the more is asked of them. `benchmarks/
 measures how often this is wrong.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from etdb.store.rows import Row
 from etdb.timing.measure import Measurements, Series
+from etdb.timing.phases import DECODE, PREFILL
 from etdb.timing.selection import IterationSpan, condensed
 
 Numbers = NDArray[np.intp]
@@ -79,16 +83,38 @@ def populations_in(measurements: Measurements, method: str) -> Populations | Non
     """Split a method's selected iterations, if the same parts are slow in all the slow ones.
 
     A larger input slows the same layers each time. The scheduler stops a different one each time,
-    which moves no layer's median. The medians are in the run's unit.
+    which moves no layer's median. The medians are in the run's unit. A prefill's calls are as long
+    as their prompts, so they are never split.
     """
+    if measurements.recording.phase == PREFILL:
+        return None
     numbers, ticks = measurements.selected[method], measurements.recording.unit.ticks
     found = two_populations(measurements.method_time(method) / ticks, numbers)
     if found is None:
+        return None
+    executions = measurements.recording.executions[method]
+    if measurements.recording.phase == DECODE and _follow_context(found, executions):
         return None
     fast, slow = (np.searchsorted(numbers, kind.numbers) for kind in found)
     parts = (measurements.time_of(method, [part]) / ticks for part in measurements.parts[method])
     explained = sum(np.median(times[slow]) - np.median(times[fast]) for times in parts)
     return found if explained >= (found.slow.median - found.fast.median) / 2 else None
+
+
+def _follow_context(found: Populations, executions: Sequence[Row]) -> bool:
+    """Return whether a longer context can explain the slower kind of decode step.
+
+    The kinds must be the replies to different prompts, since within one reply the context grows
+    with no gap. Time can then rise as much as the position does, but no more.
+    """
+    fast, slow = ([executions[number] for number in kind.numbers.tolist()] for kind in found)
+    replies = [Counter(row.generation_id for row in rows) for rows in (fast, slow)]
+    if (replies[0] & replies[1]).total() > _STRAYS * (len(fast) + len(slow)):
+        return False
+    if any(row.token_position is None for row in (*fast, *slow)):
+        return True
+    early, late = (np.median([row.token_position + 1 for row in rows]) for rows in (fast, slow))
+    return bool(found.slow.median / found.fast.median <= late / early)
 
 
 def _gaps(times: Series) -> list[float]:

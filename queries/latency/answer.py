@@ -1,7 +1,7 @@
 """Tabulate a run's time by operator, module, backend or another grouping."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -12,16 +12,23 @@ from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth, timed_run
 from etdb.queries.latency import LATENCY_BY
-from etdb.queries.latency.caveats import describe_populations, describe_unattributed, explain
-from etdb.queries.latency.iterations import by_iteration, load_times, perhaps_mixed
+from etdb.queries.latency.caveats import (
+    describe_growth,
+    describe_populations,
+    describe_unattributed,
+    explain,
+)
+from etdb.queries.latency.iterations import by_iteration, load_times, varied_times
 from etdb.queries.latency.modules import add_totals, module_totals
+from etdb.queries.latency.phases import chosen_phases
 from etdb.results import keeps_warnings
+from etdb.store.folding import Folding, read_folding
 from etdb.store.labels import UNATTRIBUTED
-from etdb.store.views import view
-from etdb.text.numbers import counted
+from etdb.text.arguments import option
 from etdb.timing import groups as g
 from etdb.timing.measure import STATISTICS, Figures, Measurements, TimedGroup
-from etdb.timing.populations import populations_in
+from etdb.timing.phases import method_label
+from etdb.timing.populations import Populations, populations_in, two_populations
 from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution, Rounding
 from etdb.timing.selection import Iterations, IterationSelection
@@ -114,52 +121,101 @@ def latency(
 ) -> pd.DataFrame:
     require_choice("by", by, LATENCY_BY)
     check_warmup_and_depth(warmup, depth, by)
-    selection = IterationSelection.parse(warmup, iterations)
-    _, run = timed_run(connection, name, method)
-    recording = Recording(connection, run)
-    explain(recording, by, method)
-    # Reading the samples takes longer than all the rest, and most questions need none.
-    measure = cache(lambda: _measure(recording, method, selection))
-    wholes = _method_figures(recording, method, None if selection.is_all else measure())
-    mixed = {}
-    for candidate in perhaps_mixed(recording, wholes, selection):
-        if found := populations_in(measure(), candidate):
-            mixed[candidate] = found
-            warn(describe_populations(found, candidate, recording.unit.name))
+    if fold and by != "module":
+        raise UsageError(f"{option('fold')} merges modules, so it needs {option('by', 'module')}")
+    selection = IterationSelection.parse(warmup, iterations, phase)
+    model, run = timed_run(connection, name, method)
+    whole = Recording(connection, run)
+    explain(whole, by, method)
+    parts = chosen_phases(whole, method, selection, with_loads=by == "event")
+    phases = {part.phase: _Phase(part, method, selection) for part in parts}
     if by == "iteration":
-        return by_iteration(measure(), method)
-    groups = [each for each in g.groups_of(recording, by, depth) if method in (None, each.method)]
-    is_stored = selection.is_all and depth is None and by in g.GROUPINGS
-    figures = _summarised(recording, groups, by) if is_stored else measure().figures(groups, by)
-    rows = [pair for pair in zip(groups, figures, strict=True) if pair[1]["sample_count"]]
-    resolution = Resolution(recording)
-    _qualify(rows, wholes, recording.unit.name, resolution)
-    if by in _BY_LAYER:
-        _explain_rounding(rows, wholes, recording.unit.name, resolution)
-    if by == "module":
-        totals = module_totals(recording, groups, measure, depth, is_stored)
-        add_totals(rows, totals, recording.unit.name)
-    kinds = _KINDS | {
-        "_populations": (object, lambda group: mixed.get(group.method)),
-        "_rounding": (object, lambda group: _rounding(group, resolution)),
-    }
-    table = _table(recording, by, rows, kinds if with_kinds else {})
+        return by_iteration([each.measurements for each in phases.values()], method)
+    folding = read_folding(connection, model.id) if fold else None
+    if fold and not folding:
+        note(f"{model.name} has no repeated blocks to fold")
+    several = sum(len(each.wholes) for each in phases.values()) > 1
+    rows = [row for each in phases.values() for row in each.rows(by, depth, folding, several)]
+    last: dict[str, Describer] = {}
+    if fold:
+        last["instances"] = int, lambda group: len({g.module_of(e, depth) for e in group.events})
+    if whole.phases:
+        last["phase"] = str, lambda group: group.phase
+    if with_kinds:
+        last |= _KINDS
+        last["_populations"] = object, lambda group: phases[group.phase].mixed.get(group.method)
+        last["_rounding"] = object, lambda group: _rounding(group, phases[group.phase].resolution)
+    table = _table(whole, by, rows, last)
     if by != "event" and not run.is_estimated:
-        table.attrs["iterations"] = {name: whole["sample_count"] for name, whole in wholes.items()}
+        table.attrs["iterations"] = {
+            method_label(name, each.recording.phase): figures["sample_count"]
+            for each in phases.values()
+            for name, figures in each.wholes.items()
+        }
     return table
 
 
-def _method_figures(
-    recording: Recording, method: str | None, measurements: Measurements | None
-) -> dict[str, Figures]:
-    """Return the statistics of each method that has an iteration; the stored ones by default."""
-    groups = [each for each in g.groups_of(recording, "method") if method in (None, each.method)]
-    if measurements is None:
-        figures = _summarised(recording, groups, "method")
-    else:
-        figures = measurements.figures(groups, "method")
-    pairs = zip(groups, figures, strict=True)
-    return {group.method: whole for group, whole in pairs if whole["sample_count"]}
+class _Phase:
+    """The selected iterations of one phase, or of a whole run that has none."""
+
+    def __init__(
+        self, recording: Recording, method: str | None, selection: IterationSelection
+    ) -> None:
+        self.recording, self._method, self._selection = recording, method, selection
+        #: The statistics of each method.
+        self.wholes = {group.method: row for group, row in self._timed("method")}
+        #: The methods whose iterations are of two kinds.
+        self.mixed: dict[str, Populations] = {}
+        for name, numbers, times in varied_times(recording, self.wholes, selection):
+            subject, unit = method_label(name, recording.phase), recording.unit.name
+            if two_populations(times, numbers) and (
+                found := populations_in(self.measurements, name)
+            ):
+                self.mixed[name] = found
+                warn(describe_populations(found, subject, unit))
+            elif growth := describe_growth(recording, name, numbers, times):
+                note(growth)
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        """Reading the samples takes longer than all the rest, and most questions need none."""
+        return Measurements(self.recording, self._selection)
+
+    @cached_property
+    def resolution(self) -> Resolution:
+        return Resolution(self.recording)
+
+    def rows(
+        self, by: str, depth: int | None, folding: Folding | None, name_method: bool
+    ) -> list[TimedGroup]:
+        """Return the table's rows, slowest first. With `name_method`, notes name the method."""
+        rows, unit = self._timed(by, depth, folding), self.recording.unit.name
+        _qualify(rows, self.wholes, unit, self.resolution)
+        if by in _BY_LAYER:
+            _explain_rounding(rows, unit, self.resolution, name_method)
+        if by == "module":
+            groups = [group for group, _ in rows]
+            is_stored = self._is_stored(by, depth, folding)
+            totals = module_totals(
+                self.recording, groups, lambda: self.measurements, depth, is_stored, folding
+            )
+            add_totals(rows, totals, unit)
+        return sorted(rows, key=lambda row: (*_slowness(row[1]), row[0].name))
+
+    def _is_stored(self, by: str, depth: int | None, folding: Folding | None) -> bool:
+        return self._selection.is_all and depth is None and not folding and by in g.GROUPINGS
+
+    def _timed(
+        self, by: str, depth: int | None = None, folding: Folding | None = None
+    ) -> list[TimedGroup]:
+        """Return the groups that have a sample, with their statistics."""
+        groups = g.groups_of(self.recording, by, depth, folding)
+        groups = [group for group in groups if self._method in (None, group.method)]
+        if self._is_stored(by, depth, folding):
+            figures = _summarised(self.recording, groups, by)
+        else:
+            figures = self.measurements.figures(groups, by)
+        return [pair for pair in zip(groups, figures, strict=True) if pair[1]["sample_count"]]
 
 
 def _qualify(
@@ -177,7 +233,7 @@ def _qualify(
 
 
 def _explain_rounding(
-    rows: list[TimedGroup], wholes: dict[str, Figures], unit: str, resolution: Resolution
+    rows: list[TimedGroup], unit: str, resolution: Resolution, name_method: bool
 ) -> None:
     """Note where a backend's timer leaves a good part of a method's time unattributed."""
     for group, figures in rows:
@@ -185,7 +241,7 @@ def _explain_rounding(
         if time and share and share >= _NOTABLE_PCT:
             rounding = _rounding(group, resolution)
             if rounding and rounding.explains(time):
-                method = group.method if len(wholes) > 1 else None
+                method = method_label(group.method, group.phase) if name_method else None
                 note(describe_unattributed(rounding.backend, time, share, rounding, method))
 
 
@@ -193,36 +249,17 @@ def _rounding(group: g.EventGroup, resolution: Resolution) -> Rounding | None:
     return resolution.rounding(group.events) if group.kind == UNATTRIBUTED else None
 
 
-def _measure(
-    recording: Recording, method: str | None, selection: IterationSelection
-) -> Measurements:
-    """Read the samples, and check that the selection leaves some iterations."""
-    measurements = Measurements(recording, selection)
-    counts = {
-        name: len(ids) for name, ids in measurements.iteration_ids.items() if method in (None, name)
-    }
-    emptied = [name for name in counts if not measurements.selected[name].size]
-    if len(emptied) == len(counts):
-        raise UsageError(f"{selection} leaves none of {counted(max(counts.values()), 'iteration')}")
-    if emptied:
-        warn(f"{selection} leaves no iteration of {', '.join(emptied)}")
-    return measurements
-
-
 def _summarised(recording: Recording, groups: list[g.EventGroup], by: str) -> list[Figures]:
-    c = view("latency").c
-    # The view's subqueries are slow on many rows, and the same figures are worked out here anyway.
-    columns = (column for column in c if not column.name.startswith(("typical_", "total_")))
-    query = sa.select(*columns).where(c.run_id == recording.run.id, c.grouped_by == by)
+    c = recording.summary().c
     stored = {
-        (row.method, row.name, row.instruction): row._asdict()
-        for row in recording.connection.execute(query)
+        (row.method_name, row.name, row.instruction_position): row._asdict()
+        for row in recording.connection.execute(sa.select(*c).where(c.grouped_by == by))
     }
     return [stored[group.method, group.name, group.instruction] for group in groups]
 
 
 def _table(
-    recording: Recording, by: str, rows: list[TimedGroup], kinds: dict[str, Describer]
+    recording: Recording, by: str, rows: list[TimedGroup], extra: dict[str, Describer]
 ) -> pd.DataFrame:
     before, after = _COLUMNS[by]
     unit = recording.unit.name
@@ -231,7 +268,6 @@ def _table(
         after = {f"load_{unit}": (float, lambda group: loads.get(group.method))}
     if any((figures.get(f"min_{unit}") or 0) < -1e-6 for _, figures in rows):
         warn("some events outlast the event that contains them, so some times are negative")
-    rows.sort(key=lambda row: (*_slowness(row[1]), row[0].name))
     has_cycles = any(figures.get("mean_cycles") is not None for _, figures in rows)
     units = ("ms", "cycles") if has_cycles else ("ms",)
     numbers = [*(f"{name}_{unit}" for unit in units for name in STATISTICS), "share_pct"]
@@ -243,7 +279,7 @@ def _table(
         added |= {f"total_p50_{each}": float for each in dict.fromkeys(["ms", unit])}
         added["total_is_lower_bound"] = bool
     added |= {f"resolution_{each}": float for each in units}
-    last = ({"precision": _PRECISION} if by in _WITH_PRECISION else {}) | kinds
+    last = ({"precision": _PRECISION} if by in _WITH_PRECISION else {}) | extra
     columns |= added | {name: kind for name, (kind, _) in last.items()}
     cells = [
         (

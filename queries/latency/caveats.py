@@ -8,11 +8,14 @@ from collections import defaultdict
 import sqlalchemy as sa
 
 from etdb.notes import note, warn
+from etdb.queries.latency.iterations import rise_with_position
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.text.arguments import option
 from etdb.text.numbers import quantity, whole_percent
-from etdb.timing.populations import Populations
+from etdb.timing.measure import Series
+from etdb.timing.phases import DECODE
+from etdb.timing.populations import LEAST_RATIO, Numbers, Populations
 from etdb.timing.recording import Recording
 from etdb.timing.resolution import Rounding
 
@@ -29,6 +32,23 @@ def describe_populations(found: Populations, subject: str, unit: str) -> str:
     return (
         f"the iterations of {subject} are of two kinds, so no one median describes them: "
         f"{fast} and {slow}. Two input sizes do that, and so can a machine that is busy at times"
+    )
+
+
+def describe_growth(
+    recording: Recording, method: str, numbers: Numbers, times: Series
+) -> str | None:
+    """Say that decode slows with position, if that is much of the spread of these iterations."""
+    calls = [recording.executions[method][number] for number in numbers.tolist()]
+    if recording.phase != DECODE or not (line := rise_with_position(calls, times)):
+        return None
+    first, last = (end(call.token_position for call in calls) for end in (min, max))
+    if not 0 < LEAST_RATIO * line.at(first) <= line.at(last):
+        return None
+    start, end = (quantity(line.at(position), recording.unit.name) for position in (first, last))
+    return (
+        f"a decode step of {method} slows from about {start} at position {first:,} to {end} at "
+        f"{last:,}, so its medians hold for the middle of that range; `etdb llm` says why"
     )
 
 

@@ -1,6 +1,6 @@
 """List the time of each iteration and each method load."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,43 +9,84 @@ import sqlalchemy as sa
 
 from etdb.notes import note
 from etdb.store import schema as s
-from etdb.store.rows import grouped
+from etdb.store.rows import Row, grouped
 from etdb.text.numbers import scientific
 from etdb.timing.measure import STATISTICS, Figures, Measurements, Series
-from etdb.timing.populations import LEAST_RATIO, two_populations
+from etdb.timing.phases import DECODE, PREFILL
+from etdb.timing.populations import LEAST_RATIO, Numbers
 from etdb.timing.recording import Recording
 from etdb.timing.selection import IterationSelection
+from etdb.timing.trend import FEWEST_POSITIONS, Line, fit_line
 from etdb.values.frames import frame
 
 MIN_ITERATIONS = 5
 OUTLIER_DEVIATIONS = 3.5
 OUTLIER_FRACTION = 0.1  # The least distance from the median, so that a steady run has no outliers.
 _SIGMA_PER_MAD = 1.4826
+_PHASE_COLUMNS = {"tokens": int, "position": int, "is_warmup": bool, "phase": str}
 
 
-def by_iteration(measurements: Measurements, method: str | None) -> pd.DataFrame:
+def by_iteration(phases: Sequence[Measurements], method: str | None) -> pd.DataFrame:
     """Return a row for each execution. It has one timing, so all its statistics are equal."""
-    unit = measurements.recording.unit
+    recording = phases[0].recording
     rows: list[tuple[Any, ...]] = []
-    for name in measurements.iteration_ids:
-        if method in (None, name):
-            times = measurements.method_time(name) / unit.ticks
-            whole, median = float(times.sum()), float(np.median(times)) if times.size else 0
-            selected = measurements.selected[name].tolist()
-            for number, time, is_outlier in zip(
-                selected, times.tolist(), outliers(times), strict=True
-            ):
-                figures = [time if number == 0 else None, *[time] * (len(STATISTICS) - 1)]
-                share = 100 * time / whole if whole else None
-                typical = 100 * time / median if median else None
-                rows.append((number, name, 1, *figures, share, is_outlier, typical))
-    rows.sort(key=lambda row: -row[4])
-    numbers = dict.fromkeys((f"{name}_{unit.name}" for name in STATISTICS), float)
+    for measurements in phases:
+        names = [name for name in measurements.selected if method in (None, name)]
+        own = (row for name in names for row in _rows(measurements, name))
+        rows += sorted(own, key=lambda row: -row[4])
+    numbers = dict.fromkeys((f"{name}_{recording.unit.name}" for name in STATISTICS), float)
     columns = {"iteration": int, "method": str, "count": int, **numbers}
-    table = frame(rows, columns | {"share_pct": float, "outlier": bool, "typical_share_pct": float})
-    for position, name in enumerate(STATISTICS if unit.name != "ms" else (), 3):
+    columns |= {"share_pct": float, "outlier": bool, "typical_share_pct": float}
+    table = frame(rows, columns | _PHASE_COLUMNS)
+    for position, name in enumerate(STATISTICS if recording.unit.name != "ms" else (), 3):
         table.insert(position, f"{name}_ms", np.nan)
-    return table
+    return table if recording.phases else table.drop(columns=list(_PHASE_COLUMNS))
+
+
+def _rows(measurements: Measurements, method: str) -> Iterator[tuple[Any, ...]]:
+    times = measurements.method_time(method) / measurements.recording.unit.ticks
+    whole, median = float(times.sum()), float(np.median(times)) if times.size else 0
+    calls = measurements.calls(method)
+    flags = _outliers_among(calls, times) if measurements.recording.phase else outliers(times)
+    numbers = measurements.selected[method].tolist()
+    for number, call, time, is_outlier in zip(numbers, calls, times.tolist(), flags, strict=True):
+        is_cold = number == 0 and call.phase != PREFILL
+        yield (
+            *(number, method, 1, time if is_cold else None, *[time] * (len(STATISTICS) - 1)),
+            *(100 * time / whole if whole else None, is_outlier),
+            100 * time / median if median else None,
+            *(call.token_count, call.token_position, call.is_warmup, call.phase),
+        )
+
+
+def _outliers_among(calls: Sequence[Row], times: Series) -> list[bool | None]:
+    """Flag a phase's outliers, among calls of one size and after allowing for their positions."""
+    if line := rise_with_position(calls, times):
+        times = times - line.slope * (np.array([c.token_position for c in calls]) - line.position)
+    flags: list[bool | None] = [None] * len(calls)
+    alike = grouped((_size_of(call, line is None), index) for index, call in enumerate(calls))
+    for size, indices in alike.items():
+        if size is not None:
+            for index, flag in zip(indices, outliers(times[indices]), strict=True):
+                flags[index] = flag
+    return flags
+
+
+def _size_of(call: Row, by_reply: bool) -> tuple[int | None, int | None] | None:
+    """Return what calls must share to take equally long, or None if that is not known."""
+    if call.phase == PREFILL and not call.token_count:
+        return None
+    return call.token_count, call.generation_id if by_reply and call.phase == DECODE else None
+
+
+def rise_with_position(calls: Sequence[Row], times: Series) -> Line | None:
+    """Return the line along which calls of one size slow down with position, if they clearly do."""
+    positions = [call.token_position for call in calls]
+    is_one_size = len({call.token_count for call in calls}) == 1
+    if not is_one_size or None in positions or len(set(positions)) < FEWEST_POSITIONS:
+        return None
+    line = fit_line(np.array(positions, float), times)
+    return line if line.is_clear_rise else None
 
 
 def outliers(times: Series) -> list[bool | None]:
@@ -60,8 +101,8 @@ def outliers(times: Series) -> list[bool | None]:
     return [bool(is_far) for is_far in distance > limit]
 
 
-def ticks_by_iteration(recording: Recording) -> dict[str, dict[int, int]]:
-    """Return each execution's ticks by method and id, reading only the outermost parts."""
+def _ticks_by_iteration(recording: Recording) -> dict[int, int]:
+    """Return each execution's ticks by its id, reading only the outermost parts."""
     e, parent = s.event.c, s.event.alias()
     outermost = sa.select(e.id).where(
         e.run_id == recording.run.id,
@@ -73,23 +114,29 @@ def ticks_by_iteration(recording: Recording) -> dict[str, dict[int, int]]:
         .where(s.sample.c.event_id.in_(outermost))
         .group_by(s.sample.c.iteration_id)
     )
-    totals = {id_: int(ticks) for id_, ticks in recording.connection.execute(query)}
-    ids = grouped((i.method_name, i.id) for i in recording.iterations() if i.kind == "execute")
-    return {name: {id_: totals.get(id_, 0) for id_ in own} for name, own in ids.items()}
+    return {id_: int(ticks) for id_, ticks in recording.connection.execute(query)}
 
 
-def perhaps_mixed(
+def selected_times(
+    recording: Recording, selection: IterationSelection
+) -> Iterator[tuple[str, Numbers, Series]]:
+    """Yield each method's name, and its selected iterations' numbers and times, cheaply."""
+    totals = _ticks_by_iteration(recording)
+    for name, rows in recording.executions.items():
+        numbers = selection.numbers(recording, name)
+        ticks = np.array([totals.get(row.id, 0) for row in rows], float)
+        yield name, numbers, ticks[numbers] / recording.unit.ticks
+
+
+def varied_times(
     recording: Recording, wholes: dict[str, Figures], selection: IterationSelection
-) -> Iterator[str]:
-    """Yield the methods whose total times fall into two groups, without reading all samples."""
+) -> list[tuple[str, Numbers, Series]]:
+    """Return `selected_times` for the methods whose times are spread widely enough to explain."""
     low, high = (f"{name}_{recording.unit.name}" for name in ("min", "max"))
     varied = [m for m, w in wholes.items() if (w[high] or 0) >= LEAST_RATIO * (w[low] or 0) > 0]
-    for method, ticks in ticks_by_iteration(recording).items() if varied else ():
-        numbers = np.flatnonzero(selection.mask(len(ticks)))
-        if method in varied and two_populations(
-            np.array([*ticks.values()], float)[numbers], numbers
-        ):
-            yield method
+    if not varied or recording.phase == PREFILL:
+        return []
+    return [found for found in selected_times(recording, selection) if found[0] in varied]
 
 
 def load_times(recording: Recording) -> dict[str, float]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.store import schema as s
+from etdb.store.folding import Folding
 from etdb.store.labels import MODULE, TOP_LEVEL, module_label
 from etdb.timing.groups import EventGroup
 from etdb.timing.instances import MODULE_TOTAL, LinkedStage, parts_within
@@ -25,6 +26,7 @@ def module_totals(
     measure: Callable[[], Measurements],
     depth: int | None,
     use_stored: bool,
+    folding: Folding | None,
 ) -> dict[tuple[str, str], Total]:
     """Return the totals of the groups' modules, by method and path.
 
@@ -37,7 +39,12 @@ def module_totals(
         own = {g.name for g in groups if g.method == method and g.kind == MODULE} - {TOP_LEVEL}
         if missing := {path for path in own if (method, path) not in totals}:
             linked = LinkedStage(recording.connection, method_id)
-            by_path = missing if depth else missing - _called_modules(recording, method_id)
+            called = _called_modules(recording, method_id)
+            if folding:
+                called = set(map(folding.fold, called))
+                for id_, paths in linked.modules.items():
+                    linked.modules[id_] = frozenset(map(folding.fold, paths))
+            by_path = missing if depth else missing - called
             totals.update(_measured(measure, recording, method, linked, missing, by_path))
     return totals
 
@@ -51,9 +58,9 @@ def add_totals(rows: Sequence[TimedGroup], totals: dict[tuple[str, str], Total],
 
 
 def _stored(recording: Recording) -> dict[tuple[str, str], Total]:
-    c = s.summary.c
+    c = recording.summary().c
     query = sa.select(c.method_name, c.name, c[f"p50_{recording.unit.name}"]).where(
-        c.run_id == recording.run.id, c.grouped_by == MODULE_TOTAL
+        c.grouped_by == MODULE_TOTAL
     )
     rows = recording.connection.execute(query)
     return {(method, path): Total(median, False) for method, path, median in rows}

@@ -1,23 +1,25 @@
 """List what ran when, within one iteration."""
 
 from collections.abc import Iterator, Sequence
-from statistics import median
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
 from etdb.notes import note
 from etdb.queries.choice import timed_run
 from etdb.queries.latency.caveats import explain
-from etdb.queries.latency.iterations import ticks_by_iteration
+from etdb.queries.latency.iterations import selected_times
+from etdb.queries.latency.phases import chosen_phases
 from etdb.store import schema as s
 from etdb.store.labels import common_module, module_label
-from etdb.store.rows import grouped, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording
 from etdb.timing.resolution import Resolution
+from etdb.timing.selection import ALL_ITERATIONS
 from etdb.timing.slices import Slice, Slicer, walk
 from etdb.values.frames import frame
 
@@ -29,7 +31,7 @@ class Label(NamedTuple):
 
 
 def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
-    """Return a row for each sample of each method's most typical iteration.
+    """Return a row for each sample of each method's most typical iteration, in each phase.
 
     A sample with no known start comes after its siblings.
     """
@@ -40,23 +42,24 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
     resolution, own = Resolution(recording), recording.unit.name
     units = [own, *sorted({event.unit.name for event in recording.events} - {own})]
     rows = []
-    for method_name, number, id_ in _typical(recording):
-        for slice_, depth in _in_start_order(slicer.read(id_, id_).get(id_, [])):
+    for number, call in _typical(recording):
+        phase = [call.phase] if recording.phases else []
+        for slice_, depth in _in_start_order(slicer.read(call.id, call.id).get(call.id, [])):
             event, label = slice_.event, labels[slice_.event]
             start = None if slice_.start is None else slice_.start / recording.unit.ticks
             lengths = [
                 slice_.ticks / event.unit.ticks if event.unit.name == u else None for u in units
             ]
-            what = (method_name, number, label.name, event.kind, depth)
+            what = (call.method_name, number, label.name, event.kind, depth)
             where = (event.backend, label.module, label.source, event.instruction)
             step = None if slice_.ticks else resolution.step_of(event)
             steps = [step if event.unit.name == u else None for u in units]
-            rows.append((*what, start, *lengths, start is not None, *where, *steps))
+            rows.append((*what, start, *lengths, start is not None, *where, *steps, *phase))
     columns: dict[str, Any] = {"method": str, "iteration": int, "name": str, "kind": str}
     columns |= {"depth": int, f"start_{own}": float} | {f"duration_{u}": float for u in units}
     columns |= {"is_placed": bool, "backend": str, "module": str, "source": str, "instruction": int}
     columns |= {f"resolution_{u}": float for u in units}
-    table = frame(rows, columns)
+    table = frame(rows, columns | ({"phase": str} if recording.phases else {}))
     if unplaced := int((~table.is_placed).sum()):
         note(f"for {counted(unplaced, 'event')} the files give a length but no usable start")
     return table
@@ -108,10 +111,12 @@ def _in_start_order(roots: Sequence[Slice]) -> list[tuple[Slice, int]]:
     return [(slice_, depth) for _, slice_, depth in sorted(keyed, key=lambda entry: entry[0])]
 
 
-def _typical(recording: Recording) -> Iterator[tuple[str, int, int]]:
-    """Yield each method's name, and the number and id of its iteration nearest the median."""
-    for name, ticks in ticks_by_iteration(recording).items():
-        middle = median(ticks.values())
-        # Of two that are as near, the later is less likely to be warming up.
-        number = -min((abs(time - middle), -n) for n, time in enumerate(ticks.values()))[1]
-        yield name, number, list(ticks)[number]
+def _typical(whole: Recording) -> Iterator[tuple[int, Row]]:
+    """Yield the number and row of the iteration nearest the median, for each method and phase."""
+    for part in chosen_phases(whole, None, ALL_ITERATIONS):
+        for name, numbers, times in selected_times(part, ALL_ITERATIONS):
+            ticks = np.rint(times * part.unit.ticks)
+            distances = np.abs(ticks - np.median(ticks))
+            # Of two that are as near, the later is less likely to be warming up.
+            number = int(numbers[distances == distances.min()][-1])
+            yield number, part.executions[name][number]

@@ -14,7 +14,14 @@ from etdb.values.frames import frame
 
 def unattributed_by_module(connection: sa.Connection, name: str | None) -> pd.DataFrame:
     """Split each such row of `latency --by operator` by module, as the modules' totals do."""
-    recording = Recording(connection, choose_run(connection, name, None)[1])
+    whole = Recording(connection, choose_run(connection, name, None)[1])
+    rows = [row for part in whole.by_phase() for row in _rows(part)]
+    columns: dict[str, type] = dict.fromkeys(("method", "operator", "module", "backend"), str)
+    table = frame(rows, {**columns, f"p50_{whole.unit.name}": float, "phase": str})
+    return table if whole.phases else table.drop(columns="phase")
+
+
+def _rows(recording: Recording) -> list[tuple[object, ...]]:
     holders = {
         (event.pattern_id, event.instruction): label.module
         for event, label in labels_of(recording).items()
@@ -29,9 +36,14 @@ def unattributed_by_module(connection: sa.Connection, name: str | None) -> pd.Da
             modules += by_module
     median = f"p50_{recording.unit.name}"
     figures = Measurements(recording).figures(groups, "operator") if groups else []
-    rows = [
-        (group.method, group.name, module, group.events[0].backend, own.get(median))
+    return [
+        (
+            group.method,
+            group.name,
+            module,
+            group.events[0].backend,
+            own.get(median),
+            recording.phase,
+        )
         for group, module, own in zip(groups, modules, figures, strict=True)
     ]
-    columns = dict.fromkeys(("method", "operator", "module", "backend"), str)
-    return frame(rows, {**columns, median: float})
