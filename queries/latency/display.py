@@ -1,5 +1,6 @@
 """Print the latency table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -7,9 +8,11 @@ import pandas as pd
 from etdb.notes import note
 from etdb.output.cells import rows_of
 from etdb.output.destination import Output, expendable_columns
-from etdb.output.terminal import write_out
+from etdb.output.terminal import visible, write_out
 from etdb.output.times import times_for_people
 from etdb.store.rows import grouped
+from etdb.text.numbers import counted
+from etdb.text.words import joined
 from etdb.timing.phases import method_label
 from etdb.values.precisions import is_mixed
 
@@ -20,17 +23,8 @@ _EXPENDABLE = (
 )
 #: The columns of a printed table by module, in order. The spread is from p10 to p90.
 _BY_MODULE = (
-    *(
-        "module",
-        "instances",
-        "method",
-        "count",
-        "own_p50_",
-        "own_time_",
-        "typical_share_pct",
-        "share_pct",
-    ),
-    *("total_", "precision", "own_p10_", "own_p90_"),
+    *("module", "instances", "method", "count", "own_p50_", "own_time_", "typical_share_pct"),
+    *("share_pct", "total_", "precision", "own_p10_", "own_p90_"),
 )
 #: A method's medians are said not to add up if they miss its own by more than this percentage.
 _SLACK_PCT = 10
@@ -56,11 +50,13 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
         _show_table(output, rows, by, said)
 
 
-def _show_table(output: Output, frame: pd.DataFrame, by: str) -> None:
+def _show_table(output: Output, frame: pd.DataFrame, by: str, said: Sequence[str] = ()) -> None:
+    """Show one table, without the columns whose values its title has `said`."""
     if output.is_for_people:
         frame = times_for_people(frame)
         if by != "precision" and "precision" in frame and not is_mixed(frame["precision"]):
             frame = frame.drop(columns="precision")
+    frame = frame.drop(columns=list(said))
     if output.format == "table":
         frame = _for_reading(frame, by)
     if output.is_printed_table and by == "module":
@@ -88,10 +84,9 @@ def _for_reading(frame: pd.DataFrame, by: str) -> pd.DataFrame:
     if "phase" in frame:
         frame.insert(list(frame).index("method") + 1, "phase", frame.pop("phase"))
     if by == "iteration":
-        warmup = "|is_warmup" if "is_warmup" in frame and frame["is_warmup"].any() else ""
-        frame = frame.filter(
-            regex=f"^(iteration|method|p50_.*|outlier|tokens|position|phase{warmup})$"
-        )
+        kept = "iteration|method|p50_.*|outlier|tokens|position|phase"
+        kept += "|is_warmup" if "is_warmup" in frame and frame["is_warmup"].any() else ""
+        frame = frame.filter(regex=f"^({kept})$")
         return frame.rename(columns=lambda name: name.replace("p50_", "time_"))
     if by == "event" and "kernel" in frame:
         is_json = frame["name"].str.startswith("{") & frame["kernel"].notna()
