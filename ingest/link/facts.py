@@ -6,7 +6,7 @@ from functools import cached_property
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.ingest.records.kernels import can_vanish, op_family
+from etdb.ingest.records.kernels import WRAPPERS, can_vanish, op_family, wrapped_op
 from etdb.ingest.records.ops import Op, Scope, Shape, group_by_handle
 from etdb.ingest.records.program import BackendOp
 from etdb.store import names
@@ -28,6 +28,7 @@ class Step(Struct, eq=False):
     reads: list[int] = field(default_factory=list)
     writes: list[int] = field(default_factory=list)
     shape: Shape | None = None  # Of the first tensor that it writes, if that is fixed.
+    sizes: Shape | None = None  # Of that tensor; upper bounds if it is dynamic.
     event_handles: dict[str, set[int]] = field(default_factory=dict)
     backend_ops: list[BackendOp] = field(default_factory=list)
     blob_note: str | None = None  # Why its delegate's blob could not be read.
@@ -83,7 +84,10 @@ class MethodFacts(Struct, dict=True):
             for handle, ops in self.ops_by_handle.items()
             if handle is not None and uses[handle] > sum(1 + op.getitem_count for op in ops)
         }
-        removed = {op for op in self.unlisted_ops if not can_vanish(op_family(op.op))}
+        removed = {
+            op for op in self.unlisted_ops if not op.is_wrapped and not can_vanish(op_family(op.op))
+        }
+        removed &= _needed(self.root) if removed else set()
         for op in self.root.ops if self.mapped and removed else ():
             for producer, _ in op.inputs:
                 if (op in removed) != (producer in removed):
@@ -93,6 +97,15 @@ class MethodFacts(Struct, dict=True):
     @cached_property
     def has_branches(self) -> bool:
         return any(op.scopes and not op.body for op in self.root.ops)
+
+
+def _needed(scope: Scope) -> set[Op]:
+    """Return the operators that have an effect once `to_executorch()` has dropped the asserts."""
+    found = {op for op, _ in scope.returned}
+    for op in reversed(scope.ops):
+        if op in found or op.is_wrapped:
+            found.update((op, *(producer for producer, _ in op.inputs)))
+    return found
 
 
 def read_facts(connection: sa.Connection, model_id: int) -> list[MethodFacts]:
@@ -169,8 +182,9 @@ def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
     )
     for step_id, is_written, tensor_id, shape, is_dynamic in connection.execute(uses):
         step = steps[step_id]
-        if is_written and not step.writes and not is_dynamic:
-            step.shape = parse_shape(shape)
+        if is_written and not step.writes:
+            step.sizes = parse_shape(shape)
+            step.shape = None if is_dynamic else step.sizes
         (step.writes if is_written else step.reads).append(tensor_id)
     return list(steps.values())
 
@@ -194,8 +208,18 @@ def _read_graph(connection: sa.Connection, stage_id: int) -> Scope:
     for call in connection.execute(calls.order_by(s.subgraph.c.graph_id)):
         ops[call.operator_id].arguments = call.arguments
         ops[call.operator_id].scopes.append(scopes[call.graph_id])
+    if any(op.op in WRAPPERS for op in ops.values()):
+        for operator_id, name in read_wrapped(connection, in_stage).items():
+            ops[operator_id].op, ops[operator_id].is_wrapped = name, True
     _read_edges(connection, stage_id, scopes, ops)
     return next(iter(scopes.values()))
+
+
+def read_wrapped(connection: sa.Connection, which: sa.ColumnElement[bool]) -> dict[int, str]:
+    """Return what each of these operators wraps, by id, for those that are auto_functionalized."""
+    query = sa.select(s.operator.c.id, s.operator_text.c.arguments).join(s.operator_text)
+    rows = connection.execute(query.where(which, s.operator.c.op.in_(WRAPPERS)))
+    return {row.id: name for row in rows if (name := wrapped_op(row.arguments))}
 
 
 def _read_edges(
@@ -205,15 +229,18 @@ def _read_edges(
     v = s.value.c
     values = sa.select(v.id, v.scope_id, v.operator_id, v.returned_id, v.position, v.shape)
     producers = {}
-    for value_id, scope_id, operator_id, returned_id, position, shape in connection.execute(
-        values.where(v.stage_id == stage_id).order_by(v.id)
+    for value_id, scope_id, operator_id, returned_id, position, shape, role in connection.execute(
+        values.add_columns(v.output_role).where(v.stage_id == stage_id).order_by(v.id)
     ):
         if operator_id is not None:
             producers[value_id] = ops[operator_id]
-            if position == 0 and shape is not None and '"' not in shape:
-                ops[operator_id].shape = parse_shape(shape)
+            if position == 0 and shape is not None:
+                ops[operator_id].sizes = parse_shape(shape)
+                ops[operator_id].shape = None if '"' in shape else parse_shape(shape)
         elif returned_id in producers:
             scopes[scope_id].returned.append((producers[returned_id], returned_id))
+        if role is not None and role.endswith("_mutation"):
+            scopes[scope_id].mutations.append((producers.get(returned_id), parse_shape(shape)))
     edges = (
         sa.select(s.edge.c.operator_id, s.edge.c.value_id)
         .join(s.operator, s.operator.c.id == s.edge.c.operator_id)

@@ -1,9 +1,14 @@
 """Match kernels to graph operators by *family*: `aten::add.out` and `aten.add.Tensor` are `add`."""
 
+import json
 from functools import cache
 
-#: Namespaces of arithmetic on sizes, whose `add` is not the `add` of tensors.
-_SCALAR_NAMESPACES = {"executorch_prim", "operator", "math", "builtins", "torch"}
+from etdb.store.operator_kinds import SCALAR_NAMESPACES
+
+#: Export puts one of these around an operator that writes to its arguments.
+WRAPPERS = ("higher_order.auto_functionalized", "higher_order.auto_functionalized_v2")
+#: The kernel that copies a mutated buffer's new value into it.
+WRITE_BACK = "aten::copy_"
 #: Namespaces whose kernels come straight from a node. Others may be made by a late pass.
 _PLAIN_NAMESPACES = {"aten", "dim_order_ops", "executorch_prim", ""}
 _SYNONYMS = {
@@ -48,7 +53,7 @@ def _family(namespace: str, base: str) -> str:
     if not base.endswith("__"):
         base = base.removesuffix("_")  # In place.
     base = base.removesuffix("_copy")
-    return f"scalar {base}" if namespace in _SCALAR_NAMESPACES else base
+    return f"scalar {base}" if namespace in SCALAR_NAMESPACES else base
 
 
 @cache
@@ -62,6 +67,13 @@ def op_family(op: str) -> str:
     return _family(namespace, rest.partition(".")[0] or namespace)
 
 
+def wrapped_op(arguments: str) -> str | None:
+    """Return the operator that one of the `WRAPPERS` calls, given its stored arguments."""
+    first = next(iter(json.loads(arguments).values()), None)
+    name = first.get("text") if isinstance(first, dict) else None
+    return name if isinstance(name, str) else None
+
+
 def is_free(family: str) -> bool:
     """Return whether nodes of this family usually need no instruction with a handle."""
     return family in ("getitem", "view")
@@ -71,7 +83,7 @@ def can_vanish(family: str) -> bool:
     return is_free(family) or family in _VANISHING or family.startswith("scalar ")
 
 
-def is_bookkeeping(kernel: str) -> bool:
+def is_added_by_emitter(kernel: str) -> bool:
     """Return whether the emitter adds this kernel with no node, as for a write-back or counter."""
     return kernel_family(kernel) in ("copy", "sym_size") or _split(kernel)[0] == "executorch_prim"
 

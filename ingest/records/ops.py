@@ -14,10 +14,12 @@ class Op(Struct, eq=False):
 
     id: int
     name: str
-    op: str
+    op: str  # For an auto_functionalized node, the operator that it wraps.
     handle: int | None
     getitem_count: int
     arguments: str = "{}"  # Read only if it calls a graph.
+    is_wrapped: bool = False
+    sizes: Shape | None = None  # Of its first result; they may be symbolic.
     shape: Shape | None = None  # Of its first result, if that is fixed.
     inputs: list[tuple[Op, int]] = field(default_factory=list)  # Producers, and the values read.
     scopes: list[Scope] = field(default_factory=list)
@@ -34,6 +36,8 @@ class Scope(Struct, eq=False):
     backend: str | None
     ops: list[Op] = field(default_factory=list)
     returned: list[tuple[Op, int]] = field(default_factory=list)
+    #: For each buffer or input that it mutates, the producer of the new value, and its shape.
+    mutations: list[tuple[Op | None, Shape | None]] = field(default_factory=list)
 
     def all_ops(self) -> list[Op]:
         """Return the operators in order, each followed by those of its nested scopes."""

@@ -1,10 +1,11 @@
 -- The rows of `etdb fallbacks`: the operators that are known to run on the CPU, or the CPU kernels
--- of a method with no graph. For their times, join operator_latency on operator_id.
+-- of a method with no graph. Those that matter have the kind ordinary. For their times, join
+-- operator_latency on operator_id.
 SELECT
     model,                                     -- The model.
     method,                                    -- The method.
     operator,                                  -- The operator's name; for a kernel, (instruction N).
-    op,                                        -- What it calls, such as aten.add.Tensor.
+    coalesce(wrapped_op, op) AS op,            -- What it calls, such as aten.add.Tensor.
     module,                                    -- Its innermost module.
     source,                                    -- Where it was called.
     (SELECT reason FROM rejected_operator WHERE operator_id = operator_placement.operator_id)
@@ -12,12 +13,13 @@ SELECT
     position,                                  -- Its place in the graph; for a kernel, its instruction.
     operator_id,                               -- Its row in operator; null for a kernel.
     method_id,                                 -- The method's row.
-    model_id                                   -- The model's row.
+    model_id,                                  -- The model's row.
+    kind                                       -- ordinary, custom (a chosen kernel) or bookkeeping.
 FROM operator_placement
 WHERE NOT is_delegated
 UNION ALL
 SELECT model.name, method.name, '(instruction ' || instruction.position || ')', instruction.kernel,
-    NULL, NULL, NULL, instruction.position, NULL, method.id, model.id
+    NULL, NULL, NULL, instruction.position, NULL, method.id, model.id, instruction.kernel_kind
 FROM model
 JOIN method ON method.model_id = model.id
 JOIN instruction ON instruction.method_id = method.id

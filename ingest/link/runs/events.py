@@ -1,5 +1,6 @@
 """Link a run's events to methods, instructions and operators."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +10,9 @@ from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.runs.delegates import split_call
 from etdb.ingest.link.runs.method_names import name_patterns
 from etdb.ingest.link.runs.recognition import Observed, recognise
+from etdb.ingest.link.structure.unmapped import pair_unmapped
 from etdb.ingest.records import kernels
+from etdb.ingest.records.dump import INSTRUCTION_KINDS
 from etdb.ingest.records.ops import Op
 from etdb.notes import warn
 from etdb.store import schema as s
@@ -21,6 +24,7 @@ from etdb.timing.groups import RUNTIME, UNKNOWN_BACKEND
 #: An event, its derived columns, and its operators.
 Linked = tuple[Row, Columns, Sequence[Op]]
 
+_BARE_KERNEL = re.compile(r"(?!Method::|Program::)\w+::\w+(\.\w+)?")
 _UNLINKED: Columns = {"is_part": False} | dict.fromkeys(
     ("instruction_id", "kernel", "backend", "part_name", "part_kind", "time_unit", "note")
 )
@@ -32,8 +36,7 @@ def link_run(
     """Write the run's links. If it does not fit the model, change nothing and return why."""
     connection = writer.connection
     patterns = rows_with(connection, s.pattern.c.run_id, run.id)
-    query = sa.select(s.event).where(s.event.c.run_id == run.id).order_by(s.event.c.id)
-    events = grouped((event.pattern_id, event) for event in quick_rows(connection, query))
+    events = grouped((event.pattern_id, event) for event in _read_events(writer, run))
     observed = {p.id: Observed.of(events[p.id]) for p in patterns if p.kind == "execute"}
     matches = dict(zip(observed, recognise(list(observed.values()), methods), strict=True))
     if mismatch := next((match.mismatch for match in matches.values() if match.mismatch), None):
@@ -53,12 +56,42 @@ def link_run(
     return None
 
 
+def _read_events(writer: Writer, run: Row) -> Sequence[Row]:
+    """Return the run's events, after marking as kernels those that logged a bare name.
+
+    Most kernels log `native_call_` and their name. One that is registered with EXECUTORCH_LIBRARY
+    logs only its name, so its event is known by being the outermost in a kernel's instruction.
+    """
+    query = sa.select(s.event).where(s.event.c.run_id == run.id).order_by(s.event.c.id)
+    events = quick_rows(writer.connection, query)
+    bare = {
+        (event.pattern_id, event.instruction_position): event.id
+        for event in events
+        if event.kind == "other" and _BARE_KERNEL.fullmatch(event.name)
+    }
+    calls = {}
+    for event in events if bare else ():
+        key = (event.pattern_id, event.instruction_position)
+        if event.kind == "kernel":
+            bare.pop(key, None)
+        elif event.kind == "instruction" and INSTRUCTION_KINDS[event.name] == "kernel":
+            calls[key] = event.id
+    rows = [
+        {"id": id_, "kind": "kernel", "parent_id": calls[key]}
+        for key, id_ in bare.items()
+        if key in calls
+    ]
+    writer.update_many(s.event, rows)
+    return quick_rows(writer.connection, query) if rows else events
+
+
 class _Linker:
     """Links the events of one pattern, whose method may not be known."""
 
     def __init__(self, writer: Writer, run: Row, method: MethodFacts | None) -> None:
         self.writer = writer
         self.run = run
+        self.method = method
         self.steps = method.steps if method else {}
         self.instruction_ids: dict[int | None, int] = {}
         self.operators: dict[int, list[Op]] = defaultdict(list)  # By instruction.
@@ -75,7 +108,16 @@ class _Linker:
             if operator_id is not None:
                 self.operators[position].append(ops[operator_id])
 
+    def _link_unmapped(self, method: MethodFacts, observed: Observed) -> None:
+        """Find the operators of the kernels that a record omits, and that only the dump shows."""
+        placed = grouped((op, at) for at, ops in self.operators.items() for op in ops)
+        steps = [self.steps.get(at, seen) for at, seen in sorted(observed.steps.items())]
+        for op, pairing in pair_unmapped(method.root.ops, placed, steps).items():
+            self.operators[pairing.chosen].append(op)
+
     def write(self, events: Sequence[Row], observed: Observed) -> None:
+        if self.method and self.method.program is None and not self.method.has_branches:
+            self._link_unmapped(self.method, observed)
         by_instruction = grouped((event.instruction_position, event) for event in events)
         linked: list[Linked] = []
         for position, own in by_instruction.items():

@@ -83,7 +83,7 @@ def _may_be_unmapped(step: Step, method: MethodFacts) -> bool:
         return True
     if step.kind != "kernel":
         return step.kind in ("move", "free")
-    if step.kernel is None or kernels.is_bookkeeping(step.kernel):
+    if step.kernel is None or kernels.is_added_by_emitter(step.kernel):
         return True
     return kernels.can_implement(step.kernel, [op.op for op in method.unlisted_ops])
 

@@ -5,14 +5,16 @@ from collections import defaultdict
 import sqlalchemy as sa
 from msgspec import Struct
 
-from etdb.ingest.link.facts import MethodFacts, Step
+from etdb.ingest.link.facts import MethodFacts, Step, read_wrapped
 from etdb.ingest.link.structure.placement import OpPlacement, Placer
+from etdb.ingest.link.structure.unmapped import find_write_backs
 from etdb.ingest.records.ops import Op
 from etdb.store import schema as s
+from etdb.store.operator_kinds import CUSTOM, operator_kind
 from etdb.store.writer import Writer
 
 _NO_PLACEMENT = dict.fromkeys(
-    ("is_delegated", "backend", "delegate_id", "tie_group", "tie_delegated_count")
+    ("is_delegated", "backend", "delegate_id", "tie_group", "tie_delegated_count", "kind")
 )
 
 
@@ -41,9 +43,42 @@ def link_instructions(writer: Writer, method: MethodFacts) -> None:
                 operator_id=op.id,
                 is_certain=placement.is_certain,
             )
-    rows = (_operator_row(op, placements[op], candidates_of[op]) for op in placements)
+    kinds = _write_kernels(writer, method, placements, instruction_ids)
+    rows = (
+        _operator_row(op, placements.get(op, OpPlacement()), candidates_of.get(op, []), kinds)
+        for op in method.root.all_ops()
+    )
     writer.update_many(s.operator, rows)
+    _write_wrapped(writer, method)
     writer.update_many(s.delegate, _delegate_rows(method, delegates, placements, candidates_of))
+
+
+def _write_kernels(
+    writer: Writer,
+    method: MethodFacts,
+    placements: dict[Op, OpPlacement],
+    instruction_ids: dict[int, int],
+) -> dict[int, str]:
+    """Write each kernel's kind, and what it writes back. Return the kinds by position."""
+    steps = method.program or []
+    placed = {op: placement.steps for op, placement in placements.items()}
+    copied = {at: op.id for at, op in find_write_backs(method.root, placed, steps).items()}
+    kinds = {
+        step.position: operator_kind(step.kernel, step.shape == ()) for step in steps if step.kernel
+    }
+    rows = (
+        {"id": instruction_ids[at], "kernel_kind": kind, "write_back_of_id": copied.get(at)}
+        for at, kind in kinds.items()
+    )
+    writer.update_many(s.instruction, rows)
+    return kinds
+
+
+def _write_wrapped(writer: Writer, method: MethodFacts) -> None:
+    """Name what the auto_functionalized nodes wrap, in all the method's stages."""
+    stages = sa.select(s.stage.c.id).where(s.stage.c.method_id == method.id)
+    wrapped = read_wrapped(writer.connection, s.operator.c.stage_id.in_(stages))
+    writer.update_many(s.operator, ({"id": id_, "wrapped_op": op} for id_, op in wrapped.items()))
 
 
 def _reset(writer: Writer, method: MethodFacts) -> None:
@@ -104,7 +139,11 @@ def _assign_ids(writer: Writer, method: MethodFacts, delegates: list[_Delegate])
     }
 
 
-def _operator_row(op: Op, placement: OpPlacement, delegates: list[_Delegate]) -> dict[str, object]:
+def _operator_row(
+    op: Op, placement: OpPlacement, delegates: list[_Delegate], kernel_kinds: dict[int, str]
+) -> dict[str, object]:
+    # A pass that runs after the graph was recorded can give a standard operator a custom kernel.
+    is_replaced = {kernel_kinds.get(position) for position in placement.steps} == {CUSTOM}
     backends = {delegate.backend for delegate in delegates}
     tie_group, tie_delegated_count = placement.tie or (None, None)
     return {
@@ -114,6 +153,7 @@ def _operator_row(op: Op, placement: OpPlacement, delegates: list[_Delegate]) ->
         "delegate_id": delegates[0].id if placement.is_delegated and len(delegates) == 1 else None,
         "tie_group": tie_group,
         "tie_delegated_count": tie_delegated_count,
+        "kind": CUSTOM if is_replaced else operator_kind(op.op, op.shape == ()),
     }
 
 

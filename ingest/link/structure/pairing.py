@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.structure import agreement
 from etdb.ingest.records.graph import is_quantized
-from etdb.ingest.records.kernels import is_bookkeeping, kernel_family, op_family
+from etdb.ingest.records.kernels import is_added_by_emitter, kernel_family, op_family
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.values.literals import parse_shape
@@ -77,7 +77,7 @@ def _has_own_final_graph(connection: sa.Connection, method: MethodFacts) -> bool
     called = Counter(
         "executorch_call_delegate" if step.kernel is None else kernel_family(step.kernel)
         for step in method.program or ()
-        if step.kind == "delegate" or (step.kernel and not is_bookkeeping(step.kernel))
+        if step.kind == "delegate" or (step.kernel and not is_added_by_emitter(step.kernel))
     )
     return bool(called) and called <= emitted
 

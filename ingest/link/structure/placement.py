@@ -90,7 +90,7 @@ class Placer:
             for step in body
             if step.position not in taken
             and step.kind != "delegate"
-            and (step.kernel is None or kernels.is_bookkeeping(step.kernel))
+            and (step.kernel is None or kernels.is_added_by_emitter(step.kernel))
         ]
         return sorted(step.position for step in construct.control + added)
 

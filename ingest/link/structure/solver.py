@@ -14,6 +14,7 @@ from msgspec import Struct
 from etdb.ingest.link.facts import Step
 from etdb.ingest.link.structure import matching
 from etdb.ingest.link.structure.dataflow import DataFlow, FlowNode, count_options
+from etdb.ingest.link.structure.unmapped import pair_unmapped
 from etdb.ingest.records import kernels
 from etdb.ingest.records.ops import Op
 from etdb.store.rows import grouped
@@ -63,7 +64,7 @@ def by_handle(
     _narrow(DataFlow(nodes, steps), [group for group in groups if group.capacity])
     for node, positions in split_steps.items():
         node.steps = positions
-    _pair_unmapped(nodes, [step for step in steps if step.kernel and not step.handles])
+    _place_unmapped(nodes, steps)
     _allow_fusion(nodes, set(delegates))
     return groups
 
@@ -77,7 +78,7 @@ def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[NodeGroup]:
     # A kernel that no node accounts for was made by a pass, from nodes that we cannot name.
     has_extra_kernels = any(
         len(found) > len(members.get(family, ()))
-        and not kernels.is_bookkeeping(found[0].kernel or "")
+        and not kernels.is_added_by_emitter(found[0].kernel or "")
         for family, found in own.items()
     )
     groups = []
@@ -233,25 +234,13 @@ def _assign_by_name(group: NodeGroup, delegates: set[int]) -> None:
     group.is_arranged = not any(node.may_have_none for node in group.nodes)
 
 
-def _pair_unmapped(nodes: list[FlowNode], steps: list[Step]) -> None:
-    """Pair kernels and nodes by name and order where a late pass has dropped the handle."""
-    unmatched: dict[str, list[FlowNode]] = defaultdict(list)
-    for node in nodes:
-        # A view of fixed shape needs no instruction at all.
-        is_elided = node.family == "view" and node.op.shape is not None
-        if not node.steps and node.getitem_of is None and not is_elided:
-            unmatched[node.family].append(node)
-    unclaimed: dict[str, list[int]] = defaultdict(list)
-    for step in steps:
-        family = kernels.kernel_family(step.kernel or "")
-        # A quantized kernel adds to its operator's name, as in embedding_byte.
-        unclaimed[family if family in unmatched else family.rpartition("_")[0]].append(
-            step.position
-        )
-    for family, positions in unclaimed.items():
-        if len(unmatched[family]) == len(positions):
-            for node, position in zip(unmatched[family], positions, strict=True):
-                node.steps, node.chosen, node.may_have_none = positions, position, False
+def _place_unmapped(nodes: list[FlowNode], steps: Sequence[Step]) -> None:
+    """Give the kernels that have no handle to nodes that have no instruction."""
+    by_op = {node.op: node for node in nodes if node.getitem_of is None}
+    placed = {op: node.steps for op, node in by_op.items()}
+    for op, (chosen, candidates) in pair_unmapped(list(by_op), placed, steps).items():
+        node = by_op[op]
+        node.steps, node.chosen, node.may_have_none = candidates, chosen, False
 
 
 def _allow_fusion(nodes: list[FlowNode], delegates: set[int]) -> None:
@@ -259,5 +248,5 @@ def _allow_fusion(nodes: list[FlowNode], delegates: set[int]) -> None:
     for reader in nodes:
         inside = [step for step in reader.steps if step in delegates] if reader.producers else []
         for node in reader.producers if inside else ():
-            if not node.steps and not kernels.can_vanish(node.family):
+            if not (node.steps or node.op.is_wrapped or kernels.can_vanish(node.family)):
                 node.steps, node.may_have_none = inside, True

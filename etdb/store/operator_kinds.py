@@ -1,0 +1,41 @@
+"""The kinds of operator, which tell the fallbacks that matter from those that do not.
+
+The link step stores them in `operator.kind` and `instruction.kernel_kind`.
+"""
+
+from functools import cache
+
+#: A standard operator. Outside a delegate, it is a fallback that matters.
+ORDINARY = "ordinary"
+#: A custom or optimised kernel. Whoever exported the model chose to run it on the CPU.
+CUSTOM = "custom"
+#: An assert, or arithmetic on sizes and positions. It computes no activation.
+BOOKKEEPING = "bookkeeping"
+
+#: Namespaces of arithmetic on sizes, whose `add` is not the `add` of tensors.
+SCALAR_NAMESPACES = {"executorch_prim", "operator", "math", "builtins", "torch"}
+_STANDARD_NAMESPACES = {"aten", "prims", "dim_order_ops", "higher_order", "executorch", ""}
+#: These hold both the reference operators that convert a tensor, and kernels that fuse them.
+_QUANTIZING_NAMESPACES = {"quantized_decomposed", "torchao", "quant", "pt2e_quant"}
+_CONVERSIONS = ("quantize", "dequantize", "choose_qparams", "fake_quant", "convert_element_type")
+_CHECKS_AND_SIZES = ("_assert", "_functional_assert", "sym_", "_functional_sym_", "_local_scalar")
+
+
+@cache
+def operator_kind(name: str, is_single_number: bool = False) -> str:
+    """Classify an operator, such as `aten.add.Tensor`, or a kernel, such as `aten::add.out`.
+
+    Pass `is_single_number` if its result is a tensor of no dimensions, as `positions[0]` is.
+    """
+    namespace, _, rest = name.replace("::", ".").partition(".")
+    base = rest.partition(".")[0]
+    if not rest:
+        return ORDINARY
+    if namespace in SCALAR_NAMESPACES:
+        return ORDINARY if base.startswith("et_") else BOOKKEEPING  # et_view takes a tensor.
+    if namespace in _QUANTIZING_NAMESPACES:
+        return ORDINARY if base.startswith(_CONVERSIONS) else CUSTOM
+    if namespace not in _STANDARD_NAMESPACES:
+        return CUSTOM
+    reads_a_number = base == "item" or (is_single_number and base in ("select", "select_copy"))
+    return BOOKKEEPING if reads_a_number or base.startswith(_CHECKS_AND_SIZES) else ORDINARY
