@@ -1,6 +1,6 @@
 """The kinds of operator, which tell the fallbacks that matter from those that do not.
 
-The link step stores them in `operator.kind` and `instruction.kernel_kind`.
+The link step stores them in `operator.op_kind` and `instruction.kernel_kind`.
 """
 
 from functools import cache

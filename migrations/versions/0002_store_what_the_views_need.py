@@ -101,7 +101,7 @@ _COLUMNS = (
         "instruction",
         "kernel_kind",
         sa.Text(),
-        "ordinary, custom or bookkeeping, as for operator.kind.",
+        "ordinary, custom or bookkeeping, as for operator.op_kind.",
     ),
 )
 
@@ -161,7 +161,7 @@ def upgrade() -> None:
     op.add_column(
         "operator",
         sa.Column(
-            "kind",
+            "op_kind",
             sa.Text,
             comment="In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping (an assert, or arithmetic on sizes).",
         ),

@@ -50,7 +50,7 @@ instruction = table(
     link("delegate_id", "delegate", "The delegate that it calls."),
     integer("jump_target", "Where a jump goes if its condition is false.", null=True),
     integer("live_bytes", "The planned bytes that are live during it, in all arenas.", null=True),
-    text("kernel_kind", "ordinary, custom or bookkeeping, as for operator.kind.", null=True),
+    text("kernel_kind", "ordinary, custom or bookkeeping, as for operator.op_kind.", null=True),
     link(
         "write_back_of_id",
         "operator",

@@ -149,7 +149,7 @@ operator = table(
         null=True,
     ),
     text(
-        "kind",
+        "op_kind",
         "In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping "
         "(an assert, or arithmetic on sizes).",
         null=True,

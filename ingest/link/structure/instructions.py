@@ -14,7 +14,7 @@ from etdb.store.operator_kinds import CUSTOM, operator_kind
 from etdb.store.writer import Writer
 
 _NO_PLACEMENT = dict.fromkeys(
-    ("is_delegated", "backend", "delegate_id", "tie_group", "tie_delegated_count", "kind")
+    ("is_delegated", "backend", "delegate_id", "tie_group", "tie_delegated_count", "op_kind")
 )
 
 
@@ -153,7 +153,7 @@ def _operator_row(
         "delegate_id": delegates[0].id if placement.is_delegated and len(delegates) == 1 else None,
         "tie_group": tie_group,
         "tie_delegated_count": tie_delegated_count,
-        "kind": CUSTOM if is_replaced else operator_kind(op.op, op.shape == ()),
+        "op_kind": CUSTOM if is_replaced else operator_kind(op.op, op.shape == ()),
     }
 
 
