@@ -35,7 +35,9 @@ def list_models(db: str, name: str | None, output: Output) -> None:
     with connect(db) as database:
         frame = database.models(name)
     if name is not None and output.format == "table":
-        frame = frame.drop(columns=["model", "run"]).fillna("")
+        from etdb.queries.catalog.models import for_reading
+
+        frame = for_reading(frame)
     output.show(frame, ["loaded_at", "files"] if name is None else [])
 
 
