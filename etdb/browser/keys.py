@@ -7,7 +7,7 @@ from textual.binding import Binding
 from etdb.browser.rows import HEADING
 
 #: The key that picks each field of the viewpoint.
-PICKERS = {"model": "m", "run": "r", "method": "f", "stage": "g"}
+PICKERS = {"model": "m", "run": "r", "method": "f", "stage": "g", "phase": "P"}
 _SECTIONS = {"Inputs": "i", "Outputs": "o", "Parent": "p", "Elements": "e", "Type": "t"}
 
 # With priority, a key opens its dialog before the next key is read, so no typing is lost.
@@ -41,7 +41,7 @@ _KEY_HELP = {
     "/": "Search operators, values, modules and their types",
     "w": "Go to the slowest layer",
     "s": "Sort the tree by time, or in the graph's order",
-    " ".join(PICKERS.values()): "Pick the model, run, method or stage",
+    " ".join(PICKERS.values()): "Pick the model, run, method, stage or an LLM's phase",
     "n": "Read the notes and warnings",
     "a": "Ask a question, such as latency or memory, and see its table",
     ":": "Open the SQL pane",

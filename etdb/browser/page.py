@@ -139,7 +139,10 @@ def _source(source: SourceCode, operator: Element | None) -> Iterator[Entry]:
 def _time(outline: Outline, element: Element) -> Iterator[Entry]:
     times = outline.times
     if row := times.total.get(element):
-        yield from _figures(outline, row, "iteration", element in times.left_out)
+        phase = outline.viewpoint.phase
+        yield from _figures(
+            outline, row, f"{phase} call" if phase else "iteration", element in times.left_out
+        )
     if element in times.left_out:
         yield _left_out(times.left_out[element], is_bound=row is not None)
     if element in times.shared:
@@ -223,7 +226,7 @@ def _figures(outline: Outline, row: Row, of_one: str, is_bound: bool = False) ->
         basis = f"estimated, for one {of_one}"
     headline = plain("at least " * is_bound + _median(outline, row), "bold")
     if (share := times.share(row)) is not None:
-        headline += plain(f"  {percent(share)} of the method")
+        headline += plain(f"  {percent(share)} of {outline.viewpoint.phase or 'the method'}")
     yield headline + plain(f"  {basis}", DIM)
     if isinstance(times.shown(row, "p50"), Below):
         yield plain("below the timer's resolution", DIM)

@@ -182,7 +182,7 @@ class BrowserScreen(Screen[None]):
         def picked(at: int | None) -> None:
             if at is not None:
                 viewpoint = outline.viewpoint.choosing(field, choices[at])
-                self.go(Visit(viewpoint, here.element if field in ("run", "stage") else None))
+                self.go(Visit(viewpoint, None if field in ("model", "method") else here.element))
 
         texts = [searchable(choice) for choice in choices]
         current = choices.index(getattr(outline.viewpoint, field) or choices[0])
@@ -223,10 +223,9 @@ class BrowserScreen(Screen[None]):
 
 def _viewpoint_line(viewpoint: Viewpoint, width: int) -> Text:
     """Render the top bar: each field after its key. The longest names are truncated first."""
-    labels = [
-        plain(key, f"bold {CODE}") + plain(f" {field} ", DIM) for field, key in PICKERS.items()
-    ]
-    values = [plain(value, "bold") if value else plain("none", DIM) for value in viewpoint]
+    shown = {field: v for field, v in viewpoint._asdict().items() if v or field != "phase"}
+    labels = [plain(PICKERS[field], f"bold {CODE}") + plain(f" {field} ", DIM) for field in shown]
+    values = [plain(value, "bold") if value else plain("none", DIM) for value in shown.values()]
     room = width - sum(label.cell_len + 2 for label in labels) + 2
     for done, value in enumerate(sorted(values, key=lambda value: value.cell_len)):
         value.truncate(max(_MIN_NAME, room // (len(values) - done)), overflow="ellipsis")

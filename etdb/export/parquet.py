@@ -16,6 +16,7 @@ from etdb.queries.catalog import data_set
 from etdb.store import names
 from etdb.store.tags import Tags
 from etdb.timing.conditions import run_caveats
+from etdb.timing.phases import phases_of
 
 pa = require("pyarrow", "parquet")
 pq = require("pyarrow.parquet", "parquet")
@@ -45,6 +46,7 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
             folder.write("build", build, model.name, of_build, tables)
         for run in [named_run] if named_run else names.runs_of(connection, model.id):
             key, known = data_set.run_key(model, run), of_build | data_set.known_of_run(run)
+            known |= {"phases"} if phases_of(connection, run.id) else set()
             labels = tags.of(model.id, run.id)
             tables = data_set.tables_of_run(connection, model, run, build, labels)
             folder.write("run", key, f"{model.name}@{run.name}", known, tables)

@@ -10,6 +10,7 @@ from etdb.queries.latency.timeline import Label, labels_of
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 from etdb.timing.groups import operator_of
+from etdb.timing.phases import method_label
 from etdb.timing.recording import Event, Recording, Unit
 from etdb.timing.slices import Slice, Slicer, walk
 
@@ -43,9 +44,19 @@ class RunTrace:
         self._recording = recording
         self._live_bytes = live_bytes
         trace.group(_title(name, recording))
+        labels = labels_of(recording)
         self._labels = {
             event: trace.label(label.name, event.kind, _arguments(event, label))
-            for event, label in labels_of(recording).items()
+            for event, label in labels.items()
+        }
+        #: A call is named after its phase too, since Perfetto colours and adds up slices by name.
+        self._phase_labels: dict[tuple[Event, object], bytes] = {
+            (event, phase): trace.label(
+                method_label(label.name, phase), event.kind, _arguments(event, label)
+            )
+            for event, label in labels.items()
+            if event.kind == "method"
+            for phase in recording.phases
         }
         self._scales = {e.unit: _nanoseconds_per_tick(e.unit) for e in recording.events}
         self._scale = _nanoseconds_per_tick(recording.unit)
@@ -65,6 +76,7 @@ class RunTrace:
                 "iteration" if iteration.kind == "execute" else "load": numbers[key]
             }
             extra["method"] = iteration.method_name
+            extra |= _phase_arguments(iteration)
             numbers[key] += 1
             first, last, earliest = _extent(roots)
             if shift is None:
@@ -137,7 +149,8 @@ class RunTrace:
             extra = {**extra, f"duration_{event.unit.name}": span.ticks / event.unit.ticks}
         if span.start is None:
             extra = {**extra, "start": "not recorded"}
-        self._trace.begin(lane, self._labels[event], start, end, extra)
+        label = self._phase_labels.get((event, extra.get("phase"))) or self._labels[event]
+        self._trace.begin(lane, label, start, end, extra)
         if event.kind == "instruction" and span.start is not None:
             live = self._live_bytes.get((event.method, event.instruction))
             if live is not None and live != self._level:
@@ -203,6 +216,16 @@ def _nanoseconds_per_tick(unit: Unit) -> tuple[int, int]:
 
 def _scaled(ticks: int, scale: tuple[int, int]) -> int:
     return (2 * ticks * scale[0] + scale[1]) // (2 * scale[1])
+
+
+def _phase_arguments(iteration: Row) -> dict[str, str | int]:
+    arguments = {
+        "phase": iteration.phase,
+        "tokens": iteration.token_count,
+        "position": iteration.token_position,
+        "pass": "warm-up" if iteration.is_warmup else None,
+    }
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _arguments(event: Event, label: Label) -> Arguments:

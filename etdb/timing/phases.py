@@ -21,10 +21,12 @@ def phase_order(phase: str | None) -> tuple[bool, bool, bool, str]:
     return phase is None, phase != DECODE, phase != PREFILL, phase or ""
 
 
-def phases_of(connection: sa.Connection, run_id: int) -> list[str]:
-    """Return the phases of a run's iterations, decode first. Most runs have none."""
+def phases_of(connection: sa.Connection, run_id: int, method: str | None = None) -> list[str]:
+    """Return the phases of a run or of one of its methods, decode first. Most runs have none."""
     i = s.iteration.c
     query = sa.select(i.phase).where(i.run_id == run_id, i.phase.is_not(None))
+    if method is not None:
+        query = query.join(s.pattern).where(s.pattern.c.method_name == method)
     return sorted(connection.scalars(query.distinct()), key=phase_order)
 
 

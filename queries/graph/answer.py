@@ -20,6 +20,7 @@ from etdb.store import names
 from etdb.store.rows import Row, grouped
 from etdb.text.arguments import option
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
+from etdb.timing.phases import DECODE, PREFILL
 from etdb.values.frames import frame
 from etdb.values.precisions import is_mixed
 
@@ -59,10 +60,17 @@ def graph(
     stage: str | None,
     method: str | None,
     verbose: bool,
+    phase: str | None = None,
 ) -> pd.DataFrame:
     require_choice("table", table, GRAPH_TABLES)
     if table == "stages" and stage is not None:
         raise UsageError(f"the stages table shows every stage, so it takes no {option('stage')}")
+    is_timed = table == "summary" or (table == "operators" and verbose)
+    if phase is not None and not is_timed:
+        raise UsageError(
+            f"{option('phase')} chooses the times, which need {option('verbose', True)} "
+            f"or {option('table', 'summary')}"
+        )
     model, _ = names.find(connection, name)
     stages = shown_stages(connection, name, method, stage)
     if table == "stages":
@@ -70,9 +78,12 @@ def graph(
             raise NoDataError("the stages table needs an export, and this run holds recorded calls")
         found = stage_counts(connection, model, method)
     else:
-        is_timed = table == "summary" or (table == "operators" and verbose)
-        timings = Timings(connection, name, method, stages) if is_timed else None
+        timings = Timings(connection, name, method, stages, phase) if is_timed else None
         found = _table(connection, table, stages, timings)
+        if timings and timings.phases:
+            found["Phase"] = found["Method"].map(timings.phases).astype(found["Method"].dtype)
+            if phase is None and DECODE in timings.phases.values():
+                note(f"times are of one decode step; {option('phase', PREFILL)} gives a prefill's")
         if not verbose:
             found = found.drop(columns=[column for column in _VERBOSE_ONLY if column in found])
     return found if len(stages) > 1 else found.drop(columns="Method")

@@ -11,37 +11,61 @@ from etdb.queries.graph.stage_index import Element
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
-from etdb.timing.recording import Recording, unit_of
+from etdb.timing.prompts import explain_prefill
+from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution
+from etdb.timing.selection import ALL_ITERATIONS
 
 
 class Timings:
-    """The timings of the named run, or of the latest one. Empty if there is no timed run."""
+    """The timings of the named run, or of the latest one. Empty if there is no timed run.
+
+    Each method's are those of one phase: the one named, or else decode if it has that.
+    """
 
     def __init__(
-        self, connection: sa.Connection, name: str | None, method: str | None, stages: Sequence[Row]
+        self,
+        connection: sa.Connection,
+        name: str | None,
+        method: str | None,
+        stages: Sequence[Row],
+        phase: str | None = None,
     ) -> None:
         self.unit = "ms"
+        #: For each method that has phases, the one that its times are of.
+        self.phases: dict[str, str] = {}
         self._bounds: dict[int, float] = {}  # By operator.
         self._operators: dict[int, Row] = {}
         self._named: dict[tuple[str, str, str], Row] = {}
         try:
             _, run = timed_run(connection, name, method)
         except UsageError:
-            return
-        self.unit = unit_of(run.time_unit, run.clock_hz).name
-        linked = {stage.method_name for stage in stages if stage.is_linked}
-        if not linked:
+            if phase is None:
+                return
+            raise
+        whole = Recording(connection, run)
+        self.unit = whole.unit.name
+        unread = {stage.method_name for stage in stages if stage.is_linked}
+        if not unread:
             note("timings belong to the stage that is shown by default, not to this one")
-        query = sa.select(s.summary).where(
-            s.summary.c.run_id == run.id,
-            s.summary.c.method_name.in_(linked),
-            s.summary.c.grouped_by.in_(("operator", MODULE_TOTAL, OP_CALL, MODULE_CALL)),
+        for part in whole.by_phase(phase):
+            methods = sorted(unread.intersection(part.executions))
+            unread -= set(methods)
+            self._read(part, methods)
+            for each in methods if part.phase else ():
+                self.phases[each] = str(part.phase)
+                explain_prefill(part, ALL_ITERATIONS, each)
+
+    def _read(self, recording: Recording, methods: Sequence[str]) -> None:
+        c = recording.summary().c
+        query = sa.select(*c).where(
+            c.method_name.in_(methods),
+            c.grouped_by.in_(("operator", MODULE_TOTAL, OP_CALL, MODULE_CALL)),
         )
-        rows = connection.execute(query).all()
+        rows = recording.connection.execute(query).all()
         if any(getattr(row, f"min_{self.unit}") == 0 for row in rows):
-            self._bounds = _bounds(Recording(connection, run))
-        shared = set(connection.scalars(_sharing_an_event(run)))
+            self._bounds = _bounds(recording) | self._bounds
+        shared = set(recording.connection.scalars(_sharing_an_event(recording.run)))
         for row in rows:
             if row.grouped_by != "operator":
                 self._named[row.grouped_by, row.method_name, row.name] = row

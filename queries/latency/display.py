@@ -10,6 +10,7 @@ from etdb.output.cells import rows_of
 from etdb.output.destination import Output, expendable_columns
 from etdb.output.terminal import visible, write_out
 from etdb.output.times import times_for_people
+from etdb.output.wide_table import phase_beside_method
 from etdb.store.rows import grouped
 from etdb.text.numbers import counted
 from etdb.text.words import joined
@@ -81,8 +82,7 @@ def _note_uneven_shares(frame: pd.DataFrame) -> None:
 def _for_reading(frame: pd.DataFrame, by: str) -> pd.DataFrame:
     """Drop what only programs need: empty columns, repeated values, and names that are JSON."""
     frame = frame.dropna(axis="columns", how="all") if len(frame) else frame
-    if "phase" in frame:
-        frame.insert(list(frame).index("method") + 1, "phase", frame.pop("phase"))
+    frame = phase_beside_method(frame)
     if by == "iteration":
         kept = "iteration|method|p50_.*|outlier|tokens|position|phase"
         kept += "|is_warmup" if "is_warmup" in frame and frame["is_warmup"].any() else ""

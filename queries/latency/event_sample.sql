@@ -14,7 +14,10 @@ SELECT
         ELSE run.clock_hz / 1e3
     END AS duration_ms,                        -- The same; null for cycles of no known rate.
     event.id AS event_id,                      -- The event's row.
-    execution.iteration_number                 -- As commands count: from 0 in its method; null in a load.
+    execution.iteration_number,                -- As commands count: from 0 in its method; null in a load.
+    iteration.phase,                           -- prefill or decode, for a call of an LLM.
+    iteration.token_position,                  -- The cache position of the call's first token, if known.
+    iteration.is_warmup                        -- True if the call is part of a warm-up pass.
 FROM sample
 JOIN event ON event.id = sample.event_id
 JOIN iteration ON iteration.id = sample.iteration_id

@@ -2,6 +2,7 @@
 -- Eight are those of `etdb latency --by`: op_type, instruction, operator, module, source, backend,
 -- method and event. Three are those of `etdb graph`: module_total (a module with all that it calls),
 -- op_call (one call of an op) and module_call (one call of a module class). None is by iteration.
+-- It pools an LLM's prefill and decode; phase_latency keeps them apart.
 SELECT
     model.name AS model,                       -- The model.
     run.name AS run,                           -- The run.

@@ -1,5 +1,6 @@
 -- Each operator's time in one iteration, for every run. Rows in parentheses are time that belongs
--- to no operator; with them, mean_ms adds up to the method's mean.
+-- to no operator; with them, mean_ms adds up to the method's mean. It pools an LLM's prefill and
+-- decode; phase_latency keeps them apart.
 SELECT
     model.name AS model,                       -- The model.
     run.name AS run,                           -- The run.

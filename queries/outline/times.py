@@ -16,7 +16,6 @@ from etdb.queries.latency.answer import latency
 from etdb.queries.latency.caveats import describe_unattributed, explain
 from etdb.queries.outline.sums import sum_known_times
 from etdb.queries.outline.viewpoint import Viewpoint
-from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import Row, grouped
 from etdb.text.numbers import Below
@@ -108,10 +107,11 @@ class OutlineTimes:
                 self.missing = f"{at.name} did not time {at.method}; load an ETDump that does"
             note(self.missing)
             return
-        recording = Recording(connection, run)
+        parts = Recording(connection, run).by_phase(at.phase)
+        recording = next((part for part in parts if at.method in part.executions), parts[0])
         self.unit, self.is_estimated = recording.unit.name, bool(run.is_estimated)
         self._read_caveats(recording, at, has_graph=index is not None)
-        rows = self._rows(connection, run, at)
+        rows = self._rows(recording, at)
         if index is None:
             self._list_instructions(root, rows["instruction"])
         if clock_is_stopped(connection, run):
@@ -124,7 +124,7 @@ class OutlineTimes:
         if index is None:
             return
         if index.stage.is_linked:
-            timings = Timings(connection, at.name, at.method, [index.stage])
+            timings = Timings(connection, at.name, at.method, [index.stage], at.phase)
             self._read_operators(index, timings, recording, rows["operator"])
             self._read_modules(root, index, timings, rows["module"])
             self._sum_other_graphs(recording, index)
@@ -143,7 +143,16 @@ class OutlineTimes:
             explain(recording, "module" if has_graph else "instruction", at.method)
         with collect_notes() as notes:
             by = "op_type" if has_graph else "method"
-            table = latency(recording.connection, at.name, by, at.method, 0, None, with_kinds=True)
+            table = latency(
+                recording.connection,
+                at.name,
+                by,
+                at.method,
+                0,
+                None,
+                with_kinds=True,
+                phase=at.phase,
+            )
         for message, level in (notes | particular).items():
             log_note(level, message)
         self.caveats = [each for each in table.attrs["warnings"] if each not in particular]
@@ -177,13 +186,11 @@ class OutlineTimes:
     def _reads_zero(self, row: Row) -> bool:
         return bool(getattr(row, f"min_{self.unit}") == 0)
 
-    def _rows(self, connection: sa.Connection, run: Row, at: Viewpoint) -> dict[str, list[Row]]:
-        c = s.summary.c
+    def _rows(self, recording: Recording, at: Viewpoint) -> dict[str, list[Row]]:
+        c = recording.summary().c
         wanted = ("method", "module", "operator") if at.stage else ("method", "instruction")
-        query = sa.select(s.summary).where(
-            c.run_id == run.id, c.method_name == at.method, c.grouped_by.in_(wanted)
-        )
-        rows = sorted(connection.execute(query.order_by(c.name)), key=self._rank)
+        query = sa.select(*c).where(c.method_name == at.method, c.grouped_by.in_(wanted))
+        rows = sorted(recording.connection.execute(query.order_by(c.name)), key=self._rank)
         return grouped((row.grouped_by, row) for row in rows if row.sample_count)
 
     def _list_instructions(self, root: Element, rows: list[Row]) -> None:

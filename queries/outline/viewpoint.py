@@ -15,6 +15,7 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, recorded_stages
+from etdb.timing.phases import phases_of
 
 
 class Viewpoint(NamedTuple):
@@ -24,6 +25,7 @@ class Viewpoint(NamedTuple):
     run: str | None = None
     method: str | None = None
     stage: str | None = None
+    phase: str | None = None
 
     @classmethod
     def named(cls, name: str | None, method: str | None, stage: str | None) -> Viewpoint:
@@ -31,7 +33,9 @@ class Viewpoint(NamedTuple):
         return cls(model or None, run if has_run else None, method, stage)
 
     def choosing(self, field: str, choice: str) -> Viewpoint:
-        """Return a request with `field` set to `choice`, and the fields after it reset."""
+        """Return a request with `field` set to `choice`, and the fields that depend on it reset."""
+        if field == "stage":
+            return self._replace(stage=choice)
         kept = (*self[: self._fields.index(field)], choice)
         return Viewpoint(*kept)
 
@@ -67,11 +71,14 @@ def locate(connection: sa.Connection, wanted: Viewpoint) -> Located:
         at = at._replace(method=at.method or next(iter(methods), None))
         stages = [row for row in stages_of(connection, model, None) if row.method_name == at.method]
         stage = _stage(connection, model, at, stages)
+    phases = phases_of(connection, run.id, at.method) if run else []
+    at = at._replace(phase=at.phase if at.phase in phases else next(iter(phases), None))
     choices = {
         "model": models,
         "run": [row.name for row in reversed(runs)],
         "method": methods,
         "stage": [row.name for row in stages],
+        "phase": phases,
     }
     return Located(at._replace(stage=stage.name if stage else None), stage, choices)
 
