@@ -19,6 +19,7 @@ from etdb.timing.conditions import (
     run_caveats,
     warn_of_single_iterations,
 )
+from etdb.timing.phases import HOW_TO_STATE_PHASES
 
 #: What makes a run a worse source of times than another, the least serious first.
 _FLAWS = {1: "one slowed by logging values", 2: "an estimate", 3: "one whose clock never advanced"}
@@ -48,6 +49,12 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
             f"{model.name}@{runs[-1].name} has no timings: an msprobe dump or a capture records "
             "only values. For timings, load an ETDump"
         )
+    if not timed and _runs_with_generations(connection, model, run):
+        whose = f"{model.name}@{run.name}" if run else f"model {model.name!r}"
+        raise NoDataError(
+            f"{whose} has only a runner's log, which times no layer; `etdb llm` gives its rates. "
+            "For layers, load an ETDump"
+        )
     if not timed and run is not None:
         raise NoDataError(f"{model.name}@{run.name} timed no execution of a method")
     if not timed:
@@ -57,7 +64,37 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
         error = names.unknown("timed method", str(method), sorted({r.method_name for r in timed}))
         exists = any(row.name == method for row in names.methods_of(connection, model.id))
         raise NoDataError(str(error)) if exists else error
-    runs = [id_ for id_ in dict.fromkeys(row.run_id for row in timed) if id_ in fitting]
+    in_order = dict.fromkeys(row.run_id for row in timed)
+    return model, _latest_sound(connection, model, [id_ for id_ in in_order if id_ in fitting])
+
+
+def llm_run(connection: sa.Connection, name: str | None) -> tuple[Row, Row]:
+    """Return the model and the named run, or else its latest with a prompt and a reply."""
+    model, run = names.find(connection, name)
+    if runs := _runs_with_generations(connection, model, run):
+        return model, _latest_sound(connection, model, runs)
+    if not timed_methods(connection, model, run):
+        whose = f"{model.name}@{run.name}" if run else f"model {model.name!r}"
+        raise NoDataError(
+            f"{whose} has no timings of an LLM; load a runner's log or an ETDump, or record one "
+            "with `etdb run --prompt-tokens N`"
+        )
+    _, run = choose_run(connection, name, None)
+    why = f" ({run.phase_note})" if run.phase_note else ""
+    raise NoDataError(
+        f"{model.name}@{run.name} is not divided into prefill and decode{why}; if it ran an LLM, "
+        f"{HOW_TO_STATE_PHASES}"
+    )
+
+
+def _runs_with_generations(connection: sa.Connection, model: Row, run: Row | None) -> list[int]:
+    query = sa.select(s.run.c.id).where(sa.exists().where(s.generation.c.run_id == s.run.c.id))
+    query = query.where(s.run.c.id == run.id if run else s.run.c.model_id == model.id)
+    return list(connection.scalars(query.order_by(names.run_loaded_at(), s.run.c.id)))
+
+
+def _latest_sound(connection: sa.Connection, model: Row, runs: list[int]) -> Row:
+    """Return the last of the least flawed runs, and note the choice."""
     flaws = _flaws(connection, runs) if len(runs) > 1 else {runs[0]: 0}
     latest = min(reversed(runs), key=flaws.__getitem__)
     chosen = connection.execute(sa.select(s.run).where(s.run.c.id == latest)).one()
@@ -67,7 +104,7 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
         note(f"{using} {'' if chosen.is_estimated else 'measured '}run, rather than {passed_over}")
     elif len(runs) > 1:
         note(f"{using} of {len(runs):,} runs")
-    return model, chosen
+    return chosen
 
 
 def _flaws(connection: sa.Connection, run_ids: Collection[int]) -> dict[int, int]:
