@@ -541,6 +541,24 @@ class Database:
         return quantization(self._store, name, options)
 
     @keeps_warnings
+    def llm(
+        self, name: str | None = None, *, by: str = "phase", method: str | None = None
+    ) -> pd.DataFrame:
+        """Give an LLM's tokens a second in each phase, and say how decode slows with position.
+
+        `attrs["headline"]` and `attrs["lines"]` have the answer in words. The column `basis` says
+        whether times are the runner's wall clock or the time in the model.
+
+        Args:
+            by: What a row is: phase, generation, position (a band of decode steps) or module (a
+                folded layer, with what it gains in 100 positions).
+            method: Show only the tokens that this method processed; by default, all.
+        """
+        from etdb.queries.llm.answer import llm
+
+        with self._store.reading() as connection:
+            return llm(connection, name, by, method)
+
     def fallbacks(
         self,
         name: str | None = None,

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 #: Each question's package. Help, hints and the browser list them in this order.
 PACKAGES = (
     "etdb.findings",
+    "etdb.queries.llm",
     "etdb.queries.delegation",
     "etdb.queries.latency",
     "etdb.queries.fallbacks",
