@@ -17,6 +17,7 @@ from etdb.output.readable import MISSING
 from etdb.output.scratch import scratch_folder
 from etdb.output.terminal import visible
 from etdb.output.times import times_for_people
+from etdb.output.wide_table import phase_beside_method
 from etdb.results import Answer
 from etdb.text.numbers import AtLeast, Below, counted, number_cell
 
@@ -174,7 +175,7 @@ def _stacked(sheet: Sheet) -> Columns:
         if answer.frame is not None:
             before, count = len(table.get("model", ())), len(answer.frame)
             own = {"model": [subject.model] * count}
-            own |= _marked_columns(answer.frame)
+            own |= _marked_columns(phase_beside_method(answer.frame))
             for name in table | own:
                 table.setdefault(name, [None] * before).extend(own.get(name, [None] * count))
     return table

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import sqlalchemy as sa
 
+from etdb.errors import NoDataError
 from etdb.export import names_in
 from etdb.export.workbook import Sheet, Subject, write_workbook
 from etdb.findings.answer import findings
@@ -15,16 +16,26 @@ from etdb.notes import note, warn
 from etdb.output.files import replacing
 from etdb.overview import Overview
 from etdb.queries.catalog.models import models
+from etdb.queries.latency.answer import latency
 from etdb.queries.latency.timeline import timeline
 from etdb.queries.quantization.saved import saved_advice, saved_outputs, saved_ranking
 from etdb.questions.registry import questions
 from etdb.results import Answer
+from etdb.store import names
+from etdb.store.folding import read_folding
 from etdb.text.arguments import options_as_flags
 
 
 def _runs(connection: sa.Connection, model: str) -> pd.DataFrame:
     table = models(connection)
     return table[table["model"] == model]
+
+
+def _folded(connection: sa.Connection, name: str) -> pd.DataFrame:
+    model, _ = names.find(connection, name)
+    if not read_folding(connection, model.id):
+        raise NoDataError(f"{model.name} has no repeated blocks to fold")
+    return latency(connection, name, "module", None, 0, None, fold=True)
 
 
 def _quantizers(overview: Overview) -> Answer:
@@ -50,6 +61,7 @@ def _sheets() -> dict[str, Callable[[Overview], Answer]]:
             title = f"{name.title()} by {by}" if len(groupings) > 1 else name.title()
             sheets.setdefault(title, methodcaller("answer", name, by))
         if name == "latency":
+            sheets["Latency folded"] = lambda overview: overview.ask(_folded, overview.name)
             sheets["Timeline"] = lambda overview: overview.ask(timeline, overview.name)
         if name == "quantization":
             sheets["Quantization"] = _quantizers

@@ -32,7 +32,7 @@ class EventGroup(Struct):
     def kind(self) -> str:
         """MODULE if its time is that of operators, and otherwise UNATTRIBUTED or OTHER."""
         first = self.events[0]
-        return MODULE if first.operators else first.part_kind or OTHER
+        return MODULE if first.owners else first.part_kind or OTHER
 
     @property
     def has_estimates(self) -> bool:
@@ -65,18 +65,20 @@ def op_type_of(event: Event) -> str:
 def operator_of(event: Event) -> str:
     if event.operators:
         return _joined(event, (operator.name for operator in event.operators))
+    if event.written_back:
+        return f"(write-back of {event.written_back.name})"
     return _by_kernel(event) or f"({event.kernel or 'kernel'} at {event.instruction})"
 
 
 def module_of(event: Event, depth: int | None = None, folding: Folding | None = None) -> str:
-    if event.operators:
-        path = common_module(operator.module for operator in event.operators)
+    if event.owners:
+        path = common_module(operator.module for operator in event.owners)
         return module_label(folding.fold(path) if folding else path, depth)
     return event.part_name or UNKNOWN_MODULE
 
 
 def source_of(event: Event) -> str:
-    lines = {operator.source for operator in event.operators}
+    lines = {operator.source for operator in event.owners}
     if len(lines) > 1:
         return "(several lines)"
     return (lines.pop() if lines else event.part_name) or "(unknown source)"
@@ -90,7 +92,7 @@ def precision_of(event: Event) -> str:
 
 def precisions(events: Iterable[Event]) -> str | None:
     """Return what the events' operators compute in. Conversions count only if there is no other."""
-    operators = [operator for event in events for operator in event.operators]
+    operators = [operator for event in events for operator in event.owners]
     computing = [operator for operator in operators if not operator.is_conversion]
     return combined(operator.precision for operator in computing or operators)
 

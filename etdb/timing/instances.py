@@ -33,7 +33,8 @@ class LinkedStage:
     def __init__(self, connection: sa.Connection, method_id: int) -> None:
         stage = sa.select(s.stage.c.id).where(s.stage.c.method_id == method_id, s.stage.c.is_linked)
         o = s.operator.c
-        operators = sa.select(o.id, o.op, o.graph_id, o.branch, o.is_delegated).where(
+        op = sa.func.coalesce(o.wrapped_op, o.op).label("op")
+        operators = sa.select(o.id, op, o.graph_id, o.branch, o.is_delegated).where(
             o.stage_id.in_(stage), o.op != DELEGATE_CALL
         )
         self.operators = {row.id: row for row in quick_rows(connection, operators.order_by(o.id))}
@@ -163,7 +164,8 @@ def parts_within(
         for key in around[id_]:
             left_out[key].add(id_)
     for part in parts:
-        owners = linked.operators_of(part) or linked.computed.get(part.instruction, [])
+        owners = [owner.id for owner in part.owners if owner.id in linked.operators]
+        owners = owners or linked.computed.get(part.instruction, [])
         enclosing = {around[id_] for id_ in owners} or {frozenset()}
         holding = frozenset.intersection(*enclosing)
         for key in sorted(holding):
@@ -182,7 +184,7 @@ def _unrecorded(linked: LinkedStage, parts: Sequence[Event]) -> Iterator[int]:
     ran = {part.instruction for part in parts}
     compiled = {id_ for ids in linked.computed.values() for id_ in ids}
     timed = {id_ for position in ran for id_ in linked.computed.get(position, [])}
-    has_stray_kernels = any(not part.operators and not part.part_name for part in parts)
+    has_stray_kernels = any(not part.owners and not part.part_name for part in parts)
     for id_, operator in linked.operators.items():
         if id_ in compiled:
             if id_ not in timed and not operator.branch:  # A branch may just not have been taken.

@@ -50,6 +50,13 @@ class Event(Struct, eq=False):
     note: str | None
     unit: Unit
     operators: list[Operator] = field(default_factory=list)
+    #: The operator whose result it copies back into a mutated buffer, such as a KV cache.
+    written_back: Operator | None = None
+
+    @property
+    def owners(self) -> list[Operator]:
+        """The operators whose module and source line its time counts for."""
+        return [self.written_back] if self.written_back else self.operators
 
     @property
     def is_estimated(self) -> bool:
@@ -129,24 +136,32 @@ class Recording:
         for *columns, time_unit in self.connection.execute(query):
             columns.append(unit_of(time_unit, self.run.clock_hz) if time_unit else self.unit)
             events[columns[0]] = Event(*columns)
-        for event_id, operator in self._operators():
+        timed = s.event.join(s.event_operator), s.event_operator.c.operator_id
+        for event_id, operator in self._operators(*timed):
             events[event_id].operators.append(operator)
+        copied = s.event.join(s.instruction), s.instruction.c.write_back_of_id
+        for event_id, operator in self._operators(*copied):
+            events[event_id].written_back = operator
         return list(events.values())
 
-    def _operators(self) -> Iterator[tuple[int, Operator]]:
-        o, link = s.operator.c, s.event_operator.c
+    def _operators(
+        self, events: sa.Join, operator_id: sa.Column[int]
+    ) -> Iterator[tuple[int, Operator]]:
+        """Yield each event's id with each operator that the column `operator_id` gives it."""
+        o = s.operator.c
+        op_type = sa.func.coalesce(sa.func.replace(o.wrapped_op, ".", "_"), o.op_type)
         query = (
-            sa.select(link.event_id, o.id, o.branch, o.name, o.op_type, o.module)
+            sa.select(s.event.c.id, o.id, o.branch, o.name, op_type, o.module)
             .add_columns(s.source.c.file, s.source.c.line, s.source.c.code, o.precision)
             .add_columns(
                 s.quantizer.c.operator_id.is_distinct_from(o.id) & o.quantizer_id.is_not(None)
             )
-            .select_from(s.event.join(s.event_operator))
-            .join(s.operator, o.id == link.operator_id)
-            .outerjoin(s.source)
+            .select_from(events)
+            .join(s.operator, o.id == operator_id)
+            .outerjoin(s.source, s.source.c.id == o.source_id)
             .outerjoin(s.quantizer, s.quantizer.c.id == o.quantizer_id)
             .where(s.event.c.run_id == self.run.id)
-            .order_by(link.event_id, o.id)
+            .order_by(s.event.c.id, o.id)
         )
         rows = self.connection.execute(query)
         for event, id_, branch, name, kind, module, file, line, *rest in rows:

@@ -19,7 +19,8 @@ SELECT
     operator.backend,                          -- The backend that took it.
     delegate.position AS delegate,             -- The number of the delegate that took it.
     operator.id AS operator_id,                -- Its row in operator.
-    operator.precision                         -- What it computes in, such as float32 or int8.
+    operator.precision,                        -- What it computes in, such as float32 or int8.
+    operator.wrapped_op                        -- The operator that an auto_functionalized node calls.
 FROM operator
 JOIN stage ON stage.id = operator.stage_id
 JOIN method ON method.id = stage.method_id

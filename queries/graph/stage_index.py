@@ -100,7 +100,8 @@ class StageIndex:
     def _read_operators(self, connection: sa.Connection) -> None:
         o = s.operator.c
         in_stage = o.stage_id == self.stage.id
-        query = sa.select(o.id, o.graph_id, o.branch, o.name, o.op, o.backend, o.precision)
+        called = sa.func.coalesce(o.wrapped_op, o.op)
+        query = sa.select(o.id, o.graph_id, o.branch, o.name, called, o.backend, o.precision)
         rows = connection.execute(query.where(in_stage).order_by(o.position)).all()
         for id_, graph_id, branch, name, op, backend, precision in rows:
             parent = self.graphs[graph_id]

@@ -50,7 +50,7 @@ def _shared(values: Iterable[Any]) -> Any:
 
 
 def _of_operators(label: Callable[[Any], str]) -> Describer:
-    return str, lambda group: _shared(label(e) if e.operators else None for e in group.events)
+    return str, lambda group: _shared(label(e) if e.owners else None for e in group.events)
 
 
 _NAME: Describer = (str, lambda group: group.name)
@@ -59,7 +59,7 @@ _BACKEND: Describer = (str, lambda group: _shared(event.backend for event in gro
 _KERNEL: Describer = (str, lambda group: _shared(event.kernel for event in group.events))
 _CODE: Describer = (
     str,
-    lambda group: _shared(op.code for event in group.events for op in event.operators),
+    lambda group: _shared(op.code for event in group.events for op in event.owners),
 )
 _PRECISION: Describer = (str, lambda group: g.precisions(group.events))
 _MODULE, _SOURCE = _of_operators(g.module_of), _of_operators(g.source_of)
@@ -79,7 +79,7 @@ _COLUMNS: dict[str, tuple[dict[str, Describer], dict[str, Describer]]] = {
 
 
 def _has_source(group: g.EventGroup) -> bool:
-    return _shared(op.source for event in group.events for op in event.operators) is not None
+    return _shared(op.source for event in group.events for op in event.owners) is not None
 
 
 def _is_remainder(group: g.EventGroup) -> bool:

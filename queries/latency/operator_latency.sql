@@ -6,7 +6,7 @@ SELECT
     run.name AS run,                           -- The run.
     summary.method_name AS method,             -- The method.
     summary.name AS operator,                  -- The operator's name, or what else took the time.
-    operator.op,                               -- What it calls, such as aten.add.Tensor.
+    coalesce(operator.wrapped_op, operator.op) AS op,  -- What it calls, such as aten.add.Tensor.
     operator.module,                           -- Its innermost module.
     source.file || ':' || source.line AS source,  -- Where it was called.
     CASE WHEN NOT operator.is_delegated THEN 'CPU' ELSE operator.backend END

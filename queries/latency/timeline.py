@@ -70,8 +70,8 @@ def labels_of(recording: Recording) -> dict[Event, Label]:
     delegates = _modules_of_delegates(recording)
     labels = {}
     for event in recording.events:
-        module = g.module_of(event) if event.operators else delegates.get(event.id)
-        has_source = any(operator.source for operator in event.operators)
+        module = g.module_of(event) if event.owners else delegates.get(event.id)
+        has_source = any(operator.source for operator in event.owners)
         labels[event] = Label(_name_of(event), module, g.source_of(event) if has_source else None)
     return labels
 

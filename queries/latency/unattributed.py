@@ -25,7 +25,7 @@ def _rows(recording: Recording) -> list[tuple[object, ...]]:
     holders = {
         (event.pattern_id, event.instruction): label.module
         for event, label in labels_of(recording).items()
-        if event.kind == "instruction" and not event.operators
+        if event.kind == "instruction" and not event.owners
     }
     groups: list[EventGroup] = []
     modules: list[str | None] = []

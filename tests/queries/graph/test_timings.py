@@ -6,10 +6,12 @@ import torch
 from torch import nn
 
 from etdb.ingest.link.runs.summary import write_summary
+from etdb.queries.graph.answer import graph
 from etdb.store import schema as s
 from tests.support import models
 from tests.support.cases import files
 from tests.support.exports import ITERATIONS, build
+from tests.support.phased import load_chat
 
 OP = "Op (Module if annotated)"
 TIMES = ["Mean (ms)", "Min (ms)", "P10 (ms)", "P90 (ms)", "Max (ms)"]
@@ -122,3 +124,15 @@ def test_cycles_have_their_own_headings(db):
     pooled = db.graph(table="summary").set_index(OP)
     ticks = samples(db, "kernel = 'aten::erf.out'")["ms"] * 1e6
     assert pooled.loc["aten.erf.default", "Mean (cycles)"] == pytest.approx(ticks.mean())
+
+
+def test_an_llm_s_times_are_those_of_one_phase(db):
+    load_chat(db)
+    for asked, shown in [(None, "decode"), ("prefill", "prefill")]:
+        with db._store.reading() as connection:
+            table = graph(connection, None, "operators", None, None, True, asked)
+        timed = table.dropna(subset="Mean (ms)").set_index("Name")["Mean (ms)"]
+        wanted = db.latency(by="operator", phase=shown).set_index("operator").mean_ms
+        name = "llama_custom_sdpa_default"
+        assert timed[name] == pytest.approx(wanted[name])
+        assert set(table.Phase) == {shown}
