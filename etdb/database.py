@@ -594,6 +594,7 @@ class Database:
         stage: str | None = None,
         method: str | None = None,
         verbose: bool = False,
+        phase: str | None = None,
     ) -> pd.DataFrame:
         """Show a graph as a table, with timings where there is a run.
 
@@ -603,11 +604,12 @@ class Database:
             stage: By default, the one that delegation and timings refer to, or else the latest.
             method: Show only this method; by default, all.
             verbose: Add the parent, counts, shapes and timings.
+            phase: The phase of an LLM's run whose times to show; by default, decode.
         """
         from etdb.queries.graph.answer import graph
 
         with self._store.reading() as connection:
-            return graph(connection, name, table, stage, method, verbose)
+            return graph(connection, name, table, stage, method, verbose, phase)
 
     def node(
         self,

@@ -22,6 +22,11 @@ QUESTION = Question(
         stage_option,
         method_option,
         Option("--verbose", is_flag=True, help="Add the parent, counts, shapes and timings."),
+        Option(
+            "--phase",
+            metavar="PHASE",
+            help="The phase of an LLM's run whose times to show; by default, decode.",
+        ),
     ],
     in_workbook=False,
     in_report=False,

@@ -6,7 +6,6 @@ import torch
 from torch import nn
 
 from etdb.ingest.link.runs.summary import write_summary
-from etdb.queries.graph.answer import graph
 from etdb.store import schema as s
 from tests.support import models
 from tests.support.cases import files
@@ -129,8 +128,7 @@ def test_cycles_have_their_own_headings(db):
 def test_an_llm_s_times_are_those_of_one_phase(db):
     load_chat(db)
     for asked, shown in [(None, "decode"), ("prefill", "prefill")]:
-        with db._store.reading() as connection:
-            table = graph(connection, None, "operators", None, None, True, asked)
+        table = db.graph(verbose=True, phase=asked)
         timed = table.dropna(subset="Mean (ms)").set_index("Name")["Mean (ms)"]
         wanted = db.latency(by="operator", phase=shown).set_index("operator").mean_ms
         name = "llama_custom_sdpa_default"
