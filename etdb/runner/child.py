@@ -142,7 +142,9 @@ def _execute(folder: Path, spec: dict[str, Any], load: Callable[[str], Execute])
         except (RuntimeError, NotImplementedError) as error:
             cause = str(error).strip().partition("\n")[0]
             where = f"case {case['position']} of {name}"
-            where += f", with {feed.context_needed(index):,} tokens in its context" if feed else ""
+            if feed:
+                where += f", with {feed.context_needed(index):,} tokens in its context"
+                cause += "" if feed.context_length else ". Its context may be too short for that"
             raise CannotRun(f"the runtime failed on {where}: {cause}") from error
         if feed:
             feed.observe(index, results[0])

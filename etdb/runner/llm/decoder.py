@@ -29,36 +29,40 @@ class Decoder:
     decode: Method  # Often the same method.
     vocabulary_size: int
     context_length: int | None
+    shares_cache: bool  # Whether what `prefill` writes is there for `decode`.
 
     @property
     def has_cache(self) -> bool:
         """Without a KV cache there is no position, and each call takes all the tokens so far."""
         return len(self.decode.inputs) > 1
 
-    @property
-    def shares_cache(self) -> bool:
-        return _state(self.prefill) == _state(self.decode)
-
 
 def find_decoder(connection: sa.Connection, model_id: int, methods: Sequence[Method]) -> Decoder:
     """Choose among `methods` those that prefill and decode, or raise `NotADecoder`."""
     constants = read_constants(connection, model_id)
     states_a_cache = constant_integer(constants, "use_kv_cache")
-    names = {method.name for method in methods}
-    caches = [c for c in read_kv_caches(connection, model_id) if names & {*c.methods.split(", ")}]
+    caches = {
+        name: cache
+        for cache in reversed(read_kv_caches(connection, model_id))  # A method's largest is kept.
+        for name in cache.methods.split(", ")
+    }
     fitting = [method for method in methods if _generates(method, states_a_cache)]
     steppers = [method for method in fitting if takes(method, 1)]
     if not steppers:
-        raise NotADecoder(_why_not(methods, fitting), bool(caches) or states_a_cache is not None)
+        is_llm = states_a_cache is not None or any(method.name in caches for method in methods)
+        raise NotADecoder(_why_not(methods, fitting), is_llm)
     prefill, decode = _pair(fitting, steppers)
     vocabulary_size = decode.tensors[decode.outputs[0]].shape[-1]
     vocabulary_size = constant_integer(constants, "get_vocab_size") or vocabulary_size
     limits = [constant_integer(constants, "get_max_context_len")]
-    limits += [cache.context_length for cache in caches]
+    limits += [caches[m.name].context_length for m in (prefill, decode) if m.name in caches]
     limits += [most_tokens(decode)] if len(decode.inputs) == 1 else []
     # An older export has one length, which bounds both a call and the context.
     older = constant_integer(constants, "get_max_seq_len")
-    return Decoder(prefill, decode, vocabulary_size, min(filter(None, limits), default=older))
+    context_length = min(filter(None, limits), default=older)
+    is_one_cache = caches.get(prefill.name) is caches.get(decode.name)
+    shares_cache = is_one_cache and _state(prefill) == _state(decode)
+    return Decoder(prefill, decode, vocabulary_size, context_length, shares_cache)
 
 
 def most_tokens(method: Method) -> int:

@@ -12,7 +12,14 @@ class TokenFeed:
     A token is chosen once, so every pass over the cases is given the same inputs.
     """
 
-    def __init__(self, prompt: list[int], spans: Sequence[list[int]], vocabulary_size: int) -> None:
+    def __init__(
+        self,
+        prompt: list[int],
+        spans: Sequence[list[int]],
+        vocabulary_size: int,
+        context_length: int | None,
+    ) -> None:
+        self.context_length = context_length
         self.tokens = list(prompt)
         self.nan_case: int | None = None  # The first whose logits hold a NaN.
         self._spans = spans

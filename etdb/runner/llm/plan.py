@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etdb.errors import UsageError
-from etdb.ingest.records.phases import DECODE, PREFILL, Call
+from etdb.ingest.records.phases import DECODE, MAX_TOKENS, PREFILL, Call
 from etdb.ingest.records.program import Method
 from etdb.notes import note, warn
 from etdb.runner.cases import Case, convert_inputs
@@ -57,9 +57,12 @@ class Generation:
     @property
     def feed(self) -> dict[str, Any]:
         """The arguments of the child's `TokenFeed`."""
-        spans = [(self._first_token(step), step.stop) for step in self.steps]
-        size = self.decoder.vocabulary_size
-        return {"prompt": self.prompt, "spans": spans, "vocabulary_size": size}
+        return {
+            "prompt": self.prompt,
+            "spans": [(self._first_token(step), step.stop) for step in self.steps],
+            "vocabulary_size": self.decoder.vocabulary_size,
+            "context_length": self.decoder.context_length,
+        }
 
     def cases(self, tokens: Sequence[int] = ()) -> list[Case]:
         """Return each step's inputs. Without `tokens`, those still to be generated are zeros."""
@@ -99,7 +102,7 @@ def plan_generation(
     if len({step.method.name for step in steps}) > 1 and not decoder.shares_cache:
         warn(
             f"{decoder.prefill.name} and {decoder.decode.name} do not share a KV cache, so the "
-            "reply does not follow from the prompt. Export with share_mutable_buffers=True"
+            "reply may not follow from the prompt. Export with share_mutable_buffers=True"
         )
     return Generation(decoder, prompt, origin, steps, warmup_steps, repeats)
 
@@ -110,17 +113,19 @@ def _lengths(
     """Return the tokens to prefill and to decode. Defaults shrink to fit a call and the context."""
     usual_prompt, usual_reply = _DEFAULT_LOGGED_TOKENS if is_logged else _DEFAULT_TOKENS
     context, widest = decoder.context_length, most_tokens(decoder.prefill)
-    # A context of unknown length holds at least what one call can add to it.
-    room = context or (widest if widest > 1 else usual_prompt + usual_reply)
+    room = context or MAX_TOKENS
+    if widest > 1:
+        usual_prompt = min(usual_prompt, widest)
+        if not context and prompt is None and reply is None:
+            room = widest  # A context of unknown length holds at least one call's tokens.
     if prompt is None:
-        spare = room * 2 // 3 if reply is None else room - reply
-        prompt = max(min(usual_prompt, spare, widest if widest > 1 else spare), 1)
+        prompt = max(min(usual_prompt, room * 2 // 3 if reply is None else room - reply), 1)
     if reply is None:
-        reply = max(min(usual_reply, room - prompt), 0) if context or prompt < room else usual_reply
-    if context and prompt + reply > context:
+        reply = max(min(usual_reply, room - prompt), 0)
+    if prompt + reply > room:
         raise UsageError(
             f"a prompt of {counted(prompt, 'token')} and {reply:,} more to decode need "
-            f"{prompt + reply:,} positions, but the context holds {context:,}. Ask for fewer with "
+            f"{prompt + reply:,} positions, but the context holds {room:,}. Ask for fewer with "
             f"{option('prompt_tokens')} and {option('decode_tokens')}, or export a longer context"
         )
     return int(prompt), int(reply)

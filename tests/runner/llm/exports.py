@@ -52,7 +52,7 @@ def static_methods(shares_cache=True, dtype="float32", is_nan=False, **token_cou
     methods = {
         name: torch.export.export(model, _inputs([1] * n)) for name, n in token_counts.items()
     }
-    return _lower(methods, {"use_kv_cache": True}, shares_cache)
+    return _lower(methods, {"get_max_context_len": CONTEXT_LENGTH}, shares_cache)
 
 
 @on_disk

@@ -1,4 +1,4 @@
-"""`etdb run` on LLMs. The oracles are the eager models, and calls that the tests make themselves."""
+"""`etdb run` on LLMs. The oracles are eager models, and calls that the tests make themselves."""
 
 from functools import partial
 
@@ -215,5 +215,6 @@ def test_an_llm_that_cannot_decode_runs_on_random_inputs_only_with_a_warning(db,
 def test_a_context_that_the_program_does_not_state_fails_with_the_position(db):
     db.load(hf.hugging_face().program, model="m")
     assert len(db.run()) > 1
-    with pytest.raises(etdb.RunError, match=f"with {hf.CONTEXT_LENGTH + 1} tokens in its context"):
+    words = f"with {hf.CONTEXT_LENGTH + 1} tokens in its context.*context may be too short"
+    with pytest.raises(etdb.RunError, match=words):
         db.run(prompt_tokens=8, decode_tokens=hf.CONTEXT_LENGTH)
