@@ -34,7 +34,7 @@ class Case:
 
 
 def _is_bundled_for(method: Row) -> sa.ColumnElement[bool]:
-    return (s.test_case.c.method_id == method.id) & (s.test_case.c.origin == "bundle")
+    return sa.and_(s.test_case.c.method_id == method.id, s.test_case.c.origin == "bundle")
 
 
 def has_bundled_cases(connection: sa.Connection, method: Row) -> bool:

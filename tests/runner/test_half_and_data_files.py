@@ -50,7 +50,7 @@ def test_half_precision_inputs_intermediates_and_outputs(db, dtype, lowering):
 def test_copies_are_what_the_runtime_itself_logs(db, monkeypatch, model, lowering):
     made = build(model, lowering)
     db.load(made.record, made.program, model="m")
-    monkeypatch.setattr(process, "_buffer_bytes", lambda _: 1 << 16)  # A full one would abort.
+    monkeypatch.setattr(process, "_buffer_bytes", lambda *_: 1 << 16)  # A full one would abort.
     db.run(intermediates=True, iterations=2, run="logged")
     monkeypatch.setattr(process, "_LOGGABLE", ())
     db.run(intermediates=True, iterations=2, run="copied")
