@@ -1,19 +1,27 @@
 """Findings about memory and file size."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+
+import pandas as pd
+import sqlalchemy as sa
 
 from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.output.cells import rows_of
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_build
+from etdb.queries.choice import among
 from etdb.queries.memory.omissions import plan_omissions
+from etdb.queries.size.answer import size
+from etdb.store import schema as s
+from etdb.store.folding import read_folding
 from etdb.store.labels import MODULE, OTHER, TOP_LEVEL
+from etdb.store.ranges import read_ranges
 from etdb.text.numbers import percent
-from etdb.text.words import sentence
+from etdb.text.words import joined, sentence
 
 #: What holds these kinds of tensor, whichever modules they belong to.
-_HOLDERS = {"state": "state that is kept between calls, such as a KV cache", "input": "its inputs"}
+_HOLDERS = {"state": "state that is kept between calls", "input": "its inputs"}
 
 
 def memory_peak(overview: Overview) -> Iterator[Finding]:
@@ -41,38 +49,76 @@ def memory_peak(overview: Overview) -> Iterator[Finding]:
 def _largest_holder(overview: Overview, method: str, peak: int) -> tuple[str | None, str]:
     """Return the module that holds most of the peak, if one does, and a sentence on the holder."""
     sizes: Counter[tuple[str | None, str]] = Counter()
+    folding = read_folding(overview.connection, overview.model_id)
+    instances = defaultdict(set)
     for row in rows_in(overview.memory("tensor")):
         if row["method"] == method and row["at_peak"]:
             # A delegate's output is at the top level too, if its operators span several modules.
             is_layer = row["_kind"] == MODULE and row["module"] != TOP_LEVEL
-            if row["kind"] in _HOLDERS or not is_layer:
+            if row["kv_cache"]:
+                sizes[None, "the KV cache"] += row["bytes"]
+            elif row["kind"] in _HOLDERS or not is_layer:
                 sizes[None, _HOLDERS.get(row["kind"], "")] += row["bytes"] or 0
             else:
-                sizes[row["module"], f"the results of {layer(row['module'])}"] += row["bytes"] or 0
-    [((module, holder), size)] = sizes.most_common(1)
+                sizes[folding.fold(row["module"]), "the results"] += row["bytes"] or 0
+                instances[folding.fold(row["module"])].add(row["module"])
+    [((module, holder), held)] = sizes.most_common(1)
+    if module is not None:
+        module = module if len(instances[module]) > 1 else min(instances[module])
+        holder = f"{holder} of {layer(module)}"
     if not holder:
         return None, ""
     # If tensors share bytes, they add up to more than the peak, and a percentage would mislead.
-    share = f", {percent(100 * size / peak)}," if sizes.total() == peak else ""
+    share = f", {percent(100 * held / peak)}," if sizes.total() == peak else ""
     return module, f" The largest part of that{share} is {holder}."
 
 
 def largest_module(overview: Overview) -> Iterator[Finding]:
     """Report the size of the files, and their largest part."""
-    rows = rows_in(overview.size("module"))
+    is_folded = bool(read_folding(overview.connection, overview.model_id))
+    rows = rows_in(
+        overview.ask(_folded_size, overview.model) if is_folded else overview.size("module")
+    )
     if not rows:
         return
     total, row = sum(row["bytes"] for row in rows), rows[0]
     module = None if row["_kind"] == OTHER else row["module"]
     part = f"the weights of {layer(module)}" if module else f"listed as {row['module']}"
+    by = ["module" if module else "section"]
+    if row.get("instances", 1) > 1:
+        part, by = f"{part}, in {row['instances']:,} instances", [*by, "--fold"]
+    again = _stored_again(overview, module)
     yield Finding(
         "size",
         f"{_what_is_counted(overview)} takes {total:,} bytes. "
-        f"The largest part, {percent(row['share_pct'])}, is {part}.",
+        f"The largest part, {percent(row['share_pct'])}, is {part}.{again}",
         module=module,
         amount=total,
         unit="bytes",
-        details=details("size", overview.model, "--by", "module" if module else "section"),
+        details=details("size", overview.model, "--by", *by),
+    )
+
+
+def _folded_size(connection: sa.Connection, name: str) -> pd.DataFrame:
+    return size(connection, name, "module", with_kinds=True, fold=True)
+
+
+def _stored_again(overview: Overview, module: str | None) -> str:
+    """Return a sentence if the module's largest weight has an equal copy, as a tied one may."""
+    weights = [r for r in read_ranges(overview.connection, overview.model_id) if r.weights]
+    own = max((r for r in weights if r.owner == module), key=lambda r: r.size, default=None)
+    if own is None:
+        return ""
+    u, peers = s.byte_use.c, {r.id: r for r in weights if r.size == own.size}
+    hashed = sa.select(u.byte_range_id, u.sha256).where(among(u.byte_range_id, peers))
+    hashes = {id_: sha256 for id_, sha256 in overview.connection.execute(hashed) if sha256}
+    equal = (peers[id_] for id_ in sorted(hashes) if hashes[id_] == hashes.get(own.id))
+    copies = [r.weights[0] for r in equal if r is not own]
+    if not copies:
+        return ""
+    return (
+        f" {own.weights[0]} is equal to {joined(copies)}, as tied weights are, but the files hold "
+        f"each in full: {own.size * len(copies):,} bytes are a repeat."
     )
 
 

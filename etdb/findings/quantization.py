@@ -1,6 +1,6 @@
 """Findings about a quantized model: what is likely to cost accuracy, and what was left in float."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 import pandas as pd
@@ -14,6 +14,8 @@ from etdb.queries.quantization.saved import saved_outputs, saved_ranking
 from etdb.queries.quantization.suspects import SMALL_ERROR
 from etdb.results import Answer
 from etdb.store import schema as s
+from etdb.store.constants import is_from_llm_exporter, read_constants
+from etdb.store.folding import Folding, read_folding
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
@@ -46,7 +48,12 @@ def measured_error(overview: Overview) -> Iterator[Finding]:
         if error < SMALL_ERROR:
             continue
         verdict = _saved_verdict(overview, method)
-        cause = next((row for row in ranking if row["is_cause"]), {})
+        causes = [row for row in ranking if row["is_cause"]]
+        cause = dict(causes[0]) if causes else {}
+        folding = read_folding(overview.connection, overview.model_id)
+        folded = folding.fold(cause["module"]) if cause else ""
+        if {row["module"] for row in causes}.issuperset(folding.members(folded)):
+            cause["module"] = folded
         yield Finding(
             "quantization",
             " ".join(verdict[:2]) + f" With {option('target')}, `etdb quantization` lists the "
@@ -104,18 +111,20 @@ def left_in_float(overview: Overview) -> Iterator[Finding]:
     size = sum(each.bytes for each in weights)
     if size < _FLOAT_BYTES or 100 * size < _FLOAT_PCT * total:
         return
-    first = weights[0]
+    first, count = _largest(weights, read_folding(overview.connection, overview.model_id))
+    is_llm = is_from_llm_exporter(read_constants(overview.connection, overview.model_id))
     share = f"{percent(100 * size / total)} of {'its size' if is_from_files else 'its weights'}"
     if len(weights) == 1:
         what = f"{first.name} is still {first.dtype}: {size:,} bytes, {share}."
     else:
+        repeats = f" in {count:,} instances" * (count > 1)
         what = (
             f"{len(weights):,} weights are still in float: {size:,} bytes, {share}. "
-            f"The largest is {first.name} ({first.dtype}, {first.bytes:,} bytes)."
+            f"The largest is {first.name} ({first.dtype}, {first.bytes:,} bytes{repeats})."
         )
     yield Finding(
         "float_weights",
-        f"The model is quantized, but {what} {_advice(first)}",
+        f"The model is quantized, but {what} {_advice(first, is_llm)}",
         module=first.module,
         amount=size,
         unit="bytes",
@@ -125,7 +134,17 @@ def left_in_float(overview: Overview) -> Iterator[Finding]:
     )
 
 
-def _advice(weight: FloatWeight) -> str:
+def _largest(weights: Sequence[FloatWeight], folding: Folding) -> tuple[FloatWeight, int]:
+    """Return the largest weight, with those of a repeated block added up, and its instances."""
+    groups = grouped((folding.fold(each.name), each) for each in weights)
+    name, own = max(groups.items(), key=lambda group: sum(each.bytes for each in group[1]))
+    if len(own) == 1 or name == own[0].name:
+        return own[0], 1
+    module, size = own[0].module and folding.fold(own[0].module), sum(each.bytes for each in own)
+    return own[0]._replace(name=name, module=module, bytes=size), len(own)
+
+
+def _advice(weight: FloatWeight, is_llm: bool) -> str:
     if weight.is_dequantized:
         return (
             "The graph quantizes it, but the program stores it dequantized, so it loses accuracy "
@@ -134,6 +153,8 @@ def _advice(weight: FloatWeight) -> str:
         )
     saved = weight.bytes - weight.bytes // (dtypes.item_size(weight.dtype) or 1)
     gain = f"In int8 it would take about {saved:,} bytes less"
+    if weight.is_embedding and is_llm:
+        return f"{gain}: export with --embedding-quantize 8,0."
     if weight.is_embedding:
         return (
             f"{gain}. Backends' quantizers often skip embeddings: before export, apply torchao's "

@@ -8,7 +8,7 @@ only listed.
 """
 
 from etdb.questions import Question
-from etdb.questions.options import Option, name_argument
+from etdb.questions.options import Option, fold_option, name_argument
 
 QUANTIZATION_BY = ("quantizer", "module", "output")
 
@@ -46,6 +46,7 @@ QUESTION = Question(
         ),
         Option("--save", is_flag=True, help="Store the result, for findings, the report and SQL."),
         Option("--list", "list_only", is_flag=True, help="Only list them; evaluate nothing."),
+        fold_option,
     ],
     needs="""SELECT 1 FROM method JOIN stage ON stage.method_id = method.id
         JOIN quantizer ON quantizer.stage_id = stage.id WHERE method.model_id = :model""",

@@ -24,9 +24,11 @@ from etdb.quantization.inputs import (
     stored_inputs,
 )
 from etdb.quantization.saving import Evaluation, save
+from etdb.queries.folding import asked_folding, require_foldable
 from etdb.queries.quantization.listing import listing, quantized_stages
 from etdb.store import Store, names
 from etdb.store import schema as s
+from etdb.store.folding import Folding, read_folding
 from etdb.store.rows import Row
 from etdb.text.arguments import option
 from etdb.values.frames import public_columns
@@ -59,6 +61,12 @@ class QuantizationOptions:
             raise UsageError(
                 f"{option('target')} gives a table of its own; leave out {option('by')}"
             )
+        if self.fold and self.target is not None:
+            raise UsageError(
+                f"{option('target')} chooses single layers; leave out {option('fold', True)}"
+            )
+        if self.fold:
+            require_foldable(self.by, ("quantizer", "module"))
         if self.list_only and self.needs_evaluation:
             raise UsageError(
                 f"{option('list_only', True, '--list')} evaluates nothing, so it takes no inputs, "
@@ -96,9 +104,24 @@ def quantization(store: Store, name: str | None, options: QuantizationOptions) -
                     raise
                 warn(f"the quantizers are listed, and not ranked: {error}")
                 headline = f"Harm is not measured: {error}. {listed.attrs['summary']}"
-    table = public_columns(tables.group(tables.with_measures(listed, {}, None), options.by))
+        table = _grouped(connection, name, tables.with_measures(listed, {}, None), options)
     table.attrs["headline"] = headline
     return table
+
+
+def _grouped(
+    connection: sa.Connection, name: str | None, table: pd.DataFrame, options: QuantizationOptions
+) -> pd.DataFrame:
+    grouped = tables.group(table, options.by)
+    if options.fold:
+        grouped = tables.fold(
+            grouped, asked_folding(connection, names.find(connection, name)[0].id)
+        )
+    return public_columns(grouped)
+
+
+def _folding(connection: sa.Connection, name: str | None) -> Folding:
+    return read_folding(connection, names.find(connection, name)[0].id)
 
 
 def _listing(
@@ -129,8 +152,8 @@ def _evaluated(
         return advise(connection, simulator, options.target)
     if options.by == "output":
         return outputs_frame(simulator, simulator.errors())
-    ranking, _ = rank(simulator, listed)
-    return tables.group(ranking, options.by)
+    ranking, _ = rank(simulator, listed, _folding(connection, name))
+    return _grouped(connection, name, ranking, options)
 
 
 def _saved(store: Store, name: str | None, options: QuantizationOptions) -> pd.DataFrame:
@@ -143,7 +166,7 @@ def _saved(store: Store, name: str | None, options: QuantizationOptions) -> pd.D
         from etdb.quantization.advice.answer import advise
         from etdb.quantization.ranking import outputs_frame, rank
 
-        ranking, errors = rank(simulator, listed)
+        ranking, errors = rank(simulator, listed, _folding(connection, name))
         outputs = outputs_frame(simulator, errors)
         steps = None if options.target is None else advise(connection, simulator, options.target)
     for message, level in notes.items():
@@ -155,7 +178,8 @@ def _saved(store: Store, name: str | None, options: QuantizationOptions) -> pd.D
     note("saved, for findings, the report and the view quantization_harm")
     if steps is not None:
         return steps
-    return outputs if options.by == "output" else tables.group(ranking, options.by)
+    with store.reading() as connection:
+        return outputs if options.by == "output" else _grouped(connection, name, ranking, options)
 
 
 def open_simulator(

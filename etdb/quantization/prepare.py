@@ -122,7 +122,10 @@ def _warn_of_fixed(simulator: Simulator, float_model: str | None) -> None:
         if float_model is not None:
             why = f"which nothing in {float_model!r} rounds to"
         messages.append(f"{_some(unknown, 'weight')}, {why}")
-    if fused := [row.name for row in fixed if row.id not in stored]:
+    if caches := [row.name for row in fixed if row.role == "cache"]:
+        why = "of a KV cache that only later calls read rounded, while each input is a single call"
+        messages.append(f"{_some(caches, 'tensor')}, {why}")
+    if fused := [row.name for row in fixed if row.id not in stored and row.role != "cache"]:
         why = "whose integers do not go straight from a quantize to a dequantize node"
         messages.append(f"{_some(fused, 'tensor')}, {why}")
     if not simulator.quantizers:

@@ -7,7 +7,8 @@ from etdb.quantization.harm import harm
 from etdb.quantization.outputs import Errors
 from etdb.quantization.simulator import Simulator
 from etdb.quantization.tables import Measures, finite
-from etdb.values.frames import frame, public_columns
+from etdb.store.folding import Folding
+from etdb.values.frames import frame
 
 _OUTPUT_COLUMNS = {
     "method": str,
@@ -23,11 +24,13 @@ _OUTPUT_COLUMNS = {
 }
 
 
-def rank(simulator: Simulator, listed: pd.DataFrame) -> tuple[pd.DataFrame, Errors]:
+def rank(
+    simulator: Simulator, listed: pd.DataFrame, folding: Folding
+) -> tuple[pd.DataFrame, Errors]:
     """Return the list with each quantizer's harm, and the outputs' errors measured on the way."""
     sums = simulator.tensor_errors()
     found = harm(simulator, sums=sums)
-    (headline, *lines), causes = verdict.of_ranking(simulator, found, sums)
+    (headline, *lines), causes = verdict.of_ranking(simulator, found, sums, folding)
     measures = {}
     for id_, share in found.shares.items():
         own = sums[id_]
@@ -40,7 +43,7 @@ def rank(simulator: Simulator, listed: pd.DataFrame) -> tuple[pd.DataFrame, Erro
             finite(channel_sqnr),
             id_ in causes,
         )
-    table = public_columns(tables.with_measures(listed, measures, simulator.inputs.description))
+    table = tables.with_measures(listed, measures, simulator.inputs.description)
     table.attrs.update(headline=headline, lines=lines, relative_error=found.error)
     return table, found.errors
 

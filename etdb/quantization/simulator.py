@@ -45,6 +45,7 @@ class Simulator:
         returned = [GraphOutput(str(output.value.id)) for output in self.outputs]
         rewriter = Rewriter(stage.stored, self._all, returned)
         self.sites, self._graph = rewriter.sites, rewriter.graph
+        self._float_buffers = rewriter.float_buffers
         self._read = {name for node in self._graph.nodes for _, name in node.inputs}
         self._read |= {output.value or "" for output in self._graph.outputs}
         #: Each stored weight, dequantized; and its float values, where they are known.
@@ -129,7 +130,7 @@ class Simulator:
                 return [error.value] * len(is_on)
             return [rounded if each else exact for each in is_on]
 
-        arguments = self.stage.arguments(case, self._read)
+        arguments = self.stage.arguments(case, self._read, self._float_buffers)
         options: dict[str, Any] = {"kernels": {SWITCH: switch}, "with_gradients": with_gradients}
         return require_known(ev.evaluate(self._graph, arguments, unchanged, **options))
 

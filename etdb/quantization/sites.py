@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.ingest.records.graph import Graph, GraphNode, GraphOutput, Value
+from etdb.quantization.attention import QuantizedAttention
 from etdb.store.rows import Row, grouped
 
 SWITCH = "etdb.switch"
@@ -67,6 +68,9 @@ class Rewriter:
         self._weights = {
             str(row.id): row.qualified_name for row in weights if row.qualified_name not in updated
         }
+        self._attention = QuantizedAttention(stored.graph)
+        #: The buffers that must be passed in float.
+        self.float_buffers = self._attention.buffers
         self.sites: list[QuantizerSite] = []
         self.graph = self._rewrite(replace(stored.graph, outputs=outputs))
 
@@ -80,6 +84,7 @@ class Rewriter:
         renamed: dict[tuple[str | None, int | None], str] = {}  # By value and reader.
         nodes = []
         for node in graph.nodes:
+            node = self._attention.in_float(node)
             site = self._site(node)
             if site is None:
                 op = "aten.alias.default" if node.op.startswith("aten.detach") else node.op
@@ -118,6 +123,10 @@ class Rewriter:
 
     def _site(self, node: GraphNode) -> QuantizerSite | None:
         quantizer = self._quantizer_of(node)
+        if quantizer is not None and (undoing := self._attention.dequantizing(node)):
+            rounded = node.inputs[0][1]
+            nodes = [*self._ancestors(node, rounded, quantizer), undoing]
+            return QuantizerSite(quantizer, _own_graph(nodes, rounded), undoing.arguments)
         is_lookup = node.op.startswith("quantized_decomposed.embedding_")
         if quantizer is None or not node.inputs or not (is_lookup or ".dequantize" in node.op):
             return None

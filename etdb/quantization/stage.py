@@ -57,7 +57,9 @@ class Stage:
         """Free the weights that nothing else refers to."""
         self._loaded.clear()
 
-    def arguments(self, case: Sequence[Any], wanted: Collection[str]) -> list[Any]:
+    def arguments(
+        self, case: Sequence[Any], wanted: Collection[str], in_float: Collection[str] = ()
+    ) -> list[Any]:
         """Return the graph's arguments for a case. Of the weights, only those `wanted` are read."""
         pending = iter(case)
         arguments = []
@@ -67,6 +69,8 @@ class Stage:
             else:
                 is_wanted = str(value.id) in wanted
                 arguments.append(self.weight(value.qualified_name) if is_wanted else None)
+                if str(value.id) in in_float and ev.is_tensor(arguments[-1]):
+                    arguments[-1] = arguments[-1].float()
         return arguments
 
 

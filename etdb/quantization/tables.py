@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from etdb.store.folding import Folding
 from etdb.values.frames import frame
 
 
@@ -23,6 +24,13 @@ _TYPES: dict[str, type] = dict.fromkeys(Measures._fields, float) | {
     "is_cause": bool,
 }
 _BY_MODULE = {"sqnr_db": "min", "clipped_pct": "max", "inputs": "first"}
+#: How the instances of a repeated block combine: amounts add up, and the rest takes the worst.
+_FOLDED = {
+    **dict.fromkeys(("harm_pct", "elements", "bytes", "activations", "weights"), "sum"),
+    **dict.fromkeys(("sqnr_db", "range_min", "levels_used"), "min"),
+    **dict.fromkeys(("clipped_pct", "scale", "range_max", "range_ratio", "is_cause"), "max"),
+}
+_OF_THE_WORST = ("worst_instance", "worst_channel", "worst_channel_sqnr_db", "suspicion")
 
 
 def finite(value: float | None) -> float | None:
@@ -56,6 +64,47 @@ def group(table: pd.DataFrame, by: str) -> pd.DataFrame:
         modules = modules.reset_index()
     modules.attrs.update(table.attrs)
     return modules
+
+
+def fold(table: pd.DataFrame, folding: Folding) -> pd.DataFrame:
+    """Merge the instances of repeated blocks, in a table of quantizers or of modules.
+
+    The table must be in order, worst first. A column that `_FOLDED` does not list keeps its value
+    if all instances agree, and is otherwise null.
+    """
+    folded = table.assign(module=table["module"].map(folding.fold), worst_instance=table["module"])
+    keys = ["method", "module"]
+    if "name" in table:
+        # Nodes are numbered across the graph, so activations pair up by their order in a module.
+        is_node = table["kind"].eq("activation") & table["role"].ne("cache")
+        places = table[is_node].groupby(keys)["_quantizer_id"].rank().astype(str)
+        folded["name"] = table["name"].map(folding.fold)
+        folded["_tensor"] = folded["name"].mask(is_node, places)
+        keys += ["kind", "dtype", "_tensor"]
+    groups = folded.groupby(keys, sort=False, dropna=False)
+    merged = groups.head(1).reset_index(drop=True)
+    for name in merged.columns.difference([*keys, *_OF_THE_WORST]):
+        column, how = groups[name], _FOLDED.get(name)
+        if how is None:
+            merged[name] = _null_unless(merged[name], column.nunique(dropna=False).eq(1))
+        else:
+            combined = column.sum(min_count=1) if how == "sum" else column.agg(how)
+            merged[name] = combined.reset_index(drop=True)
+    worst = merged.pop("worst_instance")
+    merged["instances"] = groups["worst_instance"].nunique().to_numpy()
+    evidence = merged[merged.columns.intersection(["harm_pct", "suspicion"])]
+    merged["worst_instance"] = worst.where(merged["instances"].gt(1) & evidence.notna().any(axis=1))
+    merged = _by_harm(merged)
+    merged.attrs.update(table.attrs)
+    return merged
+
+
+def _null_unless(column: "pd.Series[Any]", keep: "pd.Series[bool]") -> "pd.Series[Any]":
+    """Blank some cells, keeping integers and booleans as such."""
+    if keep.all():
+        return column
+    nullable = column.convert_dtypes() if column.dtype.kind in "bi" else column
+    return nullable.where(keep.to_numpy())
 
 
 def _by_harm(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from etdb.quantization.outputs import Errors
 from etdb.quantization.rounding import TensorError, decibels
 from etdb.quantization.simulator import Simulator
 from etdb.queries.quantization.suspects import SMALL_ERROR
+from etdb.store.folding import Folding
 from etdb.store.rows import Row
 from etdb.text.numbers import counted, number, whole_percent
 from etdb.text.words import joined
@@ -25,6 +26,7 @@ _NARROW_PCT, _NARROW_HARM = 1, 0.1
 _OUTLIER_RATIO = 10
 #: Below this many numbers in all the outputs, shares of a few percent are chance.
 _FEW_NUMBERS = 100
+_UNFOLDED = Folding({})
 
 
 class RankingVerdict(NamedTuple):
@@ -45,7 +47,9 @@ def of_outputs(simulator: Simulator, errors: Errors) -> list[str]:
     return lines
 
 
-def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]) -> RankingVerdict:
+def of_ranking(
+    simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError], folding: Folding
+) -> RankingVerdict:
     """Say where the error comes from. A layer is named only if an evaluation confirms it."""
     _warn_of_nan(harm.errors)
     error = _error_of(simulator, harm.errors)
@@ -55,9 +59,11 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     basis = f"The shares of the squared error are {how}."
     if sum(each.element_count for each in harm.errors.outputs) < _FEW_NUMBERS:
         basis += " With so few numbers in the outputs they are rough: give more inputs."
-    layers = _shares_by_layer(simulator, harm)
+    layers, blocks = (_shares_by_layer(simulator, harm, each) for each in (_UNFOLDED, folding))
     first, share = next(iter(layers.items()))
     largest = f"The largest share of the error is {_about(share)}, in {first}."
+    if (block := next(iter(blocks))) not in layers:
+        largest += f" Over all its instances, {block} has {_about(blocks[block])}."
     if harm.error < SMALL_ERROR:
         size = "" if simulator.unmeasured else ", which is small"
         return RankingVerdict([f"{error}{size}.{_left_out(simulator)}", largest, basis])
@@ -65,11 +71,17 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     narrow = f"{error}. The calibration looks too narrow."
     if simulator.inputs.is_made_up:
         narrow = f"{error}. The calibrated ranges clip this data, so try real inputs."
-    suspects = _suspects(layers)
+    # One instance that stands out says more than its block does.
+    if suspects := _suspects(layers):
+        folding = _UNFOLDED
+    else:
+        layers, suspects = blocks, _suspects(blocks)
     if not suspects:
         spread = f"{error}. The error is spread, and no layer stands out."
         return RankingVerdict([narrow if is_narrow else spread, largest, basis])
-    own = {id_: row for id_, row in simulator.quantizers.items() if _layer(row) in suspects}
+    own = {
+        id_: row for id_, row in simulator.quantizers.items() if _layer(row, folding) in suspects
+    }
     off = simulator.with_shared_scales(own)
     remaining = simulator.errors(off).relative_error
     share, names = sum(layers[name] for name in suspects), joined(suspects)
@@ -91,11 +103,11 @@ def of_ranking(simulator: Simulator, harm: Harm, sums: Mapping[int, TensorError]
     return RankingVerdict([f"{headline}.", f"{error}. {without}", *causes, basis], own.keys())
 
 
-def _shares_by_layer(simulator: Simulator, harm: Harm) -> dict[str, float]:
+def _shares_by_layer(simulator: Simulator, harm: Harm, folding: Folding) -> dict[str, float]:
     """Return each layer's share of the error, largest first."""
     layers: dict[str, float] = defaultdict(float)
     for id_, row in simulator.quantizers.items():
-        layers[_layer(row)] += harm.shares[id_]
+        layers[_layer(row, folding)] += harm.shares[id_]
     return dict(sorted(layers.items(), key=lambda item: -item[1]))
 
 
@@ -145,9 +157,8 @@ def _about(fraction: float) -> str:
     return f"about {text}" if text[0].isdigit() else text
 
 
-def _layer(quantizer: Row) -> str:
-    name: str = quantizer.module or quantizer.name
-    return name
+def _layer(quantizer: Row, folding: Folding) -> str:
+    return folding.fold(quantizer.module or quantizer.name)
 
 
 def _suspects(layers: Mapping[str, float]) -> list[str]:
@@ -161,7 +172,7 @@ def _suspects(layers: Mapping[str, float]) -> list[str]:
 
 
 def _tensor(quantizer: Row) -> str:
-    if quantizer.kind == "weight":
+    if quantizer.kind == "weight" or quantizer.role == "cache":
         return str(quantizer.name)
     side = "input" if quantizer.role == "input" or quantizer.is_dynamic else "output"
     return f"the {side} of {quantizer.module}" if quantizer.module else str(quantizer.name)

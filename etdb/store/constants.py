@@ -21,3 +21,8 @@ def constant_integer(constants: dict[str, list[Scalar]], name: str) -> int | Non
     """Return what a constant method returns, if that is one integer or boolean."""
     values = constants.get(name, [])
     return int(values[0]) if len(values) == 1 and isinstance(values[0], int) else None
+
+
+def is_from_llm_exporter(constants: dict[str, list[Scalar]]) -> bool:
+    """Return whether a program has the constant methods that `export_llama` always writes."""
+    return constants.keys() >= {"get_max_context_len", "get_n_layers", "use_sdpa_with_kv_cache"}

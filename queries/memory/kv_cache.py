@@ -38,7 +38,7 @@ def contents(cache: Row) -> str:
         return f"{each}, for {window} {made_of}"
     context = f"{each}, for a context of {counted(cache.context_length, 'token')} {made_of}"
     if cache.window_bytes:
-        return f"{context}, but only {window} in {counted(cache.window_layers, 'layer')}"
+        return f"{context}, with {window} in {counted(cache.window_layers, 'layer')}"
     return context
 
 
@@ -65,7 +65,8 @@ def cache_notes(
     if unnamed:
         yield (
             f"{sum(unnamed.values()):,} bytes are state that is kept between calls. Whether that "
-            "is a KV cache is unknown, since the program does not name it; load the ETRecord"
+            "is a KV cache is unknown, since the loaded files do not name it; "
+            "names come from the ETRecord"
         )
     elif constant_integer(read_constants(connection, model_id), "use_kv_cache"):
         yield (

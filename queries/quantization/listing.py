@@ -1,5 +1,6 @@
 """Tabulate a model's quantizers, the most suspicious first."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.queries.choice import stages_of
+from etdb.queries.memory.kv_cache import read_kv_caches
 from etdb.queries.quantization.suspects import Suspicion, rank
 from etdb.store import names
 from etdb.store.rows import Row
@@ -33,6 +35,7 @@ _STORED: dict[str, type] = {
     "bytes": int,
     "source": str,
     "method": str,
+    "role": str,
 }
 _JUDGED: dict[str, type] = {"range_ratio": float, "levels_used": int, "suspicion": str}
 _INTERNAL: dict[str, type] = {"_quantizer_id": int, "_code": str, "_subject": str}
@@ -56,7 +59,10 @@ def quantized_stages(connection: sa.Connection, model: Row, method: str | None) 
     listed = set(connection.scalars(sa.select(c.stage_id).where(c.model_id == model.id).distinct()))
     if chosen := [stage for stage in stages if stage.id in listed]:
         return chosen
-    raise NoDataError(f"{whose} is not quantized: its graph has no quantize or dequantize node")
+    why = "its graph has no quantize or dequantize node"
+    if types := [c.dtype for c in read_kv_caches(connection, model.id) if "int" in c.dtype]:
+        raise NoDataError(f"{whose} has an {types[0]} KV cache, but no quantizer to list: {why}")
+    raise NoDataError(f"{whose} is not quantized: {why}")
 
 
 def listing(
@@ -90,10 +96,11 @@ def listing(
 
 
 def _summary(ranked: Sequence[Suspicion]) -> str:
-    kinds = [each.quantizer.kind for each in ranked]
-    counts = [
-        counted(kinds.count(kind), kind) for kind in ("activation", "weight") if kind in kinds
-    ]
+    kinds = Counter(
+        "KV cache tensor" if each.quantizer.role == "cache" else each.quantizer.kind
+        for each in ranked
+    )
+    counts = [counted(kinds[k], k) for k in ("activation", "KV cache tensor", "weight") if kinds[k]]
     first = ranked[0]
     if first.reason:
         verdict = f"The first suspect is {first.subject}: {first.reason}."

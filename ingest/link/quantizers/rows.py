@@ -35,6 +35,8 @@ def _write_stage(
     for quantizer in quantizers:
         owner = owner_of(flow, quantizer)
         columns = asdict(quantizer.scheme) | _identity(flow, quantizer, owner, names)
+        if quantizer.cache:
+            columns["element_count"] = quantizer.cache.element_count
         quantizer_id = writer.add(s.quantizer, stage_id=stage_id, **columns)
         for node in quantizer.nodes:
             operator, served = served_by(flow, node, quantizer, owner)

@@ -65,13 +65,10 @@ def _basis(buffer: Buffer, buffers: Sequence[Buffer], states_a_cache: bool) -> s
 
 def _written_axis(buffer: Buffer) -> int | None:
     """Return the one axis along which what is written is shorter than the buffer."""
-    axes = {
-        axis
-        for update in buffer.updates
-        if len(update) == len(buffer.shape)
-        for axis, size in enumerate(update)
-        if size != buffer.shape[axis]
-    }
+    rank = len(buffer.shape)
+    # Export drops an update's leading axes of size 1, and lets them broadcast.
+    padded = ((1,) * (rank - len(shape)) + shape for shape in buffer.updates if len(shape) <= rank)
+    axes = {axis for shape in padded for axis in range(rank) if shape[axis] != buffer.shape[axis]}
     return axes.pop() if len(axes) == 1 else None
 
 

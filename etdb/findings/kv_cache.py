@@ -1,0 +1,137 @@
+"""The finding on an LLM's KV cache: its share of memory, and the options that shrink it."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+
+from etdb.findings.finding import Finding, details
+from etdb.overview import Overview
+from etdb.queries.catalog.builds import planned_together, read_methods
+from etdb.queries.memory.kv_cache import contents, methods_of, read_kv_caches
+from etdb.store import schema as s
+from etdb.store.constants import constant_integer, is_from_llm_exporter, read_constants
+from etdb.store.folding import read_folding
+from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.views import view
+from etdb.text.numbers import percent
+from etdb.text.words import joined
+from etdb.values.literals import parse_sizes
+
+#: A smaller share of the planned memory is not worth a change.
+_LEAST_PCT = 10
+#: `--quantize_kv_cache` keeps a float32 scale and an int8 zero point for each head and position.
+_SCALE_BYTES = 5
+#: How transformers' export wrappers name their buffers.
+_TRANSFORMERS_NAME = re.compile(r"(^|\.)key_cache_\d+$")
+
+
+def kv_cache(overview: Overview) -> Iterator[Finding]:
+    """Report each KV cache. Methods that each have a cache of the same make are one finding."""
+    caches = read_kv_caches(overview.connection, overview.model_id)
+    for alike in grouped(((c.bytes, contents(c)), c) for c in caches).values():
+        yield _finding(overview, alike)
+
+
+def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
+    connection, cache = overview.connection, caches[0]
+    methods = [name for each in caches for name in methods_of(each)]
+    size = sum(each.bytes for each in caches)
+    c = view("memory_tensor").c
+    tensors = quick_rows(connection, sa.select(*c).where(c.method_id == cache.method_id))
+    said, is_large = [f"The KV cache takes {size:,} bytes"], True
+    if cache.is_planned:
+        rows = read_methods(connection, [overview.model_id])
+        planned = planned_together([row for row in rows if row.method in methods])
+        is_large = 100 * size >= _LEAST_PCT * planned
+        said[0] += f", {percent(100 * size / planned)} of the planned memory of {joined(methods)}"
+    elif cache.is_planned is not None:
+        said[0] += " outside the planned memory"
+    said[0] += f": {contents(cache)}."
+    if len(caches) > 1:
+        said.append(
+            f"Each has its own, of {cache.bytes:,} bytes. If they are meant to keep one context, "
+            f"MemoryPlanningPass(share_mutable_buffers=True) saves {size - cache.bytes:,} bytes."
+        )
+    elif is_large:
+        said += _advice(connection, cache, tensors)
+    folding = read_folding(connection, overview.model_id)
+    modules = {folding.fold(t.module) for t in tensors if t.kv_cache_part and t.has_module}
+    by = ("--by", "module", "--fold") if folding else ("--by", "tensor")
+    return Finding(
+        "kv_cache",
+        " ".join(said),
+        methods[0] if len(methods) == 1 else None,
+        modules.pop() if len(modules) == 1 else None,
+        amount=size,
+        unit="bytes",
+        details=details("memory", overview.model, *by) if tensors else None,
+    )
+
+
+def _advice(connection: sa.Connection, cache: Row, tensors: Sequence[Row]) -> Iterator[str]:
+    constants = read_constants(connection, cache.model_id)
+    entries = [tensor for tensor in tensors if tensor.kv_cache_part == "entries"]
+    is_stock = is_from_llm_exporter(constants)
+    if copied := _copied_bytes(connection, cache.method_id):
+        flag = "Exporting with --use_sdpa_with_kv_cache"
+        remedy = flag if is_stock else "ExecutorchBackendConfig(run_reinplace_pass=True)"
+        yield (
+            f"Each call also copies it to update it, and the copies take {copied:,} more bytes at "
+            f"the peak. {remedy} updates it in place."
+        )
+    if (cache.context_length or 0) > 1:
+        half = cache.context_length // 2
+        saved = (
+            (cache.bytes - cache.window_bytes)
+            // cache.context_length
+            * (cache.context_length - half)
+        )
+        if is_stock:
+            change = f"--max_context_length {half}"
+            if (constant_integer(constants, "get_max_seq_len") or 0) > half:
+                change += f" with --max_seq_length {half}"
+        elif any(_TRANSFORMERS_NAME.search(tensor.name or "") for tensor in entries):
+            change = f"max_cache_len={half} in the generation config's cache_config"
+        else:
+            change = "exporting it with that length"
+        yield f"If a context of {half:,} tokens is enough, {change} saves {saved:,} bytes."
+    # Only the custom attention reads an int8 cache, and it does so without a window's mask.
+    if (
+        is_stock
+        and cache.basis == "kernels"
+        and cache.dtype == "float32"
+        and not cache.window_bytes
+    ):
+        saved = cache.bytes - sum(_quantized_bytes(tensor) for tensor in entries)
+        if entries and saved > 0:
+            yield (
+                f"At the present length, --quantize_kv_cache saves {saved:,} bytes, "
+                "at some cost in accuracy."
+            )
+
+
+def _copied_bytes(connection: sa.Connection, method_id: int) -> int:
+    """Add up the results that are live at the peak, and are later copied into the cache."""
+    target, source = s.program_tensor.alias(), s.program_tensor.alias()
+    written, read = s.instruction_tensor.alias(), s.instruction_tensor.alias()
+    planned = s.planned_tensor.c
+    query = sa.select(source.c.id, planned.size_bytes).where(
+        target.c.method_id == method_id,
+        target.c.kv_cache_part.is_not(None),
+        written.c.program_tensor_id == target.c.id,
+        s.instruction.c.id == written.c.instruction_id,
+        s.instruction.c.kernel.startswith("aten::copy_", autoescape=True),
+        read.c.instruction_id == written.c.instruction_id,
+        source.c.id == read.c.program_tensor_id,
+        source.c.is_at_peak,
+        planned.program_tensor_id == source.c.id,
+        planned.kind != "state",
+    )
+    return sum(size for _, size in connection.execute(query.distinct()))
+
+
+def _quantized_bytes(tensor: Row) -> int:
+    *rows, channels = parse_sizes(tensor.shape) or (0,)
+    return math.prod(rows) * (channels + _SCALE_BYTES)
