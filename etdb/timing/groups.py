@@ -27,12 +27,14 @@ class EventGroup(Struct):
     events: list[Event] = field(default_factory=list)
     operator_id: int | None = None
     phase: str | None = None
+    is_by_module: bool = False
 
     @property
     def kind(self) -> str:
         """MODULE if its time is that of operators, and otherwise UNATTRIBUTED or OTHER."""
         first = self.events[0]
-        return MODULE if first.owners else first.part_kind or OTHER
+        is_named = first.owners or (self.is_by_module and first.holder)
+        return MODULE if is_named else first.part_kind or OTHER
 
     @property
     def has_estimates(self) -> bool:
@@ -71,8 +73,8 @@ def operator_of(event: Event) -> str:
 
 
 def module_of(event: Event, depth: int | None = None, folding: Folding | None = None) -> str:
-    if event.owners:
-        path = common_module(operator.module for operator in event.owners)
+    if event.owners or event.holder:
+        path = event.holder or common_module(operator.module for operator in event.owners)
         return module_label(folding.fold(path) if folding else path, depth)
     return event.part_name or UNKNOWN_MODULE
 
@@ -135,6 +137,7 @@ def groups_of(
             key = (event.method, name_of(event), event.instruction if keeps_instruction else None)
             if (group := groups.get(key)) is None:
                 group = groups[key] = EventGroup(*key, phase=recording.phase)
+                group.is_by_module = by == "module"
                 if by == "operator" and len(event.operators) == 1:
                     group.operator_id = event.operators[0].id
             group.events.append(event)

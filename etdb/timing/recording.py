@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from etdb.store import schema as s
+from etdb.store.folding import read_folding
+from etdb.store.labels import common_module
 from etdb.store.rows import Row, grouped, quick_rows, rows_with
 from etdb.store.samples import Samples, read_samples
 from etdb.timing.phases import phase_order, phases_of, require_phase
@@ -52,6 +55,8 @@ class Event(Struct, eq=False):
     operators: list[Operator] = field(default_factory=list)
     #: The operator whose result it copies back into a mutated buffer, such as a KV cache.
     written_back: Operator | None = None
+    #: In a phase, the module that is charged what a delegate call takes outside its operators.
+    holder: str | None = None
 
     @property
     def owners(self) -> list[Operator]:
@@ -168,6 +173,19 @@ class Recording:
             source = source_line(file, line)
             yield event, Operator(id_, full_name(branch, name), kind, module, source, *rest)
 
+    @cached_property
+    def delegate_modules(self) -> dict[int, str]:
+        """The innermost module around each delegate call's operators, by the event's id."""
+        e, link = s.event.c, s.instruction_operator.c
+        query = (
+            sa.select(e.id, s.operator.c.module)
+            .join(s.instruction_operator, link.instruction_id == e.instruction_id)
+            .join(s.operator, s.operator.c.id == link.operator_id)
+            .where(e.run_id == self.run.id, e.kind == "instruction", e.backend != "CPU")
+        )
+        paths = grouped(quick_rows(self.connection, query.distinct()))
+        return {id_: common_module(own) for id_, own in paths.items()}
+
     def iterations(self) -> list[Row]:
         """Return the whole run's executions and loads in order, each with its kind and method."""
         return self._iterations
@@ -208,7 +226,25 @@ class PhaseRecording(Recording):
     @cached_property
     def events(self) -> list[Event]:
         own = {pattern.id for pattern in self.patterns}
-        return [event for event in self.whole.events if event.pattern_id in own]
+        holders = self._holders()
+        events = (event for event in self.whole.events if event.pattern_id in own)
+        return [replace(e, holder=holders[e.id]) if e.id in holders else e for e in events]
+
+    def _holders(self) -> dict[int, str]:
+        """Return the layer of each delegate call that lies within one, and is split into operators.
+
+        An LLM makes hundreds of calls a token, each of a few microseconds. Much of a layer's time
+        is then the cost of the call, or is rounded off by the backend's timer.
+        """
+        blocks = read_folding(self.connection, self.run.model_id).folded_paths
+        around_blocks = {
+            path.rsplit(".", n)[0] for path in blocks for n in range(path.count(".") + 1)
+        }
+        too_wide = {"", *around_blocks} - blocks.keys()
+        split = {e.parent_id for e in self.whole.events if e.operators and e.kind == "backend"}
+        split -= {event.id for event in self.whole.events if event.note}
+        modules = self.whole.delegate_modules.items()
+        return {id_: path for id_, path in modules if id_ in split and path not in too_wide}
 
     def iterations(self) -> list[Row]:
         return self.whole.iterations()

@@ -12,9 +12,8 @@ from etdb.queries.choice import timed_run
 from etdb.queries.latency.caveats import explain
 from etdb.queries.latency.iterations import selected_times
 from etdb.queries.latency.phases import chosen_phases
-from etdb.store import schema as s
-from etdb.store.labels import common_module, module_label
-from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.labels import module_label
+from etdb.store.rows import Row
 from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording
@@ -67,7 +66,7 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
 
 def labels_of(recording: Recording) -> dict[Event, Label]:
     """Return each event's name, module and source line, for a timeline."""
-    delegates = _modules_of_delegates(recording)
+    delegates = {id_: module_label(path) for id_, path in recording.delegate_modules.items()}
     labels = {}
     for event in recording.events:
         module = g.module_of(event) if event.owners else delegates.get(event.id)
@@ -86,19 +85,6 @@ def _name_of(event: Event) -> str:
     if event.kind == "instruction":
         return (event.kernel if event.backend == "CPU" else event.backend) or event.name
     return event.name
-
-
-def _modules_of_delegates(recording: Recording) -> dict[int, str]:
-    """Return the innermost module around each delegate call's operators, by the event's id."""
-    e, link = s.event.c, s.instruction_operator.c
-    query = (
-        sa.select(e.id, s.operator.c.module)
-        .join(s.instruction_operator, link.instruction_id == e.instruction_id)
-        .join(s.operator, s.operator.c.id == link.operator_id)
-        .where(e.run_id == recording.run.id, e.kind == "instruction", e.backend != "CPU")
-    )
-    paths = grouped(quick_rows(recording.connection, query.distinct()))
-    return {id_: module_label(common_module(own)) for id_, own in paths.items()}
 
 
 def _in_start_order(roots: Sequence[Slice]) -> list[tuple[Slice, int]]:

@@ -10,6 +10,8 @@ from tests.support.cases import DATA
 from tests.support.llm import PROMPT_TOKENS, llm
 from tests.support.phased import load_chat
 
+UNATTRIBUTED = "(XnnpackBackend unattributed)"
+
 
 def folded(path):
     return re.sub(r"^layers\.\d+", "layers.*", path)
@@ -66,3 +68,20 @@ def test_copying_the_cache_back_is_time_of_its_module(db):
         assert modules.total_p50_ms[module] >= modules.p50_ms[module] > time
     by_type = db.latency(phase="prefill").set_index("op_type")
     assert by_type.p50_ms["aten::copy_"] == pytest.approx(copies.p50_ms.sum())
+
+
+def test_a_phase_charges_a_delegate_call_to_the_one_layer_that_holds_it(db):
+    calls = load_chat(db).sql(
+        "select min(module) as first, max(module) as last, min(duration_ms) as ms "
+        "from event_sample join event on event.id = event_id "
+        "join instruction_operator using (instruction_id) "
+        "join operator on operator.id = operator_id "
+        "where phase = 'prefill' and event.kind = 'instruction' and event.backend <> 'CPU' "
+        "group by event_id"
+    )
+    modules = db.latency(by="module", phase="prefill").set_index("module").p50_ms
+    [output] = calls[(calls["first"] == "output") & (calls["last"] == "output")].ms
+    assert modules["output"] == pytest.approx(output)
+    assert "layers" not in modules  # A call that spans two blocks is charged to neither.
+    apart = db.latency(phase="prefill").set_index("op_type").p50_ms
+    assert 0 < modules[UNATTRIBUTED] < apart[UNATTRIBUTED] / 2
