@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import partialmethod
+from functools import cached_property, partialmethod
 from inspect import signature
 from pkgutil import resolve_name
 
@@ -33,6 +33,7 @@ from etdb.questions.registry import questions
 from etdb.results import Answer
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.folding import Folding, read_folding
 from etdb.text.arguments import option
 from etdb.values.frames import public_columns
 
@@ -83,17 +84,23 @@ class Overview:
             self._answers[key] = Answer(shown, missing, tuple(notes), frame, warnings)
         return self._answers[key]
 
-    def answer(self, question: str, by: str | None = None) -> Answer:
-        """Ask a registered question about this model, with its default options."""
+    def answer(self, question: str, by: str | None = None, fold: bool = False) -> Answer:
+        """Ask a registered question about this model, with its default options.
+
+        `fold` merges repeated blocks, if the model has any.
+        """
         if question == "accuracy":
             return self.accuracy(by or "node")
         if question == "diff":
-            return self.diff(by or "module")
+            return self.diff(by or "module", fold)
+        if question == "llm":
+            return self.llm(by or "phase")
         if question == "history":
             return self.history()
         # Fallbacks can be listed without times, but not for a run that has none.
         is_untimed = question == "fallbacks" and self.latency("method").frame is None
-        return self.ask(_with_defaults, question, self.model if is_untimed else self.name, by)
+        name = self.model if is_untimed else self.name
+        return self.ask(_with_defaults, question, name, by, fold and bool(self.folding))
 
     latency = partialmethod(answer, "latency")
     delegation = partialmethod(answer, "delegation")
@@ -101,11 +108,22 @@ class Overview:
     size = partialmethod(answer, "size")
     memory = partialmethod(answer, "memory")
 
-    def diff(self, by: str) -> Answer:
+    @cached_property
+    def folding(self) -> Folding:
+        return read_folding(self.connection, self.model_id)
+
+    def llm(self, by: str = "phase") -> Answer:
+        """Ask about the timed run or, if that has no phases, about a runner's log."""
+        answer = self.ask(_with_defaults, "llm", self.name, by, False)
+        if answer.missing and self.ask(_with_defaults, "llm", self.name, "phase", False).missing:
+            return self.ask(_with_defaults, "llm", self._as_given, by, False)
+        return answer
+
+    def diff(self, by: str, fold: bool = False) -> Answer:
         if self.baseline is None:
             advice = f"name a run or a model with {option('baseline')}"
             return Answer(None, f"there is nothing to compare with; {advice}")
-        options = diff.DiffOptions(by, None, 1, None, None)
+        options = diff.DiffOptions(by, None, 1, None, None, fold=fold and bool(self.folding))
         return self.ask(diff.diff, self.baseline, self.name, options, True)
 
     def history(self, builds: str | None = None) -> Answer:
@@ -164,7 +182,7 @@ class Overview:
 
 
 def _with_defaults(
-    connection: sa.Connection, question: str, name: str, by: str | None
+    connection: sa.Connection, question: str, name: str, by: str | None, fold: bool
 ) -> pd.DataFrame:
     declared = questions()[question]
     if declared.answer is None:
@@ -172,6 +190,8 @@ def _with_defaults(
     options = {each.keyword: each.default for each in declared.parameters()} | {"name": name}
     if by is not None:
         options[declared.by_keyword] = by
+    if fold:
+        options["fold"] = True
     query = resolve_name(declared.answer)
     if "with_kinds" in signature(query).parameters:  # See `public_columns`.
         options["with_kinds"] = True

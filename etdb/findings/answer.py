@@ -9,7 +9,17 @@ from collections.abc import Sequence
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.findings import accuracy, changes, footprint, placement, quantization, time
+from etdb.findings import (
+    accuracy,
+    changes,
+    footprint,
+    kv_cache,
+    llm,
+    placement,
+    quantization,
+    siblings,
+    time,
+)
 from etdb.findings.finding import Finding, with_source
 from etdb.notes import note, warn
 from etdb.overview import Overview
@@ -26,7 +36,11 @@ _RULES = (
     time.mixed_iterations,
     changes.whole_time,
     changes.slowest_change,
+    siblings.slow_instance,
+    llm.advice,
+    kv_cache.kv_cache,
     quantization.left_in_float,
+    llm.rates,
     time.slowest_layers,
     placement.costliest_fallback,
     placement.fragmentation,
@@ -48,8 +62,9 @@ def findings(overview: Overview) -> pd.DataFrame:
     """Return the findings, and note what was assumed and which files are missing."""
     rows = (with_source(overview, finding) for rule in _RULES for finding in rule(overview))
     found = frame(rows, _COLUMNS)
-    timing = overview.latency("module")
+    timing = overview.latency("module", fold=True)
     _repeat(timing)
+    _repeat(overview.llm(), said=timing.notes)
     if timing.missing:
         note(timing.missing)
     if overview.baseline is not None:

@@ -61,7 +61,7 @@ def slowest_change(overview: Overview) -> Iterator[Finding]:
         words,
         method,
         module,
-        module and slowest_line(overview, method, module),
+        module and slowest_line(overview, {"method": method}, module),
         amount=change,
         unit=module and time_unit(frame, "change"),
         details=details("diff", str(overview.baseline), overview.name),

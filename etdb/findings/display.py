@@ -11,7 +11,8 @@ from etdb.output.destination import Output
 from etdb.output.shell import command_line
 from etdb.output.terminal import say, terminal_width, visible
 
-_OPTIONS = ("--by", "--iterations", "--table")
+_OPTIONS = ("--by", "--iterations", "--table", "--phase", "--method")
+_FLAGS = ("--fold",)
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
@@ -36,9 +37,18 @@ def _print_list(frame: pd.DataFrame, db: str) -> None:
         if row["source"]:
             say(f"{indent}{row['source']}  {row['code'] or ''}".rstrip())
         name, *words = shlex.split(row["details"])
-        # A finding's options come last, each with a value. A model's name may look like one too.
-        first_option = len(words)
-        while first_option > 2 and words[first_option - 2] in _OPTIONS:
-            first_option -= 2
+        first_option = _first_option(words)
         more = command_line(name, [db, *words[:first_option]], words[first_option:])
         say(f"{indent}more: {more}")
+
+
+def _first_option(words: list[str]) -> int:
+    """Return where a finding's options begin. They come last, and a name may look like one."""
+    first = len(words)
+    while True:
+        if first > 2 and words[first - 2] in _OPTIONS:
+            first -= 2
+        elif first > 1 and words[first - 1] in _FLAGS:
+            first -= 1
+        else:
+            return first

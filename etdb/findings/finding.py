@@ -11,6 +11,7 @@ from etdb.overview import Overview
 from etdb.results import Answer
 from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL, layer_name, module_label
+from etdb.timing.phases import method_label
 from etdb.timing.recording import source_line
 from etdb.values.frames import frame
 
@@ -26,6 +27,8 @@ class Finding(NamedTuple):
     unit: str | None = None
     #: The command that shows more, without `etdb` and the database.
     details: str | None = None
+    #: prefill or decode, if it is about one phase of an LLM's run.
+    phase: str | None = None
 
 
 def rows_in(answer: Answer) -> list[Cells]:
@@ -35,6 +38,22 @@ def rows_in(answer: Answer) -> list[Cells]:
 
 def details(*words: str) -> str:
     return shlex.join(words)
+
+
+def phase_options(row: Cells) -> tuple[str, ...]:
+    """Return the options that select the row's phase, if it has one."""
+    return ("--phase", row["phase"]) if row.get("phase") else ()
+
+
+def timed_label(row: Cells) -> str:
+    """Name the row's method, with its phase if it has one: `forward (decode)`."""
+    return method_label(row["method"], row.get("phase"))
+
+
+def timed_with(rows: list[Cells], whole: Cells) -> list[Cells]:
+    """Return the rows that are of the same method and phase as `whole`."""
+    key = whole["method"], whole.get("phase")
+    return [row for row in rows if (row["method"], row.get("phase")) == key]
 
 
 def layer(module: str) -> str:
@@ -48,8 +67,9 @@ def with_source(overview: Overview, finding: Finding) -> Finding:
     if finding.code is not None or (finding.source is None and finding.module is None):
         return finding
     key = "module" if finding.source is None else "source"
+    wanted = {finding.source} if finding.source else overview.folding.members(str(finding.module))
     lines = rows_in(overview.ask(_source_lines, overview.model_id))
-    found = {(row["source"], row["code"]) for row in lines if row[key] == getattr(finding, key)}
+    found = {(row["source"], row["code"]) for row in lines if row[key] in wanted}
     if len(found) != 1:
         return finding
     [(source, code)] = found

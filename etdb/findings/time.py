@@ -8,7 +8,15 @@ from collections.abc import Iterator
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.findings.finding import Finding, details, layer, rows_in
+from etdb.findings.finding import (
+    Finding,
+    details,
+    layer,
+    phase_options,
+    rows_in,
+    timed_label,
+    timed_with,
+)
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
 from etdb.queries.choice import choose_run
@@ -16,10 +24,12 @@ from etdb.queries.latency import caveats
 from etdb.queries.latency.answer import latency
 from etdb.store import schema as s
 from etdb.store.labels import MODULE, TOP_LEVEL, UNATTRIBUTED
+from etdb.store.rows import grouped
 from etdb.text.numbers import number, quantity, whole_percent
 from etdb.text.words import sentence
 from etdb.timing.conditions import clock_is_stopped, run_is_slowed, stopped_clock_warning
 from etdb.timing.groups import RUNTIME
+from etdb.timing.phases import PREFILL
 from etdb.values.frames import frame
 
 _MAX_METHODS = 3
@@ -37,7 +47,7 @@ def mixed_iterations(overview: Overview) -> Iterator[Finding]:
     """Report each method whose iterations are of two kinds. The amount is their medians' ratio."""
     for whole in rows_in(overview.latency("method")):
         if found := whole["_populations"]:
-            words = caveats.describe_populations(found, whole["method"], time_unit(whole, "p50"))
+            words = caveats.describe_populations(found, timed_label(whole), time_unit(whole, "p50"))
             yield Finding(
                 "mixed_iterations",
                 sentence(words),
@@ -45,64 +55,79 @@ def mixed_iterations(overview: Overview) -> Iterator[Finding]:
                 amount=found.slow.median / found.fast.median,
                 unit="times",
                 details=details("latency", overview.name, "--iterations", found.slow.iterations),
+                phase=whole.get("phase"),
             )
+
+
+def slowest_methods(overview: Overview) -> list[Cells]:
+    """Return the rows of the slowest methods. With phases, of the slowest in each, decode first."""
+    rows = rows_in(overview.latency("method"))
+    if any(row.get("phase") for row in rows):
+        rows = [own[0] for own in grouped((row["phase"], row) for row in rows).values()]
+    return rows[:_MAX_METHODS]
 
 
 def slowest_layers(overview: Overview) -> Iterator[Finding]:
     """Report each slow method's slowest layer, after any unattributed time that exceeds it."""
-    for whole in rows_in(overview.latency("method"))[:_MAX_METHODS]:
-        rows = _timed_rows(overview, "module", whole["method"])
+    for whole in slowest_methods(overview):
+        rows = _timed_rows(overview, "module", whole)
         slowest = next((row for row in rows if row["_kind"] == MODULE), None)
         if slowest is None:
-            yield from _slowest_operation(overview, whole["method"])
+            yield from _slowest_operation(overview, whole)
             continue
         slower = rows[: rows.index(slowest)]
         hidden = next((row for row in slower if row["_kind"] == UNATTRIBUTED), None)
         if hidden:
             more = _more(overview, hidden, "--by", "instruction")
             words = _unattributed(overview, hidden)
-            yield Finding(
-                "unattributed_time", words, whole["method"], **median_of(hidden), details=more
-            )
+            yield _about(hidden, "unattributed_time", words, more)
         yield _slowest_layer(overview, slowest, is_certain=hidden is None)
 
 
 def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
-    method, module = row["method"], row["module"]
-    subject = f"The slowest {'part' if module == TOP_LEVEL else 'layer'} of {method}"
+    module, instances = row["module"], row.get("instances", 1)
+    subject = f"The slowest {'part' if module == TOP_LEVEL else 'layer'} of {timed_label(row)}"
     subject += "" if is_certain else " that can be named"
+    together = f", its {instances:,} instances together" if instances > 1 else ""
+    words = f"{subject} is {layer(module)}{together}: {time_of(overview, row)}."
+    more = _more(overview, row, "--by", "module", *["--fold"] * ("instances" in row))
+    source = slowest_line(overview, row, module)
+    return _about(row, "slowest_layer", words, more)._replace(module=module, source=source)
+
+
+def _about(row: Cells, kind: str, words: str, more: str) -> Finding:
+    """Make a finding whose amount is the row's median."""
     return Finding(
-        "slowest_layer",
-        f"{subject} is {layer(module)}: {time_of(overview, row)}.",
-        method,
-        module,
-        slowest_line(overview, method, module),
-        **median_of(row),
-        details=_more(overview, row, "--by", "module"),
+        kind, words, row["method"], **median_of(row), details=more, phase=row.get("phase")
     )
 
 
-def _slowest_operation(overview: Overview, method: str) -> Iterator[Finding]:
+def _slowest_operation(overview: Overview, whole: Cells) -> Iterator[Finding]:
     """Report the slowest operator type, if there is one, when no time is tied to a module."""
-    rows = [row for row in _timed_rows(overview, "op_type", method) if row["op_type"] != RUNTIME]
+    rows = [row for row in _timed_rows(overview, "op_type", whole) if row["op_type"] != RUNTIME]
     for row in rows[:1]:
-        words = f"The slowest part of {method} is {row['op_type']}: {time_of(overview, row)}."
+        words = f"The slowest part of {timed_label(row)} is {row['op_type']}"
+        words += f": {time_of(overview, row)}."
         if row["_is_remainder"]:
             words = _unattributed(overview, row)
-        more = _more(overview, row)
-        yield Finding("slowest_part", words, method, **median_of(row), details=more)
+        yield _about(row, "slowest_part", words, _more(overview, row))
 
 
 def _unattributed(overview: Overview, row: Cells) -> str:
     backend = "a delegate" if row["_backend"] == "delegate" else row["_backend"]
     time, share = median_of(row)["amount"], row["typical_share_pct"]
-    words = caveats.describe_unattributed(backend, time, share, row["_rounding"], row["method"])
+    words = caveats.describe_unattributed(backend, time, share, row["_rounding"], timed_label(row))
     return f"{sentence(words)} That is {_against_method(overview, row)}."
 
 
 def cold_start(overview: Overview) -> Iterator[Finding]:
-    """Report a slow first iteration of the slowest method."""
+    """Report a slow first iteration of the slowest method.
+
+    An LLM's is its prefill, which is long because of the prompt, and so is not reported.
+    """
     for row in rows_in(overview.latency("method"))[:1]:
+        if row.get("phase"):
+            return
         unit = time_unit(row, "p50")
         first, median, others = row[f"coldstart_{unit}"], row[f"p50_{unit}"], "the median"
         if row["_populations"]:  # It may only be one of the slower kind.
@@ -136,9 +161,10 @@ def _has_fixed_inputs(overview: Overview, method: str) -> bool:
     return set(overview.connection.scalars(query)) == {False}
 
 
-def slowest_line(overview: Overview, method: str, module: str) -> str | None:
-    """Return the source line of the module's slowest operator."""
-    operators = (row for row in _rows(overview, "operator", method) if row["module"] == module)
+def slowest_line(overview: Overview, whole: Cells, module: str) -> str | None:
+    """Return the source line of the slowest operator in a module, which may be a folded one."""
+    members = set(overview.folding.members(module))
+    operators = (row for row in rows_by(overview, "operator", whole) if row["module"] in members)
     slowest = next(operators, None)
     return str(slowest["source"]) if slowest and slowest["_has_source"] else None
 
@@ -158,11 +184,15 @@ def time_of(overview: Overview, row: Cells) -> str:
 
 
 def _against_method(overview: Overview, row: Cells) -> str:
-    [whole] = [row["_whole"]] if "_whole" in row else _rows(overview, "method", row["method"])
+    [whole] = [row["_whole"]] if "_whole" in row else rows_by(overview, "method", row)
     times = " out of ".join(quantity(**median_of(each)) for each in (row, whole))
     if overview.is_estimated:
         return f"an estimated {times}"
-    words = [f"{times}, in one cold iteration" if whole["count"] == 1 else f"a median of {times}"]
+    is_prefill = whole.get("phase") == PREFILL
+    if whole["count"] == 1:
+        words = [times if is_prefill else f"{times}, in one cold iteration"]
+    else:
+        words = [f"a median of {times}" + " a call" * is_prefill]
     if row.get("_has_estimates"):
         words.append("by Core ML's estimate")
     if "_iterations" in row:
@@ -185,28 +215,40 @@ def _read_conditions(connection: sa.Connection, name: str) -> pd.DataFrame:
     return frame([row], {"is_stopped": bool, "is_slowed": bool})
 
 
-def _rows(overview: Overview, by: str, method: str) -> list[Cells]:
-    return [row for row in rows_in(overview.latency(by)) if row["method"] == method]
+def rows_by(overview: Overview, by: str, whole: Cells) -> list[Cells]:
+    """Return the latency rows of the same method and phase as `whole`. Modules are folded."""
+    return timed_with(rows_in(overview.latency(by, fold=by == "module")), whole)
 
 
-def _timed_rows(overview: Overview, by: str, method: str) -> list[Cells]:
+def _timed_rows(overview: Overview, by: str, whole: Cells) -> list[Cells]:
     """Return the rows whose median is above 0. Nothing can be said about the order of the rest.
 
     Of two kinds of iteration, they cover the slower, and each has the method's time in `_whole`.
     """
-    [whole] = _rows(overview, "method", method)
-    rows = _rows(overview, by, method)
+    rows = rows_by(overview, by, whole)
     if found := whole["_populations"]:
         chosen = found.slow.iterations
-        [whole], rows = (
-            rows_in(overview.ask(latency, overview.name, each, method, 0, None, chosen, True))
-            for each in ("method", by)
-        )
+        fold = by == "module" and bool(overview.folding)
+        asked = overview.name, whole["method"], whole.get("phase"), chosen
+        [whole] = rows_in(overview.ask(_latency_of, *asked, "method", False))
+        rows = rows_in(overview.ask(_latency_of, *asked, by, fold))
         rows = [row | {"_whole": whole, "_iterations": chosen} for row in rows]
     return [row for row in rows if (row["typical_share_pct"] or 0) > 0]
+
+
+def _latency_of(
+    connection: sa.Connection,
+    name: str,
+    method: str,
+    phase: str | None,
+    iterations: str,
+    by: str,
+    fold: bool,
+) -> pd.DataFrame:
+    return latency(connection, name, by, method, 0, None, iterations, True, phase=phase, fold=fold)
 
 
 def _more(overview: Overview, row: Cells, *options: str) -> str:
     """Return the command that shows the row."""
     chosen = ("--iterations", row["_iterations"]) if "_iterations" in row else ()
-    return details("latency", overview.name, *options, *chosen)
+    return details("latency", overview.name, *options, *phase_options(row), *chosen)

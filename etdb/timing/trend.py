@@ -39,12 +39,15 @@ class Line(NamedTuple):
         return self.time + self.slope * (position - self.position)
 
 
-def fit_line(positions: Series, times: Series) -> Line:
-    """Fit the times. There must be at least `FEWEST_POSITIONS` distinct positions."""
+def fit_line(positions: Series, times: Series, quantile: float = 0.5) -> Line:
+    """Fit this quantile of the times. There must be at least `FEWEST_POSITIONS` distinct positions."""
     distinct, index = np.unique(positions, return_inverse=True)
     count = min(_MOST_BLOCKS, distinct.size // 2)
     block = index * count // distinct.size
-    x, y = (np.array([np.median(v[block == b]) for b in range(count)]) for v in (positions, times))
+    x, y = (
+        np.array([np.quantile(values[block == b], quantile) for b in range(count)])
+        for values in (positions, times)
+    )
     first, second = np.triu_indices(count, 1)
     slopes = np.sort((y[second] - y[first]) / (x[second] - x[first]))
     spread = _Z * math.sqrt(count * (count - 1) * (2 * count + 5) / 18)

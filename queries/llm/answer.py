@@ -56,10 +56,10 @@ def llm(
     _explain(connection, model, run, phases)
     lines = [words.describe_rates(phases), words.describe_basis(phases)]
     growth = None if by == "generation" else _growth(connection, run, phases)
-    if growth:
-        lines.append(words.describe_growth(growth, _growing_length(connection, model.id)))
+    trend = words.describe_growth(growth, _growing_length(connection, model.id)) if growth else []
     if by == "phase":
         table = _table(phases, _BY_PHASE)
+        lines += [" ".join(trend)] if trend else []
     elif by == "generation":
         rows = _of_method(_read(connection, "llm_generation", run), method, title)
         rows.sort(key=lambda row: (row["generation"], row["phase"] != PREFILL))
@@ -67,12 +67,12 @@ def llm(
     elif growth is None:
         raise NoDataError(f"{title} has no timed decode step; load an ETDump of some")
     else:
-        lines = lines[-1:]
+        lines = trend
         table = _by_position(growth.steps) if by == "position" else _by_module(growth, lines[0])
     table.attrs["headline"], *table.attrs["lines"] = lines
     if with_kinds and by == "phase":
         # The findings' copy. In `attrs`, pandas would compare and copy its arrays at every step.
-        summary = (growth, lines[-1]) if growth else None
+        summary = (growth, trend) if growth else None
         table["_growth"] = pd.Series([summary] * len(table), dtype=object)
         table["_run"] = title
     return table

@@ -20,12 +20,19 @@ from etdb.timing.trend import FEWEST_POSITIONS, Line, fit_line
 #: noise hides whether it does; there are too few steps to look.
 GROWS, DRIFTS, STEADY, UNCLEAR, TOO_SHORT = "grows", "drifts", "steady", "unclear", "too short"
 
+#: Lines go through this quantile of the times. Other programs only ever add time, and on a busy
+#: machine they can add it to most steps of a layer, which would tilt a line through the medians.
+QUANTILE = 0.25
 #: A layer that grows gains at least these parts of its own time and of a step's, over the run.
 _OF_ITSELF, _OF_A_STEP = 0.15, 0.005
 #: A step drifts if it gains this part of its time, and is steady if it surely gains less.
-_NOTABLE = 0.05
+NOTABLE = 0.05
 #: The machine's speed is read from the layers that take this part of a step, if there are enough.
 _GAUGE_SHARE, _FEWEST_GAUGES = 0.002, 3
+
+
+#: Each layer's time in each step, by its name and its kind of row.
+LayerTimes = dict[tuple[str, str | None], Series]
 
 
 class Steps(NamedTuple):
@@ -42,6 +49,13 @@ class Steps(NamedTuple):
     def span(self) -> float:
         return float(np.ptp(self.positions))
 
+    @property
+    def median(self) -> float:
+        return float(np.median(self.times))
+
+    def fit(self, times: Series) -> Line:
+        return fit_line(self.positions, times, QUANTILE)
+
 
 class LayerGrowth(NamedTuple):
     name: str
@@ -56,7 +70,7 @@ class LayerGrowth(NamedTuple):
 class Growth(NamedTuple):
     verdict: str
     steps: Steps
-    #: A step's time. If layers grow, its slope is that of those layers together.
+    #: The time of the layers that grow, together; if none does, of a whole step.
     line: Line | None = None
     #: Those that grow come first, the steepest first; then the slowest.
     layers: tuple[LayerGrowth, ...] = ()
@@ -73,13 +87,15 @@ def decode_steps(decode: Measurements, method: str) -> Steps:
 
 
 def measure_growth(decode: Measurements, method: str, folding: Folding) -> Growth:
-    steps = decode_steps(decode, method)
+    return judge_growth(decode_steps(decode, method), layer_times(decode, method, folding), folding)
+
+
+def layer_times(decode: Measurements, method: str, folding: Folding) -> LayerTimes:
     parts = grouped((_label(event, folding), event) for event in decode.parts[method])
-    layers = {
+    return {
         label: decode.time_of(method, events) / decode.recording.unit.ticks
         for label, events in parts.items()
     }
-    return judge_growth(steps, layers, folding)
 
 
 def _label(event: Event, folding: Folding) -> tuple[str, str | None]:
@@ -89,25 +105,23 @@ def _label(event: Event, folding: Folding) -> tuple[str, str | None]:
     return event.part_name or f"({op_type_of(event)})", None
 
 
-def judge_growth(
-    steps: Steps, layers: dict[tuple[str, str | None], Series], folding: Folding
-) -> Growth:
+def judge_growth(steps: Steps, layers: LayerTimes, folding: Folding) -> Growth:
     """Say whether the steps slow down, given each layer's time in each of them."""
     if np.unique(steps.positions).size < FEWEST_POSITIONS:
         return Growth(TOO_SHORT, steps)
-    whole = fit_line(steps.positions, steps.times)
+    whole = steps.fit(steps.times)
     if whole.time <= 0:
         return Growth(UNCLEAR, steps)
     slowness = _machine_slowness(list(layers.values()), whole.time)
     fitted, grown = [], np.zeros(steps.times.size)
     for (name, kind), times in layers.items():
         evened = times if slowness is None else times / slowness
-        line, median = fit_line(steps.positions, evened), float(np.median(times))
+        line, median = steps.fit(evened), float(np.median(times))
         grows = (
             slowness is not None
             and line.is_clear_rise
             and line.slope * steps.span >= max(_OF_ITSELF * median, _OF_A_STEP * whole.time)
-            and fit_line(steps.positions, times).low > 0  # Else the others only got faster.
+            and steps.fit(times).low > 0  # Else the others only got faster.
         )
         grown += evened * grows
         fitted.append(
@@ -115,9 +129,8 @@ def judge_growth(
         )
     fitted.sort(key=lambda each: (-each.line.slope * each.grows, -each.median, each.name))
     if fitted and fitted[0].grows:
-        line = fit_line(steps.positions, grown)._replace(time=whole.time)
-        return Growth(GROWS, steps, line, tuple(fitted))
-    notable = _NOTABLE * whole.time / steps.span
+        return Growth(GROWS, steps, steps.fit(grown), tuple(fitted))
+    notable = NOTABLE * whole.time / steps.span
     if whole.is_clear_rise and whole.slope >= notable:
         return Growth(DRIFTS, steps, whole, tuple(fitted))
     return Growth(STEADY if whole.high < notable else UNCLEAR, steps, whole, tuple(fitted))

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 
 from etdb.output.cells import Cells
-from etdb.queries.llm.growth import DRIFTS, GROWS, STEADY, TOO_SHORT, Growth, Steps
+from etdb.queries.llm.growth import DRIFTS, GROWS, NOTABLE, STEADY, TOO_SHORT, Growth, Steps
 from etdb.store.labels import layer_name, shared_label
 from etdb.text.numbers import counted, number, quantity, whole_percent
 from etdb.text.words import joined, sentence
 from etdb.timing.phases import DECODE, PREFILL
-from etdb.timing.trend import FEWEST_POSITIONS, Line
+from etdb.timing.trend import Line
 
 WALL_CLOCK = "wall clock"
 #: Slopes are given for this many positions, so that they read as ordinary times.
 PER_POSITIONS = 100
 #: A line is extended to at most this many times the positions that it was fitted to.
 _FURTHEST = 8
+#: Real growth is mostly found in this many steps, and mostly missed in half as many.
+_AMPLE_SPAN = 128
+_LONGER = f"Growth often shows only in {_AMPLE_SPAN} decode steps or more."
 
 
 def describe_rates(phases: Sequence[Cells]) -> str:
@@ -58,27 +61,38 @@ def in_model_pct(row: Cells) -> float | None:
     return min(100.0, 100 * float(row["in_model_ms"] / row["time_ms"]))
 
 
-def describe_growth(growth: Growth, context_length: int | None) -> str:
-    """Say how decode slows with position. Pass the length up to which attention keeps growing."""
+def describe_growth(growth: Growth, context_length: int | None) -> list[str]:
+    """Say how decode slows with position: the verdict, and then any sentence of evidence.
+
+    `context_length` is the position up to which attention keeps growing, if that is known.
+    """
     steps, line = growth.steps, growth.line
     if growth.verdict == TOO_SHORT:
-        return (
-            f"Telling whether decode slows with position takes {FEWEST_POSITIONS} positions, and "
-            f"this run has {len(set(steps.positions)):,}."
-        )
+        return [
+            f"The run is too short to tell whether decode slows with position: record "
+            f"{_AMPLE_SPAN} decode steps or more."
+        ]
     if line and growth.verdict == GROWS:
         names = [layer_name(layer.name) for layer in growth.layers if layer.grows]
-        where = joined(names) if len(names) <= 3 else shared_label(names)
-        words = f"Decode slows with position, in {where}: {_slope(line, steps)}."
-        return f"{words} {_estimate(line, steps, context_length)}".rstrip()
+        who = joined(names) if len(names) <= 3 else shared_label(names)
+        verb = "gains" if len(names) == 1 else "gain"
+        return [
+            f"Decode slows with position: {who} {verb} {_gain(line, steps)}.",
+            f"{'It takes' if len(names) == 1 else 'They take'} {_ends(line, steps)}"
+            f"{_estimate(line, steps, context_length)}. A whole step in the model takes a median "
+            f"of {quantity(steps.median, steps.unit)}.",
+        ]
     if line and growth.verdict == DRIFTS:
-        return (
-            f"Later decode steps are slower: {_slope(line, steps)}. No layer slows more than the "
-            "rest, so the cause may be the device, such as its heat, and not the position."
-        )
+        return [
+            f"Later decode steps are slower, by {_gain(line, steps)}: {_ends(line, steps)}.",
+            "No layer is seen to slow more than the rest, so the cause may be the device, such as "
+            "its heat, and not the position.",
+        ]
     if line and growth.verdict == STEADY:
-        return f"Decode does not slow by as much as 5% {_range(steps)}."
-    return f"The times are too noisy to tell whether decode slows {_range(steps)}."
+        verdict = f"Decode slows by less than {NOTABLE:.0%}, if at all, {_range(steps)}."
+    else:
+        verdict = f"The times are too noisy to tell whether decode slows {_range(steps)}."
+    return [verdict, _LONGER] if steps.span + 1 < _AMPLE_SPAN else [verdict]
 
 
 def _range(steps: Steps) -> str:
@@ -87,23 +101,29 @@ def _range(steps: Steps) -> str:
     return f"from position {steps.positions.min():,.0f} to {steps.positions.max():,.0f}"
 
 
-def _slope(line: Line, steps: Steps) -> str:
-    low, high = (number(PER_POSITIONS * bound, 2) for bound in (line.low, line.high))
-    gain = f"{number(PER_POSITIONS * line.slope, 2)} {steps.unit}"
-    return (
-        f"a step of {quantity(line.time, steps.unit)} in the model gains {gain} ({low} to {high}) "
-        f"every {PER_POSITIONS} positions, {_range(steps)}"
-    )
+def _gain(line: Line, steps: Steps) -> str:
+    slope, low, high = (number(PER_POSITIONS * each, 2) for each in line[:3])
+    return f"{slope} {steps.unit} ({low} to {high}) every {PER_POSITIONS} tokens"
+
+
+def _time_at(line: Line, steps: Steps, position: float) -> str:
+    return f"{number(max(0.0, line.at(position)), 2)} {steps.unit}"
+
+
+def _ends(line: Line, steps: Steps) -> str:
+    first, last = steps.positions.min(), steps.positions.max()
+    start, end = _time_at(line, steps, first), _time_at(line, steps, last)
+    if not steps.is_absolute:
+        return f"about {start} at first and {end} after {counted(int(steps.span), 'step')}"
+    return f"about {start} at position {first:,.0f} and {end} at {last:,.0f}"
 
 
 def _estimate(line: Line, steps: Steps, context_length: int | None) -> str:
     """Extend the line to the end of the context, or as far towards it as the data can bear."""
     if not context_length or not steps.is_absolute:
         return ""
-    last = steps.positions.max()
     position = min(context_length, int(steps.positions.min() + _FURTHEST * steps.span))
-    if position <= last + steps.span / 4:
+    if position <= steps.positions.max() + steps.span / 4:
         return ""
-    where = f"position {position:,}" + (", the context's end," * (position == context_length))
-    time = f"{number(line.at(position), 2)} {steps.unit}"
-    return f"At that rate, a step at {where} would take an estimated {time}."
+    where = f"{position:,}" + ", the context's end" * (position == context_length)
+    return f", and by that line an estimated {_time_at(line, steps, position)} at {where}"

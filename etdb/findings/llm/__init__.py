@@ -1,0 +1,43 @@
+"""Findings about an LLM: its rates, and what to change in its export or its runner."""
+
+from collections.abc import Iterator
+
+from etdb.findings.finding import Finding, details
+from etdb.findings.llm import export, run
+from etdb.findings.llm.facts import LlmFacts
+from etdb.overview import Overview
+
+_RULES = (
+    export.no_kv_cache,
+    export.serial_prefill,
+    export.plain_attention,
+    export.float_linear_layers,
+    export.full_logits,
+    export.output_projection,
+    run.decode_growth,
+    run.outside_the_model,
+)
+
+
+def advice(overview: Overview) -> Iterator[Finding]:
+    """Report what can be changed: first what is plainly an oversight, each kind by its time."""
+    facts = LlmFacts(overview)
+    found = [each for rule in _RULES for each in rule(facts)] if facts.is_llm else []
+    for each in sorted(found, key=lambda each: (each.is_trade_off, -each.share_pct)):
+        yield each.finding
+
+
+def rates(overview: Overview) -> Iterator[Finding]:
+    """Report the tokens a second of each phase. The amount is decode's."""
+    facts = LlmFacts(overview)
+    table = overview.llm().with_kinds
+    if table is not None and (first := facts.phases[0])["tokens_per_s"] is not None:
+        yield Finding(
+            "token_rate",
+            f"{table.attrs['headline']} {table.attrs['lines'][0]}",
+            first["method"],
+            amount=first["tokens_per_s"],
+            unit="tokens/s",
+            details=details("llm", first["_run"]),
+            phase=first["phase"],
+        )

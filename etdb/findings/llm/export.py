@@ -1,0 +1,199 @@
+"""Advice on an LLM's export: the options that it was made with, or without."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from etdb.findings.finding import Finding, details, layer
+from etdb.findings.llm.facts import Advice, LlmFacts, share_of
+from etdb.findings.time import slowest_line, time_of
+from etdb.output.cells import Cells
+from etdb.store.constants import constant_integer
+from etdb.store.labels import TOP_LEVEL, shared_label
+from etdb.store.rows import Row
+from etdb.text.numbers import counted, number, whole_percent
+from etdb.timing.phases import DECODE, PREFILL
+
+_LINEAR = re.compile(r"aten\.(linear|addmm|mm)\.")
+_ATTENTION = re.compile(r"aten\.(_?softmax|_safe_softmax|scaled_dot_product_attention)\.")
+_CACHE_UPDATE = re.compile(r"aten\.(index_put|index_copy|slice_scatter)_?\.")
+_CUSTOM_ATTENTION = re.compile(r"llama\..*sdpa")
+_CUSTOM_UPDATE = re.compile(r"llama\.(update_cache|sdpa_with_kv_cache)")
+_FLOATS = ("float32", "float16", "bfloat16")
+
+#: A part of a phase is worth changing from this share of it on.
+_NOTABLE_PCT = 10
+#: Without a dump, a prompt of this length that runs this near to decode's rate is suspect.
+_LONG_PROMPT, _NO_FASTER = 16, 1.25
+
+
+def no_kv_cache(facts: LlmFacts) -> Iterator[Advice]:
+    exporter = facts.exporter
+    if constant_integer(facts.constants, "use_kv_cache") == 0 and not facts.caches:
+        words = "The program has no KV cache, so each new token computes the whole sequence again."
+        if exporter.kv_cache:
+            words += f" With {exporter.name}, pass {exporter.kv_cache}."
+        more = details("list", facts.overview.model)
+        yield Advice(Finding("no_kv_cache", words, details=more), 100)
+
+
+def serial_prefill(facts: LlmFacts) -> Iterator[Advice]:
+    """Report a prompt that goes in one token a call, or a program that can take it no other way."""
+    prefill, decode, exporter = facts.phase(PREFILL), facts.phase(DECODE), facts.exporter
+    # The first input is [batch, tokens], or [batch, tokens, width] after an embedding.
+    lengths = [shape[1] for shape in facts.first_shapes("input").values() if len(shape) in (2, 3)]
+    most = max(lengths, default=None) if facts.caches else None
+    fix = f"export with dynamic shapes: with {exporter.name}, drop {exporter.static_shapes}"
+    if facts.backends & {
+        "CoreMLBackend",
+        "QnnBackend",
+    }:  # The exporter refuses them dynamic shapes.
+        fix = "export a second method that takes a fixed number of tokens"
+    fix = f"To prefill many in one call, {fix}."
+    tokens = (prefill and prefill["tokens"]) or 0
+    if prefill and 1 < tokens == prefill["calls"] and tokens > prefill["generations"]:
+        words = f"The prompt is prefilled one token a call: {counted(tokens, 'call')}"
+        if prefill["tokens_per_s"]:
+            words += f", at {number(prefill['tokens_per_s'], 3)} tokens a second"
+        if most and most > 1:
+            fix = f"The program takes up to {most:,} tokens a call, so pass it more at once."
+        words += f". {fix}"
+    elif most == 1:
+        words = f"The program takes one token a call, so a prompt is as slow as a reply. {fix}"
+    elif most is None and prefill and decode and _is_no_faster(prefill, decode):
+        words = (
+            "Prefill is about as slow as decode, token for token, which suggests that the prompt "
+            f"goes in one token a call. {fix}"
+        )
+    else:
+        return
+    if prefill is None:
+        more = details("list", facts.overview.model)
+        yield Advice(Finding("serial_prefill", words, details=more, phase=PREFILL))
+        return
+    more, rate = details("llm", prefill["_run"]), prefill["tokens_per_s"]
+    figure: Cells = {"amount": rate, "unit": rate and "tokens/s"}
+    finding = Finding("serial_prefill", words, prefill["method"], **figure, details=more)
+    yield Advice(finding._replace(phase=PREFILL), 100)
+
+
+def _is_no_faster(prefill: Cells, decode: Cells) -> bool:
+    rates = prefill["tokens_per_s"], decode["tokens_per_s"]
+    if prefill["calls"] or None in rates:
+        return False
+    is_long = prefill["tokens"] >= _LONG_PROMPT * prefill["generations"]
+    return bool(is_long and rates[0] <= _NO_FASTER * rates[1])
+
+
+def plain_attention(facts: LlmFacts) -> Iterator[Advice]:
+    """Report attention or cache updates that the CPU runs without the custom kernels."""
+    if not facts.caches or not facts.calls or facts.backends - {"XnnpackBackend"}:
+        return
+    lacking = {
+        what: plain
+        for what, plain, custom in (
+            ("attention", _ATTENTION, _CUSTOM_ATTENTION),
+            ("the KV cache's updates", _CACHE_UPDATE, _CUSTOM_UPDATE),
+        )
+        if not any(map(custom.match, facts.calls))
+    }
+    if not lacking:
+        return
+    modules = {
+        facts.folded(row)
+        for row in facts.operators
+        if any(plain.match(row.op) for plain in lacking.values())
+    }
+    rows = facts.layers(DECODE, modules - {TOP_LEVEL})
+    words = f"The program does not use ExecuTorch's custom kernels for {' or '.join(lacking)}"
+    if "attention" in lacking:
+        words += ", so each step works on the whole cache, however little of it is filled"
+    words += f". With {facts.exporter.name}, pass {facts.exporter.custom_kernels}."
+    if not rows:
+        more = details("fallbacks", facts.overview.model)
+        yield Advice(Finding("plain_attention", words, details=more))
+    elif (share := share_of(rows)) >= _NOTABLE_PCT:
+        names = " and ".join(row["module"] for row in rows[:2])
+        words += f" Now {whole_percent(share_of(rows[:2]))} of a decode step is in {names}."
+        yield _about_layers(facts, "plain_attention", words, rows[:2])._replace(share_pct=share)
+
+
+def float_linear_layers(facts: LlmFacts) -> Iterator[Advice]:
+    """Report linear layers that decode in float, where reading the weights sets the pace."""
+    linear = [row for row in facts.operators if _LINEAR.match(row.op)]
+    quantized = {facts.folded(row) for row in linear if row.precision not in (None, *_FLOATS)}
+    in_float = {facts.folded(row) for row in linear if row.precision in _FLOATS} - quantized
+    rows, exporter = facts.layers(DECODE, in_float - {TOP_LEVEL}), facts.exporter
+    if (share := share_of(rows)) < _NOTABLE_PCT or facts.backends - {"XnnpackBackend"}:
+        return
+    if quantized:
+        names = shared_label([row["module"] for row in rows])
+        words = (
+            f"Linear layers that were left in float take {whole_percent(share)} of a decode step: "
+            f"{names}. {exporter.name} skips a layer if its {exporter.group_size} does not divide "
+            "the layer's input width, so try 32."
+        )
+    else:
+        words = (
+            f"Linear layers in float take {whole_percent(share)} of a decode step, which reads all "
+            f"their weights. With {exporter.name}, {exporter.quantize} makes those 4 bits, at some "
+            "cost in accuracy."
+        )
+    advice = _about_layers(facts, "float_linear_layers", words, rows)
+    yield advice._replace(is_trade_off=not quantized)
+
+
+def full_logits(facts: LlmFacts) -> Iterator[Advice]:
+    """Report a prefill that computes the logits of every token, where generating needs the last."""
+    prefill, exporter = facts.phase(PREFILL), facts.exporter
+    shape = facts.first_shapes("output").get(prefill["method"], []) if prefill else []
+    rows = facts.layers(PREFILL, _output_layers(facts))
+    if len(shape) != 3 or shape[1] == 1 or share_of(rows) < _NOTABLE_PCT:
+        return
+    fix = "Apply it to the last position alone, as transformers' logits_to_keep=1 does."
+    if exporter.full_logits:
+        fix = f"With {exporter.name}, drop {exporter.full_logits}."
+    words = (
+        "Prefill computes logits for every token of the prompt, and generating needs only the "
+        f"last: {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])}. {fix}"
+    )
+    yield _about_layers(facts, "full_logits", words, rows[:1])
+
+
+def output_projection(facts: LlmFacts) -> Iterator[Advice]:
+    rows, exporter = facts.layers(DECODE, _output_layers(facts))[:1], facts.exporter
+    if share_of(rows) < _NOTABLE_PCT:
+        return
+    how = f"with {exporter.name}'s {exporter.prune_output}" if exporter.prune_output else "from it"
+    words = (
+        f"In decode, {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])} to score "
+        f"all {_vocabulary(facts):,} tokens. Drop those that your replies never need {how}."
+    )
+    yield _about_layers(facts, "output_projection", words, rows)._replace(is_trade_off=True)
+
+
+def _vocabulary(facts: LlmFacts) -> int | None:
+    """Return the number of logits that the method with the phases gives for a token."""
+    shape = facts.first_shapes("output").get(facts.phases[0]["method"]) if facts.phases else None
+    return shape[-1] if shape else None
+
+
+def _output_layers(facts: LlmFacts) -> set[str]:
+    """Return the module whose linear layer gives the logits. One that is pruned gives fewer."""
+    size = _vocabulary(facts)
+
+    def gives_logits(row: Row) -> bool:
+        return bool(_LINEAR.match(row.op) and row.shape and json.loads(row.shape)[-1:] == [size])
+
+    modules = {facts.folded(row) for row in facts.operators if gives_logits(row)} - {TOP_LEVEL}
+    return {module for module in modules if facts.overview.folding.instances(module) == 1}
+
+
+def _about_layers(facts: LlmFacts, kind: str, words: str, rows: list[Cells]) -> Advice:
+    """Make advice that points at the slowest of the rows. Its amount is their share."""
+    first, overview, share = rows[0], facts.overview, share_of(rows)
+    module, phase = first["module"], first["phase"]
+    options = ["--by", "module", "--phase", phase, *["--fold"] * ("instances" in first)]
+    more = details("latency", overview.name, *options)
+    where = first["method"], module, slowest_line(overview, first, module)
+    return Advice(Finding(kind, words, *where, None, share, "%", more, phase), share)
