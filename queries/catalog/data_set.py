@@ -83,8 +83,9 @@ def tables_of_run(
     yield _events(events, first_event)
     yield _selected(connection, "iteration", _iterations(run))
     yield _selected(connection, "sample", _samples(run, first_event))
-    summaries = sa.select(*_without_ids(s.summary)).where(s.summary.c.run_id == run.id)
-    yield _selected(connection, "summary", summaries.order_by(s.summary.c.id))
+    for table in (s.summary, s.phase_summary, s.generation):
+        rows = sa.select(*_without_ids(table)).where(table.c.run_id == run.id)
+        yield _selected(connection, table.name, rows.order_by(table.c.id))
     yield _selected(connection, "tensor", _tensors(run))
     loaded_at = connection.scalar(sa.select(run_loaded_at()).where(s.run.c.id == run.id))
     cells = {
@@ -138,6 +139,7 @@ def _iterations(run: Row) -> sa.Select[Any]:
     return (
         sa.select(i.position.label("iteration"), p.kind, p.method_name.label("method"))
         .add_columns(i.start_ticks, i.step, i.rank)
+        .add_columns(i.phase, i.token_count, i.token_position, i.is_warmup, i.phase_basis)
         .select_from(s.iteration.outerjoin(s.pattern, p.id == i.pattern_id))
         .where(i.run_id == run.id)
         .order_by(i.position)
