@@ -116,10 +116,10 @@ def _stored_again(overview: Overview, module: str | None) -> str:
     copies = [r.weights[0] for r in equal if r is not own]
     if not copies:
         return ""
-    return (
-        f" {own.weights[0]} is equal to {joined(copies)}, as tied weights are, but the files hold "
-        f"each in full: {own.size * len(copies):,} bytes are a repeat."
-    )
+    name, repeated = own.weights[0], own.size * len(copies)
+    others = [other for other in copies if other != name]
+    again = f"as {joined(others)}" if others else "for another layer that reads it"
+    return f" The files hold {name} again, {again}: {repeated:,} bytes are a repeat."
 
 
 def _what_is_counted(overview: Overview) -> str:

@@ -16,6 +16,8 @@ class Instruction(Struct):
     #: Indices of the tensors that it reads and writes, in argument order, with lists flattened.
     reads: tuple[int, ...] = ()
     writes: tuple[int, ...] = ()
+    #: A kernel's arguments and then its result, as indices of values of any kind.
+    arguments: tuple[int, ...] = ()
 
 
 class ProgramTensor(Struct):

@@ -283,9 +283,9 @@ def _kernel_name(operator: Table) -> str:
 def _read_kernel_call(call: Table, kernels: list[str], values: _Values) -> Instruction:
     kernel = pick(kernels, call.integer(0, I32), "operator")
     call.budget.spend(len(kernel))  # Each instruction will be stored with the name in full.
-    arguments = [values.tensors_in(index) for index in call.integers(1, I32)]
-    reads, writes = kernel_dataflow(kernel, arguments)
-    return Instruction("kernel", kernel=kernel, reads=reads, writes=writes)
+    indices = call.integers(1, I32)
+    reads, writes = kernel_dataflow(kernel, [values.tensors_in(index) for index in indices])
+    return Instruction("kernel", kernel=kernel, reads=reads, writes=writes, arguments=indices)
 
 
 def _read_control(tag: int, call: Table, targets: range, values: _Values) -> Instruction:
