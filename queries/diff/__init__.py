@@ -2,14 +2,17 @@
 
 BASE and NEW are each MODEL or MODEL@RUN. The table compares median times, largest slowdown first.
 A summary follows, with the change in each method's total time, delegates and fallbacks.
+An LLM's prefill and decode are compared apart, and runners' logs by their time a token.
 """
 
 from etdb.questions import Question
 from etdb.questions.options import (
     Option,
     depth_option,
+    fold_option,
     iterations_option,
     method_option,
+    phase_option,
     warmup_option,
 )
 
@@ -23,6 +26,7 @@ QUESTION = Question(
     examples=[
         "etdb diff models.etdb float int8 --depth 2",
         "etdb diff models.etdb mv2@main mv2@branch --fail-above 10 -o comment.md",
+        "etdb diff models.etdb llama@main llama@branch --phase decode --fold",
     ],
     answer=None,  # `Overview.diff` compares with the baseline, if there is one.
     display="etdb.queries.diff.display:show",
@@ -32,7 +36,9 @@ QUESTION = Question(
         method_option,
         warmup_option(default=DEFAULT_WARMUP),
         iterations_option,
+        phase_option,
         depth_option,
+        fold_option,
         Option(
             "--fail-above",
             type=float,

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from etdb.notes import note
 from etdb.queries.catalog.builds import loaded_bytes, read_methods
 from etdb.queries.delegation.placement import Placement, placements_of
+from etdb.store.folding import Folding
 from etdb.store.rows import Row
 
 
@@ -39,6 +41,17 @@ def pair_methods(base: Collection[str], new: Collection[str]) -> list[Pair]:
     ]
 
 
+def chosen_pairs(
+    pairs: Sequence[Pair], method: str | None, already: Collection[Pair] = ()
+) -> list[Pair]:
+    """Return the pairs that `method` selects, and note renamed ones that are not in `already`."""
+    chosen = [pair for pair in pairs if method is None or method in pair]
+    for pair in chosen:
+        if None not in pair and pair.base != pair.new and pair not in already:
+            note(f"comparing {pair.base} with {pair.new}, as each side has only that method")
+    return chosen
+
+
 class Build:
     """The methods of one side's model."""
 
@@ -62,7 +75,10 @@ def gains_cpu_work(base: Build, new: Build, pair: Pair) -> bool:
 
 
 def build_changes(
-    base: Mapping[str, Placement], new: Mapping[str, Placement], pairs: Sequence[Pair]
+    base: Mapping[str, Placement],
+    new: Mapping[str, Placement],
+    pairs: Sequence[Pair],
+    folding: Folding,
 ) -> list[Change]:
     """Return each method's totals, changed or not, then the fallbacks added or removed."""
     totals: list[Change] = []
@@ -76,7 +92,9 @@ def build_changes(
         totals.append(Change(f"delegates in {pair.name}", before.subgraphs, after.subgraphs))
         totals.append(Change(f"fallbacks in {pair.name}", _total(before), _total(after)))
         if before.has_graph and after.has_graph:
-            changes = _differing("fallback", _fallbacks(before), _fallbacks(after))
+            changes = _differing(
+                "fallback", _fallbacks(before, folding), _fallbacks(after, folding)
+            )
         elif before.has_program and after.has_program:
             counts = before.kernels.total(), after.kernels.total()
             totals.append(Change(f"CPU kernels in {pair.name}", *counts))
@@ -114,8 +132,8 @@ def _total(method: Placement) -> int | None:
     return method.on_cpu_by(lambda op: "all").get("all", 0) if method.has_graph else None
 
 
-def _fallbacks(method: Placement) -> dict[str, int | None]:
-    return method.on_cpu_by(lambda op: f"{op.op_type} in {op.module}")
+def _fallbacks(method: Placement, folding: Folding) -> dict[str, int | None]:
+    return method.on_cpu_by(lambda op: f"{op.op_type} in {folding.fold(op.module)}")
 
 
 def _differing(

@@ -92,8 +92,12 @@ def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
         for low, high in zip(lows, highs, strict=True)
     ]
     unneeded = bounds + [name for name in frame.columns if name.endswith("_ms") and unit != "ms"]
-    if frame.columns[0] != "method" and len(set(frame["method"])) == 1:
+    if frame.columns[0] != "method" and frame["method"].nunique(dropna=False) == 1:
         unneeded.append("method")
+    if "instances" in frame:
+        both = frame[(frame["instances"] > 0) & (frame["base_instances"] > 0)]
+        if both["instances"].equals(both["base_instances"]):
+            unneeded += ["base_instances", "instance_change_pct"]
     return frame.drop(columns=unneeded).assign(**{f"interval_{unit}": intervals})
 
 

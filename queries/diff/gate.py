@@ -1,12 +1,12 @@
 """Decide whether each method passes `--fail-above`, fails it, or cannot be judged."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from etdb.queries.diff.builds import Build, Pair, gains_cpu_work
+from etdb.queries.diff.builds import Build, gains_cpu_work
+from etdb.queries.diff.doubts import MethodShift
 from etdb.queries.diff.medians import FASTER, Shift
-from etdb.queries.diff.methods import FEW_ITERATIONS, MethodShift
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
@@ -16,6 +16,7 @@ PASSES, FAILS, CANNOT_JUDGE = "passes", "fails", "cannot judge"
 
 
 class Judgement(NamedTuple):
+    #: With its phase, if it has one.
     method: str
     outcome: str
     #: Why it fails, or cannot be judged.
@@ -23,28 +24,29 @@ class Judgement(NamedTuple):
 
 
 def judge(
-    totals: Mapping[Pair, MethodShift], builds: tuple[Build, Build], limit: float, is_estimate: bool
+    totals: Sequence[MethodShift], builds: tuple[Build, Build], limit: float, is_estimate: bool
 ) -> Iterator[Judgement]:
-    for pair, total in totals.items():
+    for total in totals:
+        name, too_few = total.subject.label, total.subject.too_few
         whole, reasons = total.shift, [doubt.reason for doubt in total.doubts]
-        if whole.verdict == FASTER and FEW_ITERATIONS in reasons:
-            reasons.remove(FEW_ITERATIONS)
-        if is_estimate and gains_cpu_work(*builds, pair):
+        if whole.verdict == FASTER and too_few in reasons:
+            reasons.remove(too_few)
+        if is_estimate and gains_cpu_work(*builds, total.subject.pair):
             reasons.append("more of it runs on the CPU, which the estimates leave out")
         if total.fails(limit):
             above = f"{_slowdown(whole)}, above the limit of {limit:g}%"
-            yield Judgement(pair.name, FAILS, f"{pair.name} is {above}")
+            yield Judgement(name, FAILS, f"{name} is {above}")
         elif reasons:
-            yield Judgement(pair.name, CANNOT_JUDGE, reasons[0])
+            yield Judgement(name, CANNOT_JUDGE, reasons[0])
         elif whole.passes(limit):
-            yield Judgement(pair.name, PASSES)
+            yield Judgement(name, PASSES)
         else:
-            yield Judgement(pair.name, CANNOT_JUDGE, _too_wide(whole))
+            yield Judgement(name, CANNOT_JUDGE, _too_wide(whole, total.subject.sample))
 
 
-def untimed(totals: Mapping[Pair, MethodShift], builds: tuple[Build, Build]) -> Iterator[Judgement]:
+def untimed(totals: Sequence[MethodShift], builds: tuple[Build, Build]) -> Iterator[Judgement]:
     """Yield the methods that both builds have and neither run timed."""
-    timed = {name for pair in totals for name in pair if name is not None}
+    timed = {name for total in totals for name in total.subject.pair if name is not None}
     if timed <= {name for build in builds for name in build.working}:  # Or a dump's is unknown.
         for name in sorted((builds[0].working.keys() & builds[1].working.keys()) - timed):
             yield Judgement(name, CANNOT_JUDGE, "neither run timed it")
@@ -56,11 +58,11 @@ def _slowdown(whole: Shift) -> str:
     return f"{whole.change_pct:,.1f}% slower"
 
 
-def _too_wide(whole: Shift) -> str:
+def _too_wide(whole: Shift, sample: str) -> str:
     if whole.base <= 0:
         return "its time is too short for the clock"
     if math.isnan(whole.high):
-        return "its iterations vary too much"
+        return f"its {sample}s vary too much"
     return f"its change could be anywhere from {interval(whole)}"
 
 

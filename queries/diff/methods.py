@@ -1,73 +1,51 @@
 """Judge the change in a method's whole time, as far as the two runs can support a verdict."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from etdb.queries.diff import workload
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.medians import (
-    CANNOT_TELL,
-    FASTER,
-    MIN_ITERATIONS,
-    SLOWER,
-    Shift,
-    Timings,
-    shift,
-)
-from etdb.queries.diff.runs import Side
+from etdb.queries.diff.doubts import Doubt, MethodShift, Subject, doubts_of_origin, one_sided
+from etdb.queries.diff.medians import FASTER, MIN_ITERATIONS, SLOWER, Shift, Timings, shift
+from etdb.queries.diff.runs import Side, TimedRun
+from etdb.queries.diff.workload import Match
 from etdb.queries.latency.caveats import describe_populations
-from etdb.text.numbers import counted
+from etdb.timing.phases import DECODE, PREFILL, method_label
 from etdb.timing.populations import LEAST_RATIO, Populations
 
-FEW_ITERATIONS = "there are too few iterations"
+
+def same_work(base: Side, new: Side, pair: Pair) -> Match:
+    """Narrow a phase's two sides to the prompts or positions that both have, if there are any."""
+    if not (pair.base and base.count(pair.base) and pair.new and new.count(pair.new)):
+        return Match()
+    names = base.run.name, new.run.name
+    if base.phase == PREFILL:
+        match = workload.match_prompts(names, base.prompts(pair.base), new.prompts(pair.new))
+    elif base.phase != DECODE:
+        return Match()
+    elif (before := base.positions(pair.base)) and (after := new.positions(pair.new)):
+        match = workload.match_positions(names, before, after)
+    else:
+        sides = (base, pair.base), (new, pair.new)
+        unknown = {side.run.name: None for side, method in sides if not side.positions(method)}
+        match = workload.match_steps(list(unknown), base.steps(pair.base), new.steps(pair.new))
+    if match.kept:
+        base.keep(pair.base, match.kept[0])
+        new.keep(pair.new, match.kept[1])
+    return match
 
 
-class Doubt(NamedTuple):
-    """Something that keeps a method from passing a gate."""
-
-    #: A few words, to follow "because".
-    reason: str
-    #: The verdicts that it could not have caused, and which so still stand. None is all of them.
-    allows: tuple[str, ...] | None = ()
-    #: The whole account, unless a warning about the runs gives it.
-    warning: str | None = None
-
-
-class MethodShift(NamedTuple):
-    shift: Shift
-    doubts: list[Doubt]
-    #: If the iterations are of two kinds, the change in the fast kind alone.
-    fast_kind: Shift | None = None
-
-    def fails(self, above_pct: float) -> bool:
-        return all(each.fails(above_pct) for each in (self.shift, self.fast_kind) if each)
-
-    @property
-    def reason(self) -> str | None:
-        """Why the method has no verdict, or None if it has one."""
-        if self.shift.verdict != CANNOT_TELL:
-            return None
-        reasons = (doubt.reason for doubt in self.doubts if doubt.allows is not None)
-        return next(reasons, FEW_ITERATIONS)
-
-    def supported(self, found: Shift) -> Shift:
-        """Return the method's or a row's shift, without any verdict that a doubt could explain."""
-        is_explained = any(
-            doubt.allows is not None and found.verdict not in doubt.allows for doubt in self.doubts
-        )
-        if not is_explained or not found.is_on_both_sides:
-            return found
-        return found.without_interval(CANNOT_TELL)
-
-
-def judge_method(base: Side, new: Side, pair: Pair) -> MethodShift:
+def judge_method(base: Side, new: Side, pair: Pair, known: Sequence[Doubt]) -> MethodShift:
+    """Judge a method in the sides' phase. `known` are the doubts about the builds and the work."""
     found = shift(base.whole(pair.base), new.whole(pair.new))
+    timed = [(side, method) for side, method in zip((base, new), pair, strict=True) if method]
+    bases = tuple(side.basis(method) for side, method in timed)
+    is_median = all(side.count(method) > 1 for side, method in timed)
+    subject = Subject(pair, base.phase, bases, is_median, base.sample)
     if pair.base is None or pair.new is None:
-        only = f"only {(base if pair.base else new).name} timed"
-        warning = f"{only} {pair.name}, so it is not judged"
-        return MethodShift(found, [Doubt(f"{only} it", None, warning)])
-    doubts = list(_doubts_of_runs(base, new))
+        return one_sided(subject, found, timed[0][0].run.name)
+    doubts = [*_doubts_of_runs(base.run, new.run), *known]
     mixed = base.populations(pair.base), new.populations(pair.new)
     fast_kind = None
     if any(mixed):
@@ -76,50 +54,33 @@ def judge_method(base: Side, new: Side, pair: Pair) -> MethodShift:
         verdict = _verdict_by_kind(*sides, fast_kind, found)
         if verdict and verdict != found.verdict:
             found = found.without_interval(verdict)
-        for side, method, kinds in zip((base, new), pair, mixed, strict=True):
+        for (side, method), kinds in zip(timed, mixed, strict=True):
             if kinds:
-                words = describe_populations(
-                    kinds, f"{method} in {side.name}", side.recording.unit.name
-                )
+                whose = f"{method_label(method, side.phase)} in {side.run.name}"
+                words = describe_populations(kinds, whose, side.recording.unit.name)
                 allows = (verdict,) if verdict else ()
                 doubts.append(Doubt("its iterations are of two kinds", allows, words))
-    sides_short = [
-        side.count(method) < MIN_ITERATIONS and not side.run.is_estimated
-        for side, method in ((base, pair.base), (new, pair.new))
-    ]
-    if any(sides_short) and not (base.is_stopped or new.is_stopped):
-        stands = MethodShift(found, doubts).supported(found)
-        doubts.append(_too_few(base.basis(pair.base), new.basis(pair.new), pair.name, stands))
-    judged = MethodShift(found, doubts, fast_kind)
-    return judged._replace(shift=judged.supported(found))
+    is_short = any(
+        side.count(method) < MIN_ITERATIONS and not side.run.row.is_estimated
+        for side, method in timed
+    )
+    is_stopped = base.run.is_stopped or new.run.is_stopped
+    return MethodShift(subject, found, doubts, fast_kind).settled(is_short and not is_stopped)
 
 
-def _doubts_of_runs(base: Side, new: Side) -> Iterator[Doubt]:
-    for side in (base, new):
-        if side.is_stopped:
-            yield Doubt(f"the clock of {side.name} never advanced")
-    if bool(base.run.is_estimated) != bool(new.run.is_estimated):
+def _doubts_of_runs(base: TimedRun, new: TimedRun) -> Iterator[Doubt]:
+    for run in (base, new):
+        if run.is_stopped:
+            yield Doubt(f"the clock of {run.name} never advanced")
+    if bool(base.row.is_estimated) != bool(new.row.is_estimated):
         yield Doubt("one side is an estimate and the other a measurement")
     # Logging only adds time. On both sides it adds about the same, which can only hide a change.
     if base.is_logged and new.is_logged:
         yield Doubt("both runs were slowed by logging values", (SLOWER, FASTER))
     elif base.is_logged or new.is_logged:
-        side, verdict = (base, SLOWER) if base.is_logged else (new, FASTER)
-        yield Doubt(f"{side.name} was slowed by logging values", (verdict,))
-    if base.run.id == new.run.id:
-        yield Doubt("both sides are the same run", None)
-    if base.device and new.device and base.device != new.device:
-        yield Doubt("the runs are from different devices", None)
-
-
-def _too_few(base: str, new: str, method: str, found: Shift) -> Doubt:
-    figures = f"each side is {base}" if base == new else f"the sides are {base} and {new}"
-    if found.verdict == CANNOT_TELL:
-        opening = f"cannot tell whether {method} changed"
-    else:
-        opening = f"{method} is plainly {found.verdict}, though not by a known amount"
-    needed = f"{counted(MIN_ITERATIONS, 'iteration')} a side after the warmup"
-    return Doubt(FEW_ITERATIONS, None, f"{opening}: {figures}, and an interval needs {needed}")
+        run, verdict = (base, SLOWER) if base.is_logged else (new, FASTER)
+        yield Doubt(f"{run.name} was slowed by logging values", (verdict,))
+    yield from doubts_of_origin(base.row.id == new.row.id, base.device, new.device)
 
 
 def _by_kind(side: Side, method: str, kinds: Populations | None) -> list[Timings]:

@@ -1,14 +1,15 @@
 """Compare two runs row by row, and warn of anything that makes the comparison misleading."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
 from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.diff.builds import Build, Pair
+from etdb.queries.diff.doubts import ITERATION
 from etdb.queries.diff.medians import (
     ADDED,
     CANNOT_TELL,
@@ -19,7 +20,9 @@ from etdb.queries.diff.medians import (
     Timings,
     shift,
 )
+from etdb.queries.diff.workload import Prompt, describe_prompts
 from etdb.store import names
+from etdb.store.folding import Folding
 from etdb.store.labels import MODULE, UNATTRIBUTED
 from etdb.store.rows import grouped
 from etdb.store.tags import Tags
@@ -27,6 +30,7 @@ from etdb.text.numbers import counted
 from etdb.timing import conditions
 from etdb.timing.groups import EventGroup, groups_of
 from etdb.timing.measure import Measurements, Series
+from etdb.timing.phases import PREFILL, method_label, prompts_in
 from etdb.timing.populations import Populations, populations_in
 from etdb.timing.recording import Event, Recording
 from etdb.timing.resolution import Resolution
@@ -35,58 +39,102 @@ from etdb.timing.selection import ALL_ITERATIONS, IterationSelection
 _MAX_NAMED = 3
 
 
-class Side:
+class TimedRun:
     """One of the two runs that are compared."""
 
-    def __init__(
-        self,
-        connection: sa.Connection,
-        name: str,
-        method: str | None,
-        selection: IterationSelection,
-    ) -> None:
+    def __init__(self, connection: sa.Connection, name: str, method: str | None) -> None:
         # `method` may be the name that the other side uses.
         has_method = method in timed_methods(connection, *names.find(connection, name))
-        model, self.run = choose_run(connection, name, method if has_method else None)
-        self.name = f"{model.name}@{self.run.name}"
-        self.recording = Recording(connection, self.run)
-        selection = ALL_ITERATIONS if self.run.is_estimated else selection
-        self.measurements = Measurements(self.recording, selection)
-        self.methods = list(self.measurements.iteration_ids)
-        #: The methods of which the warmup leaves nothing. Their last iteration stands in.
-        self.unwarmed = self._fill_empty_methods(selection, method if has_method else None)
-        self.device = Tags(connection).of(model.id, self.run.id).get("device")
-        self.caveats = conditions.run_caveats(connection, model.name, self.run)
-        self.is_logged = conditions.run_is_slowed(connection, self.run)
-        self.is_stopped = conditions.clock_is_stopped(connection, self.run)
-        self._steps = _timer_steps(self.recording)
-
-    def _fill_empty_methods(self, selection: IterationSelection, method: str | None) -> set[str]:
-        selected, ids = self.measurements.selected, self.measurements.iteration_ids
-        empty = {name for name in self.methods if not selected[name].size}
-        if not selection.spans:
-            selected.update({name: np.array([len(ids[name]) - 1]) for name in empty})
-            return empty
-        if empty >= set(asked := [method] if method else self.methods):
-            most = counted(max(len(ids[name]) for name in asked), "iteration")
-            raise UsageError(f"{selection} leaves none of the {most} of {self.name}")
-        return set()
+        model, self.row = choose_run(connection, name, method if has_method else None)
+        self.name = f"{model.name}@{self.row.name}"
+        self.recording = Recording(connection, self.row)
+        self.device = Tags(connection).of(model.id, self.row.id).get("device")
+        self.caveats = conditions.run_caveats(connection, model.name, self.row)
+        self.is_logged = conditions.run_is_slowed(connection, self.row)
+        self.is_stopped = conditions.clock_is_stopped(connection, self.row)
 
     @property
     def unit(self) -> str:
-        clock_hz = self.run.clock_hz if self.run.time_unit == "cycles" else None
-        return f"cycles at {clock_hz:,.0f} Hz" if clock_hz else str(self.run.time_unit)
+        clock_hz = self.row.clock_hz if self.row.time_unit == "cycles" else None
+        return f"cycles at {clock_hz:,.0f} Hz" if clock_hz else str(self.row.time_unit)
 
-    def count(self, method: str) -> int:
-        return self.measurements.selected[method].size
+
+class Side:
+    """The samples of a run, or of one phase of it.
+
+    A sample is an iteration. In a prefill it is a whole prompt, since two builds may divide the same
+    prompt into different calls.
+    """
+
+    def __init__(self, run: TimedRun, recording: Recording, selection: IterationSelection) -> None:
+        self.run, self.recording, self.phase = run, recording, recording.phase
+        self.sample = "prompt" if self.phase == PREFILL else ITERATION
+        selection = ALL_ITERATIONS if run.row.is_estimated else selection
+        self.measurements = Measurements(recording, selection)
+        self.methods = list(self.measurements.iteration_ids)
+        selected = self.measurements.selected
+        #: The methods of which the warmup leaves nothing. Their last iteration stands in.
+        self.unwarmed = {name for name in selected if not (selected[name].size or selection.spans)}
+        selected |= {name: ALL_ITERATIONS.numbers(recording, name)[-1:] for name in self.unwarmed}
+        self._steps = _timer_steps(recording)
+
+    def _samples(self, method: str) -> list[list[int]]:
+        """Return the numbers of each sample's iterations."""
+        numbers = self.measurements.selected[method].tolist()
+        if self.phase == PREFILL:
+            return prompts_in(self.recording.executions[method], numbers)
+        return [[number] for number in numbers]
+
+    def count(self, method: str | None) -> int:
+        return 0 if method is None else len(self._samples(method))
+
+    def keep(self, method: str, indices: Sequence[int]) -> None:
+        """Keep only these samples. Call it before asking for any time."""
+        samples = self._samples(method)
+        self.measurements.selected[method] = np.concatenate([samples[index] for index in indices])
+
+    def prompts(self, method: str) -> list[Prompt | None]:
+        """Return each sample of a prefill as a prompt, or None if its length is unknown."""
+        prompts: list[Prompt | None] = []
+        for numbers in self._samples(method):
+            calls = [self.recording.executions[method][number] for number in numbers]
+            if calls[0].token_count == 0:  # Its tokens are counted on the method that it feeds.
+                own = PREFILL, calls[0].generation_id
+                calls = [
+                    r for r in self.recording.iterations() if (r.phase, r.generation_id) == own
+                ]
+            counts = [call.token_count for call in calls]
+            start = min(
+                (c.token_position for c in calls if c.token_position is not None), default=0
+            )
+            prompts.append(None if None in counts else Prompt(sum(counts), start))
+        return prompts
+
+    def positions(self, method: str) -> list[int]:
+        """Return the position of each decode step, or none if any is unknown."""
+        positions = [call.token_position for call in self.measurements.calls(method)]
+        return [] if None in positions else positions
+
+    def steps(self, method: str) -> list[int]:
+        """Return each decode step's place in its reply."""
+        places, taken = {}, Counter[int]()
+        for number, call in enumerate(self.recording.executions[method]):
+            places[number] = taken[call.generation_id]
+            taken[call.generation_id] += call.phase == self.phase
+        return [places[number] for number in self.measurements.selected[method].tolist()]
 
     def basis(self, method: str) -> str:
         """Say what the method's figure is, in a few words."""
-        if self.run.is_estimated:
+        if self.run.row.is_estimated:
             return "an estimate"
-        if (count := self.count(method)) != 1:
-            return f"the median of {counted(count, 'iteration')}"
-        return "one cold iteration" if self._starts_cold(method) else "one iteration"
+        count = self.count(method)
+        words = counted(count, self.sample)
+        if self.phase == PREFILL and count and None not in (prompts := self.prompts(method)):
+            words = describe_prompts([prompt for prompt in prompts if prompt])
+        elif count == 1:
+            is_cold = self._starts_cold(method) and self.phase != PREFILL
+            words = f"one {'cold ' * is_cold}{self.sample}"
+        return words if count == 1 else f"the median of {words}"
 
     def whole(self, method: str | None) -> Timings | None:
         if method is None:
@@ -98,10 +146,12 @@ class Side:
     def populations(self, method: str) -> Populations | None:
         return populations_in(self.measurements, method)
 
-    def rows(self, by: str, depth: int | None) -> dict[str | None, dict[str, EventGroup]]:
+    def rows(
+        self, by: str, depth: int | None, folding: Folding | None
+    ) -> dict[str | None, dict[str, EventGroup]]:
         """Return the rows by method and name."""
         rows: dict[str | None, dict[str, EventGroup]] = {}
-        for group in groups_of(self.recording, by, depth):
+        for group in groups_of(self.recording, by, depth, folding):
             rows.setdefault(group.method, {})[group.name] = group
         return rows
 
@@ -114,10 +164,14 @@ class Side:
     def _timings(self, method: str, ticks: Series, resolution: float) -> Timings:
         """Convert ticks to time. An estimate is repeated, which gives it an interval of zero."""
         unit = self.recording.unit
-        if self.run.is_estimated:
+        if self.run.row.is_estimated:
             return Timings(np.repeat(ticks, MIN_ITERATIONS) / unit.ticks)
-        if self.is_stopped:
+        if self.run.is_stopped:
             return Timings(ticks[:0])
+        if self.phase == PREFILL and ticks.size:
+            calls = [len(numbers) for numbers in self._samples(method)]
+            ticks = np.add.reduceat(ticks, np.cumsum([0, *calls[:-1]]))
+            resolution *= max(calls)
         millisecond = MILLISECOND[unit.name]
         return Timings(ticks / unit.ticks, self._starts_cold(method), resolution, millisecond)
 
@@ -127,14 +181,14 @@ class Side:
     def unattributed_time(self, method: str) -> float:
         """Return the median time inside delegates that is tied to no layer."""
         parts = [e for e in self.measurements.parts[method] if e.part_kind == UNATTRIBUTED]
-        ticks = self.measurements.time_of(method, parts)
-        return float(np.median(ticks)) / self.recording.unit.ticks if ticks.size else 0.0
+        times = self._timings(method, self.measurements.time_of(method, parts), 0).series
+        return float(np.median(times)) if times.size else 0.0
 
     def has_unattributed_delegate(self, method: str) -> bool:
         """Return whether any delegate call has none of its time tied to an operator."""
         parts = [e for e in self.recording.events if e.is_part and e.method == method]
         calls = {part.instruction for part in parts if part.backend not in (None, "CPU")}
-        if self.run.is_estimated and any(event.note for event in self.recording.events):
+        if self.run.row.is_estimated and any(event.note for event in self.recording.events):
             return True  # Its layers are tied to operators one by one, as far as the files allow.
         return bool(calls - {part.instruction for part in parts if part.operators})
 
@@ -166,9 +220,14 @@ class RowShift(NamedTuple):
 
 
 def compare_rows(
-    base: Side, new: Side, pairs: Sequence[Pair], by: str, depth: int | None
+    base: Side,
+    new: Side,
+    pairs: Sequence[Pair],
+    by: str,
+    depth: int | None,
+    folding: Folding | None,
 ) -> dict[Pair, dict[str, RowShift]]:
-    base_rows, new_rows = base.rows(by, depth), new.rows(by, depth)
+    base_rows, new_rows = base.rows(by, depth, folding), new.rows(by, depth, folding)
     shifts = {}
     for pair in pairs:
         before, after = base_rows.get(pair.base, {}), new_rows.get(pair.new, {})
@@ -202,20 +261,28 @@ def _is_named(row: EventGroup | None, by: str) -> bool:
     return by == "op_type" and row.events[0].part_kind is None and bool(row.events[0].kernel)
 
 
-def run_warnings(base: Side, new: Side) -> Iterator[str]:
-    if base.run.id == new.run.id:
-        yield f"both sides are {base.name}; name each run as MODEL@RUN"
-    for side in {base.name: base, new.name: new}.values():
-        yield from side.caveats
-        if side.run.is_estimated:
-            yield from (f"in {side.name}, {p.note}" for p in side.recording.patterns if p.note)
-    if bool(base.run.is_estimated) != bool(new.run.is_estimated):
+def run_warnings(base: TimedRun, new: TimedRun) -> Iterator[str]:
+    is_same = base.row.id == new.row.id
+    yield from origin_warnings((base.name, new.name), is_same, base.device, new.device)
+    for run in {base.name: base, new.name: new}.values():
+        yield from run.caveats
+        if run.row.is_estimated:
+            yield from (f"in {run.name}, {p.note}" for p in run.recording.patterns if p.note)
+    if bool(base.row.is_estimated) != bool(new.row.is_estimated):
         yield "an estimate is being compared with a measurement, so a difference may be no change"
     if base.unit != new.unit:
         yield f"the runs differ in unit: {base.name} is in {base.unit}, {new.name} in {new.unit}"
-    if base.device != new.device:
-        tags = (f"{side.name} has {side.device or 'none'}" for side in (base, new))
-        yield f"the runs differ in device tag: {', '.join(tags)}"
+
+
+def origin_warnings(
+    runs: tuple[str, str], is_same_run: bool, base: str | None, new: str | None
+) -> Iterator[str]:
+    """Warn of where two runs come from, given their names and their `device` tags."""
+    if is_same_run:
+        yield f"both sides are {runs[0]}; name each run as MODEL@RUN"
+    if base != new:
+        tags = f"{runs[0]} has {base or 'none'}, {runs[1]} has {new or 'none'}"
+        yield f"the runs differ in device tag: {tags}"
 
 
 def attribution_warnings(
@@ -229,13 +296,13 @@ def attribution_warnings(
     if by not in ("module", "op_type"):
         return
     for side, build in zip((base, new), builds, strict=True):
-        if by == "module" and not any(event.operators for event in side.recording.events):
+        if by == "module" and not any(event.operators for event in side.run.recording.events):
             known = [build.working[name] for name in side.methods if name in build.working]
             if any(method.has_graph and method.has_program for method in known):
                 why = "`etdb latency --by module` says why"
             else:
                 why = "that takes its ETRecord and .pte"
-            yield f"no time of {side.name} is tied to a module; {why}"
+            yield f"no time of {side.run.name} is tied to a module; {why}"
     for pair, rows in shifts.items():
         if pair.base is None or pair.new is None:
             continue
@@ -246,6 +313,6 @@ def attribution_warnings(
                 lacking.sort(key=lambda name: -abs(named[name].change))
                 some = ", ".join(lacking[:_MAX_NAMED]) + (", ..." * (len(lacking) > _MAX_NAMED))
                 yield (
-                    f"what looks {verdict} in {pair.name} ({some}) may be within the "
-                    f"unattributed delegate time of {side.name}"
+                    f"what looks {verdict} in {method_label(pair.name, side.phase)} ({some}) may be "
+                    f"within the unattributed delegate time of {side.run.name}"
                 )

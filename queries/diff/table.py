@@ -6,15 +6,41 @@ from typing import Any
 
 import pandas as pd
 
-from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.medians import Shift
+from etdb.queries.diff.blocks import Blocks
+from etdb.queries.diff.doubts import MethodShift
+from etdb.queries.diff.medians import ADDED, REMOVED, Shift
 from etdb.queries.diff.runs import RowShift
+from etdb.timing.phases import phase_order
 from etdb.values.frames import frame
 
 
-def table_of(shifts: Mapping[Pair, Mapping[str, RowShift]], by: str, unit: str) -> pd.DataFrame:
-    rows = [(name, pair.name, *row) for pair, own in shifts.items() for name, row in own.items()]
-    rows.sort(key=lambda r: (math.inf if math.isnan(r[2].change) else -r[2].change, r[:2]))
+def table_of(
+    shifts: Sequence[tuple[MethodShift, Mapping[str, RowShift]]],
+    by: str,
+    unit: str,
+    blocks: Blocks | None,
+) -> pd.DataFrame:
+    """Lay out each phase's rows in turn. Give `blocks` if the rows are folded."""
+    records = [
+        {
+            "method": total.subject.pair.name or None,
+            by: name,
+            **_cells(row.shift, row.resolutions, unit),
+            **(_instances(row.shift, *blocks.instances(name)) if blocks else {}),
+            "phase": total.subject.phase,
+            "_kind": row.group and row.group.kind,
+            "_label": total.subject.label,
+        }
+        for total, own in shifts
+        for name, row in own.items()
+    ]
+
+    def order(record: dict[str, Any]) -> tuple[Any, ...]:
+        change = record[f"change_{unit}"]
+        size = math.inf if math.isnan(change) else -change
+        return phase_order(record["phase"]), size, record[by], record["_label"]
+
+    records.sort(key=order)
     columns: dict[str, type] = {by: str, "method": str}
     for suffix in dict.fromkeys(["ms", unit]):
         columns |= {f"{name}_{suffix}": float for name in ("base", "new", "change")}
@@ -23,17 +49,20 @@ def table_of(shifts: Mapping[Pair, Mapping[str, RowShift]], by: str, unit: str) 
         columns |= {f"change_{name}_{suffix}": float for name in ("low", "high")}
     for suffix in dict.fromkeys(["ms", unit]):
         columns |= {f"{side}_resolution_{suffix}": float for side in ("base", "new")}
-    columns["_kind"] = str
-    records = (
-        {
-            by: name,
-            "method": method,
-            **_cells(row, resolutions, unit),
-            "_kind": group and group.kind,
-        }
-        for name, method, row, group, resolutions, _ in rows
-    )
+    if blocks:
+        columns |= {"base_instances": int, "instances": int, "instance_change_pct": float}
+    if any(record["phase"] for record in records):
+        columns["phase"] = str
+    columns |= {"_kind": str, "_label": str}
     return frame(([record.get(name) for name in columns] for record in records), columns)
+
+
+def _instances(row: Shift, base: int, new: int) -> dict[str, Any]:
+    """Return the cells that tell a slower block from more blocks."""
+    base, new = base * (row.verdict != ADDED), new * (row.verdict != REMOVED)
+    has_ratio = row.is_on_both_sides and row.base > 0
+    change = 100 * (row.new / new / (row.base / base) - 1) if has_ratio else None
+    return {"base_instances": base, "instances": new, "instance_change_pct": change}
 
 
 def _cells(row: Shift, resolutions: Sequence[float | None], unit: str) -> dict[str, Any]:

@@ -1,0 +1,46 @@
+"""Fold two builds' repeated blocks to the same names, though they may have different numbers."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from etdb.queries.diff.builds import Change
+from etdb.store import schema as s
+from etdb.store.folding import Folding, read_folding
+
+
+class Blocks:
+    """A build with one layer has no repeats of its own, so each side also takes the other's."""
+
+    def __init__(self, connection: sa.Connection, model_ids: Sequence[int]) -> None:
+        base, new = (read_folding(connection, id_) for id_ in model_ids)
+        self.folding = Folding(base.folded_paths | new.folded_paths)
+        #: For each side, the folding of just the modules that it has.
+        self._sides = []
+        for id_ in model_ids:
+            paths = connection.scalars(sa.select(s.module.c.path).where(s.module.c.model_id == id_))
+            folded = ((path, self.folding.fold(path)) for path in paths)
+            self._sides.append(Folding({path: name for path, name in folded if name != path}))
+
+    def instances(self, folded: str) -> tuple[int, int]:
+        """Count the modules that fold to this name, on each side."""
+        base, new = (side.instances(folded) for side in self._sides)
+        return base, new
+
+    def resized(self) -> dict[str, tuple[int, int]]:
+        """Return the outermost blocks of which both builds have some, but not the same number."""
+        base, new = (set(side.folded_paths.values()) for side in self._sides)
+        found: dict[str, tuple[int, int]] = {}
+        for name in sorted(base & new):
+            is_block = "*" in name.rpartition(".")[2]
+            if is_block and not any(is_inside(name, outer) for outer in found):
+                counts = self.instances(name)
+                found |= {name: counts} if counts[0] != counts[1] else {}
+        return found
+
+    def changes(self) -> list[Change]:
+        return [Change(f"instances of {name}", *counts) for name, counts in self.resized().items()]
+
+
+def is_inside(module: str, block: str) -> bool:
+    return f"{module}.".startswith(f"{block}.")
