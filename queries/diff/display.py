@@ -1,6 +1,6 @@
 """Print a comparison's verdict, changes and table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,13 +12,16 @@ from etdb.output.files import write_text
 from etdb.output.formats import as_markdown, escape
 from etdb.output.readable import MISSING, readable_columns
 from etdb.output.terminal import print_labelled, visible, write_out
+from etdb.output.wide_table import phase_beside_method
 from etdb.text.numbers import Below, counted
 from etdb.text.words import sentence
+from etdb.timing.phases import DECODE, PREFILL
 
 #: The prefixes of changes to one operator type in one module. A large model has hundreds.
 _DETAILS = ("fallback ", "CPU kernel ")
 _MAX_DETAILS = 10
 _MEMORY = "planned memory "
+_TITLES = {DECODE: "Decode, per step", PREFILL: "Prefill, per prompt"}
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
@@ -39,10 +42,21 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
         write_out(_as_comment(table), "utf-8")
     else:
         # The summary comes last, where a long table cannot scroll it away.
-        if not table.empty:
-            output.show(table, [table.columns[-1]])
+        for title, rows in _by_phase(table):
+            write_out(title)
+            output.show(rows, [rows.columns[-1]])
             write_out("\n")
         write_out(summary)
+
+
+def _by_phase(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield a titled table for each phase, unless each has only one row."""
+    if "phase" not in table or not table["phase"].duplicated().any():
+        yield from [] if table.empty else [("", table)]
+        return
+    for phase, rows in table.groupby("phase", sort=False, dropna=False):
+        title = "In no phase" if pd.isna(phase) else _TITLES.get(str(phase), str(phase))
+        yield f"{visible(title)}\n", rows.drop(columns="phase")
 
 
 def summary_lines(frame: pd.DataFrame, changes: Sequence[str]) -> list[str]:
@@ -98,7 +112,9 @@ def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
         both = frame[(frame["instances"] > 0) & (frame["base_instances"] > 0)]
         if both["instances"].equals(both["base_instances"]):
             unneeded += ["base_instances", "instance_change_pct"]
-    return frame.drop(columns=unneeded).assign(**{f"interval_{unit}": intervals})
+    return (
+        phase_beside_method(frame).drop(columns=unneeded).assign(**{f"interval_{unit}": intervals})
+    )
 
 
 def _as_comment(table: pd.DataFrame) -> str:

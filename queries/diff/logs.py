@@ -52,6 +52,10 @@ class LoggedPhase(NamedTuple):
     def middle(self) -> int:
         return self.position + self.tokens // 2
 
+    @property
+    def ends(self) -> tuple[int, int]:
+        return self.position, self.position + self.tokens - 1
+
 
 def read_logged_phases(
     connection: sa.Connection, model_ids: Collection[int]
@@ -156,10 +160,7 @@ def _same_work(
     # Replies differ in length from run to run, and a log has no time for each step.
     if workload.are_near(*(median(each.middle for each in side) for side in (base, new))):
         return Match()
-    ends = (
-        [end for each in side for end in (each.position, each.position + each.tokens - 1)]
-        for side in (base, new)
-    )
+    ends = ([end for each in side for end in each.ends] for side in (base, new))
     return Match(doubt=workload.positions_doubt(runs, *ends))
 
 

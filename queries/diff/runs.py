@@ -62,8 +62,8 @@ class TimedRun:
 class Side:
     """The samples of a run, or of one phase of it.
 
-    A sample is an iteration. In a prefill it is a whole prompt, since two builds may divide the same
-    prompt into different calls.
+    A sample is an iteration. In a prefill it is a whole prompt, since two builds may divide the
+    same prompt into different calls.
     """
 
     def __init__(self, run: TimedRun, recording: Recording, selection: IterationSelection) -> None:
@@ -313,6 +313,6 @@ def attribution_warnings(
                 lacking.sort(key=lambda name: -abs(named[name].change))
                 some = ", ".join(lacking[:_MAX_NAMED]) + (", ..." * (len(lacking) > _MAX_NAMED))
                 yield (
-                    f"what looks {verdict} in {method_label(pair.name, side.phase)} ({some}) may be "
-                    f"within the unattributed delegate time of {side.run.name}"
+                    f"what looks {verdict} in {method_label(pair.name, side.phase)} ({some}) "
+                    f"may be within the unattributed delegate time of {side.run.name}"
                 )

@@ -1,11 +1,12 @@
 """Track builds over time, and mark where a change began.
 
 Lists latency, delegation, size and memory in the order of loading, for all models or for those
-that match MODEL-GLOB. Builds and runs are compared only within one method and one series.
+that match MODEL-GLOB. Builds and runs are compared only within one method and one series. An LLM's
+phases have rows of their own, and a runner's log gives the time a token.
 """
 
 from etdb.questions import Question
-from etdb.questions.options import Option, method_option, where_option
+from etdb.questions.options import Option, method_option, phase_option, where_option
 
 QUESTION = Question(
     name="history",
@@ -23,6 +24,7 @@ QUESTION = Question(
         Option("--by", metavar="TAG", help="Make a separate series for each value of this tag."),
         Option("--module", metavar="PATH", help="Track the time of this module and all it calls."),
         method_option,
+        phase_option,
     ],
     in_workbook=False,
 )

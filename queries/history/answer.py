@@ -3,7 +3,7 @@
 Times come from `summary`, so no sample is read, and the number of queries is fixed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,11 +11,18 @@ import sqlalchemy as sa
 
 from etdb.notes import note, warn
 from etdb.queries.history.change_points import MIN_SERIES_POINTS
-from etdb.queries.history.changes import PointChange, changes_in, comparable_times
+from etdb.queries.history.changes import (
+    PointChange,
+    build_changes,
+    comparable_times,
+    like_workloads,
+    time_changes,
+)
 from etdb.queries.history.networks import warn_of_other_networks
 from etdb.queries.history.points import (
     TIMES,
     Point,
+    in_phase,
     matching_models,
     read_points,
     tag_values,
@@ -28,7 +35,12 @@ from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
 from etdb.text.numbers import counted, percent_change
-from etdb.timing.conditions import estimated_layers_warning, has_estimated_layers
+from etdb.timing.conditions import (
+    estimated_layers_warning,
+    has_estimated_layers,
+    inferred_phases_warning,
+)
+from etdb.timing.phases import HOW_TO_STATE_PHASES, PREFILL
 from etdb.values.frames import frame
 
 #: The tags that say where a run was timed.
@@ -36,6 +48,7 @@ _MACHINE_TAGS = ("device", "host")
 #: A run is uneven if its 90th percentile is this many times its 10th. It takes this many iterations
 #: to keep the cold start out of that percentile.
 _UNEVEN_RATIO, _UNEVEN_COUNT = 2, 11
+_MAX_WORKLOADS = 3
 
 _COLUMNS: dict[str, type] = {
     **dict.fromkeys(["series", "model", "run", "method", "loaded_at", "tags"], str),
@@ -49,9 +62,11 @@ _COLUMNS: dict[str, type] = {
     **dict.fromkeys(["delegates_change", "size_change_bytes", "memory_change_bytes"], int),
     "logged": bool,
 }
+#: The columns that are added if any run has phases.
+_PHASE_COLUMNS = dict.fromkeys(["workload", "time_of", "phase"], str)
 
-#: The points of each value of the tag, and each method.
-_Series = Mapping[tuple[str | None, str | None], Sequence[Point]]
+#: The points whose times are one figure: those of a value of the tag, a method and a phase.
+_Series = Mapping[tuple[object, ...], Sequence[Point]]
 
 
 def history(
@@ -66,6 +81,8 @@ def history(
 ) -> pd.DataFrame:
     models = matching_models(connection, ["*" if glob is None else glob])
     points = tagged(read_points(connection, models, method, module), list(where.items()))
+    if phase is not None:
+        points = in_phase(points, phase)
     if module is not None:
         warn_of_unknown_times(points, module)
         _warn_of_estimated_layers(connection, points)
@@ -93,10 +110,13 @@ def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) 
     if by is not None:
         tag_values(points, by)
         points = sorted(points, key=lambda point: (value(point) is None, value(point)))
-    series = grouped(((value(point), point.method), point) for point in points)
-    warn_of_other_networks(connection, series.values())
+    of_methods = grouped(((value(point), point.method), point) for point in points).values()
+    series = grouped(((value(point), *_what_is_timed(point)), point) for point in points)
+    warn_of_other_networks(connection, of_methods)
     _explain(points, series, by)
-    found = (change for own in series.values() for change in changes_in(own))
+    _warn_of_workloads(of_methods, series)
+    found = [change for own in series.values() for change in time_changes(own)]
+    found += [change for own in of_methods for change in build_changes(own)]
     changes = grouped((id(change.point), change) for change in found)
 
     has_cycles = any("p50_cycles" in point.times for point in points)
@@ -105,6 +125,8 @@ def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) 
         for name, kind in _COLUMNS.items()
         if (has_cycles or not name.endswith("_cycles")) and (by is not None or name != "series")
     }
+    if any(point.phase for point in points):
+        columns |= _PHASE_COLUMNS
     rows = (_row(point, value(point), changes[id(point)]) for point in points)
     table = frame(([row.get(name) for name in columns] for row in rows), columns)
     in_order = [change for point in points for change in changes[id(point)]]
@@ -118,6 +140,11 @@ def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) 
     return table
 
 
+def _what_is_timed(point: Point) -> tuple[object, ...]:
+    """A log's time is of the whole runner, so it continues across builds whatever their methods."""
+    return point.is_from_log, None if point.is_from_log else point.method, point.phase
+
+
 def _row(point: Point, series: str | None, changes: Sequence[PointChange]) -> dict[str, Any]:
     return {
         **vars(point),
@@ -125,6 +152,8 @@ def _row(point: Point, series: str | None, changes: Sequence[PointChange]) -> di
         **point.plan._asdict(),
         **{change.column: change.amount for change in changes},
         "series": series,
+        "workload": str(point.workload) or None,
+        "time_of": ("token" if point.is_from_log else "call") if point.run else None,
         "loaded_at": point.loaded_at or None,
         "tags": ", ".join(f"{name}={value}" for name, value in sorted(point.tags.items())) or None,
         "size_bytes": point.build.loaded_bytes,
@@ -180,7 +209,8 @@ def _can_show_change(points: Sequence[Point]) -> bool:
 
 def _line(change: PointChange, by: str | None, with_method: bool) -> str:
     point = change.point
-    where = [str(point.method)] if with_method else []
+    where = [point.method] if with_method and point.method else []
+    where += [point.phase] if point.phase and point.phase not in where else []
     where += [f"{by}={point.tags[by]}"] if by is not None and by in point.tags else []
     suffix = f" ({', '.join(where)})" if where else ""
     return f"{point.name}{suffix}: {change.line}"
@@ -196,6 +226,12 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
             "these runs logged values, which slowed them, so they are compared only with one "
             f"another: {listed(sorted(logged))}"
         )
+    if any(point.is_from_log for point in points):
+        note(
+            "a runner's log gives the time a token by its own clock, and is compared only with other logs"
+        )
+    if inferred := {point.name for point in points if point.has_inferred_phase}:
+        warn(inferred_phases_warning(listed(sorted(inferred))))
     if any(point.estimated for point in points):
         note("estimates cover the NPU alone, and are compared only with one another")
     if len({unit for point in points for unit in point.times if unit.startswith("p50")}) > 1:
@@ -207,6 +243,28 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
         )
     if len({p.plan.is_final for p in points if p.plan.delegated_pct is not None}) > 1:
         warn("some builds are counted at the final stage, and are compared only with one another")
+
+
+def _warn_of_workloads(of_methods: Iterable[Sequence[Point]], series: _Series) -> None:
+    """Name the runs that are kept apart by their work, or by lacking the phases that others have."""
+    for own in series.values():
+        timed = [point for point in own if point.times]
+        kinds = grouped(zip(like_workloads(timed), timed, strict=True))
+        if len(kinds) > 1 and _is_working(own):
+            works = [f"{str(work) or 'not known'} ({runs[0].name})" for work, runs in kinds.items()]
+            more = ["..."] * (len(works) > _MAX_WORKLOADS)
+            warn(
+                f"the runs differ in context length or prompt, so {own[0].phase or own[0].method} is "
+                f"compared only among those that did the same work: {'; '.join(works[:_MAX_WORKLOADS] + more)}"
+            )
+    for own in of_methods:
+        split = {point.name for point in own if point.phase}
+        if split and (whole := {point.name for point in own if point.run} - split):
+            warn(
+                "these runs have no phases, so their times may mix prefill and decode, and are "
+                f"compared only with one another: {listed(sorted(whole))}. To divide one, "
+                f"{HOW_TO_STATE_PHASES}"
+            )
 
 
 def _warn_of_iterations(series: _Series) -> None:
@@ -231,6 +289,8 @@ def _warn_of_iterations(series: _Series) -> None:
 
 def _is_uneven(point: Point) -> bool:
     times = point.times
+    if point.is_from_log or point.phase == PREFILL:  # These vary with the prompt.
+        return False
     return (point.count or 0) >= _UNEVEN_COUNT and any(
         times.get(f"p90_{unit}", 0) > _UNEVEN_RATIO * times.get(f"p10_{unit}", 0) > 0
         for unit in ("ms", "cycles")

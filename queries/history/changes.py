@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from etdb.queries.history.change_points import ChangePoint, find_steps
 from etdb.queries.history.points import Point
+from etdb.queries.history.workloads import Workload
 from etdb.text.numbers import number
 
 
@@ -49,9 +50,8 @@ _FIGURES = (
 )
 
 
-def changes_in(points: Sequence[Point]) -> Iterator[PointChange]:
-    """Yield the changes along one method's points in one series."""
-    yield from _time_changes(points)
+def build_changes(points: Sequence[Point]) -> Iterator[PointChange]:
+    """Yield the changes in the fixed figures, along one method's points in one series."""
     # Timing an old build again is no change, so only the first point of each counts.
     builds: dict[str, Point] = {}
     for point in points:
@@ -71,26 +71,42 @@ class Basis(NamedTuple):
     is_cold: bool
     is_logged: bool
     unit: str
+    workload: Workload
+
+
+def like_workloads(points: Sequence[Point]) -> list[Workload]:
+    """Return for each point the first workload in the series that is like its own."""
+    firsts: list[Workload] = []
+    found = []
+    for point in points:
+        found.append(next(filter(point.workload.is_like, firsts), point.workload))
+        if found[-1] not in firsts:
+            firsts.append(found[-1])
+    return found
 
 
 def comparable_times(points: Sequence[Point]) -> dict[Basis, list[Point]]:
     comparable: dict[Basis, list[Point]] = defaultdict(list)
-    for point in points:
+    for point, workload in zip(points, like_workloads(points), strict=True):
         for unit in ("ms", "cycles"):
             # A time of zero was below the clock's resolution, and has no ratio to any other.
             if point.times.get(f"p50_{unit}", 0) > 0:
-                basis = Basis(bool(point.estimated), point.is_cold, bool(point.logged), unit)
+                basis = Basis(
+                    bool(point.estimated), point.is_cold, bool(point.logged), unit, workload
+                )
                 comparable[basis].append(point)
     return comparable
 
 
-def _time_changes(points: Sequence[Point]) -> Iterator[PointChange]:
-    for (is_estimated, _, _, unit), own in comparable_times(points).items():
+def time_changes(points: Sequence[Point]) -> Iterator[PointChange]:
+    """Yield the steps along the points of one method and phase in one series."""
+    for (is_estimated, _, _, unit, _), own in comparable_times(points).items():
         medians = [point.times[f"p50_{unit}"] for point in own]
         what = "estimate" if is_estimated else "latency"
         for step in _exact_steps(medians) if is_estimated else find_steps(medians):
             brief = f"{what} {step.pct:+.{1 if abs(step.pct) >= 1 else 3}f}%"
             line = f"{brief}, from {number(step.before)} to {number(step.after)} {unit}"
+            line += " a token" * own[0].is_from_log
             if step.is_lasting:
                 yield PointChange(own[step.start], "change_pct", step.pct, brief, line)
             else:

@@ -14,7 +14,7 @@ _LATEST = 5
 #: The columns to drop from a narrow terminal, in that order.
 _EXPENDABLE = [
     *("count", "p10_cycles", "p90_cycles", "p10_ms", "p90_ms", "delegates", "memory_bytes"),
-    *("tags", "size_bytes", "delegated_pct", "loaded_at"),
+    *("tags", "size_bytes", "delegated_pct", "loaded_at", "workload"),
 ]
 
 
@@ -47,7 +47,7 @@ def _abridged(frame: pd.DataFrame) -> pd.DataFrame:
     """Keep every change in latency and, while there is room, the ends and the latest changes."""
     if len(frame) <= MAX_ROWS:
         return frame
-    keys = [name for name in ("series", "method") if name in frame]
+    keys = [name for name in ("series", "method", "time_of", "phase") if name in frame]
     series = frame.groupby(keys, dropna=False)
     is_step = frame["change_pct"].notna() | frame["unconfirmed_pct"].notna()
     is_before_step = series[["change_pct", "unconfirmed_pct"]].shift(-1).notna().any(axis=1)
@@ -73,6 +73,15 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     if not table["estimated"].any():
         unneeded.append("estimated")
     table = table.drop(columns=unneeded)
+    if "phase" in rows:
+        # What was timed goes before its time. A constant workload, or a call, says nothing.
+        timed = {"phase": rows["phase"], "time_of": rows["time_of"], "workload": rows["workload"]}
+        if not rows["time_of"].eq("token").any():
+            del timed["time_of"]
+        if rows.groupby("phase", dropna=False)["workload"].nunique().max() < 2:
+            del timed["workload"]
+        for place, (name, column) in enumerate(timed.items(), list(table).index("method") + 1):
+            table.insert(place, name, column)
     if rows["logged"].any():
         table = table.assign(logged=rows["logged"])
     return table.assign(change=words) if any(words) else table

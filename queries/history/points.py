@@ -1,25 +1,33 @@
-"""Read the points of a history: each timed method of each run, and each build with no timed run."""
+"""Read the points of a history: each timed method of each run, and each build with no timed run.
+
+An LLM's run has a point for each phase of its profile, and for each phase of its runner's log.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from etdb.errors import NoDataError, UsageError
-from etdb.notes import warn
+from etdb.notes import note, warn
 from etdb.queries.catalog.builds import read_builds, read_methods
 from etdb.queries.choice import among
+from etdb.queries.diff.logs import read_logged_phases
+from etdb.queries.diff.workload import context_lengths
+from etdb.queries.history.workloads import Workload, logged_workload, profiled_workloads
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
 from etdb.text.paths import redact
-from etdb.timing.conditions import has_stopped_clock, is_slowed_by_logging
+from etdb.timing.conditions import has_inferred_phases, has_stopped_clock, is_slowed_by_logging
 from etdb.timing.instances import MODULE_TOTAL
+from etdb.timing.phases import PREFILL, phase_order, require_phase, summaries_by_phase
 
 TIMES = [f"{figure}_{unit}" for unit in ("ms", "cycles") for figure in ("p10", "p50", "p90")]
 #: With this many iterations, the median is free of the slowest.
@@ -54,6 +62,11 @@ class Point:
     times: Mapping[str, float] = field(default_factory=dict)
     #: Whether the run logged values, which slowed it.
     logged: bool | None = None
+    phase: str | None = None
+    has_inferred_phase: bool = False
+    #: Whether its times are a token's, over the generations in a runner's log.
+    is_from_log: bool = False
+    workload: Workload = field(default_factory=Workload)
 
     @property
     def name(self) -> str:
@@ -62,7 +75,9 @@ class Point:
     @property
     def is_cold(self) -> bool:
         """Whether it ran so few times that its cold start is in its median."""
-        return not self.estimated and self.count is not None and self.count < _WARM_MEDIAN
+        if self.estimated or self.is_from_log or self.phase == PREFILL:
+            return False
+        return self.count is not None and self.count < _WARM_MEDIAN
 
     @property
     def plan(self) -> Plan:
@@ -96,6 +111,22 @@ def read_points(
     methods: dict[int, dict[str, Row]] = defaultdict(dict)
     for row in read_methods(connection, models):
         methods[row.model_id][row.method] = row
+    contexts = context_lengths(connection, models)
+
+    def point_of(run: Row) -> Point:
+        """Return a run's point, as yet without a method or times."""
+        id_, labels = run.model_id, tags.of(run.model_id, run.run_id)
+        point = Point(
+            id_, models[id_], builds[id_], methods[id_], None, run.loaded_at or "", labels
+        )
+        return replace(
+            point,
+            run=run.run,
+            run_id=run.run_id,
+            estimated=bool(run.is_estimated),
+            logged=bool(run.is_logged),
+        )
+
     runs = _summaries(connection, models, "method")
     if method is not None:
         known = {name for own in methods.values() for name in own}
@@ -105,26 +136,27 @@ def read_points(
         runs = [row for row in runs if row.method_name == method]
     _warn_of_stopped_clocks(models, runs)
     timings = runs if module is None else _module_summaries(connection, models, module)
-    times = {(row.run_id, row.method_name): _times(row) for row in timings}
+    times = {(row.run_id, row.method_name, row.phase): _times(row) for row in timings}
+    workloads = profiled_workloads(connection, models) if any(row.phase for row in runs) else {}
     points = [
-        Point(
-            row.model_id,
-            models[row.model_id],
-            builds[row.model_id],
-            methods[row.model_id],
-            row.method_name,
-            row.loaded_at or "",
-            tags.of(row.model_id, row.run_id),
-            row.run,
-            row.run_id,
-            bool(row.is_estimated),
-            row.sample_count,
-            {} if row.is_stopped else times.get((row.run_id, row.method_name), {}),
-            bool(row.is_logged),
+        replace(
+            point_of(row),
+            method=row.method_name,
+            count=row.sample_count,
+            times={} if row.is_stopped else times.get((row.run_id, row.method_name, row.phase), {}),
+            phase=row.phase,
+            has_inferred_phase=bool(row.phase and row.is_inferred),
+            workload=workloads.get((row.run_id, row.phase), Workload()),
         )
         for row in runs
     ]
-    untimed = models.keys() - {row.model_id for row in runs}
+    if module is None:
+        points += (
+            p for p in _logged_points(connection, models, point_of) if method in (None, p.method)
+        )
+    for point in points:
+        point.workload = point.workload._replace(context=contexts.get(point.model_id))
+    untimed = models.keys() - {point.model_id for point in points}
     first_load = sa.func.coalesce(sa.func.min(s.artifact.c.loaded_at), "")
     query = sa.select(s.model.c.id, first_load).outerjoin(s.artifact).group_by(s.model.c.id)
     for id_, loaded_at in connection.execute(query.where(among(s.model.c.id, untimed))):
@@ -134,7 +166,42 @@ def read_points(
             if method in (None, name):
                 labels = tags.of(id_, None)
                 points.append(Point(id_, models[id_], builds[id_], own, name, loaded_at, labels))
-    return sorted(points, key=lambda p: (p.loaded_at, p.run_id, p.model, p.method or ""))
+    return sorted(points, key=_order)
+
+
+def _order(p: Point) -> tuple[object, ...]:
+    return p.loaded_at, p.run_id, p.model, p.is_from_log, phase_order(p.phase), p.method or ""
+
+
+def _logged_points(
+    connection: sa.Connection, model_ids: Collection[int], point_of: Callable[[Row], Point]
+) -> Iterator[Point]:
+    """Yield the points of the runners' logs. They have a method if the model has only one."""
+    logs = read_logged_phases(connection, model_ids)
+    for run in connection.execute(_runs().where(among(s.run.c.id, logs))) if logs else ():
+        point = point_of(run)
+        working = [name for name, row in point.methods.items() if row.has_work]
+        for phase, generations in logs[run.run_id].items():
+            times = np.percentile([each.token_ms for each in generations], [10, 50, 90])
+            yield replace(
+                point,
+                method=working[0] if len(working) == 1 else None,
+                count=len(generations),
+                times=dict(zip(("p10_ms", "p50_ms", "p90_ms"), times.tolist(), strict=True)),
+                phase=phase,
+                is_from_log=True,
+                workload=logged_workload(phase, generations),
+            )
+
+
+def in_phase(points: Sequence[Point], phase: str) -> list[Point]:
+    """Return the points of one phase, and name the runs that lack it."""
+    phases = sorted({point.phase for point in points if point.phase}, key=phase_order)
+    require_phase(phase, phases, "this history")
+    kept = [point for point in points if point.phase == phase]
+    if lacking := {point.name for point in points if point.run} - {point.name for point in kept}:
+        note(f"these runs have no {phase}, and are left out: {names.listed(sorted(lacking))}")
+    return kept
 
 
 def _warn_of_stopped_clocks(models: Mapping[int, str], runs: Sequence[Row]) -> None:
@@ -142,21 +209,28 @@ def _warn_of_stopped_clocks(models: Mapping[int, str], runs: Sequence[Row]) -> N
         warn(f"these runs have no times, as their clock never advanced: {names.listed(stopped)}")
 
 
+def _runs() -> sa.Select[Any]:
+    """Select what a point needs of each run."""
+    r = s.run.c
+    columns = r.model_id, r.id.label("run_id"), r.name.label("run"), r.is_estimated
+    return sa.select(*columns, names.run_loaded_at(), is_slowed_by_logging().label("is_logged"))
+
+
 def _summaries(
     connection: sa.Connection, model_ids: Collection[int], grouped_by: str, name: str | None = None
 ) -> Sequence[Row]:
-    c = s.summary.c
-    query = (
-        sa.select(s.run.c.model_id, s.run.c.name.label("run"), s.run.c.is_estimated)
-        .add_columns(names.run_loaded_at(), c.run_id, c.method_name, c.sample_count)
-        .add_columns(*(c[column] for column in TIMES))
-        .select_from(s.run.join(s.summary))
-        .where(among(s.run.c.model_id, model_ids), c.grouped_by == grouped_by, c.sample_count > 0)
-    )
+    summaries = summaries_by_phase()
+    c = summaries.c
+    runs = sa.select(s.run.c.id).where(among(s.run.c.model_id, model_ids))
+    # Conditions on the summaries alone reach their tables' indexes through the union.
+    wanted = among(c.run_id, connection.scalars(runs).all()), c.grouped_by == grouped_by
+    figures = c.method_name, c.phase, c.sample_count, *(c[column] for column in TIMES)
     if name is not None:
-        return connection.execute(query.where(c.name == name)).all()
-    flaws = is_slowed_by_logging().label("is_logged"), has_stopped_clock().label("is_stopped")
-    return connection.execute(query.add_columns(*flaws)).all()
+        query = sa.select(c.run_id, *figures).where(c.name == name)
+    else:
+        flaws = has_stopped_clock().label("is_stopped"), has_inferred_phases().label("is_inferred")
+        query = _runs().add_columns(*figures, *flaws).join(summaries, c.run_id == s.run.c.id)
+    return connection.execute(query.where(*wanted, c.sample_count > 0)).all()
 
 
 def _times(row: Row) -> dict[str, float]:
