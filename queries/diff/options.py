@@ -42,7 +42,7 @@ class DiffOptions:
     def selection(self, has_cold_start: bool = True) -> IterationSelection:
         """Return the samples to use.
 
-        The default warmup is for a cold start, which a prefill is not. Named iterations override it.
+        The default warmup is for a cold start, which a prefill is not. `iterations` overrides it.
         """
         is_unwanted = self.iterations is not None or not has_cold_start
         warmup = 0 if is_unwanted and self.warmup == DEFAULT_WARMUP else self.warmup

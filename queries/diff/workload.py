@@ -47,16 +47,17 @@ class Match(NamedTuple):
 def context_lengths(connection: sa.Connection, model_ids: Collection[int]) -> dict[int, int]:
     """Return the most positions that each model holds, by its KV cache or else its metadata."""
     cache, constant = view("kv_cache").c, view("constant_method").c
-    stated = sa.select(constant.model_id, constant.value).where(
+    stated = sa.select(constant.model_id, sa.literal(0), constant.value).where(
         among(constant.model_id, model_ids),
         constant.method == "get_max_context_len",
         constant.dtype == "int",
     )
-    held = sa.select(cache.model_id, cache.context_length).where(
+    held = sa.select(cache.model_id, sa.literal(1), sa.cast(cache.context_length, sa.Text)).where(
         among(cache.model_id, model_ids), cache.context_length.is_not(None)
     )
-    rows = [*connection.execute(stated), *connection.execute(held.order_by(cache.context_length))]
-    return {model_id: int(length) for model_id, length in rows}
+    rows = connection.execute(sa.union_all(stated, held))
+    ranked = sorted((rank, int(length), model_id) for model_id, rank, length in rows)
+    return {model_id: length for _, length, model_id in ranked}
 
 
 def context_doubt(names: Names, base: int | None, new: int | None) -> Doubt | None:

@@ -228,7 +228,8 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
         )
     if any(point.is_from_log for point in points):
         note(
-            "a runner's log gives the time a token by its own clock, and is compared only with other logs"
+            "a runner's log gives the time a token by its own clock, and is compared only with "
+            "other logs"
         )
     if inferred := {point.name for point in points if point.has_inferred_phase}:
         warn(inferred_phases_warning(listed(sorted(inferred))))
@@ -246,16 +247,16 @@ def _explain(points: Sequence[Point], series: _Series, by: str | None) -> None:
 
 
 def _warn_of_workloads(of_methods: Iterable[Sequence[Point]], series: _Series) -> None:
-    """Name the runs that are kept apart by their work, or by lacking the phases that others have."""
+    """Name the runs that are kept apart by their work, or by having no phases."""
     for own in series.values():
         timed = [point for point in own if point.times]
         kinds = grouped(zip(like_workloads(timed), timed, strict=True))
         if len(kinds) > 1 and _is_working(own):
             works = [f"{str(work) or 'not known'} ({runs[0].name})" for work, runs in kinds.items()]
-            more = ["..."] * (len(works) > _MAX_WORKLOADS)
+            some = "; ".join(works[:_MAX_WORKLOADS]) + "; ..." * (len(works) > _MAX_WORKLOADS)
             warn(
-                f"the runs differ in context length or prompt, so {own[0].phase or own[0].method} is "
-                f"compared only among those that did the same work: {'; '.join(works[:_MAX_WORKLOADS] + more)}"
+                f"the runs differ in context length or prompt, so {own[0].phase or own[0].method} "
+                f"is compared only among those that did the same work: {some}"
             )
     for own in of_methods:
         split = {point.name for point in own if point.phase}

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -209,7 +209,7 @@ def _warn_of_stopped_clocks(models: Mapping[int, str], runs: Sequence[Row]) -> N
         warn(f"these runs have no times, as their clock never advanced: {names.listed(stopped)}")
 
 
-def _runs() -> sa.Select[Any]:
+def _runs() -> sa.Select[int, int, str, bool, str, bool]:
     """Select what a point needs of each run."""
     r = s.run.c
     columns = r.model_id, r.id.label("run_id"), r.name.label("run"), r.is_estimated

@@ -36,7 +36,7 @@ class Workload(NamedTuple):
         return are_near(self.position, other.position)
 
     def __str__(self) -> str:
-        context = self.context and f"context {self.context:,}"
+        context = f"context {self.context:,}" if self.context else None
         return ", ".join(filter(None, [self.words, context]))
 
 

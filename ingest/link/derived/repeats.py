@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import sqlalchemy as sa
 
 from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.store.writer import Writer
 
 #: Classes that say nothing of what a module computes.
@@ -93,7 +94,7 @@ def derive_modules(writer: Writer, model_id: int) -> None:
 def _read_tree(connection: sa.Connection, model_id: int) -> Module:
     """Build the tree from the graphs, and from the names of weights, which a program may keep."""
 
-    def rows(query: str) -> Sequence[sa.Row[tuple[str, ...]]]:
+    def rows(query: str) -> Sequence[Row]:
         return connection.execute(sa.text(query), {"model": model_id}).all()
 
     root = Module()
