@@ -2,7 +2,7 @@
 
 Give it runs in which attention really grows. Each is cut into shorter runs. With the growing layers
 left out, every layer that is named is a false report. With them, it should name them and no other.
-Last, a line through the run's first steps is extended to its end, and compared with the times there.
+Last, a line through the first steps is extended to the end, and compared with the times there.
 """
 
 import argparse

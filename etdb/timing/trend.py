@@ -40,7 +40,7 @@ class Line(NamedTuple):
 
 
 def fit_line(positions: Series, times: Series, quantile: float = 0.5) -> Line:
-    """Fit this quantile of the times. There must be at least `FEWEST_POSITIONS` distinct positions."""
+    """Fit a quantile of the times, which are at `FEWEST_POSITIONS` distinct positions or more."""
     distinct, index = np.unique(positions, return_inverse=True)
     count = min(_MOST_BLOCKS, distinct.size // 2)
     block = index * count // distinct.size

@@ -100,7 +100,7 @@ def layer_times(decode: Measurements, method: str, folding: Folding) -> LayerTim
 
 def _label(event: Event, folding: Folding) -> tuple[str, str | None]:
     """Return the name and the kind of the event's row: its folded module, or else its kernel."""
-    if event.operators:
+    if event.owners or event.holder:
         return module_of(event, folding=folding), MODULE
     return event.part_name or f"({op_type_of(event)})", None
 

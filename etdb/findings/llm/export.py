@@ -23,8 +23,6 @@ _FLOATS = ("float32", "float16", "bfloat16")
 
 #: A part of a phase is worth changing from this share of it on.
 _NOTABLE_PCT = 10
-#: Without a dump, a prompt of this length that runs this near to decode's rate is suspect.
-_LONG_PROMPT, _NO_FASTER = 16, 1.25
 
 
 def no_kv_cache(facts: LlmFacts) -> Iterator[Advice]:
@@ -39,7 +37,7 @@ def no_kv_cache(facts: LlmFacts) -> Iterator[Advice]:
 
 def serial_prefill(facts: LlmFacts) -> Iterator[Advice]:
     """Report a prompt that goes in one token a call, or a program that can take it no other way."""
-    prefill, decode, exporter = facts.phase(PREFILL), facts.phase(DECODE), facts.exporter
+    prefill, exporter = facts.phase(PREFILL), facts.exporter
     # The first input is [batch, tokens], or [batch, tokens, width] after an embedding.
     lengths = [shape[1] for shape in facts.first_shapes("input").values() if len(shape) in (2, 3)]
     most = max(lengths, default=None) if facts.caches else None
@@ -60,11 +58,6 @@ def serial_prefill(facts: LlmFacts) -> Iterator[Advice]:
         words += f". {fix}"
     elif most == 1:
         words = f"The program takes one token a call, so a prompt is as slow as a reply. {fix}"
-    elif most is None and prefill and decode and _is_no_faster(prefill, decode):
-        words = (
-            "Prefill is about as slow as decode, token for token, which suggests that the prompt "
-            f"goes in one token a call. {fix}"
-        )
     else:
         return
     if prefill is None:
@@ -75,14 +68,6 @@ def serial_prefill(facts: LlmFacts) -> Iterator[Advice]:
     figure: Cells = {"amount": rate, "unit": rate and "tokens/s"}
     finding = Finding("serial_prefill", words, prefill["method"], **figure, details=more)
     yield Advice(finding._replace(phase=PREFILL), 100)
-
-
-def _is_no_faster(prefill: Cells, decode: Cells) -> bool:
-    rates = prefill["tokens_per_s"], decode["tokens_per_s"]
-    if prefill["calls"] or None in rates:
-        return False
-    is_long = prefill["tokens"] >= _LONG_PROMPT * prefill["generations"]
-    return bool(is_long and rates[0] <= _NO_FASTER * rates[1])
 
 
 def plain_attention(facts: LlmFacts) -> Iterator[Advice]:
