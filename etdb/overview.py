@@ -92,7 +92,7 @@ class Overview:
         if question == "accuracy":
             return self.accuracy(by or "node")
         if question == "diff":
-            return self.diff(by or "module", fold)
+            return self.diff(by or "module")
         if question == "llm":
             return self.llm(by or "phase")
         if question == "history":
@@ -119,11 +119,11 @@ class Overview:
             return self.ask(_with_defaults, "llm", self._as_given, by, False)
         return answer
 
-    def diff(self, by: str, fold: bool = False) -> Answer:
+    def diff(self, by: str) -> Answer:
         if self.baseline is None:
             advice = f"name a run or a model with {option('baseline')}"
             return Answer(None, f"there is nothing to compare with; {advice}")
-        options = diff.DiffOptions(by, None, 1, None, None, fold=fold and bool(self.folding))
+        options = diff.DiffOptions(by, None, 1, None, None)
         return self.ask(diff.diff, self.baseline, self.name, options, True)
 
     def history(self, builds: str | None = None) -> Answer:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, rows_in
+from etdb.findings.finding import Finding, details, phase_options, rows_in
 from etdb.findings.time import slowest_line
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
@@ -25,22 +25,23 @@ def whole_time(overview: Overview) -> Iterator[Finding]:
     if answer.with_kinds is None or answer.with_kinds.empty:
         return
     accounts = answer.with_kinds.attrs["_methods"]
-    rows = [r for r in rows_in(answer) if r["verdict"] in _OPENINGS and r["method"] in accounts]
+    rows = [r for r in rows_in(answer) if r["verdict"] in _OPENINGS and r["_label"] in accounts]
     rows.sort(key=lambda row: list(_OPENINGS).index(row["verdict"]))
     for row in rows[:_MAX_METHODS]:
-        method, unit = row["method"], time_unit(row, "change")
-        basis, reason = accounts[method]
+        label, unit = row["_label"], time_unit(row, "change")
+        basis, reason = accounts[label]
         words = _OPENINGS[row["verdict"]].format(
-            method=method, baseline=overview.baseline, reason=reason
+            method=label, baseline=overview.baseline, reason=reason
         )
         is_known = row["verdict"] != CANNOT_TELL
         yield Finding(
             "time_change",
             f"{words}: {_times(row, unit)}. That compares {basis}." if is_known else f"{words}.",
-            method,
+            row["method"],
             amount=row[f"change_{unit}"] if is_known else None,
             unit=unit if is_known else None,
             details=details("diff", str(overview.baseline), overview.name, "--by", "method"),
+            phase=row.get("phase"),
         )
 
 
@@ -56,13 +57,18 @@ def slowest_change(overview: Overview) -> Iterator[Finding]:
     if frame is None or frame.empty or not frame.attrs["_slowdowns"]:
         return
     method, words, module, change = frame.attrs["_slowdowns"][0]
+    # Both this and the slowdowns have decode first.
+    slower = (row for row in rows_in(overview.diff("method")) if row["verdict"] == SLOWER)
+    whole = next((row for row in slower if row["method"] == method), {"method": method})
+    options = [*phase_options(whole), *["--fold"] * (overview.folding.instances(module or "") > 1)]
     yield Finding(
         "slowdown",
         words,
         method,
         module,
-        module and slowest_line(overview, {"method": method}, module),
+        module and slowest_line(overview, whole, module),
         amount=change,
         unit=module and time_unit(frame, "change"),
-        details=details("diff", str(overview.baseline), overview.name),
+        details=details("diff", str(overview.baseline), overview.name, *options),
+        phase=whole.get("phase"),
     )
