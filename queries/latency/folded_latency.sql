@@ -3,26 +3,24 @@
 SELECT
     model.name AS model,                       -- The model.
     run.name AS run,                           -- The run.
-    own.method_name AS method,                 -- The method.
-    own.phase,                                 -- prefill or decode; null if the calls are in no phase.
-    coalesce(module.folded_path, own.name) AS module,  -- Such as layers.*.mlp, or what else took the time.
+    coalesce(split.method_name, whole.method_name) AS method,  -- The method.
+    split.phase,                               -- prefill or decode; null if the calls are in no phase.
+    coalesce(module.folded_path, split.name, whole.name)
+        AS module,                             -- Such as layers.*.mlp, or what else took the time.
     count(*) AS instances,                     -- The modules whose own time it adds up.
-    max(own.sample_count) AS iterations,       -- The iterations behind it.
-    sum(own.mean_ms) AS mean_ms,               -- The mean of all its instances together.
-    sum(own.share_pct) AS share_pct,           -- That over the method's mean.
-    sum(own.mean_cycles) AS mean_cycles,       -- The mean, in cycles whose rate is not known.
+    max(coalesce(split.sample_count, whole.sample_count)) AS iterations,  -- The iterations behind it.
+    sum(coalesce(split.mean_ms, whole.mean_ms)) AS mean_ms,  -- The mean of all its instances together.
+    sum(coalesce(split.share_pct, whole.share_pct)) AS share_pct,  -- That over the method's mean.
+    sum(coalesce(split.mean_cycles, whole.mean_cycles))
+        AS mean_cycles,                        -- The mean, in cycles whose rate is not known.
     run.id AS run_id,                          -- The run's row.
     model.id AS model_id                       -- The model's row.
-FROM (
-    SELECT run_id, method_name, phase, name, sample_count, mean_ms, mean_cycles, share_pct
-    FROM phase_summary WHERE grouped_by = 'module'
-    UNION ALL
-    SELECT run_id, method_name, NULL, name, sample_count, mean_ms, mean_cycles, share_pct
-    FROM summary
-    WHERE grouped_by = 'module' AND NOT EXISTS (SELECT 1 FROM phase_summary WHERE run_id = summary.run_id)
-) AS own
-JOIN run ON run.id = own.run_id
-JOIN model ON model.id = run.model_id
-LEFT JOIN module ON module.model_id = model.id AND module.path = own.name
-GROUP BY model.id, model.name, run.id, run.name, own.method_name, own.phase,
-    coalesce(module.folded_path, own.name)
+FROM model
+JOIN run ON run.model_id = model.id
+LEFT JOIN phase_summary AS split ON split.run_id = run.id AND split.grouped_by = 'module'
+LEFT JOIN summary AS whole ON whole.run_id = CASE WHEN split.id IS NULL THEN run.id END
+    AND whole.grouped_by = 'module'
+LEFT JOIN module ON module.model_id = model.id AND module.path = coalesce(split.name, whole.name)
+WHERE coalesce(split.id, whole.id) IS NOT NULL
+GROUP BY model.id, model.name, run.id, run.name, coalesce(split.method_name, whole.method_name),
+    split.phase, coalesce(module.folded_path, split.name, whole.name)

@@ -36,5 +36,7 @@ async def test_every_question_about_one_model_is_offered_and_opens(demo):
             await user.choose("a", command)
             assert f"demo@run: {command}\n" in user.screen
             has_rows = user.app.screen.query_one(ResultTable).row_count > 0
-            assert has_rows == (name not in ("accuracy", "tests", "quantization")), user.screen
+            assert has_rows == (name not in ("accuracy", "tests", "quantization", "llm")), (
+                user.screen
+            )
             await user.press("escape")

@@ -147,7 +147,7 @@ async def test_names_are_only_text(db, db_path):
 async def test_the_keys_are_listed_and_a_tiny_terminal_is_survived(demo):
     async with browsing(demo, size=(80, 24)) as user:
         await user.press("question_mark")
-        assert "m r f g Pick the model, run, method or stage" in user.screen
+        assert "m r f g P Pick the model, run, method, stage or an LLM's phase" in user.screen
         await user.press("escape")
         await user.pilot.resize_terminal(12, 5)
         await user.press("down", "e")
