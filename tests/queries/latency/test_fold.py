@@ -45,7 +45,7 @@ def test_the_view_has_the_command_s_means(db):
 
 
 def test_only_modules_fold(db):
-    with pytest.raises(UsageError, match='needs by="module"'):
+    with pytest.raises(UsageError, match='give by="module"'):
         load_chat(db).latency(fold=True)
 
 
