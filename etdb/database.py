@@ -559,6 +559,7 @@ class Database:
         with self._store.reading() as connection:
             return llm(connection, name, by, method)
 
+    @keeps_warnings
     def fallbacks(
         self,
         name: str | None = None,

@@ -12,6 +12,7 @@ import etdb
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
 from tests.support.exports import build
+from tests.support.phased import load_chat
 from tests.support.quantized import calibration, quantized
 from tests.support.quantized_models import ConvNet, make
 from tests.support.retimed import retimed
@@ -64,6 +65,8 @@ def make_workspace(folder):
 
     with etdb.connect(folder / "demo.etdb") as db:
         db.load(SAMPLE, model="demo")
+    with etdb.connect(folder / "llama.etdb") as db:
+        load_chat(db)
     with etdb.connect(folder / "models.etdb") as db:
         db.load(DATA / "et1.0.1_cnn", model="before")
         db.load(DATA / "et1.6.0_cnn", model="after")
