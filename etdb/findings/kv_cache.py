@@ -37,23 +37,25 @@ def kv_cache(overview: Overview) -> Iterator[Finding]:
 def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
     connection, cache = overview.connection, caches[0]
     methods = [name for each in caches for name in methods_of(each)]
-    size = sum(each.bytes for each in caches)
+    # Only a plan shows whether methods share their state.
+    count = len(caches) if cache.is_planned else 1
+    size, is_large = count * cache.bytes, True
     c = view("memory_tensor").c
     tensors = quick_rows(connection, sa.select(*c).where(c.method_id == cache.method_id))
-    said, is_large = [f"The KV cache takes {size:,} bytes"], True
+    where = "" if cache.is_planned is None else " outside the planned memory"
     if cache.is_planned:
         rows = read_methods(connection, [overview.model_id])
         planned = planned_together([row for row in rows if row.method in methods])
         is_large = 100 * size >= _LEAST_PCT * planned
-        said[0] += f", {percent(100 * size / planned)} of the planned memory of {joined(methods)}"
-    elif cache.is_planned is not None:
-        said[0] += " outside the planned memory"
-    said[0] += f": {contents(cache)}."
-    if len(caches) > 1:
+        where = f", {percent(100 * size / planned)} of the planned memory of {joined(methods)}"
+    said = [f"The KV cache takes {size:,} bytes{where}: {contents(cache)}."]
+    if count > 1:
         said.append(
-            f"Each has its own, of {cache.bytes:,} bytes. If they are meant to keep one context, "
+            f"Each method has its own, of {cache.bytes:,} bytes. If they serve one conversation, "
             f"MemoryPlanningPass(share_mutable_buffers=True) saves {size - cache.bytes:,} bytes."
         )
+    elif len(caches) > 1:
+        said.append(f"The files do not say whether {joined(methods)} share it, or each have one.")
     elif is_large:
         said += _advice(connection, cache, tensors)
     folding = read_folding(connection, overview.model_id)
@@ -83,11 +85,8 @@ def _advice(connection: sa.Connection, cache: Row, tensors: Sequence[Row]) -> It
         )
     if (cache.context_length or 0) > 1:
         half = cache.context_length // 2
-        saved = (
-            (cache.bytes - cache.window_bytes)
-            // cache.context_length
-            * (cache.context_length - half)
-        )
+        per_token = (cache.bytes - cache.window_bytes) // cache.context_length
+        saved = per_token * (cache.context_length - half)
         if is_stock:
             change = f"--max_context_length {half}"
             if (constant_integer(constants, "get_max_seq_len") or 0) > half:
@@ -98,12 +97,8 @@ def _advice(connection: sa.Connection, cache: Row, tensors: Sequence[Row]) -> It
             change = "exporting it with that length"
         yield f"If a context of {half:,} tokens is enough, {change} saves {saved:,} bytes."
     # Only the custom attention reads an int8 cache, and it does so without a window's mask.
-    if (
-        is_stock
-        and cache.basis == "kernels"
-        and cache.dtype == "float32"
-        and not cache.window_bytes
-    ):
+    can_quantize = is_stock and cache.basis == "kernels" and not cache.window_bytes
+    if can_quantize and cache.dtype == "float32":
         saved = cache.bytes - sum(_quantized_bytes(tensor) for tensor in entries)
         if entries and saved > 0:
             yield (

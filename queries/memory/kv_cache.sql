@@ -1,4 +1,5 @@
--- Each KV cache of each model. Methods that share a cache have one row, so a model's rows add up.
+-- Each KV cache of each model. Methods that share a cache have one row, so a model's planned rows
+-- add up. Only a memory plan shows that they share it.
 SELECT
     model.name AS model,                       -- The model.
     cache.methods,                             -- The methods that use it, joined by a comma and a space.

@@ -68,3 +68,10 @@ def test_a_hugging_face_model_gets_its_own_option(db):
     found, _ = load(db, "m", hugging_face().record, hugging_face().program)
     assert "max_cache_len=8" in found.finding
     assert "--" not in found.finding
+
+
+def test_without_a_plan_two_methods_caches_are_not_added_up(db):
+    db.load(stateful(methods=("decode", "prefill"), share_mutable_buffers=True)[0])
+    [found] = db.findings().query("kind == 'kv_cache'").itertuples()
+    assert found.amount == CACHE_BYTES
+    assert "do not say whether decode and prefill share it" in found.finding

@@ -11,6 +11,7 @@ from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.program.tiling import Depth, Tiling
 from etdb.ingest.records.program import DataFile, Delegate, Method, Program
+from etdb.ingest.records.weight_names import module_of
 from etdb.store import schema as s
 from etdb.store.writer import Columns, Writer
 from etdb.values.literals import shape_text
@@ -59,7 +60,7 @@ def _key_use(key: str) -> Columns:
 
 
 def _weight_columns(name: str | None) -> Columns:
-    return {"weight_name": name, "module": name.rpartition(".")[0]} if name else {}
+    return {"weight_name": name, "module": module_of(name)} if name else {}
 
 
 def _ids_by_position(writer: Writer, table: sa.Table, method_id: int) -> dict[int, int]:

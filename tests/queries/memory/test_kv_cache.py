@@ -113,3 +113,14 @@ def test_a_cache_that_the_application_provides_is_outside_the_plan(db, caplog):
     db.load(*stateful(alloc_mutable_buffers=False))
     assert db.memory().kv_cache_bytes.tolist() == [0]
     assert f"takes {CACHE_BYTES:,} bytes outside the plan" in caplog.text
+
+
+def test_a_merge_and_a_later_file_leave_one_row(db, tmp_path):
+    with etdb.connect(tmp_path / "other.etdb") as other:
+        other.load(llm().program, model="m")
+    db.load(llm().record, model="m")
+    assert cache_of(db).basis == "names"
+    db.merge(tmp_path / "other.etdb")
+    assert (cache_of(db).basis, db.memory().kv_cache_bytes[0]) == ("kernels", 32768)
+    db.remove("m")
+    assert db.sql("SELECT * FROM attention_cache").empty

@@ -1,9 +1,12 @@
 """The size of an LLM, with its repeated blocks folded."""
 
 import pytest
+import torch
+from torch import nn
 
 import etdb
 from tests.support.cases import DATA
+from tests.support.exports import build
 from tests.support.llm import DIM, LAYERS, llm
 
 
@@ -36,3 +39,25 @@ def test_folding_needs_rows_of_modules_and_says_when_nothing_repeats(db, caplog)
         db.size(fold=True)
     assert db.size(by="module", fold=True).drop(columns="instances").equals(db.size(by="module"))
     assert "nothing is folded" in caplog.text
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.output = nn.Embedding(512, 16), nn.Linear(16, 512, bias=False)
+        self.output.weight = self.embed.weight
+
+    def forward(self, tokens):
+        return self.output(self.embed(tokens))
+
+    def example_inputs(self):
+        return (torch.tensor([[1, 2]]),)
+
+
+@pytest.mark.parametrize(("lowering", "copies"), [("xnnpack", 2), ("portable", 1)])
+def test_the_finding_says_when_a_tied_weight_is_stored_again(db, lowering, copies):
+    built, size = build(Tied, lowering), 512 * 16 * 4
+    db.load(built.record, built.program)
+    assert len(built.program) // size == copies
+    [found] = db.findings().query("kind == 'size'").finding
+    assert (f"{size:,} bytes are a repeat" in found) == (copies > 1)
