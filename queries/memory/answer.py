@@ -127,8 +127,8 @@ def _at_peak(plan: _MemoryPlan) -> list[_Holder]:
         if t.at_peak
     )
     holders = [
-        _Holder(*key, sum(t.bytes or 0 for t in own), len(own), {t.module for t in own})
-        for key, own in groups.items()
+        _Holder(name, kind, sum(t.bytes or 0 for t in own), len(own), {t.module for t in own})
+        for (name, kind), own in groups.items()
     ]
     return sorted(holders, key=lambda holder: -holder.bytes)
 

@@ -31,7 +31,8 @@ def derive_kv_caches(writer: Writer, model_id: int) -> None:
     found = {m: cache_tensors(own, is_stated, stated_length) for m, own in buffers.items()}
     shared = {c.buffer.shared_offset: c for own in found.values() for c in own}
     shared.pop(None, None)
-    sharers, parts = [], {}
+    sharers: list[Row] = []
+    parts: dict[int | None, CacheTensor] = {}
     for method, tensors in found.items():
         if own := [tensor for tensor in tensors if tensor.buffer.shared_offset is None]:
             _write(writer, [method], own)

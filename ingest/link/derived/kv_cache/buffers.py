@@ -1,6 +1,6 @@
 """List the buffers that a method keeps between calls, with how it writes and reads each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 from msgspec import Struct, field
@@ -96,10 +96,10 @@ def _of_program(connection: sa.Connection, method_id: int) -> list[Buffer]:
         buffer.wraps = has_remainder and buffer.dtype == "int64"
     for reads in calls.values():
         for read in reads:
-            if buffer := buffers.get(read.tensor_id):
+            if state := buffers.get(read.tensor_id):
                 others = [r for r in reads if r.tensor_id not in buffers and r.dtype == read.dtype]
                 shapes = [parse_sizes(other.shape) or () for other in others]
-                _add_use(buffer, kernel_family(read.kernel), read is reads[0], shapes)
+                _add_use(state, kernel_family(read.kernel), read is reads[0], shapes)
     return list(buffers.values())
 
 
@@ -118,7 +118,7 @@ def _of_graph(flow: Flow) -> Iterator[Buffer]:
         yield buffer
 
 
-def _add_use(buffer: Buffer, family: str, is_first: bool, others: list[Shape]) -> None:
+def _add_use(buffer: Buffer, family: str, is_first: bool, others: Sequence[Shape]) -> None:
     """Note what one operator that takes the buffer, and tensors of `others` shapes, does to it."""
     if family.startswith(_LLM_UPDATES):
         buffer.has_llm_kernel = True
