@@ -39,6 +39,8 @@ class LoadResult:
     runs: tuple[str, ...]
     #: The commands that the model can now answer, such as "delegation" and "latency".
     answers: tuple[str, ...]
+    #: For each run of an LLM, a sentence on the phases that were found, and how.
+    phases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from etdb.errors import InputError, UsageError
 from etdb.ingest.decoding.archive import Archive, first_member_name
 from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.importers import importers
-from etdb.ingest.importers.base import Input, Progress, Source
+from etdb.ingest.importers.base import Importer, Input, Progress, Source
 from etdb.notes import note
 from etdb.store.names import listed
 from etdb.text.numbers import counted
@@ -60,7 +61,14 @@ def _read_source(source: Source, progress: Progress, kind: str | None = None) ->
         kind = kind or identify(source.span)
         if kind is None:
             raise FormatError(why_unknown(source.span))
-        return importers()[kind].read(source)
+        return [item for each in _readers(source.span, kind) for item in each.read(source)]
+
+
+def _readers(span: Span, kind: str) -> list[Importer[Any]]:
+    """Return the importer that claimed a file first and, if that is a log, those that share it."""
+    first, *later = dropwhile(lambda importer: importer.kind != kind, importers().values())
+    others = later if first.shares_files else []
+    return [first, *(each for each in others if each.shares_files and each.claims(span))]
 
 
 def _read_object(item: object, given: Sequence[object], progress: Progress) -> list[Input[Any]]:

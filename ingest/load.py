@@ -10,17 +10,23 @@ from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import Input, Progress, RunImporter, Target
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.inputs import read_inputs
+from etdb.ingest.link.model import relink_phases
+from etdb.ingest.link.runs.phases.stated import state_phases
+from etdb.ingest.llm_runs import RunPlan, describe_phases, find_dump, is_log
 from etdb.ingest.naming import model_for
 from etdb.ingest.reconcile import link
+from etdb.ingest.rows.artifacts import Model
 from etdb.ingest.rows.methods import Methods
 from etdb.ingest.runs import store_run
 from etdb.ingest.structure import store_structure
 from etdb.notes import warn
 from etdb.results import LoadedFile, LoadResult
-from etdb.store import Store
+from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.tags import set_tags
 from etdb.text.arguments import option
+
+Answerable = Callable[[sa.Connection, int], tuple[str, ...]]
 
 
 def load(
@@ -28,15 +34,17 @@ def load(
     given: Sequence[object],
     options: LoadOptions,
     progress: Progress,
-    answerable: Callable[[sa.Connection, int], tuple[str, ...]],
+    answerable: Answerable,
 ) -> LoadResult:
     """Load the inputs into one model. `answerable` names the questions that a model can answer."""
+    if options.prompt_tokens and not given:
+        return _divide_stored_run(store, options, answerable)
     inputs = read_inputs(given, progress)
     for importer in importers().values():
         inputs = importer.apply_options(inputs, options)
     run_inputs = [item for item in inputs if isinstance(item.importer, RunImporter)]
     model_inputs = [item for item in inputs if not isinstance(item.importer, RunImporter)]
-    _check_run_options(options, len(run_inputs))
+    _check_run_options(options, run_inputs)
 
     with store.writing(create=True) as writer:
         model = model_for(writer, inputs, options.model)
@@ -44,19 +52,44 @@ def load(
         progress("Storing the model")
         target = Target(writer, model, Methods(writer, model.id), options)
         slots_changed = store_structure(target, model_inputs)
+        plan = RunPlan(writer, model, run_inputs, options)
         runs = []
-        for item in run_inputs:
+        for item, own_options in plan.to_store():
             progress(f"Storing {item.name}")
-            runs.append(store_run(writer, model, item, options))
+            runs.append(store_run(writer, model, item, own_options))
         progress("Linking")
         link(writer, model, inputs, slots_changed, runs, options.replace)
-        set_tags(writer, model.id, [run.id for run in runs], options.tags)
+        run_ids = plan.join_logs(runs, slots_changed)
+        set_tags(writer, model.id, run_ids, options.tags)
         if options.replace:
             writer.delete_unused_shared_rows()
         known = dict(before & _stored_files(writer.connection, model.id, inputs))
         files = tuple(_describe(item, item.span.sha256 not in known) for item in inputs)
-        names = tuple(run.name for run in runs)
-        return LoadResult(model.name, files, names, answerable(writer.connection, model.id))
+        return _result(writer.connection, model, files, run_ids, answerable)
+
+
+def _divide_stored_run(store: Store, options: LoadOptions, answerable: Answerable) -> LoadResult:
+    """Give a stored run the lengths of its prompts, which needs none of its files."""
+    with store.writing() as writer:
+        model, run = find_dump(writer.connection, options)
+        state_phases(writer, run.id, options.prompt_tokens, ())
+        relink_phases(writer, run)
+        set_tags(writer, model.id, [run.id], options.tags)
+        return _result(writer.connection, model, (), [run.id], answerable)
+
+
+def _result(
+    connection: sa.Connection,
+    model: Model,
+    files: tuple[LoadedFile, ...],
+    run_ids: Sequence[int],
+    answerable: Answerable,
+) -> LoadResult:
+    stored = {run.id: run for run in names.runs_of(connection, model.id, run_ids)}
+    runs = [stored[run_id] for run_id in run_ids]
+    phases = tuple(filter(None, (describe_phases(connection, model, run) for run in runs)))
+    answers = answerable(connection, model.id)
+    return LoadResult(model.name, files, tuple(run.name for run in runs), answers, phases)
 
 
 def _describe(item: Input[Any], is_new: bool) -> LoadedFile:
@@ -77,9 +110,13 @@ def _stored_files(
     return {(sha256, parts) for sha256, parts in connection.execute(query)}
 
 
-def _check_run_options(options: LoadOptions, run_count: int) -> None:
-    if options.run is not None and run_count > 1:
-        raise UsageError(f"{option('run')} names one run, but this load holds {run_count}")
-    for name in ("run", "time_unit", "clock_hz"):
-        if getattr(options, name) is not None and not run_count:
-            warn(f"{option(name)} has no effect: this load holds no run")
+def _check_run_options(options: LoadOptions, runs: Sequence[Input[Any]]) -> None:
+    recordings = [item for item in runs if not is_log(item)]
+    if options.run is not None and (count := len(recordings or runs)) > 1:
+        raise UsageError(f"{option('run')} names one run, but this load holds {count}")
+    if options.run is not None and not runs:
+        warn(f"{option('run')} has no effect: this load holds no run")
+    for name in ("time_unit", "clock_hz", "prompt_tokens"):
+        if getattr(options, name) and not recordings:
+            held = "no dump" if runs else "no run"
+            warn(f"{option(name)} has no effect: this load holds {held}")

@@ -32,6 +32,7 @@ def _runs_seeking_model(inputs: Sequence[Input[Any]]) -> dict[Input[Any], Matche
     """Return the runs and their matchers, if the load holds nothing but runs that have one."""
     runs = {item: item.importer for item in inputs if isinstance(item.importer, RunImporter)}
     companions = {kind for importer in runs.values() for kind in importer.companions}
+    runs = {item: importer for item, importer in runs.items() if importer.kind not in companions}
     if any(item not in runs and item.importer.kind not in companions for item in inputs):
         return {}
     matchers = {item: fits for item in runs if (fits := runs[item].matcher(item.content))}
@@ -48,8 +49,8 @@ def _model_of_runs(
         return all(matcher(connection, ids[name], methods) for matcher in runs.values())
 
     file = next(iter(runs)).name
-    is_loading = s.run.c.sha256.in_([item.span.sha256 for item in runs])
-    holding = set(connection.scalars(sa.select(s.run.c.model_id).where(is_loading)))
+    is_loading = s.artifact.c.sha256.in_([item.span.sha256 for item in runs])
+    holding = set(connection.scalars(sa.select(s.artifact.c.model_id).where(is_loading)))
     found = [name for name in ids if ids[name] in holding] or list(filter(fits, ids))
     if len(found) == 1 and ids[found[0]] in holding and not read_facts(connection, ids[found[0]]):
         for name in filter(fits, ids):

@@ -27,16 +27,25 @@ class StoredRun(Struct, frozen=True):
     samples: dict[int, Samples] | None = None  # If they were written just now.
 
 
+def run_holding(connection: sa.Connection, model_id: int, sha256: str) -> int | None:
+    """Return the id of the run that a stored file is part of."""
+    a = s.artifact.c
+    query = sa.select(a.run_id).where(a.model_id == model_id, a.sha256 == sha256)
+    run_id: int | None = connection.scalar(query)
+    return run_id
+
+
 def store_run(writer: Writer, model: Model, item: Input[Any], options: LoadOptions) -> StoredRun:
     """Write a run's rows. If the model holds it already, change only what the options say."""
     importer, sha256 = item.importer, item.span.sha256
     assert isinstance(importer, RunImporter)
     wanted = options.run or as_name(item.stem or "run")
     # Only the runs that matter, or a load of many would read all the earlier ones for each.
-    matters = (s.run.c.sha256 == sha256) | (sa.func.substr(s.run.c.name, 1, len(wanted)) == wanted)
+    holder = run_holding(writer.connection, model.id, sha256)
+    matters = (s.run.c.id == holder) | (sa.func.substr(s.run.c.name, 1, len(wanted)) == wanted)
     query = sa.select(s.run).where(s.run.c.model_id == model.id, matters)
     runs = writer.connection.execute(query).all()
-    known = next((run for run in runs if run.sha256 == sha256), None)
+    known = next((run for run in runs if run.id == holder), None)
     others = {run.name: run.id for run in runs if run is not known}
     if options.run in others:
         if not options.replace:

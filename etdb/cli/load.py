@@ -24,12 +24,10 @@ def _token_counts(
 @command(
     "etdb load models.etdb model.etrecord model.pte run.etdp --model mv2",
     "etdb load models.etdb pixel.etdp --model mv2 --tag commit=1a2b3c",
-    "etdb load models.etdb exports/llama/",
+    "etdb load models.etdb exports/llama/ --prompt-tokens 40",
 )
 @db_argument
-@click.argument(
-    "inputs", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
-)
+@click.argument("inputs", metavar="PATH...", nargs=-1, type=click.Path(readable=False))
 @click.option(
     "--model",
     metavar="MODEL",
@@ -71,7 +69,7 @@ def _token_counts(
     multiple=True,
     callback=_token_counts,
     help="The length of the prompt in an LLM's dump, which divides it into prefill and decode. "
-    "For several turns, repeat it or give a list: 40,12.",
+    "For several turns, repeat it or give a list: 40,12. With no PATH, it applies to a stored run.",
 )
 @click.option(
     "--replace",
@@ -81,10 +79,12 @@ def _token_counts(
 def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
     """Load files or folders into a database, new or existing.
 
-    ETRecords, .pte, .ptd, .pt2 and .tosa files, bundled programs, ETDumps, console and partitioner
-    logs, Vela's reports and msprobe's folders are recognised by content. They may come in any
-    order, in one load or several. A load that fails stores nothing.
+    ETRecords, .pte, .ptd, .pt2 and .tosa files, bundled programs, ETDumps, console, LLM runner and
+    partitioner logs, Vela's reports and msprobe's folders are recognised by content. They may come
+    in any order, in one load or several. A load that fails stores nothing.
     """
+    if not inputs and not options["prompt_tokens"]:
+        raise click.UsageError("Missing argument 'PATH...'.")
     # A load multiplies no matrices, and numpy would start a thread for each core on import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with connect(db) as database, progress_line() as progress:
@@ -95,13 +95,16 @@ def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
 
 def print_stored(db: str, result: LoadResult) -> None:
     state = "Stored" if any(file.is_new for file in result.files) else "Already"
-    say(f"{state} in {redact(db)} as model {result.model}:")
+    if result.files:
+        say(f"{state} in {redact(db)} as model {result.model}:")
     for file in result.files:
         say(f"  {file.name}")
         say(f"    {file.kind}{'' if file.is_new else ', already stored'}: {file.contents}")
     if result.runs:
         names = ", ".join(f"{result.model}@{run}" for run in result.runs)
         say(f"{'Run' if len(result.runs) == 1 else 'Runs'}: {names}")
+    for phases in result.phases:
+        say(phases)
 
 
 def _suggest_questions(db: str, result: LoadResult) -> None:

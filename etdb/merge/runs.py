@@ -2,15 +2,19 @@
 
 from functools import cache, partial
 
+import sqlalchemy as sa
+
 from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import RunImporter
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
+from etdb.ingest.link.runs.phases.stated import state_phases, stated_calls, stated_prompts
 from etdb.ingest.naming import free_name
 from etdb.ingest.rows.tensors import has_logged
 from etdb.merge.copying import Copy, Lookup
 from etdb.merge.pair import ADDED, PRESENT, UPDATED, ModelPair, OtherBuildError, Outcome
 from etdb.merge.references import Counterparts, owned_by
+from etdb.merge.runner_logs import LogMerger
 from etdb.merge.structure import stored_parts
 from etdb.merge.tags import keep_inherited_tags, merge_tags
 from etdb.notes import warn
@@ -31,8 +35,13 @@ def merge_runs(pair: ModelPair) -> list[Outcome]:
     in_structure = Counterparts(pair.source, writer, pair.ids())
     facts = cache(partial(read_facts, writer.connection, model.id))
     outcomes = []
+    logs = LogMerger(pair, taken)
     for theirs in names.runs_of(pair.source, pair.theirs.id):
-        if run := ours.get(theirs.sha256):
+        if run := logs.dump_holding(theirs):
+            needs_linking = False
+            is_tagged = merge_tags(pair, theirs.id, run.id, f"{model.name}@{run.name}")
+            outcome = UPDATED if is_tagged else PRESENT
+        elif run := ours.get(theirs.sha256):
             needs_linking = _complete_run(pair, theirs, run)
             is_tagged = merge_tags(pair, theirs.id, run.id, f"{model.name}@{run.name}")
             outcome = UPDATED if needs_linking or is_tagged else PRESENT
@@ -40,13 +49,14 @@ def merge_runs(pair: ModelPair) -> list[Outcome]:
             run = _add_run(pair, theirs, taken, in_structure)
             keep_inherited_tags(pair, run)
             taken.add(run.name)
-            needs_linking, outcome = not has_same_files, ADDED
+            needs_linking, outcome = not has_same_files or logs.came_with(theirs), ADDED
         if needs_linking:
             [run] = pair.our_rows(s.run.c.id, run.id)
             if cause := link_any_run(writer, run, facts()):
                 raise OtherBuildError(f"its run {theirs.name} does not fit that one: {cause}")
-        outcomes.append(Outcome(model.name, "run", run.name, outcome))
-    return outcomes
+        logs.copy_log_of(theirs, run)
+        outcomes.append((run.id, Outcome(model.name, "run", run.name, outcome)))
+    return logs.join(outcomes)
 
 
 def _add_run(pair: ModelPair, theirs: Row, taken: set[str], in_structure: Lookup) -> Row:
@@ -62,14 +72,22 @@ def _add_run(pair: ModelPair, theirs: Row, taken: set[str], in_structure: Lookup
         lambda table, id_: run_id if table is s.run else in_structure(table, id_),
     )
     # A comparison waits until both of its runs are there.
-    copy.run(owned_by(s.run, theirs.id), skip=[s.comparison])
+    owned = owned_by(s.run, theirs.id)
+    owned[s.artifact] &= s.artifact.c.sha256 == theirs.sha256  # `LogMerger` copies a dump's log.
+    copy.run(owned, skip=[s.comparison])
     [run] = pair.our_rows(s.run.c.id, run_id)
     return run
 
 
 def _complete_run(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     """Copy run details found only in the source database. Return whether any were copied."""
-    steps = (_copy_units, _copy_stated_methods, _copy_logged_values, _copy_format_details)
+    steps = (
+        _copy_units,
+        _copy_stated_methods,
+        _copy_stated_phases,
+        _copy_logged_values,
+        _copy_format_details,
+    )
     copied = [step(pair, theirs, ours) for step in steps]
     return any(copied)
 
@@ -109,14 +127,25 @@ def _copy_stated_methods(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     return bool(changes)
 
 
+def _copy_stated_phases(pair: ModelPair, theirs: Row, ours: Row) -> bool:
+    prompts = []
+    if ours.prompt_tokens is None:
+        prompts = stated_prompts(theirs)
+    elif theirs.prompt_tokens not in (None, ours.prompt_tokens):
+        _warn_differs(pair, ours, "prompt tokens", ours.prompt_tokens, theirs.prompt_tokens)
+    calls = stated_calls(pair.source, theirs.id)
+    if calls and stated_calls(pair.writer.connection, ours.id):
+        calls = []
+    return state_phases(pair.writer, ours.id, prompts, calls)
+
+
 def _warn_differs(pair: ModelPair, run: Row, what: str, ours: str, theirs: str) -> None:
     name = f"{pair.ours.name}@{run.name}"
     warn(f"{name} keeps the {what} {ours}; in {pair.source_name} it is {theirs}")
 
 
 def _copy_logged_values(pair: ModelPair, theirs: Row, ours: Row) -> bool:
-    [their_file] = pair.their_rows(s.artifact.c.run_id, theirs.id)
-    [our_file] = pair.our_rows(s.artifact.c.run_id, ours.id)
+    their_file, our_file = _file_of(pair.source, theirs), _file_of(pair.writer.connection, ours)
     if has_logged(pair.writer.connection, our_file.id):
         return False
     if not has_logged(pair.source, their_file.id):
@@ -129,8 +158,16 @@ def _copy_logged_values(pair: ModelPair, theirs: Row, ours: Row) -> bool:
 
 
 def _copy_format_details(pair: ModelPair, theirs: Row, ours: Row) -> bool:
-    [file] = pair.our_rows(s.artifact.c.run_id, ours.id)
+    file = _file_of(pair.writer.connection, ours)
     importer = importers().get(file.kind)  # None for the outputs of `etdb run`.
     return isinstance(importer, RunImporter) and importer.merge(
         pair.writer, ours.id, pair.source, theirs.id
     )
+
+
+def _file_of(connection: sa.Connection, run: Row) -> Row:
+    """Return the file that identifies a run. A runner's log may lie beside it."""
+    a = s.artifact.c
+    return connection.execute(
+        sa.select(s.artifact).where(a.run_id == run.id, a.sha256 == run.sha256)
+    ).one()

@@ -1,4 +1,4 @@
-"""Detect an ETDump in a serial console's log, and clean up the log's text. Needs no numpy."""
+"""Search a console's log for a dump or other signs, and clean up its text. Needs no numpy."""
 
 import re
 from collections.abc import Iterator
@@ -39,10 +39,18 @@ def may_be_text(span: Span) -> bool:
 
 def holds_dump(span: Span) -> bool:
     """Return whether this is a log that contains a dump, or part of one."""
-    return may_be_text(span) and any(
-        _has_sign(span.read(start, CHUNK_BYTES + _SIGN_BYTES))
-        for start in range(0, span.size, CHUNK_BYTES)
-    )
+    return any(map(_has_sign, searchable_text(span)))
+
+
+def searchable_text(span: Span) -> Iterator[str]:
+    """Yield a file's printable ASCII in overlapping pieces, to search for a format's signs.
+
+    Line breaks are left out, since a terminal may have wrapped a sign.
+    """
+    for start in range(0, span.size, CHUNK_BYTES) if may_be_text(span) else ():
+        # Without its zero bytes, ASCII is the same in every encoding.
+        data = span.read(start, CHUNK_BYTES + _SIGN_BYTES).translate(None, _NOT_TEXT)
+        yield _ESCAPE.sub("", data.decode("ascii")).replace("\r", "").replace("\n", "")
 
 
 def log_lines(span: Span) -> list[str]:
@@ -67,9 +75,6 @@ def _is_text(probe: bytes) -> bool:
     return printable >= max(len(probe) / 5, 0.8 * (len(probe) - probe.count(0)))
 
 
-def _has_sign(data: bytes) -> bool:
-    # Without its zero bytes, ASCII is the same in every encoding.
-    text = _ESCAPE.sub("", data.translate(None, _NOT_TEXT).decode("ascii"))
-    text = text.replace("\r", "").replace("\n", "")  # A terminal may have wrapped a sign.
+def _has_sign(text: str) -> bool:
     is_stamped_dump = "base64" in text and _QUOTED_IDENTIFIER.search(text) and _PIPE.search(text)
     return bool(is_stamped_dump) or any(sign.search(text) for sign in _SIGNS)

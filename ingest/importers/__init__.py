@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 #: The first to claim a file reads it, so those that search a whole file come last.
+#: Several of those may read one file: see `Importer.shares_files`.
 IMPORTERS = [
     "etdb.ingest.importers.etdump:DebugBufferImporter",
     "etdb.ingest.importers.export:EtrecordImporter",
@@ -28,6 +29,7 @@ IMPORTERS = [
     "etdb.ingest.importers.live:LiveEtrecordImporter",
     "etdb.ingest.importers.live:CaptureImporter",
     "etdb.ingest.importers.console_log:ConsoleLogImporter",
+    "etdb.ingest.importers.runner_log:RunnerLogImporter",
     "etdb.ingest.importers.partition_log:PartitionLogImporter",
     "etdb.ingest.importers.vela:VelaImporter",
 ]

@@ -76,6 +76,8 @@ class Importer(Generic[T]):
     object_types: tuple[str, ...] = ()
     #: The lower rank is stored first, and wins where two inputs offer the same thing.
     rank = 100
+    #: True if it is found among other output. Every such importer that claims a file reads it.
+    shares_files = False
 
     def claims(self, span: Span) -> bool:
         """Return whether a file's content is of this format."""

@@ -47,14 +47,21 @@ def link_any_run(
         return None
     has_events = sa.select(sa.exists().where(s.event.c.run_id == run.id))
     if not run.is_estimated and not writer.connection.scalar(has_events):
-        link_logged(writer, run, methods)  # Only its outputs were recorded.
+        link_phases(writer, run.id)  # It is a runner's log, or only its outputs were recorded.
+        link_logged(writer, run, methods)
         return None
     if run.is_estimated:
         mismatch = link_estimate(writer, run, methods)
     else:
         mismatch = link_run(writer, run, methods, stated_methods)
     if mismatch is None:
-        link_phases(writer, run)
+        link_phases(writer, run.id, samples)
         write_summary(writer, run, samples)
         link_logged(writer, run, methods)
     return mismatch
+
+
+def relink_phases(writer: Writer, run: Row, samples: dict[int, Samples] | None = None) -> None:
+    """Divide a linked dump again, after a change to what is stated about its phases."""
+    link_phases(writer, run.id, samples)
+    write_summary(writer, run, samples)

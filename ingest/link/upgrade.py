@@ -6,7 +6,7 @@ from etdb.ingest.link.derived import derive_model
 from etdb.ingest.link.derived.constant_types import read_constant_types
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
-from etdb.ingest.link.quantizers import link_quantizers, quantized_stages
+from etdb.ingest.link.quantizers import link_quantizers
 from etdb.ingest.link.runs.logged import link_logged
 from etdb.ingest.link.structure.pairing import find_disagreement
 from etdb.ingest.link.structure.weights import link_weights
@@ -25,10 +25,8 @@ def derive_after_upgrade(connection: sa.Connection) -> None:
 
 def _upgrade_model(writer: Writer, model_id: int) -> None:
     methods = read_facts(writer.connection, model_id)
-    is_quantized = any(quantized_stages(writer.connection, method.id) for method in methods)
-    # Quantize nodes change module, and with them the runs' summaries. But a model that a load
-    # would refuse keeps the links that it has.
-    if is_quantized and not find_disagreement(writer.connection, model_id, methods):
+    # A model that a load would refuse keeps the links that it has.
+    if not find_disagreement(writer.connection, model_id, methods):
         link_structure(writer, model_id, methods)
         for run in names.runs_of(writer.connection, model_id):
             link_any_run(writer, run, methods)

@@ -40,6 +40,7 @@ class Block(Struct):
     bundled_input: int | None
     first: int
     end: int
+    method: str | None = None  # No dump says, but a caller that made the calls knows.
 
 
 class Allocation(NamedTuple):

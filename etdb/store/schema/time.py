@@ -48,18 +48,19 @@ run = table(
 
 runner_report = table(
     "runner_report",
-    "One line of statistics from an LLM runner's log, as printed. `generation` interprets it.",
+    "The statistics that an LLM runner printed after one reply. Prefer `generation`.",
     owner("artifact_id", "artifact", "The log."),
     integer("position", "Its place among the log's reports."),
     integer("prompt_tokens", "The tokens of the prompt."),
     integer("generated_tokens", "The tokens that followed the one that the prefill gave."),
-    real("model_load_start_ms", "When loading began, on the runner's clock."),
-    real("model_load_end_ms", "When loading ended."),
-    real("inference_start_ms", "When the runner took the prompt, before tokenizing it."),
-    real("prompt_eval_end_ms", "When the prefill ended."),
-    real("first_token_ms", "When the first token was ready."),
-    real("inference_end_ms", "When the last token was done."),
-    real("aggregate_sampling_time_ms", "The time spent choosing tokens from logits."),
+    real("loaded_at_ms", "When the runner began to load the model, on its clock."),
+    real("started_at_ms", "When it took the prompt, likewise."),
+    real("load_ms", "Loading the model. Each report of one runner repeats it."),
+    real("first_token_ms", "From taking the prompt to the first token."),
+    real("prefill_ms", "From taking the prompt to the end of the prefill."),
+    real("decode_ms", "From there to the last token."),
+    real("total_sampling_ms", "Choosing tokens from logits, since the runner was last reset."),
+    real("total_execution_ms", "Calling the model, likewise. Only newer runners give it."),
 )
 
 generation = table(
@@ -76,7 +77,7 @@ generation = table(
     real("first_token_ms", "The time to the first token, from taking the prompt."),
     real("prefill_ms", "The prefill by the runner's clock, with tokenizing."),
     real("decode_ms", "All decode steps by the runner's clock, with sampling and printing."),
-    real("sampling_ms", "The part of both that went on choosing tokens from logits."),
+    real("sampling_ms", "The part of decode_ms that went on choosing tokens from logits."),
 )
 
 pattern = table(

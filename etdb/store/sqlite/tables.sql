@@ -121,7 +121,7 @@ CREATE TABLE generation (
 	first_token_ms DOUBLE /* The time to the first token, from taking the prompt. */,
 	prefill_ms DOUBLE /* The prefill by the runner's clock, with tokenizing. */,
 	decode_ms DOUBLE /* All decode steps by the runner's clock, with sampling and printing. */,
-	sampling_ms DOUBLE /* The part of both that went on choosing tokens from logits. */,
+	sampling_ms DOUBLE /* The part of decode_ms that went on choosing tokens from logits. */,
 	CONSTRAINT pk_generation PRIMARY KEY (id),
 	CONSTRAINT fk_generation_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE
 );
@@ -177,13 +177,14 @@ CREATE TABLE runner_report (
 	position BIGINT NOT NULL /* Its place among the log's reports. */,
 	prompt_tokens BIGINT NOT NULL /* The tokens of the prompt. */,
 	generated_tokens BIGINT NOT NULL /* The tokens that followed the one that the prefill gave. */,
-	model_load_start_ms DOUBLE /* When loading began, on the runner's clock. */,
-	model_load_end_ms DOUBLE /* When loading ended. */,
-	inference_start_ms DOUBLE /* When the runner took the prompt, before tokenizing it. */,
-	prompt_eval_end_ms DOUBLE /* When the prefill ended. */,
-	first_token_ms DOUBLE /* When the first token was ready. */,
-	inference_end_ms DOUBLE /* When the last token was done. */,
-	aggregate_sampling_time_ms DOUBLE /* The time spent choosing tokens from logits. */,
+	loaded_at_ms DOUBLE /* When the runner began to load the model, on its clock. */,
+	started_at_ms DOUBLE /* When it took the prompt, likewise. */,
+	load_ms DOUBLE /* Loading the model. Each report of one runner repeats it. */,
+	first_token_ms DOUBLE /* From taking the prompt to the first token. */,
+	prefill_ms DOUBLE /* From taking the prompt to the end of the prefill. */,
+	decode_ms DOUBLE /* From there to the last token. */,
+	total_sampling_ms DOUBLE /* Choosing tokens from logits, since the runner was last reset. */,
+	total_execution_ms DOUBLE /* Calling the model, likewise. Only newer runners give it. */,
 	CONSTRAINT pk_runner_report PRIMARY KEY (id),
 	CONSTRAINT fk_runner_report_artifact_id FOREIGN KEY(artifact_id) REFERENCES artifact (id) ON DELETE CASCADE
 );

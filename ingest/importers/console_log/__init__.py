@@ -13,6 +13,7 @@ from etdb.store.writer import Columns
 class ConsoleLogImporter(DumpImporter):
     kind, description = "console_log", "console logs with a dump"
     rank = 90  # Wins over the same dump as a file, since only a log hints at the unit.
+    shares_files = True
 
     def claims(self, span: Span) -> bool:
         return holds_dump(span)

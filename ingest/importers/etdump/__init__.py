@@ -16,6 +16,7 @@ from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.runs.recognition import recognise
 from etdb.ingest.records.dump import Dump
+from etdb.ingest.records.phases import RUNNER_LOG
 from etdb.store.rows import Row
 from etdb.store.samples import Samples
 from etdb.store.writer import Columns, Writer
@@ -28,6 +29,7 @@ class DumpImporter(RunImporter[Dump]):
 
     kind, description, suffixes = "etdump", "ETDumps", (".etdp",)
     magic, identifier = rb"(.{4}|.{8})ED00", (b"ED", "an ETDump")
+    companions = (RUNNER_LOG,)
 
     def parse(self, span: Span) -> Dump:
         from etdb.ingest.importers.etdump.reader import read_dump

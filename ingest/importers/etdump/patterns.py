@@ -26,6 +26,7 @@ class DumpEvent(Struct, frozen=True):
 class Pattern(Struct):
     events: dict[int, DumpEvent]  # By index in `Dump.keys`, in order of first appearance.
     blocks: list[int]
+    method: str | None = None  # That of its blocks.
 
     @property
     def kind(self) -> str:
@@ -39,19 +40,20 @@ class Pattern(Struct):
 def find_patterns(dump: Dump) -> list[Pattern]:
     """Return the patterns in order of first appearance. Blocks without timings are left out."""
     patterns: list[Pattern] = []
-    by_sequence: dict[bytes, Pattern] = {}
-    by_set: dict[frozenset[int], Pattern] = {}
+    by_sequence: dict[tuple[str | None, bytes], Pattern] = {}
+    by_set: dict[tuple[str | None, frozenset[int]], Pattern] = {}
     for number, block in enumerate(dump.blocks):
         indices = dump.key_index[block.first : block.end]
         if not indices.size:
             continue
-        sequence = indices.tobytes()
+        sequence = block.method, indices.tobytes()
         if sequence not in by_sequence:
             distinct = indices[np.sort(np.unique(indices, return_index=True)[1])].tolist()
-            if frozenset(distinct) not in by_set:
+            members = block.method, frozenset(distinct)
+            if members not in by_set:
                 events = _classify_all({index: dump.keys[index] for index in distinct})
-                by_set[frozenset(distinct)] = _pattern_for(events, patterns)
-            by_sequence[sequence] = by_set[frozenset(distinct)]
+                by_set[members] = _pattern_for(events, block.method, patterns)
+            by_sequence[sequence] = by_set[members]
         by_sequence[sequence].blocks.append(number)
     return patterns
 
@@ -65,17 +67,19 @@ def amounts(dump: Dump) -> set[int]:
     return {index for index in always if dump.keys[index].delegate_id is not None}
 
 
-def _pattern_for(events: dict[int, DumpEvent], patterns: list[Pattern]) -> Pattern:
+def _pattern_for(
+    events: dict[int, DumpEvent], method: str | None, patterns: list[Pattern]
+) -> Pattern:
     """Find or add the events' pattern. Iterations that differ only in branches share one."""
     if _has_jumps(events.values()):
         own = _by_instruction(events.values())
-        for pattern in patterns:
+        for pattern in (each for each in patterns if each.method == method):
             other = _by_instruction(pattern.events.values())
             shared = own.keys() & other.keys()
             if _has_jumps(pattern.events.values()) and all(own[i] == other[i] for i in shared):
                 pattern.events.update(events)
                 return pattern
-    patterns.append(Pattern(events, []))
+    patterns.append(Pattern(events, [], method))
     return patterns[-1]
 
 

@@ -36,8 +36,9 @@ def write_timings(
     pattern_ids = {}
     event_ids = np.zeros(len(dump.key_index), np.int32)
     for position, pattern in enumerate(patterns):
+        named = {"method_name": "", "stated_method": pattern.method}
         pattern_id = writer.add(
-            s.pattern, run_id=run_id, position=position, kind=pattern.kind, method_name=""
+            s.pattern, run_id=run_id, position=position, kind=pattern.kind, **named
         )
         owners = {"run_id": run_id, "pattern_id": pattern_id}
         ids_by_key = np.zeros(len(dump.keys), np.int32)

@@ -21,6 +21,7 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
     kind = "partition_log"
     description = "partitioners' logs with reasons (XNNPACK gives them only at level DEBUG)"
     depends_on = (PROGRAM, GRAPH, MAPS)  # A new build reuses node names for other nodes.
+    shares_files = True
 
     def claims(self, span: Span) -> bool:
         from etdb.ingest.importers.partition_log.reader import is_partition_log

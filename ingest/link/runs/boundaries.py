@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.ingest.link.facts import MethodFacts, Step
+from etdb.ingest.records.kernels import WRAPPERS
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 
@@ -62,7 +63,8 @@ class Boundaries:
 
     def of_kernel(self, step: Step) -> list[Row]:
         """Return the results of every operator that the kernel may implement."""
-        operators = [op for op in self._operators[step.position] if "higher_order" not in op.op]
+        own = self._operators[step.position]
+        operators = [op for op in own if op.op in WRAPPERS or "higher_order" not in op.op]
         return [value for operator in operators for value in self._results[operator.id]]
 
     def of_delegate(self, step: Step) -> Boundary:

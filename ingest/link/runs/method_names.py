@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from etdb.errors import UsageError
 from etdb.ingest.link.facts import MethodFacts
-from etdb.ingest.link.runs.recognition import MethodMatch
+from etdb.ingest.link.runs.recognition import CONSTANT, UNFINISHED, UNKNOWN, MethodMatch
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.store.writer import Columns
@@ -13,9 +13,9 @@ from etdb.text.arguments import option
 
 #: These notes are stored, so they name the flag even for a caller in Python.
 _NOTES = {
-    "unknown method": "a dump does not name its methods; load the .pte, or name it with --method",
-    "constant method": "they ran no instruction, as the methods that return a constant do",
-    "unfinished": "they stopped part of the way through, as after an error",
+    UNKNOWN: "a dump does not name its methods; load the .pte, or name it with --method",
+    CONSTANT: "they ran no instruction, as the methods that return a constant do",
+    UNFINISHED: "they stopped part of the way through, as after an error",
 }
 
 
@@ -46,7 +46,7 @@ def _assign_stated(
     unnamed = [
         id_
         for id_, match in matches.items()
-        if len(match.candidates) > 1 or (not match.candidates and match.placeholder != "unfinished")
+        if len(match.candidates) > 1 or (not match.candidates and match.placeholder == UNKNOWN)
     ]
     for name in stated:
         allows = [id_ for id_, each in matches.items() if name in [m.name for m in each.candidates]]
@@ -71,7 +71,7 @@ def _execution_row(pattern_id: int, match: MethodMatch, stated: str | None) -> C
         return row | {"method_id": candidates[0].id, "method_name": candidates[0].name}
     if stated and not candidates:
         return row | {"method_name": stated}
-    if candidates and match.placeholder != "constant method":
+    if candidates and match.placeholder != CONSTANT:
         choices = [method.name for method in candidates]
         return row | {
             "method_name": f"({' or '.join(choices)})" if len(choices) < 4 else "(unknown method)",

@@ -13,6 +13,9 @@ from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.structure import agreement
 from etdb.ingest.records.dump import INSTRUCTION_KINDS, KERNEL_PREFIX
 
+#: What iterations are called, in parentheses, if they have no one method.
+UNKNOWN, CONSTANT, UNFINISHED = "unknown method", "constant method", "unfinished"
+
 
 class Observed(Struct):
     """The instructions that a pattern's events show."""
@@ -42,17 +45,17 @@ class Observed(Struct):
 class MethodMatch(Struct):
     candidates: list[MethodFacts] = field(default_factory=list)
     mismatch: str | None = None  # Why the iterations do not fit this model.
-    placeholder: str = "unknown method"  # Their name, unless there is exactly one candidate.
+    placeholder: str = UNKNOWN  # Their name, unless there is exactly one candidate.
 
 
 def recognise(patterns: Sequence[Observed], methods: Sequence[MethodFacts]) -> list[MethodMatch]:
     """Return the methods that fit each execution pattern of one run."""
     described = [method for method in methods if method.program is not None or method.mapped]
-    if not described:
-        return [MethodMatch() for _ in patterns]
     if not any(pattern.steps for pattern in patterns):
         # Only whole methods were timed, so any of them may have run.
         return [MethodMatch(described) for _ in patterns]
+    if not described:
+        return [MethodMatch() if p.steps else MethodMatch(placeholder=CONSTANT) for p in patterns]
     differences = [[_difference(pattern, method) for method in described] for pattern in patterns]
     ran = {index for row in differences for index, found in enumerate(row) if found is None}
     return [
@@ -76,12 +79,12 @@ def _match_pattern(
     misses = {index: found for index, found in enumerate(differences) if found is not None}
     fitting = [method for index, method in enumerate(methods) if index not in misses]
     if not pattern.steps:
-        return MethodMatch(fitting, placeholder="constant method")
+        return MethodMatch(fitting, placeholder=CONSTANT)
     if fitting:
         return _by_backend_events(pattern, fitting)
     if any(index in ran and miss.position > max(pattern.steps) for index, miss in misses.items()):
         # It is the start of a method that other iterations ran.
-        return MethodMatch(placeholder="unfinished")
+        return MethodMatch(placeholder=UNFINISHED)
     nearest = max(misses, key=lambda index: (bool(methods[index].steps), misses[index].position))
     method = methods[nearest]
     where = "the record" if method.program is None else "the program"

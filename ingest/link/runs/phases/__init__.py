@@ -1,44 +1,58 @@
-"""Divide a run of an LLM into generations, and each of those into prefill and decode."""
+"""Divide a run of an LLM into generations, and each of those into prefill and decode.
+
+Every load imports this module. The rest of the package is imported only for an LLM.
+"""
 
 import sqlalchemy as sa
-from msgspec.structs import asdict
 
-from etdb.ingest.records.phases import DECODE, FROM_PROMPT_TOKENS, FROM_RUN, PREFILL, Call
+from etdb.ingest.records.phases import DECODE, PREFILL, RUNNER_LOG
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.samples import Samples
 from etdb.store.writer import Writer
 
+#: The methods of exports that have one for each phase.
+METHOD_PHASES = {
+    "prefill": PREFILL,
+    "prefill_forward": PREFILL,
+    "decode": DECODE,
+    "kv_forward": DECODE,
+}
+_LLM_METHODS = ("prefill", "prefill_forward", "kv_forward", "use_kv_cache")
+_CACHE_KERNELS = ("update_cache", "sdpa_with_kv_cache")
 
-def link_phases(writer: Writer, run: Row) -> None:
-    """Write the run's generations and its iterations' phases, from what was stated."""
-    i = s.iteration.c
-    has_work = sa.exists().where(
-        s.event.c.pattern_id == i.pattern_id, s.event.c.kind == "instruction"
+
+def link_phases(writer: Writer, run_id: int, samples: dict[int, Samples] | None = None) -> None:
+    """Write a run's generations and its iterations' phases. Its methods must have their names."""
+    run = writer.connection.execute(sa.select(s.run).where(s.run.c.id == run_id)).one()
+    is_llm = _is_llm(writer.connection, run)
+    if is_llm or _was_divided(writer.connection, run):
+        from etdb.ingest.link.runs.phases.rows import write_phases
+
+        write_phases(writer, run, samples, is_llm)
+
+
+def calls_cache_kernel() -> sa.ColumnElement[bool]:
+    """Return a condition on `event`: it times a kernel that updates a KV cache."""
+    return sa.or_(*(s.event.c.name.contains(name, autoescape=True) for name in _CACHE_KERNELS))
+
+
+def _is_llm(connection: sa.Connection, run: Row) -> bool:
+    """Return whether the model has a KV cache, or the methods or kernels of an LLM."""
+    in_model = s.method.c.model_id == run.model_id
+    signs = (
+        sa.exists().where(in_model, s.attention_cache.c.method_id == s.method.c.id),
+        sa.exists().where(in_model, s.method.c.name.in_(_LLM_METHODS)),
+        sa.exists().where(s.pattern.c.run_id == run.id, s.pattern.c.method_name.in_(_LLM_METHODS)),
+        sa.exists().where(s.event.c.run_id == run.id, calls_cache_kernel()),
     )
-    query = sa.select(s.iteration).where(i.run_id == run.id, has_work).order_by(i.position)
-    rows = writer.connection.execute(query).all()
-    if rows and rows[0].phase_basis == FROM_RUN:
-        basis = FROM_RUN
-        calls = [Call(r.phase, r.token_count, r.token_position, r.is_warmup) for r in rows]
-    elif rows and run.prompt_tokens:
-        basis, count = FROM_PROMPT_TOKENS, int(run.prompt_tokens.split(",")[0])
-        calls = [
-            Call(PREFILL, count, 0),
-            *(Call(DECODE, 1, count + n) for n in range(len(rows) - 1)),
-        ]
-    else:
-        return
-    writer.delete(s.generation, s.generation.c.run_id == run.id)
-    generation_id = writer.add(
-        s.generation,
-        run_id=run.id,
-        position=0,
-        basis=basis,
-        is_warmup=False,
-        prompt_tokens=sum(call.token_count or 0 for call in calls if call.phase == PREFILL),
-        generated_tokens=sum(call.phase == DECODE for call in calls),
-        token_position=0,
+    return bool(connection.scalar(sa.select(sa.or_(*signs))))
+
+
+def _was_divided(connection: sa.Connection, run: Row) -> bool:
+    """Return whether anything states the run's phases, or an earlier link wrote any."""
+    signs = (
+        sa.exists().where(s.artifact.c.run_id == run.id, s.artifact.c.kind == RUNNER_LOG),
+        sa.exists().where(s.iteration.c.run_id == run.id, s.iteration.c.phase_basis.is_not(None)),
     )
-    shared = {"generation_id": generation_id, "phase_basis": basis}
-    pairs = zip(rows, calls, strict=True)
-    writer.update_many(s.iteration, ({"id": row.id, **shared, **asdict(c)} for row, c in pairs))
+    return bool(run.prompt_tokens or run.phase_note or connection.scalar(sa.select(sa.or_(*signs))))

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from etdb.ingest.records.phases import FROM_RUN, Call
 from etdb.store import schema as s
+from etdb.store.rows import Row
 from etdb.store.writer import Writer
 
 
@@ -25,3 +26,14 @@ def state_phases(
             s.iteration, ({"id": id_, "phase_basis": FROM_RUN, **asdict(c)} for id_, c in rows)
         )
     return bool(prompt_tokens or calls)
+
+
+def stated_prompts(run: Row) -> list[int]:
+    return [int(count) for count in run.prompt_tokens.split(",")] if run.prompt_tokens else []
+
+
+def stated_calls(connection: sa.Connection, run_id: int) -> list[Call]:
+    i = s.iteration.c
+    query = sa.select(*(i[name] for name in Call.__struct_fields__)).order_by(i.position)
+    rows = connection.execute(query.where(i.run_id == run_id, i.phase_basis == FROM_RUN))
+    return [Call(*row) for row in rows]

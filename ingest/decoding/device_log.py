@@ -1,0 +1,44 @@
+"""Split a device's log into messages, without the prefixes of logcat or of a CI system."""
+
+import re
+from typing import NamedTuple
+
+from etdb.ingest.decoding.console_text import log_lines
+from etdb.ingest.decoding.span import Span
+
+_TIME = r"(?:(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d|\d{1,10})\.\d{3,9}(?: [+-]\d{4})?"
+_TAG = r"(?P<tag>[^\s:(][^:(]{0,127}?) {0,32}"
+#: The formats of `adb logcat -v`, and Android Studio's.
+_LOGCAT = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_TIME} +(?:\w+:? +)?(?P<pid>\d+) +\d+ [VDIWEFA] {_TAG}:(?: |$)",  # threadtime
+        rf"(?:{_TIME} )?[VDIWEFA]/{_TAG}(?:\( *(?P<pid>\d+)\))?:(?: |$)",  # time, brief, tag
+        rf"{_TIME} +(?P<pid>\d+)-\d+ +(?P<tag>\S+) +(?:\S+ +)?[VDIWEFA] {{2}}",  # Android Studio
+    )
+]
+_CI_STAMP = re.compile(r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ")
+
+
+class Message(NamedTuple):
+    line: int  # From 1.
+    text: str
+    #: In logcat, which mixes the output of all processes, the process and tag that wrote it.
+    writer: tuple[str | None, str | None] = (None, None)
+
+
+def read_messages(span: Span) -> list[Message]:
+    """Return a message for each line of a log, whether it is plain or from logcat."""
+    return [_message(number, line) for number, line in enumerate(log_lines(span), 1)]
+
+
+def _message(number: int, line: str) -> Message:
+    stamp = _CI_STAMP.match(line)
+    unstamped = line[stamp.end() :] if stamp else line
+    # Logcat's own time can look like a stamp, so the whole line is tried first.
+    for text in (line, unstamped) if stamp else (line,):
+        text = text.lstrip()
+        for pattern in _LOGCAT:
+            if found := pattern.match(text):
+                return Message(number, text[found.end() :], (found["pid"], found["tag"]))
+    return Message(number, unstamped)
