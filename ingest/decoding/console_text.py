@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from etdb.ingest.decoding.span import CHUNK_BYTES, FormatError, Span
 from etdb.text.decoding import decode_text
@@ -30,11 +31,15 @@ _PIPE = re.compile(r"\| *base64|base64 *-d")
 _SIGN_BYTES = 4096  # More than any sign takes, in any encoding.
 _MAX_UNSAMPLED_BYTES = 1 << 20
 _PROBES, _PROBE_BYTES = 16, 1024
+#: Each importer of logs asks about the same file.
+_sampled: WeakKeyDictionary[Span, bool] = WeakKeyDictionary()
 
 
 def may_be_text(span: Span) -> bool:
     """Return False for a large file whose samples are all binary, which is not worth searching."""
-    return span.size <= _MAX_UNSAMPLED_BYTES or any(map(_is_text, _probes(span)))
+    if span not in _sampled:
+        _sampled[span] = span.size <= _MAX_UNSAMPLED_BYTES or any(map(_is_text, _probes(span)))
+    return _sampled[span]
 
 
 def holds_dump(span: Span) -> bool:

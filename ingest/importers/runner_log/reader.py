@@ -100,7 +100,7 @@ def _from_json(text: str) -> Report | str:
         is_time = name.endswith("_ms") or name.startswith("SCALING")
         if is_time and not (type(value) in (int, float) and 0 <= value < _MAX_STAMP):
             return f"{name} is not a time"
-    return Report(*counts, **_times(fields))
+    return Report(counts[0], counts[1], **_times(fields))
 
 
 def _times(fields: dict[str, Any]) -> dict[str, float | None]:

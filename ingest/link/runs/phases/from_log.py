@@ -6,6 +6,7 @@ decode call. It prints no report for a warm-up pass.
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -131,18 +132,17 @@ def _prefill_choices(steps: Steps, turns: Sequence[Turn]) -> Iterator[tuple[list
     def split(size: int) -> list[int]:
         return [chunks(tokens, size) for tokens in prompts]
 
-    def total(size: int, count: int) -> int:
-        return sum(split(size)[:count]) + sum(turn.decode_calls for turn in turns[:count])
+    def spare_calls(repeated: int, size: int) -> int:
+        calls = [count + turn.decode_calls for count, turn in zip(split(size), turns, strict=True)]
+        return len(steps) - sum(calls) - sum(calls[:repeated])
 
     limit = steps.chunk_tokens
     yield split(limit or longest), True
     yield split(1), limit is None and steps.slowness[0] < slowness.SLOW
     # The chunk size that accounts for all the calls: with no warm-up, or after either kind.
+    sizes = range(1, min(limit or longest, longest) + 1)
     for repeated in (0, 1, len(turns)):
-        sizes = range(1, min(limit or longest, longest) + 1)
-        index = bisect_left(
-            sizes, -len(steps), key=lambda n, k=repeated: -total(n, len(turns)) - total(n, k)
-        )
+        index = bisect_left(sizes, 0, key=partial(spare_calls, repeated))
         if index < len(sizes):
             yield split(sizes[index]), False
 

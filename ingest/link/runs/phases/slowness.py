@@ -45,7 +45,7 @@ def rises(slowness: Ratios) -> Ratios:
 
 
 def sudden_rises(slowness: Ratios) -> list[int]:
-    return np.flatnonzero(rises(slowness) >= SUDDEN).tolist()
+    return [int(call) for call in np.flatnonzero(rises(slowness) >= SUDDEN)]
 
 
 def count_passes(slowness: Ratios) -> int:

@@ -121,7 +121,8 @@ class Steps:
         for event_id, position in self.connection.execute(query.order_by(e.id)):
             if own := self._samples.get(event_id):
                 places = np.searchsorted(ids, own.iteration_ids)
-                ticks[position] = ticks.get(position, 0) + np.bincount(places, own.ticks, len(ids))
+                total = ticks.setdefault(position, np.zeros(len(ids)))
+                total += np.bincount(places, own.ticks, len(ids))
         return ticks
 
     @cached_property
