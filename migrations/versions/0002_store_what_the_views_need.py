@@ -510,7 +510,7 @@ def _add_generation() -> None:
         sa.Column(
             "sampling_ms",
             sa.Double,
-            comment="The part of both that went on choosing tokens from logits.",
+            comment="The part of decode_ms that went on choosing tokens from logits.",
         ),
         _foreign_key("generation", "run_id", "run"),
         sa.PrimaryKeyConstraint("id", name="pk_generation"),
@@ -537,25 +537,34 @@ def _add_runner_report() -> None:
             comment="The tokens that followed the one that the prefill gave.",
         ),
         sa.Column(
-            "model_load_start_ms", sa.Double, comment="When loading began, on the runner's clock."
-        ),
-        sa.Column("model_load_end_ms", sa.Double, comment="When loading ended."),
-        sa.Column(
-            "inference_start_ms",
+            "loaded_at_ms",
             sa.Double,
-            comment="When the runner took the prompt, before tokenizing it.",
+            comment="When the runner began to load the model, on its clock.",
         ),
-        sa.Column("prompt_eval_end_ms", sa.Double, comment="When the prefill ended."),
-        sa.Column("first_token_ms", sa.Double, comment="When the first token was ready."),
-        sa.Column("inference_end_ms", sa.Double, comment="When the last token was done."),
+        sa.Column("started_at_ms", sa.Double, comment="When it took the prompt, likewise."),
         sa.Column(
-            "aggregate_sampling_time_ms",
+            "load_ms", sa.Double, comment="Loading the model. Each report of one runner repeats it."
+        ),
+        sa.Column(
+            "first_token_ms", sa.Double, comment="From taking the prompt to the first token."
+        ),
+        sa.Column(
+            "prefill_ms", sa.Double, comment="From taking the prompt to the end of the prefill."
+        ),
+        sa.Column("decode_ms", sa.Double, comment="From there to the last token."),
+        sa.Column(
+            "total_sampling_ms",
             sa.Double,
-            comment="The time spent choosing tokens from logits.",
+            comment="Choosing tokens from logits, since the runner was last reset.",
+        ),
+        sa.Column(
+            "total_execution_ms",
+            sa.Double,
+            comment="Calling the model, likewise. Only newer runners give it.",
         ),
         _foreign_key("runner_report", "artifact_id", "artifact"),
         sa.PrimaryKeyConstraint("id", name="pk_runner_report"),
-        comment="One line of statistics from an LLM runner's log, as printed. `generation` interprets it.",
+        comment="The statistics that an LLM runner printed after one reply. Prefer `generation`.",
     )
     _index("runner_report", "artifact_id", may_be_null=False)
 
