@@ -10,7 +10,7 @@ from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import Input, Progress, RunImporter, Target
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.inputs import read_inputs
-from etdb.ingest.link.model import relink_phases
+from etdb.ingest.link.runs.phases import relink_phases
 from etdb.ingest.link.runs.phases.stated import state_phases
 from etdb.ingest.llm_runs import RunPlan, describe_phases, find_dump, is_log
 from etdb.ingest.naming import model_for

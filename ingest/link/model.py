@@ -59,9 +59,3 @@ def link_any_run(
         write_summary(writer, run, samples)
         link_logged(writer, run, methods)
     return mismatch
-
-
-def relink_phases(writer: Writer, run: Row, samples: dict[int, Samples] | None = None) -> None:
-    """Divide a linked dump again, after a change to what is stated about its phases."""
-    link_phases(writer, run.id, samples)
-    write_summary(writer, run, samples)

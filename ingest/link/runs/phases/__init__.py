@@ -5,6 +5,7 @@ Every load imports this module. The rest of the package is imported only for an 
 
 import sqlalchemy as sa
 
+from etdb.ingest.link.runs.summary import write_summary
 from etdb.ingest.records.phases import DECODE, PREFILL, RUNNER_LOG
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -30,6 +31,12 @@ def link_phases(writer: Writer, run_id: int, samples: dict[int, Samples] | None 
         from etdb.ingest.link.runs.phases.rows import write_phases
 
         write_phases(writer, run, samples, is_llm)
+
+
+def relink_phases(writer: Writer, run: Row, samples: dict[int, Samples] | None = None) -> None:
+    """Divide a linked dump again, after a change to what is stated about its phases."""
+    link_phases(writer, run.id, samples)
+    write_summary(writer, run, samples)
 
 
 def calls_cache_kernel() -> sa.ColumnElement[bool]:

@@ -9,7 +9,7 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.model import relink_phases
+from etdb.ingest.link.runs.phases import relink_phases
 from etdb.ingest.link.runs.phases.from_log import fit_log, read_reports
 from etdb.ingest.link.runs.phases.steps import Steps
 from etdb.ingest.link.runs.phases.turns import MisfitError
