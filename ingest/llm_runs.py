@@ -101,10 +101,18 @@ class RunPlan:
             for dump, dump_run in dumps
             if len(logs) == len(dumps) == 1 or (log.stem and log.stem == dump.stem)
         ]
+        if self._options.run is None:
+            given += self._only_pair()
         if self._partner:
             new, stored = runs[-1].id, self._partner.id
             given.append((stored, new) if self._dumps else (new, stored))
         return given
+
+    def _only_pair(self) -> list[tuple[int, int]]:
+        """Return a model's only two runs, either way round, as two loads may have stored them."""
+        query = sa.select(s.run.c.id).where(s.run.c.model_id == self._model.id)
+        ids = self._writer.connection.scalars(query.limit(3)).all()
+        return [(ids[0], ids[1]), (ids[1], ids[0])] if len(ids) == 2 else []
 
     def _check_partner(
         self,

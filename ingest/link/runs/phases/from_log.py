@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from msgspec.structs import fields, replace
 
 from etdb.ingest.link.runs.phases import slowness
+from etdb.ingest.link.runs.phases.stated import stated_prompts
 from etdb.ingest.link.runs.phases.steps import Steps
 from etdb.ingest.link.runs.phases.turns import (
     Division,
@@ -118,6 +119,8 @@ def fit_log(steps: Steps, reports: Sequence[Report]) -> Fit:
             f"the log has {prompt} and {decode} in {counted(len(reports), 'generation')}, and "
             f"the dump's {counted(len(steps), 'call')} cannot be those"
         )
+    if stated_prompts(steps.run) not in ([], [report.prompt_tokens for report in reports]):
+        raise MisfitError("its times are not the dump's, nor its prompts those that were given")
     return by_counts
 
 

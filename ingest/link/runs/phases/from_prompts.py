@@ -22,6 +22,7 @@ from etdb.text.numbers import counted
 #: A call of this many tokens takes longer than a decode step on any hardware.
 _LONG_PROMPT = 32
 _AS_SLOW = 1.25
+_CALLS_BY_TIMES = "without the .pte, only the times say how many calls a prompt took"
 
 
 def divide_by_prompts(steps: Steps, prompts: Sequence[int]) -> Division:
@@ -34,9 +35,18 @@ def divide_by_prompts(steps: Steps, prompts: Sequence[int]) -> Division:
     starts = known_starts(steps) or _timed_starts(steps, prompts, division)
     if len(starts) % len(prompts):
         raise MisfitError(f"the dump holds {counted(len(starts), 'prompt')}")
-    for (start, end), tokens in zip(pairwise([*starts, len(steps)]), cycle(prompts)):
-        calls = known_prefill_calls(steps, start, tokens)
-        calls = calls or _likely_prefill_calls(steps, start, end, tokens, division)
+    prompted = list(zip(pairwise([*starts, len(steps)]), cycle(prompts)))
+    chunk = steps.chunk_tokens
+    is_open = not (chunk or steps.logged or steps.by_name) and max(prompts) > 1
+    if is_open and all(tokens <= end - start for (start, end), tokens in prompted):
+        _rests_on_times(division, _CALLS_BY_TIMES)
+        chunk = 1 if steps.slowness[starts].max() < slowness.SLOW else None
+    for (start, end), tokens in prompted:
+        calls = known_prefill_calls(steps, start, tokens) or (chunk and chunks(tokens, chunk))
+        if not calls:
+            calls = min(tokens, slowness.slow_calls(steps.slowness[:end], start))
+            if calls > 1:
+                _rests_on_times(division, _CALLS_BY_TIMES)
         if calls > end - start:
             raise MisfitError(
                 f"a prompt of {counted(tokens, 'token')} takes {counted(calls, 'call')}, and the "
@@ -49,7 +59,7 @@ def divide_by_prompts(steps: Steps, prompts: Sequence[int]) -> Division:
     else:
         for turn in division.turns[len(prompts) :: len(prompts)]:
             turn.continues = None
-    if known_starts(steps) is None and steps.chunk_tokens != 1 and not steps.recomputes:
+    if known_starts(steps) is None and chunk != 1 and not steps.recomputes:
         division.notes += _doubts(steps, starts, division.turns)
     return division
 
@@ -64,8 +74,7 @@ def _timed_starts(steps: Steps, prompts: Sequence[int], division: Division) -> l
     if len(prompts) > 1:
         first_reply = chunks(prompts[0], steps.chunk_tokens or prompts[0])
         later = slowness.clearest_rises(shared, first_reply, len(prompts) - 1)
-        division.basis = INFERRED
-        division.notes.append("where each later turn begins is read from the times")
+        _rests_on_times(division, "where each later turn begins is read from the times")
     if later is None:
         raise MisfitError(
             "the times do not show where each turn begins; the runner's log would say"
@@ -73,19 +82,9 @@ def _timed_starts(steps: Steps, prompts: Sequence[int], division: Division) -> l
     return [number * len(shared) + start for number in range(passes) for start in (0, *later)]
 
 
-def _likely_prefill_calls(
-    steps: Steps, start: int, end: int, tokens: int, division: Division
-) -> int:
-    """Return the calls in which ExecuTorch's runner would give a prompt, or that the times show."""
-    if steps.chunk_tokens or tokens == 1:
-        return chunks(tokens, steps.chunk_tokens or 1)
-    may_be_singly = tokens <= end - start
-    is_singly = may_be_singly and steps.slowness[start] < slowness.SLOW
-    calls = tokens if is_singly else min(tokens, slowness.slow_calls(steps.slowness[:end], start))
-    if may_be_singly or calls > 1:
-        division.basis = INFERRED
-        division.notes.append("without the .pte, only the times say how many calls a prompt took")
-    return calls
+def _rests_on_times(division: Division, note: str) -> None:
+    division.basis = INFERRED
+    division.notes.append(note)
 
 
 def _doubts(steps: Steps, starts: Sequence[int], turns: Sequence[Turn]) -> list[str]:
