@@ -65,6 +65,7 @@ def log_lines(span: Span) -> list[str]:
     text = _ESCAPE.sub("", decode_text(_LINE_NOISE.sub(b"", data)))
     if text.replace("\0", "").count("base64") < data.replace(b"\0", b"").count(b"base64"):
         raise FormatError("the log mixes encodings, which would hide a dump; save it all as UTF-8")
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # As in a log that was copied from a web page.
     return _UNPRINTABLE.sub("", _SEPARATOR.sub("|", text)).split("\n")
 
 

@@ -21,7 +21,7 @@ from etdb.text.numbers import counted
 _SIGNS = (
     r'PyTorchObserver *\{\s*\\?"+\w+\\?"+: *\d',
     r'"inference_start_ms\\?"+: *\d',
-    r"Prompt Tokens: \d+\s+Generated Tokens: \d",
+    r"Prompt ?Tokens: ?\d+\s*Generated ?Tokens: ?\d",
 )
 
 

@@ -80,7 +80,9 @@ def test_a_log_saved_another_way_is_the_same_run(db, encoding):
 
 def test_logcat_without_standard_output_gives_the_same_figures(db):
     lines = [line for line in TEXT.splitlines() if "stats.h" in line]
-    db.load("".join(f"{LOGCAT['threadtime']}{line}\n" for line in lines).encode(), model="m")
+    logcat = "".join(f"{LOGCAT['threadtime']}{line}\n" for line in lines)
+    db.load(logcat.encode(), model="m")
+    assert not db.load(logcat.replace(" ", "\xa0").encode(), model="m").files[0].is_new
     db.load(LOG, model="m")
     worded, exact = generations(db, *FIGURES)[:2], generations(db, *FIGURES)[2:]
     assert worded == exact
