@@ -48,7 +48,10 @@ def summary(result: StepResult) -> str:
         return "drift" if found.kind == DRIFT else "different inputs"
     if found.region:
         return f"a difference {_where(found.region)}"
-    name = found.layer or found.node.target.name
+    node = found.node.target
+    name = found.layer or node.name
+    if result.target.method and not found.layer and node.module and node.module not in name:
+        name += f" in {node.module}"  # A graph's names for its operators do not give their layers.
     return f"{name}, in {found.delegate}" if found.delegate else name
 
 
@@ -59,11 +62,12 @@ def details(result: StepResult) -> list[str]:
         return ["next: record both sides on the same inputs"]
     if found.kind == DRIFT:
         return _drift_details(result, found)
+    state = [f"state: {found.state}"] if found.state else []
     if region := found.region:
         text = [f"layers: {listed(region.layers)}"] if len(region.layers) > 2 else []
         text += [f"seen at: {found.output.target.name}, {error}"]
         text += [f"why: {found.explanation}"] if found.origin == "inputs" else []
-        return [*text, f"to narrow it down: {region.advice}"]
+        return [*text, *state, f"to narrow it down: {region.advice}"]
     text = [f"module: {node.module or '(none)'}"]
     if node.source:
         text.append(f"source: {node.source}")
@@ -72,7 +76,7 @@ def details(result: StepResult) -> list[str]:
     if (partner := found.node.reference) and partner.name != node.name:
         text.append(f"reference: {partner.name}")
     output = found.output.target.name.removeprefix(f"{node.name}.")
-    return [*text, f"{output}: {error}", f"why: {found.explanation}"]
+    return [*text, f"{output}: {error}", f"why: {found.explanation}", *state]
 
 
 def describe_error(output: ValueResult, mode: str) -> str:

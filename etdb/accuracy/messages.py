@@ -21,7 +21,7 @@ from etdb.notes import warn
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
-from etdb.text.numbers import counted
+from etdb.text.numbers import counted, scientific
 from etdb.values.snapshots import Snapshot
 
 MODE_CONTENTS = {REAL_DATA: "whole tensors", CHECKSUM: "checksums", SUMMARY: "statistics"}
@@ -33,6 +33,17 @@ def iteration_label(snapshot: Snapshot) -> str:
     if snapshot.method is not None:
         return f"iteration {snapshot.iteration} of {snapshot.method}"
     return f"step {snapshot.iteration}{rank}"
+
+
+def _iteration_labels(snapshots: Sequence[Snapshot]) -> str:
+    method = snapshots[0].method
+    if len(snapshots) > 1 and method and all(each.method == method for each in snapshots):
+        return f"iterations {listed([str(each.iteration) for each in snapshots])} of {method}"
+    return listed(list(map(iteration_label, snapshots)))
+
+
+def _call_label(result: StepResult) -> str:
+    return iteration_label(result.target) + (f" ({result.phase})" if result.phase else "")
 
 
 def is_pass(results: Sequence[StepResult]) -> bool:
@@ -52,7 +63,7 @@ def deciding(results: Sequence[StepResult]) -> StepResult | None:
 
 def headline(results: Sequence[StepResult]) -> str:
     if first := deciding(results):
-        where = f", in {iteration_label(first.target)}" if len(results) > 1 else ""
+        where = f", in {_call_label(first)}" if len(results) > 1 else ""
         return divergence.headline(first) + where
     return why_inconclusive(results) or f"No cause: {agreement(results)}"
 
@@ -60,14 +71,24 @@ def headline(results: Sequence[StepResult]) -> str:
 def agreement(results: Sequence[StepResult]) -> str:
     """Say what was found to agree, in a comparison that passed."""
     what = "every compared output agrees"
-    if any(result.divergence for result in results):
+    if any(result.is_amplified for result in results):
+        own = max(node.own_error or 0 for node in _nodes(results))
+        what = (
+            f"each call agrees to {scientific(own, 2)} on the device's own inputs, though dynamic "
+            "quantization amplifies that rounding beyond the tolerance at the outputs"
+        )
+    elif any(result.divergence for result in results):
         what = (
             "rounding builds up on the way, but the outputs agree and so does each call by itself"
         )
     elif any(result.mode == SUMMARY for result in results):
         what = "the statistics of every compared output agree"
     caveat = next(filter(None, map(_caveat, results)), "")
-    return f"{what} ({_checked(results)} checked){caveat}"
+    return ". ".join([f"{what} ({_checked(results)} checked){caveat}", *_assumptions(results)])
+
+
+def _assumptions(results: Sequence[StepResult]) -> list[str]:
+    return list(dict.fromkeys(each for result in results for each in result.assumptions))
 
 
 def _caveat(result: StepResult) -> str | None:
@@ -96,9 +117,9 @@ def lines(results: Sequence[StepResult]) -> list[str]:
     if not first and (drifting := next((each for each in results if each.divergence), None)):
         text.append(f"drift: {divergence.describe_drift(drifting)}")
     rest = (each for each in results if each.diverges and each is not first)
-    others = grouped((divergence.summary(each), iteration_label(each.target)) for each in rest)
-    for name, labels in list(others.items())[:_MAX_OTHER_CAUSES]:
-        text.append(f"also: {name}, in {listed(labels)}")
+    others = grouped((divergence.summary(each), each.target) for each in rest)
+    for name, snapshots in list(others.items())[:_MAX_OTHER_CAUSES]:
+        text.append(f"also: {name}, in {_iteration_labels(snapshots)}")
     if len(others) > _MAX_OTHER_CAUSES:
         text.append(f"also: {counted(len(others) - _MAX_OTHER_CAUSES, 'more node')}")
     compared = [result for result in results if _has_compared(result)]
@@ -108,19 +129,35 @@ def lines(results: Sequence[StepResult]) -> list[str]:
     contents = " and ".join(sorted({MODE_CONTENTS[result.mode] for result in compared}))
     count = counted(verdicts[AGREES] + verdicts[DIFFERS], "node")
     text.append(f"compared: {count} by {contents}, {verdicts[DIFFERS]:,} differing")
+    text += _state_lines(compared)
+    if not is_pass(results):
+        text += [f"assumed: {each[0].lower()}{each[1:]}" for each in _assumptions(results)]
     if gapped := [each for each in _coverages(compared) if each.gaps]:
         text += [f"checked: {_checked(compared)}"] if first else []
         text += [f"not checked: {listed(unchecked(results))}", f"because: {gapped[0].why}"]
     return text
 
 
+def _state_lines(results: Sequence[StepResult]) -> list[str]:
+    """Say through how many calls the mutable buffers were followed."""
+    calls = [result for result in results if result.has_state]
+    if len(calls) == 1:
+        return ["calls: only 1, so no later call checked the state that it left"]
+    phases = Counter(result.phase.partition(" ")[0] for result in calls if result.phase)
+    kinds = ", ".join(f"{count:,} {phase}" for phase, count in phases.items())
+    text = (
+        f"calls: {len(calls):,}{kinds and f' ({kinds})'}, with state carried from each to the next"
+    )
+    return [text] if calls else []
+
+
 def why_inconclusive(results: Sequence[StepResult]) -> str | None:
     """Return why finding no cause proves nothing, or None if the comparison was complete."""
-    empty = [iteration_label(result.target) for result in results if not _has_compared(result)]
+    empty = [result.target for result in results if not _has_compared(result)]
     if len(empty) == len(results):
         return "Nothing could be compared"
     if empty:
-        return f"No cause found, but nothing could be compared in {listed(empty)}"
+        return f"No cause found, but nothing could be compared in {_iteration_labels(empty)}"
     if missing := sum(value.is_missing for node in _nodes(results) for value in node.outputs):
         return f"No cause found, but {counted(missing, 'output')} went uncompared"
     if any(result.coverage.gaps for result in results):

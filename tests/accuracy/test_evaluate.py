@@ -24,17 +24,14 @@ def stages(db):
     with db._store.reading() as connection:
         rows = connection.execute(sa.select(s.stage)).all()
         graphs = {row: read_graph(connection, row.id) for row in rows}
-        weights = {row: Replayer(connection, graphs[row], row.id)._weights for row in rows}
+        weights = {row: Replayer(connection, graphs[row], row.id).weights for row in rows}
 
     def function(graph, stored):
         declared = graph.top_level("input", "parameter", "buffer", "constant")
 
         def call(x, observe=lambda _, results: results, **options):
             inputs = [
-                x
-                if each.kind == "input"
-                else stored.get(each.qualified_name, Unknown("not stored"))
-                for each in declared
+                x if each.kind == "input" else stored[each.qualified_name] for each in declared
             ]
             return evaluate(graph.graph, inputs, observe, **options)[-1]
 
@@ -67,7 +64,7 @@ def test_each_stage_of_each_scheme_gives_what_the_converted_module_does(db, sche
     assert set(found) == {"aten" if scheme.startswith("llm") else "quantized", "edge"}
     if scheme.startswith(("8da4w", "weight_only", "embedding")):
         # Until the edge stage, torchao's weights are pickled objects, which etdb does not read.
-        assert found.pop("quantized")(*build.inputs[0]) == Unknown("not stored")
+        assert found.pop("quantized")(*build.inputs[0]).why.endswith(".weight is not stored")
     for call in found.values():
         for (x,), expected in zip(build.inputs, build.outputs, strict=True):
             torch.testing.assert_close(call(x), expected)

@@ -83,8 +83,11 @@ class Divergence(Struct, frozen=True):
     #: The layer at fault if the node has several operators, and the delegate that ran it.
     layer: str | None = None
     delegate: str | None = None
-    #: It is drift, every call is right on its own inputs, and the method's outputs agree.
+    #: It is drift, every call is right on its own inputs, and the method's outputs agree or
+    #: differ only by amplified rounding.
     is_harmless: bool = False
+    #: Where the contents of the mutable buffers that the layer reads came from.
+    state: str = ""
 
 
 class Coverage(Struct, frozen=True):
@@ -111,6 +114,14 @@ class StepResult(Struct, eq=False):
     #: The reference is a test case's expected outputs, as no graph could be evaluated.
     is_against_expected: bool = False
     is_tapped: bool = False
+    #: For a call of an LLM, such as "decode at position 9".
+    phase: str = ""
+    #: The graph was evaluated with buffers that it keeps from call to call.
+    has_state: bool = False
+    #: The outputs differ, but only as dynamic quantization amplified each call's rounding.
+    is_amplified: bool = False
+    #: What the reference took from the device and so did not check, each as a sentence.
+    assumptions: list[str] = field(default_factory=list)
 
     @property
     def diverges(self) -> bool:

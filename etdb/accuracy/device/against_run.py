@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -17,12 +17,18 @@ from etdb.accuracy.device.by_site import compare_logged, locate, site_evidence
 from etdb.accuracy.device.method import DeviceMethod, Operand, Site
 from etdb.accuracy.device.pairing import shows_same_inputs
 from etdb.accuracy.device.shortlist import Shortlist
+from etdb.accuracy.device.state.facts import UNSEEN, read_call_facts
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.errors import NoDataError
 from etdb.queries.catalog.logged import LoggedIteration, has_logged_values, logged_iterations
 from etdb.store.rows import Row
 from etdb.store.snapshots import read_snapshots
 from etdb.values.snapshots import CallValue, Snapshot
+
+_OTHER_HISTORY = (
+    "its values differ where they depend on the method's state, and the two runs are not known to "
+    "have made the same calls before it"
+)
 
 
 class _Side(NamedTuple):
@@ -32,6 +38,12 @@ class _Side(NamedTuple):
     method: DeviceMethod | None = None
     iteration: LoggedIteration | None = None
     snapshot: Snapshot | None = None
+    #: For a method with state, how many such calls came before it. None if the dump cannot say.
+    history: int | None = None
+
+    @property
+    def has_state(self) -> bool:
+        return self.method is not None and bool(self.method.state.names)
 
     @property
     def is_quantized(self) -> bool:
@@ -68,10 +80,17 @@ def _read_sides(connection: sa.Connection, run: Row) -> Iterator[_Side]:
             yield _Side(tensors, snapshot=snapshot)
         return
     method_of = cache(partial(DeviceMethod, connection))
-    for iteration in (each for each in logged_iterations(connection, run) if each.calls):
-        method = method_of(iteration.method_id)
-        rows = [row for row in method.known_inputs(iteration) or () if row.shape is not None]
-        yield _Side([values.stored(connection, row) for row in rows], method, iteration)
+    facts = read_call_facts(connection, run)
+    earlier, is_seen = 0, True
+    for iteration in (i for i in logged_iterations(connection, run) if not facts[i.id].is_constant):
+        method, history = method_of(iteration.method_id), None
+        if method.state.names:
+            is_seen &= facts[iteration.id].start != UNSEEN
+            history, earlier = earlier if is_seen else None, earlier + 1
+        if iteration.calls:
+            rows = [row for row in method.known_inputs(iteration) or () if row.shape is not None]
+            inputs = [values.stored(connection, row) for row in rows]
+            yield _Side(inputs, method, iteration, history=history)
 
 
 def against_run(
@@ -88,17 +107,23 @@ def against_run(
 
     seen: Counter[str | None] = Counter()
     unpaired = defaultdict(list)
+    in_step = 0  # How many calls with state both runs began with, on the same inputs.
     for target in targets:
         name, number = target.method_name, seen[target.method_name]
         seen[name] += 1
-        if result := usable_for(None if is_single else name).compare(target, number, tolerance):
-            yield result
-        else:
-            number = target.iteration.number if target.iteration else number
-            unpaired[name].append(str(number))
-            yield uncompared_step(number, None, name)
-    for name, numbers in unpaired.items():
+        found = usable_for(None if is_single else name).compare(target, number, tolerance)
+        partner, result = found or (None, None)
         why = "the reference has none that is known to have had its inputs"
+        if partner and result and target.has_state and partner.has_state:
+            if target.history == partner.history == in_step:
+                in_step += 1
+            elif result.divergence and result.divergence.state:
+                why, result = _OTHER_HISTORY, None
+        if result is None:
+            number = target.iteration.number if target.iteration else number
+            unpaired[name, why].append(str(number))
+        yield result or uncompared_step(number, None, name)
+    for (name, why), numbers in unpaired.items():
         warn_of_uncompared(numbers, name, why)
 
 
@@ -111,14 +136,18 @@ class _References:
         self._by_inputs = Shortlist(known, _numbered_inputs)
         self._by_values = cache(self._shortlist_by_values)
 
-    def compare(self, target: _Side, number: int, tolerance: Tolerance) -> StepResult | None:
+    def compare(
+        self, target: _Side, number: int, tolerance: Tolerance
+    ) -> tuple[_Side, StepResult] | None:
+        """Return the iteration that had the target's inputs, and the comparison with it."""
         likeliest = self._by_inputs(target, number) if target.inputs else ()
         if same := next(filter(target.has_inputs_of, likeliest), None):
-            return _compare(target, same, tolerance, has_same_inputs=True)
-        is_same_code = bool(self._sides) and _is_same_code(target, self._sides[0])
-        possible = self._by_values(bool(target.inputs), is_same_code)(target, number)
-        tried = (_compare(target, side, tolerance, has_same_inputs=False) for side in possible)
-        return next(filter(None, tried), None)
+            possible: Iterable[_Side] = [same]
+        else:
+            is_same_code = bool(self._sides) and _is_same_code(target, self._sides[0])
+            possible = self._by_values(bool(target.inputs), is_same_code)(target, number)
+        tried = ((side, _compare(target, side, tolerance, bool(same))) for side in possible)
+        return next(((side, result) for side, result in tried if result), None)
 
     def _shortlist_by_values(self, has_inputs: bool, is_same_code: bool) -> Shortlist[_Side]:
         possible = {n: side for n, side in self._sides.items() if not (side.inputs and has_inputs)}
@@ -146,7 +175,8 @@ def _compare(
         sites, result = _by_operator(target, other, bounds)
         is_shown = not result.divergence or shows_same_inputs(target.method.graph, sites, result)
         assert target.iteration
-        locate(site_evidence(target.method, target.iteration, sites, result), sites, result)
+        evidence = site_evidence(target.method, target.iteration, sites, result)
+        reads_state = bool(target.method.state_read_by(locate(evidence, sites, result)))
     else:
         device = target if target.method else other
         assert device.method and device.iteration
@@ -154,6 +184,10 @@ def _compare(
         result = by_module.compare_modules(*modules, bounds, device.method, device.iteration)
         first = next((node for node in result.nodes if node.reference), None)
         is_shown = first is not None and first.verdict == AGREES
+        reads_state = target.has_state and other.has_state
+    if reads_state and result.divergence:
+        why = "it may also come from what earlier calls left in the method's buffers"
+        result.divergence = replace(result.divergence, state=why)
     return result if has_same_inputs or is_shown else None
 
 

@@ -15,6 +15,8 @@ from etdb.accuracy.device.pairing import compare_sites
 from etdb.accuracy.device.taps import as_one_layer
 from etdb.ingest.records import kernels
 from etdb.queries.catalog.logged import LoggedIteration
+from etdb.store.labels import common_module
+from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.recording import source_line
 from etdb.values.snapshots import Snapshot
@@ -90,14 +92,35 @@ def locate(
     own, fused = (
         as_one_layer(operators) if result.is_tapped else (without_conversions(operators), [])
     )
-    is_alone = len(layers(own)) == 1 and holds(site, own[-1])
+    writes = [op for op in own if evidence.is_unlogged_write(op) and not holds(site, op)]
+    own = [op for op in own if op not in writes] or own
+    is_alone = len(layers(own)) == 1 and holds(site, own[-1]) and _are_beside(own[-1], writes)
     if is_alone and found.growth is None and found.origin != "inputs":
-        result.divergence = blame_layer(found, site, own, evidence.method, fused)
+        found = blame_layer(found, site, own, evidence.method, fused)
+        result.divergence = _with_writes(found, own[-1], writes) if writes else found
     else:
         if is_alone and found.growth:  # There is nothing more to log or to split.
             region = replace(region, advice=RERUN)
         result.divergence = replace(found, kind=REGION, region=region)
     return operators
+
+
+def _are_beside(reader: Row, writes: Sequence[Row]) -> bool:
+    """Return whether the writes are in the reader's module, or in the one that it is a part of."""
+    parent, _, name = reader.module.rpartition(".")
+    shared = common_module(op.module for op in (reader, *writes))
+    return shared == reader.module or (bool(parent) and shared == parent and not name.isdigit())
+
+
+def _with_writes(found: Divergence, reader: Row, writes: Sequence[Row]) -> Divergence:
+    """Widen a cause to the layer that also updates the cache, as the two cannot be told apart."""
+    found.node.target.module = module = common_module(op.module for op in (reader, *writes))
+    names = listed(list(dict.fromkeys(op.wrapped_op.removesuffix(".default") for op in writes)))
+    why = (
+        f"{found.explanation}. The fault is in {reader.op.removesuffix('.default')} or in the "
+        f"{names} before it, whose writes the runtime does not log"
+    )
+    return replace(found, explanation=why, layer=module or None)
 
 
 def holds(site: Site, operator: Row) -> bool:

@@ -1,6 +1,6 @@
 """Evaluate a stored graph in PyTorch. Operators are looked up by name; nothing is unpickled."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeGuard
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from etdb.accuracy.device.operators import Kernel, find_kernel, higher_order
 from etdb.errors import is_out_of_memory
 from etdb.ingest.importers.live.metadata import dtype_name
-from etdb.ingest.records.graph import Graph, GraphNode
+from etdb.ingest.records.graph import Graph, GraphNode, Value
 
 #: Called with each node's results. It returns the values that later nodes should read.
 Observer = Callable[[GraphNode, list[Any]], list[Any]]
@@ -57,6 +57,30 @@ def evaluate(
     """
     with torch.set_grad_enabled(with_gradients):
         return _Evaluation(graph, inputs, observe, kernels or {}).outputs()
+
+
+def evaluate_part(
+    graph: Graph, targets: Collection[str], given: Callable[[str], Any]
+) -> dict[str, Any]:
+    """Compute some of a graph's values, by name, from the nearest ones that `given` returns."""
+    needed, inputs, nodes = set(targets), {}, []
+    for node in (node for node in reversed(graph.nodes) if not needed.isdisjoint(node.results)):
+        nodes.append(node)
+        for name in (name for _, name in node.inputs if name not in inputs):
+            if (value := given(name)) is None:
+                needed.add(name)
+            else:
+                inputs[name] = value
+    computed = {}
+
+    def observe(node: GraphNode, results: list[Any]) -> list[Any]:
+        named = dict(zip(node.results, results, strict=True))
+        computed.update({name: result for name, result in named.items() if name in targets})
+        return [inputs.get(name, result) for name, result in named.items()]
+
+    part = Graph(nodes=nodes[::-1], values={name: Value(name, "input") for name in inputs})
+    evaluate(part, list(inputs.values()), observe)
+    return computed
 
 
 class _Evaluation:

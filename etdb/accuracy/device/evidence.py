@@ -73,7 +73,11 @@ class GraphEvidence:
         agreeing = {id_ for value, id_ in self._ids.items() if value.verdict == AGREES}
         differing = {id_ for value, id_ in self._ids.items() if value.verdict == DIFFERS}
         agreeing -= differing  # In a loop, a value can be both.
-        last = self._flow.upstream(self._returned - agreeing, agreeing)
+        # Drift in a buffer counts when a later call's outputs show it.
+        outputs = model_outputs(self._graph)
+        kept = {row.returned_id for row in outputs if row.output_role == "buffer_mutation"}
+        kept -= {row.returned_id for row in outputs if row.output_role != "buffer_mutation"}
+        last = self._flow.upstream((self._returned - kept or kept) - agreeing, agreeing)
         return not any(value.id in differing for op in last for value in self._graph.results[op.id])
 
     def region(self, operators: Sequence[Row], rows: list[NodeResult]) -> Region:
@@ -98,8 +102,13 @@ class GraphEvidence:
         return f"lower {call}, which returns these layers' values too, or {_SPLIT}"
 
     def _relevant(self, operators: Sequence[Row]) -> list[Row]:
-        run = self.method.executed
-        return [op for op in operators if can_hide_fault(self._graph, op, op.id in run)]
+        executed = self.method.executed
+        return [op for op in operators if can_hide_fault(self._graph, op, executed.get(op.id))]
+
+    def is_unlogged_write(self, operator: Row) -> bool:
+        """Return whether it changes a buffer in place, so that the runtime does not log that."""
+        written = self._graph.results[operator.id][1:]
+        return bool(operator.wrapped_op) and not any(each.id in self._logged for each in written)
 
 
 def layers(operators: Sequence[Row]) -> list[str]:

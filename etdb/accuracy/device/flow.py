@@ -6,6 +6,9 @@ from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.ingest.records import kernels
 from etdb.store.rows import Row
 
+#: The kernel of a view with a dynamic shape, which only sets a tensor's sizes.
+_VIEW = "executorch_prim::et_view"
+
 
 class Flow:
     """The data flow of one iteration. `logged` has the ids of the values that the device logged."""
@@ -46,9 +49,10 @@ def without_conversions(operators: Sequence[Row]) -> Sequence[Row]:
     return [op for op in operators if not is_conversion(op)] or operators
 
 
-def can_hide_fault(graph: StoredGraph, operator: Row, has_instruction: bool) -> bool:
+def can_hide_fault(graph: StoredGraph, operator: Row, instruction: Row | None) -> bool:
     """Return False for shape arithmetic, uninitialised memory, and views that run no code."""
     family = kernels.op_family(operator.op)
-    if "empty" in family or (kernels.can_vanish(family) and not has_instruction):
+    runs_code = instruction is not None and not (instruction.kernel or "").startswith(_VIEW)
+    if "empty" in family or (kernels.can_vanish(family) and not runs_code):
         return False
     return any(value.shape is not None for value in graph.results[operator.id])

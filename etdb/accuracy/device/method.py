@@ -9,9 +9,14 @@ import sqlalchemy as sa
 
 from etdb.accuracy.device import taps, values
 from etdb.accuracy.device.flow import Flow, without_conversions
+from etdb.accuracy.device.state.facts import MethodState, read_method_state
 from etdb.accuracy.device.stored_graph import read_graph
+from etdb.ingest.decoding.span import Span
+from etdb.ingest.importers.program.reader import read_program
+from etdb.ingest.records.program import Method
 from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
+from etdb.store.blobs import read_blob
 from etdb.store.labels import common_module
 from etdb.store.rows import Row, operators_by_instruction
 from etdb.timing.recording import full_name, source_line
@@ -75,7 +80,24 @@ class DeviceMethod:
         """How many of its outputs, the last ones, `etdb.tap` added."""
         if self.graph:
             return len(taps.tap_outputs(self.graph))
-        return taps.count_in_program(self.connection, self.id)
+        return self.program.tap_count if self.program else 0
+
+    @cached_property
+    def program(self) -> Method | None:
+        """The method as the stored program has it, if there is one."""
+        query = sa.select(s.program.c.blob_id).join(s.method).where(s.method.c.id == self.id)
+        if (blob_id := self.connection.scalar(query)) is None:
+            return None
+        program = read_program(Span.of_bytes(read_blob(self.connection, blob_id)))
+        return next(method for method in program.methods if method.name == self.name)
+
+    @cached_property
+    def name(self) -> str | None:
+        return self.connection.scalar(sa.select(s.method.c.name).where(s.method.c.id == self.id))
+
+    @cached_property
+    def state(self) -> MethodState:
+        return read_method_state(self.connection, self.id, self.graph)
 
     @cached_property
     def executed(self) -> dict[int, Row]:
@@ -86,6 +108,14 @@ class DeviceMethod:
     def delegate_name(self, operator: Row) -> str | None:
         instruction = self.executed.get(operator.id)
         return _delegate_name(instruction) if instruction and instruction.backend else None
+
+    def state_read_by(self, operators: Sequence[Row]) -> list[str]:
+        """Return the names of the mutable buffers that these operators read."""
+        if self.graph is None:
+            return []
+        read = (self.graph.values[id_] for op in operators for id_ in self.graph.reads[op.id])
+        names = dict.fromkeys(value.qualified_name for value in read)
+        return [name for name in names if name in self.state.names]
 
     def has_all_inputs(self, site: Site) -> bool:
         """Return whether every tensor that a kernel reads was logged. A delegate logs its own."""
@@ -116,6 +146,7 @@ class DeviceMethod:
         logged = iteration.outputs_by_key()
         calls = (call for call in iteration.calls if call.instruction is not None)
         sites = [self._site(call, logged) for call in calls]
+        sites = [site for site in sites if not self._logs_only_a_placeholder(site)]
         covered = {operand.key for site in sites for operand in site.outputs if operand.key}
         outputs = list(self._outputs(iteration, logged))
         rest = [operand for operand in outputs if operand.key not in covered]
@@ -126,6 +157,15 @@ class DeviceMethod:
             sites = list(self._segments(sites))
         final = self._without_taps(outputs) if with_all_outputs else rest
         return [*sites, *([Site(OUTPUTS, None, (), final)] if final else [])]
+
+    def _logs_only_a_placeholder(self, site: Site) -> bool:
+        """Return whether it is a kernel that works in place, and whose result nothing reads."""
+        graph, operators = self.graph, site.operators
+        if graph is None or site.is_delegate or len(operators) != 1 or not operators[0].wrapped_op:
+            return False
+        own_result = graph.results[operators[0].id][0].id
+        is_placeholder = all(each.key is None or each.key[0] == own_result for each in site.outputs)
+        return is_placeholder and graph.is_unread(own_result)
 
     def _without_taps(self, outputs: list[Operand]) -> list[Operand]:
         if outputs and self.graph and outputs[0].row.instruction_position is not None:
@@ -184,17 +224,22 @@ class DeviceMethod:
         is_delegate = bool(instruction and instruction.backend and not call.backend_event)
         inputs = [(row, _key(row, call.pass_number)) for row in call.inputs]
         made = [graph.values[r.graph_value_id] for r in call.outputs if graph and r.graph_value_id]
+        written_back = (
+            self._written_back(made) if instruction and instruction.write_back_of_id else None
+        )
         if graph and made and not is_delegate:
             operators = [graph.operators[made[0].operator_id]]
             # A value from outside a loop was logged once, however often it is read.
             keys = (_latest(logged, id_, call.pass_number) for id_ in graph.reads[operators[0].id])
-            inputs = [(logged[key], key) for key in keys if key]
+            inputs = [] if written_back else [(logged[key], key) for key in keys if key]
         if instruction and is_delegate:
             name = _delegate_name(instruction)
             site = Site(name, instruction.backend, operators, is_delegate=True)
+        elif instruction and written_back:
+            site = Site(f"write-back of {written_back}", instruction.kernel, operators)
         elif len(operators) == 1:
             [only] = operators
-            site = Site(full_name(only.branch, only.name), only.op, operators)
+            site = Site(full_name(only.branch, only.name), only.wrapped_op or only.op, operators)
         else:
             kernel = instruction.kernel if instruction else None
             site = Site(f"instruction {call.instruction}", kernel, operators)
@@ -204,6 +249,12 @@ class DeviceMethod:
         for n, row in enumerate(call.outputs):
             site.operands.append(Operand("output", n, row, _key(row, call.pass_number)))
         return site
+
+    def _written_back(self, made: Sequence[Row]) -> str | None:
+        """Return the name of the buffer or input that is given this new value."""
+        outputs = self.graph.top_level("output") if self.graph and made else []
+        changed = (row for row in outputs if row.returned_id == made[0].id and row.qualified_name)
+        return next((row.qualified_name for row in changed), None)
 
     def snapshot(
         self,

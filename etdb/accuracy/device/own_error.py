@@ -1,11 +1,12 @@
 """Judge each call by its own error: what remains when the graph is given the device's inputs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from etdb.accuracy.compare.results import (
     DIFFERS,
     DRIFT,
+    NOT_COMPARED,
     REAL_DATA,
     Divergence,
     NodeResult,
@@ -14,37 +15,86 @@ from etdb.accuracy.compare.results import (
 )
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.compare.values import Judge
+from etdb.accuracy.device.flow import Flow, is_conversion
 from etdb.accuracy.device.method import Site
+from etdb.accuracy.device.requantizing import NOISE_FACTOR, scale_ids
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.accuracy.device.values import centred
 from etdb.queries.catalog.logged import Key
 from etdb.text.numbers import scientific
 from etdb.values.snapshots import CallValue
 
+ValueOf = Callable[[Key | None], CallValue | None]
+
+
+class OwnJudge:
+    """Judges a logged value against what the graph computes from the logged values before it.
+
+    Only a value that was quantized since those gets the wider tolerance of a quantized graph.
+    """
+
+    def __init__(
+        self, graph: StoredGraph, logged: Collection[Key], plain: Tolerance, quantized: Tolerance
+    ) -> None:
+        self._graph, self._logged = graph, {value_id for value_id, _ in logged}
+        self._flow = Flow(graph, self._logged)
+        self._plain, self._quantized = Judge(REAL_DATA, plain), Judge(REAL_DATA, quantized)
+        self._is_one_tolerance = plain == quantized
+
+    def __call__(self, value_id: int, actual: CallValue, expected: CallValue) -> ValueResult:
+        judge = self._quantized if self.is_widened(value_id) else self._plain
+        return judge(actual, centred(expected, self._graph.zero_point(value_id)))
+
+    def is_widened(self, value_id: int) -> bool:
+        operators = () if self._is_one_tolerance else self._flow.upstream([value_id], self._logged)
+        return any("quantize" in op.op or is_conversion(op) for op in operators)
+
+    def may_be_noise(self, key: Key, own: ValueResult, requantized: ValueOf) -> bool:
+        """Return whether the graph moves about as far when its own activations round anew."""
+        if self._is_one_tolerance or own.error is None or own.reference is None:
+            return False
+        if len(scale_ids(self._graph, self._flow.upstream([key[0]], self._logged))) < 2:
+            return False
+        other = requantized(key)
+        other = other and centred(other, self._graph.zero_point(key[0]))
+        noise = other and self._quantized(other, own.reference).error
+        return own.error <= NOISE_FACTOR * (noise or 0.0)
+
+    def is_narrowed(self, value_id: int) -> bool:
+        """Return whether its tolerance is below that of the graph as a whole."""
+        return not (self._is_one_tolerance or self.is_widened(value_id))
+
 
 def blame_own_error(
     result: StepResult,
     sites: Sequence[Site],
-    graph: StoredGraph,
-    forced: Callable[[Key | None], CallValue | None],
-    tolerance: Tolerance,
-) -> None:
+    forced: ValueOf,
+    requantized: ValueOf,
+    judge: OwnJudge,
+) -> set[int]:
     """Set the own errors, and move the divergence to the first call that is wrong by itself.
 
-    If there is no such call, the divergence is drift.
+    If there is no such call, the divergence is drift. Return the ids of the values that cannot be
+    judged, since rounding alone may explain their error.
     """
-    judge, wrong, hidden = Judge(REAL_DATA, tolerance), None, None
+    wrong, hidden, noisy = None, None, set()
     for site, node in zip(sites, result.nodes, strict=True):
         errors = []
         for operand, value in zip(site.outputs, node.outputs, strict=True):
-            if expected := forced(operand.key):
-                zero = graph.zero_point(operand.row.graph_value_id)
-                own = judge(value.target, centred(expected, zero))
+            if operand.key and (expected := forced(operand.key)):
+                own = judge(operand.key[0], value.target, expected)
                 errors.append(
                     math.inf if own.error is None and own.verdict == DIFFERS else own.error
                 )
-                if own.verdict == DIFFERS:
+                if own.verdict == DIFFERS and judge.may_be_noise(operand.key, own, requantized):
+                    noisy.add(operand.key[0])
+                    value.verdict, value.note = NOT_COMPARED, "rounding may explain its error"
+                    if all(each.verdict != DIFFERS for each in node.outputs):
+                        node.verdict = NOT_COMPARED
+                elif own.verdict == DIFFERS:
                     wrong = wrong or (node, value)
+                    if judge.is_narrowed(operand.key[0]):
+                        node.verdict = value.verdict = DIFFERS
                 elif own.is_too_small:
                     hidden = hidden or (node, value)
         node.own_error = max((e for e in errors if e is not None and e == e), default=None)
@@ -57,6 +107,9 @@ def blame_own_error(
         output = next(value for value in first.outputs if value.verdict == DIFFERS)
         why = "given the device's own inputs, every call is within the tolerance"
         result.divergence = Divergence(first, output, "inputs", why, DRIFT)
+    elif noisy:
+        result.divergence = None
+    return noisy
 
 
 def _wrong_by_itself(node: NodeResult, output: ValueResult) -> Divergence:

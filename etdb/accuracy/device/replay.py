@@ -1,7 +1,7 @@
 """Evaluate a method's graph in PyTorch, on the inputs of one iteration."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,9 @@ from etdb.store.rows import Row
 from etdb.values.literals import parse_scalar
 from etdb.values.snapshots import CallValue
 
+#: By key, a function that is given what the graph computed and returns what to use instead.
+Corrections = Mapping[Key, Callable[[Any], Any]]
+
 
 @dataclass
 class Replayed:
@@ -28,52 +31,75 @@ class Replayed:
     trusted: set[int] = field(default_factory=set)
 
     def value(self, key: Key | None) -> CallValue | None:
-        found = self.computed.get(key) if key else None
-        if isinstance(found, bool | int | float):
-            return values.computed(found, type(found).__name__)
-        return values.computed(*ev.to_numpy(found)) if ev.is_tensor(found) else None
+        return as_value(self.computed.get(key) if key else None)
+
+
+def as_value(computed: Any) -> CallValue | None:
+    if isinstance(computed, bool | int | float):
+        return values.computed(computed, type(computed).__name__)
+    return values.computed(*ev.to_numpy(computed)) if ev.is_tensor(computed) else None
 
 
 class Replayer:
     def __init__(self, connection: sa.Connection, graph: StoredGraph, stage_id: int) -> None:
         self._connection = connection
         self._graph = graph
+        self._declared = graph.top_level("input", "parameter", "buffer", "constant")
         query = sa.select(s.tensor).join(s.value, s.value.c.id == s.tensor.c.value_id)
         rows = connection.execute(query.where(s.value.c.stage_id == stage_id)).all()
-        self._weights = {row.name: self._load(row) for row in rows}
-        self._updated = {
-            output.position: output.qualified_name
+        #: The record's parameters, buffers and constants, by qualified name.
+        self.weights = {
+            value.qualified_name: _not_stored(value)
+            for value in self._declared
+            if value.kind != "input"
+        } | {row.name: self.load(row) for row in rows}
+        #: By the name of each buffer that the graph changes, the output that is its new contents.
+        self.updated = {
+            output.qualified_name: output
             for output in graph.top_level("output")
             if output.output_role == "buffer_mutation"
         }
-        #: The mutable buffers, by `is_forced`. A forced replay follows the device's values.
-        self._states: dict[bool, dict[str, Any]] = {False: {}, True: {}}
 
-    def keep_state(self, free: Replayed, forced: Replayed) -> None:
-        """Start the next iteration with the buffers as these replays left them."""
-        self._states = {False: free.state, True: forced.state}
-
-    def forget_state(self) -> None:
-        """Mark the mutable buffers as unknown, after an iteration that could not be replayed."""
-        why = "depends on what an earlier iteration, whose inputs are not known, left in it"
-        unknown = {name: ev.Unknown(f"{name} {why}") for name in self._updated.values()}
-        self._states = {False: unknown, True: unknown}
-
-    def _load(self, row: Row) -> Any:
+    def load(self, row: Row) -> Any:
         array = array_of(self._connection, row)
         return array.item() if row.literal is not None else ev.to_torch(array, row.dtype)
 
-    def replay(self, inputs: Sequence[Row], logged: dict[Key, Row], is_forced: bool) -> Replayed:
+    def arguments(self, inputs: Sequence[Any], state: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the graph's arguments by name. `inputs` may omit scalars fixed at export."""
+        has_literals = len(inputs) == sum(value.kind == "input" for value in self._declared)
+        pending = iter(inputs)
+        arguments = {}
+        for value in self._declared:
+            if value.kind != "input":
+                found = state.get(value.qualified_name, self.weights[value.qualified_name])
+            elif value.literal is not None and not has_literals:
+                is_plain = value.dtype in ("bool", "float") or value.literal.lstrip("-").isdigit()
+                text = value.literal.lower()
+                found = parse_scalar(value.dtype, text) if is_plain else _not_stored(value)
+            else:
+                found = next(pending, _not_stored(value))
+            arguments[str(value.id)] = found
+        return arguments
+
+    def replay(
+        self,
+        arguments: Mapping[str, Any],
+        logged: dict[Key, Row],
+        corrections: Corrections,
+        is_forced: bool,
+    ) -> Replayed:
         """Evaluate once. With `is_forced`, operators read logged values and inherit no error."""
-        replayed = Replayed()
+        inputs = (value.id for value in self._declared if value.kind == "input")
+        replayed = Replayed({(id_, 0): arguments[str(id_)] for id_ in inputs})
         passes: Counter[str] = Counter()
         wanted = {value_id for value_id, _ in logged}
 
         def observe(node: GraphNode, results: list[Any]) -> list[Any]:
             passed_on = []
-            for name, result in zip(node.results, results, strict=True):
+            for name, computed in zip(node.results, results, strict=True):
                 key = (int(name), passes[name])
                 passes[name] += 1
+                result = corrections[key](computed) if key in corrections else computed
                 is_unknown = isinstance(result, ev.Unknown)
                 if key[0] in wanted:
                     replayed.computed[key] = result
@@ -81,33 +107,13 @@ class Replayer:
                         replayed.obstacles[result.why] = None
                         replayed.trusted.add(key[0])
                 use_logged = key in logged and (is_forced or is_unknown)
-                passed_on.append(self._load(logged[key]) if use_logged else result)
+                passed_on.append(self.load(logged[key]) if use_logged else result)
             return passed_on
 
-        arguments = self._arguments(inputs, self._states[is_forced], replayed)
-        outputs = ev.evaluate(self._graph.graph, arguments, observe)
-        replayed.state = {name: outputs[position] for position, name in self._updated.items()}
+        outputs = ev.evaluate(self._graph.graph, list(arguments.values()), observe)
+        replayed.state = {name: outputs[row.position] for name, row in self.updated.items()}
         return replayed
 
-    def _arguments(
-        self, inputs: Sequence[Row], state: dict[str, Any], replayed: Replayed
-    ) -> list[Any]:
-        """Return the graph's arguments. `inputs` may omit scalars that were fixed at export."""
-        declared = self._graph.top_level("input", "parameter", "buffer", "constant")
-        has_literals = len(inputs) == sum(value.kind == "input" for value in declared)
-        pending = iter(inputs)
-        arguments = []
-        for value in declared:
-            name = value.qualified_name
-            missing = ev.Unknown(f"{name or value.name} is not stored")
-            if value.kind != "input":
-                arguments.append(state.get(name, self._weights.get(name, missing)))
-            elif value.literal is not None and not has_literals:
-                is_plain = value.dtype in ("bool", "float") or value.literal.lstrip("-").isdigit()
-                text = value.literal.lower()
-                arguments.append(parse_scalar(value.dtype, text) if is_plain else missing)
-            else:
-                row = next(pending, None)
-                arguments.append(missing if row is None else self._load(row))
-                replayed.computed[value.id, 0] = arguments[-1]
-        return arguments
+
+def _not_stored(value: Row) -> ev.Unknown:
+    return ev.Unknown(f"{value.qualified_name or value.name} is not stored")

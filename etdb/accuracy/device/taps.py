@@ -3,16 +3,10 @@
 import json
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
 from etdb.accuracy.device.flow import without_conversions
 from etdb.accuracy.device.stored_graph import StoredGraph
-from etdb.ingest.decoding.span import Span
-from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records import kernels
 from etdb.ingest.records.taps import ROLE, fuses
-from etdb.store import schema as s
-from etdb.store.blobs import read_blob
 from etdb.store.labels import common_module
 from etdb.store.rows import Row
 
@@ -27,15 +21,6 @@ def tap_outputs(graph: StoredGraph) -> list[Row]:
 def model_outputs(graph: StoredGraph) -> list[Row]:
     """Return the outputs that the model has without taps, among them the buffers it updates."""
     return [row for row in graph.top_level("output") if row.output_role != ROLE]
-
-
-def count_in_program(connection: sa.Connection, method_id: int | None) -> int:
-    """Count a method's taps without its graph, from the stored program if there is one."""
-    query = sa.select(s.method.c.name, s.program.c.blob_id).join(s.program)
-    if (row := connection.execute(query.where(s.method.c.id == method_id)).first()) is None:
-        return 0
-    program = read_program(Span.of_bytes(read_blob(connection, row.blob_id)))
-    return next(method.tap_count for method in program.methods if method.name == row.name)
 
 
 def copied_inputs(graph: StoredGraph) -> dict[int, int]:

@@ -29,17 +29,21 @@ _PASS_THROUGH = ("permute", "view", "dequantize", "_to_", "clone", "expand", "sq
 
 def add_weight_details(
     method: DeviceMethod, sites: Sequence[Site], result: StepResult, suspects: Sequence[Row]
-) -> None:
+) -> bool:
     """Name the first of the suspects whose weights differ as the cause, if there is one."""
     found = result.divergence
     if found is None or method.graph is None:
-        return
+        return False
     site = sites[result.nodes.index(found.node)]
     own = [op for op in suspects if holds(site, op)]
     if differing := dict(_Weights(method, method.graph).differing(own)):
         text = f"the program's weights differ from the record's: {listed(list(differing))}"
         found = replace(found, origin="parameters", explanation=text)
         result.divergence = blame_layer(found, site, list(differing.values())[:1], method)
+        # The model's own code may read a module's buffer, as it does the table of a RoPE module.
+        node = found.node.target
+        node.module = node.module or next(iter(differing)).rpartition(".")[0]
+    return bool(differing)
 
 
 class _Weights:
@@ -94,6 +98,9 @@ class _Weights:
                 rtol = max(1e-5, default_bounds(recorded.dtype).rtol / 10)
                 if not any(_is_close(actual, np.sort(each, axis=None), rtol) for each in variants):
                     return True
+            is_packed = 2 * len(data) == numbers.size and recorded.dtype == "int8"
+            if is_packed and not _has_same_nibbles(data, numbers):
+                return True
         return False
 
     def _in_program(self, name: str) -> Iterator[bytes]:
@@ -129,6 +136,14 @@ class _Weights:
 
 def _is_pass_through(operator: Row) -> bool:
     return any(word in operator.op for word in _PASS_THROUGH)
+
+
+def _has_same_nibbles(data: bytes, numbers: NDArray[Any]) -> bool:
+    """Count the 4-bit values, which a backend packs offset by 8 or in two's complement."""
+    packed = np.bincount(np.frombuffer(data, np.uint8), minlength=256).reshape(16, 16)
+    counts = packed.sum(axis=0) + packed.sum(axis=1)
+    recorded = np.bincount(numbers.ravel() & 15, minlength=16)
+    return np.array_equal(counts, recorded) or np.array_equal(counts, np.roll(recorded, 8))
 
 
 def _is_close(actual: NDArray[Any], recorded: NDArray[Any], rtol: float) -> bool:

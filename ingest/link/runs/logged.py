@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.runs.boundaries import Boundaries
 from etdb.store import schema as s
-from etdb.store.rows import Row, executions_of
+from etdb.store.rows import Row, executions_of, grouped
 from etdb.store.writer import Writer
 from etdb.values.literals import fits_shape
 
@@ -69,6 +69,7 @@ class _ValueLinker:
         self.boundaries = Boundaries(connection, method) if method else None
         self.cases = _read_cases(connection, method.id) if method else []
         self.program_inputs = _program_inputs(connection, method.id) if method else {}
+        self.write_backs = _write_backs(connection, method.id) if method else {}
 
     def links(self, call: list[Row]) -> Iterator[ValueLink]:
         position, event = call[0].instruction_position, call[0].backend_event
@@ -82,6 +83,8 @@ class _ValueLinker:
             yield from _paired(call, "output", outputs[-call[-1].position - 1 :])
         elif event is not None:
             yield from _paired(call, "output", self.boundaries.of_backend_event(step, event))
+        elif position in self.write_backs:
+            yield from _paired(call, "output", self.write_backs[position])
         elif step.kind == "delegate":
             yield from self._of_delegate(call, step, self.boundaries)
         else:
@@ -165,6 +168,18 @@ def _read_cases(
     cases = connection.execute(sa.select(s.test_case).where(*own).order_by(s.test_case.c.id)).all()
     ranked = sorted(cases, key=lambda c: (c.origin != "bundle", c.origin != "record", c.position))
     return [(case, inputs[case.id]) for case in ranked]
+
+
+def _write_backs(connection: sa.Connection, method_id: int) -> dict[int, list[Row]]:
+    """Return, by the position of each copy into a mutated buffer, the values that it may copy."""
+    output = s.value.alias()
+    query = (
+        sa.select(s.instruction.c.position.label("instruction"), s.value)
+        .join(s.value, s.value.c.operator_id == s.instruction.c.write_back_of_id)
+        .where(s.instruction.c.method_id == method_id)
+        .where(s.value.c.id.in_(sa.select(output.c.returned_id).where(output.c.kind == "output")))
+    )
+    return grouped((row.instruction, row) for row in connection.execute(query))
 
 
 def _program_inputs(connection: sa.Connection, method_id: int) -> dict[tuple[int, int], int]:

@@ -4,6 +4,7 @@ Most are registered with torch. Those that ExecuTorch and torchao add to common 
 here in plain torch, so they need neither package, and gradients pass through them.
 """
 
+import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -94,6 +95,17 @@ def find_operator(namespace: str, name: str, overload: str) -> Any:
     if found is None:
         raise LookupError("it is not registered; import its library, then use the Python API")
     return found
+
+
+def parameter_names(kernel: str) -> list[str]:
+    """Return the names of a kernel's first parameters, in order, as far as they are known."""
+    namespace, _, rest = kernel.partition("::")
+    name, _, overload = rest.partition(".")
+    if function := llm.OPERATORS.get(f"{namespace}.{name}"):
+        parameters = inspect.signature(function).parameters.values()
+        return [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
+    found = _registered(namespace, name, overload or "default")
+    return [argument.name for argument in found._schema.arguments] if found else []
 
 
 def _registered(*parts: str) -> Any:

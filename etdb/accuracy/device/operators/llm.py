@@ -39,15 +39,26 @@ def _custom_sdpa(
 
 
 def _custom_quantized_sdpa(
-    query: Tensor, key: Tensor, value: Tensor, is_seq_at_dim_2: bool = False, **others: Any
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    start_pos: int,
+    attn_mask: Tensor | None = None,
+    drpout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    *,
+    is_seq_at_dim_2: bool = False,
+    **parameters: Tensor,
 ) -> Tensor:
     """Attend with int8 tensors, which have a scale and a zero point for each token and head."""
     floats = []
     for letter, integers in zip("qkv", (query, key, value), strict=True):
-        steps = integers.float() - others.pop(f"{letter}_zero_points")
-        tensor = steps * others.pop(f"{letter}_scales").float()
+        steps = integers.float() - parameters[f"{letter}_zero_points"]
+        tensor = steps * parameters[f"{letter}_scales"].float()
         floats.append(tensor.transpose(1, 2) if is_seq_at_dim_2 else tensor)
-    attended = _custom_sdpa(floats[0], floats[1], floats[2], **others)
+    query, key, value = floats
+    attended = _custom_sdpa(query, key, value, start_pos, attn_mask, drpout_p, is_causal, scale)
     return attended.transpose(1, 2).contiguous() if is_seq_at_dim_2 else attended
 
 
@@ -71,11 +82,16 @@ def _sdpa_with_kv_cache(
     value_cache: Tensor,
     start_pos: int,
     seq_len: int,
-    **options: Any,
+    attn_mask: Tensor | None = None,
+    drpout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
 ) -> Tensor:
     _update_cache(key, key_cache, start_pos)
     _update_cache(value, value_cache, start_pos)
-    return _custom_sdpa(query, key_cache, value_cache, start_pos, **options)
+    return _custom_sdpa(
+        query, key_cache, value_cache, start_pos, attn_mask, drpout_p, is_causal, scale
+    )
 
 
 def _end(cache: Tensor, start: int, count: int) -> int:

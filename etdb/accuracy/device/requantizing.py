@@ -1,0 +1,33 @@
+"""Allow for how dynamic quantization amplifies rounding.
+
+Each such layer rounds its input again, so the least difference moves some elements by a whole step.
+After a few layers two correct implementations differ by as much as quantization itself costs.
+"""
+
+from collections.abc import Iterable
+
+from etdb.accuracy.compare.results import StepResult
+from etdb.accuracy.device.stored_graph import StoredGraph
+from etdb.store.rows import Row
+
+#: The largest own error that counts as rounding. XNNPACK's 4-bit kernels keep scales in bfloat16.
+MAX_ROUNDING = 0.01
+#: Multiplying the scales by this changes how elements round, and clips none.
+OTHER_SCALE = 1 + 2**-6
+#: An error up to this many times the effect of that may be only rounding.
+NOISE_FACTOR = 3
+TOO_NOISY = (
+    "several dynamically quantized layers lie between logged values, and amplify rounding beyond "
+    "the tolerance. Log each operator's output, as `etdb run --intermediates` does"
+)
+
+
+def scale_ids(graph: StoredGraph, operators: Iterable[Row]) -> list[int]:
+    """Return the values that are the scales which these operators choose in each call."""
+    return [graph.results[op.id][0].id for op in operators if "choose_qparams" in op.op]
+
+
+def is_only_rounding(graph: StoredGraph, result: StepResult) -> bool:
+    """Return whether the graph quantizes dynamically, and no call adds more than rounding."""
+    errors = [node.own_error or 0.0 for node in result.nodes]
+    return bool(scale_ids(graph, graph.operators.values())) and max(errors) <= MAX_ROUNDING

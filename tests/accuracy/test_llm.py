@@ -1,0 +1,271 @@
+"""An LLM's prefill and decode steps are checked against the graph, with its cache carried along."""
+
+import numpy as np
+import pytest
+import torch
+
+from etdb import CheckError
+from tests.runner.llm.exports import static_methods
+from tests.support import llm_faults as faults
+from tests.support.device_models import RunningSum, Sine
+from tests.support.exports import build
+from tests.support.hugging_face import PROMPT, REPLY, hugging_face
+from tests.support.llm import llm
+from tests.support.quantized import quantized
+
+pytestmark = pytest.mark.sqlite_only
+
+
+def files(variant):
+    if variant == "ring_cache":
+        return faults.ring_cache()
+    made = hugging_face() if variant == "hugging_face" else llm(variant)
+    return made.record, made.program
+
+
+def calls(variant, prompt=PROMPT):
+    """A prefill and the steps of a reply. The ring's prompt is longer than its 32 positions."""
+    steps = [[token] for token in REPLY]
+    chunks = {"static": steps, "ring_cache": [*[prompt * 3] * 3, *steps]}.get(
+        variant, [prompt, *steps]
+    )
+    found, start = [], 0
+    for chunk in chunks:
+        count = len(chunk) if variant == "hugging_face" else 1
+        found.append(("forward", ([list(chunk)], list(range(start, start + count)))))
+        start += len(chunk)
+    return found
+
+
+def load(db, variant, program=None, edit=None, model="m", prompt=PROMPT):
+    """Load a dump from ExecuTorch's own runtime, which does not hold the calls' inputs."""
+    record, sound = files(variant)
+    dump, buffer = faults.record_calls(program or sound, calls(variant, prompt))
+    dump = edit[0](dump, *edit[1:]) if edit else dump
+    db.load(record, program or sound, dump, debug_buffer=buffer, model=model)
+
+
+def failure(db, *names):
+    """The first cause of a comparison that must fail the gate, and all that is said of it."""
+    with pytest.raises(CheckError):
+        db.accuracy(*names, fail=True)
+    rows = db.accuracy(*names)
+    causes = rows[rows.cause]
+    assert not (rows[rows.iteration < causes.iteration.min()].verdict == "differs").any()
+    return causes.iloc[0], "\n".join([rows.attrs["headline"], *rows.attrs["lines"]])
+
+
+def damaged(db, program, weight, change):
+    """A program that is in the database, with `change` applied to the bytes of a weight."""
+    [(start, size)] = db.sql(
+        "select distinct r.offset_bytes, r.size_bytes from byte_use u"
+        " join byte_use held on held.id = u.id or held.data_key = u.data_key"
+        " join byte_range r on r.id = held.byte_range_id"
+        f" where u.weight_name = '{weight}' and u.role <> 'scales'"
+    ).to_numpy()
+    changed = change(program[start : start + size])
+    assert len(changed) == size
+    return program[:start] + changed + program[start + size :]
+
+
+def scaled(factor):
+    return lambda data: (np.frombuffer(data, np.float32) * np.float32(factor)).tobytes()
+
+
+def half_zeroed(data):
+    return bytes(len(data) // 2) + data[len(data) // 2 :]
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        *("custom_attention", "plain_attention", "quantized_cache", "8da4w", "hugging_face"),
+        pytest.param("static", marks=pytest.mark.exhaustive),
+        pytest.param("ring_cache", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_a_sound_build_passes_in_every_call(db, variant):
+    load(db, variant)
+    rows = db.accuracy(fail=True)
+    assert "token ids and positions were read from its values" in rows.attrs["headline"]
+    assert rows.iteration.nunique() == len(calls(variant))
+    assert set(rows[rows.module.str.contains("layers.1")].verdict) >= {"agrees"}
+    assert variant == "hugging_face" or set(rows.verdict) == {"agrees"}
+    assert rows.own_error.max() < (0.01 if variant == "8da4w" else 1e-5)
+
+
+FLAG, POSITION = "with is_causal=False where the record has True", "with start_pos fixed at 0"
+UNLOGGED, STALE = "whose writes the runtime does not log", "what iteration 0 of forward left in"
+HF_LAYER = "model.model.layers.1.self_attn"
+
+
+def more(*values):
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize(
+    ("variant", "fault", "module", "iteration", "words"),
+    [
+        ("custom_attention", (faults.clear_causal_flag, 1), "layers.1.attention.SDPA", 0, FLAG),
+        ("custom_attention", (faults.write_at_position_zero, 3), "layers.1.attention", 1, POSITION),
+        ("quantized_cache", (faults.overlap_caches,), "layers.0.attention", 1, UNLOGGED),
+        ("plain_attention", (faults.write_back_nothing, -2), "layers.1.attention", 0, "write-back"),
+        ("hugging_face", (faults.drop_last_write_back,), HF_LAYER, 1, STALE),
+        more("quantized_cache", (faults.clear_causal_flag, 1), "layers.1.attention.SDPA", 0, FLAG),
+        more("8da4w", (faults.clear_causal_flag, 1), "layers.1.attention.SDPA", 0, FLAG),
+        more("8da4w", (faults.write_at_position_zero, 3), "layers.1.attention", 1, POSITION),
+        more("8da4w", (faults.overlap_caches,), "layers.0.attention", 1, STALE),
+        more("plain_attention", (faults.drop_last_write_back,), "layers.1.attention", 1, STALE),
+        more("hugging_face", (faults.write_back_nothing, -2), HF_LAYER, 0, "of key_cache_1"),
+    ],
+)
+def test_broken_attention_names_its_layer_and_first_call(
+    db, variant, fault, module, iteration, words
+):
+    load(db, variant, faults.planted(files(variant)[1], *fault))
+    cause, text = failure(db)
+    assert (cause.module, cause.iteration) == (module, iteration)
+    assert module in text.partition("\n")[0]
+    assert f"in iteration {iteration} of forward" in text.partition("\n")[0]
+    assert words in text
+
+
+@pytest.mark.parametrize(
+    ("variant", "weight", "change"),
+    [
+        # Far below the tolerance of a quantized graph, but nothing on its way is quantized.
+        ("8da4w", "rope.freqs_sin", scaled(1.01)),
+        ("8da4w", "layers.1.attention.wk.weight", half_zeroed),
+        ("custom_attention", "tok_embeddings.weight", scaled(1.1)),
+        more("custom_attention", "rope.freqs_cos", scaled(-1)),
+        more("static", "rope.freqs_cos", scaled(-1)),
+        more("plain_attention", "layers.1.feed_forward.w2.weight", half_zeroed),
+        more("quantized_cache", "layers.0.attention.wv.weight", half_zeroed),
+        more("hugging_face", "model.model.layers.1.mlp.up_proj.weight", half_zeroed),
+    ],
+)
+def test_a_damaged_weight_or_table_is_named(db, variant, weight, change):
+    db.load(*files(variant), model="sound")
+    load(db, variant, damaged(db, files(variant)[1], weight, change))
+    cause, text = failure(db, "m")
+    assert (cause.module, cause.iteration) == (weight.rpartition(".")[0], 0)
+    assert f"the program's weights differ from the record's: {weight}" in text
+
+
+@pytest.mark.parametrize(
+    ("variant", "edit"),
+    [
+        ("custom_attention", (faults.from_block, 2)),
+        ("custom_attention", (faults.without_values, 2)),
+        more("quantized_cache", (faults.from_block, 2)),
+    ],
+)
+def test_attention_over_a_cache_that_unlogged_calls_wrote_is_not_checked(db, variant, edit):
+    load(db, variant, edit=edit)
+    with pytest.raises(CheckError, match="No cause found, but only") as error:
+        db.accuracy(fail=True)
+    rows = error.value.results
+    assert "differs" not in set(rows.verdict)
+    assert "layers.1.attention.SDPA" in rows.attrs["unchecked"]
+    assert all(name.endswith(("attention", "SDPA")) for name in rows.attrs["unchecked"])
+    assert "from calls that the dump has no values of" in rows.attrs["lines"][-1]
+
+
+def test_a_prefill_from_position_zero_needs_no_earlier_state(db):
+    load(db, "custom_attention", edit=(faults.from_block, 1))  # Without the method's load.
+    assert "State" not in db.accuracy(fail=True).attrs["headline"]
+    broken = faults.planted(llm().program, faults.write_at_position_zero, 3)
+    load(db, "custom_attention", broken, (faults.from_block, 1), model="broken")
+    assert failure(db, "broken")[0].iteration == 1
+
+
+def test_a_cache_that_is_logged_whole_is_taken_from_the_device_only_once(db):
+    load(db, "plain_attention", edit=(faults.from_block, 2))
+    assert "State that no logged call wrote" in db.accuracy(fail=True).attrs["headline"]
+    stale = faults.planted(llm("plain_attention").program, faults.drop_last_write_back)
+    load(db, "plain_attention", stale, (faults.from_block, 2), model="stale")
+    cause, _ = failure(db, "stale")
+    assert (cause.module, cause.iteration) == ("layers.1.attention", 1)
+
+
+def test_rounding_that_dynamic_quantization_amplifies_is_no_fault(db, monkeypatch):
+    # Two layers amplify it less than a real model's, so the default tolerance is scaled to match.
+    monkeypatch.setattr("etdb.accuracy.compare.tolerance._BOTH_QUANTIZED_RTOL", 0.006)
+    load(db, "8da4w")
+    rows = db.accuracy(fail=True)
+    assert "dynamic quantization amplifies that rounding" in rows.attrs["headline"]
+    assert rows[rows.module == "output"].output_error.max() > 0.006
+    with pytest.raises(CheckError, match="error builds up"):
+        db.accuracy(fail=True, rtol=0.006)
+
+
+@pytest.mark.usefixtures("run_in_process")
+def test_outputs_alone_cannot_tell_amplified_rounding_from_a_small_fault(db, monkeypatch, caplog):
+    monkeypatch.setattr("etdb.accuracy.compare.tolerance._BOTH_QUANTIZED_RTOL", 1e-4)
+    made = quantized("8da4w")
+    db.load(made.record, made.program, model="sound")
+    broken = damaged(db, made.program, "block.query.weight", half_zeroed)
+    db.load(made.record, broken, model="broken")
+    for model in ("sound", "broken"):
+        db.run(model, inputs=made.inputs[0], iterations=1)
+    with pytest.raises(CheckError, match="Nothing could be compared"):
+        db.accuracy("sound", fail=True)
+    assert "amplify rounding beyond the tolerance" in caplog.text
+    assert failure(db, "broken")[0].module == "block.query"
+
+
+@pytest.mark.slow
+def test_metadata_calls_and_a_warm_up_do_not_fail_the_gate(db):
+    chat = llm().record_chat(metadata=True, warmup=True, logged=True)
+    db.load(llm().record, llm().program, chat.dump, debug_buffer=chat.buffer)
+    assert db.accuracy(fail=True).iteration.nunique() == len(chat.calls)
+
+
+def test_runs_with_other_prompts_are_not_blamed_for_their_caches(db, caplog):
+    load(db, "custom_attention", model="first")
+    load(db, "custom_attention", model="other", prompt=PROMPT[::-1])
+    assert not db.accuracy("other", "first").cause.any()
+    assert "not known to have made the same calls before it" in caplog.text
+    broken = faults.planted(llm().program, faults.write_at_position_zero, 3)
+    load(db, "custom_attention", broken, model="broken")
+    cause, _ = failure(db, "broken", "first")
+    assert (cause.module, cause.iteration) == ("layers.1.attention", 1)
+
+
+@pytest.mark.usefixtures("run_in_process")
+@pytest.mark.parametrize("intermediates", [True, False])
+def test_methods_share_a_cache(db, intermediates):
+    db.load(*static_methods(prefill=4, decode=1))
+    db.run(prompt_tokens=4, decode_tokens=4, intermediates=intermediates)
+    rows = db.accuracy(fail=True)
+    assert set(rows.method) == {"prefill", "decode"}
+    assert "calls: 5 (1 prefill, 4 decode), with state carried" in rows.attrs["lines"][-1]
+    assert "taken from the device" not in rows.attrs["headline"]
+
+
+@pytest.mark.usefixtures("run_in_process")
+def test_methods_that_each_have_a_cache_get_a_warning(db, caplog):
+    db.load(*static_methods(shares_cache=False, prefill=4, decode=1))
+    db.run(prompt_tokens=4, decode_tokens=1, intermediates=True)
+    db.accuracy()
+    assert "decode has its own copy of k_cache, and so does not see what prefill" in caplog.text
+
+
+class StartsAtOne(Sine):
+    """The program does not store the buffer's first contents."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.ones(4))
+
+    forward = RunningSum.forward
+
+
+@pytest.mark.usefixtures("run_in_process")
+def test_state_that_the_program_starts_without_is_a_cause(db):
+    made = build(StartsAtOne, "portable")
+    db.load(made.program, made.record)
+    db.run(iterations=2, intermediates=True)
+    cause, text = failure(db)
+    assert (cause.node, cause.iteration) == ("aten_add_tensor", 0)
+    assert "expects total to start as in the record" in text
