@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-import torch
 
 from etdb import CheckError
 from tests.runner.llm.exports import static_methods
 from tests.support import llm_faults as faults
-from tests.support.device_models import RunningSum, Sine
 from tests.support.exports import build
 from tests.support.hugging_face import PROMPT, REPLY, hugging_face
 from tests.support.llm import llm
 from tests.support.quantized import quantized
+from tests.support.stateful_models import StartsAtOne, UsedCache
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -211,7 +210,7 @@ def test_outputs_alone_cannot_tell_amplified_rounding_from_a_small_fault(db, mon
     with pytest.raises(CheckError, match="Nothing could be compared"):
         db.accuracy("sound", fail=True)
     assert "amplify rounding beyond the tolerance" in caplog.text
-    assert failure(db, "broken")[0].module == "block.query"
+    assert "block.query" in db.accuracy("broken").attrs["suspects"]
 
 
 @pytest.mark.slow
@@ -251,14 +250,12 @@ def test_methods_that_each_have_a_cache_get_a_warning(db, caplog):
     assert "decode has its own copy of k_cache, and so does not see what prefill" in caplog.text
 
 
-class StartsAtOne(Sine):
-    """The program does not store the buffer's first contents."""
-
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.ones(4))
-
-    forward = RunningSum.forward
+@pytest.mark.usefixtures("run_in_process")
+def test_what_calibration_left_in_the_records_cache_is_no_fault(db):
+    made = build(UsedCache, "portable")
+    db.load(made.program, made.record)
+    db.run(inputs=made.inputs["forward"], iterations=2, intermediates=True)
+    assert "was taken from the device" in db.accuracy(fail=True).attrs["headline"]
 
 
 @pytest.mark.usefixtures("run_in_process")
