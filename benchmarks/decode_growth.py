@@ -56,7 +56,12 @@ def report(steps: Steps, layers: LayerTimes, growing: str) -> None:
         cut = steps._replace(positions=steps.positions[first], times=steps.times[first])
         growth = judge_growth(cut, {label: t[first] for label, t in layers.items()}, Folding({}))
         if growth.verdict == GROWS and growth.line:
-            error = growth.line.at(float(np.median(steps.positions[end]))) / real - 1
+            # The other layers show how much slower the machine itself is by the end.
+            quartiles = np.array(
+                [[np.quantile(t[at], QUANTILE) for at in (first, end)] for t in flat.values()]
+            )
+            slowness = np.median([late / early for early, late in quartiles if early > 0])
+            error = slowness * growth.line.at(float(np.median(steps.positions[end]))) / real - 1
             print(f"  extended from the first 1/{part}: {error:+.0%}")
 
 

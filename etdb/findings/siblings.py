@@ -30,7 +30,7 @@ from etdb.text.numbers import number, quantity, whole_percent
 _RATIO = 1.5
 #: Its extra time is at least this share of the method's, and more than a timer's rounding.
 _LEAST_PCT, _LEAST_MS = 1, 0.01
-_FEWEST_ITERATIONS, _FEWEST_INSTANCES = 8, 3
+_FEWEST_ITERATIONS, _FEWEST_INSTANCES = 5, 3
 
 
 class _Outlier(NamedTuple):

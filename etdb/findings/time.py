@@ -90,7 +90,7 @@ def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
     subject += "" if is_certain else " that can be named"
     together = f", its {instances:,} instances together" if instances > 1 else ""
     words = f"{subject} is {layer(module)}{together}: {time_of(overview, row)}."
-    more = _more(overview, row, "--by", "module", *["--fold"] * ("instances" in row))
+    more = _more(overview, row, "--by", "module", *["--fold"] * (instances > 1))
     source = slowest_line(overview, row, module)
     return _about(row, "slowest_layer", words, more)._replace(module=module, source=source)
 

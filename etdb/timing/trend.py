@@ -39,15 +39,22 @@ class Line(NamedTuple):
         return self.time + self.slope * (position - self.position)
 
 
-def fit_line(positions: Series, times: Series, quantile: float = 0.5) -> Line:
-    """Fit a quantile of the times, which are at `FEWEST_POSITIONS` distinct positions or more."""
+def fit_line(positions: Series, times: Series) -> Line:
+    """Fit the times. There must be at least `FEWEST_POSITIONS` distinct positions."""
+    return fit_blocks(*in_blocks(positions, np.array([positions, times]), 0.5))
+
+
+def in_blocks(positions: Series, rows: Series, quantile: float) -> Series:
+    """Reduce each row, which has a value for each position, to a quantile for each block."""
     distinct, index = np.unique(positions, return_inverse=True)
     count = min(_MOST_BLOCKS, distinct.size // 2)
     block = index * count // distinct.size
-    x, y = (
-        np.array([np.quantile(values[block == b], quantile) for b in range(count)])
-        for values in (positions, times)
-    )
+    return np.column_stack([np.quantile(rows[:, block == b], quantile, 1) for b in range(count)])
+
+
+def fit_blocks(x: Series, y: Series) -> Line:
+    """Fit the blocks' times `y` to their positions `x`."""
+    count = x.size
     first, second = np.triu_indices(count, 1)
     slopes = np.sort((y[second] - y[first]) / (x[second] - x[first]))
     spread = _Z * math.sqrt(count * (count - 1) * (2 * count + 5) / 18)

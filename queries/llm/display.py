@@ -12,7 +12,17 @@ from etdb.queries.llm.headline import PER_POSITIONS, WALL_CLOCK
 
 #: Columns that a printed table leaves to the sentences above it.
 _IN_WORDS = ("load_ms", "basis")
-_EXPENDABLE = ("generations", "phase_basis", "sampling_ms", "position", "calls", "in_model_ms")
+_EXPENDABLE = (
+    "generations",
+    "phase_basis",
+    "sampling_ms",
+    "position",
+    "calls",
+    "in_model_ms",
+    "instances",
+    "gain_low_",
+    "gain_high_",
+)
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:

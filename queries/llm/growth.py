@@ -4,6 +4,7 @@ Later positions also come later in time, so a machine that heats up looks the sa
 slows every layer, though. Growth is put down to position only where a layer outgrows the others.
 """
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from etdb.store.rows import grouped
 from etdb.timing.groups import module_of, op_type_of
 from etdb.timing.measure import Measurements, Series
 from etdb.timing.recording import Event
-from etdb.timing.trend import FEWEST_POSITIONS, Line, fit_line
+from etdb.timing.trend import FEWEST_POSITIONS, Line, fit_blocks, in_blocks
 
 #: Some layers outgrow the rest; the whole step slows, and none stands out; it does not slow; the
 #: noise hides whether it does; there are too few steps to look.
@@ -53,9 +54,6 @@ class Steps(NamedTuple):
     def median(self) -> float:
         return float(np.median(self.times))
 
-    def fit(self, times: Series) -> Line:
-        return fit_line(self.positions, times, QUANTILE)
-
 
 class LayerGrowth(NamedTuple):
     name: str
@@ -74,6 +72,8 @@ class Growth(NamedTuple):
     line: Line | None = None
     #: Those that grow come first, the steepest first; then the slowest.
     layers: tuple[LayerGrowth, ...] = ()
+    #: The first and the last point that the line was fitted to, each a position and a time.
+    ends: tuple[tuple[float, float], ...] = ()
 
 
 def decode_steps(decode: Measurements, method: str) -> Steps:
@@ -109,42 +109,49 @@ def judge_growth(steps: Steps, layers: LayerTimes, folding: Folding) -> Growth:
     """Say whether the steps slow down, given each layer's time in each of them."""
     if np.unique(steps.positions).size < FEWEST_POSITIONS:
         return Growth(TOO_SHORT, steps)
-    whole = steps.fit(steps.times)
+    rows = np.array([steps.positions, steps.times, *layers.values()])
+    x, totals, *blocks = in_blocks(steps.positions, rows, QUANTILE)
+    whole = fit_blocks(x, totals)
     if whole.time <= 0:
         return Growth(UNCLEAR, steps)
-    slowness = _machine_slowness(list(layers.values()), whole.time)
-    fitted, grown = [], np.zeros(steps.times.size)
-    for (name, kind), times in layers.items():
-        evened = times if slowness is None else times / slowness
-        line, median = steps.fit(evened), float(np.median(times))
-        grows = (
-            slowness is not None
-            and line.is_clear_rise
-            and line.slope * steps.span >= max(_OF_ITSELF * median, _OF_A_STEP * whole.time)
-            and steps.fit(times).low > 0  # Else the others only got faster.
+
+    def outgrows(times: Series, slowness: Series) -> bool:
+        line = fit_blocks(x, times / slowness)
+        least = max(_OF_ITSELF * line.time, _OF_A_STEP * whole.time)
+        # Without the last condition, the others may only have got faster.
+        return (
+            line.is_clear_rise and line.slope * steps.span >= least and fit_blocks(x, times).low > 0
         )
-        grown += evened * grows
-        fitted.append(
-            LayerGrowth(name, kind == MODULE, folding.instances(name), median, line, grows)
+
+    gauges = [times for times in blocks if np.median(times) >= _GAUGE_SHARE * whole.time]
+    slowness, growing = np.ones(x.size), [False] * len(blocks)
+    if len(gauges) >= _FEWEST_GAUGES:
+        slowness = _slowness(gauges)
+        slowness = _slowness([each for each in gauges if not outgrows(each, slowness)] or gauges)
+        growing = [outgrows(times, slowness) for times in blocks]
+    fitted = [
+        LayerGrowth(
+            *(name, kind == MODULE, folding.instances(name), float(np.median(layers[name, kind]))),
+            fit_blocks(x, times / slowness),
+            grows,
         )
+        for (name, kind), times, grows in zip(layers, blocks, growing, strict=True)
+    ]
     fitted.sort(key=lambda each: (-each.line.slope * each.grows, -each.median, each.name))
-    if fitted and fitted[0].grows:
-        return Growth(GROWS, steps, steps.fit(grown), tuple(fitted))
+    if any(growing):
+        together = np.sum([*compress(blocks, growing)], axis=0) / slowness
+        return Growth(GROWS, steps, fit_blocks(x, together), tuple(fitted), _ends(x, together))
     notable = NOTABLE * whole.time / steps.span
     if whole.is_clear_rise and whole.slope >= notable:
-        return Growth(DRIFTS, steps, whole, tuple(fitted))
+        return Growth(DRIFTS, steps, whole, tuple(fitted), _ends(x, totals))
     return Growth(STEADY if whole.high < notable else UNCLEAR, steps, whole, tuple(fitted))
 
 
-def _machine_slowness(layers: list[Series], step: float) -> Series | None:
-    """Return how many times its usual time the typical layer took in each step.
+def _ends(x: Series, times: Series) -> tuple[tuple[float, float], ...]:
+    return tuple((float(x[end]), float(times[end])) for end in (0, -1))
 
-    None if there are too few layers to tell one's growth from the machine's.
-    """
-    gauges = [
-        times / usual for times in layers if (usual := np.median(times)) >= _GAUGE_SHARE * step
-    ]
-    if len(gauges) < _FEWEST_GAUGES:
-        return None
-    slowness: Series = np.median(gauges, axis=0)
+
+def _slowness(layers: list[Series]) -> Series:
+    """Return the machine's slowness in each block: the typical layer's time over its usual one."""
+    slowness: Series = np.median([times / np.median(times) for times in layers], axis=0)
     return np.where(slowness > 0, slowness, 1.0)

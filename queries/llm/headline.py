@@ -78,13 +78,13 @@ def describe_growth(growth: Growth, context_length: int | None) -> list[str]:
         verb = "gains" if len(names) == 1 else "gain"
         return [
             f"Decode slows with position: {who} {verb} {_gain(line, steps)}.",
-            f"{'It takes' if len(names) == 1 else 'They take'} {_ends(line, steps)}"
+            f"{'It takes' if len(names) == 1 else 'They take'} {_ends(growth)}"
             f"{_estimate(line, steps, context_length)}. A whole step in the model takes a median "
             f"of {quantity(steps.median, steps.unit)}.",
         ]
     if line and growth.verdict == DRIFTS:
         return [
-            f"Later decode steps are slower, by {_gain(line, steps)}: {_ends(line, steps)}.",
+            f"Later decode steps are slower, by {_gain(line, steps)}: {_ends(growth)}.",
             "No layer is seen to slow more than the rest, so the cause may be the device, such as "
             "its heat, and not the position.",
         ]
@@ -106,15 +106,14 @@ def _gain(line: Line, steps: Steps) -> str:
     return f"{slope} {steps.unit} ({low} to {high}) every {PER_POSITIONS} tokens"
 
 
-def _time_at(line: Line, steps: Steps, position: float) -> str:
-    return f"{number(max(0.0, line.at(position)), 2)} {steps.unit}"
+def _rough(time: float, steps: Steps) -> str:
+    return f"{number(time, 2)} {steps.unit}"
 
 
-def _ends(line: Line, steps: Steps) -> str:
-    first, last = steps.positions.min(), steps.positions.max()
-    start, end = _time_at(line, steps, first), _time_at(line, steps, last)
-    if not steps.is_absolute:
-        return f"about {start} at first and {end} after {counted(int(steps.span), 'step')}"
+def _ends(growth: Growth) -> str:
+    (first, start), (last, end) = ((at, _rough(time, growth.steps)) for at, time in growth.ends)
+    if not growth.steps.is_absolute:
+        return f"about {start} at first and {end} after {last:,.0f} steps"
     return f"about {start} at position {first:,.0f} and {end} at {last:,.0f}"
 
 
@@ -126,4 +125,4 @@ def _estimate(line: Line, steps: Steps, context_length: int | None) -> str:
     if position <= steps.positions.max() + steps.span / 4:
         return ""
     where = f"{position:,}" + ", the context's end" * (position == context_length)
-    return f", and by that line an estimated {_time_at(line, steps, position)} at {where}"
+    return f", and by that line an estimated {_rough(line.at(position), steps)} at {where}"

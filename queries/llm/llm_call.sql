@@ -23,4 +23,4 @@ JOIN sample ON sample.event_id = event.id
 JOIN iteration ON iteration.id = sample.iteration_id
 JOIN generation ON generation.id = iteration.generation_id
 WHERE NOT EXISTS (SELECT 1 FROM event AS parent WHERE parent.id = event.parent_id AND parent.is_part)
-GROUP BY model.id, run.id, pattern.id, generation.id, iteration.id
+GROUP BY model.id, model.name, run.id, run.name, pattern.id, generation.id, iteration.id

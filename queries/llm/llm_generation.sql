@@ -54,16 +54,22 @@ FROM (
             WHEN 'ns' THEN 1e6 WHEN 'us' THEN 1e3 WHEN 'ms' THEN 1.0 WHEN 's' THEN 1e-3
             ELSE run.clock_hz / 1e3
         END AS in_model_ms,
-        count(iteration.id) AS calls, min(pattern.method_name) AS method,
+        (
+            SELECT count(*) FROM iteration
+            WHERE iteration.generation_id = generation.id AND iteration.phase = phases.phase
+                AND coalesce(iteration.token_count, 1) > 0
+        ) AS calls,
+        (
+            SELECT min(pattern.method_name)
+            FROM iteration JOIN pattern ON pattern.id = iteration.pattern_id
+            WHERE iteration.generation_id = generation.id AND iteration.phase = phases.phase
+                AND coalesce(iteration.token_count, 1) > 0
+        ) AS method,
         generation.basis AS phase_basis,
         generation.id AS generation_id, run.id AS run_id, model.id AS model_id
     FROM model
     JOIN run ON run.model_id = model.id
     JOIN generation ON generation.run_id = run.id AND NOT generation.is_warmup
     CROSS JOIN (SELECT 'prefill' AS phase UNION ALL SELECT 'decode') AS phases
-    LEFT JOIN iteration ON iteration.run_id = run.id AND iteration.generation_id = generation.id
-        AND iteration.phase = phases.phase AND coalesce(iteration.token_count, 1) > 0
-    LEFT JOIN pattern ON pattern.id = iteration.pattern_id
-    GROUP BY model.id, run.id, generation.id, phases.phase
 ) AS part
 WHERE calls > 0 OR tokens > 0

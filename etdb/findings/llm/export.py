@@ -99,7 +99,9 @@ def plain_attention(facts: LlmFacts) -> Iterator[Advice]:
         yield Advice(Finding("plain_attention", words, details=more))
     elif (share := share_of(rows)) >= _NOTABLE_PCT:
         names = " and ".join(row["module"] for row in rows[:2])
-        words += f" Now {whole_percent(share_of(rows[:2]))} of a decode step is in {names}."
+        words += (
+            f" In this run, {whole_percent(share_of(rows[:2]))} of a decode step is in {names}."
+        )
         yield _about_layers(facts, "plain_attention", words, rows[:2])._replace(share_pct=share)
 
 
@@ -149,10 +151,12 @@ def output_projection(facts: LlmFacts) -> Iterator[Advice]:
     rows, exporter = facts.layers(DECODE, _output_layers(facts))[:1], facts.exporter
     if share_of(rows) < _NOTABLE_PCT:
         return
-    how = f"with {exporter.name}'s {exporter.prune_output}" if exporter.prune_output else "from it"
+    how = "by removing their rows from its weight"
+    if exporter.prune_output:
+        how = f"with {exporter.name}'s {exporter.prune_output}"
     words = (
         f"In decode, {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])} to score "
-        f"all {_vocabulary(facts):,} tokens. Drop those that your replies never need {how}."
+        f"all {_vocabulary(facts):,} tokens. Drop those that your replies never need, {how}."
     )
     yield _about_layers(facts, "output_projection", words, rows)._replace(is_trade_off=True)
 

@@ -1,0 +1,121 @@
+import re
+import shlex
+from importlib.metadata import files
+
+import pytest
+
+from etdb.findings.llm.facts import EXPORT_LLAMA
+from etdb.ingest.importers.options import LoadOptions
+from etdb.ingest.load import load
+from tests.support.hugging_face import hugging_face
+from tests.support.llm_builds import load_build, runner_log
+from tests.support.phased import CHAT, load_calls, load_chat, turn
+
+OVERSIGHTS = {"no_kv_cache", "serial_prefill", "plain_attention", "full_logits"}
+
+
+def by_kind(db, *name, **options):
+    return {row.kind: row for row in db.findings(*name, **options).iloc[::-1].itertuples()}
+
+
+def test_oversights_come_first_and_go_once_they_are_fixed(db):
+    prefill, attention, *_ = load_build(db, "before").findings().itertuples()
+    assert (prefill.kind, attention.kind) == ("serial_prefill", "plain_attention")
+    assert "drop --disable_dynamic_shape" in prefill.finding
+    assert "pass --use_sdpa_with_kv_cache" in attention.finding
+    assert attention.module == "layers.*.attention.SDPA"
+    found = by_kind(load_build(db, "after"), "after")
+    assert not found.keys() & {*OVERSIGHTS, "float_linear_layers"}
+    assert found["decode_growth"].amount == db.llm("after", by="module").gain_ms[0]
+    assert found["output_projection"].module == "output"
+    assert "all 8,192 tokens" in found["output_projection"].finding
+
+
+def test_phases_are_apart_and_a_prefill_is_no_cold_start(db):
+    rows = load_chat(db).findings()
+    assert not {"cold_start", "mixed_iterations"} & set(rows.kind)
+    slowest = rows[rows.kind == "slowest_layer"]
+    assert list(slowest.phase) == ["decode", "prefill"]
+    for row in slowest.itertuples():
+        timed = db.latency(by="module", fold=True, phase=row.phase).set_index("module")
+        assert row.amount == timed.p50_ms[row.module]
+        assert "cold" not in row.finding
+    assert by_kind(db)["token_rate"].amount == db.llm().tokens_per_s[0]
+
+
+def test_prompts_of_two_lengths_are_not_mixed_iterations(db):
+    calls = [call for _ in range(6) for size in (4, 40) for call in turn([size], 1)]
+    found = by_kind(load_calls(db, calls, lambda call: call.token_count))
+    assert not {"cold_start", "mixed_iterations"} & found.keys()
+
+
+def test_a_change_is_reported_for_each_phase(db):
+    load_chat(db).load(*CHAT, model="slow", prompt_tokens=40, time_unit="us")
+    rows = db.findings("slow", baseline="llama")
+    changes = rows[rows.kind == "time_change"]
+    assert list(changes.phase) == ["decode", "prefill"]
+    assert changes.finding.iloc[0].startswith("forward (decode) is slower than in llama")
+    assert list(rows[rows.kind == "slowdown"].phase) == ["decode"]
+
+
+def test_skipped_quantization_and_full_logits_are_named(db):
+    in_float, logits, *_ = load_build(db, "careless").findings().itertuples()
+    assert (in_float.kind, in_float.module) == ("float_linear_layers", "output")
+    assert "--group_size does not divide" in in_float.finding
+    assert (logits.kind, logits.module, logits.phase) == ("full_logits", "output", "prefill")
+    assert "drop --generate_full_logits" in logits.finding
+
+
+@pytest.mark.parametrize(
+    ("build", "kinds"),
+    [
+        ("before", {"serial_prefill", "plain_attention"}),
+        ("no_cache", {"no_kv_cache"}),
+        ("after", set()),
+    ],
+)
+def test_a_program_alone_shows_its_oversights(db, build, kinds):
+    assert by_kind(load_build(db, build, ["model.pte"])).keys() & OVERSIGHTS == kinds
+
+
+def test_a_runner_that_feeds_one_token_a_call_is_told_that_the_program_takes_more(db):
+    options = LoadOptions(model="m", calls=tuple(turn([1] * 8, 5)))
+    load(db._store, CHAT, options, lambda _: None, lambda *_: ())
+    assert re.search("8 calls.* takes up to \\d+ tokens", by_kind(db)["serial_prefill"].finding)
+
+
+def test_a_model_from_transformers_gets_its_own_exporters_options(db):
+    made = hugging_face()
+    db.load(made.record, made.program, model="m")
+    assert "--use_custom_sdpa --use_custom_kv_cache" in by_kind(db)["plain_attention"].finding
+
+
+@pytest.mark.parametrize(
+    ("sampling_ms", "kinds"), [(10, ["token_rate"]), (600, ["outside_model", "token_rate"])]
+)
+def test_a_log_alone_gives_its_rates_and_slow_sampling(db, tmp_path, sampling_ms, kinds):
+    db.load(runner_log(tmp_path, (40, 200, 50, 2000, sampling_ms)))
+    assert list(db.findings().kind) == kinds
+
+
+def test_time_outside_the_model_is_reported(db, tmp_path):
+    db.load(*CHAT, runner_log(tmp_path, (40, 25, 12, 30, 0)))
+    assert by_kind(db)["outside_model"].amount == pytest.approx(89.2, abs=0.1)
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.matrix
+@pytest.mark.parametrize("build", ["after", "before"])
+def test_every_command_for_more_can_be_run(db, db_path, run, build):
+    load_build(db, build)
+    commands = re.findall(r"more: etdb (.*)", run("findings", db_path).stdout)
+    assert len(commands) == len(db.findings())
+    for command in set(commands):
+        run(*shlex.split(command))
+
+
+def test_the_options_are_those_of_the_installed_exporter():
+    [file] = [each for each in files("executorch") if each.match("llama/export_llama_lib.py")]
+    named = re.findall(r"--\w+", " ".join(EXPORT_LLAMA))
+    assert len(named) == 9
+    assert [flag for flag in named if f'"{flag}",' not in file.read_text()] == []
