@@ -1,8 +1,10 @@
 """Every page's examples, in order, in a fresh copy of the workspace."""
 
 import logging
+import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -49,9 +51,15 @@ def workspace(tmp_path_factory):
     return folder
 
 
+def copy_or_link(source, target):
+    """Link the LLM's builds, which are large and only read."""
+    is_build = Path(source).parent.name in ("before", "after")
+    (os.link if is_build else shutil.copy2)(source, target)
+
+
 @pytest.fixture
 def in_workspace(workspace, tmp_path, monkeypatch, caplog):
-    shutil.copytree(workspace, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(workspace, tmp_path, copy_function=copy_or_link, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "100")
     caplog.set_level(logging.NOTSET, "etdb")  # So that the level is put back afterwards.

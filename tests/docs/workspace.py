@@ -12,6 +12,7 @@ import etdb
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
 from tests.support.exports import build
+from tests.support.llm_builds import build_files
 from tests.support.phased import load_chat
 from tests.support.quantized import calibration, quantized
 from tests.support.quantized_models import ConvNet, make
@@ -54,6 +55,10 @@ def make_workspace(folder):
     for name, source in COPIES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if (DATA / source).is_dir() else shutil.copy)(DATA / source, folder / name)
+    for name, contents in build_files().items():
+        if name.startswith(("before/", "after/", "runner.log")):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(contents)
     main, branch, board = (retimed(CNN, (slowness,) * 8) for slowness in (1.0, 1.05, 2.0))
     (folder / "run.etdp").write_bytes(main)
     printed = f'echo "{base64.b64encode(board).decode()}" | base64 -d >etdump.bin\n'
