@@ -227,12 +227,14 @@ def _read_edges(
 ) -> None:
     """Fill in each operator's inputs and shape, and the values that each scope returns."""
     v = s.value.c
-    values = sa.select(v.id, v.scope_id, v.operator_id, v.returned_id, v.position, v.shape)
-    producers = {}
-    for value_id, scope_id, operator_id, returned_id, position, shape, role in connection.execute(
-        values.add_columns(v.output_role).where(v.stage_id == stage_id).order_by(v.id)
-    ):
-        if operator_id is not None:
+    query = sa.select(v.id, v.scope_id, v.operator_id, v.returned_id, v.position, v.shape)
+    query = query.add_columns(v.kind, v.output_role).where(v.stage_id == stage_id)
+    values = connection.execute(query.order_by(v.id))
+    producers, buffers = {}, set()
+    for value_id, scope_id, operator_id, returned_id, position, shape, kind, role in values:
+        if kind == "buffer":
+            buffers.add(value_id)
+        elif operator_id is not None:
             producers[value_id] = ops[operator_id]
             if position == 0 and shape is not None:
                 ops[operator_id].sizes = parse_shape(shape)
@@ -250,3 +252,5 @@ def _read_edges(
     for operator_id, value_id in connection.execute(edges):
         if value_id in producers:
             ops[operator_id].inputs.append((producers[value_id], value_id))
+        elif value_id in buffers and ops[operator_id].buffer_id is None:
+            ops[operator_id].buffer_id = value_id

@@ -79,6 +79,11 @@ def is_free(family: str) -> bool:
     return family in ("getitem", "view")
 
 
+def makes_constant(family: str) -> bool:
+    """Return whether such a node reads no tensor, so that a late pass may compute it once."""
+    return family in ("scalar_tensor", "full", "zeros", "ones", "arange")
+
+
 def can_vanish(family: str) -> bool:
     return is_free(family) or family in _VANISHING or family.startswith("scalar ")
 

@@ -19,6 +19,7 @@ class Op(Struct, eq=False):
     getitem_count: int
     arguments: str = "{}"  # Read only if it calls a graph.
     is_wrapped: bool = False
+    buffer_id: int | None = None  # The value of the first buffer that it reads.
     sizes: Shape | None = None  # Of its first result; they may be symbolic.
     shape: Shape | None = None  # Of its first result, if that is fixed.
     inputs: list[tuple[Op, int]] = field(default_factory=list)  # Producers, and the values read.

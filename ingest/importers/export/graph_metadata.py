@@ -1,6 +1,7 @@
 """Parse the strings that describe a saved node: its operator, its modules and its ancestors."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from etdb.ingest.decoding.json_text import parse, text
@@ -30,6 +31,7 @@ _HIGHER_ORDER = {
 }
 
 _NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
+_GLOBAL = re.compile(r"G\['(?:__import_\w+'\]\.(.+)|(\w+)'\](.*))")
 _CALL_SUFFIX = re.compile(r"@\d+(?=\.|$)")
 _PUNCTUATION = re.compile(r"[,()\[\]]")
 
@@ -61,9 +63,24 @@ def node_name_for(target: str) -> str:
 def module_stack(recorded: str) -> tuple[Module, ...]:
     """Return the modules in an `nn_module_stack`, outermost first."""
     entries = (_module(entry) for entry in _STACK_ENTRY.findall(recorded))
-    modules = tuple(module for module in entries if module and module.path != _NO_MODULE)
+    modules = [module for module in entries if module and module.path != _NO_MODULE]
     check_module_depth(len(modules))
-    return modules
+    return tuple(_with_globals_nested(modules))
+
+
+def _with_globals_nested(modules: list[Module]) -> Iterator[Module]:
+    """Name a module that is a global variable as a child of the module that calls it.
+
+    Dynamo names it by where it was imported from, so that every layer's call would have one path.
+    """
+    caller = ""
+    for module in modules:
+        if found := _GLOBAL.fullmatch(module.path):
+            path = f"{caller}.{''.join(found.groups(''))}".removeprefix(".")
+            yield Module(module_path(path), module.class_name)
+        else:
+            caller = module.path
+            yield module
 
 
 @lru_cache(maxsize=4096)

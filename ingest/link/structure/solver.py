@@ -61,10 +61,11 @@ def by_handle(
     # A node that a pass split keeps all the instructions of its handle, so it is not narrowed.
     split = [group for group in groups if sum(group.capacity.values()) > len(group.nodes)]
     split_steps = {node: node.steps for group in split for node in group.nodes}
-    _narrow(DataFlow(nodes, steps), [group for group in groups if group.capacity])
+    flow, mapped = DataFlow(nodes, steps), [group for group in groups if group.capacity]
+    _narrow(flow, mapped)
+    _place_unmapped(flow, mapped, steps)
     for node, positions in split_steps.items():
         node.steps = positions
-    _place_unmapped(nodes, steps)
     _allow_fusion(nodes, set(delegates))
     return groups
 
@@ -132,9 +133,11 @@ def _set_candidates(group: NodeGroup, steps: dict[int, Step]) -> None:
     for node in group.nodes:
         node.steps = delegates if node.getitem_of else options[node.family, node.op.shape]
     # Surplus nodes ran nowhere. Assume first that they are views, then removable nodes, then any.
+    # A constant may always have been folded.
     for may_be_spare in (kernels.is_free, kernels.can_vanish, lambda family: True):
         for node in group.nodes if spare > 0 else ():
-            node.may_have_none = not node.steps or may_be_spare(node.family)
+            is_constant = kernels.makes_constant(node.family) and not node.op.inputs
+            node.may_have_none = not node.steps or is_constant or may_be_spare(node.family)
         if spare <= 0 or not group.capacity or _find_assignment(group) is not None:
             return
 
@@ -234,11 +237,18 @@ def _assign_by_name(group: NodeGroup, delegates: set[int]) -> None:
     group.is_arranged = not any(node.may_have_none for node in group.nodes)
 
 
-def _place_unmapped(nodes: list[FlowNode], steps: Sequence[Step]) -> None:
-    """Give the kernels that have no handle to nodes that have no instruction."""
-    by_op = {node.op: node for node in nodes if node.getitem_of is None}
+def _place_unmapped(flow: DataFlow, groups: list[NodeGroup], steps: Sequence[Step]) -> None:
+    """Give the kernels that have no handle to nodes that may have no mapped instruction."""
+    by_op = {node.op: node for node in flow.nodes if node.getitem_of is None}
     placed = {op: node.steps for op, node in by_op.items()}
-    for op, (chosen, candidates) in pair_unmapped(list(by_op), placed, steps).items():
+    unsure = {op for op, node in by_op.items() if node.may_have_none}
+    pairs = pair_unmapped(list(by_op), placed, steps, unsure)
+    if any(placed[op] for op in pairs):
+        # These are in no delegate after all, which may settle the others of their handle.
+        for op in pairs:
+            by_op[op].steps, by_op[op].may_have_none = [], True
+        _narrow(flow, groups)
+    for op, (chosen, candidates) in pairs.items():
         node = by_op[op]
         node.steps, node.chosen, node.may_have_none = candidates, chosen, False
 

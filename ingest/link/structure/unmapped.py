@@ -7,7 +7,7 @@ does not tell which node a kernel ran. Its neighbours do: they have handles.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -33,13 +33,20 @@ class _Neighbours(Struct, frozen=True):
 
 
 def pair_unmapped(
-    ops: Sequence[Op], placed: Mapping[Op, Sequence[int]], steps: Sequence[Step]
+    ops: Sequence[Op],
+    placed: Mapping[Op, Sequence[int]],
+    steps: Sequence[Step],
+    unsure: Container[Op] = (),
 ) -> dict[Op, Pairing]:
-    """Pair one scope's nodes with its unmapped kernels. `placed` has the other nodes' steps."""
+    """Pair one scope's nodes with its unmapped kernels.
+
+    `placed` has the mapped steps that each node may have run in. One that has none, or is `unsure`
+    to have run in any, can take a kernel.
+    """
     unclaimed = [step for step in steps if step.kernel and not step.handles]
     if not unclaimed:
         return {}
-    flow = _Flow(ops, placed, steps)
+    flow = _Flow(ops, placed, steps, unsure)
     unplaced = grouped((kernels.op_family(op.op), op) for op in ops if flow.may_have_kernel(op))
     by_family: dict[str, list[Step]] = defaultdict(list)
     for step in unclaimed:
@@ -49,11 +56,13 @@ def pair_unmapped(
     pairs: dict[Op, Pairing] = {}
     for family, own in by_family.items():
         nodes = unplaced.get(family, [])
-        found = _match(nodes, own, flow)
-        if len(found) < len(own) == len(nodes):  # A pass changed their neighbours too.
-            positions = [step.position for step in own]
-            found = {op: Pairing(at, positions) for op, at in zip(nodes, positions, strict=True)}
-        pairs |= found
+        pairs |= (found := _match(nodes, own, flow))
+        # Where a pass has changed the neighbours too, only the order is left to go by.
+        taken = {pairing.chosen for pairing in found.values()}
+        positions = [step.position for step in own if step.position not in taken]
+        others = [op for op in nodes if op not in found and not placed.get(op)]
+        if len(others) == len(positions):
+            pairs |= {op: Pairing(at, positions) for op, at in zip(others, positions, strict=True)}
     return pairs
 
 
@@ -87,6 +96,11 @@ def find_write_backs(
 
 def _match(nodes: Sequence[Op], steps: Sequence[Step], flow: "_Flow") -> dict[Op, Pairing]:
     """Give each step a node that fits it. Where several do, earlier steps get earlier nodes."""
+    if all(op.is_wrapped and op.buffer_id for op in nodes) and all(step.reads for step in steps):
+        # The updates of a key cache and a value cache can have the same neighbours. But a program
+        # lists its buffers first, and in the graph's order.
+        nodes = sorted(nodes, key=lambda op: op.buffer_id or 0)
+        steps = sorted(steps, key=lambda step: min(step.reads))
     options = {
         step.position: fitting
         for step in steps
@@ -100,7 +114,7 @@ def _match(nodes: Sequence[Op], steps: Sequence[Step], flow: "_Flow") -> dict[Op
         (index, position) for position, own in zip(options, feasible, strict=True) for index in own
     )
     return {
-        nodes[index]: Pairing(position, candidates[index])
+        nodes[index]: Pairing(position, sorted(candidates[index]))
         for position, index in zip(options, chosen, strict=True)
     }
 
@@ -119,13 +133,17 @@ class _Flow:
     """The mapped instructions around each unplaced node, and around each unmapped kernel."""
 
     def __init__(
-        self, ops: Sequence[Op], placed: Mapping[Op, Sequence[int]], steps: Sequence[Step]
+        self,
+        ops: Sequence[Op],
+        placed: Mapping[Op, Sequence[int]],
+        steps: Sequence[Step],
+        unsure: Container[Op] = (),
     ) -> None:
         self._placed = placed
         self._readers = grouped((producer, op) for op in ops for producer, _ in op.inputs)
         self._before: dict[Op, _Neighbours] = {}
         self._after: dict[Op, _Neighbours] = {}
-        unplaced = [op for op in ops if not placed.get(op)]
+        unplaced = [op for op in ops if not placed.get(op) or op in unsure]
         for op in unplaced:
             self._before[op] = self._nearest((p for p, _ in op.inputs), self._before)
         for op in reversed(unplaced):
@@ -143,12 +161,13 @@ class _Flow:
         steps: set[int] = set()
         groups: set[tuple[int, ...]] = set()
         for op in ops:
-            if own := self._placed.get(op):
-                steps.update(own)
-                groups.add(tuple(own))
-            elif op in known:
+            own = self._placed.get(op, ())
+            steps.update(own)
+            if op in known:
                 steps |= known[op].steps
                 groups |= known[op].groups
+            elif own:
+                groups.add(tuple(own))
         return _Neighbours(frozenset(steps), frozenset(groups))
 
     def may_have_kernel(self, op: Op) -> bool:
