@@ -230,19 +230,22 @@ def _read_edges(
     query = sa.select(v.id, v.scope_id, v.operator_id, v.returned_id, v.position, v.shape)
     query = query.add_columns(v.kind, v.output_role).where(v.stage_id == stage_id)
     values = connection.execute(query.order_by(v.id))
-    producers, buffers = {}, set()
+    producers, positions, buffers = {}, {}, set()
     for value_id, scope_id, operator_id, returned_id, position, shape, kind, role in values:
         if kind == "buffer":
             buffers.add(value_id)
         elif operator_id is not None:
-            producers[value_id] = ops[operator_id]
+            producers[value_id], positions[value_id] = ops[operator_id], position
             if position == 0 and shape is not None:
                 ops[operator_id].sizes = parse_shape(shape)
                 ops[operator_id].shape = None if '"' in shape else parse_shape(shape)
         elif returned_id in producers:
             scopes[scope_id].returned.append((producers[returned_id], returned_id))
         if role is not None and role.endswith("_mutation"):
-            scopes[scope_id].mutations.append((producers.get(returned_id), parse_shape(shape)))
+            producer = producers.get(returned_id)
+            if producer and producer.body and len(producer.body.returned) > positions[returned_id]:
+                producer = producer.body.returned[positions[returned_id]][0]
+            scopes[scope_id].mutations.append((producer, parse_shape(shape)))
     edges = (
         sa.select(s.edge.c.operator_id, s.edge.c.value_id)
         .join(s.operator, s.operator.c.id == s.edge.c.operator_id)

@@ -79,6 +79,10 @@ def is_free(family: str) -> bool:
     return family in ("getitem", "view")
 
 
+def is_dynamic_view(kernel: str | None) -> bool:
+    return kernel is not None and _split(kernel)[1] == "et_view"
+
+
 def makes_constant(family: str) -> bool:
     """Return whether such a node reads no tensor, so that a late pass may compute it once."""
     return family in ("scalar_tensor", "full", "zeros", "ones", "arange")

@@ -112,7 +112,8 @@ class _Linker:
         """Find the operators of the kernels that a record omits, and that only the dump shows."""
         placed = grouped((op, at) for at, ops in self.operators.items() for op in ops)
         steps = [self.steps.get(at, seen) for at, seen in sorted(observed.steps.items())]
-        for op, pairing in pair_unmapped(method.root.ops, placed, steps).items():
+        unmapped = [step for step in steps if step.kernel and not step.handles]
+        for op, pairing in pair_unmapped(method.root.ops, placed, steps, unmapped).items():
             self.operators[pairing.chosen].append(op)
 
     def write(self, events: Sequence[Row], observed: Observed) -> None:

@@ -35,8 +35,9 @@ class FlowNode(Struct, eq=False):
 class DataFlow:
     """Narrows the `steps` of one scope's nodes."""
 
-    def __init__(self, nodes: Sequence[FlowNode], steps: Iterable[Step]) -> None:
+    def __init__(self, nodes: Sequence[FlowNode], steps: Sequence[Step]) -> None:
         self.nodes = nodes
+        self.steps = steps
         self.delegates: set[int] = set()
         self.feeders: dict[int, set[int]] = {}  # For each step, those that wrote its inputs.
         writer_of: dict[int, int] = {}

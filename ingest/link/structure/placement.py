@@ -47,23 +47,25 @@ class Placer:
         # A control-flow operator with no jumps in the program was delegated whole.
         on_cpu = set(paired if self.method.program is not None else unlisted)
         plain = [op for op in scope.ops if not op.body and op not in on_cpu]
+        calls: solver.Calls = {}
         if self.shows_delegates:
-            self.place_calls([op for op in scope.ops if op.body], own)
+            calls = self.place_calls([op for op in scope.ops if op.body], own)
             self.placements.update({op: OpPlacement(False) for op in plain})
             own = [step for step in own if step.kind != "delegate"]
         if steps is not None:
-            self.solve(plain, own, use_handles)
+            self.solve(plain, own, calls, use_handles)
         for caller in callers:
             self.place_caller(caller, paired.get(caller), caller in on_cpu)
 
-    def place_calls(self, calls: list[Op], steps: list[Step]) -> None:
+    def place_calls(self, calls: list[Op], steps: list[Step]) -> solver.Calls:
         """Place the operators in the bodies of a lowered graph's delegate calls."""
-        positions = [[step.position] for step in steps if step.kind == "delegate"]
-        if len(positions) != len(calls):
-            positions = [[]] * len(calls)
-        for call, position in zip(calls, positions, strict=True):
+        own = [step for step in steps if step.kind == "delegate"]
+        paired = dict(zip(calls, own, strict=True)) if len(own) == len(calls) else {}
+        for call in calls:
+            position = [paired[call].position] if call in paired else []
             for op in call.scopes[0].all_ops():
                 self.placements[op] = OpPlacement(True, position, call=call)
+        return paired
 
     def place_caller(self, caller: Op, construct: regions.Construct | None, on_cpu: bool) -> None:
         """Place a control-flow operator, such as `cond`, and the operators of its branches."""
@@ -94,11 +96,13 @@ class Placer:
         ]
         return sorted(step.position for step in construct.control + added)
 
-    def solve(self, ops: list[Op], steps: list[Step], use_handles: bool) -> None:
+    def solve(
+        self, ops: list[Op], steps: list[Step], calls: solver.Calls, use_handles: bool
+    ) -> None:
         if use_handles and any(op.handle is not None for op in ops):
-            groups = solver.by_handle(ops, steps, set(self.method.ops_by_handle))
+            groups = solver.by_handle(ops, steps, calls, set(self.method.ops_by_handle))
         else:
-            groups = solver.by_name(ops, steps)
+            groups = solver.by_name(ops, steps, calls)
         for group in groups:
             operators = [node for node in group.nodes if node.getitem_of is None]
             self.placements.update({node.op: self._placement_of(node) for node in operators})

@@ -7,7 +7,7 @@ took (`matching`), and the graph's edges give their order (`dataflow`).
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -18,6 +18,9 @@ from etdb.ingest.link.structure.unmapped import pair_unmapped
 from etdb.ingest.records import kernels
 from etdb.ingest.records.ops import Op
 from etdb.store.rows import grouped
+
+#: In a lowered graph, each delegate call's instruction. They are not among the steps to solve.
+Calls = Mapping[Op, Step]
 
 NO_STEP = -1
 MAX_ROUNDS = 12
@@ -34,7 +37,7 @@ class NodeGroup(Struct):
 
 
 def by_handle(
-    ops: Sequence[Op], steps: Sequence[Step], all_handles: set[int | None]
+    ops: Sequence[Op], steps: Sequence[Step], calls: Calls, all_handles: set[int | None]
 ) -> list[NodeGroup]:
     """Solve a scope whose instructions are in a record's maps. Return a group for each handle."""
     capacities: dict[int | None, Counter[int]] = defaultdict(Counter)
@@ -48,7 +51,8 @@ def by_handle(
         if step.kind == "delegate"
         for handle in step.handles
     )
-    nodes = _nodes_of(ops, getitems_share)
+    flow = _flow_of(ops, steps, calls, getitems_share)
+    nodes = [node for node in flow.nodes if node.op not in calls]
     members = grouped((node.op.handle, node) for node in nodes)
     by_position = {step.position: step for step in steps}
     delegates = [step.position for step in steps if step.kind == "delegate"]
@@ -61,21 +65,31 @@ def by_handle(
     # A node that a pass split keeps all the instructions of its handle, so it is not narrowed.
     split = [group for group in groups if sum(group.capacity.values()) > len(group.nodes)]
     split_steps = {node: node.steps for group in split for node in group.nodes}
-    flow, mapped = DataFlow(nodes, steps), [group for group in groups if group.capacity]
+    mapped = [group for group in groups if group.capacity]
     _narrow(flow, mapped)
-    _place_unmapped(flow, mapped, steps)
+    _place_unmapped(flow, mapped, [step for step in steps if step.kernel and not step.handles])
     for node, positions in split_steps.items():
         node.steps = positions
     _allow_fusion(nodes, set(delegates))
     return groups
 
 
-def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[NodeGroup]:
+def by_name(ops: Sequence[Op], steps: Sequence[Step], calls: Calls) -> list[NodeGroup]:
     """Solve a scope without maps: a node with no kernel of its name is taken to be delegated."""
-    nodes = _nodes_of(ops, with_getitems=False)
+    flow = _flow_of(ops, steps, calls, with_getitems=False)
+    nodes = [node for node in flow.nodes if node.op not in calls]
+    # Order cannot tell these apart: some views have no kernel, and buffers' updates get reordered.
+    wrapped = {node.family for node in nodes if node.op.is_wrapped}
+    unmapped = {
+        step: None
+        for step in steps
+        if step.kernel
+        and (kernels.is_dynamic_view(step.kernel) or kernels.kernel_family(step.kernel) in wrapped)
+    }
+    named = (step for step in steps if step not in unmapped)
     delegates = [step.position for step in steps if step.kind == "delegate"]
     members = grouped((node.family, node) for node in nodes)
-    own = grouped((kernels.kernel_family(step.kernel), step) for step in steps if step.kernel)
+    own = grouped((kernels.kernel_family(step.kernel), step) for step in named if step.kernel)
     # A kernel that no node accounts for was made by a pass, from nodes that we cannot name.
     has_extra_kernels = any(
         len(found) > len(members.get(family, ()))
@@ -87,7 +101,7 @@ def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[NodeGroup]:
         found = own[family]
         all_on_cpu = len(found) >= len(sharing)
         may_have_none = not all_on_cpu and (
-            has_extra_kernels or kernels.can_vanish(family) or not delegates
+            has_extra_kernels or kernels.can_vanish(family) or family in wrapped or not delegates
         )
         for node in sharing:
             fitting = [step for step in found if step.shape == node.op.shape or step.shape is None]
@@ -95,22 +109,27 @@ def by_name(ops: Sequence[Op], steps: Sequence[Step]) -> list[NodeGroup]:
             node.steps = sorted(positions + ([] if all_on_cpu else delegates))
             node.may_have_none = may_have_none
         groups.append(NodeGroup(sharing, {step.position: 1 for step in found}))
-    _narrow(DataFlow(nodes, steps), [])
+    _narrow(flow, [])
     for group in groups:
         _assign_by_name(group, set(delegates))
+    _place_unmapped(flow, [], list(unmapped))
     return groups
 
 
-def _nodes_of(ops: Sequence[Op], with_getitems: bool) -> list[FlowNode]:
+def _flow_of(
+    ops: Sequence[Op], steps: Sequence[Step], calls: Calls, with_getitems: bool
+) -> DataFlow:
     nodes = []
     by_op: dict[Op, FlowNode] = {}
-    for op in ops:
+    for op in sorted([*ops, *calls], key=lambda op: op.id):
         producers = [by_op[producer] for producer, _ in op.inputs if producer in by_op]
         by_op[op] = node = FlowNode(op, kernels.op_family(op.op), producers=producers)
         nodes.append(node)
-        for _ in range(op.getitem_count if with_getitems else 0):
-            nodes.append(FlowNode(op, "getitem", getitem_of=node))
-    return nodes
+        if op in calls:
+            node.steps = [calls[op].position]
+        elif with_getitems:
+            nodes += [FlowNode(op, "getitem", getitem_of=node) for _ in range(op.getitem_count)]
+    return DataFlow(nodes, sorted([*steps, *calls.values()], key=lambda step: step.position))
 
 
 def _set_candidates(group: NodeGroup, steps: dict[int, Step]) -> None:
@@ -237,12 +256,12 @@ def _assign_by_name(group: NodeGroup, delegates: set[int]) -> None:
     group.is_arranged = not any(node.may_have_none for node in group.nodes)
 
 
-def _place_unmapped(flow: DataFlow, groups: list[NodeGroup], steps: Sequence[Step]) -> None:
-    """Give the kernels that have no handle to nodes that may have no mapped instruction."""
+def _place_unmapped(flow: DataFlow, groups: list[NodeGroup], unmapped: list[Step]) -> None:
+    """Give the `unmapped` kernels to nodes that may have no other instruction."""
     by_op = {node.op: node for node in flow.nodes if node.getitem_of is None}
     placed = {op: node.steps for op, node in by_op.items()}
     unsure = {op for op, node in by_op.items() if node.may_have_none}
-    pairs = pair_unmapped(list(by_op), placed, steps, unsure)
+    pairs = pair_unmapped(list(by_op), placed, flow.steps, unmapped, unsure)
     if any(placed[op] for op in pairs):
         # These are in no delegate after all, which may settle the others of their handle.
         for op in pairs:

@@ -36,20 +36,20 @@ def pair_unmapped(
     ops: Sequence[Op],
     placed: Mapping[Op, Sequence[int]],
     steps: Sequence[Step],
+    unmapped: Sequence[Step],
     unsure: Container[Op] = (),
 ) -> dict[Op, Pairing]:
-    """Pair one scope's nodes with its unmapped kernels.
+    """Pair one scope's nodes with the `unmapped` kernels among its steps.
 
     `placed` has the mapped steps that each node may have run in. One that has none, or is `unsure`
     to have run in any, can take a kernel.
     """
-    unclaimed = [step for step in steps if step.kernel and not step.handles]
-    if not unclaimed:
+    if not unmapped:
         return {}
-    flow = _Flow(ops, placed, steps, unsure)
+    flow = _Flow(ops, placed, steps, unmapped, unsure)
     unplaced = grouped((kernels.op_family(op.op), op) for op in ops if flow.may_have_kernel(op))
     by_family: dict[str, list[Step]] = defaultdict(list)
-    for step in unclaimed:
+    for step in unmapped:
         family = kernels.kernel_family(step.kernel or "")
         # A quantized kernel adds to its operator's name, as in embedding_byte.
         by_family[family if family in unplaced else family.rpartition("_")[0]].append(step)
@@ -82,7 +82,8 @@ def find_write_backs(
             break
     if not copies:
         return {}
-    flow = _Flow(root.ops, placed, steps)
+    claimed = {position for positions in placed.values() for position in positions}
+    flow = _Flow(root.ops, placed, steps, [step for step in steps if step.position not in claimed])
     spare = len(root.mutations) - len(copies)
     found: dict[int, Op] = {}
     mutations = iter(root.mutations)
@@ -137,6 +138,7 @@ class _Flow:
         ops: Sequence[Op],
         placed: Mapping[Op, Sequence[int]],
         steps: Sequence[Step],
+        unmapped: Sequence[Step],
         unsure: Container[Op] = (),
     ) -> None:
         self._placed = placed
@@ -148,7 +150,7 @@ class _Flow:
             self._before[op] = self._nearest((p for p, _ in op.inputs), self._before)
         for op in reversed(unplaced):
             self._after[op] = self._nearest(self._direct_readers(op), self._after)
-        self._feeders, self._fed = _tensor_neighbours(steps)
+        self._feeders, self._fed = _tensor_neighbours(steps, set(unmapped))
 
     def _direct_readers(self, op: Op) -> Iterator[Op]:
         """Yield its readers in the program, where a view of a view reads the first one's base."""
@@ -198,27 +200,29 @@ class _Flow:
         feeders = self._feeders[step.position]
         if op is None:
             return not feeders
-        if op.is_wrapped and not feeders:
-            return False  # It updated the buffer in place.
+        if op.is_wrapped:  # It worked in place: on the buffer, or on another operator's result.
+            producers = self._nearest((producer for producer, _ in op.inputs), self._before)
+            return bool(feeders) and op.buffer_id is None and feeders <= producers.steps
         return feeders <= self._nearest([op], self._before).steps
 
 
-def _tensor_neighbours(steps: Sequence[Step]) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
+def _tensor_neighbours(
+    steps: Sequence[Step], unmapped: set[Step]
+) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
     """Return the mapped steps that write what each step reads, and those that read what it writes.
 
     Both look through unmapped steps. They may be too few, since a static view is a new tensor.
     """
-    mapped = {step.position for step in steps if step.handles or step.kind == "delegate"}
     feeders: dict[int, set[int]] = {}
     sources: dict[int, set[int]] = {}  # By tensor, the mapped steps that it comes from.
     for step in steps:
         feeders[step.position] = {at for tensor in step.reads for at in sources.get(tensor, ())}
-        own = {step.position} if step.position in mapped else feeders[step.position]
+        own = feeders[step.position] if step in unmapped else {step.position}
         sources.update(dict.fromkeys(step.writes, own))
     fed: dict[int, set[int]] = {}
     uses: dict[int, set[int]] = defaultdict(set)  # By tensor, the mapped steps that it goes to.
     for step in reversed(steps):
         fed[step.position] = {at for tensor in step.writes for at in uses.pop(tensor, ())}
         for tensor in step.reads:
-            uses[tensor] |= {step.position} if step.position in mapped else fed[step.position]
+            uses[tensor] |= fed[step.position] if step in unmapped else {step.position}
     return feeders, fed
