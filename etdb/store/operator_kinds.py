@@ -11,6 +11,7 @@ ORDINARY = "ordinary"
 CUSTOM = "custom"
 #: An assert, or arithmetic on sizes and positions. It computes no activation.
 BOOKKEEPING = "bookkeeping"
+KINDS = (ORDINARY, CUSTOM, BOOKKEEPING)
 
 #: Namespaces of arithmetic on sizes, whose `add` is not the `add` of tensors.
 SCALAR_NAMESPACES = {"executorch_prim", "operator", "math", "builtins", "torch"}

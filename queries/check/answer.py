@@ -1,38 +1,51 @@
-"""Check assertions about a model's operators, delegation, size and memory."""
+"""Check assertions about a model's operators, delegation, size, memory and speed."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import NamedTuple
 
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.errors import CheckError, UsageError
+from etdb.errors import CheckError, NoDataError, UsageError
 from etdb.notes import collect_notes, log_note, note, warn
-from etdb.queries.catalog.builds import read_build, read_methods
-from etdb.queries.check import spelling
+from etdb.queries.catalog.builds import planned_together, read_build, read_methods
+from etdb.queries.check import speed, spelling
+from etdb.queries.check.operators import (
+    Census,
+    added_kernels,
+    graph_operators,
+    lowered_operators,
+    program_kernels,
+)
 from etdb.queries.choice import chosen_stages, stages_of
 from etdb.queries.delegation.placement import (
     Placement,
+    describe_kinds,
     placements_of,
     read_placements,
     total,
+    total_by_kind,
     total_counts,
 )
-from etdb.queries.graph.census import CALL, census, lowered_census
+from etdb.queries.graph.census import CALL
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
+from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY
 from etdb.store.rows import Row
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.text.quantities import parse_bytes
 from etdb.values.frames import frame
 
-Census = dict[str, int | None]
+#: The stages that the program's kernels belong to. None is the default one.
+_OF_THE_PROGRAM = (None, "lowered", "final")
+_UNKNOWN_NUMBER = "an unknown number; `etdb delegation` says why"
 
 
 @dataclass(frozen=True)
@@ -46,8 +59,18 @@ class Assertions:
     max_delegates: int | None
     max_size: int | str | None
     max_memory: int | str | None
+    max_fallbacks: int | None = None
+    max_latency: float | None = None
+    min_tokens_per_s: float | None = None
+    phase: str | None = None
 
     def __post_init__(self) -> None:
+        speeds = {"max_latency": self.max_latency, "min_tokens_per_s": self.min_tokens_per_s}
+        for name, limit in speeds.items():
+            if limit is not None and not (isinstance(limit, Real) and 0 < limit < math.inf):
+                raise UsageError(f"{option(name)} must be a number above 0, not {limit!r}")
+        if self.phase is not None and not any(speeds.values()):
+            raise UsageError(f"{option('phase')} needs {' or '.join(map(option, speeds))}")
         for op, number in self.count.items():
             if not isinstance(number, Integral) or number < 0:
                 raise UsageError(f"the count of {op} must be a whole number, not {number!r}")
@@ -119,6 +142,35 @@ class _Checker:
             yield self.check_size(wanted.max_size)
         if wanted.max_memory is not None:
             yield self.check_memory(wanted.max_memory)
+        if wanted.max_fallbacks is not None:
+            yield self.check_fallbacks(wanted.max_fallbacks)
+        if (most := wanted.max_latency) is not None:
+            label = f"latency at most {most:g} ms"
+            yield self.check_speed(label, speed.latency_ms, wanted.phase, lambda ms: ms <= most)
+        if (least := wanted.min_tokens_per_s) is not None:
+            label = f"at least {least:g} tokens a second"
+            yield self.check_speed(label, speed.tokens_per_s, wanted.phase, lambda n: n >= least)
+
+    def check_speed(
+        self,
+        label: str,
+        measure: Callable[..., speed.Figure],
+        phase: str | None,
+        holds: Callable[[float], bool],
+    ) -> Result:
+        _ = self.model  # An unknown name is an error, and no failed check.
+        try:
+            figure = measure(self.connection, self.name, self.method, phase)
+        except NoDataError as error:
+            return Result(f"{phase or ''} {label}".strip(), False, f"no such figure: {error}")
+        label = f"{figure.phase or ''} {label}".strip()
+        return Result(label, holds(figure.value), figure.description)
+
+    def check_fallbacks(self, maximum: int) -> Result:
+        label, counts = f"at most {counted(maximum, 'fallback')}", total_by_kind(self.placements)
+        if (count := counts[ORDINARY]) is None:
+            return Result(label, False, _UNKNOWN_NUMBER)
+        return Result(label, count <= maximum, describe_kinds(counts))
 
     @cached_property
     def model(self) -> Row:
@@ -139,8 +191,8 @@ class _Checker:
         if omissions is None:
             return result
         warn(omissions)
-        if sum(sizes) > max(sizes):
-            warn(f"each method is checked alone; together their arenas are {sum(sizes):,} bytes")
+        if (together := planned_together(self.methods)) > max(sizes):
+            warn(f"each method is checked alone; together their arenas are {together:,} bytes")
         has_delegates = any(row.delegates for row in self.methods)
         scope = " planned, without the delegates' own memory" if has_delegates else " planned"
         return result._replace(found=result.found + scope)
@@ -155,18 +207,31 @@ class _Checker:
         return stages_of(self.connection, self.model, self.method)
 
     @cached_property
-    def by_method(self) -> dict[str, Mapping[str, int | None]]:
-        """The operators of each method that has a graph at the stage."""
-        counts: dict[str, Mapping[str, int | None]] = {}
+    def by_method(self) -> dict[str, Census]:
+        """The operators of each method that has a graph at the stage, or else only a program."""
+        counts: dict[str, Census] = {}
         stored = {row.method_name for row in self.stages if row.name == "lowered"}
         for row in self.stages if self.stage == "lowered" else ():
             is_derived = row.is_linked and row.method_name not in stored
-            if is_derived and (found := lowered_census(self.connection, row)) is not None:
+            if is_derived and (found := lowered_operators(self.connection, row)) is not None:
                 counts[row.method_name] = found
-        if stored or not counts:
+        if stored or not (counts or (self.without_graph and not self.stages)):
             chosen = chosen_stages(self.connection, self.model, self.method, self.stage)
-            counts |= {row.method_name: census(self.connection, row) for row in chosen}
+            counts |= {row.method_name: graph_operators(self.connection, row) for row in chosen}
+        for method in self.methods if self.stage in _OF_THE_PROGRAM else ():
+            kernels = program_kernels(self.connection, method.method_id)
+            if method.method in counts:
+                counts[method.method] |= added_kernels(kernels, counts[method.method])
+            elif method in self.without_graph:
+                counts[method.method] = kernels | {CALL: method.delegates}
         return counts
+
+    @cached_property
+    def without_graph(self) -> list[Row]:
+        """The methods whose kernels stand in for the stage's operators."""
+        known = {row.method_name for row in self.stages}
+        rows = self.methods if self.stage in _OF_THE_PROGRAM else ()
+        return [row for row in rows if row.has_program and row.has_work and row.method not in known]
 
     @cached_property
     def operators(self) -> Census:
@@ -190,14 +255,21 @@ class _Checker:
             return self.judge(label, self.calls, holds)
         found = {name: count for name, count in self.operators.items() if fits(name, op)}
         result = self.judge(label, found, holds)
+        count = total(found.values()) or 0
+        # Before lowering, a graph also had what the delegates hold, and a program does not show it.
+        hidden = [row.method for row in self.without_graph if row.delegates and self.stage is None]
+        if hidden and not self.stages and (not found or holds(count) != holds(count + 1)):
+            raise NoDataError(
+                f"model {self.model.name!r} has no graph, so whether its delegates hold {op} is "
+                f"unknown; load its ETRecord, or give {option('stage', 'lowered')} to check only "
+                "what runs on the CPU"
+            )
         if not result.passed:
             return result._replace(found=result.found + ("" if found else self.suggest_names(op)))
-        count = total(found.values()) or 0
         if holds(count + 1):  # What was not seen cannot change the verdict.
             return result
-        if unseen := [
-            r.method for r in self.methods if r.has_work and r.method not in self.by_method
-        ]:
+        absent = [r.method for r in self.methods if r.has_work and r.method not in self.by_method]
+        if unseen := absent + hidden:
             graph = f"graph at stage {self.stage}" if self.stage else "graph"
             remedy = f"load it, or choose with {option('method')}"
             cause = f"an unknown number: no {graph} is loaded for {names.listed(unseen)}; {remedy}"
@@ -210,15 +282,17 @@ class _Checker:
             # A pass may have added it after the graph was recorded.
             methods = placements_of(self.connection, self.model.id, self.method)
             kernels = {k for method in methods for k in method.kernels if k}
-            if called := sorted(k for k in kernels if fits(k.replace("::", "."), op)):
+            if called := sorted(k for k in kernels if fits(k, op)):
                 cause = f"none in the graph, but the program calls {names.listed(called)}"
                 return Result(passed.check, False, cause)
         having = [
             row
             for row in self.stages
-            if any(fits(name, op) for name in census(self.connection, row))
+            if any(fits(name, op) for name in graph_operators(self.connection, row))
         ]
-        if not having:
+        if not self.stages:
+            note(f"{op} matches none of the program's kernels{self.suggest_names(op)}")
+        elif not having:
             note(f"{op} matches no operator at any loaded stage{self.suggest_names(op)}")
         elif not any(row.is_linked for row in having) and any(r.is_linked for r in self.stages):
             warn(
@@ -231,7 +305,7 @@ class _Checker:
     def judge(label: str, found: Census, holds: Callable[[int], bool]) -> Result:
         count = total(found.values())
         if count is None:
-            return Result(label, False, "an unknown number; `etdb delegation` says why")
+            return Result(label, False, _UNKNOWN_NUMBER)
         words = names.listed([f"{number} of {name}" for name, number in found.items()])
         return Result(label, holds(count), words or "none")
 
@@ -250,4 +324,7 @@ class _Checker:
         if share is None:
             return Result(label, False, "an unknown share; `etdb delegation` says why")
         found = f"{share:.2f}% ({counts.delegated} of {total(counts)} nodes)"
+        kinds = total_by_kind(self.placements)
+        if kinds[ORDINARY] is not None and (kinds[CUSTOM] or kinds[BOOKKEEPING]):
+            found += f"; the rest include {describe_kinds(kinds)}"
         return Result(label, share >= minimum, found)

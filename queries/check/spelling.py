@@ -9,6 +9,7 @@ _DIALECTS = re.compile(
     r"^(torch_ops|executorch_exir_dialects_(edge|backend)_+ops|exir_ops_(edge|backend))(_|$)"
 )
 _SEPARATORS = re.compile(r"::|\.")
+_OVERLOAD = re.compile(r"(?:\.|::)\w+\.(\w+)$|[._](default|tensor|scalar)$", re.IGNORECASE)
 _OPTIONAL_NAMESPACES = ("aten", "higher_order", "operator")
 
 
@@ -32,12 +33,28 @@ def _spellings(op: str) -> frozenset[str]:
     return frozenset(names)
 
 
+def _as_operator(kernel: str, spelling: str) -> str:
+    """Name a kernel as the operator that it runs, whose overload is not the kernel's own.
+
+    The program calls `aten::add.out` for `aten.add.Tensor`, so the overload that is asked for fits.
+    """
+    if "::" not in kernel:
+        return kernel
+    name = kernel.replace("::", ".")
+    base = ".".join(name.split(".")[:2])
+    asked = _OVERLOAD.search(spelling.strip().rstrip("."))
+    overload = asked and (asked[1] or asked[2])
+    is_other = overload and not overload.endswith("out") and not base.endswith(overload)
+    return f"{base}.{overload}" if is_other else name
+
+
 def matches(op: str, spelling: str) -> bool:
-    return normalize(spelling) in _spellings(op)
+    return normalize(spelling) in _spellings(_as_operator(op, spelling))
 
 
 def begins_with(op: str, prefix: str) -> bool:
     """Test a prefix: `aten.add` matches `aten.addmm.default` too, but `aten.add.` does not."""
+    op = _as_operator(op, prefix)
     if prefix.endswith(".") and matches(op, prefix[:-1]):
         return True
     wanted = normalize(prefix)

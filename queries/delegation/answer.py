@@ -1,13 +1,13 @@
 """Count the nodes that were delegated and those that stayed on the CPU."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.notes import warn
+from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.output.destination import Output, expendable_columns
 from etdb.queries.choice import among
@@ -16,29 +16,42 @@ from etdb.queries.delegation.backend_ops import backend_ops
 from etdb.queries.delegation.placement import (
     Counts,
     Placement,
+    describe_kinds,
     read_placements,
     total,
+    total_by_kind,
     total_counts,
 )
+from etdb.queries.folding import asked_folding, require_foldable
 from etdb.results import DelegationBreakdown, DelegationInfo
 from etdb.store import schema as s
+from etdb.store.folding import Folding
 from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
+from etdb.store.names import listed
+from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, KINDS, ORDINARY
 from etdb.store.rows import Row, grouped, rows_with
 from etdb.store.views import view
 from etdb.values.frames import frame
 
 _COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": float}
+#: The operators outside delegates, in the order of `KINDS`.
+_BY_KIND = {"fallbacks": int, "custom": int, "bookkeeping": int}
 
 
 def delegation(
     connection: sa.Connection, name: str | None, by: str, method: str | None, *, fold: bool = False
 ) -> pd.DataFrame:
     require_choice("by", by, DELEGATION_BY)
+    if fold:
+        require_foldable(by, ["module"])
     if by == "backend_op":
         return backend_ops(connection, name, method)
     methods = read_placements(connection, name, method)
     if by == "op_type":
         table = _info(connection, methods).get_operator_delegation_dataframe()
+        _note_kinds(methods)
+    elif fold:
+        table = _by_module(methods, asked_folding(connection, methods[0].totals.model_id))
     else:
         table = _by_delegate(connection, methods) if by == "delegate" else _TABLES[by](methods)
     counts = table.select_dtypes(include=["Int64", "boolean"]).filter(regex="nodes|delegated")
@@ -71,6 +84,17 @@ def _types_in_graph_order(methods: Sequence[Placement]) -> Iterator[str]:
             yield from filter(None, method.kernels)
         elif method.delegates:
             yield "getitem"
+
+
+def _note_kinds(methods: Sequence[Placement]) -> None:
+    """Say which of the nodes outside delegates are no fault, as ExecuTorch's table cannot."""
+    counts = total_by_kind(methods)
+    if counts[ORDINARY] is None or not (counts[CUSTOM] or counts[BOOKKEEPING]):
+        return
+    note(f"the operators outside delegates are {describe_kinds(counts)}")
+    wrapped = {op.wrapped_op for method in methods for op in method.operators if op.wrapped_op}
+    if wrapped:
+        note(f"the auto_functionalized nodes call {listed(sorted(wrapped))}")
 
 
 def _explain_unknowns(methods: Sequence[Placement]) -> None:
@@ -106,10 +130,14 @@ def _info(connection: sa.Connection, methods: Sequence[Placement]) -> Delegation
 
 def _by_method(methods: Sequence[Placement]) -> pd.DataFrame:
     rows = [
-        (m.name, m.subgraphs, *m.counts, m.totals.delegated_pct, m.totals.cpu_kernels)
+        (
+            *(m.name, m.subgraphs, *m.counts, m.totals.delegated_pct, m.totals.cpu_kernels),
+            *m.on_cpu_by_kind.values(),
+        )
         for m in methods
     ]
-    return frame(rows, {"method": str, "delegated_subgraphs": int, **_COUNTS, "cpu_kernels": int})
+    columns = {"method": str, "delegated_subgraphs": int, **_COUNTS, "cpu_kernels": int}
+    return frame(rows, columns | _BY_KIND)
 
 
 def _by_backend(methods: Sequence[Placement]) -> pd.DataFrame:
@@ -153,16 +181,24 @@ def _compilation(connection: sa.Connection, delegate: Row) -> tuple[str | None, 
     return delegate.target, connection.scalar(stage), "; ".join(specs) or None
 
 
-def _by_module(methods: Sequence[Placement]) -> pd.DataFrame:
+def _by_module(methods: Sequence[Placement], folding: Folding | None = None) -> pd.DataFrame:
+    fold = folding.fold if folding else str
     rows = []
     for method in methods:
-        modules = method.counts_by(lambda op, is_getitem: op.module)
+        modules = method.counts_by(lambda op, is_getitem: fold(op.module))
+        kinds = method.on_cpu_by(lambda op: f"{op.kind or ORDINARY} {fold(op.module)}")
+        instances = Counter(map(fold, {op.module for op in method.operators}))
         if not method.has_graph:
             modules[UNKNOWN_MODULE] = method.counts
+            kinds = {f"{kind} {UNKNOWN_MODULE}": n for kind, n in method.on_cpu_by_kind.items()}
         elif method.totals.delegate_outputs != 0:
             modules["(delegate outputs)"] = Counts(0, method.totals.delegate_outputs)
-        rows += [(name, method.name, *c, c.delegated_pct) for name, c in modules.items()]
-    return frame(rows, {"module": str, "method": str, **_COUNTS})
+        for name, counts in modules.items():
+            on_cpu = (kinds.get(f"{kind} {name}", 0) for kind in KINDS)
+            last = () if folding is None else (instances[name] or 1,)
+            rows.append((name, method.name, *counts, counts.delegated_pct, *on_cpu, *last))
+    columns = {"module": str, "method": str, **_COUNTS, **_BY_KIND}
+    return frame(rows, columns if folding is None else columns | {"instances": int})
 
 
 def _by_operator(methods: Sequence[Placement]) -> pd.DataFrame:
@@ -172,9 +208,11 @@ def _by_operator(methods: Sequence[Placement]) -> pd.DataFrame:
         numbers = {delegate.id: delegate.position for delegate in method.delegates}
         for op in method.operators:
             where = (op.is_delegated, op.backend, numbers.get(op.delegate_id))
-            rows.append((op.operator, method.name, op.op_type, *where, op.module, op.source))
+            what = (op.module, op.source, op.kind, op.wrapped_op)
+            rows.append((op.operator, method.name, op.op_type, *where, *what))
     columns = {"operator": str, "method": str, "op_type": str, "delegated": bool}
-    return frame(rows, columns | {"backend": str, "delegate": int, "module": str, "source": str})
+    columns |= {"backend": str, "delegate": int, "module": str, "source": str}
+    return frame(rows, columns | {"kind": str, "wrapped_op": str})
 
 
 _TABLES: dict[str, Callable[[Sequence[Placement]], pd.DataFrame]] = {
@@ -192,6 +230,19 @@ _EXPENDABLE = {
 }
 
 
+def _without_plain_kinds(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drop the columns about kinds of operator where all are ordinary."""
+    plain = [name for name in (CUSTOM, BOOKKEEPING) if name in frame and not frame[name].any()]
+    if len(plain) == 2:
+        plain.append("fallbacks")
+    if "kind" in frame:
+        plain += ["kind"] * bool((frame["kind"] == ORDINARY).all())
+        plain += ["wrapped_op"] * bool(frame["wrapped_op"].isna().all())
+    return frame.drop(columns=plain)
+
+
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     by = options["by"]
+    if output.is_printed_table:
+        frame = _without_plain_kinds(frame)
     output.show(frame, expendable_columns(frame, by, _EXPENDABLE.get(by, ())))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -14,8 +14,11 @@ from etdb.notes import warn
 from etdb.queries.catalog.builds import read_methods
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, KINDS, ORDINARY
 from etdb.store.rows import Row, quick_rows
 from etdb.store.views import view
+from etdb.text.numbers import counted
+from etdb.text.words import joined
 
 
 class Counts(NamedTuple):
@@ -103,6 +106,32 @@ class Placement:
         """Count the non-delegated operators under `key(operator)`, without `getitem` nodes."""
         counts = self.counts_by(lambda op, is_getitem: "" if is_getitem else key(op))
         return {name: found.non_delegated for name, found in counts.items() if name}
+
+    @cached_property
+    def on_cpu_by_kind(self) -> dict[str, int | None]:
+        """Its rows of the view `fallback`, counted by kind; None where there may be more."""
+        if self.has_graph:
+            counts = self.on_cpu_by(lambda op: op.kind or ORDINARY)
+            return {kind: counts.get(kind, 0) for kind in KINDS}
+        i = s.instruction.c
+        query = sa.select(i.kernel_kind).where(i.method_id == self.id, i.kind == "kernel")
+        kernels = Counter(self._connection.scalars(query))
+        return {kind: kernels[kind] if self.has_program else None for kind in KINDS}
+
+
+def total_by_kind(methods: Iterable[Placement]) -> dict[str, int | None]:
+    counts = [method.on_cpu_by_kind for method in methods]
+    return {kind: total(own[kind] for own in counts) for kind in KINDS}
+
+
+def describe_kinds(counts: Mapping[str, int | None]) -> str:
+    """Put known counts by kind into words: `5 fallbacks and 2 custom kernels`."""
+    words = [counted(counts[ORDINARY] or 0, "fallback")]
+    if custom := counts[CUSTOM]:
+        words.append(counted(custom, "custom kernel"))
+    if bookkeeping := counts[BOOKKEEPING]:
+        words.append(f"{bookkeeping:,} for asserts and sizes")
+    return joined(words)
 
 
 def total_counts(methods: Iterable[Placement]) -> Counts:

@@ -1,11 +1,19 @@
 """Rank the operators left on the CPU, and say why they were.
 
 Reasons come from the partitioner's log, if it was loaded. "splits 0->1" marks a fallback that sits
-between delegate 0 and delegate 1 of the same backend.
+between delegate 0 and delegate 1 of the same backend. A row's kind is ordinary, or custom for a
+kernel that was chosen. Asserts and arithmetic on sizes are bookkeeping, and a printed table only
+counts them.
 """
 
 from etdb.questions import Question
-from etdb.questions.options import iterations_option, method_option, warmup_option
+from etdb.questions.options import (
+    fold_option,
+    iterations_option,
+    method_option,
+    phase_option,
+    warmup_option,
+)
 
 QUESTION = Question(
     name="fallbacks",
@@ -14,9 +22,10 @@ QUESTION = Question(
     examples=[
         "etdb fallbacks models.etdb",
         "etdb fallbacks models.etdb mv2@pixel --warmup 1 -o cpu.csv",
+        "etdb fallbacks models.etdb llama --phase decode --fold",
     ],
     answer="etdb.queries.fallbacks.answer:fallbacks",
     display="etdb.queries.fallbacks.display:show",
-    options=[method_option, warmup_option(default=0), iterations_option],
+    options=[method_option, warmup_option(default=0), iterations_option, phase_option, fold_option],
     needs="SELECT 1 FROM instruction JOIN method ON method.id = method_id WHERE model_id = :model",
 )

@@ -1,6 +1,7 @@
 """List the operators that stayed on the CPU, with their reasons and times."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -10,17 +11,26 @@ from etdb.notes import note, warn
 from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
 from etdb.queries.fallbacks.flow import FallbackFlow, graph_flow, program_flow
+from etdb.queries.fallbacks.folding import FoldedTimes, merged, repeats_among
 from etdb.queries.fallbacks.reasons import note_missing_reasons
+from etdb.queries.folding import asked_folding
 from etdb.queries.latency.answer import latency
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.folding import Folding
+from etdb.store.operator_kinds import ORDINARY
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.timing.conditions import clock_is_stopped
+from etdb.timing.measure import Measurements
+from etdb.timing.phases import phase_order
+from etdb.timing.recording import Recording
 from etdb.timing.selection import Iterations, IterationSelection
 from etdb.values.frames import frame
 
 Cells = dict[Any, Any]
+#: A method's times, by operator name or, with no graph, by instruction position.
+Times = dict[Any, Cells]
 
 _COLUMNS: dict[str, type] = {
     "op": str,
@@ -41,6 +51,7 @@ _COLUMNS: dict[str, type] = {
     "typical_share_pct": float,
     "resolution_ms": float,
     "resolution_cycles": float,
+    "kind": str,
 }
 _FIGURES = (
     "p50_ms",
@@ -63,47 +74,102 @@ def fallbacks(
     phase: str | None = None,
     fold: bool = False,
 ) -> pd.DataFrame:
-    IterationSelection.parse(warmup, iterations)
+    selection = IterationSelection.parse(warmup, iterations, phase)
     model, run = names.find(connection, name)
     placements = read_placements(connection, name, method)
     timed = timed_methods(connection, model, None)
-    is_timed = run is not None or any(method in (None, each) for each in timed)
+    is_timed = run is not None or phase is not None or any(method in (None, t) for t in timed)
     if not is_timed:
         note("no run timed these, so they are in graph order; load an ETDump to rank them")
     timings = {
-        by: latency(connection, name, by, method, warmup, None, iterations, with_kinds=True)
+        by: latency(connection, name, by, method, warmup, None, iterations, True, phase=phase)
         for by in sorted({_grouping(one) for one in placements})
         if is_timed
     }
-    if timings and clock_is_stopped(connection, choose_run(connection, name, method)[1]):
+    recording = Recording(connection, choose_run(connection, name, method)[1]) if timings else None
+    if recording and clock_is_stopped(connection, recording.run):
         timings = {}  # Its zeros are no times, and a warning has said so.
     _warn_of_doubtful_reasons(connection, model.id)
+    folding = asked_folding(connection, model.id) if fold else None
+
+    @cache
+    def folded_times(own_phase: str | None) -> FoldedTimes:
+        assert recording is not None
+        [part] = [each for each in recording.by_phase() if each.phase == own_phase]
+        return FoldedTimes(Measurements(part, selection))
+
+    once: list[Cells] = []  # Each fallback once, whatever the phases and the folding.
     rows: list[Cells] = []
     for one in placements:
-        timing = timings.get(_grouping(one))
-        rows += _rows(connection, one, None if timing is None else _times(timing, one))
-    if untimed := sum("time_note" in row for row in rows):
+        by_phase = _times_by_phase(timings.get(_grouping(one)), one)
+        if phase is not None and phase not in by_phase:
+            continue
+        listed = list(_rows(connection, one))
+        for number, (own_phase, times) in enumerate(by_phase.items()):
+            own = [row | _time_of(row, times) | {"phase": own_phase} for row in listed]
+            once += [] if number else own
+            if folding is not None:
+                own = [_folded(each, folding, folded_times) for each in repeats_among(own, folding)]
+            rows += own
+    mattering = [row for row in once if row["kind"] == ORDINARY]
+    if untimed := sum("time_note" in row for row in mattering):
         note(f"no time is known for {counted(untimed, 'fallback')}; time_note says why")
-    in_cycles = any("p50_cycles" in timing for timing in timings.values())
-    median = "p50_cycles" if in_cycles else "p50_ms"
-    rows.sort(key=lambda row: (median not in row, -row.get(median, 0)))
-    columns = {key: kind for key, kind in _COLUMNS.items() if in_cycles or "cycles" not in key}
-    table = frame(([row.get(key) for key in columns] for row in rows), columns)
-    table.attrs["missing_reasons"] = note_missing_reasons(connection, model.id, rows)
+    last: dict[str, type] = {"operators": int, "instances": int} if fold else {}
+    last |= {"phase": str} if any("phase" in timing for timing in timings.values()) else {}
+    table = _table(rows, any("p50_cycles" in timing for timing in timings.values()), last)
+    table.attrs["missing_reasons"] = note_missing_reasons(connection, model.id, mattering)
     for timing in timings.values():
         table.attrs["iterations"] = timing.attrs.get("iterations", {})
     return table
+
+
+def _table(rows: list[Cells], in_cycles: bool, last: dict[str, type]) -> pd.DataFrame:
+    """Tabulate the rows: decode first, and in each phase the slowest first."""
+    median = "p50_cycles" if in_cycles else "p50_ms"
+    rows.sort(key=lambda row: (phase_order(row["phase"]), median not in row, -row.get(median, 0)))
+    columns = {key: kind for key, kind in _COLUMNS.items() if in_cycles or "cycles" not in key}
+    columns |= last
+    return frame(([row.get(key) for key in columns] for row in rows), columns)
+
+
+def _folded(
+    rows: list[Cells], folding: Folding, times: Callable[[str | None], FoldedTimes]
+) -> Cells:
+    """Merge these operators' rows. The time is that of those which were timed."""
+    timed = [row for row in rows if "share_pct" in row]
+    whole = merged(timed + [row for row in rows if "share_pct" not in row], folding)
+    if len(timed) > 1:
+        whole |= times(whole["phase"]).of(whole["method"], [row["_key"] for row in timed])
+    if 0 < len(timed) < len(rows):
+        whole["time_note"] = f"the time of {len(timed):,} of its operators"
+    return whole
 
 
 def _grouping(method: Placement) -> str:
     return "operator" if method.has_graph else "instruction"
 
 
-def _times(timing: pd.DataFrame, method: Placement) -> dict[Any, Cells]:
-    """Return the method's times by operator name or, with no graph, by instruction position."""
-    rows = timing[timing["method"] == method.name].dropna(subset=_grouping(method))
+def _times_by_phase(
+    timing: pd.DataFrame | None, method: Placement
+) -> dict[str | None, Times | None]:
+    """Return the method's times in each of its phases. With none, the one key is None."""
+    if timing is None:
+        return {None: None}
+    rows = timing[timing["method"] == method.name]
+    if "phase" not in rows or rows.empty:
+        return {None: _times(rows, method)}
+    phases = rows.groupby("phase", sort=False, dropna=False)
+    return {key if isinstance(key, str) else None: _times(own, method) for key, own in phases}
+
+
+def _time_of(row: Cells, times: Times | None) -> Cells:
+    return {} if times is None else times.get(row["_key"], {"time_note": row["_if_untimed"]})
+
+
+def _times(timing: pd.DataFrame, method: Placement) -> Times:
+    rows = timing.dropna(subset=_grouping(method))
     figures = rows.set_index(_grouping(method)).filter(_FIGURES)
-    times: dict[Any, Cells] = {key: row.to_dict() for key, row in figures.iterrows()}
+    times: Times = {key: row.to_dict() for key, row in figures.iterrows()}
     # An instruction that may have run any of several operators is not charged to one of them.
     for name, candidates in zip(figures.index, rows["_candidates"], strict=True):
         for operator in candidates if method.has_graph else ():
@@ -111,10 +177,8 @@ def _times(timing: pd.DataFrame, method: Placement) -> dict[Any, Cells]:
     return times
 
 
-def _rows(
-    connection: sa.Connection, method: Placement, times: dict[Any, Cells] | None
-) -> Iterator[Cells]:
-    """Yield the method's rows of the view `fallback`, with their dataflow and their times."""
+def _rows(connection: sa.Connection, method: Placement) -> Iterator[Cells]:
+    """Yield the method's rows of the view `fallback`, with their dataflow."""
     c, link = view("fallback").c, s.instruction_operator.c
     has_instruction = sa.exists().where(link.operator_id == c.operator_id).label("has_instruction")
     query = sa.select(*c, has_instruction).where(c.method_id == method.id)
@@ -131,12 +195,12 @@ def _rows(
     for row in rows:
         node, key = (row.operator_id, row.operator) if method.has_graph else (row.position,) * 2
         is_free = method.has_graph and method.has_program and not row.has_instruction
-        untimed = {"time_note": "has no instruction of its own" if is_free else _NO_EVENT}
         yield {
             **row._asdict(),
             "splits": splits[node] or None,
             **_tensors(flow, node),
-            **({} if times is None else times.get(key, untimed)),
+            "_key": key,
+            "_if_untimed": "has no instruction of its own" if is_free else _NO_EVENT,
         }
 
 
