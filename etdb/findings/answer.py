@@ -42,6 +42,7 @@ _RULES = (
     quantization.left_in_float,
     llm.rates,
     time.slowest_layers,
+    placement.write_backs,
     placement.costliest_fallback,
     placement.fragmentation,
     time.cold_start,
