@@ -168,3 +168,10 @@ def test_one_log_gives_each_kind_of_thing_that_it_holds(db, caplog):
     assert [file.kind for file in result.files] == ["console_log", "runner_log"]
     assert result.runs == ("run", "board")
     assert "does not fit the run board" in caplog.text
+
+
+def test_the_hints_after_a_log_name_its_run_only_where_it_can_answer(run):
+    run("load", "db", DATA / "llm" / "chat.etdp", "--model", "m")
+    hints = run("load", "db", LOG, "--model", "m").stdout
+    assert "etdb llm db m@runner\n" in hints
+    assert "etdb latency db m\n" in hints

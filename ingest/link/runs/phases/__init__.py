@@ -21,6 +21,17 @@ METHOD_PHASES = {
 }
 _LLM_METHODS = ("prefill", "prefill_forward", "kv_forward", "use_kv_cache")
 _CACHE_KERNELS = ("update_cache", "sdpa_with_kv_cache")
+#: Without a record, nothing names the cache of a model from transformers. Its method keeps state,
+#: and takes a batch of token ids and then a vector of positions.
+_TAKES_TOKENS_AND_POSITIONS = """EXISTS (
+    SELECT 1 FROM method
+    JOIN signature ids ON ids.method_id = method.id AND ids.kind = 'input' AND ids.position = 0
+    JOIN signature pos ON pos.method_id = method.id AND pos.kind = 'input' AND pos.position = 1
+    JOIN arena ON arena.method_id = method.id
+    JOIN planned_tensor ON planned_tensor.arena_id = arena.id AND planned_tensor.kind = 'state'
+    WHERE method.model_id = :model AND ids.dtype = 'int64' AND pos.dtype = 'int64'
+        AND ids.shape LIKE '%,%' AND pos.shape NOT LIKE '%,%'
+)"""
 
 
 def link_phases(writer: Writer, run_id: int, samples: dict[int, Samples] | None = None) -> None:
@@ -45,9 +56,10 @@ def calls_cache_kernel() -> sa.ColumnElement[bool]:
 
 
 def _is_llm(connection: sa.Connection, run: Row) -> bool:
-    """Return whether the model has a KV cache, or the methods or kernels of an LLM."""
+    """Return whether the model has a KV cache, or the methods, kernels or inputs of an LLM."""
     in_model = s.method.c.model_id == run.model_id
     signs = (
+        sa.text(_TAKES_TOKENS_AND_POSITIONS).bindparams(model=run.model_id),
         sa.exists().where(in_model, s.attention_cache.c.method_id == s.method.c.id),
         sa.exists().where(in_model, s.method.c.name.in_(_LLM_METHODS)),
         sa.exists().where(s.pattern.c.run_id == run.id, s.pattern.c.method_name.in_(_LLM_METHODS)),

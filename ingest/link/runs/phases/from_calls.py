@@ -56,7 +56,7 @@ def divide_by_times(steps: Steps) -> Division | None:
     if len(steps) < _MIN_CALLS or steps.chunk_tokens == 1 or steps.recomputes:
         return None
     ratios = steps.slowness
-    if ratios[0] < slowness.SLOW:
+    if ratios[0] < slowness.SLOW or not steps.times_instructions:
         return None
     passes = slowness.count_passes(ratios)
     shared = ratios.reshape(passes, -1).min(axis=0)

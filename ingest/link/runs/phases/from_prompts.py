@@ -75,7 +75,7 @@ def _timed_starts(steps: Steps, prompts: Sequence[int], division: Division) -> l
         first_reply = chunks(prompts[0], steps.chunk_tokens or prompts[0])
         later = slowness.clearest_rises(shared, first_reply, len(prompts) - 1)
         _rests_on_times(division, "where each later turn begins is read from the times")
-    if later is None:
+    if later is None or (later and set(slowness.sudden_rises(shared)) - {0, *later}):
         raise MisfitError(
             "the times do not show where each turn begins; the runner's log would say"
         )

@@ -12,8 +12,9 @@ Ratios = NDArray[np.float64]
 
 #: A call this slow is a prefill where one is expected. Cold caches can do the same to a tiny model.
 SLOW = 3.0
-#: A call this much slower than the one before is a prefill wherever it is.
-SUDDEN = 8.0
+#: A call this much slower than the one before is a prefill wherever it is. In 1,900 decode
+#: steps of SmolLM2 on a busy machine, the greatest such rise was 2.0.
+SUDDEN = 5.0
 #: The least rise that can mark the start of a turn that is known to be there.
 _RISE = 1.5
 _WEIGHED_SHARE = 0.99

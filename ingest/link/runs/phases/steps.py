@@ -91,6 +91,11 @@ class Steps:
         return None, False
 
     @cached_property
+    def times_instructions(self) -> bool:
+        """Whether any instruction was timed. If none was, these may be only metadata calls."""
+        return bool(self._ticks("instruction"))
+
+    @cached_property
     def slowness(self) -> NDArray[np.float64]:
         """How many times slower than a decode step each was, discounting interruptions."""
         is_one_method = len({step.iteration.method_name for step in self.all}) == 1

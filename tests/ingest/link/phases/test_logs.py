@@ -31,6 +31,19 @@ def loaded(path, *loads):
     return path
 
 
+def test_the_real_runner_s_log_finds_the_dump_of_the_same_execution(db, caplog):
+    """It warmed up with 13 tokens and 3 steps, and then took two turns: 13 and 3, 13 and 2."""
+    extra = DATA / "llm" / "extra"
+    db.load(extra / "profiled.etdp", model="m")
+    db.load(DATA / "llm" / "chat.etdp", model="other")
+    assert db.load(extra / "profiled.log").model == "m"
+    assert not caplog.text
+    columns = "is_warmup", "prompt_tokens", "generated_tokens", "token_position"
+    assert generations(db, "basis", *columns)[:3] == [
+        ("runner log", *turn) for turn in ((True, 13, 3, 0), (False, 13, 3, 0), (False, 13, 2, 16))
+    ]
+
+
 @pytest.mark.parametrize(
     ("turns", "options"),
     [

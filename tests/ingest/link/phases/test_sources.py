@@ -5,6 +5,8 @@ import pytest
 from etdb.errors import UsageError
 from tests.support.cases import DATA
 from tests.support.chats import generations, session, stored_calls
+from tests.support.dumps import block, dump_of, timed
+from tests.support.hugging_face import hugging_face
 from tests.support.llm import MAX_CONTEXT_LEN, llm
 
 CHAT = DATA / "llm"
@@ -79,6 +81,14 @@ def test_logged_values_give_every_call_s_tokens_and_position(db, variant):
     )
 
 
+def test_a_program_from_transformers_is_known_for_an_llm_without_its_record(db):
+    build = hugging_face()
+    dump, buffer = build.logged
+    db.load(build.program, dump, model="m", debug_buffer=buffer)
+    wanted = [(ids.shape[1], int(positions[0])) for ids, positions in build.calls]
+    assert [call[1:3] for call in stored_calls(db, "logged inputs")] == wanted
+
+
 def test_logged_values_overrule_a_wrong_length(db, caplog):
     chat = llm().record_chat(logged=True)
     db.load(chat.dump, model="m", debug_buffer=chat.buffer, prompt_tokens=5)
@@ -134,8 +144,9 @@ def test_lengths_that_cannot_divide_the_dump_are_not_used(db, caplog, prompts, c
     assert stored_calls(db) == []
 
 
-def test_turns_that_the_times_do_not_show_are_not_guessed(db, caplog):
-    db.load(session((30, 9), (1, 6)).dump, model="m", prompt_tokens=[30, 1])
+@pytest.mark.parametrize("turns", [((30, 9), (1, 6)), ((30, 4), (90, 9), (14, 6))])
+def test_turns_that_the_times_do_not_show_are_not_guessed(db, caplog, turns):
+    db.load(session(*turns).dump, model="m", prompt_tokens=[30, turns[-1][0]])
     assert "the times do not show where each turn begins" in caplog.text
     assert stored_calls(db) == []
 
@@ -187,6 +198,13 @@ def test_an_embedding_method_shares_the_phase_of_the_call_that_it_feeds(db):
     calls = stored_calls(db, "prompt tokens")
     assert calls[1::2] == chat.calls
     assert calls[::2] == [(phase, 0, position, False) for phase, _, position, _ in chat.calls]
+
+
+def test_metadata_calls_alone_have_no_phases(db):
+    times = [(0, 900), *((1000 * n, 1000 * n + 50) for n in range(1, 6))]
+    calls = [block([timed("Method::execute", *each)]) for each in times]
+    db.load(CHAT / "model.pte", dump_of(*calls), model="m")
+    assert stored_calls(db) == []
 
 
 def test_a_codec_s_decode_is_no_phase(db):
