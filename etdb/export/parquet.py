@@ -14,8 +14,9 @@ from etdb.notes import warn
 from etdb.output.files import make_folder, replacing
 from etdb.queries.catalog import data_set
 from etdb.store import names
+from etdb.store import schema as s
 from etdb.store.tags import Tags
-from etdb.timing.conditions import run_caveats
+from etdb.timing.conditions import has_inferred_phases, run_caveats
 from etdb.timing.phases import phases_of
 
 pa = require("pyarrow", "parquet")
@@ -46,7 +47,7 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
             folder.write("build", build, model.name, of_build, tables)
         for run in [named_run] if named_run else names.runs_of(connection, model.id):
             key, known = data_set.run_key(model, run), of_build | data_set.known_of_run(run)
-            known |= {"phases"} if phases_of(connection, run.id) else set()
+            known |= _known_phases(connection, run.id)
             labels = tags.of(model.id, run.id)
             tables = data_set.tables_of_run(connection, model, run, build, labels)
             folder.write("run", key, f"{model.name}@{run.name}", known, tables)
@@ -54,6 +55,15 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
                 warn(caveat)
     folder.warn_of_kept()
     return folder.written
+
+
+def _known_phases(connection: sa.Connection, run_id: int) -> set[str]:
+    """Return whether the run has phases, and whether they are more than inferred."""
+    if not phases_of(connection, run_id):
+        return set()
+    query = sa.select(has_inferred_phases()).select_from(s.run).where(s.run.c.id == run_id)
+    is_inferred = connection.scalar(query)
+    return {"phases"} if is_inferred else {"phases", "stated phases"}
 
 
 class _Folder:

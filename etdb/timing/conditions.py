@@ -66,10 +66,11 @@ def inferred_phases_warning(name: str) -> str:
     )
 
 
-def unsplit_warning(name: str) -> str:
+def unsplit_warning(name: str, why: str | None) -> str:
+    reason = f" ({why})" if why else ""
     return (
         f"{name} ran an LLM, but does not say which calls are prefill and which decode, so its "
-        f"times may mix them; to divide it, {HOW_TO_STATE_PHASES}"
+        f"times may mix them{reason}; to divide it, {HOW_TO_STATE_PHASES}"
     )
 
 
@@ -129,7 +130,7 @@ def phase_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[
     if _holds(connection, run, has_inferred_phases()):
         return [inferred_phases_warning(name)]
     is_unsplit = not phases_of(connection, run.id) and _holds(connection, run, _repeats_an_llm())
-    return [unsplit_warning(name)] if is_unsplit else []
+    return [unsplit_warning(name, run.phase_note)] if is_unsplit else []
 
 
 def clock_is_stopped(connection: sa.Connection, run: Row) -> bool:

@@ -52,6 +52,7 @@ class Population(NamedTuple):
     median: float  # In the unit of the times that were given.
     #: Its iterations, as `--iterations` takes them; only the first, if they are in no order.
     iterations: str
+    phase: str | None = None
 
 
 class Populations(NamedTuple):
@@ -98,7 +99,9 @@ def populations_in(measurements: Measurements, method: str) -> Populations | Non
     fast, slow = (np.searchsorted(numbers, kind.numbers) for kind in found)
     parts = (measurements.time_of(method, [part]) / ticks for part in measurements.parts[method])
     explained = sum(np.median(times[slow]) - np.median(times[fast]) for times in parts)
-    return found if explained >= (found.slow.median - found.fast.median) / 2 else None
+    if explained < (found.slow.median - found.fast.median) / 2:
+        return None
+    return Populations(*(kind._replace(phase=measurements.recording.phase) for kind in found))
 
 
 def _follow_context(found: Populations, executions: Sequence[Row]) -> bool:

@@ -174,6 +174,12 @@ class Recording:
             yield event, Operator(id_, full_name(branch, name), kind, module, source, *rest)
 
     @cached_property
+    def idle_methods(self) -> set[str]:
+        """The methods that ran no instruction, such as those that return an LLM's constants."""
+        busy = {event.method for event in self.events if event.kind != "method"}
+        return self.executions.keys() - busy
+
+    @cached_property
     def delegate_modules(self) -> dict[int, str]:
         """The innermost module around each delegate call's operators, by the event's id."""
         e, link = s.event.c, s.instruction_operator.c

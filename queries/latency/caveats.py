@@ -29,9 +29,12 @@ def describe_populations(found: Populations, subject: str, unit: str) -> str:
         f"({option('iterations', kind.iterations)})"
         for kind in found
     )
+    cause = "Two input sizes do that, and so can a machine that is busy at times"
+    if found.slow.phase == DECODE:
+        cause = "A processor that is busy or throttled at times does that"
     return (
         f"the iterations of {subject} are of two kinds, so no one median describes them: "
-        f"{fast} and {slow}. Two input sizes do that, and so can a machine that is busy at times"
+        f"{fast} and {slow}. {cause}"
     )
 
 
@@ -88,6 +91,8 @@ def explain(recording: Recording, by: str, method: str | None) -> None:
     elif recording.unit.name == "cycles":
         note("times are in cycles; `etdb load --clock-hz` turns them into milliseconds")
     for pattern in recording.patterns:
+        if recording.phases and pattern.method_name in recording.idle_methods:
+            continue
         if pattern.note and method in (None, pattern.method_name):
             # The stored note names the flag, whoever loaded the run.
             warn(f"{pattern.method_name}: {pattern.note.replace('--method', option('method'))}")

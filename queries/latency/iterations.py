@@ -161,6 +161,10 @@ def load_times(recording: Recording) -> dict[str, float]:
                 waiting.append(durations[iteration.id])
             else:
                 times.setdefault(name, durations[iteration.id])
+        elif iteration.kind == "execute" and name in recording.idle_methods and name in executed:
+            # Constant methods share one name, and each call may be of another, with its own load.
+            if len(waiting) == 1:
+                waiting.clear()
         elif iteration.kind == "execute" and name not in executed:
             executed.add(name)
             # A method is loaded before it first runs. If one load is unclaimed, it is that one.

@@ -17,6 +17,9 @@ def chosen_phases(
 ) -> list[Recording]:
     """Return the phases in which iterations are selected. A run without phases is one part."""
     parts = whole.by_phase(selection.phase, with_loads)
+    if whole.phases and method is None and not with_loads:
+        # An LLM's runner calls its constant methods, which are no part of its work.
+        parts = [part for part in parts if part.phase or part.executions.keys() - part.idle_methods]
     numbers = {
         (part, name): selection.numbers(part, name).tolist()
         for part in parts

@@ -1,14 +1,20 @@
 """Latency keeps an LLM's prefill and decode apart."""
 
+import json
+
 import numpy as np
 import pytest
-from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
+from executorch.devtools.etdump.serialize import (
+    deserialize_from_etdump_flatcc,
+    serialize_to_etdump_flatcc,
+)
 
 import etdb
 from etdb import NoDataError, UsageError
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.timeline import timeline
 from tests.support.cases import DATA
+from tests.support.llm import METADATA, PROMPT_TOKENS, llm
 from tests.support.phased import CHAT, load_calls, load_chat, turn
 
 
@@ -187,9 +193,44 @@ def test_a_jump_within_one_reply_is_a_second_kind(db):
     load_calls(db, turn([1], 16), lambda call: 2.5 if call.token_position > 8 else 1)
     [warning] = db.latency().attrs["warnings"]
     assert 'iterations="9-16"' in warning
+    assert "input sizes" not in warning
 
 
-@pytest.mark.parametrize("files", [CHAT, CHAT[2:]], ids=["with its program", "dump alone"])
-def test_a_run_whose_phases_are_not_stated_says_how_to_state_them(db, files):
-    db.load(*files)
-    assert any("--prompt-tokens" in each for each in db.latency().attrs["warnings"])
+def test_an_llm_s_run_with_no_phases_says_how_to_state_them(db):
+    dump = deserialize_from_etdump_flatcc(CHAT[2].read_bytes())
+    dump.run_data = dump.run_data[-6:]  # Only decode steps, so no split can be inferred.
+    db.load(serialize_to_etdump_flatcc(dump))
+    [warning] = db.latency().attrs["warnings"]
+    assert "ran an LLM" in warning
+    assert "--prompt-tokens" in warning
+
+
+def test_a_runner_s_calls_of_constant_methods_do_not_get_in_the_way(db):
+    model = llm()
+    dump = model.record_chat(metadata=True).dump
+    db.load(model.record, model.program, dump, prompt_tokens=PROMPT_TOKENS)
+    table = db.latency(by="method")
+    assert list(table.method) == ["forward", "forward"]
+    assert table.attrs["warnings"] == []
+    loads = db.sql(
+        "select duration_ms from event_sample where event = 'Program::load_method' "
+        "order by iteration"
+    )
+    assert len(loads) == len(METADATA) + 1
+    assert list(table.load_ms) == pytest.approx([loads.duration_ms.iloc[-1]] * 2)
+
+
+def test_inferred_phases_are_a_caveat_of_every_answer_about_time(db):
+    db.load(*CHAT)
+    frames = db.latency(phase="decode"), db.fallbacks(), db.graph(verbose=True), db.findings()
+    for frame in frames:
+        assert any("inferred from its times" in each for each in frame.attrs["warnings"])
+
+
+def test_a_log_alone_points_to_the_llm_command(db, tmp_path):
+    stamps = {"inference_start_ms": 1000, "prompt_eval_end_ms": 1200, "inference_end_ms": 2200}
+    report = {"prompt_tokens": 40, "generated_tokens": 25, "first_token_ms": 1200, **stamps}
+    (tmp_path / "runner.log").write_text(f"PyTorchObserver {json.dumps(report)}\n")
+    db.load(tmp_path / "runner.log")
+    with pytest.raises(NoDataError, match="etdb llm"):
+        db.latency()
