@@ -49,28 +49,10 @@ def has_inferred_phases() -> sa.ColumnElement[bool]:
     return sa.exists().where(i.run_id == s.run.c.id, i.phase_basis == "inferred").correlate(s.run)
 
 
-def _repeats_an_llm() -> sa.ColumnElement[bool]:
-    """Return a condition on `run`: it made several calls that use a KV cache or LLM kernels."""
-    p, e = s.pattern.c, s.event.c
-    has_cache = sa.exists().where(s.attention_cache.c.method_id == p.method_id)
-    has_kernel = sa.exists().where(e.pattern_id == p.id, e.name.contains("llama::"))
-    calls = sa.select(sa.func.count()).select_from(s.pattern.join(s.iteration))
-    calls = calls.where(p.run_id == s.run.c.id, p.kind == "execute", has_cache | has_kernel)
-    return calls.correlate(s.run).scalar_subquery() > 1
-
-
-def inferred_phases_warning(name: str) -> str:
+def inferred_phases_warning(name: str, detail: str | None = None) -> str:
+    detail = detail or f"to state them, {HOW_TO_STATE_PHASES}"
     return (
-        f"the prefill and decode of {name} are inferred from its times alone, and may be wrong; "
-        f"to state them, {HOW_TO_STATE_PHASES}"
-    )
-
-
-def unsplit_warning(name: str, why: str | None) -> str:
-    reason = f" ({why})" if why else ""
-    return (
-        f"{name} ran an LLM, but does not say which calls are prefill and which decode, so its "
-        f"times may mix them{reason}; to divide it, {HOW_TO_STATE_PHASES}"
+        f"the prefill and decode of {name} are inferred from its times, and may be wrong; {detail}"
     )
 
 
@@ -125,12 +107,15 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
 
 
 def phase_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[str]:
-    """Return a warning if an LLM's run has no phases, or only inferred ones."""
+    """Return a warning if an LLM's run has no phases, or if anything about them is in doubt."""
     name = f"{model_name}@{run.name}"
     if _holds(connection, run, has_inferred_phases()):
-        return [inferred_phases_warning(name)]
-    is_unsplit = not phases_of(connection, run.id) and _holds(connection, run, _repeats_an_llm())
-    return [unsplit_warning(name, run.phase_note)] if is_unsplit else []
+        return [inferred_phases_warning(name, run.phase_note)]
+    if not run.phase_note:
+        return []
+    if phases_of(connection, run.id):
+        return [f"in {name}, {run.phase_note}"]
+    return [f"the times of {name} may mix an LLM's prefill and decode: {run.phase_note}"]
 
 
 def clock_is_stopped(connection: sa.Connection, run: Row) -> bool:

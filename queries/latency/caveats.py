@@ -91,11 +91,14 @@ def explain(recording: Recording, by: str, method: str | None) -> None:
     elif recording.unit.name == "cycles":
         note("times are in cycles; `etdb load --clock-hz` turns them into milliseconds")
     for pattern in recording.patterns:
-        if recording.phases and pattern.method_name in recording.idle_methods:
-            continue
+        is_idle = pattern.method_name in recording.idle_methods
         if pattern.note and method in (None, pattern.method_name):
             # The stored note names the flag, whoever loaded the run.
-            warn(f"{pattern.method_name}: {pattern.note.replace('--method', option('method'))}")
+            words = f"{pattern.method_name}: {pattern.note.replace('--method', option('method'))}"
+            if not is_idle:
+                warn(words)
+            elif not recording.phases:
+                note(words)
     if by in _NEED_OPERATORS and _lacks_graph(recording):
         warn("operators, modules and source lines need a known method and its ETRecord")
     elif by in (*_NEED_OPERATORS, "op_type") or (run.is_estimated and by == "instruction"):

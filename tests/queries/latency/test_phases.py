@@ -200,8 +200,8 @@ def test_an_llm_s_run_with_no_phases_says_how_to_state_them(db):
     dump = deserialize_from_etdump_flatcc(CHAT[2].read_bytes())
     dump.run_data = dump.run_data[-6:]  # Only decode steps, so no split can be inferred.
     db.load(serialize_to_etdump_flatcc(dump))
-    [warning] = db.latency().attrs["warnings"]
-    assert "ran an LLM" in warning
+    warning = db.latency().attrs["warnings"][0]
+    assert "may mix an LLM's prefill and decode" in warning
     assert "--prompt-tokens" in warning
 
 
