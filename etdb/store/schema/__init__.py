@@ -6,6 +6,7 @@
 
 from etdb.store.schema.columns import metadata
 from etdb.store.schema.comparisons import comparison, node_result, tensor_result
+from etdb.store.schema.counters import run_counter
 from etdb.store.schema.delegates import backend_op, compile_spec, delegate
 from etdb.store.schema.estimates import vela_layer, vela_partition
 from etdb.store.schema.logged import iteration_case, logged_value, test_result

@@ -126,6 +126,23 @@ CREATE TABLE generation (
 	CONSTRAINT fk_generation_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE
 );
 CREATE INDEX ix_generation_run_id ON generation (run_id);
+CREATE TABLE run_counter (
+	id INTEGER NOT NULL /* The key. */,
+	run_id INTEGER NOT NULL /* The run. */,
+	origin TEXT NOT NULL /* What reported it: console log, or the backend's name. */,
+	position BIGINT NOT NULL /* Its place among the run's counters of that origin. */,
+	method_name TEXT /* The method that was running, if the files say. */,
+	instruction_position BIGINT /* The delegate call, if it is of one. */,
+	name TEXT NOT NULL /* Its name, as reported. */,
+	value DOUBLE /* Its sum over iteration_count iterations; or else a level, such as a size. */,
+	unit TEXT NOT NULL /* cycles, us, bytes, beats, count or the like. */,
+	iteration_count BIGINT /* The iterations that it is a sum over; null for a level. */,
+	meaning TEXT /* What it counts, in words. */,
+	note TEXT /* Why it should not be taken at face value. */,
+	CONSTRAINT pk_run_counter PRIMARY KEY (id),
+	CONSTRAINT fk_run_counter_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE
+);
+CREATE INDEX ix_run_counter_run_id ON run_counter (run_id);
 CREATE TABLE tag (
 	id INTEGER NOT NULL /* The key. */,
 	model_id INTEGER NOT NULL /* The model. */,

@@ -1,0 +1,1 @@
+"""Show the figures that a run reports which are not times."""
