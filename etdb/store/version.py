@@ -72,5 +72,5 @@ def migrate(connection: sa.Connection, name: str) -> None:
     command.upgrade(config, CURRENT)
     views.create_views(connection)
     # These are layers above the store, so they are named here and not imported.
-    import_module("etdb.ingest.importers.program.constants").read_stored_constants(connection)
+    import_module("etdb.ingest.importers.program.upgrade").reread_programs(connection)
     import_module("etdb.ingest.link.upgrade").derive_after_upgrade(connection)

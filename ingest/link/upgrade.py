@@ -3,7 +3,6 @@
 import sqlalchemy as sa
 
 from etdb.ingest.link.derived import derive_model
-from etdb.ingest.link.derived.constant_types import read_constant_types
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run, link_structure
 from etdb.ingest.link.quantizers import link_quantizers
@@ -17,7 +16,6 @@ from etdb.store.writer import Writer
 
 def derive_after_upgrade(connection: sa.Connection) -> None:
     writer = Writer(connection)
-    read_constant_types(writer)
     for model_id in connection.scalars(sa.select(s.model.c.id)).all():
         _upgrade_model(writer, model_id)
     writer.flush()

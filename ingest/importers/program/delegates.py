@@ -6,12 +6,12 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import FormatError
-from etdb.ingest.records.graph import Export
-from etdb.ingest.records.program import Delegate, Program
+from etdb.ingest.records.graph import Export, Graph
+from etdb.ingest.records.program import BackendOp, Delegate, Program
 from etdb.ingest.rows.graphs import write_export
 from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
-from etdb.store.writer import Writer
+from etdb.store.writer import Columns, Writer
 from etdb.values.literals import shape_text
 
 #: A blob is decoded for each call of it, up to so many times the program's size, or so many bytes.
@@ -37,24 +37,16 @@ def overused_backends(program: Program) -> set[str]:
 def write_delegate(
     writer: Writer, owners: dict[str, int], position: int, delegate: Delegate, is_read: bool
 ) -> int:
-    backend, blob = backend_named(delegate.backend if is_read else None), delegate.blob
-    # A blob's format is up to its backend, so one that etdb cannot read does not stop the load.
-    try:
-        ops, graph = backend.read_ops(blob), backend.read_graph(blob)
-        scratch_bytes, note = backend.scratch_bytes(blob), None if is_read else _OVERUSED
-    except FormatError as error:
-        ops, graph, scratch_bytes, note = [], None, None, f"its blob cannot be read: {error}"
+    columns, ops, graph = _read_blob(delegate, is_read)
     export = graph and Export(graph, f"{TOSA_STAGE}{position}")
     delegate_id = writer.add(
         s.delegate,
         **owners,
         position=position,
         backend=delegate.backend,
-        target=backend.target(dict(delegate.compile_specs), blob),
-        size_bytes=blob.size,
-        scratch_bytes=scratch_bytes,
+        size_bytes=delegate.blob.size,
         tosa_stage_id=export and _write_stage(writer, owners, export),
-        note=note,
+        **columns,
     )
     for number, (name, data) in enumerate(delegate.compile_specs):
         text = _as_text(data)
@@ -66,10 +58,35 @@ def write_delegate(
             content=data.hex() if text is None else text,
             is_hex=text is None,
         )
+    _write_ops(writer, delegate_id, ops)
+    return delegate_id
+
+
+def rewrite_delegate(writer: Writer, delegate_id: int, delegate: Delegate, is_read: bool) -> None:
+    """Replace what a stored delegate's rows say of its blob. Its TOSA graph stays."""
+    columns, ops, _ = _read_blob(delegate, is_read)
+    writer.update(s.delegate, delegate_id, **columns)
+    writer.delete(s.backend_op, s.backend_op.c.delegate_id == delegate_id)
+    _write_ops(writer, delegate_id, ops)
+
+
+def _read_blob(delegate: Delegate, is_read: bool) -> tuple[Columns, list[BackendOp], Graph | None]:
+    """Return the columns of `delegate` that come from its blob, its operations and its graph."""
+    backend, blob = backend_named(delegate.backend if is_read else None), delegate.blob
+    # A blob's format is up to its backend, so one that etdb cannot read does not stop the load.
+    try:
+        ops, graph = backend.read_ops(blob), backend.read_graph(blob)
+        scratch_bytes, note = backend.scratch_bytes(blob), None if is_read else _OVERUSED
+    except FormatError as error:
+        ops, graph, scratch_bytes, note = [], None, None, f"its blob cannot be read: {error}"
+    target = backend.target(dict(delegate.compile_specs), blob)
+    return {"target": target, "scratch_bytes": scratch_bytes, "note": note}, ops, graph
+
+
+def _write_ops(writer: Writer, delegate_id: int, ops: list[BackendOp]) -> None:
     for number, op in enumerate(ops):
         columns = op._asdict() | {"shape": shape_text(op.shape)}
         writer.add(s.backend_op, delegate_id=delegate_id, position=number, **columns)
-    return delegate_id
 
 
 def _write_stage(writer: Writer, owners: dict[str, int], export: Export) -> int:

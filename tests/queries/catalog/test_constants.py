@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from etdb.ingest.importers.program.constants import read_stored_constants
+from etdb.ingest.importers.program.upgrade import reread_programs
 from etdb.queries.catalog.models import for_reading
 from etdb.store import schema as s
 from tests.support.kv_caches import stateful
@@ -35,5 +35,5 @@ def test_an_upgrade_reads_the_values_from_the_stored_program(db):
     db.load(stateful()[1])
     with db._store.writing() as writer:
         writer.connection.execute(sa.update(s.signature).values(literal=None))
-        read_stored_constants(writer.connection)
+        reread_programs(writer.connection)
     assert db.sql(VALUES).to_numpy().tolist() == EXPECTED

@@ -1,0 +1,51 @@
+"""Read the stored programs again in an upgrade, for what an earlier release did not understand."""
+
+import sqlalchemy as sa
+
+from etdb.errors import InputError, NoDataError
+from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.importers.program.byte_ranges import write_program_ranges
+from etdb.ingest.importers.program.constants import constant_outputs
+from etdb.ingest.importers.program.delegates import overused_backends, rewrite_delegate
+from etdb.ingest.importers.program.reader import read_program
+from etdb.ingest.records.program import Method
+from etdb.store import schema as s
+from etdb.store.blobs import read_blob
+from etdb.store.writer import Writer
+
+
+def reread_programs(connection: sa.Connection) -> None:
+    """Fill in the constant methods' values, and what the delegates' blobs hold."""
+    writer = Writer(connection)
+    for stored in connection.execute(sa.select(s.program).order_by(s.program.c.id)).all():
+        try:
+            data = read_blob(connection, stored.blob_id)
+            program = read_program(Span(data, 0, len(data)))
+        except (InputError, NoDataError, FormatError):
+            continue  # A program whose bytes are gone keeps the rows that it has.
+        query = sa.select(s.method.c.name, s.method.c.id).where(s.method.c.program_id == stored.id)
+        method_ids = {row.name: row.id for row in connection.execute(query)}
+        unread = overused_backends(program)
+        for method in program.methods:
+            _write_constants(writer, method_ids[method.name], method)
+            _rewrite_delegates(writer, method_ids[method.name], method, unread)
+        if any(method.delegates for method in program.methods):
+            writer.delete(s.byte_use, s.byte_use.c.method_id.in_(method_ids.values()))
+            writer.delete(s.byte_range, s.byte_range.c.program_id == stored.id)
+            write_program_ranges(writer, stored.id, program, unread)
+    writer.flush()
+
+
+def _write_constants(writer: Writer, method_id: int, method: Method) -> None:
+    c, literals = s.signature.c, constant_outputs(method)
+    query = sa.select(c.id, c.position).where(c.method_id == method_id, c.kind == "output")
+    for output in writer.connection.execute(query).all():
+        writer.update(s.signature, output.id, literal=literals.get(output.position))
+
+
+def _rewrite_delegates(writer: Writer, method_id: int, method: Method, unread: set[str]) -> None:
+    c = s.delegate.c
+    query = sa.select(c.id).where(c.method_id == method_id).order_by(c.position)
+    called = [method.delegates[i.delegate] for i in method.instructions if i.delegate is not None]
+    for delegate_id, delegate in zip(writer.connection.scalars(query).all(), called, strict=True):
+        rewrite_delegate(writer, delegate_id, delegate, delegate.backend not in unread)
