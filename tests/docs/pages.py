@@ -7,7 +7,7 @@ import etdb
 
 ROOT = Path(__file__).resolve().parents[2]
 README = ROOT / "README.md"
-DOCS = sorted((ROOT / "docs").glob("*.md"))
+DOCS = sorted((ROOT / "docs").rglob("*.md"))
 SAMPLE = Path(etdb.__file__).parent / "sample"
 
 

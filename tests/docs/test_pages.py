@@ -52,8 +52,10 @@ def test_relative_links_resolve(page):
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in DOCS if f"(docs/{page.name})" not in read(README)] == []
+def test_every_page_is_listed_in_the_readme_or_in_its_folder_s_page():
+    for page in DOCS:
+        index = README if page.parent.name == "docs" else page.parent.with_suffix(".md")
+        assert f"({page.relative_to(index.parent).as_posix()})" in read(index), page.name
 
 
 def test_the_schema_page_is_current(schema_doc):
