@@ -10,6 +10,7 @@ from etdb.store.schema import metadata
 from tests.support.answers import answer, answers, assert_same_answers
 from tests.support.cases import DATA, files
 from tests.support.dumps import traced_dump
+from tests.support.phased import CHAT
 from tests.support.rows import assert_same_rows, canonical_rows, snapshot
 
 CNN, ARM = DATA / "cnn_xnnpack", DATA / "arm_cnn_u55"
@@ -104,6 +105,8 @@ def full(tmp_path_factory):
     db.quantization(ARM.name, target=0.004, save=True)
     db.load(DATA / "arm_select_tosa_int")
     db.load(DATA / "console_log")
+    db.load(*CHAT, model="llm", prompt_tokens=40)
+    db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
     db.accuracy("m", save=True)
     db.run("m", iterations=1)
     db.run("control_flow", iterations=1)

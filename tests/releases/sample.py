@@ -38,6 +38,8 @@ def questions(db):
             yield from ((method, [name], {option: choice}) for choice in choices)
     yield "models", [], {}
     yield "history", [], {}
+    yield "llm", ["llm"], {}
+    yield "latency", ["llm"], {"by": "module", "phase": "decode", "fold": True}
     yield "tag", ["cnn@run"], {}
     yield "findings", ["demo"], {}
     yield "check", ["cnn"], {"max_delegates": 2}
@@ -64,6 +66,7 @@ def fill(db):
 
     from tests.docs.pages import SAMPLE
     from tests.support.dumps import traced_dump
+    from tests.support.phased import CHAT
 
     arm, methods = DATA / "arm_cnn_u55", DATA / "multi_method"
     db.load(SAMPLE, model="demo", tags={"commit": "1a2b3c"})
@@ -78,6 +81,8 @@ def fill(db):
         db.load(DATA / case)
     db.load(DATA / "legacy_bundle_BP04", model="bundle")
     db.load(traced_dump(), model="traced")
+    db.load(*CHAT, model="llm", prompt_tokens=40)
+    db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
     for side in ("reference", "target"):
         db.load(DATA / "msprobe" / "tensor_mode" / side, model="msprobe", run=side)
     db.accuracy("msprobe@target", "msprobe@reference", save=True)

@@ -13,6 +13,7 @@ from etdb.store import views
 from etdb.store.schema import metadata
 from tests.support.cases import DATA
 from tests.support.dumps import traced_dump
+from tests.support.phased import load_chat
 from tests.support.rows import assert_same_rows, canonical_rows
 
 COLUMNS = [column for table in metadata.tables.values() for column in table.columns]
@@ -25,6 +26,8 @@ def full(db):
     for case in CASES:
         db.load(DATA / case, tags={"case": case})
     db.load(traced_dump(), model="traced")
+    load_chat(db)
+    db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
     return db
 
 
