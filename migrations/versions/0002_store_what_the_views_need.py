@@ -12,6 +12,7 @@ new_views = (
     "build",
     "build_method",
     "constant_method",
+    "counter",
     "delegation",
     "execution",
     "fallback",
@@ -137,6 +138,7 @@ def upgrade() -> None:
     _add_saved_quantization()
     _add_module()
     _add_generation()
+    _add_run_counter()
     _add_runner_report()
     _add_attention_cache()
     _add_phase_summary()
@@ -517,6 +519,50 @@ def _add_generation() -> None:
         comment="One prompt and its reply, in a run of an LLM. Its times come only from a runner's log.",
     )
     _index("generation", "run_id", may_be_null=False)
+
+
+def _add_run_counter() -> None:
+    op.create_table(
+        "run_counter",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("run_id", sa.Integer, nullable=False, comment="The run."),
+        sa.Column(
+            "origin",
+            sa.Text,
+            nullable=False,
+            comment="What reported it: console log, or the backend's name.",
+        ),
+        sa.Column(
+            "position",
+            sa.BigInteger,
+            nullable=False,
+            comment="Its place among the run's counters of that origin.",
+        ),
+        sa.Column("method_name", sa.Text, comment="The method that was running, if the files say."),
+        sa.Column(
+            "instruction_position", sa.BigInteger, comment="The delegate call, if it is of one."
+        ),
+        sa.Column("name", sa.Text, nullable=False, comment="Its name, as reported."),
+        sa.Column(
+            "value",
+            sa.Double,
+            comment="Its sum over iteration_count iterations; or else a level, such as a size.",
+        ),
+        sa.Column(
+            "unit", sa.Text, nullable=False, comment="cycles, us, bytes, beats, count or the like."
+        ),
+        sa.Column(
+            "iteration_count",
+            sa.BigInteger,
+            comment="The iterations that it is a sum over; null for a level.",
+        ),
+        sa.Column("meaning", sa.Text, comment="What it counts, in words."),
+        sa.Column("note", sa.Text, comment="Why it should not be taken at face value."),
+        _foreign_key("run_counter", "run_id", "run"),
+        sa.PrimaryKeyConstraint("id", name="pk_run_counter"),
+        comment="One figure that a runner printed, or that a backend reported. Prefer the view `counter`.",
+    )
+    _index("run_counter", "run_id", may_be_null=False)
 
 
 def _add_runner_report() -> None:
