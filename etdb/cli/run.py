@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,9 @@ import click
 from etdb import connect
 from etdb.cli.program import show_gated
 from etdb.cli.shared import command, output_options
+from etdb.errors import NoDataError
 from etdb.output.destination import Output
+from etdb.output.terminal import say
 from etdb.questions.options import (
     atol_option,
     db_argument,
@@ -23,6 +26,8 @@ from etdb.text.numbers import scientific
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from etdb.database import Database
 
 
 @command(
@@ -93,15 +98,30 @@ def run(db: str, output: Output, **options: Any) -> None:
     ExecuTorch.
     """
     with connect(db) as database:
-        show_gated(lambda: database.run(**options), partial(_show, output))
+        show_gated(lambda: database.run(**options), partial(_show, output, database, options))
 
 
-def _show(output: Output, frame: pd.DataFrame) -> None:
-    if output.format == "table" and "phase" in frame:
-        from etdb.runner.llm.answer import by_phase
+def _show(output: Output, database: Database, options: dict[str, Any], frame: pd.DataFrame) -> None:
+    if output.is_printed_table and "phase" in frame:
+        _show_generation(output, database, options, frame)
+    else:
+        _show_verdicts(output, frame)
 
-        output.show(by_phase(frame), ["inputs"])
-        return
+
+def _show_generation(
+    output: Output, database: Database, options: dict[str, Any], frame: pd.DataFrame
+) -> None:
+    """Print the rates, unless logging slowed the calls or nothing timed them, and the phases."""
+    from etdb.runner.llm.answer import by_phase
+
+    if not options["intermediates"]:
+        with suppress(NoDataError):
+            say(database.llm(f"{options['name'] or ''}@{frame.run[0]}").attrs["headline"])
+            say()
+    output.show(by_phase(frame), ["inputs"])
+
+
+def _show_verdicts(output: Output, frame: pd.DataFrame) -> None:
     if output.format == "table":
         frame = frame.drop(columns="run").dropna(axis="columns", how="all")
         # Errors span many powers of ten, so each gets its own few digits.

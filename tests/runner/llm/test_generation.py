@@ -166,7 +166,7 @@ def test_the_command_reads_a_prompt_from_a_file(db, db_path, tmp_path, name):
     flags = ["--prompt-ids", tmp_path / name, "--prompt-tokens", 2, "--decode-tokens", 0]
     result = CliRunner().invoke(main, list(map(str, ["run", db_path, *flags])))
     assert result.exit_code == 0, result.output
-    assert "prefill" in result.stdout
+    assert result.stdout.splitlines()[0] == db.llm().attrs["headline"]
     assert fed(db)[-2:] == [[5], [7]]
 
 
