@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from etdb.errors import RunError
 from etdb.ingest.decoding.span import FormatError, Span, Tensor
@@ -19,7 +18,7 @@ from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.runs.logged import STATED, link_logged
 from etdb.ingest.naming import free_name
 from etdb.ingest.reconcile import link
-from etdb.ingest.records.dump import Logged
+from etdb.ingest.records.dump import Dump, Logged
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.rows.artifacts import Model, add_artifact
 from etdb.ingest.rows.tensors import has_logged
@@ -35,6 +34,7 @@ from etdb.store.writer import Writer
 from etdb.values.dtypes import Scalar
 
 _NAME = "host"
+_EXECUTION_BLOCK = "Execute"
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,12 @@ def store_execution(
     if writer.connection.scalar(stored) != execution.program_sha256:
         raise RunError(f"model {model.name!r} was replaced while it ran; nothing was stored")
     method_ids = {row.name: row.id for row in names.methods_of(writer.connection, model.id)}
-    if execution.dump.size:
-        run_id, artifact_id = _store_profile(writer, model, execution, options)
+    if profile := _read_profile(model, execution):
+        timed = store_run(writer, model, profile, options)
+        run_id, artifact_id = timed.id, timed.artifact_id
     else:
         run_id, artifact_id = _store_untimed(writer, model, execution, options, method_ids)
     iterations = executions_of(writer.connection, run_id)
-    own = s.iteration_case.c.iteration_id.in_(
-        sa.select(s.iteration.c.id).where(s.iteration.c.run_id == run_id)
-    )
-    writer.delete(s.iteration_case, own)
     case_ids = [
         case.id or _store_case(writer, artifact_id, method_ids, case) for case in execution.cases
     ]
@@ -80,29 +77,30 @@ def store_execution(
         for verdict in verdicts:
             writer.add(s.test_result, run_id=run_id, test_case_id=case_id, **verdict._asdict())
     run = writer.connection.execute(sa.select(s.run).where(s.run.c.id == run_id)).one()
-    link_logged(writer, run, read_facts(writer.connection, model.id))
+    # Linking comes last: the iterations' cases tell it that a slow first call is no prefill.
+    if profile:
+        link(writer, model, [profile], slots_changed=False, runs=[timed], replace=False)
+    else:
+        link_logged(writer, run, read_facts(writer.connection, model.id))
     set_tags(writer, model.id, [run_id], options.tags)
     return str(run.name)
 
 
-def _store_profile(
-    writer: Writer, model: Model, execution: Execution, options: LoadOptions
-) -> tuple[int, int]:
+def _read_profile(model: Model, execution: Execution) -> Input[Dump] | None:
     span = execution.dump
+    if not span.size:
+        return None
     try:
         dump = with_buffer(read_dump(span), execution.buffer)
     except FormatError as error:
         raise RunError(
             f"the runtime's profile of model {model.name!r} cannot be read: {error}"
         ) from error
-    item = Input("the runtime's profile", _NAME, None, span, DumpImporter(), dump)
-    methods = tuple({case.method for case in execution.cases})
-    # Two methods with the same instructions share a pattern, which one name would mislabel.
-    run = store_run(
-        writer, model, item, replace(options, methods=methods if len(methods) == 1 else ())
-    )
-    link(writer, model, [item], slots_changed=False, runs=[run], replace=False)
-    return run.id, run.artifact_id
+    # Methods may have the same events, as a prefill and a decode of different shapes often do.
+    executions = (block for block in dump.blocks if block.name == _EXECUTION_BLOCK)
+    for block, index in zip(executions, execution.calls, strict=True):
+        block.method = execution.cases[index].method
+    return Input("the runtime's profile", _NAME, None, span, DumpImporter(), dump)
 
 
 def _store_untimed(

@@ -108,6 +108,12 @@ def test_separate_methods_prefill_in_whole_chunks_and_then_by_token(db, caplog):
     assert "share" not in caplog.text
 
 
+def test_methods_with_the_same_events_are_told_apart(db):
+    db.load(build(first=Mlp, second=Mlp).program, model="m")
+    db.run(iterations=2)
+    assert list(db.sql(CALLS).method_name) == ["first", "first", "second", "second"]
+
+
 def test_methods_are_paired_by_shape_if_their_names_say_nothing(db):
     db.load(static_methods(step=1, batch=CHUNK)[1], model="m")
     assert list(db.run(prompt_tokens=CHUNK, decode_tokens=1).method) == ["batch", "step"]
@@ -141,7 +147,16 @@ def test_a_plain_run_warms_up_and_then_generates_within_the_context(db):
     tokens = [token for [token] in fed(db)[-CONTEXT_LENGTH:]]
     assert tokens == Toy().greedy(tokens[:10], 6)
     assert len(set(tokens[:10])) > 2
-    assert len(db.sql("select * from pattern where kind = 'load'")) == 1
+    rates = db.llm().set_index("phase")
+    assert rates.tokens.to_dict() == {"decode": 12, "prefill": 20}
+    assert rates.load_ms.max() > 0
+
+
+def test_given_inputs_are_repeated_and_not_generated_from(db):
+    db.load(*static_methods(forward=1), model="m")
+    assert "phase" not in db.run(inputs=[[[7]], [3]], iterations=4)
+    assert (fed(db), fed(db, 1)) == ([[7]] * 4, [[3]] * 4)
+    assert "inferred" not in set(db.sql(CALLS).phase_basis)
 
 
 def test_half_precision_is_logged_with_the_same_tokens(db):
