@@ -676,8 +676,12 @@ class Database:
         max_delegates: int | None = None,
         max_size: int | str | None = None,
         max_memory: int | str | None = None,
+        max_fallbacks: int | None = None,
+        max_latency: float | None = None,
+        min_tokens_per_s: float | None = None,
+        phase: str | None = None,
     ) -> pd.DataFrame:
-        """Check a model's operators, delegation and size, and return each check's result.
+        """Check a model's operators, size and speed, and return each check's result.
 
         An operator can be written `torch.ops.aten.select.int`, `aten.select.int` or
         `aten_select_int`, with or without its overload. `executorch_call_delegate` counts delegate
@@ -693,6 +697,12 @@ class Database:
             max_delegates: The maximum number of delegate calls.
             max_size: The maximum size of the .pte and .ptd together, such as 2**19 or "2MB".
             max_memory: The maximum planned memory of any one method.
+            max_fallbacks: The maximum number of operators on the CPU, apart from custom kernels,
+                asserts and arithmetic on sizes.
+            max_latency: The maximum median time of any method, in milliseconds. For an LLM it is
+                the time of a decode step, or of a whole prompt.
+            min_tokens_per_s: The minimum rate of an LLM's run, as `llm` gives it.
+            phase: The phase that those two judge: decode, the default, or prefill.
 
         Raises:
             CheckError: An `AssertionError`, if a check fails or the files cannot decide it.
@@ -700,7 +710,9 @@ class Database:
         from etdb.queries.check.answer import Assertions, check
 
         limits = min_delegated, max_delegates, max_size, max_memory
-        wanted = Assertions(_as_tuple(has), _as_tuple(has_not), count or {}, *limits)
+        speeds = max_latency, min_tokens_per_s, phase
+        operators = _as_tuple(has), _as_tuple(has_not), count or {}
+        wanted = Assertions(*operators, *limits, max_fallbacks, *speeds)
         with self._store.reading() as connection:
             return check(connection, name, stage, method, wanted)
 

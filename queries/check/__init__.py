@@ -1,4 +1,4 @@
-"""Check a model's operators, delegation and size, for CI.
+"""Check a model's operators, size and speed, for CI.
 
 Exits with status 1 if a check fails. An operator can be written as torch.ops.aten.select.int,
 aten.select.int or aten_select_int, with or without its overload.
@@ -32,6 +32,8 @@ QUESTION = Question(
         "etdb check models.etdb mv2 --min-delegated 90 --max-delegates 1",
         "etdb check models.etdb --stage lowered --has-not aten.convolution",
         "etdb check models.etdb --count executorch_call_delegate=1",
+        "etdb check models.etdb llama@pixel --min-tokens-per-s 25",
+        "etdb check models.etdb llama@pixel --phase prefill --max-latency 800",
     ],
     answer=None,
     options=[
@@ -61,6 +63,25 @@ QUESTION = Question(
             metavar="BYTES",
             help="Maximum planned memory of any one method. It leaves out weights and the memory "
             "inside delegates.",
+        ),
+        Option(
+            "--max-fallbacks",
+            type=int,
+            metavar="N",
+            help="Maximum operators on the CPU, apart from custom kernels, asserts and arithmetic "
+            "on sizes.",
+        ),
+        Option(
+            "--max-latency",
+            type=float,
+            metavar="MS",
+            help="Maximum median time of any method; for an LLM, of a decode step or a prompt.",
+        ),
+        Option("--min-tokens-per-s", type=float, metavar="N", help="Minimum rate of an LLM's run."),
+        Option(
+            "--phase",
+            metavar="PHASE",
+            help="The phase whose latency and rate are checked: decode (the default) or prefill.",
         ),
     ],
     in_workbook=False,
