@@ -71,11 +71,11 @@ def headline(results: Sequence[StepResult]) -> str:
 def agreement(results: Sequence[StepResult]) -> str:
     """Say what was found to agree, in a comparison that passed."""
     what = "every compared output agrees"
-    if any(result.is_amplified for result in results):
+    if amplified := max(result.amplified_error or 0 for result in results):
         own = max(node.own_error or 0 for node in _nodes(results))
         what = (
             f"each call agrees to {scientific(own, 2)} on the device's own inputs, though dynamic "
-            "quantization amplifies that rounding beyond the tolerance at the outputs"
+            f"quantization amplifies that rounding to {scientific(amplified, 2)} at the outputs"
         )
     elif any(result.divergence for result in results):
         what = (
@@ -129,7 +129,7 @@ def lines(results: Sequence[StepResult]) -> list[str]:
     contents = " and ".join(sorted({MODE_CONTENTS[result.mode] for result in compared}))
     count = counted(verdicts[AGREES] + verdicts[DIFFERS], "node")
     text.append(f"compared: {count} by {contents}, {verdicts[DIFFERS]:,} differing")
-    text += _state_lines(compared)
+    text += _state_lines(results)
     if not is_pass(results):
         text += [f"assumed: {each[0].lower()}{each[1:]}" for each in _assumptions(results)]
     if gapped := [each for each in _coverages(compared) if each.gaps]:

@@ -118,8 +118,8 @@ class StepResult(Struct, eq=False):
     phase: str = ""
     #: The graph was evaluated with buffers that it keeps from call to call.
     has_state: bool = False
-    #: The outputs differ, but only as dynamic quantization amplified each call's rounding.
-    is_amplified: bool = False
+    #: The outputs' error, if they differ only as dynamic quantization amplified rounding.
+    amplified_error: float | None = None
     #: What the reference took from the device and so did not check, each as a sentence.
     assumptions: list[str] = field(default_factory=list)
 

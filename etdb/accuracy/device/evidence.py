@@ -41,6 +41,12 @@ class GraphEvidence:
         self._logged = {value_id for value_id, _ in iteration.outputs_by_key()}
         self._flow = Flow(method.graph, self._logged)
         self._returned = {row.returned_id for row in model_outputs(method.graph) if row.returned_id}
+        #: Without the buffers, whose drift counts when a later call's outputs show it.
+        self._outputs = {
+            row.returned_id
+            for row in model_outputs(method.graph)
+            if row.returned_id and row.output_role != "buffer_mutation"
+        } or self._returned
 
     def coverage(self, why: str, trusted: Collection[int] = ()) -> Coverage:
         """Count the operators that lead to a compared value.
@@ -73,12 +79,13 @@ class GraphEvidence:
         agreeing = {id_ for value, id_ in self._ids.items() if value.verdict == AGREES}
         differing = {id_ for value, id_ in self._ids.items() if value.verdict == DIFFERS}
         agreeing -= differing  # In a loop, a value can be both.
-        # Drift in a buffer counts when a later call's outputs show it.
-        outputs = model_outputs(self._graph)
-        kept = {row.returned_id for row in outputs if row.output_role == "buffer_mutation"}
-        kept -= {row.returned_id for row in outputs if row.output_role != "buffer_mutation"}
-        last = self._flow.upstream((self._returned - kept or kept) - agreeing, agreeing)
+        last = self._flow.upstream(self._outputs - agreeing, agreeing)
         return not any(value.id in differing for op in last for value in self._graph.results[op.id])
+
+    def error_of_outputs(self) -> float | None:
+        """Return the largest error of the method's outputs, if any was measured."""
+        errors = (value.error for value, id_ in self._ids.items() if id_ in self._outputs)
+        return max(filter(None, errors), default=None)
 
     def region(self, operators: Sequence[Row], rows: list[NodeResult]) -> Region:
         """Describe the operators as a region. `rows` are the results that lie in it."""

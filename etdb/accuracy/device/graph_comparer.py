@@ -171,10 +171,14 @@ class GraphComparer:
         is_explained = is_explained or add_argument_details(method, result, suspects)
         if (found := result.divergence) and found.kind == DRIFT:
             is_harmless = evidence.do_outputs_agree()
-            if not is_harmless and self._plain_tolerance.rtol is None:
-                is_harmless = result.is_amplified = requantizing.is_only_rounding(
-                    self._graph, result
-                )
+            is_default = self._plain_tolerance.rtol is None
+            if (
+                not is_harmless
+                and is_default
+                and requantizing.is_only_rounding(self._graph, result)
+            ):
+                result.amplified_error = evidence.error_of_outputs()
+                is_harmless = result.amplified_error is not None
             result.divergence = replace(found, is_harmless=is_harmless)
         elif found and not is_explained and found.node.target.op != WRITE_BACK:
             result.divergence = replace(found, state=describe_origin(method, suspects, buffers))

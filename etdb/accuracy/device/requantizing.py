@@ -14,8 +14,9 @@ from etdb.store.rows import Row
 MAX_ROUNDING = 0.01
 #: Multiplying the scales by this changes how elements round, and clips none.
 OTHER_SCALE = 1 + 2**-6
-#: An error up to this many times the effect of that may be only rounding.
-NOISE_FACTOR = 3
+#: An error up to this many times the effect of that may be only rounding. The margin is wide, since
+#: the effect varies much from call to call, and leaves out what earlier calls added to a cache.
+NOISE_FACTOR = 10
 TOO_NOISY = (
     "several dynamically quantized layers lie between logged values, and amplify rounding beyond "
     "the tolerance. Log each operator's output, as `etdb run --intermediates` does"
