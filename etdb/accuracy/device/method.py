@@ -93,7 +93,9 @@ class DeviceMethod:
 
     @cached_property
     def name(self) -> str | None:
-        return self.connection.scalar(sa.select(s.method.c.name).where(s.method.c.id == self.id))
+        query = sa.select(s.method.c.name).where(s.method.c.id == self.id)
+        name: str | None = self.connection.scalar(query)
+        return name
 
     @cached_property
     def state(self) -> MethodState:
