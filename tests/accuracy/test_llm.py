@@ -15,6 +15,11 @@ from tests.support.stateful_models import StartsAtOne, UsedCache
 pytestmark = pytest.mark.sqlite_only
 
 
+def more(*values):
+    """A case that only `make test-all` runs."""
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
+
+
 def files(variant):
     if variant == "ring_cache":
         return faults.ring_cache()
@@ -78,9 +83,8 @@ def half_zeroed(data):
 @pytest.mark.parametrize(
     "variant",
     [
-        *("custom_attention", "plain_attention", "quantized_cache", "8da4w", "hugging_face"),
-        pytest.param("static", marks=pytest.mark.exhaustive),
-        pytest.param("ring_cache", marks=pytest.mark.exhaustive),
+        *("custom_attention", "quantized_cache", "hugging_face"),
+        *map(more, ("plain_attention", "8da4w", "static", "ring_cache")),
     ],
 )
 def test_a_sound_build_passes_in_every_call(db, variant):
@@ -98,17 +102,19 @@ UNLOGGED, STALE = "whose writes the runtime does not log", "what iteration 0 of 
 HF_LAYER = "model.model.layers.1.self_attn"
 
 
-def more(*values):
-    return pytest.param(*values, marks=pytest.mark.exhaustive)
-
-
 @pytest.mark.parametrize(
     ("variant", "fault", "module", "iteration", "words"),
     [
         ("custom_attention", (faults.clear_causal_flag, 1), "layers.1.attention.SDPA", 0, FLAG),
         ("custom_attention", (faults.write_at_position_zero, 3), "layers.1.attention", 1, POSITION),
         ("quantized_cache", (faults.overlap_caches,), "layers.0.attention", 1, UNLOGGED),
-        ("plain_attention", (faults.write_back_nothing, -2), "layers.1.attention", 0, "write-back"),
+        more(
+            "plain_attention",
+            (faults.write_back_nothing, -2),
+            "layers.1.attention",
+            0,
+            "write-back",
+        ),
         ("hugging_face", (faults.drop_last_write_back,), HF_LAYER, 1, STALE),
         more("quantized_cache", (faults.clear_causal_flag, 1), "layers.1.attention.SDPA", 0, FLAG),
         more("8da4w", (faults.clear_causal_flag, 1), "layers.1.attention.SDPA", 0, FLAG),
@@ -134,8 +140,8 @@ def test_broken_attention_names_its_layer_and_first_call(
     [
         # Far below the tolerance of a quantized graph, but nothing on its way is quantized.
         ("8da4w", "rope.freqs_sin", scaled(1.01)),
-        ("8da4w", "layers.1.attention.wk.weight", half_zeroed),
-        ("custom_attention", "tok_embeddings.weight", scaled(1.1)),
+        more("8da4w", "layers.1.attention.wk.weight", half_zeroed),
+        more("custom_attention", "tok_embeddings.weight", scaled(1.1)),
         more("custom_attention", "rope.freqs_cos", scaled(-1)),
         more("static", "rope.freqs_cos", scaled(-1)),
         more("plain_attention", "layers.1.feed_forward.w2.weight", half_zeroed),
@@ -155,7 +161,7 @@ def test_a_damaged_weight_or_table_is_named(db, variant, weight, change):
     ("variant", "edit"),
     [
         ("custom_attention", (faults.from_block, 2)),
-        ("custom_attention", (faults.without_values, 2)),
+        more("custom_attention", (faults.without_values, 2)),
         more("quantized_cache", (faults.from_block, 2)),
     ],
 )
@@ -170,6 +176,7 @@ def test_attention_over_a_cache_that_unlogged_calls_wrote_is_not_checked(db, var
     assert "from calls that the dump has no values of" in rows.attrs["lines"][-1]
 
 
+@pytest.mark.exhaustive
 def test_a_prefill_from_position_zero_needs_no_earlier_state(db):
     load(db, "custom_attention", edit=(faults.from_block, 1))  # Without the method's load.
     assert "State" not in db.accuracy(fail=True).attrs["headline"]
@@ -178,6 +185,7 @@ def test_a_prefill_from_position_zero_needs_no_earlier_state(db):
     assert failure(db, "broken")[0].iteration == 1
 
 
+@pytest.mark.exhaustive
 def test_a_cache_that_is_logged_whole_is_taken_from_the_device_only_once(db):
     load(db, "plain_attention", edit=(faults.from_block, 2))
     assert "State that no logged call wrote" in db.accuracy(fail=True).attrs["headline"]
@@ -199,6 +207,7 @@ def test_rounding_that_dynamic_quantization_amplifies_is_no_fault(db, monkeypatc
 
 
 @pytest.mark.usefixtures("run_in_process")
+@pytest.mark.exhaustive
 def test_outputs_alone_cannot_tell_amplified_rounding_from_a_small_fault(db, monkeypatch, caplog):
     monkeypatch.setattr("etdb.accuracy.compare.tolerance._BOTH_QUANTIZED_RTOL", 1e-4)
     made = quantized("8da4w")
@@ -220,6 +229,7 @@ def test_metadata_calls_and_a_warm_up_do_not_fail_the_gate(db):
     assert db.accuracy(fail=True).iteration.nunique() == len(chat.calls)
 
 
+@pytest.mark.exhaustive
 def test_runs_with_other_prompts_are_not_blamed_for_their_caches(db, caplog):
     load(db, "custom_attention", model="first")
     load(db, "custom_attention", model="other", prompt=PROMPT[::-1])
@@ -251,6 +261,7 @@ def test_methods_that_each_have_a_cache_get_a_warning(db, caplog):
 
 
 @pytest.mark.usefixtures("run_in_process")
+@pytest.mark.exhaustive
 def test_what_calibration_left_in_the_records_cache_is_no_fault(db):
     made = build(UsedCache, "portable")
     db.load(made.program, made.record)
