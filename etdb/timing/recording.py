@@ -18,6 +18,8 @@ from etdb.store.samples import Samples, read_samples
 from etdb.timing.phases import phase_order, phases_of, require_phase
 
 TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
+#: The units of the events that report a figure which is no time.
+COUNTER_UNITS = ("count", "bytes")
 #: Its events are not measured: it shares one measured call out among them by fixed weights.
 ESTIMATING_BACKEND = "CoreMLBackend"
 
@@ -51,6 +53,14 @@ class Event(Struct, eq=False):
     part_name: str | None
     part_kind: str | None
     note: str | None
+    compute_unit: str | None
+    stated_op: str | None
+    stated_operator: str | None
+    stated_shape: str | None
+    backend_title: str | None
+    is_time_estimated: bool | None
+    timer_step_ms: float | None
+    implied_clock_hz: float | None
     unit: Unit
     operators: list[Operator] = field(default_factory=list)
     #: The operator whose result it copies back into a mutated buffer, such as a KV cache.
@@ -65,7 +75,13 @@ class Event(Struct, eq=False):
 
     @property
     def is_estimated(self) -> bool:
-        return self.kind == "backend" and self.backend == ESTIMATING_BACKEND
+        is_core_ml = self.kind == "backend" and self.backend == ESTIMATING_BACKEND
+        return bool(self.is_time_estimated) or is_core_ml
+
+    @property
+    def runs_on(self) -> str | None:
+        """Its backend, with the compute unit if that is known."""
+        return f"{self.backend} ({self.compute_unit})" if self.compute_unit else self.backend
 
 
 class Unit(NamedTuple):
@@ -128,19 +144,24 @@ class Recording:
 
     @cached_property
     def events(self) -> list[Event]:
+        """Its events, other than counters."""
         e = s.event.c
         query = (
             sa.select(e.id, e.parent_id, e.pattern_id, e.is_span, s.pattern.c.method_name, e.name)
             .add_columns(e.kind, e.instruction_position, e.kernel, e.backend, e.is_part)
-            .add_columns(e.part_name, e.part_kind, e.note, e.time_unit)
+            .add_columns(e.part_name, e.part_kind, e.note, e.compute_unit, e.stated_op)
+            .add_columns(e.stated_operator, e.stated_shape, e.backend_title, e.is_time_estimated)
+            .add_columns(e.timer_step_ms, e.implied_clock_hz, e.time_unit)
             .join(s.pattern, s.pattern.c.id == e.pattern_id)
             .where(e.run_id == self.run.id)
             .order_by(e.id)
         )
         events = {}
         for *columns, time_unit in self.connection.execute(query):
-            columns.append(unit_of(time_unit, self.run.clock_hz) if time_unit else self.unit)
-            events[columns[0]] = Event(*columns)
+            if time_unit not in COUNTER_UNITS:
+                clock_hz = self.run.clock_hz or columns[-1]
+                columns.append(unit_of(time_unit, clock_hz) if time_unit else self.unit)
+                events[columns[0]] = Event(*columns)
         timed = s.event.join(s.event_operator), s.event_operator.c.operator_id
         for event_id, operator in self._operators(*timed):
             events[event_id].operators.append(operator)

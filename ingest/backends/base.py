@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.graph import Graph
 from etdb.ingest.records.ops import Op
@@ -10,28 +12,61 @@ from etdb.ingest.records.program import BackendOp, BlobConstant
 from etdb.store.rows import Row
 
 
+class Call(Struct, frozen=True):
+    """One delegate call, and what the files say of it. A field is empty if no file gives it."""
+
+    names: Sequence[str]  # Of the events to link, in order.
+    ops: Sequence[BackendOp] = ()  # The operations in its blob.
+    operators: Sequence[Op] = ()  # The graph's operators that it runs, in the graph's order.
+    handles: Sequence[int] = ()  # Their debug handles, in the order of the partition.
+    metadata: Mapping[str, bytes] = {}  # By event name: that of the event's first sample.
+    compile_specs: Mapping[str, bytes] = {}
+
+
+class StatedOperator(NamedTuple):
+    """An operator as an event describes it, for when the graph's operator is not known."""
+
+    op: str  # Such as aten.convolution.default.
+    name: str  # Unique in the delegate. Events that share it are one row by operator.
+    shape: tuple[int, ...] | None = None  # Of its result.
+
+
 class EventLink(NamedTuple):
     """What one backend event timed: operators, a conversion or, with neither, something unknown."""
 
     operators: Sequence[Op] = ()
     is_conversion: bool = False  # Of a type or a layout, and added by the backend.
+    is_inference: bool = True  # If False it is left out, as the cost of writing a profile is.
+    compute_unit: str | None = None  # Such as CPU or GPU, for a backend that uses several.
+    stated: StatedOperator | None = None
+    note: str | None = None  # Why it has no operators.
 
 
 class EventMismatchError(Exception):
-    """A delegate's events do not match its blob or its delegate map."""
+    """A delegate's events do not match its blob or its operators."""
 
 
 class Backend:
     """What etdb knows about one backend. A method that reads a blob may raise `FormatError`.
 
-    `events` are rows of `event`, and `names` their names. `operators` are the graph's operators in
-    one delegate, in order, and `ops` the operations in its blob.
+    `events` are rows of `event`, each with the `metadata` of its first sample. Other parameters
+    are as the fields of `Call`.
     """
 
+    #: What people call it, for messages.
+    title: str | None = None
     #: False if its events are known never to lie within one another, totals aside.
     may_nest = True
     #: True if it writes each event exactly once in each call.
     writes_each_once = False
+    #: Whether the keys of the record's delegate map are its events' names. If so, the map gives
+    #: operators to the events that `link_events` leaves without. If None, only a map that fits
+    #: throughout is used.
+    map_names_events: bool | None = None
+    #: True if its events' times are estimates, and only the whole call is measured.
+    estimates_times = False
+    #: The step to which its timer rounds each event down, if it does.
+    timer_step_ms: float | None = None
 
     def decoded_bytes(self, blob: Span) -> int:
         """Return how much of a blob the methods below may read."""
@@ -61,6 +96,12 @@ class Backend:
         """Return the constants that a blob's operations read."""
         return []
 
+    def sources(
+        self, ops: Sequence[BackendOp], operators: Sequence[Op], handles: Sequence[int]
+    ) -> list[Sequence[Op]] | None:
+        """Return the operators that each operation was made from, if its handle does not say."""
+        return None
+
     def wrote(self, events: Sequence[Row]) -> bool:
         """Return whether a delegate call's events follow this backend's conventions."""
         return False
@@ -70,17 +111,28 @@ class Backend:
         return name
 
     def time_unit(self, event: Row) -> str | None:
-        """Return the unit of an event's ticks, if that is not the run's."""
+        """Return the unit of an event's ticks, if that is not the run's.
+
+        "count" or "bytes" makes it a counter, which no answer shows as a time.
+        """
         return None
 
     def is_total(self, name: str) -> bool:
         """Return whether an event covers others, so that it would count their time twice."""
         return False
 
+    def link_events(self, call: Call) -> list[EventLink]:
+        """Return a link for each of the call's events. May raise `EventMismatchError`."""
+        return self.link(call.names, call.ops, call.operators)
+
+    def how_to_profile(self, call: Call) -> str | None:
+        """Return why a call has no events for its layers, and how to get them."""
+        return None
+
     def link(
         self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
     ) -> list[EventLink]:
-        """Link each event, if the record has no map for them. May raise `EventMismatchError`."""
+        """Override `link_events` instead."""
         return [EventLink() for _ in names]
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:

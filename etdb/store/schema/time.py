@@ -43,6 +43,7 @@ run = table(
     real("clock_hz", "The rate at which its cycles were counted, if the user gave it."),
     text("prompt_tokens", "The prompts' lengths that the user gave, such as 40,12.", null=True),
     text("phase_note", "What is not known about its phases, and why.", null=True),
+    text("stated_time_unit", "The unit of its ticks, if the user gave it.", null=True),
     unique("model_id", "name"),
 )
 
@@ -125,7 +126,9 @@ event = table(
     text("kind", "method, instruction, kernel, backend, load or other."),
     integer("instruction_position", "The id of the instruction that it occurred in.", null=True),
     flag("is_span", "False if it always starts at 0: a backend reporting an amount, not a time."),
-    text("time_unit", "The unit of its ticks, where that is not the run's.", null=True),
+    text(
+        "time_unit", "Its ticks' unit, if not the run's. count and bytes are no times.", null=True
+    ),
     link("instruction_id", "instruction", "That instruction."),
     text("kernel", "The kernel that ran, as far as the files say.", null=True),
     text("backend", "The backend that ran it, or CPU.", null=True),
@@ -133,6 +136,14 @@ event = table(
     text("part_name", "What that part is called if it belongs to no operator.", null=True),
     text("note", "Why a delegate call's time is not attributed to operators.", null=True),
     text("part_kind", "With a part_name: unattributed (a delegate's time) or other.", null=True),
+    text("compute_unit", "Where its backend ran it, such as GPU, if it says.", null=True),
+    text("stated_op", "The op that a backend's event says it ran.", null=True),
+    text("stated_operator", "A name for that call of the op, unique in its delegate.", null=True),
+    text("stated_shape", "The sizes of that call's result, as a JSON list.", null=True),
+    text("backend_title", "What people call the backend that wrote it, such as QNN.", null=True),
+    flag("is_time_estimated", "True if its backend estimated its time.", null=True),
+    real("timer_step_ms", "The step to which its backend's timer rounds down, if it does."),
+    real("implied_clock_hz", "The rate of its cycles by its backend's totals, if none was given."),
 )
 
 event_operator = keyed_table(

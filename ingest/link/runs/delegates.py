@@ -1,18 +1,25 @@
 """Split a delegate call's time among its operators, using the events that its backend recorded."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_of
-from etdb.ingest.backends.base import Backend, EventLink, EventMismatchError
+from etdb.ingest.backends.base import Backend, Call, EventLink, EventMismatchError
 from etdb.ingest.link.facts import Step
-from etdb.ingest.records.ops import Op, group_by_handle
+from etdb.ingest.link.runs.delegate_map import mapped_operators
+from etdb.ingest.link.runs.spans import Spans
+from etdb.ingest.records.ops import Op
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.timing.recording import unit_of
+from etdb.store.writer import Columns
+from etdb.timing.recording import COUNTER_UNITS, Unit, unit_of
+from etdb.values.literals import shape_text
 
+#: By how much the parts of a call may exceed it, as those in a unit of their own are rounded.
+ROUNDING_TICKS = 0.5
 _OTHER_UNIT = "its events in another unit; `etdb load --clock-hz` converts cycles"
 
 
@@ -21,6 +28,22 @@ class Split(Struct):
     #: By event id, for the events whose time counts as a part of the call's.
     links: dict[int, EventLink] = field(default_factory=dict)
     note: str | None = None  # Why time is left unattributed.
+
+    def columns(self, event: Row) -> Columns:
+        """Return what the backend says of one of its events, as columns of `event`."""
+        backend, link = self.backend, self.links.get(event.id, EventLink())
+        op, name, shape = link.stated or (None, None, None)
+        return {
+            "kernel": backend.kernel(event.name),
+            "time_unit": backend.time_unit(event),
+            "compute_unit": link.compute_unit,
+            "stated_op": op,
+            "stated_operator": name,
+            "stated_shape": shape_text(shape),
+            "backend_title": backend.title,
+            "is_time_estimated": backend.estimates_times or None,
+            "timer_step_ms": backend.timer_step_ms,
+        }
 
 
 def split_call(
@@ -31,91 +54,111 @@ def split_call(
     operators: Sequence[Op],
 ) -> Split:
     """Link one call's backend `events`, in order, to the delegate's `operators`."""
-    backend = backend_of(step.backend if step else None, events)
-    if not events:
-        return Split(backend, note="its backend recorded no events of its own")
-    unit = unit_of(run.time_unit, run.clock_hz).name
-    timed = [
-        event
-        for event in events
-        if unit_of(backend.time_unit(event) or run.time_unit, run.clock_hz).name == unit
-    ]
-    work = [event for event in timed if not backend.is_total(event.name)]
-    if not work:
-        why = "only totals" if all(backend.is_total(e.name) for e in events) else _OTHER_UNIT
-        return Split(backend, note=f"its backend recorded {why}")
-    try:
-        if step and step.event_handles and operators:
-            links = _by_map(connection, backend, work, step.event_handles, operators)
-        else:
-            work = _innermost(connection, work) if backend.may_nest else work
-            found = backend.link(
-                [e.name for e in work], step.backend_ops if step else (), operators
-            )
-            links = {event.id: link for event, link in zip(work, found, strict=True)}
-    except EventMismatchError as disagreement:
-        return Split(backend, note=str(disagreement))
-    is_complete = all(link.operators or link.is_conversion for link in links.values())
-    return Split(backend, links, None if is_complete else _why_unlinked(backend, step, operators))
+    return _Splitter(connection, run, events, step, operators).split()
 
 
-def _why_unlinked(backend: Backend, step: Step | None, operators: Sequence[Op]) -> str:
-    if not operators:
-        return "its operators are not known; load the ETRecord"
-    if backend.writes_each_once and step and not step.backend_ops:
-        return step.blob_note or "its events are linked through its blob; load the .pte"
-    return "the files do not say which operators some of its events are"
+class _Splitter:
+    def __init__(
+        self,
+        connection: sa.Connection,
+        run: Row,
+        events: Sequence[Row],
+        step: Step | None,
+        operators: Sequence[Op],
+    ) -> None:
+        self.connection, self.run, self.events, self.operators = connection, run, events, operators
+        self.step = step or Step(-1, "delegate")
+        self.backend = backend_of(self.step.backend, events)
+
+    def split(self) -> Split:
+        backend = self.backend
+        layers = [
+            event
+            for event in self.events
+            if backend.time_unit(event) not in COUNTER_UNITS and not backend.is_total(event.name)
+        ]
+        if not layers:
+            recorded = "only totals" if self.events else "no events of its own"
+            why = backend.how_to_profile(self._call([])) or f"its backend recorded {recorded}"
+            return Split(backend, note=why)
+        unit = unit_of(self.run.time_unit, self.run.clock_hz).name
+        timed = [event for event in layers if self._unit(event).name == unit]
+        if not timed:
+            return Split(backend, note=f"its backend recorded {_OTHER_UNIT}")
+        mapped = mapped_operators(backend, timed, self.step.event_handles, self.operators)
+        parts = self._parts(timed, mapped) if backend.may_nest else timed
+        try:
+            found = backend.link_events(self._call(parts))
+        except EventMismatchError as disagreement:
+            if not mapped:
+                return Split(backend, note=str(disagreement))
+            found = [EventLink(note=str(disagreement)) for _ in parts]
+        links = {
+            event.id: link
+            if _is_linked(link)
+            else link._replace(operators=mapped.get(event.id, ()))
+            for event, link in zip(parts, found, strict=True)
+            if link.is_inference
+        }
+        unlinked = [link for link in links.values() if not _is_linked(link)]
+        return Split(backend, links, self._why_unlinked(unlinked) if unlinked else None)
+
+    def _unit(self, event: Row) -> Unit:
+        return unit_of(self.backend.time_unit(event) or self.run.time_unit, self.run.clock_hz)
+
+    def _call(self, events: Sequence[Row]) -> Call:
+        return Call(
+            [event.name for event in events],
+            self.step.backend_ops,
+            self.operators,
+            self.step.handles,
+            {e.name: e.metadata for e in events if getattr(e, "metadata", None) is not None},
+            getattr(self.step, "compile_specs", {}),
+        )
+
+    def _parts(self, events: Sequence[Row], mapped: Mapping[int, Sequence[Op]]) -> list[Row]:
+        """Choose, among events that may nest, those whose times add up.
+
+        With no map these are the innermost. An event that the map names takes the place of those
+        within it, unless the parts would then add up to more than the call.
+        """
+        spans = Spans(self.connection, events)
+        plain = spans.innermost(events)
+        if not mapped:
+            return plain
+        handles = self.step.event_handles
+        named = spans.innermost(
+            [event for event in events if event.id in mapped],
+            lambda outer, inner: handles[inner.name] <= handles[outer.name],
+        )
+        ids = {event.id for event in (*named, *spans.apart_from(plain, named))}
+        both = [event for event in events if event.id in ids]
+        return next(filter(self._fit_in_call, (both, plain)), named)
+
+    def _fit_in_call(self, parts: Sequence[Row]) -> bool:
+        """Return whether the parts take no longer than their call in every iteration."""
+        call_id = parts[0].parent_id
+        run_unit = unit_of(self.run.time_unit, self.run.clock_hz)
+        weights = {event.id: -run_unit.ticks / self._unit(event).ticks for event in parts}
+        weights[call_id] = 1
+        c, e = s.sample.c, s.event.c
+        query = sa.select(c.event_id, c.iteration_id, c.duration_ticks).join(s.event)
+        left: dict[int, float] = defaultdict(float)
+        for event_id, iteration_id, ticks in self.connection.execute(
+            query.where((e.id == call_id) | (e.parent_id == call_id))
+        ):
+            left[iteration_id] += weights.get(event_id, 0) * ticks
+        return min(left.values()) >= -ROUNDING_TICKS
+
+    def _why_unlinked(self, links: Sequence[EventLink]) -> str:
+        if stated := next((link.note for link in links if link.note), None):
+            return stated
+        if not self.operators:
+            return "its operators are not known; load the ETRecord"
+        if self.backend.writes_each_once and not self.step.backend_ops:
+            return self.step.blob_note or "its events are linked through its blob; load the .pte"
+        return "the files do not say which operators some of its events are"
 
 
-def _by_map(
-    connection: sa.Connection,
-    backend: Backend,
-    events: Sequence[Row],
-    handles: Mapping[str, set[int]],
-    operators: Sequence[Op],
-) -> dict[int, EventLink]:
-    """Link events through the record's delegate map, which only some backends fill."""
-    mapped = [event for event in events if handles.get(event.name)]
-    if not mapped:
-        raise EventMismatchError("none of its events is in the record's delegate map")
-    if backend.may_nest:
-        mapped = _innermost(connection, mapped, handles)
-    by_handle = group_by_handle(operators)
-    links = {}
-    for event in mapped:
-        own = [op for handle in sorted(handles[event.name]) for op in by_handle.get(handle, ())]
-        if not own:
-            raise EventMismatchError(
-                f"the map gives its event {event.name!r} none of its operators"
-            )
-        # (De)quantize nodes share a handle with the operator they surround, and are fused into it.
-        links[event.id] = EventLink([op for op in own if "quantize" not in op.op] or own)
-    return links
-
-
-def _innermost(
-    connection: sa.Connection, events: Sequence[Row], handles: Mapping[str, set[int]] | None = None
-) -> list[Row]:
-    """Return the events that contain no other, judged by their first samples and their handles."""
-    first = (
-        sa.select(s.sample.c.offset_ticks, s.sample.c.duration_ticks)
-        .where(s.sample.c.event_id == sa.bindparam("event"))
-        .order_by(s.sample.c.iteration_id, s.sample.c.pass_number)
-        .limit(1)
-    )
-    spans = []
-    for order, event in enumerate(events):
-        sample = connection.execute(first, {"event": event.id}).first()
-        if sample and sample.duration_ticks and event.is_span:
-            # Of two equal spans, the outer one is written last.
-            spans.append((sample.offset_ticks, -sample.duration_ticks, -order, event))
-    outer = set()
-    open_spans: list[tuple[int, Row]] = []
-    for start, negative_length, _, event in sorted(spans, key=lambda span: span[:3]):
-        open_spans = [(end, other) for end, other in open_spans if end > start]
-        for end, other in open_spans:
-            covers = handles is None or handles[event.name] <= handles[other.name]
-            if covers and start - negative_length <= end:
-                outer.add(other.id)
-        open_spans.append((start - negative_length, event))
-    return [event for event in events if event.id not in outer]
+def _is_linked(link: EventLink) -> bool:
+    return bool(link.operators) or link.is_conversion

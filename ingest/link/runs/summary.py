@@ -6,6 +6,7 @@ from itertools import repeat
 import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
+from etdb.ingest.link.runs.delegates import ROUNDING_TICKS
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
@@ -81,7 +82,6 @@ def _why_invalid(measurements: Measurements, call: Event, inner: Sequence[Event]
     for event in inner if backend_named(call.backend).writes_each_once else ():
         if (count := measurements.count_of(event)) != calls:
             return f"it was called {calls:,} times, but its event {event.name!r} occurs {count:,}"
-    # Half a tick allows for the rounding of events that are in a unit of their own.
-    if overrun := int((measurements.time_of(call.method, [call]) < -0.5).sum()):
+    if overrun := int((measurements.time_of(call.method, [call]) < -ROUNDING_TICKS).sum()):
         return f"its events add up to more than the whole call in {overrun:,} of the iterations"
     return None
