@@ -24,7 +24,7 @@ from etdb.accuracy.messages import deciding
 from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
 from etdb.notes import collect_notes, note
 from etdb.queries.catalog.logged import has_logged_values
-from etdb.queries.choice import choose_run
+from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.diff import answer as diff
 from etdb.queries.history.answer import history_by_device
 from etdb.queries.history.points import matching_models
@@ -97,9 +97,8 @@ class Overview:
             return self.llm(by or "phase")
         if question == "history":
             return self.history()
-        # Fallbacks can be listed without times, but not for a run that has none.
-        is_untimed = question == "fallbacks" and self.latency("method").frame is None
-        name = self.model if is_untimed else self.name
+        # Fallbacks can be listed without times, but not with those of another run.
+        name = self.model if question == "fallbacks" and not self._has_timed_run else self.name
         return self.ask(_with_defaults, question, name, by, fold and bool(self.folding))
 
     latency = partialmethod(answer, "latency")
@@ -107,6 +106,12 @@ class Overview:
     fallbacks = partialmethod(answer, "fallbacks")
     size = partialmethod(answer, "size")
     memory = partialmethod(answer, "memory")
+
+    @cached_property
+    def _has_timed_run(self) -> bool:
+        return bool(
+            timed_methods(self.connection, names.find(self.connection, self.model)[0], None)
+        )
 
     @cached_property
     def folding(self) -> Folding:

@@ -98,6 +98,14 @@ def test_a_log_alone_gives_its_rates_and_slow_sampling(db, tmp_path, sampling_ms
     assert list(db.findings().kind) == kinds
 
 
+def test_a_log_beside_a_dump_borrows_none_of_its_times(db, tmp_path):
+    load_chat(db).load(runner_log(tmp_path, (7, 200, 50, 2000, 10)), model="llama", run="log")
+    found = by_kind(db, "llama@log")
+    assert found["token_rate"].amount == 25
+    assert not {"slowest_layer", "fallback"} & found.keys()
+    assert {"slowest_layer", "fallback"} < by_kind(db, "llama").keys()
+
+
 def test_time_outside_the_model_is_reported(db, tmp_path):
     db.load(*CHAT, runner_log(tmp_path, (40, 25, 12, 30, 0)))
     assert by_kind(db)["outside_model"].amount == pytest.approx(89.2, abs=0.1)
