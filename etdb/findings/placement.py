@@ -37,7 +37,8 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
     delegates = {row["delegated_subgraphs"] for row in rows_in(overview.delegation("method"))}
     if on_cpu and delegates == {0}:
         words = _no_delegate(overview, len(on_cpu), len(on_cpu) - len(rows))
-        yield Finding("nothing_delegated", words, **count | {"amount": len(on_cpu)}, details=more)
+        count["amount"] = len(on_cpu)
+        yield Finding("nothing_delegated", words, **count, details=more)
         return
     if not rows:
         return

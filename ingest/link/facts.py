@@ -1,5 +1,6 @@
 """Read each method's instructions, maps and graph from the database, as input for linking."""
 
+import json
 from collections import Counter
 from functools import cached_property
 
@@ -31,6 +32,7 @@ class Step(Struct, eq=False):
     sizes: Shape | None = None  # Of that tensor; upper bounds if it is dynamic.
     event_handles: dict[str, set[int]] = field(default_factory=dict)
     backend_ops: list[BackendOp] = field(default_factory=list)
+    compile_specs: dict[str, bytes] = field(default_factory=dict)
     blob_note: str | None = None  # Why its delegate's blob could not be read.
 
 
@@ -164,14 +166,8 @@ def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
         )
         for row in quick_rows(connection, query.where(in_method).order_by(s.instruction.c.position))
     }
-    b = s.backend_op.c
-    compiled = sa.select(s.instruction.c.id, b.op, b.debug_handle, b.dtype, b.is_bounded).join(
-        s.backend_op, b.delegate_id == s.instruction.c.delegate_id
-    )
-    for step_id, *fields, is_bounded in connection.execute(
-        compiled.where(in_method).order_by(b.id)
-    ):
-        steps[step_id].backend_ops.append(BackendOp(*fields)._replace(is_bounded=is_bounded))
+    if any(step.backend for step in steps.values()):
+        _read_delegates(connection, method_id, steps)
     use, tensor = s.instruction_tensor.c, s.program_tensor.c
     uses = (
         sa.select(use.instruction_id, use.is_written, tensor.id, tensor.shape, tensor.is_dynamic)
@@ -187,6 +183,26 @@ def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
             step.shape = None if is_dynamic else step.sizes
         (step.writes if is_written else step.reads).append(tensor_id)
     return list(steps.values())
+
+
+def _read_delegates(connection: sa.Connection, method_id: int, steps: dict[int, Step]) -> None:
+    """Fill in each delegate call's compile specs, and the operations in its blob."""
+
+    def rows_of(table: sa.Table) -> list[Row]:
+        i = s.instruction.c
+        query = sa.select(i.id.label("step_id"), table).join(
+            table, table.c.delegate_id == i.delegate_id
+        )
+        query = query.where(i.method_id == method_id).order_by(*table.primary_key)
+        return quick_rows(connection, query)
+
+    for row in rows_of(s.compile_spec):
+        content = bytes.fromhex(row.content) if row.is_hex else row.content.encode()
+        steps[row.step_id].compile_specs[row.name] = content
+    for row in rows_of(s.backend_op):
+        shape = None if row.shape is None else tuple(json.loads(row.shape))
+        op = BackendOp(row.op, row.debug_handle, row.dtype, shape, row.is_bounded)
+        steps[row.step_id].backend_ops.append(op)
 
 
 def _read_graph(connection: sa.Connection, stage_id: int) -> Scope:
@@ -227,9 +243,10 @@ def _read_edges(
 ) -> None:
     """Fill in each operator's inputs and shape, and the values that each scope returns."""
     v = s.value.c
-    query = sa.select(v.id, v.scope_id, v.operator_id, v.returned_id, v.position, v.shape)
-    query = query.add_columns(v.kind, v.output_role).where(v.stage_id == stage_id)
-    values = connection.execute(query.order_by(v.id))
+    query = sa.select(
+        v.id, v.scope_id, v.operator_id, v.returned_id, v.position, v.shape, v.kind, v.output_role
+    )
+    values = connection.execute(query.where(v.stage_id == stage_id).order_by(v.id))
     producers, positions, buffers = {}, {}, set()
     for value_id, scope_id, operator_id, returned_id, position, shape, kind, role in values:
         if kind == "buffer":

@@ -39,8 +39,10 @@ def merged(rows: Sequence[Cells], folding: Folding) -> Cells:
 
 
 def _first_and_more(values: Iterable[str | None]) -> str | None:
-    first, *others = [*filter(None, dict.fromkeys(values))] or [None]
-    return f"{first} and {len(others):,} more" if others else first
+    distinct = [value for value in dict.fromkeys(values) if value]
+    if len(distinct) < 2:
+        return next(iter(distinct), None)
+    return f"{distinct[0]} and {len(distinct) - 1:,} more"
 
 
 class FoldedTimes:

@@ -25,9 +25,9 @@ from etdb.timing.groups import RUNTIME, UNKNOWN_BACKEND
 Linked = tuple[Row, Columns, Sequence[Op]]
 
 _BARE_KERNEL = re.compile(r"(?!Method::|Program::)\w+::\w+(\.\w+)?")
-_UNLINKED: Columns = {"is_part": False} | dict.fromkeys(
-    ("instruction_id", "kernel", "backend", "part_name", "part_kind", "time_unit", "note")
-)
+#: Linking writes every column from `time_unit` on.
+_DERIVED = s.event.c.keys()[s.event.c.keys().index("time_unit") :]
+_UNLINKED: Columns = dict.fromkeys(_DERIVED) | {"is_part": False}
 
 
 def link_run(
@@ -62,7 +62,10 @@ def _read_events(writer: Writer, run: Row) -> Sequence[Row]:
     Most kernels log `native_call_` and their name. One that is registered with EXECUTORCH_LIBRARY
     logs only its name, so its event is known by being the outermost in a kernel's instruction.
     """
-    query = sa.select(s.event).where(s.event.c.run_id == run.id).order_by(s.event.c.id)
+    m = s.sample_metadata.c
+    metadata = sa.select(m.content).where(m.event_id == s.event.c.id)
+    first = metadata.order_by(m.iteration_id, m.pass_number).limit(1).label("metadata")
+    query = sa.select(s.event, first).where(s.event.c.run_id == run.id).order_by(s.event.c.id)
     events = quick_rows(writer.connection, query)
     bare = {
         (event.pattern_id, event.instruction_position): event.id
@@ -164,8 +167,7 @@ class _Linker:
             if event.kind == "instruction":
                 columns |= unattributed | {"note": split.note}
             elif event.kind == "backend":
-                columns["kernel"] = split.backend.kernel(event.name)
-                columns["time_unit"] = split.backend.time_unit(event)
+                columns |= split.columns(event)
             if link is not None and link.operators:
                 columns |= _part(None)
             elif link is not None:
