@@ -709,10 +709,9 @@ class Database:
         """
         from etdb.queries.check.answer import Assertions, check
 
-        limits = min_delegated, max_delegates, max_size, max_memory
+        limits = min_delegated, max_delegates, max_size, max_memory, max_fallbacks
         speeds = max_latency, min_tokens_per_s, phase
-        operators = _as_tuple(has), _as_tuple(has_not), count or {}
-        wanted = Assertions(*operators, *limits, max_fallbacks, *speeds)
+        wanted = Assertions(_as_tuple(has), _as_tuple(has_not), count or {}, *limits, *speeds)
         with self._store.reading() as connection:
             return check(connection, name, stage, method, wanted)
 

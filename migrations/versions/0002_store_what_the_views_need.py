@@ -76,6 +76,7 @@ _COLUMNS = (
     ),
     ("run", "prompt_tokens", sa.Text(), "The prompts' lengths that the user gave, such as 40,12."),
     ("run", "phase_note", sa.Text(), "What is not known about its phases, and why."),
+    ("run", "stated_time_unit", sa.Text(), "The unit of its ticks, if the user gave it."),
     ("arena", "is_shared", sa.Boolean(), "True if it is one block of state for all the methods."),
     (
         "program_tensor",
@@ -108,6 +109,34 @@ _COLUMNS = (
         "kernel_kind",
         sa.Text(),
         "ordinary, custom or bookkeeping, as for operator.op_kind.",
+    ),
+    ("event", "compute_unit", sa.Text(), "Where its backend ran it, such as GPU, if it says."),
+    ("event", "stated_op", sa.Text(), "The op that a backend's event says it ran."),
+    (
+        "event",
+        "stated_operator",
+        sa.Text(),
+        "A name for that call of the op, unique in its delegate.",
+    ),
+    ("event", "stated_shape", sa.Text(), "The sizes of that call's result, as a JSON list."),
+    (
+        "event",
+        "backend_title",
+        sa.Text(),
+        "What people call the backend that wrote it, such as QNN.",
+    ),
+    ("event", "is_time_estimated", sa.Boolean(), "True if its backend estimated its time."),
+    (
+        "event",
+        "timer_step_ms",
+        sa.Double(),
+        "The step to which its backend's timer rounds down, if it does.",
+    ),
+    (
+        "event",
+        "implied_clock_hz",
+        sa.Double(),
+        "The rate of its cycles by its backend's totals, if none was given.",
     ),
 )
 
