@@ -10,7 +10,7 @@ import pandas as pd
 from etdb.output.cells import column_values
 from etdb.output.readable import MISSING, readable_columns
 from etdb.output.terminal import visible
-from etdb.report.colours import INK
+from etdb.report.colours import BLUE, INK, pale
 from etdb.text.numbers import number
 
 Trace = dict[str, Any]
@@ -93,6 +93,18 @@ def lines(x: Sequence[Any], y: Sequence[Any], **others: Any) -> Trace:
 def markers(rows: pd.DataFrame, x: str, y: str, **others: Any) -> Trace:
     """Make a trace with a point for each row, at its columns `x` and `y`."""
     return lines(values(rows, x), values(rows, y), mode="markers", **others)
+
+
+def spread_band(rows: pd.DataFrame, x: str, unit: str) -> Trace:
+    """Shade from each row's 10th percentile to its 90th, along the column `x`."""
+    places = values(rows, x)
+    return lines(
+        places + places[::-1],
+        values(rows, f"p10_{unit}") + values(rows, f"p90_{unit}")[::-1],
+        fill="toself",
+        fillcolor=pale(pale(BLUE)),
+        line={"width": 0},
+    )
 
 
 def level(first: float, last: float, height: float) -> Trace:

@@ -15,23 +15,32 @@ from etdb.output.readable import readable_columns
 from etdb.overview import Overview
 from etdb.queries.latency.timeline import timeline as timeline_query
 from etdb.queries.latency.unattributed import unattributed_by_module
+from etdb.queries.memory.kv_cache import read_kv_caches
 from etdb.queries.quantization.saved import saved_advice, saved_outputs, saved_ranking
 from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.report.colours import Palette
 from etdb.report.page import page
-from etdb.report.parts import FindingBlock, Section, section, tables
+from etdb.report.parts import FOLDED, FindingBlock, Section, section, tables
 from etdb.report.sections.accuracy import accuracy
 from etdb.report.sections.change import change
 from etdb.report.sections.delegation import delegation, fallbacks
 from etdb.report.sections.footprint import memory, size
 from etdb.report.sections.history import history
+from etdb.report.sections.llm import llm
 from etdb.report.sections.quantization import quantization
 from etdb.report.sections.time import spread, time_by_module
 from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
 from etdb.store import Store
 from etdb.text.arguments import options_as_flags
+
+#: A model is shown folded if a block has this many instances. Fewer read well one by one.
+_FOLD_FROM = 3
+#: The groupings that then have a folded table too.
+_FOLDABLE = dict.fromkeys(("latency", "delegation", "memory", "diff"), ("module",)) | {
+    "size": ("module", "tensor")
+}
 
 
 def report(
@@ -53,25 +62,41 @@ def report(
 def _sections(overview: Overview, builds: str | None) -> list[Section]:
     """Return the sections that have charts, then a section of tables for each other question."""
 
-    def answers(name: str) -> dict[str, Answer]:
-        question = questions()[name]
-        return {
-            by or "": overview.answer(name, by) for by in question.groupings(question.in_report)
-        }
+    is_folded = any(
+        overview.folding.instances(name) >= _FOLD_FROM
+        for name in set(overview.folding.folded_paths.values())
+    )
 
+    def answers(name: str) -> dict[str, Answer]:
+        question, found = questions()[name], {}
+        for by in question.groupings(question.in_report):
+            if is_folded and by in _FOLDABLE.get(name, ()):
+                found[f"{FOLDED}{by}"] = overview.answer(name, by, fold=True)
+            found[by or ""] = overview.answer(name, by)
+        return found
+
+    folding = overview.folding if is_folded else None
+    folded_fallbacks = overview.answer("fallbacks", fold=True) if is_folded else None
+    # Unlike any other question, this one is left out where no file could answer it.
+    is_llm = overview.llm().frame is not None or read_kv_caches(
+        overview.connection, overview.model_id
+    )
     palette, times = Palette(), answers("latency")
     saved = [
         overview.ask(read, overview.model) for read in (saved_ranking, saved_outputs, saved_advice)
     ]
     charted = {
         "findings": [_findings_section(overview.ask(lambda _: findings(overview)))],
+        "llm": [llm(answers("llm"))] if is_llm else [],
         "latency": [
-            time_by_module(times, overview.ask(unattributed_by_module, overview.name), palette),
+            time_by_module(
+                times, overview.ask(unattributed_by_module, overview.name), folding, palette
+            ),
             timeline(overview.ask(timeline_query, overview.name), times["method"], palette),
             spread(overview.latency("iteration"), times["method"]),
         ],
         "delegation": [delegation(answers("delegation"), palette)],
-        "fallbacks": [fallbacks(overview.fallbacks(), palette)],
+        "fallbacks": [fallbacks(overview.fallbacks(), folded_fallbacks, palette)],
         "memory": [memory(answers("memory"))],
         "size": [size(answers("size"))],
         "accuracy": [accuracy(overview.accuracy())],

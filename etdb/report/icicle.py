@@ -108,7 +108,7 @@ def _tree(name: str, leaves: Sequence[Leaf]) -> _Box:
 
 def _label(path: Sequence[str]) -> str:
     """Return a path's last part, with its container's name if that part is only an index."""
-    return ".".join(path[-2:]) if path[-1].isdigit() else path[-1]
+    return ".".join(path[-2:]) if path[-1].isdigit() or path[-1].startswith("*") else path[-1]
 
 
 def _path(leaf: Leaf) -> list[str]:

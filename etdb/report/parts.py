@@ -6,7 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from etdb.output.cells import rows_of
 from etdb.results import Answer
+from etdb.timing.phases import method_label, phase_order
+
+#: What begins the key of an answer whose repeated blocks are folded, as in `folded module`.
+FOLDED = "folded "
+#: A method and a phase. Most runs have no phase, and a runner's log has no method.
+TimedKey = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ def tables(command: str, answers: Mapping[str, Answer], keyword: str = "by") -> 
         TableBlock(
             f"By {by.replace('op_type', 'operator type')}" if by else command.title(),
             answer.frame,
-            f"{command} --{keyword} {by}" if by else command,
+            _command(command, keyword, by),
             answer.notes,
             answer.warnings,
         )
@@ -107,10 +114,31 @@ def tables(command: str, answers: Mapping[str, Answer], keyword: str = "by") -> 
     ]
 
 
+def _command(command: str, keyword: str, by: str) -> str:
+    grouping = f" --{keyword} {by.removeprefix(FOLDED)}" if by else ""
+    return command + grouping + " --fold" * by.startswith(FOLDED)
+
+
 def by_method(frame: pd.DataFrame, draw: Callable[[pd.DataFrame], Figure | None]) -> Chart:
-    """Make a chart with a figure for each method that has something to draw."""
-    figures = {str(method): draw(rows) for method, rows in frame.groupby("method", sort=True)}
-    return Chart({method: figure for method, figure in figures.items() if figure})
+    """Make a chart with a figure for each method and phase that has something to draw."""
+    keys = list(dict.fromkeys(timed_keys(frame)))
+    keys.sort(key=lambda key: (phase_order(key[1]), key[0] or ""))
+    figures = {timed_label(key): draw(rows_timed(frame, key)) for key in keys}
+    return Chart({label: figure for label, figure in figures.items() if figure})
+
+
+def timed_keys(frame: pd.DataFrame) -> list[TimedKey]:
+    return [(row["method"], row.get("phase")) for row in rows_of(frame.filter(["method", "phase"]))]
+
+
+def rows_timed(frame: pd.DataFrame, key: TimedKey) -> pd.DataFrame:
+    """Return the rows of one method and phase."""
+    return frame.loc[[own == key for own in timed_keys(frame)]]
+
+
+def timed_label(key: TimedKey) -> str:
+    method, phase = key
+    return method_label(method, phase) if method else str(phase)
 
 
 def _has_content(block: Block) -> bool:

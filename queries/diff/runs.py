@@ -180,7 +180,8 @@ class Side:
 
     def unattributed_time(self, method: str) -> float:
         """Return the median time inside delegates that is tied to no layer."""
-        parts = [e for e in self.measurements.parts[method] if e.part_kind == UNATTRIBUTED]
+        own = self.measurements.parts[method]
+        parts = [event for event in own if event.part_kind == UNATTRIBUTED and not event.holder]
         times = self._timings(method, self.measurements.time_of(method, parts), 0).series
         return float(np.median(times)) if times.size else 0.0
 

@@ -3,7 +3,7 @@
 Times come from `summary`, so no sample is read, and the number of queries is fixed.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -40,8 +40,8 @@ from etdb.timing.conditions import (
     has_estimated_layers,
     inferred_phases_warning,
 )
-from etdb.timing.phases import HOW_TO_STATE_PHASES, PREFILL
-from etdb.values.frames import frame
+from etdb.timing.phases import HOW_TO_STATE_PHASES, PREFILL, method_label
+from etdb.values.frames import frame, public_columns
 
 #: The tags that say where a run was timed.
 _MACHINE_TAGS = ("device", "host")
@@ -86,7 +86,7 @@ def history(
     if module is not None:
         warn_of_unknown_times(points, module)
         _warn_of_estimated_layers(connection, points)
-    return _answer(connection, points, by)
+    return public_columns(_answer(connection, points, by))
 
 
 def _warn_of_estimated_layers(connection: sa.Connection, points: Sequence[Point]) -> None:
@@ -127,7 +127,9 @@ def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) 
     }
     if any(point.phase for point in points):
         columns |= _PHASE_COLUMNS
-    rows = (_row(point, value(point), changes[id(point)]) for point in points)
+    columns["_timed"] = str
+    titles = {key: title for own in series.values() for key, title in _titles(own)}
+    rows = (_row(p, value(p), changes[id(p)]) | {"_timed": titles[id(p)]} for p in points)
     table = frame(([row.get(name) for name in columns] for row in rows), columns)
     in_order = [change for point in points for change in changes[id(point)]]
     several_methods = len({point.method for point in points}) > 1
@@ -143,6 +145,18 @@ def _answer(connection: sa.Connection, points: Sequence[Point], by: str | None) 
 def _what_is_timed(point: Point) -> tuple[object, ...]:
     """A log's time is of the whole runner, so it continues across builds whatever their methods."""
     return point.is_from_log, None if point.is_from_log else point.method, point.phase
+
+
+def _titles(points: Sequence[Point]) -> Iterator[tuple[int, str]]:
+    """Yield each point's `id`, with a title that it shares with those that did the same work."""
+    workloads = like_workloads(points)
+    are_several = len(set(workloads)) > 1
+    for point, workload in zip(points, workloads, strict=True):
+        if point.is_from_log:
+            title = f"a {point.phase} token in the runner's log"
+        else:
+            title = method_label(point.method or "", point.phase)
+        yield id(point), f"{title}, {workload}" if are_several and str(workload) else title
 
 
 def _row(point: Point, series: str | None, changes: Sequence[PointChange]) -> dict[str, Any]:

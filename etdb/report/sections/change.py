@@ -9,14 +9,23 @@ from etdb.output.cells import time_unit
 from etdb.queries.diff.display import summary_lines, with_resolutions
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
-from etdb.report.parts import Block, Figure, Section, VerdictBlock, by_method, section, tables
+from etdb.report.parts import (
+    FOLDED,
+    Block,
+    Figure,
+    Section,
+    VerdictBlock,
+    by_method,
+    section,
+    tables,
+)
 from etdb.results import Answer
 
 _COLOURS = {"slower": RED, "added": PURPLE, "faster": BLUE, "removed": SKY}
 
 
 def change(answers: Mapping[str, Answer]) -> Section:
-    """Chart `answers["module"]`, and list every answer as a table."""
+    """Chart the answer by module, folded if there is such a one, and list every answer."""
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         lines = [line.replace(" -> ", " → ") for line in summary_lines(frame, frame.attrs["lines"])]
@@ -30,7 +39,9 @@ def change(answers: Mapping[str, Answer]) -> Section:
         "The change in each module's median time. A whisker is its 95% confidence interval. "
         "A grey bar may be no change at all."
     )
-    return section("Change from the baseline", guide, answers["module"], blocks)
+    return section(
+        "Change from the baseline", guide, answers.get(f"{FOLDED}module", answers["module"]), blocks
+    )
 
 
 def _for_people(answer: Answer) -> Answer:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from etdb.output.cells import rows_of, time_unit
+from etdb.output.cells import Cells, rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import INK, Palette
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, by_method, section, tables
@@ -60,9 +60,12 @@ def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure
     )
 
 
-def fallbacks(answer: Answer, palette: Palette) -> Section:
+def fallbacks(answer: Answer, folded: Answer | None, palette: Palette) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
-        yield by_method(frame, lambda rows: _costliest(rows, palette("CPU")))
+        charted = frame if folded is None or folded.frame is None else folded.frame
+        yield by_method(charted, lambda rows: _costliest(rows, palette("CPU")))
+        if charted is not frame:
+            yield TableBlock("Folded", charted, "fallbacks --fold")
         yield TableBlock("Fallbacks", frame, "fallbacks")
 
     return section(
@@ -74,14 +77,22 @@ def fallbacks(answer: Answer, palette: Palette) -> Section:
     )
 
 
+def _bar_label(row: Cells) -> str:
+    """Name a fallback. A folded one is several operators, so it goes by what it calls and where."""
+    if row.get("instances") is None or not row["module"]:
+        return str(row["operator"] or row["op"])
+    return f"{row['module']}: {row['op'].removeprefix('aten.').removesuffix('.default')}"
+
+
 def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
     unit = time_unit(rows, "p50")
     shown = rows.dropna(subset=[f"p50_{unit}"]).head(charts.MAX_BARS)
     if shown.empty:
         return None
     facts = [f"p50_{unit}", "operator", "module", "source", "input_shapes", "reason", "splits"]
+    facts += ["instances", "kind"]
     hovers = charts.hovers(shown, "op", facts)
-    names = [row["operator"] or row["op"] for row in rows_of(shown)]
+    names = list(map(_bar_label, rows_of(shown)))
     return Figure(
         [charts.bars(charts.values(shown, f"p50_{unit}"), colour, **hovers)],
         charts.bar_layout(names, f"median {unit}"),

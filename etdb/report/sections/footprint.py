@@ -8,7 +8,7 @@ from etdb.output.cells import rows_of
 from etdb.report import charts
 from etdb.report.colours import GREEN, GREY, INK, RED, SKY
 from etdb.report.icicle import Leaf, icicle
-from etdb.report.parts import Block, Chart, Figure, Section, by_method, section, tables
+from etdb.report.parts import FOLDED, Block, Chart, Figure, Section, by_method, section, tables
 from etdb.results import Answer
 from etdb.store.labels import SHARED
 
@@ -71,16 +71,17 @@ def _live_bytes(rows: pd.DataFrame, arenas: pd.DataFrame | None) -> Figure:
 
 
 def size(answers: Mapping[str, Answer]) -> Section:
-    """Chart `answers["tensor"]`, and list every answer as a table."""
+    """Chart the answer by tensor, folded if there is such a one, and list every answer."""
+    tensors = answers.get(f"{FOLDED}tensor", answers["tensor"])
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         colours = {_WEIGHTS: SKY, _OTHER: GREY}
-        if figure := icicle("all files", _leaves(answers["tensor"]), "bytes", colours.__getitem__):
+        if figure := icicle("all files", _leaves(tensors), "bytes", colours.__getitem__):
             yield Chart({"all files": figure})
         yield from tables("size", answers)
 
     guide = "Every byte of the program's files, with each weight under the module that owns it."
-    return section("Size", guide, answers["tensor"], blocks)
+    return section("Size", guide, tensors, blocks)
 
 
 def _leaves(tensors: Answer) -> list[Leaf]:

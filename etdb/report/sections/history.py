@@ -7,7 +7,7 @@ import pandas as pd
 
 from etdb.output.cells import Cells, rows_of
 from etdb.report import charts
-from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED, pale
+from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, VerdictBlock, section
 from etdb.results import Answer
 
@@ -20,12 +20,13 @@ _MARKS = {
     _BUILD: (GREEN, "square"),
 }
 _MAX_TICKS = 8
-_ABOUT_A_CHANGE = ["series", "model", "run", "method", "change", "loaded_at", "tags"]
+_ABOUT_A_CHANGE = ["series", "model", "run", "method", "phase", "change", "loaded_at", "tags"]
 
 
 def history(answer: Answer, own_run: str) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
-        chart = Chart(dict(_views(frame, own_run)), "Series")
+        assert answer.with_kinds is not None
+        chart = Chart(dict(_views(answer.with_kinds, own_run)), "Series")
         if chart.views or frame["change"].notna().any():
             yield VerdictBlock(frame.attrs["headline"], frame.attrs["lines"])
             yield chart
@@ -47,7 +48,7 @@ def history(answer: Answer, own_run: str) -> Section:
 def _views(frame: pd.DataFrame, own_run: str) -> list[tuple[str, Figure]]:
     """Make a figure for each series of comparable times, those with the report's run first."""
     frame = frame.assign(name=frame["model"] + "@" + frame["run"].fillna("").astype(str))
-    keys = [name for name in ("series", "method", "estimated", "logged") if name in frame]
+    keys = [name for name in ("series", "_timed", "estimated", "logged") if name in frame]
     views = []
     for unit in ("ms", "cycles") if "p50_cycles" in frame else ("ms",):
         for _, rows in frame.dropna(subset=f"p50_{unit}").groupby(keys, dropna=False):
@@ -60,7 +61,7 @@ def _views(frame: pd.DataFrame, own_run: str) -> list[tuple[str, Figure]]:
 def _title(rows: pd.DataFrame, unit: str) -> str:
     [first] = rows_of(rows.head(1))
     device = first.get("series")
-    title: str = first["method"] if device is None else f"{first['method']} on {device}"
+    title: str = first["_timed"] if device is None else f"{first['_timed']} on {device}"
     title += ", estimated" * bool(first["estimated"])
     title += ", slowed by logging" * bool(first["logged"])
     return f"{title}, in cycles" if unit == "cycles" else title
@@ -82,7 +83,7 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
     shown = charts.downsample(rows, weights)
     kinds = [_kind(row) for row in rows_of(shown)]
     size = 8 if len(shown) < 200 else 4
-    facts = [median, "change", "unconfirmed_pct", "loaded_at", "tags"]
+    facts = [median, "workload", "change", "unconfirmed_pct", "loaded_at", "tags"]
     points = charts.markers(
         shown,
         "position",
@@ -97,7 +98,7 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
         **charts.hovers(shown, "name", facts),
     )
     legend = {kind: colour for kind, (colour, _) in _MARKS.items() if kind in kinds}
-    traces = [_band(shown, unit), points]
+    traces = [charts.spread_band(shown, "position", unit), points]
     if not (own := rows[rows["name"] == own_run]).empty:
         traces.append(_ring(own, median))
         legend["this report's run, ringed"] = INK
@@ -106,17 +107,6 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
         _layout(rows, unit),
         legend,
         charts.left_out(len(shown), len(rows), "runs: the changes and the slowest of each stretch"),
-    )
-
-
-def _band(rows: pd.DataFrame, unit: str) -> charts.Trace:
-    positions = charts.values(rows, "position")
-    return charts.lines(
-        positions + positions[::-1],
-        charts.values(rows, f"p10_{unit}") + charts.values(rows, f"p90_{unit}")[::-1],
-        fill="toself",
-        fillcolor=pale(pale(BLUE)),
-        line={"width": 0},
     )
 
 

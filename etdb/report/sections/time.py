@@ -1,7 +1,8 @@
 """The report's sections on time by module, and on its spread across iterations."""
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -10,8 +11,22 @@ from etdb.output.cells import Cells, rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import BLUE, INK, NO_BACKEND, RED, Palette
 from etdb.report.icicle import Leaf, icicle
-from etdb.report.parts import Block, Figure, Section, by_method, section, tables
+from etdb.report.parts import (
+    Block,
+    Chart,
+    Figure,
+    Section,
+    TimedKey,
+    by_method,
+    rows_timed,
+    section,
+    tables,
+    timed_keys,
+    timed_label,
+)
 from etdb.results import Answer
+from etdb.store.folding import Folding
+from etdb.store.rows import grouped
 
 #: Beyond this ratio of slowest to fastest, a linear axis flattens the ordinary iterations.
 _WIDEST_LINEAR = 10
@@ -21,29 +36,39 @@ _OWN_AND_TOTAL = (
 )
 #: A sum of medians that is this far from the method's median is remarked on.
 _NOTABLE_GAP = 0.02
+#: What makes an operator's name unique. A row may join several names.
+_NUMBER = re.compile(r"_[0-9]+\b")
 
 
 def time_by_module(
-    latency: Mapping[str, Answer], unattributed: Answer, palette: Palette
+    latency: Mapping[str, Answer], unattributed: Answer, folding: Folding | None, palette: Palette
 ) -> Section:
-    """Chart the answers by operator and method, and list every answer as a table."""
+    """Chart the answers by operator and method, and list every answer as a table.
 
-    def draw(rows: pd.DataFrame) -> Figure | None:
-        method, unit = rows["method"].iloc[0], time_unit(rows, "p50")
-        whole = _method_row(latency["method"], method).get(f"p50_{unit}")
+    With a `folding`, the folded figures come first.
+    """
+
+    def draw(rows: pd.DataFrame, folding: Folding | None = None) -> Figure | None:
+        key, unit = timed_keys(rows)[0], time_unit(rows, "p50")
+        whole = _method_row(latency["method"], key).get(f"p50_{unit}")
         leaves = _leaves(rows, unit)
         if unattributed.frame is not None:
-            placed = _leaves(unattributed.frame[unattributed.frame["method"] == method], unit)
+            placed = _leaves(rows_timed(unattributed.frame, key), unit)
             names = {leaf.name for leaf in placed}
             leaves = [leaf for leaf in leaves if leaf.name not in names] + placed
-        figure = icicle(method, leaves, unit, palette, whole)
         remarks = _remarks(rows, sum(leaf.amount for leaf in leaves), whole, unit)
+        leaves = _folded(leaves, folding) if folding else leaves
+        figure = icicle(timed_label(key), leaves, unit, palette, whole)
         return figure and replace(figure, notes=[*remarks, *figure.notes])
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
-        yield by_method(frame, draw)
+        chart = by_method(frame, draw)
+        if folding:
+            unfolded = {f"{label}, each instance": own for label, own in chart.views.items()}
+            chart = Chart({**by_method(frame, lambda rows: draw(rows, folding)).views, **unfolded})
+        yield chart
         for table in tables("latency", latency):
-            is_by_module = table.frame is latency["module"].frame
+            is_by_module = table.title.endswith(" module")
             yield replace(table, notes=[*table.notes, _OWN_AND_TOTAL]) if is_by_module else table
 
     time = "median time" if has_medians(latency["method"]) else "time"
@@ -51,6 +76,7 @@ def time_by_module(
         f"An operator's width is its {time}, and a module's is the sum of the boxes in it. "
         "Click a box to zoom in, and the bar above to zoom out."
     )
+    guide += " A * stands for all the instances of a repeated block." * bool(folding)
     return section("Time by module", guide, latency["operator"], blocks)
 
 
@@ -73,6 +99,19 @@ def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:
     ]
 
 
+def _folded(leaves: Sequence[Leaf], folding: Folding) -> Iterator[Leaf]:
+    """Merge the operators of one type in all instances of a repeated module."""
+
+    def key(leaf: Leaf) -> tuple[str | None, str, str]:
+        module = leaf.module and folding.fold(leaf.module)
+        return module, leaf.name if module == leaf.module else _NUMBER.sub("", leaf.name), leaf.kind
+
+    for (module, name, kind), own in grouped((key(leaf), leaf) for leaf in leaves).items():
+        shared = [line for line in own[0].details if all(line in leaf.details for leaf in own)]
+        count = [f"the sum of {len(own):,} medians"] * (len(own) > 1)
+        yield Leaf(module, name, sum(leaf.amount for leaf in own), kind, [*count, *shared])
+
+
 def _remarks(rows: pd.DataFrame, drawn: float, whole: float | None, unit: str) -> Iterator[str]:
     """Say what the chart leaves out, and how far it is from the method's own time."""
     if below := int((rows[f"p50_{unit}"].eq(0) & rows[f"resolution_{unit}"].notna()).sum()):
@@ -84,23 +123,22 @@ def _remarks(rows: pd.DataFrame, drawn: float, whole: float | None, unit: str) -
         )
 
 
-def _method_row(methods: Answer, method: str) -> Cells:
-    rows = [] if methods.frame is None else rows_of(methods.frame)
-    return next((row for row in rows if row["method"] == method), {})
+def _method_row(methods: Answer, key: TimedKey) -> Cells:
+    rows = [] if methods.frame is None else rows_of(rows_timed(methods.frame, key))
+    return rows[0] if rows else {}
 
 
 def spread(iterations: Answer, methods: Answer) -> Section:
     def draw(rows: pd.DataFrame) -> Figure | None:
-        return (
-            _spread(rows, _method_row(methods, rows["method"].iloc[0])) if len(rows) > 1 else None
-        )
+        return _spread(rows, _method_row(methods, timed_keys(rows)[0])) if len(rows) > 1 else None
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         chart = by_method(frame, draw)
         if chart.views:
             unit = time_unit(frame, "p50")
             # An iteration has one time, which all of its statistics repeat.
-            brief = frame[["iteration", "method", f"p50_{unit}", "outlier"]]
+            of_llm = ["tokens", "position", "is_warmup", "phase"]
+            brief = frame.filter(["iteration", "method", f"p50_{unit}", "outlier", *of_llm])
             brief = brief.rename(columns={f"p50_{unit}": f"time_{unit}"})
             yield chart
             yield from tables("latency", {"iteration": replace(iterations, frame=brief)})
