@@ -38,8 +38,9 @@ class LoggedPhase(NamedTuple):
     """One phase of one generation, by the runner's clock."""
 
     tokens: int
-    #: The cache position of its first token.
+    #: The cache position of its first token; the least possible, if that is not known.
     position: int
+    is_position_known: bool
     time_ms: float
     #: Whether it is the first call after loading, which also pays for what is done only once.
     is_first: bool
@@ -66,9 +67,12 @@ def read_logged_phases(
     runs: dict[int, dict[str, list[LoggedPhase]]] = {}
     for row in connection.execute(query.where(~g.is_warmup).order_by(g.run_id, g.position)):
         start, prompt = row.token_position or 0, row.prompt_tokens or 0
+        is_known = row.token_position is not None
         phases = {
-            DECODE: LoggedPhase(row.generated_tokens, start + prompt, row.decode_ms, False),
-            PREFILL: LoggedPhase(prompt, start, row.prefill_ms, row.load_ms is not None),
+            DECODE: LoggedPhase(
+                row.generated_tokens, start + prompt, is_known, row.decode_ms, False
+            ),
+            PREFILL: LoggedPhase(prompt, start, is_known, row.prefill_ms, row.load_ms is not None),
         }
         for phase, logged in phases.items():
             if logged.tokens and logged.time_ms is not None:
@@ -155,13 +159,20 @@ def _same_work(
     runs: workload.Names, phase: str, base: Sequence[LoggedPhase], new: Sequence[LoggedPhase]
 ) -> Match:
     if phase == PREFILL:
-        prompts = ([Prompt(each.tokens, each.position) for each in side] for side in (base, new))
+        prompts = (
+            [
+                Prompt(each.tokens, each.position if each.is_position_known else None)
+                for each in side
+            ]
+            for side in (base, new)
+        )
         return workload.match_prompts(runs, *prompts)
     # Replies differ in length from run to run, and a log has no time for each step.
     if workload.are_near(*(median(each.middle for each in side) for side in (base, new))):
         return Match()
-    ends = ([end for each in side for end in each.ends] for side in (base, new))
-    return Match(doubt=workload.positions_doubt(runs, *ends))
+    before, after = ([end for each in side for end in each.ends] for side in (base, new))
+    are_known = all(each.is_position_known for each in (*base, *new))
+    return Match(doubt=workload.positions_doubt(runs, before, after, are_known))
 
 
 def _judge(

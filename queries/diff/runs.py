@@ -105,7 +105,7 @@ class Side:
                 ]
             counts = [call.token_count for call in calls]
             start = min(
-                (c.token_position for c in calls if c.token_position is not None), default=0
+                (c.token_position for c in calls if c.token_position is not None), default=None
             )
             prompts.append(None if None in counts else Prompt(sum(counts), start))
         return prompts

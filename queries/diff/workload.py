@@ -21,6 +21,8 @@ from etdb.timing.phases import HOW_TO_STATE_PHASES
 #: Replies whose middle positions are within this many, or this share, count as the same work.
 _NEAR_POSITIONS, _NEAR_SHARE = 16, 0.05
 _MOST_LISTED = 3
+#: Follows positions from a log that does not say whether its turns share a context.
+_IF_AFRESH = ", if each prompt began a new context"
 
 #: Something of the base, and the same of the new side.
 Names = tuple[str, str]
@@ -30,8 +32,8 @@ Kept = tuple[list[int], list[int]]
 
 class Prompt(NamedTuple):
     tokens: int
-    #: The cache position of its first token; 0 if that is unknown.
-    position: int = 0
+    #: The cache position of its first token, if that is known.
+    position: int | None
 
 
 class Match(NamedTuple):
@@ -87,7 +89,7 @@ def match_prompts(
         f"the prompts differ: {names[0]} has {describe_prompts(known[0])}, and {names[1]} has "
         f"{describe_prompts(known[1])}"
     )
-    kept = _shared(base, new)
+    kept = _shared(*map(_in_context, known))
     if _is_all(kept, base, new):
         return Match()
     if kept[0]:
@@ -119,13 +121,17 @@ def match_steps(unknown: Sequence[str], base: Sequence[int], new: Sequence[int])
     return Match(kept if kept[0] else None, Doubt("its positions are unknown", None, warning))
 
 
-def positions_doubt(names: Names, base: Sequence[int], new: Sequence[int]) -> Doubt:
+def positions_doubt(
+    names: Names, base: Sequence[int], new: Sequence[int], are_known: bool = True
+) -> Doubt:
+    """Return the doubt about steps at unlike positions. Unknown ones are the least possible."""
     before, after = median(base), median(new)
     return Doubt(
         "the runs decoded at different positions",
-        _against_the_load(after < before, after > before),
-        f"{_reached(names, base, new)}. A later position has more to attend to, so a difference "
-        "in decode may be no change; record both with one prompt and one length of reply",
+        _against_the_load(after < before, after > before) if are_known else (),
+        f"{_reached(names, base, new)}{_IF_AFRESH * (not are_known)}. A later position has more "
+        "to attend to, so a difference in decode may be no change; record both with one prompt "
+        "and one length of reply",
     )
 
 
@@ -134,12 +140,20 @@ def are_near(one: float, other: float) -> bool:
     return abs(one - other) <= max(_NEAR_POSITIONS, _NEAR_SHARE * min(one, other))
 
 
+def _in_context(prompts: Sequence[Prompt]) -> list[Hashable]:
+    """Tell prompts apart. One of unknown position may continue the one before it."""
+    before = [None, *(prompt.tokens for prompt in prompts)]
+    return [(p, before[index] if p.position is None else None) for index, p in enumerate(prompts)]
+
+
 def describe_prompts(prompts: Sequence[Prompt]) -> str:
-    """Describe prompts: `a prompt of 40 tokens`, `3 prompts of 40 and 12 (at 52) tokens`."""
-    distinct = list(dict.fromkeys(prompts))
-    sizes = [f"{n:,} (from position {at:,})" if at else f"{n:,}" for n, at in distinct]
-    if len(distinct) > _MOST_LISTED:
-        sizes = [f"{min(distinct).tokens:,} to {max(distinct).tokens:,}"]
+    """Describe prompts: `a prompt of 40 tokens`, `3 prompts of 12 and 40 tokens`."""
+    sizes = list(
+        dict.fromkeys(f"{n:,} (from position {at:,})" if at else f"{n:,}" for n, at in prompts)
+    )
+    if len(sizes) > _MOST_LISTED:
+        least, most = (end(prompt.tokens for prompt in prompts) for end in (min, max))
+        sizes = [f"{least:,} to {most:,}" if least < most else f"{least:,}"]
     count = "a prompt" if len(prompts) == 1 else counted(len(prompts), "prompt")
     return f"{count} of {joined(sizes)} {'token' if sizes == ['1'] else 'tokens'}"
 
@@ -163,7 +177,11 @@ def _against_the_load(is_lighter: bool, is_heavier: bool) -> tuple[str, ...]:
 
 def _are_within(small: Sequence[Prompt], large: Sequence[Prompt]) -> bool:
     """Return whether no prompt of `small` is longer, or later, than any of `large`."""
-    return all(a.tokens <= b.tokens and a.position <= b.position for a in small for b in large)
+    return all(
+        a.tokens <= b.tokens and a.position is not None and a.position <= (b.position or 0)
+        for a in small
+        for b in large
+    )
 
 
 def _is_all(kept: Kept, base: Sequence[object], new: Sequence[object]) -> bool:

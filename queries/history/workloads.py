@@ -51,8 +51,9 @@ def logged_workload(phase: str, generations: Sequence[LoggedPhase]) -> Workload:
     middle = median(each.middle for each in generations)
     if phase == PREFILL:
         return _of_prefill([each.tokens for each in generations], middle)
-    ends = [end for each in generations for end in each.ends]
-    return Workload(position=middle, words=describe_positions(ends))
+    words = describe_positions([end for each in generations for end in each.ends])
+    are_known = all(each.is_position_known for each in generations)
+    return Workload(position=middle, words=words if are_known else f"{words} or later")
 
 
 def profiled_workloads(

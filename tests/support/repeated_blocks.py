@@ -1,4 +1,4 @@
-"""One model with many kinds of numbered module, some of which are repeats."""
+"""Models with numbered modules: stacks of one block, and a zoo in which only some are repeats."""
 
 import io
 
@@ -35,6 +35,20 @@ class Mixer(Chain):
 
 def listed(*modules):
     return nn.ModuleList(modules)
+
+
+class OneLayer(Chain):
+    count = 1
+
+    def __init__(self):
+        super().__init__(layers=listed(*(Block() for _ in range(self.count))), head=nn.Linear(4, 2))
+
+    def example(self):
+        return (torch.ones(1, 4),)
+
+
+class ThreeLayers(OneLayer):
+    count = 3
 
 
 def zoo():

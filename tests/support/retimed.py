@@ -13,11 +13,12 @@ from tests.support.cases import DATA
 
 @cache
 def retimed(case, factors, slow_kernel=None, delay=0):
-    """A case's last iteration, once for each factor and that many times as long.
+    """The last iteration of a case or a dump, once for each factor and that many times as long.
 
     The kernel whose name holds `slow_kernel` takes `delay` ticks more, as does all around it.
     """
-    dump = deserialize_from_etdump_flatcc((DATA / case / "run.etdp").read_bytes())
+    data = case if isinstance(case, bytes) else (DATA / case / "run.etdp").read_bytes()
+    dump = deserialize_from_etdump_flatcc(data)
     last = dump.run_data[-1]
     last.events = [event for event in last.events if event.profile_event]
     dump.run_data = [copy.deepcopy(last) for _ in factors]

@@ -1,0 +1,54 @@
+"""The report keeps an LLM's phases apart, and folds repeated blocks."""
+
+import pytest
+
+from tests.queries.history.test_llm import load_logs
+from tests.report.viewer import figures, sections, tables, words
+from tests.support.exports import build
+from tests.support.phased import load_chat
+from tests.support.repeated_blocks import ThreeLayers
+
+PHASES = ["forward (decode)", "forward (prefill)"]
+
+
+def test_each_phase_has_its_own_figures(db, tmp_path):
+    report = sections(load_chat(db).report(baseline="llama", output=tmp_path / "r.html"))
+    for anchor in ("time-by-module", "timeline", "fallbacks", "change-from-the-baseline"):
+        assert list(figures(report[anchor])) == PHASES
+    operators = db.latency(by="operator")
+    for phase, figure in zip(
+        ("decode", "prefill"), figures(report["time-by-module"]).values(), strict=True
+    ):
+        wanted = operators[operators.phase == phase].p50_ms.sum()
+        assert sum(figure["data"][0]["values"]) == pytest.approx(wanted, rel=0.02)
+    [steps] = figures(report["iterations"]).values()
+    assert steps["data"][-1]["x"] == list(range(1, 13))
+
+    rates, bands = report["tokens-a-second"], db.llm(by="position")
+    assert db.llm().attrs["headline"] in words(rates)
+    medians = figures(rates)["decode"]["data"][-1]
+    assert medians["y"] == list(bands.p50_ms)
+    assert 40 <= medians["x"][0] < medians["x"][-1] <= 51
+
+
+def test_repeated_blocks_are_folded_first(db, tmp_path):
+    built = build(ThreeLayers, "portable")
+    db.load(built.record, built.program, built.dump, model="m")
+    report = sections(db.report(output=tmp_path / "r.html"))
+    assert "tokens-a-second" not in report
+    folded, each = (figure["data"][0] for figure in figures(report["time-by-module"]).values())
+    assert "layers.*" in folded["labels"]
+    assert "layers.2" in each["labels"]
+    assert sum(folded["values"]) == pytest.approx(sum(each["values"]))
+    for anchor in ("time-by-module", "size", "delegation"):
+        [modules, *_] = tables(report[anchor])["By folded module"]["columns"]
+        assert "layers.*.fc1" in modules["cells"]
+    assert "layers.*" in figures(report["size"])["all files"]["data"][0]["labels"]
+
+
+def test_logs_alone_give_rates_a_change_and_a_history(db, tmp_path):
+    load_logs(db, [20, 25])
+    report = sections(db.report("m@r1", baseline="m@r0", output=tmp_path / "r.html"))
+    assert "40" in words(report["tokens-a-second"])
+    assert list(figures(report["change-from-the-baseline"])) == ["decode", "prefill"]
+    assert next(iter(figures(report["history"]))) == "a decode token in the runner's log"
