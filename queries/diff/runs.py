@@ -78,6 +78,12 @@ class Side:
         selected |= {name: ALL_ITERATIONS.numbers(recording, name)[-1:] for name in self.unwarmed}
         self._steps = _timer_steps(recording)
 
+    def metadata_methods(self) -> set[str]:
+        """Return an LLM's methods that ran no instruction. A dump does not name them."""
+        working = {event.method for event in self.recording.events if event.kind == "instruction"}
+        is_beside_phases = self.recording.phases and self.phase is None
+        return set(self.methods) - working if is_beside_phases else set()
+
     def _samples(self, method: str) -> list[list[int]]:
         """Return the numbers of each sample's iterations."""
         numbers = self.measurements.selected[method].tolist()

@@ -55,6 +55,7 @@ def compare_runs(
     times = Times((base.name, new.name), unit, bool(base.row.is_estimated and new.row.is_estimated))
     times.run_warnings += runs.run_warnings(base, new)
     doubts = [*doubts, *_doubts_of_phases(base, new, options)]
+    constant = (builds[0].constant | builds[1].constant) - {*builds[0].working, *builds[1].working}
     phases = _phases(base, new, options)
     for sides, pairs in _chosen(phases, options):
         totals = {}
@@ -64,12 +65,12 @@ def compare_runs(
             totals[pair] = judge_method(*sides, pair, [*doubts, *filter(None, [match.doubt])])
         rows = _rows(sides, totals, options, blocks.folding if options.fold else None)
         times.rows += [(totals[pair], rows[pair]) for pair in pairs]
+        idle = constant | sides[0].metadata_methods() | sides[1].metadata_methods()
+        times.judged += [totals[pair] for pair in pairs if pair.name not in idle]
         times.row_warnings += runs.attribution_warnings(*sides, builds, rows, options.by)
         if options.by == "module":
             times.slowdowns += _slowdowns(sides, totals, blocks, options)
-    constant = (builds[0].constant | builds[1].constant) - {*builds[0].working, *builds[1].working}
-    all_totals = [total for total, _ in times.rows]
-    times.judged = [t for t in all_totals if t.subject.pair.name not in constant] or all_totals
+    times.judged = times.judged or [total for total, _ in times.rows]
     gained = {total.subject.label: total.shift.change for total in times.judged}
     # An LLM's decode comes first, though a prefill that is far longer may gain more.
     times.slowdowns = sorted(

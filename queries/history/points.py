@@ -216,6 +216,14 @@ def _runs() -> sa.Select[int, int, str, bool, str, bool]:
     return sa.select(*columns, names.run_loaded_at(), is_slowed_by_logging().label("is_logged"))
 
 
+def _is_metadata_call(method: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    """Return a condition on `run`: it has phases, and this method of it ran no instruction."""
+    p, e = s.pattern.c, s.event.c
+    has_phases = sa.exists().where(s.generation.c.run_id == s.run.c.id)
+    own = p.run_id == s.run.c.id, p.method_name == method, e.pattern_id == p.id
+    return has_phases & ~sa.exists().where(*own, e.kind == "instruction")
+
+
 def _summaries(
     connection: sa.Connection, model_ids: Collection[int], grouped_by: str, name: str | None = None
 ) -> Sequence[Row]:
@@ -230,6 +238,7 @@ def _summaries(
     else:
         flaws = has_stopped_clock().label("is_stopped"), has_inferred_phases().label("is_inferred")
         query = _runs().add_columns(*figures, *flaws).join(summaries, c.run_id == s.run.c.id)
+        query = query.where(c.phase.is_not(None) | ~_is_metadata_call(c.method_name))
     return connection.execute(query.where(*wanted, c.sample_count > 0)).all()
 
 

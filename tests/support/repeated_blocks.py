@@ -43,7 +43,7 @@ class OneLayer(Chain):
     def __init__(self):
         super().__init__(layers=listed(*(Block() for _ in range(self.count))), head=nn.Linear(4, 2))
 
-    def example(self):
+    def example_inputs(self):
         return (torch.ones(1, 4),)
 
 

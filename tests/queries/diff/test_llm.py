@@ -29,19 +29,14 @@ def warning(attrs, words):
     return found
 
 
-def log_of(step_ms, generations=7, prompt=40, reply=50, prefill_ms=400):
-    """A log of separate processes, which each reply once."""
-    return b"".join(
-        report(
-            prompt,
-            reply,
-            2000,
-            2000 + prefill_ms + n,
-            2000 + prefill_ms + 2 * n + step_ms * reply,
-            model_load_start_ms=1_700_000_000_000 + n,
-        )
-        for n in range(generations)
-    )
+def log_of(step_ms, generations=7, prompt=40, reply=50, prefill_ms=400, first=0):
+    """A log of processes numbered from `first`, each of which loads the model and replies once."""
+    lines = []
+    for number in range(first, first + generations):
+        prefilled = 2000 + prefill_ms + number % 2
+        end, loaded = prefilled + step_ms * reply + number % 3, 1_700_000_000_000 + number
+        lines.append(report(prompt, reply, 2000, prefilled, end, model_load_start_ms=loaded))
+    return b"".join(lines)
 
 
 def load_logs(db, base, new):
@@ -58,6 +53,9 @@ def test_each_phase_has_its_own_verdict_and_the_prefill_is_kept(db):
     assert db.diff("m@base", "m@new").columns[-1] == "phase"
     assert gate(db)["gate"] == gate(db, phase="decode")["gate"] == "fails"
     assert gate(db, "m@new", "m@base", phase="decode", strict=True)["gate"] == "passes"
+    assert gate(db)["headline"].endswith(
+        ": slower (decode), cannot tell (prefill); fails the 10% gate"
+    )
     prefill = gate(db, phase="prefill")
     assert prefill["gate"] == "cannot judge"
     assert "too few prompts" in prefill["headline"]

@@ -13,7 +13,7 @@ from tests.support.phased import CHAT, load_chat
 
 def load_logs(db, steps, prefix="r", model="m", **options):
     for number, step_ms in enumerate(steps):
-        log = log_of(step_ms, 1, **{"prefill_ms": 400 + number % 2, **options}) + b"\n" * number
+        log = log_of(step_ms, 1, first=number, **options)
         db.load(log, model=model, run=f"{prefix}{number}")
 
 
@@ -25,8 +25,11 @@ def test_logs_alone_show_a_step_in_one_phase(db):
     load_logs(db, [20, 20, 20, 20, 25, 25, 25])
     history = db.history()
     [step] = history.dropna(subset="change_pct").itertuples()
-    assert (step.run, step.phase, step.time_of, step.p50_ms) == ("r4", "decode", "token", 25)
-    assert history.attrs["lines"] == ["m@r4 (decode): latency +25.0%, from 20 to 25 ms a token"]
+    assert (step.run, step.phase, step.time_of) == ("r4", "decode", "token")
+    assert (step.p50_ms, step.change_pct) == pytest.approx((25, 25), abs=0.1)
+    [line] = history.attrs["lines"]
+    assert line.startswith("m@r4 (decode): latency +25")
+    assert line.endswith("ms a token")
     assert not history.attrs["warnings"]
     assert db.history(phase="prefill").attrs["headline"].endswith("no lasting change in latency")
 
@@ -45,7 +48,7 @@ def test_a_longer_prompt_or_context_is_no_change(db):
     load_logs(db, [20] * 4)
     load_logs(db, [30] * 4, "long", prompt=900, prefill_ms=90_000)
     history = db.history()
-    assert history.change.isna().all()
+    assert (history.run.nunique(), history.change.count()) == (8, 0)
     assert len(warned(history, "only among those that did the same work")) == 2
     for name, program, step_ms in (("b-short", llm().program, 20), ("b-long", CHAT[1], 30)):
         db.load(program, model=name)
@@ -62,6 +65,7 @@ def test_a_profile_and_its_log_are_separate_series(tmp_path):
         db.load(both.dump, both.log, model="m", run="both")
         db.load(session((1, 12)).dump, model="m", run="whole")
         history = db.history()
+        assert history[history.run == "both"].phase.notna().all()  # No row for metadata calls.
         decode = history[history.phase == "decode"]
         assert list(decode.time_of) == ["call", "token"]
         assert list(decode.p50_ms) == pytest.approx([STEP_MS, STEP_MS + GAP_MS])
