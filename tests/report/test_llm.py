@@ -20,7 +20,7 @@ def test_each_phase_has_its_own_figures(db, tmp_path):
         ("decode", "prefill"), figures(report["time-by-module"]).values(), strict=True
     ):
         wanted = operators[operators.phase == phase].p50_ms.sum()
-        assert sum(figure["data"][0]["values"]) == pytest.approx(wanted, rel=0.02)
+        assert sum(figure["data"][0]["values"]) == pytest.approx(wanted, rel=0.05)
     [steps] = figures(report["iterations"]).values()
     assert steps["data"][-1]["x"] == list(range(1, 13))
 

@@ -57,7 +57,7 @@ def time_by_module(
             names = {leaf.name for leaf in placed}
             leaves = [leaf for leaf in leaves if leaf.name not in names] + placed
         remarks = _remarks(rows, sum(leaf.amount for leaf in leaves), whole, unit)
-        leaves = _folded(leaves, folding) if folding else leaves
+        leaves = list(_folded(leaves, folding)) if folding else leaves
         figure = icicle(timed_label(key), leaves, unit, palette, whole)
         return figure and replace(figure, notes=[*remarks, *figure.notes])
 
