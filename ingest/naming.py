@@ -32,6 +32,8 @@ def _runs_seeking_model(inputs: Sequence[Input[Any]]) -> dict[Input[Any], Matche
     """Return the runs and their matchers, if the load holds nothing but runs that have one."""
     runs = {item: item.importer for item in inputs if isinstance(item.importer, RunImporter)}
     companions = {kind for importer in runs.values() for kind in importer.companions}
+    if not all(importer.is_secondary for importer in runs.values()):
+        companions |= {importer.kind for importer in runs.values() if importer.is_secondary}
     runs = {item: importer for item, importer in runs.items() if importer.kind not in companions}
     if any(item not in runs and item.importer.kind not in companions for item in inputs):
         return {}

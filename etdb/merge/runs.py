@@ -10,6 +10,8 @@ from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.model import link_any_run
 from etdb.ingest.link.runs.phases.stated import state_phases, stated_calls, stated_prompts
 from etdb.ingest.naming import free_name
+from etdb.ingest.records.counters import FROM_CONSOLE
+from etdb.ingest.rows.counters import has_counters
 from etdb.ingest.rows.tensors import has_logged
 from etdb.merge.copying import Copy, Lookup
 from etdb.merge.pair import ADDED, PRESENT, UPDATED, ModelPair, OtherBuildError, Outcome
@@ -86,6 +88,7 @@ def _complete_run(pair: ModelPair, theirs: Row, ours: Row) -> bool:
         _copy_stated_methods,
         _copy_stated_phases,
         _copy_logged_values,
+        _copy_printed_counters,
         _copy_format_details,
     )
     copied = [step(pair, theirs, ours) for step in steps]
@@ -154,6 +157,17 @@ def _copy_logged_values(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     logged = (s.tensor.c.artifact_id == their_file.id) & (s.tensor.c.kind == "logged")
     lookup = Counterparts(pair.source, pair.writer, ids)
     Copy(pair.source, pair.writer, lookup).run({s.tensor: logged})
+    return True
+
+
+def _copy_printed_counters(pair: ModelPair, theirs: Row, ours: Row) -> bool:
+    """Copy the counters of a dump's console log, if we hold that dump without its log."""
+    if has_counters(pair.writer.connection, ours.id, FROM_CONSOLE):
+        return False
+    if not has_counters(pair.source, theirs.id, FROM_CONSOLE):
+        return False
+    printed = (s.run_counter.c.run_id == theirs.id) & (s.run_counter.c.origin == FROM_CONSOLE)
+    Copy(pair.source, pair.writer, lambda *_: ours.id).run({s.run_counter: printed})
     return True
 
 

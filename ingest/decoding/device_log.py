@@ -1,6 +1,7 @@
-"""Split a device's log into messages, without the prefixes of logcat or of a CI system."""
+"""Split a device's log into messages, without the prefixes of logcat, terminals or CI systems."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from etdb.ingest.decoding.console_text import log_lines
@@ -17,7 +18,10 @@ _LOGCAT = [
         rf"{_TIME} +(?P<pid>\d+)-\d+ +(?P<tag>\S+) +(?:\S+ +)?[VDIWEFA] {{2}}",  # Android Studio
     )
 ]
-_CI_STAMP = re.compile(r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ")
+_CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,:]\d+){0,2}Z?"
+#: The time of day, as CI systems and serial terminals put it before a line; or seconds in brackets.
+_STAMP = re.compile(rf"(?:\[?{_CLOCK}\]?(?: -?>|:)?|\[(?: *\d+\.\d+){{1,2}}\]) ")
+_CONTAINER = re.compile(r"[\w.-]{1,64} {1,64}\| ")  # As Docker Compose names each line's source.
 
 
 class Message(NamedTuple):
@@ -27,13 +31,17 @@ class Message(NamedTuple):
     writer: tuple[str | None, str | None] = (None, None)
 
 
+def as_messages(lines: Sequence[str]) -> list[Message]:
+    """Return a message for each of a log's lines, whether it is plain or from logcat."""
+    return [_message(number, line) for number, line in enumerate(lines, 1)]
+
+
 def read_messages(span: Span) -> list[Message]:
-    """Return a message for each line of a log, whether it is plain or from logcat."""
-    return [_message(number, line) for number, line in enumerate(log_lines(span), 1)]
+    return as_messages(log_lines(span))
 
 
 def _message(number: int, line: str) -> Message:
-    stamp = _CI_STAMP.match(line)
+    stamp = _STAMP.match(line) or _CONTAINER.match(line)
     unstamped = line[stamp.end() :] if stamp else line
     # Logcat's own time can look like a stamp, so the whole line is tried first.
     for text in (line, unstamped) if stamp else (line,):

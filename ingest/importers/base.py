@@ -154,6 +154,8 @@ class RunImporter(Importer[T]):
     is_estimated = False
     #: The kinds of file that come with such a run, and do not start a model of their own.
     companions: tuple[str, ...] = ()
+    #: True if it is a companion of every other kind of run.
+    is_secondary = False
 
     def write(
         self, writer: Writer, item: Input[T], run_id: int, artifact_id: int

@@ -36,7 +36,7 @@ QUESTIONS = [
     *(("size", {"by": by}) for by in SIZE_BY),
     *(("memory", {"by": by}) for by in MEMORY_BY),
     *(("tests", {"by": by}) for by in TESTS_BY),
-    *((name, {}) for name in ("fallbacks", "history", "delegation_info", "models")),
+    *((name, {}) for name in ("fallbacks", "counters", "history", "delegation_info", "models")),
     ("models", {"name": "m"}),
     ("check", {"min_delegated": 50, "max_size": 1, "max_memory": 1}),
 ]
@@ -136,7 +136,7 @@ def _home_of(original):
     if original.parent == SAMPLE:
         return SAMPLE
     parts = original.relative_to(DATA).parts
-    return DATA.joinpath(*parts[: 2 if parts[0] == "msprobe" else 1])
+    return DATA.joinpath(*parts[: 2 if parts[0] in ("msprobe", "backends") else 1])
 
 
 def give_as_input(file):

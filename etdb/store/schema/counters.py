@@ -1,6 +1,6 @@
 """Counters: the figures that a run reports which are not times of events."""
 
-from etdb.store.schema.columns import integer, owner, real, table, text
+from etdb.store.schema.columns import flag, integer, owner, real, table, text
 
 run_counter = table(
     "run_counter",
@@ -18,4 +18,6 @@ run_counter = table(
     ),
     text("meaning", "What it counts, in words.", null=True),
     text("note", "Why it should not be taken at face value.", null=True),
+    real("capacity", "For the use of a pool, that pool's size."),
+    flag("is_main", "True for those that sum up the run, which `etdb counters` states first."),
 )

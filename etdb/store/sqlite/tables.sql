@@ -140,6 +140,8 @@ CREATE TABLE run_counter (
 	iteration_count BIGINT /* The iterations that it is a sum over; null for a level. */,
 	meaning TEXT /* What it counts, in words. */,
 	note TEXT /* Why it should not be taken at face value. */,
+	capacity DOUBLE /* For the use of a pool, that pool's size. */,
+	is_main BOOLEAN NOT NULL /* True for those that sum up the run, which `etdb counters` states first. */,
 	CONSTRAINT pk_run_counter PRIMARY KEY (id),
 	CONSTRAINT fk_run_counter_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE
 );

@@ -5,8 +5,9 @@ import random
 import pytest
 
 from etdb.errors import InputError
+from etdb.ingest.decoding.console_text import log_lines
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.importers.console_log.reader import read_log
+from etdb.ingest.importers.console_log.dumps import read_dumps
 from etdb.ingest.inputs import identify
 from tests.support import wrapping
 from tests.support.cases import DATA
@@ -42,7 +43,7 @@ def prefixed(text, prefix):
 def read(data):
     span = Span.of_bytes(data.encode() if isinstance(data, str) else data)
     assert identify(span) == "console_log"
-    found = read_log(span)
+    found = read_dumps(log_lines(span))
     return [(each.span.read(), each.dump.debug_buffer.read()) for each in found]
 
 
@@ -184,7 +185,7 @@ def test_each_boot_is_a_run(db, tmp_path):
     path.write_text(log() + command(OTHER, "etdump.bin"))
     db.load(path)
     assert sorted(db.models().run) == ["board", "board-2"]
-    assert read_log(Span.of_file(path))[1].dump.debug_buffer is None
+    assert read_dumps(log_lines(Span.of_file(path)))[1].dump.debug_buffer is None
 
 
 def test_a_damaged_log_in_a_folder_is_not_skipped(db, tmp_path):

@@ -1,4 +1,4 @@
-"""Read serial console logs, in which the Arm runner prints its dump as a shell command:
+"""Read the dumps in a serial console's log. The Arm runner prints one as a shell command:
 
     echo "<base64>" | base64 -d >etdump.bin
 
@@ -9,12 +9,12 @@ ever matched as text.
 import base64
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from etdb.ingest.decoding.console_text import DIGIT, DUMP_HEAD, log_lines
+from etdb.ingest.decoding.console_text import DIGIT, DUMP_HEAD
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.etdump.reader import read_dump
 from etdb.ingest.records.dump import Dump
@@ -46,11 +46,11 @@ class _Command(NamedTuple):
     is_closed: bool
 
 
-def read_log(span: Span) -> list[LoggedDump]:
+def read_dumps(lines: Sequence[str]) -> list[LoggedDump]:
     """Return each dump that the runner printed, with its debug buffer."""
     dumps = []
     buffer = None
-    for command in _runner_commands(_with_whole_openings(log_lines(span))):
+    for command in _runner_commands(_with_whole_openings(list(lines))):
         data = Span.of_bytes(_decode(command))
         if command.what == _BUFFER:
             buffer = data
