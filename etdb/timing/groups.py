@@ -61,6 +61,8 @@ def _by_kernel(event: Event) -> str | None:
 def op_type_of(event: Event) -> str:
     if event.operators:
         return _joined(event, (operator.op_type for operator in event.operators))
+    if event.stated_op and event.part_kind == UNATTRIBUTED:
+        return event.stated_op.replace(".", "_")
     return _by_kernel(event) or event.kernel or "(unnamed kernel)"
 
 
@@ -69,6 +71,9 @@ def operator_of(event: Event) -> str:
         return _joined(event, (operator.name for operator in event.operators))
     if event.written_back:
         return f"(write-back of {event.written_back.name})"
+    if event.stated_operator and event.part_kind == UNATTRIBUTED:
+        words = filter(None, (event.stated_operator, event.stated_shape))
+        return f"({' '.join(words)} at {event.instruction})"
     return _by_kernel(event) or f"({event.kernel or 'kernel'} at {event.instruction})"
 
 
@@ -113,7 +118,7 @@ _LABELERS: dict[str, Callable[[Event], str]] = {
     "operator": operator_of,
     "module": module_of,
     "source": source_of,
-    "backend": lambda event: event.backend or RUNTIME,
+    "backend": lambda event: event.runs_on or RUNTIME,
     "method": lambda event: event.method,
     "event": lambda event: event.name,
 }

@@ -30,7 +30,7 @@ def _of_operators(label: Callable[[Any], str]) -> Describer:
 
 _NAME: Describer = (str, lambda group: group.name)
 _INSTRUCTION: Describer = (int, lambda group: group.instruction)
-_BACKEND: Describer = (str, lambda group: _shared(event.backend for event in group.events))
+_BACKEND: Describer = (str, lambda group: _shared(event.runs_on for event in group.events))
 _KERNEL: Describer = (str, lambda group: _shared(event.kernel for event in group.events))
 _CODE: Describer = (
     str,
