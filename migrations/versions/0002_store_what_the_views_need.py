@@ -587,6 +587,13 @@ def _add_run_counter() -> None:
         ),
         sa.Column("meaning", sa.Text, comment="What it counts, in words."),
         sa.Column("note", sa.Text, comment="Why it should not be taken at face value."),
+        sa.Column("capacity", sa.Double, comment="For the use of a pool, that pool's size."),
+        sa.Column(
+            "is_main",
+            sa.Boolean,
+            nullable=False,
+            comment="True for those that sum up the run, which `etdb counters` states first.",
+        ),
         _foreign_key("run_counter", "run_id", "run"),
         sa.PrimaryKeyConstraint("id", name="pk_run_counter"),
         comment="One figure that a runner printed, or that a backend reported. Prefer the view `counter`.",
