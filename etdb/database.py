@@ -715,6 +715,16 @@ class Database:
         with self._store.reading() as connection:
             return check(connection, name, stage, method, wanted)
 
+    def counters(self, name: str | None = None, *, method: str | None = None) -> pd.DataFrame:
+        """List a run's hardware counters, totals and pool sizes.
+
+        `attrs["lines"]` states the main ones in words, and `attrs["caveats"]` what is in doubt.
+        """
+        from etdb.queries.counters.answer import counters
+
+        with self._store.reading() as connection:
+            return counters(connection, name, method)
+
     def tests(
         self, name: str | None = None, *, by: str = "value", method: str | None = None
     ) -> pd.DataFrame:

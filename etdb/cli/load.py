@@ -110,11 +110,12 @@ def print_stored(db: str, result: LoadResult) -> None:
 def _suggest_questions(db: str, result: LoadResult) -> None:
     say()
     say("Try next:")
-    is_log = {file.kind for file in result.files} == {"runner_log"}
+    is_log = {file.kind for file in result.files} <= {"runner_log", "board_log"}
     for answer in ("findings", *result.answers) if result.answers else ():
         # The model's name alone would mean its latest run, which need not be this one.
         about_run = questions()[answer].suggests_run and len(result.runs) == 1
-        about_run &= not is_log or answer in ("findings", "llm")  # A log times no layer.
+        # A log times no layer.
+        about_run &= not is_log or answer in ("findings", "llm", "counters")
         name = f"{result.model}@{result.runs[0]}" if about_run else result.model
         say(f"  {command_line(answer, [db, name])}")
     say(f"  {command_line('list', [db])}")
