@@ -1,5 +1,6 @@
 """The content of an ETDump: its timings, as columns, and its allocations and logged values."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from etdb.values.dtypes import Scalar
 
 #: The names that the ExecuTorch runtime gives its own events.
 METHOD_EVENT = "Method::execute"
+STEP_EVENT = "Method::step"  # Around one instruction, if the caller runs them one by one.
 LOAD_EVENTS = ("Program::load", "Program::load_method", "Method::init")
 KERNEL_PREFIX = "native_call_"
 
@@ -41,6 +43,21 @@ class Block(Struct):
     first: int
     end: int
     method: str | None = None  # No dump says, but a caller that made the calls knows.
+    continues: bool = False  # In the file it is part of the block before, as stepping opens none.
+
+
+def blocks_in_file(blocks: Sequence[Block]) -> list[int]:
+    """Return the index of the block that begins each block of the file."""
+    return [number for number, block in enumerate(blocks) if not block.continues]
+
+
+def block_at(blocks: Sequence[Block], number: int, sample: int) -> int:
+    """Return the block that holds a sample, among block `number` and those that continue it."""
+    while number + 1 < len(blocks) and blocks[number + 1].continues:
+        if blocks[number + 1].first > sample:
+            break
+        number += 1
+    return number
 
 
 class Allocation(NamedTuple):
@@ -63,7 +80,7 @@ class Dump(Struct):
     """The arrays have an entry for each profile event, in the order of the file."""
 
     blocks: list[Block]
-    keys: list[EventKey]  # In order of first appearance.
+    keys: list[EventKey]
     key_index: NDArray[np.int32]
     start: NDArray[np.uint64]
     end: NDArray[np.uint64]

@@ -1,8 +1,11 @@
 """Find a dump's debug buffer (given, printed with it, or beside it), and read its logged values."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,7 +14,7 @@ from etdb.ingest.decoding.flatbuffer import F32, F64, I8, I32, I64, U8, U64, Tab
 from etdb.ingest.decoding.layout import checked_shape, flatbuffer_dtype, strided_tensor
 from etdb.ingest.decoding.span import FormatError, Span, Tensor, named
 from etdb.ingest.importers.base import Input
-from etdb.ingest.records.dump import Dump, Logged
+from etdb.ingest.records.dump import STEP_EVENT, Block, Dump, Logged, block_at, blocks_in_file
 from etdb.notes import note, warn
 from etdb.text.arguments import option
 from etdb.text.paths import expand_home
@@ -47,7 +50,7 @@ def with_buffer(dump: Dump, buffer: Span) -> Dump:
     """Return the dump with its logged values. Raise `FormatError` if the buffer does not match."""
     if dump.flatbuffer is None:
         return dump
-    return replace(dump, logged=_read_logged(dump.flatbuffer, buffer))
+    return replace(dump, logged=_read_logged(dump.flatbuffer, buffer, dump.blocks))
 
 
 def join_buffer(item: Input[Dump], given: str | os.PathLike[str] | bytes | None) -> Input[Dump]:
@@ -74,37 +77,68 @@ def join_buffer(item: Input[Dump], given: str | os.PathLike[str] | bytes | None)
         return replace(item, content=with_buffer(dump, buffer))
 
 
-def _read_logged(flatbuffer: Span, buffer: Span) -> list[Logged]:
+def _read_logged(flatbuffer: Span, buffer: Span, blocks: Sequence[Block]) -> list[Logged]:
     """Return the logged values. `flatbuffer` is the dump without its size prefix."""
     allowance = Allowance(flatbuffer.size + buffer.size)
+    in_file = zip(blocks_in_file(blocks), root_table(flatbuffer).tables(1), strict=True)
     return [
         logged
-        for number, block in enumerate(root_table(flatbuffer).tables(1))
-        for logged in _read_block(number, block, buffer, allowance)
+        for first, table in in_file
+        for number, entries in groupby(_entries(table, blocks, first), attrgetter("block"))
+        for logged in _read_block(number, entries, buffer, allowance)
     ]
 
 
-def _read_block(number: int, block: Table, buffer: Span, allowance: Allowance) -> Iterator[Logged]:
-    passes: dict[int | None, int] = {}
-    positions: dict[str | None, int] = {}
+class _Entry(NamedTuple):
+    """A debug event, which holds one value or a list of them."""
+
+    block: int
+    instruction: int | None  # None for an output of the method.
+    starts_pass: bool  # It is the first that its instruction logs, this time that it runs.
+    backend_event: str | None
+    content: Table
+
+
+def _entries(table: Table, blocks: Sequence[Block], number: int) -> Iterator[_Entry]:
+    """Yield the debug events in one of the file's blocks, which begins with `blocks[number]`."""
+    sample = blocks[number].first  # The index of the next one.
+    is_stepped = number + 1 < len(blocks) and blocks[number + 1].continues
     current: int | None = -1
-    for event in block.tables(3):
+    stepped = None  # The instruction whose step is the latest sample.
+    for event in table.tables(3):
         timing, debug = event.table(0), event.table(2)
-        if timing is not None and current is not None and timing.integer(2, I32, -1) != current:
-            current = -1  # Another instruction ran, so the same one next is a new pass of a loop.
+        if timing is not None:
+            sample += 1
+            position = timing.integer(2, I32, -1)
+            stepped = position if is_stepped and timing.string(0) == STEP_EVENT else None
+            if stepped is not None or (current is not None and position != current):
+                current = -1  # Its instruction is over, so the same one next is a new pass.
         if debug is None:
             continue
         instruction = None if debug.integer(0, U64) == _NO_CHAIN else debug.integer(1, I32, -1)
-        entry = debug.table(2)
-        if entry is None or instruction == -1:
+        content = debug.table(2)
+        if content is None or instruction == -1:
             continue
-        if _is_method_output(entry):
+        # A method's last step logs its outputs under its own number, and flags only the tensors.
+        is_scalar = content.integer(0, I8) not in (_TENSOR, _LIST)
+        if _is_method_output(content) or (is_scalar and instruction == stepped):
             instruction = None
-        if instruction != current:
-            current, positions = instruction, {}
+        # A value comes before its instruction's sample, but an output after the method's last.
+        number = block_at(blocks, number, sample - 1 if instruction is None else sample)
+        yield _Entry(number, instruction, instruction != current, _backend_event(debug), content)
+        current = instruction
+
+
+def _read_block(
+    number: int, entries: Iterable[_Entry], buffer: Span, allowance: Allowance
+) -> Iterator[Logged]:
+    passes: dict[int | None, int] = {}
+    positions: dict[str | None, int] = {}
+    for _, instruction, starts_pass, source, content in entries:
+        if starts_pass or instruction not in passes:
+            positions = {}
             passes[instruction] = passes.get(instruction, -1) + 1
-        source = _backend_event(debug)
-        for value in _values(entry, buffer, allowance):
+        for value in _values(content, buffer, allowance):
             positions[source] = position = positions.get(source, -1) + 1
             if value is not None:
                 yield Logged(number, instruction, passes[instruction], position, source, value)

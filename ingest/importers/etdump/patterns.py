@@ -12,6 +12,7 @@ from etdb.ingest.records.dump import (
     KERNEL_PREFIX,
     LOAD_EVENTS,
     METHOD_EVENT,
+    STEP_EVENT,
     Dump,
     EventKey,
 )
@@ -30,7 +31,10 @@ class Pattern(Struct):
 
     @property
     def kind(self) -> str:
-        executes = any(event.kind in ("method", "instruction") for event in self.events.values())
+        executes = any(
+            event.kind in ("method", "instruction") or event.name == STEP_EVENT
+            for event in self.events.values()
+        )
         return "execute" if executes else "load"
 
     def observed(self) -> Observed:
@@ -63,7 +67,7 @@ def amounts(dump: Dump) -> set[int]:
     at_zero = np.bincount(dump.key_index[dump.start == 0], minlength=len(dump.keys))
     if not at_zero.any():
         return set()
-    always = np.flatnonzero(at_zero == np.bincount(dump.key_index)).tolist()
+    always = np.flatnonzero(at_zero == np.bincount(dump.key_index, minlength=len(at_zero))).tolist()
     return {index for index in always if dump.keys[index].delegate_id is not None}
 
 
@@ -111,6 +115,8 @@ def _classify(key: EventKey, delegate_calls: set[int]) -> DumpEvent:
     name = key.name or ""
     if name == METHOD_EVENT:
         return DumpEvent(name, "method", None)
+    if name == STEP_EVENT:  # It has a position only in an inference that is not whole.
+        return DumpEvent(name, "method" if position is None else "other", position)
     if name in LOAD_EVENTS:
         return DumpEvent(name, "load", None)
     if position is None:

@@ -10,7 +10,7 @@ from etdb.ingest.decoding.flatbuffer import I32, U64
 from etdb.ingest.decoding.flatbuffer_columns import Buffer, Tables, Texts, Vectors
 from etdb.ingest.decoding.numbering import Numbering, number_items
 from etdb.ingest.decoding.span import FormatError, Span
-from etdb.ingest.records.dump import Allocation, Block, Dump, EventKey
+from etdb.ingest.records.dump import STEP_EVENT, Allocation, Block, Dump, EventKey
 
 _IDENTIFIER = b"ED00"
 _UNSET = -1
@@ -68,8 +68,11 @@ def _read_flatbuffer(span: Span) -> Dump:
     sample_counts = np.zeros(len(names), np.int64)
     allocator_names = _read_allocators(allocators)
     allocations: list[Allocation] = []
+    allocated_at: list[int] = []  # For each allocation, the index of the next sample.
     logs_values = False
     for owners, batch in events.batches():
+        if batch.has(1).any():
+            allocated_at += (samples.count + np.cumsum(batch.has(0))[batch.has(1)]).tolist()
         samples.add(batch.tables(0))
         counts = np.bincount(owners[batch.has(0)] - owners[0])
         sample_counts[owners[0] : owners[0] + len(counts)] += counts
@@ -81,6 +84,10 @@ def _read_flatbuffer(span: Span) -> Dump:
     ends = np.cumsum(sample_counts).tolist()
     dump = samples.dump(list(map(Block, names, bundled_inputs, [0, *ends], ends)), allocations)
     dump.flatbuffer = span if logs_values else None
+    if any(key.name == STEP_EVENT for key in dump.keys):
+        from etdb.ingest.importers.etdump.steps import split_inferences
+
+        split_inferences(dump, allocated_at)
     return dump
 
 
@@ -137,7 +144,7 @@ class _Samples:
     """Gathers batches of profile events into the columns of a `Dump`."""
 
     def __init__(self, capacity: int) -> None:
-        self._count = 0
+        self.count = 0
         self._texts = Texts()
         self._metadata: dict[int, bytes] = {}
         self._raw_keys: Numbering[bytes] = Numbering()
@@ -155,21 +162,21 @@ class _Samples:
         ]
         raw_keys = np.column_stack(key_columns).ravel().view(f"V{_RAW_KEY.size}")
         for row, content in events.vectors(5, 1).filled():
-            self._metadata[self._count + row] = content
-        rows = slice(self._count, self._count + len(events))
+            self._metadata[self.count + row] = content
+        rows = slice(self.count, self.count + len(events))
         self._key_index[rows] = number_items(self._raw_keys, raw_keys)
         self._start[rows] = events.scalars(6, U64)
         self._end[rows] = events.scalars(7, U64)
-        self._count = rows.stop
+        self.count = rows.stop
 
     def dump(self, blocks: list[Block], allocations: list[Allocation]) -> Dump:
         texts = self._texts.decoded()
         keys: Numbering[EventKey] = Numbering()
         renumbered = keys.numbers([_event_key(raw, texts) for raw in self._raw_keys])
-        key_index = self._key_index[: self._count]
+        key_index = self._key_index[: self.count]
         if len(keys) < len(renumbered):  # Different bytes can mean the same key.
             key_index = renumbered[key_index]
-        start, end = self._start[: self._count], self._end[: self._count]
+        start, end = self._start[: self.count], self._end[: self.count]
         return Dump(blocks, list(keys), key_index, start, end, self._metadata, allocations)
 
 

@@ -15,7 +15,7 @@ from etdb.text.arguments import option
 _NOTES = {
     UNKNOWN: "a dump does not name its methods; load the .pte, or name it with --method",
     CONSTANT: "they ran no instruction, as the methods that return a constant do",
-    UNFINISHED: "they stopped part of the way through, as after an error",
+    UNFINISHED: "they stopped part of the way through, as after an error or with Method::step",
 }
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.backends.base import EventMismatchError
+from etdb.ingest.backends.base import Call, EventMismatchError
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.structure import agreement
-from etdb.ingest.records.dump import INSTRUCTION_KINDS, KERNEL_PREFIX
+from etdb.ingest.records.dump import INSTRUCTION_KINDS, KERNEL_PREFIX, STEP_EVENT
 
 #: What iterations are called, in parentheses, if they have no one method.
 UNKNOWN, CONSTANT, UNFINISHED = "unknown method", "constant method", "unfinished"
@@ -23,14 +23,19 @@ class Observed(Struct):
     steps: dict[int, Step]
     #: The names of each delegate call's own events, in order.
     inner: dict[int, list[str]]
+    is_stepped: bool = False  # They were run with `Method::step`, so the caller may have stopped.
+    is_partial: bool = False  # Stepped, and the dump suggests that they did not run to the end.
 
     @classmethod
     def of(cls, events: Iterable[Any]) -> Observed:
         """Build it from objects with the `event` table's name, kind and instruction_position."""
         steps: dict[int, Step] = {}
         inner: dict[int, list[str]] = {}
+        step_kinds = set()
         for event in events:
-            if event.kind == "backend":
+            if event.name == STEP_EVENT:
+                step_kinds.add(event.kind)
+            elif event.kind == "backend":
                 inner.setdefault(event.instruction_position, []).append(event.name)
             elif event.kind in ("instruction", "kernel"):
                 position = event.instruction_position
@@ -39,7 +44,7 @@ class Observed(Struct):
                     step.kind = INSTRUCTION_KINDS[event.name]
                 else:
                     step.kernel = event.name.removeprefix(KERNEL_PREFIX)
-        return cls(steps, inner)
+        return cls(steps, inner, bool(step_kinds), "other" in step_kinds)
 
 
 class MethodMatch(Struct):
@@ -53,9 +58,9 @@ def recognise(patterns: Sequence[Observed], methods: Sequence[MethodFacts]) -> l
     described = [method for method in methods if method.program is not None or method.mapped]
     if not any(pattern.steps for pattern in patterns):
         # Only whole methods were timed, so any of them may have run.
-        return [MethodMatch(described) for _ in patterns]
+        return [_unfinished() if p.is_partial else MethodMatch(described) for p in patterns]
     if not described:
-        return [MethodMatch() if p.steps else MethodMatch(placeholder=CONSTANT) for p in patterns]
+        return [_match_without_methods(pattern) for pattern in patterns]
     differences = [[_difference(pattern, method) for method in described] for pattern in patterns]
     ran = {index for row in differences for index, found in enumerate(row) if found is None}
     return [
@@ -64,10 +69,28 @@ def recognise(patterns: Sequence[Observed], methods: Sequence[MethodFacts]) -> l
     ]
 
 
+def _unfinished() -> MethodMatch:
+    return MethodMatch(placeholder=UNFINISHED)
+
+
+def _match_without_methods(pattern: Observed) -> MethodMatch:
+    if pattern.is_partial:
+        return _unfinished()
+    return MethodMatch() if pattern.steps else MethodMatch(placeholder=CONSTANT)
+
+
 def _difference(pattern: Observed, method: MethodFacts) -> agreement.Difference | None:
     if method.program is not None:
         return agreement.against_program(pattern.steps, method.program)
     return agreement.against_record(pattern.steps, method)
+
+
+def _reaches_end(pattern: Observed, method: MethodFacts) -> bool:
+    """Return whether stepped iterations ran to the end. In a last branch, any part would fit."""
+    if method.program is None:
+        return not pattern.is_partial
+    last = method.program[max(pattern.steps)]
+    return len(method.program) in (last.position + 1, last.jump_target)
 
 
 def _match_pattern(
@@ -80,11 +103,17 @@ def _match_pattern(
     fitting = [method for index, method in enumerate(methods) if index not in misses]
     if not pattern.steps:
         return MethodMatch(fitting, placeholder=CONSTANT)
-    if fitting:
-        return _by_backend_events(pattern, fitting)
-    if any(index in ran and miss.position > max(pattern.steps) for index, miss in misses.items()):
-        # It is the start of a method that other iterations ran.
-        return MethodMatch(placeholder=UNFINISHED)
+    begun = {index for index, miss in misses.items() if miss.position > max(pattern.steps)}
+    # What looks like the start of a method that ran may be the whole of a shorter one.
+    if pattern.is_partial and not ran & begun:
+        return _unfinished()
+    if whole := [each for each in fitting if not pattern.is_stepped or _reaches_end(pattern, each)]:
+        return _by_backend_events(pattern, whole)
+    if fitting or ran & begun:
+        return _unfinished()
+    # With no whole iteration to show that it is this model's, its backends' events must.
+    if pattern.is_stepped and any(_events_align(pattern, methods[index]) for index in begun):
+        return _unfinished()
     nearest = max(misses, key=lambda index: (bool(methods[index].steps), misses[index].position))
     method = methods[nearest]
     where = "the record" if method.program is None else "the program"
@@ -114,7 +143,7 @@ def _contradictions(pattern: Observed, method: MethodFacts) -> Iterator[str]:
 def _events_align(pattern: Observed, method: MethodFacts) -> bool:
     try:
         for step, names in _calls(pattern, method):
-            backend_named(step.backend).link(names, step.backend_ops, ())
+            backend_named(step.backend).link_events(Call(names, step.backend_ops))
     except EventMismatchError:
         return False
     return True
