@@ -1,6 +1,7 @@
 """An ExecuTorch program, and the test sets that a bundle adds to one."""
 
-from typing import NamedTuple
+import json
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
@@ -42,16 +43,28 @@ class BackendOp(NamedTuple):
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
     is_bounded: bool = False  # It clamps its output, as after a fused activation.
+    inputs: tuple[int, ...] = ()  # The positions of the operations whose results it reads.
+    output_name: str | None = None  # Of its first result, if the blob names it.
+
+    @classmethod
+    def of_row(cls, row: Any) -> "BackendOp":
+        """Read a row of `backend_op`."""
+        shape = None if row.shape is None else tuple(json.loads(row.shape))
+        inputs = tuple(json.loads(row.input_positions)) if row.input_positions else ()
+        return cls(
+            row.op, row.debug_handle, row.dtype, shape, row.is_bounded, inputs, row.output_name
+        )
 
 
 class BlobConstant(NamedTuple):
     """A constant that an operation in a delegate's blob reads."""
 
     data: Span | str  # Its bytes in the blob, or the key of named data.
-    role: str  # filter, bias, operand, or the scales of one of those.
+    role: str  # filter, bias, operand, or one of `COMPANION_ROLES`.
     op_position: int | None  # None if no operation that etdb knows reads it.
     shape: tuple[int, ...]  # Of the tensor that it is or scales, in the backend's layout.
     dtype: str | None = None  # Of its stored elements, such as int4.
+    name: str | None = None  # Often that of the graph's input from which it was made.
 
 
 class Delegate(Struct):

@@ -22,6 +22,7 @@ from etdb.store.folding import Folding
 from etdb.store.labels import MODULE, OTHER, SHARED, shared_label
 from etdb.store.ranges import Range, read_ranges
 from etdb.store.rows import Row, grouped
+from etdb.store.schema.sizes import COMPANION_ROLES
 from etdb.store.views import view
 from etdb.values.frames import Columns, frame, public_columns
 
@@ -188,7 +189,7 @@ def _by_tensor(types: Mapping[int, str], item: Range) -> _Counted:
     users = (weights, item.methods, item.delegates)
     sharers = [user for group in users if len(group) > 1 for user in group]
     module = None if item.owner_kind == OTHER else item.owner
-    shape = None if first.role == "scales" else first.shape
+    shape = None if first.role in COMPANION_ROLES else first.shape
     labels = (label, module, shape, types.get(item.id), item.owner_kind, bool(weights))
     return _Key(labels, item), sharers
 

@@ -39,4 +39,6 @@ backend_op = table(
     text("dtype", "The type of its first result, in the backend's words.", null=True),
     text("shape", "That result's sizes as a JSON list, in the backend's layout.", null=True),
     flag("is_bounded", "True if the blob gives bounds for its result, as for a fused activation."),
+    text("input_positions", "The operations whose results it reads, as a JSON list.", null=True),
+    text("output_name", "The blob's name for its first result, if it has one.", null=True),
 )

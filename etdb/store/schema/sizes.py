@@ -2,6 +2,9 @@
 
 from etdb.store.schema.columns import integer, owner, table, text
 
+#: The roles of constants that only help to decode or apply another one.
+COMPANION_ROLES = ("scales", "zero points", "palette", "mask", "sums")
+
 byte_range = table(
     "byte_range",
     "A stretch of a .pte or .ptd. A file's ranges cover it exactly, and do not overlap.",
@@ -27,10 +30,15 @@ byte_use = table(
     owner("program_tensor_id", "program_tensor", "The tensor, if it is one.", null=True),
     owner("delegate_id", "delegate", "The delegate, for its blob or its constant.", null=True),
     integer("backend_op_position", "The operation of the blob that reads it.", null=True),
-    text("role", "tensor, blob, key, alias (of a tied weight), filter, bias, operand or scales."),
+    text(
+        "role",
+        "tensor, blob, key, alias (of a tied weight), filter, bias or operand; or a weight's "
+        "scales, zero points, palette, mask or sums.",
+    ),
     text("shape", "The sizes of the tensor that it is or scales, as a JSON list.", null=True),
     text("sha256", "The hash of a weight's bytes, as computed or as its key states.", null=True),
     text("weight_name", "The weight's name in the state dict, if that is known.", null=True),
     text("module", "The path of its module, if known; empty for the model itself.", null=True),
     text("dtype", "The stored type of a constant in a blob, such as int4.", null=True),
+    text("name_in_blob", "A blob's own name for the constant, if it has one.", null=True),
 )

@@ -580,6 +580,8 @@ CREATE TABLE backend_op (
 	dtype TEXT /* The type of its first result, in the backend's words. */,
 	shape TEXT /* That result's sizes as a JSON list, in the backend's layout. */,
 	is_bounded BOOLEAN NOT NULL /* True if the blob gives bounds for its result, as for a fused activation. */,
+	input_positions TEXT /* The operations whose results it reads, as a JSON list. */,
+	output_name TEXT /* The blob's name for its first result, if it has one. */,
 	CONSTRAINT pk_backend_op PRIMARY KEY (id),
 	CONSTRAINT fk_backend_op_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE CASCADE
 );
@@ -592,12 +594,13 @@ CREATE TABLE byte_use (
 	program_tensor_id INTEGER /* The tensor, if it is one. */,
 	delegate_id INTEGER /* The delegate, for its blob or its constant. */,
 	backend_op_position BIGINT /* The operation of the blob that reads it. */,
-	role TEXT NOT NULL /* tensor, blob, key, alias (of a tied weight), filter, bias, operand or scales. */,
+	role TEXT NOT NULL /* tensor, blob, key, alias (of a tied weight), filter, bias or operand; or a weight's scales, zero points, palette, mask or sums. */,
 	shape TEXT /* The sizes of the tensor that it is or scales, as a JSON list. */,
 	sha256 TEXT /* The hash of a weight's bytes, as computed or as its key states. */,
 	weight_name TEXT /* The weight's name in the state dict, if that is known. */,
 	module TEXT /* The path of its module, if known; empty for the model itself. */,
 	dtype TEXT /* The stored type of a constant in a blob, such as int4. */,
+	name_in_blob TEXT /* A blob's own name for the constant, if it has one. */,
 	CONSTRAINT pk_byte_use PRIMARY KEY (id),
 	CONSTRAINT fk_byte_use_byte_range_id FOREIGN KEY(byte_range_id) REFERENCES byte_range (id) ON DELETE CASCADE,
 	CONSTRAINT fk_byte_use_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE,

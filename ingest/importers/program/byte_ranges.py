@@ -122,7 +122,8 @@ def _constants(delegate: Delegate) -> Iterator[tuple[Span | str, Columns]]:
     with suppress(FormatError):  # A blob that cannot be read is counted whole.
         for found in backend_named(delegate.backend).constants(delegate.blob):
             use = {"role": found.role, "backend_op_position": found.op_position}
-            yield found.data, use | {"shape": shape_text(found.shape), "dtype": found.dtype}
+            use |= {"shape": shape_text(found.shape), "dtype": found.dtype}
+            yield found.data, use | {"name_in_blob": found.name}
 
 
 def _write(writer: Writer, tiling: Tiling, **file: int) -> None:

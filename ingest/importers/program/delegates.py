@@ -86,6 +86,7 @@ def _read_blob(delegate: Delegate, is_read: bool) -> tuple[Columns, list[Backend
 def _write_ops(writer: Writer, delegate_id: int, ops: list[BackendOp]) -> None:
     for number, op in enumerate(ops):
         columns = op._asdict() | {"shape": shape_text(op.shape)}
+        columns["input_positions"] = shape_text(columns.pop("inputs") or None)
         writer.add(s.backend_op, delegate_id=delegate_id, position=number, **columns)
 
 

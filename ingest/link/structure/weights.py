@@ -3,24 +3,20 @@
 A weight is identified by the operator that reads it or, failing that, by the hash of its content.
 """
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import sqlalchemy as sa
-from msgspec import Struct
 
 from etdb.ingest.link.facts import MethodFacts
-from etdb.ingest.link.structure.weight_reads import Read, WeightName, WeightReads
+from etdb.ingest.link.structure.weight_namer import ByHash, Namer
+from etdb.ingest.link.structure.weight_reads import WeightName, WeightReads
 from etdb.ingest.records.weight_names import is_generated, module_of
 from etdb.store import schema as s
 from etdb.store.labels import common_module
-from etdb.store.rows import Row, operators_by_instruction, quick_rows
+from etdb.store.rows import Row, quick_rows
 from etdb.store.writer import Writer
-from etdb.values.literals import parse_shape
 
-#: The arguments of convolutions, matrix products and batch norms that each role is made from.
-_ARGUMENTS = {"filter": ("weight", "mat2"), "bias": ("bias", "self", "input")}
 _QUANTIZERS = """
 SELECT quantizer.name, kind, module, value_id, scales_id, zero_points_id
 FROM method JOIN stage ON method_id = method.id JOIN quantizer ON stage_id = stage.id
@@ -40,10 +36,6 @@ WHERE model_id = :id AND role = 'key' AND byte_use.sha256 IS NULL AND weight_nam
 """
 
 
-ByHash = dict[str, dict[str, str]]  # For each content, the weights that have it and their modules.
-Named = Iterator[tuple[int, WeightName]]  # With the id of a `byte_use` row.
-
-
 def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) -> None:
     connection, u = writer.connection, s.byte_use.c
     renamed = _quantized_names(connection, model_id)
@@ -61,7 +53,7 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) 
         found: dict[int, WeightName] = {}
         if uses and method.stage:
             reads = WeightReads(connection, method.stage.id, renamed)
-            namer = _Namer(connection, method, reads, by_hash)
+            namer = Namer(connection, method, reads, by_hash)
             found = dict((*namer.of_tensors(uses), *namer.of_blobs(uses)))
             _add_aliases(writer, method.id, uses, found, by_hash)
         _write_names(writer, uses, found, by_hash)
@@ -172,105 +164,3 @@ def _write_names(
 def _label_of_equal(names: Sequence[str]) -> str:
     """Return a label for weights with equal content, which cannot be told apart."""
     return " | ".join(names if len(names) <= 2 else [names[0], f"{len(names) - 1} equal ones"])
-
-
-class _Namer(Struct):
-    connection: sa.Connection
-    method: MethodFacts
-    graph: WeightReads
-    by_hash: ByHash
-
-    def of_tensors(self, uses: Sequence[Row]) -> Named:
-        """Name the constants that kernels read. Those of one shape pair up in argument order."""
-        by_tensor = {use.program_tensor_id: use for use in uses}
-        operators = operators_by_instruction(self.connection, self.method.id)
-        named: set[int] = set()
-        for step in self.method.program or ():
-            constants = [by_tensor[t] for t in dict.fromkeys(step.reads) if t in by_tensor]
-            ids = operators[step.position]
-            reads = [read for op in ids if constants for read in self.graph.of(op)]
-            for use in (use for use in constants if ids and use.id not in named):
-                same_shape = _distinct([r for r in reads if r.shape == parse_shape(use.shape)])
-                peers = [other for other in constants if other.shape == use.shape]
-                fitting = self._with_same_hash(use, same_shape) or same_shape
-                if len(fitting) > 1 and len(ids) == 1 and len(same_shape) == len(peers):
-                    fitting = [same_shape[peers.index(use)]]
-                if len(fitting) == 1 and len(peers) <= len(same_shape):
-                    named.add(use.id)
-                    yield use.id, WeightName(fitting[0].name, fitting[0].module)
-                else:
-                    yield use.id, WeightName(None, common_module(map(self.graph.module, ids)))
-
-    def of_blobs(self, uses: Sequence[Row]) -> Named:
-        """Name the constants inside delegates' blobs, by the debug handles of the blobs' nodes."""
-        nodes: dict[int, dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        for use in uses:
-            if use.backend_op_position is not None:
-                nodes[use.delegate_id][use.backend_op_position].append(use)
-        b = s.backend_op.c
-        query = sa.select(b.delegate_id, b.position, b.debug_handle).join(s.delegate)
-        compiled: dict[int, dict[int, int | None]] = defaultdict(dict)
-        query = query.where(s.delegate.c.method_id == self.method.id)
-        for delegate_id, position, handle in self.connection.execute(query):
-            compiled[delegate_id][position] = handle
-        for delegate_id, constants in nodes.items():
-            handles = compiled[delegate_id]
-            # A node that a pass rewrote has lost its handle, and its operator has no other node.
-            present = set(handles.values())
-            sources = defaultdict(list)
-            for op in self.graph.by_delegate[delegate_id]:
-                sources[op.debug_handle if op.debug_handle in present else None].append(op.id)
-            for position, own in constants.items():
-                yield from self._of_node(own, sources[handles.get(position)])
-
-    def _of_node(self, uses: Sequence[Row], operators: Sequence[int]) -> Named:
-        """Name one blob node's constants. Its filter identifies the operator, so it goes first."""
-        filter_read: Read | None = None
-        names: dict[str, WeightName] = {}
-        operators = self._reading_its_bias(uses, operators) or operators
-        for use in sorted(uses, key=lambda use: (use.role == "scales", use.role != "filter")):
-            reads = self._candidates(use, [filter_read.operator_id] if filter_read else operators)
-            if use.role == "scales":
-                scaled = names.get(use.shape, WeightName())
-                name = WeightName(
-                    scaled.weight_name and f"{scaled.weight_name} (scales)", scaled.module
-                )
-            elif len(reads) == 1:
-                filter_read = reads[0] if use.role == "filter" else filter_read
-                name = WeightName(reads[0].name, reads[0].module)
-            elif filter_read and not reads and use.role == "bias":
-                name = WeightName(f"{filter_read.name} (folded bias)", filter_read.module)
-            else:
-                name = WeightName(
-                    None, common_module(read.module for read in reads) if reads else None
-                )
-            names.setdefault(use.shape, name)
-            yield use.id, name
-
-    def _reading_its_bias(self, uses: Sequence[Row], operators: Sequence[int]) -> list[int]:
-        """Narrow the operators by the bias's hash, as a filter that was converted matches none."""
-        bias = next((use for use in uses if use.role == "bias"), None)
-        equal = self.by_hash.get(bias.sha256, {}) if bias and len(operators) > 1 else {}
-        if len(equal) != 1:
-            return []
-        return [op for op in operators if any(read.name in equal for read in self.graph.of(op))]
-
-    def _candidates(self, use: Row, operators: Sequence[int]) -> list[Read]:
-        """Return the reads that fit this constant, whose dimensions a backend may rearrange."""
-        shape = parse_shape(use.shape) or ()
-        reads = [
-            read
-            for operator_id in operators
-            for read in self.graph.of(operator_id)
-            if read.argument in _ARGUMENTS.get(use.role, (read.argument,))
-            and math.prod(read.shape) == math.prod(map(int, shape))
-        ]
-        reads = [read for read in reads if sorted(read.shape) == sorted(shape)] or reads
-        return _distinct(self._with_same_hash(use, reads) or reads)
-
-    def _with_same_hash(self, use: Row, reads: Sequence[Read]) -> list[Read]:
-        return [read for read in reads if read.name in self.by_hash.get(use.sha256, ())]
-
-
-def _distinct(reads: Sequence[Read]) -> list[Read]:
-    return list({read.name: read for read in reads}.values())
