@@ -105,6 +105,19 @@ _COLUMNS = (
         "True if it is part of a warm-up pass; null if it has no phase.",
     ),
     (
+        "backend_op",
+        "input_positions",
+        sa.Text(),
+        "The operations whose results it reads, as a JSON list.",
+    ),
+    (
+        "backend_op",
+        "output_name",
+        sa.Text(),
+        "The blob's name for its first result, if it has one.",
+    ),
+    ("byte_use", "name_in_blob", sa.Text(), "A blob's own name for the constant, if it has one."),
+    (
         "instruction",
         "kernel_kind",
         sa.Text(),
