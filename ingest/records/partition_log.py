@@ -13,5 +13,5 @@ class Rejection(NamedTuple):
 
 class PartitionLog(Struct, frozen=True):
     rejections: list[Rejection]
-    doubts: list[str]  # Each names a line that could not be read for certain.
-    says_none_rejected: bool
+    doubts: list[str] = []  # Each names a line that could not be read for certain.
+    says_none_rejected: bool = False

@@ -5,17 +5,10 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from etdb.ingest.backends.partitioners import all_partitioners
 from etdb.notes import warn
 from etdb.text.paths import expand_home
 
-#: The loggers that give reasons, each with the level at which it does.
-LOGGERS = {
-    "executorch.backends.xnnpack.partition.config.gemm_configs": logging.DEBUG,
-    "executorch.backends.xnnpack.partition.config.generic_node_configs": logging.DEBUG,
-    "executorch.backends.xnnpack.partition.config.node_configs": logging.DEBUG,
-    "executorch.backends.xnnpack.partition.config.xnnpack_config": logging.DEBUG,
-    "executorch.backends.arm.tosa.partitioner": logging.INFO,
-}
 #: The first line of what is collected, by which it is recognised even if nothing follows.
 HEADING = "Partitioner log, collected by etdb"
 
@@ -45,8 +38,9 @@ def collect_reasons() -> Iterator[Reasons]:
         warn("logging.disable() is in force, so the partitioners' reasons may not be collected")
     reasons = Reasons(f"{HEADING}\n".encode())
     with ExitStack() as stack:
-        for name, level in LOGGERS.items():
-            stack.enter_context(_listening(logging.getLogger(name), level, reasons))
+        for partitioner in all_partitioners():
+            for logger in map(logging.getLogger, partitioner.loggers):
+                stack.enter_context(_listening(logger, partitioner.level, reasons))
         yield reasons
 
 

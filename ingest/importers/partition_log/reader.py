@@ -1,16 +1,13 @@
-"""Read XNNPACK's WhyNoPartition lines and Arm's tables from a log, among any other output."""
+"""Read what each backend's partitioner wrote in a log, among any other output."""
 
+from etdb.ingest.backends.partitioners import all_partitioners
 from etdb.ingest.decoding.console_text import may_be_text
+from etdb.ingest.decoding.log_lines import Line, plain_text, split_lines
 from etdb.ingest.decoding.span import CHUNK_BYTES, Span
-from etdb.ingest.importers.partition_log import arm, xnnpack
 from etdb.ingest.importers.partition_log.collecting import HEADING
-from etdb.ingest.importers.partition_log.lines import plain_text, split_lines
 from etdb.ingest.records.partition_log import PartitionLog
 from etdb.text.decoding import decode_text
 
-_NONE_REJECTED = "No nodes rejected."  # Arm's words. XNNPACK has none for it.
-#: Wherever a message or a table was wrapped, one of these is whole.
-_HINTS = ("WhyNo", "Partition:", "partitioned", "because", "╒═")
 _HEAD_BYTES = 512
 _MAX_STRAY_NULS = 4  # With more in its head, a file is taken to be binary and is not searched.
 _OVERLAP_BYTES = 4096
@@ -22,23 +19,25 @@ def is_partition_log(span: Span) -> bool:
         return False
     for start in range(0, span.size, CHUNK_BYTES):
         text = plain_text(span.read(start, CHUNK_BYTES + _OVERLAP_BYTES))
-        if _NONE_REJECTED in text or HEADING in text or _has_reasons(text):
+        if HEADING in text or any(one.wrote(text) for one in all_partitioners()):
             return True
-        if any(hint in text for hint in _HINTS) and _has_reasons(
-            "\n".join(line.text for line in split_lines(text))
-        ):
-            return True
+        if hinted := [one for one in all_partitioners() if any(h in text for h in one.hints)]:
+            unstamped = "\n".join(line.text for line in _lines(text))
+            if any(one.wrote(unstamped) for one in hinted):
+                return True
     return False
 
 
-def _has_reasons(text: str) -> bool:
-    return any(found[1] for found in xnnpack.OPENING.finditer(text)) or arm.has_table(text)
-
-
 def read_partition_log(span: Span) -> PartitionLog:
-    text = plain_text(span.read())
-    lines = split_lines(text)
-    rejections, doubts = xnnpack.read_messages(lines)
-    rejections += arm.read_tables([line.text for line in lines])
-    distinct = [found for found in dict.fromkeys(rejections) if found.reason]
-    return PartitionLog(distinct, doubts, _NONE_REJECTED in text)
+    lines = _lines(plain_text(span.read()))
+    parts = [one.read(lines) for one in all_partitioners()]
+    named = dict.fromkeys(found for part in parts for found in part.rejections)
+    return PartitionLog(
+        [found for found in named if found.reason],
+        [doubt for part in parts for doubt in part.doubts],
+        any(part.says_none_rejected for part in parts),
+    )
+
+
+def _lines(text: str) -> list[Line]:
+    return split_lines(text, [opening for one in all_partitioners() for opening in one.openings])

@@ -7,9 +7,10 @@ import pytest
 from executorch.backends.xnnpack.partition import xnnpack_partitioner
 
 import etdb
-from etdb.ingest.importers.partition_log.collecting import LOGGERS
+from etdb.ingest.backends.partitioners import all_partitioners
 from tests.support.rejected import Aside, Scaled, Sorted, lower, lowered, tosa, xnnpack
 
+LOGGERS = [name for one in all_partitioners() for name in one.loggers]
 ARM = logging.getLogger("executorch.backends.arm.tosa.partitioner")
 
 

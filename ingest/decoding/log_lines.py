@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from etdb.text.decoding import decode_text
@@ -31,11 +32,12 @@ def plain_text(data: bytes) -> str:
     return _ESCAPED_LINE.sub(lambda found: chr(int(found[1], 16)), text)
 
 
-def split_lines(text: str) -> list[Line]:
+def split_lines(text: str, openings: Sequence[str]) -> list[Line]:
+    """Split the text. A field that holds one of `openings` begins a message, and is no stamp."""
     raw = [_SOURCE_COLUMN.sub(" ", line) for line in text.split("\n")]
     return [
         Line(line[start:].rstrip(), len(line.rstrip()), line[start:].endswith(" "))
-        for line, start in zip(raw, _stamp_widths(raw), strict=True)
+        for line, start in zip(raw, _stamp_widths(raw, openings), strict=True)
     ]
 
 
@@ -48,7 +50,7 @@ def without_spaces(text: str) -> str:
     return "".join(text.split())
 
 
-def _stamp_widths(lines: list[str]) -> list[int]:
+def _stamp_widths(lines: list[str], openings: Sequence[str]) -> list[int]:
     """Return the width of each line's stamp: the fields with which most lines begin.
 
     CI stamps each line after it was wrapped, so a stamp may lie in the middle of a message.
@@ -60,7 +62,7 @@ def _stamp_widths(lines: list[str]) -> list[int]:
         fields = {n: found for n in stamped if (found := _FIELD.match(lines[n], widths[n]))}
         shapes = {number: shape(found[1]) for number, found in fields.items()}
         [(common, count)] = Counter(shapes.values()).most_common(1) or [("", 0)]
-        if count <= needed or "WhyNo" in common:
+        if count <= needed or any(opening in common for opening in openings):
             break
         stamped = [number for number in shapes if shapes[number] == common]
         for number in stamped:

@@ -6,18 +6,20 @@ Line breaks cannot hide the opening, whose words are known. The reason runs on t
 lines that are full. Whether a break took the place of a space follows from how the log was wrapped.
 """
 
+import logging
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from etdb.ingest.importers.partition_log.lines import Line, shape, without_spaces
-from etdb.ingest.records.partition_log import Rejection
+from etdb.ingest.backends.partitioners import Partitioner
+from etdb.ingest.decoding.log_lines import Line, shape, without_spaces
+from etdb.ingest.records.partition_log import PartitionLog, Rejection
 
 _WORDS = ("WhyNoPartition:", "Node", "was", "not", "partitioned", "because")
 _MARKER, _BECAUSE = (r"\s*".join("".join(words)) for words in (_WORDS[:2], _WORDS[2:]))
-OPENING = re.compile(rf"{_MARKER}\s+(\w[\w\s]{{0,600}}?){_BECAUSE}|{_MARKER}\s+(?=\w)")
+_OPENING = re.compile(rf"{_MARKER}\s+(\w[\w\s]{{0,600}}?){_BECAUSE}|{_MARKER}\s+(?=\w)")
 #: The message ends in a full stop, after which a logging format may have put more.
 _SENTENCE = re.compile(r"(.+)\.(?=$|[\s\"'])")
 _NEXT_SENTENCE = re.compile(r" +[A-Z]([a-z]|$)")
@@ -30,6 +32,23 @@ _INNER_STOP = re.compile(
 _MAX_SPACES = 2  # The longest run of them in a reason. More are indentation or room left over.
 _MAX_LINES = 200  # Of one message, or of its logging prefix.
 _HEAD = 8  # The characters by which one logging prefix is known to resemble another.
+
+
+class XnnpackPartitioner(Partitioner):
+    title = "XNNPACK"
+    loggers = tuple(
+        f"executorch.backends.xnnpack.partition.config.{module}"
+        for module in ("gemm_configs", "generic_node_configs", "node_configs", "xnnpack_config")
+    )
+    level = logging.DEBUG
+    hints = ("WhyNo", "Partition:", "partitioned", "because")
+    openings = ("WhyNo",)
+
+    def wrote(self, text: str) -> bool:
+        return any(found[1] for found in _OPENING.finditer(text))
+
+    def read(self, lines: Sequence[Line]) -> PartitionLog:
+        return PartitionLog(*_read_messages(lines))
 
 
 class _Opening(NamedTuple):
@@ -48,7 +67,7 @@ class _Reason(NamedTuple):
     is_cut: bool = False
 
 
-def read_messages(lines: Sequence[Line]) -> tuple[list[Rejection], list[str]]:
+def _read_messages(lines: Sequence[Line]) -> tuple[list[Rejection], list[str]]:
     """Return the rejections, and a sentence on each that could not be read for certain."""
     openings = list(_openings(lines))
     doubts = [
@@ -73,7 +92,7 @@ def read_messages(lines: Sequence[Line]) -> tuple[list[Rejection], list[str]]:
 
 def _openings(lines: Sequence[Line]) -> Iterator[_Opening]:
     starts = [0, *accumulate(len(line.text) + 1 for line in lines)]
-    for found in OPENING.finditer("\n".join(line.text for line in lines)):
+    for found in _OPENING.finditer("\n".join(line.text for line in lines)):
         first, last = (bisect_right(starts, at) - 1 for at in (found.start(), found.end() - 1))
         rest = lines[last].text[found.end() - starts[last] :]
         yield _Opening(found[1] and without_spaces(found[1]), first, last, rest)

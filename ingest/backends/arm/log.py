@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
+from etdb.ingest.backends.partitioners import Partitioner
+from etdb.ingest.decoding.log_lines import Line, without_spaces
 from etdb.ingest.decoding.span import FormatError
-from etdb.ingest.importers.partition_log.lines import without_spaces
-from etdb.ingest.records.partition_log import Rejection
+from etdb.ingest.records.partition_log import PartitionLog, Rejection
 
 _HEADER = re.compile(r"Node name +\S+ +Target +\S+ +Torch func +\S+ +Reason")
 _BAR, _ROW_END, _TABLE_START, _TABLE_END = "│", "├─", "╒═", "╘═"
@@ -14,15 +15,26 @@ _BAR, _ROW_END, _TABLE_START, _TABLE_END = "│", "├─", "╒═", "╘═"
 _TOP = re.compile(r"╒([═╤]{1,400})(╕?)│Nodename│Target")
 _TOP_LINES = 40
 _CELL_WIDTH = 35
+_NONE_REJECTED = "No nodes rejected."
 
 
-def has_table(text: str) -> bool:
-    return bool(
-        _HEADER.search(text) or (_TABLE_START in text and _TOP.search(without_spaces(text)))
-    )
+class ArmPartitioner(Partitioner):
+    title = "Arm"
+    loggers = ("executorch.backends.arm.tosa.partitioner",)
+    hints = (_TABLE_START,)
+
+    def wrote(self, text: str) -> bool:
+        if _NONE_REJECTED in text or _HEADER.search(text):
+            return True
+        return _TABLE_START in text and _TOP.search(without_spaces(text)) is not None
+
+    def read(self, lines: Sequence[Line]) -> PartitionLog:
+        texts = [line.text for line in lines]
+        says_none_rejected = any(_NONE_REJECTED in text for text in texts)
+        return PartitionLog(list(_read_tables(texts)), says_none_rejected=says_none_rejected)
 
 
-def read_tables(lines: Sequence[str]) -> Iterator[Rejection]:
+def _read_tables(lines: Sequence[str]) -> Iterator[Rejection]:
     lines = _with_whole_rows(lines)
     starts = [number for number, line in enumerate(lines) if _HEADER.search(line)]
     for table, (start, end) in enumerate(pairwise([*starts, len(lines)])):

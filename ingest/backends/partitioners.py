@@ -1,0 +1,54 @@
+"""What etdb knows of backends' partitioners: how they log their reasons, and what they refuse."""
+
+import logging
+from collections.abc import Sequence
+from functools import cache
+from pkgutil import resolve_name
+
+from etdb.ingest.decoding.log_lines import Line
+from etdb.ingest.records.partition_log import PartitionLog
+
+_ARM = "etdb.ingest.backends.arm.log:ArmPartitioner"
+#: By the backend's id.
+PARTITIONERS = {
+    "XnnpackBackend": "etdb.ingest.backends.xnnpack.log:XnnpackPartitioner",
+    "TOSABackend": _ARM,
+    "EthosUBackend": _ARM,
+    "VgfBackend": _ARM,
+}
+
+
+class Partitioner:
+    """One backend's partitioner. Each is in the module `log` of its backend's package."""
+
+    #: What people call it, for messages.
+    title: str
+    #: The loggers that give its reasons, and the level at which they do.
+    loggers: Sequence[str]
+    level = logging.INFO
+    #: Wherever a terminal wrapped one of its messages, one of these is whole.
+    hints: Sequence[str]
+    #: How its messages begin, so that this is not taken for part of a time stamp.
+    openings: Sequence[str] = ()
+
+    def wrote(self, text: str) -> bool:
+        """Return whether the text holds its reasons, or says that there are none."""
+        raise NotImplementedError
+
+    def read(self, lines: Sequence[Line]) -> PartitionLog:
+        """Read its messages, among any other output. May raise `FormatError`."""
+        raise NotImplementedError
+
+
+def partitioner_of(backend: str) -> Partitioner | None:
+    return _create(PARTITIONERS[backend]) if backend in PARTITIONERS else None
+
+
+def all_partitioners() -> list[Partitioner]:
+    return [_create(entry) for entry in dict.fromkeys(PARTITIONERS.values())]
+
+
+@cache
+def _create(entry: str) -> Partitioner:
+    partitioner: Partitioner = resolve_name(entry)()
+    return partitioner
