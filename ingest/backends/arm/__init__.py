@@ -2,14 +2,15 @@
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from etdb.ingest.backends.base import Backend
+from etdb.ingest.backends.base import Backend, Call, EventLink
 from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.records.graph import Graph
 from etdb.ingest.records.program import BackendOp
+from etdb.store.rows import Row
 
 _HEADER = struct.Struct("<16sI?11x")
 _ALIGNMENT = 16
@@ -46,6 +47,11 @@ VELA_BACKENDS = (ETHOS_U, "ArmBackend")
 _SECTIONS = {"cmd_data": "commands", "weight_data": "weights", "scratch_data": "scratch"}
 _REST = "headers"  # With the descriptions of inputs and outputs, and the padding.
 
+#: The runtime's span of a whole call. The spans of its steps have the same name, after a plus.
+_EXECUTE = "EthosUBackend::execute()"
+_COPY = re.compile(r"handles\.(in|out)put\.")
+_NO_LAYERS = "Ethos-U runs it as one command stream, and does not time its layers; Vela's estimate gives them"
+
 
 class _ArmBackend(Backend):
     def decoded_bytes(self, blob: Span) -> int:
@@ -53,6 +59,8 @@ class _ArmBackend(Backend):
 
 
 class EthosU(_ArmBackend):
+    title = "Ethos-U"
+
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         flags = compile_specs.get("compile_flags", b"")
         flag = re.search(rb"--accelerator-config[= ](\S+)", flags)
@@ -73,6 +81,21 @@ class EthosU(_ArmBackend):
         if "scratch_size" in blocks:
             return int.from_bytes(blocks["scratch_size"].part(0, 4, "a size").read(), "little")
         return blocks["scratch_data"].size if "scratch_data" in blocks else None
+
+    def wrote(self, events: Sequence[Row]) -> bool:
+        return any(event.name == _EXECUTE for event in events)
+
+    def is_total(self, name: str) -> bool:
+        return name == _EXECUTE
+
+    def kernel(self, name: str) -> str:
+        return name.removeprefix(f"+{_EXECUTE}")
+
+    def link_events(self, call: Call) -> list[EventLink]:
+        return [
+            EventLink(is_conversion=True) if _COPY.search(name) else EventLink(note=_NO_LAYERS)
+            for name in call.names
+        ]
 
 
 class TosaBackend(_ArmBackend):
