@@ -30,6 +30,8 @@ class Partition(Struct):
     name: str
     figures: Figures  # Empty without a summary.
     layers: list[Layer]
+    #: If etdb compiled it: the delegate calls that hold the same bytes, by method and instruction.
+    compiled_calls: list[tuple[str, int]] = field(default_factory=list)
 
 
 class Estimate(Struct):

@@ -38,6 +38,11 @@ vela_partition = table(
         real(f"{key}_gib_per_s", f"The assumed bandwidth of {area}.")
         for key, area in _AREAS.items()
     ),
+    text(
+        "compiled_calls",
+        "If etdb ran Vela: the calls that hold its output, as JSON [method, instruction] pairs.",
+        null=True,
+    ),
 )
 
 vela_layer = table(

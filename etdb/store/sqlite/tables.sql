@@ -734,6 +734,7 @@ CREATE TABLE vela_partition (
 	dram_gib_per_s DOUBLE /* The assumed bandwidth of DRAM. */,
 	on_chip_flash_gib_per_s DOUBLE /* The assumed bandwidth of on-chip flash. */,
 	off_chip_flash_gib_per_s DOUBLE /* The assumed bandwidth of off-chip flash. */,
+	compiled_calls TEXT /* If etdb ran Vela: the calls that hold its output, as JSON [method, instruction] pairs. */,
 	CONSTRAINT pk_vela_partition PRIMARY KEY (id),
 	CONSTRAINT fk_vela_partition_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
 	CONSTRAINT fk_vela_partition_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE SET NULL

@@ -50,7 +50,7 @@ _REST = "headers"  # With the descriptions of inputs and outputs, and the paddin
 #: The runtime's span of a whole call. The spans of its steps have the same name, after a plus.
 _EXECUTE = "EthosUBackend::execute()"
 _COPY = re.compile(r"handles\.(in|out)put\.")
-_NO_LAYERS = "Ethos-U runs it as one command stream, and does not time its layers; Vela's estimate gives them"
+_NO_LAYERS = "Ethos-U does not time its layers; Vela's estimate gives them"
 
 
 class _ArmBackend(Backend):

@@ -1,5 +1,6 @@
 """The importer of Vela's reports. All of its files in one load make one estimated run."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.base import Input, Matcher, RunImporter, Source
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.link.runs.vela_matching import could_be_of
+from etdb.ingest.records.program import Bundle, Program
 from etdb.ingest.records.vela import Estimate, Layer, Origin
 from etdb.notes import note, warn
 from etdb.store import schema as s
@@ -43,8 +45,11 @@ class VelaImporter(RunImporter[Any]):
 
     def combine(self, inputs: list[Input[Any]]) -> list[Input[Any]]:
         others = [item for item in inputs if item.importer is not self]
+        programs = [item for item in others if isinstance(item.content, Program | Bundle)]
         if len(others) == len(inputs):
+            _note_unread_reports(programs)
             return inputs
+        from etdb.ingest.importers.vela.compiling import complete
         from etdb.ingest.importers.vela.files import CSV_KINDS, TOSA, gather, span_of
 
         files = [  # A .tosa file is stored as a graph, and also says where the layers came from.
@@ -61,6 +66,9 @@ class VelaImporter(RunImporter[Any]):
                 note(f"skipped {file.name}: {cause}")
             return others
         estimate = gather(files)
+        for item in programs[:1]:
+            program = item.content.program if isinstance(item.content, Bundle) else item.content
+            estimate = complete(estimate, files, program)
         name = tables[0].name + (f" and {len(tables) - 1} more" if len(tables) > 1 else "")
         return [*others, Input(name, "vela", tables[0].folder, span_of(estimate), self, estimate)]
 
@@ -71,9 +79,9 @@ class VelaImporter(RunImporter[Any]):
     def write(self, writer: Writer, item: Input[Estimate], run_id: int, artifact_id: int) -> None:
         """Write the partitions and layers. Events depend on the model, so linking writes those."""
         for partition in item.content.partitions:
-            partition_id = writer.add(
-                s.vela_partition, run_id=run_id, name=partition.name, **partition.figures
-            )
+            calls = json.dumps(partition.compiled_calls) if partition.compiled_calls else None
+            columns = partition.figures | {"name": partition.name, "compiled_calls": calls}
+            partition_id = writer.add(s.vela_partition, run_id=run_id, **columns)
             for position, layer in enumerate(partition.layers):
                 writer.add(
                     s.vela_layer,
@@ -102,6 +110,13 @@ class VelaImporter(RunImporter[Any]):
 
     def matcher(self, content: Estimate) -> Matcher:
         return lambda connection, model_id, _: could_be_of(connection, content, model_id)
+
+
+def _note_unread_reports(programs: Sequence[Input[Any]]) -> None:
+    """Point to an export's intermediate files, if they are below a folder that was named."""
+    for item in (item for item in programs if item.folder):
+        for report in sorted(Path(item.name).parent.glob("*/output/out_summary_*.csv"))[:1]:
+            note(f"for Vela's estimate of each layer's cycles, load {report.parents[1]} as well")
 
 
 def _add_origins(writer: Writer, run_id: int, layers: Sequence[Layer]) -> bool:

@@ -95,7 +95,6 @@ def find_in_subfolders(folder: Path) -> list[VelaFile]:
 def gather(files: Sequence[VelaFile]) -> Estimate:
     unique = {file.span.path or file.span.sha256: file for file in files}.values()
     graphs = [file for file in unique if file.kind == TOSA]
-    descriptions = [file for file in unique if file.kind == JSON]
     partitions = []
     for by_kind in _group_by_partition([file for file in unique if file.kind not in (TOSA, JSON)]):
         first = by_kind.get(SUMMARY) or by_kind[LAYERS]
@@ -107,13 +106,23 @@ def gather(files: Sequence[VelaFile]) -> Estimate:
         if graph is not None and not _is_graph_of(graph, partition):
             note(f"{graph.name} is not the graph that {first.name} was compiled from")
             graph = None
-        origins.trace_layers(
-            partition.layers,
-            graph.content if graph else None,
-            by_kind[XML].content if XML in by_kind else (),
-            _description(graph, graphs, descriptions) if graph else (),
-        )
+        trace(partition, graph, by_kind[XML].content if XML in by_kind else (), files)
         partitions.append(partition)
+    return as_estimate(partitions)
+
+
+def trace(
+    partition: Partition,
+    graph: VelaFile | None,
+    scheduled: Sequence[origins.XmlLayer],
+    files: Sequence[VelaFile],
+) -> None:
+    """Set the origins of a partition's layers. `files` are all those of the load."""
+    described = _description(graph, files) if graph else ()
+    origins.trace_layers(partition.layers, graph.content if graph else None, scheduled, described)
+
+
+def as_estimate(partitions: Sequence[Partition]) -> Estimate:
     return Estimate(sorted(partitions, key=lambda p: (p.name, _identity(p))))
 
 
@@ -157,11 +166,10 @@ def _is_graph_of(graph: VelaFile, partition: Partition) -> bool:
     return not partition.layers or any(layer.name in tensors for layer in partition.layers)
 
 
-def _description(
-    graph: VelaFile, graphs: Sequence[VelaFile], descriptions: Sequence[VelaFile]
-) -> Sequence[origins.JsonOperator]:
+def _description(graph: VelaFile, files: Sequence[VelaFile]) -> Sequence[origins.JsonOperator]:
     """Return the debug.json beside the graph, unless it fits another partition's too."""
-    for description in descriptions:
+    graphs = [file for file in files if file.kind == TOSA]
+    for description in (file for file in files if file.kind == JSON):
         beside = [other for other in graphs if other.path.parent == description.path.parent]
         fitting = [g for g in beside if origins.describes(description.content, g.content)]
         if {other.span.sha256 for other in fitting} == {graph.span.sha256}:

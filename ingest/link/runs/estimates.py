@@ -1,6 +1,6 @@
 """Store Vela's estimate as a run: one iteration for each method, with an event for each layer."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +10,17 @@ from etdb.ingest.link.runs.vela_matching import VelaDelegate, match, targets_of
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.labels import OTHER, UNATTRIBUTED
+from etdb.store.names import listed
 from etdb.store.rows import Row, rows_with
 from etdb.store.writer import Writer
 from etdb.text.numbers import counted
 
 MethodKey = tuple[int | None, str]  # A method's id, if it is known, and its name.
 _UNATTRIBUTED = {"part_name": f"({ETHOS_U} unattributed)", "part_kind": UNATTRIBUTED}
+_HOW_TO_COMPLETE = (
+    "For the whole estimate, load the .pte and the export's intermediate files in one command, "
+    "with the same ethos-u-vela installed"
+)
 _DIFFERENCE = "(Vela's total less its layers)"
 
 
@@ -33,19 +38,20 @@ def link_estimate(writer: Writer, run: Row, methods: Sequence[MethodFacts]) -> s
 
     for table in (s.event, s.iteration, s.pattern):
         writer.delete(table, table.c.run_id == run.id)
-    expected: Counter[MethodKey] = Counter(target.method for target in targets)
+    expected: set[MethodKey] = {target.method for target in targets}
     fallback = next(iter(expected)) if len(expected) == 1 else (None, "(unknown method)")
     by_method: dict[MethodKey, list[Row]] = defaultdict(list)
     for partition in sorted(partitions, key=lambda p: _call_order(found[p.id], targets)):
         target = found[partition.id]
         by_method[fallback if isinstance(target, str) else target.method].append(partition)
     for position, (key, own) in enumerate(by_method.items()):
-        if note := _coverage_note(len(own), expected[key]):
+        delegates = [target for target in targets if target.method == key]
+        if note := _coverage_note([found[partition.id] for partition in own], delegates):
             warn(f"in the run {run.name}, {note}")
         iteration = _IterationWriter(writer, run, position, key, note)
         for partition in own:
             iteration.add_partition(partition, layers[partition.id], found[partition.id])
-    for _, name in sorted(expected.keys() - by_method.keys()):
+    for _, name in sorted(expected - by_method.keys()):
         warn(f"the run {run.name} has no estimate that is known to be of the method {name}")
     return None
 
@@ -54,13 +60,17 @@ def _call_order(target: VelaDelegate | str, targets: Sequence[VelaDelegate]) -> 
     return len(targets) if isinstance(target, str) else targets.index(target)
 
 
-def _coverage_note(sets: int, delegates: int) -> str | None:
-    if sets >= delegates:
+def _coverage_note(
+    matches: Sequence[VelaDelegate | str], delegates: Sequence[VelaDelegate]
+) -> str | None:
+    if len(matches) >= len(delegates):
         return None
-    return (
-        f"the estimate covers only {sets} of {delegates} Ethos-U delegates. Vela overwrites its "
-        "CSV files unless each partition has its own folder"
-    )
+    text = f"the estimate covers only {len(matches)} of {len(delegates)} Ethos-U delegates"
+    covered = {match.row.id for match in matches if not isinstance(match, str)}
+    missing = [each.row.instruction_position for each in delegates if each.row.id not in covered]
+    if len(covered) == len(matches) and None not in missing:
+        text += f", and not instruction {listed(list(map(str, missing)))}"
+    return f"{text}. {_HOW_TO_COMPLETE}"
 
 
 class _IterationWriter:
@@ -144,7 +154,8 @@ def _why_unattributed(
     if isinstance(match, str):
         return f"{partition.name} is tied to no delegate: {match}"
     if not layers:
-        return "only its summary was loaded; Vela's --verbose-performance writes the per-layer CSV"
+        why = "only its summary was loaded, and not the layers that --verbose-performance writes"
+        return f"{why}. {_HOW_TO_COMPLETE}"
     if not match.operators:
         return "its operators are not known; load the ETRecord"
     unlinked = [

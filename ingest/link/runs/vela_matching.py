@@ -1,5 +1,6 @@
 """Match Vela's partitions to Ethos-U delegates, and its layers to operators."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -109,13 +110,28 @@ def match(
             found[id_] = "another of the loaded sets fits the same delegate"
         else:
             found[id_] = own[0]
+    # Delegates that hold the same bytes cost the same, so any that is left will do.
+    taken = {target.row.id for target in found.values() if not isinstance(target, str)}
+    for partition in (p for p in partitions if isinstance(found[p.id], str)):
+        for target in _compiled_for(partition, targets):
+            if target.row.id not in taken:
+                found[partition.id] = target
+                taken.add(target.row.id)
+                break
     return found
+
+
+def _compiled_for(partition: Row, targets: Sequence[VelaDelegate]) -> list[VelaDelegate]:
+    calls = json.loads(partition.compiled_calls or "[]")
+    return [t for t in targets if [t.row.method_name, t.row.instruction_position] in calls]
 
 
 def _candidates(
     partition: Row, layers: Sequence[Row], targets: Sequence[VelaDelegate]
 ) -> list[VelaDelegate]:
-    sized = [target for target in targets if _sizes_agree(partition._asdict(), target.row)]
+    sized = _compiled_for(partition, targets) or [
+        target for target in targets if _sizes_agree(partition._asdict(), target.row)
+    ]
     tied = [target for target in sized if any(map(target.operators_of, layers))]
     if tied or not any(layer.torch_fn for layer in layers):
         return tied or sized
