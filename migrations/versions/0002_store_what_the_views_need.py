@@ -118,6 +118,12 @@ _COLUMNS = (
     ),
     ("byte_use", "name_in_blob", sa.Text(), "A blob's own name for the constant, if it has one."),
     (
+        "vela_partition",
+        "compiled_calls",
+        sa.Text(),
+        "If etdb ran Vela: the calls that hold its output, as JSON [method, instruction] pairs.",
+    ),
+    (
         "instruction",
         "kernel_kind",
         sa.Text(),
