@@ -8,6 +8,8 @@ UNKNOWN_MODULE = "(unknown module)"
 #: What a row stands for: one module, several that share it, a delegate's time that is tied to no
 #: operator, or anything else. Code tests a row's kind, and never the look of its label.
 MODULE, SHARED, UNATTRIBUTED, OTHER = "module", "shared", "unattributed", "other"
+#: The rest of a delegate call whose backend spent time on its profile, and not on inference.
+PROFILING = "profiling"
 
 _NAMES_IN_A_LABEL = 2
 

@@ -15,6 +15,8 @@ BACKENDS = {
     "TOSABackend": "etdb.ingest.backends.arm:TosaBackend",
     "EthosUBackend": "etdb.ingest.backends.arm:EthosU",
     "ArmBackend": "etdb.ingest.backends.arm:EarlyArm",
+    "VgfBackend": "etdb.ingest.backends.arm.vgf:Vgf",
+    "NeutronBackend": "etdb.ingest.backends.nxp:Neutron",
 }
 
 

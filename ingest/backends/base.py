@@ -36,10 +36,11 @@ class EventLink(NamedTuple):
 
     operators: Sequence[Op] = ()
     is_conversion: bool = False  # Of a type or a layout, and added by the backend.
-    is_inference: bool = True  # If False it is left out, as the cost of writing a profile is.
+    is_inference: bool = True  # If False it is left out, and the call's rest counts as profiling.
     compute_unit: str | None = None  # Such as CPU or GPU, for a backend that uses several.
     stated: StatedOperator | None = None
     note: str | None = None  # Why it has no operators.
+    placement_note: str | None = None  # Why it did not run on its backend's accelerator.
 
 
 class EventMismatchError(Exception):
@@ -67,6 +68,10 @@ class Backend:
     estimates_times = False
     #: The step to which its timer rounds each event down, if it does.
     timer_step_ms: float | None = None
+
+    def locate(self, blob: Span, named_data: Mapping[str, Span]) -> Span:
+        """Return the blob that the methods below read, as a delegate's may only refer to it."""
+        return blob
 
     def decoded_bytes(self, blob: Span) -> int:
         """Return how much of a blob the methods below may read."""

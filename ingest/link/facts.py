@@ -1,6 +1,5 @@
 """Read each method's instructions, maps and graph from the database, as input for linking."""
 
-import json
 from collections import Counter
 from functools import cached_property
 
@@ -200,9 +199,7 @@ def _read_delegates(connection: sa.Connection, method_id: int, steps: dict[int, 
         content = bytes.fromhex(row.content) if row.is_hex else row.content.encode()
         steps[row.step_id].compile_specs[row.name] = content
     for row in rows_of(s.backend_op):
-        shape = None if row.shape is None else tuple(json.loads(row.shape))
-        op = BackendOp(row.op, row.debug_handle, row.dtype, shape, row.is_bounded)
-        steps[row.step_id].backend_ops.append(op)
+        steps[row.step_id].backend_ops.append(BackendOp.of_row(row))
 
 
 def _read_graph(connection: sa.Connection, stage_id: int) -> Scope:

@@ -127,7 +127,7 @@ event = table(
     integer("instruction_position", "The id of the instruction that it occurred in.", null=True),
     flag("is_span", "False if it always starts at 0: a backend reporting an amount, not a time."),
     text(
-        "time_unit", "Its ticks' unit, if not the run's. count and bytes are no times.", null=True
+        "time_unit", "The unit of its ticks, where that is not the run's.", null=True
     ),
     link("instruction_id", "instruction", "That instruction."),
     text("kernel", "The kernel that ran, as far as the files say.", null=True),
@@ -135,8 +135,9 @@ event = table(
     flag("is_part", "True if its time, less that of its parts, is one part of the method's."),
     text("part_name", "What that part is called if it belongs to no operator.", null=True),
     text("note", "Why a delegate call's time is not attributed to operators.", null=True),
-    text("part_kind", "With a part_name: unattributed (a delegate's time) or other.", null=True),
+    text("part_kind", "With a part_name: unattributed, profiling or other.", null=True),
     text("compute_unit", "Where its backend ran it, such as GPU, if it says.", null=True),
+    text("placement_note", "Why it did not run on its backend's accelerator.", null=True),
     text("stated_op", "The op that a backend's event says it ran.", null=True),
     text("stated_operator", "A name for that call of the op, unique in its delegate.", null=True),
     text("stated_shape", "The sizes of that call's result, as a JSON list.", null=True),

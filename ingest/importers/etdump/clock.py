@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from etdb.ingest.records.dump import INSTRUCTION_KINDS, METHOD_EVENT, Dump
+from etdb.ingest.records.dump import INSTRUCTION_KINDS, METHOD_EVENT, STEP_EVENT, Dump
 
 WRAP = 1 << 32
 
@@ -29,6 +29,9 @@ class Clock:
 
         # A block's outermost event is written last. The earliest may be on a backend's clock.
         self._anchors = self._block_ends - 1
+        steps = np.flatnonzero(self._samples_of([key.name == STEP_EVENT for key in dump.keys]))
+        stepped, firsts = np.unique(self.block_of(steps), return_index=True)
+        self._anchors[stepped] = steps[firsts]  # A stepped inference has no event around it.
         methods = np.flatnonzero(self._is_method)
         self._anchors[self.block_of(methods)] = methods
         self.block_starts = np.zeros(len(dump.blocks), np.int64)

@@ -28,6 +28,7 @@ class Split(Struct):
     #: By event id, for the events whose time counts as a part of the call's.
     links: dict[int, EventLink] = field(default_factory=dict)
     note: str | None = None  # Why time is left unattributed.
+    has_profiling: bool = False  # If so, the time that its links leave is mostly not inference.
 
     def columns(self, event: Row) -> Columns:
         """Return what the backend says of one of its events, as columns of `event`."""
@@ -37,6 +38,7 @@ class Split(Struct):
             "kernel": backend.kernel(event.name),
             "time_unit": backend.time_unit(event),
             "compute_unit": link.compute_unit,
+            "placement_note": link.placement_note,
             "stated_op": op,
             "stated_operator": name,
             "stated_shape": shape_text(shape),
@@ -101,7 +103,8 @@ class _Splitter:
             if link.is_inference
         }
         unlinked = [link for link in links.values() if not _is_linked(link)]
-        return Split(backend, links, self._why_unlinked(unlinked) if unlinked else None)
+        note = self._why_unlinked(unlinked) if unlinked else None
+        return Split(backend, links, note, has_profiling=len(links) < len(parts))
 
     def _unit(self, event: Row) -> Unit:
         return unit_of(self.backend.time_unit(event) or self.run.time_unit, self.run.clock_hz)

@@ -16,7 +16,7 @@ from etdb.ingest.records.dump import INSTRUCTION_KINDS
 from etdb.ingest.records.ops import Op
 from etdb.notes import warn
 from etdb.store import schema as s
-from etdb.store.labels import OTHER, UNATTRIBUTED
+from etdb.store.labels import OTHER, PROFILING, UNATTRIBUTED
 from etdb.store.rows import Row, grouped, quick_rows, rows_with
 from etdb.store.writer import Columns, Writer
 from etdb.timing.groups import RUNTIME, UNKNOWN_BACKEND
@@ -161,11 +161,13 @@ class _Linker:
         shared: Columns = {"backend": name or UNKNOWN_BACKEND}
         unattributed = _part(f"({name or 'delegate'} unattributed)", UNATTRIBUTED)
         conversions = _part(f"({name or 'delegate'} conversions)")
+        profiling = _part(f"({name or 'delegate'} profiling)", PROFILING)
+        rest = profiling if split.has_profiling else unattributed
         for event in events:
             link = split.links.get(event.id)
             columns = dict(shared)
             if event.kind == "instruction":
-                columns |= unattributed | {"note": split.note}
+                columns |= rest | {"note": split.note}
             elif event.kind == "backend":
                 columns |= split.columns(event)
             if link is not None and link.operators:
