@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from etdb.ingest.backends.base import Backend, EventLink
+from etdb.ingest.backends.base import Backend, Call, EventLink
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
@@ -28,9 +28,7 @@ class Qnn(Backend):
         """Recognise a whole-graph total by the unit in its name."""
         return _NODE_SUFFIX not in name and bool(_UNIT.search(name))
 
-    def link(
-        self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
-    ) -> list[EventLink]:
+    def link_events(self, call: Call) -> list[EventLink]:
         """Link each event to the delegate's operator of exactly that name."""
-        by_name = {operator.name: [operator] for operator in operators}
-        return [EventLink(by_name.get(name.partition(_NODE_SUFFIX)[0], ())) for name in names]
+        by_name = {operator.name: [operator] for operator in call.operators}
+        return [EventLink(by_name.get(name.partition(_NODE_SUFFIX)[0], ())) for name in call.names]
