@@ -130,6 +130,7 @@ _COLUMNS = (
         "ordinary, custom or bookkeeping, as for operator.op_kind.",
     ),
     ("event", "compute_unit", sa.Text(), "Where its backend ran it, such as GPU, if it says."),
+    ("event", "placement_note", sa.Text(), "Why it did not run on its backend's accelerator."),
     ("event", "stated_op", sa.Text(), "The op that a backend's event says it ran."),
     (
         "event",
