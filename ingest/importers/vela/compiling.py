@@ -14,6 +14,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from itertools import cycle, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,6 @@ from etdb.ingest.importers.vela.tables import read_layers, read_summary
 from etdb.ingest.records.program import Delegate, Program
 from etdb.ingest.records.vela import Estimate, Partition
 from etdb.notes import note, warn
-from etdb.output.scratch import scratch_folder
 from etdb.store.rows import grouped
 from etdb.text.numbers import counted
 
@@ -123,7 +123,8 @@ def _compile(
     graph: VelaFile, options: tuple[str, ...], files: Sequence[VelaFile]
 ) -> _Compiled | str:
     """Return what Vela makes of a graph, or why it failed."""
-    with scratch_folder() as folder:
+    with TemporaryDirectory(prefix="etdb-vela-") as name:
+        folder = Path(name)
         (folder / "net.tosa").write_bytes(graph.span.read())
         command = [sys.executable, "-m", "ethosu.vela", *map(_with_full_path, options), *_REPORTS]
         command += ["--output-dir=.", "net.tosa"]
