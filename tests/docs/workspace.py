@@ -1,6 +1,5 @@
 """The files, the database and the Python names that the pages' examples speak of."""
 
-import base64
 import shutil
 
 import torch
@@ -10,6 +9,7 @@ from executorch.exir import to_edge_transform_and_lower
 
 import etdb
 from tests.docs.pages import SAMPLE
+from tests.support.boards import whole_run
 from tests.support.cases import DATA
 from tests.support.exports import build
 from tests.support.llm_builds import build_files
@@ -25,6 +25,7 @@ COPIES = {
     "model.bpte": f"{CNN}/model.bpte",
     "pixel.etdp": f"{CNN}/run.etdp",
     "pixel.debug.bin": f"{CNN}/run.debug.bin",
+    "model_pte.h": "../fuzz/seeds/model_pte.h",
     "target": "msprobe/tensor_mode/target",
     "reference": "msprobe/tensor_mode/reference",
     "build/model.etrecord": "arm_cnn_u55/model.etrecord",
@@ -61,7 +62,7 @@ def make_workspace(folder):
             (folder / name).write_bytes(contents)
     main, branch, board = (retimed(CNN, (slowness,) * 8) for slowness in (1.0, 1.05, 2.0))
     (folder / "run.etdp").write_bytes(main)
-    printed = f'echo "{base64.b64encode(board).decode()}" | base64 -d >etdump.bin\n'
+    printed = whole_run(program_bytes=(folder / "model.pte").stat().st_size, dump=board)
     (folder / "uart.log").write_text(printed, encoding="utf-8")
     (folder / "partitioner.log").write_text(f"{REASON}\n", encoding="utf-8")
     files = quantized("int8", activation_outlier=OUTLIER).write(folder)
@@ -70,6 +71,8 @@ def make_workspace(folder):
 
     with etdb.connect(folder / "demo.etdb") as db:
         db.load(SAMPLE, model="demo")
+    with etdb.connect(folder / "board.etdb") as db:
+        db.load(folder / "uart.log", model="kws")
     with etdb.connect(folder / "llama.etdb") as db:
         load_chat(db)
     with etdb.connect(folder / "models.etdb") as db:
