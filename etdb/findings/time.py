@@ -23,7 +23,7 @@ from etdb.queries.choice import choose_run
 from etdb.queries.latency import caveats
 from etdb.queries.latency.answer import latency
 from etdb.store import schema as s
-from etdb.store.labels import MODULE, TOP_LEVEL, UNATTRIBUTED
+from etdb.store.labels import MODULE, PROFILING, TOP_LEVEL, UNATTRIBUTED
 from etdb.store.rows import grouped
 from etdb.text.numbers import number, quantity, whole_percent
 from etdb.text.words import sentence
@@ -105,6 +105,7 @@ def _about(row: Cells, kind: str, words: str, more: str) -> Finding:
 def _slowest_operation(overview: Overview, whole: Cells) -> Iterator[Finding]:
     """Report the slowest operator type, if there is one, when no time is tied to a module."""
     rows = [row for row in _timed_rows(overview, "op_type", whole) if row["op_type"] != RUNTIME]
+    rows = [row for row in rows if row["_kind"] != PROFILING]
     for row in rows[:1]:
         words = f"The slowest part of {timed_label(row)} is {row['op_type']}"
         words += f": {time_of(overview, row)}."

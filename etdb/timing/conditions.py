@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from etdb.notes import note, warn
 from etdb.store import schema as s
+from etdb.store.labels import PROFILING
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.timing.phases import HOW_TO_STATE_PHASES, phases_of
@@ -34,6 +35,12 @@ def has_estimated_layers() -> sa.ColumnElement[bool]:
     e = s.event.c
     is_estimated = e.kind == "backend", e.backend == ESTIMATING_BACKEND
     return sa.exists().where(e.run_id == s.run.c.id, *is_estimated).correlate(s.run)
+
+
+def has_profiling_cost() -> sa.ColumnElement[bool]:
+    """Return a condition on `run`: a backend wrote out its profile inside its delegate's calls."""
+    e = s.event.c
+    return sa.exists().where(e.run_id == s.run.c.id, e.part_kind == PROFILING).correlate(s.run)
 
 
 def is_tapped() -> sa.ColumnElement[bool]:
@@ -77,6 +84,13 @@ def estimated_layers_warning(name: str) -> str:
     )
 
 
+def profiling_warning(name: str) -> str:
+    return (
+        f"the totals and shares of {name} include a backend's dumping of its profile, which is no "
+        "part of inference; for the true total, time a build that was compiled without profiling"
+    )
+
+
 def logging_warning(name: str) -> str:
     return (
         f"{name} logged values as it ran, which slowed it, and large outputs the most; "
@@ -101,6 +115,8 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
     caveats = [logging_warning(name)] if run_is_slowed(connection, run) else []
     if _holds(connection, run, has_estimated_layers()):
         caveats.append(estimated_layers_warning(name))
+    if _holds(connection, run, has_profiling_cost()):
+        caveats.append(profiling_warning(name))
     if _holds(connection, run, is_tapped()):
         caveats.append(tapped_warning(name))
     return caveats + phase_caveats(connection, model_name, run)
