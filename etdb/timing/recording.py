@@ -95,6 +95,11 @@ def unit_of(time_unit: str, clock_hz: float | None) -> Unit:
     return Unit("ms", clock_hz / 1e3) if clock_hz else Unit("cycles", 1.0)
 
 
+def is_time() -> sa.ColumnElement[bool]:
+    """Return a condition on `event`: it is no counter."""
+    return sa.func.coalesce(s.event.c.time_unit, "").not_in(COUNTER_UNITS)
+
+
 class Recording:
     """A whole run, with any phases pooled. Answers about time use each of `by_phase()`."""
 
@@ -153,15 +158,14 @@ class Recording:
             .add_columns(e.stated_operator, e.stated_shape, e.backend_title, e.is_time_estimated)
             .add_columns(e.timer_step_ms, e.implied_clock_hz, e.time_unit)
             .join(s.pattern, s.pattern.c.id == e.pattern_id)
-            .where(e.run_id == self.run.id)
+            .where(e.run_id == self.run.id, is_time())
             .order_by(e.id)
         )
         events = {}
         for *columns, time_unit in self.connection.execute(query):
-            if time_unit not in COUNTER_UNITS:
-                clock_hz = self.run.clock_hz or columns[-1]
-                columns.append(unit_of(time_unit, clock_hz) if time_unit else self.unit)
-                events[columns[0]] = Event(*columns)
+            clock_hz = self.run.clock_hz or columns[-1]
+            columns.append(unit_of(time_unit, clock_hz) if time_unit else self.unit)
+            events[columns[0]] = Event(*columns)
         timed = s.event.join(s.event_operator), s.event_operator.c.operator_id
         for event_id, operator in self._operators(*timed):
             events[event_id].operators.append(operator)

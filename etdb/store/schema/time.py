@@ -126,9 +126,7 @@ event = table(
     text("kind", "method, instruction, kernel, backend, load or other."),
     integer("instruction_position", "The id of the instruction that it occurred in.", null=True),
     flag("is_span", "False if it always starts at 0: a backend reporting an amount, not a time."),
-    text(
-        "time_unit", "The unit of its ticks, where that is not the run's.", null=True
-    ),
+    text("time_unit", "The unit of its ticks, where that is not the run's.", null=True),
     link("instruction_id", "instruction", "That instruction."),
     text("kernel", "The kernel that ran, as far as the files say.", null=True),
     text("backend", "The backend that ran it, or CPU.", null=True),
