@@ -78,9 +78,10 @@ def _other_program(connection: sa.Connection, model: Row, rows: Sequence[Row]) -
 
 
 def _summary(rows: Sequence[Row], run: Row) -> list[str]:
-    """State the main counters, but none that has a caveat: people act on the first line."""
+    """State the main counters, and those with a caveat last: people act on the first line."""
     lines = []
-    for row in (row for row in rows if row.is_main and not row.note and row.meaning):
+    main = [row for row in rows if row.is_main and row.meaning]
+    for row in sorted(main, key=lambda row: bool(row.note)):
         if row.per_iteration is not None:
             text = f"{number(row.per_iteration)} {row.unit} an iteration"
             if row.unit == "cycles" and run.clock_hz:
@@ -93,5 +94,5 @@ def _summary(rows: Sequence[Row], run: Row) -> list[str]:
             text = f"{number(row.value)} {row.unit}"
         else:
             continue  # No iteration finished.
-        lines.append(f"{row.meaning}: {text}.")
+        lines.append(f"{row.meaning}: {text}{', but see the warning' if row.note else ''}.")
     return lines

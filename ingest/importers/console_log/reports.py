@@ -126,8 +126,11 @@ def _counters(run: _Run, is_simulated: bool, damaged: list[Figure]) -> list[Coun
         counters[figure.name] = _sum(earlier, counter) if earlier else counter
         kinds[figure.name] = kind
     cpu_note = _cpu_note({kinds[name]: each for name, each in counters.items()}, is_simulated)
+    may_be_right = cpu_note in (None, _MAY_BE_SIMULATED)
     return [
-        replace(each, note=each.note or cpu_note) if kinds[name].of == f.CPU else each
+        replace(each, note=each.note or cpu_note, is_main=each.is_main and may_be_right)
+        if kinds[name].of == f.CPU
+        else each
         for name, each in counters.items()
     ]
 

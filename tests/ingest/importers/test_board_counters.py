@@ -150,6 +150,7 @@ def test_counts_of_cpu_cycles_beyond_32_bits():
 def test_cpu_cycles_say_when_they_mean_little(text, said):
     found = counters(text)
     assert said in found[TOTAL].note
+    assert found[TOTAL].is_main == (text == OLD)
     assert found[NPU].note is None
 
 

@@ -14,10 +14,12 @@ def test_the_command_leads_with_the_npu_and_doubts_the_cpu(run, tmp_path):
     loaded = run("load", "m.etdb", "uart.log", "--model", "m", "--clock-hz", "400e6")
     assert "etdb counters m.etdb m@uart" in loaded.stdout
     result = run("counters", "m.etdb")
-    assert result.stdout.splitlines()[:3] == [
+    assert result.stdout.splitlines()[:4] == [
         "NPU time: 4,801,000 cycles an iteration, or 12 ms at 400 MHz.",
         "The method's pool: 344 of 512 bytes used (67.2%).",
         "The temporary pool's peak: 96 of 2,048 bytes used (4.7%).",
+        "Whole inference, by the CPU: 4,900,002 cycles an iteration, or 12.3 ms at 400 MHz, "
+        "but see the warning.",
     ]
     assert "CPU cycles mean little" in result.stderr
     rows = {
