@@ -100,6 +100,7 @@ def _copy_units(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     # Both assume nanoseconds by default, so any other assumption comes from a console log.
     if ours.time_unit_is_assumed and (not theirs.time_unit_is_assumed or theirs.time_unit != "ns"):
         units = {"time_unit": theirs.time_unit, "time_unit_is_assumed": theirs.time_unit_is_assumed}
+        units["stated_time_unit"] = theirs.stated_time_unit
     elif not theirs.time_unit_is_assumed and theirs.time_unit != ours.time_unit:
         _warn_differs(pair, ours, "time unit", ours.time_unit, theirs.time_unit)
         return False  # Their clock rate goes with their unit.
