@@ -1,5 +1,7 @@
 """Tell which runs' times cannot be taken at face value, and say why."""
 
+from collections.abc import Iterator
+
 import sqlalchemy as sa
 
 from etdb.notes import note, warn
@@ -7,8 +9,12 @@ from etdb.store import schema as s
 from etdb.store.labels import PROFILING
 from etdb.store.names import listed
 from etdb.store.rows import Row
+from etdb.text.numbers import quantity
+from etdb.timing.implied_rate import implied_rate_warnings
 from etdb.timing.phases import HOW_TO_STATE_PHASES, phases_of
-from etdb.timing.recording import ESTIMATING_BACKEND
+
+#: The least share of a first iteration for which a backend's setting up is reported.
+_NOTABLE_SETUP = 0.5
 
 
 def is_slowed_by_logging() -> sa.ColumnElement[bool]:
@@ -33,8 +39,7 @@ def has_stopped_clock() -> sa.ColumnElement[bool]:
 def has_estimated_layers() -> sa.ColumnElement[bool]:
     """Return a condition on `run`: it was measured, but a backend estimated its layers' times."""
     e = s.event.c
-    is_estimated = e.kind == "backend", e.backend == ESTIMATING_BACKEND
-    return sa.exists().where(e.run_id == s.run.c.id, *is_estimated).correlate(s.run)
+    return sa.exists().where(e.run_id == s.run.c.id, e.is_time_estimated).correlate(s.run)
 
 
 def has_profiling_cost() -> sa.ColumnElement[bool]:
@@ -77,9 +82,9 @@ def estimate_warning(name: str) -> str:
     )
 
 
-def estimated_layers_warning(name: str) -> str:
+def estimated_layers_warning(name: str, backend: str = "a backend") -> str:
     return (
-        f"the times of Core ML's layers in {name} are estimates: it measures each delegate call, "
+        f"the times of {backend}'s layers in {name} are estimates: it measures each delegate call, "
         "and shares that out by fixed weights"
     )
 
@@ -112,14 +117,65 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
         return [estimate_warning(name)]
     if clock_is_stopped(connection, run):
         return [stopped_clock_warning(name)]
-    caveats = [logging_warning(name)] if run_is_slowed(connection, run) else []
-    if _holds(connection, run, has_estimated_layers()):
-        caveats.append(estimated_layers_warning(name))
+    is_logged = run_is_slowed(connection, run)
+    if backend := estimating_backend(connection, run):
+        caveats = list(_caveats_of_estimates(connection, run, name, backend, is_logged))
+    else:
+        caveats = [logging_warning(name)] if is_logged else []
     if _holds(connection, run, has_profiling_cost()):
         caveats.append(profiling_warning(name))
+    caveats += implied_rate_warnings(connection, name, [run.id])
     if _holds(connection, run, is_tapped()):
         caveats.append(tapped_warning(name))
     return caveats + phase_caveats(connection, model_name, run)
+
+
+def estimating_backend(connection: sa.Connection, run: Row) -> str | None:
+    """Return what people call the backend that estimated its layers' times, if one did."""
+    e = s.event.c
+    query = sa.select(sa.func.coalesce(e.backend_title, e.backend))
+    title: str | None = connection.scalar(
+        query.where(e.run_id == run.id, e.is_time_estimated).order_by(e.id).limit(1)
+    )
+    return title
+
+
+def _caveats_of_estimates(
+    connection: sa.Connection, run: Row, name: str, backend: str, is_logged: bool
+) -> Iterator[str]:
+    if is_logged:
+        yield (
+            f"{name} logged values as it ran, for which {backend} runs the model again inside each "
+            "call, so its times mean little; for true times, record a run that logs none"
+        )
+    yield estimated_layers_warning(name, backend)
+    if not is_logged and (setup_ms := _setup_ms(connection, run)):
+        yield (
+            f"{quantity(setup_ms, 'ms')} of the first iteration of {name} is no layer's time: "
+            f"{backend} then loads the plan behind its estimates, which it does only when "
+            "profiled. Means include it, and medians of several iterations do not"
+        )
+
+
+def _setup_ms(connection: sa.Connection, run: Row) -> float | None:
+    """Return the time of a first iteration outside the estimated layers, if it stands out.
+
+    By backend, the layers are in their compute units' rows, and the backend's own has the rest.
+    """
+    e, rest, whole = s.event.c, s.summary.c, s.summary.alias().c
+    placed = e.run_id == run.id, e.is_time_estimated, e.compute_unit.is_not(None)
+    query = sa.select(sa.func.max(rest.coldstart_ms)).where(
+        rest.run_id == run.id,
+        rest.grouped_by == "backend",
+        rest.name.in_(sa.select(e.backend).where(*placed)),
+        whole.run_id == run.id,
+        whole.grouped_by == "method",
+        whole.method_name == rest.method_name,
+        rest.coldstart_ms > _NOTABLE_SETUP * whole.coldstart_ms,
+        sa.or_(rest.sample_count == 1, rest.coldstart_ms > 2 * rest.min_ms),
+    )
+    found: float | None = connection.scalar(query)
+    return found
 
 
 def phase_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[str]:

@@ -20,8 +20,6 @@ from etdb.timing.phases import phase_order, phases_of, require_phase
 TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
 #: The units of the events that report a figure which is no time.
 COUNTER_UNITS = ("count", "bytes")
-#: Its events are not measured: it shares one measured call out among them by fixed weights.
-ESTIMATING_BACKEND = "CoreMLBackend"
 
 
 class Operator(NamedTuple):
@@ -75,8 +73,7 @@ class Event(Struct, eq=False):
 
     @property
     def is_estimated(self) -> bool:
-        is_core_ml = self.kind == "backend" and self.backend == ESTIMATING_BACKEND
-        return bool(self.is_time_estimated) or is_core_ml
+        return bool(self.is_time_estimated)
 
     @property
     def runs_on(self) -> str | None:

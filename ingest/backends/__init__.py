@@ -12,6 +12,7 @@ BACKENDS = {
     "XnnpackBackend": "etdb.ingest.backends.xnnpack:Xnnpack",
     "QnnBackend": "etdb.ingest.backends.qnn:Qnn",
     "VulkanBackend": "etdb.ingest.backends.vulkan:Vulkan",
+    "CoreMLBackend": "etdb.ingest.backends.coreml:CoreMl",
     "TOSABackend": "etdb.ingest.backends.arm:TosaBackend",
     "EthosUBackend": "etdb.ingest.backends.arm:EthosU",
     "ArmBackend": "etdb.ingest.backends.arm:EarlyArm",

@@ -1,6 +1,7 @@
 """An ExecuTorch program, and the test sets that a bundle adds to one."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -71,6 +72,8 @@ class Delegate(Struct):
     backend: str
     blob: Span
     compile_specs: list[tuple[str, bytes]] = field(default_factory=list)
+    #: The program's, since a blob may only refer to a model that several methods share.
+    named_data: Mapping[str, Span] = {}
 
 
 class Method(Struct):

@@ -75,7 +75,9 @@ def _doubts_of_runs(base: TimedRun, new: TimedRun) -> Iterator[Doubt]:
     if bool(base.row.is_estimated) != bool(new.row.is_estimated):
         yield Doubt("one side is an estimate and the other a measurement")
     # Logging only adds time. On both sides it adds about the same, which can only hide a change.
-    if base.is_logged and new.is_logged:
+    if base.is_logged and new.is_logged and (base.has_estimated_layers or new.has_estimated_layers):
+        yield Doubt("both runs logged values, which took further runs of the model")
+    elif base.is_logged and new.is_logged:
         yield Doubt("both runs were slowed by logging values", (SLOWER, FASTER))
     elif base.is_logged or new.is_logged:
         run, verdict = (base, SLOWER) if base.is_logged else (new, FASTER)

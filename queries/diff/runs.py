@@ -51,6 +51,7 @@ class TimedRun:
         self.device = Tags(connection).of(model.id, self.row.id).get("device")
         self.caveats = conditions.run_caveats(connection, model.name, self.row)
         self.is_logged = conditions.run_is_slowed(connection, self.row)
+        self.has_estimated_layers = bool(conditions.estimating_backend(connection, self.row))
         self.is_stopped = conditions.clock_is_stopped(connection, self.row)
 
     @property
@@ -222,8 +223,8 @@ class RowShift(NamedTuple):
     group: EventGroup | None = None
     #: For each side whose median reads 0, the time that it is below.
     resolutions: tuple[float | None, ...] = (None, None)
-    #: True if a side's time is a backend's estimate, which cannot show that this row changed.
-    is_estimated: bool = False
+    #: The backend that estimated a side's time, which then cannot show that this row changed.
+    estimated_by: str | None = None
 
 
 def compare_rows(
@@ -242,16 +243,22 @@ def compare_rows(
             name: _row_shift(base.time_of(before.get(name)), new.time_of(after.get(name)), row)
             for name, row in (before | after).items()
         }
-        if by != "backend":  # A backend's estimates add up to its measured time.
-            for group in (*before.values(), *after.values()):
-                if group.has_estimates:
-                    rows[group.name] = _as_estimate(rows[group.name])
+        for group in (*before.values(), *after.values()):
+            if group.has_estimates and not _is_whole_calls(group):
+                rows[group.name] = _as_estimate(rows[group.name], group)
     return shifts
 
 
-def _as_estimate(row: RowShift) -> RowShift:
+def _is_whole_calls(group: EventGroup) -> bool:
+    """Return whether it has every part of some delegate calls, whose sum was measured."""
+    ids = {event.id for event in group.events}
+    return all(event.parent_id in ids for event in group.events if event.is_estimated)
+
+
+def _as_estimate(row: RowShift, group: EventGroup) -> RowShift:
     found = row.shift.without_interval(CANNOT_TELL) if row.shift.is_on_both_sides else row.shift
-    return row._replace(shift=found, is_estimated=True)
+    backend = next(event.backend_title for event in group.events if event.is_estimated)
+    return row._replace(shift=found, estimated_by=backend or "its backend")
 
 
 def _row_shift(base: Timings | None, new: Timings | None, group: EventGroup) -> RowShift:

@@ -90,8 +90,8 @@ class Search(NamedTuple):
         link = " of" if row.change <= whole.change else ", against"
         part = f"{quantity(row.change, self.unit)}{link} {gained}"
         unknown = f"Cannot tell which layer slowed {method}"
-        if largest.is_estimated:
-            return self._found(f"{unknown}: Core ML only estimates the time of each layer.")
+        if backend := largest.estimated_by:
+            return self._found(f"{unknown}: {backend} only estimates the time of each layer.")
         if not _is_growth(row):
             return self._found(f"{unknown}: the largest change is no larger than its own noise.")
         rest, rest_change = whole.base - row.base, whole.change - row.change

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.importers.program.delegates import compiled_model
 from etdb.ingest.importers.program.tiling import Depth, Tiling
 from etdb.ingest.records.program import DataFile, Delegate, Method, Program
 from etdb.ingest.records.weight_names import module_of
@@ -107,7 +108,7 @@ def _claim_delegates(
 
 def _sections(delegate: Delegate) -> list[tuple[str, Span]]:
     """Return the blob's sections, or none if they overlap or are out of bounds."""
-    blob = delegate.blob
+    blob = compiled_model(delegate)
     try:
         found = backend_named(delegate.backend).sections(blob)
     except FormatError:
@@ -120,7 +121,7 @@ def _sections(delegate: Delegate) -> list[tuple[str, Span]]:
 
 def _constants(delegate: Delegate) -> Iterator[tuple[Span | str, Columns]]:
     with suppress(FormatError):  # A blob that cannot be read is counted whole.
-        for found in backend_named(delegate.backend).constants(delegate.blob):
+        for found in backend_named(delegate.backend).constants(compiled_model(delegate)):
             use = {"role": found.role, "backend_op_position": found.op_position}
             use |= {"shape": shape_text(found.shape), "dtype": found.dtype}
             yield found.data, use | {"name_in_blob": found.name}

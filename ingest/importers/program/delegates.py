@@ -5,7 +5,7 @@ from collections import Counter
 import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.decoding.span import FormatError
+from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.records.graph import Export, Graph
 from etdb.ingest.records.program import BackendOp, Delegate, Program
 from etdb.ingest.rows.graphs import write_export
@@ -19,13 +19,21 @@ DECODED_RATIO, DECODED_ALWAYS = 16, 4 << 20
 _OVERUSED = "its blob is not read: the program calls its backend's blobs too often for its size"
 
 
+def compiled_model(delegate: Delegate) -> Span:
+    """Return what its backend's methods read: its blob, or the named data that this refers to."""
+    return backend_named(delegate.backend).locate(delegate.blob, delegate.named_data)
+
+
 def overused_backends(program: Program) -> set[str]:
     """Return the backends whose blobs would decode to far more than the program holds."""
     totals: Counter[str] = Counter()
     for method in program.methods:
         for index, calls in Counter(step.delegate for step in method.instructions).items():
             if index is not None:
-                name, blob = method.delegates[index].backend, method.delegates[index].blob
+                name, blob = (
+                    method.delegates[index].backend,
+                    compiled_model(method.delegates[index]),
+                )
                 try:
                     totals[name] += calls * backend_named(name).decoded_bytes(blob)
                 except FormatError:
@@ -72,7 +80,7 @@ def rewrite_delegate(writer: Writer, delegate_id: int, delegate: Delegate, is_re
 
 def _read_blob(delegate: Delegate, is_read: bool) -> tuple[Columns, list[BackendOp], Graph | None]:
     """Return the columns of `delegate` that come from its blob, its operations and its graph."""
-    backend, blob = backend_named(delegate.backend if is_read else None), delegate.blob
+    backend, blob = backend_named(delegate.backend if is_read else None), compiled_model(delegate)
     # A blob's format is up to its backend, so one that etdb cannot read does not stop the load.
     try:
         ops, graph = backend.read_ops(blob), backend.read_graph(blob)

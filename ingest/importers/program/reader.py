@@ -48,11 +48,9 @@ def read_program(span: Span) -> Program:
     root = root_table(tables)
     storage = _ProgramData(root, segment_data)
     methods = [_read_method(plan, storage) for plan in root.tables(1)]
+    named_data = storage.named_data
     if len({method.name for method in methods}) < len(methods):
         raise FormatError("damaged: two methods have the same name")
-    named_data = {
-        entry.string(0): storage.segment(entry.integer(1, U32)) for entry in root.tables(7)
-    }
     _check_sharing(methods, named_data.values(), span.size)
     header = read_header(tables, b"eh00")
     return Program(methods, span, header, tables, storage.inline_data, named_data)
@@ -105,6 +103,9 @@ class _ProgramData:
         constants = root.table(5)
         self._constants = _read_offsets(constants) if constants else (0, ())
         self._mutable = [_read_offsets(table) for table in root.tables(6)]
+        self.named_data = {
+            entry.string(0): self.segment(entry.integer(1, U32)) for entry in root.tables(7)
+        }
 
     def segment(self, index: int) -> Span:
         return pick(self._segments, index, "segment")
@@ -250,7 +251,7 @@ def _check_arenas(method: Method) -> None:
 def _read_delegate(table: Table, storage: _ProgramData) -> Delegate:
     blob = storage.blob(table.required(1, "a delegate's data"))
     specs = [(spec.string(0), spec.blob(1).read()) for spec in table.tables(2)]
-    return Delegate(table.string(0), blob, specs)
+    return Delegate(table.string(0), blob, specs, storage.named_data)
 
 
 def _read_chains(plan: Table, method: Method, values: _Values) -> None:

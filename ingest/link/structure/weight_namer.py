@@ -13,6 +13,7 @@ from etdb.ingest.backends import backend_named
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.structure.weight_reads import Read, WeightName, WeightReads
 from etdb.ingest.records.ops import Op
+from etdb.ingest.records.weight_names import module_of
 from etdb.store import schema as s
 from etdb.store.labels import common_module
 from etdb.store.rows import Row, operators_by_instruction
@@ -97,6 +98,17 @@ class Namer(Struct, dict=True):
     def _ops(self) -> dict[int, Op]:
         return {op.id: op for op in self.method.root.all_ops()}
 
+    @cached_property
+    def _operator_ids(self) -> dict[str, int]:
+        return {op.name: op.id for op in self._ops.values()}
+
+    @cached_property
+    def _weights(self) -> dict[str, str]:
+        """The weights' qualified names, by the names of the graph's inputs that stand for them."""
+        v, stage = s.value.c, self.method.stage
+        query = sa.select(v.name, v.qualified_name).where(v.stage_id == (stage and stage.id))
+        return {name: weight for name, weight in self.connection.execute(query) if weight}
+
     def _of_node(self, uses: Sequence[Row], source: _Source) -> Named:
         """Name one blob node's constants. Its filter identifies the operator, so it goes first."""
         filter_read: Read | None = None
@@ -119,12 +131,24 @@ class Namer(Struct, dict=True):
                 name = WeightName(f"{filter_read.name} (folded bias)", filter_read.module)
             elif reads:
                 name = WeightName(None, common_module(read.module for read in reads))
+            elif use.name_in_blob and (found := self._by_name_in_blob(use.name_in_blob)):
+                name = found
             elif source.is_stated and operators:
                 name = WeightName(None, common_module(map(self.graph.module, operators)))
             else:
                 name = WeightName()
             names.setdefault(use.shape, name)
             yield use.id, name
+
+    def _by_name_in_blob(self, name: str) -> WeightName | None:
+        """Name a constant after the weight, or the precomputed operator, whose name it has."""
+        if weight := self._weights.get(name):
+            return WeightName(weight, module_of(weight))
+        if (operator_id := self._operator_ids.get(name)) is None:
+            return None
+        reads = _distinct(self.graph.of(operator_id))
+        origin = reads[0].name if len(reads) == 1 else name
+        return WeightName(f"{origin} (precomputed)", self.graph.module(operator_id))
 
     def _reading_its_bias(self, uses: Sequence[Row], operators: Sequence[int]) -> list[int]:
         """Narrow the operators by the bias's hash, as a filter that was converted matches none."""
@@ -148,6 +172,8 @@ class Namer(Struct, dict=True):
         if not reads and may_be_padded and use.role in _ARGUMENTS and len(in_role) == 1:
             return [read for read in in_role if math.prod(read.shape) < size]
         reads = [read for read in reads if sorted(read.shape) == sorted(shape)] or reads
+        if use.name_in_blob and len(reads) > 1:
+            reads = [r for r in reads if r.name == self._weights.get(use.name_in_blob)] or reads
         return _distinct(self._with_same_hash(use, reads) or reads)
 
     def _with_same_hash(self, use: Row, reads: Sequence[Read]) -> list[Read]:

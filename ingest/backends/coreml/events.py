@@ -1,0 +1,87 @@
+"""Read Core ML's events: one for each operation, named `output:op`, with JSON as its metadata."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from etdb.ingest.backends.base import Call, EventLink, StatedOperator
+from etdb.ingest.backends.coreml.blob import graph_name
+from etdb.ingest.backends.coreml.sources import find_sources
+from etdb.ingest.records.kernels import op_family
+from etdb.ingest.records.ops import Op
+from etdb.ingest.records.program import BackendOp
+
+_ENGINE = "NE"
+_UNITS = {_ENGINE: "Neural Engine", "GPU": "GPU", "CPU": "CPU"}
+#: The values of the compile spec `compute_units` that rule out the Neural Engine.
+_WITHOUT_ENGINE = (b"cpu_only", b"cpu_and_gpu")
+#: The families of the casts that a model asks for itself.
+_CASTS = ("_to", "to", "type_as")
+_OWN_CAST = re.compile(r"(aten|dim_order_ops)__to_\w*copy_default(_\d+)?(_cast_fp16)?")
+
+
+class Plan(Struct, rename="camel"):
+    """Where Core ML planned to run an operation."""
+
+    preferred_compute_unit: str
+    supported_compute_units: list[str] = []
+
+
+def read_plan(metadata: bytes | None) -> Plan | None:
+    try:
+        return msgspec.json.decode(metadata or b"", type=Plan)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+
+
+def link_events(call: Call) -> list[EventLink]:
+    sources = find_sources(call.ops, call.operators, call.handles)
+    compiled = {
+        f"{op.output_name}:{op.op}": (op, own) for op, own in zip(call.ops, sources, strict=True)
+    }
+    plans = [read_plan(call.metadata.get(name)) for name in call.names]
+    has_engine = any(_ENGINE in plan.supported_compute_units for plan in plans if plan)
+    links = []
+    for name, plan in zip(call.names, plans, strict=True):
+        op, operators = compiled.get(name, (None, ()))
+        output, _, kind = name.rpartition(":")
+        unit = _UNITS.get(plan.preferred_compute_unit) if plan else None
+        if kind == "cast" and _is_added_cast(output, operators):
+            links.append(EventLink(is_conversion=True, compute_unit=unit))
+            continue
+        stated = StatedOperator(kind, graph_name(output), op and op.shape) if output else None
+        why = _why_off_engine(call, plan, op, has_engine) if plan and unit else None
+        links.append(EventLink(operators, compute_unit=unit, stated=stated, placement_note=why))
+    return links
+
+
+def _is_added_cast(output: str, operators: Sequence[Op]) -> bool:
+    """Return whether coremltools added it, to compute in a type other than the graph's."""
+    if operators:
+        return not any(op_family(operator.op) in _CASTS for operator in operators)
+    return not _OWN_CAST.fullmatch(output)
+
+
+def _why_off_engine(call: Call, plan: Plan, op: BackendOp | None, has_engine: bool) -> str | None:
+    if plan.preferred_compute_unit == _ENGINE:
+        return None
+    if (units := call.compile_specs.get("compute_units")) in _WITHOUT_ENGINE:
+        return f"the compile spec compute_units={units.decode()} rules out the Neural Engine"
+    if _ENGINE in plan.supported_compute_units:
+        return (
+            "the Neural Engine supports the operation, but Core ML chose otherwise, "
+            "as it may to avoid moving data between units"
+        )
+    if call.compile_specs.get("model_compute_precision") == b"float32":
+        return (
+            "the Neural Engine does not compute in float32; "
+            "export with compute_precision=coremltools.precision.FLOAT16"
+        )
+    if not plan.supported_compute_units:
+        return "the dump does not say whether the Neural Engine supports the operation"
+    if not has_engine:
+        return "the Neural Engine supports none of the delegate, or the device has none"
+    in_type = f" in {op.dtype}" if op and op.dtype not in (None, "fp16") else ""
+    return f"the Neural Engine does not support the operation{in_type} with these arguments"
