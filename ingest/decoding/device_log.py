@@ -20,7 +20,7 @@ _LOGCAT = [
 ]
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,:]\d+){0,2}Z?"
 #: The time of day, as CI systems and serial terminals put it before a line; or seconds in brackets.
-_STAMP = re.compile(rf"(?:\[?{_CLOCK}\]?(?: -?>|:)?|\[(?: *\d+\.\d+){{1,2}}\]) ")
+_STAMP = re.compile(rf"(?:\[?{_CLOCK}\]?(?: -?>|:)?|\[(?: *\d+\.\d{{1,9}}){{1,2}}\]) ")
 _CONTAINER = re.compile(r"[\w.-]{1,64} {1,64}\| ")  # As Docker Compose names each line's source.
 
 

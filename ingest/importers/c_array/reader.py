@@ -18,6 +18,7 @@ _ELEMENT = re.compile(
 )
 _HEAD_CHARACTERS = 4096  # More than an array's first eight elements take.
 _CHUNK_CHARACTERS = 1 << 20
+_MAX_ARRAYS = 64
 
 
 class Array(NamedTuple):
@@ -35,6 +36,8 @@ def read_arrays(span: Span, identifiers: tuple[bytes, ...]) -> list[Array]:
         start, end = braces.span(1)
         if not _head(text[start : min(end, start + _HEAD_CHARACTERS)]).startswith(identifiers, 4):
             continue
+        if len(arrays) == _MAX_ARRAYS:
+            raise FormatError(f"it holds more than {_MAX_ARRAYS} programs and .ptd files; split it")
         line = _line_at(text, start)
         if not braces[2]:
             raise FormatError(f"line {line}: the array has no closing brace; the file is cut short")
@@ -88,17 +91,8 @@ def _decode(text: str, start: int, stop: int) -> bytes:
     elements = text[start:stop].rstrip().removesuffix(",")
     if not elements:
         return b""
-    with suppress(ValueError):  # The usual case, of two hex digits each, is many times quicker.
-        squeezed = "".join(elements.split())
-        count = len(squeezed) // 5 + 1
-        if (squeezed[::5], squeezed[1::5], squeezed[4::5]) == (
-            "0" * count,
-            "x" * count,
-            "," * (count - 1),
-        ):
-            data = bytes.fromhex(squeezed[2:].replace(",0x", ""))
-            if len(data) == count:
-                return data
+    if (data := _plain_hex("".join(elements.split()))) is not None:
+        return data
     values = []
     for element in elements.split(","):
         value = _byte(element.strip())
@@ -108,6 +102,16 @@ def _decode(text: str, start: int, stop: int) -> bytes:
         values.append(value)
         start += len(element) + 1
     return bytes(values)
+
+
+def _plain_hex(elements: str) -> bytes | None:
+    """Decode the usual `0x3c,0x00` many times faster. Return None for any other form."""
+    count = len(elements) // 5 + 1
+    if (elements[::5], elements[1::5]) == ("0" * count, "x" * count):
+        with suppress(ValueError):
+            data = bytes.fromhex(elements[2:].replace(",0x", ""))
+            return data if len(data) == count else None
+    return None
 
 
 def _stated_size(text: str, start: int, end: int) -> int | None:

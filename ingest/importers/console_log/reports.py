@@ -16,6 +16,7 @@ from etdb.text.numbers import counted
 _WRAP = 2**32
 #: No board clocks its NPU this many times faster than its CPU.
 _MAX_CLOCK_RATIO = 10
+_INFERENCE_COUNTS = (f.INFERENCES, f.ESP_INFERENCES)
 _DUMP = "a dump"
 _EVENT_MEANINGS = {
     "NPU_IDLE": "NPU idle",
@@ -119,7 +120,7 @@ def _counters(run: _Run, is_simulated: bool, damaged: list[Figure]) -> list[Coun
         if value is None:
             damaged.append(figure)
             continue
-        if kind in (f.INFERENCES, f.ESP_INFERENCES):
+        if kind in _INFERENCE_COUNTS:
             count = value
         counter = _counter(run, figure, kind, value, None if kind.of == f.LEVEL else count)
         earlier = counters.get(figure.name)
@@ -144,13 +145,17 @@ def _implied_count(figures: Sequence[Figure]) -> int | None:
     """Return the number of inferences, for a log that begins after the line that states it."""
     pairs = [(rate, each.value) for each in figures if (rate := _rate(each)) and each.value]
     rate, value = max(((rate, value) for rate, value in pairs if value >= rate), default=(0, 0))
-    return round(value / rate) if rate else None
+    return round(value / rate) if rate and value / rate < _WRAP else None
 
 
 def _checked(figure: Figure, count: int | None, has_rates: bool) -> int | None:
     """Return a figure's value, or None if it is damaged or its figure per inference disagrees."""
     value, rate = figure.value, _rate(figure)
     if value is None or (has_rates and figure.kind.has_rate and figure.per_inference is None):
+        return None
+    if figure.kind.of != f.CPU and value < 0:
+        return None
+    if figure.kind in _INFERENCE_COUNTS and value >= _WRAP:
         return None
     if rate is None or not count:
         return value % _WRAP if value < 0 else value
@@ -176,7 +181,7 @@ def _counter(run: _Run, figure: Figure, kind: Kind, value: int, count: int | Non
         _event_meaning(name) if kind in f.PMU_EVENTS else kind.meaning,
         note,
         method_name=run.remarks.get(f.METHOD),
-        capacity=figure.capacity,
+        capacity=None if figure.capacity is None else float(figure.capacity),
         is_main=kind.is_main,
     )
 

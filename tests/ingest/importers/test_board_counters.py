@@ -111,8 +111,9 @@ def test_a_log_that_begins_late_still_knows_its_inferences():
         (OLD.replace(": 4801000", ": 48Info: stopped"), NPU),
         (OLD.replace(": 4801000", ": 4,801,000"), NPU),
         (OLD + pools().replace("344 /", "34 /"), "method_allocator_used"),
+        (NEW.replace("Inferences : 3", f"Inferences : {2**63}"), "NPU Inferences"),
     ],
-    ids=["lost digit", "cut", "interrupted", "separators", "pool"],
+    ids=["lost digit", "cut", "interrupted", "separators", "pool", "absurd count"],
 )
 def test_a_damaged_figure_is_left_out_with_a_warning(text, name):
     with collect_notes() as notes:
