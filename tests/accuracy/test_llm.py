@@ -65,7 +65,7 @@ def damaged(db, program, weight, change):
         "select distinct r.offset_bytes, r.size_bytes from byte_use u"
         " join byte_use held on held.id = u.id or held.data_key = u.data_key"
         " join byte_range r on r.id = held.byte_range_id"
-        f" where u.weight_name = '{weight}' and u.role <> 'scales'"
+        f" where u.weight_name = '{weight}'"
     ).to_numpy()
     changed = change(program[start : start + size])
     assert len(changed) == size
@@ -193,6 +193,18 @@ def test_a_cache_that_is_logged_whole_is_taken_from_the_device_only_once(db):
     load(db, "plain_attention", stale, (faults.from_block, 2), model="stale")
     cause, _ = failure(db, "stale")
     assert (cause.module, cause.iteration) == ("layers.1.attention", 1)
+
+
+def test_one_dynamically_quantized_layer_may_add_only_rounding(db):
+    def larger(data):  # By three steps of bfloat16, or about 2%.
+        return (np.frombuffer(data, np.uint16) + 3).tobytes()
+
+    record, program = files("8da4w")
+    db.load(record, program, model="sound")
+    load(db, "8da4w", damaged(db, program, "layers.1.attention.wo.weight (scales)", larger))
+    cause, _ = failure(db, "m")
+    assert cause.module == "layers.1.attention.wo"
+    assert 0.01 < cause.own_error < 0.05
 
 
 def test_rounding_that_dynamic_quantization_amplifies_is_no_fault(db, monkeypatch):

@@ -17,7 +17,7 @@ from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.compare.values import Judge
 from etdb.accuracy.device.flow import Flow, is_conversion
 from etdb.accuracy.device.method import Site
-from etdb.accuracy.device.requantizing import NOISE_FACTOR, scale_ids
+from etdb.accuracy.device.requantizing import MAX_ROUNDING, NOISE_FACTOR, is_one_layer, scale_ids
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.accuracy.device.values import centred
 from etdb.queries.catalog.logged import Key
@@ -30,7 +30,8 @@ ValueOf = Callable[[Key | None], CallValue | None]
 class OwnJudge:
     """Judges a logged value against what the graph computes from the logged values before it.
 
-    Only a value that was quantized since those gets the wider tolerance of a quantized graph.
+    Only a value that was quantized since those gets the wider tolerance of a quantized graph, and
+    not if one dynamically quantized layer made it, since both sides then round the same input.
     """
 
     def __init__(
@@ -39,15 +40,18 @@ class OwnJudge:
         self._graph, self._logged = graph, {value_id for value_id, _ in logged}
         self._flow = Flow(graph, self._logged)
         self._plain, self._quantized = Judge(REAL_DATA, plain), Judge(REAL_DATA, quantized)
+        self._one_layer = Judge(REAL_DATA, Tolerance(MAX_ROUNDING, plain.atol))
         self._is_one_tolerance = plain == quantized
 
     def __call__(self, value_id: int, actual: CallValue, expected: CallValue) -> ValueResult:
-        judge = self._quantized if self.is_widened(value_id) else self._plain
+        judge = self._judge_of(value_id)
         return judge(actual, centred(expected, self._graph.zero_point(value_id)))
 
-    def is_widened(self, value_id: int) -> bool:
+    def _judge_of(self, value_id: int) -> Judge:
         operators = () if self._is_one_tolerance else self._flow.upstream([value_id], self._logged)
-        return any("quantize" in op.op or is_conversion(op) for op in operators)
+        if not any("quantize" in op.op or is_conversion(op) for op in operators):
+            return self._plain
+        return self._one_layer if is_one_layer(self._graph, operators) else self._quantized
 
     def may_be_noise(self, key: Key, own: ValueResult, requantized: ValueOf) -> bool:
         """Return whether the graph moves about as far when its own activations round anew."""
@@ -62,7 +66,7 @@ class OwnJudge:
 
     def is_narrowed(self, value_id: int) -> bool:
         """Return whether its tolerance is below that of the graph as a whole."""
-        return not (self._is_one_tolerance or self.is_widened(value_id))
+        return not self._is_one_tolerance and self._judge_of(value_id) is not self._quantized
 
 
 def blame_own_error(

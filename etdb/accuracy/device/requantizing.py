@@ -4,10 +4,11 @@ Each such layer rounds its input again, so the least difference moves some eleme
 After a few layers two correct implementations differ by as much as quantization itself costs.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from etdb.accuracy.compare.results import StepResult
 from etdb.accuracy.device.stored_graph import StoredGraph
+from etdb.ingest.records import kernels
 from etdb.store.rows import Row
 
 #: The largest own error that counts as rounding. XNNPACK's 4-bit kernels keep scales in bfloat16.
@@ -26,6 +27,21 @@ TOO_NOISY = (
 def scale_ids(graph: StoredGraph, operators: Iterable[Row]) -> list[int]:
     """Return the values that are the scales which these operators choose in each call."""
     return [graph.results[op.id][0].id for op in operators if "choose_qparams" in op.op]
+
+
+def is_one_layer(graph: StoredGraph, operators: Sequence[Row]) -> bool:
+    """Return whether they quantize one input dynamically, and apply one float32 operator to it."""
+    computing = [
+        op
+        for op in operators
+        if not any(word in op.op for word in ("quantize_", "choose_qparams"))
+        and not kernels.can_vanish(kernels.op_family(op.op))
+    ]
+    return (
+        len(scale_ids(graph, operators)) == len(computing) == 1
+        and computing[0] is operators[-1]
+        and graph.results[computing[0].id][0].dtype == "float32"
+    )
 
 
 def is_only_rounding(graph: StoredGraph, result: StepResult) -> bool:
