@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -254,6 +255,8 @@ class _Checker:
         if self.stage is None and spelling.matches(CALL, op):
             return self.judge(label, self.calls, holds)
         found = {name: count for name, count in self.operators.items() if fits(name, op)}
+        if not found and self.stage in _OF_THE_PROGRAM and spelling.is_out_variant(op):
+            return self.check_kernel(label, op, fits, holds)
         result = self.judge(label, found, holds)
         count = total(found.values()) or 0
         # Before lowering, a graph also had what the delegates hold, and a program does not show it.
@@ -275,6 +278,22 @@ class _Checker:
             cause = f"an unknown number: no {graph} is loaded for {names.listed(unseen)}; {remedy}"
             return Result(label, False, cause)
         return result if found else self.confirm_absence(result, op, fits)
+
+    def check_kernel(
+        self, label: str, op: str, fits: Callable[[str, str], bool], holds: Callable[[int], bool]
+    ) -> Result:
+        """Count a kernel such as `aten::add.out`, a name that only the program has."""
+        methods = [row for row in self.methods if row.has_work]
+        if unseen := [row.method for row in methods if not row.has_program]:
+            cause = f"an unknown number: {op} is a kernel, and no .pte is loaded for "
+            return Result(label, False, f"{cause}{names.listed(unseen)}")
+        kernels: Counter[str] = Counter()
+        for row in methods:
+            kernels.update(program_kernels(self.connection, row.method_id))
+        found: Census = {name: count for name, count in kernels.items() if fits(name, op)}
+        if not found:
+            note(f"{op} matches none of the program's kernels{self.suggest_names(op)}")
+        return self.judge(label, found, holds)
 
     def confirm_absence(self, passed: Result, op: str, fits: Callable[[str, str], bool]) -> Result:
         """Look for an operator beyond the graph that lacks it: in the program, and elsewhere."""

@@ -21,6 +21,10 @@ def normalize(spelling: str) -> str:
     return name
 
 
+def is_out_variant(spelling: str) -> bool:
+    return normalize(spelling).endswith("_out")
+
+
 @cache
 def _spellings(op: str) -> frozenset[str]:
     """Return the operator's names with and without its overload and its namespace."""

@@ -31,6 +31,18 @@ def test_a_wrapped_operator_is_seen_in_a_graph(db, stage):
     db.check(stage=stage, has="torch.ops.llama.update_cache.default", count=counts)
 
 
+@pytest.mark.parametrize("stage", [None, "lowered"])
+def test_a_kernel_s_own_name_is_counted_in_the_program(db, stage):
+    db.load(llm().record, model="m")
+    [found] = verdicts(db, stage=stage, has_not="llama::update_cache.out").found
+    assert "no .pte is loaded for forward" in found
+    db.load(llm().program, model="m")
+    for kernel in ("llama::update_cache.out", "llama.update_cache.out", "aten.mean.out"):
+        assert not passes(db, stage=stage, has_not=kernel)
+    # The graph's additions are all delegated.
+    db.check(stage=stage, has_not="aten::add.out", count={"llama::update_cache.out": 2 * LAYERS})
+
+
 def test_without_a_record_the_program_s_kernels_are_seen(db):
     db.load(mutating.saved()[1], model="m")
     for spelling in (
