@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     "--decode-tokens",
     type=int,
     metavar="M",
-    help="Then decode this many tokens; by default 32, or 3 with --intermediates.",
+    help="Then decode this many tokens; by default 128, or 3 with --intermediates.",
 )
 @click.option(
     "--prompt-ids",

@@ -16,8 +16,9 @@ from etdb.runner.llm.prompt import TokenOptions, given_prompt
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 
-#: The default tokens of the prompt and of the reply. Logging takes far more time and space.
-_DEFAULT_TOKENS, _DEFAULT_LOGGED_TOKENS = (64, 32), (8, 3)
+#: The default tokens of the prompt and of the reply. A shorter reply seldom shows how decode slows
+#: with position. Logging takes far more time and space.
+_DEFAULT_TOKENS, _DEFAULT_LOGGED_TOKENS = (64, 128), (8, 3)
 _WARMUP_DECODE_STEPS = 2
 
 
