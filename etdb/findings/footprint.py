@@ -7,18 +7,16 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.findings.finding import Finding, details, layer, rows_in
+from etdb.findings.repeated_weights import describe_repeat
 from etdb.output.cells import rows_of
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_build
-from etdb.queries.choice import among
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.queries.size.answer import size
-from etdb.store import schema as s
 from etdb.store.folding import read_folding
 from etdb.store.labels import MODULE, OTHER, TOP_LEVEL
-from etdb.store.ranges import read_ranges
 from etdb.text.numbers import percent
-from etdb.text.words import joined, sentence
+from etdb.text.words import sentence
 
 #: What holds these kinds of tensor, whichever modules they belong to.
 _HOLDERS = {"state": "state that is kept between calls", "input": "its inputs"}
@@ -87,11 +85,11 @@ def largest_module(overview: Overview) -> Iterator[Finding]:
     by = ["module" if module else "section"]
     if row.get("instances", 1) > 1:
         part, by = f"{part}, in {row['instances']:,} instances", [*by, "--fold"]
-    again = _stored_again(overview, module)
+    again = describe_repeat(overview.connection, overview.model_id, module)
     yield Finding(
         "size",
         f"{_what_is_counted(overview)} takes {total:,} bytes. "
-        f"The largest part, {percent(row['share_pct'])}, is {part}.{again}",
+        f"The largest part, {percent(row['share_pct'])}, is {part}. {again or ''}".strip(),
         module=module,
         amount=total,
         unit="bytes",
@@ -101,25 +99,6 @@ def largest_module(overview: Overview) -> Iterator[Finding]:
 
 def _folded_size(connection: sa.Connection, name: str) -> pd.DataFrame:
     return size(connection, name, "module", with_kinds=True, fold=True)
-
-
-def _stored_again(overview: Overview, module: str | None) -> str:
-    """Return a sentence if the module's largest weight has an equal copy, as a tied one may."""
-    weights = [r for r in read_ranges(overview.connection, overview.model_id) if r.weights]
-    own = max((r for r in weights if r.owner == module), key=lambda r: r.size, default=None)
-    if own is None:
-        return ""
-    u, peers = s.byte_use.c, {r.id: r for r in weights if r.size == own.size}
-    hashed = sa.select(u.byte_range_id, u.sha256).where(among(u.byte_range_id, peers))
-    hashes = {id_: sha256 for id_, sha256 in overview.connection.execute(hashed) if sha256}
-    equal = (peers[id_] for id_ in sorted(hashes) if hashes[id_] == hashes.get(own.id))
-    copies = [r.weights[0] for r in equal if r is not own]
-    if not copies:
-        return ""
-    name, repeated = own.weights[0], own.size * len(copies)
-    others = [other for other in copies if other != name]
-    again = f"as {joined(others)}" if others else "for another layer that reads it"
-    return f" The files hold {name} again, {again}: {repeated:,} bytes are a repeat."
 
 
 def _what_is_counted(overview: Overview) -> str:

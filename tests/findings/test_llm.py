@@ -8,6 +8,7 @@ from etdb.findings.llm.facts import EXPORT_LLAMA
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.load import load
 from tests.support.hugging_face import hugging_face
+from tests.support.llm import llm
 from tests.support.llm_builds import load_build, runner_log
 from tests.support.phased import CHAT, load_calls, load_chat, turn
 
@@ -71,11 +72,21 @@ def test_skipped_quantization_and_full_logits_are_named(db):
     [
         ("before", {"serial_prefill", "plain_attention"}),
         ("no_cache", {"no_kv_cache"}),
+        ("careless", {"full_logits"}),
         ("after", set()),
     ],
 )
 def test_a_program_alone_shows_its_oversights(db, build, kinds):
     assert by_kind(load_build(db, build, ["model.pte"])).keys() & OVERSIGHTS == kinds
+
+
+def test_a_float_build_needs_no_run_to_be_told_what_to_change(db):
+    db.load(hugging_face().record, hugging_face().program, model="hf")
+    found = by_kind(db, "hf")
+    assert "logits_to_keep=1" in found["full_logits"].finding
+    assert "--qlinear 8da4w" in found["float_linear_layers"].finding
+    db.load(llm("8da4w").record, llm("8da4w").program, model="stock")
+    assert not by_kind(db, "stock").keys() & {"full_logits", "float_linear_layers"}
 
 
 def test_a_runner_that_feeds_one_token_a_call_is_told_that_the_program_takes_more(db):

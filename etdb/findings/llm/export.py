@@ -20,6 +20,8 @@ _CACHE_UPDATE = re.compile(r"aten\.(index_put|index_copy|slice_scatter)_?\.")
 _CUSTOM_ATTENTION = re.compile(r"llama\..*sdpa")
 _CUSTOM_UPDATE = re.compile(r"llama\.(update_cache|sdpa_with_kv_cache)")
 _FLOATS = ("float32", "float16", "bfloat16")
+#: The exporter refuses dynamic shapes for these.
+_STATIC_BACKENDS = {"CoreMLBackend", "QnnBackend"}
 
 #: A part of a phase is worth changing from this share of it on.
 _NOTABLE_PCT = 10
@@ -42,10 +44,7 @@ def serial_prefill(facts: LlmFacts) -> Iterator[Advice]:
     lengths = [shape[1] for shape in facts.first_shapes("input").values() if len(shape) in (2, 3)]
     most = max(lengths, default=None) if facts.caches else None
     fix = f"export with dynamic shapes: with {exporter.name}, drop {exporter.static_shapes}"
-    if facts.backends & {
-        "CoreMLBackend",
-        "QnnBackend",
-    }:  # The exporter refuses them dynamic shapes.
+    if facts.backends & _STATIC_BACKENDS:
         fix = "export a second method that takes a fixed number of tokens"
     fix = f"To prefill many in one call, {fix}."
     tokens = (prefill and prefill["tokens"]) or 0
@@ -111,7 +110,16 @@ def float_linear_layers(facts: LlmFacts) -> Iterator[Advice]:
     quantized = {facts.folded(row) for row in linear if row.precision not in (None, *_FLOATS)}
     in_float = {facts.folded(row) for row in linear if row.precision in _FLOATS} - quantized
     rows, exporter = facts.layers(DECODE, in_float - {TOP_LEVEL}), facts.exporter
-    if (share := share_of(rows)) < _NOTABLE_PCT or facts.backends - {"XnnpackBackend"}:
+    if facts.backends - {"XnnpackBackend"}:
+        return
+    fix = f"With {exporter.name}, {exporter.quantize} makes those 4 bits, at some cost in accuracy."
+    if in_float and not quantized and not facts.has_layer_times(DECODE):
+        words = (
+            f"The linear layers are in float, and each decode step reads all their weights. {fix}"
+        )
+        more = details("size", facts.overview.model, "--by", "tensor")
+        yield Advice(Finding("float_linear_layers", words, details=more), is_trade_off=True)
+    if (share := share_of(rows)) < _NOTABLE_PCT:
         return
     if quantized:
         names = shared_label([row["module"] for row in rows])
@@ -123,8 +131,7 @@ def float_linear_layers(facts: LlmFacts) -> Iterator[Advice]:
     else:
         words = (
             f"Linear layers in float take {whole_percent(share)} of a decode step, which reads all "
-            f"their weights. With {exporter.name}, {exporter.quantize} makes those 4 bits, at some "
-            "cost in accuracy."
+            f"their weights. {fix}"
         )
     advice = _about_layers(facts, "float_linear_layers", words, rows)
     yield advice._replace(is_trade_off=not quantized)
@@ -133,22 +140,37 @@ def float_linear_layers(facts: LlmFacts) -> Iterator[Advice]:
 def full_logits(facts: LlmFacts) -> Iterator[Advice]:
     """Report a prefill that computes the logits of every token, where generating needs the last."""
     prefill, exporter = facts.phase(PREFILL), facts.exporter
-    shape = facts.first_shapes("output").get(prefill["method"], []) if prefill else []
-    rows = facts.layers(PREFILL, _output_layers(facts))
-    if len(shape) != 3 or shape[1] == 1 or share_of(rows) < _NOTABLE_PCT:
-        return
-    fix = "Apply it to the last position alone, as transformers' logits_to_keep=1 does."
+    fix = "Apply the last layer to the last position alone, as transformers' logits_to_keep=1 does."
     if exporter.full_logits:
         fix = f"With {exporter.name}, drop {exporter.full_logits}."
     words = (
-        "Prefill computes logits for every token of the prompt, and generating needs only the "
-        f"last: {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])}. {fix}"
+        "Prefill computes logits for every token of the prompt, and generating needs only the last"
     )
-    yield _about_layers(facts, "full_logits", words, rows[:1])
+    for method, shape in facts.first_shapes("output").items():
+        if (
+            len(shape) != 3
+            or shape[1] == 1
+            or (prefill and prefill["method"] not in (method, None))
+        ):
+            continue
+        layers = _output_layers(facts, shape[-1])
+        if share_of(rows := facts.layers(PREFILL, layers)) >= _NOTABLE_PCT:
+            words += f": {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])}. {fix}"
+            yield _about_layers(facts, "full_logits", words, rows[:1])
+            return
+        gives_logits = layers or shape[-1] == constant_integer(facts.constants, "get_vocab_size")
+        if gives_logits and facts.caches and not facts.has_layer_times(PREFILL):
+            words += f": {method} returns up to {shape}, which costs time and memory. {fix}"
+            more = details("memory", facts.overview.model, "--by", "tensor")
+            yield Advice(Finding("full_logits", words, method, details=more, phase=PREFILL))
+            return
 
 
 def output_projection(facts: LlmFacts) -> Iterator[Advice]:
-    rows, exporter = facts.layers(DECODE, _output_layers(facts))[:1], facts.exporter
+    rows, exporter = (
+        facts.layers(DECODE, _output_layers(facts, _vocabulary(facts)))[:1],
+        facts.exporter,
+    )
     if share_of(rows) < _NOTABLE_PCT:
         return
     how = "by removing their rows from its weight"
@@ -167,9 +189,8 @@ def _vocabulary(facts: LlmFacts) -> int | None:
     return shape[-1] if shape else None
 
 
-def _output_layers(facts: LlmFacts) -> set[str]:
-    """Return the module whose linear layer gives the logits. One that is pruned gives fewer."""
-    size = _vocabulary(facts)
+def _output_layers(facts: LlmFacts, size: int | None) -> set[str]:
+    """Return the module whose linear layer gives `size` logits. One that is pruned gives fewer."""
 
     def gives_logits(row: Row) -> bool:
         return bool(_LINEAR.match(row.op) and row.shape and json.loads(row.shape)[-1:] == [size])

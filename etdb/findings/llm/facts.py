@@ -79,9 +79,15 @@ class LlmFacts:
 
     def layers(self, phase: str, modules: Collection[str]) -> list[Cells]:
         """Return the latency rows of these folded modules in a phase, slowest first."""
+        return [row for row in self._timed_layers(phase) if row["module"] in modules]
+
+    def has_layer_times(self, phase: str) -> bool:
+        return bool(self._timed_layers(phase))
+
+    def _timed_layers(self, phase: str) -> list[Cells]:
         whole = self.phase(phase)
         rows = rows_by(self.overview, "module", whole) if whole and whole["calls"] else []
-        return [row for row in rows if row["_kind"] == MODULE and row["module"] in modules]
+        return [row for row in rows if row["_kind"] == MODULE]
 
     @cached_property
     def exporter(self) -> Exporter:

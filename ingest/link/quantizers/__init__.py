@@ -21,7 +21,7 @@ UPDATE operator SET precision = (
     FROM value AS result
     WHERE result.operator_id = operator.id AND result.position = 0 AND result.shape IS NOT NULL
 )
-WHERE stage_id IN ({_STAGES}) AND op NOT LIKE 'higher_order.%'
+WHERE stage_id IN ({_STAGES}) AND (op NOT LIKE 'higher_order.%' OR wrapped_op <> '')
 """
 _QUANTIZED_STAGES = f"""
 {_STAGES} AND EXISTS (SELECT 1 FROM operator WHERE stage_id = stage.id AND op LIKE '%quantize%')

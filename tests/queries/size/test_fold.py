@@ -61,3 +61,34 @@ def test_the_finding_says_when_a_tied_weight_is_stored_again(db, lowering, copie
     assert len(built.program) // size == copies
     [found] = db.findings().query("kind == 'size'").finding
     assert (f"{size:,} bytes are a repeat" in found) == (copies > 1)
+
+
+class Requantized(Tied):
+    """Its embedding is its output's matrix, packed as ExecuTorch packs a 4-bit one."""
+
+    is_tied = True
+
+    def __init__(self):
+        nn.Module.__init__(self)
+        self.output = nn.Linear(16, 512, bias=False)
+        source = self.output if self.is_tied else nn.Linear(16, 512)
+        levels = (source.weight.detach() * 28).round().add(8).to(torch.uint8)
+        self.register_buffer("table", levels[:, ::2] * 16 + levels[:, 1::2])
+
+    def embed(self, tokens):
+        return self.table[tokens].float().repeat(1, 1, 2)
+
+
+class Untied(Requantized):
+    is_tied = False
+
+
+@pytest.mark.parametrize("model", [Requantized, Untied])
+def test_the_finding_says_when_a_tied_weight_is_stored_in_two_precisions(db, model):
+    built = build(model, "portable")
+    db.load(built.record, built.program)
+    [found] = db.findings().query("kind == 'size'").finding
+    words = (
+        "output.weight and table are one tied weight, stored in two precisions: 32,768 and 4,096"
+    )
+    assert (words in found) == model.is_tied
