@@ -419,7 +419,7 @@ class Database:
                 bundled test cases are used, or else random values from `seed`.
             prompt_tokens: The length of an LLM's prompt. By default all of `prompt_ids`, or else
                 64 ids from `seed`; 8 with `intermediates`.
-            decode_tokens: The decode steps after it. By default 32, or 3 with `intermediates`.
+            decode_tokens: The decode steps after it. By default 128, or 3 with `intermediates`.
             prompt_ids: The prompt's token ids: a list, an array, or a .npy or text file.
             iterations: How many times each method runs. It cycles through its cases, and runs each
                 at least once. By default 10, or once per case with `intermediates`. For an LLM,
