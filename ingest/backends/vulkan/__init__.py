@@ -149,6 +149,8 @@ def _link(
     if len(sources) != 1 or not sources[0].is_certain:
         return EventLink(stated=stated, note=note)
     operators = sources[0].operators
+    # A fused pattern is named after its arithmetic.
+    operators = [op for op in operators if kind_of(op) not in ("slice", "cat")] or operators
     if "kv_cache_update" in shader.kernel_name:  # Attention's call also updates the cache.
         read = (producer for op in operators for producer in producers_of(op))
         operators = [op for op in dict.fromkeys(read) if kind_of(op) == "update_cache"] or operators

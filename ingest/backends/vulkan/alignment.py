@@ -63,11 +63,12 @@ def calls_of_shaders(kernels: Sequence[str], calls: Sequence[BackendOp]) -> list
         return found | {position}
 
     main = [index for index, kernel in enumerate(kernels) if not _PREPARING.match(kernel)]
+    runners = _kinds_by_kernel({kernels[index] for index in main}, set(kinds))
     options: dict[int, set[int]] = {}
     possible = following(-1)
     for index in main:
         kernel = kernels[index]
-        options[index] = {at for at in possible - {len(calls)} if _can_run(kinds[at], kernel)}
+        options[index] = {at for at in possible - {len(calls)} if kinds[at] in runners[kernel]}
         if not options[index]:
             raise EventMismatchError(
                 f"its shader {kernel} matches no call at that place in its blob"
@@ -84,6 +85,9 @@ def calls_of_shaders(kernels: Sequence[str], calls: Sequence[BackendOp]) -> list
     return found[::-1]
 
 
-def _can_run(kind: str, kernel: str) -> bool:
-    own = f"(binary_|q8ta_)?{re.escape(kind)}"
-    return bool(re.match(_SHADERS.get(kind, own), kernel))
+def _kinds_by_kernel(kernels: set[str], kinds: set[str]) -> dict[str, set[str]]:
+    """Return the kinds that can run each shader. One that fits none may be any that fits none."""
+    patterns = {kind: _SHADERS.get(kind, f"(binary_|q8ta_)?{re.escape(kind)}") for kind in kinds}
+    known = {name: {kind for kind in kinds if re.match(patterns[kind], name)} for name in kernels}
+    others = kinds.difference(_NONE, *known.values())
+    return {name: fitting or others for name, fitting in known.items()}

@@ -158,6 +158,11 @@ class _Placer:
         self.found: dict[int, Source] = {}
         self.free = set(partition.operators)  # The operators that no call has.
         for position, candidates in solved.items():
+            if "quantize" in chain.kinds[position]:  # The others were folded away around a view.
+                shape = chain.calls[position].shape
+                candidates = (
+                    frozenset(op for op in candidates if _is_same(shape, op.sizes)) or candidates
+                )
             source = _one_of(candidates)
             if chain.kinds[position] == k.RMS_NORM and len(candidates) == 1:
                 [last] = candidates
@@ -178,7 +183,7 @@ class _Placer:
 
     def _assign(self, position: int, source: Source) -> None:
         self.found[position] = source
-        if source.is_certain or self.chain.kinds[position] not in _PASSING:
+        if len(source.operators) == 1 or self.chain.kinds[position] not in _PASSING:
             self.free.difference_update(source.operators)
 
     def _fused(self, position: int) -> Source:
@@ -200,10 +205,10 @@ class _Placer:
         between = self.partition.downstream(_joined(producers), is_free) & self.free
         between &= self.partition.upstream(_joined(readers), is_free)
         computing = {op for op in between if not is_removable(op)}
-        # The views at its edges have calls of their own.
-        inner = between & self.partition.downstream(computing, is_free)
-        inner &= self.partition.upstream(computing, is_free)
-        return Source(_in_graph_order(computing | inner))
+        # The views inside the pattern go with it. Those at its edges may have calls of their own.
+        inside = self.partition.downstream(computing, is_free)
+        self.free -= computing | (inside & self.partition.upstream(computing, is_free))
+        return Source(_in_graph_order(computing))
 
     def _view_or_cast(self, position: int) -> Source:
         call, kind = self.chain.calls[position], self.chain.kinds[position]
