@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Event, Recording, is_time
 
 #: Of two slices that coincide, the one that comes first here holds the other.
 _RANKS = {"method": 0, "load": 0, "instruction": 1, "kernel": 2}
@@ -33,7 +33,9 @@ class Slicer:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._events = {event.id: event for event in recording.events}
-        self._own_events = sa.select(s.event.c.id).where(s.event.c.run_id == recording.run.id)
+        self._own_events = sa.select(s.event.c.id).where(
+            s.event.c.run_id == recording.run.id, is_time()
+        )
         # An estimate's layers are stored end to end, but the compiler gave only their cycles.
         is_estimated = recording.run.is_estimated
         self._without_start = {e.id for e in recording.events if is_estimated or not e.is_span}

@@ -11,7 +11,7 @@ from etdb.store import schema as s
 from etdb.store.names import run_loaded_at
 from etdb.store.rows import Row
 from etdb.timing import groups
-from etdb.timing.recording import TICKS_PER_MS, Event, Recording
+from etdb.timing.recording import TICKS_PER_MS, Event, Recording, is_time
 
 _BATCH_ROWS = 20_000
 
@@ -149,14 +149,15 @@ def _iterations(run: Row) -> sa.Select[Any]:
 def _samples(run: Row, first_event: int) -> sa.Select[Any]:
     c, e = s.sample.c, s.event.c
     unit = sa.func.coalesce(e.time_unit, run.time_unit)
-    ticks_per_ms = sa.case(TICKS_PER_MS, value=unit, else_=run.clock_hz and run.clock_hz / 1e3)
+    cycles_per_ms = run.clock_hz / 1e3 if run.clock_hz else e.implied_clock_hz / 1e3
+    ticks_per_ms = sa.case(TICKS_PER_MS, value=unit, else_=cycles_per_ms)
     duration_ms = sa.cast(c.duration_ticks, sa.Double).op("/", return_type=sa.Double)(ticks_per_ms)
     return (
         sa.select((e.id - first_event).label("event"), s.iteration.c.position.label("iteration"))
         .add_columns(c.pass_number, c.offset_ticks, c.duration_ticks)
         .add_columns(duration_ms.label("duration_ms"))
         .select_from(s.event.join(s.sample).join(s.iteration, s.iteration.c.id == c.iteration_id))
-        .where(e.run_id == run.id)
+        .where(e.run_id == run.id, is_time())
     )
 
 

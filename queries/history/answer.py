@@ -40,6 +40,7 @@ from etdb.timing.conditions import (
     has_estimated_layers,
     inferred_phases_warning,
 )
+from etdb.timing.implied_rate import implied_rate_warnings
 from etdb.timing.phases import HOW_TO_STATE_PHASES, PREFILL, method_label
 from etdb.values.frames import frame, public_columns
 
@@ -94,6 +95,8 @@ def _warn_of_estimated_layers(connection: sa.Connection, points: Sequence[Point]
     estimated = {f"{model}@{run}" for model, run in connection.execute(query)}
     if shown := sorted(estimated & {point.name for point in points}):
         warn(estimated_layers_warning(listed(shown)))
+    for caveat in implied_rate_warnings(connection, "these runs", [p.run_id for p in points]):
+        warn(caveat)
 
 
 def history_by_device(connection: sa.Connection, globs: Sequence[str]) -> pd.DataFrame:

@@ -11,8 +11,8 @@ SELECT
     sample.duration_ticks,                     -- How long it took, in its own unit.
     sample.duration_ticks / CASE coalesce(event.time_unit, run.time_unit)
         WHEN 'ns' THEN 1e6 WHEN 'us' THEN 1e3 WHEN 'ms' THEN 1.0 WHEN 's' THEN 1e-3
-        ELSE run.clock_hz / 1e3
-    END AS duration_ms,                        -- The same; null for cycles of no known rate.
+        WHEN 'cycles' THEN coalesce(run.clock_hz, event.implied_clock_hz) / 1e3
+    END AS duration_ms,                        -- The same; null for a counter, or cycles of no known rate.
     event.id AS event_id,                      -- The event's row.
     execution.iteration_number,                -- As commands count: from 0 in its method; null in a load.
     iteration.phase,                           -- prefill or decode, for a call of an LLM.
