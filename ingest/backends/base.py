@@ -1,6 +1,6 @@
 """The backend interface. The defaults suit a backend of which nothing is known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -129,6 +129,16 @@ class Backend:
     def link_events(self, call: Call) -> list[EventLink]:
         """Return a link for each of the call's events. May raise `EventMismatchError`."""
         return self.link(call.names, call.ops, call.operators)
+
+    def values_in_other_layouts(
+        self, event_handles: Mapping[str, set[int]], operators: Sequence[Op]
+    ) -> set[str]:
+        """Return the mapped events whose logged values may not be laid out as the graph's are."""
+        return set()
+
+    def computes_in_float16(self, ops: Sequence[BackendOp], names: Iterable[str]) -> bool:
+        """Return whether a delegate rounds to float16. `names` are the keys of its map."""
+        return any(op.dtype == "fp16" for op in ops)
 
     def how_to_profile(self, call: Call) -> str | None:
         """Return why a call has no events for its layers, and how to get them."""
