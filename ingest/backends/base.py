@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from etdb.ingest.decoding.span import Span
+from etdb.ingest.records.counters import Counter
 from etdb.ingest.records.graph import Graph
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp, BlobConstant
@@ -41,6 +42,7 @@ class EventLink(NamedTuple):
     stated: StatedOperator | None = None
     note: str | None = None  # Why it has no operators.
     placement_note: str | None = None  # Why it did not run on its backend's accelerator.
+    overhead: str | None = None  # What the backend did, if that is of no layer: "resizing".
 
 
 class EventMismatchError(Exception):
@@ -68,6 +70,11 @@ class Backend:
     estimates_times = False
     #: The step to which its timer rounds each event down, if it does.
     timer_step_ms: float | None = None
+    #: If it counts cycles of its own clock: the events that give one total in cycles and as a time.
+    #: A run's clock rate is then that clock's, and says nothing of the runtime's ticks.
+    clock_totals: tuple[str, str] | None = None
+    #: True if the values that it logs are in its own types and layouts, and cannot be compared.
+    logs_raw_values = False
 
     def locate(self, blob: Span, named_data: Mapping[str, Span]) -> Span:
         """Return the blob that the methods below read, as a delegate's may only refer to it."""
@@ -115,12 +122,16 @@ class Backend:
         """Return the name under which to show an event."""
         return name
 
-    def time_unit(self, event: Row) -> str | None:
-        """Return the unit of an event's ticks, if that is not the run's.
+    def time_units(self, events: Sequence[Row]) -> list[str | None]:
+        """Return the unit of each event's ticks, or None where it is the run's.
 
-        "count" or "bytes" makes it a counter, which no answer shows as a time.
+        "count" or "bytes" makes an event a counter, which no answer shows as a time.
         """
-        return None
+        return [None] * len(events)
+
+    def counter(self, name: str, unit: str, values: Sequence[int]) -> Counter:
+        """Sum up a counter, or a total in a unit of its own, from its value in each iteration."""
+        return Counter(name, sum(values), unit, len(values))
 
     def is_total(self, name: str) -> bool:
         """Return whether an event covers others, so that it would count their time twice."""

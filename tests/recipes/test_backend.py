@@ -8,6 +8,7 @@ from executorch.exir.backend.test.backend_with_compiler_demo import BackendWithC
 
 from etdb.ingest import backends
 from tests.recipes.toy_backend import REGISTRY_LINE
+from tests.support.recordings import inner, one_call
 
 OPS = "select op, dtype from backend_op order by position"
 PARTS = "select part from byte_range where part is not null order by offset_bytes"
@@ -19,10 +20,16 @@ class SinOfSum(torch.nn.Module):
 
 
 @pytest.fixture(scope="module")
-def program():
+def export():
     exported = torch.export.export(SinOfSum(), (torch.ones(4), torch.zeros(4)))
     partitioner = AllNodePartitioner(BackendWithCompilerDemo.__name__, [])
-    return to_edge_transform_and_lower(exported, partitioner=[partitioner]).to_executorch().buffer
+    edge = to_edge_transform_and_lower(exported, partitioner=[partitioner], generate_etrecord=True)
+    return edge.to_executorch()
+
+
+@pytest.fixture
+def program(export):
+    return export.buffer
 
 
 @pytest.fixture
@@ -50,3 +57,17 @@ def test_a_blob_that_it_cannot_read_does_not_stop_the_load(db, program, register
     db.load(program.replace(b"version:", b"garbled:"))
     [note] = db.sql("select note from delegate").note
     assert note == "its blob cannot be read: it does not start with a version"
+
+
+def test_with_its_line_its_events_are_tied_to_operators(db, export, registered):
+    db.load(
+        export, one_call([inner("op 0", 1_000_000, 1_200_000), inner("op 1", 1_200_000, 1_700_000)])
+    )
+    times = db.latency(by="operator").set_index("operator").mean_ms
+    assert times[["aten_add_tensor", "aten_sin_default"]].tolist() == pytest.approx([0.2, 0.5])
+
+
+def test_events_that_do_not_fit_stay_unattributed(db, export, registered):
+    db.load(export, one_call([inner("op 1", 1_200_000, 1_700_000)]))
+    [note] = db.sql("select note from event where note is not null").note
+    assert note == "it did not write one event for each operation"

@@ -1,12 +1,15 @@
 """A toy backend, as an example. It reads the blobs of ExecuTorch's `BackendWithCompilerDemo`:
 
 2version:0#op:demo::aten.sin.default, numel:4, dtype:torch.float32<debug_handle>1#op:...#
+
+It also links events that are named by the position of their operation, as in "op 0".
 """
 
 import re
 
-from etdb.ingest.backends.base import Backend
+from etdb.ingest.backends.base import Backend, EventLink, EventMismatchError
 from etdb.ingest.decoding.span import FormatError
+from etdb.ingest.records.ops import group_by_handle
 from etdb.ingest.records.program import BackendOp
 
 #: The line that would go into `BACKENDS`, in ingest/backends/__init__.py.
@@ -17,6 +20,10 @@ _OP = re.compile(r"op:([^,]+), numel:\d+, dtype:torch\.(\w+)<debug_handle>(\d+)#
 
 
 class Demo(Backend):
+    title = "the demo backend"
+    may_nest = False
+    map_names_events = False
+
     def decoded_bytes(self, blob):
         return blob.size
 
@@ -27,6 +34,14 @@ class Demo(Backend):
     def sections(self, blob):
         size = _header_size(blob)
         return [("version", blob.part(0, size)), ("commands", blob.part(size, blob.size - size))]
+
+    def link_events(self, call):
+        if not call.ops:  # The program is not loaded.
+            return super().link_events(call)
+        if list(call.names) != [f"op {position}" for position in range(len(call.ops))]:
+            raise EventMismatchError("it did not write one event for each operation")
+        by_handle = group_by_handle(call.operators)
+        return [EventLink(by_handle.get(op.debug_handle, ())) for op in call.ops]
 
 
 def _header_size(blob):

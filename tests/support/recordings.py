@@ -23,10 +23,19 @@ def inner(identifier, start, end, instruction=0):
 
 def one_call(events, start=1_000_000, length=1_000_000, iterations=3):
     """A dump of a method that is one delegate call, around `events`."""
-    whole = schema.ProfileEvent("Method::execute", -1, 0, -1, None, None, start, start + length)
-    call = timed("DELEGATE_CALL", start, start + length)
-    block = schema.RunData("Execute", -1, [], [_event(e) for e in (*events, call, whole)])
-    return serialize_to_etdump_flatcc(schema.ETDumpFlatCC(0, [block] * iterations))
+    end = start + length
+    block = [*events, timed("DELEGATE_CALL", start, end), whole_method(start, end)]
+    return dump_of([block] * iterations)
+
+
+def whole_method(start, end):
+    return schema.ProfileEvent("Method::execute", -1, 0, -1, None, None, start, end)
+
+
+def dump_of(iterations):
+    """A dump with a block for each list of events."""
+    blocks = [schema.RunData("Execute", -1, [], list(map(_event, own))) for own in iterations]
+    return serialize_to_etdump_flatcc(schema.ETDumpFlatCC(0, blocks))
 
 
 def edited(dump, change):

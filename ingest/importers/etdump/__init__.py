@@ -58,10 +58,12 @@ class DumpImporter(RunImporter[Dump]):
         if options.clock_hz is not None:
             units["clock_hz"] = options.clock_hz
             # A rate implies cycles: the backend's if it reports amounts, or else the ticks.
+            # The link step takes that back if the program has a backend with a clock of its own.
             if not amounts(item.content):
                 units |= {"time_unit": "cycles", "time_unit_is_assumed": False}
         if options.time_unit is not None:
             units |= {"time_unit": options.time_unit, "time_unit_is_assumed": False}
+            units["stated_time_unit"] = options.time_unit
         return units
 
     def matcher(self, content: Dump) -> Matcher:

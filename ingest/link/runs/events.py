@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 import sqlalchemy as sa
 
 from etdb.ingest.link.facts import MethodFacts, Step
-from etdb.ingest.link.runs.delegates import split_call
+from etdb.ingest.link.runs.delegates import note_raw_values, split_call
 from etdb.ingest.link.runs.method_names import name_patterns
 from etdb.ingest.link.runs.recognition import Observed, recognise
+from etdb.ingest.link.runs.totals import Totals, keep_runtime_unit, write_counters
 from etdb.ingest.link.structure.unmapped import pair_unmapped
 from etdb.ingest.records import kernels
 from etdb.ingest.records.dump import INSTRUCTION_KINDS
@@ -36,27 +37,32 @@ def link_run(
     """Write the run's links. If it does not fit the model, change nothing and return why."""
     connection = writer.connection
     patterns = rows_with(connection, s.pattern.c.run_id, run.id)
-    events = grouped((event.pattern_id, event) for event in _read_events(writer, run))
+    events = grouped((event.pattern_id, event) for event in read_events(writer, run))
     observed = {p.id: Observed.of(events[p.id]) for p in patterns if p.kind == "execute"}
     matches = dict(zip(observed, recognise(list(observed.values()), methods), strict=True))
     if mismatch := next((match.mismatch for match in matches.values() if match.mismatch), None):
         return mismatch
 
+    run = keep_runtime_unit(writer, run)
     rows = name_patterns(patterns, matches, methods, stated)
     writer.update_many(s.pattern, rows)
     own_events = sa.select(s.event.c.id).where(s.event.c.run_id == run.id)
     writer.delete(s.event_operator, s.event_operator.c.event_id.in_(own_events))
     by_id = {method.id: method for method in methods}
+    totals: list[tuple[str, Totals]] = []
     for row in rows:
         if row["id"] in observed:
             linker = _Linker(writer, run, by_id.get(row["method_id"]))
             linker.write(events[row["id"]], observed[row["id"]])
+            totals += ((row["method_name"], own) for own in linker.totals)
             if row["note"] and matches[row["id"]].candidates and observed[row["id"]].steps:
                 warn(f"in the run {run.name}, {row['note']}")
+    write_counters(writer, run, totals)
+    note_raw_values(connection, run, methods)
     return None
 
 
-def _read_events(writer: Writer, run: Row) -> Sequence[Row]:
+def read_events(writer: Writer, run: Row) -> Sequence[Row]:
     """Return the run's events, after marking as kernels those that logged a bare name.
 
     Most kernels log `native_call_` and their name. One that is registered with EXECUTORCH_LIBRARY
@@ -98,6 +104,7 @@ class _Linker:
         self.steps = method.steps if method else {}
         self.instruction_ids: dict[int | None, int] = {}
         self.operators: dict[int, list[Op]] = defaultdict(list)  # By instruction.
+        self.totals: list[Totals] = []  # Of the delegate calls that it has linked.
         if method is not None:
             self._read_links(method)
 
@@ -157,24 +164,28 @@ class _Linker:
         split = split_call(
             self.writer.connection, self.run, inner, step, self.operators[seen.position]
         )
+        self.totals += [split.totals] if split.totals else []
         name = step.backend if step else None
-        shared: Columns = {"backend": name or UNKNOWN_BACKEND}
-        unattributed = _part(f"({name or 'delegate'} unattributed)", UNATTRIBUTED)
-        conversions = _part(f"({name or 'delegate'} conversions)")
-        profiling = _part(f"({name or 'delegate'} profiling)", PROFILING)
-        rest = profiling if split.has_profiling else unattributed
+
+        def part(what: str, kind: str = OTHER) -> Columns:
+            return _part(f"({name or 'delegate'} {what})", kind)
+
         for event in events:
             link = split.links.get(event.id)
-            columns = dict(shared)
+            columns: Columns = {"backend": name or UNKNOWN_BACKEND}
             if event.kind == "instruction":
-                columns |= rest | {"note": split.note}
+                rest = PROFILING if split.has_profiling else UNATTRIBUTED
+                columns |= part(rest, rest) | {"note": split.note}
             elif event.kind == "backend":
                 columns |= split.columns(event)
-            if link is not None and link.operators:
-                columns |= _part(None)
-            elif link is not None:
-                columns |= conversions if link.is_conversion else unattributed
-            yield event, columns, link.operators if link else ()
+            if link is None:
+                yield event, columns, ()
+            elif link.operators:
+                yield event, columns | _part(None), link.operators
+            elif link.is_conversion or link.overhead:
+                yield event, columns | part(link.overhead or "conversions"), ()
+            else:
+                yield event, columns | part(UNATTRIBUTED, UNATTRIBUTED), ()
 
 
 def _part(name: str | None, kind: str = OTHER) -> Columns:

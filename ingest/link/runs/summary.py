@@ -19,6 +19,8 @@ from etdb.timing.recording import Event, Recording
 
 
 def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None = None) -> None:
+    if run.clock_hz is not None:  # Linking may have changed its unit.
+        run = writer.connection.execute(sa.select(s.run).where(s.run.c.id == run.id)).one()
     for table in (s.summary, s.phase_summary):
         writer.delete(table, table.c.run_id == run.id)
     measurements = Measurements(Recording(writer.connection, run), samples=samples)
@@ -83,5 +85,8 @@ def _why_invalid(measurements: Measurements, call: Event, inner: Sequence[Event]
         if (count := measurements.count_of(event)) != calls:
             return f"it was called {calls:,} times, but its event {event.name!r} occurs {count:,}"
     if overrun := int((measurements.time_of(call.method, [call]) < -ROUNDING_TICKS).sum()):
-        return f"its events add up to more than the whole call in {overrun:,} of the iterations"
+        why = f"its events add up to more than the whole call in {overrun:,} of the iterations"
+        if measurements.recording.run.clock_hz and backend_named(call.backend).clock_totals:
+            why += "; `--clock-hz` may be too low: `etdb counters` has the rate that they imply"
+        return why
     return None
