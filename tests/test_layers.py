@@ -129,6 +129,7 @@ def test_sibling_packages_import_each_other_one_way_only(parent):
                 "runner.child",
                 "runner.copies",
                 "runner.data_files",
+                "runner.llm.feed",
                 "runner.tosa_interpreter",
                 "tapping",
             ],

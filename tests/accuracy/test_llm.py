@@ -93,7 +93,7 @@ def test_a_sound_build_passes_in_every_call(db, variant):
     assert "token ids and positions were read from its values" in rows.attrs["headline"]
     assert rows.iteration.nunique() == len(calls(variant))
     assert set(rows[rows.module.str.contains("layers.1")].verdict) >= {"agrees"}
-    assert variant == "hugging_face" or set(rows.verdict) == {"agrees"}
+    assert set(rows.verdict) == {"agrees"}
     assert rows.own_error.max() < (0.01 if variant == "8da4w" else 1e-5)
 
 

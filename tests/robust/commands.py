@@ -7,8 +7,8 @@ from tests.support.cases import DATA
 
 PROGRAM = DATA / "counter_wrap" / "model.pte"
 TWIN = "twin"
-#: What `quantization` needs in place of the float model that the other commands get.
-QUANTIZED = DATA / "arm_cnn_u55"
+#: What some commands need in place of the float model that the others get.
+OWN_MODELS = {"quantization": DATA / "arm_cnn_u55", "llm": DATA / "llm"}
 
 #: `browse` needs a terminal and `run` the runtime, so both stop at the database or the name.
 SLOW = ("browse", "run")

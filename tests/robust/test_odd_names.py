@@ -19,8 +19,8 @@ import pytest
 import etdb
 from etdb.cli import main
 from tests.robust.commands import (
+    OWN_MODELS,
     PROGRAM,
-    QUANTIZED,
     SLOW,
     TWIN,
     WITH_DATABASE,
@@ -97,10 +97,10 @@ def odd_database(tmp_path_factory):
 @pytest.mark.parametrize("command", QUICK)
 def test_every_command_in_every_form(command, odd_database, tmp_path):
     db, name = shutil.copy(odd_database, PATH), NAME
-    if command == "quantization":
-        name = f"{MODEL}, quantized"
+    if command in OWN_MODELS:
+        name = f"{MODEL}, {command}"
         with etdb.connect(db) as opened:
-            opened.load(QUANTIZED, model=name)
+            opened.load(OWN_MODELS[command], model=name)
     folder = Path(f"{PATH}.d")
     folder.mkdir()
     for options in [[], *choices_of(command)]:

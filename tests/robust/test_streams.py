@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from etdb.cli import main
-from tests.robust.commands import PROGRAM, QUANTIZED, SLOW, WITH_DATABASE, ordinary
+from tests.robust.commands import OWN_MODELS, PROGRAM, SLOW, WITH_DATABASE, ordinary
 from tests.robust.forked import Forked
 
 QUICK = [name for name in WITH_DATABASE if name not in SLOW]
@@ -43,10 +43,11 @@ def warmed(words):
 
 @pytest.mark.parametrize("command", QUICK)
 def test_every_command_ends_quietly_at_a_closed_pipe(command, path, tmp_path):
-    name, options = "first", []
-    if command == "quantization":  # A forked child cannot use torch's threads, so it only lists.
-        name, options = "quantized", ["--list"]
-        warmed(["load", str(path), str(QUANTIZED), "--model", name])
+    # A forked child cannot use torch's threads, so `quantization` only lists.
+    name, options = "first", ["--list"] * (command == "quantization")
+    if command in OWN_MODELS:
+        name = command
+        warmed(["load", str(path), str(OWN_MODELS[command]), "--model", name])
     words = warmed(ordinary(command, path, name, tmp_path, options))
     status, _, err = Forked(*words, prepare=partial(break_pipe, 1)).end()
     assert status == 141 and "error" not in err
