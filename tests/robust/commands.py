@@ -4,11 +4,16 @@ import click
 
 from etdb.cli import main
 from tests.support.cases import DATA
+from tests.support.llm_builds import build_files
 
 PROGRAM = DATA / "counter_wrap" / "model.pte"
 TWIN = "twin"
-#: What some commands need in place of the float model that the others get.
-OWN_MODELS = {"quantization": DATA / "arm_cnn_u55", "llm": DATA / "llm"}
+#: Functions that give what some commands need in place of the float model that the others get.
+OWN_MODELS = {
+    "quantization": lambda: [DATA / "arm_cnn_u55"],
+    "counters": lambda: [DATA / "backends" / "arm_runner" / "1.4.1-u85.log"],
+    "llm": lambda: [data for name, data in build_files().items() if name.startswith("after/")],
+}
 
 #: `browse` needs a terminal and `run` the runtime, so both stop at the database or the name.
 SLOW = ("browse", "run")

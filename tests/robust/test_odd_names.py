@@ -100,7 +100,7 @@ def test_every_command_in_every_form(command, odd_database, tmp_path):
     if command in OWN_MODELS:
         name = f"{MODEL}, {command}"
         with etdb.connect(db) as opened:
-            opened.load(OWN_MODELS[command], model=name)
+            opened.load(*OWN_MODELS[command](), model=name)
     folder = Path(f"{PATH}.d")
     folder.mkdir()
     for options in [[], *choices_of(command)]:

@@ -10,6 +10,7 @@ from shutil import copy
 import pytest
 from click.testing import CliRunner
 
+import etdb
 from etdb.cli import main
 from tests.robust.commands import OWN_MODELS, PROGRAM, SLOW, WITH_DATABASE, ordinary
 from tests.robust.forked import Forked
@@ -47,7 +48,8 @@ def test_every_command_ends_quietly_at_a_closed_pipe(command, path, tmp_path):
     name, options = "first", ["--list"] * (command == "quantization")
     if command in OWN_MODELS:
         name = command
-        warmed(["load", str(path), str(OWN_MODELS[command]), "--model", name])
+        with etdb.connect(path) as db:
+            db.load(*OWN_MODELS[command](), model=name)
     words = warmed(ordinary(command, path, name, tmp_path, options))
     status, _, err = Forked(*words, prepare=partial(break_pipe, 1)).end()
     assert status == 141 and "error" not in err
