@@ -4,14 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-import sqlalchemy as sa
-
 from etdb.findings.finding import Finding, details, layer, phase_options, rows_in, timed_label
 from etdb.findings.time import median_of, rows_by, slowest_methods, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.fallbacks.reasons import why_no_reason
-from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY
 from etdb.text.numbers import counted, whole_percent
@@ -35,21 +32,25 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
     more = details("fallbacks", overview.name)
     count: Cells = {"amount": len(rows), "unit": "operators"}
     delegates = {row["delegated_subgraphs"] for row in rows_in(overview.delegation("method"))}
-    if on_cpu and delegates == {0}:
-        words = _no_delegate(overview, len(on_cpu), len(on_cpu) - len(rows))
+    table = overview.fallbacks().frame
+    libraries = {} if table is None else table.attrs["kernel_libraries"]
+    if on_cpu and delegates == {0} and not libraries:
+        words = _no_delegate(len(on_cpu), len(on_cpu) - len(rows))
         count["amount"] = len(on_cpu)
         yield Finding("nothing_delegated", words, **count, details=more)
         return
     if not rows:
         return
+    library = libraries.get(rows[0]["method"])
+    target = f"from {library}'s optimised kernels to a portable one" if library else "to the CPU"
     if median_of(rows[0])["amount"]:
         row = _slowest_repeat(overview, rows)
-        words, figure = _slowest(overview, rows, row), median_of(row)
+        words, figure = _slowest(overview, rows, row, target), median_of(row)
         options = [*phase_options(row), *["--fold"] * ("instances" in row)]
         more = details("fallbacks", overview.name, *options)
     else:
         row, figure = _as_repeated(overview, _commonest(_major(rows)), rows), count
-        words = _most_common(rows, row)
+        words = _most_common(rows, row, target)
     if row["reason"]:
         words += f" The partitioner's reason: {row['reason'].rstrip('.')}."
     elif all(_CONVERSION.search(each["op"] or "") and not each["splits"] for each in rows):
@@ -58,8 +59,10 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
             "take integers, ExecuTorch's QuantizeInputs and QuantizeOutputs passes remove the "
             "conversions of inputs and outputs."
         )
+    elif row["inferred_reason"]:
+        words += f" The likeliest reason, {row['inferred_reason']}."
     else:
-        why = why_no_reason(overview.connection, overview.model_id, row["method"])
+        why = why_no_reason(overview.connection, overview.model_id, row["method"], library)
         words += f" No reason is known for it: {why.summary}."
     where = row["method"], row["module"], row["source"]
     yield Finding("fallback", words, *where, **figure, details=more, phase=row.get("phase"))
@@ -87,26 +90,18 @@ def _as_repeated(overview: Overview, row: Cells, rows: list[Cells]) -> Cells:
     return row | {"module": folded} if is_repeated else row
 
 
-def _no_delegate(overview: Overview, operators: int, custom: int) -> str:
-    query = sa.select(s.instruction.c.kernel).join(s.method)
-    query = query.where(s.method.c.model_id == overview.model_id, s.instruction.c.kernel != "")
-    kernels = overview.connection.scalars(query).all()
-    if optimised := sum(kernel.startswith("cortex_m::") for kernel in kernels):
-        return (
-            f"Cortex-M needs no delegate: {optimised:,} of the program's "
-            f"{counted(len(kernels), 'kernel call')} use its optimised kernels."
-        )
+def _no_delegate(operators: int, custom: int) -> str:
     words = f"Nothing is delegated: the CPU runs {counted(operators, 'operator')}"
     return f"{words}, {custom:,} of them with custom kernels." if custom else f"{words}."
 
 
-def _slowest(overview: Overview, rows: list[Cells], row: Cells) -> str:
+def _slowest(overview: Overview, rows: list[Cells], row: Cells, target: str) -> str:
     calls = row.get("operators", 1)
     takes = f"whose {calls:,} calls together take" if calls > 1 else "which takes"
     what = f"{_described(row)}, {takes} {time_of(overview, row)}."
     if len(rows) == 1:
-        return f"The only operator that falls back to the CPU is {what}"
-    words = f"{len(rows):,} operators fall back to the CPU"
+        return f"The only operator that falls back {target} is {what}"
+    words = f"{len(rows):,} operators fall back {target}"
     shares: list[float] = [
         r["typical_share_pct"] or 0 for r in rows if r["method"] == row["method"]
     ]
@@ -116,10 +111,10 @@ def _slowest(overview: Overview, rows: list[Cells], row: Cells) -> str:
     return f"{words}. The slowest timed is {what}"
 
 
-def _most_common(rows: list[Cells], row: Cells) -> str:
+def _most_common(rows: list[Cells], row: Cells, target: str) -> str:
     if len(rows) == 1:
-        return f"The only operator that falls back to the CPU is {_described(row)}."
-    words = f"{len(rows):,} operators fall back to the CPU, and no run shows what they cost."
+        return f"The only operator that falls back {target} is {_described(row)}."
+    words = f"{len(rows):,} operators fall back {target}, and no run shows what they cost."
     count = sum(other["op"] == row["op"] for other in rows)
     if count == 1:
         return f"{words} One is {_described(row)}."

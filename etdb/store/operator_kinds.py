@@ -3,6 +3,7 @@
 The link step stores them in `operator.op_kind` and `instruction.kernel_kind`.
 """
 
+from collections.abc import Iterable
 from functools import cache
 
 #: A standard operator. Outside a delegate, it is a fallback that matters.
@@ -11,7 +12,12 @@ ORDINARY = "ordinary"
 CUSTOM = "custom"
 #: An assert, or arithmetic on sizes and positions. It computes no activation.
 BOOKKEEPING = "bookkeeping"
-KINDS = (ORDINARY, CUSTOM, BOOKKEEPING)
+#: A node that a kernel library's passes merged into another node's kernel, or removed.
+FUSED = "fused"
+KINDS = (ORDINARY, CUSTOM, BOOKKEEPING, FUSED)
+
+#: Backends that are libraries of optimised kernels with no delegate, by how their names begin.
+KERNEL_LIBRARIES = {"cortex_m": "Cortex-M"}
 
 #: Namespaces of arithmetic on sizes, whose `add` is not the `add` of tensors.
 SCALAR_NAMESPACES = {"executorch_prim", "operator", "math", "builtins", "torch"}
@@ -20,6 +26,8 @@ _STANDARD_NAMESPACES = {"aten", "prims", "dim_order_ops", "higher_order", "execu
 _QUANTIZING_NAMESPACES = {"quantized_decomposed", "torchao", "quant", "pt2e_quant"}
 _CONVERSIONS = ("quantize", "dequantize", "choose_qparams", "fake_quant", "convert_element_type")
 _CHECKS_AND_SIZES = ("_assert", "_functional_assert", "sym_", "_functional_sym_", "_local_scalar")
+#: What a linear layer does to its weight, once it is decomposed.
+TRANSPOSES = ("aten.permute_copy.default", "aten.t_copy.default")
 
 
 @cache
@@ -35,8 +43,27 @@ def operator_kind(name: str, is_single_number: bool = False) -> str:
     if namespace in SCALAR_NAMESPACES:
         return ORDINARY if base.startswith("et_") else BOOKKEEPING  # et_view takes a tensor.
     if namespace in _QUANTIZING_NAMESPACES:
-        return ORDINARY if base.startswith(_CONVERSIONS) else CUSTOM
+        return ORDINARY if is_conversion(name) else CUSTOM
     if namespace not in _STANDARD_NAMESPACES:
         return CUSTOM
     reads_a_number = base == "item" or (is_single_number and base in ("select", "select_copy"))
     return BOOKKEEPING if reads_a_number or base.startswith(_CHECKS_AND_SIZES) else ORDINARY
+
+
+def is_conversion(name: str) -> bool:
+    """Return whether an operator or kernel quantizes a tensor, or dequantizes it."""
+    namespace, _, rest = name.replace("::", ".").partition(".")
+    return namespace in _QUANTIZING_NAMESPACES and rest.startswith(_CONVERSIONS)
+
+
+def kernel_library(names: Iterable[str | None]) -> str | None:
+    """Return the title of the kernel library to which any of these operators or kernels belongs."""
+    distinct = set(filter(None, names))
+    libraries = KERNEL_LIBRARIES.items()
+    return next((t for start, t in libraries if any(n.startswith(start) for n in distinct)), None)
+
+
+def base_name(name: str) -> str:
+    """Return `add` for `aten.add.Tensor`, and for `aten::add.out`."""
+    parts = name.replace("::", ".").split(".")
+    return parts[1] if parts[1:] else parts[0]

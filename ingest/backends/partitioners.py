@@ -12,6 +12,9 @@ _ARM = "etdb.ingest.backends.arm.log:ArmPartitioner"
 #: By the backend's id.
 PARTITIONERS = {
     "XnnpackBackend": "etdb.ingest.backends.xnnpack.log:XnnpackPartitioner",
+    "VulkanBackend": "etdb.ingest.backends.vulkan.log:VulkanPartitioner",
+    "CoreMLBackend": "etdb.ingest.backends.coreml.log:CoreMLPartitioner",
+    "QnnBackend": "etdb.ingest.backends.qnn.log:QnnPartitioner",
     "TOSABackend": _ARM,
     "EthosUBackend": _ARM,
     "VgfBackend": _ARM,
@@ -30,6 +33,26 @@ class Partitioner:
     hints: Sequence[str]
     #: How its messages begin, so that this is not taken for part of a time stamp.
     openings: Sequence[str] = ()
+
+    #: Operators that it judges before the export decomposes them, and keeps whole if it can.
+    preserved_ops: frozenset[str] = frozenset()
+
+    # What it refuses without a word, or may. A reason is inferred from these.
+    #: The only operators that it takes, without their namespaces; None if they are not listed.
+    supported_ops: frozenset[str] | None = None
+    #: Operators that it never takes.
+    refused_ops: frozenset[str] = frozenset()
+    #: The only dtypes that it takes, quantization aside; None if they are not listed.
+    dtypes: frozenset[str] | None = None
+
+    def may_take(self, op: str) -> bool:
+        """Return whether an operator, such as aten.add.Tensor, is not known to be unsupported."""
+        is_listed = self.supported_ops is None or op.partition(".")[2] in self.supported_ops
+        return is_listed and op not in self.refused_ops
+
+    def logged(self, record: logging.LogRecord) -> bool:
+        """Return whether a record of one of its loggers is its own, and not the application's."""
+        return True
 
     def wrote(self, text: str) -> bool:
         """Return whether the text holds its reasons, or says that there are none."""

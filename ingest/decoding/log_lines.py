@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from etdb.text.decoding import decode_text
@@ -15,6 +16,7 @@ _SOURCE_COLUMN = re.compile(r" \w+\.py:\d+ *$")
 #: One field of a stamp, such as a date, a job's name or a bar.
 _FIELD = re.compile(r" {0,8}(\[[^\]\n]{1,80}\]|[^\s\u2500-\u257f]{1,80}(?!\S))[ \t]?")
 _MAX_FIELDS = 12
+_MAX_MESSAGE = 100_000  # Characters. A node may have hundreds of operands.
 
 
 class Line(NamedTuple):
@@ -39,6 +41,23 @@ def split_lines(text: str, openings: Sequence[str]) -> list[Line]:
         Line(line[start:].rstrip(), len(line.rstrip()), line[start:].endswith(" "))
         for line, start in zip(raw, _stamp_widths(raw, openings), strict=True)
     ]
+
+
+def wrapped(words: str) -> str:
+    """Return a pattern that matches these words wherever a terminal broke them."""
+    return r"\s*".join(map(re.escape, without_spaces(words)))
+
+
+def messages(lines: Sequence[Line], opening: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+    """Yield the line number of each opening, and the text that follows it, up to the next one."""
+    text = "\n".join(line.text for line in lines)
+    line_number, counted = 1, 0
+    for found, following in pairwise([*opening.finditer(text), None]):
+        assert found is not None
+        line_number += text.count("\n", counted, found.start())
+        counted = found.start()
+        end = following.start() if following else len(text)
+        yield line_number, text[found.end() : min(end, found.end() + _MAX_MESSAGE)]
 
 
 def shape(text: str) -> str:

@@ -28,14 +28,25 @@ from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
 from etdb.store.names import listed
-from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, KINDS, ORDINARY
+from etdb.store.operator_kinds import (
+    BOOKKEEPING,
+    CUSTOM,
+    FUSED,
+    KINDS,
+    ORDINARY,
+    TRANSPOSES,
+    is_conversion,
+)
 from etdb.store.rows import Row, grouped, rows_with
 from etdb.store.views import view
+from etdb.text.numbers import counted
 from etdb.values.frames import frame
 
 _COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": float}
 #: The operators outside delegates, in the order of `KINDS`.
-_BY_KIND = {"fallbacks": int, "custom": int, "bookkeeping": int}
+_BY_KIND = {"fallbacks": int, "custom": int, "bookkeeping": int, "fused": int}
+_COMPILATION = ("target", "tosa_stage", "compile_specs")
+_ENDS = ("first_module", "first_op", "last_module", "last_op")
 
 
 def delegation(
@@ -160,15 +171,37 @@ def _by_backend(methods: Sequence[Placement]) -> pd.DataFrame:
 def _by_delegate(connection: sa.Connection, methods: Sequence[Placement]) -> pd.DataFrame:
     rows = []
     for method in methods:
-        modules = grouped((op.delegate_id, op.path) for op in method.operators)
+        inside = grouped((op.delegate_id, op) for op in method.operators)
         for d in method.delegates:
-            module = module_label(common_module(modules[d.id])) if modules[d.id] else None
+            own = inside[d.id]
+            module = module_label(common_module([op.path for op in own])) if own else None
             sizes = (d.node_count, d.output_count, d.size_bytes)
             where = (d.position, method.name, d.backend, d.instruction)
-            rows.append((*where, *sizes, module, *_compilation(connection, d)))
+            rows.append((*where, *sizes, module, *_compilation(connection, d), *_ends(own)))
+        _warn_of_unsure_ends(method, inside)
     columns = {"delegate": int, "method": str, "backend": str, "instruction": int}
     columns |= {"nodes": int, "outputs": int, "bytes": int, "module": str}
-    return frame(rows, columns | {"target": str, "tosa_stage": str, "compile_specs": str})
+    return frame(rows, columns | dict.fromkeys([*_COMPILATION, *_ENDS], str))
+
+
+def _ends(operators: Sequence[Row]) -> tuple[str | None, ...]:
+    """Return the module and the operator with which a delegate begins, and those of its end."""
+    # Weights are dequantized at the top of a graph, and transposed just before they are used.
+    layers = [op for op in operators if not is_conversion(op.op)] or operators
+    if not layers:
+        return (None,) * len(_ENDS)
+    first = next((op for op in layers if op.op not in TRANSPOSES), layers[0])
+    first = first if first.module == layers[0].module else layers[0]
+    return first.module, first.op, layers[-1].module, layers[-1].op
+
+
+def _warn_of_unsure_ends(method: Placement, inside: dict[int | None, list[Row]]) -> None:
+    unplaced = [op for op in inside[None] if op.is_delegated is not False]
+    if unplaced and len(inside[None]) < len(method.operators):
+        warn(
+            f"the delegates of {method.name} may begin earlier or end later than shown: the files "
+            f"do not say where {counted(len(unplaced), 'operator')} went"
+        )
 
 
 def _compilation(connection: sa.Connection, delegate: Row) -> tuple[str | None, ...]:
@@ -225,15 +258,25 @@ _TABLES: dict[str, Callable[[Sequence[Placement]], pd.DataFrame]] = {
 
 #: For each grouping, the columns to drop from a narrow terminal, in that order.
 _EXPENDABLE = {
-    "delegate": ("outputs", "bytes", "instruction"),
+    "delegate": (
+        "outputs",
+        "instruction",
+        "compile_specs",
+        "module",
+        "first_op",
+        "last_op",
+        "bytes",
+    ),
     "operator": ("op_type", "delegated", "delegate", "source", "module"),
 }
+_LONG_HEX = r"(=0x[0-9a-f]{16})[0-9a-f]{4,}"
 
 
 def _without_plain_kinds(frame: pd.DataFrame) -> pd.DataFrame:
     """Drop the columns about kinds of operator where all are ordinary."""
-    plain = [name for name in (CUSTOM, BOOKKEEPING) if name in frame and not frame[name].any()]
-    if len(plain) == 2:
+    others = (CUSTOM, BOOKKEEPING, FUSED)
+    plain = [name for name in others if name in frame and not frame[name].any()]
+    if len(plain) == len(others):
         plain.append("fallbacks")
     if "kind" in frame:
         plain += ["kind"] * bool((frame["kind"] == ORDINARY).all())
@@ -241,8 +284,17 @@ def _without_plain_kinds(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(columns=plain)
 
 
+def _with_brief_compilation(frame: pd.DataFrame) -> pd.DataFrame:
+    """Shorten binary compile specs, and drop the columns about compiling that are empty."""
+    specs = frame["compile_specs"].str.replace(_LONG_HEX, r"\1...", regex=True)
+    empty = [name for name in _COMPILATION if frame[name].isna().all()]
+    return frame.assign(compile_specs=specs).drop(columns=empty)
+
+
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     by = options["by"]
     if output.is_printed_table:
         frame = _without_plain_kinds(frame)
+    if output.is_printed_table and by == "delegate" and not frame.empty:
+        frame = _with_brief_compilation(frame)
     output.show(frame, expendable_columns(frame, by, _EXPENDABLE.get(by, ())))

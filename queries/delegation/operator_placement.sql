@@ -22,7 +22,7 @@ SELECT
     method.id AS method_id,                    -- The method's row.
     model.id AS model_id,                      -- The model's row.
     operator.wrapped_op,                       -- What an auto_functionalized node calls.
-    operator.op_kind AS kind                   -- ordinary, custom (a chosen kernel) or bookkeeping.
+    operator.op_kind AS kind                   -- ordinary, custom (a chosen kernel), bookkeeping or fused.
 FROM model
 JOIN method ON method.model_id = model.id
 JOIN stage ON stage.method_id = method.id AND stage.is_linked

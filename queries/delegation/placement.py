@@ -14,7 +14,7 @@ from etdb.notes import warn
 from etdb.queries.catalog.builds import read_methods
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, KINDS, ORDINARY
+from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, KINDS, ORDINARY, kernel_library
 from etdb.store.rows import Row, quick_rows
 from etdb.store.views import view
 from etdb.text.numbers import counted
@@ -82,6 +82,13 @@ class Placement:
         query = sa.select(i.kernel).where(i.method_id == self.id, i.kind == "kernel")
         return Counter(self._connection.scalars(query))
 
+    @cached_property
+    def kernel_library(self) -> str | None:
+        """The optimised kernels that it calls in place of a delegate, such as Cortex-M's."""
+        if self.delegates:
+            return None
+        return kernel_library([*self.kernels, *(op.op for op in self.operators)])
+
     def counts_by(self, key: Callable[[Row, bool], str]) -> dict[str, Counts]:
         """Count the graph's nodes under `key(operator, is_getitem)`, without delegates' outputs.
 
@@ -131,6 +138,8 @@ def describe_kinds(counts: Mapping[str, int | None]) -> str:
         words.append(counted(custom, "custom kernel"))
     if bookkeeping := counts[BOOKKEEPING]:
         words.append(f"{bookkeeping:,} for asserts and sizes")
+    if fused := counts[FUSED]:
+        words.append(f"{fused:,} fused into those kernels")
     return joined(words)
 
 

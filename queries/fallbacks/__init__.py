@@ -1,9 +1,9 @@
 """Rank the operators left on the CPU, and say why they were.
 
-Reasons come from the partitioner's log, if it was loaded. "splits 0->1" marks a fallback that sits
-between delegate 0 and delegate 1 of the same backend. A row's kind is ordinary, or custom for a
-kernel that was chosen. Asserts and arithmetic on sizes are bookkeeping, and a printed table only
-counts them.
+Reasons come from the partitioner's log, if it was loaded. Where it gives none, the likeliest is
+shown, marked "inferred". "splits 0->1" marks a fallback that sits between delegate 0 and delegate 1
+of the same backend. A row's kind is ordinary, or custom for a kernel that was chosen. Asserts and
+arithmetic on sizes are bookkeeping, and a printed table only counts them.
 """
 
 from etdb.questions import Question

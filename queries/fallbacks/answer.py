@@ -52,6 +52,8 @@ _COLUMNS: dict[str, type] = {
     "resolution_ms": float,
     "resolution_cycles": float,
     "kind": str,
+    "inferred_reason": str,
+    "reason_basis": str,
 }
 _FIGURES = (
     "p50_ms",
@@ -117,7 +119,11 @@ def fallbacks(
     last: dict[str, type] = {"operators": int, "instances": int} if fold else {}
     last |= {"phase": str} if any("phase" in timing for timing in timings.values()) else {}
     table = _table(rows, any("p50_cycles" in timing for timing in timings.values()), last)
-    table.attrs["missing_reasons"] = note_missing_reasons(connection, model.id, mattering)
+    libraries = {one.name: one.kernel_library for one in placements if one.kernel_library}
+    table.attrs["kernel_libraries"] = libraries
+    table.attrs["missing_reasons"] = note_missing_reasons(
+        connection, model.id, mattering, libraries
+    )
     for timing in timings.values():
         table.attrs["iterations"] = timing.attrs.get("iterations", {})
     return table
@@ -185,6 +191,7 @@ def _rows(connection: sa.Connection, method: Placement) -> Iterator[Cells]:
     rows = connection.execute(query.order_by(c.position)).all()
     if method.has_graph:
         _warn_of_unplaced(method)
+        _warn_of_added_kernels(connection, method)
     elif rows:
         warn(
             f"{method.name} has no graph, so these are its CPU kernels; "
@@ -213,6 +220,20 @@ def _warn_of_unplaced(method: Placement) -> None:
         )
 
 
+def _warn_of_added_kernels(connection: sa.Connection, method: Placement) -> None:
+    """Name the portable kernels that a kernel library's passes added, which no row stands for."""
+    if not method.kernel_library:
+        return
+    i = s.instruction.c
+    query = sa.select(i.kernel).where(i.method_id == method.id, i.kernel_kind == ORDINARY)
+    is_tied = sa.exists().where(s.instruction_operator.c.instruction_id == i.id)
+    if added := connection.scalars(query.where(~is_tied, i.write_back_of_id.is_(None))).all():
+        warn(
+            f"{method.name} has {counted(len(added), 'more fallback')} with no node in the "
+            f"recorded graph: {names.listed(sorted(set(added)))}; load only the .pte to list them"
+        )
+
+
 def _warn_of_doubtful_reasons(connection: sa.Connection, model_id: int) -> None:
     query = (
         sa.select(s.rejected_operator, s.operator.c.name, s.method.c.name.label("method"))
@@ -222,8 +243,8 @@ def _warn_of_doubtful_reasons(connection: sa.Connection, model_id: int) -> None:
     rows = connection.execute(query).all()
     if unsure := sorted({row.name for row in rows if not row.is_certain}):
         warn(
-            f"the log does not say which method or branch it means by "
-            f"{counted(len(unsure), 'name')} that several fallbacks have: {names.listed(unsure)}"
+            "the log does not say which method, branch or node it means, so the reason is unsure "
+            f"for {names.listed(unsure)}"
         )
     if renamed := sorted({row.method for row in rows if row.reason is None}):
         warn(

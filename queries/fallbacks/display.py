@@ -8,8 +8,9 @@ from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import visible, write_out
 from etdb.output.times import times_for_people
-from etdb.store.operator_kinds import BOOKKEEPING, ORDINARY
+from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, ORDINARY
 from etdb.text.numbers import counted, number
+from etdb.text.words import joined
 from etdb.timing.phases import method_label
 
 #: The columns to drop from a narrow terminal, in that order.
@@ -22,7 +23,9 @@ _EXPENDABLE = (
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     if not output.is_printed_table or frame.empty:
         _show_table(output, frame)
-    elif "phase" not in frame:
+        return
+    frame = _without_optimised(frame)
+    if "phase" not in frame:
         _show_table(output, _without_bookkeeping(frame))
     else:
         for index, (phase, rows) in enumerate(frame.groupby("phase", sort=False, dropna=False)):
@@ -33,6 +36,16 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
             labels = (method_label(method, name) for method in rows["method"].unique())
             rows.attrs["iterations"] = {label: counts[label] for label in labels if label in counts}
             _show_table(output, _without_bookkeeping(rows, name).drop(columns="phase"))
+
+
+def _without_optimised(frame: pd.DataFrame) -> pd.DataFrame:
+    """Leave out what a kernel library runs: it is the intended path, as a delegate is."""
+    libraries = frame.attrs["kernel_libraries"]
+    is_optimised = frame["method"].isin(libraries) & frame["kind"].isin([CUSTOM, FUSED])
+    if is_optimised.any():
+        titles = joined(sorted(set(libraries.values())))
+        note(f"not shown: what runs in {titles}'s optimised kernels; --format csv lists it")
+    return frame[~is_optimised]
 
 
 def _without_bookkeeping(frame: pd.DataFrame, phase: str | None = None) -> pd.DataFrame:
@@ -59,7 +72,9 @@ def _show_table(output: Output, frame: pd.DataFrame) -> None:
 
 
 def _compact(frame: pd.DataFrame) -> pd.DataFrame:
-    """Leave out the empty columns, and let any reasons share one with the splits."""
+    """Leave out the empty columns, and let logged and inferred reasons and splits share one."""
+    reasons = frame["reason"].fillna(frame["inferred_reason"])
+    frame = frame.assign(reason=reasons).drop(columns=["inferred_reason", "reason_basis"])
     if (frame["kind"] == ORDINARY).all():
         frame = frame.drop(columns="kind")
     if frame["reason"].isna().all():

@@ -8,18 +8,26 @@ SELECT
     coalesce(wrapped_op, op) AS op,            -- What it calls, such as aten.add.Tensor.
     module,                                    -- Its innermost module.
     source,                                    -- Where it was called.
-    (SELECT reason FROM rejected_operator WHERE operator_id = operator_placement.operator_id)
-        AS reason,                             -- Why the partitioner left it, if its log was loaded.
+    rejected_operator.reason,                  -- Why the partitioner left it, if its log was loaded.
     position,                                  -- Its place in the graph; for a kernel, its instruction.
-    operator_id,                               -- Its row in operator; null for a kernel.
+    placed.operator_id,                        -- Its row in operator; null for a kernel.
     method_id,                                 -- The method's row.
     model_id,                                  -- The model's row.
-    kind                                       -- ordinary, custom (a chosen kernel) or bookkeeping.
-FROM operator_placement
+    kind,                                      -- ordinary, custom (a chosen kernel), bookkeeping or fused.
+    inferred_reason,                           -- The likeliest reason, where no log gives one.
+    CASE
+        WHEN inferred_reason IS NOT NULL THEN 'inferred'
+        WHEN rejected_operator.reason IS NOT NULL AND is_certain THEN 'logged'
+        WHEN rejected_operator.reason IS NOT NULL THEN 'unsure'
+    END AS reason_basis                        -- logged, unsure (perhaps of another operator) or inferred.
+FROM operator_placement AS placed
+LEFT JOIN rejected_operator ON rejected_operator.operator_id = placed.operator_id
+LEFT JOIN silent_operator ON silent_operator.operator_id = placed.operator_id
 WHERE NOT is_delegated
 UNION ALL
 SELECT model.name, method.name, '(instruction ' || instruction.position || ')', instruction.kernel,
-    NULL, NULL, NULL, instruction.position, NULL, method.id, model.id, instruction.kernel_kind
+    NULL, NULL, NULL, instruction.position, NULL, method.id, model.id, instruction.kernel_kind,
+    NULL, NULL
 FROM model
 JOIN method ON method.model_id = model.id
 JOIN instruction ON instruction.method_id = method.id

@@ -26,12 +26,13 @@ def merged(rows: Sequence[Cells], folding: Folding) -> Cells:
     """Return the one row for these operators. It has the first one's times."""
     first = rows[0]
     cells: Cells = {name: _first_and_more(row[name] for row in rows) for name in _LISTED}
+    explained = min(rows, key=lambda row: (not row["reason"], not row["inferred_reason"]))
+    cells |= {name: explained[name] for name in ("reason", "inferred_reason", "reason_basis")}
     return (
         first
         | cells
         | {
             "module": first["module"] and folding.fold(first["module"]),
-            "reason": next((row["reason"] for row in rows if row["reason"]), None),
             "operators": len(rows),
             "instances": len({row["module"] for row in rows}),
         }

@@ -1,25 +1,22 @@
-"""Say why a fallback has no reason, and whether there is a way to get one."""
+"""Say why no log gives a fallback's reason, and whether there is a way to get one."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from etdb.notes import note
 from etdb.store import schema as s
+from etdb.store.rows import grouped
 from etdb.text.numbers import counted
 from etdb.text.words import joined
 
-_XNNPACK = "XnnpackBackend"
-#: The backends whose partitioners' logs etdb reads.
-_BACKENDS = {_XNNPACK, "EthosUBackend", "TOSABackend", "VgfBackend"}
 _COLLECT = "lower the model inside `with etdb.collect_reasons()`, and load the result"
-_XNNPACK_SILENCE = (
-    "At any logging level, XNNPACK is silent on an operator type that it does not support, and on "
-    "a few other refusals; to delegate such an operator, rewrite it with supported ones"
+_SILENCE = (
+    "A partitioner passes over some operators in silence, at any logging level; to delegate such "
+    "an operator, rewrite it with supported ones"
 )
-_ARM_SILENCE = "Arm's partitioner gives none for quantizing and dequantizing at a delegate's edge"
 
 
 class WhyNoReason(NamedTuple):
@@ -33,38 +30,56 @@ class WhyNoReason(NamedTuple):
 
 
 def note_missing_reasons(
-    connection: sa.Connection, model_id: int, rows: Iterable[Mapping[str, Any]]
+    connection: sa.Connection,
+    model_id: int,
+    rows: Iterable[Mapping[str, Any]],
+    libraries: Mapping[str, str],
 ) -> list[str]:
-    """Note how many of these fallbacks have no reason, and why. Return the notes."""
-    methods = Counter(row["method"] for row in rows if row["reason"] is None)
-    causes: Counter[WhyNoReason] = Counter()
-    for method, count in methods.items():
-        causes[why_no_reason(connection, model_id, method)] += count
-    notes = [f"no reason is known for {counted(n, 'fallback')}: {why}" for why, n in causes.items()]
-    for message in notes:
-        note(message)
+    """Note how many of these fallbacks have no logged reason, and why. Return the notes."""
+    why_in = cache(
+        lambda method: why_no_reason(connection, model_id, method, libraries.get(method))
+    )
+    missing = (row for row in rows if row["reason"] is None)
+    notes = []
+    for why, own in grouped((why_in(row["method"]), row) for row in missing).items():
+        words = f"no reason is known for {counted(len(own), 'fallback')}"
+        if inferred := sum(row["inferred_reason"] is not None for row in own):
+            words = f"the reason for {counted(inferred, 'fallback')} is inferred"
+            if unknown := len(own) - inferred:
+                words += f", and none is known for {unknown:,} more"
+        notes.append(f"{words}: {why}")
+        note(notes[-1])
     return notes
 
 
-def why_no_reason(connection: sa.Connection, model_id: int, method: str) -> WhyNoReason:
-    """Explain why a fallback of this method has no reason."""
+def why_no_reason(
+    connection: sa.Connection, model_id: int, method: str, library: str | None
+) -> WhyNoReason:
+    """Explain why no log gives the reason for a fallback of this method.
+
+    `library` is the method's `Placement.kernel_library`.
+    """
+    if library:
+        return WhyNoReason(f"{library} has no partitioner, and so no log of reasons")
     own = sa.select(s.method.c.id).filter_by(model_id=model_id, name=method)
     linked = sa.select(s.stage.c.name).where(s.stage.c.method_id.in_(own), s.stage.c.is_linked)
-    used = sa.select(s.delegate.c.backend).where(s.delegate.c.method_id.in_(own))
-    backends = set(connection.scalars(used.distinct()))
     logs = sa.select(s.artifact.c.id).filter_by(model_id=model_id, kind="partition_log")
-    rejected = sa.select(s.rejection.c.node_name).where(s.rejection.c.artifact_id.in_(logs))
+    named, unnamed = (
+        sa.select(table.c.position).where(table.c.artifact_id.in_(logs))
+        for table in (s.rejection, s.unnamed_rejection)
+    )
     nodes = sa.select(s.operator.c.name).select_from(s.operator.join(s.stage).join(s.method))
     nodes = nodes.where(s.method.c.model_id == model_id)
+    silent = nodes.join(s.silent_operator).where(s.method.c.name == method)
 
     def exists(query: sa.Select[Any]) -> bool:
         return connection.scalar(query.limit(1)) is not None
 
-    if backends and not backends & _BACKENDS and not exists(rejected):
-        return WhyNoReason(
-            "etdb reads the reasons of XNNPACK's and Arm's partitioners, and not those for "
-            f"{joined(sorted(backends))}; see that partitioner's own log"
-        )
+    has_reasons = exists(named) or exists(unnamed)
+    if not has_reasons and exists(silent.where(~s.silent_operator.c.is_log_readable)):
+        used = sa.select(s.delegate.c.backend).where(s.delegate.c.method_id.in_(own)).distinct()
+        backends = joined(sorted(connection.scalars(used)))
+        return WhyNoReason(f"etdb does not read the log of the partitioner for {backends}")
     if connection.scalar(linked) in (None, "final"):
         return WhyNoReason(
             "reasons name the nodes of the graph that was lowered, so load the ETRecord",
@@ -72,10 +87,9 @@ def why_no_reason(connection: sa.Connection, model_id: int, method: str) -> WhyN
         )
     if not exists(logs):
         return WhyNoReason(f"no partitioner's log is loaded; {_COLLECT}")
-    silence = _XNNPACK_SILENCE if _XNNPACK in backends or not backends else _ARM_SILENCE
-    if not exists(rejected):
-        # Such a log is recognised only if etdb collected it, or Arm says that it rejected nothing.
-        return WhyNoReason("the loaded log holds no reasons", silence)
-    if not exists(rejected.where(s.rejection.c.node_name.in_(nodes))):
-        return WhyNoReason(f"the loaded log names no node of this model; {_COLLECT}")
-    return WhyNoReason("the loaded log gives reasons only for other operators", silence)
+    if not has_reasons:
+        return WhyNoReason("the loaded log holds no reasons", _SILENCE)
+    names_a_node = exists(named.where(s.rejection.c.node_name.in_(nodes)))
+    if names_a_node or exists(nodes.join(s.rejected_operator)):
+        return WhyNoReason("the loaded log gives reasons only for other operators", _SILENCE)
+    return WhyNoReason(f"the loaded log names no node of this model; {_COLLECT}")

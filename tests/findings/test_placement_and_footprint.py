@@ -15,26 +15,30 @@ def finding(db, kind):
 
 
 def test_a_missing_reason_is_explained_by_what_was_loaded(db):
+    def advice():
+        [words] = db.fallbacks().attrs["missing_reasons"]
+        return words
+
     db.load(CASE / "model.pte", CASE / "run.etdp", model="m")
     assert "load the ETRecord" in finding(db, "fallback").finding
     db.load(CASE / "model.etrecord", model="m")
-    assert "no partitioner's log is loaded" in finding(db, "fallback").finding
+    assert "The likeliest reason, inferred: XNNPACK" in finding(db, "fallback").finding
+    assert "no partitioner's log is loaded" in advice()
     [empty] = db.load(f"{HEADING}\n".encode(), model="m").files
     assert empty.contents == "no reasons, which does not mean that every node was delegated"
-    assert finding(db, "fallback").finding.endswith("the loaded log holds no reasons.")
-    [advice] = db.fallbacks().attrs["missing_reasons"]
-    assert "rewrite it with supported ones" in advice
-    assert "collect_reasons" not in advice
+    assert "the loaded log holds no reasons" in advice()
+    assert "rewrite it with supported ones" in advice()
+    assert "collect_reasons" not in advice()
     db.load(b"WhyNoPartition: Node other was not partitioned because it is.", model="m")
-    assert "names no node of this model" in finding(db, "fallback").finding
+    assert "names no node of this model" in advice()
     db.load(CASE / "extra" / "xnnpack_partitioner.log", model="m")
-    assert "gives reasons only for other operators" in finding(db, "fallback").finding
+    assert "gives reasons only for other operators" in advice()
 
 
 def test_no_log_is_asked_for_that_etdb_cannot_read(db):
     db.load(DATA / "addmul_demo")
-    words = finding(db, "fallback").finding
-    assert "not those for BackendWithCompilerDemo" in words
+    [words] = db.fallbacks().attrs["missing_reasons"]
+    assert "does not read the log of the partitioner for BackendWithCompilerDemo" in words
     assert "collect_reasons" not in words
 
 

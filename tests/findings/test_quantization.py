@@ -88,7 +88,11 @@ def test_conversions_around_an_npu_need_no_partitioner_log(db, tmp_path):
 
 def test_cortex_m_kernels_are_not_taken_for_a_lack_of_delegation(db, tmp_path):
     db.load(quantized("cortex_m").write(tmp_path).quantized)
+    assert not found(db, "nothing_delegated")
+    [finding] = found(db, "fallback")
+    assert finding.finding.startswith(
+        "The only operator that falls back from Cortex-M's optimised kernels to a portable one is "
+        "dim_order_ops._clone_dim_order.default."
+    )
     kernels = db.sql("select kernel from instruction").kernel.dropna()
-    optimised = kernels.str.startswith("cortex_m::").sum()
-    [finding] = found(db, "nothing_delegated")
-    assert finding.finding.startswith(f"Cortex-M needs no delegate: {optimised} of the program's ")
+    assert db.delegation(by="method").fallbacks[0] == sum(~kernels.str.startswith("cortex_m::"))

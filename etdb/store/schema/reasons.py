@@ -13,11 +13,39 @@ rejection = keyed_table(
     text("reason", "The partitioner's words."),
 )
 
+unnamed_rejection = keyed_table(
+    "unnamed_rejection",
+    "A rejection by Vulkan, Core ML or QNN, whose logs say what a node calls but do not name it.",
+    ("artifact_id", "position"),
+    owner("artifact_id", "artifact", "The log.", index=False),
+    integer("position", "Its place in the log, among these."),
+    text("rejecting_backend", "Such as VulkanBackend."),
+    text("rejected_op", "The operator as the log spells it, such as aten.add.Tensor."),
+    text("reason", "The partitioner's words."),
+    text("rejected_tensors", "Such as float32[1,?] -> bool[1,?], if the log says.", null=True),
+    flag("covers_type", "True if it is logged once for all the rejected nodes of its type."),
+)
+
 rejected_operator = keyed_table(
     "rejected_operator",
-    "An operator of a linked stage that is not known to be delegated, and that rejections name.",
+    "An operator of a linked stage that is not known to be delegated, and that rejections fit.",
     ("operator_id",),
     owner("operator_id", "operator", "The operator.", index=False),
     text("reason", "Their reasons; null at the final stage, which renames nodes.", null=True),
-    flag("is_certain", "False if one may be about a namesake in another method or branch."),
+    flag("is_certain", "False if one may be about another operator that it fits as well."),
+)
+
+silent_operator = keyed_table(
+    "silent_operator",
+    "An ordinary fallback of a method that was lowered, for which no loaded log gives a reason.",
+    ("operator_id",),
+    owner("operator_id", "operator", "The operator.", index=False),
+    text(
+        "inferred_cause",
+        "The likeliest: type, dtype, not_quantized, dynamic_shape, rank, argument, fallback (it "
+        "serves another) or boundary (it converts an input or output). Null if none shows.",
+        null=True,
+    ),
+    text("inferred_reason", "That cause in words, which begin with inferred.", null=True),
+    flag("is_log_readable", "True if etdb can read the log of one of the method's backends."),
 )

@@ -150,8 +150,8 @@ operator = table(
     ),
     text(
         "op_kind",
-        "In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping "
-        "(an assert, or arithmetic on sizes).",
+        "In the linked stage: ordinary, custom (a custom or optimised kernel), bookkeeping "
+        "(an assert, or arithmetic on sizes) or fused (into an optimised kernel).",
         null=True,
     ),
 )

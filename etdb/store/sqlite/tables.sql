@@ -209,6 +209,18 @@ CREATE TABLE runner_report (
 	CONSTRAINT fk_runner_report_artifact_id FOREIGN KEY(artifact_id) REFERENCES artifact (id) ON DELETE CASCADE
 );
 CREATE INDEX ix_runner_report_artifact_id ON runner_report (artifact_id);
+CREATE TABLE unnamed_rejection (
+	artifact_id INTEGER NOT NULL /* The log. */,
+	position BIGINT NOT NULL /* Its place in the log, among these. */,
+	rejecting_backend TEXT NOT NULL /* Such as VulkanBackend. */,
+	rejected_op TEXT NOT NULL /* The operator as the log spells it, such as aten.add.Tensor. */,
+	reason TEXT NOT NULL /* The partitioner's words. */,
+	rejected_tensors TEXT /* Such as float32[1,?] -> bool[1,?], if the log says. */,
+	covers_type BOOLEAN NOT NULL /* True if it is logged once for all the rejected nodes of its type. */,
+	CONSTRAINT pk_unnamed_rejection PRIMARY KEY (artifact_id, position),
+	CONSTRAINT fk_unnamed_rejection_artifact_id FOREIGN KEY(artifact_id) REFERENCES artifact (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
 CREATE TABLE byte_range (
 	id INTEGER NOT NULL /* The key. */,
 	program_id INTEGER /* The program; null in a .ptd. */,
@@ -645,7 +657,7 @@ CREATE TABLE operator (
 	quantizer_id INTEGER /* The quantizer that it implements. */,
 	precision TEXT /* What it computes in: a dtype, such as float32 or int8; the bits of its activations and weights, as in a16w8 or dynamic a8w4; or such as weight-only int4. Null if unknown. */,
 	wrapped_op TEXT /* The operator that an auto_functionalized node calls, such as llama.update_cache.default. */,
-	op_kind TEXT /* In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping (an assert, or arithmetic on sizes). */,
+	op_kind TEXT /* In the linked stage: ordinary, custom (a custom or optimised kernel), bookkeeping (an assert, or arithmetic on sizes) or fused (into an optimised kernel). */,
 	CONSTRAINT pk_operator PRIMARY KEY (id),
 	CONSTRAINT fk_operator_stage_id FOREIGN KEY(stage_id) REFERENCES stage (id) ON DELETE CASCADE,
 	CONSTRAINT fk_operator_graph_id FOREIGN KEY(graph_id) REFERENCES graph (id) ON DELETE CASCADE,
@@ -838,9 +850,18 @@ CREATE INDEX ix_phase_summary_run_id_grouped_by ON phase_summary (run_id, groupe
 CREATE TABLE rejected_operator (
 	operator_id INTEGER NOT NULL /* The operator. */,
 	reason TEXT /* Their reasons; null at the final stage, which renames nodes. */,
-	is_certain BOOLEAN NOT NULL /* False if one may be about a namesake in another method or branch. */,
+	is_certain BOOLEAN NOT NULL /* False if one may be about another operator that it fits as well. */,
 	CONSTRAINT pk_rejected_operator PRIMARY KEY (operator_id),
 	CONSTRAINT fk_rejected_operator_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE TABLE silent_operator (
+	operator_id INTEGER NOT NULL /* The operator. */,
+	inferred_cause TEXT /* The likeliest: type, dtype, not_quantized, dynamic_shape, rank, argument, fallback (it serves another) or boundary (it converts an input or output). Null if none shows. */,
+	inferred_reason TEXT /* That cause in words, which begin with inferred. */,
+	is_log_readable BOOLEAN NOT NULL /* True if etdb can read the log of one of the method's backends. */,
+	CONSTRAINT pk_silent_operator PRIMARY KEY (operator_id),
+	CONSTRAINT fk_silent_operator_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
 )
  WITHOUT ROWID;
 CREATE TABLE subgraph (

@@ -14,11 +14,11 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from etdb.ingest.backends.partitioners import Partitioner
-from etdb.ingest.decoding.log_lines import Line, shape, without_spaces
+from etdb.ingest.decoding.log_lines import Line, shape, without_spaces, wrapped
 from etdb.ingest.records.partition_log import PartitionLog, Rejection
 
 _WORDS = ("WhyNoPartition:", "Node", "was", "not", "partitioned", "because")
-_MARKER, _BECAUSE = (r"\s*".join("".join(words)) for words in (_WORDS[:2], _WORDS[2:]))
+_MARKER, _BECAUSE = (wrapped("".join(words)) for words in (_WORDS[:2], _WORDS[2:]))
 _OPENING = re.compile(rf"{_MARKER}\s+(\w[\w\s]{{0,600}}?){_BECAUSE}|{_MARKER}\s+(?=\w)")
 #: The message ends in a full stop, after which a logging format may have put more.
 _SENTENCE = re.compile(r"(.+)\.(?=$|[\s\"'])")
@@ -32,6 +32,20 @@ _INNER_STOP = re.compile(
 _MAX_SPACES = 2  # The longest run of them in a reason. More are indentation or room left over.
 _MAX_LINES = 200  # Of one message, or of its logging prefix.
 _HEAD = 8  # The characters by which one logging prefix is known to resemble another.
+#: The operators for which its partitioner has a configuration, in ExecuTorch 1.5.
+_SUPPORTED = """
+_clone_dim_order.default _native_batch_norm_legit_no_training.default _softmax.default
+_to_dim_order_copy.default abs.default add.Tensor addmm.default avg_pool2d.default bmm.default
+cat.default ceil.default choose_qparams_affine.default clamp.default clone.default
+constant_pad_nd.default convolution.default cos.default dequantize_affine.default
+dequantize_per_tensor.default div.Tensor exp.default floor.default gelu.default
+hardswish.default hardtanh.default leaky_relu.default linear.default log.default max.dim
+max_pool2d.default maximum.default mean.dim minimum.default mm.default mul.Tensor neg.default
+permute_copy.default pow.Tensor_Scalar prelu.default quantize_affine.default
+quantize_per_tensor.default relu.default rsqrt.default sigmoid.default sin.default
+slice_copy.Tensor sqrt.default sub.Tensor tanh.default unsqueeze_copy.default
+upsample_bilinear2d.vec view_copy.default
+"""
 
 
 class XnnpackPartitioner(Partitioner):
@@ -43,6 +57,17 @@ class XnnpackPartitioner(Partitioner):
     level = logging.DEBUG
     hints = ("WhyNo", "Partition:", "partitioned", "because")
     openings = ("WhyNo",)
+    preserved_ops = frozenset(
+        {
+            "aten.hardswish.default",
+            "aten.linear.default",
+            "aten.max_pool2d.default",
+            "aten.prelu.default",
+            "aten.upsample_bilinear2d.vec",
+        }
+    )
+    supported_ops = frozenset(_SUPPORTED.split())
+    dtypes = frozenset({"float32", "float16"})
 
     def wrote(self, text: str) -> bool:
         return any(found[1] for found in _OPENING.finditer(text))

@@ -1,4 +1,4 @@
-"""The importer of partitioners' logs. The link step matches their reasons to operators by name."""
+"""The importer of partitioners' logs. The link step ties their reasons to operators."""
 
 import sqlalchemy as sa
 
@@ -35,20 +35,24 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
 
     def describe(self, content: PartitionLog) -> str:
         nodes = {rejection.node for rejection in content.rejections}
-        if nodes:
-            return f"reasons for {counted(len(nodes), 'node')}"
+        reasons = [counted(len(nodes), "node")] if nodes else []
+        if types := {rejection.op for rejection in content.unnamed}:
+            reasons.append(counted(len(types), "operator type"))
+        if reasons:
+            return f"reasons for {' and '.join(reasons)}"
         if content.says_none_rejected:
             return "no node rejected, according to Arm's partitioner"
         return "no reasons, which does not mean that every node was delegated"
 
     def write(self, target: Target, item: Input[PartitionLog], artifact_id: int) -> None:
         _warn_of_doubts(item)
-        if not item.content.rejections and not item.content.says_none_rejected:
+        log = item.content
+        if not (log.rejections or log.unnamed or log.says_none_rejected):
             note(
-                f"{item.name} holds no reasons. XNNPACK gives none for an operator type that it "
-                "does not support; `etdb fallbacks` lists what is on the CPU"
+                f"{item.name} holds no reasons. A partitioner may pass over an operator in "
+                "silence; `etdb fallbacks` lists what is on the CPU"
             )
-        for position, rejection in enumerate(item.content.rejections):
+        for position, rejection in enumerate(log.rejections):
             target.writer.add_keyed(
                 s.rejection,
                 artifact_id=artifact_id,
@@ -57,10 +61,22 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
                 node_name=rejection.node,
                 reason=rejection.reason,
             )
+        for position, unnamed in enumerate(log.unnamed):
+            target.writer.add_keyed(
+                s.unnamed_rejection,
+                artifact_id=artifact_id,
+                position=position,
+                rejecting_backend=unnamed.backend,
+                rejected_op=unnamed.op,
+                reason=unnamed.reason,
+                rejected_tensors=unnamed.tensors,
+                covers_type=unnamed.covers_type,
+            )
 
     def refresh(self, writer: Writer, model: Model) -> None:
         connection = writer.connection
-        rejecting = sa.select(s.rejection.c.artifact_id).distinct()
+        tables = (s.rejection, s.unnamed_rejection)
+        rejecting = sa.union(*(sa.select(table.c.artifact_id) for table in tables))
         query = artifacts_of(model.id, self.kind).where(s.artifact.c.id.in_(rejecting))
         logs = connection.scalars(query).all()
         if not logs:
@@ -77,12 +93,22 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
                 f"load its ETRecord and the log with the same {option('model')}"
             )
             return
-        fitting = set(connection.scalars(rejecting.where(s.rejection.c.node_name.in_(nodes))))
+        fitting = set(connection.scalars(_naming_any(nodes)))
         for artifact_id in sorted(set(logs) - fitting):
             warn(
                 f"{describe_artifact(connection, artifact_id)} names no node of model "
                 f"{model.name!r}, so none of its reasons is shown"
             )
+
+
+def _naming_any(nodes: sa.Select[tuple[str]]) -> sa.CompoundSelect[tuple[int]]:
+    """Select the logs that name one of these nodes, or its operator."""
+    named, unnamed = s.rejection.c, s.unnamed_rejection.c
+    ops = nodes.with_only_columns(sa.func.lower(s.operator.c.op))
+    return sa.union(
+        sa.select(named.artifact_id).where(named.node_name.in_(nodes)),
+        sa.select(unnamed.artifact_id).where(sa.func.lower(unnamed.rejected_op).in_(ops)),
+    )
 
 
 def _warn_of_doubts(item: Input[PartitionLog]) -> None:

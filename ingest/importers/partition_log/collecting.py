@@ -5,8 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from etdb.ingest.backends.partitioners import all_partitioners
-from etdb.notes import warn
+from etdb.ingest.backends.partitioners import Partitioner, all_partitioners
 from etdb.text.paths import expand_home
 
 #: The first line of what is collected, by which it is recognised even if nothing follows.
@@ -26,48 +25,50 @@ class Reasons(bytearray):
 
 @contextmanager
 def collect_reasons() -> Iterator[Reasons]:
-    """Collect why XNNPACK's and Arm's partitioners reject nodes, for `Database.fallbacks`.
+    """Collect why partitioners reject nodes, for `Database.fallbacks`.
 
         with etdb.collect_reasons() as reasons:
             edge = to_edge_transform_and_lower(...)
         db.load(edge.to_executorch(), reasons, model="mv2")
 
-    It needs no logging set-up, prints nothing more than before, and leaves logging as it was.
+    It hears XNNPACK, Vulkan, Core ML, QNN and Arm. It needs no logging set-up, prints nothing more
+    than before, and leaves logging as it was.
     """
-    if logging.root.manager.disable >= logging.DEBUG:
-        warn("logging.disable() is in force, so the partitioners' reasons may not be collected")
     reasons = Reasons(f"{HEADING}\n".encode())
     with ExitStack() as stack:
         for partitioner in all_partitioners():
             for logger in map(logging.getLogger, partitioner.loggers):
-                stack.enter_context(_listening(logger, partitioner.level, reasons))
+                stack.enter_context(_listening(logger, partitioner, reasons))
         yield reasons
 
 
 @contextmanager
-def _listening(logger: logging.Logger, level: int, reasons: Reasons) -> Iterator[None]:
-    own_level, was_disabled, handlers = logger.level, logger.disabled, list(logger.handlers)
+def _listening(
+    logger: logging.Logger, partitioner: Partitioner, reasons: Reasons
+) -> Iterator[None]:
+    """Copy the partitioner's records, and pass on only those that the logger would have let by.
 
-    def is_wanted(level: int) -> bool:
-        usual = own_level or (logger.parent or logging.root).getEffectiveLevel()
-        return level >= usual and not was_disabled
+    No level is changed. Vulkan uses the root logger, whose level is that of most other loggers
+    too, and each partitioner sets a level of its own when it is imported.
+    """
+    was_enabled, pass_on = logger.isEnabledFor, logger.handle
 
-    def listen(record: logging.LogRecord) -> bool:
-        reasons.extend(f"{record.getMessage()}\n".encode(errors="replace"))
-        return is_wanted(record.levelno)
+    def is_enabled(level: int) -> bool:
+        return level >= partitioner.level or was_enabled(level)
 
-    logger.setLevel(min(level, logger.getEffectiveLevel()))
-    logger.disabled = False
-    # A filter sees each record before any handler does. First, so that collectors can nest.
-    logger.filters.insert(0, listen)
+    def handle(record: logging.LogRecord) -> None:
+        if partitioner.logged(record):
+            reasons.extend(f"{record.getMessage()}\n".encode(errors="replace"))
+        if was_enabled(record.levelno):
+            pass_on(record)
+
+    attributes = vars(logger)
+    overrides = {"isEnabledFor": is_enabled, "handle": handle}
+    outer = {name: attributes[name] for name in overrides if name in attributes}
+    attributes.update(overrides)
     try:
         yield
     finally:
-        logger.removeFilter(listen)
-        logger.setLevel(own_level)
-        logger.disabled = was_disabled
-        if not is_wanted(level):
-            # Arm opens a report file when it finds its logger enabled, and never closes it.
-            for handler in set(logger.handlers) - set(handlers):
-                logger.removeHandler(handler)
-                handler.close()
+        for name in overrides:
+            attributes.pop(name, None)
+        attributes.update(outer)

@@ -36,6 +36,7 @@ def read_partition_log(span: Span) -> PartitionLog:
         [found for found in named if found.reason],
         [doubt for part in parts for doubt in part.doubts],
         any(part.says_none_rejected for part in parts),
+        [found for part in parts for found in part.unnamed],
     )
 
 

@@ -6,11 +6,11 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from etdb.ingest.link.facts import MethodFacts, Step, read_wrapped
+from etdb.ingest.link.structure.kinds import Kinds
 from etdb.ingest.link.structure.placement import OpPlacement, Placer
 from etdb.ingest.link.structure.unmapped import find_write_backs
 from etdb.ingest.records.ops import Op
 from etdb.store import schema as s
-from etdb.store.operator_kinds import CUSTOM, operator_kind
 from etdb.store.writer import Writer
 
 _NO_PLACEMENT = dict.fromkeys(
@@ -43,7 +43,8 @@ def link_instructions(writer: Writer, method: MethodFacts) -> None:
                 operator_id=op.id,
                 is_certain=placement.is_certain,
             )
-    kinds = _write_kernels(writer, method, placements, instruction_ids)
+    kinds = Kinds(method, placements)
+    _write_kernels(writer, method, placements, instruction_ids, kinds)
     rows = (
         _operator_row(op, placements.get(op, OpPlacement()), candidates_of.get(op, []), kinds)
         for op in method.root.all_ops()
@@ -58,20 +59,17 @@ def _write_kernels(
     method: MethodFacts,
     placements: dict[Op, OpPlacement],
     instruction_ids: dict[int, int],
-) -> dict[int, str]:
-    """Write each kernel's kind, and what it writes back. Return the kinds by position."""
+    kinds: Kinds,
+) -> None:
+    """Write each kernel's kind, and what it writes back."""
     steps = method.program or []
     placed = {op: placement.steps for op, placement in placements.items()}
     copied = {at: op.id for at, op in find_write_backs(method.root, placed, steps).items()}
-    kinds = {
-        step.position: operator_kind(step.kernel, step.shape == ()) for step in steps if step.kernel
-    }
     rows = (
         {"id": instruction_ids[at], "kernel_kind": kind, "write_back_of_id": copied.get(at)}
-        for at, kind in kinds.items()
+        for at, kind in kinds.of_kernels.items()
     )
     writer.update_many(s.instruction, rows)
-    return kinds
 
 
 def _write_wrapped(writer: Writer, method: MethodFacts) -> None:
@@ -140,10 +138,8 @@ def _assign_ids(writer: Writer, method: MethodFacts, delegates: list[_Delegate])
 
 
 def _operator_row(
-    op: Op, placement: OpPlacement, delegates: list[_Delegate], kernel_kinds: dict[int, str]
+    op: Op, placement: OpPlacement, delegates: list[_Delegate], kinds: Kinds
 ) -> dict[str, object]:
-    # A pass that runs after the graph was recorded can give a standard operator a custom kernel.
-    is_replaced = {kernel_kinds.get(position) for position in placement.steps} == {CUSTOM}
     backends = {delegate.backend for delegate in delegates}
     tie_group, tie_delegated_count = placement.tie or (None, None)
     return {
@@ -153,7 +149,7 @@ def _operator_row(
         "delegate_id": delegates[0].id if placement.is_delegated and len(delegates) == 1 else None,
         "tie_group": tie_group,
         "tie_delegated_count": tie_delegated_count,
-        "op_kind": CUSTOM if is_replaced else operator_kind(op.op, op.shape == ()),
+        "op_kind": kinds.of_operator(op, placement),
     }
 
 

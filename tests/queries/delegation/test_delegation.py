@@ -177,3 +177,12 @@ def test_delegation_info_keeps_the_graphs_order(db):
     ).op_type.tolist()
     assert in_graph != sorted(in_graph)
     assert [op for op in db.delegation_info().delegation_by_operator if op != "getitem"] == in_graph
+
+
+def test_a_delegate_shows_the_layers_at_which_it_begins_and_ends(db):
+    db.load(DATA / "arm_cnn_u55")
+    rows = db.delegation(by="delegate")[["first_module", "first_op", "last_module", "last_op"]]
+    assert rows.to_numpy().tolist() == [
+        ["stem", "aten.convolution.default", "(top level)", "aten.relu.default"],
+        ["mix", "aten.convolution.default", "head", "aten.linear.default"],
+    ]

@@ -28,9 +28,7 @@ def test_custom_kernels_and_bookkeeping_are_told_from_fallbacks(chat):
     assert ops["ordinary"]["aten.mean.dim"] == 2 * LAYERS + 1
     assert rows[rows.kind == "custom"].p50_ms.gt(0).all()
     counts = rows.kind.value_counts().to_dict()
-    assert (
-        f"no reason is known for {counts['ordinary']} fallbacks" in rows.attrs["missing_reasons"][0]
-    )
+    assert f"for {counts['ordinary']} fallbacks is inferred" in rows.attrs["missing_reasons"][0]
     in_sql = chat.sql("select kind, count(*) as n from fallback group by kind")
     assert dict(zip(in_sql.kind, in_sql.n, strict=True)) == counts
     for by in ("method", "module"):

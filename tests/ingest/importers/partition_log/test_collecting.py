@@ -19,8 +19,7 @@ def reasons_in(db):
 
 
 def state():
-    loggers = map(logging.getLogger, LOGGERS)
-    return [(one.level, one.disabled, one.filters[:], one.handlers[:]) for one in loggers]
+    return [{**vars(logger), "_cache": None} for logger in map(logging.getLogger, LOGGERS)]
 
 
 def test_xnnpack_is_heard_and_nothing_reaches_the_handlers(db, caplog):
@@ -67,9 +66,32 @@ def test_every_xnnpack_module_that_gives_reasons_is_listened_to():
 def test_loggers_are_restored_after_an_error():
     before = state()
     with pytest.raises(ZeroDivisionError), etdb.collect_reasons():
-        ARM.addHandler(logging.NullHandler())
         raise ZeroDivisionError
     assert state() == before
+
+
+def test_listening_to_the_root_logger_neither_collects_nor_shows_the_application_s_logs(caplog):
+    caplog.set_level(logging.WARNING)
+    caplog.handler.setLevel(logging.NOTSET)
+    with etdb.collect_reasons() as reasons:
+        logging.getLogger("application").info("chatter")
+        logging.root.info("secret")
+        logging.root.info("[Vulkan Partitioner] Due to [x]")
+        logging.root.warning("loud")
+    assert caplog.messages == ["loud"]
+    assert str(reasons).splitlines()[1:] == ["[Vulkan Partitioner] Due to [x]"]
+
+
+def test_levels_that_are_set_meanwhile_hide_no_reason_and_are_kept(caplog):
+    caplog.set_level(logging.WARNING, ARM.name)  # To have it restored.
+    with etdb.collect_reasons() as reasons:
+        ARM.setLevel(logging.ERROR)
+        logging.disable()
+        try:
+            ARM.info("heard")
+        finally:
+            logging.disable(logging.NOTSET)
+    assert (ARM.level, str(reasons).splitlines()[1:]) == (logging.ERROR, ["heard"])
 
 
 def test_collectors_nest_and_let_through_what_was_shown_before(caplog):

@@ -1,0 +1,108 @@
+"""Read Vulkan's messages, which give a rejected node's operator and tensors, but not its name:
+
+    [Vulkan Partitioner] Due to [REASON], skipping RESULT = OPERATOR(ARGUMENTS,  ...)
+
+Before ExecuTorch 1.0 they ended with the node as FX prints it, which has its name. A terminal may
+have wrapped a message anywhere, so it is read without its spaces.
+"""
+
+import logging
+import re
+from collections.abc import Sequence
+
+from etdb.ingest.backends.partitioners import Partitioner
+from etdb.ingest.decoding.log_lines import Line, messages, without_spaces, wrapped
+from etdb.ingest.records.partition_log import (
+    PartitionLog,
+    Rejection,
+    TensorType,
+    UnnamedRejection,
+    describe_tensors,
+)
+
+_TAG = "[Vulkan Partitioner]"
+_OPENING = re.compile(wrapped(f"{_TAG} Due to ["))
+_SKIPPING = re.compile(wrapped("], skipping"))
+_SUMMARY = re.compile("Vulkan subgraphs (to|can) be partitioned")
+_NAMED = re.compile(r"%(\w+):")
+_CALL = re.compile(r"=(?:<built-infunction(\w+)>|([\w.:]+))\(")
+_END = "...)"
+_TENSOR = re.compile(r"torch\.(\w+):torch\.Size\(\[([^\[\]]*)\]\)")
+_BRACKETED = re.compile(r"\([^()]*\)")
+_MAX_NESTING = 20
+#: The reasons whose words are fixed. Others are read with a space for each line break.
+_REASONS = {
+    without_spaces(reason): reason
+    for reason in (
+        "dtype not supported",
+        "no operator implementation",
+        "no dynamic shape support",
+        "op args not supported",
+        "op does not support high dim tensors",
+        "op is in blocklist",
+        "op is not in allowlist",
+        "permute node of non compatible linear node",
+        "source nn.Module is in blocklist",
+        "source nn.Module is not in allowlist",
+    )
+}
+_WRONG_DTYPE = re.compile(r"((?:in|out)put[\[\]\d]*)dtype([\w.]+)notin\{([\w.,]*)\}")
+
+
+class VulkanPartitioner(Partitioner):
+    title = "Vulkan"
+    loggers = ("",)
+    hints = ("Vulkan", "skipping")
+    openings = ("[Vulkan",)
+
+    def logged(self, record: logging.LogRecord) -> bool:
+        return isinstance(record.msg, str) and record.msg.startswith(_TAG)
+
+    def wrote(self, text: str) -> bool:
+        return bool(_OPENING.search(text) or _SUMMARY.search(text))
+
+    def read(self, lines: Sequence[Line]) -> PartitionLog:
+        log = PartitionLog()
+        for line_number, text in messages(lines, _OPENING):
+            reason, *rest = _SKIPPING.split(text, maxsplit=1)
+            node = without_spaces("".join(rest))
+            if named := _NAMED.match(node):
+                log.rejections.append(Rejection(named[1], _worded(reason)))
+            elif call := _CALL.search(node.partition(_END)[0]):
+                log.unnamed.append(_rejection(node, call, _worded(reason)))
+            else:
+                log.doubts.append(f"line {line_number}: a message breaks off before its operator")
+        return log
+
+
+def _rejection(node: str, call: re.Match[str], reason: str) -> UnnamedRejection:
+    op = call[1] or call[2]
+    if "::" in op:  # Not an edge operator. Its name leaves out the default overload.
+        op = op.replace("::", ".") + ("" if "." in op else ".default")
+    arguments, is_whole, _ = node[call.end() :].partition(_END)
+    tensors = describe_tensors(_tensors(arguments), _tensors(node[: call.start()]))
+    return UnnamedRejection("VulkanBackend", op, reason, tensors if is_whole else None)
+
+
+def _tensors(text: str) -> list[TensorType]:
+    found = []
+    for dtype, sizes in _TENSOR.findall(text):
+        for _ in range(_MAX_NESTING if "(" in sizes else 0):  # As in Max(1, s0), with its comma.
+            sizes = _BRACKETED.sub("?", sizes)
+        found.append(TensorType(dtype, sizes.split(",") if sizes else []))
+    return found
+
+
+def _worded(reason: str) -> str:
+    """Put back a reason's spaces, and leave out the node where the reason repeats it."""
+    joined = without_spaces(reason)
+    if wrong := _WRONG_DTYPE.fullmatch(joined):
+        allowed = ", ".join(sorted(wrong[3].split(",")))
+        words = f"{wrong[1]} dtype {wrong[2]} not in {{{allowed}}}"
+    elif joined.startswith("novalidrepresentations"):
+        words = "no valid representations for op"
+    elif joined.endswith("containsbooltensor"):
+        words = "op contains bool tensor"
+    else:
+        words = _REASONS.get(joined) or " ".join(reason.split())
+    return f"Vulkan: {words}"

@@ -1,0 +1,209 @@
+"""Infer why a fallback was left on the CPU, where no log says.
+
+The rules are tried in order. `benchmarks/inferred_reasons.py` measures how often each is right.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from etdb.ingest.backends.partitioners import partitioner_of
+from etdb.ingest.link.derived.reasons.nodes import Graph, Value, is_fallback
+from etdb.store import schema as s
+from etdb.store.operator_kinds import CUSTOM, TRANSPOSES, base_name, is_conversion
+from etdb.store.rows import Row
+from etdb.store.writer import Writer
+from etdb.text.words import joined
+
+_REJECTED = """
+SELECT id FROM operator JOIN rejected_operator ON operator_id = id
+WHERE stage_id = :stage AND reason IS NOT NULL
+"""
+_PRODUCTS = ("aten.mm.default", "aten.addmm.default")
+_LAYOUT_CHANGES = ("_clone_dim_order", "_to_dim_order_copy", "clone")
+_T = TypeVar("_T")
+
+
+class Inference(NamedTuple):
+    cause: str  # As in the column `inferred_cause`.
+    words: str
+
+
+def write_inferred_reasons(writer: Writer, stage_id: int) -> None:
+    """Write `silent_operator` for a linked stage that was lowered for some backend."""
+    rejected = set(writer.connection.scalars(sa.text(_REJECTED), {"stage": stage_id}))
+    graph = Graph(writer.connection, stage_id)
+    judge = _Judge(graph)
+    for op in graph.operators:
+        if is_fallback(op) and op.id not in rejected:
+            found = None if op.stage == "final" else judge.likeliest(op)
+            writer.add_keyed(
+                s.silent_operator,
+                operator_id=op.id,
+                inferred_cause=found and found.cause,
+                inferred_reason=found and f"inferred: {found.words}",
+                is_log_readable=any(map(partitioner_of, graph.backends)),
+            )
+
+
+class _Judge:
+    """The rules. Each returns an inference about one fallback, or None."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        # Of several partitioners, each would have to refuse it.
+        backend, *others = graph.backends or [""]
+        self._partitioner = None if others else partitioner_of(backend)
+        self._seen: dict[tuple[str, str], set[Any]] = {}
+
+    def likeliest(self, op: Row) -> Inference | None:
+        if op.op.startswith("higher_order."):
+            return None
+        if is_conversion(op.op):
+            return self._conversion(op)
+        if not self._graph.backends:
+            return self._missed_by_library(op)
+        rules = (self._unsupported, self._transpose, self._wrong_dtype, self._by_namesakes)
+        return next(filter(None, (rule(op) for rule in rules)), None)
+
+    def _conversion(self, op: Row) -> Inference | None:
+        """Find what a quantize or dequantize serves: a fallback, or the model's input or output."""
+        graph = self._graph
+        is_dequantize = base_name(op.op).startswith("de")
+        sides = (graph.readers, graph.producers)[:: 1 if is_dequantize else -1]
+        if not sides[0](op) and not any(each.is_stored for each in graph.operands(op)[:1]):
+            what = (
+                "dequantizes the model's output" if is_dequantize else "quantizes the model's input"
+            )
+            return None if op.branch else Inference("boundary", f"it {what}")
+        for side in sides:
+            if served := next(self._beyond_conversions(op, side), None):
+                return Inference("fallback", f"it converts for {served.op}, which is on the CPU")
+        return None
+
+    def _beyond_conversions(self, op: Row, side: Callable[[Row], list[Row]]) -> Iterator[Row]:
+        """Yield the CPU's operators on one side, looking through its other conversions."""
+        reached, seen = [op], {op.id}
+        for each in reached:
+            for other in side(each):
+                if other.is_delegated or other.is_delegated is None or other.id in seen:
+                    continue
+                seen.add(other.id)
+                if is_conversion(other.op):
+                    reached.append(other)
+                else:
+                    yield other
+
+    def _missed_by_library(self, op: Row) -> Inference | None:
+        """Explain a fallback among optimised kernels, which take channels-last integers."""
+        if base_name(op.op) in _LAYOUT_CHANGES and len(self._dtypes(op)) == 1:
+            return Inference("type", "no optimised kernel takes a copy or a change of layout")
+        if self._is_float(op):
+            return Inference("not_quantized", "it is not quantized")
+        if any(each.op_kind == CUSTOM for each in self._graph.by_type[op.op]):
+            return None
+        return Inference("type", "no operator of its type has an optimised kernel")
+
+    def _unsupported(self, op: Row) -> Inference | None:
+        """Go by the partitioner's list of operators, unless this model shows that it has grown."""
+        known = self._partitioner
+        if known is None or known.may_take(op.op) or self._namesakes(op):
+            return None
+        if whole := self._graph.decomposed_from(op):
+            words = f"{known.title} refused the {whole.op} that it was made from"
+            return Inference("argument", words)
+        ancestors = [each.op for each in self._graph.ancestors(op)]
+        words = f"{known.title} does not support this operator"
+        if ancestors and base_name(ancestors[-1]) not in base_name(op.op):
+            words += f", which comes from {base_name(ancestors[-1])}"
+        return Inference("type", words)
+
+    def _transpose(self, op: Row) -> Inference | None:
+        readers = self._graph.readers(op) if op.op in TRANSPOSES else []
+        if len(readers) == 1 and readers[0].op in _PRODUCTS and is_fallback(readers[0]):
+            return Inference("fallback", f"it transposes for {readers[0].op}, which is on the CPU")
+        return None
+
+    def _wrong_dtype(self, op: Row) -> Inference | None:
+        known = self._partitioner
+        if known is None or known.dtypes is None:
+            return None
+        if any(each.shape is None for each in self._graph.operands(op)):
+            return Inference("dtype", f"{known.title} takes no number that is computed at run time")
+        wrong = set(self._dtypes(op)) - known.dtypes
+        if wrong and not wrong <= {d for own in self._among(op, self._dtypes) for d in own}:
+            return Inference("dtype", f"{known.title} does not take {joined(sorted(wrong))}")
+        return None
+
+    def _by_namesakes(self, op: Row) -> Inference | None:
+        """Find how it differs from every delegated operator of its type."""
+        if not self._namesakes(op):
+            return self._without_namesakes(op)
+        others = "every delegated operator of its type"
+        if new := set(self._dtypes(op)).difference(*self._among(op, self._dtypes)):
+            return Inference("dtype", f"it has {joined(sorted(new))}, unlike {others}")
+        if self._is_float(op) and self._among(op, self._is_float) == {False}:
+            return Inference("not_quantized", f"it is not quantized, unlike {others}")
+        if self._is_dynamic(op) and self._among(op, self._is_dynamic) == {False}:
+            return Inference("dynamic_shape", f"its shape is dynamic, unlike that of {others}")
+        usual = self._among(op, self._stored_arguments)
+        if computed := frozenset.intersection(*usual) - self._stored_arguments(op):
+            return Inference("argument", f"its {min(computed)} is no constant, unlike {others}")
+        if self._rank(op) > max(self._among(op, self._rank)):
+            return Inference("rank", f"it has {self._rank(op)} dimensions, more than {others}")
+        usual = self._among(op, self._settings)
+        if len(usual) == 1 and (own := self._settings(op) - frozenset.union(*usual)):
+            return Inference("argument", f"it has {joined(sorted(own))}, unlike {others}")
+        return None
+
+    def _without_namesakes(self, op: Row) -> Inference | None:
+        known = self._partitioner
+        if known and known.supported_ops:
+            words = f"{known.title} takes this operator only with some arguments, shapes and dtypes"
+            return Inference("argument", words)
+        return Inference("type", "no operator of its type is delegated, so it may be unsupported")
+
+    def _namesakes(self, op: Row) -> list[Row]:
+        return self._delegated.get(op.op, [])
+
+    @cached_property
+    def _delegated(self) -> dict[str, list[Row]]:
+        return {op: [o for o in own if o.is_delegated] for op, own in self._graph.by_type.items()}
+
+    def _among(self, op: Row, feature: Callable[[Row], _T]) -> set[_T]:
+        """Return the values that a feature has among the operator's delegated namesakes."""
+        key = op.op, feature.__name__
+        if key not in self._seen:
+            self._seen[key] = set(map(feature, self._namesakes(op)))
+        return self._seen[key]
+
+    def _tensors(self, op: Row) -> list[Value]:
+        values = [*self._graph.operands(op), *self._graph.results(op)]
+        return [each for each in values if each.shape is not None]
+
+    def _dtypes(self, op: Row) -> frozenset[str]:
+        return frozenset(each.dtype for each in self._tensors(op) if each.dtype)
+
+    def _is_float(self, op: Row) -> bool:
+        return "float" in (op.precision or "")
+
+    def _is_dynamic(self, op: Row) -> bool:
+        return any(isinstance(size, str) for each in self._tensors(op) for size in each.sizes)
+
+    def _rank(self, op: Row) -> int:
+        return max((len(each.sizes) for each in self._tensors(op)), default=0)
+
+    def _stored_arguments(self, op: Row) -> frozenset[str]:
+        operands = self._graph.operands(op)
+        return frozenset(each.argument for each in operands if each.is_stored) & {"weight"}
+
+    def _settings(self, op: Row) -> frozenset[str]:
+        """Return its arguments that are single numbers, flags or words, as `name=value`."""
+        return frozenset(
+            f"{name}={json.dumps(value)}"
+            for name, value in self._graph.arguments(op).items()
+            if isinstance(value, int | float | str)
+        )
