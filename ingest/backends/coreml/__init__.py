@@ -3,13 +3,14 @@
 It measures one prediction, and shares that time out among the operations by fixed weights.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from etdb.ingest.backends.base import Backend, Call, EventLink
 from etdb.ingest.backends.coreml import blob as model
 from etdb.ingest.backends.coreml.events import link_events, read_plan
 from etdb.ingest.backends.coreml.package import Package, follow_reference
 from etdb.ingest.backends.coreml.sources import find_sources
+from etdb.ingest.backends.coreml.values import transposed_events
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp, BlobConstant
@@ -53,6 +54,14 @@ class CoreMl(Backend):
 
     def link_events(self, call: Call) -> list[EventLink]:
         return link_events(call)
+
+    def values_in_other_layouts(
+        self, event_handles: Mapping[str, set[int]], operators: Sequence[Op]
+    ) -> set[str]:
+        return transposed_events(event_handles, operators)
+
+    def computes_in_float16(self, ops: Sequence[BackendOp], names: Iterable[str]) -> bool:
+        return super().computes_in_float16(ops, names) or any("_fp16" in name for name in names)
 
     def how_to_profile(self, call: Call) -> str:
         return (

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import sqlalchemy as sa
 
+from etdb.ingest.backends import backend_named
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.runs.boundaries import Boundaries
 from etdb.store import schema as s
@@ -65,11 +67,24 @@ class _ValueLinker:
     """Links the logged values of one method, which may be unknown."""
 
     def __init__(self, connection: sa.Connection, method: MethodFacts | None) -> None:
+        self.method = method
         self.steps = method.steps if method else {}
         self.boundaries = Boundaries(connection, method) if method else None
         self.cases = _read_cases(connection, method.id) if method else []
         self.program_inputs = _program_inputs(connection, method.id) if method else {}
         self.write_backs = _write_backs(connection, method.id) if method else {}
+
+    @cached_property
+    def _in_other_layouts(self) -> dict[int, set[str]]:
+        """By instruction, the backend's events whose values cannot be compared with the graph's."""
+        operators = self.method.root.all_ops() if self.method else []
+        found = {}
+        for position, step in self.steps.items():
+            handles = set(step.handles) if step.event_handles else set()
+            own = [op for op in operators if op.handle in handles] if handles else []
+            backend = backend_named(step.backend)
+            found[position] = backend.values_in_other_layouts(step.event_handles, own)
+        return found
 
     def links(self, call: list[Row]) -> Iterator[ValueLink]:
         position, event = call[0].instruction_position, call[0].backend_event
@@ -82,7 +97,9 @@ class _ValueLinker:
             outputs = self.boundaries.of_method().outputs
             yield from _paired(call, "output", outputs[-call[-1].position - 1 :])
         elif event is not None:
-            yield from _paired(call, "output", self.boundaries.of_backend_event(step, event))
+            is_comparable = event not in self._in_other_layouts[position]
+            results = self.boundaries.of_backend_event(step, event) if is_comparable else []
+            yield from _paired(call, "output", results)
         elif position in self.write_backs:
             yield from _paired(call, "output", self.write_backs[position])
         elif step.kind == "delegate":
