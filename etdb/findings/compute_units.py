@@ -1,0 +1,86 @@
+"""The finding about layers that a backend runs somewhere other than on its accelerator."""
+
+from collections.abc import Iterator, Sequence
+
+from etdb.findings.finding import Finding, details, layer, phase_options, timed_label
+from etdb.findings.time import median_of, slowest_methods, time_of
+from etdb.output.cells import Cells
+from etdb.overview import Overview
+from etdb.queries.choice import choose_run
+from etdb.store import schema as s
+from etdb.store.rows import grouped
+from etdb.text.numbers import counted
+from etdb.text.words import joined, sentence
+from etdb.timing.groups import EventGroup, module_of
+from etdb.timing.measure import Measurements
+from etdb.timing.recording import Event, Recording
+
+_MAX_REASONS, _MAX_LAYERS = 3, 5
+
+
+def left_accelerator(overview: Overview) -> Iterator[Finding]:
+    """Report each slow method's layers that left the accelerator, by reason, costliest first."""
+    methods = slowest_methods(overview)
+    if not methods:
+        return
+    _, run = choose_run(overview.connection, overview.name, None)
+    e = s.event.c
+    query = s.event.select().where(e.run_id == run.id, e.placement_note.is_not(None), e.is_part)
+    reasons = {row.id: row.placement_note for row in overview.connection.execute(query)}
+    for whole in methods if reasons else ():
+        parts = Recording(overview.connection, run).by_phase()
+        [recording] = (part for part in parts if part.phase == whole.get("phase"))
+        measurements = Measurements(recording)
+        own = (event for event in measurements.parts[whole["method"]] if event.id in reasons)
+        groups = grouped(((reasons[event.id], event.compute_unit), event) for event in own)
+        found = [
+            _finding(overview, measurements, whole, events, why)
+            for (why, _), events in groups.items()
+        ]
+        yield from sorted(found, key=lambda finding: -(finding.amount or 0))[:_MAX_REASONS]
+
+
+def _finding(
+    overview: Overview, measurements: Measurements, whole: Cells, events: list[Event], why: str
+) -> Finding:
+    first, group = events[0], EventGroup(whole["method"], why, None, events)
+    [figures] = measurements.figures([group], "backend")
+    row: Cells = whole | figures | {"_has_estimates": group.has_estimates}
+    time, total = (median_of(each)["amount"] for each in (row, whole))
+    row["typical_share_pct"] = 100 * time / total if total else None
+    by_cost = sorted(events, key=lambda event: -measurements.samples_of([event]).sum())
+    layers = _layers(overview, by_cost)
+    words = (
+        f"{first.backend_title} runs {counted(len(events), 'operation')} of {timed_label(whole)} "
+        f"on the {first.compute_unit}: {_listed(layers)}. That is {time_of(overview, row)}. "
+        f"{sentence(why)}"
+    )
+    costliest = by_cost[0].operators
+    return Finding(
+        "off_accelerator",
+        words,
+        whole["method"],
+        module_of(by_cost[0], folding=overview.folding) if costliest else None,
+        costliest[0].source if costliest else None,
+        **median_of(row),
+        details=details("latency", overview.name, "--by", "operator", *phase_options(whole)),
+        phase=whole.get("phase"),
+    )
+
+
+def _layers(overview: Overview, events: Sequence[Event]) -> list[str]:
+    """Name the events' layers with their operations. Without a graph, name only the operations."""
+    by_module = grouped(
+        (module_of(event, folding=overview.folding) if event.operators else None, event)
+        for event in events
+    )
+    layers = []
+    for module, own in by_module.items():
+        ops = list(dict.fromkeys(event.stated_op or event.name for event in own))
+        layers += [f"{_listed(ops)} in {layer(module)}"] if module else ops
+    return layers
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_LAYERS
+    return joined([*names[:_MAX_LAYERS], *[f"{more:,} more"] * (more > 0)])
