@@ -32,11 +32,8 @@ def left_accelerator(overview: Overview) -> Iterator[Finding]:
         [recording] = (part for part in parts if part.phase == whole.get("phase"))
         measurements = Measurements(recording)
         own = (event for event in measurements.parts[whole["method"]] if event.id in reasons)
-        groups = grouped(((reasons[event.id], event.compute_unit), event) for event in own)
-        found = [
-            _finding(overview, measurements, whole, events, why)
-            for (why, _), events in groups.items()
-        ]
+        groups = grouped((reasons[event.id], event) for event in own).items()
+        found = [_finding(overview, measurements, whole, events, why) for why, events in groups]
         yield from sorted(found, key=lambda finding: -(finding.amount or 0))[:_MAX_REASONS]
 
 
@@ -50,9 +47,10 @@ def _finding(
     row["typical_share_pct"] = 100 * time / total if total else None
     by_cost = sorted(events, key=lambda event: -measurements.samples_of([event]).sum())
     layers = _layers(overview, by_cost)
+    units = joined(sorted({str(event.compute_unit) for event in events}))
     words = (
         f"{first.backend_title} runs {counted(len(events), 'operation')} of {timed_label(whole)} "
-        f"on the {first.compute_unit}: {_listed(layers)}. That is {time_of(overview, row)}. "
+        f"on the {units}: {_listed(layers)}. That is {time_of(overview, row)}. "
         f"{sentence(why)}"
     )
     costliest = by_cost[0].operators

@@ -71,7 +71,7 @@ def _why_off_engine(call: Call, plan: Plan, op: BackendOp | None, has_engine: bo
         return f"the compile spec compute_units={units.decode()} rules out the Neural Engine"
     if _ENGINE in plan.supported_compute_units:
         return (
-            "the Neural Engine supports the operation, but Core ML chose otherwise, "
+            "the Neural Engine supports each such operation, but Core ML chose otherwise, "
             "as it may to avoid moving data between units"
         )
     if call.compile_specs.get("model_compute_precision") == b"float32":
