@@ -91,11 +91,11 @@ def _has_jumps(events: Iterable[DumpEvent]) -> bool:
     return any(INSTRUCTION_KINDS.get(event.name) == "jump" for event in events)
 
 
-def _by_instruction(events: Iterable[DumpEvent]) -> dict[int | None, set[str]]:
-    names = defaultdict(set)
+def _by_instruction(events: Iterable[DumpEvent]) -> dict[int | None, set[DumpEvent]]:
+    found = defaultdict(set)
     for event in events:
-        names[event.instruction_position].add(event.name)
-    return names
+        found[event.instruction_position].add(event)
+    return found
 
 
 def _classify_all(keys: dict[int, EventKey]) -> dict[int, DumpEvent]:
@@ -116,7 +116,7 @@ def _classify(key: EventKey, delegate_calls: set[int]) -> DumpEvent:
     if name == METHOD_EVENT:
         return DumpEvent(name, "method", None)
     if name == STEP_EVENT:  # It has a position only in an inference that is not whole.
-        return DumpEvent(name, "method" if position is None else "other", position)
+        return DumpEvent(name, "method" if position is None else "other", None)
     if name in LOAD_EVENTS:
         return DumpEvent(name, "load", None)
     if position is None:

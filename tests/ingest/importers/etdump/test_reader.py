@@ -13,7 +13,8 @@ from tests.support.cases import DATA
 from tests.support.damage import Writer, assert_cuts_are_refused, read_mutants
 
 DAMAGED = DATA / "multi_output_half/extra/damaged.etdp"
-DUMPS = sorted(set(DATA.rglob("*.etdp")) - {DAMAGED})
+STEPPED = DATA.glob("backends/method_step/*")  # Their blocks are split: see test_steps.py.
+DUMPS = sorted(set(DATA.rglob("*.etdp")) - {DAMAGED, *STEPPED})
 WITH_VALUES = DATA / "multi_output/run.etdp"
 
 
