@@ -1,15 +1,18 @@
-"""XNNPACK. Its events come in the order of its blob's nodes, and each node has a debug handle.
+"""XNNPACK. It logs an event for each node that it runs, and each node has a debug handle.
 
-The runtime fuses some nodes away, so events and nodes are aligned by kind, not paired by position.
+An event does not name its node, and the runtime fuses, adds and delays some. So events and nodes
+are aligned by kind, not paired by position.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from etdb.ingest.backends.base import Backend, EventLink, EventMismatchError
+from etdb.ingest.backends.base import Backend, Call, EventLink, EventMismatchError
 from etdb.ingest.backends.xnnpack import kinds as k
+from etdb.ingest.backends.xnnpack.alignment import Slot, align
 from etdb.ingest.backends.xnnpack.blob import read_constants, read_sections, read_xnnpack
+from etdb.ingest.backends.xnnpack.names import NUMBER, OPERATORS, PACKING, QUANTIZED, read_name
+from etdb.ingest.backends.xnnpack.schedules import in_blob_order, with_conversions
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.kernels import op_family
 from etdb.ingest.records.ops import Op, group_by_handle
@@ -17,13 +20,15 @@ from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 
-_NUMBER = re.compile(r" #\d+$")  # It restarts in each delegate.
-_QUANTIZED_EVENT = re.compile(r"\bP?Q(S8|U8|C8|D8|DU8|P8)\b")  # P: packed for SME2.
+_UNQUANTIZED = ("fp32", "pfp32", "fp16", "bf16", "int32")
 
 
 class Xnnpack(Backend):
+    title = "XNNPACK"
     may_nest = False
     writes_each_once = True
+    map_names_events = False
+    timer_step_ms = 1e-3
 
     read_ops = staticmethod(read_xnnpack)
     sections = staticmethod(read_sections)
@@ -33,42 +38,34 @@ class Xnnpack(Backend):
         return dict(read_sections(blob))["graph"].size
 
     def wrote(self, events: Sequence[Row]) -> bool:
-        return all(event.is_span and _NUMBER.search(event.name) for event in events)
+        return all(event.is_span and NUMBER.search(event.name) for event in events)
 
     def kernel(self, name: str) -> str:
-        return _NUMBER.sub("", name)
+        return NUMBER.sub("", name)
 
-    def link(
-        self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
-    ) -> list[EventLink]:
-        if not ops:
-            return super().link(names, ops, operators)
-        ops, sources = _with_clamps(ops, _sources(ops, operators), operators)
-        links = []
-        for nodes in _nodes_of_events(names, ops):
-            found = {operator.id: operator for node in nodes for operator in sources[node]}
-            # An event that may be an added conversion or the graph's own counts as a conversion.
-            is_added = any(_is_added_conversion(ops[node]) for node in nodes) or not nodes
-            if is_added and all(ops[node].op in k.CONVERTING for node in nodes):
-                links.append(EventLink(is_conversion=True))
-            else:
-                links.append(
-                    EventLink(list(found.values()) if all(sources[n] for n in nodes) else ())
-                )
-        return links
+    def link_events(self, call: Call) -> list[EventLink]:
+        if not call.ops:
+            return [EventLink() for _ in call.names]
+        linker = _Linker(call.ops, call.operators)
+        return list(map(linker.link, call.names, _slots_of_events(call.names, call.ops)))
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
-        if not ops or not all(_NUMBER.search(name) for name in names):
+        if not ops or not all(NUMBER.search(name) for name in names):
             return None
-        ran = [name for name in names if k.event_kind(name) in k.WEIGHTED_EVENTS]
+        events = [read_name(name) for name in names]
+        ran = [event for event in events if event.operator in k.WEIGHTED_EVENTS]
         held = [op for op in ops if op.op in k.WEIGHTED]
         # One event more or less may be a flaw of the recording; that is left unattributed.
-        if abs(len(ran) - len(held)) > 1:
+        # A name, a node or a type that is not known may be anything, so it contradicts nothing.
+        too_few = len(ran) < len(held) - 1 and all(e.operator in OPERATORS for e in events)
+        too_many = len(ran) > len(held) + 1 + sum(op.op not in k.KINDS for op in ops)
+        if too_few or too_many:
             return f"ran {len(ran)} convolutions and matrix products, but holds {len(held)}"
-        ran_quantized = any(_QUANTIZED_EVENT.search(name) for name in ran)
-        if ran_quantized and not any(_is_quantized(op) for op in ops):
+        ran_quantized = any(event.types & QUANTIZED for event in ran)
+        if ran_quantized and all(op.dtype in _UNQUANTIZED for op in ops):
             return "ran quantized kernels, but holds none"
-        if ran and not ran_quantized and held and all(map(_is_quantized, held)):
+        ran_float = not ran_quantized and any(event.types for event in ran)
+        if ran_float and held and all(map(k.is_quantized, held)):
             return "ran floating-point kernels, but holds quantized ones"
         return None
 
@@ -82,60 +79,66 @@ class Xnnpack(Backend):
         return None
 
 
-def _is_quantized(op: BackendOp) -> bool:
-    return (op.dtype or "").startswith("q")
+def _slots_of_events(names: Sequence[str], ops: Sequence[BackendOp]) -> list[set[Slot]]:
+    """Return the slots that each event may have filled, in any schedule that the events fit."""
+    events = [read_name(name) for name in names]
+    plain = in_blob_order(ops, events)
+    reordered = with_conversions(ops, events, plain)
+    for may_fuse in (False, True):
+        for schedules in (reordered, [plain]):
+            found = [align(events, slots, may_fuse) for slots in schedules]
+            if alignments := [each for each in found if not isinstance(each, int)]:
+                return [set().union(*slots) for slots in zip(*alignments, strict=True)]
+    [misfit] = found
+    assert isinstance(misfit, int)
+    if misfit == len(names):
+        raise EventMismatchError(
+            f"it wrote {counted(len(names), 'event')}, too few for its {len(ops)} nodes"
+        )
+    raise EventMismatchError(
+        f"its event {names[misfit]!r} matches no node at that place in its blob"
+    )
+
+
+class _Linker:
+    """Follows the slots of one blob to the graph's operators."""
+
+    def __init__(self, ops: Sequence[BackendOp], operators: Sequence[Op]) -> None:
+        self.ops = ops
+        self.sources = _sources(ops, operators)
+        self.activations: dict[int, list[Op]] = defaultdict(list)  # By the id of their input.
+        for operator in operators:
+            if op_family(operator.op) in k.KINDS["Clamp"].families:
+                for producer, _ in operator.inputs:
+                    self.activations[producer.id].append(operator)
+
+    def link(self, name: str, slots: set[Slot]) -> EventLink:
+        operator = read_name(name).operator
+        if operator == PACKING:
+            return EventLink(is_conversion=True)
+        places = sorted({(slot.node, slot.is_clamp) for slot in slots if slot.node is not None})
+        is_added = any(slot.node is None for slot in slots)
+        # A name that says nothing is still tied to a node, if no other event can be that node's.
+        if operator not in k.WRITTEN and (is_added or len(places) > 1 or not NUMBER.search(name)):
+            why = f"etdb does not know which layer XNNPACK's {NUMBER.sub('', name)!r} is"
+            return EventLink(note=why if any(self.sources) else None)
+        # An event that may be an added conversion or the graph's own counts as a conversion.
+        nodes = [self.ops[node] for node, _ in places]
+        is_added |= any(map(_is_added_conversion, nodes))
+        if is_added and all(op.op in k.CONVERTING for op in nodes):
+            return EventLink(is_conversion=True)
+        sources = [self._operators(*place) for place in places]
+        found = {operator.id: operator for own in sources for operator in own}
+        return EventLink(list(found.values()) if all(sources) else ())
+
+    def _operators(self, node: int, is_clamp: bool) -> Sequence[Op]:
+        own = self.sources[node]
+        fused = [found for source in own if is_clamp for found in self.activations[source.id]]
+        return fused or own
 
 
 def _is_added_conversion(op: BackendOp) -> bool:
     return op.debug_handle is None and op.op in k.CONVERTING
-
-
-def _nodes_of_events(names: Sequence[str], ops: Sequence[BackendOp]) -> list[list[int]]:
-    """Return the nodes that each event may have timed; none for packing that the runtime adds."""
-    own = [index for index, name in enumerate(names) if not k.event_kind(name).startswith("pack")]
-    kinds = [k.event_kind(names[index]) for index in own]
-    in_table = _lookup_table_nodes(ops) if k.TABLE_EVENTS & set(kinds) else set()
-
-    def fits(event: int, node: int) -> bool:
-        kind = k.KINDS.get(ops[node].op)
-        if kind is None:  # Newer than etdb: it can be any event that no known node writes.
-            return not any(kinds[event] in known.events for known in k.KINDS.values())
-        return kinds[event] in kind.events or (kinds[event] in k.TABLE_EVENTS and node in in_table)
-
-    last_product = max((i for i, op in enumerate(ops) if op.op == "BatchMatrixMultiply"), default=0)
-
-    def is_optional(node: int) -> bool:
-        if ops[node].op == "StaticTranspose":  # A product can read its operand transposed.
-            return node < last_product
-        return ops[node].op in k.FUSIBLE or node in in_table
-
-    found = _align(len(own), len(ops), fits, is_optional)
-    if found == len(own):
-        raise EventMismatchError(
-            f"it wrote {counted(len(own), 'event')}, too few for its {len(ops)} nodes"
-        )
-    if isinstance(found, int):
-        raise EventMismatchError(
-            f"its event {names[own[found]]!r} matches no node at that place in its blob"
-        )
-    nodes = dict(zip(own, found, strict=True))
-    return [nodes.get(index, []) for index in range(len(names))]
-
-
-def _lookup_table_nodes(ops: Sequence[BackendOp]) -> set[int]:
-    """Return the elementwise nodes that are quantized, or lie between two quantized values."""
-    found: set[int] = set()
-    chain: list[int] | None = None
-    for index, op in enumerate(ops):
-        if op.op == "Convert":
-            found.update(chain if chain and _is_quantized(op) else ())
-            chain = None if _is_quantized(op) else (chain or [])
-        elif op.op in k.KINDS and k.KINDS[op.op].is_elementwise:
-            if _is_quantized(op):
-                found.add(index)
-            elif chain is not None:
-                chain.append(index)
-    return found
 
 
 def _sources(ops: Sequence[BackendOp], operators: Sequence[Op]) -> list[Sequence[Op]]:
@@ -162,29 +165,6 @@ def _sources(ops: Sequence[BackendOp], operators: Sequence[Op]) -> list[Sequence
     return sources
 
 
-def _with_clamps(
-    ops: Sequence[BackendOp], sources: Sequence[Sequence[Op]], operators: Sequence[Op]
-) -> tuple[list[BackendOp], list[Sequence[Op]]]:
-    """Return the nodes and their sources, with a clamp added after each bounded arithmetic node.
-
-    Exporting fuses an activation into such a node, and the runtime splits it off again.
-    """
-    activations: dict[int, list[Op]] = defaultdict(list)
-    for operator in operators:
-        if op_family(operator.op) in k.KINDS["Clamp"].families:
-            for producer, _ in operator.inputs:
-                activations[producer.id].append(operator)
-    all_ops: list[BackendOp] = []
-    all_sources: list[Sequence[Op]] = []
-    for op, own in zip(ops, sources, strict=True):
-        all_ops.append(op)
-        all_sources.append(own)
-        if op.is_bounded and op.op in k.CLAMPED_APART:
-            all_ops.append(op._replace(op="Clamp"))
-            all_sources.append([found for source in own for found in activations[source.id]] or own)
-    return all_ops, all_sources
-
-
 def _is_folded(operator: Op) -> bool:
     """Return whether this is a batch norm that is folded into the preceding layer's weights."""
     producers = {op_family(producer.op) for producer, _ in operator.inputs}
@@ -193,40 +173,5 @@ def _is_folded(operator: Op) -> bool:
 
 def _families(op: BackendOp) -> tuple[str, ...]:
     if op.op == "Convert" and op.dtype:
-        return ("quantize_per_tensor" if _is_quantized(op) else "dequantize_per_tensor", "_to")
+        return ("quantize_per_tensor" if k.is_quantized(op) else "dequantize_per_tensor", "_to")
     return k.KINDS[op.op].families if op.op in k.KINDS else ()
-
-
-def _align(
-    events: int, nodes: int, fits: Callable[[int, int], bool], is_optional: Callable[[int], bool]
-) -> list[list[int]] | int:
-    """Align events with nodes in order. Return the nodes that each event has in some alignment.
-
-    If there is no alignment, return the index of the first event that fits no node, or `events` if
-    nodes are left over.
-    """
-
-    def reachable(starts: list[int]) -> list[int]:
-        """Return the nodes that can come next: each start, and those after optional nodes."""
-        reached: list[int] = []
-        for start in starts:
-            if not reached or start > reached[-1]:
-                reached.append(start)
-                while reached[-1] < nodes and is_optional(reached[-1]):
-                    reached.append(reached[-1] + 1)
-        return reached
-
-    options: list[list[int]] = []
-    following = reachable([0])
-    for event in range(events):
-        options.append([node for node in following if node < nodes and fits(event, node)])
-        if not options[-1]:
-            return event
-        following = reachable([node + 1 for node in options[-1]])
-    if nodes not in following:
-        return events
-    needed = {nodes}
-    for event in reversed(range(events)):
-        options[event] = [node for node in options[event] if needed & {*reachable([node + 1])}]
-        needed = set(options[event])
-    return options

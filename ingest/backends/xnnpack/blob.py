@@ -65,7 +65,15 @@ def read_xnnpack(blob: Span) -> list[BackendOp]:
     """Return the nodes, in the order in which they run."""
     graph = root_table(_flatbuffer(blob))
     values = dict(map(_read_value, graph.tables(2)))
-    return [_read_node(node, values) for node in graph.tables(1)]
+    producers: dict[int, int] = {}  # The node that writes each value.
+    ops = []
+    for position, node in enumerate(graph.tables(1)):
+        op, result = _read_node(node, values)
+        inputs = tuple(producers[value] for value, _ in _inputs(node) if value in producers)
+        ops.append(op._replace(inputs=inputs))
+        if result is not None:
+            producers[result] = position
+    return ops
 
 
 def read_sections(blob: Span) -> list[tuple[str, Span]]:
@@ -159,13 +167,14 @@ def _read_value(value: Table) -> tuple[int, Result]:
     return tensor.integer(6, U32), (dtype, tensor.integers(2, U32))
 
 
-def _read_node(node: Table, values: dict[int, Result]) -> BackendOp:
+def _read_node(node: Table, values: dict[int, Result]) -> tuple[BackendOp, int | None]:
+    """Return the node, and the id of its result."""
     tag = node.integer(0, U8)
     handle = node.integer(2, U32)
     known_handle = None if handle == INSERTED else handle
     if not 0 < tag <= len(_NODES):
-        return BackendOp(f"unknown({tag})", known_handle)
+        return BackendOp(f"unknown({tag})", known_handle), None
     op, slot = _NODES[tag - 1]
     result = node.required(1, "a node").integer(slot, U32)
     dtype, shape = values.get(result, (None, None))
-    return BackendOp(op, known_handle, dtype, shape, is_bounded=node.table(3) is not None)
+    return BackendOp(op, known_handle, dtype, shape, is_bounded=node.table(3) is not None), result

@@ -1,23 +1,28 @@
 """How each kind of XNNPACK node appears in events, and which operators it is made from."""
 
-import re
-from functools import cache
 from typing import NamedTuple
+
+from etdb.ingest.backends.xnnpack import names
+from etdb.ingest.records.program import BackendOp
 
 
 class Kind(NamedTuple):
-    events: tuple[str, ...]  # As `event_kind` returns them.
+    events: frozenset[str]  # As `EventName.operator` has them.
     families: tuple[str, ...]  # As `kernels.op_family` returns them.
     is_elementwise: bool = False
 
 
 def _kind(events: str, families: str, is_elementwise: bool = False) -> Kind:
-    return Kind(tuple(events.split()), tuple(families.split()), is_elementwise)
+    own = set(events.split())
+    for family, shared_name in ((names.UNARY, names.ANY_UNARY), (names.BINARY, names.ANY_BINARY)):
+        if events.split()[0] in family:
+            own.add(shared_name)
+    return Kind(frozenset(own), tuple(families.split()), is_elementwise)
 
 
 _MATRIX = "fullyconnected dynamicfullyconnected batchmatrixmultiply"
 _NORMS = "_native_batch_norm_legit_no_training native_batch_norm"
-_CONCATENATE = _kind("copy concatenate", "cat")
+_CONCATENATE = _kind("copy", "cat")
 
 KINDS = {
     # A 1x1 convolution runs as a matrix product, and a lone batch norm as a convolution.
@@ -31,10 +36,10 @@ KINDS = {
     "AvgPooling2d": _kind("averagepooling", "avg_pool2d"),
     "MaxPooling2d": _kind("maxpooling", "max_pool2d max_pool2d_with_indices"),
     "ArgMaxPooling2d": _kind("argmaxpooling", "max amax max_pool2d_with_indices"),
-    "GlobalAvgPooling2d": _kind("mean globalaveragepooling reduce", "mean"),
+    "GlobalAvgPooling2d": _kind("mean meansquared globalaveragepooling", "mean"),
     "StaticResizeBilinear2D": _kind("resizebilinear", "upsample_bilinear2d"),
     "StaticTranspose": _kind("transpose", "permute"),
-    "StaticReshape": _kind("staticreshape reshape copy", "view unsqueeze squeeze"),
+    "StaticReshape": _kind("staticreshape copy", "view unsqueeze squeeze"),
     "StaticSlice": _kind("slice", "slice"),
     "StaticConstantPad": _kind("constantpad", "constant_pad_nd"),
     "Copy": _kind("copy", "clone _to"),
@@ -78,11 +83,14 @@ WEIGHTED = {
     op for op, kind in KINDS.items() if {"fullyconnected", "deconvolution"} & {*kind.events}
 }
 WEIGHTED_EVENTS = {event for op in WEIGHTED for event in KINDS[op].events}
-#: The events of a lookup table, which replaces a chain from one quantized value to another.
-TABLE_EVENTS = {"invalidunaryop", "unaryelementwise", "lut"}
+#: Nodes that compute nothing, and so need no kernel for their type.
+MOVING = {op for op, kind in KINDS.items() if kind is _CONCATENATE}
+MOVING |= CONVERTING | {"StaticSlice", "StaticConstantPad"}
+#: Nodes that can take on the bounds of a clamp that follows them.
+BOUNDED = WEIGHTED | {"AvgPooling2d", "MaxPooling2d", "Clamp", "Minimum", "Maximum"}
+#: The operators that some known node can log.
+WRITTEN = names.TABLES.union(*(kind.events for kind in KINDS.values()))
 
 
-@cache
-def event_kind(name: str) -> str:
-    """Reduce an event's name to its kind: `Fully Connected (NC, F32) #2` to `fullyconnected`."""
-    return re.sub(r"[^a-z]", "", re.split(r"[(#]", name.lower())[0])
+def is_quantized(op: BackendOp) -> bool:
+    return (op.dtype or "").startswith("q")

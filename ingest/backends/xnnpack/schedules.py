@@ -1,0 +1,165 @@
+"""Work out the orders in which XNNPACK's runtime may run a blob's nodes.
+
+It keeps the blob's order and fuses some nodes away, unless it has to convert a node's input: a
+16-bit float that the CPU has no kernel for, or an int8 operand that a float product can read as it
+is. It appends such conversions to the graph, and sorts that in passes. So they run at the end of a
+pass, and whatever depends on them runs in the next, after nodes that came later in the blob.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations, islice
+
+from etdb.ingest.backends.xnnpack import kinds as k
+from etdb.ingest.backends.xnnpack import names
+from etdb.ingest.backends.xnnpack.alignment import Slot
+from etdb.ingest.backends.xnnpack.names import EventName
+from etdb.ingest.records.program import BackendOp
+
+_HALF = ("fp16", "bf16")
+_DYNAMIC = "qdint8"
+_CONVERSION = Slot(None, k.KINDS["Convert"].events)
+_MORE_CONVERSIONS = _CONVERSION._replace(is_optional=True, repeats=True)
+_MOST_GUESSES = 64
+
+
+def in_blob_order(ops: Sequence[BackendOp], events: Sequence[EventName]) -> list[Slot]:
+    """Return the slots of a runtime that adds no conversion."""
+    logged = {event.operator for event in events}
+    if not logged <= names.OPERATORS:
+        logged = set(names.OPERATORS)
+    in_table = _lookup_table_nodes(ops) if logged & names.TABLES else set()
+    fused = in_table | _fused_nodes(ops, "meansquared" in logged)
+    slots = []
+    for node, op in enumerate(ops):
+        # A node that is newer than etdb can be any event that no known node writes.
+        own = k.KINDS[op.op].events if op.op in k.KINDS else names.OPERATORS - k.WRITTEN
+        slots.append(Slot(node, own | names.TABLES if node in in_table else own, node in fused))
+        # Exporting fuses an activation into such a node, and the runtime splits it off again.
+        if op.is_bounded and op.op in k.CLAMPED_APART:
+            clamp = k.KINDS["Clamp"].events | (names.TABLES if node in in_table else frozenset())
+            slots.append(Slot(node, clamp, is_optional=True, is_clamp=True))
+    return slots
+
+
+def with_conversions(
+    ops: Sequence[BackendOp], events: Sequence[EventName], slots: Sequence[Slot]
+) -> list[list[Slot]]:
+    """Return a schedule for each guess at the nodes whose inputs the runtime converted.
+
+    The guess that there are none is among them. Return none if the events rule out the others.
+    """
+    has_unknown = any(event.operator not in names.OPERATORS for event in events)
+    guesses: set[frozenset[int]] = set()
+    if has_unknown or any(event.operator == "convert" for event in events):
+        guesses.update(_widening_guesses(ops))
+    if has_unknown or any(
+        e.operator == "batchmatrixmultiply" and "QC8W" in e.types for e in events
+    ):
+        guesses.update(_unions([{node} for node in _products_of_dequantized(ops)]))
+    return [_in_passes(ops, slots, guess) for guess in guesses] if any(guesses) else []
+
+
+def _fused_nodes(ops: Sequence[BackendOp], has_mean_of_squares: bool) -> set[int]:
+    """Return the nodes that the runtime may fold into a neighbour, so that they have no event."""
+    fused = {node for node, op in enumerate(ops) if op.op in k.FUSIBLE}
+    for node, op in enumerate(ops):
+        read = {ops[producer].op: producer for producer in op.inputs}
+        if op.op in ("BatchMatrixMultiply", "FullyConnected"):
+            fused |= _transposes_before(ops, op)
+        elif op.op in ("Minimum", "Maximum") and len(op.inputs) == 1:
+            fused |= {node} if read.keys() <= k.BOUNDED else set()  # With a scalar, it is a clamp.
+        elif op.op == "GlobalAvgPooling2d" and has_mean_of_squares:
+            fused |= {read[kind] for kind in ("Square", "Multiply") if kind in read}
+    return fused
+
+
+def _transposes_before(ops: Sequence[BackendOp], product: BackendOp) -> set[int]:
+    """Return those that lead to a product's last operand, which it can read transposed."""
+    found = set()
+    op = product
+    while op.inputs and ops[op.inputs[-1]].op in k.CONVERTING:
+        node = op.inputs[-1]
+        op = ops[node]
+        if op.op == "StaticTranspose":
+            found.add(node)
+    return found
+
+
+def _lookup_table_nodes(ops: Sequence[BackendOp]) -> set[int]:
+    """Return the elementwise nodes that are quantized, or lie between two quantized values."""
+    found: set[int] = set()
+    between: list[int] | None = None
+    for index, op in enumerate(ops):
+        if op.op == "Convert":
+            found.update(between if between and k.is_quantized(op) else ())
+            between = None if k.is_quantized(op) else (between or [])
+        elif op.op in k.KINDS and k.KINDS[op.op].is_elementwise:
+            if k.is_quantized(op):
+                found.add(index)
+            elif between is not None:
+                between.append(index)
+    return found
+
+
+def _widening_guesses(ops: Sequence[BackendOp]) -> Iterator[frozenset[int]]:
+    """Yield sets of 16-bit nodes that a CPU may have no kernel for, and so run in float32.
+
+    One without 16-bit arithmetic has none. Others lack some functions of one operand, or products
+    with dynamically quantized inputs.
+    """
+    computing = [n for n, op in enumerate(ops) if op.dtype in _HALF and op.op not in k.MOVING]
+    by_kind = defaultdict(set)
+    for node in computing:
+        op = ops[node]
+        is_unary = op.op in k.KINDS and names.ANY_UNARY in k.KINDS[op.op].events
+        is_dynamic = any(ops[producer].dtype == _DYNAMIC for producer in op.inputs)
+        if is_dynamic or (is_unary and op.op not in k.FUSIBLE):
+            by_kind[op.op].add(node)
+    yield frozenset(computing)
+    yield from _unions(list(by_kind.values()))
+
+
+def _products_of_dequantized(ops: Sequence[BackendOp]) -> list[int]:
+    return [
+        node
+        for node, op in enumerate(ops)
+        if op.op == "BatchMatrixMultiply" and op.dtype == "fp32"
+        if op.inputs and ops[op.inputs[-1]].op == "Convert"
+    ]
+
+
+def _unions(groups: Sequence[set[int]]) -> Iterator[frozenset[int]]:
+    """Yield the union of all the groups, and those of the fewest, starting with none."""
+    choices = chain.from_iterable(combinations(groups, count) for count in range(len(groups)))
+    for chosen in (groups, *islice(choices, _MOST_GUESSES)):
+        yield frozenset().union(*chosen)
+
+
+def _in_passes(
+    ops: Sequence[BackendOp], slots: Sequence[Slot], converting: frozenset[int]
+) -> list[Slot]:
+    """Return the slots in the order that they run in if these nodes need their inputs converted."""
+    widened: set[int] = set()  # Float32 spreads from a node to all that read it.
+    passes: list[int] = []
+    for node, op in enumerate(ops):
+        can_widen = op.dtype == _DYNAMIC if op.op == "Convert" else op.dtype in _HALF
+        if can_widen and (node in converting or not widened.isdisjoint(op.inputs)):
+            widened.add(node)
+        converted = [each for each in op.inputs if node in widened and each not in widened]
+        if node in converting and node not in widened:
+            converted = list(op.inputs[-1:])
+        waits = [passes[each] + (each in converted) for each in op.inputs]
+        passes.append(max(waits, default=int(node in converting)))
+
+    by_pass = defaultdict(list)
+    for slot in slots:
+        assert slot.node is not None
+        types: frozenset[str] = frozenset({"QC8W"} if slot.node in converting else ())
+        if ops[slot.node].dtype in _HALF and ops[slot.node].op != "Convert":
+            types = names.FLOAT_32 if slot.node in widened else names.FLOAT_16
+        by_pass[passes[slot.node]].append(slot._replace(types=types))
+    schedule = by_pass[0]
+    for number in range(1, max(passes) + 1):
+        schedule += [_CONVERSION, _MORE_CONVERSIONS, *by_pass[number]]
+    return schedule + [_MORE_CONVERSIONS] * bool(widened)  # Those of its outputs.
