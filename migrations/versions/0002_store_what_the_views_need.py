@@ -189,8 +189,10 @@ def upgrade() -> None:
     _add_generation()
     _add_run_counter()
     _add_runner_report()
+    _add_unnamed_rejection()
     _add_attention_cache()
     _add_phase_summary()
+    _add_silent_operator()
     _add_reference(
         "iteration",
         "generation_id",
@@ -219,7 +221,7 @@ def upgrade() -> None:
         sa.Column(
             "op_kind",
             sa.Text,
-            comment="In the linked stage: ordinary, custom (a custom or optimised kernel) or bookkeeping (an assert, or arithmetic on sizes).",
+            comment="In the linked stage: ordinary, custom (a custom or optimised kernel), bookkeeping (an assert, or arithmetic on sizes) or fused (into an optimised kernel).",
         ),
     )
     _add_reference(
@@ -671,6 +673,39 @@ def _add_runner_report() -> None:
     _index("runner_report", "artifact_id", may_be_null=False)
 
 
+def _add_unnamed_rejection() -> None:
+    op.create_table(
+        "unnamed_rejection",
+        sa.Column("artifact_id", sa.Integer, nullable=False, comment="The log."),
+        sa.Column(
+            "position", sa.BigInteger, nullable=False, comment="Its place in the log, among these."
+        ),
+        sa.Column("rejecting_backend", sa.Text, nullable=False, comment="Such as VulkanBackend."),
+        sa.Column(
+            "rejected_op",
+            sa.Text,
+            nullable=False,
+            comment="The operator as the log spells it, such as aten.add.Tensor.",
+        ),
+        sa.Column("reason", sa.Text, nullable=False, comment="The partitioner's words."),
+        sa.Column(
+            "rejected_tensors",
+            sa.Text,
+            comment="Such as float32[1,?] -> bool[1,?], if the log says.",
+        ),
+        sa.Column(
+            "covers_type",
+            sa.Boolean,
+            nullable=False,
+            comment="True if it is logged once for all the rejected nodes of its type.",
+        ),
+        _foreign_key("unnamed_rejection", "artifact_id", "artifact"),
+        sa.PrimaryKeyConstraint("artifact_id", "position", name="pk_unnamed_rejection"),
+        comment="A rejection by Vulkan, Core ML or QNN, whose logs say what a node calls but do not name it.",
+        sqlite_with_rowid=False,
+    )
+
+
 def _add_attention_cache() -> None:
     op.create_table(
         "attention_cache",
@@ -816,6 +851,31 @@ def _add_phase_summary() -> None:
     )
     _index("phase_summary", "operator_id", may_be_null=True)
     op.create_index("ix_phase_summary_run_id_grouped_by", "phase_summary", ["run_id", "grouped_by"])
+
+
+def _add_silent_operator() -> None:
+    op.create_table(
+        "silent_operator",
+        sa.Column("operator_id", sa.Integer, nullable=False, comment="The operator."),
+        sa.Column(
+            "inferred_cause",
+            sa.Text,
+            comment="The likeliest: type, dtype, not_quantized, dynamic_shape, rank, argument, fallback (it serves another) or boundary (it converts an input or output). Null if none shows.",
+        ),
+        sa.Column(
+            "inferred_reason", sa.Text, comment="That cause in words, which begin with inferred."
+        ),
+        sa.Column(
+            "is_log_readable",
+            sa.Boolean,
+            nullable=False,
+            comment="True if etdb can read the log of one of the method's backends.",
+        ),
+        _foreign_key("silent_operator", "operator_id", "operator"),
+        sa.PrimaryKeyConstraint("operator_id", name="pk_silent_operator"),
+        comment="An ordinary fallback of a method that was lowered, for which no loaded log gives a reason.",
+        sqlite_with_rowid=False,
+    )
 
 
 def _index(table: str, column: str, may_be_null: bool) -> None:
