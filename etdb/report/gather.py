@@ -13,6 +13,8 @@ from etdb.output.cells import rows_of
 from etdb.output.files import output_path, write_text
 from etdb.output.readable import readable_columns
 from etdb.overview import Overview
+from etdb.queries.diff import DEFAULT_WARMUP
+from etdb.queries.diff.answer import DiffOptions, diff
 from etdb.queries.latency.timeline import timeline as timeline_query
 from etdb.queries.latency.unattributed import unattributed_by_module
 from etdb.queries.memory.kv_cache import read_kv_caches
@@ -71,7 +73,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
         question, found = questions()[name], {}
         for by in question.groupings(question.in_report):
             if is_folded and by in _FOLDABLE.get(name, ()):
-                found[f"{FOLDED}{by}"] = overview.answer(name, by, fold=True)
+                found[f"{FOLDED}{by}"] = _folded(overview, name, by)
             found[by or ""] = overview.answer(name, by)
         return found
 
@@ -106,6 +108,13 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
     }
     others = [each for name, each in questions().items() if each.in_report and name not in charted]
     return [*chain(*charted.values()), *(_only_tables(each, answers(each.name)) for each in others)]
+
+
+def _folded(overview: Overview, question: str, by: str) -> Answer:
+    if question == "diff" and overview.baseline is not None:
+        options = DiffOptions(by, None, DEFAULT_WARMUP, None, None, fold=True)
+        return overview.ask(diff, overview.baseline, overview.name, options, True)
+    return overview.answer(question, by, fold=True)
 
 
 def _only_tables(question: Question, answers: dict[str, Answer]) -> Section:

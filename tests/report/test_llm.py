@@ -21,10 +21,11 @@ def test_each_phase_has_its_own_figures(db, tmp_path):
     ):
         wanted = operators[operators.phase == phase].p50_ms.sum()
         assert sum(figure["data"][0]["values"]) == pytest.approx(wanted, rel=0.05)
+    assert "custom or optimised kernel" in dict(figures(report["fallbacks"])[PHASES[0]]["legend"])
     [steps] = figures(report["iterations"]).values()
     assert steps["data"][-1]["x"] == list(range(1, 13))
 
-    rates, bands = report["tokens-a-second"], db.llm(by="position")
+    rates, bands = report["llm"], db.llm(by="position")
     assert db.llm().attrs["headline"] in words(rates)
     medians = figures(rates)["decode"]["data"][-1]
     assert medians["y"] == list(bands.p50_ms)
@@ -34,13 +35,13 @@ def test_each_phase_has_its_own_figures(db, tmp_path):
 def test_repeated_blocks_are_folded_first(db, tmp_path):
     built = build(ThreeLayers, "portable")
     db.load(built.record, built.program, built.dump, model="m")
-    report = sections(db.report(output=tmp_path / "r.html"))
-    assert "tokens-a-second" not in report
+    report = sections(db.report(baseline="m", output=tmp_path / "r.html"))
+    assert "llm" not in report
     folded, each = (figure["data"][0] for figure in figures(report["time-by-module"]).values())
     assert "layers.*" in folded["labels"]
     assert "layers.2" in each["labels"]
     assert sum(folded["values"]) == pytest.approx(sum(each["values"]))
-    for anchor in ("time-by-module", "size", "delegation"):
+    for anchor in ("time-by-module", "size", "delegation", "change-from-the-baseline"):
         [modules, *_] = tables(report[anchor])["By folded module"]["columns"]
         assert "layers.*.fc1" in modules["cells"]
     assert "layers.*" in figures(report["size"])["all files"]["data"][0]["labels"]
@@ -49,6 +50,6 @@ def test_repeated_blocks_are_folded_first(db, tmp_path):
 def test_logs_alone_give_rates_a_change_and_a_history(db, tmp_path):
     load_logs(db, [20, 25])
     report = sections(db.report("m@r1", baseline="m@r0", output=tmp_path / "r.html"))
-    assert "40" in words(report["tokens-a-second"])
+    assert "40" in words(report["llm"])
     assert list(figures(report["change-from-the-baseline"])) == ["decode", "prefill"]
     assert next(iter(figures(report["history"]))) == "a decode token in the runner's log"

@@ -7,11 +7,14 @@ import pandas as pd
 
 from etdb.output.cells import Cells, rows_of, time_unit
 from etdb.report import charts
-from etdb.report.colours import INK, Palette
+from etdb.report.colours import GREEN, GREY, INK, Palette
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, by_method, section, tables
 from etdb.results import Answer
+from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM
 
 _INSIDE, _OUTSIDE = "occurrences_in_delegated_graphs", "occurrences_in_non_delegated_graphs"
+#: The label and the colour of the operators that belong on the CPU.
+_NO_FAULT = {CUSTOM: ("custom or optimised kernel", GREEN), BOOKKEEPING: ("bookkeeping", GREY)}
 
 
 def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
@@ -93,8 +96,10 @@ def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
     facts += ["instances", "kind"]
     hovers = charts.hovers(shown, "op", facts)
     names = list(map(_bar_label, rows_of(shown)))
+    keys = [_NO_FAULT.get(kind, ("fallback", colour)) for kind in shown["kind"]]
     return Figure(
-        [charts.bars(charts.values(shown, f"p50_{unit}"), colour, **hovers)],
+        [charts.bars(charts.values(shown, f"p50_{unit}"), [own for _, own in keys], **hovers)],
         charts.bar_layout(names, f"median {unit}"),
-        notes=charts.left_out(len(shown), len(rows), "fallbacks: the costliest that were timed"),
+        dict(keys) if shown["kind"].isin(list(_NO_FAULT)).any() else {},
+        charts.left_out(len(shown), len(rows), "fallbacks: the costliest that were timed"),
     )

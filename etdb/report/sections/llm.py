@@ -25,7 +25,7 @@ def llm(answers: Mapping[str, Answer]) -> Section:
         yield from tables("llm", answers)
 
     guide = "A prefill takes in the prompt. Each decode step then adds one token of the reply."
-    return section("Tokens a second", guide, answers["phase"], blocks)
+    return section("LLM", guide, answers["phase"], blocks)
 
 
 def _by_position(bands: pd.DataFrame, notes: list[str]) -> Figure:

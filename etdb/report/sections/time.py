@@ -183,9 +183,10 @@ def _spread(rows: pd.DataFrame, whole: Cells) -> Figure:
         heights = charts.axis(f"{unit}, log scale", type="log", tickvals=_round_numbers(times))
     else:
         heights = charts.axis(unit, rangemode="tozero")
+    title = f"iteration, in {whole['phase']}" if whole.get("phase") else "iteration"
     return Figure(
         traces,
-        charts.layout(260, xaxis=charts.counting_axis("iteration", numbers[-1]), yaxis=heights),
+        charts.layout(260, xaxis=charts.counting_axis(title, numbers[-1]), yaxis=heights),
         legend,
         charts.left_out(len(shown), len(rows), "iterations: the slowest of each stretch"),
     )
