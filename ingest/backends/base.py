@@ -73,7 +73,7 @@ class Backend:
     #: If it counts cycles of its own clock: the events that give one total in cycles and as a time.
     #: A run's clock rate is then that clock's, and says nothing of the runtime's ticks.
     clock_totals: tuple[str, str] | None = None
-    #: True if the values that it logs are in its own types and layouts, and cannot be compared.
+    #: True if all the values that it logs are in its own types and layouts, and cannot be compared.
     logs_raw_values = False
 
     def locate(self, blob: Span, named_data: Mapping[str, Span]) -> Span:
@@ -145,7 +145,7 @@ class Backend:
         self, event_handles: Mapping[str, set[int]], operators: Sequence[Op]
     ) -> set[str]:
         """Return the mapped events whose logged values may not be laid out as the graph's are."""
-        return set()
+        return set(event_handles) if self.logs_raw_values else set()
 
     def computes_in_float16(self, ops: Sequence[BackendOp], names: Iterable[str]) -> bool:
         """Return whether a delegate rounds to float16. `names` are the keys of its map."""

@@ -6,7 +6,6 @@ from functools import cached_property
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.ingest.backends import backend_named
 from etdb.ingest.records.kernels import WRAPPERS, can_vanish, op_family, wrapped_op
 from etdb.ingest.records.ops import Op, Scope, Shape, group_by_handle
 from etdb.ingest.records.program import BackendOp
@@ -152,8 +151,7 @@ def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
     ):
         if event is None:
             steps[step_id].handles.append(handle)
-        elif not backend_named(steps[step_id].backend).logs_raw_values:
-            # Otherwise the map would have them compared with the graph's values.
+        else:
             steps[step_id].event_handles.setdefault(event, set()).add(handle)
     return sorted(steps.values(), key=lambda step: step.position)
 

@@ -52,7 +52,9 @@ def link_run(
     totals: list[tuple[str, Totals]] = []
     for row in rows:
         if row["id"] in observed:
-            linker = _Linker(writer, run, by_id.get(row["method_id"]))
+            linker = _Linker(
+                writer, run, by_id.get(row["method_id"]), matches[row["id"]].candidates
+            )
             linker.write(events[row["id"]], observed[row["id"]])
             totals += ((row["method_name"], own) for own in linker.totals)
             if row["note"] and matches[row["id"]].candidates and observed[row["id"]].steps:
@@ -97,11 +99,17 @@ def read_events(writer: Writer, run: Row) -> Sequence[Row]:
 class _Linker:
     """Links the events of one pattern, whose method may not be known."""
 
-    def __init__(self, writer: Writer, run: Row, method: MethodFacts | None) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        run: Row,
+        method: MethodFacts | None,
+        candidates: Sequence[MethodFacts],
+    ) -> None:
         self.writer = writer
         self.run = run
         self.method = method
-        self.steps = method.steps if method else {}
+        self.steps = method.steps if method else _shared_delegates(candidates)
         self.instruction_ids: dict[int | None, int] = {}
         self.operators: dict[int, list[Op]] = defaultdict(list)  # By instruction.
         self.totals: list[Totals] = []  # Of the delegate calls that it has linked.
@@ -186,6 +194,20 @@ class _Linker:
                 yield event, columns | part(link.overhead or "conversions"), ()
             else:
                 yield event, columns | part(UNATTRIBUTED, UNATTRIBUTED), ()
+
+
+def _shared_delegates(methods: Sequence[MethodFacts]) -> dict[int, Step]:
+    """Return what holds for a delegate call whichever of the methods ran, by its position."""
+    shared = {}
+    for position, first in methods[0].steps.items() if methods else ():
+        steps = [method.steps.get(position) for method in methods]
+        if first.backend and all(step and step.backend == first.backend for step in steps):
+            is_alike = all(step and step.compile_specs == first.compile_specs for step in steps)
+            specs = first.compile_specs if is_alike else {}
+            shared[position] = Step(
+                position, first.kind, backend=first.backend, compile_specs=specs
+            )
+    return shared
 
 
 def _part(name: str | None, kind: str = OTHER) -> Columns:

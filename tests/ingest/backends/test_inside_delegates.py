@@ -187,6 +187,12 @@ def test_methods_that_are_one_delegate_each_are_told_apart(db):
     assert dict(zip(table.method, table["count"], strict=True)) == {"plain": 1, "squashed": 2}
 
 
+def test_methods_that_cannot_be_told_apart_still_name_the_backend_that_they_share(db):
+    db.load(build(plain=Mlp, squashed=SigmoidMlp).program, one_call([]))
+    assert db.latency(by="method").method.tolist() == ["(plain or squashed)"]
+    assert means(db, "op_type")[UNATTRIBUTED] == pytest.approx(1)
+
+
 class Mapped(torch.nn.Module):
     def __init__(self):
         super().__init__()
