@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from etdb.errors import UsageError
 from etdb.ingest.link.facts import MethodFacts
-from etdb.ingest.link.runs.recognition import CONSTANT, UNFINISHED, UNKNOWN, MethodMatch
+from etdb.ingest.link.runs.recognition import CONSTANT, UNFINISHED, UNKNOWN, UNSPLIT, MethodMatch
 from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.store.writer import Columns
@@ -16,6 +16,8 @@ _NOTES = {
     UNKNOWN: "a dump does not name its methods; load the .pte, or name it with --method",
     CONSTANT: "they ran no instruction, as the methods that return a constant do",
     UNFINISHED: "they stopped part of the way through, as after an error or with Method::step",
+    UNSPLIT: "an earlier etdb stored all that Method::step ran as one iteration; remove the run, "
+    "and load its dump again",
 }
 
 

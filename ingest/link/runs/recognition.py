@@ -15,6 +15,7 @@ from etdb.ingest.records.dump import INSTRUCTION_KINDS, KERNEL_PREFIX, STEP_EVEN
 
 #: What iterations are called, in parentheses, if they have no one method.
 UNKNOWN, CONSTANT, UNFINISHED = "unknown method", "constant method", "unfinished"
+UNSPLIT = "several inferences"
 
 
 class Observed(Struct):
@@ -25,16 +26,17 @@ class Observed(Struct):
     inner: dict[int, list[str]]
     is_stepped: bool = False  # They were run with `Method::step`, so the caller may have stopped.
     is_partial: bool = False  # Stepped, and the dump suggests that they did not run to the end.
+    is_unsplit: bool = False  # Stepped, and stored as one iteration, as format 0001 has them.
 
     @classmethod
     def of(cls, events: Iterable[Any]) -> Observed:
         """Build it from objects with the `event` table's name, kind and instruction_position."""
         steps: dict[int, Step] = {}
         inner: dict[int, list[str]] = {}
-        step_kinds = set()
+        step_events = []
         for event in events:
             if event.name == STEP_EVENT:
-                step_kinds.add(event.kind)
+                step_events.append(event)
             elif event.kind == "backend":
                 inner.setdefault(event.instruction_position, []).append(event.name)
             elif event.kind in ("instruction", "kernel"):
@@ -44,7 +46,9 @@ class Observed(Struct):
                     step.kind = INSTRUCTION_KINDS[event.name]
                 else:
                     step.kernel = event.name.removeprefix(KERNEL_PREFIX)
-        return cls(steps, inner, bool(step_kinds), "other" in step_kinds)
+        is_partial = any(event.kind != "method" for event in step_events)
+        is_unsplit = any(event.instruction_position is not None for event in step_events)
+        return cls(steps, inner, bool(step_events), is_partial, is_unsplit)
 
 
 class MethodMatch(Struct):
@@ -58,7 +62,7 @@ def recognise(patterns: Sequence[Observed], methods: Sequence[MethodFacts]) -> l
     described = [method for method in methods if method.program is not None or method.mapped]
     if not any(pattern.steps for pattern in patterns):
         # Only whole methods were timed, so any of them may have run.
-        return [_unfinished() if p.is_partial else MethodMatch(described) for p in patterns]
+        return [_unfinished(p) if p.is_partial else MethodMatch(described) for p in patterns]
     if not described:
         return [_match_without_methods(pattern) for pattern in patterns]
     differences = [[_difference(pattern, method) for method in described] for pattern in patterns]
@@ -69,13 +73,13 @@ def recognise(patterns: Sequence[Observed], methods: Sequence[MethodFacts]) -> l
     ]
 
 
-def _unfinished() -> MethodMatch:
-    return MethodMatch(placeholder=UNFINISHED)
+def _unfinished(pattern: Observed) -> MethodMatch:
+    return MethodMatch(placeholder=UNSPLIT if pattern.is_unsplit else UNFINISHED)
 
 
 def _match_without_methods(pattern: Observed) -> MethodMatch:
     if pattern.is_partial:
-        return _unfinished()
+        return _unfinished(pattern)
     return MethodMatch() if pattern.steps else MethodMatch(placeholder=CONSTANT)
 
 
@@ -105,15 +109,15 @@ def _match_pattern(
         return MethodMatch(fitting, placeholder=CONSTANT)
     begun = {index for index, miss in misses.items() if miss.position > max(pattern.steps)}
     # What looks like the start of a method that ran may be the whole of a shorter one.
-    if pattern.is_partial and not ran & begun:
-        return _unfinished()
+    if pattern.is_unsplit or (pattern.is_partial and not ran & begun):
+        return _unfinished(pattern)
     if whole := [each for each in fitting if not pattern.is_stepped or _reaches_end(pattern, each)]:
         return _by_backend_events(pattern, whole)
     if fitting or ran & begun:
-        return _unfinished()
+        return _unfinished(pattern)
     # With no whole iteration to show that it is this model's, its backends' events must.
     if pattern.is_stepped and any(_events_align(pattern, methods[index]) for index in begun):
-        return _unfinished()
+        return _unfinished(pattern)
     nearest = max(misses, key=lambda index: (bool(methods[index].steps), misses[index].position))
     method = methods[nearest]
     where = "the record" if method.program is None else "the program"

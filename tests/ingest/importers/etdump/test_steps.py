@@ -5,6 +5,7 @@ stops inside a loop; `executed` has the first three with `Method::execute`.
 """
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from executorch.devtools.etdump import schema_flatcc as schema
@@ -14,6 +15,7 @@ from executorch.devtools.etdump.serialize import (
 )
 
 import etdb
+from etdb.ingest.importers.etdump import patterns, steps
 from tests.support.cases import DATA, files
 
 STEPS = DATA / "backends" / "method_step"
@@ -61,12 +63,12 @@ def test_each_inference_is_an_iteration_that_takes_the_sum_of_its_steps(db, infe
     methods = db.latency(by="method")
     assert methods[["method", "count"]].to_numpy().tolist() == [["forward", 3], ["(unfinished)", 1]]
     assert methods.load_ms.notna().tolist() == [True, False]
-    steps = [[e for e in own if e.name == "Method::step"] for own in inferences]
-    times = [sum(e.end_time - e.start_time for e in own) / 1e6 for own in steps[:3]]
+    stepped = [[e for e in own if e.name == "Method::step"] for own in inferences]
+    times = [sum(e.end_time - e.start_time for e in own) / 1e6 for own in stepped[:3]]
     figures = methods.loc[0, ["coldstart_ms", "mean_ms", "min_ms"]].tolist()
     assert figures == pytest.approx([times[0], sum(times) / 3, min(times)])
     starts = db.sql("select start_ticks from iteration order by position").start_ticks
-    assert starts.tolist()[1:] == [own[0].start_time for own in steps]
+    assert starts.tolist()[1:] == [own[0].start_time for own in stepped]
 
 
 def test_stepping_gives_the_operators_and_values_that_executing_does(db):
@@ -155,3 +157,18 @@ def test_outputs_that_are_numbers_are_not_taken_for_the_last_instruction_s(db):
     values = db.sql("select name, literal from tensor order by id").fillna("").to_numpy().tolist()
     one = [["0/0", ""], ["0/1", ""], ["output/0", "3"], ["output/1", ""], ["output/2", "0.5"]]
     assert values == [[f"{number}/{name}", text] for number in (1, 2) for name, text in one]
+
+
+def test_steps_that_the_first_format_stored_as_one_iteration_are_no_method_s_time(db):
+    """That format gave each step its instruction, and left it in the block of the method's load."""
+
+    def classify(key, calls):
+        if key.name == "Method::step":
+            return patterns.DumpEvent(key.name, "other", key.instruction)
+        return real(key, calls)
+
+    real = patterns._classify
+    with patch.object(steps, "split_inferences"), patch.object(patterns, "_classify", classify):
+        db.load(STEPS / "stepped.etdp", model="m")
+    db.load(*MODEL, model="m")
+    assert counts(db) == {"(several inferences)": 1}
