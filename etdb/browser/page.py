@@ -224,6 +224,8 @@ def _figures(outline: Outline, row: Row, of_one: str, is_bound: bool = False) ->
     basis = f"median of {counted(row.sample_count, of_one)}" if has_spread else f"one {of_one}"
     if times.is_estimated:
         basis = f"estimated, for one {of_one}"
+    elif row.has_estimates:
+        basis = f"estimated by the backend, {basis}"
     headline = plain("at least " * is_bound + _median(outline, row), "bold")
     if (share := times.share(row)) is not None:
         headline += plain(f"  {percent(share)} of {outline.viewpoint.phase or 'the method'}")

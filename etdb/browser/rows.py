@@ -80,7 +80,8 @@ def _cells(outline: Outline, row: Row, is_bound: bool) -> list[Text]:
 def heading_line(outline: Outline, name: str, width: int) -> Text:
     times = outline.times
     basis = "p50 " if times.method and times.method.sample_count > 1 else ""
-    cells = [plain(("est. " if times.is_estimated else basis) + times.unit), plain(f"{basis}%")]
+    is_estimated = times.is_estimated or any(row.has_estimates for row in times.total.values())
+    cells = [plain(("est. " if is_estimated else basis) + times.unit), plain(f"{basis}%")]
     line = _columns(outline, plain(name), [*cells, Text()], plain("backend"), width)
     line.stylize(DIM)
     return line

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from etdb.findings import (
     accuracy,
     changes,
+    compute_units,
     footprint,
     kv_cache,
     llm,
@@ -41,6 +42,7 @@ _RULES = (
     siblings.slow_instance,
     quantization.left_in_float,
     llm.rates,
+    compute_units.left_accelerator,
     time.slowest_layers,
     placement.write_backs,
     placement.costliest_fallback,

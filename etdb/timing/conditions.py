@@ -36,12 +36,6 @@ def has_stopped_clock() -> sa.ColumnElement[bool]:
     return sa.and_(s.run.c.is_estimated.is_not(True), is_zero)
 
 
-def has_estimated_layers() -> sa.ColumnElement[bool]:
-    """Return a condition on `run`: it was measured, but a backend estimated its layers' times."""
-    e = s.event.c
-    return sa.exists().where(e.run_id == s.run.c.id, e.is_time_estimated).correlate(s.run)
-
-
 def has_profiling_cost() -> sa.ColumnElement[bool]:
     """Return a condition on `run`: a backend wrote out its profile inside its delegate's calls."""
     e = s.event.c
@@ -82,7 +76,7 @@ def estimate_warning(name: str) -> str:
     )
 
 
-def estimated_layers_warning(name: str, backend: str = "a backend") -> str:
+def estimated_layers_warning(name: str, backend: str) -> str:
     return (
         f"the times of {backend}'s layers in {name} are estimates: it measures each delegate call, "
         "and shares that out by fixed weights"
@@ -118,7 +112,7 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
     if clock_is_stopped(connection, run):
         return [stopped_clock_warning(name)]
     is_logged = run_is_slowed(connection, run)
-    if backend := estimating_backend(connection, run):
+    if backend := estimating_backend(connection, run.id):
         caveats = list(_caveats_of_estimates(connection, run, name, backend, is_logged))
     else:
         caveats = [logging_warning(name)] if is_logged else []
@@ -130,14 +124,13 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
     return caveats + phase_caveats(connection, model_name, run)
 
 
-def estimating_backend(connection: sa.Connection, run: Row) -> str | None:
-    """Return what people call the backend that estimated its layers' times, if one did."""
+def estimating_backend(connection: sa.Connection, run_id: int | None) -> str | None:
+    """Return what people call the backend that estimated the times of its layers, if one did."""
     e = s.event.c
-    query = sa.select(sa.func.coalesce(e.backend_title, e.backend))
-    title: str | None = connection.scalar(
-        query.where(e.run_id == run.id, e.is_time_estimated).order_by(e.id).limit(1)
-    )
-    return title
+    title = sa.func.coalesce(e.backend_title, e.backend)
+    query = sa.select(title).where(e.run_id == run_id, e.is_time_estimated).order_by(e.id)
+    found: str | None = connection.scalar(query.limit(1))
+    return found
 
 
 def _caveats_of_estimates(

@@ -1,6 +1,6 @@
 """Group a run's events into the rows of `latency --by`, and label each row."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct, field
 
@@ -38,7 +38,13 @@ class EventGroup(Struct):
 
     @property
     def has_estimates(self) -> bool:
-        return any(event.is_estimated for event in self.events)
+        return has_estimates(self.events)
+
+
+def has_estimates(parts: Sequence[Event]) -> bool:
+    """Return whether their sum rests on a backend's estimates. That of whole calls is measured."""
+    estimated = {part.parent_id for part in parts if part.is_estimated}
+    return bool(estimated and estimated - {part.id for part in parts})
 
 
 def backend_name(event: Event) -> str | None:

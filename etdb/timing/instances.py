@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from etdb.options import DELEGATE_CALL
 from etdb.store import schema as s
 from etdb.store.rows import operators_by_instruction, quick_rows
-from etdb.timing.groups import EventGroup
+from etdb.timing.groups import EventGroup, has_estimates
 from etdb.timing.measure import STATISTICS, Figures, Measurements, Series, statistics
 from etdb.timing.recording import Event
 
@@ -61,6 +61,7 @@ class LinkedStage:
 class _Pool(Struct):
     instances: set[int | str] = field(default_factory=set)
     calls: list[Series] = field(default_factory=list)
+    has_estimates: bool = False
 
 
 class Instances:
@@ -82,8 +83,9 @@ class Instances:
             modules = {path: events for path, events in members.items() if path not in left_out}
             groups = [EventGroup(method, path, None, events) for path, events in modules.items()]
             totals = self._measurements.figures(groups, MODULE_TOTAL)
-            for path, figures in zip(modules, totals, strict=True):
-                yield MODULE_TOTAL, method, path, figures
+            for group, figures in zip(groups, totals, strict=True):
+                figures["has_estimates"] = group.has_estimates
+                yield MODULE_TOTAL, method, group.name, figures
             for by, pools in (
                 (OP_CALL, self._operator_pools(linked, parts)),
                 (MODULE_CALL, self._module_pools(linked, modules)),
@@ -98,7 +100,7 @@ class Instances:
         for path, parts in modules.items():
             if path in linked.classes:
                 pools[linked.classes[path]].instances.add(path)
-                pools[linked.classes[path]].calls.extend(self._calls(parts))
+                self._add_calls(pools[linked.classes[path]], parts)
         return pools
 
     def _operator_pools(self, linked: LinkedStage, parts: Sequence[Event]) -> dict[str, _Pool]:
@@ -116,13 +118,17 @@ class Instances:
             if len(ops) == 1 and part.kind != "backend":
                 pool = pools[ops.pop()]
                 pool.instances.update(ids)
-                pool.calls.extend(self._calls([part]))
+                self._add_calls(pool, [part])
         for id_, events in own.items():
             if id_ not in shared:
                 pool = pools[linked.operators[id_].op]
                 pool.instances.add(id_)
-                pool.calls.extend(self._calls(events))
+                self._add_calls(pool, events)
         return pools
+
+    def _add_calls(self, pool: _Pool, parts: Sequence[Event]) -> None:
+        pool.calls.extend(self._calls(parts))
+        pool.has_estimates |= has_estimates(parts)
 
     def _calls(self, parts: Sequence[Event]) -> Iterator[Series]:
         """Yield the duration of each call that the parts make up, as one series per pattern."""
@@ -143,6 +149,7 @@ class Instances:
         calls = np.concatenate(pool.calls)
         unit = self._recording.unit
         figures: Figures = {"instance_count": len(pool.instances), "sample_count": calls.size}
+        figures["has_estimates"] = pool.has_estimates
         for name, value in zip(STATISTICS, statistics([calls])[0] or (), strict=False):
             if name != "coldstart":
                 figures[f"{name}_{unit.name}"] = value / unit.ticks

@@ -51,7 +51,7 @@ class TimedRun:
         self.device = Tags(connection).of(model.id, self.row.id).get("device")
         self.caveats = conditions.run_caveats(connection, model.name, self.row)
         self.is_logged = conditions.run_is_slowed(connection, self.row)
-        self.has_estimated_layers = bool(conditions.estimating_backend(connection, self.row))
+        self.has_estimated_layers = bool(conditions.estimating_backend(connection, self.row.id))
         self.is_stopped = conditions.clock_is_stopped(connection, self.row)
 
     @property
@@ -244,15 +244,9 @@ def compare_rows(
             for name, row in (before | after).items()
         }
         for group in (*before.values(), *after.values()):
-            if group.has_estimates and not _is_whole_calls(group):
+            if group.has_estimates:
                 rows[group.name] = _as_estimate(rows[group.name], group)
     return shifts
-
-
-def _is_whole_calls(group: EventGroup) -> bool:
-    """Return whether it has every part of some delegate calls, whose sum was measured."""
-    ids = {event.id for event in group.events}
-    return all(event.parent_id in ids for event in group.events if event.is_estimated)
 
 
 def _as_estimate(row: RowShift, group: EventGroup) -> RowShift:

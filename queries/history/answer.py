@@ -30,14 +30,13 @@ from etdb.queries.history.points import (
     warn_of_unknown_times,
 )
 from etdb.queries.memory.omissions import plan_omissions
-from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
 from etdb.text.numbers import counted, percent_change
 from etdb.timing.conditions import (
     estimated_layers_warning,
-    has_estimated_layers,
+    estimating_backend,
     inferred_phases_warning,
 )
 from etdb.timing.implied_rate import implied_rate_warnings
@@ -91,10 +90,11 @@ def history(
 
 
 def _warn_of_estimated_layers(connection: sa.Connection, points: Sequence[Point]) -> None:
-    query = sa.select(s.model.c.name, s.run.c.name).join(s.run).where(has_estimated_layers())
-    estimated = {f"{model}@{run}" for model, run in connection.execute(query)}
-    if shown := sorted(estimated & {point.name for point in points}):
-        warn(estimated_layers_warning(listed(shown)))
+    runs = sorted({point.name: point.run_id for point in points}.items())
+    by_backend = grouped((estimating_backend(connection, id_), name) for name, id_ in runs)
+    for backend, shown in by_backend.items():
+        if backend:
+            warn(estimated_layers_warning(listed(shown), backend))
     for caveat in implied_rate_warnings(connection, "these runs", [p.run_id for p in points]):
         warn(caveat)
 

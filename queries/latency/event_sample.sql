@@ -17,7 +17,8 @@ SELECT
     execution.iteration_number,                -- As commands count: from 0 in its method; null in a load.
     iteration.phase,                           -- prefill or decode, for a call of an LLM.
     iteration.token_position,                  -- The cache position of the call's first token, if known.
-    iteration.is_warmup                        -- True if the call is part of a warm-up pass.
+    iteration.is_warmup,                       -- True if the call is part of a warm-up pass.
+    event.is_time_estimated                    -- True if its backend estimated its time, as Core ML does.
 FROM sample
 JOIN event ON event.id = sample.event_id
 JOIN iteration ON iteration.id = sample.iteration_id

@@ -14,7 +14,9 @@ SELECT
     sum(coalesce(split.mean_cycles, whole.mean_cycles))
         AS mean_cycles,                        -- The mean, in cycles whose rate is not known.
     run.id AS run_id,                          -- The run's row.
-    model.id AS model_id                       -- The model's row.
+    model.id AS model_id,                      -- The model's row.
+    count(CASE WHEN coalesce(split.has_estimates, whole.has_estimates) THEN 1 END) > 0
+        AS has_estimates                       -- True if a backend estimated some of its time, as Core ML does.
 FROM model
 JOIN run ON run.model_id = model.id
 LEFT JOIN phase_summary AS split ON split.run_id = run.id AND split.grouped_by = 'module'

@@ -43,7 +43,8 @@ SELECT
         SELECT total.p50_cycles FROM summary AS total
         WHERE total.run_id = summary.run_id AND total.grouped_by = 'module_total'
             AND total.method_name = summary.method_name AND total.name = summary.name
-    ) END AS total_p50_cycles                  -- The same, in cycles whose rate is not known.
+    ) END AS total_p50_cycles,                 -- The same, in cycles whose rate is not known.
+    summary.has_estimates                      -- True if a backend estimated some of its time, as Core ML does.
 FROM summary
 JOIN run ON run.id = summary.run_id
 JOIN model ON model.id = run.model_id

@@ -28,7 +28,8 @@ SELECT
                 AND whole.method_name = summary.method_name
         ), 0)
     END AS typical_share_pct,                  -- Its median over the method's.
-    operator.precision                         -- What it computes in, such as float32 or int8.
+    operator.precision,                        -- What it computes in, such as float32 or int8.
+    summary.has_estimates                      -- True if a backend estimated some of its time, as Core ML does.
 FROM summary
 JOIN run ON run.id = summary.run_id
 JOIN model ON model.id = run.model_id

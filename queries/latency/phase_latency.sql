@@ -35,7 +35,8 @@ SELECT
     own.max_cycles,                            -- The greatest, in cycles whose rate is not known.
     total.p50_cycles AS total_p50_cycles,      -- As total_p50_ms, in cycles whose rate is not known.
     own.operator_id,                           -- By operator, its row in operator, to join with fallback.
-    own.run_id                                 -- The run's row, to join with tag.
+    own.run_id,                                -- The run's row, to join with tag.
+    own.has_estimates                          -- True if a backend estimated some of its time, as Core ML does.
 FROM phase_summary AS own
 JOIN run ON run.id = own.run_id
 JOIN model ON model.id = run.model_id

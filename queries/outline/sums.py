@@ -39,7 +39,9 @@ def sum_known_times(recording: Recording, index: StageIndex, graphs: Collection[
     return Sums(
         {
             index.graphs[id_]: SimpleNamespace(
-                **empty | own | {"name": group.name, "grouped_by": "graph"}
+                **empty
+                | own
+                | {"name": group.name, "grouped_by": "graph", "has_estimates": group.has_estimates}
             )
             for id_, group, own in zip(members, groups, figures, strict=True)
             if own["sample_count"]

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Double, Index
 
-from etdb.store.schema.columns import integer, link, owner, real, table, text
+from etdb.store.schema.columns import flag, integer, link, owner, real, table, text
 from etdb.store.schema.time import summary
 
 phase_summary = table(
@@ -19,5 +19,6 @@ phase_summary = table(
     integer("sample_count", "The iterations behind the statistics; or else the samples or calls."),
     *(real(each.name, str(each.comment)) for each in summary.c if isinstance(each.type, Double)),
     text("phase", "The phase; null for the iterations that are in none.", null=True),
+    flag("has_estimates", "As in summary.", null=True),
     Index(None, "run_id", "grouped_by"),
 )

@@ -184,5 +184,6 @@ summary = table(
     *_statistics("ms", "in milliseconds"),
     *_statistics("cycles", "in cycles, where their rate is not known"),
     real("share_pct", "Its part of the method's time."),
+    flag("has_estimates", "True if a backend estimated some of its time.", null=True),
     Index(None, "run_id", "grouped_by"),
 )

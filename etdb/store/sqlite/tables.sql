@@ -841,6 +841,7 @@ CREATE TABLE phase_summary (
 	max_cycles DOUBLE /* The greatest, in cycles, where their rate is not known. */,
 	share_pct DOUBLE /* Its part of the method's time. */,
 	phase TEXT /* The phase; null for the iterations that are in none. */,
+	has_estimates BOOLEAN /* As in summary. */,
 	CONSTRAINT pk_phase_summary PRIMARY KEY (id),
 	CONSTRAINT fk_phase_summary_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
 	CONSTRAINT fk_phase_summary_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE SET NULL
@@ -899,6 +900,7 @@ CREATE TABLE summary (
 	p90_cycles DOUBLE /* The 90th percentile, in cycles, where their rate is not known. */,
 	max_cycles DOUBLE /* The greatest, in cycles, where their rate is not known. */,
 	share_pct DOUBLE /* Its part of the method's time. */,
+	has_estimates BOOLEAN /* True if a backend estimated some of its time. */,
 	CONSTRAINT pk_summary PRIMARY KEY (id),
 	CONSTRAINT fk_summary_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
 	CONSTRAINT fk_summary_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE SET NULL

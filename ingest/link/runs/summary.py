@@ -52,6 +52,7 @@ def _write_rows(
             name=[group.name for group in groups],
             instruction_position=[group.instruction for group in groups],
             operator_id=[group.operator_id for group in groups],
+            has_estimates=[group.has_estimates for group in groups],
             **{name: [value] * len(groups) for name, value in constants.items()},
             **{name: list(map(dict.get, figures, repeat(name))) for name in set().union(*figures)},
         )

@@ -10,7 +10,7 @@ WEIGHTS = {
     "aten_silu_default_cast_fp16:silu": 10,
     "linear_1_cast_fp16:linear": 30,
 }
-WARNING = "layers in m@before are estimates"
+WARNING = "the times of Core ML's layers in m@before are estimates"
 
 
 def load(db, run, first_layer_factor=1):
