@@ -10,7 +10,7 @@ from etdb.ingest.backends.coreml import blob as model
 from etdb.ingest.backends.coreml.events import link_events, read_plan
 from etdb.ingest.backends.coreml.package import Package, follow_reference
 from etdb.ingest.backends.coreml.sources import find_sources
-from etdb.ingest.backends.coreml.values import transposed_events
+from etdb.ingest.backends.coreml.values import altered_events
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp, BlobConstant
@@ -58,7 +58,7 @@ class CoreMl(Backend):
     def values_in_other_layouts(
         self, event_handles: Mapping[str, set[int]], operators: Sequence[Op]
     ) -> set[str]:
-        return transposed_events(event_handles, operators)
+        return altered_events(event_handles, operators)
 
     def computes_in_float16(self, ops: Sequence[BackendOp], names: Iterable[str]) -> bool:
         return super().computes_in_float16(ops, names) or any("_fp16" in name for name in names)

@@ -34,12 +34,18 @@ def find_sources(
     """Return each operation's operators: several if it is one of them, and none if unknown."""
     by_handle = group_by_handle([op for op in operators if op.handle is not None])
     if any(op.debug_handle is not None for op in ops):
-        return _unfolded(ops, [_computing(by_handle.get(op.debug_handle, [])) for op in ops])
+        return _unfolded(ops, [_among(op, by_handle.get(op.debug_handle, [])) for op in ops])
     found = _unfolded(ops, _by_name(ops, operators))
     ordered = [op for handle in dict.fromkeys(handles) for op in by_handle.get(handle, ())]
     _pair_linears(ops, found, ordered or operators)
-    _place_by_readers(ops, found)
+    _place_by_readers(ops, found, operators)
     return found
+
+
+def _among(op: BackendOp, operators: list[Op]) -> list[Op]:
+    """Choose among the operators that share a handle."""
+    name = graph_name(op.output_name or "")
+    return [each for each in operators if each.name == name] or _computing(operators)
 
 
 def _computing(operators: list[Op]) -> list[Op]:
@@ -92,21 +98,30 @@ def _pair_linears(ops: Sequence[BackendOp], found: Sources, operators: Sequence[
             found[at] = [linear]
 
 
-def _place_by_readers(ops: Sequence[BackendOp], found: Sources) -> None:
+def _place_by_readers(ops: Sequence[BackendOp], found: Sources, operators: Sequence[Op]) -> None:
     """Place the rest. Each is a step of its reader's operator, or of an unmarked one before it."""
     marked = {operator for own in found for operator in own}
+    # What follows a placed operation cannot be from the part of the graph that computes constants.
+    following: set[Op] = set()
+    for operator in operators:
+        if any(each in marked or each in following for each, _ in operator.inputs):
+            following.add(operator)
+    follows: list[bool] = []
+    for op, own in zip(ops, found, strict=True):
+        follows.append(bool(own) or any(follows[each] for each in op.inputs))
+    unmarked = {True: following - marked, False: set(operators) - marked}
     readers = grouped((each, at) for at, op in enumerate(ops) for each in op.inputs)
     for at in reversed(range(len(ops))):
         if not found[at] and (placed := [found[each] for each in readers[at] if found[each]]):
-            shared = set.intersection(*(_with_unmarked(own, marked) for own in placed))
-            found[at] = _computing(sorted(shared, key=lambda operator: operator.id))
+            regions = (_with_unmarked(own, unmarked[follows[at]]) for own in placed)
+            found[at] = _computing(sorted(set.intersection(*regions), key=lambda op: op.id))
 
 
-def _with_unmarked(operators: Sequence[Op], marked: set[Op]) -> set[Op]:
+def _with_unmarked(operators: Sequence[Op], unmarked: set[Op]) -> set[Op]:
     """Return the operators with the unmarked ones that lead to them; none if those are many."""
     region, new = set(operators), set(operators)
     while new and len(region) <= _MAX_UNMARKED:
-        new = _producers(new) - marked - region
+        new = (_producers(new) & unmarked) - region
         region |= new
     return set() if new else region
 

@@ -21,7 +21,7 @@ from etdb.store.schema.sizes import COMPANION_ROLES
 from etdb.values.literals import parse_shape
 
 #: The arguments of convolutions, matrix products and batch norms that each role is made from.
-_ARGUMENTS = {"filter": ("weight", "mat2"), "bias": ("bias", "self", "input")}
+_ARGUMENTS = {"filter": ("weight", "mat2", "other"), "bias": ("bias", "self", "input")}
 
 ByHash = dict[str, dict[str, str]]  # For each content, the weights that have it and their modules.
 Named = Iterator[tuple[int, WeightName]]  # With the id of a `byte_use` row.
