@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.timing.recording import Event, Recording, Unit
+from etdb.timing.recording import Event, Recording
 
-#: The backends whose timers are known to round down to a whole step, by their ids. Such a timer
-#: loses time with every event. A coarse clock that is read twice errs both ways, and loses none.
-_ROUNDING_DOWN = {"XnnpackBackend": ("XNNPACK", 1e-3, "whole microseconds")}
+_WHOLE_STEPS = {1e-3: "whole microseconds", 1.0: "whole milliseconds"}
 #: The statistics that are single readings of a timer.
 _READINGS = ("min", "coldstart", "max")
 
 
 class Rounding(NamedTuple):
-    """A backend's timer that rounds down."""
+    """A backend's timer that rounds down, and so loses time with every event.
+
+    A coarse clock that is read twice errs both ways, and loses none.
+    """
 
     backend: str  # As people call it.
     step: str  # In words.
@@ -53,18 +54,18 @@ class Resolution:
         self._iterations: dict[str, int] = {}
         self._readings: dict[tuple[str, str, int | None], _Readings] = {}
         ticks: dict[str | None, set[int]] = defaultdict(set)
-        units: dict[str | None, Unit] = {}
+        timed: dict[str | None, Event] = {}  # One event of each timer.
         for by, method, name, instruction, count, *times in recording.connection.execute(query):
             if by == "method":
                 self._iterations[method] = count
             elif event := events.get((method, name, instruction)):
-                units[_timer(event)] = event.unit
+                timed[_timer(event)] = event
                 self._readings[_key(event)] = _Readings(count, times[0])
                 ticks[_timer(event)].update(
                     round(time * event.unit.ticks) for time in times if time is not None
                 )
         self._stated = {
-            timer: _stated_step(timer, units[timer], readings) for timer, readings in ticks.items()
+            timer: _stated_step(timed[timer], readings) for timer, readings in ticks.items()
         }
         self._steps = {timer: _step(readings) for timer, readings in ticks.items()}
 
@@ -102,8 +103,10 @@ class Resolution:
         parts = [e for e in self._recording.events if e.is_part and e.parent_id in ids]
         if not parts or (step := self._stated.get(backend)) is None:
             return None
-        name, _, words = _ROUNDING_DOWN[backend]
-        return Rounding(name, words, step * sum(map(self._passes, parts)))
+        words = _WHOLE_STEPS.get(step, f"steps of {step:g} ms")
+        return Rounding(
+            parts[0].backend_title or backend, words, step * sum(map(self._passes, parts))
+        )
 
     def _passes(self, event: Event) -> float:
         """Return how often the event occurs in an iteration, on average."""
@@ -120,11 +123,11 @@ def _timer(event: Event) -> str | None:
     return event.backend if event.kind == "backend" else None
 
 
-def _stated_step(timer: str | None, unit: Unit, readings: set[int]) -> float | None:
+def _stated_step(event: Event, readings: set[int]) -> float | None:
     """Return the step that a backend is known for, in ms, if every reading bears it out."""
-    if timer not in _ROUNDING_DOWN or unit.name != "ms":
+    step, unit = event.timer_step_ms, event.unit
+    if step is None or unit.name != "ms":
         return None
-    step = _ROUNDING_DOWN[timer][1]
     # Converting to the runtime's ticks can cost a reading one of them.
     is_whole = all(abs(math.remainder(ticks, step * unit.ticks)) <= 1 for ticks in readings)
     return step if is_whole else None
