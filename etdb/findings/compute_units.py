@@ -15,7 +15,7 @@ from etdb.timing.groups import EventGroup, module_of
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Event, Recording
 
-_MAX_REASONS, _MAX_LAYERS = 3, 5
+_MAX_REASONS, _MAX_NAMED = 3, 4
 
 
 def left_accelerator(overview: Overview) -> Iterator[Finding]:
@@ -46,11 +46,11 @@ def _finding(
     time, total = (median_of(each)["amount"] for each in (row, whole))
     row["typical_share_pct"] = 100 * time / total if total else None
     by_cost = sorted(events, key=lambda event: -measurements.samples_of([event]).sum())
-    layers = _layers(overview, by_cost)
+    layers = "; ".join(_first_few(list(_layers(overview, by_cost))))
     units = joined(sorted({str(event.compute_unit) for event in events}))
     words = (
         f"{first.backend_title} runs {counted(len(events), 'operation')} of {timed_label(whole)} "
-        f"on the {units}: {_listed(layers)}. That is {time_of(overview, row)}. "
+        f"on the {units}: {layers}. That is {time_of(overview, row)}. "
         f"{sentence(why)}"
     )
     costliest = by_cost[0].operators
@@ -66,19 +66,14 @@ def _finding(
     )
 
 
-def _layers(overview: Overview, events: Sequence[Event]) -> list[str]:
-    """Name the events' layers with their operations. Without a graph, name only the operations."""
-    by_module = grouped(
-        (module_of(event, folding=overview.folding) if event.operators else None, event)
-        for event in events
-    )
-    layers = []
-    for module, own in by_module.items():
-        ops = list(dict.fromkeys(event.stated_op or event.name for event in own))
-        layers += [f"{_listed(ops)} in {layer(module)}"] if module else ops
-    return layers
+def _layers(overview: Overview, events: Sequence[Event]) -> Iterator[str]:
+    """Name each kind of operation, with its layers if there is a graph."""
+    for op, own in grouped((event.stated_op or event.name, event) for event in events).items():
+        paths = (module_of(event, folding=overview.folding) for event in own if event.operators)
+        layers = [layer(path) for path in dict.fromkeys(paths)]
+        yield f"{op} in {joined(_first_few(layers))}" if layers else op
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_LAYERS
-    return joined([*names[:_MAX_LAYERS], *[f"{more:,} more"] * (more > 0)])
+def _first_few(names: Sequence[str]) -> list[str]:
+    more = len(names) - _MAX_NAMED
+    return [*names[:_MAX_NAMED], *[f"{more:,} more"] * (more > 0)]

@@ -7,6 +7,7 @@ from etdb.errors import NoDataError, UsageError
 from etdb.queries.diff import runs, slowdown
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.builds import Build, Pair, chosen_pairs, pair_methods
+from etdb.queries.diff.compute_units import describe_moves
 from etdb.queries.diff.doubts import Doubt, MethodShift
 from etdb.queries.diff.medians import SLOWER
 from etdb.queries.diff.methods import judge_method, same_work
@@ -174,4 +175,5 @@ def _slowdowns(
     for pair, total in slower.items():
         unattributed = sides[0].unattributed_time(str(pair.base))
         search = slowdown.Search(total, unattributed, sides[0].recording.unit.name)
-        yield search.among_blocks(rows[pair], folded[pair], blocks)
+        found = search.among_blocks(rows[pair], folded[pair], blocks)
+        yield found._replace(sentence=found.sentence + describe_moves(*sides, pair, blocks.folding))
