@@ -9,6 +9,7 @@ from etdb.notes import note
 from etdb.queries.catalog.builds import loaded_bytes, read_methods
 from etdb.queries.delegation.placement import Placement, placements_of
 from etdb.store.folding import Folding
+from etdb.store.operator_kinds import BOOKKEEPING, ORDINARY
 from etdb.store.rows import Row
 
 
@@ -92,9 +93,10 @@ def build_changes(
         totals.append(Change(f"delegates in {pair.name}", before.subgraphs, after.subgraphs))
         totals.append(Change(f"fallbacks in {pair.name}", _total(before), _total(after)))
         if before.has_graph and after.has_graph:
-            changes = _differing(
-                "fallback", _fallbacks(before, folding), _fallbacks(after, folding)
-            )
+            ordinary = [side.on_cpu_by_kind[ORDINARY] for side in (before, after)]
+            if ordinary != [_total(before), _total(after)]:
+                totals.append(Change(f"ordinary fallbacks in {pair.name}", *ordinary))
+            changes = _fallback_changes(before, after, folding)
         elif before.has_program and after.has_program:
             counts = before.kernels.total(), after.kernels.total()
             totals.append(Change(f"CPU kernels in {pair.name}", *counts))
@@ -132,8 +134,20 @@ def _total(method: Placement) -> int | None:
     return method.on_cpu_by(lambda op: "all").get("all", 0) if method.has_graph else None
 
 
-def _fallbacks(method: Placement, folding: Folding) -> dict[str, int | None]:
-    return method.on_cpu_by(lambda op: f"{op.op_type} in {folding.fold(op.module)}")
+def _fallback_changes(base: Placement, new: Placement, folding: Folding) -> Iterator[Change]:
+    """Yield the changes by operator type and module. Those of asserts and the like come last."""
+
+    def key(op: Row) -> str:
+        return f"{op.op_type} in {folding.fold(op.module)}"
+
+    minor = {
+        f"fallback {key(op)}"
+        for side in (base, new)
+        for op in side.operators
+        if op.kind == BOOKKEEPING
+    }
+    changes = _differing("fallback", base.on_cpu_by(key), new.on_cpu_by(key))
+    yield from sorted(changes, key=lambda change: change.what in minor)
 
 
 def _differing(

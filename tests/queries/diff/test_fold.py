@@ -23,6 +23,9 @@ def test_a_layer_that_slowed_in_every_block_is_one_row_and_one_cause(db):
     latency = db.latency("m@new", by="module", phase="decode", warmup=1, fold=True)
     assert first.new_ms == pytest.approx(latency.set_index("module").p50_ms[ATTENTION])
     assert db.diff("m@base", "m@new", fold=True, depth=2).module[0] == "layers.*"
+    counts = {what: new for what, _, new in db.diff("m@base", "m@new").attrs["changes"]}
+    ordinary = db.fallbacks(phase="decode").kind.eq("ordinary").sum()
+    assert counts["fallbacks in forward"] > counts["ordinary fallbacks in forward"] == ordinary
     [cause] = db.diff("m@base", "m@new", phase="decode").attrs["slowdowns"]
     assert cause.startswith(f"Module {ATTENTION} slowed the most")
     assert cause.endswith("It slowed in 2 of its 2 instances.")
