@@ -30,11 +30,7 @@ byte_use = table(
     owner("program_tensor_id", "program_tensor", "The tensor, if it is one.", null=True),
     owner("delegate_id", "delegate", "The delegate, for its blob or its constant.", null=True),
     integer("backend_op_position", "The operation of the blob that reads it.", null=True),
-    text(
-        "role",
-        "tensor, blob, key, alias (of a tied weight), filter, bias or operand; or a weight's "
-        "scales, zero points, palette, mask or sums.",
-    ),
+    text("role", "tensor, blob, key, alias (of a tied weight), filter, bias, operand or scales."),
     text("shape", "The sizes of the tensor that it is or scales, as a JSON list.", null=True),
     text("sha256", "The hash of a weight's bytes, as computed or as its key states.", null=True),
     text("weight_name", "The weight's name in the state dict, if that is known.", null=True),
