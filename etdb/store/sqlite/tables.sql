@@ -606,7 +606,7 @@ CREATE TABLE byte_use (
 	program_tensor_id INTEGER /* The tensor, if it is one. */,
 	delegate_id INTEGER /* The delegate, for its blob or its constant. */,
 	backend_op_position BIGINT /* The operation of the blob that reads it. */,
-	role TEXT NOT NULL /* tensor, blob, key, alias (of a tied weight), filter, bias or operand; or a weight's scales, zero points, palette, mask or sums. */,
+	role TEXT NOT NULL /* tensor, blob, key, alias (of a tied weight), filter, bias, operand or scales. */,
 	shape TEXT /* The sizes of the tensor that it is or scales, as a JSON list. */,
 	sha256 TEXT /* The hash of a weight's bytes, as computed or as its key states. */,
 	weight_name TEXT /* The weight's name in the state dict, if that is known. */,
