@@ -19,7 +19,6 @@ import etdb
 
 #: The first that matches is a logged reason's cause. Any other is about an argument.
 CAUSES = {
-    "fallback": "permute node of non compatible",
     "not_quantized": "not (marked as )?quantized|had fp dtype|to have a dequantized|be dequant",
     "dtype": r"dtype|int64|fp16|bool|Had torch\.",
     "type": "no operator impl|not supported by CoreML$|No node visitor|implemented yet|Not incl",

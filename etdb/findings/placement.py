@@ -42,7 +42,7 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
     if not rows:
         return
     library = libraries.get(rows[0]["method"])
-    target = f"from {library}'s optimised kernels to a portable one" if library else "to the CPU"
+    target = f"from {library}'s optimised kernels to the portable ones" if library else "to the CPU"
     if median_of(rows[0])["amount"]:
         row = _slowest_repeat(overview, rows)
         words, figure = _slowest(overview, rows, row, target), median_of(row)

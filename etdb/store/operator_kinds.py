@@ -26,8 +26,6 @@ _STANDARD_NAMESPACES = {"aten", "prims", "dim_order_ops", "higher_order", "execu
 _QUANTIZING_NAMESPACES = {"quantized_decomposed", "torchao", "quant", "pt2e_quant"}
 _CONVERSIONS = ("quantize", "dequantize", "choose_qparams", "fake_quant", "convert_element_type")
 _CHECKS_AND_SIZES = ("_assert", "_functional_assert", "sym_", "_functional_sym_", "_local_scalar")
-#: What a linear layer does to its weight, once it is decomposed.
-TRANSPOSES = ("aten.permute_copy.default", "aten.t_copy.default")
 
 
 @cache

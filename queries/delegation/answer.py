@@ -28,15 +28,7 @@ from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
 from etdb.store.names import listed
-from etdb.store.operator_kinds import (
-    BOOKKEEPING,
-    CUSTOM,
-    FUSED,
-    KINDS,
-    ORDINARY,
-    TRANSPOSES,
-    is_conversion,
-)
+from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, KINDS, ORDINARY, is_conversion
 from etdb.store.rows import Row, grouped, rows_with
 from etdb.store.views import view
 from etdb.text.numbers import counted
@@ -46,6 +38,7 @@ _COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": 
 #: The operators outside delegates, in the order of `KINDS`.
 _BY_KIND = {"fallbacks": int, "custom": int, "bookkeeping": int, "fused": int}
 _COMPILATION = ("target", "tosa_stage", "compile_specs")
+_TRANSPOSES = ("aten.permute_copy.default", "aten.t_copy.default")
 _ENDS = ("first_module", "first_op", "last_module", "last_op")
 
 
@@ -190,7 +183,7 @@ def _ends(operators: Sequence[Row]) -> tuple[str | None, ...]:
     layers = [op for op in operators if not is_conversion(op.op)] or operators
     if not layers:
         return (None,) * len(_ENDS)
-    first = next((op for op in layers if op.op not in TRANSPOSES), layers[0])
+    first = next((op for op in layers if op.op not in _TRANSPOSES), layers[0])
     first = first if first.module == layers[0].module else layers[0]
     return first.module, first.op, layers[-1].module, layers[-1].op
 

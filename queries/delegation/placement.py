@@ -116,14 +116,24 @@ class Placement:
 
     @cached_property
     def on_cpu_by_kind(self) -> dict[str, int | None]:
-        """Its rows of the view `fallback`, counted by kind; None where there may be more."""
-        if self.has_graph:
-            counts = self.on_cpu_by(lambda op: op.kind or ORDINARY)
-            return {kind: counts.get(kind, 0) for kind in KINDS}
+        """Its rows of the view `fallback`, counted by kind; None where there may be more.
+
+        A kernel library's passes may add portable kernels, which count though they are no rows.
+        """
+        if not self.has_graph:
+            kernels = self._kernels_by_kind()
+            return {kind: kernels[kind] if self.has_program else None for kind in KINDS}
+        counts = self.on_cpu_by(lambda op: op.kind or ORDINARY)
+        if self.has_program and self.kernel_library:
+            counts[ORDINARY] = self._kernels_by_kind(with_write_backs=False)[ORDINARY]
+        return {kind: counts.get(kind, 0) for kind in KINDS}
+
+    def _kernels_by_kind(self, with_write_backs: bool = True) -> Counter[str]:
         i = s.instruction.c
         query = sa.select(i.kernel_kind).where(i.method_id == self.id, i.kind == "kernel")
-        kernels = Counter(self._connection.scalars(query))
-        return {kind: kernels[kind] if self.has_program else None for kind in KINDS}
+        if not with_write_backs:
+            query = query.where(i.write_back_of_id.is_(None))
+        return Counter(self._connection.scalars(query))
 
 
 def total_by_kind(methods: Iterable[Placement]) -> dict[str, int | None]:

@@ -191,7 +191,7 @@ def _rows(connection: sa.Connection, method: Placement) -> Iterator[Cells]:
     rows = connection.execute(query.order_by(c.position)).all()
     if method.has_graph:
         _warn_of_unplaced(method)
-        _warn_of_added_kernels(connection, method)
+        _warn_of_added_kernels(method)
     elif rows:
         warn(
             f"{method.name} has no graph, so these are its CPU kernels; "
@@ -220,17 +220,13 @@ def _warn_of_unplaced(method: Placement) -> None:
         )
 
 
-def _warn_of_added_kernels(connection: sa.Connection, method: Placement) -> None:
-    """Name the portable kernels that a kernel library's passes added, which no row stands for."""
-    if not method.kernel_library:
-        return
-    i = s.instruction.c
-    query = sa.select(i.kernel).where(i.method_id == method.id, i.kernel_kind == ORDINARY)
-    is_tied = sa.exists().where(s.instruction_operator.c.instruction_id == i.id)
-    if added := connection.scalars(query.where(~is_tied, i.write_back_of_id.is_(None))).all():
+def _warn_of_added_kernels(method: Placement) -> None:
+    """Say if a kernel library's passes added portable kernels, which no row stands for."""
+    listed = sum(op.kind == ORDINARY for op in method.operators)
+    if method.kernel_library and (added := (method.on_cpu_by_kind[ORDINARY] or 0) - listed) > 0:
         warn(
-            f"{method.name} has {counted(len(added), 'more fallback')} with no node in the "
-            f"recorded graph: {names.listed(sorted(set(added)))}; load only the .pte to list them"
+            f"{method.name} has {counted(added, 'more fallback')} with no node in the recorded "
+            "graph; load only the .pte to list every kernel"
         )
 
 

@@ -91,8 +91,8 @@ def test_cortex_m_kernels_are_not_taken_for_a_lack_of_delegation(db, tmp_path):
     assert not found(db, "nothing_delegated")
     [finding] = found(db, "fallback")
     assert finding.finding.startswith(
-        "The only operator that falls back from Cortex-M's optimised kernels to a portable one is "
-        "dim_order_ops._clone_dim_order.default."
+        "The only operator that falls back from Cortex-M's optimised kernels to the portable ones "
+        "is dim_order_ops._clone_dim_order.default."
     )
     kernels = db.sql("select kernel from instruction").kernel.dropna()
     assert db.delegation(by="method").fallbacks[0] == sum(~kernels.str.startswith("cortex_m::"))

@@ -64,6 +64,9 @@ class XnnpackPartitioner(Partitioner):
             "aten.max_pool2d.default",
             "aten.prelu.default",
             "aten.upsample_bilinear2d.vec",
+            "torchao.choose_qparams_affine.default",
+            "torchao.dequantize_affine.default",
+            "torchao.quantize_affine.default",
         }
     )
     supported_ops = frozenset(_SUPPORTED.split())

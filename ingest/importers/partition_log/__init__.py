@@ -10,6 +10,7 @@ from etdb.ingest.rows.artifacts import Model, artifacts_of, describe_artifact
 from etdb.ingest.rows.slots import GRAPH, MAPS, PROGRAM
 from etdb.notes import note, warn
 from etdb.store import schema as s
+from etdb.store.operator_kinds import base_name
 from etdb.store.writer import Writer
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
@@ -93,7 +94,7 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
                 f"load its ETRecord and the log with the same {option('model')}"
             )
             return
-        fitting = set(connection.scalars(_naming_any(nodes)))
+        fitting = _naming_any(connection, nodes)
         for artifact_id in sorted(set(logs) - fitting):
             warn(
                 f"{describe_artifact(connection, artifact_id)} names no node of model "
@@ -101,14 +102,14 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
             )
 
 
-def _naming_any(nodes: sa.Select[tuple[str]]) -> sa.CompoundSelect[tuple[int]]:
-    """Select the logs that name one of these nodes, or its operator."""
+def _naming_any(connection: sa.Connection, nodes: sa.Select[tuple[str]]) -> set[int]:
+    """Return the logs that name one of these nodes, or its operator."""
     named, unnamed = s.rejection.c, s.unnamed_rejection.c
-    ops = nodes.with_only_columns(sa.func.lower(s.operator.c.op))
-    return sa.union(
-        sa.select(named.artifact_id).where(named.node_name.in_(nodes)),
-        sa.select(unnamed.artifact_id).where(sa.func.lower(unnamed.rejected_op).in_(ops)),
-    )
+    logs = set(connection.scalars(sa.select(named.artifact_id).where(named.node_name.in_(nodes))))
+    ops = connection.scalars(nodes.with_only_columns(s.operator.c.op).distinct())
+    bases = {base_name(op).lower() for op in ops}
+    rejected = connection.execute(sa.select(unnamed.artifact_id, unnamed.rejected_op).distinct())
+    return logs | {log for log, op in rejected if bases.intersection(op.lower().split("."))}
 
 
 def _warn_of_doubts(item: Input[PartitionLog]) -> None:

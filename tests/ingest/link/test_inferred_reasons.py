@@ -1,40 +1,12 @@
 """A fallback that no log explains gets the likeliest reason, which is marked as inferred."""
 
-import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-from torch import nn
 
 from etdb.ingest.backends.partitioners import partitioner_of
 from tests.support.cases import DATA
-from tests.support.exports import build
 
-
-class Refused(nn.Module):
-    """Each refusal is in a module of its own, named for its cause."""
-
-    class Call(nn.Module):
-        def __init__(self, function):
-            super().__init__()
-            self.function = function
-
-        def forward(self, x):
-            return self.function(x)
-
-    def __init__(self):
-        super().__init__()
-        self.taken = self.Call(lambda x: (x + x).pow(2).softmax(-1))
-        self.unsupported = nn.LayerNorm(4)
-        self.integers = self.Call(lambda x: x.long() + x.long())
-        self.cubed = self.Call(lambda x: x.pow(3))
-        self.pooled = nn.MaxPool2d(1, stride=2)
-        self.mean = self.Call(lambda x: x.mean(0))
-
-    def forward(self, x):
-        y = self.taken(x)
-        return [part(y) for part in list(self.children())[1:]]
-
-    def example_inputs(self):
-        return (torch.ones(1, 2, 4, 4),)
+CASES = DATA / "reasons"
+OTHERS = "every delegated operator of its type"
 
 
 def inferred(db):
@@ -43,38 +15,47 @@ def inferred(db):
 
 
 def test_what_xnnpack_refuses_is_explained_without_its_log(db):
-    built = build(Refused, "xnnpack")
-    db.load(built.record, built.program)
-    assert {key: words.removeprefix("inferred: ") for key, words in inferred(db).items()} == {
-        ("unsupported", "native_layer_norm"): "XNNPACK does not support this operator",
-        ("integers", "_to_dim_order_copy"): "XNNPACK does not take int64",
-        ("integers", "add"): "XNNPACK does not take int64",
-        ("cubed", "pow"): "it has exponent=3, unlike every delegated operator of its type",
+    db.load(CASES / "xnnpack" / "model.etrecord")
+    unsupported, integers = "XNNPACK does not support this operator", "XNNPACK does not take int64"
+    expected = {
+        ("unsupported", "native_layer_norm"): unsupported,
+        ("integers", "_to_dim_order_copy"): integers,
+        ("integers", "add"): integers,
+        ("cubed", "pow"): f"it has exponent=3, unlike {OTHERS}",
         ("pooled", "max_pool2d_with_indices"): (
             "XNNPACK refused the aten.max_pool2d.default that it was made from"
         ),
-        ("mean", "mean"): (
+        ("dynamic", "slice_copy"): f"its shape is dynamic, unlike that of {OTHERS}",
+        ("computed", "full"): f"{unsupported}, which comes from ones",
+        ("computed", "_to_dim_order_copy"): integers,
+        ("computed", "convolution"): f"its weight is no constant, unlike that of {OTHERS}",
+        ("wide", "mean"): f"it has 5 dimensions, unlike {OTHERS}",
+        ("first", "_softmax"): (
             "XNNPACK takes this operator only with some arguments, shapes and dtypes"
         ),
     }
-    assert set(db.sql("select reason, reason_basis from fallback").itertuples(index=False)) == {
-        (None, "inferred")
-    }
+    assert inferred(db) == {key: f"inferred: {words}" for key, words in expected.items()}
+    counts = db.sql("select count(reason) as logged, max(reason_basis) as basis from fallback")
+    assert counts.to_numpy().tolist() == [[0, "inferred"]]
 
 
 def test_the_reason_for_a_decomposed_operator_goes_to_its_part(db):
-    built = build(Refused, "xnnpack")
-    log = b"WhyNoPartition: Node max_pool2d was not partitioned because of its stride."
-    db.load(built.record, built.program, log)
-    rows = db.fallbacks().dropna(subset="reason")
-    assert list(rows.module) == ["pooled"]
-    assert list(rows.reason) == [
-        "of its stride (said of the aten.max_pool2d.default that it was made from)"
-    ]
+    db.load(CASES / "xnnpack")
+    assert db.fallbacks().set_index("module").reason["pooled"] == (
+        "stride ([2, 2]) must be less than or equal to kernel size ([1, 1]) "
+        "(said of the aten.max_pool2d.default that it was made from)"
+    )
+
+
+def test_a_layer_that_was_not_quantized_for_an_npu(db):
+    db.load(CASES / "arm" / "model.etrecord")
+    assert (
+        inferred(db)["floats", "convolution"] == f"inferred: it is not quantized, unlike {OTHERS}"
+    )
 
 
 def test_a_logged_reason_replaces_the_inferred_one(db):
-    case = DATA / "reasons" / "vulkan"
+    case = CASES / "vulkan"
     db.load(case / "model.etrecord", model="m")
     found = inferred(db)
     assert found["angle", "atan2"].startswith("inferred: no operator of its type is delegated")

@@ -10,6 +10,7 @@ from tests.ingest.importers.partition_log.test_reader import table
 from tests.support.cases import DATA, expected, files
 from tests.support.exports import build
 from tests.support.models import AddMul
+from tests.support.quantized import quantized
 from tests.support.rejected import Aside, Scaled, Sorted, lower, lowered, xnnpack
 from tests.support.rows import snapshot
 
@@ -206,3 +207,16 @@ def test_a_narrow_table_keeps_the_share_and_has_no_column_of_missing_reasons(tmp
     assert "share_" in printed
     assert "0->1" in printed
     assert "reason" not in printed
+
+
+def test_only_what_missed_cortex_m_s_kernels_is_printed(db, db_path, tmp_path):
+    db.load(quantized("cortex_m").write(tmp_path).quantized)
+    rows = db.fallbacks()
+    [missed] = rows[rows.kind == "ordinary"].itertuples()
+    assert missed.op == "dim_order_ops._clone_dim_order.default"
+    assert "a change of layout" in missed.inferred_reason
+    assert set(rows[rows.op.str.contains("relu")].kind) == {"fused"}
+    assert "collect_reasons" not in rows.attrs["missing_reasons"][0]
+    printed = CliRunner().invoke(main, ["fallbacks", str(db_path)]).stdout
+    assert "_clone_dim_order" in printed
+    assert "convolution" not in printed

@@ -13,16 +13,16 @@ import sqlalchemy as sa
 from etdb.ingest.backends.partitioners import partitioner_of
 from etdb.ingest.link.derived.reasons.nodes import Graph, Value, is_fallback
 from etdb.store import schema as s
-from etdb.store.operator_kinds import CUSTOM, TRANSPOSES, base_name, is_conversion
+from etdb.store.operator_kinds import CUSTOM, base_name, is_conversion
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
+from etdb.text.numbers import counted
 from etdb.text.words import joined
 
 _REJECTED = """
 SELECT id FROM operator JOIN rejected_operator ON operator_id = id
 WHERE stage_id = :stage AND reason IS NOT NULL
 """
-_PRODUCTS = ("aten.mm.default", "aten.addmm.default")
 _LAYOUT_CHANGES = ("_clone_dim_order", "_to_dim_order_copy", "clone")
 _T = TypeVar("_T")
 
@@ -66,7 +66,7 @@ class _Judge:
             return self._conversion(op)
         if not self._graph.backends:
             return self._missed_by_library(op)
-        rules = (self._unsupported, self._transpose, self._wrong_dtype, self._by_namesakes)
+        rules = (self._unsupported, self._wrong_dtype, self._by_namesakes)
         return next(filter(None, (rule(op) for rule in rules)), None)
 
     def _conversion(self, op: Row) -> Inference | None:
@@ -121,20 +121,13 @@ class _Judge:
             words += f", which comes from {base_name(ancestors[-1])}"
         return Inference("type", words)
 
-    def _transpose(self, op: Row) -> Inference | None:
-        readers = self._graph.readers(op) if op.op in TRANSPOSES else []
-        if len(readers) == 1 and readers[0].op in _PRODUCTS and is_fallback(readers[0]):
-            return Inference("fallback", f"it transposes for {readers[0].op}, which is on the CPU")
-        return None
-
     def _wrong_dtype(self, op: Row) -> Inference | None:
         known = self._partitioner
         if known is None or known.dtypes is None:
             return None
         if any(each.shape is None for each in self._graph.operands(op)):
             return Inference("dtype", f"{known.title} takes no number that is computed at run time")
-        wrong = set(self._dtypes(op)) - known.dtypes
-        if wrong and not wrong <= {d for own in self._among(op, self._dtypes) for d in own}:
+        if wrong := self._new_dtypes(op) - known.dtypes:
             return Inference("dtype", f"{known.title} does not take {joined(sorted(wrong))}")
         return None
 
@@ -143,20 +136,21 @@ class _Judge:
         if not self._namesakes(op):
             return self._without_namesakes(op)
         others = "every delegated operator of its type"
-        if new := set(self._dtypes(op)).difference(*self._among(op, self._dtypes)):
+        if new := self._new_dtypes(op):
             return Inference("dtype", f"it has {joined(sorted(new))}, unlike {others}")
-        if self._is_float(op) and self._among(op, self._is_float) == {False}:
+        takes_floats = self._partitioner and self._partitioner.dtypes
+        if not takes_floats and self._is_alone_in(op, self._is_float):
             return Inference("not_quantized", f"it is not quantized, unlike {others}")
-        if self._is_dynamic(op) and self._among(op, self._is_dynamic) == {False}:
+        if self._is_alone_in(op, self._is_dynamic):
             return Inference("dynamic_shape", f"its shape is dynamic, unlike that of {others}")
-        usual = self._among(op, self._stored_arguments)
-        if computed := frozenset.intersection(*usual) - self._stored_arguments(op):
-            return Inference("argument", f"its {min(computed)} is no constant, unlike {others}")
-        if self._rank(op) > max(self._among(op, self._rank)):
-            return Inference("rank", f"it has {self._rank(op)} dimensions, more than {others}")
-        usual = self._among(op, self._settings)
-        if len(usual) == 1 and (own := self._settings(op) - frozenset.union(*usual)):
+        if self._is_alone_in(op, self._computes_its_weight):
+            return Inference("argument", f"its weight is no constant, unlike that of {others}")
+        usual, *more = self._among(op, self._settings)
+        if not more and (own := self._settings(op) - usual):
             return Inference("argument", f"it has {joined(sorted(own))}, unlike {others}")
+        rank, ranks = self._rank(op), self._among(op, self._rank)
+        if rank > max(ranks) or (len(ranks) == 1 and rank not in ranks):
+            return Inference("rank", f"it has {counted(rank, 'dimension')}, unlike {others}")
         return None
 
     def _without_namesakes(self, op: Row) -> Inference | None:
@@ -180,12 +174,19 @@ class _Judge:
             self._seen[key] = set(map(feature, self._namesakes(op)))
         return self._seen[key]
 
+    def _is_alone_in(self, op: Row, test: Callable[[Row], bool]) -> bool:
+        return test(op) and self._among(op, test) == {False}
+
     def _tensors(self, op: Row) -> list[Value]:
         values = [*self._graph.operands(op), *self._graph.results(op)]
         return [each for each in values if each.shape is not None]
 
     def _dtypes(self, op: Row) -> frozenset[str]:
         return frozenset(each.dtype for each in self._tensors(op) if each.dtype)
+
+    def _new_dtypes(self, op: Row) -> frozenset[str]:
+        """Return its dtypes that no delegated namesake has."""
+        return self._dtypes(op).difference(*self._among(op, self._dtypes))
 
     def _is_float(self, op: Row) -> bool:
         return "float" in (op.precision or "")
@@ -196,9 +197,8 @@ class _Judge:
     def _rank(self, op: Row) -> int:
         return max((len(each.sizes) for each in self._tensors(op)), default=0)
 
-    def _stored_arguments(self, op: Row) -> frozenset[str]:
-        operands = self._graph.operands(op)
-        return frozenset(each.argument for each in operands if each.is_stored) & {"weight"}
+    def _computes_its_weight(self, op: Row) -> bool:
+        return any(v.argument == "weight" and not v.is_stored for v in self._graph.operands(op))
 
     def _settings(self, op: Row) -> frozenset[str]:
         """Return its arguments that are single numbers, flags or words, as `name=value`."""

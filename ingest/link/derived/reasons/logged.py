@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.derived.reasons.nodes import Graph, is_fallback, tensor_types
-from etdb.ingest.records.partition_log import describe_tensors
+from etdb.ingest.link.derived.reasons.nodes import Graph, is_fallback
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.writer import Writer
@@ -34,7 +33,7 @@ def write_logged_reasons(writer: Writer, model_id: int) -> None:
     unnamed = _rejections(connection, s.unnamed_rejection, model_id)
     by_source = grouped(((each.artifact_id, each.rejecting_backend), each) for each in unnamed)
     for (_, backend), own in by_source.items():
-        for messages, operators in _described_by(own, backend, graphs).items():
+        for messages, operators in _described_by(own, backend, graphs):
             ties += _by_description(messages, operators, graphs)
     for operator, found in grouped((tie.operator, tie) for tie in ties).items():
         reasons = dict.fromkeys(tie.reason for tie in found if tie.reason)
@@ -105,29 +104,28 @@ def _methods_of_tables(
 
 def _described_by(
     messages: Sequence[Row], backend: str, graphs: Sequence[Graph]
-) -> dict[tuple[Row, ...], list[Row]]:
-    """Group the operators that one backend did not take by the messages that describe them."""
+) -> Iterator[tuple[list[Row], list[Row]]]:
+    """Yield each group of like messages, with the operators outside the backend that fit it."""
     # Each method may have had its own partitioner.
     graphs = [graph for graph in graphs if backend in graph.backends] or graphs
     by_op = grouped((each.rejected_op.lower(), each) for each in messages)
-    groups = defaultdict(list)
+    by_base = grouped((name.rpartition(".")[0], m) for name, own in by_op.items() for m in own)
+    with_tensors = {each.rejected_op.lower() for each in messages if each.rejected_tensors}
+    groups: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
     for graph in graphs:
         for op in graph.operators:
-            if op.backend != backend and (own := _describing(by_op, graph, op)):
-                groups[own].append(op)
-    return groups
-
-
-def _describing(by_op: dict[str, list[Row]], graph: Graph, op: Row) -> tuple[Row, ...]:
-    name = op.op.lower()
-    if op.stage == "final":  # It calls an out variant, which has other arguments too.
-        base = name.rpartition(".")[0]
-        return tuple(m for key, own in by_op.items() if key.rpartition(".")[0] == base for m in own)
-    found = by_op.get(name) or by_op.get(name.partition(".")[2], [])
-    if not any(each.rejected_tensors for each in found):
-        return tuple(found)
-    tensors = describe_tensors(tensor_types(graph.operands(op)), tensor_types(graph.results(op)))
-    return tuple(each for each in found if each.rejected_tensors in (tensors, None))
+            if op.backend == backend:
+                continue
+            name = op.op.lower()
+            if op.stage == "final":  # It calls an out variant, which has other arguments too.
+                groups[name.rpartition(".")[0], None].append(op)
+            elif name in by_op or (name := name.partition(".")[2]) in by_op:
+                has_tensors = name in with_tensors
+                groups[name, graph.describe(op) if has_tensors else None].append(op)
+    for (name, tensors), operators in groups.items():
+        own = by_op.get(name) or by_base[name]
+        if own := [m for m in own if tensors is None or m.rejected_tensors in (tensors, None)]:
+            yield own, operators
 
 
 def _by_description(
@@ -135,8 +133,8 @@ def _by_description(
 ) -> Iterator[_Tie]:
     """Share out messages among the operators that they describe equally well."""
     reasons = list(dict.fromkeys(each.reason for each in messages))
-    known = [op for op in operators if op.is_delegated is not None]
-    is_each_rejected = len(messages) >= len(known) or any(m.covers_type for m in messages)
+    on_cpu = sum(op.is_delegated is not None and not op.is_delegated for op in operators)
+    is_each_rejected = len(messages) >= on_cpu or any(m.covers_type for m in messages)
     if len(reasons) == 1 and is_each_rejected:
         ties = [_Tie(op, reasons[0]) for op in operators]
     elif len(messages) == len(operators) and _keep_their_order(operators, graphs):
@@ -145,7 +143,7 @@ def _by_description(
     else:
         doubt = "unsure which: the log gives each for such an operator"
         if not is_each_rejected:
-            doubt = f"unsure: the log rejects {len(messages):,} of {len(known):,} such operators"
+            doubt = f"unsure: the log rejects {len(messages):,} of {on_cpu:,} such operators"
         ties = [_Tie(op, f"{' or '.join(reasons)} ({doubt})", False) for op in operators]
     yield from (tie for tie in ties if not tie.operator.is_delegated)
 

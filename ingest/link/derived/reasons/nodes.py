@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from etdb.ingest.backends.partitioners import partitioner_of
-from etdb.ingest.records.partition_log import TensorType
+from etdb.ingest.records.partition_log import TensorType, describe_tensors
 from etdb.store.operator_kinds import ORDINARY
 from etdb.store.rows import Row, grouped, quick_rows
 
@@ -16,6 +16,10 @@ SELECT operator.id, operator.name, branch, op, op_kind, is_delegated, backend, p
     method.name AS method, stage.name AS stage, stage_id
 FROM operator JOIN stage ON stage.id = stage_id JOIN method ON method.id = method_id
 WHERE stage_id = :stage ORDER BY position
+"""
+_BACKENDS = """
+SELECT backend FROM delegate JOIN stage ON stage.method_id = delegate.method_id
+WHERE stage.id = :stage
 """
 _OF_TYPE = "operator.stage_id = :stage AND operator.op = :op"
 _OPERANDS = f"""
@@ -65,10 +69,6 @@ def is_fallback(op: Row) -> bool:
     return op.is_delegated is not None and not op.is_delegated and op.op_kind == ORDINARY
 
 
-def tensor_types(values: list[Value]) -> list[TensorType]:
-    return [TensorType(each.dtype, each.sizes) for each in values if each.shape is not None]
-
-
 class Graph:
     """A linked stage. Details are read for one type of operator at a time, when first needed."""
 
@@ -78,13 +78,21 @@ class Graph:
         self._details: dict[tuple[str, str], dict[int, list[Any]]] = {}
         self.operators = quick_rows(connection, sa.text(_OPERATORS).bindparams(**self._stage))
         self.by_type = grouped((op.op, op) for op in self.operators)
-        self.backends: set[str] = {op.backend for op in self.operators if op.backend}
+        self.backends: set[str] = set(connection.scalars(sa.text(_BACKENDS), self._stage))
 
     def operands(self, op: Row) -> list[Value]:
         return [Value(*row) for row in self._read(_OPERANDS, op)]
 
     def results(self, op: Row) -> list[Value]:
         return [Value(*row) for row in self._read(_RESULTS, op)]
+
+    def describe(self, op: Row) -> str:
+        """Return its tensors as the column `rejected_tensors` has them."""
+        operands, results = (
+            [TensorType(each.dtype, each.sizes) for each in values if each.shape is not None]
+            for values in (self.operands(op), self.results(op))
+        )
+        return describe_tensors(operands, results)
 
     def arguments(self, op: Row) -> dict[str, Any]:
         return next((json.loads(text) for text, _ in self._read(_TEXTS, op)), {})
