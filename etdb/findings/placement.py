@@ -10,8 +10,8 @@ from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.fallbacks.reasons import why_no_reason
 from etdb.store.labels import TOP_LEVEL
-from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY
 from etdb.text.numbers import counted, whole_percent
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY
 
 #: Operators that are often numerous, but seldom what a user should change: first those that
 #: view a tensor or convert it for a delegate, then those that copy it.

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from etdb.store.operator_kinds import SCALAR_NAMESPACES
+from etdb.values.operator_kinds import SCALAR_NAMESPACES
 
 #: Export puts one of these around an operator that writes to its arguments.
 WRAPPERS = ("higher_order.auto_functionalized", "higher_order.auto_functionalized_v2")

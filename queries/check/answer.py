@@ -37,12 +37,12 @@ from etdb.queries.delegation.placement import (
 from etdb.queries.graph.census import CALL
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
-from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY
 from etdb.store.rows import Row
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.text.quantities import parse_bytes
 from etdb.values.frames import frame
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY
 
 #: The stages that the program's kernels belong to. None is the default one.
 _OF_THE_PROGRAM = (None, "lowered", "final")

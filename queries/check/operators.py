@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from etdb.queries.graph.census import census, lowered_census
 from etdb.store import schema as s
-from etdb.store.operator_kinds import CUSTOM, operator_kind
 from etdb.store.rows import Row
+from etdb.values.operator_kinds import CUSTOM, operator_kind
 
 #: How often each operator occurs; None where the files do not say.
 Census = dict[str, int | None]

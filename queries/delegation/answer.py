@@ -28,11 +28,11 @@ from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
 from etdb.store.names import listed
-from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, KINDS, ORDINARY, is_conversion
 from etdb.store.rows import Row, grouped, rows_with
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.values.frames import frame
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, KINDS, ORDINARY, is_conversion
 
 _COUNTS = {"delegated_nodes": int, "non_delegated_nodes": int, "delegated_pct": float}
 #: The operators outside delegates, in the order of `KINDS`.

@@ -14,11 +14,11 @@ from etdb.notes import warn
 from etdb.queries.catalog.builds import read_methods
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, KINDS, ORDINARY, kernel_library
 from etdb.store.rows import Row, quick_rows
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.text.words import joined
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, KINDS, ORDINARY, kernel_library
 
 
 class Counts(NamedTuple):

@@ -18,7 +18,6 @@ from etdb.queries.latency.answer import latency
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.folding import Folding
-from etdb.store.operator_kinds import ORDINARY
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.timing.conditions import clock_is_stopped
@@ -27,6 +26,7 @@ from etdb.timing.phases import phase_order
 from etdb.timing.recording import Recording
 from etdb.timing.selection import Iterations, IterationSelection
 from etdb.values.frames import frame
+from etdb.values.operator_kinds import ORDINARY
 
 Cells = dict[Any, Any]
 #: A method's times, by operator name or, with no graph, by instruction position.

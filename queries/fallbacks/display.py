@@ -8,10 +8,10 @@ from etdb.notes import note
 from etdb.output.destination import Output
 from etdb.output.terminal import visible, write_out
 from etdb.output.times import times_for_people
-from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, ORDINARY
 from etdb.text.numbers import counted, number
 from etdb.text.words import joined
 from etdb.timing.phases import method_label
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, ORDINARY
 
 #: The columns to drop from a narrow terminal, in that order.
 _EXPENDABLE = (

@@ -10,7 +10,7 @@ from etdb.report import charts
 from etdb.report.colours import GREEN, GREY, INK, Palette
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, by_method, section, tables
 from etdb.results import Answer
-from etdb.store.operator_kinds import BOOKKEEPING, CUSTOM
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM
 
 _INSIDE, _OUTSIDE = "occurrences_in_delegated_graphs", "occurrences_in_non_delegated_graphs"
 #: The label and the colour of the operators that belong on the CPU.

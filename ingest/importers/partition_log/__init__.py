@@ -10,10 +10,10 @@ from etdb.ingest.rows.artifacts import Model, artifacts_of, describe_artifact
 from etdb.ingest.rows.slots import GRAPH, MAPS, PROGRAM
 from etdb.notes import note, warn
 from etdb.store import schema as s
-from etdb.store.operator_kinds import base_name
 from etdb.store.writer import Writer
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
+from etdb.values.operator_kinds import base_name
 
 _MAX_DOUBTS = 3
 

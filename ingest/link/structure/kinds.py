@@ -3,7 +3,7 @@
 from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.structure.placement import OpPlacement
 from etdb.ingest.records.ops import Op
-from etdb.store.operator_kinds import (
+from etdb.values.operator_kinds import (
     CUSTOM,
     FUSED,
     ORDINARY,

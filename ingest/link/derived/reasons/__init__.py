@@ -5,8 +5,8 @@ Every load imports this file. The rest of the package is imported only where it 
 
 import sqlalchemy as sa
 
-from etdb.store.operator_kinds import KERNEL_LIBRARIES, ORDINARY
 from etdb.store.writer import Writer
+from etdb.values.operator_kinds import KERNEL_LIBRARIES, ORDINARY
 
 # Every load runs these, and text takes far less time to compile than Core does.
 _STAGES = """

@@ -13,11 +13,11 @@ import sqlalchemy as sa
 from etdb.ingest.backends.partitioners import partitioner_of
 from etdb.ingest.link.derived.reasons.nodes import Graph, Value, is_fallback
 from etdb.store import schema as s
-from etdb.store.operator_kinds import CUSTOM, base_name, is_conversion
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
 from etdb.text.numbers import counted
 from etdb.text.words import joined
+from etdb.values.operator_kinds import CUSTOM, base_name, is_conversion
 
 _REJECTED = """
 SELECT id FROM operator JOIN rejected_operator ON operator_id = id

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends.partitioners import partitioner_of
 from etdb.ingest.records.partition_log import TensorType, describe_tensors
-from etdb.store.operator_kinds import ORDINARY
 from etdb.store.rows import Row, grouped, quick_rows
+from etdb.values.operator_kinds import ORDINARY
 
 _OPERATORS = """
 SELECT operator.id, operator.name, branch, op, op_kind, is_delegated, backend, precision,

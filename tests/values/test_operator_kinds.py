@@ -1,6 +1,6 @@
 import pytest
 
-from etdb.store.operator_kinds import operator_kind
+from etdb.values.operator_kinds import operator_kind
 
 
 @pytest.mark.parametrize(
