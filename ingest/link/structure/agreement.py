@@ -123,9 +123,10 @@ def _blob_differs(found: Step, expected: Step, method: MethodFacts) -> Differenc
         foreign = backend_named(found.backend).foreign_op(found.backend_ops, operators)
     if foreign is None:
         return None
-    found_text = (
-        f"a delegate that holds a {foreign.op} with the debug handle {foreign.debug_handle}"
-    )
+    detail = f"the debug handle {foreign.debug_handle}"
+    if foreign.debug_handle is None:
+        detail = f"a result of shape {list(foreign.shape or ())}"
+    found_text = f"a delegate that holds a {foreign.op} with {detail}"
     return Difference(expected.position, found_text, "one that does not")
 
 
