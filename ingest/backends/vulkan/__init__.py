@@ -18,7 +18,7 @@ from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
 from etdb.store.rows import Row
 
-_SPAN = "ETVK_"
+_SPAN, _RESIZE = "ETVK_", "ETVK_RESIZE"
 _FLOATS = ("float16", "float32")
 _NEEDS_BLOB = "its shaders' names do not say which operators ran them; load the .pte"
 
@@ -44,33 +44,26 @@ class Vulkan(Backend):
             return [() for _ in ops]
 
     def wrote(self, events: Sequence[Row]) -> bool:
+        # Any backend may number its events, so such a name counts only if it is a copy's.
         return any(
-            event.name.startswith(_SPAN)
-            or (event.name.startswith("{") and self.kernel(event.name) != event.name)
-            or (event.name.startswith("nchw_to_") and self.kernel(event.name) != event.name)
-            for event in events
+            name.startswith(_SPAN)
+            or (name.startswith(("{", "nchw_to_")) and self.kernel(name) != name)
+            for name in (event.name for event in events)
         )
 
     def kernel(self, name: str) -> str:
         return read_shader(name).kernel_name
 
     def is_total(self, name: str) -> bool:
-        return name.startswith(_SPAN) and not read_shader(name).is_copy
+        return name.startswith(_SPAN) and name != _RESIZE and not read_shader(name).is_copy
 
     def link_events(self, call: Call) -> list[EventLink]:
         shaders = [read_shader(name) for name in call.names]
-        work = [shader for shader in shaders if not (shader.is_copy or shader.is_blit)]
-        is_described = any(shader.operator for shader in work)
-        if is_described:
-            links = iter(_by_description(work, call))
-        else:
-            links = iter(_by_order([shader for shader in shaders if not shader.is_copy], call))
-        return [
-            EventLink(is_conversion=True)
-            if shader.is_copy or (shader.is_blit and is_described)
-            else next(links)
-            for shader in shaders
-        ]
+        is_described = any(shader.operator and not shader.is_copy for shader in shaders)
+        known = [_without_a_call(shader, is_described) for shader in shaders]
+        work = [shader for shader, link in zip(shaders, known, strict=True) if link is None]
+        links = iter((_by_description if is_described else _by_order)(work, call))
+        return [link or next(links) for link in known]
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
         stated = stated_calls([read_shader(name) for name in names])
@@ -85,16 +78,22 @@ class Vulkan(Backend):
 
     def foreign_op(self, ops: Sequence[BackendOp], operators: Sequence[Op]) -> BackendOp | None:
         partition = Partition(operators, ())
-        is_float = not any(
-            "quantize" in op.op or "_q" in op.op or "pack" in op.op for op in operators
-        )
+        is_float = not any("quantize" in op.op or k.has_scales(op.op) for op in operators)
         for op in ops:
-            kind, weights = k.call_kind(op.op), k.weights_of(op.op)
-            if kind in (k.CONVOLUTION, k.PRODUCT):
-                is_quantized = weights is not None and weights.scales is not None
-                if (is_quantized and is_float) or not partition.candidates(kind, op.shape):
+            if k.call_kind(op.op) in k.WEIGHTED:
+                is_held = any(partition.candidates(kind, op.shape) for kind in k.WEIGHTED)
+                if not is_held or (is_float and k.has_scales(op.op)):
                     return op
         return None
+
+
+def _without_a_call(shader: Shader, is_described: bool) -> EventLink | None:
+    """Link an event that needs no call. Among shaders that describe theirs, a blit has none."""
+    if shader.kernel_name == _RESIZE:
+        return EventLink(overhead="resizing")
+    if shader.is_copy or (shader.is_blit and is_described):
+        return EventLink(is_conversion=True)
+    return None
 
 
 def _by_description(shaders: Sequence[Shader], call: Call) -> list[EventLink]:

@@ -19,6 +19,7 @@ _KINDS = {
     "batch_norm": r".*batch_norm.*",
     SCALAR: r"scalar .*|sym_size|select_as_symint",
 }
+WEIGHTED = (CONVOLUTION, PRODUCT)
 #: The backend can drop these operators, or fuse them into a neighbour.
 REMOVABLE = {
     *(VIEW, CAST, CLONE, "alias", "detach", "lift_fresh", "copy", "expand", "permute", "t"),
@@ -30,7 +31,7 @@ REMOVABLE = {
     ),
 }
 #: Merging views can reshape an elementwise operator's result, but never that of one of these.
-KEEP_SHAPE = {CONVOLUTION, PRODUCT, "add", "sub", "mul", "div", "permute", "slice", "cat"}
+KEEP_SHAPE = {*WEIGHTED, "add", "sub", "mul", "div", "permute", "slice", "cat"}
 #: These take no bias, so the backend adds a call to `add` after them.
 WITHOUT_BIAS = {"_weight_int8pack_mm", "linear_qcs4w"}
 
@@ -85,6 +86,12 @@ def _kind(family: str) -> str:
 def weights_of(name: str) -> Weights | None:
     family = call_family(name)
     return next((at for pattern, at in _WEIGHTS.items() if re.fullmatch(pattern, family)), None)
+
+
+def has_scales(name: str) -> bool:
+    """Return whether a call reads a quantized filter."""
+    weights = weights_of(name)
+    return weights is not None and weights.scales is not None
 
 
 def packs_four_bits(name: str) -> bool:

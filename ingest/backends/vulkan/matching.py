@@ -6,8 +6,10 @@ operator that reads the other's source. Views, casts and fused patterns are then
 calls around them.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from etdb.ingest.backends.base import EventMismatchError
@@ -115,9 +117,13 @@ class _Solver:
         places = [group for group in groups for _ in group]
         first = self._earliest(positions, places)
         from_end = self._earliest(positions[::-1], places[::-1])[::-1]
+        in_order = _joined(groups)
+        ends = list(accumulate(map(len, groups), initial=0))
         for position, start, skipped in zip(positions, first, from_end, strict=True):
-            allowed = {op for group in places[start : len(places) - skipped] for op in group}
-            self.candidates[position] &= allowed
+            # Both bounds widen to whole groups.
+            begin = ends[bisect_right(ends, start) - 1]
+            end = ends[bisect_left(ends, len(places) - skipped)]
+            self.candidates[position] = self.candidates[position].intersection(in_order[begin:end])
 
     def _earliest(self, positions: Sequence[int], places: Sequence[list[Op]]) -> list[int]:
         """Return the earliest place that each call can have after the calls before it."""

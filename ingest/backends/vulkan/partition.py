@@ -100,8 +100,8 @@ def _places(operators: Sequence[Op], handles: Sequence[int]) -> dict[Op, tuple[i
     if not handles:
         return {op: (place, place) for place, op in enumerate(operators)}
     listed: dict[int | None, list[int]] = defaultdict(list)
-    for place, handle in enumerate(handles):
-        listed[handle].append(place)
+    for place, each in enumerate(handles):
+        listed[each].append(place)
     places = {}
     for handle, sharing in group_by_handle(operators).items():
         own = listed[handle]

@@ -91,6 +91,14 @@ def test_the_dump_of_another_build_is_refused(db, old, new):
         db.load(r.path("twins", "model.pte"), dump)
 
 
+def test_resizing_is_a_part_of_its_own(db):
+    db.load(*r.files("llama"))
+    parts = db.latency(by="operator").set_index("operator")["mean_ms"]
+    events = db.latency(by="event").set_index("name")["mean_ms"]
+    assert parts["(VulkanBackend resizing)"] == pytest.approx(events["ETVK_RESIZE"])
+    assert parts.sum() == pytest.approx(db.latency(by="method")["mean_ms"].item())
+
+
 def test_infinity_in_a_name_is_read(db):
     db.load(r.path("assorted", "run.etdp"))
     events = db.latency(by="event")
