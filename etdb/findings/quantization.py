@@ -153,6 +153,8 @@ def _advice(weight: FloatWeight, is_llm: bool) -> str:
         )
     saved = weight.bytes - weight.bytes // (dtypes.item_size(weight.dtype) or 1)
     gain = f"In int8 it would take about {saved:,} bytes less"
+    if not weight.is_named:
+        return f"{gain}. It may also be a table or a quantizer's scales; the ETRecord tells which."
     if weight.is_embedding and is_llm:
         return f"{gain}: export with --embedding-quantize 8,0."
     if weight.is_embedding:

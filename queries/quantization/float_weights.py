@@ -24,6 +24,7 @@ class FloatWeight(NamedTuple):
     is_embedding: bool
     #: True if the graph quantizes it, and lowering turned it back into float.
     is_dequantized: bool = False
+    is_named: bool = True
 
 
 class WeightsInFloat(NamedTuple):
@@ -62,12 +63,13 @@ def _has_integer_filter(connection: sa.Connection, model_id: int) -> bool:
 
 def _parameters(connection: sa.Connection, stage_ids: set[int]) -> dict[str, Row]:
     """Return the parameters that are read, each with a reader. Buffers are tables and masks."""
-    v, o = s.value.c, s.operator.c
+    v, o, q = s.value.c, s.operator.c, s.quantizer.c
+    is_scale = sa.exists().where(sa.or_(q.scales_id == v.id, q.zero_points_id == v.id))
     query = (
         sa.select(v.qualified_name, v.dtype, v.shape, o.module, o.op)
         .select_from(s.value.join(s.edge))
         .join(s.operator, o.id == s.edge.c.operator_id)
-        .where(v.stage_id.in_(stage_ids), v.kind == "parameter")
+        .where(v.stage_id.in_(stage_ids), v.kind == "parameter", ~is_scale)
         .order_by(o.id.desc())
     )
     return {row.qualified_name: row for row in connection.execute(query)}
@@ -87,9 +89,8 @@ def _in_files(
             module = row["module"] if row["_kind"] == MODULE else None
             name = row["tensor"] if row["_is_named"] else f"a tensor of shape {row['shape']}"
             is_embedding = any("embedding" in reader.op for reader in readers)
-            yield FloatWeight(
-                name, module, row["dtype"], row["bytes"], is_embedding, is_dequantized
-            )
+            facts = is_embedding, is_dequantized, row["_is_named"]
+            yield FloatWeight(name, module, row["dtype"], row["bytes"], *facts)
 
 
 def _in_graph(parameters: dict[str, Row]) -> Iterator[FloatWeight]:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.llm import llm
 from tests.support.quantized import quantized
 
 KINDS = ["quantization", "float_weights"]
@@ -54,6 +55,16 @@ def test_layers_that_the_quantizer_skipped(db, tmp_path, files):
     assert finding.amount == 4 * 64 * (4 * 64 + 2 * 128 + 48)  # Every linear layer.
     assert finding.module in ("block.up", "block.down")
     assert "add its layer to the quantizer" in finding.finding
+
+
+def test_scales_are_not_weights_left_in_float(db, monkeypatch):
+    monkeypatch.setattr("etdb.findings.quantization._FLOAT_BYTES", 1)
+    monkeypatch.setattr("etdb.findings.quantization._FLOAT_PCT", 0)
+    db.load(llm("8da4w").record)
+    assert found(db, "float_weights") == []
+    db.load(llm("8da4w").program, model="program")  # Its RoPE tables have no names.
+    [finding] = db.findings("program").query("kind == 'float_weights'").finding
+    assert "may also be a table" in finding
 
 
 def test_weights_that_lowering_turned_back_into_float(db, tmp_path):
