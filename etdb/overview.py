@@ -23,7 +23,7 @@ from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.messages import deciding
 from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
 from etdb.notes import collect_notes, note
-from etdb.queries.catalog.logged import has_logged_values
+from etdb.queries.catalog.logged import has_logged_values, has_only_quantized_logits
 from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.diff import answer as diff
 from etdb.queries.history.answer import history_by_device
@@ -149,7 +149,16 @@ class Overview:
         options = AccuracyOptions(by, "auto", None, Tolerance(None, None), False)
         reference = self._baseline_with_values()
         if reference is None or reference == target.name:
-            reference, options = self._as_saved(target, by) or (None, options)
+            saved = self._as_saved(target, by)
+            reference, options = saved or (None, options)
+            # Evaluating the graph takes seconds, and at a real depth shows nothing.
+            if not saved and has_only_quantized_logits(connection, target.run):
+                why = (
+                    f"{target.name} is not compared with the graph: it logged only logits, which "
+                    "rounding in dynamic quantization moves too far. Use `etdb run --intermediates`"
+                )
+                note(why)
+                raise NoDataError(why)
         if reference is None and not has_logged_values(connection, target.run):
             raise NoDataError(
                 f"{target.name} has no reference; load another dump or capture, "

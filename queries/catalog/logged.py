@@ -49,6 +49,27 @@ def has_logged_values(connection: sa.Connection, run: Row) -> bool:
     return connection.scalar(query) is not None
 
 
+def has_only_quantized_logits(connection: sa.Connection, run: Row) -> bool:
+    """Return whether it is a dynamically quantized LLM's, and logged only outputs, all finite."""
+    t = s.tensor.c
+    generations = sa.select(s.generation.c.id).where(s.generation.c.run_id == run.id)
+    dynamic = sa.select(s.quantizer.c.id).select_from(s.quantizer.join(s.stage).join(s.method))
+    dynamic = dynamic.where(s.method.c.model_id == run.model_id, s.quantizer.c.is_dynamic)
+    telling = sa.select(t.id).select_from(s.logged_value.join(s.tensor).join(s.iteration))
+    telling = telling.where(
+        s.iteration.c.run_id == run.id,
+        s.logged_value.c.instruction_position.is_not(None) | (t.nan_count + t.infinity_count > 0),
+    )
+    expected = sa.select(t.id).where(
+        t.kind == "expected_output",
+        t.test_case_id == s.iteration_case.c.test_case_id,
+        s.iteration_case.c.iteration_id == s.iteration.c.id,
+        s.iteration.c.run_id == run.id,
+    )
+    conditions = generations.exists(), dynamic.exists(), ~telling.exists(), ~expected.exists()
+    return connection.scalar(sa.select(1).where(*conditions)) is not None
+
+
 def logged_iterations(connection: sa.Connection, run: Row) -> Iterator[LoggedIteration]:
     query = (
         sa.select(s.iteration.c.id, s.pattern.c.method_id, s.pattern.c.method_name)

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
+from etdb.notes import collect_notes
 from etdb.runner import child
 from tests.runner.llm.exports import CHUNK, CONTEXT_LENGTH, Toy, Uncached, static_methods, uncached
 from tests.support import hugging_face as hf
@@ -233,3 +234,13 @@ def test_a_context_that_the_program_does_not_state_fails_with_the_position(db):
     words = f"with {hf.CONTEXT_LENGTH + 1} tokens in its context.*context may be too short"
     with pytest.raises(etdb.RunError, match=words):
         db.run(prompt_tokens=8, decode_tokens=hf.CONTEXT_LENGTH)
+
+
+def test_findings_do_not_evaluate_the_logits_of_a_dynamically_quantized_model(db, llm_kernels):
+    db.load(llm("8da4w").record, llm("8da4w").program)
+    db.run(prompt_tokens=2, decode_tokens=1)
+    with collect_notes() as notes:
+        assert "accuracy" not in set(db.findings().kind)
+    assert any("logged only logits" in note for note in notes)
+    db.run(prompt_tokens=2, decode_tokens=1, intermediates=True)
+    assert "accuracy" in set(db.findings().kind)
