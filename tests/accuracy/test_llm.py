@@ -195,15 +195,17 @@ def test_a_cache_that_is_logged_whole_is_taken_from_the_device_only_once(db):
     assert (cause.module, cause.iteration) == ("layers.1.attention", 1)
 
 
-def test_one_dynamically_quantized_layer_may_add_only_rounding(db):
+# The first shares its delegate with other layers.
+@pytest.mark.parametrize("layer", ["layers.1.attention.wq", more("layers.1.attention.wo")])
+def test_one_dynamically_quantized_layer_may_add_only_rounding(db, layer):
     def larger(data):  # By three steps of bfloat16, or about 2%.
         return (np.frombuffer(data, np.uint16) + 3).tobytes()
 
     record, program = files("8da4w")
     db.load(record, program, model="sound")
-    load(db, "8da4w", damaged(db, program, "layers.1.attention.wo.weight (scales)", larger))
+    load(db, "8da4w", damaged(db, program, f"{layer}.weight (scales)", larger))
     cause, _ = failure(db, "m")
-    assert cause.module == "layers.1.attention.wo"
+    assert cause.module == layer
     assert 0.01 < cause.own_error < 0.05
 
 

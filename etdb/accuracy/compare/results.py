@@ -29,6 +29,8 @@ class ValueResult(Struct, eq=False):
     is_missing: bool = False
     #: It is far off, and agrees only because its elements are smaller than the default `atol`.
     is_too_small: bool = False
+    #: It differs even when the graph is given the device's own inputs.
+    is_wrong_by_itself: bool = False
 
 
 class NodeResult(Struct, eq=False):

@@ -67,6 +67,8 @@ class GraphEvidence:
         """
         ids, nodes = self._ids, self._result.nodes
         wrong = [value for value in node.outputs if value.verdict == DIFFERS] or node.outputs
+        # A call's other outputs may differ only by the error that they inherit.
+        wrong = [value for value in node.outputs if value.is_wrong_by_itself] or wrong
         starts = {ids[value] for value in wrong if value in ids}
         earlier = (value for each in nodes[: nodes.index(node)] for value in each.outputs)
         stops = {ids[value] for value in earlier if value in ids and value.verdict == DIFFERS}

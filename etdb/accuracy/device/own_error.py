@@ -96,7 +96,7 @@ def blame_own_error(
                     if all(each.verdict != DIFFERS for each in node.outputs):
                         node.verdict = NOT_COMPARED
                 elif own.verdict == DIFFERS:
-                    wrong = wrong or (node, value)
+                    wrong, value.is_wrong_by_itself = wrong or (node, value), True
                     if judge.is_narrowed(operand.key[0]):
                         node.verdict = value.verdict = DIFFERS
                 elif own.is_too_small:
