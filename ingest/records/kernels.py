@@ -23,6 +23,9 @@ LAYOUT_FAMILIES = {
     *("permute", "t", "transpose", "view", "reshape", "_unsafe_view", "flatten", "expand"),
     *("unsqueeze", "squeeze", "clone", "contiguous", "alias", "detach", "lift_fresh", "_to", "to"),
 }
+#: What a linear layer is decomposed into, between views. After the record is taken, ExecuTorch's
+#: LLM exporter turns these back into one `linear` kernel.
+DECOMPOSED_LINEAR = ("mm", "addmm")
 #: `to_executorch()` can drop these nodes, so that they are neither a kernel nor delegated.
 _VANISHING = {
     "_to",
@@ -100,6 +103,8 @@ def is_added_by_emitter(kernel: str) -> bool:
 def can_implement(kernel: str, ops: list[str]) -> bool:
     """Return whether lowering could have made `kernel` from the operators that share a handle."""
     if kernel_family(kernel) in map(op_family, ops) or kernel_family(kernel) == "copy":
+        return True
+    if kernel_family(kernel) == "linear" and any(op_family(op) in DECOMPOSED_LINEAR for op in ops):
         return True
     # Passes that run after the record is taken fuse quantized patterns into kernels of their own.
     namespace, base = _split(kernel)
