@@ -209,6 +209,16 @@ def test_one_dynamically_quantized_layer_may_add_only_rounding(db, layer):
     assert 0.01 < cause.own_error < 0.05
 
 
+@pytest.mark.usefixtures("run_in_process")
+def test_a_layer_with_one_scale_for_all_tokens_keeps_the_wider_tolerance(db, monkeypatch):
+    # XNNPACK's scale for each token puts a pretrained layer 0.018 from such a graph.
+    monkeypatch.setattr("etdb.accuracy.device.own_error.MAX_ROUNDING", 1e-5)
+    made = quantized("dynamic_int8")
+    db.load(made.record, made.program)
+    db.run(inputs=made.inputs[0], intermediates=True)
+    assert db.accuracy(fail=True).own_error.max() > 1e-3
+
+
 def test_rounding_that_dynamic_quantization_amplifies_is_no_fault(db, monkeypatch):
     # Two layers amplify it less than a real model's, so the default tolerance is scaled to match.
     monkeypatch.setattr("etdb.accuracy.compare.tolerance._BOTH_QUANTIZED_RTOL", 0.006)

@@ -31,7 +31,7 @@ class OwnJudge:
     """Judges a logged value against what the graph computes from the logged values before it.
 
     Only a value that was quantized since those gets the wider tolerance of a quantized graph, and
-    not if one dynamically quantized layer made it, since both sides then round the same input.
+    not if one layer that quantizes each token made it, since both sides then round alike.
     """
 
     def __init__(

@@ -30,7 +30,12 @@ def scale_ids(graph: StoredGraph, operators: Iterable[Row]) -> list[int]:
 
 
 def is_one_layer(graph: StoredGraph, operators: Sequence[Row]) -> bool:
-    """Return whether they quantize one input dynamically, and apply one float32 operator to it."""
+    """Return whether they quantize one input token by token, and apply one float32 operator to it.
+
+    Where a graph has one scale for the whole input, XNNPACK still chooses one for each token, and
+    so rounds otherwise.
+    """
+    choices = [op.op for op in operators if "choose_qparams" in op.op]
     computing = [
         op
         for op in operators
@@ -38,7 +43,8 @@ def is_one_layer(graph: StoredGraph, operators: Sequence[Row]) -> bool:
         and not kernels.can_vanish(kernels.op_family(op.op))
     ]
     return (
-        len(scale_ids(graph, operators)) == len(computing) == 1
+        len(choices) == len(computing) == 1
+        and any(word in choices[0] for word in ("affine", "per_token"))
         and computing[0] is operators[-1]
         and graph.results[computing[0].id][0].dtype == "float32"
     )
