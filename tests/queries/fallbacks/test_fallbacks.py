@@ -202,7 +202,7 @@ def test_an_instruction_of_either_of_two_operators_is_charged_to_neither(db, db_
 def test_a_narrow_table_keeps_the_share_and_has_no_column_of_missing_reasons(tmp_path):
     path = str(tmp_path / "m.etdb")
     with etdb.connect(path) as db:
-        db.load(*files("cnn_xnnpack"))
+        db.load(*files("cnn_xnnpack", "model.pte", "run.etdp"))
     printed = CliRunner().invoke(main, ["fallbacks", path], env={"COLUMNS": "64"}).stdout
     assert "share_" in printed
     assert "0->1" in printed
