@@ -9,8 +9,8 @@ from etdb.notes import note
 from etdb.queries.catalog.builds import loaded_bytes, read_methods
 from etdb.queries.delegation.placement import Placement, placements_of
 from etdb.store.folding import Folding
-from etdb.store.operator_kinds import BOOKKEEPING, ORDINARY
 from etdb.store.rows import Row
+from etdb.values.operator_kinds import BOOKKEEPING, ORDINARY
 
 
 class Change(NamedTuple):
