@@ -59,6 +59,7 @@ TARGETS = {
     "c-array": Target("C array", "model_pte.h", m.text, SEEDS),
     "runner-log": Target("runner_log", "llm/extra/*.log", m.text),
     "partition-lines": Target("partition_log", "*/extra/*partition*", m.text),
+    "partition-unnamed": Target("partition_log", "reasons/*/partitioner.log", m.text),
     "partition-table": Target("partition_log", "partition_report.txt", m.text, SEEDS),
     "vela-layers": Target(vela.LAYERS, "*/extra/vela_*/*_per-layer.csv", m.text),
     "vela-summary": Target(vela.SUMMARY, "*/extra/vela_*/*_summary_*.csv", m.text),

@@ -10,11 +10,12 @@ from etdb.report import charts
 from etdb.report.colours import GREEN, GREY, INK, Palette
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, by_method, section, tables
 from etdb.results import Answer
-from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, FUSED
 
 _INSIDE, _OUTSIDE = "occurrences_in_delegated_graphs", "occurrences_in_non_delegated_graphs"
 #: The label and the colour of the operators that belong on the CPU.
-_NO_FAULT = {CUSTOM: ("custom or optimised kernel", GREEN), BOOKKEEPING: ("bookkeeping", GREY)}
+_NO_FAULT = dict.fromkeys((CUSTOM, FUSED), ("custom or optimised kernel", GREEN))
+_NO_FAULT[BOOKKEEPING] = ("bookkeeping", GREY)
 
 
 def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
@@ -93,7 +94,7 @@ def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
     if shown.empty:
         return None
     facts = [f"p50_{unit}", "operator", "module", "source", "input_shapes", "reason", "splits"]
-    facts += ["instances", "kind"]
+    facts += ["inferred_reason", "instances", "kind"]
     hovers = charts.hovers(shown, "op", facts)
     names = list(map(_bar_label, rows_of(shown)))
     keys = [_NO_FAULT.get(kind, ("fallback", colour)) for kind in shown["kind"]]
