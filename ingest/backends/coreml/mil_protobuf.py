@@ -8,7 +8,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from etdb.ingest.backends.coreml.mil import InWeightFile, Literal, Operation, TensorType
-from etdb.ingest.decoding.json_text import INT64_MAX, short_name, text
+from etdb.ingest.decoding.json_text import short_name, text
 from etdb.ingest.decoding.span import FormatError, Span
 
 #: The fields that etdb reads, with their numbers and types. A * marks a repeated one. Maps are
@@ -37,8 +37,9 @@ _MESSAGES = {
     "Type": {"tensor": (1, "TensorType")},
     "TensorType": {"dtype": (1, "int32"), "rank": (2, "int64"), "dimensions": (3, "*Dimension")},
     "Dimension": {"fixed": (1, "FixedSize")},
-    "FixedSize": {"size": (1, "uint64")},
+    "FixedSize": {"size": (1, "uint32")},
 }
+_MAX_RANK = 16  # Core ML's own limit is 5.
 _DTYPES = {
     0: None,
     **dict(enumerate(("bool", "string"), 1)),
@@ -104,7 +105,7 @@ def _name(name: str) -> str:
 def _type(message: Any) -> TensorType:
     tensor = message.tensor
     sizes = [each.fixed.size for each in tensor.dimensions if each.HasField("fixed")]
-    is_fixed = tensor.dtype and len(sizes) == tensor.rank and max(sizes, default=0) <= INT64_MAX
+    is_fixed = tensor.dtype and len(sizes) == tensor.rank <= _MAX_RANK
     dtype = _DTYPES.get(tensor.dtype, f"unknown({tensor.dtype})")
     return TensorType(dtype, tuple(sizes) if is_fixed else None)
 

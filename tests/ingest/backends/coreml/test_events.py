@@ -1,0 +1,101 @@
+"""Core ML's events, in dumps made to its runtime's conventions for real exports."""
+
+import pytest
+
+from etdb.ingest.backends.coreml.sources import find_sources
+from etdb.ingest.link.facts import read_facts
+from tests.support.coreml import ALL_UNITS, CASES, PLAN, profile
+
+OFF_ENGINE = {":layer_norm": ("CPU", ["CPU", "GPU"]), "conv2d_default_2": ("GPU", ALL_UNITS)}
+
+
+def load(db, case="cnn", run="r", **options):
+    program = CASES / case / "model.pte"
+    dump = profile(program, **options)
+    db.load(CASES / case / "model.etrecord", program, dump, model="m", run=run)
+
+
+def test_each_compute_unit_has_a_row(db):
+    load(db, placed=OFF_ENGINE, iterations=1)
+    times = db.latency(by="backend").set_index("backend").mean_ms
+    assert times["CoreMLBackend (Neural Engine)"] == pytest.approx(0.34)
+    assert times["CoreMLBackend (GPU)"] == pytest.approx(0.1)
+    assert times["CoreMLBackend (CPU)"] == pytest.approx(0.03)  # The layer norm and two casts.
+    assert db.fallbacks().empty
+
+
+def test_a_finding_names_the_layers_off_the_engine_and_says_whether_it_supports_them(db):
+    load(db, placed=OFF_ENGINE)
+    findings = db.findings()
+    chosen, refused = findings[findings.kind == "off_accelerator"].itertuples()
+    assert (chosen.module, refused.module) == ("b", "norm")
+    assert "on the GPU: conv in b. That is 21% of the time" in chosen.finding
+    assert "by Core ML's estimate). The Neural Engine supports each such" in chosen.finding
+    assert "on the CPU: layer_norm in norm." in refused.finding
+    assert "The Neural Engine does not support the operation" in refused.finding
+
+
+def test_the_casts_around_a_delegate_are_no_finding(db):
+    load(db)
+    assert "off_accelerator" not in set(db.findings().kind)
+
+
+def test_a_device_without_an_engine_is_not_taken_for_unsupported_layers(db):
+    load(db, placed={":": ("GPU", ["CPU", "GPU"])})
+    [words] = db.findings().query("kind == 'off_accelerator'").finding
+    assert words.endswith("supports none of the delegate, or the device has none.")
+
+
+@pytest.mark.parametrize("case", ["cnn", "int8_weights"], ids=["mapped", "without_a_map"])
+def test_layers_get_their_times_and_not_that_of_loading_the_plan(db, case):
+    load(db, case)
+    modules = db.latency(by="module")
+    first = modules.set_index("module").coldstart_ms
+    assert first[["stem.0", "a", "b", "fc"]].tolist() == pytest.approx([0.1] * 4)
+    assert first["(CoreMLBackend conversions)"] == pytest.approx(0.02)
+    assert first["(CoreMLBackend unattributed)"] == pytest.approx(PLAN / 1e6)
+    assert any("300 ms of the first iteration" in each for each in modules.attrs["warnings"])
+
+
+def test_a_dump_alone_gives_operations_and_units(db):
+    db.load(profile(CASES / "cnn" / "model.pte", OFF_ENGINE), model="m")
+    types = db.latency()
+    assert types.set_index("op_type").coldstart_ms["conv"] == pytest.approx(0.3)
+    assert any("Core ML's layers in m@" in warning for warning in types.attrs["warnings"])
+    assert db.latency(by="backend").backend.str.endswith("(GPU)").sum() == 1
+
+
+def test_names_and_data_flow_agree_with_the_handles(db):
+    db.load(CASES / "rewritten" / "model.etrecord", CASES / "rewritten" / "model.pte", model="m")
+    with db._store.reading() as connection:
+        [method] = read_facts(connection, int(db.sql("SELECT id FROM model").id[0]))
+    step, operators = method.steps[0], method.root.all_ops()
+    stripped = [op._replace(debug_handle=None) for op in step.backend_ops]
+    known, inferred = (
+        find_sources(ops, operators, step.handles) for ops in (step.backend_ops, stripped)
+    )
+    pairs = [(set(a), set(b)) for a, b in zip(known, inferred, strict=True)]
+    assert all(a & b for a, b in pairs)
+    assert sum(a == b for a, b in pairs) > 0.8 * len(pairs)
+
+
+def test_sql_marks_the_estimated_rows_and_not_the_measured_ones(db):
+    load(db)
+    rows = db.sql("SELECT grouped_by, name, has_estimates FROM latency")
+    marked = rows.set_index(["grouped_by", "name"]).has_estimates.astype(bool)
+    assert marked["module", "a"] and marked["module_total", "stem"]
+    assert marked["backend", "CoreMLBackend (Neural Engine)"]
+    assert not marked["method", "forward"] and not marked["instruction", "CoreMLBackend"]
+
+
+def test_diff_judges_no_compute_unit_and_says_which_layers_moved(db):
+    load(db, run="before")
+    load(db, run="after", placed=OFF_ENGINE, slowdown=2)
+    units = db.diff("m@before", "m@after", by="backend").set_index("backend")
+    assert units.attrs["headline"].endswith(": slower")
+    assert units.verdict["CoreMLBackend (Neural Engine)"] == "cannot tell"
+    [where] = db.diff("m@before", "m@after").attrs["slowdowns"]
+    assert where.endswith(
+        "only estimates the time of each layer. Moved from the Neural Engine to the CPU: norm. "
+        "Moved from the Neural Engine to the GPU: b."
+    )
