@@ -75,7 +75,7 @@ WHERE artifact.model_id = :model
 _ALL_RANGES = " UNION ALL ".join(_RANGES.format(table=t) for t in ("program", "data_file"))
 _USES = """
 SELECT u.byte_range_id, u.data_key, u.delegate_id, u.role, u.shape, u.weight_name, u.module,
-    method.name AS method, delegate.backend, delegate.position AS call
+    u.name_in_blob, method.name AS method, delegate.backend, delegate.position AS call
 FROM byte_use AS u
 LEFT JOIN method ON method.id = u.method_id
 LEFT JOIN delegate ON delegate.id = u.delegate_id

@@ -141,10 +141,10 @@ class Backend:
         """Return a link for each of the call's events. May raise `EventMismatchError`."""
         return self.link(call.names, call.ops, call.operators)
 
-    def values_in_other_layouts(
+    def altered_values(
         self, event_handles: Mapping[str, set[int]], operators: Sequence[Op]
     ) -> set[str]:
-        """Return the mapped events whose logged values may not be laid out as the graph's are."""
+        """Return the mapped events whose logged values it may have transposed or rescaled."""
         return set(event_handles) if self.logs_raw_values else set()
 
     def computes_in_float16(self, ops: Sequence[BackendOp], names: Iterable[str]) -> bool:

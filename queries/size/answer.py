@@ -184,7 +184,8 @@ def _by_tensor(types: Mapping[int, str], item: Range) -> _Counted:
     if not item.is_weight:
         return _Key((item.description, None, None, None, OTHER, False)), ()
     weights, first = item.weights, item.readers[0]
-    label = shared_label(weights) or f"({first.data_key if first.role == 'key' else 'unnamed'})"
+    stated = first.data_key if first.role == "key" else first.name_in_blob
+    label = shared_label(weights) or f"({stated or 'unnamed'})"
     # Other uses of one weight are its methods and delegates.
     users = (weights, item.methods, item.delegates)
     sharers = [user for group in users if len(group) > 1 for user in group]

@@ -3,6 +3,8 @@
 import json
 import random
 
+from executorch.devtools.etdump import schema_flatcc as schema
+
 from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.program.delegates import compiled_model
@@ -29,7 +31,12 @@ def event_names(blob):
     return [f"{op.output_name}:{op.op}" for op in backend_named("CoreMLBackend").read_ops(blob)]
 
 
-def profile(program, placed=None, slowdown=1, iterations=12):
+def _logged(name, instruction):
+    value = schema.Value("Int", None, None, schema.Int(1), None, None, None, None)
+    return schema.Event(None, None, schema.DebugEvent(None, 0, instruction, -1, name, value))
+
+
+def profile(program, placed=None, slowdown=1, iterations=12, logs_values=False):
     """Profile `forward`. A convolution or linear layer costs 10, and any other operation 1.
 
     Casts run on the CPU. The rest is on the Neural Engine, unless `placed` gives the preferred
@@ -54,6 +61,7 @@ def profile(program, placed=None, slowdown=1, iterations=12):
                 inner.append(in_backend(name, clock, end, instruction, json.dumps(plan).encode()))
                 clock = end
             shuffle(inner)
+            inner += [_logged(names[-1], instruction)] * logs_values
             events += [*inner, timed("DELEGATE_CALL", start, clock, instruction)]
         blocks.append(block([*events, timed("Method::execute", 1, clock + 99)]))
     return dump_of(*blocks)

@@ -69,6 +69,17 @@ class Tolerance:
         note(f"quantized values may differ by a relative error of {rtol}; {advice}")
         return Tolerance(rtol, self.atol)
 
+    def for_float16(self, is_computed_so: bool) -> Tolerance:
+        """Take float16's defaults, if a delegate computes in that whatever type it returns."""
+        if not is_computed_so or None not in (self.rtol, self.atol):
+            return self
+        if self.rtol is None:
+            note(
+                "a delegate computes in float16, so values may differ by a relative error of "
+                f"{_HALF.rtol}; {option('rtol')} changes that"
+            )
+        return Tolerance(*self.with_defaults(_HALF))
+
     def with_defaults(self, default: Bounds) -> Bounds:
         return Bounds(
             default.rtol if self.rtol is None else self.rtol,

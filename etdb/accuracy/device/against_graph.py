@@ -54,7 +54,7 @@ class _RunComparer:
             obstacle = self._missing_for(method)
             result = None if obstacle else self._comparer(method).result(iteration, facts.start)
             if result is None:
-                bounds = self._tolerance.for_quantized(method.is_quantized, False)
+                bounds = method.widened(self._tolerance, False)
                 result = against_outputs(method, iteration, bounds)
                 if not any(node.reference for node in result.nodes):
                     why = facts.method_note or _why_uncompared(method, iteration, obstacle)

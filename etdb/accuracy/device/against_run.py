@@ -170,7 +170,7 @@ def _compare(
     target: _Side, other: _Side, tolerance: Tolerance, has_same_inputs: bool
 ) -> StepResult | None:
     """Compare two iterations. Return None unless their inputs are known or shown to be equal."""
-    bounds = tolerance.for_quantized(target.is_quantized, other.is_quantized)
+    bounds = target.widened(tolerance, other.is_quantized).for_float16(bool(other.in_float16))
     if target.method and _is_same_code(target, other):
         sites, result = _by_operator(target, other, bounds)
         is_shown = not result.divergence or shows_same_inputs(target.method.graph, sites, result)

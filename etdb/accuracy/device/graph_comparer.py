@@ -40,8 +40,8 @@ class GraphComparer:
         assert method.graph is not None and method.stage_id is not None
         self._method, self._graph, self._state = method, method.graph, state
         self._plain_tolerance = tolerance
-        self._tolerance = tolerance.for_quantized(method.is_quantized, method.is_quantized)
-        self._output_tolerance = partial(tolerance.for_quantized, method.is_quantized, False)
+        self._tolerance = method.widened(tolerance, method.is_quantized)
+        self._output_tolerance = partial(method.widened, tolerance, False)
         self._replayer = Replayer(method.connection, method.graph, method.stage_id)
 
     def result(self, iteration: LoggedIteration, start: str) -> StepResult | None:
@@ -105,7 +105,8 @@ class GraphComparer:
         start: str,
     ) -> tuple[CallReplay, OwnJudge]:
         logged = iteration.outputs_by_key()
-        judge = OwnJudge(self._graph, logged, self._plain_tolerance, self._tolerance)
+        tolerances = self._plain_tolerance, self._tolerance
+        judge = OwnJudge(self._graph, logged, *tolerances, self._method.in_float16)
 
         def agrees(key: Key, expected: CallValue) -> bool:
             actual = values.stored(self._method.connection, logged[key])

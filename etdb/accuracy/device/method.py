@@ -7,12 +7,15 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
+from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import taps, values
 from etdb.accuracy.device.flow import Flow, without_conversions
 from etdb.accuracy.device.state.facts import MethodState, read_method_state
 from etdb.accuracy.device.stored_graph import read_graph
+from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.program.reader import read_program
+from etdb.ingest.link.facts import read_facts
 from etdb.ingest.records.program import Method
 from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
 from etdb.store import schema as s
@@ -74,6 +77,27 @@ class DeviceMethod:
     def is_quantized(self) -> bool:
         operators = self.graph.operators.values() if self.graph else ()
         return any("quantize" in each.op for each in operators)
+
+    @cached_property
+    def in_float16(self) -> set[int]:
+        """The ids of the operators that a delegate runs in float16, though the graph does not."""
+        if self.graph is None or not any(row.backend for row in self._instructions.values()):
+            return set()
+        model_id = self.connection.scalar(sa.select(s.method.c.model_id).filter_by(id=self.id))
+        [facts] = (each for each in read_facts(self.connection, model_id) if each.id == self.id)
+        delegated = {
+            operator_id
+            for position, step in facts.steps.items()
+            if backend_named(step.backend).computes_in_float16(step.backend_ops, step.event_handles)
+            for operator_id in self._operators[position]
+        }
+        results = (value for value in self.graph.values.values() if value.dtype == "float32")
+        return delegated & {value.operator_id for value in results}
+
+    def widened(self, tolerance: Tolerance, is_reference_quantized: bool) -> Tolerance:
+        """Return the tolerance for its values, given the types in which it computes."""
+        quantized = tolerance.for_quantized(self.is_quantized, is_reference_quantized)
+        return quantized.for_float16(bool(self.in_float16))
 
     @cached_property
     def tap_count(self) -> int:

@@ -32,11 +32,18 @@ class OwnJudge:
 
     Only a value that was quantized since those gets the wider tolerance of a quantized graph, and
     not if one layer that quantizes each token made it, since both sides then round alike.
+    A value that a delegate computed in float16 gets the wider tolerance too.
     """
 
     def __init__(
-        self, graph: StoredGraph, logged: Collection[Key], plain: Tolerance, quantized: Tolerance
+        self,
+        graph: StoredGraph,
+        logged: Collection[Key],
+        plain: Tolerance,
+        quantized: Tolerance,
+        in_float16: Collection[int],
     ) -> None:
+        self._in_float16 = in_float16
         self._graph, self._logged = graph, {value_id for value_id, _ in logged}
         self._flow = Flow(graph, self._logged)
         self._plain, self._quantized = Judge(REAL_DATA, plain), Judge(REAL_DATA, quantized)
@@ -49,6 +56,8 @@ class OwnJudge:
 
     def _judge_of(self, value_id: int) -> Judge:
         operators = () if self._is_one_tolerance else self._flow.upstream([value_id], self._logged)
+        if any(op.id in self._in_float16 for op in operators):
+            return self._quantized
         if not any("quantize" in op.op or is_conversion(op) for op in operators):
             return self._plain
         return self._one_layer if is_one_layer(self._graph, operators) else self._quantized

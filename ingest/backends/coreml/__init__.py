@@ -55,7 +55,7 @@ class CoreMl(Backend):
     def link_events(self, call: Call) -> list[EventLink]:
         return link_events(call)
 
-    def values_in_other_layouts(
+    def altered_values(
         self, event_handles: Mapping[str, set[int]], operators: Sequence[Op]
     ) -> set[str]:
         return altered_events(event_handles, operators)

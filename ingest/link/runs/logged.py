@@ -75,7 +75,7 @@ class _ValueLinker:
         self.write_backs = _write_backs(connection, method.id) if method else {}
 
     @cached_property
-    def _in_other_layouts(self) -> dict[int, set[str]]:
+    def _altered(self) -> dict[int, set[str]]:
         """By instruction, the backend's events whose values cannot be compared with the graph's."""
         operators = self.method.root.all_ops() if self.method else []
         found = {}
@@ -83,7 +83,7 @@ class _ValueLinker:
             handles = set(step.handles) if step.event_handles else set()
             own = [op for op in operators if op.handle in handles] if handles else []
             backend = backend_named(step.backend)
-            found[position] = backend.values_in_other_layouts(step.event_handles, own)
+            found[position] = backend.altered_values(step.event_handles, own)
         return found
 
     def links(self, call: list[Row]) -> Iterator[ValueLink]:
@@ -97,7 +97,7 @@ class _ValueLinker:
             outputs = self.boundaries.of_method().outputs
             yield from _paired(call, "output", outputs[-call[-1].position - 1 :])
         elif event is not None:
-            is_comparable = event not in self._in_other_layouts[position]
+            is_comparable = event not in self._altered[position]
             results = self.boundaries.of_backend_event(step, event) if is_comparable else []
             yield from _paired(call, "output", results)
         elif position in self.write_backs:

@@ -39,6 +39,7 @@ def test_a_bare_program_gives_the_operations_of_each_method(db):
     layers = {"conv": 3, "relu": 2, "add": 1, "reduce_mean": 1, "layer_norm": 1, "linear": 1}
     assert counts["forward"].to_dict() == counts["big"].to_dict() == layers | {"cast": 1}
     assert set(db.delegation(by="delegate").target) == {"iOS 18"}
+    assert db.size(by="tensor").set_index("tensor").bytes["(p_fc_weight)"] == 2 * 160 * 16
     sizes = {
         method: CORE_ML.read_ops(blobs(CASES / "shared" / "model.pte", method)[0])[0].shape
         for method in ("forward", "big")
@@ -68,7 +69,7 @@ def test_packed_and_palettized_weights_have_their_stored_sizes(db):
 
 def test_a_weight_stays_with_its_layer_whatever_is_folded_into_it(db):
     table = tensors(db, "rewritten")
-    assert not table.index.str.contains("unnamed").any()
+    assert table.module[table.dtype == "float16"].notna().all()
     for layer in ("scaled", "biased", "up", "lin", "c1"):
         assert table.module[f"{layer}.weight"] == layer
     assert table.module["emb.weight (precomputed)"] == "emb"

@@ -65,6 +65,14 @@ def test_a_dump_alone_gives_operations_and_units(db):
     assert db.latency(by="backend").backend.str.endswith("(GPU)").sum() == 1
 
 
+def test_logged_values_make_the_times_mean_little(db):
+    load(db, run="before", logs_values=True)
+    load(db, run="after", logs_values=True, slowdown=2)
+    warnings = db.latency("m@before").attrs["warnings"]
+    assert any("Core ML runs the model again inside each call" in each for each in warnings)
+    assert "cannot tell" in db.diff("m@before", "m@after").attrs["headline"]
+
+
 def test_names_and_data_flow_agree_with_the_handles(db):
     db.load(CASES / "rewritten" / "model.etrecord", CASES / "rewritten" / "model.pte", model="m")
     with db._store.reading() as connection:
