@@ -50,6 +50,10 @@ class _Side(NamedTuple):
         return self.method is not None and self.method.is_quantized
 
     @property
+    def has_float16_delegate(self) -> bool:
+        return self.method is not None and bool(self.method.in_float16)
+
+    @property
     def method_name(self) -> str | None:
         return self.iteration.method if self.iteration and self.iteration.method_id else None
 
@@ -170,7 +174,8 @@ def _compare(
     target: _Side, other: _Side, tolerance: Tolerance, has_same_inputs: bool
 ) -> StepResult | None:
     """Compare two iterations. Return None unless their inputs are known or shown to be equal."""
-    bounds = target.widened(tolerance, other.is_quantized).for_float16(bool(other.in_float16))
+    bounds = tolerance.for_quantized(target.is_quantized, other.is_quantized)
+    bounds = bounds.for_float16(target.has_float16_delegate or other.has_float16_delegate)
     if target.method and _is_same_code(target, other):
         sites, result = _by_operator(target, other, bounds)
         is_shown = not result.divergence or shows_same_inputs(target.method.graph, sites, result)
