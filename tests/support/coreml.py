@@ -32,7 +32,8 @@ def event_names(blob):
 
 
 def _logged(name, instruction):
-    value = schema.Value("Int", None, None, schema.Int(1), None, None, None, None)
+    """One float, at the start of the debug buffer."""
+    value = schema.Value("Tensor", schema.Tensor(schema.ScalarType.FLOAT, [1], [1], 0), *[None] * 6)
     return schema.Event(None, None, schema.DebugEvent(None, 0, instruction, -1, name, value))
 
 

@@ -65,9 +65,13 @@ def test_a_dump_alone_gives_operations_and_units(db):
     assert db.latency(by="backend").backend.str.endswith("(GPU)").sum() == 1
 
 
-def test_logged_values_make_the_times_mean_little(db):
-    load(db, run="before", logs_values=True)
-    load(db, run="after", logs_values=True, slowdown=2)
+def test_logged_values_make_the_times_mean_little(db, tmp_path):
+    program = CASES / "cnn" / "model.pte"
+    for run, slowdown in ("before", 1), ("after", 2):
+        dump = profile(program, slowdown=slowdown, logs_values=True)
+        (tmp_path / f"{run}.etdp").write_bytes(dump)
+        (tmp_path / f"{run}.debug.bin").write_bytes(bytes(64))
+    db.load(program, tmp_path, model="m")
     warnings = db.latency("m@before").attrs["warnings"]
     assert any("Core ML runs the model again inside each call" in each for each in warnings)
     assert "cannot tell" in db.diff("m@before", "m@after").attrs["headline"]
