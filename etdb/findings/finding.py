@@ -1,6 +1,7 @@
 """The `Finding` type, and the helpers that the rules share."""
 
 import shlex
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -14,6 +15,9 @@ from etdb.store.labels import TOP_LEVEL, layer_name, module_label
 from etdb.timing.phases import method_label
 from etdb.timing.recording import source_line
 from etdb.values.frames import frame
+
+#: More than the 2 to 1 by which the two blocks of a ResNet's stage differ.
+_DOMINANT_SHARE = 0.75
 
 
 class Finding(NamedTuple):
@@ -54,6 +58,21 @@ def timed_with(rows: list[Cells], whole: Cells) -> list[Cells]:
     """Return the rows that are of the same method and phase as `whole`."""
     key = whole["method"], whole.get("phase")
     return [row for row in rows if (row["method"], row.get("phase")) == key]
+
+
+def dominant_instance(
+    overview: Overview, folded: Sequence[Cells], unfolded: Iterable[Cells], column: str
+) -> Cells | None:
+    """Return the instance that makes up most of the first folded row, and alone beats the rest.
+
+    Naming the folded layer would then hide the root. `folded` is sorted by `column`, largest first.
+    """
+    first, *others = folded
+    members = set(overview.folding.members(first["module"]))
+    own = (row for row in unfolded if row["module"] in members)
+    largest = max(own, key=lambda row: row[column] or 0, default=None)
+    least = max([_DOMINANT_SHARE * first[column], *(row[column] or 0 for row in others[:1])])
+    return largest if largest and (largest[column] or 0) >= least else None
 
 
 def layer(module: str) -> str:

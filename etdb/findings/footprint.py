@@ -3,17 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-import pandas as pd
-import sqlalchemy as sa
-
-from etdb.findings.finding import Finding, details, layer, rows_in
+from etdb.findings.finding import Finding, details, dominant_instance, layer, rows_in
 from etdb.findings.repeated_weights import describe_repeat
 from etdb.output.cells import rows_of
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_build
 from etdb.queries.memory.omissions import plan_omissions
-from etdb.queries.size.answer import size
-from etdb.store.folding import read_folding
 from etdb.store.labels import MODULE, OTHER, TOP_LEVEL
 from etdb.text.numbers import percent
 from etdb.text.words import sentence
@@ -47,7 +42,7 @@ def memory_peak(overview: Overview) -> Iterator[Finding]:
 def _largest_holder(overview: Overview, method: str, peak: int) -> tuple[str | None, str]:
     """Return the module that holds most of the peak, if one does, and a sentence on the holder."""
     sizes: Counter[tuple[str | None, str]] = Counter()
-    folding = read_folding(overview.connection, overview.model_id)
+    folding = overview.folding
     instances = defaultdict(set)
     for row in rows_in(overview.memory("tensor")):
         if row["method"] == method and row["at_peak"]:
@@ -73,13 +68,12 @@ def _largest_holder(overview: Overview, method: str, peak: int) -> tuple[str | N
 
 def largest_module(overview: Overview) -> Iterator[Finding]:
     """Report the size of the files, and their largest part."""
-    is_folded = bool(read_folding(overview.connection, overview.model_id))
-    rows = rows_in(
-        overview.ask(_folded_size, overview.model) if is_folded else overview.size("module")
-    )
+    rows = rows_in(overview.size("module", fold=True))
     if not rows:
         return
     total, row = sum(row["bytes"] for row in rows), rows[0]
+    if row.get("instances", 1) > 1:
+        row = dominant_instance(overview, rows, rows_in(overview.size("module")), "bytes") or row
     module = None if row["_kind"] == OTHER else row["module"]
     part = f"the weights of {layer(module)}" if module else f"listed as {row['module']}"
     by = ["module" if module else "section"]
@@ -95,10 +89,6 @@ def largest_module(overview: Overview) -> Iterator[Finding]:
         unit="bytes",
         details=details("size", overview.model, "--by", *by),
     )
-
-
-def _folded_size(connection: sa.Connection, name: str) -> pd.DataFrame:
-    return size(connection, name, "module", with_kinds=True, fold=True)
 
 
 def _what_is_counted(overview: Overview) -> str:

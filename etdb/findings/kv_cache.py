@@ -12,7 +12,6 @@ from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.memory.kv_cache import contents, methods_of, read_kv_caches
 from etdb.store import schema as s
 from etdb.store.constants import constant_integer, is_from_llm_exporter, read_constants
-from etdb.store.folding import read_folding
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.views import view
 from etdb.text.numbers import percent
@@ -58,7 +57,7 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
         said.append(f"The files do not say whether {joined(methods)} share it, or each have one.")
     elif is_large:
         said += _advice(connection, cache, tensors)
-    folding = read_folding(connection, overview.model_id)
+    folding = overview.folding
     modules = {folding.fold(t.module) for t in tensors if t.kv_cache_part and t.has_module}
     by = ("--by", "module", "--fold") if folding else ("--by", "tensor")
     return Finding(

@@ -15,7 +15,7 @@ from etdb.queries.quantization.suspects import SMALL_ERROR
 from etdb.results import Answer
 from etdb.store import schema as s
 from etdb.store.constants import is_from_llm_exporter, read_constants
-from etdb.store.folding import Folding, read_folding
+from etdb.store.folding import Folding
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
@@ -50,7 +50,7 @@ def measured_error(overview: Overview) -> Iterator[Finding]:
         verdict = _saved_verdict(overview, method)
         causes = [row for row in ranking if row["is_cause"]]
         cause = dict(causes[0]) if causes else {}
-        folding = read_folding(overview.connection, overview.model_id)
+        folding = overview.folding
         folded = folding.fold(cause["module"]) if cause else ""
         if {row["module"] for row in causes}.issuperset(folding.members(folded)):
             cause["module"] = folded
@@ -111,7 +111,7 @@ def left_in_float(overview: Overview) -> Iterator[Finding]:
     size = sum(each.bytes for each in weights)
     if size < _FLOAT_BYTES or 100 * size < _FLOAT_PCT * total:
         return
-    first, count = _largest(weights, read_folding(overview.connection, overview.model_id))
+    first, count = _largest(weights, overview.folding)
     is_llm = is_from_llm_exporter(read_constants(overview.connection, overview.model_id))
     share = f"{percent(100 * size / total)} of {'its size' if is_from_files else 'its weights'}"
     if len(weights) == 1:

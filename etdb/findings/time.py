@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from etdb.findings.finding import (
     Finding,
     details,
+    dominant_instance,
     layer,
     phase_options,
     rows_in,
@@ -76,6 +77,10 @@ def slowest_layers(overview: Overview) -> Iterator[Finding]:
             yield from _slowest_operation(overview, whole)
             continue
         slower = rows[: rows.index(slowest)]
+        if slowest.get("instances", 1) > 1:
+            layers = [row for row in rows if row["_kind"] == MODULE]
+            each = _timed_rows(overview, "module", whole, fold=False)
+            slowest = dominant_instance(overview, layers, each, "typical_share_pct") or slowest
         hidden = next((row for row in slower if row["_kind"] == UNATTRIBUTED), None)
         if hidden:
             more = _more(overview, hidden, "--by", "instruction")
@@ -221,15 +226,15 @@ def rows_by(overview: Overview, by: str, whole: Cells) -> list[Cells]:
     return timed_with(rows_in(overview.latency(by, fold=by == "module")), whole)
 
 
-def _timed_rows(overview: Overview, by: str, whole: Cells) -> list[Cells]:
+def _timed_rows(overview: Overview, by: str, whole: Cells, fold: bool = True) -> list[Cells]:
     """Return the rows whose median is above 0. Nothing can be said about the order of the rest.
 
     Of two kinds of iteration, they cover the slower, and each has the method's time in `_whole`.
     """
-    rows = rows_by(overview, by, whole)
+    fold = fold and by == "module" and bool(overview.folding)
+    rows = timed_with(rows_in(overview.latency(by, fold=fold)), whole)
     if found := whole["_populations"]:
         chosen = found.slow.iterations
-        fold = by == "module" and bool(overview.folding)
         asked = overview.name, whole["method"], whole.get("phase"), chosen
         [whole] = rows_in(overview.ask(_latency_of, *asked, "method", False))
         rows = rows_in(overview.ask(_latency_of, *asked, by, fold))

@@ -64,6 +64,12 @@ def test_the_slowest_layer_is_the_folded_one(db):
     assert "slow_instance" not in found
 
 
+def test_an_instance_that_holds_most_of_a_folded_layer_is_named_itself(db):
+    layer = findings(db, {"blocks.4.up": [2000] * 5})["slowest_layer"]
+    assert (layer.module, layer.amount) == ("blocks.4.up", pytest.approx(4.1))
+    assert "instances" not in layer.finding and "--fold" not in layer.details
+
+
 def test_an_instance_that_is_always_slower_is_named(db):
     found = findings(db, {"blocks.2.down": [100] * 5})["slow_instance"]
     assert (found.module, found.amount) == ("blocks.2.down", pytest.approx(0.2))
