@@ -16,7 +16,7 @@ from etdb.findings.finding import (
     timed_label,
     timed_with,
 )
-from etdb.findings.time import rows_by, slowest_line, slowest_methods
+from etdb.findings.time import FEWEST_ITERATIONS, rows_by, slowest_line, slowest_methods
 from etdb.options import stage_order
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
@@ -30,7 +30,7 @@ from etdb.text.numbers import number, quantity, whole_percent
 _RATIO = 1.5
 #: Its extra time is at least this share of the method's, and more than a timer's rounding.
 _LEAST_PCT, _LEAST_MS = 1, 0.01
-_FEWEST_ITERATIONS, _FEWEST_INSTANCES = 5, 3
+_FEWEST_INSTANCES = 3
 
 
 class _Outlier(NamedTuple):
@@ -44,7 +44,7 @@ class _Outlier(NamedTuple):
 def slow_instance(overview: Overview) -> Iterator[Finding]:
     """Report the instance that loses the most time against siblings that do the same work."""
     for whole in slowest_methods(overview) if overview.folding else ():
-        if whole["count"] >= _FEWEST_ITERATIONS and (found := _outliers(overview, whole)):
+        if whole["count"] >= FEWEST_ITERATIONS and (found := _outliers(overview, whole)):
             yield _describe(overview, whole, found)
             return
 

@@ -36,6 +36,8 @@ from etdb.values.frames import frame
 _MAX_METHODS = 3
 #: A first iteration is reported if it takes this many times the median.
 _COLD_RATIO = 2
+#: With fewer, a stall or a cold start can make one instance of a repeated layer stand out.
+FEWEST_ITERATIONS = 5
 
 
 def stopped_clock(overview: Overview) -> Iterator[Finding]:
@@ -77,7 +79,7 @@ def slowest_layers(overview: Overview) -> Iterator[Finding]:
             yield from _slowest_operation(overview, whole)
             continue
         slower = rows[: rows.index(slowest)]
-        if slowest.get("instances", 1) > 1:
+        if slowest.get("instances", 1) > 1 and whole["count"] >= FEWEST_ITERATIONS:
             layers = [row for row in rows if row["_kind"] == MODULE]
             each = _timed_rows(overview, "module", whole, fold=False)
             slowest = dominant_instance(overview, layers, each, "typical_share_pct") or slowest
