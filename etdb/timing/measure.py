@@ -160,7 +160,8 @@ class Measurements:
 
     def _share(self, group: EventGroup, series: Series) -> float | None:
         event = group.events[0]
-        if event.kind in ("load", "other") or self._unit_for(event) != self.recording.unit:
+        is_executed = group.method in self.iteration_ids and event.kind not in ("load", "other")
+        if not is_executed or self._unit_for(event) != self.recording.unit:
             return None
         if group.method not in self._method_totals:
             self._method_totals[group.method] = float(self.method_time(group.method).sum())
