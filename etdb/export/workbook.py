@@ -175,7 +175,10 @@ def _stacked(sheet: Sheet) -> Columns:
         if answer.frame is not None:
             before, count = len(table.get("model", ())), len(answer.frame)
             own = {"model": [subject.model] * count}
-            own |= _marked_columns(phase_beside_method(answer.frame))
+            has_phases = "phase" in answer.frame and answer.frame["phase"].notna().any()
+            own |= _marked_columns(
+                phase_beside_method(answer.frame) if has_phases else answer.frame
+            )
             for name in table | own:
                 table.setdefault(name, [None] * before).extend(own.get(name, [None] * count))
     return table
