@@ -7,10 +7,14 @@ the runtime's logger. An Android app has no standard output, so logcat may hold 
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
+
+from msgspec.structs import replace
 
 from etdb.ingest.decoding.device_log import Message, read_messages
 from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.link.runs.phases.from_log import reported_turns
 from etdb.ingest.records.phases import MAX_TOKENS, Report
 from etdb.notes import warn
 from etdb.text.numbers import counted
@@ -25,6 +29,8 @@ _OPENING = re.compile(
     r'PyTorchObserver *(?=\{)|(?=\{\\?"+(?:prompt_tokens|(?:prefill|decode)_token_per_sec)\\?"+:)'
 )
 _QUOTE = re.compile(r'\\?"+')  # Escaped, if the log was exported as JSON or CSV.
+#: The multimodal runner logs this after each prefill.
+_MULTIMODAL = "RSS after multimodal input processing"
 
 _COUNTS = re.compile(r"Prompt Tokens: (\d{1,10})\s+Generated Tokens: (\d{1,10})(?!\d)")
 _SENTENCES = {
@@ -55,7 +61,26 @@ def read_reports(span: Span, file: str) -> list[Report]:
     if faults:
         warn(f"{file}: left out {counted(len(faults), 'damaged report')}; {faults[0]}")
     # Both the runner and the app that called it may have printed a report.
-    return list(dict.fromkeys(reports)) if reports[0].started_at_ms else reports
+    reports = list(dict.fromkeys(reports)) if reports[0].started_at_ms else reports
+    is_multimodal = any(_MULTIMODAL in message.text for message in messages)
+    return _with_own_prompts(reports) if is_multimodal else reports
+
+
+def _with_own_prompts(reports: list[Report]) -> list[Report]:
+    """Take the earlier turns out of each prompt's count, where the multimodal runner has them.
+
+    It reports its position in the cache. That starts over only if the runner is reset.
+    """
+    own = reports[:1]
+    for (before, report), turn in zip(pairwise(reports), reported_turns(reports)[1:], strict=True):
+        added = report.prompt_tokens - before.prompt_tokens - before.generated_tokens
+        is_same_runner = (before.loaded_at_ms, before.load_ms) == (
+            report.loaded_at_ms,
+            report.load_ms,
+        )
+        continues = is_same_runner and added > 0 and turn.continues is not False
+        own.append(replace(report, prompt_tokens=added) if continues else report)
+    return own
 
 
 def _limited(found: Iterator[_Found]) -> Iterator[_Found]:

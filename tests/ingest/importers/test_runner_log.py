@@ -175,3 +175,28 @@ def test_the_hints_after_a_log_name_its_run_only_where_it_can_answer(run):
     hints = run("load", "db", LOG, "--model", "m").stdout
     assert "etdb llm db m@runner\n" in hints
     assert "etdb latency db m\n" in hints
+
+
+MULTIMODAL = b"I RSS after multimodal input processing: 512.0 MiB (0 if unsupported)\n"
+
+
+@pytest.mark.parametrize(
+    ("marker", "counts", "totals", "own"),
+    [
+        (MULTIMODAL, [600, 640, 700], [2100, 4200, 6300], [600, 20, 40]),
+        (MULTIMODAL, [600, 600, 640], [2100, 2100, 4200], [600, 600, 20]),
+        (MULTIMODAL, [600, 640], [2100, 2000], [600, 640]),  # It was reset.
+        (b"", [600, 640], [2100, 4200], [600, 640]),
+    ],
+)
+def test_a_multimodal_runner_counts_earlier_turns_as_prompt(marker, counts, totals, own):
+    lines = (
+        report(
+            count,
+            20,
+            *(5000 * n + at for at in (2000, 2200, 4200)),
+            aggregate_model_execution_time_ms=total,
+        )
+        for n, (count, total) in enumerate(zip(counts, totals, strict=True))
+    )
+    assert [each.prompt_tokens for each in read(marker + marker.join(lines))] == own
