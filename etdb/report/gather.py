@@ -15,8 +15,8 @@ from etdb.output.readable import readable_columns
 from etdb.overview import Overview
 from etdb.queries.diff import DEFAULT_WARMUP
 from etdb.queries.diff.answer import DiffOptions, diff
+from etdb.queries.latency.placement import folded_operators, unattributed_by_module
 from etdb.queries.latency.timeline import timeline as timeline_query
-from etdb.queries.latency.unattributed import unattributed_by_module
 from etdb.queries.memory.kv_cache import read_kv_caches
 from etdb.queries.quantization.saved import saved_advice, saved_outputs, saved_ranking
 from etdb.questions import Question
@@ -77,7 +77,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
             found[by or ""] = overview.answer(name, by)
         return found
 
-    folding = overview.folding if is_folded else None
+    folded_times = overview.ask(folded_operators, overview.name) if is_folded else None
     folded_fallbacks = overview.answer("fallbacks", fold=True) if is_folded else None
     # Unlike any other question, this one is left out where no file could answer it.
     is_llm = overview.llm().frame is not None or read_kv_caches(
@@ -92,7 +92,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
         "llm": [llm(answers("llm"))] if is_llm else [],
         "latency": [
             time_by_module(
-                times, overview.ask(unattributed_by_module, overview.name), folding, palette
+                times, overview.ask(unattributed_by_module, overview.name), folded_times, palette
             ),
             timeline(overview.ask(timeline_query, overview.name), times["method"], palette),
             spread(overview.latency("iteration"), times["method"]),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from etdb.queries.latency.placement import folded_operators
 from tests.queries.history.test_llm import load_logs
 from tests.report.viewer import figures, sections, tables, words
 from tests.support.exports import build
@@ -40,7 +41,9 @@ def test_repeated_blocks_are_folded_first(db, tmp_path):
     folded, each = (figure["data"][0] for figure in figures(report["time-by-module"]).values())
     assert "layers.*" in folded["labels"]
     assert "layers.2" in each["labels"]
-    assert sum(folded["values"]) == pytest.approx(sum(each["values"]))
+    with db._store.reading() as connection:
+        merged = folded_operators(connection, "m")
+    assert sum(folded["values"]) == pytest.approx(merged.p50_ms.sum(), rel=1e-4)
     for anchor in ("time-by-module", "size", "delegation", "change-from-the-baseline"):
         [modules, *_] = tables(report[anchor])["By folded module"]["columns"]
         assert "layers.*.fc1" in modules["cells"]
@@ -53,3 +56,18 @@ def test_logs_alone_give_rates_a_change_and_a_history(db, tmp_path):
     assert "40" in words(report["llm"])
     assert list(figures(report["change-from-the-baseline"])) == ["decode", "prefill"]
     assert next(iter(figures(report["history"]))) == "a decode token in the runner's log"
+
+
+def test_a_folded_operator_s_box_is_the_median_of_its_instances_sum(db):
+    steps = load_chat(db).sql(
+        "select sum(duration_ms) as ms from event_sample join event on event.id = event_id "
+        "where phase = 'decode' and event.kind = 'instruction' and event.kernel like '%sdpa%' "
+        "group by iteration"
+    )
+    with db._store.reading() as connection:
+        rows = folded_operators(connection, "llama").query("phase == 'decode'")
+    [box] = rows[rows.operator.str.contains("sdpa")].itertuples()
+    assert (box.module, len(steps)) == ("layers.*.attention.SDPA", 12)
+    assert box.p50_ms == pytest.approx(steps.ms.median())
+    whole = db.latency(by="operator", phase="decode")
+    assert box.p50_ms != pytest.approx(whole[whole.operator.str.contains("sdpa")].p50_ms.sum())

@@ -1,8 +1,7 @@
 """The report's sections on time by module, and on its spread across iterations."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -25,8 +24,6 @@ from etdb.report.parts import (
     timed_label,
 )
 from etdb.results import Answer
-from etdb.store.folding import Folding
-from etdb.store.rows import grouped
 
 #: Beyond this ratio of slowest to fastest, a linear axis flattens the ordinary iterations.
 _WIDEST_LINEAR = 10
@@ -36,36 +33,35 @@ _OWN_AND_TOTAL = (
 )
 #: A sum of medians that is this far from the method's median is remarked on.
 _NOTABLE_GAP = 0.02
-#: What makes an operator's name unique. A row may join several names.
-_NUMBER = re.compile(r"_[0-9]+\b")
 
 
 def time_by_module(
-    latency: Mapping[str, Answer], unattributed: Answer, folding: Folding | None, palette: Palette
+    latency: Mapping[str, Answer], unattributed: Answer, folded: Answer | None, palette: Palette
 ) -> Section:
     """Chart the answers by operator and method, and list every answer as a table.
 
-    With a `folding`, the folded figures come first.
+    The `folded` operators, if there are any, are drawn first.
     """
 
-    def draw(rows: pd.DataFrame, folding: Folding | None = None) -> Figure | None:
+    merged = folded.frame if folded else None
+
+    def draw(rows: pd.DataFrame, merged: pd.DataFrame | None = None) -> Figure | None:
         key, unit = timed_keys(rows)[0], time_unit(rows, "p50")
         whole = _method_row(latency["method"], key).get(f"p50_{unit}")
-        leaves = _leaves(rows, unit)
-        if unattributed.frame is not None:
+        leaves = _leaves(rows if merged is None else rows_timed(merged, key), unit)
+        if merged is None and unattributed.frame is not None:
             placed = _leaves(rows_timed(unattributed.frame, key), unit)
             names = {leaf.name for leaf in placed}
             leaves = [leaf for leaf in leaves if leaf.name not in names] + placed
         remarks = _remarks(rows, sum(leaf.amount for leaf in leaves), whole, unit)
-        leaves = list(_folded(leaves, folding)) if folding else leaves
         figure = icicle(timed_label(key), leaves, unit, palette, whole)
         return figure and replace(figure, notes=[*remarks, *figure.notes])
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         chart = by_method(frame, draw)
-        if folding:
+        if merged is not None:
             unfolded = {f"{label}, each instance": own for label, own in chart.views.items()}
-            chart = Chart({**by_method(frame, lambda rows: draw(rows, folding)).views, **unfolded})
+            chart = Chart({**by_method(frame, lambda rows: draw(rows, merged)).views, **unfolded})
         yield chart
         for table in tables("latency", latency):
             is_by_module = table.title.endswith(" module")
@@ -76,7 +72,7 @@ def time_by_module(
         f"An operator's width is its {time}, and a module's is the sum of the boxes in it. "
         "Click a box to zoom in, and the bar above to zoom out."
     )
-    guide += " A * stands for all the instances of a repeated block." * bool(folding)
+    guide += " A * stands for all the instances of a repeated block." * (merged is not None)
     return section("Time by module", guide, latency["operator"], blocks)
 
 
@@ -97,19 +93,6 @@ def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:
         )
         for row, lines in zip(rows_of(rows), details, strict=True)
     ]
-
-
-def _folded(leaves: Sequence[Leaf], folding: Folding) -> Iterator[Leaf]:
-    """Merge the operators of one type in all instances of a repeated module."""
-
-    def key(leaf: Leaf) -> tuple[str | None, str, str]:
-        module = leaf.module and folding.fold(leaf.module)
-        return module, leaf.name if module == leaf.module else _NUMBER.sub("", leaf.name), leaf.kind
-
-    for (module, name, kind), own in grouped((key(leaf), leaf) for leaf in leaves).items():
-        shared = [line for line in own[0].details if all(line in leaf.details for leaf in own)]
-        count = [f"the sum of {len(own):,} medians"] * (len(own) > 1)
-        yield Leaf(module, name, sum(leaf.amount for leaf in own), kind, [*count, *shared])
 
 
 def _remarks(rows: pd.DataFrame, drawn: float, whole: float | None, unit: str) -> Iterator[str]:
