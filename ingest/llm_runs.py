@@ -20,6 +20,7 @@ from etdb.store.writer import Writer
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.text.words import sentence
+from etdb.timing.phases import PREFILL
 
 _SOURCES = {
     phases.FROM_RUN: "as etdb ran them",
@@ -177,7 +178,7 @@ def describe_phases(connection: sa.Connection, model: Model, run: Row) -> str | 
         return f"{subject}: none. {sentence(run.phase_note)}" if run.phase_note else None
     measured = [each for each in generations if not each.is_warmup]
     i = s.iteration.c
-    is_call = (i.phase == phases.PREFILL) & i.token_count.is_distinct_from(0) & ~i.is_warmup
+    is_call = (i.phase == PREFILL) & i.token_count.is_distinct_from(0) & ~i.is_warmup
     calls = connection.scalar(sa.select(sa.func.count()).where(i.run_id == run.id, is_call))
     lengths = [each.prompt_tokens for each in measured]
     prefill = "an unknown number of tokens" if None in lengths else counted(sum(lengths), "token")

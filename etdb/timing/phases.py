@@ -14,6 +14,8 @@ DECODE, PREFILL = "decode", "prefill"
 HOW_TO_STATE_PHASES = (
     "load its dump again with `etdb load --prompt-tokens N`, or together with the runner's log"
 )
+#: Part of `run.phase_note` if a run's log and dump agree only in their counts.
+OTHER_EXECUTION = "the log's times are not the dump's, so it may be of another execution"
 
 
 def phase_order(phase: str | None) -> tuple[bool, bool, bool, str]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from etdb.store import schema as s
 from etdb.store.folding import read_folding
-from etdb.store.labels import common_module
+from etdb.store.labels import UNATTRIBUTED, common_module
 from etdb.store.rows import Row, grouped, quick_rows, rows_with
 from etdb.store.samples import Samples, read_samples
 from etdb.timing.phases import phase_order, phases_of, require_phase
@@ -114,6 +114,12 @@ class Recording:
         """The whole run's phases, decode first."""
         return phases_of(self.connection, self.run.id)
 
+    @cached_property
+    def title(self) -> str:
+        """The run's name as MODEL@RUN."""
+        model = sa.select(s.model.c.name).where(s.model.c.id == self.run.model_id)
+        return f"{self.connection.scalar(model)}@{self.run.name}"
+
     def by_phase(self, phase: str | None = None, with_loads: bool = False) -> list[Recording]:
         """Return a recording of each phase, or of the one named. A run with none returns itself.
 
@@ -121,7 +127,7 @@ class Recording:
         `with_loads` keeps that part even if it holds only the loading of methods.
         """
         if phase is not None:
-            require_phase(phase, self.phases, f"the run {self.run.name}")
+            require_phase(phase, self.phases, self.title)
             return [PhaseRecording(self, phase)]
         if not self.phases:
             return [self]
@@ -270,7 +276,8 @@ class PhaseRecording(Recording):
         }
         too_wide = {"", *around_blocks} - blocks.keys()
         split = {e.parent_id for e in self.whole.events if e.operators and e.kind == "backend"}
-        split -= {event.id for event in self.whole.events if event.note}
+        # The rest of a call may instead be the cost of profiling it, which is no layer's.
+        split &= {e.id for e in self.whole.events if e.part_kind == UNATTRIBUTED and not e.note}
         modules = self.whole.delegate_modules.items()
         return {id_: path for id_, path in modules if id_ in split and path not in too_wide}
 

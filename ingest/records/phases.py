@@ -1,8 +1,6 @@
-"""The calls of an LLM, a runner's report on them, and the words for their phases."""
+"""The calls of an LLM, a runner's report on them, and the sources of their phases."""
 
 from msgspec import Struct
-
-PREFILL, DECODE = "prefill", "decode"
 
 #: The values of `iteration.phase_basis`.
 FROM_RUN = "etdb run"

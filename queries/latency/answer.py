@@ -1,5 +1,6 @@
 """Tabulate a run's time by operator, module, backend or another grouping."""
 
+from collections import defaultdict
 from functools import cached_property
 
 import pandas as pd
@@ -12,6 +13,7 @@ from etdb.queries.folding import asked_folding, require_foldable
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.latency.caveats import (
     describe_growth,
+    describe_held_calls,
     describe_populations,
     describe_unattributed,
     explain,
@@ -35,6 +37,8 @@ from etdb.timing.selection import Iterations, IterationSelection
 _BY_LAYER = ("op_type", "operator", "module", "source", "precision")
 #: Unattributed time is explained from this share of a method on.
 _NOTABLE_PCT = 10
+#: And from this share, if it is charged to modules, whose rows do not show it.
+_NOTABLE_HELD_PCT = 5
 
 
 @keeps_warnings
@@ -124,6 +128,8 @@ class _Phase:
         if by in _BY_LAYER:
             _explain_rounding(rows, unit, self.resolution, name_method)
         if by == "module":
+            if any(event.holder for event in self.recording.events):
+                _explain_held_calls(rows, self._timed("op_type"))
             groups = [group for group, _ in rows]
             is_stored = self._is_stored(by, depth, folding)
             totals = module_totals(
@@ -173,6 +179,19 @@ def _explain_rounding(
             if rounding and rounding.explains(time):
                 method = method_label(group.method, group.phase) if name_method else None
                 note(describe_unattributed(rounding.backend, time, share, rounding, method))
+
+
+def _explain_held_calls(by_module: list[TimedGroup], by_operator: list[TimedGroup]) -> None:
+    """Note the part of the time that is tied to a module, though to none of its operators."""
+    shares: dict[str, float] = defaultdict(float)
+    for sign, rows in ((1, by_operator), (-1, by_module)):
+        for group, figures in rows:
+            if group.kind == UNATTRIBUTED:
+                label = method_label(group.method, group.phase)
+                shares[label] += sign * (figures["share_pct"] or 0)
+    for label, share in shares.items():
+        if share >= _NOTABLE_HELD_PCT:
+            note(describe_held_calls(label, share))
 
 
 def _rounding(group: g.EventGroup, resolution: Resolution) -> Rounding | None:

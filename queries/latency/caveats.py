@@ -81,6 +81,13 @@ def describe_unattributed(
     return words
 
 
+def describe_held_calls(method: str, share_pct: float) -> str:
+    return (
+        f"{whole_percent(share_pct)} of the time of {method} is inside delegate calls but in none "
+        "of their operators; it counts as the own time of the module around each call"
+    )
+
+
 def explain(recording: Recording, by: str, method: str | None) -> None:
     run = recording.run
     if run.time_unit_is_assumed:

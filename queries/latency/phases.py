@@ -27,7 +27,7 @@ def chosen_phases(
         if method in (None, name)
     }
     if not numbers:
-        raise NoDataError(f"{method} has no {selection.phase} in the run {whole.run.name}")
+        raise NoDataError(f"{method} has no {selection.phase} in {whole.title}")
     asked = dict.fromkeys(name for _, name in numbers)
     left = {name for (_, name), own in numbers.items() if own}
     if not left:

@@ -8,7 +8,7 @@ from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.output.cells import Cells
-from etdb.queries.choice import llm_run
+from etdb.queries.choice import choose_run, llm_run, timed_methods
 from etdb.queries.latency.caveats import explain
 from etdb.queries.llm import LLM_BY
 from etdb.queries.llm import headline as words
@@ -22,7 +22,7 @@ from etdb.store.rows import Row
 from etdb.store.views import view
 from etdb.timing.conditions import clock_is_stopped, run_caveats
 from etdb.timing.measure import Measurements
-from etdb.timing.phases import DECODE, PREFILL, phase_order
+from etdb.timing.phases import DECODE, OTHER_EXECUTION, PREFILL, phase_order
 from etdb.timing.recording import Recording
 from etdb.values.frames import frame
 
@@ -34,6 +34,7 @@ _BY_PHASE |= {"generations": int, **_ORIGIN}
 _BY_GENERATION = {"generation": int, **_RATES, "first_token_ms": float, **_DETAILS}
 _BY_GENERATION |= {"position": int, **_ORIGIN}
 
+_NEED_A_DUMP = ("position", "module")
 _MOST_BANDS = 10
 #: A runner's clock counts whole milliseconds, so a time below this may be 5% off.
 _COARSE_MS = 20
@@ -49,11 +50,15 @@ def llm(
 ) -> pd.DataFrame:
     """Return the table, with the answer in words in `attrs["headline"]` and `attrs["lines"]`."""
     require_choice("by", by, LLM_BY)
+    if by in _NEED_A_DUMP and timed_methods(connection, *names.find(connection, name)):
+        model, run = choose_run(connection, name, None)  # A later run may be only a log.
+        name = f"{model.name}@{run.name}"
     model, run = llm_run(connection, name)
     title = f"{model.name}@{run.name}"
     phases = sorted(_read(connection, "llm_phase", run), key=lambda row: phase_order(row["phase"]))
     phases = _of_method(phases, method, title)
     _explain(connection, model, run, phases)
+    phases = _of_one_execution(phases, run)
     lines = [words.describe_rates(phases), words.describe_basis(phases)]
     growth = None if by == "generation" else _growth(connection, run, phases)
     trend = words.describe_growth(growth, _growing_length(connection, model.id)) if growth else []
@@ -63,7 +68,7 @@ def llm(
     elif by == "generation":
         rows = _of_method(_read(connection, "llm_generation", run), method, title)
         rows.sort(key=lambda row: (row["generation"], row["phase"] != PREFILL))
-        table = _table(rows, _BY_GENERATION)
+        table = _table(_of_one_execution(rows, run), _BY_GENERATION)
     elif growth is None:
         raise NoDataError(f"{title} has no timed decode step; load an ETDump of some")
     else:
@@ -93,6 +98,13 @@ def _of_method(rows: list[Cells], method: str | None, title: str) -> list[Cells]
     if method is not None and method not in known:
         raise names.unknown("method with phases", method, known)
     return [row for row in rows if method in (None, row["method"])]
+
+
+def _of_one_execution(rows: list[Cells], run: Row) -> list[Cells]:
+    """Leave out the dump's times if they may not be a part of the log's."""
+    if OTHER_EXECUTION in (run.phase_note or ""):
+        return [{**row, "in_model_ms": None} for row in rows]
+    return rows
 
 
 def _table(rows: list[Cells], columns: dict[str, type]) -> pd.DataFrame:

@@ -29,12 +29,22 @@ def describe_rates(phases: Sequence[Cells]) -> str:
         if (rate := row["tokens_per_s"]) is not None:
             unit = "" if parts else " tokens a second"
             parts.append(f"{subject}{'' if parts else ' runs'} at {number(rate, 3)}{unit}")
-    words = joined(parts) or "no rate is known"
+    words = joined(parts) or f"no rate is known, because {_why_no_rate(phases)}"
     waits = [row for row in phases if row["phase"] == PREFILL and row["first_token_ms"]]
     if len(waits) == 1:
         mean = "a mean of " if waits[0]["generations"] > 1 else ""
         words += f"; the first token takes {mean}{quantity(waits[0]['first_token_ms'], 'ms')}"
     return sentence(words)
+
+
+def _why_no_rate(phases: Sequence[Cells]) -> str:
+    if all(row["time_ms"] is None for row in phases):
+        if phases[0]["calls"]:
+            return "the times are cycles of an unknown clock; `etdb load --clock-hz` gives its rate"
+        return "the runner's log gives no times"
+    if any(row["time_ms"] for row in phases):
+        return "the prompt's length is not"
+    return "the clock measured no time"
 
 
 def describe_basis(phases: Sequence[Cells]) -> str:

@@ -19,8 +19,10 @@ FROM model
 JOIN run ON run.model_id = model.id
 JOIN event ON event.run_id = run.id AND event.is_part
 JOIN pattern ON pattern.id = event.pattern_id
-JOIN sample ON sample.event_id = event.id
+CROSS JOIN sample  /* With a plain JOIN, SQLite may read every sample of the database. */
 JOIN iteration ON iteration.id = sample.iteration_id
 JOIN generation ON generation.id = iteration.generation_id
-WHERE NOT EXISTS (SELECT 1 FROM event AS parent WHERE parent.id = event.parent_id AND parent.is_part)
+WHERE sample.event_id = event.id
+    AND EXISTS (SELECT 1 FROM generation AS own WHERE own.run_id = run.id)
+    AND NOT EXISTS (SELECT 1 FROM event AS parent WHERE parent.id = event.parent_id AND parent.is_part)
 GROUP BY model.id, model.name, run.id, run.name, pattern.id, generation.id, iteration.id

@@ -118,8 +118,8 @@ def test_a_log_beside_a_dump_borrows_none_of_its_times(db, tmp_path):
 
 
 def test_time_outside_the_model_is_reported(db, tmp_path):
-    db.load(*CHAT, runner_log(tmp_path, (40, 25, 12, 30, 0)))
-    assert by_kind(db)["outside_model"].amount == pytest.approx(89.2, abs=0.1)
+    db.load(*CHAT, runner_log(tmp_path, (40, 25, 12, 10, 0)))
+    assert by_kind(db)["outside_model"].amount == pytest.approx(67.5, abs=0.1)
 
 
 @pytest.mark.sqlite_only

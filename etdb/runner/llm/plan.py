@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etdb.errors import UsageError
-from etdb.ingest.records.phases import DECODE, MAX_TOKENS, PREFILL, Call
+from etdb.ingest.records.phases import MAX_TOKENS, Call
 from etdb.ingest.records.program import Method
 from etdb.notes import note, warn
 from etdb.runner.cases import Case, convert_inputs
@@ -15,6 +15,7 @@ from etdb.runner.llm.decoder import Decoder, most_tokens, takes
 from etdb.runner.llm.prompt import TokenOptions, given_prompt
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
+from etdb.timing.phases import DECODE, PREFILL
 
 #: The default tokens of the prompt and of the reply. A shorter reply seldom shows how decode slows
 #: with position. Logging takes far more time and space.

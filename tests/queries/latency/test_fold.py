@@ -85,3 +85,14 @@ def test_a_phase_charges_a_delegate_call_to_the_one_layer_that_holds_it(db):
     assert "layers" not in modules  # A call that spans two blocks is charged to neither.
     apart = db.latency(phase="prefill").set_index("op_type").p50_ms
     assert 0 < modules[UNATTRIBUTED] < apart[UNATTRIBUTED] / 2
+
+
+def test_a_note_says_how_much_is_charged_to_modules_and_to_no_operator(db, caplog):
+    def unattributed_pct(by):
+        return db.latency(by=by, phase="decode").set_index(by).share_pct[UNATTRIBUTED]
+
+    load_chat(db)
+    with caplog.at_level("INFO", "etdb"):
+        share = unattributed_pct("op_type") - unattributed_pct("module")
+    [words] = [each for each in caplog.messages if "in none of their operators" in each]
+    assert words.startswith(f"{share:.0f}% of the time of forward (decode)")

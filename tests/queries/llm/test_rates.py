@@ -67,12 +67,45 @@ def test_the_first_line_is_the_answer(run, tmp_path):
 def test_with_a_log_and_a_dump_every_rate_is_by_the_wall_clock(db, tmp_path):
     inside = by_phase(load_chat(db)).time_ms
     db.remove("llama")
-    db.load(*CHAT, runner_log(tmp_path, (40, 25, 12, 30, 0)), model="both")
+    db.load(*CHAT, runner_log(tmp_path, (40, 25, 12, 10, 0)), model="both")
     rows = by_phase(db)
-    assert list(rows.time_ms) == [30, 25]
+    assert list(rows.time_ms) == [10, 25]
     assert list(rows.in_model_ms) == pytest.approx(list(inside))
     assert (rows.first_token_ms["prefill"], rows.load_ms["prefill"]) == (25, 800)
-    assert "11% of decode is in the model" in rows.attrs["lines"][0]
+    assert "33% of decode is in the model" in rows.attrs["lines"][0]
+
+
+def test_a_log_of_another_execution_says_nothing_of_time_outside_the_model(db, tmp_path):
+    db.load(*CHAT, runner_log(tmp_path, (40, 400, 12, 900, 0)))
+    rows = db.llm()
+    assert list(rows.time_ms) == [900, 400]
+    assert "in the model" not in rows.attrs["lines"][0]
+    assert rows.in_model_ms.isna().all()
+    assert db.llm(by="generation").in_model_ms.isna().all()
+    assert "outside_model" not in set(db.findings().kind)
+
+
+def test_steps_come_from_the_latest_dump_though_a_log_is_later(db, tmp_path):
+    load_chat(db).load(runner_log(tmp_path, (7, 200, 50, 2000, 10)), model="llama", run="log")
+    assert list(db.llm().tokens) == [50, 7]
+    assert db.llm(by="position").steps.sum() == 12
+    with pytest.raises(etdb.NoDataError, match="llama@log has no timed decode step"):
+        db.llm("llama@log", by="position")
+
+
+def test_the_headline_says_why_there_is_no_rate(db, tmp_path):
+    db.load(CHAT[2], model="cycles", prompt_tokens=40, time_unit="cycles")
+    assert "--clock-hz" in db.llm("cycles").attrs["headline"]
+    db.load(runner_log(tmp_path, (1, 0, 1, 0, 0)), model="instant")
+    assert "the clock measured no time" in db.llm("instant").attrs["headline"]
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("view", ["llm_call", "llm_generation", "llm_phase"])
+def test_the_views_read_only_the_samples_that_they_need(db, view):
+    plan = load_chat(db).sql(f"explain query plan select * from {view} where phase = 'decode'")
+    reads = [step.split()[0] for step in plan.detail if " sample" in step]
+    assert set(reads) == {"SEARCH"}
 
 
 @pytest.mark.parametrize(
@@ -100,7 +133,7 @@ def test_cycles_give_no_rate(db):
     db.load(*CHAT, prompt_tokens=40, time_unit="cycles")
     rows = db.llm()
     assert rows.tokens_per_s.isna().all()
-    assert rows.attrs["headline"] == "No rate is known."
+    assert rows.attrs["headline"].startswith("No rate is known, because the times are cycles")
     assert "p50_cycles" in db.llm(by="position")
 
 

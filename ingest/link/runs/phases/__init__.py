@@ -6,11 +6,12 @@ Every load imports this module. The rest of the package is imported only for an 
 import sqlalchemy as sa
 
 from etdb.ingest.link.runs.summary import write_summary
-from etdb.ingest.records.phases import DECODE, PREFILL, RUNNER_LOG
+from etdb.ingest.records.phases import RUNNER_LOG
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer
+from etdb.timing.phases import DECODE, PREFILL
 
 #: The methods of exports that have one for each phase.
 METHOD_PHASES = {

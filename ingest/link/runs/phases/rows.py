@@ -13,15 +13,15 @@ from etdb.ingest.link.runs.phases.from_prompts import divide_by_prompts
 from etdb.ingest.link.runs.phases.stated import stated_prompts
 from etdb.ingest.link.runs.phases.steps import Steps
 from etdb.ingest.link.runs.phases.turns import Division, MisfitError, Turn, chunks
-from etdb.ingest.records.phases import DECODE, FROM_LOG, FROM_PROMPT_TOKENS, FROM_RUN, PREFILL, Call
+from etdb.ingest.records.phases import FROM_LOG, FROM_PROMPT_TOKENS, FROM_RUN, Call
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row, rows_with
 from etdb.store.samples import Samples
 from etdb.store.writer import Columns, Writer
+from etdb.timing.phases import DECODE, OTHER_EXECUTION, PREFILL
 
 #: The notes are stored, so they name the flag even for a caller in Python.
-_OTHER_EXECUTION = "the log's times are not the dump's, so it may be of another execution"
 _UNDIVIDED = (
     "nothing says which calls are prefill and which decode; load the dump with --prompt-tokens, "
     "or with the runner's log"
@@ -69,7 +69,7 @@ def _divide(steps: Steps, is_llm: bool, notes: list[str]) -> Division | None:
             reject(f"the runner's log is not used: {error}")
         else:
             if error_ms is None and steps.bounds_ms is not None:
-                reject(_OTHER_EXECUTION)
+                reject(OTHER_EXECUTION)
             if prompts == [report.prompt_tokens for report in reports]:
                 _assume_one_context(division.turns[-len(prompts) :])
             elif prompts:

@@ -11,11 +11,11 @@ from etdb.ingest.link.runs.phases import METHOD_PHASES, calls_cache_kernel
 from etdb.ingest.link.runs.phases.logged import LoggedTokens, read_logged_tokens
 from etdb.ingest.link.runs.phases.slowness import slowness_of
 from etdb.ingest.link.runs.recognition import UNFINISHED
-from etdb.ingest.records.phases import PREFILL
 from etdb.store import schema as s
 from etdb.store.constants import constant_integer, read_constants
 from etdb.store.rows import Row, quick_rows, rows_with
 from etdb.store.samples import Samples, read_samples
+from etdb.timing.phases import PREFILL
 from etdb.timing.recording import unit_of
 from etdb.values.literals import parse_sizes
 
