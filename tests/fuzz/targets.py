@@ -46,6 +46,16 @@ TARGETS = {
     "xnnpack-blob": Target("pte", "*/model.pte", m.words_after(b"XN0[01]", 1200), holds=b"XN0"),
     "tosa-blob": Target("pte", "arm_select_*/model.pte", m.words_after(b"TOSA(?![-B])", 1500)),
     "ethos-u-blob": Target("pte", "arm_cnn_u55/model.pte", m.words_after(b"vela_bin|COP1", 500)),
+    "coreml-program": Target(
+        "pte", "backends/coreml_builds/*/model.pte", m.words_after(rb"CoreML\d", 4000)
+    ),
+    "coreml-index": Target(
+        "pte",
+        "backends/coreml_builds/*/model.pte",
+        m.words_after(b'"dnik"|CMJR|\xef\xbe\xad\xde', 100),
+    ),
+    "vulkan-blob": Target("pte", "backends/vulkan/*/model.pte", m.words_after(b"VH00", 4000)),
+    "vulkan-names": Target("etdump", "backends/vulkan/twins/run.etdp", m.binary),
     "ptd": Target("ptd", "*/model.ptd", m.words_after(b"FT01", 800)),
     "bundle": Target("bundle", "[!l]*/model.bpte", m.binary),
     "early-bundle": Target("bundle", "legacy_bundle_*/model.bpte", m.binary),
