@@ -4,7 +4,7 @@ import json
 
 import pytest
 import sqlalchemy as sa
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import etdb
@@ -77,6 +77,9 @@ def call(tmp_path_factory):
 
 @settings(max_examples=100, deadline=None, derandomize=True, database=None)
 @given(spans=spans, handles=maps)
+@example(  # The mapped events overlap and outlast the call, and those within them do not.
+    spans=[(0, 600), (300, 600), (0, 100), (700, 100), (0, 0), (0, 0)], handles={"0": {1}, "1": {2}}
+)
 def test_a_map_never_gives_less_than_none(call, spans, handles):
     call.place(spans)
     for backend in (*BACKENDS, "NewBackend"):
