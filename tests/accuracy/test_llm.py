@@ -210,6 +210,7 @@ def test_one_dynamically_quantized_layer_may_add_only_rounding(db, layer):
 
 
 @pytest.mark.usefixtures("run_in_process")
+@pytest.mark.exhaustive
 def test_a_layer_with_one_scale_for_all_tokens_keeps_the_wider_tolerance(db, monkeypatch):
     # XNNPACK's scale for each token puts a pretrained layer 0.018 from such a graph.
     monkeypatch.setattr("etdb.accuracy.device.own_error.MAX_ROUNDING", 1e-5)

@@ -236,6 +236,7 @@ def test_a_context_that_the_program_does_not_state_fails_with_the_position(db):
         db.run(prompt_tokens=8, decode_tokens=hf.CONTEXT_LENGTH)
 
 
+@pytest.mark.slow
 def test_findings_do_not_evaluate_the_logits_of_a_dynamically_quantized_model(db, llm_kernels):
     db.load(llm("8da4w").record, llm("8da4w").program)
     db.run(prompt_tokens=2, decode_tokens=1)
