@@ -31,7 +31,7 @@ def read_arrays(span: Span, identifiers: tuple[bytes, ...]) -> list[Array]:
     text = _COMMENT_OR_STRING.sub(_line_breaks, decode_text(span.read()))
     if "{" not in text:  # As `xxd -i` writes from a pipe, for an #include between braces.
         text = f"{{{text}}}"
-    arrays = []
+    arrays: list[Array] = []
     for braces in _INNERMOST_BRACES.finditer(text):
         start, end = braces.span(1)
         if not _head(text[start : min(end, start + _HEAD_CHARACTERS)]).startswith(identifiers, 4):

@@ -76,7 +76,7 @@ def complete(estimate: Estimate, files: Sequence[VelaFile], program: Program) ->
 
     jobs = list(product(graphs, {stream.options for stream in calls}))
     with ThreadPoolExecutor(min(_MAX_PROCESSES, os.cpu_count() or 1)) as pool:
-        results = list(pool.map(lambda job: _compile(*job, files), jobs))
+        results = list(pool.map(lambda job: _compile(job[0], job[1], files), jobs))
     compiled = [result for result in results if isinstance(result, _Compiled)]
     partitions = []
     for stream, own in calls.items():

@@ -45,8 +45,8 @@ def link_estimate(writer: Writer, run: Row, methods: Sequence[MethodFacts]) -> s
         target = found[partition.id]
         by_method[fallback if isinstance(target, str) else target.method].append(partition)
     for position, (key, own) in enumerate(by_method.items()):
-        delegates = [target for target in targets if target.method == key]
-        if note := _coverage_note([found[partition.id] for partition in own], delegates):
+        in_method = [target for target in targets if target.method == key]
+        if note := _coverage_note([found[partition.id] for partition in own], in_method):
             warn(f"in the run {run.name}, {note}")
         iteration = _IterationWriter(writer, run, position, key, note)
         for partition in own:
