@@ -48,6 +48,8 @@ def pair_unmapped(
         return {}
     flow = _Flow(ops, placed, steps, unmapped, unsure)
     unplaced = grouped((kernels.op_family(op.op), op) for op in ops if flow.may_have_kernel(op))
+    if products := [op for family in kernels.DECOMPOSED_LINEAR for op in unplaced.get(family, [])]:
+        unplaced["linear"] = sorted([*unplaced.get("linear", []), *products], key=lambda op: op.id)
     by_family: dict[str, list[Step]] = defaultdict(list)
     for step in unmapped:
         family = kernels.kernel_family(step.kernel or "")
@@ -118,6 +120,13 @@ def _match(nodes: Sequence[Op], steps: Sequence[Step], flow: "_Flow") -> dict[Op
         nodes[index]: Pairing(position, sorted(candidates[index]))
         for position, index in zip(options, chosen, strict=True)
     }
+
+
+def _result_sizes(step: Step, op: Op) -> tuple[Shape | None, Shape | None]:
+    """Return both results' sizes. A linear kernel keeps the axes that its product merges."""
+    if kernels.kernel_family(step.kernel or "") == "linear" and step.sizes and op.sizes:
+        return step.sizes[-1:], op.sizes[-1:]
+    return step.sizes, op.sizes
 
 
 def _fits(sizes: Shape | None, declared: Shape | None) -> bool:
@@ -192,7 +201,7 @@ class _Flow:
             and self._feeders[step.position] <= before.steps
             and self._fed[step.position] <= after.steps
             # What a mutating operator's kernel writes is a placeholder, or one of several results.
-            and (op.is_wrapped or _fits(step.sizes, op.sizes))
+            and (op.is_wrapped or _fits(*_result_sizes(step, op)))
         )
 
     def is_copied_by(self, op: Op | None, step: Step) -> bool:
