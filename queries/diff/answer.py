@@ -23,7 +23,7 @@ from etdb.queries.diff.builds import (
     pair_methods,
     size_change,
 )
-from etdb.queries.diff.doubts import Doubt, MethodShift, Subject
+from etdb.queries.diff.doubts import Doubt, MethodShift
 from etdb.queries.diff.logs import compare_logs, logged_run
 from etdb.queries.diff.medians import SLOWER, WITHIN_NOISE
 from etdb.queries.diff.options import DiffOptions as DiffOptions
@@ -36,6 +36,9 @@ from etdb.store.folding import Folding
 from etdb.store.rows import grouped
 from etdb.text.numbers import number, percent_change
 from etdb.values.frames import public_columns
+
+#: From this size on, the headline gives a phase's change that has too few samples for a verdict.
+_STRIKING_PCT = 25
 
 
 @dataclass
@@ -215,11 +218,16 @@ def _verdicts(totals: Sequence[MethodShift]) -> str:
     """
     methods_in = Counter(total.subject.phase for total in totals)
 
-    def name(subject: Subject) -> str:
-        return subject.phase if subject.phase and methods_in[subject.phase] == 1 else subject.label
+    def name(total: MethodShift) -> str:
+        subject, change = total.subject, total.shift.change_pct
+        words = subject.phase if subject.phase and methods_in[subject.phase] == 1 else subject.label
+        # Most logs hold too few generations for a verdict, and most dumps too few prompts.
+        if subject.phase and total.reason == subject.too_few and abs(change) >= _STRIKING_PCT:
+            return f"{words} measured {percent_change(change)}"
+        return words
 
     slower_first = sorted(totals, key=lambda total: total.shift.verdict != SLOWER)
-    methods = grouped((total.shift.verdict, name(total.subject)) for total in slower_first)
+    methods = grouped((total.shift.verdict, name(total)) for total in slower_first)
     if len(methods) == 1 and not any(methods_in):
         return next(iter(methods))
     return ", ".join(f"{verdict} ({names.listed(own)})" for verdict, own in methods.items())

@@ -11,6 +11,7 @@ from etdb.queries.diff.medians import FASTER, MIN_ITERATIONS, SLOWER, Shift, Tim
 from etdb.queries.diff.runs import Side, TimedRun
 from etdb.queries.diff.workload import Match
 from etdb.queries.latency.caveats import describe_populations
+from etdb.timing.groups import EventGroup
 from etdb.timing.phases import DECODE, PREFILL, method_label
 from etdb.timing.populations import LEAST_RATIO, Populations
 
@@ -33,7 +34,21 @@ def same_work(base: Side, new: Side, pair: Pair) -> Match:
     if match.kept:
         base.keep(pair.base, match.kept[0])
         new.keep(pair.new, match.kept[1])
+    if match.doubt and match.doubt.allows is None and _changed_only_in_attention(base, new, pair):
+        return match._replace(doubt=match.doubt._replace(allows=()))
     return match
+
+
+def _changed_only_in_attention(base: Side, new: Side, pair: Pair) -> bool:
+    """Return whether a longer prompt on one side could account for the verdict."""
+
+    def rest(side: Side, method: str) -> Timings | None:
+        parts = [e for e in side.measurements.parts[method] if "sdpa" not in (e.kernel or "")]
+        return side.time_of(EventGroup(method, "", None, parts))
+
+    verdict = shift(base.whole(pair.base), new.whole(pair.new)).verdict
+    others = shift(rest(base, str(pair.base)), rest(new, str(pair.new))).verdict
+    return verdict in (SLOWER, FASTER) and others != verdict
 
 
 def judge_method(base: Side, new: Side, pair: Pair, known: Sequence[Doubt]) -> MethodShift:

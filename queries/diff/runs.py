@@ -13,9 +13,11 @@ from etdb.queries.diff.doubts import ITERATION
 from etdb.queries.diff.medians import (
     ADDED,
     CANNOT_TELL,
+    FASTER,
     MILLISECOND,
     MIN_ITERATIONS,
     REMOVED,
+    SLOWER,
     Shift,
     Timings,
     shift,
@@ -28,7 +30,7 @@ from etdb.store.rows import grouped
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
 from etdb.timing import conditions
-from etdb.timing.groups import EventGroup, groups_of
+from etdb.timing.groups import EventGroup, groups_of, module_of
 from etdb.timing.measure import Measurements, Series
 from etdb.timing.phases import PREFILL, method_label, prompts_in
 from etdb.timing.populations import Populations, populations_in
@@ -192,6 +194,12 @@ class Side:
         times = self._timings(method, self.measurements.time_of(method, parts), 0).series
         return float(np.median(times)) if times.size else 0.0
 
+    def held_calls(self, method: str) -> dict[str, int]:
+        """Return each module, and how many delegate calls' unattributed time is charged to it."""
+        parts = self.measurements.parts[method]
+        held = Counter(event.holder for event in parts)
+        return {module: held[module] for module in map(module_of, parts)}
+
     def has_unattributed_delegate(self, method: str) -> bool:
         """Return whether any delegate call has none of its time tied to an operator."""
         parts = [e for e in self.recording.events if e.is_part and e.method == method]
@@ -319,8 +327,20 @@ def attribution_warnings(
             lacking = [name for name, row in named.items() if row.verdict == verdict]
             if lacking and side.has_unattributed_delegate(method):
                 lacking.sort(key=lambda name: -abs(named[name].change))
-                some = ", ".join(lacking[:_MAX_NAMED]) + (", ..." * (len(lacking) > _MAX_NAMED))
                 yield (
-                    f"what looks {verdict} in {method_label(pair.name, side.phase)} ({some}) "
-                    f"may be within the unattributed delegate time of {side.run.name}"
+                    f"what looks {verdict} in {method_label(pair.name, side.phase)} "
+                    f"({_some(lacking)}) may be within the unattributed delegate time of "
+                    f"{side.run.name}"
                 )
+        if by == "module" and any(row.verdict in (SLOWER, FASTER) for row in named.values()):
+            before, after = base.held_calls(pair.base), new.held_calls(pair.new)
+            if moved := [name for name, calls in before.items() if after.get(name, calls) != calls]:
+                yield (
+                    f"the builds divide {_some(moved)} into different delegate calls, so in "
+                    f"{method_label(pair.name, base.phase)} the cost of those calls may only have "
+                    "moved between rows"
+                )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MAX_NAMED]) + (", ..." * (len(names) > _MAX_NAMED))

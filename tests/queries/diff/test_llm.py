@@ -8,7 +8,9 @@ from etdb.cli import main
 from tests.queries.diff.test_diff import CASE, STEADY, load
 from tests.queries.diff.test_gate import gate
 from tests.support.chats import STEP_MS, report, session
+from tests.support.dumps import block, dump_of, timed
 from tests.support.llm import MAX_CONTEXT_LEN, llm
+from tests.support.llm_builds import load_build
 from tests.support.phased import CHAT
 from tests.support.retimed import retimed
 
@@ -54,7 +56,7 @@ def test_each_phase_has_its_own_verdict_and_the_prefill_is_kept(db):
     assert gate(db)["gate"] == gate(db, phase="decode")["gate"] == "fails"
     assert gate(db, "m@new", "m@base", phase="decode", strict=True)["gate"] == "passes"
     assert gate(db)["headline"].endswith(
-        ": slower (decode), cannot tell (prefill); fails the 10% gate"
+        ": slower (decode), cannot tell (prefill measured +50.0%); fails the 10% gate"
     )
     prefill = gate(db, phase="prefill")
     assert prefill["gate"] == "cannot judge"
@@ -178,3 +180,32 @@ def test_the_command_prints_a_table_for_each_phase(tmp_path):
     result = CliRunner().invoke(main, [*arguments, "--phase", "decode", "--fail-above", "10"])
     assert result.exit_code == 1
     assert "Prefill" not in result.stdout
+
+
+def test_a_large_change_without_a_verdict_is_in_the_headline(db):
+    load_logs(db, log_of(10, generations=2), log_of(36, generations=2))
+    assert ": cannot tell (decode measured +259.7%, prefill);" in gate(db)["headline"]
+
+
+@pytest.mark.parametrize(("kernel", "outcome"), [("sdpa", "cannot judge"), ("mul", "fails")])
+def test_at_unknown_positions_slower_attention_is_no_failure(db, kernel, outcome):
+    def dump(slower_ms):
+        blocks, clock = [], 0
+        for tokens in (40, *[1] * 12):
+            events, start = [], clock
+            for number, name in enumerate(("update_cache", "sdpa", "mul")):
+                span = clock, (clock := clock + 10**6 * (tokens + slower_ms * (name == kernel)))
+                events += [timed(f"llama::{name}.out", *span, number)]
+                events += [timed("OPERATOR_CALL", *span, number)]
+            blocks.append(block([*events, timed("Method::execute", start, clock)]))
+        return dump_of(*blocks)
+
+    load_logs(db, dump(0), dump(2))
+    assert gate(db, phase="decode")["gate"] == outcome
+
+
+def test_a_module_s_calls_that_differ_between_builds_are_a_warning(db):
+    for build in ("before", "after"):
+        load_build(db, build)
+    words = warning(db.diff("before", "after", phase="decode").attrs, "different delegate calls")
+    assert "layers.0.attention" in words
