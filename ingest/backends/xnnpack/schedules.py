@@ -105,16 +105,14 @@ def _lookup_table_nodes(ops: Sequence[BackendOp]) -> set[int]:
 def _widening_guesses(ops: Sequence[BackendOp]) -> Iterator[frozenset[int]]:
     """Yield sets of 16-bit nodes that a CPU may have no kernel for, and so run in float32.
 
-    One without 16-bit arithmetic has none. Others lack some functions of one operand, or products
-    with dynamically quantized inputs.
+    One without 16-bit arithmetic has none. Others lack a few kinds of node, such as resizing, or
+    products with dynamically quantized inputs.
     """
     computing = [n for n, op in enumerate(ops) if op.dtype in _HALF and op.op not in k.MOVING]
     by_kind = defaultdict(set)
     for node in computing:
         op = ops[node]
-        is_unary = op.op in k.KINDS and names.ANY_UNARY in k.KINDS[op.op].events
-        is_dynamic = any(ops[producer].dtype == _DYNAMIC for producer in op.inputs)
-        if is_dynamic or (is_unary and op.op not in k.FUSIBLE):
+        if _is_dynamic(ops, op) or op.op not in k.FUSIBLE | k.WEIGHTED:
             by_kind[op.op].add(node)
     yield frozenset(computing)
     yield from _unions(list(by_kind.values()))
@@ -140,26 +138,40 @@ def _in_passes(
     ops: Sequence[BackendOp], slots: Sequence[Slot], converting: frozenset[int]
 ) -> list[Slot]:
     """Return the slots in the order that they run in if these nodes need their inputs converted."""
-    widened: set[int] = set()  # Float32 spreads from a node to all that read it.
+    widened: set[int] = set()  # The 16-bit nodes that run in float32.
+    wide_results: set[int] = set()  # A node that reads one of these is widened too.
     passes: list[int] = []
     for node, op in enumerate(ops):
         can_widen = op.dtype == _DYNAMIC if op.op == "Convert" else op.dtype in _HALF
-        if can_widen and (node in converting or not widened.isdisjoint(op.inputs)):
+        converted = set(op.inputs[-1:] if node in converting else ())
+        if can_widen and (node in converting or not wide_results.isdisjoint(op.inputs)):
             widened.add(node)
-        converted = [each for each in op.inputs if node in widened and each not in widened]
-        if node in converting and node not in widened:
-            converted = list(op.inputs[-1:])
+            converted = set(op.inputs) - wide_results
+            if not _narrows_its_result(ops, op):
+                wide_results.add(node)
         waits = [passes[each] + (each in converted) for each in op.inputs]
         passes.append(max(waits, default=int(node in converting)))
 
     by_pass = defaultdict(list)
     for slot in slots:
         assert slot.node is not None
+        op = ops[slot.node]
         types: frozenset[str] = frozenset({"QC8W"} if slot.node in converting else ())
-        if ops[slot.node].dtype in _HALF and ops[slot.node].op != "Convert":
+        if op.dtype in _HALF and op.op != "Convert":
             types = names.FLOAT_32 if slot.node in widened else names.FLOAT_16
         by_pass[passes[slot.node]].append(slot._replace(types=types))
+        if _narrows_its_result(ops, op):
+            by_pass[passes[slot.node]].append(_CONVERSION)
     schedule = by_pass[0]
     for number in range(1, max(passes) + 1):
         schedule += [_CONVERSION, _MORE_CONVERSIONS, *by_pass[number]]
-    return schedule + [_MORE_CONVERSIONS] * bool(widened)  # Those of its outputs.
+    return schedule + [_MORE_CONVERSIONS] * bool(wide_results)  # Those of its outputs.
+
+
+def _is_dynamic(ops: Sequence[BackendOp], op: BackendOp) -> bool:
+    return any(ops[producer].dtype == _DYNAMIC for producer in op.inputs)
+
+
+def _narrows_its_result(ops: Sequence[BackendOp], op: BackendOp) -> bool:
+    """Return whether ExecuTorch defines it with a float32 result, and a conversion after it."""
+    return op.op == "FullyConnected" and op.dtype == "bf16" and not _is_dynamic(ops, op)

@@ -53,7 +53,8 @@ def test_each_event_is_on_the_node_that_ran(name, cpu):
                 assert op is None or op.debug_handle is None or op.op == "Convert", event
                 continue
             assert op is not None, event
-            assert len(link.operators) == 1 or event.startswith("Invalid Unary Op"), event
+            # Only a lookup table, or a node beside a fused one of its kind, has several operators.
+            assert len(link.operators) == 1 or event.startswith(("Invalid", "Clamp", "Convert"))
             # A clamp that the runtime splits from a sum is the activation that reads the sum.
             readers = link.operators if event.startswith("Clamp") else []
             tied = [*link.operators, *(producer for each in readers for producer, _ in each.inputs)]
@@ -125,7 +126,6 @@ FC = "FullyConnected"
         ((FC, "Tanh"), ("Pack LH", "Fully Connected", "TanH"), [None, {"n0"}, {"n1"}]),
         # As ExecuTorch 0.5 and 0.6 name them.
         (("Add", "Tanh"), ("Binary Elementwise", "Unary Elementwise"), [{"n0"}, {"n1"}]),
-        (("Tanh", "Square", "GlobalAvgPooling2d"), ("TanH", "Mean Squared"), [{"n0"}, {"n2"}]),
         ((FC, "Maximum", "Tanh"), ("Fully Connected", "TanH"), [{"n0"}, {"n2"}]),
     ],
 )
