@@ -65,7 +65,10 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
         exists = any(row.name == method for row in names.methods_of(connection, model.id))
         raise NoDataError(str(error)) if exists else error
     in_order = dict.fromkeys(row.run_id for row in timed)
-    return model, _latest_sound(connection, model, [id_ for id_ in in_order if id_ in fitting])
+    chosen = _latest_sound(connection, model, [id_ for id_ in in_order if id_ in fitting])
+    if set(_runs_with_generations(connection, model, run)[-1:]) - in_order.keys():
+        note(f"using {model.name}@{chosen.name}, as the latest LLM run is only a runner's log")
+    return model, chosen
 
 
 def llm_run(connection: sa.Connection, name: str | None) -> tuple[Row, Row]:

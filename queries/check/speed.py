@@ -9,6 +9,7 @@ from etdb.output.cells import Cells, rows_of
 from etdb.queries.choice import choose_run, llm_run
 from etdb.queries.latency.answer import latency
 from etdb.queries.llm.answer import llm
+from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.text.numbers import counted, number, quantity
 from etdb.timing import conditions
@@ -57,7 +58,9 @@ def latency_ms(
         return medians[0]
     # A step calls each of the phase's methods, such as an embedding and then a decoder.
     words = " + ".join(median.description for median in medians)
-    return Figure(sum(median.value for median in medians), words + _how(bool(caveats)), phase)
+    inferred = sa.select(conditions.has_inferred_phases()).where(s.run.c.id == run.id)
+    is_inferred = bool(connection.scalar(inferred))
+    return Figure(sum(median.value for median in medians), words + _how(is_inferred), phase)
 
 
 def _median(row: Cells, run: Row) -> Figure:

@@ -8,6 +8,8 @@ import etdb
 from tests.support import mutating
 from tests.support.cases import DATA, files
 from tests.support.llm import LAYERS, llm
+from tests.support.llm_builds import runner_log
+from tests.support.phased import load_chat
 
 CHAT = DATA / "llm"
 
@@ -129,3 +131,16 @@ def test_any_other_model_is_judged_by_its_slowest_method(db):
 def test_a_limit_must_be_a_positive_number_and_a_phase_needs_one(db, assertions):
     with pytest.raises(etdb.UsageError, match=r"above 0|needs"):
         db.check(has="aten.add", **assertions)
+
+
+def test_phases_from_a_doubtful_log_are_not_called_inferred(db, tmp_path):
+    db.load(CHAT / "chat.etdp", runner_log(tmp_path, (40, 400, 12, 900, 0)))
+    [found] = db.check(max_latency=1).found
+    assert "inferred" not in found
+
+
+def test_a_limit_on_latency_names_the_dump_that_it_takes_over_a_later_log(db, tmp_path, caplog):
+    load_chat(db).load(runner_log(tmp_path, (7, 200, 50, 2000, 10)), model="llama", run="log")
+    with caplog.at_level("INFO", "etdb"):
+        db.check(max_latency=1)
+    assert "using llama@chat, as the latest LLM run is only a runner's log" in caplog.messages
