@@ -139,7 +139,7 @@ class Backend:
 
     def link_events(self, call: Call) -> list[EventLink]:
         """Return a link for each of the call's events. May raise `EventMismatchError`."""
-        return self.link(call.names, call.ops, call.operators)
+        return [EventLink() for _ in call.names]
 
     def altered_values(
         self, event_handles: Mapping[str, set[int]], operators: Sequence[Op]
@@ -154,12 +154,6 @@ class Backend:
     def how_to_profile(self, call: Call) -> str | None:
         """Return why a call has no events for its layers, and how to get them."""
         return None
-
-    def link(
-        self, names: Sequence[str], ops: Sequence[BackendOp], operators: Sequence[Op]
-    ) -> list[EventLink]:
-        """Override `link_events` instead."""
-        return [EventLink() for _ in names]
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
         """Return why the events clearly come from another blob, or None."""
