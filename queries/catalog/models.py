@@ -162,7 +162,8 @@ def _signature(connection: sa.Connection, method: Row, stage: Row | None) -> Ite
 def _runs(connection: sa.Connection, model: Row) -> Iterator[Item]:
     for row in models(connection).to_dict("records"):
         if row["model"] == model.name and pd.notna(row["run"]):
-            facts = [counted(row["iterations"], "iteration"), row["tags"]]
+            count = row["iterations"]
+            facts = [counted(count, "iteration") if count else "no timed iterations", row["tags"]]
             facts.insert(0, "estimated" if row.get("estimated") else None)
             detail = ", ".join(fact for fact in facts if pd.notna(fact))
             yield Item("run", row["run"], detail=detail, run=row["run"])

@@ -188,3 +188,8 @@ def test_a_query_creates_no_file(db, db_path, query):
     with pytest.raises(etdb.DatabaseError, match=db_path.name):
         getattr(db, query)()
     assert list(db_path.parent.iterdir()) == []
+
+
+def test_a_run_that_is_only_a_log_is_not_listed_as_empty(db):
+    db.load(DATA / "llm" / "extra" / "runner.log", model="m")
+    assert list(db.models("m").query("kind == 'run'").detail) == ["no timed iterations"]
