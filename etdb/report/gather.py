@@ -72,7 +72,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
     def answers(name: str) -> dict[str, Answer]:
         question, found = questions()[name], {}
         for by in question.groupings(question.in_report):
-            if is_folded and by in _FOLDABLE.get(name, ()):
+            if is_folded and by and by in _FOLDABLE.get(name, ()):
                 found[f"{FOLDED}{by}"] = _folded(overview, name, by)
             found[by or ""] = overview.answer(name, by)
         return found

@@ -1,11 +1,14 @@
 """`latency --fold`, and the layers that an LLM's time belongs to."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from etdb import UsageError
+from etdb.store.labels import PROFILING
 from tests.support.cases import DATA
 from tests.support.llm import PROMPT_TOKENS, llm
 from tests.support.phased import load_chat
@@ -96,3 +99,17 @@ def test_a_note_says_how_much_is_charged_to_modules_and_to_no_operator(db, caplo
         share = unattributed_pct("op_type") - unattributed_pct("module")
     [words] = [each for each in caplog.messages if "in none of their operators" in each]
     assert words.startswith(f"{share:.0f}% of the time of forward (decode)")
+
+
+@pytest.mark.sqlite_only
+def test_the_cost_of_profiling_a_call_is_charged_to_no_layer(db, db_path):
+    load_chat(db)
+    with closing(sqlite3.connect(db_path)) as connection, connection:
+        connection.execute(
+            "update event set part_kind = ? where part_name = ? and kind = 'instruction'",
+            (PROFILING, UNATTRIBUTED),
+        )
+    by_module, by_type = (
+        db.latency(by=by, iterations=1).set_index(by).p50_ms for by in ("module", "op_type")
+    )
+    assert by_module[UNATTRIBUTED] == pytest.approx(by_type[UNATTRIBUTED])
