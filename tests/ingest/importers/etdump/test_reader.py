@@ -53,7 +53,9 @@ def serialized(*runs):
 @pytest.mark.parametrize("path", DUMPS, ids=lambda path: str(path.relative_to(DATA)))
 def test_real_dumps_match_upstream(path):
     dump = read_dump(Span.of_file(path))
-    assert contents(dump) == upstream_contents(deserialize_from_etdump_flatcc(path.read_bytes()))
+    data = path.read_bytes()
+    theirs = deserialize_from_etdump_flatcc(data, size_prefixed=data[8:12] == b"ED00")
+    assert contents(dump) == upstream_contents(theirs)
     assert list(dict.fromkeys(dump.key_index.tolist())) == list(range(len(set(dump.keys))))
 
 
