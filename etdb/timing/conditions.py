@@ -24,7 +24,8 @@ def is_slowed_by_logging() -> sa.ColumnElement[bool]:
     """
     logged = s.logged_value.join(s.tensor).join(s.iteration)
     query = sa.select(1).select_from(logged).where(s.iteration.c.run_id == s.run.c.id)
-    return query.where(s.logged_value.c.instruction_position.is_not(None)).correlate(s.run).exists()
+    query = query.where(s.logged_value.c.instruction_position.is_not(None))
+    return s.run.c.lacks_logged_values.is_(True) | query.correlate(s.run).exists()
 
 
 def has_stopped_clock() -> sa.ColumnElement[bool]:

@@ -31,7 +31,7 @@ new_views = (
 )
 
 #: Each new column's table, name, type and comment. All may be null.
-_COLUMNS = (
+_COLUMNS: tuple[tuple[str, str, sa.types.TypeEngine[Any], str], ...] = (
     ("arena", "peak_bytes", sa.BigInteger(), "The most bytes that are live in it at once."),
     ("arena", "peak_instruction", sa.BigInteger(), "The first instruction at which they are."),
     ("byte_range", "owner_name", sa.Text(), "The row of module_size that counts it."),
@@ -77,6 +77,12 @@ _COLUMNS = (
     ("run", "prompt_tokens", sa.Text(), "The prompts' lengths that the user gave, such as 40,12."),
     ("run", "phase_note", sa.Text(), "What is not known about its phases, and why."),
     ("run", "stated_time_unit", sa.Text(), "The unit of its ticks, if the user gave it."),
+    (
+        "run",
+        "lacks_logged_values",
+        sa.Boolean(),
+        "True if its instructions logged values, and their debug buffer was not loaded.",
+    ),
     ("arena", "is_shared", sa.Boolean(), "True if it is one block of state for all the methods."),
     (
         "program_tensor",

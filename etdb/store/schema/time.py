@@ -44,6 +44,11 @@ run = table(
     text("prompt_tokens", "The prompts' lengths that the user gave, such as 40,12.", null=True),
     text("phase_note", "What is not known about its phases, and why.", null=True),
     text("stated_time_unit", "The unit of its ticks, if the user gave it.", null=True),
+    flag(
+        "lacks_logged_values",
+        "True if its instructions logged values, and their debug buffer was not loaded.",
+        null=True,
+    ),
     unique("model_id", "name"),
 )
 

@@ -74,6 +74,7 @@ CREATE TABLE run (
 	prompt_tokens TEXT /* The prompts' lengths that the user gave, such as 40,12. */,
 	phase_note TEXT /* What is not known about its phases, and why. */,
 	stated_time_unit TEXT /* The unit of its ticks, if the user gave it. */,
+	lacks_logged_values BOOLEAN /* True if its instructions logged values, and their debug buffer was not loaded. */,
 	CONSTRAINT pk_run PRIMARY KEY (id),
 	CONSTRAINT uq_run_model_id_name UNIQUE (model_id, name),
 	CONSTRAINT fk_run_model_id FOREIGN KEY(model_id) REFERENCES model (id) ON DELETE CASCADE

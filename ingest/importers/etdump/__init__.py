@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from etdb.errors import UsageError
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.base import Importer, Input, Matcher, Progress, RunImporter
-from etdb.ingest.importers.etdump.debug_buffers import is_buffer, join_buffer
+from etdb.ingest.importers.etdump.debug_buffers import is_buffer, join_buffer, lacks_logged_values
 from etdb.ingest.importers.etdump.patterns import amounts, find_patterns
 from etdb.ingest.importers.etdump.rows import add_logged, write_allocations, write_timings
 from etdb.ingest.importers.options import LoadOptions
@@ -17,6 +17,7 @@ from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.runs.recognition import recognise
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.phases import RUNNER_LOG
+from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.samples import Samples
 from etdb.store.writer import Columns, Writer
@@ -48,10 +49,15 @@ class DumpImporter(RunImporter[Dump]):
         iteration_ids, samples = write_timings(writer, run_id, item.content, item.name)
         write_allocations(writer, run_id, item.content, iteration_ids)
         add_logged(writer, run_id, artifact_id, item.content)
+        if lacks_logged_values(item.content):
+            writer.update(s.run, run_id, lacks_logged_values=True)
         return samples
 
     def update(self, writer: Writer, item: Input[Dump], run_id: int, artifact_id: int) -> bool:
-        return add_logged(writer, run_id, artifact_id, item.content)
+        is_added = add_logged(writer, run_id, artifact_id, item.content)
+        if is_added:
+            writer.update(s.run, run_id, lacks_logged_values=None)
+        return is_added
 
     def units(self, item: Input[Dump], options: LoadOptions, stored: Row | None) -> Columns:
         units: Columns = {}

@@ -77,6 +77,18 @@ def join_buffer(item: Input[Dump], given: str | os.PathLike[str] | bytes | None)
         return replace(item, content=with_buffer(dump, buffer))
 
 
+def lacks_logged_values(dump: Dump) -> bool:
+    """Return whether a dump's instructions logged values that came without their buffer.
+
+    The runtime logs alike in every call, so only the block with the most events is read.
+    """
+    if dump.flatbuffer is None or dump.logged:
+        return False
+    in_file = zip(blocks_in_file(dump.blocks), root_table(dump.flatbuffer).tables(1), strict=True)
+    first, table = max(in_file, key=lambda block: len(block[1].tables(3)))
+    return any(entry.instruction is not None for entry in _entries(table, dump.blocks, first))
+
+
 def _read_logged(flatbuffer: Span, buffer: Span, blocks: Sequence[Block]) -> list[Logged]:
     """Return the logged values. `flatbuffer` is the dump without its size prefix."""
     allowance = Allowance(flatbuffer.size + buffer.size)

@@ -39,6 +39,16 @@ def test_a_run_that_logs_values_is_not_the_default(db, caplog):
     assert "slowed by logging values" in finding(db, "slowest_layer", "m@logged").finding
 
 
+def test_a_dump_that_logs_values_is_slowed_without_its_buffer_too(db):
+    dump = (CASE / "run.etdp").read_bytes()
+    db.load(*BUILD, dump, model="m", run="logged")
+    assert db.sql("select * from logged_value").empty
+    assert all("m@logged logged values as it ran" in said for said in answers(db, "m@logged"))
+
+    db.load(dump, model="m", debug_buffer=CASE / "run.debug.bin")
+    assert db.sql("select * from run where lacks_logged_values").empty
+
+
 def test_two_kinds_of_iteration_are_reported_with_the_way_to_pick_each(db):
     load(db, ALTERNATING)
     for frame in db.latency(), db.fallbacks(), db.latency(warmup=2), db.findings():
