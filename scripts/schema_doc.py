@@ -15,8 +15,8 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "schema.md"
 #: The modules of `etdb.store.schema`, in reading order.
 GROUPS = (
     *("provenance", "structure", "programs", "delegates", "sizes", "memory", "reasons"),
-    *("time", "traces", "estimates", "numbers", "logged", "comparisons", "quantizers"),
-    "saved_quantization",
+    *("time", "phase_summary", "counters", "traces", "estimates", "numbers", "logged"),
+    *("comparisons", "quantizers", "saved_quantization"),
 )
 
 INTRODUCTION = f"""\

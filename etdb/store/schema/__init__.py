@@ -24,7 +24,12 @@ from etdb.store.schema.programs import (
 )
 from etdb.store.schema.provenance import artifact, artifact_part, model, tag
 from etdb.store.schema.quantizers import quantizer
-from etdb.store.schema.reasons import rejected_operator, rejection, silent_operator, unnamed_rejection
+from etdb.store.schema.reasons import (
+    rejected_operator,
+    rejection,
+    silent_operator,
+    unnamed_rejection,
+)
 from etdb.store.schema.saved_quantization import (
     advice_step,
     output_result,

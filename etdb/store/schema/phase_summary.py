@@ -1,4 +1,4 @@
-"""The statistics of an LLM's run, with its phases kept apart."""
+"""Phases: the statistics of an LLM's run, with its phases kept apart."""
 
 from sqlalchemy import Double, Index
 
