@@ -39,6 +39,7 @@ def questions(db):
     yield "models", [], {}
     yield "history", [], {}
     yield "llm", ["llm"], {}
+    yield "counters", ["board"], {}
     yield "latency", ["llm"], {"by": "module", "phase": "decode", "fold": True}
     yield "tag", ["cnn@run"], {}
     yield "findings", ["demo"], {}
@@ -65,6 +66,7 @@ def fill(db):
     import torch
 
     from tests.docs.pages import SAMPLE
+    from tests.support.boards import whole_run
     from tests.support.dumps import traced_dump
     from tests.support.phased import CHAT
 
@@ -83,6 +85,7 @@ def fill(db):
     db.load(traced_dump(), model="traced")
     db.load(*CHAT, model="llm", prompt_tokens=40)
     db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
+    db.load(whole_run().encode(), model="board")
     for side in ("reference", "target"):
         db.load(DATA / "msprobe" / "tensor_mode" / side, model="msprobe", run=side)
     db.accuracy("msprobe@target", "msprobe@reference", save=True)
