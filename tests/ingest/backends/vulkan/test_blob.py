@@ -8,6 +8,8 @@ import zipfile
 import pytest
 
 import etdb
+from etdb.ingest.backends.vulkan.blob import read_constants
+from etdb.ingest.decoding.span import Span
 from tests.ingest.backends.vulkan import recordings as r
 
 
@@ -80,3 +82,24 @@ def test_a_blob_that_cannot_be_read_still_loads(db, mark, offset, data, cause):
 def test_the_record_of_another_model_is_refused(db):
     with pytest.raises(etdb.MismatchError, match=r"holds a et_vk\.q8ta_conv2d"):
         db.load(r.path("weight_only", "model.etrecord"), r.path("int8", "model.pte"))
+
+
+def test_weights_inside_the_blob_are_found_as_early_releases_store_them():
+    import torch
+    from executorch.backends.vulkan.serialization import vulkan_graph_schema as schema
+    from executorch.backends.vulkan.serialization.vulkan_graph_serialize import (
+        serialize_vulkan_graph,
+    )
+
+    def tensor(shape, constant=-1):
+        return schema.VkValue(schema.VkTensor(schema.VkDataType.FLOAT32, shape, constant, -1))
+
+    weight, bias = torch.arange(6.0).reshape(2, 3), torch.tensor([7.0, 8.0])
+    values = [tensor([2, 3], 0), tensor([2], 1), tensor([1, 3]), tensor([1, 2])]
+    chain = [schema.OperatorCall(0, "aten.linear.default", [2, 0, 1, 3])]
+    graph = schema.VkGraph("0", chain, values, [2], [3], [], [])
+    blob = Span.of_bytes(serialize_vulkan_graph(graph, [weight, bias], []))
+    assert {found.role: found.data.read() for found in read_constants(blob)} == {
+        "filter": weight.numpy().tobytes(),
+        "bias": bias.numpy().tobytes(),
+    }
