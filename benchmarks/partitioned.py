@@ -4,7 +4,7 @@ The partitioners are ExecuTorch's own. The compilers are replaced, since they de
 placement, and so is Qualcomm's validator, by one that accepts whatever it is shown. Weights are
 random. This needs `pip install transformers`:
 
-    python -m benchmarks.partitioned FOLDER [MODEL...]
+    python -m benchmarks.partitioned FOLDER [LOWERING...]
 """
 
 import os
@@ -34,15 +34,12 @@ MODELS = {
     "bert": (TEXT, BLOCK | WORDS),
     "gpt2": (TEXT, LAYER | WORDS),
     "swin": (IMAGE, WINDOWS | {"image_size": 32, "embed_dim": 8}),
-    "resnet": (IMAGE, {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 1]}),
     "wav2vec2": (torch.randn(1, 400), BLOCK | AUDIO),
     "llama": (TEXT, BLOCK | WORDS),
     "deberta-v2": (TEXT, BLOCK | WORDS | RELATIVE),
     "vit": (IMAGE, BLOCK | {"image_size": 32}),
     "convnext": (IMAGE, {"num_stages": 2, "hidden_sizes": [8, 16], "depths": [1, 1]}),
-    "poolformer": (IMAGE, {"num_encoder_blocks": 1, "hidden_sizes": [8], "depths": [1]}),
     "mpnet": (TEXT, BLOCK | WORDS),
-    "bloom": (TEXT, LAYER | WORDS),
 }
 
 
@@ -79,13 +76,6 @@ def xnnpack(model, x, shapes=None):
 
 def xnnpack_dynamic(model, x):
     return xnnpack(model, x, [{1: torch.export.Dim("n", max=16)}]) if x is TEXT else None
-
-
-def xnnpack_int8(model, x):
-    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as q
-
-    quantizer = q.XNNPACKQuantizer().set_global(q.get_symmetric_quantization_config())
-    return xnnpack(quantized(model, x, quantizer), x)
 
 
 def vulkan(model, x):
@@ -134,7 +124,7 @@ def qnn(model, x, **options):
         )
 
 
-LOWERINGS = (xnnpack, xnnpack_dynamic, xnnpack_int8, vulkan, coreml, qnn, arm)
+LOWERINGS = (xnnpack, xnnpack_dynamic, vulkan, coreml, qnn, arm)
 
 
 def save(folder, lowering, *arguments, **options):
@@ -150,10 +140,10 @@ def save(folder, lowering, *arguments, **options):
 
 def main(root, *names):
     warnings.simplefilter("ignore")
-    for name in names or MODELS:
-        x, settings = MODELS[name]
+    lowerings = [each for each in LOWERINGS if each.__name__ in names] or LOWERINGS
+    for name, (x, settings) in MODELS.items():
         config = transformers.AutoConfig.for_model(name, **settings)
-        for lowering in LOWERINGS:
+        for lowering in lowerings:
             folder = Path(root, name, lowering.__name__)
             try:
                 if not folder.exists():

@@ -29,9 +29,10 @@ def test_what_xnnpack_refuses_is_explained_without_its_log(db):
         ("computed", "full"): f"{unsupported}, which comes from ones",
         ("computed", "_to_dim_order_copy"): integers,
         ("computed", "convolution"): f"its weight is no constant, unlike that of {OTHERS}",
-        ("wide", "mean"): f"it has 5 dimensions, unlike {OTHERS}",
+        ("wide", "mean"): f"it has 5 dimensions, more than {OTHERS}",
         ("first", "_softmax"): (
-            "XNNPACK takes this operator only with some arguments, shapes and dtypes"
+            "XNNPACK takes this operator only with some arguments, shapes, dtypes and "
+            "partitioner options"
         ),
     }
     assert inferred(db) == {key: f"inferred: {words}" for key, words in expected.items()}

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends.partitioners import partitioner_of
 from etdb.ingest.link.derived.reasons.nodes import Graph, Value, is_fallback
+from etdb.options import DELEGATE_CALL
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
@@ -89,7 +90,7 @@ class _Judge:
         reached, seen = [op], {op.id}
         for each in reached:
             for other in side(each):
-                if other.is_delegated or other.is_delegated is None or other.id in seen:
+                if other.is_delegated != 0 or other.op == DELEGATE_CALL or other.id in seen:
                     continue
                 seen.add(other.id)
                 if is_conversion(other.op):
@@ -148,16 +149,15 @@ class _Judge:
         usual, *more = self._among(op, self._settings)
         if not more and (own := self._settings(op) - usual):
             return Inference("argument", f"it has {joined(sorted(own))}, unlike {others}")
-        rank, ranks = self._rank(op), self._among(op, self._rank)
-        if rank > max(ranks) or (len(ranks) == 1 and rank not in ranks):
-            return Inference("rank", f"it has {counted(rank, 'dimension')}, unlike {others}")
+        if (rank := self._rank(op)) > max(self._among(op, self._rank)):
+            return Inference("rank", f"it has {counted(rank, 'dimension')}, more than {others}")
         return None
 
     def _without_namesakes(self, op: Row) -> Inference | None:
         known = self._partitioner
         if known and known.supported_ops:
-            words = f"{known.title} takes this operator only with some arguments, shapes and dtypes"
-            return Inference("argument", words)
+            limits = "some arguments, shapes, dtypes and partitioner options"
+            return Inference("argument", f"{known.title} takes this operator only with {limits}")
         return Inference("type", "no operator of its type is delegated, so it may be unsupported")
 
     def _namesakes(self, op: Row) -> list[Row]:
