@@ -119,6 +119,8 @@ def trace_layers(
     operators = tosa.operators if tosa else []
     producers = {tensor.name: op for op in operators for tensor in op.outputs}
     origins = dict(described)
+    # In a graph that has origins, an operator that one of Arm's passes added still has none.
+    has_origins = any(map(_origin_in_location, operators))
     # The XML counts operators within their block, and does not say which block.
     has_xml = [entry.name for entry in scheduled] == [layer.name for layer in layers]
     has_positions = has_xml and tosa is not None and len(tosa.blocks) == 1
@@ -131,7 +133,7 @@ def trace_layers(
             layer.note = _NO_TOSA if tosa is None else None if has_xml else _NO_XML
             continue
         origin = _origin_in_location(operator) or origins.get(operator.outputs[0].name)
-        layer.note = None if origin else _NO_ORIGIN
+        layer.note = None if origin or has_origins else _NO_ORIGIN
         read = [tensor.name for tensor in operator.inputs]
         weights = [name for name in read if name in producers and producers[name].op == "CONST"]
         layer.origin = (origin or Origin())._replace(weights=" ".join(weights) or None)

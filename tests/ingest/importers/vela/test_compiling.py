@@ -1,12 +1,15 @@
 """Completing an export's estimate with the installed Vela."""
 
+import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.importers.vela import compiling
+from etdb.ingest.link.runs.vela_matching import VelaDelegate, match
 from etdb.notes import collect_notes
 from tests.ingest.importers.vela.test_estimate import BY_MODULE, CASE, EXTRA, cycles, one
 
@@ -65,3 +68,14 @@ def test_only_options_that_shape_the_code_are_taken_from_a_program():
     )
     delegate.compile_specs = [("compile_flags", flags)]
     assert compiling._stream_of(delegate).options == ("--optimise=Size", "--disable-fwd")
+
+
+def test_delegates_with_the_same_bytes_each_get_one_partition():
+    targets = [
+        VelaDelegate(SimpleNamespace(id=at, method_name="forward", instruction_position=at))
+        for at in (1, 3, 5)
+    ]
+    calls = json.dumps([["forward", 3], ["forward", 5]])
+    partitions = [SimpleNamespace(id=id_, compiled_calls=calls) for id_ in (7, 8)]
+    found = match(partitions, {7: [], 8: []}, targets)
+    assert {id_: target.row.id for id_, target in found.items()} == {7: 3, 8: 5}
