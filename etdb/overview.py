@@ -124,6 +124,13 @@ class Overview:
             return self.ask(_with_defaults, "llm", self._as_given, by, False)
         return answer
 
+    def counters(self) -> Answer:
+        """Ask for a board's counters, unless a measured profile says more than they do."""
+        if not self.is_estimated and not self.latency("method").missing:
+            return Answer(None, f"{self.name} has a profile")
+        name = self.model if self.is_estimated else self._as_given
+        return self.ask(_with_defaults, "counters", name, None, False)
+
     def diff(self, by: str) -> Answer:
         if self.baseline is None:
             advice = f"name a run or a model with {option('baseline')}"

@@ -49,11 +49,17 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
             f"{model.name}@{runs[-1].name} has no timings: an msprobe dump or a capture records "
             "only values. For timings, load an ETDump"
         )
+    whose = f"{model.name}@{run.name}" if run else f"model {model.name!r}"
     if not timed and _runs_with_generations(connection, model, run):
-        whose = f"{model.name}@{run.name}" if run else f"model {model.name!r}"
         raise NoDataError(
             f"{whose} has only a runner's log, which times no layer; `etdb llm` gives its rates. "
             "For layers, load an ETDump"
+        )
+    counted = sa.exists().where(s.run_counter.c.run_id.in_([each.id for each in runs]))
+    if runs and connection.scalar(sa.select(counted)):
+        raise NoDataError(
+            f"{whose} has only a board's counters, which time no layer; `etdb counters` shows "
+            "them. For layers, load an ETDump"
         )
     if not timed and run is not None:
         raise NoDataError(f"{model.name}@{run.name} timed no execution of a method")

@@ -42,6 +42,7 @@ _RULES = (
     siblings.slow_instance,
     quantization.left_in_float,
     llm.rates,
+    time.board_counters,
     compute_units.left_accelerator,
     time.slowest_layers,
     placement.write_backs,
@@ -63,11 +64,12 @@ def findings_with_notes(
 
 def findings(overview: Overview) -> pd.DataFrame:
     """Return the findings, and note what was assumed and which files are missing."""
-    rows = (with_source(overview, finding) for rule in _RULES for finding in rule(overview))
-    found = frame(rows, _COLUMNS)
+    rows = _without_repeats([finding for rule in _RULES for finding in rule(overview)])
+    found = frame((with_source(overview, finding) for finding in rows), _COLUMNS)
     timing = overview.latency("module", fold=True)
     _repeat(timing)
     _repeat(overview.llm(), said=timing.notes)
+    _repeat(overview.counters())
     if timing.missing:
         note(timing.missing)
     if overview.baseline is not None:
@@ -85,6 +87,16 @@ def findings(overview: Overview) -> pd.DataFrame:
     else:
         _repeat(compared)
     return found
+
+
+def _without_repeats(found: Sequence[Finding]) -> list[Finding]:
+    """Leave out a slowest layer whose time is already given, with advice, as the projection's."""
+    advised = {(f.method, f.phase, f.module) for f in found if f.kind == "output_projection"}
+    return [
+        f
+        for f in found
+        if f.kind != "slowest_layer" or (f.method, f.phase, f.module) not in advised
+    ]
 
 
 def _repeat(answer: Answer, said: Sequence[str] = ()) -> None:

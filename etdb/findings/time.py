@@ -28,7 +28,12 @@ from etdb.store.labels import MODULE, PROFILING, TOP_LEVEL, UNATTRIBUTED
 from etdb.store.rows import grouped
 from etdb.text.numbers import number, quantity, whole_percent
 from etdb.text.words import sentence
-from etdb.timing.conditions import clock_is_stopped, run_is_slowed, stopped_clock_warning
+from etdb.timing.conditions import (
+    clock_is_stopped,
+    estimating_backend,
+    run_is_slowed,
+    stopped_clock_warning,
+)
 from etdb.timing.groups import RUNTIME
 from etdb.timing.phases import PREFILL
 from etdb.values.frames import frame
@@ -44,6 +49,14 @@ def stopped_clock(overview: Overview) -> Iterator[Finding]:
     if any(run["is_stopped"] for run in _conditions(overview)):
         more = details("latency", overview.name, "--by", "event")
         yield Finding("stopped_clock", sentence(stopped_clock_warning(overview.name)), details=more)
+
+
+def board_counters(overview: Overview) -> Iterator[Finding]:
+    """Report a run's main counters, if they are all that was measured."""
+    counters = overview.counters().with_kinds
+    if counters is not None and (lines := counters.attrs["lines"]):
+        more = details("counters", counters.attrs["run"])
+        yield Finding("counters", " ".join(lines), details=more)
 
 
 def mixed_iterations(overview: Overview) -> Iterator[Finding]:
@@ -125,7 +138,9 @@ def _unattributed(overview: Overview, row: Cells) -> str:
     backend = "a delegate" if row["_backend"] == "delegate" else row["_backend"]
     time, share = median_of(row)["amount"], row["typical_share_pct"]
     words = caveats.describe_unattributed(backend, time, share, row["_rounding"], timed_label(row))
-    return f"{sentence(words)} That is {_against_method(overview, row)}."
+    words = f"{sentence(words)} That is {_against_method(overview, row)}."
+    why = row["_why_unattributed"]
+    return f"{words} {sentence(why)}" if why else words
 
 
 def cold_start(overview: Overview) -> Iterator[Finding]:
@@ -202,7 +217,7 @@ def _against_method(overview: Overview, row: Cells) -> str:
     else:
         words = [f"a median of {times}" + " a call" * is_prefill]
     if row.get("_has_estimates"):
-        words.append("by Core ML's estimate")
+        words.append(f"by {_conditions(overview)[0]['estimated_by']}'s estimate")
     if "_iterations" in row:
         words.append("in the slower kind of iteration")
     elif whole["_populations"]:
@@ -220,7 +235,8 @@ def _read_conditions(connection: sa.Connection, name: str) -> pd.DataFrame:
     """Return one row, which says what is wrong with the times of the run."""
     _, run = choose_run(connection, name, None)
     row = clock_is_stopped(connection, run), run_is_slowed(connection, run)
-    return frame([row], {"is_stopped": bool, "is_slowed": bool})
+    columns = {"is_stopped": bool, "is_slowed": bool, "estimated_by": str}
+    return frame([(*row, estimating_backend(connection, run.id))], columns)
 
 
 def rows_by(overview: Overview, by: str, whole: Cells) -> list[Cells]:

@@ -33,6 +33,13 @@ def backend_of(name: str | None, events: Sequence[Row]) -> Backend:
     return next((each for each in map(backend_named, BACKENDS) if each.wrote(events)), Backend())
 
 
+def name_from_events(backend: Backend) -> str | None:
+    """Return the id of a backend that `backend_of` found by its events, if they leave no doubt."""
+    if not backend.is_named_by_events:
+        return None
+    return next(name for name in BACKENDS if backend_named(name) is backend)
+
+
 @cache
 def _create(entry: str) -> Backend:
     backend: Backend = resolve_name(entry)()

@@ -58,6 +58,8 @@ class Backend:
 
     #: What people call it, for messages.
     title: str | None = None
+    #: True if `wrote` takes no other backend's events for its own, so that a dump alone names it.
+    is_named_by_events = False
     #: False if its events are known never to lie within one another, totals aside.
     may_nest = True
     #: True if it writes each event exactly once in each call.

@@ -47,6 +47,7 @@ def counters(connection: sa.Connection, name: str | None, method: str | None) ->
         warn(caveat)
     table = frame(([getattr(row, column) for column in _COLUMNS] for row in rows), _COLUMNS)
     table.attrs |= {"lines": _summary(rows, run), "caveats": caveats}
+    table.attrs["run"] = f"{model.name}@{run.name}"
     return table
 
 

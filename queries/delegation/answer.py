@@ -30,6 +30,7 @@ from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
 from etdb.store.names import listed
 from etdb.store.rows import Row, grouped, rows_with
 from etdb.store.views import view
+from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.values.frames import frame
 from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, KINDS, ORDINARY, is_conversion
@@ -54,6 +55,7 @@ def delegation(
     if by == "op_type":
         table = _info(connection, methods).get_operator_delegation_dataframe()
         _note_kinds(methods)
+        _note_backend_ops(connection, methods)
     elif fold:
         table = _by_module(methods, asked_folding(connection, methods[0].totals.model_id))
     else:
@@ -99,6 +101,13 @@ def _note_kinds(methods: Sequence[Placement]) -> None:
     wrapped = {op.wrapped_op for method in methods for op in method.operators if op.wrapped_op}
     if wrapped:
         note(f"the auto_functionalized nodes call {listed(sorted(wrapped))}")
+
+
+def _note_backend_ops(connection: sa.Connection, methods: Sequence[Placement]) -> None:
+    """Say where to find the delegated operators, if only the blobs have them."""
+    bare = [each.id for method in methods if not method.has_graph for each in method.delegates]
+    if connection.scalar(sa.select(sa.exists().where(s.backend_op.c.delegate_id.in_(bare)))):
+        note(f"{option('by', 'backend_op')} lists the operations that the delegates' blobs hold")
 
 
 def _explain_unknowns(methods: Sequence[Placement]) -> None:

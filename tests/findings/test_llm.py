@@ -30,6 +30,7 @@ def test_oversights_come_first_and_go_once_they_are_fixed(db):
     assert found["decode_growth"].amount == db.llm("after", by="module").gain_ms[0]
     assert found["output_projection"].module == "output"
     assert "all 8,192 tokens" in found["output_projection"].finding
+    assert found["slowest_layer"].phase == "prefill"  # That of decode would repeat the projection.
 
 
 def test_phases_are_apart_and_a_prefill_is_no_cold_start(db):

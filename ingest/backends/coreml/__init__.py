@@ -22,6 +22,7 @@ _TARGETS = {b"6": "iOS 15", b"7": "iOS 16", b"8": "iOS 17", b"9": "iOS 18", b"10
 
 class CoreMl(Backend):
     title = "Core ML"
+    is_named_by_events = True
     may_nest = False
     map_names_events = True
     estimates_times = True

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
+from etdb.ingest.backends import name_from_events
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.runs.delegates import note_raw_values, split_call
 from etdb.ingest.link.runs.method_names import name_patterns
@@ -173,7 +174,7 @@ class _Linker:
             self.writer.connection, self.run, inner, step, self.operators[seen.position]
         )
         self.totals += [split.totals] if split.totals else []
-        name = step.backend if step else None
+        name = (step.backend if step else None) or name_from_events(split.backend)
 
         def part(what: str, kind: str = OTHER) -> Columns:
             return _part(f"({name or 'delegate'} {what})", kind)

@@ -49,3 +49,15 @@ def test_a_log_of_a_program_of_another_size_is_doubted(db, extra):
         db.counters()
     db.load(whole_run(program_bytes=PROGRAM.stat().st_size + extra).encode(), model="m")
     assert any("another build" in text for text in db.counters().attrs["caveats"]) == bool(extra)
+
+
+def test_a_log_with_no_dump_is_a_finding_and_latency_points_to_it(db):
+    db.load(whole_run().encode(), model="m", run="uart")
+    found = db.findings()
+    [row] = found.itertuples()
+    assert (row.kind, row.details) == ("counters", "counters m@uart")
+    assert row.finding.startswith("NPU time: 4,801,000 cycles an iteration. The method's pool")
+    assert any("CPU cycles mean little" in text for text in found.attrs["warnings"])
+    for name in "m", "m@uart":
+        with pytest.raises(etdb.NoDataError, match="only a board's counters.*`etdb counters`"):
+            db.latency(name)

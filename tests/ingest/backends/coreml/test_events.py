@@ -62,7 +62,8 @@ def test_a_dump_alone_gives_operations_and_units(db):
     types = db.latency()
     assert types.set_index("op_type").coldstart_ms["conv"] == pytest.approx(0.3)
     assert any("Core ML's layers in m@" in warning for warning in types.attrs["warnings"])
-    assert db.latency(by="backend").backend.str.endswith("(GPU)").sum() == 1
+    assert "CoreMLBackend (GPU)" in set(db.latency(by="backend").backend)
+    assert "(CoreMLBackend conversions)" in set(types.op_type)
 
 
 def test_logged_values_make_the_times_mean_little(db, tmp_path):
@@ -111,3 +112,10 @@ def test_diff_judges_no_compute_unit_and_says_which_layers_moved(db):
         "only estimates the time of each layer. Moved from the Neural Engine to the CPU: norm. "
         "Moved from the Neural Engine to the GPU: b."
     )
+
+
+def test_delegation_of_a_bare_program_points_to_its_operations(db):
+    db.load(CASES / "cnn" / "model.pte", model="m")
+    assert any('by="backend_op" lists' in note for note in db.delegation().attrs["notes"])
+    db.load(CASES / "cnn" / "model.etrecord", model="m")
+    assert not any("backend_op" in note for note in db.delegation().attrs["notes"])
