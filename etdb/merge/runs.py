@@ -158,6 +158,7 @@ def _copy_logged_values(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     logged = (s.tensor.c.artifact_id == their_file.id) & (s.tensor.c.kind == "logged")
     lookup = Counterparts(pair.source, pair.writer, ids)
     Copy(pair.source, pair.writer, lookup).run({s.tensor: logged})
+    pair.writer.update(s.run, ours.id, lacks_logged_values=None)
     return True
 
 

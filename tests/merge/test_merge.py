@@ -107,6 +107,8 @@ def full(tmp_path_factory):
     db.load(DATA / "console_log")
     db.load(*CHAT, model="llm", prompt_tokens=40)
     db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
+    db.load(DATA / "backends" / "arm_runner" / "1.4.1-u85.log", model="board")
+    db.load(DATA / "reasons" / "vulkan", model="vulkan")
     db.accuracy("m", save=True)
     db.run("m", iterations=1)
     db.run("control_flow", iterations=1)

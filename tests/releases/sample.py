@@ -66,7 +66,6 @@ def fill(db):
     import torch
 
     from tests.docs.pages import SAMPLE
-    from tests.support.boards import whole_run
     from tests.support.dumps import traced_dump
     from tests.support.phased import CHAT
 
@@ -85,7 +84,8 @@ def fill(db):
     db.load(traced_dump(), model="traced")
     db.load(*CHAT, model="llm", prompt_tokens=40)
     db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
-    db.load(whole_run().encode(), model="board")
+    db.load(DATA / "backends" / "arm_runner" / "1.4.1-u85.log", model="board")
+    db.load(DATA / "reasons" / "vulkan", model="vulkan")
     for side in ("reference", "target"):
         db.load(DATA / "msprobe" / "tensor_mode" / side, model="msprobe", run=side)
     db.accuracy("msprobe@target", "msprobe@reference", save=True)

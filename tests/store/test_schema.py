@@ -28,6 +28,8 @@ def full(db):
     db.load(traced_dump(), model="traced")
     load_chat(db)
     db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
+    db.load(DATA / "backends" / "arm_runner" / "1.4.1-u85.log", model="board")
+    db.load(DATA / "reasons" / "vulkan", model="vulkan")
     return db
 
 
