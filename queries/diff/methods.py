@@ -61,6 +61,11 @@ def judge_method(base: Side, new: Side, pair: Pair, known: Sequence[Doubt]) -> M
     if pair.base is None or pair.new is None:
         return one_sided(subject, found, timed[0][0].run.name)
     doubts = [*_doubts_of_runs(base.run, new.run), *known]
+    # Setting up only adds time, so it cannot make its own side look faster.
+    for (side, method), verdict in zip(timed, (SLOWER, FASTER), strict=True):
+        if side.is_only_setup(method):
+            reason = f"the one iteration of {side.run.name} also sets up its backend's profiling"
+            doubts.append(Doubt(reason, (verdict,)))
     mixed = base.populations(pair.base), new.populations(pair.new)
     fast_kind = None
     if any(mixed):

@@ -184,6 +184,10 @@ class Side:
         millisecond = MILLISECOND[unit.name]
         return Timings(ticks / unit.ticks, self._starts_cold(method), resolution, millisecond)
 
+    def is_only_setup(self, method: str) -> bool:
+        """Return whether the one sample is the call that loads a backend's plan for estimates."""
+        return self.run.has_estimated_layers and self.measurements.selected[method].tolist() == [0]
+
     def _starts_cold(self, method: str) -> bool:
         return method in self.unwarmed or 0 in self.measurements.selected[method][:1]
 

@@ -119,3 +119,10 @@ def test_delegation_of_a_bare_program_points_to_its_operations(db):
     assert any('by="backend_op" lists' in note for note in db.delegation().attrs["notes"])
     db.load(CASES / "cnn" / "model.etrecord", model="m")
     assert not any("backend_op" in note for note in db.delegation().attrs["notes"])
+
+
+def test_loading_the_plan_is_no_slowdown(db):
+    load(db, run="many")
+    load(db, run="one", iterations=1)
+    for sides in ("m@many", "m@one"), ("m@one", "m@many"):
+        assert "cannot tell" in db.diff(*sides).attrs["headline"]
