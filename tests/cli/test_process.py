@@ -30,7 +30,7 @@ def test_help_imports_nothing_heavy():
 
 def test_load_imports_only_what_it_needs(db_path):
     modules = imported_by("load", db_path, DATA / "cnn_xnnpack")
-    assert not modules & {"pandas", "alembic", "torch", "executorch", "rich"}
+    assert not modules & {"pandas", "alembic", "torch", "executorch", "rich", "google.protobuf"}
 
 
 def test_load_shows_progress_on_a_terminal(db_path):

@@ -28,7 +28,11 @@ def blobs(program, method="forward"):
 
 
 def event_names(blob):
-    return [f"{op.output_name}:{op.op}" for op in backend_named("CoreMLBackend").read_ops(blob)]
+    """An operation that has no debug symbol is logged under its compiled name."""
+    return [
+        f"{op.output_name}:{'ios17.' * (op.debug_handle is None)}{op.op}"
+        for op in backend_named("CoreMLBackend").read_ops(blob)
+    ]
 
 
 def _logged(name, instruction):
@@ -52,8 +56,9 @@ def profile(program, placed=None, slowdown=1, iterations=12, logs_values=False):
             start, inner = clock, []
             clock += 500 if number else PLAN
             for name in names:
-                output, _, op = name.partition(":")
-                units = (units for part, units in placed.items() if part in name)
+                plain = name.replace("ios17.", "")
+                output, _, op = plain.partition(":")
+                units = (units for part, units in placed.items() if part in plain)
                 preferred, supported = next(units, ("NE", ALL_UNITS))
                 cost = 10 if op in ("conv", "linear") else 1
                 plan = {"preferredComputeUnit": preferred, "supportedComputeUnits": supported}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from etdb.ingest.backends.base import Backend, Call, EventLink
 from etdb.ingest.backends.coreml import blob as model
-from etdb.ingest.backends.coreml.events import link_events, read_plan
+from etdb.ingest.backends.coreml.events import contradiction, link_events, read_plan
 from etdb.ingest.backends.coreml.package import Package, follow_reference
 from etdb.ingest.backends.coreml.sources import find_sources
 from etdb.ingest.backends.coreml.values import altered_events
@@ -55,6 +55,9 @@ class CoreMl(Backend):
 
     def link_events(self, call: Call) -> list[EventLink]:
         return link_events(call)
+
+    def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
+        return contradiction(names, ops)
 
     def altered_values(
         self, event_handles: Mapping[str, set[int]], operators: Sequence[Op]

@@ -12,6 +12,7 @@ from etdb.ingest.backends.coreml.sources import find_sources
 from etdb.ingest.records.kernels import op_family
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
+from etdb.text.numbers import counted
 
 _ENGINE = "NE"
 _UNITS = {_ENGINE: "Neural Engine", "GPU": "GPU", "CPU": "CPU"}
@@ -36,17 +37,36 @@ def read_plan(metadata: bytes | None) -> Plan | None:
         return None
 
 
+def read_name(name: str) -> tuple[str, str]:
+    """Return an event's output and operation.
+
+    One that has no debug symbol has the operation's compiled name, such as `ios17.conv`.
+    """
+    output, _, op = name.rpartition(":")
+    return output, op.rpartition(".")[2]
+
+
+def contradiction(names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
+    """Say so if the model lacks most of the events' outputs. Its compiler may have added a few."""
+    held = {op.output_name for op in ops}
+    ran = [output for output, op in map(read_name, names) if not op.startswith("const")]
+    lacking = [output for output in ran if output not in held]
+    if not ops or 2 * len(lacking) <= len(ran):
+        return None
+    return f"ran {counted(len(ran), 'operation')}, but its model lacks {len(lacking):,} of them"
+
+
 def link_events(call: Call) -> list[EventLink]:
     sources = find_sources(call.ops, call.operators, call.handles)
     compiled = {
-        f"{op.output_name}:{op.op}": (op, own) for op, own in zip(call.ops, sources, strict=True)
+        (op.output_name, op.op): (op, own) for op, own in zip(call.ops, sources, strict=True)
     }
     plans = [read_plan(call.metadata.get(name)) for name in call.names]
     has_engine = any(_ENGINE in plan.supported_compute_units for plan in plans if plan)
     links = []
     for name, plan in zip(call.names, plans, strict=True):
-        op, operators = compiled.get(name, (None, ()))
-        output, _, kind = name.rpartition(":")
+        output, kind = read_name(name)
+        op, operators = compiled.get((output, kind), (None, ()))
         unit = _UNITS.get(plan.preferred_compute_unit) if plan else None
         if kind == "cast" and _is_added_cast(output, operators):
             links.append(EventLink(is_conversion=True, compute_unit=unit))

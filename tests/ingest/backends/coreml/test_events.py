@@ -2,6 +2,7 @@
 
 import pytest
 
+import etdb
 from etdb.ingest.backends.coreml.sources import find_sources
 from etdb.ingest.link.facts import read_facts
 from tests.support.coreml import ALL_UNITS, CASES, PLAN, profile
@@ -114,11 +115,10 @@ def test_diff_judges_no_compute_unit_and_says_which_layers_moved(db):
     )
 
 
-def test_delegation_of_a_bare_program_points_to_its_operations(db):
-    db.load(CASES / "cnn" / "model.pte", model="m")
-    assert any('by="backend_op" lists' in note for note in db.delegation().attrs["notes"])
-    db.load(CASES / "cnn" / "model.etrecord", model="m")
-    assert not any("backend_op" in note for note in db.delegation().attrs["notes"])
+def test_delegation_of_a_bare_program_points_to_its_operations(run):
+    for file, is_noted in ("model.pte", True), ("model.etrecord", False):
+        run("load", "m.etdb", CASES / "cnn" / file, "--model", "m")
+        assert ("--by backend_op lists" in run("delegation", "m.etdb").stderr) == is_noted
 
 
 def test_loading_the_plan_is_no_slowdown(db):
@@ -126,3 +126,9 @@ def test_loading_the_plan_is_no_slowdown(db):
     load(db, run="one", iterations=1)
     for sides in ("m@many", "m@one"), ("m@one", "m@many"):
         assert "cannot tell" in db.diff(*sides).attrs["headline"]
+
+
+def test_a_dump_of_another_model_is_refused(db):
+    other = profile(CASES / "rewritten" / "model.pte", iterations=1)
+    with pytest.raises(etdb.InputError, match="not a recording of .* its model lacks"):
+        db.load(CASES / "cnn" / "model.pte", other, model="m")
