@@ -139,7 +139,7 @@ def _unattributed(overview: Overview, row: Cells) -> str:
     time, share = median_of(row)["amount"], row["typical_share_pct"]
     words = caveats.describe_unattributed(backend, time, share, row["_rounding"], timed_label(row))
     words = f"{sentence(words)} That is {_against_method(overview, row)}."
-    why = row["_why_unattributed"]
+    why = row["_why_unsplit"]
     return f"{words} {sentence(why)}" if why else words
 
 

@@ -79,6 +79,7 @@ def latency(
         last |= KINDS
         last["_populations"] = object, lambda group: phases[group.phase].mixed.get(group.method)
         last["_rounding"] = object, lambda group: _rounding(group, phases[group.phase].resolution)
+        last["_why_unsplit"] = str, lambda group: phases[group.phase].why_unsplit(group)
     table = latency_table(whole, by, rows, last)
     if by != "event" and not run.is_estimated:
         table.attrs["iterations"] = {
@@ -118,6 +119,15 @@ class _Phase:
     @cached_property
     def resolution(self) -> Resolution:
         return Resolution(self.recording)
+
+    @cached_property
+    def _split_calls(self) -> set[int | None]:
+        return {e.parent_id for e in self.recording.events if e.kind == "backend" and e.is_part}
+
+    def why_unsplit(self, group: g.EventGroup) -> str | None:
+        """Return why no event splits the row's delegate calls, if one reason holds for them all."""
+        notes = {None if e.id in self._split_calls else e.note for e in group.events}
+        return notes.pop() if len(notes) == 1 else None
 
     def rows(
         self, by: str, depth: int | None, folding: Folding | None, name_method: bool

@@ -62,12 +62,6 @@ def _is_remainder(group: g.EventGroup) -> bool:
     return group.kind == UNATTRIBUTED and group.events[0].kind != "backend"
 
 
-def _why_unattributed(group: g.EventGroup) -> str | None:
-    """Return the reason for which the row's delegate calls are not split, if they all have it."""
-    notes = {event.note for event in group.events if event.kind != "backend"}
-    return notes.pop() if len(notes) == 1 else None
-
-
 def _candidates(group: g.EventGroup) -> tuple[str, ...]:
     """Return the operators that the row's instruction may have run, if there are several."""
     event = group.events[0]
@@ -80,7 +74,6 @@ KINDS: dict[str, Describer] = {
     "_kind": (str, lambda group: group.kind),
     "_backend": (str, lambda group: g.backend_name(group.events[0])),
     "_is_remainder": (bool, _is_remainder),
-    "_why_unattributed": (str, _why_unattributed),
     "_has_estimates": (bool, lambda group: group.has_estimates),
     "_has_source": (bool, _has_source),
     "_candidates": (object, _candidates),

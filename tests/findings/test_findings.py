@@ -157,3 +157,10 @@ def test_a_size_says_which_file_it_lacks(db, file, words):
 def test_delegates_that_a_record_cannot_count_are_several(db):
     db.load(build(SplitThenBranched).record, model="m")
     assert "split into several delegates" in by_kind(db.findings())["fragmentation"].finding
+
+
+def test_the_cost_of_calling_a_delegate_is_not_put_down_to_a_missing_record(db):
+    db.load(DATA / "backends" / "method_step" / "mixed.etdp")
+    first = db.findings().finding[0]
+    assert "is inside a delegate and cannot be tied to a layer" in first
+    assert "ETRecord" not in first
