@@ -32,6 +32,7 @@ from etdb.timing.conditions import (
     clock_is_stopped,
     estimating_backend,
     run_is_slowed,
+    setup_ms,
     stopped_clock_warning,
 )
 from etdb.timing.groups import RUNTIME
@@ -153,6 +154,8 @@ def cold_start(overview: Overview) -> Iterator[Finding]:
             return
         unit = time_unit(row, "p50")
         first, median, others = row[f"coldstart_{unit}"], row[f"p50_{unit}"], "the median"
+        if setup := _conditions(overview)[0]["setup_ms"]:  # Only a profiled run pays for it.
+            first -= setup
         if row["_populations"]:  # It may only be one of the slower kind.
             median, others = row["_populations"].slow.median, "the slower kind"
         if median and first >= _COLD_RATIO * median:
@@ -160,6 +163,8 @@ def cold_start(overview: Overview) -> Iterator[Finding]:
                 f"The first iteration of {row['method']} takes {quantity(first, unit)}, "
                 f"{number(first / median, digits=2)} times as long as {others}."
             )
+            if setup:
+                words += " That leaves out the setting up of its backend's profiling."
             if not _has_fixed_inputs(overview, row["method"]):
                 words += " That may be a cold start, or a larger input such as an LLM's prompt."
             yield Finding(
@@ -216,13 +221,16 @@ def _against_method(overview: Overview, row: Cells) -> str:
         words = [times if is_prefill else f"{times}, in one cold iteration"]
     else:
         words = [f"a median of {times}" + " a call" * is_prefill]
+    [run] = _conditions(overview)
     if row.get("_has_estimates"):
-        words.append(f"by {_conditions(overview)[0]['estimated_by']}'s estimate")
+        words.append(f"by {run['estimated_by']}'s estimate")
+    if run["setup_ms"] and whole["count"] == 1:
+        words.append(f"with {quantity(run['setup_ms'], 'ms')} spent setting up its profiling")
     if "_iterations" in row:
         words.append("in the slower kind of iteration")
     elif whole["_populations"]:
         words.append("over both kinds of iteration")
-    if any(run["is_slowed"] for run in _conditions(overview)):
+    if run["is_slowed"]:
         words.append("slowed by logging values")
     return ", ".join(words)
 
@@ -234,9 +242,10 @@ def _conditions(overview: Overview) -> list[Cells]:
 def _read_conditions(connection: sa.Connection, name: str) -> pd.DataFrame:
     """Return one row, which says what is wrong with the times of the run."""
     _, run = choose_run(connection, name, None)
-    row = clock_is_stopped(connection, run), run_is_slowed(connection, run)
-    columns = {"is_stopped": bool, "is_slowed": bool, "estimated_by": str}
-    return frame([(*row, estimating_backend(connection, run.id))], columns)
+    is_slowed, backend = run_is_slowed(connection, run), estimating_backend(connection, run.id)
+    setup = setup_ms(connection, run) if backend and not is_slowed else None
+    columns = {"is_stopped": bool, "is_slowed": bool, "estimated_by": str, "setup_ms": float}
+    return frame([(clock_is_stopped(connection, run), is_slowed, backend, setup)], columns)
 
 
 def rows_by(overview: Overview, by: str, whole: Cells) -> list[Cells]:

@@ -143,15 +143,15 @@ def _caveats_of_estimates(
             "call, so its times mean little; for true times, record a run that logs none"
         )
     yield estimated_layers_warning(name, backend)
-    if not is_logged and (setup_ms := _setup_ms(connection, run)):
+    if not is_logged and (setup := setup_ms(connection, run)):
         yield (
-            f"{quantity(setup_ms, 'ms')} of the first iteration of {name} is no layer's time: "
+            f"{quantity(setup, 'ms')} of the first iteration of {name} is no layer's time: "
             f"{backend} then loads the plan behind its estimates, which it does only when "
             "profiled. Means include it, and medians of several iterations do not"
         )
 
 
-def _setup_ms(connection: sa.Connection, run: Row) -> float | None:
+def setup_ms(connection: sa.Connection, run: Row) -> float | None:
     """Return the time of a first iteration outside the estimated layers, if it stands out.
 
     By backend, the layers are in their compute units' rows, and the backend's own has the rest.

@@ -130,5 +130,14 @@ def test_loading_the_plan_is_no_slowdown(db):
 
 def test_a_dump_of_another_model_is_refused(db):
     other = profile(CASES / "rewritten" / "model.pte", iterations=1)
-    with pytest.raises(etdb.InputError, match="not a recording of .* its model lacks"):
+    with pytest.raises(etdb.InputError, match=r"not a recording of .* its model lacks"):
         db.load(CASES / "cnn" / "model.pte", other, model="m")
+
+
+def test_loading_the_plan_is_no_cold_start_and_findings_say_what_it_took(db):
+    load(db, run="many")
+    load(db, run="one", iterations=1, placed=OFF_ENGINE)
+    assert "cold_start" not in set(db.findings("m@many").kind)
+    timed = db.findings("m@one").query("unit == 'ms'").finding
+    assert len(timed) > 2
+    assert timed.str.contains("with 300 ms spent setting up its profiling").all()
