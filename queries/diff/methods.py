@@ -62,10 +62,10 @@ def judge_method(base: Side, new: Side, pair: Pair, known: Sequence[Doubt]) -> M
         return one_sided(subject, found, timed[0][0].run.name)
     doubts = [*_doubts_of_runs(base.run, new.run), *known]
     # Setting up only adds time, so it cannot make its own side look faster.
-    for (side, method), verdict in zip(timed, (SLOWER, FASTER), strict=True):
+    for (side, method), stands in zip(timed, (SLOWER, FASTER), strict=True):
         if side.is_only_setup(method):
             reason = f"the one iteration of {side.run.name} also sets up its backend's profiling"
-            doubts.append(Doubt(reason, (verdict,)))
+            doubts.append(Doubt(reason, (stands,)))
     mixed = base.populations(pair.base), new.populations(pair.new)
     fast_kind = None
     if any(mixed):

@@ -59,5 +59,5 @@ def test_a_log_with_no_dump_is_a_finding_and_latency_points_to_it(db):
     assert row.finding.startswith("NPU time: 4,801,000 cycles an iteration. The method's pool")
     assert any("CPU cycles mean little" in text for text in found.attrs["warnings"])
     for name in "m", "m@uart":
-        with pytest.raises(etdb.NoDataError, match="only a board's counters.*`etdb counters`"):
+        with pytest.raises(etdb.NoDataError, match=r"only a board's counters.*`etdb counters`"):
             db.latency(name)
