@@ -37,7 +37,7 @@ def test_a_misspelt_operator_is_noted(db, caplog):
 
 def test_a_kernel_that_the_program_calls_is_not_absent(db):
     db.load(DATA / "cnn_xnnpack")
-    with pytest.raises(etdb.CheckError, match="found 1 of aten::native_group_norm.out"):
+    with pytest.raises(etdb.CheckError, match=r"found 1 of aten::native_group_norm\.out"):
         db.check(stage="lowered", has_not=["aten::native_group_norm.out"])
 
 
