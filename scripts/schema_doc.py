@@ -31,7 +31,8 @@ stored as 0 and 1.
 
 
 def page() -> str:
-    groups = [_group(name) for name in GROUPS]
+    listed: set[sa.Table] = set()
+    groups = [_group(name, listed) for name in GROUPS]
     contents = [(title, _links(t.name for t in tables)) for title, _, tables in groups]
     contents.append(("Views", _links(views.view_names())))
     parts = [INTRODUCTION, _markdown_table(("Group", "Holds"), contents)]
@@ -45,11 +46,16 @@ def page() -> str:
     return "\n".join(parts)
 
 
-def _group(name: str) -> tuple[str, str, list[sa.Table]]:
-    """Return a module's title and subject, from its docstring `Title: subject.`, and tables."""
+def _group(name: str, listed: set[sa.Table]) -> tuple[str, str, list[sa.Table]]:
+    """Return a module's title and subject, from its docstring `Title: subject.`, and tables.
+
+    Those that are `listed` already, which the module only imports, are left out.
+    """
     module = import_module(f"{schema.__name__}.{name}")
     title, about = str(module.__doc__).splitlines()[0].split(": ", 1)
     tables = [item for item in vars(module).values() if isinstance(item, sa.Table)]
+    tables = [table for table in tables if table not in listed]
+    listed.update(tables)
     return title, about[0].upper() + about[1:], tables
 
 

@@ -9,6 +9,7 @@ import pytest
 import etdb
 from tests.docs.pages import ROOT, SAMPLE, code_blocks, sections, split_at_headings
 from tests.support.cases import files
+from tests.support.phased import load_chat
 
 SECTION = sections(ROOT / "docs" / "sql.md")["Recipes"]
 RECIPES = {
@@ -29,6 +30,7 @@ def path(tmp_path_factory):
     with etdb.connect(path) as db:
         db.load(SAMPLE, model="demo", tags={"commit": "1a2b3c"})
         db.load(files("cnn_xnnpack"), model="other")
+        load_chat(db)
     return path
 
 
@@ -106,8 +108,17 @@ def _(found, db):
     assert extra == pytest.approx((latency.coldstart_ms - latency.p50_ms).to_dict())
 
 
+@checks("Where each phase of an LLM spends its time")
+def _(found, db):
+    folded = db.latency("llama", by="module", fold=True).query("share_pct > 5")
+    wanted = folded.set_index(["phase", "module"]).mean_ms.to_dict()
+    assert set(found.phase) == {"decode", "prefill"}
+    assert found.set_index(["phase", "module"]).mean_ms.to_dict() == pytest.approx(wanted)
+
+
 @checks("Every run's median, by commit")
 def _(found, db):
+    found = found[found.model != "llama"]
     assert list(found.commit_hash.fillna("none")) == ["1a2b3c", "none"]
     medians = [db.latency(model, by="method").p50_ms[0] for model in ("demo", "other")]
     assert list(found.p50_ms) == medians

@@ -42,7 +42,9 @@ def command_lines():
         yield f"command {name}"
         arguments = [p for p in command.params if isinstance(p, click.Argument)]
         for place, p in enumerate(arguments):
-            yield f"operand {name}: {p.name} at {place}{'' if p.required else ', optional'}"
+            yield f"operand {name}: {p.name} at {place}"
+            if not p.required:  # A line of its own, since making an operand optional breaks nobody.
+                yield f"operand {name}: {p.name} at {place}, optional"
         for p in command.params:
             for flag in p.opts if isinstance(p, click.Option) else ():
                 is_plain = type(p.default) in (str, int, float)
