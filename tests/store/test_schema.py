@@ -84,8 +84,8 @@ def test_removing_every_model_leaves_every_table_empty(full, db_path):
     methods = DATA / "multi_method"
     full.load(methods, methods / "extra" / "xnnpack_partitioner.log")
     assert filled_tables(db_path) == set(metadata.tables), "add a case that fills the others"
-    for case in (*CASES, "traced", arm.name, methods.name):
-        full.remove(case)
+    for model in full.models().model.unique():
+        full.remove(model)
     assert filled_tables(db_path) == set()
 
 
