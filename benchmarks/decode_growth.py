@@ -15,8 +15,8 @@ from etdb.queries.choice import llm_run
 from etdb.queries.llm.growth import (
     GROWS,
     QUANTILE,
+    DecodeSteps,
     LayerTimes,
-    Steps,
     decode_steps,
     judge_growth,
     layer_times,
@@ -29,13 +29,13 @@ from etdb.timing.recording import Recording
 LENGTHS = (32, 64, 128, 256)
 
 
-def named(steps: Steps, layers: LayerTimes, window: slice) -> set[str]:
+def named(steps: DecodeSteps, layers: LayerTimes, window: slice) -> set[str]:
     own = {label: times[window] for label, times in layers.items()}
     cut = steps._replace(positions=steps.positions[window], times=np.sum([*own.values()], axis=0))
     return {layer.name for layer in judge_growth(cut, own, Folding({})).layers if layer.grows}
 
 
-def report(steps: Steps, layers: LayerTimes, growing: str) -> None:
+def report(steps: DecodeSteps, layers: LayerTimes, growing: str) -> None:
     flat = {label: times for label, times in layers.items() if growing not in label[0]}
     truth = {label[0] for label in layers.keys() - flat.keys()}
     count = steps.times.size

@@ -21,7 +21,7 @@ _Z = 3.29
 _LEAST_BOUND = 1 / 3
 
 
-class Line(NamedTuple):
+class TrendLine(NamedTuple):
     """A time as a function of position. `low` and `high` bound the slope."""
 
     slope: float
@@ -39,7 +39,7 @@ class Line(NamedTuple):
         return self.time + self.slope * (position - self.position)
 
 
-def fit_line(positions: Series, times: Series) -> Line:
+def fit_line(positions: Series, times: Series) -> TrendLine:
     """Fit the times. There must be at least `FEWEST_POSITIONS` distinct positions."""
     return fit_blocks(*in_blocks(positions, np.array([positions, times]), 0.5))
 
@@ -52,7 +52,7 @@ def in_blocks(positions: Series, rows: Series, quantile: float) -> Series:
     return np.column_stack([np.quantile(rows[:, block == b], quantile, 1) for b in range(count)])
 
 
-def fit_blocks(x: Series, y: Series) -> Line:
+def fit_blocks(x: Series, y: Series) -> TrendLine:
     """Fit the blocks' times `y` to their positions `x`."""
     count = x.size
     first, second = np.triu_indices(count, 1)
@@ -61,4 +61,4 @@ def fit_blocks(x: Series, y: Series) -> Line:
     outside = int((slopes.size - spread) / 2) - 1
     slope, middle = float(np.median(slopes)), float(np.median(x))
     time = float(np.median(y - slope * (x - middle)))
-    return Line(slope, float(slopes[outside]), float(slopes[-1 - outside]), middle, time)
+    return TrendLine(slope, float(slopes[outside]), float(slopes[-1 - outside]), middle, time)

@@ -13,7 +13,7 @@ from etdb.ingest.records.program import BackendOp, BlobConstant
 from etdb.store.rows import Row
 
 
-class Call(Struct, frozen=True):
+class BackendCall(Struct, frozen=True):
     """One delegate call, and what the files say of it. A field is empty if no file gives it."""
 
     names: Sequence[str]  # Of the events to link, in order.
@@ -53,7 +53,7 @@ class Backend:
     """What etdb knows about one backend. A method that reads a blob may raise `FormatError`.
 
     `events` are rows of `event`, each with the `metadata` of its first sample. Other parameters
-    are as the fields of `Call`.
+    are as the fields of `BackendCall`.
     """
 
     #: What people call it, for messages.
@@ -139,7 +139,7 @@ class Backend:
         """Return whether an event covers others, so that it would count their time twice."""
         return False
 
-    def link_events(self, call: Call) -> list[EventLink]:
+    def link_events(self, call: BackendCall) -> list[EventLink]:
         """Return a link for each of the call's events. May raise `EventMismatchError`."""
         return [EventLink() for _ in call.names]
 
@@ -153,7 +153,7 @@ class Backend:
         """Return whether a delegate rounds to float16. `names` are the keys of its map."""
         return any(op.dtype == "fp16" for op in ops)
 
-    def how_to_profile(self, call: Call) -> str | None:
+    def how_to_profile(self, call: BackendCall) -> str | None:
         """Return why a call has no events for its layers, and how to get them."""
         return None
 

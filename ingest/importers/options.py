@@ -6,7 +6,7 @@ import os
 from msgspec import Struct, field
 
 from etdb.errors import UsageError
-from etdb.ingest.records.phases import MAX_TOKENS, Call
+from etdb.ingest.records.phases import MAX_TOKENS, PhasedCall
 from etdb.ingest.rows.artifacts import storable
 from etdb.options import TIME_UNITS, require_choice
 
@@ -26,7 +26,7 @@ class LoadOptions(Struct, frozen=True):
     #: The length of each prompt in an LLM's dump.
     prompt_tokens: tuple[int, ...] = ()
     #: What each execution in the dump did, in order, from a caller that made the calls itself.
-    calls: tuple[Call, ...] = ()
+    calls: tuple[PhasedCall, ...] = ()
 
     def __post_init__(self) -> None:
         for what, name in (("model", self.model), ("run", self.run)):

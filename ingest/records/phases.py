@@ -17,7 +17,7 @@ RUNNER_LOG = "runner_log"
 MAX_TOKENS = 2**31 - 1
 
 
-class Call(Struct, frozen=True):
+class PhasedCall(Struct, frozen=True):
     """What one execution of an LLM's method did. The fields are columns of `iteration`."""
 
     phase: str

@@ -155,7 +155,7 @@ class _Checker:
     def check_speed(
         self,
         label: str,
-        measure: Callable[..., speed.Figure],
+        measure: Callable[..., speed.SpeedFigure],
         phase: str | None,
         holds: Callable[[float], bool],
     ) -> Result:

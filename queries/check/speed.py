@@ -18,7 +18,7 @@ from etdb.timing.phases import DECODE, PREFILL, phases_of, require_phase
 _NO_CLOCK_RATE = "its times are in cycles; `etdb load --clock-hz` turns them into milliseconds"
 
 
-class Figure(NamedTuple):
+class SpeedFigure(NamedTuple):
     value: float
     #: What was measured, and how it is known.
     description: str
@@ -27,7 +27,7 @@ class Figure(NamedTuple):
 
 def latency_ms(
     connection: sa.Connection, name: str | None, method: str | None, phase: str | None
-) -> Figure:
+) -> SpeedFigure:
     """Return the slowest method's median; for an LLM, the time of a decode step or of a prompt.
 
     Raises:
@@ -60,10 +60,10 @@ def latency_ms(
     words = " + ".join(median.description for median in medians)
     inferred = sa.select(conditions.has_inferred_phases()).where(s.run.c.id == run.id)
     is_inferred = bool(connection.scalar(inferred))
-    return Figure(sum(median.value for median in medians), words + _how(is_inferred), phase)
+    return SpeedFigure(sum(median.value for median in medians), words + _how(is_inferred), phase)
 
 
-def _median(row: Cells, run: Row) -> Figure:
+def _median(row: Cells, run: Row) -> SpeedFigure:
     """Return a method's median. Of two kinds of iteration, it is that of the slower."""
     median, count = row["p50_ms"], row["count"]
     basis = f"the median of {counted(count, 'iteration')}" if count > 1 else "its one iteration"
@@ -71,24 +71,24 @@ def _median(row: Cells, run: Row) -> Figure:
         median, basis = kinds.slow.median, "the median of its slower kind of iteration"
     if run.is_estimated:
         basis = "estimated for the NPU alone"
-    return Figure(median, f"{quantity(median, 'ms')} in {row['method']}, {basis}")
+    return SpeedFigure(median, f"{quantity(median, 'ms')} in {row['method']}, {basis}")
 
 
 def _mean_time(
     connection: sa.Connection, name: str | None, method: str | None, phase: str
-) -> Figure:
+) -> SpeedFigure:
     """Return the mean time of a prompt, or of a decode step."""
     rows = _phase_rows(connection, name, method, phase)
     noun, column = ("prompt", "generations") if phase == PREFILL else ("step", "tokens")
     count = _known_sum(rows, column, f"its number of {noun}s is unknown")
     time = _known_sum(rows, "time_ms", f"it does not give the time of {phase} in ms") / count
     basis = f"the mean of {counted(int(count), noun)}" if count > 1 else f"its one {noun}"
-    return Figure(time, f"{quantity(time, 'ms')}, {basis}{_basis(rows)}", phase)
+    return SpeedFigure(time, f"{quantity(time, 'ms')}, {basis}{_basis(rows)}", phase)
 
 
 def tokens_per_s(
     connection: sa.Connection, name: str | None, method: str | None, phase: str | None
-) -> Figure:
+) -> SpeedFigure:
     """Return a phase's rate, by default decode's, as `etdb llm` gives it."""
     phase = phase or DECODE
     rows = _phase_rows(connection, name, method, phase)
@@ -96,7 +96,7 @@ def tokens_per_s(
     tokens = _known_sum(rows, "tokens", f"the prompt's length is unknown; {remedy}")
     time = _known_sum(rows, "time_ms", f"it does not give the time of {phase} in ms")
     rate, over = 1000 * tokens / time, counted(int(tokens), "token")
-    return Figure(rate, f"{number(rate, 4)} tokens a second, over {over}{_basis(rows)}", phase)
+    return SpeedFigure(rate, f"{number(rate, 4)} tokens a second, over {over}{_basis(rows)}", phase)
 
 
 def _phase_rows(

@@ -23,7 +23,7 @@ class Doubt(NamedTuple):
     warning: str | None = None
 
 
-class Subject(NamedTuple):
+class JudgedPart(NamedTuple):
     """What is judged: a method, or one phase of it. A runner's log names no method."""
 
     pair: Pair
@@ -50,7 +50,7 @@ class Subject(NamedTuple):
 
 
 class MethodShift(NamedTuple):
-    subject: Subject
+    subject: JudgedPart
     shift: Shift
     doubts: list[Doubt]
     #: If the iterations are of two kinds, the change in the fast kind alone.
@@ -83,7 +83,7 @@ class MethodShift(NamedTuple):
         return self._replace(shift=found, doubts=doubts)
 
 
-def one_sided(subject: Subject, found: Shift, run: str) -> MethodShift:
+def one_sided(subject: JudgedPart, found: Shift, run: str) -> MethodShift:
     """Return the shift of something that only `run` timed."""
     warning = f"only {run} timed {subject.label}, so it is not judged"
     return MethodShift(subject, found, [Doubt(f"only {run} timed it", None, warning)])
@@ -97,7 +97,7 @@ def doubts_of_origin(is_same_run: bool, base: str | None, new: str | None) -> It
         yield Doubt("the runs are from different devices", None)
 
 
-def _too_few(subject: Subject, found: Shift) -> Doubt:
+def _too_few(subject: JudgedPart, found: Shift) -> Doubt:
     base, new = subject.bases
     figures = f"each side is {base}" if base == new else f"the sides are {base} and {new}"
     if found.verdict == CANNOT_TELL:

@@ -12,7 +12,7 @@ from etdb.notes import note
 from etdb.queries.choice import among
 from etdb.queries.diff import workload
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.doubts import Doubt, MethodShift, Subject, doubts_of_origin, one_sided
+from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, doubts_of_origin, one_sided
 from etdb.queries.diff.medians import MIN_ITERATIONS, Timings, shift
 from etdb.queries.diff.options import DiffOptions
 from etdb.queries.diff.runs import RowShift, origin_warnings
@@ -180,7 +180,7 @@ def _judge(
 ) -> MethodShift:
     counts = [len(side) for side in sides if side]
     bases = (f"the median of {n:,} generations" if n > 1 else "one generation" for n in counts)
-    subject = Subject(Pair(None, None), phase, tuple(bases), min(counts) > 1, "generation")
+    subject = JudgedPart(Pair(None, None), phase, tuple(bases), min(counts) > 1, "generation")
     found = shift(*map(_timings, sides))
     if not all(sides):
         return one_sided(subject, found, runs[0] if sides[0] else runs[1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from etdb.queries.diff import workload
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.doubts import Doubt, MethodShift, Subject, doubts_of_origin, one_sided
+from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, doubts_of_origin, one_sided
 from etdb.queries.diff.medians import FASTER, MIN_ITERATIONS, SLOWER, Shift, Timings, shift
 from etdb.queries.diff.runs import Side, TimedRun
 from etdb.queries.diff.workload import Match
@@ -57,7 +57,7 @@ def judge_method(base: Side, new: Side, pair: Pair, known: Sequence[Doubt]) -> M
     timed = [(side, method) for side, method in zip((base, new), pair, strict=True) if method]
     bases = tuple(side.basis(method) for side, method in timed)
     is_median = all(side.count(method) > 1 for side, method in timed)
-    subject = Subject(pair, base.phase, bases, is_median, base.sample)
+    subject = JudgedPart(pair, base.phase, bases, is_median, base.sample)
     if pair.base is None or pair.new is None:
         return one_sided(subject, found, timed[0][0].run.name)
     doubts = [*_doubts_of_runs(base.run, new.run), *known]

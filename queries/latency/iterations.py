@@ -16,7 +16,7 @@ from etdb.timing.phases import DECODE, PREFILL
 from etdb.timing.populations import LEAST_RATIO, Numbers
 from etdb.timing.recording import Recording
 from etdb.timing.selection import IterationSelection
-from etdb.timing.trend import FEWEST_POSITIONS, Line, fit_line
+from etdb.timing.trend import FEWEST_POSITIONS, TrendLine, fit_line
 from etdb.values.frames import frame
 
 MIN_ITERATIONS = 5
@@ -79,7 +79,7 @@ def _size_of(call: Row, by_reply: bool) -> tuple[int | None, int | None] | None:
     return call.token_count, call.generation_id if by_reply and call.phase == DECODE else None
 
 
-def rise_with_position(calls: Sequence[Row], times: Series) -> Line | None:
+def rise_with_position(calls: Sequence[Row], times: Series) -> TrendLine | None:
     """Return the line along which calls of one size slow down with position, if they clearly do."""
     positions = [call.token_position for call in calls]
     is_one_size = len({call.token_count for call in calls}) == 1

@@ -12,7 +12,7 @@ from etdb.queries.choice import choose_run, llm_run, timed_methods
 from etdb.queries.latency.caveats import explain
 from etdb.queries.llm import LLM_BY
 from etdb.queries.llm import headline as words
-from etdb.queries.llm.growth import Growth, Steps, measure_growth
+from etdb.queries.llm.growth import DecodeSteps, Growth, measure_growth
 from etdb.queries.memory.kv_cache import read_kv_caches
 from etdb.results import keeps_warnings
 from etdb.store import names
@@ -152,7 +152,7 @@ def _growing_length(connection: sa.Connection, model_id: int) -> int | None:
     return None if not caches or caches[0].window_layers else caches[0].context_length
 
 
-def _by_position(steps: Steps) -> pd.DataFrame:
+def _by_position(steps: DecodeSteps) -> pd.DataFrame:
     """Pool the steps into bands of positions. The rate is that of the median step."""
     if not steps.is_absolute:
         note("the prompt's length is unknown, so positions count from the start of the reply")

@@ -15,7 +15,7 @@ from etdb.store.rows import grouped
 from etdb.timing.groups import module_of, op_type_of
 from etdb.timing.measure import Measurements, Series
 from etdb.timing.recording import Event
-from etdb.timing.trend import FEWEST_POSITIONS, Line, fit_blocks, in_blocks
+from etdb.timing.trend import FEWEST_POSITIONS, TrendLine, fit_blocks, in_blocks
 
 #: Some layers outgrow the rest; the whole step slows, and none stands out; it does not slow; the
 #: noise hides whether it does; there are too few steps to look.
@@ -36,7 +36,7 @@ _GAUGE_SHARE, _FEWEST_GAUGES = 0.002, 3
 LayerTimes = dict[tuple[str, str | None], Series]
 
 
-class Steps(NamedTuple):
+class DecodeSteps(NamedTuple):
     """A method's decode steps, without warm-up passes. Times are in the run's unit."""
 
     method: str
@@ -61,29 +61,29 @@ class LayerGrowth(NamedTuple):
     instances: int
     median: float
     #: Fitted to its times with the machine's changes of speed taken out.
-    line: Line
+    line: TrendLine
     grows: bool
 
 
 class Growth(NamedTuple):
     verdict: str
-    steps: Steps
+    steps: DecodeSteps
     #: The time of the layers that grow, together; if none does, of a whole step.
-    line: Line | None = None
+    line: TrendLine | None = None
     #: Those that grow come first, the steepest first; then the slowest.
     layers: tuple[LayerGrowth, ...] = ()
     #: The first and the last point that the line was fitted to, each a position and a time.
     ends: tuple[tuple[float, float], ...] = ()
 
 
-def decode_steps(decode: Measurements, method: str) -> Steps:
+def decode_steps(decode: Measurements, method: str) -> DecodeSteps:
     calls, unit = decode.calls(method), decode.recording.unit
     positions = [call.token_position for call in calls]
     if not (is_absolute := None not in positions):
         starts = {call.generation_id: number for number, call in reversed([*enumerate(calls)])}
         positions = [number - starts[call.generation_id] for number, call in enumerate(calls)]
     times = decode.method_time(method) / unit.ticks
-    return Steps(method, unit.name, np.array(positions, float), is_absolute, times)
+    return DecodeSteps(method, unit.name, np.array(positions, float), is_absolute, times)
 
 
 def measure_growth(decode: Measurements, method: str, folding: Folding) -> Growth:
@@ -105,7 +105,7 @@ def _label(event: Event, folding: Folding) -> tuple[str, str | None]:
     return event.part_name or f"({op_type_of(event)})", None
 
 
-def judge_growth(steps: Steps, layers: LayerTimes, folding: Folding) -> Growth:
+def judge_growth(steps: DecodeSteps, layers: LayerTimes, folding: Folding) -> Growth:
     """Say whether the steps slow down, given each layer's time in each of them."""
     if np.unique(steps.positions).size < FEWEST_POSITIONS:
         return Growth(TOO_SHORT, steps)

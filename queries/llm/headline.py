@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from etdb.output.cells import Cells
-from etdb.queries.llm.growth import DRIFTS, GROWS, NOTABLE, STEADY, TOO_SHORT, Growth, Steps
+from etdb.queries.llm.growth import DRIFTS, GROWS, NOTABLE, STEADY, TOO_SHORT, DecodeSteps, Growth
 from etdb.store.labels import layer_name, shared_label
 from etdb.text.numbers import counted, number, quantity, whole_percent
 from etdb.text.words import joined, sentence
 from etdb.timing.phases import DECODE, PREFILL
-from etdb.timing.trend import Line
+from etdb.timing.trend import TrendLine
 
 WALL_CLOCK = "wall clock"
 #: Slopes are given for this many positions, so that they read as ordinary times.
@@ -105,18 +105,18 @@ def describe_growth(growth: Growth, context_length: int | None) -> list[str]:
     return [verdict, _LONGER] if steps.span + 1 < _AMPLE_SPAN else [verdict]
 
 
-def _range(steps: Steps) -> str:
+def _range(steps: DecodeSteps) -> str:
     if not steps.is_absolute:
         return f"over {counted(int(steps.span) + 1, 'step')}"
     return f"from position {steps.positions.min():,.0f} to {steps.positions.max():,.0f}"
 
 
-def _gain(line: Line, steps: Steps) -> str:
+def _gain(line: TrendLine, steps: DecodeSteps) -> str:
     slope, low, high = (number(PER_POSITIONS * each, 2) for each in line[:3])
     return f"{slope} {steps.unit} ({low} to {high}) every {PER_POSITIONS} tokens"
 
 
-def _rough(time: float, steps: Steps) -> str:
+def _rough(time: float, steps: DecodeSteps) -> str:
     return f"{number(time, 2)} {steps.unit}"
 
 
@@ -127,7 +127,7 @@ def _ends(growth: Growth) -> str:
     return f"about {start} at position {first:,.0f} and {end} at {last:,.0f}"
 
 
-def _estimate(line: Line, steps: Steps, context_length: int | None) -> str:
+def _estimate(line: TrendLine, steps: DecodeSteps, context_length: int | None) -> str:
     """Extend the line to the end of the context, or as far towards it as the data can bear."""
     if not context_length or not steps.is_absolute:
         return ""

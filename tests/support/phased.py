@@ -2,7 +2,7 @@
 
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.load import load
-from etdb.ingest.records.phases import Call
+from etdb.ingest.records.phases import PhasedCall
 from tests.support.cases import DATA
 from tests.support.retimed import retimed
 
@@ -20,7 +20,7 @@ def turn(chunks, steps, position=0, is_warmup=False):
     """The calls of one prompt, in chunks of these sizes, and of its reply."""
     calls = []
     for phase, tokens in [("prefill", size) for size in chunks] + [("decode", 1)] * steps:
-        calls.append(Call(phase, tokens, position, is_warmup))
+        calls.append(PhasedCall(phase, tokens, position, is_warmup))
         position += tokens
     return calls
 

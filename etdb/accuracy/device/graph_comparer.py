@@ -17,7 +17,7 @@ from etdb.accuracy.device.method import DeviceMethod, Operand, Site
 from etdb.accuracy.device.own_error import OwnJudge, ValueOf, blame_own_error
 from etdb.accuracy.device.pairing import shows_same_inputs
 from etdb.accuracy.device.replay import Replayed, Replayer
-from etdb.accuracy.device.state.buffers import Buffer, RunState, describe_origin
+from etdb.accuracy.device.state.buffers import CarriedBuffer, RunState, describe_origin
 from etdb.accuracy.device.state.call import CallReplay
 from etdb.accuracy.device.state.facts import LOADED
 from etdb.accuracy.device.weights import add_weight_details
@@ -93,7 +93,7 @@ class GraphComparer:
         replayed = cache(partial(call.with_scales_times, requantizing.OTHER_SCALE, ids))
         return lambda key: replayed().value(key)
 
-    def _lose_track(self, buffers: dict[str, Buffer]) -> None:
+    def _lose_track(self, buffers: dict[str, CarriedBuffer]) -> None:
         for name in self._replayer.updated:
             buffers[name].doubt()
 
@@ -101,7 +101,7 @@ class GraphComparer:
         self,
         iteration: LoggedIteration,
         inputs: Sequence[Any],
-        buffers: dict[str, Buffer],
+        buffers: dict[str, CarriedBuffer],
         start: str,
     ) -> tuple[CallReplay, OwnJudge]:
         logged = iteration.outputs_by_key()
@@ -159,7 +159,7 @@ class GraphComparer:
         sites: Sequence[Site],
         result: StepResult,
         replayed: Replayed,
-        buffers: dict[str, Buffer],
+        buffers: dict[str, CarriedBuffer],
     ) -> None:
         """Find the layers behind the divergence, and those that the comparison skipped."""
         method = self._method

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etdb.errors import UsageError
-from etdb.ingest.records.phases import MAX_TOKENS, Call
+from etdb.ingest.records.phases import MAX_TOKENS, PhasedCall
 from etdb.ingest.records.program import Method
 from etdb.notes import note, warn
 from etdb.runner.cases import Case, convert_inputs
@@ -23,7 +23,7 @@ _DEFAULT_TOKENS, _DEFAULT_LOGGED_TOKENS = (64, 128), (8, 3)
 _WARMUP_DECODE_STEPS = 2
 
 
-class Step(NamedTuple):
+class PlannedCall(NamedTuple):
     """One call. It adds the tokens from `start` up to `stop` to the context."""
 
     method: Method
@@ -39,7 +39,7 @@ class Generation:
     decoder: Decoder
     prompt: list[int]
     origin: str  # Of the prompt, as in the `test_case` table.
-    steps: list[Step]
+    steps: list[PlannedCall]
     warmup_steps: int  # How many of the first steps the warm-up pass makes.
     repeats: int
 
@@ -49,10 +49,10 @@ class Generation:
         return [*range(self.warmup_steps), *[*range(len(self.steps))] * self.repeats]
 
     @property
-    def phases(self) -> tuple[Call, ...]:
+    def phases(self) -> tuple[PhasedCall, ...]:
         steps = (self.steps[index] for index in self.calls)
         return tuple(
-            Call(step.phase, step.stop - step.start, step.start, number < self.warmup_steps)
+            PhasedCall(step.phase, step.stop - step.start, step.start, number < self.warmup_steps)
             for number, step in enumerate(steps)
         )
 
@@ -81,7 +81,7 @@ class Generation:
             cases.append(Case(method.name, origin, number, convert_inputs(method, inputs)))
         return cases
 
-    def _first_token(self, step: Step) -> int:
+    def _first_token(self, step: PlannedCall) -> int:
         return step.start if self.decoder.has_cache else 0
 
 
@@ -100,7 +100,7 @@ def plan_generation(
     # A logged run is not for timing, and its checks need the state that the program starts with.
     warmup_steps = 0 if is_logged else len(steps) + min(decode_tokens, _WARMUP_DECODE_STEPS)
     positions = range(prompt_tokens, prompt_tokens + decode_tokens)
-    steps += [Step(decoder.decode, DECODE, position, position + 1) for position in positions]
+    steps += [PlannedCall(decoder.decode, DECODE, position, position + 1) for position in positions]
     if len({step.method.name for step in steps}) > 1 and not decoder.shares_cache:
         warn(
             f"{decoder.prefill.name} and {decoder.decode.name} do not share a KV cache, so the "
@@ -133,7 +133,7 @@ def _lengths(
     return int(prompt), int(reply)
 
 
-def _prefill_steps(decoder: Decoder, token_count: int) -> Iterator[Step]:
+def _prefill_steps(decoder: Decoder, token_count: int) -> Iterator[PlannedCall]:
     """Yield the largest chunks that fit. What a static shape leaves over goes one token a call."""
     start = 0
     while start < token_count:
@@ -141,5 +141,5 @@ def _prefill_steps(decoder: Decoder, token_count: int) -> Iterator[Step]:
         if not takes(method, min(most_tokens(method), token_count - start)):
             method = decoder.decode
         stop = min(start + most_tokens(method), token_count)
-        yield Step(method, PREFILL, start, stop)
+        yield PlannedCall(method, PREFILL, start, stop)
         start = stop

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from etdb.ingest.backends.base import Backend, Call, EventLink
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink
 from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.records.graph import Graph
@@ -91,7 +91,7 @@ class EthosU(_ArmBackend):
     def kernel(self, name: str) -> str:
         return name.removeprefix(f"+{_EXECUTE}")
 
-    def link_events(self, call: Call) -> list[EventLink]:
+    def link_events(self, call: BackendCall) -> list[EventLink]:
         return [
             EventLink(is_conversion=True) if _COPY.search(name) else EventLink(note=_NO_LAYERS)
             for name in call.names

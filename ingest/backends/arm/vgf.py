@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from etdb.ingest.backends.base import Backend, Call, EventLink
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink
 from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import Span
 from etdb.store.rows import Row
@@ -25,7 +25,7 @@ class Vgf(Backend):
     def is_total(self, name: str) -> bool:
         return name == _TOTAL
 
-    def link_events(self, call: Call) -> list[EventLink]:
+    def link_events(self, call: BackendCall) -> list[EventLink]:
         return [
             EventLink(is_conversion=True) if name in _COPIES else EventLink(note=_NO_LAYERS)
             for name in call.names

@@ -5,7 +5,7 @@ It measures one prediction, and shares that time out among the operations by fix
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from etdb.ingest.backends.base import Backend, Call, EventLink
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink
 from etdb.ingest.backends.coreml import blob as model
 from etdb.ingest.backends.coreml.events import contradiction, link_events, read_plan
 from etdb.ingest.backends.coreml.package import Package, follow_reference
@@ -53,7 +53,7 @@ class CoreMl(Backend):
     def wrote(self, events: Sequence[Row]) -> bool:
         return any(read_plan(event.metadata) for event in events)
 
-    def link_events(self, call: Call) -> list[EventLink]:
+    def link_events(self, call: BackendCall) -> list[EventLink]:
         return link_events(call)
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
@@ -67,7 +67,7 @@ class CoreMl(Backend):
     def computes_in_float16(self, ops: Sequence[BackendOp], names: Iterable[str]) -> bool:
         return super().computes_in_float16(ops, names) or any("_fp16" in name for name in names)
 
-    def how_to_profile(self, call: Call) -> str:
+    def how_to_profile(self, call: BackendCall) -> str:
         return (
             "Core ML recorded no events of its own; it needs a runtime built with "
             "EXECUTORCH_BUILD_DEVTOOLS, and iOS 17.4 or macOS 14.4"

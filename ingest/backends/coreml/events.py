@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from etdb.ingest.backends.base import Call, EventLink, StatedOperator
+from etdb.ingest.backends.base import BackendCall, EventLink, StatedOperator
 from etdb.ingest.backends.coreml.blob import graph_name
 from etdb.ingest.backends.coreml.sources import find_sources
 from etdb.ingest.records.kernels import op_family
@@ -23,16 +23,16 @@ _CASTS = ("_to", "to", "type_as")
 _OWN_CAST = re.compile(r"(aten|dim_order_ops)__to_\w*copy_default(_\d+)?(_cast_fp16)?")
 
 
-class Plan(Struct, rename="camel"):
+class ComputePlan(Struct, rename="camel"):
     """Where Core ML planned to run an operation."""
 
     preferred_compute_unit: str
     supported_compute_units: list[str] = []
 
 
-def read_plan(metadata: bytes | None) -> Plan | None:
+def read_plan(metadata: bytes | None) -> ComputePlan | None:
     try:
-        return msgspec.json.decode(metadata or b"", type=Plan)
+        return msgspec.json.decode(metadata or b"", type=ComputePlan)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
 
@@ -56,7 +56,7 @@ def contradiction(names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
     return f"ran {counted(len(ran), 'operation')}, but its model lacks {len(lacking):,} of them"
 
 
-def link_events(call: Call) -> list[EventLink]:
+def link_events(call: BackendCall) -> list[EventLink]:
     sources = find_sources(call.ops, call.operators, call.handles)
     compiled = {
         (op.output_name, op.op): (op, own) for op, own in zip(call.ops, sources, strict=True)
@@ -84,7 +84,9 @@ def _is_added_cast(output: str, operators: Sequence[Op]) -> bool:
     return not _OWN_CAST.fullmatch(output)
 
 
-def _why_off_engine(call: Call, plan: Plan, op: BackendOp | None, has_engine: bool) -> str | None:
+def _why_off_engine(
+    call: BackendCall, plan: ComputePlan, op: BackendOp | None, has_engine: bool
+) -> str | None:
     if plan.preferred_compute_unit == _ENGINE:
         return None
     if (units := call.compile_specs.get("compute_units")) in _WITHOUT_ENGINE:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from etdb.ingest.decoding.span import Span
 
 
-class TensorType(NamedTuple):
+class MilType(NamedTuple):
     dtype: str | None = None  # As MIL spells it, such as fp16.
     shape: tuple[int, ...] | None = None  # None if a size is known only when it runs.
 
@@ -18,14 +18,14 @@ class InWeightFile(NamedTuple):
 class Literal(NamedTuple):
     """A tensor that is given by its value, in a weight file or in the program itself."""
 
-    type: TensorType
+    type: MilType
     data: InWeightFile | Span
 
 
 class Operation(NamedTuple):
     op: str
     outputs: list[str]
-    type: TensorType  # Of its first output.
+    type: MilType  # Of its first output.
     #: Its inputs and attributes by parameter, each another operation's output or a literal.
     arguments: list[tuple[str, str | Literal]]
 

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from etdb.ingest.backends.coreml.mil import InWeightFile, Literal, Operation, TensorType
+from etdb.ingest.backends.coreml.mil import InWeightFile, Literal, MilType, Operation
 from etdb.ingest.decoding.json_text import short_name, text
 from etdb.ingest.decoding.span import FormatError, Span
 
@@ -78,7 +78,7 @@ class _Reader:
             ]
             arguments += [(e.parameter, self._literal(e.value)) for e in message.attributes]
             outputs = [_name(output.name) for output in message.outputs]
-            result = _type(message.outputs[0].type) if outputs else TensorType()
+            result = _type(message.outputs[0].type) if outputs else MilType()
             yield Operation(_name(message.op), outputs, result, arguments)
             for inner in message.blocks:
                 yield from self.operations(inner)
@@ -102,12 +102,12 @@ def _name(name: str) -> str:
     return short_name(text(name))
 
 
-def _type(message: Any) -> TensorType:
+def _type(message: Any) -> MilType:
     tensor = message.tensor
     sizes = [each.fixed.size for each in tensor.dimensions if each.HasField("fixed")]
     is_fixed = tensor.dtype and len(sizes) == tensor.rank <= _MAX_RANK
     dtype = _DTYPES.get(tensor.dtype, f"unknown({tensor.dtype})")
-    return TensorType(dtype, tuple(sizes) if is_fixed else None)
+    return MilType(dtype, tuple(sizes) if is_fixed else None)
 
 
 def _decode(message: str, content: bytes) -> Any:

@@ -8,7 +8,7 @@ Core ML's compiler writes one operation on each line:
 import re
 from collections.abc import Iterator
 
-from etdb.ingest.backends.coreml.mil import InWeightFile, Literal, Operation, TensorType
+from etdb.ingest.backends.coreml.mil import InWeightFile, Literal, MilType, Operation
 from etdb.ingest.decoding.span import Span
 
 # Each repetition has a limit, so that a damaged line takes no more than linear time.
@@ -47,7 +47,7 @@ def _operation(line: str) -> Operation | None:
     if call is None or not called.endswith(("];", ");", "]", ")")):
         return None
     outputs = list(_OUTPUT.finditer(declared))
-    result = _type(outputs[0]) if outputs else TensorType()
+    result = _type(outputs[0]) if outputs else MilType()
     names = [output["name"] for output in outputs]
     return Operation(call[1], names, result, list(_arguments(called)))
 
@@ -62,7 +62,7 @@ def _arguments(call: str) -> Iterator[tuple[str, str | Literal]]:
             yield found["parameter"], Literal(_type(found), place)
 
 
-def _type(found: re.Match[str]) -> TensorType:
+def _type(found: re.Match[str]) -> MilType:
     sizes = found["sizes"].split(", ") if found["sizes"] else []
     shape = tuple(map(int, sizes)) if all(map(_SIZE.fullmatch, sizes)) else None
-    return TensorType(found["dtype"] or found["scalar"], shape)
+    return MilType(found["dtype"] or found["scalar"], shape)

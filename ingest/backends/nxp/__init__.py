@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from etdb.ingest.backends.base import Backend, Call, EventLink
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink
 from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import Span
 from etdb.store.rows import Row
@@ -29,12 +29,12 @@ class Neutron(Backend):
     def kernel(self, name: str) -> str:
         return f"kernel {name}"
 
-    def link_events(self, call: Call) -> list[EventLink]:
+    def link_events(self, call: BackendCall) -> list[EventLink]:
         """Leave out the profile's dump, the last event. Its time includes the kernels' again."""
         links = [EventLink() for _ in call.names]
         if call.metadata.get(call.names[-1], _PROFILE_DUMP) == _PROFILE_DUMP:
             links[-1] = EventLink(is_inference=False)
         return links
 
-    def how_to_profile(self, call: Call) -> str | None:
+    def how_to_profile(self, call: BackendCall) -> str | None:
         return "Neutron times its kernels only in a program that was compiled with use_profiling"

@@ -6,7 +6,7 @@ Its blob is Qualcomm's context binary, whose licence forbids taking it apart, so
 import re
 from collections.abc import Mapping, Sequence
 
-from etdb.ingest.backends.base import Backend, Call, EventLink
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink
 from etdb.ingest.backends.qnn import totals
 from etdb.ingest.backends.qnn.nodes import OP_ID, link_nodes
 from etdb.ingest.backends.qnn.options import read_options
@@ -49,10 +49,10 @@ class Qnn(Backend):
     def is_total(self, name: str) -> bool:
         return not OP_ID.search(name) and _stated_unit(name) is not None
 
-    def link_events(self, call: Call) -> list[EventLink]:
+    def link_events(self, call: BackendCall) -> list[EventLink]:
         return link_nodes(call.names, call.operators)
 
-    def how_to_profile(self, call: Call) -> str | None:
+    def how_to_profile(self, call: BackendCall) -> str | None:
         options = read_options(call.compile_specs)
         if options is None:
             return f"QNN recorded no layers; to time them, {_TURN_ON}"

@@ -6,12 +6,18 @@ Shaders are tied to calls by their names, and calls to operators by order and da
 import math
 from collections.abc import Sequence
 
-from etdb.ingest.backends.base import Backend, Call, EventLink, EventMismatchError, StatedOperator
+from etdb.ingest.backends.base import (
+    Backend,
+    BackendCall,
+    EventLink,
+    EventMismatchError,
+    StatedOperator,
+)
 from etdb.ingest.backends.vulkan import kinds as k
 from etdb.ingest.backends.vulkan.alignment import calls_of_shaders
 from etdb.ingest.backends.vulkan.blob import read_calls, read_constants, read_sections
-from etdb.ingest.backends.vulkan.matching import Source, match
-from etdb.ingest.backends.vulkan.partition import Partition, kind_of, producers_of
+from etdb.ingest.backends.vulkan.matching import CallSource, match
+from etdb.ingest.backends.vulkan.partition import DelegatedGraph, kind_of, producers_of
 from etdb.ingest.backends.vulkan.shaders import Shader, read_shader, stated_calls
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.ops import Op
@@ -39,7 +45,7 @@ class Vulkan(Backend):
         self, ops: Sequence[BackendOp], operators: Sequence[Op], handles: Sequence[int]
     ) -> list[Sequence[Op]]:
         try:
-            return [source.operators for source in match(ops, Partition(operators, handles))]
+            return [source.operators for source in match(ops, DelegatedGraph(operators, handles))]
         except EventMismatchError:
             return [() for _ in ops]
 
@@ -57,7 +63,7 @@ class Vulkan(Backend):
     def is_total(self, name: str) -> bool:
         return name.startswith(_SPAN) and name != _RESIZE and not read_shader(name).is_copy
 
-    def link_events(self, call: Call) -> list[EventLink]:
+    def link_events(self, call: BackendCall) -> list[EventLink]:
         shaders = [read_shader(name) for name in call.names]
         is_described = any(shader.operator and not shader.is_copy for shader in shaders)
         known = [_without_a_call(shader, is_described) for shader in shaders]
@@ -77,7 +83,7 @@ class Vulkan(Backend):
         return None
 
     def foreign_op(self, ops: Sequence[BackendOp], operators: Sequence[Op]) -> BackendOp | None:
-        partition = Partition(operators, ())
+        partition = DelegatedGraph(operators, ())
         is_float = not any("quantize" in op.op or k.has_scales(op.op) for op in operators)
         for op in ops:
             if k.call_kind(op.op) in k.WEIGHTED:
@@ -96,7 +102,7 @@ def _without_a_call(shader: Shader, is_described: bool) -> EventLink | None:
     return None
 
 
-def _by_description(shaders: Sequence[Shader], call: Call) -> list[EventLink]:
+def _by_description(shaders: Sequence[Shader], call: BackendCall) -> list[EventLink]:
     """Link shaders whose names describe their calls."""
     stated = stated_calls(shaders)
     sources, note = _sources(stated.ops, call)
@@ -111,7 +117,7 @@ def _by_description(shaders: Sequence[Shader], call: Call) -> list[EventLink]:
     return links
 
 
-def _by_order(shaders: Sequence[Shader], call: Call) -> list[EventLink]:
+def _by_order(shaders: Sequence[Shader], call: BackendCall) -> list[EventLink]:
     """Link shaders that have only their own names, through the blob."""
     if not call.ops:
         return [EventLink(note=_NEEDS_BLOB) for _ in shaders]
@@ -128,19 +134,19 @@ def _by_order(shaders: Sequence[Shader], call: Call) -> list[EventLink]:
     return links
 
 
-def _sources(ops: Sequence[BackendOp], call: Call) -> tuple[list[Source], str | None]:
+def _sources(ops: Sequence[BackendOp], call: BackendCall) -> tuple[list[CallSource], str | None]:
     """Return the calls' sources, and why they are not known, if the record does not fit."""
     note = None
     if call.operators:
         try:
-            return match(ops, Partition(call.operators, call.handles)), None
+            return match(ops, DelegatedGraph(call.operators, call.handles)), None
         except EventMismatchError as mismatch:
             note = str(mismatch)
-    return [Source(is_added=k.call_kind(op.op) == k.CLONE) for op in ops], note
+    return [CallSource(is_added=k.call_kind(op.op) == k.CLONE) for op in ops], note
 
 
 def _link(
-    shader: Shader, sources: Sequence[Source], stated: StatedOperator | None, note: str | None
+    shader: Shader, sources: Sequence[CallSource], stated: StatedOperator | None, note: str | None
 ) -> EventLink:
     """Link a shader that belongs to one of these calls' sources."""
     if sources and all(source.is_added for source in sources):

@@ -14,7 +14,12 @@ from typing import NamedTuple
 
 from etdb.ingest.backends.base import EventMismatchError
 from etdb.ingest.backends.vulkan import kinds as k
-from etdb.ingest.backends.vulkan.partition import Partition, is_removable, kind_of, producers_of
+from etdb.ingest.backends.vulkan.partition import (
+    DelegatedGraph,
+    is_removable,
+    kind_of,
+    producers_of,
+)
 from etdb.ingest.records.ops import Op, Shape
 from etdb.ingest.records.program import BackendOp
 
@@ -24,7 +29,7 @@ _PASSING = (k.VIEW, k.CAST, k.CLONE, k.PREPACK)
 Candidates = dict[int, frozenset[Op]]  # By the call's position.
 
 
-class Source(NamedTuple):
+class CallSource(NamedTuple):
     """What a call was made from."""
 
     operators: Sequence[Op] = ()
@@ -64,7 +69,7 @@ class _Chain:
         return next((at for at in read if k.call_family(self.calls[at].op) in k.WITHOUT_BIAS), None)
 
 
-def match(calls: Sequence[BackendOp], partition: Partition) -> list[Source]:
+def match(calls: Sequence[BackendOp], partition: DelegatedGraph) -> list[CallSource]:
     """Return each call's source. Raise `EventMismatchError` if the calls do not fit the graph."""
     chain = _Chain(calls)
     start = {
@@ -85,7 +90,7 @@ def match(calls: Sequence[BackendOp], partition: Partition) -> list[Source]:
 class _Solver:
     """Narrows the candidates of the calls that each have one operator as their source."""
 
-    def __init__(self, chain: _Chain, partition: Partition, start: Candidates) -> None:
+    def __init__(self, chain: _Chain, partition: DelegatedGraph, start: Candidates) -> None:
         self.chain, self.partition, self.candidates = chain, partition, dict(start)
         self.by_kind: dict[str, list[int]] = defaultdict(list)
         for position in start:
@@ -159,9 +164,9 @@ class _Solver:
 class _Placer:
     """Finds the sources of the remaining calls, among the operators between their neighbours'."""
 
-    def __init__(self, chain: _Chain, partition: Partition, solved: Candidates) -> None:
+    def __init__(self, chain: _Chain, partition: DelegatedGraph, solved: Candidates) -> None:
         self.chain, self.partition = chain, partition
-        self.found: dict[int, Source] = {}
+        self.found: dict[int, CallSource] = {}
         self.free = set(partition.operators)  # The operators that no call has.
         for position, candidates in solved.items():
             if "quantize" in chain.kinds[position]:  # The others were folded away around a view.
@@ -172,10 +177,10 @@ class _Placer:
             source = _one_of(candidates)
             if chain.kinds[position] == k.RMS_NORM and len(candidates) == 1:
                 [last] = candidates
-                source = Source(partition.norms.get(last, [last]))
+                source = CallSource(partition.norms.get(last, [last]))
             self._assign(position, source)
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[CallSource]:
         chain = self.chain
         for position, kind in enumerate(chain.kinds):
             if position not in self.found and kind not in (*_PASSING, k.SCALAR):
@@ -184,15 +189,15 @@ class _Placer:
             if kind in (k.VIEW, k.CAST):
                 self._assign(position, self._view_or_cast(position))
             elif kind == k.CLONE:  # The backend removes the graph's own clones.
-                self._assign(position, Source(is_added=True))
-        return [self.found.get(position, Source()) for position in range(len(chain.calls))]
+                self._assign(position, CallSource(is_added=True))
+        return [self.found.get(position, CallSource()) for position in range(len(chain.calls))]
 
-    def _assign(self, position: int, source: Source) -> None:
+    def _assign(self, position: int, source: CallSource) -> None:
         self.found[position] = source
         if len(source.operators) == 1 or self.chain.kinds[position] not in _PASSING:
             self.free.difference_update(source.operators)
 
-    def _fused(self, position: int) -> Source:
+    def _fused(self, position: int) -> CallSource:
         """Place a call that the graph does not spell: a bias, or a pattern such as a rotation."""
         owner = self.chain.bias_owner(position)
         if owner is not None:
@@ -202,11 +207,11 @@ class _Placer:
             is_own = not added or any(".addmm" in op.op for op in product.operators)
             return product if is_own else _one_of(added)
         if not self.chain.calls[position].op.startswith("et_vk."):
-            return Source()
+            return CallSource()
         producers = [self._operators(at) for at in self.chain.producers[position]]
         readers = [self._operators(at) for at in self.chain.readers[position]]
         if not (any(producers) and any(readers)):
-            return Source()
+            return CallSource()
         is_free = self.free.__contains__
         between = self.partition.downstream(_joined(producers), is_free) & self.free
         between &= self.partition.upstream(_joined(readers), is_free)
@@ -214,9 +219,9 @@ class _Placer:
         # The views inside the pattern go with it. Those at its edges may have calls of their own.
         inside = self.partition.downstream(computing, is_free)
         self.free -= computing | (inside & self.partition.upstream(computing, is_free))
-        return Source(_in_graph_order(computing))
+        return CallSource(_in_graph_order(computing))
 
-    def _view_or_cast(self, position: int) -> Source:
+    def _view_or_cast(self, position: int) -> CallSource:
         call, kind = self.chain.calls[position], self.chain.kinds[position]
         candidates = self.partition.candidates(kind, call.shape) & self.free
         read = self.chain.before_clones(position)[:1]
@@ -232,7 +237,7 @@ class _Placer:
                 candidates &= reach(operators, is_removable)
                 is_placed = True
         if not candidates:
-            return Source(is_added=True)
+            return CallSource(is_added=True)
         if not is_placed and len(candidates) > 1:
             return _one_of(candidates)
         before = self.chain.calls[read[0]].shape if read else None
@@ -250,14 +255,14 @@ class _Placer:
         return best - self.partition.downstream(best, is_removable)
 
     def _operators(self, position: int) -> Sequence[Op]:
-        return self.found.get(position, Source()).operators
+        return self.found.get(position, CallSource()).operators
 
 
-def _one_of(candidates: Iterable[Op]) -> Source:
+def _one_of(candidates: Iterable[Op]) -> CallSource:
     """Return the source of a call that is one of these. Those of one handle are one layer's."""
     operators = _in_graph_order(candidates)
     handles = {op.handle for op in operators}
-    return Source(operators, len(operators) == 1 or (len(handles) == 1 and None not in handles))
+    return CallSource(operators, len(operators) == 1 or (len(handles) == 1 and None not in handles))
 
 
 def _in_graph_order(operators: Iterable[Op]) -> list[Op]:

@@ -8,7 +8,7 @@ from etdb.ingest.backends.vulkan import kinds as k
 from etdb.ingest.records.ops import Op, Shape, group_by_handle
 
 
-class Partition:
+class DelegatedGraph:
     def __init__(self, operators: Sequence[Op], handles: Sequence[int]) -> None:
         self.operators = operators
         self._places = _places(operators, handles)

@@ -7,9 +7,9 @@ are aligned by kind, not paired by position.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from etdb.ingest.backends.base import Backend, Call, EventLink, EventMismatchError
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink, EventMismatchError
 from etdb.ingest.backends.xnnpack import kinds as k
-from etdb.ingest.backends.xnnpack.alignment import Slot, align
+from etdb.ingest.backends.xnnpack.alignment import EventSlot, align
 from etdb.ingest.backends.xnnpack.blob import read_constants, read_sections, read_xnnpack
 from etdb.ingest.backends.xnnpack.names import NUMBER, OPERATORS, PACKING, QUANTIZED, read_name
 from etdb.ingest.backends.xnnpack.schedules import in_blob_order, with_conversions
@@ -43,7 +43,7 @@ class Xnnpack(Backend):
     def kernel(self, name: str) -> str:
         return NUMBER.sub("", name)
 
-    def link_events(self, call: Call) -> list[EventLink]:
+    def link_events(self, call: BackendCall) -> list[EventLink]:
         if not call.ops:
             return [EventLink() for _ in call.names]
         linker = _Linker(call.ops, call.operators)
@@ -79,7 +79,7 @@ class Xnnpack(Backend):
         return None
 
 
-def _slots_of_events(names: Sequence[str], ops: Sequence[BackendOp]) -> list[set[Slot]]:
+def _slots_of_events(names: Sequence[str], ops: Sequence[BackendOp]) -> list[set[EventSlot]]:
     """Return the slots that each event may have filled, in any schedule that the events fit."""
     events = [read_name(name) for name in names]
     plain = in_blob_order(ops, events)
@@ -112,7 +112,7 @@ class _Linker:
                 for producer, _ in operator.inputs:
                     self.activations[producer.id].append(operator)
 
-    def link(self, name: str, slots: set[Slot]) -> EventLink:
+    def link(self, name: str, slots: set[EventSlot]) -> EventLink:
         operator = read_name(name).operator
         if operator == PACKING:
             return EventLink(is_conversion=True)

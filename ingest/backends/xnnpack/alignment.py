@@ -8,7 +8,7 @@ from etdb.ingest.backends.xnnpack.kinds import WRITTEN
 from etdb.ingest.backends.xnnpack.names import EventName
 
 
-class Slot(NamedTuple):
+class EventSlot(NamedTuple):
     """A place in the runtime's order of work, which one event can fill."""
 
     node: int | None  # Its position in the blob. None for work that the runtime added.
@@ -19,10 +19,10 @@ class Slot(NamedTuple):
     repeats: bool = False
 
 
-ADDED = Slot(None, frozenset())
+ADDED = EventSlot(None, frozenset())
 
 
-def _fits(event: EventName, slot: Slot) -> bool:
+def _fits(event: EventName, slot: EventSlot) -> bool:
     if event.operator not in names.OPERATORS:
         return True
     agrees = not slot.types or not event.types or not slot.types.isdisjoint(event.types)
@@ -30,8 +30,8 @@ def _fits(event: EventName, slot: Slot) -> bool:
 
 
 def align(
-    events: Sequence[EventName], slots: Sequence[Slot], may_fuse: bool = False
-) -> list[set[Slot]] | int:
+    events: Sequence[EventName], slots: Sequence[EventSlot], may_fuse: bool = False
+) -> list[set[EventSlot]] | int:
     """Return the slots that each event fills in some alignment.
 
     An event that no known node writes may also be work that the runtime `ADDED` or, with
@@ -50,7 +50,7 @@ def align(
                     place += step
         return reached
 
-    moves: list[list[tuple[int, Slot, int]]] = []  # For each event: from, through and to.
+    moves: list[list[tuple[int, EventSlot, int]]] = []  # For each event: from, through and to.
     places = skipping({0}, 1)
     for number, event in enumerate(events):
         own = [
@@ -70,7 +70,7 @@ def align(
     if len(slots) not in places:
         return len(events)
 
-    found: list[set[Slot]] = []
+    found: list[set[EventSlot]] = []
     places = skipping({len(slots)}, -1)
     for event, own in zip(reversed(events), reversed(moves), strict=True):
         if may_fuse and _is_open(event):

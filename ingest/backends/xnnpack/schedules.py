@@ -12,18 +12,18 @@ from itertools import chain, combinations, islice
 
 from etdb.ingest.backends.xnnpack import kinds as k
 from etdb.ingest.backends.xnnpack import names
-from etdb.ingest.backends.xnnpack.alignment import Slot
+from etdb.ingest.backends.xnnpack.alignment import EventSlot
 from etdb.ingest.backends.xnnpack.names import EventName
 from etdb.ingest.records.program import BackendOp
 
 _HALF = ("fp16", "bf16")
 _DYNAMIC = "qdint8"
-_CONVERSION = Slot(None, k.KINDS["Convert"].events)
+_CONVERSION = EventSlot(None, k.KINDS["Convert"].events)
 _MORE_CONVERSIONS = _CONVERSION._replace(is_optional=True, repeats=True)
 _MOST_GUESSES = 64
 
 
-def in_blob_order(ops: Sequence[BackendOp], events: Sequence[EventName]) -> list[Slot]:
+def in_blob_order(ops: Sequence[BackendOp], events: Sequence[EventName]) -> list[EventSlot]:
     """Return the slots of a runtime that adds no conversion."""
     logged = {event.operator for event in events}
     if not logged <= names.OPERATORS:
@@ -34,17 +34,19 @@ def in_blob_order(ops: Sequence[BackendOp], events: Sequence[EventName]) -> list
     for node, op in enumerate(ops):
         # A node that is newer than etdb can be any event that no known node writes.
         own = k.KINDS[op.op].events if op.op in k.KINDS else names.OPERATORS - k.WRITTEN
-        slots.append(Slot(node, own | names.TABLES if node in in_table else own, node in fused))
+        slots.append(
+            EventSlot(node, own | names.TABLES if node in in_table else own, node in fused)
+        )
         # Exporting fuses an activation into such a node, and the runtime splits it off again.
         if op.is_bounded and op.op in k.CLAMPED_APART:
             clamp = k.KINDS["Clamp"].events | (names.TABLES if node in in_table else frozenset())
-            slots.append(Slot(node, clamp, is_optional=True, is_clamp=True))
+            slots.append(EventSlot(node, clamp, is_optional=True, is_clamp=True))
     return slots
 
 
 def with_conversions(
-    ops: Sequence[BackendOp], events: Sequence[EventName], slots: Sequence[Slot]
-) -> list[list[Slot]]:
+    ops: Sequence[BackendOp], events: Sequence[EventName], slots: Sequence[EventSlot]
+) -> list[list[EventSlot]]:
     """Return a schedule for each guess at the nodes whose inputs the runtime converted.
 
     The guess that there are none is among them. Return none if the events rule out the others.
@@ -135,8 +137,8 @@ def _unions(groups: Sequence[set[int]]) -> Iterator[frozenset[int]]:
 
 
 def _in_passes(
-    ops: Sequence[BackendOp], slots: Sequence[Slot], converting: frozenset[int]
-) -> list[Slot]:
+    ops: Sequence[BackendOp], slots: Sequence[EventSlot], converting: frozenset[int]
+) -> list[EventSlot]:
     """Return the slots in the order that they run in if these nodes need their inputs converted."""
     widened: set[int] = set()  # The 16-bit nodes that run in float32.
     wide_results: set[int] = set()  # A node that reads one of these is widened too.

@@ -16,7 +16,7 @@ from etdb.ingest.decoding.device_log import Message
 CPU, SUM, LEVEL = "cpu", "sum", "level"
 
 
-class Kind(NamedTuple):
+class FigureKind(NamedTuple):
     """One line of a runner's report. In `name`, each # stands for a number."""
 
     name: str
@@ -31,41 +31,41 @@ class Kind(NamedTuple):
         return self.of != LEVEL and not self.name.startswith("Ethos-U delegate")
 
 
-INFERENCES = Kind("NPU Inferences", LEVEL, "count", "Inferences measured")
-NPU_CALLS = Kind("NPU delegations", SUM, "count", "Command streams run")
-TOTAL_CYCLES = Kind("Inference runtime", CPU, "cycles", "Whole inference, by the CPU", True)
-DELEGATE_CYCLES = Kind("ethos-u : cycle_cnt", CPU, "cycles", "Delegate calls, by the CPU")
-WAIT_CYCLES = Kind("cpu_wait_for_npu_cntr", CPU, "cycles", "Waiting for the NPU")
-NPU_CYCLES = Kind("ethosu_pmu_cycle_cntr", SUM, "cycles", "NPU time", True)
-PROGRAM_SIZE = Kind("model_pte_program_size", LEVEL, "bytes", "The program")
-LOADED_SIZE = Kind("model_pte_loaded_size", LEVEL, "bytes", "The program, with any bundle")
-ESP_INFERENCES = Kind("Number of inferences", LEVEL, "count", "Inferences measured")
-ESP_CYCLES = Kind("Total CPU cycles", CPU, "cycles", "Whole inference, by the CPU", True)
+INFERENCES = FigureKind("NPU Inferences", LEVEL, "count", "Inferences measured")
+NPU_CALLS = FigureKind("NPU delegations", SUM, "count", "Command streams run")
+TOTAL_CYCLES = FigureKind("Inference runtime", CPU, "cycles", "Whole inference, by the CPU", True)
+DELEGATE_CYCLES = FigureKind("ethos-u : cycle_cnt", CPU, "cycles", "Delegate calls, by the CPU")
+WAIT_CYCLES = FigureKind("cpu_wait_for_npu_cntr", CPU, "cycles", "Waiting for the NPU")
+NPU_CYCLES = FigureKind("ethosu_pmu_cycle_cntr", SUM, "cycles", "NPU time", True)
+PROGRAM_SIZE = FigureKind("model_pte_program_size", LEVEL, "bytes", "The program")
+LOADED_SIZE = FigureKind("model_pte_loaded_size", LEVEL, "bytes", "The program, with any bundle")
+ESP_INFERENCES = FigureKind("Number of inferences", LEVEL, "count", "Inferences measured")
+ESP_CYCLES = FigureKind("Total CPU cycles", CPU, "cycles", "Whole inference, by the CPU", True)
 #: The last number in their names is the place of an event in the list that the runner prints.
 PMU_EVENTS = (
-    Kind("ethosu_pmu_cntr#", SUM, "count", None),
-    Kind("Ethos-U delegate # PMU counter #", SUM, "count", None),
+    FigureKind("ethosu_pmu_cntr#", SUM, "count", None),
+    FigureKind("Ethos-U delegate # PMU counter #", SUM, "count", None),
 )
 _KINDS = (
     *(INFERENCES, NPU_CALLS, TOTAL_CYCLES, DELEGATE_CYCLES, WAIT_CYCLES, NPU_CYCLES, *PMU_EVENTS),
     *(PROGRAM_SIZE, LOADED_SIZE, ESP_INFERENCES, ESP_CYCLES),
-    Kind("Operator(s) total", CPU, "cycles", "Delegate calls, by the CPU"),
-    Kind("Ethos-U delegate # PMU cycles", SUM, "cycles", "NPU time of one delegate"),
-    Kind("Ethos-U IO copy calls", SUM, "count", "Copies to and from scratch"),
-    Kind("Ethos-U IO copy bytes", SUM, "bytes", "Copied to and from scratch"),
-    Kind("Total wall time", SUM, "us", "Whole inference, by the clock", True),
-    Kind("method_allocator_used", LEVEL, "bytes", "The method's pool", True),
-    Kind("method_allocator_planned", LEVEL, "bytes", "Of which planned arenas"),
-    Kind("method_allocator_loaded", LEVEL, "bytes", "Of which loading"),
-    Kind("method_allocator_input", LEVEL, "bytes", "Of which inputs"),
-    Kind("method_allocator_executor", LEVEL, "bytes", "Of which executing"),
-    Kind("planned_fast_allocator", LEVEL, "bytes", "The pool of fast memory", True),
-    Kind("input_file_allocator_used", LEVEL, "bytes", "The pool for input files"),
-    Kind("ETDump_outputs_buffer", LEVEL, "bytes", "The debug buffer"),
+    FigureKind("Operator(s) total", CPU, "cycles", "Delegate calls, by the CPU"),
+    FigureKind("Ethos-U delegate # PMU cycles", SUM, "cycles", "NPU time of one delegate"),
+    FigureKind("Ethos-U IO copy calls", SUM, "count", "Copies to and from scratch"),
+    FigureKind("Ethos-U IO copy bytes", SUM, "bytes", "Copied to and from scratch"),
+    FigureKind("Total wall time", SUM, "us", "Whole inference, by the clock", True),
+    FigureKind("method_allocator_used", LEVEL, "bytes", "The method's pool", True),
+    FigureKind("method_allocator_planned", LEVEL, "bytes", "Of which planned arenas"),
+    FigureKind("method_allocator_loaded", LEVEL, "bytes", "Of which loading"),
+    FigureKind("method_allocator_input", LEVEL, "bytes", "Of which inputs"),
+    FigureKind("method_allocator_executor", LEVEL, "bytes", "Of which executing"),
+    FigureKind("planned_fast_allocator", LEVEL, "bytes", "The pool of fast memory", True),
+    FigureKind("input_file_allocator_used", LEVEL, "bytes", "The pool for input files"),
+    FigureKind("ETDump_outputs_buffer", LEVEL, "bytes", "The debug buffer"),
     # The runtime empties this pool after each instruction, so only its peak says what is needed.
-    Kind("peak_temp_allocator", LEVEL, "bytes", "The temporary pool's peak", True),
-    Kind("temp_allocator_used", LEVEL, "bytes", "Left in the temporary pool"),
-    Kind("temp_allocator", LEVEL, "bytes", "The temporary pool's size"),
+    FigureKind("peak_temp_allocator", LEVEL, "bytes", "The temporary pool's peak", True),
+    FigureKind("temp_allocator_used", LEVEL, "bytes", "Left in the temporary pool"),
+    FigureKind("temp_allocator", LEVEL, "bytes", "The temporary pool's size"),
 )
 
 #: Other lines that say something of a run. Each has one group.
@@ -94,15 +94,15 @@ def _squeezed(text: str) -> str:
     return "".join(text.split())
 
 
-_PATTERNS: list[tuple[Kind | str, str]] = [
+_PATTERNS: list[tuple[FigureKind | str, str]] = [
     *((k, re.escape(_squeezed(k.name)).replace(r"\#", r"\d{1,4}") + "(?=:)") for k in _KINDS),
     *((remark, remark) for remark in _REMARKS),
 ]
 
 
-class Figure(NamedTuple):
+class PrintedFigure(NamedTuple):
     line: int
-    kind: Kind
+    kind: FigureKind
     name: str
     value: int | None  # None if the line is damaged.
     capacity: int | None = None
@@ -143,11 +143,11 @@ class _Text:
         return offset == len(self.text) and not self._has_last_break
 
 
-def find_figures(messages: Sequence[Message]) -> list[Figure | Remark]:
+def find_figures(messages: Sequence[Message]) -> list[PrintedFigure | Remark]:
     """Return what the runner reported, in the log's order."""
     log = _Text(messages)
     # By where they end, and the first wins: temp_allocator also ends peak_temp_allocator.
-    found: dict[int, Figure | Remark | None] = {}
+    found: dict[int, PrintedFigure | Remark | None] = {}
     for what, pattern in _PATTERNS:
         for match in re.finditer(pattern, log.text):
             if match.end() not in found:
@@ -155,7 +155,9 @@ def find_figures(messages: Sequence[Message]) -> list[Figure | Remark]:
     return [each for _, each in sorted(found.items()) if each is not None]
 
 
-def _read(log: _Text, what: Kind | str, match: re.Match[str]) -> Figure | Remark | None:
+def _read(
+    log: _Text, what: FigureKind | str, match: re.Match[str]
+) -> PrintedFigure | Remark | None:
     line = log.line_at(match.start())
     if isinstance(what, str):
         # A name or a status runs on into the next line.
@@ -165,7 +167,7 @@ def _read(log: _Text, what: Kind | str, match: re.Match[str]) -> Figure | Remark
     name = re.sub("#", lambda _: next(numbers), what.name)
     rest = _AFTER_NAME.match(log.text, match.end())
     if rest is None:
-        return Figure(line, what, name, None)
+        return PrintedFigure(line, what, name, None)
     if rest["is_unknown"]:
         return None
     digits: str | None = rest["value"]
@@ -177,4 +179,4 @@ def _read(log: _Text, what: Kind | str, match: re.Match[str]) -> Figure | Remark
     if capacity is not None and value != capacity - int(rest["free"]):
         value = None
     may_be_cut = is_bare and log.stops_at(rest.end())
-    return Figure(line, what, name, value, capacity, rest["each"], may_be_cut)
+    return PrintedFigure(line, what, name, value, capacity, rest["each"], may_be_cut)

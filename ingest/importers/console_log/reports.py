@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from etdb.ingest.decoding.device_log import Message
 from etdb.ingest.importers.console_log import figures as f
-from etdb.ingest.importers.console_log.figures import Figure, Kind, Remark
+from etdb.ingest.importers.console_log.figures import FigureKind, PrintedFigure, Remark
 from etdb.ingest.records.counters import BoardReport, Counter
 from etdb.notes import warn
 from etdb.text.numbers import counted
@@ -39,12 +39,12 @@ class _Run(Struct):
 
     remarks: dict[str, str] = field(default_factory=dict)
     #: A runner that serves requests reports each of them, so a name can recur.
-    figures: list[Figure] = field(default_factory=list)
+    figures: list[PrintedFigure] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
     has_sizes: bool = False
     dump_line: int | None = None
 
-    def is_over_at(self, item: Figure | Remark) -> bool:
+    def is_over_at(self, item: PrintedFigure | Remark) -> bool:
         if self.dump_line is not None:
             return True
         if isinstance(item, Remark):
@@ -60,7 +60,7 @@ def read_reports(
     found = f.find_figures(messages)
     is_simulated = any(isinstance(x, Remark) and x.pattern == f.SIMULATOR for x in found)
     dumps = [Remark(line, _DUMP, "") for line in dump_lines]
-    damaged: list[Figure] = []
+    damaged: list[PrintedFigure] = []
     reports = []
     for run in _divide(sorted([*found, *dumps], key=lambda item: item.line)):
         if counters := _counters(run, is_simulated, damaged):
@@ -72,18 +72,18 @@ def read_reports(
             f"line {first.line}: {first.name} is cut short or garbled"
         )
     for figure in found:
-        if isinstance(figure, Figure) and figure.may_be_cut and figure not in damaged:
+        if isinstance(figure, PrintedFigure) and figure.may_be_cut and figure not in damaged:
             warn(f"{file} ends in the value of {figure.name}, which may be cut short")
     return reports
 
 
-def _divide(found: Sequence[Figure | Remark]) -> list[_Run]:
+def _divide(found: Sequence[PrintedFigure | Remark]) -> list[_Run]:
     runs: list[_Run] = []
     for item in found:
         if not runs or runs[-1].is_over_at(item):
             runs.append(_Run())
         run = runs[-1]
-        if isinstance(item, Figure):
+        if isinstance(item, PrintedFigure):
             run.figures.append(item)
             run.names.add(item.name)
             run.has_sizes |= item.kind.of == f.LEVEL and item.kind.unit == "bytes"
@@ -105,13 +105,13 @@ def _report(run: _Run, counters: list[Counter]) -> BoardReport:
     )
 
 
-def _counters(run: _Run, is_simulated: bool, damaged: list[Figure]) -> list[Counter]:
+def _counters(run: _Run, is_simulated: bool, damaged: list[PrintedFigure]) -> list[Counter]:
     """Return a run's counters, and add the figures that cannot be trusted to `damaged`."""
     # Up to release 0.7, the runner ran one inference, and printed no figure per inference.
     has_rates = any(figure.per_inference is not None for figure in run.figures)
     count = _implied_count(run.figures) if has_rates else 1
     counters: dict[str, Counter] = {}
-    kinds: dict[str, Kind] = {}
+    kinds: dict[str, FigureKind] = {}
     for figure in run.figures:
         kind = figure.kind
         if kind == f.INFERENCES and not has_rates:
@@ -136,19 +136,19 @@ def _counters(run: _Run, is_simulated: bool, damaged: list[Figure]) -> list[Coun
     ]
 
 
-def _rate(figure: Figure) -> float | None:
+def _rate(figure: PrintedFigure) -> float | None:
     text = figure.per_inference
     return float(text) if text and text[0].isdigit() else None
 
 
-def _implied_count(figures: Sequence[Figure]) -> int | None:
+def _implied_count(figures: Sequence[PrintedFigure]) -> int | None:
     """Return the number of inferences, for a log that begins after the line that states it."""
     pairs = [(rate, each.value) for each in figures if (rate := _rate(each)) and each.value]
     rate, value = max(((rate, value) for rate, value in pairs if value >= rate), default=(0, 0))
     return round(value / rate) if rate and value / rate < _WRAP else None
 
 
-def _checked(figure: Figure, count: int | None, has_rates: bool) -> int | None:
+def _checked(figure: PrintedFigure, count: int | None, has_rates: bool) -> int | None:
     """Return a figure's value, or None if it is damaged or its figure per inference disagrees."""
     value, rate = figure.value, _rate(figure)
     if value is None or (has_rates and figure.kind.has_rate and figure.per_inference is None):
@@ -165,7 +165,9 @@ def _checked(figure: Figure, count: int | None, has_rates: bool) -> int | None:
     return value if abs(value - expected) <= 0.0051 * count + expected * 1e-14 else None
 
 
-def _counter(run: _Run, figure: Figure, kind: Kind, value: int, count: int | None) -> Counter:
+def _counter(
+    run: _Run, figure: PrintedFigure, kind: FigureKind, value: int, count: int | None
+) -> Counter:
     name, unit, note = figure.name, kind.unit, None
     if kind in f.PMU_EVENTS and (event := _event(run, figure)):
         name, unit = f"{name} ({event})", _event_unit(event)
@@ -193,7 +195,7 @@ def _sum(first: Counter, second: Counter) -> Counter:
     return replace(first, value=value, iteration_count=count, note=note)
 
 
-def _event(run: _Run, figure: Figure) -> str | None:
+def _event(run: _Run, figure: PrintedFigure) -> str | None:
     """Return the event that one of the NPU's counters was set to count, if the log lists them."""
     events = run.remarks.get(f.EVENT_LIST, "").split(",")
     position = int(re.findall(r"\d+", figure.name)[-1])
@@ -213,7 +215,7 @@ def _event_meaning(name: str) -> str | None:
     return _EVENT_MEANINGS.get(event) if event else "An event that the log does not name"
 
 
-def _cpu_note(counters: dict[Kind, Counter], is_simulated: bool) -> str | None:
+def _cpu_note(counters: dict[FigureKind, Counter], is_simulated: bool) -> str | None:
     """Return why the run's counts of CPU cycles may not measure its time."""
     values = {kind: int(counter.value) for kind, counter in counters.items()}
     if not any(value for kind, value in values.items() if kind.of == f.CPU):

@@ -43,14 +43,14 @@ WHERE method.model_id = :model AND program_tensor.graph_module IS NOT NULL
 """
 
 
-class Module:
+class ModuleNode:
     """A node of the tree of modules."""
 
     def __init__(self, path: str = "") -> None:
         self.path = path
         self.name = path.rpartition(".")[2]
         self.class_name: str | None = None
-        self.children: dict[str, Module] = {}
+        self.children: dict[str, ModuleNode] = {}
         #: The shapes of its own weights.
         self.shapes: set[str] = set()
         numbered = _NUMBERED.fullmatch(self.name)
@@ -58,12 +58,12 @@ class Module:
         self.stem = numbered[1] if numbered else self.name
         self.number = int(numbered[2]) if numbered else None
 
-    def at(self, path: str) -> "Module":
+    def at(self, path: str) -> "ModuleNode":
         """Return the module at a path below this one, adding it if it is new."""
         module = self
         for name in filter(None, path.split(".")):
             if name not in module.children:
-                module.children[name] = Module(f"{module.path}.{name}".lstrip("."))
+                module.children[name] = ModuleNode(f"{module.path}.{name}".lstrip("."))
             module = module.children[name]
         return module
 
@@ -91,13 +91,13 @@ def derive_modules(writer: Writer, model_id: int) -> None:
         )
 
 
-def _read_tree(connection: sa.Connection, model_id: int) -> Module:
+def _read_tree(connection: sa.Connection, model_id: int) -> ModuleNode:
     """Build the tree from the graphs, and from the names of weights, which a program may keep."""
 
     def rows(query: str) -> Sequence[Row]:
         return connection.execute(sa.text(query), {"model": model_id}).all()
 
-    root = Module()
+    root = ModuleNode()
     for path, class_name in sorted(rows(_CLASSES), key=lambda row: row[1] or ""):
         root.at(path).class_name = class_name
     for name, shape in rows(_GRAPH_WEIGHTS):
@@ -112,7 +112,7 @@ def _read_tree(connection: sa.Connection, model_id: int) -> Module:
     return root
 
 
-def folded_paths(root: Module) -> Iterator[tuple[str, str]]:
+def folded_paths(root: ModuleNode) -> Iterator[tuple[str, str]]:
     """Yield the path and the folded path of each module below `root`."""
     pending = [("", [root])]
     while pending:
@@ -124,14 +124,14 @@ def folded_paths(root: Module) -> Iterator[tuple[str, str]]:
         pending += [(f"{prefix}{name}.", children) for name, children in by_name.items()]
 
 
-def _folded_names(instances: list[Module]) -> Iterator[tuple[str, Module]]:
+def _folded_names(instances: list[ModuleNode]) -> Iterator[tuple[str, ModuleNode]]:
     """Name the children of all instances of one block alike.
 
     What repeats in one instance folds in all, so that a stage with a single block joins the rest.
     """
     children = [child for parent in instances for child in parent.children.values()]
     kinds = _kinds([child for child in children if child.number is not None])
-    repeated: dict[str, dict[Hashable, Module]] = defaultdict(dict)
+    repeated: dict[str, dict[Hashable, ModuleNode]] = defaultdict(dict)
     for parent in sorted(instances, key=lambda module: module.path):
         numbered = [child for child in parent.children.values() if child in kinds]
         siblings = Counter(child.stem for child in numbered)
@@ -153,7 +153,7 @@ def _folded_names(instances: list[Module]) -> Iterator[tuple[str, Module]]:
             yield f"{child.stem}*({kind_name})", child
 
 
-def _kinds(modules: list[Module]) -> dict[Module, Hashable]:
+def _kinds(modules: list[ModuleNode]) -> dict[ModuleNode, Hashable]:
     """Return each module's kind. Without classes, a block is of a kind with one that holds more.
 
     So the first block of a ResNet stage, which also has `downsample`, goes with the others.
@@ -175,7 +175,7 @@ def _stems(kind: Iterable[tuple[str, Hashable]]) -> list[str]:
     return sorted(stem for stem, _ in kind)
 
 
-def _are_repeats(group: list[Module], siblings: int) -> bool:
+def _are_repeats(group: list[ModuleNode], siblings: int) -> bool:
     """Tell whether numbered modules of one kind are repeats. `siblings` counts all kinds."""
     if len(group) < 2:
         return False

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_named, backend_of
-from etdb.ingest.backends.base import Backend, Call, EventLink, EventMismatchError
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink, EventMismatchError
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.runs.delegate_map import mapped_operators
 from etdb.ingest.link.runs.spans import Spans
@@ -151,8 +151,8 @@ class _Splitter:
         clock_hz = self.run.clock_hz or self.result.implied_rates.get(event.id)
         return unit_of(self.result.units[event.id] or self.run.time_unit, clock_hz)
 
-    def _call(self, events: Sequence[Row]) -> Call:
-        return Call(
+    def _call(self, events: Sequence[Row]) -> BackendCall:
+        return BackendCall(
             [event.name for event in events],
             self.step.backend_ops,
             self.operators,

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.backends.base import Call, EventMismatchError
+from etdb.ingest.backends.base import BackendCall, EventMismatchError
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.link.structure import agreement
 from etdb.ingest.records.dump import INSTRUCTION_KINDS, KERNEL_PREFIX, STEP_EVENT
@@ -147,7 +147,7 @@ def _contradictions(pattern: Observed, method: MethodFacts) -> Iterator[str]:
 def _events_align(pattern: Observed, method: MethodFacts) -> bool:
     try:
         for step, names in _calls(pattern, method):
-            backend_named(step.backend).link_events(Call(names, step.backend_ops))
+            backend_named(step.backend).link_events(BackendCall(names, step.backend_ops))
     except EventMismatchError:
         return False
     return True

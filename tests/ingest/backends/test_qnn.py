@@ -9,7 +9,7 @@ from executorch.backends.qualcomm.serialization import qc_schema
 from executorch.backends.qualcomm.serialization.qc_schema_serialize import option_to_flatbuffer
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.backends.base import Call
+from etdb.ingest.backends.base import BackendCall
 from etdb.ingest.backends.qnn import options
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.ops import Op
@@ -238,7 +238,7 @@ def test_a_dump_alone_gives_the_ops_that_its_names_state(db, profiled):
 def test_a_node_is_its_operator_or_a_part_of_it_or_a_conversion(node, expected):
     names = ("aten_bmm_default_1", "aten_permute_copy_default")
     operators = [Op(number, name, "", number, 0) for number, name in enumerate(names)]
-    [link] = QNN.link_events(Call([f"{node}:OpId_7 (cycles)"], operators=operators))
+    [link] = QNN.link_events(BackendCall([f"{node}:OpId_7 (cycles)"], operators=operators))
     found = CONVERSIONS if link.is_conversion else next((op.name for op in link.operators), None)
     assert found == expected
 
@@ -327,5 +327,5 @@ def test_a_run_without_layers_says_how_to_get_them(db, unprofiled, caplog):
     db.load(PROGRAM, model=db.models().model[0])
     means(db)
     assert "does not lower the option qnn_runtime_profile_level" in caplog.text
-    off = QNN.how_to_profile(Call([], compile_specs=spec("SM8650", "kHtpBackend", 0)))
+    off = QNN.how_to_profile(BackendCall([], compile_specs=spec("SM8650", "kHtpBackend", 0)))
     assert off.startswith("QNN's profiling is off; to time its layers, pass profile_level=2")

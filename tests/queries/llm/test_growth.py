@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from etdb.queries.llm.growth import DRIFTS, GROWS, STEADY, TOO_SHORT, UNCLEAR, Steps, judge_growth
+from etdb.queries.llm.growth import (
+    DRIFTS,
+    GROWS,
+    STEADY,
+    TOO_SHORT,
+    UNCLEAR,
+    DecodeSteps,
+    judge_growth,
+)
 from etdb.queries.llm.headline import describe_growth
 from etdb.store.folding import Folding
 from tests.support.llm_builds import load_build
@@ -42,7 +50,7 @@ def judged(seed, count=200, slope=0.0, machine=1.0, stalls=0.0, is_absolute=True
     for index in range(5):
         times = (index + 1 + slope * positions * (index == 0)) * random.lognormal(0, 0.05, count)
         layers[f"layer{index}", "module"] = times * machine + 4 * (random.random(count) < stalls)
-    steps = Steps("forward", "ms", positions, is_absolute, sum(layers.values()))
+    steps = DecodeSteps("forward", "ms", positions, is_absolute, sum(layers.values()))
     return judge_growth(steps, layers, Folding({}))
 
 

@@ -13,7 +13,7 @@ from etdb.store.rows import Row
 
 
 @dataclass
-class Buffer:
+class CarriedBuffer:
     #: Its contents as the graph alone computes them, and as it does from the device's values.
     free: Any
     forced: Any
@@ -29,11 +29,11 @@ class Buffer:
 class RunState:
     def __init__(self) -> None:
         #: By method and name. The method is None for a buffer that all methods share.
-        self._buffers: dict[tuple[int | None, str], Buffer] = {}
+        self._buffers: dict[tuple[int | None, str], CarriedBuffer] = {}
 
     def before_call(
         self, method: DeviceMethod, start: str, recorded: Mapping[str, Any]
-    ) -> dict[str, Buffer]:
+    ) -> dict[str, CarriedBuffer]:
         """Return the method's buffers by name. `recorded` has their contents in the record."""
         state, found = method.state, {}
         owner = method.id if state.is_shared is False else None
@@ -42,7 +42,7 @@ class RunState:
         for name in state.names:
             buffer = self._buffers.get((owner, name))
             if buffer is None or (owner and start != CARRIED):
-                buffer = self._buffers[owner, name] = Buffer(recorded[name], recorded[name])
+                buffer = self._buffers[owner, name] = CarriedBuffer(recorded[name], recorded[name])
                 is_known = start == LOADED
             else:
                 writer = buffer.last_writer
@@ -70,7 +70,7 @@ class RunState:
 
 
 def describe_origin(
-    method: DeviceMethod, operators: Sequence[Row], buffers: Mapping[str, Buffer]
+    method: DeviceMethod, operators: Sequence[Row], buffers: Mapping[str, CarriedBuffer]
 ) -> str:
     """Say where the contents of the buffers that a faulty call read came from, if that matters."""
     read = method.state_read_by(operators)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from etdb.accuracy.device import evaluate as ev
 from etdb.accuracy.device.method import DeviceMethod
 from etdb.accuracy.device.replay import Replayed, Replayer, as_value
-from etdb.accuracy.device.state.buffers import Buffer
+from etdb.accuracy.device.state.buffers import CarriedBuffer
 from etdb.accuracy.device.state.dependence import Dependence, changed_everywhere, dependences
 from etdb.queries.catalog.logged import Key, LoggedIteration
 from etdb.values.snapshots import CallValue
@@ -34,7 +34,7 @@ class CallReplay:
         replayer: Replayer,
         iteration: LoggedIteration,
         inputs: Sequence[Any],
-        buffers: dict[str, Buffer],
+        buffers: dict[str, CarriedBuffer],
     ) -> None:
         assert method.graph is not None
         self._method, self._graph, self._replayer = method, method.graph, replayer

@@ -43,7 +43,7 @@ ORDER BY instruction.id, read.position
 _LINKED_STAGE = "SELECT id FROM stage WHERE method_id = :id AND is_linked"
 
 
-class Buffer(Struct, eq=False):
+class MutableBuffer(Struct, eq=False):
     name: str | None
     dtype: str
     shape: tuple[int, ...]
@@ -58,7 +58,7 @@ class Buffer(Struct, eq=False):
     wraps: bool = False  # It holds integers, in a method that takes a remainder, as a ring's does.
 
 
-def buffers_of(connection: sa.Connection, method_id: int) -> list[Buffer]:
+def buffers_of(connection: sa.Connection, method_id: int) -> list[MutableBuffer]:
     """Return the program's buffers, and those of the graph that it has no counterpart of."""
     buffers = _of_program(connection, method_id)
     stage_id = connection.scalar(sa.text(_LINKED_STAGE), {"id": method_id})
@@ -75,12 +75,12 @@ def buffers_of(connection: sa.Connection, method_id: int) -> list[Buffer]:
     return buffers
 
 
-def _of_program(connection: sa.Connection, method_id: int) -> list[Buffer]:
+def _of_program(connection: sa.Connection, method_id: int) -> list[MutableBuffer]:
     def rows(query: str) -> list[Row]:
         return quick_rows(connection, sa.text(query).bindparams(id=method_id))
 
     buffers = {
-        t.id: Buffer(
+        t.id: MutableBuffer(
             t.name,
             t.dtype,
             parse_sizes(t.shape) or (),
@@ -103,12 +103,14 @@ def _of_program(connection: sa.Connection, method_id: int) -> list[Buffer]:
     return list(buffers.values())
 
 
-def _of_graph(flow: Flow) -> Iterator[Buffer]:
+def _of_graph(flow: Flow) -> Iterator[MutableBuffer]:
     has_softmax = any("softmax" in node.family for node in flow.nodes.values())
     for value in flow.values.values():
         if value.kind != "buffer" or not value.is_written or value.element_count is None:
             continue
-        buffer = Buffer(value.qualified_name, value.dtype or "", tuple(map(int, value.shape)))
+        buffer = MutableBuffer(
+            value.qualified_name, value.dtype or "", tuple(map(int, value.shape))
+        )
         for node in value.readers:
             others = [v.shape for _, v in node.inputs if v is not value and v.dtype == value.dtype]
             _add_use(buffer, node.family, node.inputs[0][1] is value, others)
@@ -118,7 +120,7 @@ def _of_graph(flow: Flow) -> Iterator[Buffer]:
         yield buffer
 
 
-def _add_use(buffer: Buffer, family: str, is_first: bool, others: Sequence[Shape]) -> None:
+def _add_use(buffer: MutableBuffer, family: str, is_first: bool, others: Sequence[Shape]) -> None:
     """Note what one operator that takes the buffer, and tensors of `others` shapes, does to it."""
     if family.startswith(_LLM_UPDATES):
         buffer.has_llm_kernel = True

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from etdb.ingest.link.derived.kv_cache.buffers import Buffer
+from etdb.ingest.link.derived.kv_cache.buffers import MutableBuffer
 from etdb.values.dtypes import item_size
 
 ENTRIES, SCALES, ZERO_POINTS = "entries", "scales", "zero points"
@@ -25,7 +25,7 @@ _LEAST_RANK = 3
 
 
 class CacheTensor(Struct):
-    buffer: Buffer
+    buffer: MutableBuffer
     part: str
     basis: str
     size_bytes: int
@@ -34,7 +34,7 @@ class CacheTensor(Struct):
 
 
 def cache_tensors(
-    buffers: Sequence[Buffer], states_a_cache: bool, stated_length: int | None
+    buffers: Sequence[MutableBuffer], states_a_cache: bool, stated_length: int | None
 ) -> list[CacheTensor]:
     """Return the buffers that are part of a KV cache. The rest comes from constant methods."""
     found = []
@@ -47,7 +47,9 @@ def cache_tensors(
     return found
 
 
-def _basis(buffer: Buffer, buffers: Sequence[Buffer], states_a_cache: bool) -> str | None:
+def _basis(
+    buffer: MutableBuffer, buffers: Sequence[MutableBuffer], states_a_cache: bool
+) -> str | None:
     if len(buffer.shape) < _LEAST_RANK:
         return None
     if buffer.has_llm_kernel:
@@ -63,7 +65,7 @@ def _basis(buffer: Buffer, buffers: Sequence[Buffer], states_a_cache: bool) -> s
     return "metadata" if states_a_cache and buffer.name is None else None
 
 
-def _written_axis(buffer: Buffer) -> int | None:
+def _written_axis(buffer: MutableBuffer) -> int | None:
     """Return the one axis along which what is written is shorter than the buffer."""
     rank = len(buffer.shape)
     # Export drops an update's leading axes of size 1, and lets them broadcast.
@@ -72,14 +74,14 @@ def _written_axis(buffer: Buffer) -> int | None:
     return axes.pop() if len(axes) == 1 else None
 
 
-def _length(buffer: Buffer, stated_length: int | None) -> int | None:
+def _length(buffer: MutableBuffer, stated_length: int | None) -> int | None:
     axis = 1 if buffer.has_llm_kernel else _written_axis(buffer)
     if axis is not None:
         return buffer.shape[axis]
     return stated_length if stated_length in buffer.shape[1:] else None
 
 
-def _part(buffer: Buffer, buffers: Sequence[Buffer]) -> str:
+def _part(buffer: MutableBuffer, buffers: Sequence[MutableBuffer]) -> str:
     """A quantized cache has one scale and one zero point for each head at each position."""
     qualifies_another = buffer.shape[-1] == 1 and any(
         "int" in other.dtype and other.shape[:-1] == buffer.shape[:-1] and other.shape[-1] > 1
@@ -91,7 +93,7 @@ def _part(buffer: Buffer, buffers: Sequence[Buffer]) -> str:
     return SCALES if "float" in buffer.dtype else ZERO_POINTS
 
 
-def _is_ring(buffer: Buffer, length: int | None, buffers: Sequence[Buffer]) -> bool:
+def _is_ring(buffer: MutableBuffer, length: int | None, buffers: Sequence[MutableBuffer]) -> bool:
     if buffer.name:
         positions = buffer.name.rpartition(".")[0] + _RING_POSITIONS
         return buffer.is_indexed or any(other.name == positions for other in buffers)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import sqlalchemy as sa
 
 from etdb.ingest.backends.partitioners import partitioner_of
-from etdb.ingest.link.derived.reasons.nodes import Graph, Value, is_fallback
+from etdb.ingest.link.derived.reasons.nodes import LinkedGraph, NodeValue, is_fallback
 from etdb.options import DELEGATE_CALL
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -36,7 +36,7 @@ class Inference(NamedTuple):
 def write_inferred_reasons(writer: Writer, stage_id: int) -> None:
     """Write `silent_operator` for a linked stage that was lowered for some backend."""
     rejected = set(writer.connection.scalars(sa.text(_REJECTED), {"stage": stage_id}))
-    graph = Graph(writer.connection, stage_id)
+    graph = LinkedGraph(writer.connection, stage_id)
     judge = _Judge(graph)
     for op in graph.operators:
         if is_fallback(op) and op.id not in rejected:
@@ -53,7 +53,7 @@ def write_inferred_reasons(writer: Writer, stage_id: int) -> None:
 class _Judge:
     """The rules. Each returns an inference about one fallback, or None."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: LinkedGraph) -> None:
         self._graph = graph
         # Of several partitioners, each would have to refuse it.
         backend, *others = graph.backends or [""]
@@ -177,7 +177,7 @@ class _Judge:
     def _is_alone_in(self, op: Row, test: Callable[[Row], bool]) -> bool:
         return test(op) and self._among(op, test) == {False}
 
-    def _tensors(self, op: Row) -> list[Value]:
+    def _tensors(self, op: Row) -> list[NodeValue]:
         values = [*self._graph.operands(op), *self._graph.results(op)]
         return [each for each in values if each.shape is not None]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.derived.reasons.nodes import Graph, is_fallback
+from etdb.ingest.link.derived.reasons.nodes import LinkedGraph, is_fallback
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.writer import Writer
@@ -26,7 +26,7 @@ def write_logged_reasons(writer: Writer, model_id: int) -> None:
     connection = writer.connection
     stages = sa.select(s.stage.c.id).join(s.method).where(s.method.c.model_id == model_id)
     linked = stages.where(s.stage.c.is_linked).order_by(s.method.c.name)
-    graphs = [Graph(connection, stage_id) for stage_id in connection.scalars(linked).all()]
+    graphs = [LinkedGraph(connection, stage_id) for stage_id in connection.scalars(linked).all()]
     named = _rejections(connection, s.rejection, model_id)
     ties = list(_by_name(named, graphs))
     ties += _by_ancestor(named, graphs, {tie.operator for tie in ties})
@@ -50,7 +50,7 @@ def _rejections(connection: sa.Connection, table: sa.Table, model_id: int) -> li
     return quick_rows(connection, query.order_by(s.artifact.c.sha256, table.c.position))
 
 
-def _by_name(rejections: Sequence[Row], graphs: Sequence[Graph]) -> Iterator[_Tie]:
+def _by_name(rejections: Sequence[Row], graphs: Sequence[LinkedGraph]) -> Iterator[_Tie]:
     """Match names. Any method may hold a node of the name, so all are searched."""
     nodes = grouped((op.name, op) for graph in graphs for op in graph.operators)
     table_methods = _methods_of_tables(rejections, nodes)
@@ -70,7 +70,7 @@ def _by_name(rejections: Sequence[Row], graphs: Sequence[Graph]) -> Iterator[_Ti
 
 
 def _by_ancestor(
-    rejections: Sequence[Row], graphs: Sequence[Graph], explained: set[Row]
+    rejections: Sequence[Row], graphs: Sequence[LinkedGraph], explained: set[Row]
 ) -> Iterator[_Tie]:
     """Give the reason for a node that was refused, and so decomposed, to its parts on the CPU."""
     reasons = grouped((each.node_name, each.reason) for each in rejections)
@@ -103,7 +103,7 @@ def _methods_of_tables(
 
 
 def _described_by(
-    messages: Sequence[Row], backend: str, graphs: Sequence[Graph]
+    messages: Sequence[Row], backend: str, graphs: Sequence[LinkedGraph]
 ) -> Iterator[tuple[list[Row], list[Row]]]:
     """Yield each group of like messages, with the operators outside the backend that fit it."""
     # Each method may have had its own partitioner.
@@ -129,7 +129,7 @@ def _described_by(
 
 
 def _by_description(
-    messages: Sequence[Row], operators: Sequence[Row], graphs: Sequence[Graph]
+    messages: Sequence[Row], operators: Sequence[Row], graphs: Sequence[LinkedGraph]
 ) -> Iterator[_Tie]:
     """Share out messages among the operators that they describe equally well."""
     reasons = list(dict.fromkeys(each.reason for each in messages))
@@ -148,7 +148,7 @@ def _by_description(
     yield from (tie for tie in ties if not tie.operator.is_delegated)
 
 
-def _keep_their_order(operators: Sequence[Row], graphs: Sequence[Graph]) -> bool:
+def _keep_their_order(operators: Sequence[Row], graphs: Sequence[LinkedGraph]) -> bool:
     """Return whether these are in one graph, and in the order in which its partitioner saw them."""
     if len({(op.stage_id, op.branch) for op in operators}) > 1:
         return False

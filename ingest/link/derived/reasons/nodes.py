@@ -44,7 +44,7 @@ ORDER BY edge.operator_id, edge.position
 _STORED = ("parameter", "buffer", "constant")
 
 
-class Value(NamedTuple):
+class NodeValue(NamedTuple):
     argument: str  # Empty for a result.
     dtype: str | None
     shape: str | None  # As JSON; None for a number.
@@ -69,7 +69,7 @@ def is_fallback(op: Row) -> bool:
     return op.is_delegated is not None and not op.is_delegated and op.op_kind == ORDINARY
 
 
-class Graph:
+class LinkedGraph:
     """A linked stage. Details are read for one type of operator at a time, when first needed."""
 
     def __init__(self, connection: sa.Connection, stage_id: int) -> None:
@@ -80,11 +80,11 @@ class Graph:
         self.by_type = grouped((op.op, op) for op in self.operators)
         self.backends: set[str] = set(connection.scalars(sa.text(_BACKENDS), self._stage))
 
-    def operands(self, op: Row) -> list[Value]:
-        return [Value(*row) for row in self._read(_OPERANDS, op)]
+    def operands(self, op: Row) -> list[NodeValue]:
+        return [NodeValue(*row) for row in self._read(_OPERANDS, op)]
 
-    def results(self, op: Row) -> list[Value]:
-        return [Value(*row) for row in self._read(_RESULTS, op)]
+    def results(self, op: Row) -> list[NodeValue]:
+        return [NodeValue(*row) for row in self._read(_RESULTS, op)]
 
     def describe(self, op: Row) -> str:
         """Return its tensors as the column `rejected_tensors` has them."""

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from etdb.ingest.link.runs.phases import METHOD_PHASES, slowness
-from etdb.ingest.link.runs.phases.steps import Steps
+from etdb.ingest.link.runs.phases.steps import DecoderCalls
 from etdb.ingest.link.runs.phases.turns import (
     Division,
     Turn,
@@ -20,7 +20,7 @@ _MIN_CALLS = 4
 _NO_LENGTH = "the prompt's length, and so the positions, are not known without --prompt-tokens"
 
 
-def divide_by_marks(steps: Steps) -> Division | None:
+def divide_by_marks(steps: DecoderCalls) -> Division | None:
     """Divide the run by its methods' names or its logged values, if they tell the phases apart."""
     prefills, starts = known_prefills(steps), known_starts(steps)
     if prefills is None or starts is None:
@@ -43,7 +43,7 @@ def divide_by_marks(steps: Steps) -> Division | None:
     return _completed(steps, division)
 
 
-def divide_decode_alone(steps: Steps) -> Division | None:
+def divide_decode_alone(steps: DecoderCalls) -> Division | None:
     """Return one turn without a prefill, if the run only called a method named for decode."""
     if not all(step.iteration.method_name in METHOD_PHASES for step in steps.all):
         return None
@@ -51,7 +51,7 @@ def divide_decode_alone(steps: Steps) -> Division | None:
     return Division(FROM_METHOD_NAME, [Turn(0, len(steps))], [note])
 
 
-def divide_by_times(steps: Steps) -> Division | None:
+def divide_by_times(steps: DecoderCalls) -> Division | None:
     """Divide the run where calls are clearly slower than the rest, if the first one is."""
     if len(steps) < _MIN_CALLS or steps.chunk_tokens == 1 or steps.recomputes:
         return None
@@ -69,7 +69,7 @@ def divide_by_times(steps: Steps) -> Division | None:
     return _completed(steps, division)
 
 
-def _completed(steps: Steps, division: Division) -> Division:
+def _completed(steps: DecoderCalls, division: Division) -> Division:
     first = division.turns[0]
     first.continues = False if first.prefill_calls else None
     if repeats_once(steps, division.turns):

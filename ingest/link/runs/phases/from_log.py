@@ -14,7 +14,7 @@ from msgspec.structs import fields, replace
 
 from etdb.ingest.link.runs.phases import slowness
 from etdb.ingest.link.runs.phases.stated import stated_prompts
-from etdb.ingest.link.runs.phases.steps import Steps
+from etdb.ingest.link.runs.phases.steps import DecoderCalls
 from etdb.ingest.link.runs.phases.turns import (
     Division,
     MisfitError,
@@ -34,7 +34,7 @@ _STAMP_MS, _LAST_TOKEN_MS, _DRIFT = 2.0, 8.0, 0.002
 _TOKENIZING_MS, _TOKENIZING_SHARE = 50.0, 0.25
 
 
-class Fit(NamedTuple):
+class LogFit(NamedTuple):
     division: Division
     #: How far the log's times are from the dump's. None if they are not those of one execution.
     error_ms: float | None
@@ -96,7 +96,7 @@ def _own_sampling_ms(
     return total - before if before is not None and (continues or not before) else None
 
 
-def fit_log(steps: Steps, reports: Sequence[Report]) -> Fit:
+def fit_log(steps: DecoderCalls, reports: Sequence[Report]) -> LogFit:
     """Divide the dump as the log says. Raises `MisfitError` if its calls are not the log's."""
     reported = reported_turns(reports)
     by_counts = None
@@ -108,7 +108,7 @@ def fit_log(steps: Steps, reports: Sequence[Report]) -> Fit:
         error_ms = _time_error(steps, unreported, turns)
         warmup = _warmup(steps, unreported, turns, error_ms is not None)
         if warmup is not None:
-            fit = Fit(Division(FROM_LOG, [*warmup, *turns]), error_ms)
+            fit = LogFit(Division(FROM_LOG, [*warmup, *turns]), error_ms)
             if error_ms is not None:
                 return fit
             by_counts = by_counts or (fit if is_usual else None)
@@ -124,7 +124,9 @@ def fit_log(steps: Steps, reports: Sequence[Report]) -> Fit:
     return by_counts
 
 
-def _prefill_choices(steps: Steps, turns: Sequence[Turn]) -> Iterator[tuple[list[int], bool]]:
+def _prefill_choices(
+    steps: DecoderCalls, turns: Sequence[Turn]
+) -> Iterator[tuple[list[int], bool]]:
     """Yield the calls that the prompts may have taken, and whether the runner would do it so."""
     if steps.logged or steps.by_name:
         yield from ((calls, True) for calls in _known_choices(steps, turns))
@@ -150,7 +152,7 @@ def _prefill_choices(steps: Steps, turns: Sequence[Turn]) -> Iterator[tuple[list
             yield split(sizes[index]), False
 
 
-def _known_choices(steps: Steps, turns: Sequence[Turn]) -> Iterator[list[int]]:
+def _known_choices(steps: DecoderCalls, turns: Sequence[Turn]) -> Iterator[list[int]]:
     """Yield the prompts' calls as names or logged values give them, wherever the log may begin."""
     starts, prefills = known_starts(steps) or [0], known_prefills(steps) or []
     for start in dict.fromkeys([0, *starts[1:2], len(steps) // 2]):
@@ -167,7 +169,9 @@ def _known_choices(steps: Steps, turns: Sequence[Turn]) -> Iterator[list[int]]:
             yield calls
 
 
-def _warmup(steps: Steps, calls: int, turns: Sequence[Turn], is_timed: bool) -> list[Turn] | None:
+def _warmup(
+    steps: DecoderCalls, calls: int, turns: Sequence[Turn], is_timed: bool
+) -> list[Turn] | None:
     """Return the turns of the first `calls` calls, which the log omits, if they are a warm-up."""
     if not calls:
         return []
@@ -185,7 +189,7 @@ def _warmup(steps: Steps, calls: int, turns: Sequence[Turn], is_timed: bool) -> 
     return None
 
 
-def _time_error(steps: Steps, start: int, turns: Sequence[Turn]) -> float | None:
+def _time_error(steps: DecoderCalls, start: int, turns: Sequence[Turn]) -> float | None:
     """Return how far the turns' times are from those of the calls from `start` on, if not far."""
     if steps.bounds_ms is None:
         return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import cycle, pairwise
 
 from etdb.ingest.link.runs.phases import slowness
-from etdb.ingest.link.runs.phases.steps import Steps
+from etdb.ingest.link.runs.phases.steps import DecoderCalls
 from etdb.ingest.link.runs.phases.turns import (
     Division,
     MisfitError,
@@ -25,7 +25,7 @@ _AS_SLOW = 1.25
 _CALLS_BY_TIMES = "without the .pte, only the times say how many calls a prompt took"
 
 
-def divide_by_prompts(steps: Steps, prompts: Sequence[int]) -> Division:
+def divide_by_prompts(steps: DecoderCalls, prompts: Sequence[int]) -> Division:
     """Return a turn for each prompt, and more if they were repeated. Raises `MisfitError`."""
     division = Division(FROM_PROMPT_TOKENS, [])
     if len(prompts) > 1 and steps.chunk_tokens == 1 and known_prefills(steps) is None:
@@ -64,7 +64,7 @@ def divide_by_prompts(steps: Steps, prompts: Sequence[int]) -> Division:
     return division
 
 
-def _timed_starts(steps: Steps, prompts: Sequence[int], division: Division) -> list[int]:
+def _timed_starts(steps: DecoderCalls, prompts: Sequence[int], division: Division) -> list[int]:
     """Return the first call of each turn, going by the times."""
     can_show = steps.chunk_tokens != 1 and prompts[0] > 1
     passes = slowness.count_passes(steps.slowness) if can_show else 1
@@ -87,7 +87,7 @@ def _rests_on_times(division: Division, note: str) -> None:
     division.notes.append(note)
 
 
-def _doubts(steps: Steps, starts: Sequence[int], turns: Sequence[Turn]) -> list[str]:
+def _doubts(steps: DecoderCalls, starts: Sequence[int], turns: Sequence[Turn]) -> list[str]:
     """Return notes on where the times speak against the division."""
     notes = []
     prefills = set()

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.link.runs.phases import relink_phases
 from etdb.ingest.link.runs.phases.from_log import fit_log, read_reports
-from etdb.ingest.link.runs.phases.steps import Steps
+from etdb.ingest.link.runs.phases.steps import DecoderCalls
 from etdb.ingest.link.runs.phases.turns import MisfitError
 from etdb.ingest.records.phases import FROM_RUN, RUNNER_LOG, Report
 from etdb.store import schema as s
@@ -44,7 +44,7 @@ def pair_logs(
     ranked, misfits = [], {}
     for dump in dumps:
         tried = [log for log in logs if changed is None or log in changed or dump in changed]
-        if not tried or not (steps := Steps(connection, dumps[dump], samples.get(dump))):
+        if not tried or not (steps := DecoderCalls(connection, dumps[dump], samples.get(dump))):
             continue
         for log in tried:
             try:
@@ -69,7 +69,9 @@ def describes_a_dump(connection: sa.Connection, model_id: int, reports: Sequence
     """Return whether the reports have the counts and times of one of a model's dumps."""
     for run in _dumps_without_log(connection, model_id):
         try:
-            if (steps := Steps(connection, run)) and fit_log(steps, reports).error_ms is not None:
+            if (steps := DecoderCalls(connection, run)) and fit_log(
+                steps, reports
+            ).error_ms is not None:
                 return True
         except MisfitError:
             continue

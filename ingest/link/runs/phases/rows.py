@@ -11,9 +11,9 @@ from etdb.ingest.link.runs.phases import from_calls
 from etdb.ingest.link.runs.phases.from_log import fit_log, read_reports, reported_turns
 from etdb.ingest.link.runs.phases.from_prompts import divide_by_prompts
 from etdb.ingest.link.runs.phases.stated import stated_prompts
-from etdb.ingest.link.runs.phases.steps import Steps
+from etdb.ingest.link.runs.phases.steps import DecoderCalls
 from etdb.ingest.link.runs.phases.turns import Division, MisfitError, Turn, chunks
-from etdb.ingest.records.phases import FROM_LOG, FROM_PROMPT_TOKENS, FROM_RUN, Call
+from etdb.ingest.records.phases import FROM_LOG, FROM_PROMPT_TOKENS, FROM_RUN, PhasedCall
 from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.rows import Row, rows_with
@@ -28,7 +28,7 @@ _UNDIVIDED = (
 )
 _UNKNOWN_CONTEXT = "some positions are unknown, as nothing says whether a turn kept the cache"
 _UNKNOWN_CHUNKS = "nothing says how the prompt's tokens were shared among its calls"
-_NO_PHASE = dict.fromkeys((*Call.__struct_fields__, "phase_basis"))
+_NO_PHASE = dict.fromkeys((*PhasedCall.__struct_fields__, "phase_basis"))
 
 
 def write_phases(
@@ -41,7 +41,7 @@ def write_phases(
         _write_stated(writer, run, stated)
     elif iterations:
         writer.update_many(s.iteration, ({"id": row.id} | _NO_PHASE for row in iterations))
-        steps = Steps(writer.connection, run, samples)
+        steps = DecoderCalls(writer.connection, run, samples)
         if division := _divide(steps, is_llm, notes) if len(steps) else None:
             _write_division(writer, steps, division)
             notes += division.notes
@@ -52,7 +52,7 @@ def write_phases(
     writer.update(s.run, run.id, phase_note="; ".join(dict.fromkeys(notes)) or None)
 
 
-def _divide(steps: Steps, is_llm: bool, notes: list[str]) -> Division | None:
+def _divide(steps: DecoderCalls, is_llm: bool, notes: list[str]) -> Division | None:
     """Try what is stated, and then what the calls show. Add to `notes` why a source was no use."""
     run = steps.run
     prompts = stated_prompts(run)
@@ -97,7 +97,7 @@ def _assume_one_context(turns: Sequence[Turn]) -> None:
         turn.continues = turn.continues is not False
 
 
-def _ran_test_cases(steps: Steps) -> bool:
+def _ran_test_cases(steps: DecoderCalls) -> bool:
     """Return whether the calls repeat test inputs, so that a slow first one is a cold start."""
     case = s.iteration_case.c
     first = steps.all[0].iteration
@@ -115,7 +115,7 @@ def _positions(turns: Sequence[Turn]) -> Iterator[int | None]:
         end = (start or 0) + (turn.prompt_tokens or 0) + turn.decode_calls if is_known else None
 
 
-def _write_division(writer: Writer, steps: Steps, division: Division) -> None:
+def _write_division(writer: Writer, steps: DecoderCalls, division: Division) -> None:
     rows: list[Columns] = []
     start = 0
     positions = _checked_positions(steps, division)
@@ -136,7 +136,7 @@ def _write_division(writer: Writer, steps: Steps, division: Division) -> None:
     writer.update_many(s.iteration, rows)
 
 
-def _checked_positions(steps: Steps, division: Division) -> list[int | None]:
+def _checked_positions(steps: DecoderCalls, division: Division) -> list[int | None]:
     """Return where each turn begins, unless the user's counts would overrun the cache."""
     positions = list(_positions(division.turns))
     ends = [
@@ -156,7 +156,7 @@ def _checked_positions(steps: Steps, division: Division) -> list[int | None]:
     return [None] * len(positions)
 
 
-def _calls(steps: Steps, start: int, turn: Turn, position: int | None) -> list[Call]:
+def _calls(steps: DecoderCalls, start: int, turn: Turn, position: int | None) -> list[PhasedCall]:
     """Return what each call of a turn did. What the run logged goes before what is worked out."""
     own = slice(start, start + turn.calls)
     counts: Sequence[int | None] = [*_chunk_sizes(steps, turn), *[1] * turn.decode_calls]
@@ -172,10 +172,12 @@ def _calls(steps: Steps, start: int, turn: Turn, position: int | None) -> list[C
     if steps.logged and steps.logged.positions:
         positions = [*steps.logged.positions[own]]
     phases = [PREFILL] * turn.prefill_calls + [DECODE] * turn.decode_calls
-    return [Call(*each, turn.is_warmup) for each in zip(phases, counts, positions, strict=True)]
+    return [
+        PhasedCall(*each, turn.is_warmup) for each in zip(phases, counts, positions, strict=True)
+    ]
 
 
-def _chunk_sizes(steps: Steps, turn: Turn) -> Sequence[int | None]:
+def _chunk_sizes(steps: DecoderCalls, turn: Turn) -> Sequence[int | None]:
     tokens, calls = turn.prompt_tokens, turn.prefill_calls
     for size in (tokens, 1, steps.chunk_tokens) if tokens else ():
         if tokens and size and chunks(tokens, size) == calls:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from etdb.ingest.records.phases import FROM_RUN, Call
+from etdb.ingest.records.phases import FROM_RUN, PhasedCall
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Writer
 
 
 def state_phases(
-    writer: Writer, run_id: int, prompt_tokens: Sequence[int], calls: Sequence[Call]
+    writer: Writer, run_id: int, prompt_tokens: Sequence[int], calls: Sequence[PhasedCall]
 ) -> bool:
     """Store the prompts' lengths, or a call for each execution. Return whether any was given."""
     if prompt_tokens:
@@ -32,8 +32,8 @@ def stated_prompts(run: Row) -> list[int]:
     return [int(count) for count in run.prompt_tokens.split(",")] if run.prompt_tokens else []
 
 
-def stated_calls(connection: sa.Connection, run_id: int) -> list[Call]:
+def stated_calls(connection: sa.Connection, run_id: int) -> list[PhasedCall]:
     i = s.iteration.c
-    query = sa.select(*(i[name] for name in Call.__struct_fields__)).order_by(i.position)
+    query = sa.select(*(i[name] for name in PhasedCall.__struct_fields__)).order_by(i.position)
     rows = connection.execute(query.where(i.run_id == run_id, i.phase_basis == FROM_RUN))
-    return [Call(*row) for row in rows]
+    return [PhasedCall(*row) for row in rows]

@@ -23,14 +23,14 @@ from etdb.values.literals import parse_sizes
 _FEEDING_METHODS = ("token_embedding", "tok_embedding", "vision_encoder", "audio_encoder")
 
 
-class Step(NamedTuple):
+class DecoderCall(NamedTuple):
     """One call of the decoder."""
 
     iteration: Row  # With its pattern's method_id and method_name.
     feeders: list[Row]  # The iterations that made its input.
 
 
-class Steps:
+class DecoderCalls:
     """The decoder's calls, in order. Loads and calls of metadata methods are not among them."""
 
     def __init__(
@@ -139,7 +139,7 @@ class Steps:
         return self._given_samples or read_samples(self.connection, self.run.id)
 
 
-def _read_steps(connection: sa.Connection, run_id: int) -> list[Step]:
+def _read_steps(connection: sa.Connection, run_id: int) -> list[DecoderCall]:
     patterns = [p for p in rows_with(connection, s.pattern.c.run_id, run_id) if p.kind == "execute"]
     feeding = {p.id for p in patterns if p.method_name.startswith(_FEEDING_METHODS)}
     decoding = _decoders(connection, run_id, [p for p in patterns if p.id not in feeding])
@@ -150,7 +150,7 @@ def _read_steps(connection: sa.Connection, run_id: int) -> list[Step]:
         if iteration.pattern_id in feeding:
             feeders.append(iteration)
         elif iteration.pattern_id in decoding:
-            steps.append(Step(iteration, feeders))
+            steps.append(DecoderCall(iteration, feeders))
             feeders = []
     return steps
 

@@ -5,7 +5,7 @@ from itertools import accumulate, groupby, pairwise
 
 from msgspec import Struct, field
 
-from etdb.ingest.link.runs.phases.steps import Steps
+from etdb.ingest.link.runs.phases.steps import DecoderCalls
 
 
 class Turn(Struct):
@@ -39,7 +39,7 @@ def chunks(tokens: int, chunk_tokens: int) -> int:
     return -(-tokens // chunk_tokens)
 
 
-def known_prefills(steps: Steps) -> list[bool] | None:
+def known_prefills(steps: DecoderCalls) -> list[bool] | None:
     """Return whether each call is a prefill, if the methods' names or the logged tokens say."""
     if steps.by_name or not steps.logged or max(steps.logged.counts) == 1:
         return steps.by_name
@@ -47,13 +47,13 @@ def known_prefills(steps: Steps) -> list[bool] | None:
     return [count > 1 or index in restarts for index, count in enumerate(steps.logged.counts)]
 
 
-def known_restarts(steps: Steps) -> list[int]:
+def known_restarts(steps: DecoderCalls) -> list[int]:
     """Return the calls that the logged positions show to start over. The first always does."""
     positions = (steps.logged and steps.logged.positions) or []
     return [0, *(index for index, (a, b) in enumerate(pairwise(positions), 1) if b <= a)]
 
 
-def known_starts(steps: Steps) -> list[int] | None:
+def known_starts(steps: DecoderCalls) -> list[int] | None:
     """Return the first call of each turn, if names or logged values show which they are."""
     prefills = known_prefills(steps)
     if prefills is None:
@@ -66,7 +66,7 @@ def leading_prefills(prefills: Sequence[bool]) -> int:
     return next((len(list(same)) * value for value, same in groupby(prefills)), 0)
 
 
-def known_prefill_calls(steps: Steps, start: int, tokens: int) -> int | None:
+def known_prefill_calls(steps: DecoderCalls, start: int, tokens: int) -> int | None:
     """Return the calls that a prompt took, if names or logged values say. They must allow it."""
     if steps.logged:
         totals = list(accumulate(steps.logged.counts[start : start + tokens]))
@@ -83,7 +83,7 @@ def known_prefill_calls(steps: Steps, start: int, tokens: int) -> int | None:
     return calls
 
 
-def _amid_prefill(steps: Steps) -> set[int]:
+def _amid_prefill(steps: DecoderCalls) -> set[int]:
     """Return the calls that the logged values show to be followed by another chunk."""
     assert steps.logged
     restarts = set(known_restarts(steps))
@@ -99,7 +99,7 @@ def mark_warmup(division: Division) -> None:
     division.notes.append("the same calls were made twice, so the first pass counts as a warm-up")
 
 
-def repeats_once(steps: Steps, turns: Sequence[Turn]) -> bool:
+def repeats_once(steps: DecoderCalls, turns: Sequence[Turn]) -> bool:
     """Return whether the second half of the turns makes the same calls as the first, afresh."""
     shapes = [(turn.prefill_calls, turn.decode_calls, turn.prompt_tokens) for turn in turns]
     half = len(turns) // 2

@@ -4,7 +4,7 @@ import pytest
 
 from etdb.ingest.backends.base import EventMismatchError
 from etdb.ingest.backends.vulkan.matching import match
-from etdb.ingest.backends.vulkan.partition import Partition
+from etdb.ingest.backends.vulkan.partition import DelegatedGraph
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
 
@@ -23,7 +23,7 @@ def graph(*nodes):
 def matched(operators, handles, *calls):
     """Each call's operators, or None if unsure. A call is (op, the positions that it reads)."""
     ops = [BackendOp(op, shape=SHAPE, inputs=tuple(reads)) for op, *reads in calls]
-    sources = match(ops, Partition(operators, handles))
+    sources = match(ops, DelegatedGraph(operators, handles))
     return [
         " ".join(op.name for op in each.operators) if each.is_certain else None for each in sources
     ]

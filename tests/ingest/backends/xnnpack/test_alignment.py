@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 import etdb
-from etdb.ingest.backends.base import Call
+from etdb.ingest.backends.base import BackendCall
 from etdb.ingest.backends.xnnpack import Xnnpack
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
@@ -101,7 +101,9 @@ def test_an_unknown_name_costs_at_most_its_own_event(db, caplog):
 def chain(*nodes):
     """A call without events, of nodes that each read the one before, with an operator each."""
     ops = [BackendOp(op, at, "fp32", inputs=(at - 1,) * bool(at)) for at, op in enumerate(nodes)]
-    return Call([], ops, [Op(at, f"n{at}", "aten.any.default", at, 0) for at in range(len(ops))])
+    return BackendCall(
+        [], ops, [Op(at, f"n{at}", "aten.any.default", at, 0) for at in range(len(ops))]
+    )
 
 
 FC = "FullyConnected"
