@@ -36,7 +36,6 @@ async def test_every_question_about_one_model_is_offered_and_opens(demo):
             await user.choose("a", command)
             assert f"demo@run: {command}\n" in user.screen
             has_rows = user.app.screen.query_one(ResultTable).row_count > 0
-            assert has_rows == (name not in ("accuracy", "tests", "quantization", "llm")), (
-                user.screen
-            )
+            lacks_data = name in ("accuracy", "tests", "quantization", "llm", "counters")
+            assert has_rows != lacks_data, user.screen
             await user.press("escape")

@@ -15,11 +15,11 @@ async def test_model_run_method_and_stage_are_picked(zoo):
     async with browsing(zoo) as user:
         assert "Pick a model" in user.screen
         await user.press("c", "n", "enter")
-        assert user.viewpoint == ("cnn", "three_cases", "forward", "edge")
+        assert user.viewpoint == ("cnn", "three_cases", "forward", "edge", None)
         await user.choose("slash", "stem")
         await user.choose("r", "run")
         await user.choose("g", "aten")
-        assert (user.viewpoint, user.selected) == (("cnn", "run", "forward", "aten"), "stem")
+        assert (user.viewpoint, user.selected) == (("cnn", "run", "forward", "aten", None), "stem")
         await user.choose("m", "methods")
         await user.choose("f", "encode")
         assert "m model methods r run run f method encode g stage edge" in user.screen
