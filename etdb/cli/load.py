@@ -69,7 +69,7 @@ def _token_counts(
     multiple=True,
     callback=_token_counts,
     help="The length of the prompt in an LLM's dump, which divides it into prefill and decode. "
-    "For several turns, repeat it or give a list: 40,12. With no PATH, it applies to a stored run.",
+    "For several turns, give a list: 40,12. With no PATH, it applies to a stored run. Repeatable.",
 )
 @click.option(
     "--replace",

@@ -18,6 +18,8 @@ from etdb.store.writer import Writer
 #: Classes that say nothing of what a module computes.
 _CONTAINERS = (None, "Sequential", "ModuleList", "ModuleDict", "Module")
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})")
+#: Below this depth the rest of a path is one name, since each level stores its whole path.
+_MAX_DEPTH = 64
 
 _OF_STAGES = """
 FROM method JOIN stage ON stage.method_id = method.id JOIN {0} ON {0}.stage_id = stage.id
@@ -46,9 +48,9 @@ WHERE method.model_id = :model AND program_tensor.graph_module IS NOT NULL
 class ModuleNode:
     """A node of the tree of modules."""
 
-    def __init__(self, path: str = "") -> None:
+    def __init__(self, path: str = "", name: str = "") -> None:
         self.path = path
-        self.name = path.rpartition(".")[2]
+        self.name = name
         self.class_name: str | None = None
         self.children: dict[str, ModuleNode] = {}
         #: The shapes of its own weights.
@@ -61,9 +63,9 @@ class ModuleNode:
     def at(self, path: str) -> "ModuleNode":
         """Return the module at a path below this one, adding it if it is new."""
         module = self
-        for name in filter(None, path.split(".")):
+        for name in filter(None, path.split(".", _MAX_DEPTH)):
             if name not in module.children:
-                module.children[name] = ModuleNode(f"{module.path}.{name}".lstrip("."))
+                module.children[name] = ModuleNode(f"{module.path}.{name}".lstrip("."), name)
             module = module.children[name]
         return module
 
