@@ -13,7 +13,7 @@ demo: .venv-demo/.installed
 test: .venv/.installed
 	PYTHONDONTWRITEBYTECODE= .venv/bin/python -m pytest $(PARALLEL) $(PYTEST_ARGS)
 
-# The first few tests of every file, in about a minute once build/test-cache holds their exports.
+# The first few tests of every file, in about two minutes once build/test-cache holds their exports.
 test-quick:
 	$(MAKE) test PYTEST_ARGS="--quick $(PYTEST_ARGS)"
 
