@@ -56,18 +56,19 @@ def slowest_change(overview: Overview) -> Iterator[Finding]:
     frame = overview.diff("module").with_kinds
     if frame is None or frame.empty or not frame.attrs["_slowdowns"]:
         return
-    method, words, module, change = frame.attrs["_slowdowns"][0]
+    slowdown = frame.attrs["_slowdowns"][0]
+    method, module = slowdown.method, slowdown.module
     # Both this and the slowdowns have decode first.
     slower = (row for row in rows_in(overview.diff("method")) if row["verdict"] == SLOWER)
     whole = next((row for row in slower if row["method"] == method), {"method": method})
     options = [*phase_options(whole), *["--fold"] * (overview.folding.instances(module or "") > 1)]
     yield Finding(
         "slowdown",
-        words,
+        slowdown.sentence,
         method,
         module,
         module and slowest_line(overview, whole, module),
-        amount=change,
+        amount=slowdown.change,
         unit=module and time_unit(frame, "change"),
         details=details("diff", str(overview.baseline), overview.name, *options),
         phase=whole.get("phase"),

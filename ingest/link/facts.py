@@ -251,8 +251,8 @@ def _read_edges(
         elif operator_id is not None:
             producers[value_id], positions[value_id] = ops[operator_id], position
             if position == 0 and shape is not None:
-                ops[operator_id].sizes = parse_shape(shape)
-                ops[operator_id].shape = None if '"' in shape else parse_shape(shape)
+                ops[operator_id].sizes = sizes = parse_shape(shape)
+                ops[operator_id].shape = None if '"' in shape else sizes
         elif returned_id in producers:
             scopes[scope_id].returned.append((producers[returned_id], returned_id))
         if role is not None and role.endswith("_mutation"):

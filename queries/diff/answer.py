@@ -97,9 +97,7 @@ def diff(
     table.attrs.update(vars(report).items())
     if with_kinds and times:  # The findings are worded from these.
         methods = {t.subject.label: (t.subject.basis, t.reason) for t in times.judged}
-        table.attrs.update(
-            {"_slowdowns": [each[:4] for each in times.slowdowns], "_methods": methods}
-        )
+        table.attrs.update({"_slowdowns": times.slowdowns, "_methods": methods})
     if failure:
         raise CheckError(failure, table)
     return table

@@ -70,7 +70,7 @@ def compare_runs(
         times.judged += [totals[pair] for pair in pairs if pair.name not in idle]
         times.row_warnings += runs.attribution_warnings(*sides, builds, rows, options.by)
         if options.by == "module":
-            times.slowdowns += _slowdowns(sides, totals, blocks, options)
+            times.slowdowns += _slowdowns(sides, totals, rows, blocks, options)
     times.judged = times.judged or [total for total, _ in times.rows]
     gained = {total.subject.label: total.shift.change for total in times.judged}
     # An LLM's decode comes first, though a prefill that is far longer may gain more.
@@ -164,14 +164,21 @@ def _rows(
 
 
 def _slowdowns(
-    sides: tuple[Side, Side], totals: dict[Pair, MethodShift], blocks: Blocks, options: DiffOptions
+    sides: tuple[Side, Side],
+    totals: dict[Pair, MethodShift],
+    shown: dict[Pair, dict[str, RowShift]],
+    blocks: Blocks,
+    options: DiffOptions,
 ) -> Iterator[slowdown.Slowdown]:
-    """Say where each slower method lost its time, whether or not the table is folded."""
+    """Say where each slower method lost its time, whether or not the `shown` rows are folded."""
     slower = {pair: total for pair, total in totals.items() if total.shift.verdict == SLOWER}
     if not slower:
         return
-    rows = _rows(sides, slower, options, None)
-    folded = _rows(sides, slower, options, blocks.folding) if blocks.folding else rows
+    rows = folded = shown
+    if options.fold:
+        rows = _rows(sides, slower, options, None)
+    elif blocks.folding:
+        folded = _rows(sides, slower, options, blocks.folding)
     for pair, total in slower.items():
         unattributed = sides[0].unattributed_time(str(pair.base))
         search = slowdown.Search(total, unattributed, sides[0].recording.unit.name)

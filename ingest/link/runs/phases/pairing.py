@@ -5,6 +5,7 @@ If the user gave the two together, the counts are enough.
 """
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cache
 
 import sqlalchemy as sa
@@ -68,13 +69,10 @@ def pair_logs(
 def describes_a_dump(connection: sa.Connection, model_id: int, reports: Sequence[Report]) -> bool:
     """Return whether the reports have the counts and times of one of a model's dumps."""
     for run in _dumps_without_log(connection, model_id):
-        try:
-            if (steps := DecoderCalls(connection, run)) and fit_log(
-                steps, reports
-            ).error_ms is not None:
+        steps = DecoderCalls(connection, run)
+        with suppress(MisfitError):
+            if steps and fit_log(steps, reports).error_ms is not None:
                 return True
-        except MisfitError:
-            continue
     return False
 
 
