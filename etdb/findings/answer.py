@@ -21,13 +21,13 @@ from etdb.findings import (
     siblings,
     time,
 )
-from etdb.findings.finding import Finding, with_source
+from etdb.findings.finding import Finding, Stake, with_source
 from etdb.notes import note, warn
 from etdb.overview import Overview
 from etdb.results import Answer
 from etdb.values.frames import frame
 
-#: The most important first.
+#: Their order decides only between findings with the same stake and share.
 _RULES = (
     accuracy.mismatch,
     quantization.measured_error,
@@ -53,7 +53,11 @@ _RULES = (
     footprint.largest_module,
     accuracy.agreement_with_quantized_graph,
 )
-_COLUMNS = {name: float if name == "amount" else str for name in Finding._fields}
+_COLUMNS = {
+    name: float if name in ("amount", "share_pct") else str
+    for name in Finding._fields
+    if name not in ("summary", "explains")
+}
 
 
 def findings_with_notes(
@@ -65,7 +69,9 @@ def findings_with_notes(
 def findings(overview: Overview) -> pd.DataFrame:
     """Return the findings, and note what was assumed and which files are missing."""
     rows = _without_repeats([finding for rule in _RULES for finding in rule(overview)])
-    found = frame((with_source(overview, finding) for finding in rows), _COLUMNS)
+    rows = [with_source(overview, finding) for finding in sorted(rows, key=_rank)]
+    found = frame((_row(finding) for finding in rows), _COLUMNS)
+    found.attrs["summary"] = "; ".join(finding.summary for finding in rows if finding.summary)
     timing = overview.latency("module", fold=True)
     _repeat(timing)
     _repeat(overview.llm(), said=timing.notes)
@@ -87,6 +93,16 @@ def findings(overview: Overview) -> pd.DataFrame:
     else:
         _repeat(compared)
     return found
+
+
+def _rank(finding: Finding) -> tuple[int, float]:
+    share = finding.share_pct if finding.stake is Stake.COST else None
+    return list(Stake).index(finding.stake), -(share or 0)
+
+
+def _row(finding: Finding) -> tuple[object, ...]:
+    cells = finding._asdict() | {"stake": finding.stake.value}
+    return tuple(cells[name] for name in _COLUMNS)
 
 
 def _without_repeats(found: Sequence[Finding]) -> list[Finding]:

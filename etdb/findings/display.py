@@ -36,6 +36,8 @@ def _print_list(frame: pd.DataFrame, db: str) -> None:
             say(line)
         if row["source"]:
             say(f"{indent}{row['source']}  {row['code'] or ''}".rstrip())
+        if row["fix"]:
+            say(f"{indent}fix: {visible(row['fix'])}")
         name, *words = shlex.split(row["details"])
         first_option = _first_option(words)
         more = command_line(name, [db, *words[:first_option]], words[first_option:])

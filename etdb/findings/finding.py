@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from enum import Enum
 from typing import NamedTuple
 
 import pandas as pd
@@ -20,8 +21,21 @@ from etdb.values.frames import frame
 _DOMINANT_SHARE = 0.75
 
 
+class Stake(Enum):
+    """What is at stake in a finding, the most first."""
+
+    DOES_NOT_RUN = "does_not_run"
+    WRONG_OUTPUT = "wrong_output"
+    UNRELIABLE_FIGURE = "unreliable_figure"
+    #: Time, RAM or file size. These are ordered by `share_pct`.
+    COST = "cost"
+    #: Nothing needs to be done.
+    FACT = "fact"
+
+
 class Finding(NamedTuple):
     kind: str
+    #: What is so, with its evidence. What to do about it belongs in `fix`.
     finding: str
     method: str | None = None
     module: str | None = None
@@ -33,6 +47,15 @@ class Finding(NamedTuple):
     details: str | None = None
     #: prefill or decode, if it is about one phase of an LLM's run.
     phase: str | None = None
+    #: Sentences that name the call or option to change, with code in backticks. A fact has none.
+    fix: str | None = None
+    #: The share of the whole time, file or RAM that `finding` names, if there is a whole.
+    share_pct: float | None = None
+    stake: Stake = Stake.COST
+    #: A fact in a few words, for the line on top: `RAM 12.4 MB`. Without one, it is not printed.
+    summary: str | None = None
+    #: Other modules whose time this finding accounts for, so that they are not reported as slow.
+    explains: tuple[str, ...] = ()
 
 
 def rows_in(answer: Answer) -> list[Cells]:
