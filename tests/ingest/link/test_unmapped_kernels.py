@@ -142,10 +142,11 @@ def test_a_write_back_is_in_the_layer_that_computed_what_it_copies(db):
 def test_without_the_program_a_dump_s_kernels_get_the_same_operators(db):
     model = llm()
     dump = model.record_chat().dump
-    db.load(model.record, dump, model="record", prompt_tokens=PROMPT_TOKENS)
-    db.load(model.record, model.program, dump, model="both", prompt_tokens=PROMPT_TOKENS)
+    db.load(model.record, dump, model="record")
+    db.load(model.record, model.program, dump, model="both")
+    # One iteration, not a phase: without the program, the phases depend on the recorded times.
     record, both = (
-        db.latency(name, by="instruction", phase="decode").set_index("instruction").sort_index()
+        db.latency(name, by="instruction", iterations=1).set_index("instruction").sort_index()
         for name in ("record", "both")
     )
     updates = both.index[both.name == "llama::update_cache.out"]

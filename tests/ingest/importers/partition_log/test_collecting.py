@@ -95,6 +95,8 @@ def test_levels_that_are_set_meanwhile_hide_no_reason_and_are_kept(caplog):
 
 
 def test_collectors_nest_and_let_through_what_was_shown_before(caplog):
+    caplog.set_level(logging.WARNING, ARM.name)  # Importing the partitioner sets it to INFO.
+    caplog.handler.setLevel(logging.NOTSET)
     with etdb.collect_reasons() as outer, etdb.collect_reasons() as inner:
         ARM.info("quiet")
         ARM.warning("loud")
