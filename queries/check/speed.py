@@ -1,11 +1,13 @@
 """Judge a run's latency, and an LLM's tokens a second."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.output.cells import Cells, rows_of
+from etdb.queries.check.subject import Result, Subject
 from etdb.queries.choice import choose_run, llm_run
 from etdb.queries.latency.answer import latency
 from etdb.queries.llm.answer import llm
@@ -23,6 +25,22 @@ class SpeedFigure(NamedTuple):
     #: What was measured, and how it is known.
     description: str
     phase: str | None = None
+
+
+def check_speed(
+    subject: Subject,
+    label: str,
+    measure: Callable[..., SpeedFigure],
+    phase: str | None,
+    holds: Callable[[float], bool],
+) -> Result:
+    _ = subject.model  # An unknown name is an error, and no failed check.
+    try:
+        figure = measure(subject.connection, subject.name, subject.method, phase)
+    except NoDataError as error:
+        return Result(f"{phase or ''} {label}".strip(), False, f"no such figure: {error}")
+    label = f"{figure.phase or ''} {label}".strip()
+    return Result(label, holds(figure.value), figure.description)
 
 
 def latency_ms(
