@@ -680,6 +680,7 @@ class Database:
         max_latency: float | None = None,
         min_tokens_per_s: float | None = None,
         phase: str | None = None,
+        max_ram: int | str | None = None,
     ) -> pd.DataFrame:
         """Check a model's operators, size and speed, and return each check's result.
 
@@ -703,6 +704,8 @@ class Database:
                 the time of a decode step, or of a whole prompt.
             min_tokens_per_s: The minimum rate of an LLM's run, as `llm` gives it.
             phase: The phase that those two judge: decode, the default, or prefill.
+            max_ram: The maximum of all the RAM that `memory(by="part")` adds up. It fails while a
+                part that could be large is unknown.
 
         Raises:
             CheckError: An `AssertionError`, if a check fails or the files cannot decide it.
@@ -711,7 +714,8 @@ class Database:
 
         limits = min_delegated, max_delegates, max_size, max_memory, max_fallbacks
         speeds = max_latency, min_tokens_per_s, phase
-        wanted = Assertions(_as_tuple(has), _as_tuple(has_not), count or {}, *limits, *speeds)
+        counts = _as_tuple(has), _as_tuple(has_not), count or {}
+        wanted = Assertions(*counts, *limits, *speeds, max_ram=max_ram)
         with self._store.reading() as connection:
             return check(connection, name, stage, method, wanted)
 

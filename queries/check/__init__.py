@@ -65,6 +65,12 @@ QUESTION = Question(
             "inside delegates.",
         ),
         Option(
+            "--max-ram",
+            metavar="BYTES",
+            help="Maximum of all the RAM that `memory --by part` adds up. Fails while a part that "
+            "could be large is unknown.",
+        ),
+        Option(
             "--max-fallbacks",
             type=int,
             metavar="N",
