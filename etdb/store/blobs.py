@@ -3,7 +3,9 @@
 import hashlib
 import io
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +62,46 @@ def blob_chunks(connection: sa.Connection, blob_id: int) -> Iterator[bytes]:
         raise NoDataError("these bytes were too large to store; load them from a file instead")
 
 
+class BlobParts:
+    """Reads parts of a .pte or .ptd, without reading the rest of it."""
+
+    def __init__(self, connection: sa.Connection, blob_id: int) -> None:
+        self._connection = connection
+        self._blob = connection.execute(_FIND, {"id": blob_id}).one()
+        sizes = sa.select(s.piece.c.id, sa.func.length(s.piece.c.content)).join(s.blob_piece)
+        sizes = sizes.where(s.blob_piece.c.blob_id == blob_id).order_by(s.blob_piece.c.position)
+        pieces = connection.execute(sizes).all()
+        self._piece_ids = [piece_id for piece_id, _ in pieces]
+        self._starts = list(accumulate((size for _, size in pieces), initial=0))
+
+    def read(self, offset: int, size: int) -> bytes:
+        """A file that the bytes were left in is not checked against their hash."""
+        blob = self._blob
+        if self._piece_ids:
+            first, last = (bisect_right(self._starts, at) - 1 for at in (offset, offset + size - 1))
+            content = b"".join(map(self._piece, self._piece_ids[first : last + 1]))
+            return content[offset - self._starts[first] :][:size]
+        if blob.path is None:
+            return read_blob(self._connection, blob.id)[offset : offset + size]
+        try:
+            with Path(blob.path).open("rb") as file:
+                file.seek(blob.offset_bytes + offset)
+                content = file.read(size)
+        except OSError as error:
+            raise InputError(blob.path, f"{error.strerror}. {_LOAD_AGAIN}") from error
+        if len(content) < size:
+            raise _changed(blob)
+        return content
+
+    def _piece(self, piece_id: int) -> bytes:
+        query = sa.select(s.piece.c.content).where(s.piece.c.id == piece_id)
+        return bytes(self._connection.execute(query).scalar_one())
+
+
+def _changed(blob: Row) -> InputError:
+    return InputError(blob.path, f"it has changed since it was loaded. {_LOAD_AGAIN}")
+
+
 def _from_content(connection: sa.Connection, blob: Row) -> Iterator[bytes]:
     driver: Any = connection.connection.driver_connection
     if hasattr(driver, "blobopen"):  # SQLite, from Python 3.11.
@@ -86,7 +128,6 @@ def _from_pieces(connection: sa.Connection, blob: Row) -> Iterator[bytes]:
 
 
 def _from_file(blob: Row) -> Iterator[bytes]:
-    changed = InputError(blob.path, f"it has changed since it was loaded. {_LOAD_AGAIN}")
     digest = hashlib.sha256()
     try:
         with Path(blob.path).open("rb") as file:
@@ -94,10 +135,10 @@ def _from_file(blob: Row) -> Iterator[bytes]:
             for start in range(0, blob.size_bytes, _CHUNK_BYTES):
                 size = min(_CHUNK_BYTES, blob.size_bytes - start)
                 if len(chunk := file.read(size)) < size:
-                    raise changed
+                    raise _changed(blob)
                 digest.update(chunk)
                 yield chunk
     except OSError as error:
         raise InputError(blob.path, f"{error.strerror}. {_LOAD_AGAIN}") from error
     if digest.hexdigest() != blob.sha256:
-        raise changed
+        raise _changed(blob)

@@ -1,29 +1,19 @@
 """Read the byte ranges of a model's .pte and .ptd files, each with its uses."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from etdb.store.labels import module_label
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
 
 
-class Range:
-    def __init__(self, row: Row) -> None:
-        self.id: int = row.id
-        self.size: int = row.size_bytes
-        self.kind: str = row.kind
-        self.part: str | None = row.part
-        #: Its row of `size --by module`; None until the model is linked.
-        self.owner: str | None = row.owner_name
-        self.owner_kind: str | None = row.owner_kind
-        self._path: str = row.path or f"({row.file_kind})"
-        self.uses: list[Row] = []
+class Used:
+    """Bytes that a program uses, with the names that their uses give them."""
 
-    @property
-    def file(self) -> str:
-        """The file's name. Its path may be from a system with the other separator."""
-        return self._path.replace("\\", "/").rpartition("/")[2]
+    def __init__(self, uses: Sequence[Row] = ()) -> None:
+        self.uses = list(uses)
 
     @property
     def is_weight(self) -> bool:
@@ -54,6 +44,27 @@ class Range:
     def methods(self) -> list[str]:
         return list(dict.fromkeys(use.method for use in self.uses if use.method))
 
+
+class Range(Used):
+    def __init__(self, row: Row) -> None:
+        super().__init__()
+        self.id: int = row.id
+        #: Its file's bytes, and where it begins in them.
+        self.blob_id: int = row.blob_id
+        self.offset: int = row.offset_bytes
+        self.size: int = row.size_bytes
+        self.kind: str = row.kind
+        self.part: str | None = row.part
+        #: Its row of `size --by module`; None until the model is linked.
+        self.owner: str | None = row.owner_name
+        self.owner_kind: str | None = row.owner_kind
+        self._path: str = row.path or f"({row.file_kind})"
+
+    @property
+    def file(self) -> str:
+        """The file's name. Its path may be from a system with the other separator."""
+        return self._path.replace("\\", "/").rpartition("/")[2]
+
     @property
     def description(self) -> str:
         """A label for bytes that belong to no known tensor or module."""
@@ -66,7 +77,7 @@ class Range:
 
 # Every load of a program runs these, and text takes far less time to compile than Core does.
 _RANGES = """
-SELECT r.id, r.size_bytes, r.kind, r.part, r.owner_name, r.owner_kind,
+SELECT r.id, file.blob_id, r.offset_bytes, r.size_bytes, r.kind, r.part, r.owner_name, r.owner_kind,
     artifact.path, artifact.kind AS file_kind
 FROM artifact JOIN {table} AS file ON file.artifact_id = artifact.id
 JOIN byte_range AS r ON r.{table}_id = file.id
@@ -75,7 +86,7 @@ WHERE artifact.model_id = :model
 _ALL_RANGES = " UNION ALL ".join(_RANGES.format(table=t) for t in ("program", "data_file"))
 _USES = """
 SELECT u.byte_range_id, u.data_key, u.delegate_id, u.role, u.shape, u.weight_name, u.module,
-    u.name_in_blob, method.name AS method, delegate.backend, delegate.position AS call
+    u.sha256, u.name_in_blob, method.name AS method, delegate.backend, delegate.position AS call
 FROM byte_use AS u
 LEFT JOIN method ON method.id = u.method_id
 LEFT JOIN delegate ON delegate.id = u.delegate_id
@@ -102,3 +113,11 @@ def read_ranges(connection: sa.Connection, model_id: int) -> list[Range]:
         for found in by_key[use.data_key] if use.data_key else ():
             found.uses.append(use)
     return list(ranges.values())
+
+
+def read_missing(connection: sa.Connection, model_id: int, ranges: Sequence[Range]) -> list[Used]:
+    """Return the weights that the program looks up by key, and that none of `ranges` holds."""
+    held = {use.data_key for item in ranges for use in item.uses}
+    uses = quick_rows(connection, sa.text(_BY_KEY).bindparams(model=model_id))
+    by_key = grouped((use.data_key, use) for use in uses if use.data_key)
+    return [Used(own) for key, own in by_key.items() if key not in held]
