@@ -13,6 +13,7 @@ from etdb.overview import Overview
 from etdb.results import Answer
 from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL, layer_name, module_label
+from etdb.text.numbers import counted, quantity
 from etdb.timing.phases import method_label
 from etdb.timing.recording import source_line
 from etdb.values.frames import frame
@@ -96,6 +97,14 @@ def dominant_instance(
     largest = max(own, key=lambda row: row[column] or 0, default=None)
     least = max([_DOMINANT_SHARE * first[column], *(row[column] or 0 for row in others[:1])])
     return largest if largest and (largest[column] or 0) >= least else None
+
+
+def rounded_bytes(size: float) -> str:
+    """Format a size for the summary: `98.2 MB`."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= 0.9995 * scale:
+            return quantity(size / scale, unit)
+    return counted(round(size), "byte")
 
 
 def layer(module: str) -> str:
