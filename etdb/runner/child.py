@@ -6,19 +6,22 @@ It is a separate process because the runtime aborts on some inputs.
 """
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import Any, BinaryIO
 
 import torch
 
 from etdb.runner import job
+from etdb.runner.extension import import_runtime
 from etdb.runner.llm.feed import TokenFeed
+from etdb.runner.resident import CannotMeasure, PeakMeter, read_mapped_files
 
 Execute = Callable[[Sequence[Any]], Sequence[Any]]
 Calls = Iterator[tuple[int, Sequence[Any]]]  # The case and the results of each.
@@ -32,7 +35,8 @@ class CannotRun(Exception):
     """The program cannot run here, for a reason that the user can act on."""
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, measures_peak: bool = False) -> None:
+    """Run the job. Measuring the peak RAM changes the process, so it must be the last work."""
     spec = json.loads((folder / job.SPEC).read_text(encoding="utf-8"))
     feed = spec["feed"] = spec["feed"] and TokenFeed(**spec["feed"])
     result: dict[str, Any]
@@ -46,39 +50,47 @@ def main(folder: Path) -> None:
     except CannotRun as error:
         result = {"error": str(error)}
     (folder / job.RESULT).write_text(json.dumps(result), encoding="utf-8")
+    if measures_peak and not spec["tosa"] and "error" not in result:
+        try:
+            peak: dict[str, Any] = {"bytes": _peak_bytes(folder, spec)}
+        except (CannotMeasure, RuntimeError) as error:
+            peak = {"error": str(error)}
+        (folder / job.PEAK).write_text(json.dumps(peak), encoding="utf-8")
 
 
 def _on_runtime(folder: Path, spec: dict[str, Any], write: Write) -> dict[str, Any]:
-    from executorch.runtime import Runtime
-
-    _register_optional_kernels(spec["kernels"])
-    runtime = Runtime.get()
-    _require("backend", spec["backends"], runtime.backend_registry.registered_backend_names)
-    _require("kernel", spec["kernels"], runtime.operator_registry.operator_names)
-    load = partial(runtime.load_program, **_data_option(folder))
+    runtime = import_runtime(spec["backends"], spec["kernels"])
+    _require("backend", spec["backends"], runtime._get_registered_backend_names())
+    _require("kernel", spec["kernels"], runtime._get_operator_names())
+    options = _load_options(folder, runtime)
     try:
-        program = load(
-            folder / job.PROGRAM, enable_etdump=True, debug_buffer_size=spec["debug_bytes"]
+        program = runtime._load_program(
+            str(folder / job.PROGRAM),
+            enable_etdump=True,
+            debug_buffer_size=spec["debug_bytes"],
+            **options,
         )
     except TypeError as error:
         raise CannotRun(job.NO_TRACER) from error
     except RuntimeError as error:
         raise CannotRun(f"the runtime refuses it; another release may not ({error})") from error
-    calls = _execute(folder, spec, lambda name: program.load_method(name).execute)
-    outputs = _outputs(spec, calls, write)
+    outputs = _outputs(spec, _execute(folder, spec, program.load_method), write)
     program.write_etdump_result_to_file(str(folder / job.DUMP), str(folder / job.BUFFER))
+    load = partial(runtime._load_program_from_buffer, **options)
     logged = list(_copied_values(folder, spec, load, write)) if spec["copies"] else []
     return {"outputs": outputs, "logged": logged}
 
 
-def _data_option(folder: Path) -> dict[str, Path]:
+def _load_options(folder: Path, runtime: ModuleType) -> dict[str, Any]:
     files = sorted(folder.glob(job.DATA_PARTS))
     if len(files) > 1:
         from etdb.runner.data_files import join_data_files
 
-        join_data_files(files, folder / job.DATA)
+        if not (folder / job.DATA).exists():
+            join_data_files(files, folder / job.DATA)
         files = [folder / job.DATA]
-    return {"data_path": files[0]} if files else {}
+    options = {"program_verification": runtime.Verification.InternalConsistency}
+    return options | ({"data_path": str(files[0])} if files else {})
 
 
 def _copied_values(
@@ -89,32 +101,46 @@ def _copied_values(
 
     copying = CopyingProgram((folder / job.PROGRAM).read_bytes())
     program = load(copying.program)
-    calls = _execute(folder, spec, lambda name: program.load_method(name).execute)
+    calls = _execute(folder, spec, program.load_method)
     for call, (index, results) in enumerate(calls):
         for *place, value in copying.logged(spec["cases"][index]["method"], results):
             yield [call, *place, write(value)]
 
 
+def _peak_bytes(folder: Path, spec: dict[str, Any]) -> int:
+    """Load the program again, with no tracer, and measure one call of each method.
+
+    The profiled calls came first, so the libraries' code and the threads are resident already.
+    """
+    runtime = import_runtime(spec["backends"], spec["kernels"])
+    options = _load_options(folder, runtime)
+    inputs = {spec["cases"][i]["method"]: _inputs(folder, spec, i) for i in spec["measured"]}
+    meter = PeakMeter()
+    program = runtime._load_program(str(folder / job.PROGRAM), **options)
+    read_mapped_files(folder)
+    methods = {name: program.load_method(name) for name in inputs}
+    read_mapped_files(folder)
+    unplanned_bytes = 0  # The runtime reads such inputs in place, and copies the others.
+    for name, method in methods.items():
+        method.set_inputs(inputs[name])
+        method.execute()
+        unplanned_bytes += sum(
+            value.nbytes
+            for position, value in enumerate(inputs[name])
+            if isinstance(value, torch.Tensor)
+            and not method.method_meta().input_tensor_meta(position).is_memory_planned()
+        )
+    return meter.rise() + unplanned_bytes
+
+
 def _on_tosa(folder: Path, spec: dict[str, Any], write: Write) -> dict[str, Any]:
     from etdb.runner.tosa_interpreter import interpreter
 
-    _register_optional_kernels(spec["kernels"])
+    import_runtime(spec["backends"], spec["kernels"])  # Its libraries add operators to torch too.
     _require("backend", spec["backends"], [job.TOSA])
     program = (folder / job.PROGRAM).read_bytes()
     calls = _execute(folder, spec, lambda name: interpreter(program, name))
     return {"outputs": _outputs(spec, calls, write), "logged": []}
-
-
-def _register_optional_kernels(kernels: Sequence[str]) -> None:
-    """Import the kernel libraries that the wheel has but registers only on import."""
-    import_module("executorch.extension.pybindings.portable_lib")
-    libraries = {
-        "quantized_decomposed::": "executorch.kernels.quantized",
-        "llama::": "executorch.extension.llm.custom_ops.custom_ops",
-    }
-    for prefix, library in libraries.items():
-        if any(kernel.startswith(prefix) for kernel in kernels):
-            import_module(library)
 
 
 def _require(what: str, needed: Sequence[str], present: Sequence[str]) -> None:
@@ -135,10 +161,7 @@ def _execute(folder: Path, spec: dict[str, Any], load: Callable[[str], Execute])
         try:
             if name not in methods:
                 methods[name] = load(name)
-            inputs = [_read(folder, value) for value in case["inputs"]]
-            if feed:
-                feed.fill(index, inputs[0])
-            results = methods[name](inputs)
+            results = methods[name](_inputs(folder, spec, index))
         except (RuntimeError, NotImplementedError) as error:
             cause = str(error).strip().partition("\n")[0]
             where = f"case {case['position']} of {name}"
@@ -159,6 +182,13 @@ def _outputs(spec: dict[str, Any], calls: Calls, write: Write) -> list[list[Any]
             is_kept = not spec["feed"] or index < _CASES_WITH_LOGITS
             outputs[index] = [write(value) if is_kept else None for value in results]
     return [outputs[index] for index in sorted(outputs)]
+
+
+def _inputs(folder: Path, spec: dict[str, Any], case: int) -> list[Any]:
+    inputs = [_read(folder, value) for value in spec["cases"][case]["inputs"]]
+    if spec["feed"]:
+        spec["feed"].fill(case, inputs[0])
+    return inputs
 
 
 def _read(folder: Path, value: Any) -> Any:
@@ -190,4 +220,6 @@ def _end_after(seconds: float) -> None:
 
 if __name__ == "__main__":
     _end_after(float(sys.argv[1]))
-    main(Path(sys.argv[2]))
+    main(Path(sys.argv[2]).resolve(), measures_peak=True)
+    sys.stderr.flush()
+    os._exit(0)  # Tearing torch down takes a fifth as long as importing it.

@@ -21,6 +21,7 @@ from etdb.ingest.records.program import Method, ProgramTensor
 from etdb.runner import job
 from etdb.runner.cases import Case
 from etdb.runner.llm.decoder import most_tokens
+from etdb.runner.peak import Peak, largest_cases
 from etdb.text.arguments import option
 from etdb.values.dtypes import Scalar
 
@@ -37,6 +38,7 @@ class ChildResult:
     versions: dict[str, str]
     tokens: Sequence[int]  # An LLM's prompt, and then the token that each later call chose.
     nan_case: int | None  # The first case in which an LLM's logits held a NaN.
+    peak: Peak
 
 
 class _BufferFull(RunError):
@@ -66,6 +68,7 @@ def execute(
         "tosa": job.TOSA in backends,
         "cases": [_write_case(folder, i, c, methods[c.method]) for i, c in enumerate(cases)],
         "calls": list(calls),
+        "measured": largest_cases(cases),
         "feed": feed,
         "debug_bytes": 0,
         "copies": False,
@@ -130,13 +133,14 @@ def _run_child(folder: Path, spec: dict[str, Any], timeout: float) -> ChildResul
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, cwd=folder
         )
-    except subprocess.TimeoutExpired:
-        advice = f"{option('timeout')} allows more"
-        raise RunError(f"it did not finish within {timeout:g} s; {advice}") from None
-    stderr = done.stderr.decode("utf-8", "replace")
-    if done.returncode or not (folder / job.RESULT).exists():
+        ending, messages = f"the runtime {_describe_exit(done.returncode)}", done.stderr
+    except subprocess.TimeoutExpired as expired:
+        ending = f"it did not finish within {timeout:g} s; {option('timeout')} allows more"
+        messages = expired.stderr or b""
+    stderr = messages.decode("utf-8", "replace")
+    if not (folder / job.RESULT).exists():
         kind = _BufferFull if "Ran out of space to store" in stderr else RunError
-        raise kind(f"the runtime {_describe_exit(done.returncode)}{_last_line(stderr)}")
+        raise kind(f"{ending}{_last_line(stderr)}")
     result = json.loads((folder / job.RESULT).read_text(encoding="utf-8"))
     if "error" in result:
         raise RunError(result["error"])
@@ -148,7 +152,17 @@ def _run_child(folder: Path, spec: dict[str, Any], timeout: float) -> ChildResul
         if (value := _read_value(tensors, saved)) is not None
     ]
     tokens, nan_case = result.get("tokens", []), result.get("nan_case")
-    return ChildResult(outputs, logged, result["versions"], tokens, nan_case)
+    peak = _read_peak(folder, spec, ending)
+    return ChildResult(outputs, logged, result["versions"], tokens, nan_case, peak)
+
+
+def _read_peak(folder: Path, spec: dict[str, Any], ending: str) -> Peak:
+    if spec["tosa"]:
+        return Peak(None, "it ran on TOSA's reference model")
+    if not (folder / job.PEAK).exists():
+        return Peak(None, f"in the pass that measures it, {ending}")
+    peak = json.loads((folder / job.PEAK).read_text(encoding="utf-8"))
+    return Peak(peak.get("bytes"), peak.get("error"))
 
 
 def _describe_exit(status: int) -> str:

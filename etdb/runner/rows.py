@@ -18,15 +18,17 @@ from etdb.ingest.link.facts import read_facts
 from etdb.ingest.link.runs.logged import STATED, link_logged
 from etdb.ingest.naming import free_name
 from etdb.ingest.reconcile import link
+from etdb.ingest.records.counters import Counter
 from etdb.ingest.records.dump import Dump, Logged
 from etdb.ingest.records.program import TestCase
 from etdb.ingest.rows.artifacts import Model, add_artifact
+from etdb.ingest.rows.counters import set_counters
 from etdb.ingest.rows.tensors import has_logged
 from etdb.ingest.rows.test_cases import write_case
 from etdb.ingest.runs import store_run
 from etdb.runner.cases import Case
 from etdb.runner.verdicts import OutputCheck
-from etdb.store import names
+from etdb.store import names, peak_ram
 from etdb.store import schema as s
 from etdb.store.rows import executions_of
 from etdb.store.tags import set_tags
@@ -47,6 +49,7 @@ class Execution:
     dump: Span  # Empty if it did not run on the runtime.
     buffer: Span
     logged: Sequence[Logged]  # By call, the values that the dump could not hold.
+    counters: Sequence[Counter]
 
 
 def store_execution(
@@ -82,6 +85,7 @@ def store_execution(
         link(writer, model, [profile], slots_changed=False, runs=[timed], replace=False)
     else:
         link_logged(writer, run, read_facts(writer.connection, model.id))
+    set_counters(writer, run_id, peak_ram.ORIGIN, execution.counters)
     set_tags(writer, model.id, [run_id], options.tags)
     return str(run.name)
 

@@ -29,6 +29,7 @@ from etdb.runner.llm.answer import with_tokens
 from etdb.runner.llm.decoder import NotADecoder, find_decoder
 from etdb.runner.llm.plan import Generation, plan_generation
 from etdb.runner.llm.prompt import TokenOptions
+from etdb.runner.peak import describe_peak, peak_counters
 from etdb.runner.rows import Execution, store_execution
 from etdb.runner.verdicts import FAILED, OutputCheck, judge
 from etdb.store import Store, names
@@ -112,16 +113,30 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
     tags = host | result.versions | dict(options.tags)
     phases = generation.phases if generation else ()
     load_options = LoadOptions(run=options.run, tags=tags, time_unit="ns", calls=phases)
+    counters = peak_counters(result.peak, cases, by_name)
     execution = Execution(
-        program.sha256, cases, calls, result.outputs, verdicts, dump, buffer, result.logged
+        program.sha256,
+        cases,
+        calls,
+        result.outputs,
+        verdicts,
+        dump,
+        buffer,
+        result.logged,
+        counters,
     )
     with store.writing() as writer:
         run_name = store_execution(writer, Model(model.id, model.name), execution, load_options)
     untimed = "no timings, as it ran on TOSA's reference model"
     timed = counted(len(calls), "iteration") if dump.size else untimed
     note(f"stored as {model.name}@{run_name}, with {timed}")
+    note(describe_peak(result.peak, counters))
     table = _answer(run_name, cases, verdicts)
-    return with_tokens(table, generation, result) if generation else table
+    table = with_tokens(table, generation, result) if generation else table
+    table.attrs["peak_ram_bytes"] = result.peak.bytes
+    if failed := sum(any(verdict.verdict == FAILED for verdict in own) for own in verdicts):
+        raise CheckError(f"{failed} of {counted(len(cases), 'test case')} failed", table)
+    return table
 
 
 def _model(connection: sa.Connection, name: str | None, options: RunOptions) -> Row:
@@ -224,7 +239,4 @@ def _answer(
         for case, own in zip(cases, verdicts, strict=True)
         for verdict in own
     ]
-    table = frame(rows, _COLUMNS)
-    if failed := sum(any(verdict.verdict == FAILED for verdict in own) for own in verdicts):
-        raise CheckError(f"{failed} of {counted(len(cases), 'test case')} failed", table)
-    return table
+    return frame(rows, _COLUMNS)
