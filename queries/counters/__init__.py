@@ -1,7 +1,8 @@
 """Show a run's hardware counters, totals and pool sizes.
 
 These are the figures that are not times of events: what a board's runner prints on its console,
-and the totals that a backend reports. per_iteration is empty for a level, such as a pool's size.
+the totals that a backend reports, and the peak RAM that `etdb run` measures. per_iteration is empty
+for a level, such as a pool's size.
 """
 
 from etdb.questions import Question

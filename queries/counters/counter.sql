@@ -11,7 +11,7 @@ SELECT
     reported.iteration_count AS iterations,    -- The iterations that it is a sum over.
     reported.capacity,                         -- For the use of a pool, that pool's size.
     reported.instruction_position AS instruction, -- The delegate call, if it is of one.
-    reported.origin,                           -- What reported it: console log, or the backend's name.
+    reported.origin,                           -- What reported it: console log, etdb run, or the backend's name.
     reported.meaning,                          -- What it counts, in words.
     reported.note,                             -- Why it should not be taken at face value.
     reported.is_main,                          -- True for those that sum up the run.

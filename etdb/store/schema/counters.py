@@ -6,7 +6,7 @@ run_counter = table(
     "run_counter",
     "One figure that a runner printed, or that a backend reported. Prefer the view `counter`.",
     owner("run_id", "run", "The run."),
-    text("origin", "What reported it: console log, or the backend's name."),
+    text("origin", "What reported it: console log, etdb run, or the backend's name."),
     integer("position", "Its place among the run's counters of that origin."),
     text("method_name", "The method that was running, if the files say.", null=True),
     integer("instruction_position", "The delegate call, if it is of one.", null=True),

@@ -131,7 +131,7 @@ CREATE INDEX ix_generation_run_id ON generation (run_id);
 CREATE TABLE run_counter (
 	id INTEGER NOT NULL /* The key. */,
 	run_id INTEGER NOT NULL /* The run. */,
-	origin TEXT NOT NULL /* What reported it: console log, or the backend's name. */,
+	origin TEXT NOT NULL /* What reported it: console log, etdb run, or the backend's name. */,
 	position BIGINT NOT NULL /* Its place among the run's counters of that origin. */,
 	method_name TEXT /* The method that was running, if the files say. */,
 	instruction_position BIGINT /* The delegate call, if it is of one. */,
