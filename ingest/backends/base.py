@@ -10,6 +10,7 @@ from etdb.ingest.records.counters import Counter
 from etdb.ingest.records.graph import Graph
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp, BlobConstant
+from etdb.store import ram
 from etdb.store.rows import Row
 
 
@@ -45,6 +46,21 @@ class EventLink(NamedTuple):
     overhead: str | None = None  # What the backend did, if that is of no layer: "resizing".
 
 
+class MemoryUse(NamedTuple):
+    """Memory that a backend takes for one delegate. Uses of one kind become one part of the RAM."""
+
+    kind: str  # Follows the backend's title in the part's name: "workspace".
+    size_bytes: int | None
+    basis: str  # This and `lifetime` are constants of `etdb.store.ram`.
+    lifetime: str
+    reason: str  # What it holds, or why its size is unknown.
+    backend_op_position: int | None = None  # The operation that needs the most of it.
+
+    @classmethod
+    def unknown(cls, reason: str, kind: str = "memory") -> "MemoryUse":
+        return cls(kind, None, ram.UNKNOWN, ram.KEPT, reason)
+
+
 class EventMismatchError(Exception):
     """A delegate's events do not match its blob or its operators."""
 
@@ -77,6 +93,8 @@ class Backend:
     clock_totals: tuple[str, str] | None = None
     #: True if all the values that it logs are in its own types and layouts, and cannot be compared.
     logs_raw_values = False
+    #: True if it is for microcontrollers, where the program stays in flash and is read in place.
+    runs_from_flash = False
 
     def locate(self, blob: Span, named_data: Mapping[str, Span]) -> Span:
         """Return the blob that the methods below read, as a delegate's may only refer to it."""
@@ -97,6 +115,10 @@ class Backend:
     def scratch_bytes(self, blob: Span) -> int | None:
         """Return the working memory that a blob asks for."""
         return None
+
+    def memory(self, compile_specs: Mapping[str, bytes], blob: Span) -> list[MemoryUse]:
+        """Return all the memory that it takes for a delegate, with any of the blob it keeps."""
+        return [MemoryUse.unknown("its blobs do not say what the backend or its driver allocates")]
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         """Return the hardware or specification that the blob was compiled for."""

@@ -42,3 +42,21 @@ backend_op = table(
     text("input_positions", "The operations whose results it reads, as a JSON list.", null=True),
     text("output_name", "The blob's name for its first result, if it has one.", null=True),
 )
+
+delegate_memory = keyed_table(
+    "delegate_memory",
+    "Memory that a backend takes for one delegate. Prefer the view memory_part.",
+    ("delegate_id", "position"),
+    owner("delegate_id", "delegate", "The delegate.", index=False),
+    integer("position", "Its place among the delegate's rows."),
+    text("kind", "Such as scratch, workspace or packed weights."),
+    integer("size_bytes", "Its size; null if unknown.", null=True),
+    text("basis", "stated, estimated or unknown."),
+    text(
+        "lifetime",
+        "kept (from the load on), running (from the first call on), loading (only then), or "
+        "shared or growing (one block for all the backend's delegates).",
+    ),
+    text("reason", "What it holds, or why its size is unknown."),
+    integer("backend_op_position", "The operation that needs the most of it.", null=True),
+)

@@ -57,3 +57,16 @@ attention_cache = table(
     flag("is_planned", "True if it is in an arena; null without a program.", null=True),
     text("basis", "How it is known to be one: kernels, names, graph or metadata."),
 )
+
+ram_part = table(
+    "ram_part",
+    "A part of the RAM that a program, or one method alone, needs. Prefer the view memory_part.",
+    owner("program_id", "program", "The program."),
+    owner("method_id", "method", "The method; null for all of them together.", null=True),
+    text("part", "Its name, such as XNNPACK workspace."),
+    text("kind", "Its name without the backend's, such as workspace."),
+    integer("size_bytes", "Its size; null if unknown.", null=True),
+    text("basis", "stated, estimated or unknown."),
+    text("reason", "What it holds and what is assumed, or why its size is unknown."),
+    integer("allowance_bytes", "For an unknown part that is likely small, a bound.", null=True),
+)

@@ -5,11 +5,12 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from etdb.ingest.backends.base import Backend, BackendCall, EventLink
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink, MemoryUse
 from etdb.ingest.decoding.flatbuffer import decode_string
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.records.graph import Graph
 from etdb.ingest.records.program import BackendOp
+from etdb.store import ram
 from etdb.store.rows import Row
 
 _HEADER = struct.Struct("<16sI?11x")
@@ -46,6 +47,7 @@ VELA_BACKENDS = (ETHOS_U, "ArmBackend")
 #: Early releases put the scratch area itself in the file, as zeros; later ones only its size.
 _SECTIONS = {"cmd_data": "commands", "weight_data": "weights", "scratch_data": "scratch"}
 _REST = "headers"  # With the descriptions of inputs and outputs, and the padding.
+_DEDICATED_SRAM = re.compile(rb"--memory-mode[= ]Dedicated_Sram(?:_(\d{1,9})KB)?")
 
 #: The runtime's span of a whole call. The spans of its steps have the same name, after a plus.
 _EXECUTE = "EthosUBackend::execute()"
@@ -60,6 +62,7 @@ class _ArmBackend(Backend):
 
 class EthosU(_ArmBackend):
     title = "Ethos-U"
+    runs_from_flash = True
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         flags = compile_specs.get("compile_flags", b"")
@@ -81,6 +84,22 @@ class EthosU(_ArmBackend):
         if "scratch_size" in blocks:
             return int.from_bytes(blocks["scratch_size"].part(0, 4, "a size").read(), "little")
         return blocks["scratch_data"].size if "scratch_data" in blocks else None
+
+    def memory(self, compile_specs: Mapping[str, bytes], blob: Span) -> list[MemoryUse]:
+        size = self.scratch_bytes(blob)
+        if size is None:
+            return [MemoryUse.unknown("its blob does not state the size", "scratch")]
+        reason = "the most that one call takes from the temporary allocator"
+        scratch = MemoryUse("scratch", size, ram.STATED, ram.SHARED, reason)
+        mode = _DEDICATED_SRAM.search(compile_specs.get("compile_flags", b""))
+        if mode is None:
+            return [scratch]
+        if mode[1] is None:
+            reason = "in a Dedicated_Sram mode the NPU has a cache, whose size Vela's settings give"
+            return [scratch, MemoryUse.unknown(reason, "fast scratch")]
+        reason = "the NPU's cache in SRAM, of the size in the memory mode's name"
+        size = 1024 * int(mode[1])
+        return [scratch, MemoryUse("fast scratch", size, ram.ESTIMATED, ram.SHARED, reason)]
 
     def wrote(self, events: Sequence[Row]) -> bool:
         return any(event.name == _EXECUTE for event in events)
@@ -115,12 +134,17 @@ class TosaBackend(_ArmBackend):
 
         return as_graph(read_tosa(blob))
 
+    def memory(self, compile_specs: Mapping[str, bytes], blob: Span) -> list[MemoryUse]:
+        return [MemoryUse.unknown("a TOSA graph's memory depends on what compiles it for a device")]
+
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         return decode_string(compile_specs.get("tosa_spec", b"")) or None
 
 
 class EarlyArm(_ArmBackend):
     """Arm's only backend before ExecuTorch 0.6. Its blob is a Vela stream or a TOSA graph."""
+
+    runs_from_flash = True
 
     def read_ops(self, blob: Span) -> list[BackendOp]:
         return _backend_for(blob).read_ops(blob)
@@ -130,6 +154,9 @@ class EarlyArm(_ArmBackend):
 
     def scratch_bytes(self, blob: Span) -> int | None:
         return _backend_for(blob).scratch_bytes(blob)
+
+    def memory(self, compile_specs: Mapping[str, bytes], blob: Span) -> list[MemoryUse]:
+        return _backend_for(blob).memory(compile_specs, blob)
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         return _backend_for(blob).target(compile_specs, blob)

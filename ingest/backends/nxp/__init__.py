@@ -15,6 +15,7 @@ class Neutron(Backend):
     title = "Neutron"
     may_nest = False
     map_names_events = True
+    runs_from_flash = True
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         return decode_string(compile_specs.get("target", b"")) or None

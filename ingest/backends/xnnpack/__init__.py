@@ -5,12 +5,13 @@ are aligned by kind, not paired by position.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from etdb.ingest.backends.base import Backend, BackendCall, EventLink, EventMismatchError
+from etdb.ingest.backends.base import Backend, BackendCall, EventLink, EventMismatchError, MemoryUse
 from etdb.ingest.backends.xnnpack import kinds as k
 from etdb.ingest.backends.xnnpack.alignment import EventSlot, align
 from etdb.ingest.backends.xnnpack.blob import read_constants, read_sections, read_xnnpack
+from etdb.ingest.backends.xnnpack.memory import estimate_memory
 from etdb.ingest.backends.xnnpack.names import NUMBER, OPERATORS, PACKING, QUANTIZED, read_name
 from etdb.ingest.backends.xnnpack.schedules import in_blob_order, with_conversions
 from etdb.ingest.decoding.span import Span
@@ -36,6 +37,9 @@ class Xnnpack(Backend):
 
     def decoded_bytes(self, blob: Span) -> int:
         return dict(read_sections(blob))["graph"].size
+
+    def memory(self, compile_specs: Mapping[str, bytes], blob: Span) -> list[MemoryUse]:
+        return estimate_memory(blob)
 
     def wrote(self, events: Sequence[Row]) -> bool:
         return all(event.is_span and NUMBER.search(event.name) for event in events)

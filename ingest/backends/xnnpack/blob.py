@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from etdb.ingest.decoding.flatbuffer import U8, U16, U32, U64, Table, pick, root_table
 from etdb.ingest.decoding.span import FormatError, Span
@@ -59,6 +60,49 @@ _INPUTS = {
 _HEADER = struct.Struct("<10xIIIQ")  # The offset and size of the graph, and of the weights.
 
 Result = tuple[str | None, tuple[int, ...] | None]
+
+
+class BlobValue(NamedTuple):
+    dtype: str | None
+    shape: tuple[int, ...]  # At its upper bound, if it is dynamic.
+    is_external: bool  # An input or output of the delegate, which ExecuTorch allocates.
+    is_constant: bool
+    named_bytes: int  # Of its data and scales, if they are named data and so outside the blob.
+    group_size: int  # The elements that share a scale in a quantization by blocks; otherwise 0.
+
+
+class BlobNode(NamedTuple):
+    op: str
+    inputs: list[int]  # The ids of values. A missing bias has an id that no value has.
+    result: int
+    parameters: Table
+
+
+def read_dataflow(blob: Span) -> tuple[dict[int, BlobValue], list[BlobNode]]:
+    """Return the values by id, and the nodes in order. Every kind of node must be known."""
+    graph = root_table(_flatbuffer(blob))
+    named = [entry.integer(1, U64) if entry.has(2) else 0 for entry in graph.tables(8)]
+    values = {}
+    for value in graph.tables(2):
+        tag, body = value.union(0, "a value")
+        is_quantized = tag == _QUANTIZED_VALUE
+        tensor = body.required(0, "a quantized value's tensor") if is_quantized else body
+        value_id, dtype, shape = _read_tensor(tensor)
+        indices = _constant_indices(value) if tensor.integer(3, U32) else ()
+        size = sum(pick(named, index, "constant") for index in indices if index and named)
+        blocks = body.table(2) if is_quantized and dtype == "qbint4" else None
+        group = blocks.integer(2, U32) if blocks else 0
+        is_external = bool(tensor.integer(5, U32))
+        values[value_id] = BlobValue(dtype, shape, is_external, bool(indices), size, group)
+    nodes = []
+    for node in graph.tables(1):
+        tag, body = node.union(0, "a node")
+        if not 0 < tag <= len(_NODES):
+            raise FormatError(f"it has a kind of node, {tag}, that etdb does not know")
+        op, slot = _NODES[tag - 1]
+        inputs = [body.integer(each, U32) for each in _input_slots(op, slot)]
+        nodes.append(BlobNode(op, inputs, body.integer(slot, U32), body))
+    return values, nodes
 
 
 def read_xnnpack(blob: Span) -> list[BackendOp]:
@@ -145,9 +189,12 @@ def _constant_indices(value: Table) -> tuple[int, int]:
 def _inputs(node: Table) -> Iterator[tuple[int, str]]:
     tag = node.integer(0, U8)
     if 0 < tag <= len(_NODES):
-        op, result = _NODES[tag - 1]
-        for slot, role in _INPUTS.get(op, {result - 1: "operand"}).items():
+        for slot, role in _input_slots(*_NODES[tag - 1]).items():
             yield node.required(1, "a node").integer(slot, U32), role
+
+
+def _input_slots(op: str, result_slot: int) -> dict[int, str]:
+    return _INPUTS.get(op) or {result_slot - 1: "operand"}
 
 
 def _flatbuffer(blob: Span) -> Span:
@@ -162,9 +209,15 @@ def _read_value(value: Table) -> tuple[int, Result]:
     tag, tensor = value.union(0, "a value")
     if tag == _QUANTIZED_VALUE:
         tensor = tensor.required(0, "a quantized value's tensor")
+    value_id, dtype, shape = _read_tensor(tensor)
+    return value_id, (dtype, shape)
+
+
+def _read_tensor(tensor: Table) -> tuple[int, str | None, tuple[int, ...]]:
+    """Return a tensor's id, type and shape."""
     number = tensor.integer(0, U16)
     dtype = _DTYPES[number] if number < len(_DTYPES) else f"unknown({number})"
-    return tensor.integer(6, U32), (dtype, tensor.integers(2, U32))
+    return tensor.integer(6, U32), dtype, tensor.integers(2, U32)
 
 
 def _read_node(node: Table, values: dict[int, Result]) -> tuple[BackendOp, int | None]:

@@ -1,0 +1,19 @@
+"""The words in which a program's RAM is stored: each part's kind, basis and lifetime."""
+
+#: How a part's size is known.
+STATED, ESTIMATED, MEASURED, UNKNOWN = "stated", "estimated", "measured", "unknown"
+
+#: Kinds of part that more than one layer refers to. A backend may add its own.
+ARENAS, WORKSPACE, PACKED, LOADING = "arenas", "workspace", "packed weights", "loading"
+
+# A delegate's memory has one of these lifetimes.
+#: From its initialisation on.
+KEPT = "kept"
+#: From its first call on.
+RUNNING = "running"
+#: During a call, in one block that all the backend's delegates share.
+SHARED = "shared"
+#: As `SHARED`, in a block that is replaced when a delegate needs more. Both exist for a moment.
+GROWING = "growing"
+#: Only while it is initialised.
+WHILE_LOADING = "loading"
