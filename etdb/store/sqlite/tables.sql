@@ -374,6 +374,22 @@ CREATE TABLE program_tensor (
 );
 CREATE INDEX ix_program_tensor_method_id ON program_tensor (method_id);
 CREATE INDEX ix_program_tensor_program_id ON program_tensor (program_id);
+CREATE TABLE ram_part (
+	id INTEGER NOT NULL /* The key. */,
+	program_id INTEGER NOT NULL /* The program. */,
+	method_id INTEGER /* The method; null for all of them together. */,
+	part TEXT NOT NULL /* Its name, such as XNNPACK workspace. */,
+	kind TEXT NOT NULL /* Its name without the backend's, such as workspace. */,
+	size_bytes BIGINT /* Its size; null if unknown. */,
+	basis TEXT NOT NULL /* stated, estimated or unknown. */,
+	reason TEXT NOT NULL /* What it holds and what is assumed, or why its size is unknown. */,
+	allowance_bytes BIGINT /* For an unknown part that is likely small, a bound. */,
+	CONSTRAINT pk_ram_part PRIMARY KEY (id),
+	CONSTRAINT fk_ram_part_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
+	CONSTRAINT fk_ram_part_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
+);
+CREATE INDEX ix_ram_part_method_id ON ram_part (method_id) WHERE method_id IS NOT NULL;
+CREATE INDEX ix_ram_part_program_id ON ram_part (program_id);
 CREATE TABLE signature (
 	id INTEGER NOT NULL /* The key. */,
 	program_id INTEGER NOT NULL /* The program. */,
@@ -632,6 +648,19 @@ CREATE TABLE compile_spec (
 	is_hex BOOLEAN NOT NULL /* True if the content is in hex. */,
 	CONSTRAINT pk_compile_spec PRIMARY KEY (delegate_id, position),
 	CONSTRAINT fk_compile_spec_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
+CREATE TABLE delegate_memory (
+	delegate_id INTEGER NOT NULL /* The delegate. */,
+	position BIGINT NOT NULL /* Its place among the delegate's rows. */,
+	kind TEXT NOT NULL /* Such as scratch, workspace or packed weights. */,
+	size_bytes BIGINT /* Its size; null if unknown. */,
+	basis TEXT NOT NULL /* stated, estimated or unknown. */,
+	lifetime TEXT NOT NULL /* kept (from the load on), running (from the first call on), loading (only then), or shared or growing (one block for all the backend's delegates). */,
+	reason TEXT NOT NULL /* What it holds, or why its size is unknown. */,
+	backend_op_position BIGINT /* The operation that needs the most of it. */,
+	CONSTRAINT pk_delegate_memory PRIMARY KEY (delegate_id, position),
+	CONSTRAINT fk_delegate_memory_delegate_id FOREIGN KEY(delegate_id) REFERENCES delegate (id) ON DELETE CASCADE
 )
  WITHOUT ROWID;
 CREATE TABLE operator (
