@@ -21,6 +21,7 @@ new_views = (
     "llm_call",
     "llm_generation",
     "llm_phase",
+    "memory_part",
     "memory_tensor",
     "module_size",
     "operator_placement",
@@ -192,6 +193,8 @@ def upgrade() -> None:
     )
     _add_quantizers()
     _add_saved_quantization()
+    _add_ram_part()
+    _add_delegate_memory()
     _add_module()
     _add_generation()
     _add_run_counter()
@@ -882,6 +885,75 @@ def _add_silent_operator() -> None:
         _foreign_key("silent_operator", "operator_id", "operator"),
         sa.PrimaryKeyConstraint("operator_id", name="pk_silent_operator"),
         comment="An ordinary fallback of a method that was lowered, for which no loaded log gives a reason.",
+        sqlite_with_rowid=False,
+    )
+
+
+def _add_ram_part() -> None:
+    op.create_table(
+        "ram_part",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("program_id", sa.Integer, nullable=False, comment="The program."),
+        sa.Column("method_id", sa.Integer, comment="The method; null for all of them together."),
+        sa.Column("part", sa.Text, nullable=False, comment="Its name, such as XNNPACK workspace."),
+        sa.Column(
+            "kind",
+            sa.Text,
+            nullable=False,
+            comment="Its name without the backend's, such as workspace.",
+        ),
+        sa.Column("size_bytes", sa.BigInteger, comment="Its size; null if unknown."),
+        sa.Column("basis", sa.Text, nullable=False, comment="stated, estimated or unknown."),
+        sa.Column(
+            "reason",
+            sa.Text,
+            nullable=False,
+            comment="What it holds and what is assumed, or why its size is unknown.",
+        ),
+        sa.Column(
+            "allowance_bytes",
+            sa.BigInteger,
+            comment="For an unknown part that is likely small, a bound.",
+        ),
+        _foreign_key("ram_part", "program_id", "program"),
+        _foreign_key("ram_part", "method_id", "method"),
+        sa.PrimaryKeyConstraint("id", name="pk_ram_part"),
+        comment="A part of the RAM that a program, or one method alone, needs. Prefer the view memory_part.",
+    )
+    _index("ram_part", "method_id", may_be_null=True)
+    _index("ram_part", "program_id", may_be_null=False)
+
+
+def _add_delegate_memory() -> None:
+    op.create_table(
+        "delegate_memory",
+        sa.Column("delegate_id", sa.Integer, nullable=False, comment="The delegate."),
+        sa.Column(
+            "position",
+            sa.BigInteger,
+            nullable=False,
+            comment="Its place among the delegate's rows.",
+        ),
+        sa.Column(
+            "kind", sa.Text, nullable=False, comment="Such as scratch, workspace or packed weights."
+        ),
+        sa.Column("size_bytes", sa.BigInteger, comment="Its size; null if unknown."),
+        sa.Column("basis", sa.Text, nullable=False, comment="stated, estimated or unknown."),
+        sa.Column(
+            "lifetime",
+            sa.Text,
+            nullable=False,
+            comment="kept (from the load on), running (from the first call on), loading (only then), or shared or growing (one block for all the backend's delegates).",
+        ),
+        sa.Column(
+            "reason", sa.Text, nullable=False, comment="What it holds, or why its size is unknown."
+        ),
+        sa.Column(
+            "backend_op_position", sa.BigInteger, comment="The operation that needs the most of it."
+        ),
+        _foreign_key("delegate_memory", "delegate_id", "delegate"),
+        sa.PrimaryKeyConstraint("delegate_id", "position", name="pk_delegate_memory"),
+        comment="Memory that a backend takes for one delegate. Prefer the view memory_part.",
         sqlite_with_rowid=False,
     )
 
