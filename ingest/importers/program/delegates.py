@@ -5,6 +5,7 @@ from collections import Counter
 import sqlalchemy as sa
 
 from etdb.ingest.backends import backend_named
+from etdb.ingest.backends.base import MemoryUse
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.records.graph import Export, Graph
 from etdb.ingest.records.program import BackendOp, Delegate, Program
@@ -16,6 +17,7 @@ from etdb.values.literals import shape_text
 
 #: A blob is decoded for each call of it, up to so many times the program's size, or so many bytes.
 DECODED_RATIO, DECODED_ALWAYS = 16, 4 << 20
+_MOST_BYTES = 1 << 48
 _OVERUSED = "its blob is not read: the program calls its backend's blobs too often for its size"
 
 
@@ -67,6 +69,7 @@ def write_delegate(
             is_hex=text is None,
         )
     _write_ops(writer, delegate_id, ops)
+    _write_memory(writer, delegate_id, delegate, columns["note"])
     return delegate_id
 
 
@@ -76,6 +79,8 @@ def rewrite_delegate(writer: Writer, delegate_id: int, delegate: Delegate, is_re
     writer.update(s.delegate, delegate_id, **columns)
     writer.delete(s.backend_op, s.backend_op.c.delegate_id == delegate_id)
     _write_ops(writer, delegate_id, ops)
+    writer.delete(s.delegate_memory, s.delegate_memory.c.delegate_id == delegate_id)
+    _write_memory(writer, delegate_id, delegate, columns["note"])
 
 
 def _read_blob(delegate: Delegate, is_read: bool) -> tuple[Columns, list[BackendOp], Graph | None]:
@@ -96,6 +101,23 @@ def _write_ops(writer: Writer, delegate_id: int, ops: list[BackendOp]) -> None:
         columns = op._asdict() | {"shape": shape_text(op.shape)}
         columns["input_positions"] = shape_text(columns.pop("inputs") or None)
         writer.add(s.backend_op, delegate_id=delegate_id, position=number, **columns)
+
+
+def _write_memory(writer: Writer, delegate_id: int, delegate: Delegate, note: str | None) -> None:
+    """Write what the backend allocates for it. `note` says why its blob was not read."""
+    backend, specs = backend_named(delegate.backend), dict(delegate.compile_specs)
+    try:
+        uses = (
+            [MemoryUse.unknown(note)] if note else backend.memory(specs, compiled_model(delegate))
+        )
+    except FormatError as error:
+        uses = [MemoryUse.unknown(f"its blob cannot be read: {error}")]
+    if any((use.size_bytes or 0) > _MOST_BYTES for use in uses):
+        uses = [MemoryUse.unknown("its blob gives sizes that no machine could hold")]
+    for number, use in enumerate(uses):
+        writer.add_keyed(
+            s.delegate_memory, delegate_id=delegate_id, position=number, **use._asdict()
+        )
 
 
 def _write_stage(writer: Writer, owners: dict[str, int], export: Export) -> int:

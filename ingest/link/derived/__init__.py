@@ -5,6 +5,7 @@ function reads only stored rows, and overwrites whatever it wrote before.
 """
 
 from etdb.ingest.link.derived.memory import derive_memory
+from etdb.ingest.link.derived.ram import derive_ram
 from etdb.ingest.link.derived.reasons import derive_reasons
 from etdb.ingest.link.derived.repeats import derive_modules
 from etdb.store import labels
@@ -16,6 +17,7 @@ from etdb.store.writer import Writer
 def derive_model(writer: Writer, model_id: int) -> None:
     derive_reasons(writer, model_id)
     derive_memory(writer, model_id)
+    derive_ram(writer, model_id)
     _derive_range_owners(writer, model_id)
     derive_modules(writer, model_id)
 
