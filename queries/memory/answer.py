@@ -1,4 +1,4 @@
-"""Tabulate each method's planned memory by arena, tensor, instruction or module."""
+"""Tabulate the planned memory by arena, tensor, instruction or module, or all the RAM by part."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -14,8 +14,10 @@ from etdb.output.destination import Output
 from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.folding import asked_folding, require_foldable
 from etdb.queries.memory import MEMORY_BY
+from etdb.queries.memory.by_part import by_part, show_parts
 from etdb.queries.memory.kv_cache import cache_notes
 from etdb.queries.memory.omissions import plan_omissions
+from etdb.queries.memory.ram import read_ram
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.folding import Folding, read_folding
@@ -64,10 +66,13 @@ def memory(
     require_choice("by", by, MEMORY_BY)
     if fold:
         require_foldable(by, ("module",))
-    model, _ = names.find(connection, name)
+    model, run = names.find(connection, name)
     methods = [row for row in names.methods_of(connection, model.id, method) if row.program_id]
-    if not methods:
+    ram = read_ram(connection, model.id, method, run) if by == "part" else None
+    if not methods or (by == "part" and ram is None):
         raise NoDataError(f"model {model.name!r} has no memory plan; load its .pte")
+    if ram is not None:
+        return by_part(ram, model.name if method is None else f"{model.name}'s {method}")
     folding = asked_folding(connection, model.id) if fold else Folding({})
     if by == "arena":  # Its note on the peak speaks of folded layers.
         folding = read_folding(connection, model.id)
@@ -244,6 +249,9 @@ _TENSOR_EXPENDABLE = ("tensor", "kind", "dtype", "arena", "kv_cache", "name", "s
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    if options["by"] == "part":
+        show_parts(output, frame)
+        return
     if output.is_for_people:
         optional = frame.columns.intersection(["kv_cache_bytes", "shared", "kv_cache"])
         frame = frame.drop(columns=[name for name in optional if not frame[name].dropna().any()])
