@@ -591,7 +591,7 @@ def _add_run_counter() -> None:
             "origin",
             sa.Text,
             nullable=False,
-            comment="What reported it: console log, or the backend's name.",
+            comment="What reported it: console log, etdb run, or the backend's name.",
         ),
         sa.Column(
             "position",
