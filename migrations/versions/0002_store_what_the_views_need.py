@@ -166,6 +166,18 @@ _COLUMNS: tuple[tuple[str, str, sa.types.TypeEngine[Any], str], ...] = (
         sa.Double(),
         "The rate of its cycles by its backend's totals, if none was given.",
     ),
+    (
+        "signature",
+        "memory_layout",
+        sa.Text(),
+        "contiguous, channels last, or such as dim order [1, 0].",
+    ),
+    (
+        "signature",
+        "memory_source",
+        sa.Text(),
+        "Where a tensor lies: planned, application or constant.",
+    ),
 )
 
 
