@@ -102,3 +102,25 @@ instruction_tensor = keyed_table(
     sibling("program_tensor_id", "program_tensor", "The tensor."),
     flag("is_written", "True if the instruction writes it."),
 )
+
+program_need = table(
+    "program_need",
+    "A kernel or a backend that a method calls, and the library that has it.",
+    owner("program_id", "program", "The program."),
+    sibling("method_id", "method", "The method."),
+    text("kind", "kernel or backend."),
+    text("name", "Such as aten::add.out or XnnpackBackend."),
+    integer("call_count", "The instructions that call it."),
+    integer("first_call", "The position of the first of them."),
+    text("kernel_keys", "A kernel's keys, as gen_oplist writes them, between spaces.", null=True),
+    text("dtypes", "The dtypes in those keys, in the order in which they appear.", null=True),
+    text("layouts", "Their dim orders in words, such as contiguous, channels last.", null=True),
+    text("library", "The CMake target that registers it; null if none does.", null=True),
+    text("build_option", "The CMake option that builds that target.", null=True),
+    text(
+        "availability",
+        "standard (a library has it), missing (a PyTorch operator with no kernel), unlisted "
+        "(another release may have it) or custom (its author supplies the kernel).",
+    ),
+    text("library_release", "The release of ExecuTorch whose libraries those are."),
+)

@@ -352,6 +352,27 @@ CREATE TABLE pattern (
 );
 CREATE INDEX ix_pattern_method_id ON pattern (method_id) WHERE method_id IS NOT NULL;
 CREATE INDEX ix_pattern_run_id ON pattern (run_id);
+CREATE TABLE program_need (
+	id INTEGER NOT NULL /* The key. */,
+	program_id INTEGER NOT NULL /* The program. */,
+	method_id INTEGER NOT NULL /* The method. */,
+	kind TEXT NOT NULL /* kernel or backend. */,
+	name TEXT NOT NULL /* Such as aten::add.out or XnnpackBackend. */,
+	call_count BIGINT NOT NULL /* The instructions that call it. */,
+	first_call BIGINT NOT NULL /* The position of the first of them. */,
+	kernel_keys TEXT /* A kernel's keys, as gen_oplist writes them, between spaces. */,
+	dtypes TEXT /* The dtypes in those keys, in the order in which they appear. */,
+	layouts TEXT /* Their dim orders in words, such as contiguous, channels last. */,
+	library TEXT /* The CMake target that registers it; null if none does. */,
+	build_option TEXT /* The CMake option that builds that target. */,
+	availability TEXT NOT NULL /* standard (a library has it), missing (a PyTorch operator with no kernel), unlisted (another release may have it) or custom (its author supplies the kernel). */,
+	library_release TEXT NOT NULL /* The release of ExecuTorch whose libraries those are. */,
+	CONSTRAINT pk_program_need PRIMARY KEY (id),
+	CONSTRAINT fk_program_need_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
+	CONSTRAINT fk_program_need_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
+);
+CREATE INDEX ix_program_need_method_id ON program_need (method_id);
+CREATE INDEX ix_program_need_program_id ON program_need (program_id);
 CREATE TABLE program_tensor (
 	id INTEGER NOT NULL /* The key. */,
 	program_id INTEGER NOT NULL /* The program. */,
