@@ -8,14 +8,15 @@ from etdb.ingest.decoding.console_text import log_lines
 from etdb.ingest.decoding.span import Span
 
 _TIME = r"(?:(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d|\d{1,10})\.\d{3,9}(?: [+-]\d{4})?"
+_LEVEL = r"(?P<level>[VDIWEFA])"
 _TAG = r"(?P<tag>[^\s:(][^:(]{0,127}?) {0,32}"
 #: The formats of `adb logcat -v`, and Android Studio's.
 _LOGCAT = [
     re.compile(pattern)
     for pattern in (
-        rf"{_TIME} +(?:\w+:? +)?(?P<pid>\d+) +\d+ [VDIWEFA] {_TAG}:(?: |$)",  # threadtime
-        rf"(?:{_TIME} )?[VDIWEFA]/{_TAG}(?:\( *(?P<pid>\d+)\))?:(?: |$)",  # time, brief, tag
-        rf"{_TIME} +(?P<pid>\d+)-\d+ +(?P<tag>\S+) +(?:\S+ +)?[VDIWEFA] {{2}}",  # Android Studio
+        rf"{_TIME} +(?:\w+:? +)?(?P<pid>\d+) +\d+ {_LEVEL} {_TAG}:(?: |$)",  # threadtime
+        rf"(?:{_TIME} )?{_LEVEL}/{_TAG}(?:\( *(?P<pid>\d+)\))?:(?: |$)",  # time, brief, tag
+        rf"{_TIME} +(?P<pid>\d+)-\d+ +(?P<tag>\S+) +(?:\S+ +)?{_LEVEL} {{2}}",  # Android Studio
     )
 ]
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,:]\d+){0,2}Z?"
@@ -29,6 +30,7 @@ class Message(NamedTuple):
     text: str
     #: In logcat, which mixes the output of all processes, the process and tag that wrote it.
     writer: tuple[str | None, str | None] = (None, None)
+    level: str | None = None  # In logcat, its letter.
 
 
 def as_messages(lines: Sequence[str]) -> list[Message]:
@@ -48,5 +50,6 @@ def _message(number: int, line: str) -> Message:
         text = text.lstrip()
         for pattern in _LOGCAT:
             if found := pattern.match(text):
-                return Message(number, text[found.end() :], (found["pid"], found["tag"]))
+                writer = found["pid"], found["tag"]
+                return Message(number, text[found.end() :], writer, found["level"])
     return Message(number, unstamped)

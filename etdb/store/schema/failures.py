@@ -1,0 +1,38 @@
+"""Failures: what the runtime said when a run failed, and where that is in the model."""
+
+from etdb.store.schema.columns import flag, integer, link, owner, table, text
+
+run_failure = table(
+    "run_failure",
+    "One failure of a run, however often its log repeats it. Prefer the view `failure`.",
+    owner("run_id", "run", "The run."),
+    integer("position", "Its place among the run's failures."),
+    text("kind", "What failed; see the view."),
+    text("failed_check", "The runtime's words for what was wrong, if it printed any.", null=True),
+    text("cause", "What that check was about, if it is a known one; see the view.", null=True),
+    integer("error_code", "The runtime's error code, such as 18 for 0x12.", null=True),
+    text("error_name", "That code's name, such as InvalidArgument.", null=True),
+    text("error_meaning", "That code's meaning, in words.", null=True),
+    text("logged_method", "The method, if the log names it.", null=True),
+    integer("logged_instruction", "The instruction's position, likewise.", null=True),
+    text("logged_op", "The kernel, likewise, such as aten::add.out.", null=True),
+    integer("logged_op_index", "A missing kernel's place among the method's kernels.", null=True),
+    text("logged_backend", "The backend, if the log names it.", null=True),
+    integer("logged_input", "The position of the input that was refused.", null=True),
+    integer("logged_arena", "The memory id, from 1, of an arena that was too small.", null=True),
+    text("logged_dtype", "The dtype that an input should have, or that a kernel lacks.", null=True),
+    text("logged_shape", "The fixed shape that a tensor should have, as a JSON list.", null=True),
+    integer("requested_bytes", "What was asked of a pool that was too small.", null=True),
+    integer("available_bytes", "What that pool could give.", null=True),
+    integer("occurrences", "How often the log shows it."),
+    integer("log_line", "The line of the log at which it first occurs, from 1.", null=True),
+    text("messages", "The runtime's messages of its first occurrence, one a line."),
+    flag("fits_program", "False if the log is of another build; null with no program.", null=True),
+    text("fit_note", "Why it does not fit the program, or is tied to no layer.", null=True),
+    link("failed_method_id", "method", "The method, if it is known and fits."),
+    link("failed_instruction_id", "instruction", "The instruction; the first, if several fit."),
+    integer("fitting_instructions", "How many instructions fit.", null=True),
+    text("failed_module", "That instruction's module; empty for the model itself.", null=True),
+    link("failed_source_id", "source", "Where it was called."),
+    text("program_needs", "What the program states of the input or the arena.", null=True),
+)

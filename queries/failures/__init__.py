@@ -1,0 +1,1 @@
+"""Read the failures of runs, and word each with its fix."""

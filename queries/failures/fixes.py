@@ -1,0 +1,168 @@
+"""Say what to change for each kind and cause of failure."""
+
+from etdb.store.rows import Row
+from etdb.text.numbers import counted
+from etdb.values.failures import FailureCause as Cause
+from etdb.values.failures import FailureKind as Kind
+
+_LINK_WHOLE = (
+    "Link it whole (`--whole-archive`, or `-force_load` on Apple), or the linker drops the code "
+    "that registers it."
+)
+_LOGGING = "`-DEXECUTORCH_ENABLE_LOGGING=ON`"
+_SAME_RELEASE = "Export with the release of ExecuTorch that the device runs, or update its runtime."
+
+#: A known check decides the fix.
+_BY_CAUSE = {
+    Cause.INDEX: (
+        "Keep the indices within the table: check the inputs that they come from, such as token "
+        "ids or positions, or export with a larger table."
+    ),
+    Cause.COUNT: (
+        "Pass every input that `torch.export.export` was given, flattened and in that order."
+    ),
+    Cause.RANK: (
+        "Pass a tensor with as many dimensions as the example input had; `unsqueeze(0)` adds a "
+        "missing batch dimension."
+    ),
+    Cause.STATIC_SHAPE: (
+        "Pad or resize the input to the shape that was exported, or make that dimension dynamic "
+        "with `dynamic_shapes` in `torch.export.export`."
+    ),
+    Cause.BOUND: (
+        "Pass a smaller input, or raise the bound with `torch.export.Dim(name, max=N)` in "
+        "`dynamic_shapes` and export again."
+    ),
+    Cause.DIM_ORDER: (
+        "Give each input the memory layout that it was exported with. Unless channels-last is "
+        "meant, call `.contiguous()` on the inputs, and on the example inputs before exporting."
+    ),
+    Cause.FIXED_VALUE: (
+        "Pass the value that it was exported with, as export fixes a Python scalar. To vary it, "
+        "export it as a tensor."
+    ),
+    Cause.METHOD_POOL: (
+        "Enlarge the method allocator that `MemoryManager` is given{more} "
+        "(`ET_ARM_BAREMETAL_METHOD_ALLOCATOR_POOL_SIZE` in Arm's runner)."
+    ),
+    Cause.TEMP_POOL: (
+        "Give `MemoryManager` a temp allocator{at_least} "
+        "(`ET_ARM_BAREMETAL_SCRATCH_TEMP_ALLOCATOR_POOL_SIZE` in Arm's runner)."
+    ),
+    Cause.PLANNED_POOL: (
+        "Give `HierarchicalAllocator` a buffer of `MethodMeta::memory_planned_buffer_size(i)` "
+        "bytes for each arena, and enlarge the pool that they come from. `etdb memory` shows what "
+        "fills them."
+    ),
+    Cause.UNREADABLE: (
+        "Copy the file to the device, and pass a path that the application may read. An Android "
+        "asset has no path until it is copied to a file."
+    ),
+    Cause.DAMAGED: (
+        "Copy the file to the device again, as binary, and compare its size and `sha256sum` with "
+        "the export's."
+    ),
+    Cause.VERSION: _SAME_RELEASE,
+    Cause.ALIGNMENT: "Align the buffer that holds the program, as with `alignas(16)`.",
+    Cause.NO_METHOD: (
+        "Call one of the program's methods, or export this one: `to_edge_transform_and_lower` "
+        "takes a dict of programs by name."
+    ),
+    Cause.MISSING_DATA: (
+        "Load the .ptd of the same export with the program: `Module(pte_path, ptd_path)`, or the "
+        "`named_data_map` of `Program::load_method`."
+    ),
+    Cause.OTHER_DATA: (
+        "Use the .ptd that `write_tensor_data_to_file` wrote in the same export as the program."
+    ),
+    Cause.UNAVAILABLE: (
+        "Run it on a device that has the hardware and driver for {backend}, or export with another "
+        "`partitioner`, such as `XnnpackPartitioner()`."
+    ),
+    Cause.REGISTERED_TWICE: (
+        "Link only one library that registers that kernel: `portable_ops_lib` or "
+        "`optimized_native_cpu_ops_lib`, for example, and not both."
+    ),
+    Cause.REGISTRY_FULL: "Build the runtime with a larger `-DMAX_KERNEL_NUM`.",
+}
+_BY_KIND = {
+    Kind.KERNEL: (
+        "Run the eager model on the same inputs. If it fails too, correct the inputs; if not, "
+        "rewrite that call to meet the kernel's check, or delegate it with a `partitioner`."
+    ),
+    Kind.DELEGATE: (
+        "Check that the inputs have the shapes and dtypes that were exported. If they do, keep the "
+        "operator that the backend refuses out of its `partitioner`."
+    ),
+    Kind.DELEGATE_INIT: (
+        "Export with the release of ExecuTorch and of the backend's SDK that the device runs, and "
+        "with `compile_specs` for that device's chip."
+    ),
+    Kind.MISSING_OPERATOR: (
+        "Link a library that has a kernel for {op}, and if the build is selective add it to "
+        f"`EXECUTORCH_SELECT_OPS_LIST`. {_LINK_WHOLE} `etdb needs` says which library has it; if "
+        "none does, rewrite that call or register a kernel of your own with `EXECUTORCH_LIBRARY`."
+    ),
+    Kind.MISSING_BACKEND: (
+        f"Build the runtime with the library of {{backend}}; `etdb needs` names it. {_LINK_WHOLE}"
+    ),
+    Kind.EXCLUDED_DTYPE: (
+        "Build the kernels again with `EXECUTORCH_SELECT_OPS_MODEL` set to this .pte, or turn off "
+        "`EXECUTORCH_ENABLE_DTYPE_SELECTIVE_BUILD`."
+    ),
+    Kind.INPUT: "Pass an input of the shape and dtype that `torch.export.export` was given.",
+    Kind.ABORT: (
+        "Correct the call that this check refuses. An abort names no instruction, so to find it, "
+        "run the same inputs with `etdb run --input`, or read the crash's backtrace."
+    ),
+    Kind.CRASH: (
+        f"Run it under a debugger, on a runtime built with {_LOGGING} and "
+        "`-DCMAKE_BUILD_TYPE=Debug`, and load its log."
+    ),
+}
+#: What an error code alone suggests.
+_BY_CODE = {
+    0x10: "Check each input's shape against those that `etdb list` shows for the model.",
+    0x12: "Check the inputs against those that `etdb list` shows for the model.",
+    0x14: "Link the kernel libraries that `etdb needs` lists.",
+    0x20: "Link the backends that `etdb needs` lists, and load the program's .ptd if it has one.",
+    0x21: "Enlarge the pools that `MemoryManager` is given; `etdb memory` shows what they need.",
+    0x22: _BY_CAUSE[Cause.UNREADABLE],
+    0x23: f"{_BY_CAUSE[Cause.DAMAGED]} {_SAME_RELEASE}",
+    0x24: _BY_CAUSE[Cause.MISSING_DATA],
+    0x30: _BY_KIND[Kind.DELEGATE_INIT],
+}
+
+
+def fix_for(failure: Row) -> str:
+    """Return what to change, for a row of the view `failure`."""
+    requested, available = failure.requested_bytes, failure.available_bytes
+    lacking = requested - available if requested and available is not None else 0
+    return _template(failure).format(
+        op=f"`{failure.op}`",
+        backend=failure.backend,
+        more=f" by at least {counted(lacking, 'byte')}" if lacking > 0 else "",
+        at_least=f" of at least {counted(requested, 'byte')}" if requested else "",
+    )
+
+
+def _template(failure: Row) -> str:
+    kind, cause = Kind(failure.kind), failure.cause and Cause(failure.cause)
+    if cause is Cause.DTYPE:
+        if kind is Kind.INPUT:
+            return "Convert the input to the type that was exported, as with `.to(dtype)`."
+        return (
+            "Cast that call's operands to a dtype that its kernel has, as with "
+            "`.to(torch.float32)`, and export again."
+        )
+    if cause in (Cause.STATIC_SHAPE, Cause.RANK) and kind in (Kind.KERNEL, Kind.DELEGATE):
+        return (
+            "The call gave another shape than was planned for it. Pass inputs of the shapes that "
+            "were exported, or declare those that vary in `dynamic_shapes` and export again."
+        )
+    if cause:
+        return _BY_CAUSE[cause]
+    if kind in _BY_KIND:
+        return _BY_KIND[kind]
+    get_log = f"To learn more, load the whole log of a runtime that was built with {_LOGGING}."
+    return f"{_BY_CODE.get(failure.error_code, '')} {get_log}".strip()
