@@ -205,6 +205,7 @@ def upgrade() -> None:
     )
     _add_quantizers()
     _add_saved_quantization()
+    _add_program_need()
     _add_ram_part()
     _add_delegate_memory()
     _add_module()
@@ -899,6 +900,65 @@ def _add_silent_operator() -> None:
         comment="An ordinary fallback of a method that was lowered, for which no loaded log gives a reason.",
         sqlite_with_rowid=False,
     )
+
+
+def _add_program_need() -> None:
+    op.create_table(
+        "program_need",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("program_id", sa.Integer, nullable=False, comment="The program."),
+        sa.Column("method_id", sa.Integer, nullable=False, comment="The method."),
+        sa.Column("kind", sa.Text, nullable=False, comment="kernel or backend."),
+        sa.Column(
+            "name", sa.Text, nullable=False, comment="Such as aten::add.out or XnnpackBackend."
+        ),
+        sa.Column(
+            "call_count", sa.BigInteger, nullable=False, comment="The instructions that call it."
+        ),
+        sa.Column(
+            "first_call",
+            sa.BigInteger,
+            nullable=False,
+            comment="The position of the first of them.",
+        ),
+        sa.Column(
+            "kernel_keys",
+            sa.Text,
+            comment="A kernel's keys, as gen_oplist writes them, between spaces.",
+        ),
+        sa.Column(
+            "dtypes",
+            sa.Text,
+            comment="The dtypes in those keys, in the order in which they appear.",
+        ),
+        sa.Column(
+            "layouts",
+            sa.Text,
+            comment="Their dim orders in words, such as contiguous, channels last.",
+        ),
+        sa.Column(
+            "library", sa.Text, comment="The CMake target that registers it; null if none does."
+        ),
+        sa.Column("build_option", sa.Text, comment="The CMake option that builds that target."),
+        sa.Column(
+            "availability",
+            sa.Text,
+            nullable=False,
+            comment="standard (a library has it), missing (a PyTorch operator with no kernel), unlisted (another release may have it) or custom (its author supplies the kernel).",
+        ),
+        sa.Column(
+            "library_release",
+            sa.Text,
+            nullable=False,
+            comment="The release of ExecuTorch whose libraries those are.",
+        ),
+        _foreign_key("program_need", "program_id", "program"),
+        _foreign_key("program_need", "method_id", "method"),
+        sa.PrimaryKeyConstraint("id", name="pk_program_need"),
+        comment="A kernel or a backend that a method calls, and the library that has it.",
+    )
+    _index("program_need", "method_id", may_be_null=False)
+    _index("program_need", "program_id", may_be_null=False)
 
 
 def _add_ram_part() -> None:
