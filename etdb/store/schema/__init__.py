@@ -20,6 +20,7 @@ from etdb.store.schema.programs import (
     instruction_tensor,
     named_data,
     program,
+    program_need,
     program_tensor,
 )
 from etdb.store.schema.provenance import artifact, artifact_part, model, tag
