@@ -16,6 +16,7 @@ from etdb.findings import (
     footprint,
     kv_cache,
     llm,
+    missing_kernel,
     placement,
     quantization,
     siblings,
@@ -29,6 +30,7 @@ from etdb.values.frames import frame
 
 #: Their order decides only between findings with the same stake and share.
 _RULES = (
+    missing_kernel.missing_kernel,
     accuracy.mismatch,
     quantization.measured_error,
     quantization.suspect_quantizer,

@@ -20,6 +20,8 @@ class Instruction(Struct):
     writes: tuple[int, ...] = ()
     #: A kernel's arguments and then its result, as indices of values of any kind.
     arguments: tuple[int, ...] = ()
+    #: The tensors by whose types a build selects the kernel: those arguments, and a list's first.
+    key_tensors: tuple[int, ...] = ()
 
 
 class ProgramTensor(Struct):
@@ -34,6 +36,7 @@ class ProgramTensor(Struct):
     arena_offset: int | None = None
     data: Span | None = None  # A constant's bytes, or a mutable tensor's initial ones.
     is_external: bool = False  # Its bytes are in a .ptd, under `qualified_name`.
+    dtype_number: int = -1  # The dtype, as the file numbers it.
 
 
 class BackendOp(NamedTuple):

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -13,6 +14,7 @@ from etdb.errors import CheckError, UsageError
 from etdb.notes import collect_notes, log_note
 from etdb.queries.check import limits, speed, spelling
 from etdb.queries.check.counts import OperatorCounts
+from etdb.queries.check.selection import check_operators
 from etdb.queries.check.subject import Result
 from etdb.text.arguments import option
 from etdb.values.frames import frame
@@ -34,6 +36,7 @@ class Assertions:
     min_tokens_per_s: float | None = None
     phase: str | None = None
     max_ram: int | str | None = None
+    operators: Sequence[str | os.PathLike[str]] = ()
 
     def __post_init__(self) -> None:
         speeds = {"max_latency": self.max_latency, "min_tokens_per_s": self.min_tokens_per_s}
@@ -80,6 +83,8 @@ def _results(subject: OperatorCounts, wanted: Assertions) -> Iterator[Result]:
         yield subject.check_count(f"has not {prefix}", prefix, spelling.begins_with, (0).__eq__)
     for op, number in wanted.count.items():
         yield subject.check_count(f"{number} of {op}", op, spelling.matches, int(number).__eq__)
+    if wanted.operators:
+        yield check_operators(subject, wanted.operators)
     if wanted.min_delegated is not None:
         yield limits.check_delegated(subject, wanted.min_delegated)
     if wanted.max_delegates is not None:

@@ -194,10 +194,11 @@ class _Values:
 
 
 def _read_tensor(table: Table, storage: _ProgramData) -> ProgramTensor:
-    dtype = flatbuffer_dtype(table.integer(0, I8))
+    dtype_number = table.integer(0, I8)
+    dtype = flatbuffer_dtype(dtype_number)
     shape = checked_shape(table.integers(2, I32))
     tensor = ProgramTensor(dtype, shape, is_dynamic=table.integer(8, I8) != 0)
-    tensor.dim_order = table.integers(3, U8)
+    tensor.dtype_number, tensor.dim_order = dtype_number, table.integers(3, U8)
     if allocation := table.table(6):
         tensor.arena = allocation.integer(0, U32)
         tensor.arena_offset = allocation.integer(1, U32) | allocation.integer(2, U32) << 32
@@ -285,8 +286,11 @@ def _read_kernel_call(call: Table, kernels: list[str], values: _Values) -> Instr
     kernel = pick(kernels, call.integer(0, I32), "operator")
     call.budget.spend(len(kernel))  # Each instruction will be stored with the name in full.
     indices = call.integers(1, I32)
-    reads, writes = kernel_dataflow(kernel, [values.tensors_in(index) for index in indices])
-    return Instruction("kernel", kernel=kernel, reads=reads, writes=writes, arguments=indices)
+    tensors = [values.tensors_in(index) for index in indices]
+    step = Instruction("kernel", kernel=kernel, arguments=indices)
+    step.reads, step.writes = kernel_dataflow(kernel, tensors)
+    step.key_tensors = tuple([argument[0] for argument in tensors if argument])
+    return step
 
 
 def _read_control(tag: int, call: Table, targets: range, values: _Values) -> Instruction:

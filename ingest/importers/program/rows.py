@@ -4,6 +4,7 @@ from etdb.ingest.importers.program.byte_ranges import write_data_ranges, write_p
 from etdb.ingest.importers.program.constants import constant_outputs
 from etdb.ingest.importers.program.delegates import overused_backends, write_delegate
 from etdb.ingest.importers.program.lifetimes import lifetimes, size_of
+from etdb.ingest.importers.program.needs import memory_columns, write_needs
 from etdb.ingest.records.program import DataFile, Method, Program
 from etdb.ingest.rows.methods import Methods
 from etdb.ingest.rows.tensors import write_blob, write_tensor
@@ -18,8 +19,9 @@ def write_program(
     blob_id = write_blob(writer, program.data, in_pieces=True)
     program_id = writer.add(s.program, model_id=model_id, artifact_id=artifact_id, blob_id=blob_id)
     unread = overused_backends(program)
+    method_ids = {method.name: methods.id_of(method.name) for method in program.methods}
     for method in program.methods:
-        method_id = methods.id_of(method.name)
+        method_id = method_ids[method.name]
         writer.update(s.method, method_id, program_id=program_id)
         # These stood in for the program while only a record was known.
         for table in (s.instruction, s.delegate):
@@ -29,6 +31,7 @@ def write_program(
         _write_instructions(writer, owners, method, tensor_ids, unread)
         _write_signature(writer, owners, method)
         _write_plan(writer, owners, method, tensor_ids)
+    write_needs(writer, program_id, program, method_ids)
     write_program_ranges(writer, program_id, program, unread)
 
 
@@ -101,6 +104,7 @@ def _write_signature(writer: Writer, owners: dict[str, int], method: Method) -> 
                 shape=shape_text(tensor.shape) if tensor else None,
                 is_dynamic=bool(tensor and tensor.is_dynamic),
                 literal=literals.get(position),
+                **memory_columns(tensor),
             )
 
 

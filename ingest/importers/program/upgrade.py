@@ -7,6 +7,7 @@ from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.program.byte_ranges import write_program_ranges
 from etdb.ingest.importers.program.constants import constant_outputs
 from etdb.ingest.importers.program.delegates import overused_backends, rewrite_delegate
+from etdb.ingest.importers.program.needs import memory_columns, write_needs
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.records.program import Method
 from etdb.store import schema as s
@@ -15,7 +16,7 @@ from etdb.store.writer import Writer
 
 
 def reread_programs(connection: sa.Connection) -> None:
-    """Fill in the constant methods' values, and what the delegates' blobs hold."""
+    """Fill in the methods' signatures, what they need, and what the delegates' blobs hold."""
     writer = Writer(connection)
     for stored in connection.execute(sa.select(s.program).order_by(s.program.c.id)).all():
         try:
@@ -27,8 +28,10 @@ def reread_programs(connection: sa.Connection) -> None:
         method_ids = {row.name: row.id for row in connection.execute(query)}
         unread = overused_backends(program)
         for method in program.methods:
-            _write_constants(writer, method_ids[method.name], method)
+            _complete_signature(writer, method_ids[method.name], method)
             _rewrite_delegates(writer, method_ids[method.name], method, unread)
+        writer.delete(s.program_need, s.program_need.c.program_id == stored.id)
+        write_needs(writer, stored.id, program, method_ids)
         if any(method.delegates for method in program.methods):
             writer.delete(s.byte_use, s.byte_use.c.method_id.in_(method_ids.values()))
             writer.delete(s.byte_range, s.byte_range.c.program_id == stored.id)
@@ -36,11 +39,13 @@ def reread_programs(connection: sa.Connection) -> None:
     writer.flush()
 
 
-def _write_constants(writer: Writer, method_id: int, method: Method) -> None:
+def _complete_signature(writer: Writer, method_id: int, method: Method) -> None:
     c, literals = s.signature.c, constant_outputs(method)
-    query = sa.select(c.id, c.position).where(c.method_id == method_id, c.kind == "output")
-    for output in writer.connection.execute(query).all():
-        writer.update(s.signature, output.id, literal=literals.get(output.position))
+    query = sa.select(c.id, c.kind, c.position).where(c.method_id == method_id)
+    for row in writer.connection.execute(query).all():
+        index = (method.inputs if row.kind == "input" else method.outputs)[row.position]
+        columns = memory_columns(method.tensors.get(index))
+        writer.update(s.signature, row.id, literal=literals.get(row.position), **columns)
 
 
 def _rewrite_delegates(writer: Writer, method_id: int, method: Method, unread: set[str]) -> None:

@@ -1,0 +1,77 @@
+"""Say in a few sentences whether a program will load, and what to do first."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from etdb.queries.needs.remedies import fix_for, registration
+from etdb.queries.needs.requirements import WeightFile, having, libraries_of, names_of
+from etdb.store import names
+from etdb.store.labels import TOP_LEVEL
+from etdb.store.rows import Row
+from etdb.text.numbers import counted
+from etdb.text.words import joined
+from etdb.values import libraries
+
+
+def headline(
+    needs: Sequence[Row], files: Sequence[WeightFile], has_run: Collection[str]
+) -> list[str]:
+    """Return the lines, the most pressing first. `has_run` names the methods with timed runs."""
+    return [*_not_in_a_library(needs, has_run), _link(needs, files), *_files(files)]
+
+
+def release_of(needs: Sequence[Row]) -> str:
+    return f"ExecuTorch {needs[0].library_release if needs else libraries.listed_release()}"
+
+
+def _not_in_a_library(needs: Sequence[Row], has_run: Collection[str]) -> Iterator[str]:
+    release = release_of(needs)
+    missing = having(needs, libraries.MISSING)
+    absent = [row for row in missing if row.method not in has_run]
+    for name in names_of(absent):
+        rows = [row for row in absent if row.name == name]
+        yield (
+            f"Replace or implement {name}{_caller(rows[0])}: no library of {release} has that "
+            f"kernel, so {joined([row.method for row in rows])} will not load without it."
+        )
+        yield fix_for(name)
+    if supplied := names_of([row for row in missing if row.method in has_run]):
+        yield (
+            f"Use the runtime that made the stored run: it has {names.listed(supplied)}, which no "
+            f"library of {release} has."
+        )
+    if unlisted := names_of(having(needs, libraries.UNLISTED)):
+        yield (
+            f"Find the library that has {names.listed(unlisted)}: none of {release} does. Look in "
+            "the release, or the vendor's package, that exported the program."
+        )
+    if custom := names_of(having(needs, libraries.CUSTOM)):
+        which = "is a custom operator" if len(custom) == 1 else "are custom operators"
+        yield (
+            f"Link your own kernel for {names.listed(custom)}, which {which}: for example, "
+            f"{registration(custom[0])}."
+        )
+
+
+def _caller(row: Row) -> str:
+    places = [place for place in (row.module, row.source) if place and place != TOP_LEVEL]
+    return f" ({' at '.join(places)})" if places else ""
+
+
+def _link(needs: Sequence[Row], files: Sequence[WeightFile]) -> str:
+    targets = joined([each.library for each in libraries_of(needs, files)])
+    standard = having(needs, libraries.STANDARD)
+    if len(standard) < len(needs):
+        return f"For the rest, link {targets}."
+    return f"Link {targets}: in {release_of(needs)}, nothing that the program calls is missing."
+
+
+def _files(files: Sequence[WeightFile]) -> Iterator[str]:
+    if loaded := [file.file or "the loaded .ptd" for file in files if file.is_loaded]:
+        yield f"Give the runtime {joined(loaded)} too: the program looks up weights there."
+    for file in files:
+        if not file.is_loaded:
+            yield (
+                f"Give the runtime the .ptd that was exported with it: the program looks up "
+                f"{counted(file.weights, 'weight')} that no loaded file holds, such as "
+                f"{file.first_weight}."
+            )
