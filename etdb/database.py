@@ -681,6 +681,7 @@ class Database:
         min_tokens_per_s: float | None = None,
         phase: str | None = None,
         max_ram: int | str | None = None,
+        operators: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     ) -> pd.DataFrame:
         """Check a model's operators, size and speed, and return each check's result.
 
@@ -706,6 +707,8 @@ class Database:
             phase: The phase that those two judge: decode, the default, or prefill.
             max_ram: The maximum of all the RAM that `memory(by="part")` adds up. It fails while a
                 part that could be large is unknown.
+            operators: Files that together must list every kernel that the program calls, one for
+                each library of a build: a selected_operators.yaml, a functions.yaml, or names.
 
         Raises:
             CheckError: An `AssertionError`, if a check fails or the files cannot decide it.
@@ -715,7 +718,8 @@ class Database:
         limits = min_delegated, max_delegates, max_size, max_memory, max_fallbacks
         speeds = max_latency, min_tokens_per_s, phase
         counts = _as_tuple(has), _as_tuple(has_not), count or {}
-        wanted = Assertions(*counts, *limits, *speeds, max_ram=max_ram)
+        lists = [operators] if isinstance(operators, str | os.PathLike) else operators
+        wanted = Assertions(*counts, *limits, *speeds, max_ram=max_ram, operators=lists)
         with self._store.reading() as connection:
             return check(connection, name, stage, method, wanted)
 
@@ -728,6 +732,22 @@ class Database:
 
         with self._store.reading() as connection:
             return counters(connection, name, method)
+
+    def needs(
+        self, name: str | None = None, *, by: str = "kernel", method: str | None = None
+    ) -> pd.DataFrame:
+        """List what an application needs to load a program. A .pte is enough.
+
+        `attrs["lines"]` says what to do, and `attrs["release"]` names the release of ExecuTorch
+        whose libraries were consulted.
+
+        Args:
+            by: kernel (and backend), library, file (each .ptd) or input (and output).
+        """
+        from etdb.queries.needs.answer import needs
+
+        with self._store.reading() as connection:
+            return needs(connection, name, by, method)
 
     def tests(
         self, name: str | None = None, *, by: str = "value", method: str | None = None

@@ -27,6 +27,7 @@ PACKAGES = (
     "etdb.queries.graph",
     "etdb.queries.size",
     "etdb.queries.memory",
+    "etdb.queries.needs",
     "etdb.queries.bundled",
     "etdb.queries.check",
 )

@@ -54,6 +54,14 @@ QUESTION = Question(
             help="OP must occur exactly N times. Repeatable.",
         ),
         Option(
+            "--operators",
+            metavar="FILE",
+            multiple=True,
+            is_path=True,
+            help="Every kernel must be in a build's FILE: a selected_operators.yaml, a "
+            "functions.yaml, or a list of names. Give one for each library. Repeatable.",
+        ),
+        Option(
             "--min-delegated", type=float, metavar="PCT", help="Minimum percent of nodes delegated."
         ),
         Option("--max-delegates", type=int, metavar="N", help="Maximum number of delegate calls."),
