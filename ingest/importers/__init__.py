@@ -33,6 +33,7 @@ IMPORTERS = [
     "etdb.ingest.importers.console_log:BoardLogImporter",
     "etdb.ingest.importers.runner_log:RunnerLogImporter",
     "etdb.ingest.importers.partition_log:PartitionLogImporter",
+    "etdb.ingest.importers.failure_log:FailureLogImporter",
     "etdb.ingest.importers.vela:VelaImporter",
 ]
 

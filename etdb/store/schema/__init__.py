@@ -9,6 +9,7 @@ from etdb.store.schema.comparisons import comparison, node_result, tensor_result
 from etdb.store.schema.counters import run_counter
 from etdb.store.schema.delegates import backend_op, compile_spec, delegate, delegate_memory
 from etdb.store.schema.estimates import vela_layer, vela_partition
+from etdb.store.schema.failures import run_failure
 from etdb.store.schema.logged import iteration_case, logged_value, test_result
 from etdb.store.schema.memory import arena, attention_cache, planned_tensor, ram_part, signature
 from etdb.store.schema.numbers import attachment, blob, blob_piece, piece, tensor, test_case

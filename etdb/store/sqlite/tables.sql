@@ -1089,6 +1089,48 @@ CREATE INDEX ix_quantizer_scales_id ON quantizer (scales_id) WHERE scales_id IS 
 CREATE INDEX ix_quantizer_stage_id ON quantizer (stage_id);
 CREATE INDEX ix_quantizer_value_id ON quantizer (value_id);
 CREATE INDEX ix_quantizer_zero_points_id ON quantizer (zero_points_id) WHERE zero_points_id IS NOT NULL;
+CREATE TABLE run_failure (
+	id INTEGER NOT NULL /* The key. */,
+	run_id INTEGER NOT NULL /* The run. */,
+	position BIGINT NOT NULL /* Its place among the run's failures. */,
+	kind TEXT NOT NULL /* What failed; see the view. */,
+	failed_check TEXT /* The runtime's words for what was wrong, if it printed any. */,
+	cause TEXT /* What that check was about, if it is a known one; see the view. */,
+	error_code BIGINT /* The runtime's error code, such as 18 for 0x12. */,
+	error_name TEXT /* That code's name, such as InvalidArgument. */,
+	error_meaning TEXT /* That code's meaning, in words. */,
+	logged_method TEXT /* The method, if the log names it. */,
+	logged_instruction BIGINT /* The instruction's position, likewise. */,
+	logged_op TEXT /* The kernel, likewise, such as aten::add.out. */,
+	logged_op_index BIGINT /* A missing kernel's place among the method's kernels. */,
+	logged_backend TEXT /* The backend, if the log names it. */,
+	logged_input BIGINT /* The position of the input that was refused. */,
+	logged_arena BIGINT /* The memory id, from 1, of an arena that was too small. */,
+	logged_dtype TEXT /* The dtype that an input should have, or that a kernel lacks. */,
+	logged_shape TEXT /* The fixed shape that a tensor should have, as a JSON list. */,
+	requested_bytes BIGINT /* What was asked of a pool that was too small. */,
+	available_bytes BIGINT /* What that pool could give. */,
+	occurrences BIGINT NOT NULL /* How often the log shows it. */,
+	log_line BIGINT /* The line of the log at which it first occurs, from 1. */,
+	messages TEXT NOT NULL /* The runtime's messages of its first occurrence, one a line. */,
+	fits_program BOOLEAN /* False if the log is of another build; null with no program. */,
+	fit_note TEXT /* Why it does not fit the program, or is tied to no layer. */,
+	failed_method_id INTEGER /* The method, if it is known and fits. */,
+	failed_instruction_id INTEGER /* The instruction; the first, if several fit. */,
+	fitting_instructions BIGINT /* How many instructions fit. */,
+	failed_module TEXT /* That instruction's module; empty for the model itself. */,
+	failed_source_id INTEGER /* Where it was called. */,
+	program_needs TEXT /* What the program states of the input or the arena. */,
+	CONSTRAINT pk_run_failure PRIMARY KEY (id),
+	CONSTRAINT fk_run_failure_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
+	CONSTRAINT fk_run_failure_failed_method_id FOREIGN KEY(failed_method_id) REFERENCES method (id) ON DELETE SET NULL,
+	CONSTRAINT fk_run_failure_failed_instruction_id FOREIGN KEY(failed_instruction_id) REFERENCES instruction (id) ON DELETE SET NULL,
+	CONSTRAINT fk_run_failure_failed_source_id FOREIGN KEY(failed_source_id) REFERENCES source (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_run_failure_failed_instruction_id ON run_failure (failed_instruction_id) WHERE failed_instruction_id IS NOT NULL;
+CREATE INDEX ix_run_failure_failed_method_id ON run_failure (failed_method_id) WHERE failed_method_id IS NOT NULL;
+CREATE INDEX ix_run_failure_failed_source_id ON run_failure (failed_source_id) WHERE failed_source_id IS NOT NULL;
+CREATE INDEX ix_run_failure_run_id ON run_failure (run_id);
 CREATE TABLE tensor (
 	id INTEGER NOT NULL /* The key. */,
 	artifact_id INTEGER NOT NULL /* The file that it was read from. */,
