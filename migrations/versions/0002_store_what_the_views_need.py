@@ -15,6 +15,7 @@ new_views = (
     "counter",
     "delegation",
     "execution",
+    "failure",
     "fallback",
     "folded_latency",
     "kv_cache",
@@ -211,6 +212,7 @@ def upgrade() -> None:
     _add_program_need()
     _add_ram_part()
     _add_delegate_memory()
+    _add_run_failure()
     _add_module()
     _add_generation()
     _add_run_counter()
@@ -1031,6 +1033,114 @@ def _add_delegate_memory() -> None:
         comment="Memory that a backend takes for one delegate. Prefer the view memory_part.",
         sqlite_with_rowid=False,
     )
+
+
+def _add_run_failure() -> None:
+    op.create_table(
+        "run_failure",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("run_id", sa.Integer, nullable=False, comment="The run."),
+        sa.Column(
+            "position", sa.BigInteger, nullable=False, comment="Its place among the run's failures."
+        ),
+        sa.Column("kind", sa.Text, nullable=False, comment="What failed; see the view."),
+        sa.Column(
+            "failed_check",
+            sa.Text,
+            comment="The runtime's words for what was wrong, if it printed any.",
+        ),
+        sa.Column(
+            "cause",
+            sa.Text,
+            comment="What that check was about, if it is a known one; see the view.",
+        ),
+        sa.Column(
+            "error_code", sa.BigInteger, comment="The runtime's error code, such as 18 for 0x12."
+        ),
+        sa.Column("error_name", sa.Text, comment="That code's name, such as InvalidArgument."),
+        sa.Column("error_meaning", sa.Text, comment="That code's meaning, in words."),
+        sa.Column("logged_method", sa.Text, comment="The method, if the log names it."),
+        sa.Column(
+            "logged_instruction", sa.BigInteger, comment="The instruction's position, likewise."
+        ),
+        sa.Column("logged_op", sa.Text, comment="The kernel, likewise, such as aten::add.out."),
+        sa.Column(
+            "logged_op_index",
+            sa.BigInteger,
+            comment="A missing kernel's place among the method's kernels.",
+        ),
+        sa.Column("logged_backend", sa.Text, comment="The backend, if the log names it."),
+        sa.Column(
+            "logged_input", sa.BigInteger, comment="The position of the input that was refused."
+        ),
+        sa.Column(
+            "logged_arena",
+            sa.BigInteger,
+            comment="The memory id, from 1, of an arena that was too small.",
+        ),
+        sa.Column(
+            "logged_dtype",
+            sa.Text,
+            comment="The dtype that an input should have, or that a kernel lacks.",
+        ),
+        sa.Column(
+            "logged_shape",
+            sa.Text,
+            comment="The fixed shape that a tensor should have, as a JSON list.",
+        ),
+        sa.Column(
+            "requested_bytes", sa.BigInteger, comment="What was asked of a pool that was too small."
+        ),
+        sa.Column("available_bytes", sa.BigInteger, comment="What that pool could give."),
+        sa.Column(
+            "occurrences", sa.BigInteger, nullable=False, comment="How often the log shows it."
+        ),
+        sa.Column(
+            "log_line",
+            sa.BigInteger,
+            comment="The line of the log at which it first occurs, from 1.",
+        ),
+        sa.Column(
+            "messages",
+            sa.Text,
+            nullable=False,
+            comment="The runtime's messages of its first occurrence, one a line.",
+        ),
+        sa.Column(
+            "fits_program",
+            sa.Boolean,
+            comment="False if the log is of another build; null with no program.",
+        ),
+        sa.Column(
+            "fit_note", sa.Text, comment="Why it does not fit the program, or is tied to no layer."
+        ),
+        sa.Column("failed_method_id", sa.Integer, comment="The method, if it is known and fits."),
+        sa.Column(
+            "failed_instruction_id",
+            sa.Integer,
+            comment="The instruction; the first, if several fit.",
+        ),
+        sa.Column("fitting_instructions", sa.BigInteger, comment="How many instructions fit."),
+        sa.Column(
+            "failed_module",
+            sa.Text,
+            comment="That instruction's module; empty for the model itself.",
+        ),
+        sa.Column("failed_source_id", sa.Integer, comment="Where it was called."),
+        sa.Column(
+            "program_needs", sa.Text, comment="What the program states of the input or the arena."
+        ),
+        _foreign_key("run_failure", "run_id", "run"),
+        _foreign_key("run_failure", "failed_method_id", "method", "SET NULL"),
+        _foreign_key("run_failure", "failed_instruction_id", "instruction", "SET NULL"),
+        _foreign_key("run_failure", "failed_source_id", "source", "SET NULL"),
+        sa.PrimaryKeyConstraint("id", name="pk_run_failure"),
+        comment="One failure of a run, however often its log repeats it. Prefer the view `failure`.",
+    )
+    _index("run_failure", "failed_instruction_id", may_be_null=True)
+    _index("run_failure", "failed_method_id", may_be_null=True)
+    _index("run_failure", "failed_source_id", may_be_null=True)
+    _index("run_failure", "run_id", may_be_null=False)
 
 
 def _index(table: str, column: str, may_be_null: bool) -> None:
