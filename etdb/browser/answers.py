@@ -1,8 +1,9 @@
 """The panes that show a table: the answer to a question, or the result of the user's SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
+import pandas as pd
 from rich.text import Text
 from textual import events, work
 from textual.app import ComposeResult
@@ -15,6 +16,7 @@ from etdb.browser.reading import in_thread
 from etdb.browser.rows import DIM, ERROR, HEADING, WARNING, plain
 from etdb.browser.sql_process import MAX_ROWS, Reply, SqlProcess
 from etdb.errors import EtdbError
+from etdb.findings.actions import actions_in, as_lines
 from etdb.notes import collect_notes
 from etdb.output.readable import Column, readable_columns
 from etdb.output.wide_table import wide_table
@@ -26,6 +28,9 @@ from etdb.store import Store
 from etdb.text.numbers import counted
 
 _EXAMPLE = "select operator, p50_ms, module, source from operator_latency order by p50_ms desc"
+#: The findings are read as a list, so their table has only what is short or leads to a node.
+_FINDING_COLUMNS = ["kind", "stake", "share_pct", "module", "source", "finding"]
+_MARGINS = 3  # The padding and the scroll bar.
 
 
 class Choice(NamedTuple):
@@ -80,7 +85,7 @@ class AnswerPane(ModalScreen[str]):
 
     def compose(self) -> ComposeResult:
         title = Static(plain(f"{self._subject}: {self._choice.command}", HEADING))
-        above = VerticalScroll(self._above)
+        above = VerticalScroll(self._above, id="above")
         yield from (title, above, self._table, VerticalScroll(self._notes), Footer())
 
     @work
@@ -90,13 +95,18 @@ class AnswerPane(ModalScreen[str]):
             self._notes.update(plain(str(answer.missing), ERROR))
             return
         frame = answer.frame
-        self._table.fill(readable_columns(wide_table(frame).head(MAX_ROWS)))
+        is_review = self._choice.question.name == "findings"
+        shown = frame[_FINDING_COLUMNS] if is_review else frame
+        self._table.fill(readable_columns(wide_table(shown).head(MAX_ROWS)))
         lines = [self._table.count_line(len(frame) > MAX_ROWS, f"etdb {self._choice.command}")]
         lines += map(plain, frame.attrs.get("lines", ()))
         lines += [plain(f"note: {n}", DIM) for n in answer.notes if n not in answer.warnings]
         self._notes.update(Text("\n").join(lines))
         above = [plain(headline, "bold")] if (headline := frame.attrs.get("headline")) else []
         above += [plain(f"warning: {warning}", WARNING) for warning in answer.warnings]
+        if is_review:
+            self.add_class("review")
+            above += _actions(frame, self.app.size.width - _MARGINS)
         self._above.update(Text("\n").join(above))
         self._above.display = bool(above)
 
@@ -107,6 +117,16 @@ class AnswerPane(ModalScreen[str]):
                 return overview.answer(self._choice.question.name, self._choice.by)
         except EtdbError as error:
             return Answer(None, str(error))
+
+
+def _actions(frame: pd.DataFrame, width: int) -> Iterator[Text]:
+    for number, action in enumerate(actions_in(frame), 1):
+        yield Text()
+        said = list(as_lines(action._replace(fix=None), number, width))
+        yield from map(plain, said)
+        yield from (
+            plain(fix, HEADING) for fix in list(as_lines(action, number, width))[len(said) :]
+        )
 
 
 class QueryEditor(TextArea):

@@ -21,7 +21,7 @@ _TOUR: tuple[tuple[str, str, list[str]], ...] = (
     ("Which operators take the time?", "latency", []),
     ("Which layers?", "latency", ["--by", "module"]),
     ("Which lines of source?", "latency", ["--by", "source"]),
-    ("What matters most?", "findings", []),
+    ("What should change first?", "findings", []),
 )
 
 

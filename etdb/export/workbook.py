@@ -29,8 +29,9 @@ _UNWRITABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _CUT = " [cut]"
 _ROWS_MEASURED = 1000
 _MAX_WIDTH = 60
-_MAX_WIDTHS = {"finding": 100, "note": 120, "source": 120}  # The file name ends a long path.
-_PROSE = ("finding", "note")  # Columns of sentences, which wrap.
+# A path is given room, since the file name is at its end.
+_MAX_WIDTHS = {"finding": 100, "fix": 100, "note": 120, "source": 120, "library_source": 120}
+_PROSE = ("finding", "fix", "note")  # Columns of sentences, which wrap.
 _LINE_HEIGHT, _MAX_ROW_HEIGHT = 15, 409
 _OWN_TIME = "This and the other statistics are of own time. The total includes submodules."
 _WARNING_COLOUR = "#E69F00"

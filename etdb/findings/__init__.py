@@ -1,6 +1,7 @@
-"""Summarize what to look at first, with source lines.
+"""Say what to change first, and how.
 
-Each finding gives its measurement, and the command that shows more.
+A line of facts comes first. Then come the findings, the most at stake first: each with its share of
+the time, RAM or size, its source line, its fix, and the command that shows more.
 """
 
 from etdb.questions import Question

@@ -19,16 +19,21 @@ from etdb.findings import (
     missing_kernel,
     placement,
     quantization,
+    roots,
     siblings,
+    summary,
     time,
 )
-from etdb.findings.finding import Finding, Stake, with_source
+from etdb.findings.actions import NOTHING_TO_DO
+from etdb.findings.finding import Finding, Stake
+from etdb.findings.markup import show_in_notebook
+from etdb.findings.source import SourceLines
 from etdb.notes import note, warn
 from etdb.overview import Overview
 from etdb.results import Answer
 from etdb.values.frames import frame
 
-#: Their order decides only between findings with the same stake and share.
+#: Their order is that of the summary, and of findings with the same stake and share.
 _RULES = (
     missing_kernel.missing_kernel,
     accuracy.mismatch,
@@ -65,15 +70,31 @@ _COLUMNS = {
 def findings_with_notes(
     connection: sa.Connection, name: str | None, baseline: str | None
 ) -> pd.DataFrame:
-    return findings(Overview(connection, name, baseline))
+    found = findings(Overview(connection, name, baseline))
+    show_in_notebook(found)
+    return found
 
 
 def findings(overview: Overview) -> pd.DataFrame:
     """Return the findings, and note what was assumed and which files are missing."""
-    rows = _without_repeats([finding for rule in _RULES for finding in rule(overview)])
-    rows = [with_source(overview, finding) for finding in sorted(rows, key=_rank)]
-    found = frame((_row(finding) for finding in rows), _COLUMNS)
-    found.attrs["summary"] = "; ".join(finding.summary for finding in rows if finding.summary)
+    lines = SourceLines(overview)
+    rows = [lines.fill_in(finding) for rule in _RULES for finding in rule(overview)]
+    ordered = roots.in_order(rows, overview.folding)
+    found = frame(map(_row, ordered), _COLUMNS)
+    symptoms = {each.finding for each in ordered if each.explained_by}
+    facts, unchecked = summary.describe(overview, [f for f in rows if f.finding not in symptoms])
+    verdict = [NOTHING_TO_DO] * all(each.stake is Stake.FACT for each in rows)
+    found.attrs |= {
+        "summary": facts,
+        "unchecked": unchecked,
+        "headline": " ".join([*verdict, facts]).strip(),
+        "lines": [f"Not checked: {each}." for each in unchecked],
+    }
+    _repeat_notes(overview, is_empty=found.empty)
+    return found
+
+
+def _repeat_notes(overview: Overview, is_empty: bool) -> None:
     timing = overview.latency("module", fold=True)
     _repeat(timing)
     _repeat(overview.llm(), said=timing.notes)
@@ -90,31 +111,15 @@ def findings(overview: Overview) -> pd.DataFrame:
     compared = overview.accuracy()
     if compared.missing and overview.compared:
         warn(f"the recorded values are not compared: {compared.missing}")
-    elif compared.missing and found.empty:
+    elif compared.missing and is_empty:
         note(compared.missing)
     else:
         _repeat(compared)
-    return found
-
-
-def _rank(finding: Finding) -> tuple[int, float]:
-    share = finding.share_pct if finding.stake is Stake.COST else None
-    return list(Stake).index(finding.stake), -(share or 0)
 
 
 def _row(finding: Finding) -> tuple[object, ...]:
     cells = finding._asdict() | {"stake": finding.stake.value}
     return tuple(cells[name] for name in _COLUMNS)
-
-
-def _without_repeats(found: Sequence[Finding]) -> list[Finding]:
-    """Leave out a slowest layer whose time is already given, with advice, as the projection's."""
-    advised = {(f.method, f.phase, f.module) for f in found if f.kind == "output_projection"}
-    return [
-        f
-        for f in found
-        if f.kind != "slowest_layer" or (f.method, f.phase, f.module) not in advised
-    ]
 
 
 def _repeat(answer: Answer, said: Sequence[str] = ()) -> None:

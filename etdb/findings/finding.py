@@ -5,18 +5,12 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-import pandas as pd
-import sqlalchemy as sa
-
 from etdb.output.cells import Cells, rows_of
 from etdb.overview import Overview
 from etdb.results import Answer
-from etdb.store import schema as s
-from etdb.store.labels import TOP_LEVEL, layer_name, module_label
+from etdb.store.labels import TOP_LEVEL, layer_name
 from etdb.text.numbers import counted, quantity
 from etdb.timing.phases import method_label
-from etdb.timing.recording import source_line
-from etdb.values.frames import frame
 
 #: More than the 2 to 1 by which the two blocks of a ResNet's stage differ.
 _DOMINANT_SHARE = 0.75
@@ -53,6 +47,11 @@ class Finding(NamedTuple):
     #: The share of the whole time, file or RAM that `finding` names, if there is a whole.
     share_pct: float | None = None
     stake: Stake = Stake.COST
+    #: The kind of the finding whose fix removes this one too. No rule sets this or the next two.
+    explained_by: str | None = None
+    #: The line in an installed package that the user's line leads to, and its code.
+    library_source: str | None = None
+    library_code: str | None = None
     #: A fact in a few words, for the line on top: `RAM 12.4 MB`. Without one, it is not printed.
     summary: str | None = None
     #: Other modules whose time this finding accounts for, so that they are not reported as slow.
@@ -111,31 +110,3 @@ def layer(module: str) -> str:
     if module == TOP_LEVEL:
         return "the code outside any submodule"
     return layer_name(module)
-
-
-def with_source(overview: Overview, finding: Finding) -> Finding:
-    """Fill in the finding's code, and its source line if its module has only one."""
-    if finding.code is not None or (finding.source is None and finding.module is None):
-        return finding
-    key = "module" if finding.source is None else "source"
-    wanted = {finding.source} if finding.source else overview.folding.members(str(finding.module))
-    lines = rows_in(overview.ask(_source_lines, overview.model_id))
-    found = {(row["source"], row["code"]) for row in lines if row[key] in wanted}
-    if len(found) != 1:
-        return finding
-    [(source, code)] = found
-    return finding._replace(source=source, code=code)
-
-
-def _source_lines(connection: sa.Connection, model_id: int) -> pd.DataFrame:
-    """Return a row for each module and source line of the linked stages."""
-    query = (
-        sa.select(s.operator.c.module, *s.source.c["file", "line", "code"])
-        .select_from(s.operator.join(s.source).join(s.stage).join(s.method))
-        .where(s.method.c.model_id == model_id, s.stage.c.is_linked, s.source.c.file.is_not(None))
-    )
-    rows = (
-        (module_label(module), source_line(file, line), code or None)
-        for module, file, line, code in connection.execute(query.distinct())
-    )
-    return frame(rows, {"module": str, "source": str, "code": str})

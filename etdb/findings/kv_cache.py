@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.findings.finding import Finding, details
+from etdb.findings.finding import Finding, Stake, details, rounded_bytes
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.memory.kv_cache import contents, methods_of, read_kv_caches
@@ -38,25 +38,32 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
     methods = [name for each in caches for name in methods_of(each)]
     # Only a plan shows whether methods share their state.
     count = len(caches) if cache.is_planned else 1
-    size, is_large = count * cache.bytes, True
+    size, share = count * cache.bytes, None
     c = view("memory_tensor").c
     tensors = quick_rows(connection, sa.select(*c).where(c.method_id == cache.method_id))
     where = "" if cache.is_planned is None else " outside the planned memory"
     if cache.is_planned:
         rows = read_methods(connection, [overview.model_id])
         planned = planned_together([row for row in rows if row.method in methods])
-        is_large = 100 * size >= _LEAST_PCT * planned
-        where = f", {percent(100 * size / planned)} of the planned memory of {joined(methods)}"
+        share = 100 * size / planned
+        where = f", {percent(share)} of the planned memory of {joined(methods)}"
     said = [f"The KV cache takes {size:,} bytes{where}: {contents(cache)}."]
+    fixes: list[str] = []
     if count > 1:
-        said.append(
-            f"Each method has its own, of {cache.bytes:,} bytes. If they serve one conversation, "
-            f"MemoryPlanningPass(share_mutable_buffers=True) saves {size - cache.bytes:,} bytes."
+        said.append(f"Each method has its own, of {cache.bytes:,} bytes.")
+        fixes.append(
+            "If they serve one conversation, `MemoryPlanningPass(share_mutable_buffers=True)` "
+            f"saves {size - cache.bytes:,} bytes."
         )
     elif len(caches) > 1:
         said.append(f"The files do not say whether {joined(methods)} share it, or each have one.")
-    elif is_large:
-        said += _advice(connection, cache, tensors)
+    elif share is None or share >= _LEAST_PCT:
+        if copied := _copied_bytes(connection, cache.method_id):
+            said.append(
+                f"Each call also copies it to update it, and the copies take {copied:,} more bytes "
+                "at the peak."
+            )
+        fixes += _fixes(connection, cache, tensors, copied > 0)
     folding = overview.folding
     modules = {folding.fold(t.module) for t in tensors if t.kv_cache_part and t.has_module}
     by = ("--by", "module", "--fold") if folding else ("--by", "tensor")
@@ -68,32 +75,35 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
         amount=size,
         unit="bytes",
         details=details("memory", overview.model, *by) if tensors else None,
+        fix=" ".join(fixes) or None,
+        share_pct=share,
+        stake=Stake.COST if fixes else Stake.FACT,
+        summary=None if fixes else f"KV cache {rounded_bytes(size)}",
     )
 
 
-def _advice(connection: sa.Connection, cache: Row, tensors: Sequence[Row]) -> Iterator[str]:
+def _fixes(
+    connection: sa.Connection, cache: Row, tensors: Sequence[Row], is_copied: bool
+) -> Iterator[str]:
     constants = read_constants(connection, cache.model_id)
     entries = [tensor for tensor in tensors if tensor.kv_cache_part == "entries"]
     is_stock = is_from_llm_exporter(constants)
-    if copied := _copied_bytes(connection, cache.method_id):
-        flag = "Exporting with --use_sdpa_with_kv_cache"
-        remedy = flag if is_stock else "ExecutorchBackendConfig(run_reinplace_pass=True)"
-        yield (
-            f"Each call also copies it to update it, and the copies take {copied:,} more bytes at "
-            f"the peak. {remedy} updates it in place."
-        )
+    if is_copied:
+        config = "ExecutorchBackendConfig(run_reinplace_pass=True)"
+        remedy = "--use_sdpa_with_kv_cache" if is_stock else config
+        yield f"Export with `{remedy}`, which updates it in place."
     if (cache.context_length or 0) > 1:
         half = cache.context_length // 2
         per_token = (cache.bytes - cache.window_bytes) // cache.context_length
         saved = per_token * (cache.context_length - half)
         if is_stock:
-            change = f"--max_context_length {half}"
+            change = f"`--max_context_length {half}`"
             if (constant_integer(constants, "get_max_seq_len") or 0) > half:
-                change += f" with --max_seq_length {half}"
+                change += f" with `--max_seq_length {half}`"
         elif any(_TRANSFORMERS_NAME.search(tensor.name or "") for tensor in entries):
-            change = f"max_cache_len={half} in the generation config's cache_config"
+            change = f"`max_cache_len={half}` in the generation config's `cache_config`"
         else:
-            change = "exporting it with that length"
+            change = "giving the cache's buffers that length"
         yield f"If a context of {half:,} tokens is enough, {change} saves {saved:,} bytes."
     # Only the custom attention reads an int8 cache, and it does so without a window's mask.
     can_quantize = is_stock and cache.basis == "kernels" and not cache.window_bytes
@@ -101,7 +111,7 @@ def _advice(connection: sa.Connection, cache: Row, tensors: Sequence[Row]) -> It
         saved = cache.bytes - sum(_quantized_bytes(tensor) for tensor in entries)
         if entries and saved > 0:
             yield (
-                f"At the present length, --quantize_kv_cache saves {saved:,} bytes, "
+                f"At the present length, `--quantize_kv_cache` saves {saved:,} bytes, "
                 "at some cost in accuracy."
             )
 

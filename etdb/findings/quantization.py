@@ -6,7 +6,8 @@ from operator import itemgetter
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.findings.finding import Finding, details, rows_in
+from etdb.findings.finding import Finding, Stake, details, rows_in
+from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.quantization.float_weights import FloatWeight, float_weights
 from etdb.queries.quantization.listing import listing
@@ -25,6 +26,7 @@ from etdb.values import dtypes
 
 #: Weights in float are reported from this share of the model, and this size, on.
 _FLOAT_PCT, _FLOAT_BYTES = 10, 16 << 10
+_key = itemgetter("method", "kind", "name")
 
 
 def is_quantized(overview: Overview) -> bool:
@@ -50,21 +52,41 @@ def measured_error(overview: Overview) -> Iterator[Finding]:
         verdict = _saved_verdict(overview, method)
         causes = [row for row in ranking if row["is_cause"]]
         cause = dict(causes[0]) if causes else {}
+        listed = {_key(row): row for row in rows_in(overview.ask(_quantizers, overview.model))}
         folding = overview.folding
         folded = folding.fold(cause["module"]) if cause else ""
         if {row["module"] for row in causes}.issuperset(folding.members(folded)):
             cause["module"] = folded
         yield Finding(
             "quantization",
-            " ".join(verdict[:2]) + f" With {option('target')}, `etdb quantization` lists the "
-            "layers to keep in float.",
+            " ".join(verdict[:2]),
             method,
             cause.get("module"),
             cause.get("source"),
             amount=error,
             unit="relative L2 error",
             details=details("quantization", overview.model),
+            fix=_how_to_mend(listed.get(_key(causes[0])) if causes else None),
+            stake=Stake.WRONG_OUTPUT,
         )
+
+
+def _how_to_mend(quantizer: Cells | None) -> str:
+    """Return the fix for a harmful quantizer, or for an error that no one quantizer causes."""
+    options = f"`{option('inputs', flag='--input')}` and `{option('target', SMALL_ERROR)}`"
+    advice = f"with {options}, `etdb quantization` prints the lines that do that."
+    if quantizer is None:
+        return (
+            "Calibrate between `prepare_pt2e` and `convert_pt2e` on data like the real data. If "
+            f"that is not enough, keep the most harmful layers in float: {advice}"
+        )
+    if quantizer["kind"] == "weight" and quantizer["granularity"] == "tensor":
+        return (
+            "Give each channel its own scale, with `is_per_channel=True` in the quantizer's "
+            f"config. If that is not enough, keep the layer in float: {advice}"
+        )
+    readers = " and those that read its result" * (quantizer["kind"] != "weight")
+    return f"Keep the layer{readers} in float: {advice}"
 
 
 def _saved_verdict(overview: Overview, method: str) -> list[str]:
@@ -77,10 +99,9 @@ def _saved_verdict(overview: Overview, method: str) -> list[str]:
 
 def suspect_quantizer(overview: Overview) -> Iterator[Finding]:
     """Report the quantizer that is most out of line, of those whose harm was not measured."""
-    key = itemgetter("method", "kind", "name")
-    measured = {key(row) for row in rows_in(saved_harm(overview)) if row["harm_pct"] is not None}
+    measured = {_key(row) for row in rows_in(saved_harm(overview)) if row["harm_pct"] is not None}
     listed = rows_in(overview.ask(_quantizers, overview.model))
-    suspects = [row for row in listed if row["suspicion"] and key(row) not in measured]
+    suspects = [row for row in listed if row["suspicion"] and _key(row) not in measured]
     if not suspects:
         return
     first = suspects[0]
@@ -92,8 +113,7 @@ def suspect_quantizer(overview: Overview) -> Iterator[Finding]:
         sentence(f"{first['_subject']} may be costing accuracy: {first['suspicion']}")
         + " An outlier does that, and leaves little precision for the other values."
         + (f" The same goes for {counted(others, 'other quantizer')}." if others else "")
-        + " This is a suspicion; `etdb quantization` measures the harm, given real data with "
-        + f"{option('inputs', flag='--input')}.",
+        + " This is a suspicion, which `etdb quantization` can measure on real data.",
         first["method"],
         None if first["module"] == TOP_LEVEL else first["module"],
         first["source"],
@@ -101,6 +121,8 @@ def suspect_quantizer(overview: Overview) -> Iterator[Finding]:
         amount=first["levels_used"] if is_by_levels else first["range_ratio"],
         unit="levels" if is_by_levels else "times its peers' range",
         details=details("quantization", overview.model),
+        fix=_how_to_mend(first),
+        stake=Stake.WRONG_OUTPUT,
     )
 
 
@@ -124,13 +146,15 @@ def left_in_float(overview: Overview) -> Iterator[Finding]:
         )
     yield Finding(
         "float_weights",
-        f"The model is quantized, but {what} {_advice(first, is_llm)}",
+        f"The model is quantized, but {what} {_consequence(first)}",
         module=first.module,
         amount=size,
         unit="bytes",
         details=details("size", overview.model, "--by", "tensor")
         if is_from_files
         else details("graph", overview.model, "--table", "values"),
+        fix=_how_to_quantize(first, is_llm),
+        share_pct=100 * size / total,
     )
 
 
@@ -144,25 +168,34 @@ def _largest(weights: Sequence[FloatWeight], folding: Folding) -> tuple[FloatWei
     return own[0]._replace(name=name, module=module, bytes=size), len(own)
 
 
-def _advice(weight: FloatWeight, is_llm: bool) -> str:
+def _consequence(weight: FloatWeight) -> str:
     if weight.is_dequantized:
         return (
             "The graph quantizes it, but the program stores it dequantized, so it loses accuracy "
-            "and saves nothing. Use a scheme that the backend has a kernel for: XNNPACK needs the "
-            "layer's activations quantized too, as in 8da4w."
+            "and saves nothing."
         )
     saved = weight.bytes - weight.bytes // (dtypes.item_size(weight.dtype) or 1)
-    gain = f"In int8 it would take about {saved:,} bytes less"
-    if not weight.is_named:
-        return f"{gain}. It may also be a table or a quantizer's scales; the ETRecord tells which."
+    gain = f"In int8 it would take about {saved:,} bytes less."
+    if weight.is_named:
+        return gain
+    return f"{gain} It may also be a table or a quantizer's scales; the ETRecord tells which."
+
+
+def _how_to_quantize(weight: FloatWeight, is_llm: bool) -> str:
+    if weight.is_dequantized:
+        return (
+            "Use a scheme that the backend has a kernel for. XNNPACK needs the layer's activations "
+            "quantized too, as torchao's `Int8DynamicActivationIntxWeightConfig` does."
+        )
     if weight.is_embedding and is_llm:
-        return f"{gain}: export with --embedding-quantize 8,0."
+        return "Export with `--embedding-quantize 8,0`."
     if weight.is_embedding:
         return (
-            f"{gain}. Backends' quantizers often skip embeddings: before export, apply torchao's "
-            "quantize_ with IntxWeightOnlyConfig and a filter_fn that takes nn.Embedding."
+            "Backends' quantizers often skip embeddings. Apply torchao's `quantize_` with "
+            "`IntxWeightOnlyConfig` and a `filter_fn` that takes `nn.Embedding`, and export with "
+            "`ExecutorchBackendConfig(do_quant_fusion_and_const_prop=True)`."
         )
     return (
-        f"{gain}. Unless it is in float on purpose, add its layer to the quantizer's "
-        "configuration, or check that the quantizer supports its operator."
+        "Unless it is in float on purpose, add its layer to the quantizer's configuration: with "
+        "`set_global` or `set_module_name`, or in the `filter_fn` of torchao's `quantize_`."
     )

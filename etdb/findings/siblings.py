@@ -1,7 +1,7 @@
 """The finding about one instance of a repeated layer that is slower than the others."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from statistics import median
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from etdb.findings.finding import (
     Finding,
+    Stake,
     details,
     layer,
     phase_options,
@@ -100,14 +101,15 @@ def _work_of_modules(overview: Overview, method: str) -> dict[str, Hashable]:
 def _describe(overview: Overview, whole: Cells, found: list[_Outlier]) -> Finding:
     row, siblings, usual, extra = found[0]
     module, unit = row["module"], time_unit(whole, "p50")
+    ratio, share = number((usual + extra) / usual, 2), 100 * extra / whole[f"p50_{unit}"]
     words = (
-        f"In {timed_label(row)}, {layer(module)} takes {number((usual + extra) / usual, 2)} times "
+        f"In {timed_label(row)}, {layer(module)} takes {ratio} times "
         f"as long as the {len(siblings):,} other instances of {overview.folding.fold(module)} that "
         f"do the same work: a median of {quantity(usual + extra, unit)} against "
-        f"{quantity(usual, unit)}. The difference is "
-        f"{whole_percent(100 * extra / whole[f'p50_{unit}'])} of the time."
+        f"{quantity(usual, unit)}. The difference is {whole_percent(share)} of the time."
     )
-    words += _difference(overview, row, siblings)
+    difference, fix = _difference(overview, row, siblings)
+    words += difference
     if others := [each.row["module"] for each in found[1:]]:
         words += f" Also slower than their siblings: {shared_label(others)}."
     more = details("latency", overview.name, "--by", "module", *phase_options(row))
@@ -120,19 +122,33 @@ def _describe(overview: Overview, whole: Cells, found: list[_Outlier]) -> Findin
         unit=unit,
         details=more,
         phase=row.get("phase"),
+        fix=fix,
+        share_pct=share,
+        stake=Stake.COST if fix else Stake.FACT,
+        summary=None if fix else f"{layer(module)} {ratio} times as slow as its siblings",
     )
 
 
-def _difference(overview: Overview, row: Cells, siblings: list[Cells]) -> str:
-    """Say how the instance is run differently, if its siblings all agree."""
+def _difference(overview: Overview, row: Cells, siblings: list[Cells]) -> tuple[str, str | None]:
+    """Say how the instance is run differently, if its siblings all agree, and what to change."""
     operators = rows_by(overview, "operator", row)
     backends = grouped((each["module"], each["backend"]) for each in operators if each["backend"])
 
     def where(each: Cells) -> str:
         return " and ".join(sorted(set(backends.get(each["module"], ()))))
 
-    for verb, describe in (("computes in", lambda each: each["precision"]), ("runs on", where)):
-        own, theirs = describe(row), {describe(each) for each in siblings}
-        if own and len(theirs) == 1 and own not in theirs and (usual := theirs.pop()):
-            return f" It {verb} {own}, and they {verb.split()[1]} {usual}."
-    return ""
+    if usual := _usual(lambda each: each["precision"], row, siblings):
+        fix = (
+            f"Give {row['module']} its siblings' quantization: look for a `set_module_name` or a "
+            "`filter_fn` that treats it differently."
+        )
+        return f" It computes in {row['precision']}, and they in {usual}.", fix
+    if usual := _usual(where, row, siblings):  # The finding on that fallback has the fix.
+        return f" It runs on {where(row)}, and they on {usual}.", None
+    return "", None
+
+
+def _usual(describe: Callable[[Cells], str], row: Cells, siblings: list[Cells]) -> str | None:
+    """Return what holds for all the siblings, if something else holds for the row."""
+    own, theirs = describe(row), {describe(each) for each in siblings}
+    return theirs.pop() if own and len(theirs) == 1 and own not in theirs else None

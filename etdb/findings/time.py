@@ -3,6 +3,7 @@
 They compare medians, because a long cold start would dominate the means.
 """
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 
 from etdb.findings.finding import (
     Finding,
+    Stake,
     details,
     dominant_instance,
     layer,
@@ -26,6 +28,7 @@ from etdb.queries.latency.answer import latency
 from etdb.store import schema as s
 from etdb.store.labels import MODULE, PROFILING, TOP_LEVEL, UNATTRIBUTED
 from etdb.store.rows import grouped
+from etdb.text.arguments import option
 from etdb.text.numbers import number, quantity, whole_percent
 from etdb.text.words import sentence
 from etdb.timing.conditions import (
@@ -44,12 +47,22 @@ _MAX_METHODS = 3
 _COLD_RATIO = 2
 #: With fewer, a stall or a cold start can make one instance of a repeated layer stand out.
 FEWEST_ITERATIONS = 5
+#: Quantizing is advised for a layer with this share of its method, and this time.
+_HOT_PCT, _HOT_MS = 30, 1
+_QUANTIZABLE = re.compile(r"aten\.(convolution|linear|addmm)\.")
 
 
 def stopped_clock(overview: Overview) -> Iterator[Finding]:
     if any(run["is_stopped"] for run in _conditions(overview)):
         more = details("latency", overview.name, "--by", "event")
-        yield Finding("stopped_clock", sentence(stopped_clock_warning(overview.name)), details=more)
+        words, fix = _apart(stopped_clock_warning(overview.name))
+        yield Finding("stopped_clock", words, details=more, fix=fix, stake=Stake.UNRELIABLE_FIGURE)
+
+
+def _apart(message: str) -> tuple[str, str | None]:
+    """Split a message of the form `what is so; what to do` into two sentences."""
+    words, found, remedy = message.rpartition("; ")
+    return (sentence(words), sentence(remedy)) if found else (sentence(message), None)
 
 
 def board_counters(overview: Overview) -> Iterator[Finding]:
@@ -57,7 +70,8 @@ def board_counters(overview: Overview) -> Iterator[Finding]:
     counters = overview.counters().with_kinds
     if counters is not None and (lines := counters.attrs["lines"]):
         more = details("counters", counters.attrs["run"])
-        yield Finding("counters", " ".join(lines), details=more)
+        brief = "; ".join(line.rstrip(".") for line in lines)
+        yield Finding("counters", " ".join(lines), details=more, stake=Stake.FACT, summary=brief)
 
 
 def mixed_iterations(overview: Overview) -> Iterator[Finding]:
@@ -73,6 +87,12 @@ def mixed_iterations(overview: Overview) -> Iterator[Finding]:
                 unit="times",
                 details=details("latency", overview.name, "--iterations", found.slow.iterations),
                 phase=whole.get("phase"),
+                fix=(
+                    f"Give `etdb latency` one kind with "
+                    f"`{option('iterations', found.slow.iterations)}`, or record again with inputs "
+                    "of one size on an idle device."
+                ),
+                stake=Stake.UNRELIABLE_FIGURE,
             )
 
 
@@ -86,23 +106,27 @@ def slowest_methods(overview: Overview) -> list[Cells]:
 
 def slowest_layers(overview: Overview) -> Iterator[Finding]:
     """Report each slow method's slowest layer, after any unattributed time that exceeds it."""
-    for whole in slowest_methods(overview):
-        rows = _timed_rows(overview, "module", whole)
-        slowest = next((row for row in rows if row["_kind"] == MODULE), None)
-        if slowest is None:
-            yield from _slowest_operation(overview, whole)
-            continue
-        slower = rows[: rows.index(slowest)]
-        if slowest.get("instances", 1) > 1 and whole["count"] >= FEWEST_ITERATIONS:
-            layers = [row for row in rows if row["_kind"] == MODULE]
-            each = _timed_rows(overview, "module", whole, fold=False)
-            slowest = dominant_instance(overview, layers, each, "typical_share_pct") or slowest
-        hidden = next((row for row in slower if row["_kind"] == UNATTRIBUTED), None)
-        if hidden:
-            more = _more(overview, hidden, "--by", "instruction")
-            words = _unattributed(overview, hidden)
-            yield _about(hidden, "unattributed_time", words, more)
-        yield _slowest_layer(overview, slowest, is_certain=hidden is None)
+    for position, whole in enumerate(slowest_methods(overview)):
+        for finding in _slowest_of(overview, whole):
+            yield finding if position == 0 else finding._replace(summary=None)
+
+
+def _slowest_of(overview: Overview, whole: Cells) -> Iterator[Finding]:
+    rows = _timed_rows(overview, "module", whole)
+    slowest = next((row for row in rows if row["_kind"] == MODULE), None)
+    if slowest is None:
+        yield from _slowest_operation(overview, whole)
+        return
+    slower = rows[: rows.index(slowest)]
+    if slowest.get("instances", 1) > 1 and whole["count"] >= FEWEST_ITERATIONS:
+        layers = [row for row in rows if row["_kind"] == MODULE]
+        each = _timed_rows(overview, "module", whole, fold=False)
+        slowest = dominant_instance(overview, layers, each, "typical_share_pct") or slowest
+    hidden = next((row for row in slower if row["_kind"] == UNATTRIBUTED), None)
+    if hidden:
+        more = _more(overview, hidden, "--by", "instruction")
+        yield _unattributed(overview, hidden, "unattributed_time", more)
+    yield _slowest_layer(overview, slowest, is_certain=hidden is None)
 
 
 def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
@@ -112,14 +136,51 @@ def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
     together = f", its {instances:,} instances together" if instances > 1 else ""
     words = f"{subject} is {layer(module)}{together}: {time_of(overview, row)}."
     more = _more(overview, row, "--by", "module", *["--fold"] * (instances > 1))
-    source = slowest_line(overview, row, module)
-    return _about(row, "slowest_layer", words, more)._replace(module=module, source=source)
+    finding = _about(row, "slowest_layer", words, more, f"slowest layer {layer(module)}")
+    finding = finding._replace(module=module, source=slowest_line(overview, row, module))
+    if not is_certain:
+        return finding._replace(summary=None)
+    if fix := _how_to_quantize(overview, row):
+        words += f" XNNPACK computes it in {row['precision']}."
+        return finding._replace(finding=words, fix=fix, stake=Stake.COST, summary=None)
+    return finding
 
 
-def _about(row: Cells, kind: str, words: str, more: str) -> Finding:
-    """Make a finding whose amount is the row's median."""
+def _how_to_quantize(overview: Overview, row: Cells) -> str | None:
+    """Return the fix for a layer that is much of the time, and is a float matrix product."""
+    is_notable = row["typical_share_pct"] >= _HOT_PCT and (row.get("p50_ms") or 0) >= _HOT_MS
+    # The rules for an LLM name its exporter's options.
+    if not is_notable or row["precision"] != "float32" or row.get("phase"):
+        return None
+    slowest = _slowest_operator(overview, row, row["module"])
+    if slowest is None or slowest["backend"] != "XnnpackBackend":
+        return None
+    o = s.operator.c
+    query = sa.select(o.op).select_from(s.operator.join(s.stage).join(s.method))
+    query = query.where(s.method.c.model_id == overview.model_id, s.stage.c.is_linked)
+    query = query.where(s.method.c.name == row["method"], o.name == slowest["operator"])
+    if not any(_QUANTIZABLE.match(op) for op in overview.connection.scalars(query)):
+        return None
+    return (
+        "Quantize it to 8 bits, at some cost in accuracy: call `prepare_pt2e` with "
+        "`XNNPACKQuantizer().set_global(get_symmetric_quantization_config(is_per_channel=True))`, "
+        "calibrate, and call `convert_pt2e`."
+    )
+
+
+def _about(row: Cells, kind: str, words: str, more: str, subject: str) -> Finding:
+    """Make a fact whose amount is the row's median."""
+    share = row["typical_share_pct"]
     return Finding(
-        kind, words, row["method"], **median_of(row), details=more, phase=row.get("phase")
+        kind,
+        words,
+        row["method"],
+        **median_of(row),
+        details=more,
+        phase=row.get("phase"),
+        share_pct=share,
+        stake=Stake.FACT,
+        summary=f"{subject} ({whole_percent(share)} of {row.get('phase') or 'the time'})",
     )
 
 
@@ -128,20 +189,26 @@ def _slowest_operation(overview: Overview, whole: Cells) -> Iterator[Finding]:
     rows = [row for row in _timed_rows(overview, "op_type", whole) if row["op_type"] != RUNTIME]
     rows = [row for row in rows if row["_kind"] != PROFILING]
     for row in rows[:1]:
-        words = f"The slowest part of {timed_label(row)} is {row['op_type']}"
-        words += f": {time_of(overview, row)}."
+        more, name = _more(overview, row), row["op_type"]
         if row["_is_remainder"]:
-            words = _unattributed(overview, row)
-        yield _about(row, "slowest_part", words, _more(overview, row))
+            yield _unattributed(overview, row, "slowest_part", more)
+        else:
+            words = f"The slowest part of {timed_label(row)} is {name}: {time_of(overview, row)}."
+            yield _about(row, "slowest_part", words, more, f"slowest part {name}")
 
 
-def _unattributed(overview: Overview, row: Cells) -> str:
+def _unattributed(overview: Overview, row: Cells, kind: str, more: str) -> Finding:
+    """Report time that is tied to no layer. It needs action if it can be split."""
     backend = "a delegate" if row["_backend"] == "delegate" else row["_backend"]
     time, share = median_of(row)["amount"], row["typical_share_pct"]
     words = caveats.describe_unattributed(backend, time, share, row["_rounding"], timed_label(row))
     words = f"{sentence(words)} That is {_against_method(overview, row)}."
-    why = row["_why_unsplit"]
-    return f"{words} {sentence(why)}" if why else words
+    why, fix = _apart(row["_why_unsplit"]) if row["_why_unsplit"] else ("", None)
+    subject = f"time inside {backend} that is tied to no layer"
+    finding = _about(row, kind, f"{words} {why}".strip(), more, subject)
+    if fix is None:
+        return finding
+    return finding._replace(fix=fix, stake=Stake.UNRELIABLE_FIGURE, summary=None)
 
 
 def cold_start(overview: Overview) -> Iterator[Finding]:
@@ -174,6 +241,8 @@ def cold_start(overview: Overview) -> Iterator[Finding]:
                 amount=first,
                 unit=unit,
                 details=details("latency", overview.name, "--by", "iteration"),
+                stake=Stake.FACT,
+                summary=f"first call {quantity(first, unit)}",
             )
 
 
@@ -191,10 +260,14 @@ def _has_fixed_inputs(overview: Overview, method: str) -> bool:
 
 def slowest_line(overview: Overview, whole: Cells, module: str) -> str | None:
     """Return the source line of the slowest operator in a module, which may be a folded one."""
-    members = set(overview.folding.members(module))
-    operators = (row for row in rows_by(overview, "operator", whole) if row["module"] in members)
-    slowest = next(operators, None)
+    slowest = _slowest_operator(overview, whole, module)
     return str(slowest["source"]) if slowest and slowest["_has_source"] else None
+
+
+def _slowest_operator(overview: Overview, whole: Cells, module: str) -> Cells | None:
+    members = set(overview.folding.members(module))
+    operators = rows_by(overview, "operator", whole)
+    return next((row for row in operators if row["module"] in members), None)
 
 
 def median_of(row: Cells) -> Cells:

@@ -1,17 +1,12 @@
 """Gather one model's answers into a report."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-import pandas as pd
-
 from etdb.findings.answer import findings
-from etdb.output.cells import rows_of
 from etdb.output.files import output_path, write_text
-from etdb.output.readable import readable_columns
 from etdb.overview import Overview
 from etdb.queries.diff import DEFAULT_WARMUP
 from etdb.queries.diff.answer import DiffOptions, diff
@@ -23,7 +18,7 @@ from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.report.colours import Palette
 from etdb.report.page import page
-from etdb.report.parts import FOLDED, FindingBlock, Section, section, tables
+from etdb.report.parts import FOLDED, FindingsBlock, Section, section, tables
 from etdb.report.sections.accuracy import accuracy
 from etdb.report.sections.change import change
 from etdb.report.sections.delegation import delegation, fallbacks
@@ -124,16 +119,8 @@ def _only_tables(question: Question, answers: dict[str, Answer]) -> Section:
 
 
 def _findings_section(answer: Answer) -> Section:
-    def blocks(frame: pd.DataFrame) -> Iterator[FindingBlock]:
-        (sources,) = readable_columns(frame[["source"]])
-        for row, short in zip(rows_of(frame), sources.cells, strict=True):
-            yield FindingBlock(row["finding"], row["source"] and short, row["code"])
-
     said = "" if answer.frame is None else " ".join(answer.frame["finding"]).casefold()
     notes = tuple(note for note in answer.notes if note.casefold() not in said)
     warnings = tuple(note for note in answer.warnings if note in notes)
-    found = section("Findings", "", replace(answer, notes=notes, warnings=warnings), blocks)
-    if answer.frame is not None and answer.frame.empty:  # It stays on top, unlike an empty section.
-        nothing = "nothing stands out in the files that are loaded"
-        return replace(found, notes=[nothing, *found.notes], missing=None)
-    return found
+    answer = replace(answer, notes=notes, warnings=warnings)
+    return section("Findings", "", answer, lambda frame: [FindingsBlock(frame)])

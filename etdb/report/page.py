@@ -14,11 +14,12 @@ from typing import Any
 
 from etdb import __version__
 from etdb.errors import UsageError
+from etdb.findings.markup import as_html
 from etdb.output.cells import column_values
 from etdb.output.readable import readable_columns
 from etdb.output.terminal import visible, visible_lines
 from etdb.output.wide_table import wide_table
-from etdb.report.parts import Chart, CodeBlock, FindingBlock, Section, TableBlock, VerdictBlock
+from etdb.report.parts import Chart, CodeBlock, FindingsBlock, Section, TableBlock, VerdictBlock
 from etdb.text.numbers import Below
 
 MAX_ROWS = 5000
@@ -87,11 +88,11 @@ def _list(kind: str, messages: Sequence[str]) -> list[str]:
     return [f'<ul class="{kind}">{items}</ul>'] if items else []
 
 
-def _block(block: Chart | CodeBlock | FindingBlock | VerdictBlock) -> str:
+def _block(block: Chart | CodeBlock | FindingsBlock | VerdictBlock) -> str:
     if isinstance(block, CodeBlock):
         return f"<pre><code>{html.escape(visible_lines(block.code))}</code></pre>"
-    if isinstance(block, FindingBlock):
-        return _finding(block)
+    if isinstance(block, FindingsBlock):
+        return as_html(block.frame)
     if isinstance(block, VerdictBlock):
         return _verdict(block)
     views = [
@@ -105,15 +106,6 @@ def _block(block: Chart | CodeBlock | FindingBlock | VerdictBlock) -> str:
         for name, figure in block.views.items()
     ]
     return _holder("chart", {"choice": block.choice, "views": views})
-
-
-def _finding(finding: FindingBlock) -> str:
-    parts = [f"<p>{_text(finding.sentence)}</p>"]
-    if finding.source:
-        parts.append(f'<span class="source">{_text(finding.source)}</span>')
-    if finding.code:
-        parts.append(f"<code>{_text(finding.code)}</code>")
-    return f'<div class="finding">{" ".join(parts)}</div>'
 
 
 def _verdict(verdict: VerdictBlock) -> str:

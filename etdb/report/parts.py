@@ -55,10 +55,8 @@ class VerdictBlock:
 
 
 @dataclass(frozen=True)
-class FindingBlock:
-    sentence: str
-    source: str | None
-    code: str | None
+class FindingsBlock:
+    frame: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class CodeBlock:
     code: str
 
 
-Block = Chart | TableBlock | VerdictBlock | FindingBlock | CodeBlock
+Block = Chart | TableBlock | VerdictBlock | FindingsBlock | CodeBlock
 
 
 @dataclass(frozen=True)

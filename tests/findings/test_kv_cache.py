@@ -18,7 +18,7 @@ def load(db, name, *files):
 
 
 def claimed(found, pattern):
-    return int(re.search(pattern + r" ([\d,]+) ", found.finding)[1].replace(",", ""))
+    return int(re.search(pattern + r" ([\d,]+) ", f"{found.finding} {found.fix}")[1].replace(",", ""))
 
 
 def test_quantizing_the_cache_saves_what_it_says(db):
@@ -27,29 +27,29 @@ def test_quantizing_the_cache_saves_what_it_says(db):
     assert f"{100 * 32768 / before:.1f}% of the planned memory" in found.finding
     assert "copies" not in found.finding
     again, after = load(db, "int8", llm("quantized_cache").program)
-    assert claimed(found, "--quantize_kv_cache saves") == before - after
-    assert "--quantize_kv_cache" not in again.finding
+    assert claimed(found, "--quantize_kv_cache` saves") == before - after
+    assert "--quantize_kv_cache" not in again.fix
 
 
 @pytest.mark.slow
 def test_a_shorter_context_saves_what_it_says(db):
     found, before = load(db, "long", llm().program)
     _, after = load(db, "short", stock("--max_context_length", "32")[1])
-    assert claimed(found, "--max_context_length 32 saves") == before - after
+    assert claimed(found, "--max_context_length 32` saves") == before - after
 
 
 def test_the_custom_attention_saves_at_least_the_copies(db):
     found, before = load(db, "plain", llm("plain_attention").program)
     _, after = load(db, "custom", llm().program)
-    assert "--use_sdpa_with_kv_cache" in found.finding
-    assert "--quantize_kv_cache" not in found.finding
+    assert "--use_sdpa_with_kv_cache" in found.fix
+    assert "--quantize_kv_cache" not in found.fix
     assert found.amount == claimed(found, "the copies take") <= before - after
 
 
 def test_updating_in_place_removes_the_copies(db):
     found, before = load(db, "copying", *stateful())
     again, after = load(db, "in-place", *stateful(in_place=True))
-    assert "run_reinplace_pass=True" in found.finding
+    assert "run_reinplace_pass=True" in found.fix
     assert claimed(found, "the copies take") == CACHE_BYTES
     assert before - after == pytest.approx(CACHE_BYTES, rel=0.05)
     assert "copies" not in again.finding
@@ -60,14 +60,14 @@ def test_sharing_the_cache_leaves_one(db):
     found, before = load(db, "apart", *stateful(methods=methods))
     shared, after = load(db, "shared", *stateful(methods=methods, share_mutable_buffers=True))
     assert (found.amount, shared.amount) == (2 * CACHE_BYTES, CACHE_BYTES)
-    saved = claimed(found, r"share_mutable_buffers=True\) saves")
+    saved = claimed(found, r"share_mutable_buffers=True\)` saves")
     assert before - after == pytest.approx(saved, rel=0.05)
 
 
 def test_a_hugging_face_model_gets_its_own_option(db):
     found, _ = load(db, "m", hugging_face().record, hugging_face().program)
-    assert "max_cache_len=8" in found.finding
-    assert "--" not in found.finding
+    assert "max_cache_len=8" in found.fix
+    assert "--" not in found.fix
 
 
 def test_without_a_plan_two_methods_caches_are_not_added_up(db):

@@ -19,25 +19,27 @@ def by_kind(db, *name, **options):
     return {row.kind: row for row in db.findings(*name, **options).iloc[::-1].itertuples()}
 
 
-def test_oversights_come_first_and_go_once_they_are_fixed(db):
-    prefill, attention, *_ = load_build(db, "before").findings().itertuples()
-    assert (prefill.kind, attention.kind) == ("serial_prefill", "plain_attention")
-    assert "drop --disable_dynamic_shape" in prefill.finding
-    assert "pass --use_sdpa_with_kv_cache" in attention.finding
+def test_oversights_go_once_they_are_fixed(db):
+    found = by_kind(load_build(db, "before"))
+    prefill, attention = found["serial_prefill"], found["plain_attention"]
+    assert prefill.Index == 0
+    assert "drop `--disable_dynamic_shape`" in prefill.fix
+    assert "pass `--use_sdpa_with_kv_cache`" in attention.fix
     assert attention.module == "layers.*.attention.SDPA"
     found = by_kind(load_build(db, "after"), "after")
     assert not found.keys() & {*OVERSIGHTS, "float_linear_layers"}
     assert found["decode_growth"].amount == db.llm("after", by="module").gain_ms[0]
     assert found["output_projection"].module == "output"
     assert "all 8,192 tokens" in found["output_projection"].finding
-    assert found["slowest_layer"].phase == "prefill"  # That of decode would repeat the projection.
+    [slowest] = db.findings("after").query("kind == 'slowest_layer' and phase == 'decode'").index
+    assert db.findings("after").explained_by[slowest] == "output_projection"
 
 
 def test_phases_are_apart_and_a_prefill_is_no_cold_start(db):
     rows = load_chat(db).findings()
     assert not {"cold_start", "mixed_iterations"} & set(rows.kind)
     slowest = rows[rows.kind == "slowest_layer"]
-    assert list(slowest.phase) == ["decode", "prefill"]
+    assert sorted(slowest.phase) == ["decode", "prefill"]
     for row in slowest.itertuples():
         timed = db.latency(by="module", fold=True, phase=row.phase).set_index("module")
         assert row.amount == timed.p50_ms[row.module]
@@ -61,11 +63,12 @@ def test_a_change_is_reported_for_each_phase(db):
 
 
 def test_skipped_quantization_and_full_logits_are_named(db):
-    in_float, logits, *_ = load_build(db, "careless").findings().itertuples()
+    found = by_kind(load_build(db, "careless"))
+    in_float, logits = found["float_linear_layers"], found["full_logits"]
     assert (in_float.kind, in_float.module) == ("float_linear_layers", "output")
-    assert "--group_size does not divide" in in_float.finding
+    assert "`--group_size 32`" in in_float.fix
     assert (logits.kind, logits.module, logits.phase) == ("full_logits", "output", "prefill")
-    assert "drop --generate_full_logits" in logits.finding
+    assert "drop `--generate_full_logits`" in logits.fix
 
 
 @pytest.mark.parametrize(
@@ -84,8 +87,8 @@ def test_a_program_alone_shows_its_oversights(db, build, kinds):
 def test_a_float_build_needs_no_run_to_be_told_what_to_change(db):
     db.load(hugging_face().record, hugging_face().program, model="hf")
     found = by_kind(db, "hf")
-    assert "logits_to_keep=1" in found["full_logits"].finding
-    assert "--qlinear 8da4w" in found["float_linear_layers"].finding
+    assert "logits_to_keep=1" in found["full_logits"].fix
+    assert "--qlinear 8da4w" in found["float_linear_layers"].fix
     db.load(llm("8da4w").record, llm("8da4w").program, model="stock")
     assert not by_kind(db, "stock").keys() & {"full_logits", "float_linear_layers"}
 
@@ -93,13 +96,15 @@ def test_a_float_build_needs_no_run_to_be_told_what_to_change(db):
 def test_a_runner_that_feeds_one_token_a_call_is_told_that_the_program_takes_more(db):
     options = LoadOptions(model="m", calls=tuple(turn([1] * 8, 5)))
     load(db._store, CHAT, options, lambda _: None, lambda *_: ())
-    assert re.search("8 calls.* takes up to \\d+ tokens", by_kind(db)["serial_prefill"].finding)
+    found = by_kind(db)["serial_prefill"]
+    assert "8 calls" in found.finding
+    assert re.search("takes up to \\d+ tokens", found.fix)
 
 
 def test_a_model_from_transformers_gets_its_own_exporters_options(db):
     made = hugging_face()
     db.load(made.record, made.program, model="m")
-    assert "--use_custom_sdpa --use_custom_kv_cache" in by_kind(db)["plain_attention"].finding
+    assert "--use_custom_sdpa --use_custom_kv_cache" in by_kind(db)["plain_attention"].fix
 
 
 @pytest.mark.parametrize(
@@ -128,10 +133,12 @@ def test_time_outside_the_model_is_reported(db, tmp_path):
 @pytest.mark.parametrize("build", ["after", "before"])
 def test_every_command_for_more_can_be_run(db, db_path, run, build):
     load_build(db, build)
-    commands = re.findall(r"more: etdb (.*)", run("findings", db_path).stdout)
-    assert len(commands) == len(db.findings())
-    for command in set(commands):
+    printed = re.findall(r"more: etdb (.*)", run("findings", db_path).stdout)
+    assert printed
+    for command in set(printed):
         run(*shlex.split(command))
+    for name, *words in map(shlex.split, set(db.findings().details.dropna())):
+        run(name, db_path, *words)
 
 
 def test_the_options_are_those_of_the_installed_exporter():

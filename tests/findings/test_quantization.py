@@ -54,7 +54,7 @@ def test_layers_that_the_quantizer_skipped(db, tmp_path, files):
     [finding] = found(db, "float_weights")
     assert finding.amount == 4 * 64 * (4 * 64 + 2 * 128 + 48)  # Every linear layer.
     assert finding.module in ("block.up", "block.down")
-    assert "add its layer to the quantizer" in finding.finding
+    assert "add its layer to the quantizer" in finding.fix
 
 
 def test_scales_are_not_weights_left_in_float(db, monkeypatch):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details
+from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.llm import export, run
 from etdb.findings.llm.facts import LlmFacts
 from etdb.overview import Overview
@@ -20,11 +20,10 @@ _RULES = (
 
 
 def advice(overview: Overview) -> Iterator[Finding]:
-    """Report what can be changed: first what is plainly an oversight, each kind by its time."""
+    """Report what can be changed in the export or in the runner."""
     facts = LlmFacts(overview)
-    found = [each for rule in _RULES for each in rule(facts)] if facts.is_llm else []
-    for each in sorted(found, key=lambda each: (each.is_trade_off, -each.share_pct)):
-        yield each.finding
+    for rule in _RULES if facts.is_llm else ():
+        yield from rule(facts)
 
 
 def rates(overview: Overview) -> Iterator[Finding]:
@@ -32,12 +31,15 @@ def rates(overview: Overview) -> Iterator[Finding]:
     facts = LlmFacts(overview)
     table = overview.llm().with_kinds
     if table is not None and (first := facts.phases[0])["tokens_per_s"] is not None:
+        headline = table.attrs["headline"]
         yield Finding(
             "token_rate",
-            f"{table.attrs['headline']} {table.attrs['lines'][0]}",
+            f"{headline} {table.attrs['lines'][0]}",
             first["method"],
             amount=first["tokens_per_s"],
             unit="tokens/s",
             details=details("llm", first["_run"]),
             phase=first["phase"],
+            stake=Stake.FACT,
+            summary=headline[0].lower() + headline[1:].rstrip("."),
         )

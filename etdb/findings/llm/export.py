@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from etdb.findings.finding import Finding, details, layer
-from etdb.findings.llm.facts import Advice, LlmFacts, share_of
+from etdb.findings.llm.facts import LlmFacts, share_of
 from etdb.findings.time import slowest_line, time_of
 from etdb.output.cells import Cells
 from etdb.store.constants import constant_integer
@@ -27,49 +27,51 @@ _STATIC_BACKENDS = {"CoreMLBackend", "QnnBackend"}
 _NOTABLE_PCT = 10
 
 
-def no_kv_cache(facts: LlmFacts) -> Iterator[Advice]:
+def no_kv_cache(facts: LlmFacts) -> Iterator[Finding]:
     exporter = facts.exporter
     if constant_integer(facts.constants, "use_kv_cache") == 0 and not facts.caches:
-        words = "The program has no KV cache, so each new token computes the whole sequence again."
-        if exporter.kv_cache:
-            words += f" With {exporter.name}, pass {exporter.kv_cache}."
+        words = (
+            "The program has no KV cache, so every decode step computes the whole sequence again."
+        )
+        fix = f"With {exporter.name}, pass `{exporter.kv_cache}`."
+        if not exporter.kv_cache:
+            fix = 'Export it with `use_cache=True` and `cache_implementation="static"`.'
         more = details("list", facts.overview.model)
-        yield Advice(Finding("no_kv_cache", words, details=more), 100)
+        yield Finding("no_kv_cache", words, details=more, fix=fix, share_pct=100)
 
 
-def serial_prefill(facts: LlmFacts) -> Iterator[Advice]:
+def serial_prefill(facts: LlmFacts) -> Iterator[Finding]:
     """Report a prompt that goes in one token a call, or a program that can take it no other way."""
     prefill, exporter = facts.phase(PREFILL), facts.exporter
     # The first input is [batch, tokens], or [batch, tokens, width] after an embedding.
     lengths = [shape[1] for shape in facts.first_shapes("input").values() if len(shape) in (2, 3)]
     most = max(lengths, default=None) if facts.caches else None
-    fix = f"export with dynamic shapes: with {exporter.name}, drop {exporter.static_shapes}"
+    fix = f"export with dynamic shapes: with {exporter.name}, drop `{exporter.static_shapes}`"
     if facts.backends & _STATIC_BACKENDS:
-        fix = "export a second method that takes a fixed number of tokens"
-    fix = f"To prefill many in one call, {fix}."
+        fix = "give `to_edge_transform_and_lower` a second method that takes a fixed number of them"
+    fix = f"To prefill many tokens in one call, {fix}."
     tokens = (prefill and prefill["tokens"]) or 0
     if prefill and 1 < tokens == prefill["calls"] and tokens > prefill["generations"]:
-        words = f"The prompt is prefilled one token a call: {counted(tokens, 'call')}"
+        words = f"The whole prompt is prefilled one token a call: {counted(tokens, 'call')}"
         if prefill["tokens_per_s"]:
             words += f", at {number(prefill['tokens_per_s'], 3)} tokens a second"
         if most and most > 1:
-            fix = f"The program takes up to {most:,} tokens a call, so pass it more at once."
-        words += f". {fix}"
+            fix = f"The program takes up to {most:,} tokens a call, so pass it that many at once."
+        words += "."
     elif most == 1:
-        words = f"The program takes one token a call, so a prompt is as slow as a reply. {fix}"
+        words = "The program takes one token a call, so all of a prompt is as slow as a reply."
     else:
         return
-    if prefill is None:
-        more = details("list", facts.overview.model)
-        yield Advice(Finding("serial_prefill", words, details=more, phase=PREFILL))
-        return
-    more, rate = details("llm", prefill["_run"]), prefill["tokens_per_s"]
-    figure: Cells = {"amount": rate, "unit": rate and "tokens/s"}
-    finding = Finding("serial_prefill", words, prefill["method"], **figure, details=more)
-    yield Advice(finding._replace(phase=PREFILL), 100)
+    more = details("list", facts.overview.model)
+    finding = Finding("serial_prefill", words, details=more, phase=PREFILL, fix=fix, share_pct=100)
+    if prefill is not None:
+        more, rate = details("llm", prefill["_run"]), prefill["tokens_per_s"]
+        figure: Cells = {"amount": rate, "unit": rate and "tokens/s"}
+        finding = finding._replace(method=prefill["method"], **figure, details=more)
+    yield finding
 
 
-def plain_attention(facts: LlmFacts) -> Iterator[Advice]:
+def plain_attention(facts: LlmFacts) -> Iterator[Finding]:
     """Report attention or cache updates that the CPU runs without the custom kernels."""
     if not facts.caches or not facts.calls or facts.backends - {"XnnpackBackend"}:
         return
@@ -92,19 +94,19 @@ def plain_attention(facts: LlmFacts) -> Iterator[Advice]:
     words = f"The program does not use ExecuTorch's custom kernels for {' or '.join(lacking)}"
     if "attention" in lacking:
         words += ", so each step works on the whole cache, however little of it is filled"
-    words += f". With {facts.exporter.name}, pass {facts.exporter.custom_kernels}."
+    fix = f"With {facts.exporter.name}, pass `{facts.exporter.custom_kernels}`."
     if not rows:
         more = details("fallbacks", facts.overview.model)
-        yield Advice(Finding("plain_attention", words, details=more))
+        explains = tuple(sorted(modules - {TOP_LEVEL}))
+        yield Finding("plain_attention", f"{words}.", details=more, fix=fix, explains=explains)
     elif (share := share_of(rows)) >= _NOTABLE_PCT:
-        names = " and ".join(row["module"] for row in rows[:2])
-        words += (
-            f" In this run, {whole_percent(share_of(rows[:2]))} of a decode step is in {names}."
-        )
-        yield _about_layers(facts, "plain_attention", words, rows[:2])._replace(share_pct=share)
+        names = shared_label([row["module"] for row in rows]) if rows[2:] else None
+        names = names or " and ".join(row["module"] for row in rows)
+        words += f". In this run, {whole_percent(share)} of a decode step is in {names}."
+        yield _about_layers(facts, "plain_attention", words, fix, rows)
 
 
-def float_linear_layers(facts: LlmFacts) -> Iterator[Advice]:
+def float_linear_layers(facts: LlmFacts) -> Iterator[Finding]:
     """Report linear layers that decode in float, where reading the weights sets the pace."""
     linear = [row for row in facts.operators if _LINEAR.match(row.op)]
     quantized = {facts.folded(row) for row in linear if row.precision not in (None, *_FLOATS)}
@@ -112,37 +114,40 @@ def float_linear_layers(facts: LlmFacts) -> Iterator[Advice]:
     rows, exporter = facts.layers(DECODE, in_float - {TOP_LEVEL}), facts.exporter
     if facts.backends - {"XnnpackBackend"}:
         return
-    fix = f"With {exporter.name}, {exporter.quantize} makes those 4 bits, at some cost in accuracy."
+    fix = (
+        f"With {exporter.name}, `{exporter.quantize}` makes the weights 4 bits, at some cost in "
+        "accuracy."
+    )
     if in_float and not quantized and not facts.has_layer_times(DECODE):
-        words = (
-            f"The linear layers are in float, and each decode step reads all their weights. {fix}"
-        )
-        more = details("size", facts.overview.model, "--by", "tensor")
-        yield Advice(Finding("float_linear_layers", words, details=more), is_trade_off=True)
+        words = "The linear layers are in float, and each decode step reads all their weights."
+        more, explains = details("size", facts.overview.model, "--by", "tensor"), tuple(in_float)
+        yield Finding("float_linear_layers", words, details=more, fix=fix, explains=explains)
     if (share := share_of(rows)) < _NOTABLE_PCT:
         return
     if quantized:
         names = shared_label([row["module"] for row in rows])
         words = (
             f"Linear layers that were left in float take {whole_percent(share)} of a decode step: "
-            f"{names}. {exporter.name} skips a layer if its {exporter.group_size} does not divide "
-            "the layer's input width, so try 32."
+            f"{names}."
+        )
+        fix = (
+            f"Pass `{exporter.group_size} 32`. {exporter.name} skips a layer if the group size "
+            "does not divide the layer's input width."
         )
     else:
         words = (
             f"Linear layers in float take {whole_percent(share)} of a decode step, which reads all "
-            f"their weights. {fix}"
+            "their weights."
         )
-    advice = _about_layers(facts, "float_linear_layers", words, rows)
-    yield advice._replace(is_trade_off=not quantized)
+    yield _about_layers(facts, "float_linear_layers", words, fix, rows)
 
 
-def full_logits(facts: LlmFacts) -> Iterator[Advice]:
+def full_logits(facts: LlmFacts) -> Iterator[Finding]:
     """Report a prefill that computes the logits of every token, where generating needs the last."""
     prefill, exporter = facts.phase(PREFILL), facts.exporter
-    fix = "Apply the last layer to the last position alone, as transformers' logits_to_keep=1 does."
+    fix = "Apply the last layer to the last position alone: in transformers, `logits_to_keep=1`."
     if exporter.full_logits:
-        fix = f"With {exporter.name}, drop {exporter.full_logits}."
+        fix = f"With {exporter.name}, drop `{exporter.full_logits}`."
     words = (
         "Prefill computes logits for every token of the prompt, and generating needs only the last"
     )
@@ -155,32 +160,33 @@ def full_logits(facts: LlmFacts) -> Iterator[Advice]:
             continue
         layers = _output_layers(facts, shape[-1])
         if share_of(rows := facts.layers(PREFILL, layers)) >= _NOTABLE_PCT:
-            words += f": {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])}. {fix}"
-            yield _about_layers(facts, "full_logits", words, rows[:1])
+            words += f": {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])}."
+            yield _about_layers(facts, "full_logits", words, fix, rows[:1])
             return
         gives_logits = layers or shape[-1] == constant_integer(facts.constants, "get_vocab_size")
         if gives_logits and facts.caches and not facts.has_layer_times(PREFILL):
-            words += f": {method} returns up to {shape}, which costs time and memory. {fix}"
+            words += f": {method} returns up to {shape}, which costs time and memory."
             more = details("memory", facts.overview.model, "--by", "tensor")
-            yield Advice(Finding("full_logits", words, method, details=more, phase=PREFILL))
+            yield Finding("full_logits", words, method, details=more, phase=PREFILL, fix=fix)
             return
 
 
-def output_projection(facts: LlmFacts) -> Iterator[Advice]:
+def output_projection(facts: LlmFacts) -> Iterator[Finding]:
     rows, exporter = (
         facts.layers(DECODE, _output_layers(facts, _vocabulary(facts)))[:1],
         facts.exporter,
     )
     if share_of(rows) < _NOTABLE_PCT:
         return
-    how = "by removing their rows from its weight"
+    how = f"by removing their rows from `{rows[0]['module']}.weight`"
     if exporter.prune_output:
-        how = f"with {exporter.name}'s {exporter.prune_output}"
+        how = f"with {exporter.name}'s `{exporter.prune_output}`"
     words = (
         f"In decode, {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])} to score "
-        f"all {_vocabulary(facts):,} tokens. Drop those that your replies never need, {how}."
+        f"all {_vocabulary(facts):,} tokens."
     )
-    yield _about_layers(facts, "output_projection", words, rows)._replace(is_trade_off=True)
+    fix = f"Drop the tokens that your replies never need, {how}."
+    yield _about_layers(facts, "output_projection", words, fix, rows)
 
 
 def _vocabulary(facts: LlmFacts) -> int | None:
@@ -199,11 +205,14 @@ def _output_layers(facts: LlmFacts, size: int | None) -> set[str]:
     return {module for module in modules if facts.overview.folding.instances(module) == 1}
 
 
-def _about_layers(facts: LlmFacts, kind: str, words: str, rows: list[Cells]) -> Advice:
-    """Make advice that points at the slowest of the rows. Its amount is their share."""
+def _about_layers(facts: LlmFacts, kind: str, words: str, fix: str, rows: list[Cells]) -> Finding:
+    """Make a finding that points at the slowest of the rows. Its amount is their share."""
     first, overview, share = rows[0], facts.overview, share_of(rows)
     module, phase = first["module"], first["phase"]
     options = ["--by", "module", "--phase", phase, *["--fold"] * ("instances" in first)]
     more = details("latency", overview.name, *options)
     where = first["method"], module, slowest_line(overview, first, module)
-    return Advice(Finding(kind, words, *where, None, share, "%", more, phase), share)
+    explains = tuple(row["module"] for row in rows)
+    return Finding(
+        kind, words, *where, None, share, "%", more, phase, fix, share, explains=explains
+    )

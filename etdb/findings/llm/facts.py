@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.findings.finding import Finding, rows_in
+from etdb.findings.finding import rows_in
 from etdb.findings.time import rows_by
 from etdb.output.cells import Cells
 from etdb.overview import Overview
@@ -16,14 +16,6 @@ from etdb.store import schema as s
 from etdb.store.constants import read_constants
 from etdb.store.labels import MODULE, module_label
 from etdb.store.rows import Row
-
-
-class Advice(NamedTuple):
-    finding: Finding
-    #: The share of a phase's time that it is about; 0 if no run shows that.
-    share_pct: float = 0
-    #: True if following it costs something, such as the quality of the replies.
-    is_trade_off: bool = False
 
 
 class Exporter(NamedTuple):
