@@ -3,6 +3,7 @@
 import re
 from functools import partial
 from html import escape
+from pathlib import PureWindowsPath
 
 import pandas as pd
 
@@ -61,8 +62,8 @@ def _action(action: Action) -> str:
 def _line(source: str | None, code: str | None, lead: str = "") -> str:
     if source is None:
         return ""
-    name = re.split(r"[/\\]", source)[-1]
-    where = f'{lead}<span class="source" title="{_text(source)}">{_text(name)}</span>'
+    name = PureWindowsPath(source).name  # A report is passed on, so it names no folders.
+    where = f'{lead}<span class="source">{_text(name)}</span>'
     return f"{where} <code>{_text(code)}</code>" if code else where
 
 

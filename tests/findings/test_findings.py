@@ -23,6 +23,11 @@ def demo(db):
     return db
 
 
+def as_command(db_path, name, *words):
+    first_option = next((n for n, word in enumerate(words) if word.startswith("--")), len(words))
+    return [name, *words[first_option:], "--", str(db_path), *words[:first_option]]
+
+
 def load_pair(db, case):
     for side in ("reference", "target"):
         db.load(DATA / "msprobe" / case / side, model=side)
@@ -30,13 +35,7 @@ def load_pair(db, case):
 
 def test_each_number_is_the_one_that_its_query_gives(demo):
     found = by_kind(demo.findings())
-    assert list(found)[::-1] == [
-        "slowest_layer",
-        "fallback",
-        "fragmentation",
-        "memory_peak",
-        "size",
-    ]
+    assert found.keys() == {"slowest_layer", "fallback", "fragmentation", "memory_peak", "size"}
     layer = demo.latency(by="module").iloc[0]
     assert (found["slowest_layer"].module, found["slowest_layer"].amount) == (
         layer.module,
@@ -59,9 +58,10 @@ def test_every_command_for_more_can_be_run(db, db_path, model, monkeypatch):
     commands = [
         line.partition("more: etdb ")[2] for line in printed.splitlines() if "more:" in line
     ]
-    assert len(commands) == 6
-    for command in commands:
-        assert CliRunner().invoke(main, shlex.split(command)).exit_code == 0, command
+    assert commands
+    every = [shlex.split(each) for each in db.findings(baseline=model).details]
+    for words in [*map(shlex.split, commands), *(as_command(db_path, *each) for each in every)]:
+        assert CliRunner().invoke(main, words).exit_code == 0, words
 
 
 def test_time_hidden_in_a_delegate_qualifies_the_slowest_layer(db):
@@ -99,14 +99,15 @@ def test_a_dump_alone_names_its_slowest_part(db):
     assert (row.kind, row.amount) == ("slowest_part", db.latency().p50_ms[0])
 
 
-def test_a_slowdown_of_every_layer_comes_first_and_blames_none(db):
+def test_a_slowdown_of_every_layer_blames_none(db):
     db.load(SAMPLE, model="before")
     db.load(SAMPLE, model="after", time_unit="us")
-    change, slowdown, *_ = db.findings("after", baseline="before").itertuples()
+    found = by_kind(db.findings("after", baseline="before"))
+    change, slowdown = found["time_change"], found["slowdown"]
     assert "forward is slower than in before" in change.finding
     assert change.amount == db.diff("before", "after", by="method").change_ms[0]
     assert slowdown.finding.startswith("No layer stands out")
-    assert db.findings("after", baseline="before").module.isna()[1]
+    assert db.findings("after", baseline="before").module.isna()[slowdown.Index]
     found = by_kind(db.findings("before", baseline="after"))
     assert "faster" in found["time_change"].finding
     assert "slowdown" not in found

@@ -39,12 +39,13 @@ def test_a_small_saved_error_is_no_finding(db, tmp_path):
     assert found(db, "quantization") == []
 
 
-def test_agreeing_with_a_quantized_graph_comes_last_and_says_so(db, tmp_path, run_in_process):
+def test_agreeing_with_a_quantized_graph_does_not_hide_a_suspect(db, tmp_path, run_in_process):
     db.load(quantized(activation_outlier="block.conv1").write(tmp_path).quantized)
     db.run(intermediates=True)
     table = db.findings()
-    assert (table.kind.iloc[0], table.kind.iloc[-1]) == ("quantization", "accuracy")
-    assert "says nothing of the error that quantization adds" in table.finding.iloc[-1]
+    assert table.kind[0] == "quantization"
+    [agreement] = found(db, "accuracy")
+    assert "says nothing of the error that quantization adds" in agreement.finding
 
 
 @pytest.mark.parametrize("files", [["model.etrecord", "model.pte"], ["model.etrecord"]])

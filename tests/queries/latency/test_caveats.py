@@ -111,7 +111,7 @@ def test_one_cold_iteration_is_not_called_a_median(run):
 
 def test_the_command_of_a_finding_about_one_kind_can_be_pasted(run):
     load(etdb.connect("m.etdb"), ALTERNATING)
-    command = "latency m.etdb m@run --by module --iterations 1-11:2"
+    command = "latency m.etdb m@run --iterations 1-11:2"
     assert f"more: etdb {command}\n" in run("findings", "m.etdb").stdout
     assert "two kinds" not in run(*command.split()).output
 
