@@ -23,6 +23,8 @@ class FailureKind(str, Enum):
     ABORT = "abort"  # Any other fatal check.
     ERROR = "error"  # A caller reported an error code, and no known message explains it.
     CRASH = "crash"  # The process ended, and no known message explains it.
+    TIMEOUT = "timeout"  # Only `etdb run` knows of this and the next.
+    OUT_OF_MEMORY = "out_of_memory"
 
 
 class FailureCause(str, Enum):

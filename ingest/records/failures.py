@@ -26,3 +26,4 @@ class Failure(Struct):
     occurrences: int = 1
     log_line: int | None = None
     messages: str = ""
+    failed_call: str | None = None

@@ -119,6 +119,13 @@ _BY_KIND = {
         f"Run it under a debugger, on a runtime built with {_LOGGING} and "
         "`-DCMAKE_BUILD_TYPE=Debug`, and load its log."
     ),
+    Kind.TIMEOUT: (
+        "Allow more time with `etdb run --timeout`, or make fewer calls with `--iterations`."
+    ),
+    Kind.OUT_OF_MEMORY: (
+        "Free some memory or raise its limit, or export a program that needs less: "
+        "`etdb memory --by part` shows what takes it."
+    ),
 }
 #: What an error code alone suggests.
 _BY_CODE = {

@@ -59,7 +59,8 @@ def describe(failure: Row) -> str:
     what = headline(failure)
     times = f" ({failure.occurrences:,} times)" if failure.occurrences > 1 else ""
     check = f": {failure.failed_check}" if failure.failed_check else ""
-    parts = [f"{what}{times}{check}", _needs(failure), _error(failure), _doubt(failure)]
+    call = failure.failed_call and f"that was {failure.failed_call}"
+    parts = [f"{what}{times}{check}", call, _needs(failure), _error(failure), _doubt(failure)]
     return " ".join(map(sentence, filter(None, parts)))
 
 
@@ -108,6 +109,10 @@ def headline(failure: Row) -> str:
             return "the runtime aborted at a failed check"
         case Kind.CRASH:
             return f"the run{method} crashed"
+        case Kind.TIMEOUT:
+            return f"the run{method} was stopped"
+        case Kind.OUT_OF_MEMORY:
+            return f"the run{method} was ended"
     unexplained = "" if failure.failed_check else ", and the log does not say why"
     return f"a call{method} failed{unexplained}"
 
