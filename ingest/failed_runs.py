@@ -43,21 +43,25 @@ def store_failure_logs(
     model: Model,
     logs: Sequence[Input[Any]],
     options: LoadOptions,
-    others: Sequence[StoredRun],
+    has_other_runs: bool,
 ) -> list[StoredRun]:
-    """Store each log's failures. They take the run's name only if the load has no other run."""
-    own = LoadOptions(run=None if others else options.run, replace=options.replace)
-    stems = [options.run or log.stem or "run" for log in logs]
-    if others:
-        logs = [replace(log, stem=f"{stem}-failed") for log, stem in zip(logs, stems, strict=True)]
+    """Store each log's failures. Beside the load's other runs, they are named `NAME-failed`."""
+    if has_other_runs:
+        logs = [replace(log, stem=f"{options.run or log.stem or 'run'}-failed") for log in logs]
+    own = LoadOptions(run=None if has_other_runs else options.run, replace=options.replace)
     return [store_run(writer, model, log, own) for log in logs]
 
 
 def warn_of_other_builds(
-    connection: sa.Connection, model: Model, runs: Sequence[StoredRun]
+    connection: sa.Connection, model: Model, runs: Sequence[StoredRun] | None
 ) -> None:
-    f = s.run_failure.c
-    for run in runs:
-        query = sa.select(f.fit_note).where(f.run_id == run.id, ~f.fits_program)
-        if why := connection.scalar(query.order_by(f.position)):
-            warn(f"{run.file} is of another build than model {model.name!r}: {why}")
+    """Warn of each failed run that does not fit the program. None stands for all the model's."""
+    f, r = s.run_failure.c, s.run.c
+    query = sa.select(r.name, sa.func.min(f.fit_note)).join(s.run_failure)
+    query = query.where(r.model_id == model.id, ~f.fits_program).group_by(r.name).order_by(r.name)
+    if runs is not None:
+        query = query.where(r.id.in_([run.id for run in runs]))
+    for name, why in connection.execute(query):
+        warn(
+            f"the log of {model.name}@{name} is of another build, so no layer is named: here {why}"
+        )

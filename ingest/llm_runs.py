@@ -112,6 +112,7 @@ class RunPlan:
     def _only_pair(self) -> list[tuple[int, int]]:
         """Return a model's only two runs, either way round, as two loads may have stored them."""
         query = sa.select(s.run.c.id).where(s.run.c.model_id == self._model.id)
+        query = query.where(~sa.exists().where(s.run_failure.c.run_id == s.run.c.id))
         ids = self._writer.connection.scalars(query.limit(3)).all()
         return [(ids[0], ids[1]), (ids[1], ids[0])] if len(ids) == 2 else []
 

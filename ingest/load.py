@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
+from etdb.ingest.failed_runs import store_failure_logs, warn_of_other_builds
 from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import Input, Progress, RunImporter, Target
 from etdb.ingest.importers.options import LoadOptions
@@ -25,6 +26,7 @@ from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.tags import set_tags
 from etdb.text.arguments import option
+from etdb.values.failures import FAILURE_LOG
 
 Answerable = Callable[[sa.Connection, int], tuple[str, ...]]
 
@@ -44,7 +46,9 @@ def load(
         inputs = importer.apply_options(inputs, options)
     run_inputs = [item for item in inputs if isinstance(item.importer, RunImporter)]
     model_inputs = [item for item in inputs if not isinstance(item.importer, RunImporter)]
-    _check_run_options(options, run_inputs)
+    failure_logs = [item for item in run_inputs if item.importer.kind == FAILURE_LOG]
+    run_inputs = [item for item in run_inputs if item not in failure_logs]
+    _check_run_options(options, run_inputs or failure_logs)
 
     with store.writing(create=True) as writer:
         model = model_for(writer, inputs, options.model)
@@ -57,9 +61,12 @@ def load(
         for item, own_options in plan.to_store():
             progress(f"Storing {item.name}")
             runs.append(store_run(writer, model, item, own_options))
+        failed = store_failure_logs(writer, model, failure_logs, options, bool(runs))
         progress("Linking")
-        link(writer, model, inputs, slots_changed, runs, options.replace)
-        run_ids = plan.join_logs(runs, slots_changed)
+        link(writer, model, inputs, slots_changed, runs + failed, options.replace)
+        if failed or slots_changed:
+            warn_of_other_builds(writer.connection, model, None if slots_changed else failed)
+        run_ids = plan.join_logs(runs, slots_changed) + [run.id for run in failed]
         set_tags(writer, model.id, run_ids, options.tags)
         if options.replace:
             writer.delete_unused_shared_rows()
@@ -111,7 +118,7 @@ def _stored_files(
 
 
 def _check_run_options(options: LoadOptions, runs: Sequence[Input[Any]]) -> None:
-    recordings = [item for item in runs if not is_log(item)]
+    recordings = [item for item in runs if not is_log(item) and item.importer.kind != FAILURE_LOG]
     if options.run is not None and (count := len(recordings or runs)) > 1:
         raise UsageError(f"{option('run')} names one run, but this load holds {count}")
     if options.run is not None and not runs:

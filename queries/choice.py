@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError, UsageError
 from etdb.notes import note, warn
 from etdb.options import STAGES, TOSA_STAGE, stage_order
+from etdb.queries.failures.wording import failures_of, summary
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -43,7 +44,7 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
     model, run = names.find(connection, name)
     query = _timed(model, run).order_by(names.run_loaded_at(), s.run.c.id)
     timed = connection.execute(query).all()
-    runs = [] if timed else [run] if run else names.runs_of(connection, model.id)
+    runs = [] if timed else unfailed_runs(connection, model, run)
     if runs and all(has_snapshots(connection, each) for each in runs):
         raise NoDataError(
             f"{model.name}@{runs[-1].name} has no timings: an msprobe dump or a capture records "
@@ -74,7 +75,29 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
     chosen = _latest_sound(connection, model, [id_ for id_ in in_order if id_ in fitting])
     if set(_runs_with_generations(connection, model, run)[-1:]) - in_order.keys():
         note(f"using {model.name}@{chosen.name}, as the latest LLM run is only a runner's log")
+    if run is None:
+        _note_later_failure(connection, model, chosen)
     return model, chosen
+
+
+def unfailed_runs(connection: sa.Connection, model: Row, run: Row | None) -> list[Row]:
+    """Return the named run, or else the model's, less those that failed. Raise if all did."""
+    runs = [run] if run else names.runs_of(connection, model.id)
+    failed = names.failed_runs(connection, model.id)
+    if runs and all(each.id in failed for each in runs):
+        name = f"{model.name}@{runs[-1].name}"
+        why = summary(failures_of(connection, runs[-1].id))
+        raise NoDataError(
+            f"{name} failed, and so recorded nothing: {why}; `etdb findings` says more"
+        )
+    return [each for each in runs if each.id not in failed]
+
+
+def _note_later_failure(connection: sa.Connection, model: Row, chosen: Row) -> None:
+    if failed := names.failed_runs(connection, model.id):
+        latest = names.runs_of(connection, model.id, [chosen.id, *failed])[-1]
+        if latest.id in failed:
+            note(f"using {model.name}@{chosen.name}, as the later run {latest.name} failed")
 
 
 def llm_run(connection: sa.Connection, name: str | None) -> tuple[Row, Row]:
@@ -83,6 +106,7 @@ def llm_run(connection: sa.Connection, name: str | None) -> tuple[Row, Row]:
     if runs := _runs_with_generations(connection, model, run):
         return model, _latest_sound(connection, model, runs)
     if not timed_methods(connection, model, run):
+        unfailed_runs(connection, model, run)
         whose = f"{model.name}@{run.name}" if run else f"model {model.name!r}"
         raise NoDataError(
             f"{whose} has no timings of an LLM; load a runner's log or an ETDump, or record one "

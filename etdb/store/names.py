@@ -54,6 +54,12 @@ def runs_of(
     return connection.execute(query.order_by(run_loaded_at(), s.run.c.id)).all()
 
 
+def failed_runs(connection: sa.Connection, model_id: int) -> set[int]:
+    """Return the ids of a model's runs that failed."""
+    query = sa.select(s.run.c.id).join(s.run_failure).where(s.run.c.model_id == model_id)
+    return set(connection.scalars(query))
+
+
 def run_loaded_at() -> sa.Label[str]:
     """Return a column for when the query's run was first loaded. Runs sort by this, then by id.
 

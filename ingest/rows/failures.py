@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict
 
+from etdb.ingest.backends.libraries import BACKEND_LIBRARIES
 from etdb.ingest.records.failures import Failure
 from etdb.ingest.rows.artifacts import storable
 from etdb.store import schema as s
@@ -15,7 +16,10 @@ from etdb.values.failures import ERROR_CODES, FailureCause, FailureKind
 def write_failures(writer: Writer, run_id: int, failures: Sequence[Failure]) -> None:
     for position, failure in enumerate(failures):
         name, meaning = ERROR_CODES.get(failure.error_code or 0, (None, None))
+        library, option = BACKEND_LIBRARIES.get(failure.logged_backend or "", (None, None))
         columns = asdict(failure) | {
+            "backend_library": library,
+            "backend_option": option,
             "kind": failure.kind.value,
             "cause": failure.cause and failure.cause.value,
             "failed_check": failure.failed_check and storable(failure.failed_check),

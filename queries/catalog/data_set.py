@@ -87,6 +87,7 @@ def tables_of_run(
         rows = sa.select(*_without_ids(table)).where(table.c.run_id == run.id)
         yield _selected(connection, table.name, rows.order_by(table.c.id))
     yield _selected(connection, "tensor", _tensors(run))
+    yield _selected(connection, "failure", _failures(run))
     loaded_at = connection.scalar(sa.select(run_loaded_at()).where(s.run.c.id == run.id))
     cells = {
         "build_key": (str, build),
@@ -132,6 +133,15 @@ def _events(events: list[Event], first: int) -> DataSetTable:
         for e in events
     ]
     return DataSetTable("event", columns | dict.fromkeys(labels, str), [rows])
+
+
+def _failures(run: Row) -> sa.Select[Any]:
+    return (
+        sa.select(*_without_ids(s.run_failure), *s.source.c["file", "line", "code"])
+        .select_from(s.run_failure.outerjoin(s.source))
+        .where(s.run_failure.c.run_id == run.id)
+        .order_by(s.run_failure.c.position)
+    )
 
 
 def _iterations(run: Row) -> sa.Select[Any]:

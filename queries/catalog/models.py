@@ -7,6 +7,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.queries.choice import stages_of
+from etdb.queries.failures.wording import failures_of
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
@@ -24,6 +25,7 @@ _COLUMNS = {
     "files": str,
     "tags": str,
     "loaded_at": str,
+    "failure": str,
 }
 
 
@@ -42,6 +44,9 @@ def models(connection: sa.Connection) -> pd.DataFrame:
         .outerjoin(s.run)
         .order_by(s.model.c.name, names.run_loaded_at(), s.run.c.id)
     )
+    f = s.run_failure.c
+    failed = connection.execute(sa.select(f.run_id, f.kind).order_by(f.position))
+    failures = grouped((run_id, kind) for run_id, kind in failed)
     rows = []
     for model_id, model, run_id, run, count, is_estimated in connection.execute(query):
         owners = dict.fromkeys([(model_id, None), (model_id, run_id)])
@@ -58,6 +63,7 @@ def models(connection: sa.Connection) -> pd.DataFrame:
                 ", ".join(f"{name}={value}" for name, value in labels.items()) or None,
                 # A run shows the time of its first file, and a build that of its latest.
                 (min if run else max)(times, default=None),
+                ", ".join(dict.fromkeys(failures[run_id])) or None,
             )
         )
     return frame(rows, _COLUMNS)
@@ -86,6 +92,7 @@ def inventory(connection: sa.Connection, name: str) -> pd.DataFrame:
         for item in _method(connection, model, method, constants.get(method.name, ()))
     ]
     items += [*_runs(connection, model), *_files(connection, model)]
+    items += _failures(connection, run) if run else []
     rows = [
         (model.name, item.run, *item[:-1])
         for item in items
@@ -164,9 +171,19 @@ def _runs(connection: sa.Connection, model: Row) -> Iterator[Item]:
         if row["model"] == model.name and pd.notna(row["run"]):
             count = row["iterations"]
             facts = [counted(count, "iteration") if count else "no timed iterations", row["tags"]]
+            facts[0] = f"failed ({row['failure']})" if pd.notna(row["failure"]) else facts[0]
             facts.insert(0, "estimated" if row.get("estimated") else None)
             detail = ", ".join(fact for fact in facts if pd.notna(fact))
             yield Item("run", row["run"], detail=detail, run=row["run"])
+
+
+def _failures(connection: sa.Connection, run: Row) -> list[Item]:
+    """Return the runtime's messages of each failure, a row a line."""
+    return [
+        Item("message", failure.kind, failure.method, detail=line, run=run.name)
+        for failure in failures_of(connection, run.id)
+        for line in failure.messages.splitlines()
+    ]
 
 
 def _files(connection: sa.Connection, model: Row) -> Iterator[Item]:

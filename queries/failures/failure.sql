@@ -3,7 +3,7 @@
 SELECT
     model.name AS model,                       -- The model.
     run.name AS run,                           -- The run.
-    failed.kind,                               -- kernel, delegate, delegate_init, missing_operator, missing_backend, excluded_dtype, pool, input, program, data_file, abort, error or crash.
+    failed.kind,                               -- kernel, delegate, delegate_init, missing_operator, missing_backend, excluded_dtype, pool, input, program, data_file, abort, error, crash, timeout or out_of_memory.
     failed.cause,                              -- What the check was about, such as index, dtype, rank, static_shape, bound, dim_order or temp_pool.
     coalesce(method.name, failed.logged_method)
         AS method,                             -- The method, if the log or the program tells.
@@ -32,6 +32,9 @@ SELECT
     failed.occurrences,                        -- How often the log shows it.
     failed.log_line,                           -- The line of the log at which it first occurs.
     failed.messages,                           -- The runtime's messages, one a line.
+    failed.failed_call,                        -- Which of the run's calls failed, if `etdb run` made it.
+    failed.backend_library,                    -- The CMake target that registers a backend which the log names.
+    failed.backend_option,                     -- The CMake option that builds that target.
     failed.position,                           -- Its place among the run's failures.
     failed.run_id,                             -- The run's row.
     run.model_id                               -- The model's row.

@@ -1,7 +1,9 @@
 """Say what to change for each kind and cause of failure."""
 
+from etdb.queries.needs import remedies
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
+from etdb.values import libraries
 from etdb.values.failures import FailureCause as Cause
 from etdb.values.failures import FailureKind as Kind
 
@@ -98,14 +100,6 @@ _BY_KIND = {
         "Export with the release of ExecuTorch and of the backend's SDK that the device runs, and "
         "with `compile_specs` for that device's chip."
     ),
-    Kind.MISSING_OPERATOR: (
-        "Link a library that has a kernel for {op}, and if the build is selective add it to "
-        f"`EXECUTORCH_SELECT_OPS_LIST`. {_LINK_WHOLE} `etdb needs` says which library has it; if "
-        "none does, rewrite that call or register a kernel of your own with `EXECUTORCH_LIBRARY`."
-    ),
-    Kind.MISSING_BACKEND: (
-        f"Build the runtime with the library of {{backend}}; `etdb needs` names it. {_LINK_WHOLE}"
-    ),
     Kind.EXCLUDED_DTYPE: (
         "Build the kernels again with `EXECUTORCH_SELECT_OPS_MODEL` set to this .pte, or turn off "
         "`EXECUTORCH_ENABLE_DTYPE_SELECTIVE_BUILD`."
@@ -143,14 +137,31 @@ _BY_CODE = {
 
 def fix_for(failure: Row) -> str:
     """Return what to change, for a row of the view `failure`."""
+    if failure.kind == Kind.MISSING_OPERATOR:
+        return _supply_kernel(failure.op)
+    if failure.kind == Kind.MISSING_BACKEND and failure.cause is None:
+        if failure.backend_library is None:
+            return f"Link the library that registers {failure.backend}. {_LINK_WHOLE}"
+        build = f"Build the runtime with `-D{failure.backend_option}=ON`"
+        return f"{build}, and link `{failure.backend_library}`. {_LINK_WHOLE}"
     requested, available = failure.requested_bytes, failure.available_bytes
     lacking = requested - available if requested and available is not None else 0
     return _template(failure).format(
-        op=f"`{failure.op}`",
         backend=failure.backend,
         more=f" by at least {counted(lacking, 'byte')}" if lacking > 0 else "",
         at_least=f" of at least {counted(requested, 'byte')}" if requested else "",
     )
+
+
+def _supply_kernel(kernel: str) -> str:
+    if libraries.kernel_availability(kernel) == libraries.MISSING:
+        return remedies.fix_for(kernel)
+    if library := libraries.kernel_libraries().get(kernel):
+        return (
+            f"Link `{library}`, which has it. {_LINK_WHOLE} For a selective build, set "
+            "`EXECUTORCH_SELECT_OPS_MODEL` to this .pte and build again."
+        )
+    return f"Link the library that has it, or write it and {remedies.registration(kernel)}."
 
 
 def _template(failure: Row) -> str:

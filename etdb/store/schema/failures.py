@@ -28,6 +28,8 @@ run_failure = table(
     integer("log_line", "The line of the log at which it first occurs, from 1.", null=True),
     text("messages", "The runtime's messages of its first occurrence, one a line."),
     text("failed_call", "Which of the run's calls failed, if `etdb run` made it.", null=True),
+    text("backend_library", "The CMake target that registers the logged backend.", null=True),
+    text("backend_option", "The CMake option that builds that target.", null=True),
     flag("fits_program", "False if the log is of another build; null with no program.", null=True),
     text("fit_note", "Why it does not fit the program, or is tied to no layer.", null=True),
     link("failed_method_id", "method", "The method, if it is known and fits."),
