@@ -1107,6 +1107,17 @@ def _add_run_failure() -> None:
             comment="The runtime's messages of its first occurrence, one a line.",
         ),
         sa.Column(
+            "failed_call",
+            sa.Text,
+            comment="Which of the run's calls failed, if `etdb run` made it.",
+        ),
+        sa.Column(
+            "backend_library",
+            sa.Text,
+            comment="The CMake target that registers the logged backend.",
+        ),
+        sa.Column("backend_option", sa.Text, comment="The CMake option that builds that target."),
+        sa.Column(
             "fits_program",
             sa.Boolean,
             comment="False if the log is of another build; null with no program.",
