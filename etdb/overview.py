@@ -55,8 +55,8 @@ class Overview:
         self.model: str = model.name
         self.model_id: int = model.id
         # The latest run with timings need not be the latest with values.
-        self._as_given = model.name if run is None else f"{model.name}@{run.name}"
-        self.name: str = self._as_given
+        self.as_given = model.name if run is None else f"{model.name}@{run.name}"
+        self.name: str = self.as_given
         self.is_estimated = False
         with suppress(NoDataError):
             _, timed = choose_run(connection, name, None)
@@ -121,14 +121,14 @@ class Overview:
         """Ask about the timed run or, if that has no phases, about a runner's log."""
         answer = self.ask(_with_defaults, "llm", self.name, by, False)
         if answer.missing and self.ask(_with_defaults, "llm", self.name, "phase", False).missing:
-            return self.ask(_with_defaults, "llm", self._as_given, by, False)
+            return self.ask(_with_defaults, "llm", self.as_given, by, False)
         return answer
 
     def counters(self) -> Answer:
         """Ask for a board's counters, unless a measured profile says more than they do."""
         if not self.is_estimated and not self.latency("method").missing:
             return Answer(None, f"{self.name} has a profile")
-        name = self.model if self.is_estimated else self._as_given
+        name = self.model if self.is_estimated else self.as_given
         return self.ask(_with_defaults, "counters", name, None, False)
 
     def diff(self, by: str) -> Answer:
@@ -152,7 +152,7 @@ class Overview:
         return self.ask(self._accuracy, by)
 
     def _accuracy(self, connection: sa.Connection, by: str) -> pd.DataFrame:
-        target = find_compared_run(connection, self._as_given)
+        target = find_compared_run(connection, self.as_given)
         options = AccuracyOptions(by, "auto", None, Tolerance(None, None), False)
         reference = self._baseline_with_values()
         if reference is None or reference == target.name:

@@ -79,9 +79,9 @@ def _token_counts(
 def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
     """Load files or folders into a database, new or existing.
 
-    ETRecords, .pte, .ptd, .pt2 and .tosa files, bundled programs, ETDumps, console, LLM runner and
-    partitioner logs, Vela's reports and msprobe's folders are recognised by content. They may come
-    in any order, in one load or several. A load that fails stores nothing.
+    ETRecords, .pte, .ptd, .pt2 and .tosa files, bundled programs, ETDumps, logs of failures,
+    console, LLM runner and partitioner logs, Vela's reports and msprobe's folders are recognised by
+    content. They may come in any order, in one load or several. A load that fails stores nothing.
     """
     if not inputs and not options["prompt_tokens"]:
         raise click.UsageError("Missing argument 'PATH...'.")
@@ -111,7 +111,9 @@ def _suggest_questions(db: str, result: LoadResult) -> None:
     say()
     say("Try next:")
     is_log = {file.kind for file in result.files} <= {"runner_log", "board_log"}
-    for answer in ("findings", *result.answers) if result.answers else ():
+    has_failed = any(file.kind == "failure_log" for file in result.files)
+    answers = ("findings", *result.answers) if result.answers else ()
+    for answer in ("findings",) if has_failed else answers:
         # The model's name alone would mean its latest run, which need not be this one.
         about_run = questions()[answer].suggests_run and len(result.runs) == 1
         # A log times no layer.

@@ -38,6 +38,8 @@ def list_models(db: str, name: str | None, output: Output) -> None:
         from etdb.queries.catalog.models import for_reading
 
         frame = for_reading(frame)
+    elif output.format == "table" and frame["failure"].isna().all():
+        frame = frame.drop(columns="failure")
     output.show(frame, ["loaded_at", "files"] if name is None else [])
 
 

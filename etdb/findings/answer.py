@@ -13,6 +13,7 @@ from etdb.findings import (
     accuracy,
     changes,
     compute_units,
+    failure,
     footprint,
     kv_cache,
     llm,
@@ -35,6 +36,7 @@ from etdb.values.frames import frame
 
 #: Their order is that of the summary, and of findings with the same stake and share.
 _RULES = (
+    failure.failure,
     missing_kernel.missing_kernel,
     accuracy.mismatch,
     quantization.measured_error,
