@@ -17,6 +17,7 @@ from etdb.ingest.records.program import Method, ProgramTensor
 from etdb.notes import note
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
+from etdb.store.names import listed
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 from etdb.values.dtypes import Scalar
@@ -78,17 +79,61 @@ def seeded_case(method: Method, seed: int) -> Case:
     return Case(method.name, "seeded", 0, convert_inputs(method, arrays))
 
 
-def given_case(method: Method, given: Sequence[Any]) -> Case:
+def input_names(connection: sa.Connection, method: Row) -> list[str]:
+    """Return the names of a method's inputs, or none if its graph is not loaded."""
+    query = sa.select(s.value.c.name).select_from(s.value.join(s.stage))
+    query = query.join(s.graph, s.graph.c.id == s.value.c.scope_id).where(
+        s.stage.c.method_id == method.id,
+        s.stage.c.is_linked,
+        s.graph.c.kind == "root",
+        s.value.c.kind == "input",
+    )
+    return list(connection.scalars(query.order_by(s.value.c.position)))
+
+
+def given_case(method: Method, given: Sequence[Any], names: Sequence[str] = ()) -> Case:
     """Make a case from the user's inputs. Omitted scalars keep their exported values."""
-    values = [value for item in given for value in _load_input(item)]
+    loaded = [(value, item) for item in given for value in _load_input(item)]
+    files = [f" (from {os.fspath(item)})" if _is_path(item) else "" for _, item in loaded]
+    arrays = [_as_array(value) for value, _ in loaded]
+    labels = [f" ({name})" for name in names] if len(names) == len(method.inputs) else []
     tensors = sum(index in method.tensors for index in method.inputs)
-    if len(values) not in (tensors, len(method.inputs)):
-        raise UsageError(f"{method.name} takes {counted(tensors, 'tensor')}, not {len(values)}")
-    return Case(method.name, "given", 0, convert_inputs(method, values))
+    if len(arrays) not in (tensors, len(method.inputs)):
+        wanted = [
+            _describe_input(method, index) + (labels[position] if labels else "")
+            for position, index in enumerate(method.inputs)
+        ]
+        got = [f"{a.dtype} {list(a.shape)}{file}" for a, file in zip(arrays, files, strict=True)]
+        raise UsageError(
+            f"{method.name} takes {counted(tensors, 'tensor')}, not {len(arrays)}. Its inputs are "
+            f"{listed(wanted) or 'none'}, and it was given {listed(got) or 'none'}"
+        )
+    return Case(method.name, "given", 0, convert_inputs(method, arrays, labels, files))
+
+
+def _describe_input(method: Method, index: int) -> str:
+    if (tensor := method.tensors.get(index)) is None:
+        return method.scalar_types.get(index, "a scalar")
+    return f"{tensor.dtype} {_describe_shape(tensor)}"
+
+
+def _describe_shape(tensor: ProgramTensor) -> str:
+    return f"{'at most ' * tensor.is_dynamic}{list(tensor.shape)}"
+
+
+def _is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise UsageError(f"an input is not an array of numbers: {error}") from error
 
 
 def _load_input(item: Any) -> list[Any]:
-    if isinstance(item, str | os.PathLike):
+    if _is_path(item):
         with named(os.fspath(item)):
             return read_arrays(Span.of_file(Path(item)))
     if hasattr(item, "detach"):  # A torch tensor. numpy has no bfloat16.
@@ -96,41 +141,53 @@ def _load_input(item: Any) -> list[Any]:
     return [item]
 
 
-def convert_inputs(method: Method, values: Sequence[Any]) -> list[Tensor | Scalar | None]:
-    has_scalars = len(values) == len(method.inputs)
-    pending = iter(values)
+def convert_inputs(
+    method: Method,
+    arrays: Sequence[NDArray[Any]],
+    labels: Sequence[str] = (),
+    files: Sequence[str] = (),
+) -> list[Tensor | Scalar | None]:
+    """Return a value for each input. Errors give an input's label, and an array's file."""
+    has_scalars = len(arrays) == len(method.inputs)
+    pending = zip(arrays, files or [""] * len(arrays), strict=True)
     inputs: list[Tensor | Scalar | None] = []
     for position, index in enumerate(method.inputs):
-        what = f"input {position} of {method.name}"
-        if index in method.tensors:
-            inputs.append(_as_tensor(np.asarray(next(pending)), method.tensors[index], what))
-        elif has_scalars:
-            inputs.append(_as_scalar(np.asarray(next(pending)), what))
-        else:
+        if index not in method.tensors and not has_scalars:
             inputs.append(method.scalars.get(index))
+            continue
+        (array, file), wanted = next(pending), method.tensors.get(index)
+        try:
+            inputs.append(_as_tensor(array, wanted) if wanted else _as_scalar(array))
+        except _Misfit as error:
+            label = labels[position] if labels else ""
+            raise UsageError(f"input {position} of {method.name}{label} {error}{file}") from None
     return inputs
 
 
-def _as_scalar(array: NDArray[Any], what: str) -> Scalar:
+class _Misfit(Exception):
+    """An array cannot be an input. The message says what the input must be, and the array is."""
+
+
+def _as_scalar(array: NDArray[Any]) -> Scalar:
     if array.size != 1:
-        raise UsageError(f"{what} must be a scalar, not {list(array.shape)}")
+        raise _Misfit(f"must be a scalar, not {list(array.shape)}")
     scalar: Scalar = array.item()
     return scalar
 
 
-def _as_tensor(array: NDArray[Any], wanted: ProgramTensor, what: str) -> Tensor:
+def _as_tensor(array: NDArray[Any], wanted: ProgramTensor) -> Tensor:
     sizes = zip(array.shape, wanted.shape, strict=False)
     fits = all(a <= b if wanted.is_dynamic else a == b for a, b in sizes)
     if array.ndim != len(wanted.shape) or not fits:
-        bound = "at most " * wanted.is_dynamic
-        raise UsageError(f"{what} must be {bound}{list(wanted.shape)}, not {list(array.shape)}")
-    required = f"{what} must be {wanted.dtype}"
+        raise _Misfit(f"must be {_describe_shape(wanted)}, not {list(array.shape)}")
+    required = f"must be {wanted.dtype}"
     try:
-        converted = array.astype(wanted.dtype.replace("bfloat16", "float32"), order="C")
+        with np.errstate(invalid="ignore"):  # A NaN for an integer is refused below.
+            converted = array.astype(wanted.dtype.replace("bfloat16", "float32"), order="C")
     except (TypeError, ValueError) as error:
-        raise UsageError(f"{required}, which cannot be made from {array.dtype}") from error
-    if "float" not in wanted.dtype and not np.array_equal(converted, array):
-        raise UsageError(f"{required}, which cannot hold the values given")
+        raise _Misfit(f"{required}, which cannot be made from {array.dtype}") from error
+    if "float" not in wanted.dtype and (lost := array[converted != array]).size:
+        raise _Misfit(f"{required}, which cannot hold the values given, such as {lost[0]}")
     if wanted.dtype == "bfloat16":  # The upper half of a float32, rounded to the nearest even.
         bits = converted.view(np.uint32)
         converted = ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16)

@@ -9,8 +9,11 @@ from etdb.ingest.records.program import Method
 from etdb.runner.cases import Case
 from etdb.store import peak_ram
 from etdb.text.numbers import quantity
+from etdb.text.words import sentence
 
-_MEANING = "Peak RAM of loading the program and running it on the host"
+_LEFT_OUT = "the runtime's code and the profiler"
+_MEANING = "Peak RAM of loading and running the program on the host"
+_RESOLUTION = 1_000_000  # Small blocks can fit in pages that are resident already.
 
 
 class Peak(NamedTuple):
@@ -62,5 +65,6 @@ def _below_bounds(case: Case, method: Method) -> Iterator[str]:
 def describe_peak(peak: Peak, counters: Sequence[Counter]) -> str:
     if peak.bytes is None:
         return f"the peak RAM is unknown: {peak.why_unknown}"
-    said = f"loading and running it took {quantity(peak.bytes / 1e6, 'MB')} of RAM at the peak"
-    return "; ".join([said, *(counter.note for counter in counters if counter.note)])
+    amount = quantity(peak.bytes / 1e6, "MB") if peak.bytes >= _RESOLUTION else "under 1 MB"
+    said = f"loading and running it raised the peak RAM by {amount}, without {_LEFT_OUT}"
+    return ". ".join([said, *(sentence(each.note)[:-1] for each in counters if each.note)])

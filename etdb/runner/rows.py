@@ -36,7 +36,7 @@ from etdb.store.writer import Writer
 from etdb.values.dtypes import Scalar
 
 _NAME = "host"
-_EXECUTION_BLOCK = "Execute"
+EXECUTION_BLOCK = "Execute"
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,7 @@ def store_execution(
     writer: Writer, model: Model, execution: Execution, options: LoadOptions
 ) -> str:
     """Store the execution as a run, and return the run's name."""
-    stored = sa.select(s.blob.c.sha256).join(s.program).where(s.program.c.model_id == model.id)
-    if writer.connection.scalar(stored) != execution.program_sha256:
-        raise RunError(f"model {model.name!r} was replaced while it ran; nothing was stored")
+    require_program(writer.connection, model, execution.program_sha256)
     method_ids = {row.name: row.id for row in names.methods_of(writer.connection, model.id)}
     if profile := _read_profile(model, execution):
         timed = store_run(writer, model, profile, options)
@@ -90,6 +88,13 @@ def store_execution(
     return str(run.name)
 
 
+def require_program(connection: sa.Connection, model: Model, sha256: str) -> None:
+    """Refuse to store a run unless the model still has the program that ran."""
+    stored = sa.select(s.blob.c.sha256).join(s.program).where(s.program.c.model_id == model.id)
+    if connection.scalar(stored) != sha256:
+        raise RunError(f"model {model.name!r} was replaced while it ran; nothing was stored")
+
+
 def _read_profile(model: Model, execution: Execution) -> Input[Dump] | None:
     span = execution.dump
     if not span.size:
@@ -101,7 +106,7 @@ def _read_profile(model: Model, execution: Execution) -> Input[Dump] | None:
             f"the runtime's profile of model {model.name!r} cannot be read: {error}"
         ) from error
     # Methods may have the same events, as a prefill and a decode of different shapes often do.
-    executions = (block for block in dump.blocks if block.name == _EXECUTION_BLOCK)
+    executions = (block for block in dump.blocks if block.name == EXECUTION_BLOCK)
     for block, index in zip(executions, execution.calls, strict=True):
         block.method = execution.cases[index].method
     return Input("the runtime's profile", _NAME, None, span, DumpImporter(), dump)

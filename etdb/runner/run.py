@@ -1,7 +1,6 @@
 """Run a stored program on this machine, and store the result as a run."""
 
 import math
-import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -24,13 +23,21 @@ from etdb.output.scratch import scratch_folder
 from etdb.queries.catalog.contents import program as stored_program
 from etdb.runner import job
 from etdb.runner import process as child
-from etdb.runner.cases import Case, bundled_cases, given_case, has_bundled_cases, seeded_case
+from etdb.runner.cases import (
+    Case,
+    bundled_cases,
+    given_case,
+    has_bundled_cases,
+    input_names,
+    seeded_case,
+)
+from etdb.runner.failure import RunFailed, describe_call, store_failures
 from etdb.runner.llm.answer import with_tokens
 from etdb.runner.llm.decoder import NotADecoder, find_decoder
 from etdb.runner.llm.plan import Generation, plan_generation
 from etdb.runner.llm.prompt import TokenOptions
 from etdb.runner.peak import describe_peak, peak_counters
-from etdb.runner.rows import Execution, store_execution
+from etdb.runner.rows import Execution, require_program, store_execution
 from etdb.runner.verdicts import FAILED, OutputCheck, judge
 from etdb.store import Store, names
 from etdb.store import schema as s
@@ -98,10 +105,20 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
             result = child.execute(
                 folder, by_name, cases, calls, options.intermediates, options.timeout, feed
             )
+        except RunFailed as failed:
+            call = describe_call(failed.step, cases, calls, generation)
+            method = None if failed.step.call is None else cases[calls[failed.step.call]].method
+            failures = failed.failures(by_name.get(method or ""), call)
+            tags = child.host_tags(by_name) | dict(options.tags)
+            with store.writing() as writer:
+                require_program(writer.connection, model, program.sha256)
+                words = store_failures(writer, model, failures, options.run, tags)
+            raise RunError("\n".join([*failed.advice(), words])) from None
         except RunError as error:
             raise RunError(f"model {model.name!r} cannot be run: {error}") from None
         dump, buffer = (child.read_result(folder / file) for file in (job.DUMP, job.BUFFER))
-    if not dump.size and "tosa-tools" not in result.versions:
+    tags = child.host_tags(by_name)
+    if not dump.size and "tosa-tools" not in tags:
         raise RunError(f"model {model.name!r} cannot be profiled: {job.NO_TRACER}")
     cases = generation.cases(result.tokens) if generation else cases
     bounds = (options.tolerance.rtol, options.tolerance.atol)
@@ -109,8 +126,7 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
         list(judge(case, outputs, *bounds, by_name[case.method].tap_count))
         for case, outputs in zip(cases, result.outputs, strict=True)
     ]
-    host = {"device": "host", "host": platform.node(), "machine": platform.machine()}
-    tags = host | result.versions | dict(options.tags)
+    tags |= options.tags
     phases = generation.phases if generation else ()
     load_options = LoadOptions(run=options.run, tags=tags, time_unit="ns", calls=phases)
     counters = peak_counters(result.peak, cases, by_name)
@@ -126,7 +142,7 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
         counters,
     )
     with store.writing() as writer:
-        run_name = store_execution(writer, Model(model.id, model.name), execution, load_options)
+        run_name = store_execution(writer, model, execution, load_options)
     untimed = "no timings, as it ran on TOSA's reference model"
     timed = counted(len(calls), "iteration") if dump.size else untimed
     note(f"stored as {model.name}@{run_name}, with {timed}")
@@ -139,16 +155,16 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
     return table
 
 
-def _model(connection: sa.Connection, name: str | None, options: RunOptions) -> Row:
+def _model(connection: sa.Connection, name: str | None, options: RunOptions) -> Model:
     model, named = names.find(connection, name)
     if named is not None:
         raise UsageError(f"name a model, not a run; {option('run')} names the new run")
     if options.run in [row.name for row in names.runs_of(connection, model.id)]:
         raise UsageError(f"model {model.name!r} already has a run called {options.run!r}")
-    return model
+    return Model(model.id, model.name)
 
 
-def _write_program(connection: sa.Connection, model: Row, folder: Path) -> Span:
+def _write_program(connection: sa.Connection, model: Model, folder: Path) -> Span:
     program = stored_program(connection, model.name)
     (folder / job.PROGRAM).write_bytes(program)
     query = sa.select(s.data_file.c.blob_id).join(s.artifact)
@@ -160,7 +176,7 @@ def _write_program(connection: sa.Connection, model: Row, folder: Path) -> Span:
 
 
 def _methods(
-    connection: sa.Connection, model: Row, program: Span, options: RunOptions
+    connection: sa.Connection, model: Model, program: Span, options: RunOptions
 ) -> dict[Row, Method]:
     """Return the named method, or else every method that has instructions."""
     parsed = {method.name: method for method in read_program(program).methods}
@@ -176,7 +192,7 @@ def _methods(
     return chosen
 
 
-def _require_weights(connection: sa.Connection, model: Row, methods: Sequence[Row]) -> None:
+def _require_weights(connection: sa.Connection, model: Model, methods: Sequence[Row]) -> None:
     """Refuse methods that look up a key which neither the program nor a loaded .ptd has."""
     use = s.byte_use.c
     files = sa.select(s.artifact.c.id).where(s.artifact.c.model_id == model.id)
@@ -194,7 +210,7 @@ def _require_weights(connection: sa.Connection, model: Row, methods: Sequence[Ro
 
 
 def _generation(
-    connection: sa.Connection, model: Row, methods: dict[Row, Method], options: RunOptions
+    connection: sa.Connection, model: Model, methods: dict[Row, Method], options: RunOptions
 ) -> Generation | None:
     """Plan a prefill and its decode steps: if asked, or for an LLM that has no other inputs."""
     is_asked = options.tokens.are_given
@@ -217,7 +233,7 @@ def _generation(
 
 def _cases(connection: sa.Connection, row: Row, method: Method, options: RunOptions) -> list[Case]:
     if options.inputs:
-        return [given_case(method, options.inputs)]
+        return [given_case(method, options.inputs, input_names(connection, row))]
     return bundled_cases(connection, row) or [seeded_case(method, options.seed)]
 
 

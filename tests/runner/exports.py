@@ -1,4 +1,4 @@
-"""Models in half precision, and an export whose weights are in two files."""
+"""Models for `etdb run`: in half precision, with two data files, that abort, or that are large."""
 
 from collections import OrderedDict
 
@@ -48,3 +48,83 @@ def split_weights(is_delegated):
     ).to_executorch(exir.ExecutorchBackendConfig(external_constants=not is_delegated and file_of))
     files = [bytes(data) for data in final._tensor_data.values()]
     return bytes(final.buffer), files, x, model(x).detach()
+
+
+class QuantizedTable(nn.Module):
+    """Its kernel aborts the process at an index that is past the table."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("weight", torch.ones(4, 2, dtype=torch.int8))
+        self.register_buffer("scales", torch.ones(4))
+
+    def forward(self, ids):
+        embed = torch.ops.quantized_decomposed.embedding_byte
+        return embed(self.weight, self.scales, None, -128, 127, ids)
+
+
+class TwoTables(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.word, self.place = QuantizedTable(), QuantizedTable()
+
+    def forward(self, words, places):
+        return self.word(words).cos() + self.place(places)
+
+    def example_inputs(self):
+        return torch.tensor([0, 1]), torch.tensor([2, 3])
+
+
+WIDE = 2048
+WIDE_BYTES = 4 * WIDE * WIDE
+
+
+class Wide(nn.Module):
+    """Its inputs and weights are tiny, and its output has `WIDE_BYTES`."""
+
+    def forward(self, column, row):
+        return column * row
+
+    def example_inputs(self):
+        return torch.ones(WIDE, 1), torch.ones(1, WIDE)
+
+
+class WideInside(Wide):
+    """Only a tensor between its two operators is large."""
+
+    def __init__(self):
+        super().__init__()
+        self.narrow = nn.Linear(WIDE, 1)
+
+    def forward(self, column, row):
+        return self.narrow(column * row)
+
+
+class LargeTable(nn.Module):
+    """It reads one row of its weights."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(WIDE, WIDE)
+
+    def forward(self, ids):
+        return self.table(ids)
+
+    def example_inputs(self):
+        return (torch.tensor([0]),)
+
+
+@on_disk
+def doubling(is_planned):
+    """Return a program whose input and output each have `WIDE_BYTES`."""
+    from executorch import exir
+    from executorch.exir.passes import MemoryPlanningPass
+
+    class Doubling(nn.Module):
+        def forward(self, x):
+            return x + x
+
+    planning = MemoryPlanningPass(alloc_graph_input=is_planned, alloc_graph_output=is_planned)
+    edge = exir.to_edge(torch.export.export(Doubling(), (torch.ones(WIDE, WIDE),)))
+    config = exir.ExecutorchBackendConfig(memory_planning_pass=planning)
+    return bytes(edge.to_executorch(config).buffer)

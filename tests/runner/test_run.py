@@ -83,7 +83,8 @@ def test_the_debug_buffer_grows_for_a_loop(db):
     [
         ([np.zeros(2), np.zeros(2)], "takes 1 tensor, not 2"),
         ([np.zeros(3)], r"must be \[2\], not \[3\]"),
-        ([np.array([0.5, 1])], "cannot hold the values"),
+        ([np.array([0.5, 1])], "int64, which cannot hold the values given, such as 0.5"),
+        ([[[1], [2, 3]]], "not an array of numbers"),
         ([__file__], "not a .npy or .npz file"),
     ],
 )
@@ -93,26 +94,29 @@ def test_inputs_that_do_not_fit_are_refused(db, inputs, words):
         db.run(inputs=inputs)
 
 
-@pytest.mark.parametrize(
-    ("source", "options", "words"),
-    [
-        (lambda: build(Lookup, "portable").program, {"inputs": [[0, 99]]}, "the runtime"),
-        (lambda: build(Mlp).program, {"timeout": 0.01}, "did not finish within 0.01 s"),
-        (lambda: DATA / "arm_cnn_u55/model.pte", {}, "needs the backend EthosUBackend"),
-    ],
-    ids=["bad index", "time limit", "backend"],
-)
-@pytest.mark.slow
-@pytest.mark.matrix
-def test_what_cannot_run_leaves_the_database_untouched(db, db_path, source, options, words):
-    db.load(source(), model="m")
+def test_a_wrong_input_is_named_with_its_file_and_nothing_is_stored(db, db_path, tmp_path):
+    made = build(Lookup, "portable")
+    db.load(made.record, made.program, model="m")
     before = snapshot(db_path)
-    with pytest.raises(etdb.RunError, match=words):
-        db.run(**options)
+    np.save(file := tmp_path / "ids.npy", np.array([[0, 1]]))
+    said = f"input 0 of forward (indices) must be [2], not [1, 2] (from {file})"
+    assert said in run_command(db_path, "--input", file).stderr
+    said = f"Its inputs are int64 [2] (indices), and it was given int64 [1, 2] (from {file}), "
+    assert said in run_command(db_path, "--input", file, "--input", file).stderr
     assert snapshot(db_path) == before
 
 
-def test_an_abort_is_reported(db, db_path, monkeypatch, tmp_path):
+def test_a_time_limit_that_ends_before_the_runtime_starts_stores_nothing(db, db_path):
+    db.load(build(Mlp).program, model="m")
+    before = snapshot(db_path)
+    with pytest.raises(
+        etdb.RunError, match=r"did not finish within 0\.01 s; timeout.* allows more"
+    ):
+        db.run(timeout=0.01)
+    assert snapshot(db_path) == before
+
+
+def test_an_abort_before_the_runtime_starts_stores_nothing(db, db_path, monkeypatch, tmp_path):
     db.load(build(Mlp).program, model="m")
     (tmp_path / "sitecustomize.py").write_text("import os; os.abort()")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

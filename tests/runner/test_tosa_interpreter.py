@@ -5,7 +5,7 @@ from executorch.exir import ExecutorchBackendConfig, to_edge
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.runtime import Runtime
 
-from etdb.runner.tosa_interpreter import interpreter
+from etdb.runner.child.tosa_interpreter import interpreter
 
 
 class Accumulator(torch.nn.Module):

@@ -1,4 +1,4 @@
-"""In the child process: give each call of an LLM its tokens, and choose the next one greedily."""
+"""Give each call of an LLM its tokens, and choose the next one greedily."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""In the child process: measure by how much a piece of work raises the peak resident memory."""
+"""Measure by how much loading and running the program raises the peak resident memory."""
 
 import ctypes
 import gc
@@ -6,6 +6,12 @@ import mmap
 import re
 import sys
 from pathlib import Path
+from typing import Any
+
+import torch
+
+from etdb.runner.child.calls import Caller
+from etdb.runner.child.runtime import HostRuntime
 
 _PROCESS = Path("/proc/self")
 _RESET_PEAK = "5"  # What `clear_refs` takes to set the peak to the present size.
@@ -17,20 +23,42 @@ class CannotMeasure(Exception):
     """This system does not let a process measure its peak. The message says why."""
 
 
-class PeakMeter:
-    """Measures from the moment that it is made. It changes how the process allocates, for good."""
+def peak_bytes(runtime: HostRuntime, caller: Caller) -> int:
+    """Load the program again, with no tracer, and measure one call of each method.
 
-    def __init__(self) -> None:
-        _return_free_memory()
-        try:
-            (_PROCESS / "clear_refs").write_text(_RESET_PEAK)
-            self._start = _status_bytes("VmRSS")
-        except OSError as error:
-            reason = f"this system does not let a process reset its peak ({error})"
-            raise CannotMeasure(reason) from error
+    The profiled calls came first, so the libraries' code and the threads are resident already.
+    """
+    inputs = {caller.spec.cases[case].method: caller.inputs(case) for case in caller.spec.measured}
+    start = _reset_peak()
+    program = runtime.load()
+    _read_mapped_files(caller.folder)
+    methods = {name: program.load_method(name) for name in inputs}
+    _read_mapped_files(caller.folder)
+    for name, method in methods.items():
+        method.set_inputs(inputs[name])
+        method.execute()  # Calling the method would also copy its outputs.
+    rise = max(_status_bytes("VmHWM") - start, 0)
+    return rise + sum(_unplanned_bytes(methods[name], own) for name, own in inputs.items())
 
-    def rise(self) -> int:
-        return max(_status_bytes("VmHWM") - self._start, 0)
+
+def _unplanned_bytes(method: Any, inputs: list[Any]) -> int:
+    """Return the size of the inputs that the runtime reads in place. It copies the others."""
+    return sum(
+        value.nbytes
+        for position, value in enumerate(inputs)
+        if isinstance(value, torch.Tensor)
+        and not method.method_meta().input_tensor_meta(position).is_memory_planned()
+    )
+
+
+def _reset_peak() -> int:
+    """Lower the process's peak resident memory to what is in use, and return that."""
+    _return_free_memory()
+    try:
+        (_PROCESS / "clear_refs").write_text(_RESET_PEAK)
+    except OSError as error:
+        raise CannotMeasure(f"this system lets no process reset its peak ({error})") from error
+    return _status_bytes("VmRSS")
 
 
 def _return_free_memory() -> None:
@@ -53,7 +81,7 @@ def _status_bytes(field: str) -> int:
     return int(found[1]) << 10
 
 
-def read_mapped_files(folder: Path) -> None:
+def _read_mapped_files(folder: Path) -> None:
     """Make resident all that is mapped from the files in `folder`.
 
     The runtime locks what it maps, which does the same, but only within the user's limit.
