@@ -57,6 +57,12 @@ class MemoryUse(NamedTuple):
     backend_op_position: int | None = None  # The operation that needs the most of it.
 
     @classmethod
+    def scratch(cls, size: int) -> "MemoryUse":
+        """Return an NPU's working memory, of the size that its blob states."""
+        reason = "the most that one call takes from the temporary allocator"
+        return cls("scratch", size, ram.STATED, ram.SHARED, reason)
+
+    @classmethod
     def unknown(cls, reason: str, kind: str = "memory") -> "MemoryUse":
         return cls(kind, None, ram.UNKNOWN, ram.KEPT, reason)
 

@@ -89,8 +89,7 @@ class EthosU(_ArmBackend):
         size = self.scratch_bytes(blob)
         if size is None:
             return [MemoryUse.unknown("its blob does not state the size", "scratch")]
-        reason = "the most that one call takes from the temporary allocator"
-        scratch = MemoryUse("scratch", size, ram.STATED, ram.SHARED, reason)
+        scratch = MemoryUse.scratch(size)
         mode = _DEDICATED_SRAM.search(compile_specs.get("compile_flags", b""))
         if mode is None:
             return [scratch]

@@ -4,24 +4,31 @@ Shaders are tied to calls by their names, and calls to operators by order and da
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from etdb.ingest.backends.base import (
     Backend,
     BackendCall,
     EventLink,
     EventMismatchError,
+    MemoryUse,
     StatedOperator,
 )
 from etdb.ingest.backends.vulkan import kinds as k
 from etdb.ingest.backends.vulkan.alignment import calls_of_shaders
-from etdb.ingest.backends.vulkan.blob import read_calls, read_constants, read_sections
+from etdb.ingest.backends.vulkan.blob import (
+    read_calls,
+    read_constants,
+    read_sections,
+    read_tensor_bytes,
+)
 from etdb.ingest.backends.vulkan.matching import CallSource, match
 from etdb.ingest.backends.vulkan.partition import DelegatedGraph, kind_of, producers_of
 from etdb.ingest.backends.vulkan.shaders import Shader, read_shader, stated_calls
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.records.ops import Op
 from etdb.ingest.records.program import BackendOp
+from etdb.store import ram
 from etdb.store.rows import Row
 
 _SPAN, _RESIZE = "ETVK_", "ETVK_RESIZE"
@@ -40,6 +47,19 @@ class Vulkan(Backend):
 
     def decoded_bytes(self, blob: Span) -> int:
         return dict(read_sections(blob))["graph"].size
+
+    def memory(self, compile_specs: Mapping[str, bytes], blob: Span) -> list[MemoryUse]:
+        sizes = read_tensor_bytes(blob)
+        stated = (
+            ("weights", sizes.weights, "copied to the GPU, whose memory on a phone is the RAM"),
+            ("tensors", sizes.activations, "the tensors inside each delegate, by its own plan"),
+            ("staging buffers", sizes.inputs_and_outputs, "each delegate's inputs and outputs"),
+        )
+        driver = "pipelines, shaders' scratch and textures' padding depend on the GPU's driver"
+        return [
+            *(MemoryUse(kind, n, ram.STATED, ram.KEPT, reason) for kind, n, reason in stated if n),
+            MemoryUse.unknown(driver, "driver memory"),
+        ]
 
     def sources(
         self, ops: Sequence[BackendOp], operators: Sequence[Op], handles: Sequence[int]

@@ -1,5 +1,6 @@
 """Read the calls and the constants in a Vulkan delegate's blob."""
 
+import math
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,10 +9,12 @@ from etdb.ingest.backends.vulkan import kinds as k
 from etdb.ingest.decoding.flatbuffer import I8, I32, U8, U32, U64, Table, pick, root_table
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.records.program import BackendOp, BlobConstant
+from etdb.values.dtypes import item_size
 
 _HEADER = struct.Struct("<10xIIIQ")  # The offset and size of the graph, and of the weights.
 _DTYPES = ("bool", "uint8", "int8", "int32", "float16", "float32", "float64", "int64")
 _TENSOR, _VALUE_LIST = 5, 9  # Tags of the union of values.
+_MOST_DIMENSIONS = 16
 _USE_BYTES = 32  # What each use of a tensor is charged, as calls may share a long list.
 
 
@@ -19,6 +22,7 @@ class _Tensor(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     constant: int  # Its index among the constants; negative if it has none.
+    allocation: int  # Tensors of one number take turns in one allocation; negative for its own.
 
 
 class _Call(NamedTuple):
@@ -40,7 +44,7 @@ def read_calls(blob: Span) -> list[BackendOp]:
     ops = []
     for position, call in enumerate(graph.calls):
         read = (writers[index] for each in call.arguments for index in each if index in writers)
-        dtype, shape, _ = graph.tensors[call.results[0]] if call.results else (None, None, None)
+        dtype, shape = graph.tensors[call.results[0]][:2] if call.results else (None, None)
         ops.append(
             BackendOp(
                 call.name,
@@ -77,11 +81,43 @@ def read_constants(blob: Span) -> list[BlobConstant]:
         unread.discard(index)
         data = pick(stored, graph.tensors[index].constant, "constant")
         found.append(BlobConstant(data, role, position, shape, dtype))
-    for dtype, shape, constant in (graph.tensors[index] for index in sorted(unread)):
+    for dtype, shape, constant, _ in (graph.tensors[index] for index in sorted(unread)):
         found.append(
             BlobConstant(pick(stored, constant, "constant"), "operand", None, shape, dtype)
         )
     return found
+
+
+class TensorBytes(NamedTuple):
+    """The sizes of a blob's tensors, before a texture's padding."""
+
+    weights: int
+    activations: int
+    inputs_and_outputs: int
+
+
+def read_tensor_bytes(blob: Span) -> TensorBytes:
+    graph = _read_graph(blob)
+    prepacking = (call for call in graph.calls if k.call_kind(call.name) == k.PREPACK)
+    copies = {index for call in prepacking for index in call.results}  # Of constants.
+    weights = 0
+    allocations: dict[int, int] = {}
+    for index, tensor in graph.tensors.items():
+        if tensor.constant >= 0:
+            weights += _bytes(tensor)
+        elif index not in copies:
+            number = tensor.allocation if tensor.allocation >= 0 else -1 - index
+            allocations[number] = max(allocations.get(number, 0), _bytes(tensor))
+    passed = (graph.tensors.get(i) for slot in (3, 4) for i in graph.table.integers(slot, U32))
+    staged = sum(_bytes(tensor) for tensor in passed if tensor)
+    return TensorBytes(weights, sum(allocations.values()), staged)
+
+
+def _bytes(tensor: _Tensor) -> int:
+    width = item_size(tensor.dtype)
+    if width is None or len(tensor.shape) > _MOST_DIMENSIONS:
+        raise FormatError("it has a tensor of a type or a shape that etdb does not know")
+    return width * math.prod(tensor.shape)
 
 
 def _uses(graph: _Graph) -> Iterator[tuple[int, str, int, tuple[int, ...], str]]:
@@ -103,7 +139,7 @@ def _uses(graph: _Graph) -> Iterator[tuple[int, str, int, tuple[int, ...], str]]
         filter_shape = None
         for number, index in read:  # A filter comes before its scales and sums.
             role = roles.get(number, "operand")
-            dtype, shape, _ = graph.tensors[index]
+            dtype, shape, *_ = graph.tensors[index]
             if role == "filter":
                 if k.packs_four_bits(call.name) and shape:
                     dtype, shape = "int4", (*shape[:-1], 2 * shape[-1])
@@ -148,4 +184,4 @@ def _read_graph(blob: Span) -> _Graph:
 def _read_tensor(tensor: Table) -> _Tensor:
     number = tensor.integer(0, I8)
     dtype = _DTYPES[number] if 0 <= number < len(_DTYPES) else f"unknown({number})"
-    return _Tensor(dtype, tensor.integers(1, U32), tensor.integer(2, I32))
+    return _Tensor(dtype, tensor.integers(1, U32), tensor.integer(2, I32), tensor.integer(3, I32))
