@@ -2,8 +2,8 @@
 
     python -m benchmarks.ram FOLDER [MODEL...]
 
-It exports each model to FOLDER/MODEL/model.pte, unless that exists. Any other program at such a path
-is measured too. Exporting downloads weights from Hugging Face, and needs
+It exports each model to FOLDER/MODEL/model.pte, unless that exists. Any other program at such a
+path is measured too. Exporting downloads weights from Hugging Face, and needs
 `pip install transformers scikit-image`. Measuring needs Linux.
 """
 

@@ -58,6 +58,7 @@ _RULES = (
     placement.costliest_fallback,
     placement.fragmentation,
     time.cold_start,
+    footprint.delegate_workspace,
     footprint.memory_peak,
     footprint.largest_module,
     accuracy.agreement_with_quantized_graph,

@@ -2,41 +2,125 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 
-from etdb.findings.finding import Finding, details, dominant_instance, layer, rows_in
+import sqlalchemy as sa
+
+from etdb.findings.finding import (
+    Finding,
+    Stake,
+    details,
+    dominant_instance,
+    layer,
+    rounded_bytes,
+    rows_in,
+)
 from etdb.findings.repeated_weights import describe_repeat
 from etdb.output.cells import rows_of
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_build
 from etdb.queries.memory.omissions import plan_omissions
+from etdb.queries.memory.ram import Ram, read_ram
+from etdb.store import schema as s
 from etdb.store.labels import MODULE, OTHER, TOP_LEVEL
+from etdb.store.ram import WORKSPACE
+from etdb.store.rows import Row
 from etdb.text.numbers import percent
-from etdb.text.words import sentence
+from etdb.text.words import joined, sentence
 
 #: What holds these kinds of tensor, whichever modules they belong to.
 _HOLDERS = {"state": "state that is kept between calls", "input": "its inputs"}
+#: A workspace is reported from this size on, if it is also this share of the RAM.
+_LEAST_WORKSPACE_BYTES, _LEAST_WORKSPACE_PCT = 16_000_000, 80
 
 
 def memory_peak(overview: Overview) -> Iterator[Finding]:
-    """Report the method with the highest live peak, its arenas, and what holds most of the peak."""
+    """Report the RAM, and the method with the highest live peak: its arenas, and what holds it."""
+    ram = read_ram(overview.connection, overview.model_id)
     steps = overview.memory("instruction").frame
-    if steps is None or not steps["bytes"].any():
+    if ram is None or steps is None:
+        return
+    total = f"In all, the RAM is {ram.describe()}."
+    fact = partial(Finding, "memory_peak", unit="bytes", stake=Stake.FACT, summary=_summary(ram))
+    if not steps["bytes"].any():
+        by_part = details("memory", overview.model, "--by", "part")
+        yield fact(f"No memory is planned. {total}", amount=0, details=by_part)
         return
     [top] = rows_of(steps.nlargest(1, "bytes"))
     method, peak = top["method"], top["bytes"]
     arenas = [row["bytes"] for row in rows_in(overview.memory("arena")) if row["method"] == method]
     module, holder = _largest_holder(overview, method, peak)
     omissions = plan_omissions(overview.connection, [overview.model_id], method)
-    yield Finding(
-        "memory_peak",
+    yield fact(
         f"The application must allocate {sum(arenas):,} bytes of planned memory for {method}, "
-        f"of which {peak:,} are live at the peak.{holder} {sentence(omissions or '')}",
+        f"of which {peak:,} are live at the peak.{holder} {sentence(omissions or '')} {total}",
         method,
         module,
         amount=peak,
-        unit="bytes",
         details=details("memory", overview.model, "--by", "module" if module else "tensor"),
     )
+
+
+def _summary(ram: Ram) -> str:
+    size = rounded_bytes(ram.total)
+    if ram.unknown:
+        return f"RAM at least {size} ({joined([part.part for part in ram.unknown])} unknown)"
+    if ram.measured is None:
+        return f"RAM {size} (estimated)"
+    if ram.rest:
+        return f"RAM {size} (measured)"
+    return f"RAM {size} (estimated; {rounded_bytes(ram.measured.bytes)} measured)"
+
+
+def delegate_workspace(overview: Overview) -> Iterator[Finding]:
+    """Report tensors inside a delegate that take far more RAM than the plan and the weights."""
+    ram = read_ram(overview.connection, overview.model_id)
+    if ram is None or (part := ram.parts[0]).kind != WORKSPACE or part.bytes is None:
+        return
+    share = 100 * part.bytes / ram.estimate
+    if part.bytes < _LEAST_WORKSPACE_BYTES or share < _LEAST_WORKSPACE_PCT:
+        return
+    op = _largest_workspace_op(overview)
+    module = op.module or None
+    fix = "Export with a smaller input, and run the model on tiles or chunks of it."
+    if op.dtype == "fp32":
+        fix += (
+            " Static int8 quantization (`XNNPACKQuantizer`) makes such tensors a quarter as large."
+        )
+    yield Finding(
+        "delegate_workspace",
+        f"{part.part} takes an estimated {part.bytes:,} bytes, {percent(share)} of the RAM, and "
+        f"the memory plan does not show it. The largest block in it is for a {op.op}"
+        f"{f' of {layer(module)}' if module else ''}, whose result is {op.shape}.",
+        op.method,
+        module,
+        amount=part.bytes,
+        unit="bytes",
+        details=details("memory", overview.model, "--by", "part"),
+        fix=fix,
+        share_pct=share,
+    )
+
+
+def _largest_workspace_op(overview: Overview) -> Row:
+    """Return the operation that needs most of the largest workspace, with its module if known."""
+    use, op, operator = s.delegate_memory.c, s.backend_op.c, s.operator.c
+    module = (
+        sa.select(sa.func.min(operator.module))
+        .select_from(s.instruction.join(s.instruction_operator).join(s.operator))
+        .where(s.instruction.c.delegate_id == use.delegate_id)
+        .where(operator.debug_handle == op.debug_handle)
+    )
+    query = (
+        sa.select(op.op, op.dtype, op.shape, s.method.c.name.label("method"))
+        .add_columns(module.scalar_subquery().label("module"))
+        .select_from(s.method.join(s.delegate).join(s.delegate_memory))
+        .join(s.backend_op, op.delegate_id == use.delegate_id)
+        .where(s.method.c.model_id == overview.model_id, use.kind == WORKSPACE)
+        .where(op.position == use.backend_op_position)
+        .order_by(use.size_bytes.desc(), use.delegate_id)
+    )
+    return overview.connection.execute(query.limit(1)).one()
 
 
 def _largest_holder(overview: Overview, method: str, peak: int) -> tuple[str | None, str]:
@@ -88,6 +172,8 @@ def largest_module(overview: Overview) -> Iterator[Finding]:
         amount=total,
         unit="bytes",
         details=details("size", overview.model, "--by", *by),
+        stake=Stake.FACT,
+        summary=_size_summary(overview, total),
     )
 
 
@@ -96,3 +182,10 @@ def _what_is_counted(overview: Overview) -> str:
     if build.loaded_bytes is None:
         return "The .ptd, without its program,"
     return "The program, without its .ptd," if build.missing_weights else "The program"
+
+
+def _size_summary(overview: Overview, total: int) -> str:
+    build = read_build(overview.connection, overview.model_id)
+    if build.loaded_bytes is None:
+        return f".ptd {rounded_bytes(total)}"
+    return f"size {rounded_bytes(total)}" + " without its .ptd" * bool(build.missing_weights)

@@ -124,7 +124,7 @@ class Backend:
 
     def memory(self, compile_specs: Mapping[str, bytes], blob: Span) -> list[MemoryUse]:
         """Return all the memory that it takes for a delegate, with any of the blob it keeps."""
-        return [MemoryUse.unknown("its blobs do not say what the backend or its driver allocates")]
+        return [MemoryUse.unknown("its blobs do not say what it takes for weights and tensors")]
 
     def target(self, compile_specs: Mapping[str, bytes], blob: Span) -> str | None:
         """Return the hardware or specification that the blob was compiled for."""

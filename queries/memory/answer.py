@@ -24,6 +24,7 @@ from etdb.store.folding import Folding, read_folding
 from etdb.store.labels import MODULE, OTHER, common_module, layer_name, module_label
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.views import view
+from etdb.text.arguments import option
 from etdb.text.words import joined
 from etdb.values.frames import Columns, frame, public_columns
 
@@ -84,6 +85,8 @@ def memory(
         note(message)
     if by == "arena":
         _note_shared_arena(connection, model.id, plans)
+        if whole := read_ram(connection, model.id, method, run):
+            note(f"{option('by', 'part')} adds up all the RAM: {whole.describe()}")
     columns, rows_of = _TABLES[by]
     table = frame([row for plan in plans for row in rows_of(plan)], columns)
     if by == "module" and not fold:

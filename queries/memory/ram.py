@@ -31,7 +31,7 @@ class MeasuredPeak(NamedTuple):
     bytes: int
     run: str
     method: str | None  # If it was the only one that ran.
-    caveat: str | None
+    caveat: str | None  # Why the program may need more than this.
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,13 @@ def read_ram(
     scope = method if any(row.name == method for row in rows) else None
     parts = [RamPart(*row[1:]) for row in rows if row.name == scope]
     parts.sort(key=lambda part: (part.bytes is None, -(part.bytes or 0)))
-    return Ram(parts, _measured_peak(connection, model_id, scope, run)) if parts else None
+    peak = _measured_peak(connection, model_id, scope, run)
+    if peak and scope is None and any(row.name is not None for row in rows):
+        fewer = (
+            f"loaded only {peak.method}" if peak.method else "gave its methods one set of arenas"
+        )
+        peak = peak._replace(caveat=peak.caveat or f"run {peak.run} {fewer}, which takes less RAM")
+    return Ram(parts, peak) if parts else None
 
 
 def _measured_peak(

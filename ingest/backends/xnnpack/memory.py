@@ -34,12 +34,12 @@ _WITH_FILTER = ("FullyConnected", *_CONVOLUTIONS)
 _POOLS = ("MaxPooling2d", "AvgPooling2d", "ArgMaxPooling2d")
 
 _REASONS = {
-    ram.PACKED: "filters and biases, copied into the kernels' layout by each delegate",
+    ram.PACKED: "filters and biases in its kernels' layout; no weights cache is assumed",
     "constants": "operands that it reads in place",
-    ram.WORKSPACE: "the tensors inside delegates, which all share one block",
+    ram.WORKSPACE: "the tensors inside delegates, which share one block",
     "indirection buffers": "a pointer for each element of a convolution's or a pool's windows",
     "tables": "its operators and values",
-    ram.LOADING: "a delegate's weights as stored, which are freed once they are packed",
+    ram.LOADING: "a delegate's stored weights stay in RAM until they are packed",
 }
 
 Values = Mapping[int, BlobValue]

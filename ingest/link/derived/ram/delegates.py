@@ -31,7 +31,7 @@ def delegate_parts(uses: Sequence[Row]) -> Iterator[Part]:
             yield _part(first, max(sizes))
         elif first.lifetime == ram.GROWING:
             peak = _peak_of_growth(sizes)
-            old = f"; with the block that it replaces as it grows, {peak - max(sizes):,} bytes"
+            old = f", and the smaller one of {peak - max(sizes):,} bytes that it replaces"
             yield _part(first, peak, old * (peak > max(sizes)))
         else:
             yield _part(first, sum(sizes))
@@ -57,7 +57,7 @@ def loading_peak(uses: Sequence[Row], running_bytes: int) -> Iterator[Part]:
             if use.lifetime == ram.WHILE_LOADING and kept + use.size_bytes > peak:
                 peak, cause = kept + use.size_bytes, use
     if cause is not None and peak > running_bytes:
-        more = f": {cause.size_bytes:,} bytes, less what only a call needs"
+        more = ", so the load needs this much more than a call"
         yield _part(cause, peak - running_bytes, more)
 
 
