@@ -80,7 +80,8 @@ def delegate_workspace(overview: Overview) -> Iterator[Finding]:
     share = 100 * part.bytes / ram.estimate
     if part.bytes < _LEAST_WORKSPACE_BYTES or share < _LEAST_WORKSPACE_PCT:
         return
-    op = _largest_workspace_op(overview)
+    if (op := _largest_workspace_op(overview)) is None:
+        return
     module = op.module or None
     fix = "Export with a smaller input, and run the model on tiles or chunks of it."
     if op.dtype == "fp32":
@@ -102,7 +103,7 @@ def delegate_workspace(overview: Overview) -> Iterator[Finding]:
     )
 
 
-def _largest_workspace_op(overview: Overview) -> Row:
+def _largest_workspace_op(overview: Overview) -> Row | None:
     """Return the operation that needs most of the largest workspace, with its module if known."""
     use, op, operator = s.delegate_memory.c, s.backend_op.c, s.operator.c
     module = (
@@ -120,7 +121,7 @@ def _largest_workspace_op(overview: Overview) -> Row:
         .where(op.position == use.backend_op_position)
         .order_by(use.size_bytes.desc(), use.delegate_id)
     )
-    return overview.connection.execute(query.limit(1)).one()
+    return overview.connection.execute(query.limit(1)).first()
 
 
 def _largest_holder(overview: Overview, method: str, peak: int) -> tuple[str | None, str]:

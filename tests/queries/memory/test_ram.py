@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 import etdb
+from etdb.ingest.link.derived.ram import derive_ram
 from etdb.store import peak_ram
 from etdb.store import schema as s
 from tests.support.cases import DATA
@@ -225,3 +226,11 @@ def test_the_first_line_gives_the_total(run):
     lines = run("memory", "ram.etdb", "--by", "part").stdout.splitlines()
     assert lines[0].startswith("Peak RAM of cnn: about ")
     assert "arenas: the memory plan" in lines
+
+
+def test_a_delegate_whose_blob_was_not_read_is_unknown(db):
+    db.load(build(Cnn).program)
+    with db._store.writing() as writer:
+        writer.connection.execute(s.delegate_memory.delete())
+        derive_ram(writer, writer.connection.scalar(sa.select(s.model.c.id)))
+    assert parts(db).loc["XNNPACK memory", "basis"] == "unknown"

@@ -31,7 +31,7 @@ def derive_ram(writer: Writer, model_id: int) -> None:
     )
     alone = [StoredProgram(writer.connection, program_id, id_) for id_ in working]
     for program in [whole, *alone] if len(alone) > 1 else [whole]:
-        for part in _parts(program, is_in_flash):
+        for part in map(Part.checked, _parts(program, is_in_flash)):
             writer.add(
                 s.ram_part, program_id=program_id, method_id=program.method_id, **part._asdict()
             )

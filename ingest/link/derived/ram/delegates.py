@@ -7,10 +7,13 @@ from etdb.ingest.link.derived.ram.parts import Part, StoredProgram
 from etdb.store import ram
 from etdb.store.rows import Row, grouped
 
-_USES = """
-SELECT delegate_id, backend, kind, delegate_memory.size_bytes, basis, lifetime, reason
-FROM delegate JOIN delegate_memory ON delegate_id = delegate.id
-WHERE program_id = :id {} ORDER BY delegate_id, delegate_memory.position
+#: A delegate has no rows if an upgrade could not read its program again.
+_USES = f"""
+SELECT delegate.id AS delegate_id, backend, coalesce(kind, 'memory') AS kind,
+    delegate_memory.size_bytes, coalesce(basis, '{ram.UNKNOWN}') AS basis, lifetime,
+    coalesce(reason, 'its blob is not stored; load the .pte as a new model') AS reason
+FROM delegate LEFT JOIN delegate_memory ON delegate_id = delegate.id
+WHERE program_id = :id {{}} ORDER BY delegate.id, delegate_memory.position
 """
 
 

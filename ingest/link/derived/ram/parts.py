@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from etdb.store.ram import UNKNOWN
 from etdb.store.rows import Row, quick_rows
 from etdb.values.dtypes import item_size
+
+_MOST_BYTES = 1 << 56
 
 # Every load of a program runs these, and text takes far less time to compile than Core does.
 _CALLS = """
@@ -27,6 +30,12 @@ class Part(NamedTuple):
     basis: str
     reason: str
     allowance_bytes: int | None = None
+
+    def checked(self) -> "Part":
+        """Return the part, as unknown if a damaged file made its size impossible."""
+        if all(0 <= (size or 0) < _MOST_BYTES for size in (self.size_bytes, self.allowance_bytes)):
+            return self
+        return Part(self.part, self.kind, None, UNKNOWN, "the program gives an impossible size")
 
 
 def own_part(kind: str, size: int | None, basis: str, reason: str) -> Part:
@@ -54,7 +63,6 @@ class StoredProgram:
 
 
 def tensor_bytes(tensor: Row) -> int | None:
-    """Return the size of a row of `program_tensor`, or None if its type or shape is unusable."""
+    """Return the size of a row of `program_tensor`, or None if its type is unknown."""
     width = item_size(tensor.dtype)
-    size = width * math.prod(json.loads(tensor.shape)) if width else -1
-    return size if 0 <= size < 1 << 48 else None
+    return None if width is None else int(width * math.prod(json.loads(tensor.shape)))

@@ -102,6 +102,6 @@ def caller_parts(program: StoredProgram) -> Iterator[Part]:
 def _sized(kind: str, tensors: Sequence[Row], reason: str) -> Iterator[Part]:
     sizes = list(map(tensor_bytes, tensors))
     if None in sizes:
-        yield own_part(kind, None, ram.UNKNOWN, "etdb cannot tell the size of one of these tensors")
+        yield own_part(kind, None, ram.UNKNOWN, "one is of a type that etdb does not know")
     elif size := sum(filter(None, sizes)):
         yield own_part(kind, size, ram.STATED, reason)
