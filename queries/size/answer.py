@@ -1,9 +1,9 @@
 """Tabulate the bytes of a model's .pte and .ptd files, and list its kernels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 import sqlalchemy as sa
@@ -20,13 +20,16 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.labels import MODULE, OTHER, SHARED, shared_label
-from etdb.store.ranges import Range, read_ranges
+from etdb.store.ranges import Range, Used, read_missing, read_ranges
 from etdb.store.rows import Row, grouped
 from etdb.store.schema.sizes import COMPANION_ROLES
 from etdb.store.views import view
 from etdb.values.frames import Columns, frame, public_columns
 
+_Item = TypeVar("_Item", bound=Used)
 _Labels = tuple[str | int | None, ...]
+#: The `file` of a weight that no loaded file holds. A program does not name its .ptd files.
+_NOT_LOADED = "(a .ptd that is not loaded)"
 
 
 class _Key(NamedTuple):
@@ -34,11 +37,18 @@ class _Key(NamedTuple):
 
     labels: _Labels
     #: Set if the range is a row by itself, though another may have the same labels.
-    alone: Range | None = None
+    alone: Used | None = None
 
 
 #: A range's row, and what shares the range, if several things of the row's own sort do.
 _Counted = tuple[_Key, Sequence[str]]
+
+
+class _SizeRow(NamedTuple):
+    labels: _Labels
+    #: In the loaded files, so that the rows add up to those.
+    bytes: int
+    sharers: Sequence[str]
 
 
 def size(
@@ -68,11 +78,17 @@ def size(
         table = _by_module(connection, model.id, ranges)
     elif by == "tensor":
         types = stored_types(connection, model.id, ranges)
-        table = _added_up(ranges, _TENSOR_COLUMNS, partial(_by_tensor, types))
+        tensors = [*ranges, *read_missing(connection, model.id, ranges)]
+        groups = _groups(tensors, partial(_by_tensor, types))
+        rows = [row._replace(labels=(*row.labels, _files(items))) for row, items in groups]
+        table = _table(rows, {**_TENSOR_COLUMNS, "file": str})
     else:
-        table = _added_up(ranges, *_GROUPINGS[by])
-    for name in table.columns.intersection(["dtype", "instances"]):
-        table[name] = table.pop(name)  # After the released columns.
+        columns, row_of = _GROUPINGS[by]
+        table = _table([row for row, _ in _groups(ranges, row_of)], columns)
+    if by in ("tensor", "module"):
+        for name in ("dtype", "instances", "file"):  # After the released columns.
+            if name in table:
+                table[name] = table.pop(name)
     return table if with_kinds else public_columns(table)
 
 
@@ -103,8 +119,10 @@ def _by_module(connection: sa.Connection, model_id: int, ranges: Sequence[Range]
         sharers[item.owner] += item.modules if item.owner_kind == SHARED else ()
     c = view("module_size").c
     query = sa.select(c.module, c.kind, c.bytes).where(c.model_id == model_id)
-    rows = [((name, kind), size, sharers[name]) for name, kind, size in connection.execute(query)]
-    return _table(rows, _MODULE_COLUMNS)
+    rows = connection.execute(query)
+    return _table(
+        [_SizeRow((n, kind), size, sharers[n]) for n, kind, size in rows], _MODULE_COLUMNS
+    )
 
 
 def _folded(
@@ -112,29 +130,32 @@ def _folded(
 ) -> pd.DataFrame:
     """Add up repeated blocks' rows. `instances` counts the modules or the weights in a row."""
     folding = asked_folding(connection, model_id)
+    counted: list[Used] = [*ranges]
     if by == "module":
         columns, row_of = _MODULE_COLUMNS, partial(_by_folded_module, folding)
     else:
         types = stored_types(connection, model_id, ranges)
-        columns, row_of = _TENSOR_COLUMNS, partial(_by_folded_tensor, types, folding)
+        counted += read_missing(connection, model_id, ranges)
+        columns = {**_TENSOR_COLUMNS, "file": str}
+        row_of = partial(_by_folded_tensor, types, folding)
     rows = []
-    for key, items in grouped((row_of(item)[0], item) for item in ranges).items():
+    for row, items in _groups(counted, row_of):
         members = {name for i in items for name in (i.modules if by == "module" else i.weights)}
         instances = max(Counter(map(folding.fold, members)).values(), default=1)
-        sharers = [user for item in items if len(users := row_of(item)[1]) > 1 for user in users]
-        rows.append(((*key.labels, instances), sum(item.size for item in items), sharers))
+        file = [_files(items)] if by == "tensor" else []
+        rows.append(row._replace(labels=(*row.labels, *file, instances)))
     return _table(rows, {**columns, "instances": int})
 
 
-def _by_folded_module(folding: Folding, item: Range) -> _Counted:
+def _by_folded_module(folding: Folding, item: Used) -> _Counted:
     """Bytes that only the instances of one block share are that block's own."""
     modules = _each_folded(folding, item.modules)
     if not modules:
-        return _Key((item.description, OTHER)), ()
+        return _Key((_description(item), OTHER)), ()
     return _Key((shared_label(modules), SHARED if modules[1:] else MODULE)), modules
 
 
-def _by_folded_tensor(types: Mapping[int, str], folding: Folding, item: Range) -> _Counted:
+def _by_folded_tensor(types: Mapping[int, str], folding: Folding, item: Used) -> _Counted:
     """Weights of one folded name have a row for each shape and type."""
     key, sharers = _by_tensor(types, item)
     if not item.is_weight:
@@ -151,24 +172,23 @@ def _each_folded(folding: Folding, paths: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(map(folding.fold, paths)))
 
 
-def _added_up(
-    ranges: Sequence[Range], columns: Columns, row_of: Callable[[Range], _Counted]
-) -> pd.DataFrame:
-    sizes: Counter[_Key] = Counter()
-    sharers: dict[_Key, list[str]] = defaultdict(list)
-    for item in ranges:
-        key, users = row_of(item)
-        sizes[key] += item.size
-        sharers[key] += users if len(users) > 1 else ()
-    return _table([(key.labels, size, sharers[key]) for key, size in sizes.items()], columns)
+def _groups(
+    counted: Sequence[_Item], row_of: Callable[[_Item], _Counted]
+) -> Iterator[tuple[_SizeRow, list[_Item]]]:
+    """Add up what is counted in one row, and yield the row with it."""
+    placed = {item: row_of(item) for item in counted}
+    for key, items in grouped((placed[item][0], item) for item in counted).items():
+        sharers = [user for item in items if len(users := placed[item][1]) > 1 for user in users]
+        size = sum(item.size for item in items if isinstance(item, Range))
+        yield _SizeRow(key.labels, size, sharers), items
 
 
-def _table(rows: Sequence[tuple[_Labels, int, list[str]]], columns: Columns) -> pd.DataFrame:
-    """Build the table from rows of (labels, bytes, sharers), the largest first."""
-    whole = sum(size for _, size, _ in rows)
+def _table(rows: Sequence[_SizeRow], columns: Columns) -> pd.DataFrame:
+    """Build the table, the largest row first."""
+    whole = sum(row.bytes for row in rows)
     cells = [
         (*labels, size, 100 * size / whole, ", ".join(dict.fromkeys(sharers)) or None)
-        for labels, size, sharers in sorted(rows, key=lambda row: (-row[1], str(row[0])))
+        for labels, size, sharers in sorted(rows, key=lambda r: (-r.bytes, str(r.labels)))
     ]
     return frame(cells, {**columns, "bytes": int, "share_pct": float, "shared_by": str})
 
@@ -180,19 +200,30 @@ def _by_section(item: Range) -> _Counted:
     return _Key((item.file, item.kind, name)), item.delegates
 
 
-def _by_tensor(types: Mapping[int, str], item: Range) -> _Counted:
+def _by_tensor(types: Mapping[int, str], item: Used) -> _Counted:
     if not item.is_weight:
-        return _Key((item.description, None, None, None, OTHER, False)), ()
+        return _Key((_description(item), None, None, None, OTHER, False)), ()
     weights, first = item.weights, item.readers[0]
     stated = first.data_key if first.role == "key" else first.name_in_blob
     label = shared_label(weights) or f"({stated or 'unnamed'})"
     # Other uses of one weight are its methods and delegates.
     users = (weights, item.methods, item.delegates)
     sharers = [user for group in users if len(group) > 1 for user in group]
-    module = None if item.owner_kind == OTHER else item.owner
+    modules = item.modules
+    kind = {0: OTHER, 1: MODULE}.get(len(modules), SHARED)
     shape = None if first.role in COMPANION_ROLES else first.shape
-    labels = (label, module, shape, types.get(item.id), item.owner_kind, bool(weights))
+    dtype = types.get(item.id) if isinstance(item, Range) else None
+    labels = (label, shared_label(modules) or None, shape, dtype, kind, bool(weights))
     return _Key(labels, item), sharers
+
+
+def _description(item: Used) -> str:
+    return item.description if isinstance(item, Range) else _NOT_LOADED
+
+
+def _files(items: Sequence[Used]) -> str:
+    files = (item.file if isinstance(item, Range) else _NOT_LOADED for item in items)
+    return shared_label(list(dict.fromkeys(files)))
 
 
 def _by_delegate(item: Range) -> _Counted:
@@ -211,7 +242,15 @@ _GROUPINGS: dict[str, tuple[Columns, Callable[[Range], _Counted]]] = {
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
+    expendable = ["shared_by", "shape", "file"]
+    if output.is_for_people and "file" in frame and (absent := frame["file"] == _NOT_LOADED).any():
+        sizes = frame["bytes"].astype("Int64").mask(absent)
+        frame = frame.assign(bytes=sizes, share_pct=frame["share_pct"].mask(absent))
     if output.format == "table":
         optional = frame.columns.intersection(["shared_by", "dtype"])
         frame = frame.drop(columns=[name for name in optional if frame[name].isna().all()])
-    output.show(frame, ["shared_by", "shape", "file"])
+        if options["by"] == "tensor" and frame["file"].nunique() > 1:
+            expendable = ["shared_by", "shape", "module", "share_pct"]
+        elif options["by"] == "tensor":
+            expendable = ["file", "shared_by", "shape"]
+    output.show(frame, expendable)
