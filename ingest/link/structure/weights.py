@@ -4,7 +4,7 @@ A weight is identified by the operator that reads it or, failing that, by the ha
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
@@ -46,7 +46,7 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) 
         .where(u.role != "blob", s.program_tensor.c.qualified_name.is_(None))
         .order_by(u.id)
     )
-    _write_stated_names(writer, model_id, methods, renamed)
+    is_any_stated = _write_stated_names(writer, model_id, methods, renamed)
     for method in methods:
         writer.delete(s.byte_use, u.method_id == method.id, u.role == "alias")
         uses = quick_rows(connection, query.where(u.method_id == method.id))
@@ -55,8 +55,10 @@ def link_weights(writer: Writer, model_id: int, methods: Sequence[MethodFacts]) 
             reads = WeightReads(connection, method.stage.id, renamed)
             namer = Namer(connection, method, reads, by_hash)
             found = dict((*namer.of_tensors(uses), *namer.of_blobs(uses)))
-            _add_aliases(writer, method.id, uses, found, by_hash)
+            _add_aliases(writer, method.id, uses, found, lambda use: by_hash.get(use.sha256, {}))
         _write_names(writer, uses, found, by_hash)
+        if method.stage and is_any_stated:
+            _add_stated_aliases(writer, method.id, by_hash)
     keys = (
         sa.select(s.byte_use)
         .select_from(s.byte_use.join(s.byte_range))
@@ -85,8 +87,11 @@ def _quantized_names(connection: sa.Connection, model_id: int) -> dict[int, Weig
 
 def _write_stated_names(
     writer: Writer, model_id: int, methods: Sequence[MethodFacts], renamed: dict[int, WeightName]
-) -> None:
-    """Turn the names that files give external weights into those of the float model."""
+) -> bool:
+    """Turn the names that files give external weights into those of the float model.
+
+    Return whether there are any.
+    """
     uses = writer.connection.execute(sa.text(_NAMED_BY_FILE), {"id": model_id}).all()
     known: dict[tuple[int | None, str], WeightName] = {}
     for method in methods if uses and renamed else ():
@@ -104,6 +109,7 @@ def _write_stated_names(
         module = (found.module or "") if is_generated(name) else module_of(name)
         rows.append({"id": use_id, "weight_name": found.weight_name, "module": module})
     writer.update_many(s.byte_use, rows)
+    return bool(rows)
 
 
 def _names_by_hash(
@@ -130,7 +136,7 @@ def _add_aliases(
     method_id: int,
     uses: Sequence[Row],
     found: dict[int, WeightName],
-    by_hash: ByHash,
+    equal_to: Callable[[Row], dict[str, str]],
 ) -> None:
     """Add tied weights' other names. Export reads only one, and later stages drop the rest."""
     v = s.value.c
@@ -141,10 +147,20 @@ def _add_aliases(
     quantized = sa.select(s.quantizer.c.name).where(s.quantizer.c.stage_id.in_(stages))
     unread = set(writer.connection.scalars(sa.except_(names, names.where(is_read), quantized)))
     for use in uses:
-        own, equal = found.get(use.id, WeightName()).weight_name, by_hash.get(use.sha256, {})
+        own, equal = found.get(use.id, WeightName()).weight_name, equal_to(use)
         for alias in sorted(equal.keys() & unread - {own}) if own in equal else ():
             name = WeightName(alias, module_of(alias))
             writer.add(s.byte_use, **{**use._asdict(), **name._asdict(), "role": "alias"})
+
+
+def _add_stated_aliases(writer: Writer, method_id: int, by_hash: ByHash) -> None:
+    """Add the other names of tied weights that a file names, and that a load does not hash."""
+    u = s.byte_use.c
+    stated = sa.select(s.byte_use).where(u.method_id == method_id, u.role == "tensor")
+    uses = quick_rows(writer.connection, stated.where(u.sha256.is_(None)))
+    tied = {name: equal for equal in by_hash.values() if len(equal) > 1 for name in equal}
+    if found := {use.id: WeightName(use.weight_name) for use in uses if use.weight_name in tied}:
+        _add_aliases(writer, method_id, uses, found, lambda use: tied.get(use.weight_name, {}))
 
 
 def _write_names(
