@@ -1,8 +1,11 @@
-"""Show what got slower between two runs or builds.
+"""Show what got slower or larger between two runs or builds.
 
 BASE and NEW are each MODEL or MODEL@RUN. The table compares median times, largest slowdown first.
 A summary follows, with the change in each method's total time, delegates and fallbacks.
 An LLM's prefill and decode are compared apart, and runners' logs by their time a token.
+
+--of size compares the files instead, and --of memory the RAM that `memory --by part` adds up. Their
+rows are layers, largest change first, and add up to the change of the whole. They need no run.
 """
 
 from etdb.questions import Question
@@ -17,6 +20,7 @@ from etdb.questions.options import (
 )
 
 DIFF_BY = ("module", "op_type", "backend", "method")
+DIFF_OF = ("time", "size", "memory")
 DEFAULT_WARMUP = 1
 
 QUESTION = Question(
@@ -43,12 +47,13 @@ QUESTION = Question(
             "--fail-above",
             type=float,
             metavar="PCT",
-            help="Exit with status 1 if a method is more than PCT percent slower, beyond noise.",
+            help="Exit with status 1 if a method is more than PCT percent slower, beyond noise; "
+            "with --of, if the size or the RAM grew by more.",
         ),
         Option(
             "--strict",
             is_flag=True,
-            help="With --fail-above, also fail if the runs cannot show that a method is within it.",
+            help="With --fail-above, also fail if the change cannot be shown to be within it.",
         ),
     ],
     in_workbook=False,

@@ -24,6 +24,7 @@ from etdb.queries.diff.builds import (
     size_change,
 )
 from etdb.queries.diff.doubts import Doubt, MethodShift
+from etdb.queries.diff.footprint.answer import diff_footprints
 from etdb.queries.diff.logs import compare_logs, logged_run
 from etdb.queries.diff.medians import SLOWER, WITHIN_NOISE
 from etdb.queries.diff.options import DiffOptions as DiffOptions
@@ -34,7 +35,7 @@ from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
 from etdb.store.folding import Folding
 from etdb.store.rows import grouped
-from etdb.text.numbers import number, percent_change
+from etdb.text.numbers import percent_change
 from etdb.values.frames import public_columns
 
 #: From this size on, the headline gives a phase's change that has too few samples for a verdict.
@@ -57,21 +58,20 @@ class _Report:
 
     def add(self, change: Change, suffix: str = "") -> None:
         self.changes.append(change)
-        base, new = ("unknown" if n is None else number(n) for n in (change.base, change.new))
-        self.lines.append(f"{change.what}: {base} -> {new}{suffix}")
+        self.lines.append(change.line + suffix)
 
 
 def diff(
     connection: sa.Connection, base: str, new: str, options: DiffOptions, with_kinds: bool = False
 ) -> pd.DataFrame:
+    if options.of != "time":
+        return diff_footprints(connection, base, new, options, with_kinds)
     models = [names.find(connection, name)[0] for name in (base, new)]
     options.selection()  # Wrong iterations are an error even if there are no times.
     before = Build(connection, models[0])
     builds = before, before if models[1] == before.model else Build(connection, models[1])
     ids = [model.id for model in models]
-    blocks = Blocks(connection, ids)
-    if options.fold and not blocks.folding:
-        note("nothing is folded: the loaded files of neither build show repeated blocks")
+    blocks = Blocks(connection, ids, options.fold)
     contexts = list(map(workload.context_lengths(connection, ids).get, ids))
     context_doubt = workload.context_doubt((models[0].name, models[1].name), *contexts)
     doubts = [context_doubt] if context_doubt else []

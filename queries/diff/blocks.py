@@ -1,9 +1,10 @@
 """Fold two builds' repeated blocks to the same names, though they may have different numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
+from etdb.notes import note
 from etdb.queries.diff.builds import Change
 from etdb.store import schema as s
 from etdb.store.folding import Folding, read_folding
@@ -12,9 +13,12 @@ from etdb.store.folding import Folding, read_folding
 class Blocks:
     """A build with one layer has no repeats of its own, so each side also takes the other's."""
 
-    def __init__(self, connection: sa.Connection, model_ids: Sequence[int]) -> None:
+    def __init__(self, connection: sa.Connection, model_ids: Sequence[int], fold: bool) -> None:
+        """With `fold`, say so if there is nothing to fold."""
         base, new = (read_folding(connection, id_) for id_ in model_ids)
         self.folding = Folding(base.folded_paths | new.folded_paths)
+        if fold and not self.folding:
+            note("nothing is folded: the loaded files of neither build show repeated blocks")
         #: For each side, the folding of just the modules that it has.
         self._sides = []
         for id_ in model_ids:
@@ -37,6 +41,10 @@ class Blocks:
                 counts = self.instances(name)
                 found |= {name: counts} if counts[0] != counts[1] else {}
         return found
+
+    def holds(self, block: str, modules: Iterable[str]) -> bool:
+        """Return whether any of the modules is in an instance of the folded block."""
+        return any(is_inside(self.folding.fold(module), block) for module in modules)
 
     def changes(self) -> list[Change]:
         return [Change(f"instances of {name}", *counts) for name, counts in self.resized().items()]

@@ -10,6 +10,7 @@ from etdb.queries.catalog.builds import loaded_bytes, read_methods
 from etdb.queries.delegation.placement import Placement, placements_of
 from etdb.store.folding import Folding
 from etdb.store.rows import Row
+from etdb.text.numbers import number
 from etdb.values.operator_kinds import BOOKKEEPING, ORDINARY
 
 
@@ -19,6 +20,11 @@ class Change(NamedTuple):
     what: str
     base: float | None
     new: float | None
+
+    @property
+    def line(self) -> str:
+        base, new = ("unknown" if n is None else number(n) for n in (self.base, self.new))
+        return f"{self.what}: {base} -> {new}"
 
 
 class Pair(NamedTuple):

@@ -1,6 +1,6 @@
 """Print a comparison's verdict, changes and table."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,10 +9,12 @@ from etdb.notes import note
 from etdb.output.as_table import as_table
 from etdb.output.destination import Output
 from etdb.output.files import write_text
-from etdb.output.formats import as_markdown, escape
+from etdb.output.formats import as_markdown
 from etdb.output.readable import MISSING, readable_columns
 from etdb.output.terminal import print_labelled, visible, write_out
 from etdb.output.wide_table import phase_beside_method
+from etdb.queries.diff.footprint import display as footprint
+from etdb.queries.diff.markdown import bullets, collapsed, heading
 from etdb.text.numbers import Below, counted
 from etdb.text.words import sentence
 from etdb.timing.phases import DECODE, PREFILL
@@ -26,6 +28,9 @@ _TITLES = {DECODE: "Decode, per step", PREFILL: "Prefill, per prompt"}
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     """Print or write the report. CSV and JSON hold only the table, so the rest goes to stderr."""
+    if "change_bytes" in frame:
+        footprint.show(output, frame)
+        return
     if output.format in ("csv", "json"):
         output.show(frame)
         for line in (frame.attrs["headline"], *summary_lines(frame, _brief(frame))):
@@ -120,27 +125,13 @@ def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
 def _as_comment(table: pd.DataFrame) -> str:
     """Format the report as Markdown, for a comment on a pull request."""
     lines, rest = _main_and_rest(table.attrs["lines"])
-    blocks = [f"### {_text(table.attrs['headline'])}\n"]
-    blocks += [f"> **Warning:** {_text(warning)}\n" for warning in table.attrs["warnings"]]
-    blocks.append(_bullets(summary_lines(table, lines)))
+    blocks = [*heading(table), bullets(summary_lines(table, lines))]
     if rest:
-        blocks.append(_folded(counted(len(rest), "more change"), _bullets(rest)))
+        blocks.append(collapsed(counted(len(rest), "more change"), bullets(rest)))
     is_quiet = table["verdict"] == "within noise"
     if not is_quiet.all():
         blocks.append(as_markdown(table[~is_quiet]))
     if is_quiet.any():
         quiet = table[is_quiet]
-        blocks.append(_folded(f"{counted(len(quiet), 'row')} within noise", as_markdown(quiet)))
+        blocks.append(collapsed(f"{counted(len(quiet), 'row')} within noise", as_markdown(quiet)))
     return "\n".join(block for block in blocks if block)
-
-
-def _text(text: str) -> str:
-    return escape(visible(text))
-
-
-def _bullets(lines: Iterable[str]) -> str:
-    return "".join(f"- {_text(line.replace(' -> ', ' → '))}\n" for line in lines)
-
-
-def _folded(summary: str, body: str) -> str:
-    return f"<details>\n<summary>{summary}</summary>\n\n{body}\n</details>\n"

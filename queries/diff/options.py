@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from etdb.errors import UsageError
 from etdb.options import require_choice
 from etdb.queries.choice import check_warmup_and_depth
-from etdb.queries.diff import DEFAULT_WARMUP, DIFF_BY
+from etdb.queries.diff import DEFAULT_WARMUP, DIFF_BY, DIFF_OF
 from etdb.queries.folding import require_foldable
 from etdb.text.arguments import option
 from etdb.timing.selection import IterationSelection
@@ -24,9 +24,13 @@ class DiffOptions:
     strict: bool = False
     phase: str | None = None
     fold: bool = False
+    of: str = "time"
 
     def __post_init__(self) -> None:
+        require_choice("of", self.of, DIFF_OF)
         require_choice("by", self.by, DIFF_BY)
+        if self.of != "time":
+            self._refuse_options_of_times()
         check_warmup_and_depth(self.warmup, self.depth, self.by)
         if self.fold:
             require_foldable(self.by, ["module"])
@@ -38,6 +42,23 @@ class DiffOptions:
             raise UsageError(
                 f"{option('strict')} needs a limit; give one with {option('fail_above')}"
             )
+
+    def _refuse_options_of_times(self) -> None:
+        of = option("of", self.of)
+        if self.by != "module":
+            raise UsageError(f"{of} has a row for each module; leave out {option('by', self.by)}")
+        if self.of == "size" and self.method is not None:
+            raise UsageError(
+                f"{of} compares whole files, whose methods share weights; leave out "
+                f"{option('method', self.method)}"
+            )
+        warmup = None if self.warmup == DEFAULT_WARMUP else self.warmup
+        given = {"warmup": warmup, "iterations": self.iterations, "phase": self.phase}
+        for keyword, value in given.items():
+            if value is not None:
+                raise UsageError(
+                    f"{of} compares builds, not runs; leave out {option(keyword, value)}"
+                )
 
     def selection(self, has_cold_start: bool = True) -> IterationSelection:
         """Return the samples to use.

@@ -1,0 +1,31 @@
+"""What a comparison of sizes and one of RAM both give."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from etdb.queries.diff.builds import Change
+from etdb.queries.diff.footprint.layers import Holding, total
+
+
+class Footprints(NamedTuple):
+    """The bytes of two builds. Each pair is the base's and then the new build's."""
+
+    #: What is compared, in a sentence, and as the `what` of its change.
+    subject: str
+    what: str
+    names: tuple[str, str]
+    holdings: tuple[Sequence[Holding], Sequence[Holding]]
+    #: Why a total is unknown, if one is.
+    unknown: str | None
+    #: The changes that explain that of the whole.
+    changes: Sequence[Change]
+    #: Given the change of the whole, returns a clause on what explains at least half of it.
+    cause: Callable[[int], str | None]
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    #: A bound on the new build's bytes that `holdings` leaves out.
+    allowance: int = 0
+
+    @property
+    def totals(self) -> tuple[int | None, int | None]:
+        return total(self.holdings[0]), total(self.holdings[1])
