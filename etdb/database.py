@@ -332,8 +332,9 @@ class Database:
         strict: bool = False,
         phase: str | None = None,
         fold: bool = False,
+        of: str = "time",
     ) -> pd.DataFrame:
-        """Compare the median times of two runs or builds, largest slowdown first.
+        """Compare two runs' median times, or two builds' size or RAM, largest change first.
 
         The frame's `attrs` hold a `headline`, `warnings`, and the `changes` in each method's total
         time, delegates and fallbacks as (what, base, new). `lines` has the same changes as text.
@@ -345,19 +346,21 @@ class Database:
             warmup: Skip this many of each method's first iterations.
             iterations: Use only these, on both sides, as in `latency`.
             depth: With `by="module"`, merge modules below this depth.
-            fail_above: The percentage by which a method's total time may rise.
+            fail_above: The percentage by which a method's total time, the size or the RAM may rise.
             strict: With `fail_above`, also fail if the runs cannot show a method to be within it.
             phase: Only this phase of an LLM's run: prefill or decode. By default each is shown.
             fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
+            of: time, size or memory. The last two go by module, and need no run.
 
         Raises:
-            CheckError: If a method is slower by more than `fail_above`, and beyond the noise; or,
-                with `strict`, cannot be judged. The frame is in its `results`.
+            CheckError: If a method is slower by more than `fail_above`, and beyond the noise, or
+                the size or RAM grew by more; or, with `strict`, if that cannot be judged. The frame
+                is in its `results`.
         """
         from etdb.queries.diff.answer import DiffOptions, diff
 
         options = DiffOptions(
-            by, method, warmup, depth, fail_above, iterations, strict, phase=phase, fold=fold
+            by, method, warmup, depth, fail_above, iterations, strict, phase, fold, of
         )
         with self._store.reading() as connection:
             return diff(connection, base, new, options)

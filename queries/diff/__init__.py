@@ -11,6 +11,7 @@ rows are layers, largest change first, and add up to the change of the whole. Th
 from etdb.questions import Question
 from etdb.questions.options import (
     Option,
+    choice_option,
     depth_option,
     fold_option,
     iterations_option,
@@ -31,12 +32,14 @@ QUESTION = Question(
         "etdb diff models.etdb float int8 --depth 2",
         "etdb diff models.etdb mv2@main mv2@branch --fail-above 10 -o comment.md",
         "etdb diff models.etdb llama@main llama@branch --phase decode --fold",
+        "etdb diff models.etdb float int8 --of size",
     ],
     answer=None,  # `Overview.diff` compares with the baseline, if there is one.
     display="etdb.queries.diff.display:show",
     by=DIFF_BY,
     operands=[Option("base"), Option("new")],
     options=[
+        choice_option("--of", DIFF_OF, "What to compare"),
         method_option,
         warmup_option(default=DEFAULT_WARMUP),
         iterations_option,
