@@ -5,6 +5,7 @@ import math
 from etdb.accuracy.compare.results import (
     AGREES,
     DRIFT,
+    LOST_START,
     MODEL_INPUTS,
     REAL_DATA,
     SUMMARY,
@@ -48,6 +49,8 @@ def summary(result: StepResult) -> str:
         return "drift" if found.kind == DRIFT else "different inputs"
     if found.region:
         return f"a difference {_where(found.region)}"
+    if found.origin == LOST_START:
+        return f"the .pte does not store the start of {found.layer}"
     node = found.node.target
     name = found.layer or node.name
     if result.target.method and not found.layer and node.module and node.module not in name:
@@ -75,8 +78,9 @@ def details(result: StepResult) -> list[str]:
         text.append(f"code: {node.code}")
     if (partner := found.node.reference) and partner.name != node.name:
         text.append(f"reference: {partner.name}")
+    fix = [f"fix: {found.fix}"] if found.fix else []
     output = found.output.target.name.removeprefix(f"{node.name}.")
-    return [*text, f"{output}: {error}", f"why: {found.explanation}", *state]
+    return [*text, f"{output}: {error}", f"why: {found.explanation}", *state, *fix]
 
 
 def describe_error(output: ValueResult, mode: str) -> str:

@@ -91,8 +91,18 @@ def _assumptions(results: Sequence[StepResult]) -> list[str]:
     return list(dict.fromkeys(each for result in results for each in result.assumptions))
 
 
+def is_agreement_empty(results: Sequence[StepResult]) -> bool:
+    """Return whether outputs agree only by being NaN on both sides, or too small to judge."""
+    return any(map(_why_empty, results))
+
+
 def _caveat(result: StepResult) -> str | None:
     """Say why it proves little that the last outputs agree, if that is so."""
+    tapped = ". Tapping can change fusion, and so hide a fault that the untapped build has"
+    return _why_empty(result) or (tapped if result.is_tapped else None)
+
+
+def _why_empty(result: StepResult) -> str | None:
     compared = [node for node in result.nodes if node.is_compared]
     if compared and _gives_nan(compared[-1]):
         return (
@@ -100,8 +110,6 @@ def _caveat(result: StepResult) -> str | None:
         )
     if compared and any(value.is_too_small for value in compared[-1].outputs):
         return f", but the last is too small to judge without a lower {option('atol')}"
-    if result.is_tapped:
-        return ". Tapping can change fusion, and so hide a fault that the untapped build has"
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from etdb.accuracy import messages
-from etdb.accuracy.compare.results import DRIFT, MODEL_INPUTS, Divergence, StepResult
+from etdb.accuracy.compare.results import DRIFT, LOST_START, MODEL_INPUTS, Divergence, StepResult
 from etdb.accuracy.divergence import (
     describe_drift,
     describe_error,
@@ -11,9 +11,15 @@ from etdb.accuracy.divergence import (
     proviso,
     summary,
 )
-from etdb.findings.finding import Finding, details
+from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.quantization import is_quantized
 from etdb.overview import Overview
+
+_CHECK_ALL = (
+    "Record every operator's output with `etdb run --intermediates`, with the ETRecord loaded, and "
+    "import the libraries of any custom operators before comparing from Python."
+)
+_CHECK_OTHER = "Compare on real inputs, with `etdb run --input FILE`, or with a lower `--atol`."
 
 
 def mismatch(overview: Overview) -> Iterator[Finding]:
@@ -35,6 +41,8 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
             amount=error,
             unit=None if error is None else "relative L2 error",
             details=more,
+            fix=_fix(found),
+            stake=Stake.UNRELIABLE_FIGURE if found.kind == MODEL_INPUTS else Stake.WRONG_OUTPUT,
         )
 
 
@@ -67,10 +75,18 @@ def _agreement(overview: Overview, caveat: str) -> Iterator[Finding]:
     # If nothing was compared, a note says why.
     is_compared = any(node.is_compared for result in results for node in result.nodes)
     if is_compared and not messages.deciding(results):
-        words = messages.why_inconclusive(results) or messages.agreement(results)
+        gap = messages.why_inconclusive(results)
+        words = gap or messages.agreement(results)
         words = words.replace("No cause found", "no difference was found", 1)
         more = details("accuracy", *overview.compared)
-        yield Finding("accuracy", f"Against {overview.reference}, {words}.{caveat}", details=more)
+        reference = "the quantized graph" if caveat else overview.reference
+        found = Finding("accuracy", f"Against {overview.reference}, {words}.{caveat}", details=more)
+        if gap or messages.is_agreement_empty(results):
+            yield found._replace(
+                stake=Stake.UNRELIABLE_FIGURE, fix=_CHECK_ALL if gap else _CHECK_OTHER
+            )
+        else:
+            yield found._replace(stake=Stake.FACT, summary=f"outputs agree with {reference}")
 
 
 def _describe(result: StepResult, found: Divergence, reference: str) -> str:
@@ -83,8 +99,9 @@ def _describe(result: StepResult, found: Divergence, reference: str) -> str:
     if region := found.region:
         start = "The run gives NaN" if is_nan else f"{differ} ({error})"
         where = describe_region(found, region)
-        advice = f"To narrow it down, {region.advice}."
-        return f"{start}, but no single layer can be named: {where}. {advice}"
+        return f"{start}, but no single layer can be named: {where}."
+    if found.origin == LOST_START:
+        return f"{differ} ({error}), because {summary(result)}: {found.explanation}."
     node = found.node.target
     name = summary(result)
     if not found.layer and node.module and node.module not in name:
@@ -93,3 +110,30 @@ def _describe(result: StepResult, found: Divergence, reference: str) -> str:
         return f"The first NaN comes from {name}."
     why = found.explanation[0].upper() + found.explanation[1:]
     return f"The values first differ from {reference} at {name} ({error}). {why}{proviso(result)}."
+
+
+def _fix(found: Divergence) -> str:
+    if found.fix:
+        return found.fix
+    if found.kind == MODEL_INPUTS:
+        return "Record both sides on the same inputs, as with `etdb run --input FILE`."
+    if found.kind == DRIFT:
+        return (
+            "Use more precision in the layers that `etdb accuracy` lists as adding most, or raise "
+            "its `--rtol` if the error is acceptable."
+        )
+    if found.region:
+        return f"To narrow it down, {found.region.advice}."
+    if found.origin == "parameters":
+        return "Load the same weights on both sides, with `load_state_dict`, and export again."
+    if found.output.reference is None:
+        return "Check that layer's inputs, and keep them in range, as with `torch.clamp`."
+    if found.delegate:
+        return (
+            "Keep that layer out of the delegate, through the partitioner's options, and compare "
+            "again. If it then agrees, the fault is the backend's."
+        )
+    return (
+        "Compare that layer's code and arguments on both sides. If they are the same, the fault is "
+        "in its kernel: write the layer with other operators, or use another kernel library."
+    )

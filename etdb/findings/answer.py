@@ -19,6 +19,7 @@ from etdb.findings import (
     kv_cache,
     llm,
     missing_kernel,
+    mistakes,
     placement,
     quantization,
     roots,
@@ -39,6 +40,7 @@ from etdb.values.frames import frame
 _RULES = (
     failure.failure,
     missing_kernel.missing_kernel,
+    mistakes.export_mistakes,
     accuracy.mismatch,
     quantization.measured_error,
     quantization.suspect_quantizer,

@@ -301,4 +301,4 @@ def test_state_that_the_program_starts_without_is_a_cause(db):
     db.run(iterations=2, intermediates=True)
     cause, text = failure(db)
     assert (cause.node, cause.iteration) == ("aten_add_tensor", 0)
-    assert "expects total to start as in the record" in text
+    assert "Cause: the .pte does not store the start of total" in text

@@ -140,6 +140,13 @@ class Smooth(nn.Module):
         return x + self.level
 
 
+class SmoothByCopy(Smooth):
+    def forward(self, x):
+        level = 0.9 * self.level + 0.1 * x.detach()
+        self.level.copy_(level)
+        return x + level
+
+
 class Overwrites(nn.Module):
     """Buffers that start at one, and whose start no output depends on."""
 
@@ -174,6 +181,10 @@ class Delays(nn.Module):
 
 def smoothing():
     return between(Smooth()).eval()
+
+
+def smoothing_by_copy():
+    return between(SmoothByCopy()).eval()
 
 
 def smoothing_from_zero():

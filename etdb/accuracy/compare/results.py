@@ -12,6 +12,8 @@ AGREES, DIFFERS, NOT_COMPARED, UNMATCHED = "agrees", "differs", "not compared", 
 # What a divergence is put down to: one layer, some layer of a region, error that builds up over
 # many layers, or the model's inputs.
 CAUSE, REGION, DRIFT, MODEL_INPUTS = "cause", "region", "drift", "model inputs"
+#: The `origin` of a divergence that comes from a buffer whose start is not in the program.
+LOST_START = "lost start"
 #: The `blame` of a node in a region.
 SUSPECT = "suspect"
 
@@ -74,7 +76,7 @@ class Divergence(Struct, frozen=True):
 
     node: NodeResult
     output: ValueResult
-    #: parameters, model inputs, inputs, neither, or unknown.
+    #: parameters, model inputs, inputs, lost start, neither, or unknown.
     origin: str
     #: The origin as a sentence, which names the values concerned.
     explanation: str
@@ -90,6 +92,8 @@ class Divergence(Struct, frozen=True):
     is_harmless: bool = False
     #: Where the contents of the mutable buffers that the layer reads came from.
     state: str = ""
+    #: What to change, in sentences, if the origin says that.
+    fix: str = ""
 
 
 class Coverage(Struct, frozen=True):

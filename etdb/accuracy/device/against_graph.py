@@ -14,6 +14,7 @@ from etdb.accuracy.compare.results import StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device.against_outputs import against_outputs
 from etdb.accuracy.device.method import DeviceMethod
+from etdb.accuracy.device.state.blame import blame_lost_start
 from etdb.accuracy.device.state.facts import read_call_facts
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.extras import require
@@ -29,11 +30,22 @@ if TYPE_CHECKING:
 def against_graph(
     connection: sa.Connection, run: Row, tolerance: Tolerance
 ) -> Iterator[StepResult]:
-    return _RunComparer(connection, run, tolerance).results()
+    """Compare each iteration. If the program lacks a buffer's start, try zeros for it too."""
+    results = list(_RunComparer(connection, run, tolerance).results())
+    if any(method.lost_starts and result.diverges for method, result in results):
+        from_zeros = _RunComparer(connection, run, tolerance, clears_lost=True).results()
+        for (method, result), (_, other) in zip(results, from_zeros, strict=True):
+            blame_lost_start(
+                result, method.lost_starts, None if other.is_against_expected else other
+            )
+    return (result for _, result in results)
 
 
 class _RunComparer:
-    def __init__(self, connection: sa.Connection, run: Row, tolerance: Tolerance) -> None:
+    def __init__(
+        self, connection: sa.Connection, run: Row, tolerance: Tolerance, clears_lost: bool = False
+    ) -> None:
+        self._clears_lost = clears_lost
         self._iterations = logged_iterations(connection, run)
         self._facts = read_call_facts(connection, run)
         self._tolerance = tolerance
@@ -41,7 +53,7 @@ class _RunComparer:
         self._missing_for = cache(_missing_for_graph)
         self._comparers: dict[DeviceMethod, GraphComparer] = {}
 
-    def results(self) -> Iterator[StepResult]:
+    def results(self) -> Iterator[tuple[DeviceMethod, StepResult]]:
         uncompared: dict[tuple[str, str], list[str]] = defaultdict(list)
         unlogged: list[LoggedIteration] = []  # Followed only if a logged iteration comes later.
         for iteration in (i for i in self._iterations if not self._facts[i.id].is_constant):
@@ -62,7 +74,7 @@ class _RunComparer:
                 if method.id is None and self._comparers:
                     self._state.doubt_all()
             result.phase = facts.phase
-            yield result
+            yield method, result
         for (name, why), numbers in uncompared.items():
             warn_of_uncompared(numbers, name, why)
 
@@ -83,7 +95,7 @@ class _RunComparer:
     def _state(self) -> RunState:
         from etdb.accuracy.device.state.buffers import RunState
 
-        return RunState()
+        return RunState(self._clears_lost)
 
 
 def _missing_for_graph(method: DeviceMethod) -> str | None:

@@ -17,6 +17,7 @@ from etdb.accuracy.device.by_site import compare_logged, locate, site_evidence
 from etdb.accuracy.device.method import DeviceMethod, Operand, Site
 from etdb.accuracy.device.pairing import shows_same_inputs
 from etdb.accuracy.device.shortlist import Shortlist
+from etdb.accuracy.device.state.blame import blame_lost_start
 from etdb.accuracy.device.state.facts import UNSEEN, read_call_facts
 from etdb.accuracy.messages import warn_of_uncompared
 from etdb.errors import NoDataError
@@ -121,7 +122,7 @@ def against_run(
         if partner and result and target.has_state and partner.has_state:
             if target.history == partner.history == in_step:
                 in_step += 1
-            elif result.divergence and result.divergence.state:
+            elif result.divergence and (result.divergence.state or result.divergence.fix):
                 why, result = _OTHER_HISTORY, None
         if result is None:
             number = target.iteration.number if target.iteration else number
@@ -193,6 +194,9 @@ def _compare(
     if reads_state and result.divergence:
         why = "it may also come from what earlier calls left in the method's buffers"
         result.divergence = replace(result.divergence, state=why)
+    if target.method and result.diverges:
+        both = {each.name for each in other.method.lost_starts} if other.method else set()
+        blame_lost_start(result, [e for e in target.method.lost_starts if e.name not in both])
     return result if has_same_inputs or is_shown else None
 
 

@@ -11,6 +11,7 @@ from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import taps, values
 from etdb.accuracy.device.flow import Flow, without_conversions
 from etdb.accuracy.device.state.facts import MethodState, read_method_state
+from etdb.accuracy.device.state.starts import LostStart, lost_starts
 from etdb.accuracy.device.stored_graph import read_graph
 from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import Span
@@ -124,6 +125,10 @@ class DeviceMethod:
     @cached_property
     def state(self) -> MethodState:
         return read_method_state(self.connection, self.id, self.graph)
+
+    @cached_property
+    def lost_starts(self) -> list[LostStart]:
+        return lost_starts(self.connection, self.id, self.graph) if self.graph else []
 
     @cached_property
     def executed(self) -> dict[int, Row]:

@@ -60,7 +60,8 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
         for row in connection.execute(scopes.order_by(s.graph.c.id))
     }
     o = s.operator.c
-    query = sa.select(s.operator, s.operator_text.c.arguments, *s.source.c["file", "line", "code"])
+    text = s.operator_text.c["arguments", "torch_fn", "ancestors"]
+    query = sa.select(s.operator, *text, *s.source.c["file", "line", "code", "function_name"])
     query = query.select_from(s.operator.join(s.operator_text).outerjoin(s.source))
     query = query.where(o.stage_id == stage_id).order_by(o.id)
     operators = {row.id: row for row in connection.execute(query)}

@@ -7,6 +7,7 @@ from typing import Any
 from etdb.accuracy.device.method import DeviceMethod
 from etdb.accuracy.device.state.dependence import changed_everywhere
 from etdb.accuracy.device.state.facts import CARRIED, LOADED, UNSEEN
+from etdb.accuracy.device.state.starts import is_unstored, state_tensors
 from etdb.notes import warn
 from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
@@ -27,7 +28,10 @@ class CarriedBuffer:
 
 
 class RunState:
-    def __init__(self) -> None:
+    """With `clears_lost`, a buffer whose start is not in the program starts with zeros."""
+
+    def __init__(self, clears_lost: bool = False) -> None:
+        self._clears_lost = clears_lost
         #: By method and name. The method is None for a buffer that all methods share.
         self._buffers: dict[tuple[int | None, str], CarriedBuffer] = {}
 
@@ -42,7 +46,10 @@ class RunState:
         for name in state.names:
             buffer = self._buffers.get((owner, name))
             if buffer is None or (owner and start != CARRIED):
-                buffer = self._buffers[owner, name] = CarriedBuffer(recorded[name], recorded[name])
+                first = recorded[name]
+                if self._clears_lost and any(each.name == name for each in method.lost_starts):
+                    first = first.new_zeros(first.shape)
+                buffer = self._buffers[owner, name] = CarriedBuffer(first, first)
                 is_known = start == LOADED
             else:
                 writer = buffer.last_writer
@@ -79,7 +86,8 @@ def describe_origin(
         if writer.method_id == method.id:
             return text
         return f"{text}, so the runner must give both methods the same memory arena"
-    if others := [name for name in read if name not in method.state.kv_cache]:
+    unstored = {t.graph_name for t in state_tensors(method.connection, method.id) if is_unstored(t)}
+    if others := [name for name in read if name in unstored]:
         return (
             f"it expects {_some(others)} to start as in the record, and a program holds a mutable "
             "buffer's first contents only if InitializedMutableBufferPass ran"
