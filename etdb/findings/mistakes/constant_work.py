@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from etdb.findings.finding import Finding
+from etdb.findings.finding import Finding, layer
 from etdb.findings.mistakes.cost import notable_cost
-from etdb.findings.mistakes.facts import ExportedMethod, inside, located
+from etdb.findings.mistakes.facts import ExportedMethod, located
 from etdb.ingest.records.kernels import kernel_family
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -32,16 +32,18 @@ def constant_work(method: ExportedMethod) -> Iterator[Finding]:
     if (cost := notable_cost(method, found, results)) is None:
         return
     largest = max(found, key=lambda each: sum(t.size_bytes or 0 for t in method.writes(each)))
-    operators = method.operators_of(largest)
+    first = next(iter(method.operators_of(largest)), None)
+    # A parametrization, such as a weight norm, is a module inside the layer.
+    module = first.module.partition(".parametrizations.")[0] if first else ""
     # Lowering itself adds the transposition of a linear layer's weight.
     is_added = kernel_family(largest.kernel or "") == "permute"
     yield Finding(
         "constant_work",
         f"In every call, {method.name} computes the same results from its weights alone, in "
         f"{counted(len(found), 'instruction')}. They {cost.words}. The largest is from "
-        f"{largest.kernel or 'a delegate'}{inside(operators)}.",
+        f"{largest.kernel or 'a delegate'}{f' in {layer(module)}' if module else ''}.",
         method.name,
-        **located(next(iter(operators), None)),
+        **located(first, module),
         amount=len(found),
         unit="instructions",
         details=cost.details,

@@ -29,7 +29,7 @@ class UnrolledLoop(NamedTuple):
     operators: Sequence[Row]
     instructions: Sequence[Row]
     #: Its operations, and all the method's.
-    count: int
+    size: int
     total: int
 
 

@@ -24,12 +24,12 @@ _SHORT_CALL_MS = 0.01
 def unrolled_loop(method: ExportedMethod) -> Iterator[Finding]:
     """Report a method's loops together, since a model often has several of one make."""
     loops = list(unrolled_loops(method)) if method.has_program else []
-    count = sum(loop.count for loop in loops)
+    count = sum(loop.size for loop in loops)
     if count < _LEAST_OPERATIONS:
         return
     if (cost := _in_file(method, count / loops[0].total) or _in_time(method, loops)) is None:
         return
-    loop = max(loops, key=lambda each: each.count)
+    loop = max(loops, key=lambda each: each.size)
     module = common_module(op.module for op in loop.operators) if loop.operators else ""
     first = next((op for op in loop.operators if op.module == module and op.file), None)
     subject = f"The {loop.rnn}" if loop.rnn else "A loop"
