@@ -41,7 +41,7 @@ def export(forward=None, lowering="xnnpack", *, change=None, initialized=(), **o
     for name, model in ({"forward": forward, **others} if forward else others).items():
         module, inputs = make(model)
         graph = _export(module.eval() if change == "eval" else module, inputs, lowering == "int8")
-        if change == "fold constants":
+        if change == "constant_prop_pass":
             graph = constant_prop_pass(graph)
         exported[name] = _export_forward_backward(graph) if change == "train" else graph
     edge = exir.to_edge_transform_and_lower(
@@ -54,6 +54,7 @@ def export(forward=None, lowering="xnnpack", *, change=None, initialized=(), **o
     config = exir.ExecutorchBackendConfig(
         passes=[InitializedMutableBufferPass(list(initialized))] if initialized else [],
         memory_planning_pass=MemoryPlanningPass(algorithm, share_mutable_buffers=change == "share"),
+        do_quant_fusion_and_const_prop=change == "do_quant_fusion_and_const_prop",
         emit_mutable_buffer_names=change == "share",
     )
     manager = edge.to_executorch(config)

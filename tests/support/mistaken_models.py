@@ -187,6 +187,10 @@ def smoothing_by_copy():
     return between(SmoothByCopy()).eval()
 
 
+def smoothing_blocks():
+    return between(nn.Sequential(Smooth(), Smooth(), Smooth())).eval()
+
+
 def smoothing_from_zero():
     return between(Smooth(0.0)).eval()
 
@@ -336,7 +340,7 @@ def lstm():
 
 
 def wide_lstm():
-    return Recurrent(10, 256).eval()
+    return Recurrent(8, 128).eval()
 
 
 def lstm_step():
@@ -389,6 +393,17 @@ class NormalizedWeight(Example):
 
     def forward(self, x):
         return self.conv(x)
+
+
+class WideLinear(Example):
+    shape = (1, 256)
+
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(256, 128)
+
+    def forward(self, x):
+        return self.fc(x)
 
 
 class Chain(Example):
