@@ -1,5 +1,6 @@
 """Load an export and read its findings, or run it on the real runtime."""
 
+import itertools
 import re
 
 import torch
@@ -10,11 +11,12 @@ KINDS = (
     *("training_mode", "lost_state", "unshared_state", "input_layout", "dynamic_bound"),
     *("naive_plan", "unrolled_loop", "float64", "constant_work"),
 )
+_NUMBERS = itertools.count()
 
 
 def mistakes(db, *files):
     """Load the files as a new model, and return its findings about mistakes at export."""
-    name = f"model{len(db.sql('select id from model'))}"
+    name = f"model{next(_NUMBERS)}"
     db.load(*files, model=name)
     found = db.findings(name)
     return list(found[found.kind.isin(KINDS)].itertuples())
