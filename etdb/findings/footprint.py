@@ -15,7 +15,6 @@ from etdb.findings.finding import (
     rounded_bytes,
     rows_in,
 )
-from etdb.findings.repeated_weights import describe_repeat
 from etdb.output.cells import rows_of
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_build
@@ -164,11 +163,10 @@ def largest_module(overview: Overview) -> Iterator[Finding]:
     by = ["module" if module else "section"]
     if row.get("instances", 1) > 1:
         part, by = f"{part}, in {row['instances']:,} instances", [*by, "--fold"]
-    again = describe_repeat(overview.connection, overview.model_id, module)
     yield Finding(
         "size",
         f"{_what_is_counted(overview)} takes {total:,} bytes. "
-        f"The largest part, {percent(row['share_pct'])}, is {part}. {again or ''}".strip(),
+        f"The largest part, {percent(row['share_pct'])}, is {part}.",
         module=module,
         amount=total,
         unit="bytes",

@@ -5,6 +5,7 @@ STATED, ESTIMATED, MEASURED, UNKNOWN = "stated", "estimated", "measured", "unkno
 
 #: Kinds of part that more than one layer refers to. A backend may add its own.
 ARENAS, WORKSPACE, PACKED, LOADING = "arenas", "workspace", "packed weights", "loading"
+SCRATCH = "scratch"
 
 # A delegate's memory has one of these lifetimes.
 #: From its initialisation on.

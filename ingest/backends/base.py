@@ -60,7 +60,7 @@ class MemoryUse(NamedTuple):
     def scratch(cls, size: int) -> "MemoryUse":
         """Return an NPU's working memory, of the size that its blob states."""
         reason = "the most that one call takes from the temporary allocator"
-        return cls("scratch", size, ram.STATED, ram.SHARED, reason)
+        return cls(ram.SCRATCH, size, ram.STATED, ram.SHARED, reason)
 
     @classmethod
     def unknown(cls, reason: str, kind: str = "memory") -> "MemoryUse":

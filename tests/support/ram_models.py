@@ -28,7 +28,7 @@ class WideTile(WideImage):
 
 class WideDynamicImage(WideImage):
     side = 16
-    dynamic_shapes = [{2: torch.export.Dim("rows", max=256), 3: torch.export.Dim("cols", max=256)}]
+    dynamic_shapes = ({2: torch.export.Dim("rows", max=256), 3: torch.export.Dim("cols", max=256)},)
 
 
 class BigLinear(nn.Module):

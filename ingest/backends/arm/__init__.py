@@ -88,7 +88,7 @@ class EthosU(_ArmBackend):
     def memory(self, compile_specs: Mapping[str, bytes], blob: Span) -> list[MemoryUse]:
         size = self.scratch_bytes(blob)
         if size is None:
-            return [MemoryUse.unknown("its blob does not state the size", "scratch")]
+            return [MemoryUse.unknown("its blob does not state the size", ram.SCRATCH)]
         scratch = MemoryUse.scratch(size)
         mode = _DEDICATED_SRAM.search(compile_specs.get("compile_flags", b""))
         if mode is None:
