@@ -653,10 +653,11 @@ class Database:
         method: str | None = None,
         fold: bool = False,
     ) -> pd.DataFrame:
-        """Show the program's planned memory, and what is live at its peak.
+        """Show the program's planned memory and what is live at its peak, or all its RAM.
 
         Args:
-            by: arena, tensor or instruction; or module, for what each holds at the peak.
+            by: arena, tensor or instruction; module, for what each holds at the peak; or part, for
+                all the RAM, with its total in `attrs["headline"]`.
             method: Show only this method; by default, all.
             fold: Merge repeated blocks into one row, such as `layers.*.mlp`.
         """

@@ -70,7 +70,7 @@ QUESTION = Question(
             "--max-memory",
             metavar="BYTES",
             help="Maximum planned memory of any one method. It leaves out weights and the memory "
-            "inside delegates.",
+            "inside delegates, such as an NPU's scratch.",
         ),
         Option(
             "--max-ram",

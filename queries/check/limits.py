@@ -6,7 +6,9 @@ from etdb.queries.catalog.builds import planned_together, read_build
 from etdb.queries.check.subject import UNKNOWN_NUMBER, Result, Subject
 from etdb.queries.delegation.placement import describe_kinds, total, total_by_kind, total_counts
 from etdb.queries.memory.omissions import plan_omissions
+from etdb.queries.memory.ram import read_ram
 from etdb.store import names
+from etdb.store.ram import SCRATCH
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.text.quantities import parse_bytes
@@ -56,6 +58,10 @@ def check_memory(subject: Subject, limit: int | str) -> Result:
         warn(f"each method is checked alone; together their arenas are {together:,} bytes")
     has_delegates = any(row.delegates for row in subject.methods)
     scope = " planned, without the delegates' own memory" if has_delegates else " planned"
+    ram = read_ram(subject.connection, subject.model.id, subject.method)
+    for part in ram.parts if ram else ():
+        if part.kind == SCRATCH and part.bytes:
+            scope += f", such as {part.bytes:,} bytes of {part.part}"
     return result._replace(found=result.found + scope)
 
 

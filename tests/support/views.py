@@ -34,6 +34,7 @@ def assert_views_agree(db, db_path, model):
     assert_same("fallback", "method operator op module source reason", db.fallbacks)
     assert_same("module_size", "module bytes", db.size, by="module")
     assert_same("memory_tensor", "method name module bytes at_peak", db.memory, by="tensor")
+    assert_same("memory_part", "part bytes basis reason", db.memory, by="part")
     figures = "method delegated_subgraphs delegated_nodes non_delegated_nodes"
     methods = shown(db.delegation, figures, model, by="method")
     for method, *totals in methods:

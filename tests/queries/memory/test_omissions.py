@@ -29,6 +29,7 @@ def test_a_blob_s_scratch_is_given(db):
     db.load(DATA / "arm_cnn_u55" / "model.pte")
     scratch = db.sql("select max(scratch_bytes) as n from delegate").n[0]
     assert f"up to {scratch:,} bytes of scratch" in db.memory().attrs["warnings"][0]
+    assert f"{scratch:,} bytes of Ethos-U scratch" in db.check(max_memory="1MB").found[0]
 
 
 @pytest.mark.slow
