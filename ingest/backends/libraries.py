@@ -17,3 +17,5 @@ BACKEND_LIBRARIES = {
     "OpenvinoBackend": ("openvino_backend", "EXECUTORCH_BUILD_OPENVINO"),
     "EnnBackend": ("enn_backend", "EXECUTORCH_BUILD_ENN"),
 }
+#: Its blobs are for a reference model or a compiler, and no runtime executes them.
+WITHOUT_RUNTIME = ("TOSABackend",)

@@ -39,15 +39,17 @@ def needs(connection: sa.Connection, name: str | None, by: str, method: str | No
     model, _ = names.find(connection, name)
     needed = read_needs(connection, model, method)
     files = read_weight_files(connection, model, method)
+    inputs = inputs_and_outputs(connection, model, method)
     if by == "kernel":
         table = frame(([getattr(row, c) for c in _BY_KERNEL] for row in needed), _BY_KERNEL)
-        table.attrs["inputs"] = rows_of(inputs_and_outputs(connection, model, method))
+        table.attrs["inputs"] = rows_of(inputs)
     elif by == "library":
         table = frame(libraries_of(needed, files), _BY_LIBRARY)
     elif by == "file":
         table = frame(files, _BY_FILE)
     else:
-        table = inputs_and_outputs(connection, model, method)
-    table.attrs["lines"] = headline(needed, files, methods_that_ran(connection, model))
+        table = inputs
+    has_run = methods_that_ran(connection, model)
+    table.attrs["lines"] = headline(needed, files, rows_of(inputs), has_run)
     table.attrs["release"] = release_of(needed)
     return table

@@ -2,21 +2,37 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from etdb.output.cells import Cells
 from etdb.queries.needs.remedies import fix_for, registration
-from etdb.queries.needs.requirements import WeightFile, having, libraries_of, names_of
+from etdb.queries.needs.requirements import (
+    BACKEND,
+    KERNEL,
+    WeightFile,
+    having,
+    libraries_of,
+    names_of,
+)
 from etdb.store import names
 from etdb.store.labels import TOP_LEVEL
-from etdb.store.rows import Row
+from etdb.store.rows import Row, grouped
 from etdb.text.numbers import counted
 from etdb.text.words import joined
 from etdb.values import libraries
 
 
 def headline(
-    needs: Sequence[Row], files: Sequence[WeightFile], has_run: Collection[str]
+    needs: Sequence[Row],
+    files: Sequence[WeightFile],
+    inputs: Sequence[Cells],
+    has_run: Collection[str],
 ) -> list[str]:
     """Return the lines, the most pressing first. `has_run` names the methods with timed runs."""
-    return [*_not_in_a_library(needs, has_run), _link(needs, files), *_files(files)]
+    return [
+        *_not_in_a_library(needs, has_run),
+        _link(needs, files),
+        *_files(files),
+        *_calls(inputs),
+    ]
 
 
 def release_of(needs: Sequence[Row]) -> str:
@@ -26,6 +42,9 @@ def release_of(needs: Sequence[Row]) -> str:
 def _not_in_a_library(needs: Sequence[Row], has_run: Collection[str]) -> Iterator[str]:
     release = release_of(needs)
     missing = having(needs, libraries.MISSING)
+    for name in names_of(missing, BACKEND):
+        yield f"Lower the model for a device's backend: no runtime executes the blobs of {name}."
+    missing = [row for row in missing if row.kind == KERNEL]
     absent = [row for row in missing if row.method not in has_run]
     for name in names_of(absent):
         rows = [row for row in absent if row.name == name]
@@ -75,3 +94,17 @@ def _files(files: Sequence[WeightFile]) -> Iterator[str]:
                 f"{counted(file.weights, 'weight')} that no loaded file holds, such as "
                 f"{file.first_weight}."
             )
+
+
+def _calls(inputs: Sequence[Cells]) -> Iterator[str]:
+    """Say what a caller would not expect of the inputs and outputs."""
+    given = (row for row in inputs if row["kind"] == "input")
+    for layout, rows in grouped((row["layout"], row) for row in given).items():
+        if layout not in (None, "contiguous"):
+            yield f"Pass {_named(rows)} in the layout {layout}, and not contiguous."
+    if rows := [r for r in inputs if r["kind"] == "output" and r["memory"] == "application"]:
+        yield f"Give {_named(rows)} memory with `set_output_data_ptr`: none is planned."
+
+
+def _named(rows: Sequence[Cells]) -> str:
+    return names.listed([f"{row['kind']} {row['position']} of {row['method']}" for row in rows])

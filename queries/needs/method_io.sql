@@ -8,7 +8,7 @@ SELECT
     signature.shape,                           -- A tensor's sizes as a JSON list; their upper bounds if dynamic.
     signature.is_dynamic,                      -- True if its sizes can change between calls.
     signature.memory_layout AS layout,         -- contiguous, channels last, or such as dim order [1, 0].
-    signature.memory_source AS memory,         -- planned, application (which provides it) or constant.
+    signature.memory_source AS memory,         -- planned, application (which provides it), constant, or input (an output in an input's).
     method.id AS method_id,                    -- The method's row.
     model.id AS model_id                       -- The model's row.
 FROM model

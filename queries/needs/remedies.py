@@ -33,12 +33,6 @@ REWRITES = {
 def fix_for(kernel: str) -> str:
     """Return sentences that say how to do without a `MISSING` kernel, or to supply it."""
     name = base_name(kernel)
-    if not kernel.startswith(("aten::", "prims::")):
-        return (
-            "Lower with the partitioner of the backend that the model was quantized for, or leave "
-            "that layer unquantized. For an embedding, "
-            "`ExecutorchBackendConfig(do_quant_fusion_and_const_prop=True)` makes a kernel of it."
-        )
     if name in DECOMPOSABLE:
         table = f"torch._decomp.get_decompositions([torch.ops.aten.{name}])"
         change = f"Decompose it before lowering: `exported = exported.run_decompositions({table})`."

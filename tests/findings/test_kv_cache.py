@@ -18,7 +18,9 @@ def load(db, name, *files):
 
 
 def claimed(found, pattern):
-    return int(re.search(pattern + r" ([\d,]+) ", f"{found.finding} {found.fix}")[1].replace(",", ""))
+    return int(
+        re.search(pattern + r" ([\d,]+) ", f"{found.finding} {found.fix}")[1].replace(",", "")
+    )
 
 
 def test_quantizing_the_cache_saves_what_it_says(db):

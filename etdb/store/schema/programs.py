@@ -119,8 +119,9 @@ program_need = table(
     text("build_option", "The CMake option that builds that target.", null=True),
     text(
         "availability",
-        "standard (a library has it), missing (a PyTorch operator with no kernel), unlisted "
-        "(another release may have it) or custom (its author supplies the kernel).",
+        "standard (a library has it), missing (a PyTorch operator with no kernel, or a backend "
+        "with no runtime), unlisted (another release may have it) or custom (its author supplies "
+        "the kernel).",
     ),
     text("library_release", "The release of ExecuTorch whose libraries those are."),
 )

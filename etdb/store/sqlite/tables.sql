@@ -365,7 +365,7 @@ CREATE TABLE program_need (
 	layouts TEXT /* Their dim orders in words, such as contiguous, channels last. */,
 	library TEXT /* The CMake target that registers it; null if none does. */,
 	build_option TEXT /* The CMake option that builds that target. */,
-	availability TEXT NOT NULL /* standard (a library has it), missing (a PyTorch operator with no kernel), unlisted (another release may have it) or custom (its author supplies the kernel). */,
+	availability TEXT NOT NULL /* standard (a library has it), missing (a PyTorch operator with no kernel, or a backend with no runtime), unlisted (another release may have it) or custom (its author supplies the kernel). */,
 	library_release TEXT NOT NULL /* The release of ExecuTorch whose libraries those are. */,
 	CONSTRAINT pk_program_need PRIMARY KEY (id),
 	CONSTRAINT fk_program_need_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,

@@ -35,15 +35,12 @@ BUILD_OPTIONS = {
 
 #: One of the libraries has it.
 STANDARD = "standard"
-#: An operator of PyTorch's or of a quantizer's, for which no library has a kernel.
+#: One of PyTorch's operators that has no kernel, or a backend that has no runtime.
 MISSING = "missing"
 #: A kernel named like a library's, or a backend, that the release lacks. Another may have it.
 UNLISTED = "unlisted"
 #: An operator in a namespace of its author's own, who supplies the kernel.
 CUSTOM = "custom"
-
-#: Export leaves these namespaces' operators in a program whether or not they have a kernel.
-_EXPORTED_NAMESPACES = ("aten", "prims", "quantized_decomposed", "torchao")
 
 
 @cache
@@ -75,7 +72,7 @@ def kernel_availability(kernel: str) -> str:
     if kernel in kernel_libraries():
         return STANDARD
     namespace = kernel.partition("::")[0]
-    if namespace in _EXPORTED_NAMESPACES:
+    if namespace == "aten":  # Export accepts any that has an out variant, with a kernel or not.
         return MISSING
     return UNLISTED if any(line[1] == namespace for line in _lines()[1:]) else CUSTOM
 

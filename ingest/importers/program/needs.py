@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from etdb.ingest.backends.libraries import BACKEND_LIBRARIES
-from etdb.ingest.records.program import Method, Program, ProgramTensor
+from etdb.ingest.backends.libraries import BACKEND_LIBRARIES, WITHOUT_RUNTIME
+from etdb.ingest.records.program import Method, Program
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values import libraries
@@ -36,14 +36,16 @@ def write_needs(
             )
 
 
-def memory_columns(tensor: ProgramTensor | None) -> dict[str, str | None]:
+def memory_columns(method: Method, index: int, kind: str) -> dict[str, str | None]:
     """Return the columns of `signature` that say how an input or output lies in memory."""
-    if tensor is None:
+    if (tensor := method.tensors.get(index)) is None:
         return {"memory_layout": None, "memory_source": None}
     if tensor.arena is not None:
         source = "planned"
+    elif tensor.data is not None or tensor.is_external:
+        source = "constant"
     else:
-        source = "constant" if tensor.data is not None or tensor.is_external else "application"
+        source = "input" if kind == "output" and index in method.inputs else "application"
     return {"memory_layout": _layout_name(tensor.dim_order), "memory_source": source}
 
 
@@ -68,7 +70,8 @@ def _kernel_columns(kernel: str, library: str | None) -> dict[str, str | None]:
 
 def _backend_columns(backend: str) -> dict[str, str | None]:
     library, option = BACKEND_LIBRARIES.get(backend, (None, None))
-    availability = libraries.STANDARD if library else libraries.UNLISTED
+    otherwise = libraries.MISSING if backend in WITHOUT_RUNTIME else libraries.UNLISTED
+    availability = libraries.STANDARD if library else otherwise
     return {"library": library, "build_option": option, "availability": availability}
 
 

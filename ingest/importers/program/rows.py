@@ -104,7 +104,7 @@ def _write_signature(writer: Writer, owners: dict[str, int], method: Method) -> 
                 shape=shape_text(tensor.shape) if tensor else None,
                 is_dynamic=bool(tensor and tensor.is_dynamic),
                 literal=literals.get(position),
-                **memory_columns(tensor),
+                **memory_columns(method, index, kind),
             )
 
 

@@ -44,7 +44,7 @@ def _complete_signature(writer: Writer, method_id: int, method: Method) -> None:
     query = sa.select(c.id, c.kind, c.position).where(c.method_id == method_id)
     for row in writer.connection.execute(query).all():
         index = (method.inputs if row.kind == "input" else method.outputs)[row.position]
-        columns = memory_columns(method.tensors.get(index))
+        columns = memory_columns(method, index, row.kind)
         writer.update(s.signature, row.id, literal=literals.get(row.position), **columns)
 
 
