@@ -949,7 +949,7 @@ def _add_program_need() -> None:
             "availability",
             sa.Text,
             nullable=False,
-            comment="standard (a library has it), missing (a PyTorch operator with no kernel), unlisted (another release may have it) or custom (its author supplies the kernel).",
+            comment="standard (a library has it), missing (a PyTorch operator with no kernel, or a backend with no runtime), unlisted (another release may have it) or custom (its author supplies the kernel).",
         ),
         sa.Column(
             "library_release",
