@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
 from msgspec.structs import replace
 
 from etdb.ingest.decoding.span import Span
@@ -15,8 +14,6 @@ from etdb.ingest.reconcile import link
 from etdb.ingest.records.failures import Failure
 from etdb.ingest.rows.artifacts import Model
 from etdb.ingest.runs import StoredRun, store_run
-from etdb.notes import warn
-from etdb.store import schema as s
 from etdb.store.tags import set_tags
 from etdb.store.writer import Writer
 
@@ -50,18 +47,3 @@ def store_failure_logs(
         logs = [replace(log, stem=f"{options.run or log.stem or 'run'}-failed") for log in logs]
     own = LoadOptions(run=None if has_other_runs else options.run, replace=options.replace)
     return [store_run(writer, model, log, own) for log in logs]
-
-
-def warn_of_other_builds(
-    connection: sa.Connection, model: Model, runs: Sequence[StoredRun] | None
-) -> None:
-    """Warn of each failed run that does not fit the program. None stands for all the model's."""
-    f, r = s.run_failure.c, s.run.c
-    query = sa.select(r.name, sa.func.min(f.fit_note)).join(s.run_failure)
-    query = query.where(r.model_id == model.id, ~f.fits_program).group_by(r.name).order_by(r.name)
-    if runs is not None:
-        query = query.where(r.id.in_([run.id for run in runs]))
-    for name, why in connection.execute(query):
-        warn(
-            f"the log of {model.name}@{name} is of another build, so no layer is named: here {why}"
-        )

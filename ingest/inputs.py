@@ -9,6 +9,7 @@ from typing import Any
 
 from etdb.errors import InputError, UsageError
 from etdb.ingest.decoding.archive import Archive, first_member_name
+from etdb.ingest.decoding.console_text import searchable_text
 from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import Importer, Input, Progress, Source
@@ -19,6 +20,7 @@ from etdb.text.paths import expand_home
 
 _HEAD_BYTES = 64
 _LFS_POINTER = b"version https://git-lfs"
+_RUNTIME_LOG = r"executorch:\w+\.cpp:\d|[DIE][ /]ExecuTorch *[:(]"
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"BZh": "bzip2", b"(\xb5/\xfd": "zstd"}
 
 
@@ -143,5 +145,10 @@ def why_unknown(span: Span) -> str:
             Archive(span)
         except FormatError as error:
             return str(error)
+    if any(re.search(_RUNTIME_LOG, text) for text in searchable_text(span)):
+        return (
+            "a log of ExecuTorch's runtime that shows no failure, dump, counters or statistics. "
+            "A failure's messages need a runtime built with -DEXECUTORCH_ENABLE_LOGGING=ON"
+        )
     *others, last = (each.description for each in importers().values() if each.description)
     return f"not a kind of file that etdb reads: {', '.join(others)} and {last}"

@@ -6,9 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.ingest.failed_runs import store_failure_logs, warn_of_other_builds
 from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import Input, Progress, RunImporter, Target
+from etdb.ingest.importers.failure_log import FAILURE_LOG
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.inputs import read_inputs
 from etdb.ingest.link.runs.phases import relink_phases
@@ -26,7 +26,6 @@ from etdb.store import Store, names
 from etdb.store import schema as s
 from etdb.store.tags import set_tags
 from etdb.text.arguments import option
-from etdb.values.failures import FAILURE_LOG
 
 Answerable = Callable[[sa.Connection, int], tuple[str, ...]]
 
@@ -61,11 +60,13 @@ def load(
         for item, own_options in plan.to_store():
             progress(f"Storing {item.name}")
             runs.append(store_run(writer, model, item, own_options))
-        failed = store_failure_logs(writer, model, failure_logs, options, bool(runs))
+        failed = []
+        if failure_logs:
+            from etdb.ingest.failed_runs import store_failure_logs
+
+            failed = store_failure_logs(writer, model, failure_logs, options, bool(runs))
         progress("Linking")
         link(writer, model, inputs, slots_changed, runs + failed, options.replace)
-        if failed or slots_changed:
-            warn_of_other_builds(writer.connection, model, None if slots_changed else failed)
         run_ids = plan.join_logs(runs, slots_changed) + [run.id for run in failed]
         set_tags(writer, model.id, run_ids, options.tags)
         if options.replace:

@@ -44,7 +44,7 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
     model, run = names.find(connection, name)
     query = _timed(model, run).order_by(names.run_loaded_at(), s.run.c.id)
     timed = connection.execute(query).all()
-    runs = [] if timed else unfailed_runs(connection, model, run)
+    runs = [] if timed else _unfailed_runs(connection, model, run)
     if runs and all(has_snapshots(connection, each) for each in runs):
         raise NoDataError(
             f"{model.name}@{runs[-1].name} has no timings: an msprobe dump or a capture records "
@@ -80,7 +80,13 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
     return model, chosen
 
 
-def unfailed_runs(connection: sa.Connection, model: Row, run: Row | None) -> list[Row]:
+def refuse_failed(connection: sa.Connection, model: Row, run: Row | None) -> None:
+    """Raise if the user named a run that failed."""
+    if run is not None:
+        _unfailed_runs(connection, model, run)
+
+
+def _unfailed_runs(connection: sa.Connection, model: Row, run: Row | None) -> list[Row]:
     """Return the named run, or else the model's, less those that failed. Raise if all did."""
     runs = [run] if run else names.runs_of(connection, model.id)
     failed = names.failed_runs(connection, model.id)
@@ -106,7 +112,7 @@ def llm_run(connection: sa.Connection, name: str | None) -> tuple[Row, Row]:
     if runs := _runs_with_generations(connection, model, run):
         return model, _latest_sound(connection, model, runs)
     if not timed_methods(connection, model, run):
-        unfailed_runs(connection, model, run)
+        _unfailed_runs(connection, model, run)
         whose = f"{model.name}@{run.name}" if run else f"model {model.name!r}"
         raise NoDataError(
             f"{whose} has no timings of an LLM; load a runner's log or an ETDump, or record one "

@@ -9,7 +9,7 @@ from etdb.findings.finding import Finding, Stake, details
 from etdb.notes import note
 from etdb.overview import Overview
 from etdb.queries.failures.fixes import fix_for
-from etdb.queries.failures.wording import describe, failures_of, headline
+from etdb.queries.failures.wording import by_root, describe, failures_of, headline
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
@@ -23,6 +23,7 @@ _HOST = "host"  # The device tag of `etdb run`.
 
 class _Occurrence(NamedTuple):
     row: Row  # Of the view `failure`.
+    others: Sequence[Row]  # The run's other failures with the same root.
     later_run: str | None  # The latest run since then that executed its method.
 
 
@@ -32,7 +33,8 @@ def failure(overview: Overview) -> Iterator[Finding]:
     if named is None:
         standing = _standing(overview.connection, model)
     else:
-        standing = [_Occurrence(row, None) for row in failures_of(overview.connection, named.id)]
+        roots = by_root(failures_of(overview.connection, named.id))
+        standing = [_Occurrence(row, others, None) for row, *others in roots]
     repeats = grouped(
         ((headline(each.row), each.row.cause or each.row.failed_check), each) for each in standing
     )
@@ -55,14 +57,14 @@ def _standing(connection: sa.Connection, model: Row) -> list[_Occurrence]:
     standing, passed_over = [], []
     for index, run in reversed(list(enumerate(runs))):
         name, device = f"{model.name}@{run.name}", devices[run.id]
-        for row in failures_of(connection, run.id) if run.id in failed else ():
+        for row, *others in by_root(failures_of(connection, run.id)) if run.id in failed else ():
             later = [each for each in runs[index + 1 :] if _ran(ran[each.id], row.method)]
             if same := [each for each in later if device and devices[each.id] == device]:
                 passed_over.append((name, f"the later run {same[-1].name} on {device} did not"))
             elif device == _HOST and _is_limit_of_host(row):
                 passed_over.append((name, "that says nothing of a device"))
             else:
-                standing.append(_Occurrence(row, later[-1].name if later else None))
+                standing.append(_Occurrence(row, others, later[-1].name if later else None))
     for name, why in passed_over[:1]:
         note(f"{name} failed, but {why}; name that run to see its failure")
     return standing
@@ -77,11 +79,11 @@ def _is_limit_of_host(row: Row) -> bool:
 
 def _finding(same: Sequence[_Occurrence]) -> Finding:
     """Word one failure, from each run that had it, the latest first."""
-    row, later_run = same[0]
+    row, others, later_run = same[0]
     run = f"{row.model}@{row.run}"
-    others = len({each.row.run_id for each in same}) - 1
-    earlier = f", as did {counted(others, 'earlier run')}" if others else ""
-    text = f"The run {run} failed{earlier}. {describe(row)}"
+    more = len({each.row.run_id for each in same}) - 1
+    earlier = f", as did {counted(more, 'earlier run')}" if more else ""
+    text = f"The run {run} failed{earlier}. {describe(row, others)}"
     if later_run is not None:
         text += f" The later run {later_run} did not fail, but no tag shows it on the same device."
     return Finding(

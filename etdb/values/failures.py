@@ -3,9 +3,6 @@
 from enum import Enum
 from typing import NamedTuple
 
-#: The kind of the `artifact` that holds a failed run's messages.
-FAILURE_LOG = "failure_log"
-
 
 class FailureKind(str, Enum):
     """What failed."""
@@ -60,7 +57,7 @@ class ErrorCode(NamedTuple):
 
 ERROR_CODES = {
     0x01: ErrorCode("Internal", "a fault inside the runtime or a backend"),
-    0x02: ErrorCode("InvalidState", "a call came at the wrong time, such as before a load"),
+    0x02: ErrorCode("InvalidState", "something that the call needs was not loaded or set"),
     0x03: ErrorCode("EndOfMethod", "no instruction is left to step through"),
     0x04: ErrorCode("AlreadyLoaded", "it was loaded twice"),
     0x10: ErrorCode("NotSupported", "the program or this build does not allow that"),

@@ -15,10 +15,15 @@ _LOGCAT = [
     re.compile(pattern)
     for pattern in (
         rf"{_TIME} +(?:\w+:? +)?(?P<pid>\d+) +\d+ {_LEVEL} {_TAG}:(?: |$)",  # threadtime
-        rf"(?:{_TIME} )?{_LEVEL}/{_TAG}(?:\( *(?P<pid>\d+)\))?:(?: |$)",  # time, brief, tag
+        rf"(?:{_TIME}:? )?{_LEVEL}/{_TAG}(?:\( *(?P<pid>\d+)\))?:(?: |$)",  # time, brief, tag
         rf"{_TIME} +(?P<pid>\d+)-\d+ +(?P<tag>\S+) +(?:\S+ +)?{_LEVEL} {{2}}",  # Android Studio
     )
 ]
+#: The formats thread and process, which have no tag before the message; and long, which has its
+#: header on a line of its own.
+_UNTAGGED = re.compile(rf"{_LEVEL}\( *(?P<pid>\d+)(?:(?P<thread>: *\d+))?\) ")
+_LAST_TAG = re.compile(r" {2}\((?P<tag>[^()]{1,128})\)$")
+_HEADER = re.compile(rf"\[ {_TIME} +(?:\w+: *)?(?P<pid>\d+): *\d+ {_LEVEL}/{_TAG} \]$")
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,:]\d+){0,2}Z?"
 #: The time of day, as CI systems and serial terminals put it before a line; or seconds in brackets.
 _STAMP = re.compile(rf"(?:\[?{_CLOCK}\]?(?: -?>|:)?|\[(?: *\d+\.\d{{1,9}}){{1,2}}\]) ")
@@ -35,7 +40,17 @@ class Message(NamedTuple):
 
 def as_messages(lines: Sequence[str]) -> list[Message]:
     """Return a message for each of a log's lines, whether it is plain or from logcat."""
-    return [_message(number, line) for number, line in enumerate(lines, 1)]
+    messages, header = [], None
+    for number, line in enumerate(lines, 1):
+        if found := _HEADER.match(line):
+            header, line = found, ""
+        elif not line:
+            header = None
+        if header:
+            messages.append(Message(number, line, (header["pid"], header["tag"]), header["level"]))
+        else:
+            messages.append(_message(number, line))
+    return messages
 
 
 def read_messages(span: Span) -> list[Message]:
@@ -52,4 +67,9 @@ def _message(number: int, line: str) -> Message:
             if found := pattern.match(text):
                 writer = found["pid"], found["tag"]
                 return Message(number, text[found.end() :], writer, found["level"])
+    if found := _UNTAGGED.match(unstamped):
+        text = unstamped[found.end() :]
+        tag = None if found["thread"] else _LAST_TAG.search(text)
+        writer = found["pid"], tag["tag"] if tag else None
+        return Message(number, text[: tag.start()] if tag else text, writer, found["level"])
     return Message(number, unstamped)

@@ -8,8 +8,8 @@ from etdb.values.failures import FailureCause as Cause
 from etdb.values.failures import FailureKind as Kind
 
 _LINK_WHOLE = (
-    "Link it whole (`--whole-archive`, or `-force_load` on Apple), or the linker drops the code "
-    "that registers it."
+    "with `--whole-archive` (`-force_load` on Apple), or the linker drops the code that "
+    "registers it."
 )
 _LOGGING = "`-DEXECUTORCH_ENABLE_LOGGING=ON`"
 _SAME_RELEASE = "Export with the release of ExecuTorch that the device runs, or update its runtime."
@@ -45,7 +45,8 @@ _BY_CAUSE = {
     ),
     Cause.METHOD_POOL: (
         "Enlarge the method allocator that `MemoryManager` is given{more} "
-        "(`ET_ARM_BAREMETAL_METHOD_ALLOCATOR_POOL_SIZE` in Arm's runner)."
+        "(`ET_ARM_BAREMETAL_METHOD_ALLOCATOR_POOL_SIZE` in Arm's runner). Later requests may need "
+        "more; `etdb memory --by part` estimates them."
     ),
     Cause.TEMP_POOL: (
         "Give `MemoryManager` a temp allocator{at_least} "
@@ -141,13 +142,14 @@ def fix_for(failure: Row) -> str:
         return _supply_kernel(failure.op)
     if failure.kind == Kind.MISSING_BACKEND and failure.cause is None:
         if failure.backend_library is None:
-            return f"Link the library that registers {failure.backend}. {_LINK_WHOLE}"
+            return f"Link the library that registers {failure.backend} {_LINK_WHOLE}"
         build = f"Build the runtime with `-D{failure.backend_option}=ON`"
-        return f"{build}, and link `{failure.backend_library}`. {_LINK_WHOLE}"
+        return f"{build}, and link `{failure.backend_library}` {_LINK_WHOLE}"
     requested, available = failure.requested_bytes, failure.available_bytes
     lacking = requested - available if requested and available is not None else 0
     return _template(failure).format(
         backend=failure.backend,
+        dtype=failure.dtype,
         more=f" by at least {counted(lacking, 'byte')}" if lacking > 0 else "",
         at_least=f" of at least {counted(requested, 'byte')}" if requested else "",
     )
@@ -158,7 +160,7 @@ def _supply_kernel(kernel: str) -> str:
         return remedies.fix_for(kernel)
     if library := libraries.kernel_libraries().get(kernel):
         return (
-            f"Link `{library}`, which has it. {_LINK_WHOLE} For a selective build, set "
+            f"Link `{library}` {_LINK_WHOLE} For a selective build, set "
             "`EXECUTORCH_SELECT_OPS_MODEL` to this .pte and build again."
         )
     return f"Link the library that has it, or write it and {remedies.registration(kernel)}."
@@ -168,7 +170,8 @@ def _template(failure: Row) -> str:
     kind, cause = Kind(failure.kind), failure.cause and Cause(failure.cause)
     if cause is Cause.DTYPE:
         if kind is Kind.INPUT:
-            return "Convert the input to the type that was exported, as with `.to(dtype)`."
+            how = ", as with `.to(torch.{dtype})`" if failure.dtype else ""
+            return f"Convert the input to the type that was exported{how}."
         return (
             "Cast that call's operands to a dtype that its kernel has, as with "
             "`.to(torch.float32)`, and export again."

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 
 from etdb.queries.failures.fixes import fix_for
 from etdb.store.labels import TOP_LEVEL, layer_name
-from etdb.store.rows import Row
+from etdb.store.names import listed
+from etdb.store.rows import Row, grouped
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.text.words import sentence
@@ -44,23 +45,35 @@ def failures_of(connection: sa.Connection, run_id: int) -> Sequence[Row]:
     return connection.execute(sa.select(*c).where(c.run_id == run_id).order_by(c.position)).all()
 
 
+def by_root(failures: Sequence[Row]) -> list[list[Row]]:
+    """Group one run's failures: the kernels that one library would supply are one."""
+    keys = (fix_for(x) if x.kind == Kind.MISSING_OPERATOR else x.position for x in failures)
+    return list(grouped(zip(keys, failures, strict=True)).values())
+
+
 def describe_run(connection: sa.Connection, run_id: int) -> str:
     """Return all that is known of a run's failures, each with its source line and its fix."""
     paragraphs = []
-    for failure in failures_of(connection, run_id):
+    for failure, *others in by_root(failures_of(connection, run_id)):
         source = f"{failure.source}: {failure.code}" if failure.code else failure.source
-        lines = [describe(failure), source and f"At {source}", f"Fix: {fix_for(failure)}"]
+        lines = [describe(failure, others), source and f"At {source}", f"Fix: {fix_for(failure)}"]
         paragraphs.append("\n".join(filter(None, lines)))
     return "\n\n".join(paragraphs)
 
 
-def describe(failure: Row) -> str:
-    """Return a few sentences on a row of the view `failure`, without its source line or its fix."""
+def describe(failure: Row, others: Sequence[Row] = ()) -> str:
+    """Word a row of the view `failure`, and the others of its root, without source line or fix."""
     what = headline(failure)
     times = f" ({failure.occurrences:,} times)" if failure.occurrences > 1 else ""
     check = f": {failure.failed_check}" if failure.failed_check else ""
-    call = failure.failed_call and f"that was {failure.failed_call}"
-    parts = [f"{what}{times}{check}", call, _needs(failure), _error(failure), _doubt(failure)]
+    parts = [
+        f"{what}{times}{check}",
+        f"it also lacks {listed([each.op for each in others])}" if others else None,
+        failure.failed_call and f"that was {failure.failed_call}",
+        _needs(failure),
+        _error(failure),
+        _doubt(failure),
+    ]
     return " ".join(map(sentence, filter(None, parts)))
 
 
@@ -106,7 +119,7 @@ def headline(failure: Row) -> str:
             lacks = f"the kernel {failure.op} does not take {failure.dtype}"
             return f"the runtime aborted, as {lacks}{_callers(failure)}"
         case Kind.ABORT:
-            return "the runtime aborted at a failed check"
+            return f"the runtime aborted at a failed check{lacks_pool}"
         case Kind.CRASH:
             return f"the run{method} crashed"
         case Kind.TIMEOUT:

@@ -66,6 +66,7 @@ TARGETS = {
     "console-text": Target("console_log", "*/console.log", m.text),
     "console-dump": Target("console_log", "*/console.log", m.logged_dump),
     "console-counters": Target("board_log", "backends/arm_runner/*.log", m.text),
+    "failure-log": Target("failure_log", "failures/*/*.log", m.text),
     "c-array": Target("C array", "model_pte.h", m.text, SEEDS),
     "runner-log": Target("runner_log", "llm/extra/*.log", m.text),
     "partition-lines": Target("partition_log", "*/extra/*partition*", m.text),

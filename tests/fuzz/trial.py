@@ -136,7 +136,7 @@ def _home_of(original):
     if original.parent == SAMPLE:
         return SAMPLE
     parts = original.relative_to(DATA).parts
-    return DATA.joinpath(*parts[: 2 if parts[0] in ("msprobe", "backends") else 1])
+    return DATA.joinpath(*parts[: 2 if parts[0] in ("msprobe", "backends", "failures") else 1])
 
 
 def give_as_input(file):

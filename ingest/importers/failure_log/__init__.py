@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
-from etdb.ingest.decoding.console_text import searchable_text
+from etdb.ingest.decoding.console_text import log_lines, searchable_text
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.base import Input, Matcher, RunImporter, Source
 from etdb.ingest.importers.options import LoadOptions
@@ -15,19 +15,23 @@ from etdb.notes import warn
 from etdb.store.rows import Row
 from etdb.store.writer import Columns, Writer
 from etdb.text.numbers import counted
-from etdb.values.failures import FAILURE_LOG
 
 if TYPE_CHECKING:
     from etdb.ingest.records.failures import Failure
 
-MAX_FAILURES = 100  # Stored from one log.
+FAILURE_LOG = "failure_log"
+MAX_FAILURES = 1000  # Stored from one log.
 #: A log that holds a failure has one of these. Most other text has none, and so is not parsed.
 _SIGNS = (
-    *("executorch:", "ExecuTorch", "Executorch", ".cpp:", ".h:", "executorch.error", " 0x"),
-    *("assert failed", "Missing operator", "Backend ", "not selected", "nput ", "llocat"),
-    *("Program ", "FlatTensor", "external tensor", "File size", "be corrupt", "or corrupt"),
-    *("PTE file", "KernelTypes", "ScalarType", "Root table", "corresponding operator"),
-    "number of inputs",
+    *("failed at instruction", "for backend ", "Missing operator", "corresponding operator"),
+    *("is not registered", "is not available", "not selected for", "assert failed"),
+    *("number of inputs", "method input size", "-th input", "has not been set", " is none"),
+    *("unexpected scalar type", "was expected to", "at input ", "Error setting", "channels-last"),
+    *("Memory allocation failed", "zero-capacity", ">= allocator size", "external tensor"),
+    *("Program identifier", "schema version", "Program data", "Program loading", "FlatTensor"),
+    *("File size is too", "corrupt", "PTE file", "KernelTypes", "ScalarType", "Root table"),
+    *("status 0x", "error 0x", "error: 0x", "Error 0x", "executorch.error", "prepare inputs"),
+    *("method_meta for", "DataLoader::from"),
 )
 
 
@@ -53,11 +57,9 @@ class FailureLogImporter(RunImporter["list[Failure]"]):
 
         Their time stamps do count: the same failure on another day is another run.
         """
-        from etdb.ingest.decoding.console_text import log_lines
-
         failures = self.parse(source.span)
         if len(failures) > MAX_FAILURES:
-            warn(f"{source.name} has {len(failures):,} failures; only {MAX_FAILURES} are stored")
+            warn(f"{source.name} has {len(failures):,} failures; only {MAX_FAILURES:,} are stored")
             failures = failures[:MAX_FAILURES]
         lines = log_lines(source.span)
         told = [(lines[(f.log_line or 1) - 1].strip(), f.messages, f.occurrences) for f in failures]

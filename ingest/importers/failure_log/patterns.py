@@ -14,6 +14,7 @@ from etdb.values.failures import FailureKind as Kind
 class Role(Enum):
     NOISE = auto()  # Printed as an error, and harmless.
     DETAIL = auto()  # Kept with a failure's messages, but is not its check.
+    TRAILER = auto()  # Likewise, but comes after the failure.
     CHECK = auto()  # Explains a failure that follows. Alone it is none, as a caller may recover.
     FATAL = auto()  # Likewise, but is a failure even if nothing follows.
     SITE = auto()  # Says what failed, after the checks that say why.
@@ -47,8 +48,9 @@ _GROUPS = {
     "shape": r"[\d, ]{0,200}",
 }
 _CHECKED = r"(?:Check failed \(.*\): )?"
-_ASSERT = r"In function \S+\(\), assert failed"
-_NOISE, _DETAIL, _CHECK, _FATAL, _SITE, _SEQUEL, _REPORT = Role
+_ASSERT = r"In function .{1,200}?\(\), assert failed"
+_OUT_OF_RANGE = r"(?:indices_ptr\[|.{0,40}[Ii]ndex.{0,60} out of (?:bounds|range))"
+_NOISE, _DETAIL, _TRAILER, _CHECK, _FATAL, _SITE, _SEQUEL, _REPORT = Role
 
 _INSTRUCTIONS = [
     _pattern(
@@ -173,12 +175,18 @@ _FILES = [
         (Kind.DATA_FILE, Cause.MISSING_DATA, r"(?:named_data_map|external_data_map) is null"),
         (Kind.DATA_FILE, Cause.MISSING_DATA, r"Failed to get constant data for key \S+ from"),
         (Kind.DATA_FILE, Cause.OTHER_DATA, r"(?:Scalar type|Dim|Sizes|Dim order) mismatch\. Exp"),
+        (Kind.DATA_FILE, Cause.OTHER_DATA, r"Failed to get metadata for key \S"),
         (Kind.PROGRAM, Cause.DAMAGED, r"File .*: offset \d+ \+ size \d+ > file_size_ \d"),
         (Kind.PROGRAM, Cause.DAMAGED, r"offset \d+ \+ size \d+ > size_ \d"),
+        (Kind.DATA_FILE, Cause.UNREADABLE, r"Failed to open .*\.ptd: .* \(\d+\)$"),
         (Kind.PROGRAM, Cause.UNREADABLE, r"Failed to open .*: .* \(\d+\)$"),
         # An LLM's runner asks for methods that a program need not have.
         (Kind.PROGRAM, Cause.NO_METHOD, r"No method named '<method>' in program"),
-        (None, Cause.VERSION, r".*Serialization Format version identifier '.{0,4}' != expected"),
+        (
+            None,
+            Cause.VERSION,
+            r"\w+ Delegate Serialization Format version identifier '.{0,4}' != expected",
+        ),
     )
 ]
 _REGISTRY = [
@@ -199,12 +207,12 @@ _REGISTRY = [
 ]
 #: These may be anywhere in a line, after an exception's class or an application's own words.
 _REPORTS = [
-    _pattern(_REPORT, f".*?{text}")
+    _pattern(_REPORT, f"(?=.*(?:0x|Code=)).*?{text}")
     for text in (
         r"(?:Execution|Loading) of method <method> failed with status 0x<code>",
         r"Failed to (?:execute|load) method <method>, error: 0x:?<code>",
         r"executing execution plan for method '<method>' failed with error: 0x<code>",
-        r"loading method <method> failed with error 0x<code>",
+        r"loading (?:program|method <method>) failed with error:? 0x<code>",
         r"method->\w+\(\) (?:for method '<method>' )?failed with error 0x<code>",
         r"Method execution failed with status 0x<code>",
         r"Failed to (?:load program|load data map .*|create \w+DataLoader .*), error: 0x:?<code>",
@@ -213,7 +221,7 @@ _REPORTS = [
         r"(?:Could not|Failed to) prepare inputs:? 0x<code>",
         r"Program loading failed @ \S+ 0x<code>",
         r"(?:DataLoader::from|FlatTensorDataMap::load)\(\) failed.*: 0x<code>",
-        r"\[Execu[Tt]orch Error 0x<code>\]",
+        r"\[Execu[Tt]orch Error 0x<code>\](?:.* for method:? '?<method>)?",
         r"Domain=org\.pytorch\.executorch\.error Code=<decimal_code>",
     )
 ]
@@ -228,6 +236,7 @@ _CONSEQUENCES = [
         Kind.ABORT,
         Cause.DTYPE,
     ),
+    _pattern(_SITE, rf"{_ASSERT} \(.*\): {_OUT_OF_RANGE}", Kind.ABORT, Cause.INDEX),
     _pattern(_SITE, rf"{_ASSERT}[ :]", Kind.ABORT),
 ]
 _CHECKS = [
@@ -244,19 +253,18 @@ _CHECKS = [
         (Cause.DIM_ORDER, r"Check failed \(!?\w*(?:same|default|channels_last)_dim_order\("),
         (Cause.DTYPE, r"Unhandled dtype <dtype_name> for "),
         (Cause.DTYPE, r"Check failed \(.*(?:same_dtype|scalar_type\(\) ==)"),
-        (
-            Cause.INDEX,
-            r"Check failed \(.*\): (?:indices_ptr\[|.*[Ii]ndex.* out of (?:bounds|range))",
-        ),
+        (Cause.INDEX, rf"Check failed \(.*\): {_OUT_OF_RANGE}"),
         (None, r"Check failed \("),
     )
 ]
 _OTHERS = [
-    _pattern(_DETAIL, r"arg \d+ with type id \d|kernel '\S+' not found\.|dim_order\(\d+\): \d"),
+    _pattern(_TRAILER, r"arg \d+ with type id \d"),
+    _pattern(_DETAIL, r"kernel '\S+' not found\.|dim_order\(\d+\): \d"),
     _pattern(_DETAIL, r"dtype: \d+ \| dim order: \[|\d+,$|\]$|key: \S+, is_fallback|=+ Kernels"),
     _pattern(_DETAIL, r"Failed parsing .*at index \d+: 0x<code>|getTensorDataPtr\(\) failed: 0x"),
     _pattern(_NOISE, r"Output \d+ is memory planned, or is a constant|!!DEPRECATED!!"),
     _pattern(_NOISE, r"Reading file /sys/|Failed to open midr file|CPU info and manual query"),
+    _pattern(_NOISE, r"InternalConsistency verification requested but not available"),
     _pattern(_NOISE, r"Cannot execute until method|Inputs? can not be set until method"),
 ]
 PATTERNS = [
@@ -270,5 +278,14 @@ PATTERNS = [
     *_CHECKS,
     *_OTHERS,
 ]
+#: Rules out most lines of a log at once.
+ANY_PATTERN = re.compile(
+    "|".join(re.sub(r"\?P<\w+>", "?:", each.regex.pattern) for each in PATTERNS)
+)
 #: Files of the runtime whose messages are never about a failure.
 HARMLESS_FILES = ("cpuinfo_utils.cpp", "threadpool.cpp")
+
+
+def is_abort(message: str) -> bool:
+    """Return whether the process ends with this message."""
+    return re.match(_ASSERT, message) is not None

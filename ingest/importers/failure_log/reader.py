@@ -4,6 +4,7 @@ The runtime prints a failure from the inside out: the check that failed, then th
 input at which it did, and then each caller's report of the error code.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,14 @@ from typing import Any, NamedTuple
 from etdb.ingest.decoding.device_log import read_messages
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.failure_log.fields import fields_of
-from etdb.ingest.importers.failure_log.patterns import HARMLESS_FILES, PATTERNS, Pattern, Role
+from etdb.ingest.importers.failure_log.patterns import (
+    ANY_PATTERN,
+    HARMLESS_FILES,
+    PATTERNS,
+    Pattern,
+    Role,
+    is_abort,
+)
 from etdb.ingest.importers.failure_log.prefixes import RuntimeLine, runtime_line
 from etdb.ingest.records.failures import Failure
 from etdb.values.failures import FailureCause, FailureKind
@@ -20,8 +28,11 @@ MAX_MESSAGES = 60  # Kept for one failure.
 _MAX_CHECKS = 3  # Quoted as its failed check.
 #: A backend may log its own progress as it gives up, so its check can be this many lines back.
 _BACKEND_LINES = 20
+#: Tells an error from progress, in a message that has no level.
+_COMPLAINT = re.compile(r"error|fail|expect|not\b|must|invalid|unsupported|mismatch|!=", re.I)
 _DELEGATES = (FailureKind.DELEGATE, FailureKind.DELEGATE_INIT)
 _CALLS = (FailureKind.KERNEL, FailureKind.DELEGATE)
+_CHECK_ROLES = (Role.CHECK, Role.FATAL)
 #: The kinds whose own message says all.
 _SELF_EXPLAINED = (
     FailureKind.MISSING_OPERATOR,
@@ -38,6 +49,10 @@ class _Entry(NamedTuple):
     role: Role
     pattern: Pattern | None
     fields: dict[str, Any]
+
+    @property
+    def kind(self) -> FailureKind | None:
+        return self.pattern.kind if self.pattern else None
 
     @property
     def cause(self) -> FailureCause | None:
@@ -75,21 +90,23 @@ class _Process:
         self._progressed_at = 0  # The turn of the last message that was no error.
 
     def read(self, line: RuntimeLine) -> None:
-        self._turn += line.is_marked
-        entry = _entry(line, self._turn)
+        entry = _entry(line, self._turn + 1)
+        self._turn += line.is_marked or entry is not None
         if entry is None:
-            if line.is_marked and not line.is_error:
+            if line.is_marked and line.is_error is False:
                 self._progressed_at = self._turn
         elif entry.role is Role.REPORT:
             self._report(entry)
-        elif entry.role is Role.SEQUEL and self._follows_failure():
+        elif entry.role is Role.SEQUEL and self._is_consequence(entry):
             self._add_to_latest(entry)
         elif entry.role in (Role.SITE, Role.SEQUEL):
             self._site(entry)
-        elif entry.role is Role.DETAIL and entry.line.text.startswith("arg "):
+        elif entry.role is Role.TRAILER:
             self._add_to_latest(entry)
         else:
             self._hold(entry)
+        if entry and is_abort(line.text):
+            self._latest = []
 
     def finish(self) -> list[Failure]:
         self._release(len(self._pending))
@@ -104,10 +121,9 @@ class _Process:
         ):
             # The allocator does not know which pool it is, and its caller may recover.
             self._pending[-1] = last._replace(role=Role.CHECK, pattern=entry.pattern)
-        elif entry.role is Role.FATAL:
+        elif entry.kind:
             self._release(len(self._pending))
         self._pending.append(entry)
-        self._progressed_at = min(self._progressed_at, entry.turn - 1)
         if len(self._pending) > 2 * MAX_MESSAGES:
             self._release(MAX_MESSAGES)
 
@@ -119,22 +135,24 @@ class _Process:
                 details = [each for each in released[index:] if each.role is Role.DETAIL]
                 self._open(_failure([entry, *details], None))
 
-    def _take(self, since: int, code: int | None) -> list[_Entry]:
-        """Return the pending messages after the turn `since` that can explain this error code."""
+    def _take(self, since: int, result: _Entry) -> list[_Entry]:
+        """Return the pending messages after the turn `since` that can explain `result`."""
         self._release(sum(entry.turn <= since for entry in self._pending))
         taken, self._pending = self._pending, []
-        return [entry for entry in taken if _can_explain(entry, code)]
+        return [entry for entry in taken if _can_explain(entry, result)]
 
     def _site(self, entry: _Entry) -> None:
-        kind = entry.pattern.kind if entry.pattern else None
+        kind = entry.kind
         if kind in _SELF_EXPLAINED:
             details = [each for each in self._pending if each.role is Role.DETAIL]
             self._release(len(self._pending))
             earlier = details if kind is FailureKind.MISSING_OPERATOR else []
         elif kind in _DELEGATES:
-            earlier = self._take(min(self._progressed_at, self._turn - _BACKEND_LINES), entry.code)
+            earlier = self._take(min(self._progressed_at, self._turn - _BACKEND_LINES), entry)
         else:
-            earlier = self._take(self._progressed_at, entry.code)
+            earlier = self._take(self._progressed_at, entry)
+        if entry.role is Role.SEQUEL and any(each.role is Role.FATAL for each in earlier):
+            kind = None
         failure = _failure([*earlier, entry], kind)
         # One load lists every instruction that lacks a kernel, and then reports once.
         is_listing = self._latest and not self._reports and self._latest[0].kind is kind
@@ -149,10 +167,9 @@ class _Process:
             return  # A status of 0 is success.
         is_new = entry.pattern in self._reports or not self._follows_failure()
         if is_new or self._latest[0].error_code not in (None, entry.code):
-            if not any(each.role is Role.FATAL for each in self._pending):
-                earlier = self._take(self._progressed_at, entry.code)
-            else:  # A runner may print its own progress before it reports.
-                earlier = self._take(-1, entry.code)
+            # A runner may print its own progress between a fatal message and its report.
+            fatal = [each.turn - 1 for each in self._pending if each.role is Role.FATAL]
+            earlier = self._take(min(self._progressed_at, *fatal, self._turn), entry)
             self._open(_failure([*earlier, entry], None))
         else:
             self._add_to_latest(entry)
@@ -160,7 +177,14 @@ class _Process:
 
     def _follows_failure(self) -> bool:
         """Return whether a failure came before, and nothing since then begins another."""
-        return bool(self._latest) and not any(each.role is Role.FATAL for each in self._pending)
+        return bool(self._latest) and not any(each.kind for each in self._pending)
+
+    def _is_consequence(self, entry: _Entry) -> bool:
+        """Return whether a caller ignored the latest failure, and so ran into this message."""
+        if not self._follows_failure() or entry.kind is FailureKind.ABORT:
+            return self._follows_failure()
+        latest = self._latest[0]
+        return latest.kind is entry.kind and latest.failed_check != _wording(entry)
 
     def _open(self, failure: Failure) -> None:
         self._failures.append(failure)
@@ -180,28 +204,40 @@ def _entry(line: RuntimeLine, turn: int) -> _Entry | None:
     if line.file.endswith(HARMLESS_FILES):
         return None
     # An application may pass the runtime's messages on under any tag, at any level.
-    for pattern in PATTERNS:
+    for pattern in PATTERNS if ANY_PATTERN.match(line.text) else ():
         if match := pattern.regex.match(line.text):
-            is_vague = pattern.role is Role.DETAIL or (
-                pattern.role is Role.CHECK and not pattern.cause
-            )
-            if pattern.role is Role.NOISE or (is_vague and line.process and not line.is_marked):
+            # In logcat, another library's "Check failed" is not to be taken for the runtime's.
+            is_foreign = line.tag is not None and not line.is_marked
+            is_vague = pattern.role in (Role.DETAIL, Role.CHECK) and not pattern.cause
+            if pattern.role is Role.NOISE or (is_vague and is_foreign):
                 return None
             return _Entry(line, turn, pattern.role, pattern, fields_of(match))
-    return _Entry(line, turn, Role.CHECK, None, {}) if line.is_marked and line.is_error else None
+    if not line.is_marked or line.is_error is False:
+        return None
+    is_check = line.is_error or _COMPLAINT.search(line.text)
+    return _Entry(line, turn, Role.CHECK if is_check else Role.DETAIL, None, {})
 
 
-def _can_explain(entry: _Entry, code: int | None) -> bool:
+def _can_explain(entry: _Entry, result: _Entry) -> bool:
     """Return False for a probe that the runtime recovered from, as its error code is another."""
+    code = result.code
     if entry.cause is FailureCause.TEMP_POOL:
-        return code in (None, 0x20, 0x21, 0x31)
+        return result.cause is None and code in (None, entry.code, 0x21, 0x31)
+    if entry.cause is FailureCause.UNREADABLE:
+        return code in (None, 0x22)
     return entry.cause is not FailureCause.NO_METHOD or code == 0x12
 
 
 def _failure(entries: Sequence[_Entry], kind: FailureKind | None) -> Failure:
     """Return the failure that these messages tell. Without a `kind`, its checks decide that."""
-    if kind is not None:
-        entries = [entry for entry in entries if entry.cause is not FailureCause.NO_METHOD]
+    # A method that was only asked for is not the one that failed.
+    called = entries[-1].fields.get("logged_method")
+    entries = [
+        entry
+        for entry in entries
+        if entry.cause is not FailureCause.NO_METHOD
+        or (kind is None and called in (None, entry.fields["logged_method"]))
+    ]
     entries = entries[-MAX_MESSAGES:]
     checks = list(_checks(entries))
     told = [entry for entry in entries if entry in checks or entry.role not in _CHECK_ROLES]
@@ -209,7 +245,7 @@ def _failure(entries: Sequence[_Entry], kind: FailureKind | None) -> Failure:
     for entry in told:
         fields |= entry.fields
     fields["error_code"] = next((entry.code for entry in reversed(told) if entry.code), None)
-    decisive = next((entry.pattern for entry in reversed(told) if entry.cause), None)
+    decisive = next((entry for entry in reversed(told) if entry.cause), None)
     cause = decisive.cause if decisive else None
     if cause is FailureCause.METHOD_POOL and kind in _CALLS:
         cause = FailureCause.TEMP_POOL  # No other pool is used once a method runs.
@@ -223,16 +259,13 @@ def _failure(entries: Sequence[_Entry], kind: FailureKind | None) -> Failure:
     )
 
 
-_CHECK_ROLES = (Role.CHECK, Role.FATAL)
-
-
 def _checks(entries: Sequence[_Entry]) -> Iterator[_Entry]:
     """Yield the last few messages that say what was wrong, and the first with a known cause."""
     checks = [entry for entry in entries if entry.role in _CHECK_ROLES]
     known = [entry for entry in checks[:-_MAX_CHECKS] if entry.cause][:1]
     yield from (*known, *checks[-_MAX_CHECKS:])
     site = entries[-1]
-    kind = site.pattern.kind if site.pattern and site.role not in _CHECK_ROLES else None
+    kind = None if site.role in _CHECK_ROLES else site.kind
     if kind in (FailureKind.ABORT, FailureKind.POOL) or (kind is FailureKind.INPUT and not checks):
         yield site
 
@@ -244,12 +277,21 @@ def _wording(entry: _Entry) -> str:
 def _distinct(failures: Sequence[Failure]) -> list[Failure]:
     """Count the repeats of each failure, and leave out bare reports of one that is explained."""
     explained = {each.error_code: each for each in failures if not _is_bare(each)}
+    methods: dict[tuple[object, ...], set[str]] = defaultdict(set)
+    for failure in failures:
+        methods[_identity(failure)].update(filter(None, [failure.logged_method]))
     distinct: dict[tuple[object, ...], Failure] = {}
     for failure in failures:
         fuller = explained.get(failure.error_code) if _is_bare(failure) else None
         if fuller and len({fuller.logged_method, failure.logged_method} - {None}) < 2:
+            if not fuller.occurrences:  # The exception lists the messages that explain it.
+                fuller.logged_method = fuller.logged_method or failure.logged_method
             continue
-        first = distinct.setdefault(_identity(failure), failure)
+        identity = _identity(failure)
+        # A log that is cut short lacks the last report, and so the method's name.
+        if failure.logged_method is None and len(methods[identity]) == 1:
+            [failure.logged_method] = methods[identity]
+        first = distinct.setdefault((failure.logged_method, *identity), failure)
         if first is not failure:
             first.occurrences += failure.occurrences
     for failure in distinct.values():
@@ -266,4 +308,4 @@ def _identity(failure: Failure) -> tuple[object, ...]:
     check = "".join(each for each in failure.failed_check or "" if not each.isdigit())
     where = (failure.logged_instruction, failure.logged_op, failure.logged_input)
     what = (failure.logged_backend, failure.logged_dtype, failure.error_code)
-    return failure.kind, failure.logged_method, *where, *what, failure.cause or check
+    return failure.kind, *where, *what, failure.cause or check

@@ -13,6 +13,7 @@ from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.records.failures import Failure
 from etdb.ingest.records.kernels import same_kernel
 from etdb.ingest.rows.failures import failure_of
+from etdb.notes import warn
 from etdb.store import schema as s
 from etdb.store.labels import common_module, layer_name
 from etdb.store.rows import Row, rows_with
@@ -41,6 +42,9 @@ def link_failures(writer: Writer, run_id: int, methods: Sequence[MethodFacts]) -
     located = [locate(writer.connection, failure_of(row), methods) for row in rows]
     if misfit := next((each for each in located if each.fits_program is False), None):
         located = [each if each.fits_program is False else misfit for each in located]
+        if rows[0].fits_program is not False:
+            [run] = rows_with(writer.connection, s.run.c.id, run_id)
+            warn(f"the log of the run {run.name} is of another build: here {misfit.fit_note}")
     changes = [{"id": row.id, **each._asdict()} for row, each in zip(rows, located, strict=True)]
     writer.update_many(s.run_failure, changes)
 
@@ -58,9 +62,11 @@ def locate(connection: sa.Connection, failure: Failure, methods: Sequence[Method
     if not named:
         return _misfit(f"the program has no method {failure.logged_method}")
     candidates = [method for method in named if method.program] or named
-    locator = _LOCATORS.get(failure.kind, _in_arena)
+    locator = _LOCATORS.get(failure.kind, _in_method)
     located = {method.name: locator(connection, failure, method) for method in candidates}
     fitting = {name: each for name, each in located.items() if each.fits_program}
+    if locator is _at_dtype:  # Every method fits, but only some make that call.
+        fitting = {name: x for name, x in fitting.items() if x.failed_instruction_id} or fitting
     if len(fitting) == 1 or len(located) == 1:
         return next(iter((fitting or located).values()))
     if not fitting:
@@ -116,7 +122,8 @@ def _at_missing_kernel(
 
 def _at_dtype(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
     """Locate an abort that names only a kernel and a dtype. That name need not be exact."""
-    op = failure.logged_op or ""
+    if (op := failure.logged_op) is None:
+        return _in_method(connection, failure, method)
     steps = [x for x in method.steps.values() if x.kernel and same_kernel(x.kernel, op)]
     t = s.program_tensor.c
     query = sa.select(t.id).where(t.method_id == method.id, t.dtype == failure.logged_dtype)
@@ -124,7 +131,7 @@ def _at_dtype(connection: sa.Connection, failure: Failure, method: MethodFacts) 
     if typed := [step for step in steps if tensors.intersection(step.reads + step.writes)]:
         return _at_steps(connection, method, typed)
     note = f"no call of {op} in {method.name} has a tensor of {failure.logged_dtype}"
-    return Location(True, note if op else None, method.id)
+    return Location(True, note, method.id)
 
 
 def _at_backend(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
@@ -170,7 +177,7 @@ def _input_type(row: Row) -> str:
     return f"{row.dtype} {'up to ' if row.is_dynamic else ''}{row.shape}"
 
 
-def _in_arena(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
+def _in_method(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
     """Locate a failure that names no instruction or input, and at most an arena."""
     if failure.logged_arena is None:
         return Location(True, None, method.id if failure.logged_method else None)
