@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.notes import note, warn
+from etdb.queries.choice import refuse_failed
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -54,6 +55,7 @@ def counters(connection: sa.Connection, name: str | None, method: str | None) ->
 def _choose_run(connection: sa.Connection, name: str | None) -> tuple[Row, Row]:
     """Return the model and the named run, or else its latest that has counters."""
     model, named = names.find(connection, name)
+    refuse_failed(connection, model, named)
     query = sa.select(s.run).where(sa.exists().where(s.run_counter.c.run_id == s.run.c.id))
     query = query.where(s.run.c.id == named.id if named else s.run.c.model_id == model.id)
     runs = connection.execute(query.order_by(names.run_loaded_at(), s.run.c.id)).all()
