@@ -10,6 +10,7 @@ from etdb.findings.finding import Finding, Stake, details, rounded_bytes
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.memory.kv_cache import contents, methods_of, read_kv_caches
+from etdb.queries.memory.ram import read_ram
 from etdb.store import schema as s
 from etdb.store.constants import constant_integer, is_from_llm_exporter, read_constants
 from etdb.store.rows import Row, grouped, quick_rows
@@ -38,7 +39,7 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
     methods = [name for each in caches for name in methods_of(each)]
     # Only a plan shows whether methods share their state.
     count = len(caches) if cache.is_planned else 1
-    size, share = count * cache.bytes, None
+    size, share, is_large = count * cache.bytes, None, True
     c = view("memory_tensor").c
     tensors = quick_rows(connection, sa.select(*c).where(c.method_id == cache.method_id))
     where = "" if cache.is_planned is None else " outside the planned memory"
@@ -46,7 +47,12 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
         rows = read_methods(connection, [overview.model_id])
         planned = planned_together([row for row in rows if row.method in methods])
         share = 100 * size / planned
+        is_large = share >= _LEAST_PCT
         where = f", {percent(share)} of the planned memory of {joined(methods)}"
+    ram = read_ram(connection, overview.model_id)
+    if ram and ram.total >= size and cache.is_planned and not ram.unknown:
+        share = 100 * size / ram.total
+        where += f" and {percent(share)} of all the RAM"
     said = [f"The KV cache takes {size:,} bytes{where}: {contents(cache)}."]
     fixes: list[str] = []
     if count > 1:
@@ -57,7 +63,7 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
         )
     elif len(caches) > 1:
         said.append(f"The files do not say whether {joined(methods)} share it, or each have one.")
-    elif share is None or share >= _LEAST_PCT:
+    elif is_large:
         if copied := _copied_bytes(connection, cache.method_id):
             said.append(
                 f"Each call also copies it to update it, and the copies take {copied:,} more bytes "

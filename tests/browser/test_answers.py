@@ -39,3 +39,11 @@ async def test_every_question_about_one_model_is_offered_and_opens(demo):
             lacks_data = name in ("accuracy", "tests", "quantization", "llm", "counters")
             assert has_rows != lacks_data, user.screen
             await user.press("escape")
+
+
+@in_loop
+async def test_the_findings_are_a_list_with_their_fixes(demo):
+    async with browsing(demo) as user:
+        await user.choose("a", "findings")
+        assert "forward takes a median of" in user.screen
+        assert "1. [" in user.screen and "-> fix: " in user.screen
