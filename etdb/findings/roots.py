@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from etdb.findings.finding import Finding, Stake
 from etdb.store.folding import Folding
 
-_MISTAKES = ("failure", "missing_kernel", "training_mode", "unrolled_loop")
+_MISTAKES = ("missing_kernel", "training_mode", "unrolled_loop", "float64", "constant_work")
+_FALLBACKS = ("fallback", "other_fallback")
 _LLM_LAYERS = ("plain_attention", "float_linear_layers", "full_logits", "output_projection")
 #: For each kind that can be a symptom, the kinds that explain it if they are about its layer.
 _ROOTS = {
     "missing_kernel": ("failure",),
-    "mismatch": ("lost_state", "training_mode"),
-    "fallback": (*_MISTAKES, "plain_attention"),
-    "fragmentation": (*_MISTAKES, "plain_attention", "fallback"),
+    "mismatch": ("lost_state", "frozen_state", "training_mode"),
+    **dict.fromkeys(_FALLBACKS, (*_MISTAKES, "plain_attention")),
+    "fragmentation": (*_MISTAKES, "plain_attention", *_FALLBACKS),
     "float_weights": ("float_linear_layers",),
-    "slow_instance": ("fallback", "off_accelerator", "float_weights"),
+    "slow_instance": (*_FALLBACKS, "off_accelerator", "float_weights"),
     "slowest_layer": (
-        *_MISTAKES,
-        *_LLM_LAYERS,
-        *("fallback", "off_accelerator", "float_weights", "slow_instance", "slowdown"),
+        *(*_MISTAKES, *_FALLBACKS, *_LLM_LAYERS),
+        *("off_accelerator", "float_weights", "slow_instance", "slowdown"),
     ),
 }
 #: Symptoms that the root's fix removes wherever in the model they are.
@@ -61,8 +61,10 @@ def _explains(root: Finding, symptom: Finding, folding: Folding) -> bool:
         is_small = is_timed and (root.share_pct or 0) < _LEAST_PART * (symptom.share_pct or 0)
         if is_small or _differ(root.phase, symptom.phase):
             return False
+    if root.kind == "failure":  # It may have another cause, or another of the layer's kernels.
+        return root.module == symptom.module and str(symptom.fix) in str(root.fix)
     if symptom.module is None:
-        return root.module is None and root.kind == "failure"
+        return False
     paths = {symptom.module, folding.fold(symptom.module)}
     modules = {module for module in (root.module, *root.explains) if module}
     if root.kind in _LLM_LAYERS:  # These are about a module's own operators.

@@ -10,6 +10,7 @@ from tests.findings.models import Filter, LoudChannel, Stack, exported, keeping_
 from tests.support import hugging_face, llm
 from tests.support.kv_caches import stock
 from tests.support.quantized_models import ConvNet, Transformer
+from tests.support.recordings import edited
 from tests.support.retimed import retimed
 
 
@@ -33,8 +34,18 @@ def test_quantizing_the_slowest_layer(db, monkeypatch):
 
 
 def test_quantizing_an_instance_like_its_siblings(db):
+    def slow_down_floats(events):
+        """Give each matrix product 1 ms, or 9 ms in float, and the rest of the call none."""
+        clock = start = min(event.start_time for event in events)
+        for event in (event for event in events if event.delegate_debug_id_str):
+            name = event.delegate_debug_id_str
+            event.start_time = clock
+            event.end_time = clock = clock + 10**6 * ("GEMM" in name) * (9 if "F32" in name else 1)
+        for event in (event for event in events if not event.delegate_debug_id_str):
+            event.start_time, event.end_time = start, clock
+
     def with_slow_floats(record, program, dump):
-        return record, program, retimed(dump, (1,) * 5, "F32) GEMM", 10**8)
+        return record, program, edited(retimed(dump, (1,) * 5), slow_down_floats)
 
     before = with_slow_floats(*exported(Stack, "int8", code=in_float("layers.2"), is_run=True))
     assert "Give layers.2 its siblings' quantization" in fixes(db, "a", *before)["slow_instance"]
@@ -82,7 +93,7 @@ def test_quantizing_weights_that_are_in_float(db, monkeypatch, before, words, af
     assert "float_weights" not in fixes(db, "b", *exported(Transformer, *after))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_llm_exporter_s_quantization(db):
     in_float, quantized = llm.llm(), llm.llm("8da4w")
     assert "8da4w" in fixes(db, "a", in_float.record, in_float.program)["float_linear_layers"]

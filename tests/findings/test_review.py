@@ -71,10 +71,11 @@ def test_a_slowest_layer_that_is_explained_is_no_second_action(given, root, is_e
 
 
 def test_a_symptom_is_printed_under_its_root(given, run, db_path):
+    same_fix = finding("missing_kernel").fix
     table = given(
         finding("missing_kernel", "bins", stake=Stake.DOES_NOT_RUN),
         finding("fallback", "bins", 30),
-        finding("failure", "bins", stake=Stake.DOES_NOT_RUN),
+        finding("failure", "bins", stake=Stake.DOES_NOT_RUN)._replace(fix=same_fix),
         finding("fallback", "other", 10),
     )
     assert list(table.kind) == ["failure", "missing_kernel", "fallback", "fallback"]
@@ -82,11 +83,17 @@ def test_a_symptom_is_printed_under_its_root(given, run, db_path):
         "1. [does not run] About failure. In detail.",
         "   also: About missing_kernel.",
         "   also: About fallback.",
-        "-> fix: Change `failure`.",
+        "-> fix: Change `missing_kernel`.",
         "",
         "2. [10%] About fallback. In detail.",
         "-> fix: Change `fallback`.",
     ]
+
+
+def test_a_failure_with_another_cause_does_not_hide_a_missing_kernel(given):
+    kinds = "failure", "missing_kernel"
+    table = given(*(finding(kind, "bins", stake=Stake.DOES_NOT_RUN) for kind in kinds))
+    assert table.explained_by.isna().all()
 
 
 def test_a_long_list_names_its_smallest_costs_and_cuts_nothing_else(given, run, db_path):

@@ -39,10 +39,10 @@ def test_a_module_of_several_lines_gets_its_call_unless_a_rule_knows_the_line(db
 
 def test_a_package_s_line_stands_beside_the_user_s(db, about, run, db_path):
     db.load(build(Packaged, "portable").record)
-    file, line = db.sql("select file, line from source where code like '%rsqrt%'").iloc[0]
+    file, line = db.sql("select file, line from source where code like '%self.weight%'").iloc[0]
     row = about("norm", f"{file}:{line}")
     assert (row.code, row.library_source) == ("return self.norm(x)", f"{file}:{line}")
-    assert "rsqrt" in row.library_code
+    assert "self.weight" in row.library_code
     own, packaged = run("findings", db_path).stdout.splitlines()[1:3]
     assert "models.py:" in own
     assert packaged.strip().startswith(f"executorch/examples/models/llama/norm.py:{line}")
