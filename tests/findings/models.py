@@ -113,7 +113,7 @@ def exported(model, *schemes, code="", is_run=False, **faults):
         exec(code, {"quantizer": quantizer})
         module = convert(module, scheme, seen, quantizer)
     files = lower(module, seen[0], " ".join(schemes))
-    return (*files, runtime.profile(files[1], [("forward", seen[0])] * 3)) if is_run else files
+    return (*files, runtime.profile(files[1], [("forward", seen[0])] * 5)) if is_run else files
 
 
 @on_disk

@@ -45,7 +45,7 @@ def test_quantizing_an_instance_like_its_siblings(db):
             event.start_time, event.end_time = start, clock
 
     def with_slow_floats(record, program, dump):
-        return record, program, edited(retimed(dump, (1,) * 5), slow_down_floats)
+        return record, program, edited(dump, slow_down_floats)
 
     before = with_slow_floats(*exported(Stack, "int8", code=in_float("layers.2"), is_run=True))
     assert "Give layers.2 its siblings' quantization" in fixes(db, "a", *before)["slow_instance"]

@@ -119,7 +119,7 @@ def test_a_sound_model_needs_no_action_and_says_what_was_not_checked(db, db_path
     db.load(folder / "model.etrecord", model="m")
     table = db.findings()
     assert set(table.stake) == {"fact"}
-    assert re.search(r"RAM .*file [\d.]+ kB.*% of operators delegated", table.attrs["summary"])
+    assert re.search(r"RAM .*size [\d.]+ kB.*% of operators delegated", table.attrs["summary"])
     time, outputs, error = table.attrs["unchecked"]
     assert "ETDump" in time and "--intermediates" in outputs and "etdb quantization" in error
 
