@@ -8,7 +8,6 @@ wrote, or on any folders that hold model.etrecord, model.pte and a log:
 """
 
 import logging
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -16,15 +15,8 @@ from pathlib import Path
 import pandas as pd
 
 import etdb
+from etdb.ingest.backends.refusals import logged_cause
 
-#: The first that matches is a logged reason's cause. Any other is about an argument.
-CAUSES = {
-    "not_quantized": "not (marked as )?quantized|had fp dtype|to have a dequantized|be dequant",
-    "dtype": r"dtype|int64|fp16|bool|Had torch\.",
-    "type": "no operator impl|not supported by CoreML$|No node visitor|implemented yet|Not incl",
-    "dynamic_shape": "[Ss]ymbolic|dynamic|invalid shape",
-    "rank": "rank|high dim",
-}
 FALLBACKS = """
 select operator, op, backend, reason, inferred_cause, fallback.inferred_reason
 from fallback left join silent_operator using (operator_id),
@@ -41,13 +33,9 @@ def compare(log: Path) -> pd.DataFrame:
         return rows.assign(reason=db.sql(FALLBACKS).reason, export=str(log.parent))
 
 
-def cause_of(reason: str) -> str:
-    return next((cause for cause, words in CAUSES.items() if re.search(words, reason)), "argument")
-
-
 def score(rows: pd.DataFrame) -> str:
     inferred = rows.dropna(subset="inferred_cause")
-    agreeing = (inferred.inferred_cause == inferred.reason.map(cause_of)).sum()
+    agreeing = (inferred.inferred_cause == inferred.reason.map(logged_cause)).sum()
     return f"{len(rows)} logged, {len(inferred)} inferred, {agreeing} agree"
 
 
@@ -59,7 +47,7 @@ def main(*folders: str) -> pd.DataFrame:
     print(f"{rows.export.nunique()} exports with delegates and fallbacks")
     print(f"{len(silent)} silent fallbacks, {silent.inferred_cause.count()} with an inference")
     # A model's repeated layers would count many times.
-    cases = rows.dropna(subset="reason").assign(cause=lambda rows: rows.reason.map(cause_of))
+    cases = rows.dropna(subset="reason").assign(cause=lambda rows: rows.reason.map(logged_cause))
     cases = cases.drop_duplicates(["export", "op", "cause", "inferred_cause"])
     for column in ("backend", "inferred_cause"):
         for name, own in cases.groupby(column):

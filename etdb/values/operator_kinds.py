@@ -25,6 +25,13 @@ _STANDARD_NAMESPACES = {"aten", "prims", "dim_order_ops", "higher_order", "execu
 #: These hold both the reference operators that convert a tensor, and kernels that fuse them.
 _QUANTIZING_NAMESPACES = {"quantized_decomposed", "torchao", "quant", "pt2e_quant"}
 _CONVERSIONS = ("quantize", "dequantize", "choose_qparams", "fake_quant", "convert_element_type")
+#: These change a tensor's dtype, or the order of its dimensions in memory.
+_RECASTS = {"_to_copy", "_to_dim_order_copy", "_clone_dim_order"}
+_VIEWS = (
+    "alias as_strided detach expand lift_fresh narrow permute select slice split split_with_sizes "
+    "squeeze t transpose unbind unsqueeze view"
+)
+_COPIES = {"clone", "et_view", *(f"{name}_copy" for name in _VIEWS.split())}
 _CHECKS_AND_SIZES = ("_assert", "_functional_assert", "sym_", "_functional_sym_", "_local_scalar")
 
 
@@ -52,6 +59,16 @@ def is_conversion(name: str) -> bool:
     """Return whether an operator or kernel quantizes a tensor, or dequantizes it."""
     namespace, _, rest = name.replace("::", ".").partition(".")
     return namespace in _QUANTIZING_NAMESPACES and rest.startswith(_CONVERSIONS)
+
+
+def is_recast(name: str) -> bool:
+    """Return whether an operator or kernel changes only a tensor's dtype or its memory layout."""
+    return base_name(name) in _RECASTS
+
+
+def is_copy(name: str) -> bool:
+    """Return whether an operator or kernel only views or copies a tensor's elements."""
+    return base_name(name) in _COPIES
 
 
 def kernel_library(names: Iterable[str | None]) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pkgutil import resolve_name
 
+from etdb.ingest.backends.refusals import Remedy
 from etdb.ingest.decoding.log_lines import Line
 from etdb.ingest.records.partition_log import PartitionLog
 
@@ -44,6 +45,9 @@ class Partitioner:
     refused_ops: frozenset[str] = frozenset()
     #: The only dtypes that it takes, quantization aside; None if they are not listed.
     dtypes: frozenset[str] | None = None
+
+    #: What to change so that it takes an operator. The first that fits is given.
+    remedies: Sequence[Remedy] = ()
 
     def may_take(self, op: str) -> bool:
         """Return whether an operator, such as aten.add.Tensor, is not known to be unsupported."""

@@ -1,4 +1,4 @@
-"""Reasons: why a partitioner left a node out."""
+"""Reasons: why a partitioner left a node out, and which fallbacks have one cause."""
 
 from etdb.store.schema.columns import flag, integer, keyed_table, owner, text
 
@@ -48,4 +48,27 @@ silent_operator = keyed_table(
     ),
     text("inferred_reason", "That cause in words, which begin with inferred.", null=True),
     flag("is_log_readable", "True if etdb can read the log of one of the method's backends."),
+)
+
+fallback_root = keyed_table(
+    "fallback_root",
+    "An ordinary fallback of a method that was lowered, and the fallback that is its cause's root.",
+    ("method_id", "fallback_position"),
+    owner("method_id", "method", "The method.", index=False),
+    integer("fallback_position", "Its place in the linked stage; with no graph, its instruction."),
+    integer("root_position", "The root's, likewise. Only a root's row has the cause's columns."),
+    text(
+        "cause_role",
+        "root, piece (of the root's call), conversion (a quantize or dequantize), recast (of dtype "
+        "or layout) or copy.",
+    ),
+    text(
+        "cause_kind",
+        "As in inferred_cause; or option (of the partitioner), or custom (a chosen kernel).",
+        null=True,
+    ),
+    text("cause_op", "The operator that was decomposed, if several pieces fell back.", null=True),
+    text("cause_call", "The call in the source, such as layer_norm, if known.", null=True),
+    text("cause_reason", "Why the root stayed on the CPU, logged or inferred.", null=True),
+    text("cause_fix", "What to change.", null=True),
 )

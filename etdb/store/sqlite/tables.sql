@@ -324,6 +324,20 @@ CREATE TABLE attention_cache (
 	CONSTRAINT fk_attention_cache_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
 );
 CREATE INDEX ix_attention_cache_method_id ON attention_cache (method_id);
+CREATE TABLE fallback_root (
+	method_id INTEGER NOT NULL /* The method. */,
+	fallback_position BIGINT NOT NULL /* Its place in the linked stage; with no graph, its instruction. */,
+	root_position BIGINT NOT NULL /* The root's, likewise. Only a root's row has the cause's columns. */,
+	cause_role TEXT NOT NULL /* root, piece (of the root's call), conversion (a quantize or dequantize), recast (of dtype or layout) or copy. */,
+	cause_kind TEXT /* As in inferred_cause; or option (of the partitioner), or custom (a chosen kernel). */,
+	cause_op TEXT /* The operator that was decomposed, if several pieces fell back. */,
+	cause_call TEXT /* The call in the source, such as layer_norm, if known. */,
+	cause_reason TEXT /* Why the root stayed on the CPU, logged or inferred. */,
+	cause_fix TEXT /* What to change. */,
+	CONSTRAINT pk_fallback_root PRIMARY KEY (method_id, fallback_position),
+	CONSTRAINT fk_fallback_root_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
 CREATE TABLE mapped_instruction (
 	id INTEGER NOT NULL /* The key. */,
 	artifact_id INTEGER NOT NULL /* The record. */,

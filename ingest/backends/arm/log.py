@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from etdb.ingest.backends.partitioners import Partitioner
+from etdb.ingest.backends.refusals import Remedy
 from etdb.ingest.decoding.log_lines import Line, without_spaces
 from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.partition_log import PartitionLog, Rejection
@@ -22,6 +23,19 @@ class ArmPartitioner(Partitioner):
     title = "Arm"
     loggers = ("executorch.backends.arm.tosa.partitioner",)
     hints = (_TABLE_START,)
+    remedies = (
+        Remedy(
+            "Pool with a stride of at most 3: write a larger one as two pools, such as "
+            "`MaxPool2d(2)` twice for `MaxPool2d(4)`.",
+            ops="max_pool2d_with_indices max_pool2d",
+            reason="[Ss]tride",
+        ),
+        Remedy(
+            "Replace `{call}` with operators that {backend} supports, or target a later NPU that "
+            'may take it, such as `EthosUCompileSpec("ethos-u85-128")`.',
+            reason="U55",
+        ),
+    )
 
     def wrote(self, text: str) -> bool:
         if _NONE_REJECTED in text or _HEADER.search(text):

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 
 from etdb.ingest.backends.partitioners import Partitioner
+from etdb.ingest.backends.refusals import Remedy
 from etdb.ingest.decoding.log_lines import Line, messages, without_spaces, wrapped
 from etdb.ingest.records.partition_log import PartitionLog, UnnamedRejection
 
@@ -31,6 +32,13 @@ class CoreMLPartitioner(Partitioner):
     loggers = ("executorch.backends.apple.coreml.partition.coreml_partitioner",)
     hints = ("Skipping", "CoreML")
     openings = ("Skipping", "torch.ops")
+    remedies = (
+        Remedy(
+            "Take `{call}` out of `CoreMLPartitioner`'s `skip_ops_for_coreml_delegation`.",
+            reason="skip_ops_for_coreml_delegation",
+        ),
+        Remedy("Drop `alpha`, and multiply first: `x + y * alpha`.", reason="CoreML with alpha"),
+    )
 
     def wrote(self, text: str) -> bool:
         return _START in text or bool(_OPENING.search(text))

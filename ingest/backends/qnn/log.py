@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 
 from etdb.ingest.backends.partitioners import Partitioner
+from etdb.ingest.backends.refusals import Remedy
 from etdb.ingest.decoding.log_lines import Line, messages, without_spaces, wrapped
 from etdb.ingest.records.partition_log import PartitionLog, UnnamedRejection
 
@@ -31,6 +32,17 @@ class QnnPartitioner(Partitioner):
     loggers = ("executorch.backends.qualcomm.partition.qnn_partitioner",)
     hints = ("[Qnn", "[QNN", "Partitioner")
     openings = ("[Qnn", "[QNN")
+    remedies = (
+        Remedy(
+            "Take `{call}` out of `QnnPartitioner`'s `skip_node_id_set` or `skip_node_op_set`.",
+            reason="skip_node_id_set",
+        ),
+        Remedy(
+            "Find the SDK's message about `{call}` in the export's output, and change the "
+            "argument or dtype that it names; or replace the operator.",
+            reason="the SDK's validation",
+        ),
+    )
     refused_ops = frozenset(
         {
             "aten._embedding_bag.default",

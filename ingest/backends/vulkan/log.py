@@ -11,6 +11,7 @@ import re
 from collections.abc import Sequence
 
 from etdb.ingest.backends.partitioners import Partitioner
+from etdb.ingest.backends.refusals import Remedy
 from etdb.ingest.decoding.log_lines import Line, messages, without_spaces, wrapped
 from etdb.ingest.records.partition_log import (
     PartitionLog,
@@ -54,6 +55,39 @@ class VulkanPartitioner(Partitioner):
     loggers = ("",)
     hints = ("Vulkan", "skipping")
     openings = ("[Vulkan",)
+    remedies = (
+        Remedy(
+            "Take `{call}` out of `VulkanPartitioner`'s `operator_blocklist`, or add it to its "
+            "`operator_allowlist`.",
+            reason="op is (not )?in (allow|block)list",
+        ),
+        Remedy(
+            "Take the module out of `VulkanPartitioner`'s `nn_module_blocklist`, or add it to its "
+            "`nn_module_allowlist`.",
+            reason="nn.Module is",
+        ),
+        Remedy(
+            "Drop the compile option `skip_bool_tensors`, if the GPU has 8-bit storage buffers.",
+            reason="contains bool tensor",
+        ),
+        Remedy(
+            "If the shapes that reach `{call}` never change, drop the compile option "
+            "`require_dynamic_shapes`. Otherwise, replace it.",
+            reason="no dynamic shape support",
+        ),
+        Remedy(
+            "Raise the compile options `texture_limits` and `buffer_limit` to what the GPU allows, "
+            "or split the tensors of `{call}`.",
+            reason="no valid representations",
+        ),
+        Remedy(
+            "Write the attention out as `softmax(q @ k.transpose(-2, -1) * scale + mask, -1) @ v`, "
+            "with a float mask; for a Hugging Face model, load it with "
+            '`attn_implementation="eager"`.',
+            ops="scaled_dot_product_attention",
+            causes="type unknown",
+        ),
+    )
 
     def logged(self, record: logging.LogRecord) -> bool:
         return isinstance(record.msg, str) and record.msg.startswith(_TAG)

@@ -14,6 +14,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from etdb.ingest.backends.partitioners import Partitioner
+from etdb.ingest.backends.xnnpack.remedies import REMEDIES
 from etdb.ingest.decoding.log_lines import Line, shape, without_spaces, wrapped
 from etdb.ingest.records.partition_log import PartitionLog, Rejection
 
@@ -71,6 +72,7 @@ class XnnpackPartitioner(Partitioner):
     )
     supported_ops = frozenset(_SUPPORTED.split())
     dtypes = frozenset({"float32", "float16"})
+    remedies = REMEDIES
 
     def wrote(self, text: str) -> bool:
         return any(found[1] for found in _OPENING.finditer(text))
