@@ -209,6 +209,7 @@ def upgrade() -> None:
     )
     _add_quantizers()
     _add_saved_quantization()
+    _add_fallback_root()
     _add_program_need()
     _add_ram_part()
     _add_delegate_memory()
@@ -903,6 +904,52 @@ def _add_silent_operator() -> None:
         _foreign_key("silent_operator", "operator_id", "operator"),
         sa.PrimaryKeyConstraint("operator_id", name="pk_silent_operator"),
         comment="An ordinary fallback of a method that was lowered, for which no loaded log gives a reason.",
+        sqlite_with_rowid=False,
+    )
+
+
+def _add_fallback_root() -> None:
+    op.create_table(
+        "fallback_root",
+        sa.Column("method_id", sa.Integer, nullable=False, comment="The method."),
+        sa.Column(
+            "fallback_position",
+            sa.BigInteger,
+            nullable=False,
+            comment="Its place in the linked stage; with no graph, its instruction.",
+        ),
+        sa.Column(
+            "root_position",
+            sa.BigInteger,
+            nullable=False,
+            comment="The root's, likewise. Only a root's row has the cause's columns.",
+        ),
+        sa.Column(
+            "cause_role",
+            sa.Text,
+            nullable=False,
+            comment="root, piece (of the root's call), conversion (a quantize or dequantize), recast (of dtype or layout) or copy.",
+        ),
+        sa.Column(
+            "cause_kind",
+            sa.Text,
+            comment="As in inferred_cause; or option (of the partitioner), or custom (a chosen kernel).",
+        ),
+        sa.Column(
+            "cause_op",
+            sa.Text,
+            comment="The operator that was decomposed, if several pieces fell back.",
+        ),
+        sa.Column(
+            "cause_call", sa.Text, comment="The call in the source, such as layer_norm, if known."
+        ),
+        sa.Column(
+            "cause_reason", sa.Text, comment="Why the root stayed on the CPU, logged or inferred."
+        ),
+        sa.Column("cause_fix", sa.Text, comment="What to change."),
+        _foreign_key("fallback_root", "method_id", "method"),
+        sa.PrimaryKeyConstraint("method_id", "fallback_position", name="pk_fallback_root"),
+        comment="An ordinary fallback of a method that was lowered, and the fallback that is its cause's root.",
         sqlite_with_rowid=False,
     )
 
