@@ -97,8 +97,7 @@ class Overview:
             return self.llm(by or "phase")
         if question == "history":
             return self.history()
-        # Fallbacks can be listed without times, but not with those of another run.
-        name = self.model if question == "fallbacks" and not self._has_timed_run else self.name
+        name = self.fallbacks_name if question == "fallbacks" else self.name
         return self.ask(_with_defaults, question, name, by, fold and bool(self.folding))
 
     latency = partialmethod(answer, "latency")
@@ -108,10 +107,10 @@ class Overview:
     memory = partialmethod(answer, "memory")
 
     @cached_property
-    def _has_timed_run(self) -> bool:
-        return bool(
-            timed_methods(self.connection, names.find(self.connection, self.model)[0], None)
-        )
+    def fallbacks_name(self) -> str:
+        """What to list the fallbacks of: they need no times, but must not have another run's."""
+        model, _ = names.find(self.connection, self.model)
+        return self.name if timed_methods(self.connection, model, None) else self.model
 
     @cached_property
     def folding(self) -> Folding:

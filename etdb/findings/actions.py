@@ -1,7 +1,6 @@
 """Read the findings' frame as a list of things to do, for the terminal, the browser and HTML."""
 
 import re
-import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from etdb.findings.finding import Stake
 from etdb.ingest.decoding.stack_trace import is_library_code
 from etdb.output.cells import Cells, rows_of
 from etdb.output.terminal import visible
+from etdb.output.wrapping import wrapped
 from etdb.text.numbers import whole_percent
 
 NOTHING_TO_DO = "Nothing needs action."
@@ -20,7 +20,6 @@ _LABELS = {
     Stake.UNRELIABLE_FIGURE: "unreliable figures",
 }
 _PACKAGE_FOLDER = re.compile(r".*[/\\](site|dist)-packages[/\\]")
-_CODE = re.compile(r"`[^`]*`")
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
@@ -78,13 +77,3 @@ def as_lines(action: Action, number: int, width: int) -> Iterator[str]:
         yield visible(f"{indent}{source}  {code or ''}".rstrip())
     if action.fix:
         yield from wrapped(action.fix, width, f"{'->':<{len(indent)}}fix: ", f"{indent}     ")
-
-
-def wrapped(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
-    """Wrap text, but never within a name, a path or code, so that those can be copied."""
-    # `visible` leaves no NUL, so one can stand in for a space.
-    joined = _CODE.sub(lambda code: code[0].replace(" ", "\0"), visible(text))
-    wrapper = textwrap.TextWrapper(
-        width, first, rest, break_long_words=False, break_on_hyphens=False
-    )
-    return [line.replace("\0", " ") for line in wrapper.wrap(joined)]

@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from etdb.findings.actions import NOTHING_TO_DO, Action, actions_in, as_lines, wrapped
+from etdb.findings.actions import NOTHING_TO_DO, Action, actions_in, as_lines
 from etdb.findings.finding import Stake
 from etdb.output.destination import Output
 from etdb.output.shell import command_line
 from etdb.output.terminal import say, terminal_width
+from etdb.output.wrapping import wrapped
 from etdb.text.numbers import counted
 
 #: Beyond this many costs, the rest are only named. Whatever has more at stake is always printed.

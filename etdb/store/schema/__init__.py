@@ -27,6 +27,7 @@ from etdb.store.schema.programs import (
 from etdb.store.schema.provenance import artifact, artifact_part, model, tag
 from etdb.store.schema.quantizers import quantizer
 from etdb.store.schema.reasons import (
+    fallback_root,
     rejected_operator,
     rejection,
     silent_operator,
