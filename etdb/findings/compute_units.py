@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from etdb.findings.finding import Finding, details, layer, phase_options, timed_label
+from etdb.findings.finding import Finding, Stake, details, layer, phase_options, timed_label
+from etdb.findings.placement import NOTABLE_PCT
 from etdb.findings.time import median_of, slowest_methods, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview
@@ -16,6 +17,30 @@ from etdb.timing.measure import Measurements
 from etdb.timing.recording import Event, Recording
 
 _MAX_REASONS, _MAX_NAMED = 3, 4
+#: What to change, by words in Core ML's `event.placement_note`. The first that is there applies.
+_FIXES = {
+    "compute_units=": (
+        "Pass `compute_unit=coremltools.ComputeUnit.ALL` or `CPU_AND_NE` to "
+        "`CoreMLBackend.generate_compile_specs`."
+    ),
+    "in float32": (
+        "Pass `compute_precision=coremltools.precision.FLOAT16` to "
+        "`CoreMLBackend.generate_compile_specs`."
+    ),
+    "chose otherwise": (
+        "Try `compute_unit=coremltools.ComputeUnit.CPU_AND_NE` in "
+        "`CoreMLBackend.generate_compile_specs`, which rules out the GPU, and compare the runs "
+        "with `etdb diff`."
+    ),
+    "none of the delegate": (
+        "Profile on a device that has a Neural Engine. If this one has, export with static "
+        "shapes: leave out `dynamic_shapes`."
+    ),
+    "does not support": (
+        "Give `{op}` float16 tensors with static shapes and at most five dimensions, or replace it."
+    ),
+}
+_UNKNOWN_FIX = "Open the model in Xcode's performance report, to see which units support `{op}`."
 
 
 def left_accelerator(overview: Overview) -> Iterator[Finding]:
@@ -54,7 +79,7 @@ def _finding(
         f"{sentence(why)}"
     )
     costliest = by_cost[0].operators
-    return Finding(
+    finding = Finding(
         "off_accelerator",
         words,
         whole["method"],
@@ -63,6 +88,15 @@ def _finding(
         **median_of(row),
         details=details("latency", overview.name, "--by", "operator", *phase_options(whole)),
         phase=whole.get("phase"),
+        share_pct=row["typical_share_pct"],
+    )
+    if (finding.share_pct or 0) < NOTABLE_PCT:
+        return finding._replace(stake=Stake.FACT)
+    fix = next((fix for words, fix in _FIXES.items() if words in why), _UNKNOWN_FIX)
+    modules = (module_of(event, folding=overview.folding) for event in events if event.operators)
+    return finding._replace(
+        fix=fix.replace("{op}", by_cost[0].stated_op or by_cost[0].name),
+        explains=tuple(dict.fromkeys(modules)),
     )
 
 

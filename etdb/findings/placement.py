@@ -1,163 +1,195 @@
-"""Findings about the operators that were not delegated."""
+"""Findings about the operators that were not delegated. Each names a cause, not a symptom."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, layer, phase_options, rows_in, timed_label
+from etdb.findings.fallback_causes import causes_by_fix, kernel_libraries
+from etdb.findings.finding import (
+    Finding,
+    Stake,
+    details,
+    layer,
+    phase_options,
+    rows_in,
+    timed_label,
+)
 from etdb.findings.time import median_of, rows_by, slowest_methods, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview
+from etdb.queries.fallbacks.causes import BOUNDARY, NOT_LOWERED
 from etdb.queries.fallbacks.reasons import why_no_reason
 from etdb.store.labels import TOP_LEVEL
 from etdb.text.numbers import counted, whole_percent
-from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY, is_copy, is_recast
 
-#: Operators that are often numerous, but seldom what a user should change: first those that
-#: view a tensor or convert it for a delegate, then those that copy it.
-_MINOR_OPS = (
-    re.compile(r"^executorch_prim|[.:]view_copy|[.:](de)?quantize_"),
-    re.compile(r"_copy\b|[.:]_?clone"),
-)
-_CONVERSION = re.compile(r"[.:](de)?quantize_per_tensor\b")
 _COPY = "aten::copy_"
-#: Writing buffers back is reported from this share of a method on.
-_NOTABLE_PCT = 5
+#: A cost is worth acting on from this share of a method on.
+NOTABLE_PCT = 5
+#: Or from this share on, if it is mostly a bound on what merging delegates would save.
+_NOTABLE_BOUND_PCT = 10
+#: The most causes to report beside the first.
+_MAX_OTHERS = 2
 
 
 def costliest_fallback(overview: Overview) -> Iterator[Finding]:
-    """Report the slowest fallback or, if none has a time, the commonest."""
-    on_cpu = [row for row in _each_once(overview) if row["kind"] != BOOKKEEPING]
-    rows = [row for row in on_cpu if row["kind"] == ORDINARY]
-    more = details("fallbacks", overview.name)
-    count: Cells = {"amount": len(rows), "unit": "operators"}
+    """Report the cause of fallbacks that matters most, and the next few if they matter too."""
+    on_cpu = [row for row in each_once(overview) if row["kind"] != BOOKKEEPING]
     delegates = {row["delegated_subgraphs"] for row in rows_in(overview.delegation("method"))}
-    table = overview.fallbacks().frame
-    libraries = {} if table is None else table.attrs["kernel_libraries"]
-    if on_cpu and delegates == {0} and not libraries:
-        words = _no_delegate(len(on_cpu), len(on_cpu) - len(rows))
-        count["amount"] = len(on_cpu)
-        yield Finding("nothing_delegated", words, **count, details=more)
+    if on_cpu and delegates == {0} and not kernel_libraries(overview):
+        yield _nothing_delegated(overview, on_cpu)
         return
-    if not rows:
-        return
-    library = libraries.get(rows[0]["method"])
-    target = f"from {library}'s optimised kernels to the portable ones" if library else "to the CPU"
-    if median_of(rows[0])["amount"]:
-        row = _slowest_repeat(overview, rows)
-        words, figure = _slowest(overview, rows, row, target), median_of(row)
-        options = [*phase_options(row), *["--fold"] * ("instances" in row)]
-        more = details("fallbacks", overview.name, *options)
-    else:
-        row, figure = _as_repeated(overview, _commonest(_major(rows)), rows), count
-        words = _most_common(rows, row, target)
-    if row["reason"]:
-        words += f" The partitioner's reason: {row['reason'].rstrip('.')}."
-    elif all(_CONVERSION.search(each["op"] or "") and not each["splits"] for each in rows):
-        words += (
-            " The CPU only converts between float and integers. If the application can pass and "
-            "take integers, ExecuTorch's QuantizeInputs and QuantizeOutputs passes remove the "
-            "conversions of inputs and outputs."
-        )
-    elif row["inferred_reason"]:
-        words += f" The likeliest reason, {row['inferred_reason']}."
-    else:
-        why = why_no_reason(overview.connection, overview.model_id, row["method"], library)
-        words += f" No reason is known for it: {why.summary}."
-    where = row["method"], row["module"], row["source"]
-    yield Finding("fallback", words, *where, **figure, details=more, phase=row.get("phase"))
+    causes = ranked_causes(overview)
+    total = sum(row["_ordinary"] for row in on_cpu)
+    others = [row for row in causes[1:] if is_notable(row) and (_is_timed(row) or row["_computes"])]
+    for number, row in enumerate([*causes[:1], *others[:_MAX_OTHERS]]):
+        finding = _about(overview, row, total)
+        if number:
+            yield finding._replace(kind="other_fallback")
+        else:  # With no time, its amount is the model's fallbacks.
+            yield finding if _is_timed(row) else finding._replace(amount=total)
 
 
-def _each_once(overview: Overview, fold: bool = False) -> list[Cells]:
-    """Return the operators on the CPU, with each method's times from its first phase: decode."""
-    rows = rows_in(overview.fallbacks(fold=fold))
+def each_once(overview: Overview) -> list[Cells]:
+    """Return the causes, with each method's times from its first phase: decode."""
+    rows = causes_by_fix(overview)
     first = {row["method"]: row.get("phase") for row in reversed(rows)}
     return [row for row in rows if row.get("phase") == first[row["method"]]]
 
 
-def _slowest_repeat(overview: Overview, rows: list[Cells]) -> Cells:
-    """Return the slowest fallback, taking those of a repeated block's instances together."""
-    repeats = (row for row in _each_once(overview, fold=True) if row.get("instances", 1) > 1)
-    candidates = [rows[0], *(row for row in repeats if row["kind"] == ORDINARY)]
-    return max(candidates, key=lambda row: median_of(row)["amount"] or 0)
+def ranked_causes(overview: Overview) -> list[Cells]:
+    """Return the causes of ordinary fallbacks, each once, those worth acting on first.
+
+    A cause that matters only in prefill is given with its time there.
+    """
+    rows = [row for row in causes_by_fix(overview) if row["kind"] == ORDINARY]
+    if not any(map(_is_timed, rows)):
+        rows.sort(key=lambda row: (not row["_gaps"], not row["_computes"], _only_moves(row)))
+    once: dict[tuple[str | None, ...], Cells] = {}
+    for row in sorted(rows, key=lambda row: not is_notable(row)):
+        once.setdefault((row["method"], row["op"], row["cause"], row["fix"]), row)
+    return list(once.values())
 
 
-def _as_repeated(overview: Overview, row: Cells, rows: list[Cells]) -> Cells:
-    """Give the row its folded module, if other instances of that have the same fallback."""
-    folded = overview.folding.fold(row["module"] or "")
-    having = {each["module"] for each in rows if each["op"] == row["op"]}
-    is_repeated = len(having.intersection(overview.folding.members(folded))) > 1
-    return row | {"module": folded} if is_repeated else row
+def is_notable(row: Cells) -> bool:
+    """Return whether a cause is worth acting on. Where no run says, go by what it does."""
+    if not _is_timed(row):
+        return bool(row["_gaps"] or row["_computes"])
+    is_large = _is_slow(row) or (row["max_saving_pct"] or 0) >= _NOTABLE_BOUND_PCT
+    return is_large or row["saving_note"] is not None
 
 
-def _no_delegate(operators: int, custom: int) -> str:
+def described(row: Cells) -> str:
+    """Name a cause and its layers."""
+    if row["cause"] == BOUNDARY:
+        return "converting the model's inputs and outputs"
+    modules = [module for module in row["_modules"] if module != TOP_LEVEL]
+    if not modules or row["module"] == TOP_LEVEL:
+        return f"{row['op']}, also in {counted(len(modules), 'layer')}," if modules else row["op"]
+    others = len(row["_modules"]) - 1
+    more = f" and {counted(others, 'other layer')}" if others else ""
+    return f"{row['op']} in {layer(modules[0])}{more}"
+
+
+def _is_timed(row: Cells) -> bool:
+    return median_of(row)["amount"] is not None
+
+
+def _is_slow(row: Cells) -> bool:
+    return bool((row["typical_share_pct"] or 0) >= NOTABLE_PCT)
+
+
+def _only_moves(row: Cells) -> bool:
+    return row["cause"] == BOUNDARY or is_copy(row["op"] or "") or is_recast(row["op"] or "")
+
+
+def _nothing_delegated(overview: Overview, causes: list[Cells]) -> Finding:
+    operators = sum(row["fallbacks"] for row in causes)
+    custom = operators - sum(row["_ordinary"] for row in causes)
     words = f"Nothing is delegated: the CPU runs {counted(operators, 'operator')}"
-    return f"{words}, {custom:,} of them with custom kernels." if custom else f"{words}."
-
-
-def _slowest(overview: Overview, rows: list[Cells], row: Cells, target: str) -> str:
-    calls = row.get("operators", 1)
-    takes = f"whose {calls:,} calls together take" if calls > 1 else "which takes"
-    what = f"{_described(row)}, {takes} {time_of(overview, row)}."
-    if len(rows) == 1:
-        return f"The only operator that falls back {target} is {what}"
-    words = f"{len(rows):,} operators fall back {target}"
-    shares: list[float] = [
-        r["typical_share_pct"] or 0 for r in rows if r["method"] == row["method"]
-    ]
-    if len(shares) > 1 and any(shares):
-        share = whole_percent(min(sum(shares), 100))
-        words += f", and the timed ones take {share} of {timed_label(row)}"
-    return f"{words}. The slowest timed is {what}"
-
-
-def _most_common(rows: list[Cells], row: Cells, target: str) -> str:
-    if len(rows) == 1:
-        return f"The only operator that falls back {target} is {_described(row)}."
-    words = f"{len(rows):,} operators fall back {target}, and no run shows what they cost."
-    count = sum(other["op"] == row["op"] for other in rows)
-    if count == 1:
-        return f"{words} One is {_described(row)}."
-    subject = "The commonest"
-    if row["op"] != _commonest(rows)["op"]:
-        subject = "Apart from checks, copies and conversions, the commonest"
-    return f"{words} {subject} is {row['op']}, {count:,} times{_place(row, ', first')}."
-
-
-def fragmentation(overview: Overview) -> Iterator[Finding]:
-    """Report the method with the most fallbacks between two delegates of one backend."""
-    between = [row for row in _each_once(overview) if row["splits"]]
-    splitters = [row for row in between if row["kind"] == ORDINARY]
-    for method, count in Counter(row["method"] for row in splitters).most_common(1):
-        own = _major([row for row in splitters if row["method"] == method])
-        # One row for each gap and type, so that the commonest type is in the most gaps.
-        gaps: dict[tuple[str, str], Cells] = {}
-        for row in own:
-            gaps.setdefault((row["op"], row["splits"]), row)
-        row = _as_repeated(overview, _commonest(list(gaps.values())), own)
-        [whole] = [r for r in rows_in(overview.delegation("method")) if r["method"] == method]
-        delegates = whole["delegated_subgraphs"]  # A record lists none that are in branches.
-        parts = "several" if delegates is None else f"{delegates:,}"
-        words = f"The method {method} is split into {parts} delegates"
-        if count == 1:
-            words += f", and {_described(row)} runs on the CPU between two of them."
-        else:
-            words += (
-                f", with {count:,} fallbacks between them, such as {_described(row)}. Two "
-                "delegates can merge only when every fallback between them is gone."
-            )
-        if chosen := [r for r in between if r["kind"] == CUSTOM and r["method"] == method]:
-            words += f" Custom kernels, such as {chosen[0]['op']}, will still divide it."
-        yield Finding(
-            "fragmentation",
-            words,
-            method,
-            row["module"],
-            row["source"],
-            amount=delegates,
-            unit="delegates",
-            details=details("delegation", overview.model, "--by", "delegate"),
+    words += f", {custom:,} of them with custom kernels." if custom else "."
+    first = next(iter(ranked_causes(overview)), None)
+    more = details("fallbacks", overview.name)
+    finding = Finding("nothing_delegated", words, amount=operators, unit="operators", details=more)
+    if first is None:  # Every kernel was chosen.
+        return finding._replace(stake=Stake.FACT)
+    if first["cause"] != NOT_LOWERED:
+        words += (
+            f" The partitioner refused them, such as {described(first)}.{_reason(overview, first)}"
         )
+    return finding._replace(finding=words, fix=first["fix"], share_pct=100)
+
+
+def _about(overview: Overview, row: Cells, total: int) -> Finding:
+    words = (
+        f"{_what_it_causes(overview, row, total)} {_cost(overview, row)}{_reason(overview, row)}"
+    )
+    figure = median_of(row)
+    if not _is_timed(row):
+        figure = {"amount": row["_ordinary"], "unit": "operators"}
+    is_folded = any(overview.folding.instances(module) > 1 for module in row["_modules"])
+    options = ["--by", "cause", *phase_options(row), *["--fold"] * is_folded]
+    is_of_a_layer = row["cause"] not in (BOUNDARY, NOT_LOWERED)
+    finding = Finding(
+        "fallback",
+        words,
+        row["method"],
+        row["module"] if is_of_a_layer else None,
+        row["source"],
+        **figure,
+        details=details("fallbacks", overview.name, *options),
+        phase=row.get("phase"),
+        share_pct=row["typical_share_pct"],
+    )
+    if not is_notable(row):
+        return finding._replace(stake=Stake.FACT)
+    share = row["typical_share_pct" if _is_slow(row) else "max_saving_pct"]
+    return finding._replace(fix=row["fix"], share_pct=share, explains=row["_modules"][1:])
+
+
+def _what_it_causes(overview: Overview, row: Cells, total: int) -> str:
+    library, own = kernel_libraries(overview).get(row["method"]), row["_ordinary"]
+    target = f"from {library}'s optimised kernels to the portable ones" if library else "to the CPU"
+    if row["cause"] == NOT_LOWERED:
+        return f"Nothing in {row['method']} is delegated: the CPU runs {counted(own, 'operator')}."
+    subject = described(row)
+    if row["cause"] == BOUNDARY:
+        subject = subject.capitalize()
+    if total == 1 and row["cause"] != BOUNDARY:
+        words = f"The only operator that falls back {target} is {subject.rstrip(',')}"
+    else:
+        part = f"{own:,} of the {total:,} fallbacks"
+        if own == total:
+            part = "the only fallback" if own == 1 else f"all {total:,} fallbacks"
+        words = f"{subject} causes {part} {target}"
+    if not row["_gaps"]:
+        return f"{words}."
+    places = f" in {row['_gaps']:,} places" * (row["_gaps"] > 1)
+    return f"{words}, and {'it ' * (total == 1)}splits the delegate{places}."
+
+
+def _cost(overview: Overview, row: Cells) -> str:
+    if not _is_timed(row):
+        return "No run shows what that costs."
+    methods = rows_in(overview.latency("method"))
+    lead = f"In {timed_label(row)}, that" if len(methods) > 1 else "That"
+    words = f"{lead} takes {time_of(overview, row)}"
+    bound, share = row["max_saving_pct"], row["typical_share_pct"]
+    if row["saving_note"]:
+        return f"{words}, {row['saving_note']}."
+    if bound and whole_percent(bound) != whole_percent(share):
+        words += f"; with what it costs the delegates, a fix saves at most {whole_percent(bound)}"
+    return f"{words}."
+
+
+def _reason(overview: Overview, row: Cells) -> str:
+    if row["cause"] in (BOUNDARY, NOT_LOWERED, CUSTOM):
+        return ""
+    if row["reason_basis"] == "inferred":
+        return f" The likeliest reason, {row['reason']}."
+    if row["reason"]:
+        return f" The partitioner's reason: {row['reason'].rstrip('.')}."
+    library = kernel_libraries(overview).get(row["method"])
+    why = why_no_reason(overview.connection, overview.model_id, row["method"], library)
+    return f" No reason is known for it: {why.summary}."
 
 
 def write_backs(overview: Overview) -> Iterator[Finding]:
@@ -165,35 +197,22 @@ def write_backs(overview: Overview) -> Iterator[Finding]:
     for whole in slowest_methods(overview)[:1]:
         copies = (row for row in rows_by(overview, "op_type", whole) if row["op_type"] == _COPY)
         row = next(copies, None)
-        if row is None or (row["typical_share_pct"] or 0) < _NOTABLE_PCT:
+        if row is None or (row["typical_share_pct"] or 0) < NOTABLE_PCT:
             return
         words = (
             f"After each call of {timed_label(row)}, the buffers that it changed are copied back "
-            f"whole, which takes {time_of(overview, row)}. Export with "
-            "ExecutorchBackendConfig(run_reinplace_pass=True), which updates them in place where "
-            "the change is an index_put."
+            f"whole, which takes {time_of(overview, row)}."
         )
-        more = details("latency", overview.name, "--by", "op_type", *phase_options(row))
-        figure, phase = median_of(row), row.get("phase")
-        yield Finding("write_back", words, row["method"], **figure, details=more, phase=phase)
-
-
-def _major(rows: list[Cells]) -> list[Cells]:
-    """Leave out each kind of minor operator, unless that would leave nothing."""
-    for pattern in _MINOR_OPS:
-        rows = [row for row in rows if not pattern.search(row["op"] or "")] or rows
-    return rows
-
-
-def _commonest(rows: list[Cells]) -> Cells:
-    """Return the first row of the commonest operator type."""
-    [(op, _)] = Counter(row["op"] for row in rows).most_common(1)
-    return next(row for row in rows if row["op"] == op)
-
-
-def _described(row: Cells) -> str:
-    return f"{row['op']}{_place(row)}"
-
-
-def _place(row: Cells, lead: str = "") -> str:
-    return "" if row["module"] in (None, TOP_LEVEL) else f"{lead} in {layer(row['module'])}"
+        yield Finding(
+            "write_back",
+            words,
+            row["method"],
+            **median_of(row),
+            details=details("latency", overview.name, "--by", "op_type", *phase_options(row)),
+            phase=row.get("phase"),
+            fix=(
+                "Export with `ExecutorchBackendConfig(run_reinplace_pass=True)`, which updates "
+                "them in place where the change is an `index_put`."
+            ),
+            share_pct=row["typical_share_pct"],
+        )

@@ -1,7 +1,9 @@
 """Trace what a method's fallbacks read and write, and which delegates they separate."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import sqlalchemy as sa
 
@@ -9,6 +11,13 @@ from etdb.options import DELEGATE_CALL
 from etdb.queries.delegation.placement import Placement
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
+
+#: The positions of two delegates, from the first of which data flows to the second.
+Gap = tuple[int, int]
+
+
+def describe_gaps(gaps: Iterable[Gap]) -> str | None:
+    return ", ".join(f"{first}->{second}" for first, second in gaps) or None
 
 
 @dataclass
@@ -22,18 +31,22 @@ class FallbackFlow:
     inputs: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
     outputs: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
 
-    def splits(self) -> dict[int, str]:
-        """Return, for each fallback, the pairs of one backend's delegates that it lies between."""
-        readers = grouped((each, node) for node, own in self.producers.items() for each in own)
+    @cached_property
+    def readers(self) -> dict[int, list[int]]:
+        return grouped((each, node) for node, own in self.producers.items() for each in own)
+
+    @cached_property
+    def gaps(self) -> dict[int, list[Gap]]:
+        """For each fallback, the pairs of one backend's delegates that it lies between."""
         before = self._nearest_delegates(self.on_cpu, self.producers)
-        after = self._nearest_delegates(self.on_cpu[::-1], readers)
+        after = self._nearest_delegates(self.on_cpu[::-1], self.readers)
         return {
-            node: ", ".join(
-                f"{first}->{second}"
+            node: [
+                (first, second)
                 for first, backend in sorted(before[node])
                 for second, other in sorted(after[node])
                 if backend == other and first < second
-            )
+            ]
             for node in self.on_cpu
         }
 

@@ -19,10 +19,12 @@ def test_only_ordinary_fallbacks_are_counted_and_their_layer_is_named_once(db):
 
     db.load(model.record_chat().dump, model="m", prompt_tokens=PROMPT_TOKENS)
     timed = finding(db, "fallback")
-    slowest = db.fallbacks(phase="decode", fold=True).query("kind == 'ordinary'").iloc[0]
-    assert timed.finding.startswith(f"{count} operators fall back")
-    assert (timed.module, timed.amount) == (slowest.module, slowest.p50_ms)
-    assert "forward (decode)" in timed.finding
+    causes = db.fallbacks(by="cause", phase=timed.phase, fold=True)
+    named = causes[causes.op == timed.finding.split()[0]]
+    assert f" of the {count} fallbacks" in timed.finding
+    assert timed.module in set(named.module)
+    assert timed.amount >= named[named.module == timed.module].p50_ms.min()
+    assert f"forward ({timed.phase})" in timed.finding
     assert "llama" not in timed.finding
     split = finding(db, "fragmentation")
     assert split.module.startswith("layers.*.")
@@ -37,11 +39,11 @@ def test_a_user_s_custom_kernel_is_no_fallback(db):
 
 
 def test_slow_copies_of_the_cache_are_reported(db, monkeypatch):
-    monkeypatch.setattr("etdb.findings.placement._NOTABLE_PCT", 1e-9)  # This cache is tiny.
+    monkeypatch.setattr("etdb.findings.placement.NOTABLE_PCT", 1e-9)  # This cache is tiny.
     model = llm("plain_attention")
     db.load(model.record, model.program, model.record_chat().dump, prompt_tokens=PROMPT_TOKENS)
     copies = db.latency(by="instruction", phase="decode").query("name == 'aten::copy_'")
     assert len(copies) == 2 * LAYERS
     row = finding(db, "write_back")
     assert copies.min_ms.sum() <= row.amount * 1.000001 <= copies.max_ms.sum() * 1.00001
-    assert "run_reinplace_pass" in row.finding
+    assert "run_reinplace_pass" in row.fix

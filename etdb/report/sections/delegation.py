@@ -64,10 +64,15 @@ def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure
     )
 
 
-def fallbacks(answer: Answer, folded: Answer | None, palette: Palette) -> Section:
+def fallbacks(
+    answer: Answer, folded: Answer | None, palette: Palette, causes: Answer | None = None
+) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         charted = frame if folded is None or folded.frame is None else folded.frame
         yield by_method(charted, lambda rows: _costliest(rows, palette("CPU")))
+        if causes is not None and causes.frame is not None:
+            command = "fallbacks --by cause" + " --fold" * ("instances" in causes.frame)
+            yield TableBlock("By cause", causes.frame, command)
         if charted is not frame:
             yield TableBlock("Folded", charted, "fallbacks --fold")
         yield TableBlock("Fallbacks", frame, "fallbacks")

@@ -4,26 +4,18 @@ The rules are tried in order. `benchmarks/inferred_reasons.py` measures how ofte
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-import sqlalchemy as sa
-
 from etdb.ingest.backends.partitioners import partitioner_of
-from etdb.ingest.link.derived.reasons.nodes import LinkedGraph, NodeValue, is_fallback
-from etdb.options import DELEGATE_CALL
-from etdb.store import schema as s
+from etdb.ingest.link.derived.reasons.grouping import Cause
+from etdb.ingest.link.derived.reasons.nodes import LinkedGraph, NodeValue
 from etdb.store.rows import Row
-from etdb.store.writer import Writer
 from etdb.text.numbers import counted
 from etdb.text.words import joined
 from etdb.values.operator_kinds import CUSTOM, base_name, is_conversion
 
-_REJECTED = """
-SELECT id FROM operator JOIN rejected_operator ON operator_id = id
-WHERE stage_id = :stage AND reason IS NOT NULL
-"""
 _LAYOUT_CHANGES = ("_clone_dim_order", "_to_dim_order_copy", "clone")
 _T = TypeVar("_T")
 
@@ -33,21 +25,21 @@ class Inference(NamedTuple):
     words: str
 
 
-def write_inferred_reasons(writer: Writer, stage_id: int) -> None:
-    """Write `silent_operator` for a linked stage that was lowered for some backend."""
-    rejected = set(writer.connection.scalars(sa.text(_REJECTED), {"stage": stage_id}))
-    graph = LinkedGraph(writer.connection, stage_id)
+def infer_refusals(graph: LinkedGraph, operators: Iterable[Row]) -> dict[int, Inference]:
+    """Return the likeliest reason for each of these fallbacks that has one of its own, by id."""
     judge = _Judge(graph)
-    for op in graph.operators:
-        if is_fallback(op) and op.id not in rejected:
-            found = None if op.stage == "final" else judge.likeliest(op)
-            writer.add_keyed(
-                s.silent_operator,
-                operator_id=op.id,
-                inferred_cause=found and found.cause,
-                inferred_reason=found and f"inferred: {found.words}",
-                is_log_readable=any(map(partitioner_of, graph.backends)),
-            )
+    return {op.id: found for op in operators if (found := judge.likeliest(op))}
+
+
+def infer_service(conversion: Row, cause: Cause) -> Inference | None:
+    """Say what a quantize or dequantize serves: a fallback, or the model's input or output."""
+    if cause.is_boundary:
+        is_output = base_name(conversion.op).startswith("de")
+        what = "dequantizes the model's output" if is_output else "quantizes the model's input"
+        return Inference("boundary", f"it {what}")
+    if is_conversion(cause.root.op):
+        return None
+    return Inference("fallback", f"it converts for {cause.root.op}, which is on the CPU")
 
 
 class _Judge:
@@ -61,46 +53,16 @@ class _Judge:
         self._seen: dict[tuple[str, str], set[Any]] = {}
 
     def likeliest(self, op: Row) -> Inference | None:
-        if op.op.startswith("higher_order."):
+        if op.op.startswith("higher_order.") or is_conversion(op.op):
             return None
-        if is_conversion(op.op):
-            return self._conversion(op)
         if not self._graph.backends:
             return self._missed_by_library(op)
         rules = (self._unsupported, self._wrong_dtype, self._by_namesakes)
         return next(filter(None, (rule(op) for rule in rules)), None)
 
-    def _conversion(self, op: Row) -> Inference | None:
-        """Find what a quantize or dequantize serves: a fallback, or the model's input or output."""
-        graph = self._graph
-        is_dequantize = base_name(op.op).startswith("de")
-        sides = (graph.readers, graph.producers)[:: 1 if is_dequantize else -1]
-        if not sides[0](op) and not any(each.is_stored for each in graph.operands(op)[:1]):
-            what = (
-                "dequantizes the model's output" if is_dequantize else "quantizes the model's input"
-            )
-            return None if op.branch else Inference("boundary", f"it {what}")
-        for side in sides:
-            if served := next(self._beyond_conversions(op, side), None):
-                return Inference("fallback", f"it converts for {served.op}, which is on the CPU")
-        return None
-
-    def _beyond_conversions(self, op: Row, side: Callable[[Row], list[Row]]) -> Iterator[Row]:
-        """Yield the CPU's operators on one side, looking through its other conversions."""
-        reached, seen = [op], {op.id}
-        for each in reached:
-            for other in side(each):
-                if other.is_delegated != 0 or other.op == DELEGATE_CALL or other.id in seen:
-                    continue
-                seen.add(other.id)
-                if is_conversion(other.op):
-                    reached.append(other)
-                else:
-                    yield other
-
     def _missed_by_library(self, op: Row) -> Inference | None:
         """Explain a fallback among optimised kernels, which take channels-last integers."""
-        if base_name(op.op) in _LAYOUT_CHANGES and len(self._dtypes(op)) == 1:
+        if base_name(op.op) in _LAYOUT_CHANGES and len(self._graph.dtypes(op)) == 1:
             return Inference("type", "no optimised kernel takes a copy or a change of layout")
         if self._is_float(op):
             return Inference("not_quantized", "it is not quantized")
@@ -126,7 +88,7 @@ class _Judge:
         known = self._partitioner
         if known is None or known.dtypes is None:
             return None
-        if any(each.shape is None for each in self._graph.operands(op)):
+        if self._graph.takes_number(op):
             return Inference("dtype", f"{known.title} takes no number that is computed at run time")
         if wrong := self._new_dtypes(op) - known.dtypes:
             return Inference("dtype", f"{known.title} does not take {joined(sorted(wrong))}")
@@ -181,12 +143,9 @@ class _Judge:
         values = [*self._graph.operands(op), *self._graph.results(op)]
         return [each for each in values if each.shape is not None]
 
-    def _dtypes(self, op: Row) -> frozenset[str]:
-        return frozenset(each.dtype for each in self._tensors(op) if each.dtype)
-
     def _new_dtypes(self, op: Row) -> frozenset[str]:
         """Return its dtypes that no delegated namesake has."""
-        return self._dtypes(op).difference(*self._among(op, self._dtypes))
+        return self._graph.dtypes(op).difference(*self._among(op, self._graph.dtypes))
 
     def _is_float(self, op: Row) -> bool:
         return "float" in (op.precision or "")

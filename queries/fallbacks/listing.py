@@ -1,0 +1,259 @@
+"""Read the operators that stayed on the CPU, with their reasons, dataflow and times."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.notes import note, warn
+from etdb.output.cells import Cells
+from etdb.queries.choice import choose_run, timed_methods
+from etdb.queries.delegation.placement import Placement, read_placements
+from etdb.queries.fallbacks.flow import FallbackFlow, describe_gaps, graph_flow, program_flow
+from etdb.queries.fallbacks.reasons import note_missing_reasons
+from etdb.queries.fallbacks.times import GroupTimes
+from etdb.queries.latency.answer import latency
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.views import view
+from etdb.text.numbers import counted
+from etdb.timing.conditions import clock_is_stopped
+from etdb.timing.measure import Measurements
+from etdb.timing.phases import phase_order
+from etdb.timing.recording import Recording
+from etdb.timing.selection import Iterations, IterationSelection
+from etdb.values.frames import frame
+from etdb.values.operator_kinds import ORDINARY
+
+#: A method's times, by operator name or, with no graph, by instruction position.
+Times = dict[Any, Cells]
+
+_FIGURES = (
+    "p50_ms",
+    "p50_cycles",
+    "share_pct",
+    "typical_share_pct",
+    "resolution_ms",
+    "resolution_cycles",
+)
+_NO_EVENT = "not timed in this run"
+
+
+class MethodFallbacks(NamedTuple):
+    """A method's fallbacks in graph order, with their times in one phase."""
+
+    method: Placement
+    flow: FallbackFlow
+    phase: str | None
+    rows: list[Cells]
+    #: Whether the run has times for the method.
+    is_timed: bool
+
+
+class FallbackListing:
+    """The fallbacks of the methods and phases that were asked for. Reading them logs the notes."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        name: str | None,
+        method: str | None = None,
+        warmup: int = 0,
+        iterations: Iterations = None,
+        phase: str | None = None,
+        order: str = "they are in graph order",
+    ) -> None:
+        self.connection = connection
+        self._selection = IterationSelection.parse(warmup, iterations, phase)
+        model, run = names.find(connection, name)
+        self.model_id: int = model.id
+        placements = read_placements(connection, name, method)
+        timed = timed_methods(connection, model, None)
+        is_timed = run is not None or phase is not None or any(method in (None, t) for t in timed)
+        if not is_timed:
+            note(f"no run timed these, so {order}; load an ETDump to rank them")
+        timings = {
+            by: latency(connection, name, by, method, warmup, None, iterations, True, phase=phase)
+            for by in sorted({_grouping(one) for one in placements})
+            if is_timed
+        }
+        self._run = choose_run(connection, name, method)[1] if timings else None
+        if self._run and clock_is_stopped(connection, self._run):
+            timings = {}  # Its zeros are no times, and a warning has said so.
+        self._timings = list(timings.values())
+        self.times = cache(self._times)
+        _warn_of_doubtful_reasons(connection, model.id)
+        self.parts: list[MethodFallbacks] = []
+        once: list[Cells] = []  # Each fallback once, whatever the phases.
+        for one in placements:
+            by_phase = _times_by_phase(timings.get(_grouping(one)), one)
+            if phase is None or phase in by_phase:
+                parts = list(_in_each_phase(connection, one, by_phase))
+                self.parts += parts
+                once += parts[0].rows
+        mattering = [row for row in once if row["kind"] == ORDINARY]
+        if untimed := sum("time_note" in row for row in mattering):
+            note(f"no time is known for {counted(untimed, 'fallback')}; time_note says why")
+        self._libraries = {one.name: one.kernel_library for one in placements if one.kernel_library}
+        self._missing = note_missing_reasons(connection, model.id, mattering, self._libraries)
+
+    @cached_property
+    def unit(self) -> str:
+        return "cycles" if any("p50_cycles" in timing for timing in self._timings) else "ms"
+
+    def times_of(self, part: MethodFallbacks, groups: Sequence[list[Cells]]) -> list[Cells]:
+        """Return each group's figures, which are those of its fallbacks that were timed."""
+        timed = [[row for row in rows if "share_pct" in row] for rows in groups]
+        several = [own for own in timed if len(own) > 1]
+        sums = iter(self.times(part.phase).of(part.method.name, several) if several else ())
+        found = []
+        for rows, own in zip(groups, timed, strict=True):
+            first = (own or rows)[0]
+            cells = {key: first[key] for key in (*_FIGURES, "time_note") if key in first}
+            cells |= next(sums) if len(own) > 1 else {}
+            if 0 < len(own) < len(rows):
+                cells["time_note"] = f"the time of {len(own):,} of its operators"
+            found.append(cells)
+        return found
+
+    def _times(self, phase: str | None) -> GroupTimes:
+        """Return what times several fallbacks together. `times` is this, cached."""
+        [part] = [each for each in self._recordings if each.phase == phase]
+        return GroupTimes(Measurements(part, self._selection))
+
+    @cached_property
+    def _recordings(self) -> list[Recording]:
+        return Recording(self.connection, self._run).by_phase()
+
+    def table(self, rows: list[Cells], columns: dict[str, type]) -> pd.DataFrame:
+        """Tabulate rows: decode first, then the slowest first, and otherwise as they are given."""
+        median = f"p50_{self.unit}"
+        rows.sort(key=lambda r: (phase_order(r["phase"]), median not in r, -r.get(median, 0)))
+        columns = {k: v for k, v in columns.items() if self.unit == "cycles" or "cycles" not in k}
+        columns |= {"phase": str} if any("phase" in timing for timing in self._timings) else {}
+        table = frame(([row.get(key) for key in columns] for row in rows), columns)
+        table.attrs["kernel_libraries"] = self._libraries
+        table.attrs["missing_reasons"] = self._missing
+        for timing in self._timings:
+            table.attrs["iterations"] = timing.attrs.get("iterations", {})
+        return table
+
+
+def _in_each_phase(
+    connection: sa.Connection, method: Placement, by_phase: dict[str | None, Times | None]
+) -> Iterator[MethodFallbacks]:
+    flow = (graph_flow if method.has_graph else program_flow)(connection, method)
+    listed = list(_rows(connection, method, flow))
+    for phase, times in by_phase.items():
+        rows = [row | _time_of(row, times) | {"phase": phase} for row in listed]
+        yield MethodFallbacks(method, flow, phase, rows, bool(times))
+
+
+def _grouping(method: Placement) -> str:
+    return "operator" if method.has_graph else "instruction"
+
+
+def _times_by_phase(
+    timing: pd.DataFrame | None, method: Placement
+) -> dict[str | None, Times | None]:
+    """Return the method's times in each of its phases. With none, the one key is None."""
+    if timing is None:
+        return {None: None}
+    rows = timing[timing["method"] == method.name]
+    if "phase" not in rows or rows.empty:
+        return {None: _times(rows, method)}
+    phases = rows.groupby("phase", sort=False, dropna=False)
+    return {key if isinstance(key, str) else None: _times(own, method) for key, own in phases}
+
+
+def _time_of(row: Cells, times: Times | None) -> Cells:
+    return {} if times is None else times.get(row["_key"], {"time_note": row["_if_untimed"]})
+
+
+def _times(timing: pd.DataFrame, method: Placement) -> Times:
+    rows = timing.dropna(subset=_grouping(method))
+    figures = rows.set_index(_grouping(method)).filter(_FIGURES)
+    records: list[Any] = figures.to_dict("records")
+    times: Times = dict(zip(figures.index, records, strict=True))
+    # An instruction that may have run any of several operators is not charged to one of them.
+    for name, candidates in zip(figures.index, rows["_candidates"], strict=True):
+        for operator in candidates if method.has_graph else ():
+            times[operator] = {"time_note": f"timed only as one of {name}"}
+    return times
+
+
+def _rows(connection: sa.Connection, method: Placement, flow: FallbackFlow) -> Iterator[Cells]:
+    """Yield the method's rows of the view `fallback`, with their dataflow."""
+    c, link = view("fallback").c, s.instruction_operator.c
+    has_instruction = sa.exists().where(link.operator_id == c.operator_id).label("has_instruction")
+    query = sa.select(*c, has_instruction).where(c.method_id == method.id)
+    rows = connection.execute(query.order_by(c.position)).all()
+    if method.has_graph:
+        _warn_of_unplaced(method)
+        _warn_of_added_kernels(method)
+    elif rows:
+        warn(
+            f"{method.name} has no graph, so these are its CPU kernels; "
+            "load its ETRecord for modules, source lines and reasons"
+        )
+    for row in rows:
+        node, key = (row.operator_id, row.operator) if method.has_graph else (row.position,) * 2
+        is_free = method.has_graph and method.has_program and not row.has_instruction
+        yield {
+            **row._asdict(),
+            "splits": describe_gaps(flow.gaps[node]),
+            **_tensors(flow, node),
+            "_node": node,
+            "_gaps": flow.gaps[node],
+            "_key": key,
+            "_if_untimed": "has no instruction of its own" if is_free else _NO_EVENT,
+        }
+
+
+def _warn_of_unplaced(method: Placement) -> None:
+    if unplaced := [op.operator for op in method.operators if op.is_delegated is None]:
+        remedy = "" if method.has_program else "; load its .pte"
+        warn(
+            f"{method.name} may have more fallbacks: the files do not give the placement of "
+            f"{counted(len(unplaced), 'operator')} ({names.listed(unplaced)}){remedy}"
+        )
+
+
+def _warn_of_added_kernels(method: Placement) -> None:
+    """Say if a kernel library's passes added portable kernels, which no row stands for."""
+    listed = sum(op.kind == ORDINARY for op in method.operators)
+    if method.kernel_library and (added := (method.on_cpu_by_kind[ORDINARY] or 0) - listed) > 0:
+        warn(
+            f"{method.name} has {counted(added, 'more fallback')} with no node in the recorded "
+            "graph; load only the .pte to list every kernel"
+        )
+
+
+def _warn_of_doubtful_reasons(connection: sa.Connection, model_id: int) -> None:
+    query = (
+        sa.select(s.rejected_operator, s.operator.c.name, s.method.c.name.label("method"))
+        .select_from(s.rejected_operator.join(s.operator).join(s.stage).join(s.method))
+        .where(s.method.c.model_id == model_id)
+    )
+    rows = connection.execute(query).all()
+    if unsure := sorted({row.name for row in rows if not row.is_certain}):
+        warn(
+            "the log does not say which method, branch or node it means, so the reason is unsure "
+            f"for {names.listed(unsure)}"
+        )
+    if renamed := sorted({row.method for row in rows if row.reason is None}):
+        warn(
+            f"no reasons are shown for {names.listed(renamed)}: to_executorch() renames nodes; "
+            "load the ETRecord or the lowered graph"
+        )
+
+
+def _tensors(flow: FallbackFlow, node: int) -> Cells:
+    cells = {}
+    for side, values in (("input", flow.inputs[node]), ("output", flow.outputs[node])):
+        for column in ("shape", "dtype"):
+            texts = (getattr(value, column) or "?" for value in values if value.shape is not None)
+            cells[f"{side}_{column}s"] = ", ".join(texts).replace('"', "") or None
+    return cells
