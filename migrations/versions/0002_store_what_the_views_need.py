@@ -17,6 +17,7 @@ new_views = (
     "execution",
     "failure",
     "fallback",
+    "fallback_cause",
     "folded_latency",
     "kv_cache",
     "llm_call",
