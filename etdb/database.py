@@ -567,6 +567,7 @@ class Database:
         self,
         name: str | None = None,
         *,
+        by: str = "operator",
         method: str | None = None,
         warmup: int = 0,
         iterations: str | int | Sequence[int] | None = None,
@@ -578,6 +579,8 @@ class Database:
         The `reason` comes from a partitioner's log that was loaded: see `etdb.collect_reasons`.
 
         Args:
+            by: `operator`, or `cause`: an operator with the fallbacks that exist only because of
+                it, its fix, and the most that the fix could save.
             method: Show only this method; by default, all.
             warmup: Skip this many of each method's first iterations.
             iterations: Use only these, as in `latency`.
@@ -587,7 +590,9 @@ class Database:
         from etdb.queries.fallbacks.answer import fallbacks
 
         with self._store.reading() as connection:
-            return fallbacks(connection, name, method, warmup, iterations, phase=phase, fold=fold)
+            return fallbacks(
+                connection, name, method, warmup, iterations, by=by, phase=phase, fold=fold
+            )
 
     @keeps_warnings
     def graph(

@@ -63,6 +63,8 @@ def _sheets() -> dict[str, Callable[[Overview], Answer]]:
         if name == "latency":
             sheets["Latency folded"] = lambda overview: overview.ask(_folded, overview.name)
             sheets["Timeline"] = lambda overview: overview.ask(timeline, overview.name)
+        if name == "fallbacks":
+            sheets["Fallbacks by cause"] = methodcaller("fallbacks", "cause")
         if name == "quantization":
             sheets["Quantization"] = _quantizers
             sheets["Quantization by output"] = partial(_if_quantized, saved_outputs)

@@ -74,6 +74,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
 
     folded_times = overview.ask(folded_operators, overview.name) if is_folded else None
     folded_fallbacks = overview.answer("fallbacks", fold=True) if is_folded else None
+    causes = overview.answer("fallbacks", "cause", fold=is_folded)
     # Unlike any other question, this one is left out where no file could answer it.
     is_llm = overview.llm().frame is not None or read_kv_caches(
         overview.connection, overview.model_id
@@ -93,7 +94,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
             spread(overview.latency("iteration"), times["method"]),
         ],
         "delegation": [delegation(answers("delegation"), palette)],
-        "fallbacks": [fallbacks(overview.fallbacks(), folded_fallbacks, palette)],
+        "fallbacks": [fallbacks(overview.fallbacks(), folded_fallbacks, palette, causes)],
         "memory": [memory(answers("memory"))],
         "size": [size(answers("size"))],
         "accuracy": [accuracy(overview.accuracy())],

@@ -32,6 +32,8 @@ QUESTION = Question(
     ],
     answer="etdb.queries.fallbacks.answer:fallbacks",
     display="etdb.queries.fallbacks.display:show",
+    by=FALLBACKS_BY,
     options=[method_option, warmup_option(default=0), iterations_option, phase_option, fold_option],
     needs="SELECT 1 FROM instruction JOIN method ON method.id = method_id WHERE model_id = :model",
+    in_workbook=("operator",),  # Its sheet keeps the plain title, and the workbook adds the other.
 )
