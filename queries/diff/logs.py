@@ -12,10 +12,11 @@ from etdb.notes import note
 from etdb.queries.choice import among
 from etdb.queries.diff import workload
 from etdb.queries.diff.builds import Pair
+from etdb.queries.diff.caveats import origin_warnings
 from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, doubts_of_origin, one_sided
 from etdb.queries.diff.medians import MIN_ITERATIONS, Timings, shift
 from etdb.queries.diff.options import DiffOptions
-from etdb.queries.diff.runs import RowShift, origin_warnings
+from etdb.queries.diff.rows import RowShift
 from etdb.queries.diff.times import Times
 from etdb.queries.diff.workload import Match, Prompt
 from etdb.store import names

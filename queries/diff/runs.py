@@ -1,44 +1,29 @@
-"""Compare two runs row by row, and warn of anything that makes the comparison misleading."""
+"""Read the samples of each of the two runs that are compared."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import sqlalchemy as sa
 
 from etdb.queries.choice import choose_run, timed_methods
-from etdb.queries.diff.builds import Build, Pair
 from etdb.queries.diff.doubts import ITERATION
-from etdb.queries.diff.medians import (
-    ADDED,
-    CANNOT_TELL,
-    FASTER,
-    MILLISECOND,
-    MIN_ITERATIONS,
-    REMOVED,
-    SLOWER,
-    Shift,
-    Timings,
-    shift,
-)
+from etdb.queries.diff.medians import MILLISECOND, MIN_ITERATIONS, Timings
 from etdb.queries.diff.workload import Prompt, describe_prompts
 from etdb.store import names
 from etdb.store.folding import Folding
-from etdb.store.labels import MODULE, UNATTRIBUTED
+from etdb.store.labels import UNATTRIBUTED
 from etdb.store.rows import grouped
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
 from etdb.timing import conditions
 from etdb.timing.groups import EventGroup, groups_of, module_of
 from etdb.timing.measure import Measurements, Series
-from etdb.timing.phases import PREFILL, method_label, prompts_in
+from etdb.timing.phases import PREFILL, prompts_in
 from etdb.timing.populations import Populations, populations_in
 from etdb.timing.recording import Event, Recording
 from etdb.timing.resolution import Resolution
 from etdb.timing.selection import ALL_ITERATIONS, IterationSelection
-
-_MAX_NAMED = 3
 
 
 class TimedRun:
@@ -227,124 +212,3 @@ def _timer_steps(recording: Recording) -> dict[Event, float]:
         for event in events:
             steps[event] = (is_coarse and resolution.step_of(event)) or 1 / event.unit.ticks
     return steps
-
-
-class RowShift(NamedTuple):
-    shift: Shift
-    #: The row on the new side, or else on the base side; None for a whole method.
-    group: EventGroup | None = None
-    #: For each side whose median reads 0, the time that it is below.
-    resolutions: tuple[float | None, ...] = (None, None)
-    #: The backend that estimated a side's time, which then cannot show that this row changed.
-    estimated_by: str | None = None
-
-
-def compare_rows(
-    base: Side,
-    new: Side,
-    pairs: Sequence[Pair],
-    by: str,
-    depth: int | None,
-    folding: Folding | None,
-) -> dict[Pair, dict[str, RowShift]]:
-    base_rows, new_rows = base.rows(by, depth, folding), new.rows(by, depth, folding)
-    shifts = {}
-    for pair in pairs:
-        before, after = base_rows.get(pair.base, {}), new_rows.get(pair.new, {})
-        rows = shifts[pair] = {
-            name: _row_shift(base.time_of(before.get(name)), new.time_of(after.get(name)), row)
-            for name, row in (before | after).items()
-        }
-        for group in (*before.values(), *after.values()):
-            if group.has_estimates:
-                rows[group.name] = _as_estimate(rows[group.name], group)
-    return shifts
-
-
-def _as_estimate(row: RowShift, group: EventGroup) -> RowShift:
-    found = row.shift.without_interval(CANNOT_TELL) if row.shift.is_on_both_sides else row.shift
-    backend = next(event.backend_title for event in group.events if event.is_estimated)
-    return row._replace(shift=found, estimated_by=backend or "its backend")
-
-
-def _row_shift(base: Timings | None, new: Timings | None, group: EventGroup) -> RowShift:
-    found = shift(base, new)
-    sides = (base, found.base), (new, found.new)
-    below = (side.resolution or None if side and not median else None for side, median in sides)
-    return RowShift(found, group, tuple(below))
-
-
-def _is_named(row: EventGroup | None, by: str) -> bool:
-    """Return whether the row is a module or an operator type, and not leftover time."""
-    if row is None or row.kind == MODULE:
-        return True
-    return by == "op_type" and row.events[0].part_kind is None and bool(row.events[0].kernel)
-
-
-def run_warnings(base: TimedRun, new: TimedRun) -> Iterator[str]:
-    is_same = base.row.id == new.row.id
-    yield from origin_warnings((base.name, new.name), is_same, base.device, new.device)
-    for run in {base.name: base, new.name: new}.values():
-        yield from run.caveats
-        if run.row.is_estimated:
-            yield from (f"in {run.name}, {p.note}" for p in run.recording.patterns if p.note)
-    if bool(base.row.is_estimated) != bool(new.row.is_estimated):
-        yield "an estimate is being compared with a measurement, so a difference may be no change"
-    if base.unit != new.unit:
-        yield f"the runs differ in unit: {base.name} is in {base.unit}, {new.name} in {new.unit}"
-
-
-def origin_warnings(
-    runs: tuple[str, str], is_same_run: bool, base: str | None, new: str | None
-) -> Iterator[str]:
-    """Warn of where two runs come from, given their names and their `device` tags."""
-    if is_same_run:
-        yield f"both sides are {runs[0]}; name each run as MODEL@RUN"
-    if base != new:
-        tags = f"{runs[0]} has {base or 'none'}, {runs[1]} has {new or 'none'}"
-        yield f"the runs differ in device tag: {tags}"
-
-
-def attribution_warnings(
-    base: Side,
-    new: Side,
-    builds: Sequence[Build],
-    shifts: Mapping[Pair, Mapping[str, RowShift]],
-    by: str,
-) -> Iterator[str]:
-    """Warn of rows that may look added or removed only because a side's time is unattributed."""
-    if by not in ("module", "op_type"):
-        return
-    for side, build in zip((base, new), builds, strict=True):
-        if by == "module" and not any(event.operators for event in side.run.recording.events):
-            known = [build.working[name] for name in side.methods if name in build.working]
-            if any(method.has_graph and method.has_program for method in known):
-                why = "`etdb latency --by module` says why"
-            else:
-                why = "that takes its ETRecord and .pte"
-            yield f"no time of {side.run.name} is tied to a module; {why}"
-    for pair, rows in shifts.items():
-        if pair.base is None or pair.new is None:
-            continue
-        named = {name: row.shift for name, row in rows.items() if _is_named(row.group, by)}
-        for side, method, verdict in ((base, pair.base, ADDED), (new, pair.new, REMOVED)):
-            lacking = [name for name, row in named.items() if row.verdict == verdict]
-            if lacking and side.has_unattributed_delegate(method):
-                lacking.sort(key=lambda name: -abs(named[name].change))
-                yield (
-                    f"what looks {verdict} in {method_label(pair.name, side.phase)} "
-                    f"({_some(lacking)}) may be within the unattributed delegate time of "
-                    f"{side.run.name}"
-                )
-        if by == "module" and any(row.verdict in (SLOWER, FASTER) for row in named.values()):
-            before, after = base.held_calls(pair.base), new.held_calls(pair.new)
-            if moved := [name for name, calls in before.items() if after.get(name, calls) != calls]:
-                yield (
-                    f"the builds divide {_some(moved)} into different delegate calls, so in "
-                    f"{method_label(pair.name, base.phase)} the cost of those calls may only have "
-                    "moved between rows"
-                )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MAX_NAMED]) + (", ..." * (len(names) > _MAX_NAMED))

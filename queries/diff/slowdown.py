@@ -7,7 +7,7 @@ from typing import NamedTuple
 from etdb.queries.diff.blocks import Blocks, is_inside
 from etdb.queries.diff.doubts import MethodShift
 from etdb.queries.diff.medians import ADDED, SLOWER, Shift
-from etdb.queries.diff.runs import RowShift
+from etdb.queries.diff.rows import RowShift
 from etdb.store.labels import MODULE
 from etdb.text.numbers import counted, percent_change, quantity
 from etdb.text.words import joined

@@ -9,7 +9,7 @@ import pandas as pd
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.doubts import MethodShift
 from etdb.queries.diff.medians import ADDED, REMOVED, Shift
-from etdb.queries.diff.runs import RowShift
+from etdb.queries.diff.rows import RowShift
 from etdb.timing.phases import phase_order
 from etdb.values.frames import frame
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from etdb.errors import NoDataError, UsageError
-from etdb.queries.diff import runs, slowdown
+from etdb.queries.diff import caveats, slowdown
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.builds import Build, Pair, chosen_pairs, pair_methods
 from etdb.queries.diff.compute_units import describe_moves
@@ -12,7 +12,8 @@ from etdb.queries.diff.doubts import Doubt, MethodShift
 from etdb.queries.diff.medians import SLOWER
 from etdb.queries.diff.methods import judge_method, same_work
 from etdb.queries.diff.options import DiffOptions
-from etdb.queries.diff.runs import RowShift, Side, TimedRun
+from etdb.queries.diff.rows import RowShift, compare_rows
+from etdb.queries.diff.runs import Side, TimedRun
 from etdb.store import names
 from etdb.store.folding import Folding
 from etdb.text.arguments import option
@@ -54,7 +55,7 @@ def compare_runs(
             "compared; `etdb load --clock-hz` turns cycles into time"
         )
     times = Times((base.name, new.name), unit, bool(base.row.is_estimated and new.row.is_estimated))
-    times.run_warnings += runs.run_warnings(base, new)
+    times.run_warnings += caveats.run_warnings(base, new)
     doubts = [*doubts, *_doubts_of_phases(base, new, options)]
     constant = (builds[0].constant | builds[1].constant) - {*builds[0].working, *builds[1].working}
     phases = _phases(base, new, options)
@@ -68,7 +69,7 @@ def compare_runs(
         times.rows += [(totals[pair], rows[pair]) for pair in pairs]
         idle = constant | sides[0].metadata_methods() | sides[1].metadata_methods()
         times.judged += [totals[pair] for pair in pairs if pair.name not in idle]
-        times.row_warnings += runs.attribution_warnings(*sides, builds, rows, options.by)
+        times.row_warnings += caveats.attribution_warnings(*sides, builds, rows, options.by)
         if options.by == "module":
             times.slowdowns += _slowdowns(sides, totals, rows, blocks, options)
     times.judged = times.judged or [total for total, _ in times.rows]
@@ -156,7 +157,7 @@ def _rows(
 ) -> dict[Pair, dict[str, RowShift]]:
     if options.by == "method":
         return {pair: {pair.name: RowShift(total.shift)} for pair, total in totals.items()}
-    rows = runs.compare_rows(*sides, list(totals), options.by, options.depth, folding)
+    rows = compare_rows(*sides, list(totals), options.by, options.depth, folding)
     for pair, own in rows.items():
         for name, row in own.items():
             own[name] = row._replace(shift=totals[pair].supported(row.shift))
