@@ -14,7 +14,7 @@ from etdb.text.words import joined
 #: The copies that one change removes are reported from this size, and this share of the files.
 _LEAST_BYTES, _LEAST_PCT = 16 << 10, 2
 _MAX_NAMES = 3
-_XNNPACK, _CORE_ML = "XnnpackBackend", "CoreMLBackend"
+_XNNPACK, _VULKAN, _CORE_ML = "XnnpackBackend", "VulkanBackend", "CoreMLBackend"
 
 _ONE_PTD = (
     "Put all the weights in one .ptd, which stores equal bytes once: call "
@@ -28,14 +28,18 @@ _WEIGHTS_AS_INPUTS = (
     "which makes every float linear layer slower."
 )
 _LLM_ONE_PTD = (
-    "Export with `export_llm` and `+export.foundation_weights_file=weights.ptd`. The weights then "
+    "Export with `export_llm` and `++export.foundation_weights_file=weights.ptd`. The weights then "
     "go into that file, which stores equal bytes once; give it to the runner with the program."
 )
-_LLM_SHARED_EMBEDDING = (
-    "For an Arm CPU, export with `-qmode torchao:8da4w -E torchao:4,32 --use_shared_embedding` and "
-    "without `-X`: torchao's kernels read one copy. XNNPACK cannot share a quantized copy."
+_LLM_NO_SHARING = (
+    "XNNPACK cannot share a quantized copy with the embedding. On an Arm CPU, "
+    "`--use-torchao-kernels-tied-embedding` keeps one, if torchao quantized both layers alike in "
+    "the checkpoint."
 )
-_LLM_SMALLER_EMBEDDING = "With it, `-E 4,32` makes the embedding's copy smaller."
+_LLM_SMALLER_EMBEDDING = "Export with `-E 4,32`, which makes the embedding's copy smaller."
+_LLM_ON_VULKAN = (
+    "Quantize both layers alike, with `-qmode 8da4w -G 32 -E 4,32`: Vulkan then stores one copy."
+)
 _SAME_QUANTIZATION = (
     "Give every layer that reads it the same type and scales, such as int8 for each row "
     "(`PerAxis(0)`) in both `IntxWeightOnlyConfig` and `Int8DynamicActivationIntxWeightConfig`."
@@ -138,8 +142,10 @@ def _fix(duplicate: Duplicate, is_llm: bool) -> str:
     can_share_ptd = backends <= {None, _XNNPACK}
     if duplicate.likeness is Likeness.CONVERTED:
         if is_llm and can_share_ptd:
-            is_large = any(dtype != "int4" for dtype in duplicate.dtypes)
-            return " ".join([_LLM_SHARED_EMBEDDING, *[_LLM_SMALLER_EMBEDDING] * is_large])
+            is_large = duplicate.dtypes[0] != "int4" and None in backends_of(duplicate.copies[0])
+            return " ".join([*[_LLM_SMALLER_EMBEDDING] * is_large, _LLM_NO_SHARING])
+        if is_llm and backends == {_VULKAN}:
+            return _LLM_ON_VULKAN
         if len(backends) == 1:
             return _SAME_QUANTIZATION
         return f"{_SAME_QUANTIZATION} {_ONE_PTD if can_share_ptd else _ONE_READER}"

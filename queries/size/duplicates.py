@@ -48,7 +48,8 @@ class Duplicate(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return _shape(self.copies[0])
+        """The shape of a copy that is not packed, if there is one."""
+        return max(map(_shape, self.copies), key=math.prod)
 
     @property
     def wasted(self) -> int:
