@@ -50,6 +50,7 @@ _RULES = (
     time.mixed_iterations,
     changes.whole_time,
     changes.slowest_change,
+    changes.growth,
     llm.advice,
     kv_cache.kv_cache,
     duplicate_weights.duplicate_weights,

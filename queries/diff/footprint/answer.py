@@ -12,14 +12,13 @@ from etdb.queries.diff import gate
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.builds import Change
 from etdb.queries.diff.footprint.comparison import Footprints
-from etdb.queries.diff.footprint.layers import UNTIED, LayerChange, compare_layers, hides_layers
+from etdb.queries.diff.footprint.layers import UNTIED, LayerChange, hides_layers
 from etdb.queries.diff.footprint.memory import compare_ram
 from etdb.queries.diff.footprint.sizes import compare_sizes
+from etdb.queries.diff.footprint.summary import summarize
 from etdb.queries.diff.options import DiffOptions
 from etdb.store import names
 from etdb.store.folding import Folding
-from etdb.store.labels import OTHER, layer_name, module_label
-from etdb.text.numbers import percent_change
 from etdb.values.frames import frame, public_columns
 
 
@@ -32,12 +31,13 @@ def diff_footprints(
     else:
         found = compare_ram(connection, models[0], models[1], options.method)
     blocks = Blocks(connection, [model.id for model in models], options.fold)
-    rows = _rows(found, options.depth, blocks.folding if options.fold else Folding({}))
+    folding = blocks.folding if options.fold else None
+    rows = found.rows(options.depth, folding)
     warnings = [*found.warnings, *filter(None, [found.unknown])]
     notes = [*found.notes, *_untied_note(found)]
 
-    summary, module = _summary(found, blocks, options.depth)
-    headline, outcome = f"From {found.names[0]} to {found.names[1]}: {summary}", None
+    summary = summarize(found, blocks, options.depth)
+    headline, outcome = f"From {found.names[0]} to {found.names[1]}: {summary.words}", None
     if options.fail_above is not None:
         outcome = gate.Gate([_judge(found, options.fail_above)], options.fail_above, options.strict)
         headline += f"; {outcome.headline}"
@@ -48,7 +48,7 @@ def diff_footprints(
         note(message)
 
     changes = [Change(found.what, *found.totals), *blocks.changes(), *found.changes]
-    table = _table(rows, blocks.folding if options.fold else None)
+    table = _table(rows, folding)
     table = table if with_kinds else public_columns(table)
     table.attrs.update(
         headline=headline,
@@ -58,14 +58,10 @@ def diff_footprints(
         gate=outcome and outcome.outcome,
     )
     if with_kinds:  # The findings are worded from these.
-        table.attrs.update(_summary=summary, _module=module)
+        table.attrs.update(_summary=summary, _totals=found.totals)
     if outcome and outcome.failure:
         raise CheckError(outcome.failure, table)
     return table
-
-
-def _rows(found: Footprints, depth: int | None, folding: Folding) -> list[LayerChange]:
-    return compare_layers(*found.holdings, lambda name: module_label(folding.fold(name), depth))
 
 
 def _table(rows: Sequence[LayerChange], folding: Folding | None) -> pd.DataFrame:
@@ -85,50 +81,6 @@ def _instances(modules: frozenset[str], folding: Folding) -> int | None:
     """Count the most modules of a row that fold to one name."""
     folded = [folding.fold(module) for module in modules]
     return max(map(folded.count, set(folded)), default=None)
-
-
-def _summary(found: Footprints, blocks: Blocks, depth: int | None) -> tuple[str, str | None]:
-    """Word the change and its main cause. Also return the layer that has most of it, if any."""
-    base, new = found.totals
-    if base is None or new is None:
-        return f"cannot tell how {found.subject} changed, because {found.unknown}", None
-    change, rows = new - base, _rows(found, depth, Folding({}))
-    if not change:
-        moved = ", though some rows changed" * any(row.change for row in rows)
-        return f"{found.subject} is the same, {base:,} bytes{moved}", None
-    words = f"{found.subject} {'grew' if change > 0 else 'shrank'} by {abs(change):,} bytes"
-    words += f" ({percent_change(100 * change / base)})" if base else ""
-    if cause := _more_blocks(blocks, rows, change) or found.cause(change):
-        words += f", mostly because {cause}"
-
-    def share(row: LayerChange) -> float:
-        return (row.change or 0) / change
-
-    top = max(rows, key=share)
-    if share(top) < 0.5:
-        top = max([top, *_rows(found, depth, blocks.folding)], key=share)
-    figure = f"{top.change:+,}"
-    if top.label == UNTIED:
-        return f"{words}; the files do not tie the largest change ({figure}) to a layer", None
-    where = f"{top.label if top.kind == OTHER else layer_name(top.label)} ({figure})"
-    if top.kind == OTHER and cause:  # The cause is that row, or says more than it does.
-        return words, None
-    if not 0.5 <= share(top) <= 1.5:  # Above that, other rows offset much of it.
-        return f"{words}; the largest single change is in {where}", None
-    return f"{words}; most of that is in {where}", None if top.kind == OTHER else top.label
-
-
-def _more_blocks(blocks: Blocks, rows: Sequence[LayerChange], change: int) -> str | None:
-    """Return a clause if the instances that only one build has are half of the change."""
-    for block, (before, after) in blocks.resized().items():
-        own = (
-            row.change or 0
-            for row in rows
-            if not all(row.modules) and blocks.holds(block, row.modules[0] | row.modules[1])
-        )
-        if sum(own) / change >= 0.5:
-            return f"{block} went from {before:,} to {after:,} instances"
-    return None
 
 
 def _untied_note(found: Footprints) -> list[str]:

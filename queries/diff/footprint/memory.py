@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.queries.diff.builds import Change
-from etdb.queries.diff.footprint.comparison import Footprints
+from etdb.queries.diff.footprint.comparison import WEIGHTS, Footprints, GrowthCause
 from etdb.queries.diff.footprint.layers import Holding
 from etdb.queries.memory.ram import RamPart, read_ram
 from etdb.store import names
@@ -189,11 +189,12 @@ def _changes(base: _BuildRam, new: _BuildRam) -> Iterator[Change]:
     yield from sorted(changed, key=lambda part: -abs((part.new or 0) - (part.base or 0)))
 
 
-def _cause(base: _BuildRam, new: _BuildRam, change: int) -> str | None:
+def _cause(base: _BuildRam, new: _BuildRam, change: int) -> GrowthCause | None:
     """Name the part with at least half of the change. Weights are one, wherever they are kept."""
-    changes = Counter[str]()
+    changes = Counter[tuple[str, str]]()
     for side, sign in ((base, -1), (new, 1)):
         for part in side.ram.parts:
-            changes[_WEIGHTS if part.kind in _OF_WEIGHTS else part.part] += sign * (part.bytes or 0)
-    name = max(changes, key=lambda name: changes[name] / change)
-    return f"of the {name} ({changes[name]:+,})" if changes[name] / change >= 0.5 else None
+            key = (WEIGHTS, WEIGHTS) if part.kind in _OF_WEIGHTS else (part.kind, part.part)
+            changes[key] += sign * (part.bytes or 0)
+    (kind, name), own = max(changes.items(), key=lambda item: item[1] / change)
+    return GrowthCause(kind, f"of the {name} ({own:+,})") if own / change >= 0.5 else None

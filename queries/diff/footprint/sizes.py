@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError
 from etdb.queries.catalog.builds import read_build
 from etdb.queries.diff.builds import Change
-from etdb.queries.diff.footprint.comparison import Footprints
+from etdb.queries.diff.footprint.comparison import DUPLICATES, PRECISION, Footprints, GrowthCause
 from etdb.queries.diff.footprint.layers import Holding
 from etdb.queries.size.duplicates import find_duplicates
 from etdb.queries.size.stored_types import stored_types
@@ -94,12 +94,11 @@ def _changes(base: _BuildSize, new: _BuildSize) -> Iterator[Change]:
         yield Change("weights stored again in bytes", base.repeated, new.repeated)
 
 
-def _cause(base: _BuildSize, new: _BuildSize, change: int) -> str | None:
-    """Return what explains at least half of the change, as a clause."""
+def _cause(base: _BuildSize, new: _BuildSize, change: int) -> GrowthCause | None:
     if new.by_dtype and (retyped := _retyped(base.by_dtype, new.by_dtype, change)):
-        return retyped
+        return GrowthCause(PRECISION, retyped)
     if (new.repeated - base.repeated) / change >= 0.5:
-        return f"{(new if change > 0 else base).name} stores weights twice"
+        return GrowthCause(DUPLICATES, f"{(new if change > 0 else base).name} stores weights twice")
     return None
 
 
