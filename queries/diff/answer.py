@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from etdb.errors import CheckError, NoDataError
 from etdb.notes import note, warn
-from etdb.queries.choice import timed_methods
+from etdb.queries.choice import refuse_failed, timed_methods
 from etdb.queries.diff import gate, workload
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.builds import (
@@ -113,6 +113,8 @@ def _compare_times(
 ) -> Times | None:
     """Compare the sides' profiles or else their runners' logs. Return None if they have neither."""
     found = [names.find(connection, name) for name in sides]
+    for model, run in found:
+        refuse_failed(connection, model, run)
     untimed = [
         n for n, own in zip(sides, found, strict=True) if not timed_methods(connection, *own)
     ]
