@@ -53,6 +53,7 @@ def test_what_is_left_in_a_kv_cache_is_no_loss(db):
 
 @pytest.mark.parametrize(("file", "missing"), [("program", "ETRecord"), ("record", ".pte")])
 def test_one_file_alone_cannot_tell(db, caplog, file, missing):
+    caplog.set_level("INFO", "etdb")
     assert not mistakes(db, getattr(export(models.smoothing), file))
     assert f"load the {missing} to check" in caplog.text
 
