@@ -1,5 +1,6 @@
 """Read a build's list of operators: a selection, a kernel library's YAML, or plain names."""
 
+import math
 import os
 import re
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from etdb.errors import InputError
 from etdb.text.decoding import decode_text
 from etdb.text.paths import expand_home
 
-_MAX_BYTES = 4 << 20
+_MAX_BYTES, _MAX_KEYS = 4 << 20, 10_000
 _FORMS = "give a selected_operators.yaml, a functions.yaml, or names such as aten::add.out"
 _NAME = re.compile(r"(\w+::)?\w+(\.\w+)*")
 #: A comment, or the start of the CMake setting as a command line or CMakeCache.txt has it.
@@ -78,7 +79,7 @@ def read_operator_list(path: str | os.PathLike[str]) -> OperatorList:
     if len(data) > _MAX_BYTES:
         raise InputError(file, f"is over 4 MiB, which is too large for a list; {_FORMS}")
     # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
-    text = decode_text(data).replace("\xa0", " ").expandtabs(2)
+    text = decode_text(data).replace("\xa0", " ")
     words = re.findall(r"[^\s,;\"']+", _NOT_NAMES.sub("", text))
     if not words:
         raise InputError(file, f"is empty; {_FORMS}")
@@ -121,7 +122,9 @@ def _from_selection(file: str, selection: _Selection) -> OperatorList:
     found = OperatorList(file, selects_all=selection.include_all_operators)
     for name, keys in selection.et_kernel_metadata.items():
         family = selection.operators.get(name.partition(".")[0])
-        entry = selection.operators.get(name, family and family.include_all_overloads and family)
+        entry = selection.operators.get(name)
+        if entry is None and family and family.include_all_overloads:
+            entry = family
         if keys and (found.selects_all or (entry and entry.is_root_operator)):
             # The generator reads an operator's dtypes up to the first key that is `default`.
             found.selected[name] = list(takewhile(lambda key: "/" in key, keys))
@@ -139,6 +142,8 @@ def _add_function(found: OperatorList, entry: _Function) -> None:
     specialized = [kernel.arg_meta for kernel in entry.kernels if kernel.arg_meta]
     try:
         keys = [key for arguments in specialized for key in _keys(entry, arguments)]
+    except OverflowError as error:
+        raise InputError(found.file, f"{name} has over {_MAX_KEYS:,} kernel keys") from error
     except KeyError as error:
         raise InputError(found.file, f"{name} uses {error}, which is no alias or dtype") from error
     found.defined[name] = keys if len(specialized) == len(entry.kernels) else []
@@ -147,8 +152,11 @@ def _add_function(found: OperatorList, entry: _Function) -> None:
 def _keys(entry: _Function, arguments: dict[str, tuple[str, str]]) -> list[str]:
     """Return a specialized kernel's keys: one for each choice of a dtype for each alias."""
     aliases = sorted({alias for alias, _ in arguments.values()})
+    choices = [entry.type_alias[alias] for alias in aliases]
+    if math.prod(map(len, choices)) > _MAX_KEYS:
+        raise OverflowError
     keys = []
-    for choice in product(*(entry.type_alias[alias] for alias in aliases)):
+    for choice in product(*choices):
         dtypes = dict(zip(aliases, choice, strict=True))
         tensors = (
             f"{_DTYPE_NUMBERS[dtypes[alias]]};{','.join(map(str, entry.dim_order_alias[order]))}"

@@ -78,7 +78,7 @@ def read_weight_files(
 
 
 def methods_that_ran(connection: sa.Connection, model: Row) -> set[str]:
-    """Return the methods that a stored run executed, whose runtime so had all their kernels."""
+    """Return the methods that a stored run executed, and so found all their kernels."""
     runs = [
         run for run in rows_with(connection, s.run.c.model_id, model.id) if not run.is_estimated
     ]

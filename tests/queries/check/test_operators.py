@@ -196,8 +196,14 @@ def test_names_are_read_however_they_are_typed(text_file, text, encoding):
         ("!!python/object/apply:os.getcwd []", "line 1"),
         ("[" * 600, "is not a list of operators"),
         ("\0\1\2", "is not a list of operators"),
+        ("operators:\n\taten::add.out: {}", r"line 2.*'\\t'"),
+        (
+            f"- op: a\n  type_alias: {{T: &all {['Int'] * 101}, U: *all}}\n"
+            "  kernels: [{arg_meta: {x: [T, D], y: [U, D]}}]",
+            "over 10,000 kernel keys",
+        ),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_list_is_an_error_that_names_the_file(text_file, text, cause):
     with pytest.raises(etdb.InputError, match=f"operators.txt.*{cause}"):
