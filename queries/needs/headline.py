@@ -85,7 +85,7 @@ def _link(needs: Sequence[Row], files: Sequence[WeightFile]) -> str:
 
 
 def _files(files: Sequence[WeightFile]) -> Iterator[str]:
-    if loaded := [file.file or "the loaded .ptd" for file in files if file.is_loaded]:
+    if loaded := [file.file or "a loaded .ptd" for file in files if file.is_loaded]:
         yield f"Give the runtime {joined(loaded)} too: the program looks up weights there."
     for file in files:
         if not file.is_loaded:

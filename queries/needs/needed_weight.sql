@@ -13,9 +13,9 @@ SELECT DISTINCT
 FROM model
 JOIN method ON method.model_id = model.id
 JOIN byte_use ON byte_use.method_id = method.id
-LEFT JOIN artifact ON artifact.model_id = model.id AND artifact.id IN (
-    SELECT artifact_id FROM data_file JOIN named_data ON data_file_id = data_file.id
-    WHERE named_data.name = byte_use.data_key
+LEFT JOIN artifact ON artifact.model_id = model.id AND EXISTS (
+    SELECT 1 FROM data_file JOIN named_data ON data_file_id = data_file.id
+    WHERE artifact_id = artifact.id AND named_data.name = byte_use.data_key
 )
 WHERE byte_use.byte_range_id IS NULL AND byte_use.data_key IS NOT NULL
     AND (method.program_id, byte_use.data_key) NOT IN (

@@ -13,6 +13,7 @@ import etdb
 from tests.support import missing_kernels
 from tests.support.cases import DATA
 from tests.support.llm_builds import build_files
+from tests.support.tied_weights import tied_head
 
 
 def lines(db, **options):
@@ -105,6 +106,15 @@ def test_weights_outside_the_program_are_needed_whether_or_not_they_are_loaded(d
     [loaded] = db.needs(by="file").itertuples()
     assert (loaded.file, loaded.weights) == ("model.ptd", absent.weights)
     assert loaded.bytes == ptd.stat().st_size
+
+
+def test_kernels_and_a_delegate_may_each_need_a_file(db):
+    files = tied_head(kernels_in="kernels", delegate_in="delegate")
+    db.load(files["model.pte"], files["kernels.ptd"], model="m")
+    assert db.needs(by="file").is_loaded.tolist() == [False, True]
+    db.load(files["delegate.ptd"], model="m")
+    sizes = [len(files["kernels.ptd"]), len(files["delegate.ptd"])]
+    assert db.needs(by="file").bytes.tolist() == sizes
 
 
 def test_weights_that_a_delegate_finds_in_the_program_need_no_file(db):
