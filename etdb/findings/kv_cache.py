@@ -19,8 +19,8 @@ from etdb.text.numbers import percent
 from etdb.text.words import joined
 from etdb.values.literals import parse_sizes
 
-#: A smaller share of the planned memory is not worth a change.
-_LEAST_PCT = 10
+#: A smaller share of the RAM, or of the planned memory if that is all that is known, is a fact.
+_LEAST_PCT = 5
 #: `--quantize_kv_cache` keeps a float32 scale and an int8 zero point for each head and position.
 _SCALE_BYTES = 5
 #: How transformers' export wrappers name their buffers.
@@ -39,7 +39,7 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
     methods = [name for each in caches for name in methods_of(each)]
     # Only a plan shows whether methods share their state.
     count = len(caches) if cache.is_planned else 1
-    size, share, is_large = count * cache.bytes, None, True
+    size, share = count * cache.bytes, None
     c = view("memory_tensor").c
     tensors = quick_rows(connection, sa.select(*c).where(c.method_id == cache.method_id))
     where = "" if cache.is_planned is None else " outside the planned memory"
@@ -47,12 +47,11 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
         rows = read_methods(connection, [overview.model_id])
         planned = planned_together([row for row in rows if row.method in methods])
         share = 100 * size / planned
-        is_large = share >= _LEAST_PCT
         where = f", {percent(share)} of the planned memory of {joined(methods)}"
     ram = read_ram(connection, overview.model_id)
-    if ram and ram.total >= size and cache.is_planned and not ram.unknown:
+    if ram and ram.total >= size and not ram.unknown:
         share = 100 * size / ram.total
-        where += f" and {percent(share)} of all the RAM"
+        where += f", and {percent(share)} of all the RAM"
     said = [f"The KV cache takes {size:,} bytes{where}: {contents(cache)}."]
     fixes: list[str] = []
     if count > 1:
@@ -63,7 +62,7 @@ def _finding(overview: Overview, caches: Sequence[Row]) -> Finding:
         )
     elif len(caches) > 1:
         said.append(f"The files do not say whether {joined(methods)} share it, or each have one.")
-    elif is_large:
+    elif share is None or share >= _LEAST_PCT:
         if copied := _copied_bytes(connection, cache.method_id):
             said.append(
                 f"Each call also copies it to update it, and the copies take {copied:,} more bytes "

@@ -52,6 +52,10 @@ def _rank(finding: Finding) -> tuple[int, float]:
 def _explains(root: Finding, symptom: Finding, folding: Folding) -> bool:
     if root.stake is Stake.FACT or _differ(root.method, symptom.method):
         return False
+    if {root.kind, symptom.kind} == {"time_change", "slowdown"}:
+        slowdown = root if root.kind == "slowdown" else symptom
+        is_alike = root.phase == symptom.phase and root.stake is symptom.stake
+        return is_alike and (slowdown is root) == (slowdown.module is not None)
     if root.kind in _ROOTS_ANYWHERE.get(symptom.kind, ()):
         return True
     if root.kind not in _ROOTS.get(symptom.kind, ()):

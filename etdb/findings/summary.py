@@ -70,5 +70,5 @@ def _unchecked(overview: Overview, build: Row) -> Iterator[str]:
     if quantization.is_quantized(overview) and quantization.saved_harm(overview).missing:
         yield (
             "the error that quantization adds: run `etdb quantization` with real data in "
-            f"{option('inputs', flag='--input')}, and {option('save', True)}"
+            f"`{option('inputs', flag='--input')}`, and `{option('save', True)}`"
         )

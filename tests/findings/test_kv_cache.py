@@ -9,6 +9,11 @@ from tests.support.kv_caches import CACHE_BYTES, stateful, stock
 from tests.support.llm import llm
 
 
+@pytest.fixture(autouse=True)
+def any_share(monkeypatch):
+    monkeypatch.setattr("etdb.findings.kv_cache._LEAST_PCT", 0)  # These caches are tiny.
+
+
 def load(db, name, *files):
     """Return the model's finding, and the size of its arenas with a shared one counted once."""
     db.load(*files, model=name)
@@ -70,6 +75,15 @@ def test_a_hugging_face_model_gets_its_own_option(db):
     found, _ = load(db, "m", hugging_face().record, hugging_face().program)
     assert "max_cache_len=8" in found.fix
     assert "--" not in found.fix
+
+
+def test_a_small_share_of_the_ram_is_a_fact(db, monkeypatch):
+    found, _ = load(db, "m", llm().program)
+    assert found.share_pct == pytest.approx(100 * found.amount / db.memory(by="part").bytes.sum())
+    monkeypatch.setattr("etdb.findings.kv_cache._LEAST_PCT", found.share_pct + 1)
+    table = db.findings()
+    assert list(table.stake[table.kind == "kv_cache"]) == ["fact"]
+    assert "KV cache 32.8 kB" in table.attrs["summary"]
 
 
 def test_without_a_plan_two_methods_caches_are_not_added_up(db):

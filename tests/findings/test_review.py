@@ -96,6 +96,12 @@ def test_a_failure_with_another_cause_does_not_hide_a_missing_kernel(given):
     assert table.explained_by.isna().all()
 
 
+@pytest.mark.parametrize(("module", "root"), [("conv", "slowdown"), (None, "time_change")])
+def test_a_slower_method_and_where_it_lost_the_time_are_one_finding(given, module, root):
+    table = given(finding("time_change", share=50), finding("slowdown", module, 40))
+    assert table.kind[0] == table.explained_by[1] == root
+
+
 def test_a_long_list_names_its_smallest_costs_and_cuts_nothing_else(given, run, db_path):
     wrong = [finding(f"wrong{n}", stake=Stake.WRONG_OUTPUT) for n in range(6)]
     given(*wrong, *(finding(f"cost{n}", share=70 - n) for n in range(7)))

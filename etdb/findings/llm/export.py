@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from etdb.findings.finding import Finding, details, layer
+from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.llm.facts import LlmFacts, share_of
 from etdb.findings.time import slowest_line, time_of
 from etdb.output.cells import Cells
@@ -119,9 +119,7 @@ def float_linear_layers(facts: LlmFacts) -> Iterator[Finding]:
         "accuracy."
     )
     if in_float and not quantized and not facts.has_layer_times(DECODE):
-        words = "The linear layers are in float, and each decode step reads all their weights."
-        more, explains = details("size", facts.overview.model, "--by", "tensor"), tuple(in_float)
-        yield Finding("float_linear_layers", words, details=more, fix=fix, explains=explains)
+        yield _untimed_float_layers(facts, in_float, fix)
     if (share := share_of(rows)) < _NOTABLE_PCT:
         return
     if quantized:
@@ -140,6 +138,21 @@ def float_linear_layers(facts: LlmFacts) -> Iterator[Finding]:
             "their weights."
         )
     yield _about_layers(facts, "float_linear_layers", words, fix, rows)
+
+
+def _untimed_float_layers(facts: LlmFacts, modules: set[str], fix: str) -> Finding:
+    """With no times to go by, give the layers' share of the size."""
+    rows = rows_in(facts.overview.size("module", fold=True))
+    share = sum(row["share_pct"] for row in rows if row["module"] in modules) or None
+    part = f", which are {whole_percent(share)} of the model's size" if share else ""
+    return Finding(
+        "float_linear_layers",
+        f"The linear layers are in float, and each decode step reads all their weights{part}.",
+        details=details("size", facts.overview.model, "--by", "tensor"),
+        fix=fix,
+        share_pct=share,
+        explains=tuple(modules),
+    )
 
 
 def full_logits(facts: LlmFacts) -> Iterator[Finding]:
