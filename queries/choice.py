@@ -93,9 +93,7 @@ def _unfailed_runs(connection: sa.Connection, model: Row, run: Row | None) -> li
     if runs and all(each.id in failed for each in runs):
         name = f"{model.name}@{runs[-1].name}"
         why = summary(failures_of(connection, runs[-1].id))
-        raise NoDataError(
-            f"{name} failed, and so recorded nothing: {why}; `etdb findings` says more"
-        )
+        raise NoDataError(f"{name} failed, and so recorded nothing: {why}")
     return [each for each in runs if each.id not in failed]
 
 

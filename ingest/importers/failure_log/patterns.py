@@ -205,9 +205,10 @@ _REGISTRY = [
         Cause.REGISTRY_FULL,
     ),
 ]
-#: These may be anywhere in a line, after an exception's class or an application's own words.
+#: These may be anywhere in a line, after an exception's class or an application's own words; but
+#: not after a quotation mark, as in a script that tests for them.
 _REPORTS = [
-    _pattern(_REPORT, f"(?=.*(?:0x|Code=)).*?{text}")
+    _pattern(_REPORT, f"(?=.*(?:0x|Code=)).*?(?<![\"'`]){text}")
     for text in (
         r"(?:Execution|Loading) of method <method> failed with status 0x<code>",
         r"Failed to (?:execute|load) method <method>, error: 0x:?<code>",

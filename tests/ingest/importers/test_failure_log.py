@@ -231,6 +231,7 @@ def test_a_log_is_the_same_run_however_it_was_saved_but_not_on_another_day(db):
 def test_source_code_that_prints_the_messages_is_no_log():
     code = 'ET_LOG(Error, "KernelCall failed at instruction %zu:%zu in operator %s.%s: 0x%x");'
     code += '\nif "Missing operator: [0] aten::add.out" in log:\n'
+    code += 'match="Failed to execute method forward, error: 0x12",\n'
     assert identify(Span.of_bytes(code.encode())) is None
 
 
