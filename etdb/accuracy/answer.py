@@ -18,6 +18,7 @@ from etdb.errors import CheckError, NoDataError, UsageError
 from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.queries.catalog.logged import has_logged_values
+from etdb.queries.choice import refuse_failed
 from etdb.store import Store, names
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, read_snapshots
@@ -153,6 +154,7 @@ def answer_frame(comparison: Comparison, options: AccuracyOptions) -> pd.DataFra
 def find_compared_run(connection: sa.Connection, name: str | None) -> ComparedRun:
     """Return the named run, or else the model's latest run that recorded values."""
     model, named = names.find(connection, name)
+    refuse_failed(connection, model, named)
     runs = [named] if named else names.runs_of(connection, model.id)
     recorded = [
         run for run in runs if has_snapshots(connection, run) or has_logged_values(connection, run)

@@ -6,13 +6,13 @@ from etdb.errors import NoDataError
 from etdb.findings.finding import Finding, Stake, details, layer
 from etdb.overview import Overview
 from etdb.queries.needs.headline import release_of
-from etdb.queries.needs.remedies import fix_for
 from etdb.queries.needs.requirements import KERNEL, having, methods_that_ran, names_of, read_needs
 from etdb.store import names
 from etdb.store.rows import Row, grouped
 from etdb.text.numbers import counted
 from etdb.text.words import joined
 from etdb.values import libraries
+from etdb.values.libraries.remedies import fix_for
 
 
 def missing_kernel(overview: Overview) -> Iterator[Finding]:

@@ -45,13 +45,13 @@ def link_any_run(
     """
     if has_snapshots(writer.connection, run):
         return None
-    if writer.connection.scalar(sa.select(sa.exists().where(s.run_failure.c.run_id == run.id))):
-        from etdb.ingest.link.runs.failures import link_failures
-
-        link_failures(writer, run.id, methods)
-        return None
     has_events = sa.select(sa.exists().where(s.event.c.run_id == run.id))
     if not run.is_estimated and not writer.connection.scalar(has_events):
+        if writer.connection.scalar(sa.select(sa.exists().where(s.run_failure.c.run_id == run.id))):
+            from etdb.ingest.link.runs.failures import link_failures
+
+            link_failures(writer, run.id, methods)
+            return None
         link_phases(writer, run.id)  # It is a runner's log, or only its outputs were recorded.
         link_logged(writer, run, methods)
         return None

@@ -181,7 +181,7 @@ _COLUMNS: tuple[tuple[str, str, sa.types.TypeEngine[Any], str], ...] = (
         "signature",
         "memory_source",
         sa.Text(),
-        "Where a tensor lies: planned, application or constant.",
+        "Where it lies: planned, application, constant or input.",
     ),
 )
 

@@ -11,10 +11,9 @@ import msgspec
 import yaml
 
 from etdb.errors import InputError
-from etdb.text.decoding import decode_text
-from etdb.text.paths import expand_home
+from etdb.options import read_option_file
 
-_MAX_BYTES, _MAX_KEYS = 4 << 20, 10_000
+_MAX_KEYS = 10_000
 _FORMS = "give a selected_operators.yaml, a functions.yaml, or names such as aten::add.out"
 _NAME = re.compile(r"(\w+::)?\w+(\.\w+)*")
 #: A comment, or the start of the CMake setting as a command line or CMakeCache.txt has it.
@@ -71,15 +70,8 @@ class _Function(msgspec.Struct):
 
 def read_operator_list(path: str | os.PathLike[str]) -> OperatorList:
     file = os.fspath(path)
-    try:
-        with expand_home(file).open("rb") as stream:
-            data = stream.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(file, f"cannot be read: {error.strerror}") from error
-    if len(data) > _MAX_BYTES:
-        raise InputError(file, f"is over 4 MiB, which is too large for a list; {_FORMS}")
     # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
-    text = decode_text(data).replace("\xa0", " ")
+    text = read_option_file(path, "a list of operators", 4).replace("\xa0", " ")
     words = re.findall(r"[^\s,;\"']+", _NOT_NAMES.sub("", text))
     if not words:
         raise InputError(file, f"is empty; {_FORMS}")

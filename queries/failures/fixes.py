@@ -1,11 +1,11 @@
 """Say what to change for each kind and cause of failure."""
 
-from etdb.queries.needs import remedies
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 from etdb.values import libraries
 from etdb.values.failures import FailureCause as Cause
 from etdb.values.failures import FailureKind as Kind
+from etdb.values.libraries import remedies
 
 _LINK_WHOLE = (
     "with `--whole-archive` (`-force_load` on Apple), or the linker drops the code that "

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from etdb.output.cells import Cells
-from etdb.queries.needs.remedies import fix_for, registration
 from etdb.queries.needs.requirements import (
     BACKEND,
     KERNEL,
@@ -18,6 +17,7 @@ from etdb.store.rows import Row, grouped
 from etdb.text.numbers import counted
 from etdb.text.words import joined
 from etdb.values import libraries
+from etdb.values.libraries.remedies import fix_for, registration
 
 
 def headline(

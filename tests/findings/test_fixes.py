@@ -11,7 +11,6 @@ from tests.support import hugging_face, llm
 from tests.support.kv_caches import stock
 from tests.support.quantized_models import ConvNet, Transformer
 from tests.support.recordings import edited
-from tests.support.retimed import retimed
 
 
 def in_float(*layers):

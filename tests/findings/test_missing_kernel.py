@@ -4,8 +4,8 @@ import pytest
 import torch
 from executorch.runtime import Runtime
 
-from etdb.queries.needs.remedies import REWRITES
 from etdb.values import libraries
+from etdb.values.libraries.remedies import REWRITES
 from tests.support import missing_kernels
 from tests.support.cases import DATA
 from tests.support.llm_builds import build_files

@@ -9,6 +9,7 @@ from etdb.queries.delegation import DELEGATION_BY
 from etdb.queries.graph import GRAPH_TABLES
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.memory import MEMORY_BY
+from etdb.queries.needs import QUESTION as NEEDS
 from etdb.queries.size import SIZE_BY
 
 QUESTIONS = (
@@ -20,6 +21,7 @@ QUESTIONS = (
     ("graph", "verbose", [True]),
     ("size", "by", SIZE_BY),
     ("memory", "by", MEMORY_BY),
+    ("needs", "by", NEEDS.by),
     ("tests", "by", TESTS_BY),
 )
 

@@ -7,11 +7,9 @@ import yaml
 
 from etdb.accuracy.compare.mapping import MODEL, Entry, Mapping
 from etdb.errors import InputError
-from etdb.text.decoding import decode_text
-from etdb.text.paths import expand_home
+from etdb.options import read_option_file
 
 _MODEL_ALIAS = "Cell"
-_MAX_BYTES = 1 << 20
 _MAX_DEPTH = 16
 _SYNTAX = "a mapping is `Class:`, and indented under it `target_child: reference_child`"
 
@@ -26,15 +24,7 @@ class _ShallowLoader(yaml.SafeLoader):
 
 
 def read_mapping(path: str | os.PathLike[str]) -> Mapping:
-    file = os.fspath(path)
-    try:
-        with expand_home(file).open("rb") as stream:
-            data = stream.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(file, f"cannot be read: {error.strerror}") from error
-    if len(data) > _MAX_BYTES:
-        raise InputError(file, "is over 1 MiB, which is too large for a layer mapping")
-    return parse_mapping(file, decode_text(data))
+    return parse_mapping(os.fspath(path), read_option_file(path, "a layer mapping", 1))
 
 
 def parse_mapping(file: str, text: str) -> Mapping:

@@ -14,7 +14,7 @@ signature = table(
     flag("is_dynamic", "True if its sizes can change between calls."),
     text("literal", "What a constant method returns; a small tensor as a JSON list.", null=True),
     text("memory_layout", "contiguous, channels last, or such as dim order [1, 0].", null=True),
-    text("memory_source", "Where a tensor lies: planned, application or constant.", null=True),
+    text("memory_source", "Where it lies: planned, application, constant or input.", null=True),
 )
 
 arena = table(

@@ -436,7 +436,7 @@ CREATE TABLE signature (
 	is_dynamic BOOLEAN NOT NULL /* True if its sizes can change between calls. */,
 	literal TEXT /* What a constant method returns; a small tensor as a JSON list. */,
 	memory_layout TEXT /* contiguous, channels last, or such as dim order [1, 0]. */,
-	memory_source TEXT /* Where a tensor lies: planned, application or constant. */,
+	memory_source TEXT /* Where it lies: planned, application, constant or input. */,
 	CONSTRAINT pk_signature PRIMARY KEY (id),
 	CONSTRAINT fk_signature_program_id FOREIGN KEY(program_id) REFERENCES program (id) ON DELETE CASCADE,
 	CONSTRAINT fk_signature_method_id FOREIGN KEY(method_id) REFERENCES method (id) ON DELETE CASCADE
