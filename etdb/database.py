@@ -307,7 +307,10 @@ class Database:
 
     @keeps_warnings
     def findings(self, name: str | None = None, *, baseline: str | None = None) -> pd.DataFrame:
-        """Summarize what to look at first: a sentence, a measurement and a source line a row.
+        """Say what to change first: a row for each finding, with its source line and its `fix`.
+
+        `attrs["summary"]` has the facts in one line, and `attrs["unchecked"]` what the loaded files
+        cannot show.
 
         Args:
             baseline: A run or model to compare times and values with.

@@ -35,6 +35,7 @@ from etdb.findings.source import SourceLines
 from etdb.notes import note, warn
 from etdb.overview import Overview
 from etdb.results import Answer
+from etdb.store.samples import samples_read_once
 from etdb.values.frames import frame
 
 #: Their order is that of the summary, and of findings with the same stake and share.
@@ -87,7 +88,8 @@ def findings_with_notes(
 def findings(overview: Overview) -> pd.DataFrame:
     """Return the findings, and note what was assumed and which files are missing."""
     lines = SourceLines(overview)
-    rows = [lines.fill_in(finding) for rule in _RULES for finding in rule(overview)]
+    with samples_read_once():
+        rows = [lines.fill_in(finding) for rule in _RULES for finding in rule(overview)]
     ordered = roots.in_order(rows, overview.folding)
     found = frame(map(_row, ordered), _COLUMNS)
     symptoms = {each.finding for each in ordered if each.explained_by}

@@ -33,6 +33,8 @@ def time_unit(columns: Container[Any], figure: str) -> str:
 
 def _values(column: pd.Series[Any]) -> list[Any]:
     values, gaps = column.tolist(), column.isna().tolist()
+    if column.dtype != object:
+        return [None if gap else value for value, gap in zip(values, gaps, strict=True)]
     return [None if gap else _plain(value) for value, gap in zip(values, gaps, strict=True)]
 
 

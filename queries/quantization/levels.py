@@ -40,6 +40,11 @@ def levels_used(connection: sa.Connection, quantizer: Row) -> int | None:
             numbers = dtypes.to_array(chunk, stored.dtype)
             if is_float:
                 numbers = np.rint(np.nan_to_num(numbers / quantizer.scale).clip(-levels, levels))
-            counts += np.bincount(numbers.astype(np.int64) % levels, minlength=levels)
+            if numbers.itemsize == 1:  # Counting bytes first spares a division for each number.
+                each_byte = np.arange(256, dtype=np.uint8).view(numbers.dtype).astype(np.int64)
+                uses = np.bincount(numbers.view(np.uint8), minlength=256)
+                np.add.at(counts, each_byte % levels, uses)
+            else:
+                counts += np.bincount(numbers.astype(np.int64) % levels, minlength=levels)
     held = np.sort(counts)[::-1].cumsum()
     return int(np.searchsorted(100 * held, BULK_PCT * held[-1])) + 1
