@@ -29,8 +29,8 @@ def anchors(page):
     [
         ("delegation.md", "Groupings", DELEGATION_BY),
         ("latency.md", "Groupings", LATENCY_BY),
-        ("size-and-memory.md", "File size", SIZE_BY),
-        ("size-and-memory.md", "Working memory", MEMORY_BY),
+        ("size.md", "File size", SIZE_BY),
+        ("memory.md", "Working memory", MEMORY_BY),
     ],
 )
 def test_every_grouping_has_a_row(page, section, groupings):
