@@ -55,7 +55,10 @@ class CheckError(AssertionError):
 
 
 class RunError(EtdbError):
-    """A program cannot be run here: the runtime lacks something, fails or takes too long."""
+    """A program cannot be run here: the runtime lacks something, fails or takes too long.
+
+    If the runtime had begun to load the program, a failed run is stored, and the message names it.
+    """
 
 
 class OutOfMemoryError(EtdbError, MemoryError):

@@ -94,8 +94,9 @@ def run(db: str, output: Output, **options: Any) -> None:
     """Run the program here, check its outputs, and profile it.
 
     It uses the inputs given with --input, or else the bundled test cases, or else random values.
-    An LLM prefills a prompt, and decodes greedily. Exits with status 1 if a case fails. Needs
-    ExecuTorch.
+    An LLM prefills a prompt, and decodes greedily. It also measures the peak RAM. Exits with status
+    1 if a case fails. If the runtime fails, it says where and why, stores that, and exits with
+    status 2. Needs ExecuTorch.
     """
     with connect(db) as database:
         show_gated(lambda: database.run(**options), partial(_show, output, database, options))

@@ -64,7 +64,7 @@ class RunFailed(Exception):
         lacking = [f"the {what} {names.listed(own)}" for what, own in self.lacks.items() if own]
         said = (
             f"it needs {' and '.join(lacking)}, which the installed runtime lacks. "
-            "Run it on its device, and load the dump."
+            "If your device's runtime has that, run it there and load the dump."
         )
         return [said] if lacking else []
 

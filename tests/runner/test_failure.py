@@ -81,7 +81,7 @@ def test_failing_again_takes_no_name_and_hides_no_good_run(db):
 @pytest.mark.exhaustive
 def test_a_backend_that_only_a_device_has_is_named(db):
     db.load(DATA / "arm_cnn_u55/model.pte", model="m")
-    with pytest.raises(etdb.RunError, match=r"EthosUBackend(?s:.*)Run it on its device"):
+    with pytest.raises(etdb.RunError, match=r"EthosUBackend(?s:.*)run it there"):
         db.run()
     [stored] = failures(db)
     assert (stored.kind, stored.backend) == ("missing_backend", "EthosUBackend")

@@ -63,15 +63,24 @@ def _reset_peak() -> int:
 
 def _return_free_memory() -> None:
     """Give the heap's free pages back, so that using them again counts, and keep doing so."""
-    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
-    if libc is None or not hasattr(libc, "malloc_trim"):
-        raise CannotMeasure("it can be measured only on Linux with glibc")
+    libc = _glibc()
     gc.collect()
     # glibc raises both thresholds as large blocks are freed, and then holds on to such blocks.
     libc.mallopt(_M_TRIM_THRESHOLD, _DEFAULT_THRESHOLD)
     libc.mallopt(_M_MMAP_THRESHOLD, _DEFAULT_THRESHOLD)
     libc.prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))  # Huge pages round up.
     libc.malloc_trim(ctypes.c_size_t(0))
+
+
+def _glibc() -> ctypes.CDLL:
+    """Return glibc, if it is the allocator. Another would hide the reuse of what it has kept."""
+    process = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if process is None or not hasattr(process, "gnu_get_libc_version"):
+        raise CannotMeasure("it can be measured only on Linux with glibc")
+    libc = ctypes.CDLL("libc.so.6")
+    if len({ctypes.cast(each.malloc, ctypes.c_void_p).value for each in (libc, process)}) > 1:
+        raise CannotMeasure("another allocator replaces glibc's; unset LD_PRELOAD to measure it")
+    return libc
 
 
 def _status_bytes(field: str) -> int:
