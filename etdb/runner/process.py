@@ -188,8 +188,10 @@ def _read_job(folder: Path, spec: job.Job, ended: _Exit) -> ChildResult:
     if "exception" in result:
         if ended.step is None:
             raise RunError(f"its values could not be read or logged: {result['exception']}")
-        kind = FailureKind.OUT_OF_MEMORY if result["is_out_of_memory"] else FailureKind.ERROR
-        raise RunFailed(kind, result["exception"], ended.stderr, ended.step, lacks=result["lacks"])
+        kind, ending = FailureKind.ERROR, result["exception"]
+        if result["is_out_of_memory"]:
+            kind, ending = FailureKind.OUT_OF_MEMORY, f"the runtime ran out of memory ({ending})"
+        raise RunFailed(kind, ending, ended.stderr, ended.step, lacks=result["lacks"])
     tensors = read_result(folder / job.TENSORS)
     outputs = [[_read_value(tensors, value) for value in values] for values in result["outputs"]]
     logged = [

@@ -128,3 +128,15 @@ def doubling(is_planned):
     edge = exir.to_edge(torch.export.export(Doubling(), (torch.ones(WIDE, WIDE),)))
     config = exir.ExecutorchBackendConfig(memory_planning_pass=planning)
     return bytes(edge.to_executorch(config).buffer)
+
+
+@on_disk
+def with_huge_arena():
+    """Return a program that plans more memory than a process can address."""
+    from executorch import exir
+    from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
+
+    final = exir.to_edge(torch.export.export(nn.ReLU(), (torch.ones(2),))).to_executorch()
+    file = deserialize_pte_binary(final.buffer)
+    file.program.execution_plan[0].non_const_buffer_sizes[1] = 1 << 59
+    return bytes(serialize_pte_binary(file))

@@ -11,11 +11,13 @@ from click.testing import CliRunner
 
 import etdb
 from etdb.cli import main
+from etdb.ingest.decoding.span import Span
 from etdb.runner import job
-from tests.runner.exports import TwoTables
+from etdb.runner.failure import instruction_after
+from tests.runner.exports import TwoTables, with_huge_arena
 from tests.support.cases import DATA
 from tests.support.device_models import Lookup
-from tests.support.exports import build
+from tests.support.exports import ITERATIONS, build
 from tests.support.models import Mlp
 
 pytestmark = pytest.mark.slow
@@ -76,6 +78,21 @@ def test_failing_again_takes_no_name_and_hides_no_good_run(db):
     assert len({each.run for each in failures(db)}) == 4
     assert db.latency().equals(db.latency("m@good"))
     assert set(db.run(run="retry").run) == {"retry"}
+
+
+@pytest.mark.usefixtures("run_in_process")
+def test_an_arena_that_cannot_be_allocated_is_a_lack_of_memory(db):
+    db.load(with_huge_arena(), model="m")
+    with pytest.raises(etdb.RunError, match=r"ran out of memory \(std::bad_alloc\)"):
+        db.run()
+    assert [each.kind for each in failures(db)] == ["out_of_memory"]
+
+
+def test_no_instruction_is_named_from_a_dump_of_another_call_or_from_none():
+    dump = Span.of_bytes(build(Lookup, "portable").dump)
+    assert instruction_after(dump, ITERATIONS - 1) == 1
+    assert instruction_after(dump, ITERATIONS) is None
+    assert instruction_after(Span.of_bytes(b""), 0) is None
 
 
 @pytest.mark.exhaustive
