@@ -418,6 +418,7 @@ class Database:
         """Run the stored program on this machine, store the profile, and check its outputs.
 
         An LLM with no other inputs prefills a prompt and decodes greedily, after a warm-up pass.
+        The peak RAM is in `attrs["peak_ram_bytes"]`, which is None where it cannot be measured.
 
         Args:
             method: Run only this method; by default, all that have instructions.
@@ -439,7 +440,8 @@ class Database:
 
         Raises:
             CheckError: If a case fails. The run is stored, and the frame is in `results`.
-            RunError: If the program cannot run here. Nothing is stored.
+            RunError: If the program cannot run here. If the runtime failed on it, the message says
+                where and why, and a failed run is stored.
         """
         from etdb.accuracy.compare.tolerance import Tolerance
         from etdb.runner.llm.prompt import TokenOptions
