@@ -15,10 +15,6 @@ from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.quantization import is_quantized
 from etdb.overview import Overview
 
-_CHECK_ALL = (
-    "Record every operator's output with `etdb run --intermediates`, with the ETRecord loaded, and "
-    "import the libraries of any custom operators before comparing from Python."
-)
 _CHECK_OTHER = "Compare on real inputs, with `etdb run --input FILE`, or with a lower `--atol`."
 
 
@@ -81,12 +77,11 @@ def _agreement(overview: Overview, caveat: str) -> Iterator[Finding]:
         more = details("accuracy", *overview.compared)
         reference = "the quantized graph" if caveat else overview.reference
         found = Finding("accuracy", f"Against {overview.reference}, {words}.{caveat}", details=more)
-        if gap or messages.is_agreement_empty(results):
-            yield found._replace(
-                stake=Stake.UNRELIABLE_FIGURE, fix=_CHECK_ALL if gap else _CHECK_OTHER
-            )
+        if not gap and messages.is_agreement_empty(results):
+            yield found._replace(stake=Stake.UNRELIABLE_FIGURE, fix=_CHECK_OTHER)
         else:
-            yield found._replace(stake=Stake.FACT, summary=f"outputs agree with {reference}")
+            brief = words if gap else f"outputs agree with {reference}"
+            yield found._replace(stake=Stake.FACT, summary=brief)
 
 
 def _describe(result: StepResult, found: Divergence, reference: str) -> str:
@@ -101,7 +96,7 @@ def _describe(result: StepResult, found: Divergence, reference: str) -> str:
         where = describe_region(found, region)
         return f"{start}, but no single layer can be named: {where}."
     if found.origin == LOST_START:
-        return f"{differ} ({error}), because {summary(result)}: {found.explanation}."
+        return f"{differ} ({error}), because {summary(result)}."
     node = found.node.target
     name = summary(result)
     if not found.layer and node.module and node.module not in name:

@@ -300,5 +300,5 @@ def test_state_that_the_program_starts_without_is_a_cause(db):
     db.load(made.program, made.record)
     db.run(iterations=2, intermediates=True)
     cause, text = failure(db)
-    assert (cause.node, cause.iteration) == ("aten_add_tensor", 0)
+    assert (cause.node, cause.iteration) == ("start of total", 0)
     assert "Cause: the .pte does not store the start of total" in text

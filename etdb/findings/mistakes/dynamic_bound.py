@@ -160,11 +160,10 @@ def _is_prompt(method: ExportedMethod, tensor: Row, axis: int) -> bool:
 
 
 def _too_high(method: ExportedMethod, words: str, excess: int) -> Finding:
-    results = (t for t in method.planned if t.is_dynamic and t.kind != "input")
+    operators = {op.name: op for op in method.operators if op.file}
+    results = (t for t in method.planned if t.is_dynamic and t.graph_name in operators)
     largest = max(results, key=lambda t: t.size_bytes, default=None)
-    writer = next(
-        (op for op in method.operators if largest and op.name == largest.graph_name), None
-    )
+    writer = operators[largest.graph_name] if largest else None
     return Finding(
         "dynamic_bound",
         words,

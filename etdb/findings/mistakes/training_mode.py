@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from etdb.accuracy.device.state.starts import changed_buffers
 from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.mistakes.facts import ExportedMethod, inside, located
 from etdb.ingest.records.kernels import kernel_family, op_family
@@ -31,6 +32,8 @@ def training_mode(method: ExportedMethod) -> Iterator[Finding]:
         yield _from_graph(method, found)
     elif method.graph is None:
         yield from _from_program(method)
+    else:
+        yield from _from_counter(method, changed_buffers(method.graph))
 
 
 def _what_trains(method: ExportedMethod, operator: Row) -> str | None:
@@ -114,6 +117,20 @@ def _from_program(method: ExportedMethod) -> Iterator[Finding]:
             "Load its ETRecord to see in which layer."
         )
         yield _finding(method, words, count)
+
+
+def _from_counter(method: ExportedMethod, changed: Mapping[str, int]) -> Iterator[Finding]:
+    """Quantization folds a batch norm that is in training mode too, and leaves its counter."""
+    assert method.graph is not None
+    counters = [id_ for name, id_ in changed.items() if name.endswith("num_batches_tracked")]
+    for id_ in counters[:1]:
+        operator = method.graph.operators.get(method.graph.values[id_].operator_id)
+        words = (
+            f"{method.name} was exported in training mode: a batch norm"
+            f"{inside([operator] if operator else [])} still counts its batches. It was folded, so "
+            "its result is right, but any code that tests `self.training` took its training path."
+        )
+        yield _finding(method, words, len(counters))._replace(stake=Stake.COST, **located(operator))
 
 
 def _finding(method: ExportedMethod, words: str, count: int) -> Finding:

@@ -19,6 +19,10 @@ _LEAST_BYTES, _LEAST_FILE_PCT = 8 << 10, 25
 _LEAST_TIME_PCT = 50
 #: Calls that are longer than this on average do real work, which a loop would have to do too.
 _SHORT_CALL_MS = 0.01
+_FEWER_CALLS = (
+    "Do what does not need the step before in one call on the whole tensor, as `torch.vmap` does, "
+    "and pass a `partitioner` that takes the rest. `scan` would shrink the file, but not the time."
+)
 
 
 def unrolled_loop(method: ExportedMethod) -> Iterator[Finding]:
@@ -27,7 +31,8 @@ def unrolled_loop(method: ExportedMethod) -> Iterator[Finding]:
     count = sum(loop.size for loop in loops)
     if count < _LEAST_OPERATIONS:
         return
-    if (cost := _in_file(method, count / loops[0].total) or _in_time(method, loops)) is None:
+    in_file = _in_file(method, count / loops[0].total)
+    if (cost := in_file or _in_time(method, loops)) is None:
         return
     loop = max(loops, key=lambda each: each.size)
     module = common_module(op.module for op in loop.operators) if loop.operators else ""
@@ -45,7 +50,7 @@ def unrolled_loop(method: ExportedMethod) -> Iterator[Finding]:
         unit="operations",
         details=cost.details,
         phase=cost.phase,
-        fix=_fix(loop),
+        fix=_fix(loop) if in_file else _FEWER_CALLS,
         share_pct=cost.share_pct,
     )
 

@@ -45,6 +45,14 @@ def load_method(program):
     return Runtime.get().load_program(program).load_method("forward")
 
 
+def with_slow_kernel(program, model, kernel, nanoseconds):
+    """Return a dump in which each call of one kernel takes this long, and the rest no time."""
+    from tests.support.retimed import retimed
+    from tests.support.runtime import profile
+
+    return retimed(profile(program, [("forward", make(model)[1])]), (0,) * 3, kernel, nanoseconds)
+
+
 def agrees_with_eager(program, model, inputs=None):
     """Return whether three calls on the real runtime give what the eager model does."""
     module, example = make(model)

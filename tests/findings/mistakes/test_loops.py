@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.findings.mistakes.found import mistake, mistakes
+from tests.findings.mistakes.found import mistake, mistakes, with_slow_kernel
 from tests.support import mistaken_models as models
 from tests.support.mistaken import export
 
@@ -39,5 +39,16 @@ def test_layers_with_weights_of_their_own_are_no_loop(db):
     assert not mistakes(db, export(models.Layers).program)
 
 
-def test_a_loop_that_is_a_small_part_of_the_file_is_a_trifle(db):
-    assert not mistakes(db, *export(models.wide_lstm))
+def test_a_loop_that_is_a_small_part_of_the_file_counts_only_if_its_calls_are_short(db):
+    made = export(models.wide_lstm, "portable")
+    short, long = (
+        with_slow_kernel(made.program, models.wide_lstm, "addmm", n) for n in (1000, 10**6)
+    )
+
+    def loops(*dump):
+        return [found for found in mistakes(db, *made, *dump) if found.kind == "unrolled_loop"]
+
+    assert loops() == loops(long) == []
+    [found] = loops(short)
+    assert found.share_pct == pytest.approx(100)
+    assert "short calls" in found.finding

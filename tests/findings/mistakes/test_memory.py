@@ -15,7 +15,8 @@ def test_a_lower_bound_takes_about_the_memory_that_is_estimated(db, lowering):
     found = mistake(db, "dynamic_bound", *export(models.huge_photo, lowering))
     assert "dimensions 2 and 3 of the input photo may reach 8,192 by 8,192" in found.finding
     assert "the example's 64 by 64" in found.finding
-    assert (found.module, figure(found, "plans")) == ("conv", planned(db))
+    assert found.code == "return self.conv(photo).flip(3).mean((2, 3))"
+    assert figure(found, "plans") == planned(db)
     assert found.share_pct > 99
     assert not mistakes(db, *export(models.small_photo, lowering))
     assert figure(found, "about") == pytest.approx(planned(db), rel=0.1)

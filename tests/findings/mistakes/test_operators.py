@@ -3,7 +3,13 @@
 import pytest
 import torch
 
-from tests.findings.mistakes.found import agrees_with_eager, mistake, mistakes, planned
+from tests.findings.mistakes.found import (
+    agrees_with_eager,
+    mistake,
+    mistakes,
+    planned,
+    with_slow_kernel,
+)
 from tests.support import mistaken_models as models
 from tests.support.cases import DATA
 from tests.support.llm import llm
@@ -47,6 +53,12 @@ def test_folding_removes_the_work_on_constants(db, model, lowering, change, modu
     before = planned(db)
     assert not mistakes(db, *export(model, lowering, change=change))
     assert planned(db) < before / 10
+
+
+def test_a_run_gives_the_share_of_the_time(db):
+    made = export(models.WideLinear, "portable")
+    dump = with_slow_kernel(made.program, models.WideLinear, "permute", 1000)
+    assert "100% of the time of forward" in mistake(db, "constant_work", *made, dump).finding
 
 
 @pytest.mark.matrix

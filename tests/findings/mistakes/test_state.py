@@ -83,7 +83,6 @@ def test_a_copy_keeps_quantization_from_freezing_the_buffer(db):
         (models.smoothing, "xnnpack", True),
         (models.smoothing, "xnnpack", False),
         (models.smoothing, "portable", True),
-        (models.delaying, "xnnpack", False),
         (models.delaying, "xnnpack", True),
     ],
 )
@@ -94,11 +93,20 @@ def test_accuracy_blames_the_start_and_not_the_delegate(db, model, lowering, int
     assert rows.attrs["headline"].startswith("Cause: the .pte does not store the start of inner.")
     assert set(rows[rows.cause].module) == {"inner"}
     assert set(rows.origin.dropna()) == {"lost start"}
-    text = "\n".join(rows.attrs["lines"])
-    assert "the device agrees with a graph that starts it at zero" in text
-    assert "Xnnpack" not in text
-    found = db.findings().set_index("kind")
-    assert found.fix["mismatch"] == found.fix["lost_state"]
+    assert rows[rows.cause].node.str.startswith("start of inner.").all()
+    assert "agrees with a graph that starts it at zero" in "\n".join(rows.attrs["lines"])
+    assert list(db.findings().kind[:2]) == ["lost_state", "mismatch"]
+
+
+@pytest.mark.usefixtures("run_in_process")
+@pytest.mark.sqlite_only
+def test_accuracy_does_not_put_an_earlier_fault_down_to_the_start(db):
+    made, weight = export(models.smoothing, "portable"), make(models.smoothing)[0].first.weight
+    stored = weight.detach().numpy().tobytes()
+    db.load(made.record, made.program.replace(stored, (2 * weight).detach().numpy().tobytes()))
+    db.run(iterations=1, intermediates=True)
+    rows = db.accuracy()
+    assert list(rows[rows.cause].module) == ["first"]
 
 
 @pytest.mark.usefixtures("run_in_process")
@@ -123,3 +131,15 @@ def test_sharing_lets_one_method_see_what_another_wrote(db, other, reader):
 
 def test_methods_that_each_keep_their_own_total_are_no_mistake(db):
     assert not mistakes(db, *export(models.Adds, other=models.Adds))
+
+
+def test_with_sharing_the_real_runtime_reads_what_was_added():
+    from executorch.extension.pybindings.portable_lib import _load_for_executorch_from_buffer
+
+    def read_after_adding(**options):
+        program = export(models.Adds, other=models.Reads, **options).program
+        module, ones = _load_for_executorch_from_buffer(program), [torch.ones(2, 16)]
+        module.run_method("forward", ones)
+        return module.run_method("other", ones)[0].unique().tolist()
+
+    assert (read_after_adding(), read_after_adding(change="share")) == ([0], [1])

@@ -61,6 +61,13 @@ def test_sampling_on_purpose_and_layers_without_a_mode_are_no_mistake(db, model,
     assert not mistakes(db, saved_graph(model, is_decomposed))
 
 
+@pytest.mark.exhaustive
+def test_a_batch_norm_that_quantization_folded_leaves_its_counter(db):
+    found = mistake(db, "training_mode", *export(models.batch_norm, "int8"))
+    assert (found.module, found.stake) == ("inner", "cost")
+    assert not mistakes(db, *export(models.batch_norm, "int8", change="eval"))
+
+
 def test_a_program_that_trains_is_no_mistake(db):
     made = export(models.WithLoss, "portable", change="train")
     assert not mistakes(db, *made)

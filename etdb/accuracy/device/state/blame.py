@@ -32,6 +32,7 @@ def blame_lost_start(
     else:
         evidence = "the difference arises where it is read"
     first, node = [*read, *lost][0], found.node.target
+    node.name = f"start of {first.name}"  # The row is a call's, and that call is not at fault.
     for reader in first.readers[:1]:
         node.module = first.module or reader.module
         node.source = source_line(reader.file, reader.line) if reader.file else None

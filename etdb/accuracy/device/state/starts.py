@@ -42,14 +42,13 @@ def lost_starts(
     unstored = {tensor.graph_name for tensor in state if is_unstored(tensor)}
     # A buffer that is not tied to a tensor is lost if all the tensors that it could be are.
     unnamed = grouped(((t.dtype, t.shape), t) for t in state if t.graph_name is None)
-    named = {tensor.graph_name for tensor in state}
+    unplaced = changed_buffers(graph).keys() - {tensor.graph_name for tensor in state}
     buffers = [
         value
         for value in graph.top_level("buffer")
         if value.qualified_name in unstored
         or (
-            value.qualified_name not in named
-            and value.qualified_name in changed_buffers(graph)
+            value.qualified_name in unplaced
             and {is_unstored(t) for t in unnamed[value.dtype, value.shape]} == {True}
         )
     ]
