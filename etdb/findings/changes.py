@@ -26,10 +26,15 @@ _STAKES = {SLOWER: Stake.COST, CANNOT_TELL: Stake.UNRELIABLE_FIGURE}
 _SUMMARIES = {
     FASTER: "{method} is faster than in {baseline}",
     WITHIN_NOISE: "{method} is as fast as in {baseline}, within the noise",
+    CANNOT_TELL: "cannot tell whether {method} is slower than in {baseline}",
 }
 _RECORD_ALIKE = (
     "Record both builds on one device, with the same inputs and without logging values, as "
     "`etdb run --iterations 30` does."
+)
+_RECORD_PHASES_ALIKE = (
+    "Record both builds on one device, with the same six or more prompts, and load them with "
+    "`--prompt-tokens`."
 )
 
 #: A growth in size or RAM is reported from this size, and this share of the baseline's.
@@ -70,6 +75,12 @@ def whole_time(overview: Overview) -> Iterator[Finding]:
             method=label, baseline=overview.baseline, reason=reason
         )
         is_known = row["verdict"] != CANNOT_TELL
+        stake = _STAKES.get(row["verdict"], Stake.FACT)
+        if not is_known and rows[0]["verdict"] == SLOWER:  # It must not bury what is known.
+            stake = Stake.FACT
+        summary = _SUMMARIES.get(row["verdict"], "").format(
+            method=label, baseline=overview.baseline
+        )
         yield Finding(
             "time_change",
             f"{words}: {_times(row, unit)}. That compares {basis}." if is_known else f"{words}.",
@@ -78,13 +89,10 @@ def whole_time(overview: Overview) -> Iterator[Finding]:
             unit=unit if is_known else None,
             details=details("diff", str(overview.baseline), overview.name, "--by", "method"),
             phase=row.get("phase"),
-            fix=_time_fix(overview, row),
+            fix=None if stake is Stake.FACT else _time_fix(overview, row),
             share_pct=_share(row[f"change_{unit}"], row) if row["verdict"] == SLOWER else None,
-            stake=_STAKES.get(row["verdict"], Stake.FACT),
-            summary=_SUMMARIES.get(row["verdict"], "").format(
-                method=label, baseline=overview.baseline
-            )
-            or None,
+            stake=stake,
+            summary=summary if stake is Stake.FACT else None,
         )
 
 
@@ -94,10 +102,10 @@ def _share(change: float | None, whole: Cells) -> float | None:
     return min(100 * change / time, 100) if change and time else None
 
 
-def _time_fix(overview: Overview, whole: Cells, module: str | None = None) -> str | None:
+def _time_fix(overview: Overview, whole: Cells, module: str | None = None) -> str:
     """Advise on a slower method, or on its slower layer, by what else differs between the runs."""
-    if whole.get("verdict", SLOWER) != SLOWER:
-        return _RECORD_ALIKE if whole["verdict"] == CANNOT_TELL else None
+    if whole.get("verdict") == CANNOT_TELL:
+        return _RECORD_PHASES_ALIKE if whole.get("phase") else _RECORD_ALIKE
     if _is_one_build(overview):
         return (
             "Both runs are of one build, so record them alike: with the same inputs, device and "
@@ -115,7 +123,8 @@ def _time_fix(overview: Overview, whole: Cells, module: str | None = None) -> st
 
 
 def _is_one_build(overview: Overview) -> bool:
-    return names.find(overview.connection, overview.baseline)[0].id == overview.model_id
+    model, _ = names.find(overview.connection, overview.baseline)
+    return bool(model.id == overview.model_id)
 
 
 def _as_in_baseline(overview: Overview, module: str | None) -> str:

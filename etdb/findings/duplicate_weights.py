@@ -63,23 +63,24 @@ def duplicate_weights(overview: Overview) -> Iterator[Finding]:
     if not duplicates:
         return
     total = sum(item.size for item in ranges)
-    whole = "the loaded files" if read_missing(connection, model_id, ranges) else "its size"
+    whole = "the loaded files" if read_missing(connection, model_id, ranges) else "the model's size"
     is_llm = is_from_llm_exporter(read_constants(connection, model_id))
     for (_, fix), own in grouped(((d.likeness, _fix(d, is_llm)), d) for d in duplicates).items():
         wasted = sum(each.wasted for each in own)
         share = 100 * wasted / total
         if wasted < _LEAST_BYTES or share < _LEAST_PCT:
             continue
-        modules = (module for copy in reversed(own[0].copies) for module in copy.modules)
+        modules = [module for each in own for c in reversed(each.copies) for module in c.modules]
         yield Finding(
             "duplicate_weights",
             _describe(own, f"{wasted:,} bytes, {percent(share)} of {whole}"),
-            module=next(modules, None),
+            module=modules[0] if modules else None,
             amount=wasted,
             unit="bytes",
             details=details("size", overview.model, "--by", "tensor"),
             fix=fix,
             share_pct=share,
+            explains=tuple(dict.fromkeys(modules)),
         )
 
 
@@ -119,6 +120,10 @@ def _places(duplicate: Duplicate) -> str:
     copies = duplicate.copies
     has_methods = len({tuple(copy.methods) for copy in copies}) > 1
     has_files = len({copy.blob_id for copy in copies}) > 1
+    readers = set(map(_readers, copies))
+    if duplicate.likeness is Likeness.CONVERTED and len(readers) == 1 and not has_methods:
+        types = joined([f"as {dtype}" for dtype in dict.fromkeys(duplicate.dtypes)])
+        return f"{types}, for {readers.pop()}"
     places = []
     for copy, dtype in zip(copies, duplicate.dtypes, strict=True):
         words = [f"as {dtype}"] * (duplicate.likeness is Likeness.CONVERTED)
