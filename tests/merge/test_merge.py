@@ -109,6 +109,8 @@ def full(tmp_path_factory):
     db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
     db.load(DATA / "backends" / "arm_runner" / "1.4.1-u85.log", model="board")
     db.load(DATA / "reasons" / "vulkan", model="vulkan")
+    failed = ("model.etrecord", "model.pte", "kernel_index.log")
+    db.load(*(DATA / "failures" / "embedding" / name for name in failed), model="failed")
     db.accuracy("m", save=True)
     db.run("m", iterations=1)
     db.run("control_flow", iterations=1)

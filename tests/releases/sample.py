@@ -86,6 +86,8 @@ def fill(db):
     db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
     db.load(DATA / "backends" / "arm_runner" / "1.4.1-u85.log", model="board")
     db.load(DATA / "reasons" / "vulkan", model="vulkan")
+    failed = ("model.etrecord", "model.pte", "kernel_index.log")
+    db.load(*(DATA / "failures" / "embedding" / name for name in failed), model="failed")
     for side in ("reference", "target"):
         db.load(DATA / "msprobe" / "tensor_mode" / side, model="msprobe", run=side)
     db.accuracy("msprobe@target", "msprobe@reference", save=True)

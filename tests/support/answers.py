@@ -17,6 +17,7 @@ QUESTIONS = (
     ("latency", "by", LATENCY_BY),
     ("latency", "warmup", [1]),
     ("fallbacks", "warmup", [0]),
+    ("fallbacks", "by", ["cause"]),
     ("graph", "table", GRAPH_TABLES),
     ("graph", "verbose", [True]),
     ("size", "by", SIZE_BY),
