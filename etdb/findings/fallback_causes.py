@@ -96,4 +96,6 @@ def _counts(group: CauseGroup, row: Cells) -> Cells:
 def _computes(row: Cells) -> bool:
     op = row["op"] or ""
     moves = is_conversion(op) or is_copy(op) or is_recast(op) or base_name(op) in _LOOKUPS
-    return not moves and "float" in (row["input_dtypes"] or "")
+    return not moves and all(
+        "float" in (row[side] or "") for side in ("input_dtypes", "output_dtypes")
+    )

@@ -78,31 +78,41 @@ def _by_setting(
         f", and {len(adjacent):,} of them follow another with no operator in between, so the "
         "partitioner's settings divide it."
     )
-    return _finding(overview, whole, calls, words, fix, is_action=False)
+    return _finding(overview, whole, calls, words, fix, False, len(adjacent) / len(calls))
 
 
 def _by_fallbacks(overview: Overview, whole: Cells, calls: list[Cells], count: int) -> Finding:
     own = [r for r in ranked_causes(overview) if r["method"] == whole["method"] and r["_splitting"]]
-    root = own[0] if is_notable(own[0]) else max(own, key=lambda row: row["_gaps"])
-    if len(own) == 1:
-        words = f" by {described(root).rstrip(',')}."
-    else:
+    root = own[0] if is_notable(own[0]) else max(own, key=lambda r: (r["max_merges"], r["_gaps"]))
+    words = f" by {described(root).rstrip(',')}."
+    if len(own) > 1:
+        merges = f"at most {root['max_merges']:,}" if root["max_merges"] else "none"
         words = (
-            f". Of the {count:,} fallbacks between them, {described(root)} causes "
-            f"{root['_splitting']:,}. Two delegates can merge only when every fallback between "
-            "them is gone."
+            f", with {count:,} fallbacks between them. Fixing {described(root)} would remove "
+            f"{merges} of those delegates."
         )
     between = (r for r in each_once(overview) if r["method"] == whole["method"] and r["_gaps"])
     if chosen := next((row for row in between if row["kind"] == CUSTOM), None):
         words += f" Custom kernels, such as {chosen['op']}, will still divide it."
-    finding = _finding(overview, whole, calls, words, root["fix"], is_notable(root))
+    # The calls' overhead is worth acting on only as far as this fix would merge them.
+    part = root["max_merges"] / max(len(calls), 1)
+    finding = _finding(overview, whole, calls, words, root["fix"], is_notable(root), part)
     return finding._replace(module=root["module"], source=root["source"])
 
 
 def _finding(
-    overview: Overview, whole: Cells, calls: list[Cells], words: str, fix: str, is_action: bool
+    overview: Overview,
+    whole: Cells,
+    calls: list[Cells],
+    words: str,
+    fix: str,
+    is_action: bool,
+    part: float,
 ) -> Finding:
-    """Word the finding. It is a fact if the run shows that neither it nor its cause costs much."""
+    """Word the finding, whose `fix` would remove at most `part` of the calls.
+
+    Unless `is_action`, it is a fact if the run shows that those calls cost little.
+    """
     delegates = whole["delegated_subgraphs"]  # A record lists none that are in branches.
     parts = "several" if delegates is None else f"{delegates:,}"
     words = f"The method {whole['method']} is split into {parts} delegates{words}"
@@ -119,7 +129,7 @@ def _finding(
         details=details("delegation", overview.model, "--by", "delegate"),
         share_pct=share or None,
     )
-    if is_action or not overhead or (share or 0) >= NOTABLE_PCT:
+    if is_action or (part and not overhead) or part * (share or 0) >= NOTABLE_PCT:
         return finding._replace(fix=fix)
     return finding._replace(stake=Stake.FACT, summary=f"{parts} delegates")
 

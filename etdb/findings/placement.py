@@ -19,6 +19,7 @@ from etdb.queries.fallbacks.causes import BOUNDARY, NOT_LOWERED
 from etdb.queries.fallbacks.reasons import why_no_reason
 from etdb.store.labels import TOP_LEVEL
 from etdb.text.numbers import counted, whole_percent
+from etdb.text.words import sentence
 from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY, is_copy, is_recast
 
 _COPY = "aten::copy_"
@@ -81,12 +82,10 @@ def described(row: Cells) -> str:
     """Name a cause and its layers."""
     if row["cause"] == BOUNDARY:
         return "converting the model's inputs and outputs"
-    modules = [module for module in row["_modules"] if module != TOP_LEVEL]
-    if not modules or row["module"] == TOP_LEVEL:
-        return f"{row['op']}, also in {counted(len(modules), 'layer')}," if modules else row["op"]
-    others = len(row["_modules"]) - 1
-    more = f" and {counted(others, 'other layer')}" if others else ""
-    return f"{row['op']} in {layer(modules[0])}{more}"
+    first, *others = row["_modules"] or [TOP_LEVEL]
+    if others:
+        return f"{row['op']}, in {layer(first)} and {counted(len(others), 'other layer')},"
+    return str(row["op"]) if first == TOP_LEVEL else f"{row['op']} in {layer(first)}"
 
 
 def _is_timed(row: Cells) -> bool:
@@ -112,9 +111,8 @@ def _nothing_delegated(overview: Overview, causes: list[Cells]) -> Finding:
     if first is None:  # Every kernel was chosen.
         return finding._replace(stake=Stake.FACT)
     if first["cause"] != NOT_LOWERED:
-        words += (
-            f" The partitioner refused them, such as {described(first)}.{_reason(overview, first)}"
-        )
+        example = described(first).rstrip(",")
+        words += f" The partitioner refused them, such as {example}.{_reason(overview, first)}"
     return finding._replace(finding=words, fix=first["fix"], share_pct=100)
 
 
@@ -170,14 +168,17 @@ def _cost(overview: Overview, row: Cells) -> str:
     if not _is_timed(row):
         return "No run shows what that costs."
     methods = rows_in(overview.latency("method"))
-    lead = f"In {timed_label(row)}, that" if len(methods) > 1 else "That"
-    words = f"{lead} takes {time_of(overview, row)}"
-    bound, share = row["max_saving_pct"], row["typical_share_pct"]
+    where = f"In {timed_label(row)}, " * (len(methods) > 1)
+    time, bound = time_of(overview, row), whole_percent(row["max_saving_pct"] or 0)
     if row["saving_note"]:
-        return f"{words}, {row['saving_note']}."
-    if bound and whole_percent(bound) != whole_percent(share):
-        words += f"; with what it costs the delegates, a fix saves at most {whole_percent(bound)}"
-    return f"{words}."
+        words = f"that takes {time}, {row['saving_note']}"
+    elif is_notable(row) and not _is_slow(row):
+        words = f"that may cost up to {bound}, mostly in the delegates: on the CPU, it takes {time}"
+    elif bound != whole_percent(row["typical_share_pct"] or 0):
+        words = f"that takes {time}; with what it costs the delegates, a fix saves at most {bound}"
+    else:
+        words = f"that takes {time}"
+    return sentence(where + words)
 
 
 def _reason(overview: Overview, row: Cells) -> str:

@@ -2,6 +2,10 @@
 
 import pytest
 import torch
+from executorch.devtools.etdump.serialize import (
+    deserialize_from_etdump_flatcc,
+    serialize_to_etdump_flatcc,
+)
 
 from tests.support import refusals
 from tests.support.cases import DATA
@@ -50,7 +54,7 @@ def test_a_pool_that_splits_an_npu_s_model_and_then_the_conversions_at_its_ends(
     assert {row.module for row in before.values()} == {"2"}
     assert not any("quantize" in row.finding for row in before.values())
     assert "causes 3 of the 5 fallbacks" in before["fallback"].finding
-    assert "`MaxPool2d(2)` twice" in before["fallback"].fix
+    assert "and then `MaxPool2d(1, 2)`" in before["fallback"].fix
 
     [(kind, ends)] = found(db, ethos_u55(refusals.TwoPools), "pooled").items()
     assert (kind, ends.stake, ends.amount) == ("fallback", "fact", 2)
@@ -114,14 +118,24 @@ def test_an_option_or_a_change_removes_the_finding(db, before, kind, fix, after)
     assert not found(db, xnnpack(fixed_model, **fixed_options), "after")
 
 
+def with_slow_convolution(case):
+    """Return the case's dump with 0.1 s more in each delegate call, all of it in a convolution."""
+    dump = deserialize_from_etdump_flatcc(retimed(case, (1,) * 5, "DELEGATE_CALL", 10**8))
+    for block in dump.run_data:
+        for event in (each.profile_event for each in block.events):
+            if event.delegate_debug_id_str:
+                is_slow = event.delegate_debug_id_str.endswith("DWConv #1")
+                event.start_time, event.end_time = 0, 10**8 * is_slow
+    return serialize_to_etdump_flatcc(dump)
+
+
 def test_a_fallback_that_costs_next_to_nothing_is_a_fact_with_its_amount(db):
     case = DATA / "cnn_xnnpack"
     files = [case / "model.etrecord", case / "model.pte"]
     costly = found(db, [*files, case / "run.etdp"], "costly")["fallback"]
     assert (costly.stake, costly.share_pct) == ("cost", db.fallbacks().typical_share_pct[0])
 
-    dump = retimed("cnn_xnnpack", [1] * 5, slow_kernel="Convolution", delay=10**8)
-    trifles = found(db, [*files, dump], "trifling")
+    trifles = found(db, [*files, with_slow_convolution("cnn_xnnpack")], "trifling")
     assert {kind: row.stake for kind, row in trifles.items()} == {
         "fallback": "fact",
         "fragmentation": "fact",

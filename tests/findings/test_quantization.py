@@ -94,7 +94,8 @@ def test_a_word_of_the_saved_headline_is_not_taken_for_a_layer(db, tmp_path, mon
 def test_conversions_around_an_npu_need_no_partitioner_log(db, tmp_path):
     db.load(quantized("ethos_u").write(tmp_path).quantized)
     [finding] = found(db, "fallback")
-    assert "QuantizeInputs" in finding.finding
+    assert finding.finding.startswith("Converting the model's inputs and outputs")
+    assert "QuantizeInputs" in db.fallbacks(by="cause").fix[0]
     assert "No reason is known" not in finding.finding
 
 

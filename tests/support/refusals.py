@@ -141,12 +141,12 @@ class Normed(Convolutions):
 
 class WidePool(Convolutions):
     def __init__(self):
-        super().__init__(nn.MaxPool2d(4))
+        super().__init__(nn.MaxPool2d(5, 4, padding=2))
 
 
 class TwoPools(Convolutions):
     def __init__(self):
-        super().__init__(nn.MaxPool2d(2), nn.MaxPool2d(2))
+        super().__init__(nn.MaxPool2d(5, 2, padding=2), nn.MaxPool2d(1, 2))
 
 
 def made(model):

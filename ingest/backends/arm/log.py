@@ -25,10 +25,10 @@ class ArmPartitioner(Partitioner):
     hints = (_TABLE_START,)
     remedies = (
         Remedy(
-            "Pool with a stride of at most 3: write a larger one as two pools, such as "
-            "`MaxPool2d(2)` twice for `MaxPool2d(4)`.",
+            "Pool with a stride of at most 3, and then subsample: for a stride of 4, "
+            "`MaxPool2d(kernel, 2)` and then `MaxPool2d(1, 2)`.",
             ops="max_pool2d_with_indices max_pool2d",
-            reason="[Ss]tride",
+            reason="stride <= 3",
         ),
         Remedy(
             "Replace `{call}` with operators that {backend} supports, or target a later NPU that "

@@ -35,10 +35,11 @@ REMEDIES = (
         "Link `optimized_native_cpu_ops_lib`, which has a fast float32 kernel for `{call}`. To "
         f"delegate it, write it out with `rsqrt`, and take each mean as {_MEAN}.",
         ops="native_layer_norm",
+        dtypes="float32",
     ),
     Remedy(
-        f"Write `{{call}}` out with `rsqrt`, and take the mean as {_MEAN}.",
-        ops="rms_norm",
+        f"Write `{{call}}` out with `rsqrt`, and take each mean as {_MEAN}.",
+        ops="native_layer_norm rms_norm",
     ),
     Remedy(
         "Write `{call}` out with `rsqrt` and the one mean that XNNPACK takes, as in "

@@ -3,6 +3,10 @@
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from executorch.devtools.etdump.serialize import (
+    deserialize_from_etdump_flatcc,
+    serialize_to_etdump_flatcc,
+)
 
 import etdb
 from etdb.cli import main
@@ -63,7 +67,7 @@ def test_a_cost_is_the_median_of_sums_and_its_bound_adds_the_calls_overhead(db, 
     load_repeated(db)
     first, last = (0, 6) if iterations is None else (2, 4)
     samples = db.sql(
-        """select iteration_id, event.id, event.name, event.kind, ticks,
+        """select iteration_id, event.id, event.name, event.kind, duration_ticks as ticks,
             (select count(*) from event_operator where event_id = event.id) as operators
         from sample join event on event.id = event_id where event.kind <> 'load'"""
     )
@@ -72,7 +76,7 @@ def test_a_cost_is_the_median_of_sums_and_its_bound_adds_the_calls_overhead(db, 
     def total(is_wanted):
         return samples[is_wanted].groupby("iteration_id").ticks.sum() / 1e6
 
-    on_cpu = total(samples.name.str.startswith("native_call"))
+    on_cpu = total(samples.name == "OPERATOR_CALL")
     inside = total((samples.kind == "backend") & (samples.operators > 0))
     overhead = total(samples.name == "DELEGATE_CALL") - inside
     [cause] = db.fallbacks(by="cause", fold=True, iterations=iterations).itertuples()
@@ -98,11 +102,18 @@ def test_a_copy_or_a_cast_joins_a_cause_only_if_it_is_there_for_it(db):
 
 
 def test_an_unmeasured_overhead_is_left_out_of_the_bound_and_named(db):
-    db.load(DATA / "addmul_demo")
-    splitting = db.fallbacks(by="cause").query("max_merges > 0")
-    assert len(splitting)
-    assert list(splitting.max_saving_ms) == list(splitting.p50_ms)
-    assert splitting.saving_note.str.contains("this run does not measure").all()
+    case = DATA / "cnn_xnnpack"
+    dump = deserialize_from_etdump_flatcc((case / "run.etdp").read_bytes())
+    for block in dump.run_data:
+        timed = (event for event in block.events if event.profile_event)
+        block.events = [event for event in timed if not event.profile_event.delegate_debug_id_str]
+    db.load(case / "model.etrecord", case / "model.pte", serialize_to_etdump_flatcc(dump))
+    [cause] = db.fallbacks(by="cause").itertuples()
+    assert (cause.max_merges, cause.max_saving_ms) == (1, cause.p50_ms)
+    assert (
+        cause.saving_note
+        == "plus the overhead of 2 delegate calls, which this run does not measure"
+    )
 
 
 @pytest.mark.parametrize(

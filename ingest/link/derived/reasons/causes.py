@@ -104,7 +104,7 @@ class _Verdicts:
         if kind == "dtype" and self._graph.takes_number(root):
             kind = "dynamic_shape"  # XNNPACK calls a size that is not a constant an invalid dtype.
         name = base_name(root.op)
-        dtypes = self._graph.dtypes(root) if kind == "dtype" else frozenset()
+        dtypes = self._graph.dtypes(root)
         refusal = Refusal(name, call.name if call else name, kind, reason or "", dtypes)
         if refusal not in self._fixes:
             self._fixes[refusal] = fix_for(refusal, self._remedies, self._backend)

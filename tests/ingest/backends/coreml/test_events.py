@@ -34,6 +34,8 @@ def test_a_finding_names_the_layers_off_the_engine_and_says_whether_it_supports_
     assert "by Core ML's estimate). The Neural Engine supports each such" in chosen.finding
     assert "on the CPU: layer_norm in norm." in refused.finding
     assert "The Neural Engine does not support the operation" in refused.finding
+    assert "ComputeUnit.CPU_AND_NE" in chosen.fix
+    assert "Give `layer_norm` float16 tensors" in refused.fix
 
 
 def test_the_casts_around_a_delegate_are_no_finding(db):
