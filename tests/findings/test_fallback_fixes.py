@@ -120,7 +120,8 @@ def test_an_option_or_a_change_removes_the_finding(db, before, kind, fix, after)
 
 def with_slow_convolution(case):
     """Return the case's dump with 0.1 s more in each delegate call, all of it in a convolution."""
-    dump = deserialize_from_etdump_flatcc(retimed(case, (1,) * 5, "DELEGATE_CALL", 10**8))
+    slower = retimed(case, (1,) * 5, "DELEGATE_CALL", 10**8)
+    dump = deserialize_from_etdump_flatcc(slower, size_prefixed=False)
     for block in dump.run_data:
         for event in (each.profile_event for each in block.events):
             if event.delegate_debug_id_str:
