@@ -133,7 +133,7 @@ def test_a_fault_in_a_skipped_operator_does_not_pass_the_gate(db, no_convolution
     with pytest.raises(CheckError, match=r"only \d+ of \d+ operators could be checked") as raised:
         db.accuracy(fail=True)
     assert raised.value.results.attrs["unchecked"] == ["stem.conv", "body.1.conv"]
-    assert "could be checked" in db.findings().finding[0]
+    assert "could be checked" in db.findings().set_index("kind").finding["accuracy"]
 
 
 def test_expected_outputs_check_the_skipped_operators(db, no_convolutions):

@@ -117,7 +117,12 @@ def test_each_iteration_is_compared_on_its_own_inputs(db):
 def test_iterations_may_differ_in_shape(db):
     db.load(*files("dynamic_shapes", *LOGGED), model="m")
     assert set(db.accuracy().verdict) == {"agrees"}
-    assert db.findings().finding[0].startswith("Against the exported graph,")
+    assert (
+        db.findings()
+        .set_index("kind")
+        .finding["accuracy"]
+        .startswith("Against the exported graph,")
+    )
     assert len(db.sql("select distinct shape from tensor where iteration_id is not null")) > 3
 
 
@@ -212,7 +217,12 @@ def test_without_torch_each_case_meets_its_own_outputs(db, no_torch):
     db.load(*files("cnn_xnnpack", "model.bpte", "extra/three_cases.etdp"), model="m")
     rows = db.accuracy()
     assert list(rows[rows.node == "(outputs)"].verdict) == ["agrees"] * 3
-    assert db.findings().finding[0].startswith("Against the expected outputs,")
+    assert (
+        db.findings()
+        .set_index("kind")
+        .finding["accuracy"]
+        .startswith("Against the expected outputs,")
+    )
 
 
 def test_without_torch_a_nan_that_was_expected_is_no_cause(db, no_torch):

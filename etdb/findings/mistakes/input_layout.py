@@ -23,7 +23,7 @@ def input_layout(method: ExportedMethod) -> Iterator[Finding]:
             continue
         readers = (each for each in method.instructions if tensor in method.reads(each))
         first = next((op for each in readers for op in method.operators_of(each)), None)
-        yield Finding(
+        found = Finding(
             "input_layout",
             f"{method.name} reads {method.input_name(tensor)} in the layout of the example, which "
             f"is {row.memory_layout}. The runtime does not check that, so a caller who passes a "
@@ -35,6 +35,12 @@ def input_layout(method: ExportedMethod) -> Iterator[Finding]:
             "every input in it.",
             stake=Stake.WRONG_OUTPUT,
         )
+        # Bundled test cases carry their layout, and suggest that it was chosen.
+        cases = rows_with(method.connection, s.test_case.c.method_id, method.id)
+        if any(case.origin == "bundle" for case in cases):
+            summary = f"{method.input_name(tensor)} must be {row.memory_layout}"
+            found = found._replace(stake=Stake.FACT, fix=None, summary=summary)
+        yield found
 
 
 def _is_asked_for(method: ExportedMethod) -> bool:

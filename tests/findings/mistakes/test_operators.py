@@ -28,6 +28,10 @@ def test_a_contiguous_example_puts_the_layout_right(db):
     assert agrees_with_eager(right.program, models.Picture, contiguous)
 
 
+def test_a_layout_that_bundled_cases_have_is_only_a_fact(db):
+    assert mistake(db, "input_layout", DATA / "multi_output").stake == "fact"
+
+
 def test_a_float_buffer_ends_the_float64(db):
     found = mistake(db, "float64", *export(models.numpy_mean))
     assert (found.module, found.code) == ("inner", "centred = x - self.mean")

@@ -134,12 +134,13 @@ def test_methods_that_each_keep_their_own_total_are_no_mistake(db):
 
 
 def test_with_sharing_the_real_runtime_reads_what_was_added():
-    from executorch.extension.pybindings.portable_lib import _load_for_executorch_from_buffer
+    from executorch.runtime import Runtime
 
     def read_after_adding(**options):
         program = export(models.Adds, other=models.Reads, **options).program
-        module, ones = _load_for_executorch_from_buffer(program), [torch.ones(2, 16)]
-        module.run_method("forward", ones)
-        return module.run_method("other", ones)[0].unique().tolist()
+        loaded, ones = Runtime.get().load_program(program), [torch.ones(2, 16)]
+        adds, reads = map(loaded.load_method, ("forward", "other"))
+        adds.execute(ones)
+        return reads.execute(ones)[0].unique().tolist()
 
     assert (read_after_adding(), read_after_adding(change="share")) == ([0], [1])
