@@ -93,7 +93,7 @@ def test_a_delegate_with_several_layers_is_a_region(db):
         assert rows.attrs["suspects"] == DELEGATED
     finding = db.findings("bad").iloc[0]
     assert finding.kind == "mismatch"
-    assert "to head" in finding.finding and "per_op_mode=True" in finding.finding
+    assert "to head" in finding.finding and "per_op_mode=True" in finding.fix
     assert finding[["module", "source", "code"]].isna().all()
 
 

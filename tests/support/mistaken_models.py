@@ -147,6 +147,12 @@ class SmoothByCopy(Smooth):
         return x + level
 
 
+class SumsLocally(nn.Module):
+    def forward(self, x):
+        total = torch.ones(2, 16)
+        return total.add_(x)
+
+
 class Overwrites(nn.Module):
     """Buffers that start at one, and whose start no output depends on."""
 
@@ -185,6 +191,10 @@ def smoothing():
 
 def smoothing_by_copy():
     return between(SmoothByCopy()).eval()
+
+
+def summing_locally():
+    return between(SumsLocally()).eval()
 
 
 def smoothing_blocks():

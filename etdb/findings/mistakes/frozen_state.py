@@ -12,6 +12,8 @@ from etdb.store.rows import Row
 
 #: How `torch_fn` ends for a call such as `add_`.
 _IN_PLACE = re.compile(r"\.([a-z]\w*[a-z]_)$")
+#: A local tensor that starts as a constant is folded too, and rightly, so the line must say `self`.
+_ON_ATTRIBUTE = re.compile(r"\bself\.[\w.]+(_\(|\s*[-+*/]=)")
 #: How `convert_pt2e` names what it has folded.
 _FOLDED = "_frozen_param"
 
@@ -22,6 +24,7 @@ def frozen_state(method: ExportedMethod) -> Iterator[Finding]:
         (operator, call[1])
         for operator in method.operators
         if (call := _IN_PLACE.search(operator.torch_fn or ""))
+        and _ON_ATTRIBUTE.search(operator.code or "")
         and graph
         and _changes_constant(graph, operator, call[1])
     ]

@@ -72,6 +72,7 @@ def test_a_copy_keeps_quantization_from_freezing_the_buffer(db):
     right = as_advised(mistake(db, "lost_state", *copied), models.smoothing_by_copy, "int8")
     assert not mistakes(db, *right)
     assert changes(right.program)
+    assert not mistakes(db, *export(models.summing_locally, "int8"))
 
 
 @pytest.mark.usefixtures("run_in_process")
