@@ -42,7 +42,7 @@ def show_in_notebook(frame: pd.DataFrame) -> None:
 
 def _for_notebook(frame: pd.DataFrame, original: pd.DataFrame) -> str | None:
     if not frame.equals(original):
-        table: str | None = type(frame)._repr_html_(frame)  # type: ignore[operator]
+        table: str | None = type(frame)._repr_html_(frame)  # type: ignore[attr-defined]
         return table
     # The classes keep a name with dollar signs from being set as mathematics.
     opening = '<div class="etdb tex2jax_ignore mathjax_ignore">'

@@ -11,7 +11,7 @@ _LLM_LAYERS = ("plain_attention", "float_linear_layers", "full_logits", "output_
 #: For each kind that can be a symptom, the kinds that explain it if they are about its layer.
 _ROOTS = {
     "missing_kernel": ("failure",),
-    "mismatch": ("lost_state", "frozen_state", "training_mode"),
+    "mismatch": ("lost_state", "training_mode"),
     **dict.fromkeys(_FALLBACKS, (*_MISTAKES, "plain_attention")),
     "fragmentation": (*_MISTAKES, "plain_attention", *_FALLBACKS),
     "float_weights": ("float_linear_layers",),
@@ -73,6 +73,8 @@ def _explains(root: Finding, symptom: Finding, folding: Folding) -> bool:
     modules = {module for module in (root.module, *root.explains) if module}
     if root.kind in _LLM_LAYERS:  # These are about a module's own operators.
         return not paths.isdisjoint(modules)
+    if symptom.kind == "slowest_layer" and root.share_pct:  # One instance may be most of it.
+        modules |= set(map(folding.fold, modules))
     return any(f"{path}.".startswith(f"{module}.") for module in modules for path in paths)
 
 

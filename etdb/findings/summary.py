@@ -18,6 +18,8 @@ from etdb.text.numbers import quantity, whole_percent
 
 #: The facts that the summary gives with their source line.
 _WITH_LINE = ("slowest_layer", "slow_instance")
+#: A method is left out if it takes less than this share of the slowest one's time.
+_LEAST_PCT = 5
 
 
 def describe(overview: Overview, found: Sequence[Finding]) -> tuple[str, list[str]]:
@@ -34,8 +36,10 @@ def describe(overview: Overview, found: Sequence[Finding]) -> tuple[str, list[st
 
 
 def _times(overview: Overview) -> Iterator[str]:
-    for whole in slowest_methods(overview):
-        if (figure := median_of(whole))["amount"]:
+    methods = slowest_methods(overview)
+    for whole in methods:
+        figure = median_of(whole)
+        if 100 * (figure["amount"] or 0) > _LEAST_PCT * (median_of(methods[0])["amount"] or 0):
             basis = "a median of " if whole["count"] > 1 else ""
             basis = "an estimated " if overview.is_estimated else basis
             once = " in its only call" * (not basis)

@@ -136,7 +136,8 @@ def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
     together = f", its {instances:,} instances together" if instances > 1 else ""
     words = f"{subject} is {layer(module)}{together}: {time_of(overview, row)}."
     more = _more(overview, row, "--by", "module", *["--fold"] * (instances > 1))
-    finding = _about(row, "slowest_layer", words, more, f"slowest layer {layer(module)}")
+    name = "part: the top-level code" if module == TOP_LEVEL else f"layer {layer(module)}"
+    finding = _about(row, "slowest_layer", words, more, f"slowest {name}")
     finding = finding._replace(module=module, source=slowest_line(overview, row, module))
     if not is_certain:
         return finding._replace(summary=None)
@@ -204,7 +205,7 @@ def _unattributed(overview: Overview, row: Cells, kind: str, more: str) -> Findi
     words = caveats.describe_unattributed(backend, time, share, row["_rounding"], timed_label(row))
     words = f"{sentence(words)} That is {_against_method(overview, row)}."
     why, fix = _apart(row["_why_unsplit"]) if row["_why_unsplit"] else ("", None)
-    subject = f"time inside {backend} that is tied to no layer"
+    subject = f"unattributed time in {backend}"
     finding = _about(row, kind, f"{words} {why}".strip(), more, subject)
     if fix is None:
         return finding

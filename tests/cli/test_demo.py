@@ -14,10 +14,11 @@ def test_each_answer_stands_under_the_command_that_gives_it(run):
         assert run(*words).stdout.rstrip() == answer.rstrip()
 
 
-def test_it_ends_with_the_slowest_layers_source_line_and_the_next_commands(run):
+def test_it_ends_with_a_finding_its_source_line_and_the_next_commands(run):
     result = run("demo")
-    first_finding = result.stdout.rpartition("\n\n# ")[2].partition("\n\n")[0]
-    assert "slowest layer of forward is backbone.context.conv" in first_finding
+    _, summary, first_finding = re.split(r"\$ etdb findings .*\n|\n\n(?=1\. )", result.stdout)
+    assert "slowest layer backbone.context.conv" in " ".join(summary.split())
+    assert "-> fix: " in first_finding
     number, code = re.search(r"scripts/make_sample.py:(\d+)  (.*)", first_finding).groups()
     assert read(ROOT / "scripts/make_sample.py").splitlines()[int(number) - 1].strip() == code
     *_, browse, report = result.stderr.splitlines()

@@ -8,6 +8,8 @@ import pytest
 
 import etdb
 from etdb.findings.finding import Finding, Stake
+from etdb.findings.roots import in_order
+from etdb.store.folding import Folding
 from tests.docs.pages import SAMPLE
 from tests.support.cases import DATA
 from tests.support.llm_builds import load_build
@@ -68,6 +70,12 @@ def test_a_slowest_layer_that_is_explained_is_no_second_action(given, root, is_e
     row = table.set_index("kind").loc["slowest_layer"]
     assert pd.isna(row.fix) == (row.stake == "fact") == is_explained
     assert list(table.explained_by.dropna()) == [root.kind] * is_explained
+
+
+def test_a_fallback_in_one_instance_explains_the_folded_layer_that_it_makes_slow():
+    folding = Folding({"blocks.0": "blocks.*", "blocks.1": "blocks.*"})
+    found = finding("slowest_layer", "blocks.*.act", 75), finding("fallback", "blocks.0.act", 72)
+    assert [each.explained_by for each in in_order(found, folding)] == [None, "fallback"]
 
 
 def test_a_symptom_is_printed_under_its_root(given, run, db_path):

@@ -323,7 +323,9 @@ def test_a_run_without_layers_says_how_to_get_them(db, unprofiled, caplog):
     db.load(RECORD, unprofiled)
     means(db)
     assert "pass profile_level=2 to generate_qnn_executorch_compiler_spec()" in caplog.text
-    assert "QNN recorded no layers; to time them, pass profile_level=2" in db.findings().finding[0]
+    first = db.findings().iloc[0]
+    assert "QNN recorded no layers" in first.finding
+    assert first.fix.startswith("To time them, pass profile_level=2")
     db.load(PROGRAM, model=db.models().model[0])
     means(db)
     assert "does not lower the option qnn_runtime_profile_level" in caplog.text

@@ -63,7 +63,7 @@ def test_each_phase_has_its_own_verdict_and_the_prefill_is_kept(db):
     assert "too few prompts" in prefill["headline"]
     assert "each side is a prompt of 40 tokens" in warning(prefill, "cannot tell whether")
     kinds = db.findings("m@new", baseline="m@base")
-    assert list(kinds[kinds.kind == "time_change"].phase) == ["decode", "prefill"]
+    assert sorted(kinds[kinds.kind == "time_change"].phase) == ["decode", "prefill"]
 
 
 def test_logs_are_compared_by_their_time_a_token(db):
