@@ -162,8 +162,10 @@ class _Search:
         if dtype not in _DECODED or len(shape) != 2 or not math.prod(shape):
             return None
         elements = 2 * item.size if dtype == "int4" else item.size // (dtypes.item_size(dtype) or 1)
-        columns = elements // shape[0]  # A packed embedding's shape is that of its bytes.
-        return (shape[0], columns) if columns % 2 == 0 else None
+        columns, rest = divmod(
+            elements, shape[0]
+        )  # A packed embedding's shape is that of its bytes.
+        return (shape[0], columns) if columns % 2 == rest == 0 else None
 
     def _orders(self, item: Range) -> NDArray[Any]:
         """Return whether each pair of elements rises or falls. The first rows may be padding."""
