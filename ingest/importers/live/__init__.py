@@ -28,6 +28,8 @@ PACKAGES = {
 }
 # ExecuTorch's flatbuffer schemas have classes of some of these names too.
 _SCHEMA = ".schema"
+#: Classes that torch wraps a module in, which say nothing of the model.
+WRAPPER_CLASSES = ("GraphModule", "GraphModuleImpl", "<lambda>")
 
 
 class _LiveImporter(GraphImporter):
@@ -55,6 +57,8 @@ class ObjectImporter(_LiveImporter):
     def read_object(
         self, item: object, given: Sequence[object], progress: Progress
     ) -> Sequence[Source] | None:
+        if isinstance(item, Source):  # From a part of etdb that has opened or read it already.
+            return [item]
         if kind_of(item) is None:
             if ("torch", "Module") in _classes(item):
                 raise UsageError(

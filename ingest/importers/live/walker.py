@@ -12,7 +12,7 @@ from torch.export import ExportedProgram
 
 from etdb.ingest.decoding.json_text import INT64_MAX
 from etdb.ingest.importers.export.graph_arguments import literal_text, values_in
-from etdb.ingest.importers.live import metadata
+from etdb.ingest.importers.live import WRAPPER_CLASSES, metadata
 from etdb.ingest.importers.live.arguments import named_arguments, out_arguments, plain
 from etdb.ingest.importers.live.results import is_planning, results_of
 from etdb.ingest.records.graph import Export, Graph, GraphNode, GraphOutput, stage_of
@@ -26,7 +26,6 @@ _INPUT_KINDS = {
     "CUSTOM_OBJ": "constant",
 }
 _GUARDS = "_guards_fn"  # The check of its inputs that `ExportedProgram.module()` adds.
-_WRAPPERS = ("GraphModule", "GraphModuleImpl", "<lambda>")
 
 
 def module_of(source: Any) -> fx.GraphModule:
@@ -214,7 +213,7 @@ def stage_of_module(root: fx.GraphModule, graph: Graph) -> str:
 def traced_class(roots: Iterable[fx.GraphModule]) -> str | None:
     """Return the name of the class that the graphs were traced from, if it is known."""
     names = (name.rpartition(".")[2] for root in roots for name in _class_names(root))
-    return next((name for name in names if name not in _WRAPPERS), None)
+    return next((name for name in names if name not in WRAPPER_CLASSES), None)
 
 
 def _class_names(root: fx.GraphModule) -> Iterator[str]:

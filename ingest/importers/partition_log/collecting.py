@@ -2,10 +2,12 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from etdb.ingest.backends.partitioners import Partitioner, all_partitioners
+from etdb.log_listener import listening
 from etdb.text.paths import expand_home
 
 #: The first line of what is collected, by which it is recognised even if nothing follows.
@@ -36,39 +38,24 @@ def collect_reasons() -> Iterator[Reasons]:
     """
     reasons = Reasons(f"{HEADING}\n".encode())
     with ExitStack() as stack:
-        for partitioner in all_partitioners():
-            for logger in map(logging.getLogger, partitioner.loggers):
-                stack.enter_context(_listening(logger, partitioner, reasons))
+        for name, partitioner in partitioners_by_logger().items():
+            hear = partial(_add, reasons, partitioner)
+            stack.enter_context(listening(name, partitioner.level, hear))
         yield reasons
 
 
-@contextmanager
-def _listening(
-    logger: logging.Logger, partitioner: Partitioner, reasons: Reasons
-) -> Iterator[None]:
-    """Copy the partitioner's records, and pass on only those that the logger would have let by.
+def reasons_from(messages: Iterable[tuple[str, str]]) -> Reasons:
+    """Return what `collect_reasons` would, from the logger and text of messages heard elsewhere."""
+    reasons, partitioners = Reasons(f"{HEADING}\n".encode()), partitioners_by_logger()
+    for name, text in messages:
+        _add(reasons, partitioners[name], logging.makeLogRecord({"name": name, "msg": text}))
+    return reasons
 
-    No level is changed. Vulkan uses the root logger, whose level is that of most other loggers
-    too, and each partitioner sets a level of its own when it is imported.
-    """
-    was_enabled, pass_on = logger.isEnabledFor, logger.handle
 
-    def is_enabled(level: int) -> bool:
-        return level >= partitioner.level or was_enabled(level)
+def partitioners_by_logger() -> dict[str, Partitioner]:
+    return {name: each for each in all_partitioners() for name in each.loggers}
 
-    def handle(record: logging.LogRecord) -> None:
-        if partitioner.logged(record):
-            reasons.extend(f"{record.getMessage()}\n".encode(errors="replace"))
-        if was_enabled(record.levelno):
-            pass_on(record)
 
-    attributes = vars(logger)
-    overrides = {"isEnabledFor": is_enabled, "handle": handle}
-    outer = {name: attributes[name] for name in overrides if name in attributes}
-    attributes.update(overrides)
-    try:
-        yield
-    finally:
-        for name in overrides:
-            attributes.pop(name, None)
-        attributes.update(outer)
+def _add(reasons: Reasons, partitioner: Partitioner, record: logging.LogRecord) -> None:
+    if partitioner.logged(record):
+        reasons.extend(f"{record.getMessage()}\n".encode(errors="replace"))
