@@ -14,6 +14,7 @@ from etdb.gc_pause import collector_paused
 from etdb.results import DelegationInfo, LoadResult, Node, keeps_warnings
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
     from datetime import date, timedelta
     from pathlib import Path
 
@@ -139,6 +140,27 @@ class Database:
                 replace=replace,
             )
             return load(self._store, inputs, options, report_step, answerable)
+
+    def record(
+        self, *, model: str | None = None, tags: Mapping[str, object] | None = None
+    ) -> AbstractContextManager[list[LoadResult]]:
+        """Store each program that a `with` block exports, with its graphs and reasons.
+
+            with db.record(model="mv2") as stored:
+                to_edge_transform_and_lower(...).to_executorch()
+
+        When the block ends, even by an error, `stored` gets a result for each model. A name that
+        holds another build gets a number, as in `mv2-2`.
+
+        Args:
+            model: The model's name, or the start of each name if there are several programs. By
+                default a model is named after the file that its program was saved to.
+            tags: Tags for the models.
+        """
+        from etdb.ingest.importers.options import LoadOptions
+        from etdb.recorder.session import record_block
+
+        return record_block(self._store, LoadOptions(model=model, tags=_as_text(tags)))
 
     def capture(
         self,

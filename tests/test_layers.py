@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 #: From the bottom up. A layer imports only those on earlier lines.
 LAYERS = [
-    "text notes gc_pause questions",
+    "text notes gc_pause log_listener questions",
     "errors",
     "extras options values text.quantities",
     "store output results ingest.decoding accuracy.compare",
@@ -22,7 +22,7 @@ LAYERS = [
     "ingest.importers",
     "ingest queries",
     "accuracy merge upkeep tapping",
-    "overview runner",
+    "overview recorder runner",
     "quantization",
     "findings",
     "browser export report",
@@ -127,6 +127,7 @@ def test_sibling_packages_import_each_other_one_way_only(parent):
                 "accuracy.device.evaluate",
                 "accuracy.device.operators",
                 "quantization",
+                "recorder.hook",
                 "runner.child",
                 "tapping",
             ],

@@ -25,6 +25,7 @@ HEADINGS: dict[Task, str] = {
 _OTHERS: dict[str, tuple[Task, str]] = {
     "demo": ("start", "demo:demo"),
     "load": ("start", "load:load"),
+    "record": ("start", "record:record"),
     "list": ("start", "manage:list_models"),
     "run": ("correctness", "run:run"),
     "browse": ("explore", "present:browse"),

@@ -17,12 +17,16 @@ _ABOUT_NAME = "NAME is MODEL or MODEL@RUN. It may be left out if DB holds one mo
 
 
 def command(
-    *examples: str, name: str | None = None, help: str | None = None, about_name: bool = True
+    *examples: str,
+    name: str | None = None,
+    help: str | None = None,
+    about_name: bool = True,
+    cls: type[click.Command] = click.Command,
 ) -> Callable[[Callback], click.Command]:
     """Make a command whose help, by default the function's docstring, ends with these examples."""
 
     def decorate(callback: Callback) -> click.Command:
-        made = click.command(name, help=help)(callback)
+        made = click.command(name, cls, help=help)(callback)
         # Click does not re-wrap a paragraph that begins with \b.
         made.epilog = "\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
         if about_name and any(p.name == "name" and not p.required for p in made.params):

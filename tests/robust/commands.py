@@ -15,8 +15,8 @@ OWN_MODELS = {
     "llm": lambda: [data for name, data in build_files().items() if name.startswith("after/")],
 }
 
-#: `browse` needs a terminal and `run` the runtime, so both stop at the database or the name.
-SLOW = ("browse", "run")
+#: `browse` needs a terminal, `record` a script and `run` the runtime, so they stop at a bad word.
+SLOW = ("browse", "record", "run")
 WITH_DATABASE = [name for name, command in main.commands.items() if command.params[0].name == "db"]
 #: What a command needs besides its database and its arguments.
 _NEEDED = {"check": ["--max-delegates", "99"], "remove": ["--dry-run"]}
@@ -41,6 +41,7 @@ def ordinary(command, db, model, folder, options=(), /, **values):
     usual |= {"name": None} if command == "export" else {}
     usual |= {"reference": None} if command == "quantization" else {}
     usual |= {"query": "select * from model", "others": db, "out": folder / "out"}
+    usual |= {"words": "true"} if command == "record" else {}
     usual |= {"inputs": PROGRAM} if command == "load" else {}
     usual |= {"output": folder / "report.html"} if command == "report" else {}
     return words_for(command, db, options, **usual | values)
