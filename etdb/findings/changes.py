@@ -172,6 +172,7 @@ def growth(overview: Overview) -> Iterator[Finding]:
     """Report a notable growth in the size of the files, and in the RAM."""
     if overview.baseline is None or _is_one_build(overview):
         return
+    fixes = dict(_GROWTH_FIXES)
     for of, kind in _GROWTH_KINDS.items():
         options = DiffOptions("module", None, DEFAULT_WARMUP, None, None, of=of)
         frame = overview.ask(diff, overview.baseline, overview.model, options, True).with_kinds
@@ -180,7 +181,8 @@ def growth(overview: Overview) -> Iterator[Finding]:
         (before, after), summary = frame.attrs["_totals"], frame.attrs["_summary"]
         if after - before < max(_LEAST_BYTES, _LEAST_PCT * before / 100):
             continue
-        fix = _GROWTH_FIXES.get(summary.cause and summary.cause.kind, "")
+        fix = fixes.get(summary.cause and summary.cause.kind, "")
+        fixes[comparison.WEIGHTS] = fix  # What grew the files also grew the weights in RAM.
         yield Finding(
             kind,
             f"Since {overview.baseline}, {summary.words}.",

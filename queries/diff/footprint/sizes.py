@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, partial
-from string import ascii_lowercase
 
 import sqlalchemy as sa
 
@@ -18,8 +17,9 @@ from etdb.queries.size.stored_types import stored_types
 from etdb.store.ranges import Range, read_missing, read_ranges
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
+from etdb.text.words import joined
 
-_BITS = re.compile(r"[a-z]+\d+")
+_BITS = re.compile(r"[a-z]+(\d+)")
 _IN_EVERY_FILE = ("header", "tables", "padding")
 
 
@@ -104,19 +104,20 @@ def _cause(base: _BuildSize, new: _BuildSize, change: int) -> GrowthCause | None
 
 def _retyped(base: Counter[str], new: Counter[str], change: int) -> str | None:
     """Name the types between which about the same number of elements moved."""
-    old_type = max(base, key=lambda dtype: base[dtype] - new[dtype], default=None)
-    if old_type is None or not _BITS.fullmatch(old_type):
+    lost, gained = _elements(base - new), _elements(new - base)
+    if not lost or not 0.5 <= sum(gained.values()) / sum(lost.values()) <= 2:
         return None
-    gained = {t: size for t, size in (new - base).most_common() if _BITS.fullmatch(t)}
-    lost = base[old_type] - new[old_type]
-    elements = {dtype: size / _bits(dtype) for dtype, size in gained.items()}
-    if lost <= 0 or not 0.5 <= sum(elements.values()) / (lost / _bits(old_type)) <= 2:
+    if (new.total() - base.total()) / change < 0.5:
         return None
-    if (sum(gained.values()) - lost) / change < 0.5:
-        return None
-    main = [dtype for dtype, count in elements.items() if count >= 0.2 * sum(elements.values())]
-    return f"weights went from {old_type} to {' and '.join(main)}"
+    return f"weights went from {_main_types(lost)} to {_main_types(gained)}"
 
 
-def _bits(dtype: str) -> int:
-    return int(dtype.lstrip(ascii_lowercase))
+def _elements(sizes: Counter[str]) -> dict[str, float]:
+    """Turn the bytes of each type into its elements, the most bytes first."""
+    widths = ((dtype, size, _BITS.fullmatch(dtype)) for dtype, size in sizes.most_common())
+    return {dtype: 8 * size / int(bits[1]) for dtype, size, bits in widths if bits}
+
+
+def _main_types(elements: dict[str, float]) -> str:
+    """Leave out the types of scales, biases and the like."""
+    return joined([t for t, count in elements.items() if count >= max(elements.values()) / 4])

@@ -73,6 +73,7 @@ def test_quantizing_an_llm_is_named_as_the_cause(db):
     table = db.diff("float", "int4", of="size", fold=True)
     assert "shrank" in table.attrs["headline"]
     assert "weights went from float32 to int4" in table.attrs["headline"]
+    assert "went from int4 to float32" in db.diff("int4", "float", of="size").attrs["headline"]
     row = table.set_index("module").loc["layers.*.feed_forward.w1"]
     sizes = db.size("int4", by="module", fold=True).set_index("module").bytes
     assert (row.new_bytes, row.instances) == (sizes["layers.*.feed_forward.w1"], LAYERS)
