@@ -11,7 +11,7 @@ from tests.docs.pages import ROOT, read
 
 #: These commands' figures and order depend on timings, so only the rest is compared.
 TIMELESS = {
-    "findings": ["The slowest layer of forward is", "21 operators fall back", "wdsr.py:"],
+    "findings": ["forward takes a median of", "aten.convolution.default", "wdsr.py:", "-> fix:"],
     "latency": ["body.0.expand", "body.0.reduce", "body.1.expand", "body.1.reduce", "p50_ms"],
     "fallbacks": ["aten.convolution.", "body.0.expand", "Expected weight", "splits"],
     "diff": [
