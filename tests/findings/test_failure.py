@@ -135,7 +135,7 @@ def test_a_failed_run_changes_no_answer_about_times(db):
     assert "using m@good, as the later run bad failed" in notes
 
 
-@pytest.mark.parametrize("question", ["latency", "llm", "check"])
+@pytest.mark.parametrize("question", ["latency", "llm", "counters", "accuracy", "diff", "check"])
 def test_a_question_to_a_failed_run_says_that_it_failed_and_why(db, question):
     db.load(RECORD, PROGRAM, DUMP, model="m", run="good")
     db.load(log_of("missing_backend"), model="m", run="bad")

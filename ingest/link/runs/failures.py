@@ -23,6 +23,8 @@ from etdb.text.words import joined
 from etdb.values.failures import FailureCause, FailureKind
 from etdb.values.literals import parse_shape
 
+_MAX_LISTED = 6  # The inputs whose types a message has room for.
+
 
 class Location(NamedTuple):
     """The columns of `run_failure` that follow from the model."""
@@ -154,7 +156,9 @@ def _at_input(connection: sa.Connection, failure: Failure, method: MethodFacts) 
     if position is not None and position >= len(inputs):
         return _misfit(f"{method.name} has only {counted(len(inputs), 'input')}")
     if position is None or failure.cause is FailureCause.COUNT:
-        listed = f": {'; '.join(map(_input_type, inputs))}" if inputs else ""
+        listed = (
+            f": {'; '.join(map(_input_type, inputs))}" if 0 < len(inputs) <= _MAX_LISTED else ""
+        )
         needs = f"{counted(len(inputs), 'input')}{listed}"
         return Location(True, None, method.id, program_needs=needs)
     row = inputs[position]
