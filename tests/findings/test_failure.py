@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import etdb
-from etdb.errors import NoDataError
+from etdb.errors import CheckError, NoDataError
 from etdb.notes import collect_notes
 from tests.support.cases import files
 from tests.support.failures import FAILURES, build_of, failure_rows, load_failure, log_of, text_of
@@ -141,7 +141,10 @@ def test_a_question_to_a_failed_run_says_that_it_failed_and_why(db, question):
     db.load(log_of("missing_backend"), model="m", run="bad")
     names = ("m@good", "m@bad") if question == "diff" else ("m@bad",)
     options = {"max_latency": 1000} if question == "check" else {}
-    with pytest.raises(NoDataError, match=r"m@bad failed.*lacks the backend XnnpackBackend"):
+    with pytest.raises(
+        CheckError if options else NoDataError,
+        match=r"m@bad failed.*lacks the backend XnnpackBackend",
+    ):
         getattr(db, question)(*names, **options)
 
 

@@ -32,6 +32,7 @@ _BACKEND_LINES = 20
 _COMPLAINT = re.compile(r"error|fail|expect|not\b|must|invalid|unsupported|mismatch|!=", re.I)
 _DELEGATES = (FailureKind.DELEGATE, FailureKind.DELEGATE_INIT)
 _CALLS = (FailureKind.KERNEL, FailureKind.DELEGATE)
+_OF_OPERANDS = (FailureKind.KERNEL, FailureKind.INPUT)
 _CHECK_ROLES = (Role.CHECK, Role.FATAL)
 #: The kinds whose own message says all.
 _SELF_EXPLAINED = (
@@ -86,6 +87,7 @@ class _Process:
         #: The failures of the latest call, and the patterns that have reported them.
         self._latest: list[Failure] = []
         self._reports: set[Pattern | None] = set()
+        self._listed: set[str | None] = set()  # Their kernels.
         self._turn = 0
         self._progressed_at = 0  # The turn of the last message that was no error.
 
@@ -158,7 +160,8 @@ class _Process:
         is_listing = self._latest and not self._reports and self._latest[0].kind is kind
         if kind is not FailureKind.MISSING_OPERATOR or not is_listing:
             self._open(failure)
-        elif all(each.logged_op != failure.logged_op for each in self._latest[:MAX_MESSAGES]):
+        elif failure.logged_op not in self._listed:
+            self._listed.add(failure.logged_op)
             self._latest.append(failure)
             self._failures.append(failure)
 
@@ -188,10 +191,10 @@ class _Process:
 
     def _open(self, failure: Failure) -> None:
         self._failures.append(failure)
-        self._latest, self._reports = [failure], set()
+        self._latest, self._reports, self._listed = [failure], set(), {failure.logged_op}
 
     def _add_to_latest(self, entry: _Entry) -> None:
-        for failure in self._latest[:MAX_MESSAGES]:
+        for failure in self._latest if entry.role is Role.REPORT else self._latest[-1:]:
             if failure.messages.count("\n") + 1 < MAX_MESSAGES:
                 failure.messages += f"\n{entry.line.text}"
             if entry.role is Role.REPORT:
@@ -223,6 +226,8 @@ def _can_explain(entry: _Entry, result: _Entry) -> bool:
     code = result.code
     if entry.cause is FailureCause.TEMP_POOL:
         return result.cause is None and code in (None, entry.code, 0x21, 0x31)
+    if entry.cause is FailureCause.METHOD_POOL and result.kind in _OF_OPERANDS:
+        return code == 0x21
     if entry.cause is FailureCause.UNREADABLE:
         return code in (None, 0x22)
     return entry.cause is not FailureCause.NO_METHOD or code == 0x12

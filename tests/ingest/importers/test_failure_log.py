@@ -207,6 +207,18 @@ def test_different_failures_in_a_row_stay_apart():
     assert [(*facts(x), x.logged_method) for x in found] == expected
 
 
+def test_a_load_that_lacks_many_kernels_lists_each_once():
+    listing = "".join(f"Missing operator: [{n}] aten::op{n}.out\n" for n in range(100))
+    found = read(listing * 2 + "Loading of method decode failed with status 0x14")
+    assert [(x.logged_method, x.occurrences) for x in found] == [("decode", 1)] * 100
+
+
+def test_a_refused_allocation_does_not_explain_a_kernels_wrong_argument():
+    refused = "Memory allocation failed: 96B requested (adjusted for alignment), 0B available\n"
+    [found] = read(refused + text_of("kernel_index").partition("Method loaded.\n")[2])
+    assert (found.cause, found.requested_bytes) == ("index", None)
+
+
 def test_the_limits_on_messages_and_failures(db, monkeypatch):
     flood = "".join(f"E [executorch:a.cpp:1] step {number} is odd\n" for number in range(500))
     call = "KernelCall failed at instruction 0:{} in operator aten::add.out: 0x12\n"
