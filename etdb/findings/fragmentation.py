@@ -86,11 +86,10 @@ def _by_fallbacks(overview: Overview, whole: Cells, calls: list[Cells], count: i
     root = own[0] if is_notable(own[0]) else max(own, key=lambda r: (r["max_merges"], r["_gaps"]))
     words = f" by {described(root).rstrip(',')}."
     if len(own) > 1:
-        merges = f"at most {root['max_merges']:,}" if root["max_merges"] else "none"
-        words = (
-            f", with {count:,} fallbacks between them. Fixing {described(root)} would remove "
-            f"{merges} of those delegates."
-        )
+        effect = f"could remove {root['max_merges']:,} of those delegates"
+        if not root["max_merges"]:
+            effect = "is not enough, since two merge only when all between them are gone"
+        words = f", with {count:,} fallbacks between them. Fixing {described(root)} {effect}."
     between = (r for r in each_once(overview) if r["method"] == whole["method"] and r["_gaps"])
     if chosen := next((row for row in between if row["kind"] == CUSTOM), None):
         words += f" Custom kernels, such as {chosen['op']}, will still divide it."

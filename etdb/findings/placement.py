@@ -40,7 +40,9 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
         return
     causes = ranked_causes(overview)
     total = sum(row["_ordinary"] for row in on_cpu)
-    others = [row for row in causes[1:] if is_notable(row) and (_is_timed(row) or row["_computes"])]
+    # With no time to go by, a further cause must both compute and split the delegate.
+    others = [row for row in causes[1:] if _is_timed(row) or (row["_computes"] and row["_gaps"])]
+    others = list(filter(is_notable, others))
     for number, row in enumerate([*causes[:1], *others[:_MAX_OTHERS]]):
         finding = _about(overview, row, total)
         if number:
@@ -156,7 +158,7 @@ def _what_it_causes(overview: Overview, row: Cells, total: int) -> str:
     else:
         part = f"{own:,} of the {total:,} fallbacks"
         if own == total:
-            part = "the only fallback" if own == 1 else f"all {total:,} fallbacks"
+            part = {1: "the only fallback", 2: "both fallbacks"}.get(own, f"all {own:,} fallbacks")
         words = f"{subject} causes {part} {target}"
     if not row["_gaps"]:
         return f"{words}."

@@ -54,7 +54,8 @@ class Remedy(NamedTuple):
         return holds and re.search(self.reason, refusal.reason) is not None
 
 
-_ANY_BACKEND = (
+#: For operators and causes that are the same on any backend.
+_BY_OPERATOR = (
     Remedy(
         "If the application can pass and take integers, export with "
         "`ExecutorchBackendConfig(passes=[QuantizeInputs(edge, [0]), QuantizeOutputs(edge, [0])])`,"
@@ -66,6 +67,20 @@ _ANY_BACKEND = (
         "its neighbours out of the quantizer's configuration.",
         causes="custom",
     ),
+    Remedy("Call `model.eval()` before the export.", ops="native_dropout"),
+    Remedy(
+        "Control flow always runs on the CPU. Decide a condition before the export where you can, "
+        "and replace a `map` with one call on the whole batch.",
+        ops="cond map_impl scan while_loop",
+    ),
+    Remedy(
+        "Export with example inputs in the layout that the next operator takes, such as "
+        "`x.to(memory_format=torch.channels_last)`, and drop any `.contiguous()` or `.clone()`.",
+        ops="_clone_dim_order",
+        causes="type unknown",
+    ),
+)
+_BY_CAUSE = (
     Remedy(
         "Make the weight of `{call}` a constant. If it is computed from parameters, as by "
         "`weight_norm`, fold that with `executorch.exir.passes.constant_prop_pass` first.",
@@ -114,6 +129,15 @@ _ANY_BACKEND = (
         causes="type",
     ),
 )
+_ASK_THE_LOG = (
+    "Load the ETRecord with the reasons from `etdb.collect_reasons()`, to see why {backend} "
+    "refused `{call}`. Change what they name, or replace the call."
+)
+#: For where etdb reads the partitioner's log, and that would say more.
+_WITHOUT_A_LOG = (
+    Remedy(_ASK_THE_LOG, causes="unknown"),
+    Remedy(_ASK_THE_LOG, causes="argument", reason="^inferred: .*(only with some|refused the)"),
+)
 _LAST_RESORT = "Replace `{call}` with operators that {backend} takes, or move it out of the model."
 
 
@@ -130,7 +154,11 @@ def logged_cause(reason: str) -> str:
     return next((cause for cause in causes if cause != "option"), "option")
 
 
-def fix_for(refusal: Refusal, remedies: Iterable[Remedy], backend: str) -> str:
-    """Return the first of a backend's remedies that fits, or else one that suits any backend."""
-    fix = next((r.fix for r in (*remedies, *_ANY_BACKEND) if r.fits(refusal)), _LAST_RESORT)
+def fix_for(refusal: Refusal, remedies: Iterable[Remedy], backend: str, has_log: bool) -> str:
+    """Return the first of a backend's remedies that fits, or else one that suits any backend.
+
+    `has_log` is whether its partitioner has a log that etdb reads.
+    """
+    known = (*remedies, *_BY_OPERATOR, *_WITHOUT_A_LOG * has_log, *_BY_CAUSE)
+    fix = next((remedy.fix for remedy in known if remedy.fits(refusal)), _LAST_RESORT)
     return fix.replace("{backend}", backend).replace("{call}", refusal.call)

@@ -72,10 +72,14 @@ REMEDIES = (
         causes="dynamic_shape unknown",
     ),
     Remedy(
-        "XNNPACK slices only static shapes, at constant positions. Take the dimension out of "
-        "`dynamic_shapes`, or slice outside the model and pass the result as an input.",
+        "XNNPACK slices only static shapes, at constant positions and with a step of 1. Take the "
+        "dimension out of `dynamic_shapes`, or slice outside the model and pass the result in.",
         ops="slice_copy",
-        causes="dynamic_shape",
+        causes="dynamic_shape argument unknown",
+    ),
+    Remedy(
+        "Write the 3-D convolution as a sum of `conv2d` calls, with the depth in the batch.",
+        reason=r"1D \+ 2D Conv",
     ),
     Remedy(
         "Write `{call}` as a slice and a `view`, such as `x[1:2].view(4, 8)`, which XNNPACK takes "

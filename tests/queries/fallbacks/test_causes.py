@@ -47,6 +47,17 @@ def test_conversions_go_with_their_operator_or_with_the_model_s_ends(db, files):
     assert np.isnan([pool.p50_ms, pool.max_saving_ms]).all()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["lowered", "final"])
+def test_a_delegate_s_call_in_a_later_graph_is_no_root(db, stage):
+    from tests.support import arm
+
+    lowering = arm.lower(*refusals.made(refusals.WidePool), arm.TARGETS["u55"])
+    db.load(getattr(lowering, stage), model="m")
+    pool, ends = db.fallbacks(by="cause").itertuples()
+    assert (pool.module, pool.fallbacks, ends.cause, ends.fallbacks) == ("2", 3, "boundary", 2)
+
+
 def test_the_pieces_of_a_call_are_one_cause_with_the_call_s_name(db):
     load_repeated(db)
     causes = db.fallbacks(by="cause")

@@ -107,7 +107,8 @@ class _Verdicts:
         dtypes = self._graph.dtypes(root)
         refusal = Refusal(name, call.name if call else name, kind, reason or "", dtypes)
         if refusal not in self._fixes:
-            self._fixes[refusal] = fix_for(refusal, self._remedies, self._backend)
+            has_log = bool(self.partitioners)
+            self._fixes[refusal] = fix_for(refusal, self._remedies, self._backend, has_log)
         whole = call.op if call and len(cause.pieces) > 1 else None
         values = kind, whole, call and call.name, reason, self._fixes[refusal]
         return dict(zip(_COLUMNS, values, strict=True))

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends.partitioners import partitioner_of
 from etdb.ingest.records.partition_log import TensorType, describe_tensors
+from etdb.options import DELEGATE_CALL
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.values.operator_kinds import ORDINARY, base_name
 
@@ -81,6 +82,9 @@ def _called_by(torch_fn: str) -> str:
 
 
 def is_fallback(op: Row) -> bool:
+    """Return whether it is an ordinary row of the view `fallback`."""
+    if op.op == DELEGATE_CALL or (op.op == "aten.copy_.default" and op.stage == "final"):
+        return False
     return op.is_delegated is not None and not op.is_delegated and op.op_kind == ORDINARY
 
 
