@@ -35,7 +35,7 @@ def test_a_finding_names_the_layers_off_the_engine_and_says_whether_it_supports_
     assert "on the CPU: layer_norm in norm." in refused.finding
     assert "The Neural Engine does not support the operation" in refused.finding
     assert "ComputeUnit.CPU_AND_NE" in chosen.fix
-    assert "Give `layer_norm` float16 tensors" in refused.fix
+    assert (chosen.stake, refused.stake) == ("cost", "fact")  # The layer norm takes 2%.
 
 
 def test_the_casts_around_a_delegate_are_no_finding(db):
@@ -47,6 +47,8 @@ def test_a_device_without_an_engine_is_not_taken_for_unsupported_layers(db):
     load(db, placed={":": ("GPU", ["CPU", "GPU"])})
     [words] = db.findings().query("kind == 'off_accelerator'").finding
     assert words.endswith("supports none of the delegate, or the device has none.")
+    [fix] = db.findings().query("kind == 'off_accelerator'").fix
+    assert fix.startswith("Profile on a device that has a Neural Engine.")
 
 
 @pytest.mark.parametrize("case", ["cnn", "int8_weights"], ids=["mapped", "without_a_map"])
