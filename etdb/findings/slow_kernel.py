@@ -1,0 +1,252 @@
+"""The finding about a convolution or matrix product that runs far below the rate of its peers."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from etdb.errors import InputError, NoDataError
+from etdb.findings.fallback_causes import causes_by_fix
+from etdb.findings.finding import Finding, Stake, details, layer, phase_options, timed_label
+from etdb.findings.placement import NOTABLE_PCT
+from etdb.findings.time import FEWEST_ITERATIONS, slowest_line, slowest_methods
+from etdb.output.cells import Cells, time_unit
+from etdb.overview import Overview
+from etdb.queries.roofline.headline import rate_in_words
+from etdb.queries.roofline.roofs import is_intense
+from etdb.store import names
+from etdb.store import schema as s
+from etdb.store.blobs import blob_chunks
+from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.schema.work import FIXED, FROM_RUN
+from etdb.store.views import view
+from etdb.text.numbers import counted, number, quantity, whole_percent
+from etdb.timing.conditions import run_is_slowed
+from etdb.values.dtypes import to_array
+from etdb.values.literals import parse_shape
+from etdb.values.operator_kinds import CUSTOM
+
+#: A kernel is slow if even its 10th percentile is this many times what its peers would take,
+_RATIO = 8
+#: or this many, if none of them computes in its precision.
+_RATIO_ACROSS_PRECISIONS = 30
+#: A shorter kernel is mostly the cost of its call, and a shorter peer its timer's rounding.
+_LEAST_MS, _LEAST_PEER_MS = 0.05, 0.005
+#: Optimised kernels compute about this many output channels at once, and waste what a layer lacks.
+_TILE = 16
+_MAX_FINDINGS = 3
+#: Weights slow a kernel down if this part of them is subnormal.
+_SUBNORMAL_PART = 0.01
+
+
+class _Suspect(NamedTuple):
+    #: The kernels of one op in one layer, in all its instances.
+    kernels: list[Row]
+    module: str
+    peers: list[Row]
+    #: The peers' usual FLOPs in one unit of time, and the time that the kernels would take as they.
+    peer_rate: float
+    expected: float
+
+    @property
+    def time(self) -> float:
+        return float(sum(kernel.p50 for kernel in self.kernels))
+
+    @property
+    def flops(self) -> int:
+        return sum(kernel.flops for kernel in self.kernels)
+
+
+class _Remedy(NamedTuple):
+    cause: str
+    fix: str | None
+    #: The time that the layer should then take.
+    expected: float
+
+
+def slow_kernel(overview: Overview) -> Iterator[Finding]:
+    """Report the layers that lose the most time against the optimised kernels of their method."""
+    found: dict[tuple[str, str], Finding] = {}
+    for whole in slowest_methods(overview):
+        kernels = _kernels(overview, whole)
+        for suspect in _suspects(overview, kernels, whole):
+            if finding := _describe(overview, suspect, whole):
+                found.setdefault((whole["method"], suspect.module), finding)
+    yield from sorted(found.values(), key=lambda each: -(each.share_pct or 0))[:_MAX_FINDINGS]
+
+
+def _kernels(overview: Overview, whole: Cells) -> list[Row]:
+    """Return the operators whose sizes are known, and whose times were measured."""
+    _, run = names.find(overview.connection, overview.name)
+    if run is None or run_is_slowed(overview.connection, run):
+        return []
+    c, unit = view("roofline").c, time_unit(whole, "p50")
+    p10, p50 = c[f"p10_{unit}"].label("p10"), c[f"p50_{unit}"].label("p50")
+    query = (
+        sa.select(c.operator_id, c.op, c.module, c.backend, c.precision, c.flops, c.bytes, p10, p50)
+        .add_columns(s.operator.c.op_kind)
+        .join(s.operator, s.operator.c.id == c.operator_id)
+        .where(c.run_id == run.id, c.method == whole["method"], c.phase == whole.get("phase"))
+        .where(c.basis.in_((FIXED, FROM_RUN)), ~c.has_estimates, c.flops.is_not(None))
+        .where(c.bytes > 0, p50 > _LEAST_PEER_MS * (unit == "ms"))
+    )
+    return quick_rows(overview.connection, query.order_by(c.operator_id))
+
+
+def _suspects(overview: Overview, kernels: Sequence[Row], whole: Cells) -> Iterator[_Suspect]:
+    unit = time_unit(whole, "p50")
+    least = max(NOTABLE_PCT / 100 * whole[f"p50_{unit}"], _LEAST_MS * (unit == "ms"))
+    layers = grouped(
+        ((overview.folding.fold(each.module), each.op, each.backend, each.precision), each)
+        for each in kernels
+        if each.flops and each.op_kind != CUSTOM
+    )
+    for (module, _, backend, precision), own in layers.items():
+        if sum(each.p50 for each in own) < least:
+            continue
+        if backend == "CPU":
+            pool = [each for each in kernels if each.backend != "CPU" or each.op_kind == CUSTOM]
+        elif whole["count"] >= FEWEST_ITERATIONS:  # A delegate's first calls may set things up.
+            pool = [each for each in kernels if each.backend == backend]
+        else:
+            continue
+        ids = {each.operator_id for each in own}
+        pool = [each for each in pool if each.operator_id not in ids]
+        products = [each for each in pool if each.flops]
+        alike = [each for each in products if each.precision == precision]
+        if not products:
+            continue
+        peers, ratio = (alike, _RATIO) if alike else (products, _RATIO_ACROSS_PRECISIONS)
+        flop_rate, byte_rate = _usual_rate(peers, "flops"), _usual_rate(pool, "bytes")
+        times = {each: max(each.flops / flop_rate, each.bytes / byte_rate) for each in own}
+        if slow := [each for each in own if each.p10 >= ratio * times[each]]:
+            name = module if len({each.module for each in slow}) > 1 else slow[0].module
+            yield _Suspect(slow, name, peers, flop_rate, sum(times[each] for each in slow))
+
+
+def _usual_rate(kernels: Sequence[Row], figure: str) -> float:
+    """Return the median rate of FLOPs or bytes, weighted by them, in the kernels that they limit.
+
+    If they limit none, return the best rate, which the device can then exceed.
+    """
+    limited = [
+        each for each in kernels if is_intense(each.flops, each.bytes) == (figure == "flops")
+    ]
+    rates = sorted((getattr(k, figure) / k.p50, getattr(k, figure)) for k in limited or kernels)
+    done = np.cumsum([float(work) for _, work in rates])
+    return float(rates[int(np.searchsorted(done, done[-1] / 2)) if limited else -1][0])
+
+
+def _describe(overview: Overview, suspect: _Suspect, whole: Cells) -> Finding | None:
+    first, unit = suspect.kernels[0], time_unit(whole, "p50")
+    is_delegated = first.backend != "CPU"
+    remedy = (_remedy_in_delegate if is_delegated else _remedy_on_cpu)(overview, suspect)
+    if remedy is None:
+        return None
+    saving = suspect.time - remedy.expected
+    share = 100 * saving / whole[f"p50_{unit}"]
+    if share < NOTABLE_PCT or remedy.expected > suspect.time / 2:
+        return None
+    own, usual = (
+        rate_in_words(rate, "flops", unit)
+        for rate in (suspect.flops / suspect.time, suspect.peer_rate)
+    )
+    [peer, *others] = dict.fromkeys(each.module for each in suspect.peers)
+    peers = (
+        f"{counted(len(others) + 1, 'other layer')} reach" if others else f"{layer(peer)} reaches"
+    )
+    where = f"in {first.backend}" if is_delegated else "outside any delegate"
+    words = (
+        f"In {timed_label(whole)}, {first.op} in {layer(suspect.module)} runs at {own} {where}, "
+        f"where {peers} {usual}; a kernel as good would save an estimated "
+        f"{quantity(saving, unit)}, {whole_percent(share)} of the time.{remedy.cause}"
+    )
+    ratio = number(suspect.time / remedy.expected, 2)
+    return Finding(
+        "slow_kernel",
+        words,
+        whole["method"],
+        suspect.module,
+        slowest_line(overview, whole, suspect.module),
+        amount=saving,
+        unit=unit,
+        details=details("roofline", overview.name, "--by", "operator", *phase_options(whole)),
+        phase=whole.get("phase"),
+        fix=remedy.fix,
+        share_pct=share,
+        stake=Stake.COST if remedy.fix else Stake.FACT,
+        summary=None
+        if remedy.fix
+        else f"{layer(suspect.module)} {ratio} times as slow as its work",
+    )
+
+
+def _remedy_on_cpu(overview: Overview, suspect: _Suspect) -> _Remedy:
+    first = suspect.kernels[0]
+    paths = {first.module, overview.folding.fold(first.module)}
+    causes = (row for row in causes_by_fix(overview) if paths & set(row["_modules"]))
+    fixes = (row["fix"] for row in sorted(causes, key=lambda row: row["op"] != first.op))
+    fix = next(filter(None, fixes), None)
+    return _Remedy(
+        "", fix or "Have it delegated: `etdb fallbacks` says why it is not.", suspect.expected
+    )
+
+
+def _remedy_in_delegate(overview: Overview, suspect: _Suspect) -> _Remedy | None:
+    """Return None for a layer whose shape explains its rate, and that nothing would speed up."""
+    first, connection = suspect.kernels[0], overview.connection
+    operands = sa.select(s.edge.c.argument, s.value.c.shape, s.tensor.c.dtype, s.tensor.c.blob_id)
+    operands = operands.select_from(s.edge.join(s.value))
+    operands = operands.outerjoin(s.tensor, s.tensor.c.value_id == s.value.c.id)
+    rows = connection.execute(operands.where(s.edge.c.operator_id == first.operator_id))
+    right = next((row for row in rows if row.argument in ("weight", "mat2", "batch2")), None)
+    if right is None:
+        return None
+    if right.blob_id is not None and _has_subnormals(connection, right):
+        return _Remedy(
+            " Its weights hold subnormal numbers, which many processors multiply slowly.",
+            "Before export, set them to zero: "
+            "`weight.data[weight.abs() < torch.finfo(weight.dtype).tiny] = 0`.",
+            suspect.expected,
+        )
+    text = sa.select(s.operator_text.c.arguments).join(s.operator)
+    arguments = json.loads(
+        connection.scalar(text.where(s.operator.c.id == first.operator_id)) or "{}"
+    )
+    sizes = [size if isinstance(size, int) else 0 for size in parse_shape(right.shape) or ()]
+    groups = arguments.get("groups", 1)
+    if len(sizes) < 2 or arguments.get("transposed") or not isinstance(groups, int):
+        return None
+    if groups > 1:
+        return _wider_groups(suspect, groups, sizes[0] // groups) if sizes[1] > 1 else None
+    sides = sizes[:2] if right.argument == "weight" else sizes[-2:]
+    return _Remedy("", None, suspect.expected) if min(sides) >= _TILE else None
+
+
+def _wider_groups(suspect: _Suspect, groups: int, channels: int) -> _Remedy | None:
+    """Advise merging groups of few output channels, which multiplies their FLOPs."""
+    merged = math.gcd(groups, _TILE // max(channels, 1)) if channels < _TILE else 1
+    if merged == 1:
+        return None
+    return _Remedy(
+        f" Its groups of {counted(channels, 'channel')} are too narrow for the backend's kernel.",
+        f"Use `groups={groups // merged}`, with the weights of every {merged} groups on the "
+        "diagonal of one and zeros elsewhere, which gives the same results.",
+        max(suspect.expected, merged * suspect.flops / suspect.peer_rate),
+    )
+
+
+def _has_subnormals(connection: sa.Connection, weight: Row) -> bool:
+    if weight.dtype != "float32":
+        return False
+    subnormal = total = 0
+    with suppress(InputError, NoDataError):  # Large weights stay in a file, which may be gone.
+        for chunk in blob_chunks(connection, weight.blob_id):
+            sizes = np.abs(to_array(chunk, weight.dtype))
+            subnormal += int(np.count_nonzero((sizes > 0) & (sizes < np.finfo(np.float32).tiny)))
+            total += sizes.size
+    return subnormal > _SUBNORMAL_PART * total

@@ -1,0 +1,168 @@
+"""Sum up the roofline in sentences, and say what its figures leave out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from etdb.notes import note, warn
+from etdb.queries.roofline import ANY_PRECISION
+from etdb.queries.roofline.layers import Layer
+from etdb.queries.roofline.roofs import ARITHMETIC, GIGA_PER_S, MEMORY, Roofs
+from etdb.store.labels import layer_name
+from etdb.store.names import listed
+from etdb.store.schema.work import ONE_PASS, UPPER_BOUND
+from etdb.text.arguments import option
+from etdb.text.numbers import quantity, whole_percent
+from etdb.text.words import joined
+from etdb.timing.phases import method_label
+
+#: A kernel below this part of its roof is held back by something else.
+_FAR_BELOW = 0.2
+_NEITHER = "neither"
+_KERNELS = {
+    ARITHMETIC: "bound by arithmetic",
+    MEMORY: "bound by memory",
+    _NEITHER: f"that reach under {_FAR_BELOW:.0%} of their roof",
+}
+#: A method is said to be bound by what holds for this share of its time; a lesser share is named.
+_MOST_PCT, _NOTABLE_PCT = 50, 5
+_MAX_METHODS = 4
+#: A rate this many times the user's peak is more than a timer's error.
+_ABOVE_PEAK = 1.2
+
+
+def scaled(amount: float, unit: str) -> str:
+    """Format FLOPs or bytes for a sentence: `3.63 GFLOP`."""
+    for prefix, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if amount >= 0.9995 * scale:
+            return quantity(amount / scale, prefix + unit)
+    return quantity(amount, unit)
+
+
+def rate_in_words(rate: float, figure: str, unit: str) -> str:
+    """Format FLOPs or bytes in one ms or one cycle."""
+    if unit == "cycles":
+        return quantity(rate, "FLOPs a cycle" if figure == "flops" else "bytes a cycle")
+    return quantity(rate / GIGA_PER_S, "GFLOP/s" if figure == "flops" else "GB/s")
+
+
+def describe(
+    wholes: Sequence[Layer], kernels: Sequence[Layer], layers: Sequence[Layer], roofs: Roofs
+) -> Iterator[str]:
+    """Yield the sentences about each method, the first of which is the headline, and the roofs."""
+    for whole in wholes[:_MAX_METHODS]:
+        own = [each for each in kernels if (each.method, each.phase) == (whole.method, whole.phase)]
+        rows = [each for each in layers if (each.method, each.phase) == (whole.method, whole.phase)]
+        yield from _verdict(whole, own, roofs)
+        yield _work(whole, rows, roofs)
+    if not wholes:
+        yield "No method with a graph ran in that phase."
+    yield from _roofs(roofs)
+
+
+def _verdict(whole: Layer, kernels: Sequence[Layer], roofs: Roofs) -> Iterator[str]:
+    shares: dict[str, float] = dict.fromkeys(_KERNELS, 0)
+    slow: dict[str, float] = defaultdict(float)
+    for kernel in kernels:
+        if kernel.share_pct and (limit := roofs.limit(kernel)) and not kernel.mismatch:
+            is_slow = (roofs.reached(kernel) or 1) < _FAR_BELOW
+            shares[_NEITHER if is_slow else limit.bound] += kernel.share_pct
+            slow[kernel.operators[0].op] += is_slow * kernel.share_pct
+    ranked = sorted(((share, kind) for kind, share in shares.items()), reverse=True)
+    worst = f" (most in {max(slow, key=slow.__getitem__, default='')})"
+    parts = [
+        f"{whole_percent(share)}{' of its time is' * (not n)} in kernels {_KERNELS[kind]}"
+        + worst * (kind == _NEITHER)
+        for n, (share, kind) in enumerate(ranked)
+        if share >= _NOTABLE_PCT
+    ]
+    subject, (share, kind) = method_label(whole.method, whole.phase), ranked[0]
+    if kernels and kernels[0].calls == 1:
+        subject += ", in one cold call,"
+    if share >= _MOST_PCT:
+        verdict = "runs far below its roofs" if kind == _NEITHER else f"is {_KERNELS[kind]}"
+        yield f"{subject} {verdict}: {joined(parts)}."
+    elif parts:
+        is_judged = sum(share for share, _ in ranked) >= _MOST_PCT
+        verdict = "has no one limit" if is_judged else "cannot be judged as a whole"
+        yield f"{subject} {verdict}: {joined(parts)}."
+
+
+def _work(whole: Layer, rows: Sequence[Layer], roofs: Roofs) -> str:
+    flops, moved = whole.total("flops") or 0, whole.total("bytes") or 0
+    is_partial = any(each.is_unknown for each in whole.operators)
+    limit = {UPPER_BOUND: "at most ", ONE_PASS: "about "}.get(whole.basis, "")
+    limit = "a known " if is_partial else limit
+    subject = method_label(whole.method, whole.phase)
+    words = f"{subject} does {limit}{scaled(flops, 'FLOP')} and moves {limit}{scaled(moved, 'B')}"
+    if sizes := next((each.sizes for each in whole.operators if each.sizes), None):
+        words += f" in its median call ({sizes})"
+    rates = [
+        rate_in_words(rate, figure, whole.unit)
+        for figure in ("flops", "bytes")
+        if (rate := whole.rate(figure))
+    ]
+    if rates and whole.time:
+        estimated = "an estimated " * whole.has_estimates
+        return f"{words}, in {estimated}{quantity(whole.time, whole.unit)}: {joined(rates)}."
+    if whole.time is None and (least := roofs.limit(whole)):
+        return (
+            f"{words}. At the given peaks it is {_KERNELS[least.bound]}, and takes "
+            f"{quantity(least.least_time, 'ms')} or more."
+        )
+    if flops and len(rows) > 1:
+        most = max(rows, key=lambda row: row.total("flops") or 0)
+        share = whole_percent(100 * (most.total("flops") or 0) / flops)
+        words += f"; {layer_name(most.name)} has the most FLOPs ({share})"
+    return f"{words}."
+
+
+def _roofs(roofs: Roofs) -> Iterator[str]:
+    peaks = roofs.peaks
+    given = [
+        rate_in_words(rate, "flops", "ms") + f" in {precision}" * (precision != ANY_PRECISION)
+        for precision, rate in peaks.flops.items()
+    ]
+    given += [rate_in_words(peaks.bytes, "bytes", "ms")] if peaks.bytes else []
+    seen = [
+        f"{rate_in_words(rate, 'flops', unit)} in {precision}" + f" on {where}" * bool(where)
+        for (unit, where, precision), rate in roofs.flops.items()
+        if unit != "ms" or not peaks.flops.keys() & {precision, ANY_PRECISION}
+    ]
+    seen += [
+        rate_in_words(rate, "bytes", unit) + f" on {where}" * bool(where)
+        for (unit, where), rate in roofs.bytes.items()
+        if unit != "ms" or not peaks.bytes
+    ]
+    if given:
+        yield f"The given peaks are {joined(given)}."
+    if seen:
+        yield f"The roofs are this run's best rates, which the device may exceed: {joined(seen)}."
+
+
+def explain(layers: Sequence[Layer], roofs: Roofs) -> None:
+    """Warn of the figures that are incomplete or are bounds, and of peaks that do not apply."""
+    operators = [operator for layer in layers for operator in layer.operators]
+    if unknown := sorted({each.op for each in operators if each.is_unknown}):
+        warn(
+            f"the work of {listed(unknown)} is unknown, as no rule counts it or a size has no "
+            "upper bound; the rows that hold it give only what is known, and no rate"
+        )
+    bases = {each.basis for each in operators}
+    if UPPER_BOUND in bases:
+        warn(
+            "some sizes vary, so the rows whose basis is `upper bound` are counted at the largest, "
+            "and have no rate; a run gives its sizes if `etdb run` recorded it, if it logged "
+            "values, or if it is an LLM's with phases"
+        )
+    if ONE_PASS in bases:
+        warn("operators in a branch or a loop are counted once, however often they ran")
+    has_peaks = roofs.peaks.flops or roofs.peaks.bytes
+    if has_peaks and any(layer.unit == "cycles" for layer in layers):
+        warn(
+            "the peaks do not apply to times in cycles; load the dump again with "
+            f"`{option('clock_hz')}`"
+        )
+    elif has_peaks:
+        above = [layer.name for layer in layers if (roofs.reached(layer) or 0) > _ABOVE_PEAK]
+        if above:
+            note(f"{listed(above)} ran above the roof: a peak is too low, or a cache held the data")

@@ -1,0 +1,225 @@
+"""Put each operator's work in the row that has its time."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from etdb.store import schema as s
+from etdb.store.folding import Folding
+from etdb.store.rows import grouped
+from etdb.store.schema.work import FIXED, FROM_RUN, ONE_PASS, UPPER_BOUND
+from etdb.store.views import view
+from etdb.timing.groups import groups_of, has_estimates
+from etdb.timing.recording import Event, Recording
+from etdb.timing.resolution import Resolution
+
+#: A time gives a rate only if it is this many steps of its timer.
+_FEWEST_STEPS = 5
+#: Operators that no event times may have this part of a row's bytes, and none of its FLOPs.
+_MOST_UNTIMED = 0.1
+#: The least certain last.
+_BASES = (FIXED, FROM_RUN, ONE_PASS, UPPER_BOUND)
+_WHY_NO_RATE = {
+    UPPER_BOUND: "the run does not give its sizes",
+    ONE_PASS: "it is in a branch or a loop",
+}
+
+
+class OperatorWork(NamedTuple):
+    """A row of the view `operator_work`."""
+
+    operator_id: int
+    method: str
+    operator: str
+    op: str
+    op_type: str
+    module: str
+    precision: str | None
+    flops: int | None
+    other_flops: int | None
+    bytes: int | None
+    basis: str
+    #: The sizes of the run's median call in words, if the figures are for those.
+    sizes: str | None = None
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.flops is None or self.bytes is None
+
+
+@dataclass
+class Layer:
+    """The operators of one row, in one method and phase."""
+
+    name: str
+    method: str
+    phase: str | None
+    operators: list[OperatorWork] = field(default_factory=list)
+    #: Its median, in `unit`: ms, or cycles whose rate is not known.
+    time: float | None = None
+    unit: str = "ms"
+    share_pct: float | None = None
+    #: How often its method was called.
+    calls: int = 0
+    #: Such as GPU, if its backend says; or else the backend, in a run that has several.
+    compute_unit: str | None = None
+    has_estimates: bool = False
+    is_too_short: bool = False
+    #: Why its time is not that of its work.
+    mismatch: str | None = None
+
+    def total(self, figure: str) -> int | None:
+        """Add up what is known of a figure. None if that is nothing, and some of it is unknown."""
+        figures = [getattr(each, figure) for each in self.operators]
+        known: int = sum(filter(None, figures))
+        return known if known or None not in figures else None
+
+    @property
+    def basis(self) -> str:
+        return max((each.basis for each in self.operators), key=_BASES.index)
+
+    @property
+    def why_no_rate(self) -> str | None:
+        if unknown := sorted({each.op for each in self.operators if each.is_unknown}):
+            return f"the work of {', '.join(unknown)} is unknown"
+        if self.is_too_short:
+            return "it is too short for the timer"
+        return self.mismatch or (None if self.time is None else _WHY_NO_RATE.get(self.basis))
+
+    def rate(self, figure: str) -> float | None:
+        """Return FLOPs or bytes in one ms, or in one cycle."""
+        total = self.total(figure)
+        return total / self.time if total and self.time and not self.why_no_rate else None
+
+
+def read_work(connection: sa.Connection, model_id: int) -> list[OperatorWork]:
+    c = view("operator_work").c
+    query = sa.select(*(c[name] for name in OperatorWork._fields if name != "sizes"))
+    query = query.where(c.model_id == model_id).order_by(c.operator_id)
+    return [OperatorWork(*row) for row in connection.execute(query)]
+
+
+def untimed_layers(
+    operators: Iterable[OperatorWork], by: str, folding: Folding | None, phase: str | None = None
+) -> list[Layer]:
+    def label(operator: OperatorWork) -> str:
+        return folding.fold(operator.module) if folding else str(getattr(operator, by))
+
+    rows = grouped(((each.method, label(each)), each) for each in operators)
+    return [Layer(name, method, phase, own) for (method, name), own in rows.items()]
+
+
+class TimedWork:
+    """The work of the methods that ran in one phase, or in a whole run that has none."""
+
+    def __init__(self, recording: Recording, work: Sequence[OperatorWork]) -> None:
+        self.recording = recording
+        self._operators = {w.operator_id: w for w in work if w.method in recording.executions}
+        c = s.run_work.c
+        query = sa.select(c.operator_id, c.flops, c.other_flops, c.moved_bytes, c.sizes)
+        query = query.where(c.run_id == recording.run.id, c.phase == recording.phase)
+        for id_, flops, other, moved, sizes in recording.connection.execute(query):
+            self._operators[id_] = self._operators[id_]._replace(
+                flops=flops, other_flops=other, bytes=moved, basis=FROM_RUN, sizes=sizes
+            )
+        self._backends = {event.backend for event in recording.events} - {None, "CPU"}
+        self._resolution = Resolution(recording)
+        # Unless a timer ever read 0, all that is known of its step is that it is below every time.
+        timers = grouped((_timer(event), event) for event in recording.events)
+        self._coarse = {timer for timer, own in timers.items() if self._resolution.of(own)}
+
+    def wholes(self) -> list[Layer]:
+        """Return a row for each method. Its time includes what is in no operator."""
+        found = untimed_layers(self._operators.values(), "method", None, self.recording.phase)
+        medians = self._medians("method")
+        for layer in found:
+            layer.time, layer.unit = medians.get((layer.method, layer.name), (None, "ms"))
+            layer.has_estimates = bool(self.recording.run.is_estimated)
+        return found
+
+    def kernels(self) -> list[Layer]:
+        """Return the rows by operator, which are the finest that the run timed."""
+        medians = self._medians("operator")
+        found = self.layers("operator", None, medians)
+        # These shares are to be added up, and medians need not add up to their method's.
+        sums = grouped(((method, unit), time) for (method, _), (time, unit) in medians.items())
+        totals = {key: sum(times) for key, times in sums.items()}
+        for kernel in found:
+            if kernel.share_pct and kernel.time:
+                kernel.share_pct = 100 * kernel.time / totals[kernel.method, kernel.unit]
+        return found
+
+    def layers(
+        self, by: str, folding: Folding | None, medians: dict[tuple[str, str], tuple[float, str]]
+    ) -> list[Layer]:
+        """Return the rows of `latency` that have operators, and then those that it lacks."""
+        groups = [
+            (group, dict.fromkeys(each.id for event in group.events for each in event.operators))
+            for group in groups_of(self.recording, by, None, folding)
+            if (group.method, group.name) in medians
+        ]
+        rows_with = Counter(id_ for _, ids in groups for id_ in ids)
+        left, phase = dict(self._operators), self.recording.phase
+        calls = Counter(
+            row.method_name
+            for row in self.recording.iterations()
+            if row.kind == "execute" and row.phase == phase
+        )
+        found: dict[tuple[str, str], Layer] = {}
+        for group, ids in groups:
+            layer = Layer(group.name, group.method, phase, [left.pop(i) for i in ids if i in left])
+            layer.time, layer.unit = medians[group.method, group.name]
+            layer.calls = calls[group.method]
+            self._qualify(layer, group.events)
+            if any(rows_with[id_] > 1 for id_ in ids):
+                layer.mismatch = "its operators' time is partly in another row"
+            found[group.method, group.name] = layer
+        for rest in untimed_layers(left.values(), by, folding, phase):
+            layer = found.setdefault((rest.method, rest.name), rest)
+            if layer is not rest:
+                most = _MOST_UNTIMED * (layer.total("bytes") or 0)
+                if rest.total("flops") or (rest.total("bytes") or 0) > most:
+                    layer.mismatch = "not all of its operators were timed"
+                layer.operators += rest.operators
+        wholes = self._medians("method")
+        for layer in found.values():
+            whole, unit = wholes.get((layer.method, layer.method), (0, None))
+            if whole and layer.time is not None and unit == layer.unit:
+                layer.share_pct = 100 * layer.time / whole
+        return [layer for layer in found.values() if layer.operators]
+
+    def _qualify(self, layer: Layer, events: Sequence[Event]) -> None:
+        units = {
+            event.compute_unit or (event.backend if len(self._backends) > 1 else None)
+            for event in events
+            if event.operators
+        }
+        layer.compute_unit = " and ".join(sorted(filter(None, units))) or None
+        layer.has_estimates = bool(self.recording.run.is_estimated) or has_estimates(events)
+        steps = sum(
+            self._resolution.step_of(event) or 0
+            for event in events
+            if event.timer_step_ms or _timer(event) in self._coarse
+        )
+        layer.is_too_short = not layer.time or layer.time < _FEWEST_STEPS * steps
+        if len({event.unit.name for event in events}) > 1:
+            layer.mismatch = "part of its time is in cycles whose rate is not known"
+
+    def _medians(self, by: str) -> dict[tuple[str, str], tuple[float, str]]:
+        c = self.recording.summary().c
+        query = sa.select(c.method_name, c.name, c.p50_ms, c.p50_cycles)
+        rows = self.recording.connection.execute(
+            query.where(c.grouped_by == by, c.sample_count > 0)
+        )
+        return {(method, name): median_in(ms, cycles) for method, name, ms, cycles in rows}
+
+
+def median_in(ms: float | None, cycles: float | None) -> tuple[float, str]:
+    return (cycles or 0, "cycles") if ms is None else (ms, "ms")
+
+
+def _timer(event: Event) -> str | None:
+    return event.backend if event.kind == "backend" else None

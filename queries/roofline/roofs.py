@@ -1,0 +1,136 @@
+"""Find the rates that a layer is judged against, and which of them limits it."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from etdb.errors import UsageError
+from etdb.queries.roofline import ANY_PRECISION
+from etdb.queries.roofline.layers import Layer, OperatorWork
+from etdb.store.rows import grouped
+from etdb.store.schema.work import UPPER_BOUND
+from etdb.text.arguments import option
+
+ARITHMETIC, MEMORY = "arithmetic", "memory"
+#: One GFLOP/s or GB/s, in FLOPs or bytes in a millisecond.
+GIGA_PER_S = 1e6
+#: Only a kernel with this many FLOPs to a byte shows what the arithmetic can do, and only one with
+#: fewer shows what the memory can.
+HIGH_INTENSITY = 8
+#: A roof is the best rate that is kept up over this part of all the work. More is asked of bytes,
+#: since a small tensor is read from a cache.
+_LEAST_PART = {"flops": 0.02, "bytes": 0.1}
+
+
+class Peaks(NamedTuple):
+    """The user's peaks, in FLOPs by precision and in bytes, in one ms."""
+
+    flops: dict[str, float]
+    bytes: float | None
+
+    @classmethod
+    def parse(cls, gflops: float | Mapping[str, Any] | None, gb_per_s: float | None) -> "Peaks":
+        if not isinstance(gflops, Mapping):
+            gflops = {} if gflops is None else {ANY_PRECISION: gflops}
+        flops = {precision: _peak("peak_gflops", each) for precision, each in gflops.items()}
+        return cls(flops, None if gb_per_s is None else _peak("peak_gb_per_s", gb_per_s))
+
+
+def _peak(keyword: str, given: Any) -> float:
+    try:
+        peak = float(given) * GIGA_PER_S
+    except (TypeError, ValueError):
+        peak = math.nan
+    if not 0 < peak < math.inf:
+        raise UsageError(f"{option(keyword)} takes a number above 0, and was given {given!r}")
+    return peak
+
+
+class Limit(NamedTuple):
+    #: ARITHMETIC or MEMORY.
+    bound: str
+    #: The time that the layer would take at the roofs.
+    least_time: float
+
+
+def _best_rate(work_and_times: Iterable[tuple[float, float]], figure: str) -> float | None:
+    """Return the best rate of FLOPs or bytes, which no tiny kernel sets alone."""
+    ranked = sorted(work_and_times, key=lambda each: each[1] / each[0])
+    needed = _LEAST_PART[figure] * sum(work for work, _ in ranked)
+    for work, time in ranked:
+        needed -= work
+        if needed <= 0:
+            return work / time
+    return None
+
+
+def is_intense(flops: int | None, moved: int | None) -> bool:
+    return bool(flops) and (flops or 0) >= HIGH_INTENSITY * (moved or 0)
+
+
+class Roofs:
+    def __init__(self, kernels: Sequence[Layer], peaks: Peaks) -> None:
+        self.peaks = peaks
+        rated = [kernel for kernel in kernels if kernel.rate("bytes") and not kernel.has_estimates]
+        #: The run's best rates, by unit of time, compute unit and, for FLOPs, precision.
+        self.flops = _best(
+            grouped(((k.unit, k.compute_unit, _precision(k)), k) for k in rated if k.rate("flops")),
+            "flops",
+        )
+        self.bytes = _best(grouped(((k.unit, k.compute_unit), k) for k in rated), "bytes")
+        self._kernels = {(k.phase, op.operator_id): k for k in kernels for op in k.operators}
+
+    def limit(self, layer: Layer) -> Limit | None:
+        """Judge a layer by its operators, each against its own roofs. None if that cannot be."""
+        if any(each.is_unknown for each in layer.operators):
+            return None
+        if layer.time is not None and layer.basis == UPPER_BOUND:  # It ran at unknown sizes.
+            return None
+        times = {ARITHMETIC: 0.0, MEMORY: 0.0}
+        for operator in layer.operators:
+            if operator.bytes:
+                if (found := self._limit_of(operator, layer)) is None:
+                    return None
+                times[found.bound] += found.least_time
+        least = sum(times.values())
+        return Limit(max(times, key=times.__getitem__), least) if least else None
+
+    def reached(self, layer: Layer) -> float | None:
+        """Return the part of its roof that a layer reached: 1 at the roof."""
+        limit = None if layer.why_no_rate else self.limit(layer)
+        return limit.least_time / layer.time if limit and layer.time else None
+
+    def _limit_of(self, operator: OperatorWork, layer: Layer) -> Limit | None:
+        kernel = self._kernels.get((layer.phase, operator.operator_id))
+        where = layer.unit, (kernel if kernel and kernel.time else layer).compute_unit
+        flop_rate, byte_rate = self.flops.get((*where, operator.precision)), self.bytes.get(where)
+        if layer.time is None or layer.has_estimates:  # Nothing says that the run's rates apply.
+            flop_rate = byte_rate = None
+        if layer.unit == "ms":
+            given = self.peaks.flops
+            flop_rate = given.get(operator.precision or "", given.get(ANY_PRECISION, flop_rate))
+            byte_rate = self.peaks.bytes or byte_rate
+        limits = [Limit(MEMORY, (operator.bytes or 0) / byte_rate)] if byte_rate else []
+        limits += [Limit(ARITHMETIC, (operator.flops or 0) / flop_rate)] if flop_rate else []
+        if not (flop_rate if is_intense(operator.flops, operator.bytes) else byte_rate):
+            return None
+        return max(limits, key=lambda limit: limit.least_time)
+
+
+def _precision(kernel: Layer) -> str | None:
+    return max(kernel.operators, key=lambda each: each.flops or 0).precision
+
+
+def _best(groups: Mapping[Any, list[Layer]], figure: str) -> dict[Any, float]:
+    found = {}
+    for key, kernels in groups.items():
+        sides = {is_intense(kernel.total("flops"), kernel.total("bytes")) for kernel in kernels}
+        # An LLM's decode steps then set the bandwidth, and not its prefill's cached activations.
+        weights = [kernel.calls if figure == "bytes" else 1 for kernel in kernels]
+        pairs = [
+            (n * (k.total(figure) or 0), n * (k.time or 0))
+            for n, k in zip(weights, kernels, strict=True)
+        ]
+        if (figure == "flops") in sides and (rate := _best_rate(pairs, figure)):
+            found[key] = rate
+    return found
