@@ -769,6 +769,33 @@ class Database:
         with self._store.reading() as connection:
             return counters(connection, name, method)
 
+    def roofline(
+        self,
+        name: str | None = None,
+        *,
+        by: str = "module",
+        method: str | None = None,
+        phase: str | None = None,
+        fold: bool = False,
+        peak_gflops: float | Mapping[str, float] | None = None,
+        peak_gb_per_s: float | None = None,
+    ) -> pd.DataFrame:
+        """Give each layer's FLOPs and bytes and, with a run, its rates and what limits it.
+
+        `attrs["headline"]` and `attrs["lines"]` sum it up, and give the roofs that were used.
+
+        Args:
+            by: module, op_type or operator.
+            peak_gflops: The device's peak in GFLOP/s, or one for each precision, as in
+                `{"float32": 90, "int8": 350}`. By default, the best rates of the run.
+            peak_gb_per_s: Its memory's bandwidth, likewise.
+        """
+        from etdb.queries.roofline.answer import roofline
+
+        with self._store.reading() as connection:
+            peaks = peak_gflops, peak_gb_per_s
+            return roofline(connection, name, by, method, phase, fold, *peaks)
+
     def needs(
         self, name: str | None = None, *, by: str = "kernel", method: str | None = None
     ) -> pd.DataFrame:

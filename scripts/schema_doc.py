@@ -16,7 +16,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "schema.md"
 GROUPS = (
     *("provenance", "structure", "programs", "delegates", "sizes", "memory", "reasons"),
     *("time", "phase_summary", "counters", "traces", "estimates", "numbers", "logged"),
-    *("comparisons", "quantizers", "saved_quantization"),
+    *("comparisons", "quantizers", "saved_quantization", "work"),
 )
 
 INTRODUCTION = f"""\

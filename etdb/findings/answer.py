@@ -25,6 +25,7 @@ from etdb.findings import (
     quantization,
     roots,
     siblings,
+    slow_kernel,
     summary,
     time,
 )
@@ -55,6 +56,7 @@ _RULES = (
     llm.rates,
     llm.advice,
     duplicate_weights.duplicate_weights,
+    slow_kernel.slow_kernel,
     siblings.slow_instance,
     quantization.left_in_float,
     time.board_counters,

@@ -15,14 +15,15 @@ _ROOTS = {
     **dict.fromkeys(_FALLBACKS, (*_MISTAKES, "plain_attention")),
     "fragmentation": (*_MISTAKES, "plain_attention", *_FALLBACKS),
     "float_weights": ("float_linear_layers",),
-    "slow_instance": (*_FALLBACKS, "off_accelerator", "float_weights"),
+    "slow_kernel": (*_MISTAKES, *_FALLBACKS, *_LLM_LAYERS),
+    "slow_instance": (*_FALLBACKS, "off_accelerator", "float_weights", "slow_kernel"),
     "slowest_layer": (
         *(*_MISTAKES, *_FALLBACKS, *_LLM_LAYERS),
-        *("off_accelerator", "float_weights", "slow_instance", "slowdown"),
+        *("off_accelerator", "float_weights", "slow_instance", "slow_kernel", "slowdown"),
     ),
 }
 #: Symptoms that the root's fix removes wherever in the model they are.
-_ROOTS_ANYWHERE = {"write_back": ("plain_attention",)}
+_ROOTS_ANYWHERE = {"write_back": ("plain_attention",), "slow_kernel": ("nothing_delegated",)}
 #: A root explains a slow layer only if it is at least this part of the layer's time.
 _LEAST_PART = 0.5
 

@@ -19,6 +19,7 @@ PACKAGES = (
     "etdb.queries.delegation",
     "etdb.queries.latency",
     "etdb.queries.fallbacks",
+    "etdb.queries.roofline",
     "etdb.queries.counters",
     "etdb.queries.diff",
     "etdb.queries.history",

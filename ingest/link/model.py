@@ -15,6 +15,7 @@ from etdb.ingest.link.runs.summary import write_summary
 from etdb.ingest.link.structure.instructions import link_instructions
 from etdb.ingest.link.structure.origins import link_origins
 from etdb.ingest.link.structure.weights import link_weights
+from etdb.ingest.link.work import link_run_work
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.samples import Samples
@@ -63,4 +64,5 @@ def link_any_run(
         link_phases(writer, run.id, samples)
         write_summary(writer, run, samples)
         link_logged(writer, run, methods)
+        link_run_work(writer, run.id)
     return mismatch

@@ -10,6 +10,7 @@ from etdb.queries.graph import GRAPH_TABLES
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.memory import MEMORY_BY
 from etdb.queries.needs import QUESTION as NEEDS
+from etdb.queries.roofline import ROOFLINE_BY
 from etdb.queries.size import SIZE_BY
 
 QUESTIONS = (
@@ -20,6 +21,7 @@ QUESTIONS = (
     ("fallbacks", "by", ["cause"]),
     ("graph", "table", GRAPH_TABLES),
     ("graph", "verbose", [True]),
+    ("roofline", "by", ROOFLINE_BY),
     ("size", "by", SIZE_BY),
     ("memory", "by", MEMORY_BY),
     ("needs", "by", NEEDS.by),

@@ -10,12 +10,12 @@ import sqlalchemy as sa
 
 from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.mistakes.facts import ExportedMethod, located, peak_bytes
-from etdb.findings.mistakes.sizes import size_at
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped, rows_with
 from etdb.text.numbers import whole_percent
 from etdb.text.words import joined
 from etdb.values.literals import parse_shape, parse_sizes
+from etdb.values.sizes import size_at
 
 #: A bound is reported if it makes the dynamic tensors this many times the example's,
 _LEAST_RATIO = 16

@@ -69,3 +69,4 @@ from etdb.store.schema.time import (
     summary,
 )
 from etdb.store.schema.traces import allocation, sample_metadata
+from etdb.store.schema.work import run_work, work

@@ -923,6 +923,21 @@ CREATE TABLE rejected_operator (
 	CONSTRAINT fk_rejected_operator_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
 )
  WITHOUT ROWID;
+CREATE TABLE run_work (
+	id INTEGER NOT NULL /* The key. */,
+	run_id INTEGER NOT NULL /* The run. */,
+	phase TEXT /* The phase; null for the iterations that are in none. */,
+	operator_id INTEGER NOT NULL /* The operator. */,
+	flops BIGINT /* As in work. */,
+	other_flops BIGINT /* As in work. */,
+	moved_bytes BIGINT /* As in work. */,
+	sizes TEXT NOT NULL /* That call's sizes in words, such as 1 token at position 237. */,
+	CONSTRAINT pk_run_work PRIMARY KEY (id),
+	CONSTRAINT fk_run_work_run_id FOREIGN KEY(run_id) REFERENCES run (id) ON DELETE CASCADE,
+	CONSTRAINT fk_run_work_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
+);
+CREATE INDEX ix_run_work_operator_id ON run_work (operator_id);
+CREATE INDEX ix_run_work_run_id ON run_work (run_id);
 CREATE TABLE silent_operator (
 	operator_id INTEGER NOT NULL /* The operator. */,
 	inferred_cause TEXT /* The likeliest: type, dtype, not_quantized, dynamic_shape, rank, argument, fallback (it serves another) or boundary (it converts an input or output). Null if none shows. */,
@@ -1001,6 +1016,16 @@ CREATE INDEX ix_value_operator_id ON value (operator_id) WHERE operator_id IS NO
 CREATE INDEX ix_value_returned_id ON value (returned_id) WHERE returned_id IS NOT NULL;
 CREATE INDEX ix_value_scope_id ON value (scope_id);
 CREATE INDEX ix_value_stage_id ON value (stage_id);
+CREATE TABLE work (
+	operator_id INTEGER NOT NULL /* The operator, of its method's main stage. */,
+	flops BIGINT /* Twice the multiply-adds of its products; null if unknown. */,
+	other_flops BIGINT /* Any other arithmetic, at one for each element. */,
+	moved_bytes BIGINT /* What it reads and writes; null if unknown. */,
+	basis TEXT NOT NULL /* fixed; upper bound, if it depends on a size or a position that varies; or one pass, in a branch or a loop. */,
+	CONSTRAINT pk_work PRIMARY KEY (operator_id),
+	CONSTRAINT fk_work_operator_id FOREIGN KEY(operator_id) REFERENCES operator (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID;
 CREATE TABLE edge (
 	operator_id INTEGER NOT NULL /* The reader. */,
 	position BIGINT NOT NULL /* Its place among the values that the operator reads. */,

@@ -8,6 +8,7 @@ from etdb.ingest.link.derived.memory import derive_memory
 from etdb.ingest.link.derived.ram import derive_ram
 from etdb.ingest.link.derived.reasons import derive_reasons
 from etdb.ingest.link.derived.repeats import derive_modules
+from etdb.ingest.link.work import derive_work
 from etdb.store import labels
 from etdb.store import schema as s
 from etdb.store.ranges import read_ranges
@@ -20,6 +21,7 @@ def derive_model(writer: Writer, model_id: int) -> None:
     derive_ram(writer, model_id)
     _derive_range_owners(writer, model_id)
     derive_modules(writer, model_id)
+    derive_work(writer, model_id)
 
 
 def _derive_range_owners(writer: Writer, model_id: int) -> None:

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from etdb.findings.mistakes.sizes import size_at
+from etdb.values.sizes import size_at
 from tests.findings.mistakes.found import figure, load_method, mistake, mistakes, planned
 from tests.support import mistaken_models as models
 from tests.support.mistaken import export

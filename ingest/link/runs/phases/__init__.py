@@ -6,6 +6,7 @@ Every load imports this module. The rest of the package is imported only for an 
 import sqlalchemy as sa
 
 from etdb.ingest.link.runs.summary import write_summary
+from etdb.ingest.link.work import link_run_work
 from etdb.ingest.records.phases import RUNNER_LOG
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -49,6 +50,7 @@ def relink_phases(writer: Writer, run: Row, samples: dict[int, Samples] | None =
     """Divide a linked dump again, after a change to what is stated about its phases."""
     link_phases(writer, run.id, samples)
     write_summary(writer, run, samples)
+    link_run_work(writer, run.id)
 
 
 def calls_cache_kernel() -> sa.ColumnElement[bool]:

@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -44,6 +45,10 @@ def size_at(size: int | str, symbols: Mapping[str, int]) -> int | None:
         return int(_value(ast.parse(size, mode="eval").body, symbols))
     except _FAILURES:
         return None
+
+
+def symbols_in(size: str) -> set[str]:
+    return set(re.findall(r"\b[a-z]+\d+\b", size))
 
 
 def _value(node: ast.expr, symbols: Mapping[str, int]) -> float:
