@@ -30,10 +30,12 @@ new_views = (
     "need",
     "needed_weight",
     "operator_placement",
+    "operator_work",
     "phase_latency",
     "quantization",
     "quantization_advice",
     "quantization_harm",
+    "roofline",
 )
 
 #: Each new column's table, name, type and comment. All may be null.
@@ -214,6 +216,8 @@ def upgrade() -> None:
     _add_program_need()
     _add_ram_part()
     _add_delegate_memory()
+    _add_run_work()
+    _add_work()
     _add_run_failure()
     _add_module()
     _add_generation()
@@ -1079,6 +1083,64 @@ def _add_delegate_memory() -> None:
         _foreign_key("delegate_memory", "delegate_id", "delegate"),
         sa.PrimaryKeyConstraint("delegate_id", "position", name="pk_delegate_memory"),
         comment="Memory that a backend takes for one delegate. Prefer the view memory_part.",
+        sqlite_with_rowid=False,
+    )
+
+
+def _add_run_work() -> None:
+    op.create_table(
+        "run_work",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False, comment="The key."),
+        sa.Column("run_id", sa.Integer, nullable=False, comment="The run."),
+        sa.Column("phase", sa.Text, comment="The phase; null for the iterations that are in none."),
+        sa.Column("operator_id", sa.Integer, nullable=False, comment="The operator."),
+        sa.Column("flops", sa.BigInteger, comment="As in work."),
+        sa.Column("other_flops", sa.BigInteger, comment="As in work."),
+        sa.Column("moved_bytes", sa.BigInteger, comment="As in work."),
+        sa.Column(
+            "sizes",
+            sa.Text,
+            nullable=False,
+            comment="That call's sizes in words, such as 1 token at position 237.",
+        ),
+        _foreign_key("run_work", "run_id", "run"),
+        _foreign_key("run_work", "operator_id", "operator"),
+        sa.PrimaryKeyConstraint("id", name="pk_run_work"),
+        comment="What an operator whose sizes vary did in a run's median call. Prefer the view roofline.",
+    )
+    _index("run_work", "operator_id", may_be_null=False)
+    _index("run_work", "run_id", may_be_null=False)
+
+
+def _add_work() -> None:
+    op.create_table(
+        "work",
+        sa.Column(
+            "operator_id",
+            sa.Integer,
+            nullable=False,
+            comment="The operator, of its method's main stage.",
+        ),
+        sa.Column(
+            "flops",
+            sa.BigInteger,
+            comment="Twice the multiply-adds of its products; null if unknown.",
+        ),
+        sa.Column(
+            "other_flops", sa.BigInteger, comment="Any other arithmetic, at one for each element."
+        ),
+        sa.Column(
+            "moved_bytes", sa.BigInteger, comment="What it reads and writes; null if unknown."
+        ),
+        sa.Column(
+            "basis",
+            sa.Text,
+            nullable=False,
+            comment="fixed; upper bound, if it depends on a size or a position that varies; or one pass, in a branch or a loop.",
+        ),
+        _foreign_key("work", "operator_id", "operator"),
+        sa.PrimaryKeyConstraint("operator_id", name="pk_work"),
+        comment="What one call of an operator does, by the graph alone. Asserts and arithmetic on sizes have no row. Prefer the view operator_work.",
         sqlite_with_rowid=False,
     )
 
