@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from etdb.findings.finding import Finding, Stake, details, rows_in
 from etdb.findings.placement import NOTABLE_PCT, described, each_once, is_notable, ranked_causes
-from etdb.findings.time import slowest_methods, time_of
+from etdb.findings.time import median_of, slowest_methods, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.choice import choose_run
@@ -136,7 +136,7 @@ def _finding(
 def _overhead(overview: Overview, method: str, calls: list[Cells]) -> Cells | None:
     """Return the time that the calls take outside their operators, if the run measured it."""
     whole = next((row for row in slowest_methods(overview) if row["method"] == method), None)
-    if whole is None:
+    if whole is None or not median_of(whole)["amount"]:  # A stopped clock gives 0.
         return None
     _, run = choose_run(overview.connection, overview.name, None)
     parts = Recording(overview.connection, run).by_phase()
