@@ -3,13 +3,11 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from etdb.errors import InputError, NoDataError
 from etdb.findings.fallback_causes import causes_by_fix
 from etdb.findings.finding import Finding, Stake, details, layer, phase_options, timed_label
 from etdb.findings.placement import NOTABLE_PCT
@@ -20,13 +18,11 @@ from etdb.queries.roofline.headline import rate_in_words
 from etdb.queries.roofline.roofs import is_intense
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.blobs import blob_chunks
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.schema.work import FIXED, FROM_RUN
 from etdb.store.views import view
 from etdb.text.numbers import counted, number, quantity, whole_percent
 from etdb.timing.conditions import run_is_slowed
-from etdb.values.dtypes import to_array
 from etdb.values.literals import parse_shape
 from etdb.values.operator_kinds import CUSTOM
 
@@ -39,8 +35,7 @@ _LEAST_MS, _LEAST_PEER_MS = 0.05, 0.005
 #: Optimised kernels compute about this many output channels at once, and waste what a layer lacks.
 _TILE = 16
 _MAX_FINDINGS = 3
-#: Weights slow a kernel down if this part of them is subnormal.
-_SUBNORMAL_PART = 0.01
+_RIGHT_OPERANDS = ("weight", "mat2", "batch2")
 
 
 class _Suspect(NamedTuple):
@@ -181,7 +176,7 @@ def _describe(overview: Overview, suspect: _Suspect, whole: Cells) -> Finding | 
         stake=Stake.COST if remedy.fix else Stake.FACT,
         summary=None
         if remedy.fix
-        else f"{layer(suspect.module)} {ratio} times as slow as its work",
+        else f"{layer(suspect.module)} {ratio} times as slow as its peers",
     )
 
 
@@ -199,31 +194,21 @@ def _remedy_on_cpu(overview: Overview, suspect: _Suspect) -> _Remedy:
 def _remedy_in_delegate(overview: Overview, suspect: _Suspect) -> _Remedy | None:
     """Return None for a layer whose shape explains its rate, and that nothing would speed up."""
     first, connection = suspect.kernels[0], overview.connection
-    operands = sa.select(s.edge.c.argument, s.value.c.shape, s.tensor.c.dtype, s.tensor.c.blob_id)
-    operands = operands.select_from(s.edge.join(s.value))
-    operands = operands.outerjoin(s.tensor, s.tensor.c.value_id == s.value.c.id)
-    rows = connection.execute(operands.where(s.edge.c.operator_id == first.operator_id))
-    right = next((row for row in rows if row.argument in ("weight", "mat2", "batch2")), None)
-    if right is None:
-        return None
-    if right.blob_id is not None and _has_subnormals(connection, right):
-        return _Remedy(
-            " Its weights hold subnormal numbers, which many processors multiply slowly.",
-            "Before export, set them to zero: "
-            "`weight.data[weight.abs() < torch.finfo(weight.dtype).tiny] = 0`.",
-            suspect.expected,
-        )
+    e = s.edge.c
+    right = sa.select(e.argument, s.value.c.shape).select_from(s.edge.join(s.value))
+    right = right.where(e.operator_id == first.operator_id, e.argument.in_(_RIGHT_OPERANDS))
+    argument, shape = connection.execute(right).first() or (None, None)
     text = sa.select(s.operator_text.c.arguments).join(s.operator)
     arguments = json.loads(
         connection.scalar(text.where(s.operator.c.id == first.operator_id)) or "{}"
     )
-    sizes = [size if isinstance(size, int) else 0 for size in parse_shape(right.shape) or ()]
+    sizes = [size if isinstance(size, int) else 0 for size in parse_shape(shape) or ()]
     groups = arguments.get("groups", 1)
     if len(sizes) < 2 or arguments.get("transposed") or not isinstance(groups, int):
         return None
     if groups > 1:
         return _wider_groups(suspect, groups, sizes[0] // groups) if sizes[1] > 1 else None
-    sides = sizes[:2] if right.argument == "weight" else sizes[-2:]
+    sides = sizes[:2] if argument == "weight" else sizes[-2:]
     return _Remedy("", None, suspect.expected) if min(sides) >= _TILE else None
 
 
@@ -238,15 +223,3 @@ def _wider_groups(suspect: _Suspect, groups: int, channels: int) -> _Remedy | No
         "diagonal of one and zeros elsewhere, which gives the same results.",
         max(suspect.expected, merged * suspect.flops / suspect.peer_rate),
     )
-
-
-def _has_subnormals(connection: sa.Connection, weight: Row) -> bool:
-    if weight.dtype != "float32":
-        return False
-    subnormal = total = 0
-    with suppress(InputError, NoDataError):  # Large weights stay in a file, which may be gone.
-        for chunk in blob_chunks(connection, weight.blob_id):
-            sizes = np.abs(to_array(chunk, weight.dtype))
-            subnormal += int(np.count_nonzero((sizes > 0) & (sizes < np.finfo(np.float32).tiny)))
-            total += sizes.size
-    return subnormal > _SUBNORMAL_PART * total

@@ -98,7 +98,7 @@ def _work(whole: Layer, rows: Sequence[Layer], roofs: Roofs) -> str:
         words += f" in its median call ({sizes})"
     rates = [
         rate_in_words(rate, figure, whole.unit)
-        for figure in ("flops", "bytes")
+        for figure in ("flops", "bytes")[: 1 if whole.has_estimates else 2]
         if (rate := whole.rate(figure))
     ]
     if rates and whole.time:

@@ -22,6 +22,7 @@ _FEWEST_STEPS = 5
 _MOST_UNTIMED = 0.1
 #: The least certain last.
 _BASES = (FIXED, FROM_RUN, ONE_PASS, UPPER_BOUND)
+_PARTLY_TIMED = "not all of its operators were timed"
 _WHY_NO_RATE = {
     UPPER_BOUND: "the run does not give its sizes",
     ONE_PASS: "it is in a branch or a loop",
@@ -135,9 +136,13 @@ class TimedWork:
         """Return a row for each method. Its time includes what is in no operator."""
         found = untimed_layers(self._operators.values(), "method", None, self.recording.phase)
         medians = self._medians("method")
+        timed = {each.id for event in self.recording.events for each in event.operators}
         for layer in found:
             layer.time, layer.unit = medians.get((layer.method, layer.name), (None, "ms"))
             layer.has_estimates = bool(self.recording.run.is_estimated)
+            products = {each.operator_id for each in layer.operators if each.flops}
+            if layer.has_estimates and products - timed:  # A compiler's covers only its delegate.
+                layer.mismatch = _PARTLY_TIMED
         return found
 
     def kernels(self) -> list[Layer]:
@@ -182,7 +187,7 @@ class TimedWork:
             if layer is not rest:
                 most = _MOST_UNTIMED * (layer.total("bytes") or 0)
                 if rest.total("flops") or (rest.total("bytes") or 0) > most:
-                    layer.mismatch = "not all of its operators were timed"
+                    layer.mismatch = _PARTLY_TIMED
                 layer.operators += rest.operators
         wholes = self._medians("method")
         for layer in found.values():
