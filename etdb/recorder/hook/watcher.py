@@ -40,6 +40,9 @@ class _History:
     logs: tuple[str, ...] = ()
     has_unsaved_passes: bool = False
     is_lowered: bool = False
+    #: The file of the maps from its first `to_executorch`. That overwrites the debug handles,
+    #: so a later call's maps are wrong. A load checks that these fit the later program.
+    maps: str | None = None
 
 
 @dataclass
@@ -94,12 +97,13 @@ class ExportWatcher:
         def watched(*args: Any, **kwargs: Any) -> Any:
             calls = vars(self._thread).setdefault("calls", [])
             calls.append(call := _Call(name))
+            subject = args[0] if args else kwargs.get("programs")
             try:
                 with self._unnoticed(f"watch {name}"):
-                    self._begin(calls, args[0] if args else kwargs.get("programs"))
+                    self._begin(calls, subject)
                 result = function(*args, **kwargs)
                 with self._unnoticed(f"keep the result of {name}"):
-                    self._finish(call, result)
+                    self._finish(call, subject, result)
                 return result
             except BaseException as error:
                 with self._unnoticed(f"keep the graphs of a failed {name}"):
@@ -137,6 +141,7 @@ class ExportWatcher:
             if is_step and call.name in _METHODS and key != _INTERNAL and outer[0].history:
                 call.history = outer[0].history
                 self._save_edge(call.name, subject, call.history)
+                call.history.is_lowered |= call.name == "to_backend"
                 self._write_manifest(outer[0])
             return
         if call.name in _FUNCTIONS:
@@ -144,9 +149,11 @@ class ExportWatcher:
             programs = subject if isinstance(subject, dict) else {"forward": subject}
             self._save(history, _ATEN, programs)
         else:
-            history = self._histories.get(key) or self._remember(subject, _History())
+            history = replace(self._histories.get(key) or _History())
             self._save_edge(call.name, subject, history)
+            self._remember(subject, history)
         call.history, call.manifest = replace(history), self._spool.new_name(MANIFEST)
+        call.history.is_lowered |= call.name == "to_backend"
         if call.name in ("to_edge_transform_and_lower", "to_backend"):
             self._listen(call.history, call.cleanup)
         self._write_manifest(call)  # In case a compiler crashes, or the process is killed.
@@ -178,35 +185,36 @@ class ExportWatcher:
         for logger, level in self._levels.items():
             cleanup.enter_context(listening(logger, level, functools.partial(hear, logger)))
 
-    def _finish(self, call: _Call, result: Any) -> None:
+    def _finish(self, call: _Call, subject: Any, result: Any) -> None:
         if (history := call.history) is None:
             setattr(result, self._attribute, _INTERNAL)
             return
         history.has_unsaved_passes |= call.name == "transform" and not history.is_lowered
-        history.is_lowered |= call.name == "to_backend"
         if call.manifest is None:
             return
         if call.name != "to_executorch":
             self._remember(result, history)
             (self._spool.folder / call.manifest).unlink()
             return
+        history.maps = history.maps or self._spool.write_maps(result)
+        self._remember(subject, history)
         data = getattr(result, "_tensor_data", None) or {}
         self._write_manifest(
             call,
             program=self._spool.write(".pte", result.write_to_file),
             data={name: self._spool.write(".ptd", data[name].write_to_file) for name in data},
-            maps=self._spool.write_maps(result),
+            maps=history.maps,
         )
 
-    def _remember(self, manager: Any, history: _History) -> _History:
+    def _remember(self, manager: Any, history: _History) -> None:
+        """Give the manager a new key, since its copies have the old one."""
         self._histories[key := self._spool.new_name("")] = history
         setattr(manager, self._attribute, key)
-        return history
 
     def _write_manifest(self, call: _Call, **outcome: object) -> None:
         """Add a line to the manifest of a call by the script. Only its last line counts."""
         if call.manifest and (history := call.history):
             graphs = [file for file in history.graphs.values() if file]
-            logs = history.logs if history.is_lowered or "program" not in outcome else ()
+            logs = history.logs if history.is_lowered else ()
             state = {"step": call.name, "graphs": graphs, "logs": logs}
             self._spool.append(call.manifest, state | outcome)
