@@ -61,10 +61,14 @@ class RunFailed(Exception):
 
     def advice(self) -> list[str]:
         """Return a sentence on what the installed runtime lacks, as a device's may have it."""
-        lacking = [f"the {what} {names.listed(own)}" for what, own in self.lacks.items() if own]
+        lacking = [
+            f"the {what} {own[0]}" if len(own) == 1 else counted(len(own), what)
+            for what, own in self.lacks.items()
+            if own
+        ]
         said = (
             f"it needs {' and '.join(lacking)}, which the installed runtime lacks. "
-            "If your device's runtime has that, run it there and load the dump."
+            "If your device has what it needs, run it there and load the dump."
         )
         return [said] if lacking else []
 

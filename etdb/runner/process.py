@@ -1,7 +1,6 @@
 """Run a program in a child process, and read what it returned or how it failed."""
 
 import json
-import math
 import os
 import platform
 import signal
@@ -20,28 +19,26 @@ import msgspec
 from etdb.errors import RunError
 from etdb.extras import missing
 from etdb.ingest.decoding.span import Span, Tensor
-from etdb.ingest.importers.program.lifetimes import size_of
 from etdb.ingest.records.dump import Logged
-from etdb.ingest.records.program import Method, ProgramTensor
+from etdb.ingest.records.program import Method
 from etdb.runner import job
 from etdb.runner.cases import Case
 from etdb.runner.failure import RunFailed, instruction_after
-from etdb.runner.llm.decoder import most_tokens
+from etdb.runner.intermediates import plan_logging
 from etdb.runner.peak import Peak, largest_cases
 from etdb.text.arguments import option
 from etdb.values.dtypes import Scalar
 from etdb.values.failures import FailureKind
 
-_ALIGNMENT = 64  # Of each tensor in the debug buffer.
 _LOOP_GROWTH, _MAX_DEBUG_BYTES = 8, 8 << 30
 _SPARE_SECONDS = 10  # For repeating a job that crashed, beyond twice the time that it took.
-#: The dtypes that the runtime's dump can hold.
-_LOGGABLE = {"bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float32", "float64"}
 
 
 @dataclass
 class ChildResult:
     outputs: list[list[Tensor | Scalar | None]]  # For each case.
+    dump: Span  # Empty if it did not run on the runtime.
+    buffer: Span
     logged: list[Logged]  # By call, the intermediate values that the dump could not hold.
     tokens: Sequence[int]  # An LLM's prompt, and then the token that each later call chose.
     nan_case: int | None  # The first case in which an LLM's logits held a NaN.
@@ -67,8 +64,11 @@ class _Exit(NamedTuple):
 
 
 def host_tags(methods: dict[str, Method]) -> dict[str, str]:
-    """Return the tags that say where these methods run."""
-    packages = ["executorch", "torch", *["tosa-tools"] * (job.TOSA in _backends(methods))]
+    """Return the tags that say where these methods run. Raise if a package for that is missing."""
+    is_tosa = job.TOSA in _backends(methods)
+    if is_tosa and find_spec("tosa_reference_model") is None:
+        raise missing("tosa_reference_model", "tosa")
+    packages = ["executorch", "torch", *["tosa-tools"] * is_tosa]
     host = {"device": "host", "host": platform.node(), "machine": platform.machine()}
     return host | {package: version(package) for package in packages}
 
@@ -86,7 +86,7 @@ def execute(
     timeout: float,
     feed: dict[str, Any] | None,
 ) -> ChildResult:
-    """Run the program in `folder`, and leave the dump there. `calls` are indices into `cases`.
+    """Run the program in `folder`. `calls` are indices into `cases`.
 
     For an LLM, `feed` has the arguments of the `TokenFeed` that sets each call's token ids.
 
@@ -103,17 +103,8 @@ def execute(
         largest_cases(cases),
         feed,
     )
-    if spec.is_tosa and find_spec("tosa_reference_model") is None:
-        raise missing("tosa_reference_model", "tosa")
     if intermediates:
-        tensors = {name: _logged_tensors(method) for name, method in methods.items()}
-        spec.copies = any(t.dtype not in _LOGGABLE for own in tensors.values() for t in own)
-        if not spec.copies:
-            sizes = [
-                _buffer_bytes(tensors[c.method], _fullness(c, methods[c.method]) if feed else 1)
-                for c in cases
-            ]
-            spec.debug_bytes = sum(sizes[index] for index in calls)
+        plan_logging(spec, methods, cases)
     while True:
         try:
             return _read_job(folder, spec, _run_child(folder, spec, timeout))
@@ -122,26 +113,6 @@ def execute(
             spec.debug_bytes *= _LOOP_GROWTH
             if not 0 < spec.debug_bytes <= _MAX_DEBUG_BYTES:
                 raise
-
-
-def _logged_tensors(method: Method) -> list[ProgramTensor]:
-    """Return the most that one pass over the instructions can log."""
-    indices = [index for index in method.outputs if index in method.tensors]
-    for step in method.instructions:
-        indices += [*step.writes, *(step.reads if step.kind == "delegate" else ())]
-    return [method.tensors[index] for index in indices]
-
-
-def _fullness(case: Case, method: Method) -> float:
-    """Return an LLM call's tokens as a share of the most that it could take."""
-    ids = case.inputs[0]
-    return ids.shape[1] / most_tokens(method) if isinstance(ids, Tensor) else 1
-
-
-def _buffer_bytes(tensors: Sequence[ProgramTensor], fullness: float) -> int:
-    """Estimate what one call logs, if its dynamic tensors have that share of their bounds."""
-    sizes = ((size_of(t) or 0) * (fullness if t.is_dynamic else 1) for t in tensors)
-    return _ALIGNMENT + sum(math.ceil(size) + _ALIGNMENT for size in sizes)
 
 
 def _write_case(folder: Path, index: int, case: Case, method: Method) -> job.JobCase:
@@ -175,7 +146,7 @@ def _run_child(folder: Path, spec: job.Job, timeout: float) -> _Exit:
 
 
 def _last_step(folder: Path) -> job.JobStep | None:
-    steps = read_result(folder / job.STEPS).read().splitlines()
+    steps = _read_result(folder / job.STEPS).read().splitlines()
     return msgspec.json.decode(steps[-1], type=job.JobStep) if steps else None
 
 
@@ -192,7 +163,9 @@ def _read_job(folder: Path, spec: job.Job, ended: _Exit) -> ChildResult:
         if result["is_out_of_memory"]:
             kind, ending = FailureKind.OUT_OF_MEMORY, f"the runtime ran out of memory ({ending})"
         raise RunFailed(kind, ending, ended.stderr, ended.step, lacks=result["lacks"])
-    tensors = read_result(folder / job.TENSORS)
+    dump, buffer, tensors = (_read_result(folder / f) for f in (job.DUMP, job.BUFFER, job.TENSORS))
+    if not dump.size and not spec.is_tosa:
+        raise RunError(job.NO_TRACER)
     outputs = [[_read_value(tensors, value) for value in values] for values in result["outputs"]]
     logged = [
         Logged(call, instruction, pass_number, position, None, value)
@@ -200,7 +173,8 @@ def _read_job(folder: Path, spec: job.Job, ended: _Exit) -> ChildResult:
         if (value := _read_value(tensors, saved)) is not None
     ]
     tokens, nan_case = result.get("tokens", []), result.get("nan_case")
-    return ChildResult(outputs, logged, tokens, nan_case, _read_peak(folder, spec, ended))
+    peak = _read_peak(folder, spec, ended)
+    return ChildResult(outputs, dump, buffer, logged, tokens, nan_case, peak)
 
 
 def _early_end(folder: Path, spec: job.Job, ended: _Exit) -> Exception:
@@ -228,7 +202,7 @@ def _crashing_instruction(folder: Path, spec: job.Job, ended: _Exit) -> int | No
     again = _run_child(folder, repeat, 2 * ended.seconds + _SPARE_SECONDS)
     if (again.status, again.step) != (ended.status, step):
         return None
-    return instruction_after(read_result(folder / job.DUMP), step.call)
+    return instruction_after(_read_result(folder / job.DUMP), step.call)
 
 
 def _read_peak(folder: Path, spec: job.Job, ended: _Exit) -> Peak:
@@ -264,7 +238,7 @@ def _read_value(tensors: Span, value: Any) -> Tensor | Scalar | None:
     return Tensor(value["dtype"], tuple(value["shape"]), data)
 
 
-def read_result(file: Path) -> Span:
+def _read_result(file: Path) -> Span:
     """Return what the child wrote, if anything. It stays readable once the file is removed."""
     if not file.exists():
         return Span.of_bytes(b"")

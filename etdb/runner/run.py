@@ -82,70 +82,95 @@ class RunOptions:
         LoadOptions(run=self.run, tags=dict(self.tags))  # Check the names before any work is done.
 
 
+@dataclass(frozen=True)
+class _RunPlan:
+    """What to run, wherever it runs."""
+
+    model: Model
+    program_sha256: str
+    methods: dict[str, Method]  # Those that are called.
+    cases: list[Case]
+    calls: list[int]  # Indices into `cases`.
+    generation: Generation | None
+
+
 def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
     if find_spec("executorch") is None:
         raise missing("executorch", "executorch")
     with scratch_folder() as folder:
         with store.reading() as connection:
-            model = _model(connection, name, options)
-            program = _write_program(connection, model, folder)
-            methods = _methods(connection, model, program, options)
-            if generation := _generation(connection, model, methods, options):
-                cases, calls, feed = generation.cases(), generation.calls, generation.feed
-            else:
-                cases = [c for r, m in methods.items() for c in _cases(connection, r, m, options)]
-                calls, feed = _calls(cases, options), None
-        called = {case.method for case in cases}
-        by_name = {row.name: method for row, method in methods.items() if row.name in called}
-        if idle := [row.name for row in methods if row.name not in called]:
-            note(
-                f"this run does not call {names.listed(idle)}; {option('method')} chooses a method"
-            )
+            plan = _plan(connection, name, options, folder)
+        feed = plan.generation.feed if plan.generation else None
+        tags = child.host_tags(plan.methods) | dict(options.tags)
+        calls = (plan.methods, plan.cases, plan.calls)
         try:
-            result = child.execute(
-                folder, by_name, cases, calls, options.intermediates, options.timeout, feed
-            )
+            result = child.execute(folder, *calls, options.intermediates, options.timeout, feed)
         except RunFailed as failed:
-            call = describe_call(failed.step, cases, calls, generation)
-            method = None if failed.step.call is None else cases[calls[failed.step.call]].method
-            failures = failed.failures(by_name.get(method or ""), call)
-            tags = child.host_tags(by_name) | dict(options.tags)
-            with store.writing() as writer:
-                require_program(writer.connection, model, program.sha256)
-                words = store_failures(writer, model, failures, options.run, tags)
-            raise RunError("\n".join([*failed.advice(), words])) from None
+            raise RunError(_store_failure(store, plan, failed, options.run, tags)) from None
         except RunError as error:
-            raise RunError(f"model {model.name!r} cannot be run: {error}") from None
-        dump, buffer = (child.read_result(folder / file) for file in (job.DUMP, job.BUFFER))
-    tags = child.host_tags(by_name)
-    if not dump.size and "tosa-tools" not in tags:
-        raise RunError(f"model {model.name!r} cannot be profiled: {job.NO_TRACER}")
-    cases = generation.cases(result.tokens) if generation else cases
+            raise RunError(f"model {plan.model.name!r} cannot be run: {error}") from None
+    return _store_result(store, plan, result, options, tags)
+
+
+def _plan(
+    connection: sa.Connection, name: str | None, options: RunOptions, folder: Path
+) -> _RunPlan:
+    """Choose the calls, and write the program and its data files to `folder`."""
+    model = _model(connection, name, options)
+    program = _write_program(connection, model, folder)
+    methods = _methods(connection, model, program, options)
+    if generation := _generation(connection, model, methods, options):
+        cases, calls = generation.cases(), generation.calls
+    else:
+        cases = [c for r, m in methods.items() for c in _cases(connection, r, m, options)]
+        calls = _calls(cases, options)
+    called = {case.method for case in cases}
+    if idle := [row.name for row in methods if row.name not in called]:
+        note(f"this run does not call {names.listed(idle)}; {option('method')} chooses a method")
+    by_name = {row.name: method for row, method in methods.items() if row.name in called}
+    return _RunPlan(model, program.sha256, by_name, cases, calls, generation)
+
+
+def _store_failure(
+    store: Store, plan: _RunPlan, failed: RunFailed, name: str | None, tags: dict[str, str]
+) -> str:
+    """Store a failed run, and return the message that explains it."""
+    call = failed.step.call
+    method = None if call is None else plan.methods[plan.cases[plan.calls[call]].method]
+    which = describe_call(failed.step, plan.cases, plan.calls, plan.generation)
+    with store.writing() as writer:
+        require_program(writer.connection, plan.model, plan.program_sha256)
+        words = store_failures(writer, plan.model, failed.failures(method, which), name, tags)
+    return "\n".join([*failed.advice(), words])
+
+
+def _store_result(
+    store: Store,
+    plan: _RunPlan,
+    result: child.ChildResult,
+    options: RunOptions,
+    tags: dict[str, str],
+) -> pd.DataFrame:
+    """Judge the outputs, store the run, and return its verdicts."""
+    generation = plan.generation
+    cases = generation.cases(result.tokens) if generation else plan.cases
     bounds = (options.tolerance.rtol, options.tolerance.atol)
     verdicts = [
-        list(judge(case, outputs, *bounds, by_name[case.method].tap_count))
+        list(judge(case, outputs, *bounds, plan.methods[case.method].tap_count))
         for case, outputs in zip(cases, result.outputs, strict=True)
     ]
-    tags |= options.tags
     phases = generation.phases if generation else ()
     load_options = LoadOptions(run=options.run, tags=tags, time_unit="ns", calls=phases)
-    counters = peak_counters(result.peak, cases, by_name)
+    counters = peak_counters(result.peak, cases, plan.methods)
+    recorded = (result.dump, result.buffer, result.logged, counters)
     execution = Execution(
-        program.sha256,
-        cases,
-        calls,
-        result.outputs,
-        verdicts,
-        dump,
-        buffer,
-        result.logged,
-        counters,
+        plan.program_sha256, cases, plan.calls, result.outputs, verdicts, *recorded
     )
     with store.writing() as writer:
-        run_name = store_execution(writer, model, execution, load_options)
+        run_name = store_execution(writer, plan.model, execution, load_options)
     untimed = "no timings, as it ran on TOSA's reference model"
-    timed = counted(len(calls), "iteration") if dump.size else untimed
-    note(f"stored as {model.name}@{run_name}, with {timed}")
+    timed = counted(len(plan.calls), "iteration") if result.dump.size else untimed
+    note(f"stored as {plan.model.name}@{run_name}, with {timed}")
     note(describe_peak(result.peak, counters))
     table = _answer(run_name, cases, verdicts)
     table = with_tokens(table, generation, result) if generation else table

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import etdb
-from etdb.runner import process
+from etdb.runner import intermediates
 from tests.runner.exports import half_net, split_weights
 from tests.support.device_models import ChannelsLast, Mapped, RunningSum, SplitThenBranched
 from tests.support.exports import build
@@ -50,9 +50,11 @@ def test_half_precision_inputs_intermediates_and_outputs(db, dtype, lowering):
 def test_copies_are_what_the_runtime_itself_logs(db, monkeypatch, model, lowering):
     made = build(model, lowering)
     db.load(made.record, made.program, model="m")
-    monkeypatch.setattr(process, "_buffer_bytes", lambda *_: 1 << 16)  # A full one would abort.
+    monkeypatch.setattr(
+        intermediates, "_buffer_bytes", lambda *_: 1 << 16
+    )  # A full one would abort.
     db.run(intermediates=True, iterations=2, run="logged")
-    monkeypatch.setattr(process, "_LOGGABLE", ())
+    monkeypatch.setattr(intermediates, "_LOGGABLE", ())
     db.run(intermediates=True, iterations=2, run="copied")
     logged, copied = (db.sql(LOGGED.format(run)) for run in ("logged", "copied"))
     last_passes = logged.drop_duplicates(["position", "instruction_position", "place"], keep="last")

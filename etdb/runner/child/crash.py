@@ -8,7 +8,7 @@ from collections.abc import Callable
 from etdb.runner import job
 
 _SIGNAL_HANDLER = ctypes.CFUNCTYPE(None, ctypes.c_int)
-_handlers = []  # C holds only their addresses.
+_handlers: list[object] = []  # C holds only their addresses.
 
 
 def dump_at_crash(save_dump: Callable[[], None]) -> None:
