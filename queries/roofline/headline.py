@@ -1,6 +1,5 @@
 """Sum up the roofline in sentences, and say what its figures leave out."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from etdb.notes import note, warn
@@ -9,6 +8,7 @@ from etdb.queries.roofline.layers import Layer
 from etdb.queries.roofline.roofs import ARITHMETIC, GIGA_PER_S, MEMORY, Roofs
 from etdb.store.labels import layer_name
 from etdb.store.names import listed
+from etdb.store.rows import grouped
 from etdb.store.schema.work import ONE_PASS, UPPER_BOUND
 from etdb.text.arguments import option
 from etdb.text.numbers import quantity, whole_percent
@@ -61,17 +61,16 @@ def describe(
 
 def _verdict(whole: Layer, kernels: Sequence[Layer], roofs: Roofs) -> Iterator[str]:
     shares: dict[str, float] = dict.fromkeys(_KERNELS, 0)
-    slow: dict[str, float] = defaultdict(float)
+    slow: list[Layer] = []
     for kernel in kernels:
         if kernel.share_pct and (limit := roofs.limit(kernel)) and not kernel.mismatch:
             is_slow = (roofs.reached(kernel) or 1) < _FAR_BELOW
             shares[_NEITHER if is_slow else limit.bound] += kernel.share_pct
-            slow[kernel.operators[0].op] += is_slow * kernel.share_pct
+            slow += [kernel] * is_slow
     ranked = sorted(((share, kind) for kind, share in shares.items()), reverse=True)
-    worst = f" (most in {max(slow, key=slow.__getitem__, default='')})"
     parts = [
         f"{whole_percent(share)}{' of its time is' * (not n)} in kernels {_KERNELS[kind]}"
-        + worst * (kind == _NEITHER)
+        + (f" (above all {_costliest(slow)})" if kind == _NEITHER else "")
         for n, (share, kind) in enumerate(ranked)
         if share >= _NOTABLE_PCT
     ]
@@ -85,6 +84,19 @@ def _verdict(whole: Layer, kernels: Sequence[Layer], roofs: Roofs) -> Iterator[s
         is_judged = sum(share for share, _ in ranked) >= _MOST_PCT
         verdict = "has no one limit" if is_judged else "cannot be judged as a whole"
         yield f"{subject} {verdict}: {joined(parts)}."
+
+
+def _costliest(kernels: Sequence[Layer]) -> str:
+    """Name the op that takes the most time, and its layer if one holds most of that."""
+
+    def time(own: Sequence[Layer]) -> float:
+        return sum(kernel.share_pct or 0 for kernel in own)
+
+    by_op = grouped((kernel.main_operator.op, kernel) for kernel in kernels)
+    op = max(by_op, key=lambda op: time(by_op[op]))
+    by_module = grouped((kernel.main_operator.module, kernel) for kernel in by_op[op])
+    most = (module for module, own in by_module.items() if time(own) > time(by_op[op]) / 2)
+    return " in ".join([op, *map(layer_name, most)])
 
 
 def _work(whole: Layer, rows: Sequence[Layer], roofs: Roofs) -> str:

@@ -79,6 +79,10 @@ class Layer:
         return known if known or None not in figures else None
 
     @property
+    def main_operator(self) -> OperatorWork:
+        return max(self.operators, key=lambda each: (each.flops or 0, each.bytes or 0))
+
+    @property
     def basis(self) -> str:
         return max((each.basis for each in self.operators), key=_BASES.index)
 

@@ -74,7 +74,11 @@ class Roofs:
         rated = [kernel for kernel in kernels if kernel.rate("bytes") and not kernel.has_estimates]
         #: The run's best rates, by unit of time, compute unit and, for FLOPs, precision.
         self.flops = _best(
-            grouped(((k.unit, k.compute_unit, _precision(k)), k) for k in rated if k.rate("flops")),
+            grouped(
+                ((k.unit, k.compute_unit, k.main_operator.precision), k)
+                for k in rated
+                if k.rate("flops")
+            ),
             "flops",
         )
         self.bytes = _best(grouped(((k.unit, k.compute_unit), k) for k in rated), "bytes")
@@ -115,10 +119,6 @@ class Roofs:
         if not (flop_rate if is_intense(operator.flops, operator.bytes) else byte_rate):
             return None
         return max(limits, key=lambda limit: limit.least_time)
-
-
-def _precision(kernel: Layer) -> str | None:
-    return max(kernel.operators, key=lambda each: each.flops or 0).precision
 
 
 def _best(groups: Mapping[Any, list[Layer]], figure: str) -> dict[Any, float]:

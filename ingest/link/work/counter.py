@@ -25,6 +25,8 @@ _BOUNDS = "SELECT name, upper_bound FROM symbol WHERE stage_id = :id AND upper_b
 _SCALES = "SELECT delegate_id, shape, dtype FROM byte_use WHERE method_id = :id AND role = 'scales'"
 #: What an unknown size raises, and so does an operator whose operands are not as its name says.
 _UNCOUNTABLE = (LookupError, ValueError, TypeError, OverflowError)
+#: More is from a bound that means none, and the sum of such figures would not fit a column.
+_MOST = 2**52
 
 
 class Work(NamedTuple):
@@ -52,7 +54,7 @@ class WorkCounter:
         self._bounds = {
             row[0]: row[1] for row in connection.execute(sa.text(_BOUNDS), {"id": stage_id})
         }
-        scale_dtypes = {
+        scale_dtypes: dict[tuple[int | None, int | None], str] = {
             (delegate_id, math.prod(parse_sizes(shape) or ())): dtype
             for delegate_id, shape, dtype in connection.execute(sa.text(_SCALES), {"id": method_id})
             if dtype
@@ -71,7 +73,7 @@ class WorkCounter:
                     figures = self._figures(node, sizes)
                 except _UNCOUNTABLE:
                     figures = None, None, None
-                if any(figure and figure >= 2**63 for figure in figures):
+                if any(figure and figure > _MOST for figure in figures):
                     figures = None, None, None
                 found[node.id] = Work(*figures, sizes.used_bound)
         return found

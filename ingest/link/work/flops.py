@@ -4,7 +4,6 @@ A multiply-add is two. A bias, a scale, a softmax and a causal mask change nothi
 """
 
 import math
-import re
 from collections.abc import Callable
 from functools import cache
 
@@ -63,35 +62,57 @@ def attended_keys(node: Node, sizes: Sizes) -> tuple[int, int]:
     return min(start + sizes.shape(node.input("query"))[axis], capacity), capacity
 
 
-CACHED_ATTENTION = re.compile(r"llama\.(custom_sdpa|custom_quantized_sdpa|sdpa_with_kv_cache)\.")
-_FORMULAS: dict[str, Formula] = {
-    r"aten\.(_?convolution|conv(_transpose)?[123]d)\.": _convolution,
-    r"cortex_m\.quantized_conv2d": _convolution,
-    r"cortex_m\.quantized_(depthwise|transpose)_conv2d": _convolution_with_channels_last,
-    r"aten\.(linear|matmul|(b|add|baddb|_int_|_scaled_)?mm|(add)?mv|dot)\.": _matrix_product,
-    r"aten\._weight_int[48]pack_mm|quantized_decomposed\.mixed_(mm|linear)\.": _matrix_product,
-    r"cortex_m\.quantized_(linear|batch_matmul)\.|torchao\._linear_8bit_act_": _matrix_product,
-    r"aten\._?scaled_dot_product_(?!.*backward)": _attention,
-    CACHED_ATTENTION.pattern: _cached_attention,
+CACHED_ATTENTION = (
+    "llama.custom_sdpa.",
+    "llama.custom_quantized_sdpa.",
+    "llama.sdpa_with_kv_cache.",
+)
+#: How the names of each formula's operators begin. Every load would pay to compile patterns.
+_FORMULAS: dict[Formula, str] = {
+    _convolution: (
+        "aten.convolution. aten._convolution. aten.conv1d. aten.conv2d. aten.conv3d. "
+        "aten.conv_transpose cortex_m.quantized_conv2d"
+    ),
+    _convolution_with_channels_last: (
+        "cortex_m.quantized_depthwise_conv2d cortex_m.quantized_transpose_conv2d"
+    ),
+    _matrix_product: (
+        "aten.linear. aten.matmul. aten.mm. aten.bmm. aten.addmm. aten.baddbmm. aten.mv. aten.dot. "
+        "aten.addmv. aten._int_mm. aten._scaled_mm. aten._weight_int4pack_mm "
+        "aten._weight_int8pack_mm quantized_decomposed.mixed_ torchao._linear_8bit_act_ "
+        "cortex_m.quantized_linear. cortex_m.quantized_batch_matmul."
+    ),
+    _attention: (
+        "aten.scaled_dot_product_attention. aten._scaled_dot_product_attention_math. "
+        "aten._scaled_dot_product_flash_attention. aten._scaled_dot_product_efficient_attention. "
+        "aten._scaled_dot_product_flash_attention_for_cpu."
+    ),
+    _cached_attention: " ".join(CACHED_ATTENTION),
 }
-#: The libraries whose operators do about as much arithmetic as they have elements,
-_PLAIN = re.compile(
-    r"(aten|prims|dim_order_ops|executorch_prim|quantized_decomposed|cortex_m)\."
-    r"|llama\.update_cache|torchao\._embedding_"
+#: The other operators whose names begin so do about as much arithmetic as they have elements,
+_PLAIN = (
+    "aten. prims. dim_order_ops. executorch_prim. quantized_decomposed. cortex_m. "
+    "llama.update_cache torchao._embedding_"
 )
-#: apart from those with one of these words in their names.
-_HEAVY = re.compile(
-    r"(^|_)(conv|convolution|[a-z]*mm|matmul|linear|[bt]r?ilinear$|attention|transformer|lstm|gru"
-    r"|rnn|einsum|tensordot|inner|linalg|matrix|inverse|cholesky|svd|fft|i?stft|[cp]dist)(\dd)?(_|$)"
+#: unless one of these words is in their name.
+_HEAVY = (
+    "conv conv2d conv3d convolution mm addmm addbmm matmul linear attention transformer lstm gru "
+    "rnn einsum tensordot inner linalg matrix inverse cholesky svd fft stft istft cdist pdist"
 )
+
+
+def _begins_with(op: str, starts: str) -> bool:
+    return op.startswith(tuple(starts.split()))
 
 
 @cache
 def formula_of(op: str) -> Formula | None:
-    return next((each for pattern, each in _FORMULAS.items() if re.match(pattern, op)), None)
+    return next((each for each, starts in _FORMULAS.items() if _begins_with(op, starts)), None)
 
 
 @cache
 def has_no_products(op: str) -> bool:
     """Return whether an operator without a formula is known to need none."""
-    return is_conversion(op) or bool(_PLAIN.match(op) and not _HEAVY.search(base_name(op)))
+    name = base_name(op)
+    is_heavy = name in ("bilinear", "_trilinear") or set(name.split("_")) & set(_HEAVY.split())
+    return is_conversion(op) or (_begins_with(op, _PLAIN) and not is_heavy)

@@ -1,6 +1,5 @@
 """Count the bytes that an operator reads and writes: each tensor once, at its real width."""
 
-import math
 import re
 from collections.abc import Mapping
 from functools import cache
@@ -16,29 +15,41 @@ from etdb.values.operator_kinds import base_name
 
 #: How an operator touches its tensors. Unless it is one of these, it reads and writes them all.
 VIEW, RESHAPE, PART, ROWS, FILL, UPDATE, COPY, COMPUTE = range(8)
+#: A name with a `*` stands for all that begin or end so.
 _ACCESS = {
-    VIEW: r"view(_copy|_as)?|et_view|_unsafe_view|reshape(_as)?|(un)?flatten|(un)?squeeze|alias"
-    r"|detach_?|permute|t|transpose|expand(_as)?|slice|select|narrow|split(_with_sizes)?|chunk"
-    r"|unbind|as_strided|contiguous|dropout_?|access_subclass_inner_tensor|empty.*|_empty_dim_order",
+    VIEW: (
+        "view view_copy view_as et_view _unsafe_view reshape* flatten unflatten squeeze unsqueeze "
+        "alias detach detach_ permute t transpose expand expand_as slice select narrow split chunk "
+        "split_with_sizes unbind as_strided contiguous dropout* empty* _empty_dim_order "
+        "access_subclass_inner_tensor"
+    ),
     # A kernel copies for these, and a delegate does not.
-    RESHAPE: r"((un)?squeeze|alias|detach|lift_fresh)_copy|clone|_clone_dim_order",
-    PART: r"(slice|select|narrow|as_strided|diagonal)_copy|index|index_select|gather",
-    ROWS: r"_?embedding(_(byte|[1-8]bit|bag.*))?",
-    FILL: r".*_like|new_.*|full|zeros|ones|arange|scalar_tensor|fill_?",
-    UPDATE: r"update_cache.*|index_put_|index_copy_|copy_?",
-    COPY: r".*_copy|to|cat|stack|repeat|flip|.*pad(_nd|\dd)?|index_put|.*_scatter|pixel_.*shuffle",
+    RESHAPE: "*squeeze_copy alias_copy detach_copy lift_fresh_copy clone _clone_dim_order",
+    PART: "slice_copy select_copy narrow_copy as_strided_copy index index_select gather",
+    ROWS: "embedding* _embedding*",
+    FILL: "*_like new_* full zeros ones arange scalar_tensor fill fill_",
+    UPDATE: "update_cache* index_put_ index_copy_ copy copy_",
+    COPY: "*_copy to cat stack repeat flip pad constant_pad_nd index_put *_scatter pixel_*",
 }
 #: What delegates fold into the convolution or matrix product before it.
-_FOLDED = re.compile(r".*batch_norm.*|relu6?_?|hardtanh_?|clamp_?")
+_FOLDED = "batch_norm *_batch_norm _native_batch_norm_* relu relu_ relu6 hardtanh hardtanh_ clamp"
 _WIDTH = re.compile(r"(?:u?int|a)(\d+)")
+
+
+@cache
+def _is_among(op: str, names: str) -> bool:
+    """Match by hand, since every load would pay for `fnmatch` to compile each name."""
+    name, listed = base_name(op), names.split()
+    starts = tuple(each[:-1] for each in listed if each[-1] == "*")
+    ends = tuple(each[1:] for each in listed if each[0] == "*")
+    return name in listed or name.startswith(starts) or name.endswith(ends)
 
 
 @cache
 def access_of(op: str) -> int:
     if op == "cortex_m.transpose.default":
         return COPY
-    name = base_name(op)
-    return next((kind for kind, names in _ACCESS.items() if re.fullmatch(names, name)), COMPUTE)
+    return next((kind for kind, names in _ACCESS.items() if _is_among(op, names)), COMPUTE)
 
 
 @cache
@@ -92,7 +103,7 @@ class Traffic:
             and before
             and before.delegate_id == node.delegate_id
             and len(operand.readers) == 1
-            and _FOLDED.fullmatch(base_name(node.op))
+            and _is_among(node.op, _FOLDED)
             and (flops.formula_of(before.op) or (before in self.merged and not before.is_layout))
         )
 
@@ -116,7 +127,7 @@ class Traffic:
             if value.shape_text and argument != "scratch" and access != FILL
         }
         results = [each for each in node.results if each.readers or each is node.results[0]]
-        if flops.CACHED_ATTENTION.match(node.op):
+        if node.op.startswith(flops.CACHED_ATTENTION):
             results = results[:1]
             parts |= _parts_of_caches(node, sizes)
         elif access == PART:
@@ -170,7 +181,7 @@ def _parts_of_caches(node: Node, sizes: Sizes) -> dict[Value, float]:
 def _parts_of_tables(node: Node, sizes: Sizes) -> dict[Value, float]:
     """Return the part that an embedding reads of its table, and of that table's scales."""
     indices, table = node.input("indices"), node.inputs[0][1]
-    rows = node.arguments().get("num_embeddings") or math.prod(sizes.shape(table)[:1])
+    rows = node.arguments().get("num_embeddings") or sizes.shape(table)[0]
     part = sizes.elements(indices) / (rows or 1)
     tables = (value for name, value in node.inputs if "weight" in name and "sample" not in name)
     return dict.fromkeys(tables, part)

@@ -56,6 +56,14 @@ def test_the_times_are_those_of_latency_and_the_work_adds_up_alike(db, by):
     assert (found.flops.sum(), found.bytes.sum()) == (totals.flops, totals.bytes)
 
 
+def test_the_first_line_names_the_layer_that_is_far_below_its_roof(timed):
+    state_times(timed, SOUND_MS | {"adaptive": 10})
+    assert timed.roofline().attrs["headline"] == (
+        "forward runs far below its roofs: 97% of its time is in kernels that reach under 20% of "
+        "their roof (above all aten.convolution.default in adaptive)."
+    )
+
+
 def test_the_view_has_the_commands_rates(timed):
     view = timed.sql("SELECT * FROM roofline WHERE gflops_per_s IS NOT NULL").set_index("operator")
     found = timed.roofline(by="operator").set_index("operator").loc[view.index]
