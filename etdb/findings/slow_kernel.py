@@ -34,6 +34,8 @@ _RATIO_ACROSS_PRECISIONS = 30
 _LEAST_MS, _LEAST_PEER_MS = 0.05, 0.005
 #: Optimised kernels compute about this many output channels at once, and waste what a layer lacks.
 _TILE = 16
+#: A fix is advised if it should save this part of the layer's time.
+_LEAST_GAIN = 0.25
 _MAX_FINDINGS = 3
 _RIGHT_OPERANDS = ("weight", "mat2", "batch2")
 
@@ -144,7 +146,7 @@ def _describe(overview: Overview, suspect: _Suspect, whole: Cells) -> Finding | 
         return None
     saving = suspect.time - remedy.expected
     share = 100 * saving / whole[f"p50_{unit}"]
-    if share < NOTABLE_PCT or remedy.expected > suspect.time / 2:
+    if share < NOTABLE_PCT or saving < _LEAST_GAIN * suspect.time:
         return None
     own, usual = (
         rate_in_words(rate, "flops", unit)

@@ -56,7 +56,9 @@ def describe(
         yield _work(whole, rows, roofs)
     if not wholes:
         yield "No method with a graph ran in that phase."
-    yield from _roofs(roofs)
+    yield from _roofs(
+        roofs, any(kernel.unit == "ms" and kernel.rate("bytes") for kernel in kernels)
+    )
 
 
 def _verdict(whole: Layer, kernels: Sequence[Layer], roofs: Roofs) -> Iterator[str]:
@@ -128,7 +130,7 @@ def _work(whole: Layer, rows: Sequence[Layer], roofs: Roofs) -> str:
     return f"{words}."
 
 
-def _roofs(roofs: Roofs) -> Iterator[str]:
+def _roofs(roofs: Roofs, is_timed: bool) -> Iterator[str]:
     peaks = roofs.peaks
     given = [
         rate_in_words(rate, "flops", "ms") + f" in {precision}" * (precision != ANY_PRECISION)
@@ -147,6 +149,11 @@ def _roofs(roofs: Roofs) -> Iterator[str]:
     ]
     if given:
         yield f"The given peaks are {joined(given)}."
+    if is_timed and not given and not seen:
+        yield (
+            "Too little of the time has a measured rate to judge the layers by; give the device's "
+            f"peaks with `{option('peak_gflops')}` and `{option('peak_gb_per_s')}`."
+        )
     if seen:
         yield f"The roofs are this run's best rates, which the device may exceed: {joined(seen)}."
 

@@ -20,6 +20,9 @@ HIGH_INTENSITY = 8
 #: A roof is the best rate that is kept up over this part of all the work. More is asked of bytes,
 #: since a small tensor is read from a cache.
 _LEAST_PART = {"flops": 0.02, "bytes": 0.1}
+#: A run gives roofs only if kernels with a rate take this share of a method. The fallbacks around
+#: a delegate that is not split into layers say little of the device.
+_LEAST_RATED_PCT = 50
 
 
 class Peaks(NamedTuple):
@@ -72,6 +75,9 @@ class Roofs:
     def __init__(self, kernels: Sequence[Layer], peaks: Peaks) -> None:
         self.peaks = peaks
         rated = [kernel for kernel in kernels if kernel.rate("bytes") and not kernel.has_estimates]
+        shares = grouped(((k.method, k.phase), k.share_pct or 0) for k in rated)
+        if max(map(sum, shares.values()), default=0) < _LEAST_RATED_PCT:
+            rated = []
         #: The run's best rates, by unit of time, compute unit and, for FLOPs, precision.
         self.flops = _best(
             grouped(

@@ -96,7 +96,8 @@ class Traffic:
             return bool(uses) and all(map(self._reads_integers, uses))
         if step == QUANTIZE:
             return before is not None and self._activation_bytes(before) is not None
-        if access_of(node.op) == RESHAPE:
+        is_same_size = [each.shape_text for each in node.results] == [operand.shape_text]
+        if access_of(node.op) == RESHAPE or (is_same_size and _is_among(node.op, "expand_copy")):
             return True
         return bool(
             node.is_delegated

@@ -79,6 +79,15 @@ def test_one_tiny_fast_layer_sets_no_roof(timed):
     assert found.roof_pct["first"] == pytest.approx(100)
 
 
+def test_a_small_part_of_the_time_sets_no_roof(timed):
+    with timed._store.writing() as writer:
+        rest = sa.update(s.summary).where(s.summary.c.name == "(XnnpackBackend unattributed)")
+        writer.connection.execute(rest.values(p50_ms=5))
+    found = timed.roofline()
+    assert found.gflops_per_s.notna().any() and found.bound.isna().all()
+    assert "give the device's peaks" in found.attrs["lines"][-1]
+
+
 def test_a_time_of_a_few_steps_of_the_timer_gives_no_rate(timed):
     state_times(timed, SOUND_MS | {"narrow": 0.002})
     narrow = by_module(timed).loc["narrow"].dropna()
