@@ -134,7 +134,7 @@ def compare_logs(
     selection = options.selection(has_cold_start=False)
     phases = [options.phase] if options.phase else {*base.phases, *new.phases}
     for phase in sorted(phases, key=phase_order):
-        sides = [_selected(run, phase, selection) for run in (base, new)]
+        sides = [selected_generations(run, phase, selection) for run in (base, new)]
         match = _same_work(times.names, phase, *sides) if all(sides) else Match()
         if match.kept:
             sides = [[side[i] for i in kept] for side, kept in zip(sides, match.kept, strict=True)]
@@ -145,7 +145,9 @@ def compare_logs(
     return times
 
 
-def _selected(run: LoggedRun, phase: str, selection: IterationSelection) -> list[LoggedPhase]:
+def selected_generations(
+    run: LoggedRun, phase: str, selection: IterationSelection
+) -> list[LoggedPhase]:
     """Select generations as iterations are. A warmup always leaves the last."""
     logged = run.phases.get(phase, [])
     kept = [logged[index] for index in np.flatnonzero(selection.mask(len(logged)))]
