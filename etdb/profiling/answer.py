@@ -28,6 +28,7 @@ from etdb.profiling.recipes import MakeRecipe, read_recipes
 from etdb.profiling.storing import as_test_case, store_build, write_files
 from etdb.queries.compare.answer import COLUMNS
 from etdb.queries.compare.headline import MAX_ERROR
+from etdb.queries.compare.standings import FAILED
 from etdb.runner.job import TOSA
 from etdb.store import Store
 from etdb.store.names import listed
@@ -215,6 +216,8 @@ def _table(attempts: Sequence[_Attempt], compare: Callable[..., pd.DataFrame]) -
     table = table.reset_index(drop=True)
     table["name"] = [each.name for each in attempts]
     for position, each in enumerate(attempts):
+        if not each.is_stored:
+            table.loc[position, "standing"] = FAILED
         if each.note:
             table.loc[position, "note"] = each.note
         elif (error := table.relative_error[position]) > MAX_ERROR:

@@ -89,12 +89,13 @@ class TestFourRecipes:
         program = Runtime.get().load_program(data := profiled.db.program("Net-own"))
         [got] = program.load_method("forward").execute([profiled.x])
         wanted = copy.deepcopy(profiled.net).eval()(profiled.x).detach()
-        row = profiled.table.iloc[3]
-        assert row.relative_error == pytest.approx((got - wanted).norm() / wanted.norm(), rel=1e-3)
+        row, error = profiled.table.iloc[3], float((got - wanted).norm() / wanted.norm())
+        assert row.relative_error == pytest.approx(error, rel=1e-3)
         assert row.bytes == len(data)
 
     def test_a_failure_gives_its_reason_and_stores_nothing(self, profiled):
         assert profiled.table.note[1] == "lowering failed: ZeroDivisionError: division by zero"
+        assert profiled.table.standing[1] == "failed"
         assert "Traceback" in profiled.table.attrs["logs"]["Net-broken"]
         assert "Net-broken" not in set(profiled.db.models().model)
 
