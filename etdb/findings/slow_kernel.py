@@ -1,7 +1,6 @@
 """The finding about a convolution or matrix product that runs far below the rate of its peers."""
 
 import json
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,10 +31,8 @@ _RATIO = 8
 _RATIO_ACROSS_PRECISIONS = 30
 #: A shorter kernel is mostly the cost of its call, and a shorter peer its timer's rounding.
 _LEAST_MS, _LEAST_PEER_MS = 0.05, 0.005
-#: Optimised kernels compute about this many output channels at once, and waste what a layer lacks.
+#: Optimised kernels work on about this many channels at once, and waste what a layer lacks.
 _TILE = 16
-#: A fix is advised if it should save this part of the layer's time.
-_LEAST_GAIN = 0.25
 _MAX_FINDINGS = 3
 _RIGHT_OPERANDS = ("weight", "mat2", "batch2")
 
@@ -45,7 +42,7 @@ class _Suspect(NamedTuple):
     kernels: list[Row]
     module: str
     peers: list[Row]
-    #: The peers' usual FLOPs in one unit of time, and the time that the kernels would take as they.
+    #: The peers' usual FLOPs in one unit of time, and the kernels' time at the peers' rates.
     peer_rate: float
     expected: float
 
@@ -56,13 +53,6 @@ class _Suspect(NamedTuple):
     @property
     def flops(self) -> int:
         return sum(kernel.flops for kernel in self.kernels)
-
-
-class _Remedy(NamedTuple):
-    cause: str
-    fix: str | None
-    #: The time that the layer should then take.
-    expected: float
 
 
 def slow_kernel(overview: Overview) -> Iterator[Finding]:
@@ -89,7 +79,7 @@ def _kernels(overview: Overview, whole: Cells) -> list[Row]:
         .join(s.operator, s.operator.c.id == c.operator_id)
         .where(c.run_id == run.id, c.method == whole["method"], c.phase == whole.get("phase"))
         .where(c.basis.in_((FIXED, FROM_RUN)), ~c.has_estimates, c.flops.is_not(None))
-        .where(c.bytes > 0, p50 > _LEAST_PEER_MS * (unit == "ms"))
+        .where(c.backend.is_not(None), c.bytes > 0, p50 > _LEAST_PEER_MS * (unit == "ms"))
     )
     return quick_rows(overview.connection, query.order_by(c.operator_id))
 
@@ -128,26 +118,26 @@ def _suspects(overview: Overview, kernels: Sequence[Row], whole: Cells) -> Itera
 def _usual_rate(kernels: Sequence[Row], figure: str) -> float:
     """Return the median rate of FLOPs or bytes, weighted by them, in the kernels that they limit.
 
-    If they limit none, return the best rate, which the device can then exceed.
+    If one of the other kernels is faster still, return its rate, since the device can reach that.
     """
-    limited = [
-        each for each in kernels if is_intense(each.flops, each.bytes) == (figure == "flops")
-    ]
-    rates = sorted((getattr(k, figure) / k.p50, getattr(k, figure)) for k in limited or kernels)
-    done = np.cumsum([float(work) for _, work in rates])
-    return float(rates[int(np.searchsorted(done, done[-1] / 2)) if limited else -1][0])
+    sides = grouped(
+        (is_intense(k.flops, k.bytes), (getattr(k, figure) / k.p50, float(getattr(k, figure))))
+        for k in kernels
+    )
+    limited, others = sorted(sides[figure == "flops"]), sides[figure != "flops"]
+    done = np.cumsum([work for _, work in limited])
+    median = [limited[int(np.searchsorted(done, done[-1] / 2))]] if limited else []
+    return float(max(rate for rate, _ in (*median, *others)))
 
 
 def _describe(overview: Overview, suspect: _Suspect, whole: Cells) -> Finding | None:
     first, unit = suspect.kernels[0], time_unit(whole, "p50")
     is_delegated = first.backend != "CPU"
-    remedy = (_remedy_in_delegate if is_delegated else _remedy_on_cpu)(overview, suspect)
-    if remedy is None:
-        return None
-    saving = suspect.time - remedy.expected
+    saving = suspect.time - suspect.expected
     share = 100 * saving / whole[f"p50_{unit}"]
-    if share < NOTABLE_PCT or saving < _LEAST_GAIN * suspect.time:
+    if share < NOTABLE_PCT or (is_delegated and _is_slow_by_shape(overview.connection, first)):
         return None
+    fix = None if is_delegated else _how_to_delegate(overview, first)
     own, usual = (
         rate_in_words(rate, "flops", unit)
         for rate in (suspect.flops / suspect.time, suspect.peer_rate)
@@ -160,9 +150,9 @@ def _describe(overview: Overview, suspect: _Suspect, whole: Cells) -> Finding | 
     words = (
         f"In {timed_label(whole)}, {first.op} in {layer(suspect.module)} runs at {own} {where}, "
         f"where {peers} {usual}; a kernel as good would save an estimated "
-        f"{quantity(saving, unit)}, {whole_percent(share)} of the time.{remedy.cause}"
+        f"{quantity(saving, unit)}, {whole_percent(share)} of the time."
     )
-    ratio = number(suspect.time / remedy.expected, 2)
+    ratio = number(suspect.time / suspect.expected, 2)
     return Finding(
         "slow_kernel",
         words,
@@ -173,55 +163,32 @@ def _describe(overview: Overview, suspect: _Suspect, whole: Cells) -> Finding | 
         unit=unit,
         details=details("roofline", overview.name, "--by", "operator", *phase_options(whole)),
         phase=whole.get("phase"),
-        fix=remedy.fix,
+        fix=fix,
         share_pct=share,
-        stake=Stake.COST if remedy.fix else Stake.FACT,
-        summary=None
-        if remedy.fix
-        else f"{layer(suspect.module)} {ratio} times as slow as its peers",
+        stake=Stake.COST if fix else Stake.FACT,
+        summary=None if fix else f"{layer(suspect.module)} {ratio} times as slow as its peers",
     )
 
 
-def _remedy_on_cpu(overview: Overview, suspect: _Suspect) -> _Remedy:
-    first = suspect.kernels[0]
-    paths = {first.module, overview.folding.fold(first.module)}
+def _how_to_delegate(overview: Overview, kernel: Row) -> str:
+    """Return the fix for the cause of its fallback."""
+    paths = {kernel.module, overview.folding.fold(kernel.module)}
     causes = (row for row in causes_by_fix(overview) if paths & set(row["_modules"]))
-    fixes = (row["fix"] for row in sorted(causes, key=lambda row: row["op"] != first.op))
-    fix = next(filter(None, fixes), None)
-    return _Remedy(
-        "", fix or "Have it delegated: `etdb fallbacks` says why it is not.", suspect.expected
-    )
+    fixes = (row["fix"] for row in sorted(causes, key=lambda row: row["op"] != kernel.op))
+    return next(filter(None, fixes), "Have it delegated; `etdb fallbacks` says why it is not.")
 
 
-def _remedy_in_delegate(overview: Overview, suspect: _Suspect) -> _Remedy | None:
-    """Return None for a layer whose shape explains its rate, and that nothing would speed up."""
-    first, connection = suspect.kernels[0], overview.connection
+def _is_slow_by_shape(connection: sa.Connection, kernel: Row) -> bool:
+    """Return whether no kernel could be expected to run it at the rate of a wide, dense layer."""
     e = s.edge.c
-    right = sa.select(e.argument, s.value.c.shape).select_from(s.edge.join(s.value))
-    right = right.where(e.operator_id == first.operator_id, e.argument.in_(_RIGHT_OPERANDS))
-    argument, shape = connection.execute(right).first() or (None, None)
-    text = sa.select(s.operator_text.c.arguments).join(s.operator)
-    arguments = json.loads(
-        connection.scalar(text.where(s.operator.c.id == first.operator_id)) or "{}"
-    )
-    sizes = [size if isinstance(size, int) else 0 for size in parse_shape(shape) or ()]
-    groups = arguments.get("groups", 1)
-    if len(sizes) < 2 or arguments.get("transposed") or not isinstance(groups, int):
-        return None
-    if groups > 1:
-        return _wider_groups(suspect, groups, sizes[0] // groups) if sizes[1] > 1 else None
-    sides = sizes[:2] if argument == "weight" else sizes[-2:]
-    return _Remedy("", None, suspect.expected) if min(sides) >= _TILE else None
-
-
-def _wider_groups(suspect: _Suspect, groups: int, channels: int) -> _Remedy | None:
-    """Advise merging groups of few output channels, which multiplies their FLOPs."""
-    merged = math.gcd(groups, _TILE // max(channels, 1)) if channels < _TILE else 1
-    if merged == 1:
-        return None
-    return _Remedy(
-        f" Its groups of {counted(channels, 'channel')} are too narrow for the backend's kernel.",
-        f"Use `groups={groups // merged}`, with the weights of every {merged} groups on the "
-        "diagonal of one and zeros elsewhere, which gives the same results.",
-        max(suspect.expected, merged * suspect.flops / suspect.peer_rate),
-    )
+    query = sa.select(e.argument, s.value.c.shape, s.operator_text.c.arguments)
+    query = query.select_from(s.edge.join(s.value))
+    query = query.join(s.operator, s.operator.c.id == e.operator_id).join(s.operator_text)
+    query = query.where(e.operator_id == kernel.operator_id, e.argument.in_(_RIGHT_OPERANDS))
+    if (right := connection.execute(query).first()) is None:
+        return True
+    arguments, shape = json.loads(right.arguments), parse_shape(right.shape) or ()
+    if arguments.get("transposed") or arguments.get("groups", 1) != 1:
+        return True
+    sides = shape[:2] if right.argument == "weight" else shape[-2:]
+    return not all(isinstance(size, int) and size >= _TILE for size in sides)

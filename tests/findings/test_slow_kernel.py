@@ -31,26 +31,20 @@ def test_sound_times_are_quiet(db):
     assert slow(findings(db)).empty
 
 
-@pytest.mark.parametrize("module", ["depthwise", "narrow"])
+@pytest.mark.parametrize("module", ["depthwise", "grouped", "narrow"])
 def test_a_shape_that_cannot_reach_the_rate_is_no_bad_kernel(db, module):
     assert slow(findings(db, **{module: 5})).empty
-
-
-def test_narrow_groups_are_merged_and_the_estimate_pays_for_the_added_flops(db):
-    [row] = slow(findings(db, grouped=1)).itertuples()
-    assert (row.module, row.stake) == ("grouped", "cost")
-    assert "`groups=2`, with the weights of every 8 groups" in row.fix
-    assert row.amount == pytest.approx(1 - SOUND_MS["first"] / 2)
 
 
 def test_a_slow_kernel_with_no_known_cause_is_a_fact_in_the_summary(db):
     found = findings(db, second=20 * SOUND_MS["second"])
     assert slow(found)[["module", "stake"]].values.tolist() == [["second", "fact"]]
+    assert slow(found).amount.item() == pytest.approx(19 * SOUND_MS["second"])
     assert "second 20 times as slow as its peers" in found.attrs["summary"]
 
 
 def test_one_cold_call_of_a_delegate_proves_nothing(db):
-    assert slow(findings(db, retimed(build(Kernels).dump, (1,)), grouped=1)).empty
+    assert slow(findings(db, retimed(build(Kernels).dump, (1,)), second=2)).empty
 
 
 def test_a_layer_that_streams_its_weights_is_judged_by_its_bytes(db):
