@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from etdb.cli import main
+from tests.docs.examples import examples, run_command
 from tests.docs.pages import README, SAMPLE, code_blocks, sections
 
 FIRST_SCREEN = sections(README)[""]
@@ -19,20 +20,37 @@ def beside_the_sample(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
 
 
-def test_the_commands_print_what_is_shown(beside_the_sample):
+def test_the_commands_on_files_run(beside_the_sample):
     lines = "".join(code_blocks(FIRST_SCREEN, "sh")).splitlines()
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("etdb ")]
     results = {words[0]: CliRunner().invoke(main, words) for words in commands}
     assert {result.exit_code for result in results.values()} == {0}
-    (shown,) = code_blocks(FIRST_SCREEN, "text")
-    assert shown in results["latency"].output
+    assert "backbone.refine.norm" in results["latency"].output
+    assert "stem.conv" in results["sql"].output
 
 
-def test_the_python_example_prints_three_answers(beside_the_sample):
-    (example,) = code_blocks(FIRST_SCREEN, "python")
-    printed = []
-    exec(example, {"print": printed.append})
-    delegation, latency, convolutions = printed
-    assert "Total" in set(delegation.op_type)
-    assert "backbone.refine.norm" in set(latency.module)
-    assert "stem.conv" in set(convolutions.module)
+@pytest.mark.slow
+@pytest.mark.usefixtures("run_in_process")
+def test_five_lines_go_from_a_module_to_its_findings(tmp_path, monkeypatch):
+    """A tiny model of the same architecture stands in for the download, so figures differ."""
+    import transformers
+
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    tiny = transformers.BertModel(transformers.BertConfig(num_hidden_layers=1, **sizes)).eval()
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", lambda name: tiny)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
+    (code,) = code_blocks(FIRST_SCREEN, "python")
+    compare, findings = (each for each in examples(README) if each.shown and not each.section)
+    assert len([line for line in code.splitlines() if line]) == 3
+    exec(code, {})
+    facts = {
+        compare: ["Pick minilm-xnnpack", "minilm-xnnpack-int8", "delegated_pct", "relative_error"],
+        findings: ["still in float", "embeddings.word_embeddings.weight", "-> fix: Backends'"],
+    }
+    for example, expected in facts.items():
+        status, printed = run_command(example.code)
+        assert status == 0, printed
+        assert "[wrong output]" not in printed
+        for text in (example.shown, printed):
+            assert [fact for fact in expected if fact not in " ".join(text.split())] == []

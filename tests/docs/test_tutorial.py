@@ -13,19 +13,19 @@ from tests.docs.pages import ROOT, read
 TIMELESS = {
     "findings": ["forward takes a median of", "aten.convolution.default", "wdsr.py:", "-> fix:"],
     "latency": ["body.0.expand", "body.0.reduce", "body.1.expand", "body.1.reduce", "p50_ms"],
-    "fallbacks": ["aten.convolution.", "body.0.expand", "Expected weight", "splits"],
+    "compare": ["Pick after-xnnpack", "before-xnnpack", "after-xnnpack-int8", "relative_error"],
     "diff": [
-        "From before@run to after@run",
+        "From before-xnnpack@host to after-xnnpack@host",
         "delegates in forward: 7 -> 1",
         "fallbacks in forward: 21 -> 0",
         "fallback aten_convolution_default in body.0.expand: 1 -> 0",
-        "planned memory of forward in bytes: 412,544 -> 34,624",
     ],
 }
 
 
 @pytest.mark.slow
 @pytest.mark.exhaustive
+@pytest.mark.usefixtures("run_in_process")
 def test_it_goes_as_it_is_told(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -40,11 +40,14 @@ def test_it_goes_as_it_is_told(tmp_path, monkeypatch):
             exec(example.code, session)
 
     with etdb.connect("wdsr.etdb") as db:
-        fallback = db.fallbacks("before@run").set_index("module").loc["body.0.expand"]
+        fallback = db.fallbacks("before-xnnpack@host").set_index("module").loc["body.0.expand"]
+        errors = db.compare("before-xnnpack", "after-xnnpack", "after-xnnpack-int8").relative_error
+        assert Path("wdsr.pte").read_bytes() == db.program("after-xnnpack")
+    assert max(errors[:2]) < 1e-5 < errors[2] < 0.05
     assert fallback.reason == "Expected weight to be a static param"
     assert fallback.splits == "1->2"
     assert fallback.source.endswith("wdsr.py:17")
-    assert "before@run" in read(tmp_path / "wdsr.html")
+    assert "before-xnnpack@host" in read(tmp_path / "wdsr.html")
 
 
 def check_command(example):

@@ -211,6 +211,8 @@ def test_calibrating_on_the_example_is_called_optimistic_unless_it_is_dynamic(db
     [warning] = [text for text in table.attrs["warnings"] if "optimistic" in text]
     assert warning.startswith("the error of m-xnnpack-int8 is optimistic")
     assert table.relative_error.between(1e-6, 0.1).all()
+    # Comparing only its outputs with the graph would raise false alarms at a real depth.
+    assert not {"accuracy", "mismatch"} & set(db.findings("m-xnnpack-dynamic-int8").kind)
 
 
 def test_a_second_call_adds_a_run_to_the_same_build_and_keeps_a_changed_one_apart(db):
