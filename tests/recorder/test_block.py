@@ -2,6 +2,8 @@
 
 import copy
 import logging
+import multiprocessing
+import signal
 from pathlib import Path
 
 import pytest
@@ -49,6 +51,11 @@ class BrokenPartitioner(XnnpackPartitioner):
     def partition(self, program):
         super().partition(program)
         raise RuntimeError("out of registers\nand more")
+
+
+class KilledPartitioner(XnnpackPartitioner):
+    def partition(self, program):
+        signal.raise_signal(signal.SIGKILL)
 
 
 class PartitionerWithHelper(XnnpackPartitioner):
@@ -169,6 +176,19 @@ def test_a_failed_block_keeps_its_programs_and_the_graphs_of_the_failure(db, cap
     assert "watched" not in [entry.name for entry in raised.traceback]
     assert (dict(vars(EdgeProgramManager)), to_edge.__closure__[0].cell_contents) == before
     assert "handle" not in vars(logging.root) and logging.root.manager.disable == 0
+
+
+def test_a_lowering_that_is_killed_leaves_its_graphs(db, caplog):
+    program = exported(AddMul)
+    with db.record() as stored:
+        worker = multiprocessing.get_context("fork").Process(
+            target=lambda: to_edge(program).to_backend(KilledPartitioner())
+        )
+        worker.start()
+        worker.join()
+    assert (worker.exitcode, names(stored)) == (-signal.SIGKILL, ["AddMul-failed"])
+    assert stages(db, "AddMul-failed") == {"forward aten", "forward edge"}
+    assert "to_backend failed (it did not return)" in caplog.text
 
 
 def test_a_fault_in_the_hook_does_not_reach_the_block(db, monkeypatch, caplog):

@@ -60,6 +60,18 @@ def test_a_script_sees_what_it_would_without_etdb():
     assert Path("extra").read_text() == "to a descriptor" * 2 and not Path("x").exists()
 
 
+def test_the_hook_loads_with_only_the_standard_library():
+    done = call(sys.executable, "-S", "-c", "import etdb.recorder.hook.watcher")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.postgresql
+def test_a_password_reaches_neither_the_script_nor_the_output(server_url):
+    done = call(*RECORD[:-1], server_url, "--", "sh", "-c", 'echo "$0" "$@"; env')
+    assert "hunter2" in server_url and done.returncode == 0 and "PYTHONPATH" in done.stdout
+    assert "hunter2" not in done.stdout + done.stderr
+
+
 def test_a_python_that_ignores_the_hook_is_explained(run):
     said = run("record", "models.etdb", "--", sys.executable, "-I", "-c", "").stderr
     assert "started no Python that loaded etdb's hook" in said and "-I" in said
