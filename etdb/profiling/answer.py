@@ -34,7 +34,6 @@ from etdb.store import Store
 from etdb.store.names import listed
 from etdb.values.frames import frame
 
-
 _MAX_REASON = 300
 
 

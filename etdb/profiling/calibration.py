@@ -36,7 +36,9 @@ def read_calibration(data: object, eager: EagerModel) -> list[Sample]:
 def _as_sample(item: Any, number: int, eager: EagerModel) -> Sample:
     """Take as many arguments as the example has. What is left over is a data set's labels."""
     example = eager.example
-    names = [*eager.parameters[: len(example.args)], *example.kwargs]
+    count = len(example.args)
+    numbered = (f"argument {position}" for position in range(len(eager.parameters), count))
+    names = [*eager.parameters[:count], *numbered, *example.kwargs]  # `*args` has no names.
     if isinstance(item, tuple | list) and item and _is_by_name(item[0], names):
         item = item[0]
     if _is_by_name(item, names):
@@ -45,11 +47,10 @@ def _as_sample(item: Any, number: int, eager: EagerModel) -> Sample:
         given = dict(zip(names, item if isinstance(item, tuple | list) else [item], strict=False))
     # An argument that is no tensor is a constant of the export, so a sample may leave it out.
     values = []
-    for name, own in zip(names, [*example.args, *example.kwargs.values()], strict=False):
+    for name, own in zip(names, [*example.args, *example.kwargs.values()], strict=True):
         if name not in given and any(map(torch.is_tensor, pytree.tree_leaves(own))):
             raise UsageError(f"calibration item {number} has no value for {name!r}")
         values.append(given.get(name, own))
-    count = len(example.args)
     sample = Sample(tuple(values[:count]), dict(zip(example.kwargs, values[count:], strict=True)))
     if _ranks(sample) != _ranks(example):
         raise UsageError(

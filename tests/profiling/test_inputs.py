@@ -55,3 +55,14 @@ def test_an_input_keeps_channels_last_and_no_other_strides():
     last, *others = EagerModel(nn.Identity(), inputs, {}).example.args
     assert last.stride() == inputs[0].stride()
     assert all(other.is_contiguous() for other in others)
+
+
+class Sum(nn.Module):
+    def forward(self, *terms):
+        return sum(terms)
+
+
+def test_items_fill_a_forward_whose_arguments_have_no_names():
+    one, two = torch.ones(1), torch.full([1], 2.0)
+    [sample] = read_calibration([(one, two, "label")], EagerModel(Sum(), (one, one), {}))
+    assert sample.args == (one, two)
