@@ -55,6 +55,8 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     )
     for name in table.filter(regex="_per_").columns:
         table[name] = [row[name] and number(row[name], 3) for row in cells]
+    for name in table.filter(regex="^(p50|typical)_").columns:  # A timer that read 0 gave no time.
+        table[name] = table[name].mask(table[name] == 0)
     repeated = ["method"] * (rows["method"].nunique() == 1)
     repeated += ["precision"] * (not is_mixed(rows["precision"]))
     return table.drop(columns=repeated, errors="ignore")
