@@ -210,6 +210,9 @@ def _table(attempts: Sequence[_Attempt], compare: Callable[..., pd.DataFrame]) -
     """Return `compare`'s rows for the stored builds, and a row with a note for each other."""
     stored = [each.name for each in attempts if each.is_stored]
     compared = compare(*stored) if stored else frame([], COLUMNS)
+    if len(stored) < len(attempts):  # An empty cell would turn these columns into floats.
+        nullable = {int: "Int64", bool: "boolean"}
+        compared = compared.astype({n: nullable[k] for n, k in COLUMNS.items() if k in nullable})
     positions = iter(range(len(stored)))
     table = compared.reindex([next(positions) if each.is_stored else -1 for each in attempts])
     table = table.reset_index(drop=True)

@@ -99,7 +99,8 @@ class Exporter:
         """Return the quantized module, and whether its ranges come from the example alone."""
         example, quantizers = self._eager.example, recipe.quantizers
         quantizer = quantizers[0] if len(quantizers) == 1 else ComposableQuantizer(quantizers)
-        module = _apply(recipe.pre_prepare_passes, program.module())
+        # The guards are a submodule, which the passes of Arm's quantizer refuse.
+        module = _apply(recipe.pre_prepare_passes, program.module(check_guards=False))
         module = _apply(recipe.post_prepare_passes, _prepare(module, quantizer))
         needs_data = _observes_activations(module)
         samples: Iterable[Sample] = self._samples if needs_data else [example]
@@ -177,10 +178,10 @@ def _calibrate(
                 for args, kwargs in in_batches(sample.copy(), example, is_fixed):
                     try:
                         prepared(*args, **kwargs)
-                    except AssertionError as error:  # A guard of the export.
+                    except (RuntimeError, IndexError) as error:
                         raise UsageError(
-                            f"calibration item {number} does not fit the export ({error}); give it "
-                            "the example's shapes, or allow others with dynamic_shapes="
+                            f"the export cannot take calibration item {number}, which may need the "
+                            f"example's shapes, or dynamic_shapes=: {error}"
                         ) from error
                     calls += 1
     finally:

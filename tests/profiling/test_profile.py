@@ -96,6 +96,7 @@ class TestFourRecipes:
     def test_a_failure_gives_its_reason_and_stores_nothing(self, profiled):
         assert profiled.table.note[1] == "lowering failed: ZeroDivisionError: division by zero"
         assert profiled.table.standing[1] == "failed"
+        assert profiled.table.bytes.dtype == "Int64"
         assert "Traceback" in profiled.table.attrs["logs"]["Net-broken"]
         assert "Net-broken" not in set(profiled.db.models().model)
 
@@ -269,6 +270,12 @@ def test_quantizing_leaves_arithmetic_on_indices_in_integers(db):
     assert table.relative_error[0] < 0.1, table.note[0]
 
 
+def test_a_calibration_item_that_does_not_fit_is_named(db):
+    data = [torch.ones(1, 4), torch.ones(1, 5)]
+    table = profile(db, linear(), data[0], "xnnpack-int8", calibration=data)
+    assert table.note[0].startswith("quantizing failed: the export cannot take calibration item 1")
+
+
 class Branching(nn.Module):
     def forward(self, x):
         return x if x.sum() > 0 else -x
@@ -340,6 +347,17 @@ def test_a_recipe_may_train_and_the_modules_weights_stay(db):
     assert module[0].weight.tolist() == before
 
 
+class Residual(nn.Module):
+    def __init__(self, *sizes):
+        super().__init__()
+        self.layer = nn.Linear(*sizes)
+
+    def forward(self, x):
+        y = self.layer(x)
+        y += x  # Arm's quantizer traces the graph again for this.
+        return y
+
+
 @pytest.mark.slow
 @pytest.mark.matrix
 @pytest.mark.parametrize(
@@ -352,7 +370,7 @@ def test_a_recipe_may_train_and_the_modules_weights_stay(db):
     ],
 )
 def test_the_other_built_in_recipes_delegate(db, recipe, backend):
-    table = profile(db, nn.Sequential(nn.Linear(32, 8)).eval(), torch.rand(1, 32), recipe)
+    table = profile(db, Residual(32, 32).eval(), torch.rand(1, 32), recipe)
     assert table.delegated_pct[0] > 0, table.note[0]
     assert backend in set(db.delegation(by="backend").backend)
     assert table.p50_ms.notna()[0] or backend in table.note[0]
