@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
-from executorch.export import ExportRecipe, QuantizationRecipe
+from executorch.export import ExportRecipe, LoweringRecipe, QuantizationRecipe
 from executorch.runtime import Runtime
 from torch import nn
 
@@ -249,7 +250,9 @@ def test_only_the_progress_is_printed(db, capfd):
         logging.warning("from a logger")
         return program
 
-    recipe = ExportRecipe("noisy", aten_transform_passes=[noisy])
+    # Vulkan does not run here. A run would print in this process, where a user's has its own.
+    lowering = LoweringRecipe([VulkanPartitioner()])
+    recipe = ExportRecipe("noisy", aten_transform_passes=[noisy], lowering_recipe=lowering)
     table = profile(db, linear(), torch.ones(1, 4), recipe, progress=None)
     out, err = capfd.readouterr()
     assert out == ""
