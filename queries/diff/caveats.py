@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from etdb.queries.diff.builds import Build, Pair
 from etdb.queries.diff.medians import ADDED, FASTER, REMOVED, SLOWER
+from etdb.queries.diff.origin import origin_warnings
 from etdb.queries.diff.rows import RowShift
 from etdb.queries.diff.runs import Side, TimedRun
 from etdb.store.labels import MODULE
@@ -21,8 +22,7 @@ def _is_named(row: EventGroup | None, by: str) -> bool:
 
 
 def run_warnings(base: TimedRun, new: TimedRun) -> Iterator[str]:
-    is_same = base.row.id == new.row.id
-    yield from origin_warnings((base.name, new.name), is_same, base.device, new.device)
+    yield from origin_warnings(base.origin, new.origin)
     for run in {base.name: base, new.name: new}.values():
         yield from run.caveats
         if run.row.is_estimated:
@@ -31,17 +31,6 @@ def run_warnings(base: TimedRun, new: TimedRun) -> Iterator[str]:
         yield "an estimate is being compared with a measurement, so a difference may be no change"
     if base.unit != new.unit:
         yield f"the runs differ in unit: {base.name} is in {base.unit}, {new.name} in {new.unit}"
-
-
-def origin_warnings(
-    runs: tuple[str, str], is_same_run: bool, base: str | None, new: str | None
-) -> Iterator[str]:
-    """Warn of where two runs come from, given their names and their `device` tags."""
-    if is_same_run:
-        yield f"both sides are {runs[0]}; name each run as MODEL@RUN"
-    if base != new:
-        tags = f"{runs[0]} has {base or 'none'}, {runs[1]} has {new or 'none'}"
-        yield f"the runs differ in device tag: {tags}"
 
 
 def attribution_warnings(

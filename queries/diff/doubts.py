@@ -1,6 +1,5 @@
 """A method's change in time, with whatever keeps the two runs from supporting a verdict on it."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from etdb.queries.diff.builds import Pair
@@ -87,14 +86,6 @@ def one_sided(subject: JudgedPart, found: Shift, run: str) -> MethodShift:
     """Return the shift of something that only `run` timed."""
     warning = f"only {run} timed {subject.label}, so it is not judged"
     return MethodShift(subject, found, [Doubt(f"only {run} timed it", None, warning)])
-
-
-def doubts_of_origin(is_same_run: bool, base: str | None, new: str | None) -> Iterator[Doubt]:
-    """Yield the doubts about where two runs come from, given their `device` tags."""
-    if is_same_run:
-        yield Doubt("both sides are the same run", None)
-    if base and new and base != new:
-        yield Doubt("the runs are from different devices", None)
 
 
 def _too_few(subject: JudgedPart, found: Shift) -> Doubt:

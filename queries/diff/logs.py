@@ -12,17 +12,16 @@ from etdb.notes import note
 from etdb.queries.choice import among
 from etdb.queries.diff import workload
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.caveats import origin_warnings
-from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, doubts_of_origin, one_sided
+from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, one_sided
 from etdb.queries.diff.medians import MIN_ITERATIONS, Timings, shift
 from etdb.queries.diff.options import DiffOptions
+from etdb.queries.diff.origin import Origin, doubts_of_origin, origin_warnings, read_origin
 from etdb.queries.diff.rows import RowShift
 from etdb.queries.diff.times import Times
 from etdb.queries.diff.workload import Match, Prompt
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.store.tags import Tags
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.timing import conditions
@@ -84,7 +83,7 @@ def read_logged_phases(
 class LoggedRun(NamedTuple):
     name: str
     row: Row
-    device: str | None
+    origin: Origin
     phases: dict[str, list[LoggedPhase]]
 
 
@@ -97,8 +96,7 @@ def logged_run(connection: sa.Connection, model: Row, run: Row | None) -> Logged
     name, latest = f"{model.name}@{runs[-1].name}", runs[-1]
     if len(runs) > 1:
         note(f"using {name}, the latest of {len(runs):,} runs with a runner's log")
-    device = Tags(connection).of(model.id, latest.id).get("device")
-    return LoggedRun(name, latest, device, logged[latest.id])
+    return LoggedRun(name, latest, read_origin(connection, name, latest), logged[latest.id])
 
 
 def compare_logs(
@@ -124,9 +122,8 @@ def compare_logs(
         "for time by layer, load an ETDump of each"
     )
     times = Times((base.name, new.name), "ms")
-    is_same = base.row.id == new.row.id
-    times.run_warnings += origin_warnings(times.names, is_same, base.device, new.device)
-    doubts = [*doubts, *doubts_of_origin(is_same, base.device, new.device)]
+    times.run_warnings += origin_warnings(base.origin, new.origin)
+    doubts = [*doubts, *doubts_of_origin(base.origin, new.origin)]
     for run in (base, new):
         if conditions.run_is_slowed(connection, run.row):
             warning = conditions.logging_warning(run.name)

@@ -6,8 +6,9 @@ import numpy as np
 
 from etdb.queries.diff import workload
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, doubts_of_origin, one_sided
+from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, one_sided
 from etdb.queries.diff.medians import FASTER, MIN_ITERATIONS, SLOWER, Shift, Timings, shift
+from etdb.queries.diff.origin import doubts_of_origin
 from etdb.queries.diff.runs import Side, TimedRun
 from etdb.queries.diff.workload import Match
 from etdb.queries.latency.caveats import describe_populations
@@ -102,7 +103,7 @@ def _doubts_of_runs(base: TimedRun, new: TimedRun) -> Iterator[Doubt]:
     elif base.is_logged or new.is_logged:
         run, verdict = (base, SLOWER) if base.is_logged else (new, FASTER)
         yield Doubt(f"{run.name} was slowed by logging values", (verdict,))
-    yield from doubts_of_origin(base.row.id == new.row.id, base.device, new.device)
+    yield from doubts_of_origin(base.origin, new.origin)
 
 
 def _by_kind(side: Side, method: str, kinds: Populations | None) -> list[Timings]:

@@ -9,12 +9,12 @@ import sqlalchemy as sa
 from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.diff.doubts import ITERATION
 from etdb.queries.diff.medians import MILLISECOND, MIN_ITERATIONS, Timings
+from etdb.queries.diff.origin import read_origin
 from etdb.queries.diff.workload import Prompt, describe_prompts
 from etdb.store import names
 from etdb.store.folding import Folding
 from etdb.store.labels import UNATTRIBUTED
 from etdb.store.rows import grouped
-from etdb.store.tags import Tags
 from etdb.text.numbers import counted
 from etdb.timing import conditions
 from etdb.timing.groups import EventGroup, groups_of, module_of
@@ -35,7 +35,7 @@ class TimedRun:
         model, self.row = choose_run(connection, name, method if has_method else None)
         self.name = f"{model.name}@{self.row.name}"
         self.recording = Recording(connection, self.row)
-        self.device = Tags(connection).of(model.id, self.row.id).get("device")
+        self.origin = read_origin(connection, self.name, self.row)
         self.caveats = conditions.run_caveats(connection, model.name, self.row)
         self.is_logged = conditions.run_is_slowed(connection, self.row)
         self.has_estimated_layers = bool(conditions.estimating_backend(connection, self.row.id))

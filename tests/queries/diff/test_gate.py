@@ -84,6 +84,17 @@ def test_runs_of_different_devices_do_not_pass(db):
     assert_unjudged(db, "different devices")
 
 
+@pytest.mark.parametrize(("tag", "words"), [("threads", "numbers of threads"), ("cpu", "CPUs")])
+def test_runs_with_other_threads_or_another_cpu_are_warned_of(db, tag, words):
+    runs = {"base": {tag: 1}, "new": {tag: 4}, "alike": {tag: 1}, "bare": {}}
+    for place, (run, tags) in enumerate(runs.items()):
+        load(db, run, retimed(CASE, scaled(STEADY, 1 + place / 1000)), tags=tags)
+    assert_unjudged(db, f"different {words}")
+    [warning] = db.diff("m@base", "m@new").attrs["warnings"]
+    assert words in warning and warning.endswith("m@base has 1, m@new has 4")
+    assert not any(db.diff("m@base", new).attrs["warnings"] for new in ("m@alike", "m@bare"))
+
+
 def test_mixed_iterations_fail_if_each_kind_is_slower(db):
     load_pair(db, MIXED, scaled(MIXED, 2))
     assert gate(db)["gate"] == "fails"
