@@ -27,7 +27,7 @@ from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.words import joined
 from etdb.timing.phases import DECODE
-from etdb.timing.selection import Iterations, IterationSelection
+from etdb.timing.selection import IterationSelection
 from etdb.values.frames import frame
 
 COLUMNS: dict[str, type] = {
@@ -42,7 +42,7 @@ COLUMNS: dict[str, type] = {
     "run": str,
     "method": str,
     "is_estimated": bool,
-    "ram_is_lower_bound": bool,
+    "is_ram_lower_bound": bool,
     "note": str,
 }
 #: The columns that are added if any row has a value in them.
@@ -56,7 +56,7 @@ def compare(
     by: str,
     method: str | None,
     warmup: int,
-    iterations: Iterations,
+    iterations: str | int | Sequence[int] | None,
     phase: str | None,
     depth: int | None,
     fold: bool,
@@ -70,6 +70,11 @@ def compare(
     if not names:
         raise NoDataError("the database holds no model to compare; load some with `etdb load`")
     candidates = [Candidate(connection, name, method) for name in dict.fromkeys(names)]
+    if unlike := [each for each in candidates if each.is_other_network(candidates[0])]:
+        warn(
+            f"{candidates[0].name} shares few modules with {some(unlike)}, so these may be "
+            "different networks; name only those that do the same job"
+        )
     times = read_times(connection, candidates, method, selection)
     # Verdicts leave out the cold start, as those of `diff` do.
     skipped = warmup or DEFAULT_WARMUP
@@ -101,7 +106,7 @@ def _totals(
             "name": each.name,
             "bytes": each.bytes,
             "ram_bytes": each.ram and each.ram.total,
-            "ram_is_lower_bound": each.ram and bool(each.ram.unknown),
+            "is_ram_lower_bound": each.ram and bool(each.ram.unknown),
             "delegated_pct": each.delegated_pct,
             "relative_error": errors.values.get(each),
             "standing": standing.word,

@@ -28,8 +28,12 @@ class Candidate:
         build = read_build(connection, self.model.id)
         methods = {row.method: row for row in read_methods(connection, [self.model.id])}
         self.methods = set(methods)
+        paths = sa.select(s.module.c.path).where(s.module.c.model_id == self.model.id)
+        #: Its modules' paths. It has none unless a graph is loaded.
+        self.modules: set[str] = set(connection.scalars(paths)) - {""}
         self.bytes: int | None = build.bytes
-        self.delegated_pct: float | None = methods.get(method, build).delegated_pct
+        counts = next((row for name, row in methods.items() if name == method), build)
+        self.delegated_pct: float | None = counts.delegated_pct
         self.ram = read_ram(connection, self.model.id, method, self.named_run)
         if build.loaded_bytes is None:
             self.notes.append("no size or RAM: load its .pte")
@@ -42,6 +46,10 @@ class Candidate:
             self.notes.append("its RAM is a lower bound")
             for caveat in caveats(self.ram):
                 warn(f"in {name}, {caveat}")
+
+    def is_other_network(self, other: "Candidate") -> bool:
+        """Return whether they share under half of the modules of the one that has fewer."""
+        return 2 * len(self.modules & other.modules) < min(len(self.modules), len(other.modules))
 
     def _failure(self, connection: sa.Connection) -> str | None:
         failed = names.failed_runs(connection, self.model.id)

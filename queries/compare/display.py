@@ -63,7 +63,7 @@ def _right_aligned(header: str, cells: Iterable[str]) -> list[str]:
 def _ram(row: Cells) -> str:
     if row["ram_bytes"] is None:
         return MISSING
-    return f"{'>=' * row['ram_is_lower_bound']}{row['ram_bytes']}"
+    return f"{'>=' * row['is_ram_lower_bound']}{row['ram_bytes']}"
 
 
 def _error(row: Cells) -> str:
@@ -73,7 +73,7 @@ def _error(row: Cells) -> str:
 def _standing(row: Cells) -> str:
     if row["beaten_by"]:
         return f"beaten by {row['beaten_by']}"
-    return "* " * (row["standing"] == UNBEATEN) + str(row["standing"])
+    return f"* {UNBEATEN}" if row["standing"] == UNBEATEN else str(row["standing"])
 
 
 def _show_layers(output: Output, frame: pd.DataFrame) -> None:

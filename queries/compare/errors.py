@@ -78,8 +78,8 @@ class _StoredOutputs:
             for id_, case in read_cases(connection, row.id).items():
                 if method in (None, row.name) and (inputs := case.get("input")):
                     cases[id_] = row.name, tuple(map(_identity, inputs))
-                    if outputs := case.get("expected_output"):
-                        self.expected.setdefault(cases[id_], outputs)
+                    if expected := case.get("expected_output"):
+                        self.expected.setdefault(cases[id_], expected)
         self.given: dict[_Case, Sequence[Row]] = {}
         for run in reversed(candidate.runs):
             for id_, outputs in _first_outputs(connection, run):

@@ -1,12 +1,12 @@
 """Say which candidate to pick, and what that costs."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from etdb.queries.compare.candidate import Candidate
 from etdb.queries.compare.errors import ROUNDING
 from etdb.queries.compare.outcomes import AHEAD, BEHIND, WORSE
+from etdb.queries.compare.speed import TOLERANCE
 from etdb.queries.compare.standings import BEATEN, ERROR, RAM, SIZE, Judge, Standing
 from etdb.queries.compare.times import Timed
 from etdb.store.names import listed
@@ -74,42 +74,69 @@ class Choice:
         return words
 
     def _fastest(self, timed: Sequence[Candidate], usable: Sequence[Candidate]) -> str:
-        first, *rest = timed
-        races = {each: self.judge.races.of(first, each) for each in rest}
-        if apart := [each for each in rest if races[each].obstacle]:
-            reason = races[apart[0]].obstacle
-            return (
-                f"Cannot tell which to pick: {first.name} takes {self._time(first)}, but that "
-                f"cannot be compared with {apart[0].name}, because {reason}."
+        """Pick from the largest set whose times can be compared. `timed` has the fastest first."""
+        first, *rest = field = self._comparable(timed)
+        reasons = {each: self._obstacle(each, field) for each in timed if each not in field}
+        apart = [each for each in reasons if reasons[each]]
+        if apart and not rest:
+            both = (
+                f"{first.name} takes {self._time(first)} and {apart[0].name} {self._time(apart[0])}"
             )
-        tied = [first, *(each for each in rest if not races[each].is_won)]
-        pick = self.pick = min(tied, key=self._merit)
-        if level := [each for each in tied if each is not pick]:
-            lead = (
-                f"{self._time(pick)}, and the runs do not show {some(level)} to be clearly faster"
-            )
-        elif rest:
-            ratio = _times(self.times[rest[0]].median, self.times[pick].median)
-            lead = f"{self._time(pick)}, where the next, {rest[0].name}, takes {ratio} as long"
-        else:
-            lead = self._time(pick)
-        others = [each for each in usable if each is not pick]
+            return f"Cannot tell which to pick: {both}, but {reasons[apart[0]]}."
+        limit = TOLERANCE * self.times[first].median
+        pick = self.pick = self._best_of([c for c in field if self.times[c].median <= limit])
         is_unchecked = pick not in self.judge.errors and any(
             each.model.id != pick.model.id for each in self.candidates
         )
         proviso = ", if its outputs are good enough, which nothing stored shows" * is_unchecked
-        words = f"Pick {pick.name}{proviso}: it takes {lead}."
+        rival = next((each for each in field if each is not pick), None)
+        lead = self._lead(pick, rival) if rival else ""
+        words = [f"Pick {pick.name}{proviso}: it takes {self._time(pick)}{lead}."]
+        others = [each for each in usable if each is not pick]
+        found = [self.judge.figures(pick, each) for each in others if each.model != pick.model]
         if costs := list(self._costs(pick, others)):
-            return f"{words} The cost is {joined(costs)}."
-        found = [self.judge.figures(pick, each) for each in others]
-        safe = [n for n in (SIZE, RAM, ERROR) if found and not any(WORSE in f[n] for f in found)]
-        return words + f" It costs nothing in {joined(safe)}." * bool(safe)
+            words.append(f"The cost is {joined(costs)}.")
+        elif safe := [
+            n for n in (SIZE, RAM, ERROR) if found and all(WORSE not in f[n] for f in found)
+        ]:
+            words.append(f"It costs nothing in {joined(safe)}.")
+        if apart:
+            why = "for one, " * (len({reasons[each] for each in apart}) > 1) + str(
+                reasons[apart[0]]
+            )
+            words.append(f"The time of {some(apart)} cannot be compared with it: {why}.")
+        return " ".join(words)
 
-    def _merit(self, candidate: Candidate) -> tuple[bool, float, float]:
-        """Order those that are about as fast: by standing, then by error, and then by size."""
-        error = max(self.judge.errors.get(candidate, math.inf), ROUNDING)
-        is_beaten = self.standings[candidate].word == BEATEN
-        return is_beaten, error, candidate.bytes or math.inf
+    def _comparable(self, timed: Sequence[Candidate]) -> list[Candidate]:
+        largest: list[Candidate] = []
+        for place, first in enumerate(timed):
+            if len(timed) - place > len(largest):
+                later = timed[place + 1 :]
+                field = [first, *(c for c in later if not self.judge.races.of(first, c).obstacle)]
+                largest = max(largest, field, key=len)
+        return largest
+
+    def _obstacle(self, own: Candidate, field: Sequence[Candidate]) -> str | None:
+        return next(filter(None, (self.judge.races.of(each, own).obstacle for each in field)), None)
+
+    def _lead(self, pick: Candidate, rival: Candidate) -> str:
+        """Word the pick's time against that of the fastest of the others."""
+        own, other = self.times[pick].median, self.times[rival].median
+        if other <= TOLERANCE * own:
+            return f", about as long as {rival.name}"
+        words = f", and the next, {rival.name}, {_times(other, own)} as long"
+        shown = self.judge.races.of(pick, rival).shown
+        if BEHIND in shown:
+            return f"{words}, though that is faster in some of its methods"
+        return words + ", which may be noise" * any(WORSE in each for each in shown)
+
+    def _best_of(self, tied: list[Candidate]) -> Candidate:
+        """Choose among those that are about as fast: by standing, error, size and then time."""
+        tied = [each for each in tied if self.standings[each].word != BEATEN] or tied
+        tied = [each for each in tied if each in self.judge.errors] or tied
+        for count in (ERROR, SIZE):
+            tied = [c for c in tied if all(self.judge.figures(c, o)[count] != BEHIND for o in tied)]
+        return tied[0]
 
     def _costs(self, pick: Candidate, others: Sequence[Candidate]) -> Iterator[str]:
         """Word each count on which another is surely better, against the best on that count."""
@@ -121,10 +148,14 @@ class Choice:
         if better[ERROR]:
             best = min(better[ERROR], key=lambda each: max(errors[each], ROUNDING))
             yield f"an error of {self._error(pick)} ({best.name} has {self._error(best)})"
-        for count, size in ((SIZE, lambda c: c.bytes), (RAM, lambda c: c.ram.total)):
+        sizes = {
+            SIZE: {each: each.bytes or 0 for each in self.candidates},
+            RAM: {each: each.ram.total if each.ram else 0 for each in self.candidates},
+        }
+        for count, size in sizes.items():
             if better[count]:
-                best = min(better[count], key=size)
-                yield f"{_times(size(pick), size(best))} the {count} of {best.name}"
+                best = min(better[count], key=size.__getitem__)
+                yield f"{_times(size[pick], size[best])} the {count} of {best.name}"
         timed = [each for each in others if each in self.times and self.times[each].prefill]
         quicker = [each for each in timed if BEHIND in self.judge.races.of(pick, each).others]
         if quicker and (prefill := self.times[pick].prefill):

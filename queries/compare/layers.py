@@ -15,7 +15,7 @@ from etdb.queries.compare.headline import some
 from etdb.queries.compare.times import Timed
 from etdb.queries.diff.runs import Side
 from etdb.store.folding import Folding, read_folding
-from etdb.store.labels import MODULE, module_label
+from etdb.store.labels import MODULE, TOP_LEVEL, module_label
 from etdb.store.rows import grouped
 from etdb.text.numbers import whole_percent
 from etdb.timing.groups import EventGroup, module_of
@@ -41,7 +41,14 @@ class _Layer:
     #: Whether a median of it is 0, as it is below the timer's step.
     is_unresolved: bool = False
 
-    def notes(self) -> Iterator[str]:
+    #: False for time that is in no layer, such as the runtime's overhead.
+    is_module: bool = False
+
+    def notes(self, has_module: Mapping[Candidate, bool]) -> Iterator[str]:
+        """`has_module` says, of each candidate that ran this part, if it may have the layer."""
+        lacking = [c for c in has_module if c not in self.times and c not in self.counted_in]
+        for is_there, own in grouped((has_module[c], c) for c in lacking if self.is_module).items():
+            yield f"{'fused, removed or unattributed' if is_there else 'not'} in {some(own)}"
         moved = grouped((", ".join(rows), each) for each, rows in self.counted_in.items())
         for rows, own in moved.items():
             partly = "partly " * any(each in self.times for each in own)
@@ -75,7 +82,17 @@ def by_module(
                 _add(layers, candidate, side, list(rows[method].values()), median, depth, folding)
     for each in candidates:
         if each not in times:
-            warn(f"{each.name} has an empty column: {each.failure or each.notes[-1]}")
+            warn(f"{each.name}: {each.failure or each.notes[-1]}")
+
+    modules = {each: {_label(path, depth, folding) for path in each.modules} for each in times}
+
+    def has_module(name: str, layers: Mapping[str, _Layer]) -> dict[Candidate, bool]:
+        ran = {each for layer in layers.values() for each in layer.times}
+        return {
+            c: name in modules[c] or name == TOP_LEVEL or not modules[c]
+            for c in candidates
+            if c in ran
+        }
 
     units = {each: times[each].unit if each in times else "ms" for each in candidates}
     columns: dict[str, type] = {"module": str, "method": str}
@@ -84,16 +101,26 @@ def by_module(
     cells = [
         (
             *(name, method, *map(layer.times.get, candidates)),
-            *(layer.instances or None, phase, "; ".join(layer.notes()) or None),
+            *(
+                layer.instances or None,
+                phase,
+                "; ".join(layer.notes(has_module(name, layers))) or None,
+            ),
         )
-        for phase, method in sorted(parts, key=lambda key: (phase_order(key[0]), key[1]))
+        for (phase, method), layers in sorted(
+            parts.items(), key=lambda part: (phase_order(part[0][0]), part[0][1])
+        )
         for name, layer in sorted(
-            parts[phase, method].items(), key=lambda row: (row[0] == REST, -row[1].share, row[0])
+            layers.items(), key=lambda row: (row[0] == REST, -row[1].share, row[0])
         )
         if layer.times
     ]
     unused = ["instances"] * (not fold) + ["phase"] * (not any(phase for phase, _ in parts))
     return frame(cells, columns).drop(columns=unused)
+
+
+def _label(path: str, depth: int | None, folding: Folding | None) -> str:
+    return module_label(folding.fold(path) if folding else path, depth)
 
 
 def _shared_folding(connection: sa.Connection, candidates: Sequence[Candidate]) -> Folding:
@@ -125,18 +152,24 @@ def _add(
         layer.share = max(layer.share, median / whole if whole else 0)
         layer.instances = max(layer.instances, len({module_of(e, depth) for e in group.events}))
         layer.is_unresolved |= not median and not side.run.row.is_estimated
-        in_no_layer += median * (group.kind != MODULE)
+        layer.is_module = group.kind == MODULE
+        in_no_layer += median * (not layer.is_module)
         paths = {op.module for e in group.events for op in e.owners if not op.is_conversion}
         for path in sorted(paths):
-            if (name := module_label(folding.fold(path) if folding else path, depth)) != group.name:
+            if (name := _label(path, depth, folding)) != group.name:
                 layer.includes[candidate] = None
                 fused = layers.setdefault(name, _Layer())
                 fused.counted_in.setdefault(candidate, {})[group.name] = None
     if not math.isclose(total := math.fsum(medians), whole):
         layers.setdefault(REST, _Layer()).times[candidate] = whole - total
+    subject = f"the time of {method_label(groups[0].method, side.phase)} in {candidate.name}"
     if whole and (share := 100 * min(in_no_layer / whole, 1)) >= _NOTABLE_PCT:
         warn(
-            f"in {candidate.name}, {whole_percent(share)} of the time of "
-            f"{method_label(groups[0].method, side.phase)} is tied to no layer, so its layers may "
-            "look faster than they are; `etdb latency --by module` says why"
+            f"{whole_percent(share)} of {subject} is tied to no layer, so its layers may look "
+            "faster than they are; `etdb latency --by module` says why"
+        )
+    if whole and (share := 100 * (1 - total / whole)) >= _NOTABLE_PCT:
+        warn(
+            f"the layers' medians leave out {whole_percent(share)} of {subject}: its delays fall "
+            "on other layers in each iteration, as they do on a busy machine"
         )

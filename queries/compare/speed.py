@@ -45,13 +45,9 @@ class Race(NamedTuple):
     shown: tuple[Outcomes, ...] = (UNKNOWN,)
     #: For an LLM's other phases.
     others: tuple[Outcomes, ...] = ()
-    #: What, other than noise, keeps the shown times from being compared; it follows "because".
+    #: What, other than noise, keeps the shown times from being compared; a clause.
     obstacle: str | None = None
     warnings: tuple[str, ...] = ()
-
-    @property
-    def is_won(self) -> bool:
-        return all(each == AHEAD for each in self.shown)
 
     def mirrored(self) -> "Race":
         shown, others = (tuple(map(mirrored, own)) for own in (self.shown, self.others))
@@ -86,8 +82,8 @@ class Races:
             with collect_notes():  # They are about two sides, and would be repeated for each pair.
                 times = self._diff(other, own)
         except (NoDataError, UsageError) as error:
-            obstacle = "one is in cycles" if new.unit != base.unit else "they timed different work"
-            return Race(obstacle=obstacle, warnings=(str(error),))
+            why = "one time is in cycles" if new.unit != base.unit else "they timed different work"
+            return Race(obstacle=why, warnings=(str(error),))
         methods = {*new.methods, *base.methods}
         totals = [t for t in times.judged if t.subject.phase or t.subject.pair.name in methods]
         shown = [t for t in totals if t.subject.phase in (new.phase, base.phase)] or totals
@@ -116,6 +112,10 @@ class Races:
         contexts = (self._contexts.get(each.model.id) for each in (base, new))
         if doubt := workload.context_doubt((base.name, new.name), *contexts):
             yield doubt
+        # `etdb run` tags its runs, so a dump without a tag is as likely to be from a phone.
+        tagged = [c.name for c in (base, new) if "device" in self._times[c].run.origin.tags]
+        if len(tagged) == 1:
+            yield Doubt(f"only {tagged[0]} has a device tag")
         before, after = self._inputs[base], self._inputs[new]
         if differing := [name for name in before if after.get(name, before[name]) != before[name]]:
             yield Doubt(

@@ -105,6 +105,7 @@ def _profile(
     for part in run.recording.by_phase(selection.phase):
         side = Side(run, part, IterationSelection(selection.warmup, selection.spans))
         chosen = [name for name in side.methods if method in (None, name) and side.count(name)]
+        chosen = [name for name in chosen if name not in side.unwarmed]
         if method is None:
             idle = {*part.idle_methods, *side.metadata_methods()}
             working = [name for name in chosen if name not in idle]
