@@ -11,6 +11,7 @@ down_revision = "0001"
 new_views = (
     "build",
     "build_method",
+    "build_run",
     "constant_method",
     "counter",
     "delegation",
