@@ -194,6 +194,59 @@ class Database:
         recording = capture(module, inputs, kwargs or {}, tensors, run)
         return self.load(recording, model=model, run=run, tags=tags, replace=replace)
 
+    @keeps_warnings
+    def profile(
+        self,
+        module: object,
+        inputs: object = (),
+        *,
+        model: str | None = None,
+        recipes: object = ("xnnpack", "xnnpack-int8", "xnnpack-dynamic-int8"),
+        kwargs: Mapping[str, Any] | None = None,
+        calibration: Iterable[Any] | None = None,
+        dynamic_shapes: Any = None,
+        iterations: int | None = None,
+        threads: int | None = None,
+        timeout: float = 600.0,
+        tags: Mapping[str, object] | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> pd.DataFrame:
+        """Build an eager model by each recipe, store and run the builds, and `compare` them.
+
+        Each build is stored as `MODEL-RECIPE` when it is finished, with the eager outputs as its
+        test case. A recipe that fails is a row with the reason in `note`. `attrs["logs"]` has what
+        ExecuTorch printed for each, and the traceback.
+
+        Args:
+            module: A `torch.nn.Module`. A copy is used, in eval mode.
+            inputs: A tuple or list of its positional arguments, or a single argument. The builds
+                are exported, timed and checked on these.
+            model: The start of the builds' names; by default, the module's class name.
+            recipes: A list of names: portable, xnnpack, xnnpack-int8, xnnpack-dynamic-int8,
+                xnnpack-8da4w, vulkan, coreml, or an Ethos-U target such as ethos-u55-128. Your own
+                is `{"NAME": recipe}`, with a partitioner, `[quantizer, partitioner]` or an
+                `ExportRecipe`.
+            kwargs: The module's keyword arguments.
+            calibration: Inputs for static quantization: a list, or an iterable that is read once.
+                By default the example alone is used, and the error is optimistic.
+            dynamic_shapes: As for `torch.export.export`.
+            iterations: How many times each build runs; by default 10.
+            threads: The size of the runtime's thread pool.
+            timeout: The time limit for each build's run, in seconds.
+            tags: Tags for the builds and their runs.
+            progress: Called with a line as each step begins; by default, it is printed on stderr.
+        """
+        from etdb.profiling.quiet import import_exporter
+
+        import_exporter()
+        from etdb.profiling.answer import ProfileOptions, profile
+
+        options = ProfileOptions(
+            *(model, recipes, kwargs or {}, calibration, dynamic_shapes),
+            *(iterations, threads, timeout, _as_text(tags), progress),
+        )
+        return profile(self._store, module, inputs, options, self.run, self.compare)
+
     def models(self, name: str | None = None) -> pd.DataFrame:
         """List what is stored: a row for each run, and for each model without a run.
 
@@ -389,6 +442,38 @@ class Database:
         )
         with self._store.reading() as connection:
             return diff(connection, base, new, options)
+
+    def compare(
+        self,
+        *names: str,
+        by: str = "name",
+        method: str | None = None,
+        warmup: int = 0,
+        iterations: str | int | Sequence[int] | None = None,
+        phase: str | None = None,
+        depth: int | None = None,
+        fold: bool = False,
+    ) -> pd.DataFrame:
+        """Put builds or runs side by side: time, size, RAM, delegation and error.
+
+        `standing` is "unbeaten" if no other is as good on every count and better on one, and
+        `note` says why a figure is missing. The frame's `attrs` hold a `headline`, the name to
+        `pick` or None, the `error_basis` and `warnings`.
+
+        Args:
+            names: Each MODEL or MODEL@RUN; by default, all the models.
+            by: name, or module for each layer's time under each name.
+            method: Only this method; by default, one call of each.
+            warmup: Skip this many of each method's first iterations.
+            iterations: Use only these, as in `latency`.
+            phase: Only this phase of an LLM's run: prefill or decode.
+            depth: With `by="module"`, merge modules below this depth.
+            fold: With `by="module"`, merge repeated blocks into one row.
+        """
+        from etdb.queries.compare.answer import compare
+
+        with self._store.reading() as connection:
+            return compare(connection, names, by, method, warmup, iterations, phase, depth, fold)
 
     @keeps_warnings
     def history(

@@ -160,7 +160,7 @@ class Overview:
             # Evaluating the graph takes seconds, and at a real depth shows nothing.
             if not saved and has_only_quantized_logits(connection, target.run):
                 why = (
-                    f"{target.name} is not compared with the graph: it logged only logits, which "
+                    f"{target.name} is not compared with the graph: it logged only outputs, which "
                     "rounding in dynamic quantization moves too far. Use `etdb run --intermediates`"
                 )
                 note(why)

@@ -30,7 +30,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 #: `make test` runs all of the repeats in the first, a sample in the second, and none in the third.
 ALWAYS_ON_BOTH = ("store/engines",)
 SAMPLED_ON_BOTH = ("queries", "findings", "merge", "upkeep")
-EXHAUSTIVELY_ON_BOTH = ("ingest", "output", "export", "docs", "accuracy", "runner")
+EXHAUSTIVELY_ON_BOTH = ("ingest", "output", "export", "docs", "accuracy", "recorder", "runner")
 
 
 def pytest_generate_tests(metafunc):

@@ -11,7 +11,7 @@ from etdb.errors import EtdbError
 from etdb.notes import collect_notes
 
 #: The kind of name that each parameter takes. Click completes options, choices and paths.
-_KINDS = dict.fromkeys(("name", "base", "new", "reference", "baseline"), "name") | {
+_KINDS = dict.fromkeys(("name", "names", "base", "new", "reference", "baseline"), "name") | {
     "model": "model",
     "models": "model",
     "method": "method",

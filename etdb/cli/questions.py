@@ -1,5 +1,6 @@
 """Make a question's command from its declaration."""
 
+from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
@@ -36,7 +37,12 @@ def question_command(question: Question) -> click.Command:
 def _call(database: Database, question: Question, options: dict[str, Any]) -> Any:
     """Call the question's method, with a progress line if it takes one."""
     method = getattr(database, question.name)
-    if "progress" not in signature(method).parameters:
+    parameters = signature(method).parameters
+    for name, parameter in parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            options = dict(options)
+            method = partial(method, *options.pop(name))
+    if "progress" not in parameters:
         return method(**options)
     with progress_line() as progress:
         return method(**options, progress=progress)

@@ -21,6 +21,7 @@ PACKAGES = (
     "etdb.queries.fallbacks",
     "etdb.queries.roofline",
     "etdb.queries.counters",
+    "etdb.queries.compare",
     "etdb.queries.diff",
     "etdb.queries.history",
     "etdb.accuracy",

@@ -58,6 +58,15 @@ def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
     return list(cases.values())
 
 
+def with_none_inputs(case: Case, method: Method) -> Case:
+    """Put None where the method takes it, as a stored case cannot hold that."""
+    is_none = [method.scalar_types.get(index) == "none" for index in method.inputs]
+    if len(case.inputs) + sum(is_none) == len(is_none):
+        given = iter(case.inputs)
+        case.inputs = [None if is_absent else next(given) for is_absent in is_none]
+    return case
+
+
 def _read_value(connection: sa.Connection, row: Row) -> Tensor | Scalar:
     if row.literal is not None:
         return parse_scalar(row.dtype, row.literal)

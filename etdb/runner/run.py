@@ -30,6 +30,7 @@ from etdb.runner.cases import (
     has_bundled_cases,
     input_names,
     seeded_case,
+    with_none_inputs,
 )
 from etdb.runner.failure import RunFailed, describe_call, store_failures
 from etdb.runner.llm.answer import with_tokens
@@ -259,7 +260,8 @@ def _generation(
 def _cases(connection: sa.Connection, row: Row, method: Method, options: RunOptions) -> list[Case]:
     if options.inputs:
         return [given_case(method, options.inputs, input_names(connection, row))]
-    return bundled_cases(connection, row) or [seeded_case(method, options.seed)]
+    bundled = [with_none_inputs(case, method) for case in bundled_cases(connection, row)]
+    return bundled or [seeded_case(method, options.seed)]
 
 
 def _calls(cases: Sequence[Case], options: RunOptions) -> list[int]:

@@ -50,7 +50,10 @@ def has_logged_values(connection: sa.Connection, run: Row) -> bool:
 
 
 def has_only_quantized_logits(connection: sa.Connection, run: Row) -> bool:
-    """Return whether it is a dynamically quantized LLM's, and logged only outputs, all finite."""
+    """Return whether it logged only the outputs of a dynamically quantized model, all finite.
+
+    They must be an LLM's with none expected, or else have passed their test cases.
+    """
     t = s.tensor.c
     generations = sa.select(s.generation.c.id).where(s.generation.c.run_id == run.id)
     dynamic = sa.select(s.quantizer.c.id).select_from(s.quantizer.join(s.stage).join(s.method))
@@ -66,7 +69,10 @@ def has_only_quantized_logits(connection: sa.Connection, run: Row) -> bool:
         s.iteration_case.c.iteration_id == s.iteration.c.id,
         s.iteration.c.run_id == run.id,
     )
-    conditions = generations.exists(), dynamic.exists(), ~telling.exists(), ~expected.exists()
+    verdicts = sa.select(s.test_result.c.verdict).where(s.test_result.c.run_id == run.id)
+    has_passed = set(connection.scalars(verdicts)) == {"passed"}
+    conditions = [dynamic.exists(), ~telling.exists()]
+    conditions += [] if has_passed else [generations.exists(), ~expected.exists()]
     return connection.scalar(sa.select(1).where(*conditions)) is not None
 
 

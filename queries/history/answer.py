@@ -43,8 +43,8 @@ from etdb.timing.implied_rate import implied_rate_warnings
 from etdb.timing.phases import HOW_TO_STATE_PHASES, PREFILL, method_label
 from etdb.values.frames import frame, public_columns
 
-#: The tags that say where a run was timed.
-_MACHINE_TAGS = ("device", "host")
+#: The tags that say where and how a run was timed, and what to call their values.
+_MACHINE_TAGS = {"device": "devices", "host": "hosts", "cpu": "CPUs", "threads": "thread counts"}
 #: A run is uneven if its 90th percentile is this many times its 10th. It takes this many iterations
 #: to keep the cold start out of that percentile.
 _UNEVEN_RATIO, _UNEVEN_COUNT = 2, 11
@@ -322,12 +322,12 @@ def _is_working(points: Sequence[Point]) -> bool:
 
 
 def _warn_of_mixed_machines(series: _Series) -> None:
-    for tag in _MACHINE_TAGS:
+    for tag, plural in _MACHINE_TAGS.items():
         for own in series.values():
             values = {p.tags[tag] for p in own if tag in p.tags and p.times and not p.estimated}
             if len(values) > 1:
                 warn(
-                    f"one series mixes the {tag}s {listed(sorted(values))}; "
+                    f"one series mixes the {plural} {listed(sorted(values))}; "
                     f"use {option('by', tag)}, or pick one with {option('where')}"
                 )
                 return

@@ -30,7 +30,7 @@ async def test_a_question_without_data_says_what_to_load(zoo):
 @in_loop
 async def test_every_question_about_one_model_is_offered_and_opens(demo):
     offered = {choice.question.name: choice.command for choice in answer_choices()}
-    assert questions().keys() - offered.keys() == {"diff", "check"}
+    assert questions().keys() - offered.keys() == {"compare", "diff", "check"}
     async with browsing(demo) as user:
         for name, command in offered.items():
             await user.choose("a", command)

@@ -34,6 +34,7 @@ def test_commands_options_and_choices():
 
 def test_models_and_runs_but_no_name_that_a_shell_would_run(path):
     assert offered("latency", path, "") == ["add", "codec", "codec@pixel"]
+    assert offered("compare", path, "add", "c") == ["codec", "codec@pixel"]
     assert offered("diff", path, "add", "c") == ["codec", "codec@pixel"]
     assert offered("findings", path, "add", "--baseline", "codec@") == ["codec@pixel"]
     assert offered("load", path, "x.etdp", "--model", "c") == ["codec"]

@@ -26,6 +26,7 @@ RUN_ELSEWHERE = {
 CANNOT_RUN = {
     r"\w+://": "it needs that server",
     r"^etdb browse ": "it needs a terminal",
+    r"^etdb record ": "it needs the reader's script",
     r"\bspark\.": "it needs Spark",
 }
 

@@ -242,6 +242,6 @@ def test_findings_do_not_evaluate_the_logits_of_a_dynamically_quantized_model(db
     db.run(prompt_tokens=2, decode_tokens=1)
     with collect_notes() as notes:
         assert "accuracy" not in set(db.findings().kind)
-    assert any("logged only logits" in note for note in notes)
+    assert any("logged only outputs" in note for note in notes)
     db.run(prompt_tokens=2, decode_tokens=1, intermediates=True)
     assert "accuracy" in set(db.findings().kind)
