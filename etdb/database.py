@@ -836,11 +836,21 @@ class Database:
         """
         from etdb.queries.check.answer import Assertions, check
 
-        limits = min_delegated, max_delegates, max_size, max_memory, max_fallbacks
-        speeds = max_latency, min_tokens_per_s, phase
-        counts = _as_tuple(has), _as_tuple(has_not), count or {}
-        lists = [operators] if isinstance(operators, str | os.PathLike) else operators
-        wanted = Assertions(*counts, *limits, *speeds, max_ram=max_ram, operators=lists)
+        wanted = Assertions(
+            has=_as_tuple(has),
+            has_not=_as_tuple(has_not),
+            count=count or {},
+            min_delegated=min_delegated,
+            max_delegates=max_delegates,
+            max_size=max_size,
+            max_memory=max_memory,
+            max_fallbacks=max_fallbacks,
+            max_latency=max_latency,
+            min_tokens_per_s=min_tokens_per_s,
+            phase=phase,
+            max_ram=max_ram,
+            operators=[operators] if isinstance(operators, str | os.PathLike) else operators,
+        )
         with self._store.reading() as connection:
             return check(connection, name, stage, method, wanted)
 

@@ -30,6 +30,7 @@ def full(db):
     db.load(DATA / "llm" / "extra" / "runner.log", model="llm_log")
     db.load(DATA / "backends" / "arm_runner" / "1.4.1-u85.log", model="board")
     db.load(DATA / "reasons" / "vulkan", model="vulkan")
+    db.load(DATA / "failures" / "embedding" / "kernel_index.log", model="failed")
     return db
 
 
