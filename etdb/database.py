@@ -514,6 +514,7 @@ class Database:
         decode_tokens: int | None = None,
         prompt_ids: Sequence[int] | str | os.PathLike[str] | None = None,
         iterations: int | None = None,
+        threads: int | None = None,
         intermediates: bool = False,
         rtol: float | None = None,
         atol: float | None = None,
@@ -538,12 +539,13 @@ class Database:
             iterations: How many times each method runs. It cycles through its cases, and runs each
                 at least once. By default 10, or once per case with `intermediates`. For an LLM,
                 how many times the whole generation runs; by default once.
+            threads: The size of the runtime's thread pool; by default, one for each logical core.
             intermediates: Log every kernel's and delegate's outputs, for `accuracy`.
             rtol: With `atol`, how far each element may be from the expected one, as in
                 `numpy.allclose`. The default depends on the dtype.
             timeout: The time limit, in seconds.
             run: A name for the new run; by default, host.
-            tags: Tags for the run, in addition to its host and versions.
+            tags: Tags for the run, in addition to its host, CPU, threads and versions.
 
         Raises:
             CheckError: If a case fails. The run is stored, and the frame is in `results`.
@@ -559,9 +561,8 @@ class Database:
         labels = _as_text(tags)
         bounds = Tolerance(rtol, atol)
         tokens = TokenOptions(prompt_tokens, decode_tokens, prompt_ids)
-        options = RunOptions(
-            method, given, iterations, intermediates, bounds, seed, timeout, run, labels, tokens
-        )
+        calls = (method, given, iterations, intermediates)
+        options = RunOptions(*calls, bounds, seed, timeout, run, labels, tokens, threads)
         return execute(self._store, name, options)
 
     @collector_paused()

@@ -71,6 +71,12 @@ if TYPE_CHECKING:
     "For an LLM, times to repeat the whole generation; by default 1.",
 )
 @click.option(
+    "--threads",
+    type=int,
+    metavar="N",
+    help="The size of the runtime's thread pool; by default, one for each logical core.",
+)
+@click.option(
     "--intermediates",
     is_flag=True,
     help="Log every kernel's and delegate's outputs, for `etdb accuracy`.",

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 SPEC, RESULT = "spec.json", "result.json"
 PEAK = "peak.json"  # Written after the result, which stands if the measuring fails.
+CONDITIONS = "conditions.json"  # The run's tags for its threads and CPU, written before it starts.
 STEPS = "steps.jsonl"  # Each `JobStep`, written before it starts, so that it outlives a crash.
 PROGRAM, DATA = "program.pte", "data.ptd"
 DATA_PARTS = "data-*.ptd"  # The model's own files, numbered.
@@ -35,6 +36,7 @@ class Job(Struct):
     debug_bytes: int = 0  # The size of the buffer for intermediate values.
     copies: bool = False  # Get intermediate values from a second program instead.
     dumps_at_crash: bool = False
+    threads: int | None = None  # By default, the runtime chooses.
 
     @property
     def is_tosa(self) -> bool:

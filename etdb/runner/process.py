@@ -73,6 +73,12 @@ def host_tags(methods: dict[str, Method]) -> dict[str, str]:
     return host | {package: version(package) for package in packages}
 
 
+def condition_tags(folder: Path) -> dict[str, str]:
+    """Return the threads and the CPU that the child used, or nothing if the runtime did not run."""
+    tags: dict[str, str] = json.loads(_read_result(folder / job.CONDITIONS).read() or "{}")
+    return tags
+
+
 def _backends(methods: dict[str, Method]) -> list[str]:
     return sorted({each.backend for method in methods.values() for each in method.delegates})
 
@@ -85,6 +91,7 @@ def execute(
     intermediates: bool,
     timeout: float,
     feed: dict[str, Any] | None,
+    threads: int | None,
 ) -> ChildResult:
     """Run the program in `folder`. `calls` are indices into `cases`.
 
@@ -102,6 +109,7 @@ def execute(
         list(calls),
         largest_cases(cases),
         feed,
+        threads=threads,
     )
     if intermediates:
         plan_logging(spec, methods, cases)

@@ -1,6 +1,7 @@
 """Run a stored program on this machine, and store the result as a run."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -49,6 +50,7 @@ from etdb.text.numbers import counted
 from etdb.values.frames import frame
 
 DEFAULT_ITERATIONS = 10
+_MAX_THREADS = 1024
 
 _COLUMNS = {"run": str, "method": str, "test_case": int, "inputs": str, "output": int}
 _COLUMNS |= {"verdict": str, "mismatch_count": int, "max_abs_err": float}
@@ -69,10 +71,13 @@ class RunOptions:
     run: str | None
     tags: Mapping[str, str]
     tokens: TokenOptions = field(default_factory=TokenOptions)
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         if self.iterations is not None and self.iterations < 1:
             raise UsageError(f"iterations must be 1 or more, not {self.iterations}")
+        if self.threads is not None and not 1 <= self.threads <= _MAX_THREADS:
+            raise UsageError(f"threads must be from 1 to {_MAX_THREADS}, not {self.threads}")
         if self.seed < 0 or not 0 < self.timeout < math.inf:
             raise UsageError("the seed cannot be negative, and the timeout must be positive")
         if self.inputs and self.tokens.are_given:
@@ -102,15 +107,30 @@ def run(store: Store, name: str | None, options: RunOptions) -> pd.DataFrame:
         with store.reading() as connection:
             plan = _plan(connection, name, options, folder)
         feed = plan.generation.feed if plan.generation else None
-        tags = child.host_tags(plan.methods) | dict(options.tags)
+        host = child.host_tags(plan.methods)
         calls = (plan.methods, plan.cases, plan.calls)
         try:
-            result = child.execute(folder, *calls, options.intermediates, options.timeout, feed)
+            result = child.execute(
+                folder, *calls, options.intermediates, options.timeout, feed, options.threads
+            )
         except RunFailed as failed:
+            tags = host | child.condition_tags(folder) | dict(options.tags)
             raise RunError(_store_failure(store, plan, failed, options.run, tags)) from None
         except RunError as error:
             raise RunError(f"model {plan.model.name!r} cannot be run: {error}") from None
-    return _store_result(store, plan, result, options, tags)
+        conditions = child.condition_tags(folder)
+    _warn_of_idle_threads(int(conditions.get("threads", 0)))
+    return _store_result(store, plan, result, options, host | conditions | dict(options.tags))
+
+
+def _warn_of_idle_threads(threads: int) -> None:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count()
+    if cores and threads > cores:
+        warn(
+            f"the runtime's {threads} threads took turns on {counted(cores, 'core')}, which slows "
+            f"it; for true times, give {option('threads', cores)}"
+        )
 
 
 def _plan(

@@ -1,5 +1,7 @@
 """`etdb run`, on the real runtime. Each run starts a process that imports torch."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -22,7 +24,7 @@ def run_command(*words):
 def test_a_bundle_alone_gives_verdicts_and_a_profile(db):
     made = build(MultiOutput)
     db.load(made.bundle({"forward": [(torch.randn(3, 6),) for _ in range(2)]}), model="m")
-    verdicts = db.run(iterations=5, tags={"board": "desk"})
+    verdicts = db.run(iterations=5, threads=1, tags={"board": "desk"})
     assert list(zip(verdicts.test_case, verdicts.output, verdicts.verdict, strict=True)) == [
         (case, output, "passed") for case in range(2) for output in range(3)
     ]
@@ -32,6 +34,27 @@ def test_a_bundle_alone_gives_verdicts_and_a_profile(db):
     tags = dict(db.sql("select name, tag_value from tag").values)
     assert (tags["board"], tags["torch"]) == ("desk", torch.__version__)
     assert {"host", "executorch"} < tags.keys()
+    assert (tags["threads"], tags["cpu"]) == ("1", torch.cpu.get_capabilities()["cpu_name"])
+
+
+@pytest.mark.slow
+def test_runs_on_other_threads_are_told_apart(db, db_path):
+    db.load(build(Mlp).program, model="m")
+    many = os.cpu_count() + 1
+    db.run(run="default")
+    result = run_command(db_path, "--threads", many, "--run", "many")
+    assert f"the runtime's {many} threads took turns on" in result.stderr
+    query = "select tag_value from tag where name = 'threads' order by run_id"
+    default, given = map(int, db.sql(query).tag_value)
+    assert 1 <= default < given == many
+    said = CliRunner().invoke(main, ["diff", str(db_path), "m@default", "m@many"]).stderr
+    assert "different numbers of threads" in said
+
+
+@pytest.mark.parametrize("threads", [0, -1, 2**32])
+def test_an_impossible_number_of_threads_is_refused(db, threads):
+    with pytest.raises(etdb.UsageError, match="threads must be from 1 to 1024"):
+        db.run(threads=threads)
 
 
 @pytest.mark.slow

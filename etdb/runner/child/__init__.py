@@ -16,7 +16,7 @@ from etdb.runner import job
 from etdb.runner.child.calls import Caller, Write, write_value
 from etdb.runner.child.crash import dump_at_crash
 from etdb.runner.child.peak_ram import CannotMeasure, peak_bytes
-from etdb.runner.child.runtime import CannotRun, HostRuntime
+from etdb.runner.child.runtime import CannotRun, HostRuntime, cpu_name
 
 
 def main(folder: Path, measures_peak: bool = False) -> None:
@@ -48,6 +48,8 @@ def main(folder: Path, measures_peak: bool = False) -> None:
 
 def _on_runtime(runtime: HostRuntime, caller: Caller, write: Write) -> dict[str, Any]:
     folder, spec = caller.folder, caller.spec
+    conditions = {"threads": str(runtime.size_thread_pool()), "cpu": cpu_name()}
+    _write_json(folder / job.CONDITIONS, conditions)
     runtime.join_data()
     with caller.recording_steps():
         program = runtime.load_traced(spec.debug_bytes)

@@ -3,6 +3,7 @@
 ExecuTorch's own wrappers of these import the whole exporter, which takes longer than torch does.
 """
 
+import platform
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -26,6 +27,12 @@ class CannotRun(Exception):
     """etdb cannot run the job here, and the program is not at fault."""
 
 
+def cpu_name() -> str:
+    """Return the processor's name, or else its architecture."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases lack it.
+    return str(capabilities.get("cpu_name") or platform.processor() or platform.machine())
+
+
 class HostRuntime:
     """The installed runtime, with as many of a job's kernels registered as the wheel has."""
 
@@ -44,6 +51,18 @@ class HostRuntime:
         backends = set(self._spec.backends) - set(self._module._get_registered_backend_names())
         kernels = set(self._spec.kernels) - set(self._module._get_operator_names())
         return {"backend": sorted(backends), "kernel": sorted(kernels)}
+
+    def size_thread_pool(self) -> int:
+        """Give the pool of kernels and delegates the job's threads, and return how many it has.
+
+        Call it before a method is loaded, as XNNPACK keeps the pool that it finds then.
+        """
+        if self._spec.threads:
+            self._module._unsafe_reset_threadpool(self._spec.threads)
+            torch.set_num_threads(self._spec.threads)  # Some wheels' kernels use torch's BLAS.
+        if not (count := int(self._module._threadpool_get_thread_count())):
+            raise CannotRun("the runtime could not start its threads")
+        return count
 
     def join_data(self) -> None:
         """Have every later load read the job's .ptd files, as one."""
