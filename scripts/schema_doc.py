@@ -15,7 +15,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "schema.md"
 #: The modules of `etdb.store.schema`, in reading order.
 GROUPS = (
     *("provenance", "structure", "programs", "delegates", "sizes", "memory", "reasons"),
-    *("time", "phase_summary", "counters", "traces", "estimates", "numbers", "logged"),
+    *("time", "phase_summary", "counters", "failures", "traces", "estimates", "numbers", "logged"),
     *("comparisons", "quantizers", "saved_quantization", "work"),
 )
 
