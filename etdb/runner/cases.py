@@ -23,6 +23,9 @@ from etdb.text.numbers import counted
 from etdb.values.dtypes import Scalar
 from etdb.values.literals import parse_scalar, parse_sizes
 
+#: The key of a method's attachment that lists the largest error allowed in each of its outputs.
+ERROR_LIMITS = "etdb.error_limits"
+
 
 @dataclass
 class Case:
@@ -32,6 +35,8 @@ class Case:
     inputs: list[Tensor | Scalar | None]
     expected: list[Tensor | Scalar] = field(default_factory=list)
     id: int | None = None  # If it is stored already.
+    #: Each output's `atol`, for a run that gives no tolerance. `Database.profile` stores these.
+    error_limits: Sequence[float] = ()
 
 
 def _is_bundled_for(method: Row) -> sa.ColumnElement[bool]:
@@ -43,9 +48,9 @@ def has_bundled_cases(connection: sa.Connection, method: Row) -> bool:
 
 
 def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
-    own = _is_bundled_for(method)
+    own, limits = _is_bundled_for(method), _error_limits(connection, method)
     cases = {
-        row.id: Case(method.name, row.origin, row.position, [], id=row.id)
+        row.id: Case(method.name, row.origin, row.position, [], id=row.id, error_limits=limits)
         for row in connection.execute(sa.select(s.test_case).where(own).order_by("position"))
     }
     query = sa.select(s.tensor).join(s.test_case).where(own).order_by(s.tensor.c.id)
@@ -56,6 +61,15 @@ def bundled_cases(connection: sa.Connection, method: Row) -> list[Case]:
         else:
             case.expected.append(value)
     return list(cases.values())
+
+
+def _error_limits(connection: sa.Connection, method: Row) -> list[float]:
+    query = sa.select(s.attachment.c.literal).filter_by(method_id=method.id, name=ERROR_LIMITS)
+    text = connection.scalar(query) or ""
+    try:
+        return [float(word) for word in text.split()]
+    except ValueError:
+        raise UsageError(f"the attachment {ERROR_LIMITS} must list numbers, not {text!r}") from None
 
 
 def with_none_inputs(case: Case, method: Method) -> Case:

@@ -55,6 +55,8 @@ def judge(
         elif got is None or wanted is None:
             note = f"there are {len(outputs)} outputs, and {len(expected)} are expected"
             yield OutputCheck(position, FAILED, note=note)
+        elif rtol is None and atol is None and position < len(case.error_limits):
+            yield _compare(position, got, wanted, 0.0, case.error_limits[position])
         else:
             yield _compare(position, got, wanted, rtol, atol)
 
