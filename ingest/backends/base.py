@@ -33,6 +33,13 @@ class StatedOperator(NamedTuple):
     shape: tuple[int, ...] | None = None  # Of its result.
 
 
+class OffAccelerator(NamedTuple):
+    """Why an event did not run on its backend's accelerator, and what to change."""
+
+    why: str
+    fix: str
+
+
 class EventLink(NamedTuple):
     """What one backend event timed: operators, a conversion or, with neither, something unknown."""
 
@@ -42,7 +49,7 @@ class EventLink(NamedTuple):
     compute_unit: str | None = None  # Such as CPU or GPU, for a backend that uses several.
     stated: StatedOperator | None = None
     note: str | None = None  # Why it has no operators.
-    placement_note: str | None = None  # Why it did not run on its backend's accelerator.
+    off_accelerator: OffAccelerator | None = None
     overhead: str | None = None  # What the backend did, if that is of no layer: "resizing".
 
 

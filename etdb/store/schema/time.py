@@ -141,6 +141,7 @@ event = table(
     text("part_kind", "With a part_name: unattributed, profiling or other.", null=True),
     text("compute_unit", "Where its backend ran it, such as GPU, if it says.", null=True),
     text("placement_note", "Why it did not run on its backend's accelerator.", null=True),
+    text("placement_fix", "What to change so that it runs there.", null=True),
     text("stated_op", "The op that a backend's event says it ran.", null=True),
     text("stated_operator", "A name for that call of the op, unique in its delegate.", null=True),
     text("stated_shape", "The sizes of that call's result, as a JSON list.", null=True),

@@ -1056,6 +1056,7 @@ CREATE TABLE event (
 	part_kind TEXT /* With a part_name: unattributed, profiling or other. */,
 	compute_unit TEXT /* Where its backend ran it, such as GPU, if it says. */,
 	placement_note TEXT /* Why it did not run on its backend's accelerator. */,
+	placement_fix TEXT /* What to change so that it runs there. */,
 	stated_op TEXT /* The op that a backend's event says it ran. */,
 	stated_operator TEXT /* A name for that call of the op, unique in its delegate. */,
 	stated_shape TEXT /* The sizes of that call's result, as a JSON list. */,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from etdb.ingest.backends.base import BackendCall, EventLink, StatedOperator
+from etdb.ingest.backends.base import BackendCall, EventLink, OffAccelerator, StatedOperator
 from etdb.ingest.backends.coreml.blob import graph_name
 from etdb.ingest.backends.coreml.sources import find_sources
 from etdb.ingest.records.kernels import op_family
@@ -18,6 +18,7 @@ _ENGINE = "NE"
 _UNITS = {_ENGINE: "Neural Engine", "GPU": "GPU", "CPU": "CPU"}
 #: The values of the compile spec `compute_units` that rule out the Neural Engine.
 _WITHOUT_ENGINE = (b"cpu_only", b"cpu_and_gpu")
+_SPECS = "`CoreMLBackend.generate_compile_specs`"
 #: The families of the casts that a model asks for itself.
 _CASTS = ("_to", "to", "type_as")
 _OWN_CAST = re.compile(r"(aten|dim_order_ops)__to_\w*copy_default(_\d+)?(_cast_fp16)?")
@@ -72,8 +73,8 @@ def link_events(call: BackendCall) -> list[EventLink]:
             links.append(EventLink(is_conversion=True, compute_unit=unit))
             continue
         stated = StatedOperator(kind, graph_name(output), op and op.shape) if output else None
-        why = _why_off_engine(call, plan, op, has_engine) if plan and unit else None
-        links.append(EventLink(operators, compute_unit=unit, stated=stated, placement_note=why))
+        why = _why_off_engine(call, plan, op, kind, has_engine) if plan and unit else None
+        links.append(EventLink(operators, compute_unit=unit, stated=stated, off_accelerator=why))
     return links
 
 
@@ -85,25 +86,41 @@ def _is_added_cast(output: str, operators: Sequence[Op]) -> bool:
 
 
 def _why_off_engine(
-    call: BackendCall, plan: ComputePlan, op: BackendOp | None, has_engine: bool
-) -> str | None:
+    call: BackendCall, plan: ComputePlan, op: BackendOp | None, name: str, has_engine: bool
+) -> OffAccelerator | None:
     if plan.preferred_compute_unit == _ENGINE:
         return None
     if (units := call.compile_specs.get("compute_units")) in _WITHOUT_ENGINE:
-        return f"the compile spec compute_units={units.decode()} rules out the Neural Engine"
+        return OffAccelerator(
+            f"the compile spec compute_units={units.decode()} rules out the Neural Engine",
+            f"Pass `compute_unit=coremltools.ComputeUnit.ALL` or `CPU_AND_NE` to {_SPECS}.",
+        )
     if _ENGINE in plan.supported_compute_units:
-        return (
+        return OffAccelerator(
             "the Neural Engine supports each such operation, but Core ML chose otherwise, "
-            "as it may to avoid moving data between units"
+            "as it may to avoid moving data between units",
+            f"Try `compute_unit=coremltools.ComputeUnit.CPU_AND_NE` in {_SPECS}, which rules out "
+            "the GPU, and compare the runs with `etdb diff`.",
         )
     if call.compile_specs.get("model_compute_precision") == b"float32":
-        return (
-            "the Neural Engine does not compute in float32; "
-            "export with compute_precision=coremltools.precision.FLOAT16"
+        return OffAccelerator(
+            "the Neural Engine does not compute in float32",
+            f"Pass `compute_precision=coremltools.precision.FLOAT16` to {_SPECS}.",
         )
     if not plan.supported_compute_units:
-        return "the dump does not say whether the Neural Engine supports the operation"
+        return OffAccelerator(
+            "the dump does not say whether the Neural Engine supports the operation",
+            f"Open the model in Xcode's performance report, to see which units support `{name}`.",
+        )
     if not has_engine:
-        return "the Neural Engine supports none of the delegate, or the device has none"
+        return OffAccelerator(
+            "the Neural Engine supports none of the delegate, or the device has none",
+            "Profile on a device that has a Neural Engine. If this one has, export with static "
+            "shapes: leave out `dynamic_shapes`.",
+        )
     in_type = f" in {op.dtype}" if op and op.dtype not in (None, "fp16") else ""
-    return f"the Neural Engine does not support the operation{in_type} with these arguments"
+    return OffAccelerator(
+        f"the Neural Engine does not support the operation{in_type} with these arguments",
+        f"Give `{name}` float16 tensors with static shapes and at most five dimensions, or "
+        "replace it.",
+    )

@@ -40,12 +40,14 @@ class Split(Struct):
         """Return what the backend says of one of its events, as columns of `event`."""
         backend, link = self.backend, self.links.get(event.id, EventLink())
         op, name, shape = link.stated or (None, None, None)
+        why, fix = link.off_accelerator or (None, None)
         return {
             "kernel": backend.kernel(event.name),
             "time_unit": self.units[event.id],
             "implied_clock_hz": self.implied_rates.get(event.id),
             "compute_unit": link.compute_unit,
-            "placement_note": link.placement_note,
+            "placement_note": why,
+            "placement_fix": fix,
             "stated_op": op,
             "stated_operator": name,
             "stated_shape": shape_text(shape),

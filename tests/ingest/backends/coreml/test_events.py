@@ -35,6 +35,8 @@ def test_a_finding_names_the_layers_off_the_engine_and_says_whether_it_supports_
     assert "on the CPU: layer_norm in norm." in refused.finding
     assert "The Neural Engine does not support the operation" in refused.finding
     assert "ComputeUnit.CPU_AND_NE" in chosen.fix
+    fixes = db.sql("select placement_fix from event where stated_op = 'layer_norm'").placement_fix
+    assert fixes[0].startswith("Give `layer_norm` float16 tensors")
     assert (chosen.stake, refused.stake) == ("cost", "fact")  # The layer norm takes 2%.
 
 
