@@ -147,6 +147,7 @@ _COLUMNS: tuple[tuple[str, str, sa.types.TypeEngine[Any], str], ...] = (
     ("summary", "has_estimates", sa.Boolean(), "True if a backend estimated some of its time."),
     ("event", "compute_unit", sa.Text(), "Where its backend ran it, such as GPU, if it says."),
     ("event", "placement_note", sa.Text(), "Why it did not run on its backend's accelerator."),
+    ("event", "placement_fix", sa.Text(), "What to change so that it runs there."),
     ("event", "stated_op", sa.Text(), "The op that a backend's event says it ran."),
     (
         "event",
@@ -186,7 +187,6 @@ _COLUMNS: tuple[tuple[str, str, sa.types.TypeEngine[Any], str], ...] = (
         sa.Text(),
         "Where it lies: planned, application, constant or input.",
     ),
-    ("event", "placement_fix", sa.Text(), "What to change so that it runs there."),
 )
 
 
