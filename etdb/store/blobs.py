@@ -59,7 +59,10 @@ def blob_chunks(connection: sa.Connection, blob_id: int) -> Iterator[bytes]:
     elif blob.path is not None:
         yield from _from_file(blob)
     else:
-        raise NoDataError("these bytes were too large to store; load them from a file instead")
+        raise NoDataError(
+            "the weights or the program came from an object in memory, and were too large to "
+            "store; save the ETRecord and the .pte, and load those files"
+        )
 
 
 class BlobParts:

@@ -1,6 +1,6 @@
 """Wrap a live object's weights as `Tensor` records, whose bytes are copied only when read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -16,8 +16,7 @@ from etdb.text.numbers import counted
 def attach_weights(found: Sequence[tuple[Export, dict[str, torch.Tensor]]]) -> None:
     """Give each export its weights. As with a file, their total decides if they are stored."""
     readable = {_identity(t): t for _, named in found for t in named.values() if has_bytes(t)}
-    is_small = sum(weight.nbytes for weight in readable.values()) <= tensors.STORED_FILE_BYTES
-    records = {key: _record(weight, is_small) for key, weight in readable.items()}
+    records = dict(zip(readable, _records(readable.values()), strict=True))
     left_out = set()
     for export, named in found:
         export.weights = {name: records[_identity(t)] for name, t in named.items() if has_bytes(t)}
@@ -41,11 +40,14 @@ def _identity(weight: torch.Tensor) -> tuple[object, ...]:
     return (weight.device, weight.data_ptr(), *view)
 
 
-def _record(weight: torch.Tensor, is_stored: bool) -> Tensor:
-    data: Span = _WeightSpan(b"", 0, weight.nbytes, weight=weight.detach())
-    if is_stored:
-        data = Span.of_bytes(b"".join(data.chunks()))
-    return Tensor(dtype_name(weight.dtype), tuple(weight.shape), data)
+def _records(weights: Iterable[torch.Tensor]) -> Iterator[Tensor]:
+    """Each stage of an export has its own copy of a weight, so equal bytes count once."""
+    spans = [_WeightSpan(b"", 0, weight.nbytes, weight=weight.detach()) for weight in weights]
+    distinct: dict[str, Span] = {span.sha256: span for span in spans}
+    if sum(span.size for span in distinct.values()) <= tensors.STORED_FILE_BYTES:
+        distinct = {key: Span.of_bytes(b"".join(span.chunks())) for key, span in distinct.items()}
+    for span in spans:
+        yield Tensor(dtype_name(span.weight.dtype), tuple(span.weight.shape), distinct[span.sha256])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

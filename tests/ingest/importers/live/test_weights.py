@@ -40,6 +40,13 @@ def test_hashes_and_statistics_do_not_depend_on_keeping_the_bytes(limit, db, mon
     assert list(found["content"].dropna()) == (data if limit > 8 else [])
 
 
+def test_copies_of_a_weight_count_once_towards_the_limit(db, monkeypatch):
+    weight = torch.arange(6.0)
+    monkeypatch.setattr(tensors, "STORED_FILE_BYTES", weight.nbytes)
+    db.load(holding(weight, weight.clone().view(2, 3)))
+    assert db.tensor("w1").tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
 def test_large_weights_are_not_all_copied_at_once(db, monkeypatch):
     monkeypatch.setattr(tensors, "STORED_FILE_BYTES", 1 << 20)
     db.load(holding(torch.ones(1)), model="imports")
