@@ -520,10 +520,13 @@ class Database:
         atol: float | None = None,
         seed: int = 0,
         timeout: float = 600.0,
+        runner: str | Sequence[str | os.PathLike[str]] | None = None,
+        time_unit: str | None = None,
+        clock_hz: float | None = None,
         run: str | None = None,
         tags: Mapping[str, object] | None = None,
     ) -> pd.DataFrame:
-        """Run the stored program on this machine, store the profile, and check its outputs.
+        """Run the stored program here or on a device, store the profile, and check its outputs.
 
         An LLM with no other inputs prefills a prompt and decodes greedily, after a warm-up pass.
         The peak RAM is in `attrs["peak_ram_bytes"]`, which is None where it cannot be measured.
@@ -544,17 +547,24 @@ class Database:
             rtol: With `atol`, how far each element may be from the expected one, as in
                 `numpy.allclose`. The default depends on the dtype.
             timeout: The time limit, in seconds.
-            run: A name for the new run; by default, host.
+            runner: Your own command that runs the program, as a string or a list of words. No shell
+                reads it. etdb fills in {program} and {etdump}, and any of {inputs}, {outputs},
+                {data}, {debug_buffer}, {method}, {iterations} and {threads}.
+            time_unit: The unit of a runner's timestamps, as in `load`.
+            clock_hz: The rate of a runner's clock, to turn cycles into ms.
+            run: A name for the new run; by default, host, or device with a `runner`.
             tags: Tags for the run, in addition to its host, CPU, threads and versions.
 
         Raises:
             CheckError: If a case fails. The run is stored, and the frame is in `results`.
-            RunError: If the program cannot run here. If the runtime failed on it, the message says
-                where and why, and a failed run is stored.
+            RunError: If the program cannot run. If the runtime or the runner failed, the message
+                says where and why, and a failed run is stored.
         """
         from etdb.accuracy.compare.tolerance import Tolerance
+        from etdb.runner.device.command import RunnerCommand
+        from etdb.runner.device.run import run_on_device
         from etdb.runner.llm.prompt import TokenOptions
-        from etdb.runner.run import RunOptions
+        from etdb.runner.options import RunOptions
         from etdb.runner.run import run as execute
 
         given = inputs if isinstance(inputs, list | tuple) else [inputs]
@@ -562,7 +572,11 @@ class Database:
         bounds = Tolerance(rtol, atol)
         tokens = TokenOptions(prompt_tokens, decode_tokens, prompt_ids)
         calls = (method, given, iterations, intermediates)
-        options = RunOptions(*calls, bounds, seed, timeout, run, labels, tokens, threads)
+        options = RunOptions(
+            *calls, bounds, seed, timeout, run, labels, tokens, threads, time_unit, clock_hz
+        )
+        if runner is not None:
+            return run_on_device(self._store, name, RunnerCommand(runner), options)
         return execute(self._store, name, options)
 
     @collector_paused()

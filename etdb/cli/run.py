@@ -12,6 +12,7 @@ from etdb import connect
 from etdb.cli.program import show_gated
 from etdb.cli.shared import command, output_options
 from etdb.errors import NoDataError
+from etdb.options import TIME_UNITS
 from etdb.output.destination import Output
 from etdb.output.terminal import say
 from etdb.questions.options import (
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     "etdb run models.etdb mv2 --iterations 30",
     "etdb run models.etdb mv2 --input image.npy --intermediates",
     "etdb run models.etdb llama --prompt-tokens 128 --decode-tokens 64",
+    "etdb run models.etdb mv2 --runner './runner --model_path={program} --etdump_path={etdump}'",
 )
 @db_argument
 @name_argument
@@ -93,16 +95,36 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="The time limit; 600 by default.",
 )
-@click.option("--run", metavar="RUN", help="A name for the new run; by default, host.")
+@click.option(
+    "--runner",
+    metavar="COMMAND",
+    help="Run it through your own command, as on a device. No shell reads it. etdb fills in "
+    "{program} and {etdump}, and any of {inputs}, {outputs}, {data}, {debug_buffer}, {method}, "
+    "{iterations} and {threads}.",
+)
+@click.option(
+    "--time-unit",
+    type=click.Choice(TIME_UNITS),
+    metavar="UNIT",
+    help=f"The unit of a runner's timestamps: {', '.join(TIME_UNITS)}.",
+)
+@click.option(
+    "--clock-hz", type=float, metavar="HZ", help="A runner's clock rate, to turn cycles into ms."
+)
+@click.option(
+    "--run",
+    metavar="RUN",
+    help="A name for the new run; by default, host, or device with --runner.",
+)
 @pairs_option("--tag", "tags", help="Tag the run. Repeatable.")
 @output_options
 def run(db: str, output: Output, **options: Any) -> None:
-    """Run the program here, check its outputs, and profile it.
+    """Run the program here or on a device, check its outputs, and profile it.
 
     It uses the inputs given with --input, or else the bundled test cases, or else random values.
     An LLM prefills a prompt, and decodes greedily. It also measures the peak RAM. Exits with status
     1 if a case fails. If the runtime fails, it says where and why, stores that, and exits with
-    status 2. Needs ExecuTorch.
+    status 2. Needs ExecuTorch, unless --runner is given.
     """
     with connect(db) as database:
         show_gated(lambda: database.run(**options), partial(_show, output, database, options))

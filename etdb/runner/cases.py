@@ -39,6 +39,16 @@ class Case:
     error_limits: Sequence[float] = ()
 
 
+def cases_for(
+    connection: sa.Connection, row: Row, method: Method, given: Sequence[Any], seed: int
+) -> list[Case]:
+    """Return a case of the given inputs, or else the bundled cases, or else a random one."""
+    if given:
+        return [given_case(method, given, input_names(connection, row))]
+    bundled = [with_none_inputs(case, method) for case in bundled_cases(connection, row)]
+    return bundled or [seeded_case(method, seed)]
+
+
 def _is_bundled_for(method: Row) -> sa.ColumnElement[bool]:
     return sa.and_(s.test_case.c.method_id == method.id, s.test_case.c.origin == "bundle")
 

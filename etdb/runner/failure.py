@@ -1,5 +1,6 @@
 """Store a run that failed, and say where and why it did."""
 
+import signal
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -73,6 +74,17 @@ class RunFailed(Exception):
         return [said] if lacking else []
 
 
+def signal_name(status: int) -> str | None:
+    """Return the signal that ended a process, whose status is then minus its number."""
+    return signal.Signals(-status).name if -status in list(signal.Signals) else None
+
+
+def last_line(output: str, lead: str = "") -> str:
+    """Return the last line that a process printed, to follow a clause and `lead`; or nothing."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    return f"{lead}: {lines[-1][:500]}" if lines else ""
+
+
 def _at_instruction(failure: Failure, method: Method, position: int) -> Failure:
     if position >= len(method.instructions):
         return failure
@@ -99,6 +111,10 @@ def instruction_after(saved: Span, call: int) -> int | None:
     return None if is_jump else finished[-1].instruction + 1
 
 
+def describe_inputs(case: Case) -> str:
+    return _INPUTS[case.origin].format(case.position)
+
+
 def describe_call(
     step: JobStep, cases: Sequence[Case], calls: Sequence[int], generation: Generation | None
 ) -> str | None:
@@ -107,7 +123,7 @@ def describe_call(
         return None
     case, iteration = cases[calls[step.call]], f"iteration {step.call}"
     if generation is None:
-        return f"{iteration}, on {_INPUTS[case.origin].format(case.position)}"
+        return f"{iteration}, on {describe_inputs(case)}"
     planned = generation.steps[case.position]
     tokens = counted(planned.stop, "token")
     said = f"{iteration}, a {planned.phase} call with {tokens} in its context"

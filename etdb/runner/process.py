@@ -1,14 +1,12 @@
 """Run a program in a child process, and read what it returned or how it failed."""
 
 import json
-import os
 import platform
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,7 +21,8 @@ from etdb.ingest.records.dump import Logged
 from etdb.ingest.records.program import Method
 from etdb.runner import job
 from etdb.runner.cases import Case
-from etdb.runner.failure import RunFailed, instruction_after
+from etdb.runner.failure import RunFailed, instruction_after, last_line, signal_name
+from etdb.runner.files import read_result
 from etdb.runner.intermediates import plan_logging
 from etdb.runner.peak import Peak, largest_cases
 from etdb.text.arguments import option
@@ -60,7 +59,7 @@ class _Exit(NamedTuple):
 
     @property
     def signal(self) -> str | None:
-        return _signal_name(self.status or 0)
+        return signal_name(self.status or 0)
 
 
 def host_tags(methods: dict[str, Method]) -> dict[str, str]:
@@ -75,7 +74,7 @@ def host_tags(methods: dict[str, Method]) -> dict[str, str]:
 
 def condition_tags(folder: Path) -> dict[str, str]:
     """Return the threads and the CPU that the child used, or nothing if the runtime did not run."""
-    tags: dict[str, str] = json.loads(_read_result(folder / job.CONDITIONS).read() or "{}")
+    tags: dict[str, str] = json.loads(read_result(folder / job.CONDITIONS).read() or "{}")
     return tags
 
 
@@ -154,7 +153,7 @@ def _run_child(folder: Path, spec: job.Job, timeout: float) -> _Exit:
 
 
 def _last_step(folder: Path) -> job.JobStep | None:
-    steps = _read_result(folder / job.STEPS).read().splitlines()
+    steps = read_result(folder / job.STEPS).read().splitlines()
     return msgspec.json.decode(steps[-1], type=job.JobStep) if steps else None
 
 
@@ -171,7 +170,7 @@ def _read_job(folder: Path, spec: job.Job, ended: _Exit) -> ChildResult:
         if result["is_out_of_memory"]:
             kind, ending = FailureKind.OUT_OF_MEMORY, f"the runtime ran out of memory ({ending})"
         raise RunFailed(kind, ending, ended.stderr, ended.step, lacks=result["lacks"])
-    dump, buffer, tensors = (_read_result(folder / f) for f in (job.DUMP, job.BUFFER, job.TENSORS))
+    dump, buffer, tensors = (read_result(folder / f) for f in (job.DUMP, job.BUFFER, job.TENSORS))
     if not dump.size and not spec.is_tosa:
         raise RunError(job.NO_TRACER)
     outputs = [[_read_value(tensors, value) for value in values] for values in result["outputs"]]
@@ -188,10 +187,10 @@ def _read_job(folder: Path, spec: job.Job, ended: _Exit) -> ChildResult:
 def _early_end(folder: Path, spec: job.Job, ended: _Exit) -> Exception:
     """Return the error for a child that wrote no result."""
     if "Ran out of space to store" in ended.stderr:
-        return _BufferFull(f"{ended.words}{_last_line(ended.stderr)}")
+        return _BufferFull(f"{ended.words}{last_line(ended.stderr)}")
     if ended.step is None or ended.status == 1:  # Python exits so at an error of etdb's own.
         advice = f"; {option('timeout')} allows more"
-        return RunError(ended.words + (_last_line(ended.stderr) if ended.status else advice))
+        return RunError(ended.words + (last_line(ended.stderr) if ended.status else advice))
     if ended.status is None:
         return RunFailed(FailureKind.TIMEOUT, ended.words, ended.stderr, ended.step)
     kind = FailureKind.OUT_OF_MEMORY if ended.signal == "SIGKILL" else FailureKind.CRASH
@@ -210,7 +209,7 @@ def _crashing_instruction(folder: Path, spec: job.Job, ended: _Exit) -> int | No
     again = _run_child(folder, repeat, 2 * ended.seconds + _SPARE_SECONDS)
     if (again.status, again.step) != (ended.status, step):
         return None
-    return instruction_after(_read_result(folder / job.DUMP), step.call)
+    return instruction_after(read_result(folder / job.DUMP), step.call)
 
 
 def _read_peak(folder: Path, spec: job.Job, ended: _Exit) -> Peak:
@@ -222,20 +221,11 @@ def _read_peak(folder: Path, spec: job.Job, ended: _Exit) -> Peak:
     return Peak(peak.get("bytes"), peak.get("error"))
 
 
-def _signal_name(status: int) -> str | None:
-    return signal.Signals(-status).name if -status in list(signal.Signals) else None
-
-
 def _describe_exit(status: int) -> str:
-    name = _signal_name(status)
+    name = signal_name(status)
     if name == "SIGKILL":
         return "the runtime was killed (SIGKILL), which the system does when memory runs out"
     return f"the runtime aborted ({name})" if name else f"the runtime ended with status {status}"
-
-
-def _last_line(stderr: str) -> str:
-    lines = [line.strip() for line in stderr.splitlines() if line.strip()]
-    return f": {lines[-1][:500]}" if lines else ""
 
 
 def _read_value(tensors: Span, value: Any) -> Tensor | Scalar | None:
@@ -244,12 +234,3 @@ def _read_value(tensors: Span, value: Any) -> Tensor | Scalar | None:
         return scalar
     data = tensors.part(value["offset"], value["size"])
     return Tensor(value["dtype"], tuple(value["shape"]), data)
-
-
-def _read_result(file: Path) -> Span:
-    """Return what the child wrote, if anything. It stays readable once the file is removed."""
-    if not file.exists():
-        return Span.of_bytes(b"")
-    if os.name == "nt":  # A mapped file could not be removed.
-        return Span.of_bytes(file.read_bytes())
-    return replace(Span.of_file(file), path=None)  # With a path, large content would stay there.

@@ -65,7 +65,7 @@ def store_execution(
         run_id, artifact_id = _store_untimed(writer, model, execution, options, method_ids)
     iterations = executions_of(writer.connection, run_id)
     case_ids = [
-        case.id or _store_case(writer, artifact_id, method_ids, case) for case in execution.cases
+        store_case(writer, artifact_id, method_ids[case.method], case) for case in execution.cases
     ]
     for iteration, index in zip(iterations, execution.calls, strict=True):
         writer.add_keyed(
@@ -75,8 +75,7 @@ def store_execution(
         kept = {number: (row.id, row.position) for number, row in enumerate(iterations)}
         write_logged(writer, artifact_id, execution.logged or _logged_outputs(execution), kept)
     for case_id, verdicts in zip(case_ids, execution.verdicts, strict=True):
-        for verdict in verdicts:
-            writer.add(s.test_result, run_id=run_id, test_case_id=case_id, **verdict._asdict())
+        store_verdicts(writer, run_id, case_id, verdicts)
     run = writer.connection.execute(sa.select(s.run).where(s.run.c.id == run_id)).one()
     # Linking comes last: the iterations' cases tell it that a slow first call is no prefill.
     if profile:
@@ -147,10 +146,20 @@ def _store_untimed(
     return run_id, add_artifact(writer, model.id, "outputs", span, run_id=run_id)
 
 
-def _store_case(writer: Writer, artifact_id: int, method_ids: dict[str, int], case: Case) -> int:
+def store_case(writer: Writer, artifact_id: int, method_id: int, case: Case) -> int:
+    """Return a case's id, storing its inputs if it is new."""
+    if case.id:
+        return case.id
     inputs = [value for value in case.inputs if value is not None]
     record = TestCase(case.method, case.position, inputs, [])
-    return write_case(writer, artifact_id, method_ids[case.method], case.origin, record)
+    return write_case(writer, artifact_id, method_id, case.origin, record)
+
+
+def store_verdicts(
+    writer: Writer, run_id: int, case_id: int, verdicts: Sequence[OutputCheck]
+) -> None:
+    for verdict in verdicts:
+        writer.add(s.test_result, run_id=run_id, test_case_id=case_id, **verdict._asdict())
 
 
 def _logged_outputs(execution: Execution) -> list[Logged]:

@@ -1,17 +1,20 @@
 """Check a case's outputs against the expected ones, element by element."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from etdb.errors import CheckError
 from etdb.ingest.decoding.span import Tensor
 from etdb.runner.cases import Case
 from etdb.text.numbers import counted
 from etdb.values import dtypes
 from etdb.values.dtypes import Scalar
+from etdb.values.frames import frame
 from etdb.values.slices import in_slices
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
@@ -19,6 +22,10 @@ PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
 #: The default (rtol, atol), as in `numpy.allclose`. Integers and booleans must be equal.
 _DEFAULTS = {"float16": (1e-2, 1e-3), "bfloat16": (5e-2, 1e-2)}
 _FLOAT_DEFAULTS = (1e-3, 1e-5)
+
+_COLUMNS = {"run": str, "method": str, "test_case": int, "inputs": str, "output": int}
+_COLUMNS |= {"verdict": str, "mismatch_count": int, "max_abs_err": float}
+_COLUMNS |= {"max_relative_err": float, "rtol": float, "atol": float, "note": str}
 
 
 class OutputCheck(NamedTuple):
@@ -32,6 +39,17 @@ class OutputCheck(NamedTuple):
     rtol: float | None = None
     atol: float | None = None
     note: str | None = None
+
+
+def verdict_table(rows: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    """Return a run's answer. A row is its run, method, case and origin, and then a verdict."""
+    return frame(list(rows), _COLUMNS)
+
+
+def require_passed(table: pd.DataFrame, verdicts: Sequence[Sequence[OutputCheck]]) -> None:
+    """Raise with the answer if any case failed. `verdicts` has those of each case."""
+    if failed := sum(any(verdict.verdict == FAILED for verdict in own) for own in verdicts):
+        raise CheckError(f"{failed} of {counted(len(verdicts), 'test case')} failed", table)
 
 
 def judge(

@@ -29,7 +29,8 @@ class CannotRun(Exception):
 
 def cpu_name() -> str:
     """Return the processor's name, or else its architecture."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases lack it.
+    is_known = hasattr(torch.cpu, "get_capabilities")  # Older releases lack it.
+    capabilities = torch.cpu.get_capabilities() if is_known else {}
     return str(capabilities.get("cpu_name") or platform.processor() or platform.machine())
 
 
