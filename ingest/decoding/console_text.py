@@ -15,7 +15,8 @@ _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[(
 _SEPARATOR = re.compile("[\u2190-\u25ff]")  # Arrows and bars, with which a prefix may end.
 _UNPRINTABLE = re.compile(r"[^\t\n -~]+")
 #: What a board sends as it powers up or resets. It could pass for a byte order mark, or UTF-16.
-_LINE_NOISE = re.compile(rb"\A[^ -~]+(?=[^\0]{16})|(?:\0{8})+")
+#: A colour code at the start is not part of it.
+_LINE_NOISE = re.compile(rb"\A[^ -~]+(?<!\x1b)(?=[^\0]{16})|(?:\0{8})+")
 _TABLE_RULE = re.compile(rb"\xe2[\x94\x95][\x80-\xbf]")  # In UTF-8. They can be most of a log.
 _NOT_TEXT = bytes(set(range(256)) - set(b"\t\r\n\x1b") - set(range(0x20, 0x7F)))
 

@@ -173,8 +173,8 @@ def _template(failure: Row) -> str:
             how = ", as with `.to(torch.{dtype})`" if failure.dtype else ""
             return f"Convert the input to the type that was exported{how}."
         return (
-            "Cast that call's operands to a dtype that its kernel has, as with "
-            "`.to(torch.float32)`, and export again."
+            "Cast that call's operands to a dtype that its kernel has, usually with "
+            "`.to(torch.float32)` for values or `.to(torch.int64)` for indices, and export again."
         )
     if cause in (Cause.STATIC_SHAPE, Cause.RANK) and kind in (Kind.KERNEL, Kind.DELEGATE):
         return (

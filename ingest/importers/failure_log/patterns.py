@@ -283,6 +283,15 @@ PATTERNS = [
 ANY_PATTERN = re.compile(
     "|".join(re.sub(r"\?P<\w+>", "?:", each.regex.pattern) for each in PATTERNS)
 )
+#: Known messages in words so common that any other library may print them.
+COMMON_WORDING = re.compile(
+    r"[Ii]nput \d+ (?:is none|has not been)|Error setting|Failed to open|Verification failed"
+)
+#: A backend's name has one of these words in it, which other software's "Backend TkAgg" lacks.
+FOREIGN_BACKEND = re.compile(r"Backend (?!\S*(?:Backend|Delegate))")
+MAX_ERROR_CODE = 0xFF
+#: A runner asks an LLM for these settings, and has a default for each.
+OPTIONAL_METHODS = ("get_", "use_", "enable_")
 #: Files of the runtime whose messages are never about a failure.
 HARMLESS_FILES = ("cpuinfo_utils.cpp", "threadpool.cpp")
 

@@ -14,7 +14,11 @@ from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.failure_log.fields import fields_of
 from etdb.ingest.importers.failure_log.patterns import (
     ANY_PATTERN,
+    COMMON_WORDING,
+    FOREIGN_BACKEND,
     HARMLESS_FILES,
+    MAX_ERROR_CODE,
+    OPTIONAL_METHODS,
     PATTERNS,
     Pattern,
     Role,
@@ -33,6 +37,8 @@ _COMPLAINT = re.compile(r"error|fail|expect|not\b|must|invalid|unsupported|misma
 _DELEGATES = (FailureKind.DELEGATE, FailureKind.DELEGATE_INIT)
 _CALLS = (FailureKind.KERNEL, FailureKind.DELEGATE)
 _OF_OPERANDS = (FailureKind.KERNEL, FailureKind.INPUT)
+#: What fails before a method can be called.
+_OF_LOADING = (FailureKind.PROGRAM, FailureKind.DATA_FILE, FailureKind.ABORT)
 _CHECK_ROLES = (Role.CHECK, Role.FATAL)
 #: The kinds whose own message says all.
 _SELF_EXPLAINED = (
@@ -145,6 +151,10 @@ class _Process:
 
     def _site(self, entry: _Entry) -> None:
         kind = entry.kind
+        if entry.role is Role.SITE and kind in (*_CALLS, FailureKind.INPUT):
+            # This method did load, so an error in loading was of an earlier attempt.
+            ends = (i for i, each in enumerate(self._pending, 1) if each.kind in _OF_LOADING)
+            self._release(max(ends, default=0))
         if kind in _SELF_EXPLAINED:
             details = [each for each in self._pending if each.role is Role.DETAIL]
             self._release(len(self._pending))
@@ -209,16 +219,23 @@ def _entry(line: RuntimeLine, turn: int) -> _Entry | None:
     # An application may pass the runtime's messages on under any tag, at any level.
     for pattern in PATTERNS if ANY_PATTERN.match(line.text) else ():
         if match := pattern.regex.match(line.text):
-            # In logcat, another library's "Check failed" is not to be taken for the runtime's.
-            is_foreign = line.tag is not None and not line.is_marked
-            is_vague = pattern.role in (Role.DETAIL, Role.CHECK) and not pattern.cause
-            if pattern.role is Role.NOISE or (is_vague and is_foreign):
-                return None
-            return _Entry(line, turn, pattern.role, pattern, fields_of(match))
+            entry = _Entry(line, turn, pattern.role, pattern, fields_of(match))
+            return None if entry.role is Role.NOISE or _is_foreign(entry) else entry
     if not line.is_marked or line.is_error is False:
         return None
     is_check = line.is_error or _COMPLAINT.search(line.text)
     return _Entry(line, turn, Role.CHECK if is_check else Role.DETAIL, None, {})
+
+
+def _is_foreign(entry: _Entry) -> bool:
+    """Return whether a line that reads like the runtime's is more likely other software's."""
+    line = entry.line
+    if line.is_marked:
+        return False
+    if (entry.code or 0) > MAX_ERROR_CODE or FOREIGN_BACKEND.match(line.text):
+        return True
+    is_vague = entry.role in (Role.DETAIL, Role.CHECK) and not entry.cause
+    return line.tag is not None and (is_vague or COMMON_WORDING.match(line.text) is not None)
 
 
 def _can_explain(entry: _Entry, result: _Entry) -> bool:
@@ -230,7 +247,10 @@ def _can_explain(entry: _Entry, result: _Entry) -> bool:
         return code == 0x21
     if entry.cause is FailureCause.UNREADABLE:
         return code in (None, 0x22)
-    return entry.cause is not FailureCause.NO_METHOD or code == 0x12
+    if entry.cause is FailureCause.NO_METHOD:
+        is_probe = entry.fields["logged_method"].startswith(OPTIONAL_METHODS)
+        return code == 0x12 and (not is_probe or "logged_method" in result.fields)
+    return True
 
 
 def _failure(entries: Sequence[_Entry], kind: FailureKind | None) -> Failure:

@@ -89,6 +89,11 @@ Bytes requested: 96
 E 00:00:00.000007 executorch:kernel_runtime_context.h:88] No temp allocator provided
 E tokenizers:hf_tokenizer.cpp:60] Error parsing json file
 12-31 10:43:14.123   900   901 F chromium: Check failed (size > 0): no surface
+12-31 10:43:14.123   900   901 E Camera: input 0 is none
+12-31 10:43:14.123   900   901 E Updater: Verification failed; data may be truncated or corrupt
+12-31 10:43:14.123   900   901 E GLRenderer: loading program failed with error 0x502
+12-31 10:43:14.123   900   901 E Vpn: Backend wireguard is not available
+Backend TkAgg is not available
 Execution of method forward failed with status 0x0
 """
 
@@ -162,6 +167,36 @@ def test_a_probe_just_before_a_failure_is_not_its_check():
     [found] = read(NOISE + without_progress)
     assert found.failed_check == read(without_progress)[0].failed_check
     assert (found.logged_method, found.requested_bytes) == ("forward", None)
+
+
+def test_a_probe_for_a_setting_does_not_explain_a_bare_error_code():
+    probe = "No method named 'get_bos_id' in program\n"
+    [found] = read(f"{probe}[ExecuTorch Error 0x12] Invalid argument\n")
+    assert (*facts(found), found.logged_method) == ("error", None, 0x12, None)
+    [found] = read(f"{probe}Execution of method get_bos_id failed with status 0x12\n")
+    assert facts(found) == ("program", "no_method", 0x12)
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        "KernelCall failed at instruction 0:1 in operator aten::add.out: 0x12",
+        "CALL_DELEGATE execute failed at instruction 1: 0x1",
+        "Error copying tensor data at input 0",
+    ],
+)
+def test_an_earlier_attempt_to_load_is_not_the_cause_of_a_failed_call(site):
+    load, call = read(f"Program identifier 'ET13' != expected 'ET12'\n{site}\n")
+    assert facts(load) == ("program", "version", 0x23)
+    assert (call.cause, call.messages) == (None, site)
+
+
+def test_a_log_may_begin_with_a_colour_code():
+    form = "\x1b[31m{level} [executorch:{file}] {text}\x1b[0m"
+    [found] = read(written("delegate_init", form))
+    assert found.failed_check == read(text_of("delegate_init"))[0].failed_check
+    [found] = read(form.format(level="E", file="method.cpp:1", text="Input 0 has not been set"))
+    assert facts(found) == ("input", "count", 0x12)
 
 
 def test_logcat_keeps_processes_and_other_libraries_apart():
