@@ -86,6 +86,15 @@ def refuse_failed(connection: sa.Connection, model: Row, run: Row | None) -> Non
         _unfailed_runs(connection, model, run)
 
 
+def has_only_failed(connection: sa.Connection, name: str | None) -> bool:
+    """Return whether the named run failed, or else every run of the model did."""
+    try:
+        _unfailed_runs(connection, *names.find(connection, name))
+    except NoDataError:
+        return True
+    return False
+
+
 def _unfailed_runs(connection: sa.Connection, model: Row, run: Row | None) -> list[Row]:
     """Return the named run, or else the model's, less those that failed. Raise if all did."""
     runs = [run] if run else names.runs_of(connection, model.id)

@@ -35,6 +35,7 @@ from etdb.findings.markup import show_in_notebook
 from etdb.findings.source import SourceLines
 from etdb.notes import note, warn
 from etdb.overview import Overview
+from etdb.queries.choice import has_only_failed
 from etdb.results import Answer
 from etdb.store.samples import samples_read_once
 from etdb.values.frames import frame
@@ -112,7 +113,8 @@ def _repeat_notes(overview: Overview, is_empty: bool) -> None:
     _repeat(timing)
     _repeat(overview.llm(), said=timing.notes)
     _repeat(overview.counters())
-    if timing.missing:
+    # The rule for failures has said why a failed run has no times.
+    if timing.missing and not has_only_failed(overview.connection, overview.as_given):
         note(timing.missing)
     if overview.baseline is not None:
         change = overview.diff("module")

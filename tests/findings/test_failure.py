@@ -112,6 +112,14 @@ def test_what_only_this_machine_lacks_is_a_note(db):
     assert len(failures(db, "bins")) == 1
 
 
+@pytest.mark.parametrize(("tags", "count"), [({}, 0), ({"device": "host"}, 1)])
+def test_no_note_repeats_that_the_only_run_failed(db, tags, count):
+    load_failure(db, "missing_backend", run="bad", tags=tags)
+    with collect_notes() as notes:
+        db.findings("m")
+    assert sum("m@bad failed" in text for text in notes) == count
+
+
 def test_a_failed_run_is_listed_with_its_messages(db):
     load_failure(db, "kernel_index", run="bad")
     db.load(RECORD, PROGRAM, DUMP, model="sound")
