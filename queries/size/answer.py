@@ -1,9 +1,10 @@
 """Tabulate the bytes of a model's .pte and .ptd files, and list its kernels."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pandas as pd
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ from etdb.output.destination import Output
 from etdb.queries.catalog.builds import loaded_bytes
 from etdb.queries.folding import asked_folding, require_foldable
 from etdb.queries.size import SIZE_BY
-from etdb.queries.size.stored_types import stored_types
+from etdb.queries.size.stored_types import stored_types, types_by_key
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.folding import Folding
@@ -24,9 +25,10 @@ from etdb.store.ranges import Range, Used, read_missing, read_ranges
 from etdb.store.rows import Row, grouped
 from etdb.store.schema.sizes import COMPANION_ROLES
 from etdb.store.views import view
+from etdb.values.dtypes import item_size
 from etdb.values.frames import Columns, frame, public_columns
+from etdb.values.literals import parse_sizes
 
-_Item = TypeVar("_Item", bound=Used)
 _Labels = tuple[str | int | None, ...]
 #: The `file` of a weight that no loaded file holds. A program does not name its .ptd files.
 _NOT_LOADED = "(a .ptd that is not loaded)"
@@ -37,7 +39,7 @@ class _Key(NamedTuple):
 
     labels: _Labels
     #: Set if the range is a row by itself, though another may have the same labels.
-    alone: Used | None = None
+    alone: Range | None = None
 
 
 #: A range's row, and what shares the range, if several things of the row's own sort do.
@@ -46,7 +48,6 @@ _Counted = tuple[_Key, Sequence[str]]
 
 class _SizeRow(NamedTuple):
     labels: _Labels
-    #: In the loaded files, so that the rows add up to those.
     bytes: int
     sharers: Sequence[str]
 
@@ -72,14 +73,14 @@ def size(
         warn(f"model {model.name!r} has no program, so this is the size of its .ptd alone")
     if by in ("tensor", "module"):
         _note_unnamed_weights(ranges)
-    if fold:
-        table = _folded(connection, model.id, ranges, by)
+    folding = asked_folding(connection, model.id) if fold else None
+    if folding is not None:
+        table = _folded(connection, model.id, ranges, by, folding)
     elif by == "module":
         table = _by_module(connection, model.id, ranges)
     elif by == "tensor":
         types = stored_types(connection, model.id, ranges)
-        tensors = [*ranges, *read_missing(connection, model.id, ranges)]
-        groups = _groups(tensors, partial(_by_tensor, types))
+        groups = _groups(ranges, partial(_by_tensor, types))
         rows = [row._replace(labels=(*row.labels, _files(items))) for row, items in groups]
         table = _table(rows, {**_TENSOR_COLUMNS, "file": str})
     else:
@@ -89,7 +90,35 @@ def size(
         for name in ("dtype", "instances", "file"):  # After the released columns.
             if name in table:
                 table[name] = table.pop(name)
+    if by == "tensor":
+        table.attrs["not_loaded"] = _not_loaded(connection, model.id, ranges, folding)
     return table if with_kinds else public_columns(table)
+
+
+def _not_loaded(
+    connection: sa.Connection, model_id: int, ranges: Sequence[Range], folding: Folding | None
+) -> list[dict[str, Any]]:
+    """List the weights that no loaded file holds, with the bytes that their shapes give.
+
+    They are no rows of the table, which adds up to the loaded files.
+    """
+    missing = read_missing(connection, model_id, ranges)
+    types = types_by_key(connection, model_id) if missing else {}
+    folding = folding or Folding({})
+    labelled = []
+    for item in missing:
+        key = item.uses[0].data_key
+        label = _label(item, _each_folded(folding, item.weights))
+        module = shared_label(_each_folded(folding, item.modules)) or None
+        alone = None if item.weights else key
+        labelled.append(((label, module, _shape(item), types.get(key), alone), item))
+    rows = []
+    for (label, module, shape, dtype, _), items in grouped(labelled).items():
+        sizes, width = parse_sizes(shape), item_size(dtype or "")
+        size = None if sizes is None or width is None else len(items) * width * math.prod(sizes)
+        cells = {"tensor": label, "module": module, "shape": shape, "dtype": dtype}
+        rows.append(cells | {"bytes": size, "instances": len(items), "file": _NOT_LOADED})
+    return sorted(rows, key=lambda row: (-(row["bytes"] or 0), row["tensor"]))
 
 
 def _kernels(connection: sa.Connection, model: Row) -> pd.DataFrame:
@@ -126,20 +155,17 @@ def _by_module(connection: sa.Connection, model_id: int, ranges: Sequence[Range]
 
 
 def _folded(
-    connection: sa.Connection, model_id: int, ranges: Sequence[Range], by: str
+    connection: sa.Connection, model_id: int, ranges: Sequence[Range], by: str, folding: Folding
 ) -> pd.DataFrame:
     """Add up repeated blocks' rows. `instances` counts the modules or the weights in a row."""
-    folding = asked_folding(connection, model_id)
-    counted: list[Used] = [*ranges]
     if by == "module":
         columns, row_of = _MODULE_COLUMNS, partial(_by_folded_module, folding)
     else:
         types = stored_types(connection, model_id, ranges)
-        counted += read_missing(connection, model_id, ranges)
         columns = {**_TENSOR_COLUMNS, "file": str}
         row_of = partial(_by_folded_tensor, types, folding)
     rows = []
-    for row, items in _groups(counted, row_of):
+    for row, items in _groups(ranges, row_of):
         members = {name for i in items for name in (i.modules if by == "module" else i.weights)}
         instances = max(Counter(map(folding.fold, members)).values(), default=1)
         file = [_files(items)] if by == "tensor" else []
@@ -147,15 +173,15 @@ def _folded(
     return _table(rows, {**columns, "instances": int})
 
 
-def _by_folded_module(folding: Folding, item: Used) -> _Counted:
+def _by_folded_module(folding: Folding, item: Range) -> _Counted:
     """Bytes that only the instances of one block share are that block's own."""
     modules = _each_folded(folding, item.modules)
     if not modules:
-        return _Key((_description(item), OTHER)), ()
+        return _Key((item.description, OTHER)), ()
     return _Key((shared_label(modules), SHARED if modules[1:] else MODULE)), modules
 
 
-def _by_folded_tensor(types: Mapping[int, str], folding: Folding, item: Used) -> _Counted:
+def _by_folded_tensor(types: Mapping[int, str], folding: Folding, item: Range) -> _Counted:
     """Weights of one folded name have a row for each shape and type."""
     key, sharers = _by_tensor(types, item)
     if not item.is_weight:
@@ -173,14 +199,13 @@ def _each_folded(folding: Folding, paths: Sequence[str]) -> list[str]:
 
 
 def _groups(
-    counted: Sequence[_Item], row_of: Callable[[_Item], _Counted]
-) -> Iterator[tuple[_SizeRow, list[_Item]]]:
-    """Add up what is counted in one row, and yield the row with it."""
-    placed = {item: row_of(item) for item in counted}
-    for key, items in grouped((placed[item][0], item) for item in counted).items():
+    ranges: Sequence[Range], row_of: Callable[[Range], _Counted]
+) -> Iterator[tuple[_SizeRow, list[Range]]]:
+    """Add up the ranges that are counted in one row, and yield the row with them."""
+    placed = {item: row_of(item) for item in ranges}
+    for key, items in grouped((placed[item][0], item) for item in ranges).items():
         sharers = [user for item in items if len(users := placed[item][1]) > 1 for user in users]
-        size = sum(item.size for item in items if isinstance(item, Range))
-        yield _SizeRow(key.labels, size, sharers), items
+        yield _SizeRow(key.labels, sum(item.size for item in items), sharers), items
 
 
 def _table(rows: Sequence[_SizeRow], columns: Columns) -> pd.DataFrame:
@@ -200,30 +225,34 @@ def _by_section(item: Range) -> _Counted:
     return _Key((item.file, item.kind, name)), item.delegates
 
 
-def _by_tensor(types: Mapping[int, str], item: Used) -> _Counted:
+def _by_tensor(types: Mapping[int, str], item: Range) -> _Counted:
     if not item.is_weight:
-        return _Key((_description(item), None, None, None, OTHER, False)), ()
-    weights, first = item.weights, item.readers[0]
-    stated = first.data_key if first.role == "key" else first.name_in_blob
-    label = shared_label(weights) or f"({stated or 'unnamed'})"
+        return _Key((item.description, None, None, None, OTHER, False)), ()
+    weights = item.weights
+    label = _label(item, weights)
     # Other uses of one weight are its methods and delegates.
     users = (weights, item.methods, item.delegates)
     sharers = [user for group in users if len(group) > 1 for user in group]
     modules = item.modules
     kind = {0: OTHER, 1: MODULE}.get(len(modules), SHARED)
-    shape = None if first.role in COMPANION_ROLES else first.shape
-    dtype = types.get(item.id) if isinstance(item, Range) else None
+    shape, dtype = _shape(item), types.get(item.id)
     labels = (label, shared_label(modules) or None, shape, dtype, kind, bool(weights))
     return _Key(labels, item), sharers
 
 
-def _description(item: Used) -> str:
-    return item.description if isinstance(item, Range) else _NOT_LOADED
+def _label(item: Used, weights: Sequence[str]) -> str:
+    first = item.readers[0]
+    stated = first.data_key if first.role == "key" else first.name_in_blob
+    return shared_label(weights) or f"({stated or 'unnamed'})"
 
 
-def _files(items: Sequence[Used]) -> str:
-    files = (item.file if isinstance(item, Range) else _NOT_LOADED for item in items)
-    return shared_label(list(dict.fromkeys(files)))
+def _shape(item: Used) -> str | None:
+    first = item.readers[0]
+    return None if first.role in COMPANION_ROLES else first.shape
+
+
+def _files(items: Sequence[Range]) -> str:
+    return shared_label(list(dict.fromkeys(item.file for item in items)))
 
 
 def _by_delegate(item: Range) -> _Counted:
@@ -243,9 +272,9 @@ _GROUPINGS: dict[str, tuple[Columns, Callable[[Range], _Counted]]] = {
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     expendable = ["shared_by", "shape", "file"]
-    if output.is_for_people and "file" in frame and (absent := frame["file"] == _NOT_LOADED).any():
-        sizes = frame["bytes"].astype("Int64").mask(absent)
-        frame = frame.assign(bytes=sizes, share_pct=frame["share_pct"].mask(absent))
+    if output.is_for_people and (absent := frame.attrs.get("not_loaded")):
+        rows = pd.DataFrame([*frame.to_dict("records"), *absent], columns=frame.columns)
+        frame = rows.astype({"bytes": "Int64"})
     if output.format == "table":
         optional = frame.columns.intersection(["shared_by", "dtype"])
         frame = frame.drop(columns=[name for name in optional if frame[name].isna().all()])

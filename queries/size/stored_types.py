@@ -29,6 +29,11 @@ def stored_types(
     return types
 
 
+def types_by_key(connection: sa.Connection, model_id: int) -> dict[str, str]:
+    """Return the dtype that the program states for each weight that it looks up by key."""
+    return {key: dtype for key, dtype in _stated(connection, model_id) if isinstance(key, str)}
+
+
 def _stated(connection: sa.Connection, model_id: int) -> Iterator[tuple[int | str, str]]:
     """Yield what the program says of its tensors and its blobs' constants, by range id or key."""
     u, packed = s.byte_use.c, _packed_tensors(connection, model_id)

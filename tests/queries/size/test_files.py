@@ -25,8 +25,26 @@ def test_a_weight_whose_file_is_not_loaded_is_listed_and_not_counted(db, fold):
     files = tied_head(**SPLIT)
     load(db, files, without=["b.ptd"])
     table = db.size(by="tensor", fold=fold)
-    assert set(table.module[table.file == NOT_LOADED]) == {"head + embed", "mix"}
+    absent = table.attrs["not_loaded"]
+    assert {row["module"] for row in absent} == {"head + embed", "mix"}
     assert table.bytes.sum() == size_of(files) - len(files["b.ptd"])
+    assert table.bytes.dtype == "int64"
+    assert table.bytes.min() > 0
+
+
+@pytest.mark.parametrize("name", ["a.ptd", "b.ptd"])
+def test_its_shape_gives_the_bytes_that_its_file_holds(db, name):
+    files = tied_head(**SPLIT)
+    load(db, files, without=[name])
+    absent = db.size(by="tensor").attrs["not_loaded"]
+    db.load(files[name], model=db.models().model[0])
+    table = db.size(by="tensor")
+    held = table[table.dtype.notna() & ~table.file.isin(files)]
+    assert absent
+    assert sorted((row["bytes"], row["dtype"]) for row in absent) == sorted(
+        zip(held.bytes, held.dtype, strict=True)
+    )
+    assert table.attrs["not_loaded"] == []
 
 
 def test_its_size_is_not_printed_as_zero(run, tmp_path):
@@ -35,4 +53,5 @@ def test_its_size_is_not_printed_as_zero(run, tmp_path):
     lines = run("size", "m.etdb", "--by", "tensor", "--format", "markdown").stdout.splitlines()
     absent = [line for line in lines if NOT_LOADED in line]
     assert len(absent) == 4
+    assert sum(f" {TABLE_BYTES} |" in line for line in absent) == 2
     assert not any(" 0 |" in line or "0.0 |" in line for line in absent)
