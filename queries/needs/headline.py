@@ -19,6 +19,8 @@ from etdb.text.words import joined
 from etdb.values import libraries
 from etdb.values.libraries.remedies import fix_for, registration
 
+_MAX_NAMED = 4
+
 
 def headline(
     needs: Sequence[Row],
@@ -103,8 +105,15 @@ def _calls(inputs: Sequence[Cells]) -> Iterator[str]:
         if layout not in (None, "contiguous"):
             yield f"Pass {_named(rows)} in the layout {layout}, and not contiguous."
     if rows := [r for r in inputs if r["kind"] == "output" and r["memory"] == "application"]:
-        yield f"Give {_named(rows)} memory with `set_output_data_ptr`: none is planned."
+        yield f"Call `set_output_data_ptr` for {_named(rows)}: the program plans no memory there."
 
 
 def _named(rows: Sequence[Cells]) -> str:
-    return names.listed([f"{row['kind']} {row['position']} of {row['method']}" for row in rows])
+    """Name inputs, or outputs, by method. Where a method has many, count them."""
+    kind, parts = rows[0]["kind"], []
+    for method, own in grouped((row["method"], str(row["position"])) for row in rows).items():
+        if len(own) > _MAX_NAMED:
+            parts.append(f"{len(own):,} {kind}s of {method}")
+        else:
+            parts.append(f"{kind}{'s' * (len(own) > 1)} {joined(own)} of {method}")
+    return joined(parts)

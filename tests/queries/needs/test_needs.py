@@ -10,6 +10,7 @@ from executorch.exir.schema import KernelCall
 from executorch.runtime import Runtime
 
 import etdb
+from etdb.queries.needs.headline import headline
 from tests.support import missing_kernels
 from tests.support.cases import DATA
 from tests.support.llm_builds import build_files
@@ -121,6 +122,17 @@ def test_weights_that_a_delegate_finds_in_the_program_need_no_file(db):
     db.load(DATA / "cnn_xnnpack" / "model.pte", model="m")
     assert len(db.sql("select 1 from byte_use where delegate_id > 0 and data_key <> ''"))
     assert db.needs(by="file").empty
+
+
+def test_many_outputs_that_need_memory_are_counted_by_method():
+    outputs = [("decode", n) for n in range(30)] + [("encode", 0), ("encode", 2)]
+    rows = [
+        {"kind": "output", "memory": "application", "method": method, "position": position}
+        for method, position in outputs
+    ]
+    assert (
+        "for 30 outputs of decode and outputs 0 and 2 of encode:" in headline([], [], rows, ())[-1]
+    )
 
 
 def test_layouts_and_memory_of_inputs_and_outputs(db):
