@@ -6,6 +6,8 @@ STATED, ESTIMATED, MEASURED, UNKNOWN = "stated", "estimated", "measured", "unkno
 #: Kinds of part that more than one layer refers to. A backend may add its own.
 ARENAS, WORKSPACE, PACKED, LOADING = "arenas", "workspace", "packed weights", "loading"
 SCRATCH = "scratch"
+#: Those that kernels read. They have 0 bytes only if the program is assumed to stay in flash.
+WEIGHTS = "weights"
 
 # A delegate's memory has one of these lifetimes.
 #: From its initialisation on.

@@ -3,8 +3,9 @@
 from etdb.notes import warn
 from etdb.queries.check.subject import Result, Subject
 from etdb.queries.memory.by_part import caveats
-from etdb.queries.memory.ram import Ram, read_ram
+from etdb.queries.memory.ram import RESOLUTION_BYTES, Ram, read_ram
 from etdb.store import names
+from etdb.store.ram import WEIGHTS
 from etdb.text.quantities import parse_bytes
 
 #: How far the estimated parts may be too low, on a processor or allocator other than the tested.
@@ -30,14 +31,21 @@ def check_ram(subject: Subject, limit: int | str) -> Result:
     if ram.unknown and spare < 0:
         found = f"{ram.describe()}, and the limit leaves less room than its operands take"
         return Result(label, False, found)
-    if spare < _ERROR * ram.estimated_bytes and not _is_confirmed(ram):
+    if ram.measured and ram.measured.bytes > maximum:
+        warn(
+            f"run {ram.measured.run} measured {ram.measured.bytes:,} bytes, which is above the "
+            f"limit but within {RESOLUTION_BYTES:,} bytes of the estimate, too close for the "
+            "measurement to tell; measure the peak on the device"
+        )
+    elif spare < _ERROR * ram.estimated_bytes and not _is_confirmed(ram):
         warn(
             f"the limit leaves {spare:,} bytes to spare, which is within the estimate's error of "
             f"{_ERROR:.0%}; measure the peak on the device"
         )
     if ram.measured and ram.measured.caveat:
         warn(ram.measured.caveat)
-    return Result(label, True, ram.describe())
+    in_flash = [part.reason for part in ram.parts if part.kind == WEIGHTS and part.bytes == 0]
+    return Result(label, True, "; ".join([ram.describe(), *in_flash]))
 
 
 def _is_confirmed(ram: Ram) -> bool:

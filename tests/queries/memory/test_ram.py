@@ -57,6 +57,7 @@ def test_an_npu_s_scratch_is_shared_and_its_weights_stay_in_flash(db):
     assert found.loc["weights", "bytes"] == 0
     assert "flash" in found.loc["weights", "reason"]
     assert "program" not in found.index
+    assert "assumed to stay in flash" in db.check(max_ram="1MB")["found"][0]
 
 
 @pytest.mark.matrix
@@ -202,6 +203,14 @@ def test_a_measured_peak_can_fail_the_gate_or_confirm_it(db):
     close, caveat = db.check("m@small", max_ram=total).attrs["warnings"]
     assert "estimate's error" in close
     assert "below their bounds" in caveat
+
+
+def test_a_peak_just_above_the_limit_does_not_confirm_the_estimate(db):
+    db.load(build(Cnn).program)
+    total = int(sizes(db).sum())
+    add_peak(db, total + 900_000)
+    [warning] = db.check(max_ram=total + 500_000).attrs["warnings"]
+    assert f"measured {total + 900_000:,} bytes, which is above the limit" in warning
 
 
 def test_an_unknown_kernel_needs_room_for_its_operands(db):

@@ -49,7 +49,7 @@ def loaded_parts(program: StoredProgram, is_in_flash: bool) -> Iterator[Part]:
     if is_in_flash:
         size = tables + sum(r.size_bytes for r in after)
         reason = f"on a microcontroller the program's {size:,} bytes are assumed to stay in flash"
-        yield own_part("weights", 0, ram.ESTIMATED, reason)
+        yield own_part(ram.WEIGHTS, 0, ram.ESTIMATED, reason)
     else:
         constants = sum(r.size_bytes for r in after if r.kind == "constants")
         yield from _weights(constants, program.rows(_EXTERNAL, "program_tensor"))
@@ -71,7 +71,7 @@ def _weights(constants: int, external: Sequence[Row]) -> Iterator[Part]:
     """Yield the weights of kernels. Every method loads its own copy of those in a .ptd."""
     if constants:
         reason = "those that kernels read, assumed to be read into RAM and not mapped or in flash"
-        yield own_part("weights", constants, ram.STATED, reason)
+        yield own_part(ram.WEIGHTS, constants, ram.STATED, reason)
     reason = "those that kernels read from a .ptd, assumed to be read into RAM by each method"
     yield from _sized("external weights", external, reason)
 
