@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from etdb.store import Store
 
 _SIGNAL_STATUS = 128
+_STATUS = "\nThe exit status is still the command's own."
 
 
 class _CommandAfterDashes(click.Command):
@@ -59,7 +60,8 @@ def record(
 
     The script needs no change. Each program is stored with its graphs and the partitioners'
     reasons. The script's output, files and exit status stay as they are, and etdb's own lines go to
-    stderr after it ends. COMMAND is not given to a shell.
+    stderr after it ends. The status is the script's even if nothing could be stored. COMMAND is not
+    given to a shell.
     """
     from etdb.ingest.importers.options import LoadOptions
     from etdb.recorder.command import end_by_signal, run_command
@@ -74,10 +76,10 @@ def record(
             try:
                 _store_and_report(store, spool, options)
             except (EtdbError, OSError) as error:
-                print_labelled("error", f"the exports could not all be stored: {error}")
+                print_labelled("error", f"the exports could not all be stored: {error}{_STATUS}")
             except Exception:  # Even a bug must leave the script's status as it is.
                 write_err(traceback.format_exc())
-                print_labelled("error", "etdb failed unexpectedly; the traceback shows where")
+                print_labelled("error", f"etdb failed where the traceback shows{_STATUS}")
     if status < 0:
         end_by_signal(-status)
     context.exit(status if status >= 0 else _SIGNAL_STATUS - status)

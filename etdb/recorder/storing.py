@@ -2,26 +2,24 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
 from msgspec.structs import replace
 
-from etdb.errors import ConflictError, InputError, MismatchError, UsageError
+from etdb.errors import InputError, UsageError
 from etdb.gc_pause import collector_paused
+from etdb.ingest.beside import load_beside
 from etdb.ingest.importers.base import Input, Progress
 from etdb.ingest.importers.options import LoadOptions
-from etdb.ingest.load import load
 from etdb.ingest.naming import as_name
+from etdb.ingest.records.program import Program
 from etdb.notes import collect_notes, warn
 from etdb.questions.registry import answerable
 from etdb.recorder.exports import SpooledExport, read_exports
 from etdb.recorder.hook.spool import PROBLEMS, Spool
 from etdb.results import LoadResult
 from etdb.store import Store
-from etdb.store import schema as s
 
 
 def store_exports(
@@ -63,10 +61,6 @@ class _Names:
         is_shared = sum(other.stem == file.stem for other in self._files) > 1
         return f"{file.parent.name}-{file.stem}" if is_shared else file.stem
 
-    def choices(self, wanted: str) -> Iterator[str]:
-        numbered = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
-        return (name for name in numbered if name not in self.used)
-
 
 def _store_export(
     store: Store, export: SpooledExport, names: _Names, options: LoadOptions, progress: Progress
@@ -97,31 +91,8 @@ def _load(
     options: LoadOptions,
     progress: Progress,
 ) -> LoadResult:
-    """Load the inputs under the first name that is free, or that holds this very build."""
-    programs = _stored_programs(store)
-    own = next((item.span.sha256 for item in inputs if item.importer.kind == "pte"), None)
-    choices = names.choices(wanted)
-    first = name = next(choices)
-    while True:
-        if programs.get(name) in (None, own):
-            try:
-                result = load(store, inputs, replace(options, model=name), progress, answerable)
-                break
-            except (ConflictError, MismatchError):
-                if name not in _stored_programs(store):  # So the inputs disagree with each other.
-                    raise
-        name = next(choices)
-    names.used.add(name)
-    if name != first:
-        warn(f"model {first!r} holds another build, and is left as it was")
+    program = next((item.content for item in inputs if isinstance(item.content, Program)), None)
+    options = replace(options, model=wanted)
+    result = load_beside(store, inputs, program, options, progress, answerable, names.used)
+    names.used.add(result.model)
     return result
-
-
-def _stored_programs(store: Store) -> dict[str, str | None]:
-    """Return each model's name, with the hash of its program's file if it has one."""
-    files = s.artifact.join(s.program, s.program.c.artifact_id == s.artifact.c.id)
-    query = sa.select(s.model.c.name, s.artifact.c.sha256).select_from(
-        s.model.outerjoin(files, s.artifact.c.model_id == s.model.c.id)
-    )
-    with store.reading() as connection:
-        return {row.name: row.sha256 for row in connection.execute(query)}

@@ -66,6 +66,26 @@ class PartitionerWithHelper(XnnpackPartitioner):
         return program
 
 
+class Unsupported(torch.nn.Module):
+    def forward(self, x):
+        return (x + x).topk(2).values
+
+
+def partitioner_of(backend):
+    if backend == "vulkan":
+        from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
+
+        return VulkanPartitioner()
+    if backend == "coreml":
+        from executorch.backends.apple.coreml.partition import CoreMLPartitioner
+
+        return CoreMLPartitioner(skip_ops_for_coreml_delegation=["aten.topk.default"])
+    from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
+    from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
+
+    return TOSAPartitioner(TosaCompileSpec("TOSA-1.0+FP"))
+
+
 def test_a_block_stores_the_rows_of_an_etrecord_and_its_log(db, db_path, tmp_path):
     with db.record() as stored, etdb.collect_reasons() as reasons:
         program = to_edge_transform_and_lower(
@@ -140,6 +160,20 @@ def test_each_method_has_its_graphs_and_each_build_its_own_reasons(db):
     assert logs[0].startswith("reasons for") and logs[0] != logs[1]
 
 
+@pytest.mark.matrix
+@pytest.mark.parametrize("backend", ["vulkan", "coreml", "tosa"])
+def test_another_backends_reasons_are_those_that_collect_reasons_hears(db, backend):
+    program = torch.export.export(Unsupported(), (torch.ones(2, 4),))
+    with db.record(model="recorded"), etdb.collect_reasons() as reasons:
+        edge = to_edge_transform_and_lower(
+            program, partitioner=[partitioner_of(backend)], generate_etrecord=True
+        )
+        manager = edge.to_executorch()
+    db.load(manager, reasons, model="loaded")
+    assert db.fallbacks("recorded").reason.notna().any()
+    assert db.fallbacks("recorded").equals(db.fallbacks("loaded"))
+
+
 def test_a_manager_that_is_emitted_twice_gives_two_sound_programs(db):
     with db.record(model="m") as stored:
         edge = to_edge(exported(AddMul))
@@ -163,6 +197,14 @@ def test_a_name_that_holds_another_build_is_left_alone(db, caplog):
     assert names(results) == ["m", "m-2", "m"]
     assert [any(file.is_new for file in result.files) for result in results] == [True, True, False]
     assert "m-2: model 'm' holds another build" in caplog.text
+
+
+def test_a_build_joins_a_model_that_has_only_a_capture(db):
+    module = AddMul().eval()
+    db.capture(module, module.example_inputs())
+    with db.record() as stored:
+        to_edge(exported(AddMul)).to_executorch()
+    assert names(stored) == ["AddMul"]
 
 
 def test_a_failed_block_keeps_its_programs_and_the_graphs_of_the_failure(db, caplog):

@@ -109,7 +109,10 @@ def test_a_failure_to_store_leaves_the_status_as_it_is(run, monkeypatch):
 
     monkeypatch.setattr("etdb.recorder.storing.store_exports", fail)
     said = run("record", "models.etdb", "--", "sh", "-c", "exit 3", status=3).stderr
-    assert said == "error: the exports could not all be stored: the disk is full\n"
+    assert [line.strip() for line in said.splitlines()] == [
+        "error: the exports could not all be stored: the disk is full",
+        "The exit status is still the command's own.",
+    ]
 
 
 WAITING = [sys.executable, "-c", "import time; print('ready', flush=True); time.sleep(600)"]
