@@ -20,7 +20,7 @@ from etdb.notes import warn
 from etdb.output.scratch import scratch_folder
 from etdb.output.terminal import visible, write_err
 from etdb.profiling.calibration import read_calibration
-from etdb.profiling.checking import describe_wrong_output, error_limits
+from etdb.profiling.checking import changed_integers, describe_wrong_output, error_limits
 from etdb.profiling.eager import EagerModel, keeping_random_state
 from etdb.profiling.lowering import Exporter
 from etdb.profiling.quiet import quietly
@@ -139,12 +139,12 @@ class _Profiler:
         try:
             with quietly(attempt.log):
                 recipe = make()
-            program, is_quantized = self._build(attempt, recipe)
+            program = self._build(attempt, recipe)
             if lacking := _lacking_backends(program):
                 attempt.note = f"not run: this machine's runtime has no {listed(lacking)}"
             else:
                 attempt.announce("running")
-                attempt.note = self._measure(attempt.name, is_quantized)
+                attempt.note = self._measure(attempt.name)
         except (Exception, SystemExit) as error:  # Vela exits if it dislikes its arguments.
             if is_out_of_memory(error) or isinstance(error, DatabaseError):
                 raise
@@ -152,38 +152,44 @@ class _Profiler:
             attempt.note = _reason(error, attempt.doing)
         attempt.announce(attempt.note or f"done in {time.monotonic() - start:.0f} s")
 
-    def _build(self, attempt: _Attempt, recipe: Any) -> tuple[Program, bool]:
-        """Lower and store a build. Return its program, and whether it is quantized."""
+    def _build(self, attempt: _Attempt, recipe: Any) -> Program:
+        """Lower and store a build."""
         lowered = self._exporter.lower(recipe, attempt.step)
-        is_quantized, is_on_example = lowered.is_quantized, lowered.is_calibrated_on_example
+        limits = error_limits(self._outputs, lowered.is_quantized)
+        is_on_example = lowered.is_calibrated_on_example and lowered.is_quantized
+        if recipe.quantization_recipe and not lowered.is_quantized:
+            warn(f"{attempt.name} is in float: its recipe found nothing that it can quantize")
         with scratch_folder() as folder:
             with attempt.step("storing"):
-                program, files = write_files(lowered, self._case, folder)
+                program, files = write_files(lowered, self._case, limits, folder)
             del lowered  # It holds several copies of the weights.
             gc.collect()
             attempt.name = store_build(
                 self._store, attempt.name, program, files, self._options.tags
             )
         attempt.is_stored, attempt.is_calibrated_on_example = True, is_on_example
-        return program, is_quantized
+        return program
 
-    def _measure(self, name: str, is_quantized: bool) -> str | None:
+    def _measure(self, name: str) -> str | None:
         """Run a build. Return what is wrong with its outputs, if anything."""
-        options, limits = self._options, error_limits(self._outputs, is_quantized)
+        options = self._options
         try:
             results = self._run(
                 name,
                 iterations=options.iterations,
-                **({"threads": options.threads} if options.threads else {}),
-                rtol=0.0,
-                atol=max(limits),
+                threads=options.threads,
                 timeout=options.timeout,
                 tags=options.tags,
             )
         except CheckError as error:
             assert error.results is not None
             results = error.results
-        return describe_wrong_output(results, limits)
+        for output in changed_integers(results):
+            warn(
+                f"output {output} of {name} has other integers than the eager module's, which "
+                "its relative error does not count"
+            )
+        return describe_wrong_output(results)
 
 
 def _lacking_backends(program: Program) -> list[str]:

@@ -9,39 +9,39 @@ import torch
 from etdb.runner.verdicts import FAILED
 
 #: How far an element may be off, as a share of the largest in the eager output.
-_FLOAT, _BFLOAT = 0.01, 0.05
+_FLOAT, _BFLOAT, _QUANTIZED = 0.01, 0.05, 2.0
+_ANY_INTEGER = 2.0**64
 
 
 def error_limits(outputs: Sequence[Any], is_quantized: bool) -> list[float]:
     """Return the largest error allowed in an element of each output.
 
     A good quantized build may get single elements far off, so its limit is the output's range, and
-    its relative error says more.
+    its relative error says more. An index that it gives, as by `argmax`, may be any other.
     """
     limits = []
     for output in map(torch.as_tensor, outputs):
-        is_float = output.is_floating_point() or output.is_complex()
-        sizes = (output if is_float else output.double()).abs().nan_to_num(0, 0, 0)
-        largest = float(sizes.max()) if output.numel() else 0.0
-        if is_quantized:
-            limits.append(2 * largest if is_float else max(2 * largest, 1))
+        if output.is_floating_point() or output.is_complex():
+            share = _BFLOAT if output.dtype == torch.bfloat16 else _FLOAT
+            largest = float(output.abs().nan_to_num(0, 0, 0).max()) if output.numel() else 0.0
+            limits.append(largest * (_QUANTIZED if is_quantized else share))
         else:
-            limits.append(
-                largest * is_float * (_BFLOAT if output.dtype == torch.bfloat16 else _FLOAT)
-            )
+            limits.append(_ANY_INTEGER if is_quantized else 0.0)
     return limits
 
 
-def describe_wrong_output(results: pd.DataFrame, limits: Sequence[float]) -> str | None:
+def describe_wrong_output(results: pd.DataFrame) -> str | None:
     """Describe the first wrong output in `Database.run`'s results, if there is one."""
-    for row in results.to_dict("records"):
-        position, error = row["output"], row["max_abs_err"]
-        wrong = f"output {position} is wrong"
+    for row in results[results.verdict == FAILED].to_dict("records"):
+        wrong, error = f"output {row['output']} is wrong", row["max_abs_err"]
         if pd.isna(error):
-            if row["verdict"] == FAILED:
-                return f"{wrong}: {row['note']}"
-        elif error == float("inf"):
+            return f"{wrong}: {row['note']}"
+        if error == float("inf"):
             return f"{wrong}: its NaNs or infinities are not the eager module's"
-        elif error > limits[position]:
-            return f"{wrong}: off by up to {error:.3g}, where {limits[position]:.3g} is allowed"
+        return f"{wrong}: off by up to {error:.3g}, where {row['atol']:.3g} is allowed"
     return None
+
+
+def changed_integers(results: pd.DataFrame) -> list[int]:
+    """Return the integer outputs that quantizing changed. The relative error leaves them out."""
+    return list(results.output[(results.atol == _ANY_INTEGER) & (results.max_abs_err > 0)])

@@ -48,8 +48,9 @@ class EagerModel:
             raise UsageError("a TorchScript module cannot be exported; profile the eager model")
         self._module = module
         #: The names of `forward`'s parameters, in order.
-        self.parameters = list(inspect.signature(module.forward).parameters)
-        if isinstance(inputs, Mapping) and inputs.keys() <= set(self.parameters):
+        signature = inspect.signature(module.forward)
+        self.parameters = list(signature.parameters)
+        if isinstance(inputs, Mapping) and _takes_by_name(signature, inputs):
             kwargs = {**inputs, **kwargs}  # As a tokenizer returns them.
             inputs = ()
         args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
@@ -62,9 +63,7 @@ class EagerModel:
         return module
 
     def _eval_copy(self) -> torch.nn.Module:
-        module = _deep_copy(self._module).cpu()
-        # An exported graph has its mode built in, and refuses to change it.
-        return module if isinstance(module, torch.fx.GraphModule) else module.eval()
+        return _deep_copy(self._module).cpu().eval()
 
     def outputs(self) -> list[Any]:
         """Call a copy on the example, and return the tensors and numbers that it gives."""
@@ -80,12 +79,22 @@ class EagerModel:
         others = {type(x).__name__ for x in leaves if not isinstance(x, _VALUES) and x is not None}
         if others:
             warn(f"a program cannot return a {' or '.join(sorted(others))}, so that is left out")
-        is_graph = isinstance(self._module, torch.fx.GraphModule)
-        if not is_graph and any(inner.training for inner in self._module.modules()):
+        # An exported graph has its mode built in, and a `train` of its own that refuses to run.
+        is_exported = "train" in vars(self._module)
+        if not is_exported and any(inner.training for inner in self._module.modules()):
             warn("the module is in training mode, so a copy of it in eval mode is profiled")
         if not (outputs := [leaf for leaf in leaves if isinstance(leaf, _VALUES)]):
             raise UsageError("the module returns no tensor or number, so there is nothing to run")
         return outputs
+
+
+def _takes_by_name(signature: inspect.Signature, inputs: Mapping[Any, Any]) -> bool:
+    """Return whether a dict holds the arguments of a call, rather than being the first one."""
+    try:
+        signature.bind_partial(**inputs)
+    except TypeError:
+        return False
+    return any(name in signature.parameters for name in inputs)
 
 
 def _leaves(output: object) -> Iterator[Any]:

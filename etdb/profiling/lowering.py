@@ -60,9 +60,8 @@ class Exporter:
         with step("lowering"), collect_reasons() as reasons:
             for transform in recipe.aten_transform_passes or ():
                 program = transform(METHOD, program)
-            is_quantized = any("quantize" in str(node.target) for node in program.graph.nodes)
             manager = _lower(program, recipe)
-        return Lowered(manager, bytes(reasons), is_quantized, is_on_example)
+        return Lowered(manager, bytes(reasons), _is_quantized(manager), is_on_example)
 
     def _export(self, module: torch.nn.Module) -> ExportedProgram:
         args, kwargs = self._eager.example.copy()
@@ -110,6 +109,13 @@ class Exporter:
         module = convert_pt2e(_apply(recipe.pre_convert_passes, module))
         is_on_example = samples is self._samples and is_only_example(self._samples, example)
         return _apply(recipe.post_convert_passes, module), is_on_example
+
+
+def _is_quantized(manager: Any) -> bool:
+    """Look in the edge graph, as before it a weight of torchao's hides its operators."""
+    edge = manager.get_etrecord().edge_dialect_program
+    nodes = (edge[METHOD] if isinstance(edge, dict) else edge).graph.nodes
+    return any(node.op == "call_function" and "quantize" in str(node.target) for node in nodes)
 
 
 def _trains(quantization: Any) -> bool:

@@ -3,30 +3,27 @@
 import dataclasses
 import hashlib
 from collections.abc import Mapping, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
 import torch
 
-from etdb.errors import ConflictError, MismatchError, is_out_of_memory
+from etdb.errors import is_out_of_memory
 from etdb.gc_pause import collector_paused
+from etdb.ingest.beside import load_beside
 from etdb.ingest.decoding.span import Span, Tensor
 from etdb.ingest.importers.base import Input, Source
 from etdb.ingest.importers.live.metadata import dtype_name
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.importers.program import BundleImporter
 from etdb.ingest.importers.program.reader import read_program
-from etdb.ingest.load import load
-from etdb.ingest.records.program import Bundle, Program, TestCase
+from etdb.ingest.records.program import Attachment, Bundle, Program, TestCase
 from etdb.ingest.records.recording import Fingerprint
 from etdb.ingest.rows import fingerprints
-from etdb.notes import warn
 from etdb.profiling.lowering import METHOD, Lowered
 from etdb.questions.registry import answerable
+from etdb.runner.cases import ERROR_LIMITS
 from etdb.store import Store
-from etdb.store import schema as s
 from etdb.values.dtypes import Scalar
 
 
@@ -44,7 +41,9 @@ def _as_value(value: Any) -> Tensor | Scalar:
     return Tensor(dtype_name(value.dtype), tuple(value.shape), Span.of_bytes(data))
 
 
-def write_files(lowered: Lowered, case: TestCase, folder: Path) -> tuple[Program, list[object]]:
+def write_files(
+    lowered: Lowered, case: TestCase, limits: Sequence[float], folder: Path
+) -> tuple[Program, list[object]]:
     """Write a build's files, and return its program and the inputs of its load.
 
     A load keeps the weights of a large model from bytes, and not from live objects or from paths.
@@ -54,7 +53,7 @@ def write_files(lowered: Lowered, case: TestCase, folder: Path) -> tuple[Program
     lowered.manager.write_tensor_data_to_file(str(folder))
     sources = [_source(path) for path in (folder / "program.pte", *sorted(folder.glob("*.ptd")))]
     program = read_program(sources[0].span)
-    bundle = Bundle(program, [case], [])
+    bundle = Bundle(program, [case], [Attachment(METHOD, ERROR_LIMITS, " ".join(map(str, limits)))])
     content = (program.data.sha256 + fingerprints.tests_content(bundle)).encode()
     span = Fingerprint(b"", 0, 0, digest=hashlib.sha256(content).hexdigest())
     tests = Input("<the eager module's outputs>", None, None, span, BundleImporter(), bundle)
@@ -79,27 +78,7 @@ def _record(record: Any, folder: Path) -> object:
 def store_build(
     store: Store, wanted: str, program: Program, inputs: Sequence[object], tags: Mapping[str, str]
 ) -> str:
-    """Load a build under the first of NAME, NAME-2 and so on that is free or holds this build."""
-    taken = _program_hashes(store)
-    for number in count(1):
-        name = wanted if number == 1 else f"{wanted}-{number}"
-        if taken.get(name, program.data.sha256) != program.data.sha256:
-            continue
-        try:
-            with collector_paused() as report:
-                load(store, inputs, LoadOptions(model=name, tags=dict(tags)), report, answerable)
-            break
-        except (ConflictError, MismatchError):
-            if name not in taken:
-                raise
-    if name != wanted:
-        warn(f"this build is stored as {name!r}: {wanted!r} holds another, and is left as it was")
-    return name
-
-
-def _program_hashes(store: Store) -> dict[str, str | None]:
-    """Return each model's name, with the hash of its program if it has one."""
-    programs = s.model.outerjoin(s.program, s.program.c.model_id == s.model.c.id)
-    query = sa.select(s.model.c.name, s.blob.c.sha256).select_from(programs.outerjoin(s.blob))
-    with store.reading() as connection:
-        return {row.name: row.sha256 for row in connection.execute(query)}
+    """Load a build without replacing another, and return the name that it got."""
+    options = LoadOptions(model=wanted, tags=dict(tags))
+    with collector_paused() as report:
+        return load_beside(store, inputs, program, options, report, answerable).model

@@ -66,3 +66,27 @@ def test_items_fill_a_forward_whose_arguments_have_no_names():
     one, two = torch.ones(1), torch.full([1], 2.0)
     [sample] = read_calibration([(one, two, "label")], EagerModel(Sum(), (one, one), {}))
     assert sample.args == (one, two)
+
+
+def test_a_traced_module_is_put_in_eval_mode_and_an_exported_one_has_no_mode():
+    x, module = torch.ones(99), nn.Sequential(nn.Dropout())
+    traced = torch.fx.symbolic_trace(module)
+    with collect_notes() as notes:
+        assert torch.equal(*EagerModel(traced, x, {}).outputs(), x)
+    assert "training mode" in next(iter(notes)) and module[0].training
+    exported = torch.export.export(module.eval(), (x,)).module()
+    with collect_notes() as notes:
+        assert torch.equal(*EagerModel(exported, x, {}).outputs(), x)
+    assert not notes
+
+
+class Encoder(nn.Module):
+    def forward(self, input_ids, **ignored):
+        return input_ids
+
+
+def test_a_dict_gives_the_arguments_by_name_if_forward_takes_them():
+    ids = torch.ones(1)
+    by_name = EagerModel(Encoder(), {"input_ids": ids, "token_type_ids": ids}, {}).example
+    assert by_name == ((), {"input_ids": ids, "token_type_ids": ids})
+    assert EagerModel(Encoder(), {"image": ids}, {}).example == (({"image": ids},), {})

@@ -217,6 +217,13 @@ def test_calibrating_on_the_example_is_called_optimistic_unless_it_is_dynamic(db
     assert not {"accuracy", "mismatch"} & set(db.findings("m-xnnpack-dynamic-int8").kind)
 
 
+def test_a_later_run_keeps_the_builds_limits_unless_it_is_given_others(db):
+    profile(db, linear(), torch.rand(1, 4), "xnnpack-int8")
+    assert list(db.run(iterations=1).verdict) == ["passed"]
+    with pytest.raises(etdb.CheckError):
+        db.run(iterations=1, rtol=1e-9)
+
+
 def test_a_second_call_adds_a_run_to_the_same_build_and_keeps_a_changed_one_apart(db):
     module, x = linear(), torch.ones(1, 4)
     names = [profile(db, module, x).name[0] for _ in range(2)]
@@ -304,6 +311,35 @@ def test_a_wrong_output_is_named(db):
     table = profile(db, TwoFaced().eval(), torch.ones(2))
     assert table.note[0] == "output 1 is wrong: off by up to 0.5, where 0.01 is allowed"
     assert table.p50_ms.notna().all()
+    assert table.standing[0] == "failed"
+
+
+class TwoFacedCodec(TwoFaced):
+    def __init__(self):
+        super().__init__()
+        self.quantizer = nn.Parameter(torch.ones(2))
+
+    def forward(self, x):
+        return super().forward(x * self.quantizer)
+
+
+def test_a_build_is_quantized_by_its_operators_and_not_by_any_name(db):
+    table = profile(db, TwoFacedCodec().eval(), torch.ones(2), "xnnpack-8da4w")
+    assert table.note[0].startswith("output 1 is wrong")
+    assert "m-xnnpack-8da4w is in float" in " ".join(table.attrs["warnings"])
+
+
+class Classifier(nn.Module):
+    """Its two scores are closer than int8 can tell."""
+
+    def forward(self, x):
+        return (scores := x + x), scores.argmax(-1)
+
+
+def test_an_index_that_quantizing_changes_is_a_warning(db):
+    table = profile(db, Classifier().eval(), torch.tensor([[1, 1.0001]]), "xnnpack-int8")
+    assert table.relative_error[0] < 0.01
+    assert "output 1 of m-xnnpack-int8 has other integers" in " ".join(table.attrs["warnings"])
 
 
 def test_a_build_that_poor_calibration_ruins_says_so(db):
@@ -377,3 +413,5 @@ def test_the_other_built_in_recipes_delegate(db, recipe, backend):
     assert table.delegated_pct[0] > 0, table.note[0]
     assert backend in set(db.delegation(by="backend").backend)
     assert table.p50_ms.notna()[0] or backend in table.note[0]
+    assert table.standing[0] != "failed"
+    assert "is in float" not in " ".join(table.attrs["warnings"])
