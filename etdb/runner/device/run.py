@@ -216,7 +216,8 @@ class _DeviceRun:
     def _fail(self, failures: Sequence[Failure], case: Case | None) -> NoReturn:
         """Store a failed run, and raise the error that explains it."""
         plan = self._plan
-        call = f"a run on {describe_inputs(case)}" if case else None
+        is_bare_status = failures[0].kind is FailureKind.ERROR and failures[0].log_line is None
+        call = f"a run on {describe_inputs(case)}" if case and not is_bare_status else None
         # The runner may have called another method, unless it was told which.
         is_told = self._options.method or self._command.has("method")
         method = plan.method.name if plan.method and is_told else None
@@ -227,10 +228,8 @@ class _DeviceRun:
         with self._store.writing() as writer:
             require_program(writer.connection, plan.model, plan.program_sha256)
             words = store_failures(writer, plan.model, named, self._options.run, self._tags)
-        if failures[0].kind is FailureKind.ERROR and failures[0].log_line is None:
-            words += (
-                "\nThe runtime reported nothing, so first check the command and its connection."
-            )
+        if is_bare_status:
+            words = f"the runtime reported nothing, so first check the command itself.\n{words}"
         raise RunError(words)
 
     def _answer(self, run_name: str, outcomes: Sequence[Outcome]) -> pd.DataFrame:

@@ -215,13 +215,13 @@ def test_an_llm_runner_s_statistics_join_its_dump_or_are_the_run(db, tmp_path, h
     load_build(db, "after")
     times = db.llm().set_index("phase")
     steps = int(times.tokens["decode"])
-    prefill_ms, decode_ms = (int(times.total_ms[phase]) + 1 for phase in ("prefill", "decode"))
+    prefill_ms, decode_ms = (int(times.time_ms[phase]) + 1 for phase in ("prefill", "decode"))
     log = runner_log(tmp_path, (PROMPT_TOKENS, prefill_ms, steps, decode_ms, 0))
     db.remove("after@run")
     Path("run.etdp").write_bytes(build_files()["after/run.etdp"])
     db.run(runner=script(f"cat {log}; {COPY if has_dump else ':'}"))
     assert list(db.sql("select name from run").name) == ["device"]
-    assert list(db.llm().tokens) == [PROMPT_TOKENS, steps]
+    assert dict(db.llm()[["phase", "tokens"]].values) == {"prefill": PROMPT_TOKENS, "decode": steps}
     assert db.sql("select * from iteration where phase = 'prefill'").empty != has_dump
 
 
