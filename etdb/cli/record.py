@@ -36,7 +36,7 @@ class _CommandAfterDashes(click.Command):
 
 @command(
     "etdb record models.etdb -- python export.py",
-    "etdb record models.etdb --model llama --tag commit=1a2b3c -- ./export.sh --int8",
+    "etdb record models.etdb --model llama --tag commit=1a2b3c -- ./export.sh",
     cls=_CommandAfterDashes,
 )
 @db_argument

@@ -1,6 +1,7 @@
 """What must hold for every command, including those yet to be added."""
 
 import inspect
+import re
 import shlex
 
 import click
@@ -12,7 +13,7 @@ from etdb.cli.commands import HEADINGS
 
 WITHOUT_METHOD = {"browse", "demo", "upgrade"}
 METHOD_NAMES = {"list": "models"}
-ONLY_ON_THE_COMMAND_LINE = {"db", "format", "output", "file", "text_params"}
+ONLY_ON_THE_COMMAND_LINE = {"db", "format", "output", "file", "text_params", "words"}
 ONLY_IN_PYTHON = {"self", "progress"}
 
 
@@ -61,3 +62,10 @@ def test_a_command_mirrors_its_method(name):
     for option, parameter in method.items():
         if parameter.default not in (None, False, (), inspect.Parameter.empty):
             assert command[option].default == parameter.default
+
+
+@pytest.mark.parametrize("name", ["profile", "record"])
+def test_a_method_that_exports_describes_every_argument(name):
+    method = getattr(Database, name)
+    described = re.findall(r"^    (\w+): ", inspect.getdoc(method), re.MULTILINE)
+    assert ["self", *described] == list(inspect.signature(method).parameters)
