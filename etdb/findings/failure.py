@@ -53,14 +53,18 @@ def _standing(connection: sa.Connection, model: Row) -> list[_Occurrence]:
         return []
     runs, tags = names.runs_of(connection, model.id), Tags(connection)
     devices = {run.id: tags.of(model.id, run.id).get("device") for run in runs}
+    by_runner = {run.id for run in runs if "runner" in tags.of(model.id, run.id)}
     ran = _methods_that_ran(connection, model.id)
     standing, passed_over = [], []
     for index, run in reversed(list(enumerate(runs))):
         name, device = f"{model.name}@{run.name}", devices[run.id]
         for row, *others in by_root(failures_of(connection, run.id)) if run.id in failed else ():
             later = [each for each in runs[index + 1 :] if _ran(ran[each.id], row.method)]
+            is_retried = run.id in by_runner and any(each.id in by_runner for each in later)
             if same := [each for each in later if device and devices[each.id] == device]:
                 passed_over.append((name, f"the later run {same[-1].name} on {device} did not"))
+            elif not device and _is_bare_status(row) and is_retried:
+                passed_over.append((name, "the runtime said nothing, and a later runner worked"))
             elif device == _HOST and _is_limit_of_host(row):
                 passed_over.append((name, "that says nothing of a device"))
             else:
@@ -99,6 +103,11 @@ def _finding(same: Sequence[_Occurrence]) -> Finding:
         fix=fix_for(row),
         stake=Stake.DOES_NOT_RUN,
     )
+
+
+def _is_bare_status(row: Row) -> bool:
+    """Return whether the runtime reported nothing, as after a mistyped flag or a lost link."""
+    return bool(row.kind == FailureKind.ERROR and row.error_code is None)
 
 
 def _methods_that_ran(connection: sa.Connection, model_id: int) -> dict[int, list[str]]:

@@ -27,6 +27,7 @@ CANNOT_RUN = {
     r"\w+://": "it needs that server",
     r"^etdb browse ": "it needs a terminal",
     r"^etdb record ": "it needs the reader's script",
+    r"^etdb run .* --runner ": "it needs the reader's runner",
     r"\bspark\.": "it needs Spark",
 }
 

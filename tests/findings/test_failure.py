@@ -97,6 +97,15 @@ def test_only_a_later_run_on_the_same_device_clears_a_failure(db, devices, stand
     assert (len(failures(db, "m@bad")), len(failures(db, "m@good"))) == (1, 0)
 
 
+def test_a_mistyped_runner_is_no_finding_once_a_command_has_worked(db):
+    db.load(RECORD, PROGRAM, model="m")
+    with pytest.raises(etdb.RunError, match="first check the command"):
+        db.run(runner="false {program}")
+    assert len(failures(db)) == 1
+    db.run(runner=["cp", DUMP, "{etdump}"])
+    assert failures(db) == []
+
+
 def test_an_earlier_run_clears_nothing(db):
     db.load(RECORD, PROGRAM, DUMP, model="m", tags={"device": "a"})
     db.load(log_of("missing_backend"), model="m", tags={"device": "a"})
