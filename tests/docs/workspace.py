@@ -68,6 +68,7 @@ def make_workspace(folder):
     printed = whole_run(program_bytes=(folder / "model.pte").stat().st_size, dump=board)
     (folder / "uart.log").write_text(printed, encoding="utf-8")
     (folder / "partitioner.log").write_text(f"{REASON}\n", encoding="utf-8")
+    (folder / "operators.txt").write_text("aten::native_group_norm.out\n", encoding="utf-8")
     files = quantized("int8", activation_outlier=OUTLIER).write(folder)
     for path, name in zip(files, ("int8", "fp32", "images"), strict=True):
         path.rename(folder / name)
