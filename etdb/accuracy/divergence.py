@@ -118,7 +118,9 @@ def describe_drift(result: StepResult) -> str:
     before = _measured(result.nodes[: result.nodes.index(found.node)])
     end = f"passes the tolerance at {_name(found.node)}"
     if not any(before.values()):
-        return f"error carried over from an earlier iteration {end}"
+        if result.has_state or found.state:
+            return f"error that may be carried over from an earlier iteration {end}"
+        return f"error builds up within {_name(found.node)}, and passes the tolerance there"
     crossing = min(found.output.error or math.inf, max(before.values()))
     onset = next(node for node, error in before.items() if error >= _ONSET * crossing)
     return f"error builds up from {_name(onset)} on, and {end}"

@@ -6,6 +6,7 @@ from torch import nn
 
 from etdb import CheckError
 from etdb.accuracy.device.method import DeviceMethod
+from etdb.accuracy.divergence import describe_drift
 from tests.support.device_models import DamagedCnn
 from tests.support.exports import build
 from tests.support.models import Cnn
@@ -157,6 +158,17 @@ def test_rounding_that_builds_up_is_drift(db):
     assert rows.own_error.max() < 1e-6 < 1e-3 < rows.output_error.max()
     assert list(rows.index[rows.blame == "drift"]) == [rows.verdict.eq("differs").idxmax()]
     assert db.findings()[["module", "source"]].iloc[0].isna().all()
+
+
+@pytest.mark.parametrize("has_state", [False, True])
+def test_only_a_method_with_state_can_carry_error_over(db, monkeypatch, has_state):
+    def as_first_call(result):
+        result.nodes, result.has_state = [result.divergence.node], has_state
+        return describe_drift(result)
+
+    monkeypatch.setattr("etdb.findings.accuracy.describe_drift", as_first_call)
+    run(db, "m", build(Chaotic, "portable"))
+    assert ("earlier iteration" in db.findings().finding[0]) == has_state
 
 
 def test_a_fault_in_tiny_values_is_not_drift(db):
