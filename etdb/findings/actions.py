@@ -17,6 +17,7 @@ NOTHING_TO_DO = "Nothing needs action."
 _LABELS = {
     Stake.DOES_NOT_RUN: "does not run",
     Stake.WRONG_OUTPUT: "wrong output",
+    Stake.MAY_FAIL: "may fail",
     Stake.UNRELIABLE_FIGURE: "unreliable figures",
 }
 _PACKAGE_FOLDER = re.compile(r".*[/\\](site|dist)-packages[/\\]")

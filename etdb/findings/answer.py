@@ -76,7 +76,7 @@ _RULES = (
 _COLUMNS = {
     name: float if name in ("amount", "share_pct") else str
     for name in Finding._fields
-    if name not in ("summary", "explains")
+    if name not in ("summary", "explains", "operators")
 }
 
 

@@ -1,7 +1,6 @@
 """The causes of a model's fallbacks, with one row for each thing to change."""
 
 from collections import Counter
-from functools import partial
 
 import pandas as pd
 import sqlalchemy as sa
@@ -26,6 +25,7 @@ from etdb.values.operator_kinds import (
 _EXTRA: dict[str, type] = {
     "_modules": object,  # Its layers, folded where several instances have it; the costliest first.
     "_ordinary": int,
+    "_slowest": float,  # The largest median among those, or 0.
     "_splitting": int,  # Its ordinary fallbacks that lie between two delegates.
     "_gaps": int,  # The places at which it divides a delegate.
     "_computes": bool,  # Whether it does arithmetic in float, which an accelerator would speed up.
@@ -52,9 +52,10 @@ def kernel_libraries(overview: Overview) -> dict[str, str]:
 def _causes(connection: sa.Connection, name: str) -> pd.DataFrame:
     listing = FallbackListing(connection, name)
     folding = read_folding(connection, listing.model_id)
-    place = partial(_place, folding, f"p50_{listing.unit}")
+    median = f"p50_{listing.unit}"
     rows = [
-        row | place(group) | _counts(group, row) for group, row in measured_causes(listing, _key)
+        row | _place(folding, median, group) | _counts(group, row, median)
+        for group, row in measured_causes(listing, _key)
     ]
     return listing.table(sorted(rows, key=untimed_order), COLUMNS | _EXTRA)
 
@@ -81,11 +82,12 @@ def _place(folding: Folding, median: str, group: CauseGroup) -> Cells:
     return {"module": places[0][0], "source": places[0][1], "_modules": modules}
 
 
-def _counts(group: CauseGroup, row: Cells) -> Cells:
+def _counts(group: CauseGroup, row: Cells, median: str) -> Cells:
     ordinary = [each for each in group.members if each["kind"] == ORDINARY]
     gaps = {gap for each in group.members for gap in each["_gaps"]}
     return {
         "_ordinary": len(ordinary),
+        "_slowest": max((each.get(median) or 0 for each in ordinary), default=0),
         "_splitting": sum(bool(each["splits"]) for each in ordinary),
         # A residual connection makes a second pair of delegates at one place.
         "_gaps": min(len({first for first, _ in gaps}), len({second for _, second in gaps})),

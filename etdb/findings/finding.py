@@ -21,6 +21,8 @@ class Stake(Enum):
 
     DOES_NOT_RUN = "does_not_run"
     WRONG_OUTPUT = "wrong_output"
+    #: It runs, but not on all the inputs that it was exported for.
+    MAY_FAIL = "may_fail"
     UNRELIABLE_FIGURE = "unreliable_figure"
     #: Time, RAM or file size. These are ordered by `share_pct`.
     COST = "cost"
@@ -56,6 +58,8 @@ class Finding(NamedTuple):
     summary: str | None = None
     #: Other modules whose time this finding accounts for, so that they are not reported as slow.
     explains: tuple[str, ...] = ()
+    #: The operators that it is about, such as `native_dropout`, if a fix removes only those.
+    operators: tuple[str, ...] = ()
 
 
 def rows_in(answer: Answer) -> list[Cells]:

@@ -19,7 +19,7 @@ from etdb.store.rows import grouped
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Recording
 from etdb.values.frames import frame
-from etdb.values.operator_kinds import CUSTOM
+from etdb.values.operator_kinds import CUSTOM, base_name
 
 #: From this many on, delegates that follow each other directly point to a partitioner's setting.
 _FEWEST_ADJACENT = 3
@@ -96,7 +96,8 @@ def _by_fallbacks(overview: Overview, whole: Cells, calls: list[Cells], count: i
     # The calls' overhead is worth acting on only as far as this fix would merge them.
     part = root["max_merges"] / max(len(calls), 1)
     finding = _finding(overview, whole, calls, words, root["fix"], is_notable(root), part)
-    return finding._replace(module=root["module"], source=root["source"])
+    operators = (base_name(root["op"] or ""),)
+    return finding._replace(module=root["module"], source=root["source"], operators=operators)
 
 
 def _finding(

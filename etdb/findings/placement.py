@@ -20,7 +20,7 @@ from etdb.queries.fallbacks.reasons import why_no_reason
 from etdb.store.labels import TOP_LEVEL
 from etdb.text.numbers import counted, whole_percent
 from etdb.text.words import sentence
-from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY, is_copy, is_recast
+from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY, base_name, is_copy, is_recast
 
 _COPY = "aten::copy_"
 #: A cost is worth acting on from this share of a method on.
@@ -47,8 +47,14 @@ def costliest_fallback(overview: Overview) -> Iterator[Finding]:
         finding = _about(overview, row, total)
         if number:
             yield finding._replace(kind="other_fallback")
-        else:  # With no time, its amount is the model's fallbacks.
-            yield finding if _is_timed(row) else finding._replace(amount=total)
+        else:  # Its amount is about the model, and does not depend on how fallbacks are grouped.
+            yield finding._replace(amount=_slowest_one(overview, row) if _is_timed(row) else total)
+
+
+def _slowest_one(overview: Overview, cause: Cells) -> float:
+    """Return the median of the slowest single fallback, in the cause's phase."""
+    rows = (row for row in causes_by_fix(overview) if row.get("phase") == cause.get("phase"))
+    return float(max(row["_slowest"] for row in rows))
 
 
 def each_once(overview: Overview) -> list[Cells]:
@@ -138,6 +144,7 @@ def _about(overview: Overview, row: Cells, total: int) -> Finding:
         details=details("fallbacks", overview.name, *options),
         phase=row.get("phase"),
         share_pct=row["typical_share_pct"],
+        operators=(base_name(row["op"] or ""),),
     )
     if not is_notable(row):
         return finding._replace(stake=Stake.FACT)

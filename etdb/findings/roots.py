@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from etdb.findings.finding import Finding, Stake
 from etdb.store.folding import Folding
 
-_MISTAKES = ("missing_kernel", "training_mode", "unrolled_loop", "float64", "constant_work")
+_MISTAKES = ("missing_kernel", "unrolled_loop", "float64", "constant_work")
 _FALLBACKS = ("fallback", "other_fallback")
 _LLM_LAYERS = ("plain_attention", "float_linear_layers", "full_logits", "output_projection")
+#: These are about a module's own operators, and explain nothing in the layers inside it.
+_OF_OWN_OPERATORS = (*_LLM_LAYERS, "missing_kernel", "float64", "constant_work")
 #: For each kind that can be a symptom, the kinds that explain it if they are about its layer.
 _ROOTS = {
     "missing_kernel": ("failure",),
@@ -59,6 +61,8 @@ def _explains(root: Finding, symptom: Finding, folding: Folding) -> bool:
         return is_alike and (slowdown is root) == (slowdown.module is not None)
     if root.kind in _ROOTS_ANYWHERE.get(symptom.kind, ()):
         return True
+    if root.kind == "training_mode" and symptom.kind in (*_FALLBACKS, "fragmentation"):
+        return not set(symptom.operators).isdisjoint(root.operators)  # The others stay.
     if root.kind not in _ROOTS.get(symptom.kind, ()):
         return False
     if symptom.kind == "slowest_layer":
@@ -72,10 +76,10 @@ def _explains(root: Finding, symptom: Finding, folding: Folding) -> bool:
         return False
     paths = {symptom.module, folding.fold(symptom.module)}
     modules = {module for module in (root.module, *root.explains) if module}
-    if root.kind in _LLM_LAYERS:  # These are about a module's own operators.
-        return not paths.isdisjoint(modules)
     if symptom.kind == "slowest_layer" and root.share_pct:  # One instance may be most of it.
         modules |= set(map(folding.fold, modules))
+    if root.kind in _OF_OWN_OPERATORS:
+        return not paths.isdisjoint(modules)
     return any(f"{path}.".startswith(f"{module}.") for module in modules for path in paths)
 
 

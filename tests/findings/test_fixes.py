@@ -6,9 +6,12 @@ Those of the LLM exporter's other options are in test_llm.py and test_kv_cache.p
 import pytest
 
 from etdb.quantization.advice.tools import Tool, lines
+from tests.findings.mistakes.found import agrees_with_eager, with_slow_kernel
 from tests.findings.models import Filter, LoudChannel, Stack, exported, keeping_one_logit, pruned
 from tests.support import hugging_face, llm
 from tests.support.kv_caches import stock
+from tests.support.mistaken import export
+from tests.support.mistaken_models import Remembers
 from tests.support.quantized_models import ConvNet, Transformer
 from tests.support.recordings import edited
 
@@ -50,6 +53,17 @@ def test_quantizing_an_instance_like_its_siblings(db):
     assert "Give layers.2 its siblings' quantization" in fixes(db, "a", *before)["slow_instance"]
     after = with_slow_floats(*exported(Stack, "int8", is_run=True))
     assert not fixes(db, "b", *after).keys() & {"slow_instance", "float_weights"}
+
+
+def test_updating_a_buffer_in_place(db):
+    def of(name, made):
+        dump = with_slow_kernel(made.program, Remembers, "copy_", 10**6)
+        return fixes(db, name, *made, dump)
+
+    assert "run_reinplace_pass=True" in of("a", export(Remembers))["write_back"]
+    in_place = export(Remembers, change="run_reinplace_pass")
+    assert "write_back" not in of("b", in_place)
+    assert agrees_with_eager(in_place.program, Remembers)
 
 
 def test_a_scale_for_each_channel(db):

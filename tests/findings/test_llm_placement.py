@@ -23,7 +23,8 @@ def test_only_ordinary_fallbacks_are_counted_and_their_layer_is_named_once(db):
     named = causes[causes.op == timed.finding.split()[0]]
     assert f" of the {count} fallbacks" in timed.finding
     assert timed.module in set(named.module)
-    assert timed.amount >= named[named.module == timed.module].p50_ms.min()
+    each = db.fallbacks(phase=timed.phase)
+    assert timed.amount == each[each.kind == "ordinary"].p50_ms.max()
     assert f"forward ({timed.phase})" in timed.finding
     assert "llama" not in timed.finding
     split = finding(db, "fragmentation")

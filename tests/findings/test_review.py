@@ -44,10 +44,11 @@ def test_the_order_is_by_stake_and_then_by_share(given):
         finding("small", share=5),
         finding("large", share=60),
         finding("doubt", stake=Stake.UNRELIABLE_FIGURE),
+        finding("risk", stake=Stake.MAY_FAIL),
         finding("wrong", stake=Stake.WRONG_OUTPUT),
         finding("broken", stake=Stake.DOES_NOT_RUN),
     )
-    assert list(table.kind) == ["broken", "wrong", "doubt", "large", "small", "unknown", "fact"]
+    assert " ".join(table.kind) == "broken wrong risk doubt large small unknown fact"
     assert list(table)[:13] == [*RELEASED.split(), "fix", "share_pct", "stake"]
 
 
@@ -62,6 +63,10 @@ def test_the_order_is_by_stake_and_then_by_share(given):
         (finding("fallback", "block.conv", 50, method="other"), False),
         (finding("fallback", "block.conv", 50, Stake.FACT), False),
         (finding("plain_attention", "block", 50), False),
+        (finding("constant_work", "block", 50), False),
+        (finding("float64", "block", 50), False),
+        (finding("float64", "block.conv", 50), True),
+        (finding("training_mode", "block", stake=Stake.WRONG_OUTPUT), False),
         (finding("duplicate_weights", "block.conv", 50), False),
     ],
 )

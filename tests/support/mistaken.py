@@ -55,6 +55,7 @@ def export(forward=None, lowering="xnnpack", *, change=None, initialized=(), **o
         passes=[InitializedMutableBufferPass(list(initialized))] if initialized else [],
         memory_planning_pass=MemoryPlanningPass(algorithm, share_mutable_buffers=change == "share"),
         do_quant_fusion_and_const_prop=change == "do_quant_fusion_and_const_prop",
+        run_reinplace_pass=change == "run_reinplace_pass",
         emit_mutable_buffer_names=change == "share",
     )
     manager = edge.to_executorch(config)

@@ -58,6 +58,30 @@ class AlwaysDrops(nn.Module):
         return functional.dropout(x, 0.5)
 
 
+class DropsByName(nn.Module):
+    def forward(self, x):
+        from torch.nn.functional import dropout
+
+        return dropout(x, 0.5)
+
+
+class DropsInTraining(nn.Module):
+    def forward(self, x):
+        return functional.dropout(x, 0.5, training=self.training)
+
+
+class DropsAndSums(nn.Module):
+    """Dropout in two layers, of which the first has a fallback that `eval()` leaves."""
+
+    def __init__(self):
+        super().__init__()
+        self.fc, self.drop = nn.Linear(16, 16), nn.Dropout()
+
+    def forward(self, x):
+        x = self.fc(functional.dropout(x, 0.5, self.training)).cumsum(1)
+        return self.drop(self.fc(x))
+
+
 class DropsOnPurpose(nn.Module):
     def forward(self, x):
         return functional.dropout(x, 0.5, training=True)
@@ -66,6 +90,12 @@ class DropsOnPurpose(nn.Module):
 class Attends(nn.Module):
     def forward(self, x):
         return functional.scaled_dot_product_attention(x, x, x, dropout_p=0.1)
+
+
+class AttendsByMode(nn.Module):
+    def forward(self, x):
+        rate = 0.1 if self.training else 0.0
+        return functional.scaled_dot_product_attention(x, x, x, dropout_p=rate)
 
 
 class Samples(nn.Module):
@@ -103,6 +133,22 @@ def functional_dropout():
 
 def attention_dropout():
     return between(Attends(), (1, 2, 4, 16)).eval()
+
+
+def imported_dropout():
+    return between(DropsByName()).eval()
+
+
+def dropout_by_mode():
+    return between(DropsInTraining()).eval()
+
+
+def attention_dropout_by_mode():
+    return between(AttendsByMode(), (1, 2, 4, 16)).eval()
+
+
+def dropout_and_sum():
+    return between(DropsAndSums())
 
 
 def monte_carlo():
@@ -183,6 +229,29 @@ class Delays(nn.Module):
         self.older.copy_(self.newer * 2)
         self.newer.copy_(x.detach())
         return result
+
+
+class WritesHalves(Smooth):
+    def forward(self, x):
+        self.level[:1], self.level[1:] = x.detach()[1:], x.detach()[:1]
+        return self.level * 2
+
+
+class Remembers(Example):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("history", torch.zeros(64, 16))
+
+    def forward(self, x, positions):
+        self.history[positions] = x
+        return self.history.sum(0)
+
+    def example_inputs(self):
+        return torch.randn(self.shape), torch.tensor([3, 4])
+
+
+def writing_halves():
+    return between(WritesHalves()).eval()
 
 
 def smoothing():

@@ -50,6 +50,7 @@ def constant_work(method: ExportedMethod) -> Iterator[Finding]:
         phase=cost.phase,
         fix=_AFTER_LOWERING if is_added else _BEFORE_LOWERING,
         share_pct=cost.share_pct,
+        explains=tuple({op.module: None for each in found for op in method.operators_of(each)}),
     )
 
 

@@ -190,7 +190,7 @@ def _without_bound(method: ExportedMethod, dimensions: Sequence[_Dimension]) -> 
         details=details("memory", method.overview.model, "--by", "tensor"),
         fix="In `dynamic_shapes`, give the largest size that the application passes, as in "
         "`torch.export.Dim(..., max=N)` or `Dim.DYNAMIC(max=N)`.",
-        stake=Stake.DOES_NOT_RUN,
+        stake=Stake.MAY_FAIL,
     )
 
 

@@ -5,8 +5,12 @@ from collections.abc import Iterator, Sequence
 from etdb.accuracy.device.state import starts
 from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.mistakes.facts import ExportedMethod, located
+from etdb.ingest.records.kernels import op_family
 from etdb.notes import note
 from etdb.text.numbers import counted
+
+#: These replace a part of a buffer, and pass the rest on.
+_PARTIAL_WRITES = {"slice_scatter", "select_scatter", "index_put"}
 
 
 def lost_state(method: ExportedMethod) -> Iterator[Finding]:
@@ -24,8 +28,12 @@ def _finding(method: ExportedMethod, lost: Sequence[starts.LostStart]) -> Findin
     words = (
         f"The buffer {first.name} {first.described} and {method.name} changes it, but the .pte "
         "does not store that start. On the device it starts with whatever its memory holds, "
-        "usually zeros, so the outputs are wrong."
+        "usually zeros, so the outputs are wrong"
     )
+    readers = {op_family(op.op) for each in lost for op in each.readers}
+    if readers and readers <= _PARTIAL_WRITES:
+        words += ", unless the method reads only the parts of it that it has written"
+    words += "."
     if len(lost) > 1:
         words += f" The same goes for {counted(len(lost) - 1, 'more buffer')}."
     return Finding(

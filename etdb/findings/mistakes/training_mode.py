@@ -10,6 +10,7 @@ from etdb.findings.mistakes.facts import ExportedMethod, inside, located
 from etdb.ingest.records.kernels import kernel_family, op_family
 from etdb.store.rows import Row, grouped
 from etdb.values.literals import parse_shape
+from etdb.values.operator_kinds import base_name
 
 _DROPOUT, _ATTENTION, _DEPTH = "Dropout", "Attention dropout", "Stochastic depth"
 _NORM, _SLOPE = "Batch norm", "RReLU"
@@ -21,6 +22,9 @@ _DRAWS = ("bernoulli", "rand", "rand_like", "uniform")
 _DROPS = re.compile(r"(^|[._])drop|stochastic_?depth", re.IGNORECASE)
 #: Monte Carlo dropout and some speech models ask for it at inference.
 _ON_PURPOSE = re.compile(r"\btrain(ing)?\s*=\s*True\b|dropout\w*\(.*,\s*True\s*[,)]")
+#: A call of the function, by any of its names, and not of a module such as `self.dropout`.
+_FUNCTION = re.compile(r"(?:\bF\.|\bfunctional\.|(?<![\w.]))((?:\w*alpha_)?dropout(?:\dd)?)\(")
+_KERNEL = "native_dropout"
 _EVAL = "Call `model.eval()` before `torch.export.export`."
 
 
@@ -92,7 +96,9 @@ def _from_graph(method: ExportedMethod, found: Sequence[tuple[str, Row]]) -> Fin
     if len(modules) > 1:
         verb = "layers are" if len(modules) > 2 else "layer is"
         words += f" In {method.name}, {len(modules) - 1:,} more {verb} in training mode too."
-    return _finding(method, words, len(found))._replace(fix=_fix(found), **located(first))
+    operators = tuple({base_name(op.op): None for _, op in found})
+    finding = _finding(method, words, len(found))
+    return finding._replace(fix=_fix(found), operators=operators, **located(first))
 
 
 def _fix(found: Sequence[tuple[str, Row]]) -> str:
@@ -103,7 +109,7 @@ def _fix(found: Sequence[tuple[str, Row]]) -> str:
             f"{_EVAL} `scaled_dot_product_attention` ignores the mode, so pass it "
             "`dropout_p=p if self.training else 0.0`."
         )
-    if call := re.search(r"\b(?:F|functional)\.(\w*dropout\w*)\(", lines):
+    if call := _FUNCTION.search(lines):
         return f"{_EVAL} `F.{call[1]}` ignores the mode unless given `training=self.training`."
     return _EVAL
 
@@ -111,12 +117,12 @@ def _fix(found: Sequence[tuple[str, Row]]) -> str:
 def _from_program(method: ExportedMethod) -> Iterator[Finding]:
     """Export turns a dropout that is switched off into a copy, so this kernel is always on."""
     kernels = (kernel_family(each.kernel) for each in method.instructions if each.kernel)
-    if count := sum(kernel == "native_dropout" for kernel in kernels):
+    if count := sum(kernel == _KERNEL for kernel in kernels):
         words = (
             f"{method.name} calls the dropout kernel, as a model in training mode does, {_RANDOM}. "
             "Load its ETRecord to see in which layer."
         )
-        yield _finding(method, words, count)
+        yield _finding(method, words, count)._replace(operators=(_KERNEL,))
 
 
 def _from_counter(method: ExportedMethod, changed: Mapping[str, int]) -> Iterator[Finding]:

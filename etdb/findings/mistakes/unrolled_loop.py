@@ -92,7 +92,8 @@ def _fix(loop: UnrolledLoop) -> str:
     if loop.rnn:
         return (
             "Export one step: pass `torch.export.export` a sequence of length 1, with the hidden "
-            "state as an input and an output, and loop in the application."
+            "state as an input and an output, and loop in the application. A bidirectional layer "
+            "needs a step and a loop for each direction."
         )
     return (
         "If a step needs the one before, write the loop with `torch._higher_order_ops.scan`, or "

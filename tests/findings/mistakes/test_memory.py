@@ -42,6 +42,8 @@ def test_without_a_bound_a_larger_input_fails(db):
     wrong, right = export(models.unbounded_photo), export(models.modest_photo)
     found = mistake(db, "dynamic_bound", *wrong)
     assert "No upper bound was given for dimensions 2 and 3 of the input photo" in found.finding
+    assert found.stake == "may_fail"
+    assert load_method(wrong.program).execute([torch.ones(1, 1, 63, 63)])[0].shape == (1, 4)
     larger = [torch.ones(1, 1, 65, 65)]
     with pytest.raises(RuntimeError):
         load_method(wrong.program).execute(larger)

@@ -33,6 +33,7 @@ def test_the_pass_as_it_is_written_stores_the_start(db, model, lowering, module)
     found = mistake(db, "lost_state", *wrong)
     assert (found.module, found.stake) == (module, "wrong_output")
     assert "starts at 1 " in found.finding
+    assert "unless" not in found.finding
     assert "mistaken_models.py" in found.source
     right = as_advised(found, model, lowering)
     assert not mistakes(db, *right)
@@ -44,6 +45,12 @@ def test_the_pass_as_it_is_written_stores_the_start(db, model, lowering, module)
 def test_a_start_that_is_zero_or_is_never_read_is_no_loss(db, model):
     assert not mistakes(db, *export(model))
     assert agrees_with_eager(export(model).program, model)
+
+
+def test_a_buffer_that_is_written_in_parts_is_not_said_to_be_wrong_for_certain(db):
+    made = export(models.writing_halves)
+    assert "unless the method reads only the parts" in mistake(db, "lost_state", *made).finding
+    assert agrees_with_eager(made.program, models.writing_halves)
 
 
 def test_what_is_left_in_a_kv_cache_is_no_loss(db):

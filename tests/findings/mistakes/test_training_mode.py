@@ -28,6 +28,7 @@ def test_the_program_alone_shows_dropout(db):
     [
         (models.attention_dropout, "xnnpack", "Attention dropout", "dropout_p=p if self.training"),
         (models.functional_dropout, "xnnpack", "Dropout", "training=self.training"),
+        (models.imported_dropout, "xnnpack", "Dropout", "training=self.training"),
         (models.drop_path, "xnnpack", "Stochastic depth", "eval()"),
         (models.dropout, "int8", "Dropout", "eval()"),
     ],
@@ -36,6 +37,27 @@ def test_each_form_is_named_with_its_own_fix(db, model, lowering, what, fix):
     found = mistake(db, "training_mode", *export(model, lowering))
     assert found.finding.startswith(f"{what} in inner is in training mode")
     assert fix in found.fix
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        (models.functional_dropout, models.dropout_by_mode),
+        (models.attention_dropout, models.attention_dropout_by_mode),
+    ],
+)
+def test_passing_the_mode_puts_a_function_right(db, wrong, right):
+    assert not mistakes(db, *export(right))
+    assert not agrees_with_eager(export(wrong).program, right)
+    assert agrees_with_eager(export(right).program, right)
+
+
+def test_the_mode_explains_every_dropout_on_the_cpu_and_no_other_fallback(db):
+    db.load(*export(models.dropout_and_sum))
+    found = db.findings().query("kind in ('fallback', 'other_fallback')")
+    roots = {row.finding.split(".")[1]: row.explained_by for row in found.fillna("").itertuples()}
+    assert roots == {"native_dropout": "training_mode", "cumsum": ""}
 
 
 @pytest.mark.matrix
