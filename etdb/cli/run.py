@@ -119,7 +119,7 @@ if TYPE_CHECKING:
 @pairs_option("--tag", "tags", help="Tag the run. Repeatable.")
 @output_options
 def run(db: str, output: Output, **options: Any) -> None:
-    """Run the program here or on a device, check its outputs, and profile it.
+    """Profile and test the program, here or on a device.
 
     It uses the inputs given with --input, or else the bundled test cases, or else random values.
     An LLM prefills a prompt, and decodes greedily. It also measures the peak RAM. Exits with status

@@ -235,11 +235,11 @@ class _DeviceRun:
     def _answer(self, run_name: str, outcomes: Sequence[Outcome]) -> pd.DataFrame:
         method = self._plan.method.name if self._plan.method else None
         unchecked = OutputCheck(0, NOT_CHECKED, note="the command has no {outputs}")
-        of_no_output = (None, *unchecked[1:])
+        no_outputs: Sequence[tuple[object, ...]] = [(None, *unchecked[1:])]
         rows = [
             (run_name, method, case and case.position, case.origin if case else _OWN_INPUTS, *each)
             for case, _, verdicts in outcomes
-            for each in [*verdicts] or [of_no_output]
+            for each in verdicts or no_outputs
         ]
         table = verdict_table(rows)
         table.attrs["peak_ram_bytes"] = None
