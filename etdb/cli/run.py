@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     "etdb run models.etdb mv2 --iterations 30",
     "etdb run models.etdb mv2 --input image.npy --intermediates",
     "etdb run models.etdb llama --prompt-tokens 128 --decode-tokens 64",
-    "etdb run models.etdb mv2 --runner './runner --model_path={program} --etdump_path={etdump}'",
+    "etdb run models.etdb mv2 --runner './on-board.sh {program} {etdump}'",
 )
 @db_argument
 @name_argument
