@@ -80,7 +80,7 @@ _FORMULAS: dict[Formula, str] = {
         "aten.linear. aten.matmul. aten.mm. aten.bmm. aten.addmm. aten.baddbmm. aten.mv. aten.dot. "
         "aten.addmv. aten._int_mm. aten._scaled_mm. aten._weight_int4pack_mm "
         "aten._weight_int8pack_mm quantized_decomposed.mixed_ torchao._linear_8bit_act_ "
-        "cortex_m.quantized_linear. cortex_m.quantized_batch_matmul."
+        "aten.linalg_matmul. cortex_m.quantized_linear. cortex_m.quantized_batch_matmul."
     ),
     _attention: (
         "aten.scaled_dot_product_attention. aten._scaled_dot_product_attention_math. "
@@ -92,12 +92,13 @@ _FORMULAS: dict[Formula, str] = {
 #: The other operators whose names begin so do about as much arithmetic as they have elements,
 _PLAIN = (
     "aten. prims. dim_order_ops. executorch_prim. quantized_decomposed. cortex_m. "
-    "llama.update_cache torchao._embedding_"
+    "llama.update_cache torchao._embedding_ torchao._shared_embedding_"
 )
 #: unless one of these words is in their name.
 _HEAVY = (
     "conv conv2d conv3d convolution mm addmm addbmm matmul linear attention transformer lstm gru "
-    "rnn einsum tensordot inner linalg matrix inverse cholesky svd fft stft istft cdist pdist"
+    "rnn einsum tensordot inner linalg matrix inverse cholesky svd fft stft istft cdist pdist "
+    "bilinear trilinear vdot det logdet slogdet pinverse qr lu solve"
 )
 
 
@@ -114,5 +115,5 @@ def formula_of(op: str) -> Formula | None:
 def has_no_products(op: str) -> bool:
     """Return whether an operator without a formula is known to need none."""
     name = base_name(op)
-    is_heavy = name in ("bilinear", "_trilinear") or set(name.split("_")) & set(_HEAVY.split())
+    is_heavy = name != "linalg_vector_norm" and set(name.split("_")) & set(_HEAVY.split())
     return is_conversion(op) or (_begins_with(op, _PLAIN) and not is_heavy)

@@ -21,12 +21,12 @@ _ACCESS = {
         "view view_copy view_as et_view _unsafe_view reshape* flatten unflatten squeeze unsqueeze "
         "alias detach detach_ permute t transpose expand expand_as slice select narrow split chunk "
         "split_with_sizes unbind as_strided contiguous dropout* empty* _empty_dim_order "
-        "access_subclass_inner_tensor"
+        "movedim swapaxes unfold diagonal access_subclass_inner_tensor"
     ),
     # A kernel copies for these, and a delegate does not.
     RESHAPE: "*squeeze_copy alias_copy detach_copy lift_fresh_copy clone _clone_dim_order",
     PART: "slice_copy select_copy narrow_copy as_strided_copy index index_select gather",
-    ROWS: "embedding* _embedding*",
+    ROWS: "embedding* _embedding* _shared_embedding*",
     FILL: "*_like new_* full zeros ones arange scalar_tensor fill fill_",
     UPDATE: "update_cache* index_put_ index_copy_ copy copy_",
     COPY: "*_copy to cat stack repeat flip pad constant_pad_nd index_put *_scatter pixel_*",
@@ -77,10 +77,29 @@ class Traffic:
         self._precomputed: set[Node | None] = set()
         for node, detail in details.items():
             is_fused = detail.op_kind == operator_kinds.FUSED
-            if not node.inputs or (node.is_delegated is False and not is_fused):
+            if not node.inputs or (not is_fused and self._has_own_kernel(node)):
                 continue
             if self._is_merged(node) or (is_fused and not flops.formula_of(node.op)):
                 self.merged.add(node)
+
+    def _has_own_kernel(self, node: Node) -> bool:
+        """Outside delegates, only the conversions around a kernel on integers become part of it."""
+        if node.is_delegated is None or node.is_delegated:
+            return False
+        step, before = step_of(node.op), node.inputs[0][1].producer
+        if step == DEQUANTIZE:
+            readers = (reader for result in node.results for reader in result.readers)
+            return not all(map(self._takes_integers_in, readers))
+        if step == QUANTIZE and before and not (before.is_delegated or step_of(before.op)):
+            return before.is_layout or self._activation_bytes(before) is None
+        return True
+
+    def _takes_integers_in(self, node: Node) -> bool:
+        """Without the program that is unknown, and is taken to hold only for an embedding."""
+        if node.is_delegated or node.is_layout:
+            return False
+        is_unknown = self._details[node].precision is None
+        return access_of(node.op) == ROWS if is_unknown else self._reads_integers(node)
 
     def _is_merged(self, node: Node) -> bool:
         step, operand = step_of(node.op), node.inputs[0][1]
@@ -89,7 +108,7 @@ class Traffic:
         if is_constant and (step == DEQUANTIZE or node.is_layout):
             self._precomputed.add(node)
             return True
-        if step and self._details[node].is_dynamic:
+        if step not in (None, FUSED) and self._details[node].is_dynamic:
             return True
         if step == DEQUANTIZE:
             uses = [use for result in node.results for use, _ in result.uses(lambda n: n.is_layout)]
@@ -136,7 +155,8 @@ class Traffic:
             parts[whole] = sizes.elements(results[0]) / (sizes.elements(whole) or 1)
         elif access == ROWS:
             parts |= _parts_of_tables(node, sizes)
-        read = sum(part * self._read(node, value, sizes) for value, part in parts.items())
+        # What is picked many times over is still read once.
+        read = sum(min(part, 1) * self._read(node, value, sizes) for value, part in parts.items())
         return round(read + sum(self._written(node, value, sizes) for value in results))
 
     def _written(self, node: Node, value: Value, sizes: Sizes) -> float:
@@ -182,7 +202,8 @@ def _parts_of_caches(node: Node, sizes: Sizes) -> dict[Value, float]:
 def _parts_of_tables(node: Node, sizes: Sizes) -> dict[Value, float]:
     """Return the part that an embedding reads of its table, and of that table's scales."""
     indices, table = node.input("indices"), node.inputs[0][1]
-    rows = node.arguments().get("num_embeddings") or sizes.shape(table)[0]
+    stated = node.arguments()  # torchao's packed tables have no axis of rows.
+    rows = stated.get("num_embeddings") or stated.get("n") or sizes.shape(table)[0]
     part = sizes.elements(indices) / (rows or 1)
     tables = (value for name, value in node.inputs if "weight" in name and "sample" not in name)
     return dict.fromkeys(tables, part)
