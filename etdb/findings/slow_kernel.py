@@ -110,7 +110,10 @@ def _suspects(overview: Overview, kernels: Sequence[Row], whole: Cells) -> Itera
         peers, ratio = (alike, _RATIO) if alike else (products, _RATIO_ACROSS_PRECISIONS)
         flop_rate, byte_rate = _usual_rate(peers, "flops"), _usual_rate(pool, "bytes")
         times = {each: max(each.flops / flop_rate, each.bytes / byte_rate) for each in own}
-        if slow := [each for each in own if each.p10 >= ratio * times[each]]:
+        slow = [each for each in own if each.p10 >= ratio * times[each]]
+        if backend != "CPU":
+            slow = [each for each in slow if not _is_slow_by_shape(overview.connection, each)]
+        if slow:
             name = module if len({each.module for each in slow}) > 1 else slow[0].module
             yield _Suspect(slow, name, peers, flop_rate, sum(times[each] for each in slow))
 
@@ -135,7 +138,7 @@ def _describe(overview: Overview, suspect: _Suspect, whole: Cells) -> Finding | 
     is_delegated = first.backend != "CPU"
     saving = suspect.time - suspect.expected
     share = 100 * saving / whole[f"p50_{unit}"]
-    if share < NOTABLE_PCT or (is_delegated and _is_slow_by_shape(overview.connection, first)):
+    if share < NOTABLE_PCT:
         return None
     fix = None if is_delegated else _how_to_delegate(overview, first)
     own, usual = (

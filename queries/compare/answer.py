@@ -13,11 +13,11 @@ from etdb.queries.choice import check_warmup_and_depth
 from etdb.queries.compare import COMPARE_BY
 from etdb.queries.compare.candidate import Candidate
 from etdb.queries.compare.errors import OutputErrors, read_errors
-from etdb.queries.compare.headline import Choice, some
+from etdb.queries.compare.headline import Recommendation, some
 from etdb.queries.compare.layers import by_module
 from etdb.queries.compare.speed import Races
-from etdb.queries.compare.standings import BEATEN, UNDECIDED, Judge, Standing
-from etdb.queries.compare.times import Timed, read_times
+from etdb.queries.compare.standings import BEATEN, UNDECIDED, Standing, StandingJudge
+from etdb.queries.compare.times import CandidateTime, read_times
 from etdb.queries.diff import DEFAULT_WARMUP
 from etdb.queries.diff.options import DiffOptions
 from etdb.queries.folding import require_foldable
@@ -66,15 +66,13 @@ def compare(
     if fold:
         require_foldable(by, ["module"])
     selection = IterationSelection.parse(warmup, iterations, phase)
+    is_named = bool(names)
     names = names or sorted(connection.scalars(sa.select(s.model.c.name)))
     if not names:
         raise NoDataError("the database holds no model to compare; load some with `etdb load`")
     candidates = [Candidate(connection, name, method) for name in dict.fromkeys(names)]
-    if unlike := [each for each in candidates if each.is_other_network(candidates[0])]:
-        warn(
-            f"{candidates[0].name} shares few modules with {some(unlike)}, so these may be "
-            "different networks; name only those that do the same job"
-        )
+    if unlike := _unlike_networks(candidates):
+        warn(unlike)
     times = read_times(connection, candidates, method, selection)
     # Verdicts leave out the cold start, as those of `diff` do.
     skipped = warmup or DEFAULT_WARMUP
@@ -87,19 +85,33 @@ def compare(
     layers = by_module(connection, candidates, times, depth, fold) if by == "module" else None
 
     errors = read_errors(connection, candidates, method)
-    judge = Judge(races, errors.values)
+    judge = StandingJudge(races, errors.values)
     standings = {each: judge.standing(each, candidates) for each in candidates}
-    choice = Choice(candidates, times, judge, standings)
+    choice = Recommendation(candidates, times, judge, standings, errors.is_on_noise)
     table = _totals(times, errors, standings) if layers is None else layers
     table.attrs["headline"] = choice.headline()
+    if unlike and choice.pick and not is_named:  # Nobody said that they are alternatives.
+        table.attrs["headline"], choice.pick = f"Cannot tell which to pick: {unlike}.", None
     table.attrs["pick"] = choice.pick and choice.pick.name
     table.attrs["error_basis"] = errors.basis if errors.values else None
     table.attrs["lines"] = list(_lines(times, errors, standings)) if layers is None else []
     return table
 
 
+def _unlike_networks(candidates: Sequence[Candidate]) -> str | None:
+    first = next((each for each in candidates if each.modules), candidates[0])
+    if unlike := [each for each in candidates if each.is_other_network(first)]:
+        return (
+            f"{first.name} shares few modules with {some(unlike)}, so these may be different "
+            "networks; name only those that do the same job"
+        )
+    return None
+
+
 def _totals(
-    times: Mapping[Candidate, Timed], errors: OutputErrors, standings: Mapping[Candidate, Standing]
+    times: Mapping[Candidate, CandidateTime],
+    errors: OutputErrors,
+    standings: Mapping[Candidate, Standing],
 ) -> pd.DataFrame:
     records = [
         {
@@ -124,7 +136,7 @@ def _totals(
     return frame(([record.get(name) for name in columns] for record in records), columns)
 
 
-def _time_cells(timed: Timed) -> dict[str, Any]:
+def _time_cells(timed: CandidateTime) -> dict[str, Any]:
     return {
         f"p50_{timed.unit}": timed.median,
         f"prefill_{timed.unit}": timed.prefill if timed.phase == DECODE else None,
@@ -136,7 +148,9 @@ def _time_cells(timed: Timed) -> dict[str, Any]:
 
 
 def _lines(
-    times: Mapping[Candidate, Timed], errors: OutputErrors, standings: Mapping[Candidate, Standing]
+    times: Mapping[Candidate, CandidateTime],
+    errors: OutputErrors,
+    standings: Mapping[Candidate, Standing],
 ) -> Iterator[str]:
     """Yield the error's basis, and then each note once, after the names that it holds for."""
     if errors.values:

@@ -5,12 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from etdb.notes import note
 from etdb.output.cells import Cells, rows_of
 from etdb.output.destination import Output
+from etdb.output.headlined import say_sentence, show_as_data
 from etdb.output.readable import MISSING
-from etdb.output.terminal import say, terminal_width
-from etdb.output.wrapping import wrapped
+from etdb.output.terminal import say
 from etdb.queries.compare.standings import UNBEATEN
 from etdb.text.numbers import scientific
 from etdb.timing.phases import DECODE, PREFILL
@@ -20,27 +19,19 @@ _FIGURES = ["bytes", "ram_bytes", "delegated_pct", "relative_error", "standing"]
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
-    headline, lines = frame.attrs["headline"], frame.attrs["lines"]
     if not output.is_printed_table:
-        output.show(frame)
-        for text in (headline, *lines):
-            note(text)
+        show_as_data(output, frame)
         return
-    _say(headline)
+    say_sentence(frame.attrs["headline"])
     if options["by"] == "module":
         _show_layers(output, frame)
         return
     say()
     output.show(_for_reading(frame), ["delegated_pct"])
-    if lines:
+    if lines := frame.attrs["lines"]:
         say()
     for text in lines:
-        _say(text)
-
-
-def _say(text: str) -> None:
-    for line in wrapped(text, terminal_width(), "", "  "):
-        say(line)
+        say_sentence(text)
 
 
 def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:

@@ -21,6 +21,8 @@ from etdb.text.words import joined
 
 #: An error below this is float32's rounding, and counts as none.
 ROUNDING = 1e-4
+#: A build with more error than this is not picked: the noise is within 12 dB of the signal.
+MAX_ERROR = 0.25
 
 #: A method's name, and what identifies each of its inputs.
 _Case = tuple[str, tuple[Hashable, ...]]
@@ -37,7 +39,8 @@ class OutputErrors:
     values: dict[Candidate, float] = field(default_factory=dict)
     #: Why each of the others has none.
     reasons: dict[Candidate, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    #: Whether a quantized build's is on random inputs, which may overstate it.
+    is_on_noise: bool = False
 
 
 def read_errors(
@@ -62,8 +65,11 @@ def read_errors(
         if each not in found.values and each not in found.reasons:
             lacking = "no reference is stored for its outputs"
             found.reasons[each] = lacking if stored[each].given else "no run stored its outputs"
-    for warning in found.warnings:
-        warn(warning)
+    if found.is_on_noise:
+        warn(
+            "the errors are on random inputs, on which a quantized build may do far worse than on "
+            "real ones; give those to `etdb run --input`"
+        )
     return found
 
 
@@ -143,15 +149,19 @@ def _against(
             expects = [case for case in cases if is_expected and case in own.expected]
             if expects and _error(connection, own.expected, wanted, expects) > ROUNDING:
                 found.reasons[each] = f"its test cases expect other outputs than {reference.name}'s"
-            else:
-                found.values[each] = _error(connection, own.given, wanted, cases)
+                continue
+            distance = _error(connection, own.given, wanted, cases)
         except NoDataError as error:
             found.reasons[each] = str(error)
-    if set(cases) <= stored[reference].random and any(stored[c].is_quantized for c in found.values):
-        found.warnings.append(
-            "the errors are on random inputs, on which a quantized build may do far worse than on "
-            "real ones; give those to `etdb run --input`"
-        )
+            continue
+        if MAX_ERROR < distance < math.inf and not expects and each.is_other_network(reference):
+            found.reasons[each] = f"its modules and its outputs are unlike {reference.name}'s"
+        else:
+            found.values[each] = distance
+    if not is_expected and len(found.values) == 1:  # Its own outputs say nothing of it.
+        return OutputErrors(reasons=found.reasons)
+    is_any_quantized = any(stored[each].is_quantized for each in found.values)
+    found.is_on_noise = is_any_quantized and set(cases) <= stored[reference].random
     return found
 
 

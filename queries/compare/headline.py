@@ -4,18 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from etdb.queries.compare.candidate import Candidate
-from etdb.queries.compare.errors import ROUNDING
+from etdb.queries.compare.errors import MAX_ERROR, ROUNDING
 from etdb.queries.compare.outcomes import AHEAD, BEHIND, WORSE
 from etdb.queries.compare.speed import TOLERANCE
-from etdb.queries.compare.standings import BEATEN, ERROR, RAM, SIZE, Judge, Standing
-from etdb.queries.compare.times import Timed
+from etdb.queries.compare.standings import BEATEN, ERROR, RAM, SIZE, Standing, StandingJudge
+from etdb.queries.compare.times import CandidateTime
 from etdb.store.names import listed
 from etdb.text.numbers import number, quantity, scientific
 from etdb.text.words import joined
 from etdb.timing.phases import DECODE, PREFILL
 
-#: A build with more error than this is not picked: the noise is within 12 dB of the signal.
-MAX_ERROR = 0.25
 _MAX_NAMED = 3
 
 
@@ -26,11 +24,13 @@ def some(candidates: Sequence[Candidate]) -> str:
 
 
 @dataclass
-class Choice:
+class Recommendation:
     candidates: Sequence[Candidate]
-    times: Mapping[Candidate, Timed]
-    judge: Judge
+    times: Mapping[Candidate, CandidateTime]
+    judge: StandingJudge
     standings: Mapping[Candidate, Standing]
+    #: Whether the errors are on random inputs.
+    is_on_noise: bool
     #: The one that the headline tells the reader to pick, if it does.
     pick: Candidate | None = None
 
@@ -41,17 +41,19 @@ class Choice:
         working = [each for each in self.candidates if not each.failure]
         if not working:
             return "None can be picked: each failed to run, or gave wrong outputs."
+        on_noise = " on random inputs" * self.is_on_noise
         usable = [each for each in working if self.judge.errors.get(each, 0) <= MAX_ERROR]
         if not usable:
             least = min(working, key=self.judge.errors.__getitem__)
-            return f"None can be picked: even {least.name} has an error of {self._error(least)}."
+            error = self._error(least) + on_noise
+            return f"None can be picked: even {least.name} has an error of {error}."
         timed = sorted((each for each in usable if each in self.times), key=self._speed)
         words = [self._fastest(timed, usable) if timed else self._untimed(usable)]
         if timed and (untimed := [each for each in usable if each not in self.times]):
             words.append(f"There is no time for {some(untimed)}, which may be faster.")
         if wrong := [each for each in working if each not in usable]:
             has = f", which has {self._error(wrong[0])}" * (len(wrong) == 1)
-            words.append(f"An error over {MAX_ERROR} rules out {some(wrong)}{has}.")
+            words.append(f"An error over {MAX_ERROR}{on_noise} rules out {some(wrong)}{has}.")
         if failed := [each for each in self.candidates if each.failure]:
             words.append(f"Failed: {some(failed)}.")
         return " ".join(words)

@@ -12,7 +12,7 @@ from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.queries.compare.candidate import Candidate
 from etdb.queries.compare.headline import some
-from etdb.queries.compare.times import Timed
+from etdb.queries.compare.times import CandidateTime
 from etdb.queries.diff.runs import Side
 from etdb.store.folding import Folding, read_folding
 from etdb.store.labels import MODULE, TOP_LEVEL, module_label
@@ -62,7 +62,7 @@ class _Layer:
 def by_module(
     connection: sa.Connection,
     candidates: Sequence[Candidate],
-    times: Mapping[Candidate, Timed],
+    times: Mapping[Candidate, CandidateTime],
     depth: int | None,
     fold: bool,
 ) -> pd.DataFrame:

@@ -12,16 +12,16 @@ AHEAD: Outcomes = frozenset({BETTER})
 BEHIND: Outcomes = frozenset({WORSE})
 
 
-class Bounds(NamedTuple):
+class FigureRange(NamedTuple):
     low: float
     high: float
 
     @classmethod
-    def of(cls, figure: float | None) -> "Bounds":
+    def of(cls, figure: float | None) -> "FigureRange":
         return cls(0, math.inf) if figure is None else cls(figure, figure)
 
 
-def outcomes(own: Bounds, other: Bounds, tolerance: float) -> Outcomes:
+def outcomes(own: FigureRange, other: FigureRange, tolerance: float) -> Outcomes:
     """Compare figures of which less is better. Those within a factor of `tolerance` are equal."""
     possible = {
         BETTER: own.low * tolerance < other.high,

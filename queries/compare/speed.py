@@ -14,12 +14,12 @@ from etdb.queries.compare.outcomes import (
     BEHIND,
     EQUAL,
     UNKNOWN,
-    Bounds,
+    FigureRange,
     Outcomes,
     mirrored,
     outcomes,
 )
-from etdb.queries.compare.times import Timed
+from etdb.queries.compare.times import CandidateTime
 from etdb.queries.diff import workload
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.builds import Build
@@ -58,7 +58,10 @@ class Races:
     """Judges each pair once, when it is first asked for."""
 
     def __init__(
-        self, connection: sa.Connection, times: Mapping[Candidate, Timed], options: DiffOptions
+        self,
+        connection: sa.Connection,
+        times: Mapping[Candidate, CandidateTime],
+        options: DiffOptions,
     ) -> None:
         self._connection, self._times, self._options = connection, times, options
         self._builds = {each: Build(connection, each.model) for each in times}
@@ -88,6 +91,9 @@ class Races:
         totals = [t for t in times.judged if t.subject.phase or t.subject.pair.name in methods]
         shown = [t for t in totals if t.subject.phase in (new.phase, base.phase)] or totals
         obstacle = next(filter(None, map(_obstacle, shown)), None)
+        has_several = max(len(new.methods), len(base.methods)) > 1
+        if has_several and new.methods != base.methods and not (new.phase or base.phase):
+            obstacle = "they timed different methods"
         if new.is_estimate and base.is_estimate:
             obstacle = "both times are estimates"
         of_doubts = (d.warning for t in totals for d in t.doubts if d.reason != t.subject.too_few)
@@ -139,8 +145,8 @@ def _outcomes(total: MethodShift) -> Outcomes:
     found = total.shift
     if math.isnan(found.low) or total.doubts:
         return {FASTER: AHEAD, SLOWER: BEHIND}.get(found.verdict, UNKNOWN)
-    bounds = Bounds(found.base + found.low, found.base + found.high)
-    return outcomes(bounds, Bounds.of(found.base), TOLERANCE)
+    bounds = FigureRange(found.base + found.low, found.base + found.high)
+    return outcomes(bounds, FigureRange.of(found.base), TOLERANCE)
 
 
 def _other_outcomes(total: MethodShift) -> Outcomes:
@@ -152,11 +158,11 @@ def _other_outcomes(total: MethodShift) -> Outcomes:
         return UNKNOWN
     found = total.shift
     if total.subject.phase == PREFILL and found.verdict == CANNOT_TELL:
-        return EQUAL | outcomes(Bounds.of(found.new), Bounds.of(found.base), TOLERANCE)
+        return EQUAL | outcomes(FigureRange.of(found.new), FigureRange.of(found.base), TOLERANCE)
     return _outcomes(total)
 
 
-def _input_sizes(connection: sa.Connection, timed: Timed) -> dict[str, set[int]]:
+def _input_sizes(connection: sa.Connection, timed: CandidateTime) -> dict[str, set[int]]:
     """Count the input elements of each method's calls, if the test cases or the program tell."""
     if timed.phase:
         return {}  # `diff` matches an LLM's prompts and positions.

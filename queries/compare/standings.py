@@ -15,7 +15,7 @@ from etdb.queries.compare.outcomes import (
     BETTER,
     EQUAL,
     WORSE,
-    Bounds,
+    FigureRange,
     Outcomes,
     outcomes,
 )
@@ -36,7 +36,7 @@ class Standing(NamedTuple):
     open_counts: Sequence[str] = ()
 
 
-class Judge:
+class StandingJudge:
     def __init__(self, races: Races, errors: Mapping[Candidate, float]) -> None:
         self.races, self.errors = races, errors
 
@@ -45,9 +45,9 @@ class Judge:
         pair = own, other
         errors = [max(self.errors[c], ROUNDING) if c in self.errors else None for c in pair]
         bounds = {
-            SIZE: (Bounds.of(own.bytes), Bounds.of(other.bytes)),
+            SIZE: (FigureRange.of(own.bytes), FigureRange.of(other.bytes)),
             RAM: (_ram(own.ram, other.ram), _ram(other.ram, own.ram)),
-            ERROR: (Bounds.of(errors[0]), Bounds.of(errors[1])),
+            ERROR: (FigureRange.of(errors[0]), FigureRange.of(errors[1])),
         }
         found = {count: outcomes(*bounds[count], _TOLERANCES[count]) for count in bounds}
         if own.model.id == other.model.id:  # What is unknown of one build is the same in each run.
@@ -78,13 +78,13 @@ class Judge:
         return Standing(UNDECIDED, possible, deciding) if possible else Standing(UNBEATEN)
 
 
-def _ram(own: Ram | None, other: Ram | None) -> Bounds:
+def _ram(own: Ram | None, other: Ram | None) -> FigureRange:
     """Bound the RAM. If only the other's peak was measured, this one may hide as much."""
     if own is None:
-        return Bounds.of(None)
+        return FigureRange.of(None)
     room = sum(math.inf if p.allowance_bytes is None else p.allowance_bytes for p in own.unknown)
     if own.measured is None and other is not None:
         room += other.rest
     elif own.measured is not None and own.measured.caveat is None:
         room = 0
-    return Bounds(own.total, own.total + room)
+    return FigureRange(own.total, own.total + room)

@@ -22,7 +22,7 @@ from etdb.timing.selection import IterationSelection
 
 
 @dataclass
-class Timed:
+class CandidateTime:
     """A candidate's run. It has a phase of None unless it is an LLM's."""
 
     run: TimedRun | LoggedRun
@@ -59,7 +59,7 @@ def read_times(
     candidates: Sequence[Candidate],
     method: str | None,
     selection: IterationSelection,
-) -> dict[Candidate, Timed]:
+) -> dict[Candidate, CandidateTime]:
     """Return the candidates that have a time. The others get a note that says why not."""
     profiled = {each: timed_methods(connection, each.model, each.named_run) for each in candidates}
     known = {name for each in candidates for name in (*each.methods, *profiled[each])}
@@ -92,7 +92,7 @@ def _profile(
     methods: set[str],
     method: str | None,
     selection: IterationSelection,
-) -> Timed:
+) -> CandidateTime:
     if method not in (None, *methods):
         raise NoDataError(f"no run of it timed {method}")
     run = TimedRun(connection, candidate.name, method)
@@ -101,7 +101,7 @@ def _profile(
     if run.is_stopped:
         raise NoDataError("the clock of its run never advanced")
     conditions.warn_of_single_iterations(connection, run.row, method)
-    timed = Timed(run, run.recording.unit.name)
+    timed = CandidateTime(run, run.recording.unit.name)
     for part in run.recording.by_phase(selection.phase):
         side = Side(run, part, IterationSelection(selection.warmup, selection.spans))
         chosen = [name for name in side.methods if method in (None, name) and side.count(name)]
@@ -126,10 +126,10 @@ def _median(side: Side, method: str) -> float:
     return float(np.median(whole.series)) if whole else math.nan
 
 
-def _log(run: LoggedRun, selection: IterationSelection) -> Timed:
+def _log(run: LoggedRun, selection: IterationSelection) -> CandidateTime:
     if selection.phase:
         require_phase(selection.phase, list(run.phases), run.name)
-    timed = Timed(run, "ms")
+    timed = CandidateTime(run, "ms")
     for phase in (DECODE, PREFILL):
         if phase in run.phases and selection.phase in (None, phase):
             times = [each.token_ms for each in selected_generations(run, phase, selection)]
@@ -137,7 +137,7 @@ def _log(run: LoggedRun, selection: IterationSelection) -> Timed:
     return timed
 
 
-def _keep_shared_methods(found: dict[Candidate, Timed]) -> None:
+def _keep_shared_methods(found: dict[Candidate, CandidateTime]) -> None:
     """Give all the times one basis: the methods that every run timed, if there are any."""
     if not found or any(timed.phase for timed in found.values()):
         return  # Builds of an LLM may divide a step among their methods differently.

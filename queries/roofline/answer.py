@@ -15,7 +15,7 @@ from etdb.queries.latency.answer import latency
 from etdb.queries.roofline import ANY_PRECISION, ROOFLINE_BY
 from etdb.queries.roofline.headline import describe, explain
 from etdb.queries.roofline.layers import (
-    Layer,
+    LayerWork,
     OperatorWork,
     TimedWork,
     median_in,
@@ -63,9 +63,9 @@ def roofline(
     asked = _of_method(connection, model, work, method)
     _check_precisions(peaks, work)
     folding = asked_folding(connection, model.id) if fold else None
-    layers: list[Layer] = []
-    wholes: list[Layer] = []
-    kernels: list[Layer] = []
+    layers: list[LayerWork] = []
+    wholes: list[LayerWork] = []
+    kernels: list[LayerWork] = []
     timed = timed_methods(connection, model, run) & {each.method for each in asked}
     if timed or phase:
         times = rows_of(latency(connection, name, by, method, 0, None, phase=phase, fold=fold))
@@ -117,11 +117,13 @@ def _check_precisions(peaks: Peaks, work: Sequence[OperatorWork]) -> None:
             warn(f"{option('peak_gflops')} names {precision!r}, which the model lacks: {listed}")
 
 
-def _cost(layer: Layer) -> tuple[float, ...]:
+def _cost(layer: LayerWork) -> tuple[float, ...]:
     return -(layer.time or 0), -(layer.total("flops") or 0), -(layer.total("bytes") or 0)
 
 
-def _table(layers: Sequence[Layer], by: str, roofs: Roofs, folding: Folding | None) -> pd.DataFrame:
+def _table(
+    layers: Sequence[LayerWork], by: str, roofs: Roofs, folding: Folding | None
+) -> pd.DataFrame:
     columns: dict[str, type] = {by: str, "method": str, **_WORK}
     for unit in sorted({"ms", *(layer.unit for layer in layers)}, reverse=True):
         columns |= dict.fromkeys(_TIMES[unit][0], float)
@@ -133,7 +135,7 @@ def _table(layers: Sequence[Layer], by: str, roofs: Roofs, folding: Folding | No
     return frame(([row.get(name) for name in columns] for row in rows), columns)
 
 
-def _cells(layer: Layer, roofs: Roofs, folding: Folding | None) -> Cells:
+def _cells(layer: LayerWork, roofs: Roofs, folding: Folding | None) -> Cells:
     operators, limit = layer.operators, roofs.limit(layer)
     flops, moved = layer.total("flops"), layer.total("bytes")
     unknown = sum(each.is_unknown for each in operators)

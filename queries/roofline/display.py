@@ -7,8 +7,8 @@ import pandas as pd
 from etdb.notes import note
 from etdb.output.cells import Cells, rows_of
 from etdb.output.destination import Output, expendable_columns
-from etdb.output.terminal import say, terminal_width
-from etdb.output.wrapping import wrapped
+from etdb.output.headlined import say_sentence, show_as_data
+from etdb.output.terminal import say
 from etdb.queries.roofline.headline import scaled
 from etdb.store.rows import grouped
 from etdb.store.schema.work import ONE_PASS, UPPER_BOUND
@@ -22,15 +22,12 @@ _MARKS = {UPPER_BOUND: "<=", ONE_PASS: "~"}
 
 
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
-    headline, lines = frame.attrs["headline"], frame.attrs["lines"]
     if not output.is_printed_table:
-        output.show(frame)
-        for text in (headline, *lines):
-            note(text)
+        show_as_data(output, frame)
         return
-    for text, indent in ((headline, ""), *((line, "  ") for line in lines)):
-        for line in wrapped(text, terminal_width(), indent, "  "):
-            say(line)
+    say_sentence(frame.attrs["headline"])
+    for text in frame.attrs["lines"]:
+        say_sentence(text, "  ")
     is_idle = (frame["bytes"].fillna(1) == 0) & frame.filter(like="p50_").isna().all(axis="columns")
     shown = frame[~is_idle]
     phases = shown["phase"].fillna("in no phase") if "phase" in shown else [""] * len(shown)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from etdb.notes import note, warn
 from etdb.queries.roofline import ANY_PRECISION
-from etdb.queries.roofline.layers import Layer
+from etdb.queries.roofline.layers import LayerWork
 from etdb.queries.roofline.roofs import ARITHMETIC, GIGA_PER_S, MEMORY, Roofs
 from etdb.store.labels import layer_name
 from etdb.store.names import listed
@@ -25,6 +25,8 @@ _KERNELS = {
 }
 #: A method is said to be bound by what holds for this share of its time; a lesser share is named.
 _MOST_PCT, _NOTABLE_PCT = 50, 5
+#: The operators' medians stand for their method's if they add up to this share of it.
+_STEADY_PCT = 80
 _MAX_METHODS = 4
 #: A rate this many times the user's peak is more than a timer's error.
 _ABOVE_PEAK = 1.2
@@ -46,7 +48,10 @@ def rate_in_words(rate: float, figure: str, unit: str) -> str:
 
 
 def describe(
-    wholes: Sequence[Layer], kernels: Sequence[Layer], layers: Sequence[Layer], roofs: Roofs
+    wholes: Sequence[LayerWork],
+    kernels: Sequence[LayerWork],
+    layers: Sequence[LayerWork],
+    roofs: Roofs,
 ) -> Iterator[str]:
     """Yield the sentences about each method, the first of which is the headline, and the roofs."""
     for whole in wholes[:_MAX_METHODS]:
@@ -56,14 +61,14 @@ def describe(
         yield _work(whole, rows, roofs)
     if not wholes:
         yield "No method with a graph ran in that phase."
-    yield from _roofs(
-        roofs, any(kernel.unit == "ms" and kernel.rate("bytes") for kernel in kernels)
-    )
+    is_sized = any(whole.time and whole.basis != UPPER_BOUND for whole in wholes)
+    is_rated = any(kernel.unit == "ms" and kernel.rate("bytes") for kernel in kernels)
+    yield from _roofs(roofs, would_peaks_help=is_sized and is_rated)
 
 
-def _verdict(whole: Layer, kernels: Sequence[Layer], roofs: Roofs) -> Iterator[str]:
+def _verdict(whole: LayerWork, kernels: Sequence[LayerWork], roofs: Roofs) -> Iterator[str]:
     shares: dict[str, float] = dict.fromkeys(_KERNELS, 0)
-    slow: list[Layer] = []
+    slow: list[LayerWork] = []
     for kernel in kernels:
         if kernel.share_pct and (limit := roofs.limit(kernel)) and not kernel.mismatch:
             is_slow = (roofs.reached(kernel) or 1) < _FAR_BELOW
@@ -81,17 +86,23 @@ def _verdict(whole: Layer, kernels: Sequence[Layer], roofs: Roofs) -> Iterator[s
         subject += ", in one cold call,"
     if share >= _MOST_PCT:
         verdict = "runs far below its roofs" if kind == _NEITHER else f"is {_KERNELS[kind]}"
-        yield f"{subject} {verdict}: {joined(parts)}."
-    elif parts:
+    else:
         is_judged = sum(share for share, _ in ranked) >= _MOST_PCT
         verdict = "has no one limit" if is_judged else "cannot be judged as a whole"
-        yield f"{subject} {verdict}: {joined(parts)}."
+    caveat = ""
+    if whole.parts_pct is not None and whole.parts_pct < _STEADY_PCT:
+        caveat = (
+            f" That is of the operators' medians, which add up to only "
+            f"{whole_percent(whole.parts_pct)} of the call's, as they do on a busy machine."
+        )
+    if parts:
+        yield f"{subject} {verdict}: {joined(parts)}.{caveat}"
 
 
-def _costliest(kernels: Sequence[Layer]) -> str:
+def _costliest(kernels: Sequence[LayerWork]) -> str:
     """Name the op that takes the most time, and its layer if one holds most of that."""
 
-    def time(own: Sequence[Layer]) -> float:
+    def time(own: Sequence[LayerWork]) -> float:
         return sum(kernel.share_pct or 0 for kernel in own)
 
     by_op = grouped((kernel.main_operator.op, kernel) for kernel in kernels)
@@ -101,7 +112,7 @@ def _costliest(kernels: Sequence[Layer]) -> str:
     return " in ".join([op, *map(layer_name, most)])
 
 
-def _work(whole: Layer, rows: Sequence[Layer], roofs: Roofs) -> str:
+def _work(whole: LayerWork, rows: Sequence[LayerWork], roofs: Roofs) -> str:
     flops, moved = whole.total("flops") or 0, whole.total("bytes") or 0
     is_partial = any(each.is_unknown for each in whole.operators)
     limit = {UPPER_BOUND: "at most ", ONE_PASS: "about "}.get(whole.basis, "")
@@ -130,7 +141,7 @@ def _work(whole: Layer, rows: Sequence[Layer], roofs: Roofs) -> str:
     return f"{words}."
 
 
-def _roofs(roofs: Roofs, is_timed: bool) -> Iterator[str]:
+def _roofs(roofs: Roofs, would_peaks_help: bool) -> Iterator[str]:
     peaks = roofs.peaks
     given = [
         rate_in_words(rate, "flops", "ms") + f" in {precision}" * (precision != ANY_PRECISION)
@@ -149,7 +160,7 @@ def _roofs(roofs: Roofs, is_timed: bool) -> Iterator[str]:
     ]
     if given:
         yield f"The given peaks are {joined(given)}."
-    if is_timed and not given and not seen:
+    if would_peaks_help and not given and not seen:
         yield (
             "Too little of the time has a measured rate to judge the layers by; give the device's "
             f"peaks with `{option('peak_gflops')}` and `{option('peak_gb_per_s')}`."
@@ -158,7 +169,7 @@ def _roofs(roofs: Roofs, is_timed: bool) -> Iterator[str]:
         yield f"The roofs are this run's best rates, which the device may exceed: {joined(seen)}."
 
 
-def explain(layers: Sequence[Layer], roofs: Roofs) -> None:
+def explain(layers: Sequence[LayerWork], roofs: Roofs) -> None:
     """Warn of the figures that are incomplete or are bounds, and of peaks that do not apply."""
     operators = [operator for layer in layers for operator in layer.operators]
     if unknown := sorted({each.op for each in operators if each.is_unknown}):

@@ -52,7 +52,7 @@ class OperatorWork(NamedTuple):
 
 
 @dataclass
-class Layer:
+class LayerWork:
     """The operators of one row, in one method and phase."""
 
     name: str
@@ -63,6 +63,8 @@ class Layer:
     time: float | None = None
     unit: str = "ms"
     share_pct: float | None = None
+    #: In a method's row, the sum of its operators' medians as a percentage of its own.
+    parts_pct: float | None = None
     #: How often its method was called.
     calls: int = 0
     #: Such as GPU, if its backend says; or else the backend, in a run that has several.
@@ -109,12 +111,12 @@ def read_work(connection: sa.Connection, model_id: int) -> list[OperatorWork]:
 
 def untimed_layers(
     operators: Iterable[OperatorWork], by: str, folding: Folding | None, phase: str | None = None
-) -> list[Layer]:
+) -> list[LayerWork]:
     def label(operator: OperatorWork) -> str:
         return folding.fold(operator.module) if folding else str(getattr(operator, by))
 
     rows = grouped(((each.method, label(each)), each) for each in operators)
-    return [Layer(name, method, phase, own) for (method, name), own in rows.items()]
+    return [LayerWork(name, method, phase, own) for (method, name), own in rows.items()]
 
 
 class TimedWork:
@@ -136,26 +138,27 @@ class TimedWork:
         timers = grouped((_timer(event), event) for event in recording.events)
         self._coarse = {timer for timer, own in timers.items() if self._resolution.of(own)}
 
-    def wholes(self) -> list[Layer]:
+    def wholes(self) -> list[LayerWork]:
         """Return a row for each method. Its time includes what is in no operator."""
         found = untimed_layers(self._operators.values(), "method", None, self.recording.phase)
-        medians = self._medians("method")
+        medians, parts = self._medians("method"), _sums(self._medians("operator"))
         timed = {each.id for event in self.recording.events for each in event.operators}
         for layer in found:
             layer.time, layer.unit = medians.get((layer.method, layer.name), (None, "ms"))
             layer.has_estimates = bool(self.recording.run.is_estimated)
+            if layer.time and (layer.method, layer.unit) in parts and not layer.has_estimates:
+                layer.parts_pct = 100 * parts[layer.method, layer.unit] / layer.time
             products = {each.operator_id for each in layer.operators if each.flops}
             if layer.has_estimates and products - timed:  # A compiler's covers only its delegate.
                 layer.mismatch = _PARTLY_TIMED
         return found
 
-    def kernels(self) -> list[Layer]:
+    def kernels(self) -> list[LayerWork]:
         """Return the rows by operator, which are the finest that the run timed."""
         medians = self._medians("operator")
         found = self.layers("operator", None, medians)
         # These shares are to be added up, and medians need not add up to their method's.
-        sums = grouped(((method, unit), time) for (method, _), (time, unit) in medians.items())
-        totals = {key: sum(times) for key, times in sums.items()}
+        totals = _sums(medians)
         for kernel in found:
             if kernel.share_pct and kernel.time:
                 kernel.share_pct = 100 * kernel.time / totals[kernel.method, kernel.unit]
@@ -163,7 +166,7 @@ class TimedWork:
 
     def layers(
         self, by: str, folding: Folding | None, medians: dict[tuple[str, str], tuple[float, str]]
-    ) -> list[Layer]:
+    ) -> list[LayerWork]:
         """Return the rows of `latency` that have operators, and then those that it lacks."""
         groups = [
             (group, dict.fromkeys(each.id for event in group.events for each in event.operators))
@@ -177,9 +180,11 @@ class TimedWork:
             for row in self.recording.iterations()
             if row.kind == "execute" and row.phase == phase
         )
-        found: dict[tuple[str, str], Layer] = {}
+        found: dict[tuple[str, str], LayerWork] = {}
         for group, ids in groups:
-            layer = Layer(group.name, group.method, phase, [left.pop(i) for i in ids if i in left])
+            layer = LayerWork(
+                group.name, group.method, phase, [left.pop(i) for i in ids if i in left]
+            )
             layer.time, layer.unit = medians[group.method, group.name]
             layer.calls = calls[group.method]
             self._qualify(layer, group.events)
@@ -200,7 +205,7 @@ class TimedWork:
                 layer.share_pct = 100 * layer.time / whole
         return [layer for layer in found.values() if layer.operators]
 
-    def _qualify(self, layer: Layer, events: Sequence[Event]) -> None:
+    def _qualify(self, layer: LayerWork, events: Sequence[Event]) -> None:
         units = {
             event.compute_unit or (event.backend if len(self._backends) > 1 else None)
             for event in events
@@ -228,6 +233,12 @@ class TimedWork:
 
 def median_in(ms: float | None, cycles: float | None) -> tuple[float, str]:
     return (cycles or 0, "cycles") if ms is None else (ms, "ms")
+
+
+def _sums(medians: dict[tuple[str, str], tuple[float, str]]) -> dict[tuple[str, str], float]:
+    """Add up the medians by method and unit."""
+    times = grouped(((method, unit), time) for (method, _), (time, unit) in medians.items())
+    return {key: sum(own) for key, own in times.items()}
 
 
 def _timer(event: Event) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from etdb.errors import UsageError
 from etdb.queries.roofline import ANY_PRECISION
-from etdb.queries.roofline.layers import Layer, OperatorWork
+from etdb.queries.roofline.layers import LayerWork, OperatorWork
 from etdb.store.rows import grouped
 from etdb.store.schema.work import UPPER_BOUND
 from etdb.text.arguments import option
@@ -72,7 +72,7 @@ def is_intense(flops: int | None, moved: int | None) -> bool:
 
 
 class Roofs:
-    def __init__(self, kernels: Sequence[Layer], peaks: Peaks) -> None:
+    def __init__(self, kernels: Sequence[LayerWork], peaks: Peaks) -> None:
         self.peaks = peaks
         rated = [kernel for kernel in kernels if kernel.rate("bytes") and not kernel.has_estimates]
         shares = grouped(((k.method, k.phase), k.share_pct or 0) for k in rated)
@@ -90,7 +90,7 @@ class Roofs:
         self.bytes = _best(grouped(((k.unit, k.compute_unit), k) for k in rated), "bytes")
         self._kernels = {(k.phase, op.operator_id): k for k in kernels for op in k.operators}
 
-    def limit(self, layer: Layer) -> Limit | None:
+    def limit(self, layer: LayerWork) -> Limit | None:
         """Judge a layer by its operators, each against its own roofs. None if that cannot be."""
         if any(each.is_unknown for each in layer.operators):
             return None
@@ -105,12 +105,12 @@ class Roofs:
         least = sum(times.values())
         return Limit(max(times, key=times.__getitem__), least) if least else None
 
-    def reached(self, layer: Layer) -> float | None:
+    def reached(self, layer: LayerWork) -> float | None:
         """Return the part of its roof that a layer reached: 1 at the roof."""
         limit = None if layer.why_no_rate else self.limit(layer)
         return limit.least_time / layer.time if limit and layer.time else None
 
-    def _limit_of(self, operator: OperatorWork, layer: Layer) -> Limit | None:
+    def _limit_of(self, operator: OperatorWork, layer: LayerWork) -> Limit | None:
         kernel = self._kernels.get((layer.phase, operator.operator_id))
         where = layer.unit, (kernel if kernel and kernel.time else layer).compute_unit
         flop_rate, byte_rate = self.flops.get((*where, operator.precision)), self.bytes.get(where)
@@ -127,7 +127,7 @@ class Roofs:
         return max(limits, key=lambda limit: limit.least_time)
 
 
-def _best(groups: Mapping[Any, list[Layer]], figure: str) -> dict[Any, float]:
+def _best(groups: Mapping[Any, list[LayerWork]], figure: str) -> dict[Any, float]:
     found = {}
     for key, kernels in groups.items():
         sides = {is_intense(kernel.total("flops"), kernel.total("bytes")) for kernel in kernels}

@@ -44,6 +44,26 @@ def test_errors_are_against_the_expected_outputs(db):
     assert "rules out other" in table.attrs["headline"]
 
 
+class OtherNetwork(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.only = torch.nn.Linear(4, 2)
+
+    def forward(self, x):
+        return self.only(x)
+
+    example_inputs = Mlp.example_inputs
+
+
+def test_another_network_is_not_ruled_out_for_its_other_outputs(db):
+    for name, model in (("mlp", Mlp), ("other", OtherNetwork)):
+        db.load(build(model).record, build(model).program, model=name)
+        db.run(name, inputs=[np.ones((2, 4), np.float32)], iterations=1)
+    table = db.compare("mlp", "other")
+    assert table.relative_error.isna().all() and "rules out" not in table.attrs["headline"]
+    assert "its modules and its outputs are unlike mlp's" in table.note[1]
+
+
 def test_wrong_outputs_fail_and_other_expectations_give_no_error(db):
     made, other = build(Mlp), build(Mlp, seed=1)
     cases = {"forward": [made.inputs["forward"]]}
@@ -81,11 +101,13 @@ def test_a_build_that_is_only_slower_is_beaten(db):
     assert table.attrs["headline"].endswith("It costs nothing in size, RAM and error.")
 
 
-def test_random_inputs_are_warned_of(db):
+def test_random_inputs_are_warned_of(db, monkeypatch):
     load_builds(db)
     for name in ("float", "int8"):
         db.run(name, iterations=1)
     assert any("random inputs" in each for each in db.compare().attrs["warnings"])
+    monkeypatch.setattr("etdb.queries.compare.headline.MAX_ERROR", 1e-6)
+    assert "on random inputs rules out int8" in db.compare().attrs["headline"]
 
 
 def test_a_saved_quantization_result_stands_in_for_runs(db):

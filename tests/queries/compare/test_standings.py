@@ -5,7 +5,7 @@ import math
 import pytest
 
 import etdb
-from etdb.queries.compare.outcomes import BETTER, SAME, WORSE, Bounds, mirrored, outcomes
+from etdb.queries.compare.outcomes import BETTER, SAME, WORSE, FigureRange, mirrored, outcomes
 from tests.queries.diff.test_diff import CASE, STEADY, load
 from tests.queries.diff.test_gate import MIXED, NOISY, scaled
 from tests.queries.diff.test_llm import TURN, load_logs, load_sessions, log_of
@@ -102,6 +102,21 @@ def test_runs_on_inputs_of_other_sizes_are_not_ranked(db):
     assert attrs["warnings"][0].startswith("m shares few modules with small")
 
 
+def test_nothing_is_picked_among_other_networks_unless_they_are_named(db):
+    load(db, "run", retimed(CASE, STEADY))
+    db.load(build(Mlp).record, model="small")
+    assert db.compare("m", "small").attrs["pick"] == "m"
+    attrs = db.compare().attrs
+    assert attrs["pick"] is None
+    assert attrs["headline"].startswith("Cannot tell which to pick: m shares few modules")
+
+
+def test_times_of_other_methods_are_not_ranked(db):
+    db.load(DATA / "multi_method", model="two")
+    load(db, "run", retimed(CASE, STEADY))
+    assert db.compare("two", "m").attrs["headline"].endswith("but they timed different methods.")
+
+
 def test_an_unknown_error_leaves_a_slower_build_undecided(db):
     load(db, "run", retimed(CASE, scaled(STEADY, 2)), model="slow")
     load(db, "run", retimed(CASE, STEADY), model="quick")
@@ -180,5 +195,5 @@ def test_runners_logs_are_compared_if_there_is_no_profile(db):
     ],
 )
 def test_a_lower_bound_can_lose_but_not_win(own, other, possible):
-    assert outcomes(Bounds(*own), Bounds(*other), 1.05) == possible
-    assert outcomes(Bounds(*other), Bounds(*own), 1.05) == mirrored(frozenset(possible))
+    assert outcomes(FigureRange(*own), FigureRange(*other), 1.05) == possible
+    assert outcomes(FigureRange(*other), FigureRange(*own), 1.05) == mirrored(frozenset(possible))

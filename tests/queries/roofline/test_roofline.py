@@ -88,6 +88,23 @@ def test_a_small_part_of_the_time_sets_no_roof(timed):
     assert "give the device's peaks" in found.attrs["lines"][-1]
 
 
+def test_the_first_line_says_if_the_kernels_medians_leave_out_much_of_the_call(timed):
+    assert "busy machine" not in timed.roofline().attrs["headline"]
+    with timed._store.writing() as writer:
+        whole = sa.update(s.summary).where(s.summary.c.grouped_by == "method")
+        writer.connection.execute(whole.values(p50_ms=4 * sum(SOUND_MS.values())))
+    assert "add up to only 25% of the call's" in timed.roofline().attrs["headline"]
+
+
+def test_peaks_are_not_asked_for_where_the_sizes_are_missing(timed):
+    with timed._store.writing() as writer:
+        bounded = sa.update(s.work).where(s.work.c.flops > 1_000_000)
+        writer.connection.execute(bounded.values(basis="upper bound"))
+    state_times(timed, SOUND_MS | {"first": 10})
+    found = timed.roofline()
+    assert found.gb_per_s.notna().any() and found.attrs["lines"] == []
+
+
 def test_a_time_of_a_few_steps_of_the_timer_gives_no_rate(timed):
     state_times(timed, SOUND_MS | {"narrow": 0.002})
     narrow = by_module(timed).loc["narrow"].dropna()
