@@ -27,7 +27,7 @@ from etdb.profiling.quiet import quietly
 from etdb.profiling.recipes import MakeRecipe, read_recipes
 from etdb.profiling.storing import as_test_case, store_build, write_files
 from etdb.queries.compare.answer import COLUMNS
-from etdb.queries.compare.headline import MAX_ERROR
+from etdb.queries.compare.errors import MAX_ERROR
 from etdb.queries.compare.standings import FAILED
 from etdb.runner.job import TOSA
 from etdb.store import Store
