@@ -139,6 +139,12 @@ def _against(
     cases = [case for case in wanted if set(covered) <= set(runners[case])]
     if not is_expected and len(covered) < 2:
         return OutputErrors()
+    if (
+        is_expected
+        and len(covered) > 1
+        and all(set(cases) <= set(stored[c].expected) for c in covered)
+    ):
+        whose = "the expected outputs that their test cases store"
     found = OutputErrors(f"against {whose}, on {counted(len(cases), 'input')}")
     for each, own in stored.items():
         if each not in covered:

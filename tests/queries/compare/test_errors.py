@@ -99,6 +99,7 @@ def test_a_build_that_is_only_slower_is_beaten(db):
     table = db.compare("slow", "quick")
     assert (list(table.standing), table.beaten_by[0]) == (["beaten", "unbeaten"], "quick")
     assert table.attrs["headline"].endswith("It costs nothing in size, RAM and error.")
+    assert "the expected outputs that their test cases store" in table.attrs["error_basis"]
 
 
 def test_random_inputs_are_warned_of(db, monkeypatch):
