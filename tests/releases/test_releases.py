@@ -40,8 +40,25 @@ def corrected_columns(release, question):
     return set()
 
 
+def assert_same_findings(db, then):
+    """Findings are in order of their stakes, so a released row is found by its kind."""
+    _, operands, options = then["question"]
+    now = db.findings(*operands, **options)
+    assert len(now) >= then["count"]
+    for wanted in then["first"]:
+        cells = dict(zip(then["columns"], wanted, strict=True))
+        [row] = json.loads(
+            now[now.kind == cells["kind"]].to_json(orient="records", double_precision=15)
+        )
+        assert row["details"].startswith(cells.pop("details"))  # It may have gained an option.
+        assert {column: row[column] for column in cells} == pytest.approx(cells)
+
+
 def assert_same_answers(db, path):
     for then in recorded(path):
+        if then["question"][0] == "findings":
+            assert_same_findings(db, then)
+            continue
         now, corrected = ask(db, *then["question"]), corrected_columns(path.stem, then["question"])
         if corrected is None:
             assert set(then["columns"]) <= set(now["columns"]), then["question"]
