@@ -62,6 +62,8 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol():
+    # Importing some of ExecuTorch's modules lowers this level, and with it that of etdb's logger.
+    logging.root.setLevel(logging.WARNING)
     if torch := sys.modules.get("torch"):
         # A test draws the same random tensors whatever ran before it.
         torch.default_generator.manual_seed(0)

@@ -23,7 +23,7 @@ def as_html(frame: pd.DataFrame) -> str:
     """Give the summary, the actions and what was not checked. The facts' sentences are folded."""
     summary, actions = frame.attrs["summary"], actions_in(frame)
     parts = [f'<p class="summary">{_prose(summary)}</p>'] if summary else []
-    parts += [_action(action) for action in actions] or [f"<p><b>{NOTHING_TO_DO}</b></p>"]
+    parts += map(_action, actions) if actions else [f"<p><strong>{NOTHING_TO_DO}</strong></p>"]
     rows = rows_of(frame)
     rest = [row for row in rows if row["stake"] == Stake.FACT.value or row["explained_by"]]
     facts = [_prose(row["finding"]) + _line(row["source"], row["code"], " ") for row in rest]
@@ -50,12 +50,12 @@ def _for_notebook(frame: pd.DataFrame, original: pd.DataFrame) -> str | None:
 
 
 def _action(action: Action) -> str:
-    label = f'<b class="stake">{escape(action.label)}</b> ' if action.label else ""
+    label = f'<strong class="stake">{escape(action.label)}</strong> ' if action.label else ""
     parts = [f"<p>{label}{_prose(action.sentence)}</p>"]
     parts += [f"<p>Also: {_prose(symptom)}</p>" for symptom in action.symptoms]
     parts += [f"<p>{_line(source, code)}</p>" for source, code in action.lines]
     if action.fix:
-        parts.append(f'<p class="fix"><b>Fix:</b> {_prose(action.fix)}</p>')
+        parts.append(f'<p class="fix"><strong>Fix:</strong> {_prose(action.fix)}</p>')
     return f'<div class="finding {action.stake.value}">{" ".join(parts)}</div>'
 
 

@@ -176,4 +176,4 @@ def test_the_report_shows_the_share_and_the_fix(given, db_path, tmp_path):
     given(finding("cost", share=41))
     etdb.connect(db_path).report(output=tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert ">41%<" in page and "<b>Fix:</b> Change <code>cost</code>." in page
+    assert ">41%<" in page and "<strong>Fix:</strong> Change <code>cost</code>." in page

@@ -1,5 +1,6 @@
 """The report in Chromium. The `view` fixture also fails a test on any request or console error."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -130,8 +131,9 @@ def rename(path, old, new):
             "where t.type = 'table' and c.type = 'TEXT'"
         )
         for table, column in columns.fetchall():
-            change = f'update "{table}" set "{column}" = replace("{column}", ?, ?)'
-            connection.execute(change, (old, new))
+            word = f'iif(json_valid("{column}"), :in_json, :new)'
+            change = f'update "{table}" set "{column}" = replace("{column}", :old, {word})'
+            connection.execute(change, {"old": old, "new": new, "in_json": json.dumps(new)[1:-1]})
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)

@@ -87,11 +87,11 @@ def odd_database(tmp_path_factory):
                 content = content.replace(place, place + odd)
             new.writestr(entry, content)
     (folder / "model.pt2").unlink()
-    with etdb.connect(folder / f"{PATH}.etdb") as db:
+    with etdb.connect(folder.parent / f"{PATH}.etdb") as db:
         db.load(folder, model=MODEL, run=RUN, tags={TAG: MARKUP + ESCAPES})
         db.load(folder, model=TWIN)
         assert any("<img src=x>" in name for name in db.latency(NAME, by="module").module)
-    return folder / f"{PATH}.etdb"
+    return folder.parent / f"{PATH}.etdb"
 
 
 @pytest.mark.parametrize("command", QUICK)
