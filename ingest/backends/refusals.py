@@ -69,6 +69,11 @@ _BY_OPERATOR = (
     ),
     Remedy("Call `model.eval()` before the export.", ops="native_dropout"),
     Remedy(
+        "A weight norm reads only parameters, so fold it with "
+        "`executorch.exir.passes.constant_prop_pass` before the lowering.",
+        ops="_weight_norm",
+    ),
+    Remedy(
         "Control flow always runs on the CPU. Decide a condition before the export where you can, "
         "and replace a `map` with one call on the whole batch.",
         ops="cond map_impl scan while_loop",

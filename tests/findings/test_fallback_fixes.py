@@ -83,10 +83,10 @@ CONVOLUTIONS = (refusals.Convolutions, {})
             CONVOLUTIONS,
         ),
         (
-            (refusals.Convolutions, {"config_precisions": "STATIC_QUANT"}),
+            (refusals.Chain, {"config_precisions": "STATIC_QUANT"}),
             "nothing_delegated",
             "Drop `config_precisions`",
-            CONVOLUTIONS,
+            (refusals.Chain, {}),
         ),
         (
             (refusals.Convolutions, {"dtype": "float64"}),

@@ -18,6 +18,7 @@ REMEDIES = (
     Remedy(
         "Pass `XnnpackPartitioner(enable_bf16=True)`, or export in float32 with `model.float()`.",
         causes="dtype",
+        reason="invalid dtype|^inferred",
         dtypes="bfloat16",
     ),
     Remedy(
