@@ -1,7 +1,7 @@
 -- The work and the rates of each operator that a run timed on its own; an LLM's phases each have a
 -- row. A rate is as coarse as its time, so leave out times of a few steps of the timer.
 SELECT
-    counted.model,                             -- The model.
+    timed.model,                               -- The model.
     run.name AS run,                           -- The run.
     counted.method,                            -- The method.
     timed.phase,                               -- prefill or decode; null for calls that are in no phase.
@@ -29,15 +29,17 @@ SELECT
         AS has_estimates,                      -- True if a compiler or a backend estimated its time.
     counted.operator_id,                       -- Its row in operator.
     timed.run_id,                              -- The run's row, to join with tag.
-    counted.model_id                           -- The model's row.
+    timed.model_id                             -- The model's row.
 FROM (
-    SELECT run_id, phase, operator_id, sample_count, p10_ms, p50_ms, p10_cycles, p50_cycles,
-        has_estimates
-    FROM phase_summary WHERE grouped_by = 'operator'
+    SELECT model.name AS model, model.id AS model_id, run_id, phase, operator_id, sample_count,
+        p10_ms, p50_ms, p10_cycles, p50_cycles, has_estimates
+    FROM model JOIN run ON run.model_id = model.id JOIN phase_summary ON run_id = run.id
+    WHERE grouped_by = 'operator'
     UNION ALL
-    SELECT run_id, NULL, operator_id, sample_count, p10_ms, p50_ms, p10_cycles, p50_cycles,
-        has_estimates
-    FROM summary WHERE grouped_by = 'operator'
+    SELECT model.name, model.id, run_id, NULL, operator_id, sample_count,
+        p10_ms, p50_ms, p10_cycles, p50_cycles, has_estimates
+    FROM model JOIN run ON run.model_id = model.id JOIN summary ON run_id = run.id
+    WHERE grouped_by = 'operator'
         AND NOT EXISTS (SELECT 1 FROM phase_summary WHERE run_id = summary.run_id)
 ) AS timed
 JOIN run ON run.id = timed.run_id
