@@ -101,7 +101,7 @@ def test_the_file_shrinks(db, db_path):
     small = db_path.stat().st_size
     db.load(DATA / "cnn_xnnpack")
     db.load(dump(2, 5000), model="m", tags={"keep": "no"})
-    assert db_path.stat().st_size > small * 1.5
+    assert db_path.stat().st_size > small + 300_000
     db.remove(where={"keep": "no"})
     db.remove("cnn_xnnpack")
     assert db_path.stat().st_size <= small
