@@ -11,6 +11,7 @@ from tests.support.imports import ROOT
 LAYERS = ("etdb", "ingest", "ingest/importers", "queries")
 #: Packages that have no tests of their own, and the tests that exercise them.
 TESTED_THROUGH = {
+    "queries/failures": "findings/failure",
     "migrations": "store/migrations",
     "questions": "recipes",
     "timing": "queries/latency",
