@@ -28,8 +28,8 @@ def fixes(db, name, *files, **options):
 
 
 def test_quantizing_the_slowest_layer(db, monkeypatch):
-    monkeypatch.setattr("etdb.findings.time._HOT_MS", 0)
-    monkeypatch.setattr("etdb.findings.time._HOT_PCT", 0)
+    monkeypatch.setattr("etdb.findings.time.slowest._HOT_MS", 0)
+    monkeypatch.setattr("etdb.findings.time.slowest._HOT_PCT", 0)
     assert "XNNPACKQuantizer" in fixes(db, "a", *exported(Filter, is_run=True))["slowest_layer"]
     assert "slowest_layer" not in fixes(db, "b", *exported(Filter, "int8", is_run=True))
     assert "slowest layer conv" in db.findings("b").attrs["summary"]

@@ -1,0 +1,59 @@
+"""Pick the timed rows that findings are about."""
+
+import pandas as pd
+import sqlalchemy as sa
+
+from etdb.findings.finding import rows_in, timed_with
+from etdb.output.cells import Cells, time_unit
+from etdb.overview import Overview
+from etdb.queries.choice import choose_run
+from etdb.store.rows import grouped
+from etdb.timing.conditions import clock_is_stopped, estimating_backend, run_is_slowed, setup_ms
+from etdb.values.frames import frame
+
+_MAX_METHODS = 3
+#: With fewer, a stall or a cold start can make one instance of a repeated layer stand out.
+FEWEST_ITERATIONS = 5
+
+
+def slowest_methods(overview: Overview) -> list[Cells]:
+    """Return the rows of the slowest methods. With phases, of the slowest in each, decode first."""
+    rows = rows_in(overview.latency("method"))
+    if any(row.get("phase") for row in rows):
+        rows = [own[0] for own in grouped((row["phase"], row) for row in rows).values()]
+    return rows[:_MAX_METHODS]
+
+
+def rows_by(overview: Overview, by: str, whole: Cells) -> list[Cells]:
+    """Return the latency rows of the same method and phase as `whole`. Modules are folded."""
+    return timed_with(rows_in(overview.latency(by, fold=by == "module")), whole)
+
+
+def slowest_line(overview: Overview, whole: Cells, module: str) -> str | None:
+    """Return the source line of the slowest operator in a module, which may be a folded one."""
+    slowest = slowest_operator(overview, whole, module)
+    return str(slowest["source"]) if slowest and slowest["_has_source"] else None
+
+
+def slowest_operator(overview: Overview, whole: Cells, module: str) -> Cells | None:
+    members = set(overview.folding.members(module))
+    operators = rows_by(overview, "operator", whole)
+    return next((row for row in operators if row["module"] in members), None)
+
+
+def median_of(row: Cells) -> Cells:
+    unit = time_unit(row, "p50")
+    return {"amount": row.get(f"p50_{unit}"), "unit": unit}
+
+
+def run_conditions(overview: Overview) -> list[Cells]:
+    return rows_in(overview.ask(_read_conditions, overview.name))
+
+
+def _read_conditions(connection: sa.Connection, name: str) -> pd.DataFrame:
+    """Return one row, which says what is wrong with the times of the run."""
+    _, run = choose_run(connection, name, None)
+    is_slowed, backend = run_is_slowed(connection, run), estimating_backend(connection, run.id)
+    setup = setup_ms(connection, run) if backend and not is_slowed else None
+    columns = {"is_stopped": bool, "is_slowed": bool, "estimated_by": str, "setup_ms": float}
+    return frame([(clock_is_stopped(connection, run), is_slowed, backend, setup)], columns)
