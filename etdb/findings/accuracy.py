@@ -15,7 +15,11 @@ from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.quantization import is_quantized
 from etdb.overview import Overview
 
-_CHECK_OTHER = "Compare on real inputs, with `etdb run --input FILE`, or with a lower `--atol`."
+_WHEN_SAVED = "Without `--baseline`, `etdb findings` then uses that."
+_CHECK_OTHER = (
+    "Compare on real inputs, with `etdb run --input FILE`, or give `etdb accuracy` a lower "
+    f"`--atol` and `--save`. {_WHEN_SAVED}"
+)
 
 
 def mismatch(overview: Overview) -> Iterator[Finding]:
@@ -37,7 +41,7 @@ def mismatch(overview: Overview) -> Iterator[Finding]:
             amount=error,
             unit=None if error is None else "relative L2 error",
             details=more,
-            fix=_fix(found),
+            fix=_fix(found, is_against_run=len(overview.compared) > 1),
             stake=Stake.UNRELIABLE_FIGURE if found.kind == MODEL_INPUTS else Stake.WRONG_OUTPUT,
         )
 
@@ -107,15 +111,15 @@ def _describe(result: StepResult, found: Divergence, reference: str) -> str:
     return f"The values first differ from {reference} at {name} ({error}). {why}{proviso(result)}."
 
 
-def _fix(found: Divergence) -> str:
+def _fix(found: Divergence, is_against_run: bool) -> str:
     if found.fix:
         return found.fix
     if found.kind == MODEL_INPUTS:
         return "Record both sides on the same inputs, as with `etdb run --input FILE`."
     if found.kind == DRIFT:
         return (
-            "Use more precision in the layers that `etdb accuracy` lists as adding most, or raise "
-            "its `--rtol` if the error is acceptable."
+            "Use more precision in the layers that `etdb accuracy` lists as adding most. If the "
+            f"error is acceptable, give that command a higher `--rtol` and `--save`. {_WHEN_SAVED}"
         )
     if found.region:
         return f"To narrow it down, {found.region.advice}."
@@ -123,6 +127,16 @@ def _fix(found: Divergence) -> str:
         return "Load the same weights on both sides, with `load_state_dict`, and export again."
     if found.output.reference is None:
         return "Check that layer's inputs, and keep them in range, as with `torch.clamp`."
+    # Other weights may be all that is wrong. A run does not log those inside a delegate.
+    if found.origin == "unknown" or (found.delegate and is_against_run):
+        return (
+            "First see that both sides have the same weights, as `load_state_dict` gives them. "
+            + _how_to_test_layer(found)
+        )
+    return _how_to_test_layer(found)
+
+
+def _how_to_test_layer(found: Divergence) -> str:
     if found.delegate:
         return (
             "Keep that layer out of the delegate, through the partitioner's options, and compare "

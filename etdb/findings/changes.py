@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import sqlalchemy as sa
+
 from etdb.findings.finding import Finding, Stake, details, layer, phase_options, rows_in
 from etdb.findings.time import slowest_line
 from etdb.output.cells import Cells, time_unit
@@ -11,6 +13,7 @@ from etdb.queries.diff.answer import DiffOptions, diff
 from etdb.queries.diff.footprint import comparison
 from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE
 from etdb.store import names
+from etdb.store import schema as s
 from etdb.store.ram import ARENAS
 from etdb.text.numbers import percent_change, quantity
 
@@ -29,7 +32,7 @@ _SUMMARIES = {
     CANNOT_TELL: "cannot tell whether {method} is slower than in {baseline}",
 }
 _RECORD_ALIKE = (
-    "Record both builds on one device, with the same inputs and without logging values, as "
+    "Record both builds on one idle device, with the same inputs and without logging values, as "
     "`etdb run --iterations 30` does."
 )
 _RECORD_PHASES_ALIKE = (
@@ -114,12 +117,20 @@ def _time_fix(overview: Overview, whole: Cells, module: str | None = None) -> st
     frame, what = overview.diff("method").with_kinds, f"fallbacks in {whole['method']}"
     changes = () if frame is None else frame.attrs["changes"]
     before, after = next((each[1:] for each in changes if each.what == what), (None, None))
-    if before is not None and after is not None and after > before:
+    has_more = before is not None and after is not None and after > before
+    if has_more and _had_delegate(overview, whole["method"]):
         return (
             f"Get the operators that left their delegate back into it: {before:,} ran on the CPU, "
             f"and now {after:,} do. `etdb fallbacks --by cause` says what to change."
         )
     return _as_in_baseline(overview, module)
+
+
+def _had_delegate(overview: Overview, method: str) -> bool:
+    model, _ = names.find(overview.connection, overview.baseline)
+    query = sa.select(s.delegate.c.id).select_from(s.method.join(s.delegate))
+    query = query.where(s.method.c.model_id == model.id, s.method.c.name == method)
+    return overview.connection.scalar(query.limit(1)) is not None
 
 
 def _is_one_build(overview: Overview) -> bool:

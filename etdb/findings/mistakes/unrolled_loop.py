@@ -19,9 +19,10 @@ _LEAST_BYTES, _LEAST_FILE_PCT = 8 << 10, 25
 _LEAST_TIME_PCT = 50
 #: Calls that are longer than this on average do real work, which a loop would have to do too.
 _SHORT_CALL_MS = 0.01
+#: It does not offer `torch.vmap`, since the ETRecord of a model that calls it cannot be saved.
 _FEWER_CALLS = (
-    "Do what does not need the step before in one call on the whole tensor, as `torch.vmap` does, "
-    "and pass a `partitioner` that takes the rest. `scan` would shrink the file, but not the time."
+    "Do what does not need the step before in one call on the whole tensor, and pass a "
+    "`partitioner` that takes the rest. `scan` would shrink the file, but not the time."
 )
 
 

@@ -56,4 +56,7 @@ class Neutron(Backend):
         return links
 
     def how_to_profile(self, call: BackendCall) -> str | None:
-        return "Neutron times its kernels only in a program that was compiled with use_profiling"
+        return (
+            "Neutron recorded no kernels; to time them, pass use_profiling=True to "
+            "generate_neutron_compile_spec() and export again"
+        )

@@ -72,6 +72,7 @@ def test_neutron_without_profiling_says_how_to_get_it(db, caplog):
     db.load(record_for("NeutronBackend", None), one_call([]))
     assert means(db) == {"(NeutronBackend unattributed)": 1}
     assert "use_profiling" in caplog.text
+    assert db.findings().fix[0].startswith("To time them, pass use_profiling=True")
 
 
 def spans(make, *events):
