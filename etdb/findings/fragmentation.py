@@ -68,7 +68,7 @@ def _adjacent(calls: list[Cells]) -> list[Cells]:
 def _by_setting(
     overview: Overview, whole: Cells, calls: list[Cells], adjacent: list[Cells]
 ) -> Finding:
-    fix = "Pass `partitioner=` one partitioner for the backend, with no limit on partitions."
+    fix = "Pass `partitioner=` one partitioner for the backend, which takes all these operators."
     if adjacent[0]["backend"] == "XnnpackBackend":
         fix = (
             "Lower it with a single `XnnpackPartitioner()`, and without `per_op_mode=True`, "

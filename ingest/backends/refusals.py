@@ -63,8 +63,8 @@ _BY_OPERATOR = (
         causes="boundary",
     ),
     Remedy(
-        "Give `{call}` a kernel that takes and returns the tensors as they are quantized, or leave "
-        "its neighbours out of the quantizer's configuration.",
+        "Give `{call}` a kernel that takes and returns the tensors as they are quantized. If "
+        "{backend} also computes in float, you can leave its neighbours unquantized instead.",
         causes="custom",
     ),
     Remedy("Call `model.eval()` before the export.", ops="native_dropout"),
@@ -80,9 +80,10 @@ _BY_OPERATOR = (
     ),
     Remedy(
         "Export with example inputs in the layout that the next operator takes, such as "
-        "`x.to(memory_format=torch.channels_last)`, and drop any `.contiguous()` or `.clone()`.",
+        "`x.to(memory_format=torch.channels_last)`, and drop any `.contiguous()` or `.clone()`. "
+        "The application must then pass its inputs in that layout.",
         ops="_clone_dim_order",
-        causes="type unknown",
+        causes="type argument unknown",
     ),
 )
 _BY_CAUSE = (

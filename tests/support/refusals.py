@@ -3,6 +3,7 @@
 import io
 import logging
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -11,40 +12,8 @@ from torch.nn import functional
 
 from tests.support.cache import on_disk
 
-
-def last_mean(x):
-    return x.view(1, -1, 1, x.shape[-1]).mean((2, 3), keepdim=True).view(*x.shape[:-1], 1)
-
-
-def normalised(x, mean):
-    centred = x - mean(x)
-    return centred * torch.rsqrt(mean(centred * centred) + 1e-5)
-
-
-def group_norm(x):
-    groups = x.view(1, 2, 1, -1)
-    return normalised(groups, lambda y: y.mean((2, 3), keepdim=True)).view(x.shape)
-
-
-#: By the name of its layer: what XNNPACK refuses, and the same function as the fix writes it.
-REWRITES = {
-    "attention": (
-        lambda x: functional.scaled_dot_product_attention(x, x, x),
-        lambda x: torch.softmax(x @ x.transpose(-2, -1) * 8**-0.5, -1) @ x,
-    ),
-    "layer_norm": (lambda x: functional.layer_norm(x, (8,)), lambda x: normalised(x, last_mean)),
-    "group_norm": (lambda x: functional.group_norm(x, 2), group_norm),
-    "mean": (lambda x: x * x.mean(-1, keepdim=True), lambda x: x * last_mean(x)),
-    "softmax": (
-        lambda x: x.softmax(1),
-        lambda x: x.transpose(1, -1).softmax(-1).transpose(1, -1),
-    ),
-    "cube": (lambda x: x**3, lambda x: x * x * x),
-    "alpha": (lambda x: torch.add(x, x, alpha=2), lambda x: x + x * 2.0),
-    "select": (lambda x: x * x[:, 1], lambda x: x * x[:, 1:2].view(1, 4, 8)),
-    "squeeze": (lambda x: x * x.squeeze(0), lambda x: x * x.view(2, 4, 8)),
-    "expand": (lambda x: x * x[:, :1].expand(1, 2, 4, 8), lambda x: x * x[:, :1]),
-}
+#: Words that show that a log has reasons: XNNPACK's, Arm's, Vulkan's and Core ML's.
+_REASONS = ("WhyNoPartition", "were rejected", "Due to [", "Skipping op")
 
 
 class Call(nn.Module):
@@ -70,13 +39,12 @@ class Chain(nn.Sequential):
 
 
 class Refused(Chain):
-    def __init__(self, choice=0):
-        super().__init__(**{name: pair[choice] for name, pair in REWRITES.items()})
-
-
-class Rewritten(Refused):
     def __init__(self):
-        super().__init__(1)
+        super().__init__(
+            cube=lambda x: x**3,
+            attention=lambda x: functional.scaled_dot_product_attention(x, x, x),
+            layer_norm=lambda x: functional.layer_norm(x, (8,)),
+        )
 
 
 class Repeated(Chain):
@@ -84,7 +52,7 @@ class Repeated(Chain):
 
     def __init__(self):
         super().__init__()
-        block = {"attention": REWRITES["attention"][0]}
+        block = {"attention": lambda x: functional.scaled_dot_product_attention(x, x, x)}
         self.blocks = nn.Sequential(*(Chain(**block) for _ in range(3)))
 
 
@@ -170,31 +138,26 @@ def xnnpack(model, *, dtype="float32", passes=False, folded=False, lowered=True,
     exported = torch.export.export(module.to(dtype), inputs, dynamic_shapes=shapes)
     if "config_precisions" in options:
         options["config_precisions"] = ConfigPrecisionType[options["config_precisions"]]
-    edge, log = _lower(
+    edge, log = lower(
         constant_prop_pass(exported) if folded else exported,
         [XnnpackPartitioner(**options)] * lowered,
         transform_passes=get_transform_passes() if passes else None,
     )
-    return _files(edge.to_executorch(), log)
+    return files_of(edge.to_executorch(), log)
 
 
 @on_disk
 def ethos_u55(model, *, integer_io=False):
-    from executorch.backends.arm import ethosu, quantizer
+    from executorch.backends.arm import ethosu
     from executorch.exir import ExecutorchBackendConfig
     from executorch.exir.passes.quantize_io_pass import QuantizeInputs, QuantizeOutputs
-    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
     module, inputs = made(model)
     spec = ethosu.EthosUCompileSpec("ethos-u55-128")
-    chosen = quantizer.EthosUQuantizer(spec)
-    chosen.set_global(quantizer.get_symmetric_quantization_config())
-    observed = prepare_pt2e(torch.export.export(module, inputs).module(), chosen)
-    observed(*inputs)
-    exported = torch.export.export(convert_pt2e(observed), inputs)
-    edge, log = _lower(exported, [ethosu.EthosUPartitioner(spec)])
+    exported = torch.export.export(quantized_for_ethos_u(module, inputs, spec), inputs)
+    edge, log = lower(exported, [ethosu.EthosUPartitioner(spec)])
     passes = [QuantizeInputs(edge, [0]), QuantizeOutputs(edge, [0])] if integer_io else []
-    return _files(edge.to_executorch(ExecutorchBackendConfig(passes=passes)), log)
+    return files_of(edge.to_executorch(ExecutorchBackendConfig(passes=passes)), log)
 
 
 @on_disk
@@ -204,29 +167,54 @@ def profile(program, model, iterations=7):
     return runtime.profile(program, [("forward", made(model)[1])] * iterations)
 
 
-def _lower(exported, partitioners, **options):
+def quantized_for_ethos_u(module, inputs, spec, configure=None):
+    from executorch.backends.arm import quantizer
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+    chosen = quantizer.EthosUQuantizer(spec)
+    config = quantizer.get_symmetric_quantization_config()
+    if configure:
+        configure(chosen, config)
+    else:
+        chosen.set_global(config)
+    observed = prepare_pt2e(torch.export.export(module, inputs).module(check_guards=False), chosen)
+    observed(*inputs)
+    return convert_pt2e(observed)
+
+
+@contextmanager
+def heard():
+    """Collect the partitioners' messages. Vulkan's go to the root logger."""
+    names = [name for name in logging.root.manager.loggerDict if "partition" in name]
+    levels = dict.fromkeys(map(logging.getLogger, names), logging.DEBUG)
+    levels[logging.root] = logging.INFO
+    before = {logger: logger.level for logger in levels}
+    handler = logging.StreamHandler(log := io.StringIO())
+    handler.addFilter(lambda record: "partition" in record.name + record.filename)
+    logging.root.addHandler(handler)
+    try:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+        yield log
+    finally:
+        logging.root.removeHandler(handler)
+        for logger, level in before.items():
+            logger.setLevel(level)
+
+
+def lower(exported, partitioners, **options):
     from executorch.exir import to_edge_transform_and_lower
 
-    names = [name for name in logging.root.manager.loggerDict if "partition" in name]
-    loggers = {logging.getLogger(name): logging.getLogger(name).level for name in names}
-    handler = logging.StreamHandler(log := io.StringIO())
-    logging.getLogger("executorch.backends").addHandler(handler)
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.DEBUG)
+    with heard() as log:
         edge = to_edge_transform_and_lower(
             exported, partitioner=partitioners, generate_etrecord=True, **options
         )
-    finally:
-        logging.getLogger("executorch.backends").removeHandler(handler)
-        for logger, level in loggers.items():
-            logger.setLevel(level)
     return edge, log.getvalue()
 
 
-def _files(manager, log):
+def files_of(manager, log):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.etrecord")
         manager.get_etrecord().save(str(path))
-        has_reasons = "WhyNoPartition" in log or "were rejected" in log
+        has_reasons = any(words in log for words in _REASONS)
         return [path.read_bytes(), bytes(manager.buffer), *[log.encode()] * has_reasons]

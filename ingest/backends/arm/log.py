@@ -33,7 +33,7 @@ class ArmPartitioner(Partitioner):
         Remedy(
             "Replace `{call}` with operators that {backend} supports, or target a later NPU that "
             'may take it, such as `EthosUCompileSpec("ethos-u85-128")`.',
-            reason="U55",
+            reason=r"U55|torch\.bool .*\+u55",  # A comparison gives bool, whatever it is given.
         ),
     )
 

@@ -76,9 +76,14 @@ class VulkanPartitioner(Partitioner):
             reason="no dynamic shape support",
         ),
         Remedy(
-            "Raise the compile options `texture_limits` and `buffer_limit` to what the GPU allows, "
-            "or split the tensors of `{call}`.",
+            "Raise the compile option `texture_limits` to what the GPU allows, or split the "
+            "tensors of `{call}`.",
             reason="no valid representations",
+        ),
+        Remedy(
+            "Convert the int64 tensors of `{call}` to a dtype that the reason lists, as with "
+            "`.float()`. Vulkan takes int32 only where it takes int64.",
+            reason=r"torch\.int64 not in",
         ),
         Remedy(
             "Write the attention out as `softmax(q @ k.transpose(-2, -1) * scale + mask, -1) @ v`, "

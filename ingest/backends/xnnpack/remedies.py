@@ -29,7 +29,7 @@ REMEDIES = (
     ),
     Remedy(
         f"Lower with {_NO_EXPAND}, which removes the copies that a batched `{{call}}` leaves.",
-        ops="matmul einsum",
+        ops="matmul",
         causes="type",
     ),
     Remedy(
@@ -39,7 +39,8 @@ REMEDIES = (
         dtypes="float32",
     ),
     Remedy(
-        f"Write `{{call}}` out with `rsqrt`, and take each mean as {_MEAN}.",
+        f"Write `{{call}}` out with `rsqrt`, and take each mean as {_MEAN}. In float16, keep "
+        "`eps` in a buffer, as a Python number is converted on the CPU.",
         ops="native_layer_norm rms_norm",
     ),
     Remedy(
@@ -65,7 +66,10 @@ REMEDIES = (
         ops="pow",
         causes="argument",
     ),
-    Remedy("Drop `alpha`, and multiply first: `x + y * alpha`.", reason=r"alpha ?!?="),
+    Remedy(
+        "Drop `alpha`, and multiply first, by a float: `x + y * float(alpha)`.",
+        reason=r"alpha ?!?=",
+    ),
     Remedy(
         "In `{call}`, write -1 for the one dynamic size and a constant for every other, as in "
         "`x.view(1, -1, heads, 64)`. A size that is read from `x.shape` keeps it on the CPU.",
@@ -105,7 +109,8 @@ REMEDIES = (
         ops="embedding",
     ),
     Remedy(
-        "Export in float32 with `model.float()`, or approximate: `x * torch.sigmoid(1.702 * x)`.",
+        "Export in float32 with `model.float()`, or approximate: `x * torch.sigmoid(k * x)`, with "
+        "k = 1.702 in a float16 buffer.",
         ops="gelu",
         dtypes="float16",
     ),

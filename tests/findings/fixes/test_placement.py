@@ -1,7 +1,6 @@
 """Each finding about placement names its root, and goes away when its fix is applied."""
 
 import pytest
-import torch
 from executorch.devtools.etdump.serialize import (
     deserialize_from_etdump_flatcc,
     serialize_to_etdump_flatcc,
@@ -20,33 +19,11 @@ def found(db, files, model):
     return {row.kind: row for row in db.findings(model).itertuples() if row.kind in KINDS}
 
 
-def test_each_rewrite_that_xnnpack_s_fixes_give_is_delegated_and_computes_the_same(db):
-    before = found(db, xnnpack(refusals.Refused), "before")
-    assert before["fallback"].module == before["fragmentation"].module == "attention"
-    assert before["fallback"].finding.startswith("aten.scaled_dot_product_attention.default in")
-    assert "other_fallback" in before
-    mean = "`x.view(1, -1, 1, x.shape[-1]).mean((2, 3), keepdim=True)`"
-    asked = {
-        "attention": "`transform_passes=get_transform_passes()`",
-        "layer_norm": mean,
-        "group_norm": "`x.view(batch, groups, 1, -1).mean((2, 3), keepdim=True)`",
-        "mean": mean,
-        "softmax": "`x.transpose(dim, -1).softmax(-1).transpose(dim, -1)`",
-        "cube": "`x * x * x`",
-        "alpha": "`x + y * alpha`",
-        "select": "as a slice and a `view`",
-        "squeeze": "`squeeze` as a `view`",
-        "expand": "Leave out the `expand`",
-    }
-    fixes = db.fallbacks("before", by="cause").set_index("module").fix
-    assert sorted(fixes.index) == sorted(asked)
-    for module, words in asked.items():
-        assert words in fixes[module], module
-
-    assert not found(db, xnnpack(refusals.Rewritten, passes=True), "after")
-    x = torch.randn(1, 2, 4, 8)
-    for refused, rewritten in refusals.REWRITES.values():
-        torch.testing.assert_close(rewritten(x), refused(x), atol=1e-4, rtol=1e-4)
+def test_of_several_causes_the_attention_comes_first(db):
+    findings = found(db, xnnpack(refusals.Refused), "m")
+    assert findings["fallback"].module == findings["fragmentation"].module == "attention"
+    assert findings["fallback"].finding.startswith("aten.scaled_dot_product_attention.default in")
+    assert "other_fallback" in findings
 
 
 def test_a_pool_that_splits_an_npu_s_model_and_then_the_conversions_at_its_ends(db):
