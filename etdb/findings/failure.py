@@ -16,7 +16,7 @@ from etdb.store.rows import Row, grouped
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
 from etdb.values import libraries
-from etdb.values.failures import FailureKind
+from etdb.values.failures import FailureCause, FailureKind
 
 _HOST = "host"  # The device tag of `etdb run`.
 
@@ -59,7 +59,9 @@ def _standing(connection: sa.Connection, model: Row) -> list[_Occurrence]:
     for index, run in reversed(list(enumerate(runs))):
         name, device = f"{model.name}@{run.name}", devices[run.id]
         for row, *others in by_root(failures_of(connection, run.id)) if run.id in failed else ():
-            later = [each for each in runs[index + 1 :] if _ran(ran[each.id], row.method)]
+            # A call of a method that the program lacks is corrected by calling any other.
+            method = None if row.cause == FailureCause.NO_METHOD else row.method
+            later = [each for each in runs[index + 1 :] if _ran(ran[each.id], method)]
             is_retried = run.id in by_runner and any(each.id in by_runner for each in later)
             if same := [each for each in later if device and devices[each.id] == device]:
                 passed_over.append((name, f"the later run {same[-1].name} on {device} did not"))

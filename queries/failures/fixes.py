@@ -8,8 +8,8 @@ from etdb.values.failures import FailureKind as Kind
 from etdb.values.libraries import remedies
 
 _LINK_WHOLE = (
-    "with `--whole-archive` (`-force_load` on Apple), or the linker drops the code that "
-    "registers it."
+    "with `--whole-archive` (`--no-as-needed` for a shared library, `-force_load` on Apple), or "
+    "the linker drops the code that registers it."
 )
 _LOGGING = "`-DEXECUTORCH_ENABLE_LOGGING=ON`"
 _SAME_RELEASE = "Export with the release of ExecuTorch that the device runs, or update its runtime."
@@ -46,7 +46,7 @@ _BY_CAUSE = {
     Cause.METHOD_POOL: (
         "Enlarge the method allocator that `MemoryManager` is given{more} "
         "(`ET_ARM_BAREMETAL_METHOD_ALLOCATOR_POOL_SIZE` in Arm's runner). Later requests may need "
-        "more; `etdb memory --by part` estimates them."
+        "more; `etdb memory --by part` estimates them, but can fall short, so leave a margin."
     ),
     Cause.TEMP_POOL: (
         "Give `MemoryManager` a temp allocator{at_least} "
@@ -69,7 +69,8 @@ _BY_CAUSE = {
     Cause.ALIGNMENT: "Align the buffer that holds the program, as with `alignas(16)`.",
     Cause.NO_METHOD: (
         "Call one of the program's methods, or export this one: `to_edge_transform_and_lower` "
-        "takes a dict of programs by name."
+        "takes a dict of programs by name. If the export has it, copy the file to the device "
+        "again: one that is cut short can seem to lack it."
     ),
     Cause.MISSING_DATA: (
         "Load the .ptd of the same export with the program: `Module(pte_path, ptd_path)`, or the "
@@ -124,11 +125,15 @@ _BY_KIND = {
 }
 #: What an error code alone suggests.
 _BY_CODE = {
+    0x02: "Load the program's .ptd with it, if it has one.",
     0x10: "Check each input's shape against those that `etdb list` shows for the model.",
     0x12: "Check the inputs against those that `etdb list` shows for the model.",
     0x14: "Link the kernel libraries that `etdb needs` lists.",
     0x20: "Link the backends that `etdb needs` lists, and load the program's .ptd if it has one.",
-    0x21: "Enlarge the pools that `MemoryManager` is given; `etdb memory` shows what they need.",
+    0x21: (
+        "Enlarge the pools that `MemoryManager` is given; `etdb memory --by part` estimates them, "
+        "but can fall short, so leave a margin."
+    ),
     0x22: _BY_CAUSE[Cause.UNREADABLE],
     0x23: f"{_BY_CAUSE[Cause.DAMAGED]} {_SAME_RELEASE}",
     0x24: _BY_CAUSE[Cause.MISSING_DATA],
@@ -136,20 +141,49 @@ _BY_CODE = {
 }
 
 
+_GET_LOG = f"To learn more, load the whole log of a runtime that was built with {_LOGGING}."
+#: These depend on more than one field.
+_BY_NAME = {
+    "input_dtype": "Convert the input to the type that was exported{conversion}.",
+    "operand_dtype": (
+        "Cast that call's operands to a dtype that its kernel has, usually with "
+        "`.to(torch.float32)` for values or `.to(torch.int64)` for indices, and export again."
+    ),
+    "result_shape": (
+        "The call gave another shape than was planned for it. Pass inputs of the shapes that "
+        "were exported, or declare those that vary in `dynamic_shapes` and export again."
+    ),
+    "standard_backend": (
+        f"Build the runtime with `-D{{option}}=ON`, and link `{{library}}` {_LINK_WHOLE}"
+    ),
+    "other_backend": f"Link the library that registers {{backend}} {_LINK_WHOLE}",
+    "standard_kernel": (
+        f"Link `{{library}}` {_LINK_WHOLE} For a selective build, set "
+        "`EXECUTORCH_SELECT_OPS_MODEL` to this .pte and build again."
+    ),
+    "other_kernel": "Link the library that has it, or write it and {registration}.",
+    "unexplained": _GET_LOG,
+}
+#: Every fix, but those that `remedies` has for a kernel in no library.
+TEMPLATES: dict[object, str] = {
+    **_BY_CAUSE,
+    **_BY_KIND,
+    **{code: f"{text} {_GET_LOG}" for code, text in _BY_CODE.items()},
+    **_BY_NAME,
+}
+
+
 def fix_for(failure: Row) -> str:
     """Return what to change, for a row of the view `failure`."""
     if failure.kind == Kind.MISSING_OPERATOR:
         return _supply_kernel(failure.op)
-    if failure.kind == Kind.MISSING_BACKEND and failure.cause is None:
-        if failure.backend_library is None:
-            return f"Link the library that registers {failure.backend} {_LINK_WHOLE}"
-        build = f"Build the runtime with `-D{failure.backend_option}=ON`"
-        return f"{build}, and link `{failure.backend_library}` {_LINK_WHOLE}"
     requested, available = failure.requested_bytes, failure.available_bytes
     lacking = requested - available if requested and available is not None else 0
-    return _template(failure).format(
+    return TEMPLATES[_key(failure)].format(
         backend=failure.backend,
-        dtype=failure.dtype,
+        library=failure.backend_library,
+        option=failure.backend_option,
+        conversion=f", as with `.to(torch.{failure.dtype})`" if failure.dtype else "",
         more=f" by at least {counted(lacking, 'byte')}" if lacking > 0 else "",
         at_least=f" of at least {counted(requested, 'byte')}" if requested else "",
     )
@@ -159,31 +193,20 @@ def _supply_kernel(kernel: str) -> str:
     if libraries.kernel_availability(kernel) == libraries.MISSING:
         return remedies.fix_for(kernel)
     if library := libraries.kernel_libraries().get(kernel):
-        return (
-            f"Link `{library}` {_LINK_WHOLE} For a selective build, set "
-            "`EXECUTORCH_SELECT_OPS_MODEL` to this .pte and build again."
-        )
-    return f"Link the library that has it, or write it and {remedies.registration(kernel)}."
+        return TEMPLATES["standard_kernel"].format(library=library)
+    return TEMPLATES["other_kernel"].format(registration=remedies.registration(kernel))
 
 
-def _template(failure: Row) -> str:
+def _key(failure: Row) -> object:
     kind, cause = Kind(failure.kind), failure.cause and Cause(failure.cause)
+    if kind is Kind.MISSING_BACKEND and cause is None:
+        return "standard_backend" if failure.backend_library else "other_backend"
     if cause is Cause.DTYPE:
-        if kind is Kind.INPUT:
-            how = ", as with `.to(torch.{dtype})`" if failure.dtype else ""
-            return f"Convert the input to the type that was exported{how}."
-        return (
-            "Cast that call's operands to a dtype that its kernel has, usually with "
-            "`.to(torch.float32)` for values or `.to(torch.int64)` for indices, and export again."
-        )
+        return "input_dtype" if kind is Kind.INPUT else "operand_dtype"
     if cause in (Cause.STATIC_SHAPE, Cause.RANK) and kind in (Kind.KERNEL, Kind.DELEGATE):
-        return (
-            "The call gave another shape than was planned for it. Pass inputs of the shapes that "
-            "were exported, or declare those that vary in `dynamic_shapes` and export again."
-        )
+        return "result_shape"
     if cause:
-        return _BY_CAUSE[cause]
+        return cause
     if kind in _BY_KIND:
-        return _BY_KIND[kind]
-    get_log = f"To learn more, load the whole log of a runtime that was built with {_LOGGING}."
-    return f"{_BY_CODE.get(failure.error_code, '')} {get_log}".strip()
+        return kind
+    return failure.error_code if failure.error_code in _BY_CODE else "unexplained"

@@ -21,7 +21,7 @@ def postgresql():
 
 
 #: By marker, which is also the name of Debian's package.
-PROGRAMS = {"chromium": chromium, "postgresql": postgresql}
+PROGRAMS = {"chromium": chromium, "g++": lambda: shutil.which("g++"), "postgresql": postgresql}
 
 
 def pytest_addoption(parser):

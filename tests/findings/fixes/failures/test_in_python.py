@@ -1,4 +1,4 @@
-"""The fix of a failure on the real runtime, applied, makes the same call succeed."""
+"""The fix of a failure in the runtime's Python API, applied, makes the same call succeed."""
 
 import re
 
