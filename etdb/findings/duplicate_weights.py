@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from etdb.findings.finding import Finding, details
+from etdb.findings.finding import Finding, Stake, details, rounded_bytes
 from etdb.overview import Overview
 from etdb.queries.size.duplicates import Duplicate, Likeness, backends_of, find_duplicates
 from etdb.store.constants import is_from_llm_exporter, read_constants
@@ -31,12 +31,10 @@ _LLM_ONE_PTD = (
     "Export with `export_llm` and `++export.foundation_weights_file=weights.ptd`. The weights then "
     "go into that file, which stores equal bytes once; give it to the runner with the program."
 )
-_LLM_NO_SHARING = (
-    "XNNPACK cannot share a quantized copy with the embedding. On an Arm CPU, "
-    "`--use-torchao-kernels-tied-embedding` keeps one, if torchao quantized both layers alike in "
-    "the checkpoint."
+_LLM_FOUR_BITS = (
+    "XNNPACK cannot share a 4-bit copy with the embedding. Export with "
+    "`-qmode 8da4w -G 32 -E 4,32`, which keeps both copies in 4 bits, at some cost in accuracy."
 )
-_LLM_SMALLER_EMBEDDING = "Export with `-E 4,32`, which makes the embedding's copy smaller."
 _LLM_ON_VULKAN = (
     "Quantize both layers alike, with `-qmode 8da4w -G 32 -E 4,32`: Vulkan then stores one copy."
 )
@@ -80,6 +78,8 @@ def duplicate_weights(overview: Overview) -> Iterator[Finding]:
             details=details("size", overview.model, "--by", "tensor"),
             fix=fix,
             share_pct=share,
+            stake=Stake.COST if fix else Stake.FACT,
+            summary=None if fix else f"{rounded_bytes(wasted)} of weights stored twice",
             explains=tuple(dict.fromkeys(modules)),
         )
 
@@ -141,14 +141,14 @@ def _readers(copy: Range) -> str:
     return joined(sorted(backend or "a CPU kernel" for backend in backends_of(copy)))
 
 
-def _fix(duplicate: Duplicate, is_llm: bool) -> str:
+def _fix(duplicate: Duplicate, is_llm: bool) -> str | None:
+    """Return None if the copies are as small as the exporter can make them."""
     backends = frozenset().union(*map(backends_of, duplicate.copies))
     # Other backends keep their weights in the program, whatever they are tagged with.
     can_share_ptd = backends <= {None, _XNNPACK}
     if duplicate.likeness is Likeness.CONVERTED:
         if is_llm and can_share_ptd:
-            is_large = duplicate.dtypes[0] != "int4" and None in backends_of(duplicate.copies[0])
-            return " ".join([*[_LLM_SMALLER_EMBEDDING] * is_large, _LLM_NO_SHARING])
+            return None if set(duplicate.dtypes) == {"int4"} else _LLM_FOUR_BITS
         if is_llm and backends == {_VULKAN}:
             return _LLM_ON_VULKAN
         if len(backends) == 1:

@@ -12,7 +12,12 @@ from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.memory.kv_cache import contents, methods_of, read_kv_caches
 from etdb.queries.memory.ram import read_ram
 from etdb.store import schema as s
-from etdb.store.constants import constant_integer, is_from_llm_exporter, read_constants
+from etdb.store.constants import (
+    constant_integer,
+    is_from_llm_exporter,
+    is_from_optimum,
+    read_constants,
+)
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.views import view
 from etdb.text.numbers import percent
@@ -94,8 +99,11 @@ def _fixes(
     entries = [tensor for tensor in tensors if tensor.kv_cache_part == "entries"]
     is_stock = is_from_llm_exporter(constants)
     if is_copied:
-        config = "ExecutorchBackendConfig(run_reinplace_pass=True)"
-        remedy = "--use_sdpa_with_kv_cache" if is_stock else config
+        remedy = "ExecutorchBackendConfig(run_reinplace_pass=True)"
+        if is_stock:
+            remedy = "--use_sdpa_with_kv_cache"
+        elif is_from_optimum(constants):
+            remedy = "--use_custom_sdpa --use_custom_kv_cache"
         yield f"Export with `{remedy}`, which updates it in place."
     if (cache.context_length or 0) > 1:
         half = cache.context_length // 2
@@ -105,6 +113,8 @@ def _fixes(
             change = f"`--max_context_length {half}`"
             if (constant_integer(constants, "get_max_seq_len") or 0) > half:
                 change += f" with `--max_seq_length {half}`"
+        elif is_from_optimum(constants):
+            change = f"optimum-executorch's `--max_seq_len {half}`"
         elif any(_TRANSFORMERS_NAME.search(tensor.name or "") for tensor in entries):
             change = f"`max_cache_len={half}` in the generation config's `cache_config`"
         else:

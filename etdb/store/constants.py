@@ -26,3 +26,9 @@ def constant_integer(constants: dict[str, list[Scalar]], name: str) -> int | Non
 def is_from_llm_exporter(constants: dict[str, list[Scalar]]) -> bool:
     """Return whether a program has the constant methods that `export_llama` always writes."""
     return constants.keys() >= {"get_max_context_len", "get_n_layers", "use_sdpa_with_kv_cache"}
+
+
+def is_from_optimum(constants: dict[str, list[Scalar]]) -> bool:
+    """Return whether a program has the constant methods that optimum-executorch always writes."""
+    names = {"get_dtype", "get_max_batch_size", "use_sdpa_with_kv_cache"}
+    return constants.keys() >= names and not is_from_llm_exporter(constants)

@@ -125,7 +125,12 @@ def test_vulkan_shares_an_llms_embedding_once_it_is_quantized_alike(db):
 
 
 @pytest.mark.exhaustive
-def test_an_llms_packed_embedding_is_not_told_to_shrink(db):
-    [found] = found_in(db, tied_llama(*XNNPACK, *FOUR_BITS, "-E", "4,32"))
-    assert "A weight of shape [1024, 64]" in found.finding
-    assert found.fix.startswith("XNNPACK cannot share a quantized copy")
+def test_four_bits_for_both_layers_leave_xnnpack_nothing_to_change(db):
+    before = tied_llama(*XNNPACK, *FOUR_BITS)
+    [found] = found_in(db, before)
+    assert "`-qmode 8da4w -G 32 -E 4,32`" in found.fix
+    after = tied_llama(*XNNPACK, *FOUR_BITS, "-E", "4,32")
+    [left] = found_in(db, after, "fixed")
+    assert "A weight of shape [1024, 64]" in left.finding
+    assert (found.stake, left.stake) == ("cost", "fact")
+    assert size_of(before) - size_of(after) > TABLE_BYTES

@@ -4,7 +4,7 @@ from importlib.metadata import files
 
 import pytest
 
-from etdb.findings.llm.facts import EXPORT_LLAMA
+from etdb.findings.llm.exporters import EXPORT_LLAMA
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.load import load
 from tests.support.hugging_face import hugging_face
@@ -88,7 +88,7 @@ def test_a_float_build_needs_no_run_to_be_told_what_to_change(db):
     db.load(hugging_face().record, hugging_face().program, model="hf")
     found = by_kind(db, "hf")
     assert "logits_to_keep=1" in found["full_logits"].fix
-    assert "--qlinear 8da4w" in found["float_linear_layers"].fix
+    assert "quantize_(model, " in found["float_linear_layers"].fix
     db.load(llm("8da4w").record, llm("8da4w").program, model="stock")
     assert not by_kind(db, "stock").keys() & {"full_logits", "float_linear_layers"}
 
@@ -99,12 +99,6 @@ def test_a_runner_that_feeds_one_token_a_call_is_told_that_the_program_takes_mor
     found = by_kind(db)["serial_prefill"]
     assert "8 calls" in found.finding
     assert re.search("takes up to \\d+ tokens", found.fix)
-
-
-def test_a_model_from_transformers_gets_its_own_exporters_options(db):
-    made = hugging_face()
-    db.load(made.record, made.program, model="m")
-    assert "--use_custom_sdpa --use_custom_kv_cache" in by_kind(db)["plain_attention"].fix
 
 
 @pytest.mark.parametrize(
@@ -144,5 +138,5 @@ def test_every_command_for_more_can_be_run(db, db_path, run, build):
 def test_the_options_are_those_of_the_installed_exporter():
     [file] = [each for each in files("executorch") if each.match("llama/export_llama_lib.py")]
     named = re.findall(r"--\w+", " ".join(EXPORT_LLAMA))
-    assert len(named) == 9
+    assert len(named) == 8
     assert [flag for flag in named if f'"{flag}",' not in file.read_text()] == []

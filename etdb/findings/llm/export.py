@@ -28,15 +28,11 @@ _NOTABLE_PCT = 10
 
 
 def no_kv_cache(facts: LlmFacts) -> Iterator[Finding]:
-    exporter = facts.exporter
     if constant_integer(facts.constants, "use_kv_cache") == 0 and not facts.caches:
         words = (
             "The program has no KV cache, so every decode step computes the whole sequence again."
         )
-        fix = f"With {exporter.name}, pass `{exporter.kv_cache}`."
-        if not exporter.kv_cache:
-            fix = 'Export it with `use_cache=True` and `cache_implementation="static"`.'
-        more = details("list", facts.overview.model)
+        more, fix = details("list", facts.overview.model), facts.exporter.kv_cache
         yield Finding("no_kv_cache", words, details=more, fix=fix, share_pct=100)
 
 
@@ -46,10 +42,20 @@ def serial_prefill(facts: LlmFacts) -> Iterator[Finding]:
     # The first input is [batch, tokens], or [batch, tokens, width] after an embedding.
     lengths = [shape[1] for shape in facts.first_shapes("input").values() if len(shape) in (2, 3)]
     most = max(lengths, default=None) if facts.caches else None
-    fix = f"export with dynamic shapes: with {exporter.name}, drop `{exporter.static_shapes}`"
+    fix = f"export with dynamic shapes: {exporter.dynamic_shapes}"
     if facts.backends & _STATIC_BACKENDS:
-        fix = "give `to_edge_transform_and_lower` a second method that takes a fixed number of them"
-    fix = f"To prefill many tokens in one call, {fix}."
+        fix = (
+            "give `to_edge_transform_and_lower` a second method that takes a fixed number of them. "
+            "Both methods must use one cache: keep it out of the delegate, and plan with "
+            "`MemoryPlanningPass(share_mutable_buffers=True)`."
+        )
+    if "CoreMLBackend" in facts.backends:
+        # Core ML's converter fails on an `index_put` of several positions.
+        fix += (
+            " To keep it out, give the partitioner `take_over_mutable_buffer=False` and "
+            '`skip_ops_for_coreml_delegation=["aten.index_put.default"]`.'
+        )
+    fix = f"To prefill many tokens in one call, {fix}"
     tokens = (prefill and prefill["tokens"]) or 0
     if prefill and 1 < tokens == prefill["calls"] and tokens > prefill["generations"]:
         words = f"The whole prompt is prefilled one token a call: {counted(tokens, 'call')}"
@@ -94,7 +100,7 @@ def plain_attention(facts: LlmFacts) -> Iterator[Finding]:
     words = f"The program does not use ExecuTorch's custom kernels for {' or '.join(lacking)}"
     if "attention" in lacking:
         words += ", so each step works on the whole cache, however little of it is filled"
-    fix = f"With {facts.exporter.name}, pass `{facts.exporter.custom_kernels}`."
+    fix = facts.exporter.custom_kernels
     if not rows:
         more = details("fallbacks", facts.overview.model)
         explains = tuple(sorted(modules - {TOP_LEVEL}))
@@ -114,10 +120,7 @@ def float_linear_layers(facts: LlmFacts) -> Iterator[Finding]:
     rows, exporter = facts.layers(DECODE, in_float - {TOP_LEVEL}), facts.exporter
     if facts.backends - {"XnnpackBackend"}:
         return
-    fix = (
-        f"With {exporter.name}, `{exporter.quantize}` makes the weights 4 bits, at some cost in "
-        "accuracy."
-    )
+    fix = exporter.quantize
     if in_float and not quantized and not facts.has_layer_times(DECODE):
         yield _untimed_float_layers(facts, in_float, fix)
     if (share := share_of(rows)) < _NOTABLE_PCT:
@@ -128,10 +131,7 @@ def float_linear_layers(facts: LlmFacts) -> Iterator[Finding]:
             f"Linear layers that were left in float take {whole_percent(share)} of a decode step: "
             f"{names}."
         )
-        fix = (
-            f"Pass `{exporter.group_size} 32`. {exporter.name} skips a layer if the group size "
-            "does not divide the layer's input width."
-        )
+        fix = exporter.quantize_the_rest
     else:
         words = (
             f"Linear layers in float take {whole_percent(share)} of a decode step, which reads all "
@@ -157,10 +157,7 @@ def _untimed_float_layers(facts: LlmFacts, modules: set[str], fix: str) -> Findi
 
 def full_logits(facts: LlmFacts) -> Iterator[Finding]:
     """Report a prefill that computes the logits of every token, where generating needs the last."""
-    prefill, exporter = facts.phase(PREFILL), facts.exporter
-    fix = "Apply the last layer to the last position alone: in transformers, `logits_to_keep=1`."
-    if exporter.full_logits:
-        fix = f"With {exporter.name}, drop `{exporter.full_logits}`."
+    prefill, fix = facts.phase(PREFILL), facts.exporter.last_logits
     words = (
         "Prefill computes logits for every token of the prompt, and generating needs only the last"
     )
@@ -185,20 +182,14 @@ def full_logits(facts: LlmFacts) -> Iterator[Finding]:
 
 
 def output_projection(facts: LlmFacts) -> Iterator[Finding]:
-    rows, exporter = (
-        facts.layers(DECODE, _output_layers(facts, _vocabulary(facts)))[:1],
-        facts.exporter,
-    )
+    rows = facts.layers(DECODE, _output_layers(facts, _vocabulary(facts)))[:1]
     if share_of(rows) < _NOTABLE_PCT:
         return
-    how = f"by removing their rows from `{rows[0]['module']}.weight`"
-    if exporter.prune_output:
-        how = f"with {exporter.name}'s `{exporter.prune_output}`"
     words = (
         f"In decode, {layer(rows[0]['module'])} takes {time_of(facts.overview, rows[0])} to score "
         f"all {_vocabulary(facts):,} tokens."
     )
-    fix = f"Drop the tokens that your replies never need, {how}."
+    fix = facts.exporter.fewer_logits.format(module=rows[0]["module"])
     yield _about_layers(facts, "output_projection", words, fix, rows)
 
 

@@ -1,56 +1,21 @@
-"""What the rules about an LLM need to know of it, and the options of its exporter."""
+"""What the rules about an LLM need to know of it."""
 
 import json
 from collections.abc import Collection
 from functools import cached_property
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from etdb.findings.finding import rows_in
+from etdb.findings.llm.exporters import EXPORT_LLAMA, OPTIMUM, TRANSFORMERS, Exporter
 from etdb.findings.time import rows_by
 from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.memory.kv_cache import read_kv_caches
 from etdb.store import schema as s
-from etdb.store.constants import read_constants
+from etdb.store.constants import is_from_optimum, read_constants
 from etdb.store.labels import MODULE, module_label
 from etdb.store.rows import Row
-
-
-class Exporter(NamedTuple):
-    """An exporter's name, and its options for each purpose. None where it has no such option."""
-
-    name: str
-    kv_cache: str | None
-    static_shapes: str
-    custom_kernels: str
-    quantize: str
-    group_size: str
-    full_logits: str | None = None
-    prune_output: str | None = None
-    window: str | None = None
-
-
-EXPORT_LLAMA = Exporter(
-    "export_llama",
-    kv_cache="--use_kv_cache",
-    static_shapes="--disable_dynamic_shape",
-    custom_kernels="--use_sdpa_with_kv_cache",
-    quantize="--quantization_mode 8da4w --group_size 32",
-    group_size="--group_size",
-    full_logits="--generate_full_logits",
-    prune_output="--output_prune_map",
-    window="--local_global_attention",
-)
-OPTIMUM = Exporter(
-    "optimum-executorch",
-    kv_cache=None,
-    static_shapes="--disable_dynamic_shapes",
-    custom_kernels="--use_custom_sdpa --use_custom_kv_cache",
-    quantize="--qlinear 8da4w",
-    group_size="--qlinear_group_size",
-)
 
 
 class LlmFacts:
@@ -83,9 +48,12 @@ class LlmFacts:
 
     @cached_property
     def exporter(self) -> Exporter:
-        """Optimum's exporter for a model from transformers, and otherwise ExecuTorch's own."""
+        """The exporter that left its traces in the files, and otherwise ExecuTorch's own."""
+        if is_from_optimum(self.constants):
+            return OPTIMUM
         files = {(row.file or "").replace("\\", "/") for row in self.operators}
-        return OPTIMUM if any("transformers/models/" in file for file in files) else EXPORT_LLAMA
+        is_theirs = any("transformers/models/" in file for file in files)
+        return TRANSFORMERS if is_theirs else EXPORT_LLAMA
 
     @cached_property
     def operators(self) -> list[Row]:

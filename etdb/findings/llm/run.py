@@ -8,6 +8,7 @@ from etdb.findings.time import slowest_line
 from etdb.output.cells import Cells
 from etdb.queries.llm.growth import DRIFTS, GROWS
 from etdb.queries.llm.headline import PER_POSITIONS, in_model_pct
+from etdb.store.constants import constant_integer, is_from_llm_exporter
 from etdb.text.numbers import whole_percent
 from etdb.timing.phases import DECODE
 
@@ -15,6 +16,9 @@ from etdb.timing.phases import DECODE
 _GROWTH_PCT = 10
 #: Time outside the model is reported from this share of decode on.
 _OUTSIDE_PCT = 15
+#: The window to suggest is this part of the context, if that is at least so many tokens. Each step
+#: works on twice the window, however little of it is filled, so a wide one would not pay.
+_WINDOWS_IN_CONTEXT, _LEAST_WINDOW = 8, 64
 
 
 def decode_growth(facts: LlmFacts) -> Iterator[Finding]:
@@ -25,18 +29,17 @@ def decode_growth(facts: LlmFacts) -> Iterator[Finding]:
     growth, (verdict, *evidence) = decode["_growth"]
     if growth.verdict not in (GROWS, DRIFTS):
         return
-    steps, line, exporter = growth.steps, growth.line, facts.exporter
+    steps, line = growth.steps, growth.line
     module, reach, fix = None, steps.span, None
     if growth.verdict == GROWS:
         module = growth.layers[0].name if growth.layers[0].is_module else None
         reach = max([reach, *(cache.context_length or 0 for cache in facts.caches)])
-        fix = "Shorten the prompt and the history that `generate` is given"
-        if exporter.window and not any(cache.window_layers for cache in facts.caches):
+        fix = "Give `generate` a shorter prompt and history, so that steps read less of the cache."
+        if options := _window_options(facts):
             fix += (
-                f", or bound attention with {exporter.name}'s `{exporter.window}`, which changes "
-                "the replies"
+                f" To stop the growth, bound attention with export_llama's `{options}`, which "
+                "changes the replies."
             )
-        fix += "."
     if 100 * line.slope * reach < _GROWTH_PCT * steps.median:
         return
     by = "module" if growth.verdict == GROWS else "position"
@@ -57,6 +60,22 @@ def decode_growth(facts: LlmFacts) -> Iterator[Finding]:
         stake=Stake.COST if fix else Stake.FACT,
         summary=None if fix else "later decode steps are slower, perhaps from heat",
     )
+
+
+def _window_options(facts: LlmFacts) -> str | None:
+    """Return the options that give every layer a sliding window, if the program can have one."""
+    if not facts.caches or not is_from_llm_exporter(facts.constants):
+        return None
+    cache = facts.caches[0]
+    window = (cache.context_length or 0) // _WINDOWS_IN_CONTEXT
+    # The attention that reads an int8 cache takes no window's mask.
+    if window < _LEAST_WINDOW or cache.window_layers or cache.scale_bytes:
+        return None
+    options = f'--local_global_attention "[{window}]"'
+    # A longer call would overwrite entries that its own first tokens need.
+    if (constant_integer(facts.constants, "get_max_seq_len") or 0) > window:
+        options += f" --max_seq_length {window}"
+    return options
 
 
 def outside_the_model(facts: LlmFacts) -> Iterator[Finding]:
