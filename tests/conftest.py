@@ -31,14 +31,16 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 ALWAYS_ON_BOTH = ("store/engines",)
 SAMPLED_ON_BOTH = ("queries", "findings", "merge", "upkeep")
 EXHAUSTIVELY_ON_BOTH = ("ingest", "output", "export", "docs", "accuracy", "recorder", "runner")
+#: These check advice, on queries that other tests repeat.
+ONLY_ON_SQLITE = ("findings/fixes",)
 
 
 def pytest_generate_tests(metafunc):
     if "engine" not in metafunc.fixturenames:
         return
-    if metafunc.definition.get_closest_marker("sqlite_only"):
-        return
     folder = metafunc.definition.path.parent.relative_to(Path(__file__).parent).as_posix()
+    if metafunc.definition.get_closest_marker("sqlite_only") or folder.startswith(ONLY_ON_SQLITE):
+        return
     for folders, marks in (
         (ALWAYS_ON_BOTH, []),
         (SAMPLED_ON_BOTH, [pytest.mark.sampled]),
