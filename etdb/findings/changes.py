@@ -36,8 +36,8 @@ _RECORD_ALIKE = (
     "`etdb run --iterations 30` does."
 )
 _RECORD_PHASES_ALIKE = (
-    "Record both builds on one device, with the same six or more prompts, and load them with "
-    "`--prompt-tokens`."
+    "Record both builds on one device, giving one prompt six or more times, and load them with "
+    "its length as `--prompt-tokens N`."
 )
 
 #: A growth in size or RAM is reported from this size, and this share of the baseline's.

@@ -203,7 +203,9 @@ class _Search:
         given = [value for value in result.values if value not in result.outputs]
         if not given or any(each.verdict == NOT_COMPARED or not each.reference for each in given):
             return "unknown", "not all of its inputs and parameters could be compared"
-        return "neither", "its recorded inputs and parameters agree"
+        if any(arguments.parameter_name(node, each.target) for each in given):
+            return "neither", "its recorded inputs and parameters agree"
+        return "neither", "its recorded inputs agree (any weights inside it were not compared)"
 
 
 def _are_settings(result: NodeResult, inputs: list[ValueResult], values: list[ValueResult]) -> bool:

@@ -3,6 +3,8 @@
 import torch
 from torch import nn
 
+from tests.support.work import Call
+
 
 class Pair(nn.Module):
     def __init__(self):
@@ -32,6 +34,23 @@ def with_tanh():
     model = Pair()
     model.act = nn.Tanh()
     return model
+
+
+class ScaledInline(Pair):
+    """No module's output shows the step between the two layers."""
+
+    def __init__(self, factor):
+        super().__init__()
+        self.scale = lambda x: x * factor
+
+    def forward(self, x):
+        return self.last(self.scale(self.first(x)))
+
+
+class ScaledApart(ScaledInline):
+    def __init__(self, factor):
+        super().__init__(factor)
+        self.scale = Call(self.scale)
 
 
 class Chaotic(nn.Module):

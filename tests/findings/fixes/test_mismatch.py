@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import etdb
+from etdb.errors import CheckError
 from tests.findings.fixes import mismatch_models as models
 from tests.support.exports import build
 
@@ -47,6 +48,16 @@ def test_recording_on_the_same_inputs(db):
     assert "on the same inputs" in verdict(db, "m@other", "base").fix
     db.capture(module, [X], model="m", run="same", tensors=True)
     assert agrees(db, "m@same", "base")
+
+
+def test_two_runs_on_other_inputs_get_no_verdict_and_a_warning(db):
+    run(db, "base", models.Pair, inputs=[X])
+    run(db, "m", models.retrained, inputs=[-X])
+    found = db.findings("m", baseline="base")
+    assert not {"mismatch", "accuracy"} & set(found.kind)
+    assert any("known to have had its inputs" in each for each in found.attrs["warnings"])
+    db.run("m", inputs=[X], intermediates=True)
+    assert verdict(db, "m", "base").module == "last"
 
 
 def test_giving_a_layer_the_same_code(db):
@@ -110,11 +121,36 @@ def test_a_lower_tolerance_shows_the_fault_in_tiny_outputs(db):
     assert verdict(db, "m").kind == "mismatch"
 
 
+def test_making_an_unrecorded_step_a_submodule_names_it(db):
+    def found(name, model):
+        for scale in (1, 3):
+            torch.manual_seed(0)
+            db.capture(model(scale), [X], model=f"{name}{scale}", tensors=True)
+        return verdict(db, f"{name}3", f"{name}1")
+
+    assert "make it a submodule" in found("inline", models.ScaledInline).fix
+    assert found("apart", models.ScaledApart).module == "scale"
+
+
 def test_logging_every_operator_names_the_layer(db):
     db.load(build(models.retrained, "portable").program, build(models.Pair, "portable").record)
     db.run(inputs=[X])
     assert "`etdb run --intermediates`" in verdict(db).fix
     db.run(inputs=[X], intermediates=True)
+    assert verdict(db).module == "last"
+
+
+def test_comparing_with_the_graph_where_only_an_expected_output_differs(db):
+    right = build(models.Pair, "portable")
+    db.load(
+        build(models.retrained, "portable").bundle({"forward": [(X,)]}, right.modules), model="m"
+    )
+    with pytest.raises(CheckError):
+        db.run()
+    assert "log every operator's output, and compare with the exported graph" in verdict(db).fix
+    db.load(right.record, model="m")
+    with pytest.raises(CheckError):
+        db.run(intermediates=True)
     assert verdict(db).module == "last"
 
 
@@ -146,3 +182,4 @@ def test_dividing_a_delegate_names_the_layer(db, remedy):
     found = verdict(db, "wrong_divided", "base_divided")
     assert found.module == "last"
     assert found.fix.startswith("First see that both sides have the same weights")
+    assert "inputs agree (any weights inside it were not compared)" in found.finding
