@@ -41,6 +41,8 @@ class Partitioner:
     # What it refuses without a word, or may. A reason is inferred from these.
     #: The only operators that it takes, without their namespaces; None if they are not listed.
     supported_ops: frozenset[str] | None = None
+    #: Whether it is known never to look inside a `cond`, `map` or loop.
+    skips_branches = False
     #: Operators that it never takes.
     refused_ops: frozenset[str] = frozenset()
     #: The only dtypes that it takes, quantization aside; None if they are not listed.

@@ -54,6 +54,11 @@ class Remedy(NamedTuple):
         return holds and re.search(self.reason, refusal.reason) is not None
 
 
+#: It comes first, as no other change helps an operator that the partitioner never saw.
+_IN_A_BRANCH = Remedy(
+    "Move `{call}` out of its branch or loop, where {backend} takes nothing.",
+    reason="does not look inside control flow",
+)
 #: For operators and causes that are the same on any backend.
 _BY_OPERATOR = (
     Remedy(
@@ -63,8 +68,7 @@ _BY_OPERATOR = (
         causes="boundary",
     ),
     Remedy(
-        "Give `{call}` a kernel that takes and returns the tensors as they are quantized. If "
-        "{backend} also computes in float, you can leave its neighbours unquantized instead.",
+        "Give `{call}` a kernel that takes and returns the tensors as they are quantized.",
         causes="custom",
     ),
     Remedy("Call `model.eval()` before the export.", ops="native_dropout"),
@@ -74,8 +78,8 @@ _BY_OPERATOR = (
         ops="_weight_norm",
     ),
     Remedy(
-        "Control flow always runs on the CPU. Decide a condition before the export where you can, "
-        "and replace a `map` with one call on the whole batch.",
+        "Decide a condition before the export where you can, replace a `map` with one call on the "
+        "whole batch, and write a `scan` or `while_loop` of a few fixed steps as a Python loop.",
         ops="cond map_impl scan while_loop",
     ),
     Remedy(
@@ -139,7 +143,7 @@ _ASK_THE_LOG = (
     "Load the ETRecord with the reasons from `etdb.collect_reasons()`, to see why {backend} "
     "refused `{call}`. Change what they name, or replace the call."
 )
-#: For where etdb reads the partitioner's log, and that would say more.
+#: For where the partitioner's reasons are not loaded, and would say more.
 _WITHOUT_A_LOG = (
     Remedy(_ASK_THE_LOG, causes="unknown"),
     Remedy(_ASK_THE_LOG, causes="argument", reason="^inferred: .*(only with some|refused the)"),
@@ -160,11 +164,11 @@ def logged_cause(reason: str) -> str:
     return next((cause for cause in causes if cause != "option"), "option")
 
 
-def fix_for(refusal: Refusal, remedies: Iterable[Remedy], backend: str, has_log: bool) -> str:
+def fix_for(refusal: Refusal, remedies: Iterable[Remedy], backend: str, lacks_log: bool) -> str:
     """Return the first of a backend's remedies that fits, or else one that suits any backend.
 
-    `has_log` is whether its partitioner has a log that etdb reads.
+    `lacks_log` is whether its partitioner has a log that etdb reads, and that is not loaded.
     """
-    known = (*remedies, *_BY_OPERATOR, *_WITHOUT_A_LOG * has_log, *_BY_CAUSE)
+    known = (_IN_A_BRANCH, *remedies, *_BY_OPERATOR, *_WITHOUT_A_LOG * lacks_log, *_BY_CAUSE)
     fix = next((remedy.fix for remedy in known if remedy.fits(refusal)), _LAST_RESORT)
     return fix.replace("{backend}", backend).replace("{call}", refusal.call)

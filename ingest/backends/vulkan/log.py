@@ -55,6 +55,7 @@ class VulkanPartitioner(Partitioner):
     loggers = ("",)
     hints = ("Vulkan", "skipping")
     openings = ("[Vulkan",)
+    skips_branches = True
     remedies = (
         Remedy(
             "Take `{call}` out of `VulkanPartitioner`'s `operator_blocklist`, or add it to its "

@@ -72,6 +72,7 @@ class XnnpackPartitioner(Partitioner):
     )
     supported_ops = frozenset(_SUPPORTED.split())
     dtypes = frozenset({"float32", "float16"})
+    skips_branches = True
     remedies = REMEDIES
 
     def wrote(self, text: str) -> bool:

@@ -8,6 +8,7 @@ from executorch.backends.xnnpack.partition.config.xnnpack_config import ConfigPr
 from executorch.exir.dialects._ops import ops as edge_ops
 from torch import nn
 from torch._higher_order_ops.map import map as map_rows
+from torch._higher_order_ops.scan import scan
 from torch.nn import functional
 
 from tests.findings.fixes import fallback_exports as backends
@@ -121,7 +122,7 @@ ATTENTION = Case("Write the attention out", attention, written_attention)
 SELECT, SQUEEZE = "as a slice and a `view`", "as a `view`, with -1"
 GROUP_NORM, NORM = "the one mean that XNNPACK takes", "` out with `rsqrt`, and take"
 SLICE, INTEGERS = "XNNPACK slices only static shapes", "XNNPACK computes only in float32"
-GELU, CONTROL = "or approximate", "Control flow always runs on the CPU"
+GELU, CONTROL, BRANCH = "or approximate", "Decide a condition", "out of its branch or loop"
 UNSUPPORTED, LAYOUT = "If there are none, move it", "in the layout that the next operator takes"
 
 XNNPACK_REWRITES = {
@@ -198,12 +199,6 @@ XNNPACK_REWRITES = {
     "bfloat": Case("enable_bf16", cast(torch.tanh, torch.bfloat16), torch.tanh, 1e-2),
     # The rest are for any backend.
     "dropout": Case("model.eval()", DROPOUT, nn.Dropout(DROPOUT.p).eval(), 1e-2),
-    "condition": Case(
-        CONTROL,
-        Holding(lambda flag, x: torch.cond(flag, torch.sin, torch.cos, (x,)), torch.tensor(True)),
-        torch.sin,
-    ),
-    "rows": Case(CONTROL, lambda x: map_rows(lambda row: row.sin(), x), torch.sin),
     "layout": Case(
         LAYOUT,
         lambda x: functional.conv2d(x.contiguous(memory_format=torch.channels_last), FILTER),
@@ -222,6 +217,21 @@ XNNPACK_REWRITES = {
     ),
     "replaced": Case(UNSUPPORTED, torch.reciprocal, lambda x: torch.div(ONE, x)),
     "moved": Case(UNSUPPORTED, lambda x: x.cumsum(-1).tanh(), Layer(torch.tanh, X.cumsum(-1))),
+}
+
+CONTROL_FLOW = {
+    "condition": Case(
+        CONTROL,
+        Holding(lambda flag, x: torch.cond(flag, torch.sin, torch.cos, (x,)), torch.tensor(True)),
+        torch.sin,
+    ),
+    "rows": Case(CONTROL, lambda x: map_rows(lambda row: row.sin(), x), torch.sin),
+    "steps": Case(
+        CONTROL,
+        Layer(lambda x: scan(lambda h, row: (h + row, h * row), torch.zeros(8), x)[0], TABLE[:2]),
+        Layer(lambda x: x[:1].view(8) + x[1:].view(8), TABLE[:2]),
+    ),
+    "in_branch": Case(BRANCH, lambda x: map_rows(lambda row: row.tanh(), x), torch.tanh),
 }
 
 VULKAN_REWRITES = {
@@ -309,6 +319,7 @@ def configure(*names):
 
 TRIALS = {
     "xnnpack": Trial(backends.xnnpack, XNNPACK_REWRITES),
+    "xnnpack_control_flow": Trial(backends.xnnpack, CONTROL_FLOW),
     "xnnpack_passes": Trial(
         backends.xnnpack,
         {
@@ -344,6 +355,7 @@ TRIALS = {
         fixed=[{"partitioners": [{"enable_bf16": True}]}],
     ),
     "vulkan": Trial(backends.vulkan, VULKAN_REWRITES),
+    "vulkan_branch": Trial(backends.vulkan, {n: CONTROL_FLOW[n] for n in ("rows", "in_branch")}),
     "vulkan_options": Trial(backends.vulkan, VULKAN_OPTIONS, RESTRICTED, [RELAXED]),
     # Core ML takes nothing, so the program does not show whose option it is.
     "coreml_then_xnnpack": Trial(

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import etdb
 from etdb.ingest.backends import refusals
 from etdb.ingest.backends.partitioners import all_partitioners
 from etdb.store.labels import TOP_LEVEL
@@ -11,7 +12,12 @@ from tests.findings.fixes.fallback_cases import TRIALS, exports, in_turns
 KINDS = ("fallback", "other_fallback", "fragmentation", "nothing_delegated")
 #: The title of the partitioner that each lowering uses.
 TITLES = {"xnnpack": "XNNPACK", "vulkan": "Vulkan", "coreml": "Core ML", "ethos_u": "Arm"}
-GENERAL = (*refusals._BY_OPERATOR, *refusals._WITHOUT_A_LOG, *refusals._BY_CAUSE)
+GENERAL = (
+    refusals._IN_A_BRANCH,
+    *refusals._BY_OPERATOR,
+    *refusals._WITHOUT_A_LOG,
+    *refusals._BY_CAUSE,
+)
 #: Words of the remedies that no trial has, by partitioner, with the reason.
 WITHOUT_A_TRIAL = {
     ("QNN", "`skip_node_id_set`"): "QnnPartitioner does not start without Qualcomm's SDK",
@@ -73,6 +79,30 @@ def test_the_reasons_that_a_fix_asks_for_give_the_fix_that_works(db):
     assert "`etdb.collect_reasons()`" in silent
     assert "collect_reasons" not in logged
     assert "constant_prop_pass" in logged
+
+
+@pytest.mark.slow
+@pytest.mark.sqlite_only
+def test_a_loaded_log_is_not_asked_for_again_though_it_holds_no_reasons(db):
+    record, program, _ = exports("xnnpack_folding")[0]
+    with etdb.collect_reasons() as reasons:
+        pass
+    db.load(record, program, reasons)
+    fixes = refused(db, None).query("module == 'scaled'").fix
+    assert len(fixes) > 0
+    assert not fixes.str.contains("collect_reasons").any()
+
+
+@pytest.mark.slow
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("name", ["xnnpack_control_flow", "vulkan_branch"])
+def test_an_operator_in_a_branch_is_not_sent_to_a_log_that_never_names_it(db, name):
+    db.load(*exports(name)[0])
+    causes = refused(db, None)
+    [inside] = causes[causes.op.str.contains("tanh")].itertuples()
+    assert inside.reason.endswith("does not look inside control flow")
+    assert inside.fix.startswith("Move `tanh` out of its branch or loop")
+    assert not causes.fix.str.contains("collect_reasons").any()
 
 
 @pytest.mark.slow

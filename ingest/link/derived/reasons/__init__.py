@@ -53,4 +53,4 @@ def derive_reasons(writer: Writer, model_id: int) -> None:
     for method_id, stage_id in methods.all():
         from etdb.ingest.link.derived.reasons.causes import write_causes
 
-        write_causes(writer, method_id, stage_id)
+        write_causes(writer, method_id, stage_id, has_log)

@@ -31,7 +31,7 @@ class _Reason(NamedTuple):
     words: str | None
 
 
-def write_causes(writer: Writer, method_id: int, stage_id: int | None) -> None:
+def write_causes(writer: Writer, method_id: int, stage_id: int | None, has_log: bool) -> None:
     """Write a method's rows of `fallback_root` and, if it has a graph, of `silent_operator`."""
     connection = writer.connection
     graph: Dataflow
@@ -46,7 +46,9 @@ def write_causes(writer: Writer, method_id: int, stage_id: int | None) -> None:
         if any(op.is_delegated for op in graph.operators) or _library(writer, method_id):
             silent = [op for op in graph.operators if is_fallback(op) and op.id not in logged]
         inferred = infer_refusals(graph, (op for op in silent if op.stage != "final"))
-    judged = _Verdicts(graph, logged, inferred)
+    # A log names the nodes of the graph that was lowered. It may rightly name none.
+    is_log_read = has_log and stage_id is not None and graph.operators[0].stage != "final"
+    judged = _Verdicts(graph, logged, inferred, is_log_read)
     causes = group_fallbacks(graph, judged.is_refused)
     services = {}
     for cause in causes:
@@ -79,10 +81,15 @@ class _Verdicts:
     """What the log and the inferences say of a method's fallbacks, by their ids."""
 
     def __init__(
-        self, graph: Dataflow, logged: dict[int, str], inferred: dict[int, Inference]
+        self,
+        graph: Dataflow,
+        logged: dict[int, str],
+        inferred: dict[int, Inference],
+        is_log_read: bool,
     ) -> None:
         self._graph, self._logged, self._inferred = graph, logged, inferred
         self.partitioners = list(filter(None, map(partitioner_of, sorted(graph.backends))))
+        self._lacks_log = bool(self.partitioners) and not is_log_read
         self._remedies = [remedy for known in self.partitioners for remedy in known.remedies]
         if logged and not graph.backends:  # Only a reason's words tell whose it is.
             self._remedies = [r for known in all_partitioners() for r in known.remedies if r.reason]
@@ -107,8 +114,7 @@ class _Verdicts:
         dtypes = self._graph.dtypes(root)
         refusal = Refusal(name, call.name if call else name, kind, reason or "", dtypes)
         if refusal not in self._fixes:
-            has_log = bool(self.partitioners)
-            self._fixes[refusal] = fix_for(refusal, self._remedies, self._backend, has_log)
+            self._fixes[refusal] = fix_for(refusal, self._remedies, self._backend, self._lacks_log)
         whole = call.op if call and len(cause.pieces) > 1 else None
         values = kind, whole, call and call.name, reason, self._fixes[refusal]
         return dict(zip(_COLUMNS, values, strict=True))

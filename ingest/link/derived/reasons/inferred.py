@@ -57,7 +57,7 @@ class _Judge:
             return None
         if not self._graph.backends:
             return self._missed_by_library(op)
-        rules = (self._unsupported, self._wrong_dtype, self._by_namesakes)
+        rules = (self._in_a_branch, self._unsupported, self._wrong_dtype, self._by_namesakes)
         return next(filter(None, (rule(op) for rule in rules)), None)
 
     def _missed_by_library(self, op: Row) -> Inference | None:
@@ -69,6 +69,12 @@ class _Judge:
         if any(each.op_kind == CUSTOM for each in self._graph.by_type[op.op]):
             return None
         return Inference("type", "no operator of its type has an optimised kernel")
+
+    def _in_a_branch(self, op: Row) -> Inference | None:
+        known = self._partitioner
+        if known is None or not known.skips_branches or not op.branch:
+            return None
+        return Inference("argument", f"{known.title} does not look inside control flow")
 
     def _unsupported(self, op: Row) -> Inference | None:
         """Go by the partitioner's list of operators, unless this model shows that it has grown."""
