@@ -1,5 +1,7 @@
 """Say what to change for each kind and cause of failure."""
 
+from typing import Any
+
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 from etdb.values import libraries
@@ -165,7 +167,7 @@ _BY_NAME = {
     "unexplained": _GET_LOG,
 }
 #: Every fix, but those that `remedies` has for a kernel in no library.
-TEMPLATES: dict[object, str] = {
+TEMPLATES: dict[Any, str] = {
     **_BY_CAUSE,
     **_BY_KIND,
     **{code: f"{text} {_GET_LOG}" for code, text in _BY_CODE.items()},

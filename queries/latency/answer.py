@@ -24,7 +24,8 @@ from etdb.queries.latency.phases import chosen_phases
 from etdb.queries.latency.table import KINDS, Describer, latency_table
 from etdb.results import keeps_warnings
 from etdb.store.folding import Folding
-from etdb.store.labels import UNATTRIBUTED
+from etdb.store.labels import OTHER, UNATTRIBUTED
+from etdb.store.rows import grouped
 from etdb.timing import groups as g
 from etdb.timing.measure import Figures, Measurements, TimedGroup
 from etdb.timing.phases import method_label
@@ -121,12 +122,19 @@ class _Phase:
         return Resolution(self.recording)
 
     @cached_property
-    def _split_calls(self) -> set[int | None]:
-        return {e.parent_id for e in self.recording.events if e.kind == "backend" and e.is_part}
+    def _parts_of_calls(self) -> dict[int | None, list[int]]:
+        """The ids of each delegate call's parts, less conversions and other overhead."""
+        parts = (e for e in self.recording.events if e.kind == "backend" and e.is_part)
+        return grouped((part.parent_id, part.id) for part in parts if part.part_kind != OTHER)
 
     def why_unsplit(self, group: g.EventGroup) -> str | None:
-        """Return why no event splits the row's delegate calls, if one reason holds for them all."""
-        notes = {None if e.id in self._split_calls else e.note for e in group.events}
+        """Return why the row holds all its delegate calls' work, if they share one reason."""
+        ids = {event.id for event in group.events}
+        notes = {
+            event.note if ids.issuperset(self._parts_of_calls.get(event.id, ())) else None
+            for event in group.events
+            if not (event.kind == "backend" and event.parent_id in ids)
+        }
         return notes.pop() if len(notes) == 1 else None
 
     def rows(

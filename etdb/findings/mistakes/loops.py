@@ -116,7 +116,7 @@ def _in_program(method: ExportedMethod) -> Iterator[UnrolledLoop]:
     use, op = s.byte_use.c, s.backend_op.c
     counts = sa.select(op.delegate_id, sa.func.count()).join(s.delegate)
     counts = counts.where(s.delegate.c.method_id == method.id).group_by(op.delegate_id)
-    sizes = dict(method.connection.execute(counts).tuples().all())
+    sizes = {row[0]: row[1] for row in method.connection.execute(counts)}
     query = sa.select(s.byte_use).where(use.method_id == method.id, use.role != "scales")
     uses = [row for row in quick_rows(method.connection, query) if _is_matrix(row.shape)]
     in_blobs = grouped((row.delegate_id, row) for row in uses if row.delegate_id)

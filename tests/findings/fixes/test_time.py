@@ -47,7 +47,7 @@ def said(db, kind):
 def test_loading_the_program_that_links_a_delegate_s_events(db):
     db.load(path("twins", "model.etrecord"), renamed("twins", numbered), model="m")
     assert "VulkanBackend and cannot be tied to a layer" in said(db, "unattributed_time")
-    assert any(each.endswith("load the .pte") for each in db.findings().attrs["warnings"])
+    assert db.findings().set_index("kind").fix["unattributed_time"] == "Load the .pte."
     db.load(path("twins", "model.pte"), model="m")
     assert not said(db, "unattributed_time")
     assert said(db, "slowest_layer").startswith("The slowest layer of forward is ")
