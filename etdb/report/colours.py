@@ -1,12 +1,22 @@
 """The Okabe-Ito palette, which is distinguishable with the common kinds of colour blindness."""
 
 from itertools import cycle
+from typing import NamedTuple
 
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 SKY, RED, YELLOW = "#56b4e9", "#d55e00", "#f0e442"
 GREY, INK = "#8b929a", "#1c2530"
 
 NO_BACKEND = "runtime or unknown"
+
+
+class Mark(NamedTuple):
+    """How a legend draws an entry. A plain colour in its place is drawn as a square."""
+
+    colour: str
+    #: A Plotly marker symbol (circle, square, diamond, star, triangle-up or triangle-down, each
+    #: also with `-open`, or x-thin-open), or a kind of line: line, dot or dash.
+    shape: str = "square"
 
 
 def pale(colour: str) -> str:

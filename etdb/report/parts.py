@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from etdb.output.cells import rows_of
+from etdb.report.colours import Mark
 from etdb.results import Answer
 from etdb.timing.phases import method_label, phase_order
 
@@ -22,8 +23,8 @@ class Figure:
 
     data: list[dict[str, Any]]
     layout: dict[str, Any]
-    #: The colour of each label.
-    legend: Mapping[str, str] = field(default_factory=dict)
+    #: The colour of each label, or its colour and shape.
+    legend: Mapping[str, str | Mark] = field(default_factory=dict)
     #: Shown below the figure, for example to say what it leaves out.
     notes: Sequence[str] = ()
 

@@ -14,7 +14,7 @@ function plotOptions(layout) {
 
 function legendEntry([label, colour]) {
   const swatch = element("i");
-  swatch.style.background = colour;
+  swatch.style.background = [colour].flat()[0];
   return element("span", {}, swatch, label);
 }
 
