@@ -25,6 +25,7 @@ LAYERS = [
     "overview recorder runner",
     "profiling quantization",
     "findings",
+    "diagram",
     "browser export report",
     "database",
     "__init__",
@@ -148,7 +149,7 @@ def test_no_private_name_is_imported():
 
 
 def test_what_only_reads_has_no_way_to_write():
-    folders = ("queries", "timing", "output", "findings", "browser", "export", "report")
+    folders = ("queries", "timing", "output", "findings", "diagram", "browser", "export", "report")
     readers = [module for module in modules() if is_in(module, *folders)]
     writers = ("etdb.store.writer",)
     assert not [module for module, name in imports() if module in readers and is_in(name, *writers)]
