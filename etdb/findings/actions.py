@@ -36,27 +36,31 @@ class Action(NamedTuple):
     lines: list[tuple[str, str | None]]
     fix: str | None
     details: str | None
+    #: Its row's position in the frame, from 1.
+    position: int
 
 
 def actions_in(frame: pd.DataFrame) -> list[Action]:
     """Return the findings that need action, with their symptoms, which follow them in the frame."""
     found: list[Action] = []
-    for row in rows_of(frame):
+    for position, row in enumerate(rows_of(frame), 1):
         if Stake(row["stake"]) is Stake.FACT:
             continue
         if row["explained_by"]:
             found[-1].symptoms.append(_SENTENCE_END.split(row["finding"])[0])
         else:
-            found.append(_action(row))
+            found.append(_action(row, position))
     return found
 
 
-def _action(row: Cells) -> Action:
+def _action(row: Cells, position: int) -> Action:
     stake, share = Stake(row["stake"]), row["share_pct"]
     label = _LABELS.get(stake, None if share is None else whole_percent(share))
     places = (row["source"], row["code"]), (row["library_source"], row["library_code"])
     lines = [(shown, code) for source, code in places if (shown := shown_source(source))]
-    return Action(row["kind"], stake, label, row["finding"], [], lines, row["fix"], row["details"])
+    return Action(
+        row["kind"], stake, label, row["finding"], [], lines, row["fix"], row["details"], position
+    )
 
 
 def shown_source(source: str | None) -> str | None:

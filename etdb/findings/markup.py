@@ -9,7 +9,7 @@ import pandas as pd
 
 from etdb.findings.actions import NOTHING_TO_DO, Action, actions_in
 from etdb.findings.finding import Stake
-from etdb.output.cells import rows_of
+from etdb.output.cells import Cells, rows_of
 from etdb.output.terminal import visible
 
 _CODE = re.compile(r"`([^`]*)`")
@@ -19,14 +19,21 @@ _NOTEBOOK_STYLE = (
 )
 
 
-def as_html(frame: pd.DataFrame) -> str:
+def as_html(frame: pd.DataFrame, has_graph: bool = False) -> str:
     """Give the summary, the actions and what was not checked. The facts' sentences are folded."""
     summary, actions = frame.attrs["summary"], actions_in(frame)
     parts = [f'<p class="summary">{_prose(summary)}</p>'] if summary else []
-    parts += map(_action, actions) if actions else [f"<p><strong>{NOTHING_TO_DO}</strong></p>"]
-    rows = rows_of(frame)
-    rest = [row for row in rows if row["stake"] == Stake.FACT.value or row["explained_by"]]
-    facts = [_prose(row["finding"]) + _line(row["source"], row["code"], " ") for row in rest]
+    rows = dict(enumerate(rows_of(frame), 1))
+    links = {position: _graph_link(row) * has_graph for position, row in rows.items()}
+    parts += [_action(action, links[action.position]) for action in actions]
+    parts += [f"<p><strong>{NOTHING_TO_DO}</strong></p>"] * (not actions)
+    facts = [
+        f'<span id="finding-{position}">{_prose(row["finding"])}</span>'
+        + _line(row["source"], row["code"], " ")
+        + links[position]
+        for position, row in rows.items()
+        if row["stake"] == Stake.FACT.value or row["explained_by"]
+    ]
     parts += _folded("Facts and symptoms in full", facts, is_open=False)
     parts += _folded("Not checked", list(map(_prose, frame.attrs["unchecked"])), not actions)
     return "\n".join(parts)
@@ -49,14 +56,22 @@ def _for_notebook(frame: pd.DataFrame, original: pd.DataFrame) -> str | None:
     return f"{_NOTEBOOK_STYLE}{opening}{as_html(original)}</div>"
 
 
-def _action(action: Action) -> str:
+def _graph_link(row: Cells) -> str:
+    if row["module"] is None:
+        return ""
+    place = "".join(f' data-{key}="{escape(row[key])}"' for key in ("method", "module") if row[key])
+    return f' <a href="#graph"{place}>Show in the graph</a>'
+
+
+def _action(action: Action, link: str) -> str:
     label = f'<strong class="stake">{escape(action.label)}</strong> ' if action.label else ""
-    parts = [f"<p>{label}{_prose(action.sentence)}</p>"]
+    parts = [f"<p>{label}{_prose(action.sentence)}{link}</p>"]
     parts += [f"<p>Also: {_prose(symptom)}</p>" for symptom in action.symptoms]
     parts += [f"<p>{_line(source, code)}</p>" for source, code in action.lines]
     if action.fix:
         parts.append(f'<p class="fix"><strong>Fix:</strong> {_prose(action.fix)}</p>')
-    return f'<div class="finding {action.stake.value}">{" ".join(parts)}</div>'
+    opening = f'<div class="finding {action.stake.value}" id="finding-{action.position}">'
+    return f"{opening}{' '.join(parts)}</div>"
 
 
 def _line(source: str | None, code: str | None, lead: str = "") -> str:

@@ -7,7 +7,6 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,31 +18,40 @@ from etdb.output.cells import column_values
 from etdb.output.readable import readable_columns
 from etdb.output.terminal import visible, visible_lines
 from etdb.output.wide_table import wide_table
-from etdb.report.parts import Chart, CodeBlock, FindingsBlock, Section, TableBlock, VerdictBlock
+from etdb.report.parts import (
+    Chart,
+    CodeBlock,
+    DrawnBlock,
+    FindingsBlock,
+    Section,
+    TableBlock,
+    VerdictBlock,
+)
 from etdb.text.numbers import Below
 
 MAX_ROWS = 5000
 _UNFOLDED_LINES = 8
-_OWN_SCRIPTS = ("elements.js", "tables.js", "charts.js")
+_STATIC = Path(__file__).with_name("static")
 
 
 def page(name: str, baseline: str | None, sections: Sequence[Section]) -> Iterator[str]:
     """Yield the HTML file in chunks. Sections that have no data come last."""
-    scripts = [plotly_script(), *map(_static, _OWN_SCRIPTS)]
+    plotly, scripts = plotly_script(), _static("js")
+    has_graph = any(_anchor(each) == "graph" and not each.missing for each in sections)
     sections = sorted(sections, key=lambda section: section.missing is not None)
     against = f" <span>against {_text(baseline)}</span>" if baseline else ""
     yield (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{_policy(scripts)}">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_policy([plotly, *scripts])}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{_text(name)}: etdb report</title>\n<style>\n{_static('report.css')}</style>\n"
+        f"<title>{_text(name)}: etdb report</title>\n<style>\n{''.join(_static('css'))}</style>\n"
         f"</head>\n<body>\n<header><h1>{_text(name)}{against}</h1>"
         f"<p>Report by etdb {__version__}</p></header>\n"
         f"<nav>{''.join(map(_link, sections))}</nav>\n<main>\n"
         '<noscript><p class="missing">The charts and tables need JavaScript.</p></noscript>\n'
     )
-    yield from map(_section, sections)
-    yield "</main>\n"
+    yield from (_section(section, has_graph) for section in sections)
+    yield f'</main>\n<script type="text/plain" id="plotly-source">{plotly}</script>\n'
     yield from (f"<script>{script}</script>\n" for script in scripts)
     yield "</body>\n</html>\n"
 
@@ -68,7 +76,7 @@ def _link(section: Section) -> str:
     return f'<a href="#{_anchor(section)}"{state}>{_text(section.title)}</a>'
 
 
-def _section(section: Section) -> str:
+def _section(section: Section, has_graph: bool) -> str:
     parts = [f"<h2>{_text(section.title)}</h2>"]
     if section.missing:
         parts.append(f'<p class="missing">{_prose(section.missing)}</p>')
@@ -76,10 +84,12 @@ def _section(section: Section) -> str:
         parts.append(f'<p class="guide">{_text(section.guide)}</p>')
     tables = [block for block in section.blocks if isinstance(block, TableBlock)]
     parts += _list("warnings", section.warnings)
-    parts += [_block(block) for block in section.blocks if not isinstance(block, TableBlock)]
+    parts += [
+        _block(block, has_graph) for block in section.blocks if not isinstance(block, TableBlock)
+    ]
     parts += _list("notes", [note for note in section.notes if note not in section.warnings])
     if tables:
-        parts.append(_holder("tables", [_table(table, section) for table in tables]))
+        parts.append(_holder("tables", [_table(table, section) for table in tables], 300))
     return f'<section id="{_anchor(section)}">\n' + "\n".join(parts) + "\n</section>\n"
 
 
@@ -88,11 +98,15 @@ def _list(kind: str, messages: Sequence[str]) -> list[str]:
     return [f'<ul class="{kind}">{items}</ul>'] if items else []
 
 
-def _block(block: Chart | CodeBlock | FindingsBlock | VerdictBlock) -> str:
+def _block(
+    block: Chart | CodeBlock | DrawnBlock | FindingsBlock | VerdictBlock, has_graph: bool
+) -> str:
+    if isinstance(block, DrawnBlock):
+        return _holder(block.kind, block.content, block.height)
     if isinstance(block, CodeBlock):
         return f"<pre><code>{html.escape(visible_lines(block.code))}</code></pre>"
     if isinstance(block, FindingsBlock):
-        return as_html(block.frame)
+        return as_html(block.frame, has_graph)
     if isinstance(block, VerdictBlock):
         return _verdict(block)
     views = [
@@ -102,10 +116,17 @@ def _block(block: Chart | CodeBlock | FindingsBlock | VerdictBlock) -> str:
             "layout": figure.layout,
             "legend": [[visible(label), colour] for label, colour in figure.legend.items()],
             "notes": figure.notes,
+            "where": {
+                column: visible(value) if isinstance(value, str) else value
+                for column, value in figure.where.items()
+            },
+            "description": visible(figure.description),
         }
         for name, figure in block.views.items()
     ]
-    return _holder("chart", {"choice": block.choice, "views": views})
+    title = f"<h3>{_text(block.title)}</h3>" if block.title else ""
+    content = {"choice": block.choice, "title": visible(block.title), "views": views}
+    return title + _holder("chart", content, next(iter(block.views.values())).layout["height"])
 
 
 def _verdict(verdict: VerdictBlock) -> str:
@@ -144,12 +165,15 @@ def _sortable(number: float | None) -> float | None:
     return None if number is None else max(-sys.float_info.max, min(number, sys.float_info.max))
 
 
-def _holder(kind: str, content: object) -> str:
+def _holder(kind: str, content: object, height: int) -> str:
     """Return an element that the scripts fill from the JSON inside it."""
     data = json.dumps(content, allow_nan=False, separators=(",", ":"))
     # Without `<`, nothing in a script element can end it or begin a comment.
     data = data.replace("<", "\\u003c")
-    return f'<div class="{kind}"><script type="application/json">{data}</script></div>'
+    return (
+        f'<div class="{kind}" aria-busy="true" style="--reserved:{height}px">'
+        f'<script type="application/json">{data}</script></div>'
+    )
 
 
 def _policy(allowed: Iterable[str]) -> str:
@@ -163,8 +187,13 @@ def _policy(allowed: Iterable[str]) -> str:
     )
 
 
-def _static(name: str) -> str:
-    return (files("etdb.report") / "static" / name).read_text(encoding="utf-8")
+def _static(extension: str) -> list[str]:
+    """Read the scripts or the styles: first the one that the others build on, then by path."""
+    paths = sorted(
+        _STATIC.rglob(f"*.{extension}"),
+        key=lambda path: (path.name not in ("elements.js", "report.css"), path.as_posix()),
+    )
+    return [path.read_text(encoding="utf-8") for path in paths]
 
 
 def plotly_script() -> str:

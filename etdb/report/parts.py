@@ -1,7 +1,7 @@
 """The building blocks of a report. Strings are plain text, except inside a figure's dicts."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -27,6 +27,10 @@ class Figure:
     legend: Mapping[str, str | Mark] = field(default_factory=dict)
     #: Shown below the figure, for example to say what it leaves out.
     notes: Sequence[str] = ()
+    #: The rows that it shows, such as `{"method": "forward"}`. The section's tables follow it.
+    where: Mapping[str, str | int | None] = field(default_factory=dict)
+    #: A sentence on what it shows, for screen readers.
+    description: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,18 @@ class Chart:
     views: Mapping[str, Figure]
     #: The label of the menu that picks a figure.
     choice: str = "Method"
+    #: A heading, for a section with several charts.
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class DrawnBlock:
+    """JSON that a script in `static` draws with `fillEach(kind, ...)`."""
+
+    kind: str
+    content: object
+    #: The pixels kept free until it is drawn, so that the page does not jump.
+    height: int
 
 
 @dataclass(frozen=True)
@@ -67,7 +83,7 @@ class CodeBlock:
     code: str
 
 
-Block = Chart | TableBlock | VerdictBlock | FindingsBlock | CodeBlock
+Block = Chart | DrawnBlock | TableBlock | VerdictBlock | FindingsBlock | CodeBlock
 
 
 @dataclass(frozen=True)
@@ -122,8 +138,13 @@ def by_method(frame: pd.DataFrame, draw: Callable[[pd.DataFrame], Figure | None]
     """Make a chart with a figure for each method and phase that has something to draw."""
     keys = list(dict.fromkeys(timed_keys(frame)))
     keys.sort(key=lambda key: (phase_order(key[1]), key[0] or ""))
-    figures = {timed_label(key): draw(rows_timed(frame, key)) for key in keys}
-    return Chart({label: figure for label, figure in figures.items() if figure})
+    views = {}
+    for key in keys:
+        if figure := draw(rows_timed(frame, key)):
+            where = dict(zip(("method", "phase"), key, strict=True))
+            where = {column: value for column, value in where.items() if column in frame}
+            views[timed_label(key)] = replace(figure, where={**where, **figure.where})
+    return Chart(views)
 
 
 def timed_keys(frame: pd.DataFrame) -> list[TimedKey]:

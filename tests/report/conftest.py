@@ -29,8 +29,8 @@ def view(chromium):
     """Open a report. The test fails if the page makes any request or logs any error."""
     viewers = []
 
-    def view(path, width=1280):
-        viewers.append(Viewer(chromium, path, width))
+    def view(path, width=1280, dark=False, touch=False):
+        viewers.append(Viewer(chromium, path, width, dark, touch))
         return viewers[-1]
 
     yield view

@@ -46,6 +46,7 @@ def shapes_in(figure):
 def test_every_chart_is_drawn_whole(report, view, name, baseline, charts):
     path = report(name, baseline)
     viewer = view(path)
+    viewer.reach()
     first = {
         anchor: next(iter(found.values()))
         for anchor, section in sections(path).items()
@@ -64,6 +65,7 @@ def test_every_chart_is_drawn_whole(report, view, name, baseline, charts):
 
 def test_widths_are_the_times_and_a_click_zooms(report, view, stored):
     viewer = view(report("cnn"))
+    viewer.reach("time-by-module")
     boxes = viewer.page.locator("#time-by-module .slice")
     times = stored.latency("cnn", by="operator")
     slowest = times.nlargest(1, "p50_ms").iloc[0]
@@ -110,6 +112,7 @@ def test_each_method_can_be_chosen(report, view, stored):
 
 def test_it_fits_a_narrow_window(report, view):
     viewer = view(report("cnn", "old"), width=400)
+    viewer.reach()
     assert viewer.page.evaluate("document.documentElement.scrollWidth") == 400
     widths = viewer.page.locator(".main-svg").evaluate_all("all => all.map(s => s.clientWidth)")
     assert 300 < min(widths) <= max(widths) < 400

@@ -25,7 +25,7 @@ def words(section):
 
 
 def _held(section, kind):
-    found = re.search(rf'<div class="{kind}"><script[^>]*>(.*?)</script>', section)
+    found = re.search(rf'<div class="{kind}"[^>]*><script[^>]*>(.*?)</script>', section)
     return found and json.loads(found[1])
 
 
@@ -39,10 +39,16 @@ def tables(section):
 
 
 class Viewer:
-    def __init__(self, browser, path, width):
+    def __init__(self, browser, path, width, dark=False, touch=False):
         self.problems = []
         self._address = path.resolve().as_uri()
-        self.page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+        self.page = browser.new_page(
+            viewport={"width": width, "height": 900},
+            offline=True,
+            color_scheme="dark" if dark else "light",
+            has_touch=touch,
+            is_mobile=touch,
+        )
         self.page.on("request", self._on_request)
         self.page.on("console", self._on_message)
         self.page.on("pageerror", lambda error: self.problems.append(str(error)))
@@ -57,10 +63,24 @@ class Viewer:
         if message.type in ("error", "warning"):
             self.problems.append(message.text)
 
+    def reach(self, anchor=None):
+        """Scroll to a section and wait until it is drawn. Without one, draw them all."""
+        place = self.page.locator(f"#{anchor}" if anchor else "main")
+        place.evaluate("place => reach(place)")
+        place.evaluate("place => place.scrollIntoView()")
+        return place
+
+    def _draw(self, selector):
+        """Draw the section that a selector begins with, if it does, without scrolling."""
+        if found := re.match(r"#[\w-]+", selector):
+            self.page.locator(found[0]).evaluate_all("all => Promise.all(all.map(reach))")
+
     def texts(self, selector):
+        self._draw(selector)
         return self.page.locator(selector).all_text_contents()
 
     def count(self, selector):
+        self._draw(selector)
         return self.page.locator(selector).count()
 
     def column(self, section, name):
@@ -68,10 +88,12 @@ class Viewer:
         return self.texts(f"#{section} td:nth-child({place})")
 
     def click(self, section, button):
+        self._draw(f"#{section}")
         self.page.locator(f"#{section}").get_by_role("button", name=button, exact=True).click()
 
     def hover(self, selector):
         """Point at the middle of the first such shape, and return the lines that appear."""
+        self._draw(selector)
         shape = self.page.locator(selector).first
         shape.evaluate("shape => shape.scrollIntoView({block: 'center'})")
         box = shape.bounding_box()

@@ -18,7 +18,8 @@ function legendEntry([label, colour]) {
   return element("span", {}, swatch, label);
 }
 
-fillEach("chart", (holder, { choice, views }) => {
+fillEach("chart", async (holder, { choice, views }) => {
+  await plotly();
   const legend = element("div", { className: "legend" });
   const plot = element("div", { className: "plot" });
   const notes = element("div", { className: "figure-notes" });
