@@ -21,7 +21,7 @@ MAX_BARS = 20
 
 #: Plotly drops a hover label that is taller than its figure.
 _MIN_HEIGHT = 170
-_MAX_LABEL = 34
+_MAX_LABEL = 48
 _MAX_HOVER = 90
 # Plotly reads tags, entities, %{templates} and $formulas$ in any text.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
@@ -76,7 +76,7 @@ def counting_axis(title: str, last: int, **others: Any) -> dict[str, Any]:
 def layout(height: int, **others: Any) -> dict[str, Any]:
     return {
         "height": max(height, _MIN_HEIGHT),
-        "margin": {"l": 8, "r": 12, "t": 26, "b": 8},
+        "margin": {"l": 8, "r": 12, "t": 10, "b": 8},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "hoverlabel": {"align": "left", "bgcolor": "white", "font": {"color": INK}},
         "hovermode": "closest",

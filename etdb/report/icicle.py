@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from etdb.report import charts
-from etdb.report.colours import ink_on, pale
+from etdb.report.colours import pale
 from etdb.report.parts import Figure
 from etdb.store.labels import TOP_LEVEL
 
@@ -18,8 +17,6 @@ _MAX_PARTS = 100  # In a module path. A weight's name can have any number of dot
 _LEVEL_HEIGHT = 42
 #: In a tree too large to draw whole, siblings with less of the total than this are merged.
 _MIN_SHARE = 0.002
-#: About how many letters fit across the chart on a laptop.
-_LETTERS_ACROSS = 140
 
 
 @dataclass(frozen=True)
@@ -82,12 +79,21 @@ def icicle(
     return Figure(
         [_trace(boxes, unit, colour, whole or root.total) | {"maxdepth": levels}],
         charts.layout(
-            _LEVEL_HEIGHT * levels + 30,
-            margin={"l": 0, "r": 0, "t": 26, "b": 0},
+            _LEVEL_HEIGHT * levels,
+            margin={"l": 0, "r": 0, "t": 0, "b": 0},
             uniformtext={"minsize": 11, "mode": "hide"},
         ),
         dict(sorted(keys, key=lambda key: (key[0].startswith("mixed"), key))),
         notes,
+        description=_description(root, unit),
+    )
+
+
+def _description(root: _Box, unit: str) -> str:
+    largest = max(_children(root, 0), key=lambda box: box.total)
+    return (
+        f"{charts.amount(root.total, unit)} in all, by module. The largest part is "
+        f"{largest.title}, with {charts.amount(largest.total, unit)}."
     )
 
 
@@ -163,27 +169,17 @@ def _trace(
         # Plotly adds the leaves up itself. Given totals, it draws nothing if one rounds too low.
         "values": [0 if index in parents else box.total for index, (box, _, _) in enumerate(boxes)],
         "branchvalues": "remainder",
-        "text": [_caption(box, boxes[0][0].total, unit) for box, _, _ in boxes],
+        # The script makes a caption of the label and this, to suit the box's width at each zoom.
+        "text": [charts.text(charts.amount(box.total, unit)) for box, _, _ in boxes],
         "textinfo": "text",
-        "textfont": {"color": list(map(ink_on, colours))},
         "textposition": "middle center",
         "hovertext": [_hover(box, whole, unit) for box, _, _ in boxes],
         "hoverinfo": "text",
         "marker": {"colors": colours, "line": {"color": "white", "width": 1}},
         "leaf": {"opacity": 1},
         "tiling": {"orientation": "v"},
+        "pathbar": {"visible": False},
     }
-
-
-def _caption(box: _Box, whole: float, unit: str) -> str:
-    """Return a name and an amount, or only the name, since Plotly hides text that overflows."""
-    lines = [box.label, charts.amount(box.total, unit)]
-    room = _LETTERS_ACROSS * box.total / whole
-    if max(map(len, lines)) > room:
-        breaks = [found.end() for found in re.finditer(r"[_. ](?=.)", box.label)]
-        cut = min(breaks, key=lambda at: abs(2 * at - len(box.label)), default=0)
-        lines = [box.label[:cut], box.label[cut:]] if cut and len(box.label) > room else lines[:1]
-    return "<br>".join(map(charts.text, lines))
 
 
 def _hover(box: _Box, whole: float, unit: str) -> str:

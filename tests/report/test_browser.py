@@ -56,11 +56,7 @@ def test_every_chart_is_drawn_whole(report, view, name, baseline, charts):
     assert ("accuracy" in first) == (name in ("device", "overflow_target"))
     for anchor, figure in first.items():
         assert viewer.count(f"#{anchor} .plot :is({SHAPES})") == shapes_in(figure) > 0, anchor
-    assert viewer.count("a:not([href^='#'], .modebar-btn)") == 0
-    buttons = viewer.page.locator(".modebar-btn").evaluate_all(
-        "all => all.map(b => b.dataset.title)"
-    )
-    assert set(buttons) == {"Zoom", "Pan", "Reset axes"}
+    assert viewer.count("a:not([href^='#']), .modebar-btn") == 0
 
 
 def test_widths_are_the_times_and_a_click_zooms(report, view, stored):
@@ -74,7 +70,7 @@ def test_widths_are_the_times_and_a_click_zooms(report, view, stored):
     share = slowest.p50_ms / times.p50_ms.sum()
     assert box.bounding_box()["width"] / whole == pytest.approx(share, abs=0.005)
     box.click()
-    viewer.page.locator("#time-by-module .pathbar").first.wait_for(state="attached")
+    viewer.page.locator("#time-by-module .chart-path button").first.wait_for(state="attached")
 
 
 def test_tables_sort_by_number_filter_and_page(report, view, stored):
@@ -157,7 +153,7 @@ def test_names_stay_text(db, db_path, tmp_path, view, name):
     assert f"module: {shown}" in viewer.hover("#fallbacks .point")
     ticks = viewer.texts("#change-from-the-baseline .ytick")
     assert any(tick.endswith(shown[-30:]) for tick in ticks)
-    assert viewer.count("main :is(img, a, b):not(.modebar-btn)") == 0
+    assert viewer.count("main :is(img, a, b)") == 0
 
 
 def test_a_causes_name_stays_text(db, db_path, tmp_path, view):
