@@ -34,6 +34,8 @@ class Amount(NamedTuple):
 class Weight(NamedTuple):
     name: str
     type: str
+    #: By its shape and dtype. A backend may store it otherwise.
+    size: int | None = None
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -78,6 +80,8 @@ class DiagramNode:
     role: str | None = None
     reason: str | None = None
     fix: str | None = None
+    #: The name of the fallback because of which this one exists, if that is another.
+    root_cause: str | None = None
     #: These three have a time for each of `Diagram.timings`, or are empty. `total` is with all
     #: that is in it, `own` is less the modules in it, and `whole` is of all a module's parts.
     total: list[Amount] = field(default_factory=list)
@@ -96,6 +100,12 @@ class DiagramNode:
             node = pending.pop()
             yield node
             pending += reversed(node.children)
+
+    def instances(self) -> list[DiagramNode]:
+        """Return the nodes that a repeat or a run stands for, or else this node alone."""
+        if self.kind not in (REPEAT, RUN):
+            return [self]
+        return [each for child in self.children for each in child.instances()]
 
     def ancestors(self) -> Iterator[DiagramNode]:
         """Yield the groups around it, innermost first."""
@@ -127,6 +137,15 @@ class Timing(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+class OtherTime(NamedTuple):
+    """A row of `latency --by operator` that is not the time of one operator."""
+
+    name: str
+    #: Those that share it. Overhead and unattributed time have none.
+    operators: list[DiagramNode]
+    time: Amount
+
+
 class Measure(NamedTuple):
     """Something to colour the nodes by."""
 
@@ -150,6 +169,8 @@ class Diagram:
     root: DiagramNode
     partitions: list[DelegateCall] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
+    #: For each of `timings`, the time that is in no operator's `total`.
+    other_times: list[list[OtherTime]] = field(default_factory=list)
     #: By time, bytes, error, backend and precision.
     measures: dict[str, Measure] = field(default_factory=dict)
     findings: dict[int, FindingText] = field(default_factory=dict)

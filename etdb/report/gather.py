@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from etdb.diagram.grouping import FOLD_FROM
 from etdb.findings.answer import findings
 from etdb.output.files import output_path, write_text
 from etdb.overview import Overview
@@ -17,6 +18,7 @@ from etdb.queries.quantization.saved import saved_advice, saved_outputs, saved_r
 from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.report.colours import Palette
+from etdb.report.graph.section import graph
 from etdb.report.page import page
 from etdb.report.parts import FOLDED, FindingsBlock, Section, section, tables
 from etdb.report.sections.accuracy import accuracy
@@ -32,8 +34,6 @@ from etdb.results import Answer
 from etdb.store import Store
 from etdb.text.arguments import options_as_flags
 
-#: A model is shown folded if a block has this many instances. Fewer read well one by one.
-_FOLD_FROM = 3
 #: The groupings that then have a folded table too.
 _FOLDABLE = dict.fromkeys(("latency", "delegation", "memory", "diff"), ("module",)) | {
     "size": ("module", "tensor")
@@ -60,7 +60,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
     """Return the sections that have charts, then a section of tables for each other question."""
 
     is_folded = any(
-        overview.folding.instances(name) >= _FOLD_FROM
+        overview.folding.instances(name) >= FOLD_FROM
         for name in set(overview.folding.folded_paths.values())
     )
 
@@ -83,8 +83,10 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
     saved = [
         overview.ask(read, overview.model) for read in (saved_ranking, saved_outputs, saved_advice)
     ]
+    found = overview.ask(lambda _: findings(overview))
     charted = {
-        "findings": [_findings_section(overview.ask(lambda _: findings(overview)))],
+        "findings": [_findings_section(found)],
+        "graph": [graph(overview, found, palette)],
         "llm": [llm(answers("llm"))] if is_llm else [],
         "latency": [
             time_by_module(

@@ -1,0 +1,37 @@
+"""Tie each finding to the nodes that it is about."""
+
+import pandas as pd
+
+from etdb.diagram.nodes import MODULE, OPERATOR, Diagram, DiagramNode, FindingText
+from etdb.output.cells import rows_of
+from etdb.store.folding import Folding
+from etdb.store.labels import TOP_LEVEL
+from etdb.store.rows import grouped
+
+
+def add_findings(diagram: Diagram, findings: pd.DataFrame, folding: Folding) -> None:
+    nodes = list(diagram.root.walk())
+    modules = grouped(
+        (name, node)
+        for node in nodes
+        if node.kind == MODULE
+        for name in {node.name, folding.fold(node.name)}
+    )
+    for number, row in enumerate(rows_of(findings), 1):
+        if row["method"] not in (None, diagram.name) or row["module"] is None:
+            continue
+        if row["module"] == TOP_LEVEL:
+            found = _at_top_level(nodes, row["source"]) or [diagram.root]
+        else:
+            path = row["module"]
+            while path and path not in modules:  # A module that only holds weights is no node.
+                path = path.rpartition(".")[0]
+            found = modules.get(path, [])
+        for node in found:
+            node.findings.append(number)
+            diagram.findings[number] = FindingText(row["finding"], row["fix"])
+
+
+def _at_top_level(nodes: list[DiagramNode], source: str | None) -> list[DiagramNode]:
+    own = (node for node in nodes if node.kind == OPERATOR and not node.module)
+    return [node for node in own if source and node.source == source]
