@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,15 +58,17 @@ def icicle(
     unit: str,
     colour: Callable[[str], str],
     whole: float | None = None,
+    modules: Mapping[str, Sequence[str]] | None = None,
 ) -> Figure | None:
     """Make the chart. A box is pale if its leaves are of several kinds.
 
-    Shares are of `whole`, which by default is the sum of the leaves.
+    Shares are of `whole`, which by default is the sum of the leaves. `modules` gives further
+    lines for the hover labels of modules, by their paths.
     """
     drawn = [leaf for leaf in leaves if leaf.amount > 0]
     if not drawn:
         return None
-    root = _tree(name, drawn)
+    root = _tree(name, drawn, modules or {})
     is_large = len(drawn) > charts.MAX_POINTS
     boxes = _flattened(root, root.total * _MIN_SHARE if is_large else 0)
     levels = min(max(depth for _, _, depth in boxes) + 1, _MAX_LEVELS)
@@ -97,14 +99,17 @@ def _description(root: _Box, unit: str) -> str:
     )
 
 
-def _tree(name: str, leaves: Sequence[Leaf]) -> _Box:
+def _tree(name: str, leaves: Sequence[Leaf], details: Mapping[str, Sequence[str]]) -> _Box:
     root = _Box(name, name)
     for leaf in leaves:
         path, box = _path(leaf), root
         root.amounts[leaf.kind] += leaf.amount
         for depth, part in enumerate(path, 1):
             if part not in box.modules:
-                box.modules[part] = _Box(_label(path[:depth]), ".".join(path[:depth]))
+                title = ".".join(path[:depth])
+                box.modules[part] = _Box(
+                    _label(path[:depth]), title, details=details.get(title, ())
+                )
             box = box.modules[part]
             box.amounts[leaf.kind] += leaf.amount
         label = leaf.name.removeprefix(f"{leaf.module}.")
@@ -149,7 +154,7 @@ def _unwrapped(box: _Box) -> _Box:
     while len(box.modules) == 1 and not box.leaves:
         (inner,) = box.modules.values()
         label = box.label + inner.title.removeprefix(box.title)
-        box = _Box(label, inner.title, inner.amounts, (), inner.modules, inner.leaves)
+        box = _Box(label, inner.title, inner.amounts, inner.details, inner.modules, inner.leaves)
     return box
 
 

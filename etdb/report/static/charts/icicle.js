@@ -99,7 +99,7 @@ class IcicleChart {
 
   box(mark) {
     const slice = [...this.plot.querySelectorAll(".slice")].find((s) => this.#boxOf(s) === mark);
-    if (!slice) return null;
+    if (!slice || mark.depth - this.top.depth >= this.levels) return null;
     const corner = this.plot.getBoundingClientRect();
     const { left, right, top, bottom } = slice.querySelector("path").getBoundingClientRect();
     const [x, y] = [corner.left, corner.top];
