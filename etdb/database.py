@@ -972,7 +972,7 @@ class Database:
         Args:
             baseline: A run or model to compare times and values with.
             history: A glob of further models whose history to chart.
-            output: The file to write, whose path is returned.
+            output: The file to write, whose path is returned. A notebook shows it as the report.
         """
         from etdb.report.gather import report
 

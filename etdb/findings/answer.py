@@ -84,6 +84,7 @@ def findings_with_notes(
     connection: sa.Connection, name: str | None, baseline: str | None
 ) -> pd.DataFrame:
     found = findings(Overview(connection, name, baseline))
+    del found.attrs["_facts"]  # Only the report reads these.
     show_in_notebook(found)
     return found
 
@@ -96,10 +97,12 @@ def findings(overview: Overview) -> pd.DataFrame:
     ordered = roots.in_order(rows, overview.folding)
     found = frame(map(_row, ordered), _COLUMNS)
     symptoms = {each.finding for each in ordered if each.explained_by}
-    facts, unchecked = summary.describe(overview, [f for f in rows if f.finding not in symptoms])
+    standing = [each for each in rows if each.finding not in symptoms]
+    facts, unchecked = summary.describe(overview, standing)
     verdict = [NOTHING_TO_DO] * all(each.stake is Stake.FACT for each in rows)
     found.attrs |= {
         "summary": facts,
+        "_facts": summary.facts_by_kind(standing),
         "unchecked": unchecked,
         "headline": " ".join([*verdict, facts]).strip(),
         "lines": [f"Not checked: {each}." for each in unchecked],

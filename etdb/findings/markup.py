@@ -20,13 +20,14 @@ _NOTEBOOK_STYLE = (
 
 
 def as_html(frame: pd.DataFrame, has_graph: bool = False) -> str:
-    """Give the summary, the actions and what was not checked. The facts' sentences are folded."""
-    summary, actions = frame.attrs["summary"], actions_in(frame)
-    parts = [f'<p class="summary">{_prose(summary)}</p>'] if summary else []
+    """Give the actions, and then the facts and what was not checked, which are folded.
+
+    With `has_graph`, a finding about a module links to its place in the report's graph.
+    """
+    actions = actions_in(frame)
     rows = dict(enumerate(rows_of(frame), 1))
     links = {position: _graph_link(row) * has_graph for position, row in rows.items()}
-    parts += [_action(action, links[action.position]) for action in actions]
-    parts += [f"<p><strong>{NOTHING_TO_DO}</strong></p>"] * (not actions)
+    parts = [_action(action, links[action.position]) for action in actions]
     facts = [
         f'<span id="finding-{position}">{_prose(row["finding"])}</span>'
         + _line(row["source"], row["code"], " ")
@@ -53,6 +54,10 @@ def _for_notebook(frame: pd.DataFrame, original: pd.DataFrame) -> str | None:
         return table
     # The classes keep a name with dollar signs from being set as mathematics.
     opening = '<div class="etdb tex2jax_ignore mathjax_ignore">'
+    if summary := original.attrs["summary"]:
+        opening += f'<p class="summary">{_prose(summary)}</p>'
+    if not actions_in(original):
+        opening += f"<p><strong>{NOTHING_TO_DO}</strong></p>"
     return f"{_NOTEBOOK_STYLE}{opening}{as_html(original)}</div>"
 
 

@@ -35,6 +35,11 @@ def describe(overview: Overview, found: Sequence[Finding]) -> tuple[str, list[st
     return "; ".join(dict.fromkeys(facts)), list(_unchecked(overview, build))
 
 
+def facts_by_kind(found: Sequence[Finding]) -> list[tuple[str, str]]:
+    """Return each finding's part of the summary, after its kind."""
+    return [(finding.kind, fact) for finding in found if (fact := _fact(finding))]
+
+
 def _times(overview: Overview) -> Iterator[str]:
     methods = slowest_methods(overview)
     for whole in methods:

@@ -1,7 +1,6 @@
 """Gather one model's answers into a report."""
 
 import os
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -19,8 +18,9 @@ from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.report.colours import Palette
 from etdb.report.graph.section import graph
+from etdb.report.notebook import shown_in_notebook
 from etdb.report.page import page
-from etdb.report.parts import FOLDED, FindingsBlock, Section, section, tables
+from etdb.report.parts import FOLDED, Section, section, tables
 from etdb.report.sections.accuracy import accuracy
 from etdb.report.sections.change import change
 from etdb.report.sections.delegation import delegation, fallbacks
@@ -28,6 +28,7 @@ from etdb.report.sections.footprint import memory, size
 from etdb.report.sections.history import history
 from etdb.report.sections.llm import llm
 from etdb.report.sections.quantization import quantization
+from etdb.report.sections.summary import summary_and_findings
 from etdb.report.sections.time import spread, time_by_module
 from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
@@ -53,7 +54,7 @@ def report(
         overview = Overview(connection, name, baseline)
         sections = _sections(overview, builds)
     write_text(path, page(overview.name, overview.baseline, sections))
-    return path
+    return shown_in_notebook(path)
 
 
 def _sections(overview: Overview, builds: str | None) -> list[Section]:
@@ -85,7 +86,7 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
     ]
     found = overview.ask(lambda _: findings(overview))
     charted = {
-        "findings": [_findings_section(found)],
+        "findings": summary_and_findings(overview, found),
         "graph": [graph(overview, found, palette)],
         "llm": [llm(answers("llm"))] if is_llm else [],
         "latency": [
@@ -119,11 +120,3 @@ def _only_tables(question: Question, answers: dict[str, Answer]) -> Section:
     first = min(answers.values(), key=lambda answer: answer.frame is None)
     blocks = tables(question.name, answers, question.by_keyword)
     return section(question.name.title(), question.summary, first, lambda _: blocks)
-
-
-def _findings_section(answer: Answer) -> Section:
-    said = "" if answer.frame is None else " ".join(answer.frame["finding"]).casefold()
-    notes = tuple(note for note in answer.notes if note.casefold() not in said)
-    warnings = tuple(note for note in answer.warnings if note in notes)
-    answer = replace(answer, notes=notes, warnings=warnings)
-    return section("Findings", "", answer, lambda frame: [FindingsBlock(frame)])

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any
 
 import pandas as pd
 
+from etdb.findings.finding import Stake
 from etdb.output.cells import rows_of
 from etdb.report.colours import Mark
 from etdb.results import Answer
@@ -71,6 +73,37 @@ class VerdictBlock:
     lines: Sequence[str]
 
 
+class Basis(Enum):
+    """How a metric is known."""
+
+    MEASURED = "measured"
+    ESTIMATED = "estimated"
+    LOWER_BOUND = "lower bound"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One of the summary's figures."""
+
+    name: str
+    value: str
+    basis: Basis
+    #: What the value is of, what it leaves out, or why it is unknown.
+    lines: Sequence[str]
+    #: The title of the section that breaks it down.
+    section: str | None = None
+
+
+@dataclass(frozen=True)
+class SummaryBlock:
+    verdict: str
+    #: The most that is at stake in any finding.
+    stake: Stake | None
+    remarks: Sequence[str]
+    metrics: Sequence[Metric]
+
+
 @dataclass(frozen=True)
 class FindingsBlock:
     frame: pd.DataFrame
@@ -83,7 +116,7 @@ class CodeBlock:
     code: str
 
 
-Block = Chart | DrawnBlock | TableBlock | VerdictBlock | FindingsBlock | CodeBlock
+Block = Chart | DrawnBlock | TableBlock | VerdictBlock | SummaryBlock | FindingsBlock | CodeBlock
 
 
 @dataclass(frozen=True)

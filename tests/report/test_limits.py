@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 from etdb.report import charts
+from etdb.report.blocks import MAX_ROWS
 from etdb.report.colours import Palette
 from etdb.report.icicle import Leaf, icicle
-from etdb.report.page import MAX_ROWS, page
+from etdb.report.page import page
 from etdb.report.parts import Section, TableBlock
 from etdb.report.sections.accuracy import accuracy
 from etdb.report.sections.footprint import memory, size

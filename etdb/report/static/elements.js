@@ -1,6 +1,6 @@
 "use strict";
 
-// What the other scripts build on: elements, drawing on demand, plotly.js and the theme.
+// What the other scripts build on: elements, drawing on demand, and plotly.js.
 
 // Strings among the children become text nodes, so no name is ever read as markup.
 function element(tag, properties = {}, ...children) {
@@ -23,6 +23,8 @@ function fillEach(className, fill) {
     let filled;
     async function fillHolder() {
       holderWatcher.unobserve(holder);
+      if (holder === document.activeElement) holder.tabIndex = -1;
+      else holder.removeAttribute("tabindex");
       try {
         await fill(holder, JSON.parse(holder.firstElementChild.textContent));
       } catch (error) {
@@ -34,6 +36,9 @@ function fillEach(className, fill) {
     }
     holderFills.set(holder, () => (filled ??= fillHolder()));
     holderWatcher.observe(holder);
+    // Tab stops here and so has it drawn. Otherwise it would skip the controls that are to come.
+    holder.tabIndex = 0;
+    holder.addEventListener("focus", () => reach(holder), { once: true });
   }
 }
 
@@ -52,18 +57,15 @@ async function plotly() {
   return window.Plotly;
 }
 
-function isDark() {
-  return document.documentElement.dataset.theme === "dark";
+// Keeps `data-more-before` and `data-more-after` on `frame` while `scroller` has content out of
+// sight on that side. Returns a function to call when the content changes.
+function markOverflow(scroller, frame) {
+  function mark() {
+    const { scrollLeft, clientWidth, scrollWidth } = scroller;
+    frame.toggleAttribute("data-more-before", scrollLeft > 1);
+    frame.toggleAttribute("data-more-after", scrollLeft + clientWidth < scrollWidth - 1);
+  }
+  scroller.addEventListener("scroll", mark, { passive: true });
+  new ResizeObserver(mark).observe(scroller);
+  return mark;
 }
-
-function setTheme(theme) {
-  if (document.documentElement.dataset.theme === theme) return;
-  document.documentElement.dataset.theme = theme;
-  document.dispatchEvent(new Event("themechange"));
-}
-
-const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
-systemIsDark.onchange = () => setTheme(systemIsDark.matches ? "dark" : "light");
-systemIsDark.onchange();
-
-addEventListener("beforeprint", () => reach(document.body));
