@@ -25,10 +25,11 @@ test-all:
 fuzz: .venv/.installed
 	.venv/bin/python -m tests.fuzz --minutes $(MINUTES) $(FUZZ_ARGS)
 
-# Ranking quantizers, and etdb against ExecuTorch's Inspector.
+# Ranking quantizers, opening a report, and etdb against ExecuTorch's Inspector.
 # It keeps about 5 GB of files in .bench, and needs 16 GB of memory.
 bench: .venv/.installed
 	.venv/bin/python -m benchmarks.quantization .bench
+	.venv/bin/python -m benchmarks.report .bench
 	.venv/bin/python -m benchmarks.inspector .bench $(BENCH_ARGS)
 
 lint: .venv/.installed

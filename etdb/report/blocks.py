@@ -28,6 +28,7 @@ from etdb.text.numbers import Below
 
 MAX_ROWS = 5000
 _UNFOLDED_LINES = 8
+_CODE_OR_FLAG = re.compile(r"`([^`]*)`|(?<=\s)(--[a-z][\w-]*)")
 #: What tables.js and the chart script draw around their rows and plots, in pixels.
 _TABLE_FRAME, _ROW_HEIGHT, _PAGE_ROWS, _CHART_FRAME = 110, 29, 10, 30
 
@@ -42,7 +43,12 @@ def escaped(text: str) -> str:
 
 def _with_code(text: str) -> str:
     text = " ".join(map(escaped, text.split("\n")))
-    return re.sub(r"`([^`]*)`", r"<code>\1</code>", text)
+    return _CODE_OR_FLAG.sub(_code, text)
+
+
+def _code(found: re.Match[str]) -> str:
+    code, flag = found.groups()
+    return f'<code class="flag">{flag}</code>' if flag else f"<code>{code}</code>"
 
 
 def _prose(text: str) -> str:
@@ -56,7 +62,7 @@ def section_html(section: Section, shown: Collection[str]) -> str:
     if section.missing:
         parts.append(f'<p class="missing">{_prose(section.missing)}</p>')
     elif section.guide:
-        parts.append(f'<p class="guide">{escaped(section.guide)}</p>')
+        parts.append(f'<p class="guide">{_with_code(section.guide)}</p>')
     # The summary's warnings follow its figures, which open the page. Others come before theirs.
     blocks = section.blocks
     parts += [_summary(block, shown) for block in blocks if isinstance(block, SummaryBlock)]
@@ -135,7 +141,7 @@ def _chart(block: Chart) -> str:
 
 
 def _verdict(verdict: VerdictBlock) -> str:
-    items = [f"<li>{escaped(line)}</li>" for line in verdict.lines]
+    items = [f"<li>{_with_code(line)}</li>" for line in verdict.lines]
     body = f"<ul>{''.join(items[:_UNFOLDED_LINES])}</ul>"
     if rest := items[_UNFOLDED_LINES:]:
         body += f"<details><summary>{len(rest):,} more</summary><ul>{''.join(rest)}</ul></details>"

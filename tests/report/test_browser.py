@@ -77,7 +77,7 @@ def test_tables_sort_by_number_filter_and_page(report, view, stored):
     viewer = view(report("cnn"))
     viewer.click("size", "By tensor")
     tensors = stored.size("cnn", by="tensor")
-    sizes = [str(size) for size in sorted(tensors.bytes)]
+    sizes = [f"{size:,}" for size in sorted(tensors.bytes)]
     assert sizes != sorted(sizes)
     viewer.click("size", "bytes")
     assert viewer.column("size", "bytes") == sizes[::-1][:10]
@@ -89,10 +89,14 @@ def test_tables_sort_by_number_filter_and_page(report, view, stored):
     viewer.click("size", "module")
     assert viewer.column("size", "module")[0] == min(tensors.module.dropna())
 
-    viewer.page.fill("#size input", "WEIGHT stem")
+    viewer.page.fill("#size [type=search]", "WEIGHT stem")
     wanted = [name for name in tensors.tensor if "weight" in name and "stem" in name]
     assert sorted(viewer.column("size", "tensor")) == sorted(wanted) != []
-    viewer.page.fill("#size input", "no such row")
+    for typed in (sizes[-1], sizes[-1].replace(",", "")):
+        viewer.page.fill("#size [type=search]", typed)
+        assert sizes[-1] in viewer.column("size", "bytes")
+        assert sizes[0] not in viewer.column("size", "bytes")
+    viewer.page.fill("#size [type=search]", "no such row")
     assert viewer.texts("#size .count") == ["No rows"]
 
 
@@ -153,7 +157,7 @@ def test_names_stay_text(db, db_path, tmp_path, view, name):
     assert f"module: {shown}" in viewer.hover("#fallbacks .point")
     ticks = viewer.texts("#change-from-the-baseline .ytick")
     assert any(tick.endswith(shown[-30:]) for tick in ticks)
-    assert viewer.count("main :is(img, a, b)") == 0
+    assert viewer.count("main :is(img, a[href='#'], b)") == 0
 
 
 def test_a_causes_name_stays_text(db, db_path, tmp_path, view):

@@ -25,10 +25,10 @@ def legend(figure):
     return dict(figure["legend"])
 
 
-def test_it_opens_with_the_findings_and_their_lines(report, stored):
-    anchor, first = next(iter(report("cnn", "old").items()))
+def test_the_findings_and_their_lines_follow_the_summary(report, stored):
+    (top, _), (anchor, first), *_ = report("cnn", "old").items()
     found = stored.findings("cnn", baseline="old")
-    assert anchor == "findings"
+    assert (top, anchor) == ("summary", "findings")
     assert found.source.notna().any()
     for text in [*found.finding, *found.code.dropna()]:
         assert text in words(first)
@@ -93,7 +93,7 @@ def test_tables_lead_with_the_median_and_its_share(report):
 
 def test_one_iteration_is_not_called_a_median(report):
     found = report("device")
-    for anchor in ("findings", "time-by-module", "timeline"):
+    for anchor in ("summary", "time-by-module", "timeline"):
         assert "median" not in words(found[anchor])
         assert "ran only once" in words(found[anchor])
 
@@ -179,7 +179,7 @@ def test_an_empty_section_says_what_would_fill_it(report, name, anchor, remedy):
     assert not figures(section)
 
 
-@pytest.mark.parametrize("anchor", ["findings", "time-by-module", "timeline"])
+@pytest.mark.parametrize("anchor", ["summary", "time-by-module", "timeline"])
 def test_notes_stand_beside_their_answers(report, anchor, caplog):
     assert "assumed to be nanoseconds" in words(report("cnn")[anchor])
     assert "estimate, not a measurement" in words(report("vela")[anchor])

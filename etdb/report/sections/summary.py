@@ -45,7 +45,8 @@ def summary_and_findings(overview: Overview, found: Answer) -> list[Section]:
         if note.casefold() not in said and note not in (*timing.notes, timing.missing)
     )
     found = replace(found, notes=notes, warnings=tuple(w for w in found.warnings if w in notes))
-    return [summary, section("Findings", "", found, lambda frame: [FindingsBlock(frame)])]
+    guide = "None calls for a change." if block.stake is Stake.FACT else ""
+    return [summary, section("Findings", guide, found, lambda frame: [FindingsBlock(frame)])]
 
 
 def _verdict(findings: pd.DataFrame) -> tuple[str, Stake]:

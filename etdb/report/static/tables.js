@@ -49,9 +49,9 @@
     });
   }
 
-  // Lets a dotted name wrap between its parts.
+  // Lets a name wrap between its parts, but not before its unit.
   function breakable(text) {
-    return text.split(/(?<=[._/])(?=[a-z]{2})/i).flatMap((part) => [element("wbr"), part]);
+    return text.split(/(?<=[._/])(?=[a-z])(?!(?:ms|pct|py:\d+)$)/i).flatMap((part) => [element("wbr"), part]);
   }
 
   function withCode(text) {
@@ -59,7 +59,8 @@
   }
 
   function list(className, messages) {
-    const items = messages.map((message) => element("li", {}, ...withCode(message)));
+    const sentences = messages.map((message) => message.replace(/\.?$/, "."));
+    const items = sentences.map((sentence) => element("li", {}, ...withCode(sentence)));
     return element("ul", { className }, ...items);
   }
 
@@ -166,7 +167,8 @@
       draw(0);
     }
 
-    const pager = element("div", { className: "pager" }, count, context, back, next);
+    const place = element("span", { className: "place" }, count, context);
+    const pager = element("div", { className: "pager" }, place, back, next);
     const view = element("div", {}, list("warnings", warnings), frame, pager, list("notes", notes));
     return { view, filter };
   }
