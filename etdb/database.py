@@ -965,6 +965,7 @@ class Database:
         *,
         baseline: str | None = None,
         history: str | None = None,
+        compare: str | Sequence[str] = (),
         output: str | os.PathLike[str] = "report.html",
     ) -> Path:
         """Write the findings, charts and tables as one HTML file that works offline.
@@ -972,11 +973,14 @@ class Database:
         Args:
             baseline: A run or model to compare times and values with.
             history: A glob of further models whose history to chart.
+            compare: Runs, models or globs to show side by side with this one. By default, the
+                models that have its test case, or its modules, inputs and outputs.
             output: The file to write, whose path is returned. A notebook shows it as the report.
         """
         from etdb.report.gather import report
 
-        return report(self._store, name, baseline, history, output)
+        others = [compare] if isinstance(compare, str) else compare
+        return report(self._store, name, baseline, history, others, output)
 
     def export(
         self, out: str | os.PathLike[str], name: str | None = None, *, to: str | None = None

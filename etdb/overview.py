@@ -25,9 +25,18 @@ from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
 from etdb.notes import collect_notes, note
 from etdb.queries.catalog.logged import has_logged_values, has_only_quantized_logits
 from etdb.queries.choice import choose_run, timed_methods
+from etdb.queries.compare.answer import compare as compare_builds
+from etdb.queries.compare.related import unnamed_builds
 from etdb.queries.diff import answer as diff
 from etdb.queries.history.answer import history_by_device
 from etdb.queries.history.points import matching_models
+from etdb.queries.quantization.saved import (
+    ADVICE,
+    saved_advice,
+    saved_modules,
+    saved_outputs,
+    saved_ranking,
+)
 from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.results import Answer
@@ -40,7 +49,7 @@ from etdb.values.frames import public_columns
 
 def can_ask(question: Question) -> bool:
     """Return whether an overview without a baseline can ask it."""
-    return question.answer is not None or question.name in ("accuracy", "history")
+    return question.answer is not None or question.name in ("accuracy", "history", "compare")
 
 
 class Overview:
@@ -97,6 +106,10 @@ class Overview:
             return self.llm(by or "phase")
         if question == "history":
             return self.history()
+        if question == "compare":
+            return self.builds(by or "name")
+        if question == "quantization":
+            return self.quantization(by or "quantizer", fold)
         name = self.fallbacks_name if question == "fallbacks" else self.name
         return self.ask(_with_defaults, question, name, by, fold and bool(self.folding))
 
@@ -145,6 +158,56 @@ class Overview:
         if builds is not None:
             globs += matching_models(self.connection, [builds]).values()
         return self.ask(history_by_device, tuple(globs))
+
+    def quantization(self, by: str, fold: bool = False) -> Answer:
+        """Return what `quantization --save` stored, or else the plain list of quantizers.
+
+        `by` is one of the question's groupings, or `ADVICE`.
+        """
+        is_ranked = self.ask(saved_ranking, self.model).frame is not None
+        if not is_ranked:
+            listed = self.ask(
+                _with_defaults, "quantization", self.name, by if by == "module" else None, False
+            )
+            # A float model is told that it is one, and not to save a ranking.
+            if by in ("quantizer", "module") or listed.frame is None:
+                return listed
+        if by == "module":
+            return self.ask(saved_modules, self.model, fold)
+        read = {"quantizer": saved_ranking, "output": saved_outputs, ADVICE: saved_advice}
+        return self.ask(read[by], self.model)
+
+    def builds(self, by: str = "name", others: Sequence[str] = (), fold: bool = False) -> Answer:
+        """Compare this model, the baseline and `others`, which are names or globs.
+
+        Without `others`, the model's other builds are looked for.
+        """
+        named = [
+            name
+            for each in others
+            for name in (
+                [each] if "@" in each else matching_models(self.connection, [each]).values()
+            )
+        ]
+        for name in named:
+            names.find(self.connection, name)  # A wrong name is an error, not a missing answer.
+        return self.ask(self._builds, by, tuple(named), fold)
+
+    def _builds(
+        self, connection: sa.Connection, by: str, others: Sequence[str], fold: bool
+    ) -> pd.DataFrame:
+        chosen = [*filter(None, [self.baseline]), *others]
+        chosen = [name for name in chosen if name not in (self.model, self.name)]
+        has_own_runs = any(name.partition("@")[0] == self.model for name in chosen)
+        chosen.insert(0, self.name if has_own_runs else self.as_given)
+        if not others:
+            chosen += unnamed_builds(connection, self.model_id, chosen)
+        if len(chosen) == 1:
+            raise NoDataError(
+                f"no other model has the test case, or the modules, of {self.model}; name the "
+                "builds to `etdb compare`, or to `etdb report --compare`"
+            )
+        return compare_builds(connection, chosen, by, None, 0, None, None, None, fold)
 
     def accuracy(self, by: str = "node") -> Answer:
         """Compare with the baseline, or else the last saved reference, or the exported graph."""

@@ -21,6 +21,7 @@ from etdb.notes import collect_notes
 from etdb.output.readable import Column, readable_columns
 from etdb.output.wide_table import wide_table
 from etdb.overview import Overview, can_ask
+from etdb.queries.quantization.saved import ADVICE
 from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.results import Answer
@@ -39,12 +40,18 @@ class Choice(NamedTuple):
 
     @property
     def command(self) -> str:
+        if self.by == ADVICE:
+            return f"{self.question.name} --target"
         return self.question.name + (f" --{self.question.by_keyword} {self.by}" if self.by else "")
 
 
 def answer_choices() -> list[Choice]:
     """Return each grouping of each question that needs only a model's name."""
-    return [Choice(q, by) for q in questions().values() if can_ask(q) for by in q.groupings()]
+    return [
+        Choice(question, by)
+        for question in filter(can_ask, questions().values())
+        for by in (*question.groupings(), *[ADVICE] * (question.name == "quantization"))
+    ]
 
 
 class ResultTable(DataTable[Text]):
@@ -100,6 +107,7 @@ class AnswerPane(ModalScreen[str]):
         self._table.fill(readable_columns(wide_table(shown).head(MAX_ROWS)))
         lines = [self._table.count_line(len(frame) > MAX_ROWS, f"etdb {self._choice.command}")]
         lines += map(plain, frame.attrs.get("lines", ()))
+        lines += map(plain, (frame.attrs.get("code") or "").splitlines())
         lines += [plain(f"note: {n}", DIM) for n in answer.notes if n not in answer.warnings]
         self._notes.update(Text("\n").join(lines))
         above = [plain(headline, "bold")] if (headline := frame.attrs.get("headline")) else []

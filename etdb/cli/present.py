@@ -49,6 +49,12 @@ def browse(db: str, name: str | None, method: str | None, stage: str | None) -> 
 @baseline_option
 @click.option("--history", metavar="MODEL-GLOB", help="Also chart the history of these models.")
 @click.option(
+    "--compare",
+    multiple=True,
+    metavar="NAME",
+    help="Show this run, model or glob side by side. Repeatable.",
+)
+@click.option(
     "-o",
     "--output",
     type=click.Path(readable=False),

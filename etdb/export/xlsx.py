@@ -1,7 +1,6 @@
 """Export a workbook with a sheet for each grouping of each question."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from operator import methodcaller
 from pathlib import Path
 
@@ -16,9 +15,11 @@ from etdb.notes import note, warn
 from etdb.output.files import replacing
 from etdb.overview import Overview
 from etdb.queries.catalog.models import models
+from etdb.queries.compare import COMPARE_BY
+from etdb.queries.failures.listing import failure_table
 from etdb.queries.latency.answer import latency
 from etdb.queries.latency.timeline import timeline
-from etdb.queries.quantization.saved import saved_advice, saved_outputs, saved_ranking
+from etdb.queries.quantization.saved import ADVICE
 from etdb.questions.registry import questions
 from etdb.results import Answer
 from etdb.store import names
@@ -38,15 +39,23 @@ def _folded(connection: sa.Connection, name: str) -> pd.DataFrame:
     return latency(connection, name, "module", None, 0, None, fold=True)
 
 
-def _quantizers(overview: Overview) -> Answer:
-    saved = overview.ask(saved_ranking, overview.model)
-    return overview.answer("quantization") if saved.frame is None else saved
+def _harm_by_module(overview: Overview) -> Answer:
+    """Return the saved ranking by module. If none is saved, say so as the sheet by output does."""
+    outputs = overview.quantization("output")
+    return outputs if outputs.frame is None else overview.quantization("module")
 
 
-def _if_quantized(read: Callable[..., pd.DataFrame], overview: Overview) -> Answer:
-    """Return part of the saved result, and do not suggest saving one for a float model."""
-    quantizers = _quantizers(overview)
-    return quantizers if quantizers.frame is None else overview.ask(read, overview.model)
+def _comparisons(overviews: Sequence[Overview], by: str) -> Sheet:
+    """Compare each model with its other builds, unless an earlier model's rows hold it."""
+    answers, shown_with = {}, dict[str, str]()
+    for overview in overviews:
+        if first := shown_with.get(overview.model):
+            answers[_subject(overview)] = Answer(None, f"it is in the rows of {first}")
+            continue
+        answers[_subject(overview)] = overview.builds(by)
+        if (totals := overview.builds().frame) is not None:
+            shown_with |= dict.fromkeys(totals["name"], overview.model)
+    return Sheet("Compare" if by == "name" else f"Compare by {by}", answers)
 
 
 def _sheets() -> dict[str, Callable[[Overview], Answer]]:
@@ -54,6 +63,7 @@ def _sheets() -> dict[str, Callable[[Overview], Answer]]:
     sheets: dict[str, Callable[[Overview], Answer]] = {
         "Findings": lambda overview: overview.ask(lambda _: findings(overview)),
         "Runs": lambda overview: overview.ask(_runs, overview.model),
+        "Failures": lambda overview: overview.ask(failure_table, overview.as_given),
     }
     for name, question in questions().items():
         groupings = question.groupings(question.in_workbook)
@@ -66,9 +76,9 @@ def _sheets() -> dict[str, Callable[[Overview], Answer]]:
         if name == "fallbacks":
             sheets["Fallbacks by cause"] = methodcaller("fallbacks", "cause")
         if name == "quantization":
-            sheets["Quantization"] = _quantizers
-            sheets["Quantization by output"] = partial(_if_quantized, saved_outputs)
-            sheets["Quantization advice"] = partial(_if_quantized, saved_advice)
+            sheets["Quantization by module"] = _harm_by_module
+            sheets["Quantization by output"] = methodcaller("quantization", "output")
+            sheets["Quantization advice"] = methodcaller("quantization", ADVICE)
     sheets["Accuracy"] = sheets.pop("Accuracy")  # The last sheet.
     return sheets
 
@@ -81,6 +91,7 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
             Sheet(title, {_subject(overview): ask(overview) for overview in overviews})
             for title, ask in _sheets().items()
         ]
+        sheets[-1:-1] = [_comparisons(overviews, by) for by in COMPARE_BY]
         write_workbook(file, sheets)
     for overview in overviews:
         for warning in overview.latency("method").warnings:

@@ -51,5 +51,5 @@ QUESTION = Question(
     needs="""SELECT 1 FROM method JOIN stage ON stage.method_id = method.id
         JOIN quantizer ON quantizer.stage_id = stage.id WHERE method.model_id = :model""",
     in_workbook=("quantizer",),
-    in_report=("quantizer",),
+    in_report=("module", "quantizer", "output"),
 )

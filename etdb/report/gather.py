@@ -1,6 +1,7 @@
 """Gather one model's answers into a report."""
 
 import os
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -10,24 +11,28 @@ from etdb.output.files import output_path, write_text
 from etdb.overview import Overview
 from etdb.queries.diff import DEFAULT_WARMUP
 from etdb.queries.diff.answer import DiffOptions, diff
+from etdb.queries.failures.listing import failure_table
 from etdb.queries.latency.placement import folded_operators, unattributed_by_module
 from etdb.queries.latency.timeline import timeline as timeline_query
 from etdb.queries.memory.kv_cache import read_kv_caches
-from etdb.queries.quantization.saved import saved_advice, saved_outputs, saved_ranking
-from etdb.questions import Question
+from etdb.queries.quantization.saved import ADVICE
 from etdb.questions.registry import questions
 from etdb.report.colours import Palette
 from etdb.report.graph.section import graph
 from etdb.report.notebook import shown_in_notebook
 from etdb.report.page import page
-from etdb.report.parts import FOLDED, Section, section, tables
+from etdb.report.parts import FOLDED, Section
 from etdb.report.sections.accuracy import accuracy
+from etdb.report.sections.builds import builds
 from etdb.report.sections.change import change
 from etdb.report.sections.delegation import delegation, fallbacks
 from etdb.report.sections.footprint import memory, size
 from etdb.report.sections.history import history
 from etdb.report.sections.llm import llm
+from etdb.report.sections.plain import failures, only_tables
 from etdb.report.sections.quantization import quantization
+from etdb.report.sections.ram import ram
+from etdb.report.sections.roofline import roofline
 from etdb.report.sections.summary import summary_and_findings
 from etdb.report.sections.time import spread, time_by_module
 from etdb.report.sections.timeline import timeline
@@ -36,28 +41,29 @@ from etdb.store import Store
 from etdb.text.arguments import options_as_flags
 
 #: The groupings that then have a folded table too.
-_FOLDABLE = dict.fromkeys(("latency", "delegation", "memory", "diff"), ("module",)) | {
-    "size": ("module", "tensor")
-}
+_FOLDABLE = dict.fromkeys(
+    ("latency", "delegation", "roofline", "memory", "quantization", "diff"), ("module",)
+) | {"size": ("module", "tensor")}
 
 
 def report(
     store: Store,
     name: str | None,
     baseline: str | None,
-    builds: str | None,
+    history_glob: str | None,
+    others: Sequence[str],
     output: str | os.PathLike[str],
 ) -> Path:
     path = output_path(output)
     # The file is the same however it was made, so its hints name the command's flags.
     with store.reading() as connection, options_as_flags():
         overview = Overview(connection, name, baseline)
-        sections = _sections(overview, builds)
+        sections = _sections(overview, history_glob, others)
     write_text(path, page(overview.name, overview.baseline, sections))
     return shown_in_notebook(path)
 
 
-def _sections(overview: Overview, builds: str | None) -> list[Section]:
+def _sections(overview: Overview, history_glob: str | None, others: Sequence[str]) -> list[Section]:
     """Return the sections that have charts, then a section of tables for each other question."""
 
     is_folded = any(
@@ -81,12 +87,11 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
         overview.connection, overview.model_id
     )
     palette, times = Palette(), answers("latency")
-    saved = [
-        overview.ask(read, overview.model) for read in (saved_ranking, saved_outputs, saved_advice)
-    ]
     found = overview.ask(lambda _: findings(overview))
+    failed = overview.ask(failure_table, overview.as_given)
     charted = {
         "findings": summary_and_findings(overview, found),
+        "failures": [] if failed.frame is None else [failures(failed)],
         "graph": [graph(overview, found, palette)],
         "llm": [llm(answers("llm"))] if is_llm else [],
         "latency": [
@@ -98,15 +103,19 @@ def _sections(overview: Overview, builds: str | None) -> list[Section]:
         ],
         "delegation": [delegation(answers("delegation"), palette)],
         "fallbacks": [fallbacks(overview.fallbacks(), folded_fallbacks, palette, causes)],
-        "memory": [memory(answers("memory"))],
+        "roofline": [roofline(answers("roofline"))],
+        "memory": [ram(overview.memory("part")), memory(answers("memory"))],
         "size": [size(answers("size"))],
         "accuracy": [accuracy(overview.accuracy())],
-        "quantization": [quantization(overview.answer("quantization"), *saved)],
+        "quantization": [quantization(answers("quantization"), overview.quantization(ADVICE))],
+        "compare": [
+            builds(overview.builds("name", others), overview.builds("module", others, is_folded))
+        ],
         "diff": [change(answers("diff"))],
-        "history": [history(overview.history(builds), overview.name)],
+        "history": [history(overview.history(history_glob), overview.name)],
     }
-    others = [each for name, each in questions().items() if each.in_report and name not in charted]
-    return [*chain(*charted.values()), *(_only_tables(each, answers(each.name)) for each in others)]
+    rest = [each for name, each in questions().items() if each.in_report and name not in charted]
+    return [*chain(*charted.values()), *(only_tables(each, answers(each.name)) for each in rest)]
 
 
 def _folded(overview: Overview, question: str, by: str) -> Answer:
@@ -114,9 +123,3 @@ def _folded(overview: Overview, question: str, by: str) -> Answer:
         options = DiffOptions(by, None, DEFAULT_WARMUP, None, None, fold=True)
         return overview.ask(diff, overview.baseline, overview.name, options, True)
     return overview.answer(question, by, fold=True)
-
-
-def _only_tables(question: Question, answers: dict[str, Answer]) -> Section:
-    first = min(answers.values(), key=lambda answer: answer.frame is None)
-    blocks = tables(question.name, answers, question.by_keyword)
-    return section(question.name.title(), question.summary, first, lambda _: blocks)

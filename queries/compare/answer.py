@@ -93,6 +93,8 @@ def compare(
     if unlike and choice.pick and not is_named:  # Nobody said that they are alternatives.
         table.attrs["headline"], choice.pick = f"Cannot tell which to pick: {unlike}.", None
     table.attrs["pick"] = choice.pick and choice.pick.name
+    obstacles = {each.name: races.of(each, first).obstacle for each in rest}
+    table.attrs["obstacles"] = {name: why for name, why in obstacles.items() if why}
     table.attrs["error_basis"] = errors.basis if errors.values else None
     table.attrs["lines"] = list(_lines(times, errors, standings)) if layers is None else []
     return table

@@ -22,5 +22,4 @@ QUESTION = Question(
     needs="SELECT 1 FROM run JOIN generation ON generation.run_id = run.id "
     "WHERE run.model_id = :model",
     suggests_run=True,
-    in_report=("phase", "position"),
 )

@@ -167,7 +167,9 @@ def _by_position(steps: DecodeSteps) -> pd.DataFrame:
         )
     columns: dict[str, type] = dict.fromkeys(("first_position", "last_position", "steps"), int)
     columns |= {f"{name}_{steps.unit}": float for name in ("p50", "p10", "p90")}
-    return frame(rows, columns | {"p50_tokens_per_s": float, "method": str})
+    table = frame(rows, columns | {"p50_tokens_per_s": float, "method": str})
+    table.attrs["counts_from_reply"] = not steps.is_absolute
+    return table
 
 
 def _by_module(growth: Growth, reason: str) -> pd.DataFrame:

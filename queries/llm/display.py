@@ -10,6 +10,7 @@ from etdb.output.destination import Output, expendable_columns
 from etdb.output.terminal import say, terminal_width
 from etdb.queries.llm.headline import PER_POSITIONS, WALL_CLOCK
 
+GAIN_NOTE = f"a gain is for {PER_POSITIONS} positions, with the device's changes of speed taken out"
 #: Columns that a printed table leaves to the sentences above it.
 _IN_WORDS = ("load_ms", "basis")
 _EXPENDABLE = (
@@ -28,9 +29,7 @@ _EXPENDABLE = (
 def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     sentences = [frame.attrs["headline"], *frame.attrs["lines"]]
     if options["by"] == "module":
-        note(
-            f"a gain is for {PER_POSITIONS} positions, with the device's changes of speed taken out"
-        )
+        note(GAIN_NOTE)
     if not output.is_printed_table:
         output.show(frame)
         for text in sentences:
@@ -44,11 +43,11 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
         for line in wrapper.wrap(text):
             say(line)
     say()
-    table = _for_reading(frame)
+    table = without_repeats(frame)
     output.show(table, expendable_columns(table, options["by"], _EXPENDABLE))
 
 
-def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
+def without_repeats(frame: pd.DataFrame) -> pd.DataFrame:
     """Drop the columns that are empty, or that repeat another or the sentences."""
     repeated = list(_IN_WORDS)
     if "basis" in frame and frame["basis"].iloc[0] != WALL_CLOCK:

@@ -25,5 +25,5 @@ QUESTION = Question(
     by=MEMORY_BY,
     options=[method_option, fold_option],
     needs="SELECT 1 FROM arena JOIN method ON method.id = method_id WHERE model_id = :model",
-    in_report=("part", "arena", "module", "tensor", "instruction"),
+    in_report=("arena", "module", "tensor", "instruction"),
 )

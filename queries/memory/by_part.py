@@ -27,6 +27,7 @@ def by_part(ram: Ram, subject: str) -> pd.DataFrame:
     table = frame(rows, _COLUMNS)
     table.attrs["headline"] = f"Peak RAM of {subject}: {ram.describe()}."
     table.attrs["warnings"] = warnings
+    table.attrs["measured_bytes"] = ram.measured and ram.measured.bytes
     return table
 
 

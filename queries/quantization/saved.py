@@ -13,11 +13,15 @@ from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.folding import read_folding
 from etdb.store.rows import Row, rows_with
 from etdb.store.views import view
 from etdb.text.arguments import option
 from etdb.values.frames import Columns, frame
 
+#: Stands beside the question's groupings for the table of `--target`.
+ADVICE = "advice"
+KINDS = ("weight", "activation")
 _RANKING_COLUMNS = {
     **dict.fromkeys(("module", "kind", "name"), str),
     "harm_pct": float,
@@ -48,6 +52,28 @@ def saved_ranking(connection: sa.Connection, name: str | None) -> pd.DataFrame:
     results = _results(connection, name)
     table = _table(connection, results, view("quantization_harm"), "position", _RANKING_COLUMNS)
     table.attrs["headline"], *table.attrs["lines"] = _labelled(results, map(_described, results))
+    return table
+
+
+def saved_modules(connection: sa.Connection, name: str | None, fold: bool = False) -> pd.DataFrame:
+    """Add up the ranking by module, with the parts that are in weights and in activations."""
+    ranking = saved_ranking(connection, name)
+    harm, modules = ranking["harm_pct"], ranking["module"]
+    rows = ranking.assign(
+        **{f"{kind}_harm_pct": harm.where(ranking["kind"].eq(kind)) for kind in KINDS},
+        instances=modules,
+    )
+    if fold:
+        model, _ = names.find(connection, name)
+        rows["module"] = modules.map(read_folding(connection, model.id).fold)
+    groups = rows.groupby(["method", "module"], sort=False, dropna=False)
+    shares = groups[["harm_pct", *(f"{kind}_harm_pct" for kind in KINDS)]].sum(min_count=1)
+    worst = {"sqnr_db": "min", "clipped_pct": "max", "source": "first"}
+    table = shares.join(groups.agg(({"instances": "nunique"} if fold else {}) | worst))
+    table = table.reset_index().sort_values(
+        ["method", "harm_pct"], ascending=[True, False], kind="stable", ignore_index=True
+    )
+    table.attrs = dict(ranking.attrs)
     return table
 
 

@@ -22,7 +22,7 @@ from etdb.queries.roofline.layers import (
     read_work,
     untimed_layers,
 )
-from etdb.queries.roofline.roofs import GIGA_PER_S, Peaks, Roofs
+from etdb.queries.roofline.roofs import ARITHMETIC, GIGA_PER_S, MEMORY, Peaks, Roofs
 from etdb.results import keeps_warnings
 from etdb.store import names
 from etdb.store.folding import Folding
@@ -94,7 +94,7 @@ def roofline(
         rows.sort(key=lambda layer: (order[layer.phase], *_cost(layer)))
     table = _table(layers, by, roofs, folding)
     headline, *lines = describe(wholes, kernels, layers, roofs)
-    table.attrs |= {"headline": headline, "lines": lines}
+    table.attrs |= {"headline": headline, "lines": lines, "roofs": _reached_roofs(roofs)}
     explain(layers, roofs)
     return table
 
@@ -115,6 +115,22 @@ def _check_precisions(peaks: Peaks, work: Sequence[OperatorWork]) -> None:
         if precision not in (ANY_PRECISION, *used):
             listed = f"its products are in {names.listed(used)}" if used else "it has no products"
             warn(f"{option('peak_gflops')} names {precision!r}, which the model lacks: {listed}")
+
+
+def _reached_roofs(roofs: Roofs) -> list[Cells]:
+    """List the run's best rates, in the units of the table's columns."""
+    found = [(ARITHMETIC, *key, rate) for key, rate in roofs.flops.items()]
+    found += [(MEMORY, *key, None, rate) for key, rate in roofs.bytes.items()]
+    return [
+        {
+            "bound": bound,
+            "rate": rate / _TIMES[unit][1],
+            "unit": unit,
+            "compute_unit": compute_unit,
+            "precision": precision,
+        }
+        for bound, unit, compute_unit, precision, rate in found
+    ]
 
 
 def _cost(layer: LayerWork) -> tuple[float, ...]:

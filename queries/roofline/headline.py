@@ -16,12 +16,12 @@ from etdb.text.words import joined
 from etdb.timing.phases import method_label
 
 #: A kernel below this part of its roof is held back by something else.
-_FAR_BELOW = 0.2
+FAR_BELOW = 0.2
 _NEITHER = "neither"
 _KERNELS = {
     ARITHMETIC: "bound by arithmetic",
     MEMORY: "bound by memory",
-    _NEITHER: f"that reach under {_FAR_BELOW:.0%} of their roof",
+    _NEITHER: f"that reach under {FAR_BELOW:.0%} of their roof",
 }
 #: A method is said to be bound by what holds for this share of its time; a lesser share is named.
 _MOST_PCT, _NOTABLE_PCT = 50, 5
@@ -71,7 +71,7 @@ def _verdict(whole: LayerWork, kernels: Sequence[LayerWork], roofs: Roofs) -> It
     slow: list[LayerWork] = []
     for kernel in kernels:
         if kernel.share_pct and (limit := roofs.limit(kernel)) and not kernel.mismatch:
-            is_slow = (roofs.reached(kernel) or 1) < _FAR_BELOW
+            is_slow = (roofs.reached(kernel) or 1) < FAR_BELOW
             shares[_NEITHER if is_slow else limit.bound] += kernel.share_pct
             slow += [kernel] * is_slow
     ranked = sorted(((share, kind) for kind, share in shares.items()), reverse=True)

@@ -2,6 +2,8 @@ import etdb
 from etdb.browser.answers import ResultTable, answer_choices
 from etdb.questions.registry import questions
 from tests.browser.driving import browsing, in_loop
+from tests.support.phased import CHAT, load_chat
+from tests.support.quantized import quantized
 
 
 @in_loop
@@ -30,13 +32,13 @@ async def test_a_question_without_data_says_what_to_load(zoo):
 @in_loop
 async def test_every_question_about_one_model_is_offered_and_opens(demo):
     offered = {choice.question.name: choice.command for choice in answer_choices()}
-    assert questions().keys() - offered.keys() == {"compare", "diff", "check"}
+    assert questions().keys() - offered.keys() == {"diff", "check"}
     async with browsing(demo) as user:
         for name, command in offered.items():
             await user.choose("a", command)
             assert f"demo@run: {command}\n" in user.screen
             has_rows = user.app.screen.query_one(ResultTable).row_count > 0
-            lacks_data = name in ("accuracy", "tests", "quantization", "llm", "counters")
+            lacks_data = name in ("accuracy", "tests", "quantization", "llm", "counters", "compare")
             assert has_rows != lacks_data, user.screen
             await user.press("escape")
 
@@ -47,3 +49,42 @@ async def test_the_findings_are_a_list_with_their_fixes(demo):
         await user.choose("a", "findings")
         assert "forward takes a median of" in user.screen
         assert "1. [" in user.screen and "-> fix: " in user.screen
+
+
+async def column(user, command, name):
+    """Ask a question, and return one column of its table."""
+    await user.choose("a", command)
+    assert f": {command}\n" in user.screen
+    table = user.app.screen.query_one(ResultTable)
+    labels = [str(each.label) for each in table.ordered_columns]
+    cells = list(map(str, table.get_column_at(labels.index(name))))
+    await user.press("escape")
+    return cells
+
+
+@in_loop
+async def test_an_llm_its_roofline_its_ram_and_its_builds_have_tables(db, db_path):
+    load_chat(db).load(*CHAT[:2], model="unrun")
+    async with browsing(db_path, "llama") as user:
+        for command, frame, name in [
+            ("llm --by phase", db.llm("llama"), "phase"),
+            ("llm --by position", db.llm("llama", by="position"), "first_position"),
+            ("roofline --by module", db.roofline("llama"), "module"),
+            ("memory --by part", db.memory("llama", by="part"), "basis"),
+            ("compare --by name", db.compare(), "standing"),
+        ]:
+            assert await column(user, command, name) == list(map(str, frame[name]))
+
+
+@in_loop
+async def test_quantization_shows_what_was_saved(db, db_path, tmp_path):
+    files = quantized("int8", activation_outlier="block.conv1").write(tmp_path)
+    db.load(files.quantized, model="q")
+    steps = db.quantization(inputs=[files.inputs], target=0.05, save=True)
+    async with browsing(db_path) as user:
+        for by in ("quantizer", "module"):
+            harm = await column(user, f"quantization --by {by}", "harm_pct")
+            assert float(harm[0]) > 50
+        assert len(await column(user, "quantization --by output", "relative_error")) == 1
+        kept = await column(user, "quantization --target", "module")
+        assert kept[1:] == steps.attrs["layers"]

@@ -28,7 +28,7 @@ def test_each_phase_has_its_own_figures(db, tmp_path):
 
     rates, bands = report["llm"], db.llm(by="position")
     assert db.llm().attrs["headline"] in words(rates)
-    medians = figures(rates)["decode"]["data"][-1]
+    medians = figures(rates[rates.rindex('<div class="chart"') :])["decode"]["data"][-1]
     assert medians["y"] == list(bands.p50_ms)
     assert 40 <= medians["x"][0] < medians["x"][-1] <= 51
 

@@ -25,9 +25,14 @@ def test_it_shows_the_saved_ranking_and_advice(db, inputs, section):
     shown = section()
     for text in (ranking.attrs["headline"], steps.attrs["headline"], steps.attrs["code"]):
         assert text in words(shown)
-    assert list(tables(shown)) == ["By quantizer", "By output", "Keep in float"]
-    [bars] = figures(shown)["forward"]["data"]
-    assert bars["x"] == pytest.approx(list(ranking.harm_pct[ranking.harm_pct > 0]))
+    assert list(tables(shown)) == ["By module", "By quantizer", "By output", "Keep in float"]
+    figure = figures(shown)["forward"]
+    parts = zip(*(bars["x"] for bars in figure["data"]), strict=True)
+    lengths = [sum(filter(None, each)) for each in parts]
+    drawn = dict(zip(figure["layout"]["yaxis"]["ticktext"], lengths, strict=True))
+    harm = ranking.groupby("module").harm_pct.sum()
+    assert drawn == pytest.approx(dict(harm[harm > 0]))
+    assert lengths == sorted(lengths, reverse=True)
 
 
 def test_with_nothing_saved_it_lists_the_quantizers(db, inputs, section):
@@ -54,6 +59,7 @@ def test_the_workbook_has_a_sheet_for_each_saved_table(db, inputs, tmp_path):
     steps = db.quantization(inputs=inputs, target=0.05, save=True)
     saved = book()
     assert "harm_pct" in next(saved["Quantization"].values)
+    assert "weight_harm_pct" in next(saved["Quantization by module"].values)
     assert saved["Quantization by output"].max_row == 2
     assert [row[3] for row in saved["Quantization advice"].values][2:] == steps.attrs["layers"]
     assert steps.attrs["code"] in [row[2] for row in saved["Notes"].values]

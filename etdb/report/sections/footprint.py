@@ -25,7 +25,7 @@ def memory(answers: Mapping[str, Answer]) -> Section:
     return section(
         "Memory",
         "The bytes of planned tensors that are live during each instruction. "
-        "This is not all the RAM that the program needs: the table by part adds that up.",
+        "This is not all the RAM that the program needs: the section RAM adds that up.",
         answers["instruction"],
         blocks,
         if_empty="The program plans no memory.",
