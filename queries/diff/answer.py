@@ -92,7 +92,7 @@ def diff(
         warn(warning)
 
     rows, unit = (times.rows, times.unit) if times else ([], "ms")
-    table = table_of(rows, options.by, unit, blocks if options.fold else None)
+    table = table_of(rows, options.by, unit, blocks, options.fold)
     table = table if with_kinds else public_columns(table)
     table.attrs.update(vars(report).items())
     if with_kinds and times:  # The findings are worded from these.

@@ -8,6 +8,7 @@ from etdb.notes import note
 from etdb.queries.diff.builds import Change
 from etdb.store import schema as s
 from etdb.store.folding import Folding, read_folding
+from etdb.store.labels import TOP_LEVEL, module_label
 
 
 class Blocks:
@@ -21,14 +22,28 @@ class Blocks:
             note("nothing is folded: the loaded files of neither build show repeated blocks")
         #: For each side, the folding of just the modules that it has.
         self._sides = []
+        #: For each side, every name that a row of its modules can have, at any depth.
+        self._names: list[set[str]] = []
         for id_ in model_ids:
-            paths = connection.scalars(sa.select(s.module.c.path).where(s.module.c.model_id == id_))
+            query = sa.select(s.module.c.path).where(s.module.c.model_id == id_)
+            paths = connection.scalars(query).all()
+            names = {
+                module_label(path, depth)
+                for path in paths
+                for depth in range(1, path.count(".") + 2)
+            }
+            self._names.append(names | set(map(self.folding.fold, names)))
             folded = ((path, self.folding.fold(path)) for path in paths)
             self._sides.append(Folding({path: name for path, name in folded if name != path}))
 
     def instances(self, folded: str) -> tuple[int, int]:
         """Count the modules that fold to this name, on each side."""
         base, new = (side.instances(folded) for side in self._sides)
+        return base, new
+
+    def lacks(self, module: str) -> tuple[bool, bool]:
+        """Return whether each side is known not to have the module. One with no graph may."""
+        base, new = (bool(own) and module not in own and module != TOP_LEVEL for own in self._names)
         return base, new
 
     def resized(self) -> dict[str, tuple[int, int]]:

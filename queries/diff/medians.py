@@ -19,6 +19,8 @@ from etdb.timing.measure import Series
 
 SLOWER, FASTER, WITHIN_NOISE, CANNOT_TELL = "slower", "faster", "within noise", "cannot tell"
 ADDED, REMOVED = "added", "removed"
+#: What a table says in their place, of a module that the side without a time may well have.
+NEWLY_TIMED, NO_LONGER_TIMED = "newly timed", "no longer timed"
 
 _TAIL = 0.025  # On each side of a 95% interval.
 #: With fewer, even the minimum and maximum do not bound the median with that confidence.

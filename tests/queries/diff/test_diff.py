@@ -128,7 +128,11 @@ def test_rows_hidden_in_a_delegate_get_a_warning(db):
     db.load(built.record, built.dump, model="opaque")  # Only the .pte tells what XNNPACK ran.
     table = db.diff("portable", "opaque")
     row = table.set_index("module").loc["stem.conv"]
-    assert (row["verdict"], row["new_ms"], row["change_ms"]) == ("removed", 0, -row["base_ms"])
+    assert (row["verdict"], row["new_ms"], row["change_ms"]) == (
+        "no longer timed",
+        0,
+        -row["base_ms"],
+    )
     assert any("looks removed" in line for line in table.attrs["warnings"])
     assert any("looks added" in line for line in db.diff("opaque", "portable").attrs["warnings"])
 
