@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
+from etdb.output.cells import rows_of
 from etdb.output.destination import Output
 from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.folding import asked_folding, require_foldable
@@ -44,7 +45,7 @@ class _MemoryPlan:
         c = view("memory_tensor").c
         tensors = sa.select(*c).where(c.method_id == method.id)
         self.tensors = quick_rows(connection, tensors.order_by(c.tensor))
-        steps = sa.select(s.instruction, s.delegate.c.backend)
+        steps = sa.select(s.instruction, s.delegate.c.backend, s.delegate.c.position.label("call"))
         steps = steps.outerjoin(s.delegate).where(s.instruction.c.method_id == method.id)
         self.instructions = quick_rows(connection, steps.order_by(s.instruction.c.position))
 
@@ -53,6 +54,13 @@ class _MemoryPlan:
         """The live bytes at each instruction. A method with none still holds its inputs."""
         live = [step.live_bytes for step in self.instructions]
         return live or [sum(arena.peak_bytes for arena in self.arenas)]
+
+    def writer(self, tensor: Row) -> str | None:
+        """Name the kernel or the delegate that first writes the tensor, if the method makes it."""
+        if tensor.kind in ("input", "state") or not self.instructions:
+            return None
+        step = self.instructions[tensor.first_instruction]
+        return f"{step.backend} {step.call}" if step.backend else step.kernel
 
 
 def memory(
@@ -87,8 +95,8 @@ def memory(
         _note_shared_arena(connection, model.id, plans)
         if whole := read_ram(connection, model.id, method, run):
             note(f"{option('by', 'part')} adds up all the RAM: {whole.describe()}")
-    columns, rows_of = _TABLES[by]
-    table = frame([row for plan in plans for row in rows_of(plan)], columns)
+    columns, rows_in = _TABLES[by]
+    table = frame([row for plan in plans for row in rows_in(plan)], columns)
     if by == "module" and not fold:
         del table["instances"]
     table.attrs["warnings"] = warnings
@@ -166,7 +174,7 @@ def _by_tensor(plan: _MemoryPlan) -> Rows:
         what = (t.tensor, t.name, t.module, t.method, t.kind, t.dtype, t.shape)
         when = (t.first_instruction, t.last_instruction, t.at_peak)
         kind = MODULE if t.has_module else OTHER
-        yield *what, t.bytes, t.arena, t.offset_bytes, *when, t.kv_cache_part, kind
+        yield *what, t.bytes, t.arena, t.offset_bytes, *when, t.kv_cache_part, plan.writer(t), kind
 
 
 def _by_instruction(plan: _MemoryPlan) -> Rows:
@@ -224,6 +232,7 @@ _TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
             last_instruction=int,
             at_peak=bool,
             kv_cache=str,
+            written_by=str,
             _kind=str,
         ),
         _by_tensor,
@@ -247,6 +256,15 @@ _TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
 }
 
 
+def with_tensor_names(tensors: pd.DataFrame) -> pd.DataFrame:
+    """Call each tensor that the files do not name after what writes it, or else after its kind."""
+    unnamed = [
+        f"(output of {row['written_by']})" if row["written_by"] else f"({row['kind']})"
+        for row in rows_of(tensors[["written_by", "kind"]])
+    ]
+    return tensors.assign(name=tensors["name"].where(tensors["name"].notna(), unnamed))
+
+
 #: The columns to drop from a narrow terminal, in that order.
 _TENSOR_EXPENDABLE = ("tensor", "kind", "dtype", "arena", "kv_cache", "name", "shape")
 
@@ -255,6 +273,8 @@ def show(output: Output, frame: pd.DataFrame, options: dict[str, Any]) -> None:
     if options["by"] == "part":
         show_parts(output, frame)
         return
+    if output.is_for_people and options["by"] == "tensor":
+        frame = with_tensor_names(frame).drop(columns="written_by")
     if output.is_for_people:
         optional = frame.columns.intersection(["kv_cache_bytes", "shared", "kv_cache"])
         frame = frame.drop(columns=[name for name in optional if not frame[name].dropna().any()])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, bisect_right, insort
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -63,7 +64,7 @@ WHERE method_id = :id ORDER BY operator.id
 """
 #: The results of delegated operators that are returned, or read outside their delegate.
 _DELEGATE_RESULTS = """
-SELECT link.instruction_id, link.operator_id, value.dtype, value.shape
+SELECT link.instruction_id, link.operator_id, value.id, value.dtype, value.shape
 FROM instruction JOIN instruction_operator AS link ON link.instruction_id = instruction.id
 JOIN value ON value.operator_id = link.operator_id
 WHERE instruction.method_id = :id AND instruction.kind = 'delegate' AND (
@@ -73,6 +74,18 @@ WHERE instruction.method_id = :id AND instruction.kind = 'delegate' AND (
         WHERE instruction_id = link.instruction_id AND operator_id = edge.operator_id
     ))
 )"""
+#: The instructions that read each planned tensor, and those that read each value of the graph.
+_TENSOR_READERS = """
+SELECT program_tensor_id AS id, instruction_id
+FROM instruction JOIN instruction_tensor ON instruction_id = instruction.id
+WHERE method_id = :id AND NOT is_written
+"""
+_VALUE_READERS = """
+SELECT edge.value_id AS id, instruction_id
+FROM instruction JOIN instruction_operator AS link ON instruction_id = instruction.id
+JOIN edge ON edge.operator_id = link.operator_id
+WHERE method_id = :id
+"""
 _ROOT_VALUES = """
 SELECT value.name, value.kind, qualified_name, dtype, shape
 FROM stage JOIN graph ON graph.stage_id = stage.id JOIN value ON value.scope_id = graph.id
@@ -183,11 +196,41 @@ class _MethodPlan:
         instruction_id = self.instructions[tensor.first_instruction].id
         operators = self._operators[instruction_id]
         if results := _same_type(tensor, self._results[instruction_id]):
+            if len(results) > 1:
+                results = self._read_alike(tensor, results, instruction_id)
             producers = {value.operator_id for value in results}
             operators = [op for op in operators if op.id in producers]
         if len(operators) == 1:
             return full_name(operators[0].branch, operators[0].name), operators[0].module
         return None, common_module(op.module for op in operators) if operators else None
+
+    def _read_alike(self, tensor: Row, results: list[Row], call_id: int) -> list[Row]:
+        """Narrow a delegate's look-alike results to those with the same readers as the tensor.
+
+        Return them all unless the program and the graph agree on the readers of every one.
+        """
+        of_tensor, of_value = self._readers
+
+        def readers(rows: Sequence[Row]) -> frozenset[int]:
+            return frozenset(row.instruction_id for row in rows) - {call_id}
+
+        peers = _same_type(tensor, self._written[tensor.first_instruction])
+        in_program = Counter(readers(of_tensor[peer.id]) for peer in peers)
+        if in_program != Counter(readers(of_value[value.id]) for value in results):
+            return results
+        own = readers(of_tensor[tensor.id])
+        return [value for value in results if readers(of_value[value.id]) == own]
+
+    @cached_property
+    def _readers(self) -> list[dict[int | str, list[Row]]]:
+        return [self._grouped(query, "id") for query in (_TENSOR_READERS, _VALUE_READERS)]
+
+    @cached_property
+    def _written(self) -> dict[int, list[Row]]:
+        """The tensors that each instruction is the first to write, by its position."""
+        return grouped(
+            (t.first_instruction, t) for t in self.tensors if t.kind not in ("input", "state")
+        )
 
     def _buffer_of(self, tensor: Row) -> str | None:
         """Return a state tensor's buffer. Those of one type and shape pair up in input order."""
