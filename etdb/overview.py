@@ -238,7 +238,7 @@ class Overview:
         self.results = comparison.results
         first = deciding(self.results)
         self.reference = reference or _implied_reference([first] if first else self.results)
-        return answer_frame(comparison, options)
+        return answer_frame(comparison, options, with_kinds=True)
 
     def _baseline_with_values(self) -> str | None:
         with suppress(NoDataError):

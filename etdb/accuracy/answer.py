@@ -23,6 +23,7 @@ from etdb.store import Store, names
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, read_snapshots
 from etdb.text.arguments import option
+from etdb.values.frames import public_columns
 from etdb.values.snapshots import Snapshot
 
 
@@ -140,9 +141,12 @@ def _compare_recordings(
     return Comparison(target, reference, results)
 
 
-def answer_frame(comparison: Comparison, options: AccuracyOptions) -> pd.DataFrame:
+def answer_frame(
+    comparison: Comparison, options: AccuracyOptions, with_kinds: bool = False
+) -> pd.DataFrame:
     results = comparison.results
     frame = results_frame(results, options.by)
+    frame = frame if with_kinds else public_columns(frame)
     frame.attrs.update(headline=messages.headline(results), lines=messages.lines(results))
     frame.attrs.update(suspects=messages.suspects(results), unchecked=messages.unchecked(results))
     messages.warn_of_gaps(results)

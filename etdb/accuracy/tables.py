@@ -59,7 +59,7 @@ def _nodes(result: StepResult) -> Iterator[Cells]:
         names = node.name, node.module, each.reference and each.reference.name
         found = each.verdict, blame == CAUSE, here and here.origin
         rest = node.kind, result.mode, node.source, result.target.method, blame
-        yield *names, *_node_scores(each), *found, *rest
+        yield *names, *_node_scores(each), *found, *rest, each.is_non_finite
 
 
 def _tensors(result: StepResult) -> Iterator[Cells]:
@@ -88,7 +88,8 @@ _TABLES = {
         _texts("node", "module", "matched")
         | _NODE_SCORES
         | {"verdict": str, "cause": bool}
-        | _texts("origin", "kind", "mode", "source", "method", "blame"),
+        | _texts("origin", "kind", "mode", "source", "method", "blame")
+        | {"_is_non_finite": bool},
     ),
     "tensor": (
         _tensors,

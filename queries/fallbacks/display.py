@@ -103,10 +103,11 @@ def _compact_causes(frame: pd.DataFrame) -> pd.DataFrame:
     figures += [name for name in frame if re.fullmatch("max_saving_(ms|cycles)", str(name))]
     first = ["module", "op", "fallbacks", *figures, "reason", "splits"]
     shown = frame[first].join(frame.filter([*_EXPENDABLE_BY_CAUSE[::-1], "method", "kind"]))
-    return _without_empty_columns(shown.assign(splits=shown["splits"].map(_few, "ignore")))
+    return _without_empty_columns(shown.assign(splits=shown["splits"].map(few_splits, "ignore")))
 
 
-def _few(splits: str) -> str:
+def few_splits(splits: str) -> str:
+    """Shorten a long list of splits to the first and a count."""
     gaps = splits.split(", ")
     return splits if len(gaps) <= _MOST_SPLITS else f"{gaps[0]} and {len(gaps) - 1:,} more"
 

@@ -88,7 +88,7 @@ def test_tables_lead_with_the_median_and_its_share(report):
     for table in tables(report("cnn")["time-by-module"]).values():
         names = [each["name"] for each in table["columns"]]
         assert "share_pct" not in names
-        assert names[names.index("count") + 1] in ("p50_ms", "own_p50_ms")
+        assert names[1] in ("p50_ms", "own_p50_ms")
 
 
 def test_one_iteration_is_not_called_a_median(report):

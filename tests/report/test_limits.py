@@ -46,8 +46,9 @@ def test_a_negative_time_is_left_out_and_mentioned():
 def long_plan():
     steps = pd.DataFrame({"instruction": range(MANY), "bytes": 8, "at_peak": False})
     steps.loc[4321, ["bytes", "at_peak"]] = 999, True
-    answer = Answer(steps.assign(method="forward", name="add"), None)
-    return memory({"instruction": answer, "arena": Answer(None, "none")})
+    answer = Answer(steps.assign(method="forward", name="add", module=None), None)
+    tensors = pd.DataFrame(columns=["name", "method", "kind", "bytes", "at_peak", "written_by"])
+    return memory({"instruction": answer, "tensor": Answer(tensors), "arena": Answer(None, "none")})
 
 
 def test_thinning_keeps_the_peak():
@@ -62,7 +63,7 @@ def compared(stored, values, cause):
     nodes = nodes.iloc[[0] * len(values)].reset_index(drop=True)
     nodes = nodes.assign(output_error=values, cause=nodes.index == cause)
     nodes["blame"] = nodes["cause"].map({True: "cause", False: None})
-    return accuracy(Answer(nodes, None))
+    return accuracy(Answer(nodes, with_kinds=nodes.assign(_is_non_finite=False)))
 
 
 def test_thinning_keeps_a_cause_among_larger_errors(stored):
@@ -76,7 +77,12 @@ def test_errors_with_no_logarithm_get_rows_of_their_own(stored):
     figure = figure_of(compared(stored, [0.0, None, math.inf, 0.01], cause=None))
     scale = figure.layout["yaxis"]
     labels = dict(zip(scale["tickvals"], scale["ticktext"], strict=True))
-    assert [labels[height] for height in figure.data[0]["y"]] == ["0", "no figure", "∞", "1e-2"]
+    assert [labels[height] for height in figure.data[0]["y"]] == [
+        "0",
+        "no figure",
+        "NaN or ∞",
+        "1e-2",
+    ]
 
 
 def test_a_browser_draws_what_was_cut_down_and_says_so(stored, view, tmp_path):

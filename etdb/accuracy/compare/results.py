@@ -16,6 +16,8 @@ CAUSE, REGION, DRIFT, MODEL_INPUTS = "cause", "region", "drift", "model inputs"
 LOST_START = "lost start"
 #: The `blame` of a node in a region.
 SUSPECT = "suspect"
+#: The `note` of a value whose error cannot be measured for that reason.
+NON_FINITE = "their infinities or NaNs differ"
 
 
 class ValueResult(Struct, eq=False):
@@ -52,6 +54,11 @@ class NodeResult(Struct, eq=False):
     @property
     def outputs(self) -> list[ValueResult]:
         return [value for value in self.values if value.target.role in ("output", "gradient")]
+
+    @property
+    def is_non_finite(self) -> bool:
+        """Whether an output has a NaN or an infinity on one side only."""
+        return self.verdict == DIFFERS and any(value.note == NON_FINITE for value in self.outputs)
 
     @property
     def is_compared(self) -> bool:

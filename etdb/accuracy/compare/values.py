@@ -11,6 +11,7 @@ from etdb.accuracy.compare.results import (
     AGREES,
     CHECKSUM,
     DIFFERS,
+    NON_FINITE,
     NOT_COMPARED,
     REAL_DATA,
     UNMATCHED,
@@ -21,7 +22,6 @@ from etdb.errors import EtdbError
 from etdb.values.snapshots import NOT_RECORDED, CallNode, CallValue, Statistics
 
 _ValuePair = tuple[CallValue, CallValue | None]
-_NON_FINITE = "their infinities or NaNs differ"
 _FAR_OFF = 0.01  # A relative error.
 _NAME_AND_ROLE = attrgetter("name", "role")
 
@@ -99,7 +99,7 @@ class Judge:
             verdict = DIFFERS if differs else NOT_COMPARED
             return ValueResult(actual, expected, verdict, note=str(error), is_missing=True)
         if distance is None:
-            return ValueResult(actual, expected, DIFFERS, note=_NON_FINITE)
+            return ValueResult(actual, expected, DIFFERS, note=NON_FINITE)
         metrics, error_rms, reference_rms = distance
         verdict = AGREES if error_rms <= bounds.allowed(reference_rms) else DIFFERS
         relative = statistics.ratio(error_rms, reference_rms)
@@ -155,7 +155,7 @@ def _judge_statistics(
 ) -> tuple[str, float | None, None, str | None]:
     """Return the verdict, error, metrics and note for statistics that are not equal."""
     if statistics.extremes_disagree(actual, expected):
-        return DIFFERS, None, None, _NON_FINITE
+        return DIFFERS, None, None, NON_FINITE
     count, gaps = math.prod(shape or ()), statistics.differences(actual, expected)
     verdict = DIFFERS if statistics.exceed_bounds(gaps, expected, count, bounds) else AGREES
     return verdict, statistics.min_error(gaps, expected, count), None, None

@@ -6,40 +6,65 @@ from typing import Any
 
 import pandas as pd
 
+from etdb.accuracy.compare.results import AGREES, CAUSE, DIFFERS, NOT_COMPARED, REAL_DATA, SUSPECT
 from etdb.output.cells import Cells, rows_of
 from etdb.output.readable import readable_columns
 from etdb.report import charts
-from etdb.report.colours import BLUE, GREY, INK, ORANGE, RED
+from etdb.report.colours import BLUE, GREY, INK, ORANGE, RED, Mark
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, VerdictBlock, section
+from etdb.report.sections.columns import arranged
 from etdb.results import Answer
+from etdb.text.numbers import counted
 
 _MAX_VIEWS = 12
 _VIEW_KEYS = ["method", "iteration", "rank"]
 #: Each has a shape as well as a colour. The last is drawn on top.
-_MARKS = {
-    "not compared": {"color": GREY, "symbol": "x-thin-open", "size": 7},
-    "agrees": {"color": BLUE, "symbol": "circle", "size": 7},
-    "differs": {"color": ORANGE, "symbol": "square", "size": 7},
-    "suspect": {"color": RED, "symbol": "diamond-open", "size": 11},
-    "cause": {"color": RED, "symbol": "star", "size": 17, "line": {"color": INK, "width": 1}},
+_MARKS: dict[str, dict[str, Any]] = {
+    NOT_COMPARED: {"color": GREY, "symbol": "x-thin-open", "size": 7},
+    AGREES: {"color": BLUE, "symbol": "circle", "size": 7},
+    DIFFERS: {"color": ORANGE, "symbol": "square", "size": 7},
+    SUSPECT: {"color": RED, "symbol": "diamond-open", "size": 11},
+    CAUSE: {"color": RED, "symbol": "star", "size": 17, "line": {"color": INK, "width": 1}},
 }
-_FIRST_COLUMNS = ("node", "verdict", "blame", "output_error", "own_error", "module", "source")
+#: The rows of the chart that its log scale has no place for. The last two stand above it.
+_NO_FIGURE, _ZERO, _UNMEASURED, _NON_FINITE = "no figure", "0", "differs, no figure", "NaN or ∞"
+_FIRST_COLUMNS = ("node", "verdict", "output_error", "own_error", "overflow", "module", "position")
+_MEANINGS = {
+    "output_error": "is relative, and inf where one side has NaN or infinity",
+    "own_error": "is what the node adds to its inputs' error",
+    "overflow": "is critical where NaN or infinity first appears",
+    "position": "is the node's place in the chart",
+}
+_HUGE = 1e300
 
 
 def accuracy(answer: Answer) -> Section:
+    def blocks(frame: pd.DataFrame) -> Iterator[Block]:
+        assert answer.with_kinds is not None
+        yield VerdictBlock(frame.attrs["headline"], _with_short_sources(frame))
+        nodes = frame.assign(
+            output_error=frame["output_error"].mask(answer.with_kinds["_is_non_finite"], math.inf),
+            position=frame.groupby(_VIEW_KEYS, dropna=False).cumcount(),
+        )
+        yield _chart(nodes)
+        yield arranged(
+            TableBlock("By node", _worst_first(nodes), "accuracy"), _FIRST_COLUMNS, _MEANINGS
+        )
+
     guide = (
-        "The relative error of each node's output, in order of completion. A node is marked as "
-        "the cause only on evidence about that node."
+        "The relative error of each node's output, in order of completion: higher is worse. A "
+        "node is marked as the cause only on evidence about that node, and leads the table."
     )
-    return section("Accuracy", guide, answer, _blocks, if_empty="Nothing could be compared.")
+    return section("Accuracy", guide, answer, blocks, if_empty="Nothing could be compared.")
 
 
-def _blocks(frame: pd.DataFrame) -> Iterator[Block]:
-    yield VerdictBlock(frame.attrs["headline"], _with_short_sources(frame))
-    yield _chart(frame)
-    table = frame[[*_FIRST_COLUMNS, *frame.columns.drop([*_FIRST_COLUMNS, "cause"])]]
-    verdicts = frame["verdict"].mask(frame["cause"], "cause")
-    yield TableBlock("By node", table.assign(verdict=verdicts), "accuracy")
+def _worst_first(nodes: pd.DataFrame) -> pd.DataFrame:
+    """List the blamed nodes, those that differ, those that agree, then the rest, each in order."""
+    ranks = nodes["verdict"].map({DIFFERS: 2, AGREES: 3}).fillna(4)
+    ranks = ranks.mask(nodes["blame"].notna(), 1).mask(nodes["cause"], 0)
+    verdicts = nodes["verdict"].mask(nodes["blame"].notna(), nodes["blame"])
+    table = nodes.assign(verdict=verdicts).drop(columns=["cause", "blame"])
+    return table.loc[ranks.sort_values(kind="stable").index]
 
 
 def _with_short_sources(frame: pd.DataFrame) -> list[str]:
@@ -58,54 +83,81 @@ def _chart(frame: pd.DataFrame) -> Chart:
     return Chart({_view_name(rows): _errors(rows, notes) for rows in shown}, "Show")
 
 
+def _where(rows: pd.DataFrame) -> Cells:
+    (first,) = rows_of(rows.head(1)[_VIEW_KEYS])
+    return {name: value for name, value in first.items() if value is not None}
+
+
 def _view_name(rows: pd.DataFrame) -> str:
-    (first,) = rows_of(rows.head(1))
-    return ", ".join(f"{name} {first[name]}" for name in _VIEW_KEYS if first[name] is not None)
+    return ", ".join(f"{name} {value}" for name, value in _where(rows).items())
 
 
 def _errors(rows: pd.DataFrame, notes: Sequence[str]) -> Figure:
-    rows = rows.assign(position=range(len(rows)))
-    errors = rows["output_error"].astype(float).clip(upper=1e300)
+    errors = rows["output_error"].clip(upper=_HUGE)
+    errors = errors.mask(errors.isna() & rows["verdict"].eq(DIFFERS), _HUGE)
     shown = charts.downsample(rows, errors.mask(rows["blame"].notna(), math.inf))
-    heights, scale = _scale(charts.values(shown, "output_error"))
-    marks = shown["verdict"].where(shown["verdict"].isin(list(_MARKS)), "not compared")
-    marks = marks.mask(shown["blame"].isin(["cause", "suspect"]), shown["blame"])
+    places = list(map(_place, charts.values(shown, "output_error"), shown["verdict"]))
+    heights, scale, dividers = _scale(places)
+    marks = shown["verdict"].where(shown["verdict"].isin(list(_MARKS)), NOT_COMPARED)
+    marks = marks.mask(shown["blame"].isin([CAUSE, SUSPECT]), shown["blame"])
     shown = shown.assign(height=heights, mark=marks)
     present = {mark: shown[shown["mark"] == mark] for mark in _MARKS if mark in set(shown["mark"])}
-    is_exact = rows["mode"].eq("real_data").all()
+    is_exact = rows["mode"].eq(REAL_DATA).all()
     return Figure(
         [_points(group, mark) for mark, group in present.items()],
         charts.layout(
             320,
-            xaxis=charts.counting_axis("node", len(rows)),
+            xaxis=charts.counting_axis("position of the node", len(rows)),
             yaxis=charts.axis(
                 "relative L2 error" if is_exact else "least relative L2 error",
                 zeroline=False,
                 **scale,
             ),
             annotations=[_arrow(row, len(rows)) for row in rows_of(shown[shown["cause"]])],
+            shapes=list(map(_divider, dividers)),
         ),
-        {mark: str(_MARKS[mark]["color"]) for mark in present},
+        {mark: Mark(_MARKS[mark]["color"], _MARKS[mark]["symbol"]) for mark in present},
         [*notes, *charts.left_out(len(shown), len(rows), "nodes: the worst of each stretch")],
+        _where(rows),
+        _description(rows),
     )
 
 
-def _scale(errors: Sequence[float | None]) -> tuple[list[float], dict[str, Any]]:
-    """Return heights and ticks on a log scale, with extra rows for zero, infinity and unknown."""
-    logs = [math.log10(error) for error in errors if error and math.isfinite(error)]
+def _description(rows: pd.DataFrame) -> str:
+    differing = int(rows["verdict"].eq(DIFFERS).sum())
+    words = f"The error of {counted(len(rows), 'node')}, in order. Differing: {differing:,}."
+    return words + "".join(f" The cause is {node}." for node in rows["node"][rows["cause"]])
+
+
+def _place(error: float | None, verdict: str) -> float | str:
+    """Return an error's power of ten, or else the name of the row that it is drawn in."""
+    if error is None:
+        return _UNMEASURED if verdict == DIFFERS else _NO_FIGURE
+    if error == 0:
+        return _ZERO
+    return math.log10(error) if math.isfinite(error) else _NON_FINITE
+
+
+def _scale(places: Sequence[float | str]) -> tuple[list[float], dict[str, Any], list[float]]:
+    """Return the heights, the axis, and the heights of lines that set apart rows off the scale."""
+    logs = [place for place in places if not isinstance(place, str)]
     low, high = (math.floor(min(logs)), math.ceil(max(logs))) if logs else (0, -1)
     step = max(1, math.ceil((high - low) / 6))
-    ticks = {power: f"1e{power}" if power else "1" for power in range(low, high + step, step)}
-    top = max(ticks, default=high)
-    extras = {
-        0: (low - step, "0"),
-        None: (low - 2 * step, "no figure"),
-        math.inf: (top + step, "∞"),
-    }
-    ticks |= {extras[error][0]: extras[error][1] for error in errors if error in extras}
-    heights = [extras[e][0] if e is None or e in extras else math.log10(e) for e in errors]
-    span = [min(ticks) - step / 2, max(ticks) + step]
-    return heights, {"tickvals": list(ticks), "ticktext": list(ticks.values()), "range": span}
+    powers = range(low, high + step, step)
+    below = [row for row in (_NO_FIGURE, _ZERO) if row in places]
+    above = [row for row in (_UNMEASURED, _NON_FINITE) if row in places]
+    labels = [*below, *(f"1e{power}" if power else "1" for power in powers), *above]
+    ticks = {label: low + step * (index - len(below)) for index, label in enumerate(labels)}
+    heights = [ticks[place] if isinstance(place, str) else place for place in places]
+    dividers = [ticks[_NO_FIGURE] + step / 2] if _NO_FIGURE in ticks else []
+    dividers += [ticks[row] - step / 2 for row in above[:1]]
+    span = [ticks[labels[0]] - step / 2, ticks[labels[-1]] + step]
+    return heights, {"tickvals": list(ticks.values()), "ticktext": labels, "range": span}, dividers
+
+
+def _divider(height: float) -> dict[str, Any]:
+    line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": height, "y1": height}
+    return line | {"line": {"color": GREY, "width": 1, "dash": "dash"}, "layer": "below"}
 
 
 def _points(rows: pd.DataFrame, mark: str) -> charts.Trace:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from etdb.output.cells import time_unit
 from etdb.queries.diff.display import summary_lines, with_resolutions
+from etdb.queries.diff.medians import ADDED, FASTER, NEWLY_TIMED, NO_LONGER_TIMED, REMOVED, SLOWER
 from etdb.report import charts
-from etdb.report.colours import BLUE, GREY, INK, PURPLE, RED, SKY
+from etdb.report.colours import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, Mark
 from etdb.report.parts import (
     FOLDED,
     Block,
@@ -19,9 +20,31 @@ from etdb.report.parts import (
     section,
     tables,
 )
+from etdb.report.sections.columns import arranged
 from etdb.results import Answer
+from etdb.text.numbers import counted
 
-_COLOURS = {"slower": RED, "added": PURPLE, "faster": BLUE, "removed": SKY}
+_COLOURS = {
+    SLOWER: RED,
+    NEWLY_TIMED: ORANGE,
+    ADDED: PURPLE,
+    FASTER: BLUE,
+    NO_LONGER_TIMED: SKY,
+    REMOVED: GREEN,
+}
+_FIRST_COLUMNS = (
+    *("module|op_type|backend", "verdict", "change_(ms|cycles)", "change_pct"),
+    "(base|new)_(ms|cycles)",
+)
+_MEANINGS = {
+    "change_low_.*": "and the next column bound the 95% confidence interval",
+    "instance_change_pct": "is the change in one instance of a repeated block",
+}
+_ONE_SIDED = (
+    f'A module that is "{NEWLY_TIMED}" or "{NO_LONGER_TIMED}" was not added or removed, as far as '
+    "the files say: one run ties no time to it, as when it is fused or is inside a delegate's "
+    "unattributed time."
+)
 
 
 def change(answers: Mapping[str, Answer]) -> Section:
@@ -33,10 +56,13 @@ def change(answers: Mapping[str, Answer]) -> Section:
             lines.append("To compare times, load an ETDump of each.")
         yield VerdictBlock(frame.attrs["headline"], lines)
         yield by_method(frame, _largest)
-        yield from tables("diff", {by: _for_people(each) for by, each in answers.items()})
+        for table in tables("diff", answers):
+            yield arranged(
+                replace(table, frame=_for_people(table.frame)), _FIRST_COLUMNS, _MEANINGS
+            )
 
     guide = (
-        "The change in each module's median time. A whisker is its 95% confidence interval. "
+        "The change in each module's own median time, without its submodules. "
         "A grey bar may be no change at all."
     )
     return section(
@@ -44,8 +70,13 @@ def change(answers: Mapping[str, Answer]) -> Section:
     )
 
 
-def _for_people(answer: Answer) -> Answer:
-    return answer if answer.frame is None else replace(answer, frame=with_resolutions(answer.frame))
+def _for_people(frame: pd.DataFrame) -> pd.DataFrame:
+    """Put the largest changes first, either way, and drop counts of instances that are equal."""
+    sizes = frame[f"change_{time_unit(frame, 'change')}"].abs()
+    frame = frame.loc[sizes.sort_values(ascending=False, kind="stable").index]
+    if "instances" in frame and frame["instances"].equals(frame["base_instances"]):
+        frame = frame.drop(columns=["base_instances", "instance_change_pct"])
+    return with_resolutions(frame)
 
 
 def _largest(rows: pd.DataFrame) -> Figure | None:
@@ -62,11 +93,16 @@ def _largest(rows: pd.DataFrame) -> Figure | None:
         [colours[verdict] for verdict in shown["verdict"]],
         **charts.hovers(shown, "module", facts),
     )
+    has_whiskers = shown[f"change_low_{unit}"].notna().any()
+    notes = charts.left_out(len(shown), len(rows), "modules: those that changed most")
+    most = rows.loc[sizes.idxmax()]
     return Figure(
         [trace, _whiskers(shown, unit)],
-        charts.bar_layout(shown["module"].tolist(), f"change in median {unit}"),
-        colours,
-        charts.left_out(len(shown), len(rows), "modules: those that changed most"),
+        charts.bar_layout(shown["module"].tolist(), f"change in own median {unit}"),
+        {**colours, **({"95% confidence interval": Mark(INK, "line")} if has_whiskers else {})},
+        notes + [_ONE_SIDED] * bool({NEWLY_TIMED, NO_LONGER_TIMED} & set(colours)),
+        description=f"The change in time of {counted(len(shown), 'module')}. The largest is "
+        f"{charts.amount(most[column], unit)}, in {most['module']}: {most['verdict']}.",
     )
 
 

@@ -6,16 +6,43 @@ from dataclasses import replace
 import pandas as pd
 
 from etdb.output.cells import Cells, rows_of, time_unit
+from etdb.queries.fallbacks.display import few_splits
 from etdb.report import charts
 from etdb.report.colours import GREEN, GREY, INK, Palette
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, by_method, section, tables
+from etdb.report.sections.columns import arranged
 from etdb.results import Answer
+from etdb.text.numbers import counted
 from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, FUSED
 
 _INSIDE, _OUTSIDE = "occurrences_in_delegated_graphs", "occurrences_in_non_delegated_graphs"
 #: The label and the colour of the operators that belong on the CPU.
 _NO_FAULT = dict.fromkeys((CUSTOM, FUSED), ("custom or optimised kernel", GREEN))
 _NO_FAULT[BOOKKEEPING] = ("bookkeeping", GREY)
+_GETITEM = "getitem"
+_DELEGATION_MEANINGS = {
+    "delegated_subgraphs": "counts the delegates",
+    "cpu_kernels": "counts the program's calls of kernels outside them",
+    "custom": "and fused are kernels that were chosen for the CPU",
+    "bookkeeping": "is asserts and arithmetic on sizes",
+}
+_FALLBACK_COLUMNS = (
+    *("module", "op", "fallbacks|operators", "(p50|time)_(ms|cycles)", "splits", "reason"),
+    *(
+        "(typical_)?share_pct",
+        "max_saving_(ms|cycles|pct)",
+        "max_merges",
+        "fix",
+        "operator",
+        "source",
+    ),
+)
+_FALLBACK_MEANINGS = {
+    "splits": "names the delegates that it keeps apart: 0→1 means that data leaves delegate 0, "
+    "passes through it on the CPU, and enters delegate 1",
+    "max_saving_(ms|cycles)": "is the most that a fix could save",
+    "max_merges": "is how many fewer delegates there could then be",
+}
 
 
 def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
@@ -29,12 +56,11 @@ def delegation(answers: Mapping[str, Answer], palette: Palette) -> Section:
                 yield Chart({"all methods": figure})
         for table in tables("delegation", answers):
             # Compile specs can hold local paths, which a shared report should not reveal.
-            yield replace(table, frame=table.frame.drop(columns="compile_specs", errors="ignore"))
+            frame = table.frame.drop(columns="compile_specs", errors="ignore")
+            frame = frame.rename(columns={_INSIDE: "delegated", _OUTSIDE: "non_delegated"})
+            yield arranged(replace(table, frame=frame), [*frame.columns[:1]], _DELEGATION_MEANINGS)
 
-    guide = (
-        "The graph's nodes inside and outside delegates, in all methods. Each output of a delegate "
-        "is read by a getitem node outside it, which costs no kernel."
-    )
+    guide = "The graph's nodes inside and outside delegates, by type, in all methods."
     return section("Delegation", guide, answers["method"], blocks)
 
 
@@ -49,18 +75,25 @@ def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure
     hovers = charts.hovers(shown, "op_type", ["delegated", "not delegated"])
     label = " or ".join(backends)
     inside = palette(label) if len(backends) == 1 else INK
+    is_free = shown["op_type"].eq(_GETITEM) & shown["not delegated"].gt(0)
+    outside = [GREY if own else palette("CPU") for own in is_free]
     traces = [
         charts.bars(charts.values(shown, "delegated"), inside, **hovers),
-        charts.bars(charts.values(shown, "not delegated"), palette("CPU"), **hovers),
+        charts.bars(charts.values(shown, "not delegated"), outside, **hovers),
     ]
     layout = charts.bar_layout(shown["op_type"].tolist(), "nodes", barmode="stack")
     if totals.max() < 8:
         layout["xaxis"]["dtick"] = 1
+    legend = ({label: inside} if backends else {}) | {"CPU": palette("CPU")}
+    if is_free.any():
+        legend["only picks an output, and runs no kernel"] = GREY
     return Figure(
         traces,
         layout,
-        ({label: inside} if backends else {}) | {"CPU": palette("CPU")},
+        legend,
         charts.left_out(len(shown), len(types), "types: the commonest whose counts are known"),
+        description=f"Nodes by operator type: {known['delegated'].sum():,} are delegated, and "
+        f"{known['not delegated'].sum():,} are not.",
     )
 
 
@@ -72,25 +105,47 @@ def fallbacks(
         yield by_method(charted, lambda rows: _costliest(rows, palette("CPU")))
         if causes is not None and causes.frame is not None:
             command = "fallbacks --by cause" + " --fold" * ("instances" in causes.frame)
-            yield TableBlock("By cause", causes.frame, command)
+            yield _fallback_table("By cause", causes.frame, command)
         if charted is not frame:
-            yield TableBlock("Folded", charted, "fallbacks --fold")
-        yield TableBlock("Fallbacks", frame, "fallbacks")
+            yield _fallback_table("By folded operator", charted, "fallbacks --fold")
+        yield _fallback_table("By operator", frame, "fallbacks")
 
     return section(
         "Fallbacks",
-        "The operators that no delegate took. With an ETDump, the costliest come first.",
+        "The operators that no delegate took, the costliest first if they were timed. A cause is "
+        "an operator together with the fallbacks that exist only because of it.",
         answer,
         blocks,
         if_empty="No operator is known to be left on the CPU.",
     )
 
 
+def _fallback_table(title: str, frame: pd.DataFrame, command: str) -> TableBlock:
+    """Give every row a reason, if only "unknown", and keep it and the splits in view."""
+    rows = rows_of(frame)
+    shown = frame.assign(
+        op=[row["op"] and _short_op(row["op"]) for row in rows],
+        reason=list(map(_reason, rows)),
+        splits=[row["splits"] and few_splits(row["splits"]).replace("->", "→") for row in rows],
+    )
+    shown = shown.drop(columns="inferred_reason", errors="ignore")
+    return arranged(TableBlock(title, shown, command), _FALLBACK_COLUMNS, _FALLBACK_MEANINGS)
+
+
+def _reason(row: Cells) -> str:
+    known: str | None = row["reason"] or row.get("inferred_reason")
+    return known or (_NO_FAULT[row["kind"]][0] if row["kind"] in _NO_FAULT else "unknown")
+
+
+def _short_op(op: str) -> str:
+    return op.removeprefix("aten.").removesuffix(".default")
+
+
 def _bar_label(row: Cells) -> str:
     """Name a fallback. A folded one is several operators, so it goes by what it calls and where."""
     if row.get("instances") is None or not row["module"]:
         return str(row["operator"] or row["op"])
-    return f"{row['module']}: {row['op'].removeprefix('aten.').removesuffix('.default')}"
+    return f"{row['module']}: {_short_op(row['op'])}"
 
 
 def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
@@ -108,4 +163,6 @@ def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
         charts.bar_layout(names, f"median {unit}"),
         dict(keys) if shown["kind"].isin(list(_NO_FAULT)).any() else {},
         charts.left_out(len(shown), len(rows), "fallbacks: the costliest that were timed"),
+        description=f"The time of {counted(len(shown), 'fallback')}. The costliest is {names[0]}, "
+        f"with {charts.amount(shown[f'p50_{unit}'].iloc[0], unit)}.",
     )

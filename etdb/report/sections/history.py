@@ -7,19 +7,20 @@ import pandas as pd
 
 from etdb.output.cells import Cells, rows_of
 from etdb.report import charts
-from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED
+from etdb.report.colours import BLUE, GREEN, INK, ORANGE, RED, Mark, pale
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, VerdictBlock, section
+from etdb.report.sections.columns import arranged
 from etdb.results import Answer
 
 _RUN, _STEP, _RECENT, _BUILD = "run", "lasting change", "unconfirmed change", "build changed"
-#: The colour and the shape of each kind of point.
 _MARKS = {
-    _RUN: (BLUE, "circle"),
-    _STEP: (RED, "diamond"),
-    _RECENT: (ORANGE, "diamond-open"),
-    _BUILD: (GREEN, "square"),
+    _RUN: Mark(BLUE, "circle"),
+    _STEP: Mark(RED, "diamond"),
+    _RECENT: Mark(ORANGE, "diamond-open"),
+    _BUILD: Mark(GREEN, "square"),
 }
 _MAX_TICKS = 8
+_FIRST_COLUMNS = ("series", "model", "run", "p50_.*", "change_pct", "change", "loaded_at")
 _ABOUT_A_CHANGE = ["series", "model", "run", "method", "phase", "change", "loaded_at", "tags"]
 
 
@@ -31,14 +32,13 @@ def history(answer: Answer, own_run: str) -> Section:
             yield VerdictBlock(frame.attrs["headline"], frame.attrs["lines"])
             yield chart
             changes = frame.dropna(subset="change").filter(_ABOUT_A_CHANGE)
-            yield TableBlock("Changes", changes, "history")
-            yield TableBlock(
-                "Latest first", frame.sort_values("loaded_at", ascending=False), "history"
-            )
+            latest = frame.sort_values("loaded_at", ascending=False)
+            yield arranged(TableBlock("Changes", changes, "history"), _FIRST_COLUMNS)
+            yield arranged(TableBlock("Latest first", latest, "history"), _FIRST_COLUMNS)
 
     return section(
         "History",
-        "The median time of each run, in the order of loading, and its 10th to 90th percentile.",
+        "The median time of each run, in the order of loading.",
         answer,
         blocks,
         if_empty="No series has two runs; load more, or name further builds with --history.",
@@ -89,25 +89,36 @@ def _figure(rows: pd.DataFrame, unit: str, own_run: str) -> Figure:
         "position",
         median,
         marker={
-            "color": [_MARKS[kind][0] for kind in kinds],
-            "symbol": [_MARKS[kind][1] for kind in kinds],
+            "color": [_MARKS[kind].colour for kind in kinds],
+            "symbol": [_MARKS[kind].shape for kind in kinds],
             "size": [12 if kind in (_STEP, _RECENT) else size for kind in kinds],
             "opacity": 1,
             "line": {"width": [2 * (kind == _RECENT) for kind in kinds]},
         },
         **charts.hovers(shown, "name", facts),
     )
-    legend = {kind: colour for kind, (colour, _) in _MARKS.items() if kind in kinds}
+    legend = {kind: mark for kind, mark in _MARKS.items() if kind in kinds}
+    legend["10th to 90th percentile"] = Mark(pale(pale(BLUE)))
     traces = [charts.spread_band(shown, "position", unit), points]
     if not (own := rows[rows["name"] == own_run]).empty:
         traces.append(_ring(own, median))
-        legend["this report's run, ringed"] = INK
+        legend["this report's run"] = Mark(INK, "circle-open")
     return Figure(
         traces,
         _layout(rows, unit),
         legend,
         charts.left_out(len(shown), len(rows), "runs: the changes and the slowest of each stretch"),
+        _where(rows),
+        f"The median time of {len(rows):,} runs, from {charts.amount(rows[median].iloc[0], unit)} "
+        f"in the first to {charts.amount(rows[median].iloc[-1], unit)} in the latest.",
     )
+
+
+def _where(rows: pd.DataFrame) -> Cells:
+    """Return what a series' rows share. One from runners' logs can span several methods."""
+    keys = rows.filter(["series", "method", "phase"])
+    [first] = rows_of(keys.head(1))
+    return {name: value for name, value in first.items() if keys[name].nunique(dropna=False) == 1}
 
 
 def _ring(row: pd.DataFrame, median: str) -> charts.Trace:

@@ -7,14 +7,19 @@ from dataclasses import replace
 import pandas as pd
 
 from etdb.output.cells import Cells, rows_of, time_unit
+from etdb.output.readable import MISSING, readable_columns
+from etdb.output.times import times_for_people
+from etdb.output.wide_table import wide_table
 from etdb.report import charts
-from etdb.report.colours import BLUE, INK, NO_BACKEND, RED, Palette
+from etdb.report.colours import BLUE, INK, NO_BACKEND, RED, Mark, Palette
 from etdb.report.icicle import Leaf, icicle
 from etdb.report.parts import (
+    FOLDED,
     Block,
     Chart,
     Figure,
     Section,
+    TableBlock,
     TimedKey,
     by_method,
     rows_timed,
@@ -23,14 +28,23 @@ from etdb.report.parts import (
     timed_keys,
     timed_label,
 )
+from etdb.report.sections.columns import arranged
 from etdb.results import Answer
 
 #: Beyond this ratio of slowest to fastest, a linear axis flattens the ordinary iterations.
 _WIDEST_LINEAR = 10
-_OWN_AND_TOTAL = (
-    "a module's own time, and its share, leave out its submodules. Its total includes them, and "
-    "the unattributed time of each delegate that lies wholly inside it"
+_FIRST_COLUMNS = (
+    "(own_)?(p50|time)_(ms|cycles)",
+    "(own_|typical_)?share_pct",
+    "total_.*",
+    "instances|module|backend|source|code",
 )
+_MEANINGS = {
+    "p50_.*": "is the median",
+    "typical_share_pct": "is its share of the method's median",
+    "own_(p50|time)_.*": "leaves out the module's submodules",
+    "total_.*": "includes them, and the unattributed time of delegates inside it",
+}
 #: A sum of medians that is this far from the method's median is remarked on.
 _NOTABLE_GAP = 0.02
 
@@ -54,7 +68,8 @@ def time_by_module(
             names = {leaf.name for leaf in placed}
             leaves = [leaf for leaf in leaves if leaf.name not in names] + placed
         remarks = _remarks(rows, sum(leaf.amount for leaf in leaves), whole, unit)
-        figure = icicle(timed_label(key), leaves, unit, palette, whole)
+        modules = _own_and_total(latency[f"{FOLDED * (merged is not None)}module"], key, unit)
+        figure = icicle(timed_label(key), leaves, unit, palette, whole, modules)
         return figure and replace(figure, notes=[*remarks, *figure.notes])
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
@@ -63,17 +78,40 @@ def time_by_module(
             unfolded = {f"{label}, each instance": own for label, own in chart.views.items()}
             chart = Chart({**by_method(frame, lambda rows: draw(rows, merged)).views, **unfolded})
         yield chart
-        for table in tables("latency", latency):
-            is_by_module = table.title.endswith(" module")
-            yield replace(table, notes=[*table.notes, _OWN_AND_TOTAL]) if is_by_module else table
+        yield from map(_times_table, tables("latency", latency))
 
     time = "median time" if has_medians(latency["method"]) else "time"
     guide = (
-        f"An operator's width is its {time}, and a module's is the sum of the boxes in it. "
-        "Click a box to zoom in, and the bar above to zoom out."
+        f"An operator's width is its {time}. A module's is its total: the sum of the boxes in it, "
+        "submodules included."
     )
     guide += " A * stands for all the instances of a repeated block." * (merged is not None)
     return section("Time by module", guide, latency["operator"], blocks)
+
+
+def _times_table(table: TableBlock) -> TableBlock:
+    """Lead with what a row is and its time. Beside a total, say that the share is of own time."""
+    frame = wide_table(table.frame)
+    if frame.columns.str.startswith("total_").any():
+        shares = dict.fromkeys(("typical_share_pct", "share_pct"), "own_share_pct")
+        frame = frame.rename(columns=shares)
+    return arranged(replace(table, frame=frame), [*frame.columns[:1], *_FIRST_COLUMNS], _MEANINGS)
+
+
+def _own_and_total(modules: Answer, key: TimedKey, unit: str) -> dict[str, list[str]]:
+    """Return each module's two times as the table has them, for the label of its box."""
+    if modules.frame is None:
+        return {}
+    rows = times_for_people(rows_timed(modules.frame, key))
+    times = readable_columns(rows.filter(regex=f"^(own|total)_(p50|time)_{unit}$"))
+    return {
+        module: [
+            f"{time.name.partition('_')[0]} time: {time.cells[row]} {unit}"
+            for time in times
+            if time.cells[row] != MISSING
+        ]
+        for row, module in enumerate(rows["module"])
+    }
 
 
 def has_medians(methods: Answer) -> bool:
@@ -102,7 +140,8 @@ def _remarks(rows: pd.DataFrame, drawn: float, whole: float | None, unit: str) -
     if whole and abs(drawn - whole) > _NOTABLE_GAP * whole:
         yield (
             f"Medians do not add up exactly: these come to {charts.amount(drawn, unit)}, "
-            f"and the method's is {charts.amount(whole, unit)}. Shares are of the method's."
+            f"and the method's is {charts.amount(whole, unit)}. Shares are of the method's. "
+            "A module's box can differ from its total in the table in the same way."
         )
 
 
@@ -124,7 +163,8 @@ def spread(iterations: Answer, methods: Answer) -> Section:
             brief = frame.filter(["iteration", "method", f"p50_{unit}", "outlier", *of_llm])
             brief = brief.rename(columns={f"p50_{unit}": f"time_{unit}"})
             yield chart
-            yield from tables("latency", {"iteration": replace(iterations, frame=brief)})
+            (table,) = tables("latency", {"iteration": replace(iterations, frame=brief)})
+            yield arranged(replace(table, title="Slowest first"), ("iteration", "time_.*"))
 
     return section(
         "Iterations",
@@ -157,11 +197,13 @@ def _spread(rows: pd.DataFrame, whole: Cells) -> Figure:
         ],
         hoverinfo="text",
     )
-    legend = {"iteration": BLUE} | ({"outlier": RED} if any(outliers) else {})
+    legend = {"iteration": Mark(BLUE, "circle")}
+    if any(outliers):
+        legend["outlier"] = Mark(RED, "diamond")
     traces = [points]
     if (median := whole.get(f"p50_{unit}")) is not None:
         traces.insert(0, charts.level(numbers[0], numbers[-1], median))
-        legend[f"median, {charts.amount(median, unit)}"] = INK
+        legend[f"median, {charts.amount(median, unit)}"] = Mark(INK, "dot")
     if 0 < _WIDEST_LINEAR * min(times) < max(times):
         heights = charts.axis(f"{unit}, log scale", type="log", tickvals=_round_numbers(times))
     else:
@@ -172,6 +214,8 @@ def _spread(rows: pd.DataFrame, whole: Cells) -> Figure:
         charts.layout(260, xaxis=charts.counting_axis(title, numbers[-1]), yaxis=heights),
         legend,
         charts.left_out(len(shown), len(rows), "iterations: the slowest of each stretch"),
+        description=f"The time of {len(rows):,} iterations, in order: from "
+        f"{charts.amount(rows[f'p50_{unit}'].min(), unit)} to {charts.amount(max(times), unit)}.",
     )
 
 

@@ -9,24 +9,29 @@ from etdb.output.cells import rows_of, time_unit
 from etdb.report import charts
 from etdb.report.colours import NO_BACKEND, Palette, ink_on, pale
 from etdb.report.parts import Block, Figure, Section, TableBlock, by_method, section
+from etdb.report.sections.columns import arranged
 from etdb.report.sections.time import has_medians
 from etdb.results import Answer
+from etdb.text.numbers import counted
 
 _LANE_HEIGHT = 34
 #: Text is what makes a bar slow to draw, so only the longest bars get any.
 _MAX_LABELS = 150
+_FIRST_COLUMNS = ("name", "duration_.*", "start_.*", "backend", "module", "source")
+_MEANINGS = {"depth": "is the event's row in the chart, and its duration includes the rows below"}
 
 
 def timeline(answer: Answer, methods: Answer, palette: Palette) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         yield by_method(frame, lambda rows: _slices(rows, palette))
-        yield TableBlock("Events", frame, "export --to perfetto")
+        length = f"duration_{time_unit(frame, 'start')}"
+        # An event that is not placed has no start, which says as much.
+        events = frame.drop(columns="is_placed").sort_values(length, ascending=False, kind="stable")
+        table = TableBlock("Longest events", events, "export --to perfetto")
+        yield arranged(table, _FIRST_COLUMNS, _MEANINGS)
 
     which = "iteration nearest the median" if has_medians(methods) else "only iteration"
-    guide = (
-        f"The {which}. Each row runs inside the one above it. Drag to zoom in, and double-click "
-        "to zoom out."
-    )
+    guide = f"The {which}, from start to end. Each row runs inside the one above it."
     # What is said of a method's median holds for the iteration that was chosen by it.
     warnings = tuple(dict.fromkeys([*methods.warnings, *answer.warnings]))
     return section("Timeline", guide, replace(answer, warnings=warnings), blocks)
@@ -57,7 +62,12 @@ def _slices(rows: pd.DataFrame, palette: Palette) -> Figure | None:
         yaxis={"visible": False, "fixedrange": True, "range": [count - 0.5, -0.5]},
     )
     legend = {backend: palette(backend) for backend in sorted(set(shown["backend"]))}
-    return Figure([_bars(shown, unit, palette) | {"y": lanes.tolist()}], layout, legend, notes)
+    trace = _bars(shown, unit, palette) | {"y": lanes.tolist()}
+    description = (
+        f"{counted(len(shown), 'event')} of iteration {rows['iteration'].iloc[0]}, in order of "
+        f"time. The longest takes {charts.amount(shown[length].max(), unit)}."
+    )
+    return Figure([trace], layout, legend, notes, description=description)
 
 
 def _bars(rows: pd.DataFrame, unit: str, palette: Palette) -> charts.Trace:
