@@ -5,7 +5,6 @@
 class GraphArrangement {
   static TITLE = 30; // The height of an open group's title bar.
   static PADDING = 14;
-  static WIDENING = 1.25; // Leaves room in each box for an amount.
   static ROW_GAP = 24;
 
   // By node, in reading order: {node, isOpen, x, y, width, height}.
@@ -39,13 +38,15 @@ class GraphArrangement {
   #group(node) {
     const { TITLE, PADDING } = GraphArrangement;
     const layout = this.#layout(node);
-    const boxes = this.folding.shownChildren(node).map((child, i) => this.#box(child, layout.boxes[i]));
+    // Widening leaves room in each box for an amount. A narrow layout can afford more of it.
+    const widening = Math.max(1.25, Math.min(560 / layout.width, 1.7));
+    const boxes = this.folding.shownChildren(node).map((child, i) => this.#box(child, layout.boxes[i], widening));
     const stretch = stretchAround(boxes);
-    const contentWidth = stretch(layout.width * GraphArrangement.WIDENING);
+    const contentWidth = stretch(layout.width * widening);
     const titleWidth = node.parent ? Math.min(node.label.length, 36) * 7.5 + (node.kind === "repeat" ? 250 : 130) : 0;
     const width = Math.max(contentWidth + 2 * PADDING, titleWidth);
-    const across = (x) => stretch(x) + (width - contentWidth) / 2;
-    for (const box of boxes) box.x = across(box.centre) - box.width / 2;
+    const across = (x) => stretch(x * widening) + (width - contentWidth) / 2;
+    for (const box of boxes) box.x = across(box.closed.middle) - box.width / 2;
 
     const rows = this.#rows(boxes);
     const routes = layout.edges.flatMap((edge, i) => routeEdge(edge, node.wires[i] ?? [], boxes, rows, across));
@@ -68,16 +69,15 @@ class GraphArrangement {
     return { width: 160, boxes, edges: [] };
   }
 
-  #box(node, [x, y, width, height]) {
-    const { WIDENING } = GraphArrangement;
+  #box(node, [x, y, width, height], widening) {
     const inner = node.isGroup && this.folding.isOpen(node) ? this.#group(node) : undefined;
-    const closed = { width: width * WIDENING, top: y, bottom: y + height };
+    const closed = { width: width * widening, middle: x + width / 2, top: y, bottom: y + height };
     return {
       node,
       inner,
       closed,
-      centre: (x + width / 2) * WIDENING,
-      width: inner?.width ?? closed.width,
+      centre: closed.middle * widening,
+      width: inner?.width ?? Math.min(closed.width, Math.max(width * 1.25, 190)),
       height: inner?.height ?? height,
     };
   }

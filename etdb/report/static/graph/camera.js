@@ -80,7 +80,7 @@ class GraphCamera {
 
   // Puts a box in the middle, at a scale that can be read.
   centreOn(box) {
-    this.scale = Math.max(this.scale, GraphCamera.READABLE);
+    this.scale = Math.max(this.scale, 0.9);
     const centred = (from, length, seen, whole) => {
       const margin = GraphCamera.#MARGIN / this.scale;
       if (whole <= seen) return (whole - seen) / 2;

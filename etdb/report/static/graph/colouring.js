@@ -36,7 +36,7 @@ class GraphColouring {
 
   // Stretches the scale over these nodes, so that the inside of a small module has contrast too.
   scaleTo(nodes) {
-    const known = nodes.map((node) => this.amount(node)).filter((amount) => amount?.value !== undefined);
+    const known = nodes.map((node) => this.amount(node)).filter((amount) => amount?.value < Number.MAX_VALUE);
     this.#largest = known.reduce((most, amount) => (amount.value > most.value ? amount : most), known[0]);
   }
 
@@ -57,7 +57,8 @@ class GraphColouring {
     const amount = this.amount(node);
     if (!amount) return {};
     if (amount.value === undefined) return { isUnknown: true };
-    const part = amount.value > 0 ? Math.sqrt(amount.value / this.#largest.value) : 0;
+    // An error that is NaN or infinite has the largest value there is, beyond the scale's end.
+    const part = amount.value > 0 ? Math.sqrt(amount.value / (this.#largest?.value ?? 0)) : 0;
     return { tint: GraphColouring.#TINTS[this.measure], strength: Math.round(5 + 55 * Math.min(part, 1)) };
   }
 
@@ -81,7 +82,7 @@ class GraphColouring {
     const categories = this.shares(this.graph.root)
       .filter(({ name }) => name !== "unknown")
       .map(({ name, colour }) => entry(this.#isScale ? "strip" : "swatch", name, colour));
-    const entries = [element("b", {}, title ?? GraphColouring.MEASURES[this.measure])];
+    const entries = [element("strong", {}, title ?? GraphColouring.MEASURES[this.measure])];
     if (missing) entries.push(element("span", { className: "lacking" }, missing));
     if (!this.#isScale) entries.push(...categories);
     else if (this.#largest) {

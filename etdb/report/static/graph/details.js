@@ -65,7 +65,7 @@ class GraphDetails {
     ];
     return [
       path.length && element("p", { className: "path" }, ...path.slice(0, -1)),
-      element("h3", {}, node.name),
+      element("h3", {}, ...node.name.split(/(?<=[._])/).flatMap((piece) => [piece, element("wbr")])),
       element("p", { className: "about" }, about.filter(Boolean).join(" · ")),
       node.layout_note && element("p", { className: "about" }, node.layout_note),
     ];
@@ -103,14 +103,14 @@ class GraphDetails {
     if (!amount) return undefined;
     const share = amount.share === undefined ? "" : ` · ${amount.share < 0.1 && amount.share > 0 ? "<0.1" : amount.share.toFixed(1)}%`;
     const isEstimate = amount.basis === "estimated" && !amount.text.includes("estimate");
-    return [element("b", {}, amount.text), share, isEstimate ? " (estimated)" : "", this.#small(amount.note)];
+    return [element("strong", {}, amount.text), share, isEstimate ? " (estimated)" : "", this.#small(amount.note)];
   }
 
   #facts(node) {
     const { colouring, graph } = this.view;
     const counts = (category) => {
       const shares = colouring.shares(node, category);
-      const texts = shares.map(({ name, count }) => (node.isGroup ? `${name} ×${count.toLocaleString("en")}` : name));
+      const texts = shares.map(({ name, count }) => (node.isGroup ? `${name}\u00a0×${count.toLocaleString("en")}` : name));
       return texts.length && [texts.join(", ")];
     };
     const time = (key) => this.#amount(node[key]?.[colouring.timing]);
@@ -138,19 +138,22 @@ class GraphDetails {
     return element("button", { className: "link", onclick }, countOf(group.fallbacks, "operator"));
   }
 
-  #fallback({ reason, fix, role, fallbacks }) {
+  #fallback({ reason, fix, role, fallbacks, root_cause: causeName }) {
     if (!reason && !fix) return undefined;
     const title = fallbacks ? "Why it falls back" : `Why it is on the CPU${role ? ` (${role})` : ""}`;
-    return this.#part(title, element("p", {}, reason ?? ""), this.#fix(fix));
+    const [cause] = causeName ? this.view.graph.named(causeName) : [];
+    const origin = cause ? element("p", {}, "Caused by ", this.#link(cause)) : "";
+    return this.#part(title, element("p", {}, reason ?? ""), origin, this.#fix(fix));
   }
 
   #fix(fix) {
-    return fix ? element("p", { className: "remedy" }, element("b", {}, "Fix: "), fix) : "";
+    return fix ? element("p", { className: "remedy" }, element("strong", {}, "Fix: "), fix) : "";
   }
 
   #source({ source, code }) {
     if (!source && !code) return undefined;
-    return this.#part("Source", element("p", {}, source ?? ""), code ? element("code", { className: "line" }, code) : "");
+    const place = element("p", { title: source ?? "" }, source?.replace(/^.*[\\/](site|dist)-packages[\\/]/, "") ?? "");
+    return this.#part("Source", place, code ? element("code", { className: "line" }, code) : "");
   }
 
   // A node's own findings come with their fixes. Those about something inside it lead there.

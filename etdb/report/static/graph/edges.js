@@ -3,32 +3,45 @@
 // Carries an edge of a layout over to the stretched one. It keeps its side of every box, because it
 // is pinned where it enters and leaves each row. Values that meet an open box apart get a route each.
 function routeEdge([from, to, curve], values, boxes, rows, across) {
-  const { WIDENING } = GraphArrangement;
   const [source, target] = [boxes[from], boxes[to]];
   const firstGap = source ? source.row.index + 1 : 0;
   const passed = rows.slice(firstGap, target ? target.row.index : rows.length);
-  const pinAt = (y) => across(curveXAt(curve, y) * WIDENING);
+  const pinAt = (y) => across(curveXAt(curve, y));
   const pins = passed.flatMap(({ top, bottom, hasOpenBox }) =>
     (hasOpenBox ? [(top + bottom) / 2, (top + bottom) / 2] : [top, bottom]).map(pinAt),
   );
   const endAt = (box, x, crossing) => {
-    if (!box) return across(x * WIDENING);
+    if (!box) return across(x);
     if (crossing !== undefined) return box.x + crossing;
     const limit = box.width / 2 - 12;
-    const offset = x * WIDENING - box.centre;
-    return box.x + box.width / 2 + (Math.abs(offset) < 3 ? 0 : Math.max(-limit, Math.min(offset, limit)));
+    return box.x + box.width / 2 + Math.max(-limit, Math.min((x - box.closed.middle) * 1.25, limit));
   };
   const routes = new Map();
   for (const value of values) {
     const inlet = target?.inner?.inlets.get(value);
-    const start = endAt(source, curve[0], source?.inner?.outlets.get(value));
-    const end = endAt(target, curve.at(-2), inlet);
-    const key = `${start} ${end}`;
-    const hasArrow = Boolean(target) && inlet === undefined;
-    if (!routes.has(key)) routes.set(key, { source, target, firstGap, hasArrow, xs: [start, ...pins, end], values: [] });
+    const outlet = source?.inner?.outlets.get(value);
+    const key = `${outlet} ${inlet}`;
+    if (!routes.has(key)) {
+      const xs = [endAt(source, curve[0], outlet), ...straightened(pins), endAt(target, curve.at(-2), inlet)];
+      const hasArrow = Boolean(target) && inlet === undefined;
+      // An end on a closed box slides along it, where a short slide makes the edge straight.
+      const canSlide = (box, from, to) => Math.abs(from - to) < 28 && to > box.x + 12 && to < box.x + box.width - 12;
+      if (hasArrow && canSlide(target, xs.at(-1), xs.at(-2))) xs[xs.length - 1] = xs.at(-2);
+      else if (source && outlet === undefined && canSlide(source, xs[0], xs[1])) xs[0] = xs[1];
+      // A value that crosses two borders in a row goes straight through them.
+      if (!source && inlet !== undefined && boxes.length === 1) xs[0] = xs[1];
+      if (!target && outlet !== undefined && !pins.length) xs[1] = xs[0];
+      routes.set(key, { source, target, firstGap, hasArrow, xs, values: [] });
+    }
     routes.get(key).values.push(value);
   }
   return [...routes.values()];
+}
+
+// Drops sideways moves that are too small to be meant.
+function straightened(xs) {
+  let lane = xs[0];
+  return xs.map((x) => (lane = Math.abs(x - lane) < 7 ? lane : x));
 }
 
 // The x at which a downward Bézier path, as a flat list of coordinates, reaches y.

@@ -1,32 +1,34 @@
 "use strict";
 
-// Chooses what is open at first: the weightiest group, again and again, while the graph would stay
-// readable. A graph of very few boxes is opened further even if it then overflows the view.
+// Chooses what is open at first. A group that holds most of the model is always opened, and the
+// innermost such is returned. Then the weightiest groups are, while the whole graph stays readable.
 function openFirstView(graph, folding, camera) {
-  const [FEWEST_BOXES, MOST_BOXES, MOST_TRIES] = [8, 45, 12];
-  const isTimed = graph.root.children.some((node) => node.total?.[0]?.value);
-  const weight = (node) => (isTimed ? (node.total?.[0]?.value ?? 0) : 0) + (node.operators ?? 0) * 1e-9;
+  const [MOST_BOXES, MOST_TRIES] = [45, 8];
+  const holdsMost = (node) => node.operators > 1 && node.operators * 2 > graph.root.operators;
+  let core = graph.root;
+  for (let next; (next = folding.shownChildren(core).find(holdsMost)); core = next) folding.open(next);
+
+  const time = (node) => node.total?.[0]?.value ?? 0;
+  const byWeight = (one, other) => time(other) - time(one) || other.operators - one.operators;
   const tried = new Set();
   let shown = new GraphArrangement(graph, folding);
   while (tried.size < MOST_TRIES) {
-    const closed = [...shown.boxes.values()].filter(({ isOpen }) => !isOpen).map(({ node }) => node);
-    const [heaviest] = closed.filter((node) => node.operators > 1 && !tried.has(node)).sort((one, other) => weight(other) - weight(one));
-    if (!heaviest) return;
+    const isCandidate = (node) => node.operators > 1 && !node.role && !folding.isOpen(node) && !tried.has(node);
+    const [heaviest] = [...shown.boxes.keys()].filter(isCandidate).sort(byWeight);
+    if (!heaviest) break;
     tried.add(heaviest);
     folding.open(heaviest);
     const opened = new GraphArrangement(graph, folding);
     const { across, down } = camera.fitting(opened);
-    const working = closed.filter(({ kind }) => kind !== "input" && kind !== "output");
-    const isSparse = working.length < FEWEST_BOXES && heaviest.operators * 2 > graph.root.operators;
-    const fits = Math.min(across, down) >= GraphCamera.READABLE && opened.boxes.size <= MOST_BOXES;
-    if (isSparse || fits) shown = opened;
+    if (Math.min(across, down) >= GraphCamera.READABLE && opened.boxes.size <= MOST_BOXES) shown = opened;
     else folding.close(heaviest);
   }
+  return core;
 }
 
-// Time is the first colour, unless most operators have none of their own.
+// Time is the first colour, unless few operators have one of their own.
 function firstGraphMeasure(graph) {
   const operators = graph.nodes.filter((node) => node.kind === "operator");
   const timed = operators.filter((node) => node.total?.[0]?.value !== undefined);
-  return timed.length * 3 > operators.length ? "time" : "backend";
+  return timed.length * 5 > operators.length ? "time" : "backend";
 }

@@ -88,12 +88,13 @@ class GraphView {
     this.selected = undefined;
     this.search.clear();
     this.folding.closeAll();
-    openFirstView(this.graph, this.folding, this.camera);
+    const core = openFirstView(this.graph, this.folding, this.camera);
     this.#arrange();
     this.highlight(undefined);
     this.select(undefined);
     const [first] = this.arrangement.boxes.values();
     this.camera.fit(GraphCamera.READABLE, first && first.x + first.width / 2);
+    if (core.parent) this.camera.bringIntoView(this.arrangement.boxes.get(core));
   }
 
   recolour(choice) {
