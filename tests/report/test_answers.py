@@ -14,6 +14,7 @@ from tests.report.viewer import figures, sections, tables, words
 from tests.support.cases import files
 from tests.support.exports import build
 from tests.support.failures import load_failure
+from tests.support.llm_builds import load_build
 from tests.support.models import Cnn
 from tests.support.phased import load_chat
 from tests.support.retimed import retimed
@@ -30,11 +31,11 @@ def labelled(section):
     """The first figure's bars, as {heading: {label: (length, words)}}."""
     figure = next(iter(figures(section).values()))
     [bars], layout = figure["data"], figure["layout"]
-    headings = {each["y"]: each["text"][3:-4] for each in layout["annotations"]}
+    texts = {each["y"]: each["text"] for each in layout["annotations"]}
     found = {}
-    for row, length, amount in zip(bars["y"], bars["x"], bars["text"], strict=True):
-        heading = headings[max(place for place in headings if place < row)]
-        found.setdefault(heading, {})[layout["yaxis"]["ticktext"][row]] = length, amount
+    for row, length, label in zip(bars["y"], bars["x"], layout["yaxis"]["ticktext"], strict=True):
+        heading = texts[max(set(range(row)) - set(bars["y"]))][3:-4]
+        found.setdefault(heading, {})[label] = length, texts[row]
     return found
 
 
@@ -59,7 +60,8 @@ def test_the_roofline_has_each_rated_layer_under_the_runs_own_roofs(db, report):
     assert flat["y"] == pytest.approx([roofs["arithmetic"]] * 2)
     for line in sloped:
         assert line["y"] == pytest.approx([x * roofs["memory"] for x in line["x"]])
-    assert "this run's best rate, not the device's peak" in dict(figure["legend"])
+    assert "this run's best rate" in dict(figure["legend"])
+    assert "not the device's peaks" in figure["notes"][0]
     assert any(note.startswith("Not drawn") for note in figure["notes"])
     assert figure["where"] == {"method": "forward"}
 
@@ -109,6 +111,16 @@ def test_an_llms_phases_are_drawn_in_the_order_they_happen(db, report):
     assert list(tables(section)) == ["By phase", "By position"]
 
 
+def test_a_layer_that_slows_with_position_gets_its_line(db, report):
+    [layer] = load_build(db, "after").llm(by="module").query("grows").itertuples()
+    section = report(db)["llm"]
+    figure = figures(section[section.rindex('<div class="chart"') :])["decode"]
+    (first, last), (start, end) = (figure["data"][-1][axis] for axis in "xy")
+    assert 100 * (end - start) / (last - first) == pytest.approx(layer.gain_ms, rel=0.2)
+    assert f"trend of {layer.module}" in dict(figure["legend"])
+    assert cells(section, "Growth by module", "module")[0] == layer.module
+
+
 def test_a_logs_phases_name_their_clock(db, report):
     load_logs(db, [20])
     assert "Time by the clock" in labelled(report(db)["llm"])
@@ -118,7 +130,7 @@ def test_the_baseline_stands_beside_the_run(db, report):
     load(db, "slow", retimed(CASE, scaled(STEADY, 2)))
     load(db, "quick", retimed(CASE, STEADY))
     section = report(db, "m", baseline="m@slow")["builds"]
-    assert db.compare("m@quick", "m@slow").attrs["headline"] in words(section)
+    assert db.compare("m@quick", "m@slow").attrs["headline"].partition(". ")[0] in words(section)
     times = labelled(section)["Median time"]
     assert [times[name][0] for name in ("m@quick", "m@slow")] == pytest.approx([0.5, 1], rel=1e-3)
     assert "Relative error" not in labelled(section)
@@ -172,7 +184,7 @@ def test_the_pictures_fit_a_phone_and_answer_the_keyboard(db, tmp_path, view):
     viewer = view(path, width=390, dark=True)
     for anchor, said in (("roofline", "gflops_per_s"), ("ram", "estimate"), ("builds", "first")):
         section = viewer.reach(anchor)
-        for text in section.locator(".bartext, .annotation-text").all():
+        for text in section.locator(".annotation-text").all():
             box = text.bounding_box()
             assert 0 <= box["x"] <= box["x"] + box["width"] <= 390, text.text_content()
         section.locator(".plot").focus()

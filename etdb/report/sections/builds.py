@@ -1,18 +1,21 @@
 """The report's section that puts the model beside its other builds."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 
 import pandas as pd
 
+from etdb.findings.finding import rounded_bytes
 from etdb.output.cells import Cells, rows_of
 from etdb.queries.compare.standings import FAILED
-from etdb.queries.roofline.headline import scaled
 from etdb.report.colours import GREEN, GREY, RED
 from etdb.report.labelled_bars import LabelledBar, labelled_bars
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, VerdictBlock, section
 from etdb.results import Answer
-from etdb.text.numbers import AtLeast, quantity, scientific
+from etdb.store.rows import grouped
+from etdb.text.numbers import quantity, scientific
+from etdb.text.words import joined
 from etdb.timing.phases import DECODE
 
 #: A bar's length, if it gets a bar, and its amount in words. None if the amount is unknown.
@@ -26,7 +29,8 @@ def builds(totals: Answer, layers: Answer) -> Section:
     """Chart and list the answer of `compare`, and list its answer by module."""
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
-        yield VerdictBlock(frame.attrs["headline"], frame.attrs["lines"])
+        pick, *rest = re.split(r"(?<=\.) (?=[A-Z])", frame.attrs["headline"])
+        yield VerdictBlock(pick, rest)
         yield Chart({"all builds": _side_by_side(frame)})
         yield TableBlock("By build", _for_reading(frame), "compare")
         if layers.frame is not None:
@@ -41,12 +45,9 @@ def builds(totals: Answer, layers: Answer) -> Section:
 
 
 def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
-    """Mark the bounds in their cells, and drop what the lines above the chart say."""
-    rows = rows_of(frame)
-    ram = [AtLeast(r["ram_bytes"]) if r["is_ram_lower_bound"] else r["ram_bytes"] for r in rows]
-    table = frame.assign(ram_bytes=pd.Series(ram, frame.index, dtype=object))
-    is_measured = not any(row["is_estimated"] for row in rows)
-    return table.drop(columns=["is_ram_lower_bound", "note", *["is_estimated"] * is_measured])
+    """Drop the notes, which stand under the chart, and the caveats that hold for no row."""
+    unused = [name for name in ("is_estimated", "is_ram_lower_bound") if not frame[name].any()]
+    return frame.drop(columns=["note", *unused])
 
 
 def _side_by_side(frame: pd.DataFrame) -> Figure:
@@ -69,6 +70,10 @@ def _side_by_side(frame: pd.DataFrame) -> Figure:
         f"The time of {name} has no bar, as it cannot be compared: {why}."
         for name, why in obstacles.items()
     ]
+    if basis := frame.attrs["error_basis"]:
+        notes.append(f"The error is {basis}.")
+    noted = grouped((row["note"], row["name"]) for row in rows if row["note"])
+    notes += [f"{joined(names)}: {note}." for note, names in noted.items()]
     if "A whole prompt" in known:
         notes.append("The prompts may differ in length.")
     legend = {kind: colour for kind, colour in _COLOURS.items() if kind in kinds}
@@ -103,14 +108,14 @@ def _time(row: Cells, figure: str, obstacles: Mapping[str, str]) -> tuple[float 
 
 
 def _size(row: Cells) -> tuple[float, str] | None:
-    return None if row["bytes"] is None else (row["bytes"], scaled(row["bytes"], "B"))
+    return None if row["bytes"] is None else (row["bytes"], rounded_bytes(row["bytes"]))
 
 
 def _ram(row: Cells) -> tuple[float, str] | None:
     if row["ram_bytes"] is None:
         return None
     limit = "at least" if row["is_ram_lower_bound"] else "about"
-    return row["ram_bytes"], f"{limit} {scaled(row['ram_bytes'], 'B')}"
+    return row["ram_bytes"], f"{limit} {rounded_bytes(row['ram_bytes'])}"
 
 
 def _error(row: Cells) -> tuple[float | None, str] | None:

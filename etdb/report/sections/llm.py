@@ -7,12 +7,14 @@ import pandas as pd
 from etdb.output.cells import Cells, rows_of, time_unit
 from etdb.queries.diff.workload import describe_positions
 from etdb.queries.llm.display import GAIN_NOTE, without_repeats
+from etdb.queries.llm.growth import GROWS, Growth
 from etdb.queries.llm.headline import WALL_CLOCK, in_model_pct
 from etdb.report import charts
-from etdb.report.colours import BLUE, GREEN, GREY, Mark, pale
+from etdb.report.colours import BLUE, GREEN, GREY, RED, Mark, pale
 from etdb.report.labelled_bars import LabelledBar, labelled_bars
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, VerdictBlock, section
 from etdb.results import Answer
+from etdb.store.labels import shared_label
 from etdb.text.numbers import counted, number, quantity, whole_percent
 from etdb.text.words import sentence
 from etdb.timing.phases import DECODE, PREFILL
@@ -29,7 +31,8 @@ def llm(answers: Mapping[str, Answer]) -> Section:
         bands = answers["position"]
         if bands.frame is not None and len(bands.frame) > 1:
             notes = [sentence(note) for note in bands.notes if note not in answers["phase"].notes]
-            yield Chart({DECODE: _by_position(bands.frame, notes)}, title="Decode by position")
+            figure = _by_position(bands.frame, _growth(answers["phase"]), notes)
+            yield Chart({DECODE: figure}, title="Decode by position")
         for by, answer in answers.items():
             if answer.frame is not None and (by != "generation" or frame["generations"].max() > 1):
                 yield TableBlock(
@@ -73,7 +76,14 @@ def _rate(label: str, row: Cells) -> LabelledBar:
     return LabelledBar(label, rate, amount, _COLOURS[row["phase"]])
 
 
-def _by_position(bands: pd.DataFrame, notes: list[str]) -> Figure:
+def _growth(phases: Answer) -> Growth | None:
+    """Return the trend of the layers that slow down along the context, if any do."""
+    assert phases.with_kinds is not None
+    growth, _ = phases.with_kinds["_growth"].iloc[0] or (None, None)
+    return growth if growth and growth.verdict == GROWS else None
+
+
+def _by_position(bands: pd.DataFrame, growth: Growth | None, notes: list[str]) -> Figure:
     unit = time_unit(bands, "p50")
     origin = "reply" if bands.attrs["counts_from_reply"] else "context"
     bands = bands.assign(
@@ -96,11 +106,21 @@ def _by_position(bands: pd.DataFrame, notes: list[str]) -> Figure:
         xaxis=charts.counting_axis(f"position in the {origin}", span),
         yaxis=charts.axis(f"{unit} a decode step, in the model", rangemode="tozero"),
     )
+    traces = [charts.spread_band(bands, "middle", unit), medians]
+    legend: dict[str, str | Mark] = {
+        "median step": Mark(BLUE, "line"),
+        "10th to 90th percentile": pale(pale(BLUE)),
+    }
+    if growth:
+        positions, times = zip(*growth.ends, strict=True)
+        traces.append(charts.lines(positions, times, line={"color": RED, "dash": "dash"}))
+        growing = shared_label([layer.name for layer in growth.layers if layer.grows])
+        legend[f"trend of {growing}"] = Mark(RED, "dash")
     first, *_, last = rows_of(bands)
     return Figure(
-        [charts.spread_band(bands, "middle", unit), medians],
+        traces,
         layout,
-        {"median": Mark(BLUE, "line"), "10th to 90th percentile": pale(pale(BLUE))},
+        legend,
         notes,
         description=(
             f"A line of the median decode step, from {quantity(first[f'p50_{unit}'], unit)} at "

@@ -5,8 +5,8 @@ from textwrap import wrap
 
 import pandas as pd
 
+from etdb.findings.finding import rounded_bytes
 from etdb.output.cells import Cells, rows_of
-from etdb.queries.roofline.headline import scaled
 from etdb.report.colours import GREEN, GREY, PURPLE, SKY
 from etdb.report.labelled_bars import LabelledBar, labelled_bars
 from etdb.report.parts import Block, Chart, Figure, Section, TableBlock, VerdictBlock, section
@@ -51,7 +51,7 @@ def _parts(frame: pd.DataFrame) -> Figure:
 def _estimate(parts: list[Cells]) -> LabelledBar:
     known = sum(row["bytes"] for row in parts if row["basis"] in (STATED, ESTIMATED))
     unknown = [f"without {row['part']}" for row in parts if row["basis"] == UNKNOWN]
-    amount = f"{'at least' if unknown else 'about'} {scaled(known, 'B')}"
+    amount = f"{'at least' if unknown else 'about'} {rounded_bytes(known)}"
     return LabelledBar("estimate", known, amount, GREY, [f"{known:,} bytes", *unknown])
 
 
@@ -59,7 +59,7 @@ def _peak(measured: int | None) -> LabelledBar:
     if measured is None:
         return LabelledBar("measured peak", None, "not measured", PURPLE, ["etdb run measures it"])
     return LabelledBar(
-        "measured peak", measured, scaled(measured, "B"), PURPLE, [f"{measured:,} bytes"]
+        "measured peak", measured, rounded_bytes(measured), PURPLE, [f"{measured:,} bytes"]
     )
 
 
@@ -68,5 +68,5 @@ def _part(row: Cells) -> LabelledBar:
     if row["bytes"] is None:
         return LabelledBar(row["part"], None, UNKNOWN, GREY, reason)
     facts = [f"{row['bytes']:,} bytes, {percent(row['share_pct'])} of the total", *reason]
-    amount = f"{scaled(row['bytes'], 'B')}, {row['basis']}"
+    amount = f"{rounded_bytes(row['bytes'])}, {row['basis']}"
     return LabelledBar(row["part"], row["bytes"], amount, _COLOURS[row["basis"]], facts)

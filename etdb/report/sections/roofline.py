@@ -1,6 +1,7 @@
 """The report's section on each layer's work, and the rate that it reached against the roofs."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -49,7 +50,8 @@ _MARKS = {
     _UNJUDGED: Mark(GREY, "circle"),
     _ESTIMATED: Mark(GREY, "circle-open"),
 }
-_ROOF = "this run's best rate, not the device's peak"
+_ROOF = "this run's best rate"
+_ROOFS = " The roofs are not the device's peaks, which the files do not state."
 #: The room around the points, in powers of ten.
 _MARGIN = 0.35
 _MOST_BARS = 10
@@ -65,7 +67,7 @@ def roofline(answers: Mapping[str, Answer]) -> Section:
     answer = answers.get(f"{FOLDED}module", answers["module"])
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
-        yield VerdictBlock(frame.attrs["headline"], frame.attrs["lines"])
+        yield _verdict(frame.attrs["headline"], frame.attrs["lines"])
         yield by_method(frame, lambda rows: _rates(rows, frame.attrs["roofs"]) or _work(rows))
         for table in tables("roofline", answers):
             yield replace(table, frame=_for_reading(table.frame))
@@ -75,6 +77,12 @@ def roofline(answers: Mapping[str, Answer]) -> Section:
         "one far below needs a better kernel."
     )
     return section("Roofline", guide, answer, blocks)
+
+
+def _verdict(headline: str, lines: Sequence[str]) -> VerdictBlock:
+    """Move the shares of time, which make the headline long, to a line under it."""
+    verdict, *shares = re.split(r": (?=(?:over )?[\d.]+% of its time)", headline, maxsplit=1)
+    return VerdictBlock(verdict + ":" * bool(shares), [*shares, *lines])
 
 
 def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
@@ -95,9 +103,11 @@ def _rates(rows: pd.DataFrame, roofs: Sequence[Cells]) -> Figure | None:
     units, shown = _UNITS[unit], rated[unit].head(charts.MAX_POINTS)
     if shown.empty:
         return None
-    own = [roof for roof in roofs if roof["unit"] == unit]
+    used = " ".join(shown["precision"].dropna())
+    own = [roof for roof in roofs if roof["unit"] == unit and (roof["precision"] or "") in used]
     flat = [roof for roof in own if roof["bound"] == ARITHMETIC]
-    x_range = _log_range(list(shown["flops_per_byte"]))
+    ridges = [roof["rate"] / other for roof in flat for other in _rates_meeting(roof, own)]
+    x_range = _log_range([*shown["flops_per_byte"], *ridges])
     heights = [roof["rate"] for roof in flat]
     heights = heights or [roof["rate"] * shown["flops_per_byte"].max() for roof in own]
     y_range = _log_range([*shown[units.flop_rate], *heights])
@@ -117,7 +127,10 @@ def _rates(rows: pd.DataFrame, roofs: Sequence[Cells]) -> Figure | None:
         [*(trace for trace, _ in lines), *points],
         layout,
         marks | ({_ROOF: Mark(INK, "dash")} if lines else {}),
-        ["A larger mark takes more of the time.", *_not_drawn(rows.drop(shown.index))],
+        [
+            "A larger mark takes more of the time." + _ROOFS * bool(lines),
+            *_not_drawn(rows.drop(shown.index)),
+        ],
         description=(
             f"{units.flops} against FLOPs for each byte, on logarithmic axes, for "
             f"{counted(len(shown), 'layer')}. The slowest is {slowest['module']}, at "
@@ -141,7 +154,7 @@ def _points(rows: pd.DataFrame, unit: str, mark: Mark) -> charts.Trace:
     marker = {
         "color": mark.colour,
         "symbol": mark.shape,
-        "size": [round(7 + 2.6 * math.sqrt(share), 1) for share in shares],
+        "size": [round(8 + 2.6 * math.sqrt(share), 1) for share in shares],
         "opacity": 0.8,
         "line": {"color": "white", "width": 1},
     }
@@ -162,6 +175,15 @@ def _log_axis(title: str, bounds: tuple[float, float]) -> dict[str, Any]:
     return charts.axis(title, type="log", range=list(bounds), tickvals=ticks, ticktext=labels)
 
 
+def _rates_meeting(roof: Cells, roofs: Sequence[Cells]) -> list[float]:
+    """Return the rates of the same compute unit's roofs of the other kind."""
+    return [
+        each["rate"]
+        for each in roofs
+        if each["bound"] != roof["bound"] and each["compute_unit"] == roof["compute_unit"]
+    ]
+
+
 def _roof_line(
     roof: Cells,
     roofs: Sequence[Cells],
@@ -174,15 +196,9 @@ def _roof_line(
     None if it lies outside the figure. All positions here are powers of ten.
     """
     rate, (left, right) = math.log10(roof["rate"]), x_range
-    meeting = [
-        math.log10(each["rate"])
-        for each in roofs
-        if each["bound"] != roof["bound"] and each["compute_unit"] == roof["compute_unit"]
-    ]
+    meeting = list(map(math.log10, _rates_meeting(roof, roofs)))
     if roof["bound"] == ARITHMETIC:
-        ridge = rate - meeting[0] if meeting else left
-        # One that begins beyond the points still gets a stub, to carry its label.
-        ends = [(min(max(left, ridge), right - _MARGIN / 2), rate), (right, rate)]
+        ends = [(rate - meeting[0] if meeting else left, rate), (right, rate)]
         words = f"{quantity(roof['rate'], units.flops)} in {roof['precision']}"
         place = {"x": right, "y": rate, "xanchor": "right", "yanchor": "bottom"}
     else:
