@@ -101,7 +101,10 @@ def test_an_unknown_part_of_the_ram_is_not_called_zero(db, report):
 
 def test_an_llms_phases_are_drawn_in_the_order_they_happen(db, report):
     rates = load_chat(db).llm().set_index("phase")
-    section = report(db)["llm"]
+    found = report(db)
+    for name, figure in figures(found["roofline"]).items():
+        assert figure["notes"][0].startswith(name)
+    section = found["llm"]
     times, speeds = labelled(section).values()
     assert list(times) == ["load", "prefill", "decode"]
     assert times["prefill"][1].endswith("for 40 tokens")

@@ -3,6 +3,8 @@
 import openpyxl
 import pytest
 
+from etdb.queries.quantization import saved as saved_results
+from etdb.store.folding import Folding
 from tests.report.viewer import figures, sections, tables, words
 from tests.support.quantized import quantized
 
@@ -33,6 +35,18 @@ def test_it_shows_the_saved_ranking_and_advice(db, inputs, section):
     harm = ranking.groupby("module").harm_pct.sum()
     assert drawn == pytest.approx(dict(harm[harm > 0]))
     assert lengths == sorted(lengths, reverse=True)
+
+
+def test_folding_adds_up_the_instances_of_a_block(db, inputs, monkeypatch):
+    ranking = db.quantization(inputs=inputs, save=True)
+    folding = Folding({"block.conv1": "block.conv*", "block.conv2": "block.conv*"})
+    monkeypatch.setattr(saved_results, "read_folding", lambda *_: folding)
+    with db._store.reading() as connection:
+        first = saved_results.saved_modules(connection, "q", fold=True).iloc[0]
+    own = ranking[ranking.module.isin(folding.folded_paths)]
+    assert (first.module, first.instances) == ("block.conv*", 2)
+    assert first.harm_pct == pytest.approx(own.harm_pct.sum())
+    assert first.sqnr_db == own.sqnr_db.min()
 
 
 def test_with_nothing_saved_it_lists_the_quantizers(db, inputs, section):

@@ -17,6 +17,7 @@ from etdb.report.labelled_bars import LabelledBar, labelled_bars
 from etdb.report.parts import (
     FOLDED,
     Block,
+    Chart,
     Figure,
     Section,
     VerdictBlock,
@@ -25,6 +26,7 @@ from etdb.report.parts import (
     tables,
 )
 from etdb.results import Answer
+from etdb.store.rows import grouped
 from etdb.store.schema.work import ONE_PASS, UPPER_BOUND
 from etdb.text.numbers import counted, number, quantity, whole_percent
 
@@ -67,8 +69,15 @@ def roofline(answers: Mapping[str, Answer]) -> Section:
     answer = answers.get(f"{FOLDED}module", answers["module"])
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
-        yield _verdict(frame.attrs["headline"], frame.attrs["lines"])
-        yield by_method(frame, lambda rows: _rates(rows, frame.attrs["roofs"]) or _work(rows))
+        chart = by_method(frame, lambda rows: _rates(rows, frame.attrs["roofs"]) or _work(rows))
+        said = grouped((_subject(line, chart), line) for line in frame.attrs["lines"])
+        yield _verdict(frame.attrs["headline"], said.get(None, []))
+        yield Chart(
+            {
+                name: replace(figure, notes=[*said.get(name, ()), *figure.notes])
+                for name, figure in chart.views.items()
+            }
+        )
         for table in tables("roofline", answers):
             yield replace(table, frame=_for_reading(table.frame))
 
@@ -77,6 +86,12 @@ def roofline(answers: Mapping[str, Answer]) -> Section:
         "one far below needs a better kernel."
     )
     return section("Roofline", guide, answer, blocks)
+
+
+def _subject(line: str, chart: Chart) -> str | None:
+    """Return the figure that a sentence is about, if there are several to choose from."""
+    names = [name for name in chart.views if line.startswith((f"{name} ", f"{name},"))]
+    return max(names, key=len) if names and len(chart.views) > 1 else None
 
 
 def _verdict(headline: str, lines: Sequence[str]) -> VerdictBlock:
