@@ -102,7 +102,11 @@ def _sections(overview: Overview, history_glob: str | None, others: Sequence[str
             spread(overview.latency("iteration"), times["method"]),
         ],
         "delegation": [delegation(answers("delegation"), palette)],
-        "fallbacks": [fallbacks(overview.fallbacks(), folded_fallbacks, palette, causes)],
+        "fallbacks": [
+            fallbacks(
+                overview.fallbacks(), folded_fallbacks, palette, causes, times["operator"].notes
+            )
+        ],
         "roofline": [roofline(answers("roofline"))],
         "memory": [ram(overview.memory("part")), memory(answers("memory"))],
         "size": [size(answers("size"))],

@@ -40,7 +40,7 @@ def attribution_warnings(
     shifts: Mapping[Pair, Mapping[str, RowShift]],
     by: str,
 ) -> Iterator[str]:
-    """Warn of rows that may look added or removed only because a side's time is unattributed."""
+    """Warn of rows that one side may lack only because its time is unattributed."""
     if by not in ("module", "op_type"):
         return
     for side, build in zip((base, new), builds, strict=True):
@@ -60,7 +60,7 @@ def attribution_warnings(
             if lacking and side.has_unattributed_delegate(method):
                 lacking.sort(key=lambda name: -abs(named[name].change))
                 yield (
-                    f"what looks {verdict} in {method_label(pair.name, side.phase)} "
+                    f"what only one run timed in {method_label(pair.name, side.phase)} "
                     f"({_some(lacking)}) may be within the unattributed delegate time of "
                     f"{side.run.name}"
                 )

@@ -36,7 +36,10 @@ def test_fallbacks_without_a_log_say_so_and_how_to_get_one(path_of):
     section = sections(path_of("cnn", "old"))["fallbacks"]
     assert "no partitioner's log is loaded" in words(section)
     assert "etdb.collect_reasons()" in words(section)
-    for table in tables(section).values():
+    found = tables(section)
+    assert all(cells(found.pop("Fixes"))["fix"])
+    assert list(found) == ["By cause", "By operator"]
+    for table in found.values():
         assert all(reason.startswith("inferred: ") for reason in cells(table)["reason"])
         assert cells(table)["splits"] == ["0→1"]
         assert "leaves delegate 0" in " ".join(table["notes"])
@@ -100,11 +103,12 @@ def test_nan_and_infinity_are_drawn_highest(path_of):
     assert min(differs["y"]) > max(agrees["y"])
 
 
-def test_a_difference_without_a_figure_is_drawn_high_and_survives_thinning(stored):
+@pytest.mark.parametrize("error", [math.nan, 0])
+def test_a_difference_without_a_figure_is_drawn_high_and_survives_thinning(stored, error):
     count = 3 * charts.MAX_POINTS
     nodes = stored.accuracy(*OVERFLOW).iloc[[0] * count].reset_index(drop=True)
     nodes = nodes.assign(output_error=0.01)
-    nodes.loc[4321, ["output_error", "verdict"]] = math.nan, "differs"
+    nodes.loc[4321, ["output_error", "verdict"]] = error, "differs"
     section = accuracy(Answer(nodes, with_kinds=nodes.assign(_is_non_finite=False)))
     (figure,) = section.blocks[1].views.values()
     agrees, differs = figure.data

@@ -28,11 +28,15 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 #: The rows of the chart that its log scale has no place for. The last two stand above it.
 _NO_FIGURE, _ZERO, _UNMEASURED, _NON_FINITE = "no figure", "0", "differs, no figure", "NaN or ∞"
-_FIRST_COLUMNS = ("node", "verdict", "output_error", "own_error", "overflow", "module", "position")
+_FIRST_COLUMNS = (
+    *("node", "verdict", "output_error", "own_error", "overflow"),
+    *("module", "source", "position"),
+)
 _MEANINGS = {
     "output_error": "is relative, and inf where one side has NaN or infinity",
     "own_error": "is what the node adds to its inputs' error",
     "overflow": "is critical where NaN or infinity first appears",
+    "precision_index": "is msprobe's score, 0 for a pass and 1 for an error",
     "position": "is the node's place in the chart",
 }
 _HUGE = 1e300
@@ -64,6 +68,8 @@ def _worst_first(nodes: pd.DataFrame) -> pd.DataFrame:
     ranks = ranks.mask(nodes["blame"].notna(), 1).mask(nodes["cause"], 0)
     verdicts = nodes["verdict"].mask(nodes["blame"].notna(), nodes["blame"])
     table = nodes.assign(verdict=verdicts).drop(columns=["cause", "blame"])
+    if table["matched"].equals(table["node"]):
+        del table["matched"]
     return table.loc[ranks.sort_values(kind="stable").index]
 
 
@@ -94,7 +100,7 @@ def _view_name(rows: pd.DataFrame) -> str:
 
 def _errors(rows: pd.DataFrame, notes: Sequence[str]) -> Figure:
     errors = rows["output_error"].clip(upper=_HUGE)
-    errors = errors.mask(errors.isna() & rows["verdict"].eq(DIFFERS), _HUGE)
+    errors = errors.mask(errors.fillna(0).eq(0) & rows["verdict"].eq(DIFFERS), _HUGE)
     shown = charts.downsample(rows, errors.mask(rows["blame"].notna(), math.inf))
     places = list(map(_place, charts.values(shown, "output_error"), shown["verdict"]))
     heights, scale, dividers = _scale(places)
@@ -131,10 +137,10 @@ def _description(rows: pd.DataFrame) -> str:
 
 def _place(error: float | None, verdict: str) -> float | str:
     """Return an error's power of ten, or else the name of the row that it is drawn in."""
-    if error is None:
-        return _UNMEASURED if verdict == DIFFERS else _NO_FIGURE
-    if error == 0:
-        return _ZERO
+    if not error and verdict == DIFFERS:  # With equal statistics, checksums can still differ.
+        return _UNMEASURED
+    if not error:
+        return _NO_FIGURE if error is None else _ZERO
     return math.log10(error) if math.isfinite(error) else _NON_FINITE
 
 

@@ -1,6 +1,7 @@
 """The report's sections on what was delegated, and what stayed on the CPU."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -23,23 +24,19 @@ _GETITEM = "getitem"
 _DELEGATION_MEANINGS = {
     "delegated_subgraphs": "counts the delegates",
     "cpu_kernels": "counts the program's calls of kernels outside them",
-    "custom": "and fused are kernels that were chosen for the CPU",
+    "custom": "kernels were chosen for the CPU",
     "bookkeeping": "is asserts and arithmetic on sizes",
+    "fused": "nodes were merged into another's kernel",
 }
 _FALLBACK_COLUMNS = (
     *("module", "op", "fallbacks|operators", "(p50|time)_(ms|cycles)", "splits", "reason"),
-    *(
-        "(typical_)?share_pct",
-        "max_saving_(ms|cycles|pct)",
-        "max_merges",
-        "fix",
-        "operator",
-        "source",
-    ),
+    *("(typical_)?share_pct", "max_saving_(ms|cycles)", "fix", "operator", "source"),
 )
+#: A cause's columns that have a table of their own: out of sight, long texts still stretch rows.
+_ABOUT_A_FIX = "^(fix|max_.*|includes|saving_note)$"
 _FALLBACK_MEANINGS = {
-    "splits": "names the delegates that it keeps apart: 0→1 means that data leaves delegate 0, "
-    "passes through it on the CPU, and enters delegate 1",
+    "splits": "names the delegates that a fallback keeps apart: 0→1 means that data leaves "
+    "delegate 0, passes through it on the CPU, and enters delegate 1",
     "max_saving_(ms|cycles)": "is the most that a fix could save",
     "max_merges": "is how many fewer delegates there could then be",
 }
@@ -98,38 +95,56 @@ def _types(frame: pd.DataFrame, backends: list[str], palette: Palette) -> Figure
 
 
 def fallbacks(
-    answer: Answer, folded: Answer | None, palette: Palette, causes: Answer | None = None
+    answer: Answer,
+    folded: Answer | None,
+    palette: Palette,
+    causes: Answer | None = None,
+    said: Sequence[str] = (),
 ) -> Section:
+    """Chart and list the fallbacks. Of the notes `said` with the times, only warnings recur."""
+
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         charted = frame if folded is None or folded.frame is None else folded.frame
         yield by_method(charted, lambda rows: _costliest(rows, palette("CPU")))
         if causes is not None and causes.frame is not None:
-            command = "fallbacks --by cause" + " --fold" * ("instances" in causes.frame)
-            yield _fallback_table("By cause", causes.frame, command)
+            yield from _cause_tables(causes.frame)
         if charted is not frame:
             yield _fallback_table("By folded operator", charted, "fallbacks --fold")
         yield _fallback_table("By operator", frame, "fallbacks")
 
+    notes = tuple(note for note in answer.notes if note in answer.warnings or note not in said)
     return section(
         "Fallbacks",
         "The operators that no delegate took, the costliest first if they were timed. A cause is "
         "an operator together with the fallbacks that exist only because of it.",
-        answer,
+        replace(answer, notes=notes),
         blocks,
         if_empty="No operator is known to be left on the CPU.",
     )
 
 
+def _cause_tables(causes: pd.DataFrame) -> Iterator[TableBlock]:
+    command = "fallbacks --by cause" + " --fold" * ("instances" in causes)
+    about_fixes = list(causes.filter(regex=_ABOUT_A_FIX))
+    yield _fallback_table("By cause", causes.drop(columns=about_fixes), command)
+    fixes = causes.dropna(subset="fix").filter(["module", "op", *about_fixes, "method", "phase"])
+    table = TableBlock("Fixes", _with_short_ops(fixes), command)
+    yield arranged(table, _FALLBACK_COLUMNS, _FALLBACK_MEANINGS)
+
+
 def _fallback_table(title: str, frame: pd.DataFrame, command: str) -> TableBlock:
     """Give every row a reason, if only "unknown", and keep it and the splits in view."""
     rows = rows_of(frame)
-    shown = frame.assign(
-        op=[row["op"] and _short_op(row["op"]) for row in rows],
+    shown = _with_short_ops(frame).assign(
         reason=list(map(_reason, rows)),
         splits=[row["splits"] and few_splits(row["splits"]).replace("->", "→") for row in rows],
     )
     shown = shown.drop(columns="inferred_reason", errors="ignore")
     return arranged(TableBlock(title, shown, command), _FALLBACK_COLUMNS, _FALLBACK_MEANINGS)
+
+
+def _with_short_ops(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(op=frame["op"].map(_short_op, na_action="ignore"))
 
 
 def _reason(row: Cells) -> str:
@@ -138,12 +153,13 @@ def _reason(row: Cells) -> str:
 
 
 def _short_op(op: str) -> str:
-    return op.removeprefix("aten.").removesuffix(".default")
+    """Leave out ExecuTorch's own namespaces, and the default overload."""
+    return re.sub(r"^(aten|quantized_decomposed|dim_order_ops)\.|\.default$", "", op)
 
 
 def _bar_label(row: Cells) -> str:
-    """Name a fallback. A folded one is several operators, so it goes by what it calls and where."""
-    if row.get("instances") is None or not row["module"]:
+    """Name a fallback. Where it is and what it calls say more than a node's name."""
+    if not row["module"] or not row["op"]:
         return str(row["operator"] or row["op"])
     return f"{row['module']}: {_short_op(row['op'])}"
 

@@ -28,9 +28,12 @@ from etdb.store.labels import SHARED
 from etdb.text.numbers import counted
 
 _WEIGHTS, _OTHER = "named weights", "other content"
-_TENSOR_COLUMNS = ("name", "module", "bytes", "share_pct", "shape", "dtype", "kind", "at_peak")
+_TENSOR_COLUMNS = (
+    *("name", "bytes", "share_pct", "module", "shape", "dtype", "at_peak"),
+    *(".*_instruction", "kind"),
+)
 _MEMORY_MEANINGS = {
-    "first_instruction": "and last_instruction bound the tensor's life",
+    "first_instruction": "to last_instruction is when the tensor is alive",
     "gap_bytes": "is what alignment and fragmentation add to the arena's peak",
     "peak_at": "is an instruction",
 }

@@ -42,7 +42,7 @@ _FIRST_COLUMNS = (
 _MEANINGS = {
     "p50_.*": "is the median",
     "typical_share_pct": "is its share of the method's median",
-    "own_(p50|time)_.*": "leaves out the module's submodules",
+    "own_(p50|time)_.*": "leaves out the module's submodules, as does its share",
     "total_.*": "includes them, and the unattributed time of delegates inside it",
 }
 #: A sum of medians that is this far from the method's median is remarked on.
@@ -141,7 +141,7 @@ def _remarks(rows: pd.DataFrame, drawn: float, whole: float | None, unit: str) -
         yield (
             f"Medians do not add up exactly: these come to {charts.amount(drawn, unit)}, "
             f"and the method's is {charts.amount(whole, unit)}. Shares are of the method's. "
-            "A module's box can differ from its total in the table in the same way."
+            "Totals in the table can differ likewise."
         )
 
 

@@ -133,8 +133,9 @@ def test_rows_hidden_in_a_delegate_get_a_warning(db):
         0,
         -row["base_ms"],
     )
-    assert any("looks removed" in line for line in table.attrs["warnings"])
-    assert any("looks added" in line for line in db.diff("opaque", "portable").attrs["warnings"])
+    for each in (table, db.diff("opaque", "portable")):
+        [line] = [line for line in each.attrs["warnings"] if "only one run timed" in line]
+        assert "unattributed delegate time of opaque@" in line
 
 
 def test_builds_without_runs_compare_their_delegation(db):
