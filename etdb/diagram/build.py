@@ -98,7 +98,7 @@ def _of_program(overview: Overview, method: Placement) -> Diagram:
     placement.add_up(diagram.root)
     diagram.measures["precision"] = Measure("Precision", "no graph is loaded; load the ETRecord")
     add_times(overview.connection, overview.name, diagram, nodes.instructions)
-    add_errors(overview, diagram, {})
+    add_errors(overview, diagram, nodes.instructions)
     return diagram
 
 

@@ -4,21 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from etdb.accuracy.compare.results import CAUSE, REAL_DATA, NodeResult, StepResult
+import sqlalchemy as sa
+
+from etdb.accuracy.compare.results import AGREES, CAUSE, DIFFERS, REAL_DATA, StepResult, ValueResult
 from etdb.accuracy.messages import deciding
-from etdb.diagram.nodes import (
-    AT_LEAST,
-    MODULE,
-    OUTPUT,
-    UNKNOWN,
-    Amount,
-    Diagram,
-    DiagramNode,
-    Measure,
-)
+from etdb.diagram.nodes import AT_LEAST, METHOD, MODULE, Amount, Diagram, DiagramNode, Measure
 from etdb.output.cells import Cells, rows_of
 from etdb.overview import Overview
+from etdb.queries.choice import among
 from etdb.queries.quantization.saved import saved_ranking
+from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import grouped
 from etdb.text.numbers import percent, scientific
@@ -26,17 +21,21 @@ from etdb.text.numbers import percent, scientific
 _ERROR, _HARM = "Relative error of the output", "Share of the quantization error"
 
 
-def add_errors(overview: Overview, diagram: Diagram, operators: Mapping[int, DiagramNode]) -> None:
-    """Use the comparison if it finds a difference or no ranking is saved. `operators` is by id."""
+def add_errors(overview: Overview, diagram: Diagram, nodes: Mapping[int, DiagramNode]) -> None:
+    """Use the comparison if it finds a difference or no ranking is saved.
+
+    `nodes` are operators by id or, with no graph, instructions by position.
+    """
     compared = overview.accuracy()
     steps = [step for step in overview.results if step.target.method == diagram.name]
     ranking = overview.ask(saved_ranking, overview.model).frame
     rows = [] if ranking is None else rows_of(ranking[ranking["method"] == diagram.name])
     harms = [row for row in rows if row["harm_pct"] is not None]
     diverging = deciding(steps)
-    step = diverging or next(iter(steps), None)
-    if step and (diverging or not harms) and _add_comparison(diagram, step, operators):
-        diagram.measures["error"] = Measure(f"{_ERROR}, against {overview.reference}")
+    step = diverging or (None if harms else next(iter(steps), None))
+    if step and _add_comparison(overview.connection, diagram, step, nodes):
+        call = f" in iteration {step.target.iteration}" * (len(steps) > 1)
+        diagram.measures["error"] = Measure(f"{_ERROR}{call}, against {overview.reference}")
     elif harms and diagram.stage:
         _add_harms(diagram, harms)
         diagram.measures["error"] = Measure(_HARM)
@@ -46,56 +45,63 @@ def add_errors(overview: Overview, diagram: Diagram, operators: Mapping[int, Dia
 
 
 def _add_comparison(
-    diagram: Diagram, step: StepResult, operators: Mapping[int, DiagramNode]
+    connection: sa.Connection, diagram: Diagram, step: StepResult, nodes: Mapping[int, DiagramNode]
 ) -> bool:
-    """Return whether any compared value could be tied to a node."""
+    """Give each node the largest error of its outputs, or in it. Return whether any has one."""
+    producers = _producers(connection, step, nodes, has_graph=diagram.stage is not None)
+    modules = grouped(
+        (node.module, node) for node in diagram.root.walk() if node.kind in (METHOD, MODULE)
+    )
     blames = step.blames()
-    modules = grouped((node.name, node) for node in diagram.root.walk() if node.kind == MODULE)
     for result in step.nodes:
-        is_cause = blames.get(result) == CAUSE
-        if result.output_error is None and not is_cause:
-            continue
-        for node in _nodes_of(result, is_cause, operators, modules):
-            node.error = _error(result, step.mode == REAL_DATA)
-            node.is_cause |= is_cause
+        target = result.target
+        whole = modules.get(target.module, [])
+        own = nodes.get(target.operator_id) if target.operator_id and diagram.stage else None
+        for value in result.outputs:
+            producer = own or producers.get(value.target.tensor_id)
+            for node in whole if target.kind == "module" else filter(None, [producer]):
+                error = _error(value, step.mode == REAL_DATA)
+                if error and _badness(error) >= _badness(node.error):
+                    node.error = error
+        if blames.get(result) == CAUSE:
+            first = next((producers.get(value.target.tensor_id) for value in result.outputs), None)
+            for node in [own] if own else whole if target.module else filter(None, [first]):
+                node.is_cause = True
+    origins: dict[DiagramNode, str] = {}
     for group in reversed(list(diagram.root.walk())):
-        inside = [child for child in group.children if child.error and child.kind != OUTPUT]
-        if inside and group.error is None:
-            worst = max(inside, key=_badness)
-            group.error = worst.error
-            if worst.error and not worst.children:
-                note = f"the largest in it, at {worst.name}"
-                group.error = worst.error._replace(note=note)
+        worst = max(group.children, key=lambda child: _badness(child.error), default=None)
+        if worst and worst.error and group.error is None:
+            origins[group] = origins.get(worst, worst.name)
+            group.error = worst.error._replace(note=f"the largest in it, at {origins[group]}")
     return diagram.root.error is not None
 
 
-def _nodes_of(
-    result: NodeResult,
-    is_cause: bool,
-    operators: Mapping[int, DiagramNode],
-    modules: Mapping[str, list[DiagramNode]],
-) -> list[DiagramNode]:
-    """Return the nodes that a result is about. That of a whole delegate call is about none."""
-    target = result.target
-    if target.operator_id is not None:
-        return [operators[target.operator_id]] if target.operator_id in operators else []
-    return modules.get(target.module, []) if target.kind == "module" or is_cause else []
+def _producers(
+    connection: sa.Connection, step: StepResult, nodes: Mapping[int, DiagramNode], has_graph: bool
+) -> dict[int | None, DiagramNode]:
+    """Return the node that computed each tensor that the device logged, by the tensor's id."""
+    c = s.logged_value.c
+    ids = {
+        v.target.tensor_id for result in step.nodes for v in result.outputs if v.target.tensor_id
+    }
+    query = sa.select(c.tensor_id, c.operator_id if has_graph else c.instruction_position)
+    rows = connection.execute(query.where(among(c.tensor_id, ids)))
+    return {tensor_id: nodes[key] for tensor_id, key in rows if key in nodes}
 
 
-def _error(result: NodeResult, is_exact: bool) -> Amount:
-    error = result.output_error
-    if error is None:
-        return Amount(None, "unknown", None, UNKNOWN, f"it {result.verdict}, with no figure")
-    note = f"it {result.verdict}" if result.is_compared else result.verdict
-    if not math.isfinite(error):
+def _error(value: ValueResult, is_exact: bool) -> Amount | None:
+    if value.error is None:
+        return None
+    note = f"its output {value.verdict}" if value.verdict in (AGREES, DIFFERS) else value.verdict
+    if not math.isfinite(value.error):
         return Amount(math.inf, "NaN or infinite", note=note)
     if is_exact:
-        return Amount(error, scientific(error), note=note)
-    return Amount(error, f"≥ {scientific(error)}", None, AT_LEAST, f"{note}, by its statistics")
+        return Amount(value.error, scientific(value.error), note=note)
+    return Amount(value.error, f"≥ {scientific(value.error)}", None, AT_LEAST, note)
 
 
-def _badness(node: DiagramNode) -> float:
-    return -1 if node.error is None or node.error.value is None else node.error.value
+def _badness(error: Amount | None) -> float:
+    return -1 if error is None or error.value is None else error.value
 
 
 def _add_harms(diagram: Diagram, rows: Sequence[Cells]) -> None:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from etdb.diagram.nodes import MODULE, OPERATOR, Diagram, DiagramNode, FindingText
-from etdb.output.cells import rows_of
+from etdb.output.cells import Cells, rows_of
 from etdb.store.folding import Folding
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import grouped
@@ -21,7 +21,7 @@ def add_findings(diagram: Diagram, findings: pd.DataFrame, folding: Folding) -> 
         if row["method"] not in (None, diagram.name) or row["module"] is None:
             continue
         if row["module"] == TOP_LEVEL:
-            found = _at_top_level(nodes, row["source"]) or [diagram.root]
+            found = _at_top_level(nodes, row) or [diagram.root]
         else:
             path = row["module"]
             while path and path not in modules:  # A module that only holds weights is no node.
@@ -32,6 +32,8 @@ def add_findings(diagram: Diagram, findings: pd.DataFrame, folding: Folding) -> 
             diagram.findings[number] = FindingText(row["finding"], row["fix"])
 
 
-def _at_top_level(nodes: list[DiagramNode], source: str | None) -> list[DiagramNode]:
-    own = (node for node in nodes if node.kind == OPERATOR and not node.module)
-    return [node for node in own if source and node.source == source]
+def _at_top_level(nodes: list[DiagramNode], finding: Cells) -> list[DiagramNode]:
+    """Return the operators of the finding's line; for a fallback, only those that fell back."""
+    own = (node for node in nodes if node.kind == OPERATOR and not node.module and node.source)
+    found = [node for node in own if node.source == finding["source"]]
+    return [node for node in found if node.fallbacks or "fallback" not in finding["kind"]]

@@ -1,13 +1,13 @@
 """Make the nodes and edges of a diagram from a stage of the export."""
 
-import json
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import sqlalchemy as sa
 
 from etdb.diagram.grouping import Grouping, ModuleInfo
+from etdb.diagram.labels import settings_text, short_op, type_text, weight_of
 from etdb.diagram.nodes import (
     BRANCH,
     CONTROL,
@@ -20,60 +20,94 @@ from etdb.diagram.nodes import (
     Flow,
     Weight,
 )
-from etdb.diagram.tensors import estimated_bytes, short_op, type_text
-from etdb.queries.graph.stage_index import Element, StageIndex
+from etdb.options import DELEGATE_CALL
+from etdb.queries.graph.stage_index import StageIndex
 from etdb.store import schema as s
 from etdb.store.folding import Folding
-from etdb.store.rows import Row, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.timing.instances import LinkedStage
 from etdb.timing.recording import source_line
 from etdb.values.operator_kinds import BOOKKEEPING
 
-_MOST_ARGUMENT_CHARACTERS = 200
-
 
 class StageNodes:
-    """A stage's tree of nodes, and what each stands for in the database."""
+    """A stage's tree of nodes. In a lowered stage, each delegate's body replaces its call."""
 
     def __init__(self, connection: sa.Connection, stage: Row, folding: Folding) -> None:
-        self.stage = stage
         self._connection = connection
+        self._stage = stage
         self.index = StageIndex(connection, stage)
+        self.top = next(iter(self.index.graphs.values()))
+        self.root = DiagramNode(METHOD, stage.method_name, stage.method_name, self.top.op)
         #: By the operator's id.
         self.operators: dict[int, DiagramNode] = {}
-        #: The element of each operator, branch and module. A module's parts have the same one.
-        self.elements: dict[DiagramNode, Element] = {}
-        self._modules: dict[DiagramNode, tuple[ModuleInfo, ...]] = {}
+        self._modules: dict[DiagramNode, Sequence[ModuleInfo]] = {}
         self._in_scope: dict[int, list[DiagramNode]] = defaultdict(list)
-        self._around = self._read_modules(connection)
-        values = self._read_values(connection)
+        # These are by the value's id.
+        self._flows: dict[int, Flow] = {}
+        self._weights: dict[int, Weight] = {}
+        self._same_as: dict[int, int] = {}
+        #: For each body that replaces its call, that call's id.
+        self._inlined: dict[int, int] = {}
+        values, reads = self._read_values(), self._read_edges()
+        self._inline_delegates(values, reads)
+        values = [value for value in values if value.id not in self._same_as]
         self._add_inputs(values)
-        self._add_operators(connection)
-        self._connect(connection, values)
-        top = next(iter(self.index.graphs.values()))
-        self.root = DiagramNode(METHOD, stage.method_name, stage.method_name, top.op)
-        self._fill_scopes(top, Grouping(self._modules, folding))
+        self._add_operators()
+        self._connect(values, reads)
+        self._add_outputs(values)
+        self._fill_scopes(folding)
 
     @cached_property
     def linked(self) -> LinkedStage:
-        return LinkedStage(self._connection, self.stage.method_id)
+        return LinkedStage(self._connection, self._stage.method_id)
 
-    def _read_modules(self, connection: sa.Connection) -> dict[int, tuple[ModuleInfo, ...]]:
-        """Return the modules around each graph, as far out as its branch or method."""
-        g = s.graph.c
-        query = sa.select(g.id, g.parent_id, g.kind, g.module, g.class_name, g.call_count)
+    def _read_values(self) -> list[Row]:
+        query = sa.select(s.value).where(s.value.c.stage_id == self._stage.id)
+        return quick_rows(self._connection, query.order_by(s.value.c.id))
+
+    def _read_edges(self) -> dict[int, list[int]]:
+        e = s.edge.c
+        query = sa.select(e.operator_id, e.value_id).join(s.operator)
+        query = query.where(s.operator.c.stage_id == self._stage.id)
+        rows = self._connection.execute(query.order_by(e.operator_id, e.position)).all()
+        return grouped((operator_id, value_id) for operator_id, value_id in rows)
+
+    def _read_modules(self) -> dict[int, tuple[ModuleInfo, ...]]:
+        """Return the modules around each graph, as far out as its branch, body or method."""
+        query = sa.select(s.graph).where(s.graph.c.stage_id == self._stage.id)
         around: dict[int, tuple[ModuleInfo, ...]] = {}
-        for row in quick_rows(connection, query.where(g.stage_id == self.stage.id).order_by(g.id)):
-            own = ModuleInfo(row.module, row.class_name or "", row.call_count)
-            around[row.id] = (*around[row.parent_id], own) if row.kind == "module" else ()
+        by_path: dict[str, ModuleInfo] = {}
+        for row in quick_rows(self._connection, query.order_by(s.graph.c.id)):
+            around[row.id] = ()
+            if row.kind == "module":
+                own = ModuleInfo(row.module, row.class_name or "", row.call_count)
+                around[row.id] = (*around[row.parent_id], by_path.setdefault(row.module, own))
         return around
 
-    def _read_values(self, connection: sa.Connection) -> list[Row]:
-        query = sa.select(s.value).where(s.value.c.stage_id == self.stage.id)
-        return quick_rows(connection, query.order_by(s.value.c.id))
+    def _inline_delegates(self, values: list[Row], reads: dict[int, list[int]]) -> None:
+        """Pair each call's operands and results with its body's inputs and outputs, if they fit."""
+        in_body = grouped(((value.scope_id, value.kind), value) for value in values)
+        results = grouped((value.operator_id, value) for value in values)
+        for id_, call in self.index.operators.items():
+            if call.op != DELEGATE_CALL or len(call.elements) != 1:
+                continue
+            body = call.elements[0].id
+            inputs, outputs = (in_body.get((body, kind), []) for kind in ("input", "output"))
+            outputs = [output for output in outputs if not _is_update(output)]
+            operands, made = reads.get(id_, []), results.get(id_, [])
+            if len(inputs) == len(operands) and len(outputs) == len(made):
+                self._inlined[body] = id_
+                self._same_as |= {a.id: b for a, b in zip(inputs, operands, strict=True)}
+                for result, output in zip(made, outputs, strict=True):
+                    self._same_as[result.id] = self._same_as[output.id] = output.returned_id
+
+    def _resolved(self, value_id: int) -> int:
+        while value_id in self._same_as:
+            value_id = self._same_as[value_id]
+        return value_id
 
     def _add_inputs(self, values: list[Row]) -> None:
-        self._flows: dict[int, Flow] = {}
         for value in values:
             if value.kind == "input":
                 node = DiagramNode(INPUT, self.index.values[value.id].key, value.name)
@@ -81,123 +115,89 @@ class StageNodes:
                 self._in_scope[value.scope_id].append(node)
 
     def _produce(self, node: DiagramNode, value: Row) -> None:
-        flow = self._flows[value.id] = Flow(node, _type_of(value))
-        node.outputs.append(flow)
+        self._flows[value.id] = Flow(node, type_text(value.dtype, value.shape, value.literal))
+        node.outputs.append(self._flows[value.id])
 
-    def _add_operators(self, connection: sa.Connection) -> None:
+    def _add_operators(self) -> None:
         o, where_called = s.operator.c, s.source.c["file", "line", "code"]
         query = (
-            sa.select(o.id, o.graph_id, o.scope_id, o.module, s.operator_text.c.arguments)
-            .add_columns(o.op_kind, *where_called)
+            sa.select(o.id, o.graph_id, o.scope_id, o.module, o.op_kind, *where_called)
+            .add_columns(s.operator_text.c.arguments)
             .select_from(s.operator.outerjoin(s.operator_text).outerjoin(s.source))
-            .where(o.stage_id == self.stage.id)
+            .where(o.stage_id == self._stage.id)
         )
-        for row in quick_rows(connection, query.order_by(o.position)):
+        around = self._read_modules()
+        bodies = {call: body for body, call in self._inlined.items()}
+        for row in quick_rows(self._connection, query.order_by(o.position)):
+            if row.id in bodies:
+                self._in_scope[bodies[row.id]] = self._in_scope[row.scope_id]
+                continue
             element = self.index.operators[row.id]
             kind = CONTROL if element.elements else OPERATOR
             node = DiagramNode(kind, element.name, short_op(element.op), element.op, row.module)
             node.source, node.code = source_line(row.file, row.line), row.code
-            node.arguments = _settings(row.arguments)
+            node.arguments = settings_text(row.arguments)
             node.role = BOOKKEEPING if row.op_kind == BOOKKEEPING else None
             if element.precision:
                 node.precisions[element.precision] = 1
-            self.operators[row.id], self.elements[node] = node, element
-            self._modules[node] = self._around[row.graph_id]
+            self.operators[row.id] = node
+            self._modules[node] = around[row.graph_id]
             self._in_scope[row.scope_id].append(node)
 
-    def _connect(self, connection: sa.Connection, values: list[Row]) -> None:
-        weights: dict[int, Weight] = {}
+    def _connect(self, values: list[Row], reads: dict[int, list[int]]) -> None:
         for value in values:
             if value.kind == "result":
                 self._produce(self.operators[value.operator_id], value)
             elif value.kind not in ("input", "output") and value.shape is not None:
-                size = estimated_bytes(value.dtype, value.shape)
-                weights[value.id] = Weight(
-                    value.qualified_name or value.name, _type_of(value), size
-                )
-        e = s.edge.c
-        query = sa.select(e.operator_id, e.value_id).join(s.operator)
-        query = query.where(s.operator.c.stage_id == self.stage.id)
-        reads = connection.execute(query.order_by(e.operator_id, e.position)).tuples()
-        for operator_id, value_id in dict.fromkeys(map(tuple, reads)):
-            if value_id in self._flows:
-                self.operators[operator_id].inputs.append(self._flows[value_id])
-            elif value_id in weights:
-                self.operators[operator_id].weights.append(weights[value_id])
+                name = value.qualified_name or value.name
+                self._weights[value.id] = weight_of(name, value.dtype, value.shape)
+        for id_, node in self.operators.items():
+            for value_id in dict.fromkeys(map(self._resolved, reads.get(id_, ()))):
+                self._read(node, value_id)
+
+    def _read(self, node: DiagramNode, value_id: int) -> None:
+        if value_id in self._flows:
+            node.inputs.append(self._flows[value_id])
+        elif value_id in self._weights:
+            node.weights.append(self._weights[value_id])
+
+    def _add_outputs(self, values: list[Row]) -> None:
+        """Add the outputs. One that updates a buffer goes in the module that computes it."""
+        counts: Counter[int] = Counter()
         for value in values:
-            if value.kind == "output":
-                self._add_output(value, weights.get(value.returned_id))
+            if value.kind != "output":
+                continue
+            if _is_update(value):
+                label = f"update {value.qualified_name.rpartition('.')[2]}"
+                node = DiagramNode(OUTPUT, value.qualified_name, label)
+            else:
+                label = f"output {counts[value.scope_id]}"
+                node = DiagramNode(OUTPUT, self.index.values[value.id].key, label)
+                counts[value.scope_id] += 1
+            self._read(node, self._resolved(value.returned_id))
+            if _is_update(value) and node.inputs:
+                producer = node.inputs[0].node
+                node.module, self._modules[node] = producer.module, self._modules.get(producer, ())
+            self._in_scope[value.scope_id].append(node)
 
-    def _add_output(self, value: Row, weight: Weight | None) -> None:
-        """Add an output. One that updates a buffer goes in the module that computes it."""
-        is_update = value.output_role not in (None, "user_output") and value.qualified_name
-        label = f"output {value.position}"
-        if is_update:
-            label = f"update {value.qualified_name.rpartition('.')[2]}"
-        name = value.qualified_name if is_update else self.index.values[value.id].key
-        node = DiagramNode(OUTPUT, name, label, weights=[weight] if weight else [])
-        if flow := self._flows.get(value.returned_id):
-            node.inputs.append(flow)
-            if is_update:
-                node.module, self._modules[node] = (
-                    flow.node.module,
-                    self._modules.get(flow.node, ()),
-                )
-        self._in_scope[value.scope_id].append(node)
-
-    def _fill_scopes(self, top: Element, grouping: Grouping) -> None:
-        scopes = [(self.root, top)]
-        for node, element in list(self.elements.items()):
-            for graph in element.elements:
+    def _fill_scopes(self, folding: Folding) -> None:
+        grouping = Grouping(self._modules, folding)
+        grouping.fill(self.root, self._in_scope[self.top.id])
+        for id_, node in self.operators.items():
+            for graph in self.index.operators[id_].elements:
                 label = graph.name.rpartition("/")[2]
                 branch = DiagramNode(BRANCH, graph.name, label, module=node.module, parent=node)
                 node.children.append(branch)
-                scopes.append((branch, graph))
-        for scope, graph in scopes:
-            self.elements[scope] = graph
-            grouping.fill(scope, self._in_scope[graph.id])
-        for node, element in list(self.elements.items()):
-            if node.kind in (OPERATOR, CONTROL):
-                self._name_modules(node, element)
-
-    def _name_modules(self, operator: DiagramNode, element: Element) -> None:
-        """Find the elements of the modules around an operator; the innermost takes its source."""
-        modules = (group for group in operator.ancestors() if group.kind == MODULE)
-        graphs = (graph for graph in element.ancestors() if graph.kind == "module")
-        for depth, (module, graph) in enumerate(zip(modules, graphs, strict=False)):
-            if depth == 0 and module.source is None:
-                module.source, module.code = operator.source, operator.code
-            if module in self.elements:
-                break
-            self.elements[module] = graph
+                outer = {group.name for group in node.ancestors() if group.kind == MODULE}
+                for each in self._in_scope[graph.id]:
+                    own = self._modules.get(each, ())
+                    self._modules[each] = [module for module in own if module.path not in outer]
+                grouping.fill(branch, self._in_scope[graph.id])
+        for node in self.operators.values():
+            module = next((group for group in node.ancestors() if group.kind == MODULE), None)
+            if module and module.source is None:
+                module.source, module.code = node.source, node.code
 
 
-def _type_of(value: Row) -> str:
-    return type_text(value.dtype, value.shape, value.literal)
-
-
-def _settings(arguments: str | None) -> str | None:
-    """List the arguments that are not values of the graph: `dim=1, keepdim=true`."""
-    given = json.loads(arguments) if arguments else {}
-    text = ", ".join(
-        f"{name}={_encode(argument)}"
-        for name, argument in given.items()
-        if argument is not None and not _holds_only_values(argument)
-    )
-    if len(text) > _MOST_ARGUMENT_CHARACTERS:
-        return text[:_MOST_ARGUMENT_CHARACTERS] + "…"
-    return text or None
-
-
-def _holds_only_values(argument: Any) -> bool:
-    if isinstance(argument, list):
-        return bool(argument) and all(map(_holds_only_values, argument))
-    return isinstance(argument, dict) and ("value" in argument or "graph" in argument)
-
-
-def _encode(argument: Any) -> str:
-    if isinstance(argument, list):
-        return f"[{', '.join(map(_encode, argument))}]"
-    if isinstance(argument, dict) and len(argument) == 1:
-        return _encode(*argument.values())
-    return str(argument)
+def _is_update(output: Row) -> bool:
+    return bool(output.output_role not in (None, "user_output") and output.qualified_name)

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from etdb.diagram.grouping import Grouping
-from etdb.diagram.nodes import INPUT, METHOD, OPERATOR, OUTPUT, DiagramNode, Flow, Weight
-from etdb.diagram.tensors import estimated_bytes, short_op, type_text
+from etdb.diagram.labels import short_op, type_text, weight_of
+from etdb.diagram.nodes import INPUT, METHOD, OPERATOR, OUTPUT, DiagramNode, Flow
 from etdb.queries.delegation.placement import Placement
 from etdb.store import schema as s
 from etdb.store.folding import Folding
@@ -77,8 +77,7 @@ class ProgramNodes:
             node.inputs += self._written[tensor.id]
         else:
             name = tensor.qualified_name or f"(tensor {tensor.position})"
-            size = estimated_bytes(tensor.dtype, tensor.shape)
-            node.weights.append(Weight(name, type_text(tensor.dtype, tensor.shape), size))
+            node.weights.append(weight_of(name, tensor.dtype, tensor.shape))
 
     def _write(self, node: DiagramNode, tensor: Row, may_be_skipped: bool) -> None:
         """After a branch that may not be taken, a tensor may still hold what it did before."""

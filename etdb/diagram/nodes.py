@@ -83,7 +83,7 @@ class DiagramNode:
     #: The name of the fallback because of which this one exists, if that is another.
     root_cause: str | None = None
     #: These three have a time for each of `Diagram.timings`, or are empty. `total` is with all
-    #: that is in it, `own` is less the modules in it, and `whole` is of all a module's parts.
+    #: that is in it, `own` is less the modules in it, and `whole` is of all a module's nodes.
     total: list[Amount] = field(default_factory=list)
     own: list[Amount | None] = field(default_factory=list)
     whole: list[Amount] = field(default_factory=list)
@@ -122,7 +122,8 @@ class DelegateCall:
     label: str
     backend: str
     instruction: int | None
-    operators: int = 0
+    #: None if no graph says.
+    operators: int | None = None
     bytes: Amount | None = None
     #: One for each of `Diagram.timings`.
     times: list[Amount] = field(default_factory=list)

@@ -28,7 +28,8 @@ def place_operators(
         node.backends[row.backend or UNKNOWN] = 1
         if row.delegate_id in calls:
             node.partitions = [calls[row.delegate_id]]
-            diagram.partitions[calls[row.delegate_id]].operators += 1
+            call = diagram.partitions[calls[row.delegate_id]]
+            call.operators = (call.operators or 0) + 1
     _explain(connection, method, operators, "operator_id")
     if unplaced := sum(row.is_delegated is None for row in method.operators):
         remedy = "" if method.has_program else "; load the .pte"

@@ -24,10 +24,10 @@ from etdb.diagram.nodes import (
 from etdb.errors import UsageError
 from etdb.queries.choice import choose_run
 from etdb.queries.graph.stage_index import Element
+from etdb.queries.outline.elements import CPU
 from etdb.queries.outline.times import OutlineTimes
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import names
-from etdb.store.labels import module_label
 from etdb.store.rows import Row, grouped
 from etdb.text.numbers import Below, counted, time_cell
 from etdb.timing.groups import EventGroup, module_of
@@ -36,7 +36,7 @@ from etdb.timing.measure import Measurements
 from etdb.timing.recording import Event, Recording
 from etdb.timing.resolution import Resolution
 
-TITLE = "Total time"
+_TITLE = "Total time"
 
 
 def add_times(
@@ -49,7 +49,7 @@ def add_times(
     try:
         _, run = choose_run(connection, name, diagram.name)
     except UsageError as error:
-        diagram.measures["time"] = Measure(TITLE, str(error))
+        diagram.measures["time"] = Measure(_TITLE, str(error))
         return
     missing = None
     for recording in Recording(connection, run).by_phase():
@@ -58,7 +58,7 @@ def add_times(
             missing = phase.add(nodes)
     if not diagram.timings:
         missing = missing or f"{name} did not time {diagram.name}; load an ETDump that does"
-    diagram.measures["time"] = Measure(TITLE, None if diagram.timings else missing)
+    diagram.measures["time"] = Measure(_TITLE, None if diagram.timings else missing)
 
 
 class _PhaseTimes:
@@ -76,7 +76,7 @@ class _PhaseTimes:
         recording, diagram, times = self._recording, self._diagram, self._times
         stage = nodes if isinstance(nodes, StageNodes) else None
         at = Viewpoint.named(recording.title, diagram.name, diagram.stage)
-        root = stage.elements[diagram.root] if stage else Element(0, "root", diagram.name, None)
+        root = stage.top if stage else Element(0, "root", diagram.name, None)
         index = stage.index if stage else None
         times.read(recording.connection, at._replace(phase=recording.phase), root, index, ())
         if times.missing or times.method is None:
@@ -92,7 +92,7 @@ class _PhaseTimes:
             diagram.other_times.append(self._other_times(nodes))
         else:
             self._add_instructions(nodes)
-            rest = (each for each in root.elements if each.kind == "part")
+            rest = (e for e in root.elements if times.total[e].instruction_position not in nodes)
             diagram.other_times.append(
                 [OtherTime(each.name, [], self._amount(times.total[each])) for each in rest]
             )
@@ -134,7 +134,7 @@ class _PhaseTimes:
         for id_, node in stage.operators.items():
             if node.kind != OPERATOR:
                 continue
-            element = stage.elements[node]
+            element = stage.index.operators[id_]
             if row := self._times.total.get(element):
                 node.total.append(self._amount(row))
             elif rows := self._times.shared.get(element):
@@ -142,81 +142,65 @@ class _PhaseTimes:
                 node.total.append(
                     Amount(None, "shared", None, SHARED, f"timed with others: {both}")
                 )
+            elif compiled and id_ not in compiled and CPU in node.backends:
+                node.total.append(_unknown("it has no instruction of its own", "not timed"))
             else:
-                node.total.append(self._untimed(node, bool(compiled) and id_ not in compiled))
+                node.total.append(self._untimed([node]))
 
-    def _untimed(self, node: DiagramNode, has_no_instruction: bool = False) -> Amount:
-        """Say why a node has no time of its own."""
-        if len(node.partitions) == 1 and not node.fallbacks:
-            call = self._diagram.partitions[node.partitions[0]]
-            if call.times[-1].value is not None:
-                why = (
-                    f"it runs in {call.label}, which took {call.times[-1].text} in all; "
-                    "none of that call's events is known to be this alone"
-                )
-                return Amount(None, "shared", None, SHARED, why)
-        if has_no_instruction and not node.partitions:
-            return _unknown("it has no instruction of its own", "not timed")
-        return _unknown("no event of this run is known to be this alone")
+    def _untimed(self, nodes: Sequence[DiagramNode]) -> Amount:
+        """Say why some nodes have no time of their own."""
+        calls = [
+            self._diagram.partitions[n] for n in sorted({p for x in nodes for p in x.partitions})
+        ]
+        if timed := [call for call in calls if call.times[-1].value is not None]:
+            where = names.listed([f"{call.label} ({call.times[-1].text})" for call in timed])
+            why = f"it runs in {where}, and no event is known to time it alone"
+            return Amount(None, SHARED, None, SHARED, why)
+        return _unknown("no event of this run is known to time it alone")
 
     def _add_groups(self, stage: StageNodes) -> None:
-        times, root = self._times, self._diagram.root
+        root = self._diagram.root
         groups = [node for node in root.walk() if node.children and node is not root]
-        summed = [g for g in groups if g.part or g.kind != MODULE]
-        totals, owns = self._sum_groups(stage, summed)
-        for group in groups:
-            if group.kind == MODULE:
-                whole = self._module_total(group, stage.elements[group])
-                (group.whole if group.part else group.total).append(whole)
-            if group in totals:
-                group.total.append(totals[group])
-        by_path = {element.path: row for element, row in times.own.items()}
-        places = grouped((e.path, e) for e in stage.index.graphs.values() if e.kind == "module")
-        for group in (root, *groups):
-            if group.part:
-                group.own.append(owns.get(group))
-            elif group.kind == MODULE or group is root:
-                row = by_path.get(group.module)
-                own = self._amount(row) if row else None
-                if own and len(places.get(group.module, ())) > 1:
-                    own = own._replace(note="in all the branches that call the module")
-                group.own.append(own)
+        places = grouped((group.name, group) for group in groups if group.kind == MODULE)
+        repeated = [own for own in places.values() if len(own) > 1]
+        members, totals = self._totals(stage, [*([group] for group in groups), *repeated])
+        for group, total in zip(groups, totals, strict=False):
+            group.total.append(total)
+        for own, whole in zip(repeated, totals[len(groups) :], strict=True):
+            for group in own:
+                group.whole.append(whole)
+        # `latency --by module` has one row for a module, so that of each part is summed here.
+        parts = {
+            group: [event for event in events if module_of(event) == group.name]
+            for group, events in zip(groups, members, strict=False)
+            if group.whole
+        }
+        for group, amount in zip(parts, self._sums(list(parts.values())), strict=True):
+            group.own.append(amount)
+        rows = {element.path: row for element, row in self._times.own.items()}
+        for group in (root, *(own[0] for own in places.values() if len(own) == 1)):
+            group.own.append(self._amount(rows[group.module]) if group.module in rows else None)
 
-    def _module_total(self, module: DiagramNode, element: Element) -> Amount:
-        if (row := self._times.total.get(element)) is None:
-            return self._untimed(module)
-        return _bounded(self._amount(row), [e.name for e in self._times.left_out.get(element, ())])
-
-    def _sum_groups(
-        self, stage: StageNodes, groups: Sequence[DiagramNode]
-    ) -> tuple[dict[DiagramNode, Amount], dict[DiagramNode, Amount | None]]:
-        """Return the total times of groups that no command has a row for, and parts' own times."""
-        if not groups:
-            return {}, {}
-        numbers = {group: number for number, group in enumerate(groups)}
+    def _totals(
+        self, stage: StageNodes, sets: Sequence[Sequence[DiagramNode]]
+    ) -> tuple[list[list[Event]], list[Amount]]:
+        """Return the events that lie wholly within each set of groups, and its total time."""
+        numbers = grouped((group, number) for number, own in enumerate(sets) for group in own)
         around: dict[DiagramNode | None, frozenset[int]] = {None: frozenset()}
         for node in self._diagram.root.walk():
             outer = around[node.parent]
-            around[node] = outer | {numbers[node]} if node in numbers else outer
-        members, left_out = parts_within(
-            stage.linked,
-            self._parts,
-            {id_: around[node] for id_, node in stage.operators.items()},
-        )
-        totals = {}
-        sums = self._sums([members.get(number) for number in range(len(groups))])
-        for number, (group, amount) in enumerate(zip(groups, sums, strict=True)):
+            around[node] = outer.union(numbers[node]) if node in numbers else outer
+        within = {id_: around[node] for id_, node in stage.operators.items()}
+        found, left_out = parts_within(stage.linked, self._parts, within)
+        members = [found.get(number, []) for number in range(len(sets))]
+        totals = []
+        for number, (own, amount) in enumerate(zip(sets, self._sums(members), strict=True)):
             lacking = [stage.operators[id_].name for id_ in sorted(left_out.get(number, ()))]
-            is_known = amount is not None and (not lacking or amount.value)
-            totals[group] = (
-                _bounded(amount, lacking) if amount and is_known else self._untimed(group)
-            )
-        own = {
-            group: [e for e in members.get(number, ()) if module_of(e) == module_label(group.name)]
-            for group, number in numbers.items()
-            if group.part
-        }
-        return totals, dict(zip(own, self._sums(list(own.values())), strict=True))
+            if amount is None or (lacking and not amount.value):  # "At least 0" says nothing.
+                totals.append(self._untimed(own))
+            else:
+                totals.append(_bounded(amount, lacking))
+        return members, totals
 
     def _sums(self, groups: Sequence[list[Event] | None]) -> list[Amount | None]:
         """Return the time of each list of parts; None for one that is empty."""
@@ -248,6 +232,8 @@ class _PhaseTimes:
         share = 100 * median / whole if whole and is_in_method else None
         if times.is_estimated or has_estimates:
             return Amount(median, f"≈ {text}", share, ESTIMATED, "an estimate, not a measurement")
+        if median == 0:
+            return Amount(0.0, text, share, note="it did not run in most calls, or took no time")
         return Amount(median, text, share)
 
     @cached_property
@@ -265,7 +251,7 @@ def _unknown(why: str, text: str = "unknown") -> Amount:
 
 def _bounded(amount: Amount, left_out: Sequence[str]) -> Amount:
     """Mark a time as a lower bound, if it leaves out any operators."""
-    if not left_out or not amount.value:
+    if not left_out:
         return amount
     why = (
         f"it leaves out {counted(len(left_out), 'operator')} with no time, or with one shared "
