@@ -30,7 +30,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 #: `make test` runs all of the repeats in the first, a sample in the second, and none in the third.
 ALWAYS_ON_BOTH = ("store/engines",)
 SAMPLED_ON_BOTH = ("queries", "findings", "merge", "upkeep")
-EXHAUSTIVELY_ON_BOTH = ("ingest", "output", "export", "docs", "accuracy", "recorder", "runner")
+EXHAUSTIVELY_ON_BOTH = (
+    *("ingest", "output", "export", "docs"),
+    *("accuracy", "recorder", "runner", "diagram"),
+)
 #: These check advice, on queries that other tests repeat.
 ONLY_ON_SQLITE = ("findings/fixes",)
 

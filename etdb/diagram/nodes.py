@@ -142,7 +142,7 @@ class OtherTime(NamedTuple):
     """A row of `latency --by operator` that is not the time of one operator."""
 
     name: str
-    #: Those that share it. Overhead and unattributed time have none.
+    #: Those that share it, or the control whose jumps it is. Overhead has none.
     operators: list[DiagramNode]
     time: Amount
 

@@ -109,7 +109,11 @@ class _PhaseTimes:
             row.name: OtherTime(row.name, [], self._amount(row)) for row in self._times.unowned
         }
         for id_, node in stage.operators.items():
-            for row in self._times.shared.get(stage.index.operators[id_], ()):
+            element = stage.index.operators[id_]
+            rows = self._times.shared.get(element, [])
+            if node.children and element in self._times.total:  # The jumps of its control flow.
+                rows = [self._times.total[element]]
+            for row in rows:
                 if row.name not in others:
                     others[row.name] = OtherTime(row.name, [], self._amount(row))
                 others[row.name].operators.append(node)
