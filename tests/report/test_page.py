@@ -150,7 +150,7 @@ def test_the_theme_follows_the_system_and_its_button(cnn, view):
     expect(button).to_have_attribute("aria-pressed", "false")
 
 
-def test_printing_draws_everything_in_light_colours(cnn, view):
+def test_printing_draws_everything_in_light_colours_and_fits_the_paper(cnn, view):
     page = view(cnn, dark=True).page
     page.evaluate(
         f"""addEventListener("beforeprint", () => (window.printed = [
@@ -165,3 +165,6 @@ def test_printing_draws_everything_in_light_colours(cnn, view):
     assert page.pdf().startswith(b"%PDF")
     assert page.evaluate(THEME) == "dark"
     expect(page.locator("#empty .missing").first).to_be_hidden()
+    page.emulate_media(media="print")
+    assert page.locator("#size .plot").bounding_box()["height"] > 50
+    assert page.locator("#fallbacks table").bounding_box()["width"] <= 700
