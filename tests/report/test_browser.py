@@ -35,11 +35,11 @@ def shapes_in(figure):
 @pytest.mark.parametrize(
     ("name", "baseline", "charts"),
     [
-        ("cnn", "old", 9),
-        ("cycles", None, 7),
-        ("device", None, 7),
-        ("vela", None, 5),
-        ("overflow_target", "overflow_reference", 1),
+        ("cnn", "old", 12),
+        ("cycles", None, 9),
+        ("device", None, 8),
+        ("vela", None, 7),
+        ("overflow_target", "overflow_reference", 2),
     ],
 )
 @pytest.mark.matrix
@@ -55,7 +55,8 @@ def test_every_chart_is_drawn_whole(report, view, name, baseline, charts):
     assert len(first) == charts
     assert ("accuracy" in first) == (name in ("device", "overflow_target"))
     for anchor, figure in first.items():
-        assert viewer.count(f"#{anchor} .plot :is({SHAPES})") == shapes_in(figure) > 0, anchor
+        plot = viewer.page.locator(f"#{anchor} .plot").first
+        assert plot.locator(SHAPES).count() == shapes_in(figure) > 0, anchor
     assert viewer.count("a:not([href^='#']), .modebar-btn") == 0
 
 

@@ -1,5 +1,7 @@
 """What the file holds, checked against the answers of the commands."""
 
+import base64
+import gzip
 import re
 from collections import Counter
 
@@ -198,7 +200,9 @@ def test_a_tables_own_note_goes_with_it(report):
 )
 def test_it_tells_nobody_where_files_are(stored, tmp_path, name, baseline):
     text = stored.report(name, baseline=baseline, output=tmp_path / "r.html").read_text("utf-8")
-    text = text.replace(plotly_script(), "")
+    text = text.replace(plotly_script(), "").replace("http://www.w3.org/2000/svg", "")
+    for packed in re.findall(r'"packed":"(.*?)"', text):
+        text += gzip.decompress(base64.b64decode(packed)).decode()
     assert re.findall(r"private-folder|secret-name|/home/|tests/data|https?:", text) == []
     assert re.search(r"\w\.py:\d", text)
 

@@ -150,21 +150,23 @@ def test_the_theme_follows_the_system_and_its_button(cnn, view):
     expect(button).to_have_attribute("aria-pressed", "false")
 
 
-def test_printing_draws_everything_in_light_colours_and_fits_the_paper(cnn, view):
-    page = view(cnn, dark=True).page
-    page.evaluate(
-        f"""addEventListener("beforeprint", () => (window.printed = [
-            {THEME},
-            document.querySelectorAll("{WAITING}").length,
-            document.querySelector("#empty").open,
-        ]))"""
-    )
+def test_the_print_keys_wait_until_everything_is_drawn(cnn, view):
+    page = view(cnn, width=390).page
+    count = f"document.querySelectorAll('{WAITING}').length"
+    assert page.evaluate(count) > 0
+    page.evaluate(f"() => {{ window.print = () => (window.leftAtPrint = [{count}]) }}")
     page.keyboard.press("Control+p")
-    page.wait_for_function("() => window.printed")
-    assert page.evaluate("printed") == ["light", 0, True]
-    assert page.pdf().startswith(b"%PDF")
-    assert page.evaluate(THEME) == "dark"
-    expect(page.locator("#empty .missing").first).to_be_hidden()
+    assert page.wait_for_function("() => window.leftAtPrint").json_value() == [0]
+
+
+def test_paper_gets_the_charts_in_light_colours_and_tables_that_fit(cnn, view):
+    page = view(cnn, dark=True).page
+    state = f"[{THEME}, document.querySelector('#empty').open]"
+    page.evaluate(f"addEventListener('beforeprint', () => (window.printed = {state}))")
+    page.pdf()
+    assert page.evaluate("printed") == ["light", True]
+    assert page.evaluate(state) == ["dark", False]
     page.emulate_media(media="print")
     assert page.locator("#size .plot").bounding_box()["height"] > 50
-    assert page.locator("#fallbacks table").bounding_box()["width"] <= 700
+    assert page.locator(".pager[data-unprinted]").count() > 0
+    assert max(table.bounding_box()["width"] for table in page.locator("table").all()) <= 700
