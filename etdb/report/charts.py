@@ -47,9 +47,14 @@ def details(frame: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:
     """Return each row's `name: value` lines for the columns `names`, formatted as in tables."""
     columns = readable_columns(frame[[name for name in names if name in frame]])
     return [
-        [f"{each.name}: {each.cells[row]}" for each in columns if each.cells[row] != MISSING]
+        [_fact(each.name, each.cells[row]) for each in columns if each.cells[row] != MISSING]
         for row in range(len(frame))
     ]
+
+
+def _fact(name: str, cell: str) -> str:
+    is_size = name.endswith("bytes") and cell.removeprefix("-").isdecimal()
+    return f"{name}: {int(cell):,}" if is_size else f"{name}: {cell}"
 
 
 def hovers(frame: pd.DataFrame, title: str, names: Sequence[str]) -> Trace:

@@ -62,7 +62,7 @@ class AxesChart {
 
   #mark({ type, orientation, xaxis, yaxis }, { x, y, p, p0, p1, s0, s1 }, text) {
     const mark = { text, xaxis, yaxis, row: 0 };
-    if (type !== "bar") return { ...mark, x: [x], y: [y] };
+    if (type !== "bar") return { ...mark, x: [x], y: [y], row: this.hasRows ? y : 0 };
     if (orientation === "h") return { ...mark, x: [s0, s1], y: [p0, p1], row: p };
     return { ...mark, x: [p0, p1], y: [s0, s1] };
   }

@@ -4,11 +4,15 @@
 
 const NARROW_CHART = 640;
 const BAR_NAME_HEIGHT = 16;
+// What `charts.bar_layout` leaves for the x axis.
+const BAR_AXIS_HEIGHT = 56;
 
 function fitChartLabels({ data, layout }, width) {
   const { xaxis = {}, yaxis = {} } = layout;
   // Slanted labels are hard to read. `hideCrowdedTicks` makes room for level ones.
   xaxis.tickangle ??= 0;
+  // The margin then grows to hold a long name at either end, which Plotly would otherwise hide.
+  if (xaxis.ticktext) xaxis.ticklabeloverflow = "allow";
   const namesWidth = Math.max(0, ...(yaxis.ticktext ?? []).map((name) => chartTextWidth(name)));
   const hasNamedBars = data.some((trace) => trace.orientation === "h") && yaxis.range;
   if (hasNamedBars && width < NARROW_CHART && namesWidth > width / 4) {
@@ -28,8 +32,7 @@ function wrapAxisTitle({ title }, room) {
 // Beside the bars, long names would leave them no room.
 function putNamesAboveBars(layout, width) {
   const { tickvals, ticktext, range } = layout.yaxis;
-  const rowsAndAxis = layout.height;
-  const row = (rowsAndAxis - 56) / tickvals.length;
+  const row = (layout.height - BAR_AXIS_HEIGHT) / tickvals.length;
   const bar = row * (1 - (layout.bargap ?? 0.2));
   const tallerRow = Math.max(row, bar + BAR_NAME_HEIGHT + 4);
   const lift = BAR_NAME_HEIGHT / 2 / tallerRow;
