@@ -23,6 +23,7 @@ MAX_BARS = 20
 _MIN_HEIGHT = 170
 _MAX_LABEL = 48
 _MAX_HOVER = 90
+_MAX_FACT = 130
 # Plotly reads tags, entities, %{templates} and $formulas$ in any text.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
 
@@ -40,7 +41,15 @@ def amount(value: float, unit: str) -> str:
 
 
 def hover(title: object, facts: Iterable[str]) -> str:
-    return "<br>".join([f"<b>{text(title)}</b>", *map(text, facts)])
+    return "<br>".join([f"<b>{text(title)}</b>", *map(_hover_line, facts)])
+
+
+def _hover_line(fact: str) -> str:
+    """Escape a `name: value` line. A long one is cut in the middle, so that it keeps its name."""
+    shown = visible(fact)
+    if len(shown) > _MAX_FACT:
+        shown = shown[: _MAX_FACT // 2] + "…" + shown[1 - _MAX_FACT // 2 :]
+    return shown.translate(_ENTITIES)
 
 
 def details(frame: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:

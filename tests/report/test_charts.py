@@ -1,7 +1,9 @@
 """Charts in Chromium: by keyboard, mouse and touch, at a phone's width, and in the dark theme."""
 
+import re
 from itertools import pairwise
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -108,7 +110,7 @@ class Plot:
     def __init__(self, viewer, anchor):
         self.page = viewer.page
         self.find = viewer.reach(anchor).locator
-        self.plot, self.tip = self.find(".plot"), self.find(".chart-tip")
+        self.plot, self.tip = self.find("[role=application]"), self.find(".chart-tip")
 
     def press(self, keys, title):
         """Press keys, and check which mark is then shown and announced."""
@@ -333,3 +335,9 @@ def test_the_menu_says_which_rows_it_shows(gallery, view):
     assert viewer.page.evaluate("where") == {"method": "encode"}
     chart.press("Home", NAMES[0])
     expect(chart.tip).to_contain_text("in encode")
+
+
+def test_a_hover_label_separates_bytes_and_keeps_a_long_facts_name():
+    rows = pd.DataFrame({"name": ["add"], "bytes": [1234567], "reason": ["x" * 500 + " at last"]})
+    (label,) = charts.hovers(rows, "name", ["bytes", "reason"])["hovertext"]
+    assert re.fullmatch(r"<b>add</b><br>bytes: 1,234,567<br>reason: x{1,70}…x{1,70} at last", label)

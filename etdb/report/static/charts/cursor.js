@@ -43,9 +43,10 @@ class ChartCursor {
     const [over, under] = [top - pad - 6 - tipHeight, bottom + pad + 6];
     const corner = this.plot.getBoundingClientRect();
     const fitsUnder = corner.top + under + tipHeight < innerHeight;
-    const centred = (left + right - tipWidth) / 2;
+    // A wide box has its caption in the middle, as do the boxes around it.
+    const start = width > 2 * tipWidth ? left : (left + right - tipWidth) / 2;
     this.tip.style.cssText = pixels({
-      left: Math.max(0, Math.min(centred, corner.width - tipWidth)),
+      left: Math.max(0, Math.min(start, corner.width - tipWidth)),
       top: over >= 0 || !fitsUnder ? over : under,
     }).join(";");
   }

@@ -2,51 +2,49 @@
 
 // Figures are written once, in the light colours of colours.py. This adapts them to the theme.
 
-// Green, orange, purple and yellow are as clear on dark paper as they are.
-const DARK_CHART_COLOURS = {
+// Each colour of the palette, and what stands for it on dark paper.
+const DARK_CHART_PALETTE = {
   "#0072b2": "#2f8fd0", // blue
-  "#56b4e9": "#9bd5f7", // sky, which must stay apart from blue
+  "#e69f00": "#e0a020", // orange
+  "#009e73": "#1aa981", // green
+  "#cc79a7": "#cc79a7", // purple
+  "#56b4e9": "#84c8f0", // sky, which must stay apart from blue
   "#d55e00": "#ea6f24", // red
-  "#eceff2": "#262d35", // grid lines
-  "#b9c0c8": "#59636e", // the line at zero
+  "#f0e442": "#e3d955", // yellow
+  "#8b929a": "#8b929a", // grey
 };
-const LIGHT_CHART_INK = "#1c2530";
+const [CHART_INK, CHART_GRID, CHART_ZERO_LINE] = ["#1c2530", "#eceff2", "#b9c0c8"];
 
 function colourLevels(colour) {
   return [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
 }
 
-function colourFromLevels(levels) {
-  return `#${levels.map((level) => Math.round(level).toString(16).padStart(2, "0")).join("")}`;
+// Mixes a colour with twice as much of another, as `colours.pale` does with white.
+function palerColour(colour, paper) {
+  const papers = colourLevels(paper);
+  const levels = colourLevels(colour).map((level, at) => Math.floor((level + 2 * papers[at]) / 3));
+  return `#${levels.map((level) => level.toString(16).padStart(2, "0")).join("")}`;
 }
 
 // Returns a function from a colour as it was written to the colour in today's theme.
 function chartColours() {
   const style = getComputedStyle(document.documentElement);
-  const [paper, ink] = ["--paper", "--ink"].map((name) => style.getPropertyValue(name).trim());
-  const known = new Map([["white", paper], [LIGHT_CHART_INK, ink]]);
-  if (isDark()) Object.entries(DARK_CHART_COLOURS).forEach((pair) => known.set(...pair));
-
-  function darkened(colour) {
-    if (colour.length === 9) return themed(colour.slice(0, 7)) + colour.slice(7);
-    const levels = colourLevels(colour);
-    if (Math.min(...levels) < 170 || colour === "#ffffff") return colour;
-    // It is `pale` of some colour. Undo the mix with white, and mix with the paper instead.
-    const isSource = (other) =>
-      colourLevels(other).every((level, at) => Math.floor((level + 510) / 3) === levels[at]);
-    const roughly = colourFromLevels(levels.map((level) => 3 * level - 510));
-    const full = colourLevels(themed([...known.keys()].find(isSource) ?? roughly));
-    return colourFromLevels(colourLevels(paper).map((level, at) => 0.55 * level + 0.45 * full[at]));
-  }
-
-  function themed(colour) {
-    if (!known.has(colour)) {
-      const isHex = /^#([0-9a-f]{2}){3,4}$/i.test(colour);
-      known.set(colour, isDark() && isHex ? darkened(colour) : colour);
+  const [paper, ink, rule] = ["--paper", "--ink", "--rule"].map((name) =>
+    style.getPropertyValue(name).trim(),
+  );
+  const known = new Map([["white", paper], [CHART_INK, ink]]);
+  if (isDark()) {
+    known.set(CHART_GRID, "#262d35").set(CHART_ZERO_LINE, "#59636e");
+    for (let [light, dark] of [...Object.entries(DARK_CHART_PALETTE), [CHART_INK, ink]]) {
+      // The colour, its pale form, and the pale form of that.
+      for (let mixes = 0; mixes < 3; mixes++) {
+        known.set(light, dark);
+        [light, dark] = [palerColour(light, "#ffffff"), palerColour(dark, mixes ? paper : rule)];
+      }
     }
-    return known.get(colour);
   }
-  return themed;
+  // Two more digits after a colour are its opacity.
+  return (colour) => (known.get(colour.slice(0, 7)) ?? colour.slice(0, 7)) + colour.slice(7);
 }
 
 // Returns black or white, whichever has the greater contrast with a fill, by WCAG's formula.
@@ -74,6 +72,6 @@ function themedFigure(figure) {
     trace.textfont = { ...trace.textfont, color };
   }
   layout.paper_bgcolor = layout.plot_bgcolor = themed("white");
-  layout.hoverlabel = { ...layout.hoverlabel, bordercolor: themed("#b9c0c8") };
+  layout.hoverlabel = { ...layout.hoverlabel, bordercolor: themed(CHART_ZERO_LINE) };
   return { data, layout };
 }

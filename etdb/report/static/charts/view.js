@@ -4,15 +4,15 @@
 
 // Draws a figure at the plot's width. None of Plotly's buttons show: some link to its service.
 async function drawPlot(plot, { data, layout }) {
-  const [width, height] = [plot.clientWidth, layout.height];
-  plot.style.height = `${height}px`;
-  const options = { displayModeBar: false, showTips: false, doubleClick: false };
-  await Plotly.newPlot(plot, data, { ...layout, width }, { ...options, showAxisDragHandles: false });
+  plot.style.height = `${layout.height}px`;
+  const options = {
+    displayModeBar: false,
+    doubleClick: false,
+    showAxisDragHandles: false,
+    showTips: false,
+  };
+  await Plotly.newPlot(plot, data, { ...layout, width: plot.clientWidth }, options);
   plot.firstElementChild.ariaHidden = "true";
-  // This lets the drawing shrink to the paper when it is printed.
-  for (const layer of plot.querySelectorAll(".main-svg")) {
-    layer.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  }
 }
 
 fillEach("chart", async (holder, { choice, title, views }) => {
