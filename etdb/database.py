@@ -985,13 +985,14 @@ class Database:
     def export(
         self, out: str | os.PathLike[str], name: str | None = None, *, to: str | None = None
     ) -> list[Path]:
-        """Write CSV files, a workbook, a Perfetto trace or Parquet, and return their paths.
+        """Write files for other tools, and return their paths.
 
         Args:
-            out: The file to write; for csv and parquet, the folder.
+            out: The file to write; for csv, parquet and model-explorer, the folder.
             name: Export only this model or run; by default, all. Not for csv.
-            to: csv (a file for each table), xlsx (a workbook of summaries), perfetto (a trace) or
-                parquet (a data set). By default it follows the extension of `out`, or is csv.
+            to: csv (a file for each table), xlsx (a workbook of summaries), perfetto (a trace),
+                parquet (a data set) or model-explorer (the graphs' file, then its overlays). By
+                default it follows the extension of `out`, or is csv.
         """
         from etdb.export import export
 

@@ -8,12 +8,13 @@ from etdb.text.decoding import decode_text
 from etdb.text.paths import expand_home
 
 TIME_UNITS = ("ns", "us", "ms", "s", "cycles")
-#: Each format is a module of etdb.export, and is picked by these extensions.
+#: Each format is a module of etdb.export, with `_` for `-`, and is picked by these extensions.
 EXPORT_TO = {
     "csv": (),
     "xlsx": (".xlsx",),
     "perfetto": (".pftrace", ".perfetto-trace", ".json"),
     "parquet": (".parquet",),
+    "model-explorer": (),
 }
 
 #: The steps of an export, in order. ExecuTorch records edge_after_transform if passes were given.

@@ -77,6 +77,7 @@ def report(db: str, **options: Any) -> None:
     "etdb export models.etdb summary.xlsx",
     "etdb export models.etdb trace.pftrace mv2@pixel",
     "etdb export models.etdb /mnt/farm/ --to parquet",
+    "etdb export models.etdb graph/ mv2 --to model-explorer",
     about_name=False,
 )
 @db_argument
@@ -89,13 +90,14 @@ def report(db: str, **options: Any) -> None:
     help=f"One of {', '.join(EXPORT_TO)}. By default it follows OUT's extension, or is csv.",
 )
 def export(db: str, out: str, name: str | None, to: str | None) -> None:
-    """Write CSV files, a workbook, a Perfetto trace or Parquet.
+    """Write CSV, Excel, Perfetto, Parquet or Model Explorer files.
 
     \b
-    csv       A folder, with a file for each table and view.
-    xlsx      A workbook, with a sheet for each summary.
-    perfetto  A trace of the timed runs, for ui.perfetto.dev; JSON if .json.
-    parquet   A partitioned data set that many machines can add to.
+    csv             A folder, with a file for each table and view.
+    xlsx            A workbook, with a sheet for each summary.
+    perfetto        A trace of the timed runs, for ui.perfetto.dev; or .json.
+    parquet         A partitioned data set that many machines can add to.
+    model-explorer  A folder with the graphs, and time, delegation and error.
 
     NAME (MODEL or MODEL@RUN) limits the export to that model or run, except for csv. Without it,
     every model is exported.
@@ -104,3 +106,9 @@ def export(db: str, out: str, name: str | None, to: str | None) -> None:
         paths = database.export(out, name, to=to)
     is_one_file = paths == [Path(out)]
     say(f"Wrote {out}" if is_one_file else f"Wrote {counted(len(paths), 'file')} to {out}")
+    if to == "model-explorer":
+        from etdb.export.model_explorer import opening_command
+
+        say("To install Model Explorer, and open the export in it:")
+        say("  pip install ai-edge-model-explorer")
+        say(f"  {opening_command(paths)}")

@@ -23,7 +23,7 @@ def export(
     if to is None:
         to = next((key for key, own in EXPORT_TO.items() if path.suffix.lower() in own), "csv")
     require_choice("to", to, EXPORT_TO)
-    module = import_module(f"{__name__}.{to}")
+    module = import_module(f"{__name__}.{to.replace('-', '_')}")
     with store.reading() as connection:
         paths: list[Path] = module.export(connection, path, name)
     return paths

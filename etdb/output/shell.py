@@ -1,4 +1,4 @@
-"""Quote a suggested etdb command so that it can be pasted into a shell."""
+"""Quote a suggested command so that it can be pasted into a shell."""
 
 import os
 import shlex
@@ -14,6 +14,10 @@ def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = (
     words = ["etdb", name, *arguments, *options]
     if any(argument.startswith("-") for argument in arguments):
         words = ["etdb", name, *options, "--", *arguments]
+    return shell_line(words)
+
+
+def shell_line(words: Sequence[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else " ".join(map(_quoted, words))
 
 
