@@ -80,6 +80,14 @@ class Graph:
         self.search.fill(words)
         self.search.press("Enter")
 
+    def closed(self, name):
+        """Bring a module into view, closed and not selected, whatever the first view opened."""
+        self.find(name)
+        if self.box(name).get_attribute("aria-expanded") == "true":
+            self.tree.press("Enter")
+        self.tree.press("Escape")
+        return self.box(name)
+
     def click(self, button):
         self.section.get_by_role("button", name=button, exact=True).click()
 
@@ -149,9 +157,7 @@ def test_the_first_view_is_readable_and_shows_one_instance(show):
 
 def test_a_mouse_opens_and_closes_a_module_in_place(show):
     graph = show("chat")
-    graph.find("layers.0.feed_forward")
-    module = graph.box("layers.0.feed_forward")
-    graph.page.keyboard.press("Escape")
+    module = graph.closed("layers.0.feed_forward")
     module.click()
     expect(graph.title).to_have_text("layers.0.feed_forward")
     expect(module).to_have_attribute("aria-expanded", "false")
@@ -165,7 +171,7 @@ def test_a_mouse_opens_and_closes_a_module_in_place(show):
 
 def test_another_instance_keeps_the_place_and_all_can_be_shown(show):
     graph = show("layers")
-    graph.box("layers.0.fc1").click()
+    graph.closed("layers.0.fc1").click()
     graph.tree.locator("[data-action=next]").click()
     expect(graph.title).to_have_text("layers.1.fc1")
     graph.section.get_by_label("Instance", exact=True).select_option(index=2)
@@ -200,8 +206,11 @@ def test_search_lists_matches_and_opens_the_chosen_one(show):
     graph = show("layers")
     graph.search.fill("no such layer")
     expect(graph.section.locator(".results")).to_have_text("Nothing found")
+    graph.click("Open all")
     graph.search.fill("FC1")
     expect(graph.box("layers.0.fc2")).to_have_css("opacity", "0.3")
+    for match_or_around_it in ("layers.0.fc1", "layers.0"):
+        expect(graph.box(match_or_around_it)).to_have_css("opacity", "1")
     graph.search.press("ArrowDown")
     graph.search.press("Enter")
     expect(graph.title).to_have_text("layers.1.fc1")
@@ -275,6 +284,7 @@ def test_the_phase_and_the_method_can_be_chosen(show):
 
 def test_the_keyboard_walks_opens_and_zooms(show):
     graph = show("layers")
+    graph.closed("layers.0.fc1")
     graph.find("layers.0.fc1")
     press = graph.page.keyboard.press
     press("ArrowRight")
@@ -328,7 +338,7 @@ def test_a_mouse_pans_and_zooms_and_the_page_keeps_the_wheel(show):
 def test_fingers_choose_pinch_and_scroll_the_page(show):
     graph = show("layers", width=390, touch=True, dark=True)
     assert graph.page.evaluate("document.documentElement.scrollWidth") == 390
-    graph.box("layers.0.fc1").tap()
+    graph.closed("layers.0.fc1").tap()
     expect(graph.title).to_have_text("layers.0.fc1")
     graph.box("layers.0.fc1").locator("[data-action=toggle]").tap()
     expect(graph.selected).to_have_attribute("aria-expanded", "true")

@@ -100,10 +100,10 @@ class GraphDrawing {
     }
   }
 
-  #markBox({ node, isOpen }, drawn) {
+  #markBox({ node }, drawn) {
     const { selected, matches } = this.#marks;
     drawn.setAttribute("aria-selected", node === selected);
-    drawn.classList.toggle("faded", Boolean(matches) && !isOpen && !matches.has(node));
+    drawn.classList.toggle("faded", Boolean(matches) && !matches.has(node));
   }
 
   #markEdge({ group, to, values }, drawn) {
