@@ -1,5 +1,7 @@
 """The report's graph, in a browser: by mouse, keyboard and touch."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -202,12 +204,26 @@ def test_a_fallback_is_marked_and_explained(show, stored):
     expect(graph.selected.locator(".pill.partition")).to_contain_text("#")
 
 
+def test_neighbouring_partitions_differ_in_colour(show):
+    graph = show("cnn")
+    graph.click("Open all")
+    graph.find("fallback")
+    pills = graph.tree.locator(".pill.partition").evaluate_all(
+        "all => all.map((pill) => [pill.textContent, getComputedStyle(pill.firstChild).fill])"
+    )
+    colours = dict(pills)
+    assert len(set(map(tuple, pills))) == len(colours) == len(set(colours.values())) > 1
+
+
 def test_search_lists_matches_and_opens_the_chosen_one(show):
     graph = show("layers")
     graph.search.fill("no such layer")
     expect(graph.section.locator(".results")).to_have_text("Nothing found")
     graph.click("Open all")
-    graph.search.fill("FC1")
+    graph.tree.press("/")
+    graph.page.keyboard.press("ControlOrMeta+a")
+    graph.page.keyboard.type("FC1")
+    expect(graph.search).to_have_value("FC1")
     expect(graph.box("layers.0.fc2")).to_have_css("opacity", "0.3")
     for match_or_around_it in ("layers.0.fc1", "layers.0"):
         expect(graph.box(match_or_around_it)).to_have_css("opacity", "1")
@@ -217,7 +233,8 @@ def test_search_lists_matches_and_opens_the_chosen_one(show):
     graph.search.click()
     graph.section.get_by_role("listbox").get_by_role("option").nth(2).click()
     expect(graph.box("layers.2.fc1")).to_be_in_viewport()
-    expect(graph.details).to_contain_text("repeated_blocks.py:")
+    source = graph.details.locator("h4:text-is('Source') + p")
+    expect(source).to_have_text(re.compile(r"^repeated_blocks\.py:\d+$"))
     expect(graph.details).to_contain_text("float32[")
     expect(graph.fact("Total time")).to_contain_text("ms")
 
@@ -308,7 +325,15 @@ def test_the_keyboard_walks_opens_and_zooms(show):
     for box in graph.tree.get_by_role("treeitem").all():
         expect(box).to_be_in_viewport(ratio=0.99)
     press("Tab")
-    expect(graph.tree).not_to_be_focused()
+    expect(graph.section.get_by_label("Zoom in")).to_be_focused()
+    graph.section.get_by_role("button", name="Full window").press("Enter")
+    expect(graph.section.locator(".alone")).to_have_count(1)
+    press("Escape")
+    expect(graph.section.locator(".alone")).to_have_count(0)
+    menu = graph.section.get_by_label("Colour by")
+    menu.select_option(label="Time")
+    menu.press("ArrowDown")
+    expect(menu).to_have_value("Backend")
 
 
 def test_a_mouse_pans_and_zooms_and_the_page_keeps_the_wheel(show):

@@ -8,6 +8,7 @@ are the fields of `etdb.diagram.nodes`, and these are the others:
 - `layouts`: as in `layout.Layout`, in pixels from the top left, with all the children closed.
   An edge from -1 enters at the top border, and one to -1 leaves at the bottom.
 - `backends`: the colour of each.
+- A node's `source` names no folders, since a report is passed on.
 - A node's `detail` is the second line of its box, and `operators` counts those in a group.
 - A group's `layout` is an index in `layouts`, or else `layout_note` says why it has none.
   Its `wires` are the values that each edge of that layout carries.
@@ -19,6 +20,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
@@ -33,6 +35,8 @@ Json = dict[str, Any]
 
 #: The pixels of a character of the label and of the detail, and those around them.
 _LABEL_PX, _DETAIL_PX, _PADDING_PX = 7.2, 6.2, 28
+#: The pixels of a time or a size, and of the button that opens a group.
+_AMOUNT_PX, _BUTTON_PX = 64, 14
 _LEAST_WIDTH, _MOST_WIDTH, _WIDTH_STEP = 112, 260, 8
 
 
@@ -105,7 +109,7 @@ def _node(
         part=node.part,
         op=node.op,
         module=node.module,
-        source=node.source,
+        source=node.source and PureWindowsPath(node.source).name,
         code=node.code,
         inputs=[flows[flow] for flow in node.inputs],
         outputs=[flows[flow] for flow in node.outputs],
@@ -139,7 +143,12 @@ def _detail(node: DiagramNode, operators: int) -> str:
 
 
 def _width(node: Json) -> int:
-    text = max(_LABEL_PX * len(node.get("label", "")), _DETAIL_PX * len(node.get("detail", "")))
+    """Leave room for an amount: beside a group's detail, or beside an operator's shorter line."""
+    label, detail = _LABEL_PX * len(node.get("label", "")), _DETAIL_PX * len(node.get("detail", ""))
+    if "children" in node:
+        text = max(label + _BUTTON_PX, detail + _AMOUNT_PX)
+    else:
+        text = max(label, detail, min(label, detail) + _AMOUNT_PX)
     width = _WIDTH_STEP * math.ceil((text + _PADDING_PX) / _WIDTH_STEP)
     return max(_LEAST_WIDTH, min(_MOST_WIDTH, width))
 

@@ -12,6 +12,7 @@ function svgElement(tag, attributes = {}, ...children) {
 // Draws one node: a closed box, or an open group's frame and title bar.
 class GraphBoxPainter {
   static #FONTS = { label: "600 13px", detail: "11px", amount: "600 11px", pill: "600 10px" };
+  static #PARTITION_COLOURS = 4; // As in graph.css.
   #ruler = document.createElement("canvas").getContext("2d");
 
   constructor(graph, folding, colouring) {
@@ -62,7 +63,10 @@ class GraphBoxPainter {
     const rx = node.kind === "input" || node.kind === "output" ? height / 2 : node.isGroup ? 9 : 4;
     const sheet = (name, offset, grown = 0) =>
       svgElement("rect", { class: name, x: offset, y: offset, width: width + grown, height: height + grown, rx: rx + grown / 2 });
-    const stack = this.folding.isFolded(node) ? [sheet("sheet", 7), sheet("sheet", 3.5)] : [];
+    // An open frame is transparent, so only the rims of the sheets behind it are drawn.
+    const rim = (offset) =>
+      svgElement("path", { class: "sheet", d: `M${rx + offset} ${height + offset}H${width + offset - rx}q${rx} 0 ${rx} ${-rx}V${rx + offset}` });
+    const stack = this.folding.isFolded(node) ? [7, 3.5].map((offset) => (isOpen ? rim(offset) : sheet("sheet", offset))) : [];
     const title = isOpen ? [svgElement("rect", { class: "title-bar", width, height: GraphArrangement.TITLE, rx })] : [];
     return [...stack, sheet("ring", -4, 8), sheet("body", 0), ...title];
   }
@@ -127,7 +131,7 @@ class GraphBoxPainter {
   // Labels on the top border: partitions and fallbacks from the right, findings from the left.
   #pills({ node, isOpen, width }) {
     const pills = [];
-    let right = width - 6;
+    let right = width - (node.isGroup ? 26 : 6); // Clear of a group's button.
     const add = (kind, text, left) => {
       const length = Math.max(14, this.#measure(text, "pill") + 9);
       const x = left ?? right - length;
@@ -136,7 +140,9 @@ class GraphBoxPainter {
       pills.push(svgElement("g", { class: `pill ${kind}` }, shape, svgElement("text", { x: x + length / 2, y: 2.5 }, text)));
     };
     if (node.fallbacks && !isOpen) add("fallback", node.isGroup ? `▲ ${node.fallbacks}` : "▲ CPU");
-    if (node.partitions.length && !isOpen) add("partition", this.#partitionNames(node.partitions));
+    // Partitions take turns at a few colours, so that the place where one ends stands out.
+    const turn = node.partitions.length === 1 ? ` turn-${node.partitions[0] % GraphBoxPainter.#PARTITION_COLOURS}` : "";
+    if (node.partitions.length && !isOpen) add(`partition${turn}`, this.#partitionNames(node.partitions));
     if (node.role && node.role !== "bookkeeping") add("role", node.role);
     this.flagged ??= this.graph.withAncestors(this.graph.nodes.filter(({ findings }) => findings.length));
     this.causes ??= this.graph.withAncestors(this.graph.nodes.filter((other) => other.is_cause));

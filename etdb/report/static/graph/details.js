@@ -36,6 +36,11 @@ class GraphDetails {
     return text ? element("small", {}, text) : "";
   }
 
+  // Sets what is between backticks as code.
+  #prose(text) {
+    return text.split(/`([^`]*)`/).map((piece, i) => (i % 2 ? element("code", {}, piece) : piece));
+  }
+
   #link(node, text = node.name) {
     return element("button", { className: "link", onclick: () => this.view.goTo(node) }, text);
   }
@@ -143,17 +148,16 @@ class GraphDetails {
     const title = fallbacks ? "Why it falls back" : `Why it is on the CPU${role ? ` (${role})` : ""}`;
     const [cause] = causeName ? this.view.graph.named(causeName) : [];
     const origin = cause ? element("p", {}, "Caused by ", this.#link(cause)) : "";
-    return this.#part(title, element("p", {}, reason ?? ""), origin, this.#fix(fix));
+    return this.#part(title, element("p", {}, ...this.#prose(reason ?? "")), origin, this.#fix(fix));
   }
 
   #fix(fix) {
-    return fix ? element("p", { className: "remedy" }, element("strong", {}, "Fix: "), fix) : "";
+    return fix ? element("p", { className: "remedy" }, element("strong", {}, "Fix: "), ...this.#prose(fix)) : "";
   }
 
   #source({ source, code }) {
     if (!source && !code) return undefined;
-    const place = element("p", { title: source ?? "" }, source?.replace(/^.*[\\/](site|dist)-packages[\\/]/, "") ?? "");
-    return this.#part("Source", place, code ? element("code", { className: "line" }, code) : "");
+    return this.#part("Source", element("p", {}, source ?? ""), code ? element("code", { className: "line" }, code) : "");
   }
 
   // A node's own findings come with their fixes. Those about something inside it lead there.
@@ -164,9 +168,9 @@ class GraphDetails {
     return this.#list("Findings", numbers, (number) => {
       const { text, fix } = graph.findings[number];
       const inList = element("a", { href: `#finding-${number}`, onclick: () => this.view.setAlone(false) }, `Finding ${number}`);
-      if (node.findings.includes(number)) return [element("p", {}, text), this.#fix(fix), inList];
+      if (node.findings.includes(number)) return [element("p", {}, ...this.#prose(text)), this.#fix(fix), inList];
       const onclick = () => this.view.goToAll(inner.filter(({ findings }) => findings.includes(number)), `Finding ${number}`);
-      return [element("p", { className: "brief", title: text }, text), element("button", { className: "link", onclick }, "Show its place"), " · ", inList];
+      return [element("p", { className: "brief", title: text }, ...this.#prose(text)), element("button", { className: "link", onclick }, "Show its place"), " · ", inList];
     });
   }
 

@@ -15,7 +15,9 @@ class GraphMinimap {
       this.element.setPointerCapture(event.pointerId);
       this.#moveTo(event);
     };
-    this.element.onpointermove = (event) => this.element.hasPointerCapture(event.pointerId) && this.#moveTo(event);
+    this.element.onpointermove = (event) => {
+      if (this.element.hasPointerCapture(event.pointerId)) this.#moveTo(event);
+    };
   }
 
   #moveTo({ clientX, clientY }) {

@@ -18,7 +18,9 @@ class GraphView {
         tabIndex: 0,
         role: "tree",
         onclick: (event) => this.#click(event),
-        onkeydown: (event) => pressGraphKey(this, event) && event.preventDefault(),
+        onkeydown: (event) => {
+          if (pressGraphKey(this, event)) event.preventDefault();
+        },
       },
       this.drawing.svg,
     );
@@ -35,7 +37,10 @@ class GraphView {
 
     const overlays = [this.tour.element, this.toolbar.zoom, this.minimap.element];
     const stage = element("div", { className: "graph-stage" }, this.viewport, ...overlays);
-    const onkeydown = (event) => event.key === "Escape" && !event.defaultPrevented && this.setAlone(false);
+    // It must return nothing: a handler that returns false cancels the key.
+    const onkeydown = (event) => {
+      if (event.key === "Escape" && !event.defaultPrevented) this.setAlone(false);
+    };
     this.frame = element("div", { className: "graph-frame", onkeydown }, this.toolbar.element, stage, this.legend, this.details.element);
     holder.append(this.warnings, element("div", { className: "graph-place" }, this.frame), this.#help(), this.notes);
     watchGraphGestures(this.viewport, this.camera, () => this.isAlone);
