@@ -1,4 +1,4 @@
-"""Make docs/images/report.png: the top of the report on the sample that `etdb demo` loads.
+"""Make docs/images/report.png: the summary and graph of the sample that `etdb demo` loads.
 
 Run it in the environment that `make test` creates, with Chromium on PATH.
 """
@@ -14,19 +14,29 @@ import etdb
 
 ROOT = Path(__file__).resolve().parents[1]
 IMAGE = ROOT / "docs" / "images" / "report.png"
-WIDTH = 1100
+WIDTH = 1000
+#: The findings stand between the summary and the graph, and would double the picture's height.
+STYLE = "#findings { display: none; } .graph-place { height: 720px; }"
 
 
 def photograph(report: Path, chromium: str) -> None:
     with sync_playwright() as playwright:
-        flags = ["--disable-background-networking"]
+        # Grey text edges compress better than coloured ones.
+        flags = ["--disable-background-networking", "--disable-lcd-text"]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
         page = browser.new_page(viewport={"width": WIDTH, "height": 1600}, offline=True)
         page.goto(report.as_uri())
-        bottom = page.locator("#time-by-module .chart").evaluate(
-            "chart => chart.getBoundingClientRect().bottom"
+        page.add_style_tag(content=STYLE)
+        page.locator("#graph").get_by_role("button", name="Reset").click()
+        search = page.get_by_label("Find in the graph")
+        search.fill("fallback")
+        search.press("Enter")
+        page.mouse.move(0, 0)
+        page.locator(".graph-viewport").blur()
+        bottom = page.locator(".graph-frame").evaluate(
+            "frame => frame.getBoundingClientRect().bottom"
         )
-        page.screenshot(path=IMAGE, clip={"x": 0, "y": 0, "width": WIDTH, "height": bottom + 8})
+        page.screenshot(path=IMAGE, clip={"x": 0, "y": 0, "width": WIDTH, "height": bottom + 4})
 
 
 def main() -> None:
