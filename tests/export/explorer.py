@@ -90,17 +90,14 @@ class ExplorerPage:
         """The text that is drawn on the graph."""
         return self.page.locator(".model-graph-vis-svg-text-renderer text")
 
-    def double_click(self, label):
-        self.page.mouse.dblclick(*self._middle_of(label))
+    def open_layers(self):
+        self.page.locator("div.expand-all").click()
 
     def click(self, label):
-        self.page.mouse.click(*self._middle_of(label))
-
-    def _middle_of(self, label):
         text = self.labels().get_by_text(label, exact=True).first
         text.element_handle().wait_for_element_state("stable")
         box = text.bounding_box()
-        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
 
     def attribute(self, key):
         """A value in the side panel."""

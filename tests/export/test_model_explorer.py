@@ -84,8 +84,7 @@ def test_a_shared_time_is_counted_once_and_an_unknown_one_is_no_number(db, tmp_p
 def test_no_time_inside_control_flow_is_counted_twice(db, tmp_path, first, by):
     db.load(*files("control_flow")[first:])
     written = exported(db, tmp_path)
-    rows = db.latency(by=by).set_index(by).p50_ms.drop(["cond", "map_impl"], errors="ignore")
-    assert total(written["time"]) == pytest.approx(rows.sum(), rel=1e-5)
+    assert total(written["time"]) == pytest.approx(db.latency(by=by).p50_ms.sum(), rel=1e-5)
     assert set(values(written["time"])) <= set(nodes_of(written))
 
 
@@ -199,10 +198,12 @@ def test_model_explorer_shows_the_layers_the_attributes_and_the_overlays(db, db_
         shows(explorer.page.locator("info-panel .section.outputs"), "float32[1, 12, 4, 4]")
 
         expect(explorer.labels().get_by_text("conv: convolution")).to_have_count(0)
-        explorer.double_click("stem")
-        shows(explorer.labels(), ["conv: convolution"])
+        explorer.click("stem")
+        shows(explorer.attribute("module"), "stem")
         shows(explorer.attribute("total time"), re.compile(r"\d ms"))
         shows(explorer.table("act: hardtanh"), ["XnnpackBackend", "-", "shared"])
+        explorer.open_layers()
+        shows(explorer.labels(), ["conv: convolution"])
 
         explorer.choose_graph("fused@run: forward")
         shows(explorer.table("(time of linear + relu)"), ["-", "0.05"])
