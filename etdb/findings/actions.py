@@ -56,6 +56,8 @@ def actions_in(frame: pd.DataFrame) -> list[Action]:
 def _action(row: Cells, position: int) -> Action:
     stake, share = Stake(row["stake"]), row["share_pct"]
     label = _LABELS.get(stake, None if share is None else whole_percent(share))
+    if row["kind"] == "quantization":  # Its error may well be one that the user accepts.
+        label = "accuracy"
     places = (row["source"], row["code"]), (row["library_source"], row["library_code"])
     lines = [(shown, code) for source, code in places if (shown := shown_source(source))]
     return Action(

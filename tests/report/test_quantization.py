@@ -37,6 +37,13 @@ def test_it_shows_the_saved_ranking_and_advice(db, inputs, section):
     assert lengths == sorted(lengths, reverse=True)
 
 
+def test_an_error_from_quantization_is_not_called_wrong_output(db, inputs, tmp_path):
+    db.quantization(inputs=inputs, save=True)
+    shown = sections(db.report("q", output=tmp_path / "a.html"))
+    assert "Quantization may cost accuracy." in words(shown["summary"])
+    assert "wrong output" not in words(shown["summary"]) + words(shown["findings"])
+
+
 def test_folding_adds_up_the_instances_of_a_block(db, inputs, monkeypatch):
     ranking = db.quantization(inputs=inputs, save=True)
     folding = Folding({"block.conv1": "block.conv*", "block.conv2": "block.conv*"})

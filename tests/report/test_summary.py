@@ -40,7 +40,7 @@ def test_the_figures_are_the_commands(report, stored):
     assert found["RAM"] == ["estimated", rounded_bytes(ram), "no run measured it"]
     _, inside, outside = stored.delegation("cnn").iloc[-1]
     share = f"{100 * inside / (inside + outside):.0f}%"
-    assert found["Delegated"][1:3] == [share, f"{inside} of {inside + outside} operators"]
+    assert found["Delegated"][1:3] == [share, f"{inside} of {inside + outside} nodes"]
 
 
 def test_an_estimate_is_labelled_and_its_warning_is_given_once(report):

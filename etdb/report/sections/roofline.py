@@ -215,7 +215,8 @@ def _roof_line(
     if roof["bound"] == ARITHMETIC:
         ends = [(rate - meeting[0] if meeting else left, rate), (right, rate)]
         words = f"{quantity(roof['rate'], units.flops)} in {roof['precision']}"
-        place = {"x": right, "y": rate, "xanchor": "right", "yanchor": "bottom"}
+        # The fastest layer's mark is on this line, and the label must clear it.
+        place = {"x": right, "y": rate, "xanchor": "right", "yanchor": "bottom", "yshift": 10}
     else:
         left = max(left, y_range[0] - rate)
         right = min(right, max(meeting, default=y_range[1]) - rate)

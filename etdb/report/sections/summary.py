@@ -20,7 +20,7 @@ from etdb.text.words import joined
 
 _VERDICTS = {
     Stake.DOES_NOT_RUN: "The model does not run.",
-    Stake.WRONG_OUTPUT: "The model gives wrong output.",
+    Stake.WRONG_OUTPUT: "The model may give wrong output.",
     Stake.MAY_FAIL: "The model may fail.",
     Stake.UNRELIABLE_FIGURE: "Some figures are unreliable.",
 }
@@ -51,12 +51,19 @@ def summary_and_findings(overview: Overview, found: Answer) -> list[Section]:
 
 def _verdict(findings: pd.DataFrame) -> tuple[str, Stake]:
     """Return a sentence on the most that is at stake, and that stake."""
-    stakes = [action.stake for action in actions_in(findings)]
-    if not stakes:
+    actions = actions_in(findings)
+    if not actions:
         return NOTHING_TO_DO, Stake.FACT
-    worst = min(stakes, key=list(Stake).index)
-    count = f"{counted(len(stakes), 'finding')} need{'s' * (len(stakes) == 1)} action."
-    return f"{_VERDICTS.get(worst, '')} {count}".strip(), worst
+    worst = min((action.stake for action in actions), key=list(Stake).index)
+    verdict = _VERDICTS.get(worst, "")
+    if worst is Stake.WRONG_OUTPUT:
+        kinds = set(findings["kind"][findings["stake"] == worst.value])
+        if "mismatch" in kinds:  # Only that one has seen a wrong value.
+            verdict = "The model gives wrong output."
+        elif kinds == {"quantization"}:
+            verdict = "Quantization may cost accuracy."
+    count = f"{counted(len(actions), 'finding')} need{'s' * (len(actions) == 1)} action."
+    return f"{verdict} {count}".strip(), worst
 
 
 def _remarks(findings: pd.DataFrame) -> Iterator[str]:
@@ -138,7 +145,7 @@ def _delegation(overview: Overview, build: Row) -> Metric:
         why = overview.delegation("method").missing
         return _unknown("Delegated", why or "the operators of some method cannot be counted")
     total = build.delegated + build.non_delegated
-    lines = [f"{build.delegated:,} of {counted(total, 'operator')}"]
+    lines = [f"{build.delegated:,} of {counted(total, 'node')}"]
     lines += [] if build.delegates is None else [counted(build.delegates, "delegate call")]
     share = whole_percent(build.delegated_pct) if build.delegated else "0%"
     return Metric("Delegated", share, Basis.MEASURED, lines, "Delegation")

@@ -50,7 +50,7 @@ def _slices(rows: pd.DataFrame, palette: Palette) -> Figure | None:
     lanes = shown.groupby(["depth", ~shown["is_placed"].astype(bool)]).ngroup()
     notes = charts.left_out(len(shown), len(drawable), "events: the longest")
     if not shown["is_placed"].all():
-        notes.append("Pale events have a length but no known start, and are laid end to end.")
+        notes.append("Faint events have a length but no known start, and are laid end to end.")
     if others := len(rows) - len(drawable):
         notes.append(f"Events that were timed in another unit are only in the table: {others:,}.")
     count = lanes.nunique()

@@ -44,7 +44,7 @@
     return columns.map((column) => {
       const isLong = column.cells.some((cell) => cell?.length > LONG_TEXT);
       const isProse = isLong && column.cells.some((cell) => cell?.includes(" "));
-      const classes = [column.numbers && "number", column === named && "name", isProse && "prose"];
+      const classes = [column === named ? "name" : column.numbers && "number", isProse && "prose"];
       return classes.filter(Boolean).join(" ");
     });
   }

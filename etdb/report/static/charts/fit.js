@@ -4,8 +4,8 @@
 
 const NARROW_CHART = 640;
 const BAR_NAME_HEIGHT = 16;
-// What `charts.bar_layout` leaves for the x axis.
-const BAR_AXIS_HEIGHT = 56;
+// What `charts.bar_layout` leaves for the x axis, and `labelled_bars` for the margins alone.
+const [BAR_AXIS_HEIGHT, BAR_MARGINS] = [56, 16];
 
 function fitChartLabels({ data, layout }, width) {
   const { xaxis = {}, yaxis = {} } = layout;
@@ -32,11 +32,12 @@ function wrapAxisTitle({ title }, room) {
 // Beside the bars, long names would leave them no room.
 function putNamesAboveBars(layout, width) {
   const { tickvals, ticktext, range } = layout.yaxis;
-  const row = (layout.height - BAR_AXIS_HEIGHT) / tickvals.length;
+  const rows = Math.abs(range[1] - range[0]); // A heading has a row, but no tick.
+  const row = (layout.height - (layout.xaxis?.visible === false ? BAR_MARGINS : BAR_AXIS_HEIGHT)) / rows;
   const bar = row * (1 - (layout.bargap ?? 0.2));
   const tallerRow = Math.max(row, bar + BAR_NAME_HEIGHT + 4);
   const lift = BAR_NAME_HEIGHT / 2 / tallerRow;
-  layout.height += Math.round((tallerRow - row) * tickvals.length);
+  layout.height += Math.round((tallerRow - row) * rows);
   layout.bargap = 1 - bar / tallerRow;
   Object.assign(layout.yaxis, { showticklabels: false, ticks: "", range: range.map((y) => y - lift) });
   const names = tickvals.map((y, index) => ({
