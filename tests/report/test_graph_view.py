@@ -171,6 +171,14 @@ def test_a_mouse_opens_and_closes_a_module_in_place(show):
     expect(module).to_have_attribute("aria-expanded", "true")
 
 
+def test_opening_a_wide_module_zooms_out_but_stays_readable(show):
+    graph = show("chat", width=390)
+    module = graph.closed("layers.0.attention")
+    scale = graph.camera()[0]
+    module.locator("[data-action=toggle]").click()
+    assert 0.7 < graph.camera()[0] < scale
+
+
 def test_another_instance_keeps_the_place_and_all_can_be_shown(show):
     graph = show("layers")
     graph.closed("layers.0.fc1").click()

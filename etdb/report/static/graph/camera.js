@@ -70,6 +70,11 @@ class GraphCamera {
     this.moveTo(centre - this.width / 2, top);
   }
 
+  // Zooms out until a box fits across the view, but no further than can be read.
+  makeRoomFor(box) {
+    this.scale = Math.min(this.scale, Math.max(this.fitting(box).across, GraphCamera.READABLE));
+  }
+
   // Moves as little as will show a box. Of one that is too large, it shows the top.
   bringIntoView({ x, y, width, height }) {
     const margin = GraphCamera.#MARGIN / this.scale;

@@ -142,6 +142,7 @@ class GraphView {
     this.camera.top += shift.y;
     this.select(this.arrangement.boxes.has(this.selected) ? this.selected : anchor);
     if (!showsAnchor) return this.#look();
+    this.camera.makeRoomFor(after);
     this.camera.bringIntoView(after);
     this.drawing.slideFrom(earlier, shift);
   }
