@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,16 +25,25 @@ _MIN_HEIGHT = 170
 _MAX_LABEL = 48
 _MAX_HOVER = 90
 _MAX_FACT = 130
+#: A part of a path with the index after it, as in `layers.3`.
+_INSTANCE = re.compile(r"\b\w{1,16}\.\d{1,4}\b")
 # Plotly reads tags, entities, %{templates} and $formulas$ in any text.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
 
 
 def text(name: object, longest: int = _MAX_HOVER) -> str:
-    """Escape a name for Plotly. A long one is cut at the start, as its end is more specific."""
+    """Escape a name for Plotly. A long one is shortened."""
     shown = visible(str(name))
-    if len(shown) > longest:
-        shown = "…" + shown[1 - longest :]
-    return shown.translate(_ENTITIES)
+    return (shown if len(shown) <= longest else _shortened(shown, longest)).translate(_ENTITIES)
+
+
+def _shortened(name: str, longest: int) -> str:
+    """Keep a name's end, which is the most specific, and which block's instance it is in."""
+    start = "…"
+    instance = _INSTANCE.search(name)
+    if instance and instance.start() <= len(name) - longest and len(instance[0]) < longest // 2:
+        start = f"{'…' * (instance.start() > 0)}{instance[0]}…"
+    return start + name[len(start) - longest :]
 
 
 def amount(value: float, unit: str) -> str:

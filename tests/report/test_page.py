@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.cases import DATA, files
+
 pytestmark = pytest.mark.chromium
 
 WAITING = "[aria-busy=true]"
@@ -62,6 +64,27 @@ def test_tables_follow_the_charts_menu(stored, view, tmp_path):
     viewer.click("time-by-module", "By operator")
     section.get_by_role("checkbox").uncheck()
     assert viewer.texts("#time-by-module .count")[0].endswith(f" of {len(operators)}")
+
+
+def test_the_menu_and_its_tables_answer_keys_and_taps(stored, view, tmp_path):
+    viewer = view(stored.report("methods", output=tmp_path / "report.html"), width=390, touch=True)
+    section = viewer.reach("time-by-module")
+    section.locator("select").press("ArrowDown")
+    expect(section.locator(".scope")).to_have_text("Only encode")
+    assert set(viewer.column("time-by-module", "method")) == {"encode"}
+    section.locator(".scope").tap()
+    assert {"encode", "decode"} <= set(viewer.column("time-by-module", "method"))
+    section.get_by_role("checkbox").press("Space")
+    assert set(viewer.column("time-by-module", "method")) == {"encode"}
+    viewer.page.get_by_role("button", name="Dark theme").tap()
+    assert viewer.page.evaluate(THEME) == "dark"
+
+
+def test_a_command_in_a_charts_note_is_shown_as_code(db, view, tmp_path):
+    db.load(*files("addmul_demo", "model.pte"), model="program")
+    db.load(DATA / "msprobe" / "overflow" / "target", model="values")
+    viewer = view(db.report("program", compare="values", output=tmp_path / "report.html"))
+    assert "etdb delegation" in viewer.texts("#builds .figure-notes code")
 
 
 def test_a_table_is_used_by_keyboard(cnn, view, stored):

@@ -78,6 +78,26 @@ def test_memory_opens_on_what_is_alive_at_the_peak(path_of, stored, name):
     assert peaks[next(iter(figures(section)))] == peaks.max()
 
 
+def test_a_sum_of_medians_that_is_a_little_off_is_explained(path_of, stored):
+    figure = figures(sections(path_of("methods"))["time-by-module"])["decode"]
+    drawn = sum(figure["data"][0]["values"])
+    whole = stored.latency("methods", by="method").set_index("method").p50_ms["decode"]
+    assert 1 < drawn / whole < 1.02
+    assert f"the method's is {charts.amount(whole, 'ms')}" in " ".join(figure["notes"])
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("layers.12.attention.rope.apply: mul", "layers.12….rope.apply: mul"),
+        ("model.layer.3.attention.output.norm", "…layer.3…ntion.output.norm"),
+        ("a_long_name_of_a_model.layers.3.mlp", "…e_of_a_model.layers.3.mlp"),
+    ],
+)
+def test_a_shortened_name_keeps_its_instance(name, label):
+    assert charts.text(name, 26) == label
+
+
 def test_the_accuracy_table_opens_on_the_cause(path_of, stored):
     nodes = stored.accuracy(*OVERFLOW)
     table = cells(tables(sections(path_of(*OVERFLOW))["accuracy"])["By node"])

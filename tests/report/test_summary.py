@@ -9,6 +9,7 @@ from etdb.findings.finding import rounded_bytes
 from etdb.text.numbers import quantity
 from tests.report.viewer import sections, words
 from tests.support.cases import files
+from tests.support.retimed import retimed
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +65,18 @@ def test_an_unknown_figure_says_what_to_load(report, name, metric, remedy):
     basis, value, reason = metrics(report(name))[metric]
     assert (basis, value) == ("unknown", "?")
     assert remedy in reason
+
+
+def test_a_stopped_clock_gives_no_time(db, tmp_path):
+    db.load(retimed("cnn_xnnpack", (0, 0, 0)))
+    found = metrics(db.report(output=tmp_path / "report.html"))
+    assert found["Time"] == ["unknown", "?", "the run's clock never advanced"]
+
+
+def test_a_comparison_with_no_figures_joins_the_empty_sections(report):
+    found = sections(report("overflow_target", "overflow_reference"))
+    for anchor in ("builds", "change-from-the-baseline"):
+        assert re.search('class="missing">[^<]*load[^<]*ETDump of each', found[anchor])
 
 
 def test_a_size_without_the_weights_is_a_lower_bound(db, tmp_path):

@@ -29,9 +29,12 @@ def builds(totals: Answer, layers: Answer) -> Section:
     """Chart and list the answer of `compare`, and list its answer by module."""
 
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
+        figure = _side_by_side(frame)
+        if figure is None and FAILED not in set(frame["standing"]):
+            return
         pick, *rest = re.split(r"(?<=\.) (?=[A-Z])", frame.attrs["headline"])
         yield VerdictBlock(pick, rest)
-        yield Chart({"all builds": _side_by_side(frame)})
+        yield Chart({"all builds": figure} if figure else {})
         yield TableBlock("By build", _for_reading(frame), "compare")
         if layers.frame is not None:
             command = "compare --by module"
@@ -41,7 +44,8 @@ def builds(totals: Answer, layers: Answer) -> Section:
         "This build beside the others. Less is better in each figure. One beats another if it is "
         "no worse in any, and better in one."
     )
-    return section("Builds", guide, totals, blocks)
+    if_empty = "No build has a time, a size or an error; load the .pte or an ETDump of each."
+    return section("Builds", guide, totals, blocks, if_empty=if_empty)
 
 
 def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +54,7 @@ def _for_reading(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(columns=["note", *unused])
 
 
-def _side_by_side(frame: pd.DataFrame) -> Figure:
+def _side_by_side(frame: pd.DataFrame) -> Figure | None:
     rows, obstacles = rows_of(frame), frame.attrs["obstacles"]
     is_llm = any(row.get("phase") == DECODE for row in rows)
     measures: dict[str, _Measure] = {
@@ -61,6 +65,8 @@ def _side_by_side(frame: pd.DataFrame) -> Figure:
         "Relative error": _error,
     }
     known = {title: measure for title, measure in measures.items() if any(map(measure, rows))}
+    if not known:
+        return None
     kinds = [_kind(row, frame.attrs["pick"]) for row in rows]
     groups = {
         title: [_bar(row, measure, kind) for row, kind in zip(rows, kinds, strict=True)]

@@ -40,6 +40,7 @@ _MEANINGS = {
     "change_low_.*": "and the next column bound the 95% confidence interval",
     "instance_change_pct": "is the change in one instance of a repeated block",
 }
+_NOT_TIMED = "To compare times, load an ETDump of each."
 _ONE_SIDED = (
     f'A module that is "{NEWLY_TIMED}" or "{NO_LONGER_TIMED}" was not added or removed, as far as '
     "the files say: one run ties no time to it, as when it is fused or is inside a delegate's "
@@ -53,7 +54,9 @@ def change(answers: Mapping[str, Answer]) -> Section:
     def blocks(frame: pd.DataFrame) -> Iterator[Block]:
         lines = [line.replace(" -> ", " → ") for line in summary_lines(frame, frame.attrs["lines"])]
         if frame.empty:
-            lines.append("To compare times, load an ETDump of each.")
+            if not lines:
+                return
+            lines.append(_NOT_TIMED)
         yield VerdictBlock(frame.attrs["headline"], lines)
         yield by_method(frame, _largest)
         for table in tables("diff", answers):
@@ -63,11 +66,11 @@ def change(answers: Mapping[str, Answer]) -> Section:
 
     guide = (
         "The change in each module's own median time, without its submodules. "
-        "A grey bar may be no change at all."
+        "A grey bar may be no change at all. A run's cold first iteration is left out here, so "
+        "medians can differ from those in other sections."
     )
-    return section(
-        "Change from the baseline", guide, answers.get(f"{FOLDED}module", answers["module"]), blocks
-    )
+    answer = answers.get(f"{FOLDED}module", answers["module"])
+    return section("Change from the baseline", guide, answer, blocks, if_empty=_NOT_TIMED)
 
 
 def _for_people(frame: pd.DataFrame) -> pd.DataFrame:

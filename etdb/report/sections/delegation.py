@@ -178,7 +178,7 @@ def _costliest(rows: pd.DataFrame, colour: str) -> Figure | None:
         [charts.bars(charts.values(shown, f"p50_{unit}"), [own for _, own in keys], **hovers)],
         charts.bar_layout(names, f"median {unit}"),
         dict(keys) if shown["kind"].isin(list(_NO_FAULT)).any() else {},
-        charts.left_out(len(shown), len(rows), "fallbacks: the costliest that were timed"),
-        description=f"The time of {counted(len(shown), 'fallback')}. The costliest is {names[0]}, "
-        f"with {charts.amount(shown[f'p50_{unit}'].iloc[0], unit)}.",
+        charts.left_out(len(shown), len(rows), "operators on the CPU: the costliest timed ones"),
+        description=f"The time of {counted(len(shown), 'operator')} on the CPU. The costliest is "
+        f"{names[0]}, with {charts.amount(shown[f'p50_{unit}'].iloc[0], unit)}.",
     )

@@ -8,6 +8,7 @@ import pandas as pd
 from etdb.findings.actions import NOTHING_TO_DO, actions_in
 from etdb.findings.finding import Stake, rounded_bytes, rows_in, timed_label
 from etdb.findings.time import median_of, slowest_methods
+from etdb.findings.time.rows import run_conditions
 from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_build
@@ -76,6 +77,7 @@ def _remarks(findings: pd.DataFrame) -> Iterator[str]:
 
 def _time(overview: Overview) -> tuple[Metric, Answer]:
     """Return an LLM's rate or the slowest method's time, and the answer that it comes from."""
+    timing = overview.latency("method")
     basis = Basis.ESTIMATED if overview.is_estimated else Basis.MEASURED
     phases = rows_in(overview.llm())
     if phases and (rate := phases[0]["tokens_per_s"]) is not None:
@@ -87,7 +89,8 @@ def _time(overview: Overview) -> tuple[Metric, Answer]:
         ]
         value = f"{number(rate, digits=3)} tokens/s"
         return Metric("Time", value, basis, lines, "LLM"), overview.llm()
-    timing = overview.latency("method")
+    if any(run["is_stopped"] for run in run_conditions(overview)):
+        return _unknown("Time", "the run's clock never advanced"), timing
     timed = [row for row in slowest_methods(overview) if median_of(row)["amount"] is not None]
     if not timed:
         return _unknown("Time", timing.missing or "no whole call of a method was timed"), timing

@@ -45,8 +45,6 @@ _MEANINGS = {
     "own_(p50|time)_.*": "leaves out the module's submodules, as does its share",
     "total_.*": "includes them, and the unattributed time of delegates inside it",
 }
-#: A sum of medians that is this far from the method's median is remarked on.
-_NOTABLE_GAP = 0.02
 
 
 def time_by_module(
@@ -137,11 +135,11 @@ def _remarks(rows: pd.DataFrame, drawn: float, whole: float | None, unit: str) -
     """Say what the chart leaves out, and how far it is from the method's own time."""
     if below := int((rows[f"p50_{unit}"].eq(0) & rows[f"resolution_{unit}"].notna()).sum()):
         yield f"Operators below the timer's resolution have no box: {below:,} of them."
-    if whole and abs(drawn - whole) > _NOTABLE_GAP * whole:
+    if whole and charts.amount(drawn, unit) != charts.amount(whole, unit):
         yield (
             f"Medians do not add up exactly: these come to {charts.amount(drawn, unit)}, "
             f"and the method's is {charts.amount(whole, unit)}. Shares are of the method's. "
-            "Totals in the table can differ likewise."
+            "A module's total in the table and in the graph can differ from its box likewise."
         )
 
 

@@ -9,6 +9,11 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
+// Returns the children that show a text, with what it has in backticks as code.
+function withCode(text) {
+  return text.split(/`([^`]*)`/).map((part, i) => (i % 2 ? element("code", {}, part) : part));
+}
+
 // For each holder, a function that fills it once and returns a promise of that.
 const holderFills = new Map();
 const holderWatcher = new IntersectionObserver(

@@ -54,10 +54,6 @@
     return text.split(/(?<=[._/])(?=[a-z])(?!(?:ms|pct|py:\d+)$)/i).flatMap((part) => [element("wbr"), part]);
   }
 
-  function withCode(text) {
-    return text.split(/`([^`]*)`/).map((part, i) => (i % 2 ? element("code", {}, part) : part));
-  }
-
   function list(className, messages) {
     const sentences = messages.map((message) => message.replace(/\.?$/, "."));
     const items = sentences.map((sentence) => element("li", {}, ...withCode(sentence)));

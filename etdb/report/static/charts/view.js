@@ -41,7 +41,7 @@ fillEach("chart", async (holder, { choice, title, views }) => {
     plot.ariaLabel = [name, view.description].filter(Boolean).join(". ");
     plot.ariaRoleDescription = chart.kind;
     heading.replaceChildren(legend, chart.controls);
-    notes.replaceChildren(...view.notes.map((note) => element("p", {}, note)));
+    notes.replaceChildren(...view.notes.map((note) => element("p", {}, ...withCode(note))));
     const detail = { where: view.where };
     holder.dispatchEvent(new CustomEvent("viewchange", { bubbles: true, detail }));
     return draw();
