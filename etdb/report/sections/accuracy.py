@@ -36,8 +36,8 @@ _MEANINGS = {
     "output_error": "is relative, and inf where one side has NaN or infinity",
     "own_error": "is what the node adds to its inputs' error",
     "overflow": "is critical where NaN or infinity first appears",
-    "precision_index": "is msprobe's score, 0 for a pass and 1 for an error, by limits of its own "
-    "that the verdict does not use",
+    "precision_index": "is msprobe's score, 0 for a pass and 1 for an error, by limits of its own, "
+    "so it can disagree with the verdict",
     "position": "is the node's place in the chart",
 }
 _HUGE = 1e300

@@ -66,8 +66,8 @@ def change(answers: Mapping[str, Answer]) -> Section:
 
     guide = (
         "The change in each module's own median time, without its submodules. "
-        "A grey bar may be no change at all. A run's cold first iteration is left out here, so "
-        "medians can differ from those in other sections."
+        "A grey bar may be no change at all. Of several iterations, the cold first is left out "
+        "here, so medians can differ from those in other sections."
     )
     answer = answers.get(f"{FOLDED}module", answers["module"])
     return section("Change from the baseline", guide, answer, blocks, if_empty=_NOT_TIMED)

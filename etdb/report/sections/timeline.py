@@ -18,7 +18,7 @@ _LANE_HEIGHT = 34
 #: Text is what makes a bar slow to draw, so only the longest bars get any.
 _MAX_LABELS = 150
 _FIRST_COLUMNS = ("name", "duration_.*", "start_.*", "backend", "module", "source")
-_MEANINGS = {"depth": "is the event's row in the chart, and its duration includes the rows below"}
+_MEANINGS = {"depth": "counts the events around one, whose durations include its own"}
 
 
 def timeline(answer: Answer, methods: Answer, palette: Palette) -> Section:
@@ -31,7 +31,7 @@ def timeline(answer: Answer, methods: Answer, palette: Palette) -> Section:
         yield arranged(table, _FIRST_COLUMNS, _MEANINGS)
 
     which = "iteration nearest the median" if has_medians(methods) else "only iteration"
-    guide = f"The {which}, from start to end. Each row runs inside the one above it."
+    guide = f"The {which}, from start to end. An event is drawn below those that it runs in."
     # What is said of a method's median holds for the iteration that was chosen by it.
     warnings = tuple(dict.fromkeys([*methods.warnings, *answer.warnings]))
     return section("Timeline", guide, replace(answer, warnings=warnings), blocks)
