@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -58,7 +59,10 @@ def _test_cases(connection: sa.Connection) -> dict[int, set[Hashable]]:
     tables = s.tensor.join(s.test_case).join(s.method).outerjoin(s.blob, s.blob.c.id == t.blob_id)
     rows = connection.execute(query.select_from(tables))
     found: dict[int, set[Hashable]] = defaultdict(set)
-    for (model_id, _), tensors in grouped((row[:2], row[2:]) for row in rows).items():
+    cases: dict[tuple[int, int], list[Any]] = grouped(
+        ((row.model_id, row.test_case_id), row[2:]) for row in rows
+    )
+    for (model_id, _), tensors in cases.items():
         is_stored = all(literal or digest for *_, literal, digest in tensors)
         if is_stored and any(kind == "expected_output" for kind, *_ in tensors):
             found[model_id].add(frozenset(tensors))

@@ -119,8 +119,8 @@ def _check_precisions(peaks: Peaks, work: Sequence[OperatorWork]) -> None:
 
 def _reached_roofs(roofs: Roofs) -> list[Cells]:
     """List the run's best rates, in the units of the table's columns."""
-    found = [(ARITHMETIC, *key, rate) for key, rate in roofs.flops.items()]
-    found += [(MEMORY, *key, None, rate) for key, rate in roofs.bytes.items()]
+    found = [(ARITHMETIC, key, rate) for key, rate in roofs.flops.items()]
+    found += [(MEMORY, (*key, None), rate) for key, rate in roofs.bytes.items()]
     return [
         {
             "bound": bound,
@@ -129,7 +129,7 @@ def _reached_roofs(roofs: Roofs) -> list[Cells]:
             "compute_unit": compute_unit,
             "precision": precision,
         }
-        for bound, unit, compute_unit, precision, rate in found
+        for bound, (unit, compute_unit, precision), rate in found
     ]
 
 

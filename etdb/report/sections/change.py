@@ -98,7 +98,7 @@ def _largest(rows: pd.DataFrame) -> Figure | None:
     )
     has_whiskers = shown[f"change_low_{unit}"].notna().any()
     notes = charts.left_out(len(shown), len(rows), "modules: those that changed most")
-    most = rows.loc[sizes.idxmax()]
+    most = rows.loc[sizes.nlargest(1).index].iloc[0]
     return Figure(
         [trace, _whiskers(shown, unit)],
         charts.bar_layout(shown["module"].tolist(), f"change in own median {unit}"),

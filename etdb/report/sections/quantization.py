@@ -63,7 +63,7 @@ def _verdict(frame: pd.DataFrame) -> VerdictBlock:
 
 def _chart(answers: Mapping[str, Answer]) -> Chart:
     """Make a figure for each method, after a folded one if the model has repeated blocks."""
-    views = {}
+    views: dict[str, Figure] = {}
     for by, suffix in ((f"{FOLDED}module", ", folded"), ("module", "")):
         if by in answers and (frame := answers[by].frame) is not None:
             chart = by_method(frame[frame["harm_pct"] > 0], _bars)
