@@ -88,7 +88,7 @@ def _verdict(whole: LayerWork, kernels: Sequence[LayerWork], roofs: Roofs) -> It
         verdict = "runs far below its roofs" if kind == _NEITHER else f"is {_KERNELS[kind]}"
     else:
         is_judged = sum(share for share, _ in ranked) >= _MOST_PCT
-        verdict = "has no one limit" if is_judged else "cannot be judged as a whole"
+        verdict = "has no single limit" if is_judged else "cannot be judged as a whole"
     caveat = ""
     if whole.parts_pct is not None and whole.parts_pct < _STEADY_PCT:
         caveat = (

@@ -115,4 +115,4 @@ class ExplorerPage:
 
     def choose_graph(self, name):
         self.page.locator("graph-selector .graph-selector-label").click()
-        self.page.get_by_role("option").get_by_text(name, exact=True).click()
+        self.page.locator("graph-selector-panel").get_by_text(name, exact=True).click()
