@@ -4,9 +4,9 @@ With no database, it uses a synthetic record of 20,000 operators.
 """
 
 import argparse
+import os
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import etdb
@@ -22,6 +22,11 @@ from etdb.report.graph.encoding import encode, packed
 OPERATORS = 20_000
 
 
+def cpu_seconds() -> float:
+    """Return the CPU time of this process and of its children, such as Graphviz's."""
+    return sum(os.times()[:4])
+
+
 def measure(db: etdb.Database, name: str | None, repeats: int) -> str:
     building, encoding = [], []
     with db._store.reading() as connection, collect_notes():
@@ -29,13 +34,13 @@ def measure(db: etdb.Database, name: str | None, repeats: int) -> str:
         found = findings(overview)  # The report has these anyway.
         for _ in range(repeats):
             with collector_paused():
-                start = time.perf_counter()
+                start = cpu_seconds()
                 built = diagrams(overview, found)
-                middle = time.perf_counter()
+                middle = cpu_seconds()
                 methods = [encode(diagram, Palette()) for diagram in built]
                 size = sum(len(packed(method)) for method in methods)
                 building.append(middle - start)
-                encoding.append(time.perf_counter() - middle)
+                encoding.append(cpu_seconds() - middle)
     nodes, layouts = (sum(len(m[key]) for m in methods) for key in ("nodes", "layouts"))
     return (
         f"{nodes:,} nodes, {layouts:,} layouts: {statistics.median(building):.2f} s to build, "

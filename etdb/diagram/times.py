@@ -102,7 +102,9 @@ class _PhaseTimes:
         times, phase = self._times, self._recording.phase
         basis = f"median of {method.sample_count:,} calls" if method.sample_count > 1 else "1 call"
         label = ", ".join(filter(None, (phase, "estimated" if times.is_estimated else basis)))
-        return Timing(phase, times.unit, label, (*times.caveats, *times.unattributed.values()))
+        in_phase = f"in {phase}, " if phase else ""
+        unattributed = (in_phase + words for words in times.unattributed.values())
+        return Timing(phase, times.unit, label, (*times.caveats, *unattributed))
 
     def _other_times(self, stage: StageNodes) -> list[OtherTime]:
         others = {

@@ -48,7 +48,8 @@ def _with_code(text: str) -> str:
 
 def _code(found: re.Match[str]) -> str:
     code, flag = found.groups()
-    return f'<code class="flag">{flag}</code>' if flag else f"<code>{code}</code>"
+    text = flag or code
+    return f'<code class="flag">{text}</code>' if text.startswith("-") else f"<code>{text}</code>"
 
 
 def _prose(text: str) -> str:

@@ -83,8 +83,8 @@ def describe_unattributed(
 
 def describe_held_calls(method: str, share_pct: float) -> str:
     return (
-        f"{whole_percent(share_pct)} of the time of {method} is inside delegate calls but in none "
-        "of their operators; it counts as the own time of the module around each call"
+        f"{whole_percent(share_pct)} of the time of {method} is inside delegate calls that lie "
+        "within a module, but in none of their operators; it counts as that module's own time"
     )
 
 

@@ -167,9 +167,9 @@ class GraphDetails {
     const numbers = [...new Set(inner.flatMap(({ findings }) => findings))].sort((one, other) => one - other);
     return this.#list("Findings", numbers, (number) => {
       const { text, fix } = graph.findings[number];
-      const inList = element("a", { href: `#finding-${number}`, onclick: () => this.view.setAlone(false) }, `Finding ${number}`);
+      const inList = element("a", { href: `#finding-${number}`, onclick: () => this.view.setAlone(false) }, "Go to the finding");
       if (node.findings.includes(number)) return [element("p", {}, ...this.#prose(text)), this.#fix(fix), inList];
-      const onclick = () => this.view.goToAll(inner.filter(({ findings }) => findings.includes(number)), `Finding ${number}`);
+      const onclick = () => this.view.goToAll(inner.filter(({ findings }) => findings.includes(number)), "The finding");
       return [element("p", { className: "brief", title: text }, ...this.#prose(text)), element("button", { className: "link", onclick }, "Show its place"), " · ", inList];
     });
   }

@@ -238,7 +238,7 @@ class GraphView {
       module ? this.graph.named(module) : [],
     ];
     const nodes = (!method || place >= 0) && candidates.find(({ length }) => length);
-    this.goToAll(nodes || [], number ? `Finding ${number}` : (operator ?? module));
+    this.goToAll(nodes || [], number ? "The finding" : (operator ?? module));
     if (!nodes) this.details.element.prepend(element("p", { role: "status" }, `${operator ?? module ?? method} is not drawn.`));
     this.frame.scrollIntoView({ block: "nearest" });
     this.viewport.focus({ preventScroll: true });
