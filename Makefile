@@ -1,6 +1,9 @@
 PYTHON ?= python3
 PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=worksteal
 MINUTES ?= 30
+BENCHMARKS = inspector
+BENCHMARKS += quantization
+BENCHMARKS += report
 
 .PHONY: bench demo test test-quick test-all fuzz lint schema
 
@@ -25,12 +28,13 @@ test-all:
 fuzz: .venv/.installed
 	.venv/bin/python -m tests.fuzz --minutes $(MINUTES) $(FUZZ_ARGS)
 
-# Ranking quantizers, opening a report, and etdb against ExecuTorch's Inspector.
-# It keeps about 5 GB of files in .bench, and needs 16 GB of memory.
-bench: .venv/.installed
-	.venv/bin/python -m benchmarks.quantization .bench
-	.venv/bin/python -m benchmarks.report .bench
-	.venv/bin/python -m benchmarks.inspector .bench $(BENCH_ARGS)
+# Every benchmark that has a target; `make bench-inspector` runs one. They keep their files in
+# .bench, and need 16 GB of memory. It goes on after a missed target, and fails at the end.
+bench:
+	$(MAKE) --keep-going --jobs=1 $(BENCHMARKS:%=bench-%)
+
+bench-%: .venv/.installed
+	.venv/bin/python -m benchmarks.$* .bench $(BENCH_ARGS)
 
 lint: .venv/.installed
 	.venv/bin/ruff check

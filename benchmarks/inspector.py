@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.measuring import BIN, MIB, Cost, compile_etdb, measure, typical
+from benchmarks.targets import Targets
 from etdb.queries.latency import LATENCY_BY
 
 SIZES = {"100k": 100_000, "1m": 1_000_000, "10m": 10_000_000}
@@ -22,18 +23,12 @@ Inspector(etdump_path=sys.argv[1], etrecord=sys.argv[2]).to_dataframe()
 """
 
 
-class Bench:
+class Bench(Targets):
     def __init__(self, folder: Path, repeats: int) -> None:
+        super().__init__()
         self.folder = folder
         self.repeats = repeats
         self.database = folder / "bench.etdb"
-        self.missed: list[str] = []
-
-    def hold(self, what: str, found: float, *, least: float = 0, most: float | None = None) -> None:
-        is_met = found >= least and (most is None or found <= most)
-        target = f"at least {least}" if most is None else f"at most {most}"
-        print(f"  {what}: {found:,.1f} ({target}: {'met' if is_met else 'MISSED'})", flush=True)
-        self.missed += [] if is_met else [what]
 
     def files(self, size: str) -> list[Path]:
         dump = self.folder / f"{size}.etdp"
@@ -111,7 +106,7 @@ def main() -> None:
     bench = Bench(options.folder, options.repeats)
     for part in options.only:
         getattr(bench, f"part_{part}")()
-    sys.exit(f"missed: {'; '.join(bench.missed)}" if bench.missed else 0)
+    bench.exit()
 
 
 if __name__ == "__main__":

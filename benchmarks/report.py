@@ -5,7 +5,6 @@ The times are that thread's CPU time, so other load on the machine hardly change
 
 import argparse
 import statistics
-import sys
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
@@ -69,7 +68,7 @@ def main() -> None:
     for section, spent in medians.items():
         print(f"  then to reach {section}: {spent:,.0f}")
     print(f"  all sections: {sum(medians.values()):,.0f}")
-    sys.exit(f"missed: {'; '.join(bench.missed)}" if bench.missed else 0)
+    bench.exit()
 
 
 if __name__ == "__main__":
