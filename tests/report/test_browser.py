@@ -39,7 +39,7 @@ def shapes_in(figure):
         ("cycles", None, 9),
         ("device", None, 8),
         ("vela", None, 7),
-        ("overflow_target", "overflow_reference", 2),
+        ("overflow_target", "overflow_reference", 1),
     ],
 )
 @pytest.mark.matrix
