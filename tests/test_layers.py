@@ -159,3 +159,12 @@ def test_what_only_reads_has_no_way_to_write():
         for node in ast.walk(modules()[module])
         if isinstance(node, ast.Attribute) and node.attr in ("writing", "exec_driver_sql")
     ]
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for module, tree in modules().items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(module)
+    assert {name: found for name, found in homes.items() if len(found) > 1} == {}

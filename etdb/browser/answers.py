@@ -14,7 +14,7 @@ from textual.widgets import DataTable, Footer, Static, TextArea
 
 from etdb.browser.reading import in_thread
 from etdb.browser.rows import DIM, ERROR, HEADING, WARNING, plain
-from etdb.browser.sql_process import MAX_ROWS, Reply, SqlProcess
+from etdb.browser.sql_process import MAX_ROWS, SqlProcess, SqlReply
 from etdb.errors import EtdbError
 from etdb.findings.actions import actions_in, as_lines
 from etdb.notes import collect_notes
@@ -200,6 +200,6 @@ class SqlPane(ModalScreen[str]):
         except EtdbError as error:
             self._status.update(plain(f"error: {error}", ERROR))
 
-    def _show(self, reply: Reply) -> None:
+    def _show(self, reply: SqlReply) -> None:
         self._table.fill(reply.columns)
         self._status.update(self._table.count_line(reply.is_capped, "etdb sql"))

@@ -26,7 +26,7 @@ _START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.ser
 
 
 @dataclass(frozen=True)
-class Reply:
+class SqlReply:
     columns: list[Column]
     is_capped: bool
 
@@ -37,7 +37,7 @@ class SqlProcess:
         self._child: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
 
-    async def ask(self, query: str) -> Reply:
+    async def ask(self, query: str) -> SqlReply:
         """Run a query. Cancelling this stops the child, and the next query starts another."""
         async with self._turn:
             try:
@@ -50,7 +50,7 @@ class SqlProcess:
                 raise
         if "error" in reply:
             raise UsageError(reply["error"])
-        return Reply([Column(*column) for column in reply["columns"]], reply["is_capped"])
+        return SqlReply([Column(*column) for column in reply["columns"]], reply["is_capped"])
 
     async def _exchange(self, request: bytes) -> bytes:
         pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL

@@ -49,7 +49,7 @@ class _Marked(NamedTuple):
     number_format: str
 
 
-class Subject(NamedTuple):
+class WorkbookSubject(NamedTuple):
     model: str
     run: str | None  # The run that its times are from.
 
@@ -59,7 +59,7 @@ class Sheet:
     """One question's answers, by model."""
 
     title: str
-    answers: dict[Subject, Answer]
+    answers: dict[WorkbookSubject, Answer]
 
 
 def write_workbook(file: IO[bytes], sheets: Sequence[Sheet]) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.export import names_in
-from etdb.export.workbook import Sheet, Subject, write_workbook
+from etdb.export.workbook import Sheet, WorkbookSubject, write_workbook
 from etdb.findings.answer import findings
 from etdb.notes import note, warn
 from etdb.output.files import replacing
@@ -100,5 +100,5 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
     return [out]
 
 
-def _subject(overview: Overview) -> Subject:
-    return Subject(overview.model, overview.name.partition("@")[2] or None)
+def _subject(overview: Overview) -> WorkbookSubject:
+    return WorkbookSubject(overview.model, overview.name.partition("@")[2] or None)

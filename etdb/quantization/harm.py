@@ -52,7 +52,7 @@ def harm(
 ) -> Harm:
     """Rank the quantizers that are not `off`. What each does to its own tensor goes to `sums`."""
     ids = [id_ for id_ in simulator.quantizers if id_ not in off]
-    path = _Path(simulator, ids, off, bypassed)
+    path = _Interpolation(simulator, ids, off, bypassed)
     errors, parts = Errors(simulator.outputs), np.zeros(len(ids))
     gap = total = 0.0
     for number, case in simulator.cases("Ranking quantizers"):
@@ -103,7 +103,7 @@ class _Probe(torch.autograd.Function):
 _probe: Callable[..., torch.Tensor] = _Probe.apply
 
 
-class _Path:
+class _Interpolation:
     """The models between the float one and the quantized one, for one case at a time."""
 
     def __init__(

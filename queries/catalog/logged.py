@@ -14,7 +14,7 @@ Key = tuple[int, int]
 
 
 @dataclass
-class Call:
+class LoggedCall:
     """Rows of `tensor`, each with the columns of its `logged_value`."""
 
     instruction: int | None  # None for the method's outputs.
@@ -31,7 +31,7 @@ class LoggedIteration:
     method_id: int | None
     method: str
     test_case_id: int | None
-    calls: list[Call]
+    calls: list[LoggedCall]
 
     def outputs_by_key(self) -> dict[Key, Row]:
         """Return the logged outputs that are linked to a value of the graph."""
@@ -93,7 +93,7 @@ def logged_iterations(connection: sa.Connection, run: Row) -> Iterator[LoggedIte
         seen[method] += 1
 
 
-def _calls(connection: sa.Connection, iteration_id: int) -> list[Call]:
+def _calls(connection: sa.Connection, iteration_id: int) -> list[LoggedCall]:
     logged = s.logged_value.c
     query = (
         sa.select(s.tensor, s.blob.c.sha256, logged.role, logged.value_id.label("graph_value_id"))
@@ -102,10 +102,10 @@ def _calls(connection: sa.Connection, iteration_id: int) -> list[Call]:
         .where(s.tensor.c.iteration_id == iteration_id)
         .order_by(s.tensor.c.id)
     )
-    calls: dict[tuple[int | None, int, str | None], Call] = {}
+    calls: dict[tuple[int | None, int, str | None], LoggedCall] = {}
     for row in connection.execute(query):
         key = (row.instruction_position, row.pass_number, row.backend_event)
-        call = calls.setdefault(key, Call(*key))
+        call = calls.setdefault(key, LoggedCall(*key))
         (call.inputs if row.role == "input" else call.outputs).append(row)
     return list(calls.values())
 

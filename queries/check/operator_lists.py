@@ -43,13 +43,13 @@ class OperatorList:
     selects_all: bool = False
 
 
-class _Operator(msgspec.Struct):
+class _ListedOperator(msgspec.Struct):
     is_root_operator: bool = True
     include_all_overloads: bool = True
 
 
 class _Selection(msgspec.Struct):
-    operators: dict[str, _Operator] = {}
+    operators: dict[str, _ListedOperator] = {}
     et_kernel_metadata: dict[str, list[str]] = {}
     include_all_operators: bool = False
 

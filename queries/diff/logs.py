@@ -15,7 +15,7 @@ from etdb.queries.diff.builds import Pair
 from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, one_sided
 from etdb.queries.diff.medians import MIN_ITERATIONS, Timings, shift
 from etdb.queries.diff.options import DiffOptions
-from etdb.queries.diff.origin import Origin, doubts_of_origin, origin_warnings, read_origin
+from etdb.queries.diff.origin import RunOrigin, doubts_of_origin, origin_warnings, read_origin
 from etdb.queries.diff.rows import RowShift
 from etdb.queries.diff.times import Times
 from etdb.queries.diff.workload import Match, Prompt
@@ -83,7 +83,7 @@ def read_logged_phases(
 class LoggedRun(NamedTuple):
     name: str
     row: Row
-    origin: Origin
+    origin: RunOrigin
     phases: dict[str, list[LoggedPhase]]
 
 

@@ -16,17 +16,17 @@ _CONDITIONS = {
 }
 
 
-class Origin(NamedTuple):
+class RunOrigin(NamedTuple):
     name: str
     run_id: int
     tags: dict[str, str]
 
 
-def read_origin(connection: sa.Connection, name: str, run: Row) -> Origin:
-    return Origin(name, run.id, Tags(connection).of(run.model_id, run.id))
+def read_origin(connection: sa.Connection, name: str, run: Row) -> RunOrigin:
+    return RunOrigin(name, run.id, Tags(connection).of(run.model_id, run.id))
 
 
-def origin_warnings(base: Origin, new: Origin) -> Iterator[str]:
+def origin_warnings(base: RunOrigin, new: RunOrigin) -> Iterator[str]:
     if base.run_id == new.run_id:
         yield f"both sides are {base.name}; name each run as MODEL@RUN"
     if base.tags.get("device") != new.tags.get("device"):
@@ -36,7 +36,7 @@ def origin_warnings(base: Origin, new: Origin) -> Iterator[str]:
             yield f"{words}, which alone changes their times: {_values(tag, base, new)}"
 
 
-def doubts_of_origin(base: Origin, new: Origin) -> Iterator[Doubt]:
+def doubts_of_origin(base: RunOrigin, new: RunOrigin) -> Iterator[Doubt]:
     if base.run_id == new.run_id:
         yield Doubt("both sides are the same run", None)
     for tag, words in {"device": "the runs are from different devices", **_CONDITIONS}.items():
@@ -44,11 +44,11 @@ def doubts_of_origin(base: Origin, new: Origin) -> Iterator[Doubt]:
             yield Doubt(words, None)
 
 
-def _differs(tag: str, base: Origin, new: Origin) -> bool:
+def _differs(tag: str, base: RunOrigin, new: RunOrigin) -> bool:
     """Return whether both runs have the tag, with different values."""
     before, after = base.tags.get(tag), new.tags.get(tag)
     return bool(before and after and before != after)
 
 
-def _values(tag: str, *runs: Origin) -> str:
+def _values(tag: str, *runs: RunOrigin) -> str:
     return ", ".join(f"{run.name} has {run.tags.get(tag) or 'none'}" for run in runs)

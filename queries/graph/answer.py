@@ -15,7 +15,7 @@ from etdb.queries.choice import shown_stages
 from etdb.queries.graph import GRAPH_TABLES
 from etdb.queries.graph.census import stage_counts
 from etdb.queries.graph.stage_index import Element, StageIndex, keys
-from etdb.queries.graph.timings import Timings
+from etdb.queries.graph.timings import OperatorTimings
 from etdb.store import names
 from etdb.store.rows import Row, grouped
 from etdb.text.arguments import option
@@ -78,7 +78,7 @@ def graph(
             raise NoDataError("the stages table needs an export, and this run holds recorded calls")
         found = stage_counts(connection, model, method)
     else:
-        timings = Timings(connection, name, method, stages, phase) if is_timed else None
+        timings = OperatorTimings(connection, name, method, stages, phase) if is_timed else None
         found = _table(connection, table, stages, timings)
         if timings and timings.phases:
             found["Phase"] = found["Method"].map(timings.phases).astype(found["Method"].dtype)
@@ -90,7 +90,7 @@ def graph(
 
 
 def _table(
-    connection: sa.Connection, table: str, stages: list[Row], timings: Timings | None
+    connection: sa.Connection, table: str, stages: list[Row], timings: OperatorTimings | None
 ) -> pd.DataFrame:
     columns: dict[str, type] = {"Method": str, **_COLUMNS[table]}
     if timings:
@@ -155,7 +155,7 @@ def _is_hoisted(operator: Element, following: Element | None) -> bool:
     )
 
 
-def _operators(index: StageIndex, timings: Timings | None) -> Rows:
+def _operators(index: StageIndex, timings: OperatorTimings | None) -> Rows:
     uses = Counter(module.path for module in index.graphs.values() if module.kind == "module")
     for element in _in_order(index):
         shapes = [None if held.shape is None else list(held.shape) for held in element.contents]
@@ -205,7 +205,7 @@ def _graphs(index: StageIndex) -> Rows:
         yield _parent(group), group.name, size, graphs, operators, size - graphs - operators
 
 
-def _summary(index: StageIndex, timings: Timings) -> Rows:
+def _summary(index: StageIndex, timings: OperatorTimings) -> Rows:
     modules = {graph.path: graph for graph in index.graphs.values() if graph.kind == "module"}
     instances = [*index.operators.values(), *modules.values()]
     alike = grouped(((_label(each), each.kind, each.op), each) for each in instances)

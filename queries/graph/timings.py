@@ -17,7 +17,7 @@ from etdb.timing.resolution import Resolution
 from etdb.timing.selection import ALL_ITERATIONS
 
 
-class Timings:
+class OperatorTimings:
     """The timings of the named run, or of the latest one. Empty if there is no timed run.
 
     Each method's are those of one phase: the one named, or else decode if it has that.

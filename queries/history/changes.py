@@ -64,7 +64,7 @@ def build_changes(points: Sequence[Point]) -> Iterator[PointChange]:
                 yield PointChange(point, figure.column, amount, brief)
 
 
-class Basis(NamedTuple):
+class TimeBasis(NamedTuple):
     """What times must share to be compared."""
 
     is_estimated: bool
@@ -85,13 +85,13 @@ def like_workloads(points: Sequence[Point]) -> list[Workload]:
     return found
 
 
-def comparable_times(points: Sequence[Point]) -> dict[Basis, list[Point]]:
-    comparable: dict[Basis, list[Point]] = defaultdict(list)
+def comparable_times(points: Sequence[Point]) -> dict[TimeBasis, list[Point]]:
+    comparable: dict[TimeBasis, list[Point]] = defaultdict(list)
     for point, workload in zip(points, like_workloads(points), strict=True):
         for unit in ("ms", "cycles"):
             # A time of zero was below the clock's resolution, and has no ratio to any other.
             if point.times.get(f"p50_{unit}", 0) > 0:
-                basis = Basis(
+                basis = TimeBasis(
                     bool(point.estimated), point.is_cold, bool(point.logged), unit, workload
                 )
                 comparable[basis].append(point)

@@ -11,7 +11,7 @@ from etdb.notes import collect_notes, log_note, note
 from etdb.output.cells import rows_of
 from etdb.queries.choice import choose_run
 from etdb.queries.graph.stage_index import Element, StageIndex
-from etdb.queries.graph.timings import Timings
+from etdb.queries.graph.timings import OperatorTimings
 from etdb.queries.latency.answer import latency
 from etdb.queries.latency.caveats import describe_unattributed, explain
 from etdb.queries.outline.sums import sum_known_times
@@ -124,7 +124,7 @@ class OutlineTimes:
         if index is None:
             return
         if index.stage.is_linked:
-            timings = Timings(connection, at.name, at.method, [index.stage], at.phase)
+            timings = OperatorTimings(connection, at.name, at.method, [index.stage], at.phase)
             self._read_operators(index, timings, recording, rows["operator"])
             self._read_modules(root, index, timings, rows["module"])
             self._sum_other_graphs(recording, index)
@@ -175,7 +175,7 @@ class OutlineTimes:
                     if group.method == at.method and key in zeros:
                         self._resolutions[key] = resolution.of(group.events)
 
-    def _read_summed_resolutions(self, timings: Timings) -> None:
+    def _read_summed_resolutions(self, timings: OperatorTimings) -> None:
         """Find those of graphs and types, from those of the operators in them."""
         timed = [(row, [element]) for element, row in self.total.items()]
         timed += [(row, type_.elements) for type_, row in self.call.items()]
@@ -203,7 +203,7 @@ class OutlineTimes:
             self.total[instruction] = row
 
     def _read_operators(
-        self, index: StageIndex, timings: Timings, recording: Recording, rows: list[Row]
+        self, index: StageIndex, timings: OperatorTimings, recording: Recording, rows: list[Row]
     ) -> None:
         members = {
             group.name: dict.fromkeys(op.id for event in group.events for op in event.operators)
@@ -220,7 +220,7 @@ class OutlineTimes:
                     self.total[index.operators[id_]] = row
 
     def _read_modules(
-        self, root: Element, index: StageIndex, timings: Timings, rows: list[Row]
+        self, root: Element, index: StageIndex, timings: OperatorTimings, rows: list[Row]
     ) -> None:
         modules = [graph for graph in index.graphs.values() if graph.kind == "module"]
         uses = Counter(module.path for module in modules)

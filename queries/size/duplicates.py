@@ -66,7 +66,7 @@ def find_duplicates(
         for item in ranges
         if item.is_weight and item.kind != "initial values" and item.size >= _LEAST_BYTES
     ]
-    search = _Search(connection, stored_types(connection, model_id, weights))
+    search = _WeightComparer(connection, stored_types(connection, model_id, weights))
     found = []
     try:
         for likeness, find in (
@@ -104,7 +104,7 @@ def _shape(item: Range) -> tuple[int, ...]:
     return next((parse_sizes(use.shape) or () for use in uses), ())
 
 
-class _Search:
+class _WeightComparer:
     """Compares weights, and reads as few of their bytes as it can."""
 
     def __init__(self, connection: sa.Connection, types: dict[int, str]) -> None:

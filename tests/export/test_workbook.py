@@ -33,7 +33,7 @@ def holding(tmp_path):
         answer = Answer(pd.DataFrame({"x": pd.Series(values, dtype=object)}))
         with (tmp_path / "a.xlsx").open("wb") as file:
             workbook.write_workbook(
-                file, [workbook.Sheet("T", {workbook.Subject("m", None): answer})]
+                file, [workbook.Sheet("T", {workbook.WorkbookSubject("m", None): answer})]
             )
         return openpyxl.load_workbook(tmp_path / "a.xlsx")
 

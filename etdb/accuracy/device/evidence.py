@@ -11,7 +11,12 @@ from etdb.accuracy.compare.results import (
     StepResult,
     ValueResult,
 )
-from etdb.accuracy.device.flow import Flow, can_hide_fault, is_conversion, without_conversions
+from etdb.accuracy.device.flow import (
+    IterationFlow,
+    can_hide_fault,
+    is_conversion,
+    without_conversions,
+)
 from etdb.accuracy.device.method import OUTPUTS, DeviceMethod
 from etdb.accuracy.device.taps import model_outputs, tap_call
 from etdb.queries.catalog.logged import LoggedIteration
@@ -39,7 +44,7 @@ class GraphEvidence:
         assert method.graph is not None
         self.method, self._graph, self._result, self._ids = method, method.graph, result, ids
         self._logged = {value_id for value_id, _ in iteration.outputs_by_key()}
-        self._flow = Flow(method.graph, self._logged)
+        self._flow = IterationFlow(method.graph, self._logged)
         self._returned = {row.returned_id for row in model_outputs(method.graph) if row.returned_id}
         #: Without the buffers, whose drift counts when a later call's outputs show it.
         self._outputs = {

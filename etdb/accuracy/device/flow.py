@@ -10,7 +10,7 @@ from etdb.store.rows import Row
 _VIEW = "executorch_prim::et_view"
 
 
-class Flow:
+class IterationFlow:
     """The data flow of one iteration. `logged` has the ids of the values that the device logged."""
 
     def __init__(self, graph: StoredGraph, logged: Iterable[int]) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import taps, values
-from etdb.accuracy.device.flow import Flow, without_conversions
+from etdb.accuracy.device.flow import IterationFlow, without_conversions
 from etdb.accuracy.device.state.facts import MethodState, read_method_state
 from etdb.accuracy.device.state.starts import LostStart, lost_starts
 from etdb.accuracy.device.stored_graph import read_graph
@@ -18,7 +18,7 @@ from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.records.program import Method
-from etdb.queries.catalog.logged import Call, Key, LoggedIteration, read_cases
+from etdb.queries.catalog.logged import Key, LoggedCall, LoggedIteration, read_cases
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.labels import common_module
@@ -210,7 +210,7 @@ class DeviceMethod:
         graph = self.graph
         assert graph is not None
         rows = {op.key[0]: op.row for site in sites for op in site.operands if op.key}
-        flow, seen = Flow(graph, rows), Counter[str]()
+        flow, seen = IterationFlow(graph, rows), Counter[str]()
         root, copies = graph.top_level("output")[0].scope_id, taps.copied_inputs(graph)
         for site in sites:
             keys = {op.key: op for op in site.outputs if op.key}
@@ -246,7 +246,7 @@ class DeviceMethod:
             if row := logged.get((output.returned_id, 0)):
                 yield Operand("output", output.position, row, (output.returned_id, 0))
 
-    def _site(self, call: Call, logged: dict[Key, Row]) -> Site:
+    def _site(self, call: LoggedCall, logged: dict[Key, Row]) -> Site:
         instruction = self._instructions.get(call.instruction)
         graph = self.graph
         operators = []

@@ -15,7 +15,7 @@ from etdb.accuracy.compare.results import (
 )
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.compare.values import Judge
-from etdb.accuracy.device.flow import Flow, is_conversion
+from etdb.accuracy.device.flow import IterationFlow, is_conversion
 from etdb.accuracy.device.method import Site
 from etdb.accuracy.device.requantizing import MAX_ROUNDING, NOISE_FACTOR, is_one_layer, scale_ids
 from etdb.accuracy.device.stored_graph import StoredGraph
@@ -45,7 +45,7 @@ class OwnJudge:
     ) -> None:
         self._in_float16 = in_float16
         self._graph, self._logged = graph, {value_id for value_id, _ in logged}
-        self._flow = Flow(graph, self._logged)
+        self._flow = IterationFlow(graph, self._logged)
         self._plain, self._quantized = Judge(REAL_DATA, plain), Judge(REAL_DATA, quantized)
         self._one_layer = Judge(REAL_DATA, Tolerance(MAX_ROUNDING, plain.atol))
         self._is_one_tolerance = plain == quantized

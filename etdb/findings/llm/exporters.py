@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Exporter(NamedTuple):
+class ExporterFixes(NamedTuple):
     """What to do about each fault, with one exporter."""
 
     kv_cache: str
@@ -17,7 +17,7 @@ class Exporter(NamedTuple):
     fewer_logits: str
 
 
-EXPORT_LLAMA = Exporter(
+EXPORT_LLAMA = ExporterFixes(
     kv_cache="With export_llama, pass `--use_kv_cache`.",
     dynamic_shapes="with export_llama, drop `--disable_dynamic_shape`.",
     custom_kernels="With export_llama, pass `--use_sdpa_with_kv_cache`.",
@@ -40,7 +40,7 @@ _FOUR_BITS = (
     "`quantize_(model, Int8DynamicActivationIntxWeightConfig(weight_dtype=torch.int4, "
     "weight_granularity=PerGroup(32)))`"
 )
-TRANSFORMERS = Exporter(
+TRANSFORMERS = ExporterFixes(
     kv_cache=(
         'Set `use_cache=True`, `cache_implementation="static"` and a `cache_config` with '
         "`batch_size` and `max_cache_len` in the model's `generation_config`, and export it with "

@@ -7,7 +7,7 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from etdb.findings.finding import rows_in
-from etdb.findings.llm.exporters import EXPORT_LLAMA, OPTIMUM, TRANSFORMERS, Exporter
+from etdb.findings.llm.exporters import EXPORT_LLAMA, OPTIMUM, TRANSFORMERS, ExporterFixes
 from etdb.findings.time import rows_by
 from etdb.output.cells import Cells
 from etdb.overview import Overview
@@ -47,7 +47,7 @@ class LlmFacts:
         return [row for row in rows if row["_kind"] == MODULE]
 
     @cached_property
-    def exporter(self) -> Exporter:
+    def exporter(self) -> ExporterFixes:
         """The exporter that left its traces in the files, and otherwise ExecuTorch's own."""
         if is_from_optimum(self.constants):
             return OPTIMUM

@@ -49,7 +49,7 @@ class Edge(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Region:
+class _FloatRegion:
     """Operators that pass float tensors to each other, with no quantizer between them."""
 
     operators: list[Row] = field(default_factory=list)
@@ -85,7 +85,7 @@ class Layers:
         self.tools = {id_: tool_of(self._ops(row), pt2e) for id_, row in quantizers.items()}
         self._weighted = {row.module for row in quantizers.values() if row.role == "weight"}
         self._from_producer: dict[int, Needs] = {}
-        self._shared: dict[_Region, Needs] = {}
+        self._shared: dict[_FloatRegion, Needs] = {}
         #: In the order of the graph, so that a producer's needs are known before its readers'.
         self.needs = {
             edge: self._needs(edge)
@@ -174,11 +174,11 @@ class Layers:
             return _NOTHING
         return _ALWAYS if _base_name(computing[0].op) == "cat" else frozenset([computing[0].module])
 
-    def _is_sharing(self, region: _Region) -> bool:
+    def _is_sharing(self, region: _FloatRegion) -> bool:
         names = {_base_name(row.op) for row in region.operators}
         return region.is_quantized and names <= _ARM_SHARING
 
-    def _shared_needs(self, start: _Region) -> Needs:
+    def _shared_needs(self, start: _FloatRegion) -> Needs:
         """Return the needs of all the neighbours of a connected group of sharing operators."""
         if start not in self._shared:
             group, needs = [start], _NOTHING
@@ -203,13 +203,13 @@ class Layers:
         found: int | None = operator_id and self._graph.operators[operator_id].quantizer_id
         return found
 
-    def _find_regions(self) -> dict[int, _Region]:
+    def _find_regions(self) -> dict[int, _FloatRegion]:
         """Return the region of each operator that is not part of a quantizer."""
-        regions: dict[int, _Region] = {}
+        regions: dict[int, _FloatRegion] = {}
         for first in self._nodes.get(None, ()):
             if first.id in regions:
                 continue
-            regions[first.id] = region = _Region([first])
+            regions[first.id] = region = _FloatRegion([first])
             for row in region.operators:
                 for neighbour in self._connect(row, region):
                     if neighbour not in regions:
@@ -218,7 +218,7 @@ class Layers:
             region.operators.sort(key=lambda row: row.id)
         return regions
 
-    def _connect(self, row: Row, region: _Region) -> Iterator[int]:
+    def _connect(self, row: Row, region: _FloatRegion) -> Iterator[int]:
         """Note the quantizers around an operator in its region, and yield its other neighbours."""
         read = [self._graph.values[id_] for id_ in self._graph.reads[row.id]]
         for value in filter(_is_float_tensor, read):

@@ -46,7 +46,7 @@ class _History:
 
 
 @dataclass
-class _Call:
+class _OpenCall:
     """A call of one of the wrapped functions that has not returned."""
 
     name: str
@@ -96,7 +96,7 @@ class ExportWatcher:
         @functools.wraps(function)
         def watched(*args: Any, **kwargs: Any) -> Any:
             calls = vars(self._thread).setdefault("calls", [])
-            calls.append(call := _Call(name))
+            calls.append(call := _OpenCall(name))
             subject = args[0] if args else kwargs.get("programs")
             try:
                 with self._unnoticed(f"watch {name}"):
@@ -132,7 +132,7 @@ class ExportWatcher:
             with suppress(ValueError):
                 filters.remove(ignore)
 
-    def _begin(self, calls: list[_Call], subject: Any) -> None:
+    def _begin(self, calls: list[_OpenCall], subject: Any) -> None:
         """Save the graphs that go into the last of `calls`. `subject` is its first argument."""
         *outer, call = calls
         key = getattr(subject, self._attribute, "")
@@ -185,7 +185,7 @@ class ExportWatcher:
         for logger, level in self._levels.items():
             cleanup.enter_context(listening(logger, level, functools.partial(hear, logger)))
 
-    def _finish(self, call: _Call, subject: Any, result: Any) -> None:
+    def _finish(self, call: _OpenCall, subject: Any, result: Any) -> None:
         if (history := call.history) is None:
             setattr(result, self._attribute, _INTERNAL)
             return
@@ -211,7 +211,7 @@ class ExportWatcher:
         self._histories[key := self._spool.new_name("")] = history
         setattr(manager, self._attribute, key)
 
-    def _write_manifest(self, call: _Call, **outcome: object) -> None:
+    def _write_manifest(self, call: _OpenCall, **outcome: object) -> None:
         """Add a line to the manifest of a call by the script. Only its last line counts."""
         if call.manifest and (history := call.history):
             graphs = [file for file in history.graphs.values() if file]

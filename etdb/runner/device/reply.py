@@ -36,7 +36,7 @@ _SHELL_SIGNALS = {128 + number: -number for number in range(1, signal.SIGTERM + 
 
 
 @dataclass
-class Recording:
+class RecordedRun:
     """The run that a command recorded."""
 
     profile: Input[Any] | None = None  # A dump, or else a board's counters.
@@ -93,7 +93,7 @@ class Reply:
             return FailureKind.OUT_OF_MEMORY, f"{ending}, which a system sends when memory runs out"
         return FailureKind.CRASH, ending
 
-    def recording(self) -> Recording:
+    def recording(self) -> RecordedRun:
         """Return the dump from its file, or else from the log, with the log's figures."""
         printed = _read(ConsoleLogImporter(), "log", self._log)
         dumps = [item for item in printed if isinstance(item.content, Dump)]
@@ -109,7 +109,7 @@ class Reply:
             profile = dump
         if profile and isinstance(profile.content, Dump):
             profile = replace(profile, content=self._with_values(profile.content))
-        return Recording(profile, _read(RunnerLogImporter(), "log", self._log))
+        return RecordedRun(profile, _read(RunnerLogImporter(), "log", self._log))
 
     def _with_values(self, dump: Dump) -> Dump:
         file = read_result(self._folder / BUFFER)

@@ -20,7 +20,7 @@ from etdb.ingest.rows.tensors import has_logged
 from etdb.ingest.runs import run_holding, store_run
 from etdb.notes import warn
 from etdb.runner.cases import Case
-from etdb.runner.device.reply import Recording
+from etdb.runner.device.reply import RecordedRun
 from etdb.runner.rows import store_case, store_verdicts
 from etdb.runner.verdicts import OutputCheck
 from etdb.store import names
@@ -31,7 +31,7 @@ from etdb.store.writer import Writer
 from etdb.values.dtypes import Scalar
 
 
-class Outcome(NamedTuple):
+class CommandResult(NamedTuple):
     """What came of starting the command once."""
 
     case: Case | None  # None if the runner chose its own inputs.
@@ -42,8 +42,8 @@ class Outcome(NamedTuple):
 def store_recording(
     writer: Writer,
     model: Model,
-    recording: Recording,
-    outcomes: Sequence[Outcome],
+    recording: RecordedRun,
+    outcomes: Sequence[CommandResult],
     options: LoadOptions,
 ) -> tuple[str, int]:
     """Store the run, and return its name and its number of iterations.
@@ -85,7 +85,7 @@ def _store_outcomes(
     artifact_id: int,
     method_id: int,
     iterations: Sequence[Row],
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[CommandResult],
 ) -> None:
     for number, (case, _, verdicts) in enumerate(outcomes):
         if case:

@@ -23,8 +23,8 @@ from etdb.runner import job
 from etdb.runner.cases import Case, cases_for
 from etdb.runner.device.command import RunnerCommand
 from etdb.runner.device.process import run_command
-from etdb.runner.device.reply import BUFFER, DUMP, Recording, Reply
-from etdb.runner.device.rows import Outcome, store_recording
+from etdb.runner.device.reply import BUFFER, DUMP, RecordedRun, Reply
+from etdb.runner.device.rows import CommandResult, store_recording
 from etdb.runner.device.values import read_outputs, write_inputs
 from etdb.runner.failure import describe_inputs, last_line, store_failures
 from etdb.runner.options import DEFAULT_ITERATIONS, RunOptions
@@ -148,7 +148,7 @@ class _DeviceRun:
         status = run_command(self._command.words(values), log, timeout)
         return Reply(folder, log, status, timeout)
 
-    def _recording_of(self, reply: Reply) -> Recording:
+    def _recording_of(self, reply: Reply) -> RecordedRun:
         """Return what the runner recorded. Only a command with no {etdump} may do without one."""
         recording, wants_dump = reply.recording(), self._command.has("etdump")
         if recording.has_dump or (not wants_dump and (recording.profile or recording.statistics)):
@@ -162,11 +162,11 @@ class _DeviceRun:
         said = last_line(reply.tail(), ". Its last line is")
         raise RunError(f"nothing was stored: the runner succeeded, but {cause}{said}")
 
-    def _outcome(self, case: Case | None, is_only_call: bool) -> Outcome:
+    def _outcome(self, case: Case | None, is_only_call: bool) -> CommandResult:
         """Read and judge the outputs. `is_only_call` says that no other call came before."""
         method = self._plan.method
         if method is None or not self._command.has("outputs"):
-            return Outcome(case, [], [])
+            return CommandResult(case, [], [])
         outputs = read_outputs(self._folder / _OUTPUTS, method, case)
         if all(output is None for output in outputs):
             warn("the runner returned no outputs; it must write output N to {outputs}-N.bin")
@@ -178,7 +178,7 @@ class _DeviceRun:
                 "the method has state, so only the first case's first call can be checked, "
                 f"with {option('iterations', 1)}"
             )
-        return Outcome(case, outputs, list(self._verdicts(method, case, outputs, why_not)))
+        return CommandResult(case, outputs, list(self._verdicts(method, case, outputs, why_not)))
 
     def _verdicts(
         self,
@@ -195,7 +195,7 @@ class _DeviceRun:
             else:
                 yield check._replace(note=why_not or check.note)
 
-    def _store_run(self, recording: Recording, outcomes: Sequence[Outcome]) -> str:
+    def _store_run(self, recording: RecordedRun, outcomes: Sequence[CommandResult]) -> str:
         plan, given = self._plan, self._options
         options = LoadOptions(
             run=given.run,
@@ -232,7 +232,7 @@ class _DeviceRun:
             words = f"the runtime reported nothing, so first check the command itself.\n{words}"
         raise RunError(words)
 
-    def _answer(self, run_name: str, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    def _answer(self, run_name: str, outcomes: Sequence[CommandResult]) -> pd.DataFrame:
         method = self._plan.method.name if self._plan.method else None
         unchecked = OutputCheck(0, NOT_CHECKED, note="the command has no {outputs}")
         no_outputs: Sequence[tuple[object, ...]] = [(None, *unchecked[1:])]

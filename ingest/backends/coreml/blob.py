@@ -53,7 +53,7 @@ def read_constants(blob: Span) -> list[BlobConstant]:
     """Return each stored part of each weight, once for each operation that reads it."""
     package = Package(blob)
     operations = package.operations()
-    weights = _Weights(package)
+    weights = _WeightIndex(package)
     for operation in operations:
         if operation.is_constant:
             weights.add(operation)
@@ -79,7 +79,7 @@ class _Part(NamedTuple):
     companion: str | None = None  # Its role, unless it holds the weight's own elements.
 
 
-class _Weights:
+class _WeightIndex:
     def __init__(self, package: Package) -> None:
         self._package = package
         self._by_name: dict[str, tuple[Operation, list[_Part]]] = {}

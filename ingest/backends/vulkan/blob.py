@@ -25,7 +25,7 @@ class _Tensor(NamedTuple):
     allocation: int  # Tensors of one number take turns in one allocation; negative for its own.
 
 
-class _Call(NamedTuple):
+class _OperatorCall(NamedTuple):
     name: str
     arguments: list[list[int]]  # The indices of the tensors in each argument.
     results: list[int]
@@ -34,7 +34,7 @@ class _Call(NamedTuple):
 class _Graph(NamedTuple):
     table: Table
     tensors: dict[int, _Tensor]  # By index among the values.
-    calls: list[_Call]
+    calls: list[_OperatorCall]
 
 
 def read_calls(blob: Span) -> list[BackendOp]:
@@ -177,7 +177,7 @@ def _read_graph(blob: Span) -> _Graph:
             table.budget.spend(_USE_BYTES * len(held))
             arguments.append([member for member in held if member in tensors])
         results = arguments.pop() if arguments else []
-        calls.append(_Call(call.string(1), arguments, results))
+        calls.append(_OperatorCall(call.string(1), arguments, results))
     return _Graph(table, tensors, calls)
 
 

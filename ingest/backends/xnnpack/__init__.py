@@ -50,7 +50,7 @@ class Xnnpack(Backend):
     def link_events(self, call: BackendCall) -> list[EventLink]:
         if not call.ops:
             return [EventLink() for _ in call.names]
-        linker = _Linker(call.ops, call.operators)
+        linker = _SlotLinker(call.ops, call.operators)
         return list(map(linker.link, call.names, _slots_of_events(call.names, call.ops)))
 
     def contradiction(self, names: Sequence[str], ops: Sequence[BackendOp]) -> str | None:
@@ -104,7 +104,7 @@ def _slots_of_events(names: Sequence[str], ops: Sequence[BackendOp]) -> list[set
     )
 
 
-class _Linker:
+class _SlotLinker:
     """Follows the slots of one blob to the graph's operators."""
 
     def __init__(self, ops: Sequence[BackendOp], operators: Sequence[Op]) -> None:

@@ -91,7 +91,7 @@ class _Opening(NamedTuple):
     rest: str  # What follows it on its last line.
 
 
-class _Reason(NamedTuple):
+class _Rejection(NamedTuple):
     node: str
     lines: range
     rest: str
@@ -155,7 +155,7 @@ class _Log:
         measured = [lines[n] for o in whole for n in range(o.first, o.last + 1)]
         spaced = [line for line in measured if " " in line.text.strip()] or measured
         self.width = max(line.width for line in (spaced if self.is_wrapped else lines))
-        self.reasons: list[_Reason] = []
+        self.reasons: list[_Rejection] = []
         limits = [*(each.first for each in openings[1:]), len(lines)]
         for opening, limit in zip(openings, limits, strict=True):
             if opening.node:
@@ -185,7 +185,7 @@ class _Log:
         above, below = (self.lines[n].text.split() for n in (number, number + 1))
         return (above[-1], below[0]) if above and below else None
 
-    def _reason(self, opening: _Opening, node: str, limit: int) -> _Reason:
+    def _reason(self, opening: _Opening, node: str, limit: int) -> _Rejection:
         """Find the lines of a reason, which ends before the line `limit`."""
         first = opening.last
         texts = [opening.rest, *(self.lines[n].text for n in self._continuations(opening, limit))]
@@ -196,12 +196,12 @@ class _Log:
         ]
         if not ends:
             is_cut = self.lines[first].width >= self.width - 1 or not _SENTENCE.match(opening.rest)
-            return _Reason(node, range(first, first + 1), opening.rest, is_cut)
+            return _Rejection(node, range(first, first + 1), opening.rest, is_cut)
         end = ends[0]
         has_other_end = ends[1:] and not _SUFFIX.search(" ".join(texts))
         if self.is_wrapped and has_other_end and texts[end].endswith("."):
             self.doubts.append(f"line {first + end + 1}: the reason for {node} may go on below")
-        return _Reason(node, range(first, first + end + 1), opening.rest)
+        return _Rejection(node, range(first, first + end + 1), opening.rest)
 
     def _continuations(self, opening: _Opening, limit: int) -> Iterator[int]:
         """Yield the lines onto which the message may have been wrapped."""
@@ -216,7 +216,7 @@ class _Log:
                 return
             yield number
 
-    def text_of(self, reason: _Reason) -> tuple[str, list[str]]:
+    def text_of(self, reason: _Rejection) -> tuple[str, list[str]]:
         """Join a reason's lines. Also return the words around each break that was guessed."""
         text, guesses = reason.rest, []
         for number, below in pairwise(reason.lines):

@@ -8,7 +8,12 @@ from collections.abc import Mapping
 
 from etdb.ingest.backends.base import MemoryUse
 from etdb.ingest.backends.xnnpack.blob import BlobNode, BlobValue, read_dataflow
-from etdb.ingest.backends.xnnpack.workspace import Block, planned_size, round_up, tensor_blocks
+from etdb.ingest.backends.xnnpack.workspace import (
+    WorkspaceBlock,
+    planned_size,
+    round_up,
+    tensor_blocks,
+)
 from etdb.ingest.decoding.flatbuffer import U32
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.store import ram
@@ -54,7 +59,7 @@ def estimate_memory(blob: Span) -> list[MemoryUse]:
             if values[node.inputs[1]].is_constant:
                 packed += size
             else:  # It is packed again in each call.
-                blocks.append(Block(size, position, position))
+                blocks.append(WorkspaceBlock(size, position, position))
     freed = {id_ for node in nodes if node.op in _WITH_FILTER for id_ in node.inputs[1:]}
     kept = sum(value.named_bytes for id_, value in values.items() if id_ not in freed)
     stored = sum(value.named_bytes for value in values.values())

@@ -20,7 +20,7 @@ _ALIGNMENT = 16
 _MOST_PLACED = 3000
 
 
-class Block(NamedTuple):
+class WorkspaceBlock(NamedTuple):
     size: int
     first: int  # The first and the last node during which it is live.
     last: int
@@ -32,16 +32,16 @@ def round_up(number: int, step: int) -> int:
 
 def tensor_blocks(
     values: Mapping[int, BlobValue], nodes: Sequence[BlobNode], size_of: Callable[[BlobValue], int]
-) -> list[Block]:
+) -> list[WorkspaceBlock]:
     """Return a block for each internal tensor, or for each chain of them that work in place."""
     readers = Counter(id_ for node in nodes for id_ in node.inputs)
-    blocks: list[Block] = []
+    blocks: list[WorkspaceBlock] = []
     block_of: dict[int, int] = {}
     for position, node in enumerate(nodes):
         own = [id_ for id_ in node.inputs if id_ in block_of]
         for id_ in own:
             size, first, _ = blocks[block_of[id_]]
-            blocks[block_of[id_]] = Block(size, first, position)
+            blocks[block_of[id_]] = WorkspaceBlock(size, first, position)
         if values[node.result].is_external:
             continue
         size = round_up(size_of(values[node.result]), _ALIGNMENT)
@@ -51,11 +51,11 @@ def tensor_blocks(
         reused = next((index for index in spare if blocks[index].size == size), None)
         block_of[node.result] = len(blocks) if reused is None else reused
         if reused is None:
-            blocks.append(Block(size, position, position))
+            blocks.append(WorkspaceBlock(size, position, position))
     return blocks
 
 
-def planned_size(blocks: Sequence[Block]) -> int:
+def planned_size(blocks: Sequence[WorkspaceBlock]) -> int:
     """Place the largest block first, each in the tightest gap that is free during its life."""
     if len(blocks) > _MOST_PLACED:
         return _live_peak(blocks)
@@ -71,7 +71,7 @@ def planned_size(blocks: Sequence[Block]) -> int:
     return max((end for _, end, _, _ in placed), default=0)
 
 
-def _live_peak(blocks: Sequence[Block]) -> int:
+def _live_peak(blocks: Sequence[WorkspaceBlock]) -> int:
     changes: Counter[int] = Counter()
     for size, first, last in blocks:
         changes[first] += size

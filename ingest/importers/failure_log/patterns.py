@@ -22,7 +22,7 @@ class Role(Enum):
     REPORT = auto()  # A caller's report of the error code.
 
 
-class Pattern(NamedTuple):
+class ErrorPattern(NamedTuple):
     regex: re.Pattern[str]
     role: Role
     kind: Kind | None = None
@@ -32,10 +32,10 @@ class Pattern(NamedTuple):
 
 def _pattern(
     role: Role, text: str, kind: Kind | None = None, cause: Cause | None = None, code: int = 0
-) -> Pattern:
+) -> ErrorPattern:
     """Compile `text`, in which `<name>` stands for a group that `_GROUPS` describes."""
     groups = re.sub(r"<(\w+)>", lambda name: f"(?P{name[0]}{_GROUPS[name[1]]})", text)
-    return Pattern(re.compile(groups), role, kind, cause, code or None)
+    return ErrorPattern(re.compile(groups), role, kind, cause, code or None)
 
 
 _NUMBER, _NAME = r"\d{1,18}", r"[\w:.$-]{1,200}"

@@ -20,7 +20,7 @@ from etdb.ingest.importers.failure_log.patterns import (
     MAX_ERROR_CODE,
     OPTIONAL_METHODS,
     PATTERNS,
-    Pattern,
+    ErrorPattern,
     Role,
     is_abort,
 )
@@ -48,13 +48,13 @@ _SELF_EXPLAINED = (
 )
 
 
-class _Entry(NamedTuple):
+class _ErrorMessage(NamedTuple):
     """An error message, with what it says."""
 
     line: RuntimeLine
     turn: int  # Its place among its process's messages.
     role: Role
-    pattern: Pattern | None
+    pattern: ErrorPattern | None
     fields: dict[str, Any]
 
     @property
@@ -89,10 +89,10 @@ class _Process:
 
     def __init__(self) -> None:
         self._failures: list[Failure] = []
-        self._pending: list[_Entry] = []  # The messages that no failure has yet.
+        self._pending: list[_ErrorMessage] = []  # The messages that no failure has yet.
         #: The failures of the latest call, and the patterns that have reported them.
         self._latest: list[Failure] = []
-        self._reports: set[Pattern | None] = set()
+        self._reports: set[ErrorPattern | None] = set()
         self._listed: set[str | None] = set()  # Their kernels.
         self._turn = 0
         self._progressed_at = 0  # The turn of the last message that was no error.
@@ -120,7 +120,7 @@ class _Process:
         self._release(len(self._pending))
         return self._failures
 
-    def _hold(self, entry: _Entry) -> None:
+    def _hold(self, entry: _ErrorMessage) -> None:
         last = self._pending[-1] if self._pending else None
         if (
             last
@@ -143,13 +143,13 @@ class _Process:
                 details = [each for each in released[index:] if each.role is Role.DETAIL]
                 self._open(_failure([entry, *details], None))
 
-    def _take(self, since: int, result: _Entry) -> list[_Entry]:
+    def _take(self, since: int, result: _ErrorMessage) -> list[_ErrorMessage]:
         """Return the pending messages after the turn `since` that can explain `result`."""
         self._release(sum(entry.turn <= since for entry in self._pending))
         taken, self._pending = self._pending, []
         return [entry for entry in taken if _can_explain(entry, result)]
 
-    def _site(self, entry: _Entry) -> None:
+    def _site(self, entry: _ErrorMessage) -> None:
         kind = entry.kind
         if entry.role is Role.SITE and kind in (*_CALLS, FailureKind.INPUT):
             # This method did load, so an error in loading was of an earlier attempt.
@@ -175,7 +175,7 @@ class _Process:
             self._latest.append(failure)
             self._failures.append(failure)
 
-    def _report(self, entry: _Entry) -> None:
+    def _report(self, entry: _ErrorMessage) -> None:
         if entry.code is None:
             return  # A status of 0 is success.
         is_new = entry.pattern in self._reports or not self._follows_failure()
@@ -192,7 +192,7 @@ class _Process:
         """Return whether a failure came before, and nothing since then begins another."""
         return bool(self._latest) and not any(each.kind for each in self._pending)
 
-    def _is_consequence(self, entry: _Entry) -> bool:
+    def _is_consequence(self, entry: _ErrorMessage) -> bool:
         """Return whether a caller ignored the latest failure, and so ran into this message."""
         if not self._follows_failure() or entry.kind is FailureKind.ABORT:
             return self._follows_failure()
@@ -203,7 +203,7 @@ class _Process:
         self._failures.append(failure)
         self._latest, self._reports, self._listed = [failure], set(), {failure.logged_op}
 
-    def _add_to_latest(self, entry: _Entry) -> None:
+    def _add_to_latest(self, entry: _ErrorMessage) -> None:
         for failure in self._latest if entry.role is Role.REPORT else self._latest[-1:]:
             if failure.messages.count("\n") + 1 < MAX_MESSAGES:
                 failure.messages += f"\n{entry.line.text}"
@@ -212,22 +212,22 @@ class _Process:
                 failure.logged_method = failure.logged_method or entry.fields.get("logged_method")
 
 
-def _entry(line: RuntimeLine, turn: int) -> _Entry | None:
+def _entry(line: RuntimeLine, turn: int) -> _ErrorMessage | None:
     """Return what an error message says, or None for any other line."""
     if line.file.endswith(HARMLESS_FILES):
         return None
     # An application may pass the runtime's messages on under any tag, at any level.
     for pattern in PATTERNS if ANY_PATTERN.match(line.text) else ():
         if match := pattern.regex.match(line.text):
-            entry = _Entry(line, turn, pattern.role, pattern, fields_of(match))
+            entry = _ErrorMessage(line, turn, pattern.role, pattern, fields_of(match))
             return None if entry.role is Role.NOISE or _is_foreign(entry) else entry
     if not line.is_marked or line.is_error is False:
         return None
     is_check = line.is_error or _COMPLAINT.search(line.text)
-    return _Entry(line, turn, Role.CHECK if is_check else Role.DETAIL, None, {})
+    return _ErrorMessage(line, turn, Role.CHECK if is_check else Role.DETAIL, None, {})
 
 
-def _is_foreign(entry: _Entry) -> bool:
+def _is_foreign(entry: _ErrorMessage) -> bool:
     """Return whether a line that reads like the runtime's is more likely other software's."""
     line = entry.line
     if line.is_marked:
@@ -238,7 +238,7 @@ def _is_foreign(entry: _Entry) -> bool:
     return line.tag is not None and (is_vague or COMMON_WORDING.match(line.text) is not None)
 
 
-def _can_explain(entry: _Entry, result: _Entry) -> bool:
+def _can_explain(entry: _ErrorMessage, result: _ErrorMessage) -> bool:
     """Return False for a probe that the runtime recovered from, as its error code is another."""
     code = result.code
     if entry.cause is FailureCause.TEMP_POOL:
@@ -253,7 +253,7 @@ def _can_explain(entry: _Entry, result: _Entry) -> bool:
     return True
 
 
-def _failure(entries: Sequence[_Entry], kind: FailureKind | None) -> Failure:
+def _failure(entries: Sequence[_ErrorMessage], kind: FailureKind | None) -> Failure:
     """Return the failure that these messages tell. Without a `kind`, its checks decide that."""
     # A method that was only asked for is not the one that failed.
     called = entries[-1].fields.get("logged_method")
@@ -284,7 +284,7 @@ def _failure(entries: Sequence[_Entry], kind: FailureKind | None) -> Failure:
     )
 
 
-def _checks(entries: Sequence[_Entry]) -> Iterator[_Entry]:
+def _checks(entries: Sequence[_ErrorMessage]) -> Iterator[_ErrorMessage]:
     """Yield the last few messages that say what was wrong, and the first with a known cause."""
     checks = [entry for entry in entries if entry.role in _CHECK_ROLES]
     known = [entry for entry in checks[:-_MAX_CHECKS] if entry.cause][:1]
@@ -295,7 +295,7 @@ def _checks(entries: Sequence[_Entry]) -> Iterator[_Entry]:
         yield site
 
 
-def _wording(entry: _Entry) -> str:
+def _wording(entry: _ErrorMessage) -> str:
     return entry.line.text.removeprefix("RuntimeError: ").rstrip(":., ")
 
 

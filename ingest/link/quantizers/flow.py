@@ -43,7 +43,7 @@ _GRAPHS = "SELECT id, parent_id, kind, module, class_name FROM graph WHERE stage
 _KEEPS_ELEMENTS = LAYOUT_FAMILIES | {"access_subclass_inner_tensor"}
 
 
-class Value(Struct, eq=False):
+class StageValue(Struct, eq=False):
     id: int
     name: str
     kind: str
@@ -53,8 +53,8 @@ class Value(Struct, eq=False):
     low: float | None  # The least and the greatest element, if it is stored.
     high: float | None
     scope_id: int
-    producer: Node | None = None
-    readers: list[Node] = field(default_factory=list)
+    producer: StageNode | None = None
+    readers: list[StageNode] = field(default_factory=list)
     is_written: bool = False  # A buffer that the method updates.
 
     @property
@@ -74,14 +74,14 @@ class Value(Struct, eq=False):
     def is_constant(self) -> bool:
         return self.kind in ("parameter", "buffer", "constant") and not self.is_written
 
-    def source(self) -> Value:
+    def source(self) -> StageValue:
         """Return the value that this is a rearranged or cast copy of, or else itself."""
         value = self
         while value.producer and value.producer.is_layout:
             value = value.producer.inputs[0][1]
         return value
 
-    def uses(self, passes: Callable[[Node], bool]) -> Iterator[tuple[Node, Value]]:
+    def uses(self, passes: Callable[[StageNode], bool]) -> Iterator[tuple[StageNode, StageValue]]:
         """Yield each reader with what it reads, going on through the operators that it `passes`."""
         pending = [(reader, self) for reader in reversed(self.readers)]
         while pending:
@@ -93,7 +93,7 @@ class Value(Struct, eq=False):
                 yield reader, value
 
 
-class Node(Struct, eq=False):
+class StageNode(Struct, eq=False):
     id: int
     name: str
     op: str
@@ -105,8 +105,10 @@ class Node(Struct, eq=False):
     debug_handle: int | None
     source_id: int | None
     arguments_text: str | None  # Read only for operators that have to do with quantization.
-    inputs: list[tuple[str, Value]] = field(default_factory=list)  # With their arguments' names.
-    results: list[Value] = field(default_factory=list)
+    inputs: list[tuple[str, StageValue]] = field(
+        default_factory=list
+    )  # With their arguments' names.
+    results: list[StageValue] = field(default_factory=list)
     is_layout: bool = False  # It only rearranges or casts its first input.
 
     @property
@@ -116,12 +118,12 @@ class Node(Struct, eq=False):
     def arguments(self) -> dict[str, Any]:
         return dict(json.loads(self.arguments_text or "{}"))
 
-    def input(self, *arguments: str) -> Value | None:
+    def input(self, *arguments: str) -> StageValue | None:
         """Return the value that is passed as one of these arguments."""
         return next((value for name, value in self.inputs if name in arguments), None)
 
 
-class Flow:
+class StageFlow:
     """An operator inside a branch or a delegate reads the values that were passed in."""
 
     def __init__(self, connection: sa.Connection, stage_id: int) -> None:
@@ -130,13 +132,13 @@ class Flow:
 
         graphs = quick_rows(connection, sa.text(_GRAPHS).bindparams(id=stage_id))
         self.graphs = {graph.id: graph for graph in graphs}
-        self.nodes = {row[0]: Node(*row) for row in rows(_OPERATORS)}
-        self.values: dict[int, Value] = {}
-        self._inputs: dict[int, list[Value]] = {}  # Both by scope.
+        self.nodes = {row[0]: StageNode(*row) for row in rows(_OPERATORS)}
+        self.values: dict[int, StageValue] = {}
+        self._inputs: dict[int, list[StageValue]] = {}  # Both by scope.
         self._returned: dict[int, list[int | None]] = {}
         written = set()
         for *columns, operator_id, returned_id in rows(_VALUES):
-            value = self.values[columns[0]] = Value(*columns)
+            value = self.values[columns[0]] = StageValue(*columns)
             if operator_id is not None:
                 value.producer = self.nodes[operator_id]
                 value.producer.results.append(value)
@@ -169,7 +171,7 @@ class Flow:
                 if _writes_in_place(node.op):
                     node.inputs[0][1].source().is_written = True
 
-    def _passed(self, call: Node, graph_id: int) -> Iterator[tuple[int, int]]:
+    def _passed(self, call: StageNode, graph_id: int) -> Iterator[tuple[int, int]]:
         """Pair a graph's inputs with its caller's last operands, and a delegate's results too."""
         inputs = [value for value in self._inputs.get(graph_id, ()) if value.shape_text]
         operands = [value for _, value in call.inputs if value.shape_text]

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from etdb.ingest.link.quantizers.flow import Flow, Node, Value
+from etdb.ingest.link.quantizers.flow import StageFlow, StageNode, StageValue
 from etdb.ingest.link.quantizers.recognition import Quantizer
 from etdb.ingest.records.weight_names import is_generated, module_of, plain_name
 from etdb.store.rows import grouped
@@ -20,7 +20,7 @@ _RANGE_TOLERANCE = 0.01
 
 
 class WeightNames:
-    def __init__(self, flows: Iterable[Flow]) -> None:
+    def __init__(self, flows: Iterable[StageFlow]) -> None:
         unread = {
             value.qualified_name: value
             for flow in flows
@@ -35,7 +35,9 @@ class WeightNames:
             for module in _and_outer(module_of(name))
         )
 
-    def name_of(self, flow: Flow, quantizer: Quantizer, reader: Node | None, role: str) -> str:
+    def name_of(
+        self, flow: StageFlow, quantizer: Quantizer, reader: StageNode | None, role: str
+    ) -> str:
         """Return the name, or else one such as `embeddings (constant 2)`, in any stage the same."""
         stored = quantizer.origin.source()
         name = stored.qualified_name or stored.name
@@ -68,7 +70,7 @@ def _and_outer(module: str) -> list[str]:
 
 
 def _has_its_range(
-    weight: Value, quantizer: Quantizer, tolerance: float = _RANGE_TOLERANCE
+    weight: StageValue, quantizer: Quantizer, tolerance: float = _RANGE_TOLERANCE
 ) -> bool:
     """Return whether observing `weight`'s least and greatest element would give this scale."""
     scheme = quantizer.scheme

@@ -8,7 +8,7 @@ never a node's own module, since that is overwritten with the result.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from etdb.ingest.link.quantizers.flow import Flow, Node
+from etdb.ingest.link.quantizers.flow import StageFlow, StageNode
 from etdb.ingest.link.quantizers.recognition import (
     FUSED_ACTIVATIONS,
     Quantizer,
@@ -23,11 +23,11 @@ _LAYERS = ("conv", "linear", "addmm", "mm")
 
 
 class Owner(NamedTuple):
-    operator: Node | None
+    operator: StageNode | None
     graph_id: int  # Of the module.
 
 
-def owner_of(flow: Flow, quantizer: Quantizer) -> Owner:
+def owner_of(flow: StageFlow, quantizer: Quantizer) -> Owner:
     readers = [reader for reader, _ in quantizer.uses()]
     producer = None if quantizer.is_weight else _layer_of(quantizer.origin.producer)
     if quantizer.cache:
@@ -39,7 +39,7 @@ def owner_of(flow: Flow, quantizer: Quantizer) -> Owner:
     return Owner(None, quantizer.nodes[0].scope_id)
 
 
-def served_by(flow: Flow, node: Node, quantizer: Quantizer, owner: Owner) -> Owner:
+def served_by(flow: StageFlow, node: StageNode, quantizer: Quantizer, owner: Owner) -> Owner:
     """Return the operator and the module that one of a quantizer's nodes serves."""
     if step_of(node.op) == FUSED:
         return Owner(node, node.graph_id)
@@ -55,7 +55,7 @@ def served_by(flow: Flow, node: Node, quantizer: Quantizer, owner: Owner) -> Own
     return _shared_by(flow, readers) if readers else owner
 
 
-def _layer_of(producer: Node | None) -> Node | None:
+def _layer_of(producer: StageNode | None) -> StageNode | None:
     """Return the layer in `relu(self.conv(x))`, where the activation has no module of its own."""
     if producer is None or producer.family not in FUSED_ACTIVATIONS or not producer.inputs:
         return producer
@@ -66,7 +66,7 @@ def _layer_of(producer: Node | None) -> Node | None:
     return layer if common_module((layer.module, producer.module)) == producer.module else producer
 
 
-def _shared_by(flow: Flow, readers: Sequence[Node]) -> Owner:
+def _shared_by(flow: StageFlow, readers: Sequence[StageNode]) -> Owner:
     """Return the innermost module that holds all the readers. Failing one, return the first's."""
     first = readers[0]
     graphs = {reader.graph_id for reader in readers}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.quantizers.flow import Flow, Node, Value
+from etdb.ingest.link.quantizers.flow import StageFlow, StageNode, StageValue
 from etdb.ingest.link.quantizers.recognition import (
     FUSED_ACTIVATIONS,
     Quantizer,
@@ -52,7 +52,9 @@ class Lowering:
         self.with_float_weights = {delegate_id for (delegate_id,) in rows(_WITH_FLOAT_WEIGHTS)}
         self._has_program = bool(rows(_PROGRAM))
 
-    def fuses(self, node: Node, operands: Sequence[Value], is_dynamic: bool) -> bool | None:
+    def fuses(
+        self, node: StageNode, operands: Sequence[StageValue], is_dynamic: bool
+    ) -> bool | None:
         """Return whether `node` reads these dequantized values as integers; None if unknown.
 
         A stage that is not linked says how the model was quantized, so there it always does.
@@ -74,10 +76,10 @@ class Precisions:
         self._quantizers = {node: each for each in quantizers for node in each.nodes}
         self._lowering = lowering
 
-    def of(self, flow: Flow) -> dict[Node, str | None]:
+    def of(self, flow: StageFlow) -> dict[StageNode, str | None]:
         """Return the precision of each operator for which that is not simply its dtype."""
-        found: dict[Node, str | None] = {}
-        dequantized: set[Value] = set()  # With their rearranged copies.
+        found: dict[StageNode, str | None] = {}
+        dequantized: set[StageValue] = set()  # With their rearranged copies.
         for node in flow.nodes.values():
             step = step_of(node.op)
             if quantizer := self._quantizers.get(node):
@@ -89,7 +91,7 @@ class Precisions:
                     found.update(self._of_operator(node))
         return found
 
-    def _of_operator(self, node: Node) -> Iterator[tuple[Node, str | None]]:
+    def _of_operator(self, node: StageNode) -> Iterator[tuple[StageNode, str | None]]:
         """Yield an operator's precision, and that of the neighbours that are fused into it."""
         activations, weights, has_float = [], [], False
         for argument, value in node.inputs:
@@ -113,8 +115,8 @@ class Precisions:
             yield from self._on_integers(node, activations, weights)
 
     def _on_integers(
-        self, node: Node, activations: list[tuple[Quantizer, Value]], weights: list[str]
-    ) -> Iterator[tuple[Node, str | None]]:
+        self, node: StageNode, activations: list[tuple[Quantizer, StageValue]], weights: list[str]
+    ) -> Iterator[tuple[StageNode, str | None]]:
         scheme = activations[0][0].scheme
         pair = f"a{_width(scheme.dtype)}w{_width(weights[0])}" if weights else scheme.dtype
         after = [] if scheme.is_dynamic else _until_quantized(node)
@@ -139,9 +141,9 @@ class Precisions:
                 value = value.producer.inputs[0][1]
 
 
-def _until_quantized(node: Node) -> list[Node] | None:
+def _until_quantized(node: StageNode) -> list[StageNode] | None:
     """Return the operators between a node and its result's quantizer; None if it has none."""
-    between: list[Node] = []
+    between: list[StageNode] = []
     while node.results:
         readers = [reader for reader in node.results[0].readers if not is_incidental(reader)]
         if readers and all(step_of(reader.op) == QUANTIZE for reader in readers):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from etdb.ingest.link.quantizers.flow import Flow, Node, Value
+from etdb.ingest.link.quantizers.flow import StageFlow, StageNode, StageValue
 from etdb.ingest.link.quantizers.schemes import (
     CHOOSE,
     DEQUANTIZE,
@@ -35,16 +35,16 @@ _ROLES = {"weight": "weight", "mat2": "weight", "bias": "bias"}
 
 class Quantizer(Struct, eq=False):
     scheme: Scheme
-    value: Value  # The float value that is quantized, or else the integers.
-    nodes: list[Node] = field(default_factory=list)
-    cache: Value | None = None  # The buffer that keeps its integers.
+    value: StageValue  # The float value that is quantized, or else the integers.
+    nodes: list[StageNode] = field(default_factory=list)
+    cache: StageValue | None = None  # The buffer that keeps its integers.
 
     @property
     def is_weight(self) -> bool:
         return self.cache is None and self.origin.source().is_constant
 
     @property
-    def origin(self) -> Value:
+    def origin(self) -> StageValue:
         """The value as it was before any earlier quantizer rounded it."""
         value = self.value
         while (
@@ -53,13 +53,13 @@ class Quantizer(Struct, eq=False):
             value = node.inputs[0][1]
         return value
 
-    def uses(self) -> list[tuple[Node, Value]]:
+    def uses(self) -> list[tuple[StageNode, StageValue]]:
         """Return the operators that compute with it, each with the value that it reads."""
         found = [use for node in self.nodes for use in uses_of(node)]
         return sorted(found, key=lambda use: use[0].id)
 
 
-def uses_of(node: Node) -> Iterator[tuple[Node, Value]]:
+def uses_of(node: StageNode) -> Iterator[tuple[StageNode, StageValue]]:
     """Yield the operators that compute with the result of a quantizer's node."""
     if step_of(node.op) == FUSED:
         yield node, node.input("weight") or node.inputs[0][1]
@@ -69,16 +69,16 @@ def uses_of(node: Node) -> Iterator[tuple[Node, Value]]:
                 yield reader, value
 
 
-def _passes_on(node: Node) -> bool:
+def _passes_on(node: StageNode) -> bool:
     return node.is_layout or step_of(node.op) in (QUANTIZE, DEQUANTIZE)
 
 
-def is_incidental(reader: Node) -> bool:
+def is_incidental(reader: StageNode) -> bool:
     """Return whether an operator looks only at a tensor's sizes or type."""
     return reader.family.startswith(("sym_", "_assert"))
 
 
-def weight_role(reader: Node, value: Value) -> str:
+def weight_role(reader: StageNode, value: StageValue) -> str:
     """Return what a stored tensor is to the operator that reads it."""
     argument = next(name for name, other in reader.inputs if other is value)
     if reader.family == "addmm" and argument == "self":
@@ -87,11 +87,11 @@ def weight_role(reader: Node, value: Value) -> str:
     return _ROLES.get(argument, "weight" if is_product else "constant")
 
 
-def find_quantizers(flow: Flow) -> list[Quantizer]:
+def find_quantizers(flow: StageFlow) -> list[Quantizer]:
     """Return a quantizer for each tensor of integers, in the order of their first nodes."""
     found: list[Quantizer] = []
-    by_integers: dict[Value, Quantizer] = {}
-    taken: set[Node] = set()  # The nodes that choose scales. Several quantizers may share one.
+    by_integers: dict[StageValue, Quantizer] = {}
+    taken: set[StageNode] = set()  # The nodes that choose scales. Several quantizers may share one.
     for node in flow.nodes.values():
         step = step_of(node.op)
         if step in (None, CHOOSE) or not node.inputs or not node.results:
@@ -115,7 +115,7 @@ def find_quantizers(flow: Flow) -> list[Quantizer]:
     return found
 
 
-def _cache_of(quantize: Node) -> list[Value] | None:
+def _cache_of(quantize: StageNode) -> list[StageValue] | None:
     """Return the buffer that a node's integers are written to, and then its updated values."""
     dtype = quantize.results[0].dtype
     for reader, _ in quantize.results[0].uses(lambda node: node.is_layout):

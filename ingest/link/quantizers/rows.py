@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from etdb.ingest.link.quantizers.flow import Flow
+from etdb.ingest.link.quantizers.flow import StageFlow
 from etdb.ingest.link.quantizers.names import WeightNames
 from etdb.ingest.link.quantizers.owners import Owner, owner_of, served_by
 from etdb.ingest.link.quantizers.precision import Lowering, Precisions
@@ -17,7 +17,7 @@ from etdb.store.writer import Writer
 
 def write_quantizers(writer: Writer, method_id: int, stage_ids: Sequence[int]) -> None:
     writer.delete(s.quantizer, s.quantizer.c.stage_id.in_(stage_ids))
-    flows = {stage_id: Flow(writer.connection, stage_id) for stage_id in stage_ids}
+    flows = {stage_id: StageFlow(writer.connection, stage_id) for stage_id in stage_ids}
     names = WeightNames(flows.values())
     lowering = Lowering(writer.connection, method_id)
     for stage_id, flow in flows.items():
@@ -28,7 +28,7 @@ def write_quantizers(writer: Writer, method_id: int, stage_ids: Sequence[int]) -
 
 
 def _write_stage(
-    writer: Writer, stage_id: int, flow: Flow, quantizers: list[Quantizer], names: WeightNames
+    writer: Writer, stage_id: int, flow: StageFlow, quantizers: list[Quantizer], names: WeightNames
 ) -> None:
     members, moved = [], []
     results: list[dict[str, int]] = []
@@ -57,7 +57,7 @@ def _write_stage(
     writer.update_many(s.value, results)
 
 
-def _unplaced(flow: Flow, quantizer: Quantizer, owner: Owner) -> list[int]:
+def _unplaced(flow: StageFlow, quantizer: Quantizer, owner: Owner) -> list[int]:
     """Return the quantizer's stored tensors whose own names do not put them in a module."""
     scheme = quantizer.scheme
     ids = (
@@ -74,13 +74,15 @@ def _unplaced(flow: Flow, quantizer: Quantizer, owner: Owner) -> list[int]:
     ]
 
 
-def _scope_of(flow: Flow, graph_id: int) -> int:
+def _scope_of(flow: StageFlow, graph_id: int) -> int:
     while flow.graphs[graph_id].kind == "module":
         graph_id = flow.graphs[graph_id].parent_id
     return graph_id
 
 
-def _identity(flow: Flow, quantizer: Quantizer, owner: Owner, names: WeightNames) -> dict[str, Any]:
+def _identity(
+    flow: StageFlow, quantizer: Quantizer, owner: Owner, names: WeightNames
+) -> dict[str, Any]:
     """Return the columns that say which tensor is quantized, and whose it is."""
     origin = quantizer.origin
     if quantizer.is_weight:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from etdb.ingest.link.quantizers.flow import Node, Value
+from etdb.ingest.link.quantizers.flow import StageNode, StageValue
 
 QUANTIZE, DEQUANTIZE, CHOOSE, FUSED = "quantize", "dequantize", "choose", "fused"
 
@@ -47,11 +47,11 @@ class Scheme(Struct):
     zero_points_id: int | None = None
 
 
-def scales_of(node: Node) -> Value | None:
+def scales_of(node: StageNode) -> StageValue | None:
     return node.input("scale", "scales", "weight_scales")
 
 
-def read_scheme(node: Node, integers: Value) -> Scheme:
+def read_scheme(node: StageNode, integers: StageValue) -> Scheme:
     """Return the scheme with which `node` writes or reads `integers`."""
     arguments = {name.removeprefix("weight_"): item for name, item in node.arguments().items()}
     bits = _PACKED_BITS.get(node.family)
@@ -66,14 +66,14 @@ def read_scheme(node: Node, integers: Value) -> Scheme:
     return scheme
 
 
-def _integer(node: Node, arguments: dict[str, Any], name: str) -> int | None:
+def _integer(node: StageNode, arguments: dict[str, Any], name: str) -> int | None:
     """Return an argument that is an integer, or a stored tensor that repeats one."""
     if (value := node.input(name)) is not None:
         return _only_element(value.source())
     return arguments[name] if type(arguments.get(name)) is int else None
 
 
-def _only_element(value: Value) -> int | None:
+def _only_element(value: StageValue) -> int | None:
     if not value.is_constant or value.low is None or value.low != value.high:
         return None
     return _storable(int(value.low)) if value.low.is_integer() else None
@@ -98,7 +98,7 @@ def _type_and_range(
 
 
 def _set_granularity(
-    scheme: Scheme, node: Node, arguments: dict[str, Any], integers: Value, per_byte: int
+    scheme: Scheme, node: StageNode, arguments: dict[str, Any], integers: StageValue, per_byte: int
 ) -> None:
     family, shape = node.family, integers.shape
     if family.endswith("per_token"):
@@ -120,7 +120,7 @@ def _set_granularity(
             scheme.group_size = _storable(shape[1] * per_byte // groups)
 
 
-def _set_block(scheme: Scheme, block: list[Any], integers: Value) -> None:
+def _set_block(scheme: Scheme, block: list[Any], integers: StageValue) -> None:
     """Set the granularity from the sizes of the block that shares a scale."""
     shape = integers.shape
     if len(block) != len(shape):
@@ -140,7 +140,7 @@ def _set_block(scheme: Scheme, block: list[Any], integers: Value) -> None:
             scheme.group_size = _storable(math.prod(block))
 
 
-def _set_scales(scheme: Scheme, node: Node, arguments: dict[str, Any]) -> None:
+def _set_scales(scheme: Scheme, node: StageNode, arguments: dict[str, Any]) -> None:
     if (scales := scales_of(node)) is None:
         if type(scale := arguments.get("scale")) in (int, float):
             scheme.scale = scheme.min_scale = scale

@@ -26,7 +26,7 @@ from etdb.values.literals import parse_shape
 _MAX_LISTED = 6  # The inputs whose types a message has room for.
 
 
-class Location(NamedTuple):
+class FailureSite(NamedTuple):
     """The columns of `run_failure` that follow from the model."""
 
     fits_program: bool | None = None
@@ -51,16 +51,18 @@ def link_failures(writer: Writer, run_id: int, methods: Sequence[MethodFacts]) -
     writer.update_many(s.run_failure, changes)
 
 
-def locate(connection: sa.Connection, failure: Failure, methods: Sequence[MethodFacts]) -> Location:
+def locate(
+    connection: sa.Connection, failure: Failure, methods: Sequence[MethodFacts]
+) -> FailureSite:
     """Return where the failure is in the model, or why that is not known."""
     compiled = [method for method in methods if method.program is not None]
     if not compiled:
-        return Location()
+        return FailureSite()
     named = [method for method in compiled if failure.logged_method in (None, method.name)]
     if failure.cause is FailureCause.NO_METHOD:
         if named:
             return _misfit(f"the program does have a method {failure.logged_method}")
-        return Location(True, program_needs=joined([m.name for m in compiled if m.program]))
+        return FailureSite(True, program_needs=joined([m.name for m in compiled if m.program]))
     if not named:
         return _misfit(f"the program has no method {failure.logged_method}")
     candidates = [method for method in named if method.program] or named
@@ -77,10 +79,10 @@ def locate(connection: sa.Connection, failure: Failure, methods: Sequence[Method
     return _shared(fitting, failure)
 
 
-def _shared(fitting: dict[str, Location], failure: Failure) -> Location:
+def _shared(fitting: dict[str, FailureSite], failure: Failure) -> FailureSite:
     """Return what all the methods that fit agree on."""
     fields = zip(*fitting.values(), strict=True)
-    shared = Location(*(values[0] if len(set(values)) == 1 else None for values in fields))
+    shared = FailureSite(*(values[0] if len(set(values)) == 1 else None for values in fields))
     if shared.failed_module is not None or all(x.failed_module is None for x in fitting.values()):
         return shared
     if failure.kind is FailureKind.MISSING_OPERATOR:  # Each of them needs it.
@@ -89,11 +91,13 @@ def _shared(fitting: dict[str, Location], failure: Failure) -> Location:
     return shared._replace(fit_note=note, failed_source_id=None)
 
 
-def _misfit(why: str) -> Location:
-    return Location(False, why)
+def _misfit(why: str) -> FailureSite:
+    return FailureSite(False, why)
 
 
-def _at_instruction(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
+def _at_instruction(
+    connection: sa.Connection, failure: Failure, method: MethodFacts
+) -> FailureSite:
     position = failure.logged_instruction
     step = method.steps.get(-1 if position is None else position)
     if step is None:
@@ -106,7 +110,7 @@ def _at_instruction(connection: sa.Connection, failure: Failure, method: MethodF
 
 def _at_missing_kernel(
     connection: sa.Connection, failure: Failure, method: MethodFacts
-) -> Location:
+) -> FailureSite:
     steps = [step for step in method.steps.values() if step.kernel == failure.logged_op]
     if not steps:
         return _misfit(f"{method.name} does not call {failure.logged_op}")
@@ -122,7 +126,7 @@ def _at_missing_kernel(
     return _at_steps(connection, method, steps)
 
 
-def _at_dtype(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
+def _at_dtype(connection: sa.Connection, failure: Failure, method: MethodFacts) -> FailureSite:
     """Locate an abort that names only a kernel and a dtype. That name need not be exact."""
     if (op := failure.logged_op) is None:
         return _in_method(connection, failure, method)
@@ -133,22 +137,22 @@ def _at_dtype(connection: sa.Connection, failure: Failure, method: MethodFacts) 
     if typed := [step for step in steps if tensors.intersection(step.reads + step.writes)]:
         return _at_steps(connection, method, typed)
     note = f"no call of {op} in {method.name} has a tensor of {failure.logged_dtype}"
-    return Location(True, note, method.id)
+    return FailureSite(True, note, method.id)
 
 
-def _at_backend(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
+def _at_backend(connection: sa.Connection, failure: Failure, method: MethodFacts) -> FailureSite:
     steps = [step for step in method.steps.values() if step.backend == failure.logged_backend]
     if not steps:
         return _misfit(f"{method.name} has no delegate of {failure.logged_backend}")
     if failure.kind is FailureKind.MISSING_BACKEND:
-        return Location(True, None, method.id, fitting_instructions=len(steps))
+        return FailureSite(True, None, method.id, fitting_instructions=len(steps))
     if len(steps) == 1:
         return _at_steps(connection, method, steps)
     note = f"{method.name} has {len(steps):,} such delegates, and the log does not say which"
-    return Location(True, note, method.id, fitting_instructions=len(steps))
+    return FailureSite(True, note, method.id, fitting_instructions=len(steps))
 
 
-def _at_input(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
+def _at_input(connection: sa.Connection, failure: Failure, method: MethodFacts) -> FailureSite:
     c = s.signature.c
     query = sa.select(s.signature).where(c.method_id == method.id, c.kind == "input")
     inputs = connection.execute(query.order_by(c.position)).all()
@@ -160,7 +164,7 @@ def _at_input(connection: sa.Connection, failure: Failure, method: MethodFacts) 
             f": {'; '.join(map(_input_type, inputs))}" if 0 < len(inputs) <= _MAX_LISTED else ""
         )
         needs = f"{counted(len(inputs), 'input')}{listed}"
-        return Location(True, None, method.id, program_needs=needs)
+        return FailureSite(True, None, method.id, program_needs=needs)
     row = inputs[position]
     is_same_shape = failure.logged_shape is None or (
         row.shape is not None and parse_shape(row.shape) == parse_shape(failure.logged_shape)
@@ -172,7 +176,7 @@ def _at_input(connection: sa.Connection, failure: Failure, method: MethodFacts) 
         or failure.cause is refused
     ):
         return _misfit(f"input {position} of {method.name} is {_input_type(row)}")
-    return Location(True, None, method.id, program_needs=_input_type(row))
+    return FailureSite(True, None, method.id, program_needs=_input_type(row))
 
 
 def _input_type(row: Row) -> str:
@@ -181,20 +185,20 @@ def _input_type(row: Row) -> str:
     return f"{row.dtype} {'up to ' if row.is_dynamic else ''}{row.shape}"
 
 
-def _in_method(connection: sa.Connection, failure: Failure, method: MethodFacts) -> Location:
+def _in_method(connection: sa.Connection, failure: Failure, method: MethodFacts) -> FailureSite:
     """Locate a failure that names no instruction or input, and at most an arena."""
     if failure.logged_arena is None:
-        return Location(True, None, method.id if failure.logged_method else None)
+        return FailureSite(True, None, method.id if failure.logged_method else None)
     a = s.arena.c
     own = (a.method_id == method.id, a.position == failure.logged_arena)
     size = connection.scalar(sa.select(a.size_bytes).where(*own))
     if size is None or size < (failure.requested_bytes or 0):
         planned = f"plans {counted(size or 0, 'byte')} in arena {failure.logged_arena}"
         return _misfit(f"{method.name} {planned}")
-    return Location(True, None, method.id, program_needs=counted(size, "byte"))
+    return FailureSite(True, None, method.id, program_needs=counted(size, "byte"))
 
 
-def _at_steps(connection: sa.Connection, method: MethodFacts, steps: Sequence[Step]) -> Location:
+def _at_steps(connection: sa.Connection, method: MethodFacts, steps: Sequence[Step]) -> FailureSite:
     """Locate a failure at the first of these steps. It has a layer if all its operators do."""
     i, o = s.instruction.c, s.operator.c
     own = (i.method_id == method.id, i.position == steps[0].position)
@@ -204,7 +208,7 @@ def _at_steps(connection: sa.Connection, method: MethodFacts, steps: Sequence[St
     )
     is_its_own = o.id.in_(linked) | o.id.in_(list(filter(None, [instruction.write_back_of_id])))
     operators = connection.execute(sa.select(o.module, o.source_id).where(is_its_own)).all()
-    found = Location(True, None, method.id, instruction.id, len(steps))
+    found = FailureSite(True, None, method.id, instruction.id, len(steps))
     modules, sources = {row.module for row in operators}, {row.source_id for row in operators}
     if len(modules) == 1:
         source = sources.pop() if len(sources) == 1 else None
@@ -217,7 +221,7 @@ def _at_steps(connection: sa.Connection, method: MethodFacts, steps: Sequence[St
     return found._replace(fit_note=f"that instruction computes {layers}")
 
 
-_LOCATORS: dict[FailureKind, Callable[[sa.Connection, Failure, MethodFacts], Location]] = {
+_LOCATORS: dict[FailureKind, Callable[[sa.Connection, Failure, MethodFacts], FailureSite]] = {
     FailureKind.KERNEL: _at_instruction,
     FailureKind.DELEGATE: _at_instruction,
     FailureKind.MISSING_OPERATOR: _at_missing_kernel,

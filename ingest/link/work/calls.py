@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.quantizers.flow import Flow, Value
+from etdb.ingest.link.quantizers.flow import StageFlow, StageValue
 from etdb.ingest.link.work.counter import WorkCounter
 from etdb.ingest.link.work.sizes import POSITION
 from etdb.store import schema as s
@@ -63,13 +63,13 @@ def write_run_work(writer: Writer, run_id: int, method_id: int, stage_id: int) -
                 writer.add(s.run_work, **where, **figures, sizes=words)
 
 
-def _inputs(flow: Flow) -> list[Value]:
+def _inputs(flow: StageFlow) -> list[StageValue]:
     inputs = (value for value in flow.values.values() if value.kind == "input")
     return [value for value in inputs if flow.graphs[value.scope_id].kind == "root"]
 
 
 def _recorded_shapes(
-    connection: sa.Connection, run_id: int, flow: Flow, inputs: Sequence[Value]
+    connection: sa.Connection, run_id: int, flow: StageFlow, inputs: Sequence[StageValue]
 ) -> Iterator[tuple[int, _Shapes]]:
     """Yield each iteration's id with the shapes of its inputs and of its logged values."""
     t, in_run = s.tensor.c, s.iteration.c.run_id == run_id
@@ -98,7 +98,7 @@ def _tokens(call: Row, has_cache: bool) -> int | None:
 
 
 def _symbols(
-    call: Row, tokens: int | None, inputs: Sequence[Value], shapes: Sequence[_Shapes]
+    call: Row, tokens: int | None, inputs: Sequence[StageValue], shapes: Sequence[_Shapes]
 ) -> dict[str, int]:
     """Return the symbols that a call's recorded shapes settle, or else its tokens."""
     pairs = [
@@ -150,7 +150,7 @@ def _mean(figures: list[int | None]) -> int | None:
     return None if None in figures else sum(filter(None, figures)) // len(figures)
 
 
-def _describe(call: _Call, inputs: Sequence[Value]) -> str:
+def _describe(call: _Call, inputs: Sequence[StageValue]) -> str:
     tokens, symbols = call
     if tokens:
         position = f" at position {symbols[POSITION]:,}" if POSITION in symbols else ""

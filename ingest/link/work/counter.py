@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.ingest.link.quantizers.flow import Flow, Node
+from etdb.ingest.link.quantizers.flow import StageFlow, StageNode
 from etdb.ingest.link.work import flops, traffic
 from etdb.ingest.link.work.sizes import Sizes
 from etdb.store.rows import quick_rows
@@ -39,7 +39,7 @@ class Work(NamedTuple):
 
 class WorkCounter:
     def __init__(self, connection: sa.Connection, method_id: int, stage_id: int) -> None:
-        self.flow = Flow(connection, stage_id)
+        self.flow = StageFlow(connection, stage_id)
         rows = quick_rows(connection, sa.text(_DETAILS).bindparams(id=stage_id))
         details = {self.flow.nodes[row.id]: row for row in rows}
         for node, row in details.items():
@@ -78,7 +78,7 @@ class WorkCounter:
                 found[node.id] = Work(*figures, sizes.used_bound)
         return found
 
-    def _figures(self, node: Node, sizes: Sizes) -> tuple[int | None, int | None, int | None]:
+    def _figures(self, node: StageNode, sizes: Sizes) -> tuple[int | None, int | None, int | None]:
         moved = self._traffic.moved(node, sizes)
         if formula := flops.formula_of(node.op):
             return formula(node, sizes), 0, moved

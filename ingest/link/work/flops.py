@@ -7,47 +7,47 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from etdb.ingest.link.quantizers.flow import Node, Value
+from etdb.ingest.link.quantizers.flow import StageNode, StageValue
 from etdb.ingest.link.work.sizes import Sizes
 from etdb.values.operator_kinds import base_name, is_conversion
 
-Formula = Callable[[Node, Sizes], int]
+Formula = Callable[[StageNode, Sizes], int]
 
 
-def _convolution(node: Node, sizes: Sizes) -> int:
+def _convolution(node: StageNode, sizes: Sizes) -> int:
     """Each element of the result takes one filter. Transposed, each of the input is given one."""
     is_transposed = "transpose" in node.op or node.arguments().get("transposed") is True
     each = node.inputs[0][1] if is_transposed else node.results[0]
     return 2 * sizes.elements(each) * math.prod(sizes.shape(node.inputs[1][1])[1:])
 
 
-def _convolution_with_channels_last(node: Node, sizes: Sizes) -> int:
+def _convolution_with_channels_last(node: StageNode, sizes: Sizes) -> int:
     """For Cortex-M's filters: depthwise [1, h, w, out], and transposed [out, h, w, in]."""
     each = node.inputs[0][1] if "transpose" in node.op else node.results[0]
     return 2 * sizes.elements(each) * math.prod(sizes.shape(node.inputs[1][1])[:3])
 
 
-def _matrix_product(node: Node, sizes: Sizes) -> int:
+def _matrix_product(node: StageNode, sizes: Sizes) -> int:
     """Go by the left matrix, since the right may be transposed or packed."""
     left = node.input("mat1", "batch1", "mat") or node.inputs[0][1]
     return 2 * sizes.elements(node.results[0]) * sizes.shape(left)[-1]
 
 
-def _attention(node: Node, sizes: Sizes, keys: int | None = None) -> int:
+def _attention(node: StageNode, sizes: Sizes, keys: int | None = None) -> int:
     *rows, value_width = sizes.shape(node.results[0])
     keys = sizes.shape(node.input("key"))[-2] if keys is None else keys
     return 2 * math.prod(rows) * keys * (sizes.shape(node.input("query"))[-1] + value_width)
 
 
-def _cached_attention(node: Node, sizes: Sizes) -> int:
+def _cached_attention(node: StageNode, sizes: Sizes) -> int:
     return _attention(node, sizes, attended_keys(node, sizes)[0])
 
 
-def key_cache(node: Node) -> Value | None:
+def key_cache(node: StageNode) -> StageValue | None:
     return node.input("key_cache", "_all_bases") or node.input("key")
 
 
-def attended_keys(node: Node, sizes: Sizes) -> tuple[int, int]:
+def attended_keys(node: StageNode, sizes: Sizes) -> tuple[int, int]:
     """Return how many keys the LLM exporter's attention reads, and how many its cache holds.
 
     Under a mask it reads them all, and otherwise those up to its last token.

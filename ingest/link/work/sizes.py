@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from etdb.ingest.link.quantizers.flow import Value
+from etdb.ingest.link.quantizers.flow import StageValue
 from etdb.values.literals import parse_shape
 from etdb.values.sizes import size_at
 
@@ -22,7 +22,7 @@ class Sizes:
         #: Set whenever an upper bound stands in for a size. The caller clears it.
         self.used_bound = False
 
-    def shape(self, value: Value | None) -> tuple[int, ...]:
+    def shape(self, value: StageValue | None) -> tuple[int, ...]:
         text = value.shape_text if value else None
         if text not in self._shapes:
             self._shapes[text] = self._evaluate(text)
@@ -32,7 +32,7 @@ class Sizes:
             raise UnknownSizeError(text)
         return shape
 
-    def elements(self, value: Value | None) -> int:
+    def elements(self, value: StageValue | None) -> int:
         return math.prod(self.shape(value))
 
     def position(self, bound: int) -> int:

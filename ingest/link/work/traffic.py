@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from etdb.ingest.link.quantizers.flow import Node, Value
+from etdb.ingest.link.quantizers.flow import StageNode, StageValue
 from etdb.ingest.link.quantizers.schemes import DEQUANTIZE, FUSED, QUANTIZE, scales_of, step_of
 from etdb.ingest.link.work import flops
 from etdb.ingest.link.work.sizes import Sizes, UnknownSizeError
@@ -68,13 +68,15 @@ def _element_bytes(dtype: str | None) -> int:
 
 class Traffic:
     def __init__(
-        self, details: Mapping[Node, Row], scale_dtypes: Mapping[tuple[int | None, int | None], str]
+        self,
+        details: Mapping[StageNode, Row],
+        scale_dtypes: Mapping[tuple[int | None, int | None], str],
     ) -> None:
         """`scale_dtypes` has the type of a delegate's scales, by the size of their weight."""
         self._details, self._scale_dtypes = details, scale_dtypes
         #: The operators that run as part of another, or once when their delegate is compiled.
-        self.merged: set[Node] = set()
-        self._precomputed: set[Node | None] = set()
+        self.merged: set[StageNode] = set()
+        self._precomputed: set[StageNode | None] = set()
         for node, detail in details.items():
             is_fused = detail.op_kind == operator_kinds.FUSED
             if not node.inputs or (not is_fused and self._has_own_kernel(node)):
@@ -82,7 +84,7 @@ class Traffic:
             if self._is_merged(node) or (is_fused and not flops.formula_of(node.op)):
                 self.merged.add(node)
 
-    def _has_own_kernel(self, node: Node) -> bool:
+    def _has_own_kernel(self, node: StageNode) -> bool:
         """Outside delegates, only the conversions around a kernel on integers become part of it."""
         if node.is_delegated is None or node.is_delegated:
             return False
@@ -94,14 +96,14 @@ class Traffic:
             return before.is_layout or self._activation_bytes(before) is None
         return True
 
-    def _takes_integers_in(self, node: Node) -> bool:
+    def _takes_integers_in(self, node: StageNode) -> bool:
         """Without the program that is unknown, and is taken to hold only for an embedding."""
         if node.is_delegated or node.is_layout:
             return False
         is_unknown = self._details[node].precision is None
         return access_of(node.op) == ROWS if is_unknown else self._reads_integers(node)
 
-    def _is_merged(self, node: Node) -> bool:
+    def _is_merged(self, node: StageNode) -> bool:
         step, operand = step_of(node.op), node.inputs[0][1]
         before = operand.producer
         is_constant = operand.is_constant or before in self._precomputed
@@ -127,14 +129,14 @@ class Traffic:
             and (flops.formula_of(before.op) or (before in self.merged and not before.is_layout))
         )
 
-    def _reads_integers(self, node: Node) -> bool:
+    def _reads_integers(self, node: StageNode) -> bool:
         precision = self._details[node].precision
         return bool(precision) and not precision.startswith(("float", "bfloat"))
 
-    def _activation_bytes(self, node: Node) -> float | None:
+    def _activation_bytes(self, node: StageNode) -> float | None:
         return _integer_bytes(self._details[node].precision)
 
-    def moved(self, node: Node, sizes: Sizes) -> int:
+    def moved(self, node: StageNode, sizes: Sizes) -> int:
         access = access_of(node.op)
         if access == VIEW or node in self.merged:
             return 0
@@ -159,14 +161,14 @@ class Traffic:
         read = sum(min(part, 1) * self._read(node, value, sizes) for value, part in parts.items())
         return round(read + sum(self._written(node, value, sizes) for value in results))
 
-    def _written(self, node: Node, value: Value, sizes: Sizes) -> float:
+    def _written(self, node: StageNode, value: StageValue, sizes: Sizes) -> float:
         if value.shape_text is None and value.dtype in ("int", "float", "bool", "str"):
             return 0
         is_quantized = value.is_float and not step_of(node.op)
         width = is_quantized and self._activation_bytes(node)
         return sizes.elements(value) * (width or _element_bytes(value.dtype))
 
-    def _read(self, node: Node, value: Value, sizes: Sizes) -> float:
+    def _read(self, node: StageNode, value: StageValue, sizes: Sizes) -> float:
         count = sizes.elements(value)
         if self._reads_integers(node) and value.is_float and step_of(node.op) in (None, FUSED):
             source = value.source().producer
@@ -178,7 +180,7 @@ class Traffic:
                 return count * (self._activation_bytes(source) or _element_bytes(value.dtype))
         return count * _element_bytes(value.dtype)
 
-    def _quantized_weight(self, dequantize: Node, count: int, sizes: Sizes) -> float:
+    def _quantized_weight(self, dequantize: StageNode, count: int, sizes: Sizes) -> float:
         detail, integers = self._details[dequantize], dequantize.inputs[0][1]
         total = count * (_integer_bytes(detail.precision) or _element_bytes(integers.dtype))
         if (scales := scales_of(dequantize)) and scales.shape_text:
@@ -190,7 +192,7 @@ class Traffic:
         return total
 
 
-def _parts_of_caches(node: Node, sizes: Sizes) -> dict[Value, float]:
+def _parts_of_caches(node: StageNode, sizes: Sizes) -> dict[StageValue, float]:
     """Return the part that attention reads of its keys, its values and their scales."""
     keys, capacity = flops.attended_keys(node, sizes)
     new = ("query", "q_scales", "q_zero_points", "attn_mask")
@@ -199,7 +201,7 @@ def _parts_of_caches(node: Node, sizes: Sizes) -> dict[Value, float]:
     return {value: keys / (capacity or 1) for value in cached if value.shape_text}
 
 
-def _parts_of_tables(node: Node, sizes: Sizes) -> dict[Value, float]:
+def _parts_of_tables(node: StageNode, sizes: Sizes) -> dict[StageValue, float]:
     """Return the part that an embedding reads of its table, and of that table's scales."""
     indices, table = node.input("indices"), node.inputs[0][1]
     stated = node.arguments()  # torchao's packed tables have no axis of rows.

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.backends.xnnpack.workspace import Block, planned_size
+from etdb.ingest.backends.xnnpack.workspace import WorkspaceBlock, planned_size
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.program.reader import read_program
 from tests.support.cases import DATA
@@ -25,13 +25,26 @@ def uses(backend, blob, **specs):
 
 
 def test_the_planner_reuses_gaps_but_cannot_move_a_block():
-    assert planned_size([Block(64, 0, 1), Block(32, 1, 2), Block(64, 2, 3)]) == 96
+    assert (
+        planned_size([WorkspaceBlock(64, 0, 1), WorkspaceBlock(32, 1, 2), WorkspaceBlock(64, 2, 3)])
+        == 96
+    )
     # At most 80 bytes are live, but the two largest blocks leave the third no gap.
-    assert planned_size([Block(48, 0, 1), Block(40, 3, 4), Block(32, 1, 2), Block(24, 2, 3)]) == 104
+    assert (
+        planned_size(
+            [
+                WorkspaceBlock(48, 0, 1),
+                WorkspaceBlock(40, 3, 4),
+                WorkspaceBlock(32, 1, 2),
+                WorkspaceBlock(24, 2, 3),
+            ]
+        )
+        == 104
+    )
 
 
 def test_a_huge_graph_gets_its_live_peak():
-    assert planned_size([Block(16, node, node + 1) for node in range(5000)]) == 32
+    assert planned_size([WorkspaceBlock(16, node, node + 1) for node in range(5000)]) == 32
 
 
 @pytest.mark.parametrize("case", sorted(p.name for p in (DATA / "backends/xnnpack_arm").iterdir()))

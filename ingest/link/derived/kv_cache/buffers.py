@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.ingest.link.quantizers.flow import Flow, Node, Value
+from etdb.ingest.link.quantizers.flow import StageFlow, StageNode, StageValue
 from etdb.ingest.records.kernels import kernel_family
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.values.literals import parse_sizes
@@ -66,7 +66,7 @@ def buffers_of(connection: sa.Connection, method_id: int) -> list[MutableBuffer]
         return buffers
     by_name = {buffer.name: buffer for buffer in buffers}
     unnamed = {(buffer.dtype, buffer.shape) for buffer in buffers if buffer.name is None}
-    for found in _of_graph(Flow(connection, stage_id)):
+    for found in _of_graph(StageFlow(connection, stage_id)):
         if own := by_name.get(found.name):
             own.updates += found.updates
             own.feeds_attention = found.feeds_attention
@@ -103,7 +103,7 @@ def _of_program(connection: sa.Connection, method_id: int) -> list[MutableBuffer
     return list(buffers.values())
 
 
-def _of_graph(flow: Flow) -> Iterator[MutableBuffer]:
+def _of_graph(flow: StageFlow) -> Iterator[MutableBuffer]:
     has_softmax = any("softmax" in node.family for node in flow.nodes.values())
     for value in flow.values.values():
         if value.kind != "buffer" or not value.is_written or value.element_count is None:
@@ -129,11 +129,11 @@ def _add_use(buffer: MutableBuffer, family: str, is_first: bool, others: Sequenc
         buffer.updates += others
 
 
-def _passes_on(node: Node) -> bool:
+def _passes_on(node: StageNode) -> bool:
     return node.is_layout or node.family.startswith(_BEFORE_ATTENTION)
 
 
-def _is_attention(node: Node, operand: Value, has_softmax: bool) -> bool:
+def _is_attention(node: StageNode, operand: StageValue, has_softmax: bool) -> bool:
     """Return whether an operator takes a value as the keys or values of attention."""
     is_fused = "sdpa" in node.family or "scaled_dot_product" in node.family
     is_product = node.family in _PRODUCTS and has_softmax

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from etdb.ingest.backends import backend_named
 from etdb.ingest.link.derived.ram.delegates import delegate_parts, loading_peak, read_uses
 from etdb.ingest.link.derived.ram.kernels import temporary_parts
-from etdb.ingest.link.derived.ram.parts import Part, StoredProgram
+from etdb.ingest.link.derived.ram.parts import RamPartRow, StoredProgram
 from etdb.ingest.link.derived.ram.runtime import caller_parts, loaded_parts
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -31,13 +31,13 @@ def derive_ram(writer: Writer, model_id: int) -> None:
     )
     alone = [StoredProgram(writer.connection, program_id, id_) for id_ in working]
     for program in [whole, *alone] if len(alone) > 1 else [whole]:
-        for part in map(Part.checked, _parts(program, is_in_flash)):
+        for part in map(RamPartRow.checked, _parts(program, is_in_flash)):
             writer.add(
                 s.ram_part, program_id=program_id, method_id=program.method_id, **part._asdict()
             )
 
 
-def _parts(program: StoredProgram, is_in_flash: bool) -> list[Part]:
+def _parts(program: StoredProgram, is_in_flash: bool) -> list[RamPartRow]:
     uses = read_uses(program)
     callers, temporary = list(caller_parts(program)), list(temporary_parts(program))
     delegates = list(delegate_parts(uses))

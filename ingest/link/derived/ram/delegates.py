@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from etdb.ingest.backends import backend_named
-from etdb.ingest.link.derived.ram.parts import Part, StoredProgram
+from etdb.ingest.link.derived.ram.parts import RamPartRow, StoredProgram
 from etdb.store import ram
 from etdb.store.rows import Row, grouped
 
@@ -23,7 +23,7 @@ def read_uses(program: StoredProgram) -> list[Row]:
     return program.rows(_USES, "delegate") if has_delegates else []
 
 
-def delegate_parts(uses: Sequence[Row]) -> Iterator[Part]:
+def delegate_parts(uses: Sequence[Row]) -> Iterator[RamPartRow]:
     """Yield the parts that exist while the program runs."""
     running = (use for use in uses if use.lifetime != ram.WHILE_LOADING)
     for own in grouped(((use.backend, use.kind, use.basis), use) for use in running).values():
@@ -48,7 +48,7 @@ def _peak_of_growth(sizes: Sequence[int]) -> int:
     return peak
 
 
-def loading_peak(uses: Sequence[Row], running_bytes: int) -> Iterator[Part]:
+def loading_peak(uses: Sequence[Row], running_bytes: int) -> Iterator[RamPartRow]:
     """Yield by how much loading needs more than running does, if it does.
 
     `running_bytes` is the size of the parts that are not there before the first delegate loads.
@@ -64,6 +64,6 @@ def loading_peak(uses: Sequence[Row], running_bytes: int) -> Iterator[Part]:
         yield _part(cause, peak - running_bytes, more)
 
 
-def _part(use: Row, size: int | None, more: str = "") -> Part:
+def _part(use: Row, size: int | None, more: str = "") -> RamPartRow:
     title = backend_named(use.backend).title or use.backend
-    return Part(f"{title} {use.kind}", use.kind, size, use.basis, use.reason + more)
+    return RamPartRow(f"{title} {use.kind}", use.kind, size, use.basis, use.reason + more)

@@ -6,7 +6,7 @@ Of ExecuTorch's own kernels, only topk and the LLM's attention ask for any to sp
 import json
 from collections.abc import Iterator, Sequence
 
-from etdb.ingest.link.derived.ram.parts import Part, StoredProgram, own_part, tensor_bytes
+from etdb.ingest.link.derived.ram.parts import RamPartRow, StoredProgram, own_part, tensor_bytes
 from etdb.store import ram
 from etdb.store.names import listed
 from etdb.store.rows import Row, grouped
@@ -30,7 +30,7 @@ ORDER BY instruction_id, instruction_tensor.position
 """
 
 
-def temporary_parts(program: StoredProgram) -> Iterator[Part]:
+def temporary_parts(program: StoredProgram) -> Iterator[RamPartRow]:
     kernels = {call.kernel for call in program.calls if call.kernel}
     foreign = sorted(filter(_is_foreign, kernels))
     asking = {k for k in kernels if base_name(k) == "topk" or _is_attention(k)}

@@ -21,7 +21,7 @@ WHERE instruction.program_id = :id {} ORDER BY instruction.id
 """
 
 
-class Part(NamedTuple):
+class RamPartRow(NamedTuple):
     """The columns of `ram_part`."""
 
     part: str
@@ -31,16 +31,18 @@ class Part(NamedTuple):
     reason: str
     allowance_bytes: int | None = None
 
-    def checked(self) -> "Part":
+    def checked(self) -> "RamPartRow":
         """Return the part, as unknown if a damaged file made its size impossible."""
         if all(0 <= (size or 0) < _MOST_BYTES for size in (self.size_bytes, self.allowance_bytes)):
             return self
-        return Part(self.part, self.kind, None, UNKNOWN, "the program gives an impossible size")
+        return RamPartRow(
+            self.part, self.kind, None, UNKNOWN, "the program gives an impossible size"
+        )
 
 
-def own_part(kind: str, size: int | None, basis: str, reason: str) -> Part:
+def own_part(kind: str, size: int | None, basis: str, reason: str) -> RamPartRow:
     """Return a part that belongs to no backend, and so is named by its kind."""
-    return Part(kind, kind, size, basis, reason)
+    return RamPartRow(kind, kind, size, basis, reason)
 
 
 class StoredProgram:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from etdb.ingest.link.derived.ram.parts import Part, StoredProgram, own_part, tensor_bytes
+from etdb.ingest.link.derived.ram.parts import RamPartRow, StoredProgram, own_part, tensor_bytes
 from etdb.store import ram
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
@@ -39,7 +39,7 @@ WHERE program_id = :id {} AND NOT is_external
 """
 
 
-def loaded_parts(program: StoredProgram, is_in_flash: bool) -> Iterator[Part]:
+def loaded_parts(program: StoredProgram, is_in_flash: bool) -> Iterator[RamPartRow]:
     """Yield what is in RAM from the load on."""
     yield _arenas(program.rows(_ARENAS, "arena"))
     ranges = program.rows(_RANGES)
@@ -58,7 +58,7 @@ def loaded_parts(program: StoredProgram, is_in_flash: bool) -> Iterator[Part]:
     yield _tables(program)
 
 
-def _arenas(arenas: Sequence[Row]) -> Part:
+def _arenas(arenas: Sequence[Row]) -> RamPartRow:
     shared = max((arena.size_bytes for arena in arenas if arena.is_shared), default=0)
     size = shared + sum(arena.size_bytes for arena in arenas if not arena.is_shared)
     methods = len({arena.method_id for arena in arenas})
@@ -67,7 +67,7 @@ def _arenas(arenas: Sequence[Row]) -> Part:
     return own_part(ram.ARENAS, size, ram.STATED, reason)
 
 
-def _weights(constants: int, external: Sequence[Row]) -> Iterator[Part]:
+def _weights(constants: int, external: Sequence[Row]) -> Iterator[RamPartRow]:
     """Yield the weights of kernels. Every method loads its own copy of those in a .ptd."""
     if constants:
         reason = "those that kernels read, assumed to be read into RAM and not mapped or in flash"
@@ -76,7 +76,7 @@ def _weights(constants: int, external: Sequence[Row]) -> Iterator[Part]:
     yield from _sized("external weights", external, reason)
 
 
-def _tables(program: StoredProgram) -> Part:
+def _tables(program: StoredProgram) -> RamPartRow:
     counts = program.rows(_COUNTS, "program_tensor")
     values, tensors = sum(row.all_values for row in counts), sum(row.tensors for row in counts)
     calls = len(program.calls)
@@ -87,7 +87,7 @@ def _tables(program: StoredProgram) -> Part:
     return own_part("runtime's tables", size, ram.ESTIMATED, reason)
 
 
-def caller_parts(program: StoredProgram) -> Iterator[Part]:
+def caller_parts(program: StoredProgram) -> Iterator[RamPartRow]:
     """Yield the tensors that the plan leaves to the application."""
     tensors = program.rows(_UNPLANNED, "t")
     inputs = [t for t in tensors if t.input_position is not None]
@@ -99,7 +99,7 @@ def caller_parts(program: StoredProgram) -> Iterator[Part]:
         yield from _sized(f"unplanned {kind}", own, reason)
 
 
-def _sized(kind: str, tensors: Sequence[Row], reason: str) -> Iterator[Part]:
+def _sized(kind: str, tensors: Sequence[Row], reason: str) -> Iterator[RamPartRow]:
     sizes = list(map(tensor_bytes, tensors))
     if None in sizes:
         yield own_part(kind, None, ram.UNKNOWN, "one is of a type that etdb does not know")
