@@ -17,6 +17,7 @@ from tests.docs.workspace import make_workspace, python_names
 #: Examples that need files of their own, by page and section (None for all), and what runs them.
 RUN_ELSEWHERE = {
     ("README.md", ""): "tests/docs/test_readme.py",
+    ("README.md", "From a module to what to change"): "tests/docs/test_readme.py",
     ("tutorial.md", None): "tests/docs/test_tutorial.py",
     ("sql.md", "Recipes"): "tests/docs/test_recipes.py",
     ("regressions.md", "A CI recipe"): "tests/docs/test_ci_recipe.py",

@@ -11,6 +11,7 @@ from tests.docs.examples import examples, run_command
 from tests.docs.pages import README, SAMPLE, code_blocks, sections
 
 FIRST_SCREEN = sections(README)[""]
+FROM_A_MODULE = "From a module to what to change"
 
 
 @pytest.fixture
@@ -25,6 +26,7 @@ def test_the_commands_on_files_run(beside_the_sample):
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("etdb ")]
     results = {words[0]: CliRunner().invoke(main, words) for words in commands}
     assert {result.exit_code for result in results.values()} == {0}
+    assert "-> fix: Write `group_norm` out" in results["findings"].output
     assert "backbone.refine.norm" in results["latency"].output
     assert "stem.conv" in results["sql"].output
 
@@ -40,8 +42,10 @@ def test_five_lines_go_from_a_module_to_its_findings(tmp_path, monkeypatch):
     monkeypatch.setattr(transformers.AutoModel, "from_pretrained", lambda name: tiny)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "100")
-    (code,) = code_blocks(FIRST_SCREEN, "python")
-    compare, findings = (each for each in examples(README) if each.shown and not each.section)
+    (code,) = code_blocks(sections(README)[FROM_A_MODULE], "python")
+    compare, findings = (
+        each for each in examples(README) if each.section == FROM_A_MODULE and each.shown
+    )
     assert len([line for line in code.splitlines() if line]) == 3
     exec(code, {})
     facts = {
