@@ -28,7 +28,7 @@ from benchmarks import pretrained
 INPUTS, CALIBRATION_INPUTS = 4, 8
 #: Large enough for one layer to outweigh the error of 15% that MiniLM has without a fault.
 FACTOR = 500
-#: By how much the real error may differ from the predicted one, as docs/quantization.md states.
+#: By how much the real error may differ from the predicted one, as docs/evidence.md states.
 MARGIN = 0.1
 
 

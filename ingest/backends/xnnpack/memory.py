@@ -1,6 +1,7 @@
 """Estimate what XNNPACK allocates for a delegate, by following its runtime over the blob's graph.
 
-Sizes are for a 64-bit processor. docs/memory.md gives the method and its measured error.
+Sizes are for a 64-bit processor. docs/memory.md gives the method, and
+docs/evidence.md its measured error.
 """
 
 import math
