@@ -7,13 +7,12 @@ from etdb.ingest.decoding.span import Tensor
 from etdb.ingest.records.counters import Counter
 from etdb.ingest.records.program import Method
 from etdb.runner.cases import Case
-from etdb.store import peak_ram
+from etdb.store.ram import PEAK_NAME, PEAK_RESOLUTION_BYTES
 from etdb.text.numbers import quantity
 from etdb.text.words import sentence
 
 _LEFT_OUT = "the runtime's code and the profiler"
 _MEANING = "Peak RAM of loading and running the program on the host"
-_RESOLUTION = 1_000_000  # Small blocks can fit in pages that are resident already.
 
 
 class Peak(NamedTuple):
@@ -42,7 +41,7 @@ def peak_counters(
     measured = [cases[index] for index in largest_cases(cases)]
     caveats = (text for case in measured for text in _below_bounds(case, methods[case.method]))
     counter = Counter(
-        peak_ram.NAME,
+        PEAK_NAME,
         peak.bytes,
         "bytes",
         meaning=_MEANING,
@@ -65,6 +64,7 @@ def _below_bounds(case: Case, method: Method) -> Iterator[str]:
 def describe_peak(peak: Peak, counters: Sequence[Counter]) -> str:
     if peak.bytes is None:
         return f"the peak RAM is unknown: {peak.why_unknown}"
-    amount = quantity(peak.bytes / 1e6, "MB") if peak.bytes >= _RESOLUTION else "under 1 MB"
+    is_noise = peak.bytes < PEAK_RESOLUTION_BYTES
+    amount = "under 1 MB" if is_noise else quantity(peak.bytes / 1e6, "MB")
     said = f"loading and running it raised the peak RAM by {amount}, without {_LEFT_OUT}"
     return ". ".join([said, *(sentence(each.note)[:-1] for each in counters if each.note)])

@@ -28,8 +28,9 @@ from etdb.ingest.rows.test_cases import write_case
 from etdb.ingest.runs import store_run
 from etdb.runner.cases import Case
 from etdb.runner.verdicts import OutputCheck
-from etdb.store import names, peak_ram
+from etdb.store import names
 from etdb.store import schema as s
+from etdb.store.ram import PEAK_ORIGIN
 from etdb.store.rows import executions_of
 from etdb.store.tags import set_tags
 from etdb.store.writer import Writer
@@ -82,7 +83,7 @@ def store_execution(
         link(writer, model, [profile], slots_changed=False, runs=[timed], replace=False)
     else:
         link_logged(writer, run, read_facts(writer.connection, model.id))
-    set_counters(writer, run_id, peak_ram.ORIGIN, execution.counters)
+    set_counters(writer, run_id, PEAK_ORIGIN, execution.counters)
     set_tags(writer, model.id, [run_id], options.tags)
     return str(run.name)
 

@@ -1,4 +1,4 @@
-"""The words in which a program's RAM is stored: each part's kind, basis and lifetime."""
+"""How a program's RAM is stored: each part's kind, basis and lifetime, and the measured peak."""
 
 #: How a part's size is known.
 STATED, ESTIMATED, MEASURED, UNKNOWN = "stated", "estimated", "measured", "unknown"
@@ -20,3 +20,10 @@ SHARED = "shared"
 GROWING = "growing"
 #: Only while it is initialised.
 WHILE_LOADING = "loading"
+
+#: The `run_counter` row in which `etdb run` stores the peak RAM that it measured.
+PEAK_ORIGIN, PEAK_NAME = "etdb run", "peak_ram"
+#: The noise of that measurement: small blocks can fit in pages that are resident already. A peak
+#: that exceeds the estimate by no more counts as equal to it, in memory_part.sql and build_run.sql
+#: too.
+PEAK_RESOLUTION_BYTES = 1_000_000

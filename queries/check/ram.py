@@ -3,9 +3,9 @@
 from etdb.notes import warn
 from etdb.queries.check.subject import Result, Subject
 from etdb.queries.memory.by_part import caveats
-from etdb.queries.memory.ram import RESOLUTION_BYTES, Ram, read_ram
+from etdb.queries.memory.ram import Ram, read_ram
 from etdb.store import names
-from etdb.store.ram import WEIGHTS
+from etdb.store.ram import PEAK_RESOLUTION_BYTES, WEIGHTS
 from etdb.text.quantities import parse_bytes
 
 #: How far the estimated parts may be too low, on a processor or allocator other than the tested.
@@ -34,7 +34,7 @@ def check_ram(subject: Subject, limit: int | str) -> Result:
     if ram.measured and ram.measured.bytes > maximum:
         warn(
             f"run {ram.measured.run} measured {ram.measured.bytes:,} bytes, which is above the "
-            f"limit but within {RESOLUTION_BYTES:,} bytes of the estimate, too close for the "
+            f"limit but within {PEAK_RESOLUTION_BYTES:,} bytes of the estimate, too close for the "
             "measurement to tell; measure the peak on the device"
         )
     elif spare < _ERROR * ram.estimated_bytes and not _is_confirmed(ram):

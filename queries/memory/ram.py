@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.store import peak_ram
 from etdb.store import schema as s
-from etdb.store.ram import ESTIMATED, MEASURED, UNKNOWN
+from etdb.store.ram import (
+    ESTIMATED,
+    MEASURED,
+    PEAK_NAME,
+    PEAK_ORIGIN,
+    PEAK_RESOLUTION_BYTES,
+    UNKNOWN,
+)
 from etdb.store.rows import Row
 from etdb.text.words import joined
 
-#: A measured peak that exceeds the estimate by less is within the measurement's noise.
-#: memory_part.sql has the same number.
-RESOLUTION_BYTES = 1_000_000
 _REST = "rest of the measured peak"
 
 
@@ -49,7 +52,7 @@ class Ram:
     def rest(self) -> int:
         """The measured peak's bytes beyond the estimate."""
         excess = self.measured.bytes - self.estimate if self.measured else 0
-        return excess if excess > RESOLUTION_BYTES else 0
+        return excess if excess > PEAK_RESOLUTION_BYTES else 0
 
     @property
     def total(self) -> int:
@@ -121,7 +124,7 @@ def _measured_peak(
     query = (
         sa.select(c.value, s.run.c.name, c.method_name, c.note)
         .join_from(s.run, s.run_counter)
-        .where(s.run.c.model_id == model_id, c.origin == peak_ram.ORIGIN, c.name == peak_ram.NAME)
+        .where(s.run.c.model_id == model_id, c.origin == PEAK_ORIGIN, c.name == PEAK_NAME)
         .order_by(c.value.desc(), s.run.c.name)
     )
     if method is not None:

@@ -11,8 +11,8 @@ from etdb.ingest.backends import backend_named
 from etdb.ingest.backends.base import Backend
 from etdb.ingest.records.counters import FROM_CONSOLE, Counter
 from etdb.ingest.rows.counters import set_counters
-from etdb.store import peak_ram
 from etdb.store import schema as s
+from etdb.store.ram import PEAK_ORIGIN
 from etdb.store.rows import Row, grouped
 from etdb.store.writer import Writer
 from etdb.timing.recording import TICKS_PER_MS
@@ -62,7 +62,7 @@ class Totals:
 def write_counters(writer: Writer, run: Row, calls: Sequence[tuple[str, Totals]]) -> None:
     """Store the totals of the run's delegate calls, which come with their methods' names."""
     stored = s.run_counter.c
-    is_derived = stored.origin.not_in([FROM_CONSOLE, peak_ram.ORIGIN])
+    is_derived = stored.origin.not_in([FROM_CONSOLE, PEAK_ORIGIN])
     writer.delete(s.run_counter, stored.run_id == run.id, is_derived)
     places = grouped(((method, own.instruction), own) for method, own in calls)
     by_origin: dict[str, list[Counter]] = defaultdict(list)

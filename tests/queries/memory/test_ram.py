@@ -5,8 +5,8 @@ import sqlalchemy as sa
 
 import etdb
 from etdb.ingest.link.derived.ram import derive_ram
-from etdb.store import peak_ram
 from etdb.store import schema as s
+from etdb.store.ram import PEAK_NAME, PEAK_ORIGIN, PEAK_RESOLUTION_BYTES
 from tests.support.cases import DATA
 from tests.support.exports import build
 from tests.support.kv_caches import stateful
@@ -32,7 +32,7 @@ def add_peak(db, peak, run="host", caveat=None):
     with db._store.writing() as writer:
         run_id = writer.connection.scalar(sa.select(s.run.c.id).where(s.run.c.name == run))
         row = {"run_id": run_id, "position": 0, "value": peak, "note": caveat}
-        names = {"origin": peak_ram.ORIGIN, "name": peak_ram.NAME, "unit": "bytes"}
+        names = {"origin": PEAK_ORIGIN, "name": PEAK_NAME, "unit": "bytes"}
         writer.add(s.run_counter, **row, **names, is_main=True)
 
 
@@ -161,7 +161,10 @@ def test_vulkan_s_weights_are_those_in_the_file(db):
     assert sizes(db)["Vulkan tensors"] > 0
 
 
-@pytest.mark.parametrize(("excess", "added"), [(-9000, 0), (500_000, 0), (5_000_000, 5_000_000)])
+@pytest.mark.parametrize(
+    ("excess", "added"),
+    [(-9000, 0), (PEAK_RESOLUTION_BYTES, 0), (PEAK_RESOLUTION_BYTES + 1, 1_000_001)],
+)
 def test_a_measured_peak_adds_only_what_the_estimate_lacks(db, db_path, excess, added):
     db.load(build(Cnn).program)
     estimate = int(sizes(db).sum())
@@ -173,6 +176,7 @@ def test_a_measured_peak_adds_only_what_the_estimate_lacks(db, db_path, excess, 
     columns = "part bytes basis reason"
     in_view = select(db, db_path, f"select {columns.replace(' ', ', ')} from memory_part")
     assert sorted(in_view) == sorted(shown(db.memory, columns, by="part"))
+    assert list(db.sql("select ram_bytes from build_run").ram_bytes) == [estimate + added]
 
 
 def test_the_highest_peak_is_used_unless_a_run_is_named(db):
