@@ -1,31 +1,20 @@
-"""Order the findings by what is at stake, with each symptom under its root."""
+"""Order the findings by what is at stake, with each symptom under its root.
 
-from collections.abc import Iterator, Sequence
+`_RULES`, at the end, says which kinds of finding explain which.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 
 from etdb.findings.finding import Finding, Stake
 from etdb.store.folding import Folding
+from etdb.store.labels import is_inside
 
 _MISTAKES = ("missing_kernel", "unrolled_loop", "float64", "constant_work")
 _FALLBACKS = ("fallback", "other_fallback")
 _LLM_LAYERS = ("plain_attention", "float_linear_layers", "full_logits", "output_projection")
+_SLOW_KERNELS = ("off_accelerator", "float_weights", "slow_kernel")
 #: These are about a module's own operators, and explain nothing in the layers inside it.
 _OF_OWN_OPERATORS = (*_LLM_LAYERS, "missing_kernel", "float64", "constant_work")
-#: For each kind that can be a symptom, the kinds that explain it if they are about its layer.
-_ROOTS = {
-    "missing_kernel": ("failure",),
-    "mismatch": ("lost_state", "training_mode"),
-    **dict.fromkeys(_FALLBACKS, (*_MISTAKES, "plain_attention")),
-    "fragmentation": (*_MISTAKES, "plain_attention", *_FALLBACKS),
-    "float_weights": ("float_linear_layers",),
-    "slow_kernel": (*_MISTAKES, *_FALLBACKS, *_LLM_LAYERS),
-    "slow_instance": (*_FALLBACKS, "off_accelerator", "float_weights", "slow_kernel"),
-    "slowest_layer": (
-        *(*_MISTAKES, *_FALLBACKS, *_LLM_LAYERS),
-        *("off_accelerator", "float_weights", "slow_instance", "slow_kernel", "slowdown"),
-    ),
-}
-#: Symptoms that the root's fix removes wherever in the model they are.
-_ROOTS_ANYWHERE = {"write_back": ("plain_attention",), "slow_kernel": ("nothing_delegated",)}
 #: A root explains a slow layer only if it is at least this part of the layer's time.
 _LEAST_PART = 0.5
 
@@ -55,32 +44,10 @@ def _rank(finding: Finding) -> tuple[int, float]:
 def _explains(root: Finding, symptom: Finding, folding: Folding) -> bool:
     if root.stake is Stake.FACT or _differ(root.method, symptom.method):
         return False
-    if {root.kind, symptom.kind} == {"time_change", "slowdown"}:
-        slowdown = root if root.kind == "slowdown" else symptom
-        is_alike = root.phase == symptom.phase and root.stake is symptom.stake
-        return is_alike and (slowdown is root) == (slowdown.module is not None)
-    if root.kind in _ROOTS_ANYWHERE.get(symptom.kind, ()):
-        return True
-    if root.kind == "training_mode" and symptom.kind in (*_FALLBACKS, "fragmentation"):
-        return not set(symptom.operators).isdisjoint(root.operators)  # The others stay.
-    if root.kind not in _ROOTS.get(symptom.kind, ()):
-        return False
-    if symptom.kind == "slowest_layer":
-        is_timed = root.unit != "bytes" and root.share_pct is not None
-        is_small = is_timed and (root.share_pct or 0) < _LEAST_PART * (symptom.share_pct or 0)
-        if is_small or _differ(root.phase, symptom.phase):
-            return False
-    if root.kind == "failure":  # It may have another cause, or another of the layer's kernels.
-        return root.module == symptom.module and str(symptom.fix) in str(root.fix)
-    if symptom.module is None:
-        return False
-    paths = {symptom.module, folding.fold(symptom.module)}
-    modules = {module for module in (root.module, *root.explains) if module}
-    if symptom.kind == "slowest_layer" and root.share_pct:  # One instance may be most of it.
-        modules |= set(map(folding.fold, modules))
-    if root.kind in _OF_OWN_OPERATORS:
-        return not paths.isdisjoint(modules)
-    return any(f"{path}.".startswith(f"{module}.") for module in modules for path in paths)
+    return any(
+        symptom.kind in symptoms and root.kind in roots and condition(root, symptom, folding)
+        for symptoms, roots, condition in _RULES
+    )
 
 
 def _differ(first: str | None, second: str | None) -> bool:
@@ -91,3 +58,76 @@ def _explained(symptom: Finding, root: Finding) -> Finding:
     if symptom.kind == "slowest_layer":  # Its own fix is only for a layer with nothing wrong.
         symptom = symptom._replace(fix=None, stake=Stake.FACT)
     return symptom._replace(explained_by=root.kind)
+
+
+def _anywhere(root: Finding, symptom: Finding, folding: Folding) -> bool:
+    """The root's fix removes the symptom wherever in the model it is."""
+    return True
+
+
+def _same_layer(root: Finding, symptom: Finding, folding: Folding) -> bool:
+    return _is_in(symptom, root.kind, _modules(root), folding)
+
+
+def _most_of_layer(root: Finding, symptom: Finding, folding: Folding) -> bool:
+    """The root is in the slow layer, and is a large part of its time if that is known."""
+    is_timed = root.unit != "bytes" and root.share_pct is not None
+    is_small = is_timed and (root.share_pct or 0) < _LEAST_PART * (symptom.share_pct or 0)
+    if is_small or _differ(root.phase, symptom.phase):
+        return False
+    modules = _modules(root)
+    if root.share_pct:  # One instance may be most of a folded layer.
+        modules |= set(map(folding.fold, modules))
+    return _is_in(symptom, root.kind, modules, folding)
+
+
+def _same_operator(root: Finding, symptom: Finding, folding: Folding) -> bool:
+    return not set(symptom.operators).isdisjoint(root.operators)
+
+
+def _same_fix(root: Finding, symptom: Finding, folding: Folding) -> bool:
+    """A failure may have another cause, or be of another of the layer's kernels."""
+    return root.module == symptom.module and str(symptom.fix) in str(root.fix)
+
+
+def _same_change(root: Finding, symptom: Finding, folding: Folding) -> bool:
+    """Both are about one change in time. The slowdown leads if it names a layer."""
+    slowdown = root if root.kind == "slowdown" else symptom
+    is_alike = root.phase == symptom.phase and root.stake is symptom.stake
+    return is_alike and (slowdown is root) == (slowdown.module is not None)
+
+
+def _modules(root: Finding) -> set[str]:
+    return {module for module in (root.module, *root.explains) if module}
+
+
+def _is_in(symptom: Finding, root_kind: str, modules: set[str], folding: Folding) -> bool:
+    if symptom.module is None:
+        return False
+    paths = {symptom.module, folding.fold(symptom.module)}
+    if root_kind in _OF_OWN_OPERATORS:
+        return not paths.isdisjoint(modules)
+    return any(is_inside(path, module) for module in modules for path in paths)
+
+
+_Condition = Callable[[Finding, Finding, Folding], bool]
+#: Kinds of symptom, the kinds of root that can explain them, and when they do.
+_RULES: list[tuple[Sequence[str], Sequence[str], _Condition]] = [
+    (["missing_kernel"], ["failure"], _same_fix),
+    (["mismatch"], ["lost_state", "training_mode"], _same_layer),
+    ([*_FALLBACKS, "fragmentation"], [*_MISTAKES, "plain_attention"], _same_layer),
+    ([*_FALLBACKS, "fragmentation"], ["training_mode"], _same_operator),
+    (["fragmentation"], _FALLBACKS, _same_layer),
+    (["write_back"], ["plain_attention"], _anywhere),
+    (["float_weights"], ["float_linear_layers"], _same_layer),
+    (["slow_kernel"], [*_MISTAKES, *_FALLBACKS, *_LLM_LAYERS], _same_layer),
+    (["slow_kernel"], ["nothing_delegated"], _anywhere),
+    (["slow_instance"], [*_FALLBACKS, *_SLOW_KERNELS], _same_layer),
+    (
+        ["slowest_layer"],
+        [*_MISTAKES, *_FALLBACKS, *_LLM_LAYERS, *_SLOW_KERNELS, "slow_instance", "slowdown"],
+        _most_of_layer,
+    ),
+    (["time_change"], ["slowdown"], _same_change),
+    (["slowdown"], ["time_change"], _same_change),
+]

@@ -8,7 +8,7 @@ from etdb.notes import note
 from etdb.queries.diff.builds import Change
 from etdb.store import schema as s
 from etdb.store.folding import Folding, read_folding
-from etdb.store.labels import TOP_LEVEL, module_label
+from etdb.store.labels import TOP_LEVEL, is_inside, module_label
 
 
 class Blocks:
@@ -63,7 +63,3 @@ class Blocks:
 
     def changes(self) -> list[Change]:
         return [Change(f"instances of {name}", *counts) for name, counts in self.resized().items()]
-
-
-def is_inside(module: str, block: str) -> bool:
-    return f"{module}.".startswith(f"{block}.")

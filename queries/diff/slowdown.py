@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from etdb.queries.diff.blocks import Blocks, is_inside
+from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.doubts import MethodShift
 from etdb.queries.diff.medians import ADDED, SLOWER, Shift
 from etdb.queries.diff.rows import RowShift
-from etdb.store.labels import MODULE
+from etdb.store.labels import MODULE, is_inside
 from etdb.text.numbers import counted, percent_change, quantity
 from etdb.text.words import joined
 from etdb.timing.phases import method_label
