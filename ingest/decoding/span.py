@@ -86,12 +86,8 @@ class Span:
         self.release(start, end)
         return data
 
-    def chunks(self) -> Iterator[bytes]:
-        for start in range(0, self.size, CHUNK_BYTES):
-            yield self.read(start, CHUNK_BYTES)
-
-    def _views(self) -> Iterator[memoryview]:
-        """Yield chunks without copying them. Each is valid only until the next is requested."""
+    def chunks(self) -> Iterator[bytes | memoryview]:
+        """Yield the bytes in order, without copying them. A chunk's pages are released after it."""
         for start in range(0, self.size, CHUNK_BYTES):
             yield self.view[start : start + CHUNK_BYTES]
             self.release(start, min(start + CHUNK_BYTES, self.size))
@@ -106,7 +102,7 @@ class Span:
 
     @cached_property
     def sha256(self) -> str:
-        return _sha256_of(self.chunks())  # Not `_views`: a subclass may have no buffer.
+        return _sha256_of(self.chunks())
 
     @contextmanager
     def hashed_meanwhile(self) -> Iterator[None]:
@@ -117,7 +113,7 @@ class Span:
         stop = Event()
 
         def work() -> None:
-            digest = _sha256_of(takewhile(lambda _: not stop.is_set(), self._views()))
+            digest = _sha256_of(takewhile(lambda _: not stop.is_set(), self.chunks()))
             if not stop.is_set():
                 vars(self)["sha256"] = digest
 

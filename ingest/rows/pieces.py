@@ -6,6 +6,7 @@ after an insertion has shifted everything behind it. It needs no knowledge of an
 
 import hashlib
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -42,8 +43,7 @@ def _ranges(span: Span) -> Iterator[tuple[int, int]]:
 
 
 def _candidate_cuts(span: Span) -> Iterator[int]:
-    for offset in range(0, span.size, CHUNK_BYTES):
-        chunk = span.read(offset, CHUNK_BYTES)
+    for offset, chunk in zip(count(0, CHUNK_BYTES), span.chunks()):
         words = np.frombuffer(chunk, _WORD, len(chunk) // _WORD.itemsize)
         offsets = np.flatnonzero(words * _MULTIPLIER + _ADDEND < _BOUND) * _WORD.itemsize
         # Of cuts that are too close together, as in a run of one value, only the first can be used.

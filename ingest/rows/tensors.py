@@ -24,7 +24,16 @@ STORED_PIECE_BYTES = 16 << 10
 STORED_MEMORY_BYTES = 900 << 20
 
 _QUEUED_BLOBS = 1000
+#: Few enough elements to fit the processor's cache, and for bytes' squares to add up in 32 bits.
 _SLICE = 1 << 15
+#: From this size, looking a tensor's statistics up is quicker than computing them.
+_LOOKED_UP_BYTES = 256 << 10
+_STATISTICS = ("min_value", "max_value", "mean_value", "l2_norm", "nan_count", "infinity_count")
+_FIND_STATISTICS = (
+    sa.select(*s.tensor.c[_STATISTICS])
+    .where(s.tensor.c.blob_id == sa.bindparam("blob_id"), s.tensor.c.dtype == sa.bindparam("dtype"))
+    .limit(1)
+)
 _FIND_BLOB = sa.select(
     s.blob.c.id, (s.blob.c.content.is_(None) & ~s.blob.c.is_in_pieces).label("is_outside")
 ).where(s.blob.c.sha256 == sa.bindparam("sha256"))
@@ -97,10 +106,20 @@ def write_tensor(writer: Writer, value: Tensor | Scalar, **columns: Any) -> int:
     """Write a row of `tensor`, and return its id. `columns` give its name, kind and owners."""
     if isinstance(value, Tensor):
         columns |= {"dtype": value.dtype, "shape": shape_text(value.shape)}
-        columns |= statistics(value) | {"blob_id": write_blob(writer, value.data)}
+        columns["blob_id"] = blob_id = write_blob(writer, value.data)
+        columns |= _stored_statistics(writer, value, blob_id) or statistics(value)
     else:
         columns |= {"dtype": type(value).__name__, "literal": scalar_text(value)}
     return writer.add(s.tensor, **columns)
+
+
+def _stored_statistics(writer: Writer, tensor: Tensor, blob_id: int) -> dict[str, Any] | None:
+    """Return those of an equal, large tensor. Each stage of an export repeats the weights."""
+    if tensor.data.size < _LOOKED_UP_BYTES:
+        return None
+    twin = {"blob_id": blob_id, "dtype": tensor.dtype}
+    row = writer.connection.execute(_FIND_STATISTICS, twin).first()
+    return None if row is None else row._asdict()
 
 
 def statistics(tensor: Tensor) -> dict[str, float | int | None]:
@@ -111,9 +130,9 @@ def statistics(tensor: Tensor) -> dict[str, float | int | None]:
     total = squares = 0.0
     low, high = math.inf, -math.inf
     with np.errstate(all="ignore"):
-        for numbers in _in_float64(tensor):
+        for numbers in _widened(tensor):
             # A sum is finite only if every term is, which spares most tensors a pass.
-            if not math.isfinite(subtotal := float(numbers.sum())):
+            if not math.isfinite(subtotal := float(numbers.sum(dtype=numbers.dtype))):
                 nans += int(np.isnan(numbers).sum())
                 infinities += int(np.isinf(numbers).sum())
                 numbers = numbers[np.isfinite(numbers)]
@@ -121,8 +140,8 @@ def statistics(tensor: Tensor) -> dict[str, float | int | None]:
             if numbers.size:
                 count += numbers.size
                 total += subtotal
-                squares += float(np.square(numbers).sum())
                 low, high = min(low, float(numbers.min())), max(high, float(numbers.max()))
+                squares += float(np.square(numbers, out=numbers).sum(dtype=numbers.dtype))
     return {
         "min_value": low if count else None,
         "max_value": high if count else None,
@@ -133,12 +152,13 @@ def statistics(tensor: Tensor) -> dict[str, float | int | None]:
     }
 
 
-def _in_float64(tensor: Tensor) -> Iterator[NDArray[np.float64]]:
-    """Yield the elements as float64, in slices that fit the processor's cache."""
+def _widened(tensor: Tensor) -> Iterator[NDArray[Any]]:
+    """Yield copies of slices, as float64. For bytes, int32 is as exact and quicker."""
     for chunk in tensor.data.chunks():
         numbers = dtypes.to_array(chunk, tensor.dtype)
+        wide = np.int32 if numbers.itemsize == 1 else np.float64
         for start in range(0, numbers.size, _SLICE):
-            yield numbers[start : start + _SLICE].astype(np.float64)
+            yield numbers[start : start + _SLICE].astype(wide)
 
 
 def has_logged(connection: sa.Connection, artifact_id: int) -> bool:
