@@ -52,6 +52,10 @@ class Measurements:
         #: For each method, the numbers of its selected iterations, which a series has in order.
         self.selected = {name: selection.numbers(recording, name) for name in self.iteration_ids}
         self._keeps_all = selection.is_all and not isinstance(recording, PhaseRecording)
+        # For each iteration, whether its samples count. Those of a method load always do.
+        self._is_kept = self._numbers < 0
+        for name, ids in self.iteration_ids.items():
+            self._is_kept[np.array(ids)[self.selected[name]] - self._first_id] = True
         self._inner: dict[int | None, list[Event]] = defaultdict(list)
         #: For each method, the events whose self times add up to its time.
         self.parts: dict[str, list[Event]] = defaultdict(list)
@@ -71,6 +75,8 @@ class Measurements:
         }
         self._method_times: dict[str, Series] = {}
         self._method_totals: dict[str, float] = {}
+        #: The figures of the self time of some parts. Several groupings often share a group.
+        self._known: dict[tuple[Event, ...], Figures] = {}
 
     def calls(self, method: str) -> list[Row]:
         """Return the `iteration` row, with its tokens and position, of each entry of a series."""
@@ -82,7 +88,7 @@ class Measurements:
         signs: dict[Event, int] = defaultdict(int)
         for part in parts:
             signs[part] += 1
-            for inner in self._inner[part.id]:
+            for inner in self._inner.get(part.id, ()):
                 signs[inner] -= 1
         return signs
 
@@ -120,8 +126,7 @@ class Measurements:
             order = np.argsort(ids, kind="stable")
             ids, ticks = ids[order], ticks[order]
         if not self._keeps_all:
-            numbers = self._numbers[ids - self._first_id]
-            ticks = ticks[np.isin(numbers, self.selected.get(events[0].method, ())) | (numbers < 0)]
+            ticks = ticks[self._is_kept.take(ids - self._first_id)]
         series, scale = ticks.astype(np.float64), self._scale(events[0])
         return series if scale == 1 else series * scale
 
@@ -139,6 +144,14 @@ class Measurements:
 
     def figures(self, groups: Sequence[EventGroup], by: str) -> list[Figures]:
         """Return each group's columns of `summary`, from `sample_count` on."""
+        if by == "event":
+            return self._figures(groups, by)
+        keys = [tuple(group.events) for group in groups]
+        new = {k: group for k, group in zip(keys, groups, strict=True) if k not in self._known}
+        self._known.update(zip(new, self._figures(list(new.values()), by), strict=True))
+        return [self._known[key].copy() for key in keys]
+
+    def _figures(self, groups: Sequence[EventGroup], by: str) -> list[Figures]:
         figures: list[Figures] = []
         pending: list[Series] = []
         size = 0
