@@ -2,6 +2,7 @@ PYTHON ?= python3
 PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=worksteal
 MINUTES ?= 30
 BENCHMARKS = inspector
+BENCHMARKS += llm_load
 BENCHMARKS += quantization
 BENCHMARKS += report
 

@@ -5,17 +5,28 @@
 
 import argparse
 import sqlite3
+import statistics
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.measuring import BIN, MIB, Cost, compile_etdb, measure, typical
+from benchmarks.measuring import (
+    BIN,
+    MIB,
+    Cost,
+    compile_etdb,
+    etdb_in,
+    first_release,
+    measure,
+    typical,
+)
 from benchmarks.targets import Targets
 from etdb.queries.latency import LATENCY_BY
 
 SIZES = {"100k": 100_000, "1m": 1_000_000, "10m": 10_000_000}
-PARTS = (*SIZES, "help", "record")
+PARTS = (*SIZES, "release", "help", "record")
 INSPECTOR = """
 import sys
 from executorch.devtools import Inspector
@@ -40,9 +51,9 @@ class Bench(Targets):
             (made / "run.etdp").replace(dump)
         return [self.folder / "model.etrecord", self.folder / "model.pte", dump]
 
-    def load(self, *files: Path) -> Cost:
+    def load(self, *files: Path, command: Sequence[object] = (BIN / "etdb",)) -> Cost:
         self.database.unlink(missing_ok=True)
-        return measure(BIN / "etdb", "load", self.database, *files)
+        return measure(*command, "load", self.database, *files)
 
     def side_by_side(self, size: str) -> tuple[Cost, Cost]:
         """Time both alternately, so that other load on the machine affects them alike."""
@@ -77,6 +88,20 @@ class Bench(Targets):
         print(f"10m events: etdb load {large}")
         self.hold("times as long as 1m", large.seconds / small.seconds, most=12)
         self.hold("peak MiB, 10m, mapped pages included", large.peak_bytes / MIB, most=600)
+
+    def part_release(self) -> None:
+        """Hold a load to the first release's time. Each pair is taken back to back."""
+        commands = etdb_in(), first_release(self.folder)
+        for size in ("100k", "1m"):
+            files = self.files(size)
+            turns = [
+                [self.load(*files, command=command) for command in commands]
+                for _ in range(3 * self.repeats)
+            ]
+            now, then = map(typical, zip(*turns, strict=True))
+            print(f"{size} events: the first release {then}; etdb load {now}")
+            ratio = statistics.median(new.seconds / old.seconds for new, old in turns)
+            self.hold(f"times as long as the first release, {size}", ratio, most=1)
 
     def part_help(self) -> None:
         command = [sys.executable, "-X", "importtime", BIN / "etdb", "--help"]

@@ -76,9 +76,27 @@ def named_pct(db: etdb.Database, run: str) -> float:
     return 100 * rows.mean_ms[rows.module.isin(paths)].sum() / rows.mean_ms.sum()
 
 
+def prepare(folder: Path, layers: int | None) -> None:
+    """Register the model's kernels, and export it unless the folder has it."""
+    for library in KERNELS:
+        import_module(library)
+    if not all((folder / name).exists() for name in ("model.etrecord", "model.pte")):
+        export(folder, layers)
+
+
+def prompt_ids() -> list[int]:
+    return Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).encode(PROMPT).ids
+
+
+def record_dump(folder: Path, layers: int, steps: int) -> None:
+    """Write run.etdp beside the model: a prefill, and this many decode steps."""
+    prepare(folder, layers)
+    wall_clock(folder / "model.pte", prompt_ids(), steps, folder / "run.etdp")
+
+
 def measure(folder: Path, scratch: Path, rounds: int, steps: int) -> None:
     program, tokenizer = folder / "model.pte", hf_hub_download(MODEL, "tokenizer.json")
-    prompt = Tokenizer.from_file(tokenizer).encode(PROMPT).ids
+    prompt = prompt_ids()
     rates, shares = {}, []
     with etdb.connect(scratch / "llm.etdb") as db:
         db.load(folder / "model.etrecord", program, model="m")
@@ -108,10 +126,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--decode-tokens", type=int, default=128)
     options = parser.parse_args()
-    for library in KERNELS:
-        import_module(library)
-    if not (options.folder / "model.etrecord").exists():
-        export(options.folder, options.layers)
+    prepare(options.folder, options.layers)
     with tempfile.TemporaryDirectory() as scratch:
         measure(options.folder, Path(scratch), options.rounds, options.decode_tokens)
 
