@@ -3,27 +3,18 @@
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import cached_property, partialmethod
+from functools import cached_property, partial, partialmethod
 from inspect import signature
 from pkgutil import resolve_name
 
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.accuracy.answer import (
-    AccuracyOptions,
-    ComparedRun,
-    answer_frame,
-    compare,
-    find_compared_run,
-)
-from etdb.accuracy.compare.mapping_file import parse_mapping
+from etdb.accuracy.answer import answer_frame, compare, find_compared_run
 from etdb.accuracy.compare.results import StepResult
-from etdb.accuracy.compare.tolerance import Tolerance
-from etdb.accuracy.messages import deciding
+from etdb.accuracy.reference import choose_reference, implied_reference
 from etdb.errors import DatabaseError, EtdbError, NoDataError, UsageError
-from etdb.notes import collect_notes, note
-from etdb.queries.catalog.logged import has_logged_values, has_only_quantized_logits
+from etdb.notes import collect_notes
 from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.compare.answer import compare as compare_builds
 from etdb.queries.compare.related import unnamed_builds
@@ -41,7 +32,6 @@ from etdb.questions import Question
 from etdb.questions.registry import questions
 from etdb.results import Answer
 from etdb.store import names
-from etdb.store import schema as s
 from etdb.store.folding import Folding, read_folding
 from etdb.text.arguments import option
 from etdb.values.frames import public_columns
@@ -98,18 +88,18 @@ class Overview:
 
         `fold` merges repeated blocks, if the model has any.
         """
-        if question == "accuracy":
-            return self.accuracy(by or "node")
-        if question == "diff":
-            return self.diff(by or "module")
-        if question == "llm":
-            return self.llm(by or "phase")
+        # These choose more than a name: a reference, other builds, or a saved result.
+        own_method: dict[str, Callable[[str], Answer]] = {
+            "accuracy": self.accuracy,
+            "compare": self.builds,
+            "diff": self.diff,
+            "llm": self.llm,
+            "quantization": partial(self.quantization, fold=fold),
+        }
+        if question in own_method:
+            return own_method[question](by or questions()[question].by[0])
         if question == "history":
             return self.history()
-        if question == "compare":
-            return self.builds(by or "name")
-        if question == "quantization":
-            return self.quantization(by or "quantizer", fold)
         name = self.fallbacks_name if question == "fallbacks" else self.name
         return self.ask(_with_defaults, question, name, by, fold and bool(self.folding))
 
@@ -215,53 +205,12 @@ class Overview:
 
     def _accuracy(self, connection: sa.Connection, by: str) -> pd.DataFrame:
         target = find_compared_run(connection, self.as_given)
-        options = AccuracyOptions(by, "auto", None, Tolerance(None, None), False)
-        reference = self._baseline_with_values()
-        if reference is None or reference == target.name:
-            saved = self._as_saved(target, by)
-            reference, options = saved or (None, options)
-            # Evaluating the graph takes seconds, and at a real depth shows nothing.
-            if not saved and has_only_quantized_logits(connection, target.run):
-                why = (
-                    f"{target.name} is not compared with the graph: it logged only outputs, which "
-                    "rounding in dynamic quantization moves too far. Use `etdb run --intermediates`"
-                )
-                note(why)
-                raise NoDataError(why)
-        if reference is None and not has_logged_values(connection, target.run):
-            raise NoDataError(
-                f"{target.name} has no reference; load another dump or capture, "
-                f"and name it with {option('baseline')}"
-            )
+        reference, options = choose_reference(connection, target, self.baseline, by)
         self.compared = (target.name,) if reference is None else (target.name, reference)
         comparison = compare(connection, target.name, reference, options)
         self.results = comparison.results
-        first = deciding(self.results)
-        self.reference = reference or _implied_reference([first] if first else self.results)
+        self.reference = reference or implied_reference(self.results)
         return answer_frame(comparison, options, with_kinds=True)
-
-    def _baseline_with_values(self) -> str | None:
-        with suppress(NoDataError):
-            return self.baseline and find_compared_run(self.connection, self.baseline).name
-        return None
-
-    def _as_saved(self, target: ComparedRun, by: str) -> tuple[str | None, AccuracyOptions] | None:
-        """Return the reference and the options of the run's latest saved comparison."""
-        c = s.comparison.c
-        saved = self.connection.execute(
-            sa.select(s.comparison, s.run.c.name.label("run"), s.model.c.name.label("model"))
-            .select_from(s.comparison.outerjoin(s.run, s.run.c.id == c.reference_run_id))
-            .outerjoin(s.model)
-            .where(c.run_id == target.run.id)
-            .order_by(c.id.desc())
-        ).first()
-        if saved is None:
-            return None
-        note(f"with the reference and the options of the saved comparison {saved.id}")
-        mapping = saved.mapping_yaml and parse_mapping("the saved mapping", saved.mapping_yaml)
-        tolerance = Tolerance(saved.rtol, saved.atol)
-        options = AccuracyOptions(by, saved.match_rule, mapping or None, tolerance, False)
-        return saved.run and f"{saved.model}@{saved.run}", options
 
 
 def _with_defaults(
@@ -280,12 +229,3 @@ def _with_defaults(
         options["with_kinds"] = True
     frame: pd.DataFrame = query(connection, **options)
     return frame
-
-
-def _implied_reference(results: Sequence[StepResult]) -> str:
-    used = {
-        "the expected outputs" if result.is_against_expected else "the exported graph"
-        for result in results
-        if any(node.reference for node in result.nodes)
-    }
-    return " and ".join(sorted(used))
