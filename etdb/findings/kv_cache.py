@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import sqlalchemy as sa
 
 from etdb.findings.finding import Finding, Stake, details, rounded_bytes
+from etdb.ingest.records.kernels import WRITE_BACK
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.memory.kv_cache import contents, methods_of, read_kv_caches
@@ -141,7 +142,7 @@ def _copied_bytes(connection: sa.Connection, method_id: int) -> int:
         target.c.kv_cache_part.is_not(None),
         written.c.program_tensor_id == target.c.id,
         s.instruction.c.id == written.c.instruction_id,
-        s.instruction.c.kernel.startswith("aten::copy_", autoescape=True),
+        s.instruction.c.kernel.startswith(WRITE_BACK, autoescape=True),
         read.c.instruction_id == written.c.instruction_id,
         source.c.id == read.c.program_tensor_id,
         source.c.is_at_peak,

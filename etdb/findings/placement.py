@@ -13,6 +13,7 @@ from etdb.findings.finding import (
     timed_label,
 )
 from etdb.findings.time import median_of, rows_by, slowest_methods, time_of
+from etdb.ingest.records.kernels import WRITE_BACK
 from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.fallbacks.causes import BOUNDARY, NOT_LOWERED
@@ -22,7 +23,6 @@ from etdb.text.numbers import counted, whole_percent
 from etdb.text.words import sentence
 from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, ORDINARY, base_name, is_copy, is_recast
 
-_COPY = "aten::copy_"
 #: A cost is worth acting on from this share of a method on.
 NOTABLE_PCT = 5
 #: Or from this share on, if it is mostly a bound on what merging delegates would save.
@@ -205,7 +205,9 @@ def _reason(overview: Overview, row: Cells) -> str:
 def write_backs(overview: Overview) -> Iterator[Finding]:
     """Report the copies that write mutated buffers back, if they take much of a method."""
     for whole in slowest_methods(overview)[:1]:
-        copies = (row for row in rows_by(overview, "op_type", whole) if row["op_type"] == _COPY)
+        copies = (
+            row for row in rows_by(overview, "op_type", whole) if row["op_type"] == WRITE_BACK
+        )
         row = next(copies, None)
         if row is None or (row["typical_share_pct"] or 0) < NOTABLE_PCT:
             return

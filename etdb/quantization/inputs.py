@@ -131,9 +131,9 @@ def given_inputs(signature: InputSignature, given: Sequence[Any]) -> Inputs:
     for item in given:
         if isinstance(item, tuple):
             cases.append(item)
-        elif _is_path(item) and Path(item).is_dir():
+        elif isinstance(item, str | os.PathLike) and Path(item).is_dir():
             cases += _cases_in(Path(item))
-        elif _is_path(item) and Path(item).suffix.lower() == ".npz":
+        elif isinstance(item, str | os.PathLike) and Path(item).suffix.lower() == ".npz":
             cases.append([item])
         else:
             loose.append(item)
@@ -143,10 +143,6 @@ def given_inputs(signature: InputSignature, given: Sequence[Any]) -> Inputs:
     for _ in inputs:  # Report a bad file now, and not after minutes of work.
         pass
     return inputs
-
-
-def _is_path(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike)
 
 
 def _cases_in(folder: Path) -> list[list[Path]]:
@@ -175,7 +171,7 @@ def _read_given(signature: InputSignature, case: Sequence[Any]) -> list[Any]:
             if isinstance(value, np.ndarray) and np.isnan(value).any():
                 raise UsageError(f"input {index} holds NaN, so its error cannot be measured")
     except UsageError as error:
-        if files := [os.fspath(item) for item in case if _is_path(item)]:
+        if files := [os.fspath(item) for item in case if isinstance(item, str | os.PathLike)]:
             raise UsageError(f"{', '.join(files)}: {error}") from None
         raise
     return values

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.ingest.records.graph import Graph, GraphNode, GraphOutput, Value
 from etdb.quantization.attention import QuantizedAttention
+from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import Row, grouped
 
 SWITCH = "etdb.switch"
@@ -62,7 +63,7 @@ class Rewriter:
     ) -> None:
         self._stored, self._quantizers = stored, quantizers
         self._producers = {name: n for n in stored.graph.all_nodes() for name in n.results}
-        weights = stored.top_level("parameter", "buffer", "constant")
+        weights = stored.top_level(*HELD_KINDS)
         updated = {output.qualified_name for output in stored.top_level("output")}
         #: By value, the name of the weight that it always is.
         self._weights = {

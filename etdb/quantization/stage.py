@@ -11,6 +11,7 @@ from etdb.accuracy.device.stored_graph import StoredGraph, read_graph
 from etdb.errors import NoDataError
 from etdb.queries.catalog.contents import array_of
 from etdb.store import schema as s
+from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import Row
 
 
@@ -34,7 +35,7 @@ class Stage:
         #: The rows of `tensor` that hold its weights, by qualified name.
         self.tensors = {row.name: row for row in rows}
         self._loaded: dict[tuple[object, ...], Any] = {}
-        self._arguments = self.stored.top_level("input", "parameter", "buffer", "constant")
+        self._arguments = self.stored.top_level("input", *HELD_KINDS)
         outputs = self.stored.top_level("output")
         #: What the caller gets, as opposed to updated buffers.
         self.outputs = [row for row in outputs if row.output_role in (None, "user_output")]

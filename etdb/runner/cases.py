@@ -127,7 +127,10 @@ def input_names(connection: sa.Connection, method: Row) -> list[str]:
 def given_case(method: Method, given: Sequence[Any], names: Sequence[str] = ()) -> Case:
     """Make a case from the user's inputs. Omitted scalars keep their exported values."""
     loaded = [(value, item) for item in given for value in _load_input(item)]
-    files = [f" (from {os.fspath(item)})" if _is_path(item) else "" for _, item in loaded]
+    files = [
+        f" (from {os.fspath(item)})" if isinstance(item, str | os.PathLike) else ""
+        for _, item in loaded
+    ]
     arrays = [_as_array(value) for value, _ in loaded]
     labels = [f" ({name})" for name in names] if len(names) == len(method.inputs) else []
     tensors = sum(index in method.tensors for index in method.inputs)
@@ -154,10 +157,6 @@ def _describe_shape(tensor: ProgramTensor) -> str:
     return f"{'at most ' * tensor.is_dynamic}{list(tensor.shape)}"
 
 
-def _is_path(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike)
-
-
 def _as_array(value: Any) -> NDArray[Any]:
     try:
         return np.asarray(value)
@@ -166,7 +165,7 @@ def _as_array(value: Any) -> NDArray[Any]:
 
 
 def _load_input(item: Any) -> list[Any]:
-    if _is_path(item):
+    if isinstance(item, str | os.PathLike):
         with named(os.fspath(item)):
             return read_arrays(Span.of_file(Path(item)))
     if hasattr(item, "detach"):  # A torch tensor. numpy has no bfloat16.

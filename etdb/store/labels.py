@@ -11,6 +11,9 @@ MODULE, SHARED, UNATTRIBUTED, OTHER = "module", "shared", "unattributed", "other
 #: The rest of a delegate call whose backend spent time on its profile, and not on inference.
 PROFILING = "profiling"
 
+#: The kinds of graph value that a model holds, as opposed to its inputs and operators' results.
+HELD_KINDS = ("parameter", "buffer", "constant")
+
 _NAMES_IN_A_LABEL = 2
 
 

@@ -9,6 +9,9 @@ from etdb.values.operator_kinds import SCALAR_NAMESPACES
 WRAPPERS = ("higher_order.auto_functionalized", "higher_order.auto_functionalized_v2")
 #: The kernel that copies a mutated buffer's new value into it.
 WRITE_BACK = "aten::copy_"
+#: ExecuTorch's LLM kernels that write to a KV cache, by how their names begin. Their caches have
+#: the layout [batch, position, head, channel].
+CACHE_UPDATES = ("update_cache", "sdpa_with_kv_cache")
 #: Namespaces whose kernels come straight from a node. Others may be made by a late pass.
 _PLAIN_NAMESPACES = {"aten", "dim_order_ops", "executorch_prim", ""}
 _SYNONYMS = {
@@ -83,6 +86,7 @@ def is_free(family: str) -> bool:
 
 
 def is_dynamic_view(kernel: str | None) -> bool:
+    """Return whether it is a view with a dynamic shape, which only sets a tensor's sizes."""
     return kernel is not None and _split(kernel)[1] == "et_view"
 
 

@@ -4,10 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.ingest.records import kernels
+from etdb.ingest.records.kernels import is_dynamic_view
 from etdb.store.rows import Row
-
-#: The kernel of a view with a dynamic shape, which only sets a tensor's sizes.
-_VIEW = "executorch_prim::et_view"
 
 
 class IterationFlow:
@@ -52,7 +50,7 @@ def without_conversions(operators: Sequence[Row]) -> Sequence[Row]:
 def can_hide_fault(graph: StoredGraph, operator: Row, instruction: Row | None) -> bool:
     """Return False for shape arithmetic, uninitialised memory, and views that run no code."""
     family = kernels.op_family(operator.op)
-    runs_code = instruction is not None and not (instruction.kernel or "").startswith(_VIEW)
+    runs_code = instruction is not None and not is_dynamic_view(instruction.kernel)
     if "empty" in family or (kernels.can_vanish(family) and not runs_code):
         return False
     return any(value.shape is not None for value in graph.results[operator.id])

@@ -24,6 +24,7 @@ from etdb.accuracy.device.weights import add_weight_details
 from etdb.ingest.records.kernels import WRITE_BACK
 from etdb.notes import note, warn
 from etdb.queries.catalog.logged import Key, LoggedIteration
+from etdb.store.labels import HELD_KINDS
 from etdb.store.names import listed
 from etdb.values.snapshots import CallValue
 
@@ -148,7 +149,7 @@ class GraphComparer:
     def _integer_inputs(self) -> IntegerInputs:
         constants = {
             str(value.id): self._replayer.weights[value.qualified_name]
-            for value in self._graph.top_level("parameter", "buffer", "constant")
+            for value in self._graph.top_level(*HELD_KINDS)
             if value.qualified_name not in self._method.state.names
         }
         return IntegerInputs(self._graph, constants, self._replayer.load)

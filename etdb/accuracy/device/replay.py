@@ -14,6 +14,7 @@ from etdb.ingest.records.graph import GraphNode
 from etdb.queries.catalog.contents import array_of
 from etdb.queries.catalog.logged import Key
 from etdb.store import schema as s
+from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import Row
 from etdb.values.literals import parse_scalar
 from etdb.values.snapshots import CallValue
@@ -44,7 +45,7 @@ class Replayer:
     def __init__(self, connection: sa.Connection, graph: StoredGraph, stage_id: int) -> None:
         self._connection = connection
         self._graph = graph
-        self._declared = graph.top_level("input", "parameter", "buffer", "constant")
+        self._declared = graph.top_level("input", *HELD_KINDS)
         query = sa.select(s.tensor).join(s.value, s.value.c.id == s.tensor.c.value_id)
         rows = connection.execute(query.where(s.value.c.stage_id == stage_id)).all()
         #: The record's parameters, buffers and constants, by qualified name.

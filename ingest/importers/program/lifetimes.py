@@ -4,10 +4,9 @@ import math
 
 from msgspec import Struct
 
+from etdb.ingest.records.kernels import is_dynamic_view
 from etdb.ingest.records.program import Instruction, Method, ProgramTensor
 from etdb.values import dtypes
-
-_DYNAMIC_VIEW = "executorch_prim::et_view"
 
 
 class Lifetime(Struct):
@@ -29,7 +28,7 @@ def lifetimes(method: Method) -> dict[int, Lifetime]:
     last_use: dict[int, int] = {}
     bases: dict[int, list[int]] = {}  # For each view, the tensors that may be its base.
     for position, step in enumerate(method.instructions):
-        is_view = (step.kernel or "").startswith(_DYNAMIC_VIEW)
+        is_view = is_dynamic_view(step.kernel)
         for index in step.writes:
             first_write.setdefault(index, position)
             if index not in last_use and index not in step.reads and not is_view:

@@ -15,6 +15,7 @@ from msgspec import Struct, field
 
 from etdb.ingest.records.kernels import LAYOUT_FAMILIES, op_family
 from etdb.options import DELEGATE_CALL
+from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import grouped, quick_rows
 from etdb.values.literals import parse_shape
 
@@ -72,7 +73,7 @@ class StageValue(Struct, eq=False):
 
     @property
     def is_constant(self) -> bool:
-        return self.kind in ("parameter", "buffer", "constant") and not self.is_written
+        return self.kind in HELD_KINDS and not self.is_written
 
     def source(self) -> StageValue:
         """Return the value that this is a rearranged or cast copy of, or else itself."""

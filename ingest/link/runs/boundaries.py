@@ -8,9 +8,8 @@ import sqlalchemy as sa
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.records.kernels import WRAPPERS
 from etdb.store import schema as s
+from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import Row, grouped
-
-_WEIGHTS = ("parameter", "buffer", "constant")
 
 
 class Boundary(NamedTuple):
@@ -78,7 +77,7 @@ class Boundaries:
         read = {v.id: v for operator in operators for v in self._reads[operator.id]}
         written = [value for operator in operators for value in self._results[operator.id]]
         return Boundary(
-            [v for v in read.values() if v.operator_id not in inside and v.kind not in _WEIGHTS],
+            [v for v in read.values() if v.operator_id not in inside and v.kind not in HELD_KINDS],
             [value for value in written if self._readers[value.id] - inside],
         )
 

@@ -54,7 +54,7 @@ def split(steps: Sequence[Step]) -> tuple[list[Step], list[Construct]]:
 def _preamble_length(before: Sequence[Step]) -> int:
     """Count the instructions that set up a loop: it reads its length, and a scan copies carries."""
     for count, step in enumerate(reversed(before), 1):
-        if step.handles or step.kernel != "aten::copy_":
+        if step.handles or step.kernel != kernels.WRITE_BACK:
             return count if step.kernel == "aten::sym_size.int" and not step.handles else 0
     return 0
 

@@ -6,14 +6,12 @@ import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.ingest.link.quantizers.flow import StageFlow, StageNode, StageValue
-from etdb.ingest.records.kernels import kernel_family
+from etdb.ingest.records.kernels import CACHE_UPDATES, kernel_family
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.values.literals import parse_sizes
 
 Shape = tuple[int | str, ...]
 
-#: ExecuTorch's LLM kernels, whose caches have the layout [batch, position, head, channel].
-_LLM_UPDATES = ("update_cache", "sdpa_with_kv_cache")
 #: The families that replace some positions of a tensor.
 _INDEXED_WRITES = ("index_put", "index", "slice_scatter", "select_scatter")
 _PRODUCTS = ("bmm", "matmul")
@@ -122,7 +120,7 @@ def _of_graph(flow: StageFlow) -> Iterator[MutableBuffer]:
 
 def _add_use(buffer: MutableBuffer, family: str, is_first: bool, others: Sequence[Shape]) -> None:
     """Note what one operator that takes the buffer, and tensors of `others` shapes, does to it."""
-    if family.startswith(_LLM_UPDATES):
+    if family.startswith(CACHE_UPDATES):
         buffer.has_llm_kernel = True
         buffer.is_indexed |= family.endswith("with_indices")
     elif family.startswith("auto_functionalized") or (family in _INDEXED_WRITES and is_first):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etdb.ingest.backends.partitioners import partitioner_of
 from etdb.ingest.records.partition_log import TensorType, describe_tensors
 from etdb.options import DELEGATE_CALL
+from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.values.operator_kinds import ORDINARY, base_name
 
@@ -44,7 +45,6 @@ SELECT edge.operator_id, value.operator_id FROM value
 JOIN edge ON edge.value_id = value.id WHERE value.stage_id = :stage
 ORDER BY edge.operator_id, edge.position
 """
-_STORED = ("parameter", "buffer", "constant")
 #: A function that dynamo traced is written as Python prints it: `<built-in method cat of ...>`.
 _ANCESTOR = re.compile(r"([^\s:]+):(?:<(?:built-in |function |method )+'?(\w+)[^>]*>+|(\S*))")
 
@@ -62,7 +62,7 @@ class NodeValue(NamedTuple):
 
     @property
     def is_stored(self) -> bool:
-        return self.kind in _STORED
+        return self.kind in HELD_KINDS
 
 
 class Ancestor(NamedTuple):

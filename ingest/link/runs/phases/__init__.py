@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.link.runs.summary import write_summary
 from etdb.ingest.link.work import link_run_work
+from etdb.ingest.records.kernels import CACHE_UPDATES
 from etdb.ingest.records.phases import RUNNER_LOG
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -22,7 +23,6 @@ METHOD_PHASES = {
     "kv_forward": DECODE,
 }
 _LLM_METHODS = ("prefill", "prefill_forward", "kv_forward", "use_kv_cache")
-_CACHE_KERNELS = ("update_cache", "sdpa_with_kv_cache")
 #: Without a record, nothing names the cache of a model from transformers. Its method keeps state,
 #: and takes a batch of token ids and then a vector of positions.
 _TAKES_TOKENS_AND_POSITIONS = """EXISTS (
@@ -55,7 +55,7 @@ def relink_phases(writer: Writer, run: Row, samples: dict[int, Samples] | None =
 
 def calls_cache_kernel() -> sa.ColumnElement[bool]:
     """Return a condition on `event`: it times a kernel that updates a KV cache."""
-    return sa.or_(*(s.event.c.name.contains(name, autoescape=True) for name in _CACHE_KERNELS))
+    return sa.or_(*(s.event.c.name.contains(name, autoescape=True) for name in CACHE_UPDATES))
 
 
 def _is_llm(connection: sa.Connection, run: Row) -> bool:
