@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from etdb.queries.diff.medians import Timings, shift
+from etdb.queries.diff.time.medians import Timings, shift
 from etdb.timing.measure import Series
 
 LIMIT_PCT = 10

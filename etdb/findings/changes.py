@@ -11,7 +11,7 @@ from etdb.overview import Overview
 from etdb.queries.diff import DEFAULT_WARMUP
 from etdb.queries.diff.answer import DiffOptions, diff
 from etdb.queries.diff.footprint import comparison
-from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE
+from etdb.queries.diff.time.medians import CANNOT_TELL, FASTER, SLOWER, WITHIN_NOISE
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.ram import ARENAS

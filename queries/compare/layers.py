@@ -13,7 +13,7 @@ from etdb.notes import note, warn
 from etdb.queries.compare.candidate import Candidate
 from etdb.queries.compare.headline import some
 from etdb.queries.compare.times import CandidateTime
-from etdb.queries.diff.runs import Side
+from etdb.queries.diff.time.runs import Side
 from etdb.store.folding import Folding, read_folding
 from etdb.store.labels import MODULE, TOP_LEVEL, module_label
 from etdb.store.rows import grouped

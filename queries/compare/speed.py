@@ -20,15 +20,15 @@ from etdb.queries.compare.outcomes import (
     outcomes,
 )
 from etdb.queries.compare.times import CandidateTime
-from etdb.queries.diff import workload
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.builds import Build
-from etdb.queries.diff.doubts import Doubt, MethodShift
-from etdb.queries.diff.logs import LoggedRun, compare_logs
-from etdb.queries.diff.medians import CANNOT_TELL, FASTER, SLOWER
 from etdb.queries.diff.options import DiffOptions
-from etdb.queries.diff.runs import TimedRun
-from etdb.queries.diff.times import Times, compare_runs
+from etdb.queries.diff.time import workload
+from etdb.queries.diff.time.doubts import Doubt, MethodShift
+from etdb.queries.diff.time.logs import LoggedRun, compare_logs
+from etdb.queries.diff.time.medians import CANNOT_TELL, FASTER, SLOWER
+from etdb.queries.diff.time.profiles import Times, compare_runs
+from etdb.queries.diff.time.runs import TimedRun
 from etdb.store import schema as s
 from etdb.store.views import view
 from etdb.timing.phases import PREFILL

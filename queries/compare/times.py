@@ -11,8 +11,8 @@ from etdb.errors import NoDataError, UsageError
 from etdb.notes import warn
 from etdb.queries.choice import timed_methods
 from etdb.queries.compare.candidate import Candidate
-from etdb.queries.diff.logs import LoggedRun, logged_run, selected_generations
-from etdb.queries.diff.runs import Side, TimedRun
+from etdb.queries.diff.time.logs import LoggedRun, logged_run, selected_generations
+from etdb.queries.diff.time.runs import Side, TimedRun
 from etdb.queries.latency.caveats import describe_populations
 from etdb.store import names
 from etdb.text.words import joined

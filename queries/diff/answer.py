@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from etdb.errors import CheckError, NoDataError
 from etdb.notes import note, warn
 from etdb.queries.choice import refuse_failed, timed_methods
-from etdb.queries.diff import gate, workload
+from etdb.queries.diff import gate
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.builds import (
     Build,
@@ -23,14 +23,15 @@ from etdb.queries.diff.builds import (
     pair_methods,
     size_change,
 )
-from etdb.queries.diff.doubts import Doubt, MethodShift
 from etdb.queries.diff.footprint.answer import diff_footprints
-from etdb.queries.diff.logs import compare_logs, logged_run
-from etdb.queries.diff.medians import SLOWER, WITHIN_NOISE
 from etdb.queries.diff.options import DiffOptions as DiffOptions
-from etdb.queries.diff.runs import TimedRun
-from etdb.queries.diff.table import table_of
-from etdb.queries.diff.times import Times, compare_runs
+from etdb.queries.diff.time import workload
+from etdb.queries.diff.time.doubts import Doubt, MethodShift
+from etdb.queries.diff.time.logs import compare_logs, logged_run
+from etdb.queries.diff.time.medians import SLOWER, WITHIN_NOISE
+from etdb.queries.diff.time.profiles import Times, compare_runs
+from etdb.queries.diff.time.runs import TimedRun
+from etdb.queries.diff.time.table import table_of
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.store import names
 from etdb.store.folding import Folding

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from etdb.queries.diff.builds import Build, gains_cpu_work
-from etdb.queries.diff.doubts import MethodShift
-from etdb.queries.diff.medians import FASTER, Shift
+from etdb.queries.diff.time.doubts import MethodShift
+from etdb.queries.diff.time.medians import FASTER, Shift
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option

@@ -16,8 +16,8 @@ from etdb.errors import NoDataError, UsageError
 from etdb.notes import note, warn
 from etdb.queries.catalog.builds import read_builds, read_methods
 from etdb.queries.choice import among
-from etdb.queries.diff.logs import read_logged_phases
-from etdb.queries.diff.workload import context_lengths
+from etdb.queries.diff.time.logs import read_logged_phases
+from etdb.queries.diff.time.workload import context_lengths
 from etdb.queries.history.workloads import Workload, logged_workload, profiled_workloads
 from etdb.store import names
 from etdb.store import schema as s

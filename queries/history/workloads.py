@@ -7,8 +7,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.queries.choice import among
-from etdb.queries.diff.logs import LoggedPhase
-from etdb.queries.diff.workload import are_near, describe_positions
+from etdb.queries.diff.time.logs import LoggedPhase
+from etdb.queries.diff.time.workload import are_near, describe_positions
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.text.words import joined

@@ -7,7 +7,14 @@ import pandas as pd
 
 from etdb.output.cells import time_unit
 from etdb.queries.diff.display import summary_lines, with_resolutions
-from etdb.queries.diff.medians import ADDED, FASTER, NEWLY_TIMED, NO_LONGER_TIMED, REMOVED, SLOWER
+from etdb.queries.diff.time.medians import (
+    ADDED,
+    FASTER,
+    NEWLY_TIMED,
+    NO_LONGER_TIMED,
+    REMOVED,
+    SLOWER,
+)
 from etdb.report import charts
 from etdb.report.colours import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, Mark
 from etdb.report.parts import (

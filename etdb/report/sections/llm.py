@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from etdb.output.cells import Cells, rows_of, time_unit
-from etdb.queries.diff.workload import describe_positions
+from etdb.queries.diff.time.workload import describe_positions
 from etdb.queries.llm.display import GAIN_NOTE, without_repeats
 from etdb.queries.llm.growth import GROWS, Growth
 from etdb.queries.llm.headline import WALL_CLOCK, in_model_pct

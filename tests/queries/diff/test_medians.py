@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks import gate
-from etdb.queries.diff import medians
-from etdb.queries.diff.medians import Timings
+from etdb.queries.diff.time import medians
+from etdb.queries.diff.time.medians import Timings
 
 
 def shift(*sides):

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from etdb.queries.diff.blocks import Blocks
-from etdb.queries.diff.doubts import MethodShift
-from etdb.queries.diff.medians import ADDED, SLOWER, Shift
-from etdb.queries.diff.rows import RowShift
+from etdb.queries.diff.time.doubts import MethodShift
+from etdb.queries.diff.time.medians import ADDED, SLOWER, Shift
+from etdb.queries.diff.time.rows import RowShift
 from etdb.store.labels import MODULE, is_inside
 from etdb.text.numbers import counted, percent_change, quantity
 from etdb.text.words import joined

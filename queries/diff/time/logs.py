@@ -10,15 +10,15 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError, UsageError
 from etdb.notes import note
 from etdb.queries.choice import among
-from etdb.queries.diff import workload
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, one_sided
-from etdb.queries.diff.medians import MIN_ITERATIONS, Timings, shift
 from etdb.queries.diff.options import DiffOptions
-from etdb.queries.diff.origin import RunOrigin, doubts_of_origin, origin_warnings, read_origin
-from etdb.queries.diff.rows import RowShift
-from etdb.queries.diff.times import Times
-from etdb.queries.diff.workload import Match, Prompt
+from etdb.queries.diff.time import workload
+from etdb.queries.diff.time.doubts import Doubt, JudgedPart, MethodShift, one_sided
+from etdb.queries.diff.time.medians import MIN_ITERATIONS, Timings, shift
+from etdb.queries.diff.time.origin import RunOrigin, doubts_of_origin, origin_warnings, read_origin
+from etdb.queries.diff.time.profiles import Times
+from etdb.queries.diff.time.rows import RowShift
+from etdb.queries.diff.time.workload import Match, Prompt
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row

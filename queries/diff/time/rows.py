@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.medians import CANNOT_TELL, Shift, Timings, shift
-from etdb.queries.diff.runs import Side
+from etdb.queries.diff.time.medians import CANNOT_TELL, Shift, Timings, shift
+from etdb.queries.diff.time.runs import Side
 from etdb.store.folding import Folding
 from etdb.timing.groups import EventGroup
 

@@ -1,7 +1,7 @@
 """Find the layers that a backend runs on another compute unit than before."""
 
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.runs import Side
+from etdb.queries.diff.time.runs import Side
 from etdb.store.folding import Folding
 from etdb.store.names import listed
 from etdb.store.rows import grouped

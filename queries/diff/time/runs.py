@@ -7,10 +7,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from etdb.queries.choice import choose_run, timed_methods
-from etdb.queries.diff.doubts import ITERATION
-from etdb.queries.diff.medians import MILLISECOND, MIN_ITERATIONS, Timings
-from etdb.queries.diff.origin import read_origin
-from etdb.queries.diff.workload import Prompt, describe_prompts
+from etdb.queries.diff.time.doubts import ITERATION
+from etdb.queries.diff.time.medians import MILLISECOND, MIN_ITERATIONS, Timings
+from etdb.queries.diff.time.origin import read_origin
+from etdb.queries.diff.time.workload import Prompt, describe_prompts
 from etdb.store import names
 from etdb.store.folding import Folding
 from etdb.store.labels import UNATTRIBUTED

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.queries.diff.doubts import Doubt
+from etdb.queries.diff.time.doubts import Doubt
 from etdb.store.rows import Row
 from etdb.store.tags import Tags
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from etdb.queries.diff import workload
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.doubts import Doubt, JudgedPart, MethodShift, one_sided
-from etdb.queries.diff.medians import FASTER, MIN_ITERATIONS, SLOWER, Shift, Timings, shift
-from etdb.queries.diff.origin import doubts_of_origin
-from etdb.queries.diff.runs import Side, TimedRun
-from etdb.queries.diff.workload import Match
+from etdb.queries.diff.time import workload
+from etdb.queries.diff.time.doubts import Doubt, JudgedPart, MethodShift, one_sided
+from etdb.queries.diff.time.medians import FASTER, MIN_ITERATIONS, SLOWER, Shift, Timings, shift
+from etdb.queries.diff.time.origin import doubts_of_origin
+from etdb.queries.diff.time.runs import Side, TimedRun
+from etdb.queries.diff.time.workload import Match
 from etdb.queries.latency.caveats import describe_populations
 from etdb.timing.groups import EventGroup
 from etdb.timing.phases import DECODE, PREFILL, method_label

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from etdb.queries.diff.blocks import Blocks
-from etdb.queries.diff.doubts import MethodShift
-from etdb.queries.diff.medians import ADDED, NEWLY_TIMED, NO_LONGER_TIMED, REMOVED, Shift
-from etdb.queries.diff.rows import RowShift
+from etdb.queries.diff.time.doubts import MethodShift
+from etdb.queries.diff.time.medians import ADDED, NEWLY_TIMED, NO_LONGER_TIMED, REMOVED, Shift
+from etdb.queries.diff.time.rows import RowShift
 from etdb.store.labels import MODULE
 from etdb.timing.phases import phase_order
 from etdb.values.frames import frame

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from etdb.errors import NoDataError, UsageError
-from etdb.queries.diff import caveats, slowdown
 from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.builds import Build, Pair, chosen_pairs, pair_methods
-from etdb.queries.diff.compute_units import describe_moves
-from etdb.queries.diff.doubts import Doubt, MethodShift
-from etdb.queries.diff.medians import SLOWER
-from etdb.queries.diff.methods import judge_method, same_work
 from etdb.queries.diff.options import DiffOptions
-from etdb.queries.diff.rows import RowShift, compare_rows
-from etdb.queries.diff.runs import Side, TimedRun
+from etdb.queries.diff.time import caveats, slowdown
+from etdb.queries.diff.time.compute_units import describe_moves
+from etdb.queries.diff.time.doubts import Doubt, MethodShift
+from etdb.queries.diff.time.medians import SLOWER
+from etdb.queries.diff.time.methods import judge_method, same_work
+from etdb.queries.diff.time.rows import RowShift, compare_rows
+from etdb.queries.diff.time.runs import Side, TimedRun
 from etdb.store import names
 from etdb.store.folding import Folding
 from etdb.text.arguments import option

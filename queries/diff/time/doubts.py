@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from etdb.queries.diff.builds import Pair
-from etdb.queries.diff.medians import CANNOT_TELL, MIN_ITERATIONS, Shift
+from etdb.queries.diff.time.medians import CANNOT_TELL, MIN_ITERATIONS, Shift
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
 from etdb.timing.phases import DECODE, PREFILL, method_label

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.queries.choice import among
-from etdb.queries.diff.doubts import Doubt
-from etdb.queries.diff.medians import FASTER, MIN_ITERATIONS, SLOWER
+from etdb.queries.diff.time.doubts import Doubt
+from etdb.queries.diff.time.medians import FASTER, MIN_ITERATIONS, SLOWER
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.text.words import joined

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from etdb.queries.diff.builds import Build, Pair
-from etdb.queries.diff.medians import ADDED, FASTER, REMOVED, SLOWER
-from etdb.queries.diff.origin import origin_warnings
-from etdb.queries.diff.rows import RowShift
-from etdb.queries.diff.runs import Side, TimedRun
+from etdb.queries.diff.time.medians import ADDED, FASTER, REMOVED, SLOWER
+from etdb.queries.diff.time.origin import origin_warnings
+from etdb.queries.diff.time.rows import RowShift
+from etdb.queries.diff.time.runs import Side, TimedRun
 from etdb.store.labels import MODULE
 from etdb.timing.groups import EventGroup
 from etdb.timing.phases import method_label

@@ -1,0 +1,1 @@
+"""Compare the times of two runs: from their profiles, or else from their runners' logs."""
