@@ -1,4 +1,4 @@
-"""The choices of the load and export options, the export stages, and files that options name."""
+"""The choices of the load and export options, and the files that options name."""
 
 import os
 from collections.abc import Collection
@@ -17,22 +17,10 @@ EXPORT_TO = {
     "model-explorer": (),
 }
 
-#: The steps of an export, in order. ExecuTorch records edge_after_transform if passes were given.
-STAGES = ("aten", "quantized", "edge", "edge_after_transform", "lowered", "final")
-#: The name prefix of a stage that holds one partition's TOSA graph.
-TOSA_STAGE = "tosa:"
-#: The operator that stands for a delegate from the stage `lowered` on.
-DELEGATE_CALL = "higher_order.executorch_call_delegate"
-
 
 def require_choice(option: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise UsageError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
-
-
-def stage_order(name: str) -> tuple[int, str]:
-    """Return a sort key: export stages in order, then the user's own stages by name."""
-    return STAGES.index(name) if name in STAGES else len(STAGES), name
 
 
 def read_option_file(path: str | os.PathLike[str], what: str, max_mib: int) -> str:

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from etdb.errors import NoDataError, UsageError
 from etdb.notes import note, warn
-from etdb.options import STAGES, TOSA_STAGE, stage_order
 from etdb.queries.failures.wording import failures_of, summary
 from etdb.store import names
 from etdb.store import schema as s
@@ -21,6 +20,7 @@ from etdb.timing.conditions import (
     warn_of_single_iterations,
 )
 from etdb.timing.phases import HOW_TO_STATE_PHASES
+from etdb.values.stages import STAGES, TOSA_STAGE, stage_order
 
 #: What makes a run a worse source of times than another, the least serious first.
 _FLAWS = {1: "one slowed by logging values", 2: "an estimate", 3: "one whose clock never advanced"}

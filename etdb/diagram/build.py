@@ -13,7 +13,6 @@ from etdb.diagram.times import add_times
 from etdb.errors import NoDataError
 from etdb.findings.answer import findings as find
 from etdb.notes import collect_notes
-from etdb.options import TOSA_STAGE
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_methods
 from etdb.queries.choice import chosen_stages, stages_of
@@ -22,6 +21,7 @@ from etdb.store import names
 from etdb.store.ranges import read_ranges
 from etdb.store.rows import Row
 from etdb.store.samples import samples_read_once
+from etdb.values.stages import TOSA_STAGE
 
 _NOT_LOWERED = "this graph is from before lowering; load the ETRecord"
 

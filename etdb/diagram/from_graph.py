@@ -20,7 +20,6 @@ from etdb.diagram.nodes import (
     Flow,
     Weight,
 )
-from etdb.options import DELEGATE_CALL
 from etdb.queries.graph.stage_index import StageIndex
 from etdb.store import schema as s
 from etdb.store.folding import Folding
@@ -28,6 +27,7 @@ from etdb.store.rows import Row, grouped, quick_rows
 from etdb.timing.instances import LinkedStage
 from etdb.timing.recording import source_line
 from etdb.values.operator_kinds import BOOKKEEPING
+from etdb.values.stages import DELEGATE_CALL
 
 
 class StageNodes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from etdb.findings.finding import Finding, Stake, details, rounded_bytes
 from etdb.overview import Overview
 from etdb.queries.size.duplicates import Duplicate, Likeness, backends_of, find_duplicates
-from etdb.store.constants import is_from_llm_exporter, read_constants
+from etdb.store.constant_methods import is_from_llm_exporter, read_constants
 from etdb.store.ranges import Range, read_missing, read_ranges
 from etdb.store.rows import grouped
 from etdb.text.numbers import percent

@@ -13,7 +13,7 @@ from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.memory.kv_cache import contents, methods_of, read_kv_caches
 from etdb.queries.memory.ram import read_ram
 from etdb.store import schema as s
-from etdb.store.constants import (
+from etdb.store.constant_methods import (
     constant_integer,
     is_from_llm_exporter,
     is_from_optimum,

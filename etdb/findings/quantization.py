@@ -15,7 +15,7 @@ from etdb.queries.quantization.saved import saved_outputs, saved_ranking
 from etdb.queries.quantization.suspects import SMALL_ERROR
 from etdb.results import Answer
 from etdb.store import schema as s
-from etdb.store.constants import is_from_llm_exporter, read_constants
+from etdb.store.constant_methods import is_from_llm_exporter, read_constants
 from etdb.store.folding import Folding
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import grouped

@@ -18,13 +18,13 @@ from etdb.findings.finding import (
     timed_with,
 )
 from etdb.findings.time import FEWEST_ITERATIONS, rows_by, slowest_line, slowest_methods
-from etdb.options import stage_order
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
 from etdb.store import schema as s
 from etdb.store.labels import MODULE, shared_label
 from etdb.store.rows import grouped
 from etdb.text.numbers import number, quantity, whole_percent
+from etdb.values.stages import stage_order
 
 #: An instance stands out if both its median and its 10th percentile are this many times its
 #: siblings'. Noise only adds time, so it seldom moves the lower one.

@@ -11,12 +11,12 @@ import numpy as np
 import sqlalchemy as sa
 from msgspec import Struct, field
 
-from etdb.options import DELEGATE_CALL
 from etdb.store import schema as s
 from etdb.store.rows import operators_by_instruction, quick_rows
 from etdb.timing.groups import EventGroup, has_estimates
 from etdb.timing.measure import STATISTICS, Figures, Measurements, Series, statistics
 from etdb.timing.recording import Event
+from etdb.values.stages import DELEGATE_CALL
 
 #: The values of `summary.grouped_by` that come from here.
 MODULE_TOTAL, OP_CALL, MODULE_CALL = "module_total", "op_call", "module_call"

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from etdb.ingest.decoding.span import FormatError, Tensor
 from etdb.ingest.records.program import TestCase
-from etdb.options import DELEGATE_CALL
+from etdb.values.stages import DELEGATE_CALL
 
 #: Limits both the nesting of modules and the parts of a path, as queries walk both by recursion.
 MAX_MODULE_DEPTH = 100

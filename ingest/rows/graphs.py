@@ -11,10 +11,10 @@ from etdb.ingest.records.graph import Export, Graph, GraphNode, MappedInstructio
 from etdb.ingest.rows.methods import Methods
 from etdb.ingest.rows.shared_text import source_ids, text_ids
 from etdb.ingest.rows.tensors import write_tensor
-from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.writer import Writer
 from etdb.values.literals import shape_text
+from etdb.values.stages import TOSA_STAGE
 
 _NUMERIC_SUFFIX = re.compile(r"_\d+$")
 

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from etdb.options import DELEGATE_CALL
 from etdb.queries.delegation.placement import Placement
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
+from etdb.values.stages import DELEGATE_CALL
 
 #: The positions of two delegates, from the first of which data flows to the second.
 Gap = tuple[int, int]

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from etdb.options import DELEGATE_CALL, stage_order
 from etdb.queries.choice import stages_of
 from etdb.queries.delegation.placement import placements_of, total
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.values.frames import frame
+from etdb.values.stages import DELEGATE_CALL, stage_order
 
 #: What a delegate call is counted as.
 CALL = DELEGATE_CALL.rpartition(".")[2]

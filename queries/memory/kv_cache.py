@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from etdb.store.constants import constant_integer, read_constants
+from etdb.store.constant_methods import constant_integer, read_constants
 from etdb.store.rows import Row
 from etdb.store.views import view
 from etdb.text.numbers import counted

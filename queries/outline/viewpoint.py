@@ -9,13 +9,13 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from etdb.errors import UsageError
-from etdb.options import TOSA_STAGE
 from etdb.queries.choice import choose_run, chosen_stages, shown_stages, stages_of, timed_methods
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, recorded_stages
 from etdb.timing.phases import phases_of
+from etdb.values.stages import TOSA_STAGE
 
 
 class Viewpoint(NamedTuple):

@@ -8,7 +8,7 @@ from etdb.findings.finding import Finding, details, layer, rows_in
 from etdb.findings.llm.facts import LlmFacts, share_of
 from etdb.findings.time import slowest_line, time_of
 from etdb.output.cells import Cells
-from etdb.store.constants import constant_integer
+from etdb.store.constant_methods import constant_integer
 from etdb.store.labels import TOP_LEVEL, shared_label
 from etdb.store.rows import Row
 from etdb.text.numbers import counted, number, whole_percent

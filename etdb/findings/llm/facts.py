@@ -13,7 +13,7 @@ from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.memory.kv_cache import read_kv_caches
 from etdb.store import schema as s
-from etdb.store.constants import is_from_optimum, read_constants
+from etdb.store.constant_methods import is_from_optimum, read_constants
 from etdb.store.labels import MODULE, module_label
 from etdb.store.rows import Row
 

@@ -8,7 +8,7 @@ from etdb.findings.time import slowest_line
 from etdb.output.cells import Cells
 from etdb.queries.llm.growth import DRIFTS, GROWS
 from etdb.queries.llm.headline import PER_POSITIONS, in_model_pct
-from etdb.store.constants import constant_integer, is_from_llm_exporter
+from etdb.store.constant_methods import constant_integer, is_from_llm_exporter
 from etdb.text.numbers import whole_percent
 from etdb.timing.phases import DECODE
 

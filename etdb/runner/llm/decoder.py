@@ -9,7 +9,7 @@ from etdb.errors import UsageError
 from etdb.ingest.importers.program.lifetimes import lifetimes, size_of
 from etdb.ingest.records.program import Method, ProgramTensor
 from etdb.queries.memory.kv_cache import read_kv_caches
-from etdb.store.constants import constant_integer, read_constants
+from etdb.store.constant_methods import constant_integer, read_constants
 from etdb.store.names import listed
 
 _INDEX_DTYPES = ("int32", "int64")

@@ -16,10 +16,10 @@ from etdb.ingest.rows.graphs import write_export, write_maps
 from etdb.ingest.rows.slots import CASES, GRAPH, MAPS, Part
 from etdb.ingest.rows.test_cases import write_record_cases
 from etdb.notes import warn
-from etdb.options import TOSA_STAGE
 from etdb.store.names import listed
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
+from etdb.values.stages import TOSA_STAGE
 
 
 class GraphImporter(ModelImporter[Record]):

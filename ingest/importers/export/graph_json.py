@@ -18,7 +18,7 @@ from etdb.ingest.importers.export.graph_values import Signature, ValueTypes
 from etdb.ingest.importers.export.symbols import readable
 from etdb.ingest.records.graph import Export, Graph, GraphNode, GraphOutput, Value, check_nesting
 from etdb.ingest.records.taps import mark_saved_taps
-from etdb.options import DELEGATE_CALL
+from etdb.values.stages import DELEGATE_CALL
 
 MAX_DEPTH = 32  # Of graphs within graphs.
 

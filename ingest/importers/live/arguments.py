@@ -12,7 +12,7 @@ from torch import fx
 from etdb.ingest.decoding.json_text import INT64_MAX, INT64_MIN
 from etdb.ingest.importers.export.graph_metadata import operator_name
 from etdb.ingest.importers.live.metadata import dtype_name, qualified, schema_of
-from etdb.options import DELEGATE_CALL
+from etdb.values.stages import DELEGATE_CALL
 
 _BY_POSITION = ("higher_order.", "executorch.exir.memory.", "method.", "module.")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")

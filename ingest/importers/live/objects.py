@@ -24,7 +24,7 @@ from etdb.ingest.importers.live import kind_of
 from etdb.ingest.importers.live.walker import module_of, stage_of_module, traced_class, walk
 from etdb.ingest.importers.live.weights import attach_weights
 from etdb.ingest.records.graph import Export, MappedInstruction, Record
-from etdb.options import stage_order
+from etdb.values.stages import stage_order
 
 Maps = dict[str, list[MappedInstruction]]
 

@@ -17,7 +17,7 @@ from etdb.ingest.importers.live.arguments import named_arguments, out_arguments,
 from etdb.ingest.importers.live.results import is_planning, results_of
 from etdb.ingest.records.graph import Export, Graph, GraphNode, GraphOutput, stage_of
 from etdb.ingest.records.taps import mark_live_taps
-from etdb.options import DELEGATE_CALL
+from etdb.values.stages import DELEGATE_CALL
 
 _INPUT_KINDS = {
     "PARAMETER": "parameter",

@@ -10,10 +10,10 @@ from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.records.graph import Export, Graph
 from etdb.ingest.records.program import BackendOp, Delegate, Program
 from etdb.ingest.rows.graphs import write_export
-from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.writer import Columns, Writer
 from etdb.values.literals import shape_text
+from etdb.values.stages import TOSA_STAGE
 
 #: A blob is decoded for each call of it, up to so many times the program's size, or so many bytes.
 DECODED_RATIO, DECODED_ALWAYS = 16, 4 << 20

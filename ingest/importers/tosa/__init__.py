@@ -12,10 +12,10 @@ from etdb.ingest.importers.export import GraphImporter, record_parts
 from etdb.ingest.records.graph import Export, Record
 from etdb.ingest.rows.artifacts import Model, artifacts_of
 from etdb.ingest.rows.slots import PROGRAM, Part
-from etdb.options import TOSA_STAGE
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.store.writer import Writer
+from etdb.values.stages import TOSA_STAGE
 
 _TORCH_DTYPES = {"FP32": "float32", "FP16": "float16", "BF16": "bfloat16"}
 

@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.ingest.records.kernels import LAYOUT_FAMILIES, op_family
-from etdb.options import DELEGATE_CALL
 from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import grouped, quick_rows
 from etdb.values.literals import parse_shape
+from etdb.values.stages import DELEGATE_CALL
 
 _OPERATORS = """
 SELECT operator.id, name, op, module, graph_id, scope_id, is_delegated, delegate_id, debug_handle,

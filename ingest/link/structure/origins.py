@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from etdb.ingest.records.kernels import op_family
-from etdb.options import STAGES, stage_order
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.writer import Writer
+from etdb.values.stages import STAGES, stage_order
 
 #: From here on, nodes keep their names and handles.
 _EDGE_STAGES = STAGES[STAGES.index("edge") :]

@@ -3,10 +3,10 @@
 import sqlalchemy as sa
 
 from etdb.ingest.link.work.counter import WorkCounter
-from etdb.options import STAGES, TOSA_STAGE, stage_order
 from etdb.store import schema as s
 from etdb.store.schema.work import FIXED, ONE_PASS, UPPER_BOUND
 from etdb.store.writer import Writer
+from etdb.values.stages import STAGES, TOSA_STAGE, stage_order
 
 # Every load runs these, and text takes far less time to compile than Core does.
 _STAGES = """

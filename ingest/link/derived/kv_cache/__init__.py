@@ -8,7 +8,7 @@ from etdb.ingest.link.derived.kv_cache.buffers import buffers_of
 from etdb.ingest.link.derived.kv_cache.recognition import BASES, ENTRIES, CacheTensor, cache_tensors
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.constants import constant_integer, read_constants
+from etdb.store.constant_methods import constant_integer, read_constants
 from etdb.store.rows import Row
 from etdb.store.writer import Columns, Writer
 

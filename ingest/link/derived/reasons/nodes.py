@@ -9,10 +9,10 @@ import sqlalchemy as sa
 
 from etdb.ingest.backends.partitioners import partitioner_of
 from etdb.ingest.records.partition_log import TensorType, describe_tensors
-from etdb.options import DELEGATE_CALL
 from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.values.operator_kinds import ORDINARY, base_name
+from etdb.values.stages import DELEGATE_CALL
 
 _OPERATORS = """
 SELECT operator.id, operator.name, branch, op, op_kind, is_delegated, backend, precision,

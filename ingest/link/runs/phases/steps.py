@@ -12,7 +12,7 @@ from etdb.ingest.link.runs.phases.logged import LoggedTokens, read_logged_tokens
 from etdb.ingest.link.runs.phases.slowness import slowness_of
 from etdb.ingest.link.runs.recognition import UNFINISHED
 from etdb.store import schema as s
-from etdb.store.constants import constant_integer, read_constants
+from etdb.store.constant_methods import constant_integer, read_constants
 from etdb.store.rows import Row, quick_rows, rows_with
 from etdb.store.samples import Samples, read_samples
 from etdb.timing.phases import PREFILL
