@@ -87,6 +87,9 @@ def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
         raise click.UsageError("Missing argument 'PATH...'.")
     # A load multiplies no matrices, and numpy would start a thread for each core on import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Deep inside other imports, it makes Python grow and shrink its stack thousands of times.
+    import numpy  # noqa: F401
+
     with connect(db) as database, progress_line() as progress:
         result = database.load(*inputs, progress=progress, **options)
     print_stored(db, result)
