@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _TIME = re.compile(
     r"(coldstart|mean|min|p10|p50|p90|max|duration)(_| \()(ms|cycles)\)?", re.IGNORECASE
 )
+_BESIDE_MEDIAN = re.compile(r"(own_)?(coldstart|mean|min|max|p[19]0)_(ms|cycles)")
 
 
 def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
@@ -41,11 +42,7 @@ def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
     if total:
         shown = shown.rename(columns={name: f"own_{name}" for name in times})
     if set(frame.attrs.get("iterations", {}).values()) == {1}:  # One time is no median.
-        others = [
-            name
-            for name in column_names(shown)
-            if re.match(r"(own_)?(coldstart|mean|min|max|p[19]0)_", name)
-        ]
+        others = [name for name in column_names(shown) if _BESIDE_MEDIAN.fullmatch(name)]
         shown = shown.drop(columns=others).rename(columns=_as_one_time)
     return shown
 

@@ -159,11 +159,14 @@ def test_a_method_that_was_not_lowered_has_one_cause(db):
     assert (cause.cause, cause.fallbacks, cause.includes) == ("not_lowered", 4, "4 convolution")
 
 
-def test_the_printed_table_labels_the_bound_and_gives_the_fix(tmp_path):
+@pytest.mark.parametrize("options", [[], ["--iterations", "0"]], ids=["all", "one"])
+def test_the_printed_table_labels_the_bound_and_gives_the_fix(tmp_path, options):
     with etdb.connect(tmp_path / "a.etdb") as db:
         db.load(DATA / "cnn_xnnpack")
         with pytest.raises(etdb.UsageError, match="cause"):
             db.fallbacks(by="root")
-    result = CliRunner().invoke(main, ["fallbacks", str(tmp_path / "a.etdb"), "--by", "cause"])
+    words = ["fallbacks", str(tmp_path / "a.etdb"), "--by", "cause", *options]
+    assert "max_saving_ms" in CliRunner().invoke(main, [*words, "--format", "markdown"]).stdout
+    result = CliRunner().invoke(main, words)
     assert "max_saving is an upper bound" in result.stderr
     assert "group_norm: Write `group_norm` out" in result.stdout
