@@ -38,6 +38,11 @@ def test_every_grouping_has_a_row(page, section, groupings):
     assert sorted(first_column(text, "`--by`")) == sorted(groupings)
 
 
+def test_the_sql_page_lists_exactly_the_views():
+    listed = first_column(read(ROOT / "docs" / "sql.md"), "View")
+    assert sorted(listed) == sorted(views.view_names())
+
+
 def test_the_sql_page_lists_exactly_the_values_of_grouped_by(db):
     db.load(SAMPLE)
     listed = first_column(read(ROOT / "docs" / "sql.md"), "`grouped_by`")
