@@ -3,6 +3,7 @@ PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=worksteal
 MINUTES ?= 30
 BENCHMARKS = inspector
 BENCHMARKS += llm_load
+BENCHMARKS += large_graph
 BENCHMARKS += quantization
 BENCHMARKS += report
 
