@@ -115,7 +115,7 @@ class _Layers:
         op = self._op(node)
         if node.target is operator.getitem:
             return "choose_qparams" in self._op(node.all_input_nodes[0])
-        return op.startswith(_IDENTITIES) or taps.is_conversion(op)
+        return op.startswith(_IDENTITIES) or "quantize_" in op or "choose_qparams" in op
 
     def _fused_follower(self, node: fx.Node) -> fx.Node | None:
         """Return the batch norm or activation that alone reads the node, if backends fuse them."""

@@ -45,10 +45,6 @@ def _mark(graph: Graph, count: int) -> None:
         output.role = ROLE
 
 
-def is_conversion(op: str) -> bool:
-    return "quantize_" in op or "choose_qparams" in op
-
-
 def fuses(first: str, second: str) -> bool:
     """Return whether backends run operator `second` as a part of `first`, which feeds it."""
     one, two = (op.removeprefix("aten.").partition(".")[0] for op in (first, second))

@@ -38,7 +38,11 @@ class IterationFlow:
 
 
 def is_conversion(operator: Row) -> bool:
-    """Return whether the operator quantizes, dequantizes, or chooses the parameters for that."""
+    """Return whether the operator quantizes, dequantizes, or chooses the parameters for that.
+
+    Unlike `operator_kinds.is_conversion`, this leaves out torchao's `quantize_affine` and
+    `dequantize_affine`.
+    """
     return "quantize_per_" in operator.op or "choose_qparams" in operator.op
 
 
