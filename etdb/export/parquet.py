@@ -28,6 +28,7 @@ _TYPES = {
     float: pa.float64(),
     bool: pa.bool_(),
     datetime: pa.timestamp("us", "UTC"),
+    list: pa.list_(pa.string()),
     dict: pa.map_(pa.string(), pa.string()),
 }
 _ROWS_IN_A_GROUP = 200_000
@@ -44,7 +45,8 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
         of_build = data_set.known_of_build(connection, model)
         if build is not None:
             tables = data_set.tables_of_build(connection, model, tags.of(model.id, None))
-            folder.write("build", build, model.name, of_build, tables)
+            known = of_build | data_set.known_weights(connection, model)
+            folder.write("build", build, model.name, known, tables)
         for run in [named_run] if named_run else names.runs_of(connection, model.id):
             key, known = data_set.run_key(model, run), of_build | data_set.known_of_run(run)
             known |= _known_phases(connection, run.id)

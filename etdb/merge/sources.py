@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from etdb.errors import DatabaseError, UsageError
 from etdb.ingest.importers.options import LoadOptions
+from etdb.notes import warn
 from etdb.output.scratch import scratch_folder
 from etdb.store import Store, dialects, version
 from etdb.store import schema as s
@@ -69,10 +70,7 @@ def open_sources(
                     copy.path.touch()
                 store = stack.enter_context(closing(Store(_COPY, copy)))
                 _copy_file(backend, copy)
-                try:
-                    store.upgrade()
-                except DatabaseError as error:
-                    raise DatabaseError(f"{name}: in {error}") from error
+                _upgrade_copy(copy, name)
             else:
                 store = stack.enter_context(closing(Store(where, backend)))
             sources.append(SourceDatabase(store, name))
@@ -94,6 +92,17 @@ def _copy_file(file: SqliteFile, copy: SqliteFile) -> None:
                 f"{file.name}: cannot be copied to the temporary folder: "
                 f"{cause_of(error) or error}. Set TMPDIR to use another folder"
             ) from error
+
+
+def _upgrade_copy(copy: SqliteFile, name: str) -> None:
+    try:
+        with copy.writing(create=False) as connection:
+            is_current = version.read(connection, _COPY) == version.CURRENT
+            had_passwords = [] if is_current else version.migrate(connection, _COPY)
+    except DatabaseError as error:
+        raise DatabaseError(f"{name}: in {error}") from error
+    if had_passwords:
+        warn(f"{name} holds a URL's password, which is not copied, in {', '.join(had_passwords)}")
 
 
 class Renaming:

@@ -56,14 +56,21 @@ class Store:
     @contextmanager
     def writing(self, create: bool = False) -> Iterator[Writer]:
         """Start a write transaction, which is stored whole or not at all."""
+        had_passwords: list[str] = []
         with _valid_text(), self._backend.writing(create) as connection:
             if create and version.read(connection, self.name) is None:
                 version.create(connection)
             elif self._format_of(connection) != version.CURRENT:
-                version.migrate(connection, self.name)
+                had_passwords = version.migrate(connection, self.name)
             writer = Writer(connection)
             yield writer
             writer.flush()
+        if had_passwords:
+            warn(
+                f"{self.name}: a URL's password was taken out of {', '.join(had_passwords)}. "
+                "Change that password, as the database's earlier copies still hold it"
+            )
+            self.reclaim_space()  # Changed rows leave their old bytes behind.
 
     def upgrade(self) -> tuple[str, str]:
         """Bring the file to the current format, and return its format before and after."""

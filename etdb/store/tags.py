@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
+from etdb.notes import note
 from etdb.store import schema as s
 from etdb.store.writer import Writer
+from etdb.text.paths import without_passwords
 
 
 class Tags:
@@ -26,13 +28,21 @@ class Tags:
         return self.own(model_id, None) | self.own(model_id, run_id)
 
     def match(self, model_id: int, run_id: int | None, wanted: Mapping[str, str]) -> bool:
-        return wanted.items() <= self.of(model_id, run_id).items()
+        return as_stored(wanted).items() <= self.of(model_id, run_id).items()
+
+
+def as_stored(tags: Mapping[str, str]) -> dict[str, str]:
+    """Return the tags without the password of any URL in their names and values."""
+    return {without_passwords(name): without_passwords(value) for name, value in tags.items()}
 
 
 def set_tags(
     writer: Writer, model_id: int, run_ids: Sequence[int], tags: Mapping[str, str]
 ) -> None:
     """Tag the runs or, if there is none, the model. Other tags stay."""
+    given, tags = tags, as_stored(tags)
+    for name, value in sorted(tags.items() - given.items()):
+        note(f"a password is never stored, so the tag is {name}={value}")
     owners: Sequence[int | None] = run_ids or [None]
     for run_id in owners if tags else ():
         query = sa.select(s.tag).where(s.tag.c.model_id == model_id, s.tag.c.run_id == run_id)

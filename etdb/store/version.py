@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from etdb.errors import DatabaseError
 from etdb.store import views
+from etdb.store.passwords import remove_stored_passwords
 from etdb.store.schema import metadata
 from etdb.store.sqlite.tables import create_tables
 
@@ -51,8 +52,11 @@ def create(connection: sa.Connection) -> None:
     views.create_views(connection)
 
 
-def migrate(connection: sa.Connection, name: str) -> None:
-    """Upgrade inside the caller's transaction: change the tables, then derive the new rows."""
+def migrate(connection: sa.Connection, name: str) -> list[str]:
+    """Upgrade inside the caller's transaction: change the tables, then derive the new rows.
+
+    Return the columns that a password was taken out of.
+    """
     from alembic import command
     from alembic.config import Config
     from alembic.script import ScriptDirectory
@@ -71,6 +75,8 @@ def migrate(connection: sa.Connection, name: str) -> None:
     views.drop_views(connection)
     command.upgrade(config, CURRENT)
     views.create_views(connection)
+    had_passwords = remove_stored_passwords(connection)
     # These are layers above the store, so they are named here and not imported.
     import_module("etdb.ingest.importers.program.upgrade").reread_programs(connection)
     import_module("etdb.ingest.link.upgrade").derive_after_upgrade(connection)
+    return had_passwords

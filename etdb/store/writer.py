@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from etdb.store import dialects
 from etdb.store import schema as s
+from etdb.store.passwords import safe_columns, safe_rows
 from etdb.store.rows import Row
 from etdb.store.schema.columns import ordered_tables
 
@@ -58,7 +59,7 @@ class Writer:
 
     def add_columns(self, table: sa.Table, /, **columns: Sequence[Any]) -> None:
         """Write many rows, given by column. Omitted columns are null."""
-        self._bulk.insert(self.connection, table, columns)
+        self._bulk.insert(self.connection, table, safe_columns(table, columns))
 
     def add_keyed(self, table: sa.Table, /, **row: Any) -> None:
         """Queue a row of a table that is keyed by its own columns."""
@@ -96,7 +97,7 @@ class Writer:
             if rows := self._queued.pop(table, None):
                 names = set().union(*rows)
                 columns = {name: list(map(dict.get, rows, repeat(name))) for name in names}
-                self._bulk.insert(self._connection, table, columns)
+                self._bulk.insert(self._connection, table, safe_columns(table, columns))
 
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
         self.update_many(table, [{"id": row_id, **values}])
@@ -105,7 +106,7 @@ class Writer:
         """Set columns of rows by their key. All must name the same columns."""
         changes = list(rows)
         if changes:
-            self._bulk.update(self.connection, table, changes)
+            self._bulk.update(self.connection, table, safe_rows(table, changes))
 
     def delete(self, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> None:
         """Delete rows, and all that they own.

@@ -5,14 +5,22 @@ import re
 from pathlib import Path
 
 #: `Path` turns two slashes into one.
-_SCHEME = r"(?:[A-Za-z][\w+.-]+://|postgres[\w+]*:/)"
+_SCHEME = r"(?:[A-Za-z][\w+.-]{1,40}://|(?:postgres[\w+]{0,20}|https?):/)"
 #: Up to the last @, since a password is often pasted without percent-encoding.
 _AFTER_USER = re.compile(rf"(?s)^({_SCHEME}[^:/]*):.*@")
 #: The driver decodes a parameter's name too.
 _SSL, _PASSWORD = ("".join(f"(?:{c}|%{ord(c):x})" for c in word) for word in ("ssl", "password"))
 #: Up to the next parameter, since a raw & may be a part of it.
 _AS_PARAMETER = re.compile(rf"(?is)(?<=[?&])(?:{_SSL})?{_PASSWORD}=.*?(?:&(?=[a-z_]+=)|$)")
-_URL_IN_TEXT = re.compile(rf"\b{_SCHEME}\S*[^\s)'\":,.]")
+#: Where a colon begins a port, or is in an IPv6 address or a query, a later @ ends no password.
+#: A server's URL, whose path never has an @, gets the benefit of the doubt only in its query.
+_HOST_FIRST = re.compile(
+    rf"{_SCHEME}[^:/]*:\d+/[^@?]*\?|(?!(?i:postgres)){_SCHEME}(?:\[|[^:/]*(?::\d+[/?#]|[?#]))"
+)
+#: A URL runs to a space, or to a quote that ends a string, less any punctuation before that.
+_URL_IN_TEXT = re.compile(rf"""{_SCHEME}(?:(?!\\?["'][,:)\]}}])\S)*[^\s)'"\\:,.]""")
+#: The start of one that follows another without a space, as in a list or a parameter.
+_NEXT_URL = re.compile(rf"(?<=[,;=(|])(?={_SCHEME})")
 _KEYWORD_LIST = re.compile(r"(?s)(?=\w+=\S*\s+\w+=)(?:.*\s)?(?:host|dbname|password)=")
 
 
@@ -35,15 +43,20 @@ def redact(name: str) -> str:
     if not is_url(name):
         return name
     before, mark, parameters = name.partition("?")
-    if "@" not in before and not re.match(rf"{_SCHEME}[^:/]*(:\d+)?(/|$)", before):
+    if "@" not in before and not re.match(rf"{_SCHEME}(\[.*]|[^:/]*)(:\d+)?(/|$)", before):
         before, mark, parameters = name, "", ""  # The ? is a part of the password.
-    name = _AFTER_USER.sub(r"\1@", before + _AS_PARAMETER.sub("", mark + parameters))
-    return name.rstrip("?&")
+    query, count = _AS_PARAMETER.subn("", mark + parameters)
+    name = before + (query.rstrip("?&") if count else query)
+    return name if _HOST_FIRST.match(name) else _AFTER_USER.sub(r"\1@", name)
 
 
 def without_passwords(text: str) -> str:
-    """Remove the password from every URL in a message."""
-    return _URL_IN_TEXT.sub(lambda found: redact(found[0]), text) if ":/" in text else text
+    """Remove the password from every URL in a text, and change nothing else."""
+    return _URL_IN_TEXT.sub(_redact_each, text) if ":/" in text else text
+
+
+def _redact_each(found: re.Match[str]) -> str:
+    return redact("".join(map(redact, _NEXT_URL.split(found[0]))))
 
 
 def escape_path(path: str) -> str:

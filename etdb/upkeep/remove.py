@@ -13,7 +13,7 @@ from etdb.errors import UsageError
 from etdb.notes import note, warn
 from etdb.store import Store, names
 from etdb.store import schema as s
-from etdb.store.tags import Tags
+from etdb.store.tags import Tags, as_stored
 from etdb.store.writer import batches
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
@@ -86,7 +86,7 @@ def _choose(connection: sa.Connection, selection: Selection) -> list[_Item]:
 
 
 def _filter(items: list[_Item], tags: Tags, selection: Selection) -> list[_Item]:
-    for key, value in selection.where.items():
+    for key, value in as_stored(selection.where).items():
         owned = (tags.own(item.model_id, item.run_id) for item in items)
         if not (values := sorted({own[key] for own in owned if key in own})):
             warn(f"nothing has the tag {key!r}")

@@ -9,7 +9,8 @@ from etdb.errors import UsageError
 from etdb.ingest.importers.options import LoadOptions
 from etdb.store import Store, names
 from etdb.store import schema as s
-from etdb.store.tags import Tags, set_tags
+from etdb.store.tags import Tags, as_stored, set_tags
+from etdb.text.paths import without_passwords
 from etdb.values.frames import frame
 
 
@@ -18,7 +19,8 @@ def tag(store: Store, name: str, tags: Mapping[str, str], remove: Sequence[str])
         with store.reading() as connection:
             return _tags_frame(connection, name)
     LoadOptions(tags=dict(tags))  # Check the tags as a load does.
-    if both := sorted(tags.keys() & set(remove)):
+    remove = list(map(without_passwords, remove))
+    if both := sorted(as_stored(tags).keys() & set(remove)):
         raise UsageError(f"the tag {both[0]!r} cannot be both set and removed")
     with store.writing() as writer:
         model, run = names.find(writer.connection, name)

@@ -9,6 +9,7 @@ from etdb.errors import UsageError
 from etdb.ingest.records.phases import MAX_TOKENS, PhasedCall
 from etdb.ingest.rows.artifacts import storable
 from etdb.options import TIME_UNITS, require_choice
+from etdb.text.paths import without_passwords
 
 
 class LoadOptions(Struct, frozen=True):
@@ -29,12 +30,15 @@ class LoadOptions(Struct, frozen=True):
     calls: tuple[PhasedCall, ...] = ()
 
     def __post_init__(self) -> None:
+        names = (self.model, self.run, self.stage, *self.methods)
+        for name in filter(None, names):
+            if (safe := without_passwords(name)) != name:
+                raise UsageError(f"a name cannot hold a URL's password, as that of {safe!r} does")
         for what, name in (("model", self.model), ("run", self.run)):
             if name is not None and (not name or "@" in name):
                 raise UsageError(f"a {what}'s name cannot be empty or hold '@': {name!r}")
         if "" in self.tags or self.stage == "":
             raise UsageError("a tag or a stage needs a name")
-        names = (self.model, self.run, self.stage, *self.methods)
         for text in (*names, *self.tags, *self.tags.values()):
             if text is not None and storable(text) != text:
                 raise UsageError(f"{text!r} is not valid text")

@@ -14,6 +14,7 @@ from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots
 from etdb.store.writer import Writer
+from etdb.text.paths import without_passwords
 
 
 class Model(NamedTuple):
@@ -24,6 +25,11 @@ class Model(NamedTuple):
 def storable(text: str) -> str:
     """Return the text with what a database rejects replaced. A path need not be valid Unicode."""
     return text.encode("utf-8", "replace").decode("utf-8").replace("\0", "?")
+
+
+def storable_path(path: Path) -> str:
+    """Return a path as it is stored. A folder that is named after a URL loses its password."""
+    return without_passwords(storable(str(path)))
 
 
 def artifacts_of(model_id: int, *kinds: str) -> sa.Select[int]:
@@ -62,7 +68,7 @@ def add_artifact(
         model_id=model_id,
         run_id=run_id,
         kind=kind,
-        path=None if path is None else storable(str(path)),
+        path=None if path is None else storable_path(path),
         sha256=span.sha256,
         size_bytes=span.size,
         loaded_at=datetime.now(timezone.utc).isoformat(timespec="microseconds"),

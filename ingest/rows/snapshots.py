@@ -13,7 +13,7 @@ from etdb.ingest.records.recording import (
     RecordedValue,
     Snapshots,
 )
-from etdb.ingest.rows.artifacts import storable
+from etdb.ingest.rows.artifacts import storable, storable_path
 from etdb.ingest.rows.shared_text import source_ids
 from etdb.ingest.rows.tensors import statistics, write_blob
 from etdb.notes import warn
@@ -79,7 +79,7 @@ def follow_moved_recording(writer: Writer, run_id: int, recording: Snapshots, sp
             for value in node.values:
                 if value.name in names:
                     _write_elements(writer, value)
-    path = storable(str(span.path))
+    path = storable_path(span.path)
     writer.connection.execute(s.artifact.update().where(of_run).values(path=path))
 
 

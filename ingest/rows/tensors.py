@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from etdb.ingest.decoding.span import Span, Tensor
-from etdb.ingest.rows.artifacts import storable
+from etdb.ingest.rows.artifacts import storable_path
 from etdb.ingest.rows.pieces import write_pieces
 from etdb.store import schema as s
 from etdb.store.writer import Writer
@@ -76,7 +76,7 @@ def _storage_columns(span: Span, in_pieces: bool) -> dict[str, Any]:
     if _cannot_be_stored(span):
         return empty
     if span.path and len(span.buffer) > STORED_FILE_BYTES and span.size > STORED_PIECE_BYTES:
-        return empty | {"path": storable(str(span.path)), "offset_bytes": span.offset}
+        return empty | {"path": storable_path(span.path), "offset_bytes": span.offset}
     return empty | ({"is_in_pieces": True} if in_pieces else {"content": span.read()})
 
 
@@ -86,7 +86,7 @@ def follow_moved_file(writer: Writer, model_id: int, span: Span) -> None:
         return
     this_file = (s.artifact.c.model_id == model_id, s.artifact.c.sha256 == span.sha256)
     old = writer.connection.scalar(sa.select(s.artifact.c.path).where(*this_file))
-    new = storable(str(span.path))
+    new = storable_path(span.path)
     if old is None or old == new:
         return
     artifact = sa.select(s.artifact.c.id).where(*this_file)

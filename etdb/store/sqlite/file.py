@@ -109,12 +109,9 @@ class SqliteFile:
             yield connection
 
     def reclaim_space(self) -> None:
-        """Rewrite the file without its free pages. This too is all or nothing."""
-        with self.reading() as connection:
-            free_pages = connection.exec_driver_sql("PRAGMA freelist_count").scalar()
-        if free_pages:
-            with self._translate_errors(), self.engine.connect() as connection:
-                self._execute_waiting(connection, "VACUUM")
+        """Rewrite the file without what was deleted. This too is all or nothing."""
+        with self._translate_errors(), self.engine.connect() as connection:
+            self._execute_waiting(connection, "VACUUM")
 
     def _finish_rollback(self) -> None:
         """Roll back now. SQLite may leave it to the next reader, and a full disk stays full."""

@@ -1,49 +1,14 @@
 """Upgrading the released database of format 0001, on both engines."""
 
 import os
-import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
 
 import etdb
-from etdb.store import dialects, version
-from etdb.store.schema import metadata
-from tests.releases.sample import released
 from tests.support.cases import DATA
+from tests.support.first_format import OLDEST, execute
 from tests.support.rows import assert_same_rows, canonical_rows
 from tests.support.views import assert_views_agree, select
-
-OLDEST = released()[0]
-
-
-def execute(location, statement):
-    with dialects.open_location(str(location)).writing(create=False) as connection:
-        connection.exec_driver_sql(statement)
-
-
-@pytest.fixture
-def old(engine, db_path):
-    """The released file's tables, rows and views, on the engine under test."""
-    if engine == "sqlite":
-        return shutil.copy(OLDEST, db_path)
-    with dialects.open_location(db_path).writing(create=True) as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(version.MIGRATIONS))
-        command.upgrade(config, OLDEST.stem)
-        with closing(sqlite3.connect(OLDEST)) as file:
-            file.row_factory = sqlite3.Row
-            tables = sa.inspect(connection).get_table_names()
-            for table in (table for table in metadata.sorted_tables if table.name in tables):
-                rows = file.execute(f"select * from {table.name} order by 1")
-                connection.execute(table.insert(), list(map(dict, rows)))
-            for (text,) in file.execute("select sql from sqlite_master where type = 'view'"):
-                connection.exec_driver_sql(text)
-    return db_path
 
 
 def test_its_views_agree_with_the_commands(old):

@@ -1,0 +1,1 @@
+from tests.support.first_format import old  # noqa: F401
