@@ -10,7 +10,7 @@ import pytest
 
 import etdb
 from etdb.export import parquet as parquet_export
-from etdb.queries.catalog import data_set
+from etdb.export.parquet import data_set
 from tests.docs.pages import ROOT, SAMPLE, code_blocks, read
 from tests.support.cases import DATA
 

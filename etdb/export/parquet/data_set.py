@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from etdb.export.parquet.stored_rows import OF_BUILD, OF_RUN, named_rows, without_ids
+from etdb.queries.size.stored_types import stored_types
 from etdb.store import schema as s
 from etdb.store.names import run_loaded_at
+from etdb.store.ranges import read_ranges
 from etdb.store.rows import Row
 from etdb.timing import groups
 from etdb.timing.recording import TICKS_PER_MS, Event, Recording, is_time
@@ -18,7 +21,7 @@ _BATCH_ROWS = 20_000
 
 class DataSetTable(NamedTuple):
     name: str
-    #: Each type is str, int, float, bool, datetime, or dict for a map of strings.
+    #: Each type is str, int, float, bool, datetime, or list or dict, of strings.
     columns: Mapping[str, type]
     batches: Iterable[Sequence[Sequence[Any]]]
 
@@ -38,6 +41,12 @@ def build_key(connection: sa.Connection, model: Row) -> str | None:
 def known_of_build(connection: sa.Connection, model: Row) -> set[str]:
     """Return which kinds of part are loaded. Another database may have more of this build."""
     return {kind for kind, _ in _parts(connection, model)} & {"program", "graph"}
+
+
+def known_weights(connection: sa.Connection, model: Row) -> set[str]:
+    """Return whether a .ptd is loaded, which adds to the build's weights but not to its runs."""
+    query = sa.select(s.data_file.c.id).join(s.artifact).where(s.artifact.c.model_id == model.id)
+    return {".ptd"} if connection.execute(query).first() else set()
 
 
 def known_of_run(run: Row) -> set[str]:
@@ -67,10 +76,14 @@ def tables_of_build(
         )
         .add_columns(o.position, o.name.label("operator"), o.branch, o.op, o.op_type, o.module)
         .add_columns(source.file, source.line, source.code, o.is_delegated, o.backend)
+        .add_columns(o.precision, o.wrapped_op, o.op_kind)
         .select_from(s.operator.join(s.stage).join(s.method).outerjoin(s.source))
         .where(s.method.c.model_id == model.id)
     )
     yield _selected(connection, "operator", operators.order_by(o.id))
+    for path in OF_BUILD:
+        yield _selected(connection, path[0].name, named_rows(path, "model_id", model.id))
+    yield _weights(connection, model)
     yield DataSetTable("build", {"model": str, "tags": dict}, [[(model.name, tags)]])
 
 
@@ -83,9 +96,9 @@ def tables_of_run(
     yield _events(events, first_event)
     yield _selected(connection, "iteration", _iterations(run))
     yield _selected(connection, "sample", _samples(run, first_event))
-    for table in (s.summary, s.phase_summary, s.generation):
-        rows = sa.select(*_without_ids(table)).where(table.c.run_id == run.id)
-        yield _selected(connection, table.name, rows.order_by(table.c.id))
+    for path in OF_RUN:
+        yield _selected(connection, path[0].name, named_rows(path, "run_id", run.id))
+    yield _comparisons(connection, run)
     yield _selected(connection, "tensor", _tensors(run))
     yield _selected(connection, "failure", _failures(run))
     loaded_at = connection.scalar(sa.select(run_loaded_at()).where(s.run.c.id == run.id))
@@ -95,7 +108,7 @@ def tables_of_run(
         "run": (str, run.name),
         "tags": (dict, tags),
         "loaded_at": (datetime, loaded_at and datetime.fromisoformat(loaded_at)),
-        **{c.name: (c.type.python_type, getattr(run, c.name)) for c in _without_ids(s.run)[1:]},
+        **{c.name: (c.type.python_type, getattr(run, c.name)) for c in without_ids(s.run)[1:]},
     }
     kinds, row = zip(*cells.values(), strict=True)
     yield DataSetTable("run", dict(zip(cells, kinds, strict=True)), [[row]])
@@ -110,8 +123,40 @@ def _selected(connection: sa.Connection, name: str, query: sa.Select[Any]) -> Da
     return DataSetTable(name, columns, batches())
 
 
-def _without_ids(table: sa.Table) -> list[sa.Column[Any]]:
-    return [column for column in table.c if not column.primary_key and not column.foreign_keys]
+def _weights(connection: sa.Connection, model: Row) -> DataSetTable:
+    """Return a row for each weight that a .pte or .ptd stores, as `size --by tensor` counts it."""
+    ranges = [item for item in read_ranges(connection, model.id) if item.is_weight]
+    types = stored_types(connection, model.id, ranges)
+    columns: dict[str, type] = {"file": str, "offset_bytes": int, "size_bytes": int}
+    columns |= {"names": list, "modules": list, "methods": list, "role": str}
+    columns |= {"dtype": str, "shape": str, "sha256": str}
+    rows = [
+        (
+            *(item.file, item.offset, item.size, item.weights, item.modules, item.methods),
+            *(item.readers[0].role, types.get(item.id), item.readers[0].shape),
+            next(filter(None, (use.sha256 for use in item.uses)), None),
+        )
+        for item in ranges
+    ]
+    return DataSetTable("weight", columns, [rows])
+
+
+def _comparisons(connection: sa.Connection, run: Row) -> DataSetTable:
+    """Return the saved comparisons whose target is the run, each with its reference's key."""
+    c, own = s.comparison.c, without_ids(s.comparison)
+    query = (
+        sa.select(s.model.c.name, s.run.c.sha256, *own)
+        .select_from(s.comparison.outerjoin(s.run, s.run.c.id == c.reference_run_id))
+        .outerjoin(s.model)
+        .where(c.run_id == run.id)
+        .order_by(c.id)
+    )
+    rows = [
+        (sha256 and _key("r", model, sha256), *cells)
+        for model, sha256, *cells in connection.execute(query)
+    ]
+    columns = {"reference_run_key": str} | {column.name: column.type.python_type for column in own}
+    return DataSetTable("comparison", columns, [rows])
 
 
 def _events(events: list[Event], first: int) -> DataSetTable:
@@ -137,7 +182,7 @@ def _events(events: list[Event], first: int) -> DataSetTable:
 
 def _failures(run: Row) -> sa.Select[Any]:
     return (
-        sa.select(*_without_ids(s.run_failure), *s.source.c["file", "line", "code"])
+        sa.select(*without_ids(s.run_failure), *s.source.c["file", "line", "code"])
         .select_from(s.run_failure.outerjoin(s.source))
         .where(s.run_failure.c.run_id == run.id)
         .order_by(s.run_failure.c.position)
@@ -186,7 +231,7 @@ def _tensors(run: Row) -> sa.Select[Any]:
         sa.select(i.position.label("iteration"), sa.func.coalesce(o.name, g.name).label("node"))
         .add_columns(sa.func.coalesce(o.module, g.module).label("module"))
         .add_columns(s.logged_value.c.instruction_position.label("instruction"))
-        .add_columns(*_without_ids(s.tensor))
+        .add_columns(*without_ids(s.tensor))
         .select_from(source)
         .where(s.artifact.c.run_id == run.id)
         .order_by(t.id)

@@ -9,10 +9,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from etdb.export import names_in
+from etdb.export.parquet import data_set
 from etdb.extras import require
 from etdb.notes import warn
 from etdb.output.files import make_folder, replacing
-from etdb.queries.catalog import data_set
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.tags import Tags
