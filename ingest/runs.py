@@ -11,6 +11,7 @@ from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.link.runs.phases.stated import state_phases
 from etdb.ingest.naming import as_name, free_name
 from etdb.ingest.rows.artifacts import Model, add_artifact, drop_run
+from etdb.store import gaps
 from etdb.store import schema as s
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer
@@ -69,7 +70,9 @@ def store_run(writer: Writer, model: Model, item: Input[Any], options: LoadOptio
         samples = importer.write(writer, item, run_id, artifact_id)
         state_phases(writer, run_id, options.prompt_tokens, options.calls)
         return StoredRun(run_id, artifact_id, name, item.name, True, options.methods, samples)
-    changed = importer.update(writer, item, run_id, artifact_id) or bool(options.methods)
+    if changed := gaps.close(writer, artifact_id) == gaps.STEPS:
+        importer.fill_gap(writer, item, run_id, artifact_id)
+    changed |= importer.update(writer, item, run_id, artifact_id) or bool(options.methods)
     changed |= state_phases(writer, run_id, options.prompt_tokens, options.calls)
     changed |= any(getattr(known, column) != value for column, value in units.items())
     return StoredRun(run_id, artifact_id, name, item.name, changed, options.methods)

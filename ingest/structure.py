@@ -19,6 +19,7 @@ from etdb.ingest.rows.artifacts import (
 from etdb.ingest.rows.methods import ASSUMED_NAME, drop_unused_methods
 from etdb.ingest.rows.slots import Part, Slot
 from etdb.ingest.rows.tensors import follow_moved_file
+from etdb.store import gaps
 from etdb.store import schema as s
 from etdb.store.names import listed
 from etdb.store.writer import Writer
@@ -45,6 +46,9 @@ def store_structure(target: Target, inputs: Sequence[Input[Any]]) -> bool:
             changed |= offer_part(writer, model, importer.kind, artifact_id, part)
         if not is_known:
             importer.write(target, item, artifact_id)
+        elif gaps.close(writer, artifact_id):
+            importer.fill_gap(target, item, artifact_id)
+            changed = True
         follow_moved_file(writer, model.id, item.span)
     if changed:
         _reject_graphs_without_method(target, loading)

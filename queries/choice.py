@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError, UsageError
 from etdb.notes import note, warn
 from etdb.queries.failures.wording import failures_of, summary
-from etdb.store import names
+from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, recorded_stages
@@ -32,6 +32,7 @@ def timed_run(connection: sa.Connection, name: str | None, method: str | None) -
     for caveat in run_caveats(connection, model.name, run):
         warn(caveat)
     warn_of_single_iterations(connection, run, method)
+    gaps.tell(connection, model.id, [gaps.PROGRAM])
     return model, run
 
 

@@ -138,7 +138,8 @@ def _merge_comparisons(models: Sequence[ModelPair]) -> list[Outcome]:
 
 def _merge_comparison(pair: ModelPair, theirs: Row, lookup: Counterparts) -> Outcome:
     """Copy a comparison, unless we have one with the same runs and options."""
-    identity = {k: v for k, v in theirs._asdict().items() if k not in ("id", "saved_at")}
+    incidental = ("id", "saved_at", "headline")
+    identity = {k: v for k, v in theirs._asdict().items() if k not in incidental}
     for name, table in targets(s.comparison).items():
         identity[name] = identity[name] and lookup(table, identity[name])
     same = (s.comparison.c[name] == value for name, value in identity.items())

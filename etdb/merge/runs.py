@@ -20,7 +20,7 @@ from etdb.merge.runner_logs import LogMerger
 from etdb.merge.structure import stored_parts
 from etdb.merge.tags import keep_inherited_tags, merge_tags
 from etdb.notes import warn
-from etdb.store import names
+from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Columns
@@ -91,8 +91,14 @@ def _complete_run(pair: ModelPair, theirs: Row, ours: Row) -> bool:
         _copy_printed_counters,
         _copy_format_details,
     )
+    if _is_misread(pair.source, theirs) != _is_misread(pair.writer.connection, ours):
+        return _copy_units(pair, theirs, ours)  # The two do not have the same iterations.
     copied = [step(pair, theirs, ours) for step in steps]
     return any(copied)
+
+
+def _is_misread(connection: sa.Connection, run: Row) -> bool:
+    return bool(gaps.advice(connection, gaps.STEPS, run_id=run.id))
 
 
 def _copy_units(pair: ModelPair, theirs: Row, ours: Row) -> bool:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from etdb.errors import DatabaseError, UsageError
 from etdb.notes import note, warn
-from etdb.store import dialects, version
+from etdb.store import dialects, gaps, version
 from etdb.store.sqlite.file import SqliteFile
 from etdb.store.writer import Writer
 from etdb.text.paths import redact
@@ -57,14 +57,18 @@ class Store:
     def writing(self, create: bool = False) -> Iterator[Writer]:
         """Start a write transaction, which is stored whole or not at all."""
         had_passwords: list[str] = []
+        is_upgraded = False
         with _valid_text(), self._backend.writing(create) as connection:
             if create and version.read(connection, self.name) is None:
                 version.create(connection)
             elif self._format_of(connection) != version.CURRENT:
                 had_passwords = version.migrate(connection, self.name)
+                is_upgraded = True
             writer = Writer(connection)
             yield writer
             writer.flush()
+            if is_upgraded:
+                gaps.tell(connection, None)
         if had_passwords:
             warn(
                 f"{self.name}: a URL's password was taken out of {', '.join(had_passwords)}. "

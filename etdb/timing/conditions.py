@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from etdb.notes import note, warn
+from etdb.store import gaps
 from etdb.store import schema as s
 from etdb.store.labels import PROFILING
 from etdb.store.names import listed
@@ -110,6 +111,8 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
     name = f"{model_name}@{run.name}"
     if run.is_estimated:
         return [estimate_warning(name)]
+    if misread := gaps.advice(connection, gaps.STEPS, run_id=run.id):
+        return misread
     if clock_is_stopped(connection, run):
         return [stopped_clock_warning(name)]
     is_logged = run_is_slowed(connection, run)

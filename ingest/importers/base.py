@@ -140,6 +140,9 @@ class ModelImporter(Importer[T]):
     def write(self, target: Target, item: Input[T], artifact_id: int) -> None:
         """Write the rows of a new file that fill no slot, and so conflict with nothing."""
 
+    def fill_gap(self, target: Target, item: Input[T], artifact_id: int) -> None:
+        """Write what an upgrade lacked of a file, now that it is loaded again."""
+
     def link(self, writer: Writer, model: Model) -> None:
         """Tie this format's stored rows to the rest, after a load or merge has filled a slot."""
 
@@ -166,6 +169,9 @@ class RunImporter(Importer[T]):
     def update(self, writer: Writer, item: Input[T], run_id: int, artifact_id: int) -> bool:
         """Add what a stored run lacks when it is loaded again. Return whether to link it again."""
         return False
+
+    def fill_gap(self, writer: Writer, item: Input[T], run_id: int, artifact_id: int) -> None:
+        """Write a run's rows anew, where an earlier release misread its steps."""
 
     def merge(self, writer: Writer, run_id: int, source: sa.Connection, source_id: int) -> bool:
         """Like `update`, but from the same run in another database, where it is `source_id`."""

@@ -43,6 +43,12 @@ new_views = (
 _COLUMNS: tuple[tuple[str, str, sa.types.TypeEngine[Any], str], ...] = (
     ("arena", "peak_bytes", sa.BigInteger(), "The most bytes that are live in it at once."),
     ("arena", "peak_instruction", sa.BigInteger(), "The first instruction at which they are."),
+    (
+        "artifact",
+        "upgrade_gap",
+        sa.Text(),
+        "What an upgrade lacks until it is loaded again: steps, program, reasons or counters.",
+    ),
     ("byte_range", "owner_name", sa.Text(), "The row of module_size that counts it."),
     ("byte_range", "owner_kind", sa.Text(), "That row's kind: module, shared or other."),
     ("byte_use", "dtype", sa.Text(), "The stored type of a constant in a blob, such as int4."),
@@ -272,6 +278,23 @@ def upgrade() -> None:
         "UPDATE event SET part_kind = CASE WHEN part_name LIKE '(% unattributed)' "
         "THEN 'unattributed' ELSE 'other' END WHERE part_name IS NOT NULL"
     )
+    # Only the user could make a unit certain, by naming it or, for cycles, by giving a rate.
+    op.execute(
+        "UPDATE run SET stated_time_unit = time_unit "
+        "WHERE NOT time_unit_is_assumed AND (time_unit <> 'cycles' OR clock_hz IS NULL) "
+        "AND id IN (SELECT run_id FROM artifact WHERE kind IN ('etdump', 'console_log'))"
+    )
+    _note_gaps()
+
+
+def _note_gaps() -> None:
+    """Mark the files that may hold more than format 0001 kept, or that it misread."""
+    for gap, condition in (
+        ("reasons", "kind = 'partition_log'"),
+        ("counters", "kind = 'console_log'"),
+        ("steps", "run_id IN (SELECT run_id FROM event WHERE name = 'Method::step')"),
+    ):
+        op.execute(f"UPDATE artifact SET upgrade_gap = '{gap}' WHERE {condition}")
 
 
 def _add_quantizers() -> None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.queries.choice import refuse_failed
-from etdb.store import names
+from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.views import view
@@ -61,7 +61,8 @@ def _choose_run(connection: sa.Connection, name: str | None) -> tuple[Row, Row]:
     runs = connection.execute(query.order_by(names.run_loaded_at(), s.run.c.id)).all()
     if not runs:
         whose = f"{model.name}@{named.name}" if named else f"model {model.name!r}"
-        raise NoDataError(f"{whose} has no counters; {_HOW_TO_GET}")
+        skipped = gaps.advice(connection, gaps.COUNTERS, model.id, named and named.id)
+        raise NoDataError(f"{whose} has no counters; {skipped[0] if skipped else _HOW_TO_GET}")
     if len(runs) > 1:
         note(f"using {model.name}@{runs[-1].name}, the latest of {len(runs):,} runs with counters")
     return model, runs[-1]

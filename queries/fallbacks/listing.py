@@ -15,7 +15,7 @@ from etdb.queries.fallbacks.flow import FallbackFlow, describe_gaps, graph_flow,
 from etdb.queries.fallbacks.reasons import note_missing_reasons
 from etdb.queries.fallbacks.times import GroupTimes
 from etdb.queries.latency.answer import latency
-from etdb.store import names
+from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.views import view
 from etdb.text.numbers import counted
@@ -85,6 +85,7 @@ class FallbackListing:
         self._timings = list(timings.values())
         self.times = cache(self._times)
         _warn_of_doubtful_reasons(connection, model.id)
+        gaps.tell(connection, model.id, [gaps.REASONS])
         self.parts: list[MethodFallbacks] = []
         once: list[Cells] = []  # Each fallback once, whatever the phases.
         for one in placements:

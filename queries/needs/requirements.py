@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from etdb.errors import NoDataError
 from etdb.queries.choice import timed_methods
-from etdb.store import names
+from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped, rows_with
 from etdb.store.views import view
@@ -46,14 +46,10 @@ def read_needs(connection: sa.Connection, model: Row, method: str | None) -> lis
     if not method_ids:
         what = f"model {model.name!r}" if method is None else f"method {method!r}"
         raise NoDataError(f"{what} has no program; load its .pte")
-    c, i = view("need").c, s.instruction.c
+    c = view("need").c
     rows = connection.execute(sa.select(*c).where(c.method_id.in_(method_ids))).all()
-    calls = sa.select(i.id).where(i.method_id.in_(method_ids), i.kind.in_(["kernel", "delegate"]))
-    if not rows and connection.execute(calls.limit(1)).first():
-        raise NoDataError(
-            f"the stored program of {model.name!r} could not be read when the database was "
-            "upgraded; load its .pte into a new model"
-        )
+    if not rows and (unread := gaps.advice(connection, gaps.PROGRAM, model.id)):
+        raise NoDataError(unread[0])
     order = (libraries.MISSING, libraries.UNLISTED, libraries.CUSTOM, libraries.STANDARD)
     return sorted(
         rows, key=lambda r: (order.index(r.availability), r.method, r.kind, r.library or "", r.name)

@@ -17,7 +17,7 @@ from etdb.queries.catalog.builds import loaded_bytes
 from etdb.queries.folding import asked_folding, require_foldable
 from etdb.queries.size import SIZE_BY
 from etdb.queries.size.stored_types import stored_types, types_by_key
-from etdb.store import names
+from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.labels import MODULE, OTHER, SHARED, shared_label
@@ -69,6 +69,7 @@ def size(
     ranges = read_ranges(connection, model.id)
     if not ranges:
         raise NoDataError(f"model {model.name!r} has no program; load its .pte")
+    gaps.tell(connection, model.id, [gaps.PROGRAM])
     if loaded_bytes(connection, model.id) is None:
         warn(f"model {model.name!r} has no program, so this is the size of its .ptd alone")
     if by in ("tensor", "module"):

@@ -19,6 +19,11 @@ artifact = table(
     text("sha256", "The hash of its bytes."),
     integer("size_bytes", "Its size."),
     text("loaded_at", "When it was first loaded, in UTC, as ISO 8601."),
+    text(
+        "upgrade_gap",
+        "What an upgrade lacks until it is loaded again: steps, program, reasons or counters.",
+        null=True,
+    ),
     unique("model_id", "sha256"),
 )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etdb.errors import UsageError
+from etdb.errors import InputError, UsageError
 from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.base import Importer, Input, Matcher, Progress, RunImporter
 from etdb.ingest.importers.etdump.debug_buffers import is_buffer, join_buffer, lacks_logged_values
@@ -17,6 +17,7 @@ from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.runs.recognition import recognise
 from etdb.ingest.records.dump import Dump
 from etdb.ingest.records.phases import RUNNER_LOG
+from etdb.ingest.rows.tensors import has_logged
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.samples import Samples
@@ -57,7 +58,21 @@ class DumpImporter(RunImporter[Dump]):
         is_added = add_logged(writer, run_id, artifact_id, item.content)
         if is_added:
             writer.update(s.run, run_id, lacks_logged_values=None)
+        elif lacks_logged_values(item.content) and not has_logged(writer.connection, artifact_id):
+            writer.update(s.run, run_id, lacks_logged_values=True)  # Format 0001 did not note it.
         return is_added
+
+    def fill_gap(self, writer: Writer, item: Input[Dump], run_id: int, artifact_id: int) -> None:
+        if not item.content.logged and has_logged(writer.connection, artifact_id):
+            raise InputError(
+                item.name,
+                "it has to be read anew, which would lose its stored values; "
+                f"load it with {option('debug_buffer')}",
+            )
+        writer.delete(s.tensor, s.tensor.c.artifact_id == artifact_id)
+        for table in (s.allocation, s.event, s.iteration, s.pattern):
+            writer.delete(table, table.c.run_id == run_id)
+        self.write(writer, item, run_id, artifact_id)
 
     def units(self, item: Input[Dump], options: LoadOptions, stored: Row | None) -> Columns:
         units: Columns = {}

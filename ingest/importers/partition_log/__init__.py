@@ -74,6 +74,10 @@ class PartitionLogImporter(ModelImporter[PartitionLog]):
                 covers_type=unnamed.covers_type,
             )
 
+    def fill_gap(self, target: Target, item: Input[PartitionLog], artifact_id: int) -> None:
+        target.writer.delete(s.rejection, s.rejection.c.artifact_id == artifact_id)
+        self.write(target, item, artifact_id)
+
     def refresh(self, writer: Writer, model: Model) -> None:
         connection = writer.connection
         tables = (s.rejection, s.unnamed_rejection)

@@ -29,6 +29,11 @@ class ProgramImporter(ModelImporter[Program]):
     def parts(self, target: Target, item: Input[Program]) -> list[Part]:
         return [_program_part(target, item.name, item.content)]
 
+    def fill_gap(self, target: Target, item: Input[Program], artifact_id: int) -> None:
+        from etdb.ingest.importers.program.upgrade import complete_program
+
+        complete_program(target.writer, artifact_id, item.content)
+
 
 class BundleImporter(ModelImporter[Bundle]):
     kind, description, suffixes, rank = "bundle", "bundled programs", (".bpte",), 20
@@ -48,6 +53,11 @@ class BundleImporter(ModelImporter[Bundle]):
         write = partial(write_tests, target.writer, target.methods, item.content)
         program = _program_part(target, item.name, item.content.program)
         return [program, Part(TESTS, tests, tests, write)]
+
+    def fill_gap(self, target: Target, item: Input[Bundle], artifact_id: int) -> None:
+        from etdb.ingest.importers.program.upgrade import complete_program
+
+        complete_program(target.writer, artifact_id, item.content.program)
 
 
 class DataFileImporter(ModelImporter[DataFile]):

@@ -11,7 +11,7 @@ from etdb.store.rows import Row, grouped
 _USES = f"""
 SELECT delegate.id AS delegate_id, backend, coalesce(kind, 'memory') AS kind,
     delegate_memory.size_bytes, coalesce(basis, '{ram.UNKNOWN}') AS basis, lifetime,
-    coalesce(reason, 'its blob is not stored; load the .pte as a new model') AS reason
+    coalesce(reason, 'its blob is not stored; load the .pte again') AS reason
 FROM delegate LEFT JOIN delegate_memory ON delegate_id = delegate.id
 WHERE program_id = :id {{}} ORDER BY delegate.id, delegate_memory.position
 """
