@@ -19,7 +19,7 @@ from etdb.notes import note, warn
 from etdb.options import require_choice
 from etdb.queries.catalog.logged import has_logged_values
 from etdb.queries.choice import refuse_failed
-from etdb.store import Store, names
+from etdb.store import Store, gaps, names
 from etdb.store.rows import Row
 from etdb.store.snapshots import has_snapshots, read_snapshots
 from etdb.text.arguments import option
@@ -172,6 +172,8 @@ def find_compared_run(connection: sa.Connection, name: str | None) -> ComparedRu
     run = recorded[-1]
     if len(recorded) > 1:
         note(f"using {model.name}@{run.name}, the latest of {len(recorded):,} runs")
+    for misread in gaps.advice(connection, gaps.STEPS, run_id=run.id):
+        warn(misread)
     return ComparedRun(f"{model.name}@{run.name}", run)
 
 

@@ -30,6 +30,7 @@ from etdb.queries.history.points import (
     warn_of_unknown_times,
 )
 from etdb.queries.memory.omissions import plan_omissions
+from etdb.store import gaps
 from etdb.store.names import listed
 from etdb.store.rows import grouped
 from etdb.text.arguments import option
@@ -85,16 +86,19 @@ def history(
         points = in_phase(points, phase)
     if module is not None:
         warn_of_unknown_times(points, module)
-        _warn_of_estimated_layers(connection, points)
+        _warn_of_doubtful_times(connection, points)
     return public_columns(_answer(connection, points, by))
 
 
-def _warn_of_estimated_layers(connection: sa.Connection, points: Sequence[Point]) -> None:
+def _warn_of_doubtful_times(connection: sa.Connection, points: Sequence[Point]) -> None:
     runs = sorted({point.name: point.run_id for point in points}.items())
     by_backend = grouped((estimating_backend(connection, id_), name) for name, id_ in runs)
     for backend, shown in by_backend.items():
         if backend:
             warn(estimated_layers_warning(listed(shown), backend))
+    for _, run_id in runs:
+        for misread in gaps.advice(connection, gaps.STEPS, run_id=run_id) if run_id else ():
+            warn(misread)
     for caveat in implied_rate_warnings(connection, "these runs", [p.run_id for p in points]):
         warn(caveat)
 

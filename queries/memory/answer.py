@@ -19,7 +19,7 @@ from etdb.queries.memory.by_part import by_part, show_parts
 from etdb.queries.memory.kv_cache import cache_notes
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.queries.memory.ram import read_ram
-from etdb.store import names
+from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.folding import Folding, read_folding
 from etdb.store.labels import MODULE, OTHER, common_module, layer_name, module_label
@@ -77,6 +77,7 @@ def memory(
         require_foldable(by, ("module",))
     model, run = names.find(connection, name)
     methods = [row for row in names.methods_of(connection, model.id, method) if row.program_id]
+    gaps.tell(connection, model.id, [gaps.PROGRAM])
     ram = read_ram(connection, model.id, method, run) if by == "part" else None
     if not methods or (by == "part" and ram is None):
         raise NoDataError(f"model {model.name!r} has no memory plan; load its .pte")

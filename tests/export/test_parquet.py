@@ -88,8 +88,9 @@ def test_every_kind_of_run_has_the_same_types_and_the_documented_columns(db, out
     assert sorted(paths) == sorted(out.rglob("*.parquet"))
     for table in out.iterdir():
         [schema] = {pq.read_schema(path).remove_metadata() for path in table.glob("*/*")}
-        [row] = [line for line in PAGE.splitlines() if line.startswith(f"| `{table.name}`")]
-        assert set(row.split("|")[4].split("`")[1::2]) <= set(schema.names)
+        rows = [line.split("|") for line in PAGE.splitlines() if "_key` |" in line]
+        [row] = [cells for cells in rows if f"`{table.name}`" in cells[1]]
+        assert set(row[4].split("`")[1::2]) <= set(schema.names)
     runs = ask("from run order by model")
     assert list(runs.model) == ["../é=1", "007"]
     assert list(runs.loaded_at) == list(pd.to_datetime(db.models().loaded_at[:2]))
@@ -160,3 +161,40 @@ def test_a_logged_value_has_its_instruction(db, out):
     ours = db.sql("select instruction_position as i from logged_value order by tensor_id").i
     theirs = ask("select instruction from tensor").instruction
     assert list(theirs.dropna()) == list(ours.dropna()) != []
+
+
+def test_weights_and_the_memory_plan_are_etdbs(db, out):
+    db.load(SAMPLE)
+    db.export(out, to="parquet")
+    sizes = db.size(by="tensor").set_index("tensor")
+    weights = ask("select names[1] as name, size_bytes, dtype from weight where len(names) = 1")
+    assert len(weights) > 5
+    assert list(sizes.bytes[weights.name]) == list(weights.size_bytes)
+    assert list(sizes.dtype[weights.name]) == list(weights.dtype)
+    ours = db.memory(by="tensor").sort_values("tensor")
+    theirs = ask("from planned_tensor join arena using (build_key, method) order by tensor")
+    assert list(theirs.name) == list(ours.name)
+    assert list(theirs.size_bytes) == list(ours.bytes)
+
+
+def test_a_machine_without_the_ptd_erases_no_weight(db, out, tmp_path, caplog):
+    db.load(DATA / "external_weights", model="m")
+    db.export(out, to="parquet")
+    device = etdb.connect(tmp_path / "device.etdb")
+    device.load(*(DATA / "external_weights").glob("model.[ep]t[er]*"), model="m")
+    device.export(out, to="parquet")
+    assert len(ask("from weight where file like '%.ptd'")) > 0
+    assert "m (with its .ptd)" in caplog.text
+
+
+def test_a_comparison_joins_both_of_its_runs(db, out):
+    for side in ("reference", "target"):
+        db.load(DATA / "msprobe" / "tensor_mode" / side, model=side)
+    nodes = db.accuracy("target", "reference", by="node", save=True)
+    db.export(out, to="parquet")
+    cause = ask(
+        "select run.model, reference.model as reference, node from node_result"
+        " join comparison using (run_key, comparison) join run using (run_key)"
+        " join run as reference on reference.run_key = reference_run_key where is_cause"
+    )
+    assert cause.to_numpy().tolist() == [["target", "reference", *nodes.node[nodes.is_cause]]]

@@ -34,18 +34,22 @@ def all_rows(location):
 @pytest.fixture
 def old(engine, db_path):
     """The released file's tables, rows and views, on the engine under test."""
+    return install(OLDEST, engine, db_path)
+
+
+def install(path, engine, db_path):
     if engine == "sqlite":
-        return shutil.copy(OLDEST, db_path)
+        return shutil.copy(path, db_path)
     with dialects.open_location(db_path).writing(create=True) as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(version.MIGRATIONS))
         command.upgrade(config, OLDEST.stem)
-        with closing(sqlite3.connect(OLDEST)) as file:
+        with closing(sqlite3.connect(path)) as file:
             file.row_factory = sqlite3.Row
             tables = sa.inspect(connection).get_table_names()
             for table in (table for table in metadata.sorted_tables if table.name in tables):
-                rows = file.execute(f"select * from {table.name} order by 1")
-                connection.execute(table.insert(), list(map(dict, rows)))
+                if rows := file.execute(f"select * from {table.name} order by 1").fetchall():
+                    connection.execute(table.insert(), list(map(dict, rows)))
             for (text,) in file.execute("select sql from sqlite_master where type = 'view'"):
                 connection.exec_driver_sql(text)
     return db_path

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.export.parquet.stored_rows import OF_BUILD, OF_RUN, named_rows, without_ids
+from etdb.export.parquet.stored_rows import (
+    COMPARISON_NUMBER,
+    OF_BUILD,
+    OF_RUN,
+    named_rows,
+    without_ids,
+)
 from etdb.queries.size.stored_types import stored_types
 from etdb.store import schema as s
 from etdb.store.names import run_loaded_at
@@ -143,7 +149,7 @@ def _weights(connection: sa.Connection, model: Row) -> DataSetTable:
 
 def _comparisons(connection: sa.Connection, run: Row) -> DataSetTable:
     """Return the saved comparisons whose target is the run, each with its reference's key."""
-    c, own = s.comparison.c, without_ids(s.comparison)
+    c, own = s.comparison.c, [COMPARISON_NUMBER, *without_ids(s.comparison)]
     query = (
         sa.select(s.model.c.name, s.run.c.sha256, *own)
         .select_from(s.comparison.outerjoin(s.run, s.run.c.id == c.reference_run_id))

@@ -53,6 +53,15 @@ OF_RUN: Sequence[Sequence[sa.Table]] = (
     (s.tensor_result, s.node_result, s.comparison),
 )
 
+_earlier = s.comparison.alias().c
+#: A comparison's place among those of its run.
+COMPARISON_NUMBER = (
+    sa.select(sa.func.count())
+    .where(_earlier.run_id == s.comparison.c.run_id, _earlier.id < s.comparison.c.id)
+    .scalar_subquery()
+    .label("comparison")
+)
+
 #: The columns that a table on a path adds, before those of the path's first table.
 _NAMES: dict[sa.Table, Sequence[sa.ColumnElement[Any]]] = {
     s.method: [s.method.c.name.label("method")],
@@ -71,7 +80,7 @@ _NAMES: dict[sa.Table, Sequence[sa.ColumnElement[Any]]] = {
     s.test_case: [s.test_case.c.position.label("test_case")],
     s.vela_partition: [s.vela_partition.c.name.label("partition_name")],
     s.quantization_result: [s.quantization_result.c.saved_at],
-    s.comparison: [s.comparison.c.saved_at],
+    s.comparison: [COMPARISON_NUMBER],
     s.node_result: list(s.node_result.c["method_name", "step", "rank", "node", "reference_node"]),
 }
 

@@ -27,6 +27,7 @@ def test_it_has_the_rows_of_a_fresh_load(old, tmp_path):
         fresh.load(DATA / case)
     for model in set(db.models().model) - set(fresh.models().model):
         db.remove(model)
+    db.load(methods / "extra" / "xnnpack_partitioner.log", model="methods")  # See test_gaps.py.
     assert_same_rows(canonical_rows(old), canonical_rows(tmp_path / "fresh.etdb"))
 
 
