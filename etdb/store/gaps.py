@@ -41,6 +41,11 @@ def advice(
     ]
 
 
+def models_with(connection: sa.Connection, gap: str) -> set[int]:
+    """Return the ids of the models that have this gap."""
+    return set(connection.scalars(sa.select(s.artifact.c.model_id).filter_by(upgrade_gap=gap)))
+
+
 def tell(connection: sa.Connection, model_id: int | None, gaps: Collection[str] = _WHY) -> None:
     """Say which files to load again, for one model or for all of them."""
     for gap in gaps:

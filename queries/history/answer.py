@@ -82,23 +82,22 @@ def history(
 ) -> pd.DataFrame:
     models = matching_models(connection, ["*" if glob is None else glob])
     points = tagged(read_points(connection, models, method, module), list(where.items()))
+    for model_id in sorted(gaps.models_with(connection, gaps.STEPS) & models.keys()):
+        gaps.tell(connection, model_id, [gaps.STEPS])
     if phase is not None:
         points = in_phase(points, phase)
     if module is not None:
         warn_of_unknown_times(points, module)
-        _warn_of_doubtful_times(connection, points)
+        _warn_of_estimated_layers(connection, points)
     return public_columns(_answer(connection, points, by))
 
 
-def _warn_of_doubtful_times(connection: sa.Connection, points: Sequence[Point]) -> None:
+def _warn_of_estimated_layers(connection: sa.Connection, points: Sequence[Point]) -> None:
     runs = sorted({point.name: point.run_id for point in points}.items())
     by_backend = grouped((estimating_backend(connection, id_), name) for name, id_ in runs)
     for backend, shown in by_backend.items():
         if backend:
             warn(estimated_layers_warning(listed(shown), backend))
-    for _, run_id in runs:
-        for misread in gaps.advice(connection, gaps.STEPS, run_id=run_id) if run_id else ():
-            warn(misread)
     for caveat in implied_rate_warnings(connection, "these runs", [p.run_id for p in points]):
         warn(caveat)
 

@@ -197,4 +197,4 @@ def test_a_comparison_joins_both_of_its_runs(db, out):
         " join comparison using (run_key, comparison) join run using (run_key)"
         " join run as reference on reference.run_key = reference_run_key where is_cause"
     )
-    assert cause.to_numpy().tolist() == [["target", "reference", *nodes.node[nodes.is_cause]]]
+    assert cause.to_numpy().tolist() == [["target", "reference", *nodes.node[nodes.cause]]]

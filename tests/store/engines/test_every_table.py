@@ -89,6 +89,7 @@ def assert_parquet_is_whole(db, folder, wanted):
         assert sorted(tables[name].select(own).to_pylist(), key=repr) == sorted(stored, key=repr)
 
 
+@pytest.mark.slow
 def test_every_row_is_merged_exported_and_removed(full, wanted, db, db_path, tmp_path):
     db.merge(full)
     assert_same_rows(canonical_rows(db_path), wanted)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections import Counter
 from functools import partial
 from itertools import count
 
@@ -9,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 import etdb
+from etdb.store.schema import metadata
 from tests.robust.forked import Forked, on_connecting
 from tests.support.first_format import all_rows
 
@@ -20,10 +22,8 @@ POINTS = [
     ("DELETE FROM byte_range", 2),
     ("DELETE FROM summary", 2),
 ]
-#: Columns of format 0001 that the link step derives, and that a later one may get more right.
-DERIVED = {
-    "byte_use": "all",
-}
+#: What the first release derived wrongly: quantize nodes had no module, and two links were unsure.
+CORRECTED = {"operator.module", "instruction_operator.is_certain"}
 
 
 def die_after(words, times):
@@ -39,7 +39,7 @@ def die_after(words, times):
 
 
 @pytest.mark.slow
-def test_it_is_whole_after_each_kill_and_then_upgrades(old, engine):
+def test_it_is_whole_after_each_kill_and_then_upgrades_with_nothing_lost(old, engine):
     before = all_rows(old)
     for point in POINTS:
         ending = Forked("upgrade", old, prepare=partial(die_after, *point)).end()
@@ -49,10 +49,11 @@ def test_it_is_whole_after_each_kill_and_then_upgrades(old, engine):
     etdb.connect(old)
     after = all_rows(old)
     changed = {
-        f"{table}.{column}"
-        for table, rows in before.items()
-        for column in rows[0]
-        if sorted(repr(row[column]) for row in rows)
-        != sorted(repr(row[column]) for row in after[table])
+        f"{name}.{column.name}"
+        for name, table in metadata.tables.items()
+        for column in (table.c[key] for key in before.get(name, [()])[0])
+        if column.name != "id" and not column.foreign_keys  # Derived rows get new ids.
+        if Counter(row[column.name] for row in before[name])
+        != Counter(row[column.name] for row in after[name])
     }
-    assert changed == set()
+    assert changed == CORRECTED
