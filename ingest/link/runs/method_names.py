@@ -16,8 +16,7 @@ _NOTES = {
     UNKNOWN: "a dump does not name its methods; load the .pte, or name it with --method",
     CONSTANT: "they ran no instruction, as the methods that return a constant do",
     UNFINISHED: "they stopped part of the way through, as after an error or with Method::step",
-    UNSPLIT: "an earlier etdb stored all that Method::step ran as one iteration; remove the run, "
-    "and load its dump again",
+    UNSPLIT: "an earlier etdb stored all of Method::step as one iteration; load its dump again",
 }
 
 
