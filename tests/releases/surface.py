@@ -3,13 +3,16 @@
 import dataclasses
 import inspect
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 import click
 
 import etdb
 from etdb.cli import main
+from etdb.questions.registry import questions
 from tests.releases.sample import open_copy, recorded, released
+from tests.support.phased import load_calls, turn
 
 PINNED = Path(__file__).with_name("surface.txt")
 
@@ -64,8 +67,21 @@ def database_lines(db):
         yield f"{kind} {owner}: {name}"
 
 
+def further_questions(db):
+    """Those of which only the columns are kept, and not the answers."""
+    load_calls(db, turn([8], 140), lambda call: 1)  # Model m: long enough to look for growth.
+    runs = ["cnn@run", "cnn@rerun"]
+    operands = {"llm": ["m"], "compare": runs, "diff": runs, "quantization": ["arm"]}
+    for method, arguments in (operands | {"fallbacks": ["demo"]}).items():
+        yield from ((method, arguments, {"by": by}) for by in questions()[method].by)
+    yield from (("diff", ["demo", "cnn"], {"of": of}) for of in ("size", "memory"))
+    yield "quantization", ["arm"], {"list_only": True}
+    yield "quantization", ["arm"], {"target": 0.004}
+
+
 def frame_lines(db):
-    for method, arguments, options in (then["question"] for then in recorded(released()[-1])):
+    answered = [then["question"] for then in recorded(released()[-1])]
+    for method, arguments, options in chain(answered, further_questions(db)):
         asked = "".join(f" {key}={value}" for key, value in options.items())
         for column in getattr(db, method)(*arguments, **options).columns:
             yield f"column {method}{asked}: {column}"

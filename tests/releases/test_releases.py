@@ -6,6 +6,7 @@ import json
 import pytest
 
 import etdb
+from etdb.questions.registry import questions
 from etdb.store import version
 from etdb.store.schema import metadata
 from tests.docs.pages import SAMPLE
@@ -19,6 +20,14 @@ def test_nothing_public_has_gone_and_nothing_is_public_by_accident():
     now, pinned = surface.surface(), surface.pinned()
     assert sorted(pinned - now) == [], "these were promised"
     assert sorted(now - pinned) == [], "if they are meant: python -m tests.releases.surface"
+
+
+def test_the_columns_of_every_question_and_grouping_are_pinned():
+    asked = {line.partition(":")[0] for line in surface.pinned() if line.startswith("column ")}
+    for name, question in questions().items():
+        wanted = {f"column {name} {question.by_keyword}={by}" for by in question.by or ()}
+        assert wanted <= asked
+        assert name in {each.split()[1] for each in asked}
 
 
 def test_the_current_format_has_a_database_that_fills_every_table():
