@@ -3,6 +3,7 @@
 from collections import defaultdict, namedtuple
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ V = TypeVar("V")
 def quick_rows(connection: sa.Connection, query: sa.Executable) -> list[Row]:
     """Return the rows as named tuples, whose fields are far faster to read than a `Row`'s."""
     result = connection.execute(query)
-    return list(map(_row_type(tuple(result.keys()))._make, result.all()))
+    return list(map(tuple.__new__, repeat(_row_type(tuple(result.keys()))), result.all()))
 
 
 @cache

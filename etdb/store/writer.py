@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import repeat
@@ -30,7 +31,7 @@ class Writer:
         self._connection = connection
         self._bulk = dialects.bulk(connection)
         self._last_ids: dict[sa.Table, int] = {}
-        self._queued: dict[sa.Table, list[Columns]] = {}
+        self._queued: dict[sa.Table, list[Columns]] = defaultdict(list)
         #: Ids by hash, for the rows of `blob` that `peek` cannot see.
         self.queued_blobs: dict[str, int] = {}
 
@@ -42,8 +43,10 @@ class Writer:
 
     def add(self, table: sa.Table, /, **row: Any) -> int:
         """Queue a row of a table that has an `id`, and return that id. Omitted columns are null."""
-        row_id = row["id"] = self._last_ids[table] = self._last_id(table) + 1
-        self._queued.setdefault(table, []).append(row)
+        row_id = row["id"] = self._last_ids[table] = (
+            self._last_ids.get(table) or self._last_id(table)
+        ) + 1
+        self._queued[table].append(row)
         return row_id
 
     def new_ids(self, table: sa.Table, count: int) -> range:
@@ -63,7 +66,7 @@ class Writer:
 
     def add_keyed(self, table: sa.Table, /, **row: Any) -> None:
         """Queue a row of a table that is keyed by its own columns."""
-        self._queued.setdefault(table, []).append(row)
+        self._queued[table].append(row)
 
     def add_integers(self, table: sa.Table, rows: NDArray[np.int64]) -> None:
         """Write a matrix that has the table's columns, sorted by the table's key."""

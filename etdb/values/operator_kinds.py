@@ -55,17 +55,20 @@ def operator_kind(name: str, is_single_number: bool = False) -> str:
     return BOOKKEEPING if reads_a_number or base.startswith(_CHECKS_AND_SIZES) else ORDINARY
 
 
+@cache
 def is_conversion(name: str) -> bool:
     """Return whether an operator or kernel quantizes a tensor, or dequantizes it."""
     namespace, _, rest = name.replace("::", ".").partition(".")
     return namespace in _QUANTIZING_NAMESPACES and rest.startswith(_CONVERSIONS)
 
 
+@cache
 def is_recast(name: str) -> bool:
     """Return whether an operator or kernel changes only a tensor's dtype or its memory layout."""
     return base_name(name) in _RECASTS
 
 
+@cache
 def is_copy(name: str) -> bool:
     """Return whether an operator or kernel only views or copies a tensor's elements."""
     return base_name(name) in _COPIES
@@ -78,6 +81,7 @@ def kernel_library(names: Iterable[str | None]) -> str | None:
     return next((t for start, t in libraries if any(n.startswith(start) for n in distinct)), None)
 
 
+@cache
 def base_name(name: str) -> str:
     """Return `add` for `aten.add.Tensor`, and for `aten::add.out`."""
     parts = name.replace("::", ".").split(".")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from flatbuffers import packer
@@ -26,6 +27,8 @@ _PACKERS: dict[str, struct.Struct] = {
     F32: packer.float32,
     F64: packer.float64,
 }
+_UNPACK = {kind: each.unpack_from for kind, each in _PACKERS.items()}
+_UNPACK_I32, _UNPACK_U32 = _UNPACK[I32], _UNPACK[U32]
 
 #: How many times its own size may be decoded from a buffer. Real files share only a few strings.
 MAX_REREADS = 16
@@ -73,17 +76,23 @@ def root_table(span: Span) -> Table:
     return Table(buffer, buffer.number(U32, 0))
 
 
+@lru_cache(maxsize=256)
+def _vector_format(kind: str, count: int) -> struct.Struct:
+    return struct.Struct(f"<{count}{kind}")
+
+
 class _Buffer:
     """The bytes, budget and cached vtables that the tables of one flatbuffer share."""
 
     def __init__(self, span: Span) -> None:
         self.span = span
         self.view = span.view
+        self.size = span.size
         self.budget = Budget(span.size)
-        self._vtables: dict[int, tuple[int, tuple[int, ...]]] = {}
+        self.vtables: dict[int, tuple[int, tuple[int, ...]]] = {}
 
     def check(self, start: int, size: int) -> None:
-        if start < 0 or start + size > self.span.size:
+        if start < 0 or start + size > self.size:
             raise out_of_bounds()
 
     def number(self, kind: str, start: int) -> Any:
@@ -93,30 +102,37 @@ class _Buffer:
             raise out_of_bounds() from None
 
     def numbers(self, kind: str, start: int, count: int) -> tuple[Any, ...]:
-        return struct.unpack_from(f"<{count}{kind}", self.view, start)
+        return _vector_format(kind, count).unpack_from(self.view, start)
 
-    def vtable(self, start: int) -> tuple[int, tuple[int, ...]]:
+    def read_vtable(self, start: int) -> tuple[int, tuple[int, ...]]:
         """Return the size of the tables that use this vtable, and the offset of each slot."""
-        if start not in self._vtables:
-            self.check(start, 4)
-            length, table_size = self.numbers(U16, start, 2)
-            if length < 4 or length % 2:
-                raise bad_table()
-            self.check(start, length)
-            self.budget.spend(length)
-            self._vtables[start] = table_size, self.numbers(U16, start + 4, length // 2 - 2)
-        return self._vtables[start]
+        self.check(start, 4)
+        length, table_size = self.numbers(U16, start, 2)
+        if length < 4 or length % 2:
+            raise bad_table()
+        self.check(start, length)
+        self.budget.spend(length)
+        self.vtables[start] = found = table_size, self.numbers(U16, start + 4, length // 2 - 2)
+        return found
 
 
 class Table:
-    """One table. An absent field reads as its default, as empty, or as None."""
+    """One table. An absent field reads as its default, as empty, or as None.
+
+    A large program has a million fields, so the common reads unpack their bytes themselves.
+    """
 
     __slots__ = ("_buffer", "_offsets", "_start")
 
     def __init__(self, buffer: _Buffer, start: int) -> None:
         buffer.budget.spend(_TABLE_BYTES)
-        size, self._offsets = buffer.vtable(start - buffer.number(I32, start))
-        buffer.check(start, size)
+        try:
+            vtable = start - _UNPACK_I32(buffer.view, start)[0]
+        except struct.error:
+            raise out_of_bounds() from None
+        size, self._offsets = buffer.vtables.get(vtable) or buffer.read_vtable(vtable)
+        if start + size > buffer.size:
+            raise out_of_bounds()
         self._buffer = buffer
         self._start = start
 
@@ -129,15 +145,23 @@ class Table:
         return self._field(slot) != 0
 
     def integer(self, slot: int, kind: str, default: int = 0) -> int:
-        field = self._field(slot)
-        return int(self._buffer.number(kind, field)) if field else default
+        if slot >= len(self._offsets) or not (offset := self._offsets[slot]):
+            return default
+        try:
+            number: int = _UNPACK[kind](self._buffer.view, self._start + offset)[0]
+        except struct.error:
+            raise out_of_bounds() from None
+        return number
 
     def real(self, slot: int, kind: str) -> float:
         field = self._field(slot)
         return float(self._buffer.number(kind, field)) if field else 0.0
 
     def integers(self, slot: int, kind: str) -> tuple[int, ...]:
-        return self._buffer.numbers(kind, *self._vector(slot, _PACKERS[kind].size))
+        if not (target := self._target(slot)):
+            return ()
+        start, count = self._vector_at(target, _PACKERS[kind].size)
+        return _vector_format(kind, count).unpack_from(self._buffer.view, start)
 
     def blob(self, slot: int) -> Span:
         """Return a vector of bytes as a span, without reading it."""
@@ -161,10 +185,9 @@ class Table:
 
     def required(self, slot: int, what: str) -> Table:
         """Return a table that must be present. `what` names it in the error."""
-        table = self.table(slot)
-        if table is None:
+        if not (target := self._target(slot)):
             raise FormatError(f"damaged: {what} is missing")
-        return table
+        return Table(self._buffer, target)
 
     def union(self, slot: int, what: str) -> tuple[int, Table]:
         """Return the tag at `slot` and the table after it, which must be present."""
@@ -181,8 +204,15 @@ class Table:
         return offset and self._start + offset
 
     def _target(self, slot: int) -> int:
-        field = self._field(slot)
-        return field and field + int(self._buffer.number(U32, field))
+        """Return the offset that a field points to, or 0 if it is absent."""
+        if slot >= len(self._offsets) or not (offset := self._offsets[slot]):
+            return 0
+        field = self._start + offset
+        try:
+            distance: int = _UNPACK_U32(self._buffer.view, field)[0]
+        except struct.error:
+            raise out_of_bounds() from None
+        return field + distance
 
     def _vector(self, slot: int, width: int) -> tuple[int, int]:
         """Return the offset and count of a vector's items, or zeros if it is absent."""
@@ -190,7 +220,11 @@ class Table:
         return self._vector_at(target, width) if target else (0, 0)
 
     def _vector_at(self, target: int, width: int) -> tuple[int, int]:
-        count = self._buffer.number(U32, target)
-        self._buffer.check(target + 4, count * width)
-        self._buffer.budget.spend(count * width)
-        return target + 4, count
+        buffer, start = self._buffer, target + 4
+        if start > buffer.size:
+            raise out_of_bounds()
+        (count,) = _UNPACK_U32(buffer.view, target)
+        if start + count * width > buffer.size:
+            raise out_of_bounds()
+        buffer.budget.spend(count * width)
+        return start, count

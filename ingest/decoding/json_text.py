@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 import msgspec.json
@@ -30,8 +29,13 @@ _KINDS = {
 
 def parse(document: bytes | str) -> object:
     """Parse with msgspec, or else `json`, which also accepts `Infinity`, `NaN`, BOMs and UTF-16."""
-    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+    try:
         return msgspec.json.decode(document)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return _parse_leniently(document)
+
+
+def _parse_leniently(document: bytes | str) -> object:
     try:
         return json.loads(document)
     except RecursionError as error:
@@ -95,10 +99,10 @@ def decimal(value: object, what: str) -> int:
 
 def union(value: object, what: str) -> tuple[str, Any]:
     """Return a union's one set alternative and its content. Old releases write the rest as null."""
-    alternatives = mapping(value, what)
-    if len(alternatives) == 1:
-        return next(iter(alternatives.items()))
-    chosen = [item for item in alternatives.items() if item[1] is not None]
+    if isinstance(value, dict) and len(value) == 1:
+        [only] = value.items()
+        return only
+    chosen = [item for item in mapping(value, what).items() if item[1] is not None]
     if len(chosen) != 1:
         raise FormatError(f"{what} is of {len(chosen)} kinds at once")
     return chosen[0]

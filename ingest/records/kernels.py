@@ -47,6 +47,7 @@ _VANISHING = {
 }
 
 
+@cache
 def _split(name: str) -> tuple[str, str]:
     """Return the namespace and base name of a kernel, such as "aten::add.out" or "add.out"."""
     namespace, _, rest = name.rpartition("::")
@@ -95,6 +96,7 @@ def makes_constant(family: str) -> bool:
     return family in ("scalar_tensor", "full", "zeros", "ones", "arange")
 
 
+@cache
 def can_vanish(family: str) -> bool:
     return is_free(family) or family in _VANISHING or family.startswith("scalar ")
 
@@ -116,6 +118,7 @@ def can_implement(kernel: str, ops: list[str]) -> bool:
     return namespace not in _PLAIN_NAMESPACES or (not namespace and is_quantized)
 
 
+@cache
 def same_kernel(one: str, other: str) -> bool:
     """Compare kernel names. Events omit the namespace and the default overload."""
     names = {k.rpartition("::")[2].removesuffix(".default") for k in (one, other)}

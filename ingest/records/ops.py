@@ -42,11 +42,12 @@ class Scope(Struct, eq=False):
 
     def all_ops(self) -> list[Op]:
         """Return the operators in order, each followed by those of its nested scopes."""
-        return [
-            found
-            for op in self.ops
-            for found in (op, *(inner for scope in op.scopes for inner in scope.all_ops()))
-        ]
+        found = []
+        for op in self.ops:
+            found.append(op)
+            for scope in op.scopes:
+                found += scope.all_ops()
+        return found
 
 
 def group_by_handle(ops: Sequence[Op]) -> dict[int | None, list[Op]]:

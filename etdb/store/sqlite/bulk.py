@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_PARAMETERS = 999  # The limit of SQLite before 3.32.
 _WORD_BITS = 62
+_BOOLEANS = {None: math.nan, False: 0, True: 1}
 #: With more rows per statement, compiling takes longer than the batching saves.
 _BATCH_ROWS = 16
 
@@ -29,7 +31,7 @@ def insert(
     marks = {
         name: str(cells[0]) if _is_one_integer(cells) else "?" for name, cells in filled.items()
     }
-    bound = [_without_none(table.c[name], filled[name]) for name in filled if marks[name] == "?"]
+    bound = [_quick_to_bind(table.c[name], filled[name]) for name in filled if marks[name] == "?"]
     row = ",".join(marks.values())
     # OR FAIL spares SQLite a journal per statement: an error undoes the transaction anyway.
     names = ", ".join(table.c[name].name for name in filled)
@@ -56,19 +58,27 @@ def _is_one_integer(cells: Sequence[Any]) -> bool:
     return type(cells[0]) is int and _is_constant(cells, cells[0])
 
 
-def _without_none(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any]:
-    """Replace None with NaN, which SQLite stores as null and the driver binds far faster."""
+def _quick_to_bind(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any]:
+    """Replace booleans with integers, and None with NaN, which SQLite stores as null.
+
+    The driver looks for an adapter for each cell that is not exactly a number or a string.
+    """
+    if isinstance(column.type, sa.Boolean):
+        return list(map(_BOOLEANS.__getitem__, cells))
     return [math.nan if cell is None else cell for cell in cells] if column.nullable else cells
 
 
 def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Update the columns that the rows name, finding each row by its key."""
     [key] = table.primary_key.columns.keys()
-    names = [name for name in rows[0] if name != key]
-    cells = [_without_none(table.c[name], [row[name] for row in rows]) for name in (*names, key)]
-    changes = ", ".join(f"{table.c[name].name} = ?" for name in names)
-    statement = f"UPDATE {table.name} SET {changes} WHERE {key} = ?"
-    connection.connection.cursor().executemany(statement, list(zip(*cells, strict=True)))
+    columns = {name: list(map(itemgetter(name), rows)) for name in rows[0] if name != key}
+    marks = {name: "NULL" if _is_constant(cells, None) else "?" for name, cells in columns.items()}
+    bound = [_quick_to_bind(table.c[name], columns[name]) for name in marks if marks[name] == "?"]
+    changes = ", ".join(f"{table.c[name].name} = {mark}" for name, mark in marks.items())
+    connection.connection.cursor().executemany(
+        f"UPDATE OR FAIL {table.name} SET {changes} WHERE {key} = ?",
+        list(zip(*bound, map(itemgetter(key), rows), strict=True)),
+    )
 
 
 def insert_integers(connection: sa.Connection, table: sa.Table, rows: NDArray[np.int64]) -> None:

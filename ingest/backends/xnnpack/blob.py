@@ -133,6 +133,8 @@ def read_constants(blob: Span) -> list[BlobConstant]:
     """Return each constant once for each node that reads it."""
     graph = root_table(_flatbuffer(blob))
     stored = _constant_data(graph, _weights(blob))
+    if len(stored) < 2:  # The first stands for none.
+        return []
     readers: dict[int, list[tuple[str, int | None]]] = {}
     for position, node in enumerate(graph.tables(1)):
         for value_id, role in _inputs(node):

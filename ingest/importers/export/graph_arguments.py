@@ -54,14 +54,20 @@ def plain_argument(kind: str, content: object, dtype_names: DtypeNames) -> Any:
         if kind not in _REFERENCES:
             return _literal(kind, content)
     if kind in _REFERENCES:
-        name = content.get("name") if isinstance(content, dict) else content
-        return {"value": js.text(name, "the name of a value")}
+        return {"value": value_name(content)}
     if item_kind := _LIST_ITEMS.get(kind):
         items = js.sequence(content, "a list of arguments")
+        if item_kind == "as_int":
+            return [_integer(item) for item in items]
         return [plain_argument(item_kind, item, dtype_names) for item in items]
     if kind == "as_scalar_type":
         return {"dtype": dtype_names(js.integer(content, "a dtype"))}
     return _literal(kind, content)
+
+
+def value_name(reference: object) -> str:
+    name = reference.get("name") if isinstance(reference, dict) else reference
+    return js.text(name, "the name of a value")
 
 
 def values_in(argument: Any) -> list[str]:
@@ -69,7 +75,7 @@ def values_in(argument: Any) -> list[str]:
     if isinstance(argument, dict):
         return [argument["value"]] if "value" in argument else []
     if isinstance(argument, list):
-        return [name for item in argument for name in values_in(item)]
+        return [name for item in argument if type(item) is not int for name in values_in(item)]
     return []
 
 
@@ -88,8 +94,7 @@ def _literal(kind: str, content: object) -> Any:
     if kind == "as_none":
         return None
     if kind == "as_int":
-        is_huge = type(content) is int and not js.INT64_MIN <= content <= js.INT64_MAX
-        return {"text": str(content)} if is_huge else js.integer(content, "an integer")
+        return _integer(content)
     if kind == "as_float":
         return _float(content)
     if kind == "as_bool":
@@ -105,6 +110,12 @@ def _literal(kind: str, content: object) -> Any:
     if kind in _ENUMS and (name := _ENUMS[kind].get(js.integer(content, "a layout"))):
         return {kind.removeprefix("as_"): name}
     return _as_text(kind, content)
+
+
+def _integer(content: object) -> int | dict[str, str]:
+    if type(content) is not int:
+        raise js.unexpected(content, "an integer")
+    return content if js.INT64_MIN <= content <= js.INT64_MAX else {"text": str(content)}
 
 
 def _float(content: object) -> float | dict[str, str]:

@@ -12,8 +12,10 @@ from etdb.ingest.importers.export.graph_arguments import (
     literal_text,
     plain_argument,
     scalar_type,
+    value_name,
     values_in,
 )
+from etdb.ingest.importers.export.graph_document import parse_program, parsed
 from etdb.ingest.importers.export.graph_values import Signature, ValueTypes
 from etdb.ingest.importers.export.symbols import readable
 from etdb.ingest.records.graph import Export, Graph, GraphNode, GraphOutput, Value, check_nesting
@@ -33,7 +35,7 @@ _INFINITE_BOUND = re.compile(rb'_val": -?Infinity')
 def read_export(span: Span, stage: str, dtype_names: DtypeNames) -> Export:
     """Read a graph and its symbols' ranges. The caller adds its method and weights."""
     document = _INFINITE_BOUND.sub(b'_val": null', span.read())
-    program = js.mapping(js.parse(document), "an exported program")
+    program = js.mapping(parse_program(document), "an exported program")
     ranges = js.optional_mapping(program.get("range_constraints"), "the ranges of symbols")
     graph = _program_graph(program, dtype_names, depth=0)
     check_nesting(graph)
@@ -87,7 +89,7 @@ class _GraphReader:
             self._add_input(position, self._plain(saved), signature)
         for position, saved in enumerate(self._list("nodes")):
             try:
-                self._add_node(js.mapping(saved, "a node"))
+                self._add_node(js.mapping(parsed(saved), "a node"))
             except FormatError as error:
                 raise FormatError(f"node {position}: {error}") from error
         for position, saved in enumerate(self._list("outputs")):
@@ -146,13 +148,19 @@ class _GraphReader:
         if not name or name in node.arguments:
             name = str(position)
         kind, content = js.union(saved.get("arg"), "an argument")
+        if kind == "as_tensor":  # The most common, by far.
+            value = value_name(content)
+            node.arguments[name] = {"value": value}
+            node.inputs.append((js.short_name(name), value))
+            return
         if kind == "as_graph":
             subgraph = self._branch(js.mapping(content, "a nested graph"))
         elif kind == "as_string" and position == 0 and node.op == DELEGATE_CALL:
             subgraph = self._delegate_body(name, content)
         else:
             argument = node.arguments[name] = plain_argument(kind, content, self._dtype_names)
-            node.inputs += [(js.short_name(name), value) for value in values_in(argument)]
+            for value in values_in(argument):
+                node.inputs.append((js.short_name(name), value))
             return
         node.subgraphs.append(subgraph)
         node.arguments[name] = {"graph": subgraph.name}

@@ -113,7 +113,7 @@ def ancestors(from_node: str) -> tuple[tuple[str, str], ...]:
     rather than parsed, which is quicker and has no limit on depth.
     """
     found = _by_depth(from_node) if _SIBLINGS.search(from_node) else _ANCESTOR.findall(from_node)
-    names = ((_unescape(name), printed_op(target)) for name, target in dict.fromkeys(found))
+    names = [(_unescape(name), printed_op(target)) for name, target in dict.fromkeys(found)]
     return tuple(dict.fromkeys(names))
 
 

@@ -2,10 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from msgspec import Raw
+
 from etdb.ingest.decoding import json_text as js
 from etdb.ingest.importers.export.graph_arguments import DtypeNames
 from etdb.ingest.importers.export.symbols import readable
 from etdb.ingest.records.graph import Value
+
+_TypeAndShape = tuple[str, tuple[int | str, ...]]
 
 _SCALAR_TABLES = {"sym_int_values": "int", "sym_bool_values": "bool", "sym_float_values": "float"}
 _INPUT_KINDS = {
@@ -22,6 +26,7 @@ class ValueTypes:
     def __init__(self, graph: js.Object, dtype_names: DtypeNames) -> None:
         self._dtype_names = dtype_names
         self._tensors = js.optional_mapping(graph.get("tensor_values"), "the table of tensors")
+        self._by_text: dict[bytes, _TypeAndShape] = {}
         self._scalars = {
             name: (dtype, entry)
             for table, dtype in _SCALAR_TABLES.items()
@@ -30,17 +35,23 @@ class ValueTypes:
 
     def value(self, name: str, kind: str) -> Value:
         if name in self._tensors:
-            tensor = js.mapping(self._tensors[name], "a tensor's description")
-            tensor = js.mapping(tensor.get("meta", tensor), "a tensor's description")  # Before 0.4.
-            shape = tuple(map(_size, js.sequence(tensor.get("sizes"), "a tensor's sizes")))
-            dtype = self._dtype_names(js.integer(tensor.get("dtype"), "a dtype"))
-            return Value(name, kind, dtype, shape)
+            return Value(name, kind, *self._tensor_type(self._tensors[name]))
         if name in self._scalars:
             dtype, entry = self._scalars[name]
             form, content = js.union(entry, "a scalar")
             literal = _expression(content) if form == "as_expr" else _constant(content)
             return Value(name, kind, dtype, literal=literal)
         return Value(name, kind)
+
+    def _tensor_type(self, saved: object) -> _TypeAndShape:
+        if isinstance(saved, Raw):
+            if (text := bytes(saved)) not in self._by_text:
+                self._by_text[text] = self._tensor_type(js.parse(text))
+            return self._by_text[text]
+        tensor = js.mapping(saved, "a tensor's description")
+        tensor = js.mapping(tensor.get("meta", tensor), "a tensor's description")  # Before 0.4.
+        shape = tuple(map(_size, js.sequence(tensor.get("sizes"), "a tensor's sizes")))
+        return self._dtype_names(js.integer(tensor.get("dtype"), "a dtype")), shape
 
 
 def _size(size: object) -> int | str:
