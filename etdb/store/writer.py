@@ -98,9 +98,7 @@ class Writer:
         self.queued_blobs.clear()
         for table in ordered_tables():
             if rows := self._queued.pop(table, None):
-                names = set().union(*rows)
-                columns = {name: list(map(dict.get, rows, repeat(name))) for name in names}
-                self._bulk.insert(self._connection, table, safe_columns(table, columns))
+                self._bulk.insert(self._connection, table, safe_columns(table, _by_column(rows)))
 
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
         self.update_many(table, [{"id": row_id, **values}])
@@ -137,6 +135,15 @@ class Writer:
                 gone = _LIST_OF_PIECES.in_(sa.select(table.c.id).where(unused))
                 self.connection.execute(s.blob_piece.delete().where(gone))
             self.connection.execute(table.delete().where(unused))
+
+
+def _by_column(rows: Sequence[Columns]) -> dict[str, list[Any]]:
+    """Return the cells of each column that any row has."""
+    columns: dict[str, list[Any]] = {name: [] for name in set().union(*rows)}
+    for batch in batches(rows, 200):  # So few stay in the processor's cache for all the columns.
+        for name, cells in columns.items():
+            cells += map(dict.get, batch, repeat(name))
+    return columns
 
 
 def batches(items: Sequence[Any], size: int = 500) -> Iterator[Sequence[Any]]:

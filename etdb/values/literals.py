@@ -45,6 +45,7 @@ def parse_scalar(kind: str, text: str) -> Scalar:
     return float(text) if kind in ("float", "double") else text
 
 
+@lru_cache(maxsize=1024)
 def fits_shape(shape: str | None, declared: str | None) -> bool:
     """Return whether an actual shape fits a graph's, where a symbolic size matches any."""
     sizes, wanted = parse_shape(shape), parse_shape(declared)

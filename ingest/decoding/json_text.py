@@ -27,7 +27,7 @@ _KINDS = {
 }
 
 
-def parse(document: bytes | str) -> object:
+def parse(document: bytes | bytearray | str) -> object:
     """Parse with msgspec, or else `json`, which also accepts `Infinity`, `NaN`, BOMs and UTF-16."""
     try:
         return msgspec.json.decode(document)
@@ -35,7 +35,7 @@ def parse(document: bytes | str) -> object:
         return _parse_leniently(document)
 
 
-def _parse_leniently(document: bytes | str) -> object:
+def _parse_leniently(document: bytes | bytearray | str) -> object:
     try:
         return json.loads(document)
     except RecursionError as error:

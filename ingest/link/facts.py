@@ -158,7 +158,10 @@ def _read_maps(connection: sa.Connection, method_id: int) -> list[Step]:
 
 def _read_program(connection: sa.Connection, method_id: int) -> list[Step]:
     in_method = s.instruction.c.method_id == method_id
-    query = sa.select(s.instruction, s.delegate.c.backend, s.delegate.c.note).outerjoin(s.delegate)
+    query = sa.select(*s.instruction.c["id", "position", "kind", "kernel", "jump_target"])
+    query = query.add_columns(*s.delegate.c["backend", "note"]).select_from(
+        s.instruction.outerjoin(s.delegate)
+    )
     steps = {
         row.id: Step(
             row.position, row.kind, row.kernel, row.backend, row.jump_target, blob_note=row.note

@@ -67,7 +67,9 @@ def graph_outline(graph: Graph) -> str:
     return _digest(describe(graph))
 
 
-def export_content(export: Export) -> str:
+def export_content(export: Export, outline: str) -> str:
+    """Hash the names, arguments and weights too. `outline` is the graph's."""
+
     def describe(graph: Graph) -> Iterator[object]:
         for node in graph.nodes:
             # Emitting overwrites the final graph's handles, which not every object can undo.
@@ -76,4 +78,4 @@ def export_content(export: Export) -> str:
                 yield list(describe(subgraph))
 
     weights = [(name, _numbers(export.weights[name])) for name in sorted(export.weights)]
-    return _digest([graph_outline(export.graph), *describe(export.graph), *weights])
+    return _digest([outline, *describe(export.graph), *weights])

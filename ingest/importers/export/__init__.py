@@ -116,9 +116,10 @@ def record_parts(target: Target, record: Record) -> list[Part]:
             )
             continue
         method_id = methods.id_of(name) if name else methods.id_of_unnamed()
-        hashes = fingerprints.graph_outline(export.graph), fingerprints.export_content(export)
+        outline = fingerprints.graph_outline(export.graph)
+        content = fingerprints.export_content(export, outline)
         write = partial(write_export, writer, method_id, export)
-        parts.append(Part(GRAPH, *hashes, write, method_id, export.stage))
+        parts.append(Part(GRAPH, outline, content, write, method_id, export.stage))
     if mapped:
         maps = fingerprints.maps_content(record.maps)
         if record.cases:

@@ -4,11 +4,18 @@ Parsed at once, they take several times the memory of the text. Instead each nod
 it is read, and each description that differs from the others once.
 """
 
+import re
 from typing import Any, TypedDict
 
 import msgspec
 
 from etdb.ingest.decoding import json_text as js
+from etdb.ingest.decoding.span import Span
+
+#: An unbounded range, or a float such as a mask's. It is not JSON, so msgspec could not pass it.
+_INFINITY = re.compile(rb"Infinity")
+_BEFORE_NUMBER = (b'_val": ', b'_val": -', b'"as_float": ', b'"as_float": -')
+_OVERFLOWING = b"1e999   "  # JSON of the same length, which Python reads as infinity.
 
 
 class _SavedGraph(TypedDict, total=False):
@@ -30,11 +37,19 @@ class _SavedModule(TypedDict, total=False):
 
 class _SavedProgram(TypedDict, total=False):
     graph_module: _SavedModule
-    range_constraints: Any
+    range_constraints: msgspec.Raw
 
 
-def parse_program(document: bytes) -> object:
-    """Return the keys that are declared here. Pass each node and description through `parsed`."""
+def parse_program(span: Span) -> object:
+    """Return the keys that are declared here. Pass each `Raw` one through `parsed`."""
+    document = bytearray(span.size)
+    end = 0
+    for chunk in span.chunks():
+        start, end = end, end + len(chunk)
+        document[start:end] = chunk
+    for start, end in [found.span() for found in _INFINITY.finditer(document)]:
+        if document.endswith(_BEFORE_NUMBER, 0, start):
+            document[start:end] = _OVERFLOWING
     try:
         return msgspec.json.decode(document, type=_SavedProgram)
     except (msgspec.DecodeError, ValueError, RecursionError):

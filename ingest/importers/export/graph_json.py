@@ -28,15 +28,12 @@ _ALLOCATION = "memory.alloc"  # Memory planning adds these in place. They are no
 _GETITEM = re.compile(r"getitem(_\d+)?")
 _UNUSED = re.compile(r"(.+)_unused_\d+")
 _UNBOUNDED = js.INT64_MAX - 1  # How releases without an integer infinity write one.
-#: A range's `min_val` or `max_val`. It is not JSON, and would leave the graph to the slower parser.
-_INFINITE_BOUND = re.compile(rb'_val": -?Infinity')
 
 
 def read_export(span: Span, stage: str, dtype_names: DtypeNames) -> Export:
     """Read a graph and its symbols' ranges. The caller adds its method and weights."""
-    document = _INFINITE_BOUND.sub(b'_val": null', span.read())
-    program = js.mapping(parse_program(document), "an exported program")
-    ranges = js.optional_mapping(program.get("range_constraints"), "the ranges of symbols")
+    program = js.mapping(parse_program(span), "an exported program")
+    ranges = js.optional_mapping(parsed(program.get("range_constraints")), "the ranges of symbols")
     graph = _program_graph(program, dtype_names, depth=0)
     check_nesting(graph)
     return Export(

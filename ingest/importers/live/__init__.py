@@ -40,7 +40,10 @@ class _LiveImporter(GraphImporter):
 
     def span_for(self, record: Record) -> Span:
         """Return an empty span with the record's hash, so that a second load changes nothing."""
-        graphs = [(e.method, e.stage, fingerprints.export_content(e)) for e in record.exports]
+        graphs = [
+            (e.method, e.stage, fingerprints.export_content(e, fingerprints.graph_outline(e.graph)))
+            for e in record.exports
+        ]
         content = (self.kind, graphs, fingerprints.maps_content(record.maps))
         return Fingerprint(b"", 0, 0, digest=hashlib.sha256(ascii(content).encode()).hexdigest())
 

@@ -177,7 +177,7 @@ class _MethodPlan:
         self._connection = connection
         self._method_id = method_id
         self.instructions = _rows(connection, _INSTRUCTIONS, method_id)
-        self.tensors = quick_rows(connection, sa.text(_TENSORS).bindparams(id=method_id))
+        self.tensors = _rows(connection, _TENSORS, method_id)
         self._operators = self._grouped(_OPERATORS, "instruction_id")
         self._results = self._grouped(_DELEGATE_RESULTS, "instruction_id")
         self._root = self._grouped(_ROOT_VALUES, "kind")
@@ -252,4 +252,4 @@ def _same_type(tensor: Row, values: Sequence[Row]) -> list[Row]:
 
 
 def _rows(connection: sa.Connection, query: str, row_id: int) -> Sequence[Row]:
-    return connection.execute(sa.text(query), {"id": row_id}).all()
+    return quick_rows(connection, sa.text(query).bindparams(id=row_id))

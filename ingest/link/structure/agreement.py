@@ -10,6 +10,7 @@ from typing import NamedTuple
 from etdb.ingest.backends import backend_named
 from etdb.ingest.link.facts import MethodFacts, Step
 from etdb.ingest.records import kernels
+from etdb.ingest.records.ops import Op
 
 
 class Difference(NamedTuple):
@@ -94,15 +95,14 @@ def _differs_from_mapped(
     ops = []
     if expected.kind == "kernel":
         ops = [op for handle in expected.handles for op in method.ops_by_handle.get(handle, [])]
-    expected_text = " or ".join(sorted({op.op for op in ops})[:3]) or _describe(expected)
     if found is None or not _is_compatible(found, expected):
-        return Difference(expected.position, _describe(found), expected_text)
+        return Difference(expected.position, _describe(found), _describe_mapped(expected, ops))
     if found.backend_ops:
         return _blob_differs(found, expected, method)
     if not ops or found.kernel is None or method.rewritten_handles.intersection(expected.handles):
         return None
     if not kernels.can_implement(found.kernel, [op.op for op in ops]):
-        return Difference(expected.position, found.kernel, expected_text)
+        return Difference(expected.position, found.kernel, _describe_mapped(expected, ops))
     family = kernels.kernel_family(found.kernel)
     shapes = [op.shape for op in ops if kernels.op_family(op.op) == family]
     if found.shape is None or not shapes or None in shapes:
@@ -112,6 +112,10 @@ def _differs_from_mapped(
         return None
     found_as = f"{found.kernel} of shape {list(found.shape)}"
     return Difference(expected.position, found_as, f"of shape {list(shapes[0] or ())}")
+
+
+def _describe_mapped(step: Step, ops: list[Op]) -> str:
+    return " or ".join(sorted({op.op for op in ops})[:3]) or _describe(step)
 
 
 def _blob_differs(found: Step, expected: Step, method: MethodFacts) -> Difference | None:

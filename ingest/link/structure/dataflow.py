@@ -65,8 +65,12 @@ class DataFlow:
         bounds: dict[FlowNode, int] = {}
         ready: dict[FlowNode, int] = {}
         for node in self.nodes:
-            ready[node] = bounds[node] = max((ready[p] for p in node.producers), default=-1)
-            _keep(node, node.steps[bisect_left(node.steps, bounds[node]) :])
+            bound = -1
+            for producer in node.producers:
+                bound = max(bound, ready[producer])
+            ready[node] = bounds[node] = bound
+            if node.steps and node.steps[0] < bound:
+                _keep(node, node.steps[bisect_left(node.steps, bound) :])
             if node.steps and not node.may_have_none:
                 ready[node] = node.steps[0] + (node.steps[0] not in self.delegates)
         return bounds
@@ -76,7 +80,7 @@ class DataFlow:
         bounds: dict[FlowNode, int] = {}
         for node in reversed(self.nodes):
             due = bounds.get(node)
-            if due is not None:
+            if due is not None and node.steps and node.steps[-1] > due:
                 _keep(node, node.steps[: bisect_right(node.steps, due)])
             if node.steps and not node.may_have_none:
                 due = node.steps[-1] - (node.steps[-1] not in self.delegates)

@@ -11,6 +11,7 @@ from etdb.ingest.link.structure.placement import OpPlacement, Placer
 from etdb.ingest.link.structure.unmapped import find_write_backs
 from etdb.ingest.records.ops import Op
 from etdb.store import schema as s
+from etdb.store.rows import quick_rows
 from etdb.store.writer import Writer
 
 _NO_PLACEMENT = dict.fromkeys(
@@ -113,8 +114,10 @@ def _delegates_of(method: MethodFacts, placements: dict[Op, OpPlacement]) -> lis
 
 def _assign_ids(writer: Writer, method: MethodFacts, delegates: list[_Delegate]) -> dict[int, int]:
     """Set each delegate's id, and return the instructions' ids. Add the rows if no program did."""
-    query = sa.select(s.instruction).where(s.instruction.c.method_id == method.id)
-    stored = {row.position: row for row in writer.connection.execute(query)}
+    query = sa.select(*s.instruction.c["id", "position", "delegate_id"]).where(
+        s.instruction.c.method_id == method.id
+    )
+    stored = {row.position: row for row in quick_rows(writer.connection, query)}
     for position, delegate in enumerate(delegates):
         if delegate.step and stored:
             delegate.id = stored[delegate.step.position].delegate_id

@@ -6,7 +6,7 @@ allow. Two rules then take turns to narrow these down: the maps give how many no
 took (`matching`), and the graph's edges give their order (`dataflow`).
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -40,7 +40,7 @@ def by_handle(
     ops: Sequence[Op], steps: Sequence[Step], calls: Calls, all_handles: set[int | None]
 ) -> list[NodeGroup]:
     """Solve a scope whose instructions are in a record's maps. Return a group for each handle."""
-    capacities: dict[int | None, Counter[int]] = defaultdict(Counter)
+    capacities: dict[int | None, dict[int, int]] = defaultdict(lambda: defaultdict(int))
     for step in steps:
         for handle in step.handles:
             capacities[handle][step.position] += 1
@@ -170,6 +170,9 @@ def _find_assignment(group: NodeGroup) -> list[int] | None:
     spare = len(group.nodes) - sum(group.capacity.values())
     if spare < 0:
         return None
+    if len(group.nodes) == len(group.capacity) == 1:  # Most handles are one node's alone.
+        [step] = group.capacity
+        return [step] if step in group.nodes[0].steps else None
     options = [_options_of(node) for node in group.nodes]
     return matching.assign(options, group.capacity | {NO_STEP: spare})
 
@@ -186,8 +189,8 @@ def _narrow(flow: DataFlow, groups: list[NodeGroup]) -> None:
         if count_options(flow.nodes) == before:
             for group in groups:  # This is slower, and most graphs are settled without it.
                 _apply_order(group)
-        if count_options(flow.nodes) == before:
-            return
+            if count_options(flow.nodes) == before:
+                return
     for group in groups:
         _apply_counts(group)
 
@@ -225,7 +228,7 @@ def _apply_order(group: NodeGroup) -> None:
         earlier[node] = {n for p in producers if p in earlier for n in (p, *earlier[p])}
     placed = [node for node in group.nodes if not node.may_have_none]
     capacity = group.capacity.items()
-    for node in placed:
+    for node in (each for each in placed if len(each.steps) > 1):
         before = sum(other in earlier[node] for other in placed)
         after = sum(node in earlier[other] for other in placed)
         node.steps = [

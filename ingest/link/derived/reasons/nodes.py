@@ -11,6 +11,7 @@ from etdb.ingest.backends.partitioners import partitioner_of
 from etdb.ingest.records.partition_log import TensorType, describe_tensors
 from etdb.store.labels import HELD_KINDS
 from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.writer import batches
 from etdb.values.operator_kinds import ORDINARY, base_name
 from etdb.values.stages import DELEGATE_CALL
 
@@ -25,20 +26,19 @@ _BACKENDS = """
 SELECT backend FROM delegate JOIN stage ON stage.method_id = delegate.method_id
 WHERE stage.id = :stage
 """
-_OF_TYPE = "operator.stage_id = :stage AND operator.op = :op"
-_OPERANDS = f"""
+_OPERANDS = """
 SELECT operator.id, argument, dtype, shape, kind FROM operator
 JOIN edge ON edge.operator_id = operator.id JOIN value ON value.id = edge.value_id
-WHERE {_OF_TYPE} ORDER BY operator.id, edge.position
+WHERE operator.id IN ({}) ORDER BY operator.id, edge.position
 """
-_RESULTS = f"""
+_RESULTS = """
 SELECT operator.id, '', dtype, shape, kind FROM operator
 JOIN value ON value.operator_id = operator.id
-WHERE {_OF_TYPE} ORDER BY operator.id, value.position
+WHERE operator.id IN ({}) ORDER BY operator.id, value.position
 """
-_TEXTS = f"""
+_TEXTS = """
 SELECT operator.id, arguments, ancestors, torch_fn FROM operator
-JOIN operator_text ON operator_text.id = text_id WHERE {_OF_TYPE}
+JOIN operator_text ON operator_text.id = text_id WHERE operator.id IN ({})
 """
 _EDGES = """
 SELECT edge.operator_id, value.operator_id FROM value
@@ -138,6 +138,7 @@ class LinkedGraph(Dataflow):
         self._connection = connection
         self._stage = {"stage": stage_id}
         self._details: dict[tuple[str, str], dict[int, list[Any]]] = {}
+        self._ancestors: dict[int, list[Ancestor]] = {}
         self.operators = quick_rows(connection, sa.text(_OPERATORS).bindparams(**self._stage))
         self.by_type = grouped((op.op, op) for op in self.operators)
         self.backends = set(connection.scalars(sa.text(_BACKENDS), self._stage))
@@ -161,8 +162,11 @@ class LinkedGraph(Dataflow):
 
     def ancestors(self, op: Row) -> list[Ancestor]:
         """Return the nodes that it was made from, nearest first."""
-        listed = next((text for _, text, _ in self._read(_TEXTS, op)), None) or ""
-        return [Ancestor(name, bare or full) for name, bare, full in _ANCESTOR.findall(listed)]
+        if op.id not in self._ancestors:
+            listed = next((text for _, text, _ in self._read(_TEXTS, op)), None) or ""
+            found = _ANCESTOR.findall(listed)
+            self._ancestors[op.id] = [Ancestor(name, bare or full) for name, bare, full in found]
+        return self._ancestors[op.id]
 
     def call_of(self, op: Row) -> Call | None:
         place = op.branch, op.module, op.source_id
@@ -178,8 +182,8 @@ class LinkedGraph(Dataflow):
         return any(each.shape is None for each in self.operands(op))
 
     def dtypes(self, op: Row) -> frozenset[str]:
-        values = (*self.operands(op), *self.results(op))
-        return frozenset(each.dtype for each in values if each.dtype and each.shape is not None)
+        values = self._read(_OPERANDS, op) + self._read(_RESULTS, op)
+        return frozenset([dtype for _, dtype, shape, _ in values if dtype and shape is not None])
 
     def reads_input(self, op: Row) -> bool:
         is_computed = op.branch or self.producers(op)
@@ -205,6 +209,8 @@ class LinkedGraph(Dataflow):
 
     def _read(self, query: str, op: Row) -> list[Any]:
         if (query, op.op) not in self._details:
-            rows = self._connection.execute(sa.text(query), self._stage | {"op": op.op})
+            ids = [str(each.id) for each in self.by_type[op.op]]
+            queries = (query.format(",".join(batch)) for batch in batches(ids))
+            rows = (row for text in queries for row in self._connection.exec_driver_sql(text).all())
             self._details[query, op.op] = grouped((row[0], row[1:]) for row in rows)
         return self._details[query, op.op][op.id]
