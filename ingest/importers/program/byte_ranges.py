@@ -66,7 +66,7 @@ def _weight_columns(name: str | None) -> Columns:
 
 def _ids_by_position(writer: Writer, table: sa.Table, method_id: int) -> dict[int, int]:
     query = sa.select(table.c.position, table.c.id).where(table.c.method_id == method_id)
-    return {position: id_ for position, id_ in writer.connection.execute(query).all()}
+    return dict(writer.connection.execute(query).all())
 
 
 def _claim_tensors(writer: Writer, tiling: Tiling, method_id: int, method: Method) -> None:

@@ -1,9 +1,11 @@
 import io
 import json
+import math
 import operator
 import re
 import zipfile
 
+import msgspec
 import pytest
 import sympy
 import torch
@@ -13,6 +15,7 @@ from torch.utils._sympy.functions import FloorDiv
 
 from etdb.ingest.decoding.layout import pt2_dtype, record_dtype
 from etdb.ingest.decoding.span import FormatError, Span
+from etdb.ingest.importers.export.graph_document import parse_program
 from etdb.ingest.importers.export.graph_json import MAX_DEPTH, read_export
 from etdb.ingest.importers.export.graph_metadata import ancestors, module_stack
 from etdb.ingest.importers.export.symbols import readable
@@ -233,3 +236,18 @@ def test_srepr_becomes_an_equal_expression(expression):
 @pytest.mark.parametrize("text", ["2*s27", "Symbol(", "Integer(" * 900 + ")" * 900], ids=len)
 def test_other_expressions_are_kept(text):
     assert readable(text) == text
+
+
+def test_infinite_numbers_leave_a_graph_to_the_quick_parser_and_text_as_it_is():
+    words = '{"as_float": Infinity, "max_val": -Infinity}'
+    graph = bare_graph({"as_float": -math.inf}, {"as_float": math.inf}, {"as_string": words})
+    ranges = {"s0": {"min_val": 2, "max_val": math.inf}, "u0": {"min_val": -math.inf, "max_val": 3}}
+    document = json.dumps({"graph_module": {"graph": graph}, "range_constraints": ranges})
+    span = Span.of_bytes(document.encode())
+
+    [node] = parse_program(span)["graph_module"]["graph"]["nodes"]
+    assert isinstance(node, msgspec.Raw)
+    export = read_export(span, "edge", record_dtype)
+    arguments = list(export.graph.nodes[0].arguments.values())
+    assert arguments == [{"float": "-inf"}, {"float": "inf"}, words]
+    assert export.ranges == {"s0": (2, None), "u0": (None, 3)}
