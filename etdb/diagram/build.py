@@ -20,7 +20,7 @@ from etdb.queries.delegation.placement import Placement
 from etdb.store import names
 from etdb.store.ranges import read_ranges
 from etdb.store.rows import Row
-from etdb.store.samples import samples_read_once
+from etdb.store.sharing import shared, sharing
 from etdb.values.stages import TOSA_STAGE
 
 _NOT_LOWERED = "this graph is from before lowering; load the ETRecord"
@@ -31,14 +31,14 @@ def diagrams(overview: Overview, findings: pd.DataFrame | None = None) -> list[D
 
     Pass the answer of `findings` if it is at hand. Each diagram carries its own notes.
     """
-    with collect_notes(), samples_read_once():
+    with collect_notes(), sharing():
         found = _diagrams(overview)
         if not found:
             raise NoDataError(
                 f"model {overview.model!r} has no graph; load its ETRecord, its .pt2 or its .pte"
             )
         findings = find(overview) if findings is None else findings
-    file_bytes = FileBytes(read_ranges(overview.connection, overview.model_id))
+    file_bytes = FileBytes(shared(read_ranges, overview.connection, overview.model_id))
     for diagram in found:
         file_bytes.add_to(diagram)
         add_findings(diagram, findings, overview.folding)
@@ -53,7 +53,8 @@ def _diagrams(overview: Overview) -> list[Diagram]:
     if any(not stage.name.startswith(TOSA_STAGE) for stage in stages):
         chosen = {row.method_name: row for row in chosen_stages(connection, model, None, None)}
     methods = {
-        row.method: Placement(connection, row) for row in read_methods(connection, [model.id])
+        row.method: shared(Placement, connection, row)
+        for row in read_methods(connection, [model.id])
     }
     found = []
     for name in {*chosen, *methods}:

@@ -24,6 +24,7 @@ from etdb.queries.graph.stage_index import StageIndex
 from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.sharing import shared
 from etdb.timing.instances import LinkedStage
 from etdb.timing.recording import source_line
 from etdb.values.operator_kinds import BOOKKEEPING
@@ -60,7 +61,7 @@ class StageNodes:
 
     @cached_property
     def linked(self) -> LinkedStage:
-        return LinkedStage(self._connection, self._stage.method_id)
+        return shared(LinkedStage, self._connection, self._stage.method_id)
 
     def _read_values(self) -> list[Row]:
         query = sa.select(s.value).where(s.value.c.stage_id == self._stage.id)

@@ -29,12 +29,14 @@ from etdb.queries.outline.times import OutlineTimes
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store import names
 from etdb.store.rows import Row, grouped
+from etdb.store.sharing import shared
 from etdb.text.numbers import Below, counted, time_cell
 from etdb.timing.groups import EventGroup, module_of
 from etdb.timing.instances import MODULE_TOTAL, parts_within
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Event, Recording
 from etdb.timing.resolution import Resolution
+from etdb.timing.selection import ALL_ITERATIONS
 
 _TITLE = "Total time"
 
@@ -52,7 +54,7 @@ def add_times(
         diagram.measures["time"] = Measure(_TITLE, str(error))
         return
     missing = None
-    for recording in Recording(connection, run).by_phase():
+    for recording in shared(Recording, connection, run).by_phase():
         if diagram.name in recording.executions:
             phase = _PhaseTimes(recording, diagram)
             missing = phase.add(nodes)
@@ -244,11 +246,11 @@ class _PhaseTimes:
 
     @cached_property
     def _measurements(self) -> Measurements:
-        return Measurements(self._recording)
+        return shared(Measurements, self._recording, ALL_ITERATIONS)
 
     @cached_property
     def _resolution(self) -> Resolution:
-        return Resolution(self._recording)
+        return shared(Resolution, self._recording)
 
 
 def _unknown(why: str, text: str = "unknown") -> Amount:

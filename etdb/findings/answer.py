@@ -37,7 +37,7 @@ from etdb.notes import note, warn
 from etdb.overview import Overview
 from etdb.queries.choice import has_only_failed
 from etdb.results import Answer
-from etdb.store.samples import samples_read_once
+from etdb.store.sharing import sharing
 from etdb.values.frames import frame
 
 #: Their order is that of the summary, and of findings with the same stake and share.
@@ -91,9 +91,13 @@ def findings_with_notes(
 
 def findings(overview: Overview) -> pd.DataFrame:
     """Return the findings, and note what was assumed and which files are missing."""
+    with sharing():
+        return _findings(overview)
+
+
+def _findings(overview: Overview) -> pd.DataFrame:
     lines = SourceLines(overview)
-    with samples_read_once():
-        rows = [lines.fill_in(finding) for rule in _RULES for finding in rule(overview)]
+    rows = [lines.fill_in(finding) for rule in _RULES for finding in rule(overview)]
     ordered = roots.in_order(rows, overview.folding)
     found = frame(map(_row, ordered), _COLUMNS)
     symptoms = {each.finding for each in ordered if each.explained_by}

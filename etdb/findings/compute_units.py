@@ -10,11 +10,13 @@ from etdb.overview import Overview
 from etdb.queries.choice import choose_run
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
+from etdb.store.sharing import shared
 from etdb.text.numbers import counted
 from etdb.text.words import joined, sentence
 from etdb.timing.groups import EventGroup, module_of
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Event, Recording
+from etdb.timing.selection import ALL_ITERATIONS
 
 _MAX_REASONS, _MAX_NAMED = 3, 4
 
@@ -29,9 +31,9 @@ def left_accelerator(overview: Overview) -> Iterator[Finding]:
     query = s.event.select().where(e.run_id == run.id, e.placement_note.is_not(None), e.is_part)
     placed = {row.id: row for row in overview.connection.execute(query)}
     for whole in methods if placed else ():
-        parts = Recording(overview.connection, run).by_phase()
+        parts = shared(Recording, overview.connection, run).by_phase()
         [recording] = (part for part in parts if part.phase == whole.get("phase"))
-        measurements = Measurements(recording)
+        measurements = shared(Measurements, recording, ALL_ITERATIONS)
         own = (event for event in measurements.parts[whole["method"]] if event.id in placed)
         groups = grouped((placed[event.id].placement_note, event) for event in own).values()
         found = [_finding(overview, measurements, whole, events, placed) for events in groups]

@@ -8,6 +8,7 @@ from etdb.queries.size.duplicates import Duplicate, Likeness, backends_of, find_
 from etdb.store.constant_methods import is_from_llm_exporter, read_constants
 from etdb.store.ranges import Range, read_missing, read_ranges
 from etdb.store.rows import grouped
+from etdb.store.sharing import shared
 from etdb.text.numbers import percent
 from etdb.text.words import joined
 
@@ -56,7 +57,7 @@ _ONE_READER = (
 def duplicate_weights(overview: Overview) -> Iterator[Finding]:
     """Report the repeated weights, with one finding for all that the same change removes."""
     connection, model_id = overview.connection, overview.model_id
-    ranges = read_ranges(connection, model_id)
+    ranges = shared(read_ranges, connection, model_id)
     duplicates = sorted(find_duplicates(connection, model_id, ranges), key=lambda d: -d.wasted)
     if not duplicates:
         return

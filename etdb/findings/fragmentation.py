@@ -16,8 +16,10 @@ from etdb.queries.choice import choose_run
 from etdb.queries.fallbacks.times import GroupTimes
 from etdb.store import schema as s
 from etdb.store.rows import grouped
+from etdb.store.sharing import shared
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Recording
+from etdb.timing.selection import ALL_ITERATIONS
 from etdb.values.frames import frame
 from etdb.values.operator_kinds import CUSTOM, base_name
 
@@ -140,9 +142,9 @@ def _overhead(overview: Overview, method: str, calls: list[Cells]) -> Cells | No
     if whole is None or not median_of(whole)["amount"]:  # A stopped clock gives 0.
         return None
     _, run = choose_run(overview.connection, overview.name, None)
-    parts = Recording(overview.connection, run).by_phase()
+    parts = shared(Recording, overview.connection, run).by_phase()
     [recording] = (part for part in parts if part.phase == whole.get("phase"))
-    times = GroupTimes(Measurements(recording))
+    times = shared(GroupTimes, shared(Measurements, recording, ALL_ITERATIONS))
     found = [times.overhead(method, call["instruction"]) for call in calls]
     if not (events := [event for own in found for event in own or ()]):
         return None

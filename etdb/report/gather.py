@@ -38,6 +38,7 @@ from etdb.report.sections.time import spread, time_by_module
 from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
 from etdb.store import Store
+from etdb.store.sharing import sharing
 from etdb.text.arguments import options_as_flags
 
 #: The groupings that then have a folded table too.
@@ -56,7 +57,7 @@ def report(
 ) -> Path:
     path = output_path(output)
     # The file is the same however it was made, so its hints name the command's flags.
-    with store.reading() as connection, options_as_flags():
+    with store.reading() as connection, options_as_flags(), sharing():
         overview = Overview(connection, name, baseline)
         sections = _sections(overview, history_glob, others)
     write_text(path, page(overview.name, overview.baseline, sections))

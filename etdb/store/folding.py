@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from etdb.store import schema as s
+from etdb.store.sharing import shared
 
 
 class Folding:
@@ -45,6 +46,10 @@ class Folding:
 
 
 def read_folding(connection: sa.Connection, model_id: int) -> Folding:
+    return shared(_read, connection, model_id)
+
+
+def _read(connection: sa.Connection, model_id: int) -> Folding:
     columns = s.module.c
     query = sa.select(columns.path, columns.folded_path).where(
         columns.model_id == model_id, columns.folded_path != columns.path

@@ -1,8 +1,5 @@
 """Read a run's samples as arrays."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +8,7 @@ from numpy.typing import NDArray
 
 from etdb.store import dialects
 from etdb.store import schema as s
+from etdb.store.sharing import shared
 
 
 class Samples(NamedTuple):
@@ -20,26 +18,9 @@ class Samples(NamedTuple):
     ticks: NDArray[np.int64]
 
 
-_kept: ContextVar[dict[int, dict[int, Samples]] | None] = ContextVar("kept", default=None)
-
-
-@contextmanager
-def samples_read_once() -> Iterator[None]:
-    """Keep each run's samples for the length of a block that only reads, in one transaction."""
-    token = _kept.set({})
-    try:
-        yield
-    finally:
-        _kept.reset(token)
-
-
 def read_samples(connection: sa.Connection, run_id: int) -> dict[int, Samples]:
     """Return the samples by event. They may be shared, so do not change them."""
-    if (kept := _kept.get()) is None:
-        return _read(connection, run_id)
-    if run_id not in kept:
-        kept[run_id] = _read(connection, run_id)
-    return kept[run_id]
+    return shared(_read, connection, run_id)
 
 
 def _read(connection: sa.Connection, run_id: int) -> dict[int, Samples]:

@@ -15,6 +15,7 @@ from etdb.store.folding import read_folding
 from etdb.store.labels import UNATTRIBUTED, common_module
 from etdb.store.rows import Row, grouped, quick_rows, rows_with
 from etdb.store.samples import Samples, read_samples
+from etdb.store.sharing import shared
 from etdb.timing.phases import phase_order, phases_of, require_phase
 
 TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
@@ -128,12 +129,12 @@ class Recording:
         """
         if phase is not None:
             require_phase(phase, self.phases, self.title)
-            return [PhaseRecording(self, phase)]
+            return [shared(PhaseRecording, self, phase)]
         if not self.phases:
             return [self]
         rows = (row for row in self.iterations() if with_loads or row.kind == "execute")
         phases = sorted({row.phase for row in rows}, key=phase_order)
-        return [PhaseRecording(self, each) for each in phases]
+        return [shared(PhaseRecording, self, each) for each in phases]
 
     @cached_property
     def executions(self) -> dict[str, list[Row]]:

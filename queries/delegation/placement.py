@@ -15,6 +15,7 @@ from etdb.queries.catalog.builds import read_methods
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row, quick_rows
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.text.words import joined
@@ -185,4 +186,4 @@ def placements_of(
                 f"{row.method} is counted at the final stage, where redundant nodes are gone; "
                 "load the lowered graph or the ETRecord to count those too"
             )
-    return [Placement(connection, row) for row in rows]
+    return [shared(Placement, connection, row) for row in rows]

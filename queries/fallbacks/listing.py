@@ -17,6 +17,7 @@ from etdb.queries.fallbacks.times import GroupTimes
 from etdb.queries.latency.answer import latency
 from etdb.store import gaps, names
 from etdb.store import schema as s
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.timing.conditions import clock_is_stopped
@@ -122,11 +123,11 @@ class FallbackListing:
     def _times(self, phase: str | None) -> GroupTimes:
         """Return what times several fallbacks together. `times` is this, cached."""
         [part] = [each for each in self._recordings if each.phase == phase]
-        return GroupTimes(Measurements(part, self._selection))
+        return shared(GroupTimes, shared(Measurements, part, self._selection))
 
     @cached_property
     def _recordings(self) -> list[Recording]:
-        return Recording(self.connection, self._run).by_phase()
+        return shared(Recording, self.connection, self._run).by_phase()
 
     def table(self, rows: list[Cells], columns: dict[str, type]) -> pd.DataFrame:
         """Tabulate rows: decode first, then the slowest first, and otherwise as they are given."""

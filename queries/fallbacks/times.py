@@ -8,6 +8,7 @@ import numpy as np
 from etdb.output.cells import Cells
 from etdb.store.labels import PROFILING
 from etdb.store.rows import grouped
+from etdb.store.sharing import shared
 from etdb.timing.groups import EventGroup, groups_of
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Event
@@ -19,7 +20,7 @@ class GroupTimes:
 
     def __init__(self, measurements: Measurements) -> None:
         self._measurements = measurements
-        self._resolution = Resolution(measurements.recording)
+        self._resolution = shared(Resolution, measurements.recording)
         recording = measurements.recording
         self._parts = [event for event in recording.events if event.is_part]
         self._by_instruction = grouped(((e.method, e.instruction), e) for e in self._parts)

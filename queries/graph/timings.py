@@ -10,6 +10,7 @@ from etdb.queries.choice import timed_run
 from etdb.queries.graph.stage_index import Element
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
+from etdb.store.sharing import shared
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.timing.prompts import explain_prefill
 from etdb.timing.recording import Recording
@@ -43,7 +44,7 @@ class OperatorTimings:
             if phase is None:
                 return
             raise
-        whole = Recording(connection, run)
+        whole = shared(Recording, connection, run)
         self.unit = whole.unit.name
         unread = {stage.method_name for stage in stages if stage.is_linked}
         if not unread:
@@ -96,7 +97,7 @@ class OperatorTimings:
 
 def _bounds(recording: Recording) -> dict[int, float]:
     """Return the time that each operator is below when its events read 0."""
-    resolution = Resolution(recording)
+    resolution = shared(Resolution, recording)
     parts = grouped((op.id, e) for e in recording.events if e.is_part for op in e.operators)
     return {id_: resolution.of(events) or 0 for id_, events in parts.items()}
 

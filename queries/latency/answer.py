@@ -26,6 +26,7 @@ from etdb.results import keeps_warnings
 from etdb.store.folding import Folding
 from etdb.store.labels import OTHER, UNATTRIBUTED
 from etdb.store.rows import grouped
+from etdb.store.sharing import shared
 from etdb.timing import groups as g
 from etdb.timing.measure import Figures, Measurements, TimedGroup
 from etdb.timing.phases import method_label
@@ -61,8 +62,21 @@ def latency(
     if fold:
         require_foldable(by, ["module"])
     selection = IterationSelection.parse(warmup, iterations, phase)
+    return shared(_latency, connection, name, by, method, selection, depth, with_kinds, fold)
+
+
+def _latency(
+    connection: sa.Connection,
+    name: str | None,
+    by: str,
+    method: str | None,
+    selection: IterationSelection,
+    depth: int | None,
+    with_kinds: bool,
+    fold: bool,
+) -> pd.DataFrame:
     model, run = timed_run(connection, name, method)
-    whole = Recording(connection, run)
+    whole = shared(Recording, connection, run)
     explain(whole, by, method)
     parts = chosen_phases(whole, method, selection, with_loads=by == "event")
     phases = {part.phase: _Phase(part, method, selection) for part in parts}
@@ -115,11 +129,11 @@ class _Phase:
     @cached_property
     def measurements(self) -> Measurements:
         """Reading the samples takes longer than all the rest, and most questions need none."""
-        return Measurements(self.recording, self._selection)
+        return shared(Measurements, self.recording, self._selection)
 
     @cached_property
     def resolution(self) -> Resolution:
-        return Resolution(self.recording)
+        return shared(Resolution, self.recording)
 
     @cached_property
     def _parts_of_calls(self) -> dict[int | None, list[int]]:

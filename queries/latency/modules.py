@@ -1,6 +1,7 @@
 """Find each module's total time: its own, with that of its submodules."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.labels import MODULE, TOP_LEVEL, module_label
+from etdb.store.sharing import shared
 from etdb.timing.groups import EventGroup
 from etdb.timing.instances import MODULE_TOTAL, LinkedStage, parts_within
 from etdb.timing.measure import Measurements, TimedGroup
@@ -38,14 +40,13 @@ def module_totals(
     for method, method_id in methods.items():
         own = {g.name for g in groups if g.method == method and g.kind == MODULE} - {TOP_LEVEL}
         if missing := {path for path in own if (method, path) not in totals}:
-            linked = LinkedStage(recording.connection, method_id)
+            linked = shared(LinkedStage, recording.connection, method_id)
             called = _called_modules(recording, method_id)
             if folding:
                 called = set(map(folding.fold, called))
-                for id_, paths in linked.modules.items():
-                    linked.modules[id_] = frozenset(map(folding.fold, paths))
             by_path = missing if depth else missing - called
-            totals.update(_measured(measure, recording, method, linked, missing, by_path))
+            around = _modules_around(linked, folding, missing, by_path)
+            totals.update(_measured(measure, recording, method, linked, around))
     return totals
 
 
@@ -75,22 +76,31 @@ def _called_modules(recording: Recording, method_id: int | None) -> set[str]:
     return set(recording.connection.scalars(query))
 
 
+def _modules_around(
+    linked: LinkedStage, folding: Folding | None, paths: set[str], by_path: set[str]
+) -> dict[int, frozenset[str]]:
+    """Return those of `paths` that call each operator.
+
+    Those in `by_path` also hold whatever is below their path. A `ModuleList` is never called.
+    """
+
+    @cache
+    def among_paths(modules: frozenset[str]) -> frozenset[str]:
+        if folding:
+            modules = frozenset(map(folding.fold, modules))
+        return modules & paths | {p for path in modules for p in _prefixes(path) if p in by_path}
+
+    return {id_: among_paths(modules) for id_, modules in linked.modules.items()}
+
+
 def _measured(
     measure: Callable[[], Measurements],
     recording: Recording,
     method: str,
     linked: LinkedStage,
-    paths: set[str],
-    by_path: set[str],
+    around: dict[int, frozenset[str]],
 ) -> Iterator[tuple[tuple[str, str], Total]]:
-    """Time the modules with all that they call.
-
-    Those in `by_path` also hold whatever is below their path. A `ModuleList` is never called.
-    """
-    around = {
-        id_: modules & paths | {p for path in modules for p in _prefixes(path) if p in by_path}
-        for id_, modules in linked.modules.items()
-    }
+    """Time the modules that `around` gives for each operator, with all that they call."""
     parts = [event for event in recording.events if event.is_part and event.method == method]
     members, left_out = parts_within(linked, parts, around)
     groups = [EventGroup(method, path, None, events) for path, events in members.items()]

@@ -13,9 +13,11 @@ from etdb.queries.choice import choose_run
 from etdb.queries.latency.timeline import labels_of
 from etdb.store.folding import read_folding
 from etdb.store.rows import grouped
+from etdb.store.sharing import shared
 from etdb.timing.groups import EventGroup, groups_of
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Recording
+from etdb.timing.selection import ALL_ITERATIONS
 from etdb.values.frames import frame
 
 #: What makes an operator's name unique. A row may join several names.
@@ -76,12 +78,14 @@ def _placed(recording: Recording) -> Iterator[_Placed]:
 def _table(
     connection: sa.Connection, name: str | None, rows_of: Callable[[Recording], list[_Placed]]
 ) -> pd.DataFrame:
-    whole = Recording(connection, choose_run(connection, name, None)[1])
+    whole = shared(Recording, connection, choose_run(connection, name, None)[1])
     median, rows = f"p50_{whole.unit.name}", []
     for part in whole.by_phase():
         placed = rows_of(part)
         groups = [group for group, _ in placed]
-        figures = Measurements(part).figures(groups, "operator") if groups else []
+        figures = (
+            shared(Measurements, part, ALL_ITERATIONS).figures(groups, "operator") if groups else []
+        )
         for (group, module), own in zip(placed, figures, strict=True):
             backend = group.events[0].backend
             rows.append((group.method, group.name, module, backend, own.get(median), part.phase))

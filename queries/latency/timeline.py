@@ -14,6 +14,7 @@ from etdb.queries.latency.iterations import selected_times
 from etdb.queries.latency.phases import chosen_phases
 from etdb.store.labels import module_label
 from etdb.store.rows import Row
+from etdb.store.sharing import shared
 from etdb.text.numbers import counted
 from etdb.timing import groups as g
 from etdb.timing.recording import Event, Recording
@@ -35,10 +36,10 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
     A sample with no known start comes after its siblings.
     """
     _, run = timed_run(connection, name, None)
-    recording = Recording(connection, run)
+    recording = shared(Recording, connection, run)
     explain(recording, "operator", None)
     slicer, labels = Slicer(recording), labels_of(recording)
-    resolution, own = Resolution(recording), recording.unit.name
+    resolution, own = shared(Resolution, recording), recording.unit.name
     units = [own, *sorted({event.unit.name for event in recording.events} - {own})]
     rows = []
     for number, call in _typical(recording):

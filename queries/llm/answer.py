@@ -19,11 +19,13 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.folding import read_folding
 from etdb.store.rows import Row
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.timing.conditions import clock_is_stopped, run_caveats
 from etdb.timing.measure import Measurements
 from etdb.timing.phases import DECODE, OTHER_EXECUTION, PREFILL, phase_order
 from etdb.timing.recording import Recording
+from etdb.timing.selection import ALL_ITERATIONS
 from etdb.values.frames import frame
 
 _RATES = {"phase": str, "tokens": int, "time_ms": float, "tokens_per_s": float}
@@ -118,7 +120,7 @@ def _explain(connection: sa.Connection, model: Row, run: Row, phases: list[Cells
     for caveat in run_caveats(connection, model.name, run) if has_dump else ():
         warn(caveat)
     if has_dump:
-        explain(Recording(connection, run), "method", None)
+        explain(shared(Recording, connection, run), "method", None)
     if any(row["tokens"] is None for row in phases):
         note("the prompt's length is unknown; give it with `etdb load --prompt-tokens N`")
     for row in phases if is_wall_clock else ():
@@ -142,8 +144,10 @@ def _growth(connection: sa.Connection, run: Row, phases: list[Cells]) -> Growth 
     if not decodes or clock_is_stopped(connection, run):
         return None
     method = max(decodes, key=lambda row: row["calls"])["method"]
-    [decode] = Recording(connection, run).by_phase(DECODE)
-    return measure_growth(Measurements(decode), method, read_folding(connection, run.model_id))
+    [decode] = shared(Recording, connection, run).by_phase(DECODE)
+    return measure_growth(
+        shared(Measurements, decode, ALL_ITERATIONS), method, read_folding(connection, run.model_id)
+    )
 
 
 def _growing_length(connection: sa.Connection, model_id: int) -> int | None:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from etdb.queries.graph.stage_index import Element, StageIndex
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.sharing import shared
 from etdb.timing.groups import EventGroup
 from etdb.timing.instances import MODULE_TOTAL, LinkedStage, parts_within
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Recording
+from etdb.timing.selection import ALL_ITERATIONS
 
 
 class Sums(NamedTuple):
@@ -29,12 +31,16 @@ def sum_known_times(recording: Recording, index: StageIndex, graphs: Collection[
         for graph in index.graphs.values()
     }
     members, left_out = parts_within(
-        LinkedStage(recording.connection, index.stage.method_id),
+        shared(LinkedStage, recording.connection, index.stage.method_id),
         [event for event in recording.events if event.is_part and event.method == method],
         {id_: around[each.parent] for id_, each in index.operators.items() if each.parent},
     )
     groups = [EventGroup(method, index.graphs[id_].key, None, own) for id_, own in members.items()]
-    figures = Measurements(recording).figures(groups, MODULE_TOTAL) if groups else []
+    figures = (
+        shared(Measurements, recording, ALL_ITERATIONS).figures(groups, MODULE_TOTAL)
+        if groups
+        else []
+    )
     empty = dict.fromkeys(s.summary.c.keys())
     return Sums(
         {

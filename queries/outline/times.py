@@ -18,6 +18,7 @@ from etdb.queries.outline.sums import sum_known_times
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import Row, grouped
+from etdb.store.sharing import shared
 from etdb.text.numbers import Below
 from etdb.timing.conditions import clock_is_stopped
 from etdb.timing.groups import groups_of
@@ -107,7 +108,7 @@ class OutlineTimes:
                 self.missing = f"{at.name} did not time {at.method}; load an ETDump that does"
             note(self.missing)
             return
-        parts = Recording(connection, run).by_phase(at.phase)
+        parts = shared(Recording, connection, run).by_phase(at.phase)
         recording = next((part for part in parts if at.method in part.executions), parts[0])
         self.unit, self.is_estimated = recording.unit.name, bool(run.is_estimated)
         self._read_caveats(recording, at, has_graph=index is not None)
@@ -168,7 +169,7 @@ class OutlineTimes:
     ) -> None:
         zeros = {_key(row) for own in rows.values() for row in own if self._reads_zero(row)}
         if zeros:
-            resolution = Resolution(recording)
+            resolution = shared(Resolution, recording)
             for by in {by for by, _, _ in zeros}:
                 for group in groups_of(recording, by):
                     key = by, group.name, group.instruction

@@ -11,7 +11,8 @@ from etdb.queries.choice import stages_of
 from etdb.queries.memory.kv_cache import read_kv_caches
 from etdb.queries.quantization.suspects import Suspicion, rank
 from etdb.store import names
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
@@ -69,14 +70,18 @@ def listing(
     connection: sa.Connection, name: str | None, method: str | None = None, with_kinds: bool = False
 ) -> pd.DataFrame:
     """Return a row for each quantizer. `attrs["headline"]` says what the order means."""
-    model, _ = names.find(connection, name)
+    table = shared(_listing, connection, names.find(connection, name)[0], method)
+    return table if with_kinds else public_columns(table)
+
+
+def _listing(connection: sa.Connection, model: Row, method: str | None) -> pd.DataFrame:
     c = view("quantization").c
     query = sa.select(view("quantization")).where(c.model_id == model.id)
     query = query.order_by(sa.func.coalesce(c.position, -1), c.quantizer_id)
     ranked = rank(
         connection,
         [
-            connection.execute(query.where(c.stage_id == stage.id)).all()
+            quick_rows(connection, query.where(c.stage_id == stage.id))
             for stage in quantized_stages(connection, model, method)
         ],
     )
@@ -92,7 +97,7 @@ def listing(
     summary = table.attrs["summary"] = _summary(ranked)
     flag = option("inputs", flag="--input")
     table.attrs["headline"] = f"Harm is not measured; give {flag} to measure it. {summary}"
-    return table if with_kinds else public_columns(table)
+    return table
 
 
 def _summary(ranked: Sequence[Suspicion]) -> str:

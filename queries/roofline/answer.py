@@ -28,6 +28,7 @@ from etdb.store import names
 from etdb.store.folding import Folding
 from etdb.store.labels import TOP_LEVEL, common_module, module_label
 from etdb.store.rows import Row
+from etdb.store.sharing import shared
 from etdb.text.arguments import option
 from etdb.timing.recording import Recording
 from etdb.values.frames import frame
@@ -59,7 +60,7 @@ def roofline(
         require_foldable(by, ["module"])
     peaks = Peaks.parse(peak_gflops, peak_gb_per_s)
     model, run = names.find(connection, name)
-    work = read_work(connection, model.id)
+    work = shared(read_work, connection, model.id)
     asked = _of_method(connection, model, work, method)
     _check_precisions(peaks, work)
     folding = asked_folding(connection, model.id) if fold else None
@@ -68,11 +69,14 @@ def roofline(
     kernels: list[LayerWork] = []
     timed = timed_methods(connection, model, run) & {each.method for each in asked}
     if timed or phase:
-        times = rows_of(latency(connection, name, by, method, 0, None, phase=phase, fold=fold))
+        times = rows_of(
+            latency(connection, name, by, method, 0, None, None, True, phase=phase, fold=fold)
+        )
         # The roofs come from the whole run: a prefill shows what a decode step falls short of.
-        for part in Recording(connection, choose_run(connection, name, method)[1]).by_phase():
-            own = TimedWork(part, work)
-            kernels += own.kernels()
+        _, timed_run = choose_run(connection, name, method)
+        for part in shared(Recording, connection, timed_run).by_phase():
+            own = shared(TimedWork, part)
+            kernels += own.kernels
             medians = {
                 (row["method"], row[by]): median_in(row["p50_ms"], row.get("p50_cycles"))
                 for row in times
@@ -80,7 +84,7 @@ def roofline(
             }
             shown = {method for method, _ in medians}
             layers += [each for each in own.layers(by, folding, medians) if each.method in shown]
-            wholes += [each for each in own.wholes() if each.method in shown]
+            wholes += [each for each in own.wholes if each.method in shown]
     else:
         note("there are no rates without a run; load an ETDump, or record one with `etdb run`")
     if phase is None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.rows import grouped
 from etdb.store.schema.work import FIXED, FROM_RUN, ONE_PASS, UPPER_BOUND
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.timing.groups import groups_of, has_estimates
 from etdb.timing.recording import Event, Recording
@@ -122,8 +124,9 @@ def untimed_layers(
 class TimedWork:
     """The work of the methods that ran in one phase, or in a whole run that has none."""
 
-    def __init__(self, recording: Recording, work: Sequence[OperatorWork]) -> None:
+    def __init__(self, recording: Recording) -> None:
         self.recording = recording
+        work = shared(read_work, recording.connection, recording.run.model_id)
         self._operators = {w.operator_id: w for w in work if w.method in recording.executions}
         c = s.run_work.c
         query = sa.select(c.operator_id, c.flops, c.other_flops, c.moved_bytes, c.sizes)
@@ -133,13 +136,14 @@ class TimedWork:
                 flops=flops, other_flops=other, bytes=moved, basis=FROM_RUN, sizes=sizes
             )
         self._backends = {event.backend for event in recording.events} - {None, "CPU"}
-        self._resolution = Resolution(recording)
+        self._resolution = shared(Resolution, recording)
         # Unless a timer ever read 0, all that is known of its step is that it is below every time.
         timers = grouped((_timer(event), event) for event in recording.events)
         self._coarse = {timer for timer, own in timers.items() if self._resolution.of(own)}
 
+    @cached_property
     def wholes(self) -> list[LayerWork]:
-        """Return a row for each method. Its time includes what is in no operator."""
+        """A row for each method. Its time includes what is in no operator."""
         found = untimed_layers(self._operators.values(), "method", None, self.recording.phase)
         medians, parts = self._medians("method"), _sums(self._medians("operator"))
         timed = {each.id for event in self.recording.events for each in event.operators}
@@ -153,8 +157,9 @@ class TimedWork:
                 layer.mismatch = _PARTLY_TIMED
         return found
 
+    @cached_property
     def kernels(self) -> list[LayerWork]:
-        """Return the rows by operator, which are the finest that the run timed."""
+        """The rows by operator, which are the finest that the run timed."""
         medians = self._medians("operator")
         found = self.layers("operator", None, medians)
         # These shares are to be added up, and medians need not add up to their method's.

@@ -24,6 +24,7 @@ from etdb.store.labels import MODULE, OTHER, SHARED, shared_label
 from etdb.store.ranges import Range, Used, read_missing, read_ranges
 from etdb.store.rows import Row, grouped
 from etdb.store.schema.sizes import COMPANION_ROLES
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.values.dtypes import item_size
 from etdb.values.frames import Columns, frame, public_columns
@@ -66,7 +67,7 @@ def size(
     model, _ = names.find(connection, name)
     if by == "kernel":
         return _kernels(connection, model)
-    ranges = read_ranges(connection, model.id)
+    ranges = shared(read_ranges, connection, model.id)
     if not ranges:
         raise NoDataError(f"model {model.name!r} has no program; load its .pte")
     gaps.tell(connection, model.id, [gaps.PROGRAM])

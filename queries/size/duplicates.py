@@ -68,6 +68,7 @@ def find_duplicates(
     ]
     search = _WeightComparer(connection, stored_types(connection, model_id, weights))
     found = []
+    wasted: set[Range] = set()
     try:
         for likeness, find in (
             (Likeness.EQUAL, search.equal),
@@ -77,7 +78,8 @@ def find_duplicates(
             for group in list(find(weights)):
                 copies = sorted(group, key=lambda copy: -copy.size)
                 found.append(Duplicate(likeness, copies, [search.types.get(c.id) for c in copies]))
-                weights = [item for item in weights if item not in copies[1:]]
+                wasted.update(copies[1:])
+            weights = [item for item in weights if item not in wasted]
     except (InputError, NoDataError) as error:
         warn(f"the search for weights that are stored twice is incomplete: {error}")
     return found
@@ -102,6 +104,31 @@ def _shape(item: Range) -> tuple[int, ...]:
     """Return a weight's sizes, or none for scales and the like."""
     uses = (use for use in item.uses if use.shape and use.role not in COMPANION_ROLES)
     return next((parse_sizes(use.shape) or () for use in uses), ())
+
+
+class _Orders(NamedTuple):
+    """Which pairs of a matrix's neighbouring elements rise, and which fall, with a bit for each."""
+
+    rises: int
+    falls: int
+    is_packed: bool
+
+    def matches(self, other: "_Orders") -> bool:
+        # Kernels and backends differ in which half of a byte holds the first element.
+        may_oppose = self.is_packed or other.is_packed
+        return self._agrees(other.rises, other.falls) or (
+            may_oppose and self._agrees(other.falls, other.rises)
+        )
+
+    def _agrees(self, rises: int, falls: int) -> bool:
+        if self.rises & falls or self.falls & rises:
+            return False
+        both = self.rises & rises, self.falls & falls
+        return all(pairs.bit_count() >= _FEWEST_PAIRS for pairs in both)
+
+
+def _as_bits(flags: NDArray[Any]) -> int:
+    return int.from_bytes(np.packbits(flags).tobytes(), "big")
 
 
 class _WeightComparer:
@@ -134,18 +161,13 @@ class _WeightComparer:
         for peers in _repeated(weights, self._matrix_shape):
             if len({self.types[item.id] for item in peers}) == 1 and not self._is_integer(peers[0]):
                 continue
-            orders = np.stack([self._orders(item) for item in peers])
-            rises, falls = (orders > 0).astype(np.float32), (orders < 0).astype(np.float32)
-            both_rise, both_fall, rise_and_fall = rises @ rises.T, falls @ falls.T, rises @ falls.T
-            agree = np.minimum(both_rise, both_fall) >= _FEWEST_PAIRS
-            agree &= rise_and_fall + rise_and_fall.T == 0
-            # Kernels and backends differ in which half of a byte holds the first element.
-            oppose = np.minimum(rise_and_fall, rise_and_fall.T) >= _FEWEST_PAIRS
-            oppose &= both_rise + both_fall == 0
-            is_packed = np.array([self.types[item.id] == "int4" for item in peers])
-            is_same = agree | (oppose & (is_packed | is_packed[:, None]))
-            firsts = dict(zip(peers, is_same.argmax(axis=1).tolist(), strict=True))
-            groups = _repeated((p for i, p in enumerate(peers) if is_same[i, i]), firsts.get)
+            orders = {item: self._orders(item) for item in peers}
+            firsts = {
+                item: next(other for other, theirs in orders.items() if own.matches(theirs))
+                for item, own in orders.items()
+                if own.matches(own)
+            }
+            groups = _repeated(firsts, firsts.get)
             yield from filter(self._were_converted, groups)
 
     def _were_converted(self, copies: Sequence[Range]) -> bool:
@@ -167,7 +189,7 @@ class _WeightComparer:
         )  # A packed embedding's shape is that of its bytes.
         return (shape[0], columns) if columns % 2 == rest == 0 else None
 
-    def _orders(self, item: Range) -> NDArray[Any]:
+    def _orders(self, item: Range) -> _Orders:
         """Return whether each pair of elements rises or falls. The first rows may be padding."""
         dtype = self.types[item.id]
         pair_bytes = 1 if dtype == "int4" else 2 * (dtypes.item_size(dtype) or 1)
@@ -179,8 +201,7 @@ class _WeightComparer:
             first, second = packed & 15, packed >> 4
         else:
             first, second = dtypes.to_array(data, dtype).reshape(-1, 2).T
-        orders: NDArray[Any] = (second > first).astype(np.int8) - (second < first)
-        return orders
+        return _Orders(_as_bits(second > first), _as_bits(second < first), dtype == "int4")
 
     def _middle(self, item: Range) -> bytes:
         return self._read(item, item.size // 2, _LEAST_BYTES // 2)
