@@ -381,6 +381,7 @@ class Database:
             )
 
     @keeps_warnings
+    @collector_paused()
     def findings(self, name: str | None = None, *, baseline: str | None = None) -> pd.DataFrame:
         """Say what to change first: a row for each finding, with its source line and its `fix`.
 
@@ -959,6 +960,7 @@ class Database:
 
         return sql(self._store, query, params)
 
+    @collector_paused()
     def report(
         self,
         name: str | None = None,

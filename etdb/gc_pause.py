@@ -1,4 +1,4 @@
-"""Pause the garbage collector during loads and comparisons, but not during a user's callback.
+"""Pause the garbage collector during work on a whole graph, but not during a user's callback.
 
 A large graph is millions of objects that stay alive. Scanning them makes a load 40% slower,
 and `benchmarks/msprobe.py` miss its target.

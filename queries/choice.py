@@ -11,6 +11,7 @@ from etdb.queries.failures.wording import failures_of, summary
 from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.sharing import shared
 from etdb.store.snapshots import has_snapshots, recorded_stages
 from etdb.text.arguments import option
 from etdb.timing.conditions import (
@@ -29,7 +30,7 @@ _FLAWS = {1: "one slowed by logging values", 2: "an estimate", 3: "one whose clo
 def timed_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
     """Call `choose_run`, and warn of whatever affects all of that run's times."""
     model, run = choose_run(connection, name, method)
-    for caveat in run_caveats(connection, model.name, run):
+    for caveat in shared(run_caveats, connection, model.name, run):
         warn(caveat)
     warn_of_single_iterations(connection, run, method)
     gaps.tell(connection, model.id, [gaps.PROGRAM])

@@ -33,6 +33,7 @@ from etdb.findings.actions import NOTHING_TO_DO
 from etdb.findings.finding import Finding, Stake
 from etdb.findings.markup import show_in_notebook
 from etdb.findings.source import SourceLines
+from etdb.findings.time.rows import own_times
 from etdb.notes import note, warn
 from etdb.overview import Overview
 from etdb.queries.choice import has_only_failed
@@ -116,7 +117,7 @@ def _findings(overview: Overview) -> pd.DataFrame:
 
 
 def _repeat_notes(overview: Overview, is_empty: bool) -> None:
-    timing = overview.latency("module", fold=True)
+    timing = own_times(overview, "module", fold=True)
     _repeat(timing)
     _repeat(overview.llm(), said=timing.notes)
     _repeat(overview.counters())

@@ -15,15 +15,15 @@ from etdb.findings.finding import (
     rounded_bytes,
     rows_in,
 )
-from etdb.output.cells import rows_of
 from etdb.overview import Overview
 from etdb.queries.catalog.builds import read_build
 from etdb.queries.memory.omissions import plan_omissions
 from etdb.queries.memory.ram import Ram, read_ram
 from etdb.store import schema as s
-from etdb.store.labels import MODULE, OTHER, TOP_LEVEL
+from etdb.store.labels import OTHER, TOP_LEVEL
 from etdb.store.ram import WORKSPACE
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
+from etdb.store.views import view
 from etdb.text.numbers import percent
 from etdb.text.words import joined, sentence
 
@@ -36,28 +36,39 @@ _LEAST_WORKSPACE_BYTES, _LEAST_WORKSPACE_PCT = 16_000_000, 80
 def memory_peak(overview: Overview) -> Iterator[Finding]:
     """Report the RAM, and the method with the highest live peak: its arenas, and what holds it."""
     ram = read_ram(overview.connection, overview.model_id)
-    steps = overview.memory("instruction").frame
-    if ram is None or steps is None:
+    if ram is None or not (plans := _planned_methods(overview)):
         return
     total = f"In all, the RAM is {ram.describe()}."
     fact = partial(Finding, "memory_peak", unit="bytes", stake=Stake.FACT, summary=_summary(ram))
-    if not steps["bytes"].any():
+    top = max(plans, key=lambda row: row.peak)
+    if not top.peak:
         by_part = details("memory", overview.model, "--by", "part")
         yield fact(f"No memory is planned. {total}", amount=0, details=by_part)
         return
-    [top] = rows_of(steps.nlargest(1, "bytes"))
-    method, peak = top["method"], top["bytes"]
-    arenas = [row["bytes"] for row in rows_in(overview.memory("arena")) if row["method"] == method]
-    module, holder = _largest_holder(overview, method, peak)
+    method, peak = top.name, top.peak
+    module, holder = _largest_holder(overview, top.id, peak)
     omissions = plan_omissions(overview.connection, [overview.model_id], method)
     yield fact(
-        f"The application must allocate {sum(arenas):,} bytes of planned memory for {method}, "
+        f"The application must allocate {int(top.planned):,} bytes of planned memory for {method}, "
         f"of which {peak:,} are live at the peak.{holder} {sentence(omissions or '')} {total}",
         method,
         module,
         amount=peak,
         details=details("memory", overview.model, "--by", "module" if module else "tensor"),
     )
+
+
+def _planned_methods(overview: Overview) -> list[Row]:
+    """Return the program's methods, each with its arenas' size and its most live bytes."""
+    method, step, arena = s.method.c, s.instruction.c, s.arena.c
+    planned = sa.select(sa.func.sum(arena.size_bytes)).where(arena.method_id == method.id)
+    peak = sa.select(sa.func.max(step.live_bytes)).where(step.method_id == method.id)
+    query = (
+        sa.select(method.id, method.name, planned.scalar_subquery().label("planned"))
+        .add_columns(sa.func.coalesce(peak.scalar_subquery(), 0).label("peak"))
+        .where(method.model_id == overview.model_id, method.program_id.is_not(None))
+    )
+    return sorted(quick_rows(overview.connection, query), key=lambda row: row.name)
 
 
 def _summary(ram: Ram) -> str:
@@ -123,22 +134,24 @@ def _largest_workspace_op(overview: Overview) -> Row | None:
     return overview.connection.execute(query.limit(1)).first()
 
 
-def _largest_holder(overview: Overview, method: str, peak: int) -> tuple[str | None, str]:
+def _largest_holder(overview: Overview, method_id: int, peak: int) -> tuple[str | None, str]:
     """Return the module that holds most of the peak, if one does, and a sentence on the holder."""
     sizes: Counter[tuple[str | None, str]] = Counter()
     folding = overview.folding
     instances = defaultdict(set)
-    for row in rows_in(overview.memory("tensor")):
-        if row["method"] == method and row["at_peak"]:
-            # A delegate's output is at the top level too, if its operators span several modules.
-            is_layer = row["_kind"] == MODULE and row["module"] != TOP_LEVEL
-            if row["kv_cache"]:
-                sizes[None, "the KV cache"] += row["bytes"]
-            elif row["kind"] in _HOLDERS or not is_layer:
-                sizes[None, _HOLDERS.get(row["kind"], "")] += row["bytes"] or 0
-            else:
-                sizes[folding.fold(row["module"]), "the results"] += row["bytes"] or 0
-                instances[folding.fold(row["module"])].add(row["module"])
+    c = view("memory_tensor").c
+    query = sa.select(*c).where(c.method_id == method_id, c.at_peak)
+    query = query.order_by(sa.func.coalesce(c.bytes, 0).desc(), c.tensor)
+    for row in quick_rows(overview.connection, query):
+        # A delegate's output is at the top level too, if its operators span several modules.
+        is_layer = row.has_module and row.module != TOP_LEVEL
+        if row.kv_cache_part:
+            sizes[None, "the KV cache"] += row.bytes
+        elif row.kind in _HOLDERS or not is_layer:
+            sizes[None, _HOLDERS.get(row.kind, "")] += row.bytes or 0
+        else:
+            sizes[folding.fold(row.module), "the results"] += row.bytes or 0
+            instances[folding.fold(row.module)].add(row.module)
     [((module, holder), held)] = sizes.most_common(1)
     if module is not None:
         module = module if len(instances[module]) > 1 else min(instances[module])

@@ -9,7 +9,11 @@ import sqlalchemy as sa
 from etdb.findings.finding import Finding, Stake, details, rows_in
 from etdb.output.cells import Cells
 from etdb.overview import Overview
-from etdb.queries.quantization.float_weights import FloatWeight, float_weights
+from etdb.queries.quantization.float_weights import (
+    FloatWeight,
+    float_weights,
+    has_quantized_weights,
+)
 from etdb.queries.quantization.listing import listing
 from etdb.queries.quantization.saved import saved_outputs, saved_ranking
 from etdb.queries.quantization.suspects import SMALL_ERROR
@@ -128,6 +132,8 @@ def suspect_quantizer(overview: Overview) -> Iterator[Finding]:
 
 def left_in_float(overview: Overview) -> Iterator[Finding]:
     """Report the float weights of a quantized model, if they are a good part of it."""
+    if not has_quantized_weights(overview.connection, overview.model_id):
+        return
     sizes = overview.size("tensor").with_kinds
     weights, total, is_from_files = float_weights(overview.connection, overview.model_id, sizes)
     size = sum(each.bytes for each in weights)

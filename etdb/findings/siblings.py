@@ -18,6 +18,7 @@ from etdb.findings.finding import (
     timed_with,
 )
 from etdb.findings.time import FEWEST_ITERATIONS, rows_by, slowest_line, slowest_methods
+from etdb.findings.time.rows import own_times
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
 from etdb.store import schema as s
@@ -51,7 +52,7 @@ def slow_instance(overview: Overview) -> Iterator[Finding]:
 
 
 def _outliers(overview: Overview, whole: Cells) -> list[_Outlier]:
-    rows = timed_with(rows_in(overview.latency("module")), whole)
+    rows = timed_with(rows_in(own_times(overview, "module")), whole)
     rows = [row for row in rows if row["_kind"] == MODULE and not row["_has_estimates"]]
     work = _work_of_modules(overview, whole["method"])
     alike = grouped(

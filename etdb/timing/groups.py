@@ -13,6 +13,7 @@ from etdb.store.labels import (
     common_module,
     module_label,
 )
+from etdb.store.sharing import shared
 from etdb.timing.recording import Event, Recording
 from etdb.values.precisions import combined
 
@@ -65,6 +66,8 @@ def _by_kernel(event: Event) -> str | None:
 
 
 def op_type_of(event: Event) -> str:
+    if len(event.operators) == 1:
+        return event.operators[0].op_type
     if event.operators:
         return _joined(event, (operator.op_type for operator in event.operators))
     if event.stated_op and event.part_kind == UNATTRIBUTED:
@@ -73,6 +76,8 @@ def op_type_of(event: Event) -> str:
 
 
 def operator_of(event: Event) -> str:
+    if len(event.operators) == 1:
+        return event.operators[0].name
     if event.operators:
         return _joined(event, (operator.name for operator in event.operators))
     if event.written_back:
@@ -85,7 +90,7 @@ def operator_of(event: Event) -> str:
 
 def module_of(event: Event, depth: int | None = None, folding: Folding | None = None) -> str:
     if event.owners or event.holder:
-        path = event.holder or common_module(operator.module for operator in event.owners)
+        path = event.holder or common_module([operator.module for operator in event.owners])
         return module_label(folding.fold(path) if folding else path, depth)
     return event.part_name or UNKNOWN_MODULE
 
@@ -138,8 +143,14 @@ def groups_of(
 ) -> list[EventGroup]:
     """Group the parts, so that each is in exactly one group. By event, group all events.
 
-    `depth` and `folding` apply by module.
+    `depth` and `folding` apply by module. The groups may be shared, so do not change them.
     """
+    return shared(_groups_of, recording, by, depth, folding)
+
+
+def _groups_of(
+    recording: Recording, by: str, depth: int | None, folding: Folding | None
+) -> list[EventGroup]:
     groups: dict[tuple[str, str, int | None], EventGroup] = {}
     name_of = (lambda event: module_of(event, depth, folding)) if by == "module" else _LABELERS[by]
     keeps_instruction = by in ("instruction", "event")

@@ -8,17 +8,18 @@ from typing import Any
 import pandas as pd
 
 Columns = Mapping[str, type]
+TypedColumn = tuple[type, list[Any]]
 
 
 def frame(rows: Iterable[Sequence[Any]], columns: Columns) -> pd.DataFrame:
     """Build a frame from tuples. A column's type is str, int, float, bool or object."""
     cells = list(zip(*rows, strict=True)) or [()] * len(columns)
-    return pd.DataFrame(
-        {
-            name: _column(list(values), kind)
-            for (name, kind), values in zip(columns.items(), cells, strict=True)
-        }
-    )
+    typed = zip(columns.values(), map(list, cells), strict=True)
+    return frame_of_columns(dict(zip(columns, typed, strict=True)))
+
+
+def frame_of_columns(columns: Mapping[str, TypedColumn]) -> pd.DataFrame:
+    return pd.DataFrame({name: _column(values, kind) for name, (kind, values) in columns.items()})
 
 
 def public_columns(table: pd.DataFrame) -> pd.DataFrame:

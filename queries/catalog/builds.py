@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from etdb.notes import warn
 from etdb.queries.choice import among
 from etdb.store.rows import Row
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.numbers import counted
 
@@ -18,11 +19,15 @@ def read_builds(connection: sa.Connection, model_ids: Collection[int]) -> dict[i
 
 
 def read_build(connection: sa.Connection, model_id: int) -> Row:
-    return read_builds(connection, [model_id])[model_id]
+    return shared(read_builds, connection, (model_id,))[model_id]
 
 
 def read_methods(connection: sa.Connection, model_ids: Collection[int]) -> list[Row]:
     """Return the models' rows of `build_method`, in the order of the methods' names."""
+    return shared(_read_methods, connection, tuple(model_ids))
+
+
+def _read_methods(connection: sa.Connection, model_ids: Collection[int]) -> list[Row]:
     c = view("build_method").c
     query = sa.select(*c).where(among(c.model_id, model_ids))
     return list(connection.execute(query.order_by(c.method)))

@@ -13,6 +13,7 @@ from etdb.queries.fallbacks.folding import merged, repeats_among
 from etdb.queries.fallbacks.listing import FallbackListing, MethodFallbacks
 from etdb.queries.folding import asked_folding
 from etdb.store.folding import Folding
+from etdb.store.sharing import sharing
 from etdb.timing.selection import Iterations
 
 _COLUMNS: dict[str, type] = {
@@ -41,6 +42,7 @@ _COLUMNS: dict[str, type] = {
 }
 
 
+@sharing()
 def fallbacks(
     connection: sa.Connection,
     name: str | None,

@@ -15,7 +15,7 @@ from etdb.queries.fallbacks.flow import Gap, describe_gaps
 from etdb.queries.fallbacks.folding import first_and_more
 from etdb.queries.fallbacks.listing import FallbackListing, MethodFallbacks
 from etdb.store.folding import Folding
-from etdb.store.rows import grouped
+from etdb.store.rows import grouped, quick_rows
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.timing.recording import Event
@@ -92,7 +92,8 @@ def measured_causes(
     """Yield a row for the causes that have one `key`, in each method and phase."""
     c = view("fallback_cause").c
     query = sa.select(*c).where(c.model_id == listing.model_id).order_by(c.root_position)
-    causes = grouped((row.method_id, row._asdict()) for row in listing.connection.execute(query))
+    rows = quick_rows(listing.connection, query)
+    causes = grouped((row.method_id, row._asdict()) for row in rows)
     for part in listing.parts:
         members = grouped((row["root_position"], row) for row in part.rows)
         groups = [

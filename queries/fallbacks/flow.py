@@ -14,6 +14,8 @@ from etdb.values.stages import DELEGATE_CALL
 
 #: The positions of two delegates, from the first of which data flows to the second.
 Gap = tuple[int, int]
+#: A value's shape and dtype, as stored.
+ValueType = tuple[str | None, str | None]
 
 
 def describe_gaps(gaps: Iterable[Gap]) -> str | None:
@@ -27,9 +29,8 @@ class FallbackFlow:
     on_cpu: list[int] = field(default_factory=list)  # In topological order.
     delegates: dict[int, Row] = field(default_factory=dict)
     producers: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
-    #: Rows that have a shape and a dtype.
-    inputs: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
-    outputs: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    inputs: dict[int, list[ValueType]] = field(default_factory=lambda: defaultdict(list))
+    outputs: dict[int, list[ValueType]] = field(default_factory=lambda: defaultdict(list))
 
     @cached_property
     def readers(self) -> dict[int, list[int]]:
@@ -81,12 +82,15 @@ def graph_flow(connection: sa.Connection, method: Placement) -> FallbackFlow:
     v = s.value.c
     values = sa.select(v.operator_id, v.shape, v.dtype).where(v.stage_id == stage_id)
     reads = values.add_columns(s.edge.c.operator_id.label("reader")).join(s.edge)
-    for read in connection.execute(reads.order_by(s.edge.c.operator_id, s.edge.c.position)):
-        flow.inputs[read.reader].append(read)
-        if read.operator_id is not None:
-            flow.producers[read.reader].append(read.operator_id)
-    for result in connection.execute(values.where(v.kind == "result").order_by(v.position)):
-        flow.outputs[result.operator_id].append(result)
+    reads = reads.order_by(s.edge.c.operator_id, s.edge.c.position)
+    for producer, shape, dtype, reader in connection.execute(reads).all():
+        flow.inputs[reader].append((shape, dtype))
+        if producer is not None:
+            flow.producers[reader].append(producer)
+    results = values.join(s.operator, s.operator.c.id == v.operator_id)
+    results = results.where(v.kind == "result", ~s.operator.c.is_delegated).order_by(v.position)
+    for producer, shape, dtype in connection.execute(results).all():
+        flow.outputs[producer].append((shape, dtype))
     return flow
 
 
@@ -106,10 +110,10 @@ def program_flow(connection: sa.Connection, method: Placement) -> FallbackFlow:
     writers: dict[int, int] = {}
     for row in connection.execute(uses):
         if row.is_written:
-            flow.outputs[row.position].append(row)
+            flow.outputs[row.position].append((row.shape, row.dtype))
             writers[row.id] = row.position
         else:
-            flow.inputs[row.position].append(row)
+            flow.inputs[row.position].append((row.shape, row.dtype))
             if row.id in writers:
                 flow.producers[row.position].append(writers[row.id])
     return flow

@@ -1,7 +1,8 @@
 """Read the operators that stayed on the CPU, with their reasons, dataflow and times."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+import math
+from collections.abc import Container, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,17 +12,25 @@ from etdb.notes import note, warn
 from etdb.output.cells import Cells
 from etdb.queries.choice import choose_run, timed_methods
 from etdb.queries.delegation.placement import Placement, read_placements
-from etdb.queries.fallbacks.flow import FallbackFlow, describe_gaps, graph_flow, program_flow
+from etdb.queries.fallbacks.flow import (
+    FallbackFlow,
+    ValueType,
+    describe_gaps,
+    graph_flow,
+    program_flow,
+)
 from etdb.queries.fallbacks.reasons import note_missing_reasons
 from etdb.queries.fallbacks.times import GroupTimes
-from etdb.queries.latency.answer import latency
+from etdb.queries.latency.answer import TimedRows, timed_rows
+from etdb.queries.latency.table import candidates, units_of
 from etdb.store import gaps, names
 from etdb.store import schema as s
+from etdb.store.rows import grouped, quick_rows
 from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.timing.conditions import clock_is_stopped
-from etdb.timing.measure import Measurements
+from etdb.timing.measure import Measurements, TimedGroup
 from etdb.timing.phases import phase_order
 from etdb.timing.recording import Recording
 from etdb.timing.selection import Iterations, IterationSelection
@@ -49,8 +58,6 @@ class MethodFallbacks(NamedTuple):
     flow: FallbackFlow
     phase: str | None
     rows: list[Cells]
-    #: Whether the run has times for the method.
-    is_timed: bool
 
 
 class FallbackListing:
@@ -76,7 +83,7 @@ class FallbackListing:
         if not is_timed:
             note(f"no run timed these, so {order}; load an ETDump to rank them")
         timings = {
-            by: latency(connection, name, by, method, warmup, None, iterations, True, phase=phase)
+            by: timed_rows(connection, name, by, method, self._selection)
             for by in sorted({_grouping(one) for one in placements})
             if is_timed
         }
@@ -90,9 +97,9 @@ class FallbackListing:
         self.parts: list[MethodFallbacks] = []
         once: list[Cells] = []  # Each fallback once, whatever the phases.
         for one in placements:
-            by_phase = _times_by_phase(timings.get(_grouping(one)), one)
-            if phase is None or phase in by_phase:
-                parts = list(_in_each_phase(connection, one, by_phase))
+            timing = timings.get(_grouping(one))
+            if phase is None or phase in _rows_by_phase(timing, one):
+                parts = shared(_in_each_phase, connection, one, timing)
                 self.parts += parts
                 once += parts[0].rows
         mattering = [row for row in once if row["kind"] == ORDINARY]
@@ -103,7 +110,7 @@ class FallbackListing:
 
     @cached_property
     def unit(self) -> str:
-        return "cycles" if any("p50_cycles" in timing for timing in self._timings) else "ms"
+        return "cycles" if any("cycles" in units_of(each.rows) for each in self._timings) else "ms"
 
     def times_of(self, part: MethodFallbacks, groups: Sequence[list[Cells]]) -> list[Cells]:
         """Return each group's figures, which are those of its fallbacks that were timed."""
@@ -134,55 +141,63 @@ class FallbackListing:
         median = f"p50_{self.unit}"
         rows.sort(key=lambda r: (phase_order(r["phase"]), median not in r, -r.get(median, 0)))
         columns = {k: v for k, v in columns.items() if self.unit == "cycles" or "cycles" not in k}
-        columns |= {"phase": str} if any("phase" in timing for timing in self._timings) else {}
+        columns |= {"phase": str} if any(each.recording.phases for each in self._timings) else {}
         table = frame(([row.get(key) for key in columns] for row in rows), columns)
         table.attrs["kernel_libraries"] = self._libraries
         table.attrs["missing_reasons"] = self._missing
         for timing in self._timings:
-            table.attrs["iterations"] = timing.attrs.get("iterations", {})
+            table.attrs["iterations"] = timing.iterations or {}
         return table
 
 
 def _in_each_phase(
-    connection: sa.Connection, method: Placement, by_phase: dict[str | None, Times | None]
-) -> Iterator[MethodFallbacks]:
+    connection: sa.Connection, method: Placement, timing: TimedRows | None
+) -> list[MethodFallbacks]:
     flow = (graph_flow if method.has_graph else program_flow)(connection, method)
     listed = list(_rows(connection, method, flow))
-    for phase, times in by_phase.items():
-        rows = [row | _time_of(row, times) | {"phase": phase} for row in listed]
-        yield MethodFallbacks(method, flow, phase, rows, bool(times))
+    units = units_of(timing.rows) if timing else ()
+    figures = [name for name in _FIGURES if "cycles" in units or "cycles" not in name]
+    parts = []
+    for phase, timed in _rows_by_phase(timing, method).items():
+        times = _times(timed, method, figures, {row["_key"] for row in listed})
+        rows = [
+            {**row, **(_time_of(row, times) if timing else {}), "phase": phase} for row in listed
+        ]
+        parts.append(MethodFallbacks(method, flow, phase, rows))
+    return parts
 
 
 def _grouping(method: Placement) -> str:
     return "operator" if method.has_graph else "instruction"
 
 
-def _times_by_phase(
-    timing: pd.DataFrame | None, method: Placement
-) -> dict[str | None, Times | None]:
-    """Return the method's times in each of its phases. With none, the one key is None."""
-    if timing is None:
-        return {None: None}
-    rows = timing[timing["method"] == method.name]
-    if "phase" not in rows or rows.empty:
-        return {None: _times(rows, method)}
-    phases = rows.groupby("phase", sort=False, dropna=False)
-    return {key if isinstance(key, str) else None: _times(own, method) for key, own in phases}
+def _rows_by_phase(
+    timing: TimedRows | None, method: Placement
+) -> dict[str | None, list[TimedGroup]]:
+    """Return the method's timed rows in each of its phases. With none, the one key is None."""
+    rows = timing.rows if timing else ()
+    return grouped((row[0].phase, row) for row in rows if row[0].method == method.name) or {
+        None: []
+    }
 
 
-def _time_of(row: Cells, times: Times | None) -> Cells:
-    return {} if times is None else times.get(row["_key"], {"time_note": row["_if_untimed"]})
+def _time_of(row: Cells, times: Times) -> Cells:
+    return times.get(row["_key"]) or {"time_note": row["_if_untimed"]}
 
 
-def _times(timing: pd.DataFrame, method: Placement) -> Times:
-    rows = timing.dropna(subset=_grouping(method))
-    figures = rows.set_index(_grouping(method)).filter(_FIGURES)
-    records: list[Any] = figures.to_dict("records")
-    times: Times = dict(zip(figures.index, records, strict=True))
+def _times(
+    timed: list[TimedGroup], method: Placement, names: Sequence[str], keys: Container[Any]
+) -> Times:
+    """Return these figures of the rows that have these keys. One that is unknown is NaN."""
+    times: Times = {
+        key: {name: math.nan if figures.get(name) is None else figures[name] for name in names}
+        for group, figures in timed
+        if (key := group.name if method.has_graph else group.instruction) in keys
+    }
     # An instruction that may have run any of several operators is not charged to one of them.
-    for name, candidates in zip(figures.index, rows["_candidates"], strict=True):
-        for operator in candidates if method.has_graph else ():
-            times[operator] = {"time_note": f"timed only as one of {name}"}
+    for group, _ in timed if method.has_graph else ():
+        for operator in candidates(group):
+            times[operator] = {"time_note": f"timed only as one of {group.name}"}
     return times
 
 
@@ -191,7 +206,7 @@ def _rows(connection: sa.Connection, method: Placement, flow: FallbackFlow) -> I
     c, link = view("fallback").c, s.instruction_operator.c
     has_instruction = sa.exists().where(link.operator_id == c.operator_id).label("has_instruction")
     query = sa.select(*c, has_instruction).where(c.method_id == method.id)
-    rows = connection.execute(query.order_by(c.position)).all()
+    rows = quick_rows(connection, query.order_by(c.position))
     if method.has_graph:
         _warn_of_unplaced(method)
         _warn_of_added_kernels(method)
@@ -206,7 +221,8 @@ def _rows(connection: sa.Connection, method: Placement, flow: FallbackFlow) -> I
         yield {
             **row._asdict(),
             "splits": describe_gaps(flow.gaps[node]),
-            **_tensors(flow, node),
+            **_tensors("input", tuple(flow.inputs[node])),
+            **_tensors("output", tuple(flow.outputs[node])),
             "_node": node,
             "_gaps": flow.gaps[node],
             "_key": key,
@@ -252,10 +268,8 @@ def _warn_of_doubtful_reasons(connection: sa.Connection, model_id: int) -> None:
         )
 
 
-def _tensors(flow: FallbackFlow, node: int) -> Cells:
-    cells = {}
-    for side, values in (("input", flow.inputs[node]), ("output", flow.outputs[node])):
-        for column in ("shape", "dtype"):
-            texts = (getattr(value, column) or "?" for value in values if value.shape is not None)
-            cells[f"{side}_{column}s"] = ", ".join(texts).replace('"', "") or None
-    return cells
+@lru_cache(maxsize=1024)
+def _tensors(side: str, types: tuple[ValueType, ...]) -> Cells:
+    known = [(shape, dtype) for shape, dtype in types if shape is not None]
+    shapes, dtypes = (", ".join(each[n] or "?" for each in known).replace('"', "") for n in (0, 1))
+    return {f"{side}_shapes": shapes or None, f"{side}_dtypes": dtypes or None}

@@ -26,14 +26,14 @@ from etdb.results import keeps_warnings
 from etdb.store.folding import Folding
 from etdb.store.labels import OTHER, UNATTRIBUTED
 from etdb.store.rows import grouped
-from etdb.store.sharing import shared
+from etdb.store.sharing import shared, sharing
 from etdb.timing import groups as g
-from etdb.timing.measure import Figures, Measurements, TimedGroup
+from etdb.timing.measure import STATISTICS, Figures, Measurements, TimedGroup
 from etdb.timing.phases import method_label
 from etdb.timing.populations import Populations, populations_in, two_populations
 from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution, Rounding
-from etdb.timing.selection import Iterations, IterationSelection
+from etdb.timing.selection import ALL_ITERATIONS, Iterations, IterationSelection
 
 #: The groupings in which a delegate's time is split among its layers.
 _BY_LAYER = ("op_type", "operator", "module", "source", "precision")
@@ -62,47 +62,102 @@ def latency(
     if fold:
         require_foldable(by, ["module"])
     selection = IterationSelection.parse(warmup, iterations, phase)
-    return shared(_latency, connection, name, by, method, selection, depth, with_kinds, fold)
+    if by == "iteration":
+        phases = _read_phases(connection, name, by, method, selection)[1]
+        return by_iteration([each.measurements for each in phases.values()], method)
+    return timed_rows(connection, name, by, method, selection, depth, fold).table(with_kinds)
 
 
-def _latency(
+def timed_rows(
+    connection: sa.Connection,
+    name: str | None,
+    by: str,
+    method: str | None = None,
+    selection: IterationSelection = ALL_ITERATIONS,
+    depth: int | None = None,
+    fold: bool = False,
+) -> "TimedRows":
+    """Return the rows of `latency` before they are described, and log its notes."""
+    with sharing():
+        return shared(TimedRows, connection, name, by, method, selection, depth, fold)
+
+
+class TimedRows:
+    """Groups of events with their figures. Describing every row costs as much as timing it."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        name: str | None,
+        by: str,
+        method: str | None,
+        selection: IterationSelection,
+        depth: int | None,
+        fold: bool,
+    ) -> None:
+        self._by, self._depth = by, depth
+        self.recording, self._phases = _read_phases(connection, name, by, method, selection)
+        self._folding = asked_folding(connection, self.recording.run.model_id) if fold else None
+        several = sum(len(each.wholes) for each in self._phases.values()) > 1
+        #: Each phase's rows, slowest first.
+        self.rows = [
+            row
+            for each in self._phases.values()
+            for row in each.rows(by, depth, self._folding, several)
+        ]
+        least = f"min_{self.recording.unit.name}"
+        if any((figures.get(least) or 0) < -1e-6 for _, figures in self.rows):
+            warn("some events outlast the event that contains them, so some times are negative")
+
+    @property
+    def iterations(self) -> dict[str, float | None] | None:
+        """How many iterations of each method and phase are behind the figures, if any are."""
+        if self._by == "event" or self.recording.run.is_estimated:
+            return None
+        return {
+            method_label(name, each.recording.phase): figures["sample_count"]
+            for each in self._phases.values()
+            for name, figures in each.wholes.items()
+        }
+
+    def table(self, with_kinds: bool) -> pd.DataFrame:
+        if self._by == "module":
+            for phase, each in self._phases.items():
+                own = [row for row in self.rows if row[0].phase == phase]
+                each.add_totals(own, self._depth, self._folding)
+        table = self.described(self.rows, with_kinds)
+        if (iterations := self.iterations) is not None:
+            table.attrs["iterations"] = iterations
+        return table
+
+    def described(self, rows: list[TimedGroup], with_kinds: bool = True) -> pd.DataFrame:
+        """Tabulate some of the rows. Only `table` works out the totals of modules."""
+        phases, depth = self._phases, self._depth
+        last: dict[str, Describer] = {}
+        if self._folding is not None:
+            last["instances"] = int, lambda row: len({g.module_of(e, depth) for e in row.events})
+        if self.recording.phases:
+            last["phase"] = str, lambda row: row.phase
+        if with_kinds:
+            last |= KINDS
+            last["_populations"] = object, lambda row: phases[row.phase].mixed.get(row.method)
+            last["_rounding"] = object, lambda row: _rounding(row, phases[row.phase].resolution)
+            last["_why_unsplit"] = str, lambda row: phases[row.phase].why_unsplit(row)
+        return latency_table(self.recording, self._by, rows, last)
+
+
+def _read_phases(
     connection: sa.Connection,
     name: str | None,
     by: str,
     method: str | None,
     selection: IterationSelection,
-    depth: int | None,
-    with_kinds: bool,
-    fold: bool,
-) -> pd.DataFrame:
-    model, run = timed_run(connection, name, method)
-    whole = shared(Recording, connection, run)
+) -> tuple[Recording, dict[str | None, "_Phase"]]:
+    """Return the whole run, and its phases in which iterations are selected."""
+    whole = shared(Recording, connection, timed_run(connection, name, method)[1])
     explain(whole, by, method)
     parts = chosen_phases(whole, method, selection, with_loads=by == "event")
-    phases = {part.phase: _Phase(part, method, selection) for part in parts}
-    if by == "iteration":
-        return by_iteration([each.measurements for each in phases.values()], method)
-    folding = asked_folding(connection, model.id) if fold else None
-    several = sum(len(each.wholes) for each in phases.values()) > 1
-    rows = [row for each in phases.values() for row in each.rows(by, depth, folding, several)]
-    last: dict[str, Describer] = {}
-    if fold:
-        last["instances"] = int, lambda group: len({g.module_of(e, depth) for e in group.events})
-    if whole.phases:
-        last["phase"] = str, lambda group: group.phase
-    if with_kinds:
-        last |= KINDS
-        last["_populations"] = object, lambda group: phases[group.phase].mixed.get(group.method)
-        last["_rounding"] = object, lambda group: _rounding(group, phases[group.phase].resolution)
-        last["_why_unsplit"] = str, lambda group: phases[group.phase].why_unsplit(group)
-    table = latency_table(whole, by, rows, last)
-    if by != "event" and not run.is_estimated:
-        table.attrs["iterations"] = {
-            method_label(name, each.recording.phase): figures["sample_count"]
-            for each in phases.values()
-            for name, figures in each.wholes.items()
-        }
-    return table
+    return whole, {part.phase: shared(_Phase, part, method, selection) for part in parts}
 
 
 class _Phase:
@@ -143,6 +198,8 @@ class _Phase:
 
     def why_unsplit(self, group: g.EventGroup) -> str | None:
         """Return why the row holds all its delegate calls' work, if they share one reason."""
+        if not any(event.note for event in group.events):
+            return None
         ids = {event.id for event in group.events}
         notes = {
             event.note if ids.issuperset(self._parts_of_calls.get(event.id, ())) else None
@@ -159,16 +216,21 @@ class _Phase:
         _qualify(rows, self.wholes, unit, self.resolution)
         if by in _BY_LAYER:
             _explain_rounding(rows, unit, self.resolution, name_method)
-        if by == "module":
-            if any(event.holder for event in self.recording.events):
-                _explain_held_calls(rows, self._timed("op_type"))
-            groups = [group for group, _ in rows]
-            is_stored = self._is_stored(by, depth, folding)
-            totals = module_totals(
-                self.recording, groups, lambda: self.measurements, depth, is_stored, folding
-            )
-            add_totals(rows, totals, unit)
-        return sorted(rows, key=lambda row: (*_slowness(row[1]), row[0].name))
+        if by == "module" and any(event.holder for event in self.recording.events):
+            _explain_held_calls(rows, self._timed("op_type"))
+        return sorted(rows, key=_slowest_first)
+
+    def add_totals(
+        self, modules: list[TimedGroup], depth: int | None, folding: Folding | None
+    ) -> None:
+        groups, is_stored = (
+            [group for group, _ in modules],
+            self._is_stored("module", depth, folding),
+        )
+        totals = module_totals(
+            self.recording, groups, lambda: self.measurements, depth, is_stored, folding
+        )
+        add_totals(modules, totals, self.recording.unit.name)
 
     def _is_stored(self, by: str, depth: int | None, folding: Folding | None) -> bool:
         return self._selection.is_all and depth is None and not folding and by in g.GROUPINGS
@@ -232,13 +294,24 @@ def _rounding(group: g.EventGroup, resolution: Resolution) -> Rounding | None:
 
 def _summarised(recording: Recording, groups: list[g.EventGroup], by: str) -> list[Figures]:
     c = recording.summary().c
-    stored = {
-        (row.method_name, row.name, row.instruction_position): row._asdict()
-        for row in recording.connection.execute(sa.select(*c).where(c.grouped_by == by))
-    }
-    return [stored[group.method, group.name, group.instruction] for group in groups]
+    names = ["sample_count", "share_pct"]
+    units = sorted({group.events[0].unit.name for group in groups} | {recording.unit.name})
+    names += [f"{name}_{unit}" for unit in units for name in STATISTICS]
+    query = sa.select(*c[tuple(names)], c.method_name, c.name, c.instruction_position)
+    rows = recording.connection.execute(query.where(c.grouped_by == by)).all()
+    stored = {row[-3:]: row for row in rows}
+    return [
+        dict(zip(names, stored[group.method, group.name, group.instruction], strict=False))
+        for group in groups
+    ]
 
 
-def _slowness(figures: Figures) -> list[float]:
-    names = ("p50_ms", "mean_ms", "p50_cycles", "mean_cycles")
-    return [-(figures.get(name) or 0) for name in names]
+def _slowest_first(row: TimedGroup) -> tuple[float, float, float, float, str]:
+    group, figures = row
+    return (
+        -(figures.get("p50_ms") or 0),
+        -(figures.get("mean_ms") or 0),
+        -(figures.get("p50_cycles") or 0),
+        -(figures.get("mean_cycles") or 0),
+        group.name,
+    )

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etdb.notes import note
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
+from etdb.store.sharing import shared
 from etdb.text.numbers import scientific
 from etdb.timing.measure import STATISTICS, Figures, Measurements, Series
 from etdb.timing.phases import DECODE, PREFILL
@@ -101,11 +102,11 @@ def outliers(times: Series) -> list[bool | None]:
     return [bool(is_far) for is_far in distance > limit]
 
 
-def _ticks_by_iteration(recording: Recording) -> dict[int, int]:
+def _ticks_by_iteration(connection: sa.Connection, run_id: int) -> dict[int, int]:
     """Return each execution's ticks by its id, reading only the outermost parts."""
     e, parent = s.event.c, s.event.alias()
     outermost = sa.select(e.id).where(
-        e.run_id == recording.run.id,
+        e.run_id == run_id,
         e.is_part,
         ~sa.exists().where(parent.c.id == e.parent_id, parent.c.is_part),
     )
@@ -114,14 +115,14 @@ def _ticks_by_iteration(recording: Recording) -> dict[int, int]:
         .where(s.sample.c.event_id.in_(outermost))
         .group_by(s.sample.c.iteration_id)
     )
-    return {id_: int(ticks) for id_, ticks in recording.connection.execute(query)}
+    return {id_: int(ticks) for id_, ticks in connection.execute(query)}
 
 
 def selected_times(
     recording: Recording, selection: IterationSelection
 ) -> Iterator[tuple[str, Numbers, Series]]:
     """Yield each method's name, and its selected iterations' numbers and times, cheaply."""
-    totals = _ticks_by_iteration(recording)
+    totals = shared(_ticks_by_iteration, recording.connection, recording.run.id)
     for name, rows in recording.executions.items():
         numbers = selection.numbers(recording, name)
         ticks = np.array([totals.get(row.id, 0) for row in rows], float)

@@ -4,7 +4,7 @@ The time that a delegate ties to no operator goes to the module that holds the d
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import pandas as pd
 import sqlalchemy as sa
@@ -31,7 +31,7 @@ def unattributed_by_module(connection: sa.Connection, name: str | None) -> pd.Da
     """Split each such row of `latency --by operator` by module, as the modules' totals do."""
 
     def unattributed(recording: Recording) -> list[_Placed]:
-        rows = [row for row in _placed(recording) if not row[0].events[0].owners]
+        rows = [row for row in shared(_placed, recording) if not row[0].events[0].owners]
         held = {(group.method, group.name) for group, module in rows if module}
         return [(group, module) for group, module in rows if (group.method, group.name) in held]
 
@@ -47,7 +47,7 @@ def folded_operators(connection: sa.Connection, name: str | None) -> pd.DataFram
     def folded(recording: Recording) -> list[_Placed]:
         folding = read_folding(connection, recording.run.model_id)
         merged: dict[tuple[str | None, ...], _Placed] = {}
-        for group, own in _placed(recording):
+        for group, own in shared(_placed, recording):
             module = own and folding.fold(own)
             label = group.name if module == own else _NUMBER.sub("", group.name)
             key = group.method, module, label, group.events[0].backend
@@ -58,21 +58,23 @@ def folded_operators(connection: sa.Connection, name: str | None) -> pd.DataFram
     return _table(connection, name, folded)
 
 
-def _placed(recording: Recording) -> Iterator[_Placed]:
-    """Yield the rows of `latency --by operator`, each split by module."""
-    labels = labels_of(recording)
+def _placed(recording: Recording) -> list[_Placed]:
+    """Return the rows of `latency --by operator`, each split by module."""
+    labels = shared(labels_of, recording)
     holders = {
         (event.pattern_id, event.instruction): label.module
         for event, label in labels.items()
         if event.kind == "instruction" and not event.owners
     }
+    placed = []
     for row in groups_of(recording, "operator"):
         by_module = grouped(
             (labels[e].module if e.owners else holders.get((e.pattern_id, e.instruction)), e)
             for e in row.events
         )
         for module, events in by_module.items():
-            yield EventGroup(row.method, row.name, None, events), module
+            placed.append((EventGroup(row.method, row.name, None, events), module))
+    return placed
 
 
 def _table(

@@ -38,7 +38,7 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
     _, run = timed_run(connection, name, None)
     recording = shared(Recording, connection, run)
     explain(recording, "operator", None)
-    slicer, labels = Slicer(recording), labels_of(recording)
+    slicer, labels = Slicer(recording), shared(labels_of, recording)
     resolution, own = shared(Resolution, recording), recording.unit.name
     units = [own, *sorted({event.unit.name for event in recording.events} - {own})]
     rows = []

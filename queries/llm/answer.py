@@ -19,7 +19,7 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.folding import read_folding
 from etdb.store.rows import Row
-from etdb.store.sharing import shared
+from etdb.store.sharing import shared, sharing
 from etdb.store.views import view
 from etdb.timing.conditions import clock_is_stopped, run_caveats
 from etdb.timing.measure import Measurements
@@ -43,6 +43,7 @@ _COARSE_MS = 20
 
 
 @keeps_warnings
+@sharing()
 def llm(
     connection: sa.Connection,
     name: str | None,

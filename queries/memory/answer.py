@@ -24,6 +24,7 @@ from etdb.store import schema as s
 from etdb.store.folding import Folding, read_folding
 from etdb.store.labels import MODULE, OTHER, common_module, layer_name, module_label
 from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.arguments import option
 from etdb.text.words import joined
@@ -42,12 +43,8 @@ class _MemoryPlan:
         self.folding = folding
         arenas = sa.select(s.arena).where(s.arena.c.method_id == method.id)
         self.arenas = connection.execute(arenas.order_by(s.arena.c.position)).all()
-        c = view("memory_tensor").c
-        tensors = sa.select(*c).where(c.method_id == method.id)
-        self.tensors = quick_rows(connection, tensors.order_by(c.tensor))
-        steps = sa.select(s.instruction, s.delegate.c.backend, s.delegate.c.position.label("call"))
-        steps = steps.outerjoin(s.delegate).where(s.instruction.c.method_id == method.id)
-        self.instructions = quick_rows(connection, steps.order_by(s.instruction.c.position))
+        self.tensors = shared(_read_tensors, connection, method.id)
+        self.instructions = shared(_read_instructions, connection, method.id)
 
     @cached_property
     def live(self) -> list[int]:
@@ -61,6 +58,17 @@ class _MemoryPlan:
             return None
         step = self.instructions[tensor.first_instruction]
         return f"{step.backend} {step.call}" if step.backend else step.kernel
+
+
+def _read_tensors(connection: sa.Connection, method_id: int) -> list[Row]:
+    c = view("memory_tensor").c
+    return quick_rows(connection, sa.select(*c).where(c.method_id == method_id).order_by(c.tensor))
+
+
+def _read_instructions(connection: sa.Connection, method_id: int) -> list[Row]:
+    steps = sa.select(s.instruction, s.delegate.c.backend, s.delegate.c.position.label("call"))
+    steps = steps.outerjoin(s.delegate).where(s.instruction.c.method_id == method_id)
+    return quick_rows(connection, steps.order_by(s.instruction.c.position))
 
 
 def memory(

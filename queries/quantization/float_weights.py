@@ -42,8 +42,6 @@ def float_weights(
     c = view("quantization").c
     query = sa.select(c.name, c.bytes, c.stage_id).where(c.model_id == model_id, c.kind == "weight")
     quantized = connection.execute(query).all()
-    if not quantized and not _has_integer_filter(connection, model_id):
-        return WeightsInFloat([], 0, False)
     parameters = _parameters(connection, {row.stage_id for row in quantized})
     integers = {row.name: row.bytes or 0 for row in quantized}
     total = 0 if sizes is None else int(sizes["bytes"].sum())
@@ -54,7 +52,11 @@ def float_weights(
     return WeightsInFloat(weights, sum(integers.values()) + sum(w.bytes for w in weights), False)
 
 
-def _has_integer_filter(connection: sa.Connection, model_id: int) -> bool:
+def has_quantized_weights(connection: sa.Connection, model_id: int) -> bool:
+    """Return whether the graph quantizes a weight, or a delegate holds an integer filter."""
+    c = view("quantization").c
+    if connection.scalar(sa.select(sa.exists().where(c.model_id == model_id, c.kind == "weight"))):
+        return True
     u = s.byte_use.c
     query = sa.select(u.id).join(s.method).where(s.method.c.model_id == model_id)
     query = query.where(u.role == "filter", u.dtype.in_(("int4", "int8", "uint8")))

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
-from etdb.output.cells import Cells, rows_of
-from etdb.queries.choice import choose_run, timed_methods
+from etdb.output.cells import Cells
+from etdb.queries.choice import timed_methods
 from etdb.queries.folding import asked_folding, require_foldable
-from etdb.queries.latency.answer import latency
+from etdb.queries.latency.answer import timed_rows
 from etdb.queries.roofline import ANY_PRECISION, ROOFLINE_BY
 from etdb.queries.roofline.headline import describe, explain
 from etdb.queries.roofline.layers import (
@@ -28,9 +28,9 @@ from etdb.store import names
 from etdb.store.folding import Folding
 from etdb.store.labels import TOP_LEVEL, common_module, module_label
 from etdb.store.rows import Row
-from etdb.store.sharing import shared
+from etdb.store.sharing import shared, sharing
 from etdb.text.arguments import option
-from etdb.timing.recording import Recording
+from etdb.timing.selection import IterationSelection
 from etdb.values.frames import frame
 from etdb.values.precisions import combined
 
@@ -45,6 +45,7 @@ _CAVEATS = {"unknown_operators": int, "has_estimates": bool, "note": str}
 
 
 @keeps_warnings
+@sharing()
 def roofline(
     connection: sa.Connection,
     name: str | None,
@@ -69,18 +70,17 @@ def roofline(
     kernels: list[LayerWork] = []
     timed = timed_methods(connection, model, run) & {each.method for each in asked}
     if timed or phase:
-        times = rows_of(
-            latency(connection, name, by, method, 0, None, None, True, phase=phase, fold=fold)
+        times = timed_rows(
+            connection, name, by, method, IterationSelection(phase=phase), None, fold
         )
         # The roofs come from the whole run: a prefill shows what a decode step falls short of.
-        _, timed_run = choose_run(connection, name, method)
-        for part in shared(Recording, connection, timed_run).by_phase():
+        for part in times.recording.by_phase():
             own = shared(TimedWork, part)
             kernels += own.kernels
             medians = {
-                (row["method"], row[by]): median_in(row["p50_ms"], row.get("p50_cycles"))
-                for row in times
-                if row.get("phase") == part.phase
+                (row.method, row.name): median_in(figures.get("p50_ms"), figures.get("p50_cycles"))
+                for row, figures in times.rows
+                if row.phase == part.phase
             }
             shown = {method for method, _ in medians}
             layers += [each for each in own.layers(by, folding, medians) if each.method in shown]

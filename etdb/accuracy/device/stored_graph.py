@@ -53,6 +53,15 @@ class StoredGraph:
         self.results = grouped((value.operator_id, value) for value in self.values.values())
 
 
+def select_operators(stage_id: int) -> sa.Select[Any]:
+    """Select the rows of `StoredGraph.operators`, in order."""
+    o = s.operator.c
+    text = s.operator_text.c["arguments", "torch_fn", "ancestors"]
+    query = sa.select(s.operator, *text, *s.source.c["file", "line", "code", "function_name"])
+    query = query.select_from(s.operator.join(s.operator_text).outerjoin(s.source))
+    return query.where(o.stage_id == stage_id).order_by(o.id)
+
+
 def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
     scopes = sa.select(s.graph).where(s.graph.c.stage_id == stage_id, s.graph.c.kind != "module")
     graphs = {
@@ -60,10 +69,7 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
         for row in connection.execute(scopes.order_by(s.graph.c.id))
     }
     o = s.operator.c
-    text = s.operator_text.c["arguments", "torch_fn", "ancestors"]
-    query = sa.select(s.operator, *text, *s.source.c["file", "line", "code", "function_name"])
-    query = query.select_from(s.operator.join(s.operator_text).outerjoin(s.source))
-    query = query.where(o.stage_id == stage_id).order_by(o.id)
+    query = select_operators(stage_id)
     operators = {row.id: row for row in connection.execute(query)}
     values = {row.id: row for row in rows_with(connection, s.value.c.stage_id, stage_id)}
     ids: dict[int, dict[str, str]] = {scope_id: {} for scope_id in graphs}  # By scope and name.

@@ -57,10 +57,17 @@ def constant_work(method: ExportedMethod) -> Iterator[Finding]:
 def _constant_instructions(method: ExportedMethod) -> Iterator[Row]:
     if method.is_for_training:
         return
-    use = s.byte_use.c
-    stored = sa.select(use.program_tensor_id).where(use.method_id == method.id)
+    use, planned = s.byte_use.c, s.planned_tensor.c
     # A stored tensor that is planned too is a buffer's first contents.
-    constant = set(method.connection.scalars(stored)) - {tensor.id for tensor in method.planned}
+    is_planned = sa.exists().where(
+        planned.program_tensor_id == use.program_tensor_id, planned.size_bytes != 0
+    )
+    stored = sa.select(use.program_tensor_id).where(
+        use.method_id == method.id, use.program_tensor_id.is_not(None), ~is_planned
+    )
+    constant = set(method.connection.scalars(stored))
+    if not constant or not _reads_only(method, stored):
+        return
     for instruction in method.instructions:
         reads, writes = method.reads(instruction), method.writes(instruction)
         if (
@@ -73,3 +80,13 @@ def _constant_instructions(method: ExportedMethod) -> Iterator[Row]:
         ):
             constant.update(tensor.id for tensor in writes)
             yield instruction
+
+
+def _reads_only(method: ExportedMethod, tensor_ids: sa.Select[int]) -> bool:
+    """Return whether any instruction reads some of these tensors, and no other."""
+    c = s.instruction_tensor.c
+    query = sa.select(c.instruction_id).join(s.instruction)
+    query = query.where(s.instruction.c.method_id == method.id, ~c.is_written)
+    others = sa.func.count().filter(c.program_tensor_id.not_in(tensor_ids))
+    query = query.group_by(c.instruction_id).having(others == 0)
+    return method.connection.scalar(query.limit(1)) is not None

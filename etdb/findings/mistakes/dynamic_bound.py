@@ -36,7 +36,7 @@ class _Dimension(NamedTuple):
 
 
 def dynamic_bound(method: ExportedMethod) -> Iterator[Finding]:
-    inputs = [t for t in method.tensors.values() if t.input_position is not None and t.is_dynamic]
+    inputs = [tensor for tensor in method.inputs if tensor.is_dynamic]
     if not inputs:
         return
     dimensions = list(_dimensions(method, inputs))

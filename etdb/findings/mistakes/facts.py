@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.accuracy.device.stored_graph import StoredGraph, read_graph
+from etdb.accuracy.device.stored_graph import StoredGraph, read_graph, select_operators
 from etdb.findings.finding import layer, rows_in, timed_with
 from etdb.output.cells import Cells
 from etdb.overview import Overview
@@ -38,19 +38,44 @@ class ExportedMethod:
         query = sa.select(c.id).where(c.method_id == self.id, ~c.name.startswith("tosa"))
         return list(self.connection.scalars(query.order_by(c.is_linked.desc(), c.id.desc())))
 
+    @property
+    def has_graph(self) -> bool:
+        return bool(self.stage_ids)
+
     @cached_property
     def graph(self) -> StoredGraph | None:
+        """A large one is slow to read, so a rule first looks for a sign of its mistake."""
         return read_graph(self.connection, self.stage_ids[0]) if self.stage_ids else None
 
     @property
     def operators(self) -> Iterable[Row]:
         return self.graph.operators.values() if self.graph else ()
 
+    def operators_where(self, condition: sa.ColumnElement[bool]) -> list[Row]:
+        """Return those of `operators` that meet a condition, without reading the graph."""
+        if not self.has_graph:
+            return []
+        return quick_rows(self.connection, select_operators(self.stage_ids[0]).where(condition))
+
+    @cached_property
+    def calls(self) -> list[Row]:
+        """What each of `operators` calls and from where, without reading the graph."""
+        o, text = s.operator.c, s.operator_text.c
+        query = sa.select(o.op, o.module, o.source_id, text.torch_fn).join(s.operator_text)
+        query = query.where(o.stage_id.in_(self.stage_ids[:1]))
+        return quick_rows(self.connection, query.order_by(o.id))
+
+    @cached_property
+    def special_outputs(self) -> list[Row]:
+        """The graph's outputs that are not the user's, such as a buffer's new value."""
+        v = s.value.c
+        query = sa.select(v.output_role, v.qualified_name).where(v.stage_id.in_(self.stage_ids[:1]))
+        return quick_rows(self.connection, query.where(v.output_role != "user_output"))
+
     @cached_property
     def is_for_training(self) -> bool:
         """Whether it computes gradients, for training on the device."""
-        outputs = self.graph.top_level("output") if self.graph else ()
-        has_loss = any(row.output_role == "loss_output" for row in outputs)
+        has_loss = any(row.output_role == "loss_output" for row in self.special_outputs)
         return has_loss or f"__et_training_gradients_index_{self.name}" in self._names
 
     @cached_property
@@ -61,9 +86,17 @@ class ExportedMethod:
     @cached_property
     def tensors(self) -> dict[int, Row]:
         """The program's tensors by id. The columns of `planned_tensor` are null if not planned."""
+        return {row.id: row for row in self.tensors_where(sa.true())}
+
+    def tensors_where(self, condition: sa.ColumnElement[bool]) -> list[Row]:
+        t = s.program_tensor.c
         query = sa.select(s.program_tensor, s.planned_tensor).outerjoin(s.planned_tensor)
-        query = query.where(s.program_tensor.c.method_id == self.id).order_by(s.program_tensor.c.id)
-        return {row.id: row for row in quick_rows(self.connection, query)}
+        query = query.where(t.method_id == self.id, condition)
+        return quick_rows(self.connection, query.order_by(t.id))
+
+    @cached_property
+    def inputs(self) -> list[Row]:
+        return self.tensors_where(s.program_tensor.c.input_position.is_not(None))
 
     @cached_property
     def planned(self) -> list[Row]:
@@ -79,7 +112,7 @@ class ExportedMethod:
         c = s.instruction_tensor.c
         query = sa.select(c.instruction_id, c.is_written, c.program_tensor_id).join(s.instruction)
         query = query.where(s.instruction.c.method_id == self.id).order_by(c.position)
-        rows = self.connection.execute(query)
+        rows = self.connection.execute(query).all()
         return grouped(((id_, is_written), self.tensors[t]) for id_, is_written, t in rows)
 
     def reads(self, instruction: Row) -> list[Row]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from etdb.findings.finding import Finding
 from etdb.findings.mistakes.cost import notable_cost
 from etdb.findings.mistakes.facts import ExportedMethod, inside, located
+from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
 
@@ -13,6 +14,8 @@ _WHY = "NumPy's arrays are float64 unless told otherwise, and one such tensor wi
 
 
 def float64(method: ExportedMethod) -> Iterator[Finding]:
+    if not method.tensors_where(s.program_tensor.c.dtype == _DOUBLE):
+        return
     written = {
         instruction: results
         for instruction in method.instructions
@@ -45,8 +48,8 @@ def float64(method: ExportedMethod) -> Iterator[Finding]:
 def _origin(method: ExportedMethod, operators: Sequence[Row]) -> tuple[str, Row | None, str]:
     """Return where float64 comes from in words, the operator there, and what to change."""
     first = next(iter(operators), None)
-    for tensor in method.tensors.values():
-        if tensor.dtype == _DOUBLE and tensor.input_position is not None:
+    for tensor in method.inputs:
+        if tensor.dtype == _DOUBLE:
             change = "Export with `.float()` on the example input, and on the model."
             return f", since {method.input_name(tensor)} is float64", first, change
     for operator in operators:

@@ -8,6 +8,7 @@ from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.mistakes.facts import ExportedMethod, inside, located
 from etdb.ingest.records.kernels import op_family
+from etdb.store import schema as s
 from etdb.store.rows import Row
 
 #: How `torch_fn` ends for a call such as `add_`.
@@ -19,14 +20,14 @@ _FOLDED = "_frozen_param"
 
 
 def frozen_state(method: ExportedMethod) -> Iterator[Finding]:
-    graph = method.graph
+    in_place = s.operator_text.c.torch_fn.endswith("_", autoescape=True)
     updates = [
         (operator, call[1])
-        for operator in method.operators
+        for operator in method.operators_where(in_place)
         if (call := _IN_PLACE.search(operator.torch_fn or ""))
         and _ON_ATTRIBUTE.search(operator.code or "")
-        and graph
-        and _changes_constant(graph, operator, call[1])
+        and method.graph
+        and _changes_constant(method.graph, operator, call[1])
     ]
     for operator, name in updates[:1]:
         yield Finding(

@@ -11,7 +11,7 @@ from etdb.values.operator_kinds import CUSTOM
 
 
 def input_layout(method: ExportedMethod) -> Iterator[Finding]:
-    inputs = {t.input_position: t for t in method.tensors.values() if t.input_position is not None}
+    inputs = {t.input_position: t for t in method.inputs}
     for row in rows_with(method.connection, s.signature.c.method_id, method.id):
         if row.kind != "input" or row.memory_layout in (None, "contiguous"):
             continue

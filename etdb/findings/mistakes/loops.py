@@ -40,28 +40,27 @@ class _Stretch(NamedTuple):
 
 
 def unrolled_loops(method: ExportedMethod) -> Iterator[UnrolledLoop]:
-    return _in_graph(method) if method.graph else _in_program(method)
+    return _in_graph(method) if method.has_graph else _in_program(method)
 
 
 def _in_graph(method: ExportedMethod) -> Iterator[UnrolledLoop]:
     """A loop's line is called again and again from one place, in one module."""
-    operators = list(method.operators)
-    calls = grouped((op.torch_fn, n) for n, op in enumerate(operators) if op.torch_fn)
+    calls = grouped((op.torch_fn, n) for n, op in enumerate(method.calls) if op.torch_fn)
     repeats = grouped(
         ((op.module, op.source_id, call.partition(";")[2]), own)
         for call, own in calls.items()
-        if (op := operators[own[0]]).source_id and not is_conversion(op)
+        if (op := method.calls[own[0]]).source_id and not is_conversion(op)
     )
     stretches = [
         _Stretch(own[0][0], own[-1][-1], [len(own)])
         for own in repeats.values()
         if len(own) >= _LEAST_STEPS
     ]
-    weights = list(_weight_reads(method, operators)) if stretches else []
+    weights = list(_weight_reads(method)) if stretches else []
     stretches = [each for each in stretches if not _is_stack(each, weights)]
     stretches += [_Stretch(own[0], own[-1], []) for call, own in calls.items() if _rnn(call)]
     for stretch in _merged(stretches):
-        own = operators[stretch.first : stretch.last + 1]
+        own = list(method.operators)[stretch.first : stretch.last + 1]
         rnn = None if stretch.steps else next(filter(None, (_rnn(op.torch_fn) for op in own)))
         steps = _rnn_steps(method, own[0]) if rnn else _steps(stretch)
         ids = {op.id for op in own}
@@ -71,7 +70,7 @@ def _in_graph(method: ExportedMethod) -> Iterator[UnrolledLoop]:
             if _is_mostly([op.id in ids for op in method.operators_of(each)])
         ]
         if steps is None or steps >= _LEAST_STEPS:
-            yield UnrolledLoop(rnn, steps, own, instructions, len(own), len(operators))
+            yield UnrolledLoop(rnn, steps, own, instructions, len(own), len(method.calls))
 
 
 def _rnn(torch_fn: str | None) -> str | None:
@@ -95,14 +94,14 @@ def _rnn_steps(method: ExportedMethod, operator: Row) -> int | None:
     return None
 
 
-def _weight_reads(method: ExportedMethod, operators: Sequence[Row]) -> Iterator[list[int]]:
+def _weight_reads(method: ExportedMethod) -> Iterator[list[int]]:
     """Yield the places at which each matrix of weights is read, also through a dequantization."""
     assert method.graph is not None
     graph = method.graph
     weights = (v for v in graph.top_level("parameter", "buffer") if _is_matrix(v.shape))
     same = {value.id: value.id for value in weights}
     places = []
-    for number, operator in enumerate(operators):
+    for number, operator in enumerate(method.operators):
         for weight in (same[id_] for id_ in graph.reads[operator.id] if id_ in same):
             if is_conversion(operator):
                 same.update((value.id, weight) for value in graph.results[operator.id])

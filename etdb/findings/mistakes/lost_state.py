@@ -14,13 +14,18 @@ _PARTIAL_WRITES = {"slice_scatter", "select_scatter", "index_put"}
 
 
 def lost_state(method: ExportedMethod) -> Iterator[Finding]:
-    graph = method.graph
-    if graph is None:
+    if not method.has_graph:
         _note_unknown_starts(method)
     elif not method.has_program:
         _note_missing_program(method)
-    elif lost := starts.lost_starts(method.connection, method.id, graph):
-        yield _finding(method, lost)
+    elif _has_unstored_state(method):
+        assert method.graph is not None
+        if lost := starts.lost_starts(method.connection, method.id, method.graph):
+            yield _finding(method, lost)
+
+
+def _has_unstored_state(method: ExportedMethod) -> bool:
+    return any(map(starts.is_unstored, starts.state_tensors(method.connection, method.id)))
 
 
 def _finding(method: ExportedMethod, lost: Sequence[starts.LostStart]) -> Finding:
@@ -51,7 +56,7 @@ def _finding(method: ExportedMethod, lost: Sequence[starts.LostStart]) -> Findin
 
 def _note_unknown_starts(method: ExportedMethod) -> None:
     """A program alone does not say what its buffers held at export, and most hold zeros."""
-    if any(map(starts.is_unstored, starts.state_tensors(method.connection, method.id))):
+    if _has_unstored_state(method):
         note(
             "the program keeps buffers between calls, and does not store how they start; "
             "load the ETRecord to check that they start at zero"
@@ -59,6 +64,8 @@ def _note_unknown_starts(method: ExportedMethod) -> None:
 
 
 def _note_missing_program(method: ExportedMethod) -> None:
+    if not method.special_outputs:
+        return
     graph = method.graph
     assert graph is not None
     changed = starts.changed_buffers(graph)

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+import sqlalchemy as sa
+
 from etdb.findings.finding import Finding, details
 from etdb.findings.mistakes.facts import ExportedMethod, peak_bytes
+from etdb.store import schema as s
 from etdb.text.numbers import whole_percent
 
 _LEAST_BYTES = 64 << 10
@@ -12,6 +15,8 @@ _LEAST_PCT = 25
 
 
 def naive_plan(method: ExportedMethod) -> Iterator[Finding]:
+    if _exceeds_an_arena(method):
+        return
     tensors = sorted(method.planned, key=lambda t: (t.arena_id, t.offset_bytes))
     if any(
         one.arena_id == other.arena_id and one.offset_bytes + one.size_bytes > other.offset_bytes
@@ -37,3 +42,11 @@ def naive_plan(method: ExportedMethod) -> Iterator[Finding]:
         "`greedy` and not `naive`.",
         share_pct=share,
     )
+
+
+def _exceeds_an_arena(method: ExportedMethod) -> bool:
+    """Return whether an arena's tensors add up to more than it has, and so must share bytes."""
+    t, arena = s.planned_tensor.c, s.arena.c
+    query = sa.select(arena.id).join(s.planned_tensor).where(arena.method_id == method.id)
+    is_more = sa.func.sum(t.size_bytes) > sa.func.max(t.offset_bytes + t.size_bytes)
+    return method.connection.scalar(query.group_by(arena.id).having(is_more)) is not None

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from etdb.accuracy.device.state.starts import changed_buffers
 from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.mistakes.facts import ExportedMethod, inside, located
 from etdb.ingest.records.kernels import kernel_family, op_family
+from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.values.literals import parse_shape
 from etdb.values.operator_kinds import base_name
@@ -19,32 +20,35 @@ _EFFECTS = {
     _NORM: "so it uses each batch's own statistics, and not the running ones that it learned"
 }
 _DRAWS = ("bernoulli", "rand", "rand_like", "uniform")
+_MAY_TRAIN = ("dropout", "_norm", "attention", "rrelu", "lstm", "gru", "rnn_", *_DRAWS)
 _DROPS = re.compile(r"(^|[._])drop|stochastic_?depth", re.IGNORECASE)
 #: Monte Carlo dropout and some speech models ask for it at inference.
 _ON_PURPOSE = re.compile(r"\btrain(ing)?\s*=\s*True\b|dropout\w*\(.*,\s*True\s*[,)]")
 #: A call of the function, by any of its names, and not of a module such as `self.dropout`.
 _FUNCTION = re.compile(r"(?:\bF\.|\bfunctional\.|(?<![\w.]))((?:\w*alpha_)?dropout(?:\dd)?)\(")
-_KERNEL = "native_dropout"
+_KERNEL, _COUNTER = "native_dropout", "num_batches_tracked"
 _EVAL = "Call `model.eval()` before `torch.export.export`."
 
 
 def training_mode(method: ExportedMethod) -> Iterator[Finding]:
     if method.is_for_training:
         return
-    found = [(what, op) for op in method.operators if (what := _what_trains(method, op))]
+    ops = {call.op for call in method.calls}
+    suspects = sorted(op for op in ops if any(word in op_family(op) for word in _MAY_TRAIN))
+    operators = method.operators_where(s.operator.c.op.in_(suspects)) if suspects else []
+    found = [(what, op) for op in operators if (what := _what_trains(method, op))]
     if found:
         yield _from_graph(method, found)
-    elif method.graph is None:
+    elif not method.has_graph:
         yield from _from_program(method)
-    else:
-        yield from _from_counter(method, changed_buffers(method.graph))
+    elif any((row.qualified_name or "").endswith(_COUNTER) for row in method.special_outputs):
+        yield from _from_counter(method)
 
 
 def _what_trains(method: ExportedMethod, operator: Row) -> str | None:
     """Name what the operator does only in training. Each has several forms, by stage."""
     family = op_family(operator.op)
-    may_train = ("dropout", "_norm", "attention", "rrelu", "lstm", "gru", "rnn_", *_DRAWS)
-    if not any(word in family for word in may_train) or _ON_PURPOSE.search(operator.code or ""):
+    if _ON_PURPOSE.search(operator.code or ""):
         return None
     given = json.loads(operator.arguments)
     is_training = any(given.get(name) for name in ("train", "training", "use_input_stats"))
@@ -125,10 +129,12 @@ def _from_program(method: ExportedMethod) -> Iterator[Finding]:
         yield _finding(method, words, count)._replace(operators=(_KERNEL,))
 
 
-def _from_counter(method: ExportedMethod, changed: Mapping[str, int]) -> Iterator[Finding]:
+def _from_counter(method: ExportedMethod) -> Iterator[Finding]:
     """Quantization folds a batch norm that is in training mode too, and leaves its counter."""
     assert method.graph is not None
-    counters = [id_ for name, id_ in changed.items() if name.endswith("num_batches_tracked")]
+    counters = [
+        id_ for name, id_ in changed_buffers(method.graph).items() if name.endswith(_COUNTER)
+    ]
     for id_ in counters[:1]:
         operator = method.graph.operators.get(method.graph.values[id_].operator_id)
         words = (
@@ -146,7 +152,7 @@ def _finding(method: ExportedMethod, words: str, count: int) -> Finding:
         method.name,
         amount=count,
         unit="operators",
-        details=details("graph", method.overview.model) if method.graph else None,
+        details=details("graph", method.overview.model) if method.has_graph else None,
         fix=_EVAL,
         stake=Stake.WRONG_OUTPUT,
     )

@@ -20,7 +20,7 @@ def unshared_state(methods: Sequence[ExportedMethod]) -> Iterator[Finding]:
 
     If both read and write it, each may well be meant to have its own.
     """
-    known = [method for method in methods if method.graph and method.has_program]
+    known = [method for method in methods if method.has_graph and method.has_program]
     private = {method: _private_buffers(method) for method in known if len(known) > 1}
     if not any(private.values()):
         return
@@ -38,8 +38,10 @@ def unshared_state(methods: Sequence[ExportedMethod]) -> Iterator[Finding]:
 
 
 def _private_buffers(method: ExportedMethod) -> list[str]:
-    assert method.graph is not None
-    changed, state = changed_buffers(method.graph), state_tensors(method.connection, method.id)
+    changed = {
+        o.qualified_name for o in method.special_outputs if o.output_role == "buffer_mutation"
+    }
+    state = state_tensors(method.connection, method.id)
     return [t.graph_name for t in state if t.graph_name in changed and not t.is_shared]
 
 

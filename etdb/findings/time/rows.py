@@ -1,5 +1,7 @@
 """Pick the timed rows that findings are about."""
 
+from itertools import islice
+
 import pandas as pd
 import sqlalchemy as sa
 
@@ -7,6 +9,9 @@ from etdb.findings.finding import rows_in, timed_with
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
 from etdb.queries.choice import choose_run
+from etdb.queries.latency.answer import timed_rows
+from etdb.queries.latency.table import shared_module
+from etdb.results import Answer
 from etdb.store.rows import grouped
 from etdb.timing.conditions import clock_is_stopped, estimating_backend, run_is_slowed, setup_ms
 from etdb.values.frames import frame
@@ -26,7 +31,17 @@ def slowest_methods(overview: Overview) -> list[Cells]:
 
 def rows_by(overview: Overview, by: str, whole: Cells) -> list[Cells]:
     """Return the latency rows of the same method and phase as `whole`. Modules are folded."""
-    return timed_with(rows_in(overview.latency(by, fold=by == "module")), whole)
+    return timed_with(rows_in(own_times(overview, by, fold=by == "module")), whole)
+
+
+def own_times(overview: Overview, by: str, fold: bool = False) -> Answer:
+    """Return `latency` without the totals of modules, which are slow to add up."""
+    return overview.ask(_own_times, overview.name, by, fold and bool(overview.folding))
+
+
+def _own_times(connection: sa.Connection, name: str, by: str, fold: bool) -> pd.DataFrame:
+    timed = timed_rows(connection, name, by, fold=fold)
+    return timed.described(timed.rows)
 
 
 def slowest_line(overview: Overview, whole: Cells, module: str) -> str | None:
@@ -36,9 +51,18 @@ def slowest_line(overview: Overview, whole: Cells, module: str) -> str | None:
 
 
 def slowest_operator(overview: Overview, whole: Cells, module: str) -> Cells | None:
-    members = set(overview.folding.members(module))
-    operators = rows_by(overview, "operator", whole)
-    return next((row for row in operators if row["module"] in members), None)
+    members = frozenset(overview.folding.members(module))
+    asked = overview.name, whole["method"], whole.get("phase"), members
+    return next(iter(rows_in(overview.ask(_slowest_operator, *asked))), None)
+
+
+def _slowest_operator(
+    connection: sa.Connection, name: str, method: str, phase: str | None, modules: frozenset[str]
+) -> pd.DataFrame:
+    timed = timed_rows(connection, name, "operator")
+    own = (row for row in timed.rows if (row[0].method, row[0].phase) == (method, phase))
+    inside = (row for row in own if shared_module(row[0]) in modules)
+    return timed.described(list(islice(inside, 1)))
 
 
 def median_of(row: Cells) -> Cells:

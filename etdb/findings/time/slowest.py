@@ -20,6 +20,7 @@ from etdb.findings.finding import (
 from etdb.findings.time.rows import (
     FEWEST_ITERATIONS,
     median_of,
+    own_times,
     slowest_line,
     slowest_methods,
     slowest_operator,
@@ -154,7 +155,7 @@ def _timed_rows(overview: Overview, by: str, whole: Cells, fold: bool = True) ->
     Of two kinds of iteration, they cover the slower, and each has the method's time in `_whole`.
     """
     fold = fold and by == "module" and bool(overview.folding)
-    rows = timed_with(rows_in(overview.latency(by, fold=fold)), whole)
+    rows = timed_with(rows_in(own_times(overview, by, fold)), whole)
     if found := whole["_populations"]:
         chosen = found.slow.iterations
         asked = overview.name, whole["method"], whole.get("phase"), chosen
