@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import sqlalchemy as sa
+
 from etdb.findings.fallback_causes import causes_by_fix, kernel_libraries
 from etdb.findings.finding import (
     Finding,
@@ -18,6 +20,7 @@ from etdb.output.cells import Cells
 from etdb.overview import Overview
 from etdb.queries.fallbacks.causes import BOUNDARY, NOT_LOWERED
 from etdb.queries.fallbacks.reasons import why_no_reason
+from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
 from etdb.text.numbers import counted, whole_percent
 from etdb.text.words import sentence
@@ -204,6 +207,13 @@ def _reason(overview: Overview, row: Cells) -> str:
 
 def write_backs(overview: Overview) -> Iterator[Finding]:
     """Report the copies that write mutated buffers back, if they take much of a method."""
+    c = s.summary.c
+    runs = sa.select(s.run.c.id).where(s.run.c.model_id == overview.model_id)
+    is_timed = sa.exists().where(
+        c.run_id.in_(runs), c.grouped_by == "op_type", c.name == WRITE_BACK
+    )
+    if not overview.connection.scalar(sa.select(is_timed)):
+        return
     for whole in slowest_methods(overview)[:1]:
         copies = (
             row for row in rows_by(overview, "op_type", whole) if row["op_type"] == WRITE_BACK

@@ -32,10 +32,10 @@ def time_unit(columns: Container[Any], figure: str) -> str:
 
 
 def _values(column: pd.Series[Any]) -> list[Any]:
-    values, gaps = column.tolist(), column.isna().tolist()
-    if column.dtype != object:
-        return [None if gap else value for value, gap in zip(values, gaps, strict=True)]
-    return [None if gap else _plain(value) for value, gap in zip(values, gaps, strict=True)]
+    cells = column.to_numpy(object, copy=True)
+    cells[column.isna().to_numpy()] = None
+    values: list[Any] = cells.tolist()
+    return list(map(_plain, values)) if column.dtype == object else values
 
 
 def _plain(value: Any) -> Any:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from etdb.output.cells import Cells, column_names, rows_of
+from etdb.output.cells import Cells, column_names, column_values, rows_of
 from etdb.text.numbers import AtLeast, Below
 
 if TYPE_CHECKING:
@@ -31,13 +33,14 @@ def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
     bounds = [name for name in names if name.startswith("resolution")]
     if not bounds:
         return frame
-    rows = rows_of(frame)
-    for row in rows:
-        row["bound"] = next((row[name] for name in bounds if row[name] is not None), None)
-    total = next((name for name in names if name.startswith("total_p50_")), None)
-    rows = [row | _own_times(row, times) | _total(row, total, rows) for row in rows]
+    each_bounds = zip(*column_values(frame[bounds]), strict=True)
+    below = [next((bound for bound in own if bound is not None), None) for own in each_bounds]
     changed = [n for n in names if n in times or n.startswith(("total_p50_", "typical_"))]
-    cells = {name: pd.Series([row[name] for row in rows], frame.index, object) for name in changed}
+    columns = dict(zip(changed, column_values(frame[changed]), strict=True))
+    _mark_zeros([columns[name] for name in times], columns.get("typical_share_pct"), below)
+    if total := next((name for name in names if name.startswith("total_p50_")), None):
+        columns[total] = _totals(frame, columns[total], below)
+    cells = {name: pd.Series(values, frame.index, object) for name, values in columns.items()}
     shown = frame.assign(**cells)[_in_order(names, bounds)]
     if total:
         shown = shown.rename(columns={name: f"own_{name}" for name in times})
@@ -47,27 +50,35 @@ def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def _own_times(row: Cells, times: list[str]) -> Cells:
-    """Return what to show for the row's zeros, and for its share if that rests on one."""
-    changed: dict[str, Any] = {}
-    if row["bound"] is not None:
-        changed = {name: Below(row["bound"]) for name in times if row[name] == 0}
-    if changed and row.get("typical_share_pct") == 0:
-        changed["typical_share_pct"] = None
-    return changed
+def _mark_zeros(
+    times: list[list[Any]], shares: list[Any] | None, below: list[float | None]
+) -> None:
+    """Replace each time of 0 that has a bound, and drop a share that rests on one."""
+    bounded = [(row, Below(bound)) for row, bound in enumerate(below) if bound is not None]
+    for column in times:
+        for row, bound in bounded:
+            if column[row] == 0:
+                column[row] = bound
+                if shares and shares[row] == 0:
+                    shares[row] = None
 
 
-def _total(row: Cells, total: str | None, rows: list[Cells]) -> Cells:
-    """Return what to show for a module's total, if it is incomplete or 0."""
-    if total is None or row[total] is None:
-        return {}
-    if row["total_is_lower_bound"]:
-        return {total: AtLeast(row[total]) if row[total] else None}
-    if row[total] or row["bound"] is None:
-        return {}
-    inside = (r for r in rows if f"{r['module']}.".startswith(f"{row['module']}."))
-    alike = (r for r in inside if all(r.get(key) == row.get(key) for key in ("method", "phase")))
-    return {total: Below(sum(r["bound"] or 0 for r in alike))}
+def _totals(frame: pd.DataFrame, totals: list[Any], below: list[float | None]) -> list[Any]:
+    """Return what to show for the modules' totals, which may be incomplete or 0."""
+    rows = rows_of(frame.filter(["module", "method", "phase", "total_is_lower_bound"]))
+    inside: dict[tuple[str | None, ...], float] = defaultdict(float)  # The sum of their bounds.
+    for row, bound in zip(rows, below, strict=True):
+        for path in accumulate(row["module"].split("."), "{}.{}".format) if bound else ():
+            inside[path, row.get("method"), row.get("phase")] += bound or 0
+
+    def shown(row: Cells, total: float | None, bound: float | None) -> float | None:
+        if row["total_is_lower_bound"]:
+            return AtLeast(total) if total else None
+        if total != 0 or bound is None:
+            return total
+        return Below(inside[row["module"], row.get("method"), row.get("phase")])
+
+    return list(map(shown, rows, totals, below))
 
 
 def _in_order(names: list[str], bounds: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from etdb.findings.finding import Stake
-from etdb.output.cells import rows_of
+from etdb.output.cells import column_values
 from etdb.report.colours import Mark
 from etdb.results import Answer
 from etdb.timing.phases import method_label, phase_order
@@ -181,7 +181,8 @@ def by_method(frame: pd.DataFrame, draw: Callable[[pd.DataFrame], Figure | None]
 
 
 def timed_keys(frame: pd.DataFrame) -> list[TimedKey]:
-    return [(row["method"], row.get("phase")) for row in rows_of(frame.filter(["method", "phase"]))]
+    methods, *phases = column_values(frame.filter(["method", "phase"]))
+    return list(zip(methods, phases[0] if phases else [None] * len(methods), strict=True))
 
 
 def rows_timed(frame: pd.DataFrame, key: TimedKey) -> pd.DataFrame:

@@ -10,6 +10,9 @@ from etdb.store import dialects
 from etdb.store import schema as s
 from etdb.store.sharing import shared
 
+#: Starting to parse a string takes as long as parsing dozens of numbers.
+_EVENTS_AT_ONCE = 100
+
 
 class Samples(NamedTuple):
     """One event's timings, in the order in which they were taken."""
@@ -28,9 +31,14 @@ def _read(connection: sa.Connection, run_id: int) -> dict[int, Samples]:
     joined = dialects.bulk(connection).joined
     events = sa.select(s.event.c.id).where(s.event.c.run_id == run_id)
     c = s.sample.c
-    query = sa.select(c.event_id, joined(c.iteration_id), joined(c.duration_ticks))
-    rows = connection.execute(query.where(c.event_id.in_(events)).group_by(c.event_id))
-    return {
-        id_: Samples(np.fromstring(ids, np.int32, sep=","), np.fromstring(ticks, np.int64, sep=","))
-        for id_, ids, ticks in rows
-    }
+    query = sa.select(c.event_id, sa.func.count(), joined(c.iteration_id), joined(c.duration_ticks))
+    result = connection.execute(query.where(c.event_id.in_(events)).group_by(c.event_id))
+    found = {}
+    for rows in result.partitions(_EVENTS_AT_ONCE):
+        ids = np.fromstring(",".join(row[2] for row in rows), np.int32, sep=",")
+        ticks = np.fromstring(",".join(row[3] for row in rows), np.int64, sep=",")
+        end = 0
+        for id_, count, _, _ in rows:
+            start, end = end, end + count
+            found[id_] = Samples(ids[start:end], ticks[start:end])
+    return found

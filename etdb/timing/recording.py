@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -166,7 +166,7 @@ class Recording:
             .order_by(e.id)
         )
         events = {}
-        for *columns, time_unit in self.connection.execute(query):
+        for *columns, time_unit in self.connection.execute(query).all():
             clock_hz = self.run.clock_hz or columns[-1]
             columns.append(unit_of(time_unit, clock_hz) if time_unit else self.unit)
             events[columns[0]] = Event(*columns)
@@ -195,11 +195,11 @@ class Recording:
             .outerjoin(s.source, s.source.c.id == o.source_id)
             .outerjoin(s.quantizer, s.quantizer.c.id == o.quantizer_id)
             .where(s.event.c.run_id == self.run.id)
-            .order_by(s.event.c.id, o.id)
+            .order_by(s.event.c.id, operator_id)
         )
-        rows = self.connection.execute(query)
+        rows, line_of = self.connection.execute(query).all(), cache(source_line)
         for event, id_, branch, name, kind, module, file, line, *rest in rows:
-            source = source_line(file, line)
+            source = line_of(file, line)
             yield event, Operator(id_, full_name(branch, name), kind, module, source, *rest)
 
     @cached_property

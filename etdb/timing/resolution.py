@@ -7,15 +7,19 @@ its own. The evidence is the stored statistics of the events, so no sample is re
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from etdb.store.rows import grouped
 from etdb.timing.recording import Event, Recording
 
 _WHOLE_STEPS = {1e-3: "whole microseconds", 1.0: "whole milliseconds"}
 #: The statistics that are single readings of a timer.
 _READINGS = ("min", "coldstart", "max")
+#: An event's method, name and instruction, which tie it to its row of `summary`.
+_Key = tuple[str, str, int | None]
 
 
 class Rounding(NamedTuple):
@@ -34,11 +38,6 @@ class Rounding(NamedTuple):
         return self.most_lost >= unattributed / 2
 
 
-class _Readings(NamedTuple):
-    samples: int
-    least: float
-
-
 class Resolution:
     """The steps of a run's timers. Times are in the unit of the event's row: ms, or cycles."""
 
@@ -52,18 +51,24 @@ class Resolution:
         )
         events = {_key(event): event for event in recording.events}
         self._iterations: dict[str, int] = {}
-        self._readings: dict[tuple[str, str, int | None], _Readings] = {}
-        ticks: dict[str | None, set[int]] = defaultdict(set)
+        #: By an event's key, how many samples it has.
+        self._samples: dict[_Key, int] = {}
+        self._read_zero: set[_Key] = set()
+        times: dict[tuple[str | None, float], set[float | None]] = defaultdict(set)
         timed: dict[str | None, Event] = {}  # One event of each timer.
-        for by, method, name, instruction, count, *times in recording.connection.execute(query):
+        rows = recording.connection.execute(query).all()
+        for by, method, name, instruction, count, least, first, most in rows:
             if by == "method":
                 self._iterations[method] = count
-            elif event := events.get((method, name, instruction)):
-                timed[_timer(event)] = event
-                self._readings[_key(event)] = _Readings(count, times[0])
-                ticks[_timer(event)].update(
-                    round(time * event.unit.ticks) for time in times if time is not None
-                )
+            elif event := events.get(key := (method, name, instruction)):
+                timed[timer := _timer(event)] = event
+                self._samples[key] = count
+                if least == 0:
+                    self._read_zero.add(key)
+                times[timer, event.unit.ticks].update((least, first, most))
+        ticks: dict[str | None, set[int]] = defaultdict(set)
+        for (timer, per_unit), own in times.items():
+            ticks[timer].update(round(time * per_unit) for time in own if time is not None)
         self._stated = {
             timer: _stated_step(timed[timer], readings) for timer, readings in ticks.items()
         }
@@ -76,8 +81,7 @@ class Resolution:
         """
         total = 0.0
         for event in events:
-            readings = self._readings.get(_key(event))
-            if readings and readings.least == 0:
+            if _key(event) in self._read_zero:
                 if (step := self.step_of(event)) is None:
                     return None
                 total += step * math.ceil(self._passes(event))
@@ -100,7 +104,7 @@ class Resolution:
         if not calls or any(call.kind == "backend" or call.note for call in calls):
             return None
         backend, ids = calls[0].backend or "", {call.id for call in calls}
-        parts = [e for e in self._recording.events if e.is_part and e.parent_id in ids]
+        parts = [part for id_ in sorted(ids) for part in self._parts.get(id_, ())]
         if not parts or (step := self._stated.get(backend)) is None:
             return None
         words = _WHOLE_STEPS.get(step, f"steps of {step:g} ms")
@@ -108,13 +112,17 @@ class Resolution:
             parts[0].backend_title or backend, words, step * sum(map(self._passes, parts))
         )
 
+    @cached_property
+    def _parts(self) -> dict[int | None, list[Event]]:
+        return grouped((e.parent_id, e) for e in self._recording.events if e.is_part)
+
     def _passes(self, event: Event) -> float:
         """Return how often the event occurs in an iteration, on average."""
-        readings = self._readings.get(_key(event), _Readings(0, 0))
-        return readings.samples / self._iterations.get(event.method, readings.samples or 1)
+        samples = self._samples.get(_key(event), 0)
+        return samples / self._iterations.get(event.method, samples or 1)
 
 
-def _key(event: Event) -> tuple[str, str, int | None]:
+def _key(event: Event) -> _Key:
     return event.method, event.name, event.instruction
 
 

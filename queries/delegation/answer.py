@@ -28,7 +28,7 @@ from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.labels import UNKNOWN_MODULE, common_module, module_label
 from etdb.store.names import listed
-from etdb.store.rows import Row, grouped, rows_with
+from etdb.store.rows import Row, grouped
 from etdb.store.views import view
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
@@ -174,12 +174,13 @@ def _by_delegate(connection: sa.Connection, methods: Sequence[Placement]) -> pd.
     rows = []
     for method in methods:
         inside = grouped((op.delegate_id, op) for op in method.operators)
+        compilations = _compilations(connection, method)
         for d in method.delegates:
             own = inside[d.id]
             module = module_label(common_module([op.path for op in own])) if own else None
             sizes = (d.node_count, d.output_count, d.size_bytes)
             where = (d.position, method.name, d.backend, d.instruction)
-            rows.append((*where, *sizes, module, *_compilation(connection, d), *_ends(own)))
+            rows.append((*where, *sizes, module, *compilations[d.id], *_ends(own)))
         _warn_of_unsure_ends(method, inside)
     columns = {"delegate": int, "method": str, "backend": str, "instruction": int}
     columns |= {"nodes": int, "outputs": int, "bytes": int, "module": str}
@@ -206,14 +207,22 @@ def _warn_of_unsure_ends(method: Placement, inside: dict[int | None, list[Row]])
         )
 
 
-def _compilation(connection: sa.Connection, delegate: Row) -> tuple[str | None, ...]:
-    """Return a delegate's target, the stage that holds its TOSA graph, and its compile specs."""
-    stage = sa.select(s.stage.c.name).where(s.stage.c.id == delegate.tosa_stage_id)
-    specs = [
-        f"{spec.name}={'0x' if spec.is_hex else ''}{spec.content}"
-        for spec in rows_with(connection, s.compile_spec.c.delegate_id, delegate.id)
-    ]
-    return delegate.target, connection.scalar(stage), "; ".join(specs) or None
+def _compilations(
+    connection: sa.Connection, method: Placement
+) -> dict[int, tuple[str | None, ...]]:
+    """Return each delegate's target, the stage that holds its TOSA graph, and its compile specs."""
+    own = s.delegate.c.method_id == method.id
+    named = sa.select(s.delegate.c.id, s.stage.c.name)
+    named = named.join(s.stage, s.stage.c.id == s.delegate.c.tosa_stage_id)
+    stages = {row.id: row.name for row in connection.execute(named.where(own))}
+    query = sa.select(s.compile_spec).join(s.delegate).where(own)
+    specs = grouped(
+        (spec.delegate_id, f"{spec.name}={'0x' if spec.is_hex else ''}{spec.content}")
+        for spec in connection.execute(query.order_by(*s.compile_spec.primary_key))
+    )
+    return {
+        d.id: (d.target, stages.get(d.id), "; ".join(specs[d.id]) or None) for d in method.delegates
+    }
 
 
 def _by_module(methods: Sequence[Placement], folding: Folding | None = None) -> pd.DataFrame:

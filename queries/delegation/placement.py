@@ -37,6 +37,9 @@ class Counts(NamedTuple):
         return 100 * (self.delegated or 0) / whole if whole else None
 
 
+_UNKNOWN = Counts(None, None)
+
+
 def total(numbers: Iterable[int | None]) -> int | None:
     """Return the sum, or None if any term is None."""
     known = list(numbers)
@@ -60,12 +63,14 @@ class Placement:
     def operators(self) -> Sequence[Row]:
         """Its rows of `operator_placement` in graph order. `path` is the module's bare path."""
         placed, o = view("operator_placement"), s.operator.c
+        own = (c for c in placed.c if c.name not in ("model", "method", "model_id", "method_id"))
         query = (
-            sa.select(placed, o.stage_id, o.scope_id, o.delegate_id, o.module.label("path"))
+            sa.select(*own, o.stage_id, o.scope_id, o.delegate_id, o.module.label("path"))
             .join_from(placed, s.operator, o.id == placed.c.operator_id)
             .where(placed.c.method_id == self.id)
         )
-        return quick_rows(self._connection, query.order_by(placed.c.position))
+        # They are nearly in order, which Python's sort makes use of, and SQLite's does not.
+        return sorted(quick_rows(self._connection, query), key=lambda op: op.position)
 
     @cached_property
     def delegates(self) -> Sequence[Row]:
@@ -95,19 +100,22 @@ class Placement:
 
         This is for keys other than the node's type, by which the view `delegation` counts.
         """
-        counts: dict[str, Counts] = defaultdict(Counts)
+        untied: Counter[tuple[str, bool | None]] = Counter()
         ties: dict[tuple[int, int], list[str]] = defaultdict(list)
-        known = {True: Counts(1, 0), False: Counts(0, 1), None: Counts(None, None)}
         for op in self.operators:
             for name in [key(op, False), *[key(op, True)] * op.getitem_count]:
                 if op.tie_group is None:
-                    counts[name] = counts[name].plus(known[op.is_delegated])
+                    untied[name, op.is_delegated] += 1
                 else:
                     ties[op.tie_group, op.tie_delegated_count].append(name)
+        counts: dict[str, Counts] = defaultdict(Counts)
+        for (name, is_delegated), count in untied.items():
+            known = Counts(count, 0) if is_delegated else Counts(0, count)
+            counts[name] = counts[name].plus(_UNKNOWN if is_delegated is None else known)
         for (_, delegated), members in ties.items():
             split = Counts(delegated, len(members) - delegated)
             for name in set(members):
-                counts[name] = counts[name].plus(split if len(set(members)) == 1 else known[None])
+                counts[name] = counts[name].plus(split if len(set(members)) == 1 else _UNKNOWN)
         return counts
 
     def on_cpu_by(self, key: Callable[[Row], str]) -> dict[str, int | None]:

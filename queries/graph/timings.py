@@ -9,7 +9,7 @@ from etdb.notes import note
 from etdb.queries.choice import timed_run
 from etdb.queries.graph.stage_index import Element
 from etdb.store import schema as s
-from etdb.store.rows import Row, grouped
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.sharing import shared
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.timing.prompts import explain_prefill
@@ -63,7 +63,7 @@ class OperatorTimings:
             c.method_name.in_(methods),
             c.grouped_by.in_(("operator", MODULE_TOTAL, OP_CALL, MODULE_CALL)),
         )
-        rows = recording.connection.execute(query).all()
+        rows = quick_rows(recording.connection, query)
         if any(getattr(row, f"min_{self.unit}") == 0 for row in rows):
             self._bounds = _bounds(recording) | self._bounds
         shared = set(recording.connection.scalars(_sharing_an_event(recording.run)))

@@ -17,7 +17,7 @@ from etdb.queries.latency.caveats import describe_unattributed, explain
 from etdb.queries.outline.sums import sum_known_times
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store.labels import TOP_LEVEL
-from etdb.store.rows import Row, grouped
+from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.sharing import shared
 from etdb.text.numbers import Below
 from etdb.timing.conditions import clock_is_stopped
@@ -191,7 +191,7 @@ class OutlineTimes:
         c = recording.summary().c
         wanted = ("method", "module", "operator") if at.stage else ("method", "instruction")
         query = sa.select(*c).where(c.method_name == at.method, c.grouped_by.in_(wanted))
-        rows = sorted(recording.connection.execute(query.order_by(c.name)), key=self._rank)
+        rows = sorted(quick_rows(recording.connection, query.order_by(c.name)), key=self._rank)
         return grouped((row.grouped_by, row) for row in rows if row.sample_count)
 
     def _list_instructions(self, root: Element, rows: list[Row]) -> None:

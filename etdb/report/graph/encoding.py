@@ -20,6 +20,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -109,7 +110,7 @@ def _node(
         part=node.part,
         op=node.op,
         module=node.module,
-        source=node.source and PureWindowsPath(node.source).name,
+        source=node.source and _without_folders(node.source),
         code=node.code,
         inputs=[flows[flow] for flow in node.inputs],
         outputs=[flows[flow] for flow in node.outputs],
@@ -132,6 +133,11 @@ def _node(
         is_cause=node.is_cause,
         findings=node.findings,
     )
+
+
+@lru_cache(maxsize=1024)
+def _without_folders(source: str) -> str:
+    return PureWindowsPath(source).name
 
 
 def _detail(node: DiagramNode, operators: int) -> str:

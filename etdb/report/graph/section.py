@@ -2,7 +2,6 @@
 
 from etdb.diagram.build import diagrams
 from etdb.errors import NoDataError
-from etdb.gc_pause import collector_paused
 from etdb.overview import Overview
 from etdb.report.colours import Palette
 from etdb.report.graph.encoding import encode, packed
@@ -18,10 +17,9 @@ _HEIGHT = 680
 
 
 def graph(overview: Overview, findings: Answer, palette: Palette) -> Section:
-    with collector_paused():
-        try:
-            found = diagrams(overview, findings.frame)
-        except NoDataError as error:
-            return Section(_TITLE, _GUIDE, missing=str(error))
-        methods = [{"name": each.name, "packed": packed(encode(each, palette))} for each in found]
+    try:
+        found = diagrams(overview, findings.frame)
+    except NoDataError as error:
+        return Section(_TITLE, _GUIDE, missing=str(error))
+    methods = [{"name": each.name, "packed": packed(encode(each, palette))} for each in found]
     return Section(_TITLE, _GUIDE, [DrawnBlock("graph", {"methods": methods}, _HEIGHT)])

@@ -119,6 +119,7 @@ def has_medians(methods: Answer) -> bool:
 
 def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:
     details = charts.details(rows, ["backend", "source"])
+    rows = rows[["module", "operator", f"p50_{unit}", "backend"]]
     return [
         Leaf(
             row["module"],

@@ -99,7 +99,7 @@ def _lefts(rows: pd.DataFrame, unit: str) -> list[float]:
     """Return each bar's start. Events with no start are laid end to end inside their parent."""
     lefts = []
     free: dict[int, float] = {}
-    for row in rows_of(rows):
+    for row in rows_of(rows[["depth", f"start_{unit}", f"duration_{unit}"]]):
         depth, left = row["depth"], row[f"start_{unit}"]
         if left is None:
             left = free.get(depth, 0.0)
