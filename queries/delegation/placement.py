@@ -79,7 +79,7 @@ class Placement:
             .outerjoin(s.instruction, s.instruction.c.delegate_id == s.delegate.c.id)
             .where(s.delegate.c.method_id == self.id)
         )
-        return self._connection.execute(query.order_by(s.delegate.c.position)).all()
+        return quick_rows(self._connection, query.order_by(s.delegate.c.position))
 
     @cached_property
     def kernels(self) -> Counter[str | None]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import sqlalchemy as sa
 
@@ -14,6 +14,8 @@ from etdb.values.stages import DELEGATE_CALL
 
 #: The positions of two delegates, from the first of which data flows to the second.
 Gap = tuple[int, int]
+#: Each as its position and its backend.
+_Delegates = frozenset[tuple[int, str]]
 #: A value's shape and dtype, as stored.
 ValueType = tuple[str | None, str | None]
 
@@ -41,23 +43,27 @@ class FallbackFlow:
         """For each fallback, the pairs of one backend's delegates that it lies between."""
         before = self._nearest_delegates(self.on_cpu, self.producers)
         after = self._nearest_delegates(self.on_cpu[::-1], self.readers)
-        return {
-            node: [
-                (first, second)
-                for first, backend in sorted(before[node])
-                for second, other in sorted(after[node])
-                if backend == other and first < second
-            ]
-            for node in self.on_cpu
-        }
+        between = cache(_gaps_between)
+        return {node: between(before[node], after[node]) for node in self.on_cpu}
 
     def _nearest_delegates(
         self, order: list[int], neighbours: dict[int, list[int]]
-    ) -> dict[int, set[tuple[int, str]]]:
-        found = {node: {(d.position, d.backend)} for node, d in self.delegates.items()}
+    ) -> dict[int, _Delegates]:
+        alone = cache(lambda delegate: frozenset([(delegate.position, delegate.backend)]))
+        found = {node: alone(delegate) for node, delegate in self.delegates.items()}
         for node in order:
-            found[node] = {d for other in neighbours.get(node, ()) for d in found.get(other, ())}
+            nearest = [found[other] for other in neighbours.get(node, ()) if other in found]
+            found[node] = nearest[0] if len(nearest) == 1 else frozenset().union(*nearest)
         return found
+
+
+def _gaps_between(before: _Delegates, after: _Delegates) -> list[Gap]:
+    return [
+        (first, second)
+        for first, backend in sorted(before)
+        for second, other in sorted(after)
+        if backend == other and first < second
+    ]
 
 
 def graph_flow(connection: sa.Connection, method: Placement) -> FallbackFlow:

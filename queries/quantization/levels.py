@@ -13,6 +13,12 @@ BULK_PCT = 80
 #: A smaller weight cannot fill its levels anyway.
 _MIN_ELEMENTS = 128
 _MAX_LEVELS = 1 << 16
+_TENSOR = (
+    sa.select(s.tensor.c.blob_id, s.tensor.c.dtype, s.blob.c.size_bytes)
+    .select_from(s.tensor.join(s.blob))
+    .join(s.quantizer, s.quantizer.c.value_id == s.tensor.c.value_id)
+    .where(s.quantizer.c.id == sa.bindparam("id"))
+)
 
 
 def levels_used(connection: sa.Connection, quantizer: Row) -> int | None:
@@ -21,10 +27,7 @@ def levels_used(connection: sa.Connection, quantizer: Row) -> int | None:
     A weight with a scale for each channel or group is judged by its first megabyte. Raise
     InputError or NoDataError if it was too large to store, and its file has gone or changed.
     """
-    query = sa.select(s.tensor.c.blob_id, s.tensor.c.dtype, s.blob.c.size_bytes).select_from(
-        s.tensor.join(s.blob).join(s.quantizer, s.quantizer.c.value_id == s.tensor.c.value_id)
-    )
-    stored = connection.execute(query.where(s.quantizer.c.id == quantizer.quantizer_id)).first()
+    stored = connection.execute(_TENSOR, {"id": quantizer.quantizer_id}).first()
     elements, levels = quantizer.elements or 0, quantizer.levels or 0
     if stored is None or elements < _MIN_ELEMENTS or not 0 < levels <= _MAX_LEVELS:
         return None

@@ -51,6 +51,8 @@ JOIN stage ON stage.id = (
     END, own.name
     LIMIT 1
 )
-JOIN quantizer ON quantizer.stage_id = stage.id
+-- A cross join makes SQLite choose the stage first, and not once for each quantizer.
+CROSS JOIN quantizer
 LEFT JOIN operator ON operator.id = quantizer.operator_id
 LEFT JOIN source ON source.id = operator.source_id
+WHERE quantizer.stage_id = stage.id

@@ -44,6 +44,7 @@ FROM (
 ) AS timed
 JOIN run ON run.id = timed.run_id
 JOIN operator_work AS counted ON counted.operator_id = timed.operator_id
-LEFT JOIN run_work AS sized ON sized.operator_id = timed.operator_id AND sized.run_id = run.id
+-- Without the + 0, SQLite goes through all the run's rows for each operator.
+LEFT JOIN run_work AS sized ON sized.operator_id = timed.operator_id AND sized.run_id + 0 = run.id
     AND coalesce(sized.phase, '') = coalesce(timed.phase, '')
 WHERE timed.sample_count > 0

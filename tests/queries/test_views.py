@@ -87,3 +87,17 @@ def test_a_question_about_one_model_scans_no_table(db, db_path):
             plan = select(db, db_path, f"explain query plan select * from {name} where {where}")
             scanned = {(step.split()[1],) for *_, step in plan if step.startswith("SCAN")}
             assert not scanned.intersection(tables), (name, where)
+
+
+@pytest.mark.sqlite_only
+def test_no_view_repeats_a_long_search_for_each_row(db, db_path):
+    db.load(SAMPLE)
+
+    def plan(query):
+        return [step for *_, step in select(db, db_path, f"explain query plan {query}")]
+
+    [sized] = (step for step in plan("select * from roofline where run_id = 1") if "sized" in step)
+    assert "(operator_id=?)" in sized
+    steps = plan("select * from quantization where model_id = 1 and stage_id = 1")
+    tables = [step.split()[1] for step in steps if step.startswith("SEARCH")]
+    assert tables.index("unpacking") < tables.index("quantizer")

@@ -52,7 +52,7 @@ def dynamic_bound(method: ExportedMethod) -> Iterator[Finding]:
 
 def _dimensions(method: ExportedMethod, inputs: Sequence[Row]) -> Iterator[_Dimension]:
     """Yield the symbolic sizes of the inputs, which only the graph has."""
-    declared = method.graph.top_level("input") if method.graph else []
+    declared = method.declared_inputs(method.stage_ids[0]) if method.has_graph else []
     tensors = [value.id for value in declared if value.shape is not None]
     examples = _example_shapes(method)
     by_value = dict(zip(tensors, examples, strict=False)) if len(examples) == len(tensors) else {}

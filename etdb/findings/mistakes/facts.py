@@ -129,13 +129,17 @@ class ExportedMethod:
         operators = self.graph.operators if self.graph else {}
         return [operators[i] for i in self._operator_ids[instruction.position] if i in operators]
 
+    def declared_inputs(self, stage_id: int) -> list[Row]:
+        """Return the values that a stage takes, without those of its branches and delegates."""
+        c = s.value.c
+        query = sa.select(s.value).where(c.stage_id == stage_id, c.kind == "input")
+        rows = self.connection.execute(query.order_by(c.scope_id, c.position)).all()
+        return [row for row in rows if row.scope_id == rows[0].scope_id]
+
     def input_name(self, tensor: Row) -> str:
         """Name an input as `forward` does, or without the graph, by its position."""
         for stage_id in sorted(self.stage_ids)[:1]:  # Later stages rename some.
-            c = s.value.c
-            query = sa.select(c.name, c.scope_id).where(c.stage_id == stage_id, c.kind == "input")
-            rows = self.connection.execute(query.order_by(c.scope_id, c.position)).all()
-            names = [name for name, scope_id in rows if scope_id == rows[0].scope_id]
+            names = [value.name for value in self.declared_inputs(stage_id)]
             if tensor.input_position < len(names):
                 return f"the input {names[tensor.input_position]}"
         return f"input {tensor.input_position}"
