@@ -13,6 +13,9 @@ from etdb.ingest.records.program import BackendOp, BlobConstant
 from etdb.store import ram
 from etdb.store.rows import Row
 
+#: See `AlignmentBudget`. It is enough for 2,000 nodes whose events have no names.
+MAX_PAIRINGS = 2_500_000
+
 
 class BackendCall(Struct, frozen=True):
     """One delegate call, and what the files say of it. A field is empty if no file gives it."""
@@ -76,6 +79,19 @@ class MemoryUse(NamedTuple):
 
 class EventMismatchError(Exception):
     """A delegate's events do not match its blob or its operators."""
+
+
+class AlignmentBudget:
+    """Limits the search for a call's alignment, which is quadratic if the events say little."""
+
+    def __init__(self) -> None:
+        self._left = MAX_PAIRINGS
+
+    def spend(self, pairings: int) -> None:
+        """Charge for trying an event at so many places in the blob."""
+        self._left -= pairings
+        if self._left < 0:
+            raise EventMismatchError("its events fit its blob in too many ways to try")
 
 
 class Backend:

@@ -12,8 +12,10 @@ import yaml
 
 from etdb.errors import InputError
 from etdb.options import read_option_file
+from etdb.text.bounded_yaml import YamlLimitError, load_yaml
 
-_MAX_KEYS = 10_000
+#: The dtypes and dimensions in all the keys of a file's specialized kernels. A key has about 15.
+_MAX_KEY_NUMBERS = 1_000_000
 _FORMS = "give a selected_operators.yaml, a functions.yaml, or names such as aten::add.out"
 _NAME = re.compile(r"(\w+::)?\w+(\.\w+)*")
 #: A comment, or the start of the CMake setting as a command line or CMakeCache.txt has it.
@@ -71,7 +73,7 @@ class _Function(msgspec.Struct):
 def read_operator_list(path: str | os.PathLike[str]) -> OperatorList:
     file = os.fspath(path)
     # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
-    text = read_option_file(path, "a list of operators", 4).replace("\xa0", " ")
+    text = read_option_file(path, "a list of operators", 1).replace("\xa0", " ")
     words = re.findall(r"[^\s,;\"']+", _NOT_NAMES.sub("", text))
     if not words:
         raise InputError(file, f"is empty; {_FORMS}")
@@ -83,7 +85,9 @@ def read_operator_list(path: str | os.PathLike[str]) -> OperatorList:
 
 def _load(file: str, text: str) -> Any:
     try:
-        document = yaml.safe_load(text)
+        document = load_yaml(text)
+    except YamlLimitError as error:
+        raise InputError(file, str(error)) from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(file, f"line {line}: neither names nor YAML: {error.problem}") from error
@@ -99,7 +103,13 @@ def _interpret(file: str, document: Any) -> OperatorList:
     if not isinstance(document, list):
         raise InputError(file, f"is not a list of operators; {_FORMS}")
     found = OperatorList(file)
-    for entry in msgspec.convert(document, list[str | _Function]):
+    entries = msgspec.convert(document, list[str | _Function])
+    if (
+        sum(_key_numbers(each) for each in entries if isinstance(each, _Function))
+        > _MAX_KEY_NUMBERS
+    ):
+        raise InputError(file, f"its kernel keys would hold over {_MAX_KEY_NUMBERS:,} numbers")
+    for entry in entries:
         if isinstance(entry, _Function):
             _add_function(found, entry)
         elif _NAME.fullmatch(entry):
@@ -134,19 +144,25 @@ def _add_function(found: OperatorList, entry: _Function) -> None:
     specialized = [kernel.arg_meta for kernel in entry.kernels if kernel.arg_meta]
     try:
         keys = [key for arguments in specialized for key in _keys(entry, arguments)]
-    except OverflowError as error:
-        raise InputError(found.file, f"{name} has over {_MAX_KEYS:,} kernel keys") from error
     except KeyError as error:
         raise InputError(found.file, f"{name} uses {error}, which is no alias or dtype") from error
     found.defined[name] = keys if len(specialized) == len(entry.kernels) else []
+
+
+def _key_numbers(entry: _Function) -> int:
+    """Count the numbers in a function's keys, without making them."""
+    total = 0
+    for arguments in (kernel.arg_meta.values() for kernel in entry.kernels if kernel.arg_meta):
+        aliases = {alias for alias, _ in arguments}
+        keys = math.prod(len(entry.type_alias.get(alias, ())) for alias in aliases)
+        total += keys * sum(1 + len(entry.dim_order_alias.get(order, ())) for _, order in arguments)
+    return total
 
 
 def _keys(entry: _Function, arguments: dict[str, tuple[str, str]]) -> list[str]:
     """Return a specialized kernel's keys: one for each choice of a dtype for each alias."""
     aliases = sorted({alias for alias, _ in arguments.values()})
     choices = [entry.type_alias[alias] for alias in aliases]
-    if math.prod(map(len, choices)) > _MAX_KEYS:
-        raise OverflowError
     keys = []
     for choice in product(*choices):
         dtypes = dict(zip(aliases, choice, strict=True))

@@ -8,19 +8,10 @@ import yaml
 from etdb.accuracy.compare.mapping import MODEL, Entry, Mapping
 from etdb.errors import InputError
 from etdb.options import read_option_file
+from etdb.text.bounded_yaml import ShallowLoader
 
 _MODEL_ALIAS = "Cell"
-_MAX_DEPTH = 16
 _SYNTAX = "a mapping is `Class:`, and indented under it `target_child: reference_child`"
-
-
-class _ShallowLoader(yaml.SafeLoader):
-    """Limits nesting, since PyYAML recurses and its work per token grows with the depth."""
-
-    def fetch_more_tokens(self) -> None:
-        if self.flow_level + len(self.indents) > _MAX_DEPTH:
-            raise yaml.YAMLError("nested too deeply")
-        super().fetch_more_tokens()
 
 
 def read_mapping(path: str | os.PathLike[str]) -> Mapping:
@@ -45,7 +36,7 @@ def _compose(file: str, text: str) -> yaml.Node:
     # Text pasted from a web page has no-break spaces, which YAML takes for part of a name.
     spaced = text.replace("\xa0", " ").expandtabs(4)
     try:
-        document: yaml.Node | None = yaml.compose(spaced, _ShallowLoader)
+        document: yaml.Node | None = yaml.compose(spaced, ShallowLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "; it has tabs, so try spaces alone" if "\t" in text else ""

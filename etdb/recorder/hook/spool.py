@@ -33,9 +33,11 @@ class Spool:
             file.write(json.dumps(value) + "\n")
 
     def lines(self, pattern: str) -> Iterator[Any]:
-        """Yield what was appended to these files, less a line that a kill cut short."""
+        """Yield what was appended to these files, less lines that a kill or a full disk cut."""
         for path in sorted(self.folder.glob(pattern)):
-            yield from map(json.loads, path.read_bytes().split(b"\n")[:-1])
+            for line in path.read_bytes().split(b"\n")[:-1]:
+                with suppress(ValueError):
+                    yield json.loads(line)
 
     @contextmanager
     def guarded(self, what: str) -> Iterator[None]:

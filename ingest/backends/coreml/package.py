@@ -64,8 +64,10 @@ class Package:
 
     @property
     def decoded_bytes(self) -> int:
+        """The sizes of its program, its debug handles and its index."""
         paths = self._program, _DEBUG_INFO
-        return sum(self._files[path].size for path in paths if path in self._files)
+        files = sum(self._files[path].size for path in paths if path in self._files)
+        return files + self._index().size
 
     def operations(self) -> list[Operation]:
         if self._program.endswith(_TEXT):
@@ -101,8 +103,11 @@ class Package:
     def sections(self) -> list[tuple[str, Span]]:
         """Return each file, and the index after them, named by what it is for."""
         parts = [(self._part(path), span) for path, span in self._files.items()]
-        end = max(span.offset + span.size for _, span in parts) - self._blob.offset
-        return [*parts, ("metadata", self._blob.part(end, self._blob.size - end))]
+        return [*parts, ("metadata", self._index())]
+
+    def _index(self) -> Span:
+        end = max(span.offset + span.size for span in self._files.values()) - self._blob.offset
+        return self._blob.part(end, self._blob.size - end)
 
     def _part(self, path: str) -> str:
         if path == self._program:

@@ -8,7 +8,7 @@ from etdb.ingest.records.kernels import op_family
 from etdb.ingest.records.ops import Op
 
 _TRANSPOSES = {"permute", "transpose", "t"}
-_MOVED_TRANSPOSE = re.compile(r"transpose_\d+\w*:transpose")
+_MOVED_TRANSPOSE = re.compile(r"transpose_\d\w*:transpose")
 #: No transpose is moved past these, so they give their results in the graph's layout.
 _FIXED_LAYOUT = {
     *("mm", "bmm", "matmul", "addmm", "linear", "scaled_dot_product_attention", "embedding"),

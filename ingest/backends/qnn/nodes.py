@@ -19,7 +19,7 @@ _CONVERTING = re.compile(r"aten_permute_copy_|aten__to_copy_|quantized_decompose
 #: What is added to the name of an operator that becomes several nodes, or one for each head.
 _PART = re.compile(
     r"(_(h|tile|reshape|indices_tile)_\d+"
-    r"|_(cast|concat|convert|unsqueeze|value_tile|value_reshape|target_index_reshape))+$"
+    r"|_(cast|concat|convert|unsqueeze|value_tile|value_reshape|target_index_reshape)){1,16}$"
 )
 _NUMBER = re.compile(r"_\d+$")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from etdb.ingest.backends.base import EventMismatchError
+from etdb.ingest.backends.base import AlignmentBudget, EventMismatchError
 from etdb.ingest.backends.vulkan import kinds as k
 from etdb.ingest.records.program import BackendOp
 
@@ -52,6 +52,8 @@ _NONE = {k.PREPACK, k.SCALAR, "choose_qparams_affine"}
 def calls_of_shaders(kernels: Sequence[str], calls: Sequence[BackendOp]) -> list[set[int]]:
     """Return the calls that each shader has in some alignment. Copies must have been left out."""
     kinds = [k.call_kind(call.op) for call in calls]
+    budget = AlignmentBudget()
+    budget.spend(len(set(kernels)) * len(set(kinds)))
 
     def following(position: int) -> set[int]:
         """Return the calls that can run the next shader after this one; `len(calls)` is the end."""
@@ -60,6 +62,7 @@ def calls_of_shaders(kernels: Sequence[str], calls: Sequence[BackendOp]) -> list
         while position < len(calls) and kinds[position] in _NONE:
             found.add(position)
             position += 1
+        budget.spend(len(found) + 1)
         return found | {position}
 
     main = [index for index, kernel in enumerate(kernels) if not _PREPARING.match(kernel)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from etdb.ingest.backends.base import AlignmentBudget
 from etdb.ingest.backends.xnnpack import names
 from etdb.ingest.backends.xnnpack.kinds import WRITTEN
 from etdb.ingest.backends.xnnpack.names import EventName
@@ -52,7 +53,9 @@ def align(
 
     moves: list[list[tuple[int, EventSlot, int]]] = []  # For each event: from, through and to.
     places = skipping({0}, 1)
+    budget = AlignmentBudget()
     for number, event in enumerate(events):
+        budget.spend(len(places))
         own = [
             (at, slots[at], at if slots[at].repeats else at + 1)
             for at in places

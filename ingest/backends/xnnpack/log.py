@@ -9,6 +9,7 @@ lines that are full. Whether a break took the place of a space follows from how 
 import logging
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from etdb.ingest.backends.partitioners import Partitioner
 from etdb.ingest.backends.xnnpack.remedies import REMEDIES
 from etdb.ingest.decoding.log_lines import Line, shape, without_spaces, wrapped
+from etdb.ingest.decoding.span import FormatError
 from etdb.ingest.records.partition_log import PartitionLog, Rejection
 
 _WORDS = ("WhyNoPartition:", "Node", "was", "not", "partitioned", "because")
@@ -32,6 +34,7 @@ _INNER_STOP = re.compile(
 )
 _MAX_SPACES = 2  # The longest run of them in a reason. More are indentation or room left over.
 _MAX_LINES = 200  # Of one message, or of its logging prefix.
+_MAX_ON_A_LINE = 20  # Messages. Processes that share a log may run a few together.
 _HEAD = 8  # The characters by which one logging prefix is known to resemble another.
 #: The operators for which its partitioner has a configuration, in ExecuTorch 1.5.
 _SUPPORTED = """
@@ -123,9 +126,19 @@ def _read_messages(lines: Sequence[Line]) -> tuple[list[Rejection], list[str]]:
 
 def _openings(lines: Sequence[Line]) -> Iterator[_Opening]:
     starts = [0, *accumulate(len(line.text) + 1 for line in lines)]
-    for found in _OPENING.finditer("\n".join(line.text for line in lines)):
+    text = "\n".join(line.text for line in lines)
+    begun: Counter[int] = Counter()
+    for found, following in pairwise([*_OPENING.finditer(text), None]):
+        assert found is not None
         first, last = (bisect_right(starts, at) - 1 for at in (found.start(), found.end() - 1))
-        rest = lines[last].text[found.end() - starts[last] :]
+        begun[first] += 1
+        if begun[first] > _MAX_ON_A_LINE:
+            raise FormatError(
+                f"line {first + 1} holds more than {_MAX_ON_A_LINE} of XNNPACK's messages; "
+                "save the log with its line breaks"
+            )
+        end = min(starts[last + 1] - 1, following.start() if following else len(text))
+        rest = text[found.end() : end]
         yield _Opening(found[1] and without_spaces(found[1]), first, last, rest)
 
 

@@ -29,18 +29,16 @@ def compiled_model(delegate: Delegate) -> Span:
 def overused_backends(program: Program) -> set[str]:
     """Return the backends whose blobs would decode to far more than the program holds."""
     totals: Counter[str] = Counter()
+    limit = max(DECODED_ALWAYS, DECODED_RATIO * program.data.size)
     for method in program.methods:
         for index, calls in Counter(step.delegate for step in method.instructions).items():
-            if index is not None:
-                name, blob = (
-                    method.delegates[index].backend,
-                    compiled_model(method.delegates[index]),
-                )
-                try:
-                    totals[name] += calls * backend_named(name).decoded_bytes(blob)
-                except FormatError:
-                    totals[name] += calls * blob.size
-    limit = max(DECODED_ALWAYS, DECODED_RATIO * program.data.size)
+            if index is None or totals[name := method.delegates[index].backend] > limit:
+                continue
+            blob = compiled_model(method.delegates[index])
+            try:
+                totals[name] += calls * backend_named(name).decoded_bytes(blob)
+            except FormatError:
+                totals[name] += calls * blob.size
     return {name for name, total in totals.items() if total > limit}
 
 

@@ -194,13 +194,13 @@ def test_names_are_read_however_they_are_typed(text_file, text, encoding):
         ("- kernels: []", "neither `op` nor `func`"),
         ("- op: a\n  kernels: [{arg_meta: {x: [T, D]}}]", "no alias"),
         ("!!python/object/apply:os.getcwd []", "line 1"),
-        ("[" * 600, "is not a list of operators"),
+        ("[" * 600, "nested more than 16 deep"),
         ("\0\1\2", "is not a list of operators"),
         ("operators:\n\taten::add.out: {}", r"line 2.*'\\t'"),
         (
-            f"- op: a\n  type_alias: {{T: &all {['Int'] * 101}, U: *all}}\n"
+            f"- op: a\n  type_alias: {{T: &all {['Int'] * 801}, U: *all}}\n"
             "  kernels: [{arg_meta: {x: [T, D], y: [U, D]}}]",
-            "over 10,000 kernel keys",
+            "over 1,000,000 numbers",
         ),
     ],
     ids=range(12),

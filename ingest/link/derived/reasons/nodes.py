@@ -46,7 +46,9 @@ JOIN edge ON edge.value_id = value.id WHERE value.stage_id = :stage
 ORDER BY edge.operator_id, edge.position
 """
 #: A function that dynamo traced is written as Python prints it: `<built-in method cat of ...>`.
-_ANCESTOR = re.compile(r"([^\s:]+):(?:<(?:built-in |function |method )+'?(\w+)[^>]*>+|(\S*))")
+_ANCESTOR = re.compile(
+    r"(?<![^\s:>])([^\s:>]+):(?:<(?:built-in |function |method ){1,4}'?(\w+)\b[^>]{0,500}>+|(\S*))"
+)
 
 
 class NodeValue(NamedTuple):
