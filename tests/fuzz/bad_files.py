@@ -97,12 +97,12 @@ def with_header(tables, magic, data_size):
     return root + tables[4:8] + header + tables[8:] + bytes(data_size)
 
 
-def delegating(blob, calls=1, spec=b""):
-    """A program that does nothing but call one XNNPACK delegate."""
+def delegating(blob, calls=1, spec=b"", backend="XnnpackBackend"):
+    """A program that does nothing but call one delegate."""
     out = Writer()
     blobs = out.offsets([out.table({0: out.CreateByteVector(blob)})])
     specs = out.offsets([out.table({0: out.CreateString("key"), 1: out.CreateByteVector(spec)})])
-    delegate = out.table({0: out.CreateString("XnnpackBackend"), 1: out.table({}), 2: specs})
+    delegate = out.table({0: out.CreateString(backend), 1: out.table({}), 2: specs})
     delegates = out.offsets([delegate])
     call = out.table({0: ("Uint8", 2), 1: out.table({})})
     chains = out.offsets([out.table({2: out.offsets([call] * calls)})])

@@ -115,6 +115,22 @@ def text(chance, data):
     return "\n".join(lines).encode(encoding, "surrogatepass")
 
 
+def text_within(pattern):
+    """A mutator for text inside a binary file. What `pattern` matches keeps its length."""
+
+    def mutate(chance, data):
+        found = chance.choice(list(re.finditer(pattern, data)))
+        tokens = _TOKEN.findall(found[0].decode("latin-1"))
+        for _ in range(chance.choice([1, 1, 2])):
+            at, other = chance.randrange(len(tokens)), chance.choice(tokens)
+            size = len(tokens[at])
+            new = chance.choice([other, "9" * size, "0", "-1", "null", '"', "[", "\xff", " "])
+            tokens[at] = new.ljust(size, chance.choice([" ", new[-1]]))[:size]
+        return data[: found.start()] + "".join(tokens).encode("latin-1") + data[found.end() :]
+
+    return lambda chance, data: (mutate if chance.random() < 0.8 else binary)(chance, data)
+
+
 def logged_dump(chance, data):
     """Changes the dump that a console log holds in base64."""
     found = chance.choice(list(re.finditer(rb'(?<=echo ")[\w+/=]+', data)))

@@ -30,6 +30,8 @@ class Target:
 
 _GRAPHS = r"program(/\w+)?$|^(?!.*(_dict|_constants|_inputs)$).*/"
 _PICKLES = r"_(state_dict|constants|inputs|outputs)$"
+_JSON, _XNNPACK = rb'\{"[ -~]+\}', rb"[ -~]+ #\d+"
+_MIL_LINE = rb"(?m)^ +(?:func|tensor|string|write_state)[ -~]+"
 _RANK = "msprobe/*/target/step0/*"
 
 TARGETS = {
@@ -55,7 +57,17 @@ TARGETS = {
         m.words_after(b'"dnik"|CMJR|\xef\xbe\xad\xde', 100),
     ),
     "vulkan-blob": Target("pte", "backends/vulkan/*/model.pte", m.words_after(b"VH00", 4000)),
-    "vulkan-names": Target("etdump", "backends/vulkan/twins/run.etdp", m.binary),
+    "coreml-text": Target("pte", "coreml_compiled/model.pte", m.text_within(_MIL_LINE), SEEDS),
+    "qnn-options": Target("pte", "backends/qnn/model.pte", m.binary),
+    "neutron-blob": Target("pte", "neutron/model.pte", m.words_after(b"(?s).{16}nMCd", 60), SEEDS),
+    "xnnpack-names": Target("etdump", "backends/xnnpack_arm/*/*.etdp", m.text_within(_XNNPACK)),
+    "vulkan-names": Target("etdump", "backends/vulkan/*/run.etdp", m.text_within(_JSON)),
+    "coreml-events": Target(
+        "etdump", "backends/coreml*/**/values.etdp", m.text_within(rb"\w+:\w+|" + _JSON)
+    ),
+    "qnn-events": Target("etdump", "backends/qnn/values.etdp", m.text_within(rb"[ -~]{8,}")),
+    "neutron-events": Target("etdump", "neutron/run.etdp", m.binary, SEEDS),
+    "vgf-events": Target("etdump", "vgf/run.etdp", m.text_within(rb"VGF_\w+"), SEEDS),
     "ptd": Target("ptd", "*/model.ptd", m.words_after(b"FT01", 800)),
     "bundle": Target("bundle", "[!l]*/model.bpte", m.binary),
     "early-bundle": Target("bundle", "legacy_bundle_*/model.bpte", m.binary),
@@ -81,6 +93,11 @@ TARGETS = {
     "msprobe-stack": Target("msprobe", f"{_RANK}/stack.json", m.document),
     "msprobe-tensor": Target("msprobe", f"{_RANK}/dump_tensor_data/*.pt", m.by_content),
     "mapping": Target("mapping", "msprobe/*/layer_mapping.yaml", m.text),
+    "operator-list": Target("operator list", "operators/*", m.text, SEEDS),
+    "prompt-ids": Target("prompt", "prompt.txt", m.text, SEEDS),
+    "device-log": Target("device log", "failures/methods/*.log", m.text),
+    "device-dump": Target("device log", "*/console.log", m.logged_dump),
+    "device-output": Target("device output", "output-0.bin", m.raw, SEEDS),
     "npy": Target("array", "input.npy", m.array, SEEDS),
     "npz": Target("array", "input.npz", m.by_content, SEEDS),
     "npz-zip": Target("array", "input.npz", m.zip_listing, SEEDS),

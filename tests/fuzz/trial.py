@@ -11,8 +11,10 @@ from zipfile import BadZipFile
 
 import etdb
 from etdb.accuracy import ACCURACY_BY, MATCH_RULES
+from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.decoding.torch_pickle import read_saved
+from etdb.ingest.importers.program.delegates import compiled_model
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.inputs import read_inputs
 from etdb.notes import collect_notes
@@ -23,6 +25,9 @@ from etdb.queries.latency import LATENCY_BY
 from etdb.queries.memory import MEMORY_BY
 from etdb.queries.size import SIZE_BY
 from etdb.runner.cases import given_case
+from etdb.runner.device.reply import Reply
+from etdb.runner.device.values import read_outputs
+from etdb.runner.llm.prompt import TokenOptions, given_prompt
 from tests.fuzz.bench import Bench
 from tests.fuzz.targets import SAMPLE, SEEDS, TARGETS
 from tests.support.cases import DATA
@@ -37,6 +42,9 @@ QUESTIONS = [
     *(("memory", {"by": by}) for by in MEMORY_BY),
     *(("tests", {"by": by}) for by in TESTS_BY),
     *((name, {}) for name in ("fallbacks", "counters", "history", "delegation_info", "models")),
+    *((name, {}) for name in ("llm", "roofline", "needs")),
+    ("llm", {"by": "generation"}),
+    ("fallbacks", {"by": "cause"}),
     ("models", {"name": "m"}),
     ("check", {"min_delegated": 50, "max_size": 1, "max_memory": 1}),
 ]
@@ -75,9 +83,9 @@ def run_case(target, seed, folder):
 
 
 def _use(chance, kind, home, copy, file):
-    if kind == "array":
-        with suppress(etdb.InputError, etdb.UsageError):
-            give_as_input(file)
+    if kind in _NOT_LOADED:
+        with suppress(etdb.InputError, etdb.UsageError, etdb.RunError):
+            _NOT_LOADED[kind](file)
             return True
         return False
     if kind in ("msprobe", "mapping"):
@@ -92,7 +100,7 @@ def _use(chance, kind, home, copy, file):
 def _mutate(chance, target, file):
     """Reading is far cheaper than loading, so most cases pile up mutations that can be read."""
     data = file.read_bytes()
-    if target.kind in ("array", "mapping") or chance.random() < 0.25:
+    if target.kind in (*_NOT_LOADED, "mapping") or chance.random() < 0.25:
         file.write_bytes(target.mutate(chance, data))
         return 1
     mutants, spent, kept = 0, 0, chance.choice([0.1, 0.3, 1])
@@ -115,11 +123,24 @@ def _is_read(target, file):
             read_inputs([file.parent], str)[0].content.snapshots[0]()
         elif target.kind == "msprobe":
             read_saved(Span.of_file(file))
+        elif target.kind == "pte":
+            _read_blobs(read_inputs([file], str)[0].content)
         else:
             read_inputs(_with_companions(file), str)
     except (etdb.InputError, FormatError):
         return False
     return True
+
+
+def _read_blobs(program):
+    """A load decodes blobs only as it stores them."""
+    for method in getattr(program, "methods", ()):
+        for delegate in method.delegates:
+            backend, blob = backend_named(delegate.backend), compiled_model(delegate)
+            for read in (backend.read_ops, backend.sections, backend.constants):
+                read(blob)
+            for describe in (backend.target, backend.memory):
+                describe(dict(delegate.compile_specs), blob)
 
 
 def _with_companions(file):
@@ -135,6 +156,8 @@ def _home_of(original):
         return DATA / ("arm_cnn_u55" if original.suffix == ".txt" else "external_weights")
     if original.parent == SAMPLE:
         return SAMPLE
+    if SEEDS in original.parents or any(original.parent.glob("model.*")):
+        return original.parent
     parts = original.relative_to(DATA).parts
     return DATA.joinpath(*parts[: 2 if parts[0] in ("msprobe", "backends", "failures") else 1])
 
@@ -142,6 +165,39 @@ def _home_of(original):
 def give_as_input(file):
     """As far as `run` goes before it starts the runtime."""
     given_case(read_program(Span.of_file(DATA / "external_weights/model.pte")).methods[0], [file])
+
+
+def check_operators(file):
+    bench().start_with([DATA / "dynamic_shapes/model.pte"])
+    with suppress(etdb.CheckError):
+        bench().db.check(operators=[file])
+
+
+def give_as_prompt(file):
+    given_prompt(TokenOptions(prompt_ids=file), vocabulary_size=50_000)
+
+
+def _read_device_log(file):
+    reply = Reply(file.parent / "none", file, status=1, timeout=1)
+    return reply.failures(), reply.threads(), reply.recording()
+
+
+def _read_device_output(file):
+    for case in ("external_weights", "dynamic_shapes"):
+        method = read_program(Span.of_file(DATA / case / "model.pte")).methods[0]
+        assert (
+            read_outputs(file.with_name("output"), method, None)[0].data.size == file.stat().st_size
+        )
+
+
+#: How each kind of file is read that `load` does not take.
+_NOT_LOADED = {
+    "array": give_as_input,
+    "operator list": check_operators,
+    "prompt": give_as_prompt,
+    "device log": _read_device_log,
+    "device output": _read_device_output,
+}
 
 
 def _compare_dumps(chance, home, copy, mapping):
@@ -161,6 +217,7 @@ def _load_with_siblings(chance, home, file):
     """Alone, or with its sound siblings: in one load, after them or before them."""
     own = _with_companions(file)
     replaced = "model.pte" if file.suffix == ".bpte" else own[0].name
+    replaced = "run.etdp" if file.suffix == ".etdp" else replaced
     siblings = [home / name for name in _SIBLINGS if name != replaced and (home / name).exists()]
     order = chance.choice(["alone", "together", "after", "after", "before"])
     bench().start_with(siblings if order == "after" else [])

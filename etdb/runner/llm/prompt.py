@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from etdb.errors import UsageError
 from etdb.ingest.decoding.arrays import read_arrays
 from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.records.phases import MAX_TOKENS
-from etdb.options import read_option_file
 from etdb.text.arguments import option
+from etdb.text.decoding import decode_text
 from etdb.text.paths import expand_home
 
 _SEPARATORS = str.maketrans(",;[]", "    ")
 _MAX_DIGITS = 18
+_MAX_MIB = 8  # Room for a million ids.
 
 
 @dataclass(frozen=True)
@@ -64,18 +66,20 @@ def _read_ids(source: Any) -> list[int]:
         return ids
     if isinstance(source, str | os.PathLike):
         with named(os.fspath(source)):
-            return _read_file(source)
+            return _read_file(expand_home(source))
     try:
         return _array_ids(source)
     except FormatError as error:
         raise UsageError(f"{option('prompt_ids')}: {error}") from None
 
 
-def _read_file(file: str | os.PathLike[str]) -> list[int]:
-    path = expand_home(file)
+def _read_file(path: Path) -> list[int]:
+    span = Span.of_file(path)
+    if span.size > _MAX_MIB << 20:
+        raise FormatError(f"it is over {_MAX_MIB} MiB, which is too large for a prompt's token ids")
     if path.suffix.lower() == ".npy":
-        return _array_ids(read_arrays(Span.of_file(path))[0])
-    if ids := _parse_ids(read_option_file(file, "a list of token ids", 8)):
+        return _array_ids(read_arrays(span)[0])
+    if ids := _parse_ids(decode_text(span.read())):
         return ids
     raise FormatError(
         "not a list of token ids. Give integers between commas or spaces, or a .npy file; "
