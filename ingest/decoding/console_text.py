@@ -13,6 +13,9 @@ DUMP_HEAD = re.compile(rf"{DIGIT}{{11}}FRDAw")
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B]|[78=>])")
 _SEPARATOR = re.compile("[\u2190-\u25ff]")  # Arrows and bars, with which a prefix may end.
+#: What a web page or an editor makes of a pasted log's spaces and quotes.
+_PLAIN = dict(zip("\xa0\u2018\u2019\u201c\u201d", " ''\"\"", strict=True))
+_TYPESET = re.compile("|".join(_PLAIN))
 _UNPRINTABLE = re.compile(r"[^\t\n -~]+")
 #: What a board sends as it powers up or resets. It could pass for a byte order mark, or UTF-16.
 #: A colour code at the start is not part of it.
@@ -66,7 +69,7 @@ def log_lines(span: Span) -> list[str]:
     text = _ESCAPE.sub("", decode_text(_LINE_NOISE.sub(b"", data)))
     if text.replace("\0", "").count("base64") < data.replace(b"\0", b"").count(b"base64"):
         raise FormatError("the log mixes encodings, which would hide a dump; save it all as UTF-8")
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # As in a log that was copied from a web page.
+    text = _TYPESET.sub(lambda found: _PLAIN[found[0]], text)
     return _UNPRINTABLE.sub("", _SEPARATOR.sub("|", text)).split("\n")
 
 

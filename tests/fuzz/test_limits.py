@@ -255,6 +255,7 @@ def test_an_array_that_claims_more_than_its_bytes(worker, write):
 
 
 _HEADER = "│ Node name │ Target │ Torch func │ Reason │\n"
+_FAILED = (DATA / "failures/embedding/kernel_index.log").read_text()
 _LOG = (DATA / "console_log/console.log").read_text(errors="replace")
 
 
@@ -265,6 +266,10 @@ _LOG = (DATA / "console_log/console.log").read_text(errors="replace")
         lambda: bad.msprobe_dump({}, stack={"0": ["File x, line 1, in f" + ", " * DEEP + "x"]}),
         lambda: _HEADER + "│ a │ b │ c │ a cell that goes on and on, and on │\n" * 50_000 + "╘═",
         lambda: "WhyNoPartition: Node a was not partitioned because " + ".a" * DEEP,
+        lambda: "[QnnPartitioner] aten.add.Tensor | False " * (DEEP // 10),
+        lambda: "[Vulkan Partitioner] Due to [x], skipping " + "=a(torch.b" * DEEP,
+        lambda: _FAILED + "Failed to open " + ": " * DEEP + "\n" + "E [a.cpp:1 " * DEEP,
+        lambda: "ethosu_pmu_cycle_cntr : 1\nRunning method " + "Execution of method " * DEEP,
         lambda: "No nodes rejected.\n" + "\x1b[0" * DEEP + "Node name " * DEEP,
         lambda: "a:" * DEEP + ' echo "AAAA' + "\n" * DEEP + "done\n" + _LOG,
         lambda: "\x1b]" * DEEP + "echo " * DEEP + '#[RUN THIS"' * DEEP + "\n" + _LOG,
