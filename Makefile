@@ -2,6 +2,7 @@ PYTHON ?= python3
 PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=worksteal
 MINUTES ?= 30
 BENCHMARKS = inspector
+BENCHMARKS += growth
 BENCHMARKS += llm_load
 BENCHMARKS += large_graph
 BENCHMARKS += quantization
