@@ -13,7 +13,7 @@ from tests.support.cases import DATA
 
 LAYERS, EVENTS, LINEARS, CASES, DECODE_STEPS = 5, 5000, 20, 4, 90
 WIDTH = 16
-LOG_BYTES = 80_000
+LOG_BYTES = 150_000
 _RECORD_LLM = """
 import sys
 from pathlib import Path

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
 
 from etdb.diagram.nodes import (
     AT_LEAST,
@@ -16,6 +17,7 @@ from etdb.diagram.nodes import (
     Measure,
     Weight,
 )
+from etdb.ingest.records.graph import MAX_MODULE_DEPTH
 from etdb.store import labels, names
 from etdb.store.ranges import Range
 from etdb.store.rows import grouped
@@ -128,6 +130,5 @@ def _owners(item: Range) -> list[str]:
 
 
 def _prefixes(path: str) -> Iterator[str]:
-    while path:
-        yield path
-        path = path.rpartition(".")[0]
+    """Return the modules that hold a path. A weight's name may be deeper than any module is."""
+    return accumulate(path.split(".", MAX_MODULE_DEPTH) if path else [], "{}.{}".format)

@@ -49,6 +49,8 @@ class Worker:
             )
             raise Finding(f"{self._last_words.read_text()}It {how} ({code}).") from None
         if failure:
+            if "MemoryError" in failure:  # With its heap still full, it could hang in a later call.
+                self._stop()
             raise Finding(failure)
         return result
 
