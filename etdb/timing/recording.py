@@ -77,6 +77,11 @@ class Event(Struct, eq=False):
         return bool(self.is_time_estimated)
 
     @property
+    def timer(self) -> str | None:
+        """The backend that timed it, or None if the runtime did."""
+        return self.backend if self.kind == "backend" else None
+
+    @property
     def runs_on(self) -> str | None:
         """Its backend, with the compute unit if that is known."""
         return f"{self.backend} ({self.compute_unit})" if self.compute_unit else self.backend

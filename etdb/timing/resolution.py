@@ -61,7 +61,7 @@ class Resolution:
             if by == "method":
                 self._iterations[method] = count
             elif event := events.get(key := (method, name, instruction)):
-                timed[timer := _timer(event)] = event
+                timed[timer := event.timer] = event
                 self._samples[key] = count
                 if least == 0:
                     self._read_zero.add(key)
@@ -91,9 +91,9 @@ class Resolution:
         """Return the step of the event's timer, or more. None for an estimate or a stopped one."""
         if self._recording.run.is_estimated:
             return None
-        if (stated := self._stated.get(_timer(event))) is not None:
+        if (stated := self._stated.get(event.timer)) is not None:
             return max(stated, 1 / event.unit.ticks)
-        ticks = self._steps.get(_timer(event))
+        ticks = self._steps.get(event.timer)
         return ticks and ticks / event.unit.ticks
 
     def rounding(self, calls: Sequence[Event]) -> Rounding | None:
@@ -124,11 +124,6 @@ class Resolution:
 
 def _key(event: Event) -> _Key:
     return event.method, event.name, event.instruction
-
-
-def _timer(event: Event) -> str | None:
-    """Return the backend that timed the event, or None for the runtime."""
-    return event.backend if event.kind == "backend" else None
 
 
 def _stated_step(event: Event, readings: set[int]) -> float | None:

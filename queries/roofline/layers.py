@@ -138,7 +138,7 @@ class TimedWork:
         self._backends = {event.backend for event in recording.events} - {None, "CPU"}
         self._resolution = shared(Resolution, recording)
         # Unless a timer ever read 0, all that is known of its step is that it is below every time.
-        timers = grouped((_timer(event), event) for event in recording.events)
+        timers = grouped((event.timer, event) for event in recording.events)
         self._coarse = {timer for timer, own in timers.items() if self._resolution.of(own)}
 
     @cached_property
@@ -221,7 +221,7 @@ class TimedWork:
         steps = sum(
             self._resolution.step_of(event) or 0
             for event in events
-            if event.timer_step_ms or _timer(event) in self._coarse
+            if event.timer_step_ms or event.timer in self._coarse
         )
         layer.is_too_short = not layer.time or layer.time < _FEWEST_STEPS * steps
         if len({event.unit.name for event in events}) > 1:
@@ -244,7 +244,3 @@ def _sums(medians: dict[tuple[str, str], tuple[float, str]]) -> dict[tuple[str, 
     """Add up the medians by method and unit."""
     times = grouped(((method, unit), time) for (method, _), (time, unit) in medians.items())
     return {key: sum(own) for key, own in times.items()}
-
-
-def _timer(event: Event) -> str | None:
-    return event.backend if event.kind == "backend" else None

@@ -203,7 +203,7 @@ def _timer_steps(recording: Recording) -> dict[Event, float]:
     resolution = Resolution(recording)
     parts = [event for event in recording.events if event.is_part]
     steps: dict[Event, float] = {}
-    timers = grouped((e.backend if e.kind == "backend" else None, e) for e in parts)
+    timers = grouped((e.timer, e) for e in parts)
     for events in timers.values():
         # A fine timer's step is only bounded, by its least reading, which may be far longer.
         parents = {event.parent_id for event in events if event.kind == "backend"}
