@@ -12,7 +12,7 @@ from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.store.sharing import shared
 from etdb.text.numbers import counted
-from etdb.text.words import joined, sentence
+from etdb.text.words import first_few, joined, sentence
 from etdb.timing.groups import EventGroup, module_of
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Event, Recording
@@ -55,7 +55,7 @@ def _finding(
     time, total = (median_of(each)["amount"] for each in (row, whole))
     row["typical_share_pct"] = 100 * time / total if total else None
     by_cost = sorted(events, key=lambda event: -measurements.samples_of([event]).sum())
-    layers = "; ".join(_first_few(list(_layers(overview, by_cost))))
+    layers = "; ".join(first_few(list(_layers(overview, by_cost)), _MAX_NAMED))
     units = joined(sorted({str(event.compute_unit) for event in events}))
     words = (
         f"{first.backend_title} runs {counted(len(events), 'operation')} of {timed_label(whole)} "
@@ -88,9 +88,4 @@ def _layers(overview: Overview, events: Sequence[Event]) -> Iterator[str]:
     for op, own in grouped((event.stated_op or event.name, event) for event in events).items():
         paths = (module_of(event, folding=overview.folding) for event in own if event.operators)
         layers = [layer(path) for path in dict.fromkeys(paths)]
-        yield f"{op} in {joined(_first_few(layers))}" if layers else op
-
-
-def _first_few(names: Sequence[str]) -> list[str]:
-    more = len(names) - _MAX_NAMED
-    return [*names[:_MAX_NAMED], *[f"{more:,} more"] * (more > 0)]
+        yield f"{op} in {joined(first_few(layers, _MAX_NAMED))}" if layers else op

@@ -10,7 +10,7 @@ from etdb.store.ranges import Range, read_missing, read_ranges
 from etdb.store.rows import grouped
 from etdb.store.sharing import shared
 from etdb.text.numbers import percent
-from etdb.text.words import joined
+from etdb.text.words import first_few, joined
 
 #: The copies that one change removes are reported from this size, and this share of the files.
 _LEAST_BYTES, _LEAST_PCT = 16 << 10, 2
@@ -110,8 +110,7 @@ def _describe(duplicates: Sequence[Duplicate], waste: str) -> str:
 def _subject(duplicate: Duplicate) -> str:
     names = list(dict.fromkeys(name for copy in duplicate.copies for name in copy.weights))
     if len(names) > 1:
-        more = [f"{len(names) - _MAX_NAMES:,} more"] * (len(names) > _MAX_NAMES)
-        return f"{joined([*names[:_MAX_NAMES], *more])} are one weight,"
+        return f"{joined(first_few(names, _MAX_NAMES))} are one weight,"
     shape = list(duplicate.shape)
     return f"{names[0]} is" if names else f"A weight{f' of shape {shape}' * bool(shape)} is"
 

@@ -13,7 +13,7 @@ from etdb.output.times import times_for_people
 from etdb.output.wrapping import wrapped
 from etdb.queries.fallbacks.causes import BOUNDARY
 from etdb.text.numbers import counted, number
-from etdb.text.words import joined
+from etdb.text.words import first_few, joined
 from etdb.timing.phases import method_label
 from etdb.values.operator_kinds import BOOKKEEPING, CUSTOM, FUSED, ORDINARY, base_name
 
@@ -109,7 +109,7 @@ def _compact_causes(frame: pd.DataFrame) -> pd.DataFrame:
 def few_splits(splits: str) -> str:
     """Shorten a long list of splits to the first and a count."""
     gaps = splits.split(", ")
-    return splits if len(gaps) <= _MOST_SPLITS else f"{gaps[0]} and {len(gaps) - 1:,} more"
+    return splits if len(gaps) <= _MOST_SPLITS else joined(first_few(gaps, 1))
 
 
 def _without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from etdb.output.cells import Cells
 from etdb.store.folding import Folding
 from etdb.store.rows import grouped
+from etdb.text.words import first_few, joined
 
 #: The columns whose values may differ between instances. A folded row shows the first.
 _LISTED = (
@@ -43,6 +44,4 @@ def merged(rows: Sequence[Cells], folding: Folding) -> Cells:
 
 def first_and_more(values: Iterable[str | None]) -> str | None:
     distinct = [value for value in dict.fromkeys(values) if value]
-    if len(distinct) < 2:
-        return next(iter(distinct), None)
-    return f"{distinct[0]} and {len(distinct) - 1:,} more"
+    return joined(first_few(distinct, 1)) or None

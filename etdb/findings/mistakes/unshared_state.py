@@ -7,6 +7,7 @@ from etdb.accuracy.device.state.starts import changed_buffers, needed_reads, sta
 from etdb.findings.finding import Finding, Stake, details
 from etdb.findings.mistakes.facts import ExportedMethod, located
 from etdb.store.rows import Row
+from etdb.text.words import first_few, joined
 
 _FIX = (
     "Export with `ExecutorchBackendConfig(emit_mutable_buffer_names=True, memory_planning_pass="
@@ -56,10 +57,10 @@ def _readers(method: ExportedMethod) -> dict[str, list[Row]]:
 def _finding(
     writer: ExportedMethod, reader: ExportedMethod, names: Sequence[str], operators: Sequence[Row]
 ) -> Finding:
-    more = f" and {len(names) - 1:,} more" * (len(names) > 1)
+    buffers = joined(first_few(names, 1))
     return Finding(
         "unshared_state",
-        f"{writer.name} writes the buffer {names[0]}{more}, but the method {reader.name} has a "
+        f"{writer.name} writes the buffer {buffers}, but the method {reader.name} has a "
         "copy of its own, and so never sees the change.",
         reader.name,
         **located(next(iter(operators), None), names[0].rpartition(".")[0] or None),

@@ -20,6 +20,7 @@ from etdb.store.rows import Row
 from etdb.store.writer import Columns, Writer
 from etdb.text.arguments import option
 from etdb.text.numbers import counted
+from etdb.text.words import first_few, joined
 
 
 class VelaImporter(RunImporter[Any]):
@@ -69,7 +70,7 @@ class VelaImporter(RunImporter[Any]):
         for item in programs[:1]:
             program = item.content.program if isinstance(item.content, Bundle) else item.content
             estimate = complete(estimate, files, program)
-        name = tables[0].name + (f" and {len(tables) - 1} more" if len(tables) > 1 else "")
+        name = joined(first_few([table.name for table in tables], 1))
         return [*others, Input(name, "vela", tables[0].folder, span_of(estimate), self, estimate)]
 
     def describe(self, content: Estimate) -> str:

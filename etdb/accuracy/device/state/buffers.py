@@ -11,6 +11,7 @@ from etdb.accuracy.device.state.starts import is_unstored, state_tensors
 from etdb.notes import warn
 from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.rows import Row
+from etdb.text.words import first_few, joined
 
 
 @dataclass
@@ -96,4 +97,4 @@ def describe_origin(
 
 
 def _some(names: list[str]) -> str:
-    return " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
+    return joined(names if len(names) <= 2 else first_few(names, 1))
