@@ -126,6 +126,8 @@ class Tables:
 
     def scalars(self, slot: int, kind: str, default: int = 0) -> NDArray[Any]:
         rows, fields = self._fields(slot)
+        if len(fields) == len(self):
+            return self.buffer.gather(kind, fields)
         values = np.full(len(self), default, kind)
         values[rows] = self.buffer.gather(kind, fields)
         return values

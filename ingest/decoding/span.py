@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 from threading import Event, Thread
 
@@ -21,6 +22,7 @@ from etdb.ingest.decoding.mapping import map_file
 CHUNK_BYTES = 8 << 20
 #: A smaller file is read whole, since a process can have only so many maps: on Linux, 65,530.
 _MAPPED_BYTES = 64 << 10
+_THREADED_BYTES = 128 << 10
 
 
 class FormatError(Exception):
@@ -104,30 +106,43 @@ class Span:
     def sha256(self) -> str:
         return _sha256_of(self.chunks())
 
-    @contextmanager
-    def hashed_meanwhile(self) -> Iterator[None]:
-        """Compute `sha256` in a thread, which has stopped reading by the time the block exits.
 
-        A rejected file may be rewritten at once, and reading past its new end kills the process.
-        """
-        stop = Event()
+@contextmanager
+def hashed_meanwhile(*spans: Span) -> Iterator[None]:
+    """Compute each `sha256` in a thread, which has stopped reading by the time the block exits.
 
-        def work() -> None:
-            digest = _sha256_of(takewhile(lambda _: not stop.is_set(), self.chunks()))
-            if not stop.is_set():
-                vars(self)["sha256"] = digest
+    A rejected file may be rewritten at once, and reading past its new end kills the process.
+    """
+    stop = Event()
 
-        thread = Thread(target=work, daemon=True)
-        try:
-            thread.start()
-        except RuntimeError as error:  # Its stack did not fit.
-            raise MemoryError(str(error)) from error
-        try:
-            yield
-            thread.join()
-        finally:
-            stop.set()
-            thread.join()
+    def work() -> None:
+        for span in spans:
+            digest = _sha256_of(takewhile(lambda _: not stop.is_set(), span.chunks()))
+            if stop.is_set():
+                return
+            vars(span)["sha256"] = digest
+
+    thread = Thread(target=work, daemon=True)
+    try:
+        thread.start()
+    except RuntimeError as error:  # Its stack did not fit.
+        raise MemoryError(str(error)) from error
+    try:
+        yield
+        thread.join()
+    finally:
+        stop.set()
+        thread.join()
+
+
+def hash_large(spans: Iterable[Span]) -> None:
+    """Compute the `sha256` of the large spans on two cores. A small one would gain nothing."""
+    large = {s for s in spans if s.size >= _THREADED_BYTES and "sha256" not in vars(s)}
+    by_size = sorted(large, key=attrgetter("size"))
+    if len(by_size) > 1:
+        with hashed_meanwhile(*by_size[::2]):
+            for span in by_size[1::2]:
+                vars(span)["sha256"] = _sha256_of(span.chunks())
 
 
 def _sha256_of(chunks: Iterable[bytes | memoryview]) -> str:

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 from msgspec import Struct
 
-from etdb.ingest.decoding.span import Span
+from etdb.ingest.decoding.span import Span, hashed_meanwhile
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.rows.artifacts import Model
@@ -93,7 +93,7 @@ class Importer(Generic[T]):
 
     def read(self, source: Source) -> list[Input[T]]:
         """Return the inputs in a claimed file. Override it if a file can hold several."""
-        with source.span.hashed_meanwhile():
+        with hashed_meanwhile(source.span):
             content = self.parse(source.span)
         return [Input(source.name, source.stem, source.folder, source.span, self, content)]
 

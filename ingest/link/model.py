@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from etdb.ingest.link.derived import derive_model
 from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.link.quantizers import link_quantizers
-from etdb.ingest.link.runs.estimates import link_estimate
 from etdb.ingest.link.runs.events import link_run
 from etdb.ingest.link.runs.logged import link_logged
 from etdb.ingest.link.runs.phases import link_phases
@@ -57,6 +56,8 @@ def link_any_run(
         link_logged(writer, run, methods)
         return None
     if run.is_estimated:
+        from etdb.ingest.link.runs.estimates import link_estimate
+
         mismatch = link_estimate(writer, run, methods)
     else:
         mismatch = link_run(writer, run, methods, stated_methods)

@@ -29,6 +29,7 @@ Linked = tuple[Row, Columns, Sequence[Op]]
 _BARE_KERNEL = re.compile(r"(?!Method::|Program::)\w+::\w+(\.\w+)?")
 #: Linking writes every column from `time_unit` on.
 _DERIVED = s.event.c.keys()[s.event.c.keys().index("time_unit") :]
+_RECORDED = [column for column in s.event.c if column.key not in _DERIVED]
 _UNLINKED: Columns = dict.fromkeys(_DERIVED) | {"is_part": False}
 
 
@@ -74,7 +75,7 @@ def read_events(writer: Writer, run: Row) -> Sequence[Row]:
     m = s.sample_metadata.c
     metadata = sa.select(m.content).where(m.event_id == s.event.c.id)
     first = metadata.order_by(m.iteration_id, m.pass_number).limit(1).label("metadata")
-    query = sa.select(s.event, first).where(s.event.c.run_id == run.id).order_by(s.event.c.id)
+    query = sa.select(*_RECORDED, first).where(s.event.c.run_id == run.id).order_by(s.event.c.id)
     events = quick_rows(writer.connection, query)
     bare = {
         (event.pattern_id, event.instruction_position): event.id

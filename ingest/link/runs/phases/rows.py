@@ -16,7 +16,7 @@ from etdb.ingest.link.runs.phases.turns import Division, MisfitError, Turn, chun
 from etdb.ingest.records.phases import FROM_LOG, FROM_PROMPT_TOKENS, FROM_RUN, PhasedCall
 from etdb.notes import warn
 from etdb.store import schema as s
-from etdb.store.rows import Row, rows_with
+from etdb.store.rows import Row
 from etdb.store.samples import Samples
 from etdb.store.writer import Columns, Writer
 from etdb.timing.phases import DECODE, OTHER_EXECUTION, PREFILL
@@ -35,12 +35,13 @@ def write_phases(
     writer: Writer, run: Row, samples: dict[int, Samples] | None, is_llm: bool
 ) -> None:
     writer.delete(s.generation, s.generation.c.run_id == run.id)
-    iterations = rows_with(writer.connection, s.iteration.c.run_id, run.id)
+    in_run = s.iteration.c.run_id == run.id
+    query = sa.select(s.iteration).where(in_run, s.iteration.c.phase_basis == FROM_RUN)
     notes: list[str] = []
-    if stated := [row for row in iterations if row.phase_basis == FROM_RUN]:
+    if stated := writer.connection.execute(query.order_by(s.iteration.c.id)).all():
         _write_stated(writer, run, stated)
-    elif iterations:
-        writer.update_many(s.iteration, ({"id": row.id} | _NO_PHASE for row in iterations))
+    elif writer.connection.scalar(sa.select(sa.exists().where(in_run))):
+        writer.connection.execute(s.iteration.update().where(in_run).values(_NO_PHASE))
         steps = DecoderCalls(writer.connection, run, samples)
         if division := _divide(steps, is_llm, notes) if len(steps) else None:
             _write_division(writer, steps, division)
