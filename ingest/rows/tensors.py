@@ -32,6 +32,7 @@ _STATISTICS = ("min_value", "max_value", "mean_value", "l2_norm", "nan_count", "
 _FIND_STATISTICS = (
     sa.select(*s.tensor.c[_STATISTICS])
     .where(s.tensor.c.blob_id == sa.bindparam("blob_id"), s.tensor.c.dtype == sa.bindparam("dtype"))
+    .where(s.tensor.c.kind == "weight")
     .limit(1)
 )
 _FIND_BLOB = sa.select(
@@ -114,7 +115,7 @@ def write_tensor(writer: Writer, value: Tensor | Scalar, **columns: Any) -> int:
 
 
 def _stored_statistics(writer: Writer, tensor: Tensor, blob_id: int) -> dict[str, Any] | None:
-    """Return those of an equal, large tensor. Each stage of an export repeats the weights."""
+    """Return those of an equal weight, if it is large. Each stage of an export repeats them."""
     if tensor.data.size < _LOOKED_UP_BYTES:
         return None
     twin = {"blob_id": blob_id, "dtype": tensor.dtype}
