@@ -27,14 +27,6 @@ def safe_columns(
     return {**columns, **safe}
 
 
-def safe_rows(table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
-    """Return rows that all name the same columns, without the passwords in their text."""
-    for name in _free_text(table) & rows[0].keys():
-        if _may_hold_url([row[name] for row in rows]):
-            rows = [{**row, name: row[name] and without_passwords(row[name])} for row in rows]
-    return rows
-
-
 def _may_hold_url(cells: Sequence[str | None]) -> bool:
     return ":/" in "".join(filter(None, cells))
 

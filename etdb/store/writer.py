@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from etdb.store import dialects
 from etdb.store import schema as s
-from etdb.store.passwords import safe_columns, safe_rows
+from etdb.store.passwords import safe_columns
 from etdb.store.rows import Row
 from etdb.store.schema.columns import ordered_tables
 
@@ -98,7 +98,11 @@ class Writer:
         self.queued_blobs.clear()
         for table in ordered_tables():
             if rows := self._queued.pop(table, None):
-                self._bulk.insert(self._connection, table, safe_columns(table, _by_column(rows)))
+                self._bulk.insert(
+                    self._connection,
+                    table,
+                    safe_columns(table, _by_column(rows, set().union(*rows))),
+                )
 
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
         self.update_many(table, [{"id": row_id, **values}])
@@ -107,7 +111,8 @@ class Writer:
         """Set columns of rows by their key. All must name the same columns."""
         changes = list(rows)
         if changes:
-            self._bulk.update(self.connection, table, safe_rows(table, changes))
+            columns = _by_column(changes, changes[0])
+            self._bulk.update(self.connection, table, safe_columns(table, columns))
 
     def delete(self, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> None:
         """Delete rows, and all that they own.
@@ -137,9 +142,9 @@ class Writer:
             self.connection.execute(table.delete().where(unused))
 
 
-def _by_column(rows: Sequence[Columns]) -> dict[str, list[Any]]:
-    """Return the cells of each column that any row has."""
-    columns: dict[str, list[Any]] = {name: [] for name in set().union(*rows)}
+def _by_column(rows: Sequence[Columns], names: Iterable[str]) -> dict[str, list[Any]]:
+    """Return the cells of each of these columns, with None where a row has none."""
+    columns: dict[str, list[Any]] = {name: [] for name in names}
     for batch in batches(rows, 200):  # So few stay in the processor's cache for all the columns.
         for name, cells in columns.items():
             cells += map(dict.get, batch, repeat(name))

@@ -132,6 +132,9 @@ class Instances:
 
     def _calls(self, parts: Sequence[Event]) -> Iterator[Series]:
         """Yield the duration of each call that the parts make up, as one series per pattern."""
+        if len(parts) == 1 and len(self._measurements.signs_of(parts)) == 1:  # Nothing is in it.
+            yield self._measurements.samples_of(parts)
+            return
         by_pattern: dict[int, list[Event]] = defaultdict(list)
         for part in parts:
             by_pattern[part.pattern_id].append(part)

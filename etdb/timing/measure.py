@@ -157,35 +157,42 @@ class Measurements:
         size = 0
         for number, group in enumerate(groups, 1):
             if by == "event":
-                series = self.samples_of(group.events)
+                pending.append(self.samples_of(group.events))
             else:
-                series = self.time_of(group.method, group.events)
-            figures.append({"sample_count": series.size, "share_pct": self._share(group, series)})
-            pending.append(series)
-            size += series.size
+                pending.append(self.time_of(group.method, group.events))
+            size += pending[-1].size
             if size > _BATCH_SAMPLES or number == len(groups):
-                for index, found in enumerate(statistics(pending), number - len(pending)):
-                    figures[index].update(_in_unit(found, self._unit_for(groups[index].events[0])))
+                figures += self._describe(groups[len(figures) : number], pending)
                 pending, size = [], 0
         if self.recording.phase == PREFILL:  # Its first call is long because of the prompt.
             return [{k: v for k, v in row.items() if "coldstart" not in k} for row in figures]
         return figures
 
-    def _share(self, group: EventGroup, series: Series) -> float | None:
-        event = group.events[0]
-        is_executed = group.method in self.iteration_ids and event.kind not in ("load", "other")
-        if not is_executed or self._unit_for(event) != self.recording.unit:
+    def _describe(self, groups: Sequence[EventGroup], series: Sequence[Series]) -> list[Figures]:
+        """Return each series' figures. Those of one length and unit are worked out together."""
+        units = (self._unit_for(group.events[0]) for group in groups)
+        alike = grouped(((series[index].size, unit), index) for index, unit in enumerate(units))
+        figures: list[Figures] = [{}] * len(groups)
+        for (size, unit), indices in alike.items():
+            matrix = np.array([series[index] for index in indices])
+            table = (_statistics(matrix) / unit.ticks).tolist() if size else [()] * len(indices)
+            for index, total, found in zip(
+                indices, matrix.sum(axis=1).tolist(), table, strict=True
+            ):
+                figures[index] = row = dict(zip(_columns_in(unit.name), found, strict=False))
+                row["sample_count"] = size
+                row["share_pct"] = self._share(groups[index], unit, total)
+        return figures
+
+    def _share(self, group: EventGroup, unit: Unit, ticks: float) -> float | None:
+        kind = group.events[0].kind
+        is_executed = group.method in self.iteration_ids and kind not in ("load", "other")
+        if not is_executed or unit != self.recording.unit:
             return None
         if group.method not in self._method_totals:
             self._method_totals[group.method] = float(self.method_time(group.method).sum())
         whole = self._method_totals[group.method]
-        return 100 * float(series.sum()) / whole if whole > 0 else None
-
-
-def _in_unit(found: list[float] | None, unit: Unit) -> Figures:
-    """Convert statistics in ticks to columns such as `mean_ms`."""
-    pairs = zip(_columns_in(unit.name), found or (), strict=False)
-    return {column: value / unit.ticks for column, value in pairs}
+        return 100 * ticks / whole if whole > 0 else None
 
 
 @cache
@@ -199,10 +206,13 @@ def statistics(all_series: Sequence[Series]) -> list[list[float] | None]:
     found: list[list[float] | None] = [None] * len(all_series)
     for indices in by_length.values():
         matrix = np.stack([all_series[index] for index in indices])
-        table = np.column_stack([matrix[:, 0], matrix.mean(axis=1), _percentiles(matrix)])
-        for index, row in zip(indices, table.tolist(), strict=True):
+        for index, row in zip(indices, _statistics(matrix).tolist(), strict=True):
             found[index] = row
     return found
+
+
+def _statistics(matrix: Series) -> Series:
+    return np.column_stack([matrix[:, 0], matrix.mean(axis=1), _percentiles(matrix)])
 
 
 def _percentiles(matrix: Series) -> Series:

@@ -72,7 +72,7 @@ class _StageWriter:
         self.text_ids = text_ids(writer, nodes)  # By position.
         self.positions = count()
         self.is_tosa = export.stage.startswith(TOSA_STAGE)  # Its node names do not give the type.
-        calls = {(m.path, m.call) for node in nodes for m in node.modules}
+        calls = {(m.path, m.call) for stack in {node.modules for node in nodes} for m in stack}
         self.call_counts = Counter(path for path, _ in calls)
         self.stage_id = writer.add(
             s.stage,
@@ -97,21 +97,22 @@ class _StageWriter:
             )
 
     def write_scope(self, scope: _Scope) -> None:
-        parents = [self.parent_of(scope, node) for node in scope.graph.nodes]
+        stacks = dict.fromkeys(node.modules for node in scope.graph.nodes)
+        parents = {stack: self.parent_of(scope, stack) for stack in stacks}
         by_path = {path: graph_id for (_, path), graph_id in reversed(scope.module_ids.items())}
         inputs = [value for value in scope.graph.values.values() if value.kind != "result"]
         for position, value in enumerate(inputs):
             owner = (value.qualified_name or "").rpartition(".")[0]
             value_id = self.write_value(scope, by_path.get(owner, scope.id), value, position)
             self.write_weight(value, value_id)
-        for node, (graph_id, modules) in zip(scope.graph.nodes, parents, strict=True):
-            self.write_node(scope, node, graph_id, modules)
+        for node in scope.graph.nodes:
+            self.write_node(scope, node, *parents[node.modules])
         self.write_outputs(scope)
 
-    def parent_of(self, scope: _Scope, node: GraphNode) -> tuple[int, tuple[Module, ...]]:
-        """Return the id of the graph that directly holds a node, and the enclosing modules."""
+    def parent_of(self, scope: _Scope, stack: tuple[Module, ...]) -> tuple[int, tuple[Module, ...]]:
+        """Return the id of the graph that holds the nodes of a stack, and the enclosing modules."""
         around = {module.path for module in scope.modules} | {""}
-        inner = tuple(module for module in node.modules if module.path not in around)
+        inner = tuple(module for module in stack if module.path not in around)
         graph_id = scope.id
         for module in inner:
             key = (graph_id, module.path)
@@ -132,8 +133,9 @@ class _StageWriter:
         self, scope: _Scope, node: GraphNode, graph_id: int, modules: tuple[Module, ...]
     ) -> None:
         index = next(self.positions)
-        operator_id = self.add(
+        operator_id = self.writer.add(
             s.operator,
+            stage_id=self.stage_id,
             graph_id=graph_id,
             scope_id=scope.id,
             position=index,
@@ -183,8 +185,9 @@ class _StageWriter:
     def write_value(
         self, scope: _Scope, graph_id: int, value: Value, position: int, producer: int | None = None
     ) -> int:
-        scope.value_ids[value.name] = self.add(
+        scope.value_ids[value.name] = self.writer.add(
             s.value,
+            stage_id=self.stage_id,
             graph_id=graph_id,
             scope_id=scope.id,
             name=value.name,

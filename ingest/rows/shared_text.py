@@ -9,7 +9,7 @@ from etdb.ingest.records.graph import GraphNode
 from etdb.store import schema as s
 from etdb.store.writer import Columns, Writer
 
-_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
 def source_ids(writer: Writer, traces: Iterable[str | None]) -> dict[str | None, int]:

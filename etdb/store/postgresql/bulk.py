@@ -26,15 +26,17 @@ def insert(
             copy.write_row(row)
 
 
-def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Update the columns that the rows name, finding each row by its key."""
+def update(
+    connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
+) -> None:
+    """Set columns of equal length, finding each row by its key, which is one of them."""
     [key] = table.primary_key.columns.keys()
-    names = [name for name in rows[0] if name != key]
-    cells = [_without_nan(table.c[name], [row[name] for row in rows]) for name in names]
+    names = [name for name in columns if name != key]
+    cells = [_without_nan(table.c[name], columns[name]) for name in names]
     changes = ", ".join(f"{table.c[name].name} = %s" for name in names)
     connection.connection.cursor().executemany(
         f"UPDATE {table.name} SET {changes} WHERE {key} = %s",
-        list(zip(*cells, (row[key] for row in rows), strict=True)),
+        list(zip(*cells, columns[key], strict=True)),
     )
 
 

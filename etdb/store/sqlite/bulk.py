@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -68,16 +67,18 @@ def _quick_to_bind(column: sa.Column[Any], cells: Sequence[Any]) -> Sequence[Any
     return [math.nan if cell is None else cell for cell in cells] if column.nullable else cells
 
 
-def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Update the columns that the rows name, finding each row by its key."""
+def update(
+    connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
+) -> None:
+    """Set columns of equal length, finding each row by its key, which is one of them."""
     [key] = table.primary_key.columns.keys()
-    columns = {name: list(map(itemgetter(name), rows)) for name in rows[0] if name != key}
     marks = {name: "NULL" if _is_constant(cells, None) else "?" for name, cells in columns.items()}
+    del marks[key]
     bound = [_quick_to_bind(table.c[name], columns[name]) for name in marks if marks[name] == "?"]
     changes = ", ".join(f"{table.c[name].name} = {mark}" for name, mark in marks.items())
+    statement = f"UPDATE OR FAIL {table.name} SET {changes} WHERE {key} = ?"
     connection.connection.cursor().executemany(
-        f"UPDATE OR FAIL {table.name} SET {changes} WHERE {key} = ?",
-        list(zip(*bound, map(itemgetter(key), rows), strict=True)),
+        statement, list(zip(*bound, columns[key], strict=True))
     )
 
 

@@ -151,7 +151,9 @@ class _Linker:
         updates = []
         for event, columns, operators in linked:
             instruction_id = self.instruction_ids.get(event.instruction_position)
-            updates.append(_UNLINKED | columns | {"id": event.id, "instruction_id": instruction_id})
+            updates.append(
+                {**_UNLINKED, **columns, "id": event.id, "instruction_id": instruction_id}
+            )
             for operator in operators:
                 self.writer.add_keyed(s.event_operator, event_id=event.id, operator_id=operator.id)
         self.writer.update_many(s.event, updates)
