@@ -6,6 +6,7 @@ does not tell which node a kernel ran. Its neighbours do: they have handles.
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -104,11 +105,7 @@ def _match(nodes: Sequence[Op], steps: Sequence[Step], flow: "_Flow") -> dict[Op
         # lists its buffers first, and in the graph's order.
         nodes = sorted(nodes, key=lambda op: op.buffer_id or 0)
         steps = sorted(steps, key=lambda step: min(step.reads))
-    options = {
-        step.position: fitting
-        for step in steps
-        if (fitting := [index for index, op in enumerate(nodes) if flow.allows(op, step)])
-    }
+    options = _options(nodes, steps, flow)
     chosen = matching.assign(list(options.values()), dict.fromkeys(range(len(nodes)), 1))
     if chosen is None:
         return {}
@@ -120,6 +117,18 @@ def _match(nodes: Sequence[Op], steps: Sequence[Step], flow: "_Flow") -> dict[Op
         nodes[index]: Pairing(position, sorted(candidates[index]))
         for position, index in zip(options, chosen, strict=True)
     }
+
+
+def _options(nodes: Sequence[Op], steps: Sequence[Step], flow: "_Flow") -> dict[int, list[int]]:
+    """Return the indices of the nodes that fit each step, by its position, if there are any."""
+    options: dict[int, list[int]] = {step.position: [] for step in steps}
+    ordered, positions = sorted(steps, key=lambda step: step.position), sorted(options)
+    for index, op in enumerate(nodes):
+        earliest, latest = flow.bounds(op)
+        for step in ordered[bisect_right(positions, earliest) : bisect_left(positions, latest)]:
+            if flow.allows(op, step):
+                options[step.position].append(index)
+    return {position: fitting for position, fitting in options.items() if fitting}
 
 
 def _result_sizes(step: Step, op: Op) -> tuple[Shape | None, Shape | None]:
@@ -191,15 +200,16 @@ class _Flow:
         is_bypassed = op in self._readers and not any(self._direct_readers(op))
         return not is_static and not is_bypassed
 
+    def bounds(self, op: Op) -> tuple[float, float]:
+        """Return the positions between which its neighbours let it run, both excluded."""
+        earliest = max(map(min, self._before[op].groups), default=-1)
+        return earliest, min(map(max, self._after[op].groups), default=math.inf)
+
     def allows(self, op: Op, step: Step) -> bool:
-        """Return whether the step runs between the node's neighbours, and touches no others."""
-        before, after = self._before[op], self._after[op]
-        earliest = max(map(min, before.groups), default=-1)
-        latest = min(map(max, after.groups), default=math.inf)
+        """Return whether the step touches only the node's neighbours, and has its result's size."""
         return (
-            earliest < step.position < latest
-            and self._feeders[step.position] <= before.steps
-            and self._fed[step.position] <= after.steps
+            self._feeders[step.position] <= self._before[op].steps
+            and self._fed[step.position] <= self._after[op].steps
             # What a mutating operator's kernel writes is a placeholder, or one of several results.
             and (op.is_wrapped or _fits(*_result_sizes(step, op)))
         )
