@@ -17,6 +17,7 @@ from etdb.store import schema as s
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import grouped
 from etdb.text.numbers import percent, scientific
+from etdb.values.module_paths import enclosing
 
 _ERROR, _HARM = "Relative error of the output", "Share of the quantization error"
 
@@ -109,10 +110,8 @@ def _add_harms(diagram: Diagram, rows: Sequence[Cells]) -> None:
     totals: dict[str, float] = defaultdict(float)
     for row in rows:
         path = "" if row["module"] in (None, TOP_LEVEL) else row["module"]
-        while path:
-            totals[path] += row["harm_pct"]
-            path = path.rpartition(".")[0]
-        totals[""] += row["harm_pct"]
+        for module in ("", *enclosing(path)):
+            totals[module] += row["harm_pct"]
     causes = {row["module"] for row in rows if row["is_cause"]}
     for node in diagram.root.walk():
         modules = node.instances()

@@ -7,6 +7,7 @@ from etdb.output.cells import Cells, rows_of
 from etdb.store.folding import Folding
 from etdb.store.labels import TOP_LEVEL
 from etdb.store.rows import grouped
+from etdb.values.module_paths import nearest
 
 
 def add_findings(diagram: Diagram, findings: pd.DataFrame, folding: Folding) -> None:
@@ -23,10 +24,8 @@ def add_findings(diagram: Diagram, findings: pd.DataFrame, folding: Folding) -> 
         if row["module"] == TOP_LEVEL:
             found = _at_top_level(nodes, row) or [diagram.root]
         else:
-            path = row["module"]
-            while path and path not in modules:  # A module that only holds weights is no node.
-                path = path.rpartition(".")[0]
-            found = modules.get(path, [])
+            # A module that only holds weights is no node.
+            found = modules.get(nearest(row["module"], modules), [])
         for node in found:
             node.findings.append(number)
             diagram.findings[number] = FindingText(row["finding"], row["fix"])

@@ -1,8 +1,7 @@
 """Give each node the bytes that it takes in the program, or else an estimate of its weights."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Collection, Sequence
 
 from etdb.diagram.nodes import (
     AT_LEAST,
@@ -17,11 +16,11 @@ from etdb.diagram.nodes import (
     Measure,
     Weight,
 )
-from etdb.ingest.records.graph import MAX_MODULE_DEPTH
 from etdb.store import labels, names
 from etdb.store.ranges import Range
 from etdb.store.rows import grouped
 from etdb.text.numbers import counted
+from etdb.values.module_paths import enclosing
 
 _BY_SHAPE = "by the shapes and dtypes of its weights; a backend may pack, fold or share them"
 
@@ -40,7 +39,7 @@ class FileBytes:
         self._owners = {item: _owners(item) for item in ranges}
         self._within: dict[str, set[Range]] = defaultdict(set)
         for item, paths in self._owners.items():
-            for prefix in {prefix for path in paths for prefix in _prefixes(path)}:
+            for prefix in {prefix for path in paths for prefix in enclosing(path)}:
                 self._within[prefix].add(item)
 
     def add_to(self, diagram: Diagram) -> None:
@@ -93,7 +92,7 @@ class FileBytes:
         own = shared = 0
         others: set[str] = set()
         for item in {item for path in paths for item in self._within.get(path, ())}:
-            if outside := [p for p in self._owners[item] if paths.isdisjoint(_prefixes(p))]:
+            if outside := [p for p in self._owners[item] if paths.isdisjoint(enclosing(p))]:
                 others.update(outside)
                 shared += item.size
             else:
@@ -127,8 +126,3 @@ def _owners(item: Range) -> list[str]:
     if item.owner_kind == labels.SHARED:
         return item.modules
     return [item.owner] if item.owner and item.owner_kind == labels.MODULE else []
-
-
-def _prefixes(path: str) -> Iterator[str]:
-    """Return the modules that hold a path. A weight's name may be deeper than any module is."""
-    return accumulate(path.split(".", MAX_MODULE_DEPTH) if path else [], "{}.{}".format)

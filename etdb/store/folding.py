@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from etdb.store import schema as s
 from etdb.store.sharing import shared
+from etdb.values.module_paths import nearest
 
 
 class Folding:
@@ -28,16 +29,12 @@ class Folding:
 
         Cutting a path to a depth before or after folding it gives the same result.
         """
-        module = path
-        while module and module not in self.folded_paths:
-            module = module.rpartition(".")[0]
+        module = nearest(path, self.folded_paths)
         return self.folded_paths.get(module, "") + path[len(module) :]
 
     def members(self, folded: str) -> list[str]:
         """Return the paths that fold to `folded`, in the order of their numbers."""
-        module = folded
-        while module and module not in self._members:
-            module = module.rpartition(".")[0]
+        module = nearest(folded, self._members)
         return [path + folded[len(module) :] for path in self._members.get(module, [""])]
 
     def instances(self, folded: str) -> int:

@@ -10,10 +10,9 @@ from msgspec import Struct, field
 
 from etdb.ingest.decoding.span import FormatError, Tensor
 from etdb.ingest.records.program import TestCase
+from etdb.values.module_paths import MAX_MODULE_DEPTH
 from etdb.values.stages import DELEGATE_CALL
 
-#: Limits both the nesting of modules and the parts of a path, as queries walk both by recursion.
-MAX_MODULE_DEPTH = 100
 _QUANTIZING = re.compile(r"\.(de)?quantize(_|\.|$)")
 
 

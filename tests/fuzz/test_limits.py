@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from etdb.ingest.importers.export import graph_json
-from etdb.ingest.records.graph import MAX_MODULE_DEPTH
+from etdb.store.folding import Folding
+from etdb.values.module_paths import MAX_MODULE_DEPTH
 from tests.fuzz import bad_files as bad
 from tests.fuzz import outcomes
 from tests.fuzz.bad_files import EDGE, WEIGHTS
@@ -361,3 +362,9 @@ def _long_argument(node):
 def test_a_long_name_that_a_graph_repeats(load, change):
     record = bad.edge_graph(lambda module: change(module["graph"]["nodes"][0]))
     assert_refused(load(record), "longer than")
+
+
+def test_a_very_deep_name_is_folded_in_linear_time(worker):
+    folding, rest = Folding({"layers.0": "layers.*"}), ".a" * 5 * DEEP
+    assert worker.call(folding.fold, f"layers.0{rest}") == f"layers.*{rest}"
+    assert worker.call(folding.members, f"layers.*{rest}") == [f"layers.0{rest}"]

@@ -45,6 +45,8 @@ QUESTIONS = [
     *((name, {}) for name in ("llm", "roofline", "needs")),
     ("llm", {"by": "generation"}),
     ("fallbacks", {"by": "cause"}),
+    *((name, {"by": "tensor", "fold": True}) for name in ("size", "memory")),
+    ("size", {"by": "module", "fold": True}),
     ("models", {"name": "m"}),
     ("check", {"min_delegated": 50, "max_size": 1, "max_memory": 1}),
 ]
