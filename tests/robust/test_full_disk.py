@@ -102,7 +102,7 @@ def test_an_earlier_output_is_kept_whole(output, filled, tmp_path):
     succeed(*words)
     earlier = files_in(tmp_path)
     largest = max(map(len, earlier.values()))
-    for room in (500, largest * 3 // 4):
+    for room in (2000, largest * 3 // 4):  # The limit also holds for the file behind stderr.
         status, _, err = Forked(*words, prepare=partial(limit_files, room)).end()
         assert status == 2
         assert err.splitlines()[-1].startswith(f"error: {tmp_path / 'out'}"), err
