@@ -5,8 +5,11 @@ BENCHMARKS = inspector
 BENCHMARKS += growth
 BENCHMARKS += llm_load
 BENCHMARKS += large_graph
+BENCHMARKS += logged_values
+BENCHMARKS += msprobe
 BENCHMARKS += quantization
 BENCHMARKS += report
+BENCHMARKS += run_start
 
 .PHONY: bench demo test test-quick test-all fuzz lint schema
 

@@ -3,23 +3,25 @@
 The target is held against one process that does it all through the Python API, as msprobe's
 command is one process. The three separate commands, which start up three times, are timed too.
 
-Install torch and mindstudio-probe in an environment of their own, which also records the dumps.
-From the top of the checkout: python -m benchmarks.msprobe THAT_ENVIRONMENT/bin/msprobe
+    python -m benchmarks.msprobe FOLDER
+
+The first run installs msprobe in an environment of its own in FOLDER, and records the dumps there.
 """
 
 import argparse
 import json
-import os
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measuring import compile_etdb, measure
+from benchmarks.measuring import Cost, compile_etdb, etdb_in, measure, typical
+from benchmarks.targets import Targets
 
 BLOCKS = 500
 FAULT = f"{BLOCKS // 2}.fc2"
-TARGET_RATIO = 5
+MIN_SPEEDUP = 8
+#: Installed in this order, or pip may fetch a newer torch for msprobe.
+PACKAGES = ("torch==2.13.0", "mindstudio-probe==26.2.0")
 ONE_PROCESS = """
 import sys
 import etdb
@@ -35,71 +37,79 @@ if causes != [fault]:
 """
 
 
-def timed(*command: object) -> float:
-    return measure(*command).seconds
+def install_msprobe(environment: Path) -> Path:
+    """Create msprobe's environment, unless it has these packages already. Return its command."""
+    installed, wanted = environment / "installed.txt", " ".join(PACKAGES)
+    if not installed.exists() or installed.read_text() != wanted:
+        print(f"installing {wanted} in {environment}", flush=True)
+        measure(sys.executable, "-m", "venv", environment)
+        for package in PACKAGES:
+            measure(environment / "bin" / "python", "-m", "pip", "install", package)
+        installed.write_text(wanted)
+    return environment / "bin" / "msprobe"
 
 
 def record(msprobe: Path, folder: Path) -> int:
-    """Write the two dumps, and count the nodes of one."""
+    """Write the two dumps if they are missing, and count the nodes of one."""
     script = Path(__file__).with_name("msprobe_model.py")
     for side, factor in (("target", 3), ("reference", 1)):
-        # Isolated, or this file would be imported in place of msprobe.
-        timed(msprobe.with_name("python"), "-I", script, folder / side, BLOCKS, factor)
+        if not (folder / side).exists():
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                dump = Path(scratch, side)
+                # Isolated, or this file would be imported in place of msprobe.
+                measure(msprobe.with_name("python"), "-I", script, dump, BLOCKS, factor)
+                dump.rename(folder / side)
     [dump] = folder.glob("target/*/*/dump.json")
     return len(json.loads(dump.read_bytes())["data"])
 
 
-def time_one_process(folder: Path, out: Path) -> float:
+def time_one_process(folder: Path, out: Path) -> Cost:
     arguments = (out / "api.etdb", folder / "target", folder / "reference", FAULT)
-    return timed(sys.executable, "-c", ONE_PROCESS, *arguments)
+    return measure(sys.executable, "-c", ONE_PROCESS, *arguments)
 
 
-def time_commands(folder: Path, out: Path) -> list[float]:
-    cli, db, answer = (sys.executable, "-m", "etdb"), out / "dumps.etdb", out / "accuracy.json"
-    seconds = [timed(*cli, "load", db, folder / side) for side in ("target", "reference")]
-    options = ("--format", "json", "-o", answer)
-    seconds.append(timed(*cli, "accuracy", db, "target", "reference", *options))
+def time_commands(folder: Path, out: Path) -> Cost:
+    etdb, db, answer = etdb_in(), out / "dumps.etdb", out / "accuracy.json"
+    costs = [measure(*etdb, "load", db, folder / side) for side in ("target", "reference")]
+    costs.append(measure(*etdb, "accuracy", db, "target", "reference", "-o", answer))
     causes = [row["module"] for row in json.loads(answer.read_bytes()) if row["cause"]]
     if causes != [FAULT]:
         sys.exit(f"etdb names {causes} as the cause, not {FAULT}")
-    return seconds
+    seconds, peaks, cpu_seconds = zip(*costs, strict=True)
+    return Cost(sum(seconds), max(peaks), sum(cpu_seconds))
 
 
-def time_msprobe(msprobe: Path, folder: Path, out: Path) -> float:
+def time_msprobe(msprobe: Path, folder: Path, out: Path) -> Cost:
     target, reference = (next(folder.glob(f"{side}/*/*")) for side in ("target", "reference"))
-    seconds = timed(msprobe, "graph_visualize", "-tp", target, "-gp", reference, "-o", out, "-oc")
+    cost = measure(msprobe, "graph_visualize", "-tp", target, "-gp", reference, "-o", out, "-oc")
     if not list(out.glob("*.vis*")):
         sys.exit("msprobe wrote no result")
-    return seconds
+    return cost
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("msprobe", type=Path, help="the path of msprobe's executable")
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    folder = options.folder.resolve() / "msprobe"
+    msprobe = install_msprobe(folder / "environment")
+    print(f"{record(msprobe, folder):,} nodes in each dump", flush=True)
     compile_etdb()
-    ours, commands, theirs = [], [], []
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        print(f"{record(options.msprobe, folder):,} nodes in each dump")
-        for _ in range(options.repeats):
-            out = Path(tempfile.mkdtemp(dir=folder))
-            ours.append(time_one_process(folder, out))
-            steps = time_commands(folder, out)
-            commands.append(sum(steps))
-            theirs.append(time_msprobe(options.msprobe, folder, out))
-            print(
-                f"one process {ours[-1]:.2f} s, "
-                f"three commands {' + '.join(f'{step:.2f}' for step in steps)} s, "
-                f"msprobe {theirs[-1]:.2f} s, load average {os.getloadavg()[0]:.1f}"
-            )
-    ratio, ratio_of_commands = (
-        statistics.median(theirs) / statistics.median(times) for times in (ours, commands)
-    )
-    print(f"as three commands, etdb is {ratio_of_commands:.2f} times as fast")
-    print(f"as one process, etdb is {ratio:.2f} times as fast; the target is {TARGET_RATIO}")
-    sys.exit(ratio < TARGET_RATIO)
+    rounds = []
+    for _ in range(options.repeats):
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            out = Path(scratch)
+            ours = time_one_process(folder, out), time_commands(folder, out)
+            rounds.append((time_msprobe(msprobe, folder, out), *ours))
+    theirs, process, commands = map(typical, zip(*rounds, strict=True))
+    print(f"  msprobe: {theirs}, {theirs.cpu_seconds:.2f} s of CPU")
+    for how, cost in (("one process", process), ("three commands", commands)):
+        ratios = theirs.seconds / cost.seconds, theirs.cpu_seconds / cost.cpu_seconds
+        print(f"  {how}: {cost}; {ratios[0]:.2f} times as fast, and {ratios[1]:.2f} in CPU time")
+    targets = Targets()
+    targets.hold("one process, times as fast", theirs.seconds / process.seconds, least=MIN_SPEEDUP)
+    targets.exit()
 
 
 if __name__ == "__main__":
