@@ -5,6 +5,7 @@ import io
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,13 @@ _FIND = sa.select(
     sa.func.length(s.blob.c.content).label("stored_bytes"),  # This does not read the content.
     sa.case((s.blob.c.size_bytes <= _CHUNK_BYTES, s.blob.c.content)).label("small_content"),
 ).where(s.blob.c.id == sa.bindparam("id"))
+
+#: `SmallBlobs` holds at most the product of these three, which is 32 MiB.
+_SMALL_BYTES, _IDS_IN_PAGE, _PAGES = 16 << 10, 64, 32
+_FIND_SMALL = sa.select(s.blob.c.id, s.blob.c.content).where(
+    s.blob.c.id.between(sa.bindparam("first"), sa.bindparam("last")),
+    s.blob.c.size_bytes <= _SMALL_BYTES,
+)
 
 
 def read_blob(connection: sa.Connection, blob_id: int) -> bytes:
@@ -63,6 +71,25 @@ def blob_chunks(connection: sa.Connection, blob_id: int) -> Iterator[bytes]:
             "the weights or the program came from an object in memory, and were too large to "
             "store; save the ETRecord and the .pte, and load those files"
         )
+
+
+class SmallBlobs:
+    """Reads small blobs with their neighbours, since a query costs far more than one of them.
+
+    A run's values are stored in the order in which they were computed, and mostly read in it.
+    """
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._page = lru_cache(_PAGES)(partial(_read_page, connection))
+
+    def get(self, blob_id: int) -> bytes | None:
+        """Return a blob's bytes, or None if it is large or not stored whole."""
+        return self._page(blob_id // _IDS_IN_PAGE).get(blob_id)
+
+
+def _read_page(connection: sa.Connection, page: int) -> dict[int, bytes | None]:
+    ids = {"first": page * _IDS_IN_PAGE, "last": (page + 1) * _IDS_IN_PAGE - 1}
+    return dict(connection.execute(_FIND_SMALL, ids).all())
 
 
 class BlobParts:

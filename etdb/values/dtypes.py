@@ -1,6 +1,6 @@
 """Element types, under torch's names, and their decoding with numpy alone."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +56,7 @@ _FLOAT8 = {
 }
 
 
+@lru_cache(maxsize=64)
 def item_size(dtype: str) -> int | None:
     """Return the bytes in one element, or None for a type that etdb does not know."""
     stored_as = _STORED_AS.get(dtype)

@@ -11,6 +11,9 @@ SLICE_ELEMENTS = 1 << 15
 
 def in_slices(*arrays: NDArray[Any]) -> Iterator[list[NDArray[Any]]]:
     """Yield the same flat, non-empty slice of each array, in row-major order. Sizes must match."""
+    if 0 < arrays[0].size <= SLICE_ELEMENTS:
+        yield [array.ravel() for array in arrays]
+        return
     # Flattening would copy the whole of an array that is not contiguous.
     flat: list[Any] = [
         array.ravel() if array.flags.c_contiguous else array.flat for array in arrays

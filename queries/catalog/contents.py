@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from etdb.errors import NoDataError, UsageError
 from etdb.store import names
 from etdb.store import schema as s
-from etdb.store.blobs import read_array, read_blob
+from etdb.store.blobs import SmallBlobs, read_array, read_blob
 from etdb.store.rows import Row
 from etdb.values import dtypes
 from etdb.values.literals import parse_scalar, parse_sizes
@@ -45,6 +45,19 @@ def _named(connection: sa.Connection, tensor_name: str, name: str | None) -> Row
         ids = names.listed([str(row.id) for row in rows])
         raise UsageError(f"different tensors are called {tensor_name!r}; give one's id: {ids}")
     return rows[0]
+
+
+class ArrayReader:
+    """Does what `array_of` does, and far more quickly for many small tensors."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection, self._small = connection, SmallBlobs(connection)
+
+    def __call__(self, row: Row) -> NDArray[Any]:
+        is_decodable = row.literal is None and row.blob_id and dtypes.item_size(row.dtype)
+        if is_decodable and (content := self._small.get(row.blob_id)):
+            return dtypes.to_array(content, row.dtype).reshape(parse_sizes(row.shape) or ()).copy()
+        return array_of(self._connection, row)
 
 
 def array_of(connection: sa.Connection, row: Row) -> NDArray[Any]:

@@ -2,19 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
 
 #: A graph's value, and which pass of a loop computed it.
 Key = tuple[int, int]
+#: The columns of `tensor` that say anything about a logged value.
+_TENSOR = (
+    *s.tensor.c["id", "name", "position", "dtype", "shape", "literal", "blob_id"],
+    *s.tensor.c["graph_id", "operator_id"],  # Null, which `array_of` checks.
+    *s.tensor.c["min_value", "max_value", "mean_value", "l2_norm", "nan_count", "infinity_count"],
+)
 
 
-@dataclass
-class LoggedCall:
+class LoggedCall(Struct):
     """Rows of `tensor`, each with the columns of its `logged_value`."""
 
     instruction: int | None  # None for the method's outputs.
@@ -24,8 +29,7 @@ class LoggedCall:
     outputs: list[Row] = field(default_factory=list)
 
 
-@dataclass
-class LoggedIteration:
+class LoggedIteration(Struct):
     id: int
     number: int  # Within its method.
     method_id: int | None
@@ -96,16 +100,16 @@ def logged_iterations(connection: sa.Connection, run: Row) -> Iterator[LoggedIte
 def _calls(connection: sa.Connection, iteration_id: int) -> list[LoggedCall]:
     logged = s.logged_value.c
     query = (
-        sa.select(s.tensor, s.blob.c.sha256, logged.role, logged.value_id.label("graph_value_id"))
+        sa.select(*_TENSOR, s.blob.c.sha256, logged.role, logged.value_id.label("graph_value_id"))
         .add_columns(logged.instruction_position, logged.pass_number, logged.backend_event)
         .select_from(s.tensor.join(s.logged_value).outerjoin(s.blob))
         .where(s.tensor.c.iteration_id == iteration_id)
         .order_by(s.tensor.c.id)
     )
     calls: dict[tuple[int | None, int, str | None], LoggedCall] = {}
-    for row in connection.execute(query):
+    for row in quick_rows(connection, query):
         key = (row.instruction_position, row.pass_number, row.backend_event)
-        call = calls.setdefault(key, LoggedCall(*key))
+        call = calls.get(key) or calls.setdefault(key, LoggedCall(*key))
         (call.inputs if row.role == "input" else call.outputs).append(row)
     return list(calls.values())
 

@@ -5,18 +5,24 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 import torch
 from torch import nn
 
 from etdb.accuracy.compare.metrics import measure
+from etdb.accuracy.compare.results import REAL_DATA
+from etdb.accuracy.compare.tolerance import Tolerance
+from etdb.accuracy.compare.values import Judge
 from etdb.accuracy.device import against_run, evaluate
 from etdb.accuracy.device.operators import Kernel, find_kernel
 from etdb.accuracy.device.shortlist import Shortlist
 from etdb.accuracy.device.values import computed
 from etdb.errors import OutOfMemoryError
 from etdb.ingest.decoding.span import Span, Tensor
+from etdb.queries.catalog.contents import ArrayReader, array_of
 from etdb.runner.cases import Case
 from etdb.runner.verdicts import judge
+from etdb.store import schema as s
 from etdb.values.slices import SLICE_ELEMENTS
 from tests.support.exports import build
 from tests.support.in_process import run_in_process  # noqa: F401
@@ -160,6 +166,30 @@ def test_runs_pair_in_any_order_and_in_linear_time(db, monkeypatch):
     assert count <= len(compared) <= 4 * count
     rows = db.accuracy("m@first", "m@reversed")
     assert rows.iteration.nunique() == count and set(rows.verdict) == {"agrees"}
+
+
+def test_small_tensors_are_read_together(db):
+    layers = nn.Sequential(*(nn.Linear(3, 3) for _ in range(40)), nn.Linear(3, 8192))
+    db.capture(layers.bfloat16(), (torch.ones(2, 3, dtype=torch.bfloat16),), tensors=True)
+    with db._store.reading() as connection:
+        rows, queries = connection.execute(sa.select(s.tensor)).all(), []
+        expected = [array_of(connection, row) for row in rows]
+        sa.event.listen(connection, "before_cursor_execute", lambda *_: queries.append(1))
+        found = list(map(ArrayReader(connection), rows))
+    assert len(rows) > 160 and len(queries) < 10
+    for array, other in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(array, other, strict=True)
+        assert array.flags.writeable
+
+
+def test_a_view_is_measured_once_unless_it_is_0_d():
+    judge, actual, expected = Judge(REAL_DATA, Tolerance()), np.array([3.0]), np.array([1.0])
+    flat, square, scalar = (
+        judge(*(computed(side.reshape(shape), "float64") for side in (actual, expected))).metrics
+        for shape in [(1,), (1, 1), ()]
+    )
+    assert square is flat and flat.euclidean_distance == 2
+    assert (scalar.max_abs_err, scalar.euclidean_distance) == (2, None)
 
 
 def test_an_operator_that_runs_out_of_memory_is_not_skipped(db, monkeypatch):

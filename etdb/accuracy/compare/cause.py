@@ -79,8 +79,11 @@ class Arguments:
 
 
 def _identity(value: CallValue) -> Hashable:
+    high, low, mean, norm = numbers = value.statistics
+    if high == high and low == low and mean == mean and norm == norm:
+        return value.shape, numbers
     # NaN is not equal to itself.
-    return value.shape, *(number if number == number else None for number in value.statistics)
+    return value.shape, tuple(number if number == number else None for number in numbers)
 
 
 def find_divergence(

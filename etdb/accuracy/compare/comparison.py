@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from operator import attrgetter
 
 from etdb.accuracy.compare.cause import Arguments, find_divergence
 from etdb.accuracy.compare.coverage import node_coverage
@@ -22,6 +23,8 @@ from etdb.accuracy.compare.results import (
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.compare.values import Judge, value_pairs
 from etdb.values.snapshots import CallNode, Snapshot
+
+_IS_MISSING = attrgetter("is_missing")
 
 
 def compare_snapshots(
@@ -95,7 +98,7 @@ def _verdict(verdicts: set[str], has_missing: bool) -> str:
 
 
 def _has_missing(values: Iterable[ValueResult]) -> bool:
-    return any(value.is_missing for value in values)
+    return any(map(_IS_MISSING, values))
 
 
 def _largest_error(values: list[ValueResult]) -> float | None:

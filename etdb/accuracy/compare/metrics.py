@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from etdb.values.slices import in_slices
@@ -33,7 +34,7 @@ class Distance(NamedTuple):
     reference_rms: float
 
 
-class _Slice(NamedTuple):
+class _Slice(Struct):
     """What one slice adds to the metrics."""
 
     size: int
@@ -82,9 +83,10 @@ def _measure_slice(actual: NDArray[Any], expected: NDArray[Any]) -> _Slice | Non
             return None
         if not is_finite.all():
             return _measure_slice(np.where(is_finite, actual, 0), np.where(is_finite, expected, 0))
-    epsilon = (expected == 0) * np.finfo(dtype).eps
-    divisor = expected + epsilon
-    relative = np.abs(((actual + epsilon) - divisor) / divisor)
+    if np.count_nonzero(expected) < expected.size:  # As msprobe avoids dividing by zero.
+        epsilon = (expected == 0) * np.finfo(dtype).eps
+        actual, expected = actual + epsilon, expected + epsilon
+    relative = np.abs((actual - expected) / expected)
     errors = np.abs(wide - expected_wide)
     unmasked_norm = expected_norm
     if expected_norm >= -_MASK:
@@ -100,7 +102,7 @@ def _measure_slice(actual: NDArray[Any], expected: NDArray[Any]) -> _Slice | Non
         actual_norm=norm,
         expected_norm=expected_norm,
         unmasked_norm=unmasked_norm,
-        cosine=float((wide / (norm or 1)) @ expected_wide) / (expected_norm or 1),
+        cosine=float((wide / (norm or 1)).dot(expected_wide)) / (expected_norm or 1),
     )
 
 
@@ -148,7 +150,7 @@ def _log10(number: float) -> float:
 
 
 def _norm(values: NDArray[np.float64]) -> float:
-    norm = math.sqrt(values @ values)
+    norm = math.sqrt(values.dot(values))
     if math.isinf(norm):  # The squares overflowed.
         peak = float(np.abs(values).max())
         return peak if math.isinf(peak) else peak * _norm(values / peak)

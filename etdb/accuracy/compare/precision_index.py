@@ -1,6 +1,5 @@
 """msprobe's precision index: 0 for a pass, 0.5 for a warning and 1 for an error."""
 
-import math
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -30,7 +29,12 @@ def _short_op(op: str) -> str:
 
 def is_uninitialised(node: CallNode) -> bool:
     """Return whether the node's output is uninitialised memory, as that of `empty` is."""
-    return node.kind == "operator" and bare_op(node).startswith(("empty", "new_empty"))
+    return node.kind == "operator" and _is_empty(node.op or "")
+
+
+@lru_cache(maxsize=1024)
+def _is_empty(op: str) -> bool:
+    return _short_op(op).startswith(("empty", "new_empty"))
 
 
 def precision_index(node: CallNode, values: list[ValueResult], mode: str) -> float | None:
@@ -97,13 +101,19 @@ def _worst_norm(values: list[ValueResult]) -> float:
 
 
 def _by_elements(inputs: list[ValueResult], outputs: list[ValueResult]) -> float:
-    close = "one_thousandth_ratio"
-    if _lowest(inputs, close) > 0.9 and _lowest(outputs, close) < 0.1:
+    (close_before, before), (close_after, after) = _lowest(inputs), _lowest(outputs)
+    if close_before > 0.9 and close_after < 0.1:
         return ERROR
-    before, after = _lowest(inputs, "cosine"), _lowest(outputs, "cosine")
     return WARNING if before > 0.9 and before - after > 0.1 else PASS
 
 
-def _lowest(values: list[ValueResult], metric: str) -> float:
-    found: list[float | None] = [getattr(each.metrics, metric) for each in values if each.metrics]
-    return min((each for each in found if each is not None and not math.isnan(each)), default=1.0)
+def _lowest(values: list[ValueResult]) -> tuple[float, float]:
+    """Return the lowest share of elements within a thousandth, and the lowest cosine."""
+    close = cosine = 1.0
+    for value in values:
+        if found := value.metrics:  # A NaN is never lower.
+            if found.one_thousandth_ratio is not None and found.one_thousandth_ratio < close:
+                close = found.one_thousandth_ratio
+            if found.cosine is not None and found.cosine < cosine:
+                cosine = found.cosine
+    return close, cosine

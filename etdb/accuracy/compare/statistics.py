@@ -39,7 +39,9 @@ def extremes_disagree(actual: Statistics, expected: Statistics) -> bool:
 
 def differences(actual: Statistics, expected: Statistics) -> Gaps:
     """Return each statistic's absolute difference, or 0 where it is unknown or not finite."""
-    return list(map(_size, map(difference, actual, expected)))
+    pairs = zip(actual, expected, strict=True)
+    gaps = [0.0 if a is None or b is None else abs(a - b) for a, b in pairs]
+    return gaps if math.isfinite(sum(gaps)) else list(map(_size, gaps))
 
 
 def exceed_bounds(gaps: Gaps, expected: Statistics, count: int, bounds: Bounds) -> bool:

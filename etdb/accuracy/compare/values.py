@@ -1,7 +1,7 @@
 """Pair the values of two nodes, and judge each pair against the tolerance."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cache, lru_cache, partial
 from operator import attrgetter
 
@@ -55,7 +55,7 @@ class Judge:
         # A float32 result cannot be closer than the float16 one that it was computed from.
         self._coarsest = EXACT
         # Cached, since a node's output is also the next one's input and its module's output.
-        self._distances: dict[tuple[str, ...], Distance | None] = {}
+        self._distances: dict[Hashable, Distance | None] = {}
 
     def __call__(self, actual: CallValue, expected: CallValue | None) -> ValueResult:
         if expected is None:
@@ -110,8 +110,9 @@ class Judge:
             raise EtdbError(actual.missing or expected.missing or "its elements were not recorded")
         if actual.content_hash is None or expected.content_hash is None:
             return _measure(actual, expected)
+        # A view has the metrics of the tensor that it reshapes, unless one of them is 0-d.
         hashes = actual.content_hash, expected.content_hash
-        key = (*hashes, actual.dtype, expected.dtype, _shape(actual))
+        key = hashes, actual.dtype, expected.dtype, not actual.shape
         if key not in self._distances:
             self._distances[key] = _measure(actual, expected)
         return self._distances[key]

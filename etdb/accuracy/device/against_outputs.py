@@ -76,7 +76,7 @@ def _check_outputs(
 
     def value_of(site: Site, operand: Operand) -> CallValue | None:
         row = wanted.get(operand.position) if site.name == OUTPUTS else None
-        return row and values.stored(method.connection, row)
+        return row and values.stored(method.arrays, row)
 
     reference = method.snapshot(iteration, sites, value_of)
     return compare_logged(method, iteration, sites, reference, tolerance)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -76,7 +76,9 @@ class _Side(NamedTuple):
         return by_module.of_device(self.method, self.iteration)
 
 
-def _read_sides(connection: sa.Connection, run: Row) -> Iterator[_Side]:
+def _read_sides(
+    connection: sa.Connection, run: Row, method_of: Callable[[int | None], DeviceMethod]
+) -> Iterator[_Side]:
     if not has_logged_values(connection, run):
         for snapshot in read_snapshots(connection, run):
             root = snapshot.root
@@ -84,7 +86,6 @@ def _read_sides(connection: sa.Connection, run: Row) -> Iterator[_Side]:
             tensors = [v for v in node.values if v.role == "input" and v.shape is not None]
             yield _Side(tensors, snapshot=snapshot)
         return
-    method_of = cache(partial(DeviceMethod, connection))
     facts = read_call_facts(connection, run)
     earlier, is_seen = 0, True
     for iteration in (i for i in logged_iterations(connection, run) if not facts[i.id].is_constant):
@@ -94,7 +95,7 @@ def _read_sides(connection: sa.Connection, run: Row) -> Iterator[_Side]:
             history, earlier = earlier if is_seen else None, earlier + 1
         if iteration.calls:
             rows = [row for row in method.known_inputs(iteration) or () if row.shape is not None]
-            inputs = [values.stored(connection, row) for row in rows]
+            inputs = [values.stored(method.arrays, row) for row in rows]
             yield _Side(inputs, method, iteration, history=history)
 
 
@@ -102,7 +103,8 @@ def against_run(
     connection: sa.Connection, run: Row, reference: Row, tolerance: Tolerance
 ) -> Iterator[StepResult]:
     """Pair each method's iterations by their inputs, in order where several had the same."""
-    targets, references = (list(_read_sides(connection, each)) for each in (run, reference))
+    method_of = cache(partial(DeviceMethod, connection))
+    targets, references = (list(_read_sides(connection, r, method_of)) for r in (run, reference))
     # If each run has a single method, they pair whatever their names.
     is_single = all(len({side.method_name for side in own}) == 1 for own in (targets, references))
 
@@ -139,7 +141,7 @@ class _References:
         self._sides = dict(enumerate(sides))
         known = {position: side for position, side in self._sides.items() if side.inputs}
         self._by_inputs = Shortlist(known, _numbered_inputs)
-        self._by_values = cache(self._shortlist_by_values)
+        self._by_values = cache(partial(_shortlist_by_values, self._sides))
 
     def compare(
         self, target: _Side, number: int, tolerance: Tolerance
@@ -149,14 +151,17 @@ class _References:
         if same := next(filter(target.has_inputs_of, likeliest), None):
             possible: Iterable[_Side] = [same]
         else:
-            is_same_code = bool(self._sides) and _is_same_code(target, self._sides[0])
+            is_same_code = bool(self._sides and _sites_of_same_code(target, self._sides[0]))
             possible = self._by_values(bool(target.inputs), is_same_code)(target, number)
         tried = ((side, _compare(target, side, tolerance, bool(same))) for side in possible)
         return next(((side, result) for side, result in tried if result), None)
 
-    def _shortlist_by_values(self, has_inputs: bool, is_same_code: bool) -> Shortlist[_Side]:
-        possible = {n: side for n, side in self._sides.items() if not (side.inputs and has_inputs)}
-        return Shortlist(possible, partial(_outputs, by_operator=is_same_code))
+
+def _shortlist_by_values(
+    sides: dict[int, _Side], has_inputs: bool, is_same_code: bool
+) -> Shortlist[_Side]:
+    possible = {n: side for n, side in sides.items() if not (side.inputs and has_inputs)}
+    return Shortlist(possible, partial(_outputs, by_operator=is_same_code))
 
 
 def _numbered_inputs(side: _Side) -> list[CallValue]:
@@ -177,9 +182,10 @@ def _compare(
     """Compare two iterations. Return None unless their inputs are known or shown to be equal."""
     bounds = tolerance.for_quantized(target.is_quantized, other.is_quantized)
     bounds = bounds.for_float16(target.has_float16_delegate or other.has_float16_delegate)
-    if target.method and _is_same_code(target, other):
-        sites, result = _by_operator(target, other, bounds)
-        is_shown = not result.divergence or shows_same_inputs(target.method.graph, sites, result)
+    if target.method and (same := _sites_of_same_code(target, other)):
+        sites, result = same[0], _by_operator(target, other, *same, bounds)
+        is_known = has_same_inputs or not result.divergence
+        is_shown = is_known or shows_same_inputs(target.method.graph, sites, result)
         assert target.iteration
         evidence = site_evidence(target.method, target.iteration, sites, result)
         reads_state = bool(target.method.state_read_by(locate(evidence, sites, result)))
@@ -200,25 +206,30 @@ def _compare(
     return result if has_same_inputs or is_shown else None
 
 
-def _is_same_code(target: _Side, other: _Side) -> bool:
+def _sites_of_same_code(target: _Side, other: _Side) -> tuple[list[Site], list[Site]] | None:
+    """Return each side's sites, or None unless both ran the same method or made the same calls."""
     if not (target.method and other.method) or target.is_quantized != other.is_quantized:
-        return False
-    calls = [[(site.name, site.op) for site in side.sites()] for side in (target, other)]
-    return target.method.id == other.method.id or calls[0] == calls[1]
+        return None
+    both = target.sites(), other.sites()
+    calls = [[(site.name, site.op) for site in sites] for sites in both]
+    return both if target.method.id == other.method.id or calls[0] == calls[1] else None
 
 
-def _by_operator(target: _Side, other: _Side, bounds: Tolerance) -> tuple[list[Site], StepResult]:
-    method, sites = target.method, target.sites()
-    assert method and target.iteration and other.iteration
+def _by_operator(
+    target: _Side, other: _Side, sites: list[Site], other_sites: list[Site], bounds: Tolerance
+) -> StepResult:
+    method = target.method
+    assert method and target.iteration and other.method and other.iteration
+    stored = values.stored_once(other.method.arrays)
     rows = {
         (site.name, operand.role, operand.position): operand.row
-        for site in other.sites()
+        for site in other_sites
         for operand in site.operands
     }
 
     def value_of(site: Site, operand: Operand) -> CallValue | None:
         row = rows.get((site.name, operand.role, operand.position))
-        return None if row is None else values.stored(method.connection, row)
+        return None if row is None else stored(row)
 
     reference = method.snapshot(other.iteration, sites, value_of)
-    return sites, compare_logged(method, target.iteration, sites, reference, bounds)
+    return compare_logged(method, target.iteration, sites, reference, bounds)

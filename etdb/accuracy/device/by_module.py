@@ -187,9 +187,9 @@ def _dequantized(
 ) -> CallValue | None:
     """Return the logged value, dequantized if it is in its quantized form."""
     if is_unconverted or "float" in row.dtype:
-        return values.stored(method.connection, row)
+        return values.stored(method.arrays, row)
     arguments = json.loads(graph.operators[graph.values[row.graph_value_id].operator_id].arguments)
     scale, zero = arguments.get("scale"), arguments.get("zero_point")
     if isinstance(scale, int | float) and isinstance(zero, int):
-        return values.dequantized(method.connection, row, scale, zero)
+        return values.dequantized(method.arrays, row, scale, zero)
     return None

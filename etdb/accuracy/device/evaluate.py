@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeGuard
 
 import torch
@@ -100,6 +100,7 @@ class _Evaluation:
         self._last_reader = {name: node for node in graph.nodes for _, name in node.inputs}
         #: For a view, the name of the value that owns its memory.
         self._owners: dict[str, str] = {}
+        self._find_kernel = cache(find_kernel)
 
     def outputs(self) -> list[Any]:
         for node in self._graph.nodes:
@@ -146,7 +147,7 @@ class _Evaluation:
             )
         wrapped = _wrapped_op(node)
         op = wrapped or node.op
-        kernel = Kernel(self._kernels[op]) if op in self._kernels else find_kernel(op)
+        kernel = Kernel(self._kernels[op]) if op in self._kernels else self._find_kernel(op)
         if wrapped:
             return Kernel(lambda **given: higher_order.call_functionalized(kernel.function, given))
         return kernel

@@ -1,6 +1,6 @@
 """Compare one method's iterations with its graph. Importing this imports torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -52,7 +52,7 @@ class GraphComparer:
         for basis, inputs in self._possible_inputs(iteration):
             call, judge = self._prepare(iteration, inputs, buffers, start)
             free = call.free()
-            reference = method.snapshot(iteration, sites, partial(_replayed_value, free))
+            reference = method.snapshot(iteration, sites, _values_of(free))
             result = compare_logged(method, iteration, sites, reference, self._tolerance)
             # The results outlive this iteration, and must not keep its tensors in memory.
             values.drop_computed(reference)
@@ -110,7 +110,7 @@ class GraphComparer:
         judge = OwnJudge(self._graph, logged, *tolerances, self._method.in_float16)
 
         def agrees(key: Key, expected: CallValue) -> bool:
-            actual = values.stored(self._method.connection, logged[key])
+            actual = values.stored(self._method.arrays, logged[key])
             actual = values.centred(actual, self._graph.zero_point(key[0]))
             return judge(key[0], actual, expected).verdict != DIFFERS
 
@@ -208,5 +208,6 @@ class GraphComparer:
             result.coverage = replace(result.coverage, checked=checked, gaps=[])
 
 
-def _replayed_value(replayed: Replayed, site: Site, operand: Operand) -> CallValue | None:
-    return replayed.value(operand.key)
+def _values_of(replayed: Replayed) -> Callable[[Site, Operand], CallValue | None]:
+    value = cache(replayed.value)  # One call's output is the next one's input.
+    return lambda _, operand: value(operand.key)

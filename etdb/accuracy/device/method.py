@@ -1,11 +1,13 @@
 """Arrange the values that a method logged as the nodes of a snapshot."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import sqlalchemy as sa
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.device import taps, values
@@ -18,19 +20,19 @@ from etdb.ingest.decoding.span import Span
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.link.facts import read_facts
 from etdb.ingest.records.program import Method
+from etdb.queries.catalog.contents import ArrayReader
 from etdb.queries.catalog.logged import Key, LoggedCall, LoggedIteration, read_cases
 from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.labels import common_module
-from etdb.store.rows import Row, operators_by_instruction
+from etdb.store.rows import Row, operators_by_instruction, quick_rows
 from etdb.timing.recording import full_name, source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 OUTPUTS = "(outputs)"
 
 
-@dataclass
-class Operand:
+class Operand(Struct):
     """One input or output of a call: the row that the device logged, and its key in the graph."""
 
     role: str
@@ -39,8 +41,7 @@ class Operand:
     key: Key | None
 
 
-@dataclass
-class Site:
+class Site(Struct):
     """One call of a kernel or a delegate, the method's outputs, or what leads up to a tap."""
 
     name: str
@@ -56,9 +57,18 @@ class Site:
         return [operand for operand in self.operands if operand.role == "output"]
 
 
+class _BlankSite(NamedTuple):
+    """What a call's sites have in common in every iteration."""
+
+    site: Site  # With no operands.
+    #: The ids of the values that its operator reads. None if it logs its own inputs.
+    reads: list[int] | None
+
+
 class DeviceMethod:
     def __init__(self, connection: sa.Connection, method_id: int | None) -> None:
         self.connection = connection
+        self.arrays = ArrayReader(connection)
         self.id = method_id
         linked = sa.select(s.stage.c.id).where(
             s.stage.c.method_id == method_id, s.stage.c.is_linked
@@ -71,8 +81,10 @@ class DeviceMethod:
             .outerjoin(s.delegate)
             .where(s.instruction.c.method_id == method_id)
         )
-        self._instructions = {row.position: row for row in connection.execute(query)}
+        self._instructions = {row.position: row for row in quick_rows(connection, query)}
         self._operators = operators_by_instruction(connection, method_id)
+        self._blank_sites: dict[Hashable, _BlankSite] = {}
+        self._blank_nodes: dict[tuple[int, ...], CallNode] = {}  # By their operators' ids.
 
     @cached_property
     def is_quantized(self) -> bool:
@@ -247,22 +259,36 @@ class DeviceMethod:
                 yield Operand("output", output.position, row, (output.returned_id, 0))
 
     def _site(self, call: LoggedCall, logged: dict[Key, Row]) -> Site:
+        number, operands = call.pass_number, []
+        made = next((row.graph_value_id for row in call.outputs if row.graph_value_id), None)
+        which = call.instruction, call.backend_event, number, made
+        if which not in self._blank_sites:
+            self._blank_sites[which] = self._blank_site(call, made)
+        site, reads = self._blank_sites[which]
+        if reads is None:
+            for n, row in enumerate(call.inputs):
+                operands.append(Operand("input", n, row, _key(row, number)))
+        for id_ in reads or ():
+            # A value from outside a loop was logged once, however often it is read.
+            if key := _latest(logged, id_, number):
+                operands.append(Operand("input", len(operands), logged[key], key))
+        for n, row in enumerate(call.outputs):
+            operands.append(Operand("output", n, row, _key(row, number)))
+        return replace(site, operands=operands)
+
+    def _blank_site(self, call: LoggedCall, made: int | None) -> _BlankSite:
+        """Describe a call, given the id of the first value that it made."""
         instruction = self._instructions.get(call.instruction)
-        graph = self.graph
-        operators = []
+        graph, operators, reads = self.graph, [], None
         if graph and instruction:
             operators = [graph.operators[i] for i in self._operators[instruction.position]]
         is_delegate = bool(instruction and instruction.backend and not call.backend_event)
-        inputs = [(row, _key(row, call.pass_number)) for row in call.inputs]
-        made = [graph.values[r.graph_value_id] for r in call.outputs if graph and r.graph_value_id]
         written_back = (
             self._written_back(made) if instruction and instruction.write_back_of_id else None
         )
         if graph and made and not is_delegate:
-            operators = [graph.operators[made[0].operator_id]]
-            # A value from outside a loop was logged once, however often it is read.
-            keys = (_latest(logged, id_, call.pass_number) for id_ in graph.reads[operators[0].id])
-            inputs = [] if written_back else [(logged[key], key) for key in keys if key]
+            operators = [graph.operators[graph.values[made].operator_id]]
+            reads = [] if written_back else graph.reads[operators[0].id]
         if instruction and is_delegate:
             name = _delegate_name(instruction)
             site = Site(name, instruction.backend, operators, is_delegate=True)
@@ -276,15 +302,12 @@ class DeviceMethod:
             site = Site(f"instruction {call.instruction}", kernel, operators)
         site.name += f" {call.backend_event}" if call.backend_event else ""
         site.name += f" (pass {call.pass_number})" if call.pass_number else ""
-        site.operands = [Operand("input", n, row, key) for n, (row, key) in enumerate(inputs)]
-        for n, row in enumerate(call.outputs):
-            site.operands.append(Operand("output", n, row, _key(row, call.pass_number)))
-        return site
+        return _BlankSite(site, reads)
 
-    def _written_back(self, made: Sequence[Row]) -> str | None:
+    def _written_back(self, made: int | None) -> str | None:
         """Return the name of the buffer or input that is given this new value."""
         outputs = self.graph.top_level("output") if self.graph and made else []
-        changed = (row for row in outputs if row.returned_id == made[0].id and row.qualified_name)
+        changed = (row for row in outputs if row.returned_id == made and row.qualified_name)
         return next((row.qualified_name for row in changed), None)
 
     def snapshot(
@@ -293,23 +316,32 @@ class DeviceMethod:
         sites: Sequence[Site],
         value_of: Callable[[Site, Operand], CallValue | None],
     ) -> Snapshot:
-        """Make a snapshot with a node for each site, and the values that `value_of` returns."""
+        """Make a snapshot with a node for each site, and copies of what `value_of` returns."""
         root, graph = CallNode(iteration.method, "root"), self.graph
         for site in sites:
-            node = _node(site, root)
+            node = self._node(site, root)
             for operand in site.operands:
                 if value := value_of(site, operand):
-                    key, value.role = operand.key, operand.role
-                    value.name = f"{site.name}.{operand.role}.{operand.position}"
-                    value.is_unread = bool(graph and key and graph.is_unread(key[0]))
-                    zero_point = graph.zero_point(key[0]) if graph and key else 0
-                    node.values.append(values.centred(value, zero_point))
+                    name = f"{site.name}.{operand.role}.{operand.position}"
+                    value = replace(value, name=name, role=operand.role)
+                    if graph and (key := operand.key):
+                        value.is_unread = graph.is_unread(key[0])
+                        value = values.centred(value, graph.zero_point(key[0]))
+                    node.values.append(value)
             root.children.append(node)
         nodes = list(root.children)
         return Snapshot(iteration.number, None, root, nodes, iteration.id, iteration.method)
 
     def as_logged(self, iteration: LoggedIteration, sites: Sequence[Site]) -> Snapshot:
-        return self.snapshot(iteration, sites, lambda _, op: values.stored(self.connection, op.row))
+        stored = values.stored_once(self.arrays)
+        return self.snapshot(iteration, sites, lambda _, operand: stored(operand.row))
+
+    def _node(self, site: Site, root: CallNode) -> CallNode:
+        ids = tuple([operator.id for operator in site.operators])
+        if ids not in self._blank_nodes:
+            self._blank_nodes[ids] = _blank_node(site.operators)
+        blank = self._blank_nodes[ids]
+        return replace(blank, name=site.name, op=site.op, parent=root, children=[], values=[])
 
 
 def _delegate_name(instruction: Row) -> str:
@@ -326,12 +358,13 @@ def _latest(logged: dict[Key, Row], value_id: int, pass_number: int) -> Key | No
     return (value_id, 0) if (value_id, 0) in logged and (value_id, 1) not in logged else None
 
 
-def _node(site: Site, root: CallNode) -> CallNode:
-    node = CallNode(site.name, "operator", root, op=site.op)
-    operators = without_conversions(site.operators)
+def _blank_node(all_operators: Sequence[Row]) -> CallNode:
+    """Make a node with no name or values, which says where in the model the operators are."""
+    node = CallNode("", "operator")
+    operators = without_conversions(all_operators)
     node.module = common_module(operator.module for operator in operators)
     if len({operator.source_id for operator in operators}) == 1:
         first = operators[0]
         node.source, node.code = source_line(first.file, first.line), first.code
-    node.operator_id = site.operators[0].id if len(site.operators) == 1 else None
+    node.operator_id = all_operators[0].id if len(all_operators) == 1 else None
     return node

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 
 from etdb.accuracy.compare.results import (
+    AGREES,
     DIFFERS,
     DRIFT,
     NOT_COMPARED,
@@ -19,7 +20,7 @@ from etdb.accuracy.device.flow import IterationFlow, is_conversion
 from etdb.accuracy.device.method import Site
 from etdb.accuracy.device.requantizing import MAX_ROUNDING, NOISE_FACTOR, is_one_layer, scale_ids
 from etdb.accuracy.device.stored_graph import StoredGraph
-from etdb.accuracy.device.values import centred
+from etdb.accuracy.device.values import are_identical, centred
 from etdb.queries.catalog.logged import Key
 from etdb.text.numbers import scientific
 from etdb.values.snapshots import CallValue
@@ -51,8 +52,10 @@ class OwnJudge:
         self._is_one_tolerance = plain == quantized
 
     def __call__(self, value_id: int, actual: CallValue, expected: CallValue) -> ValueResult:
-        judge = self._judge_of(value_id)
-        return judge(actual, centred(expected, self._graph.zero_point(value_id)))
+        expected = centred(expected, self._graph.zero_point(value_id))
+        if are_identical(actual, expected) and not actual.is_unread:  # As most are.
+            return ValueResult(actual, expected, AGREES, 0.0)
+        return self._judge_of(value_id)(actual, expected)
 
     def _judge_of(self, value_id: int) -> Judge:
         operators = () if self._is_one_tolerance else self._flow.upstream([value_id], self._logged)

@@ -11,11 +11,11 @@ from etdb.accuracy.device import evaluate as ev
 from etdb.accuracy.device import values
 from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.ingest.records.graph import GraphNode
-from etdb.queries.catalog.contents import array_of
+from etdb.queries.catalog.contents import ArrayReader
 from etdb.queries.catalog.logged import Key
 from etdb.store import schema as s
 from etdb.store.labels import HELD_KINDS
-from etdb.store.rows import Row
+from etdb.store.rows import Row, quick_rows
 from etdb.values.literals import parse_scalar
 from etdb.values.snapshots import CallValue
 
@@ -43,11 +43,11 @@ def as_value(computed: Any) -> CallValue | None:
 
 class Replayer:
     def __init__(self, connection: sa.Connection, graph: StoredGraph, stage_id: int) -> None:
-        self._connection = connection
+        self._arrays = ArrayReader(connection)
         self._graph = graph
         self._declared = graph.top_level("input", *HELD_KINDS)
         query = sa.select(s.tensor).join(s.value, s.value.c.id == s.tensor.c.value_id)
-        rows = connection.execute(query.where(s.value.c.stage_id == stage_id)).all()
+        rows = quick_rows(connection, query.where(s.value.c.stage_id == stage_id))
         #: The record's parameters, buffers and constants, by qualified name.
         self.weights = {
             value.qualified_name: _not_stored(value)
@@ -62,7 +62,7 @@ class Replayer:
         }
 
     def load(self, row: Row) -> Any:
-        array = array_of(self._connection, row)
+        array = self._arrays(row)
         return array.item() if row.literal is not None else ev.to_torch(array, row.dtype)
 
     def arguments(self, inputs: Sequence[Any], state: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ say which are alike, in any order, without reading a tensor.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -38,7 +38,7 @@ class Shortlist(Generic[T]):
         self._positions = np.array(list(iterations), np.int64)
         self._values_of = values_of
         self._hashes: dict[str, int] = {}
-        self._table = cache(self._table_of)
+        self._tables: dict[str, NDArray[np.float64] | None] = {}
 
     def __call__(self, target: T, position: int) -> Iterator[T]:
         """Yield the iteration at `position`, and then the likeliest others, the nearest first."""
@@ -55,7 +55,7 @@ class Shortlist(Generic[T]):
     def _unlikeness(self, target: T) -> NDArray[Any]:
         """Return a product, so that one close agreement outweighs the differences after a fault."""
         product = np.ones(len(self._iterations))
-        tables = ((value, self._table(value.name)) for value in self._values_of(target))
+        tables = ((value, self._table_of(value.name)) for value in self._values_of(target))
         telling = ((value, table) for value, table in tables if table is not None)
         for value, table in islice(telling, _PROBES):
             product *= _differences(table, np.array(self._describe(value))).prod(axis=1)
@@ -76,9 +76,11 @@ class Shortlist(Generic[T]):
 
     def _table_of(self, name: str) -> NDArray[np.float64] | None:
         """Return a value's description in each iteration, or None if it is the same in all."""
-        table = np.array([each.get(name, _ABSENT) for each in self._described], np.float64)
-        is_constant = np.array_equal(table[1:], table[:-1], equal_nan=True)
-        return None if is_constant else table
+        if name not in self._tables:
+            table = np.array([each.get(name, _ABSENT) for each in self._described], np.float64)
+            is_constant = np.array_equal(table[1:], table[:-1], equal_nan=True)
+            self._tables[name] = None if is_constant else table
+        return self._tables[name]
 
 
 def _differences(table: NDArray[Any], own: NDArray[Any]) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 
 from etdb.ingest.records.graph import Graph, GraphNode, GraphOutput, Value
 from etdb.store import schema as s
-from etdb.store.rows import Row, grouped, rows_with
+from etdb.store.rows import Row, grouped, quick_rows
 
 _NO_GRAD = "higher_order.wrap_with_set_grad_enabled"
 
@@ -26,8 +27,7 @@ class StoredGraph:
     bodies: dict[int, list[int]] = field(default_factory=dict)  # By operator, its nested graphs.
 
     def top_level(self, *kinds: str) -> list[Row]:
-        root = min(value.scope_id for value in self.values.values())
-        return [v for v in self.values.values() if v.scope_id == root and v.kind in kinds]
+        return [value for value in self._top_level if value.kind in kinds]
 
     def returned(self, scope_id: int | None = None) -> list[int]:
         """Return the ids of the values that a nested graph, or else the top one, returns."""
@@ -36,11 +36,14 @@ class StoredGraph:
 
     def zero_point(self, value_id: int) -> int:
         """Return the zero point of a value that was quantized with a fixed one, or else 0."""
-        producer = self.operators.get(self.values[value_id].operator_id)
-        if producer is None or ".quantize_per_tensor" not in producer.op:
-            return 0
-        zero = json.loads(producer.arguments).get("zero_point")
-        return zero if isinstance(zero, int) else 0
+        return self._zero_points.get(value_id, 0)
+
+    @cached_property
+    def _zero_points(self) -> dict[int, int]:
+        quantizers = (op for op in self.operators.values() if ".quantize_per_tensor" in op.op)
+        zeros = ((op.id, json.loads(op.arguments).get("zero_point")) for op in quantizers)
+        fixed = ((id_, zero) for id_, zero in zeros if isinstance(zero, int))
+        return {value.id: zero for id_, zero in fixed for value in self.results[id_]}
 
     def is_unread(self, value_id: int) -> bool:
         return value_id not in self._read
@@ -49,6 +52,8 @@ class StoredGraph:
         self._read = {id_ for ids in self.reads.values() for id_ in ids}
         self._read |= {value.returned_id for value in self.values.values()}
         self._outputs = grouped((v.scope_id, v) for v in self.values.values() if v.kind == "output")
+        root = min((value.scope_id for value in self.values.values()), default=None)
+        self._top_level = [value for value in self.values.values() if value.scope_id == root]
         #: By operator, the values that it computes.
         self.results = grouped((value.operator_id, value) for value in self.values.values())
 
@@ -69,9 +74,9 @@ def read_graph(connection: sa.Connection, stage_id: int) -> StoredGraph:
         for row in connection.execute(scopes.order_by(s.graph.c.id))
     }
     o = s.operator.c
-    query = select_operators(stage_id)
-    operators = {row.id: row for row in connection.execute(query)}
-    values = {row.id: row for row in rows_with(connection, s.value.c.stage_id, stage_id)}
+    operators = {row.id: row for row in quick_rows(connection, select_operators(stage_id))}
+    query = sa.select(s.value).where(s.value.c.stage_id == stage_id).order_by(s.value.c.id)
+    values = {row.id: row for row in quick_rows(connection, query)}
     ids: dict[int, dict[str, str]] = {scope_id: {} for scope_id in graphs}  # By scope and name.
     for row in values.values():
         if row.kind != "output":
@@ -143,18 +148,18 @@ def _with_no_grad_inlined(stored: StoredGraph) -> StoredGraph:
 
 def _rename_inputs(node: GraphNode, names: Mapping[str, str]) -> None:
     """Rename the values in a node's arguments, and list them as its inputs."""
-
-    def rename(argument: str, stored: object) -> object:
-        if isinstance(stored, list):
-            return [rename(argument, item) for item in stored]
-        if isinstance(stored, dict) and "value" in stored:
-            name = names.get(stored["value"], str(stored["value"]))
-            node.inputs.append((argument, name))
-            return {"value": name}
-        return stored
-
     node.inputs = []
-    node.arguments = {argument: rename(argument, each) for argument, each in node.arguments.items()}
+    node.arguments = {key: _renamed(node, key, each, names) for key, each in node.arguments.items()}
+
+
+def _renamed(node: GraphNode, argument: str, stored: object, names: Mapping[str, str]) -> object:
+    if isinstance(stored, list):
+        return [_renamed(node, argument, item, names) for item in stored]
+    if isinstance(stored, dict) and "value" in stored:
+        name = names.get(stored["value"], str(stored["value"]))
+        node.inputs.append((argument, name))
+        return {"value": name}
+    return stored
 
 
 def _read_ids(node: GraphNode) -> list[int]:

@@ -1,52 +1,62 @@
 """Turn stored tensors and computed arrays into unnamed snapshot values."""
 
+import hashlib
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from etdb.errors import EtdbError
-from etdb.queries.catalog.contents import array_of
+from etdb.queries.catalog.contents import ArrayReader
 from etdb.store.rows import Row
 from etdb.text.numbers import scientific
 from etdb.values.literals import parse_sizes, scalar_text
-from etdb.values.slices import in_slices
-from etdb.values.snapshots import CallValue, Snapshot, Statistics
+from etdb.values.slices import SLICE_ELEMENTS, in_slices
+from etdb.values.snapshots import CallValue, Snapshot, Statistics, as_statistics
 
 _NORM_RTOL = 1e-3  # A capture sums in the tensor's own precision.
 
 
-def stored(connection: sa.Connection, row: Row) -> CallValue:
+def stored(arrays: ArrayReader, row: Row) -> CallValue:
     """Make a value from a row of `tensor` that has its blob's sha256."""
     if row.literal is not None:
-        return computed(array_of(connection, row).item(), row.dtype)
-    read = partial(array_of, connection, row)
-    finite = Statistics(row.max_value, row.min_value, row.mean_value, row.l2_norm)
+        return computed(arrays(row).item(), row.dtype)
+    read = partial(arrays, row)
+    finite = as_statistics((row.max_value, row.min_value, row.mean_value, row.l2_norm))
     statistics = _statistics(read()) if row.nan_count or row.infinity_count else finite
     value = CallValue("", "output", row.dtype, parse_sizes(row.shape) or (), None, statistics)
     value.content_hash, value.read, value.tensor_id = row.sha256, read, row.id
     return value
 
 
+def stored_once(arrays: ArrayReader) -> Callable[[Row], CallValue]:
+    """Return a `stored` that makes each row's value once: a call's output is the next's input."""
+    made: dict[int, CallValue] = {}
+    return lambda row: made.get(row.id) or made.setdefault(row.id, stored(arrays, row))
+
+
 def computed(numbers: Any, dtype: str) -> CallValue:
     """Make a value from an array or a scalar."""
     if isinstance(numbers, np.ndarray):
-        statistics = _statistics(numbers)
-        return CallValue("", "output", dtype, numbers.shape, None, statistics, read=lambda: numbers)
+        value = CallValue("", "output", dtype, numbers.shape, None, _statistics(numbers))
+        value.read = lambda: numbers
+        if 0 < numbers.size <= SLICE_ELEMENTS:  # As a blob's hash, so that equal ones are known.
+            value.content_hash = hashlib.sha256(numbers.tobytes()).hexdigest()
+        return value
     statistics = Statistics() if isinstance(numbers, str) else Statistics(*[float(numbers)] * 4)
     return CallValue("", "output", type(numbers).__name__, None, scalar_text(numbers), statistics)
 
 
-def dequantized(connection: sa.Connection, row: Row, scale: float, zero_point: int) -> CallValue:
+def dequantized(arrays: ArrayReader, row: Row, scale: float, zero_point: int) -> CallValue:
     """Make a value from a quantized row. Like a stored one, it reads its elements each time."""
 
     def read() -> NDArray[np.float32]:
-        numbers = array_of(connection, row).astype(np.float32)
+        numbers = arrays(row).astype(np.float32)
         numbers -= zero_point
         numbers *= np.float32(scale)
         return numbers
@@ -88,6 +98,12 @@ def _statistics(array: NDArray[Any]) -> Statistics:
     return Statistics(top, bottom, total / array.size, math.sqrt(squares))
 
 
+def are_identical(actual: CallValue, expected: CallValue) -> bool:
+    """Return whether two tensors are known to be equal bit for bit, without reading them."""
+    own, other = ((each.content_hash, each.dtype, each.shape) for each in (actual, expected))
+    return actual.content_hash is not None and own == other
+
+
 def are_same_input(actual: CallValue, expected: CallValue) -> bool:
     """Return whether two inputs are the same, by their elements or else by their statistics.
 
@@ -98,8 +114,7 @@ def are_same_input(actual: CallValue, expected: CallValue) -> bool:
     norms = [value.statistics.norm or math.nan for value in (actual, expected)]
     if all(map(math.isfinite, norms)) and not math.isclose(*norms, rel_tol=_NORM_RTOL):
         return False
-    is_identical = actual.content_hash and actual.content_hash == expected.content_hash
-    if actual.read and expected.read and not is_identical:
+    if actual.read and expected.read and not are_identical(actual, expected):
         with suppress(EtdbError):  # Their file has moved.
             return all(
                 np.allclose(left, right, rtol=1e-6, atol=0, equal_nan=True)

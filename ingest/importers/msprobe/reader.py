@@ -27,8 +27,8 @@ def fingerprint(path: Path, parts: list[DumpFolder]) -> Fingerprint:
             if file.is_file():
                 with named(file):
                     content = file.read_bytes()
-                utf8 = content.decode(json.detect_encoding(content), "replace").encode()
-                digest.update(b"\0" + utf8.translate(None, b" \t\r\n"))
+                digest.update(b"\0")
+                digest.update(_as_utf8(content).translate(None, b" \t\r\n"))
                 size += len(content)
         for file in _tensor_files(part.folder / TENSOR_FOLDER):
             with named(file):
@@ -36,6 +36,13 @@ def fingerprint(path: Path, parts: list[DumpFolder]) -> Fingerprint:
             digest.update(b"\0" + os.fsencode(file.name) + span.sha256.encode())
             size += span.size
     return Fingerprint(b"", 0, size, path.resolve(), digest=digest.hexdigest())
+
+
+def _as_utf8(document: bytes) -> bytes:
+    encoding = json.detect_encoding(document)
+    if encoding == "utf-8" and document.isascii():
+        return document
+    return document.decode(encoding, "replace").encode()
 
 
 def _tensor_files(folder: Path) -> list[Path]:
