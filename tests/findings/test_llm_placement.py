@@ -20,7 +20,7 @@ def test_only_ordinary_fallbacks_are_counted_and_their_layer_is_named_once(db):
     db.load(model.record_chat().dump, model="m", prompt_tokens=PROMPT_TOKENS)
     timed = finding(db, "fallback")
     causes = db.fallbacks(by="cause", phase=timed.phase, fold=True)
-    named = causes[causes.op == timed.finding.split()[0]]
+    named = causes[causes.op == timed.finding.split()[0].rstrip(",")]
     assert f" of the {count} fallbacks" in timed.finding
     assert timed.module in set(named.module)
     each = db.fallbacks(phase=timed.phase)
