@@ -31,8 +31,8 @@ class LoadOptions(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         names = (self.model, self.run, self.stage, *self.methods)
-        for name in filter(None, names):
-            if (safe := without_passwords(name)) != name:
+        for given in filter(None, names):
+            if (safe := without_passwords(given)) != given:
                 raise UsageError(f"a name cannot hold a URL's password, as that of {safe!r} does")
         for what, name in (("model", self.model), ("run", self.run)):
             if name is not None and (not name or "@" in name):
