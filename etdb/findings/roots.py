@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from etdb.findings.finding import Finding, Stake
 from etdb.store.folding import Folding
 from etdb.store.labels import is_inside
+from etdb.store.rows import grouped
 
 _MISTAKES = ("missing_kernel", "unrolled_loop", "float64", "constant_work")
 _FALLBACKS = ("fallback", "other_fallback")
@@ -22,18 +23,25 @@ _LEAST_PART = 0.5
 def in_order(found: Sequence[Finding], folding: Folding) -> list[Finding]:
     """Return the findings, the most at stake first, each followed by those that it explains."""
     ranked = sorted(found, key=_rank)
+    possible = {kind: _possible_roots(kind, ranked) for kind in {each.kind for each in ranked}}
     roots = [
-        next((n for n, root in enumerate(ranked) if _explains(root, each, folding)), None)
+        next((n for n in possible[each.kind] if _explains(ranked[n], each, folding)), None)
         for each in ranked
     ]
+    symptoms = grouped((root, number) for number, root in enumerate(roots))
 
     def under(root: int | None) -> Iterator[Finding]:
-        for number, finding in enumerate(ranked):
-            if roots[number] == root:
-                yield finding if root is None else _explained(finding, ranked[root])
-                yield from under(number)
+        for number in symptoms.get(root, ()):
+            yield ranked[number] if root is None else _explained(ranked[number], ranked[root])
+            yield from under(number)
 
     return list(under(None))
+
+
+def _possible_roots(kind: str, ranked: Sequence[Finding]) -> list[int]:
+    """Return the places of the findings whose kind can explain one of this kind."""
+    kinds = {root for symptoms, roots, _ in _RULES if kind in symptoms for root in roots}
+    return [number for number, finding in enumerate(ranked) if finding.kind in kinds]
 
 
 def _rank(finding: Finding) -> tuple[int, float]:
