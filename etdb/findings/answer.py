@@ -12,27 +12,22 @@ import sqlalchemy as sa
 from etdb.findings import (
     accuracy,
     changes,
-    compute_units,
-    duplicate_weights,
     failure,
-    footprint,
-    fragmentation,
-    kv_cache,
     llm,
     missing_kernel,
     mistakes,
-    placement,
     quantization,
     roots,
-    siblings,
-    slow_kernel,
     summary,
     time,
 )
 from etdb.findings.actions import NOTHING_TO_DO
+from etdb.findings.delegation import fallbacks, fragmentation
 from etdb.findings.finding import Finding, Stake
+from etdb.findings.footprint import duplicate_weights, kv_cache, totals
 from etdb.findings.markup import show_in_notebook
 from etdb.findings.source import SourceLines
+from etdb.findings.time import compute_units, siblings, slow_kernel
 from etdb.findings.time.rows import own_times
 from etdb.notes import note, warn
 from etdb.overview import Overview
@@ -64,14 +59,14 @@ _RULES = (
     time.board_counters,
     compute_units.left_accelerator,
     time.slowest_layers,
-    placement.write_backs,
-    placement.costliest_fallback,
+    fallbacks.write_backs,
+    fallbacks.costliest_fallback,
     fragmentation.fragmentation,
     time.cold_start,
-    footprint.delegate_workspace,
-    footprint.memory_peak,
+    totals.delegate_workspace,
+    totals.memory_peak,
     kv_cache.kv_cache,
-    footprint.largest_module,
+    totals.largest_module,
     accuracy.agreement_with_quantized_graph,
 )
 _COLUMNS = {

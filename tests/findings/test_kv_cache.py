@@ -11,7 +11,7 @@ from tests.support.llm import llm
 
 @pytest.fixture(autouse=True)
 def any_share(monkeypatch):
-    monkeypatch.setattr("etdb.findings.kv_cache._LEAST_PCT", 0)  # These caches are tiny.
+    monkeypatch.setattr("etdb.findings.footprint.kv_cache._LEAST_PCT", 0)  # These caches are tiny.
 
 
 def load(db, name, *files):
@@ -80,7 +80,7 @@ def test_a_hugging_face_model_gets_its_own_option(db):
 def test_a_small_share_of_the_ram_is_a_fact(db, monkeypatch):
     found, _ = load(db, "m", llm().program)
     assert found.share_pct == pytest.approx(100 * found.amount / db.memory(by="part").bytes.sum())
-    monkeypatch.setattr("etdb.findings.kv_cache._LEAST_PCT", found.share_pct + 1)
+    monkeypatch.setattr("etdb.findings.footprint.kv_cache._LEAST_PCT", found.share_pct + 1)
     table = db.findings()
     assert list(table.stake[table.kind == "kv_cache"]) == ["fact"]
     assert "KV cache 32.8 kB" in table.attrs["summary"]

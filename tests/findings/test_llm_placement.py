@@ -40,7 +40,8 @@ def test_a_user_s_custom_kernel_is_no_fallback(db):
 
 
 def test_slow_copies_of_the_cache_are_reported(db, monkeypatch):
-    monkeypatch.setattr("etdb.findings.placement.NOTABLE_PCT", 1e-9)  # This cache is tiny.
+    # This cache is tiny.
+    monkeypatch.setattr("etdb.findings.delegation.fallbacks.NOTABLE_PCT", 1e-9)
     model = llm("plain_attention")
     db.load(model.record, model.program, model.record_chat().dump, prompt_tokens=PROMPT_TOKENS)
     copies = db.latency(by="instruction", phase="decode").query("name == 'aten::copy_'")

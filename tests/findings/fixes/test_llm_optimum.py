@@ -17,7 +17,7 @@ def options_of(build):
 
 @pytest.fixture(autouse=True)
 def any_share(monkeypatch):
-    monkeypatch.setattr("etdb.findings.kv_cache._LEAST_PCT", 0)  # This cache is tiny.
+    monkeypatch.setattr("etdb.findings.footprint.kv_cache._LEAST_PCT", 0)  # This cache is tiny.
 
 
 def test_dynamic_shapes_let_a_call_take_many_tokens(db):

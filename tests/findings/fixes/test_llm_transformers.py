@@ -25,7 +25,7 @@ POSITIONS = list(range(len(PROMPT)))
 def any_share(monkeypatch):
     """With no least share, what is found does not depend on the recorded times."""
     monkeypatch.setattr("etdb.findings.llm.export._NOTABLE_PCT", 1e-9)
-    monkeypatch.setattr("etdb.findings.kv_cache._LEAST_PCT", 0)
+    monkeypatch.setattr("etdb.findings.footprint.kv_cache._LEAST_PCT", 0)
 
 
 def findings_of_run(db, name, files):

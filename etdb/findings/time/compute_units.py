@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from etdb.findings.delegation.fallbacks import NOTABLE_PCT
 from etdb.findings.finding import Finding, Stake, details, layer, phase_options, timed_label
-from etdb.findings.placement import NOTABLE_PCT
 from etdb.findings.time import median_of, slowest_methods, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview

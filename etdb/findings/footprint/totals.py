@@ -1,4 +1,4 @@
-"""Findings about memory and file size."""
+"""Findings about the RAM and the files as a whole, and their largest parts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from etdb.findings.fallback_causes import causes_by_fix
+from etdb.findings.delegation.causes import causes_by_fix
+from etdb.findings.delegation.fallbacks import NOTABLE_PCT
 from etdb.findings.finding import Finding, Stake, details, layer, phase_options, timed_label
-from etdb.findings.placement import NOTABLE_PCT
 from etdb.findings.time import FEWEST_ITERATIONS, slowest_line, slowest_methods
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview

@@ -7,8 +7,14 @@ from itertools import pairwise
 import pandas as pd
 import sqlalchemy as sa
 
+from etdb.findings.delegation.fallbacks import (
+    NOTABLE_PCT,
+    described,
+    each_once,
+    is_notable,
+    ranked_causes,
+)
 from etdb.findings.finding import Finding, Stake, details, rows_in
-from etdb.findings.placement import NOTABLE_PCT, described, each_once, is_notable, ranked_causes
 from etdb.findings.time import median_of, slowest_methods, time_of
 from etdb.output.cells import Cells
 from etdb.overview import Overview

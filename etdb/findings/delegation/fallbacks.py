@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from etdb.findings.fallback_causes import causes_by_fix, kernel_libraries
+from etdb.findings.delegation.causes import causes_by_fix, kernel_libraries
 from etdb.findings.finding import (
     Finding,
     Stake,

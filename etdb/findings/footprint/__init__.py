@@ -1,0 +1,1 @@
+"""Findings about memory and file size."""
