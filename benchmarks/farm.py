@@ -28,7 +28,7 @@ class Farm:
 
     def __init__(self, folder: Path, events: int, layers: int) -> None:
         options = (f"--events={events}", f"--layers={layers}")
-        measure(sys.executable, "-m", "benchmarks.workload", folder, *options)
+        measure(sys.executable, "-m", "benchmarks.inputs.workload", folder, *options)
         self._build = [folder / "model.etrecord", folder / "model.pte"]
         self._dump = (folder / "run.etdp").read_bytes()
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import etdb
-from benchmarks import growth_inputs as make
+from benchmarks.inputs import growth as make
 from benchmarks.targets import Targets
 from etdb.notes import collect_notes
 

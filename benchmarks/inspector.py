@@ -45,7 +45,9 @@ class Bench(Targets):
         dump = self.folder / f"{size}.etdp"
         if not dump.exists():
             made = self.folder / "made"
-            measure(sys.executable, "-m", "benchmarks.workload", made, f"--events={SIZES[size]}")
+            measure(
+                sys.executable, "-m", "benchmarks.inputs.workload", made, f"--events={SIZES[size]}"
+            )
             for name in ("model.etrecord", "model.pte"):
                 (made / name).replace(self.folder / name)
             (made / "run.etdp").replace(dump)
@@ -114,7 +116,7 @@ class Bench(Targets):
     def part_record(self) -> None:
         record = self.folder / "large.etrecord"
         if not record.exists():
-            measure(sys.executable, "-m", "benchmarks.large_record", record)
+            measure(sys.executable, "-m", "benchmarks.inputs.large_record", record)
         cost = self.load(record)
         print(f"a record of {record.stat().st_size / 1e9:.1f} GB: etdb load {cost}")
         self.hold("peak MiB, large record", cost.peak_bytes / MIB, most=300)

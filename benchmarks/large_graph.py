@@ -2,7 +2,7 @@
 
 The record and the program repeat one really exported transformer layer, which mixes XNNPACK's
 delegates with portable kernels, and the dump is of ten real executions of that program: see
-`large_graph_files.py`. Each version answers from a database that it loaded itself. Times are CPU
+`inputs/large_graph.py`. Each version answers from a database that it loaded itself. Times are CPU
 times of whole processes.
 """
 
@@ -55,7 +55,7 @@ def main() -> None:
     options = parser.parse_args()
     folder = options.folder / "large_graph"
     if not all((folder / name).exists() for name in FILES):
-        measure(sys.executable, "-m", "benchmarks.large_graph_files", folder)
+        measure(sys.executable, "-m", "benchmarks.inputs.large_graph", folder)
     compile_etdb()
     versions = (
         Version("now", etdb_in(), folder),

@@ -17,7 +17,7 @@ LAYERS, DECODE_STEPS = 4, 900
 _MAKE = f"""
 import sys
 from pathlib import Path
-from benchmarks.llm import record_dump
+from benchmarks.evidence.llm import record_dump
 record_dump(Path(sys.argv[1]), layers={LAYERS}, steps={DECODE_STEPS})
 """
 

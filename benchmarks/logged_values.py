@@ -54,7 +54,7 @@ def export(folder: Path) -> None:
     from executorch.devtools.bundled_program import config, core, serialize
     from executorch.exir import to_edge_transform_and_lower
 
-    from benchmarks.workload import TOKENS, VOCABULARY, WIDTH, Layer
+    from benchmarks.inputs.workload import TOKENS, VOCABULARY, WIDTH, Layer
 
     torch.manual_seed(0)
     layers = (Layer() for _ in range(LAYERS))

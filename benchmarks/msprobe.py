@@ -51,12 +51,12 @@ def install_msprobe(environment: Path) -> Path:
 
 def record(msprobe: Path, folder: Path) -> int:
     """Write the two dumps if they are missing, and count the nodes of one."""
-    script = Path(__file__).with_name("msprobe_model.py")
+    script = Path(__file__).parent / "inputs" / "msprobe_dumps.py"
     for side, factor in (("target", 3), ("reference", 1)):
         if not (folder / side).exists():
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 dump = Path(scratch, side)
-                # Isolated, or this file would be imported in place of msprobe.
+                # Isolated, so that it imports nothing from this checkout.
                 measure(msprobe.with_name("python"), "-I", script, dump, BLOCKS, factor)
                 dump.rename(folder / side)
     [dump] = folder.glob("target/*/*/dump.json")

@@ -25,7 +25,7 @@ def make_files(folder: Path) -> None:
     import numpy as np
     import torch
 
-    from benchmarks.pretrained import ResNet18, rescale
+    from benchmarks.inputs.pretrained import ResNet18, rescale
     from tests.support.quantizing import convert, lower
 
     torch.manual_seed(0)

@@ -25,7 +25,9 @@ def main() -> None:
     options = parser.parse_args()
     folder = options.folder / "run_start"
     if not (folder / "run.etdp").exists():
-        measure(sys.executable, "-m", "benchmarks.workload", folder, "--layers=1", "--events=1")
+        measure(
+            sys.executable, "-m", "benchmarks.inputs.workload", folder, "--layers=1", "--events=1"
+        )
     compile_etdb()
     etdb, runs, imports = etdb_in(), [], []
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,7 +1,6 @@
 """Pause the garbage collector during work on a whole graph, but not during a user's callback.
 
-A large graph is millions of objects that stay alive. Scanning them makes a load 40% slower,
-and `benchmarks/msprobe.py` miss its target.
+A large graph is millions of objects that stay alive. Scanning them makes a load 40% slower.
 """
 
 import gc

@@ -1,8 +1,8 @@
 """Find whether a method's iterations are of two kinds, as when it is run on two input sizes.
 
 Their times must fall into two sizeable groups with a wide gap between. A busy machine can do that
-too, so the less regular their order is, the more is asked of them. `benchmarks/mixed_iterations.py`
-measures how often this is wrong.
+too, so the less regular their order is, the more is asked of them.
+`benchmarks/evidence/mixed_iterations.py` measures how often this is wrong.
 """
 
 from collections import Counter

@@ -2,7 +2,7 @@
 
 The points are pooled into blocks by position, since neighbouring calls share their noise. The slope
 is the median of those between all pairs of blocks (Theil and Sen), and its bounds are Sen's, which
-assume no distribution. `benchmarks/decode_growth.py` measures how often the result is wrong.
+assume no distribution. `benchmarks/evidence/decode_growth.py` measures how often it is wrong.
 """
 
 import math

@@ -6,7 +6,7 @@ import pytest
 from etdb.timing.populations import two_populations
 from tests.docs.pages import ROOT
 
-RUNS = runpy.run_path(str(ROOT / "benchmarks" / "mixed_iterations.py"))["RUNS"]
+RUNS = runpy.run_path(str(ROOT / "benchmarks" / "evidence" / "mixed_iterations.py"))["RUNS"]
 
 
 def split(times):

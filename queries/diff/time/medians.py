@@ -6,7 +6,7 @@ drawn at random, an outlier counts only by its rank, and ties need no special ca
 
 A side with too few iterations has no such interval, and one stall can stretch a short run's without
 limit. So a change also counts if it is plain: more than a busy machine or a cold start could
-account for. `benchmarks/gate.py` measures the two tests together.
+account for. `benchmarks/evidence/gate.py` measures the two tests together.
 """
 
 import math

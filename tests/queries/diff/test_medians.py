@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks import gate
+from benchmarks.evidence import gate
 from etdb.queries.diff.time import medians
 from etdb.queries.diff.time.medians import Timings
 

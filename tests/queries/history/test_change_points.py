@@ -8,7 +8,7 @@ import pytest
 from etdb.queries.history.change_points import find_steps
 from tests.docs.pages import ROOT
 
-BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "change_points.py"))
+BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "evidence" / "change_points.py"))
 
 
 def series(*levels, noise=0.005):

@@ -1,6 +1,7 @@
 """Infer why a fallback was left on the CPU, where no log says.
 
-The rules are tried in order. `benchmarks/inferred_reasons.py` measures how often each is right.
+The rules are tried in order. `benchmarks/evidence/inferred_reasons.py` measures how often each is
+right.
 """
 
 import json

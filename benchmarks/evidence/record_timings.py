@@ -1,4 +1,4 @@
-"""Time programs on ExecuTorch's runtime, in a new process for each run, for `benchmarks.gate`.
+"""Time programs on ExecuTorch's runtime, in a new process for each run, for `gate.py`.
 
 The result is JSON: for each program's folder, its runs, each a list of its iterations' times in
 milliseconds. The first time of a run is its cold start.

@@ -1,6 +1,6 @@
 """Compare `etdb quantization`'s estimated shares with brute force, on a model of your own.
 
-    python -m benchmarks.quantization_ranking DB NAME INPUTS [FLOAT]
+    python -m benchmarks.evidence.quantization_ranking DB NAME INPUTS [FLOAT]
 
 Brute force evaluates the model with each quantizer alone, and with each left out. Quantizers that
 follow another with the same scale are switched with it, and their shares are added to its share.

@@ -1,10 +1,11 @@
 """Measure how often an inferred reason agrees with the one that the partitioner logged.
 
 Each export is loaded without its log, and then with it. A logged reason is sorted into a cause by
-its words, and the two agree if their causes are the same. Run it on what `benchmarks.partitioned`
-wrote, or on any folders that hold model.etrecord, model.pte and a log:
+its words, and the two agree if their causes are the same. Run it on what
+`benchmarks.inputs.partitioned` wrote, or on any folders that hold model.etrecord, model.pte and a
+log:
 
-    python -m benchmarks.inferred_reasons FOLDER...
+    python -m benchmarks.evidence.inferred_reasons FOLDER...
 """
 
 import logging

@@ -1,6 +1,6 @@
 """Compare the RAM that `etdb memory --by part` estimates with the peak that `etdb run` measures.
 
-    python -m benchmarks.ram FOLDER [MODEL...]
+    python -m benchmarks.evidence.ram FOLDER [MODEL...]
 
 It exports each model to FOLDER/MODEL/model.pte, unless that exists. Any other program at such a
 path is measured too. Exporting downloads weights from Hugging Face, and needs
@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 import etdb
-from benchmarks import pretrained
+from benchmarks.inputs import pretrained
 
 PER_CHANNEL = {"is_per_channel": True}
 
@@ -25,7 +25,7 @@ def export(folder, make, inputs, quantization=None, shapes=None, portable=False,
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
     from executorch.exir import to_edge_transform_and_lower
 
-    from benchmarks.partitioned import quantized
+    from benchmarks.inputs.partitioned import quantized
 
     model, (x,) = make(), inputs()
     if quantization:
@@ -57,9 +57,9 @@ def image():
 
 
 def smollm2(folder, layers=None):
-    from benchmarks import llm_model
+    from benchmarks.inputs import llm
 
-    llm_model.export(folder, layers)
+    llm.export(folder, layers)
 
 
 resnet = partial(export, make=pretrained.resnet18, inputs=image)

@@ -1,6 +1,6 @@
 """Check etdb's token rates on SmolLM2 against a wall clock, and measure what profiling costs.
 
-Run it from the top of the checkout, on an idle machine: python -m benchmarks.llm
+Run it from the top of the checkout, on an idle machine: python -m benchmarks.evidence.llm
 It exports the model unless the folder already has model.pte and model.etrecord.
 """
 
@@ -17,7 +17,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import etdb
-from benchmarks.llm_model import MODEL, export
+from benchmarks.inputs.llm import MODEL, export
 
 PROMPT = (
     "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face"

@@ -8,7 +8,7 @@ too, to compare the program's growth with `extra_bytes`.
 It downloads the models and takes a minute or so a case, so it is run by hand, from the top of the
 checkout, after `pip install transformers scikit-image`:
 
-    python -m benchmarks.quantization_advice [CASE...]
+    python -m benchmarks.evidence.quantization_advice [CASE...]
 """
 
 import sys
@@ -23,7 +23,7 @@ from executorch.exir import to_edge_transform_and_lower
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 import etdb
-from benchmarks import pretrained
+from benchmarks.inputs import pretrained
 
 INPUTS, CALIBRATION_INPUTS = 4, 8
 #: Large enough for one layer to outweigh the error of 15% that MiniLM has without a fault.

@@ -1,7 +1,7 @@
 """Measure how much of the time that XNNPACK reports lands on a module or a conversion.
 
 Exports and profiles the tests' MobileNet-like network and transformer. Run it from the top of the
-checkout: python -m benchmarks.attribution
+checkout: python -m benchmarks.evidence.attribution
 """
 
 import tempfile

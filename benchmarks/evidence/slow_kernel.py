@@ -13,7 +13,7 @@ from executorch.exir import to_edge_transform_and_lower
 from torch import nn
 
 import etdb
-from benchmarks.pretrained import resnet18
+from benchmarks.inputs.pretrained import resnet18
 
 LAYERS = ("conv1", "layer2.1.conv1", "layer4.1.conv2")
 

@@ -4,7 +4,7 @@ The partitioners are ExecuTorch's own. The compilers are replaced, since they de
 placement, and so is Qualcomm's validator, by one that accepts whatever it is shown. Weights are
 random. This needs `pip install transformers`:
 
-    python -m benchmarks.partitioned FOLDER [LOWERING...]
+    python -m benchmarks.inputs.partitioned FOLDER [LOWERING...]
 """
 
 import os

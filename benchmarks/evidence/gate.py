@@ -6,7 +6,7 @@ A slowdown is planted by scaling every time of the second run. The pairs come fr
 - one run: both sides are drawn, with replacement, from the warm iterations of one recorded run;
 - two runs: the first iterations of two recorded runs of one program, so with real cold starts.
 
-`benchmarks.record_timings` made the recorded runs, in `timings.json`.
+`benchmarks.evidence.record_timings` made the recorded runs, in `timings.json`.
 """
 
 import argparse

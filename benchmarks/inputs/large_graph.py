@@ -33,7 +33,7 @@ from executorch.exir._serialize._program import (
 from flatbuffers.table import Table
 from torch import nn
 
-from benchmarks.workload import TOKENS, WIDTH, Layer, profile
+from benchmarks.inputs.workload import TOKENS, WIDTH, Layer, profile
 
 GRAPHS = ("exported_program", "edge_dialect_exported_program/forward")
 #: A node's or a tensor's name, also within `from_node`, which is JSON in a string.

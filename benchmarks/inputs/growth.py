@@ -17,7 +17,7 @@ LOG_BYTES = 150_000
 _RECORD_LLM = """
 import sys
 from pathlib import Path
-from benchmarks.llm import record_dump
+from benchmarks.evidence.llm import record_dump
 record_dump(Path(sys.argv[1]), layers=4, steps=int(sys.argv[2]))
 """
 
@@ -27,7 +27,7 @@ def transformer(folder: Path, scale: int) -> Path:
     own, layers = folder / f"layers-{LAYERS * scale}", LAYERS * scale
     if not (own / "run.etdp").exists():
         sizes = ("--layers", layers, "--events", EVENTS * scale)
-        measure(sys.executable, "-m", "benchmarks.workload", own, *sizes)
+        measure(sys.executable, "-m", "benchmarks.inputs.workload", own, *sizes)
     return own
 
 
