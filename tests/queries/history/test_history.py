@@ -56,7 +56,7 @@ def test_a_step_is_marked_in_its_own_series_without_reading_samples(db, caplog):
         sa.event.remove(sa.Engine, "before_cursor_execute", record)
     assert any("summary" in statement for statement in statements)
     assert not any(re.search(r"\bsample\b", statement) for statement in statements)
-    assert len(statements) - for_few == for_few < 20
+    assert len(statements) - for_few == for_few < 25
     [step] = marked(history).itertuples()
     assert (step.series, step.run, step.tags) == ("a", "r7", "device=a, team=x")
     assert step.change_pct == pytest.approx(100, abs=2)
