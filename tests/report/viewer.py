@@ -6,6 +6,18 @@ import re
 
 from tests.support.cases import files
 
+#: Scrolls to an element, and draws what that brings near, which would otherwise move it later.
+SCROLL_TO = """async (place, block) => {
+  const isNear = ({top, bottom}) => top < innerHeight + 400 && bottom > -400;
+  for (;;) {
+    place.scrollIntoView({block});
+    const waiting = [...document.querySelectorAll("[aria-busy=true]")];
+    const near = waiting.filter((holder) => isNear(holder.getBoundingClientRect()));
+    if (!near.length) return;
+    await Promise.all(near.map(reach));
+  }
+}"""
+
 
 def without_values(case):
     """A dump's bytes have no debug buffer beside them, so no graph has to be evaluated."""
@@ -67,7 +79,7 @@ class Viewer:
         """Scroll to a section and wait until it is drawn. Without one, draw them all."""
         place = self.page.locator(f"#{anchor}" if anchor else "main")
         place.evaluate("place => reach(place)")
-        place.evaluate("place => place.scrollIntoView()")
+        place.evaluate(SCROLL_TO, "start")
         return place
 
     def _draw(self, selector):
@@ -95,7 +107,7 @@ class Viewer:
         """Point at the middle of the first such shape, and return the lines that appear."""
         self._draw(selector)
         shape = self.page.locator(selector).first
-        shape.evaluate("shape => shape.scrollIntoView({block: 'center'})")
+        shape.evaluate(SCROLL_TO, "center")
         box = shape.bounding_box()
         self.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=2)
         lines = f"{selector.split()[0]} .hovertext tspan.line"
