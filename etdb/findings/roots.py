@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from etdb.findings.finding import Finding, Stake
 from etdb.store.folding import Folding
-from etdb.store.labels import is_inside
 from etdb.store.rows import grouped
+from etdb.values.module_paths import is_inside
 
 _MISTAKES = ("missing_kernel", "unrolled_loop", "float64", "constant_work")
 _FALLBACKS = ("fallback", "other_fallback")

@@ -27,11 +27,6 @@ def shared_label(names: Sequence[str]) -> str:
     return " + ".join([*names[:_NAMES_IN_A_LABEL], *[f"{more} more"] * (more > 0)])
 
 
-def is_inside(path: str, module: str) -> bool:
-    """Return whether a dotted path is `module` or one of its submodules."""
-    return f"{path}.".startswith(f"{module}.")
-
-
 def common_module(paths: Iterable[str]) -> str:
     """Return the innermost module that holds all of `paths`."""
     distinct, shared = set(paths), []

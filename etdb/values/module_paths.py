@@ -1,10 +1,15 @@
-"""Walk up a dotted path of modules, in time that is linear in its length."""
+"""Compare and walk up dotted paths of modules, in time that is linear in their length."""
 
 from collections.abc import Container
 from itertools import accumulate
 
 #: Limits both the nesting of modules and the parts of a path, as queries walk both by recursion.
 MAX_MODULE_DEPTH = 100
+
+
+def is_inside(path: str, module: str) -> bool:
+    """Return whether a dotted path is `module` or one of its submodules."""
+    return f"{path}.".startswith(f"{module}.")
 
 
 def enclosing(path: str) -> list[str]:

@@ -8,7 +8,8 @@ from etdb.notes import note
 from etdb.queries.diff.builds import Change
 from etdb.store import schema as s
 from etdb.store.folding import Folding, read_folding
-from etdb.store.labels import TOP_LEVEL, is_inside, module_label
+from etdb.store.labels import TOP_LEVEL, module_label
+from etdb.values.module_paths import is_inside
 
 
 class Blocks:

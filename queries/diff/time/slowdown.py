@@ -8,10 +8,11 @@ from etdb.queries.diff.blocks import Blocks
 from etdb.queries.diff.time.doubts import MethodShift
 from etdb.queries.diff.time.medians import ADDED, SLOWER, Shift
 from etdb.queries.diff.time.rows import RowShift
-from etdb.store.labels import MODULE, is_inside
+from etdb.store.labels import MODULE
 from etdb.text.numbers import counted, percent_change, quantity
 from etdb.text.words import joined
 from etdb.timing.phases import method_label
+from etdb.values.module_paths import is_inside
 
 #: A layer stands out if it grew by this many times the percentage of the rest of the method.
 _STANDS_OUT = 2
