@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -58,3 +60,15 @@ def stored(tmp_path_factory):
             for side in ("target", "reference"):
                 db.load(DATA / "msprobe" / case / side, model=f"{case}_{side}")
         yield db
+
+
+@pytest.fixture(scope="package")
+def report_of(stored, tmp_path_factory):
+    """The path of a stored model's report, which is written once for all the tests."""
+
+    @cache
+    def report_of(name, baseline=None):
+        output = tmp_path_factory.mktemp("report") / "report.html"
+        return stored.report(name, baseline=baseline, output=output)
+
+    return report_of

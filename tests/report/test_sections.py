@@ -2,7 +2,6 @@
 
 import math
 import re
-from functools import cache
 
 import pytest
 
@@ -18,22 +17,12 @@ CHARTED = (
 OVERFLOW = "overflow_target", "overflow_reference"
 
 
-@pytest.fixture(scope="module")
-def path_of(stored, tmp_path_factory):
-    @cache
-    def path_of(name, baseline=None):
-        output = tmp_path_factory.mktemp("report") / "report.html"
-        return stored.report(name, baseline=baseline, output=output)
-
-    return path_of
-
-
 def cells(table):
     return {column["name"]: column["cells"] for column in table["columns"]}
 
 
-def test_fallbacks_without_a_log_say_so_and_how_to_get_one(path_of):
-    section = sections(path_of("cnn", "old"))["fallbacks"]
+def test_fallbacks_without_a_log_say_so_and_how_to_get_one(report_of):
+    section = sections(report_of("cnn", "old"))["fallbacks"]
     assert "no partitioner's log is loaded" in words(section)
     assert "etdb.collect_reasons()" in words(section)
     found = tables(section)
@@ -45,15 +34,15 @@ def test_fallbacks_without_a_log_say_so_and_how_to_get_one(path_of):
         assert "leaves delegate 0" in " ".join(table["notes"])
 
 
-def test_the_reason_column_stays_when_no_reason_is_known(path_of):
-    section = sections(path_of("program"))["fallbacks"]
+def test_the_reason_column_stays_when_no_reason_is_known(report_of):
+    section = sections(report_of("program"))["fallbacks"]
     assert "no reason is known" in words(section)
     assert "load the ETRecord" in words(section)
     assert set(cells(tables(section)["By operator"])["reason"]) == {"unknown"}
 
 
-def test_a_modules_box_gives_the_own_and_total_time_of_its_row(path_of):
-    section = sections(path_of("branches"))["time-by-module"]
+def test_a_modules_box_gives_the_own_and_total_time_of_its_row(report_of):
+    section = sections(report_of("branches"))["time-by-module"]
     (trace,) = figures(section)["forward"]["data"]
     hover = trace["hovertext"][trace["labels"].index("pre")]
     table = cells(tables(section)["By module"])
@@ -64,8 +53,8 @@ def test_a_modules_box_gives_the_own_and_total_time_of_its_row(path_of):
 
 
 @pytest.mark.parametrize("name", ["methods", "program"])
-def test_memory_opens_on_what_is_alive_at_the_peak(path_of, stored, name):
-    section = sections(path_of(name))["memory"]
+def test_memory_opens_on_what_is_alive_at_the_peak(report_of, stored, name):
+    section = sections(report_of(name))["memory"]
     title, table = next(iter(tables(section).items()))
     alive = stored.memory(name, by="tensor").query("at_peak")
     assert title == "Alive at the peak"
@@ -78,8 +67,8 @@ def test_memory_opens_on_what_is_alive_at_the_peak(path_of, stored, name):
     assert peaks[next(iter(figures(section)))] == peaks.max()
 
 
-def test_a_sum_of_medians_that_is_a_little_off_is_explained(path_of, stored):
-    figure = figures(sections(path_of("methods"))["time-by-module"])["decode"]
+def test_a_sum_of_medians_that_is_a_little_off_is_explained(report_of, stored):
+    figure = figures(sections(report_of("methods"))["time-by-module"])["decode"]
     drawn = sum(figure["data"][0]["values"])
     whole = stored.latency("methods", by="method").set_index("method").p50_ms["decode"]
     assert 1 < drawn / whole < 1.02
@@ -98,9 +87,9 @@ def test_a_shortened_name_keeps_its_instance(name, label):
     assert charts.text(name, 26) == label
 
 
-def test_the_accuracy_table_opens_on_the_cause(path_of, stored):
+def test_the_accuracy_table_opens_on_the_cause(report_of, stored):
     nodes = stored.accuracy(*OVERFLOW)
-    table = cells(tables(sections(path_of(*OVERFLOW))["accuracy"])["By node"])
+    table = cells(tables(sections(report_of(*OVERFLOW))["accuracy"])["By node"])
     (cause,) = nodes.index[nodes.cause]
     assert cause >= 10
     first = [table[name][0] for name in ("node", "verdict", "output_error", "position")]
@@ -114,8 +103,8 @@ def rows_drawn_in(axis, trace):
     return [labels.get(height) for height in trace["y"]]
 
 
-def test_nan_and_infinity_are_drawn_highest(path_of):
-    (figure,) = figures(sections(path_of(*OVERFLOW))["accuracy"]).values()
+def test_nan_and_infinity_are_drawn_highest(report_of):
+    (figure,) = figures(sections(report_of(*OVERFLOW))["accuracy"]).values()
     axis = figure["layout"]["yaxis"]
     agrees, differs, cause = figure["data"][-3:]
     assert rows_drawn_in(axis, cause) == ["NaN or ∞"]
@@ -137,16 +126,16 @@ def test_a_difference_without_a_figure_is_drawn_high_and_survives_thinning(store
     assert differs["y"][0] > max(agrees["y"])
 
 
-def test_the_largest_change_leads_whichever_way_it_goes(path_of, stored):
-    table = tables(sections(path_of("cnn", "old"))["change-from-the-baseline"])["By module"]
+def test_the_largest_change_leads_whichever_way_it_goes(report_of, stored):
+    table = tables(sections(report_of("cnn", "old"))["change-from-the-baseline"])["By module"]
     changes = stored.diff("old", "cnn").set_index("module").change_ms
     assert changes.min() < 0 < changes.max()
     assert changes[cells(table)["module"]].abs().is_monotonic_decreasing
 
 
 @pytest.mark.parametrize("names", [("cnn", "old"), ("methods",), OVERFLOW])
-def test_every_figure_is_described_and_says_which_rows_it_shows(path_of, names):
-    found = sections(path_of(*names))
+def test_every_figure_is_described_and_says_which_rows_it_shows(report_of, names):
+    found = sections(report_of(*names))
     charted = {anchor: figures(found.get(anchor, "")) for anchor in CHARTED}
     assert any(charted.values())
     for anchor, views in charted.items():
@@ -158,8 +147,8 @@ def test_every_figure_is_described_and_says_which_rows_it_shows(path_of, names):
 
 
 @pytest.mark.chromium
-def test_the_columns_that_matter_need_no_scrolling(path_of, view):
-    viewer = view(path_of("cnn", "old"))
+def test_the_columns_that_matter_need_no_scrolling(report_of, view):
+    viewer = view(report_of("cnn", "old"))
     wanted = {
         "time-by-module": ("own_p50_ms", "total_p50_ms"),
         "fallbacks": ("splits", "reason"),
