@@ -41,7 +41,7 @@ def is_conversion(operator: Row) -> bool:
     """Return whether the operator quantizes, dequantizes, or chooses the parameters for that.
 
     Unlike `operator_kinds.is_conversion`, this leaves out torchao's `quantize_affine` and
-    `dequantize_affine`.
+    `dequantize_affine`. They are traced inside their layer's own call, and so count as that layer.
     """
     return "quantize_per_" in operator.op or "choose_qparams" in operator.op
 
