@@ -17,6 +17,8 @@ _AS_PARAMETER = re.compile(rf"(?is)(?<=[?&])(?:{_SSL})?{_PASSWORD}=.*?(?:&(?=[a-
 _HOST_FIRST = re.compile(
     rf"{_SCHEME}[^:/]*:\d+/[^@?]*\?|(?!(?i:postgres)){_SCHEME}(?:\[|[^:/]*(?::\d+[/?#]|[?#]))"
 )
+#: On the web the user's name is often a token, alone or with a dummy password, as in a git remote.
+_WEB_USER = re.compile(r"(?i)^((?:[\w.-]{1,30}\+)?https?://?)[\w.~%+=@!$*-]*@")
 #: A URL runs to a space, or to a quote that ends a string, less any punctuation before that.
 _URL_IN_TEXT = re.compile(rf"""{_SCHEME}(?:(?!\\?["'][,:)\]}}])\S)*[^\s)'"\\:,.]""")
 #: The start of one that follows another without a space, as in a list or a parameter.
@@ -39,7 +41,10 @@ def is_keyword_list(name: str) -> bool:
 
 
 def redact(name: str) -> str:
-    """Return a path unchanged, or a URL without its password. It still works with PGPASSWORD."""
+    """Return a path unchanged, or a URL without its password. It still works with PGPASSWORD.
+
+    An http or https URL loses its user's name too.
+    """
     if not is_url(name):
         return name
     before, mark, parameters = name.partition("?")
@@ -47,11 +52,12 @@ def redact(name: str) -> str:
         before, mark, parameters = name, "", ""  # The ? is a part of the password.
     query, count = _AS_PARAMETER.subn("", mark + parameters)
     name = before + (query.rstrip("?&") if count else query)
-    return name if _HOST_FIRST.match(name) else _AFTER_USER.sub(r"\1@", name)
+    name = name if _HOST_FIRST.match(name) else _AFTER_USER.sub(r"\1@", name)
+    return _WEB_USER.sub(r"\1", name)
 
 
 def without_passwords(text: str) -> str:
-    """Remove the password from every URL in a text, and change nothing else."""
+    """Redact every URL in a text, and change nothing else."""
     return _URL_IN_TEXT.sub(_redact_each, text) if ":/" in text else text
 
 

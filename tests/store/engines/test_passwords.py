@@ -13,6 +13,7 @@ from tests.support.first_format import OLDEST, all_rows, execute
 SECRET = "swordfish"
 URL, SAFE = f"postgresql://ci:{SECRET}@farm/etdb", "postgresql://ci@farm/etdb"
 IN_QUERY = f"postgresql://farm/etdb?password={SECRET}"
+REMOTE = f"https://{SECRET}@git/repo"
 FAILED = DATA / "failures" / "embedding"
 
 
@@ -31,11 +32,16 @@ def assert_nowhere(location):
         (f"{IN_QUERY}&port=1", "postgresql://farm/etdb?port=1"),
         (f"https://a/b,{URL}", f"https://a/b,{SAFE}"),
         (f"https://a/?db={URL}", f"https://a/?db={SAFE}"),
-        ("https://me@corp:p@ss/w?rd@git/repo", "https://me@corp@git/repo"),
+        ("https://me@corp:p@ss/w?rd@git/repo", "https://git/repo"),
         ("redis://:secret@cache:6379", "redis://@cache:6379"),
         ("postgresql://ci:12/34@farm", "postgresql://ci@farm"),
         ("https://[::1]:80/a?x=1&password=a@b", "https://[::1]:80/a?x=1"),
-        ("/work/https:/me:secret@host/a.pte", "/work/https:/me@host/a.pte"),
+        ("/work/https:/me:secret@host/a.pte", "/work/https:/host/a.pte"),
+        ("origin https://ghp_1a2B@git/repo.git (push)", "origin https://git/repo.git (push)"),
+        ("HTTP://glpat-1.a%2F@git:8080/repo@v1", "HTTP://git:8080/repo@v1"),
+        ("git+https://token:x-oauth-basic@git/repo", "git+https://git/repo"),
+        ("https://token:@[::1]/repo", "https://[::1]/repo"),
+        ("https://a/?from=https://token@git/repo", "https://a/?from=https://git/repo"),
     ],
 )
 def test_only_the_password_goes(text, safe):
@@ -52,6 +58,10 @@ def test_only_the_password_goes(text, safe):
         "https://host?at=12:00&by=a@b",
         "https://host/a?&",
         "postgresql://farm:5432/etdb?user=me@corp",
+        "postgresql://user@host",
+        "ssh://git@host",
+        "https://host/@user",
+        "https://host,me@corp",
         "C:/models/a@b.pte",
     ],
 )
@@ -72,6 +82,13 @@ def test_a_tag_loses_it_and_is_still_found(db, db_path, caplog):
     assert list(db.tag("m", remove=[URL]).tag) == ["db"]
     assert list(db.remove(where={"db": IN_QUERY}).model) == ["m"]
     assert SECRET not in caplog.text
+
+
+@pytest.mark.sqlite_only
+def test_a_git_remote_s_token_is_not_stored(db, db_path):
+    db.load(DATA / "addmul_demo", model="m", tags={"remote": REMOTE})
+    assert list(db.tag("m").value) == ["https://git/repo"]
+    assert_nowhere(db_path)
 
 
 @pytest.mark.sqlite_only
@@ -108,10 +125,10 @@ def plant(location):
         "insert into tag select id + 300, model_id, run_id, :safe, 'c' from tag where id = 1",
         "update model set name = :query where name = 'arm'",
         "update model set name = :query || '2' where name = 'methods'",
-        "update rejection set reason = :url",
+        "update rejection set reason = :remote",
         "update source set stack_trace = stack_trace || ' ' || :url",
     ):
-        execute(location, statement, url=URL, safe=SAFE, query=IN_QUERY)
+        execute(location, statement, url=URL, safe=SAFE, query=IN_QUERY, remote=REMOTE)
 
 
 def assert_only_the_password_went(location, before):
