@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from etdb.errors import InputError, UsageError
+from etdb.ingest.decoding.ahead import working_ahead
 from etdb.ingest.decoding.archive import Archive, first_member_name
 from etdb.ingest.decoding.console_text import searchable_text
 from etdb.ingest.decoding.span import FormatError, Span, named
@@ -24,6 +25,7 @@ _RUNTIME_LOG = r"executorch:\w+\.cpp:\d|[DIE][ /]ExecuTorch *[:(]"
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"BZh": "bzip2", b"(\xb5/\xfd": "zstd"}
 
 
+@working_ahead()
 def read_inputs(given: Sequence[object], progress: Progress) -> list[Input[Any]]:
     """Read everything, in the order given. A file that occurs twice is returned once."""
     items = [one for item in given for one in (item if isinstance(item, list | tuple) else [item])]

@@ -4,7 +4,10 @@ import io
 import struct
 import zipfile
 import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 
+from etdb.ingest.decoding import ahead
 from etdb.ingest.decoding.allowance import Allowance
 from etdb.ingest.decoding.json_text import text
 from etdb.ingest.decoding.span import FormatError, Span
@@ -48,6 +51,7 @@ class Archive:
         self._inflate_limit = 0 if self._is_nested else allowed
         self._inflated = 0
         self._beyond_ratio = 0  # Bytes of JSON.
+        self._checking: dict[str, Span] = {}
         try:
             with zipfile.ZipFile(_SpanFile(span, outer)) as listing:
                 entries = listing.infolist()
@@ -84,16 +88,25 @@ class Archive:
             if name.startswith(folder)
         }
 
+    def check_ahead(self, names: Iterable[str]) -> None:
+        """Begin to compute the checksums that `member` will need. It reports any damage."""
+        for name in names:
+            if (entry := self._entries.get(name)) and entry.compress_type == zipfile.ZIP_STORED:
+                with suppress(FormatError):
+                    self._checking[name] = content = self._stored_bytes(name, entry)
+                    ahead.begin(_crc, [content], is_urgent=True)
+
     def member(self, name: str) -> Span:
         entry = self._entries.get(name)
         if entry is None:
             raise FormatError(f"the archive has no member {name!r}")
         if entry.flag_bits & _ENCRYPTED:
             raise FormatError("the archive is encrypted; unpack it and zip it without a password")
-        content = self._stored_bytes(name, entry)
+        content = self._checking.pop(name, None) or self._stored_bytes(name, entry)
         if entry.compress_type != zipfile.ZIP_STORED:
             content = self._inflate(name, entry, content)
-        if content.size != entry.file_size or not (self._is_nested or _crc(content) == entry.CRC):
+        is_whole = content.size == entry.file_size
+        if not is_whole or not (self._is_nested or ahead.result(_crc, content) == entry.CRC):
             raise FormatError(f"damaged: member {name!r} does not match its checksum")
         return content
 
@@ -143,9 +156,9 @@ def _is_ignored(name: str) -> bool:
     return file_name in ("", ".DS_Store") or file_name.startswith("._") or "__MACOSX/" in name
 
 
-def _crc(span: Span) -> int:
+def _crc(chunks: ahead.Chunks) -> int:
     crc = 0
-    for chunk in span.chunks():
+    for chunk in chunks:
         crc = zlib.crc32(chunk, crc)
     return crc
 

@@ -5,24 +5,21 @@ from __future__ import annotations
 import hashlib
 import mmap
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
-from operator import attrgetter
 from pathlib import Path
-from threading import Event, Thread
 
 from msgspec import Struct
 
 from etdb.errors import InputError, is_out_of_memory
+from etdb.ingest.decoding import ahead
 from etdb.ingest.decoding.mapping import map_file
 
 CHUNK_BYTES = 8 << 20
 #: A smaller file is read whole, since a process can have only so many maps: on Linux, 65,530.
 _MAPPED_BYTES = 64 << 10
-_THREADED_BYTES = 128 << 10
 
 
 class FormatError(Exception):
@@ -104,48 +101,23 @@ class Span:
 
     @cached_property
     def sha256(self) -> str:
-        return _sha256_of(self.chunks())
+        return ahead.result(_sha256_of, self)
 
 
-@contextmanager
-def hashed_meanwhile(*spans: Span) -> Iterator[None]:
-    """Compute each `sha256` in a thread, which has stopped reading by the time the block exits.
-
-    A rejected file may be rewritten at once, and reading past its new end kills the process.
-    """
-    stop = Event()
-
-    def work() -> None:
-        for span in spans:
-            digest = _sha256_of(takewhile(lambda _: not stop.is_set(), span.chunks()))
-            if stop.is_set():
-                return
-            vars(span)["sha256"] = digest
-
-    thread = Thread(target=work, daemon=True)
-    try:
-        thread.start()
-    except RuntimeError as error:  # Its stack did not fit.
-        raise MemoryError(str(error)) from error
-    try:
-        yield
-        thread.join()
-    finally:
-        stop.set()
-        thread.join()
+def hash_ahead(spans: Iterable[Span]) -> None:
+    """Begin to compute the `sha256` of the large spans, inside a block of `working_ahead`."""
+    ahead.begin(_sha256_of, (span for span in spans if "sha256" not in vars(span)))
 
 
-def hash_large(spans: Iterable[Span]) -> None:
-    """Compute the `sha256` of the large spans on two cores. A small one would gain nothing."""
-    large = {s for s in spans if s.size >= _THREADED_BYTES and "sha256" not in vars(s)}
-    by_size = sorted(large, key=attrgetter("size"))
-    if len(by_size) > 1:
-        with hashed_meanwhile(*by_size[::2]):
-            for span in by_size[1::2]:
-                vars(span)["sha256"] = _sha256_of(span.chunks())
+def hash_all(spans: Sequence[Span]) -> None:
+    """Compute each `sha256` on two cores, which start from opposite ends."""
+    with ahead.working_ahead():
+        hash_ahead(spans)
+        for span in reversed(spans):
+            _ = span.sha256
 
 
-def _sha256_of(chunks: Iterable[bytes | memoryview]) -> str:
+def _sha256_of(chunks: ahead.Chunks) -> str:
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk)

@@ -7,14 +7,14 @@ load adds the file's name.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 from msgspec import Struct
 
-from etdb.ingest.decoding.span import Span, hashed_meanwhile
+from etdb.ingest.decoding.span import Span, hash_ahead
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.link.facts import MethodFacts
 from etdb.ingest.rows.artifacts import Model
@@ -93,8 +93,8 @@ class Importer(Generic[T]):
 
     def read(self, source: Source) -> list[Input[T]]:
         """Return the inputs in a claimed file. Override it if a file can hold several."""
-        with hashed_meanwhile(source.span):
-            content = self.parse(source.span)
+        hash_ahead([source.span])
+        content = self.parse(source.span)
         return [Input(source.name, source.stem, source.folder, source.span, self, content)]
 
     def read_path(self, name: str, path: Path, progress: Progress) -> list[Input[T]] | None:
@@ -136,6 +136,10 @@ class ModelImporter(Importer[T]):
     def parts(self, target: Target, item: Input[T]) -> list[Part]:
         """Return what the file offers of which a model has only one."""
         return []
+
+    def hashed_spans(self, content: T) -> Iterable[Span]:
+        """Return the spans whose hashes storing will need, so that a thread can begin on them."""
+        return ()
 
     def write(self, target: Target, item: Input[T], artifact_id: int) -> None:
         """Write the rows of a new file that fill no slot, and so conflict with nothing."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
-from etdb.ingest.decoding.span import Tensor, hash_large
+from etdb.ingest.decoding.span import Tensor, hash_all
 from etdb.ingest.records.graph import Export, Graph, MappedInstruction
 from etdb.ingest.records.program import Bundle, DataFile, Program
 from etdb.values.dtypes import Scalar
@@ -77,6 +77,6 @@ def export_content(export: Export, outline: str) -> str:
             for subgraph in node.subgraphs:
                 yield list(describe(subgraph))
 
-    hash_large(weight.data for weight in export.weights.values())
+    hash_all([weight.data for weight in export.weights.values()])
     weights = [(name, _numbers(export.weights[name])) for name in sorted(export.weights)]
     return _digest([outline, *describe(export.graph), *weights])

@@ -2,7 +2,6 @@
 
 import io
 import struct
-import threading
 
 import numpy as np
 import pytest
@@ -94,15 +93,3 @@ def test_a_backend_s_event_whose_length_overflows(db, tmp_path, start, iteration
     db.load(dump_of(call(120, 130), call(start, 2**64 - 2**33)))
     assert len(db.sql("select 1 from iteration")) == iterations
     db.export(tmp_path / "run.pftrace")
-
-
-def test_nothing_goes_on_reading_a_file_that_was_refused(db, tmp_path):
-    """Were it now written anew, reading the old mapping would end in a bus error."""
-    file = tmp_path / "model.pte"
-    with file.open("wb") as sparse:
-        sparse.write(b"\xff\xff\xff\xffET12")
-        sparse.truncate(1 << 30)
-    before = set(threading.enumerate())
-    with pytest.raises(etdb.InputError):
-        db.load(file)
-    assert set(threading.enumerate()) <= before

@@ -1,6 +1,5 @@
 """The statistics and hashes that a load stores for large tensors."""
 
-import hashlib
 import math
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 import etdb
-from etdb.ingest.decoding.span import Span, Tensor, hash_large
+from etdb.ingest.decoding.span import Span, Tensor
 from etdb.ingest.rows.tensors import statistics, write_tensor
 from etdb.store import schema as s
 
@@ -47,11 +46,3 @@ def test_equal_bytes_share_statistics_only_within_a_type(db):
             )
     found = db.sql("select mean_value from tensor where name = 'twin' order by id")
     assert found.mean_value.tolist() == [-1, 255, -1]
-
-
-def test_each_span_gets_its_own_hash_from_either_thread():
-    contents = [bytes([n]) * (n * 100_000) for n in range(6)]
-    spans = list(map(Span.of_bytes, contents))
-    hash_large(spans)
-    assert ["sha256" in vars(span) for span in spans] == [False] * 2 + [True] * 4
-    assert [span.sha256 for span in spans] == [hashlib.sha256(c).hexdigest() for c in contents]

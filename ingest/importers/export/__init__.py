@@ -1,5 +1,6 @@
 """Importers of exported graphs: ETRecords and .pt2 files."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -45,6 +46,9 @@ class GraphImporter(ModelImporter[Record]):
         if not item.content.exports:
             warn(f"{item.name}: {self.no_graph_warning}")
         return record_parts(target, item.content)
+
+    def hashed_spans(self, content: Record) -> Iterable[Span]:
+        return (weight.data for export in content.exports for weight in export.weights.values())
 
     def with_record(self, item: Input[Record], record: Record) -> Input[Record]:
         """Return the input with other content."""

@@ -35,11 +35,14 @@ def read_record(span: Span) -> Record:
     if folder is None:
         raise FormatError(f"not an ETRecord, or one that is cut short: it has no {RECORD_MARKER}")
     archive.enter(folder)
+    modules = _graph_members(archive)
+    graphs = [member for members in modules.values() for member in members.values()]
+    archive.check_ahead(graph + end for graph in graphs for end in ("", *_WEIGHTS))
     record = Record([], _read_maps(archive))
     allowance = Allowance(archive.unpacked_size, span.size)
     left_out: dict[str, str] = {}
     examples: dict[str, str] = {}
-    for module, members in _graph_members(archive).items():
+    for module, members in modules.items():
         for method, member in members.items():
             export = read_member(member, archive.document(member), record_dtype)
             export.stage = stage_of_member(module, export.graph)

@@ -1,5 +1,6 @@
 """Importers of what runs on a device: programs (.pte), bundled programs and weights (.ptd)."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from etdb.ingest.decoding.span import Span
@@ -28,6 +29,13 @@ class ProgramImporter(ModelImporter[Program]):
 
     def parts(self, target: Target, item: Input[Program]) -> list[Part]:
         return [_program_part(target, item.name, item.content)]
+
+    def hashed_spans(self, content: Program) -> Iterable[Span]:
+        tensors = (tensor for method in content.methods for tensor in method.tensors.values())
+        unnamed = [each.data for each in tensors if each.data and not each.qualified_name]
+        # Of tensors that share their bytes, only the first is hashed.
+        firsts: dict[tuple[int, int], Span] = {}
+        return [firsts.setdefault((span.offset, span.size), span) for span in unnamed]
 
     def fill_gap(self, target: Target, item: Input[Program], artifact_id: int) -> None:
         from etdb.ingest.importers.program.upgrade import complete_program
