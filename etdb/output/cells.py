@@ -35,9 +35,7 @@ def _values(column: pd.Series[Any]) -> list[Any]:
     cells = column.to_numpy(object, copy=True)
     cells[column.isna().to_numpy()] = None
     values: list[Any] = cells.tolist()
-    return list(map(_plain, values)) if column.dtype == object else values
-
-
-def _plain(value: Any) -> Any:
     # An object column can hold numpy's scalars and arrays.
-    return value.tolist() if hasattr(value, "tolist") else value
+    if column.dtype == object and any(hasattr(kind, "tolist") for kind in set(map(type, values))):
+        return [value.tolist() if hasattr(value, "tolist") else value for value in values]
+    return values

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from etdb.output.cells import column_names, column_values
 from etdb.output.terminal import visible
-from etdb.text.numbers import AtLeast, Below, column_decimals, number_cell, percent_cell
+from etdb.text.numbers import AtLeast, Below, column_decimals, number_cells, percent_cell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +20,7 @@ MISSING = "-"
 NO_ROWS = "No rows.\n"
 
 _MAX_BYTES = 32
+_TIME_UNITS = ("_ms", "(ms)")
 _SOURCE_LINE = re.compile(r".*[/\\].*:\d+")
 _UTC_TIME = re.compile(r"^([\d-]{10})T(\d\d:\d\d):[\d.]+\+00:00$")
 
@@ -30,11 +33,14 @@ class Column:
 
 
 def readable_columns(frame: pd.DataFrame) -> list[Column]:
-    columns = list(zip(column_names(frame), column_values(frame), strict=True))
+    return readable_lists(column_names(frame), column_values(frame))
+
+
+def readable_lists(names: list[str], lists: list[list[Any]]) -> list[Column]:
+    """Format columns that `column_values` has already given."""
+    columns = list(zip(names, lists, strict=True))
     # Times are compared across columns, so they share one precision.
-    times = (
-        value for name, values in columns if name.endswith(("_ms", "(ms)")) for value in values
-    )
+    times = chain.from_iterable(values for name, values in columns if name.endswith(_TIME_UNITS))
     time_decimals = column_decimals(times, digits=4)
     return [_column(name, values, time_decimals) for name, values in columns]
 
@@ -44,17 +50,19 @@ def _column(name: str, values: list[Any], time_decimals: int) -> Column:
         values = _short_sources(values)
     elif name.endswith("_at"):
         values = [_UTC_TIME.sub(r"\1 \2 UTC", v) if isinstance(v, str) else v for v in values]
-    kinds = {type(value) for value in values if value is not None}
+    kinds = set(map(type, values)) - {NoneType}
     is_numeric = bool(kinds) and kinds <= {int, float, Below, AtLeast}
-    if not is_numeric:
+    if kinds == {str} or (kinds == {int} and not name.endswith("_pct")):
+        texts = {value: _text(value) for value in set(values)}
+        cells = [texts[value] for value in values]
+    elif not is_numeric:
         cells = [_text(value) for value in values]
     elif name.endswith("_pct"):
         cells = [MISSING if value is None else percent_cell(value) for value in values]
     else:
-        decimals = (
-            time_decimals if name.endswith(("_ms", "(ms)")) else column_decimals(values, digits=6)
-        )
-        cells = [MISSING if value is None else number_cell(value, decimals) for value in values]
+        is_time = name.endswith(_TIME_UNITS)
+        decimals = time_decimals if is_time else column_decimals(values, digits=6)
+        cells = number_cells(values, decimals, MISSING)
     return Column(visible(name), cells, is_numeric)
 
 
@@ -69,11 +77,8 @@ def _text(value: object) -> str:
 
 def _short_sources(values: list[Any]) -> list[Any]:
     """Turn `/long/path/file.py:18` into `file.py:18`, keeping the folders that tell files apart."""
-    lines = {
-        value: value.rpartition(":")
-        for value in values
-        if isinstance(value, str) and _SOURCE_LINE.fullmatch(value)
-    }
+    texts = {value for value in values if isinstance(value, str)}
+    lines = {text: text.rpartition(":") for text in texts if _SOURCE_LINE.fullmatch(text)}
     endings = {path: _endings(path) for path, _, _ in lines.values()}
     uses = Counter(ending for choices in endings.values() for ending in choices)
     short = {

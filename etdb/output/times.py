@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from functools import reduce
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -33,14 +34,11 @@ def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
     bounds = [name for name in names if name.startswith("resolution")]
     if not bounds:
         return frame
-    each_bounds = zip(*column_values(frame[bounds]), strict=True)
-    below = [next((bound for bound in own if bound is not None), None) for own in each_bounds]
-    changed = [n for n in names if n in times or n.startswith(("total_p50_", "typical_"))]
-    columns = dict(zip(changed, column_values(frame[changed]), strict=True))
-    _mark_zeros([columns[name] for name in times], columns.get("typical_share_pct"), below)
+    below = reduce(pd.Series.fillna, (frame[name].astype(float) for name in bounds))
+    cells = _with_zeros_marked(frame, times, below)
     if total := next((name for name in names if name.startswith("total_p50_")), None):
-        columns[total] = _totals(frame, columns[total], below)
-    cells = {name: pd.Series(values, frame.index, object) for name, values in columns.items()}
+        totals = _totals(frame, *column_values(pd.concat([frame[total], below], axis="columns")))
+        cells[total] = pd.Series(totals, frame.index, object)
     shown = frame.assign(**cells)[_in_order(names, bounds)]
     if total:
         shown = shown.rename(columns={name: f"own_{name}" for name in times})
@@ -50,17 +48,26 @@ def times_for_people(frame: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def _mark_zeros(
-    times: list[list[Any]], shares: list[Any] | None, below: list[float | None]
-) -> None:
-    """Replace each time of 0 that has a bound, and drop a share that rests on one."""
-    bounded = [(row, Below(bound)) for row, bound in enumerate(below) if bound is not None]
-    for column in times:
-        for row, bound in bounded:
-            if column[row] == 0:
-                column[row] = bound
-                if shares and shares[row] == 0:
-                    shares[row] = None
+def _with_zeros_marked(
+    frame: pd.DataFrame, times: list[str], below: pd.Series[float]
+) -> dict[str, pd.Series[Any]]:
+    """Return the columns that change: a time of 0 becomes its bound, and its share is dropped."""
+    import numpy as np
+    import pandas as pd
+
+    changed: dict[str, pd.Series[Any]] = {}
+    bounds = below.to_numpy()
+    is_bounded, is_marked = ~np.isnan(bounds), np.zeros(len(frame), bool)
+    for name in times:
+        is_zero = is_bounded & (frame[name].to_numpy(float, na_value=np.nan) == 0)
+        if is_zero.any():
+            cells = frame[name].to_numpy(object, copy=True)
+            cells[is_zero] = list(map(Below, bounds[is_zero].tolist()))
+            changed[name] = pd.Series(cells, frame.index, object)
+            is_marked |= is_zero
+    if (shares := frame.get("typical_share_pct")) is not None:
+        changed["typical_share_pct"] = shares.mask(shares.eq(0) & is_marked)
+    return changed
 
 
 def _totals(frame: pd.DataFrame, totals: list[Any], below: list[float | None]) -> list[Any]:

@@ -5,11 +5,14 @@ import json
 import re
 import sys
 from collections.abc import Collection, Sequence
+from math import inf
 from typing import Any
 
+import msgspec
+
 from etdb.findings.markup import as_html
-from etdb.output.cells import column_values
-from etdb.output.readable import readable_columns
+from etdb.output.cells import column_names, column_values
+from etdb.output.readable import Column, readable_lists
 from etdb.output.terminal import visible, visible_lines
 from etdb.output.wide_table import wide_table
 from etdb.report.parts import (
@@ -28,6 +31,7 @@ from etdb.text.numbers import Below
 
 MAX_ROWS = 5000
 _UNFOLDED_LINES = 8
+_PLAIN = (float, int)
 _CODE_OR_FLAG = re.compile(r"`([^`]*)`|(?<=\s)(--[a-z][\w-]*)")
 #: What tables.js and the chart script draw around their rows and plots, in pixels.
 _TABLE_FRAME, _ROW_HEIGHT, _PAGE_ROWS, _CHART_FRAME = 110, 29, 10, 30
@@ -151,14 +155,8 @@ def _verdict(verdict: VerdictBlock) -> str:
 
 def _table(table: TableBlock, section: Section) -> dict[str, Any]:
     frame = wide_table(table.frame).head(MAX_ROWS)
-    columns = [
-        {
-            "name": column.name,
-            "cells": [None if v is None else c for v, c in zip(values, column.cells, strict=True)],
-            "numbers": list(map(_sortable, values)) if column.is_numeric else None,
-        }
-        for column, values in zip(readable_columns(frame), column_values(frame), strict=True)
-    ]
+    lists = column_values(frame)
+    columns = list(map(_column, readable_lists(column_names(frame), lists), lists))
     own = [note for note in table.notes if note not in section.notes]
     warnings = [visible(note) for note in own if note in table.warnings]
     notes = [visible(note) for note in own if note not in table.warnings]
@@ -170,16 +168,31 @@ def _table(table: TableBlock, section: Section) -> dict[str, Any]:
     return {"title": visible(table.title), "columns": columns, "notes": notes, "warnings": warnings}
 
 
+def _column(column: Column, values: list[Any]) -> dict[str, Any]:
+    cells: Sequence[str | None] = column.cells
+    if None in values:
+        cells = [None if v is None else cell for v, cell in zip(values, cells, strict=True)]
+    numbers = None
+    if column.is_numeric:
+        numbers = [v if type(v) in _PLAIN and -inf < v < inf else _sortable(v) for v in values]
+    return {"name": column.name, "cells": cells, "numbers": numbers}
+
+
 def _sortable(number: float | None) -> float | None:
     """Clamp to a finite number, since JSON has no infinity."""
+    if number is None:
+        return None
     if isinstance(number, Below):
         return 0
-    return None if number is None else max(-sys.float_info.max, min(number, sys.float_info.max))
+    return max(-sys.float_info.max, min(float(number), sys.float_info.max))
 
 
 def _holder(kind: str, content: object, height: int) -> str:
     """Return an element that the scripts fill from the JSON inside it."""
-    data = json.dumps(content, allow_nan=False, separators=(",", ":"))
+    if kind == "tables":  # Most of a large report. They hold only plain values and visible text.
+        data = msgspec.json.encode(content).decode()
+    else:
+        data = json.dumps(content, allow_nan=False, separators=(",", ":"))
     # Without `<`, nothing in a script element can end it or begin a comment.
     data = data.replace("<", "\\u003c")
     return (

@@ -28,13 +28,18 @@ _MAX_FACT = 130
 #: A part of a path with the index after it, as in `layers.3`.
 _INSTANCE = re.compile(r"\b\w{1,16}\.\d{1,4}\b")
 # Plotly reads tags, entities, %{templates} and $formulas$ in any text.
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"}
+_SPECIAL = re.compile(f"[{''.join(_ENTITIES)}]")
 
 
 def text(name: object, longest: int = _MAX_HOVER) -> str:
     """Escape a name for Plotly. A long one is shortened."""
     shown = visible(str(name))
-    return (shown if len(shown) <= longest else _shortened(shown, longest)).translate(_ENTITIES)
+    return _with_entities(shown if len(shown) <= longest else _shortened(shown, longest))
+
+
+def _with_entities(shown: str) -> str:
+    return _SPECIAL.sub(lambda found: _ENTITIES[found[0]], shown)
 
 
 def _shortened(name: str, longest: int) -> str:
@@ -59,16 +64,18 @@ def _hover_line(fact: str) -> str:
     shown = visible(fact)
     if len(shown) > _MAX_FACT:
         shown = shown[: _MAX_FACT // 2] + "…" + shown[1 - _MAX_FACT // 2 :]
-    return shown.translate(_ENTITIES)
+    return _with_entities(shown)
 
 
 def details(frame: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:
     """Return each row's `name: value` lines for the columns `names`, formatted as in tables."""
     columns = readable_columns(frame[[name for name in names if name in frame]])
-    return [
-        [_fact(each.name, each.cells[row]) for each in columns if each.cells[row] != MISSING]
-        for row in range(len(frame))
-    ]
+    facts = []
+    for column in columns:
+        known = {cell: _fact(column.name, cell) for cell in set(column.cells) - {MISSING}}
+        facts.append(map(known.get, column.cells))
+    rows = zip(*facts, strict=True) if facts else [()] * len(frame)
+    return [list(filter(None, row)) for row in rows]
 
 
 def _fact(name: str, cell: str) -> str:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from etdb.report import charts
 from etdb.report.colours import pale
@@ -19,8 +21,7 @@ _LEVEL_HEIGHT = 42
 _MIN_SHARE = 0.002
 
 
-@dataclass(frozen=True)
-class Leaf:
+class Leaf(NamedTuple):
     module: str | None
     name: str
     amount: float
@@ -31,8 +32,7 @@ class Leaf:
     is_shared: bool = False
 
 
-@dataclass
-class _Box:
+class _Box(Struct):
     label: str
     title: str
     amounts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -101,19 +101,25 @@ def _description(root: _Box, unit: str) -> str:
 
 def _tree(name: str, leaves: Sequence[Leaf], details: Mapping[str, Sequence[str]]) -> _Box:
     root = _Box(name, name)
-    for leaf in leaves:
-        path, box = _path(leaf), root
-        root.amounts[leaf.kind] += leaf.amount
+
+    @cache
+    def around(module: str | None, is_shared: bool) -> list[_Box]:
+        """Return the boxes of a leaf's module and of those around it, outermost first."""
+        path, boxes = _path(module, is_shared), [root]
         for depth, part in enumerate(path, 1):
-            if part not in box.modules:
+            inner = boxes[-1].modules
+            if part not in inner:
                 title = ".".join(path[:depth])
-                box.modules[part] = _Box(
-                    _label(path[:depth]), title, details=details.get(title, ())
-                )
-            box = box.modules[part]
-            box.amounts[leaf.kind] += leaf.amount
-        label = leaf.name.removeprefix(f"{leaf.module}.")
-        box.leaves.append(_Box(label, leaf.name, {leaf.kind: leaf.amount}, leaf.details))
+                inner[part] = _Box(_label(path[:depth]), title, details=details.get(title, ()))
+            boxes.append(inner[part])
+        return boxes
+
+    for module, own_name, amount, kind, lines, is_shared in leaves:
+        boxes = around(module, is_shared)
+        for box in boxes:
+            box.amounts[kind] += amount
+        label = own_name.removeprefix(f"{module}.")
+        boxes[-1].leaves.append(_Box(label, own_name, {kind: amount}, lines))
     return root
 
 
@@ -122,10 +128,10 @@ def _label(path: Sequence[str]) -> str:
     return ".".join(path[-2:]) if path[-1].isdigit() or path[-1].startswith("*") else path[-1]
 
 
-def _path(leaf: Leaf) -> list[str]:
-    if leaf.module is None or leaf.module == TOP_LEVEL:
+def _path(module: str | None, is_shared: bool) -> list[str]:
+    if module is None or module == TOP_LEVEL:
         return []
-    return [leaf.module] if leaf.is_shared else leaf.module.split(".", _MAX_PARTS)
+    return [module] if is_shared else module.split(".", _MAX_PARTS)
 
 
 def _flattened(root: _Box, least: float) -> list[tuple[_Box, int | None, int]]:

@@ -169,7 +169,7 @@ def _command(command: str, keyword: str, by: str) -> str:
 
 def by_method(frame: pd.DataFrame, draw: Callable[[pd.DataFrame], Figure | None]) -> Chart:
     """Make a chart with a figure for each method and phase that has something to draw."""
-    keys = list(dict.fromkeys(timed_keys(frame)))
+    keys = timed_keys(frame)
     keys.sort(key=lambda key: (phase_order(key[1]), key[0] or ""))
     views = {}
     for key in keys:
@@ -181,13 +181,20 @@ def by_method(frame: pd.DataFrame, draw: Callable[[pd.DataFrame], Figure | None]
 
 
 def timed_keys(frame: pd.DataFrame) -> list[TimedKey]:
-    methods, *phases = column_values(frame.filter(["method", "phase"]))
+    """Return each method and phase once, in the order of the rows."""
+    methods, *phases = column_values(frame.filter(["method", "phase"]).drop_duplicates())
     return list(zip(methods, phases[0] if phases else [None] * len(methods), strict=True))
 
 
 def rows_timed(frame: pd.DataFrame, key: TimedKey) -> pd.DataFrame:
     """Return the rows of one method and phase."""
-    return frame.loc[[own == key for own in timed_keys(frame)]]
+    is_own = pd.Series(True, frame.index)
+    for name, value in zip(("method", "phase"), key, strict=True):
+        if name in frame:
+            is_own &= frame[name].isna() if value is None else frame[name].eq(value)
+        elif value is not None:
+            return frame.iloc[:0]
+    return frame if is_own.all() else frame.loc[is_own]
 
 
 def timed_label(key: TimedKey) -> str:

@@ -80,6 +80,19 @@ def number_cell(value: float, decimals: int) -> str:
     return f"{value:.{decimals}f}"
 
 
+def number_cells(values: Iterable[float | None], decimals: int, missing: str) -> list[str]:
+    """Format a column as `number_cell` does, without a call for each ordinary float."""
+    least, form = 10**-decimals, f".{decimals}f"
+    return [
+        format(value, form)
+        if type(value) is float and least <= value < _HUGE
+        else missing
+        if value is None
+        else number_cell(value, decimals)
+        for value in values
+    ]
+
+
 def time_cell(value: float, unit: str) -> str:
     """Format one time: whole cycles, or milliseconds to four decimals and at least two digits."""
     if isinstance(value, Below):

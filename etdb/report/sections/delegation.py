@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import pandas as pd
 
@@ -134,17 +135,17 @@ def _cause_tables(causes: pd.DataFrame) -> Iterator[TableBlock]:
 
 def _fallback_table(title: str, frame: pd.DataFrame, command: str) -> TableBlock:
     """Give every row a reason, if only "unknown", and keep it and the splits in view."""
-    rows = rows_of(frame)
+    shortened = cache(lambda splits: few_splits(splits).replace("->", "→"))
     shown = _with_short_ops(frame).assign(
-        reason=list(map(_reason, rows)),
-        splits=[row["splits"] and few_splits(row["splits"]).replace("->", "→") for row in rows],
+        reason=list(map(_reason, rows_of(frame.filter(["reason", "inferred_reason", "kind"])))),
+        splits=[splits and shortened(splits) for splits in charts.values(frame, "splits")],
     )
     shown = shown.drop(columns="inferred_reason", errors="ignore")
     return arranged(TableBlock(title, shown, command), _FALLBACK_COLUMNS, _FALLBACK_MEANINGS)
 
 
 def _with_short_ops(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(op=frame["op"].map(_short_op, na_action="ignore"))
+    return frame.assign(op=frame["op"].map(cache(_short_op), na_action="ignore"))
 
 
 def _reason(row: Cells) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from etdb.output.cells import Cells, rows_of, time_unit
+from etdb.output.cells import Cells, column_values, rows_of, time_unit
 from etdb.output.readable import MISSING, readable_columns
 from etdb.output.times import times_for_people
 from etdb.output.wide_table import wide_table
@@ -108,7 +108,7 @@ def _own_and_total(modules: Answer, key: TimedKey, unit: str) -> dict[str, list[
             for time in times
             if time.cells[row] != MISSING
         ]
-        for row, module in enumerate(rows["module"])
+        for row, module in enumerate(rows["module"].tolist())
     }
 
 
@@ -119,16 +119,10 @@ def has_medians(methods: Answer) -> bool:
 
 def _leaves(rows: pd.DataFrame, unit: str) -> list[Leaf]:
     details = charts.details(rows, ["backend", "source"])
-    rows = rows[["module", "operator", f"p50_{unit}", "backend"]]
+    columns = column_values(rows[["module", "operator", f"p50_{unit}", "backend"]])
     return [
-        Leaf(
-            row["module"],
-            row["operator"],
-            row[f"p50_{unit}"] or 0,
-            row["backend"] or NO_BACKEND,
-            lines,
-        )
-        for row, lines in zip(rows_of(rows), details, strict=True)
+        Leaf(module, operator, time or 0, backend or NO_BACKEND, lines)
+        for module, operator, time, backend, lines in zip(*columns, details, strict=True)
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from etdb.output.cells import rows_of, time_unit
+from etdb.output.cells import column_values, time_unit
 from etdb.report import charts
 from etdb.report.colours import NO_BACKEND, Palette, ink_on, pale
 from etdb.report.parts import Block, Figure, Section, TableBlock, by_method, section
@@ -99,11 +99,12 @@ def _lefts(rows: pd.DataFrame, unit: str) -> list[float]:
     """Return each bar's start. Events with no start are laid end to end inside their parent."""
     lefts = []
     free: dict[int, float] = {}
-    for row in rows_of(rows[["depth", f"start_{unit}", f"duration_{unit}"]]):
-        depth, left = row["depth"], row[f"start_{unit}"]
-        if left is None:
+    columns = column_values(rows[["depth", f"start_{unit}", f"duration_{unit}"]])
+    for depth, start, duration in zip(*columns, strict=True):
+        left = start
+        if start is None:
             left = free.get(depth, 0.0)
-            free[depth] = left + row[f"duration_{unit}"]
+            free[depth] = left + duration
         free[depth + 1] = left
         lefts.append(left)
     return lefts
