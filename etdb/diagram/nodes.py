@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -69,9 +68,9 @@ class DiagramNode:
     source: str | None = None
     code: str | None = None
     #: Its operators, counted by where they run: a backend, `CPU` or `unknown`.
-    backends: Counter[str] = field(default_factory=Counter)
+    backends: dict[str, int] = field(default_factory=dict)
     #: Its operators, counted by what they compute in.
-    precisions: Counter[str] = field(default_factory=Counter)
+    precisions: dict[str, int] = field(default_factory=dict)
     #: The delegate calls that it runs in, as positions in `Diagram.partitions`.
     partitions: list[int] = field(default_factory=list)
     #: How many of its operators are ordinary fallbacks.

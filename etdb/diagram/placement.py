@@ -63,10 +63,15 @@ def add_up(root: DiagramNode) -> None:
     for node in reversed(list(root.walk())):
         if node.children:
             for child in node.children:
-                node.backends.update(child.backends)
-                node.precisions.update(child.precisions)
+                _add_counts(node.backends, child.backends)
+                _add_counts(node.precisions, child.precisions)
                 node.fallbacks += child.fallbacks
             node.partitions = sorted({p for each in node.children for p in each.partitions})
+
+
+def _add_counts(totals: dict[str, int], counts: Mapping[str, int]) -> None:
+    for name, count in counts.items():
+        totals[name] = totals.get(name, 0) + count
 
 
 def _add_calls(diagram: Diagram, method: Placement) -> dict[int, int]:

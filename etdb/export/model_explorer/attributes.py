@@ -102,10 +102,10 @@ def _described(amount: Amount) -> str:
     return f"{text}. {sentence(amount.note)}" if amount.note else text
 
 
-def _counts(counts: Counter[str], is_group: bool) -> str:
+def _counts(counts: dict[str, int], is_group: bool) -> str:
     if not is_group:
         return ", ".join(counts)
-    return ", ".join(f"{name}: {count:,}" for name, count in counts.most_common())
+    return ", ".join(f"{name}: {count:,}" for name, count in Counter(counts).most_common())
 
 
 def _partitions(diagram: Diagram, node: DiagramNode) -> str:

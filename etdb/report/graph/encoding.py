@@ -18,13 +18,13 @@ import base64
 import gzip
 import math
 import sys
-from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from etdb.diagram.nodes import CONTROL, OPERATOR, UNKNOWN, Amount, Diagram, DiagramNode, Flow
 from etdb.report.colours import GREY
@@ -41,9 +41,54 @@ _AMOUNT_PX, _BUTTON_PX = 64, 14
 _LEAST_WIDTH, _MOST_WIDTH, _WIDTH_STEP = 112, 260, 8
 
 
+class _AmountJson(Struct, omit_defaults=True):
+    value: float | None = None
+    text: str | None = None
+    share: float | None = None
+    basis: str | None = None
+    note: str | None = None
+
+
+class _NodeJson(Struct, omit_defaults=True):
+    kind: str
+    name: str = ""
+    label: str = ""
+    detail: str = ""
+    parent: int | None = None
+    children: list[int] = []
+    part: tuple[int, int] | None = None
+    op: str = ""
+    module: str = ""
+    source: str | None = None
+    code: str | None = None
+    inputs: list[int] = []
+    outputs: list[int] = []
+    weights: list[Json] = []
+    arguments: str | None = None
+    operators: int = 0
+    backends: dict[str, int] = {}
+    precisions: dict[str, int] = {}
+    partitions: list[int] = []
+    fallbacks: int = 0
+    role: str | None = None
+    reason: str | None = None
+    fix: str | None = None
+    root_cause: str | None = None
+    total: list[_AmountJson | None] = []
+    own: list[_AmountJson | None] = []
+    whole: list[_AmountJson | None] = []
+    bytes: _AmountJson | None = None
+    error: _AmountJson | None = None
+    is_cause: bool = False
+    findings: list[int] = []
+    layout: int | None = None
+    wires: list[list[int]] = []
+    layout_note: str | None = None
+
+
 def packed(content: Json) -> str:
     """Compress JSON, most of which repeats, and make it safe to put in a page."""
-    return base64.b64encode(gzip.compress(msgspec.json.encode(content), 6, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(msgspec.json.encode(content), 4, mtime=0)).decode()
 
 
 def encode(diagram: Diagram, colour_of: Callable[[str], str]) -> Json:
@@ -51,9 +96,9 @@ def encode(diagram: Diagram, colour_of: Callable[[str], str]) -> Json:
     ids = {node: id_ for id_, node in enumerate(nodes)}
     flows = {flow: id_ for id_, flow in enumerate(f for node in nodes for f in node.outputs)}
     operators = _operator_counts(nodes)
-    encoded = [_node(node, ids, flows, operators[node]) for node in nodes]
+    encoded = [_node(node, ids, flows, operators.get(node, 0)) for node in nodes]
     wires = wires_by_group(diagram.root)
-    widths = [_width(node) for node in encoded]
+    widths = [_width(len(node.label), len(node.detail), bool(node.children)) for node in encoded]
     structures = {
         node: Structure(tuple(widths[ids[c]] for c in node.children), tuple(wires.get(node, ())))
         for node in nodes
@@ -64,11 +109,11 @@ def encode(diagram: Diagram, colour_of: Callable[[str], str]) -> Json:
     layouts = {key: result for key, result in results.items() if isinstance(result, Layout)}
     numbers = {structure: number for number, structure in enumerate(layouts)}
     for group, structure in structures.items():
-        if structure in layouts:
-            carried = _wires(wires.get(group, {}), flows)
-            encoded[ids[group]] |= _present(layout=numbers[structure], wires=carried)
+        own, result = encoded[ids[group]], results[structure]
+        if isinstance(result, str):
+            own.layout_note = result
         else:
-            encoded[ids[group]]["layout_note"] = results[structure]
+            own.layout, own.wires = numbers[structure], _wires(wires.get(group, {}), flows)
     failures = dict.fromkeys(result for result in results.values() if isinstance(result, str))
     return _present(
         name=diagram.name,
@@ -89,50 +134,58 @@ def encode(diagram: Diagram, colour_of: Callable[[str], str]) -> Json:
     )
 
 
-def _operator_counts(nodes: list[DiagramNode]) -> Counter[DiagramNode]:
-    counts: Counter[DiagramNode] = Counter()
+def _operator_counts(nodes: list[DiagramNode]) -> dict[DiagramNode, int]:
+    """Count the operators in each group. The nodes come before their children."""
+    counts: dict[DiagramNode, int] = {}
     for node in reversed(nodes):
-        if node.parent:
-            counts[node.parent] += counts[node] + (node.kind in (OPERATOR, CONTROL))
+        if node.children:
+            counts[node] = sum(
+                counts.get(child, 0) + (child.kind in (OPERATOR, CONTROL))
+                for child in node.children
+            )
     return counts
 
 
 def _node(
     node: DiagramNode, ids: Mapping[DiagramNode, int], flows: Mapping[Flow, int], operators: int
-) -> Json:
-    return _present(
+) -> _NodeJson:
+    encoded = _NodeJson(
         kind=node.kind,
         name=node.name,
         label=node.label,
         detail=_detail(node, operators),
-        parent=node.parent and ids[node.parent],
-        children=[ids[child] for child in node.children],
+        parent=ids[node.parent] if node.parent else None,
         part=node.part,
         op=node.op,
         module=node.module,
-        source=node.source and _without_folders(node.source),
-        code=node.code,
+        source=_without_folders(node.source) if node.source else None,
+        code=node.code or None,
         inputs=[flows[flow] for flow in node.inputs],
         outputs=[flows[flow] for flow in node.outputs],
-        weights=[{"name": weight.name, "type": weight.type} for weight in node.weights],
         arguments=node.arguments,
-        operators=operators or None,
         backends=node.backends,
         precisions=node.precisions,
         partitions=node.partitions,
-        fallbacks=node.fallbacks or None,
+        fallbacks=node.fallbacks,
         role=node.role,
         reason=node.reason,
-        fix=node.fix,
+        fix=node.fix or None,
         root_cause=node.root_cause,
         total=_amounts(node.total),
-        own=_amounts(node.own) if any(node.own) else None,
-        whole=_amounts(node.whole),
         bytes=_amount(node.bytes),
         error=_amount(node.error),
         is_cause=node.is_cause,
         findings=node.findings,
     )
+    if node.weights:
+        encoded.weights = [{"name": weight.name, "type": weight.type} for weight in node.weights]
+    if node.children:
+        encoded.children, encoded.operators = [ids[child] for child in node.children], operators
+    if any(node.own):
+        encoded.own = _amounts(node.own)
+    if node.whole:
+        encoded.whole = _amounts(node.whole)
+    return encoded
 
 
 @lru_cache(maxsize=1024)
@@ -148,10 +201,11 @@ def _detail(node: DiagramNode, operators: int) -> str:
     return flows[0].type + ", …" * (len(flows) > 1) if flows else ""
 
 
-def _width(node: Json) -> int:
+@lru_cache(maxsize=1024)
+def _width(label_length: int, detail_length: int, is_group: bool) -> int:
     """Leave room for an amount: beside a group's detail, or beside an operator's shorter line."""
-    label, detail = _LABEL_PX * len(node.get("label", "")), _DETAIL_PX * len(node.get("detail", ""))
-    if "children" in node:
+    label, detail = _LABEL_PX * label_length, _DETAIL_PX * detail_length
+    if is_group:
         text = max(label + _BUTTON_PX, detail + _AMOUNT_PX)
     else:
         text = max(label, detail, min(label, detail) + _AMOUNT_PX)
@@ -163,11 +217,12 @@ def _wires(wires: Wires, flows: Mapping[Flow, int]) -> list[list[int]]:
     return [[flows[flow] for flow in carried] for carried in wires.values()]
 
 
-def _amounts(amounts: list[Amount] | list[Amount | None]) -> list[Json | None]:
-    return [_amount(amount) for amount in amounts]
+def _amounts(amounts: list[Amount] | list[Amount | None]) -> list[_AmountJson | None]:
+    return list(map(_amount, amounts))
 
 
-def _amount(amount: Amount | None) -> Json | None:
+@lru_cache(maxsize=4096)
+def _amount(amount: Amount | None) -> _AmountJson | None:
     """JSON has no infinity, so the largest float stands for it."""
     if amount is None:
         return None
@@ -175,7 +230,7 @@ def _amount(amount: Amount | None) -> Json | None:
     if isinstance(value, float):
         value = sys.float_info.max if math.isinf(value) else float(f"{value:.6g}")
     share = None if share is None else float(f"{share:.4g}")
-    return _present(value=value, text=text, share=share, basis=basis, note=note)
+    return _AmountJson(value, text or None, share, basis, note or None)
 
 
 def _present(**fields: Any) -> Json:

@@ -1,6 +1,7 @@
 """Find the edges among each group's children, and those that cross its border."""
 
 from collections import defaultdict
+from itertools import pairwise
 
 from etdb.diagram.nodes import DiagramNode, Flow
 from etdb.report.graph.layout import BORDER, Link
@@ -13,22 +14,27 @@ def wires_by_group(root: DiagramNode) -> dict[DiagramNode, Wires]:
     """Follow each value out of the groups around its producer, and into those around its reader."""
     wires: dict[DiagramNode, Wires] = defaultdict(lambda: defaultdict(dict))
     ports: dict[DiagramNode, dict[Flow, int]] = defaultdict(dict)
-    # The groups around each node, outermost first, each with the place of what leads to the node.
-    routes: dict[DiagramNode, tuple[tuple[DiagramNode, int], ...]] = {root: ()}
-    for group in root.walk():
+    places: dict[DiagramNode, int] = {}
+    # Each node with the groups around it, outermost first.
+    routes: dict[DiagramNode, tuple[DiagramNode, ...]] = {root: (root,)}
+    nodes = list(root.walk())
+    for group in nodes:
         for place, child in enumerate(group.children):
-            routes[child] = (*routes[group], (group, place))
+            places[child], routes[child] = place, (*routes[group], child)
 
     def port(group: DiagramNode, flow: Flow) -> int:
         return ports[group].setdefault(flow, len(ports[group]))
 
-    for reader in root.walk():
+    for reader in nodes:
+        into = routes[reader]
         for flow in reader.inputs:
-            out, into = routes[flow.node], routes[reader]
-            depth = next(d for d, (a, b) in enumerate(zip(out, into, strict=False)) if a != b)
-            wires[out[depth][0]][Link(out[depth][1], into[depth][1])][flow] = None
-            for group, place in out[depth + 1 :]:
-                wires[group][Link(place, BORDER, port(group, flow))][flow] = None
-            for group, place in into[depth + 1 :]:
-                wires[group][Link(BORDER, place, port(group, flow))][flow] = None
+            out, depth = routes[flow.node], 1
+            while out[depth] is into[depth]:
+                depth += 1
+            wires[out[depth - 1]][Link(places[out[depth]], places[into[depth]])][flow] = None
+            if flow.node.parent is not reader.parent:
+                for group, child in pairwise(out[depth:]):
+                    wires[group][Link(places[child], BORDER, port(group, flow))][flow] = None
+                for group, child in pairwise(into[depth:]):
+                    wires[group][Link(BORDER, places[child], port(group, flow))][flow] = None
     return wires
