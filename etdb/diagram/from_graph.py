@@ -37,7 +37,7 @@ class StageNodes:
     def __init__(self, connection: sa.Connection, stage: Row, folding: Folding) -> None:
         self._connection = connection
         self._stage = stage
-        self.index = StageIndex(connection, stage)
+        self.index = StageIndex(connection, stage, names_only=True)
         self.top = next(iter(self.index.graphs.values()))
         self.root = DiagramNode(METHOD, stage.method_name, stage.method_name, self.top.op)
         #: By the operator's id.
@@ -64,8 +64,13 @@ class StageNodes:
         return shared(LinkedStage, self._connection, self._stage.method_id)
 
     def _read_values(self) -> list[Row]:
-        query = sa.select(s.value).where(s.value.c.stage_id == self._stage.id)
-        return quick_rows(self._connection, query.order_by(s.value.c.id))
+        v = s.value.c
+        query = (
+            sa.select(v.id, v.scope_id, v.kind, v.name, v.qualified_name, v.output_role)
+            .add_columns(v.operator_id, v.returned_id, v.dtype, v.shape, v.literal)
+            .where(v.stage_id == self._stage.id)
+        )
+        return quick_rows(self._connection, query.order_by(v.id))
 
     def _read_edges(self) -> dict[int, list[int]]:
         e = s.edge.c
@@ -88,11 +93,16 @@ class StageNodes:
 
     def _inline_delegates(self, values: list[Row], reads: dict[int, list[int]]) -> None:
         """Pair each call's operands and results with its body's inputs and outputs, if they fit."""
+        calls = {
+            id_: call
+            for id_, call in self.index.operators.items()
+            if call.op == DELEGATE_CALL and len(call.elements) == 1
+        }
+        if not calls:
+            return
         in_body = grouped(((value.scope_id, value.kind), value) for value in values)
         results = grouped((value.operator_id, value) for value in values)
-        for id_, call in self.index.operators.items():
-            if call.op != DELEGATE_CALL or len(call.elements) != 1:
-                continue
+        for id_, call in calls.items():
             body = call.elements[0].id
             inputs, outputs = (in_body.get((body, kind), []) for kind in ("input", "output"))
             outputs = [output for output in outputs if not _is_update(output)]
@@ -120,30 +130,38 @@ class StageNodes:
         node.outputs.append(self._flows[value.id])
 
     def _add_operators(self) -> None:
-        o, where_called = s.operator.c, s.source.c["file", "line", "code"]
+        o = s.operator.c
         query = (
-            sa.select(o.id, o.graph_id, o.scope_id, o.module, o.op_kind, *where_called)
+            sa.select(o.id, o.graph_id, o.scope_id, o.module, o.op_kind, o.source_id)
             .add_columns(s.operator_text.c.arguments)
-            .select_from(s.operator.outerjoin(s.operator_text).outerjoin(s.source))
+            .select_from(s.operator.outerjoin(s.operator_text))
             .where(o.stage_id == self._stage.id)
         )
-        around = self._read_modules()
+        around, sources = self._read_modules(), self._read_sources()
         bodies = {call: body for body, call in self._inlined.items()}
-        for row in quick_rows(self._connection, query.order_by(o.position)):
-            if row.id in bodies:
-                self._in_scope[bodies[row.id]] = self._in_scope[row.scope_id]
+        rows = self._connection.execute(query.order_by(o.position)).all()
+        for id_, graph_id, scope_id, module, op_kind, source_id, arguments in rows:
+            if id_ in bodies:
+                self._in_scope[bodies[id_]] = self._in_scope[scope_id]
                 continue
-            element = self.index.operators[row.id]
+            element = self.index.operators[id_]
             kind = CONTROL if element.elements else OPERATOR
-            node = DiagramNode(kind, element.name, short_op(element.op), element.op, row.module)
-            node.source, node.code = source_line(row.file, row.line), row.code
-            node.arguments = settings_text(row.arguments)
-            node.role = BOOKKEEPING if row.op_kind == BOOKKEEPING else None
+            node = DiagramNode(kind, element.name, short_op(element.op), element.op, module)
+            node.source, node.code = sources.get(source_id, (None, None))
+            node.arguments = settings_text(arguments)
+            node.role = BOOKKEEPING if op_kind == BOOKKEEPING else None
             if element.precision:
                 node.precisions[element.precision] = 1
-            self.operators[row.id] = node
-            self._modules[node] = around[row.graph_id]
-            self._in_scope[row.scope_id].append(node)
+            self.operators[id_] = node
+            self._modules[node] = around[graph_id]
+            self._in_scope[scope_id].append(node)
+
+    def _read_sources(self) -> dict[int, tuple[str | None, str | None]]:
+        """Return the line and the code of each source that an operator has, by its id."""
+        used = sa.select(s.operator.c.source_id).where(s.operator.c.stage_id == self._stage.id)
+        query = sa.select(*s.source.c["id", "file", "line", "code"]).where(s.source.c.id.in_(used))
+        rows = self._connection.execute(query)
+        return {id_: (source_line(file, line), code) for id_, file, line, code in rows}
 
     def _connect(self, values: list[Row], reads: dict[int, list[int]]) -> None:
         for value in values:
@@ -195,7 +213,9 @@ class StageNodes:
                     self._modules[each] = [module for module in own if module.path not in outer]
                 grouping.fill(branch, self._in_scope[graph.id])
         for node in self.operators.values():
-            module = next((group for group in node.ancestors() if group.kind == MODULE), None)
+            module = node.parent
+            while module and module.kind != MODULE:
+                module = module.parent
             if module and module.source is None:
                 module.source, module.code = node.source, node.code
 

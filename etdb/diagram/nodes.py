@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 #: The kinds of node. A repeat holds the instances of a repeated block, and a control is an
 #: operator, such as `cond`, that holds its branches. A run is a stretch of a very large group.
@@ -37,8 +38,7 @@ class Weight(NamedTuple):
     size: int | None = None
 
 
-@dataclass(eq=False, repr=False, slots=True)
-class Flow:
+class Flow(Struct, eq=False):
     """A value that one node produces and others read."""
 
     node: DiagramNode
@@ -46,8 +46,7 @@ class Flow:
     type: str
 
 
-@dataclass(eq=False, repr=False, slots=True)
-class DiagramNode:
+class DiagramNode(Struct, eq=False):
     kind: str
     #: A module's path, or an operator's name as the commands print it.
     name: str
@@ -92,13 +91,17 @@ class DiagramNode:
     #: The findings about it, numbered from 1.
     findings: list[int] = field(default_factory=list)
 
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name}>"  # Its fields lead to the whole graph.
+
     def walk(self) -> Iterator[DiagramNode]:
         """Yield this node and all that are in it, each before its children."""
         pending = [self]
         while pending:
             node = pending.pop()
             yield node
-            pending += reversed(node.children)
+            if node.children:
+                pending += reversed(node.children)
 
     def instances(self) -> list[DiagramNode]:
         """Return the nodes that a repeat or a run stands for, or else this node alone."""
@@ -114,8 +117,7 @@ class DiagramNode:
             node = node.parent
 
 
-@dataclass
-class DelegateCall:
+class DelegateCall(Struct):
     """One partition of the graph."""
 
     label: str
@@ -159,8 +161,7 @@ class FindingText(NamedTuple):
     fix: str | None
 
 
-@dataclass
-class Diagram:
+class Diagram(Struct):
     """One method."""
 
     name: str

@@ -14,6 +14,11 @@ from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.values.operator_kinds import ORDINARY
 
+_COLUMNS = (
+    *("model_id", "operator_id", "position", "root_position", "kind"),
+    *("reason", "inferred_reason", "reason_basis"),
+)
+
 
 def place_operators(
     connection: sa.Connection,
@@ -87,7 +92,8 @@ def _explain(
     connection: sa.Connection, method: Placement, nodes: Mapping[int, DiagramNode], key: str
 ) -> None:
     fallback, cause = view("fallback"), view("fallback_cause")
-    rows = quick_rows(connection, sa.select(fallback).where(fallback.c.method_id == method.id))
+    query = sa.select(*fallback.c[_COLUMNS]).where(fallback.c.method_id == method.id)
+    rows = quick_rows(connection, query)
     query = sa.select(cause).where(cause.c.method_id == method.id)
     causes = {row.root_position: row for row in quick_rows(connection, query)} if rows else {}
     why_none = cache(

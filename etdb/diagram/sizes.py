@@ -8,6 +8,7 @@ from etdb.diagram.nodes import (
     ESTIMATED,
     METHOD,
     MODULE,
+    OPERATOR,
     REPEAT,
     SHARED,
     Amount,
@@ -52,8 +53,10 @@ class FileBytes:
         nodes = list(diagram.root.walk())
         held = self._held_by_readers([node for node in nodes if node.weights])
         for node in reversed(nodes):
+            if node.kind == OPERATOR and diagram.stage and not node.weights:
+                continue
             own = held.setdefault(node, set())
-            own.update(*(held.pop(child) for child in node.children))
+            own.update(*(held.pop(child) for child in node.children if child in held))
             if diagram.stage is None:  # A delegate call is one node, which holds its blob.
                 own.update(*(calls[call] for call in node.partitions))
             node.bytes = self._of_group(node) or self._of_holding(own)

@@ -80,7 +80,7 @@ class _PhaseTimes:
         at = Viewpoint.named(recording.title, diagram.name, diagram.stage)
         root = stage.top if stage else Element(0, "root", diagram.name, None)
         index = stage.index if stage else None
-        times.read(recording.connection, at._replace(phase=recording.phase), root, index, ())
+        times.read(recording.connection, at._replace(phase=recording.phase), root, index)
         if times.missing or times.method is None:
             return times.missing
         diagram.timings.append(self._timing(times.method))

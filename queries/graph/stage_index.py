@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, count
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -24,8 +24,7 @@ class Content(NamedTuple):
     literal: str | None
 
 
-@dataclass(eq=False, repr=False, slots=True)
-class Element:
+class Element(Struct, eq=False):
     """A graph, an operator or a value. An operator stands for its results."""
 
     id: int  # In its own table.
@@ -44,6 +43,9 @@ class Element:
     inputs: dict[Element, None] = field(default_factory=dict)
     consumers: dict[Element, None] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name}>"  # Its fields lead to the whole graph.
+
     def ancestors(self) -> Iterator[Element]:
         """Yield the enclosing graphs, innermost first."""
         graph = self.parent
@@ -55,7 +57,8 @@ class Element:
 class StageIndex:
     """The elements of a row of `choice.stages_of`, read in time linear in the stage's size."""
 
-    def __init__(self, connection: sa.Connection, stage: Row) -> None:
+    def __init__(self, connection: sa.Connection, stage: Row, names_only: bool = False) -> None:
+        """With `names_only`, leave out the operators' results, the edges and what a graph holds."""
         self.stage = stage
         # Each by its id, and in the order of the graph.
         self.graphs: dict[int, Element] = {}
@@ -66,12 +69,14 @@ class StageIndex:
         self._prefixes: dict[int | None, str] = {None: ""}  # The branches and delegates around.
         self._read_graphs(connection)
         self._read_operators(connection)
-        if stage.iteration_id is None:
+        if stage.iteration_id is not None:
+            self._read_recorded(connection)
+        elif names_only:
+            self._read_value_names(connection)
+        else:
             self._read_edges(connection, self._read_values(connection))
             self._fill_graphs()
             self._connect_modules()
-        else:
-            self._read_recorded(connection)
         self._assign_keys()
 
     def matches(self, name: str) -> list[Element]:
@@ -113,6 +118,14 @@ class StageIndex:
         )
         for call in connection.execute(calls):
             self.operators[call.operator_id].elements.append(self.graphs[call.graph_id])
+
+    def _read_value_names(self, connection: sa.Connection) -> None:
+        v = s.value.c
+        query = sa.select(v.id, v.graph_id, v.name, v.kind)
+        query = query.where(v.stage_id == self.stage.id, v.kind != "result").order_by(v.id)
+        for id_, graph_id, name, kind in connection.execute(query).all():
+            name = full_name(self._prefixes[graph_id], name)
+            self.values[id_] = Element(id_, kind, name, self.graphs[graph_id])
 
     def _read_values(self, connection: sa.Connection) -> dict[int, Element]:
         """Read the values, and return the element that stands for each, by the value's id."""

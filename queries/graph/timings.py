@@ -66,7 +66,7 @@ class OperatorTimings:
         rows = quick_rows(recording.connection, query)
         if any(getattr(row, f"min_{self.unit}") == 0 for row in rows):
             self._bounds = _bounds(recording) | self._bounds
-        shared = set(recording.connection.scalars(_sharing_an_event(recording.run)))
+        shared = sharing_an_event(recording)
         for row in rows:
             if row.grouped_by != "operator":
                 self._named[row.grouped_by, row.method_name, row.name] = row
@@ -102,14 +102,15 @@ def _bounds(recording: Recording) -> dict[int, float]:
     return {id_: resolution.of(events) or 0 for id_, events in parts.items()}
 
 
-def _sharing_an_event(run: Row) -> sa.Executable:
-    """Select the operators that share an event, whose own rows hold only part of their time."""
+def sharing_an_event(recording: Recording) -> set[int]:
+    """Return the operators that share an event, whose own rows hold only part of their time."""
     link = s.event_operator.c
     events = (
         sa.select(link.event_id)
         .join(s.event, s.event.c.id == link.event_id)
-        .where(s.event.c.run_id == run.id, s.event.c.is_part)
+        .where(s.event.c.run_id == recording.run.id, s.event.c.is_part)
         .group_by(link.event_id)
         .having(sa.func.count() > 1)
     )
-    return sa.select(link.operator_id).where(link.event_id.in_(events))
+    query = sa.select(link.operator_id).where(link.event_id.in_(events))
+    return set(recording.connection.scalars(query))

@@ -57,7 +57,9 @@ class Outline:
             self.root = Element(0, "root", name, None, key=name)
             warn(NO_GRAPH)
         self.times = OutlineTimes()
-        self.times.read(connection, self.viewpoint, self.root, index, self.types.values())
+        self.times.read(connection, self.viewpoint, self.root, index)
+        if index:
+            self.times.read_totals(self.viewpoint, index, self.types.values())
         nodes = (
             chain(index.graphs.values(), index.operators.values(), index.values.values())
             if index

@@ -11,7 +11,7 @@ from etdb.notes import collect_notes, log_note, note
 from etdb.output.cells import rows_of
 from etdb.queries.choice import choose_run
 from etdb.queries.graph.stage_index import Element, StageIndex
-from etdb.queries.graph.timings import OperatorTimings
+from etdb.queries.graph.timings import OperatorTimings, sharing_an_event
 from etdb.queries.latency.answer import latency
 from etdb.queries.latency.caveats import describe_unattributed, explain
 from etdb.queries.outline.sums import sum_known_times
@@ -57,6 +57,8 @@ class OutlineTimes:
         self.method: Row | None = None
         #: What a row's times of 0 are below, by its grouping, name and instruction.
         self._resolutions: dict[tuple[str, str, int | None], float | None] = {}
+        #: The recording, once the operators have their times from it.
+        self._linked_run: Recording | None = None
 
     def median(self, row: Row) -> float | None:
         median: float | None = getattr(row, f"p50_{self.unit}")
@@ -92,14 +94,12 @@ class OutlineTimes:
         return False, -median, -getattr(row, f"mean_{self.unit}")
 
     def read(
-        self,
-        connection: sa.Connection,
-        at: Viewpoint,
-        root: Element,
-        index: StageIndex | None,
-        types: Iterable[Element],
+        self, connection: sa.Connection, at: Viewpoint, root: Element, index: StageIndex | None
     ) -> None:
-        """Read the times. With no graph, the timed instructions become the elements of `root`."""
+        """Read the times of the method and of its operators, and the modules' own times.
+
+        With no graph, the timed instructions become the elements of `root`.
+        """
         try:
             _, run = choose_run(connection, at.name, at.method)
         except UsageError as error:
@@ -125,18 +125,25 @@ class OutlineTimes:
         if index is None:
             return
         if index.stage.is_linked:
-            timings = OperatorTimings(connection, at.name, at.method, [index.stage], at.phase)
-            self._read_operators(index, timings, recording, rows["operator"])
-            self._read_modules(root, index, timings, rows["module"])
-            self._sum_other_graphs(recording, index)
-            for type_ in types:
-                by = OP_CALL if type_.kind == OPERATOR_TYPE else MODULE_CALL
-                if row := timings.named(by, index.stage.method_name, type_.name):
-                    self.call[type_] = row
-            self._read_summed_resolutions(timings)
+            self._read_operators(index, recording, rows["operator"])
+            self._read_own(root, index, rows["module"])
+            self._linked_run = recording
         else:
             self.missing = "timings belong to the stage that the program was lowered from"
             note(f"{self.missing}, not to {at.stage}")
+
+    def read_totals(self, at: Viewpoint, index: StageIndex, types: Iterable[Element]) -> None:
+        """After `read`, add the total of each graph, and the time of a call of each type."""
+        if (recording := self._linked_run) is None:
+            return
+        timings = OperatorTimings(recording.connection, at.name, at.method, [index.stage], at.phase)
+        self._read_module_totals(index, timings)
+        self._sum_other_graphs(recording, index)
+        for type_ in types:
+            by = OP_CALL if type_.kind == OPERATOR_TYPE else MODULE_CALL
+            if row := timings.named(by, index.stage.method_name, type_.name):
+                self.call[type_] = row
+        self._read_summed_resolutions(timings)
 
     def _read_caveats(self, recording: Recording, at: Viewpoint, has_graph: bool) -> None:
         """Ask `latency` for a short table, to repeat whatever it says of these times."""
@@ -203,26 +210,29 @@ class OutlineTimes:
             root.elements.append(instruction)
             self.total[instruction] = row
 
-    def _read_operators(
-        self, index: StageIndex, timings: OperatorTimings, recording: Recording, rows: list[Row]
-    ) -> None:
+    def _read_operators(self, index: StageIndex, recording: Recording, rows: list[Row]) -> None:
         members = {
-            group.name: dict.fromkeys(op.id for event in group.events for op in event.operators)
+            group.name: group.events
             for group in groups_of(recording, "operator")
             if group.method == index.stage.method_name
         }
+        alone = {row.operator_id for row in rows} - sharing_an_event(recording)
         for row in rows:
-            if not members[row.name]:
+            ids = {op.id: None for event in members[row.name] for op in event.operators}
+            if not ids:
                 self.unowned.append(row)
-            for id_ in members[row.name]:
-                if timings.of_operator(id_) is None:
-                    self.shared.setdefault(index.operators[id_], []).append(row)
-                else:
+            for id_ in ids:
+                if id_ in alone:
                     self.total[index.operators[id_]] = row
+                else:
+                    self.shared.setdefault(index.operators[id_], []).append(row)
 
-    def _read_modules(
-        self, root: Element, index: StageIndex, timings: OperatorTimings, rows: list[Row]
-    ) -> None:
+    def _read_own(self, root: Element, index: StageIndex, rows: list[Row]) -> None:
+        modules = [graph for graph in index.graphs.values() if graph.kind == "module"]
+        by_path = {TOP_LEVEL: root} | {module.path: module for module in reversed(modules)}
+        self.own = {by_path[row.name]: row for row in rows if row.name in by_path}
+
+    def _read_module_totals(self, index: StageIndex, timings: OperatorTimings) -> None:
         modules = [graph for graph in index.graphs.values() if graph.kind == "module"]
         uses = Counter(module.path for module in modules)
         for module in modules:
@@ -231,8 +241,6 @@ class OutlineTimes:
                 self.total[module] = total
             elif total:  # It covers all the branches that call the module.
                 self.shared[module] = [total]
-        by_path = {TOP_LEVEL: root} | {module.path: module for module in reversed(modules)}
-        self.own = {by_path[row.name]: row for row in rows if row.name in by_path}
 
     def _sum_other_graphs(self, recording: Recording, index: StageIndex) -> None:
         """Give a time to branches, and to modules that are timed in part or in several places."""

@@ -25,8 +25,18 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from etdb.diagram.nodes import CONTROL, OPERATOR, UNKNOWN, Amount, Diagram, DiagramNode, Flow
+from etdb.diagram.nodes import (
+    CONTROL,
+    OPERATOR,
+    UNKNOWN,
+    Amount,
+    DelegateCall,
+    Diagram,
+    DiagramNode,
+    Flow,
+)
 from etdb.report.colours import GREY
 from etdb.report.graph.layout import Layout, Structure, lay_out
 from etdb.report.graph.wiring import Wires, wires_by_group
@@ -123,10 +133,7 @@ def encode(diagram: Diagram, colour_of: Callable[[str], str]) -> Json:
         nodes=encoded,
         values=[{"node": ids[flow.node], "type": flow.type} for flow in flows],
         layouts=[layout._asdict() for layout in layouts.values()],
-        partitions=[
-            _present(**vars(call) | {"bytes": _amount(call.bytes), "times": _amounts(call.times)})
-            for call in diagram.partitions
-        ],
+        partitions=list(map(_call, diagram.partitions)),
         timings=[_present(**timing._asdict()) for timing in diagram.timings],
         measures={name: _present(**each._asdict()) for name, each in diagram.measures.items()},
         backends={b: GREY if b == UNKNOWN else colour_of(b) for b in diagram.root.backends},
@@ -186,6 +193,11 @@ def _node(
     if node.whole:
         encoded.whole = _amounts(node.whole)
     return encoded
+
+
+def _call(call: DelegateCall) -> Json:
+    amounts = {"bytes": _amount(call.bytes), "times": _amounts(call.times)}
+    return _present(**asdict(call) | amounts)
 
 
 @lru_cache(maxsize=1024)
