@@ -31,7 +31,7 @@ class Writer:
         self._connection = connection
         self._bulk = dialects.bulk(connection)
         self._last_ids: dict[sa.Table, int] = {}
-        self._queued: dict[sa.Table, list[Columns]] = defaultdict(list)
+        self._queued: dict[sa.Table, _RowQueue] = defaultdict(_RowQueue)
         #: Ids by hash, for the rows of `blob` that `peek` cannot see.
         self.queued_blobs: dict[str, int] = {}
 
@@ -97,21 +97,24 @@ class Writer:
             return
         self.queued_blobs.clear()
         for table in ordered_tables():
-            if rows := self._queued.pop(table, None):
-                self._bulk.insert(
-                    self._connection,
-                    table,
-                    safe_columns(table, _by_column(rows, set().union(*rows))),
-                )
+            if queue := self._queued.pop(table, None):
+                self._bulk.insert(self._connection, table, safe_columns(table, queue.columns()))
 
     def update(self, table: sa.Table, row_id: int, /, **values: Any) -> None:
         self.update_many(table, [{"id": row_id, **values}])
 
-    def update_many(self, table: sa.Table, rows: Iterable[Columns]) -> None:
-        """Set columns of rows by their key. All must name the same columns."""
-        changes = list(rows)
-        if changes:
-            columns = _by_column(changes, changes[0])
+    def update_many(
+        self, table: sa.Table, rows: Iterable[Columns], cleared: Iterable[str] = ()
+    ) -> None:
+        """Set columns of rows by their key.
+
+        Where a row omits a column that another names, or that is in `cleared`, it is set to null.
+        """
+        queue = _RowQueue()
+        for row in rows:
+            queue.append(row)
+        if columns := queue.columns():
+            columns = dict.fromkeys(cleared, [None] * len(queue)) | columns
             self._bulk.update(self.connection, table, safe_columns(table, columns))
 
     def delete(self, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> None:
@@ -142,13 +145,37 @@ class Writer:
             self.connection.execute(table.delete().where(unused))
 
 
-def _by_column(rows: Sequence[Columns], names: Iterable[str]) -> dict[str, list[Any]]:
-    """Return the cells of each of these columns, with None where a row has none."""
-    columns: dict[str, list[Any]] = {name: [] for name in names}
-    for batch in batches(rows, 200):  # So few stay in the processor's cache for all the columns.
-        for name, cells in columns.items():
-            cells += map(dict.get, batch, repeat(name))
-    return columns
+class _RowQueue:
+    """Holds rows by column, which takes a fraction of the memory of a dict for each."""
+
+    #: So few rows stay in the processor's cache until all their columns are read.
+    _BATCH = 200
+
+    def __init__(self) -> None:
+        self._columns: dict[str, list[Any]] = {}
+        self._count = 0
+        self._recent: list[Columns] = []
+
+    def __len__(self) -> int:
+        return self._count + len(self._recent)
+
+    def append(self, row: Columns) -> None:
+        self._recent.append(row)
+        if len(self._recent) == self._BATCH:
+            self._transpose()
+
+    def columns(self) -> dict[str, list[Any]]:
+        """Return the cells of each column, with None where a row has none."""
+        self._transpose()
+        return self._columns
+
+    def _transpose(self) -> None:
+        for name in set().union(*self._recent) - self._columns.keys():
+            self._columns[name] = [None] * self._count
+        for name, cells in self._columns.items():
+            cells += map(dict.get, self._recent, repeat(name))
+        self._count += len(self._recent)
+        self._recent = []
 
 
 def batches(items: Sequence[Any], size: int = 500) -> Iterator[Sequence[Any]]:

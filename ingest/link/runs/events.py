@@ -30,7 +30,6 @@ _BARE_KERNEL = re.compile(r"(?!Method::|Program::)\w+::\w+(\.\w+)?")
 #: Linking writes every column from `time_unit` on.
 _DERIVED = s.event.c.keys()[s.event.c.keys().index("time_unit") :]
 _RECORDED = [column for column in s.event.c if column.key not in _DERIVED]
-_UNLINKED: Columns = dict.fromkeys(_DERIVED) | {"is_part": False}
 
 
 def link_run(
@@ -109,6 +108,7 @@ class _Linker:
         candidates: Sequence[MethodFacts],
     ) -> None:
         self.writer = writer
+        self.connection = writer.connection  # Asking for it again would send the queued rows.
         self.run = run
         self.method = method
         self.steps = method.steps if method else _shared_delegates(candidates)
@@ -122,7 +122,7 @@ class _Linker:
         ops = {op.id: op for op in method.root.all_ops()}
         i, link = s.instruction.c, s.instruction_operator.c
         query = sa.select(i.position, i.id, link.operator_id).outerjoin(s.instruction_operator)
-        rows = self.writer.connection.execute(query.where(i.method_id == method.id))
+        rows = self.connection.execute(query.where(i.method_id == method.id))
         for position, instruction_id, operator_id in sorted(rows, key=lambda row: row[2] or 0):
             self.instruction_ids[position] = instruction_id
             if operator_id is not None:
@@ -140,23 +140,21 @@ class _Linker:
         if self.method and self.method.program is None and not self.method.has_branches:
             self._link_unmapped(self.method, observed)
         by_instruction = grouped((event.instruction_position, event) for event in events)
-        linked: list[Linked] = []
+        updates = []
         for position, own in by_instruction.items():
             seen = None if position is None else observed.steps.get(position)
-            if seen is None:
-                linked += [(e, _part(RUNTIME) if e.kind == "method" else {}, ()) for e in own]
-            else:
-                link = self._link_delegate if seen.kind == "delegate" else self._link_cpu
-                linked += link(own, seen)
-        updates = []
-        for event, columns, operators in linked:
-            instruction_id = self.instruction_ids.get(event.instruction_position)
-            updates.append(
-                {**_UNLINKED, **columns, "id": event.id, "instruction_id": instruction_id}
-            )
-            for operator in operators:
-                self.writer.add_keyed(s.event_operator, event_id=event.id, operator_id=operator.id)
-        self.writer.update_many(s.event, updates)
+            defaults = {"instruction_id": self.instruction_ids.get(position), "is_part": False}
+            for event, columns, operators in self._link(own, seen):
+                updates.append({"id": event.id, **defaults, **columns})
+                for op in operators:
+                    self.writer.add_keyed(s.event_operator, event_id=event.id, operator_id=op.id)
+        self.writer.update_many(s.event, updates, cleared=_DERIVED)
+
+    def _link(self, events: Sequence[Row], seen: Step | None) -> Iterator[Linked]:
+        """Link the events of one instruction, or those that are in none."""
+        if seen is None:
+            return ((e, _part(RUNTIME) if e.kind == "method" else {}, ()) for e in events)
+        return (self._link_delegate if seen.kind == "delegate" else self._link_cpu)(events, seen)
 
     def _link_cpu(self, events: Sequence[Row], seen: Step) -> Iterator[Linked]:
         kernel = self.steps.get(seen.position, seen).kernel or seen.kernel
@@ -173,9 +171,7 @@ class _Linker:
     def _link_delegate(self, events: Sequence[Row], seen: Step) -> Iterator[Linked]:
         step = self.steps.get(seen.position)
         inner = [event for event in events if event.kind == "backend"]
-        split = split_call(
-            self.writer.connection, self.run, inner, step, self.operators[seen.position]
-        )
+        split = split_call(self.connection, self.run, inner, step, self.operators[seen.position])
         self.totals += [split.totals] if split.totals else []
         name = (step.backend if step else None) or name_from_events(split.backend)
 
