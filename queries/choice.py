@@ -20,7 +20,7 @@ from etdb.timing.conditions import (
     run_caveats,
     warn_of_single_iterations,
 )
-from etdb.timing.phases import HOW_TO_STATE_PHASES
+from etdb.timing.phases import prompt_tokens_command
 from etdb.values.stages import STAGES, TOSA_STAGE, stage_order
 
 #: What makes a run a worse source of times than another, the least serious first.
@@ -131,7 +131,8 @@ def llm_run(connection: sa.Connection, name: str | None) -> tuple[Row, Row]:
     why = f" ({run.phase_note})" if run.phase_note else ""
     raise NoDataError(
         f"{model.name}@{run.name} is not divided into prefill and decode{why}; if it ran an LLM, "
-        f"{HOW_TO_STATE_PHASES}"
+        f"give the prompt's length with `{prompt_tokens_command(model.name, run.name)}`, or load "
+        "the runner's log into that run"
     )
 
 

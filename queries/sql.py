@@ -1,5 +1,6 @@
 """Run the user's own SQL."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
@@ -8,8 +9,11 @@ import numpy as np
 import pandas as pd
 
 from etdb.errors import UsageError
-from etdb.store import Store
+from etdb.store import Store, gaps
 from etdb.values.frames import frame
+
+_COMPARISONS = re.compile(r"(?i)\b(comparison|node_result)\b")
+_NEW_IN_COMPARISONS = re.compile(r"(?i)\b(headline|blame)\b")
 
 
 def sql(store: Store, query: str, params: Mapping[str, Any] | Sequence[Any] | None) -> pd.DataFrame:
@@ -17,6 +21,8 @@ def sql(store: Store, query: str, params: Mapping[str, Any] | Sequence[Any] | No
     with store.reading() as connection:
         engine = import_module(f"etdb.store.{connection.dialect.name}.user_query")
         names, rows = engine.run_query(connection, query, _without_numpy(params) or ())
+        if _COMPARISONS.search(query) and _NEW_IN_COMPARISONS.search(" ".join([query, *names])):
+            gaps.tell_of_comparisons(connection)
     if not names:
         raise UsageError("the query is empty")
     # Keyed by position, since a join can give two columns the same name.

@@ -165,6 +165,8 @@ def _copy_logged_values(pair: ModelPair, theirs: Row, ours: Row) -> bool:
     lookup = Counterparts(pair.source, pair.writer, ids)
     Copy(pair.source, pair.writer, lookup).run({s.tensor: logged})
     pair.writer.update(s.run, ours.id, lacks_logged_values=None)
+    if our_file.upgrade_gap == gaps.LOGGING:
+        gaps.close(pair.writer, our_file.id)
     return True
 
 

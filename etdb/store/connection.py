@@ -69,6 +69,7 @@ class Store:
             writer.flush()
             if is_upgraded:
                 gaps.tell(connection, None)
+                gaps.tell_of_comparisons(connection)
         if had_passwords:
             warn(
                 f"{self.name}: a URL's password was taken out of {', '.join(had_passwords)}. "

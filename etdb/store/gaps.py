@@ -1,9 +1,10 @@
 """What an upgrade could not work out from the stored rows, and which file to load again for it.
 
 The upgrade notes a gap in `artifact.upgrade_gap`, the answers that it affects name the file, and
-loading that file into its model closes it.
+loading that file into its model closes it. A saved comparison's gap is its null `headline`.
 """
 
+import shlex
 from collections.abc import Collection
 
 import sqlalchemy as sa
@@ -11,18 +12,22 @@ import sqlalchemy as sa
 from etdb.notes import note, warn
 from etdb.store import schema as s
 from etdb.store.names import listed
-from etdb.store.rows import grouped
+from etdb.store.rows import Row, grouped
 from etdb.store.writer import Writer
 
 STEPS, PROGRAM, REASONS, COUNTERS = "steps", "program", "reasons", "counters"
+LOGGING = "logging"
 _WHY = {
     STEPS: "an earlier etdb misread its Method::step events, so its times and values are wrong",
     PROGRAM: "the upgrade could not read it, so what it needs and its delegates hold is not known",
     REASONS: "an earlier etdb skipped any wrapped lines, and any reasons of Vulkan, Core ML or QNN",
-    COUNTERS: "an earlier etdb skipped any counters and failures in it",
+    COUNTERS: "an earlier etdb skipped any counters, failures and LLM runner's statistics in it",
+    LOGGING: "its size suggests that it logged values, which slows a run, and an earlier etdb "
+    "did not note that",
 }
 #: These are certain to change an answer. A file with one of the others may have had no more in it.
 _CERTAIN = (STEPS, PROGRAM)
+_MAX_COMPARISONS = 5
 
 
 def advice(
@@ -51,6 +56,38 @@ def tell(connection: sa.Connection, model_id: int | None, gaps: Collection[str] 
     for gap in gaps:
         for sentence in advice(connection, gap, model_id):
             (warn if gap in _CERTAIN else note)(sentence)
+
+
+def tell_of_comparisons(connection: sa.Connection, run_id: int | None = None) -> None:
+    """Give the command that saves each older comparison again, or only those of one run."""
+    c = s.comparison.c
+    query = sa.select(s.comparison).where(c.headline.is_(None)).order_by(c.id)
+    rows = connection.execute(query if run_id is None else query.filter_by(run_id=run_id)).all()
+    for row in rows[:_MAX_COMPARISONS]:
+        mapping = ", where FILE holds its mapping_yaml" if row.mapping_yaml else ""
+        note(
+            f"an earlier etdb saved comparison {row.id} without its headline and blame; "
+            f"save it again with `{_saving_command(connection, row)}`{mapping}"
+        )
+    if more := len(rows[_MAX_COMPARISONS:]):
+        note(f"the same holds for {more:,} more in the table comparison, whose headline is null")
+
+
+def _saving_command(connection: sa.Connection, comparison: Row) -> str:
+    """Return the command whose comparison replaces this one, as it has its runs and options."""
+    name = sa.select(s.model.c.name + "@" + s.run.c.name).select_from(s.run.join(s.model))
+    words = ["etdb", "accuracy", "DB"]
+    for run_id in filter(None, (comparison.run_id, comparison.reference_run_id)):
+        words += connection.scalars(name.where(s.run.c.id == run_id))
+    options = {
+        "--match": None if comparison.match_rule == "auto" else comparison.match_rule,
+        "--mapping": "FILE" if comparison.mapping_yaml else None,
+        "--rtol": comparison.rtol,
+        "--atol": comparison.atol,
+    }
+    for flag, value in options.items():
+        words += [] if value is None else [flag, str(value)]
+    return shlex.join([*words, "--save"])
 
 
 def close(writer: Writer, artifact_id: int) -> str | None:

@@ -120,6 +120,7 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
         caveats = list(_caveats_of_estimates(connection, run, name, backend, is_logged))
     else:
         caveats = [logging_warning(name)] if is_logged else []
+    caveats += gaps.advice(connection, gaps.LOGGING, run_id=run.id)
     if _holds(connection, run, has_profiling_cost()):
         caveats.append(profiling_warning(name))
     caveats += implied_rate_warnings(connection, name, [run.id])

@@ -1,5 +1,6 @@
 """Read an LLM run's phases. `Recording.by_phase` gives the part of a run that is in each."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
@@ -16,6 +17,13 @@ HOW_TO_STATE_PHASES = (
 )
 #: Part of `run.phase_note` if a run's log and dump agree only in their counts.
 OTHER_EXECUTION = "the log's times are not the dump's, so it may be of another execution"
+
+
+def prompt_tokens_command(model: str, run: str) -> str:
+    """Return the command that gives a stored run its prompt's length. It needs no file."""
+    return shlex.join(
+        ["etdb", "load", "DB", "--model", model, "--run", run, "--prompt-tokens", "N"]
+    )
 
 
 def phase_order(phase: str | None) -> tuple[bool, bool, bool, str]:

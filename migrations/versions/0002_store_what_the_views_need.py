@@ -47,7 +47,7 @@ _COLUMNS: tuple[tuple[str, str, sa.types.TypeEngine[Any], str], ...] = (
         "artifact",
         "upgrade_gap",
         sa.Text(),
-        "What an upgrade lacks until it is loaded again: steps, program, reasons or counters.",
+        "What an upgrade lacks until a new load: steps, program, reasons, counters or logging.",
     ),
     ("byte_range", "owner_name", sa.Text(), "The row of module_size that counts it."),
     ("byte_range", "owner_kind", sa.Text(), "That row's kind: module, shared or other."),
@@ -287,11 +287,26 @@ def upgrade() -> None:
     _note_gaps()
 
 
+#: Format 0001 kept no sign of values that came without their debug buffer, but they take room in
+#: the dump. These are the most bytes that real dumps without values spend on what is stored.
+_HAS_ROOM_FOR_VALUES = """
+kind = 'etdump'
+AND NOT EXISTS (SELECT 1 FROM tensor WHERE artifact_id = artifact.id AND tensor.kind = 'logged')
+AND size_bytes > 100
+    + (SELECT 40 * count(*) FROM iteration WHERE run_id = artifact.run_id)
+    + (SELECT sum(60 + length(name)) FROM event JOIN sample ON event_id = event.id
+       WHERE run_id = artifact.run_id)
+    + (SELECT coalesce(sum(16 + length(content)), 0)
+       FROM event JOIN sample_metadata ON event_id = event.id WHERE run_id = artifact.run_id)
+"""
+
+
 def _note_gaps() -> None:
     """Mark the files that may hold more than format 0001 kept, or that it misread."""
     for gap, condition in (
         ("reasons", "kind = 'partition_log'"),
         ("counters", "kind = 'console_log'"),
+        ("logging", _HAS_ROOM_FOR_VALUES),
         ("steps", "run_id IN (SELECT run_id FROM event WHERE name = 'Method::step')"),
     ):
         op.execute(f"UPDATE artifact SET upgrade_gap = '{gap}' WHERE {condition}")

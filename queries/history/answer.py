@@ -82,8 +82,9 @@ def history(
 ) -> pd.DataFrame:
     models = matching_models(connection, ["*" if glob is None else glob])
     points = tagged(read_points(connection, models, method, module), list(where.items()))
-    for model_id in sorted(gaps.models_with(connection, gaps.STEPS) & models.keys()):
-        gaps.tell(connection, model_id, [gaps.STEPS])
+    for gap in (gaps.STEPS, gaps.LOGGING):
+        for model_id in sorted(gaps.models_with(connection, gap) & models.keys()):
+            gaps.tell(connection, model_id, [gap])
     if phase is not None:
         points = in_phase(points, phase)
     if module is not None:

@@ -23,7 +23,7 @@ from etdb.store.sharing import shared, sharing
 from etdb.store.views import view
 from etdb.timing.conditions import clock_is_stopped, run_caveats
 from etdb.timing.measure import Measurements
-from etdb.timing.phases import DECODE, OTHER_EXECUTION, PREFILL, phase_order
+from etdb.timing.phases import DECODE, OTHER_EXECUTION, PREFILL, phase_order, prompt_tokens_command
 from etdb.timing.recording import Recording
 from etdb.timing.selection import ALL_ITERATIONS
 from etdb.values.frames import frame
@@ -123,7 +123,8 @@ def _explain(connection: sa.Connection, model: Row, run: Row, phases: list[Cells
     if has_dump:
         explain(shared(Recording, connection, run), "method", None)
     if any(row["tokens"] is None for row in phases):
-        note("the prompt's length is unknown; give it with `etdb load --prompt-tokens N`")
+        command = prompt_tokens_command(model.name, run.name)
+        note(f"the prompt's length is unknown; give it with `{command}`")
     for row in phases if is_wall_clock else ():
         if row["time_ms"] is None:
             note(f"the runner's log does not say how long {row['phase']} took")

@@ -13,7 +13,7 @@ from etdb.export.parquet import data_set
 from etdb.extras import require
 from etdb.notes import warn
 from etdb.output.files import make_folder, replacing
-from etdb.store import names
+from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.tags import Tags
 from etdb.timing.conditions import has_inferred_phases, run_caveats
@@ -55,6 +55,7 @@ def export(connection: sa.Connection, out: Path, name: str | None) -> list[Path]
             folder.write("run", key, f"{model.name}@{run.name}", known, tables)
             for caveat in run_caveats(connection, model.name, run):
                 warn(caveat)
+            gaps.tell_of_comparisons(connection, run.id)
     folder.warn_of_kept()
     return folder.written
 

@@ -21,7 +21,7 @@ artifact = table(
     text("loaded_at", "When it was first loaded, in UTC, as ISO 8601."),
     text(
         "upgrade_gap",
-        "What an upgrade lacks until it is loaded again: steps, program, reasons or counters.",
+        "What an upgrade lacks until a new load: steps, program, reasons, counters or logging.",
         null=True,
     ),
     unique("model_id", "sha256"),

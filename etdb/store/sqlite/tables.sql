@@ -88,7 +88,7 @@ CREATE TABLE artifact (
 	sha256 TEXT NOT NULL /* The hash of its bytes. */,
 	size_bytes BIGINT NOT NULL /* Its size. */,
 	loaded_at TEXT NOT NULL /* When it was first loaded, in UTC, as ISO 8601. */,
-	upgrade_gap TEXT /* What an upgrade lacks until it is loaded again: steps, program, reasons or counters. */,
+	upgrade_gap TEXT /* What an upgrade lacks until a new load: steps, program, reasons, counters or logging. */,
 	CONSTRAINT pk_artifact PRIMARY KEY (id),
 	CONSTRAINT uq_artifact_model_id_sha256 UNIQUE (model_id, sha256),
 	CONSTRAINT fk_artifact_model_id FOREIGN KEY(model_id) REFERENCES model (id) ON DELETE CASCADE,

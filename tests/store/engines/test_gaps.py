@@ -1,15 +1,21 @@
 """Where the first release's rows cannot give an answer, it names the file that closes the gap."""
 
 import gzip
+import lzma
+import re
+import shlex
 from functools import partial
 
 import pytest
+from click.testing import CliRunner
 
 import etdb
+from etdb.cli import main
 from etdb.notes import collect_notes
 from tests.releases import gaps
 from tests.support.answers import answer
-from tests.support.first_format import install
+from tests.support.cases import DATA
+from tests.support.first_format import execute, install
 from tests.support.rows import assert_same_rows, canonical_rows, snapshot
 
 TENSORS = "etdb.ingest.rows.tensors"
@@ -19,6 +25,7 @@ AFFECTED = {
     "reasons": ("fallbacks",),
     "counters": ("counters",),
     "program": ("needs", "size", "memory", "latency"),
+    "no_buffer": ("latency", "history"),
 }
 
 
@@ -42,6 +49,7 @@ def test_each_file_is_named_and_then_gives_the_rows_of_a_fresh_load(
         model: f"{files[-1].name} again into model {model!r}"
         for model, files in gaps.files(tmp_path).items()
     }
+    advice["no_buffer"] = "the etdump from memory again into model 'no_buffer'"
     for model, commands in AFFECTED.items():
         assert advice[model] in "\n".join(notes)
         assert [each for each in commands if advice[model] not in said(db, each, model)] == []
@@ -51,6 +59,51 @@ def test_each_file_is_named_and_then_gives_the_rows_of_a_fresh_load(
     assert_same_rows(canonical_rows(db_path), canonical_rows(tmp_path / "fresh.etdb"))
     for model, commands in AFFECTED.items():
         assert [each for each in commands if advice[model] in said(db, each, model)] == []
+    assert "logged values as it ran" in said(db, "latency", "no_buffer")
+
+
+def suggested(messages, location):
+    """Return the words of each etdb command in the messages, for this database."""
+    commands = re.findall(r"`etdb (\w+) DB ([^`]+)`", "\n".join(messages))
+    return [[name, str(location), *shlex.split(rest)] for name, rest in commands]
+
+
+def follow(words):
+    result = CliRunner().invoke(main, words)
+    assert result.exit_code == 0, result.output
+
+
+def test_a_saved_comparison_names_the_command_that_completes_it(old):
+    execute(old, "delete from tensor_result")
+    execute(old, "delete from node_result")
+    execute(old, "delete from comparison where reference_run_id is null")  # It would need torch.
+    execute(old, "update comparison set match_rule = 'exact', rtol = 1e-7, atol = 0")
+    with collect_notes() as upgrading:
+        db = etdb.connect(old)
+
+    def commands(query):
+        return suggested(answer(partial(db.sql, query)), old)
+
+    [command] = commands("select * from comparison")
+    assert [command] == commands("select 1 from node_result where blame = 'cause'")
+    assert [command] == suggested(upgrading, old)
+    assert commands("select verdict from node_result") == []
+    follow(command)
+    [headline] = db.sql("select headline from comparison").headline
+    assert headline.startswith("Cause")
+    assert "cause" in set(db.sql("select blame from node_result").blame)
+    assert commands("select * from comparison") == []
+
+
+@pytest.mark.sqlite_only
+def test_an_llm_s_run_names_the_command_that_gives_its_tokens(tmp_path):
+    path = tmp_path / "released.etdb"
+    path.write_bytes(lzma.decompress((DATA / "llm" / "extra" / "released.etdb.xz").read_bytes()))
+    db = etdb.connect(path)
+    [command] = suggested(answer(db.llm), path)
+    follow(["40" if word == "N" else word for word in command])
+    assert list(db.llm().tokens) == [12, 40]
+    assert suggested(answer(db.llm), path) == []
 
 
 @pytest.mark.sqlite_only
