@@ -21,13 +21,14 @@ from etdb.ingest.decoding.flatbuffer import (
     decode_string,
     out_of_bounds,
 )
-from etdb.ingest.decoding.numbering import Numbering, number_items
+from etdb.ingest.decoding.numbering import Numbering, RowNumbering
 from etdb.ingest.decoding.span import Span
 
 Integers = NDArray[np.int64]
 
-_BATCH_TABLES = 1 << 14  # Few enough that a batch's temporaries stay in the processor's cache.
-_BATCH_TEXT_BYTES = 4 << 20
+_BATCH_TABLES = 1 << 13  # Few enough that a batch's temporaries stay in the processor's cache.
+#: Strings up to this long are numbered together, if there are at least so many.
+_PADDED_BYTES, _LEAST_PADDED = 96, 256
 _TABLE_BYTES = 128  # Charged for each table in a vector, which takes at least 8 bytes of the file.
 
 
@@ -36,26 +37,38 @@ class Texts:
 
     def __init__(self) -> None:
         self._raw: Numbering[bytes] = Numbering({b"": 0})
+        self._by_width: dict[int, RowNumbering] = {}
 
     def numbers(self, strings: Vectors) -> NDArray[np.int32]:
-        numbers = np.zeros(len(strings.counts), np.int32)
-        for rows, length in _rows_by_length(strings.counts):
-            raw = strings.buffer.unaligned_view(f"V{length}")[strings.starts[rows]]
-            numbers[rows] = number_items(self._raw, raw)
+        starts, lengths, span = strings.starts, strings.counts, strings.buffer.span
+        numbers = np.zeros(len(lengths), np.int32)
+        is_left = lengths > 0
+        short = np.flatnonzero(
+            is_left & (lengths <= _PADDED_BYTES) & (starts <= span.size - _PADDED_BYTES)
+        )
+        if len(short) >= _LEAST_PADDED:
+            numbers[short] = self._number_padded(strings.buffer, starts[short], lengths[short])
+            is_left[short] = False
+        left = np.flatnonzero(is_left)
+        view, extents = span.view, zip(starts[left].tolist(), lengths[left].tolist(), strict=True)
+        numbers[left] = [self._raw[view[at : at + length].tobytes()] for at, length in extents]
         return numbers
 
+    def _number_padded(
+        self, buffer: Buffer, starts: Integers, lengths: Integers
+    ) -> NDArray[np.int32]:
+        """Number strings as rows of one width. They are padded with NUL, which decoding drops."""
+        width = (int(lengths.max()) + 7) // 8
+        if width not in self._by_width:
+            self._by_width[width] = RowNumbering(self._raw, width)
+        rows = buffer.unaligned_view(f"V{8 * width}")[starts].view(np.uint64).reshape(-1, width)
+        masks = np.tri(8 * width + 1, 8 * width, -1, np.uint8) * np.uint8(0xFF)  # By length.
+        rows &= masks.view(np.uint64).take(lengths, axis=0)
+        return self._by_width[width].numbers(rows)
+
     def decoded(self) -> list[str]:
-        """Return the strings by number. Two that were not valid UTF-8 may decode to the same."""
+        """Return the strings by number. Different bytes may decode to the same string."""
         return [decode_string(raw) for raw in self._raw]
-
-
-def _rows_by_length(lengths: Integers) -> Iterator[tuple[NDArray[np.intp], int]]:
-    """Yield batches of rows whose strings have one length, and so can be copied as one array."""
-    for length in filter(None, _distinct(lengths)[0].tolist()):
-        rows = np.flatnonzero(lengths == length)
-        step = max(1, _BATCH_TEXT_BYTES // length)
-        for first in range(0, len(rows), step):
-            yield rows[first : first + step], length
 
 
 class Buffer:
@@ -64,20 +77,30 @@ class Buffer:
     def __init__(self, span: Span) -> None:
         self.span = span
         self.budget = Budget(span.size)
+        self._views: dict[str, NDArray[Any]] = {}
 
     def root(self) -> Tables:
         return Tables(self, self.follow(np.zeros(1, np.int64)))
 
     def unaligned_view(self, kind: str) -> NDArray[Any]:
         """Return a view whose item `n` is the value that starts at byte `n`, aligned or not."""
-        dtype = np.dtype("<" + kind)
-        count = max(0, self.span.size - dtype.itemsize + 1)
-        return np.ndarray((count,), dtype, self.span.view, strides=(1,))
+        if kind not in self._views:
+            dtype = np.dtype("<" + kind)
+            count = max(0, self.span.size - dtype.itemsize + 1)
+            self._views[kind] = np.ndarray((count,), dtype, self.span.view, strides=(1,))
+        return self._views[kind]
 
     def gather(self, kind: str, positions: Integers) -> NDArray[Any]:
         """Return the values at `positions`, which must not be negative."""
+        view = self.unaligned_view(kind)
+        width = view.itemsize
+        skew = -self.span.offset % width
+        aligned = positions - skew if skew else positions
         try:
-            return self.unaligned_view(kind)[positions]
+            if np.bitwise_or.reduce(aligned) % width:
+                return view[positions]
+            # A writer aligns its values, and numpy reads those three times as fast.
+            return view[skew::width][aligned >> (width.bit_length() - 1)]
         except IndexError:
             raise out_of_bounds() from None
 
@@ -94,10 +117,11 @@ class Buffer:
 def _distinct(values: Integers) -> tuple[Integers, NDArray[np.intp]]:
     """Return `np.unique` with its inverse, avoiding the sort if the values are close together."""
     least = values.min(initial=np.iinfo(np.int64).max)
-    if not len(values) or values.max() - least > len(values):
+    if not len(values) or (extent := values.max() - least) > len(values):
         return np.unique(values, return_inverse=True)
     above = values - least
-    is_present = np.bincount(above) > 0
+    is_present = np.zeros(extent + 1, np.bool_)
+    is_present[above] = True
     return np.flatnonzero(is_present) + least, (np.cumsum(is_present) - 1).take(above)
 
 
@@ -107,6 +131,7 @@ class Tables:
     def __init__(self, buffer: Buffer, positions: Integers) -> None:
         self.buffer = buffer
         self._positions = positions
+        self._offsets_by_slot: dict[int, NDArray[np.uint16]] = {}
         vtables = positions - buffer.gather(I32, positions)
         if vtables.min(initial=0) < 0:
             raise out_of_bounds()
@@ -116,13 +141,18 @@ class Tables:
         if self._lengths.min(initial=4) < 4 or (self._lengths & 1).any():
             raise bad_table()
         buffer.check_ends(self._vtables + self._lengths)
-        buffer.check_ends(positions + buffer.gather(U16, self._vtables + 2).take(self._which))
+        sizes = buffer.gather(U16, self._vtables + 2)
+        if positions.max(initial=0) + sizes.max(initial=0) > buffer.span.size:
+            buffer.check_ends(positions + sizes.take(self._which))
 
     def __len__(self) -> int:
         return len(self._positions)
 
     def has(self, slot: int) -> NDArray[np.bool_]:
-        return self._offsets(slot).astype(np.bool_).take(self._which)
+        by_vtable = self._offsets(slot) != 0
+        if by_vtable.all() or not by_vtable.any():
+            return np.full(len(self), by_vtable.any())
+        return by_vtable.take(self._which)
 
     def scalars(self, slot: int, kind: str, default: int = 0) -> NDArray[Any]:
         rows, fields = self._fields(slot)
@@ -141,10 +171,10 @@ class Tables:
         rows, fields = self._fields(slot)
         targets = self.buffer.follow(fields)
         starts, counts = np.zeros((2, len(self)), np.int64)
-        starts[rows] = targets + 4
-        counts[rows] = self.buffer.gather(U32, targets)
-        self.buffer.check_ends(starts + counts * width)
-        self.buffer.budget.spend(int(counts.sum()) * width)
+        present = self.buffer.gather(U32, targets).astype(np.int64)
+        starts[rows], counts[rows] = targets + 4, present
+        self.buffer.check_ends(targets + 4 + present * width)
+        self.buffer.budget.spend(int(present.sum()) * width)
         return Vectors(self.buffer, starts, counts)
 
     def table_vectors(self, slot: int) -> Vectors:
@@ -160,19 +190,23 @@ class Tables:
 
     def _offsets(self, slot: int) -> NDArray[np.uint16]:
         """Return a field's offset in each vtable, or 0 where it is absent."""
-        entry = 4 + 2 * slot
-        listed = self._lengths > entry
-        offsets: NDArray[np.uint16] = self.buffer.gather(U16, (self._vtables + entry) * listed)
-        return offsets * listed
+        if slot not in self._offsets_by_slot:
+            entry = 4 + 2 * slot
+            listed = self._lengths > entry
+            offsets = self.buffer.gather(U16, (self._vtables + entry) * listed)
+            self._offsets_by_slot[slot] = offsets * listed
+        return self._offsets_by_slot[slot]
 
     def _fields(self, slot: int) -> tuple[NDArray[np.intp] | slice, Integers]:
         """Return the rows that have a field, and its offset in the buffer for each."""
         by_vtable = self._offsets(slot)
         if not by_vtable.any():
             return slice(0), self._positions[:0]
+        if (by_vtable == by_vtable[0]).all():
+            return slice(None), self._positions + int(by_vtable[0])
         offsets = by_vtable.take(self._which)
-        rows = slice(None) if by_vtable.all() else np.flatnonzero(offsets)
-        return rows, self._positions[rows] + offsets[rows]
+        rows = slice(None) if by_vtable.all() else np.flatnonzero(offsets != 0)
+        return rows, (self._positions + offsets)[rows]
 
 
 class Vectors(Struct):
@@ -190,7 +224,7 @@ class Vectors(Struct):
 
     def filled(self) -> Iterator[tuple[int, bytes]]:
         """Return the row and the content of each non-empty vector of bytes."""
-        rows = np.flatnonzero(self.counts)
+        rows = np.flatnonzero(self.counts > 0)
         extents = zip(self.starts[rows].tolist(), self.counts[rows].tolist(), strict=True)
         return zip(
             rows.tolist(), (self.buffer.span.read(*extent) for extent in extents), strict=True
@@ -203,5 +237,7 @@ class Vectors(Struct):
         total = int(self.counts.sum())
         for first in range(0, total, size):
             items = np.arange(first, min(first + size, total), dtype=np.int64)
-            owners = np.searchsorted(ends, items, side="right")
+            low, high = np.searchsorted(ends, items[[0, -1]], side="right")
+            shares = np.diff(np.minimum(ends[low : high + 1], items[-1] + 1), prepend=first)
+            owners = np.repeat(np.arange(low, high + 1), shares)
             yield owners, Tables(self.buffer, self.buffer.follow(origins[owners] + 4 * items))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 K = TypeVar("K", bound=Hashable)
 
-_MAX_HASHED_BYTES, _MIN_HASHED_ITEMS, _BUCKET_BITS = 64, 256, 16
+_BUCKET_BITS = 17
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -23,25 +23,30 @@ class Numbering(dict[K, int]):
         return np.fromiter(map(self.__getitem__, keys), np.int32, len(keys))
 
 
-def number_items(numbering: Numbering[bytes], items: NDArray[np.void]) -> NDArray[np.int32]:
-    """Number byte strings of one length. Most repeat, so only first occurrences are looked up."""
-    size, rows = items.itemsize, np.arange(len(items))
-    if not 8 <= size <= _MAX_HASHED_BYTES or len(items) < _MIN_HASHED_ITEMS:
-        return numbering.numbers(items.tolist())
-    offsets = (*range(0, size - 8, 8), size - 8)
-    words: list[NDArray[np.uint64]] = [
-        np.ndarray(len(items), "<u8", items.data, at, (size,)).copy() for at in offsets
-    ]
-    hashes = np.zeros(len(items), np.uint64)
-    for word in words:
-        hashes = (hashes ^ word) * _HASH_MULTIPLIER
-    buckets = (hashes >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)
-    first_in_bucket = np.empty(1 << _BUCKET_BITS, np.intp)
-    first_in_bucket[buckets[::-1]] = rows[::-1]
-    first_equal = first_in_bucket[buckets]
-    for word in words:  # After a hash collision, an item counts as its own first occurrence.
-        first_equal = np.where(word[first_equal] == word, first_equal, rows)
-    firsts = np.flatnonzero(first_equal == rows)
-    numbers = np.empty(len(items), np.int32)
-    numbers[firsts] = numbering.numbers(items[firsts].tolist())
-    return numbers.take(first_equal)
+class RowNumbering:
+    """Numbers rows of `width` 64-bit words, as `numbering` does their bytes.
+
+    Most rows repeat. So a row's number is guessed from its hash, and looked up only if the row
+    that has that number is another.
+    """
+
+    def __init__(self, numbering: Numbering[bytes], width: int) -> None:
+        self._numbering = numbering
+        self._multipliers = np.cumprod(np.full(width, _HASH_MULTIPLIER))
+        self._guesses = np.zeros(1 << _BUCKET_BITS, np.int32)  # A number plus 1, or 0 for none.
+        self._rows = np.zeros((1, width), np.uint64)  # By guess.
+
+    def numbers(self, rows: NDArray[np.uint64]) -> NDArray[np.int32]:
+        width = rows.shape[1]
+        buckets = ((rows @ self._multipliers) >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)
+        guesses = self._guesses.take(buckets)
+        is_wrong = guesses == 0
+        is_wrong[np.flatnonzero(self._rows.take(guesses, axis=0) != rows) // width] = True
+        wrong = np.flatnonzero(is_wrong)
+        missed = rows.take(wrong, axis=0)
+        found = self._numbering.numbers(missed.ravel().view(f"V{8 * width}").tolist()) + 1
+        guesses[wrong] = self._guesses[buckets[wrong]] = found
+        if len(self._rows) <= len(self._numbering):
+            self._rows = np.pad(self._rows, ((0, len(self._numbering)), (0, 0)))
+        self._rows[found] = missed
+        return guesses - 1

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from etdb.ingest.decoding.flatbuffer import I32, U64
 from etdb.ingest.decoding.flatbuffer_columns import Buffer, Tables, Texts, Vectors
-from etdb.ingest.decoding.numbering import Numbering, number_items
+from etdb.ingest.decoding.numbering import Numbering, RowNumbering
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.records.dump import STEP_EVENT, Allocation, Block, Dump, EventKey
 
@@ -16,7 +16,8 @@ _IDENTIFIER = b"ED00"
 _UNSET = -1
 _MAX_SIZE = 2**63 - 1
 _BATCH_BLOCKS = 512  # Each block lies on pages of its own, which stay mapped until its batch ends.
-_RAW_KEY = struct.Struct("=5i")  # Chain, instruction, name, delegate id, delegate id as text.
+#: Chain, instruction, name, delegate id, delegate id as text, and padding to whole words.
+_RAW_KEY = struct.Struct("=5i4x")
 
 
 class _BlockFields(NamedTuple):
@@ -71,14 +72,17 @@ def _read_flatbuffer(span: Span) -> Dump:
     allocated_at: list[int] = []  # For each allocation, the index of the next sample.
     logs_values = False
     for owners, batch in events.batches():
-        if batch.has(1).any():
-            allocated_at += (samples.count + np.cumsum(batch.has(0))[batch.has(1)]).tolist()
+        is_timed, is_allocation, is_logged = map(batch.has, range(3))
+        if is_allocation.any():
+            allocated_at += (samples.count + np.cumsum(is_timed)[is_allocation]).tolist()
         samples.add(batch.tables(0))
-        counts = np.bincount(owners[batch.has(0)] - owners[0])
+        counts = np.diff(np.searchsorted(owners[is_timed], np.arange(owners[0], owners[-1] + 2)))
         sample_counts[owners[0] : owners[0] + len(counts)] += counts
-        allocations += _read_allocations(batch, owners, allocator_names)
-        _check_debug_events(batch.tables(2), layout)
-        logs_values |= layout is _CURRENT and bool(batch.has(2).any())
+        if is_allocation.any():
+            allocations += _read_allocations(batch, owners, allocator_names)
+        if is_logged.any():
+            _check_debug_events(batch.tables(2), layout)
+            logs_values = layout is _CURRENT
         span.release(0, span.size)
 
     ends = np.cumsum(sample_counts).tolist()
@@ -148,6 +152,7 @@ class _Samples:
         self._texts = Texts()
         self._metadata: dict[int, bytes] = {}
         self._raw_keys: Numbering[bytes] = Numbering()
+        self._key_rows = RowNumbering(self._raw_keys, _RAW_KEY.size // 8)
         self._key_index: NDArray[np.int32] = np.empty(capacity, np.int32)
         self._start: NDArray[np.uint64] = np.empty(capacity, np.uint64)
         self._end: NDArray[np.uint64] = np.empty(capacity, np.uint64)
@@ -159,12 +164,13 @@ class _Samples:
             self._texts.numbers(events.strings(0)),
             events.scalars(3, I32, _UNSET),
             self._texts.numbers(events.strings(4)),
+            np.zeros(len(events), np.int32),
         ]
-        raw_keys = np.column_stack(key_columns).ravel().view(f"V{_RAW_KEY.size}")
+        raw_keys = np.column_stack(key_columns).view(np.uint64)
         for row, content in events.vectors(5, 1).filled():
             self._metadata[self.count + row] = content
         rows = slice(self.count, self.count + len(events))
-        self._key_index[rows] = number_items(self._raw_keys, raw_keys)
+        self._key_index[rows] = self._key_rows.numbers(raw_keys)
         self._start[rows] = events.scalars(6, U64)
         self._end[rows] = events.scalars(7, U64)
         self.count = rows.stop
@@ -202,8 +208,6 @@ def _read_allocations(
     events: Tables, blocks: NDArray[np.intp], names: dict[tuple[int, int], str]
 ) -> list[Allocation]:
     allocations = events.tables(1)
-    if not len(allocations):
-        return []
     sizes = allocations.scalars(1, U64).tolist()
     if max(sizes) > _MAX_SIZE:
         raise FormatError(f"damaged: it records an allocation of {max(sizes):,} bytes")
@@ -212,8 +216,6 @@ def _read_allocations(
 
 
 def _check_debug_events(events: Tables, layout: _BlockFields) -> None:
-    if not len(events):
-        return
     if layout is _RELEASE_0_1:  # Its values are structs, which lead nowhere else.
         events.vectors(2, 1)
         return

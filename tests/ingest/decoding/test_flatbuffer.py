@@ -96,3 +96,29 @@ def test_columns_run_across_vectors_and_batches():
         for owner, names in enumerate(groups)
         for name in names
     ]
+
+
+@pytest.mark.parametrize("shift", [0, 1, 4])
+def test_many_strings_of_any_length_keep_their_text(shift):
+    names = ["x" * length for length in range(120)] * 5 + ["é\0", "xy", "x\0x", "last"]
+    out = Writer()
+    items = [out.table({0: out.CreateString(name)}) for name in reversed(names)][::-1]
+    data = out.span({0: out.offsets(items)}).read()
+    span = Span(bytes(shift) + data, shift, len(data))
+    texts, numbers = Texts(), []
+    for _, batch in Buffer(span).root().table_vectors(0).batches(400):
+        numbers += texts.numbers(batch.strings(0)).tolist()
+    decoded = texts.decoded()
+    assert [decoded[number] for number in numbers] == [name.replace("\0", "") for name in names]
+
+
+@pytest.mark.parametrize("offset", range(8))
+@pytest.mark.parametrize("step", [1, 8], ids=["unaligned", "aligned"])
+def test_values_are_gathered_up_to_the_last_byte(offset, step):
+    data = bytes(range(64))
+    buffer = Buffer(Span(data, offset, len(data) - offset))
+    starts = np.arange(8, 57, step)
+    wanted = [int.from_bytes(data[start : start + 8], "little") for start in starts]
+    assert buffer.gather(U64, starts - offset).tolist() == wanted
+    with pytest.raises(FormatError, match="bytes that it does not hold"):
+        buffer.gather(U64, starts + step - offset)
