@@ -4,11 +4,12 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
 
+from etdb.errors import InputError
 from etdb.ingest.decoding.span import Span, named
 from etdb.ingest.importers.base import Input, Progress, Source
 from etdb.ingest.importers.export.etrecord import read_record
@@ -17,22 +18,24 @@ from etdb.ingest.importers.partition_log.collecting import reasons_from
 from etdb.ingest.inputs import read_inputs
 from etdb.ingest.records.graph import Record
 from etdb.ingest.rows.tensors import STORED_MEMORY_BYTES
-from etdb.notes import collect_notes, log_note
+from etdb.notes import collect_notes, log_note, warn
 from etdb.recorder.hook.spool import MANIFEST, WRITTEN, Spool
+from etdb.recorder.lines import read_lines
 
 _ATEN_STAGES = ("aten", "quantized")
+_FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]{0,60}\Z")]
 
 
 class Manifest(msgspec.Struct):
     """One export's files in the spool. Without a `program`, the script's call of `step` failed."""
 
     step: str
-    graphs: list[str]
-    logs: list[str]
+    graphs: list[_FileName]
+    logs: list[_FileName]
     error: str = "it did not return"
-    program: str | None = None
-    data: dict[str, str] = {}  # By the name that ExecuTorch gives the .ptd.
-    maps: str | None = None
+    program: _FileName | None = None
+    data: dict[str, _FileName] = {}  # By the name that ExecuTorch gives the .ptd.
+    maps: _FileName | None = None
 
 
 class SpooledExport:
@@ -80,7 +83,9 @@ class SpooledExport:
         ]
         if self.manifest.logs:
             log = reasons_from(
-                line for file in self.manifest.logs for line in self._spool.lines(file)
+                message
+                for file in self.manifest.logs
+                for message in read_lines(self._spool, file, tuple[str, str], "reasons")
             )
             inputs.append(Source("<partitioner log>", None, None, Span.of_bytes(bytes(log))))
         return read_inputs(inputs, progress)
@@ -97,10 +102,17 @@ class SpooledExport:
 
 def read_exports(spool: Spool) -> Iterator[SpooledExport]:
     """Yield the exports in the order in which they were made."""
-    written = list(map(Path, dict.fromkeys(spool.lines(f"*{WRITTEN}"))))
+    paths = read_lines(spool, f"*{WRITTEN}", str, "names of written files")
+    written = list(map(Path, dict.fromkeys(paths)))
     for path in sorted(spool.folder.glob(f"*{MANIFEST}")):
-        if states := list(spool.lines(path.name)):
-            yield SpooledExport(spool, msgspec.convert(states[-1], Manifest), written)
+        for manifest in read_lines(spool, path.name, Manifest, "steps of an export")[-1:]:
+            try:
+                with named("<program>"):
+                    export = SpooledExport(spool, manifest, written)
+            except InputError as error:
+                warn(f"an export was left out: {error}")
+            else:
+                yield export
 
 
 def _take_copy(span: Span, written: list[Path]) -> Path | None:

@@ -18,6 +18,7 @@ from etdb.notes import collect_notes, warn
 from etdb.questions.registry import answerable
 from etdb.recorder.exports import SpooledExport, read_exports
 from etdb.recorder.hook.spool import PROBLEMS, Spool
+from etdb.recorder.lines import read_lines
 from etdb.results import LoadResult
 from etdb.store import Store
 
@@ -26,7 +27,7 @@ def store_exports(
     store: Store, spool: Spool, options: LoadOptions, progress: Progress | None = None
 ) -> Iterator[LoadResult]:
     """Load each export in a transaction of its own, programs before failed exports."""
-    for problem in dict.fromkeys(spool.lines(f"*{PROBLEMS}")):
+    for problem in dict.fromkeys(read_lines(spool, f"*{PROBLEMS}", str, "problems")):
         warn(problem)
     exports = sorted(read_exports(spool), key=lambda export: not export.manifest.program)
     names = _Names(options.model, exports)

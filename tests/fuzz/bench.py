@@ -12,7 +12,8 @@ from etdb.store import Store
 class Bench:
     def __init__(self):
         self._path = Path(tempfile.mkdtemp()) / "fuzz.etdb"
-        with Store(self._path).writing(create=True):
+        self.store = Store(self._path)
+        with self.store.writing(create=True):
             self.db = etdb.connect(self._path)
         self._saved = {(): self._path.read_bytes()}
 

@@ -145,6 +145,19 @@ def document(chance, data):
     return json.dumps(_changed_tree(chance, json.loads(data))).encode()
 
 
+def json_lines(chance, data):
+    """Changes one line's value, or cuts a line short as a kill or a full disk does."""
+    lines = data.splitlines(keepends=True)
+    at, roll = chance.randrange(len(lines)), chance.random()
+    if roll < 0.6:
+        lines[at] = document(chance, lines[at]) + b"\n"
+    elif roll < 0.85:
+        lines[at] = lines[at][: chance.randrange(len(lines[at]))]
+    else:
+        return text(chance, data)
+    return b"".join(lines)
+
+
 def _changed_tree(chance, tree):
     holder = [tree]
     for _ in range(chance.choice([1, 1, 2, 4])):

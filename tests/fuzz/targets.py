@@ -98,6 +98,8 @@ TARGETS = {
     "device-log": Target("device log", "failures/methods/*.log", m.text),
     "device-dump": Target("device log", "*/console.log", m.logged_dump),
     "device-output": Target("device output", "output-0.bin", m.raw, SEEDS),
+    "recorded-export": Target("spool", "spool/*.export", m.json_lines, SEEDS),
+    "recorded-lines": Target("spool", "spool/1.[!e]*", m.json_lines, SEEDS),
     "npy": Target("array", "input.npy", m.array, SEEDS),
     "npz": Target("array", "input.npz", m.by_content, SEEDS),
     "npz-zip": Target("array", "input.npz", m.zip_listing, SEEDS),

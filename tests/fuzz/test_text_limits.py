@@ -7,7 +7,6 @@ from etdb.ingest.importers.failure_log.reader import MAX_MESSAGES
 from etdb.ingest.inputs import read_inputs
 from etdb.notes import collect_notes
 from etdb.queries.check.operator_lists import read_operator_list
-from etdb.recorder.hook.spool import Spool
 from etdb.runner.llm.prompt import TokenOptions, given_prompt
 from tests.fuzz.targets import SEEDS
 from tests.support.cases import DATA
@@ -103,8 +102,3 @@ def test_a_prompt_s_ids_in_any_encoding(write, encoding):
 def test_a_prompt_that_is_too_large(write):
     with pytest.raises(InputError, match="over 8 MiB"):
         given_prompt(TokenOptions(prompt_ids=write("1 " * (5 << 20))), 1000)
-
-
-def test_a_recorded_line_that_was_cut_short_costs_no_other(write, tmp_path):
-    write('"first"\n{"cut"second"\n"third"\n"la', "1.log")
-    assert list(Spool(tmp_path).lines("*.log")) == ["first", "third"]

@@ -14,6 +14,7 @@ from etdb.accuracy import ACCURACY_BY, MATCH_RULES
 from etdb.ingest.backends import backend_named
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.decoding.torch_pickle import read_saved
+from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.importers.program.delegates import compiled_model
 from etdb.ingest.importers.program.reader import read_program
 from etdb.ingest.inputs import read_inputs
@@ -24,6 +25,8 @@ from etdb.queries.graph import GRAPH_TABLES
 from etdb.queries.latency import LATENCY_BY
 from etdb.queries.memory import MEMORY_BY
 from etdb.queries.size import SIZE_BY
+from etdb.recorder.hook.spool import Spool
+from etdb.recorder.storing import store_exports
 from etdb.runner.cases import given_case
 from etdb.runner.device.reply import Reply
 from etdb.runner.device.values import read_outputs
@@ -85,6 +88,8 @@ def run_case(target, seed, folder):
 
 
 def _use(chance, kind, home, copy, file):
+    if kind == "spool":  # It is never refused.
+        return store_spool(file)
     if kind in _NOT_LOADED:
         with suppress(etdb.InputError, etdb.UsageError, etdb.RunError):
             _NOT_LOADED[kind](file)
@@ -102,7 +107,7 @@ def _use(chance, kind, home, copy, file):
 def _mutate(chance, target, file):
     """Reading is far cheaper than loading, so most cases pile up mutations that can be read."""
     data = file.read_bytes()
-    if target.kind in (*_NOT_LOADED, "mapping") or chance.random() < 0.25:
+    if target.kind in (*_NOT_LOADED, "mapping", "spool") or chance.random() < 0.25:
         file.write_bytes(target.mutate(chance, data))
         return 1
     mutants, spent, kept = 0, 0, chance.choice([0.1, 0.3, 1])
@@ -190,6 +195,19 @@ def _read_device_output(file):
         assert (
             read_outputs(file.with_name("output"), method, None)[0].data.size == file.stat().st_size
         )
+
+
+def store_spool(file):
+    """Store what a recorded script left in this file's folder. Damage may only cost a warning."""
+    for name in ("model.etrecord", "model.pte", "model.ptd"):
+        shutil.copy(DATA / "external_weights" / name, file.parent)
+    bench().start_with([])
+    stored = list(store_exports(bench().store, Spool(file.parent), LoadOptions()))
+    assert stored, "one damaged file cost both exports"
+    for result in stored:
+        with suppress(etdb.UsageError):
+            bench().db.fallbacks(result.model)
+    return True
 
 
 #: How each kind of file is read that `load` does not take.

@@ -29,15 +29,9 @@ class Spool:
         return f"{time.time_ns():020}-{os.urandom(6).hex()}{suffix}"
 
     def append(self, name: str, value: object) -> None:
+        """Add a line. It begins with a line break too, as a full disk may have cut the last."""
         with (self.folder / name).open("a", encoding="ascii") as file:
-            file.write(json.dumps(value) + "\n")
-
-    def lines(self, pattern: str) -> Iterator[Any]:
-        """Yield what was appended to these files, less lines that a kill or a full disk cut."""
-        for path in sorted(self.folder.glob(pattern)):
-            for line in path.read_bytes().split(b"\n")[:-1]:
-                with suppress(ValueError):
-                    yield json.loads(line)
+            file.write(f"\n{json.dumps(value)}\n")
 
     @contextmanager
     def guarded(self, what: str) -> Iterator[None]:

@@ -48,7 +48,8 @@ def reasons_from(messages: Iterable[tuple[str, str]]) -> Reasons:
     """Return what `collect_reasons` would, from the logger and text of messages heard elsewhere."""
     reasons, partitioners = Reasons(f"{HEADING}\n".encode()), partitioners_by_logger()
     for name, text in messages:
-        _add(reasons, partitioners[name], logging.makeLogRecord({"name": name, "msg": text}))
+        if name in partitioners:
+            _add(reasons, partitioners[name], logging.makeLogRecord({"name": name, "msg": text}))
     return reasons
 
 
