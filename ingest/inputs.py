@@ -10,11 +10,11 @@ from typing import Any
 from etdb.errors import InputError, UsageError
 from etdb.ingest.decoding.ahead import working_ahead
 from etdb.ingest.decoding.archive import Archive, first_member_name
-from etdb.ingest.decoding.console_text import searchable_text
+from etdb.ingest.decoding.console_text import TextTooLargeError, searchable_text
 from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import Importer, Input, Progress, Source
-from etdb.notes import note
+from etdb.notes import note, warn
 from etdb.store.names import listed
 from etdb.text.numbers import counted
 from etdb.text.paths import expand_home
@@ -102,8 +102,13 @@ def _read_folder(name: str, folder: Path, progress: Progress) -> list[Input[Any]
                 inputs += claimed
                 continue
             source = Source(str(path), path.stem, folder.resolve().name, Span.of_file(path))
+            try:
+                kind = identify(source.span)
+            except TextTooLargeError as error:  # It may be a data set, and no input at all.
+                warn(f"skipped {path}: {error}")
+                continue
             # A mangled model.pte is bad input, where an empty notes.txt is just not ours.
-            if (kind := identify(source.span)) or path.suffix in suffixes:
+            if kind or path.suffix in suffixes:
                 sources.append((source, kind))
             else:
                 skipped.append(path.name)

@@ -37,13 +37,41 @@ _MAX_UNSAMPLED_BYTES = 1 << 20
 _PROBES, _PROBE_BYTES = 16, 1024
 #: Each importer of logs asks about the same file.
 _sampled: WeakKeyDictionary[Span, bool] = WeakKeyDictionary()
+#: A text is read whole, which takes several times its size in memory, and more for each line.
+MAX_TEXT_BYTES, MAX_TEXT_LINES = 1 << 30, 20_000_000
+
+
+class TextTooLargeError(FormatError):
+    """A text is beyond the limits, and so was not searched for any format's signs."""
 
 
 def may_be_text(span: Span) -> bool:
-    """Return False for a large file whose samples are all binary, which is not worth searching."""
+    """Return False for a large file whose samples are all binary, which is not worth searching.
+
+    Every search begins here, so this also raises for a text that is too large to read.
+    """
     if span not in _sampled:
-        _sampled[span] = span.size <= _MAX_UNSAMPLED_BYTES or any(map(_is_text, _probes(span)))
+        is_text = span.size <= _MAX_UNSAMPLED_BYTES or any(map(_is_text, _probes(span)))
+        if is_text and (limit := exceeded_limit(span)):
+            raise TextTooLargeError(
+                f"a text of over {limit}, the most that etdb reads. Split a log between runs, or "
+                "keep only the lines that matter; for a C array, load the .pte itself"
+            )
+        _sampled[span] = is_text
     return _sampled[span]
+
+
+def exceeded_limit(span: Span) -> str | None:
+    """Return the limit on a text that this one is beyond, if any."""
+    if span.size > MAX_TEXT_BYTES:
+        return f"{MAX_TEXT_BYTES >> 30} GiB"
+    lines = 0
+    for start in range(0, span.size, CHUNK_BYTES) if span.size > MAX_TEXT_LINES else ():
+        data = span.read(start, CHUNK_BYTES)
+        lines += max(data.count(b"\n"), data.count(b"\r"))
+        if lines > MAX_TEXT_LINES:
+            return f"{MAX_TEXT_LINES:,} lines"
+    return None
 
 
 def holds_dump(span: Span) -> bool:

@@ -1,5 +1,7 @@
 """The limits in docs/limits.md on logs, C arrays, operator lists and prompts."""
 
+import shutil
+
 import pytest
 
 from etdb.errors import InputError
@@ -7,6 +9,7 @@ from etdb.ingest.importers.failure_log.reader import MAX_MESSAGES
 from etdb.ingest.inputs import read_inputs
 from etdb.notes import collect_notes
 from etdb.queries.check.operator_lists import read_operator_list
+from etdb.runner.device.reply import Reply
 from etdb.runner.llm.prompt import TokenOptions, given_prompt
 from tests.fuzz.targets import SEEDS
 from tests.support.cases import DATA
@@ -21,6 +24,39 @@ def contents(text):
 
 def numbered(template, count):
     return "".join(map(template.format, range(count)))
+
+
+@pytest.fixture
+def huge_log(write):
+    """A log of over 1 GiB that ends in a failure. Most of it is a hole, which takes no room."""
+    path = write(b"booting\n" * 200, "device.log")
+    with path.open("r+b") as file:
+        file.seek(1 << 30)
+        file.write((b"running " * 128 + b"\n") * 4096 + MISSING.format(1).encode())
+    return path
+
+
+def test_a_log_that_is_too_large_is_refused_and_in_a_folder_skipped(huge_log):
+    with pytest.raises(InputError, match=r"device\.log: a text of over 1 GiB.*Split a log"):
+        read_inputs([huge_log], str)
+    shutil.copy(DATA / "addmul_demo" / "model.pte", huge_log.parent)
+    with collect_notes() as notes:
+        [program] = read_inputs([huge_log.parent], str)
+    assert program.importer.kind == "pte"
+    assert f"skipped {huge_log}: a text of over 1 GiB" in "".join(notes)
+
+
+def test_of_a_runner_s_log_that_is_too_large_the_end_is_read(huge_log):
+    with collect_notes() as notes:
+        [failure] = Reply(huge_log.parent, huge_log, status=1, timeout=1).failures()
+    assert "aten::op1.out" in failure.messages
+    assert "only the last 4 MiB" in "".join(notes)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r"])
+def test_a_log_of_too_many_lines(ending):
+    with pytest.raises(InputError, match="over 20,000,000 lines"):
+        contents(ending * 20_000_001)
 
 
 def test_xnnpack_s_messages_on_one_line_keep_their_own_reasons():

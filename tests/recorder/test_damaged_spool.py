@@ -25,8 +25,11 @@ def spool(tmp_path):
 
 def store(spool):
     """Return the models' names, and the warnings."""
+    database = Store(spool.folder.parent / "db.etdb")
+    with database.writing(create=True):
+        pass
     with collect_notes() as notes:
-        results = store_exports(Store(spool.folder / "db.etdb"), spool, LoadOptions(model="m"))
+        results = store_exports(database, spool, LoadOptions(model="m"))
         return [result.model for result in results], "\n".join(notes)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from etdb.errors import RunError
+from etdb.ingest.decoding.console_text import exceeded_limit
 from etdb.ingest.decoding.span import FormatError, Span
 from etdb.ingest.importers.base import Importer, Input, Source
 from etdb.ingest.importers.console_log import ConsoleLogImporter, CountedDump
@@ -30,6 +31,7 @@ RUN_NAME = "device"
 DUMP, BUFFER = "run.etdp", "run.debug.bin"
 
 _TAIL_BYTES = 16 << 10
+_END_OF_LONG_LOG_MIB = 4
 _THREADS = re.compile(rb"Resetting threadpool to ([1-9]\d{0,3}) threads")
 #: A shell script exits with 128 plus the number of the signal that ended its last command.
 _SHELL_SIGNALS = {128 + number: -number for number in range(1, signal.SIGTERM + 1)}
@@ -58,6 +60,13 @@ class Reply:
         """`status` is as `run_command` returns it."""
         self._folder, self.status, self._timeout = folder, status, timeout
         self._log = read_result(log)
+        if limit := exceeded_limit(self._log):  # Refusing it would lose the run, or its failure.
+            warn(
+                f"the runner printed over {limit}, so only the last {_END_OF_LONG_LOG_MIB} MiB are "
+                "read; make it print less"
+            )
+            size = _END_OF_LONG_LOG_MIB << 20
+            self._log = self._log.part(self._log.size - size, size)
 
     def tail(self) -> str:
         """Return the last lines that the command printed."""
