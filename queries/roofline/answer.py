@@ -138,7 +138,7 @@ def _reached_roofs(roofs: Roofs) -> list[Cells]:
 
 
 def _cost(layer: LayerWork) -> tuple[float, ...]:
-    return -(layer.time or 0), -(layer.total("flops") or 0), -(layer.total("bytes") or 0)
+    return -(layer.time or 0), -(layer.flops or 0), -(layer.bytes or 0)
 
 
 def _table(
@@ -157,18 +157,18 @@ def _table(
 
 def _cells(layer: LayerWork, roofs: Roofs, folding: Folding | None) -> Cells:
     operators, limit = layer.operators, roofs.limit(layer)
-    flops, moved = layer.total("flops"), layer.total("bytes")
-    unknown = sum(each.is_unknown for each in operators)
+    flops, moved = layer.flops, layer.bytes
+    unknown = len(layer.unknown)
     computing = [each for each in operators if each.flops or each.other_flops]
     timed_columns, scale = _TIMES[layer.unit]
     rates = (rate and rate / scale for rate in map(layer.rate, ("flops", "bytes")))
-    reached = roofs.reached(layer)
+    reached = limit and limit.reached_by(layer)
     modules = {each.module for each in operators}
     return dict(zip(timed_columns, (layer.time, *rates), strict=True)) | {
         "method": layer.method,
         "precision": combined(each.precision for each in computing or operators),
         "flops": flops,
-        "other_flops": layer.total("other_flops"),
+        "other_flops": layer.other_flops,
         "bytes": moved,
         "flops_per_byte": flops / moved if flops and moved and not unknown else None,
         "typical_share_pct": layer.share_pct,

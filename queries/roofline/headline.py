@@ -55,8 +55,12 @@ def describe(
 ) -> Iterator[str]:
     """Yield the sentences about each method, the first of which is the headline, and the roofs."""
     for whole in wholes[:_MAX_METHODS]:
-        own = [each for each in kernels if (each.method, each.phase) == (whole.method, whole.phase)]
-        rows = [each for each in layers if (each.method, each.phase) == (whole.method, whole.phase)]
+        own = [
+            each for each in kernels if each.method == whole.method and each.phase == whole.phase
+        ]
+        rows = [
+            each for each in layers if each.method == whole.method and each.phase == whole.phase
+        ]
         yield from _verdict(whole, own, roofs)
         yield _work(whole, rows, roofs)
     if not wholes:
@@ -70,8 +74,8 @@ def _verdict(whole: LayerWork, kernels: Sequence[LayerWork], roofs: Roofs) -> It
     shares: dict[str, float] = dict.fromkeys(_KERNELS, 0)
     slow: list[LayerWork] = []
     for kernel in kernels:
-        if kernel.share_pct and (limit := roofs.limit(kernel)) and not kernel.mismatch:
-            is_slow = (roofs.reached(kernel) or 1) < FAR_BELOW
+        if kernel.share_pct and not kernel.mismatch and (limit := roofs.limit(kernel)):
+            is_slow = (limit.reached_by(kernel) or 1) < FAR_BELOW
             shares[_NEITHER if is_slow else limit.bound] += kernel.share_pct
             slow += [kernel] * is_slow
     ranked = sorted(((share, kind) for kind, share in shares.items()), reverse=True)
@@ -113,8 +117,8 @@ def _costliest(kernels: Sequence[LayerWork]) -> str:
 
 
 def _work(whole: LayerWork, rows: Sequence[LayerWork], roofs: Roofs) -> str:
-    flops, moved = whole.total("flops") or 0, whole.total("bytes") or 0
-    is_partial = any(each.is_unknown for each in whole.operators)
+    flops, moved = whole.flops or 0, whole.bytes or 0
+    is_partial = bool(whole.unknown)
     limit = {UPPER_BOUND: "at most ", ONE_PASS: "about "}.get(whole.basis, "")
     limit = "a known " if is_partial else limit
     subject = method_label(whole.method, whole.phase)
@@ -135,8 +139,8 @@ def _work(whole: LayerWork, rows: Sequence[LayerWork], roofs: Roofs) -> str:
             f"{quantity(least.least_time, 'ms')} or more."
         )
     if flops and len(rows) > 1:
-        most = max(rows, key=lambda row: row.total("flops") or 0)
-        share = whole_percent(100 * (most.total("flops") or 0) / flops)
+        most = max(rows, key=lambda row: row.flops or 0)
+        share = whole_percent(100 * (most.flops or 0) / flops)
         words += f"; {layer_name(most.name)} has the most FLOPs ({share})"
     return f"{words}."
 
@@ -171,13 +175,12 @@ def _roofs(roofs: Roofs, would_peaks_help: bool) -> Iterator[str]:
 
 def explain(layers: Sequence[LayerWork], roofs: Roofs) -> None:
     """Warn of the figures that are incomplete or are bounds, and of peaks that do not apply."""
-    operators = [operator for layer in layers for operator in layer.operators]
-    if unknown := sorted({each.op for each in operators if each.is_unknown}):
+    if unknown := sorted({each.op for layer in layers for each in layer.unknown}):
         warn(
             f"the work of {listed(unknown)} is unknown, as no rule counts it or a size has no "
             "upper bound; the rows that hold it give only what is known, and no rate"
         )
-    bases = {each.basis for each in operators}
+    bases = {each.basis for layer in layers for each in layer.operators}
     if UPPER_BOUND in bases:
         warn(
             "some sizes vary, so the rows whose basis is `upper bound` are counted at the largest, "

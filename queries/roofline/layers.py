@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from etdb.store import schema as s
 from etdb.store.folding import Folding
@@ -53,14 +54,14 @@ class OperatorWork(NamedTuple):
         return self.flops is None or self.bytes is None
 
 
-@dataclass
-class LayerWork:
+class LayerWork(Struct, eq=False):
     """The operators of one row, in one method and phase."""
 
     name: str
     method: str
     phase: str | None
-    operators: list[OperatorWork] = field(default_factory=list)
+    #: Add to them with `add`, which keeps the sums below.
+    operators: list[OperatorWork]
     #: Its median, in `unit`: ms, or cycles whose rate is not known.
     time: float | None = None
     unit: str = "ms"
@@ -75,40 +76,64 @@ class LayerWork:
     is_too_short: bool = False
     #: Why its time is not that of its work.
     mismatch: str | None = None
+    #: What is known of each figure. None if that is nothing, and some of it is unknown.
+    flops: int | None = 0
+    other_flops: int | None = 0
+    bytes: int | None = 0
+    #: The least certain of its operators'.
+    basis: str = FIXED
+    #: Those of its operators whose work is not known.
+    unknown: tuple[OperatorWork, ...] = ()
 
-    def total(self, figure: str) -> int | None:
-        """Add up what is known of a figure. None if that is nothing, and some of it is unknown."""
-        figures = [getattr(each, figure) for each in self.operators]
-        known: int = sum(filter(None, figures))
-        return known if known or None not in figures else None
+    def __post_init__(self) -> None:
+        if len(self.operators) == 1:  # As are most of a large graph's rows.
+            (only,) = self.operators
+            self.flops, self.other_flops, self.bytes = only.flops, only.other_flops, only.bytes
+            self.basis, self.unknown = only.basis, (only,) if only.is_unknown else ()
+        else:
+            self._add_up()
+
+    def add(self, operators: Iterable[OperatorWork]) -> None:
+        self.operators += operators
+        self._add_up()
+
+    def _add_up(self) -> None:
+        self.flops = _known_sum([each.flops for each in self.operators])
+        self.other_flops = _known_sum([each.other_flops for each in self.operators])
+        self.bytes = _known_sum([each.bytes for each in self.operators])
+        self.basis = max({each.basis for each in self.operators}, key=_BASES.index, default=FIXED)
+        self.unknown = tuple(each for each in self.operators if each.is_unknown)
 
     @property
     def main_operator(self) -> OperatorWork:
+        if len(self.operators) == 1:
+            return self.operators[0]
         return max(self.operators, key=lambda each: (each.flops or 0, each.bytes or 0))
 
     @property
-    def basis(self) -> str:
-        return max((each.basis for each in self.operators), key=_BASES.index)
-
-    @property
     def why_no_rate(self) -> str | None:
-        if unknown := sorted({each.op for each in self.operators if each.is_unknown}):
-            return f"the work of {', '.join(unknown)} is unknown"
+        if self.unknown:
+            return f"the work of {', '.join(sorted({each.op for each in self.unknown}))} is unknown"
         if self.is_too_short:
             return "it is too short for the timer"
         return self.mismatch or (None if self.time is None else _WHY_NO_RATE.get(self.basis))
 
     def rate(self, figure: str) -> float | None:
         """Return FLOPs or bytes in one ms, or in one cycle."""
-        total = self.total(figure)
+        total = getattr(self, figure)
         return total / self.time if total and self.time and not self.why_no_rate else None
+
+
+def _known_sum(figures: list[int | None]) -> int | None:
+    known = sum(filter(None, figures))
+    return known if known or None not in figures else None
 
 
 def read_work(connection: sa.Connection, model_id: int) -> list[OperatorWork]:
     c = view("operator_work").c
     query = sa.select(*(c[name] for name in OperatorWork._fields if name != "sizes"))
     query = query.where(c.model_id == model_id).order_by(c.operator_id)
-    return [OperatorWork(*row) for row in connection.execute(query)]
+    return [OperatorWork(*row) for row in connection.execute(query).all()]
 
 
 def untimed_layers(
@@ -135,7 +160,11 @@ class TimedWork:
             self._operators[id_] = self._operators[id_]._replace(
                 flops=flops, other_flops=other, bytes=moved, basis=FROM_RUN, sizes=sizes
             )
-        self._backends = {event.backend for event in recording.events} - {None, "CPU"}
+        self._is_estimated = bool(recording.run.is_estimated)
+        self._has_estimates = any(event.is_time_estimated for event in recording.events)
+        self._names_backends = (
+            len({event.backend for event in recording.events} - {None, "CPU"}) > 1
+        )
         self._resolution = shared(Resolution, recording)
         # Unless a timer ever read 0, all that is known of its step is that it is below every time.
         timers = grouped((event.timer, event) for event in recording.events)
@@ -149,7 +178,7 @@ class TimedWork:
         timed = {each.id for event in self.recording.events for each in event.operators}
         for layer in found:
             layer.time, layer.unit = medians.get((layer.method, layer.name), (None, "ms"))
-            layer.has_estimates = bool(self.recording.run.is_estimated)
+            layer.has_estimates = self._is_estimated
             if layer.time and (layer.method, layer.unit) in parts and not layer.has_estimates:
                 layer.parts_pct = 100 * parts[layer.method, layer.unit] / layer.time
             products = {each.operator_id for each in layer.operators if each.flops}
@@ -174,11 +203,12 @@ class TimedWork:
     ) -> list[LayerWork]:
         """Return the rows of `latency` that have operators, and then those that it lacks."""
         groups = [
-            (group, dict.fromkeys(each.id for event in group.events for each in event.operators))
+            (group, {each.id: None for event in group.events for each in event.operators})
             for group in groups_of(self.recording, by, None, folding)
             if (group.method, group.name) in medians
         ]
-        rows_with = Counter(id_ for _, ids in groups for id_ in ids)
+        rows_with = Counter(chain.from_iterable(ids for _, ids in groups))
+        in_several = {id_ for id_, count in rows_with.items() if count > 1}
         left, phase = dict(self._operators), self.recording.phase
         calls = Counter(
             row.method_name
@@ -193,16 +223,16 @@ class TimedWork:
             layer.time, layer.unit = medians[group.method, group.name]
             layer.calls = calls[group.method]
             self._qualify(layer, group.events)
-            if any(rows_with[id_] > 1 for id_ in ids):
+            if not in_several.isdisjoint(ids):
                 layer.mismatch = "its operators' time is partly in another row"
             found[group.method, group.name] = layer
         for rest in untimed_layers(left.values(), by, folding, phase):
             layer = found.setdefault((rest.method, rest.name), rest)
             if layer is not rest:
-                most = _MOST_UNTIMED * (layer.total("bytes") or 0)
-                if rest.total("flops") or (rest.total("bytes") or 0) > most:
+                most = _MOST_UNTIMED * (layer.bytes or 0)
+                if rest.flops or (rest.bytes or 0) > most:
                     layer.mismatch = _PARTLY_TIMED
-                layer.operators += rest.operators
+                layer.add(rest.operators)
         wholes = self._medians("method")
         for layer in found.values():
             whole, unit = wholes.get((layer.method, layer.method), (0, None))
@@ -211,29 +241,30 @@ class TimedWork:
         return [layer for layer in found.values() if layer.operators]
 
     def _qualify(self, layer: LayerWork, events: Sequence[Event]) -> None:
-        units = {
-            event.compute_unit or (event.backend if len(self._backends) > 1 else None)
-            for event in events
-            if event.operators
-        }
-        layer.compute_unit = " and ".join(sorted(filter(None, units))) or None
-        layer.has_estimates = bool(self.recording.run.is_estimated) or has_estimates(events)
-        steps = sum(
-            self._resolution.step_of(event) or 0
-            for event in events
-            if event.timer_step_ms or event.timer in self._coarse
-        )
+        compute_units, has_several_units, steps = set(), False, 0.0
+        for event in events:
+            if event.operators:
+                compute_units.add(
+                    event.compute_unit or (event.backend if self._names_backends else None)
+                )
+            if event.timer_step_ms or event.timer in self._coarse:
+                steps += self._resolution.step_of(event) or 0
+            has_several_units |= event.unit.name != events[0].unit.name
+        layer.compute_unit = " and ".join(sorted(filter(None, compute_units))) or None
+        layer.has_estimates = self._is_estimated or (self._has_estimates and has_estimates(events))
         layer.is_too_short = not layer.time or layer.time < _FEWEST_STEPS * steps
-        if len({event.unit.name for event in events}) > 1:
+        if has_several_units:
             layer.mismatch = "part of its time is in cycles whose rate is not known"
 
     def _medians(self, by: str) -> dict[tuple[str, str], tuple[float, str]]:
-        c = self.recording.summary().c
-        query = sa.select(c.method_name, c.name, c.p50_ms, c.p50_cycles)
-        rows = self.recording.connection.execute(
-            query.where(c.grouped_by == by, c.sample_count > 0)
-        )
-        return {(method, name): median_in(ms, cycles) for method, name, ms, cycles in rows}
+        return shared(_read_medians, self.recording, by)
+
+
+def _read_medians(recording: Recording, by: str) -> dict[tuple[str, str], tuple[float, str]]:
+    c = recording.summary().c
+    query = sa.select(c.method_name, c.name, c.p50_ms, c.p50_cycles)
+    rows = recording.connection.execute(query.where(c.grouped_by == by, c.sample_count > 0)).all()
+    return {(method, name): median_in(ms, cycles) for method, name, ms, cycles in rows}
 
 
 def median_in(ms: float | None, cycles: float | None) -> tuple[float, str]:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from etdb.errors import UsageError
 from etdb.queries.roofline import ANY_PRECISION
-from etdb.queries.roofline.layers import LayerWork, OperatorWork
+from etdb.queries.roofline.layers import LayerWork
 from etdb.store.rows import grouped
 from etdb.store.schema.work import UPPER_BOUND
 from etdb.text.arguments import option
@@ -55,6 +56,10 @@ class Limit(NamedTuple):
     #: The time that the layer would take at the roofs.
     least_time: float
 
+    def reached_by(self, layer: LayerWork) -> float | None:
+        """Return the part of its roof that the layer reached: 1 at the roof."""
+        return self.least_time / layer.time if layer.time and not layer.why_no_rate else None
+
 
 def _best_rate(work_and_times: Iterable[tuple[float, float]], figure: str) -> float | None:
     """Return the best rate of FLOPs or bytes, which no tiny kernel sets alone."""
@@ -88,41 +93,56 @@ class Roofs:
             "flops",
         )
         self.bytes = _best(grouped(((k.unit, k.compute_unit), k) for k in rated), "bytes")
-        self._kernels = {(k.phase, op.operator_id): k for k in kernels for op in k.operators}
+        self._compute_units = {
+            (k.phase, op.operator_id): k.compute_unit
+            for k in kernels
+            if k.time
+            for op in k.operators
+        }
+        self._limit_of = cache(self._least_time)  # Repeated blocks have few distinct operators.
 
     def limit(self, layer: LayerWork) -> Limit | None:
         """Judge a layer by its operators, each against its own roofs. None if that cannot be."""
-        if any(each.is_unknown for each in layer.operators):
+        if layer.unknown:
             return None
         if layer.time is not None and layer.basis == UPPER_BOUND:  # It ran at unknown sizes.
             return None
         times = {ARITHMETIC: 0.0, MEMORY: 0.0}
-        for operator in layer.operators:
-            if operator.bytes:
-                if (found := self._limit_of(operator, layer)) is None:
+        is_measured = layer.time is not None and not layer.has_estimates
+        for each in layer.operators:
+            if each.bytes:
+                on = self._compute_units.get((layer.phase, each.operator_id), layer.compute_unit)
+                work = each.flops or 0, each.bytes, each.precision
+                if (found := self._limit_of(*work, layer.unit, on, is_measured)) is None:
                     return None
                 times[found.bound] += found.least_time
         least = sum(times.values())
         return Limit(max(times, key=times.__getitem__), least) if least else None
 
     def reached(self, layer: LayerWork) -> float | None:
-        """Return the part of its roof that a layer reached: 1 at the roof."""
-        limit = None if layer.why_no_rate else self.limit(layer)
-        return limit.least_time / layer.time if limit and layer.time else None
+        limit = self.limit(layer)
+        return limit.reached_by(layer) if limit else None
 
-    def _limit_of(self, operator: OperatorWork, layer: LayerWork) -> Limit | None:
-        kernel = self._kernels.get((layer.phase, operator.operator_id))
-        where = layer.unit, (kernel if kernel and kernel.time else layer).compute_unit
-        flop_rate, byte_rate = self.flops.get((*where, operator.precision)), self.bytes.get(where)
-        if layer.time is None or layer.has_estimates:  # Nothing says that the run's rates apply.
-            flop_rate = byte_rate = None
-        if layer.unit == "ms":
+    def _least_time(
+        self,
+        flops: int,
+        moved: int,
+        precision: str | None,
+        unit: str,
+        compute_unit: str | None,
+        is_measured: bool,
+    ) -> Limit | None:
+        flop_rate = byte_rate = None
+        if is_measured:  # Otherwise nothing says that the run's rates apply.
+            flop_rate = self.flops.get((unit, compute_unit, precision))
+            byte_rate = self.bytes.get((unit, compute_unit))
+        if unit == "ms":
             given = self.peaks.flops
-            flop_rate = given.get(operator.precision or "", given.get(ANY_PRECISION, flop_rate))
+            flop_rate = given.get(precision or "", given.get(ANY_PRECISION, flop_rate))
             byte_rate = self.peaks.bytes or byte_rate
-        limits = [Limit(MEMORY, (operator.bytes or 0) / byte_rate)] if byte_rate else []
-        limits += [Limit(ARITHMETIC, (operator.flops or 0) / flop_rate)] if flop_rate else []
-        if not (flop_rate if is_intense(operator.flops, operator.bytes) else byte_rate):
+        limits = [Limit(MEMORY, moved / byte_rate)] if byte_rate else []
+        limits += [Limit(ARITHMETIC, flops / flop_rate)] if flop_rate else []
+        if not (flop_rate if is_intense(flops, moved) else byte_rate):
             return None
         return max(limits, key=lambda limit: limit.least_time)
 
@@ -130,11 +150,11 @@ class Roofs:
 def _best(groups: Mapping[Any, list[LayerWork]], figure: str) -> dict[Any, float]:
     found = {}
     for key, kernels in groups.items():
-        sides = {is_intense(kernel.total("flops"), kernel.total("bytes")) for kernel in kernels}
+        sides = {is_intense(kernel.flops, kernel.bytes) for kernel in kernels}
         # An LLM's decode steps then set the bandwidth, and not its prefill's cached activations.
         weights = [kernel.calls if figure == "bytes" else 1 for kernel in kernels]
         pairs = [
-            (n * (k.total(figure) or 0), n * (k.time or 0))
+            (n * (getattr(k, figure) or 0), n * (k.time or 0))
             for n, k in zip(weights, kernels, strict=True)
         ]
         if (figure == "flops") in sides and (rate := _best_rate(pairs, figure)):
