@@ -83,10 +83,13 @@ class Overview:
             self._answers[key] = Answer(shown, missing, tuple(notes), frame, warnings)
         return self._answers[key]
 
-    def answer(self, question: str, by: str | None = None, fold: bool = False) -> Answer:
+    def answer(
+        self, question: str, by: str | None = None, fold: bool = False, with_kinds: bool = True
+    ) -> Answer:
         """Ask a registered question about this model, with its default options.
 
-        `fold` merges repeated blocks, if the model has any.
+        `fold` merges repeated blocks, if the model has any. Without `with_kinds`, the answer
+        may lack the internal columns.
         """
         # These choose more than a name: a reference, other builds, or a saved result.
         own_method: dict[str, Callable[[str], Answer]] = {
@@ -101,7 +104,7 @@ class Overview:
         if question == "history":
             return self.history()
         name = self.fallbacks_name if question == "fallbacks" else self.name
-        return self.ask(_with_defaults, question, name, by, fold and bool(self.folding))
+        return self.ask(_with_defaults, question, name, by, fold and bool(self.folding), with_kinds)
 
     latency = partialmethod(answer, "latency")
     delegation = partialmethod(answer, "delegation")
@@ -214,7 +217,12 @@ class Overview:
 
 
 def _with_defaults(
-    connection: sa.Connection, question: str, name: str, by: str | None, fold: bool
+    connection: sa.Connection,
+    question: str,
+    name: str,
+    by: str | None,
+    fold: bool,
+    with_kinds: bool = True,
 ) -> pd.DataFrame:
     declared = questions()[question]
     if declared.answer is None:
@@ -226,6 +234,6 @@ def _with_defaults(
         options["fold"] = True
     query = resolve_name(declared.answer)
     if "with_kinds" in signature(query).parameters:  # See `public_columns`.
-        options["with_kinds"] = True
+        options["with_kinds"] = with_kinds
     frame: pd.DataFrame = query(connection, **options)
     return frame

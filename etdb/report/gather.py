@@ -39,7 +39,9 @@ from etdb.report.sections.timeline import timeline
 from etdb.results import Answer
 from etdb.store import Store
 from etdb.store.sharing import sharing
+from etdb.store.texts import equal_texts_shared
 from etdb.text.arguments import options_as_flags
+from etdb.values.frames import text_as_objects
 
 #: The groupings that then have a folded table too.
 _FOLDABLE = dict.fromkeys(
@@ -56,8 +58,13 @@ def report(
     output: str | os.PathLike[str],
 ) -> Path:
     path = output_path(output)
-    # The file is the same however it was made, so its hints name the command's flags.
-    with store.reading() as connection, options_as_flags(), sharing():
+    with (
+        store.reading() as connection,
+        options_as_flags(),  # The file is the same however it was made.
+        sharing(),
+        equal_texts_shared(connection),
+        text_as_objects(),
+    ):
         overview = Overview(connection, name, baseline)
         sections = _sections(overview, history_glob, others)
     write_text(path, page(overview.name, overview.baseline, sections))
@@ -75,9 +82,11 @@ def _sections(overview: Overview, history_glob: str | None, others: Sequence[str
     def answers(name: str) -> dict[str, Answer]:
         question, found = questions()[name], {}
         for by in question.groupings(question.in_report):
+            # These are the longest tables, and no section asks what kinds their rows are.
+            with_kinds = name != "latency" or by == "method"
             if is_folded and by and by in _FOLDABLE.get(name, ()):
-                found[f"{FOLDED}{by}"] = _folded(overview, name, by)
-            found[by or ""] = overview.answer(name, by)
+                found[f"{FOLDED}{by}"] = _folded(overview, name, by, with_kinds)
+            found[by or ""] = overview.answer(name, by, with_kinds=with_kinds)
         return found
 
     folded_times = overview.ask(folded_operators, overview.name) if is_folded else None
@@ -123,8 +132,8 @@ def _sections(overview: Overview, history_glob: str | None, others: Sequence[str
     return [*chain(*charted.values()), *(only_tables(each, answers(each.name)) for each in rest)]
 
 
-def _folded(overview: Overview, question: str, by: str) -> Answer:
+def _folded(overview: Overview, question: str, by: str, with_kinds: bool) -> Answer:
     if question == "diff" and overview.baseline is not None:
         options = DiffOptions(by, None, DEFAULT_WARMUP, None, None, fold=True)
         return overview.ask(diff, overview.baseline, overview.name, options, True)
-    return overview.answer(question, by, fold=True)
+    return overview.answer(question, by, fold=True, with_kinds=with_kinds)

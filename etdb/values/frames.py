@@ -2,13 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import pandas as pd
 
 Columns = Mapping[str, type]
 TypedColumn = tuple[type, list[Any]]
+
+_keeps_strings = ContextVar("keeps_strings", default=False)
+
+
+@contextmanager
+def text_as_objects() -> Iterator[None]:
+    """Within the block, columns of text hold Python's own strings, as they do in pandas 2.
+
+    This is for frames that only etdb reads. pandas 3 would copy each cell in, and out at each use.
+    """
+    token = _keeps_strings.set(True)
+    try:
+        yield
+    finally:
+        _keeps_strings.reset(token)
 
 
 def frame(rows: Iterable[Sequence[Any]], columns: Columns) -> pd.DataFrame:
@@ -38,6 +55,6 @@ def _column(values: list[Any], kind: type) -> pd.Series[Any]:
         return pd.Series(values, dtype="boolean" if None in values else "bool")
     if kind is float:
         return pd.Series(values, dtype="float64")
-    if kind is str and values:
+    if kind is str and values and not _keeps_strings.get():
         return pd.Series(values)  # pandas 2 and 3 each have their own type for text.
     return pd.Series(values, dtype=object)

@@ -62,7 +62,7 @@ def _has_source(group: g.EventGroup) -> bool:
     return _shared({op.source for event in group.events for op in event.owners}) is not None
 
 
-def _is_remainder(group: g.EventGroup) -> bool:
+def is_remainder(group: g.EventGroup) -> bool:
     """Return whether the row is delegates' unattributed time, and not a kernel that they name."""
     return group.kind == UNATTRIBUTED and group.events[0].kind != "backend"
 
@@ -78,7 +78,7 @@ def candidates(group: g.EventGroup) -> tuple[str, ...]:
 KINDS: dict[str, Describer] = {
     "_kind": (str, lambda group: group.kind),
     "_backend": (str, lambda group: g.backend_name(group.events[0])),
-    "_is_remainder": (bool, _is_remainder),
+    "_is_remainder": (bool, is_remainder),
     "_has_estimates": (bool, lambda group: group.has_estimates),
     "_has_source": (bool, _has_source),
 }

@@ -66,7 +66,8 @@ def _read_tensors(connection: sa.Connection, method_id: int) -> list[Row]:
 
 
 def _read_instructions(connection: sa.Connection, method_id: int) -> list[Row]:
-    steps = sa.select(s.instruction, s.delegate.c.backend, s.delegate.c.position.label("call"))
+    steps = sa.select(*s.instruction.c["id", "position", "kind", "kernel", "live_bytes"])
+    steps = steps.add_columns(s.delegate.c.backend, s.delegate.c.position.label("call"))
     steps = steps.outerjoin(s.delegate).where(s.instruction.c.method_id == method_id)
     return quick_rows(connection, steps.order_by(s.instruction.c.position))
 

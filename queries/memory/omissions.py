@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from etdb.queries.choice import among
 from etdb.store import schema as s
+from etdb.store.sharing import shared
 from etdb.text.words import joined
 
 
@@ -16,6 +17,12 @@ def plan_omissions(
 
     Like a note, it has no capital and no full stop.
     """
+    return shared(_omissions, connection, tuple(model_ids), method)
+
+
+def _omissions(
+    connection: sa.Connection, model_ids: Collection[int], method: str | None
+) -> str | None:
     methods = sa.select(s.method.c.id).where(
         among(s.method.c.model_id, model_ids), s.method.c.program_id.is_not(None)
     )
@@ -44,8 +51,10 @@ def plan_omissions(
 def _provided_by_caller(connection: sa.Connection, methods: sa.Select[tuple[int]]) -> list[str]:
     """Return the kinds of tensor that have neither a place in an arena nor data in a file."""
     t = s.program_tensor.c
-    unplaced = sa.select(t.input_position, t.output_position, t.qualified_name).where(
+    columns = t.input_position, t.output_position, t.qualified_name
+    unplaced = sa.select(*columns).where(
         t.method_id.in_(methods),
+        sa.or_(*(column.is_not(None) for column in columns)),
         ~sa.exists().where(s.planned_tensor.c.program_tensor_id == t.id),
         ~sa.exists().where(s.byte_use.c.program_tensor_id == t.id),
     )

@@ -1,5 +1,6 @@
 """Match a run's stored statistics for one method to the elements that they describe."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -12,8 +13,9 @@ from etdb.output.cells import rows_of
 from etdb.queries.choice import choose_run
 from etdb.queries.graph.stage_index import Element, StageIndex
 from etdb.queries.graph.timings import OperatorTimings, sharing_an_event
-from etdb.queries.latency.answer import latency
+from etdb.queries.latency.answer import timed_rows
 from etdb.queries.latency.caveats import describe_unattributed, explain
+from etdb.queries.latency.table import is_remainder
 from etdb.queries.outline.sums import sum_known_times
 from etdb.queries.outline.viewpoint import Viewpoint
 from etdb.store.labels import TOP_LEVEL
@@ -25,6 +27,7 @@ from etdb.timing.groups import groups_of
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
 from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution
+from etdb.timing.selection import IterationSelection
 
 OPERATOR_TYPE, MODULE_CLASS = "operator type", "module class"
 _NOTABLE_PCT = 10
@@ -146,25 +149,18 @@ class OutlineTimes:
         self._read_summed_resolutions(timings)
 
     def _read_caveats(self, recording: Recording, at: Viewpoint, has_graph: bool) -> None:
-        """Ask `latency` for a short table, to repeat whatever it says of these times."""
+        """Ask `latency` for a few rows, to repeat whatever it says of these times."""
         with collect_notes() as particular:
             explain(recording, "module" if has_graph else "instruction", at.method)
         with collect_notes() as notes:
             by = "op_type" if has_graph else "method"
-            table = latency(
-                recording.connection,
-                at.name,
-                by,
-                at.method,
-                0,
-                None,
-                with_kinds=True,
-                phase=at.phase,
-            )
+            selection = IterationSelection(phase=at.phase)
+            timed = timed_rows(recording.connection, at.name, by, at.method, selection)
         for message, level in (notes | particular).items():
             log_note(level, message)
-        self.caveats = [each for each in table.attrs["warnings"] if each not in particular]
-        for row in rows_of(table[table["_is_remainder"]]):
+        warnings = (message for message, level in notes.items() if level >= logging.WARNING)
+        self.caveats = [each for each in warnings if each not in particular]
+        for row in rows_of(timed.described([row for row in timed.rows if is_remainder(row[0])])):
             time, share = row[f"p50_{self.unit}"], row["typical_share_pct"]
             if share and share >= _NOTABLE_PCT:
                 backend = row["_backend"]
