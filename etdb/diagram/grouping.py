@@ -58,6 +58,9 @@ class Grouping:
             for node in nodes
             if len(modules := self._modules.get(node, ())) > depth
         }
+        if not inside and self._is_plain(nodes):
+            _adopt(group, nodes)
+            return
         sources = _sources_among(nodes)
         calls = _separate_calls(inside, sources)
         contents: dict[DiagramNode, list[DiagramNode]] = {}
@@ -69,9 +72,25 @@ class Grouping:
                 parts[module.path].append(child)
                 self._fill(child, members, depth + 1, parts)
             contents[child] = members
-        children, sources = self._folded(group, list(contents), _merged(contents, sources))
-        children, sources = self._with_checks_gathered(group, children, sources)
-        _adopt(group, _within_limit(group, children, sources))
+        children = list(contents)
+        if not self._is_plain(children):
+            children, sources = self._folded(group, children, _merged(contents, sources))
+            children, sources = self._with_checks_gathered(group, children, sources)
+            children = _within_limit(group, children, sources)
+        _adopt(group, children)
+
+    def _is_plain(self, children: list[DiagramNode]) -> bool:
+        """Return whether they stay as they are: not too many, with no checks and no repeats."""
+        is_few = len(children) <= MOST_CHILDREN
+        return is_few and self._checks.isdisjoint(children) and not self._blocks(children)
+
+    def _blocks(self, children: list[DiagramNode]) -> dict[DiagramNode, str]:
+        """Return the folded path of each child that has enough instances beside it."""
+        blocks = {c: self._folding.fold(c.name) for c in children if c.kind == MODULE}
+        if len(blocks) < FOLD_FROM:
+            return {}
+        counts = Counter({child.name: block for child, block in blocks.items()}.values())
+        return {child: block for child, block in blocks.items() if counts[block] >= FOLD_FROM}
 
     def _with_checks_gathered(
         self, group: DiagramNode, children: list[DiagramNode], sources: Sources
@@ -91,10 +110,7 @@ class Grouping:
         self, group: DiagramNode, children: list[DiagramNode], sources: Sources
     ) -> tuple[list[DiagramNode], Sources]:
         """Gather the instances of each repeated block under one node."""
-        blocks = {c: self._folding.fold(c.name) for c in children if c.kind == MODULE}
-        counts = Counter(self._folding.fold(name) for name in {child.name for child in blocks})
-        blocks = {child: block for child, block in blocks.items() if counts[block] >= FOLD_FROM}
-        if not blocks:
+        if not (blocks := self._blocks(children)):
             return children, sources
         contents: dict[DiagramNode, list[DiagramNode]] = {}
         for members in _acyclic_parts(children, sources, blocks.get):
@@ -125,6 +141,8 @@ def _label(path: str, outer: str) -> str:
 
 def _checks_among(nodes: Sequence[DiagramNode]) -> set[DiagramNode]:
     """Return the asserts, and the arithmetic on sizes that only they read."""
+    if all(node.role != BOOKKEEPING for node in nodes):
+        return set()
     needed: set[DiagramNode] = set()
     for node in reversed(nodes):
         if node.role != BOOKKEEPING or node in needed:
@@ -163,7 +181,7 @@ def _constants_last(nodes: Sequence[DiagramNode]) -> list[DiagramNode]:
     position = {node: index for index, node in enumerate(nodes)}
     constants: set[DiagramNode] = set()
     for node in nodes:
-        if node.kind != INPUT and all(flow.node in constants for flow in node.inputs):
+        if node.kind != INPUT and constants.issuperset([f.node for f in node.inputs]):
             constants.add(node)
     place = dict(position)
     needed_at: dict[DiagramNode, int] = {}
@@ -175,7 +193,7 @@ def _constants_last(nodes: Sequence[DiagramNode]) -> list[DiagramNode]:
     for node in nodes:
         if node.kind == OUTPUT and node.module and node.inputs:
             place[node] = place[node.inputs[0].node]
-    return sorted(nodes, key=lambda node: (place[node], position[node]))
+    return sorted(nodes, key=place.__getitem__)
 
 
 def _separate_calls(
@@ -223,11 +241,12 @@ def _acyclic_parts(
     readers: list[set[int]] = []
     part_of: dict[DiagramNode, int] = {}
     latest: dict[Hashable, int] = {}
+    is_in_order = True
     for node in nodes:
         own = key(node)
         part = latest.get(own)
-        feeding = {part_of[source] for source in sources[node]}
-        if part is None or _reaches(readers, part, {f for f in feeding if part not in readers[f]}):
+        feeding = [part_of[source] for source in sources[node]]
+        if part is None or _closes_cycle(readers, part, feeding):
             part = len(parts)
             parts.append([])
             readers.append(set())
@@ -235,9 +254,18 @@ def _acyclic_parts(
             latest[own] = part
         parts[part].append(node)
         part_of[node] = part
-        for source in feeding - {part}:
-            readers[source].add(part)
-    return [parts[part] for part in _topological(readers)]
+        for source in feeding:
+            if source != part:
+                readers[source].add(part)
+                is_in_order &= source < part
+    return parts if is_in_order else [parts[part] for part in _topological(readers)]
+
+
+def _closes_cycle(readers: Sequence[set[int]], part: int, feeding: list[int]) -> bool:
+    """Return whether one of the parts that would feed `part` already depends on it."""
+    if not readers[part]:
+        return False
+    return _reaches(readers, part, {each for each in feeding if part not in readers[each]})
 
 
 def _reaches(readers: Sequence[set[int]], start: int, targets: set[int]) -> bool:

@@ -1,7 +1,7 @@
 """Give each node its time in each phase, or the reason why it has none."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sqlalchemy as sa
 
@@ -71,6 +71,8 @@ class _PhaseTimes:
         self._diagram = diagram
         self._times = OutlineTimes()
         self._parts = [e for e in recording.events if e.is_part and e.method == diagram.name]
+        # A timer gives few distinct times. `Below` equals its float, so the type matters.
+        self._described = lru_cache(maxsize=None, typed=True)(self._describe)
         self._by_instruction = grouped((part.instruction, part) for part in self._parts)
 
     def add(self, nodes: StageNodes | Mapping[int, DiagramNode]) -> str | None:
@@ -231,7 +233,7 @@ class _PhaseTimes:
             return _unknown(f"its events are not in {self._times.unit}")
         return self._described(median, row.share_pct is not None, row.has_estimates)
 
-    def _described(self, median: float, is_in_method: bool, has_estimates: bool) -> Amount:
+    def _describe(self, median: float, is_in_method: bool, has_estimates: bool) -> Amount:
         times = self._times
         text = f"{time_cell(median, times.unit)} {times.unit}"
         if isinstance(median, Below):
