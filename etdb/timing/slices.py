@@ -5,9 +5,9 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 import sqlalchemy as sa
+from msgspec import Struct, field
 
 from etdb.store import schema as s
 from etdb.store.rows import Row
@@ -19,8 +19,7 @@ _RANKS = {"method": 0, "load": 0, "instruction": 1, "kernel": 2}
 MAX_DEPTH = 32
 
 
-@dataclass(eq=False, slots=True)
-class Slice:
+class Slice(Struct, eq=False):
     """One sample. `start` is in the run's ticks from the iteration's, `ticks` in the event's."""
 
     event: Event
@@ -74,7 +73,9 @@ class Slicer:
             .order_by(c.event_id, c.iteration_id, c.pass_number)
         )
         found: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
-        for iteration_id, event_id, offset, ticks in self._recording.connection.execute(query):
+        for iteration_id, event_id, offset, ticks in self._recording.connection.execute(
+            query
+        ).all():
             start = None if event_id in self._without_start or ticks < 0 else offset
             found[iteration_id][event_id].append(Slice(self._events[event_id], start, ticks))
         return {iteration_id: self._tree(passes) for iteration_id, passes in found.items()}
@@ -98,7 +99,8 @@ def walk(slices: Sequence[Slice], depth: int = 0) -> Iterator[tuple[Slice, int]]
     """Yield each slice with its depth, parents before children."""
     for slice_ in slices:
         yield slice_, depth
-        yield from walk(slice_.children, depth + 1)
+        if slice_.children:
+            yield from walk(slice_.children, depth + 1)
 
 
 def _parent_of(slice_: Slice, number: int, count: int, parents: list[Slice]) -> Slice:

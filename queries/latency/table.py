@@ -24,6 +24,8 @@ def _shared(distinct: set[Any]) -> Any:
 
 
 def _of_operators(label: Callable[[Event], str], group: g.EventGroup) -> Any:
+    if len(group.events) == 1:  # As in most rows of the longest tables.
+        return label(group.events[0]) if group.events[0].owners else None
     return _shared({label(event) if event.owners else None for event in group.events})
 
 

@@ -1,11 +1,11 @@
 """List what ran when, within one iteration."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
+from msgspec import Struct
 
 from etdb.notes import note
 from etdb.queries.choice import timed_run
@@ -21,10 +21,10 @@ from etdb.timing.recording import Event, Recording
 from etdb.timing.resolution import Resolution
 from etdb.timing.selection import ALL_ITERATIONS
 from etdb.timing.slices import Slice, Slicer, walk
-from etdb.values.frames import frame
+from etdb.values.frames import TypedColumn, frame_of_columns
 
 
-class Label(NamedTuple):
+class Label(Struct):
     name: str
     module: str | None
     source: str | None
@@ -41,25 +41,41 @@ def timeline(connection: sa.Connection, name: str | None) -> pd.DataFrame:
     slicer, labels = Slicer(recording), shared(labels_of, recording)
     resolution, own = shared(Resolution, recording), recording.unit.name
     units = [own, *sorted({event.unit.name for event in recording.events} - {own})]
-    rows = []
-    for number, call in _typical(recording):
-        phase = [call.phase] if recording.phases else []
-        for slice_, depth in _in_start_order(slicer.read(call.id, call.id).get(call.id, [])):
-            event, label = slice_.event, labels[slice_.event]
-            start = None if slice_.start is None else slice_.start / recording.unit.ticks
-            lengths = [
-                slice_.ticks / event.unit.ticks if event.unit.name == u else None for u in units
-            ]
-            what = (call.method_name, number, label.name, event.kind, depth)
-            where = (event.backend, label.module, label.source, event.instruction)
-            step = None if slice_.ticks else resolution.step_of(event)
-            steps = [step if event.unit.name == u else None for u in units]
-            rows.append((*what, start, *lengths, start is not None, *where, *steps, *phase))
-    columns: dict[str, Any] = {"method": str, "iteration": int, "name": str, "kind": str}
-    columns |= {"depth": int, f"start_{own}": float} | {f"duration_{u}": float for u in units}
-    columns |= {"is_placed": bool, "backend": str, "module": str, "source": str, "instruction": int}
-    columns |= {f"resolution_{u}": float for u in units}
-    table = frame(rows, columns | ({"phase": str} if recording.phases else {}))
+    calls = [
+        (number, call, _in_start_order(slicer.read(call.id, call.id).get(call.id, [])))
+        for number, call in _typical(recording)
+    ]
+    slices = [slice_ for _, _, placed in calls for slice_, _ in placed]
+    events = [slice_.event for slice_ in slices]
+    named = [labels[event] for event in events]
+    starts = [None if s.start is None else s.start / recording.unit.ticks for s in slices]
+    lengths = [slice_.ticks / slice_.event.unit.ticks for slice_ in slices]
+    steps = [None if slice_.ticks else resolution.step_of(slice_.event) for slice_ in slices]
+
+    def by_unit(figure: str, times: Sequence[float | None]) -> dict[str, TypedColumn]:
+        pairs = list(zip(times, (event.unit.name for event in events), strict=True))
+        return {
+            f"{figure}_{u}": (float, [t if name == u else None for t, name in pairs]) for u in units
+        }
+
+    columns: dict[str, TypedColumn] = {
+        "method": (str, [call.method_name for _, call, placed in calls for _ in placed]),
+        "iteration": (int, [number for number, _, placed in calls for _ in placed]),
+        "name": (str, [label.name for label in named]),
+        "kind": (str, [event.kind for event in events]),
+        "depth": (int, [depth for _, _, placed in calls for _, depth in placed]),
+        f"start_{own}": (float, starts),
+        **by_unit("duration", lengths),
+        "is_placed": (bool, [start is not None for start in starts]),
+        "backend": (str, [event.backend for event in events]),
+        "module": (str, [label.module for label in named]),
+        "source": (str, [label.source for label in named]),
+        "instruction": (int, [event.instruction for event in events]),
+        **by_unit("resolution", steps),
+    }
+    if recording.phases:
+        columns["phase"] = str, [call.phase for _, call, placed in calls for _ in placed]
+    table = frame_of_columns(columns)
     if unplaced := int((~table.is_placed).sum()):
         note(f"for {counted(unplaced, 'event')} the files give a length but no usable start")
     return table
@@ -70,9 +86,12 @@ def labels_of(recording: Recording) -> dict[Event, Label]:
     delegates = {id_: module_label(path) for id_, path in recording.delegate_modules.items()}
     labels = {}
     for event in recording.events:
-        module = g.module_of(event) if event.owners else delegates.get(event.id)
-        has_source = any(operator.source for operator in event.owners)
-        labels[event] = Label(_name_of(event), module, g.source_of(event) if has_source else None)
+        if owners := event.owners:
+            has_source = owners[0].source or any(operator.source for operator in owners)
+            module, source = g.module_of(event), g.source_of(event) if has_source else None
+        else:
+            module, source = delegates.get(event.id), None
+        labels[event] = Label(_name_of(event), module, source)
     return labels
 
 
