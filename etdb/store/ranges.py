@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 import sqlalchemy as sa
 
@@ -10,7 +11,10 @@ from etdb.store.rows import Row, grouped, quick_rows
 
 
 class Used:
-    """Bytes that a program uses, with the names that their uses give them."""
+    """Bytes that a program uses, with the names that their uses give them.
+
+    The names are kept once they are asked for, so all the uses must be added first.
+    """
 
     def __init__(self, uses: Sequence[Row] = ()) -> None:
         self.uses = list(uses)
@@ -20,21 +24,21 @@ class Used:
         """Whether it is one tensor or entry, and not tables or a backend's opaque bytes."""
         return any(use.role != "blob" for use in self.uses)
 
-    @property
+    @cached_property
     def readers(self) -> list[Row]:
         """The tensors and delegates that use it, or its keys if there are none."""
         return [use for use in self.uses if use.role != "key"] or self.uses
 
-    @property
+    @cached_property
     def weights(self) -> list[str]:
         return list(dict.fromkeys(use.weight_name for use in self.readers if use.weight_name))
 
-    @property
+    @cached_property
     def modules(self) -> list[str]:
         paths = (use.module for use in self.readers if use.module is not None)
         return list(dict.fromkeys(map(module_label, paths)))
 
-    @property
+    @cached_property
     def delegates(self) -> list[str]:
         return list(
             dict.fromkeys(f"{u.backend} {u.method}#{u.call}" for u in self.uses if u.delegate_id)

@@ -22,6 +22,7 @@ from etdb.queries.history.workloads import Workload, logged_workload, profiled_w
 from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row
+from etdb.store.sharing import shared
 from etdb.store.tags import Tags
 from etdb.text.numbers import counted
 from etdb.text.paths import redact
@@ -107,7 +108,7 @@ def read_points(
     connection: sa.Connection, models: Mapping[int, str], method: str | None, module: str | None
 ) -> list[Point]:
     """Return the models' points in the order of loading."""
-    builds, tags = read_builds(connection, models), Tags(connection)
+    builds, tags = shared(read_builds, connection, tuple(models)), Tags(connection)
     methods: dict[int, dict[str, Row]] = defaultdict(dict)
     for row in read_methods(connection, models):
         methods[row.model_id][row.method] = row

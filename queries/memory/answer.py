@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from etdb.errors import NoDataError
 from etdb.notes import note, warn
 from etdb.options import require_choice
-from etdb.output.cells import rows_of
+from etdb.output.cells import column_values
 from etdb.output.destination import Output
 from etdb.queries.catalog.builds import planned_together, read_methods
 from etdb.queries.folding import asked_folding, require_foldable
@@ -269,8 +269,8 @@ _TABLES: dict[str, tuple[Columns, Callable[[_MemoryPlan], Rows]]] = {
 def with_tensor_names(tensors: pd.DataFrame) -> pd.DataFrame:
     """Call each tensor that the files do not name after what writes it, or else after its kind."""
     unnamed = [
-        f"(output of {row['written_by']})" if row["written_by"] else f"({row['kind']})"
-        for row in rows_of(tensors[["written_by", "kind"]])
+        f"(output of {writer})" if writer else f"({kind})"
+        for writer, kind in zip(*column_values(tensors[["written_by", "kind"]]), strict=True)
     ]
     return tensors.assign(name=tensors["name"].where(tensors["name"].notna(), unnamed))
 

@@ -15,6 +15,7 @@ from etdb.queries.needs.requirements import (
     read_weight_files,
 )
 from etdb.store import names
+from etdb.store.sharing import shared
 from etdb.values.frames import frame
 
 _BY_KERNEL = {
@@ -38,7 +39,7 @@ def needs(connection: sa.Connection, name: str | None, by: str, method: str | No
     require_choice("by", by, QUESTION.by)
     model, _ = names.find(connection, name)
     needed = read_needs(connection, model, method)
-    files = read_weight_files(connection, model, method)
+    files = shared(read_weight_files, connection, model, method)
     inputs = inputs_and_outputs(connection, model, method)
     if by == "kernel":
         table = frame(([getattr(row, c) for c in _BY_KERNEL] for row in needed), _BY_KERNEL)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from etdb.store import schema as s
 from etdb.store.ranges import Range
 from etdb.store.rows import grouped
+from etdb.store.sharing import shared
 
 #: These kernels' first argument has the type uint8, but holds several integers in each byte.
 _PACKED = re.compile(r"quantized_decomposed::embedding_(\d)bit\b")
@@ -17,7 +18,7 @@ def stored_types(
     connection: sa.Connection, model_id: int, ranges: Sequence[Range]
 ) -> dict[int, str]:
     """Return the dtype of each range whose type the files state, by the range's id."""
-    stated = grouped(_stated(connection, model_id))
+    stated = grouped(shared(_stated, connection, model_id))
     entries = dict(_of_data_files(connection, model_id))
     types = {}
     for item in ranges:
@@ -31,11 +32,12 @@ def stored_types(
 
 def types_by_key(connection: sa.Connection, model_id: int) -> dict[str, str]:
     """Return the dtype that the program states for each weight that it looks up by key."""
-    return {key: dtype for key, dtype in _stated(connection, model_id) if isinstance(key, str)}
+    stated = shared(_stated, connection, model_id)
+    return {key: dtype for key, dtype in stated if isinstance(key, str)}
 
 
-def _stated(connection: sa.Connection, model_id: int) -> Iterator[tuple[int | str, str]]:
-    """Yield what the program says of its tensors and its blobs' constants, by range id or key."""
+def _stated(connection: sa.Connection, model_id: int) -> list[tuple[int | str, str]]:
+    """Return what the program says of its tensors and its blobs' constants, by range id or key."""
     u, packed = s.byte_use.c, _packed_tensors(connection, model_id)
     dtype = sa.func.coalesce(u.dtype, s.program_tensor.c.dtype)
     query = (
@@ -44,8 +46,10 @@ def _stated(connection: sa.Connection, model_id: int) -> Iterator[tuple[int | st
         .outerjoin(s.program_tensor, s.program_tensor.c.id == u.program_tensor_id)
         .where(s.method.c.model_id == model_id, dtype.is_not(None))
     )
-    for range_id, key, tensor_id, name in connection.execute(query):
-        yield key if range_id is None else range_id, packed.get(tensor_id, name)
+    return [
+        (key if range_id is None else range_id, packed.get(tensor_id, name))
+        for range_id, key, tensor_id, name in connection.execute(query).all()
+    ]
 
 
 def _packed_tensors(connection: sa.Connection, model_id: int) -> dict[int, str]:
