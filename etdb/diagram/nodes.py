@@ -177,3 +177,9 @@ class Diagram(Struct):
     findings: dict[int, FindingText] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def discard(self) -> None:
+        """Take the nodes apart, so that their memory is freed without the garbage collector."""
+        for node in self.root.walk():
+            node.parent = None
+            node.outputs.clear()

@@ -1,7 +1,7 @@
 """Give each node its time in each phase, or the reason why it has none."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import sqlalchemy as sa
 
@@ -71,8 +71,7 @@ class _PhaseTimes:
         self._diagram = diagram
         self._times = OutlineTimes()
         self._parts = [e for e in recording.events if e.is_part and e.method == diagram.name]
-        # A timer gives few distinct times. `Below` equals its float, so the type matters.
-        self._described = lru_cache(maxsize=None, typed=True)(self._describe)
+        self._amounts: dict[tuple[type, float, bool, bool], Amount] = {}
         self._by_instruction = grouped((part.instruction, part) for part in self._parts)
 
     def add(self, nodes: StageNodes | Mapping[int, DiagramNode]) -> str | None:
@@ -232,6 +231,13 @@ class _PhaseTimes:
         if median is None:
             return _unknown(f"its events are not in {self._times.unit}")
         return self._described(median, row.share_pct is not None, row.has_estimates)
+
+    def _described(self, median: float, is_in_method: bool, has_estimates: bool) -> Amount:
+        # A timer gives few distinct times. `Below` equals its float, so the type is in the key.
+        key = type(median), median, is_in_method, has_estimates
+        if key not in self._amounts:
+            self._amounts[key] = self._describe(median, is_in_method, has_estimates)
+        return self._amounts[key]
 
     def _describe(self, median: float, is_in_method: bool, has_estimates: bool) -> Amount:
         times = self._times

@@ -56,13 +56,14 @@ def _with_zeros_marked(
     import pandas as pd
 
     changed: dict[str, pd.Series[Any]] = {}
-    bounds = below.to_numpy()
-    is_bounded, is_marked = ~np.isnan(bounds), np.zeros(len(frame), bool)
+    bounds, places = np.unique(below.to_numpy(), return_inverse=True)
+    marks = np.array(list(map(Below, bounds.tolist())), object)[places]
+    is_bounded, is_marked = below.notna().to_numpy(), np.zeros(len(frame), bool)
     for name in times:
         is_zero = is_bounded & (frame[name].to_numpy(float, na_value=np.nan) == 0)
         if is_zero.any():
             cells = frame[name].to_numpy(object, copy=True)
-            cells[is_zero] = list(map(Below, bounds[is_zero].tolist()))
+            cells[is_zero] = marks[is_zero]
             changed[name] = pd.Series(cells, frame.index, object)
             is_marked |= is_zero
     if (shares := frame.get("typical_share_pct")) is not None:

@@ -89,6 +89,9 @@ def _sections(overview: Overview, history_glob: str | None, others: Sequence[str
             found[by or ""] = overview.answer(name, by, with_kinds=with_kinds)
         return found
 
+    palette, found = Palette(), overview.ask(lambda _: findings(overview))
+    # The graph is first, so that the tables can reuse the memory that drawing it takes.
+    drawn = graph(overview, found, palette)
     folded_times = overview.ask(folded_operators, overview.name) if is_folded else None
     folded_fallbacks = overview.answer("fallbacks", fold=True) if is_folded else None
     causes = overview.answer("fallbacks", "cause", fold=is_folded)
@@ -96,13 +99,12 @@ def _sections(overview: Overview, history_glob: str | None, others: Sequence[str
     is_llm = overview.llm().frame is not None or read_kv_caches(
         overview.connection, overview.model_id
     )
-    palette, times = Palette(), answers("latency")
-    found = overview.ask(lambda _: findings(overview))
+    times = answers("latency")
     failed = overview.ask(failure_table, overview.as_given)
     charted = {
         "findings": summary_and_findings(overview, found),
         "failures": [] if failed.frame is None else [failures(failed)],
-        "graph": [graph(overview, found, palette)],
+        "graph": [drawn],
         "llm": [llm(answers("llm"))] if is_llm else [],
         "latency": [
             time_by_module(

@@ -86,6 +86,7 @@ def labels_of(recording: Recording) -> dict[Event, Label]:
     delegates = {id_: module_label(path) for id_, path in recording.delegate_modules.items()}
     labels = {}
     for event in recording.events:
+        module: str | None
         if owners := event.owners:
             has_source = owners[0].source or any(operator.source for operator in owners)
             module, source = g.module_of(event), g.source_of(event) if has_source else None

@@ -18,7 +18,7 @@ import base64
 import gzip
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import Any
@@ -59,13 +59,18 @@ class _AmountJson(Struct, omit_defaults=True):
     note: str | None = None
 
 
+class _ValueJson(Struct):
+    node: int
+    type: str
+
+
 class _NodeJson(Struct, omit_defaults=True):
     kind: str
     name: str = ""
     label: str = ""
     detail: str = ""
     parent: int | None = None
-    children: list[int] = []
+    children: Sequence[int] = ()
     part: tuple[int, int] | None = None
     op: str = ""
     module: str = ""
@@ -73,7 +78,7 @@ class _NodeJson(Struct, omit_defaults=True):
     code: str | None = None
     inputs: list[int] = []
     outputs: list[int] = []
-    weights: list[Json] = []
+    weights: Sequence[Json] = ()
     arguments: str | None = None
     operators: int = 0
     backends: dict[str, int] = {}
@@ -85,14 +90,14 @@ class _NodeJson(Struct, omit_defaults=True):
     fix: str | None = None
     root_cause: str | None = None
     total: list[_AmountJson | None] = []
-    own: list[_AmountJson | None] = []
-    whole: list[_AmountJson | None] = []
+    own: Sequence[_AmountJson | None] = ()
+    whole: Sequence[_AmountJson | None] = ()
     bytes: _AmountJson | None = None
     error: _AmountJson | None = None
     is_cause: bool = False
     findings: list[int] = []
     layout: int | None = None
-    wires: list[list[int]] = []
+    wires: Sequence[list[int]] = ()
     layout_note: str | None = None
 
 
@@ -123,7 +128,7 @@ def encode(diagram: Diagram, colour_of: Callable[[str], str]) -> Json:
         if isinstance(result, str):
             own.layout_note = result
         else:
-            own.layout, own.wires = numbers[structure], _wires(wires.get(group, {}), flows)
+            own.layout, own.wires = numbers[structure], _wires(wires.get(group, {}), flows) or ()
     failures = dict.fromkeys(result for result in results.values() if isinstance(result, str))
     return _present(
         name=diagram.name,
@@ -131,7 +136,7 @@ def encode(diagram: Diagram, colour_of: Callable[[str], str]) -> Json:
         notes=diagram.notes,
         warnings=[*diagram.warnings, *failures],
         nodes=encoded,
-        values=[{"node": ids[flow.node], "type": flow.type} for flow in flows],
+        values=[_ValueJson(ids[flow.node], flow.type) for flow in flows],
         layouts=[layout._asdict() for layout in layouts.values()],
         partitions=list(map(_call, diagram.partitions)),
         timings=[_present(**timing._asdict()) for timing in diagram.timings],

@@ -22,4 +22,6 @@ def graph(overview: Overview, findings: Answer, palette: Palette) -> Section:
     except NoDataError as error:
         return Section(_TITLE, _GUIDE, missing=str(error))
     methods = [{"name": each.name, "packed": packed(encode(each, palette))} for each in found]
+    for each in found:
+        each.discard()
     return Section(_TITLE, _GUIDE, [DrawnBlock("graph", {"methods": methods}, _HEIGHT)])
