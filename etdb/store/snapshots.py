@@ -1,7 +1,7 @@
 """Read a stored msprobe dump or capture back as snapshots."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from etdb.store import schema as s
 from etdb.store.blobs import read_array
-from etdb.store.rows import Row
+from etdb.store.rows import Row, driver_rows
 from etdb.values.literals import parse_sizes
 from etdb.values.snapshots import CallNode, CallValue, Snapshot, Statistics, as_statistics
 
@@ -52,7 +52,7 @@ def _read_nodes(connection: sa.Connection, stage_id: int) -> tuple[CallNode, lis
             .select_from(table.outerjoin(s.source))
             .where(t.stage_id == stage_id)
         )
-        for row in _plain_rows(connection, query):
+        for row in driver_rows(connection, query):
             id_, position, name, module, is_backward, parent_id, kind, op, file, line, code = row
             node = CallNode(name, kind, None, [], module, op, bool(is_backward))
             node.source, node.code = file and f"{file}:{line}", code or None
@@ -85,7 +85,7 @@ def _read_values(
     for (
         owner, id_, name, role, dtype, shape_text, literal, requires_grad,
         checksum, missing, blob_id, content_hash, nans, max_, min_, mean, norm,
-    ) in _plain_rows(connection, query):  # fmt: skip
+    ) in driver_rows(connection, query):  # fmt: skip
         shape = parse_sizes(shape_text)
         if literal is None:
             numbers = as_statistics((max_, min_, mean, norm))
@@ -93,19 +93,12 @@ def _read_values(
             numbers = _scalar_statistics(dtype, literal)
         if nans:
             numbers = numbers._replace(**dict.fromkeys(nans.split(), math.nan))
-        value = CallValue(name, role, dtype, shape, literal, numbers, None, checksum, content_hash)
+        flag = None if requires_grad is None else bool(requires_grad)
+        value = CallValue(name, role, dtype, shape, literal, numbers, flag, checksum, content_hash)
         value.missing, value.tensor_id = missing, id_
-        if requires_grad is not None:
-            value.requires_grad = bool(requires_grad)
         if blob_id is not None:
             value.read = partial(read_array, connection, blob_id, dtype, shape or ())
         nodes[owner].values.append(value)
-
-
-def _plain_rows(connection: sa.Connection, query: sa.Select[Any]) -> Sequence[Any]:
-    """Return the driver's tuples, which are far cheaper than SQLAlchemy's. Flags are 0 or 1."""
-    with connection.execute(query) as result:
-        return result.cursor.fetchall()
 
 
 def _scalar_statistics(dtype: str, literal: str) -> Statistics:

@@ -62,6 +62,7 @@ def read_snapshot(part: DumpFolder) -> Snapshot:
         if not isinstance(document.get("data"), dict):
             raise FormatError("not an msprobe dump: it has no `data`")
         entries = {js.text(name): entry for name, entry in document["data"].items()}
+        document["data"].clear()
         # msprobe begins with `task`, so a tool such as `jq -S` has rewritten this file.
         if [key for key in document if key in ("task", "data")] == ["data", "task"]:
             warn(
@@ -82,7 +83,8 @@ def read_snapshot(part: DumpFolder) -> Snapshot:
         if node.is_backward and not node.stack_trace:
             node.stack_trace = traces.get(name_in_pass(name, "forward"))
     reader = ValueReader(part.folder)
-    for name, entry in entries.items():
+    for name in list(entries):
+        entry = entries.pop(name)  # Its memory is used again for the next node's values.
         read = reader.of_gradients if nodes[name].kind == "gradients" else reader.of_call
         try:
             nodes[name].values = read(name, js.optional_mapping(entry, "a node's values"))
