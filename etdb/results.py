@@ -43,7 +43,7 @@ class LoadResult:
     phases: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Answer:
     """A query's result or its error, for a report or workbook that must go on after a failure."""
 

@@ -43,6 +43,10 @@ def choose_run(connection: sa.Connection, name: str | None, method: str | None) 
     A run that logged values, an estimate and one with a stopped clock are chosen only for want of
     a better.
     """
+    return shared(_choose_run, connection, name, method)
+
+
+def _choose_run(connection: sa.Connection, name: str | None, method: str | None) -> tuple[Row, Row]:
     model, run = names.find(connection, name)
     query = _timed(model, run).order_by(names.run_loaded_at(), s.run.c.id)
     timed = connection.execute(query).all()

@@ -6,7 +6,6 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from etdb.accuracy.answer import AccuracyOptions, ComparedRun, find_compared_run
-from etdb.accuracy.compare.mapping_file import parse_mapping
 from etdb.accuracy.compare.results import StepResult
 from etdb.accuracy.compare.tolerance import Tolerance
 from etdb.accuracy.messages import deciding
@@ -77,6 +76,8 @@ def _as_saved(
     if saved is None:
         return None
     note(f"with the reference and the options of the saved comparison {saved.id}")
+    from etdb.accuracy.compare.mapping_file import parse_mapping  # It imports yaml.
+
     mapping = saved.mapping_yaml and parse_mapping("the saved mapping", saved.mapping_yaml)
     tolerance = Tolerance(saved.rtol, saved.atol)
     options = AccuracyOptions(by, saved.match_rule, mapping or None, tolerance, False)

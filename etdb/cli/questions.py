@@ -1,5 +1,6 @@
 """Make a question's command from its declaration."""
 
+import os
 from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
@@ -25,6 +26,8 @@ def question_command(question: Question) -> click.Command:
             else:
                 output.show(frame)
 
+        # On import, numpy's idle threads would spin for a tenth of a second on every other core.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
         with connect(db) as database:
             show_gated(lambda: _call(database, question, options), show)
 

@@ -25,8 +25,8 @@ from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.sharing import shared
+from etdb.timing.events import source_line
 from etdb.timing.instances import LinkedStage
-from etdb.timing.recording import source_line
 from etdb.values.operator_kinds import BOOKKEEPING
 from etdb.values.stages import DELEGATE_CALL
 

@@ -31,10 +31,11 @@ from etdb.store import names
 from etdb.store.rows import Row, grouped
 from etdb.store.sharing import shared
 from etdb.text.numbers import Below, counted, time_cell
+from etdb.timing.events import Event
 from etdb.timing.groups import EventGroup, module_of
 from etdb.timing.instances import MODULE_TOTAL, parts_within
 from etdb.timing.measure import Measurements
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution
 from etdb.timing.selection import ALL_ITERATIONS
 

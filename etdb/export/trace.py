@@ -9,9 +9,10 @@ from etdb.notes import note, warn
 from etdb.queries.latency.timeline import Label, labels_of
 from etdb.store.rows import Row
 from etdb.text.numbers import counted
+from etdb.timing.events import Event, Unit
 from etdb.timing.groups import operator_of
 from etdb.timing.phases import method_label
-from etdb.timing.recording import Event, Recording, Unit
+from etdb.timing.recording import Recording
 from etdb.timing.slices import Slice, Slicer, walk
 
 SAMPLES_AT_A_TIME = 50_000

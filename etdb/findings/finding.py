@@ -9,6 +9,7 @@ from etdb.output.cells import Cells, rows_of
 from etdb.overview import Overview
 from etdb.results import Answer
 from etdb.store.labels import TOP_LEVEL, layer_name
+from etdb.store.sharing import shared
 from etdb.text.numbers import counted, quantity
 from etdb.timing.phases import method_label
 
@@ -64,6 +65,10 @@ class Finding(NamedTuple):
 
 def rows_in(answer: Answer) -> list[Cells]:
     """Return the answer's rows, with their internal columns such as `_kind`."""
+    return [row.copy() for row in shared(_rows, answer)]
+
+
+def _rows(answer: Answer) -> list[Cells]:
     return [] if answer.with_kinds is None else rows_of(answer.with_kinds)
 
 

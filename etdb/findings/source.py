@@ -17,7 +17,7 @@ from etdb.overview import Overview
 from etdb.queries.choice import among
 from etdb.store import schema as s
 from etdb.store.labels import module_label
-from etdb.timing.recording import source_line
+from etdb.timing.events import source_line
 
 
 class _Use(NamedTuple):

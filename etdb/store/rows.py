@@ -1,9 +1,9 @@
 """Read rows, in the ways that the link step, the queries and the merge have in common."""
 
 from collections import defaultdict, namedtuple
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, TypeAlias, TypeVar
 
 import sqlalchemy as sa
@@ -14,12 +14,25 @@ from etdb.store import schema as s
 Row: TypeAlias = Any
 K = TypeVar("K")
 V = TypeVar("V")
+#: Rows are converted a few at a time, while they are still in the processor's cache.
+_ROWS_AT_ONCE = 200
 
 
 def quick_rows(connection: sa.Connection, query: sa.Executable) -> list[Row]:
     """Return the rows as named tuples, whose fields are far faster to read than a `Row`'s."""
     result = connection.execute(query)
-    return list(map(tuple.__new__, repeat(_row_type(tuple(result.keys()))), result.all()))
+    rows = chain.from_iterable(result.partitions(_ROWS_AT_ONCE))
+    return list(map(tuple.__new__, repeat(_row_type(tuple(result.keys()))), rows))
+
+
+def driver_rows(connection: sa.Connection, query: sa.Executable) -> Iterator[tuple[Any, ...]]:
+    """Yield the driver's own tuples, for a loop that unpacks very many rows.
+
+    SQLAlchemy converts nothing in them, so SQLite gives a boolean as 0 or 1.
+    """
+    with connection.execute(query) as result:
+        while rows := result.cursor.fetchmany(_ROWS_AT_ONCE):
+            yield from rows
 
 
 @cache

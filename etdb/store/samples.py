@@ -21,24 +21,33 @@ class Samples(NamedTuple):
     ticks: NDArray[np.int64]
 
 
-def read_samples(connection: sa.Connection, run_id: int) -> dict[int, Samples]:
-    """Return the samples by event. They may be shared, so do not change them."""
-    return shared(_read, connection, run_id)
+def read_samples(
+    connection: sa.Connection, run_id: int, is_part: bool | None = None
+) -> dict[int, Samples]:
+    """Return the samples by event. They may be shared, so do not change them.
+
+    With `is_part`, read only the events that have that value in the column.
+    """
+    return shared(_read, connection, run_id, is_part)
 
 
-def _read(connection: sa.Connection, run_id: int) -> dict[int, Samples]:
+def _read(connection: sa.Connection, run_id: int, is_part: bool | None) -> dict[int, Samples]:
     # Fetching each event's as one string is far faster than fetching rows.
     joined = dialects.bulk(connection).joined
     events = sa.select(s.event.c.id).where(s.event.c.run_id == run_id)
+    if is_part is not None:
+        events = events.where(s.event.c.is_part == is_part)
     c = s.sample.c
-    query = sa.select(c.event_id, sa.func.count(), joined(c.iteration_id), joined(c.duration_ticks))
+    query = sa.select(c.event_id, joined(c.iteration_id), joined(c.duration_ticks))
     result = connection.execute(query.where(c.event_id.in_(events)).group_by(c.event_id))
     found = {}
     for rows in result.partitions(_EVENTS_AT_ONCE):
-        ids = np.fromstring(",".join(row[2] for row in rows), np.int32, sep=",")
-        ticks = np.fromstring(",".join(row[3] for row in rows), np.int64, sep=",")
+        event_ids, iterations, durations = zip(*rows, strict=True)
+        # Most events occur in the same iterations as their neighbours.
+        parsed = {text: np.fromstring(text, np.int32, sep=",") for text in set(iterations)}
+        ticks = np.fromstring(",".join(durations), np.int64, sep=",")
         end = 0
-        for id_, count, _, _ in rows:
-            start, end = end, end + count
-            found[id_] = Samples(ids[start:end], ticks[start:end])
+        for event_id, text in zip(event_ids, iterations, strict=True):
+            start, end = end, end + parsed[text].size
+            found[event_id] = Samples(parsed[text], ticks[start:end])
     return found

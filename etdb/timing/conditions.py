@@ -10,6 +10,7 @@ from etdb.store import schema as s
 from etdb.store.labels import PROFILING
 from etdb.store.names import listed
 from etdb.store.rows import Row
+from etdb.store.sharing import shared
 from etdb.text.numbers import quantity
 from etdb.timing.implied_rate import implied_rate_warnings
 from etdb.timing.phases import HOW_TO_STATE_PHASES, phases_of
@@ -116,7 +117,7 @@ def run_caveats(connection: sa.Connection, model_name: str, run: Row) -> list[st
     if clock_is_stopped(connection, run):
         return [stopped_clock_warning(name)]
     is_logged = run_is_slowed(connection, run)
-    if backend := estimating_backend(connection, run.id):
+    if backend := shared(estimating_backend, connection, run.id):
         caveats = list(_caveats_of_estimates(connection, run, name, backend, is_logged))
     else:
         caveats = [logging_warning(name)] if is_logged else []

@@ -14,7 +14,8 @@ from etdb.store.labels import (
     module_label,
 )
 from etdb.store.sharing import shared
-from etdb.timing.recording import Event, Recording
+from etdb.timing.events import Event
+from etdb.timing.recording import Recording
 from etdb.values.precisions import combined
 
 RUNTIME = "(runtime overhead)"
@@ -89,10 +90,14 @@ def operator_of(event: Event) -> str:
 
 
 def module_of(event: Event, depth: int | None = None, folding: Folding | None = None) -> str:
-    if event.owners or event.holder:
-        path = event.holder or common_module([operator.module for operator in event.owners])
-        return module_label(folding.fold(path) if folding else path, depth)
-    return event.part_name or UNKNOWN_MODULE
+    owners = event.owners
+    if not (owners or event.holder):
+        return event.part_name or UNKNOWN_MODULE
+    if event.holder:
+        path = event.holder
+    else:
+        path = owners[0].module if len(owners) == 1 else common_module(op.module for op in owners)
+    return module_label(folding.fold(path) if folding is not None else path, depth)
 
 
 def source_of(event: Event) -> str:
@@ -110,9 +115,9 @@ def precision_of(event: Event) -> str:
 
 def precisions(events: Iterable[Event]) -> str | None:
     """Return what the events' operators compute in. Conversions count only if there is no other."""
-    operators = [operator for event in events for operator in event.owners]
-    computing = [operator for operator in operators if not operator.is_conversion]
-    return combined(operator.precision for operator in computing or operators)
+    kinds = {(op.precision, op.is_conversion) for event in events for op in event.owners}
+    computing = [precision for precision, is_conversion in kinds if not is_conversion]
+    return combined(computing or (precision for precision, _ in kinds))
 
 
 def instruction_of(event: Event) -> str:
@@ -154,13 +159,12 @@ def _groups_of(
     groups: dict[tuple[str, str, int | None], EventGroup] = {}
     name_of = (lambda event: module_of(event, depth, folding)) if by == "module" else _LABELERS[by]
     keeps_instruction = by in ("instruction", "event")
-    for event in recording.events:
-        if event.is_part or by == "event":
-            key = (event.method, name_of(event), event.instruction if keeps_instruction else None)
-            if (group := groups.get(key)) is None:
-                group = groups[key] = EventGroup(*key, phase=recording.phase)
-                group.is_by_module = by == "module"
-                if by == "operator" and len(event.operators) == 1:
-                    group.operator_id = event.operators[0].id
+    for event in recording.events if by == "event" else recording.parts:
+        key = (event.method, name_of(event), event.instruction if keeps_instruction else None)
+        if (group := groups.get(key)) is not None:
             group.events.append(event)
+            continue
+        is_one = by == "operator" and len(event.operators) == 1
+        operator_id = event.operators[0].id if is_one else None
+        groups[key] = EventGroup(*key, [event], operator_id, recording.phase, by == "module")
     return list(groups.values())

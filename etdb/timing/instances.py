@@ -13,9 +13,9 @@ from msgspec import Struct, field
 
 from etdb.store import schema as s
 from etdb.store.rows import operators_by_instruction, quick_rows
+from etdb.timing.events import Event
 from etdb.timing.groups import EventGroup, has_estimates
 from etdb.timing.measure import STATISTICS, Figures, Measurements, Series, statistics
-from etdb.timing.recording import Event
 from etdb.values.stages import DELEGATE_CALL
 
 #: The values of `summary.grouped_by` that come from here.
@@ -77,8 +77,7 @@ class Instances:
             if method_id is None:
                 continue
             linked = LinkedStage(recording.connection, method_id)
-            parts = [event for event in recording.events if event.is_part]
-            parts = [part for part in parts if part.method == method]
+            parts = [part for part in recording.parts if part.method == method]
             members, left_out = parts_within(linked, parts, linked.modules)
             modules = {path: events for path, events in members.items() if path not in left_out}
             groups = [EventGroup(method, path, None, events) for path, events in modules.items()]

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from etdb.store.rows import Row, grouped
 from etdb.store.samples import Samples
+from etdb.timing.events import Event, Unit
 from etdb.timing.groups import EventGroup
 from etdb.timing.phases import PREFILL
-from etdb.timing.recording import Event, PhaseRecording, Recording, Unit
+from etdb.timing.recording import PhaseRecording, Recording
 from etdb.timing.selection import ALL_ITERATIONS, IterationSelection
 
 Series = NDArray[np.float64]
@@ -38,7 +39,7 @@ class Measurements:
             [recording] = recording.by_phase(selection.phase)
         self.recording = recording
         self.selection = selection
-        self._samples = samples or recording.samples
+        self._given = samples
         #: For each method, the ids of all its iterations, selected or not.
         self.iteration_ids = {
             name: [row.id for row in rows] for name, rows in recording.executions.items()
@@ -59,20 +60,13 @@ class Measurements:
         self._inner: dict[int | None, list[Event]] = defaultdict(list)
         #: For each method, the events whose self times add up to its time.
         self.parts: dict[str, list[Event]] = defaultdict(list)
-        for event in recording.events:
-            if event.is_part:
-                self._inner[event.parent_id].append(event)
-                self.parts[event.method].append(event)
-        # Most events occur once in every iteration, so their samples need no adding up.
-        every = {
+        for part in recording.parts:
+            self._inner[part.parent_id].append(part)
+            self.parts[part.method].append(part)
+        self._every_iteration = {
             name: np.array(ids, np.int32).tobytes() for name, ids in self.iteration_ids.items()
         }
-        self._regular = {
-            event.id
-            for event in recording.events
-            if self._samples.get(event.id, _NO_SAMPLES).iteration_ids.tobytes()
-            == every.get(event.method)
-        }
+        self._tables: dict[str, tuple[dict[Event, int], Series]] = {}
         self._method_times: dict[str, Series] = {}
         self._method_totals: dict[str, float] = {}
         #: The figures of the self time of some parts. Several groupings often share a group.
@@ -94,6 +88,36 @@ class Measurements:
 
     def time_of(self, method: str, parts: Sequence[Event]) -> Series:
         """Return the parts' self time in each iteration."""
+        rows, table = self._self_times(method)
+        own = [rows[part] for part in parts if part in rows]
+        total: Series
+        if len(own) == len(parts) == 1:
+            total = table[own[0]].copy()
+        elif len(own) == len(parts) > 0:
+            total = table.take(own, axis=0).sum(axis=0)
+        else:
+            total = self._add_up(method, parts)
+        return total if self._keeps_all else total[self.selected[method]]
+
+    def _self_times(self, method: str) -> tuple[dict[Event, int], Series]:
+        """Return a table of the self time of each part in each iteration, and each part's row.
+
+        It spares a large graph a numpy call for each event. It is empty if it would be large, or
+        if a part's ticks are converted, since only sums of whole ticks are the same in any order.
+        """
+        if method not in self._tables:
+            parts, count = self.parts.get(method, []), len(self.iteration_ids[method])
+            is_whole = all(self._scale(part) == 1 for part in parts)
+            if not is_whole or len(parts) * count > _BATCH_SAMPLES:
+                parts = []
+            own = np.array(list(map(self._ticks_by_iteration, parts)), np.float64)
+            row_of: dict[int | None, int] = {part.id: row for row, part in enumerate(parts)}
+            parents = np.array([row_of.get(part.parent_id, -1) for part in parts], np.intp)
+            np.subtract.at(own, parents[parents >= 0], own[parents >= 0])
+            self._tables[method] = dict(zip(parts, range(len(parts)), strict=True)), own
+        return self._tables[method]
+
+    def _add_up(self, method: str, parts: Sequence[Event]) -> Series:
         total = np.zeros(len(self.iteration_ids[method]))
         for event, sign in self.signs_of(parts).items():
             factor = sign and sign * self._scale(event)
@@ -103,11 +127,15 @@ class Measurements:
                 total -= self._ticks_by_iteration(event)
             elif factor:
                 total += factor * self._ticks_by_iteration(event)
-        return total if self._keeps_all else total[self.selected[method]]
+        return total
+
+    def _samples(self, event: Event) -> Samples:
+        return (self._given or self.recording.samples(event.is_part)).get(event.id, _NO_SAMPLES)
 
     def _ticks_by_iteration(self, event: Event) -> NDArray[Any]:
-        samples = self._samples.get(event.id, _NO_SAMPLES)
-        if event.id in self._regular:
+        samples = self._samples(event)
+        # Most events occur once in every iteration, so their samples need no adding up.
+        if samples.iteration_ids.tobytes() == self._every_iteration.get(event.method):
             return samples.ticks
         numbers = self._numbers[samples.iteration_ids - self._first_id]
         return np.bincount(numbers, samples.ticks, len(self.iteration_ids[event.method]))
@@ -119,9 +147,9 @@ class Measurements:
 
     def samples_of(self, events: Sequence[Event]) -> Series:
         """Return every sample of the events, ordered by iteration."""
-        ids, ticks = self._samples.get(events[0].id, _NO_SAMPLES)
+        ids, ticks = self._samples(events[0])
         if len(events) > 1:
-            found = [self._samples.get(event.id, _NO_SAMPLES) for event in events]
+            found = [self._samples(event) for event in events]
             ids, ticks = (np.concatenate(column) for column in zip(*found, strict=True))
             order = np.argsort(ids, kind="stable")
             ids, ticks = ids[order], ticks[order]
@@ -131,7 +159,7 @@ class Measurements:
         return series if scale == 1 else series * scale
 
     def count_of(self, event: Event) -> int:
-        return self._samples.get(event.id, _NO_SAMPLES).ticks.size
+        return self._samples(event).ticks.size
 
     def _unit_for(self, event: Event) -> Unit:
         """Return the run's unit, or the event's own if it is cycles that cannot be converted."""

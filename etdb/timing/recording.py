@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property
+from operator import attrgetter
 
 import sqlalchemy as sa
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from etdb.store import schema as s
@@ -16,91 +14,8 @@ from etdb.store.labels import UNATTRIBUTED, common_module
 from etdb.store.rows import Row, grouped, quick_rows, rows_with
 from etdb.store.samples import Samples, read_samples
 from etdb.store.sharing import shared
+from etdb.timing.events import Event, is_time, read_events, unit_of
 from etdb.timing.phases import phase_order, phases_of, require_phase
-
-TICKS_PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1.0, "s": 1e-3}
-#: The units of the events that report a figure which is no time.
-COUNTER_UNITS = ("count", "bytes")
-
-
-class Operator(NamedTuple):
-    id: int
-    name: str  # With its branch, which makes it unique in its method.
-    op_type: str
-    module: str
-    source: str | None
-    code: str | None
-    precision: str | None
-    #: True if it only quantizes or dequantizes for another operator.
-    is_conversion: bool
-
-
-class Event(Struct, eq=False):
-    """A row of `event`, with its method's name and its operators."""
-
-    id: int
-    parent_id: int | None
-    pattern_id: int
-    is_span: bool
-    method: str
-    name: str
-    kind: str
-    instruction: int | None
-    kernel: str | None
-    backend: str | None
-    is_part: bool
-    part_name: str | None
-    part_kind: str | None
-    note: str | None
-    compute_unit: str | None
-    stated_op: str | None
-    stated_operator: str | None
-    stated_shape: str | None
-    backend_title: str | None
-    is_time_estimated: bool | None
-    timer_step_ms: float | None
-    implied_clock_hz: float | None
-    unit: Unit
-    operators: list[Operator] = field(default_factory=list)
-    #: The operator whose result it copies back into a mutated buffer, such as a KV cache.
-    written_back: Operator | None = None
-    #: In a phase, the module that is charged what a delegate call takes outside its operators.
-    holder: str | None = None
-
-    @property
-    def owners(self) -> list[Operator]:
-        """The operators whose module and source line its time counts for."""
-        return [self.written_back] if self.written_back else self.operators
-
-    @property
-    def is_estimated(self) -> bool:
-        return bool(self.is_time_estimated)
-
-    @property
-    def timer(self) -> str | None:
-        """The backend that timed it, or None if the runtime did."""
-        return self.backend if self.kind == "backend" else None
-
-    @property
-    def runs_on(self) -> str | None:
-        """Its backend, with the compute unit if that is known."""
-        return f"{self.backend} ({self.compute_unit})" if self.compute_unit else self.backend
-
-
-class Unit(NamedTuple):
-    name: str  # "ms", or "cycles" where their rate is not known.
-    ticks: float  # How many ticks make one.
-
-
-def unit_of(time_unit: str, clock_hz: float | None) -> Unit:
-    if time_unit != "cycles":
-        return Unit("ms", TICKS_PER_MS[time_unit])
-    return Unit("ms", clock_hz / 1e3) if clock_hz else Unit("cycles", 1.0)
-
-
-def is_time() -> sa.ColumnElement[bool]:
-    """Return a condition on `event`: it is no counter."""
-    return sa.func.coalesce(s.event.c.time_unit, "").not_in(COUNTER_UNITS)
 
 
 class Recording:
@@ -114,6 +29,7 @@ class Recording:
         self.run = run
         self.unit = unit_of(run.time_unit, run.clock_hz)
         self.patterns = rows_with(connection, s.pattern.c.run_id, run.id)
+        self._samples: dict[bool, dict[int, Samples]] = {}
 
     @cached_property
     def phases(self) -> list[str]:
@@ -147,10 +63,11 @@ class Recording:
         rows = (row for row in self.iterations() if row.kind == "execute")
         return dict(grouped((row.method_name, row) for row in rows))
 
-    @cached_property
-    def samples(self) -> dict[int, Samples]:
-        """The whole run's samples, by event. Reading them takes longer than all the rest."""
-        return read_samples(self.connection, self.run.id)
+    def samples(self, is_part: bool) -> dict[int, Samples]:
+        """Return the samples of the whole run's parts, or of its other events. It takes long."""
+        if is_part not in self._samples:
+            self._samples[is_part] = read_samples(self.connection, self.run.id, is_part)
+        return self._samples[is_part]
 
     def summary(self) -> sa.Subquery:
         """Return its stored statistics to select from, with the columns of the table `summary`."""
@@ -159,59 +76,27 @@ class Recording:
     @cached_property
     def events(self) -> list[Event]:
         """Its events, other than counters."""
-        e = s.event.c
-        query = (
-            sa.select(e.id, e.parent_id, e.pattern_id, e.is_span, s.pattern.c.method_name, e.name)
-            .add_columns(e.kind, e.instruction_position, e.kernel, e.backend, e.is_part)
-            .add_columns(e.part_name, e.part_kind, e.note, e.compute_unit, e.stated_op)
-            .add_columns(e.stated_operator, e.stated_shape, e.backend_title, e.is_time_estimated)
-            .add_columns(e.timer_step_ms, e.implied_clock_hz, e.time_unit)
-            .join(s.pattern, s.pattern.c.id == e.pattern_id)
-            .where(e.run_id == self.run.id, is_time())
-            .order_by(e.id)
-        )
-        events = {}
-        for *columns, time_unit in self.connection.execute(query).all():
-            clock_hz = self.run.clock_hz or columns[-1]
-            columns.append(unit_of(time_unit, clock_hz) if time_unit else self.unit)
-            events[columns[0]] = Event(*columns)
-        timed = s.event.join(s.event_operator), s.event_operator.c.operator_id
-        for event_id, operator in self._operators(*timed):
-            events[event_id].operators.append(operator)
-        copied = s.event.join(s.instruction), s.instruction.c.write_back_of_id
-        for event_id, operator in self._operators(*copied):
-            events[event_id].written_back = operator
-        return list(events.values())
+        kernels = read_events(self.connection, self.run, _is_inner_kernel())
+        return sorted(self.main_events + kernels, key=attrgetter("id"))
 
-    def _operators(
-        self, events: sa.Join, operator_id: sa.Column[int]
-    ) -> Iterator[tuple[int, Operator]]:
-        """Yield each event's id with each operator that the column `operator_id` gives it."""
-        o = s.operator.c
-        op_type = sa.func.coalesce(sa.func.replace(o.wrapped_op, ".", "_"), o.op_type)
-        query = (
-            sa.select(s.event.c.id, o.id, o.branch, o.name, op_type, o.module)
-            .add_columns(s.source.c.file, s.source.c.line, s.source.c.code, o.precision)
-            .add_columns(
-                s.quantizer.c.operator_id.is_distinct_from(o.id) & o.quantizer_id.is_not(None)
-            )
-            .select_from(events)
-            .join(s.operator, o.id == operator_id)
-            .outerjoin(s.source, s.source.c.id == o.source_id)
-            .outerjoin(s.quantizer, s.quantizer.c.id == o.quantizer_id)
-            .where(s.event.c.run_id == self.run.id)
-            .order_by(s.event.c.id, operator_id)
-        )
-        rows, line_of = self.connection.execute(query).all(), cache(source_line)
-        for event, id_, branch, name, kind, module, file, line, *rest in rows:
-            source = line_of(file, line)
-            yield event, Operator(id_, full_name(branch, name), kind, module, source, *rest)
+    @cached_property
+    def main_events(self) -> list[Event]:
+        """Its events, less the kernels inside instructions, which few answers need."""
+        return read_events(self.connection, self.run, ~_is_inner_kernel())
+
+    @cached_property
+    def parts(self) -> list[Event]:
+        """The events whose self times add up to their methods' times."""
+        return [event for event in self.main_events if event.is_part]
 
     @cached_property
     def idle_methods(self) -> set[str]:
         """The methods that ran no instruction, such as those that return an LLM's constants."""
-        busy = {event.method for event in self.events if event.kind != "method"}
-        return self.executions.keys() - busy
+        e = s.event.c
+        is_busy = sa.exists().where(e.pattern_id == s.pattern.c.id, e.kind != "method", is_time())
+        query = sa.select(s.pattern.c.id).where(s.pattern.c.run_id == self.run.id, is_busy)
+        busy = set(self.connection.scalars(query))
+        return self.executions.keys() - {row.method_name for row in self.patterns if row.id in busy}
 
     @cached_property
     def delegate_modules(self) -> dict[int, str]:
@@ -254,9 +139,8 @@ class PhaseRecording(Recording):
     def by_phase(self, phase: str | None = None, with_loads: bool = False) -> list[Recording]:
         return [self]
 
-    @cached_property
-    def samples(self) -> dict[int, Samples]:
-        return self.whole.samples
+    def samples(self, is_part: bool) -> dict[int, Samples]:
+        return self.whole.samples(is_part)
 
     def summary(self) -> sa.Subquery:
         c = s.phase_summary.c
@@ -269,6 +153,10 @@ class PhaseRecording(Recording):
         holders = self._holders()
         events = (event for event in self.whole.events if event.pattern_id in own)
         return [replace(e, holder=holders[e.id]) if e.id in holders else e for e in events]
+
+    @cached_property
+    def main_events(self) -> list[Event]:
+        return [event for event in self.events if event.is_part or event.kind != "kernel"]
 
     def _holders(self) -> dict[int, str]:
         """Return the layer of each delegate call that lies within one, and is split into operators.
@@ -291,9 +179,5 @@ class PhaseRecording(Recording):
         return self.whole.iterations()
 
 
-def full_name(branch: str, name: str) -> str:
-    return f"{branch}/{name}" if branch else name
-
-
-def source_line(file: str | None, line: int | None) -> str | None:
-    return None if file is None else f"{file}:{line}"
+def _is_inner_kernel() -> sa.ColumnElement[bool]:
+    return (s.event.c.kind == "kernel") & ~s.event.c.is_part

@@ -7,13 +7,15 @@ its own. The evidence is the stored statistics of the events, so no sample is re
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from etdb.store.rows import grouped
-from etdb.timing.recording import Event, Recording
+from etdb.store import schema as s
+from etdb.store.rows import driver_rows, grouped
+from etdb.timing.events import Event
+from etdb.timing.recording import Recording
 
 _WHOLE_STEPS = {1e-3: "whole microseconds", 1.0: "whole milliseconds"}
 #: The statistics that are single readings of a timer.
@@ -38,41 +40,47 @@ class Rounding(NamedTuple):
         return self.most_lost >= unattributed / 2
 
 
+class _Timer:
+    """What the events of one timer read. `name` is its backend, or None for the runtime's."""
+
+    def __init__(self, recording: Recording, name: str | None) -> None:
+        among = recording.events if name is None else recording.main_events
+        events = {_key(event): event for event in among if event.timer == name}
+        c, e = recording.summary().c, s.event.c
+        names = sa.select(e.name).where(e.run_id == recording.run.id)
+        query = (
+            sa.select(c.method_name, c.name, c.instruction_position, c.sample_count)
+            .add_columns(*(sa.func.coalesce(c[f"{n}_ms"], c[f"{n}_cycles"]) for n in _READINGS))
+            .where(c.grouped_by == "event", c.sample_count > 0)
+        )
+        if name is not None:
+            query = query.where(c.name.in_(names.where(e.kind == "backend", e.backend == name)))
+        #: By an event's key, how many samples it has.
+        self.samples: dict[_Key, int] = {}
+        self.read_zero: set[_Key] = set()
+        times: dict[float, set[float | None]] = defaultdict(set)  # By the ticks in their unit.
+        timed = None  # One of its events.
+        for row in driver_rows(recording.connection, query):
+            key, count, readings = row[:3], row[3], row[4:]
+            if event := events.get(key):
+                timed = event
+                self.samples[key] = count
+                if readings[0] == 0:
+                    self.read_zero.add(key)
+                times[event.unit.ticks].update(readings)
+        ticks = {round(t * unit) for unit, own in times.items() for t in own if t is not None}
+        self.stated_ms = _stated_step(timed, ticks) if timed else None
+        self.step_ticks = _step(ticks)
+
+
 class Resolution:
     """The steps of a run's timers. Times are in the unit of the event's row: ms, or cycles."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        c = recording.summary().c
-        query = (
-            sa.select(c.grouped_by, c.method_name, c.name, c.instruction_position, c.sample_count)
-            .add_columns(*(sa.func.coalesce(c[f"{n}_ms"], c[f"{n}_cycles"]) for n in _READINGS))
-            .where(c.grouped_by.in_(("event", "method")), c.sample_count > 0)
-        )
-        events = {_key(event): event for event in recording.events}
-        self._iterations: dict[str, int] = {}
-        #: By an event's key, how many samples it has.
-        self._samples: dict[_Key, int] = {}
-        self._read_zero: set[_Key] = set()
-        times: dict[tuple[str | None, float], set[float | None]] = defaultdict(set)
-        timed: dict[str | None, Event] = {}  # One event of each timer.
-        rows = recording.connection.execute(query).all()
-        for by, method, name, instruction, count, least, first, most in rows:
-            if by == "method":
-                self._iterations[method] = count
-            elif event := events.get(key := (method, name, instruction)):
-                timed[timer := event.timer] = event
-                self._samples[key] = count
-                if least == 0:
-                    self._read_zero.add(key)
-                times[timer, event.unit.ticks].update((least, first, most))
-        ticks: dict[str | None, set[int]] = defaultdict(set)
-        for (timer, per_unit), own in times.items():
-            ticks[timer].update(round(time * per_unit) for time in own if time is not None)
-        self._stated = {
-            timer: _stated_step(timed[timer], readings) for timer, readings in ticks.items()
-        }
-        self._steps = {timer: _step(readings) for timer, readings in ticks.items()}
+        self._is_estimated: bool = recording.run.is_estimated
+        self._timer = cache(partial(_Timer, recording))
+        self._roundings: dict[tuple[Event, ...], Rounding | None] = {}
 
     def of(self, events: Sequence[Event]) -> float | None:
         """Return the time that these events are below in an iteration in which they all read 0.
@@ -81,7 +89,7 @@ class Resolution:
         """
         total = 0.0
         for event in events:
-            if _key(event) in self._read_zero:
+            if _key(event) in self._timer(event.timer).read_zero:
                 if (step := self.step_of(event)) is None:
                     return None
                 total += step * math.ceil(self._passes(event))
@@ -89,23 +97,28 @@ class Resolution:
 
     def step_of(self, event: Event) -> float | None:
         """Return the step of the event's timer, or more. None for an estimate or a stopped one."""
-        if self._recording.run.is_estimated:
+        if self._is_estimated:
             return None
-        if (stated := self._stated.get(event.timer)) is not None:
-            return max(stated, 1 / event.unit.ticks)
-        ticks = self._steps.get(event.timer)
-        return ticks and ticks / event.unit.ticks
+        timer = self._timer(event.timer)
+        if timer.stated_ms is not None:
+            return max(timer.stated_ms, 1 / event.unit.ticks)
+        return timer.step_ticks and timer.step_ticks / event.unit.ticks
 
     def rounding(self, calls: Sequence[Event]) -> Rounding | None:
         """Describe the timer that rounded down the parts of these calls of one backend, if one did.
 
         None if their time may be unattributed for another reason, such as an unlinked event.
         """
+        if (key := tuple(calls)) not in self._roundings:
+            self._roundings[key] = self._rounding(calls)
+        return self._roundings[key]
+
+    def _rounding(self, calls: Sequence[Event]) -> Rounding | None:
         if not calls or any(call.kind == "backend" or call.note for call in calls):
             return None
         backend, ids = calls[0].backend or "", {call.id for call in calls}
         parts = [part for id_ in sorted(ids) for part in self._parts.get(id_, ())]
-        if not parts or (step := self._stated.get(backend)) is None:
+        if not parts or (step := self._timer(backend).stated_ms) is None:
             return None
         words = _WHOLE_STEPS.get(step, f"steps of {step:g} ms")
         return Rounding(
@@ -114,11 +127,18 @@ class Resolution:
 
     @cached_property
     def _parts(self) -> dict[int | None, list[Event]]:
-        return grouped((e.parent_id, e) for e in self._recording.events if e.is_part)
+        return grouped((e.parent_id, e) for e in self._recording.parts)
+
+    @cached_property
+    def _iterations(self) -> dict[str, int]:
+        c = self._recording.summary().c
+        query = sa.select(c.method_name, c.sample_count)
+        query = query.where(c.grouped_by == "method", c.sample_count > 0)
+        return dict(driver_rows(self._recording.connection, query))
 
     def _passes(self, event: Event) -> float:
         """Return how often the event occurs in an iteration, on average."""
-        samples = self._samples.get(_key(event), 0)
+        samples = self._timer(event.timer).samples.get(_key(event), 0)
         return samples / self._iterations.get(event.method, samples or 1)
 
 

@@ -11,7 +11,8 @@ from msgspec import Struct, field
 
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.timing.recording import Event, Recording, is_time
+from etdb.timing.events import Event, is_time
+from etdb.timing.recording import Recording
 
 #: Of two slices that coincide, the one that comes first here holds the other.
 _RANKS = {"method": 0, "load": 0, "instruction": 1, "kernel": 2}

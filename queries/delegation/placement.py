@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ class Counts(NamedTuple):
 
 
 _UNKNOWN = Counts(None, None)
+#: What to count some nodes under, how many they are, and the row with their placement.
+_Nodes = tuple[str, int, Row]
 
 
 def total(numbers: Iterable[int | None]) -> int | None:
@@ -73,6 +75,17 @@ class Placement:
         return sorted(quick_rows(self._connection, query), key=lambda op: op.position)
 
     @cached_property
+    def locations(self) -> Sequence[Row]:
+        """The few columns of `operators` that say where each one is, which are quicker to read."""
+        placed, o = view("operator_placement"), s.operator.c
+        query = (
+            sa.select(placed.c.operator_id, o.position, o.is_delegated, o.scope_id, o.delegate_id)
+            .join_from(placed, s.operator, o.id == placed.c.operator_id)
+            .where(placed.c.method_id == self.id)
+        )
+        return sorted(quick_rows(self._connection, query), key=lambda op: op.position)
+
+    @cached_property
     def delegates(self) -> Sequence[Row]:
         query = (
             sa.select(s.delegate, s.instruction.c.position.label("instruction"))
@@ -100,28 +113,16 @@ class Placement:
 
         This is for keys other than the node's type, by which the view `delegation` counts.
         """
-        untied: Counter[tuple[str, bool | None]] = Counter()
-        ties: dict[tuple[int, int], list[str]] = defaultdict(list)
-        for op in self.operators:
-            for name in [key(op, False), *[key(op, True)] * op.getitem_count]:
-                if op.tie_group is None:
-                    untied[name, op.is_delegated] += 1
-                else:
-                    ties[op.tie_group, op.tie_delegated_count].append(name)
-        counts: dict[str, Counts] = defaultdict(Counts)
-        for (name, is_delegated), count in untied.items():
-            known = Counts(count, 0) if is_delegated else Counts(0, count)
-            counts[name] = counts[name].plus(_UNKNOWN if is_delegated is None else known)
-        for (_, delegated), members in ties.items():
-            split = Counts(delegated, len(members) - delegated)
-            for name in set(members):
-                counts[name] = counts[name].plus(split if len(set(members)) == 1 else _UNKNOWN)
-        return counts
+        return _counts(
+            (key(op, is_getitem), count, op)
+            for op in self.operators
+            for is_getitem, count in ((False, 1), (True, op.getitem_count))
+            if count
+        )
 
     def on_cpu_by(self, key: Callable[[Row], str]) -> dict[str, int | None]:
         """Count the non-delegated operators under `key(operator)`, without `getitem` nodes."""
-        counts = self.counts_by(lambda op, is_getitem: "" if is_getitem else key(op))
-        return {name: found.non_delegated for name, found in counts.items() if name}
+        return _on_cpu(self.counts_by(lambda op, is_getitem: "" if is_getitem else key(op)))
 
     @cached_property
     def on_cpu_by_kind(self) -> dict[str, int | None]:
@@ -132,10 +133,21 @@ class Placement:
         if not self.has_graph:
             kernels = self._kernels_by_kind()
             return {kind: kernels[kind] if self.has_program else None for kind in KINDS}
-        counts = self.on_cpu_by(lambda op: op.kind or ORDINARY)
+        counts = _on_cpu(_counts(self._nodes_by_kind()))
         if self.has_program and self.kernel_library:
             counts[ORDINARY] = self._kernels_by_kind(with_write_backs=False)[ORDINARY]
         return {kind: counts.get(kind, 0) for kind in KINDS}
+
+    def _nodes_by_kind(self) -> Iterator[_Nodes]:
+        """Let SQL count the nodes of each kind and placement. A `getitem` has the kind ''."""
+        c = view("operator_placement").c
+        alike = c.kind, c.is_delegated, c.tie_group, c.tie_delegated_count
+        totals = sa.func.count().label("operators"), sa.func.sum(c.getitem_count).label("getitems")
+        query = sa.select(*alike, *totals).where(c.method_id == self.id).group_by(*alike)
+        for row in quick_rows(self._connection, query):
+            yield row.kind or ORDINARY, row.operators, row
+            if row.getitems:
+                yield "", int(row.getitems), row
 
     def _kernels_by_kind(self, with_write_backs: bool = True) -> Counter[str]:
         i = s.instruction.c
@@ -143,6 +155,29 @@ class Placement:
         if not with_write_backs:
             query = query.where(i.write_back_of_id.is_(None))
         return Counter(self._connection.scalars(query))
+
+
+def _counts(nodes: Iterable[_Nodes]) -> dict[str, Counts]:
+    untied: Counter[tuple[str, bool | None]] = Counter()
+    ties: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
+    for name, count, op in nodes:
+        if op.tie_group is None:
+            untied[name, op.is_delegated] += count
+        else:
+            ties[op.tie_group, op.tie_delegated_count][name] += count
+    counts: dict[str, Counts] = defaultdict(Counts)
+    for (name, is_delegated), count in untied.items():
+        known = Counts(count, 0) if is_delegated else Counts(0, count)
+        counts[name] = counts[name].plus(_UNKNOWN if is_delegated is None else known)
+    for (_, delegated), members in ties.items():
+        split = Counts(delegated, members.total() - delegated)
+        for name in members:
+            counts[name] = counts[name].plus(split if len(members) == 1 else _UNKNOWN)
+    return counts
+
+
+def _on_cpu(counts: Mapping[str, Counts]) -> dict[str, int | None]:
+    return {name: found.non_delegated for name, found in counts.items() if name}
 
 
 def total_by_kind(methods: Iterable[Placement]) -> dict[str, int | None]:

@@ -18,7 +18,7 @@ from etdb.store.folding import Folding
 from etdb.store.rows import grouped, quick_rows
 from etdb.store.views import view
 from etdb.text.numbers import counted
-from etdb.timing.recording import Event
+from etdb.timing.events import Event
 from etdb.values.operator_kinds import BOOKKEEPING, base_name
 
 BOUNDARY, NOT_LOWERED = "boundary", "not_lowered"

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from etdb.queries.delegation.placement import Placement
 from etdb.store import schema as s
-from etdb.store.rows import Row, grouped
+from etdb.store.rows import Row, driver_rows, grouped
 from etdb.values.stages import DELEGATE_CALL
 
 #: The positions of two delegates, from the first of which data flows to the second.
@@ -39,40 +39,44 @@ class FallbackFlow:
         return grouped((each, node) for node, own in self.producers.items() for each in own)
 
     @cached_property
-    def gaps(self) -> dict[int, list[Gap]]:
+    def gaps(self) -> dict[int, tuple[Gap, ...]]:
         """For each fallback, the pairs of one backend's delegates that it lies between."""
         before = self._nearest_delegates(self.on_cpu, self.producers)
         after = self._nearest_delegates(self.on_cpu[::-1], self.readers)
         between = cache(_gaps_between)
         return {node: between(before[node], after[node]) for node in self.on_cpu}
 
+    @cached_property
+    def _own_delegates(self) -> dict[int, _Delegates]:
+        alone = cache(lambda position, backend: frozenset([(position, backend)]))
+        return {node: alone(own.position, own.backend) for node, own in self.delegates.items()}
+
     def _nearest_delegates(
         self, order: list[int], neighbours: dict[int, list[int]]
     ) -> dict[int, _Delegates]:
-        alone = cache(lambda delegate: frozenset([(delegate.position, delegate.backend)]))
-        found = {node: alone(delegate) for node, delegate in self.delegates.items()}
+        found = dict(self._own_delegates)
         for node in order:
             nearest = [found[other] for other in neighbours.get(node, ()) if other in found]
             found[node] = nearest[0] if len(nearest) == 1 else frozenset().union(*nearest)
         return found
 
 
-def _gaps_between(before: _Delegates, after: _Delegates) -> list[Gap]:
-    return [
+def _gaps_between(before: _Delegates, after: _Delegates) -> tuple[Gap, ...]:
+    return tuple(
         (first, second)
         for first, backend in sorted(before)
         for second, other in sorted(after)
         if backend == other and first < second
-    ]
+    )
 
 
 def graph_flow(connection: sa.Connection, method: Placement) -> FallbackFlow:
-    flow = FallbackFlow([op.operator_id for op in method.operators if op.is_delegated is False])
+    flow = FallbackFlow([op.operator_id for op in method.locations if op.is_delegated is False])
     if not flow.on_cpu:
         return flow
-    stage_id = method.operators[0].stage_id
+    stage_id = connection.scalar(sa.select(s.operator.c.stage_id).filter_by(id=flow.on_cpu[0]))
     delegates = {delegate.id: delegate for delegate in method.delegates}
-    inside = [op for op in method.operators if op.delegate_id is not None]
+    inside = [op for op in method.locations if op.delegate_id is not None]
     flow.delegates = {op.operator_id: delegates[op.delegate_id] for op in inside}
     # In a lowered graph, what fallbacks read and feed is the call around those operators.
     bodies = {op.scope_id: delegates[op.delegate_id] for op in inside}
@@ -89,13 +93,14 @@ def graph_flow(connection: sa.Connection, method: Placement) -> FallbackFlow:
     values = sa.select(v.operator_id, v.shape, v.dtype).where(v.stage_id == stage_id)
     reads = values.add_columns(s.edge.c.operator_id.label("reader")).join(s.edge)
     reads = reads.order_by(s.edge.c.operator_id, s.edge.c.position)
-    for producer, shape, dtype, reader in connection.execute(reads).all():
-        flow.inputs[reader].append((shape, dtype))
+    for producer, shape, dtype, reader in driver_rows(connection, reads):
+        if reader not in flow.delegates:
+            flow.inputs[reader].append((shape, dtype))
         if producer is not None:
             flow.producers[reader].append(producer)
     results = values.join(s.operator, s.operator.c.id == v.operator_id)
     results = results.where(v.kind == "result", ~s.operator.c.is_delegated).order_by(v.position)
-    for producer, shape, dtype in connection.execute(results).all():
+    for producer, shape, dtype in driver_rows(connection, results):
         flow.outputs[producer].append((shape, dtype))
     return flow
 

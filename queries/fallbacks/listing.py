@@ -1,9 +1,10 @@
 """Read the operators that stayed on the CPU, with their reasons, dataflow and times."""
 
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
 import pandas as pd
 import sqlalchemy as sa
@@ -22,7 +23,7 @@ from etdb.queries.fallbacks.flow import (
 from etdb.queries.fallbacks.reasons import note_missing_reasons
 from etdb.queries.fallbacks.times import GroupTimes
 from etdb.queries.latency.answer import TimedRows, timed_rows
-from etdb.queries.latency.table import candidates, units_of
+from etdb.queries.latency.table import candidates
 from etdb.store import gaps, names
 from etdb.store import schema as s
 from etdb.store.rows import grouped, quick_rows
@@ -36,9 +37,6 @@ from etdb.timing.recording import Recording
 from etdb.timing.selection import Iterations, IterationSelection
 from etdb.values.frames import frame
 from etdb.values.operator_kinds import ORDINARY
-
-#: A method's times, by operator name or, with no graph, by instruction position.
-Times = dict[Any, Cells]
 
 _FIGURES = (
     "p50_ms",
@@ -110,7 +108,7 @@ class FallbackListing:
 
     @cached_property
     def unit(self) -> str:
-        return "cycles" if any("cycles" in units_of(each.rows) for each in self._timings) else "ms"
+        return "cycles" if any("cycles" in each.units for each in self._timings) else "ms"
 
     def times_of(self, part: MethodFallbacks, groups: Sequence[list[Cells]]) -> list[Cells]:
         """Return each group's figures, which are those of its fallbacks that were timed."""
@@ -155,14 +153,13 @@ def _in_each_phase(
 ) -> list[MethodFallbacks]:
     flow = (graph_flow if method.has_graph else program_flow)(connection, method)
     listed = list(_rows(connection, method, flow))
-    units = units_of(timing.rows) if timing else ()
+    units = timing.units if timing else ()
     figures = [name for name in _FIGURES if "cycles" in units or "cycles" not in name]
     parts = []
     for phase, timed in _rows_by_phase(timing, method).items():
-        times = _times(timed, method, figures, {row["_key"] for row in listed})
-        rows = [
-            {**row, **(_time_of(row, times) if timing else {}), "phase": phase} for row in listed
-        ]
+        rows = [row | {"phase": phase} for row in listed]
+        if timing:
+            _add_times(rows, timed, method, figures)
         parts.append(MethodFallbacks(method, flow, phase, rows))
     return parts
 
@@ -181,24 +178,21 @@ def _rows_by_phase(
     }
 
 
-def _time_of(row: Cells, times: Times) -> Cells:
-    return times.get(row["_key"]) or {"time_note": row["_if_untimed"]}
-
-
-def _times(
-    timed: list[TimedGroup], method: Placement, names: Sequence[str], keys: Container[Any]
-) -> Times:
-    """Return these figures of the rows that have these keys. One that is unknown is NaN."""
-    times: Times = {
-        key: {name: math.nan if figures.get(name) is None else figures[name] for name in names}
-        for group, figures in timed
-        if (key := group.name if method.has_graph else group.instruction) in keys
-    }
+def _add_times(
+    rows: list[Cells], timed: list[TimedGroup], method: Placement, names: Sequence[str]
+) -> None:
+    """Add these figures to each row, or else why it has none. One that is unknown is NaN."""
+    by_key = {group.name if method.has_graph else group.instruction: own for group, own in timed}
     # An instruction that may have run any of several operators is not charged to one of them.
-    for group, _ in timed if method.has_graph else ():
-        for operator in candidates(group):
-            times[operator] = {"time_note": f"timed only as one of {group.name}"}
-    return times
+    unsure = {op: group.name for group, _ in timed if method.has_graph for op in candidates(group)}
+    for row in rows:
+        if (key := row["_key"]) in unsure:
+            row["time_note"] = f"timed only as one of {unsure[key]}"
+        elif (figures := by_key.get(key)) is None:
+            row["time_note"] = row["_if_untimed"]
+        else:
+            for name in names:
+                row[name] = math.nan if (value := figures.get(name)) is None else value
 
 
 def _rows(connection: sa.Connection, method: Placement, flow: FallbackFlow) -> Iterator[Cells]:
@@ -206,7 +200,7 @@ def _rows(connection: sa.Connection, method: Placement, flow: FallbackFlow) -> I
     c, link = view("fallback").c, s.instruction_operator.c
     has_instruction = sa.exists().where(link.operator_id == c.operator_id).label("has_instruction")
     query = sa.select(*c, has_instruction).where(c.method_id == method.id)
-    rows = quick_rows(connection, query.order_by(c.position))
+    rows = sorted(quick_rows(connection, query), key=attrgetter("position"))
     if method.has_graph:
         _warn_of_unplaced(method)
         _warn_of_added_kernels(method)
@@ -215,23 +209,22 @@ def _rows(connection: sa.Connection, method: Placement, flow: FallbackFlow) -> I
             f"{method.name} has no graph, so these are its CPU kernels; "
             "load its ETRecord for modules, source lines and reasons"
         )
+    describe = cache(describe_gaps)
     for row in rows:
         node, key = (row.operator_id, row.operator) if method.has_graph else (row.position,) * 2
         is_free = method.has_graph and method.has_program and not row.has_instruction
-        yield {
-            **row._asdict(),
-            "splits": describe_gaps(flow.gaps[node]),
-            **_tensors("input", tuple(flow.inputs[node])),
-            **_tensors("output", tuple(flow.outputs[node])),
-            "_node": node,
-            "_gaps": flow.gaps[node],
-            "_key": key,
-            "_if_untimed": "has no instruction of its own" if is_free else _NO_EVENT,
-        }
+        cells = row._asdict()
+        cells["splits"] = describe(flow.gaps[node])
+        cells["input_shapes"], cells["input_dtypes"] = _tensors(tuple(flow.inputs[node]))
+        cells["output_shapes"], cells["output_dtypes"] = _tensors(tuple(flow.outputs[node]))
+        cells["_node"], cells["_gaps"], cells["_key"] = node, flow.gaps[node], key
+        cells["_if_untimed"] = "has no instruction of its own" if is_free else _NO_EVENT
+        yield cells
 
 
 def _warn_of_unplaced(method: Placement) -> None:
-    if unplaced := [op.operator for op in method.operators if op.is_delegated is None]:
+    if any(op.is_delegated is None for op in method.locations):
+        unplaced = [op.operator for op in method.operators if op.is_delegated is None]
         remedy = "" if method.has_program else "; load its .pte"
         warn(
             f"{method.name} may have more fallbacks: the files do not give the placement of "
@@ -241,8 +234,10 @@ def _warn_of_unplaced(method: Placement) -> None:
 
 def _warn_of_added_kernels(method: Placement) -> None:
     """Say if a kernel library's passes added portable kernels, which no row stands for."""
+    if not method.kernel_library:
+        return
     listed = sum(op.kind == ORDINARY for op in method.operators)
-    if method.kernel_library and (added := (method.on_cpu_by_kind[ORDINARY] or 0) - listed) > 0:
+    if (added := (method.on_cpu_by_kind[ORDINARY] or 0) - listed) > 0:
         warn(
             f"{method.name} has {counted(added, 'more fallback')} with no node in the recorded "
             "graph; load only the .pte to list every kernel"
@@ -269,7 +264,8 @@ def _warn_of_doubtful_reasons(connection: sa.Connection, model_id: int) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _tensors(side: str, types: tuple[ValueType, ...]) -> Cells:
+def _tensors(types: tuple[ValueType, ...]) -> tuple[str | None, str | None]:
+    """List the shapes, and the dtypes, of those values that are tensors."""
     known = [(shape, dtype) for shape, dtype in types if shape is not None]
     shapes, dtypes = (", ".join(each[n] or "?" for each in known).replace('"', "") for n in (0, 1))
-    return {f"{side}_shapes": shapes or None, f"{side}_dtypes": dtypes or None}
+    return shapes or None, dtypes or None

@@ -9,9 +9,9 @@ from etdb.output.cells import Cells
 from etdb.store.labels import PROFILING
 from etdb.store.rows import grouped
 from etdb.store.sharing import shared
+from etdb.timing.events import Event
 from etdb.timing.groups import EventGroup, groups_of
 from etdb.timing.measure import Measurements
-from etdb.timing.recording import Event
 from etdb.timing.resolution import Resolution
 
 
@@ -22,12 +22,9 @@ class GroupTimes:
         self._measurements = measurements
         self._resolution = shared(Resolution, measurements.recording)
         recording = measurements.recording
-        self._parts = [event for event in recording.events if event.is_part]
+        self._parts = recording.parts
         self._by_instruction = grouped(((e.method, e.instruction), e) for e in self._parts)
-        self._by_key: dict[tuple[str, str | int | None], list[Event]] = {
-            **{(g.method, g.name): g.events for g in groups_of(recording, "operator")},
-            **{(g.method, g.instruction): g.events for g in groups_of(recording, "instruction")},
-        }
+        self._by_operator = {(g.method, g.name): g.events for g in groups_of(recording, "operator")}
 
     def of(self, method: str, groups: Sequence[Sequence[Cells]]) -> list[Cells]:
         """Time groups of a method's fallbacks."""
@@ -35,8 +32,14 @@ class GroupTimes:
 
     def events_of(self, method: str, rows: Iterable[Cells]) -> list[Event]:
         """Return the events of those of these fallbacks that were timed."""
-        timed = (row["_key"] for row in rows if "share_pct" in row)
-        return [event for key in timed for event in self._by_key[method, key]]
+        timed = ((method, row["_key"]) for row in rows if "share_pct" in row)
+        return [e for key in timed for e in self._by_operator.get(key) or self._by_position[key]]
+
+    @cached_property
+    def _by_position(self) -> dict[tuple[str, int | None], list[Event]]:
+        """Each instruction's events, for a method with no graph."""
+        groups = groups_of(self._measurements.recording, "instruction")
+        return {(group.method, group.instruction): group.events for group in groups}
 
     def of_events(self, method: str, groups: Sequence[list[Event]]) -> list[Cells]:
         unit = self._measurements.recording.unit

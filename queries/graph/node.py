@@ -12,7 +12,7 @@ from etdb.store import names
 from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.text.arguments import option
-from etdb.timing.recording import full_name, source_line
+from etdb.timing.events import full_name, source_line
 
 
 def node(

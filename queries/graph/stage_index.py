@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from etdb.store import schema as s
 from etdb.store.rows import Row
-from etdb.timing.recording import full_name
+from etdb.timing.events import full_name
 from etdb.values.literals import parse_shape
 
 

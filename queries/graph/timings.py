@@ -98,7 +98,7 @@ class OperatorTimings:
 def _bounds(recording: Recording) -> dict[int, float]:
     """Return the time that each operator is below when its events read 0."""
     resolution = shared(Resolution, recording)
-    parts = grouped((op.id, e) for e in recording.events if e.is_part for op in e.operators)
+    parts = grouped((op.id, e) for e in recording.parts for op in e.operators)
     return {id_: resolution.of(events) or 0 for id_, events in parts.items()}
 
 

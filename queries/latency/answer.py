@@ -21,11 +21,11 @@ from etdb.queries.latency.caveats import (
 from etdb.queries.latency.iterations import by_iteration, varied_times
 from etdb.queries.latency.modules import add_totals, module_totals
 from etdb.queries.latency.phases import chosen_phases
-from etdb.queries.latency.table import KINDS, Describer, latency_table
+from etdb.queries.latency.table import KINDS, Describer, latency_table, units_of
 from etdb.results import keeps_warnings
 from etdb.store.folding import Folding
 from etdb.store.labels import OTHER, UNATTRIBUTED
-from etdb.store.rows import grouped
+from etdb.store.rows import driver_rows, grouped
 from etdb.store.sharing import shared, sharing
 from etdb.timing import groups as g
 from etdb.timing.measure import STATISTICS, Figures, Measurements, TimedGroup
@@ -108,6 +108,10 @@ class TimedRows:
         least = f"min_{self.recording.unit.name}"
         if any((figures.get(least) or 0) < -1e-6 for _, figures in self.rows):
             warn("some events outlast the event that contains them, so some times are negative")
+
+    @cached_property
+    def units(self) -> tuple[str, ...]:
+        return units_of(self.rows)
 
     @property
     def iterations(self) -> dict[str, float | None] | None:
@@ -193,7 +197,7 @@ class _Phase:
     @cached_property
     def _parts_of_calls(self) -> dict[int | None, list[int]]:
         """The ids of each delegate call's parts, less conversions and other overhead."""
-        parts = (e for e in self.recording.events if e.kind == "backend" and e.is_part)
+        parts = (part for part in self.recording.parts if part.kind == "backend")
         return grouped((part.parent_id, part.id) for part in parts if part.part_kind != OTHER)
 
     def why_unsplit(self, group: g.EventGroup) -> str | None:
@@ -216,7 +220,7 @@ class _Phase:
         _qualify(rows, self.wholes, unit, self.resolution)
         if by in _BY_LAYER:
             _explain_rounding(rows, unit, self.resolution, name_method)
-        if by == "module" and any(event.holder for event in self.recording.events):
+        if by == "module" and any(part.holder for part in self.recording.parts):
             _explain_held_calls(rows, self._timed("op_type"))
         return sorted(rows, key=_slowest_first)
 
@@ -252,10 +256,11 @@ def _qualify(
     rows: list[TimedGroup], wholes: dict[str, Figures], unit: str, resolution: Resolution
 ) -> None:
     """Add each row's share of its method's median, and its resolution if it ever read 0."""
+    p50 = f"p50_{unit}"
+    medians = {method: figures.get(p50) for method, figures in wholes.items()}
     for group, figures in rows:
-        whole = wholes.get(group.method, {}).get(f"p50_{unit}")
-        has_share = whole and figures["share_pct"] is not None
-        median = figures.get(f"p50_{unit}") or 0
+        whole, median = medians.get(group.method), figures.get(p50) or 0
+        has_share = figures["share_pct"] is not None
         figures["typical_share_pct"] = 100 * median / whole if whole and has_share else None
         own_unit = group.events[0].unit.name
         if figures.get(f"min_{own_unit}") == 0:
@@ -267,8 +272,8 @@ def _explain_rounding(
 ) -> None:
     """Note where a backend's timer leaves a good part of a method's time unattributed."""
     for group, figures in rows:
-        time, share = figures.get(f"p50_{unit}"), figures["typical_share_pct"]
-        if time and share and share >= _NOTABLE_PCT:
+        share = figures["typical_share_pct"]
+        if share and share >= _NOTABLE_PCT and (time := figures.get(f"p50_{unit}")):
             rounding = _rounding(group, resolution)
             if rounding and rounding.explains(time):
                 method = method_label(group.method, group.phase) if name_method else None
@@ -298,12 +303,9 @@ def _summarised(recording: Recording, groups: list[g.EventGroup], by: str) -> li
     units = sorted({group.events[0].unit.name for group in groups} | {recording.unit.name})
     names += [f"{name}_{unit}" for unit in units for name in STATISTICS]
     query = sa.select(*c[tuple(names)], c.method_name, c.name, c.instruction_position)
-    rows = recording.connection.execute(query.where(c.grouped_by == by)).all()
-    stored = {row[-3:]: row for row in rows}
-    return [
-        dict(zip(names, stored[group.method, group.name, group.instruction], strict=False))
-        for group in groups
-    ]
+    rows = driver_rows(recording.connection, query.where(c.grouped_by == by))
+    stored = {row[-3:]: dict(zip(names, row, strict=False)) for row in rows}
+    return [stored[group.method, group.name, group.instruction] for group in groups]
 
 
 def _slowest_first(row: TimedGroup) -> tuple[float, float, float, float, str]:

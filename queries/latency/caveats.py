@@ -98,11 +98,10 @@ def explain(recording: Recording, by: str, method: str | None) -> None:
     elif recording.unit.name == "cycles":
         note("times are in cycles; `etdb load --clock-hz` turns them into milliseconds")
     for pattern in recording.patterns:
-        is_idle = pattern.method_name in recording.idle_methods
         if pattern.note and method in (None, pattern.method_name):
             # The stored note names the flag, whoever loaded the run.
             words = f"{pattern.method_name}: {pattern.note.replace('--method', option('method'))}"
-            if not is_idle:
+            if pattern.method_name not in recording.idle_methods:
                 warn(words)
             elif not recording.phases:
                 note(words)
@@ -131,7 +130,7 @@ def _lacks_graph(recording: Recording) -> bool:
 
 def _explain_delegates(recording: Recording, method: str | None) -> None:
     calls: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for event in recording.events:
+    for event in recording.main_events:
         if event.note and method in (None, event.method):
             calls[event.method, event.note][str(event.instruction)] = None
     for (name, why), positions in list(calls.items())[:MAX_REASONS]:

@@ -101,7 +101,7 @@ def _measured(
     around: dict[int, frozenset[str]],
 ) -> Iterator[tuple[tuple[str, str], Total]]:
     """Time the modules that `around` gives for each operator, with all that they call."""
-    parts = [event for event in recording.events if event.is_part and event.method == method]
+    parts = [part for part in recording.parts if part.method == method]
     members, left_out = parts_within(linked, parts, around)
     groups = [EventGroup(method, path, None, events) for path, events in members.items()]
     timed = measure().figures(groups, MODULE_TOTAL) if groups else []

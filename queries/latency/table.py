@@ -8,9 +8,11 @@ import pandas as pd
 
 from etdb.queries.latency.iterations import load_times
 from etdb.store.labels import UNATTRIBUTED
+from etdb.store.sharing import shared
 from etdb.timing import groups as g
+from etdb.timing.events import Event
 from etdb.timing.measure import STATISTICS, TimedGroup
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Recording
 from etdb.values.frames import TypedColumn, frame_of_columns
 
 Describer = tuple[type, Callable[[g.EventGroup], Any]]
@@ -99,7 +101,7 @@ def latency_table(
     before, after = _COLUMNS[by]
     unit = recording.unit.name
     if by == "method":
-        loads = load_times(recording)
+        loads = shared(load_times, recording)
         after = {f"load_{unit}": (float, lambda group: loads.get(group.method))}
     units = units_of(rows)
     numbers = [*(f"{name}_{unit}" for unit in units for name in STATISTICS), "share_pct"]

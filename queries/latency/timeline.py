@@ -17,7 +17,8 @@ from etdb.store.rows import Row
 from etdb.store.sharing import shared
 from etdb.text.numbers import counted
 from etdb.timing import groups as g
-from etdb.timing.recording import Event, Recording
+from etdb.timing.events import Event
+from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution
 from etdb.timing.selection import ALL_ITERATIONS
 from etdb.timing.slices import Slice, Slicer, walk

@@ -12,9 +12,9 @@ import numpy as np
 from etdb.store.folding import Folding
 from etdb.store.labels import MODULE
 from etdb.store.rows import grouped
+from etdb.timing.events import Event
 from etdb.timing.groups import module_of, op_type_of
 from etdb.timing.measure import Measurements, Series
-from etdb.timing.recording import Event
 from etdb.timing.trend import FEWEST_POSITIONS, TrendLine, fit_blocks, in_blocks
 
 #: Some layers outgrow the rest; the whole step slows, and none stands out; it does not slow; the

@@ -18,7 +18,7 @@ from etdb.queries.outline.times import MODULE_CLASS, OPERATOR_TYPE, OutlineTimes
 from etdb.queries.outline.viewpoint import Viewpoint, locate
 from etdb.store import schema as s
 from etdb.store.rows import grouped
-from etdb.timing.recording import source_line
+from etdb.timing.events import source_line
 
 CPU = "CPU"
 NO_GRAPH = "no graph is stored, so no module or source line is known; load an ETRecord with it"

@@ -32,7 +32,7 @@ def sum_known_times(recording: Recording, index: StageIndex, graphs: Collection[
     }
     members, left_out = parts_within(
         shared(LinkedStage, recording.connection, index.stage.method_id),
-        [event for event in recording.events if event.is_part and event.method == method],
+        [part for part in recording.parts if part.method == method],
         {id_: around[each.parent] for id_, each in index.operators.items() if each.parent},
     )
     groups = [EventGroup(method, index.graphs[id_].key, None, own) for id_, own in members.items()]

@@ -15,8 +15,9 @@ from etdb.store.rows import grouped
 from etdb.store.schema.work import FIXED, FROM_RUN, ONE_PASS, UPPER_BOUND
 from etdb.store.sharing import shared
 from etdb.store.views import view
+from etdb.timing.events import Event
 from etdb.timing.groups import groups_of, has_estimates
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution
 
 #: A time gives a rate only if it is this many steps of its timer.

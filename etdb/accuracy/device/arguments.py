@@ -11,7 +11,7 @@ from etdb.accuracy.device.operators import parameter_names
 from etdb.ingest.records import kernels
 from etdb.ingest.records.program import Method
 from etdb.store.rows import Row
-from etdb.timing.recording import source_line
+from etdb.timing.events import source_line
 
 
 def add_argument_details(method: DeviceMethod, result: StepResult, suspects: Sequence[Row]) -> bool:

@@ -17,7 +17,7 @@ from etdb.accuracy.device.stored_graph import StoredGraph
 from etdb.queries.catalog.logged import Key, LoggedIteration
 from etdb.store.labels import module_label
 from etdb.store.rows import Row
-from etdb.timing.recording import source_line
+from etdb.timing.events import source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 

@@ -18,7 +18,7 @@ from etdb.queries.catalog.logged import LoggedIteration
 from etdb.store.labels import common_module
 from etdb.store.names import listed
 from etdb.store.rows import Row
-from etdb.timing.recording import source_line
+from etdb.timing.events import source_line
 from etdb.values.snapshots import Snapshot
 
 _CONSTANTS = ("scalar_tensor", "full", "full_like")

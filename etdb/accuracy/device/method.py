@@ -26,7 +26,7 @@ from etdb.store import schema as s
 from etdb.store.blobs import read_blob
 from etdb.store.labels import common_module
 from etdb.store.rows import Row, operators_by_instruction, quick_rows
-from etdb.timing.recording import full_name, source_line
+from etdb.timing.events import full_name, source_line
 from etdb.values.snapshots import CallNode, CallValue, Snapshot
 
 OUTPUTS = "(outputs)"

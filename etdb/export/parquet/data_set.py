@@ -20,7 +20,8 @@ from etdb.store.names import run_loaded_at
 from etdb.store.ranges import read_ranges
 from etdb.store.rows import Row
 from etdb.timing import groups
-from etdb.timing.recording import TICKS_PER_MS, Event, Recording, is_time
+from etdb.timing.events import TICKS_PER_MS, Event, is_time
+from etdb.timing.recording import Recording
 
 _BATCH_ROWS = 20_000
 

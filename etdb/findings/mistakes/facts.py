@@ -14,7 +14,7 @@ from etdb.overview import Overview
 from etdb.store import schema as s
 from etdb.store.labels import common_module, module_label
 from etdb.store.rows import Row, grouped, operators_by_instruction, quick_rows
-from etdb.timing.recording import source_line
+from etdb.timing.events import source_line
 
 
 class TimeShare(NamedTuple):

@@ -13,9 +13,10 @@ from etdb.store.rows import Row, grouped
 from etdb.store.sharing import shared
 from etdb.text.numbers import counted
 from etdb.text.words import first_few, joined, sentence
+from etdb.timing.events import Event
 from etdb.timing.groups import EventGroup, module_of
 from etdb.timing.measure import Measurements
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Recording
 from etdb.timing.selection import ALL_ITERATIONS
 
 _MAX_REASONS, _MAX_NAMED = 3, 4

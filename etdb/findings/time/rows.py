@@ -13,7 +13,9 @@ from etdb.queries.latency.answer import timed_rows
 from etdb.queries.latency.table import shared_module
 from etdb.results import Answer
 from etdb.store.rows import grouped
+from etdb.store.sharing import shared
 from etdb.timing.conditions import clock_is_stopped, estimating_backend, run_is_slowed, setup_ms
+from etdb.timing.recording import Recording
 from etdb.values.frames import frame
 
 _MAX_METHODS = 3
@@ -42,6 +44,19 @@ def own_times(overview: Overview, by: str, fold: bool = False) -> Answer:
 def _own_times(connection: sa.Connection, name: str, by: str, fold: bool) -> pd.DataFrame:
     timed = timed_rows(connection, name, by, fold=fold)
     return timed.described(timed.rows)
+
+
+def has_slow_instance(overview: Overview, whole: Cells, least: float) -> bool:
+    """Return whether any instance of a repeated layer has a median of `least` or more.
+
+    This is a cheap sign: `own_times` describes thousands of layers.
+    """
+    _, run = choose_run(overview.connection, overview.name, None)
+    parts = shared(Recording, overview.connection, run).by_phase()
+    [c] = (part.summary().c for part in parts if part.phase == whole.get("phase"))
+    query = sa.select(c.name).where(c.grouped_by == "module", c.method_name == whole["method"])
+    slow = overview.connection.scalars(query.where(c[f"p50_{time_unit(whole, 'p50')}"] >= least))
+    return any(overview.folding.fold(module) != module for module in slow.all())
 
 
 def slowest_line(overview: Overview, whole: Cells, module: str) -> str | None:
@@ -77,7 +92,8 @@ def run_conditions(overview: Overview) -> list[Cells]:
 def _read_conditions(connection: sa.Connection, name: str) -> pd.DataFrame:
     """Return one row, which says what is wrong with the times of the run."""
     _, run = choose_run(connection, name, None)
-    is_slowed, backend = run_is_slowed(connection, run), estimating_backend(connection, run.id)
+    is_slowed = run_is_slowed(connection, run)
+    backend = shared(estimating_backend, connection, run.id)
     setup = setup_ms(connection, run) if backend and not is_slowed else None
     columns = {"is_stopped": bool, "is_slowed": bool, "estimated_by": str, "setup_ms": float}
     return frame([(clock_is_stopped(connection, run), is_slowed, backend, setup)], columns)

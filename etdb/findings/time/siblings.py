@@ -18,7 +18,7 @@ from etdb.findings.finding import (
     timed_with,
 )
 from etdb.findings.time import FEWEST_ITERATIONS, rows_by, slowest_line, slowest_methods
-from etdb.findings.time.rows import own_times
+from etdb.findings.time.rows import has_slow_instance, own_times
 from etdb.output.cells import Cells, time_unit
 from etdb.overview import Overview
 from etdb.store import schema as s
@@ -52,6 +52,11 @@ def slow_instance(overview: Overview) -> Iterator[Finding]:
 
 
 def _outliers(overview: Overview, whole: Cells) -> list[_Outlier]:
+    unit = time_unit(whole, "p50")
+    middle, low = f"p50_{unit}", f"p10_{unit}"
+    least = max(_LEAST_PCT / 100 * whole[middle], _LEAST_MS * (unit == "ms"))
+    if not has_slow_instance(overview, whole, least):
+        return []
     rows = timed_with(rows_in(own_times(overview, "module")), whole)
     rows = [row for row in rows if row["_kind"] == MODULE and not row["_has_estimates"]]
     work = _work_of_modules(overview, whole["method"])
@@ -60,9 +65,6 @@ def _outliers(overview: Overview, whole: Cells) -> list[_Outlier]:
         for row in rows
         if row["module"] in work
     )
-    unit = time_unit(whole, "p50")
-    middle, low = f"p50_{unit}", f"p10_{unit}"
-    least = max(_LEAST_PCT / 100 * whole[middle], _LEAST_MS * (unit == "ms"))
     found = []
     for group in alike.values():
         if len(group) < _FEWEST_INSTANCES or any(row.get(middle) is None for row in group):

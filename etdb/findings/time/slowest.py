@@ -19,6 +19,7 @@ from etdb.findings.finding import (
 )
 from etdb.findings.time.rows import (
     FEWEST_ITERATIONS,
+    has_slow_instance,
     median_of,
     own_times,
     slowest_line,
@@ -55,7 +56,7 @@ def _slowest_of(overview: Overview, whole: Cells) -> Iterator[Finding]:
         yield from _slowest_operation(overview, whole)
         return
     slower = rows[: rows.index(slowest)]
-    if slowest.get("instances", 1) > 1 and whole["count"] >= FEWEST_ITERATIONS:
+    if whole["count"] >= FEWEST_ITERATIONS and _may_have_dominant(overview, slowest, whole):
         layers = [row for row in rows if row["_kind"] == MODULE]
         each = _timed_rows(overview, "module", whole, fold=False)
         slowest = dominant_instance(overview, layers, each, "typical_share_pct") or slowest
@@ -64,6 +65,16 @@ def _slowest_of(overview: Overview, whole: Cells) -> Iterator[Finding]:
         more = _more(overview, hidden, "--by", "instruction")
         yield _unattributed(overview, hidden, "unattributed_time", more)
     yield _slowest_layer(overview, slowest, is_certain=hidden is None)
+
+
+def _may_have_dominant(overview: Overview, row: Cells, whole: Cells) -> bool:
+    """Return whether one instance may take most of a folded row's time."""
+    if row.get("instances", 1) <= 1:
+        return False
+    if "_iterations" in row:  # The stored medians are not those of one kind of iteration.
+        return True
+    together = median_of(whole)["amount"] * row["typical_share_pct"] / 100
+    return has_slow_instance(overview, whole, together / 2)
 
 
 def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:

@@ -15,7 +15,7 @@ from etdb.store import schema as s
 from etdb.store.labels import common_module
 from etdb.store.rows import Row, grouped, quick_rows
 from etdb.store.writer import Writer
-from etdb.timing.recording import full_name
+from etdb.timing.events import full_name
 from etdb.values.literals import fits_shape
 
 #: A tensor's name in the graph and its module's path. Either may be unknown.

@@ -17,7 +17,7 @@ from etdb.notes import note
 from etdb.store import schema as s
 from etdb.store.rows import Row
 from etdb.store.writer import Columns
-from etdb.timing.recording import COUNTER_UNITS, Unit, unit_of
+from etdb.timing.events import COUNTER_UNITS, Unit, unit_of
 from etdb.values.literals import shape_text
 
 #: By how much the parts of a call may exceed it, as those in a unit of their own are rounded.

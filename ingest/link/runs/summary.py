@@ -12,10 +12,11 @@ from etdb.store import schema as s
 from etdb.store.rows import Row, grouped
 from etdb.store.samples import Samples
 from etdb.store.writer import Writer, batches
+from etdb.timing.events import Event
 from etdb.timing.groups import GROUPINGS, groups_of
 from etdb.timing.instances import Instances
 from etdb.timing.measure import Measurements
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Recording
 
 
 def write_summary(writer: Writer, run: Row, samples: dict[int, Samples] | None = None) -> None:

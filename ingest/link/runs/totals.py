@@ -15,7 +15,7 @@ from etdb.store import schema as s
 from etdb.store.ram import PEAK_ORIGIN
 from etdb.store.rows import Row, grouped
 from etdb.store.writer import Writer
-from etdb.timing.recording import TICKS_PER_MS
+from etdb.timing.events import TICKS_PER_MS
 
 
 class Totals:

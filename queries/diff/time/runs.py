@@ -17,11 +17,12 @@ from etdb.store.labels import UNATTRIBUTED
 from etdb.store.rows import grouped
 from etdb.text.numbers import counted
 from etdb.timing import conditions
+from etdb.timing.events import Event
 from etdb.timing.groups import EventGroup, groups_of, module_of
 from etdb.timing.measure import Measurements, Series
 from etdb.timing.phases import PREFILL, prompts_in
 from etdb.timing.populations import Populations, populations_in
-from etdb.timing.recording import Event, Recording
+from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution
 from etdb.timing.selection import ALL_ITERATIONS, IterationSelection
 
@@ -191,7 +192,7 @@ class Side:
 
     def has_unattributed_delegate(self, method: str) -> bool:
         """Return whether any delegate call has none of its time tied to an operator."""
-        parts = [e for e in self.recording.events if e.is_part and e.method == method]
+        parts = [e for e in self.recording.parts if e.method == method]
         calls = {part.instruction for part in parts if part.backend not in (None, "CPU")}
         if self.run.row.is_estimated and any(event.note for event in self.recording.events):
             return True  # Its layers are tied to operators one by one, as far as the files allow.

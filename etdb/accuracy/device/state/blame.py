@@ -8,7 +8,7 @@ from etdb.accuracy.compare.results import CAUSE, DRIFT, LOST_START, Divergence, 
 from etdb.accuracy.device.evidence import layer_name
 from etdb.accuracy.device.state.starts import LostStart, how_to_store
 from etdb.store.rows import Row
-from etdb.timing.recording import source_line
+from etdb.timing.events import source_line
 
 
 def blame_lost_start(

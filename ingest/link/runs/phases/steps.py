@@ -15,8 +15,8 @@ from etdb.store import schema as s
 from etdb.store.constant_methods import constant_integer, read_constants
 from etdb.store.rows import Row, quick_rows, rows_with
 from etdb.store.samples import Samples, read_samples
+from etdb.timing.events import unit_of
 from etdb.timing.phases import PREFILL
-from etdb.timing.recording import unit_of
 from etdb.values.literals import parse_sizes
 
 #: Methods that make the input of the decoder's next call.
