@@ -74,7 +74,9 @@ def text(value: object, what: str = "text") -> str:
 
 
 def optional_text(value: object, what: str) -> str | None:
-    return None if value is None else text(value, what)
+    if value is None or (isinstance(value, str) and value.isascii() and "\0" not in value):
+        return value
+    return text(value, what)
 
 
 def short_name(name: str) -> str:

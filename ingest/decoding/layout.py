@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def checked_shape(sizes: Sequence[int]) -> tuple[int, ...]:
     """Return `sizes` as a shape, or raise `FormatError` if no tensor can have it."""
     if len(sizes) > MAX_RANK:
         raise FormatError(f"a tensor has {len(sizes):,} dimensions; the limit is {MAX_RANK}")
-    if any(size < 0 for size in sizes) or math.prod(filter(None, sizes)) >= 1 << 58:
+    if min(sizes, default=0) < 0 or math.prod(filter(None, sizes)) >= 1 << 58:
         raise FormatError(f"damaged: a tensor has the impossible shape {list(sizes)}")
     return tuple(sizes)
 
@@ -91,6 +92,11 @@ def strides_of(shape: Sequence[int], dim_order: Sequence[int]) -> tuple[int, ...
     return tuple(strides)
 
 
+@lru_cache(maxsize=256)
+def _row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return strides_of(shape, ())
+
+
 def strided_tensor(
     storage: Span,
     dtype: str,
@@ -103,13 +109,16 @@ def strided_tensor(
     if width is None:
         raise FormatError(f"a tensor has an element type that etdb does not know: {dtype}")
     shape = checked_shape(shape)
-    row_major = strides_of(shape, ())
+    row_major = _row_major_strides(shape)
     if strides is None:
         strides = row_major
-    if len(strides) != len(shape) or any(stride < 0 for stride in strides):
+    if len(strides) != len(shape) or min(strides, default=0) < 0:
         raise FormatError(f"damaged: a tensor of shape {list(shape)} has impossible strides")
     if 0 in shape:
         return Tensor(dtype, shape, Span.of_bytes(b""))
+    if strides == row_major:
+        data = storage.part(offset_elements * width, math.prod(shape) * width, "a tensor")
+        return Tensor(dtype, shape, data)
 
     axes = [axis for axis, size in enumerate(shape) if size > 1]  # Other strides have no effect.
     extent = 1 + sum((shape[axis] - 1) * strides[axis] for axis in axes)

@@ -20,6 +20,15 @@ _NUMBERS = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FL
 _BYTES = {"BINBYTES", "SHORT_BINBYTES", "BINBYTES8"}
 _STRINGS = {"UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8"}
 _TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+_MAKING_NOTHING = {
+    *("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD", "POP", "POP_MARK"),
+    *("PROTO", "FRAME", "STOP"),
+}
+#: By its byte, each instruction's name and the function that reads its argument, if it has one.
+_OPCODES = {
+    opcode.code.encode("latin-1"): (opcode.name, opcode.arg and opcode.arg.reader)
+    for opcode in pickletools.opcodes
+}
 
 
 class Global(Struct, frozen=True):
@@ -43,9 +52,12 @@ def unpickle(
     """Read the next pickle in `stream`. The result may be cyclic, deep or heavily shared."""
     machine = _Machine(call, load_persistent)
     try:
-        for opcode, argument, _ in pickletools.genops(stream):
+        opcode = None
+        while opcode != "STOP":
+            opcode, read_argument = _OPCODES[stream.read(1)]
+            argument = read_argument(stream) if read_argument else None
             allowance.step()
-            machine.step(opcode.name, argument)
+            machine.step(opcode, argument)
         return machine.stack.pop()
     except (ValueError, LookupError, OverflowError) as error:
         raise FormatError("a pickle that is cut short or damaged") from error
@@ -66,9 +78,16 @@ class _Machine:
     def step(self, opcode: str, argument: Any) -> None:
         if opcode in ("BINPUT", "LONG_BINPUT", "MEMOIZE"):
             self._memo[len(self._memo) if argument is None else argument] = self.stack[-1]
+        elif opcode in ("BINGET", "LONG_BINGET"):
+            self.stack.append(self._memo[argument])
+        elif opcode in _NUMBERS or opcode in _BYTES:
+            self.stack.append(argument)
         elif opcode == "MARK":
             self._below_marks.append(self.stack)
             self.stack = []
+        elif opcode not in _MAKING_NOTHING:
+            made = self._make(opcode, argument)  # This may replace `self.stack`.
+            self.stack.append(made)
         elif opcode in ("APPEND", "APPENDS"):
             self._append(self._pop(1) if opcode == "APPEND" else self._pop_to_mark())
         elif opcode in ("SETITEM", "SETITEMS"):
@@ -77,19 +96,12 @@ class _Machine:
             self.stack.pop()
         elif opcode in ("POP_MARK", "ADDITEMS"):
             self._pop_to_mark()
-        elif opcode not in ("PROTO", "FRAME", "STOP"):
-            made = self._make(opcode, argument)  # This may replace `self.stack`.
-            self.stack.append(made)
 
     def _make(self, opcode: str, argument: Any) -> object:
-        if opcode in _NUMBERS or opcode in _BYTES:
-            return argument
         if opcode in _STRINGS:
             return js.text(argument)
         if opcode in _CONSTANTS:
             return _CONSTANTS[opcode]
-        if opcode in ("BINGET", "LONG_BINGET"):
-            return self._memo[argument]
         if opcode in _TUPLE_SIZES:
             return tuple(self._pop(_TUPLE_SIZES[opcode]))
         if opcode == "TUPLE":
@@ -116,7 +128,10 @@ class _Machine:
         return self._call(function.qualified, arguments)
 
     def _pop(self, count: int) -> list[Any]:
-        return [self.stack.pop() for _ in range(count)][::-1]
+        if len(self.stack) < count:
+            raise ValueError("too few items")
+        items, self.stack[-count:] = self.stack[-count:], []
+        return items
 
     def _pop_to_mark(self) -> list[Any]:
         items, self.stack = self.stack, self._below_marks.pop()

@@ -1,7 +1,6 @@
 """Read the graph and the constants in an XNNPACK delegate's blob."""
 
 import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from etdb.ingest.decoding.flatbuffer import U8, U16, U32, U64, Table, pick, root_table
@@ -84,13 +83,14 @@ def read_dataflow(blob: Span) -> tuple[dict[int, BlobValue], list[BlobNode]]:
     named = [entry.integer(1, U64) if entry.has(2) else 0 for entry in graph.tables(8)]
     values = {}
     for value in graph.tables(2):
-        tag, body = value.union(0, "a value")
-        is_quantized = tag == _QUANTIZED_VALUE
-        tensor = body.required(0, "a quantized value's tensor") if is_quantized else body
+        tensor, quantized = _tensor_of(value)
         value_id, dtype, shape = _read_tensor(tensor)
-        indices = _constant_indices(value) if tensor.integer(3, U32) else ()
-        size = sum(pick(named, index, "constant") for index in indices if index and named)
-        blocks = body.table(2) if is_quantized and dtype == "qbint4" else None
+        data = tensor.integer(3, U32)
+        indices = (data, _scales_index(quantized)) if data else ()
+        size = 0
+        if indices and named:
+            size = sum(pick(named, index, "constant") for index in indices if index)
+        blocks = quantized.table(2) if quantized and dtype == "qbint4" else None
         group = blocks.integer(2, U32) if blocks else 0
         is_external = bool(tensor.integer(5, U32))
         values[value_id] = BlobValue(dtype, shape, is_external, bool(indices), size, group)
@@ -108,13 +108,13 @@ def read_dataflow(blob: Span) -> tuple[dict[int, BlobValue], list[BlobNode]]:
 def read_xnnpack(blob: Span) -> list[BackendOp]:
     """Return the nodes, in the order in which they run."""
     graph = root_table(_flatbuffer(blob))
-    values = dict(map(_read_value, graph.tables(2)))
+    tensors = (_read_tensor(_tensor_of(value)[0]) for value in graph.tables(2))
+    values = {value_id: (dtype, shape) for value_id, dtype, shape in tensors}
     producers: dict[int, int] = {}  # The node that writes each value.
     ops = []
     for position, node in enumerate(graph.tables(1)):
-        op, result = _read_node(node, values)
-        inputs = tuple(producers[value] for value, _ in _inputs(node) if value in producers)
-        ops.append(op._replace(inputs=inputs))
+        op, result = _read_node(node, values, producers)
+        ops.append(op)
         if result is not None:
             producers[result] = position
     return ops
@@ -141,16 +141,17 @@ def read_constants(blob: Span) -> list[BlobConstant]:
             readers.setdefault(value_id, []).append((role, position))
     constants = []
     for value in graph.tables(2):
-        data, scales = _constant_indices(value)
+        tensor, quantized = _tensor_of(value)
+        data, scales = tensor.integer(3, U32), _scales_index(quantized)
         if not data and not scales:
             continue
-        value_id, (dtype, shape) = _read_value(value)
+        value_id, dtype, shape = _read_tensor(tensor)
         data_type = _STORED_AS.get(dtype or "")
         scale_type = "bfloat16" if dtype == "qbint4" else "float32"
         for role, reader in readers.get(value_id, [("operand", None)]):
             graph.budget.spend(_USE_BYTES)
             constants += [
-                BlobConstant(pick(stored, index, "constant"), what, reader, shape or (), kind)
+                BlobConstant(pick(stored, index, "constant"), what, reader, shape, kind)
                 for index, what, kind in ((data, role, data_type), (scales, "scales", scale_type))
                 if index
             ]
@@ -178,21 +179,28 @@ def _constant_data(graph: Table, weights: Span) -> list[Span | str]:
     return located or [buffer.blob(0) for buffer in graph.tables(6)]
 
 
-def _constant_indices(value: Table) -> tuple[int, int]:
-    """Return the indices of a value's data and of its scales among the constants; 0 for none."""
+def _tensor_of(value: Table) -> tuple[Table, Table | None]:
+    """Return a value's tensor and, if it is quantized, the table around that."""
     tag, body = value.union(0, "a value")
-    if tag != _QUANTIZED_VALUE:
-        return body.integer(3, U32), 0
-    slot, parameters = _SCALE_SLOTS.get(body.integer(1, U8)), body.table(2)
-    scales = parameters.integer(slot, U32) if slot and parameters else 0
-    return body.required(0, "a quantized value's tensor").integer(3, U32), scales
+    if tag == _QUANTIZED_VALUE:
+        return body.required(0, "a quantized value's tensor"), body
+    return body, None
 
 
-def _inputs(node: Table) -> Iterator[tuple[int, str]]:
+def _scales_index(quantized: Table | None) -> int:
+    """Return the index of a value's scales among the constants; 0 for none."""
+    if quantized is None:
+        return 0
+    slot, parameters = _SCALE_SLOTS.get(quantized.integer(1, U8)), quantized.table(2)
+    return parameters.integer(slot, U32) if slot and parameters else 0
+
+
+def _inputs(node: Table) -> list[tuple[int, str]]:
     tag = node.integer(0, U8)
-    if 0 < tag <= len(_NODES):
-        for slot, role in _input_slots(*_NODES[tag - 1]).items():
-            yield node.required(1, "a node").integer(slot, U32), role
+    if not 0 < tag <= len(_NODES):
+        return []
+    body, slots = node.required(1, "a node"), _input_slots(*_NODES[tag - 1])
+    return [(body.integer(slot, U32), role) for slot, role in slots.items()]
 
 
 def _input_slots(op: str, result_slot: int) -> dict[int, str]:
@@ -207,14 +215,6 @@ def _flatbuffer(blob: Span) -> Span:
     return graph
 
 
-def _read_value(value: Table) -> tuple[int, Result]:
-    tag, tensor = value.union(0, "a value")
-    if tag == _QUANTIZED_VALUE:
-        tensor = tensor.required(0, "a quantized value's tensor")
-    value_id, dtype, shape = _read_tensor(tensor)
-    return value_id, (dtype, shape)
-
-
 def _read_tensor(tensor: Table) -> tuple[int, str | None, tuple[int, ...]]:
     """Return a tensor's id, type and shape."""
     number = tensor.integer(0, U16)
@@ -222,7 +222,9 @@ def _read_tensor(tensor: Table) -> tuple[int, str | None, tuple[int, ...]]:
     return tensor.integer(6, U32), dtype, tensor.integers(2, U32)
 
 
-def _read_node(node: Table, values: dict[int, Result]) -> tuple[BackendOp, int | None]:
+def _read_node(
+    node: Table, values: dict[int, Result], producers: dict[int, int]
+) -> tuple[BackendOp, int | None]:
     """Return the node, and the id of its result."""
     tag = node.integer(0, U8)
     handle = node.integer(2, U32)
@@ -230,6 +232,10 @@ def _read_node(node: Table, values: dict[int, Result]) -> tuple[BackendOp, int |
     if not 0 < tag <= len(_NODES):
         return BackendOp(f"unknown({tag})", known_handle), None
     op, slot = _NODES[tag - 1]
-    result = node.required(1, "a node").integer(slot, U32)
+    body = node.required(1, "a node")
+    result = body.integer(slot, U32)
     dtype, shape = values.get(result, (None, None))
-    return BackendOp(op, known_handle, dtype, shape, is_bounded=node.table(3) is not None), result
+    is_bounded = node.table(3) is not None
+    read = [body.integer(each, U32) for each in _input_slots(op, slot)]
+    inputs = tuple([producers[value] for value in read if value in producers])
+    return BackendOp(op, known_handle, dtype, shape, is_bounded=is_bounded, inputs=inputs), result

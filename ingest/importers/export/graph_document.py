@@ -46,7 +46,7 @@ def parse_program(span: Span) -> object:
     end = 0
     for chunk in span.chunks():
         start, end = end, end + len(chunk)
-        document[start:end] = chunk
+        memoryview(document)[start:end] = chunk  # The array itself would copy the chunk first.
     for start, end in [found.span() for found in _INFINITY.finditer(document)]:
         if document.endswith(_BEFORE_NUMBER, 0, start):
             document[start:end] = _OVERFLOWING

@@ -99,7 +99,8 @@ class _GraphReader:
         return js.sequence(self._saved.get(key), f"a graph's {key}")
 
     def _plain(self, saved: object) -> Any:
-        return plain_argument(*js.union(saved, "an argument"), self._dtype_names)
+        kind, content = js.union(saved, "an argument")
+        return plain_argument(kind, content, self._dtype_names)
 
     def _add_value(self, value: Value) -> None:
         if self._graph.values.setdefault(value.name, value) is not value:
@@ -132,7 +133,7 @@ class _GraphReader:
         node = GraphNode(name or "", graph_metadata.operator_name(target))
         for position, argument in enumerate(js.sequence(saved.get("inputs"), "its inputs")):
             self._add_argument(node, position, js.mapping(argument, "an argument"))
-        results = [self._plain(item) for item in js.sequence(saved.get("outputs"), "its outputs")]
+        results = list(map(self._plain, js.sequence(saved.get("outputs"), "its outputs")))
         node.name = node.name or _name_from_results(results)
         if not node.name:
             self._names_by_target.append((node, graph_metadata.node_name_for(target)))

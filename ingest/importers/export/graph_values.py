@@ -100,7 +100,7 @@ class Signature:
         if position >= len(self._inputs):
             return self._named_inputs.get(name, Spec("input"))
         spec = self._inputs[position]
-        return spec._replace(role=_INPUT_KINDS.get(spec.role, "input"))
+        return Spec(_INPUT_KINDS.get(spec.role, "input"), spec.target, spec.name)
 
     def output(self, position: int, name: str | None) -> Spec:
         if position >= len(self._outputs):

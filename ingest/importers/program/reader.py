@@ -178,7 +178,8 @@ class _Values:
 
     def checked(self, indices: tuple[int, ...]) -> tuple[int, ...]:
         for index in indices:
-            pick(self._indices, index, "value")
+            if index not in self._indices:
+                pick(self._indices, index, "value")  # It raises.
         return indices
 
     def tensors_in(self, *indices: int) -> tuple[int, ...]:
@@ -286,7 +287,8 @@ def _read_kernel_call(call: Table, kernels: list[str], values: _Values) -> Instr
     kernel = pick(kernels, call.integer(0, I32), "operator")
     call.budget.spend(len(kernel))  # Each instruction will be stored with the name in full.
     indices = call.integers(1, I32)
-    tensors = [values.tensors_in(index) for index in indices]
+    known = values.tensors
+    tensors = [(index,) if index in known else values.tensors_in(index) for index in indices]
     step = Instruction("kernel", kernel=kernel, arguments=indices)
     step.reads, step.writes = kernel_dataflow(kernel, tensors)
     step.key_tensors = tuple([argument[0] for argument in tensors if argument])
