@@ -7,9 +7,8 @@ import sqlalchemy as sa
 
 from etdb.errors import UsageError
 from etdb.ingest.decoding.ahead import working_ahead
-from etdb.ingest.decoding.span import hash_ahead
 from etdb.ingest.importers import importers
-from etdb.ingest.importers.base import Input, ModelImporter, Progress, RunImporter, Target
+from etdb.ingest.importers.base import Input, Progress, RunImporter, Target
 from etdb.ingest.importers.failure_log import FAILURE_LOG
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.inputs import read_inputs
@@ -51,9 +50,6 @@ def load(
     failure_logs = [item for item in run_inputs if item.importer.kind == FAILURE_LOG]
     run_inputs = [item for item in run_inputs if item not in failure_logs]
     _check_run_options(options, run_inputs or failure_logs)
-    for item in sorted(model_inputs, key=lambda item: item.importer.rank):
-        if isinstance(item.importer, ModelImporter):
-            hash_ahead(item.importer.hashed_spans(item.content))
 
     with store.writing(create=True) as writer:
         model = model_for(writer, inputs, options.model)

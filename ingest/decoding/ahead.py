@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
@@ -59,10 +59,13 @@ def begin(
 def result(digest: Callable[[Chunks], T], span: _Readable) -> T:
     """Return `digest(span.chunks())`, from the thread if it has begun that."""
     worker = _worker.get()
-    job = worker.jobs.pop((digest, span), None) if worker else None
-    if job:
+    if worker is not None and (job := worker.jobs.pop((digest, span), None)):
+        worker.help_with_others(job)
         job.claim.acquire()  # It is kept, so that the thread passes this job by.
-    return job.results[0] if job and job.results else digest(span.chunks())
+        if job.results:
+            found: T = job.results[0]
+            return found
+    return digest(span.chunks())
 
 
 class _Job:
@@ -95,6 +98,12 @@ class _Worker:
             # `Thread.start` would wait forever for a thread that has no memory for its first call.
             with suppress(RuntimeError):
                 _thread.start_new_thread(self._work, ())
+
+    def help_with_others(self, awaited: _Job) -> None:
+        """Do the jobs that wait, for as long as the thread is busy with `awaited`."""
+        with suppress(Empty):
+            while awaited.claim.locked() and (job := self._waiting.get_nowait()):
+                self._run(job, job.span.chunks())
 
     def stop(self) -> None:
         self._is_stopped = True

@@ -104,16 +104,16 @@ class Span:
         return ahead.result(_sha256_of, self)
 
 
-def hash_ahead(spans: Iterable[Span]) -> None:
+def hash_ahead(spans: Iterable[Span], is_urgent: bool = False) -> None:
     """Begin to compute the `sha256` of the large spans, inside a block of `working_ahead`."""
-    ahead.begin(_sha256_of, (span for span in spans if "sha256" not in vars(span)))
+    ahead.begin(_sha256_of, (span for span in spans if "sha256" not in vars(span)), is_urgent)
 
 
 def hash_all(spans: Sequence[Span]) -> None:
-    """Compute each `sha256` on two cores, which start from opposite ends."""
+    """Compute each `sha256` on two cores."""
     with ahead.working_ahead():
         hash_ahead(spans)
-        for span in reversed(spans):
+        for span in spans:
             _ = span.sha256
 
 

@@ -7,7 +7,7 @@ load adds the file's name.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -136,10 +136,6 @@ class ModelImporter(Importer[T]):
     def parts(self, target: Target, item: Input[T]) -> list[Part]:
         """Return what the file offers of which a model has only one."""
         return []
-
-    def hashed_spans(self, content: T) -> Iterable[Span]:
-        """Return the spans whose hashes storing will need, so that a thread can begin on them."""
-        return ()
 
     def write(self, target: Target, item: Input[T], artifact_id: int) -> None:
         """Write the rows of a new file that fill no slot, and so conflict with nothing."""

@@ -1,14 +1,13 @@
 """Importers of exported graphs: ETRecords and .pt2 files."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from etdb.errors import UsageError
-from etdb.ingest.decoding.span import Span
-from etdb.ingest.importers.base import Input, ModelImporter, Target
+from etdb.ingest.decoding.span import Span, hash_ahead
+from etdb.ingest.importers.base import Input, ModelImporter, Source, Target
 from etdb.ingest.importers.export.archives import is_pt2, is_record
 from etdb.ingest.importers.options import LoadOptions
 from etdb.ingest.records.graph import Record
@@ -31,6 +30,12 @@ class GraphImporter(ModelImporter[Record]):
     takes_stage = False
     no_graph_warning = "this record holds no graph"
 
+    def read(self, source: Source) -> list[Input[Record]]:
+        inputs = super().read(source)
+        exports = (export for item in inputs for export in item.content.exports)
+        hash_ahead(weight.data for export in exports for weight in export.weights.values())
+        return inputs
+
     def describe(self, content: Record) -> str:
         sizes: dict[str, int] = {}
         for export in content.exports:
@@ -46,9 +51,6 @@ class GraphImporter(ModelImporter[Record]):
         if not item.content.exports:
             warn(f"{item.name}: {self.no_graph_warning}")
         return record_parts(target, item.content)
-
-    def hashed_spans(self, content: Record) -> Iterable[Span]:
-        return (weight.data for export in content.exports for weight in export.weights.values())
 
     def with_record(self, item: Input[Record], record: Record) -> Input[Record]:
         """Return the input with other content."""

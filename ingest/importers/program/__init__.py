@@ -1,9 +1,8 @@
 """Importers of what runs on a device: programs (.pte), bundled programs and weights (.ptd)."""
 
-from collections.abc import Iterable
 from functools import partial
 
-from etdb.ingest.decoding.span import Span
+from etdb.ingest.decoding.span import Span, hash_ahead
 from etdb.ingest.importers.base import Input, ModelImporter, Target
 from etdb.ingest.importers.program.rows import write_data_file, write_program
 from etdb.ingest.records.program import Bundle, DataFile, Program
@@ -22,20 +21,15 @@ class ProgramImporter(ModelImporter[Program]):
     def parse(self, span: Span) -> Program:
         from etdb.ingest.importers.program.reader import read_program
 
-        return read_program(span)
+        program = read_program(span)
+        hash_ahead(_unnamed_constants(program), is_urgent=True)  # A program is stored first.
+        return program
 
     def describe(self, content: Program) -> str:
         return _describe(content)
 
     def parts(self, target: Target, item: Input[Program]) -> list[Part]:
         return [_program_part(target, item.name, item.content)]
-
-    def hashed_spans(self, content: Program) -> Iterable[Span]:
-        tensors = (tensor for method in content.methods for tensor in method.tensors.values())
-        unnamed = [each.data for each in tensors if each.data and not each.qualified_name]
-        # Of tensors that share their bytes, only the first is hashed.
-        firsts: dict[tuple[int, int], Span] = {}
-        return [firsts.setdefault((span.offset, span.size), span) for span in unnamed]
 
     def fill_gap(self, target: Target, item: Input[Program], artifact_id: int) -> None:
         from etdb.ingest.importers.program.upgrade import complete_program
@@ -88,6 +82,14 @@ class DataFileImporter(ModelImporter[DataFile]):
         hashes = fingerprints.data_outline(file), file.data.sha256
         write = partial(write_data_file, target.writer, file)
         return [Part(DATA, *hashes, write, name=min(names, default=None), defines=names)]
+
+
+def _unnamed_constants(program: Program) -> list[Span]:
+    """Return the constants that storing will hash: of those that share their bytes, the first."""
+    tensors = (tensor for method in program.methods for tensor in method.tensors.values())
+    spans = [tensor.data for tensor in tensors if tensor.data and not tensor.qualified_name]
+    firsts: dict[tuple[int, int], Span] = {}
+    return [firsts.setdefault((span.offset, span.size), span) for span in spans]
 
 
 def _describe(program: Program) -> str:

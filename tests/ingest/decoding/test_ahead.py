@@ -76,6 +76,21 @@ def test_an_urgent_span_interrupts_a_long_one():
         assert not ended.is_set()
 
 
+def test_whoever_waits_for_the_thread_does_the_next_job():
+    began, is_done = threading.Event(), threading.Event()
+
+    def wait_for_next(chunks):
+        began.set()
+        return is_done.wait(PATIENCE_SECONDS)
+
+    span = Span.of_bytes(LARGE)
+    with ahead.working_ahead():
+        ahead.begin(wait_for_next, [span])
+        ahead.begin(lambda chunks: is_done.set(), [span])
+        assert began.wait(PATIENCE_SECONDS)
+        assert ahead.result(wait_for_next, span) is True
+
+
 def test_damage_is_reported_when_the_member_is_read_and_not_before():
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as written:
