@@ -14,6 +14,7 @@ from etdb.ingest.decoding.console_text import TextTooLargeError, searchable_text
 from etdb.ingest.decoding.span import FormatError, Span, named
 from etdb.ingest.importers import importers
 from etdb.ingest.importers.base import Importer, Input, Progress, Source
+from etdb.ingest.opening import OpenedFile
 from etdb.notes import note, warn
 from etdb.store.names import listed
 from etdb.text.numbers import counted
@@ -54,7 +55,8 @@ def _read(item: object, given: Sequence[object], progress: Progress) -> list[Inp
             return _read_folder(name, path, progress)
         if (inputs := _read_path(name, path, progress)) is not None:
             return inputs
-        return _read_source(Source(name, path.stem, None, Span.of_file(path)), progress)
+        span = item.span if isinstance(item, OpenedFile) else Span.of_file(path)
+        return _read_source(Source(name, path.stem, None, span), progress)
 
 
 def _read_source(source: Source, progress: Progress, kind: str | None = None) -> list[Input[Any]]:

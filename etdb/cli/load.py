@@ -90,8 +90,10 @@ def load(db: str, inputs: tuple[str, ...], **options: Any) -> None:
     # Deep inside other imports, it makes Python grow and shrink its stack thousands of times.
     import numpy  # noqa: F401
 
-    with connect(db) as database, progress_line() as progress:
-        result = database.load(*inputs, progress=progress, **options)
+    from etdb.ingest.opening import opened_early
+
+    with opened_early(inputs) as opened, connect(db) as database, progress_line() as progress:
+        result = database.load(*opened, progress=progress, **options)
     print_stored(db, result)
     _suggest_questions(db, result)
 
