@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -75,15 +75,9 @@ class Placement:
         return sorted(quick_rows(self._connection, query), key=lambda op: op.position)
 
     @cached_property
-    def locations(self) -> Sequence[Row]:
-        """The few columns of `operators` that say where each one is, which are quicker to read."""
-        placed, o = view("operator_placement"), s.operator.c
-        query = (
-            sa.select(placed.c.operator_id, o.position, o.is_delegated, o.scope_id, o.delegate_id)
-            .join_from(placed, s.operator, o.id == placed.c.operator_id)
-            .where(placed.c.method_id == self.id)
-        )
-        return sorted(quick_rows(self._connection, query), key=lambda op: op.position)
+    def has_unplaced(self) -> bool:
+        """Whether the files leave the placement of any operator unknown."""
+        return any(row.is_delegated is None for _, _, row in self._nodes_by_kind)
 
     @cached_property
     def delegates(self) -> Sequence[Row]:
@@ -133,21 +127,21 @@ class Placement:
         if not self.has_graph:
             kernels = self._kernels_by_kind()
             return {kind: kernels[kind] if self.has_program else None for kind in KINDS}
-        counts = _on_cpu(_counts(self._nodes_by_kind()))
+        counts = _on_cpu(_counts(self._nodes_by_kind))
         if self.has_program and self.kernel_library:
             counts[ORDINARY] = self._kernels_by_kind(with_write_backs=False)[ORDINARY]
         return {kind: counts.get(kind, 0) for kind in KINDS}
 
-    def _nodes_by_kind(self) -> Iterator[_Nodes]:
-        """Let SQL count the nodes of each kind and placement. A `getitem` has the kind ''."""
+    @cached_property
+    def _nodes_by_kind(self) -> list[_Nodes]:
+        """The nodes of each kind and placement, as SQL counts them. A `getitem` has the kind ''."""
         c = view("operator_placement").c
         alike = c.kind, c.is_delegated, c.tie_group, c.tie_delegated_count
         totals = sa.func.count().label("operators"), sa.func.sum(c.getitem_count).label("getitems")
         query = sa.select(*alike, *totals).where(c.method_id == self.id).group_by(*alike)
-        for row in quick_rows(self._connection, query):
-            yield row.kind or ORDINARY, row.operators, row
-            if row.getitems:
-                yield "", int(row.getitems), row
+        rows = quick_rows(self._connection, query)
+        getitems = [("", int(row.getitems), row) for row in rows if row.getitems]
+        return [(row.kind or ORDINARY, row.operators, row) for row in rows] + getitems
 
     def _kernels_by_kind(self, with_write_backs: bool = True) -> Counter[str]:
         i = s.instruction.c

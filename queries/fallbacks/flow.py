@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etdb.queries.delegation.placement import Placement
 from etdb.store import schema as s
 from etdb.store.rows import Row, driver_rows, grouped
+from etdb.store.views import view
 from etdb.values.stages import DELEGATE_CALL
 
 #: The positions of two delegates, from the first of which data flows to the second.
@@ -70,16 +71,20 @@ def _gaps_between(before: _Delegates, after: _Delegates) -> tuple[Gap, ...]:
     )
 
 
-def graph_flow(connection: sa.Connection, method: Placement) -> FallbackFlow:
-    flow = FallbackFlow([op.operator_id for op in method.locations if op.is_delegated is False])
-    if not flow.on_cpu:
+def graph_flow(connection: sa.Connection, method: Placement, on_cpu: list[int]) -> FallbackFlow:
+    """Trace the operators with the ids `on_cpu`, which are in graph order."""
+    flow, o = FallbackFlow(on_cpu), s.operator.c
+    if not on_cpu:
         return flow
-    stage_id = connection.scalar(sa.select(s.operator.c.stage_id).filter_by(id=flow.on_cpu[0]))
+    stage_id = connection.scalar(sa.select(o.stage_id).where(o.id == on_cpu[0]))
     delegates = {delegate.id: delegate for delegate in method.delegates}
-    inside = [op for op in method.locations if op.delegate_id is not None]
-    flow.delegates = {op.operator_id: delegates[op.delegate_id] for op in inside}
+    placed = view("operator_placement").c
+    inside = sa.select(o.id, o.scope_id, o.delegate_id).where(o.delegate_id.is_not(None))
+    inside = inside.where(placed.operator_id == o.id, placed.method_id == method.id).order_by(o.id)
     # In a lowered graph, what fallbacks read and feed is the call around those operators.
-    bodies = {op.scope_id: delegates[op.delegate_id] for op in inside}
+    bodies = {}
+    for operator_id, scope_id, delegate_id in driver_rows(connection, inside):
+        flow.delegates[operator_id] = bodies[scope_id] = delegates[delegate_id]
     calls = (
         sa.select(s.subgraph.c.operator_id, s.subgraph.c.graph_id)
         .join(s.operator)

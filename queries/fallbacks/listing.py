@@ -1,9 +1,9 @@
 """Read the operators that stayed on the CPU, with their reasons, dataflow and times."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
-from operator import attrgetter
+from operator import itemgetter
 from typing import NamedTuple
 
 import pandas as pd
@@ -26,7 +26,7 @@ from etdb.queries.latency.answer import TimedRows, timed_rows
 from etdb.queries.latency.table import candidates
 from etdb.store import gaps, names
 from etdb.store import schema as s
-from etdb.store.rows import grouped, quick_rows
+from etdb.store.rows import driver_rows, grouped
 from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.numbers import counted
@@ -151,13 +151,19 @@ class FallbackListing:
 def _in_each_phase(
     connection: sa.Connection, method: Placement, timing: TimedRows | None
 ) -> list[MethodFallbacks]:
-    flow = (graph_flow if method.has_graph else program_flow)(connection, method)
-    listed = list(_rows(connection, method, flow))
+    listed = _rows(connection, method)
+    if method.has_graph:
+        flow = graph_flow(connection, method, [row["operator_id"] for row in listed])
+    else:
+        flow = program_flow(connection, method)
+    _add_flow(listed, method, flow)
     units = timing.units if timing else ()
     figures = [name for name in _FIGURES if "cycles" in units or "cycles" not in name]
-    parts = []
-    for phase, timed in _rows_by_phase(timing, method).items():
-        rows = [row | {"phase": phase} for row in listed]
+    parts, by_phase = [], _rows_by_phase(timing, method)
+    for phase, timed in by_phase.items():
+        rows = listed if len(by_phase) == 1 else [row.copy() for row in listed]
+        for row in rows:
+            row["phase"] = phase
         if timing:
             _add_times(rows, timed, method, figures)
         parts.append(MethodFallbacks(method, flow, phase, rows))
@@ -189,18 +195,21 @@ def _add_times(
         if (key := row["_key"]) in unsure:
             row["time_note"] = f"timed only as one of {unsure[key]}"
         elif (figures := by_key.get(key)) is None:
-            row["time_note"] = row["_if_untimed"]
+            is_free = method.has_graph and method.has_program and not row["has_instruction"]
+            row["time_note"] = "has no instruction of its own" if is_free else _NO_EVENT
         else:
             for name in names:
                 row[name] = math.nan if (value := figures.get(name)) is None else value
 
 
-def _rows(connection: sa.Connection, method: Placement, flow: FallbackFlow) -> Iterator[Cells]:
-    """Yield the method's rows of the view `fallback`, with their dataflow."""
+def _rows(connection: sa.Connection, method: Placement) -> list[Cells]:
+    """Return the method's rows of the view `fallback`, in graph order."""
     c, link = view("fallback").c, s.instruction_operator.c
     has_instruction = sa.exists().where(link.operator_id == c.operator_id).label("has_instruction")
     query = sa.select(*c, has_instruction).where(c.method_id == method.id)
-    rows = sorted(quick_rows(connection, query), key=attrgetter("position"))
+    columns = query.selected_columns.keys()
+    rows = [dict(zip(columns, row, strict=True)) for row in driver_rows(connection, query)]
+    rows.sort(key=itemgetter("position"))
     if method.has_graph:
         _warn_of_unplaced(method)
         _warn_of_added_kernels(method)
@@ -209,21 +218,22 @@ def _rows(connection: sa.Connection, method: Placement, flow: FallbackFlow) -> I
             f"{method.name} has no graph, so these are its CPU kernels; "
             "load its ETRecord for modules, source lines and reasons"
         )
-    describe = cache(describe_gaps)
+    return rows
+
+
+def _add_flow(rows: list[Cells], method: Placement, flow: FallbackFlow) -> None:
+    describe, has_graph = cache(describe_gaps), method.has_graph
     for row in rows:
-        node, key = (row.operator_id, row.operator) if method.has_graph else (row.position,) * 2
-        is_free = method.has_graph and method.has_program and not row.has_instruction
-        cells = row._asdict()
-        cells["splits"] = describe(flow.gaps[node])
-        cells["input_shapes"], cells["input_dtypes"] = _tensors(tuple(flow.inputs[node]))
-        cells["output_shapes"], cells["output_dtypes"] = _tensors(tuple(flow.outputs[node]))
-        cells["_node"], cells["_gaps"], cells["_key"] = node, flow.gaps[node], key
-        cells["_if_untimed"] = "has no instruction of its own" if is_free else _NO_EVENT
-        yield cells
+        node = row["_node"] = row["operator_id" if has_graph else "position"]
+        row["_key"] = row["operator" if has_graph else "position"]
+        row["_gaps"] = flow.gaps[node]
+        row["splits"] = describe(row["_gaps"])
+        row["input_shapes"], row["input_dtypes"] = _tensors(tuple(flow.inputs[node]))
+        row["output_shapes"], row["output_dtypes"] = _tensors(tuple(flow.outputs[node]))
 
 
 def _warn_of_unplaced(method: Placement) -> None:
-    if any(op.is_delegated is None for op in method.locations):
+    if method.has_unplaced:
         unplaced = [op.operator for op in method.operators if op.is_delegated is None]
         remedy = "" if method.has_program else "; load its .pte"
         warn(

@@ -177,9 +177,9 @@ def _folded(
 
 def _by_folded_module(folding: Folding, item: Range) -> _Counted:
     """Bytes that only the instances of one block share are that block's own."""
-    modules = _each_folded(folding, item.modules)
-    if not modules:
+    if not item.modules:
         return _Key((item.description, OTHER)), ()
+    modules = _each_folded(folding, item.modules)
     return _Key((shared_label(modules), SHARED if modules[1:] else MODULE)), modules
 
 

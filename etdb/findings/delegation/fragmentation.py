@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-import pandas as pd
 import sqlalchemy as sa
 
 from etdb.findings.delegation.fallbacks import (
@@ -26,7 +25,6 @@ from etdb.store.sharing import shared
 from etdb.timing.measure import Measurements
 from etdb.timing.recording import Recording
 from etdb.timing.selection import ALL_ITERATIONS
-from etdb.values.frames import frame
 from etdb.values.operator_kinds import CUSTOM, base_name
 
 #: From this many on, delegates that follow each other directly point to a partitioner's setting.
@@ -41,7 +39,7 @@ def fragmentation(overview: Overview) -> Iterator[Finding]:
     for row in each_once(overview):
         splitting[row["method"]] += row["_splitting"]
     methods = {row["method"]: row for row in rows_in(overview.delegation("method"))}
-    calls = grouped((r["method"], r) for r in rows_in(overview.ask(_calls, overview.model_id)))
+    calls = grouped((row["method"], row) for row in _calls(overview.connection, overview.model_id))
     for method, own in calls.items():
         adjacent = _adjacent(own)
         if len(adjacent) >= max(_FEWEST_ADJACENT, _ADJACENT_SHARE * len(own)) and method in methods:
@@ -51,7 +49,7 @@ def fragmentation(overview: Overview) -> Iterator[Finding]:
         yield _by_fallbacks(overview, methods[method], calls[method], count)
 
 
-def _calls(connection: sa.Connection, model_id: int) -> pd.DataFrame:
+def _calls(connection: sa.Connection, model_id: int) -> list[Cells]:
     """Return a row for each call of a delegate, in order."""
     i = s.instruction.c
     query = (
@@ -61,7 +59,7 @@ def _calls(connection: sa.Connection, model_id: int) -> pd.DataFrame:
         .where(s.method.c.model_id == model_id)
     )
     rows = connection.execute(query.order_by(s.method.c.name, i.position))
-    return frame(rows, {"method": str, "instruction": int, "backend": str})
+    return [{"method": name, "instruction": at, "backend": backend} for name, at, backend in rows]
 
 
 def _adjacent(calls: list[Cells]) -> list[Cells]:
