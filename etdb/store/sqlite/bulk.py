@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MAX_PARAMETERS = 999  # The limit of SQLite before 3.32.
-_WORD_BITS = 62
+_WORD_BITS = 63
 _BOOLEANS = {None: math.nan, False: 0, True: 1}
 #: With more rows per statement, compiling takes longer than the batching saves.
 _BATCH_ROWS = 16
@@ -110,6 +110,9 @@ def _packed(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
     for column in rows.T:
         minimum = int(column.min())
         bits = (int(column.max()) - minimum).bit_length()
+        if words and not bits:
+            fields.append(str(minimum))
+            continue
         if bits > _WORD_BITS:
             words.append(column)
             fields.append(f"column{len(words)}")
@@ -119,7 +122,8 @@ def _packed(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
             words.append(np.zeros(len(rows), np.int64))
             used = 0
         words[-1] |= (column - minimum) << used
-        fields.append(f"(column{len(words)} >> {used} & {2**bits - 1}) + {minimum}")
+        field = f"(column{len(words)} >> {used} & {2**bits - 1}) + {minimum}"
+        fields.append(field.replace(" >> 0 ", " ").removesuffix(" + 0"))
         used += bits
     return np.column_stack(words), fields
 

@@ -43,6 +43,8 @@ class Clock:
         return np.searchsorted(self._block_ends, indices, side="right")
 
     def _samples_of(self, by_key: list[bool]) -> NDArray[np.bool_]:
+        if not any(by_key):
+            return np.zeros(len(self.start), np.bool_)
         return np.array(by_key, np.bool_)[self._dump.key_index]
 
     def _unwrap(self) -> None:
@@ -71,13 +73,16 @@ class Clock:
 
     def _blocks_that_wrap(self, backwards: Indices) -> set[int]:
         # The runtime writes each event as it ends, so its ends go down only by a wrap.
-        own = np.flatnonzero(self._is_runtime)
-        drops = np.flatnonzero(np.diff(self.end[own]) < 0)
+        ends = self.end[self._is_runtime]
+        drops = np.flatnonzero(ends[1:] < ends[:-1])
+        own = np.flatnonzero(self._is_runtime) if len(drops) else drops
         before, after = self.block_of(own[drops]), self.block_of(own[drops + 1])
-        steps = np.flatnonzero(self._is_step)
-        blocks = self.block_of(steps)
-        is_early = self._is_method[self._anchors[blocks]]
-        is_early &= self.start[steps] < self.block_starts[blocks]
+        # Or an instruction seems to start before its method.
+        firsts = np.append(0, self._block_ends[:-1])
+        blocks = np.flatnonzero(firsts < self._block_ends)
+        step_starts = np.where(self._is_step, self.start, np.iinfo(np.int64).max)
+        is_early = np.minimum.reduceat(step_starts, firsts[blocks]) < self.block_starts[blocks]
+        is_early &= self._is_method[self._anchors[blocks]]
         found = (self.block_of(backwards), after[before == after], blocks[is_early])
         return set(np.concatenate(found).tolist())
 

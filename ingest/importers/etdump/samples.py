@@ -77,6 +77,8 @@ def _pass_numbers(events: NDArray[np.int32], blocks: NDArray[np.intp]) -> Intege
     """Count, for each sample, the earlier ones with the same event and iteration."""
     is_first = np.ones(len(events), bool)
     is_first[1:] = (events[1:] != events[:-1]) | (blocks[1:] != blocks[:-1])
+    if is_first.all():
+        return np.zeros(len(events), np.int64)
     indices = np.arange(len(events), dtype=np.int64)
     firsts: Integers = np.maximum.accumulate(np.where(is_first, indices, 0))
     return indices - firsts
