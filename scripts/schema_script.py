@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex, CreateTable
 
-from etdb.store.schema import metadata
+from etdb.store.schema import with_indexes
 from etdb.store.sqlite.tables import SCRIPT, CommentingCompiler
 
 
@@ -11,7 +11,7 @@ def script() -> str:
     dialect = sa.create_engine("sqlite://").dialect
     dialect.ddl_compiler = CommentingCompiler
     text = "-- Written by `make schema` from etdb/store/schema. Do not edit.\n"
-    for table in metadata.sorted_tables:
+    for table in with_indexes().sorted_tables:
         indexes = map(CreateIndex, sorted(table.indexes, key=lambda index: str(index.name)))
         for statement in (CreateTable(table), *indexes):
             lines = str(statement.compile(dialect=dialect)).strip().splitlines()

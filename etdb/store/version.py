@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from etdb.errors import DatabaseError
 from etdb.store import views
 from etdb.store.passwords import remove_stored_passwords
-from etdb.store.schema import metadata
+from etdb.store.schema import with_indexes
 from etdb.store.sqlite.tables import create_tables
 
 #: The newest migration. Written here because importing Alembic would double a load's time.
@@ -46,7 +46,7 @@ def create(connection: sa.Connection) -> None:
     if connection.dialect.name == "sqlite":
         create_tables(connection)
     else:
-        metadata.create_all(connection, checkfirst=False)
+        with_indexes().create_all(connection, checkfirst=False)
     version_table.create(connection)
     connection.execute(version_table.insert().values(version_num=CURRENT))
     views.create_views(connection)

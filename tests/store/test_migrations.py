@@ -11,7 +11,7 @@ from click.testing import CliRunner
 import etdb
 from etdb.cli import main
 from etdb.store import Store, version, views
-from etdb.store.schema import metadata
+from etdb.store.schema import with_indexes
 from etdb.store.sqlite.file import SqliteFile
 from tests.support.cases import files
 from tests.support.next_format import MIGRATION, NEXT, OLD
@@ -75,7 +75,7 @@ def test_a_new_database_equals_a_migrated_one(tmp_path):
     assert format_of(new) == format_of(migrated) == version.CURRENT
     # The text that was compared does say all of this.
     assert set(views.view_names()) < set(made)
-    for name, table in metadata.tables.items():
+    for name, table in with_indexes().tables.items():
         text = "\n".join(made[name])
         assert all(column.comment in text for column in table.columns)
         assert text.count(" REFERENCES ") == len(table.foreign_key_constraints)

@@ -10,13 +10,13 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import RESERVED_WORDS as POSTGRESQL_WORDS
 
 from etdb.store import views
-from etdb.store.schema import metadata
+from etdb.store.schema import metadata, with_indexes
 from tests.support.cases import DATA
 from tests.support.dumps import traced_dump
 from tests.support.phased import load_chat
 from tests.support.rows import assert_same_rows, canonical_rows
 
-COLUMNS = [column for table in metadata.tables.values() for column in table.columns]
+COLUMNS = [column for table in with_indexes().tables.values() for column in table.columns]
 #: Between them, these fill every table.
 CASES = ("cnn_xnnpack", "control_flow", "dynamic_shapes", "external_weights", "legacy_bundle_BP04")
 

@@ -4,7 +4,7 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
-from etdb.store.schema.columns import metadata
+from etdb.store.schema.columns import metadata, with_indexes
 from etdb.store.schema.comparisons import comparison, node_result, tensor_result
 from etdb.store.schema.counters import run_counter
 from etdb.store.schema.delegates import backend_op, compile_spec, delegate, delegate_memory

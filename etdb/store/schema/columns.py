@@ -25,19 +25,22 @@ def ordered_tables() -> list[sa.Table]:
     return metadata.sorted_tables
 
 
+@cache
+def with_indexes() -> sa.MetaData:
+    """Return `metadata` with its foreign keys' indexes, which only creating a table needs."""
+    for declared in metadata.tables.values():
+        for column in (each for each in declared.columns if each.info.get("indexed")):
+            # Most optional references are null, and indexing those would slow a load.
+            is_sparse = column.nullable and "id" in declared.primary_key.columns
+            where = sa.text(f"{column.name} IS NOT NULL") if is_sparse else None
+            sa.Index(None, column, sqlite_where=where)
+    return metadata
+
+
 def table(name: str, comment: str, *items: SchemaItem) -> sa.Table:
     """Declare a table with an `id`. The writer assigns ids, so that it can insert in bulk."""
     key = sa.Column("id", sa.Integer, primary_key=True, autoincrement=False, comment="The key.")
-    return _without_nulls_in_indexes(sa.Table(name, metadata, key, *items, comment=comment))
-
-
-def _without_nulls_in_indexes(declared: sa.Table) -> sa.Table:
-    """Leave nulls out of indexes: most optional references are null, and would slow a load."""
-    for index in declared.indexes:
-        [column, *others] = index.columns
-        if column.nullable and not others:
-            index.dialect_options["sqlite"]["where"] = sa.text(f"{column.name} IS NOT NULL")
-    return declared
+    return sa.Table(name, metadata, key, *items, comment=comment)
 
 
 def keyed_table(name: str, comment: str, key: tuple[str, ...], *items: SchemaItem) -> sa.Table:
@@ -58,7 +61,7 @@ def owner(name: str, target: str, comment: str, null: bool = False, index: bool 
     Leave out the index only if the column leads the table's key or a unique constraint.
     """
     key = sa.ForeignKey(f"{target}.id", ondelete="CASCADE")
-    return sa.Column(name, sa.Integer, key, nullable=null, index=index, comment=comment)
+    return sa.Column(name, sa.Integer, key, nullable=null, comment=comment, info={"indexed": index})
 
 
 def sibling(name: str, target: str, comment: str, null: bool = False, index: bool = True) -> Column:
@@ -74,7 +77,7 @@ def link(name: str, target: str, comment: str, closes_cycle: bool = False) -> Co
     One that `closes_cycle` does not order the tables, so it is set only after both are written.
     """
     key = sa.ForeignKey(f"{target}.id", ondelete="SET NULL", use_alter=closes_cycle)
-    return sa.Column(name, sa.Integer, key, index=True, comment=comment)
+    return sa.Column(name, sa.Integer, key, comment=comment, info={"indexed": True})
 
 
 def text(name: str, comment: str, null: bool = False) -> Column:
