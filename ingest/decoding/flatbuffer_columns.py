@@ -100,7 +100,8 @@ class Buffer:
             if np.bitwise_or.reduce(aligned) % width:
                 return view[positions]
             # A writer aligns its values, and numpy reads those three times as fast.
-            return view[skew::width][aligned >> (width.bit_length() - 1)]
+            values: NDArray[Any] = view[skew::width][aligned >> (width.bit_length() - 1)]
+            return values
         except IndexError:
             raise out_of_bounds() from None
 
@@ -149,7 +150,7 @@ class Tables:
         return len(self._positions)
 
     def has(self, slot: int) -> NDArray[np.bool_]:
-        by_vtable = self._offsets(slot) != 0
+        by_vtable = self._offsets(slot).astype(np.bool_)
         if by_vtable.all() or not by_vtable.any():
             return np.full(len(self), by_vtable.any())
         return by_vtable.take(self._which)

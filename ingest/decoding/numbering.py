@@ -39,7 +39,7 @@ class RowNumbering:
     def numbers(self, rows: NDArray[np.uint64]) -> NDArray[np.int32]:
         width = rows.shape[1]
         buckets = ((rows @ self._multipliers) >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)
-        guesses = self._guesses.take(buckets)
+        guesses: NDArray[np.int32] = self._guesses.take(buckets)
         is_wrong = guesses == 0
         is_wrong[np.flatnonzero(self._rows.take(guesses, axis=0) != rows) // width] = True
         wrong = np.flatnonzero(is_wrong)

@@ -109,7 +109,7 @@ def read_xnnpack(blob: Span) -> list[BackendOp]:
     """Return the nodes, in the order in which they run."""
     graph = root_table(_flatbuffer(blob))
     tensors = (_read_tensor(_tensor_of(value)[0]) for value in graph.tables(2))
-    values = {value_id: (dtype, shape) for value_id, dtype, shape in tensors}
+    values: dict[int, Result] = {value_id: (dtype, shape) for value_id, dtype, shape in tensors}
     producers: dict[int, int] = {}  # The node that writes each value.
     ops = []
     for position, node in enumerate(graph.tables(1)):
