@@ -23,7 +23,7 @@ from etdb.diagram.nodes import (
 from etdb.queries.graph.stage_index import StageIndex
 from etdb.store import schema as s
 from etdb.store.folding import Folding
-from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.rows import Row, driver_rows, grouped, quick_rows
 from etdb.store.sharing import shared
 from etdb.timing.events import source_line
 from etdb.timing.instances import LinkedStage
@@ -76,12 +76,12 @@ class StageNodes:
         e = s.edge.c
         query = sa.select(e.operator_id, e.value_id).join(s.operator)
         query = query.where(s.operator.c.stage_id == self._stage.id)
-        rows = self._connection.execute(query.order_by(e.operator_id, e.position)).all()
-        return grouped((operator_id, value_id) for operator_id, value_id in rows)
+        return grouped(driver_rows(self._connection, query.order_by(e.operator_id, e.position)))
 
     def _read_modules(self) -> dict[int, tuple[ModuleInfo, ...]]:
         """Return the modules around each graph, as far out as its branch, body or method."""
-        query = sa.select(s.graph).where(s.graph.c.stage_id == self._stage.id)
+        columns = s.graph.c["id", "parent_id", "kind", "module", "class_name", "call_count"]
+        query = sa.select(*columns).where(s.graph.c.stage_id == self._stage.id)
         around: dict[int, tuple[ModuleInfo, ...]] = {}
         by_path: dict[str, ModuleInfo] = {}
         for row in quick_rows(self._connection, query.order_by(s.graph.c.id)):
@@ -139,7 +139,7 @@ class StageNodes:
         )
         around, sources = self._read_modules(), self._read_sources()
         bodies = {call: body for body, call in self._inlined.items()}
-        rows = self._connection.execute(query.order_by(o.position)).all()
+        rows = driver_rows(self._connection, query.order_by(o.position))
         for id_, graph_id, scope_id, module, op_kind, source_id, arguments in rows:
             if id_ in bodies:
                 self._in_scope[bodies[id_]] = self._in_scope[scope_id]

@@ -7,9 +7,11 @@ import sqlalchemy as sa
 
 from etdb.diagram.nodes import UNKNOWN, DelegateCall, Diagram, DiagramNode, Measure
 from etdb.queries.delegation.placement import Placement
+from etdb.queries.fallbacks.causes import read_causes
 from etdb.queries.fallbacks.reasons import why_no_reason
 from etdb.queries.outline.elements import CPU
 from etdb.store.rows import quick_rows
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.values.operator_kinds import ORDINARY
@@ -91,11 +93,11 @@ def _add_calls(diagram: Diagram, method: Placement) -> dict[int, int]:
 def _explain(
     connection: sa.Connection, method: Placement, nodes: Mapping[int, DiagramNode], key: str
 ) -> None:
-    fallback, cause = view("fallback"), view("fallback_cause")
+    fallback = view("fallback")
     query = sa.select(*fallback.c[_COLUMNS]).where(fallback.c.method_id == method.id)
     rows = quick_rows(connection, query)
-    query = sa.select(cause).where(cause.c.method_id == method.id)
-    causes = {row.root_position: row for row in quick_rows(connection, query)} if rows else {}
+    of_model = shared(read_causes, connection, rows[0].model_id) if rows else []
+    causes = {row.root_position: row for row in of_model if row.method_id == method.id}
     why_none = cache(
         lambda model_id: why_no_reason(connection, model_id, method.name, method.kernel_library)
     )

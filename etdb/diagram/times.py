@@ -70,7 +70,7 @@ class _PhaseTimes:
     def __init__(self, recording: Recording, diagram: Diagram) -> None:
         self._recording = recording
         self._diagram = diagram
-        self._times = OutlineTimes()
+        self._times = OutlineTimes(["p50"])
         self._parts = [e for e in recording.events if e.is_part and e.method == diagram.name]
         self._amounts: dict[tuple[type, float, bool, bool], Amount] = {}
         self._by_instruction = grouped((part.instruction, part) for part in self._parts)

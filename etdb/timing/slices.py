@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, driver_rows
 from etdb.timing.events import Event, is_time
 from etdb.timing.recording import Recording
 
@@ -74,9 +74,7 @@ class Slicer:
             .order_by(c.event_id, c.iteration_id, c.pass_number)
         )
         found: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
-        for iteration_id, event_id, offset, ticks in self._recording.connection.execute(
-            query
-        ).all():
+        for iteration_id, event_id, offset, ticks in driver_rows(self._recording.connection, query):
             start = None if event_id in self._without_start or ticks < 0 else offset
             found[iteration_id][event_id].append(Slice(self._events[event_id], start, ticks))
         return {iteration_id: self._tree(passes) for iteration_id, passes in found.items()}

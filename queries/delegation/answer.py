@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -226,7 +227,7 @@ def _compilations(
 
 
 def _by_module(methods: Sequence[Placement], folding: Folding | None = None) -> pd.DataFrame:
-    fold = folding.fold if folding else str
+    fold = cache(folding.fold) if folding else str
     rows = []
     for method in methods:
         modules = method.counts_by(lambda op, is_getitem: fold(op.module))

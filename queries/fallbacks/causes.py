@@ -15,7 +15,8 @@ from etdb.queries.fallbacks.flow import Gap, describe_gaps
 from etdb.queries.fallbacks.folding import first_and_more
 from etdb.queries.fallbacks.listing import FallbackListing, MethodFallbacks
 from etdb.store.folding import Folding
-from etdb.store.rows import grouped, quick_rows
+from etdb.store.rows import Row, grouped, quick_rows
+from etdb.store.sharing import shared
 from etdb.store.views import view
 from etdb.text.numbers import counted
 from etdb.timing.events import Event
@@ -86,13 +87,18 @@ def untimed_order(row: Cells) -> tuple[int, bool, bool]:
     return -row["fallbacks"], not row["splits"], row["cause"] == BOUNDARY
 
 
+def read_causes(connection: sa.Connection, model_id: int) -> list[Row]:
+    """Return the model's rows of the view `fallback_cause`, in graph order."""
+    c = view("fallback_cause").c
+    query = sa.select(*c).where(c.model_id == model_id).order_by(c.root_position)
+    return quick_rows(connection, query)
+
+
 def measured_causes(
     listing: FallbackListing, key: Callable[[Cells], Hashable]
 ) -> Iterator[tuple[CauseGroup, Cells]]:
     """Yield a row for the causes that have one `key`, in each method and phase."""
-    c = view("fallback_cause").c
-    query = sa.select(*c).where(c.model_id == listing.model_id).order_by(c.root_position)
-    rows = quick_rows(listing.connection, query)
+    rows = shared(read_causes, listing.connection, listing.model_id)
     causes = grouped((row.method_id, row._asdict()) for row in rows)
     for part in listing.parts:
         members = grouped((row["root_position"], row) for row in part.rows)

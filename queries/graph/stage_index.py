@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from msgspec import Struct, field
 
 from etdb.store import schema as s
-from etdb.store.rows import Row
+from etdb.store.rows import Row, driver_rows
 from etdb.timing.events import full_name
 from etdb.values.literals import parse_shape
 
@@ -107,7 +107,7 @@ class StageIndex:
         in_stage = o.stage_id == self.stage.id
         called = sa.func.coalesce(o.wrapped_op, o.op)
         query = sa.select(o.id, o.graph_id, o.branch, o.name, called, o.backend, o.precision)
-        rows = connection.execute(query.where(in_stage).order_by(o.position)).all()
+        rows = driver_rows(connection, query.where(in_stage).order_by(o.position))
         for id_, graph_id, branch, name, op, backend, precision in rows:
             parent = self.graphs[graph_id]
             self.operators[id_] = Element(
@@ -123,7 +123,7 @@ class StageIndex:
         v = s.value.c
         query = sa.select(v.id, v.graph_id, v.name, v.kind)
         query = query.where(v.stage_id == self.stage.id, v.kind != "result").order_by(v.id)
-        for id_, graph_id, name, kind in connection.execute(query).all():
+        for id_, graph_id, name, kind in driver_rows(connection, query):
             name = full_name(self._prefixes[graph_id], name)
             self.values[id_] = Element(id_, kind, name, self.graphs[graph_id])
 

@@ -25,18 +25,25 @@ from etdb.text.numbers import Below
 from etdb.timing.conditions import clock_is_stopped
 from etdb.timing.groups import groups_of
 from etdb.timing.instances import MODULE_CALL, MODULE_TOTAL, OP_CALL
+from etdb.timing.measure import STATISTICS
 from etdb.timing.recording import Recording
 from etdb.timing.resolution import Resolution
 from etdb.timing.selection import IterationSelection
 
 OPERATOR_TYPE, MODULE_CLASS = "operator type", "module class"
 _NOTABLE_PCT = 10
+_COLUMNS = (
+    *("id", "grouped_by", "name", "instruction_position", "operator_id"),
+    *("sample_count", "share_pct", "has_estimates"),
+)
 
 
 class OutlineTimes:
     """Every figure is a row of `summary`, or for a graph that has none, a sum in that form."""
 
-    def __init__(self) -> None:
+    def __init__(self, statistics: Iterable[str] = STATISTICS) -> None:
+        """`statistics` are those that `shown` will be asked for."""
+        self._statistics = {*statistics, "p50", "mean", "min"}
         self.unit = "ms"
         self.is_estimated = False
         #: The warnings that hold for every time of the method.
@@ -193,7 +200,9 @@ class OutlineTimes:
     def _rows(self, recording: Recording, at: Viewpoint) -> dict[str, list[Row]]:
         c = recording.summary().c
         wanted = ("method", "module", "operator") if at.stage else ("method", "instruction")
-        query = sa.select(*c).where(c.method_name == at.method, c.grouped_by.in_(wanted))
+        times = sorted(f"{name}_{self.unit}" for name in self._statistics)
+        query = sa.select(*c[(*_COLUMNS, *times)])
+        query = query.where(c.method_name == at.method, c.grouped_by.in_(wanted))
         rows = sorted(quick_rows(recording.connection, query.order_by(c.name)), key=self._rank)
         return grouped((row.grouped_by, row) for row in rows if row.sample_count)
 

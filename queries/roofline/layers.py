@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, starmap
 
 import sqlalchemy as sa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from etdb.store import schema as s
 from etdb.store.folding import Folding
-from etdb.store.rows import grouped
+from etdb.store.rows import driver_rows, grouped
 from etdb.store.schema.work import FIXED, FROM_RUN, ONE_PASS, UPPER_BOUND
 from etdb.store.sharing import shared
 from etdb.store.views import view
@@ -33,7 +33,7 @@ _WHY_NO_RATE = {
 }
 
 
-class OperatorWork(NamedTuple):
+class OperatorWork(Struct, frozen=True):
     """A row of the view `operator_work`."""
 
     operator_id: int
@@ -132,9 +132,9 @@ def _known_sum(figures: list[int | None]) -> int | None:
 
 def read_work(connection: sa.Connection, model_id: int) -> list[OperatorWork]:
     c = view("operator_work").c
-    query = sa.select(*(c[name] for name in OperatorWork._fields if name != "sizes"))
+    query = sa.select(*(c[name] for name in OperatorWork.__struct_fields__ if name != "sizes"))
     query = query.where(c.model_id == model_id).order_by(c.operator_id)
-    return [OperatorWork(*row) for row in connection.execute(query).all()]
+    return list(starmap(OperatorWork, driver_rows(connection, query)))
 
 
 def untimed_layers(
@@ -158,8 +158,13 @@ class TimedWork:
         query = sa.select(c.operator_id, c.flops, c.other_flops, c.moved_bytes, c.sizes)
         query = query.where(c.run_id == recording.run.id, c.phase == recording.phase)
         for id_, flops, other, moved, sizes in recording.connection.execute(query):
-            self._operators[id_] = self._operators[id_]._replace(
-                flops=flops, other_flops=other, bytes=moved, basis=FROM_RUN, sizes=sizes
+            self._operators[id_] = replace(
+                self._operators[id_],
+                flops=flops,
+                other_flops=other,
+                bytes=moved,
+                basis=FROM_RUN,
+                sizes=sizes,
             )
         self._is_estimated = bool(recording.run.is_estimated)
         self._has_estimates = any(event.is_time_estimated for event in recording.events)
@@ -264,7 +269,7 @@ class TimedWork:
 def _read_medians(recording: Recording, by: str) -> dict[tuple[str, str], tuple[float, str]]:
     c = recording.summary().c
     query = sa.select(c.method_name, c.name, c.p50_ms, c.p50_cycles)
-    rows = recording.connection.execute(query.where(c.grouped_by == by, c.sample_count > 0)).all()
+    rows = driver_rows(recording.connection, query.where(c.grouped_by == by, c.sample_count > 0))
     return {(method, name): median_in(ms, cycles) for method, name, ms, cycles in rows}
 
 
