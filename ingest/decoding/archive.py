@@ -93,8 +93,8 @@ class Archive:
         for name in names:
             if (entry := self._entries.get(name)) and entry.compress_type == zipfile.ZIP_STORED:
                 with suppress(FormatError):
-                    self._checking[name] = content = self._stored_bytes(name, entry)
-                    ahead.begin(_crc, [content], is_urgent=True)
+                    self._checking[name] = self._stored_bytes(name, entry)
+        ahead.begin(_crc, self._checking.values())
 
     def member(self, name: str) -> Span:
         entry = self._entries.get(name)

@@ -104,16 +104,16 @@ class Span:
         return ahead.result(_sha256_of, self)
 
 
-def hash_ahead(spans: Iterable[Span], is_urgent: bool = False) -> None:
+def hash_ahead(spans: Iterable[Span]) -> None:
     """Begin to compute the `sha256` of the large spans, inside a block of `working_ahead`."""
-    ahead.begin(_sha256_of, (span for span in spans if "sha256" not in vars(span)), is_urgent)
+    ahead.begin(_sha256_of, (span for span in spans if "sha256" not in vars(span)))
 
 
 def hash_all(spans: Sequence[Span]) -> None:
     """Compute each `sha256` on two cores."""
     with ahead.working_ahead():
         hash_ahead(spans)
-        for span in spans:
+        for span in reversed(spans):  # The thread starts at the other end.
             _ = span.sha256
 
 

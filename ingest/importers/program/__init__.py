@@ -22,7 +22,7 @@ class ProgramImporter(ModelImporter[Program]):
         from etdb.ingest.importers.program.reader import read_program
 
         program = read_program(span)
-        hash_ahead(_unnamed_constants(program), is_urgent=True)  # A program is stored first.
+        hash_ahead(_unnamed_constants(program))
         return program
 
     def describe(self, content: Program) -> str:

@@ -1,4 +1,4 @@
-"""A load's second thread saves time, and changes no result whatever becomes of it."""
+"""A load's other threads save time, and change no result whatever becomes of them."""
 
 import _thread
 import hashlib
@@ -65,30 +65,19 @@ def test_a_result_is_computed_again_only_if_the_thread_failed(error):
     assert is_own == ([False, True] if error else [False])
 
 
-def test_an_urgent_span_interrupts_a_long_one():
-    began, ended, is_done = (threading.Event() for _ in range(3))
+def test_nobody_waits_for_a_span_that_the_thread_has_not_reached():
+    began, ended = threading.Event(), threading.Event()
     endless = Mock(size=1 << 40, chunks=lambda: endless_chunks(began, ended))
-    with ahead.working_ahead():
-        ahead.begin(all, [endless])
-        assert began.wait(PATIENCE_SECONDS)
-        ahead.begin(lambda chunks: is_done.set(), [Span.of_bytes(LARGE)], is_urgent=True)
-        assert is_done.wait(PATIENCE_SECONDS)
-        assert not ended.is_set()
-
-
-def test_whoever_waits_for_the_thread_does_the_next_job():
-    began, is_done = threading.Event(), threading.Event()
-
-    def wait_for_next(chunks):
-        began.set()
-        return is_done.wait(PATIENCE_SECONDS)
-
     span = Span.of_bytes(LARGE)
+
+    def size(chunks):
+        return sum(map(len, chunks))
+
     with ahead.working_ahead():
-        ahead.begin(wait_for_next, [span])
-        ahead.begin(lambda chunks: is_done.set(), [span])
+        ahead.begin(size, [endless, span])
         assert began.wait(PATIENCE_SECONDS)
-        assert ahead.result(wait_for_next, span) is True
+        assert ahead.result(size, span) == len(LARGE)
+        assert not ended.is_set()
 
 
 def test_damage_is_reported_when_the_member_is_read_and_not_before():
