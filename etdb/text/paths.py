@@ -17,8 +17,10 @@ _AS_PARAMETER = re.compile(rf"(?is)(?<=[?&])(?:{_SSL})?{_PASSWORD}=.*?(?:&(?=[a-
 _HOST_FIRST = re.compile(
     rf"{_SCHEME}[^:/]*:\d+/[^@?]*\?|(?!(?i:postgres)){_SCHEME}(?:\[|[^:/]*(?::\d+[/?#]|[?#]))"
 )
-#: On the web the user's name is often a token, alone or with a dummy password, as in a git remote.
-_WEB_USER = re.compile(r"(?i)^((?:[\w.-]{1,30}\+)?https?://?)[\w.~%+=@!$*-]*@")
+#: On the web, a long name of a user is a token, as in a git remote. An email address is none.
+_WEB_TOKEN = re.compile(
+    r"(?i)^((?:[\w.-]{1,30}\+)?https?://?)(?:(?!%40)[\w.~%+=-]){20,}@(?![^/]*@)"
+)
 #: A URL runs to a space, or to a quote that ends a string, less any punctuation before that.
 _URL_IN_TEXT = re.compile(rf"""{_SCHEME}(?:(?!\\?["'][,:)\]}}])\S)*[^\s)'"\\:,.]""")
 #: The start of one that follows another without a space, as in a list or a parameter.
@@ -43,7 +45,7 @@ def is_keyword_list(name: str) -> bool:
 def redact(name: str) -> str:
     """Return a path unchanged, or a URL without its password. It still works with PGPASSWORD.
 
-    An http or https URL loses its user's name too.
+    An http or https URL also loses a token that stands in place of the user's name.
     """
     if not is_url(name):
         return name
@@ -53,7 +55,7 @@ def redact(name: str) -> str:
     query, count = _AS_PARAMETER.subn("", mark + parameters)
     name = before + (query.rstrip("?&") if count else query)
     name = name if _HOST_FIRST.match(name) else _AFTER_USER.sub(r"\1@", name)
-    return _WEB_USER.sub(r"\1", name)
+    return _WEB_TOKEN.sub(r"\1", name)
 
 
 def without_passwords(text: str) -> str:

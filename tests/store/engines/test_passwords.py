@@ -13,7 +13,8 @@ from tests.support.first_format import OLDEST, all_rows, execute
 SECRET = "swordfish"
 URL, SAFE = f"postgresql://ci:{SECRET}@farm/etdb", "postgresql://ci@farm/etdb"
 IN_QUERY = f"postgresql://farm/etdb?password={SECRET}"
-REMOTE = f"https://{SECRET}@git/repo"
+TOKEN = "t0ken_" * 4
+REMOTE = f"https://{TOKEN}{SECRET}@git/repo"
 FAILED = DATA / "failures" / "embedding"
 
 
@@ -32,16 +33,16 @@ def assert_nowhere(location):
         (f"{IN_QUERY}&port=1", "postgresql://farm/etdb?port=1"),
         (f"https://a/b,{URL}", f"https://a/b,{SAFE}"),
         (f"https://a/?db={URL}", f"https://a/?db={SAFE}"),
-        ("https://me@corp:p@ss/w?rd@git/repo", "https://git/repo"),
+        ("https://me@corp:p@ss/w?rd@git/repo", "https://me@corp@git/repo"),
         ("redis://:secret@cache:6379", "redis://@cache:6379"),
         ("postgresql://ci:12/34@farm", "postgresql://ci@farm"),
         ("https://[::1]:80/a?x=1&password=a@b", "https://[::1]:80/a?x=1"),
-        ("/work/https:/me:secret@host/a.pte", "/work/https:/host/a.pte"),
-        ("origin https://ghp_1a2B@git/repo.git (push)", "origin https://git/repo.git (push)"),
-        ("HTTP://glpat-1.a%2F@git:8080/repo@v1", "HTTP://git:8080/repo@v1"),
-        ("git+https://token:x-oauth-basic@git/repo", "git+https://git/repo"),
-        ("https://token:@[::1]/repo", "https://[::1]/repo"),
-        ("https://a/?from=https://token@git/repo", "https://a/?from=https://git/repo"),
+        ("/work/https:/me:secret@host/a.pte", "/work/https:/me@host/a.pte"),
+        (f"origin https://{TOKEN}@git/repo.git (push)", "origin https://git/repo.git (push)"),
+        (f"HTTP://{TOKEN}-1.a%2F@git:8080/repo@v1", "HTTP://git:8080/repo@v1"),
+        (f"git+https://{TOKEN}:x-oauth-basic@git/repo", "git+https://git/repo"),
+        (f"https://{TOKEN}:@[::1]/repo", "https://[::1]/repo"),
+        (f"https://a/?from=https://{TOKEN}@git/repo", "https://a/?from=https://git/repo"),
     ],
 )
 def test_only_the_password_goes(text, safe):
@@ -60,6 +61,9 @@ def test_only_the_password_goes(text, safe):
         "postgresql://farm:5432/etdb?user=me@corp",
         "postgresql://user@host",
         "ssh://git@host",
+        "https://alice@host/repo",
+        "https://continuous.integration@example.org@host/repo",
+        "https://continuous.integration%40example.org@host/repo",
         "https://host/@user",
         "https://host,me@corp",
         "C:/models/a@b.pte",
