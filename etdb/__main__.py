@@ -7,14 +7,11 @@ import sys
 
 _NO_ANSWER, _INTERRUPTED = 2, 130
 OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
-#: A load's second thread waits this long for the interpreter after each chunk that it hashes.
-_SWITCH_SECONDS = 0.0002
 
 
 def start() -> None:
     # Imports and loads make many objects and little garbage. `make bench` needs both tricks.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    sys.setswitchinterval(_SWITCH_SECONDS)
     statuses: list[int] = []
     atexit.register(_fast_exit, statuses)  # Handlers that are registered later run before it.
     try:

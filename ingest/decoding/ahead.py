@@ -9,10 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from threading import Semaphore
 from typing import Any, Protocol, TypeVar
 
 #: Handing fewer bytes to a thread would take longer than reading them.
 _LEAST_BYTES = 128 << 10
+#: Each holds a chunk in memory, and a folder may have hundreds of large files.
+_MOST_THREADS = 4
 
 T = TypeVar("T")
 Chunks = Iterable[bytes | memoryview]
@@ -32,15 +35,24 @@ _Jobs = dict[tuple[Callable[[Chunks], Any], _Readable], Future[Any]]
 class _BackgroundWork:
     def __init__(self) -> None:
         self.jobs: _Jobs = {}
+        self._free_threads = Semaphore(_MOST_THREADS)
         self._is_stopped = False
 
-    def run(self, jobs: _Jobs) -> None:
+    def start(self, jobs: _Jobs) -> None:
+        if self._free_threads.acquire(blocking=False):
+            self.jobs |= jobs
+            # An executor would wait forever for a thread that has no memory for its first call.
+            with suppress(RuntimeError):
+                _thread.start_new_thread(self._run, (jobs,))
+
+    def _run(self, jobs: _Jobs) -> None:
         for (digest, span), future in jobs.items():
             if future.set_running_or_notify_cancel():
                 found = None
                 with suppress(Exception):  # Whoever needs the result meets the same error, or none.
                     found = digest(self._until_stopped(span))
                 future.set_result(found)
+        self._free_threads.release()
 
     def _until_stopped(self, span: _Readable) -> Chunks:
         for chunk in span.chunks():
@@ -75,16 +87,12 @@ def working_ahead() -> Iterator[None]:
 
 
 def begin(digest: Callable[[Chunks], object], spans: Iterable[_Readable]) -> None:
-    """Start a thread that digests the large spans, in order."""
+    """Start a thread that digests the large spans in order, unless too many are running."""
     if (work := _work.get()) is None:
         return
     wanted = ((digest, span) for span in spans if span.size >= _LEAST_BYTES)
-    jobs: _Jobs = {job: Future() for job in wanted if job not in work.jobs}
-    if jobs:
-        work.jobs |= jobs
-        # An executor would wait forever for a thread that has no memory for its first call.
-        with suppress(RuntimeError):
-            _thread.start_new_thread(work.run, (jobs,))
+    if new := [job for job in wanted if job not in work.jobs]:
+        work.start({job: Future() for job in new})
 
 
 def result(digest: Callable[[Chunks], T], span: _Readable) -> T:

@@ -12,7 +12,7 @@ import pytest
 import etdb
 from etdb.ingest.decoding import ahead
 from etdb.ingest.decoding.archive import Archive
-from etdb.ingest.decoding.span import FormatError, Span, hash_all
+from etdb.ingest.decoding.span import FormatError, Span, hash_ahead, hash_all
 from etdb.ingest.importers.program import ProgramImporter
 
 pytestmark = pytest.mark.sqlite_only
@@ -78,6 +78,16 @@ def test_nobody_waits_for_a_span_that_the_thread_has_not_reached():
         assert began.wait(PATIENCE_SECONDS)
         assert ahead.result(size, span) == len(LARGE)
         assert not ended.is_set()
+
+
+def test_many_files_do_not_start_as_many_threads(monkeypatch):
+    monkeypatch.setattr(_thread, "start_new_thread", start := Mock())
+    spans = [Span.of_bytes(LARGE + bytes([n])) for n in range(50)]
+    with ahead.working_ahead():
+        for span in spans:
+            hash_ahead([span])
+        assert spans[-1].sha256 == hashlib.sha256(LARGE + bytes([49])).hexdigest()
+    assert start.call_count == 4
 
 
 def test_damage_is_reported_when_the_member_is_read_and_not_before():
