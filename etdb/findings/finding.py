@@ -14,7 +14,7 @@ from etdb.text.numbers import counted, quantity
 from etdb.timing.phases import method_label
 
 #: More than the 2 to 1 by which the two blocks of a ResNet's stage differ.
-_DOMINANT_SHARE = 0.75
+DOMINANT_SHARE = 0.75
 
 
 class Stake(Enum):
@@ -103,7 +103,7 @@ def dominant_instance(
     members = set(overview.folding.members(first["module"]))
     own = (row for row in unfolded if row["module"] in members)
     largest = max(own, key=lambda row: row[column] or 0, default=None)
-    least = max([_DOMINANT_SHARE * first[column], *(row[column] or 0 for row in others[:1])])
+    least = max([DOMINANT_SHARE * first[column], *(row[column] or 0 for row in others[:1])])
     return largest if largest and (largest[column] or 0) >= least else None
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from etdb.findings.finding import (
+    DOMINANT_SHARE,
     Finding,
     Stake,
     details,
@@ -74,7 +75,8 @@ def _may_have_dominant(overview: Overview, row: Cells, whole: Cells) -> bool:
     if "_iterations" in row:  # The stored medians are not those of one kind of iteration.
         return True
     together = median_of(whole)["amount"] * row["typical_share_pct"] / 100
-    return has_slow_instance(overview, whole, together / 2)
+    least = 0.99 * DOMINANT_SHARE * together  # A little less, to allow for rounding.
+    return has_slow_instance(overview, whole, least)
 
 
 def _slowest_layer(overview: Overview, row: Cells, is_certain: bool) -> Finding:
