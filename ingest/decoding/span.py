@@ -20,6 +20,8 @@ from etdb.ingest.decoding.mapping import map_file
 CHUNK_BYTES = 8 << 20
 #: A smaller file is read whole, since a process can have only so many maps: on Linux, 65,530.
 _MAPPED_BYTES = 64 << 10
+#: Reading a page may map this much of what lies before it, though that was already released.
+_MAPPED_TOGETHER_BYTES = 2 << 20
 
 
 class FormatError(Exception):
@@ -87,9 +89,10 @@ class Span:
 
     def chunks(self) -> Iterator[bytes | memoryview]:
         """Yield the bytes in order, without copying them. A chunk's pages are released after it."""
+        behind = min(self.size, _MAPPED_TOGETHER_BYTES)
         for start in range(0, self.size, CHUNK_BYTES):
             yield self.view[start : start + CHUNK_BYTES]
-            self.release(start, min(start + CHUNK_BYTES, self.size))
+            self.release(max(start - behind, -self.offset), min(start + CHUNK_BYTES, self.size))
 
     def release(self, start: int, end: int) -> None:
         """Release mapped pages, so that a huge file does not stay resident after it is read."""
