@@ -25,7 +25,7 @@ from etdb.store import schema as s
 from etdb.store.folding import Folding
 from etdb.store.rows import Row, driver_rows, grouped, quick_rows
 from etdb.store.sharing import shared
-from etdb.timing.events import source_line
+from etdb.timing.events import read_sources
 from etdb.timing.instances import LinkedStage
 from etdb.values.operator_kinds import BOOKKEEPING
 from etdb.values.stages import DELEGATE_CALL
@@ -137,7 +137,9 @@ class StageNodes:
             .select_from(s.operator.outerjoin(s.operator_text))
             .where(o.stage_id == self._stage.id)
         )
-        around, sources = self._read_modules(), self._read_sources()
+        used = sa.select(o.source_id).where(o.stage_id == self._stage.id)
+        sources = read_sources(self._connection, s.source.c.id.in_(used))
+        around = self._read_modules()
         bodies = {call: body for body, call in self._inlined.items()}
         rows = driver_rows(self._connection, query.order_by(o.position))
         for id_, graph_id, scope_id, module, op_kind, source_id, arguments in rows:
@@ -155,13 +157,6 @@ class StageNodes:
             self.operators[id_] = node
             self._modules[node] = around[graph_id]
             self._in_scope[scope_id].append(node)
-
-    def _read_sources(self) -> dict[int, tuple[str | None, str | None]]:
-        """Return the line and the code of each source that an operator has, by its id."""
-        used = sa.select(s.operator.c.source_id).where(s.operator.c.stage_id == self._stage.id)
-        query = sa.select(*s.source.c["id", "file", "line", "code"]).where(s.source.c.id.in_(used))
-        rows = self._connection.execute(query)
-        return {id_: (source_line(file, line), code) for id_, file, line, code in rows}
 
     def _connect(self, values: list[Row], reads: dict[int, list[int]]) -> None:
         for value in values:

@@ -164,7 +164,7 @@ def _operators(
     chosen: sa.ColumnElement[bool],
 ) -> Iterator[tuple[int, Operator]]:
     """Yield each event's id with each operator that the column `operator_id` gives it."""
-    o, source = s.operator.c, s.source.c
+    o = s.operator.c
     op_type = sa.func.coalesce(sa.func.replace(o.wrapped_op, ".", "_"), o.op_type)
     is_conversion = s.quantizer.c.operator_id.is_distinct_from(o.id) & o.quantizer_id.is_not(None)
     query = (
@@ -177,15 +177,21 @@ def _operators(
         .order_by(s.event.c.id, operator_id)
     )
     rows = list(driver_rows(connection, query))
-    lines: dict[int | None, tuple[str | None, str | None]] = {None: (None, None)}
-    if ids := sorted({row[6] for row in rows} - {None}):
-        used = source.id.in_(sa.bindparam(None, ids, sa.Integer, literal_execute=True))
-        known = sa.select(source.id, source.file, source.line, source.code).where(used)
-        for id_, file, line, code in connection.execute(known):
-            lines[id_] = source_line(file, line), code
+    ids = sorted({row[6] for row in rows} - {None})
+    used = s.source.c.id.in_(sa.bindparam(None, ids, sa.Integer, literal_execute=True))
+    lines = read_sources(connection, used) if ids else {}
     for event, id_, branch, name, kind, module, source_id, precision, flag in rows:
-        full, (where, code) = full_name(branch, name), lines[source_id]
+        full, (where, code) = full_name(branch, name), lines.get(source_id, (None, None))
         yield event, Operator(id_, full, kind, module, where, code, precision, bool(flag))
+
+
+def read_sources(
+    connection: sa.Connection, which: sa.ColumnElement[bool]
+) -> dict[int, tuple[str | None, str | None]]:
+    """Return the line and the code of each of these rows of `source`, by its id."""
+    query = sa.select(*s.source.c["id", "file", "line", "code"]).where(which)
+    rows = connection.execute(query)
+    return {id_: (source_line(file, line), code) for id_, file, line, code in rows}
 
 
 def full_name(branch: str, name: str) -> str:

@@ -122,8 +122,9 @@ def _packed(rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
             words.append(np.zeros(len(rows), np.int64))
             used = 0
         words[-1] |= (column - minimum) << used
-        field = f"(column{len(words)} >> {used} & {2**bits - 1}) + {minimum}"
-        fields.append(field.replace(" >> 0 ", " ").removesuffix(" + 0"))
+        shift = f" >> {used}" if used else ""
+        offset = f" + {minimum}" if minimum else ""
+        fields.append(f"(column{len(words)}{shift} & {2**bits - 1}){offset}")
         used += bits
     return np.column_stack(words), fields
 
